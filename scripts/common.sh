@@ -1,0 +1,30 @@
+# Sourced by the other scripts.
+root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
+
+# bootstrap run|dev
+bootstrap() {
+    for python in python3 python3.14 python3.13 python3.12 python3.11; do
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            "$python" "$root/scripts/bootstrap.py" "$1"
+            return
+        fi
+    done
+    echo "Moorage needs Python 3.11 or newer, and none is on the PATH." >&2
+    exit 1
+}
+
+# install_program PROGRAM DEBIAN_PACKAGE [HOMEBREW_PACKAGE]: does what it can; the tests name what is still missing.
+install_program() {
+    command -v "$1" >/dev/null 2>&1 && return
+    if command -v apt-get >/dev/null 2>&1; then
+        sudo=
+        [ "$(id -u)" = 0 ] || sudo="sudo -n"
+        [ -n "${apt_updated:-}" ] || $sudo apt-get update -qq >/dev/null 2>&1 || true
+        apt_updated=1
+        echo "Installing $2…" >&2
+        $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$2" >/dev/null 2>&1 && return
+    elif [ -n "${3:-}" ] && command -v brew >/dev/null 2>&1; then
+        brew install "$3" >&2 && return
+    fi
+    echo "Could not install $2: the tests that need it will be skipped, or fail under CI." >&2
+}

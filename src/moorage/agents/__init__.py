@@ -1,0 +1,8 @@
+"""All that is specific to one agent. A new agent is one module or folder here, and a line in `AGENTS`."""
+
+from moorage.agents.base import Agent
+from moorage.agents.claude import Claude
+from moorage.agents.codex import Codex
+from moorage.agents.pi import Pi
+
+AGENTS: dict[str, Agent] = {agent.name: agent for agent in (Claude(), Codex(), Pi())}

@@ -1,0 +1,129 @@
+"""What Moorage needs to know about an agent: the seam that each agent's module fills."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from moorage.model import Content, Facts, Reply, SessionName
+
+Record = dict[str, Any]
+
+# How a file is read: as JSON lines, as a tool's plain output, as one JSON document, or not at all.
+Form = Literal["lines", "text", "document", "opaque"]
+
+
+class FileRole(Struct, frozen=True):
+    """Whose file this is, and what it is to that session."""
+
+    session: SessionName
+    place: str | None  # its path within the agent's folder, if it lies where the agent puts such files
+    side: str | None = None  # its path among the session's side files; None for the transcript
+    form: Form = "lines"
+    parent_id: str | None = None  # set if the file's place shows that the session is a subagent
+
+
+class Placed(Struct, frozen=True):
+    """A kept session, as much of it as placing its files takes."""
+
+    name: SessionName
+    cwd: str | None
+    created_at: int
+    place: str | None
+
+
+class Line(Struct, gc=False):
+    """What one record holds."""
+
+    content: Content | None = None
+    id: str | None = None
+    parent_id: str | None = None
+    at: int | None = None
+    # Equal for two records exactly if one is a copy of the other, in any file. None: compare the whole record.
+    fingerprint: int | None = None
+    reply: Reply | None = None
+
+
+class Reader(ABC):
+    """Reads one file's records in order. `state` is all it remembers, so that a later sync can go on from there."""
+
+    state: Struct
+
+    def __init__(self, role: FileRole, saved: bytes | None) -> None:
+        self.role = role
+        self.facts = Facts()
+
+    @abstractmethod
+    def read(self, record: Record) -> Line: ...
+
+
+class Agent(ABC):
+    name: ClassVar[str]
+    label: ClassVar[str]
+    reader: ClassVar[type[Reader]]
+    title_index: ClassVar[str | None] = None  # a file in the agent's folder that holds many sessions' titles
+    resumes_subagents: ClassVar[bool] = True
+
+    @abstractmethod
+    def home(self) -> Path:
+        """The agent's folder, as its environment variables have it now."""
+
+    @abstractmethod
+    def folders(self) -> list[Path]:
+        """Where a sync looks."""
+
+    @abstractmethod
+    def is_record(self, record: Record) -> bool:
+        """Whether this could be a whole line of the agent's, rather than something nested in one."""
+
+    @abstractmethod
+    def by_content(self, path: PurePath, head: Sequence[Record]) -> FileRole | None:
+        """Claim a transcript by its first records."""
+
+    @abstractmethod
+    def by_place(self, path: PurePath) -> FileRole | None:
+        """Claim a transcript whose records tell nothing, such as an empty one, by where it lies."""
+
+    @abstractmethod
+    def content(self, record: Record) -> Content | None:
+        """What a person can read in a record; None for bookkeeping."""
+
+    @abstractmethod
+    def usual_place(self, session: Placed) -> str:
+        """Where, within its folder, the agent looks for this session's transcript."""
+
+    @abstractmethod
+    def resume_command(self, session_id: str, transcript: Path, folder: Path) -> list[str]: ...
+
+    def is_side_folder(self, path: str) -> bool:
+        """Whether everything in this folder belongs to one session."""
+        return False
+
+    def side_folder_of(self, transcript: Path) -> Path | None:
+        return None
+
+    def side_file(self, path: PurePath) -> FileRole | None:
+        return None
+
+    def side_place(self, transcript_place: str, side: str) -> str:
+        return str(PurePath(transcript_place).with_name(side))
+
+    def indexed_title(self, record: Record) -> tuple[str, str] | None:
+        """The session id and title in a record of `title_index`."""
+        return None
+
+    def resumable_place(self, session: Placed) -> str:
+        """Where the transcript must lie for the agent to resume it."""
+        return session.place or self.usual_place(session)
+
+    def locate(self, place: str) -> tuple[Path, PurePath]:
+        """The agent's own folder for a place, and the path within that folder."""
+        folder, _, within = place.partition("/")
+        return self.home() / folder, PurePath(within)
+
+
+def folder_from(variable: str, default: str) -> Path:
+    return Path(os.path.expanduser(os.environ.get(variable) or default)).absolute()

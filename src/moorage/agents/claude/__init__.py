@@ -1,0 +1,132 @@
+"""Claude Code: where its files lie, and how it resumes."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+from moorage.agents.base import Agent, FileRole, Form, Placed, Record, folder_from
+from moorage.agents.claude.content import content
+from moorage.agents.claude.reader import ClaudeReader
+from moorage.agents.values import UUID, file_name, identifier, string
+from moorage.model import Content, SessionName
+
+_SESSION_ID = re.compile(UUID)
+_SUBAGENT_FILE = re.compile(r"agent-(.+?)(\.jsonl|\.meta\.json)")
+_SIDE_NAMES = ("subagents", "tool-results", "custom-title.json")
+_TEXT_SUFFIXES = (".txt", ".json", ".md", ".log")
+
+
+class Claude(Agent):
+    name = "claude"
+    label = "Claude Code"
+    reader = ClaudeReader
+    resumes_subagents = False
+
+    def home(self) -> Path:
+        return folder_from("CLAUDE_CONFIG_DIR", "~/.claude")
+
+    def folders(self) -> list[Path]:
+        # Some 1.0 releases kept their history under the XDG folder.
+        former = folder_from("XDG_CONFIG_HOME", "~/.config") / "claude/projects"
+        has_former = not os.environ.get("CLAUDE_CONFIG_DIR") and os.path.isdir(former)
+        return [self.home() / "projects", *([former] if has_former else [])]
+
+    def is_record(self, record: Record) -> bool:
+        if not isinstance(record.get("type"), str):
+            return False
+        return any(key in record for key in ("sessionId", "parentUuid", "leafUuid", "isSnapshotUpdate"))
+
+    def by_content(self, path: PurePath, head: Sequence[Record]) -> FileRole | None:
+        records = [record for record in head if self.is_record(record)]
+        if not records:
+            return None
+        named = [found for record in records if (found := identifier(record.get("sessionId")))]
+        first = next((record for record in records if "parentUuid" in record), {})
+        agent_id = identifier(first.get("agentId")) if first.get("isSidechain") else None
+        if subagent := self._subagent(path, agent_id, named[0] if named else None):
+            return subagent
+        # The file's name is what Claude Code resumes by: a resumed file can open with lines of the earlier id.
+        by_name = _SESSION_ID.fullmatch(path.stem) or path.stem in named or not named
+        session_id = path.stem if by_name else named[-1]
+        in_place = by_name and path.suffix == ".jsonl"
+        return FileRole(SessionName(self.name, session_id), _place(path, len(path.parts) - 1) if in_place else None)
+
+    def by_place(self, path: PurePath) -> FileRole | None:
+        place = _place(path, len(path.parts) - 1)
+        if place and _SESSION_ID.fullmatch(path.stem):
+            return FileRole(SessionName(self.name, path.stem), place)
+        return None
+
+    def content(self, record: Record) -> Content | None:
+        return content(record)
+
+    def is_side_folder(self, path: str) -> bool:
+        parent, name = os.path.split(path)
+        if not _SESSION_ID.fullmatch(name):
+            return False
+        in_project = os.path.basename(os.path.dirname(parent)) == "projects"
+        return in_project or any(os.path.lexists(f"{path}/{side}") for side in _SIDE_NAMES)
+
+    def side_folder_of(self, transcript: Path) -> Path | None:
+        folder = transcript.parent / transcript.stem
+        return folder if _SESSION_ID.fullmatch(folder.name) and os.path.isdir(folder) else None
+
+    def side_file(self, path: PurePath) -> FileRole | None:
+        depth = _session_folder(path)
+        if depth is None:
+            return None
+        session_id, within = path.parts[depth], path.parts[depth + 1 :]
+        place = _place(path, depth)
+        if within[0] == "subagents" and (match := _SUBAGENT_FILE.fullmatch(path.name)):
+            subagent = SessionName(self.name, match[1], session_id)
+            if match[2] == ".jsonl":
+                return FileRole(subagent, place, parent_id=session_id)
+            return FileRole(subagent, place, path.name, "document", session_id)
+        form: Form = "opaque"
+        if within == ("custom-title.json",):
+            form = "document"
+        elif path.name == "calls.jsonl.record":
+            form = "lines"
+        elif within[0] == "tool-results" and path.suffix in _TEXT_SUFFIXES:
+            form = "text"
+        return FileRole(SessionName(self.name, session_id), place, "/".join(within), form)
+
+    def side_place(self, transcript_place: str, side: str) -> str:
+        if _SUBAGENT_FILE.fullmatch(side):
+            return super().side_place(transcript_place, side)
+        return f"{transcript_place.removesuffix('.jsonl')}/{side}"
+
+    def usual_place(self, session: Placed) -> str:
+        project = re.sub(r"[^A-Za-z0-9]", "-", string(session.cwd))[:200] or "-"
+        name = session.name
+        if name.scope:
+            return f"projects/{project}/{file_name(name.scope)}/subagents/agent-{file_name(name.id)}.jsonl"
+        return f"projects/{project}/{file_name(name.id)}.jsonl"
+
+    def resume_command(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
+        return ["claude", "--resume", session_id if _SESSION_ID.fullmatch(session_id) else str(transcript)]
+
+    def _subagent(self, path: PurePath, agent_id: str | None, parent_id: str | None) -> FileRole | None:
+        """A subagent's transcript that lies beside its parent's, as before 2.1, or has been moved."""
+        match = _SUBAGENT_FILE.fullmatch(path.name)
+        if match is None and (agent_id is None or _SESSION_ID.fullmatch(path.stem)):
+            return None
+        name = SessionName(self.name, match[1] if match else string(agent_id), parent_id or "")
+        return FileRole(name, _place(path, len(path.parts) - 1) if match else None, parent_id=parent_id)
+
+
+def _session_folder(path: PurePath) -> int | None:
+    """The position in `path` of the folder that holds one session's side files."""
+    parts = path.parts
+    for depth in range(len(parts) - 2, -1, -1):
+        if _SESSION_ID.fullmatch(parts[depth]) and (parts[depth + 1] in _SIDE_NAMES or _place(path, depth)):
+            return depth
+    return None
+
+
+def _place(path: PurePath, depth: int) -> str | None:
+    """The path from `projects` down, if the part at `depth` lies right in a project's folder."""
+    if depth >= 2 and path.parts[depth - 2] == "projects":
+        return "/".join(path.parts[depth - 2 :])
+    return None

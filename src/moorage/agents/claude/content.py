@@ -1,0 +1,150 @@
+"""What a person can read in a Claude Code line."""
+
+import re
+from typing import Any
+
+from moorage.agents.base import Record
+from moorage.agents.values import call, flatten, image, string, table
+from moorage.model import Content, Part, Role
+
+# Context that Claude Code puts in front of or behind what was typed.
+_INJECTED = ("system-reminder", "ide_opened_file", "ide_selection", "local-command-caveat")
+_NOTICES = (
+    "<command-",
+    "<local-command-",
+    "<task-notification",
+    "<bash-",
+    "<user-prompt-submit-hook",
+    "[Request interrupted",
+)
+_TAG = re.compile(r"</?[a-z][a-z_-]{0,40}>")
+_SAVED_OUTPUT = re.compile(r"<persisted-output>.{0,200}?saved to: [^\n]*?/(tool-results/[^\n]+)", re.DOTALL)
+
+
+def content(record: Record) -> Content | None:
+    kind = record.get("type")
+    if kind == "assistant":
+        found = _assistant(table(record.get("message")))
+    elif kind == "user":
+        found = _user(record)
+    elif kind == "system":
+        found = _system(record)
+    elif kind == "attachment" and (attachment := table(record.get("attachment"))).get("type") == "queued_command":
+        found = _from_user(_parts(attachment.get("prompt")))  # typed while the agent was at work
+    else:
+        return None
+    if found and record.get("isSidechain") and "agentId" not in record:
+        found.aside = True
+    return found
+
+
+def _assistant(message: Record) -> Content | None:
+    parts = _parts(message.get("content"))
+    if message.get("model") == "<synthetic>":
+        return _notice("\n".join(part.text for part in parts))
+    return Content.of("assistant", parts) if parts else None
+
+
+def _user(record: Record) -> Content | None:
+    parts = _parts(table(record.get("message")).get("content"))
+    if record.get("isCompactSummary"):
+        return Content.of("system", parts)
+    if any(part.kind == "result" for part in parts):
+        return Content.of("tool", parts)
+    return None if record.get("isMeta") else _from_user(parts)
+
+
+def _from_user(parts: list[Part]) -> Content | None:
+    for part in parts:
+        if part.kind == "text" and "<" in part.text:
+            part.text = _as_typed(part.text)
+    parts = [part for part in parts if part.kind != "text" or part.text.strip()]
+    if not parts:
+        return None
+    role: Role = "user"
+    if parts[0].text.lstrip().startswith(_NOTICES):
+        if len(parts) == 1:
+            return _notice(parts[0].text)
+        role = "user" if parts[0].text.startswith("[") else "system"
+    return Content.of(role, parts)
+
+
+def _as_typed(text: str) -> str:
+    for tag in _INJECTED:
+        opening, closing = f"<{tag}>", f"</{tag}>"
+        if opening not in text:
+            continue
+        start, end = len(text) - len(text.lstrip()), len(text.rstrip())
+        while text.startswith(opening, start) and (close := text.find(closing, start)) >= 0:
+            start = close + len(closing)
+            while text[start : start + 1].isspace():
+                start += 1
+        if text.endswith(closing, start, end) and (last := text.rfind(opening, start, end)) >= 0:
+            end = last
+        text = text[start:end].rstrip()
+    return text
+
+
+def _system(record: Record) -> Content | None:
+    subtype = record.get("subtype")
+    if subtype == "compact_boundary":
+        return Content.of("system", [], "compaction")
+    if subtype in ("local_command", "away_summary"):
+        return _notice(string(record.get("content")))
+    return None
+
+
+def _notice(text: str) -> Content | None:
+    if command := _inside(text, "command-name"):
+        text = f"{command} {_inside(text, 'command-args')}"
+    elif shell := _inside(text, "bash-input"):
+        text = f"! {shell}"
+    elif text.startswith("<task-notification"):
+        text = "\n".join(filter(None, (_inside(text, "summary"), _inside(text, "result")))) or _TAG.sub(" ", text)
+    elif text.startswith("<"):
+        text = _TAG.sub("", text)
+    return Content.of("system", [Part("notice", text.strip())]) if text.strip() else None
+
+
+def _inside(text: str, tag: str) -> str:
+    return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0].strip()
+
+
+def _parts(blocks: Any) -> list[Part]:
+    if isinstance(blocks, str):
+        return [Part("text", blocks)] if blocks else []
+    parts = []
+    for block in blocks if isinstance(blocks, list) else ():
+        if not isinstance(block, dict):
+            parts.append(Part("text", flatten(block)))
+            continue
+        kind = string(block.get("type"))
+        if kind == "text":
+            parts.append(Part("text", string(block.get("text"))))
+        elif kind.endswith("tool_use"):
+            parts.append(call(block.get("name"), block.get("id"), block.get("input")))
+        elif kind.endswith("tool_result"):
+            parts += _result(block)
+        elif kind == "thinking" and (thought := string(block.get("thinking"))):
+            parts.append(Part("thinking", thought))
+        elif kind == "image":
+            source = table(block.get("source"))
+            parts.append(image(source.get("media_type"), source.get("data")))
+        elif kind in ("web_search_result", "tool_reference"):
+            parts.append(Part("text", flatten([block.get(key) for key in ("title", "url", "tool_name")]).strip()))
+    return parts
+
+
+def _result(block: Record) -> list[Part]:
+    output = block.get("content")
+    images: list[Part] = []
+    if isinstance(output, list):
+        inner = _parts(output)
+        images = [part for part in inner if part.kind == "image"]
+        text = "\n".join(part.text for part in inner if part.text)
+    else:
+        text = flatten(output)
+    result = Part("result", text, call_id=string(block.get("tool_use_id")), failed=block.get("is_error") is True)
+    if saved := _SAVED_OUTPUT.match(text):
+        result.full_output = saved[1].strip()
+    return [result, *images]

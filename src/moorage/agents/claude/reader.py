@@ -1,0 +1,121 @@
+"""Reading a Claude Code transcript and its side files: titles, parents and usage."""
+
+import msgspec
+from msgspec import Struct
+
+from moorage import times
+from moorage.agents import values
+from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.agents.claude.content import content
+from moorage.agents.values import digest, identifier, string, table, tokens
+from moorage.model import Reply
+
+
+class _State(Struct, omit_defaults=True):
+    model: str = ""  # of the side call whose answer comes next
+    forked: bool = False
+
+
+class ClaudeReader(Reader):
+    state: _State
+
+    def __init__(self, role: FileRole, saved: bytes | None) -> None:
+        super().__init__(role, saved)
+        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+        self._own_ids = (None, role.session.id, role.session.scope)
+
+    def read(self, record: Record) -> Line:
+        if self.role.form == "document":
+            self.facts.offer_title(values.title(record.get("description")), values.GENERATED)
+            self.facts.offer_title(values.title(record.get("customTitle")), values.FILED)
+            return Line()
+        line = Line(None, identifier(record.get("uuid")), None, times.from_record(record.get("timestamp")))
+        if line.id:
+            line.parent_id = identifier(record.get("parentUuid") or record.get("logicalParentUuid"))
+        if self.role.side:
+            line.reply = self._side_call(table(record.get("attachment")), line.at)
+            return line
+        line.content = content(record)
+        if line.id:
+            # A short id is not unique on its own: only together with the time does it prove a copy.
+            anchor = line.id if len(line.id) >= 16 else f"{line.id} {line.at or self.role.session.id}"
+            line.fingerprint = digest(f"{anchor} {line.content.text}" if line.content else anchor)
+            if self.facts.cwd is None:
+                self.facts.cwd = values.folder(record.get("cwd"))
+            if not self.role.parent_id:
+                self._note_origin(record)
+        elif line.content:
+            self.facts.cwd = self.facts.cwd or values.folder(record.get("cwd"))
+            line.fingerprint = digest(f"{self.role.session.id} {line.at} {line.content.role} {line.content.text}")
+        kind = record.get("type")
+        if kind == "assistant":
+            line.reply = self._reply(record, line.at)
+        elif kind == "progress":
+            echoed = table(table(record.get("data")).get("message"))
+            line.reply = self._reply(echoed, times.from_record(echoed.get("timestamp")) or line.at, echo=True)
+        elif not line.id:
+            self._note_title(record)
+        return line
+
+    def _note_origin(self, record: Record) -> None:
+        if "forkedFrom" in record:
+            origin = identifier(table(record["forkedFrom"]).get("sessionId"))
+            self.state.forked = True
+        else:
+            # In a fork of a fork the replies name each ancestor in turn, so the last one named is the parent.
+            origin = None if self.state.forked else identifier(record.get("requestSessionId"))
+        if origin not in self._own_ids:
+            self.facts.parent_id, self.facts.parent_kind = origin, "fork"
+        elif not self.state.forked and (earlier := identifier(record.get("sessionId"))) not in self._own_ids:
+            self.facts.parent_id, self.facts.parent_kind = earlier, "continuation"
+
+    def _note_title(self, record: Record) -> None:
+        kind = record.get("type")
+        if kind == "custom-title":
+            self.facts.offer_title(values.title(record.get("customTitle")), values.CHOSEN)
+        elif kind == "ai-title":
+            self.facts.offer_title(values.title(record.get("aiTitle")), values.GENERATED)
+        elif kind == "summary":
+            # These describe whichever session holds that entry, which is seldom the file that they are in.
+            leaf, summary = identifier(record.get("leafUuid")), values.title(record.get("summary"))
+            if leaf and summary:
+                self.facts.leaf_titles[leaf] = summary
+
+    def _reply(self, record: Record, at: int | None, *, echo: bool = False) -> Reply | None:
+        message = table(record.get("message"))
+        usage, model = message.get("usage"), message.get("model")
+        if not isinstance(usage, dict) or model == "<synthetic>":
+            return None
+        named = identifier(message.get("id")) or identifier(record.get("requestId"))
+        key = named or f"{record.get('uuid')} {at}"
+        reply = _billed(digest(key), at, identifier(model) or "", usage)
+        reply.universal, reply.echo = named is not None, echo
+        return reply
+
+    def _side_call(self, attachment: Record, at: int | None) -> Reply | None:
+        """Calls that are no turn of the conversation, such as a compaction, are logged as `sent`, then `came`."""
+        self.state.model = identifier(table(attachment.get("sent")).get("model")) or self.state.model
+        came = table(attachment.get("came"))
+        if not isinstance(usage := came.get("usage"), dict):
+            return None
+        named = identifier(came.get("requestId"))
+        reply = _billed(digest(named or f"side call {at}"), at, self.state.model, usage)
+        reply.universal = named is not None
+        return reply
+
+
+def _billed(key: int, at: int | None, model: str, usage: Record) -> Reply:
+    writes = table(usage.get("cache_creation"))
+    hour = tokens(writes.get("ephemeral_1h_input_tokens"))
+    return Reply(
+        key,
+        at,
+        model,
+        tokens(usage.get("input_tokens")),
+        tokens(usage.get("output_tokens")),
+        tokens(usage.get("cache_read_input_tokens")),
+        max(tokens(usage.get("cache_creation_input_tokens")), tokens(writes.get("ephemeral_5m_input_tokens")) + hour),
+        hour,
+        tokens(table(usage.get("server_tool_use")).get("web_search_requests")),
+        variant="speed=fast" if string(usage.get("speed")) == "fast" else "",
+    )

@@ -1,0 +1,89 @@
+"""Codex: where its rollouts lie, and how it resumes."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+from moorage import times
+from moorage.agents import values
+from moorage.agents.base import Agent, FileRole, Placed, Record, folder_from
+from moorage.agents.codex.content import ITEM_TYPES, content, header
+from moorage.agents.codex.reader import CodexReader
+from moorage.agents.values import UUID, file_name, identifier, string
+from moorage.model import Content, SessionName
+
+_ROLLOUT = re.compile(rf"rollout-(?:(\d{{4}})-(\d\d)-(\d\d)T[\d-]+?-)?({UUID})\.jsonl")
+_ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
+
+
+class Codex(Agent):
+    name = "codex"
+    label = "Codex"
+    reader = CodexReader
+    title_index = "session_index.jsonl"
+
+    def home(self) -> Path:
+        return folder_from("CODEX_HOME", "~/.codex")
+
+    def folders(self) -> list[Path]:
+        return [self.home() / "sessions", self.home() / "archived_sessions"]
+
+    def is_record(self, record: Record) -> bool:
+        if "payload" in record:
+            return "type" in record and "timestamp" in record
+        return "record_type" in record or record.get("type") in ITEM_TYPES or header(record) is not None
+
+    def by_content(self, path: PurePath, head: Sequence[Record]) -> FileRole | None:
+        named = _ROLLOUT.fullmatch(path.name)
+        first = next((meta for record in head if (meta := header(record))), None)
+        if first and (named or "instructions" in first or any(_is_enveloped(record) for record in head)):
+            session_id = identifier(first.get("id"))
+            # With its own header damaged, a fork would open on the header that it copied from its parent.
+            if named and header(head[0]) is None:
+                session_id = named[4]
+        elif any(_is_enveloped(record) for record in head):
+            session_id = named[4] if named else path.stem
+        else:
+            return None
+        session_id = session_id or path.stem
+        in_place = named and named[4] == session_id
+        return FileRole(SessionName(self.name, session_id), _place(path) if in_place else None)
+
+    def by_place(self, path: PurePath) -> FileRole | None:
+        named = _ROLLOUT.fullmatch(path.name)
+        return FileRole(SessionName(self.name, named[4]), _place(path)) if named else None
+
+    def content(self, record: Record) -> Content | None:
+        return content(record)
+
+    def indexed_title(self, record: Record) -> tuple[str, str] | None:
+        session_id, title = identifier(record.get("id")), values.title(record.get("thread_name"))
+        return (session_id, title) if session_id and title else None
+
+    def usual_place(self, session: Placed) -> str:
+        start = times.local(session.created_at)
+        return f"sessions/{start:%Y/%m/%d}/rollout-{start:%Y-%m-%dT%H-%M-%S}-{file_name(session.name.id)}.jsonl"
+
+    def resumable_place(self, session: Placed) -> str:
+        if string(session.place).startswith("sessions/"):
+            return string(session.place)
+        return _dated_place(PurePath(string(session.place)).name) or self.usual_place(session)
+
+    def resume_command(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
+        return ["codex", "resume", "--cd", str(folder), session_id]
+
+
+def _is_enveloped(record: Record) -> bool:
+    return record.get("type") in _ENVELOPES and isinstance(record.get("payload"), dict)
+
+
+def _place(path: PurePath) -> str | None:
+    for folder, depth in (("archived_sessions", 2), ("sessions", 5), ("archived_sessions", 5), ("sessions", 2)):
+        if path.parts[-depth:][0] == folder:
+            return "/".join(path.parts[-depth:])
+    return _dated_place(path.name)
+
+
+def _dated_place(name: str) -> str | None:
+    named = _ROLLOUT.fullmatch(name)
+    return f"sessions/{named[1]}/{named[2]}/{named[3]}/{name}" if named and named[1] else None

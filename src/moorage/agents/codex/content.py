@@ -1,0 +1,144 @@
+"""What a person can read in a Codex line.
+
+The text comes from `response_item` lines. The `event_msg` lines repeat it for the screen, so they are bookkeeping.
+"""
+
+import re
+from typing import Any
+
+from moorage import codec
+from moorage.agents.base import Record
+from moorage.agents.values import call, flatten, image, string, table
+from moorage.model import Content, Part
+
+# Before the envelope, these stood at the top of a line.
+ITEM_TYPES = (
+    "message",
+    "reasoning",
+    "function_call",
+    "function_call_output",
+    "local_shell_call",
+    "custom_tool_call",
+    "custom_tool_call_output",
+    "web_search_call",
+)
+_HEADER_KEYS = {"id", "timestamp", "instructions", "git"}
+_INJECTED = (
+    "<environment_context>",
+    "<user_instructions>",
+    "# AGENTS.md instructions",
+    "<turn_aborted>",
+    "<subagent_notification>",
+    "<skill>",
+    "<permissions instructions>",
+    "<image",
+    "</image>",
+)
+_DATA_URL = re.compile(r"data:([\w/+.-]{1,40});base64,")
+_EXIT_STATUS = re.compile(r"^(?:Exit code:|Process exited with code) (\d{1,9})$", re.MULTILINE)
+
+
+def header(record: Record) -> Record | None:
+    """The session's description, if this line is one."""
+    if record.get("type") == "session_meta":
+        return table(record.get("payload")) or None
+    return record if "id" in record and "timestamp" in record and record.keys() <= _HEADER_KEYS else None
+
+
+def item_of(record: Record) -> Record | None:
+    """What the model saw or said, if this line holds that."""
+    kind = record.get("type")
+    if kind == "response_item":
+        return table(record.get("payload"))
+    return record if kind in ITEM_TYPES else None
+
+
+def content(record: Record) -> Content | None:
+    if (item := item_of(record)) is not None:
+        return _item(item)
+    payload = table(record.get("payload"))
+    if record.get("type") == "compacted":
+        summary = string(payload.get("message"))
+        return Content.of("system", [Part("text", summary)] if summary else [], "compaction")
+    kind = payload.get("type")
+    if kind == "turn_aborted":
+        return _notice(f"Turn aborted: {string(payload.get('reason'))}")
+    if kind == "error" or (kind == "task_complete" and payload.get("error")):
+        return _notice(f"Error: {string((table(payload.get('error')) or payload).get('message'))}")
+    return None
+
+
+def _notice(text: str) -> Content:
+    return Content.of("system", [Part("notice", text)])
+
+
+def _item(item: Record) -> Content | None:
+    kind = string(item.get("type"))
+    if kind == "message":
+        return _message(item)
+    if kind == "reasoning":
+        thought = "\n\n".join(part.text for key in ("summary", "content") for part in _parts(item.get(key)))
+        return Content.of("assistant", [Part("thinking", thought)]) if thought else None
+    if kind.endswith("_call"):
+        arguments = next((item[key] for key in ("arguments", "input", "action") if key in item), None)
+        name = item.get("name") or kind.removesuffix("_call")
+        return Content.of("assistant", [call(name, item.get("call_id"), _unwrapped(arguments))])
+    if kind.endswith("_output"):
+        return Content.of("tool", _result(item))
+    return None
+
+
+def _message(item: Record) -> Content | None:
+    role = item.get("role")
+    parts = _parts(item.get("content"))
+    if role == "assistant":
+        return Content.of("assistant", parts) if parts else None
+    if role != "user":
+        return None
+    kinds = table(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds")
+    if isinstance(kinds, list) and kinds and not any(string(kind).startswith(("user.", "unknown")) for kind in kinds):
+        return None
+    if not isinstance(kinds, list) or set(map(string, kinds)) != {"user.text"}:
+        parts = [part for part in parts if not part.text.lstrip().startswith(_INJECTED)]
+    return Content.of("user", parts) if parts else None
+
+
+def _parts(blocks: Any) -> list[Part]:
+    if isinstance(blocks, str):
+        return [Part("text", blocks)]
+    parts = []
+    for block in map(table, blocks if isinstance(blocks, list) else ()):
+        if text := string(block.get("text")):
+            parts.append(Part("text", text))
+        elif inline := _DATA_URL.match(url := string(block.get("image_url"))):
+            parts.append(image(inline[1], url[inline.end() :]))
+    return parts
+
+
+def _result(item: Record) -> list[Part]:
+    output = _unwrapped(item.get("output"))
+    status = None
+    images: list[Part] = []
+    if isinstance(output, list):
+        inner = _parts(output)
+        images = [part for part in inner if part.kind == "image"]
+        text = "\n".join(part.text for part in inner if part.text)
+    elif isinstance(output, dict) and isinstance(output.get("output"), str):
+        text, status = output["output"], table(output.get("metadata")).get("exit_code")
+    elif "tools" in item:
+        text = ", ".join(string(table(tool).get("name")) for tool in item["tools"] or ())
+    else:
+        text = flatten(item.get("output"))
+    if status is None and (stated := _EXIT_STATUS.search(text, 0, 200)):
+        status = int(stated[1])
+    return [Part("result", text, call_id=string(item.get("call_id")), failed=bool(status)), *images]
+
+
+def _unwrapped(value: object) -> object:
+    """Arguments and outputs are often JSON inside a string."""
+    if isinstance(value, str) and value.startswith("{"):
+        try:
+            return codec.decode(value)
+        except ValueError:
+            pass
+    return value

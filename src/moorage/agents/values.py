@@ -1,0 +1,90 @@
+"""Taking values out of records that may hold anything at all."""
+
+import re
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+from moorage import limits
+from moorage.model import Part
+from moorage.text import one_line
+
+UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+
+# Where a title came from, weakest first.
+SUMMARISED, GENERATED, FILED, CHOSEN = 1, 2, 3, 4
+
+_NOTHING: dict[str, Any] = {}
+
+
+class BadUsage(ValueError):
+    """A token count that cannot be right."""
+
+
+def digest(text: str) -> int:
+    """A 64-bit key that fits a signed database integer."""
+    return xxh3_64_intdigest(text.encode(errors="surrogatepass")) - 2**63
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else _NOTHING
+
+
+def identifier(value: object) -> str | None:
+    if isinstance(value, str) and 0 < len(value) <= limits.ID_CHARS and "\0" not in value:
+        return value
+    return None
+
+
+def folder(value: object) -> str | None:
+    return value if isinstance(value, str) and 0 < len(value) <= 4096 and "\0" not in value else None
+
+
+def title(value: object) -> str | None:
+    return one_line(string(value), limits.TITLE_CHARS) or None
+
+
+def tokens(value: Any) -> int:
+    if type(value) is int and 0 <= value <= limits.TOKENS_PER_REPLY:
+        return value
+    if value is None:
+        return 0
+    if isinstance(value, float | str) and re.fullmatch(r"[0-9]{1,10}(\.0*)?", str(value)):
+        return int(float(value))
+    raise BadUsage(f"{one_line(repr(value), 40)} is not a token count")
+
+
+def file_name(value: str) -> str:
+    """A transcript's text, made fit to be one part of a path."""
+    return re.sub(r"[^A-Za-z0-9._-]", "-", value)[:128].lstrip(".") or "unknown"
+
+
+def flatten(value: object) -> str:
+    """The strings and numbers in a JSON value, a line each."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict):
+        return "\n".join([flatten(item) for item in value.values()])
+    if isinstance(value, list):
+        return "\n".join([flatten(item) for item in value])
+    return "" if value is None or isinstance(value, bool) else str(value)
+
+
+def call(name: object, call_id: object, arguments: object) -> Part:
+    tool = string(name)
+    return Part("call", f"{tool} {flatten(arguments)}", tool, string(call_id), arguments)
+
+
+def image(media_type: object, data: object) -> Part:
+    return Part("image", name=string(media_type), data=string(data))
+
+
+def occurrence(seen: dict[int, int], key: int) -> int:
+    """`key` the first time that it is seen, and a different key each later time."""
+    before = seen.get(key, 0)
+    seen[key] = before + 1
+    return digest(f"{key} {before}") if before else key

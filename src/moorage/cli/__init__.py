@@ -1,0 +1,90 @@
+"""The `moorage` command. Each subcommand's module is imported only when it runs."""
+
+import io
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from moorage.errors import MoorageError
+
+# The summaries are here so that --help imports none of the modules.
+COMMANDS = {
+    "demo": "Try Moorage on bundled samples, in a throwaway store.",
+    "sync": "Keep what is new in the agents' folders, or in the paths given.",
+    "sessions": "List sessions, newest first.",
+    "show": "Read a conversation.",
+    "search": "Find words in every session's prose, tool calls and tool output.",
+    "cost": "Add up tokens, and what they cost at API prices.",
+    "prices": "Show the prices in use, or fetch newer ones.",
+    "export": "Write a session as raw bytes, JSON, Markdown or HTML.",
+    "rename": "Give a session a title of your own.",
+    "restore": "Put a session's files back, byte for byte.",
+    "resume": "Restore a session if need be, and start its agent on it.",
+    "completion": "Print the script that sets up tab completion.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"moorage.cli.{cmd_name}"), cmd_name)
+        command.short_help = COMMANDS[cmd_name]
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            near = get_close_matches(args[0], COMMANDS, 1)
+            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group("moorage", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--store", metavar="TARGET", help="Use this store instead of your own. Only `sync` adds history to it.")
+@click.option("--no-sync", is_flag=True, help="Read without catching up with the agents' files first.")
+@click.version_option(package_name="moorage", message="%(prog)s %(version)s")
+def moorage(store: str | None, no_sync: bool) -> None:
+    """One durable home for AI-agent sessions: keep, search, cost and resume them."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        status = moorage.main(prog_name="moorage", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        status = 130
+    except MoorageError as error:
+        _fail(str(error), error.exit_status)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain as it exits
+        status = 141
+    except OSError as error:
+        _fail(": ".join(filter(None, (error.filename and os.fsdecode(error.filename), error.strerror))), 1)
+    sys.exit(status)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from moorage.text import inert
+
+    print(f"moorage: {inert(message)}", file=sys.stderr)
+    sys.exit(status)

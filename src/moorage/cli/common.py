@@ -1,0 +1,174 @@
+"""What the commands share: their options, and opening the store caught up."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from click.shell_completion import CompletionItem
+
+from moorage import config, store, times
+from moorage.agents import AGENTS
+from moorage.cli import terminal
+from moorage.codec import mend_text
+from moorage.config import Config
+from moorage.errors import InvalidInput, MoorageError, StorageError
+from moorage.history import projects
+from moorage.history.sync import Progress, Report, sync
+from moorage.history.sync.discovery import agent_folders
+from moorage.model import Filters, Problem
+from moorage.store import sessions
+from moorage.store.database import Database, Transaction
+from moorage.text import count, one_line
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_PROBLEMS_SHOWN = 50
+
+POSITIVE = click.IntRange(1, 2**31)
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value is not None and value is not False:
+        context.meta[str(parameter.name)] = value
+
+
+def _shared(*names: str, **settings: Any) -> Callable[[_F], _F]:
+    return click.option(*names, expose_value=False, callback=_remember, **settings)
+
+
+def _given(name: str) -> Any:
+    """A shared option's value, be it typed before or after the subcommand."""
+    context = click.get_current_context()
+    return context.meta.get(name, context.find_root().params.get(name))
+
+
+def store_option(command: _F) -> _F:
+    return _shared("--store", metavar="TARGET", help="Use this store instead of your own.")(command)
+
+
+def reading_options(command: _F) -> _F:
+    return store_option(
+        _shared("--no-sync", is_flag=True, help="Do not catch up with the agents' files first.")(command)
+    )
+
+
+def json_option(command: _F) -> _F:
+    return click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")(command)
+
+
+def filter_options(command: _F) -> _F:
+    for name, metavar, text in (
+        ("--until", "DATE", "Only up to then; a day is included whole."),
+        ("--since", "DATE", "Only from then on: 2026-03-01, 20260301, 7d, today."),
+        ("--machine", "NAME", "Only what was synced on that machine."),
+        ("--user", "NAME", "Only that user's sessions."),
+        ("--project", "NAME", "Only that project: its name, or any folder in it."),
+        ("--agent", "NAME", f"Only that agent: {', '.join(AGENTS)}."),
+    ):
+        command = _shared(name, metavar=metavar, help=text)(command)
+    return command
+
+
+def session_argument(command: _F) -> _F:
+    return click.argument("name", metavar="SESSION", shell_complete=_complete_session)(command)
+
+
+def settings() -> Config:
+    target = _given("store")
+    if target == "":
+        raise InvalidInput("--store is empty", hint="Name a store, or leave the option out to use your own.")
+    return config.load(target)
+
+
+def filters(transaction: Transaction) -> Filters:
+    agent, project, user, machine, since, until = (
+        None if (value := _given(name)) is None else mend_text(value)
+        for name in ("agent", "project", "user", "machine", "since", "until")
+    )
+    agents = sorted({*AGENTS, *sessions.agents(transaction)}) if agent is not None else []
+    if agent is not None and agent not in agents:
+        raise InvalidInput(f"there is no agent called {agent!r}", hint=f"Choose from {', '.join(agents)}.")
+    return Filters(
+        agent,
+        None if project is None else projects.matching(project, sessions.projects(transaction)),
+        user,
+        machine,
+        None if since is None else times.parse_bound(since),
+        None if until is None else times.parse_bound(until, end=True),
+    )
+
+
+def catches_up(chosen: Config) -> bool:
+    return chosen.named_store is None and not _given("no_sync")
+
+
+@contextmanager
+def opened(chosen: Config) -> Iterator[Database]:
+    """The store, with all that the agents have written since it was last used."""
+    exists = chosen.named_store is not None or catches_up(chosen) or os.path.exists(chosen.store)
+    with closing(store.connect(chosen.store if exists else ":memory:", create=chosen.named_store is None)) as database:
+        if catches_up(chosen):
+            try:
+                report_problems(run_sync(database))
+            except StorageError as error:  # such as a full disk: what is kept can still be read
+                terminal.note(f"moorage: could not catch up, so the latest history may be missing: {error}")
+        with database.read() as transaction:
+            if not sessions.any_kept(transaction):
+                explain_emptiness(chosen)
+        yield database
+
+
+def run_sync(database: Database, paths: Sequence[Path] = (), *, reimport: bool = False) -> Report:
+    progress = _Progress()
+    try:
+        return sync(database, paths, reimport=reimport, progress=progress)
+    finally:
+        progress.line.clear()
+        while database.notes:
+            terminal.note(f"moorage: {database.notes.pop()}")
+
+
+def describe(problem: Problem) -> str:
+    return one_line(f"{problem.path}{f':{problem.line}' if problem.line else ''}: {problem.reason}")
+
+
+def report_problems(report: Report) -> None:
+    for problem in report.problems[:_PROBLEMS_SHOWN]:
+        terminal.note(describe(problem))
+    if (more := len(report.problems) - _PROBLEMS_SHOWN) > 0:
+        terminal.note(f"and {count(more, 'more problem')}; `moorage sync --problems` lists all that were ever found")
+
+
+def explain_emptiness(chosen: Config, looked_in: Sequence[Path] | None = None) -> None:
+    if looked_in is None and chosen.named_store:
+        lines = ["No history in the store that was named. Only `moorage sync` adds to it."]
+    else:
+        skipped = looked_in is None and _given("no_sync")
+        lines = [f"No history {'kept. A sync looks' if skipped else 'found. Looked'} in:"]
+        lines += [f"  {folder}" for folder in looked_in or agent_folders()]
+    terminal.note("\n".join([*lines, "To see Moorage at work on samples, run `moorage demo`."]))
+
+
+class _Progress(Progress):
+    def __init__(self) -> None:
+        self.line = terminal.ProgressLine("Syncing")
+
+    def waiting(self) -> None:
+        terminal.note("Waiting for another sync to finish…")
+
+    def reading(self, done: int, total: int) -> None:
+        self.line.show(done, total)
+
+
+def _complete_session(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    try:
+        target = config.load(context.meta.get("store") or context.find_root().params.get("store")).store
+        with closing(store.connect(target, create=False)) as database, database.read() as transaction:
+            rows = sessions.newest(transaction, Filters(), everything=bool(typed), limit=None)
+    except MoorageError:
+        return []
+    # The shell would put an id on the command line as it is, so only plain ones are offered.
+    plain = (row for row in rows if row.id.startswith(typed) and row.id.replace("-", "").replace("_", "").isalnum())
+    return [CompletionItem(row.id, help=one_line(row.title or "", 60)) for row in plain][:200]

@@ -1,0 +1,63 @@
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from moorage import store
+from moorage.cli import common, terminal
+from moorage.cli.cost import print_report
+from moorage.cli.search import print_hits
+from moorage.cli.sessions import print_sessions
+from moorage.cli.sync import summary
+from moorage.cli.terminal import BOLD, paint
+from moorage.config import Config, Settings
+from moorage.history.cost import report
+from moorage.history.prices import PriceBook
+from moorage.history.search import search
+from moorage.history.sessions import summarise
+from moorage.model import Filters
+from moorage.store import sessions
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+_QUERY, _HITS, _SESSIONS = "tiny demo shop", 3, 8
+
+
+@click.command()
+@common.json_option
+def demo(as_json: bool) -> None:
+    """Sync, list, search and cost the bundled samples in a throwaway store.
+
+    The samples are sessions of the real Claude Code, Codex and pi with a fake model. Nothing of yours is read or
+    written.
+    """
+    with tempfile.TemporaryDirectory(prefix="moorage-demo-") as folder:
+        chosen = Config(Path(folder), Path(folder, "config.toml"), Settings(), None)
+        prices, everything = PriceBook(chosen), Filters()
+        with closing(store.connect(chosen.store)) as database:
+            synced = common.run_sync(database, [SAMPLES])
+            with database.read() as transaction:
+                hits = search(transaction, _QUERY, everything, _HITS).hits
+                costs = report(transaction, prices, "model", everything)
+                if as_json:
+                    rows = sessions.newest(transaction, everything, everything=True, limit=None)
+                    listed = [each.as_json() for each in summarise(transaction, prices, rows)]
+                    terminal.emit(
+                        {"sessions": listed, "hits": [hit.as_json() for hit in hits], "cost": costs.as_json()}
+                    )
+                    return
+                terminal.say(_prompt("sync"), summary(synced), "", _prompt(f"sessions --limit {_SESSIONS}"))
+                print_sessions(transaction, prices, everything, everything=False, limit=_SESSIONS)
+                terminal.say("", _prompt(f"search {_QUERY} --limit {_HITS}"))
+                print_hits(transaction, hits)
+                terminal.say("", _prompt("cost --by model"))
+                print_report(costs, "model", {})
+    terminal.say(
+        "An unpriced model gets its price from `moorage prices update`, or your config.",
+        "",
+        "Those were samples, and their store is gone. For your own: moorage sessions",
+    )
+
+
+def _prompt(command: str) -> str:
+    return paint(f"$ moorage {command}", BOLD)

@@ -1,0 +1,50 @@
+import codecs
+import sys
+from pathlib import Path
+
+import click
+
+from moorage.cli import common, terminal
+from moorage.history import export as exports
+from moorage.history.prices import PriceBook
+from moorage.history.sessions import find, summarise
+from moorage.text import inert
+
+
+@click.command()
+@common.session_argument
+@click.option("--format", "form", type=click.Choice(exports.FORMATS), help="[default: by FILE's ending, else markdown]")
+@click.option("-o", "--output", metavar="FILE", type=click.Path(dir_okay=False, readable=False, path_type=Path))
+@click.option("--generation", type=common.POSITIVE, metavar="N", help="With raw: that version of a rewritten file.")
+@common.reading_options
+@common.json_option
+def export(name: str, form: str | None, output: Path | None, generation: int | None, as_json: bool) -> None:
+    """Write a session to standard output, or to FILE.
+
+    \b
+      raw       the transcript's own bytes, uncompressed
+      json      every entry, with its native payload
+      markdown  the conversation, with tool calls and their output
+      html      the same as one page that loads and runs nothing
+    """
+    output = None if output == Path("-") else output
+    if as_json and output is None and form not in (None, "json"):
+        raise click.UsageError(f"--json with --format {form} needs -o FILE.")
+    form = form or exports.BY_SUFFIX.get(output.suffix.lower() if output else "", "json" if as_json else "markdown")
+    chosen = common.settings()
+    with common.opened(chosen) as database, database.read() as transaction:
+        [summary] = summarise(transaction, PriceBook(chosen), [find(transaction, name)])
+        chunks = exports.export(transaction, summary, form, generation)
+        if output:
+            exports.save(database, transaction, output, chunks)
+            if as_json:
+                terminal.emit({"paths": [str(output.absolute())]})
+            else:
+                terminal.note(f"Wrote {output}.")
+        elif form == "json":
+            for chunk in chunks:
+                terminal.emit_json_bytes(chunk)
+        elif sys.stdout.isatty():  # even raw bytes must not drive a terminal
+            sys.stdout.writelines(map(inert, codecs.iterdecode(chunks, "utf-8", errors="replace")))
+        else:
+            sys.stdout.buffer.writelines(chunks)

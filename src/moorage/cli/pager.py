@@ -1,0 +1,39 @@
+"""Sending long text through the user's pager, as it is produced."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+
+def page(texts: Iterable[str], *, enabled: bool) -> None:
+    command = _command() if enabled and sys.stdout.isatty() else None
+    if command is None:
+        for text in texts:
+            sys.stdout.write(text)
+            sys.stdout.flush()
+        return
+    # F: leave at once if it all fits. R: pass colours on. X: leave the text on the screen.
+    flags = os.environ.get("LESS", "-FX") + " -R"
+    pager = subprocess.Popen(command, stdin=subprocess.PIPE, env={**os.environ, "LESS": flags}, bufsize=0)
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the pager's while it has the screen
+    try:
+        with suppress(BrokenPipeError):
+            for text in texts:
+                if pager.stdin:
+                    pager.stdin.write(text.encode(sys.stdout.encoding, errors="replace"))
+    finally:
+        pager.communicate()
+        signal.signal(signal.SIGINT, usual)
+
+
+def _command() -> list[str] | None:
+    try:
+        command = shlex.split(os.environ.get("PAGER", "less"))
+    except ValueError:
+        return None
+    return command if command and shutil.which(command[0]) else None

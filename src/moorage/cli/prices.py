@@ -1,0 +1,80 @@
+import click
+
+from moorage import times
+from moorage.cli import common, terminal
+from moorage.cli.cost import unpriced_advice
+from moorage.cli.terminal import Column
+from moorage.history.cost import UNKNOWN, report
+from moorage.history.prices import PriceBook
+from moorage.history.prices.rates import PICO, Rates
+from moorage.model import Filters
+from moorage.store import ledger
+from moorage.text import count
+
+_KINDS = {
+    "input": "INPUT",
+    "output": "OUTPUT",
+    "cacheRead": "CACHE READ",
+    "cacheWrite": "CACHE WRITE",
+    "cacheWrite1h": "WRITE 1H",
+}
+
+
+@click.group(invoke_without_command=True)
+@common.reading_options
+@common.json_option
+@click.pass_context
+def prices(context: click.Context, as_json: bool) -> None:
+    """Show today's price of each model in your history, in dollars per million tokens, at the lowest context tier."""
+    if context.invoked_subcommand:
+        return
+    chosen = common.settings()
+    book = PriceBook(chosen)
+    with common.opened(chosen) as database, database.read() as transaction:
+        schedules = book.schedules(ledger.models(transaction, Filters()))
+        unpriced = report(transaction, book, "model", Filters()).unpriced
+    rates = {(model, variant, schedule.at(times.now(), 0)) for (model, _, variant), schedule in schedules.items()}
+    listed = [
+        {"model": model or UNKNOWN, "variant": variant or None, "source": _source(book, model, now), **_dollars(now)}
+        for model, variant, now in sorted(rates, key=str)
+    ]
+    if as_json:
+        terminal.emit({"prices": listed})
+    elif listed:
+        columns = [Column("MODEL", shrinks=True), *(Column(kind, right=True) for kind in _KINDS.values())]
+        rows = [
+            [
+                f"{each['model']} {each['variant'] or ''}",
+                *("-" if each[kind] is None else f"{each[kind]:g}" for kind in _KINDS),
+                str(each["source"] or "unpriced"),
+            ]
+            for each in listed
+        ]
+        terminal.say(
+            *terminal.table([*columns, Column("SOURCE")], rows), "", "API prices, in dollars per million tokens."
+        )
+        if unpriced:
+            terminal.say(unpriced_advice(unpriced, chosen))
+
+
+@prices.command()
+@click.option("--url", help="Fetch the list from here instead of from the genai-prices project.")
+@common.json_option
+def update(url: str | None, as_json: bool) -> None:
+    """Fetch the current price list. No other command goes online, and nothing about your history is sent."""
+    from moorage.history.prices import catalog
+
+    models = catalog.update(PriceBook(common.settings()).downloaded, url)
+    if as_json:
+        terminal.emit({"models": models})
+    else:
+        terminal.say(f"Fetched prices for {count(models, 'model')}. They apply to old history too.")
+
+
+def _source(book: PriceBook, model: str, rates: Rates) -> str | None:
+    return "config" if book.override(model) else None if rates == Rates() else "list"
+
+
+def _dollars(rates: Rates) -> dict[str, float | None]:
+    per_token = (rates.input, rates.output, rates.cache_read, rates.cache_write, rates.cache_write_1h)
+    return {kind: None if rate is None else rate / PICO for kind, rate in zip(_KINDS, per_token, strict=True)}

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import click
+
+from moorage.cli import common, terminal
+from moorage.history import restore as restoring
+from moorage.history.sessions import find
+from moorage.text import one_line
+
+
+@click.command()
+@common.session_argument
+@click.option(
+    "--to",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write beneath DIR, laid out like the agent's folder.",
+)
+@click.option("--generation", type=common.POSITIVE, metavar="N", help="That version of a rewritten transcript.")
+@common.reading_options
+@common.json_option
+def restore(name: str, to: Path | None, generation: int | None, as_json: bool) -> None:
+    """Put a session's files back in its agent's folder, byte for byte.
+
+    Its side files, its subagents and the ancestors that a Codex fork needs come too. If a file is there and differs,
+    nothing is written and the exit status is 3.
+    """
+    with common.opened(common.settings()) as database, database.read() as transaction:
+        restored = restoring.restore(transaction, find(transaction, name), to, generation)
+    if as_json:
+        terminal.emit(restored.as_json())
+    else:
+        for path in restored.paths:
+            terminal.say(f"{'Restored' if path in restored.written else 'In place'} {one_line(str(path))}")
+    explain_choices(restored.choices)
+    if restored.missing_ancestor:
+        terminal.note(f"moorage: this fork cannot be resumed without {restored.missing_ancestor}, which is not kept")
+
+
+def explain_choices(files: list[restoring.KeptFile]) -> None:
+    for file in files:
+        others = f"; `moorage restore {file.session.id} --generation N` gives another" if file.is_transcript else ""
+        terminal.note(
+            one_line(f"{file.path.name} was rewritten: chose generation {file.number} of {file.numbers}{others}.")
+        )

@@ -1,0 +1,71 @@
+import os
+
+import click
+
+from moorage.cli import common, terminal
+from moorage.cli.terminal import CYAN, DIM, YELLOW, Column
+from moorage.history import wording
+from moorage.history.prices import PriceBook
+from moorage.history.sessions import Summary, short_ids, summarise
+from moorage.model import Filters
+from moorage.store import sessions as kept
+from moorage.store.database import Transaction
+from moorage.text import count, one_line
+
+_LIMIT = 30
+_COLUMNS = (
+    Column("ID", style=YELLOW),
+    Column("AGENT"),
+    Column("AGE", right=True, style=DIM),
+    Column("TOKENS", right=True),
+    Column("API COST", right=True),
+    Column("PROJECT", style=CYAN, shrinks=True),
+    Column("TITLE", shrinks=True),
+)
+
+
+@click.command()
+@click.option("--all", "everything", is_flag=True, help="List every session, subagents and empty ones included.")
+@click.option("-n", "--limit", type=common.POSITIVE, metavar="N", help=f"List at most N.  [default: {_LIMIT}]")
+@common.filter_options
+@common.reading_options
+@common.json_option
+def sessions(everything: bool, limit: int | None, as_json: bool) -> None:
+    """List sessions, newest first. A session's tokens and cost are its own, without its subagents'."""
+    chosen = common.settings()
+    limit = limit or (None if everything else _LIMIT)
+    with common.opened(chosen) as database, database.read() as transaction:
+        filters = common.filters(transaction)
+        if as_json:
+            rows = kept.newest(transaction, filters, everything=everything, limit=limit)
+            terminal.emit({"sessions": [each.as_json() for each in summarise(transaction, PriceBook(chosen), rows)]})
+        else:
+            print_sessions(transaction, PriceBook(chosen), filters, everything=everything, limit=limit)
+
+
+def print_sessions(
+    transaction: Transaction, prices: PriceBook, filters: Filters, *, everything: bool, limit: int | None
+) -> None:
+    rows = kept.newest(transaction, filters, everything=everything, limit=limit)
+    if rows:
+        short = short_ids(transaction)
+        terminal.say(*terminal.table(_COLUMNS, [_row(each, short) for each in summarise(transaction, prices, rows)]))
+    more = kept.count(transaction, filters, everything=True) - len(rows)
+    if more:
+        terminal.note(f"{count(more, 'more session')}{'' if everything else ' with --all'}.")
+    elif not rows and kept.any_kept(transaction):
+        terminal.note("No session matches those filters.")
+
+
+def _row(summary: Summary, short: dict[str, str]) -> list[str]:
+    row = summary.row
+    link = f"↳ {row.parent_kind}: " if row.parent_id else ""
+    return [
+        short[row.id],
+        row.agent,
+        wording.age(row.updated_at),
+        wording.compact(summary.totals.total_tokens),
+        wording.dollars(summary.totals),
+        os.path.basename(row.project or "") or row.project or "",
+        link + one_line(row.title or "(untitled)", 80),
+    ]

@@ -1,0 +1,79 @@
+import time
+from collections.abc import Iterator
+from itertools import chain
+
+import click
+
+from moorage.cli import common, terminal
+from moorage.cli.pager import page
+from moorage.history.events import Event, Selection, read, read_slowly, select
+from moorage.history.prices import PriceBook
+from moorage.history.sessions import find, summarise
+from moorage.store import entries, sessions
+from moorage.store.database import Database
+from moorage.store.sessions import SessionRow
+
+_FOLLOW_FROM = 10
+_POLL_SECONDS = 0.25
+
+
+@click.command()
+@common.session_argument
+@click.option("--last", type=click.IntRange(0, 2**31), metavar="N", help="Only the last N entries.")
+@click.option("--around", type=common.POSITIVE, metavar="SEQ", help="Only that entry, in full, and ten on each side.")
+@click.option("-f", "--follow", is_flag=True, help="Go on printing entries as they come; with --json, one a line.")
+@click.option("--full", is_flag=True, help="Unfold thinking, and tool calls with their output.")
+@click.option("--all", "bookkeeping", is_flag=True, help="Include the agent's bookkeeping lines.")
+@click.option("--no-pager", is_flag=True, help="Print straight to the terminal.")
+@common.reading_options
+@common.json_option
+def show(
+    name: str,
+    last: int | None,
+    around: int | None,
+    follow: bool,
+    full: bool,
+    bookkeeping: bool,
+    no_pager: bool,
+    as_json: bool,
+) -> None:
+    """Read a conversation. SESSION is its id, the start of its id, or its title."""
+    if around is not None and (last is not None or follow):
+        raise click.UsageError("--around goes with neither --last nor --follow.")
+    selection = Selection(_FOLLOW_FROM if follow and last is None else last, around, bookkeeping=bookkeeping)
+    chosen = common.settings()
+    with common.opened(chosen) as database:
+        with database.read() as transaction:
+            session = find(transaction, name)
+            [summary] = summarise(transaction, PriceBook(chosen), [session])
+            children = sessions.subagents(transaction, session)
+            total, oldest = entries.count(transaction, session.key, bookkeeping=bookkeeping)
+            rows = select(transaction, session, selection)
+        events = read_slowly(database, session.agent, rows)
+        batches = chain([events], _new(database, session, bookkeeping, common.catches_up(chosen)) if follow else ())
+        if as_json and follow:
+            for event in chain.from_iterable(batches):
+                terminal.emit(event.as_json(payload=bookkeeping), indent=-1)
+        elif as_json:
+            listed = [event.as_json(payload=bookkeeping) for event in events]
+            terminal.emit({"session": summary.as_json(), "events": listed, "totalEvents": total, "oldestSeq": oldest})
+        else:
+            from moorage.cli.reading import Renderer
+
+            renderer = Renderer(full=full, focus=around)
+            body = chain.from_iterable(map(renderer.render, batches))
+            page(chain([renderer.heading(summary, children)], body), enabled=not (no_pager or follow))
+
+
+def _new(database: Database, session: SessionRow, bookkeeping: bool, syncing: bool) -> Iterator[Iterator[Event]]:
+    """Each batch of entries that arrives from now on."""
+    seq = session.last_seq
+    while True:
+        time.sleep(_POLL_SECONDS)
+        if syncing:
+            common.report_problems(common.run_sync(database))
+        with database.read() as transaction:
+            events = list(read(transaction, session, Selection(after=seq, bookkeeping=bookkeeping)))
+        if events:
+            seq = events[-1].row.seq
+            yield iter(events)

@@ -1,0 +1,57 @@
+"""Writing files that are private, durable, and either whole or absent."""
+
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+TEMPORARY_PREFIX = ".moorage-"
+_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
+
+
+def make_folder(path: Path) -> None:
+    """Create `path` and any missing parents, each for its owner alone."""
+    if not path.is_dir():
+        if path.parent != path:
+            make_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+
+
+def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
+    with _staged(path, chunks) as staged:
+        staged.replace(path)
+
+
+def add_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """Create `path`. Raises FileExistsError rather than touch anything that is there, however lately it came."""
+    with _staged(path, chunks) as staged:
+        try:
+            os.link(staged, path)
+        except OSError as error:
+            if error.errno not in _NO_HARD_LINKS:
+                raise
+            os.close(_create(path))  # claims the name, so that the rename replaces only our own empty file
+            staged.replace(path)
+
+
+def _create(path: Path) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+
+
+@contextmanager
+def _staged(path: Path, chunks: Iterable[bytes]) -> Iterator[Path]:
+    staged = path.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
+    try:
+        with open(_create(staged), "wb") as file:
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        yield staged
+    finally:
+        staged.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

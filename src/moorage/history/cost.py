@@ -1,0 +1,98 @@
+"""What history cost. Prices are applied as it is read, so new ones hold for old replies too."""
+
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from moorage import times
+from moorage.history.prices import PriceBook, price
+from moorage.model import Filters, Totals
+from moorage.store import ledger, sessions
+from moorage.store.database import Transaction
+
+TIME_GROUPS = ("day", "week", "month")
+GROUPS = (*TIME_GROUPS, "session", "project", "model", "agent", "user")
+UNKNOWN = "unknown"
+
+
+class Cell(Struct, gc=False):
+    """One session's replies from one model in one quarter of an hour. Rounded here, every grouping adds up alike."""
+
+    session: int
+    at: int
+    model: str
+    totals: Totals
+
+
+class CostRow(Struct):
+    key: str
+    totals: Totals
+    title: str | None = None
+
+
+class CostReport(Struct):
+    rows: list[CostRow]
+    total: Totals
+    unpriced: dict[str, int]  # tokens, by model
+
+    def as_json(self) -> dict[str, Any]:
+        rows = [{"key": row.key, **msgspec.to_builtins(row.totals)} for row in self.rows]
+        return {"rows": rows, "total": self.total, "unpricedModels": sorted(self.unpriced)}
+
+
+def report(transaction: Transaction, prices: PriceBook, by: str, filters: Filters) -> CostReport:
+    priced = list(cells(transaction, prices, filters))
+    known = sessions.by_keys(transaction, list({cell.session for cell in priced})) if by not in TIME_GROUPS else {}
+    period = cache(lambda at: _period(at, by))
+    keys: dict[str, Callable[[Cell], str | None]] = {
+        "session": lambda cell: known[cell.session].id,
+        "project": lambda cell: known[cell.session].project,
+        "agent": lambda cell: known[cell.session].agent,
+        "user": lambda cell: known[cell.session].user,
+        "model": lambda cell: cell.model,
+    }
+    key_of = keys.get(by, lambda cell: period(cell.at))
+    rows: dict[object, CostRow] = {}
+    total = Totals()
+    unpriced: dict[str, int] = {}
+    for cell in priced:
+        key = key_of(cell) or UNKNOWN
+        group = cell.session if by == "session" else key  # two sessions can have one id
+        if group not in rows:
+            rows[group] = CostRow(key, Totals(), known[cell.session].title if by == "session" else None)
+        rows[group].totals.add(cell.totals)
+        total.add(cell.totals)
+        if cell.totals.unpriced_tokens:
+            model = cell.model or UNKNOWN
+            unpriced[model] = unpriced.get(model, 0) + cell.totals.unpriced_tokens
+    ordered = sorted(rows.values(), key=lambda row: row.key)
+    if by not in TIME_GROUPS:
+        ordered.sort(key=lambda row: (row.totals.cost_micros, row.totals.total_tokens), reverse=True)
+    return CostReport(ordered, total, unpriced)
+
+
+def by_session(transaction: Transaction, prices: PriceBook, keys: list[int]) -> dict[int, Totals]:
+    totals = {key: Totals() for key in keys}
+    for cell in cells(transaction, prices, Filters(sessions=tuple(keys))):
+        totals[cell.session].add(cell.totals)
+    return totals
+
+
+def cells(transaction: Transaction, prices: PriceBook, filters: Filters) -> Iterator[Cell]:
+    schedules = prices.schedules(ledger.models(transaction, filters))
+    tiers = sorted({above for schedule in schedules.values() for above in schedule.thresholds()})
+    for session, period, model, provider, variant, tier, *counts in ledger.cells(transaction, filters, tiers):
+        if any(counts):
+            at, context = period * ledger.PERIOD, tiers[tier - 1] + 1 if tier else 0
+            yield Cell(session, at, model, price(schedules[model, provider, variant], at, context, counts))
+
+
+def _period(at: int, by: str) -> str:
+    day = times.local(at).date()
+    if by == "week":
+        return str(day - timedelta(days=day.weekday()))
+    return str(day)[:7] if by == "month" else str(day)

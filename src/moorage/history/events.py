@@ -1,0 +1,98 @@
+"""A session's entries, read back out of the kept bytes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from moorage import codec, times
+from moorage.agents import AGENTS
+from moorage.errors import NotFound
+from moorage.model import Content, Part, derived_id
+from moorage.store import entries
+from moorage.store.batch import PLAIN_TEXT
+from moorage.store.blocks import Spans
+from moorage.store.database import Database, Transaction
+from moorage.store.entries import EntryRow
+from moorage.store.sessions import SessionRow
+
+_PAGE = 200
+_EVERY = 2**62
+_AROUND = 10
+
+
+class Event(Struct):
+    row: EntryRow
+    payload: Any  # as the agent wrote it
+    content: Content | None  # None for bookkeeping
+
+    @property
+    def text(self) -> str:
+        return self.content.text if self.content else ""
+
+    def as_json(self, *, payload: bool = False) -> dict[str, Any]:
+        row = self.row
+        event = {
+            "seq": row.seq,
+            "id": row.id or derived_id(row.fingerprint),
+            "parentId": row.parent_id,
+            "kind": row.kind,
+            "role": self.content.role if self.content else None,
+            "at": times.iso(row.at),
+            "text": self.text,
+            "parts": self.content.parts if self.content else [],
+            "copied": bool(row.copied),
+        }
+        return {**event, "payload": self.payload} if payload else event
+
+
+class Selection(Struct, frozen=True):
+    """Which of a session's entries to read. With nothing set, its whole conversation."""
+
+    last: int | None = None
+    around: int | None = None
+    after: int = 0
+    bookkeeping: bool = False
+
+
+class Reader:
+    """Turns entry rows into events, within one transaction."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self._spans = Spans(transaction)
+
+    def event(self, agent: str, row: EntryRow) -> Event:
+        data = self._spans.read(row.generation, row.start, row.length)
+        if row.flags & PLAIN_TEXT:
+            text = data.decode(errors="replace")
+            return Event(row, text, Content.of("tool", [Part("result", text, full_output=row.id or "")], "custom"))
+        record = codec.decode(data)
+        return Event(row, record, AGENTS[agent].content(record) if row.role else None)
+
+
+def select(transaction: Transaction, session: SessionRow, selection: Selection) -> list[EntryRow]:
+    """The chosen entries, oldest first."""
+    key, shown = session.key, selection.bookkeeping
+    if (seq := selection.around) is not None:
+        centre = entries.after(transaction, key, seq - 1, 1, bookkeeping=True)
+        if not centre or centre[0].seq != seq:
+            raise NotFound(f"this session has no entry {seq}", hint=f"Its seqs run from 1 to {session.last_seq}.")
+        before = entries.before(transaction, key, seq, _AROUND, bookkeeping=shown)
+        return before + centre + entries.after(transaction, key, seq, _AROUND, bookkeeping=shown)
+    if selection.last is not None:
+        return entries.before(transaction, key, session.last_seq + 1, selection.last, bookkeeping=shown)
+    return entries.after(transaction, key, selection.after, _EVERY, bookkeeping=shown)
+
+
+def read(transaction: Transaction, session: SessionRow, selection: Selection) -> Iterator[Event]:
+    reader = Reader(transaction)
+    return (reader.event(session.agent, row) for row in select(transaction, session, selection))
+
+
+def read_slowly(database: Database, agent: str, rows: list[EntryRow]) -> Iterator[Event]:
+    """For a person at a pager: no transaction stays open while they read, which would let the log grow unchecked."""
+    for start in range(0, len(rows), _PAGE):
+        with database.read() as transaction:
+            reader = Reader(transaction)
+            events = [reader.event(agent, row) for row in rows[start : start + _PAGE]]
+        yield from events

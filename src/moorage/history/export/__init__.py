@@ -1,0 +1,63 @@
+"""A session as a file to keep or hand on."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from moorage.errors import InvalidInput, MoorageError, Refused
+from moorage.files import replace_file
+from moorage.history import restore
+from moorage.history.events import Selection, read
+from moorage.history.sessions import Summary
+from moorage.store import blocks, sources
+from moorage.store.database import Database, Transaction
+
+FORMATS = ("raw", "json", "markdown", "html")
+BY_SUFFIX = {".jsonl": "raw", ".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
+
+
+def export(transaction: Transaction, summary: Summary, form: str, generation: int | None = None) -> Iterator[bytes]:
+    session = summary.row
+    if form == "raw":
+        kept = restore.transcript(transaction, session, generation)
+        return blocks.stream(transaction, kept.key, kept.size)
+    if generation is not None:
+        raise InvalidInput(
+            "--generation goes with --format raw", hint="The other formats hold every generation's entries."
+        )
+    events = read(transaction, session, Selection(bookkeeping=form == "json"))
+    if form == "json":
+        return _json(summary, (msgspec.json.encode(event.as_json(payload=True)) for event in events))
+    if form == "markdown":
+        from moorage.history.export.markdown import document
+    else:
+        from moorage.history.export.html import document
+    return (piece.encode() for piece in document(summary, events))
+
+
+def save(database: Database, transaction: Transaction, path: Path, chunks: Iterable[bytes]) -> None:
+    """Write an export whole or not at all. It may replace an earlier one, but never history itself."""
+    real = os.path.realpath(path)
+    try:
+        if os.path.exists(path):
+            if not stat.S_ISREG(os.stat(path).st_mode):  # such as /dev/stdout
+                with open(path, "wb") as device:
+                    device.writelines(chunks)
+                return
+            is_transcript = any(sources.is_source(transaction, name) for name in (real, os.path.abspath(path)))
+            if is_transcript or Path(real) in database.files():
+                what = "an agent's own file" if is_transcript else "part of the store"
+                raise Refused(f"{path} is {what}", hint="Nothing was written. Export to another file.")
+        replace_file(Path(real), chunks)
+    except OSError as error:
+        raise MoorageError(f"cannot write {path}: {error.strerror}", hint="Choose another file with -o.") from None
+
+
+def _json(summary: Summary, events: Iterator[bytes]) -> Iterator[bytes]:
+    yield b'{"session":' + msgspec.json.encode(summary.as_json()) + b',"events":['
+    for index, event in enumerate(events):
+        yield (b",\n" if index else b"\n") + event
+    yield b"\n]}\n"

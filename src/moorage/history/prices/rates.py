@@ -1,0 +1,42 @@
+"""One model's prices over time, in whole picodollars so that sums are exact."""
+
+from msgspec import Struct
+
+PICO = 10**6  # picodollars in a microdollar; also picodollars a token for each dollar per million tokens
+_DAY = 86_400_000
+
+
+class Rates(Struct, frozen=True, array_like=True):
+    """Picodollars a token, or a search. None is unpriced."""
+
+    input: int | None = None
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    cache_write_1h: int | None = None
+    web_search: int | None = None
+
+
+class Period(Struct):
+    since: int  # a time
+    time_of_day: int  # milliseconds after midnight, UTC
+    tiers: list[tuple[int, Rates]]  # rising; each holds for a context above that many tokens
+
+
+class Schedule(Struct):
+    periods: list[Period] = []  # in order of date, then of time of day; the last that has begun holds
+
+    @classmethod
+    def flat(cls, rates: Rates) -> "Schedule":
+        return cls([Period(0, 0, [(-1, rates)])])
+
+    def thresholds(self) -> set[int]:
+        return {above for period in self.periods for above, _ in period.tiers if above >= 0}
+
+    def at(self, time: int, context: int) -> Rates:
+        for period in reversed(self.periods):
+            if period.since <= time and period.time_of_day <= time % _DAY:
+                for above, rates in reversed(period.tiers):
+                    if context > above:
+                        return rates
+        return Rates()

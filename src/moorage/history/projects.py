@@ -1,0 +1,44 @@
+"""Which project a folder belongs to: its repository, across worktrees; failing that, the folder itself."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def project_of(folder: str) -> str:
+    # Read from git's files, not by running git: the folder may be gone, and its config is not ours to trust.
+    if not os.path.isabs(folder):
+        return folder
+    path = Path(os.path.normpath(folder))
+    for candidate in (path, *path.parents):
+        marker = candidate / ".git"
+        if os.path.isfile(marker / "HEAD"):
+            return os.path.realpath(candidate)
+        if os.path.isfile(marker):
+            return _main_worktree(marker) or os.path.realpath(candidate)
+    return str(path)
+
+
+def _main_worktree(marker: Path) -> str | None:
+    """The repository that a `.git` file points into; None for a submodule, which is a project of its own."""
+    try:
+        with marker.open("rb") as file:
+            pointer = os.fsdecode(file.readline(8192)).strip().removeprefix("gitdir: ")
+        git_folder = Path(os.path.realpath(marker.parent / pointer))
+    except (OSError, ValueError):
+        return None
+    if git_folder.parent.name != "worktrees":
+        return None
+    common = git_folder.parent.parent
+    return str(common.parent if common.name in (".git", ".bare") else common)
+
+
+def matching(typed: str, known: Iterable[str]) -> tuple[str, ...]:
+    """The projects that a person means by a name such as `shop`, or by any folder within one."""
+    known = list(known)
+    if named := [p for p in known if p == typed or (p.endswith("/" + typed.rstrip("/")) and not typed.startswith("/"))]:
+        return tuple(named)
+    folder = os.path.abspath(os.path.expanduser(typed))
+    if folder in known:
+        return (folder,)
+    return (project_of(folder),) if os.path.isdir(folder) else ()

@@ -1,0 +1,213 @@
+"""Putting a session's files back. This only ever adds files, and only beneath one folder."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import zip_longest
+from pathlib import Path, PurePath
+from typing import Any
+
+from msgspec import Struct
+
+from moorage.agents import AGENTS
+from moorage.agents.base import Placed
+from moorage.config import machine_name
+from moorage.errors import MoorageError, NotFound, Refused
+from moorage.files import add_file, make_folder
+from moorage.history.sessions import with_subagents
+from moorage.history.sync.opening import OpenFile, Unreadable
+from moorage.store import blocks, sessions, sources
+from moorage.store.database import Transaction
+from moorage.store.sessions import SessionRow
+from moorage.store.sources import SIDE, TRANSCRIPT, Generation, Original
+
+
+class KeptFile(Struct):
+    """One file of a session, and where it belongs."""
+
+    session: SessionRow
+    path: Path
+    generation: Generation  # whose bytes to write
+    number: int  # of the transcript's or side file's generation
+    numbers: int  # how many generations there are
+    is_transcript: bool
+    needed_bytes: int | None = None  # of an ancestor, only so many are read by the fork; it may have grown since
+
+
+class Restored(Struct):
+    transcript: Path
+    paths: list[Path] = []  # all that are in place now
+    written: list[Path] = []
+    choices: list[KeptFile] = []  # those that had several generations
+    missing_ancestor: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "paths": list(map(str, self.paths)),
+            "written": list(map(str, self.written)),
+            "generations": [{"path": str(f.path), "generation": f.number, "of": f.numbers} for f in self.choices],
+            "missingAncestor": self.missing_ancestor,
+        }
+
+
+def restore(
+    transaction: Transaction, session: SessionRow, to: Path | None = None, generation: int | None = None
+) -> Restored:
+    """Write a session's files into its agent's folder, or `to`. If any is there and differs, write none."""
+    files, missing = _Planner(transaction, to, resuming=False).plan(session, generation)
+    if different := [file.path for file in files if os.path.lexists(file.path) and not _holds(transaction, file)]:
+        raise Refused(
+            "\n".join(f"{path} is there already, and differs from what is kept" for path in different),
+            hint="Nothing was written. Move that away first, or restore somewhere else with --to DIR.",
+        )
+    return _write(transaction, files, missing)
+
+
+def restore_missing(transaction: Transaction, session: SessionRow) -> Restored:
+    """Add whatever the agent lacks to resume a session. The files that it still has are left as they are."""
+    return _write(transaction, *_Planner(transaction, None, resuming=True).plan(session, None))
+
+
+def transcript(transaction: Transaction, session: SessionRow, number: int | None) -> Generation:
+    """A session's transcript: the generation with that number, or else the latest."""
+    return _choose(session, sources.of_session(transaction, session.key).get(TRANSCRIPT, []), number)
+
+
+def _choose(session: SessionRow, generations: list[Generation], number: int | None) -> Generation:
+    if not generations:
+        hint = "Only its side files were found. Sync the transcript's folder, if you still have it."
+        raise NotFound(f"no transcript of {session.id} is kept", hint=hint)
+    for generation in generations:
+        if number in (None, generation.number):
+            return generation
+    raise NotFound(f"there is no generation {number}", hint=f"This transcript has 1 to {len(generations)}.")
+
+
+class _Planner:
+    def __init__(self, transaction: Transaction, to: Path | None, *, resuming: bool) -> None:
+        self._transaction = transaction
+        self._to = to
+        self._resuming = resuming
+
+    def plan(self, session: SessionRow, number: int | None) -> tuple[list[KeptFile], str | None]:
+        """The files to have in place, the session's transcript first, and the id of an ancestor that is not kept."""
+        files = list(self._files(session, number, required=True))
+        for subagent in with_subagents(self._transaction, session)[1:]:
+            files += self._files(subagent, None, required=False)
+        missing, fork, planned = None, session, {file.session.key for file in files}
+        while fork.base_id and not missing:
+            found = [row for row in sessions.by_id(self._transaction, fork.base_id) if row.agent == fork.agent]
+            if found and found[0].key in planned:
+                break
+            if ancestor := found and self._ancestor(found[0], fork.base_bytes):
+                files.append(ancestor)
+                planned.add(found[0].key)
+                fork = found[0]
+            else:
+                missing = fork.base_id
+        return list({file.path: file for file in reversed(files)}.values())[::-1], missing
+
+    def _files(self, session: SessionRow, number: int | None, *, required: bool) -> Iterator[KeptFile]:
+        slots = sources.of_session(self._transaction, session.key)
+        generations = slots.get(TRANSCRIPT, [])
+        chosen = _choose(session, generations, number) if generations or required else None
+        place = self._place(session, chosen)
+        if chosen:
+            yield self._transcript(session, place, chosen, slots)
+        for slot, kept in slots.items():
+            if slot.startswith(SIDE):
+                path = self._path(session, AGENTS[session.agent].side_place(place, slot.removeprefix(SIDE)))
+                yield KeptFile(session, path, kept[0], kept[0].number, len(kept), is_transcript=False)
+
+    def _ancestor(self, session: SessionRow, needed: int | None) -> KeptFile | None:
+        """A fork points into its ancestor by offset, so it needs a generation that has a line's end there."""
+        slots = sources.of_session(self._transaction, session.key)
+        spans = blocks.Spans(self._transaction)
+        for kept in slots.get(TRANSCRIPT, []):
+            if not needed or (kept.size >= needed and spans.read(kept.key, needed - 1, 1) == b"\n"):
+                file = self._transcript(session, self._place(session, kept), kept, slots)
+                file.needed_bytes = needed or kept.size
+                return file
+        return None
+
+    def _transcript(
+        self, session: SessionRow, place: str, chosen: Generation, slots: dict[str, list[Generation]]
+    ) -> KeptFile:
+        file = KeptFile(session, self._path(session, place), chosen, chosen.number, len(slots[TRANSCRIPT]), True)
+        if self._to is None and (present := self._still_there(session, file.path, self._root(session, place))):
+            file.path = present
+        elif not self._resuming and (packed := _packed_form(chosen, slots)):
+            original, file.generation = packed
+            file.path = self._path(session, place + ".zst" * original.compressed)
+        return file
+
+    def _still_there(self, session: SessionRow, usual: Path, root: Path) -> Path | None:
+        """Where the agent has this transcript now, be it compressed or moved within its folder."""
+        seen = map(Path, sources.paths(self._transaction, machine_name(), session.key))
+        moved = [path for path in seen if path.is_relative_to(root) and path.name.startswith(usual.name)]
+        return next((path for path in (usual, Path(f"{usual}.zst"), *moved) if os.path.lexists(path)), None)
+
+    def _place(self, session: SessionRow, kept: Generation | None) -> str:
+        agent = AGENTS[session.agent]
+        placed = Placed(session.name, session.cwd, session.created_at, kept.place if kept else None)
+        return agent.resumable_place(placed) if self._resuming else placed.place or agent.usual_place(placed)
+
+    def _root(self, session: SessionRow, place: str) -> Path:
+        return self._to or AGENTS[session.agent].locate(place)[0]
+
+    def _path(self, session: SessionRow, place: str) -> Path:
+        root, within = (self._to, PurePath(place)) if self._to else AGENTS[session.agent].locate(place)
+        path = root.absolute() / within
+        # Resolved, so that neither a name nor a link on the way can lead out.
+        if (
+            not Path(os.path.realpath(path.parent), path.name).is_relative_to(os.path.realpath(root))
+            or ".." in within.parts
+        ):
+            raise Refused(
+                f"{path} leads outside {root}", hint="Nothing was written. Restore with --to an empty folder."
+            )
+        return path
+
+
+def _packed_form(chosen: Generation, slots: dict[str, list[Generation]]) -> tuple[Original, Generation] | None:
+    """The file that a generation was unpacked from, if all of that is kept."""
+    for slot, kept in slots.items():
+        original = Original.from_slot(slot)
+        wanted = (chosen.number, chosen.size, kept[0].size)
+        if original and (original.number, original.size, original.packed_size) == wanted:
+            return original, kept[0]
+    return None
+
+
+def _holds(transaction: Transaction, file: KeptFile) -> bool:
+    """Whether the file that is there has the kept bytes. One that cannot be read does not count."""
+    try:
+        with closing(OpenFile(str(file.path))) as there:
+            unpack = file.is_transcript and file.generation.slot == TRANSCRIPT
+            theirs = there.blocks() if unpack else there.raw_blocks()
+            if file.needed_bytes is not None and unpack:
+                kept = blocks.stream(transaction, file.generation.key, file.needed_bytes)
+                return all(next(theirs, b"").startswith(block) for block in kept)
+            kept = blocks.stream(transaction, file.generation.key, file.generation.size)
+            return all(one == other for one, other in zip_longest(kept, theirs))
+    except (OSError, Unreadable):
+        return False
+
+
+def _write(transaction: Transaction, files: list[KeptFile], missing_ancestor: str | None) -> Restored:
+    restored = Restored(files[0].path, [file.path for file in files], missing_ancestor=missing_ancestor)
+    restored.choices = [file for file in files if file.numbers > 1]
+    # The transcript goes last: once the agent can see the session, all that it needs is there.
+    for file in reversed(files):
+        if os.path.lexists(file.path):
+            continue
+        try:
+            make_folder(file.path.parent)
+            add_file(file.path, blocks.stream(transaction, file.generation.key, file.generation.size))
+        except OSError as error:
+            raise MoorageError(
+                f"cannot write {file.path}: {error.strerror}",
+                hint="No file was overwritten. Fix that and restore again, or use --to DIR.",
+            ) from None
+        restored.written.insert(0, file.path)
+    return restored

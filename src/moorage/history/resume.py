@@ -1,0 +1,50 @@
+"""Getting a session ready for its agent to go on with."""
+
+import os
+import shutil
+from pathlib import Path
+
+from msgspec import Struct
+
+from moorage.agents import AGENTS
+from moorage.errors import InvalidInput, MoorageError, NotFound
+from moorage.history.restore import Restored, restore_missing
+from moorage.store.database import Transaction
+from moorage.store.sessions import SessionRow
+from moorage.text import one_line
+
+
+class Launch(Struct):
+    command: list[str]
+    folder: Path
+    restored: Restored
+
+
+def prepare(transaction: Transaction, session: SessionRow, folder: Path | None, *, installed: bool = True) -> Launch:
+    """Restore what is missing, and say how to start the agent. With `installed`, first check that it can be."""
+    agent = AGENTS[session.agent]
+    if session.parent_kind == "subagent" and not agent.resumes_subagents:
+        hint = f"Resume the session that started it: moorage resume {one_line(session.parent_id or '')}"
+        raise InvalidInput(f"{agent.label} cannot resume a subagent on its own", hint=hint)
+    if session.id.startswith("-"):
+        raise InvalidInput(f"{agent.label} would take this session's id for an option", hint="Use `moorage restore`.")
+    if folder is None:
+        if not (session.cwd and os.path.isabs(session.cwd) and os.path.isdir(session.cwd)):
+            cause = f"its folder, {one_line(session.cwd)}, is gone" if session.cwd else "it names no folder"
+            raise NotFound(f"cannot resume {one_line(session.id)}: {cause}", hint="Choose one with --in DIR.")
+        folder = Path(session.cwd)
+    folder = folder.absolute()
+    program = agent.resume_command(session.id, Path(), folder)[0]
+    if installed and not (located := shutil.which(program)):
+        hint = f"Install {agent.label}, or put the files back without starting it: moorage restore"
+        raise NotFound(f"`{program}` is not on the PATH", hint=hint)
+    restored = restore_missing(transaction, session)
+    if restored.missing_ancestor:
+        raise MoorageError(
+            f"this fork needs the transcript of {one_line(restored.missing_ancestor)}, which is not kept",
+            hint="Sync the folder that holds it, then resume again.",
+        )
+    command = agent.resume_command(session.id, restored.transcript, folder)
+    if installed and located:
+        command[0] = os.path.abspath(located)  # found from here, not from the session's folder
+    return Launch(command, folder, restored)

@@ -1,0 +1,63 @@
+"""Searching all of history: by words through the index, or by a pattern through the kept bytes."""
+
+import re
+import warnings
+
+from msgspec import Struct
+
+from moorage.codec import mend_text
+from moorage.history.events import Event, Reader
+from moorage.history.search import query, scan, snippets
+from moorage.history.search.snippets import Hit
+from moorage.model import Filters
+from moorage.store import entries, sessions
+from moorage.store.database import Term, Transaction
+
+
+class Results(Struct):
+    hits: list[Hit]
+    note: str | None = None  # how the query was taken, if not as it was meant to be
+
+
+def search(transaction: Transaction, typed: str, filters: Filters, limit: int, *, regex: bool = False) -> Results:
+    """Whatever was typed is a query. Within one session (`filters.sessions`), its copied history is found too."""
+    typed = mend_text(typed)
+    if not typed.strip():
+        return Results([])
+    if regex:
+        note = None
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # about syntax whose meaning a later Python may change
+                pattern = re.compile(typed, re.MULTILINE)
+        except (re.error, RecursionError, OverflowError, ValueError) as error:
+            pattern, note = re.compile(re.escape(typed)), f"not a regular expression ({error}); searched as plain text"
+        return Results(scan.in_bytes(transaction, pattern, filters, limit), note)
+    if terms := query.terms(typed):
+        return Results(_by_words(transaction, terms, filters, limit))
+    # Punctuation is not indexed, so a query of nothing else is looked for the slow way.
+    return Results(scan.in_text(transaction, typed.strip(), filters, limit))
+
+
+def _by_words(transaction: Transaction, terms: list[Term], filters: Filters, limit: int) -> list[Hit]:
+    # Twice as many as asked for, because a saved tool output and its preview are one hit.
+    rows = entries.ranked(transaction, terms, filters, limit * 2, copies=filters.sessions is not None)
+    owners = sessions.by_keys(transaction, list({row.session for row in rows}))
+    reader, pattern = Reader(transaction), query.pattern(terms)
+    hits: list[Hit] = []
+    outputs = set()
+    for row in rows:
+        session = owners[row.session]
+        event = reader.event(session.agent, row)
+        if output := _saved_output(event):
+            if (row.session, output) in outputs:
+                continue
+            outputs.add((row.session, output))
+        hits.append(snippets.hit(session, event, *snippets.find_words(event.text, pattern)))
+        if len(hits) == limit:
+            break
+    return hits
+
+
+def _saved_output(event: Event) -> str | None:
+    return next((part.full_output for part in event.content.parts if part.full_output), None) if event.content else None

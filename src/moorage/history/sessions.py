@@ -1,0 +1,127 @@
+"""Listing sessions, and finding the one that a person means."""
+
+import os
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+
+from moorage import limits, times
+from moorage.codec import mend_text
+from moorage.errors import InvalidInput, MoorageError, NotFound
+from moorage.history import cost
+from moorage.history.prices import PriceBook
+from moorage.model import Filters, Totals
+from moorage.store import sessions
+from moorage.store.database import Database, Transaction
+from moorage.store.sessions import SessionRow
+from moorage.text import one_line
+
+_ACTIVE = 2 * 60 * 1000
+_RESIDENT = 24 * 60 * 60 * 1000
+_CANDIDATES_SHOWN = 10
+_SHORTEST_ID = 8
+
+
+class Summary(Struct):
+    """A session with its own totals, without its subagents'."""
+
+    row: SessionRow
+    totals: Totals
+
+    def as_json(self) -> dict[str, Any]:
+        row, idle = self.row, times.now() - self.row.updated_at
+        return {
+            "id": row.id,
+            "agent": row.agent,
+            "title": row.title,
+            "project": row.project,
+            "cwd": row.cwd,
+            "user": row.user,
+            "machine": row.machine,
+            "parentId": row.parent_id,
+            "parentKind": row.parent_kind,
+            "createdAt": times.iso(row.created_at),
+            "updatedAt": times.iso(row.updated_at),
+            "eventCount": row.event_count,
+            "totalTokens": self.totals.total_tokens,
+            "costMicros": self.totals.cost_micros,
+            "unpricedTokens": self.totals.unpriced_tokens,
+            "active": abs(idle) < _ACTIVE,
+            "resident": abs(idle) < _RESIDENT,
+        }
+
+
+def summarise(transaction: Transaction, prices: PriceBook, rows: list[SessionRow]) -> list[Summary]:
+    totals = cost.by_session(transaction, prices, [row.key for row in rows])
+    return [Summary(row, totals[row.key]) for row in rows]
+
+
+def find(transaction: Transaction, name: str) -> SessionRow:
+    """The session with that id, else the only one with that title, else the only one whose id starts so."""
+    name = mend_text(name)
+    found = sessions.by_id(transaction, name) or _by_title_or_prefix(transaction, name.strip())
+    if not found:
+        hint = "`moorage sessions --all` lists them; name one by its id, the start of its id, or its title."
+        raise NotFound(f"no session is called {one_line(name, 80)!r}", hint=hint)
+    if len(found) == 1:
+        return found[0]
+    alike = len({row.id for row in found}) < len(found)
+    lines = [
+        f"  {one_line(_full_name(row) if alike else row.id)}  {row.agent}  {one_line(row.title or '', 60)}"
+        for row in found[:_CANDIDATES_SHOWN]
+    ]
+    lines += [f"  and {len(found) - _CANDIDATES_SHOWN} more"] * (len(found) > _CANDIDATES_SHOWN)
+    raise MoorageError(
+        f"{one_line(name, 80)!r} could be any of {len(found)} sessions:\n" + "\n".join(lines), hint="Name one of them."
+    )
+
+
+def short_ids(transaction: Transaction) -> dict[str, str]:
+    """For each id, a start that is enough to name it. Ids that hold a time have long starts in common."""
+    ids = ["", *sorted(set(sessions.ids(transaction))), ""]
+    shared = [len(os.path.commonprefix(pair)) for pair in pairwise(ids)]  # noqa: RUF071 (ids, not paths)
+    return {
+        session_id: session_id[: max(_SHORTEST_ID, before + 1, after + 1)]
+        for session_id, (before, after) in zip(ids[1:-1], pairwise(shared), strict=True)
+    }
+
+
+def rename(database: Database, name: str, title: str) -> SessionRow:
+    """Give a session a title of the user's. An empty one brings back the agent's."""
+    cleaned = one_line(title)
+    if len(cleaned) > limits.TITLE_CHARS:
+        raise InvalidInput(f"the title has {len(cleaned):,} characters", hint=f"Keep it to {limits.TITLE_CHARS}.")
+    with database.write() as transaction:
+        key = find(transaction, name).key
+        sessions.rename(transaction, key, cleaned or None)
+        return sessions.by_keys(transaction, [key])[key]
+
+
+def with_subagents(transaction: Transaction, session: SessionRow) -> list[SessionRow]:
+    """A session, then its subagents and theirs."""
+    family = {session.key: session}
+    waiting = [session]
+    while waiting:
+        children = [row for row in sessions.subagents(transaction, waiting.pop(0)) if row.key not in family]
+        family.update((row.key, row) for row in children)
+        waiting += children
+    return list(family.values())
+
+
+def _by_title_or_prefix(transaction: Transaction, name: str) -> list[SessionRow]:
+    if not name:
+        return []
+    everything = sessions.newest(transaction, Filters(), everything=True, limit=None)
+    wanted = one_line(name)
+    return (
+        [row for row in everything if _full_name(row) == name]
+        or [row for row in everything if row.title == wanted or row.id.startswith(name)]
+        or [row for row in everything if (row.title or "").casefold() == wanted.casefold()]
+        or [row for row in everything if row.id.lower().startswith(name.lower().removeprefix("agent-"))]
+    )
+
+
+def _full_name(row: SessionRow) -> str:
+    """A name for a session whose id another has too."""
+    return "/".join(filter(None, (row.agent, row.scope, row.id)))

@@ -1,0 +1,129 @@
+"""Finding the files to read, without opening any."""
+
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from moorage.agents import AGENTS
+from moorage.agents.values import digest
+from moorage.errors import NotFound
+from moorage.files import TEMPORARY_PREFIX
+from moorage.model import Problem
+
+_SUFFIXES = (".jsonl", ".jsonl.zst")
+_NEVER_HISTORY = (".git", "node_modules")
+
+
+class Found(Struct, gc=False):
+    path: str
+    signature: str
+    size: int
+    expected: bool  # it was named, or lies where only transcripts do, so that anything else there is a problem
+
+
+def signature(status: os.stat_result) -> str:
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def agent_folders() -> list[Path]:
+    return [folder for agent in AGENTS.values() for folder in agent.folders()]
+
+
+def file_problem(path: str, reason: str) -> dict[int, Problem]:
+    return {digest(f"{path} {reason}"): Problem(path, None, reason)}
+
+
+class Discovery:
+    """Collects files in one order whatever the file system's: by name, a folder's files before its subfolders."""
+
+    def __init__(self, forbidden: Iterable[Path]) -> None:
+        self.files: list[Found] = []
+        self.problems: dict[int, Problem] = {}
+        # Files and folders are taken once, however many links lead to them; the store's own count as taken.
+        self._taken: set[tuple[int, int]] = set()
+        for path in forbidden:
+            with suppress(OSError):
+                self._is_new(path.stat())
+
+    def add_agent_folders(self) -> None:
+        for agent in AGENTS.values():
+            index = [agent.home() / agent.title_index] if agent.title_index else []
+            for path in agent.folders() + index:
+                if os.path.lexists(path):
+                    self._add(str(path), expected=True)
+
+    def add_paths(self, paths: Sequence[Path]) -> None:
+        if missing := [path for path in paths if not os.path.lexists(path)]:
+            raise NotFound(
+                f"there is no file or folder {missing[0]}",
+                hint="Check the path, or give none to sync the agents' own folders.",
+            )
+        for path in (Path(os.path.abspath(path)) for path in paths):
+            is_folder = os.path.isdir(path)
+            self._add(str(path), expected=not is_folder)
+            for agent in () if is_folder else AGENTS.values():
+                if side_folder := agent.side_folder_of(Path(os.path.realpath(path))):
+                    self._add(str(side_folder), expected=True)
+
+    def _add(self, path: str, *, expected: bool) -> None:
+        folders: list[tuple[str, bool]] = []
+        self._visit(path, expected, False, folders)
+        while folders:
+            folder, is_side = folders.pop()
+            is_side = is_side or any(agent.is_side_folder(folder) for agent in AGENTS.values())
+            inner: list[tuple[str, bool]] = []
+            for entry in self._listing(folder):
+                if entry.name.startswith(TEMPORARY_PREFIX):
+                    continue
+                if entry.name.endswith(_SUFFIXES):
+                    self._visit(entry.path, expected, is_side, inner)
+                elif is_side and entry.is_symlink():
+                    # All of a side folder is kept, so a link there could pull in any file of the user's.
+                    self.problems |= file_problem(entry.path, "a link among a session's side files; not followed")
+                elif is_side or (entry.name not in _NEVER_HISTORY and _leads_on(entry, expected)):
+                    self._visit(entry.path, expected, is_side, inner)
+            folders += reversed(inner)
+
+    def _visit(self, path: str, expected: bool, is_side: bool, folders: list[tuple[str, bool]]) -> None:
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            if os.path.islink(path):
+                self.problems |= file_problem(path, f"a link that leads nowhere ({error.strerror})")
+            elif not isinstance(error, FileNotFoundError):
+                self.problems |= file_problem(path, f"cannot be read ({error.strerror})")
+            return
+        if not self._is_new(status):
+            return
+        if stat.S_ISDIR(status.st_mode):
+            folders.append((path, is_side))
+        elif stat.S_ISREG(status.st_mode):
+            self.files.append(Found(path, signature(status), status.st_size, expected))
+        else:
+            self.problems |= file_problem(path, "not a regular file")
+
+    def _listing(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as entries:
+                return sorted(entries, key=lambda entry: entry.name)
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            self.problems |= file_problem(folder, f"cannot be listed ({error.strerror})")
+            return []
+
+    def _is_new(self, status: os.stat_result) -> bool:
+        before = len(self._taken)
+        self._taken.add((status.st_dev, status.st_ino))
+        return len(self._taken) > before
+
+
+def _leads_on(entry: os.DirEntry[str], expected: bool) -> bool:
+    """Whether this is a folder, or a broken link in a place where it may have stood for one."""
+    if entry.is_symlink():
+        return os.path.isdir(entry.path) or (expected and not os.path.exists(entry.path))
+    return entry.is_dir()

@@ -1,0 +1,46 @@
+"""Telling whose file this is: by its content, or failing that by where it lies."""
+
+from itertools import islice
+
+from moorage.agents import AGENTS
+from moorage.agents.base import FileRole, Record
+from moorage.history.sync.opening import OpenFile
+from moorage.history.sync.records import Position, Splitter
+
+_HEAD_RECORDS = 64
+_HEAD_BYTES = 160 * 2**20  # room for a first line of the greatest length
+
+
+class Head:
+    """A file's first records."""
+
+    def __init__(self, file: OpenFile) -> None:
+        self.records: list[Record] = []
+        self.damaged = False
+        splitter = Splitter(Position(), _is_record, self._note_damage)
+        read = 0
+        for block in file.blocks():
+            read += len(block)
+            wanted = _HEAD_RECORDS - len(self.records)
+            self.records += (located[3] for located in islice(splitter.feed(block), wanted))
+            if len(self.records) >= _HEAD_RECORDS or read > _HEAD_BYTES:
+                return
+        self.records += (located[3] for located in splitter.finish())
+
+    def _note_damage(self, line: int, data: bytes, reason: str) -> None:
+        self.damaged = True
+
+
+def side_role(file: OpenFile) -> FileRole | None:
+    return next(filter(None, (agent.side_file(file.path) for agent in AGENTS.values())), None)
+
+
+def transcript_role(file: OpenFile, head: Head) -> FileRole | None:
+    for agent in AGENTS.values():
+        if role := agent.by_content(file.path, head.records):
+            return role
+    return next(filter(None, (agent.by_place(file.path) for agent in AGENTS.values())), None)
+
+
+def _is_record(record: Record) -> bool:
+    return any(agent.is_record(record) for agent in AGENTS.values())

@@ -1,0 +1,224 @@
+"""Taking each changed file through its steps: whose is it, what of it is kept already, and then the rest."""
+
+import os
+import time
+from collections import Counter
+from contextlib import closing
+from functools import cache, partial
+
+import msgspec
+
+from moorage import limits
+from moorage.agents import AGENTS
+from moorage.agents.base import Agent, FileRole
+from moorage.agents.values import digest
+from moorage.history.projects import project_of
+from moorage.history.sync import Progress, Report, generations, identify
+from moorage.history.sync.discovery import Found, file_problem, signature
+from moorage.history.sync.generations import Blocks, Match
+from moorage.history.sync.opening import OpenFile, Unreadable
+from moorage.history.sync.parsers import PARSERS, Cursor, Parser
+from moorage.history.sync.records import Position, Splitter
+from moorage.history.sync.writer import Writer
+from moorage.model import Facts, Problem, SessionName
+from moorage.store import blocks, sources
+from moorage.store.batch import Seen, Stretch
+from moorage.store.blocks import BLOCK_BYTES
+from moorage.store.database import Database
+
+_STRETCH_BYTES = 2 * 2**20
+_FILE_WEIGHT = 4096  # what a file costs a batch, however little of it is new
+_CLOCK_TICK = 20_000_000  # ns. A file's times move in steps, so a write within one step would leave them the same.
+
+
+class Importer:
+    """One sync's reading. The caller holds the sync lock."""
+
+    def __init__(self, database: Database, machine: str, progress: Progress, reimport: bool) -> None:
+        self._database = database
+        self._machine = machine
+        self._progress = progress
+        self._reimport = reimport
+        self._writer = Writer(database, machine)
+        self._packer = blocks.Packer()
+        self._project_of = cache(project_of)
+        self._skipped: list[str] = []
+        self._read_paths: set[str] = set()
+        self._signatures: dict[bytes, str] = {}
+        self._in_flight: set[tuple[SessionName, str]] = set()
+        self._damage: Counter[int] = Counter()  # in the file at hand
+        self._done = self._total = 0
+
+    def run(self, files: list[Found], problems: dict[int, Problem]) -> Report:
+        with self._database.read() as transaction:
+            self._signatures = {} if self._reimport else sources.signatures(transaction, self._machine)
+        self._total = sum(found.size for found in files)
+        self._writer.batch.problems |= problems
+        with self._writer.running():
+            for found in files:
+                done = self._done
+                self._try(found)
+                self._advance(done + found.size - self._done, _FILE_WEIGHT)
+        written = self._writer.written
+        return Report(len(self._read_paths), len(written.sessions), written.entries, written.problems, self._skipped)
+
+    def _try(self, found: Found) -> None:
+        self._damage = Counter()
+        try:
+            with closing(OpenFile(found.path)) as file:
+                settled = time.time_ns() - file.status.st_ctime_ns > _CLOCK_TICK
+                seen = Seen(found.path, signature(file.status) + ("" if settled else " unsettled"))
+                if self._earlier_signature(found) != signature(file.status):  # or a rival sync has read it meanwhile
+                    self._read(found, file, seen)
+                    self._writer.batch.seen.append(seen)
+        except (FileNotFoundError, _Changed):
+            pass
+        except OSError as error:
+            self._writer.batch.problems |= file_problem(found.path, f"cannot be read ({error.strerror})")
+        except Unreadable as error:
+            self._writer.batch.problems |= file_problem(found.path, str(error))
+
+    def _earlier_signature(self, found: Found) -> str:
+        return self._signatures.get(os.fsencode(found.path), "")
+
+    def _read(self, found: Found, file: OpenFile, seen: Seen) -> None:
+        if agent := next((agent for agent in AGENTS.values() if agent.title_index == file.path.name), None):
+            self._read_titles(found, file, agent)
+            return
+        role = identify.side_role(file)
+        if role is None:
+            head = identify.Head(file)
+            role = identify.transcript_role(file, head)
+            if role is None:
+                if file.fault or head.damaged or (found.expected and head.records):
+                    labels = ", ".join(agent.label for agent in AGENTS.values())
+                    reason = file.fault or f"not a transcript of a known agent ({labels}); not kept"
+                    self._writer.batch.problems |= file_problem(found.path, reason)
+                elif head.records:
+                    self._skipped.append(found.path)
+                return
+        if role.side is None:
+            self._keep_transcript(found, file, role, seen)
+        else:
+            self._keep(found, file, role, sources.SIDE + role.side, file.raw_blocks, seen)
+
+    def _keep_transcript(self, found: Found, file: OpenFile, role: FileRole, seen: Seen) -> None:
+        number, size, cursor = self._keep(found, file, role, sources.TRANSCRIPT, file.blocks, seen)
+        if file.fault:
+            self._writer.batch.problems |= file_problem(found.path, file.fault)
+        # A packed file is kept too, to come back byte for byte, unless the agent's plain file was seen first.
+        if file.packing and msgspec.json.decode(cursor, type=Cursor).packed:
+            slot = sources.Original(number, size, file.status.st_size, file.packing == "zstd").slot
+            opaque = FileRole(role.session, None, form="opaque")
+            self._keep(found, file, opaque, slot, file.raw_blocks, Seen(found.path, ""))
+
+    def _keep(
+        self, found: Found, file: OpenFile, role: FileRole, slot: str, read: Blocks, seen: Seen
+    ) -> tuple[int, int, bytes]:
+        """Add what is new in a file. Returns the number, size and cursor of the generation that it is."""
+        if (role.session, slot) in self._in_flight:  # the same file by another path: compare it with that one
+            self._writer.drain()
+            self._in_flight.clear()
+        self._in_flight.add((role.session, slot))
+        match, next_number = self._match(found, file, role, slot, read)
+        kept = match.generation if match else None
+        seen.generation = (role.session, slot, kept.number if kept else next_number)
+        if match and kept and not match.grown:
+            seen.place = role.place if role.place != kept.place else None
+            return kept.number, kept.size, kept.cursor
+        self._read_paths.add(found.path)
+        stretch = Stretch(
+            *seen.generation,
+            place=role.place or (kept.place if kept else None),
+            form=role.form,
+            modified_at=max(file.status.st_mtime_ns // 1_000_000, 1),
+            size_before=kept.size if kept else None,
+        )
+        parser = PARSERS[role.form](role, kept.cursor if kept else b"", partial(self._note_damage, found, role.session))
+        parser.cursor.packed = file.packing is not None
+        stretch = self._copy(read, parser, stretch, kept)
+        return stretch.number, stretch.size, stretch.cursor
+
+    def _match(self, found: Found, file: OpenFile, role: FileRole, slot: str, read: Blocks) -> tuple[Match | None, int]:
+        with self._database.read() as transaction:
+            kept = sources.of_slot(transaction, role.session, slot)
+            if not kept:
+                return None, 1
+            followed = sources.followed(transaction, self._machine, found.path)
+            before = self._earlier_signature(found).split()
+            for generation in kept:
+                if (
+                    generation.key == followed
+                    and before[:2] == [str(file.status.st_ino), str(generation.size)]
+                    and file.packing is None
+                    and file.status.st_size > generation.size
+                    and generations.appended(transaction, generation, read)
+                ):
+                    return Match(generation, True), 0
+            return generations.find(transaction, kept, read, followed), kept[-1].number + 1
+
+    def _copy(self, read: Blocks, parser: Parser, stretch: Stretch, kept: sources.Generation | None) -> Stretch:
+        """Pack the bytes that are not kept, and parse those that are not parsed, in one pass."""
+        kept_size, parsed = kept.size if kept else 0, parser.cursor.position.offset
+        start = parsed // BLOCK_BYTES * BLOCK_BYTES
+        for block in read(start // BLOCK_BYTES):
+            end = start + len(block)
+            if stretch.size - (stretch.size_before or 0) >= _STRETCH_BYTES:
+                stretch = self._hand_over(stretch, parser)
+            if kept and start < kept_size and not self._still_holds(kept, start, block):
+                raise _Changed
+            if end > kept_size:
+                stretch.blocks.append(self._packer.pack(start // BLOCK_BYTES, block))
+                stretch.size = end
+            parser.feed(block[parsed - start :] if parsed > start else block)
+            start = end
+        if start < kept_size:
+            raise _Changed
+        stretch.size = start
+        parser.finish()
+        self._hand_over(stretch, parser)
+        return stretch
+
+    def _still_holds(self, kept: sources.Generation, start: int, block: bytes) -> bool:
+        """A block that is partly kept is about to be replaced, so it must not have changed since it was compared."""
+        with self._database.read() as transaction:
+            return block.startswith(blocks.load(transaction, kept.key, start // BLOCK_BYTES))
+
+    def _hand_over(self, stretch: Stretch, parser: Parser) -> Stretch:
+        """Add a finished stretch to the batch, and return the next."""
+        parser.hand_over(stretch)
+        facts = stretch.facts = stretch.facts or Facts()
+        facts.project = facts.cwd and self._project_of(facts.cwd)
+        if parser.role.parent_id:
+            facts.parent_id, facts.parent_kind = parser.role.parent_id, "subagent"
+        self._writer.batch.stretches.append(stretch)
+        added = stretch.size - (stretch.size_before or 0)
+        self._advance(added, added)
+        return msgspec.structs.replace(stretch, size_before=stretch.size, blocks=[])
+
+    def _advance(self, read: int, weight: int) -> None:
+        self._done += read
+        self._progress.reading(min(self._done, self._total), self._total)
+        self._writer.batch.weight += weight
+        self._writer.offer()
+
+    def _read_titles(self, found: Found, file: OpenFile, agent: Agent) -> None:
+        splitter = Splitter(Position(), lambda record: "id" in record, partial(self._note_damage, found, agent.name))
+        located = [each for block in file.blocks() for each in splitter.feed(block)] + list(splitter.finish())
+        for session_id, title in filter(None, (agent.indexed_title(record) for *_, record in located)):
+            self._writer.batch.titles[session_id, agent.name] = title
+
+    def _note_damage(self, found: Found, whose: object, line: int, data: bytes, reason: str) -> None:
+        # Known by its bytes, not its place, so that it is not reported again when its file is moved or re-saved.
+        fault = blocks.checksum(data.strip())
+        if self._damage.total() > limits.PROBLEMS_PER_FILE:
+            return
+        if self._damage.total() == limits.PROBLEMS_PER_FILE:
+            fault, reason = 0, f"over {limits.PROBLEMS_PER_FILE:,} bad lines; the rest are kept, but not listed"
+        self._damage[fault] += 1
+        key = digest(f"{whose} {fault} {self._damage[fault]}")
+        self._writer.batch.problems[key] = Problem(found.path, line, reason)
+
+
+class _Changed(Exception):
+    """The file was rewritten while it was being read. The next sync takes it as it then is."""

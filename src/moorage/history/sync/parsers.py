@@ -1,0 +1,168 @@
+"""Reading entries, replies and facts out of a file's bytes, in each of the forms that a file can have."""
+
+from collections.abc import Callable, Iterable
+
+import msgspec
+from msgspec import Struct, field
+
+from moorage import codec, limits
+from moorage.agents import AGENTS, values
+from moorage.agents.base import FileRole, Line, Record
+from moorage.history.sync.records import Located, OnDamage, Position, Splitter
+from moorage.model import Content, Facts, Reply, derived_id
+from moorage.store import ledger
+from moorage.store.batch import PLAIN_TEXT, PROSE, NewEntry, Stretch
+from moorage.store.blocks import checksum
+from moorage.store.words import fold
+
+_TEXT_ENTRY_BYTES = 2**20
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class Cursor(Struct, omit_defaults=True):
+    position: Position = field(default_factory=Position)
+    at: int | None = None  # of the last line that had a time
+    tip: str | None = None  # the id of the last line of the conversation
+    packed: bool = False  # its last bytes came from a file that was compressed, or not UTF-8
+    reader: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class Parser:
+    """Keeps the bytes and reads nothing out of them. The other forms build on this."""
+
+    def __init__(self, role: FileRole, saved: bytes, on_damage: OnDamage) -> None:
+        self.role = role
+        self.cursor = msgspec.json.decode(saved, type=Cursor) if saved else Cursor()
+        self.on_damage = on_damage
+        self.entries: list[NewEntry] = []
+
+    def feed(self, data: bytes) -> None:
+        self.cursor.position.offset += len(data)
+
+    def finish(self) -> None:
+        """The file ends here, for now."""
+
+    def hand_over(self, stretch: Stretch) -> None:
+        """Give `stretch` all that was read since the last one."""
+        stretch.entries, self.entries = self.entries, []
+        stretch.cursor = msgspec.json.encode(self.cursor)
+
+
+class TextParser(Parser):
+    """A tool's whole output, saved beside the transcript. It becomes searchable in pieces."""
+
+    def __init__(self, role: FileRole, saved: bytes, on_damage: OnDamage) -> None:
+        super().__init__(role, saved, on_damage)
+        self._pending = b""
+
+    def feed(self, data: bytes) -> None:
+        self._pending += data
+        while len(self._pending) > _TEXT_ENTRY_BYTES:
+            line_end, word_end = (self._pending.rfind(mark, 0, _TEXT_ENTRY_BYTES) + 1 for mark in (b"\n", b" "))
+            self._take(line_end or word_end or _TEXT_ENTRY_BYTES)
+
+    def finish(self) -> None:
+        if self._pending:
+            self._take(len(self._pending))
+
+    def _take(self, length: int) -> None:
+        data, self._pending = self._pending[:length], self._pending[length:]
+        position, name = self.cursor.position, codec.mend_text(str(self.role.side))
+        text = data.decode(errors="replace")
+        fingerprint = values.digest(f"{name} {position.offset} {text}")
+        self.entries.append(NewEntry(fingerprint, position.offset, length, name, flags=PLAIN_TEXT, words=fold(text)))
+        position.offset += length
+
+
+class LinesParser(Parser):
+    """JSON lines. Each record becomes an entry, whether or not its agent's reader knows the type."""
+
+    def __init__(self, role: FileRole, saved: bytes, on_damage: OnDamage) -> None:
+        super().__init__(role, saved, on_damage)
+        agent = AGENTS[role.session.agent]
+        self.reader = agent.reader(role, bytes(self.cursor.reader) if saved else None)
+        self._splitter = Splitter(self.cursor.position, agent.is_record, on_damage)
+        self._replies: dict[int, Reply] = {}
+
+    def feed(self, data: bytes) -> None:
+        self._read(self._splitter.feed(data))
+
+    def finish(self) -> None:
+        self._read(self._splitter.finish())
+
+    def hand_over(self, stretch: Stretch) -> None:
+        self.cursor.reader = msgspec.Raw(msgspec.json.encode(self.reader.state))
+        super().hand_over(stretch)
+        stretch.replies, self._replies = list(self._replies.values()), {}
+        stretch.facts, self.reader.facts = self.reader.facts, Facts()
+
+    def _read(self, records: Iterable[Located]) -> None:
+        cursor = self.cursor
+        for number, start, length, record in records:
+            line = self._understand(number, record)
+            cursor.at = at = line.at or cursor.at
+            entry = NewEntry(line.fingerprint or _whole(record), start, length, line.id, line.parent_id, at=at)
+            if line.content:
+                self._describe(entry, line.content)
+            self.entries.append(entry)
+            if reply := line.reply:
+                reply.at = reply.at or at
+                if (first := self._replies.setdefault(reply.key, reply)) is not reply:
+                    ledger.merge(first, reply)
+
+    def _understand(self, number: int, record: Record) -> Line:
+        try:
+            return self.reader.read(record)
+        except values.BadUsage as error:
+            self.on_damage(number, _canonical(record), f"{error}; the line is kept, but not billed")
+            return Line(AGENTS[self.role.session.agent].content(record))
+        except (TypeError, AttributeError, ValueError, RecursionError):
+            reason = "a record of a known type but an unknown shape; kept, but not read"
+            self.on_damage(number, str(number).encode(), reason)
+            return Line()
+
+    def _describe(self, entry: NewEntry, content: Content) -> None:
+        entry.kind, entry.role, entry.words = content.kind, content.role, fold(content.text)
+        for part in content.parts:
+            if part.kind == "text":
+                entry.flags = PROSE
+        if entry.id is None:  # a format without ids is one chain
+            entry.parent_id = self.cursor.tip
+        self.cursor.tip = entry.id or derived_id(entry.fingerprint)
+        if content.role == "user" and self.reader.facts.prompt is None and not content.aside:
+            self.reader.facts.prompt = values.title(content.text)
+
+
+class DocumentParser(LinesParser):
+    """One small JSON document, such as a title. It is read again whole whenever it changes."""
+
+    def __init__(self, role: FileRole, saved: bytes, on_damage: OnDamage) -> None:
+        super().__init__(role, saved, on_damage)
+        self._data = b""
+
+    def feed(self, data: bytes) -> None:
+        if len(self._data) <= limits.LINE_BYTES:
+            self._data += data
+
+    def finish(self) -> None:
+        try:
+            self.reader.read(values.table(codec.decode(self._data.removeprefix(b"\xef\xbb\xbf"))))
+        except ValueError:
+            if self._data.strip():
+                self.on_damage(1, self._data, "not a JSON document; kept, but not read")
+
+
+PARSERS: dict[str, Callable[[FileRole, bytes, OnDamage], Parser]] = {
+    "lines": LinesParser,
+    "text": TextParser,
+    "document": DocumentParser,
+    "opaque": Parser,
+}
+
+
+def _whole(record: Record) -> int:
+    """A fingerprint that survives an editor's changes to spacing, escapes and the order of keys."""
+    try:
+        return checksum(_canonical(record))
+    except RecursionError:
+        return values.digest(" ".join(record))

@@ -1,0 +1,61 @@
+"""How figures and facts are put to a person, the same in every view."""
+
+from moorage import times
+from moorage.agents import AGENTS
+from moorage.history.conversation import line_count
+from moorage.history.sessions import Summary
+from moorage.model import Part, Totals
+from moorage.text import count
+
+MARKS = {"compaction": "Conversation compacted", "branch_summary": "Summary of an abandoned branch"}
+LONGEST_FORMATTED = 200_000  # characters; beyond this, text is shown as it is
+
+_AGES = ((365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m"))
+
+
+def dollars(totals: Totals) -> str:
+    """A cost. A closing + means that some tokens had no price."""
+    if totals.unpriced_tokens and not totals.cost_micros:
+        return "unpriced"
+    amount = "<$0.01" if 0 < totals.cost_micros < 5_000 else f"${totals.cost_micros / 1e6:,.2f}"
+    return amount + "+" * bool(totals.unpriced_tokens)
+
+
+def compact(number: int) -> str:
+    for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if number >= max(size * 0.99995, 1000):
+            return f"{number / size:.1f}{suffix}"
+    return str(number)
+
+
+def age(at: int) -> str:
+    seconds = (times.now() - at) // 1000
+    return next((f"{seconds // size}{unit}" for size, unit in _AGES if seconds >= size), "now")
+
+
+def moment(at: int) -> str:
+    return f"{times.local(at):%Y-%m-%d %H:%M}"
+
+
+def agent_label(name: str) -> str:
+    return AGENTS[name].label if name in AGENTS else name
+
+
+def facts(summary: Summary) -> list[tuple[str, str]]:
+    row, totals = summary.row, summary.totals
+    listed = [("Agent", agent_label(row.agent)), ("Session", row.id), ("Project", row.project)]
+    listed += [(f"{(row.parent_kind or '').capitalize()} of", row.parent_id), ("Started", moment(row.created_at))]
+    listed += [("Tokens", f"{totals.total_tokens:,}"), ("At API prices", dollars(totals))]
+    return [(label, value) for label, value in listed if value]
+
+
+def outcome(result: Part | None, change: str | None) -> str:
+    """What came of a tool call, in a word or two."""
+    if result and result.failed:
+        return "failed"
+    if change:
+        marks = [line[:1] for line in change.split("\n")]
+        return f"+{marks.count('+')} −{marks.count('-')}"
+    if result is None:
+        return ""
+    return "saved apart" if result.full_output else count(line_count(result.text), "line") if result.text else "done"

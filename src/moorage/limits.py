@@ -1,0 +1,9 @@
+"""Bounds on input, each well above real use. `docs/limits.md` says what happens past them."""
+
+LINE_BYTES = 128 * 2**20
+FILE_BYTES = 64 * 2**30
+PROBLEMS_PER_FILE = 1_000
+TOKENS_PER_REPLY = 10**10
+ID_CHARS = 256
+TITLE_CHARS = 200
+QUERY_WORDS = 1_000

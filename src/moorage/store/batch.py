@@ -1,0 +1,67 @@
+"""What a sync hands to the store: stretches of files, each with all that was read out of it."""
+
+from msgspec import Struct
+
+from moorage.model import Facts, Problem, Reply, SessionName
+from moorage.store.blocks import Block
+
+# Bits of `entries.flags`.
+PROSE = 1  # written by a person or the model, not by a tool: ranks higher in a search
+PLAIN_TEXT = 2  # a stretch of a side file, not a JSON record
+
+
+class NewEntry(Struct, gc=False):
+    fingerprint: int
+    start: int
+    length: int
+    id: str | None = None
+    parent_id: str | None = None
+    kind: str = "custom"
+    role: str | None = None
+    at: int | None = None
+    flags: int = 0
+    words: str = ""
+
+
+class Stretch(Struct):
+    """The next bytes of one generation, with the entries and the cursor that cover them."""
+
+    session: SessionName
+    slot: str
+    number: int
+    place: str | None
+    form: str
+    modified_at: int
+    size_before: int | None  # None starts the generation
+    size: int = 0
+    cursor: bytes = b""
+    blocks: list[Block] = []
+    entries: list[NewEntry] = []
+    replies: list[Reply] = []
+    facts: Facts | None = None
+
+
+class Seen(Struct):
+    """A file that has been read to its end."""
+
+    path: str
+    signature: str
+    generation: tuple[SessionName, str, int] | None = None  # session, slot and number
+    place: str | None = None
+
+
+class Batch(Struct):
+    machine: str
+    stretches: list[Stretch] = []
+    seen: list[Seen] = []
+    titles: dict[tuple[str, str], str] = {}  # by session id and agent
+    problems: dict[int, Problem] = {}  # by a key that is the same when the same fault is met again
+    weight: int = 0  # bytes read
+
+
+class Written(Struct):
+    """What a batch added."""
+
+    sessions: set[int] = set()
+    entries: int = 0
+    problems: list[Problem] = []

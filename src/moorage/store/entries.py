@@ -1,0 +1,79 @@
+"""Reading entries: by position in a session, by their words, or by where their bytes lie."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from moorage.model import Filters
+from moorage.store.batch import PROSE
+from moorage.store.database import Term, Transaction
+from moorage.store.filters import UPDATED, where
+
+_PROSE_WEIGHT = 2
+
+
+class EntryRow(Struct, gc=False):
+    session: int
+    seq: int
+    id: str | None
+    parent_id: str | None
+    kind: str
+    role: str | None
+    at: int | None
+    flags: int
+    copied: int
+    fingerprint: int
+    generation: int
+    start: int
+    length: int
+
+
+_COLUMNS = ", ".join(f"e.{name}" for name in EntryRow.__struct_fields__)
+
+
+def after(transaction: Transaction, session: int, seq: int, limit: int, *, bookkeeping: bool) -> list[EntryRow]:
+    condition = f"e.session = ? AND e.seq > ? {_shown(bookkeeping)} ORDER BY e.seq LIMIT ?"
+    return _select(transaction, condition, session, seq, limit)
+
+
+def before(transaction: Transaction, session: int, seq: int, limit: int, *, bookkeeping: bool) -> list[EntryRow]:
+    """The last `limit` entries below `seq`, oldest first."""
+    condition = f"e.session = ? AND e.seq < ? {_shown(bookkeeping)} ORDER BY e.seq DESC LIMIT ?"
+    return _select(transaction, condition, session, seq, limit)[::-1]
+
+
+def count(transaction: Transaction, session: int, *, bookkeeping: bool) -> tuple[int, int | None]:
+    """How many entries a session has, and the seq of its oldest."""
+    sql = f"SELECT count(*), min(e.seq) FROM entries e WHERE e.session = ? {_shown(bookkeeping)}"
+    total, oldest = transaction.rows(sql, session)[0]
+    return total, oldest
+
+
+def in_generation(transaction: Transaction, session: int, generation: int) -> list[EntryRow]:
+    return _select(transaction, "e.session = ? AND e.generation = ? ORDER BY e.start", session, generation)
+
+
+def ranked(
+    transaction: Transaction, terms: Sequence[Term], filters: Filters, limit: int, *, copies: bool
+) -> list[EntryRow]:
+    """The entries that hold every term, the best first."""
+    matching = transaction.matching(terms)
+    time = f"coalesce(e.at, {UPDATED})"
+    condition, parameters = where(filters, time)
+    rows = transaction.rows(
+        f"SELECT {_COLUMNS} FROM {matching.source} CROSS JOIN sessions s"
+        f" WHERE {matching.condition} AND s.key = e.session AND e.copied <= {copies:d} AND {condition}"
+        f" ORDER BY {matching.score} * CASE WHEN e.flags & {PROSE} = 0 THEN 1 ELSE {_PROSE_WEIGHT} END DESC,"
+        f" {time} DESC, s.id, e.seq LIMIT ?",
+        *(matching.parameter, *parameters, limit),
+    )
+    return [EntryRow(*row) for row in rows]
+
+
+def _shown(bookkeeping: bool) -> str:
+    return "" if bookkeeping else "AND e.role IS NOT NULL"
+
+
+def _select(transaction: Transaction, condition: str, *parameters: object) -> list[EntryRow]:
+    rows = transaction.rows(f"SELECT {_COLUMNS} FROM entries e WHERE {condition}", *parameters)
+    return [EntryRow(*row) for row in rows]

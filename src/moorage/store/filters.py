@@ -1,0 +1,21 @@
+"""The filters that all reads share, as SQL over `sessions s`."""
+
+from moorage.model import Filters
+
+CREATED = "coalesce(s.created_at, s.modified_at)"
+UPDATED = "coalesce(s.updated_at, s.created_at, s.modified_at)"
+
+
+def where(filters: Filters, time: str, start: str | None = None) -> tuple[str, list[object]]:
+    """A condition and its parameters. `time` is when a row happened; with `start`, it spans from there."""
+    tests = [
+        ("s.agent = ?", filters.agent),
+        ("s.project = ANY(?)", None if filters.projects is None else list(filters.projects)),
+        ("s.owner = ?", filters.user),
+        ("s.machine = ?", filters.machine),
+        ("s.key = ANY(?)", None if filters.sessions is None else list(filters.sessions)),
+        (f"{time} >= ?", filters.since),
+        (f"{start or time} < ?", filters.until),
+    ]
+    used = [(test, value) for test, value in tests if value is not None]
+    return " AND ".join(test for test, _ in used) or "1 = 1", [value for _, value in used]

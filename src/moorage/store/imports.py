@@ -1,0 +1,214 @@
+"""Writing a sync's batch: bytes, entries, ledger and cursors, all in the caller's one transaction.
+
+Each step is a few statements over the whole batch. The parser runs on another thread meanwhile, and every
+statement or fetched row has to win the GIL back from it.
+"""
+
+import os
+
+import msgspec
+from msgspec import Struct
+
+from moorage.errors import StorageError
+from moorage.model import Facts, SessionName
+from moorage.store import copies, ledger, problems, titles
+from moorage.store.batch import Batch, Stretch, Written
+from moorage.store.database import Row, Transaction
+
+_GenerationName = tuple[int, str, int]  # session key, slot and number
+_ENTRY_COLUMNS = (
+    *("key", "session", "seq", "id", "parent_id", "kind", "role"),
+    *("at", "flags", "fingerprint", "generation", "start", "length"),
+)
+
+
+class _Session(Struct):
+    """The columns of `sessions` that a sync keeps up."""
+
+    key: int
+    id: str
+    agent: str
+    scope: str
+    machine: str | None
+    cwd: str | None = None
+    project: str | None = None
+    created_at: int | None = None
+    updated_at: int | None = None
+    modified_at: int = 0
+    last_seq: int = 0
+    event_count: int = 0
+    title: str | None = None
+    title_rank: int = 0
+    prompt: str | None = None
+    parent_id: str | None = None
+    parent_kind: str | None = None
+    base_id: str | None = None
+    base_bytes: int | None = None
+
+    def learn(self, facts: Facts) -> None:
+        if self.cwd is None:
+            self.cwd, self.project = facts.cwd, facts.project
+        self.prompt = self.prompt or facts.prompt
+        if facts.started_at:
+            self.created_at = facts.started_at
+        if facts.title and facts.title_rank >= self.title_rank:
+            self.title, self.title_rank = facts.title, facts.title_rank
+        if facts.parent_id and (facts.parent_id != self.id or facts.parent_kind == "subagent"):
+            self.parent_id, self.parent_kind = facts.parent_id, facts.parent_kind
+        if facts.base_id:
+            self.base_id, self.base_bytes = facts.base_id, facts.base_bytes
+
+
+def write(transaction: Transaction, batch: Batch) -> Written:
+    written = Written(problems=problems.add(transaction, batch.problems))
+    sessions = _sessions(transaction, batch)
+    generations = _write_bytes(transaction, batch, sessions)
+    first_key = transaction.reserve_keys("entries", sum(len(stretch.entries) for stretch in batch.stretches))
+    written.entries = _write_entries(transaction, batch.stretches, sessions, generations, first_key)
+    new_entries = range(first_key, first_key + written.entries)
+
+    replies = []
+    for stretch in batch.stretches:
+        session = sessions[stretch.session]
+        written.sessions.add(session.key)
+        session.modified_at = max(session.modified_at, stretch.modified_at)
+        if stretch.facts:
+            session.learn(stretch.facts)
+        for reply in stretch.replies:
+            reply.at = reply.at or session.created_at or stretch.modified_at
+            replies.append((session.key, reply))
+    _upsert(transaction, "sessions", _Session.__struct_fields__, list(map(msgspec.structs.astuple, sessions.values())))
+    ledger.add(transaction, replies)
+    copies.settle(transaction, new_entries, replies)
+    leaves = [
+        (sessions[s.session].key, s.facts.leaf_titles) for s in batch.stretches if s.facts and s.facts.leaf_titles
+    ]
+    titles.apply(transaction, batch.titles, leaves, new_entries)
+    _write_seen(transaction, batch, sessions, generations)
+    return written
+
+
+def _sessions(transaction: Transaction, batch: Batch) -> dict[SessionName, _Session]:
+    names = [stretch.session for stretch in batch.stretches]
+    wanted = dict.fromkeys(names + [seen.generation[0] for seen in batch.seen if seen.generation])
+    rows = transaction.rows(
+        f"SELECT {', '.join(_Session.__struct_fields__)} FROM sessions WHERE id = ANY(?)", [name.id for name in wanted]
+    )
+    kept = {SessionName(row[2], row[1], row[3]): _Session(*row) for row in rows}
+    new = [name for name in wanted if name not in kept]
+    for key, name in enumerate(new, transaction.reserve_keys("sessions", len(new))):
+        kept[name] = _Session(key, name.id, name.agent, name.scope, batch.machine)
+    return {name: kept[name] for name in wanted}
+
+
+def _write_bytes(
+    transaction: Transaction, batch: Batch, sessions: dict[SessionName, _Session]
+) -> dict[_GenerationName, int]:
+    keys: dict[_GenerationName, int] = {}
+    sizes: dict[int, int] = {}
+    for key, session, slot, number, size in transaction.rows(
+        "SELECT key, session, slot, number, size FROM generations WHERE session = ANY(?)",
+        [session.key for session in sessions.values()],
+    ):
+        keys[session, os.fsdecode(slot), number], sizes[key] = key, size
+    next_key = transaction.reserve_keys("generations", len(batch.stretches))
+    rows: dict[int, Row] = {}
+    blocks: dict[tuple[int, int], Row] = {}
+    for stretch in batch.stretches:
+        session = sessions[stretch.session].key
+        key = keys.setdefault((session, stretch.slot, stretch.number), next_key)
+        next_key += key == next_key
+        if sizes.get(key) != stretch.size_before:
+            raise StorageError(
+                "another sync wrote to the store at the same time, although this one held the lock",
+                hint="Nothing was lost or counted twice. Sync again; keep the store on a disk whose locks work.",
+            )
+        sizes[key] = stretch.size
+        place = stretch.place and os.fsencode(stretch.place)
+        rows[key] = (key, session, os.fsencode(stretch.slot), stretch.number, place, stretch.form)
+        rows[key] += (stretch.size, stretch.modified_at, stretch.cursor)
+        blocks.update(((key, b.number), (key, b.number, b.checksum, b.data)) for b in stretch.blocks)
+    columns = ("key", "session", "slot", "number", "place", "form", "size", "modified_at", "cursor")
+    _upsert(transaction, "generations", columns, list(rows.values()))
+    _upsert(transaction, "blocks", ("generation", "number", "checksum", "data"), list(blocks.values()), unique=2)
+    return keys
+
+
+def _write_entries(
+    transaction: Transaction,
+    stretches: list[Stretch],
+    sessions: dict[SessionName, _Session],
+    generations: dict[_GenerationName, int],
+    first_key: int,
+) -> int:
+    """Add the entries that their sessions do not have yet: a rewritten or copied file repeats many that they do."""
+    known = _known_fingerprints(transaction, stretches, sessions)
+    rows: list[Row] = []
+    indexed, words = [], []
+    key = first_key
+    for stretch in stretches:
+        session = sessions[stretch.session]
+        generation = generations[session.key, stretch.slot, stretch.number]
+        seen, seq, times = known[session.key], session.last_seq, []
+        for e in stretch.entries:
+            if e.fingerprint in seen:
+                continue
+            seen.add(e.fingerprint)
+            seq += 1
+            what = (key, session.key, seq, e.id, e.parent_id, e.kind, e.role, e.at, e.flags, e.fingerprint)
+            rows.append((*what, generation, e.start, e.length))
+            if e.words:
+                indexed.append(key)
+                words.append(e.words)
+            if e.role:
+                session.event_count += 1
+            if e.at:
+                times.append(e.at)
+            key += 1
+        session.last_seq = seq
+        if times:
+            session.created_at = session.created_at or times[0]
+            session.updated_at = max(session.updated_at or 0, *times)
+    transaction.insert("entries", _ENTRY_COLUMNS, rows)
+    transaction.index(indexed, words)
+    return len(rows)
+
+
+def _known_fingerprints(
+    transaction: Transaction, stretches: list[Stretch], sessions: dict[SessionName, _Session]
+) -> dict[int, set[int]]:
+    known: dict[int, set[int]] = {session.key: set() for session in sessions.values()}
+    for stretch in stretches:
+        session = sessions[stretch.session]
+        if session.last_seq and stretch.entries:
+            rows = transaction.rows(
+                "SELECT fingerprint FROM entries WHERE session = ? AND fingerprint = ANY(?)",
+                session.key,
+                [entry.fingerprint for entry in stretch.entries],
+            )
+            known[session.key].update(row[0] for row in rows)
+    return known
+
+
+def _write_seen(
+    transaction: Transaction,
+    batch: Batch,
+    sessions: dict[SessionName, _Session],
+    generations: dict[_GenerationName, int],
+) -> None:
+    rows = {}
+    for seen in batch.seen:
+        key = None
+        if seen.generation:
+            name, slot, number = seen.generation
+            key = generations[sessions[name].key, slot, number]
+            if seen.place:
+                transaction.run("UPDATE generations SET place = ? WHERE key = ?", os.fsencode(seen.place), key)
+        rows[seen.path] = (batch.machine, os.fsencode(seen.path), seen.signature, key)
+    _upsert(transaction, "sources", ("machine", "path", "signature", "generation"), list(rows.values()), unique=2)
+
+
+def _upsert(transaction: Transaction, table: str, columns: tuple[str, ...], rows: list[Row], unique: int = 1) -> None:
+    """Insert or overwrite rows, which their first `unique` columns identify."""
+    updates = ", ".join(f"{column} = excluded.{column}" for column in columns[unique:])
+    transaction.insert(table, columns, rows, f"ON CONFLICT ({', '.join(columns[:unique])}) DO UPDATE SET {updates}")

@@ -1,0 +1,97 @@
+"""Finding, listing and renaming sessions."""
+
+from msgspec import Struct
+
+from moorage.model import Filters, SessionName
+from moorage.store.database import Transaction
+from moorage.store.filters import CREATED, UPDATED, where
+
+_TITLE = "coalesce(s.user_title, t.title, s.title, s.summary, s.prompt)"
+_SELECT = f"""
+SELECT s.key, s.id, s.agent, s.scope, {_TITLE}, s.project, s.cwd, s.owner, s.machine,
+    coalesce(s.parent_id, origin.id), coalesce(s.parent_kind, s.origin_kind),
+    {CREATED}, {UPDATED}, s.event_count, s.last_seq, s.base_id, s.base_bytes
+FROM sessions s
+LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent
+LEFT JOIN sessions origin ON origin.key = s.origin
+"""
+_NEWEST_FIRST = f"ORDER BY {UPDATED} DESC, s.id, s.agent, s.scope"
+
+
+class SessionRow(Struct, gc=False):
+    key: int
+    id: str
+    agent: str
+    scope: str
+    title: str | None
+    project: str | None
+    cwd: str | None
+    user: str | None
+    machine: str | None
+    parent_id: str | None
+    parent_kind: str | None
+    created_at: int
+    updated_at: int
+    event_count: int
+    last_seq: int
+    base_id: str | None
+    base_bytes: int | None
+
+    @property
+    def name(self) -> SessionName:
+        return SessionName(self.agent, self.id, self.scope)
+
+
+def newest(transaction: Transaction, filters: Filters, *, everything: bool, limit: int | None) -> list[SessionRow]:
+    """Without `everything`, subagents and sessions in which nothing was said are left out."""
+    condition, parameters = _listed(filters, everything)
+    return _select(transaction, f"{condition} {_NEWEST_FIRST} LIMIT ?", *parameters, limit or 2**62)
+
+
+def count(transaction: Transaction, filters: Filters, *, everything: bool) -> int:
+    condition, parameters = _listed(filters, everything)
+    return int(transaction.value(f"SELECT count(*) FROM sessions s WHERE {condition}", *parameters))
+
+
+def any_kept(transaction: Transaction) -> bool:
+    return bool(transaction.value("SELECT 1 FROM sessions LIMIT 1"))
+
+
+def by_keys(transaction: Transaction, keys: list[int]) -> dict[int, SessionRow]:
+    return {row.key: row for row in _select(transaction, "s.key = ANY(?)", keys)}
+
+
+def by_id(transaction: Transaction, session_id: str) -> list[SessionRow]:
+    return _select(transaction, f"s.id = ? {_NEWEST_FIRST}", session_id)
+
+
+def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
+    condition = f"s.parent_id = ? AND s.agent = ? AND s.parent_kind = 'subagent' ORDER BY {CREATED}, s.id"
+    return _select(transaction, condition, parent.id, parent.agent)
+
+
+def ids(transaction: Transaction) -> list[str]:
+    return [row[0] for row in transaction.rows("SELECT id FROM sessions")]
+
+
+def agents(transaction: Transaction) -> list[str]:
+    return [row[0] for row in transaction.rows("SELECT DISTINCT agent FROM sessions")]
+
+
+def projects(transaction: Transaction) -> list[str]:
+    return [row[0] for row in transaction.rows("SELECT DISTINCT project FROM sessions WHERE project IS NOT NULL")]
+
+
+def rename(transaction: Transaction, key: int, title: str | None) -> None:
+    transaction.run("UPDATE sessions SET user_title = ? WHERE key = ?", title, key)
+
+
+def _listed(filters: Filters, everything: bool) -> tuple[str, list[object]]:
+    condition, parameters = where(filters, UPDATED, CREATED)
+    if not everything:
+        condition += " AND s.event_count > 0 AND coalesce(s.parent_kind, '') != 'subagent'"
+    return condition, parameters
+
+
+def _select(transaction: Transaction, condition: str, *parameters: object) -> list[SessionRow]:
+    return [SessionRow(*row) for row in transaction.rows(f"{_SELECT} WHERE {condition}", *parameters)]

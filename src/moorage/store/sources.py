@@ -1,0 +1,100 @@
+"""The files that were read, and the generations that hold their bytes."""
+
+import os
+
+from msgspec import Struct
+
+from moorage.model import SessionName
+from moorage.store.database import Row, Transaction
+
+TRANSCRIPT = "transcript"
+SIDE = "side/"
+
+_GENERATION = "g.key, g.session, g.slot, g.number, g.place, g.form, g.size, g.modified_at, g.cursor"
+
+
+class Generation(Struct, gc=False):
+    key: int
+    session: int
+    slot: str
+    number: int
+    place: str | None
+    form: str
+    size: int
+    modified_at: int
+    cursor: bytes
+
+
+class Original(Struct):
+    """Names a transcript's file as it lay on disk, where that was compressed or not UTF-8."""
+
+    number: int  # of the generation that it unpacks to
+    size: int  # of that generation
+    packed_size: int
+    compressed: bool
+
+    @property
+    def slot(self) -> str:
+        return f"original/{self.number}/{self.size}/{self.packed_size}/{self.compressed:d}"
+
+    @classmethod
+    def from_slot(cls, slot: str) -> "Original | None":
+        kind, *fields = slot.split("/")
+        return cls(int(fields[0]), int(fields[1]), int(fields[2]), fields[3] == "1") if kind == "original" else None
+
+
+def signatures(transaction: Transaction, machine: str) -> dict[bytes, str]:
+    return dict(transaction.rows("SELECT path, signature FROM sources WHERE machine = ?", machine))
+
+
+def followed(transaction: Transaction, machine: str, path: str) -> int | None:
+    """The generation that the file at `path` matched when it was last read."""
+    sql = "SELECT generation FROM sources WHERE machine = ? AND path = ?"
+    key: int | None = transaction.value(sql, machine, os.fsencode(path))
+    return key
+
+
+def is_source(transaction: Transaction, path: str) -> bool:
+    return bool(transaction.value("SELECT 1 FROM sources WHERE path = ? AND generation IS NOT NULL", os.fsencode(path)))
+
+
+def paths(transaction: Transaction, machine: str, session: int) -> list[str]:
+    """Everywhere that this session's transcript has been seen."""
+    rows = transaction.rows(
+        "SELECT path FROM generations g CROSS JOIN sources WHERE generation = g.key"
+        " AND g.session = ? AND g.slot = ? AND machine = ? ORDER BY path",
+        session,
+        TRANSCRIPT.encode(),
+        machine,
+    )
+    return [os.fsdecode(row[0]) for row in rows]
+
+
+def of_slot(transaction: Transaction, name: SessionName, slot: str) -> list[Generation]:
+    rows = transaction.rows(
+        f"SELECT {_GENERATION} FROM sessions s JOIN generations g ON g.session = s.key"
+        " WHERE s.id = ? AND s.agent = ? AND s.scope = ? AND g.slot = ? ORDER BY g.number",
+        name.id,
+        name.agent,
+        name.scope,
+        os.fsencode(slot),
+    )
+    return [_generation(row) for row in rows]
+
+
+def of_session(transaction: Transaction, session: int) -> dict[str, list[Generation]]:
+    """Each slot's generations, the latest first: one that a file still matched, before one that was written over."""
+    rows = transaction.rows(
+        f"SELECT {_GENERATION} FROM generations g WHERE g.session = ? ORDER BY g.slot,"
+        " EXISTS (SELECT 1 FROM sources WHERE generation = g.key) DESC, g.modified_at DESC, g.number DESC",
+        session,
+    )
+    slots: dict[str, list[Generation]] = {}
+    for generation in map(_generation, rows):
+        slots.setdefault(generation.slot, []).append(generation)
+    return slots
+
+
+def _generation(row: Row) -> Generation:
+    key, session, slot, number, place, *rest = row
+    return Generation(key, session, os.fsdecode(slot), number, place and os.fsdecode(place), *rest)

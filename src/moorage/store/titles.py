@@ -1,0 +1,45 @@
+"""Titles that an agent keeps outside the session that they name. Either may be read first."""
+
+from moorage.store.database import Transaction
+
+_LEAVES = "SELECT e.session, e.seq, t.title FROM entries e CROSS JOIN leaf_titles t WHERE t.id = e.id"
+
+
+def apply(
+    transaction: Transaction,
+    by_session: dict[tuple[str, str], str],
+    by_leaf: list[tuple[int, dict[str, str]]],
+    new_entries: range,
+) -> None:
+    """Keep new titles. `by_leaf` pairs the session whose file held them with titles by entry id."""
+    transaction.insert(
+        "session_titles",
+        ("id", "agent", "title"),
+        [(*name, title) for name, title in by_session.items()],
+        "ON CONFLICT (id, agent) DO UPDATE SET title = excluded.title",
+    )
+    leaves = {leaf: title for _, found in by_leaf for leaf, title in found.items()}
+    conflict = "ON CONFLICT (id) DO UPDATE SET title = excluded.title"
+    transaction.insert("leaf_titles", ("id", "title"), list(leaves.items()), conflict)
+    if not transaction.value("SELECT 1 FROM leaf_titles LIMIT 1"):
+        return
+    rows = transaction.rows(f"{_LEAVES} AND e.key >= ? AND e.key < ?", new_entries.start, new_entries.stop)
+    if leaves:
+        # Entry ids have no index of their own, so only the sessions whose files lie in the same folder are searched.
+        rows += transaction.rows(
+            f"{_LEAVES} AND e.session = ANY(?) AND e.id = ANY(?)",
+            _neighbours(transaction, {session for session, _ in by_leaf}),
+            list(leaves),
+        )
+    for session, seq, title in rows:
+        transaction.run(
+            "UPDATE sessions SET summary = ?, summary_seq = ? WHERE key = ? AND coalesce(summary_seq, 0) <= ?",
+            *(title, seq, session, seq),
+        )
+
+
+def _neighbours(transaction: Transaction, sessions: set[int]) -> list[int]:
+    rows = transaction.rows("SELECT session, place FROM generations WHERE slot = ?", b"transcript")
+    folders = [(session, (place or b"").rpartition(b"/")[0]) for session, place in rows]
+    wanted = {folder for session, folder in folders if session in sessions}
+    return [session for session, folder in folders if folder in wanted]

@@ -1,0 +1,62 @@
+"""Folding text into the words that are indexed and searched.
+
+A word is a run of ASCII letters and digits and of non-ASCII characters; a database needs to know no more than that.
+Folding drops case and accents, turns other punctuation into spaces, and makes a word of each emoji and of each
+character in a script that is written without spaces.
+"""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from moorage.text import without_escapes
+
+NON_ASCII = re.compile("[^\x01-\x7f]+")
+WORD_CHARACTER = "[a-z0-9\x80-\U0010ffff]"
+
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Khmer
+    "\u1100-\u11ff\uac00-\ud7af"  # Hangul, whose words carry their particles
+    "\u2e80-\u2fdf\u3005-\u3007\u3040-\u312f\u31f0-\u31ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"
+)
+_EMOJI = re.compile("[\u2600-\u27bf\u2b50\U0001f000-\U0001f3fa\U0001f400-\U0001faff]")
+# Marks that people leave out when they type: Latin, Greek and Cyrillic accents, Hebrew and Arabic vowels.
+_OPTIONAL = re.compile("[\xad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200c\u200d\ufe00-\ufe0f]")
+_STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+
+
+def fold(text: str) -> str:
+    """`text` ready for the index. ASCII is left as it is, since tokenizers fold that themselves, and faster."""
+    text = without_escapes(text)
+    if text.isascii() and "\0" not in text:
+        return text
+    return NON_ASCII.sub(_fold_match, text)
+
+
+def split(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(WORD_CHARACTER + "+", fold(text).lower()))
+
+
+def _fold_match(match: re.Match[str]) -> str:
+    run = match[0]
+    return _fold_short_run(run) if len(run) <= 16 else fold_run(run)
+
+
+def fold_run(run: str) -> str:
+    return "".join(map(_fold_character, unicodedata.normalize("NFKC", run)))
+
+
+_fold_short_run = lru_cache(maxsize=8192)(fold_run)
+
+
+@lru_cache(maxsize=65536)
+def _fold_character(character: str) -> str:
+    if _EMOJI.match(character):
+        return f" {character} "
+    if _OPTIONAL.match(character):
+        return ""
+    if unicodedata.category(character)[0] not in "LNM":
+        return " "
+    if _UNSPACED.match(character):
+        return f" {character} "
+    return _OPTIONAL.sub("", unicodedata.normalize("NFD", character.casefold())).translate(_STROKED)

@@ -1,0 +1,30 @@
+"""Keeping users' text as text: nothing in it may steer a terminal."""
+
+import re
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]{0,64}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)")
+# C0 and C1 controls but tab and newline, the marks that reorder text, and lone surrogates.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LINE_END = re.compile("\r\n?|[\u2028\u2029]")
+
+
+def without_escapes(text: str) -> str:
+    """Drop the colour, cursor and title sequences that tool output is full of."""
+    return _ESCAPE_SEQUENCE.sub("", text) if "\x1b" in text else text
+
+
+def inert(text: str) -> str:
+    """Text that is safe to print: escape sequences go, and any other control character shows as U+FFFD."""
+    return _CONTROL.sub("\ufffd", _LINE_END.sub("\n", without_escapes(text)))
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """Inert text on a single line, of at most `limit` characters."""
+    if limit is None:
+        return " ".join(inert(text).split())
+    line = " ".join(inert(text.lstrip()[: limit * 8]).split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
