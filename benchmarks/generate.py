@@ -46,7 +46,7 @@ class Corpus:
 
 
 class Session:
-    """One transcript, shaped like Claude Code 2's: a line for each content block, and results repeated for the screen."""
+    """One transcript like Claude Code 2's: a line for each content block, and results repeated for the screen."""
 
     def __init__(self, corpus, chance, tally):
         self.corpus, self.chance, self.tally = corpus, chance, tally

@@ -3,6 +3,7 @@
 usage: python3 scripts/bootstrap.py run|dev
 """
 
+import compileall
 import fcntl
 import hashlib
 import io
@@ -74,6 +75,7 @@ def main(purpose):
         environment = {**os.environ, "UV_PROJECT_ENVIRONMENT": str(ROOT / ".venv"), "VIRTUAL_ENV": str(ROOT / ".venv")}
         if subprocess.run([*command, *groups], cwd=ROOT, env=environment, stdout=sys.stderr).returncode:
             sys.exit("Could not install the dependencies; uv's message is above.")
+        compileall.compile_dir(ROOT / "src", quiet=2)
         stamp.write_text(wanted)
 
 

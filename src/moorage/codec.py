@@ -25,6 +25,14 @@ def decode(data: bytes | str) -> Any:
         raise ValueError("nested too deeply") from None
 
 
+def encode(document: object) -> bytes:
+    """JSON for a report, with U+FFFD for what cannot be encoded, such as the bytes of an odd file name."""
+    try:
+        return msgspec.json.encode(document)
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_mend(msgspec.to_builtins(document)))
+
+
 def mend_text(text: str) -> str:
     """Replace lone surrogates, which cannot be encoded, with U+FFFD."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

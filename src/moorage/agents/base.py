@@ -45,6 +45,7 @@ class Line(Struct, gc=False):
     # Equal for two records exactly if one is a copy of the other, in any file. None: compare the whole record.
     fingerprint: int | None = None
     reply: Reply | None = None
+    inherited: bool = False  # the file itself says that this is its parent's
 
 
 class Reader(ABC):

@@ -64,11 +64,11 @@ def file_name(value: str) -> str:
 
 
 def flatten(value: object) -> str:
-    """The strings and numbers in a JSON value, a line each."""
+    """The strings and numbers in a JSON value, a line each. Keys are sorted, as an editor might leave them."""
     if isinstance(value, str):
         return value
     if isinstance(value, dict):
-        return "\n".join([flatten(item) for item in value.values()])
+        return "\n".join([flatten(value[key]) for key in sorted(value)])
     if isinstance(value, list):
         return "\n".join([flatten(item) for item in value])
     return "" if value is None or isinstance(value, bool) else str(value)

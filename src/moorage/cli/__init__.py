@@ -1,5 +1,7 @@
 """The `moorage` command. Each subcommand's module is imported only when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -62,6 +64,9 @@ def moorage(store: str | None, no_sync: bool) -> None:
 
 
 def main() -> None:
+    # Looking for cycles among the modules, as they load and again at exit, would be a tenth of a quick command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

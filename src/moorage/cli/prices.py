@@ -31,7 +31,7 @@ def prices(context: click.Context, as_json: bool) -> None:
     chosen = common.settings()
     book = PriceBook(chosen)
     with common.opened(chosen) as database, database.read() as transaction:
-        schedules = book.schedules(ledger.models(transaction, Filters()))
+        schedules = book.schedules(ledger.tariffs(transaction).values())
         unpriced = report(transaction, book, "model", Filters()).unpriced
     rates = {(model, variant, schedule.at(times.now(), 0)) for (model, _, variant), schedule in schedules.items()}
     listed = [

@@ -5,7 +5,6 @@ import click
 
 from moorage import store
 from moorage.cli import common, terminal
-from moorage.codec import mend_text
 from moorage.history.sync import Report
 from moorage.history.sync.discovery import agent_folders
 from moorage.store import problems, sessions
@@ -32,10 +31,7 @@ def sync(paths: tuple[Path, ...], reimport: bool, all_problems: bool, as_json: b
             if all_problems:
                 report.problems = problems.everything(transaction)
     if as_json:
-        listed = [{"path": mend_text(p.path), "line": p.line, "reason": p.reason} for p in report.problems]
-        terminal.emit(
-            {"files": report.files, "sessions": report.sessions, "entries": report.entries, "problems": listed}
-        )
+        terminal.emit({name: getattr(report, name) for name in ("files", "sessions", "entries", "problems")})
     elif all_problems:
         terminal.say(*map(common.describe, report.problems), summary(report))
     else:

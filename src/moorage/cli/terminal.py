@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
+from moorage import codec
 from moorage.text import inert, one_line
 
 BOLD, DIM, RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = "1", "2", "31", "32", "33", "34", "35", "36"
@@ -87,7 +88,7 @@ def note(text: str) -> None:
 
 
 def emit(document: object, *, indent: int = 2) -> None:
-    emit_json_bytes(msgspec.json.format(msgspec.json.encode(document), indent=indent) + b"\n")
+    emit_json_bytes(msgspec.json.format(codec.encode(document), indent=indent) + b"\n")
 
 
 def emit_json_bytes(data: bytes) -> None:

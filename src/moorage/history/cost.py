@@ -83,12 +83,17 @@ def by_session(transaction: Transaction, prices: PriceBook, keys: list[int]) -> 
 
 
 def cells(transaction: Transaction, prices: PriceBook, filters: Filters) -> Iterator[Cell]:
-    schedules = prices.schedules(ledger.models(transaction, filters))
-    tiers = sorted({above for schedule in schedules.values() for above in schedule.thresholds()})
-    for session, period, model, provider, variant, tier, *counts in ledger.cells(transaction, filters, tiers):
+    rows, tariffs = ledger.cells(transaction, filters), ledger.tariffs(transaction)
+    schedules = prices.schedules(tariffs[key] for key in {row[2] for row in rows})
+    for row in rows:
+        session, period, key, least, most, *counts = row
+        schedule, at = schedules[tariffs[key]], period * ledger.PERIOD
+        if schedule.tier(at, least) == schedule.tier(at, most):
+            sums = [(schedule.at(at, least), counts)]
+        else:
+            sums = [(schedule.at(at, context), own) for context, *own in ledger.in_cell(transaction, filters, row)]
         if any(counts):
-            at, context = period * ledger.PERIOD, tiers[tier - 1] + 1 if tier else 0
-            yield Cell(session, at, model, price(schedules[model, provider, variant], at, context, counts))
+            yield Cell(session, at, tariffs[key][0], price(sums))
 
 
 def _period(at: int, by: str) -> str:

@@ -12,7 +12,7 @@ from moorage.store.database import Transaction
 
 # Larger blocks compress a little better, but every snippet has to unpack one.
 BLOCK_BYTES = 256 * 1024
-_LEVEL = 3
+_LEVEL = 2  # 3 saves under 1% more on transcripts, and takes a fifth longer
 
 
 class Block(Struct, gc=False):

@@ -130,7 +130,13 @@ def _write_bytes(
         blocks.update(((key, b.number), (key, b.number, b.checksum, b.data)) for b in stretch.blocks)
     columns = ("key", "session", "slot", "number", "place", "form", "size", "modified_at", "cursor")
     _upsert(transaction, "generations", columns, list(rows.values()))
-    _upsert(transaction, "blocks", ("generation", "number", "checksum", "data"), list(blocks.values()), unique=2)
+    _upsert(
+        transaction,
+        "blocks",
+        ("generation", "number", "checksum", "data"),
+        [blocks[at] for at in sorted(blocks)],
+        unique=2,
+    )
     return keys
 
 

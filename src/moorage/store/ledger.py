@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from moorage.model import Filters, Reply
 from moorage.store.database import Row, Transaction
 from moorage.store.filters import where
@@ -11,7 +13,10 @@ COUNTS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "web
 # Every time zone's midnight and every time-of-day price starts on a quarter of an hour.
 PERIOD = 15 * 60 * 1000
 
-_COLUMNS = ("session", "reply", "at", "model", *COUNTS, "provider", "variant", "universal", "echo")
+Tariff = tuple[str, str, str]  # model, provider and variant
+
+_COLUMNS = ("session", "period", "tariff", "reply", "at", *COUNTS, "universal", "echo")
+_CONTEXT = "l.input + l.cache_read + l.cache_write"
 
 
 def _pick(column: str, comparison: str) -> str:
@@ -20,56 +25,80 @@ def _pick(column: str, comparison: str) -> str:
 
 
 # Early lines of a streamed reply carry partial counts, so the largest of each is the right one.
-_MERGE = "ON CONFLICT (session, reply) DO UPDATE SET " + ", ".join(
-    [*(_pick(column, ">") for column in (*COUNTS, "variant")), _pick("at", "<"), _pick("echo", "<")]
+_MERGE = "ON CONFLICT (reply, session) DO UPDATE SET " + ", ".join(
+    [
+        *(_pick(column, ">") for column in COUNTS),
+        *(_pick(column, "<") for column in ("period", "at", "echo")),
+        "tariff = CASE WHEN excluded.output > ledger.output THEN excluded.tariff ELSE ledger.tariff END",
+    ]
 )
 
 
 def merge(into: Reply, other: Reply) -> None:
     """Fold another sighting of a reply into the first, as the table does."""
-    for column in (*COUNTS, "variant"):
-        if getattr(other, column) > getattr(into, column):
-            setattr(into, column, getattr(other, column))
+    if other.output > into.output:
+        into.model, into.provider, into.variant = other.model, other.provider, other.variant
+    for column in COUNTS:
+        setattr(into, column, max(getattr(into, column), getattr(other, column)))
     into.at = min(into.at, other.at) if into.at and other.at else into.at or other.at
     into.echo = into.echo and other.echo
 
 
 def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
+    """Add replies, each with its session's key. Their times must be set."""
     merged: dict[tuple[int, int], Reply] = {}
     for session, reply in replies:
         if (first := merged.setdefault((session, reply.key), reply)) is not reply:
             merge(first, reply)
+    keys = _tariff_keys(transaction, [(r.model, r.provider, r.variant) for r in merged.values()])
     rows = [
         (
-            *(session, r.key, r.at, r.model, r.input, r.output, r.cache_read, r.cache_write, r.cache_write_1h),
-            *(r.web_searches, r.provider, r.variant, int(r.universal), int(r.echo)),
+            *(session, (r.at or 0) // PERIOD, keys[r.model, r.provider, r.variant], r.key, r.at),
+            *(r.input, r.output, r.cache_read, r.cache_write, r.cache_write_1h, r.web_searches),
+            *(int(r.universal), int(r.echo)),
         )
         for (session, _), r in merged.items()
     ]
     transaction.insert("ledger", _COLUMNS, rows, _MERGE)
 
 
-def models(transaction: Transaction, filters: Filters) -> list[Row]:
-    """Each model, provider and variant in use."""
-    source, parameters = _counted(filters)
-    return transaction.rows(f"SELECT DISTINCT l.model, l.provider, l.variant {source}", *parameters)
+def tariffs(transaction: Transaction) -> dict[int, Tariff]:
+    return {row[0]: row[1:] for row in transaction.rows("SELECT key, model, provider, variant FROM tariffs")}
 
 
-def cells(transaction: Transaction, filters: Filters, tiers: Sequence[int]) -> list[Row]:
-    """Sums over replies that must have the same price.
-
-    A row is: session, period, model, provider, variant, how many of `tiers` the context is above, then COUNTS.
-    """
-    source, parameters = _counted(filters)
-    tier = " + ".join(f"CAST(l.input + l.cache_read + l.cache_write > {start:d} AS INTEGER)" for start in tiers)
+def cells(transaction: Transaction, filters: Filters) -> list[Row]:
+    """Sums by session, period and tariff. A row has those three, the least and most context, then COUNTS."""
+    condition, parameters = _counted(filters)
     sums = ", ".join(f"CAST(sum(l.{column}) AS BIGINT)" for column in COUNTS)
     return transaction.rows(
-        f"SELECT l.session, l.at / {PERIOD}, l.model, l.provider, l.variant, {tier or 'l.copied'}, {sums}"
-        f" {source} GROUP BY 1, 2, 3, 4, 5, 6",
+        f"SELECT l.session, l.period, l.tariff, min({_CONTEXT}), max({_CONTEXT}), {sums}"
+        f" FROM ledger l WHERE {condition} GROUP BY l.session, l.period, l.tariff",
+        *parameters,
+    )
+
+
+def in_cell(transaction: Transaction, filters: Filters, cell: Row) -> list[Row]:
+    """The context and COUNTS of each reply in one of `cells`."""
+    condition, parameters = _counted(Filters(since=filters.since, until=filters.until))
+    return transaction.rows(
+        f"SELECT {_CONTEXT}, {', '.join(COUNTS)} FROM ledger l"
+        f" WHERE l.session = ? AND l.period = ? AND l.tariff = ? AND {condition}",
+        *cell[:3],
         *parameters,
     )
 
 
 def _counted(filters: Filters) -> tuple[str, list[object]]:
-    condition, parameters = where(filters, "l.at")
-    return f"FROM sessions s CROSS JOIN ledger l WHERE l.session = s.key AND l.copied = 0 AND {condition}", parameters
+    condition, parameters = where(Filters(since=filters.since, until=filters.until), "l.at")
+    of_sessions, more = where(replace(filters, since=None, until=None), "")
+    if more:
+        condition += f" AND l.session IN (SELECT s.key FROM sessions s WHERE {of_sessions})"
+    return f"l.copied = 0 AND {condition}", parameters + more
+
+
+def _tariff_keys(transaction: Transaction, wanted: list[Tariff]) -> dict[Tariff, int]:
+    keys = {tariff: key for key, tariff in tariffs(transaction).items()} if wanted else {}
+    if new := [tariff for tariff in dict.fromkeys(wanted) if tariff not in keys]:
+        transaction.insert("tariffs", ("model", "provider", "variant"), new, "ON CONFLICT DO NOTHING")
+        keys = {tariff: key for key, tariff in tariffs(transaction).items()}
+    return keys

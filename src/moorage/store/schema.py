@@ -90,26 +90,30 @@ CREATE UNIQUE INDEX entries_by_fingerprint ON entries (session, fingerprint);
 CREATE INDEX prompts_by_fingerprint ON entries (fingerprint, session) WHERE role = 'user';
 {SEARCH}
 
+-- All that sets a reply's price, besides its time and size.
+CREATE TABLE tariffs (
+    key {KEY}, model TEXT NOT NULL, provider TEXT NOT NULL, variant TEXT NOT NULL, UNIQUE (model, provider, variant)
+);
+
 -- A reply that several sessions hold has a row in each, and all but one of them are marked as copied.
 CREATE TABLE ledger (
     session BIGINT NOT NULL,
-    reply BIGINT NOT NULL,
+    period BIGINT NOT NULL,         -- the quarter of an hour; in this order, totals need no sorting
+    tariff BIGINT NOT NULL,
+    reply BIGINT NOT NULL,          -- a hash of its id
     at BIGINT NOT NULL,
-    model TEXT NOT NULL,
     input BIGINT NOT NULL,
     output BIGINT NOT NULL,
     cache_read BIGINT NOT NULL,
     cache_write BIGINT NOT NULL,
     cache_write_1h BIGINT NOT NULL,
     web_searches BIGINT NOT NULL,
-    provider TEXT NOT NULL,
-    variant TEXT NOT NULL,
-    universal INTEGER NOT NULL,
-    echo INTEGER NOT NULL,
+    universal INTEGER NOT NULL,     -- the id is the provider's, so it means this reply in any session
+    echo INTEGER NOT NULL,          -- a subagent's reply, mentioned in its parent
     copied INTEGER NOT NULL DEFAULT 0,
-    PRIMARY KEY (session, reply)
+    PRIMARY KEY (session, period, tariff, reply)
 ) {CLUSTERED};
-CREATE INDEX ledger_by_reply ON ledger (reply, session) WHERE universal = 1;
+CREATE UNIQUE INDEX ledger_by_reply ON ledger (reply, session);
 
 -- Titles that an agent keeps apart from the session: by its id, or by the id of one of its entries.
 CREATE TABLE session_titles (

@@ -21,7 +21,7 @@ from moorage.store.database import Matching, Row, Term
 MEMORY = ":memory:"
 _APPLICATION_ID = 0x4D6F6F72  # "Moor"
 _BUSY_SECONDS = 60
-_ROWS_PER_STATEMENT = (1024, 256, 64, 16, 4, 1)  # few sizes, so that their statements stay cached
+_ROWS_PER_STATEMENT = (256, 64, 16, 4, 1)  # few and short, so that apsw keeps them prepared
 
 # Text is folded before it gets here (see words.py), so the plainest and fastest tokenizer will do.
 _SEARCH_TABLE = """

@@ -14,6 +14,8 @@ from moorage.text import without_escapes
 NON_ASCII = re.compile("[^\x01-\x7f]+")
 WORD_CHARACTER = "[a-z0-9\x80-\U0010ffff]"
 
+_ASCII = bytes(range(128))
+_FEW = 32
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Khmer
     "\u1100-\u11ff\uac00-\ud7af"  # Hangul, whose words carry their particles
@@ -27,26 +29,34 @@ _STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae"
 
 def fold(text: str) -> str:
     """`text` ready for the index. ASCII is left as it is, since tokenizers fold that themselves, and faster."""
-    text = without_escapes(text)
-    if text.isascii() and "\0" not in text:
+    text = without_escapes(text).replace("\0", " ")
+    if text.isascii():
         return text
-    return NON_ASCII.sub(_fold_match, text)
+    characters = _non_ascii(text)
+    if not all(map(_stands_alone, characters)):
+        text = unicodedata.normalize("NFKC", text)
+        characters = _non_ascii(text)
+    if len(characters) > _FEW:
+        return text.translate({ord(character): _fold_character(character) for character in characters})
+    # Most text is ASCII with an arrow or a box-drawing character on every line: this is many times faster for it.
+    for character in characters:
+        text = text.replace(character, _fold_character(character))
+    return text
 
 
 def split(text: str) -> tuple[str, ...]:
     return tuple(re.findall(WORD_CHARACTER + "+", fold(text).lower()))
 
 
-def _fold_match(match: re.Match[str]) -> str:
-    run = match[0]
-    return _fold_short_run(run) if len(run) <= 16 else fold_run(run)
+def _non_ascii(text: str) -> set[str]:
+    return set(text.encode().translate(None, _ASCII).decode())
 
 
-def fold_run(run: str) -> str:
-    return "".join(map(_fold_character, unicodedata.normalize("NFKC", run)))
-
-
-_fold_short_run = lru_cache(maxsize=8192)(fold_run)
+@lru_cache(maxsize=65536)
+def _stands_alone(character: str) -> bool:
+    """Whether normalising leaves a character as it is, whatever is next to it."""
+    combines = unicodedata.category(character)[0] == "M" or "\u1100" <= character <= "\u11ff"
+    return not combines and unicodedata.is_normalized("NFKC", character)
 
 
 @lru_cache(maxsize=65536)

@@ -22,39 +22,43 @@ class ClaudeReader(Reader):
     def __init__(self, role: FileRole, saved: bytes | None) -> None:
         super().__init__(role, saved)
         self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
-        self._own_ids = (None, role.session.id, role.session.scope)
+        self._own_ids = (role.session.id, role.session.scope, None)
+        self._last_id: str | None = None
+        self._last_billed: object = None
 
     def read(self, record: Record) -> Line:
-        if self.role.form == "document":
-            self.facts.offer_title(values.title(record.get("description")), values.GENERATED)
-            self.facts.offer_title(values.title(record.get("customTitle")), values.FILED)
-            return Line()
         line = Line(None, identifier(record.get("uuid")), None, times.from_record(record.get("timestamp")))
-        if line.id:
-            line.parent_id = identifier(record.get("parentUuid") or record.get("logicalParentUuid"))
         if self.role.side:
-            line.reply = self._side_call(table(record.get("attachment")), line.at)
-            return line
-        line.content = content(record)
-        if line.id:
+            return self._read_side_file(record, line)
+        line.content = said = content(record)
+        if uuid := line.id:
+            parent = record.get("parentUuid") or record.get("logicalParentUuid")
+            line.parent_id = self._last_id if parent == self._last_id else identifier(parent)
+            self._last_id = uuid
             # A short id is not unique on its own: only together with the time does it prove a copy.
-            anchor = line.id if len(line.id) >= 16 else f"{line.id} {line.at or self.role.session.id}"
-            line.fingerprint = digest(f"{anchor} {line.content.text}" if line.content else anchor)
-            if self.facts.cwd is None:
-                self.facts.cwd = values.folder(record.get("cwd"))
-            if not self.role.parent_id:
+            anchor = uuid if len(uuid) >= 16 else f"{uuid} {line.at or self.role.session.id}"
+            line.fingerprint = digest(f"{anchor} {said.text}" if said else anchor)
+            if record.get("sessionId") not in self._own_ids or "requestSessionId" in record or "forkedFrom" in record:
                 self._note_origin(record)
-        elif line.content:
-            self.facts.cwd = self.facts.cwd or values.folder(record.get("cwd"))
-            line.fingerprint = digest(f"{self.role.session.id} {line.at} {line.content.role} {line.content.text}")
+        elif said:
+            line.fingerprint = digest(f"{self.role.session.id} {line.at} {said.role} {said.text}")
+        else:
+            self._note_title(record)
+        if self.facts.cwd is None:
+            self.facts.cwd = values.folder(record.get("cwd"))
         kind = record.get("type")
         if kind == "assistant":
             line.reply = self._reply(record, line.at)
-        elif kind == "progress":
-            echoed = table(table(record.get("data")).get("message"))
+        elif kind == "progress" and (echoed := table(table(record.get("data")).get("message"))):
             line.reply = self._reply(echoed, times.from_record(echoed.get("timestamp")) or line.at, echo=True)
-        elif not line.id:
-            self._note_title(record)
+        return line
+
+    def _read_side_file(self, record: Record, line: Line) -> Line:
+        if self.role.form == "document":
+            self.facts.offer_title(values.title(record.get("description")), values.GENERATED)
+            self.facts.offer_title(values.title(record.get("customTitle")), values.FILED)
+        else:
+            line.reply = self._side_call(table(record.get("attachment")), line.at)
         return line
 
     def _note_origin(self, record: Record) -> None:
@@ -88,6 +92,9 @@ class ClaudeReader(Reader):
             return None
         named = identifier(message.get("id")) or identifier(record.get("requestId"))
         key = named or f"{record.get('uuid')} {at}"
+        if (key, usage, echo) == self._last_billed:  # each block of a reply is a line, and repeats the usage
+            return None
+        self._last_billed = (key, usage, echo)
         reply = _billed(digest(key), at, identifier(model) or "", usage)
         reply.universal, reply.echo = named is not None, echo
         return reply

@@ -57,7 +57,7 @@ class CodexReader(Reader):
             state.replaying = False
         state.at = line.at or state.at
         if line.content:
-            line.fingerprint = self._fingerprint(line.content)
+            line.fingerprint, line.inherited = self._fingerprint(line.content), state.replaying
             if line.content.role == "assistant" and not state.replaying:
                 state.inherits = False
         elif kind == "event_msg":

@@ -13,8 +13,7 @@ from moorage.config import Config, PriceOverride
 from moorage.files import make_folder, replace_file
 from moorage.history.prices.rates import PICO, Rates, Schedule
 from moorage.model import Totals
-
-Priced = tuple[str, str, str]  # model, provider and variant
+from moorage.store.ledger import Tariff
 
 
 class _Memo(Struct):
@@ -31,23 +30,23 @@ class PriceBook:
         self._memo_file = config.home / "prices-memo.json"
         self._memo: _Memo | None = None
 
-    def schedules(self, wanted: Iterable[Priced]) -> dict[Priced, Schedule]:
+    def schedules(self, wanted: Iterable[Tariff]) -> dict[Tariff, Schedule]:
         """A schedule for each; that of a model with no price is empty."""
         memo = self._memo = self._memo or self._load_memo()
         found, missing = {}, []
-        for priced in wanted:
-            if override := self.override(priced[0]):
-                found[priced] = _flat(override)
-            elif (schedule := memo.schedules.get("\n".join(priced))) is not None:
-                found[priced] = schedule
+        for tariff in wanted:
+            if override := self.override(tariff[0]):
+                found[tariff] = _flat(override)
+            elif (schedule := memo.schedules.get("\n".join(tariff))) is not None:
+                found[tariff] = schedule
             else:
-                missing.append(priced)
+                missing.append(tariff)
         if missing:
             from moorage.history.prices.catalog import Catalog
 
             catalog = Catalog(self.downloaded)
-            for priced in missing:
-                found[priced] = memo.schedules["\n".join(priced)] = catalog.schedule(*priced)
+            for tariff in missing:
+                found[tariff] = memo.schedules["\n".join(tariff)] = catalog.schedule(*tariff)
             with suppress(OSError):  # without the memo, the next call is only slower
                 make_folder(self._memo_file.parent)
                 replace_file(self._memo_file, [msgspec.json.encode(memo)])
@@ -67,31 +66,29 @@ class PriceBook:
         return _Memo(stamp)
 
 
-def price(schedule: Schedule, at: int, context: int, counts: Sequence[int]) -> Totals:
-    """Total some replies that were made at one time, each with at least `context` tokens of input."""
-    fresh, output, read, written, hour, searches = counts
-    rates = schedule.at(at, context)
-    picodollars, unpriced = searches * (rates.web_search or 0), 0
-    for tokens, rate in (
-        (fresh, rates.input),
-        (output, rates.output),
-        (read, rates.cache_read),
-        (written - hour, rates.cache_write),
-        (hour, rates.cache_write_1h),
-    ):
-        if rate is None:
-            unpriced += tokens
-        else:
-            picodollars += tokens * rate
-    return Totals(
-        input=fresh,
-        output=output,
-        cache_read=read,
-        cache_write=written,
-        total_tokens=fresh + output + read + written,
-        cost_micros=(picodollars + PICO // 2) // PICO,
-        unpriced_tokens=unpriced,
-    )
+def price(sums: Iterable[tuple[Rates, Sequence[int]]]) -> Totals:
+    """Total some counts, in the ledger's order, each at its rates. The cost is rounded once."""
+    totals, picodollars = Totals(), 0
+    for rates, (fresh, output, read, written, hour, searches) in sums:
+        totals.input += fresh
+        totals.output += output
+        totals.cache_read += read
+        totals.cache_write += written
+        totals.total_tokens += fresh + output + read + written
+        picodollars += searches * (rates.web_search or 0)
+        for tokens, rate in (
+            (fresh, rates.input),
+            (output, rates.output),
+            (read, rates.cache_read),
+            (written - hour, rates.cache_write),
+            (hour, rates.cache_write_1h),
+        ):
+            if rate is None:
+                totals.unpriced_tokens += tokens
+            else:
+                picodollars += tokens * rate
+    totals.cost_micros = (picodollars + PICO // 2) // PICO
+    return totals
 
 
 def _flat(override: PriceOverride) -> Schedule:

@@ -30,13 +30,13 @@ class Schedule(Struct):
     def flat(cls, rates: Rates) -> "Schedule":
         return cls([Period(0, 0, [(-1, rates)])])
 
-    def thresholds(self) -> set[int]:
-        return {above for period in self.periods for above, _ in period.tiers if above >= 0}
-
-    def at(self, time: int, context: int) -> Rates:
+    def tier(self, time: int, context: int) -> tuple[int, Rates]:
         for period in reversed(self.periods):
             if period.since <= time and period.time_of_day <= time % _DAY:
-                for above, rates in reversed(period.tiers):
-                    if context > above:
-                        return rates
-        return Rates()
+                for tier in reversed(period.tiers):
+                    if context > tier[0]:
+                        return tier
+        return -1, Rates()
+
+    def at(self, time: int, context: int) -> Rates:
+        return self.tier(time, context)[1]

@@ -23,7 +23,7 @@ class Head:
             read += len(block)
             wanted = _HEAD_RECORDS - len(self.records)
             self.records += (located[3] for located in islice(splitter.feed(block), wanted))
-            if len(self.records) >= _HEAD_RECORDS or read > _HEAD_BYTES:
+            if len(self.records) >= _HEAD_RECORDS or read > _HEAD_BYTES or any(map(_is_record, self.records)):
                 return
         self.records += (located[3] for located in splitter.finish())
 

@@ -40,7 +40,6 @@ class Importer:
         self._progress = progress
         self._reimport = reimport
         self._writer = Writer(database, machine)
-        self._packer = blocks.Packer()
         self._project_of = cache(project_of)
         self._skipped: list[str] = []
         self._read_paths: set[str] = set()
@@ -168,7 +167,7 @@ class Importer:
             if kept and start < kept_size and not self._still_holds(kept, start, block):
                 raise _Changed
             if end > kept_size:
-                stretch.blocks.append(self._packer.pack(start // BLOCK_BYTES, block))
+                self._writer.add_block(stretch, start // BLOCK_BYTES, block)
                 stretch.size = end
             parser.feed(block[parsed - start :] if parsed > start else block)
             start = end
@@ -200,7 +199,7 @@ class Importer:
         self._done += read
         self._progress.reading(min(self._done, self._total), self._total)
         self._writer.batch.weight += weight
-        self._writer.offer()
+        self._writer.offer(self._total - self._done)
 
     def _read_titles(self, found: Found, file: OpenFile, agent: Agent) -> None:
         splitter = Splitter(Position(), lambda record: "id" in record, partial(self._note_damage, found, agent.name))

@@ -103,7 +103,7 @@ class LinesParser(Parser):
             cursor.at = at = line.at or cursor.at
             entry = NewEntry(line.fingerprint or _whole(record), start, length, line.id, line.parent_id, at=at)
             if line.content:
-                self._describe(entry, line.content)
+                self._describe(entry, line.content, line.inherited)
             self.entries.append(entry)
             if reply := line.reply:
                 reply.at = reply.at or at
@@ -121,7 +121,7 @@ class LinesParser(Parser):
             self.on_damage(number, str(number).encode(), reason)
             return Line()
 
-    def _describe(self, entry: NewEntry, content: Content) -> None:
+    def _describe(self, entry: NewEntry, content: Content, inherited: bool) -> None:
         entry.kind, entry.role, entry.words = content.kind, content.role, fold(content.text)
         for part in content.parts:
             if part.kind == "text":
@@ -129,7 +129,7 @@ class LinesParser(Parser):
         if entry.id is None:  # a format without ids is one chain
             entry.parent_id = self.cursor.tip
         self.cursor.tip = entry.id or derived_id(entry.fingerprint)
-        if content.role == "user" and self.reader.facts.prompt is None and not content.aside:
+        if content.role == "user" and self.reader.facts.prompt is None and not (content.aside or inherited):
             self.reader.facts.prompt = values.title(content.text)
 
 

@@ -39,7 +39,8 @@ class Splitter:
     def feed(self, data: bytes) -> Iterator[Located]:
         position, decode = self.position, codec.decode_strict
         # Only the byte \n ends a line: agents write U+2028 unescaped.
-        *lines, rest = data.split(b"\n")
+        lines = _split(data)
+        rest = lines.pop()
         if lines and (self._pending or position.skipping):
             self._hold(lines[0])
             lines[0], position.skipping = self._take_pending(), False
@@ -123,3 +124,12 @@ class Splitter:
                 found.append((start, end - start, record))
                 junk, taken = junk + gap, end
         return found, junk + text[taken:].strip(_BLANK)
+
+
+def _split(data: bytes) -> list[bytes]:
+    """As data.split(b"\\n"), which looks at a byte at a time where find uses memchr: slow for long lines."""
+    lines, start = [], 0
+    while (end := data.find(b"\n", start)) >= 0:
+        lines.append(data[start:end])
+        start = end + 1
+    return [*lines, data[start:]]

@@ -1,77 +1,89 @@
-"""Committing batches on a second thread, so that reading goes on while the database works."""
+"""Committing on a second thread, so that parsing goes on meanwhile: SQLite and zstd both let go of the GIL."""
 
+import gc
 import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
 from moorage.store import imports
-from moorage.store.batch import Batch, Written
+from moorage.store.batch import Batch, Stretch, Written
+from moorage.store.blocks import Packer
 from moorage.store.database import Database
 
-_SMALLEST_BATCH = 2 * 2**20  # worth a commit of its own when the database has nothing else to do
-_LARGEST_BATCH = 32 * 2**20  # bounds memory, and what a killed sync has to read again
+# Batches start small, so that the database has work early, and double, because large ones index faster.
+_FIRST_BATCH = 2 * 2**20
+_LARGEST_BATCH = 24 * 2**20  # bounds memory, and what a killed sync has to read again
 _SWITCH_SECONDS = (
     0.0001  # how long the writer waits for the GIL after each statement; Python's default is 50 times this
 )
+_COLLECT_AFTER = 100_000  # new objects; parsing makes millions, and no cycles
+
+_Unpacked = list[tuple[Stretch, int, bytes]]  # blocks yet to be compressed: whose, which, and their bytes
 
 
 class Writer:
-    """At most one batch is being written while the next fills, and they land in order."""
+    """While one batch fills, the one before it is written. Whichever thread is ahead compresses the blocks."""
 
     def __init__(self, database: Database, machine: str) -> None:
         self.batch = Batch(machine)
         self.written = Written()
         self._database = database
-        self._thread: threading.Thread | None = None
-        self._error: BaseException | None = None
+        self._full_at = _FIRST_BATCH
+        self._unpacked: _Unpacked = []
+        self._thread = ThreadPoolExecutor(1, "moorage-sync")
+        self._writing: Future[None] | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        usual = sys.getswitchinterval()
+        switching, collecting = sys.getswitchinterval(), gc.get_threshold()
         sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.set_threshold(_COLLECT_AFTER)
         try:
-            yield
-            self.drain()
+            with self._thread:
+                yield
+                self.drain()
         finally:
-            if self._thread:
-                self._thread.join()
-            sys.setswitchinterval(usual)
+            sys.setswitchinterval(switching)
+            gc.set_threshold(*collecting)
 
-    def offer(self) -> None:
-        """Start on the batch if the time is right."""
-        idle = self._thread is None or not self._thread.is_alive()
-        if self.batch.weight >= (_SMALLEST_BATCH if idle else _LARGEST_BATCH):
-            self._wait()
-            self._thread = threading.Thread(target=self._write, args=(self._take(),), name="moorage-sync")
-            self._thread.start()
+    def add_block(self, stretch: Stretch, number: int, data: bytes) -> None:
+        self._unpacked.append((stretch, number, data))
+
+    def offer(self, left: int) -> None:
+        """Start on the batch if it is full. They shrink again with the bytes `left`: the last is written alone."""
+        if self.batch.weight >= min(self._full_at, max(left, _FIRST_BATCH)):
+            self._full_at = min(self._full_at * 2, _LARGEST_BATCH)
+            self._start()
 
     def drain(self) -> None:
         """Return when all that was added is in the store."""
+        if self.batch.stretches or self.batch.seen or self.batch.problems:
+            self._start()
         self._wait()
-        batch = self._take()
-        if batch.stretches or batch.seen or batch.problems:
-            self._write(batch)
-            self._wait()
 
-    def _take(self) -> Batch:
-        batch, self.batch = self.batch, Batch(self.batch.machine)
-        return batch
+    def _start(self) -> None:
+        if self._writing:
+            _pack(self._unpacked, until=self._writing.done)
+        self._wait()
+        self._writing = self._thread.submit(self._write, self.batch, self._unpacked)
+        self.batch, self._unpacked = Batch(self.batch.machine), []
 
     def _wait(self) -> None:
-        if self._thread:
-            self._thread.join()
-            self._thread = None
-        if self._error:
-            raise self._error
+        if self._writing:
+            self._writing.result()
 
-    def _write(self, batch: Batch) -> None:
-        try:
-            with self._database.write() as transaction:
-                written = imports.write(transaction, batch)
-        except BaseException as error:
-            self._error = error
-        else:
-            self.written.sessions |= written.sessions
-            self.written.entries += written.entries
-            self.written.problems += written.problems
+    def _write(self, batch: Batch, unpacked: _Unpacked) -> None:
+        _pack(unpacked, until=lambda: False)
+        with self._database.write() as transaction:
+            written = imports.write(transaction, batch)
+        self.written.sessions |= written.sessions
+        self.written.entries += written.entries
+        self.written.problems += written.problems
+
+
+def _pack(unpacked: _Unpacked, until: Callable[[], bool]) -> None:
+    packer = Packer()
+    while unpacked and not until():
+        stretch, number, data = unpacked.pop()
+        stretch.blocks.append(packer.pack(number, data))

@@ -1,0 +1,155 @@
+"""The command as a whole: start-up, settings, errors, completion and the demo."""
+
+import os
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import apsw
+import pytest
+
+from moorage.cli import COMMANDS
+from moorage.cli.demo import SAMPLES
+from tests.support.home import write
+from tests.support.transcripts import claude, turns, uuid
+
+HEAVY = {"rich", "aiohttp", "textual", "psycopg", "genai_prices", "pygments"}
+
+
+def loaded(code):
+    script = f"import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); {code}"
+    return set(
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr.split()
+    )
+
+
+def test_heavy_libraries_load_only_when_needed(home):
+    claude(home.claude, 1, turns(1, 1))
+    run = "import moorage.cli; sys.argv[1:] = [{!r}]; moorage.cli.main()".format
+    assert "genai_prices" in loaded(run("cost"))
+    for code in ("import moorage", run("--help"), run("cost"), run("sessions")):
+        assert loaded(code) & HEAVY == set()
+
+
+def test_the_demo_uses_a_throwaway_store_and_none_of_the_users_history(home, monkeypatch):
+    claude(home.claude, 1, turns(1, 1))
+    monkeypatch.setenv("MOORAGE_STORE", str(home.path / "named.db"))
+    shown = home.run("demo").out
+    for text in ("26 sessions", "Echo test", "A tiny demo shop", "403,350"):
+        assert text in shown
+    assert len(home.json("demo")["sessions"]) == 26
+    assert [path.name for path in home.path.iterdir()] == [".claude"]
+
+
+def test_the_home_is_private(home):
+    claude(home.claude, 1, turns(1, 1))
+    home.run("cost")
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in home.data.iterdir()}
+    assert (stat.S_IMODE(home.data.stat().st_mode), modes) == (0o700, {0o600})
+
+
+def test_without_moorage_home_the_platforms_folders_are_used(home, monkeypatch):
+    monkeypatch.delenv("MOORAGE_HOME")
+    home.run("sync")
+    usual = "Library/Application Support" if sys.platform == "darwin" else ".local/share"
+    assert (home.path / usual / "moorage/store.db").exists()
+
+
+def test_a_store_set_in_the_config_file_is_the_users_own_and_catches_up(home):
+    home.configure('\ufeffstore = "elsewhere.db"\r\n')
+    claude(home.claude, 1, turns(1, 1))
+    assert list(home.sessions()) == [uuid(1)]
+    assert ((home.data / "elsewhere.db").exists(), home.store.exists()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("stor = 'x'", "Did you mean store?"),
+        ("[prices.m]\nouput = 1", "Did you mean prices.m.output?"),
+        ("[prices.gpt-5.5]\ninput = 1", '[prices."gpt-5.5"]'),
+        ("[prices.m]\ninput = -1", ">= 0"),
+        ("[prices.m]\ninput = nan", ">= 0"),
+        ("[prices.m]\ninput = 1,5", "line 2"),
+    ],
+)
+def test_a_bad_setting_is_named(home, text, message):
+    home.configure(text)
+    error = home.run("cost", status=2).err
+    assert message in error
+    assert "config.toml" in error
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["sesions"], "Did you mean 'sessions'?"),
+        (["cost", "--since", "01/02/2026"], "Write the year first"),
+        (["cost", "--until", "2026-02-30"], "cannot read '2026-02-30' as a date"),
+        (["cost", "--agent", "clod"], "claude, codex, pi"),
+        (["cost", "--csv", "--json"], "not both"),
+        (["search", "x", "--limit"], "requires an argument"),
+        (["search", "word " * 9 + " ".join(map(str, range(1000)))], "1,000 at most"),
+        (["--store", "", "sessions"], "--store is empty"),
+    ],
+)
+def test_a_wrong_call_exits_2_with_the_next_step(home, command, message):
+    assert message in home.run(*command, status=2).err
+
+
+def test_a_file_that_is_not_a_usable_store_is_refused_untouched(home):
+    home.sync(SAMPLES)
+    for path, sql in ((home.store, "PRAGMA user_version = 999"), (home.path / "other.db", "CREATE TABLE t (x)")):
+        connection = apsw.Connection(str(path))
+        connection.execute(sql)
+        connection.close()
+    write(home.path / "text.db", b"my notes, which matter\n" * 20)
+    for name, message in (
+        (home.store, "Upgrade"),
+        ("other.db", "another program's"),
+        ("text.db", "not a Moorage store"),
+    ):
+        before = (home.path / name).read_bytes()
+        assert message in home.run("--store", home.path / name, "sync", status=1).err
+        assert (home.path / name).read_bytes() == before
+    assert "is a folder" in home.run("--store", home.path, "sync", status=1).err
+
+
+def test_a_damaged_block_is_noticed_and_no_file_is_written(home):
+    home.sync(claude(home.path / "files", 1, turns(1, 1)))
+    connection = apsw.Connection(str(home.store))
+    connection.execute("UPDATE blocks SET checksum = checksum + 1")
+    connection.close()
+    assert "is damaged" in home.run("restore", uuid(1), status=1).err
+    assert [path for path in home.claude.rglob("*") if path.is_file()] == []
+
+
+def test_a_closed_pipe_and_an_ascii_locale_give_no_traceback(home):
+    claude(home.claude, 1, turns(1, 2000))
+    with home.spawn("show", uuid(1)) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    home.sync(SAMPLES)
+    process = home.spawn("sessions", env={**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
+    assert (b"Echo test" in process.communicate()[0], process.returncode) == (True, 0)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(home, command):
+    assert COMMANDS[command][:40] in home.run("--help").out
+    assert f"Usage: moorage {command}" in home.run(command, "--help").out
+
+
+def test_bash_completes_commands_and_session_ids(home, needs):
+    home.sync(SAMPLES)
+    script = """eval "$(moorage completion bash)"
+    try() { COMP_WORDS=(moorage "$@"); COMP_CWORD=$#; COMPREPLY=()
+        _moorage_completion moorage; echo "${COMPREPLY[@]}"; }
+    try res; try show 7777; try cost --by m"""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        [needs("bash"), "-c", script], env={**os.environ, "PATH": path}, capture_output=True, text=True
+    )
+    assert done.stdout.splitlines() == ["restore resume", "77777777-7777-4777-8777-777777777777", "month model"]

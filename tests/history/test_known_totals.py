@@ -1,0 +1,86 @@
+"""Histories whose right answers are known: the samples' bills, users' faults, and public transcripts."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from moorage.cli.demo import SAMPLES
+from tests.support.home import DATA, PUBLIC, tree
+
+EXPECTED = json.loads((DATA / "samples.json").read_text(encoding="utf-8"))
+CASES = json.loads((DATA / "cases/expected.json").read_text(encoding="utf-8"))
+KINDS = ("input", "output", "cacheRead", "cacheWrite")
+PUBLIC_TOTALS = {
+    "claude": (12_089, 112_081, 18_616_539, 1_218_659),
+    "codex": (56_913, 27_414, 530_816, 0),
+    "pi": (37_135, 272_606, 97_923_144, 5_981_552),
+}
+
+
+@pytest.mark.parametrize("order", ["at once", "forwards", "backwards"])
+def test_every_sample_has_its_recorded_tokens_and_its_parent(home, order):
+    files = sorted((path for path in SAMPLES.rglob("*") if path.is_file()), reverse=order == "backwards")
+    for path in [SAMPLES] if order == "at once" else files:
+        assert home.sync(path)["problems"] == []
+    sessions, costs = home.sessions(), home.costs("session")
+    assert sorted(sessions) == sorted(sample["id"] for sample in EXPECTED)
+    for sample in EXPECTED:
+        billed = sample["recorded"]
+        written = billed["cache_write_5m"] + billed["cache_write_1h"]
+        wanted = [billed["input"], billed["output"], billed["cache_read"], written]
+        assert [costs[sample["id"]][kind] for kind in KINDS] == wanted, sample["id"]
+        session = sessions[sample["id"]]
+        assert session["totalTokens"] == sum(wanted)
+        assert session["parentId"] == (sample["parent"] or sample["fork_of"])
+        assert session["parentKind"] == ("subagent" if sample["parent"] else "fork" if sample["fork_of"] else None)
+
+
+def test_every_sample_has_its_own_prompts_calls_results_and_compactions(home):
+    home.sync(SAMPLES)
+    for sample in EXPECTED:
+        events = home.json("show", sample["id"])["events"]
+        for copied, counts in ((False, sample["counts"]), (True, sample["copied_counts"])):
+            chosen = [event for event in events if event["copied"] == copied]
+            parts = Counter(part["kind"] for event in chosen for part in event["parts"])
+            found = {
+                "user": sum(event["role"] == "user" for event in chosen),
+                "tool_call": parts["call"],
+                "tool_result": parts["result"],
+                "compaction": sum(event["kind"] == "compaction" for event in chosen),
+            }
+            assert found == {name: counts[name] for name in found}, sample["id"]
+        assert [e["text"] for e in events if e["role"] == "user" and not e["copied"]] == sample["prompts"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(home, name):
+    case = CASES[name]
+    assert len(home.sync(DATA / "cases" / name)["problems"]) == case.get("problems", 0)
+    assert home.sync(DATA / "cases" / name) == {"files": 0, "sessions": 0, "entries": 0, "problems": []}
+    total, sessions = home.total(), home.sessions()
+    for figure in case.keys() & {"output", "costMicros", "unpricedTokens"}:
+        assert total[figure] == case[figure], case["rule"]
+    assert {query: len(home.hits(query)) for query in case["hits"]} == case["hits"]
+    if "output_by_session" in case:
+        assert {key: row["output"] for key, row in home.costs("session").items()} == case["output_by_session"]
+    if "projects" in case:
+        assert sorted(session["project"] for session in sessions.values()) == case["projects"]
+    for word in case.get("shown", ()):
+        assert word in home.run("show", *sessions).out
+    for session in sessions:
+        home.run("restore", session, "--to", home.path / "back")
+    assert tree(home.path / "back") == tree(DATA / "cases" / name)
+
+
+@pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public transcripts are not beside this checkout")
+@pytest.mark.parametrize("agent", PUBLIC_TOTALS)
+def test_public_transcripts_have_their_totals_and_come_back_byte_for_byte(home, agent):
+    assert home.sync(PUBLIC / agent)["problems"] == []
+    total = home.total()
+    assert tuple(total[kind] for kind in KINDS) == PUBLIC_TOTALS[agent]
+    for session in home.sessions():
+        home.run("restore", session, "--to", home.path / "back")
+        assert "<script" not in home.run("export", session, "--format", "html").out
+        assert "\x1b" not in home.run("show", session, "--last", 60).out
+    assert tree(home.path / "back") == tree(PUBLIC / agent)

@@ -1,0 +1,123 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from moorage.cli.demo import SAMPLES
+from tests.support.home import append, write
+from tests.support.transcripts import claude, prompt, reply, tool_use, turns, uuid
+
+TEXTS = [
+    "The connection pool timed out",
+    "Time to pool our connections",
+    "Call get_user_name() in src/db/pool.py, then parseHTTPHeader",
+    "Un café très chaud à Łódź, Straße",
+    "Decomposed: cre\u0300me ｆｕｌｌ ｶﾞｲﾄﾞ",
+    "请把redis连接池的超时设置改短",
+    "재고가 충분합니다 🛒 ПРИВЕТ",
+    "git push --force AND NOT NEAR(x) -> done",
+    "\x1b[31mcrimson\x1b[0m error→arrow\0after",
+]
+
+
+@pytest.fixture
+def texts(home):
+    claude(home.claude, 1, [prompt(number, text) for number, text in enumerate(TEXTS)])
+    home.sync()
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("connection POOL", {0: ["connection", "pool"]}),
+        ('"connection pool"', {0: ["connection pool"]}),
+        ("“pool our”", {1: ["pool our"]}),
+        ('"pool connection"', {}),
+        ("connect*", {0: ["connection"], 1: ["connections"]}),
+        ('"pool ti"*', {0: ["pool timed"]}),
+        ("get_user_name()", {2: ["get_user_name"]}),
+        ("db/pool.py", {2: ["db/pool.py"]}),
+        ("parsehttpheader", {2: ["parseHTTPHeader"]}),
+        ("cafe TRES lodz strasse", {3: ["café", "très", "Łódź", "Straße"]}),
+        ("crème full ガイド", {4: ["cre\u0300me", "ｆｕｌｌ", "ｶﾞｲﾄﾞ"]}),
+        ("连接池 redis", {5: ["redis", "连接池"]}),
+        ("超时", {5: ["超时"]}),
+        ("时超", {}),
+        ("재고 привет 🛒", {6: ["재고", "🛒", "ПРИВЕТ"]}),
+        ("--force", {7: ["force"]}),
+        ("AND NOT", {7: ["AND", "NOT"]}),
+        ('NEAR(x "done', {7: ["NEAR(x", "done"]}),
+        ("->", {7: ["->"]}),
+        ("crimson arrow after", {8: ["crimson", "arrow", "after"]}),
+        ("", {}),
+    ],
+)
+def test_a_query_finds_and_highlights(home, texts, query, found):
+    hits = home.hits(query)
+    assert {hit["seq"] - 1: [hit["snippet"][a:b] for a, b in hit["highlights"]] for hit in hits} == found
+
+
+@given(st.text(st.sampled_from("ab é连\"'*()^:{}[]+-\\\0\udc80%_ \n") | st.characters()), st.booleans())
+def test_whatever_is_typed_is_a_query(home, texts, query, regex):
+    assert '"hits"' in home.run("search", "--json", *["--regex"] * regex, "--", query).out
+
+
+def test_prose_calls_and_output_are_all_found_and_prose_comes_first(home):
+    lines = [*tool_use(1, "Bash", {"command": "grep quince"}, "quince here"), reply(3, "the quince")]
+    claude(home.claude, 1, [*lines, reply(4, [{"type": "thinking", "thinking": "a medlar, maybe"}]), *turns(5, 9)])
+    assert [hit["seq"] for hit in home.hits("quince")] in ([3, 2, 1], [3, 1, 2])
+    assert [(hit["role"], hit["seq"]) for hit in home.hits("medlar")] == [("assistant", 4)]
+    assert len(home.hits("quince", "--limit", 2)) == 2
+
+
+def test_the_snippet_is_where_the_words_stand_together(home):
+    claude(home.claude, 1, [prompt(1, "apple " + "filler " * 99 + "an apple and a pear " + "filler " * 99)])
+    [hit] = home.hits("apple", "pear")
+    assert "an apple and a pear" in hit["snippet"]
+    assert len(hit["snippet"]) < 200
+
+
+def test_a_saved_tool_output_is_found_to_its_end_and_is_one_hit_with_its_preview(home):
+    home.sync(SAMPLES)
+    [hit] = home.hits("11999")
+    assert (hit["sessionId"][:8], hit["role"]) == ("66666666", "tool")
+    assert "\n  11999\n" in home.run("show", hit["sessionId"], "--around", hit["seq"]).out
+    assert len(home.hits('"101 102 103"')) == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--regex"]])
+def test_copied_history_is_one_hit_unless_the_fork_is_asked(home, flags):
+    home.sync(SAMPLES)
+    hits = home.hits("Please READ_FILE", "--agent", "claude", *flags)
+    assert [hit["sessionId"][:8] for hit in hits] == ["22222222"]
+    assert len(home.hits("Please READ_FILE", "--session", "33333333", *flags)) == 1
+
+
+def test_regex_scans_every_kept_byte(home):
+    filler = [prompt(number, "é" * 30_000) for number in range(3, 9)]  # so that the match lies in a later block
+    path = claude(home.claude, 1, [prompt(1, "x", gitBranch="fix-427"), *filler, reply(9, "key sk-ant-abc123 here")])
+    append(path, b"damaged loquat line\n")
+    write(path.with_suffix("") / "notes.bin", b"\xff\xfe tamarind")
+    [hit] = home.hits("--regex", r"sk-ant-[a-z]+\d+")
+    assert (hit["seq"], hit["snippet"], hit["highlights"]) == (8, "key sk-ant-abc123 here", [[4, 17]])
+    assert [hit["seq"] for hit in home.hits("--regex", r'"gitBranch":"fix-\d+"')] == [1]
+    assert [len(home.hits("--regex", pattern)) for pattern in ("^damaged lo.uat", "tamarin.", "SK-ANT")] == [1, 1, 0]
+
+
+def test_a_broken_regex_is_searched_as_text(home, texts):
+    result = home.run("search", "--regex", "NEAR(x")
+    assert ("searched as plain text" in result.err, "NEAR(x) -> done" in result.out) == (True, True)
+
+
+@pytest.mark.parametrize("flags", [[], ["--regex"]])
+def test_filters(home, flags):
+    lines = [prompt(1, "plum"), prompt(2, "plum jam", timestamp="2026-03-05T10:00:00Z")]
+    claude(home.claude, 1, lines)
+    claude(home.claude, 2, [prompt(9, "plum", cwd="/w/other")])
+
+    def found(*filters):
+        return sorted((hit["sessionId"], hit["seq"]) for hit in home.hits("plum", *flags, *filters))
+
+    assert found("--since", "2026-03-02") == [(uuid(1), 2)]
+    assert found("--until", "20260301") == [(uuid(1), 1), (uuid(2), 1)]
+    assert found("--project", "other") == [(uuid(2), 1)]
+    assert found("--agent", "pi") == found("--machine", "elsewhere") == found("--user", "nobody") == []

@@ -1,0 +1,128 @@
+"""A scratch home folder, and `moorage` run against it."""
+
+import io
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import apsw
+
+from moorage.cli import main
+from moorage.cli.demo import SAMPLES
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT / "tests/data"
+PUBLIC = ROOT.parent / "shared/public"
+COMMAND = [sys.executable, "-m", "moorage"]
+
+
+@dataclass
+class Result:
+    status: int
+    data: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.data.decode()
+
+
+class Home:
+    def __init__(self, path):
+        self.path = path
+        self.path.mkdir(parents=True)
+        self.data = path / "moorage"
+        self.store = self.data / "store.db"
+        self.claude, self.codex, self.pi = path / ".claude", path / ".codex", path / ".pi/agent"
+
+    def run(self, *arguments, status=0):
+        """Run a command in this process, which is many times quicker, and check its exit status."""
+        out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline=""), io.StringIO()
+        with mock.patch("sys.argv", ["moorage", *map(str, arguments)]), redirect_stdout(out), redirect_stderr(err):
+            try:
+                main()
+            except SystemExit as stop:
+                out.flush()
+                result = Result(stop.code or 0, out.buffer.getvalue(), err.getvalue())
+        assert result.status == status, result.err
+        return result
+
+    def spawn(self, *arguments, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([*COMMAND, *map(str, arguments)], **{**pipes, **options})
+
+    def json(self, *arguments):
+        return json.loads(self.run(*arguments, "--json").data)
+
+    def sync(self, *arguments):
+        return self.json("sync", *arguments)
+
+    def sessions(self, *arguments):
+        return {session["id"]: session for session in self.json("sessions", "--all", *arguments)["sessions"]}
+
+    def hits(self, *arguments):
+        return self.json("search", *arguments)["hits"]
+
+    def total(self, *arguments):
+        return self.json("cost", *arguments)["total"]
+
+    def costs(self, by, *arguments):
+        return {row["key"]: row for row in self.json("cost", "--by", by, *arguments)["rows"]}
+
+    def said(self, session, *arguments):
+        return [event["text"] for event in self.json("show", session, *arguments)["events"]]
+
+    def configure(self, text):
+        write(self.data / "config.toml", text.encode())
+
+    def add_samples(self):
+        for name, folder in (("claude", self.claude), ("codex", self.codex), ("pi", self.pi)):
+            shutil.copytree(SAMPLES / name, folder)
+
+    def remove_agents(self):
+        for folder in (self.claude, self.codex, self.pi):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def write(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return path
+
+
+def append(path, data):
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def tree(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def contents(store):
+    """Every row and indexed word of a store, after SQLite's own check of it."""
+    connection = apsw.Connection(str(store))
+    assert connection.execute("PRAGMA integrity_check").get == "ok"
+    names = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'search%'"
+    found = {
+        name: sorted(connection.execute(f"SELECT * FROM {name}"), key=repr)
+        for (name,) in connection.execute(names).fetchall()
+    }
+    connection.execute("CREATE VIRTUAL TABLE temp.words USING fts5vocab(main, search, row)")
+    found["words"] = connection.execute("SELECT * FROM temp.words").fetchall()
+    connection.close()
+    return found
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value

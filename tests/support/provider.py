@@ -1,0 +1,157 @@
+"""A fake model provider on loopback, which speaks Anthropic Messages and OpenAI Responses.
+
+Each reply is billed differently, so that a total shows which replies it holds. A prompt with RUN_ECHO in it is
+answered with a call of the agent's shell tool; anything else with text.
+"""
+
+import json
+import sys
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+_COMMAND = "echo hello-from-$((6*7))"
+TOOL_OUTPUT = "hello-from-42"
+_SHELL_TOOLS = {"Bash": {"command": _COMMAND}, "bash": {"command": _COMMAND}, "exec_command": {"cmd": _COMMAND}}
+
+
+@dataclass
+class Call:
+    """One request, and how it was answered."""
+
+    number: int
+    headers: dict
+    body: dict
+
+    @property
+    def bill(self):
+        return {"input": 1000 + self.number, "output": 200 + self.number, "cacheRead": 5000 + self.number}
+
+    @property
+    def turns(self):
+        """The conversation that was sent, as pairs of user, assistant, call or result, and text."""
+        found = []
+        for item in self.body.get("messages") or self.body.get("input") or []:
+            content = item.get("content") or [item]
+            for part in [{"text": content}] if isinstance(content, str) else content:
+                kind = part.get("type", "")
+                if kind in ("tool_use", "function_call"):
+                    found.append(("call", part["name"]))
+                elif kind in ("tool_result", "function_call_output"):
+                    found.append(("result", json.dumps(part.get("content", part.get("output")))))
+                elif "text" in part and item.get("role") in ("user", "assistant"):
+                    found.append((item["role"], part["text"]))
+        return found
+
+    @property
+    def text(self):
+        asks_for_title = "title" in json.dumps([self.body.get("output_config"), self.body.get("text")])
+        return '{"title": "Fake title"}' if asks_for_title else f"Reply {self.number}."
+
+    @property
+    def tool(self):
+        turns = self.turns
+        answered = max((at for at, (who, _) in enumerate(turns) if who in ("assistant", "call")), default=-1)
+        offered = {tool.get("name") for tool in self.body.get("tools") or []}
+        if any(who == "user" and "RUN_ECHO" in text for who, text in turns[answered + 1 :]):
+            return next((name for name in _SHELL_TOOLS if name in offered), None)
+        return None
+
+
+def _anthropic(call):
+    bill = call.bill
+    usage = {"input_tokens": bill["input"], "output_tokens": 1, "cache_read_input_tokens": bill["cacheRead"]}
+    message = {"id": f"msg_fake{call.number:04}", "type": "message", "role": "assistant", "model": call.body["model"]}
+    yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None, "usage": usage}}
+    blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": call.text})]
+    if tool := call.tool:
+        opening = {"type": "tool_use", "id": f"toolu_fake{call.number:04}", "name": tool, "input": {}}
+        blocks.append((opening, {"type": "input_json_delta", "partial_json": json.dumps(_SHELL_TOOLS[tool])}))
+    for index, (opening, delta) in enumerate(blocks):
+        yield {"type": "content_block_start", "index": index, "content_block": opening}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    ending = {"stop_reason": "tool_use" if tool else "end_turn", "stop_sequence": None}
+    yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": bill["output"]}}
+    yield {"type": "message_stop"}
+
+
+def _responses(call):
+    bill, tag = call.bill, f"fake{call.number:04}"
+    said = [{"type": "output_text", "text": call.text, "annotations": []}]
+    items = [{"type": "message", "id": f"msg_{tag}", "role": "assistant", "status": "completed", "content": said}]
+    if tool := call.tool:
+        arguments = json.dumps(_SHELL_TOOLS[tool])
+        items.append({"type": "function_call", "id": f"fc_{tag}", "call_id": tag, "name": tool, "arguments": arguments})
+    prompt = bill["input"] + bill["cacheRead"]
+    usage = {
+        "input_tokens": prompt,
+        "input_tokens_details": {"cached_tokens": bill["cacheRead"]},
+        "output_tokens": bill["output"],
+        "total_tokens": prompt + bill["output"],
+    }
+    response = {"id": f"resp_{tag}", "object": "response", "model": call.body["model"]}
+    yield {"type": "response.created", "response": {**response, "status": "in_progress", "output": []}}
+    for index, item in enumerate(items):
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {
+        "type": "response.completed",
+        "response": {**response, "status": "completed", "output": items, "usage": usage},
+    }
+
+
+_DIALECTS = {"/v1/messages": _anthropic, "/v1/responses": _responses}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self._send(426 if self.headers.get("upgrade") else 404, "application/json", "{}")
+
+    do_HEAD = do_CONNECT = do_GET
+
+    def do_POST(self):
+        data = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if (dialect := _DIALECTS.get(self.path.partition("?")[0])) is None:
+            return self.do_GET()
+        with self.server.lock:
+            call = Call(len(self.server.calls) + 1, dict(self.headers), json.loads(data))
+            self.server.calls.append(call)
+        stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in dialect(call))
+        return self._send(200, "text/event-stream", stream)
+
+    def _send(self, status, kind, text):
+        data = b"" if self.command == "HEAD" else text.encode()
+        self.send_response(status)
+        self.send_header("content-type", kind)
+        self.send_header("content-length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Provider(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.calls, self.lock = [], threading.Lock()
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), ConnectionError):  # agents hang up as they exit
+            super().handle_error(request, address)
+
+
+@contextmanager
+def provider():
+    with Provider() as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.05,))
+        thread.start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+            thread.join()
