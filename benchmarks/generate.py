@@ -119,7 +119,7 @@ class Session:
         name, source = self.chance.choice(self.corpus.files)
         path, kind = f"{self.cwd}/src/{name}", self.chance.choices(["Read", "Bash", "Edit"], [40, 35, 25])[0]
         if kind == "Read":
-            text = self.excerpt(source, 3300, 50_000)
+            text = self.excerpt(source, 3000, 50_000)
             numbered = "\n".join(f"{number:6}→{line}" for number, line in enumerate(text.split("\n"), 1))
             return kind, {"file_path": path}, numbered, {"type": "text", "file": {"filePath": path, "content": text}}
         if kind == "Bash":
@@ -132,7 +132,7 @@ class Session:
             "filePath": path,
             "oldString": old,
             "newString": new,
-            "originalFile": self.excerpt(source, 6000, 60_000),
+            "originalFile": self.excerpt(source, 7000, 70_000),
         }
         return kind, {"file_path": path, "old_string": old, "new_string": new}, output, screen
 
@@ -143,9 +143,9 @@ class Session:
         for _ in range(int(self.chance.expovariate(1 / 7))):
             blocks = []
             if self.chance.random() < 0.3:
-                blocks.append({"type": "thinking", "thinking": self.prose(260), "signature": self.noise(600)})
+                blocks.append({"type": "thinking", "thinking": self.prose(330), "signature": self.noise(600)})
             if self.chance.random() < 0.6:
-                blocks.append({"type": "text", "text": self.prose(130)})
+                blocks.append({"type": "text", "text": self.prose(190)})
             (name, arguments, output, screen), call_id = self.tool(), self.key("toolu")
             self.reply([*blocks, {"type": "tool_use", "id": call_id, "name": name, "input": arguments}])
             if self.chance.random() < 0.5:
@@ -154,7 +154,7 @@ class Session:
             self.tally["tool output"] += len(output.encode(errors="replace"))
             result = {"tool_use_id": call_id, "type": "tool_result", "content": output}
             self.node("user", message={"role": "user", "content": [result]}, toolUseResult=screen)
-        self.reply([{"type": "text", "text": self.prose(600)}])
+        self.reply([{"type": "text", "text": self.prose(850)}])
 
 
 def generate(folder, megabytes):

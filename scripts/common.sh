@@ -28,3 +28,21 @@ install_program() {
     fi
     echo "Could not install $2: the tests that need it will be skipped, or fail under CI." >&2
 }
+
+# Puts Node.js 22.19 or newer in .tools/node/bin and on the PATH: the machine's own if it will do, else conda-forge's.
+install_node() {
+    if [ ! -x "$root/.tools/node/bin/node" ]; then
+        new_enough='const [major, minor] = process.versions.node.split("."); process.exit(major * 1e3 + +minor < 22019 ? 1 : 0)'
+        if node -e "$new_enough" 2>/dev/null; then
+            mkdir -p "$root/.tools/node/bin"
+            ln -sf "$(node -p process.execPath)" "$root/.tools/node/bin/node"
+        elif installer=$(command -v micromamba || command -v mamba || command -v conda); then
+            echo "Installing Node.js…" >&2
+            "$installer" create --quiet --yes --prefix "$root/.tools/node" --override-channels --channel conda-forge 'nodejs>=22.19' >&2
+        else
+            echo "This needs Node.js 22.19 or newer. Install it, or install micromamba and this script will fetch it." >&2
+            exit 1
+        fi
+    fi
+    PATH="$root/.tools/node/bin:$PATH"
+}

@@ -36,6 +36,9 @@ def resume_and_ask(agents, agent, session, *flags):
     """Go on in the agent's own screen. Returns what the provider was sent, as one text."""
     last_reply = agents.provider.calls[-1].text
     with agents.in_pane("resume", session, *flags, "--", *FLAGS.get(agent, ())) as screen:
+        if agent == "pi" and "--in" in flags:  # pi has no flag for this, and asks
+            screen.wait_for("Continue in")
+            screen.press("Enter")
         screen.wait_for(last_reply)
         time.sleep(2)  # the screen is drawn a moment before it takes keys
         screen.type("And the medlar?")
@@ -78,8 +81,10 @@ def test_a_fork_resumes_in_another_folder_when_its_own_is_gone(agents, home, age
     assert in_order(sent, "Remember the quince", "Try damsons", "And the medlar?")
 
 
-@pytest.mark.parametrize("state", ["deleted", "archived", "archived and deleted", "compressed"])
-def test_codex_resumes_with_its_database_still_in_place(agents, home, state):
+@pytest.mark.parametrize(
+    "state", ["deleted", "archived", "archived and deleted", "archived and all lost", "compressed"]
+)
+def test_codex_resumes_whatever_became_of_the_file(agents, home, state):
     session = converse(agents, home, "codex")
     if "archived" in state:
         agents.run("codex", "archive", session)
@@ -89,5 +94,7 @@ def test_codex_resumes_with_its_database_still_in_place(agents, home, state):
         path.with_suffix(".jsonl.zst").write_bytes(codec.zstd().compress(path.read_bytes()))
     if state != "archived":
         path.unlink()
+    if "all lost" in state:
+        lose_everything(agents, home)
     assert in_order(resume_and_ask(agents, "codex", session), "Remember the quince", "And the medlar?")
     assert len(home.hits("quince")) == 1

@@ -26,15 +26,6 @@ class FileRole(Struct, frozen=True):
     parent_id: str | None = None  # set if the file's place shows that the session is a subagent
 
 
-class Placed(Struct, frozen=True):
-    """A kept session, as much of it as placing its files takes."""
-
-    name: SessionName
-    cwd: str | None
-    created_at: int
-    place: str | None
-
-
 class Line(Struct, gc=False):
     """What one record holds."""
 
@@ -64,6 +55,7 @@ class Reader(ABC):
 class Agent(ABC):
     name: ClassVar[str]
     label: ClassVar[str]
+    program: ClassVar[str]
     reader: ClassVar[type[Reader]]
     title_index: ClassVar[str | None] = None  # a file in the agent's folder that holds many sessions' titles
     resumes_subagents: ClassVar[bool] = True
@@ -93,11 +85,11 @@ class Agent(ABC):
         """What a person can read in a record; None for bookkeeping."""
 
     @abstractmethod
-    def usual_place(self, session: Placed) -> str:
+    def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
         """Where, within its folder, the agent looks for this session's transcript."""
 
     @abstractmethod
-    def resume_command(self, session_id: str, transcript: Path, folder: Path) -> list[str]: ...
+    def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]: ...
 
     def is_side_folder(self, path: str) -> bool:
         """Whether everything in this folder belongs to one session."""
@@ -116,9 +108,9 @@ class Agent(ABC):
         """The session id and title in a record of `title_index`."""
         return None
 
-    def resumable_place(self, session: Placed) -> str:
-        """Where the transcript must lie for the agent to resume it."""
-        return session.place or self.usual_place(session)
+    def before_resume(self, session_id: str, transcript: Path) -> list[str] | None:
+        """Arguments for the agent's program, if it has to be run once before it will resume this transcript."""
+        return None
 
     def locate(self, place: str) -> tuple[Path, PurePath]:
         """The agent's own folder for a place, and the path within that folder."""

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from moorage import codec, times
 from moorage.agents import values
-from moorage.agents.base import Agent, FileRole, Line, Placed, Reader, Record, folder_from
+from moorage.agents.base import Agent, FileRole, Line, Reader, Record, folder_from
 from moorage.agents.values import call, digest, file_name, identifier, image, occurrence, string, table, tokens
 from moorage.model import Content, Kind, Part, Reply, SessionName
 
@@ -85,6 +85,7 @@ class PiReader(Reader):
 class Pi(Agent):
     name = "pi"
     label = "pi"
+    program = "pi"
     reader = PiReader
 
     def home(self) -> Path:
@@ -110,18 +111,18 @@ class Pi(Agent):
     def content(self, record: Record) -> Content | None:
         return _content(record)
 
-    def usual_place(self, session: Placed) -> str:
-        project = re.sub(r"[/\\:]", "-", string(session.cwd).lstrip("/")).encode()[:240].decode(errors="ignore")
-        start = re.sub("[:.]", "-", string(times.iso(session.created_at)))
-        return f"sessions/--{project}--/{start}_{file_name(session.name.id)}.jsonl"
+    def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
+        project = re.sub(r"[/\\:]", "-", string(cwd).lstrip("/")).encode()[:240].decode(errors="ignore")
+        start = re.sub("[:.]", "-", string(times.iso(created_at)))
+        return f"sessions/--{project}--/{start}_{file_name(name.id)}.jsonl"
 
     def locate(self, place: str) -> tuple[Path, PurePath]:
         if chosen := self._session_folder():
             return chosen, PurePath(PurePath(place).name)  # a chosen folder is flat
         return super().locate(place)
 
-    def resume_command(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
-        return ["pi", "--session", str(transcript)]
+    def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
+        return ["--session", str(transcript)]
 
     def _role(self, path: PurePath, session_id: str, started: object) -> FileRole:
         in_place = path.parts[-3:][0] == "sessions" and path.suffix == ".jsonl"

@@ -1,6 +1,7 @@
 import os
 import shlex
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -39,11 +40,14 @@ def resume(name: str, flags: tuple[str, ...], folder: Path | None, only_print: b
         terminal.note(f"Restored {count(len(restored.written), 'file')}.")
         explain_choices([file for file in restored.choices if file.path in restored.written])
     if as_json:
-        terminal.emit({"command": command, "cwd": str(launch.folder), **restored.as_json()})
+        terminal.emit({"command": command, "first": launch.first, "cwd": str(launch.folder), **restored.as_json()})
     elif only_print:
-        terminal.say(inert(f"cd {shlex.quote(str(launch.folder))} && {shlex.join(command)}"))
+        steps = filter(None, (["cd", str(launch.folder)], launch.first, command))
+        terminal.say(inert(" && ".join(map(shlex.join, steps))))
     else:
         sys.stdout.flush()
         os.chdir(launch.folder)
+        if launch.first:
+            subprocess.run(launch.first, check=False)  # if it fails, the agent will say what stands in its way
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the agent would inherit that
         os.execve(command[0], command, {**os.environ, "PWD": str(launch.folder)})

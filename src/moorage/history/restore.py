@@ -10,7 +10,6 @@ from typing import Any
 from msgspec import Struct
 
 from moorage.agents import AGENTS
-from moorage.agents.base import Placed
 from moorage.config import machine_name
 from moorage.errors import MoorageError, NotFound, Refused
 from moorage.files import add_file, make_folder
@@ -148,9 +147,9 @@ class _Planner:
         return next((path for path in (usual, Path(f"{usual}.zst"), *moved) if os.path.lexists(path)), None)
 
     def _place(self, session: SessionRow, kept: Generation | None) -> str:
-        agent = AGENTS[session.agent]
-        placed = Placed(session.name, session.cwd, session.created_at, kept.place if kept else None)
-        return agent.resumable_place(placed) if self._resuming else placed.place or agent.usual_place(placed)
+        if kept and kept.place:
+            return kept.place
+        return AGENTS[session.agent].usual_place(session.name, session.cwd, session.created_at)
 
     def _root(self, session: SessionRow, place: str) -> Path:
         return self._to or AGENTS[session.agent].locate(place)[0]

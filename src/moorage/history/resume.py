@@ -16,6 +16,7 @@ from moorage.text import one_line
 
 class Launch(Struct):
     command: list[str]
+    first: list[str] | None  # to be run before it
     folder: Path
     restored: Restored
 
@@ -34,17 +35,18 @@ def prepare(transaction: Transaction, session: SessionRow, folder: Path | None, 
             raise NotFound(f"cannot resume {one_line(session.id)}: {cause}", hint="Choose one with --in DIR.")
         folder = Path(session.cwd)
     folder = folder.absolute()
-    program = agent.resume_command(session.id, Path(), folder)[0]
-    if installed and not (located := shutil.which(program)):
-        hint = f"Install {agent.label}, or put the files back without starting it: moorage restore"
-        raise NotFound(f"`{program}` is not on the PATH", hint=hint)
+    program = agent.program
+    if installed:
+        if (located := shutil.which(program)) is None:
+            hint = f"Install {agent.label}, or put the files back without starting it: moorage restore"
+            raise NotFound(f"`{program}` is not on the PATH", hint=hint)
+        program = os.path.abspath(located)  # found from here, not from the session's folder
     restored = restore_missing(transaction, session)
     if restored.missing_ancestor:
         raise MoorageError(
             f"this fork needs the transcript of {one_line(restored.missing_ancestor)}, which is not kept",
             hint="Sync the folder that holds it, then resume again.",
         )
-    command = agent.resume_command(session.id, restored.transcript, folder)
-    if installed and located:
-        command[0] = os.path.abspath(located)  # found from here, not from the session's folder
-    return Launch(command, folder, restored)
+    first = agent.before_resume(session.id, restored.transcript)
+    command = [program, *agent.resume_arguments(session.id, restored.transcript, folder)]
+    return Launch(command, first and [program, *first], folder, restored)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from moorage.agents.base import Agent, FileRole, Form, Placed, Record, folder_from
+from moorage.agents.base import Agent, FileRole, Form, Record, folder_from
 from moorage.agents.claude.content import content
 from moorage.agents.claude.reader import ClaudeReader
 from moorage.agents.values import UUID, file_name, identifier, string
@@ -20,6 +20,7 @@ _TEXT_SUFFIXES = (".txt", ".json", ".md", ".log")
 class Claude(Agent):
     name = "claude"
     label = "Claude Code"
+    program = "claude"
     reader = ClaudeReader
     resumes_subagents = False
 
@@ -97,15 +98,14 @@ class Claude(Agent):
             return super().side_place(transcript_place, side)
         return f"{transcript_place.removesuffix('.jsonl')}/{side}"
 
-    def usual_place(self, session: Placed) -> str:
-        project = re.sub(r"[^A-Za-z0-9]", "-", string(session.cwd))[:200] or "-"
-        name = session.name
+    def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
+        project = re.sub(r"[^A-Za-z0-9]", "-", string(cwd))[:200] or "-"
         if name.scope:
             return f"projects/{project}/{file_name(name.scope)}/subagents/agent-{file_name(name.id)}.jsonl"
         return f"projects/{project}/{file_name(name.id)}.jsonl"
 
-    def resume_command(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
-        return ["claude", "--resume", session_id if _SESSION_ID.fullmatch(session_id) else str(transcript)]
+    def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
+        return ["--resume", session_id if _SESSION_ID.fullmatch(session_id) else str(transcript)]
 
     def _subagent(self, path: PurePath, agent_id: str | None, parent_id: str | None) -> FileRole | None:
         """A subagent's transcript that lies beside its parent's, as before 2.1, or has been moved."""

@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 
 from moorage import times
 from moorage.agents import values
-from moorage.agents.base import Agent, FileRole, Placed, Record, folder_from
+from moorage.agents.base import Agent, FileRole, Record, folder_from
 from moorage.agents.codex.content import ITEM_TYPES, content, header
 from moorage.agents.codex.reader import CodexReader
 from moorage.agents.values import UUID, file_name, identifier, string
@@ -19,6 +19,7 @@ _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "com
 class Codex(Agent):
     name = "codex"
     label = "Codex"
+    program = "codex"
     reader = CodexReader
     title_index = "session_index.jsonl"
 
@@ -60,17 +61,16 @@ class Codex(Agent):
         session_id, title = identifier(record.get("id")), values.title(record.get("thread_name"))
         return (session_id, title) if session_id and title else None
 
-    def usual_place(self, session: Placed) -> str:
-        start = times.local(session.created_at)
-        return f"sessions/{start:%Y/%m/%d}/rollout-{start:%Y-%m-%dT%H-%M-%S}-{file_name(session.name.id)}.jsonl"
+    def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
+        start = times.local(created_at)
+        return f"sessions/{start:%Y/%m/%d}/rollout-{start:%Y-%m-%dT%H-%M-%S}-{file_name(name.id)}.jsonl"
 
-    def resumable_place(self, session: Placed) -> str:
-        if string(session.place).startswith("sessions/"):
-            return string(session.place)
-        return _dated_place(PurePath(string(session.place)).name) or self.usual_place(session)
+    def before_resume(self, session_id: str, transcript: Path) -> list[str] | None:
+        # Codex's database also knows that a session is archived, so moving the file would not be enough.
+        return ["unarchive", session_id] if transcript.is_relative_to(self.home() / "archived_sessions") else None
 
-    def resume_command(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
-        return ["codex", "resume", "--cd", str(folder), session_id]
+    def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
+        return ["resume", "--cd", str(folder), session_id]
 
 
 def _is_enveloped(record: Record) -> bool:

@@ -1,0 +1,46 @@
+"""Shows that each guard has a test which fails without it. Run by scripts/break-guards."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.support.home import ROOT
+
+_TESTS_FAILED = 1  # pytest's status; any other means that the test never ran
+
+
+def verdict(guard):
+    with tempfile.TemporaryDirectory() as scratch:
+        package = shutil.copytree(ROOT / "src/moorage", Path(scratch, "moorage"))
+        source = (package / guard["file"]).read_text(encoding="utf-8")
+        if source.count(guard["guard"]) != 1:
+            return f"its code is in {guard['file']} {source.count(guard['guard'])} times, not once"
+        broken = source.replace(guard["guard"], guard["broken"])
+        compile(broken, guard["file"], "exec")
+        (package / guard["file"]).write_text(broken, encoding="utf-8")
+        command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", f"tests/{guard['test']}"]
+        done = subprocess.run(command, cwd=ROOT, env={**os.environ, "PYTHONPATH": scratch}, capture_output=True)
+    if done.returncode == _TESTS_FAILED and b"1 failed" in done.stdout:
+        return None
+    return f"its test did not fail:\n{done.stdout.decode()[-1000:]}"
+
+
+def main(wanted):
+    listed = tomllib.loads((ROOT / "tests/guards.toml").read_text(encoding="utf-8"))
+    guards = {name: guard for name, guard in listed.items() if not wanted or any(word in name for word in wanted)}
+    failed = 0
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for name, complaint in zip(guards, pool.map(verdict, guards.values()), strict=True):
+            print(f"{'NOT CAUGHT' if complaint else 'caught'}: {name}" + (f": {complaint}" if complaint else ""))
+            failed += complaint is not None
+    print(f"guards: {len(guards) - failed} passed, {failed} failed")
+    return 1 if failed or not guards else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
