@@ -53,7 +53,10 @@ def print_report(found: CostReport, by: str, short: dict[str, str]) -> None:
         return
     room = terminal.width()
     brief = room is not None and room < _ROOMY and by in ("session", "project", "model")
-    columns = [Column(by.upper(), shrinks=True), *(Column(heading, right=True) for heading in _FIGURES[4 * brief :])]
+    columns = [
+        Column(by.upper(), shrinks=True, paths=by == "project"),
+        *(Column(heading, right=True) for heading in _FIGURES[4 * brief :]),
+    ]
     rows = [*found.rows, CostRow("Total", found.total)]
     texts = [[_label(row, short), *_figures(row.totals, exact=room is None)[4 * brief :]] for row in rows]
     if room is not None:

@@ -54,14 +54,18 @@ class _Markdown(Markdown):
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False)
         self.parsed = _PARSER.parse(text)  # rich's own parser drops whatever looks like an HTML tag
+        for token in (child for block in self.parsed for child in block.children or ()):
+            if token.type == "softbreak":  # in a chat, a new line is meant as one
+                token.type = "hardbreak"
 
 
 class Renderer:
-    def __init__(self, *, full: bool, focus: int | None) -> None:
+    def __init__(self, folder: str | None, *, full: bool, focus: int | None) -> None:
+        self._folder = f"{folder}/" if folder else ""
         self._full = full
         self._focus = focus
         self._speaker: str | None = None
-        self._previous = ""
+        self._previous = "text"  # the kind of part drawn last; text has a blank line on each side
         self._colour = terminal.has_colour()
         self._width = min(terminal.width() or _WIDEST, _WIDEST)
         self._console = Console(file=io.StringIO(), width=self._width, theme=_THEME, highlight=False, markup=False)
@@ -72,7 +76,7 @@ class Renderer:
         if (more := len(subagents) - _SUBAGENTS_LISTED) > 0:
             facts.append(("", f"and {more} more"))
         room = max(len(label) for label, _ in facts) + 2
-        lines = [Text(one_line(summary.row.title or "(untitled)"), style="bold")]
+        lines = [_clipped(Text(one_line(summary.row.title or "(untitled)"), style="bold"))]
         lines += [_clipped(Text.assemble((label.ljust(room), "dim"), one_line(value))) for label, value in facts]
         return "".join(map(self._draw, lines))
 
@@ -132,7 +136,7 @@ class Renderer:
         change, failed = tools.diff(call), bool(result and result.failed)
         name, outcome = f"▸ {one_line(call.name, 40)}", wording.outcome(result, change)
         room = self._width - terminal.cells(name + outcome) - 6
-        subject = terminal.fit(one_line(tools.subject(call), _WIDEST), max(room, 8))
+        subject = terminal.fit(one_line(tools.subject(call).removeprefix(self._folder), _WIDEST), max(room, 8))
         yield Text.assemble((name, "magenta"), f" {subject}  ", (outcome, "red" if failed else "dim"))
         if change and (unfolded or not failed):
             yield Padding(_code(_folded(inert(change), unfolded), "diff"), (0, 0, 0, 2))

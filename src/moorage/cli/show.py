@@ -60,7 +60,7 @@ def show(
         else:
             from moorage.cli.reading import Renderer
 
-            renderer = Renderer(full=full, focus=around)
+            renderer = Renderer(session.cwd, full=full, focus=around)
             body = chain.from_iterable(map(renderer.render, batches))
             page(chain([renderer.heading(summary, children)], body), enabled=not (no_pager or follow))
 

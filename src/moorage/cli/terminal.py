@@ -25,6 +25,7 @@ class Column(Struct):
     right: bool = False
     style: str = ""
     shrinks: bool = False  # is cut to fit the terminal
+    paths: bool = False  # and then loses its start, not its end
 
 
 def has_colour() -> bool:
@@ -70,7 +71,7 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[str]], *, total: bo
         emphasis = BOLD if number == 0 or (total and number == len(rows)) else ""
         padded = []
         for column, room, text in zip(columns, widths, row, strict=True):
-            text = fit(text, room)
+            text = fit(text[::-1], room)[::-1] if column.paths else fit(text, room)
             gap, painted = " " * (room - cells(text)), paint(text, emphasis or column.style)
             padded.append(gap + painted if column.right else painted + gap)
         lines.append("  ".join(padded).rstrip())

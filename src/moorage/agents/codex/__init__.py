@@ -9,7 +9,7 @@ from moorage.agents import values
 from moorage.agents.base import Agent, FileRole, Record, folder_from
 from moorage.agents.codex.content import ITEM_TYPES, content, header
 from moorage.agents.codex.reader import CodexReader
-from moorage.agents.values import UUID, file_name, identifier, string
+from moorage.agents.values import UUID, file_name, identifier
 from moorage.model import Content, SessionName
 
 _ROLLOUT = re.compile(rf"rollout-(?:(\d{{4}})-(\d\d)-(\d\d)T[\d-]+?-)?({UUID})\.jsonl")

@@ -33,7 +33,7 @@ class _Markdown(MarkdownIt):
 
 
 def document(summary: Summary, events: Iterable[Event]) -> Iterator[str]:
-    title = _text(one_line(summary.row.title or summary.row.id))
+    title = _text(one_line(summary.row.title or summary.row.id, 100))
     facts = "".join(f"<div><dt>{label}</dt><dd>{_text(value)}</dd></div>" for label, value in wording.facts(summary))
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     yield (
@@ -105,5 +105,5 @@ def _code(text: str, language: str, _attributes: str = "") -> str:
 @cache
 def _markdown() -> MarkdownIt:
     # Without the image rule, a picture from the web is shown as a link to it.
-    options = {"html": False, "highlight": _code}
+    options = {"html": False, "breaks": True, "highlight": _code}
     return _Markdown("commonmark", options).enable(["table", "strikethrough"]).disable("image")

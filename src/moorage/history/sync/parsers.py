@@ -1,5 +1,6 @@
 """Reading entries, replies and facts out of a file's bytes, in each of the forms that a file can have."""
 
+import re
 from collections.abc import Callable, Iterable
 
 import msgspec
@@ -16,6 +17,7 @@ from moorage.store.blocks import checksum
 from moorage.store.words import fold
 
 _TEXT_ENTRY_BYTES = 2**20
+_COMMAND = re.compile(r"/[\w:-]+\s*")  # a mistyped slash command reaches the model, but makes no title
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -130,7 +132,7 @@ class LinesParser(Parser):
             entry.parent_id = self.cursor.tip
         self.cursor.tip = entry.id or derived_id(entry.fingerprint)
         if content.role == "user" and self.reader.facts.prompt is None and not (content.aside or inherited):
-            self.reader.facts.prompt = values.title(content.text)
+            self.reader.facts.prompt = None if _COMMAND.fullmatch(content.text) else values.title(content.text)
 
 
 class DocumentParser(LinesParser):

@@ -1,0 +1,39 @@
+"""The docs' console examples, run on the samples. As a program, it rewrites their output."""
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.support.home import COMMAND, ROOT, Home
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+_EXAMPLE = re.compile(r"(?<=```console\n).*?(?=```\n)", re.DOTALL)
+
+
+def with_fresh_output(page, home):
+    environment = {"HOME": str(home.path), "XDG_CONFIG_HOME": "", "TZ": "UTC", "LANG": "C.UTF-8"}
+    environment |= {"PATH": os.defpath, "MOORAGE_HOME": str(home.path / ".moorage")}
+
+    def run(line):
+        command = [*COMMAND, *shlex.split(line)[2:]]
+        return f"{line}\n" + subprocess.run(command, env=environment, capture_output=True, check=True).stdout.decode()
+
+    def example(found):
+        return "\n".join(run(line) for line in found[0].splitlines() if line.startswith("$ moorage "))
+
+    home.add_samples()
+    return _EXAMPLE.sub(example, page.read_text(encoding="utf-8"))
+
+
+def timeless(text):
+    """Without ages, which change, and the spacing that follows their width."""
+    return re.sub(r" +(now|\d+[mhdy]|AGE)\b", " age", text)
+
+
+if __name__ == "__main__":
+    for each in PAGES:
+        with tempfile.TemporaryDirectory() as scratch:
+            each.write_text(with_fresh_output(each, Home(Path(scratch, "home"))), encoding="utf-8")
