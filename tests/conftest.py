@@ -5,6 +5,7 @@ import time
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import servers
 from tests.support.home import Home
 
 settings.register_profile(
@@ -12,7 +13,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_AGENT_VARIABLES = ("CLAUDE", "CODEX", "PI_", "ANTHROPIC", "OPENAI", "MOORAGE", "XDG_", "TMUX", "GIT_DIR", "GIT_WORK")
+_AGENT_VARIABLES = (
+    "CLAUDE",
+    "CODEX",
+    "PI_",
+    "ANTHROPIC",
+    "OPENAI",
+    "MOORAGE",
+    "XDG_",
+    "TMUX",
+    "PG",
+    "GIT_DIR",
+    "GIT_WORK",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -29,14 +42,49 @@ def home(tmp_path, monkeypatch):
     return scratch
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def needs():
     """The path of a system program. Without it the test is skipped, which under CI is a failure."""
 
     def find(*names):
-        if found := next(filter(None, map(shutil.which, names)), None):
-            return found
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
-        return None
+        found = next(filter(None, (shutil.which(name, path=servers.PATH) for name in names)), None)
+        if found is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+        return found
 
     return find
+
+
+@pytest.fixture(scope="session")
+def postgres(needs):
+    """A server that tests share, each in a schema of its own. Tests that stop one start their own."""
+    needs("initdb")
+    with servers.Postgres("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres, needs):
+    needs("pgbouncer")
+    with servers.PgBouncer(postgres) as pooler:
+        yield pooler
+
+
+@pytest.fixture
+def target_on(request, home):
+    """Makes the target of a new store on a back end: memory, sqlite, postgres or pgbouncer."""
+
+    def make(backend):
+        if backend in ("memory", "sqlite"):
+            return ":memory:" if backend == "memory" else str(home.path / f"{os.urandom(4).hex()}.db")
+        return f"{request.getfixturevalue(backend).url}?schema=test_{os.urandom(6).hex()}"
+
+    return make
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def on_each_backend(request, home, target_on):
+    """Run a test of the commands twice: on the usual store, and with PostgreSQL set in the config file."""
+    if request.param == "postgres":
+        home.new_server_store = lambda: target_on("postgres")
+        home.start_afresh()

@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+from binascii import b2a_base64
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -20,9 +22,17 @@ def decode(data: bytes | str) -> Any:
             return decode_strict(data)
         except ValueError:
             text = data if isinstance(data, str) else data.decode(errors="replace")
-            return _mend(json.loads(text, strict=False, parse_constant=lambda _: None))
+            return as_json(json.loads(text, strict=False, parse_constant=lambda _: None))
     except RecursionError:
         raise ValueError("nested too deeply") from None
+
+
+def unwrapped(value: object) -> object:
+    """A tool's arguments or output, which are often JSON inside a string."""
+    if isinstance(value, str) and value.startswith("{"):
+        with suppress(ValueError):
+            return decode(value)
+    return value
 
 
 def encode(document: object) -> bytes:
@@ -30,22 +40,25 @@ def encode(document: object) -> bytes:
     try:
         return msgspec.json.encode(document)
     except UnicodeEncodeError:
-        return msgspec.json.encode(_mend(msgspec.to_builtins(document)))
+        return msgspec.json.encode(as_json(msgspec.to_builtins(document)))
+
+
+def as_json(value: Any) -> Any:
+    """The nearest thing to a library payload that JSON can hold, for showing it."""
+    if isinstance(value, str):
+        return mend_text(value)
+    if isinstance(value, dict):
+        return {mend_text(str(key)): as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [as_json(item) for item in value]
+    if isinstance(value, bytes):
+        return b2a_base64(value, newline=False).decode()
+    return value if value is None or isinstance(value, int | float) else str(value)
 
 
 def mend_text(text: str) -> str:
     """Replace lone surrogates, which cannot be encoded, with U+FFFD."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
-
-
-def _mend(value: Any) -> Any:
-    if isinstance(value, str):
-        return mend_text(value)
-    if isinstance(value, list):
-        return [_mend(item) for item in value]
-    if isinstance(value, dict):
-        return {mend_text(key): _mend(item) for key, item in value.items()}
-    return value
 
 
 def zstd() -> ModuleType:

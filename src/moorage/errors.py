@@ -33,3 +33,38 @@ class Refused(MoorageError):
 
 class StorageError(MoorageError):
     """The store could not be opened, read or written."""
+
+
+class OutcomeUnknown(StorageError):
+    """A commit was sent, and its answer lost. Repeating it with `key` writes it only if it did not land."""
+
+    exit_status = 4
+    key: str | None = None
+
+
+class AlreadyExists(Refused):
+    """A session, entry or branch of that name is there already."""
+
+
+class SessionEnded(Refused):
+    """The session was ended on purpose, and takes no entries until it is reopened."""
+
+
+class SessionBusy(Refused):
+    """Another writer has the session: it holds a lease, or kept a mutation open for longer than the timeout."""
+
+
+class Deadlock(SessionBusy):
+    """Waiting would never end, because the holder is the caller or is itself waiting for the caller."""
+
+
+class LeaseLost(Refused):
+    """The lease or write line that this write relied on has passed to someone else."""
+
+
+class Conflict(Refused):
+    """The history that a compaction summarised is no longer the branch's."""
+
+
+class Closed(MoorageError):
+    """The store, mutation or compaction is finished with."""

@@ -9,6 +9,8 @@ Role = Literal["user", "assistant", "tool", "system"]
 ParentKind = Literal["fork", "continuation", "subagent"]
 PartKind = Literal["text", "thinking", "call", "result", "image", "notice"]
 
+STATED = "stated"  # the variant of a reply whose cost the caller gave
+
 
 class Part(Struct, gc=False, omit_defaults=True, rename="camel"):
     """One piece of an entry, in a shape that is the same for every agent."""
@@ -50,10 +52,12 @@ class Reply(Struct, gc=False):
     cache_write: int = 0  # with the one-hour writes
     cache_write_1h: int = 0
     web_searches: int = 0
+    stated_micros: int = 0  # a cost that the caller gave, which then stands instead of the price list's
     provider: str = ""
     variant: str = ""  # what else sets the price, such as "speed=fast"
     universal: bool = False  # the key comes from the provider's id, so it means this reply in any session
     echo: bool = False  # another session's reply, mentioned here
+    seq: int | None = None  # of the library write that added it
 
 
 class SessionName(Struct, frozen=True, gc=False):

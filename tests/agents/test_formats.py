@@ -26,6 +26,8 @@ from tests.support.transcripts import (
     uuid,
 )
 
+pytestmark = pytest.mark.usefixtures("on_each_backend")
+
 
 def billed(home):
     return {key: row["output"] for key, row in home.costs("session").items()}

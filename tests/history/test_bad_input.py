@@ -70,7 +70,7 @@ def test_a_record_torn_anywhere_costs_no_other(home, data):
     torn = lines[at][: data.draw(st.integers(1, len(lines[at]) - 1))]
     views = []
     for junk in (b"", torn):
-        shutil.rmtree(home.data, ignore_errors=True)
+        home.start_afresh()
         path = write(home.path / place, b"\n".join([*lines[:at], junk + lines[at], *lines[at + 1 :], b""]))
         assert [problem["line"] for problem in home.sync(path)["problems"]] == [at + 1] * bool(junk)
         views.append((home.said(*home.sessions()), home.total()))
@@ -94,7 +94,7 @@ def test_a_field_of_any_wrong_type_stops_nothing(home, data):
                 data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value)))),
             )
         holder[key] = data.draw(ANYTHING)
-    shutil.rmtree(home.data, ignore_errors=True)
+    home.start_afresh()
     home.sync(write(home.path / name.relative_to(SAMPLES), jsonl(records)))
     [session] = home.sessions()
     assert home.run("export", session, "--format", "raw").data == jsonl(records)

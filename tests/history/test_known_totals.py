@@ -8,6 +8,7 @@ import pytest
 from moorage.cli.demo import SAMPLES
 from tests.support.home import DATA, PUBLIC, tree
 
+pytestmark = pytest.mark.usefixtures("on_each_backend")
 EXPECTED = json.loads((DATA / "samples.json").read_text(encoding="utf-8"))
 CASES = json.loads((DATA / "cases/expected.json").read_text(encoding="utf-8"))
 KINDS = ("input", "output", "cacheRead", "cacheWrite")

@@ -6,6 +6,7 @@ from moorage.cli.demo import SAMPLES
 from tests.support.home import append, write
 from tests.support.transcripts import claude, prompt, reply, tool_use, turns, uuid
 
+pytestmark = pytest.mark.usefixtures("on_each_backend")
 TEXTS = [
     "The connection pool timed out",
     "Time to pool our connections",

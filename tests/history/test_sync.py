@@ -99,7 +99,7 @@ def test_a_file_caught_at_any_bytes_ends_up_as_one_read_whole(home, data):
     cuts = sorted(data.draw(st.lists(st.integers(0, len(whole)), min_size=1, max_size=5)))
     views = []
     for ends in ([len(whole)], [*cuts, len(whole)]):
-        shutil.rmtree(home.data, ignore_errors=True)
+        home.start_afresh()
         for end in ends:
             assert home.sync(write(home.path / place, whole[:end]))["problems"] == []
         [session] = home.sessions()

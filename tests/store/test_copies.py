@@ -1,6 +1,5 @@
 """Copied history belongs to one session, whatever the order of syncing."""
 
-import shutil
 from itertools import permutations
 
 import pytest
@@ -9,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.transcripts import claude, pi, pi_turn, prompt, reply, turns, uuid
 
+pytestmark = pytest.mark.usefixtures("on_each_backend")
 FORKED_FROM_2 = [{**line, "forkedFrom": {"sessionId": uuid(2)}} for line in turns(1, 1)]
 FAMILIES = {
     "a pure prefix wins": ({1: turns(1, 2), 2: turns(1, 1)}, {1: 100, 2: 100}, {1: (2, "continuation")}),
@@ -44,7 +44,7 @@ def test_ownership(home, family):
     sessions, billed, parents = FAMILIES[family]
     paths = [claude(home.path / "files", number, lines) for number, lines in sessions.items()]
     for order in permutations(paths):
-        shutil.rmtree(home.data, ignore_errors=True)
+        home.start_afresh()
         for path in order:
             home.sync(path)
         found = outcome(home)
@@ -65,7 +65,7 @@ def test_any_order_of_growing_and_syncing_ends_as_one_sync_would(home, data):
     steps = data.draw(st.lists(st.tuples(st.integers(0, len(sessions) - 1), st.integers(1, 12)), max_size=6))
     outcomes = []
     for earlier in ([], steps):
-        shutil.rmtree(home.data, ignore_errors=True)
+        home.start_afresh()
         for number, length in earlier:
             home.sync(claude(home.path / "files", number, sessions[number][:length]))
         home.sync(*(claude(home.path / "files", number, lines) for number, lines in enumerate(sessions)))

@@ -39,6 +39,7 @@ class Home:
         self.path.mkdir(parents=True)
         self.data = path / "moorage"
         self.store = self.data / "store.db"
+        self.new_server_store = None  # makes a URL, for a home whose store is on PostgreSQL
         self.claude, self.codex, self.pi = path / ".claude", path / ".codex", path / ".pi/agent"
 
     def run(self, *arguments, status=0):
@@ -79,7 +80,15 @@ class Home:
         return [event["text"] for event in self.json("show", session, *arguments)["events"]]
 
     def configure(self, text):
-        write(self.data / "config.toml", text.encode())
+        store = f'store = "{self.store}"\n' if self.new_server_store else ""
+        write(self.data / "config.toml", (store + text).encode())
+
+    def start_afresh(self):
+        """Go on with an empty store."""
+        shutil.rmtree(self.data, ignore_errors=True)
+        if self.new_server_store:
+            self.store = self.new_server_store()
+            self.configure("")
 
     def add_samples(self):
         for name, folder in (("claude", self.claude), ("codex", self.codex), ("pi", self.pi)):
@@ -110,6 +119,7 @@ def contents(store):
     connection = apsw.Connection(str(store))
     assert connection.execute("PRAGMA integrity_check").get == "ok"
     names = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'search%'"
+    names += " AND name != 'changes'"  # which records when each batch landed
     found = {
         name: sorted(connection.execute(f"SELECT * FROM {name}"), key=repr)
         for (name,) in connection.execute(names).fetchall()

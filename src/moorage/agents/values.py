@@ -68,7 +68,7 @@ def flatten(value: object) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, dict):
-        return "\n".join([flatten(value[key]) for key in sorted(value)])
+        return "\n".join([flatten(value[key]) for key in sorted(value, key=str)])
     if isinstance(value, list):
         return "\n".join([flatten(item) for item in value])
     return "" if value is None or isinstance(value, bool) else str(value)
@@ -81,6 +81,11 @@ def call(name: object, call_id: object, arguments: object) -> Part:
 
 def image(media_type: object, data: object) -> Part:
     return Part("image", name=string(media_type), data=string(data))
+
+
+def image_in_url(url: object) -> Part | None:
+    inline = re.match(r"data:([\w/+.-]{1,40});base64,", string(url))
+    return image(inline[1], inline.string[inline.end() :]) if inline else None
 
 
 def occurrence(seen: dict[int, int], key: int) -> int:

@@ -107,7 +107,9 @@ def catches_up(chosen: Config) -> bool:
 @contextmanager
 def opened(chosen: Config) -> Iterator[Database]:
     """The store, with all that the agents have written since it was last used."""
-    exists = chosen.named_store is not None or catches_up(chosen) or os.path.exists(chosen.store)
+    exists = (
+        chosen.named_store is not None or catches_up(chosen) or "://" in chosen.store or os.path.exists(chosen.store)
+    )
     with closing(store.connect(chosen.store if exists else ":memory:", create=chosen.named_store is None)) as database:
         if catches_up(chosen):
             try:

@@ -7,7 +7,7 @@ from moorage.cli.terminal import Column
 from moorage.history.cost import UNKNOWN, report
 from moorage.history.prices import PriceBook
 from moorage.history.prices.rates import PICO, Rates
-from moorage.model import Filters
+from moorage.model import STATED, Filters
 from moorage.store import ledger
 from moorage.text import count
 
@@ -31,7 +31,7 @@ def prices(context: click.Context, as_json: bool) -> None:
     chosen = common.settings()
     book = PriceBook(chosen)
     with common.opened(chosen) as database, database.read() as transaction:
-        schedules = book.schedules(ledger.tariffs(transaction).values())
+        schedules = book.schedules(each for each in ledger.tariffs(transaction).values() if each[2] != STATED)
         unpriced = report(transaction, book, "model", Filters()).unpriced
     rates = {(model, variant, schedule.at(times.now(), 0)) for (model, _, variant), schedule in schedules.items()}
     listed = [

@@ -1,16 +1,18 @@
 import os
+from contextlib import AbstractContextManager
 
 import click
 import msgspec
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import BOLD, CYAN, DIM, RED, YELLOW, paint
-from moorage.history import wording
+from moorage.errors import StorageError
+from moorage.history import indexing, wording
 from moorage.history.search import search as find_hits
 from moorage.history.search.snippets import Hit
 from moorage.history.sessions import find, short_ids
 from moorage.store import sessions
-from moorage.store.database import Transaction
+from moorage.store.database import Database, Transaction
 from moorage.text import one_line
 
 
@@ -50,7 +52,7 @@ def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as
       moorage search src/db/pool.py        a path or identifier, as it is typed
       moorage search --regex 'sk-\\w{20}'   anything in the files, JSON escapes and all
     """
-    with common.opened(common.settings()) as database, database.read() as transaction:
+    with common.opened(common.settings()) as database, _indexed(database) as transaction:
         filters = common.filters(transaction)
         if name is not None:
             filters = msgspec.structs.replace(filters, sessions=(find(transaction, name).key,))
@@ -65,6 +67,14 @@ def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as
         elif sessions.any_kept(transaction):
             advice = "" if regex else " Words match whole: end one with * for its start, or use --regex for any part."
             terminal.note(f"Nothing found.{advice}")
+
+
+def _indexed(database: Database) -> AbstractContextManager[Transaction]:
+    try:
+        indexing.catch_up(database)
+    except StorageError as error:
+        terminal.note(f"moorage: the library's latest entries could not be indexed, and may be missed: {error}")
+    return database.read()
 
 
 def print_hits(transaction: Transaction, hits: list[Hit]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from moorage import codec, times
-from moorage.agents import AGENTS
+from moorage.agents import AGENTS, messages
 from moorage.errors import NotFound
 from moorage.model import Content, Part, derived_id
 from moorage.store import entries
@@ -34,7 +34,7 @@ class Event(Struct):
         row = self.row
         event = {
             "seq": row.seq,
-            "id": row.id or derived_id(row.fingerprint),
+            "id": row.id or derived_id(row.fingerprint or 0),
             "parentId": row.parent_id,
             "kind": row.kind,
             "role": self.content.role if self.content else None,
@@ -59,9 +59,13 @@ class Reader:
     """Turns entry rows into events, within one transaction."""
 
     def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
         self._spans = Spans(transaction)
 
     def event(self, agent: str, row: EntryRow) -> Event:
+        if row.fingerprint is None:
+            payload = codec.as_json(entries.payload(self._transaction, row.key))
+            return Event(row, payload, messages.content(payload, row.kind) if row.role else None)
         data = self._spans.read(row.generation, row.start, row.length)
         if row.flags & PLAIN_TEXT:
             text = data.decode(errors="replace")

@@ -73,6 +73,9 @@ def transcript(transaction: Transaction, session: SessionRow, number: int | None
 
 
 def _choose(session: SessionRow, generations: list[Generation], number: int | None) -> Generation:
+    if session.kept_by == "library":
+        hint = "It has no agent's files. `moorage export` writes it out."
+        raise NotFound(f"{session.id} was written through the library", hint=hint)
     if not generations:
         hint = "Only its side files were found. Sync the transcript's folder, if you still have it."
         raise NotFound(f"no transcript of {session.id} is kept", hint=hint)

@@ -23,6 +23,9 @@ class Launch(Struct):
 
 def prepare(transaction: Transaction, session: SessionRow, folder: Path | None, *, installed: bool = True) -> Launch:
     """Restore what is missing, and say how to start the agent. With `installed`, first check that it can be."""
+    if session.kept_by == "library":
+        hint = "Go on with it in the program that wrote it: store.get(id)."
+        raise InvalidInput(f"{one_line(session.id)} was written through the library", hint=hint)
     agent = AGENTS[session.agent]
     if session.parent_kind == "subagent" and not agent.resumes_subagents:
         hint = f"Resume the session that started it: moorage resume {one_line(session.parent_id or '')}"

@@ -1,20 +1,38 @@
 """The store. All SQL lives here; `docs/storage.md` describes the tables."""
 
-from moorage.errors import InvalidInput
+from moorage.errors import InvalidInput, MoorageError
 from moorage.store.database import Database
 
 
-def connect(target: str, *, create: bool = True) -> Database:
-    """Open the store at `target`, making or upgrading it if need be."""
-    if "://" in target:
-        raise InvalidInput("the store must be the path of a SQLite file, not a URL")
-    from moorage.store import schema
-    from moorage.store.sqlite import SqliteDatabase
+def connect(target: str, *, create: bool = True, schema: str | None = None, pool_size: int = 8) -> Database:
+    """Open the store at `target`, a path or a PostgreSQL URL, making or upgrading it if need be."""
+    from moorage.store.schema import ensure_current
 
-    database = SqliteDatabase(target, create=create)
+    database = _postgres(target, schema, pool_size) if "://" in target else _sqlite(target, schema, create)
     try:
-        schema.ensure_current(database)
+        ensure_current(database, create=create)
     except BaseException:
         database.close()
         raise
     return database
+
+
+def _sqlite(target: str, schema: str | None, create: bool) -> Database:
+    from moorage.store.sqlite import SqliteDatabase
+
+    if schema is not None or not target or "\0" in target:
+        problem = "only a PostgreSQL store has a schema" if schema is not None else f"{target!r} is not a path"
+        raise InvalidInput(problem, hint="Name a file, :memory:, or a postgresql:// URL.")
+    return SqliteDatabase(target, create=create)
+
+
+def _postgres(url: str, schema: str | None, pool_size: int) -> Database:
+    if not url.startswith(("postgresql://", "postgres://")):
+        hint = "Name a file, :memory:, or a postgresql:// URL."
+        raise InvalidInput(f"a store cannot be a {url.partition('://')[0]}:// URL", hint=hint)
+    try:
+        from moorage.store.postgres import PostgresDatabase
+    except ImportError as error:
+        hint = "Install Moorage with its `postgres` extra; in a checkout: pip install '.[postgres]'"
+        raise MoorageError(f"a PostgreSQL store needs psycopg ({error})", hint=hint) from None
+    return PostgresDatabase(url, schema, pool_size)

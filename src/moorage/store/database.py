@@ -3,8 +3,10 @@
 Statements use `?` for a parameter, and `= ANY(?)` for a list of integers or strings.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -25,11 +27,13 @@ class Matching(Struct, frozen=True):
 
     source: str
     condition: str
-    parameter: str
+    parameters: list[str]  # of those two
     score: str  # higher is better
 
 
 class Transaction(Protocol):
+    for_update: str  # ends a SELECT whose rows no one else may change before this transaction is over
+
     def rows(self, sql: str, *parameters: Any) -> list[Row]: ...
 
     def value(self, sql: str, *parameters: Any) -> Any:
@@ -40,17 +44,44 @@ class Transaction(Protocol):
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
         """Insert many rows. `conflict` is an ON CONFLICT clause."""
 
-    def reserve_keys(self, table: str, count: int) -> int:
-        """The first of `count` consecutive unused keys."""
+    def lock(self, name: str, *, shared: bool = False) -> None:
+        """Keep out other writing transactions that lock this name, until this one is over."""
+
+    def now(self) -> int:
+        """The time, by a clock that every user of the store shares."""
+
+    def announce(self) -> None:
+        """Wake other processes' readers of the feed when this commits."""
+
+    def free_keys(self, table: str) -> int:
+        """The first of as many consecutive keys as a sync's batch needs."""
 
     def index(self, keys: Sequence[int], words: Sequence[str]) -> None:
         """Make the entries with those keys findable by their folded words."""
 
+    def unindex(self, keys: list[int]) -> None: ...
+
     def matching(self, terms: Sequence[Term]) -> Matching: ...
+
+
+class Lines(Protocol):
+    """Each session's write line between processes. Within a process, only one caller at a time asks for a line."""
+
+    in_row: bool  # it shows in `sessions.line`, so a single commit need not take it, but only look
+
+    def try_take(self, session: int, *, politely: bool) -> int | None:
+        """A token, or None if another process has it. `politely` lets one that is already waiting go first."""
+
+    def give_back(self, session: int, token: int | None) -> None:
+        """Free the line, or with None, stop waiting for it."""
 
 
 class Database(Protocol):
     name: str  # safe to show
+    identity: object  # equal for two of these that are open on one store
+    lines: Lines
+    feed_order: str  # the column of `changes` that is its cursor
+    loses_answers: bool  # a commit can land without its caller hearing of it
     notes: list[str]  # what a person should know about how it was opened
 
     def read(self) -> AbstractContextManager[Transaction]:
@@ -59,8 +90,14 @@ class Database(Protocol):
     def write(self) -> AbstractContextManager[Transaction]:
         """All or nothing, and durable once it ends."""
 
-    def syncing(self, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
-        """Take turns with other syncs. A holder that is killed frees it."""
+    def syncing(self, machine: str, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+        """Take turns with that machine's other syncs. A holder that is killed frees it."""
+
+    def publish_changes(self) -> None:
+        """Give every committed change its place in the feed."""
+
+    def watch(self, on_change: Callable[[], None]) -> float:
+        """Call `on_change` for other processes' commits, if that can be done. Returns how often to look anyway."""
 
     def format_version(self, transaction: Transaction) -> int:
         """0 for an empty database."""
@@ -71,3 +108,23 @@ class Database(Protocol):
         """The files that nothing else in this process may open: closing one would drop SQLite's locks."""
 
     def close(self) -> None: ...
+
+
+def insert_statements(
+    table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str
+) -> Iterator[tuple[str, Sequence[Any]]]:
+    """INSERTs of many rows each, in few and short enough sizes to stay prepared."""
+    done = 0
+    for size in (256, 64, 16, 4, 1):
+        while len(rows) - done >= size:
+            yield (
+                insert_sql(table, tuple(columns), size, conflict),
+                tuple(chain.from_iterable(rows[done : done + size])),
+            )
+            done += size
+
+
+@lru_cache(maxsize=128)
+def insert_sql(table: str, columns: tuple[str, ...], count: int, conflict: str) -> str:
+    row = f"({','.join('?' * len(columns))})"
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {','.join([row] * count)} {conflict}"

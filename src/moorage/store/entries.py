@@ -1,10 +1,13 @@
 """Reading entries: by position in a session, by their words, or by where their bytes lie."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 
+from moorage.errors import NotFound
 from moorage.model import Filters
+from moorage.store import payloads
 from moorage.store.batch import PROSE
 from moorage.store.database import Term, Transaction
 from moorage.store.filters import UPDATED, where
@@ -22,13 +25,28 @@ class EntryRow(Struct, gc=False):
     at: int | None
     flags: int
     copied: int
-    fingerprint: int
+    key: int
+    fingerprint: int | None  # None for an entry of the library's, which has a body instead of the next three
     generation: int
     start: int
     length: int
 
 
 _COLUMNS = ", ".join(f"e.{name}" for name in EntryRow.__struct_fields__)
+BODY = "coalesce(e.body, (SELECT o.body FROM entries o WHERE o.key = e.shares))"
+
+
+def payload(transaction: Transaction, key: int) -> Any:
+    """That of an entry of the library's."""
+    if (body := transaction.value(f"SELECT {BODY} FROM entries e WHERE e.key = ?", key)) is None:
+        raise NotFound("the session was erased while it was being read")
+    return payloads.decoder(transaction)(body)
+
+
+def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> list[EntryRow]:
+    """The library's readable entries in those sessions, each between two seqs."""
+    condition = "e.session = ? AND e.seq >= ? AND e.seq <= ? AND e.run_start IS NOT NULL AND e.role IS NOT NULL"
+    return sorted((row for span in spans for row in _select(transaction, condition, *span)), key=lambda row: row.key)
 
 
 def after(transaction: Transaction, session: int, seq: int, limit: int, *, bookkeeping: bool) -> list[EntryRow]:
@@ -40,6 +58,10 @@ def before(transaction: Transaction, session: int, seq: int, limit: int, *, book
     """The last `limit` entries below `seq`, oldest first."""
     condition = f"e.session = ? AND e.seq < ? {_shown(bookkeeping)} ORDER BY e.seq DESC LIMIT ?"
     return _select(transaction, condition, session, seq, limit)[::-1]
+
+
+def at_seqs(transaction: Transaction, session: int, seqs: list[int]) -> list[EntryRow]:
+    return _select(transaction, "e.session = ? AND e.seq = ANY(?)", session, seqs)
 
 
 def count(transaction: Transaction, session: int, *, bookkeeping: bool) -> tuple[int, int | None]:
@@ -65,7 +87,7 @@ def ranked(
         f" WHERE {matching.condition} AND s.key = e.session AND e.copied <= {copies:d} AND {condition}"
         f" ORDER BY {matching.score} * CASE WHEN e.flags & {PROSE} = 0 THEN 1 ELSE {_PROSE_WEIGHT} END DESC,"
         f" {time} DESC, s.id, e.seq LIMIT ?",
-        *(matching.parameter, *parameters, limit),
+        *(*matching.parameters, *parameters, limit),
     )
     return [EntryRow(*row) for row in rows]
 

@@ -2,6 +2,7 @@
 
 from moorage.model import Filters
 
+REAL = "s.kept_by != 'store'"
 CREATED = "coalesce(s.created_at, s.modified_at)"
 UPDATED = "coalesce(s.updated_at, s.created_at, s.modified_at)"
 

@@ -9,9 +9,10 @@ import os
 import msgspec
 from msgspec import Struct
 
+from moorage import times
 from moorage.errors import StorageError
 from moorage.model import Facts, SessionName
-from moorage.store import copies, ledger, problems, titles
+from moorage.store import copies, feed, ledger, problems, titles
 from moorage.store.batch import Batch, Stretch, Written
 from moorage.store.database import Row, Transaction
 
@@ -30,6 +31,7 @@ class _Session(Struct):
     agent: str
     scope: str
     machine: str | None
+    kept_by: str = "sync"
     cwd: str | None = None
     project: str | None = None
     created_at: int | None = None
@@ -60,10 +62,12 @@ class _Session(Struct):
 
 
 def write(transaction: Transaction, batch: Batch) -> Written:
+    transaction.lock("import")  # one batch at a time, from any machine: they may hold copies of each other
     written = Written(problems=problems.add(transaction, batch.problems))
     sessions = _sessions(transaction, batch)
+    seqs_before = {session.key: session.last_seq for session in sessions.values()}
     generations = _write_bytes(transaction, batch, sessions)
-    first_key = transaction.reserve_keys("entries", sum(len(stretch.entries) for stretch in batch.stretches))
+    first_key = transaction.free_keys("entries")
     written.entries = _write_entries(transaction, batch.stretches, sessions, generations, first_key)
     new_entries = range(first_key, first_key + written.entries)
 
@@ -85,6 +89,9 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     ]
     titles.apply(transaction, batch.titles, leaves, new_entries)
     _write_seen(transaction, batch, sessions, generations)
+    grown = [session for session in sessions.values() if session.last_seq > seqs_before[session.key]]
+    now = times.now()
+    feed.add(transaction, [("commit", s.key, s.id, None, seqs_before[s.key] + 1, s.last_seq, now) for s in grown])
     return written
 
 
@@ -92,11 +99,13 @@ def _sessions(transaction: Transaction, batch: Batch) -> dict[SessionName, _Sess
     names = [stretch.session for stretch in batch.stretches]
     wanted = dict.fromkeys(names + [seen.generation[0] for seen in batch.seen if seen.generation])
     rows = transaction.rows(
-        f"SELECT {', '.join(_Session.__struct_fields__)} FROM sessions WHERE id = ANY(?)", [name.id for name in wanted]
+        f"SELECT {', '.join(_Session.__struct_fields__)} FROM sessions WHERE id = ANY(?) AND kept_by = 'sync'"
+        + transaction.for_update,
+        [name.id for name in wanted],
     )
     kept = {SessionName(row[2], row[1], row[3]): _Session(*row) for row in rows}
     new = [name for name in wanted if name not in kept]
-    for key, name in enumerate(new, transaction.reserve_keys("sessions", len(new))):
+    for key, name in enumerate(new, transaction.free_keys("sessions")):
         kept[name] = _Session(key, name.id, name.agent, name.scope, batch.machine)
     return {name: kept[name] for name in wanted}
 
@@ -111,7 +120,7 @@ def _write_bytes(
         [session.key for session in sessions.values()],
     ):
         keys[session, os.fsdecode(slot), number], sizes[key] = key, size
-    next_key = transaction.reserve_keys("generations", len(batch.stretches))
+    next_key = transaction.free_keys("generations")
     rows: dict[int, Row] = {}
     blocks: dict[tuple[int, int], Row] = {}
     for stretch in batch.stretches:
@@ -120,8 +129,8 @@ def _write_bytes(
         next_key += key == next_key
         if sizes.get(key) != stretch.size_before:
             raise StorageError(
-                "another sync wrote to the store at the same time, although this one held the lock",
-                hint="Nothing was lost or counted twice. Sync again; keep the store on a disk whose locks work.",
+                f"another sync added to session {stretch.session.id} at the same moment",
+                hint="Nothing was lost or counted twice. Sync again.",
             )
         sizes[key] = stretch.size
         place = stretch.place and os.fsencode(stretch.place)
@@ -155,7 +164,7 @@ def _write_entries(
     for stretch in stretches:
         session = sessions[stretch.session]
         generation = generations[session.key, stretch.slot, stretch.number]
-        seen, seq, times = known[session.key], session.last_seq, []
+        seen, seq, moments = known[session.key], session.last_seq, []
         for e in stretch.entries:
             if e.fingerprint in seen:
                 continue
@@ -169,12 +178,12 @@ def _write_entries(
             if e.role:
                 session.event_count += 1
             if e.at:
-                times.append(e.at)
+                moments.append(e.at)
             key += 1
         session.last_seq = seq
-        if times:
-            session.created_at = session.created_at or times[0]
-            session.updated_at = max(session.updated_at or 0, *times)
+        if moments:
+            session.created_at = session.created_at or moments[0]
+            session.updated_at = max(session.updated_at or 0, *moments)
     transaction.insert("entries", _ENTRY_COLUMNS, rows)
     transaction.index(indexed, words)
     return len(rows)

@@ -8,14 +8,14 @@ from moorage.model import Filters, Reply
 from moorage.store.database import Row, Transaction
 from moorage.store.filters import where
 
-COUNTS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "web_searches")
+COUNTS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "web_searches", "stated_micros")
 
 # Every time zone's midnight and every time-of-day price starts on a quarter of an hour.
 PERIOD = 15 * 60 * 1000
 
 Tariff = tuple[str, str, str]  # model, provider and variant
 
-_COLUMNS = ("session", "period", "tariff", "reply", "at", *COUNTS, "universal", "echo")
+_COLUMNS = ("session", "period", "tariff", "reply", "at", *COUNTS, "universal", "echo", "seq")
 _CONTEXT = "l.input + l.cache_read + l.cache_write"
 
 
@@ -54,8 +54,8 @@ def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
     rows = [
         (
             *(session, (r.at or 0) // PERIOD, keys[r.model, r.provider, r.variant], r.key, r.at),
-            *(r.input, r.output, r.cache_read, r.cache_write, r.cache_write_1h, r.web_searches),
-            *(int(r.universal), int(r.echo)),
+            *(r.input, r.output, r.cache_read, r.cache_write, r.cache_write_1h, r.web_searches, r.stated_micros),
+            *(int(r.universal), int(r.echo), r.seq),
         )
         for (session, _), r in merged.items()
     ]
@@ -88,6 +88,15 @@ def in_cell(transaction: Transaction, filters: Filters, cell: Row) -> list[Row]:
     )
 
 
+def written(transaction: Transaction, session: int, after: int, limit: int) -> list[Row]:
+    """The library's rows: seq, time, model, provider, variant, then COUNTS."""
+    return transaction.rows(
+        f"SELECT l.seq, l.at, t.model, t.provider, t.variant, {', '.join(COUNTS)} FROM ledger l"
+        " JOIN tariffs t ON t.key = l.tariff WHERE l.session = ? AND l.seq > ? ORDER BY l.seq LIMIT ?",
+        *(session, after, limit),
+    )
+
+
 def _counted(filters: Filters) -> tuple[str, list[object]]:
     condition, parameters = where(Filters(since=filters.since, until=filters.until), "l.at")
     of_sessions, more = where(replace(filters, since=None, until=None), "")
@@ -98,7 +107,7 @@ def _counted(filters: Filters) -> tuple[str, list[object]]:
 
 def _tariff_keys(transaction: Transaction, wanted: list[Tariff]) -> dict[Tariff, int]:
     keys = {tariff: key for key, tariff in tariffs(transaction).items()} if wanted else {}
-    if new := [tariff for tariff in dict.fromkeys(wanted) if tariff not in keys]:
+    if new := [tariff for tariff in sorted(set(wanted)) if tariff not in keys]:
         transaction.insert("tariffs", ("model", "provider", "variant"), new, "ON CONFLICT DO NOTHING")
         keys = {tariff: key for key, tariff in tariffs(transaction).items()}
     return keys

@@ -1,12 +1,13 @@
 """The tables, and the steps that bring a store up to the current format."""
 
-from moorage.errors import StorageError
+from moorage.errors import NotFound, StorageError
 from moorage.store.database import Database, Transaction
 
 # Names in braces are filled in by each database. Times are milliseconds since the Unix epoch.
 _FIRST = """
 CREATE TABLE sessions (
-    key {KEY},
+    key {LASTING_KEY},
+    kept_by TEXT NOT NULL,          -- 'sync', 'library', or 'store' for a row that is no conversation
     id TEXT NOT NULL,
     agent TEXT NOT NULL,
     scope TEXT NOT NULL,            -- tells apart ids that are unique only somewhere, such as a subagent's
@@ -17,11 +18,11 @@ CREATE TABLE sessions (
     created_at BIGINT,
     updated_at BIGINT,
     modified_at BIGINT NOT NULL,    -- of its files; stands in when its lines have no times
-    last_seq BIGINT NOT NULL,
-    event_count BIGINT NOT NULL,    -- entries that are not bookkeeping
+    last_seq BIGINT NOT NULL DEFAULT 0,
+    event_count BIGINT NOT NULL DEFAULT 0,  -- entries that are not bookkeeping
     user_title TEXT,
     title TEXT,
-    title_rank INTEGER NOT NULL,
+    title_rank INTEGER NOT NULL DEFAULT 0,
     summary TEXT,
     summary_seq BIGINT,
     prompt TEXT,
@@ -33,8 +34,30 @@ CREATE TABLE sessions (
     is_prefix INTEGER NOT NULL DEFAULT 0,
     origin BIGINT,                  -- the session that its copied lines came from
     origin_kind TEXT,
+    tip BIGINT NOT NULL DEFAULT 0,  -- the seq at which `main` ends
+    last_entry BIGINT NOT NULL DEFAULT 0,  -- these four describe the newest entry, to spare an append a look-up
+    last_id TEXT,
+    run_start BIGINT NOT NULL DEFAULT 0,
+    run_parent BIGINT NOT NULL DEFAULT 0,
+    end_reason TEXT,
+    end_automatic INTEGER NOT NULL DEFAULT 0,
+    successor BIGINT,               -- the session that a rotation went on in
+    writer TEXT,                    -- two leases: an owner, an expiry and a fencing number each
+    writer_until BIGINT NOT NULL DEFAULT 0,
+    writer_fence BIGINT NOT NULL DEFAULT 0,
+    compactor TEXT,
+    compactor_until BIGINT NOT NULL DEFAULT 0,
+    compactor_fence BIGINT NOT NULL DEFAULT 0,
+    line BIGINT,                    -- on PostgreSQL, who has the write line, and how to tell that they live
+    line_holder BIGINT,
+    line_until BIGINT,
+    metadata {BYTES},
     UNIQUE (id, agent, scope)
 );
+CREATE UNIQUE INDEX library_sessions ON sessions (id, scope) WHERE kept_by = 'library';
+CREATE INDEX sessions_by_age ON sessions ((coalesce(created_at, modified_at)), key);
+CREATE INDEX sessions_by_owner ON sessions (owner, (coalesce(created_at, modified_at)), key) WHERE owner IS NOT NULL;
+CREATE INDEX sessions_by_successor ON sessions (successor) WHERE successor IS NOT NULL;
 CREATE INDEX sessions_by_parent ON sessions (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX sessions_by_family ON sessions (family) WHERE family IS NOT NULL;
 
@@ -80,14 +103,22 @@ CREATE TABLE entries (
     at BIGINT,
     flags INTEGER NOT NULL,
     copied INTEGER NOT NULL DEFAULT 0,
-    fingerprint BIGINT NOT NULL,
-    generation BIGINT NOT NULL,
-    start BIGINT NOT NULL,
-    length BIGINT NOT NULL,
+    fingerprint BIGINT,             -- a synced entry is a stretch of a generation
+    generation BIGINT,
+    start BIGINT,
+    length BIGINT,
+    run_start BIGINT,               -- every entry of the session from that seq to this one is its ancestor
+    run_parent BIGINT,              -- the seq of the parent of the first of those, or 0
+    covers BIGINT,                  -- a compaction stands for its ancestors up to that seq
+    shares BIGINT,                  -- a fork's entry has no body, but the key of the entry that has
+    blobs {BYTES},                  -- the hashes that `body` refers to
+    body {BYTES},
     UNIQUE (session, seq)
 );
-CREATE UNIQUE INDEX entries_by_fingerprint ON entries (session, fingerprint);
-CREATE INDEX prompts_by_fingerprint ON entries (fingerprint, session) WHERE role = 'user';
+CREATE UNIQUE INDEX entries_by_fingerprint ON entries (session, fingerprint) WHERE fingerprint IS NOT NULL;
+CREATE INDEX prompts_by_fingerprint ON entries (fingerprint, session) WHERE role = 'user' AND fingerprint IS NOT NULL;
+CREATE UNIQUE INDEX entries_by_id ON entries (session, id) WHERE run_start IS NOT NULL;
+CREATE INDEX entries_by_shares ON entries (shares) WHERE shares IS NOT NULL;
 {SEARCH}
 
 -- All that sets a reply's price, besides its time and size.
@@ -108,6 +139,8 @@ CREATE TABLE ledger (
     cache_write BIGINT NOT NULL,
     cache_write_1h BIGINT NOT NULL,
     web_searches BIGINT NOT NULL,
+    stated_micros BIGINT NOT NULL,
+    seq BIGINT,
     universal INTEGER NOT NULL,     -- the id is the provider's, so it means this reply in any session
     echo INTEGER NOT NULL,          -- a subagent's reply, mentioned in its parent
     copied INTEGER NOT NULL DEFAULT 0,
@@ -121,6 +154,40 @@ CREATE TABLE session_titles (
 ) {CLUSTERED};
 CREATE TABLE leaf_titles (id TEXT NOT NULL PRIMARY KEY, title TEXT NOT NULL) {CLUSTERED};
 
+-- Large payloads and large strings within them, each kept once.
+CREATE TABLE blobs (hash {BYTES} NOT NULL UNIQUE, holders BIGINT NOT NULL, data {BYTES} NOT NULL);
+
+CREATE TABLE state (
+    session BIGINT NOT NULL,
+    space TEXT NOT NULL,            -- 'value', 'list', 'label' or 'branch'
+    name {BYTES} NOT NULL,
+    item BIGINT NOT NULL,           -- in a list, the seq; otherwise 0
+    seq BIGINT NOT NULL,
+    blobs {BYTES},
+    body {BYTES} NOT NULL,
+    UNIQUE (session, space, name, item)
+);
+
+-- What a commit with a key reported, to say again if it is repeated.
+CREATE TABLE receipts (
+    session BIGINT NOT NULL, name {BYTES} NOT NULL, seqs TEXT NOT NULL, at BIGINT NOT NULL, PRIMARY KEY (session, name)
+) {CLUSTERED};
+
+CREATE TABLE changes (
+    key {KEY},
+    position BIGINT,                -- on PostgreSQL, its place in the feed; see postgres/__init__.py
+    kind TEXT NOT NULL,             -- 'commit' or 'erasure'
+    session BIGINT NOT NULL,
+    id TEXT,
+    owner TEXT,
+    first_seq BIGINT NOT NULL,
+    last_seq BIGINT NOT NULL,
+    at BIGINT NOT NULL
+);
+{FEED}
+CREATE TABLE indexed (position BIGINT NOT NULL);  -- the change up to which library entries are searchable
+INSERT INTO indexed VALUES (0);
+
 CREATE TABLE problems (key {KEY}, path {BYTES} NOT NULL, line BIGINT, reason TEXT NOT NULL);
 """
 
@@ -128,11 +195,14 @@ MIGRATIONS = (_FIRST,)
 FORMAT_VERSION = len(MIGRATIONS)
 
 
-def ensure_current(database: Database) -> None:
+def ensure_current(database: Database, *, create: bool) -> None:
     with database.read() as transaction:
-        if _version(database, transaction) == FORMAT_VERSION:
+        if (version := _version(database, transaction)) == FORMAT_VERSION:
             return
+    if not create and version == 0:
+        raise NotFound(f"there is no store at {database.name}", hint="`moorage sync` with that store makes one.")
     with database.write() as transaction:
+        transaction.lock("format")
         # Asked again under the lock: another process may have got here first.
         for version in range(_version(database, transaction), FORMAT_VERSION):
             database.migrate(transaction, MIGRATIONS[version], version + 1)

@@ -4,13 +4,13 @@ from msgspec import Struct
 
 from moorage.model import Filters, SessionName
 from moorage.store.database import Transaction
-from moorage.store.filters import CREATED, UPDATED, where
+from moorage.store.filters import CREATED, REAL, UPDATED, where
 
-_TITLE = "coalesce(s.user_title, t.title, s.title, s.summary, s.prompt)"
+TITLE = "coalesce(s.user_title, t.title, s.title, s.summary, s.prompt)"
 _SELECT = f"""
-SELECT s.key, s.id, s.agent, s.scope, {_TITLE}, s.project, s.cwd, s.owner, s.machine,
+SELECT s.key, s.id, s.agent, s.scope, {TITLE}, s.project, s.cwd, s.owner, s.machine,
     coalesce(s.parent_id, origin.id), coalesce(s.parent_kind, s.origin_kind),
-    {CREATED}, {UPDATED}, s.event_count, s.last_seq, s.base_id, s.base_bytes
+    {CREATED}, {UPDATED}, s.event_count, s.last_seq, s.base_id, s.base_bytes, s.kept_by
 FROM sessions s
 LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent
 LEFT JOIN sessions origin ON origin.key = s.origin
@@ -36,6 +36,7 @@ class SessionRow(Struct, gc=False):
     last_seq: int
     base_id: str | None
     base_bytes: int | None
+    kept_by: str
 
     @property
     def name(self) -> SessionName:
@@ -54,7 +55,7 @@ def count(transaction: Transaction, filters: Filters, *, everything: bool) -> in
 
 
 def any_kept(transaction: Transaction) -> bool:
-    return bool(transaction.value("SELECT 1 FROM sessions LIMIT 1"))
+    return bool(transaction.value(f"SELECT 1 FROM sessions s WHERE {REAL} LIMIT 1"))
 
 
 def by_keys(transaction: Transaction, keys: list[int]) -> dict[int, SessionRow]:
@@ -62,7 +63,7 @@ def by_keys(transaction: Transaction, keys: list[int]) -> dict[int, SessionRow]:
 
 
 def by_id(transaction: Transaction, session_id: str) -> list[SessionRow]:
-    return _select(transaction, f"s.id = ? {_NEWEST_FIRST}", session_id)
+    return _select(transaction, f"s.id = ? AND {REAL} {_NEWEST_FIRST}", session_id)
 
 
 def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
@@ -71,11 +72,11 @@ def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
 
 
 def ids(transaction: Transaction) -> list[str]:
-    return [row[0] for row in transaction.rows("SELECT id FROM sessions")]
+    return [row[0] for row in transaction.rows(f"SELECT id FROM sessions s WHERE {REAL}")]
 
 
 def agents(transaction: Transaction) -> list[str]:
-    return [row[0] for row in transaction.rows("SELECT DISTINCT agent FROM sessions")]
+    return [row[0] for row in transaction.rows("SELECT DISTINCT agent FROM sessions WHERE agent != ''")]
 
 
 def projects(transaction: Transaction) -> list[str]:
@@ -88,8 +89,9 @@ def rename(transaction: Transaction, key: int, title: str | None) -> None:
 
 def _listed(filters: Filters, everything: bool) -> tuple[str, list[object]]:
     condition, parameters = where(filters, UPDATED, CREATED)
+    condition += f" AND {REAL}"
     if not everything:
-        condition += " AND s.event_count > 0 AND coalesce(s.parent_kind, '') != 'subagent'"
+        condition += " AND (s.event_count > 0 OR s.kept_by = 'library') AND coalesce(s.parent_kind, '') != 'subagent'"
     return condition, parameters
 
 

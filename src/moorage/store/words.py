@@ -45,7 +45,11 @@ def fold(text: str) -> str:
 
 
 def split(text: str) -> tuple[str, ...]:
-    return tuple(re.findall(WORD_CHARACTER + "+", fold(text).lower()))
+    return tuple(in_folded(fold(text)))
+
+
+def in_folded(text: str) -> list[str]:
+    return re.findall(WORD_CHARACTER + "+", text.lower())
 
 
 def _non_ascii(text: str) -> set[str]:

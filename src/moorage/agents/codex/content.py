@@ -8,7 +8,7 @@ from typing import Any
 
 from moorage import codec
 from moorage.agents.base import Record
-from moorage.agents.values import call, flatten, image, string, table
+from moorage.agents.values import call, flatten, image_in_url, string, table
 from moorage.model import Content, Part
 
 # Before the envelope, these stood at the top of a line.
@@ -34,7 +34,6 @@ _INJECTED = (
     "<image",
     "</image>",
 )
-_DATA_URL = re.compile(r"data:([\w/+.-]{1,40});base64,")
 _EXIT_STATUS = re.compile(r"^(?:Exit code:|Process exited with code) (\d{1,9})$", re.MULTILINE)
 
 
@@ -82,7 +81,7 @@ def _item(item: Record) -> Content | None:
     if kind.endswith("_call"):
         arguments = next((item[key] for key in ("arguments", "input", "action") if key in item), None)
         name = item.get("name") or kind.removesuffix("_call")
-        return Content.of("assistant", [call(name, item.get("call_id"), _unwrapped(arguments))])
+        return Content.of("assistant", [call(name, item.get("call_id"), codec.unwrapped(arguments))])
     if kind.endswith("_output"):
         return Content.of("tool", _result(item))
     return None
@@ -110,13 +109,13 @@ def _parts(blocks: Any) -> list[Part]:
     for block in map(table, blocks if isinstance(blocks, list) else ()):
         if text := string(block.get("text")):
             parts.append(Part("text", text))
-        elif inline := _DATA_URL.match(url := string(block.get("image_url"))):
-            parts.append(image(inline[1], url[inline.end() :]))
+        elif inline := image_in_url(block.get("image_url")):
+            parts.append(inline)
     return parts
 
 
 def _result(item: Record) -> list[Part]:
-    output = _unwrapped(item.get("output"))
+    output = codec.unwrapped(item.get("output"))
     status = None
     images: list[Part] = []
     if isinstance(output, list):
@@ -132,13 +131,3 @@ def _result(item: Record) -> list[Part]:
     if status is None and (stated := _EXIT_STATUS.search(text, 0, 200)):
         status = int(stated[1])
     return [Part("result", text, call_id=string(item.get("call_id")), failed=bool(status)), *images]
-
-
-def _unwrapped(value: object) -> object:
-    """Arguments and outputs are often JSON inside a string."""
-    if isinstance(value, str) and value.startswith("{"):
-        try:
-            return codec.decode(value)
-        except ValueError:
-            pass
-    return value

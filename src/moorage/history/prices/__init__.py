@@ -12,7 +12,7 @@ from msgspec import Struct
 from moorage.config import Config, PriceOverride
 from moorage.files import make_folder, replace_file
 from moorage.history.prices.rates import PICO, Rates, Schedule
-from moorage.model import Totals
+from moorage.model import STATED, Totals
 from moorage.store.ledger import Tariff
 
 
@@ -35,7 +35,9 @@ class PriceBook:
         memo = self._memo = self._memo or self._load_memo()
         found, missing = {}, []
         for tariff in wanted:
-            if override := self.override(tariff[0]):
+            if tariff[2] == STATED:
+                found[tariff] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
+            elif override := self.override(tariff[0]):
                 found[tariff] = _flat(override)
             elif (schedule := memo.schedules.get("\n".join(tariff))) is not None:
                 found[tariff] = schedule
@@ -69,13 +71,13 @@ class PriceBook:
 def price(sums: Iterable[tuple[Rates, Sequence[int]]]) -> Totals:
     """Total some counts, in the ledger's order, each at its rates. The cost is rounded once."""
     totals, picodollars = Totals(), 0
-    for rates, (fresh, output, read, written, hour, searches) in sums:
+    for rates, (fresh, output, read, written, hour, searches, stated) in sums:
         totals.input += fresh
         totals.output += output
         totals.cache_read += read
         totals.cache_write += written
         totals.total_tokens += fresh + output + read + written
-        picodollars += searches * (rates.web_search or 0)
+        picodollars += searches * (rates.web_search or 0) + stated * PICO
         for tokens, rate in (
             (fresh, rates.input),
             (output, rates.output),

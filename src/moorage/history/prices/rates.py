@@ -34,7 +34,7 @@ class Schedule(Struct):
         for period in reversed(self.periods):
             if period.since <= time and period.time_of_day <= time % _DAY:
                 for tier in reversed(period.tiers):
-                    if context > tier[0]:
+                    if max(context, 0) > tier[0]:
                         return tier
         return -1, Rates()
 

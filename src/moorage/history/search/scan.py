@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from moorage import codec, limits
-from moorage.history.events import Reader, Selection, read
+from moorage.history.events import Event, Reader, Selection, read
 from moorage.history.search import snippets
 from moorage.history.search.snippets import Hit
 from moorage.model import Filters
@@ -35,13 +35,28 @@ def in_bytes(transaction: Transaction, pattern: re.Pattern[str], filters: Filter
     """Entries whose lines, exactly as the agent wrote them, match `pattern`."""
     hits: list[Hit] = []
     for session in sessions.newest(transaction, filters, everything=True, limit=None):
-        hits += _in_session(transaction, session, pattern, filters, limit - len(hits))
+        scan = _in_payloads if session.kept_by == "library" else _in_files
+        hits += scan(transaction, session, pattern, filters, limit - len(hits))
         if len(hits) >= limit:
             break
     return hits
 
 
-def _in_session(
+def _in_payloads(
+    transaction: Transaction, session: SessionRow, pattern: re.Pattern[str], filters: Filters, limit: int
+) -> list[Hit]:
+    """A library entry's line is its payload as JSON, as in a raw export."""
+    events = read(transaction, session, Selection(bookkeeping=True))
+    lines = ((event, codec.encode(event.payload).decode()) for event in events if _wanted(event.row, filters))
+    return list(islice((_hit(session, event, line, pattern) for event, line in lines if pattern.search(line)), limit))
+
+
+def _hit(session: SessionRow, event: Event, line: str, pattern: re.Pattern[str]) -> Hit:
+    text = event.text if pattern.search(event.text) else line
+    return snippets.hit(session, event, text, _spans(pattern, text))
+
+
+def _in_files(
     transaction: Transaction, session: SessionRow, pattern: re.Pattern[str], filters: Filters, limit: int
 ) -> list[Hit]:
     reader = Reader(transaction)
@@ -61,9 +76,7 @@ def _in_session(
                 if row and is_entry and row.role:
                     said.add(match)
                     if _wanted(row, filters) and row.seq not in conversation:
-                        event = reader.event(session.agent, row)
-                        text = event.text if pattern.search(event.text) else line
-                        conversation[row.seq] = snippets.hit(session, event, text, _spans(pattern, text))
+                        conversation[row.seq] = _hit(session, reader.event(session.agent, row), line, pattern)
                         if len(conversation) >= limit:
                             return list(conversation.values())
                 elif row and is_entry and not _wanted(row, filters):

@@ -56,5 +56,5 @@ def sync(
 
     from moorage.history.sync.importer import Importer
 
-    with database.syncing(progress.waiting):
+    with database.syncing(machine, progress.waiting):
         return Importer(database, machine, progress, reimport).run(changed, unreported)

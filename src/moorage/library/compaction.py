@@ -1,0 +1,132 @@
+"""Replacing the older part of a context with a summary."""
+
+import os
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self
+
+from moorage import codec, config
+from moorage.agents import messages
+from moorage.errors import Closed, InvalidInput, NotFound, StorageError
+from moorage.library import arguments, context
+from moorage.library.arguments import EVERYTHING
+from moorage.library.writing import Target
+from moorage.records import Entry
+from moorage.store import commits, heads, leases, payloads, writes
+from moorage.store.commits import Write
+from moorage.store.database import Transaction
+
+if TYPE_CHECKING:
+    from moorage.library.session import Session
+
+
+class Lease:
+    """One of a session's leases, from taking it to giving it up."""
+
+    def __init__(self, target: Target, role: leases.Role, owner: str, ttl: float) -> None:
+        self._core, self._session, self._role = target.core, target.key, role
+        self.owner, self._ttl = arguments.identifier(owner, "an owner"), arguments.seconds(ttl, "ttl")
+        self.fence = self.until = 0
+
+    def take(self, transaction: Transaction) -> None:
+        now = self._core.lease_now(transaction)
+        self.until = now + round(self._ttl * 1000)
+        self.fence = leases.take(transaction, self._session, self._role, self.owner, now, self.until)
+
+    def renew(self, ttl: float | None) -> None:
+        span = self._ttl if ttl is None else arguments.seconds(ttl, "ttl")
+
+        def work(transaction: Transaction) -> int:
+            until = self._core.lease_now(transaction) + round(span * 1000)
+            leases.renew(transaction, self._session, self._role, self.fence, until)
+            return until
+
+        self.until = self._core.write(work)
+
+    def release(self) -> None:
+        # If the store cannot be reached the lease runs out by itself, and the caller's own error matters more.
+        with suppress(Closed, NotFound, StorageError):
+            self._core.write(lambda transaction: leases.release(transaction, self._session, self._role, self.fence))
+
+
+class Compaction:
+    """Holds a lease that keeps other compactions out, and no lock: the session takes messages meanwhile."""
+
+    def __init__(self, session: "Session", keep: int, branch: str, ttl: float) -> None:
+        self._session, self._keep = session, arguments.whole(keep, "keep", 0)
+        self._branch = arguments.identifier(branch, "a branch's name")
+        name = f"a compaction on {config.machine_name()} (process {os.getpid()}, {secrets.token_hex(4)})"
+        self._lease = Lease(session._target, "compactor", name, ttl)
+        self._key = secrets.token_hex(12)  # so that commit() can be repeated if its answer was lost
+        self._open = self._committed = False
+        self._covers = self._summarised = 0
+        self.messages: list[Any] = []  # to be summarised, an earlier summary among them
+        self.kept: list[Any] = []  # the tail, which stays as it is
+
+    def __enter__(self) -> Self:
+        target = self._session._target
+        if self._lease.fence:
+            raise Closed("this compaction has been used", hint="Start another.")
+
+        def take(transaction: Transaction) -> None:
+            head = heads.load(transaction, target.key, lock=True)
+            writes.check_open(head)
+            commits.check_lease(head, target.fence, lambda: target.core.lease_now(transaction))
+            self._lease.take(transaction)
+
+        target.core.write(take)
+        self._open = True
+        try:
+            found = target.read(lambda transaction, head: context.read(transaction, head, self._branch, EVERYTHING))
+        except BaseException:
+            self.__exit__()
+            raise
+        cut = context.cut(found.messages, self._keep)
+        self.messages, self.kept = found.messages[:cut], found.messages[cut:]
+        self._covers = found.seqs[cut - 1] if cut else 0
+        self._summarised = max(self._covers, found.summary_seq)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._open and not self._committed:
+            self._lease.release()
+        self._open = False
+
+    def renew(self, ttl: float | None = None) -> None:
+        """Extend the lease, for a summary that is taking long."""
+        self._lease.renew(ttl)
+
+    def commit(self, summary: Any, *, rotate: bool = False, usage: Any = None) -> "Session":
+        """Put `summary` in the place of `messages`, and return the session to go on in.
+
+        A string becomes a user message; anything else is the message itself. With `rotate`, this session ends as
+        "compression" and a child goes on from the summary. `usage` is what the summary cost.
+        """
+        return self._commit(self._session._write, summary, rotate, usage)
+
+    def _commit(self, write: Callable[[list[Write], str], object], summary: Any, rotate: bool, usage: Any) -> "Session":
+        session, core = self._session, self._session._core
+        if not self._open or self._committed:
+            raise Closed("this compaction is over, or has not begun", hint="Commit once, inside its `with` block.")
+        message = {"role": "user", "content": summary} if isinstance(summary, str) else summary
+        packed = payloads.pack(message)
+        if not summary or not _says_anything(codec.as_json(message)):
+            raise InvalidInput("the summary is empty", hint="Nothing was changed. Summarise again, or leave it.")
+        if not self.messages:
+            hint = "Nothing was changed. Commit only `if compaction.messages`."
+            raise InvalidInput(f"there is nothing to summarise before the last {self._keep} messages", hint=hint)
+        entry = Entry(arguments.identifier(core.new_id(), "an entry's id"), "compaction", message)
+        append = writes.Append(entry, packed, "system", self._branch, covers=self._covers)
+        append.usage = None if usage is None else arguments.reply(usage)
+        child_id = arguments.identifier(core.new_id(), "a session's id") if rotate else None
+        write([writes.Compact(append, self._summarised, self._lease.fence, child_id)], self._key)
+        self._committed = True
+        return session._successor() if rotate else session
+
+
+def _says_anything(message: Any) -> bool:
+    """Some providers' summaries are opaque items, with no text to read."""
+    if isinstance(message, dict) and ("content" in message or "parts" in message):
+        return bool(messages.content(message).text.strip())
+    return not isinstance(message, dict) or bool(message.keys() - {"role", "type"})

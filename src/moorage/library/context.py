@@ -1,0 +1,96 @@
+"""What a model should see, and where a conversation may be cut."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from moorage.agents import messages
+from moorage.store import payloads, tree
+from moorage.store.database import Transaction
+from moorage.store.heads import Head
+
+_KINDS = ["message", "compaction", "branch_summary"]
+
+
+class Context(Struct):
+    messages: list[Any]  # oldest first
+    seqs: list[int]  # for a summary, that of the last entry that it covers
+    summary_seq: int = 0
+
+
+def read(transaction: Transaction, head: Head, branch: str, limit: int) -> Context:
+    """The newest summary, the tail that it kept, then what came after; of those, the last `limit`."""
+    top = tree.tip(transaction, head, branch)
+    rows = tree.scan(
+        transaction, head.key, tree.runs(transaction, head, top), tree.BRIEF, kinds=_KINDS, expected=limit + 1
+    )
+    bodies: list[bytes] = []
+    seqs: list[int] = []
+    summary, summary_seq, floor, is_cut = b"", 0, 0, False
+    for seq, kind, covers, body in rows:
+        if seq <= floor:
+            break
+        if kind == "compaction":
+            if not summary:
+                summary, summary_seq, floor = body, seq, covers
+        elif is_cut := len(seqs) >= limit:
+            break
+        else:
+            bodies.append(body)
+            seqs.append(seq)
+    decode = payloads.decoder(transaction)
+    tail = [decode(body) for body in reversed(bodies)]
+    start = whole_from(tail) if is_cut or summary else 0
+    context = Context(tail[start:], seqs[::-1][start:], summary_seq)
+    if summary and len(tail) < limit:
+        context.messages.insert(0, decode(summary))
+        context.seqs.insert(0, floor)
+    return context
+
+
+def whole_from(tail: list[Any]) -> int:
+    """How many messages to drop from a tail, so that it does not open on results whose calls were cut off."""
+    start = 0
+    called: set[str] = set()
+    for index, message in enumerate(tail):
+        role = messages.role(message)
+        if role == "tool":
+            if not called or any(call_id not in called for call_id in _ids(message, "result") if call_id):
+                start, called = index + 1, set()
+        elif role == "assistant" and (calls := set(_ids(message, "call"))):
+            called |= calls
+        else:
+            break
+    return start
+
+
+def cut(context: list[Any], keep: int) -> int:
+    """Where the kept tail starts: `keep` from the end, or earlier, so that no call is parted from its result."""
+    at = max(len(context) - keep, 0)
+    made: dict[str, int] = {}
+    first_call = [len(context)] * (len(context) + 1)  # for each message, the earliest whose call it or a later answers
+    for index, message in enumerate(context):
+        made.update((call_id, index) for call_id in _ids(message, "call") if call_id)
+        first_call[index] = min((made.get(call_id, index) for call_id in _ids(message, "result")), default=index)
+    for index in reversed(range(len(context))):
+        first_call[index] = min(first_call[index], first_call[index + 1])
+    while at > 0 and (
+        first_call[at] < at or _leads_on(context[at - 1]) or (at < len(context) and _is_result(context[at]))
+    ):
+        at -= 1
+    return at
+
+
+def _is_result(message: Any) -> bool:
+    return messages.role(message) == "tool"
+
+
+def _leads_on(message: Any) -> bool:
+    """A call, whose result may be yet to come, or a reasoning item, which providers want with what it led to."""
+    is_reasoning = isinstance(message, dict) and message.get("type") == "reasoning"
+    return is_reasoning or any(True for _ in _ids(message, "call"))
+
+
+def _ids(message: Any, kind: str) -> Iterator[str]:
+    return (part.call_id for part in messages.parts(message) if part.kind == kind)

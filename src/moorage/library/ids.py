@@ -1,0 +1,38 @@
+"""UUIDv7 ids."""
+
+import os
+import threading
+import time
+from datetime import datetime
+
+from moorage.errors import InvalidInput
+
+_lock = threading.Lock()
+_last = (-1, 0)  # a time, and the 74 bits that followed it
+
+
+def new_id(at: datetime | float | None = None) -> str:
+    """A UUIDv7 for now, or for `at`, a datetime or seconds since the epoch. Ids made in a row for one time rise."""
+    seconds = time.time() if at is None else at.timestamp() if isinstance(at, datetime) else at
+    if not 0 <= seconds < 2**48 / 1000:
+        raise InvalidInput(f"{at!r} is not a time that an id can hold", hint="Give seconds since 1970, or a datetime.")
+    return minted_at(int(seconds * 1000 + 0.001))  # the nudge undoes a float's rounding down
+
+
+def minted_at(millis: int) -> str:
+    global _last
+    random = int.from_bytes(os.urandom(10)) >> 7  # 73 bits, which leaves room to count
+    with _lock:
+        if _last[0] == millis:
+            random = _last[1] + (random >> 41) + 1
+        _last = (millis, random)
+    text = f"{millis:012x}7{random >> 62:03x}{random & (2**62 - 1) | 2**63:016x}"
+    return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
+
+
+def _after_fork() -> None:
+    global _lock, _last
+    _lock, _last = threading.Lock(), (-1, 0)
+
+
+os.register_at_fork(after_in_child=_after_fork)

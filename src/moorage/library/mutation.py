@@ -1,0 +1,163 @@
+"""Read, decide, write: a session's write line, held for as long as that takes."""
+
+from contextlib import suppress
+from typing import Self, TypeVar
+
+import msgspec
+
+from moorage.errors import Closed
+from moorage.library import arguments
+from moorage.library.lines import Hold
+from moorage.library.verbs import Reading, SessionVerbs, StateVerbs
+from moorage.library.writing import Target
+from moorage.records import Commit
+from moorage.store import commits, heads, writes
+from moorage.store.commits import Request, Write
+
+T = TypeVar("T")
+
+
+class _Rehearsed(Exception):
+    """Rolls back the transaction in which staged writes were tried out."""
+
+
+class StateMutation(StateVerbs[None]):
+    """Writes are staged, and land together or not at all. Reads see what has been staged.
+
+    They commit when the scope ends cleanly, or earlier with `commit()`; an exception drops them. There is one attempt.
+    The line is held until the scope ends, and after that the handle is dead.
+    """
+
+    def __init__(self, target: Target, key: str | None, timeout: float | None) -> None:
+        self._core, self._target, self._key, self._timeout = target.core, target, key, timeout
+        self._hold: Hold | None = None
+        self._staged: list[Write] = []
+        self._begun = self._spent = False
+        self._shared: Target | None = None  # set once something is staged for it
+        self.result: Commit | None = None  # of its commit, once that has landed
+
+    def __enter__(self) -> Self:
+        if self._hold is None:
+            hold = self._admit()
+            try:
+                hold.wait_for_turn()
+                hold.wait_for_others()
+            except BaseException:
+                self._release()
+                raise
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.finish(commit=error is None)
+
+    def commit(self, *, key: str | None = None) -> Commit:
+        """Write what is staged. This is the one attempt, spent even if it fails; reading can go on."""
+        self._spend()
+        if self._shared is None:
+            return self._commit(key, None)
+        shared, hold = self._shared, self._shared.hold(self._timeout)
+        try:
+            hold.wait_for_turn()
+            return shared.on_line(hold, lambda: self._commit(key, (shared, hold)))
+        finally:
+            hold.release()
+
+    def finish(self, *, commit: bool = True) -> None:
+        """End a mutation that `begin()` started: commit, unless told not to or that is done, and free the line."""
+        try:
+            if commit and self._hold and not self._spent:
+                self.commit()
+        finally:
+            self._release()
+
+    def _admit(self) -> Hold:
+        if self._begun:
+            raise Closed("this mutation is over", hint="Start another.")
+        hold = self._target.hold(self._timeout)
+        self._core.__enter__()
+        self._begun, self._hold = True, hold
+        self._core.mutations.add(hold)
+        return hold
+
+    def _release(self) -> None:
+        hold, self._hold = self._hold, None
+        if hold:
+            try:
+                hold.release()
+            finally:
+                self._core.mutations.discard(hold)
+                self._core.__exit__()
+
+    def _held(self, *, to_write: bool) -> Hold:
+        if self._hold is None:
+            state = "is over" if self._begun else "has not begun"
+            raise Closed(f"this mutation {state}", hint="Use it inside its `with` block.")
+        if to_write and self._spent:
+            raise Closed("this mutation has made its one attempt to commit", hint="Start another.")
+        return self._hold
+
+    def _spend(self) -> None:
+        self._held(to_write=True)
+        self._spent = True
+
+    def _commit(self, key: str | None, shared: tuple[Target, Hold] | None) -> Commit:
+        key = self._key if key is None else key
+        self.result = self._target.commit(self._held(to_write=False), self._staged, key, shared)
+        return self.result
+
+    def _write(self, writes: list[Write], key: str | None) -> None:
+        self._held(to_write=True)
+        if key is not None:
+            name = arguments.name(key, "a key")
+            for index, write in enumerate(writes):
+                write.key = name + (b"\xff%d" % index if index else b"")
+        self._staged += writes
+
+    def _read(self, work: Reading[T], session: int | None = None) -> T:
+        database, session = self._core.database, session or self._target.key
+        with self._held(to_write=False):
+            if self._spent or not self._staged:
+                with database.read() as transaction:
+                    return work(transaction, heads.load(transaction, session))
+            # What is staged is written, read from and rolled back, so that reads see just what a commit would make.
+            request = Request(self._target.key, list(map(_stand_in, self._staged)), self._core.now(), rehearsal=True)
+            request.fence, request.shared_session = self._target.fence, self._shared.key if self._shared else 0
+            with suppress(_Rehearsed), database.write() as transaction:
+                commits.commit(transaction, request, self._core.lease_now)
+                result = work(transaction, heads.load(transaction, session))
+                raise _Rehearsed
+            return result
+
+
+class Mutation(StateMutation, SessionVerbs[None]):
+    """A session's write line, with the session's verbs. Writes are staged, and land together or not at all."""
+
+    def __init__(self, target: Target, shared: Target, key: str | None, timeout: float | None) -> None:
+        super().__init__(target, key, timeout)
+        self._store_wide = shared
+
+    @property
+    def shared(self) -> "StagedShared":
+        """The store-wide values and lists. Writes to them land in this mutation's commit."""
+        return StagedShared(self)
+
+
+class StagedShared(StateVerbs[None]):
+    def __init__(self, mutation: Mutation) -> None:
+        self._mutation = mutation
+
+    def _write(self, writes: list[Write], key: str | None) -> None:
+        for write in writes:
+            write.shared = True
+        self._mutation._write(writes, key)
+        self._mutation._shared = self._mutation._store_wide
+
+    def _read(self, work: Reading[T]) -> T:
+        return self._mutation._read(work, self._mutation._store_wide.key)
+
+
+def _stand_in(write: Write) -> Write:
+    """A copy to rehearse with, so that the caller's entry does not get a seq that was never committed."""
+    if isinstance(write, writes.Append):
+        return msgspec.structs.replace(write, entry=msgspec.structs.replace(write.entry))
+    return write

@@ -1,0 +1,253 @@
+"""A handle on one session."""
+
+from collections.abc import Callable
+from copy import copy
+from datetime import datetime
+from typing import Any, Self, TypeVar
+
+from moorage.history import cost
+from moorage.library import arguments
+from moorage.library.arguments import EVERYTHING
+from moorage.library.compaction import Compaction, Lease
+from moorage.library.core import Core
+from moorage.library.lines import Hold
+from moorage.library.mutation import Mutation, StateMutation
+from moorage.library.verbs import Reading, SessionVerbs, StateVerbs
+from moorage.library.writing import Target
+from moorage.model import STATED, Totals
+from moorage.records import Commit, Entry, SeqPage, Usage, moment
+from moorage.store import forks, heads, ledger, payloads, schema, tree, writes
+from moorage.store.commits import Write
+from moorage.store.database import Transaction
+from moorage.store.heads import Card, Head
+
+T = TypeVar("T")
+
+
+class Direct(StateVerbs[Commit]):
+    """Verbs that act at once: each write is a commit of its own, and reads never wait."""
+
+    _target: Target
+    _turn: Hold | None = None
+
+    def _read(self, work: Reading[T]) -> T:
+        return self._target.read(work)
+
+    def _write(self, writes: list[Write], key: str | None) -> Commit:
+        return self._target.commit(self._turn, writes, key) if self._turn else self._target.write(writes, key)
+
+    def _in_turn(self, hold: Hold) -> Self:
+        """This handle, for a task that has queued for the line itself."""
+        bound = copy(self)
+        bound._turn = hold
+        return bound
+
+
+class Shared(Direct):
+    """Values and lists that belong to no session."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    def mutation(self, *, key: str | None = None, timeout: float | None = None) -> StateMutation:
+        """Their write line, as a session has one."""
+        return StateMutation(self._target, key, timeout)
+
+
+class Described:
+    """What a session tells about itself. All of this is fixed when it is made."""
+
+    _card: Card
+    format_version = schema.FORMAT_VERSION
+
+    @property
+    def id(self) -> str:
+        return self._card.id
+
+    @property
+    def agent(self) -> str:
+        """That of a synced session, or else "library"."""
+        return self._card.agent
+
+    @property
+    def user(self) -> str | None:
+        return self._card.owner
+
+    @property
+    def folder(self) -> str | None:
+        return self._card.cwd
+
+    @property
+    def created_at(self) -> datetime:
+        return moment(self._card.created_at)
+
+    @property
+    def parent_id(self) -> str | None:
+        return self._card.parent_id
+
+    @property
+    def parent_kind(self) -> str | None:
+        """One of "fork", "continuation" and "subagent", or None."""
+        return self._card.parent_kind
+
+    def __repr__(self) -> str:
+        return f"<moorage.{type(self).__name__} {self.id!r}>"
+
+
+class Session(Direct, SessionVerbs[Commit], Described):
+    """One conversation. It can be shared between threads, and several handles can be open on it."""
+
+    def __init__(self, core: Core, card: Card, shared: Target) -> None:
+        self._core, self._card, self._shared = core, card, shared
+        self._target = Target(core, card)
+
+    @property
+    def title(self) -> str | None:
+        """The one that it was given, or else its first prompt."""
+        return self._refresh().title
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return metadata_of(self._refresh())
+
+    @property
+    def end_reason(self) -> str | None:
+        return self._refresh().end_reason
+
+    @property
+    def updated_at(self) -> datetime:
+        return moment(self._refresh().updated_at)
+
+    def mutation(self, *, key: str | None = None, timeout: float | None = None) -> Mutation:
+        """The session's one write line, for a `with` block: read, decide and write, with no update lost.
+
+        Other writers, in any task, thread or process, wait for it. `key` makes a retry of its commit harmless.
+        """
+        return Mutation(self._target, self._shared, key, timeout)
+
+    def mutate(self, work: Callable[[Mutation], T], *, key: str | None = None, timeout: float | None = None) -> T:
+        """Call `work` in a mutation, and return what it returns."""
+        with self.mutation(key=key, timeout=timeout) as mutation:
+            return work(mutation)
+
+    def begin(self, *, key: str | None = None, timeout: float | None = None) -> Mutation:
+        """A mutation that lasts until its `finish()`."""
+        return self.mutation(key=key, timeout=timeout).__enter__()
+
+    def lease(self, owner: str, ttl: float = 60) -> "LeasedSession":
+        """Be the session's only writer for `ttl` seconds, or until the `with` block ends. Write through the result."""
+        return LeasedSession(self, owner, ttl)
+
+    def compaction(self, keep: int = 20, *, branch: str = tree.MAIN, ttl: float = 300) -> Compaction:
+        """For a `with` block: summarise its `messages`, all of the context but the last `keep`, and commit."""
+        return Compaction(self, keep, branch, ttl)
+
+    def fork(self, at: Entry | str | None = None, *, id: str | None = None, branch: str = tree.MAIN) -> "Session":
+        """A new session whose `main` is the history up to `at`, or else the branch's tip.
+
+        It starts with this one's values, lists, labels and metadata, and with no usage.
+        """
+        core, child_id = self._core, arguments.identifier(self._core.new_id() if id is None else id, "a session's id")
+        arguments.identifier(branch, "a branch's name")
+
+        def work(transaction: Transaction) -> Card:
+            transaction.lock(forks.SHARING, shared=True)
+            head, holdings = heads.load(transaction, self._card.key, lock=True), payloads.Holdings()
+            writes.check_has_tree(head)
+            top = (
+                tree.tip(transaction, head, branch)
+                if at is None
+                else tree.seq_of(transaction, head, arguments.entry_id(at))
+            )
+            child = forks.fork(transaction, head, child_id, "fork", (0, top), core.now(), holdings)
+            holdings.apply(transaction)
+            return heads.card(transaction, child)
+
+        return Session(core, core.write(work), self._shared)
+
+    def latest(self) -> "Session":
+        """The session that this one's rotations have led to: itself, if there were none."""
+
+        def work(transaction: Transaction) -> Card:
+            card = heads.card(transaction, self._card.key)
+            while card.end_reason == writes.ROTATED and card.successor:
+                card = heads.card(transaction, card.successor)
+            return card
+
+        card = self._core.read(work)
+        return self if card.key == self._card.key else Session(self._core, card, self._shared)
+
+    def usage(self) -> Totals:
+        """Its tokens, and what they cost at API prices."""
+        return self._read(
+            lambda transaction, head: cost.by_session(transaction, self._core.prices, [head.key])[head.key]
+        )
+
+    def usage_rows(self, *, after: int | None = None, limit: int | None = None) -> SeqPage[Usage]:
+        """Each usage that was written through the library, oldest first, from beyond the seq `after`."""
+        start, most = arguments.whole(after, "after", 0), arguments.whole(limit, "limit", EVERYTHING)
+
+        def work(transaction: Transaction, head: Head) -> SeqPage[Usage]:
+            rows = ledger.written(transaction, head.key, start, most)
+            found = [
+                Usage(
+                    model=model,
+                    provider=provider,
+                    cost_micros=counts[-1] if variant == STATED else None,
+                    **dict(zip(ledger.COUNTS[:5], counts, strict=False)),
+                )
+                for _, _, model, provider, variant, *counts in rows
+            ]
+            return SeqPage(found, [row[0] for row in rows], after)
+
+        return self._read(work)
+
+    def _refresh(self) -> Card:
+        self._core.read(self._target.refresh)
+        return self._card
+
+    def _successor(self) -> "Session":
+        with self._core.database.read() as transaction:
+            self._target.refresh(transaction)
+            return Session(self._core, heads.card(transaction, self._card.successor or self._card.key), self._shared)
+
+
+class LeasedSession(Session):
+    """A session under a lease. While that lasts, other handles' writes are refused; once it is displaced, these are."""
+
+    def __init__(self, session: Session, owner: str, ttl: float) -> None:
+        super().__init__(session._core, session._card, session._shared)
+        self._lease = Lease(self._target, "writer", owner, ttl)
+        self._core.write(self._lease.take)
+        self._target.fence = self._lease.fence
+
+    @property
+    def owner(self) -> str:
+        return self._lease.owner
+
+    @property
+    def fence(self) -> int:
+        """Higher than that of any earlier lease on this session."""
+        return self._lease.fence
+
+    @property
+    def expires_at(self) -> datetime:
+        return moment(self._lease.until)
+
+    def renew(self, ttl: float | None = None) -> None:
+        """Make it last `ttl` seconds from now; by default, as long as it was first taken for."""
+        self._lease.renew(ttl)
+
+    def release(self) -> None:
+        self._lease.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+
+def metadata_of(card: Card) -> dict[str, Any]:
+    found: dict[str, Any] = payloads.unpack(payloads.Packed(card.metadata)) if card.metadata else {}
+    return found

@@ -1,0 +1,253 @@
+"""Opening a store, and what can be asked of it as a whole."""
+
+import builtins
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypedDict, Unpack
+
+from moorage import config, store
+from moorage.codec import mend_text
+from moorage.errors import AlreadyExists, InvalidInput, NotFound
+from moorage.history import cost, indexing, search
+from moorage.history.projects import project_of
+from moorage.library import arguments
+from moorage.library.core import Core
+from moorage.library.lines import Hold
+from moorage.library.session import Session, Shared
+from moorage.library.verbs import checked_title, packed_metadata
+from moorage.library.writing import SharedTarget, Target
+from moorage.model import Filters, Totals
+from moorage.records import Change, Hit, Page, moment
+from moorage.store import commits, feed, forks, heads, schema
+from moorage.store.database import Transaction
+from moorage.store.heads import Card, NewSession
+
+Location = str | os.PathLike[str] | None
+
+
+class Options(TypedDict, total=False):
+    timeout: float  # seconds that a writer waits for a session's write line; 30
+    clock: Callable[[], float]  # seconds since the epoch, as time.time gives
+    ids: Callable[[], str]  # makes the ids that callers do not supply
+    automatic_ends: Iterable[str]  # more reasons that a live writer may clear
+    schema: str  # on PostgreSQL; "moorage"
+    pool_size: int  # on PostgreSQL; 8
+
+
+def open(target: Location = None, **options: Unpack[Options]) -> "Store":
+    """Open a store, making it if need be: a path, ":memory:" or a postgresql:// URL. With no target, the user's own."""
+    return Store(open_core(target, options))
+
+
+def open_core(target: Location, options: Options) -> Core:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise InvalidInput(
+            f"there is no option {min(unknown)}", hint=f"There are: {', '.join(Options.__annotations__)}."
+        )
+    timeout, ends = arguments.seconds(options.get("timeout", 30), "timeout"), options.get("automatic_ends", ())
+    location = config.load().store if target is None else os.path.expanduser(os.fspath(target))
+    pool_size = max(arguments.whole(options.get("pool_size"), "pool_size", 8), 1)
+    database = store.connect(location, schema=options.get("schema"), pool_size=pool_size)
+    return Core(database, timeout, options.get("clock"), options.get("ids"), [ends] if isinstance(ends, str) else ends)
+
+
+class Store:
+    """Sessions, by their exact ids. Threads can share one store, and processes its file or database."""
+
+    format_version = schema.FORMAT_VERSION
+
+    def __init__(self, core: Core, user: str | None = None) -> None:
+        self._core, self._user = core, user
+        self._shared = SharedTarget(core, user)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<moorage.Store {self._core.database.name}" + (f" for {self._user!r}>" if self._user else ">")
+
+    def close(self) -> None:
+        """Refuse new work, wait for what is under way, open mutations included, and let go. It can be repeated."""
+        self._core.refuse_work(Hold.is_callers)
+        self._core.finish()
+
+    def for_user(self, user: str) -> "Store":
+        """This store as one user sees it: only their sessions, under ids and with store-wide state of their own."""
+        return Store(self._core, self._whose(arguments.identifier(user, "a user")))
+
+    @property
+    def shared(self) -> Shared:
+        """Values and lists that belong to no session."""
+        return Shared(self._shared)
+
+    def create(
+        self,
+        id: str | None = None,
+        *,
+        title: str | None = None,
+        folder: str | os.PathLike[str] | None = None,
+        metadata: dict[str, Any] | None = None,
+        user: str | None = None,
+    ) -> Session:
+        """A new session. Raises AlreadyExists if that user has one with that id."""
+        new = self._new(self._core.new_id() if id is None else id, title, folder, metadata, user)
+        card, made = self._core.write(lambda transaction: self._make(transaction, new))
+        if not made:
+            raise AlreadyExists(f"there is a session {new.id} already", hint="Use get_or_create, or another id.")
+        return self._session(card)
+
+    def get_or_create(
+        self,
+        id: str,
+        *,
+        title: str | None = None,
+        folder: str | os.PathLike[str] | None = None,
+        metadata: dict[str, Any] | None = None,
+        user: str | None = None,
+    ) -> Session:
+        """The session with that id, made with those details if there is none. Callers that race all get the same."""
+        new = self._new(id, title, folder, metadata, user)
+        card = self._core.read(lambda transaction: _find(transaction, new.id, new.owner))
+        return self._session(card or self._core.write(lambda transaction: self._make(transaction, new))[0])
+
+    def get(self, id: str) -> Session:
+        """The session with exactly that id. Raises NotFound."""
+        arguments.identifier(id, "a session's id")
+        if (card := self._core.read(lambda transaction: _find(transaction, id, self._user))) is None:
+            raise NotFound(f"there is no session {id!r}", hint="The library takes exact ids; list() has them.")
+        return self._session(card)
+
+    def list(self, *, limit: int | None = 100, after: str | None = None) -> Page[Session]:
+        """Sessions, the newest made first. Pass the page's `cursor` as `after` for the next."""
+        most = arguments.whole(limit, "limit", arguments.EVERYTHING)
+        try:
+            at, key = map(int, after.split(".")) if after is not None else (arguments.EVERYTHING, 0)
+        except (ValueError, AttributeError):
+            raise InvalidInput(f"{after!r:.60} is not a cursor", hint="Pass the `cursor` of the page before.") from None
+        bound = (arguments.whole(at, "a cursor", 0), arguments.whole(key, "a cursor", 0))
+        cards = self._core.read(lambda transaction: heads.page(transaction, self._user, bound, most))
+        return Page(map(self._session, cards), f"{cards[-1].created_at}.{cards[-1].key}" if cards else after)
+
+    def search(self, query: str, *, limit: int = 20) -> builtins.list[Hit]:
+        """Entries that hold every word of `query`, the best first, as `moorage search` finds them."""
+        if not isinstance(query, str):
+            raise InvalidInput(f"a query must be a string, not {query!r:.60}")
+        most = min(arguments.whole(limit, "limit", 20), 2**31)
+        with self._core:
+            indexing.catch_up(self._core.database)
+            with self._core.database.read() as transaction:
+                hits = search.search(transaction, query, Filters(user=self._user), most).hits if most else []
+        return [
+            Hit(
+                h.session.id,
+                h.session.user,
+                h.seq,
+                h.role,
+                moment(h.at or h.session.updated_at),
+                h.snippet,
+                h.highlights,
+            )
+            for h in hits
+        ]
+
+    def usage(self) -> Totals:
+        """All tokens, and what they cost at API prices. Erased sessions count for the store, but for no user."""
+        filters = Filters(user=self._user)
+        return self._core.read(lambda transaction: cost.report(transaction, self._core.prices, "month", filters).total)
+
+    def changes(self, after: int | None = None, *, limit: int = 1000, wait: float = 0) -> Page[Change]:
+        """Every process's commits and erasures since the cursor `after`, oldest first; none is ever skipped.
+
+        If there are none yet, it waits up to `wait` seconds for one.
+        """
+        deadline, core, changed = time.monotonic() + arguments.seconds(wait, "wait"), self._core, threading.Event()
+        core.watchers.add(changed.set)
+        try:
+            while not (page := self._changes(after, limit)) and (left := deadline - time.monotonic()) > 0:
+                changed.wait(min(core.database.watch(core.ring), left))
+                changed.clear()
+                after = page.cursor
+        finally:
+            core.watchers.discard(changed.set)
+        return page
+
+    def erase(self, id: str) -> None:
+        """Remove a session. Its forks stay whole, and its tokens stay in the totals. It waits for an open mutation."""
+        target = self.get(id)._target
+        with self._core:
+            hold = target.hold()
+            try:
+                hold.wait_for_turn()
+                target.on_line(hold, lambda: erase_in_turn(target, hold))
+            finally:
+                hold.release()
+
+    def _changes(self, after: int | None, limit: int) -> Page[Change]:
+        database, cursor = self._core.database, arguments.whole(after, "after", 0)
+        most = max(arguments.whole(limit, "limit", 1000), 1)
+        with self._core:
+            database.publish_changes()
+            with database.read() as transaction:
+                rows = feed.after(database, transaction, cursor, most, self._user)
+                # With none of this user's, the cursor still moves past everyone else's.
+                cursor = rows[-1][0] if rows else max(feed.end(database, transaction), cursor)
+        found = [
+            Change(at, kind, id, user, first, last, moment(when)) for at, kind, _, id, user, first, last, when in rows
+        ]
+        return Page(found, cursor)
+
+    def _session(self, card: Card) -> Session:
+        return Session(self._core, card, self._shared)
+
+    def _whose(self, user: str | None) -> str | None:
+        if user is not None and self._user not in (None, arguments.identifier(user, "a user")):
+            raise InvalidInput(f"this is the store of {self._user!r}, not of {user!r}", hint="Use the whole store.")
+        return user or self._user
+
+    def _new(self, id: str, title: str | None, folder: Location, metadata: object, user: str | None) -> NewSession:
+        cwd = None if folder is None else mend_text(os.path.abspath(folder)).replace("\0", "\ufffd")
+        return NewSession(
+            arguments.identifier(id, "a session's id"),
+            self._whose(user),
+            config.machine_name(),
+            cwd,
+            cwd and mend_text(project_of(cwd)),
+            self._core.now(),
+            None if title is None else checked_title(title),
+            None if metadata is None else packed_metadata(metadata),
+        )
+
+    def _make(self, transaction: Transaction, new: NewSession) -> tuple[Card, bool]:
+        while (card := _find(transaction, new.id, new.owner)) is None:
+            if (key := heads.create(transaction, new)) is not None:
+                return heads.card(transaction, key), True
+        return card, False
+
+
+def erase_in_turn(target: Target, hold: Hold) -> None:
+    core = target.core
+    with hold:
+        line = target.claim(hold)
+        with core.database.write() as transaction:
+            transaction.lock(forks.SHARING)
+            forks.erase(transaction, commits.locked(transaction, target.key, line), core.now())
+    core.ring()
+
+
+def _find(transaction: Transaction, session_id: str, user: str | None) -> Card | None:
+    """That user's session. With no user: the one that is nobody's, or else the only one."""
+    cards = heads.with_id(transaction, session_id)
+    own = [card for card in cards if card.owner == user]
+    if len(found := own or ([] if user else cards)) > 1:
+        hint = (
+            "Use for_user(user).get(id)."
+            if found[0].owner
+            else "Name it on the command line, which can tell them apart."
+        )
+        raise InvalidInput(f"{len(found)} sessions have the id {session_id!r}", hint=hint)
+    return found[0] if found else None

@@ -1,0 +1,122 @@
+"""Getting a commit onto a session's write line."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from moorage.library import arguments
+from moorage.library.core import Core
+from moorage.library.lines import Hold
+from moorage.library.verbs import Reading
+from moorage.records import Commit, moment
+from moorage.store import heads
+from moorage.store.commits import LineTaken, Request, Write
+from moorage.store.database import Transaction
+from moorage.store.heads import Card
+from moorage.store.writes import Describe
+
+T = TypeVar("T")
+
+
+class Target:
+    """A session's row, as one handle reads and writes it."""
+
+    is_resolved = True
+
+    def __init__(self, core: Core, card: Card) -> None:
+        self.core = core
+        self.card = card  # kept up with this handle's own commits
+        self.id: str | None = card.id
+        self.name = f"session {card.id}"
+        self.fence: int | None = None
+
+    @property
+    def key(self) -> int:
+        return self.card.key
+
+    def resolve(self) -> None:
+        """Do whatever `key` needs the database for."""
+
+    def refresh(self, transaction: Transaction) -> None:
+        fresh = heads.card(transaction, self.key)
+        for name in Card.__struct_fields__:  # in place, because a leased handle shares its session's card
+            setattr(self.card, name, getattr(fresh, name))
+
+    def hold(self, timeout: float | None = None) -> Hold:
+        patience = self.core.timeout if timeout is None else arguments.seconds(timeout, "timeout")
+        return Hold(self.core.database, self.key, self.name, patience)
+
+    def read(self, work: Reading[T]) -> T:
+        with self.core:
+            key = self.key
+            with self.core.database.read() as transaction:
+                return work(transaction, heads.load(transaction, key))
+
+    def write(self, writes: list[Write], key: str | None) -> Commit:
+        """One commit, in its turn on the line."""
+        with self.core:
+            hold = self.hold()
+            try:
+                hold.wait_for_turn()
+                return self.on_line(hold, lambda: self.commit(hold, writes, key))
+            finally:
+                hold.release()
+
+    def on_line(self, hold: Hold, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except LineTaken:
+            hold.wait_for_others()
+            return work()
+
+    def claim(self, hold: Hold) -> int | None:
+        """The token to check the row against. Raises LineTaken if another process is seen to have the line."""
+        if self.core.database.lines.in_row:
+            return hold.token
+        if hold.token is None and not hold.try_others(politely=False):
+            raise LineTaken
+        return None
+
+    def commit(
+        self, hold: Hold, writes: list[Write], key: str | None, shared: "tuple[Target, Hold] | None" = None
+    ) -> Commit:
+        """It must be `hold`'s turn."""
+        core = self.core
+        if not writes:
+            return Commit([], moment(core.now()))
+        with hold:
+            receipt = None if key is None else arguments.name(key, "a key")
+            request = Request(self.key, writes, core.now(), receipt, False, self.fence, self.claim(hold))
+            if shared:
+                request.shared_session, request.shared_line = shared[0].key, shared[0].claim(shared[1])
+            result, head = core.commit(self.id, request, key)
+        card = self.card
+        card.end_reason, card.title = head.end_reason, card.title or head.prompt
+        for write in () if result.repeated else writes:
+            card.updated_at = request.at if write.is_activity else card.updated_at
+            if isinstance(write, Describe):
+                card.title = write.columns.get("user_title", card.title)
+                card.metadata = write.columns.get("metadata", card.metadata)
+        return result
+
+
+class SharedTarget(Target):
+    """The row of the store-wide state, which is looked up, or made, when it is first needed."""
+
+    def __init__(self, core: Core, user: str | None) -> None:
+        super().__init__(core, Card(0, "(shared)", "", user, None, 0, 0, None, None, None, None, None, None))
+        self.id, self.name, self.is_resolved = None, "the store-wide state", False
+
+    @property
+    def key(self) -> int:
+        self.resolve()
+        return self.card.key
+
+    def resolve(self) -> None:
+        if not self.is_resolved:
+            card, database = self.card, self.core.database
+            with database.read() as transaction:
+                key = heads.find_internal(transaction, card.id, card.owner or "")
+            if key is None:
+                with database.write() as transaction:
+                    key = heads.internal(transaction, card.id, card.owner or "", card.owner)
+            card.key, self.is_resolved = key, True

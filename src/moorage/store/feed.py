@@ -1,0 +1,41 @@
+"""The feed of commits and erasures."""
+
+from collections.abc import Sequence
+
+from moorage.store.database import Database, Row, Transaction
+
+_COLUMNS = ("kind", "session", "id", "owner", "first_seq", "last_seq", "at")
+
+
+def add(transaction: Transaction, changes: Sequence[Row]) -> None:
+    if changes:
+        transaction.insert("changes", _COLUMNS, changes)
+        transaction.announce()
+
+
+def after(database: Database, transaction: Transaction, cursor: int, limit: int, owner: str | None = None) -> list[Row]:
+    """Published changes, oldest first: each one's cursor, then its columns."""
+    order = database.feed_order
+    whose, parameters = ("AND owner = ?", [owner]) if owner is not None else ("", [])
+    return transaction.rows(
+        f"SELECT {order}, {', '.join(_COLUMNS)} FROM changes WHERE {order} > ? {whose} ORDER BY {order} LIMIT ?",
+        *(cursor, *parameters, limit),
+    )
+
+
+def end(database: Database, transaction: Transaction) -> int:
+    return int(transaction.value(f"SELECT coalesce(max({database.feed_order}), 0) FROM changes"))
+
+
+def indexed_to(transaction: Transaction) -> int:
+    return int(transaction.value("SELECT position FROM indexed"))
+
+
+def mark_indexed(transaction: Transaction, cursor: int) -> None:
+    transaction.run("UPDATE indexed SET position = ?", cursor)
+
+
+def library_sessions(transaction: Transaction, keys: list[int]) -> set[int]:
+    return {
+        row[0] for row in transaction.rows("SELECT key FROM sessions WHERE key = ANY(?) AND kept_by = 'library'", keys)
+    }

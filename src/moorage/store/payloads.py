@@ -1,0 +1,167 @@
+"""Payloads as bytes that come back equal, with whatever is large kept once.
+
+A body is MessagePack. Extension types hold what that cannot, and refer to blobs by their SHA-256.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from msgspec import Struct, msgpack
+
+from moorage import codec, limits
+from moorage.errors import InvalidInput, StorageError
+from moorage.store.database import Transaction
+
+_LARGE = 16 * 1024
+_HASH_BYTES = 32
+_DEEPEST = 200
+
+_BLOB, _TUPLE, _SET, _FROZENSET, _INTEGER, _TEXT = range(6)
+_COLLECTIONS: dict[int, Any] = {_TUPLE: tuple, _SET: set, _FROZENSET: frozenset}
+# Each of these is written as its str, and read by the function beside it.
+_SPELLED: dict[int, tuple[type, Callable[[str], Any]]] = {
+    6: (datetime, datetime.fromisoformat),
+    7: (date, date.fromisoformat),
+    8: (Decimal, Decimal),
+    9: (UUID, UUID),
+}
+
+
+class Packed(Struct, gc=False):
+    body: bytes
+    blobs: dict[bytes, bytes] | None = None  # by hash
+
+
+class _Extension:
+    """As msgpack.Ext, but fit to be a dictionary's key."""
+
+    def __init__(self, code: int, data: bytes) -> None:
+        self.ext = msgpack.Ext(code, data)
+
+
+def _no_extensions(code: int, data: memoryview) -> None:
+    raise TypeError
+
+
+_encode_plain = msgpack.Encoder().encode
+_decode_plain = msgpack.Decoder(ext_hook=_no_extensions).decode
+_encode = msgpack.Encoder(enc_hook=lambda extension: extension.ext).encode
+
+
+def pack(value: Any) -> Packed:
+    """Raises InvalidInput for a value that could not come back equal."""
+    try:
+        body = _encode_plain(value)
+        if len(body) < _LARGE and _decode_plain(body) == value:
+            return Packed(body)
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        pass
+    blobs: dict[bytes, bytes] = {}
+    body = _encode(_prepared(value, blobs, 0))
+    if (size := len(body) + sum(map(len, blobs.values()))) > limits.PAYLOAD_BYTES:
+        hint = f"The limit is {limits.PAYLOAD_BYTES >> 20} MiB. Split it, or keep it in a file and store the path."
+        raise InvalidInput(f"the payload takes {size >> 20} MiB", hint=hint)
+    return Packed(_encode(_blob(body, blobs)) if len(body) >= _LARGE else body, blobs or None)
+
+
+def _prepared(value: Any, blobs: dict[bytes, bytes], depth: int) -> Any:
+    if depth > _DEEPEST:
+        raise InvalidInput(f"the payload holds itself, or is nested over {_DEEPEST} deep", hint="Flatten it.")
+    if isinstance(value, str | bytes | bytearray):
+        plain: Any = str.__str__(value) if isinstance(value, str) else bytes(value)
+        if isinstance(plain, str) and codec.mend_text(plain) != plain:
+            plain = _Extension(_TEXT, plain.encode(errors="surrogatepass"))
+        return _blob(_encode(plain), blobs) if len(value) >= _LARGE else plain
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        return int(value) if -(2**63) <= value < 2**64 else _Extension(_INTEGER, hex(value).encode())
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, dict):
+        return {_prepared(key, blobs, depth + 1): _prepared(item, blobs, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_prepared(item, blobs, depth + 1) for item in value]
+    for code, kind in _COLLECTIONS.items():
+        if isinstance(value, kind):
+            return _Extension(code, _encode(_prepared(list(value), blobs, depth)))
+    for code, (kind, _) in _SPELLED.items():
+        if isinstance(value, kind):
+            return _Extension(code, str(value).encode())
+    raise InvalidInput(
+        f"a {type(value).__name__} cannot be stored so that it comes back equal",
+        hint="Pass plain data, such as the result of .model_dump() or dataclasses.asdict().",
+    )
+
+
+def _blob(data: bytes, blobs: dict[bytes, bytes]) -> _Extension:
+    from hashlib import sha256
+
+    digest = sha256(data).digest()
+    blobs[digest] = data
+    return _Extension(_BLOB, digest)
+
+
+def decoder(transaction: Transaction) -> Callable[[bytes], Any]:
+    def load(digest: bytes) -> bytes:
+        if (kept := transaction.value("SELECT data FROM blobs WHERE hash = ?", digest)) is None:
+            raise StorageError(f"the store has lost the blob {digest.hex()}", hint="Restore it from a backup.")
+        return bytes(codec.zstd().decompress(kept))
+
+    return _decoder(load)
+
+
+def unpack(packed: Packed) -> Any:
+    return _decoder((packed.blobs or {}).__getitem__)(packed.body)
+
+
+def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
+    def extension(code: int, view: memoryview) -> Any:
+        data = bytes(view)
+        if code == _BLOB:
+            return decode(load(data))
+        if code in _COLLECTIONS:
+            return _COLLECTIONS[code](decode(data))
+        if code == _INTEGER:
+            return int(data, 16)
+        text = data.decode(errors="surrogatepass")
+        return text if code == _TEXT else _SPELLED[code][1](text)
+
+    decode = msgpack.Decoder(ext_hook=extension).decode
+    return decode
+
+
+class Holdings:
+    """The blobs that a transaction takes up and lets go of. Applied in one order, so that two cannot deadlock."""
+
+    def __init__(self) -> None:
+        self._changes: Counter[bytes] = Counter()
+        self._new: dict[bytes, bytes] = {}
+
+    def add(self, packed: Packed) -> bytes:
+        """Returns what goes in the holder's `blobs` column."""
+        self._new |= packed.blobs or {}
+        listed = b"".join(packed.blobs or ())
+        self.change([listed], +1)
+        return listed
+
+    def change(self, columns: Iterable[bytes | None], by: int) -> None:
+        for listed in filter(None, columns):
+            for start in range(0, len(listed), _HASH_BYTES):
+                self._changes[listed[start : start + _HASH_BYTES]] += by
+
+    def apply(self, transaction: Transaction) -> None:
+        for digest, by in sorted(self._changes.items()):
+            left = transaction.value(
+                "UPDATE blobs SET holders = holders + ? WHERE hash = ? RETURNING holders", by, digest
+            )
+            if left == 0:
+                transaction.run("DELETE FROM blobs WHERE hash = ?", digest)
+            elif left is None and by > 0:
+                row = (digest, by, codec.zstd().compress(self._new[digest], 2))
+                conflict = "ON CONFLICT (hash) DO UPDATE SET holders = blobs.holders + excluded.holders"
+                transaction.insert("blobs", ("hash", "holders", "data"), [row], conflict)

@@ -1,0 +1,171 @@
+"""Reaching a PostgreSQL server: the URL, the pool, and what a lost connection means."""
+
+import os
+import re
+import select
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg import Connection, errors
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+from moorage.errors import Closed, InvalidInput, OutcomeUnknown, StorageError
+from moorage.store.database import Row
+from moorage.store.postgres.transaction import PostgresTransaction
+
+_POOL_SECONDS = 30
+_SCHEMA_PARAMETER = re.compile(r"(?<=[?&])schema=([^&]*)&?")
+_SCHEMA_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
+# So that a server which has vanished is noticed in half a minute, not in hours.
+_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
+
+_HINTS: dict[type[psycopg.Error], str] = {
+    errors.DiskFull: "Free some space on the server and try again; all that was kept before is intact.",
+    errors.InsufficientPrivilege: "Grant that role the right to create and use the schema, or name another schema.",
+    errors.DuplicateTable: "That schema holds another program's tables. Name another, with ?schema=NAME.",
+    errors.ReadOnlySqlTransaction: "Connect to the primary server.",
+    psycopg.OperationalError: "Nothing was written. Check that the server is up and the URL right, and try again.",
+}
+
+
+class Connections:
+    def __init__(self, url: str, schema: str | None, pool_size: int) -> None:
+        named = _SCHEMA_PARAMETER.search(url)
+        try:
+            given = conninfo_to_dict(_SCHEMA_PARAMETER.sub("", url).rstrip("?&"))
+        except psycopg.ProgrammingError:  # its message could quote the password
+            hint = "Write postgresql://user:password@host:5432/database, with @ and / in a password as %40 and %2F."
+            raise InvalidInput("the store's URL cannot be read", hint=hint) from None
+        search_path = re.search(r"search_path=([\w-]+)", str(given.get("options", "")))
+        self.schema = schema or (named and named[1]) or (search_path and search_path[1]) or "moorage"
+        if not _SCHEMA_NAME.fullmatch(self.schema):
+            raise InvalidInput(f"{self.schema!r} cannot name a schema", hint="Use up to 63 letters, digits, _ and -.")
+        place = f"{given.get('host', '')}:{given.get('port', 5432)}/{given.get('dbname', '')}"
+        self.name = f"postgresql://{place}?schema={self.schema}"
+        self._settings: dict[str, Any] = {
+            **_DEFAULTS,
+            "application_name": "moorage",
+            **given,
+            "client_encoding": "UTF8",
+        }
+        self._pool_size = pool_size
+        self._pool: ConnectionPool[Connection[Row]] | None = None
+        self._process = os.getpid()
+        self._starting = threading.Lock()
+        self.closed = False
+        with self.translating(), self.connect() as first:
+            [(backend, waits)] = first.execute("SELECT pg_backend_pid(), current_setting('synchronous_commit')")
+            # A pooler hands out a made-up process id. Behind one, nothing may outlive a transaction.
+            self.direct: bool = backend == first.info.backend_pid
+        self._path = f'SET LOCAL search_path = "{self.schema}"'
+        self._durable = "; SET LOCAL synchronous_commit = on" * (waits == "off")
+
+    def connect(self) -> Connection[Row]:
+        """A connection outside the pool."""
+        return psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+
+    @contextmanager
+    def transaction(self, *, writes: bool, durable: bool = True) -> Iterator[PostgresTransaction]:
+        if writes:
+            flushing = self._durable if durable else "; SET LOCAL synchronous_commit = off"
+            begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._path}{flushing}"
+        else:
+            begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {self._path}"
+        with self.translating():
+            pool = self._started_pool()
+            connection, transaction = self._begun(pool, begin)
+            try:
+                yield transaction
+                self._commit(connection, writes and durable)
+            finally:
+                _give_back(pool, connection)
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            hint = next((hint for kind, hint in _HINTS.items() if isinstance(error, kind)), None)
+            raise StorageError(
+                f"cannot use the store {self.name}: {' '.join(str(error).split())}", hint=hint
+            ) from error
+
+    def close(self) -> None:
+        with self._starting:
+            self.closed = True
+            if self._pool and self._process == os.getpid():
+                self._pool.close()
+
+    def _started_pool(self) -> ConnectionPool[Connection[Row]]:
+        if self._process != os.getpid():  # after a fork, the pool's sockets are the parent's
+            _inherited.append(self._pool)
+            self._process, self._pool, self._starting = os.getpid(), None, threading.Lock()
+        with self._starting:
+            if self.closed:
+                raise Closed(f"the store {self.name} is closed")
+            if self._pool is None:
+                settings = {**self._settings, "autocommit": True, "prepare_threshold": 5 if self.direct else None}
+                # With no minimum, a lost connection is replaced when one is needed, not on a timer that backs off.
+                self._pool = ConnectionPool(
+                    kwargs=settings, min_size=0, max_size=self._pool_size, open=True, reconnect_timeout=0.1
+                )
+            return self._pool
+
+    def _begun(self, pool: ConnectionPool[Connection[Row]], begin: str) -> tuple[Connection[Row], PostgresTransaction]:
+        """Begin on a live connection. Those that died in the pool, as in a restart, are passed over."""
+        for attempt in range(_POOL_SECONDS + self._pool_size):
+            try:
+                connection = pool.getconn(timeout=1)
+            except PoolTimeout:
+                self.connect().close()  # raises the reason, if that is not just a busy pool
+                continue
+            try:
+                transaction = PostgresTransaction(connection, self.schema)
+                transaction.script(begin)
+            except BaseException as error:
+                died = connection.broken and isinstance(error, psycopg.Error)
+                _give_back(pool, connection)
+                if not died or attempt > self._pool_size:
+                    raise
+            else:
+                return connection, transaction
+        hint = "Nothing was written. Try again, or open the store with a larger pool_size."
+        raise StorageError(f"no connection to {self.name} came free in {_POOL_SECONDS} s", hint=hint)
+
+    def _commit(self, connection: Connection[Row], matters: bool) -> None:
+        try:
+            connection.commit()
+        except psycopg.OperationalError as error:
+            if matters and connection.broken:
+                raise OutcomeUnknown(
+                    f"the connection to {self.name} was lost during a commit, which may or may not have landed",
+                    hint="Run it again: a sync, or a write with the same key, adds nothing twice.",
+                ) from error
+            raise
+
+
+_inherited: list[object] = []  # never freed, so that nothing says goodbye on the parent's sockets
+
+
+def has_died(connection: Connection[Row]) -> bool:
+    """Whether the server has hung up on an idle connection, which it otherwise never writes to."""
+    if connection.closed:
+        return True
+    poller = select.poll()
+    poller.register(connection.fileno(), select.POLLIN)
+    return bool(poller.poll(0))
+
+
+def _give_back(pool: ConnectionPool[Connection[Row]], connection: Connection[Row]) -> None:
+    status = connection.pgconn.transaction_status
+    if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+        with suppress(psycopg.Error):
+            connection.rollback()
+    elif status != TransactionStatus.IDLE:
+        connection.close()
+    pool.putconn(connection)

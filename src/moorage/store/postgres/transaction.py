@@ -1,0 +1,132 @@
+"""Statements on one PostgreSQL connection, and its full-text search."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from psycopg import Connection, RawCursor
+from xxhash import xxh3_64_intdigest
+
+from moorage.store import words
+from moorage.store.database import Matching, Row, Term, insert_statements
+
+NOW = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
+FIRST_DRAWN_KEY = 2**52  # sequences count from here, which leaves the keys below to syncs
+
+_WORTH_A_COPY = 64  # rows
+_PIECES_PER_STATEMENT = 4_000
+
+# A tsvector keeps 255 positions of a word, so text is indexed in pieces too short to lose any.
+# They overlap, so that a phrase is whole in one of them.
+_PIECE_WORDS, _OVERLAP = 255, 15
+_LONGEST_WORD = 500
+_NON_ASCII = re.compile("[^\0-\x7f]")
+
+
+class PostgresTransaction:
+    for_update = " FOR UPDATE"
+
+    def __init__(self, connection: Connection[Row], schema: str) -> None:
+        self._cursor = RawCursor(connection)
+        self._schema = schema
+
+    def rows(self, sql: str, *parameters: Any) -> list[Row]:
+        # A plan that is kept for a list of any length, or for a table while it was small, can be very slow.
+        prepare = False if "ANY(?)" in sql else None
+        self._cursor.execute(_numbered(sql), parameters, prepare=prepare, binary=True)
+        return self._cursor.fetchall()
+
+    def value(self, sql: str, *parameters: Any) -> Any:
+        rows = self.rows(sql, *parameters)
+        return rows[0][0] if rows else None
+
+    def run(self, sql: str, *parameters: Any) -> None:
+        self._cursor.execute(_numbered(sql), parameters, prepare=False if "ANY(?)" in sql else None)
+
+    def script(self, sql: str) -> None:
+        self._cursor.execute(sql.encode(), prepare=False)
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
+        if len(rows) > _WORTH_A_COPY and not conflict:
+            with self._cursor.copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN".encode()) as copy:
+                for row in rows:
+                    copy.write_row(row)
+            return
+        for sql, parameters in insert_statements(table, columns, rows, conflict):
+            self.run(sql, *parameters)
+
+    def lock(self, name: str, *, shared: bool = False) -> None:
+        self.run(f"SELECT pg_advisory_xact_lock{'_shared' * shared}(?)", lock_key(self._schema, name))
+
+    def now(self) -> int:
+        return int(self.value(f"SELECT {NOW}"))
+
+    def announce(self) -> None:
+        # NOTIFY makes commits take turns, so it is sent only if the lock that listeners hold shows that there is one.
+        channel = lock_key(self._schema, "listeners")
+        self.run("SELECT pg_notify(?, '') WHERE NOT pg_try_advisory_xact_lock(?)", f"moorage{channel}", channel)
+
+    def free_keys(self, table: str) -> int:
+        return int(self.value(f"SELECT coalesce(max(key), 0) + 1 FROM {table} WHERE key < {FIRST_DRAWN_KEY}"))
+
+    def index(self, keys: Sequence[int], words: Sequence[str]) -> None:
+        entries: list[int] = []
+        pieces: list[str] = []
+        for key, text in zip(keys, words, strict=True):
+            for piece in _pieces(text):
+                entries.append(key)
+                pieces.append(piece)
+        step = _PIECES_PER_STATEMENT
+        for start in range(0, len(pieces), step):
+            self.run(
+                "INSERT INTO search SELECT entry, to_tsvector('simple', piece) FROM"
+                " unnest(CAST(? AS BIGINT[]), string_to_array(?, ',')) AS pieces (entry, piece)",
+                entries[start : start + step],
+                ",".join(pieces[start : start + step]),
+            )
+
+    def unindex(self, keys: list[int]) -> None:
+        self.run("DELETE FROM search WHERE entry = ANY(?)", keys)
+
+    def matching(self, terms: Sequence[Term]) -> Matching:
+        queries = sorted({query for term in terms for query in _queries(term)})
+        source = (
+            "(SELECT entry, sum(ts_rank(words, CAST(query AS tsquery), 1)) / count(*) AS score"
+            " FROM unnest(string_to_array(?, ',')) AS query JOIN search ON words @@ CAST(query AS tsquery)"
+            f" GROUP BY entry HAVING count(DISTINCT query) = {len(queries)}) found"
+            " JOIN entries e ON e.key = found.entry"
+        )
+        return Matching(source, "1 = 1", [",".join(queries)], "found.score")
+
+
+def lock_key(schema: str, name: str) -> int:
+    return xxh3_64_intdigest(f"moorage {schema} {name}".encode()) >> 1
+
+
+def _lexemes(found: Sequence[str]) -> list[str]:
+    """Words spelled so that PostgreSQL's parser takes each whole, in any locale: a letter, then letters and digits."""
+    return [
+        "w" + (word if word.isascii() else _NON_ASCII.sub(lambda c: f"0z{ord(c[0]):05x}", word))[:_LONGEST_WORD]
+        for word in found
+    ]
+
+
+def _pieces(text: str) -> Iterator[str]:
+    lexemes = _lexemes(words.in_folded(text))
+    for start in range(0, max(len(lexemes) - _OVERLAP, bool(lexemes)), _PIECE_WORDS - _OVERLAP):
+        yield " ".join(lexemes[start : start + _PIECE_WORDS])
+
+
+def _queries(term: Term) -> Iterator[str]:
+    """A phrase that could straddle two pieces is asked for in parts that cannot."""
+    lexemes = _lexemes(term.words)
+    lexemes[-1] += ":*" * term.prefix
+    for start in range(0, max(len(lexemes) - 1, 1), _OVERLAP):
+        yield " <-> ".join(lexemes[start : start + _OVERLAP + 1])
+
+
+@lru_cache(maxsize=512)
+def _numbered(sql: str) -> bytes:
+    first, *rest = sql.split("?")
+    return (first + "".join(f"${number}{text}" for number, text in enumerate(rest, 1))).encode()

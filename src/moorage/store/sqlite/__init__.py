@@ -1,0 +1,294 @@
+"""The SQLite side of the seam."""
+
+import fcntl
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from weakref import WeakSet
+
+import apsw
+
+from moorage.errors import Closed, NotFound, StorageError
+from moorage.files import make_folder
+from moorage.store.database import Lines, Transaction
+from moorage.store.sqlite.lines import FileLines, open_lock_file
+from moorage.store.sqlite.transaction import SqliteTransaction
+
+MEMORY = ":memory:"
+_APPLICATION_ID = 0x4D6F6F72  # "Moor"
+_BUSY_SECONDS = 60
+_POLL_SECONDS = 0.02
+
+# Text is folded before it gets here (see words.py), so the plainest and fastest tokenizer will do.
+_SEARCH_TABLE = """
+CREATE VIRTUAL TABLE search USING fts5(words, content='', contentless_delete=1, tokenize='ascii');
+INSERT INTO search(search, rank) VALUES ('hashsize', 33554432), ('automerge', 16), ('crisismerge', 64);
+"""
+_DIALECT = {
+    "KEY": "INTEGER PRIMARY KEY",
+    "LASTING_KEY": "INTEGER PRIMARY KEY AUTOINCREMENT",
+    "BYTES": "BLOB",
+    "CLUSTERED": "WITHOUT ROWID",
+    "SEARCH": _SEARCH_TABLE,
+    "FEED": "",
+}
+
+_HINTS: dict[type[BaseException], str] = {
+    apsw.FullError: "Free some disk space and try again; all that was kept before is intact.",
+    apsw.BusyError: f"Another process held it for over {_BUSY_SECONDS} s. Try again when that has finished.",
+    apsw.ReadOnlyError: "Make the file and its folder writable; to only read, pass --no-sync.",
+    apsw.CantOpenError: "Check that you may read and write that file and its folder.",
+    apsw.NotADBError: "That file is not a Moorage store, and was left as it was. Name another.",
+    apsw.CorruptError: "The file is damaged. Move it aside, keep it, and sync again.",
+    apsw.IOError: "Check the disk and its free space; all that was kept before is intact.",
+}
+
+_on_disk: "WeakSet[SqliteDatabase]" = WeakSet()
+_opening = threading.RLock()
+
+
+class SqliteDatabase:
+    """One connection writes, and each reader borrows another, so that reads never queue behind a write."""
+
+    feed_order = "key"
+    loses_answers = False
+
+    def __init__(self, target: str, *, create: bool) -> None:
+        self.name = target
+        self.notes: list[str] = []
+        self._path = None if target == MEMORY else Path(os.path.realpath(target))
+        self.identity: object = self._path or object()
+        self._lines = FileLines(f"{self._path}-lines" if self._path else None)
+        self.lines: Lines = self._lines
+        self._write_lock = threading.RLock()
+        self._writer: SqliteTransaction | None = None
+        self._readers_lock = threading.RLock()
+        self._idle_readers: list[SqliteTransaction] = []
+        self._busy_readers: set[SqliteTransaction] = set()
+        self._closed = False
+        if self._path is not None:
+            with _opening:
+                self._make_file(self._path, create)
+                _on_disk.add(self)
+
+    def read(self) -> "_Scope":
+        if self._path is None:
+            return self.write()
+        return _Scope(self.name, "BEGIN", self._borrow_reader, self._return_reader)
+
+    def write(self) -> "_Scope":
+        return _Scope(self.name, "BEGIN IMMEDIATE", self._borrow_writer, self._return_writer)
+
+    @contextmanager
+    def syncing(self, machine: str, on_wait: Callable[[], None]) -> Iterator[None]:
+        if self._path is None:
+            yield
+            return
+        lock = open_lock_file(f"{self._path}-sync")
+        try:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                on_wait()
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(lock)
+
+    def publish_changes(self) -> None:
+        """Commits land one at a time, so their keys are in order already."""
+
+    def watch(self, on_change: Callable[[], None]) -> float:
+        return _POLL_SECONDS
+
+    def format_version(self, transaction: Transaction) -> int:
+        if transaction.value("PRAGMA application_id") == _APPLICATION_ID:
+            return int(transaction.value("PRAGMA user_version"))
+        if transaction.value("SELECT count(*) FROM sqlite_schema"):
+            raise StorageError(f"{self.name} is another program's database", hint=_HINTS[apsw.NotADBError])
+        return 0
+
+    def migrate(self, transaction: Transaction, script: str, version: int) -> None:
+        transaction.run(script.format_map(_DIALECT))
+        transaction.run(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {version}")
+
+    def files(self) -> list[Path]:
+        suffixes = ("", "-wal", "-shm", "-journal", "-sync", "-lines")
+        return [Path(f"{self._path}{suffix}") for suffix in suffixes] if self._path else []
+
+    def close(self) -> None:
+        with self._write_lock, self._readers_lock:
+            self._closed = True
+            self._disconnect()
+        self._lines.close()
+
+    def _make_file(self, path: Path, create: bool) -> None:
+        if path.is_dir():
+            raise StorageError(f"{self.name} is a folder", hint=f"Name a file, such as {Path(self.name, 'store.db')}.")
+        if path.exists():
+            return
+        if not create:
+            raise NotFound(f"there is no store at {self.name}", hint="`moorage sync` with that store makes one.")
+        try:
+            make_folder(path.parent)
+            with suppress(FileExistsError):  # SQLite gives its other files the mode of this one
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError as error:
+            raise StorageError(
+                f"cannot create the store {self.name}: {error.strerror}", hint=_HINTS[apsw.CantOpenError]
+            ) from None
+
+    def _connect(self) -> SqliteTransaction:
+        if self._closed:
+            raise Closed(f"the store {self.name} is closed")
+        connection = apsw.Connection(str(self._path or MEMORY), apsw.SQLITE_OPEN_READWRITE, statementcachesize=256)
+        connection.set_busy_handler(_Patience())
+        return SqliteTransaction(connection)
+
+    def _disconnect(self) -> None:
+        while self._idle_readers:
+            self._idle_readers.pop().connection.close()
+        if self._writer:
+            self._writer.connection.close()
+            self._writer = None
+
+    def _borrow_reader(self) -> SqliteTransaction:
+        with self._readers_lock:
+            reader = self._idle_readers.pop() if self._idle_readers else self._connect()
+            self._busy_readers.add(reader)
+            return reader
+
+    def _return_reader(self, reader: SqliteTransaction) -> None:
+        if self._closed:
+            reader.connection.close()
+        else:
+            self._idle_readers.append(reader)
+        self._busy_readers.discard(reader)
+
+    def _borrow_writer(self) -> SqliteTransaction:
+        self._write_lock.acquire()
+        try:
+            self._writer = self._writer or self._connect_to_write()
+        except BaseException:
+            self._write_lock.release()
+            raise
+        return self._writer
+
+    def _return_writer(self, writer: SqliteTransaction) -> None:
+        self._write_lock.release()
+
+    def _connect_to_write(self) -> SqliteTransaction:
+        writer = self._connect()
+        # fullfsync matters on macOS, where a plain fsync leaves the data in the drive's cache.
+        writer.run(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -32768;"
+            "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY"
+        )
+        if self._path is not None and not _use_wal(writer):
+            self.notes.append(
+                f"{self.name} is on a file system without SQLite's write-ahead log: it is as safe, "
+                "but readers wait for writers. A local disk is better."
+            )
+        return writer
+
+
+class _Scope:
+    """One transaction on a borrowed connection. A class, since generators would be a tenth of an append's work."""
+
+    __slots__ = ("_begin", "_borrow", "_give_back", "_name", "_transaction")
+
+    def __init__(
+        self,
+        name: str,
+        begin: str,
+        borrow: Callable[[], SqliteTransaction],
+        give_back: Callable[[SqliteTransaction], None],
+    ) -> None:
+        self._name, self._begin, self._borrow, self._give_back = name, begin, borrow, give_back
+
+    def __enter__(self) -> SqliteTransaction:
+        try:
+            transaction = self._transaction = self._borrow()
+        except apsw.Error as error:
+            self._translate(error)
+            raise
+        try:
+            transaction.execute(self._begin)
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+        return transaction
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        transaction = self._transaction
+        try:
+            if error is None:
+                transaction.execute("COMMIT")
+        except apsw.Error as failure:
+            self._translate(failure)
+            raise
+        finally:
+            try:
+                if transaction.connection.in_transaction:
+                    transaction.execute("ROLLBACK")
+            finally:
+                self._give_back(transaction)
+        if error is not None:
+            self._translate(error)
+
+    def _translate(self, error: BaseException) -> None:
+        if hint := _HINTS.get(type(error)):
+            raise StorageError(f"cannot use the store {self._name}: {error}", hint=hint) from error
+
+
+class _Patience:
+    """Waits for a lock on a time budget. SQLite's own pauses grow to 100 ms, which starves a writer among busy ones."""
+
+    _deadline = 0.0
+
+    def __call__(self, attempts: int) -> bool:
+        if attempts == 0:
+            self._deadline = time.monotonic() + _BUSY_SECONDS
+        time.sleep(min(0.0002 * (attempts + 1), 0.003))
+        return time.monotonic() < self._deadline
+
+
+def _use_wal(writer: SqliteTransaction) -> bool:
+    patience, attempts = _Patience(), 0
+    while True:
+        try:
+            return bool(writer.value("PRAGMA journal_mode = WAL") == "wal")
+        except apsw.BusyError:  # SQLite does not wait here when two first opens meet
+            if not patience(attempts):
+                raise
+            attempts += 1
+
+
+_paused: list[SqliteDatabase] = []
+
+
+def _before_fork() -> None:
+    """Close every connection. A child would believe that it held its parent's locks, and could corrupt the file."""
+    _opening.acquire()
+    for database in list(_on_disk):
+        database._write_lock.acquire()
+        database._readers_lock.acquire()
+        _paused.append(database)
+        deadline = time.monotonic() + 5
+        while database._busy_readers and time.monotonic() < deadline:
+            time.sleep(0.001)
+        database._disconnect()
+
+
+def _after_fork() -> None:
+    while _paused:
+        database = _paused.pop()
+        database._readers_lock.release()
+        database._write_lock.release()
+    _opening.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

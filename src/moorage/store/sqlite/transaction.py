@@ -1,0 +1,83 @@
+"""Statements on one SQLite connection."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import apsw
+import msgspec
+
+from moorage import times
+from moorage.store.database import Matching, Row, Term, insert_sql, insert_statements
+
+_WIDEST_GAP = 1_000  # between keys that are indexed by one statement
+
+
+class SqliteTransaction:
+    for_update = ""  # there is one writer at a time, which is also why `lock` has nothing to do
+
+    def __init__(self, connection: apsw.Connection) -> None:
+        self.connection = connection
+        self.execute = connection.cursor().execute
+
+    def rows(self, sql: str, *parameters: Any) -> list[Row]:
+        if "ANY(?)" in sql:
+            sql = _with_lists(sql)
+            parameters = tuple(msgspec.json.encode(p).decode() if isinstance(p, list) else p for p in parameters)
+        return self.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str, *parameters: Any) -> Any:
+        rows = self.rows(sql, *parameters)
+        return rows[0][0] if rows else None
+
+    def run(self, sql: str, *parameters: Any) -> None:
+        self.rows(sql, *parameters)
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
+        if len(rows) == 1:
+            self.execute(insert_sql(table, tuple(columns), 1, conflict), rows[0])
+            return
+        # One statement for many rows runs without the GIL, which lets a sync parse while it writes.
+        for sql, parameters in insert_statements(table, columns, rows, conflict):
+            self.execute(sql, parameters)
+
+    def lock(self, name: str, *, shared: bool = False) -> None:
+        pass
+
+    def now(self) -> int:
+        return times.now()
+
+    def announce(self) -> None:
+        """SQLite cannot: readers of the feed poll."""
+
+    def free_keys(self, table: str) -> int:
+        ever_used = "coalesce((SELECT seq FROM sqlite_sequence WHERE name = ?), 0)"
+        return int(self.value(f"SELECT max(coalesce(max(key), 0), {ever_used}) + 1 FROM {table}", table))
+
+    def index(self, keys: Sequence[int], words: Sequence[str]) -> None:
+        # As few statements as can be, because FTS5 writes out a new segment for each.
+        runs: list[tuple[int, list[str]]] = []
+        for key, text in zip(keys, words, strict=True):
+            if not runs or not 0 <= (gap := key - runs[-1][0] - len(runs[-1][1])) <= _WIDEST_GAP:
+                runs.append((key, []))
+                gap = 0
+            runs[-1][1].extend([""] * gap + [text])
+        for first, texts in runs:
+            self.execute(
+                "INSERT INTO search(rowid, words) SELECT ? + rowid - 1, value FROM carray(?) WHERE value != ''",
+                (first, apsw.carray(tuple(texts))),
+            )
+
+    def unindex(self, keys: list[int]) -> None:
+        self.run("DELETE FROM search WHERE rowid = ANY(?)", keys)
+
+    def matching(self, terms: Sequence[Term]) -> Matching:
+        # Folded words hold no quote, so nothing that was typed is read as FTS5 syntax.
+        query = " ".join(f'"{" ".join(term.words)}"{"*" * term.prefix}' for term in terms)
+        source = "search CROSS JOIN entries e ON e.key = search.rowid"
+        return Matching(source, "search MATCH ?", [query], "-bm25(search)")
+
+
+@lru_cache(maxsize=256)
+def _with_lists(sql: str) -> str:
+    return sql.replace("= ANY(?)", "IN (SELECT value FROM json_each(?))")

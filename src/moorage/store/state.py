@@ -1,0 +1,63 @@
+"""A session's mutable state: values, lists, labels and the tips of its branches."""
+
+from typing import Literal
+
+from moorage.store.database import Row, Transaction
+from moorage.store.payloads import Holdings
+
+Space = Literal["value", "list", "label", "branch"]
+
+_NAMED = "FROM state WHERE session = ? AND space = ? AND name = ?"
+
+
+def get(transaction: Transaction, session: int, space: Space, name: bytes) -> Row | None:
+    """Its seq and body."""
+    rows = transaction.rows(f"SELECT seq, body {_NAMED} AND item = 0", session, space, name)
+    return rows[0] if rows else None
+
+
+def scan(transaction: Transaction, session: int, space: Space, prefix: bytes, after: bytes, limit: int) -> list[Row]:
+    """Name, seq and body, by name. No byte of UTF-8 is 0xFF, so that ends the range."""
+    return transaction.rows(
+        "SELECT name, seq, body FROM state WHERE session = ? AND space = ? AND name >= ? AND name < ?"
+        " ORDER BY name LIMIT ?",
+        *(session, space, max(prefix, after + b"\0" if after else b""), prefix + b"\xff", limit),
+    )
+
+
+def items(
+    transaction: Transaction, session: int, name: bytes, after: int | None, limit: int, newest: bool
+) -> list[Row]:
+    """Seq and body."""
+    beyond, direction, start = ("<", "DESC", 2**62) if newest else (">", "ASC", 0)
+    return transaction.rows(
+        f"SELECT seq, body {_NAMED} AND item {beyond} ? ORDER BY item {direction} LIMIT ?",
+        *(session, "list", name, start if after is None else after, limit),
+    )
+
+
+def remove(transaction: Transaction, session: int, space: Space, name: bytes) -> list[bytes]:
+    """Returns the `blobs` of the rows that had any."""
+    return [row[0] for row in transaction.rows(f"DELETE {_NAMED} RETURNING blobs", session, space, name) if row[0]]
+
+
+def add(
+    transaction: Transaction, session: int, space: Space, name: bytes, seq: int, body: bytes, blobs: bytes | None
+) -> None:
+    row = (session, space, name, seq if space == "list" else 0, seq, blobs, body)
+    transaction.insert("state", ("session", "space", "name", "item", "seq", "blobs", "body"), [row])
+
+
+def copy(transaction: Transaction, source: int, target: int, holdings: Holdings) -> None:
+    """Give a new session the values and lists of another, and the labels of the entries that it has too."""
+    ids = {row[0].encode() for row in transaction.rows("SELECT id FROM entries WHERE session = ?", target)}
+    copied = transaction.rows(
+        "INSERT INTO state SELECT ?, space, name, item, seq, blobs, body FROM state"
+        " WHERE session = ? AND space != 'branch' RETURNING space, name, blobs",
+        *(target, source),
+    )
+    for space, name, blobs in copied:
+        if space == "label" and name not in ids:
+            remove(transaction, target, space, name)
+        else:
+            holdings.change([blobs], +1)

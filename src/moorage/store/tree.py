@@ -1,0 +1,130 @@
+"""Walking a branch.
+
+Entries that were appended one after another form a run, which a plain range of seqs selects. A branch is a chain of
+runs, and an unbranched session is just one, so reading either end costs the same at any length.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from moorage.errors import NotFound
+from moorage.store import payloads, state
+from moorage.store.database import Row, Transaction
+from moorage.store.entries import BODY
+from moorage.store.heads import LIBRARY, Head
+
+MAIN = "main"
+Run = tuple[int, int]  # its lowest and highest seq
+
+_RUNS_AT_ONCE = 256
+_SEQS_AT_ONCE = 512
+_LARGEST_PAGE = 4096
+
+_RUNS = f"""
+WITH RECURSIVE runs (low, high, below, depth) AS (
+    SELECT run_start, seq, run_parent, 1 FROM entries WHERE session = ? AND seq = ?
+    UNION ALL
+    SELECT e.run_start, e.seq, e.run_parent, depth + 1 FROM runs CROSS JOIN entries e
+    WHERE e.session = ? AND e.seq = runs.below AND depth < {_RUNS_AT_ONCE}
+)
+SELECT low, high, below FROM runs ORDER BY depth
+"""
+# What a scan returns: only what a model's context needs, or all of an entry.
+BRIEF = f"e.seq, e.kind, e.covers, {BODY}"
+WHOLE = f"{BRIEF}, e.id, e.parent_id, e.at"
+
+
+def tip(transaction: Transaction, head: Head, branch: str) -> int:
+    """The seq at which a branch ends; 0 if it is empty."""
+    if branch == MAIN:
+        return head.tip if head.kept_by == LIBRARY else head.last_seq
+    if (found := state.get(transaction, head.key, "branch", branch.encode())) is None:
+        raise NotFound(f"there is no branch {branch!r}", hint="Make it first, with branch(name, at=entry).")
+    return int(payloads.decoder(transaction)(found[1]))
+
+
+def seq_of(transaction: Transaction, head: Head, entry_id: str) -> int:
+    if not (rows := with_ids(transaction, head, [entry_id], "e.seq")):
+        raise NotFound(f"session {head.id} has no entry {entry_id!r}", hint="Nothing was written.")
+    return int(rows[0][0])
+
+
+def with_ids(transaction: Transaction, head: Head, ids: list[str], columns: str = WHOLE) -> list[Row]:
+    indexed = "AND e.run_start IS NOT NULL" if head.kept_by == LIBRARY else ""
+    sql = f"SELECT {columns} FROM entries e WHERE e.session = ? {indexed} AND e.id"
+    return (
+        transaction.rows(f"{sql} = ?", head.key, ids[0])
+        if len(ids) == 1
+        else transaction.rows(f"{sql} = ANY(?)", head.key, ids)
+    )
+
+
+def at_seq(transaction: Transaction, session: int, seq: int, columns: str = WHOLE) -> Row | None:
+    rows = transaction.rows(f"SELECT {columns} FROM entries e WHERE e.session = ? AND e.seq = ?", session, seq)
+    return rows[0] if rows else None
+
+
+def runs(transaction: Transaction, head: Head, top: int, floor: int = 0) -> Iterator[Run]:
+    """The runs from the entry at `top` back to its root, the newest first, without seqs up to `floor`."""
+    while top > floor:
+        if head.kept_by != LIBRARY:  # a synced session is read in the order in which it was written
+            found: Sequence[Row] = [(1, top, 0)]
+        elif head.run_start <= top <= head.last_entry:
+            found = [(head.run_start, top, head.run_parent)]
+        else:
+            found = transaction.rows(_RUNS, head.key, top, head.key)
+        for low, high, _ in found:
+            if high > floor:
+                yield max(low, floor + 1), high
+        top = found[-1][2] if found else 0
+
+
+def is_ancestor(transaction: Transaction, head: Head, seq: int, top: int) -> bool:
+    return seq == 0 or any(low == seq for low, _ in runs(transaction, head, top, seq - 1))
+
+
+def scan(
+    transaction: Transaction,
+    session: int,
+    path: Iterator[Run],
+    columns: str,
+    *,
+    newest: bool = True,
+    kinds: list[str] | None = None,
+    expected: int = _LARGEST_PAGE,
+) -> Iterator[Row]:
+    """The entries in some runs, fetched as they are asked for. The runs come in the order that is wanted."""
+    select = f"SELECT {columns} FROM entries e WHERE e.session = ?"
+    select += f" AND e.kind IN ({','.join('?' * len(kinds))})" if kinds else ""
+    order, given = f"ORDER BY e.seq {'DESC' if newest else 'ASC'}", (session, *(kinds or ()))
+    size = min(max(expected, 1), _LARGEST_PAGE)
+    for group in _grouped(path, size):
+        if len(group) > 1:
+            seqs = [seq for low, high in group for seq in range(low, high + 1)]
+            yield from transaction.rows(f"{select} AND e.seq = ANY(?) {order}", *given, seqs)
+            continue
+        low, high = group[0]
+        while low <= high:
+            rows = transaction.rows(f"{select} AND e.seq >= ? AND e.seq <= ? {order} LIMIT ?", *given, low, high, size)
+            yield from rows
+            if len(rows) < size:
+                break
+            low, high = (low, rows[-1][0] - 1) if newest else (rows[-1][0] + 1, high)
+            size = min(size * 4, _LARGEST_PAGE)
+
+
+def _grouped(path: Iterator[Run], wanted: int) -> Iterator[list[Run]]:
+    """Short runs together, so that branches which took turns do not cost a statement for each entry."""
+    group: list[Run] = []
+    span = 0
+    for run in path:
+        length = run[1] - run[0] + 1
+        if group and span + length > _SEQS_AT_ONCE:
+            yield group
+            group, span = [], 0
+        group.append(run)
+        span += length
+        if span >= wanted:
+            yield group
+            group, span = [], 0
+    if group:
+        yield group

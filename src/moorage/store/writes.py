@@ -1,0 +1,191 @@
+"""The writes that a commit can hold."""
+
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
+
+from moorage.errors import AlreadyExists, Conflict, Refused, SessionEnded
+from moorage.model import Reply
+from moorage.records import Entry, moment
+from moorage.store import forks, heads, leases, payloads, state, tree
+from moorage.store.batch import PROSE
+from moorage.store.commits import Draft, Write
+from moorage.store.heads import LIBRARY, Head
+from moorage.store.payloads import Packed
+from moorage.store.state import Space
+
+ROTATED = "compression"
+_ADD_ENTRY = (
+    "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, run_start, run_parent, covers,"
+    " blobs, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+)
+
+
+def check_has_tree(head: Head) -> None:
+    if head.kept_by != LIBRARY:
+        hint = "Only a sync adds to its entries. Values, lists and labels can be written."
+        raise Refused(f"session {head.id} is kept from an agent's files", hint=hint)
+
+
+def check_open(head: Head) -> None:
+    check_has_tree(head)
+    if head.end_reason is not None and not head.end_automatic:
+        hint = "Go on in latest()." if head.end_reason == ROTATED else "Call reopen() to go on in it."
+        raise SessionEnded(
+            f"session {head.id} has already ended ({head.end_reason})", hint=f"Nothing was written. {hint}"
+        )
+
+
+class Append(Write):
+    entry: Entry  # the caller's, filled in as it is written
+    packed: Packed
+    role: str | None
+    branch: str
+    parent_id: str | None = None
+    prompt: str | None = None  # stands in for a title
+    usage: Reply | None = None
+    covers: int | None = None
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        transaction, head, entry = draft.transaction, draft.head, self.entry
+        check_open(head)
+        parent = tree.tip(transaction, head, self.branch)
+        if (parent_id := self.parent_id) is not None:
+            parent = tree.seq_of(transaction, head, parent_id)
+        elif parent == head.last_entry:
+            parent_id = head.last_id
+        else:
+            parent_id = (tree.at_seq(transaction, head.key, parent, "e.id") or [None])[0]
+        if parent != head.last_entry or not parent:
+            head.run_start, head.run_parent = seq, parent
+        flags = PROSE if self.role in ("user", "assistant") else 0
+        if not transaction.rows(
+            _ADD_ENTRY,
+            *(head.key, seq, entry.id, parent_id, entry.kind, self.role, draft.at, flags),
+            *(head.run_start, head.run_parent, self.covers, draft.hold(self.packed), self.packed.body),
+        ):
+            hint = "Nothing was written. To make a retry harmless, pass a key."
+            raise AlreadyExists(f"session {head.id} has an entry {entry.id!r} already", hint=hint)
+        head.last_entry, head.last_id, head.prompt = seq, entry.id, head.prompt or self.prompt
+        head.event_count += self.role is not None
+        _move_tip(draft, self.branch, seq, seq)
+        if self.usage:
+            Bill(self.usage).apply(draft, seq)
+        entry.seq, entry.parent_id, entry.at = seq, parent_id, moment(draft.at)
+
+    def recall(self, draft: Draft, seq: int) -> None:
+        if row := tree.at_seq(draft.transaction, draft.head.key, seq):
+            entry = self.entry
+            entry.seq, entry.kind, _, body, entry.id, entry.parent_id, at = row
+            entry.payload, entry.at = payloads.decoder(draft.transaction)(body), moment(at)
+
+
+class Bill(Write):
+    usage: Reply
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        usage, session = self.usage, draft.head.key
+        usage.key, usage.at, usage.seq = xxh3_64_intdigest(f"{session} {seq}".encode()) >> 1, draft.at, seq
+        draft.pending.replies = draft.pending.replies or []
+        draft.pending.replies.append((session, usage))
+
+
+class Put(Write):
+    """Set a value, add to a list, or with no `packed`, remove either."""
+
+    space: Space
+    name: bytes
+    packed: Packed | None
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        transaction, session = draft.transaction, draft.head.key
+        if self.space == "label":
+            tree.seq_of(transaction, draft.head, self.name.decode())
+        if (self.space != "list" or self.packed is None) and (
+            released := state.remove(transaction, session, self.space, self.name)
+        ):
+            draft.pending.holdings().change(released, -1)
+        if self.packed:
+            state.add(transaction, session, self.space, self.name, seq, self.packed.body, draft.hold(self.packed))
+
+
+class Branch(Write):
+    name: str
+    at: str | None  # None: where `main` ends
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        transaction, head = draft.transaction, draft.head
+        check_has_tree(head)
+        if self.name == tree.MAIN or state.get(transaction, head.key, "branch", self.name.encode()):
+            hint = "Nothing was written. To move it, use rewind(to=entry, branch=name)."
+            raise AlreadyExists(f"session {head.id} has a branch {self.name!r} already", hint=hint)
+        _move_tip(draft, self.name, head.tip if self.at is None else tree.seq_of(transaction, head, self.at), seq)
+
+
+class Rewind(Write):
+    branch: str
+    to: str | None  # None: to before the first entry
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        check_has_tree(draft.head)
+        tree.tip(draft.transaction, draft.head, self.branch)
+        _move_tip(
+            draft, self.branch, 0 if self.to is None else tree.seq_of(draft.transaction, draft.head, self.to), seq
+        )
+
+
+class Describe(Write):
+    columns: dict[str, Any]
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        for column, value in self.columns.items():
+            draft.transaction.run(f"UPDATE sessions SET {column} = ? WHERE key = ?", value, draft.head.key)
+
+
+class End(Write):
+    """With no reason, reopens."""
+
+    is_activity: ClassVar[bool] = False
+    reason: str | None
+    automatic: bool = False
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        head = draft.head
+        if self.reason is None or head.end_reason is None or (head.end_automatic and not self.automatic):
+            head.end_reason, head.end_automatic = self.reason, int(self.automatic)
+
+
+class Compact(Write):
+    shares_entries: ClassVar[bool] = True
+    summary: Append
+    summarised: int  # the seq of the newest entry that went into the summary
+    fence: int
+    child_id: str | None  # to go on in a new session
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        transaction, head, summary = draft.transaction, draft.head, self.summary
+        check_open(head)
+        leases.check(transaction, head.key, "compactor", self.fence)
+        tip = tree.tip(transaction, head, summary.branch)
+        if not tree.is_ancestor(transaction, head, self.summarised, tip):
+            hint = "Nothing was written. Compact again."
+            raise Conflict(f"session {head.id} was rewound into what this compaction summarised", hint=hint)
+        leases.release(transaction, head.key, "compactor", self.fence)
+        if self.child_id is None:
+            summary.apply(draft, seq)
+            return
+        kept = (summary.covers or 0, tip)
+        child = forks.fork(transaction, head, self.child_id, "continuation", kept, draft.at, draft.pending.holdings())
+        going_on = Draft(transaction, heads.load(transaction, child), draft.at, draft.pending)
+        replace(summary, branch=tree.MAIN).apply(going_on, going_on.next_seq())
+        going_on.save()
+        transaction.run("UPDATE sessions SET successor = ? WHERE key = ?", child, head.key)
+        head.end_reason, head.end_automatic = ROTATED, 0
+
+
+def _move_tip(draft: Draft, branch: str, to: int, seq: int) -> None:
+    if branch == tree.MAIN:
+        draft.head.tip = to
+    else:
+        Put("branch", branch.encode(), payloads.pack(to)).apply(draft, seq)

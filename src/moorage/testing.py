@@ -1,0 +1,134 @@
+"""Stores for tests: one that records commits, and one that holds them back, so that a race can be replayed exactly.
+
+Both are real stores. For asyncio, pass either to `moorage.open_async`.
+"""
+
+import queue
+import threading
+from typing import Any, Unpack
+
+from msgspec import Struct
+
+from moorage.errors import StorageError
+from moorage.library.core import Committing
+from moorage.library.store import Location, Options, Store, open_core
+from moorage.records import Commit
+from moorage.store import payloads, writes
+from moorage.store.commits import Request, Write
+from moorage.store.heads import Head
+
+__all__ = ["GatedStore", "HeldCommit", "Recorded", "RecordedWrite", "RecordingStore"]
+
+_VERBS = {"value": ("set", "delete"), "list": ("push", "clear"), "label": ("label", "label")}
+
+
+class RecordedWrite(Struct, frozen=True):
+    verb: str  # the method that made it, such as "append" or "set"
+    name: str | None  # of the entry, value, list or branch
+    value: Any = None
+
+
+class Recorded(Struct, frozen=True):
+    session_id: str | None  # None for the store-wide state
+    writes: list[RecordedWrite]
+    result: Commit
+
+
+class RecordingStore(Store):
+    """Lists in `commits` each commit that landed, in order."""
+
+    def __init__(self, target: Location = ":memory:", **options: Unpack[Options]) -> None:
+        super().__init__(open_core(target, options))
+        self.commits: list[Recorded] = []
+        self._core.intercept = self._intercept
+
+    def _intercept(self, session_id: str | None, request: Request, commit: Committing) -> tuple[Commit, Head]:
+        result, head = commit()
+        if not result.repeated:
+            self.commits.append(Recorded(session_id, list(map(_described, request.writes)), result))
+        return result, head
+
+
+class HeldCommit:
+    """A commit that has its session's write line, and has not touched storage. Its caller is waiting."""
+
+    def __init__(self, session_id: str | None, request: Request) -> None:
+        self.session_id = session_id
+        self.writes = list(map(_described, request.writes))
+        self._decided, self._done = threading.Event(), threading.Event()
+        self._discarded = False
+
+    def release(self) -> None:
+        """Let it go on. Returns when it has landed or failed."""
+        self._decided.set()
+        self._done.wait()
+
+    def discard(self) -> None:
+        """Make it fail with a StorageError, as if the disk had."""
+        self._discarded = not self._decided.is_set()
+        self.release()
+
+
+class GatedStore(RecordingStore):
+    """After `hold()`, each commit waits until it is released or discarded. Make them from another thread or task."""
+
+    def __init__(self, target: Location = ":memory:", **options: Unpack[Options]) -> None:
+        super().__init__(target, **options)
+        self._holding = False
+        self._gate = threading.Lock()
+        self._arrivals: queue.SimpleQueue[HeldCommit] = queue.SimpleQueue()
+        self._held: list[HeldCommit] = []
+        self._core.on_close = self.release_all
+
+    def hold(self) -> None:
+        self._holding = True
+
+    def next_held(self, timeout: float = 10) -> HeldCommit:
+        """The next commit to reach the gate. This blocks; in a task, use `asyncio.to_thread`."""
+        try:
+            return self._arrivals.get(timeout=timeout)
+        except queue.Empty:
+            raise TimeoutError(f"no commit reached the gate in {timeout} s") from None
+
+    def release_all(self) -> None:
+        """Stop holding, and release what is held, in order. Closing the store does this too."""
+        with self._gate:
+            self._holding, held, self._held, self._arrivals = False, self._held, [], queue.SimpleQueue()
+        for commit in held:
+            commit.release()
+
+    def _intercept(self, session_id: str | None, request: Request, commit: Committing) -> tuple[Commit, Head]:
+        held = HeldCommit(session_id, request)
+        with self._gate:
+            if self._holding:
+                self._held.append(held)
+                self._arrivals.put(held)
+            else:
+                held._decided.set()
+        try:
+            held._decided.wait()
+            if held._discarded:
+                raise StorageError("the test discarded this commit", hint="Nothing was written.")
+            return super()._intercept(session_id, request, commit)
+        finally:
+            held._done.set()
+
+
+def _described(write: Write) -> RecordedWrite:
+    match write:
+        case writes.Append():
+            return RecordedWrite("append", write.entry.id, payloads.unpack(write.packed))
+        case writes.Put():
+            value = write.packed and payloads.unpack(write.packed)
+            return RecordedWrite(
+                _VERBS[write.space][write.packed is None], write.name.decode(errors="surrogatepass"), value
+            )
+        case writes.Branch():
+            return RecordedWrite("branch", write.name, write.at)
+        case writes.Rewind():
+            return RecordedWrite("rewind", write.branch, write.to)
+        case writes.End():
+            return RecordedWrite("reopen" if write.reason is None else "end", None, write.reason)
+        case writes.Compact():
+            return RecordedWrite("compaction", write.summary.entry.id, payloads.unpack(write.summary.packed))
+    return RecordedWrite("add_usage" if isinstance(write, writes.Bill) else "update", None)
