@@ -74,6 +74,11 @@ def _read_settings(file: Path) -> Settings:
         prices = table.get("prices")
         for model, rates in prices.items() if isinstance(prices, dict) else ():
             _refuse_unknown_keys(file, rates, PriceOverride, f"prices.{model}.")
+            try:
+                msgspec.convert(rates, PriceOverride)
+            except ValueError as error:
+                hint = "A price is a number of dollars, without quotes, such as 0.25."
+                raise InvalidInput(f"{file} has a bad price for {model}: {error}", hint=hint) from None
         return msgspec.convert(table, Settings)
     except InvalidInput:
         raise

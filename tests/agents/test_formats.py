@@ -163,6 +163,12 @@ def test_a_codex_fork_that_replays_is_neither_billed_nor_found_twice(home, turn_
     assert billed(home) == {parent: 200, fork: 100}
     assert [hit["sessionId"] for hit in home.hits("medlar")] == [parent]
     assert sorted(hit["sessionId"] for hit in home.hits("again")) == [parent, fork]
+    # A fork of that fork, whose own header is torn.
+    last = uuid7(120, 3)
+    replay = [{**line, "timestamp": stamp(120)} for line in (codex_header(fork), *replay, *own)]
+    path = codex(home.codex, last, [*replay, *turn(125, 125, "new", 400)])
+    path.write_bytes(jsonl([codex_header(last)])[:50] + b"\n" + path.read_bytes())
+    assert (billed(home), len(home.hits("again"))) == ({parent: 200, fork: 100, last: 100}, 2)
 
 
 def test_a_codex_fork_by_pointer_does_not_bill_the_total_that_it_starts_at(home):

@@ -68,6 +68,7 @@ def test_a_session_is_named_by_id_prefix_or_title(home):
     home.sync(SAMPLES)
     shown = home.run("sessions", "--all").out.splitlines()[1:]
     assert len({home.json("show", line.split()[0])["session"]["id"] for line in shown}) == len(shown) == 26
+    assert home.json("show", "check STOCK")["session"] == home.json("show", "check st")["session"]
     assert home.json("show", "check STOCK")["session"]["id"] == "a81817f855d8f1ae8"
     ambiguous = home.run("show", "Shop review", status=1).err
     assert "77777777-7777" in ambiguous
@@ -88,14 +89,23 @@ def test_a_users_title_outlasts_the_agents_until_it_is_cleared(home):
 def test_show_folds_tools_marks_compactions_and_hides_bookkeeping(home):
     home.sync(SAMPLES)
     shown = home.run("show", "66666666").out
-    assert "  ▸ Bash seq 1 12000  saved apart\n" in shown
+    assert "  ▸ Bash seq 1 12000  long output\n" in shown
     assert "Conversation compacted" in shown
     assert "Preview (first 2KB)" not in shown
     assert "cost-state" not in shown
-    assert "Preview (first 2KB)" in home.run("show", "66666666", "--full").out
+    for whole in (["show", "66666666", "--full"], ["export", "66666666"], ["export", "66666666", "--format", "html"]):
+        assert "11999\n" in home.run(*whole).out
     assert "cost-state" in home.run("show", "66666666", "--all").out
     assert "<summary>Reply 64" in home.run("show", "01a2ac31-0c48").out
     assert "going back to an earlier point" in home.run("show", "77777777").out
+
+
+def test_markdown_loses_no_text(home, monkeypatch):
+    paths = [f"src/very/long/path/number/{number}/to/a/module.py" for number in range(3)]
+    claude(home.claude, 1, [reply(1, f"See __init__.py\nand\n\n|a|b|c|\n|-|-|-|\n|{'|'.join(paths)}|")])
+    monkeypatch.setenv("COLUMNS", "80")
+    shown = home.run("show", uuid(1)).out
+    assert ("See __init__.py\n  and" in shown, shown.count(".py"), "…" in shown) == (True, 4, False)
 
 
 def test_last_and_around(home):
@@ -203,6 +213,7 @@ def test_exports(home):
 def test_an_export_never_replaces_a_transcript_or_the_store(home):
     path = claude(home.claude, 1, turns(1, 1))
     data = path.read_bytes()
-    for target in (path, home.store):
+    home.configure("")
+    for target in (path, write(home.claude / "settings.json", b"{}"), home.store, home.data / "config.toml"):
         home.run("export", uuid(1), "--format", "markdown", "-o", target, status=3)
     assert (path.read_bytes(), home.said(uuid(1))) == (data, ["question1", "answer2"])

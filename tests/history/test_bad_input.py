@@ -199,6 +199,7 @@ def test_a_name_that_is_not_utf8_is_kept_and_restored(home):
         path = write(home.claude / os.fsdecode(b"projects/caf\xe9") / f"{uuid(1)}.jsonl", b"bad\n" + WHOLE + b"\n")
     except OSError:
         pytest.skip("this file system takes only UTF-8 names")
+    write(path.with_name(os.fsdecode(b"agent-caf\xe9.jsonl")), claude_lines(1, [reply(7, "x", isSidechain=True)]))
     assert "caf\ufffd" in home.sync()["problems"][0]["path"]
     shutil.rmtree(home.claude)
     home.json("restore", uuid(1))
@@ -236,4 +237,12 @@ def test_a_flood_of_bad_lines_is_cut_short(home):
     result = home.run("sync")
     assert "1,001 problems" in result.out
     assert len(result.err.splitlines()) < 60
+    assert home.total()["output"] == 200
+
+
+def test_the_same_fault_later_is_another_problem_and_zeros_at_the_end_are_one(home):
+    path = claude(home.claude, 1, turns(1, 1))
+    for more, lines in ((b"junk\n", [3]), (b"junk\n", [4]), (b"\0" * 99, [5]), (WHOLE + b"\n", [])):
+        append(path, more)
+        assert [problem["line"] for problem in home.sync()["problems"]] == lines
     assert home.total()["output"] == 200

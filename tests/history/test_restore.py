@@ -175,3 +175,29 @@ def test_resume_says_what_is_missing_before_it_writes(home, kept, stand_in):
     shutil.rmtree(home.path / "bin")
     assert "`claude` is not on the PATH" in home.run("resume", uuid(1), "--in", home.path, status=1).err
     assert not home.claude.exists()
+
+
+@pytest.mark.parametrize("wreck", [b"\0" * 900, b"oops", b"oops\n"])
+def test_a_wrecked_file_is_reported_and_does_not_displace_the_good_copy(home, wreck):
+    path = claude(home.claude, 1, turns(1, 2))
+    good = path.read_bytes()
+    home.sync()
+    path.write_bytes(wreck)
+    assert len(home.sync()["problems"]) == 1
+    assert "Move that file away" in home.run("resume", uuid(1), "--print", "--in", home.path, status=3).err
+    assert path.read_bytes() == wreck
+    path.unlink()
+    assert "damaged" in home.run("restore", uuid(1)).err
+    assert path.read_bytes() == good
+
+
+def test_resume_does_not_go_on_quietly_from_a_truncated_file(home, kept):
+    fork, parent = map(home.path.joinpath, home.json("restore", FORK)["paths"])
+    resume = ["resume", FORK, "--print", "--in", home.path]
+    os.truncate(fork, 5000)
+    assert "no longer holds all" in home.run(*resume).err
+    os.truncate(parent, 5000)
+    assert parent.name in home.run(*resume, status=3).err
+    parent.unlink()
+    os.truncate(fork, 0)
+    assert fork.name in home.run(*resume, status=3).err

@@ -122,3 +122,22 @@ def test_filters(home, flags):
     assert found("--until", "20260301") == [(uuid(1), 1), (uuid(2), 1)]
     assert found("--project", "other") == [(uuid(2), 1)]
     assert found("--agent", "pi") == found("--machine", "elsewhere") == found("--user", "nobody") == []
+
+
+def test_a_huge_saved_output_does_not_crowd_other_hits_out(home):
+    path = claude(home.claude, 1, [prompt(1, "one error among many other words")])
+    write(path.with_suffix("") / "tool-results/big.txt", (b"error\n" + b"-" * 5000 + b"\n") * 1200)
+    assert [hit["role"] for hit in home.hits("error", "-n2")].count("tool") == 1 == len(home.hits("error", "-n2")) - 1
+
+
+def test_a_leading_wildcard_is_dropped_since_it_would_never_finish_on_a_long_line(home):
+    claude(home.claude, 1, [prompt(1, "A" * 1_000_000), prompt(2, "a timeout")])
+    assert [hit["snippet"][slice(*hit["highlights"][0])] for hit in home.hits("--regex", "(?i).*TIMEOUT")] == [
+        "timeout"
+    ]
+
+
+def test_a_mistyped_option_or_project_is_pointed_out(home, texts):
+    assert "did you mean the option --agent" in home.run("search", "--agnet", "pi", "pool").err
+    assert "the nearest are app" in home.run("search", "--project", "ap", "pool").err
+    assert len(home.hits("--project", "APP", "pool")) == 3

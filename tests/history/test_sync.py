@@ -315,3 +315,35 @@ def test_a_project_is_its_repository_across_worktrees(home, needs):
     git("-C", "shop", "worktree", "remove", "../shop-fix")
     claude(home.claude, 2, [prompt(2, "hello", cwd=str(home.path / "shop-fix")), reply(3, "more")])
     assert home.sessions()[uuid(2)]["project"] == str(home.path / "shop")
+
+
+def test_a_folder_of_the_users_called_projects_is_not_claude_codes(home):
+    inner = home.path / "projects/evals" / uuid(9)
+    write(inner / ".env", b"kumquat")
+    codex(inner / "codex", uuid(1), [codex_header(uuid(1)), *codex_turn(1, "first", 100)])
+    home.sync(home.path / "projects")
+    assert (list(home.sessions()), home.total()["output"], home.hits("--regex", "kumquat")) == ([uuid(1)], 100, [])
+
+
+def test_side_files_come_back_through_a_linked_folder_and_hard_links(home):
+    (home.path / "disk").mkdir()
+    home.claude.mkdir()
+    (home.claude / "projects").symlink_to(home.path / "disk")
+    folders = [claude(home.claude, n, [prompt(n, "hi", cwd="/moved")]).with_suffix("") for n in (1, 2)]
+    folders[1].mkdir()
+    os.link(write(folders[0] / "memory.md", b"notes"), folders[1] / "memory.md")
+    for session in home.sessions():
+        home.run("restore", session, "--to", home.path / "back")
+    assert tree(home.path / "back/projects") == tree(home.path / "disk")
+
+
+def test_a_title_is_that_of_the_file_written_last(home):
+    side = claude(home.claude, 1, turns(1, 1)).with_suffix("") / "custom-title.json"
+    for title in "ABA":
+        write(side, json.dumps({"customTitle": title}).encode())
+        assert home.sessions()[uuid(1)]["title"] == title
+    live = claude(home.claude, 1, [*turns(1, 1), {"type": "custom-title", "customTitle": "New"}])
+    backup = write(home.path / "backup" / live.name, live.read_bytes().replace(b"New", b"Old"))
+    os.utime(backup, (1e9, 1e9))
+    home.sync(live, backup)
+    assert home.sessions()[uuid(1)]["title"] == "New"

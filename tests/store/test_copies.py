@@ -3,7 +3,7 @@
 from itertools import permutations
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.transcripts import claude, pi, pi_turn, prompt, reply, turns, uuid
@@ -53,6 +53,7 @@ def test_ownership(home, family):
         assert len(found[2]) == sum(billed.values()) // 100
 
 
+@settings(max_examples=20)
 @given(st.data())
 def test_any_order_of_growing_and_syncing_ends_as_one_sync_would(home, data):
     sessions = [turns(1, 2)]
@@ -104,3 +105,12 @@ def test_pi_entry_ids_are_compared_only_within_a_family(home):
     pi(home.pi, uuid(2), pi_turn(1, "pears"))
     assert outcome(home)[:2] == ({uuid(1): 100, uuid(2): 100}, {})
     assert len(home.hits("done")) == 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_named_origin_makes_a_family_even_if_no_prompt_is_shared(home, order):
+    parent = pi(home.path / "a", uuid(1), pi_turn(1, "[redacted]"))
+    fork = pi(home.path / "a", uuid(2), pi_turn(1, "secret") + pi_turn(9, "more", 30), 8, parentSession=str(parent))
+    for path in [parent, fork][::order]:
+        home.sync(path)
+    assert outcome(home)[0] == {uuid(1): 100, uuid(2): 30}

@@ -90,9 +90,15 @@ def filters(transaction: Transaction) -> Filters:
     agents = sorted({*AGENTS, *sessions.agents(transaction)}) if agent is not None else []
     if agent is not None and agent not in agents:
         raise InvalidInput(f"there is no agent called {agent!r}", hint=f"Choose from {', '.join(agents)}.")
+    matched = None if project is None else projects.matching(project, known := sessions.projects(transaction))
+    if project is not None and not matched and known:
+        from difflib import get_close_matches
+
+        near = get_close_matches(project, set(map(os.path.basename, known)), 3, 0)
+        terminal.note(one_line(f"moorage: no project is called {project!r}; the nearest are {', '.join(near)}"))
     return Filters(
         agent,
-        None if project is None else projects.matching(project, sessions.projects(transaction)),
+        matched,
         user,
         machine,
         None if since is None else times.parse_bound(since),

@@ -40,7 +40,7 @@ def cost(by: str, as_csv: bool, as_json: bool) -> None:
     if as_json:
         terminal.emit(found.as_json())
     elif as_csv:
-        _print_csv(found)
+        _print_csv(found, titled=by == "session")
     else:
         print_report(found, by, short)
     if found.unpriced and not as_json:
@@ -98,12 +98,12 @@ def _bar(length: float) -> str:
     return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
 
 
-def _print_csv(found: CostReport) -> None:
+def _print_csv(found: CostReport, *, titled: bool) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["key", *Totals.__struct_encode_fields__, "apiPriceDollars"])
+    writer.writerow(["key", *Totals.__struct_encode_fields__, "apiPriceDollars", *["title"] * titled])
     for row in found.rows:
-        dollars, micros = divmod(row.totals.cost_micros, 10**6)
-        writer.writerow([_as_text(row.key), *msgspec.structs.astuple(row.totals), f"{dollars}.{micros:06}"])
+        figures = [*msgspec.structs.astuple(row.totals), f"{row.totals.cost_micros / 10**6:.6f}"]
+        writer.writerow([_as_text(row.key), *figures, *[_as_text(row.title or "")] * titled])
 
 
 def _as_text(key: str) -> str:

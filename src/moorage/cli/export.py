@@ -36,7 +36,7 @@ def export(name: str, form: str | None, output: Path | None, generation: int | N
         [summary] = summarise(transaction, PriceBook(chosen), [find(transaction, name)])
         chunks = exports.export(transaction, summary, form, generation)
         if output:
-            exports.save(database, transaction, output, chunks)
+            exports.save([*database.files(), chosen.file], transaction, output, chunks)
             if as_json:
                 terminal.emit({"paths": [str(output.absolute())]})
             else:

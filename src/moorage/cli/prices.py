@@ -14,8 +14,8 @@ from moorage.text import count
 _KINDS = {
     "input": "INPUT",
     "output": "OUTPUT",
-    "cacheRead": "CACHE READ",
-    "cacheWrite": "CACHE WRITE",
+    "cacheRead": "READ",
+    "cacheWrite": "WRITE",
     "cacheWrite1h": "WRITE 1H",
 }
 
@@ -41,7 +41,7 @@ def prices(context: click.Context, as_json: bool) -> None:
     if as_json:
         terminal.emit({"prices": listed})
     elif listed:
-        columns = [Column("MODEL", shrinks=True), *(Column(kind, right=True) for kind in _KINDS.values())]
+        columns = [Column("MODEL"), *(Column(kind, right=True) for kind in _KINDS.values())]
         rows = [
             [
                 f"{each['model']} {each['variant'] or ''}",
@@ -51,7 +51,9 @@ def prices(context: click.Context, as_json: bool) -> None:
             for each in listed
         ]
         terminal.say(
-            *terminal.table([*columns, Column("SOURCE")], rows), "", "API prices, in dollars per million tokens."
+            *terminal.table([*columns, Column("SOURCE")], rows),
+            "",
+            "API prices, in dollars per million tokens. READ and WRITE are the cache's.",
         )
         if unpriced:
             terminal.say(unpriced_advice(unpriced, chosen))

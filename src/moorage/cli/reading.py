@@ -1,22 +1,23 @@
 """Drawing a conversation in the terminal."""
 
 import io
+import shutil
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 import msgspec
-from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
-from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement
+from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
 from rich.padding import Padding
 from rich.rule import Rule
 from rich.syntax import Syntax
+from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
 from moorage.agents import tools
 from moorage.cli import terminal
-from moorage.history import wording
+from moorage.history import markup, wording
 from moorage.history.conversation import Step, steps
 from moorage.history.events import Event
 from moorage.history.sessions import Summary
@@ -30,7 +31,15 @@ _SUBAGENTS_LISTED = 8
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "*": "bold"}
 # The terminal's own colours and background, so that it reads well in light and dark.
 _THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+_PARSER = markup.parser()
+
+
+class _Table(TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"  # rich would cut a long path short
+            yield table
 
 
 class _Code(CodeBlock):
@@ -49,14 +58,12 @@ class _Markdown(Markdown):
         "fence": _Code,
         "code_block": _Code,
         "heading_open": _Heading,
+        "table_open": _Table,
     }
 
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False)
         self.parsed = _PARSER.parse(text)  # rich's own parser drops whatever looks like an HTML tag
-        for token in (child for block in self.parsed for child in block.children or ()):
-            if token.type == "softbreak":  # in a chat, a new line is meant as one
-                token.type = "hardbreak"
 
 
 class Renderer:
@@ -67,7 +74,7 @@ class Renderer:
         self._speaker: str | None = None
         self._previous = "text"  # the kind of part drawn last; text has a blank line on each side
         self._colour = terminal.has_colour()
-        self._width = min(terminal.width() or _WIDEST, _WIDEST)
+        self._width = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
         self._console = Console(file=io.StringIO(), width=self._width, theme=_THEME, highlight=False, markup=False)
 
     def heading(self, summary: Summary, subagents: list[SessionRow]) -> str:
@@ -130,7 +137,8 @@ class Renderer:
         elif unfolded:
             yield Text(inert(text).strip("\n"), "red" if part.failed else "dim")
         else:
-            yield Text(f"↳ {wording.outcome(part, None)}", "red" if part.failed else "dim")
+            about = f"↳ result, {wording.outcome(part, None)}: {one_line(text, _WIDEST)}"
+            yield _clipped(Text(about.rstrip(": "), "red" if part.failed else "dim"))
 
     def _call(self, call: Part, result: Part | None, unfolded: bool) -> Iterator[RenderableType]:
         change, failed = tools.diff(call), bool(result and result.failed)

@@ -4,6 +4,7 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.history import restore as restoring
+from moorage.history import wording
 from moorage.history.sessions import find
 from moorage.text import one_line
 
@@ -13,20 +14,22 @@ from moorage.text import one_line
 @click.option(
     "--to",
     metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=click.Path(file_okay=False),
     help="Write beneath DIR, laid out like the agent's folder.",
 )
 @click.option("--generation", type=common.POSITIVE, metavar="N", help="That version of a rewritten transcript.")
 @common.reading_options
 @common.json_option
-def restore(name: str, to: Path | None, generation: int | None, as_json: bool) -> None:
+def restore(name: str, to: str | None, generation: int | None, as_json: bool) -> None:
     """Put a session's files back in its agent's folder, byte for byte.
 
     Its side files, its subagents and the ancestors that a Codex fork needs come too. If a file is there and differs,
     nothing is written and the exit status is 3.
     """
+    if to == "":
+        raise click.UsageError("--to is empty. Name a folder, or leave the option out to use the agent's.")
     with common.opened(common.settings()) as database, database.read() as transaction:
-        restored = restoring.restore(transaction, find(transaction, name), to, generation)
+        restored = restoring.restore(transaction, find(transaction, name), Path(to) if to else None, generation)
     if as_json:
         terminal.emit(restored.as_json())
     else:
@@ -39,7 +42,10 @@ def restore(name: str, to: Path | None, generation: int | None, as_json: bool) -
 
 def explain_choices(files: list[restoring.KeptFile]) -> None:
     for file in files:
-        others = f"; `moorage restore {file.session.id} --generation N` gives another" if file.is_transcript else ""
-        terminal.note(
-            one_line(f"{file.path.name} was rewritten: chose generation {file.number} of {file.numbers}{others}.")
-        )
+        terminal.note(one_line(f"{file.path.name} was rewritten: chose generation {file.number} of {len(file.kept)}."))
+        if file.is_transcript:
+            for kept in sorted(file.kept, key=lambda kept: kept.number):
+                state = "" if kept.sound else ", damaged"
+                terminal.note(
+                    f"  --generation {kept.number}: {kept.size:,} bytes, {wording.moment(kept.modified_at)}{state}"
+                )

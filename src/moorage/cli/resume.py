@@ -39,6 +39,9 @@ def resume(name: str, flags: tuple[str, ...], folder: Path | None, only_print: b
     if restored.written:
         terminal.note(f"Restored {count(len(restored.written), 'file')}.")
         explain_choices([file for file in restored.choices if file.path in restored.written])
+    if restored.lacks_turns:
+        advice = "To go on from all that is kept, move that file away and resume again."
+        terminal.note(f"moorage: {restored.transcript} no longer holds all of this session. {advice}")
     if as_json:
         terminal.emit({"command": command, "first": launch.first, "cwd": str(launch.folder), **restored.as_json()})
     elif only_print:

@@ -1,5 +1,7 @@
 import os
+import re
 from contextlib import AbstractContextManager
+from difflib import get_close_matches
 
 import click
 import msgspec
@@ -22,14 +24,24 @@ class _Search(click.Command):
         known = {name: option for option in self.get_params(ctx) for name in option.opts if name.startswith("-")}
         options, words, rest = [], [], list(args)
         while rest and (word := rest.pop(0)) != "--":
+            if re.fullmatch(r"-n\d+", word):
+                word = f"--limit={word[2:]}"
             option = known.get(word.partition("=")[0] if word.startswith("--") else word)
             if option is None:
+                if (
+                    word.startswith("--")
+                    and (near := get_close_matches(word, known, 1, 0.8))
+                    and not ctx.resilient_parsing
+                ):
+                    terminal.note(
+                        f"moorage: searching for the word {one_line(word)}; did you mean the option {near[0]}?"
+                    )
                 words.append(word)
                 continue
             options.append(word)
             if "=" not in word and not getattr(option, "is_flag", False):
                 if not rest:
-                    return super().parse_args(ctx, [*words, *options])  # for click to say what is missing
+                    ctx.fail(f"Option '{word}' requires an argument. To search for it, put -- before the query.")
                 options.append(rest.pop(0))
         return super().parse_args(ctx, [*options, "--", *words, *rest])
 
@@ -50,6 +62,7 @@ def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as
       moorage search '"pool timeout"'      that phrase
       moorage search 'migrat*'             a word that starts so
       moorage search src/db/pool.py        a path or identifier, as it is typed
+      moorage search -- head -n            words that are also options
       moorage search --regex 'sk-\\w{20}'   anything in the files, JSON escapes and all
     """
     with common.opened(common.settings()) as database, _indexed(database) as transaction:

@@ -66,6 +66,6 @@ def _row(summary: Summary, short: dict[str, str]) -> list[str]:
         wording.age(row.updated_at),
         wording.compact(summary.totals.total_tokens),
         wording.dollars(summary.totals),
-        os.path.basename(row.project or "") or row.project or "",
+        terminal.fit(os.path.basename(row.project or "") or row.project or "", max((terminal.width() or 999) // 7, 12)),
         link + one_line(row.title or "(untitled)", 80),
     ]

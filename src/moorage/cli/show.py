@@ -49,7 +49,7 @@ def show(
             children = sessions.subagents(transaction, session)
             total, oldest = entries.count(transaction, session.key, bookkeeping=bookkeeping)
             rows = select(transaction, session, selection)
-        events = read_slowly(database, session.agent, rows)
+        events = read_slowly(database, session.agent, rows, whole_outputs=full and not as_json)
         batches = chain([events], _new(database, session, bookkeeping, common.catches_up(chosen)) if follow else ())
         if as_json and follow:
             for event in chain.from_iterable(batches):

@@ -33,7 +33,9 @@ def sync(paths: tuple[Path, ...], reimport: bool, all_problems: bool, as_json: b
     if as_json:
         terminal.emit({name: getattr(report, name) for name in ("files", "sessions", "entries", "problems")})
     elif all_problems:
-        terminal.say(*map(common.describe, report.problems), summary(report))
+        terminal.say(
+            *map(common.describe, report.problems), summary(report) + " No problems so far." * (not report.problems)
+        )
     else:
         common.report_problems(report)
         terminal.say(summary(report))

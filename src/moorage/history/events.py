@@ -9,7 +9,7 @@ from moorage import codec, times
 from moorage.agents import AGENTS, messages
 from moorage.errors import NotFound
 from moorage.model import Content, Part, derived_id
-from moorage.store import entries
+from moorage.store import entries, sources
 from moorage.store.batch import PLAIN_TEXT
 from moorage.store.blocks import Spans
 from moorage.store.database import Database, Transaction
@@ -58,7 +58,8 @@ class Selection(Struct, frozen=True):
 class Reader:
     """Turns entry rows into events, within one transaction."""
 
-    def __init__(self, transaction: Transaction) -> None:
+    def __init__(self, transaction: Transaction, *, whole_outputs: bool = False) -> None:
+        self._whole_outputs = whole_outputs
         self._transaction = transaction
         self._spans = Spans(transaction)
 
@@ -71,7 +72,16 @@ class Reader:
             text = data.decode(errors="replace")
             return Event(row, text, Content.of("tool", [Part("result", text, full_output=row.id or "")], "custom"))
         record = codec.decode(data)
-        return Event(row, record, AGENTS[agent].content(record) if row.role else None)
+        content = AGENTS[agent].content(record) if row.role else None
+        for part in content.parts if content and self._whole_outputs else ():
+            if part.full_output and (saved := self._saved_output(row.session, part.full_output)) is not None:
+                part.text, part.full_output = saved, ""
+        return Event(row, record, content)
+
+    def _saved_output(self, session: int, name: str) -> str | None:
+        """A subagent's are kept with its parent, and a fork's with its origin."""
+        kept = sources.side_file(self._transaction, session, name)
+        return self._spans.read(kept.key, 0, kept.size).decode(errors="replace") if kept and kept.size else None
 
 
 def select(transaction: Transaction, session: SessionRow, selection: Selection) -> list[EntryRow]:
@@ -88,15 +98,17 @@ def select(transaction: Transaction, session: SessionRow, selection: Selection) 
     return entries.after(transaction, key, selection.after, _EVERY, bookkeeping=shown)
 
 
-def read(transaction: Transaction, session: SessionRow, selection: Selection) -> Iterator[Event]:
-    reader = Reader(transaction)
+def read(
+    transaction: Transaction, session: SessionRow, selection: Selection, *, whole_outputs: bool = False
+) -> Iterator[Event]:
+    reader = Reader(transaction, whole_outputs=whole_outputs)
     return (reader.event(session.agent, row) for row in select(transaction, session, selection))
 
 
-def read_slowly(database: Database, agent: str, rows: list[EntryRow]) -> Iterator[Event]:
+def read_slowly(database: Database, agent: str, rows: list[EntryRow], *, whole_outputs: bool) -> Iterator[Event]:
     """For a person at a pager: no transaction stays open while they read, which would let the log grow unchecked."""
     for start in range(0, len(rows), _PAGE):
         with database.read() as transaction:
-            reader = Reader(transaction)
+            reader = Reader(transaction, whole_outputs=whole_outputs)
             events = [reader.event(agent, row) for row in rows[start : start + _PAGE]]
         yield from events

@@ -36,7 +36,8 @@ def _main_worktree(marker: Path) -> str | None:
 def matching(typed: str, known: Iterable[str]) -> tuple[str, ...]:
     """The projects that a person means by a name such as `shop`, or by any folder within one."""
     known = list(known)
-    if named := [p for p in known if p == typed or (p.endswith("/" + typed.rstrip("/")) and not typed.startswith("/"))]:
+    ending = "/" + typed.rstrip("/").casefold()
+    if named := [project for project in known if project == typed or project.casefold().endswith(ending)]:
         return tuple(named)
     folder = os.path.abspath(os.path.expanduser(typed))
     if folder in known:

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from pathlib import Path, PurePath
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from moorage.agents import AGENTS
@@ -14,11 +15,13 @@ from moorage.config import machine_name
 from moorage.errors import MoorageError, NotFound, Refused
 from moorage.files import add_file, make_folder
 from moorage.history.sessions import with_subagents
+from moorage.history.sync.identify import Head
 from moorage.history.sync.opening import OpenFile, Unreadable
 from moorage.store import blocks, sessions, sources
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import SIDE, TRANSCRIPT, Generation, Original
+from moorage.text import count
 
 
 class KeptFile(Struct):
@@ -28,7 +31,7 @@ class KeptFile(Struct):
     path: Path
     generation: Generation  # whose bytes to write
     number: int  # of the transcript's or side file's generation
-    numbers: int  # how many generations there are
+    kept: list[Generation]  # all that there are of those
     is_transcript: bool
     needed_bytes: int | None = None  # of an ancestor, only so many are read by the fork; it may have grown since
 
@@ -39,12 +42,13 @@ class Restored(Struct):
     written: list[Path] = []
     choices: list[KeptFile] = []  # those that had several generations
     missing_ancestor: str | None = None
+    lacks_turns: bool = False  # the agent's own transcript was left in place, and holds less than is kept
 
     def as_json(self) -> dict[str, Any]:
         return {
             "paths": list(map(str, self.paths)),
             "written": list(map(str, self.written)),
-            "generations": [{"path": str(f.path), "generation": f.number, "of": f.numbers} for f in self.choices],
+            "generations": [{"path": str(f.path), "generation": f.number, "of": len(f.kept)} for f in self.choices],
             "missingAncestor": self.missing_ancestor,
         }
 
@@ -64,7 +68,17 @@ def restore(
 
 def restore_missing(transaction: Transaction, session: SessionRow) -> Restored:
     """Add whatever the agent lacks to resume a session. The files that it still has are left as they are."""
-    return _write(transaction, *_Planner(transaction, None, resuming=True).plan(session, None))
+    files, missing = _Planner(transaction, None, resuming=True).plan(session, None)
+    own = msgspec.structs.replace(files[0], needed_bytes=files[0].generation.size)
+    needed = [own, *(file for file in files if file.needed_bytes is not None)]
+    short = [file for file in needed if os.path.lexists(file.path) and not _holds(transaction, file)]
+    for file in short:
+        if file is not own or (file.generation.sound and not _has_records(file.path)):
+            raise Refused(
+                f"{file.path} has lost history that this session needs",
+                hint="Moorage has it, but overwrites nothing. Move that file away, and resume again.",
+            )
+    return msgspec.structs.replace(_write(transaction, files, missing), lacks_turns=bool(short))
 
 
 def transcript(transaction: Transaction, session: SessionRow, number: int | None) -> Generation:
@@ -82,7 +96,9 @@ def _choose(session: SessionRow, generations: list[Generation], number: int | No
     for generation in generations:
         if number in (None, generation.number):
             return generation
-    raise NotFound(f"there is no generation {number}", hint=f"This transcript has 1 to {len(generations)}.")
+    raise NotFound(
+        f"there is no generation {number}", hint=f"This transcript has {count(len(generations), 'generation')}."
+    )
 
 
 class _Planner:
@@ -119,7 +135,7 @@ class _Planner:
         for slot, kept in slots.items():
             if slot.startswith(SIDE):
                 path = self._path(session, AGENTS[session.agent].side_place(place, slot.removeprefix(SIDE)))
-                yield KeptFile(session, path, kept[0], kept[0].number, len(kept), is_transcript=False)
+                yield KeptFile(session, path, kept[0], kept[0].number, kept, is_transcript=False)
 
     def _ancestor(self, session: SessionRow, needed: int | None) -> KeptFile | None:
         """A fork points into its ancestor by offset, so it needs a generation that has a line's end there."""
@@ -135,7 +151,7 @@ class _Planner:
     def _transcript(
         self, session: SessionRow, place: str, chosen: Generation, slots: dict[str, list[Generation]]
     ) -> KeptFile:
-        file = KeptFile(session, self._path(session, place), chosen, chosen.number, len(slots[TRANSCRIPT]), True)
+        file = KeptFile(session, self._path(session, place), chosen, chosen.number, slots[TRANSCRIPT], True)
         if self._to is None and (present := self._still_there(session, file.path, self._root(session, place))):
             file.path = present
         elif not self._resuming and (packed := _packed_form(chosen, slots)):
@@ -196,9 +212,17 @@ def _holds(transaction: Transaction, file: KeptFile) -> bool:
         return False
 
 
+def _has_records(path: Path) -> bool:
+    try:
+        with closing(OpenFile(str(path))) as there:
+            return any(Head(there).records)
+    except (OSError, Unreadable):
+        return False
+
+
 def _write(transaction: Transaction, files: list[KeptFile], missing_ancestor: str | None) -> Restored:
     restored = Restored(files[0].path, [file.path for file in files], missing_ancestor=missing_ancestor)
-    restored.choices = [file for file in files if file.numbers > 1]
+    restored.choices = [file for file in files if len(file.kept) > 1]
     # The transcript goes last: once the agent can see the session, all that it needs is there.
     for file in reversed(files):
         if os.path.lexists(file.path):

@@ -41,7 +41,7 @@ def prepare(transaction: Transaction, session: SessionRow, folder: Path | None, 
     program = agent.program
     if installed:
         if (located := shutil.which(program)) is None:
-            hint = f"Install {agent.label}, or put the files back without starting it: moorage restore"
+            hint = f"Install {agent.label}, or only put the files back: moorage restore {one_line(session.id)}"
             raise NotFound(f"`{program}` is not on the PATH", hint=hint)
         program = os.path.abspath(located)  # found from here, not from the session's folder
     restored = restore_missing(transaction, session)

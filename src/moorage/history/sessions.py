@@ -118,6 +118,7 @@ def _by_title_or_prefix(transaction: Transaction, name: str) -> list[SessionRow]
         [row for row in everything if _full_name(row) == name]
         or [row for row in everything if row.title == wanted or row.id.startswith(name)]
         or [row for row in everything if (row.title or "").casefold() == wanted.casefold()]
+        or [row for row in everything if (row.title or "").casefold().startswith(wanted.casefold().rstrip("…"))]
         or [row for row in everything if row.id.lower().startswith(name.lower().removeprefix("agent-"))]
     )
 

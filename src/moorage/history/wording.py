@@ -45,6 +45,7 @@ def facts(summary: Summary) -> list[tuple[str, str]]:
     row, totals = summary.row, summary.totals
     listed = [("Agent", agent_label(row.agent)), ("Session", row.id), ("Project", row.project)]
     listed += [(f"{(row.parent_kind or '').capitalize()} of", row.parent_id), ("Started", moment(row.created_at))]
+    listed += [("Earlier turns", row.base_id and f"are in {row.base_id}")]
     listed += [("Tokens", f"{totals.total_tokens:,}"), ("At API prices", dollars(totals))]
     return [(label, value) for label, value in listed if value]
 
@@ -58,4 +59,4 @@ def outcome(result: Part | None, change: str | None) -> str:
         return f"+{marks.count('+')} −{marks.count('-')}"
     if result is None:
         return ""
-    return "saved apart" if result.full_output else count(line_count(result.text), "line") if result.text else "done"
+    return "long output" if result.full_output else count(line_count(result.text), "line") if result.text else "done"

@@ -34,6 +34,7 @@ class Stretch(Struct):
     modified_at: int
     size_before: int | None  # None starts the generation
     size: int = 0
+    sound: bool = True
     cursor: bytes = b""
     blocks: list[Block] = []
     entries: list[NewEntry] = []

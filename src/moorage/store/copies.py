@@ -1,7 +1,8 @@
 """Deciding whose a copied line or reply is.
 
-Sessions that share a prompt or a provider's reply id form a family. A family is put in one order, which depends only
-on what its sessions hold and never on when they were synced, and the first to hold a line owns it:
+Sessions form a family by sharing a prompt or a provider's reply id, or by one naming another as its origin.
+A family is put in one order, which depends only on what its sessions hold and never on when they were synced, and
+the first to hold a line owns it:
 
 1. A session comes after any ancestor that it names.
 2. Otherwise their lines are compared in turn, and at the first difference the earlier line wins. So the session
@@ -10,6 +11,7 @@ on what its sessions hold and never on when they were synced, and the first to h
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 import msgspec
 from msgspec import Struct
@@ -30,37 +32,52 @@ class _Member(Struct):
     lines: _Rows = []  # time and fingerprint of each line of the conversation
 
 
-def settle(transaction: Transaction, new_entries: range, replies: Sequence[tuple[int, Reply]]) -> None:
-    """Bring ownership up to date after those entries and replies were added."""
+def settle(
+    transaction: Transaction, sessions: list[int], new_entries: range, replies: Sequence[tuple[int, Reply]]
+) -> None:
+    """Bring ownership up to date after those sessions got those entries and replies."""
     span = (new_entries.start, new_entries.stop)
-    links = transaction.rows(
-        "SELECT DISTINCT e.session, o.session FROM entries e CROSS JOIN entries o"
-        " WHERE e.key >= ? AND e.key < ? AND e.role = 'user'"
-        " AND o.role = 'user' AND o.fingerprint = e.fingerprint AND o.session != e.session",
+    # Each is linked to the first and last session that hold the same thing; those are linked to all the rest.
+    prompt = "FROM entries o WHERE o.role = 'user' AND o.fingerprint = e.fingerprint"
+    found = transaction.rows(
+        f"SELECT DISTINCT e.session, (SELECT min(o.session) {prompt}), (SELECT max(o.session) {prompt})"
+        " FROM entries e WHERE e.key >= ? AND e.key < ? AND e.role = 'user'",
         *span,
     )
-    links += transaction.rows(
-        "SELECT DISTINCT l.session, o.session FROM ledger l CROSS JOIN ledger o WHERE l.reply = ANY(?)"
-        " AND l.universal = 1 AND o.universal = 1 AND o.reply = l.reply AND o.session > l.session",
-        [reply.key for _, reply in replies if reply.universal],
+    reply = "FROM ledger o WHERE o.reply = l.reply"
+    found += transaction.rows(
+        f"SELECT DISTINCT l.session, (SELECT min(o.session) {reply}), (SELECT max(o.session) {reply})"
+        " FROM ledger l WHERE l.session = ANY(?) AND l.reply = ANY(?)",
+        sessions,
+        list({reply.key for _, reply in replies if reply.universal}),
     )
-    for one, other in links:
+    links = {(own, other) for own, *others in found for other in others if other != own}
+    for side in ("c", "p"):
+        links.update(
+            transaction.rows(
+                "SELECT c.key, p.key FROM sessions c JOIN sessions p ON p.id = c.parent_id AND p.agent = c.agent"
+                f" WHERE {side}.key = ANY(?) AND c.parent_kind != 'subagent' AND c.base_id IS NULL"
+                " AND coalesce(c.family, c.key) != coalesce(p.family, p.key)",
+                sessions,
+            )
+        )
+    for one, other in sorted(links):
         _join_families(transaction, one, other)
+    linked = {session for link in links for session in link}
     # In a family that exists already, only more shared lines, or a prefix that has grown, can change the order.
     changed = transaction.rows(
-        "SELECT DISTINCT s.key FROM entries e CROSS JOIN sessions s"
-        " WHERE e.key >= ? AND e.key < ? AND s.key = e.session AND s.family IS NOT NULL"
-        " AND (s.is_prefix = 1 OR EXISTS (SELECT 1 FROM sessions kin CROSS JOIN entries o WHERE kin.family = s.family"
-        " AND kin.key != s.key AND o.session = kin.key AND o.fingerprint = e.fingerprint))",
+        "SELECT s.key FROM sessions s WHERE s.key = ANY(?) AND s.family IS NOT NULL AND (s.is_prefix = 1"
+        " OR EXISTS (SELECT 1 FROM entries e CROSS JOIN sessions kin CROSS JOIN entries o"
+        " WHERE e.key >= ? AND e.key < ? AND e.session + 0 = s.key AND kin.family = s.family AND kin.key != s.key"
+        " AND o.session = kin.key AND o.fingerprint = e.fingerprint)"
+        " OR EXISTS (SELECT 1 FROM ledger l CROSS JOIN ledger o CROSS JOIN sessions kin WHERE l.reply = ANY(?)"
+        " AND l.session + 0 = s.key AND o.reply = l.reply AND o.session != s.key AND kin.key = o.session"
+        " AND kin.family = s.family))",
+        [session for session in sessions if session not in linked],
         *span,
+        list({reply.key for _, reply in replies if not reply.universal}),
     )
-    changed += transaction.rows(
-        "SELECT DISTINCT s.key FROM sessions s CROSS JOIN sessions kin CROSS JOIN ledger l CROSS JOIN ledger o"
-        " WHERE s.key = ANY(?) AND kin.family = s.family AND kin.key != s.key AND l.session = s.key"
-        " AND l.universal = 0 AND l.copied = 0 AND o.session = kin.key AND o.reply = l.reply AND o.copied = 0",
-        list({session for session, reply in replies if not reply.universal}),
-    )
-    touched = [row[0] for row in links + changed]
+    touched = [*linked, *(row[0] for row in changed)]
     for (family,) in transaction.rows("SELECT DISTINCT family FROM sessions WHERE key = ANY(?)", touched):
         _settle_family(transaction, family)
 
@@ -77,28 +94,30 @@ def _join_families(transaction: Transaction, one: int, other: int) -> None:
 def _settle_family(transaction: Transaction, family: int) -> None:
     rows = transaction.rows("SELECT key, id, agent, scope, parent_id FROM sessions WHERE family = ?", family)
     members = [_Member(*row) for row in rows]
+    columns = ("coalesce(at, 0)", "fingerprint", "copied", "CAST(role IS NOT NULL AS INTEGER)")
+    entries = {m.key: _integers(transaction, columns, "entries WHERE session = ?", m.key, "seq") for m in members}
     for member in members:
-        conversation = "entries WHERE session = ? AND role IS NOT NULL"
-        member.lines = _integers(transaction, ("coalesce(at, 0)", "fingerprint"), conversation, member.key, "seq")
-    members = _in_order(members)
+        member.lines = [entry[:2] for entry in entries[member.key] if entry[3]]
+    by_lines = sorted(members, key=lambda m: (m.lines, m.id, m.agent, m.scope))
+    # In that order, whatever continues a session comes right after it, and its twin may come right before.
+    prefixes = {one.key for one, other in pairwise(by_lines) if _begins(other, one)}
+    prefixes |= {other.key for one, other in pairwise(by_lines) if one.lines == other.lines}
     owners: dict[int, _Member] = {}
-    for position, member in enumerate(members):
-        earlier = [other.key for other in members[:position]]
-        shared = (
-            "CAST(EXISTS (SELECT 1 FROM entries o WHERE o.session = ANY(?)"
-            " AND o.fingerprint = entries.fingerprint) AS INTEGER)"
-        )
-        transaction.run(
-            f"UPDATE entries SET copied = 1 - copied WHERE session = ? AND copied != {shared}", member.key, earlier
-        )
+    members = _in_order(by_lines)
+    for member in members:
         origin, kind = _origin(member, owners)
-        is_prefix = any(other is not member and _begins(other, member) for other in members)
         transaction.run(
             "UPDATE sessions SET origin = ?, origin_kind = ?, is_prefix = ? WHERE key = ?",
-            *(origin, kind, int(is_prefix), member.key),
+            *(origin, kind, int(member.key in prefixes), member.key),
         )
-        for _, fingerprint in member.lines:
-            owners.setdefault(fingerprint, member)
+        wrong = [
+            fingerprint
+            for _, fingerprint, copied, _ in entries[member.key]
+            if copied != (owners.setdefault(fingerprint, member) is not member)
+        ]
+        if wrong:
+            sql = "UPDATE entries SET copied = 1 - copied WHERE session = ? AND fingerprint = ANY(?)"
+            transaction.run(sql, member.key, wrong)
     _settle_replies(transaction, [member.key for member in members])
 
 
@@ -109,8 +128,7 @@ def _integers(transaction: Transaction, columns: Sequence[str], source: str, par
     return msgspec.json.decode(f"[{listed or ''}]", type=_Rows)
 
 
-def _in_order(members: list[_Member]) -> list[_Member]:
-    by_lines = sorted(members, key=lambda m: (m.lines, m.id, m.agent, m.scope))
+def _in_order(by_lines: list[_Member]) -> list[_Member]:
     position = {member.key: index for index, member in enumerate(by_lines)}
     named = {(member.agent, member.id): member for member in reversed(by_lines)}
 
@@ -122,7 +140,7 @@ def _in_order(members: list[_Member]) -> list[_Member]:
             ancestor = parent
         return max(position[key] for key in lineage), len(lineage), position[member.key]
 
-    return sorted(members, key=rank)
+    return sorted(by_lines, key=rank)
 
 
 def _origin(member: _Member, owners: dict[int, _Member]) -> tuple[int | None, str | None]:

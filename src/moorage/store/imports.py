@@ -41,20 +41,21 @@ class _Session(Struct):
     event_count: int = 0
     title: str | None = None
     title_rank: int = 0
+    title_at: int = 0
     prompt: str | None = None
     parent_id: str | None = None
     parent_kind: str | None = None
     base_id: str | None = None
     base_bytes: int | None = None
 
-    def learn(self, facts: Facts) -> None:
+    def learn(self, facts: Facts, modified_at: int) -> None:
         if self.cwd is None:
             self.cwd, self.project = facts.cwd, facts.project
         self.prompt = self.prompt or facts.prompt
         if facts.started_at:
             self.created_at = facts.started_at
-        if facts.title and facts.title_rank >= self.title_rank:
-            self.title, self.title_rank = facts.title, facts.title_rank
+        if facts.title and (facts.title_rank, modified_at) >= (self.title_rank, self.title_at):
+            self.title, self.title_rank, self.title_at = facts.title, facts.title_rank, modified_at
         if facts.parent_id and (facts.parent_id != self.id or facts.parent_kind == "subagent"):
             self.parent_id, self.parent_kind = facts.parent_id, facts.parent_kind
         if facts.base_id:
@@ -77,13 +78,13 @@ def write(transaction: Transaction, batch: Batch) -> Written:
         written.sessions.add(session.key)
         session.modified_at = max(session.modified_at, stretch.modified_at)
         if stretch.facts:
-            session.learn(stretch.facts)
+            session.learn(stretch.facts, stretch.modified_at)
         for reply in stretch.replies:
             reply.at = reply.at or session.created_at or stretch.modified_at
             replies.append((session.key, reply))
     _upsert(transaction, "sessions", _Session.__struct_fields__, list(map(msgspec.structs.astuple, sessions.values())))
     ledger.add(transaction, replies)
-    copies.settle(transaction, new_entries, replies)
+    copies.settle(transaction, sorted(written.sessions), new_entries, replies)
     leaves = [
         (sessions[s.session].key, s.facts.leaf_titles) for s in batch.stretches if s.facts and s.facts.leaf_titles
     ]
@@ -135,9 +136,9 @@ def _write_bytes(
         sizes[key] = stretch.size
         place = stretch.place and os.fsencode(stretch.place)
         rows[key] = (key, session, os.fsencode(stretch.slot), stretch.number, place, stretch.form)
-        rows[key] += (stretch.size, stretch.modified_at, stretch.cursor)
+        rows[key] += (stretch.size, stretch.modified_at, int(stretch.sound), stretch.cursor)
         blocks.update(((key, b.number), (key, b.number, b.checksum, b.data)) for b in stretch.blocks)
-    columns = ("key", "session", "slot", "number", "place", "form", "size", "modified_at", "cursor")
+    columns = ("key", "session", "slot", "number", "place", "form", "size", "modified_at", "sound", "cursor")
     _upsert(transaction, "generations", columns, list(rows.values()))
     _upsert(
         transaction,

@@ -107,7 +107,8 @@ def _counted(filters: Filters) -> tuple[str, list[object]]:
 
 def _tariff_keys(transaction: Transaction, wanted: list[Tariff]) -> dict[Tariff, int]:
     keys = {tariff: key for key, tariff in tariffs(transaction).items()} if wanted else {}
-    if new := [tariff for tariff in sorted(set(wanted)) if tariff not in keys]:
+    if new := [tariff for tariff in dict.fromkeys(wanted) if tariff not in keys]:
+        transaction.lock("tariffs")  # or two commits that add the same two in either order would deadlock
         transaction.insert("tariffs", ("model", "provider", "variant"), new, "ON CONFLICT DO NOTHING")
         keys = {tariff: key for key, tariff in tariffs(transaction).items()}
     return keys

@@ -23,6 +23,7 @@ CREATE TABLE sessions (
     user_title TEXT,
     title TEXT,
     title_rank INTEGER NOT NULL DEFAULT 0,
+    title_at BIGINT NOT NULL DEFAULT 0,  -- when the file that it came from was modified
     summary TEXT,
     summary_seq BIGINT,
     prompt TEXT,
@@ -71,6 +72,7 @@ CREATE TABLE generations (
     form TEXT NOT NULL,
     size BIGINT NOT NULL,
     modified_at BIGINT NOT NULL,
+    sound INTEGER NOT NULL,         -- it has more records than bad lines
     cursor {BYTES} NOT NULL,        -- how far it has been parsed, and the parser's state there
     UNIQUE (session, slot, number)
 );

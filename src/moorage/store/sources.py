@@ -10,7 +10,7 @@ from moorage.store.database import Row, Transaction
 TRANSCRIPT = "transcript"
 SIDE = "side/"
 
-_GENERATION = "g.key, g.session, g.slot, g.number, g.place, g.form, g.size, g.modified_at, g.cursor"
+_GENERATION = "g.key, g.session, g.slot, g.number, g.place, g.form, g.size, g.modified_at, g.sound, g.cursor"
 
 
 class Generation(Struct, gc=False):
@@ -22,6 +22,7 @@ class Generation(Struct, gc=False):
     form: str
     size: int
     modified_at: int
+    sound: int
     cursor: bytes
 
 
@@ -83,9 +84,9 @@ def of_slot(transaction: Transaction, name: SessionName, slot: str) -> list[Gene
 
 
 def of_session(transaction: Transaction, session: int) -> dict[str, list[Generation]]:
-    """Each slot's generations, the latest first: one that a file still matched, before one that was written over."""
+    """Each slot's generations, the best first: sound ones, then one that a file still matched, then the latest."""
     rows = transaction.rows(
-        f"SELECT {_GENERATION} FROM generations g WHERE g.session = ? ORDER BY g.slot,"
+        f"SELECT {_GENERATION} FROM generations g WHERE g.session = ? ORDER BY g.slot, g.sound DESC,"
         " EXISTS (SELECT 1 FROM sources WHERE generation = g.key) DESC, g.modified_at DESC, g.number DESC",
         session,
     )
@@ -93,6 +94,17 @@ def of_session(transaction: Transaction, session: int) -> dict[str, list[Generat
     for generation in map(_generation, rows):
         slots.setdefault(generation.slot, []).append(generation)
     return slots
+
+
+def side_file(transaction: Transaction, session: int, name: str) -> Generation | None:
+    """The latest of that name, the session's own or else its parent's."""
+    rows = transaction.rows(
+        f"SELECT {_GENERATION} FROM generations g WHERE g.slot = ? AND g.form = 'text' AND g.session IN (SELECT p.key"
+        " FROM sessions s JOIN sessions p ON p.id IN (s.id, s.parent_id) AND p.agent = s.agent WHERE s.key = ?)"
+        " ORDER BY g.session = ? DESC, g.number DESC LIMIT 1",
+        *(os.fsencode(SIDE + name), session, session),
+    )
+    return _generation(rows[0]) if rows else None
 
 
 def _generation(row: Row) -> Generation:

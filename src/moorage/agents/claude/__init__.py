@@ -66,15 +66,19 @@ class Claude(Agent):
         parent, name = os.path.split(path)
         if not _SESSION_ID.fullmatch(name):
             return False
-        in_project = os.path.basename(os.path.dirname(parent)) == "projects"
-        return in_project or any(os.path.lexists(f"{path}/{side}") for side in _SIDE_NAMES)
+        # Many people have a folder called projects; in Claude Code's, each name is a path with dashes for slashes.
+        projects, project = os.path.split(parent)
+        if project.startswith("-") and os.path.basename(projects) == "projects":
+            return True
+        return any(map(os.path.lexists, (f"{path}.jsonl", *(f"{path}/{side}" for side in _SIDE_NAMES))))
 
     def side_folder_of(self, transcript: Path) -> Path | None:
         folder = transcript.parent / transcript.stem
         return folder if _SESSION_ID.fullmatch(folder.name) and os.path.isdir(folder) else None
 
     def side_file(self, path: PurePath) -> FileRole | None:
-        depth = _session_folder(path)
+        named = (at for at in reversed(range(len(path.parts) - 1)) if _SESSION_ID.fullmatch(path.parts[at]))
+        depth = next((at for at in named if self.is_side_folder(os.path.join(*path.parts[: at + 1]))), None)
         if depth is None:
             return None
         session_id, within = path.parts[depth], path.parts[depth + 1 :]
@@ -114,15 +118,6 @@ class Claude(Agent):
             return None
         name = SessionName(self.name, match[1] if match else string(agent_id), parent_id or "")
         return FileRole(name, _place(path, len(path.parts) - 1) if match else None, parent_id=parent_id)
-
-
-def _session_folder(path: PurePath) -> int | None:
-    """The position in `path` of the folder that holds one session's side files."""
-    parts = path.parts
-    for depth in range(len(parts) - 2, -1, -1):
-        if _SESSION_ID.fullmatch(parts[depth]) and (parts[depth + 1] in _SIDE_NAMES or _place(path, depth)):
-            return depth
-    return None
 
 
 def _place(path: PurePath, depth: int) -> str | None:

@@ -81,6 +81,9 @@ class CodexReader(Reader):
                 state.family = identifier(meta.get("id")) or state.family
             return
         state.has_header = True
+        if (named := identifier(meta.get("id"))) not in (None, self.role.session.id):
+            # A fork whose own header is damaged: this one is the first of the lines that it replays.
+            meta = {"forked_from_id": named, "cwd": meta.get("cwd"), "model_provider": meta.get("model_provider")}
         state.started_at = facts.started_at = times.from_record(meta.get("timestamp")) or at
         state.provider = identifier(meta.get("model_provider")) or ""
         facts.cwd = values.folder(meta.get("cwd"))
@@ -118,8 +121,7 @@ class CodexReader(Reader):
         """Copies have new timestamps and often no ids, so a line is known by its turn and its text."""
         state = self.state
         if content.role == "user" and not state.turn_id:
-            owner = state.family if state.replaying else self.role.session.id
-            self._start_turn(str(occurrence(state.prompts, digest(f"{owner} {content.text}"))))
+            self._start_turn(str(occurrence(state.prompts, digest(f"{state.family} {content.text}"))))
         turn = state.turn or self.role.session.id
         return occurrence(state.in_turn, digest(f"{turn} {content.role} {content.text}"))
 

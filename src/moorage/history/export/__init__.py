@@ -7,13 +7,14 @@ from pathlib import Path
 
 import msgspec
 
+from moorage.agents import AGENTS
 from moorage.errors import InvalidInput, MoorageError, Refused
 from moorage.files import replace_file
 from moorage.history import restore
 from moorage.history.events import Selection, read
 from moorage.history.sessions import Summary
 from moorage.store import blocks, sources
-from moorage.store.database import Database, Transaction
+from moorage.store.database import Transaction
 
 FORMATS = ("raw", "json", "markdown", "html")
 BY_SUFFIX = {".jsonl": "raw", ".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
@@ -31,7 +32,7 @@ def export(transaction: Transaction, summary: Summary, form: str, generation: in
         raise InvalidInput(
             "--generation goes with --format raw", hint="The other formats hold every generation's entries."
         )
-    events = read(transaction, session, Selection(bookkeeping=form == "json"))
+    events = read(transaction, session, Selection(bookkeeping=form == "json"), whole_outputs=form != "json")
     if form == "json":
         return _json(summary, (msgspec.json.encode(event.as_json(payload=True)) for event in events))
     if form == "markdown":
@@ -41,8 +42,8 @@ def export(transaction: Transaction, summary: Summary, form: str, generation: in
     return (piece.encode() for piece in document(summary, events))
 
 
-def save(database: Database, transaction: Transaction, path: Path, chunks: Iterable[bytes]) -> None:
-    """Write an export whole or not at all. It may replace an earlier one, but never history itself."""
+def save(ours: list[Path], transaction: Transaction, path: Path, chunks: Iterable[bytes]) -> None:
+    """Write an export whole or not at all. It replaces a file, unless that is an agent's or one of `ours`."""
     real = os.path.realpath(path)
     try:
         if os.path.exists(path):
@@ -51,8 +52,11 @@ def save(database: Database, transaction: Transaction, path: Path, chunks: Itera
                     device.writelines(chunks)
                 return
             is_transcript = any(sources.is_source(transaction, name) for name in (real, os.path.abspath(path)))
-            if is_transcript or Path(real) in database.files():
-                what = "an agent's own file" if is_transcript else "part of the store"
+            is_agents = is_transcript or any(
+                Path(real).is_relative_to(agent.home().resolve()) for agent in AGENTS.values()
+            )
+            if is_agents or real in map(os.path.realpath, ours):
+                what = "an agent's own file" if is_agents else "one of Moorage's own files"
                 raise Refused(f"{path} is {what}", hint="Nothing was written. Export to another file.")
         replace_file(Path(real), chunks)
     except OSError as error:

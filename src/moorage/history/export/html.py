@@ -13,7 +13,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
 from moorage.agents import tools
-from moorage.history import wording
+from moorage.history import markup, wording
 from moorage.history.conversation import Step, steps
 from moorage.history.events import Event
 from moorage.history.sessions import Summary
@@ -25,11 +25,6 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-ur
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]+")
 _FORMATTER: "HtmlFormatter[str]" = HtmlFormatter(nowrap=True)
-
-
-class _Markdown(MarkdownIt):
-    def validateLink(self, url: str) -> bool:
-        return url.lower().startswith(("https://", "http://", "mailto:"))
 
 
 def document(summary: Summary, events: Iterable[Event]) -> Iterator[str]:
@@ -104,6 +99,4 @@ def _code(text: str, language: str, _attributes: str = "") -> str:
 
 @cache
 def _markdown() -> MarkdownIt:
-    # Without the image rule, a picture from the web is shown as a link to it.
-    options = {"html": False, "breaks": True, "highlight": _code}
-    return _Markdown("commonmark", options).enable(["table", "strikethrough"]).disable("image")
+    return markup.parser(_code)

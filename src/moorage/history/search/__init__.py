@@ -13,6 +13,9 @@ from moorage.model import Filters
 from moorage.store import entries, sessions
 from moorage.store.database import Term, Transaction
 
+# A pattern matches anywhere in a line without a leading .* or .+, and with one takes time by the square of its length.
+_LEADING_ANYTHING = re.compile(r"^(\(\?[a-z]+\))?(?:\.\*|(\.)\+)\??(?=[^*+?{|])")
+
 
 class Results(Struct):
     hits: list[Hit]
@@ -29,7 +32,7 @@ def search(transaction: Transaction, typed: str, filters: Filters, limit: int, *
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # about syntax whose meaning a later Python may change
-                pattern = re.compile(typed, re.MULTILINE)
+                pattern = re.compile(_LEADING_ANYTHING.sub(r"\1\2", typed), re.MULTILINE)
         except (re.error, RecursionError, OverflowError, ValueError) as error:
             pattern, note = re.compile(re.escape(typed)), f"not a regular expression ({error}); searched as plain text"
         return Results(scan.in_bytes(transaction, pattern, filters, limit), note)
@@ -40,23 +43,27 @@ def search(transaction: Transaction, typed: str, filters: Filters, limit: int, *
 
 
 def _by_words(transaction: Transaction, terms: list[Term], filters: Filters, limit: int) -> list[Hit]:
-    # Twice as many as asked for, because a saved tool output and its preview are one hit.
-    rows = entries.ranked(transaction, terms, filters, limit * 2, copies=filters.sessions is not None)
-    owners = sessions.by_keys(transaction, list({row.session for row in rows}))
     reader, pattern = Reader(transaction), query.pattern(terms)
     hits: list[Hit] = []
-    outputs = set()
-    for row in rows:
-        session = owners[row.session]
-        event = reader.event(session.agent, row)
-        if output := _saved_output(event):
-            if (row.session, output) in outputs:
+    outputs: set[tuple[int, str]] = set()  # a saved tool output, in however many pieces, is one hit with its preview
+    done, wanted = 0, limit * 2
+    while True:
+        rows = entries.ranked(transaction, terms, filters, wanted, copies=filters.sessions is not None)
+        owners = sessions.by_keys(transaction, list({row.session for row in rows[done:]}))
+        for row in rows[done:]:
+            if (row.session, row.id) in outputs:
                 continue
-            outputs.add((row.session, output))
-        hits.append(snippets.hit(session, event, *snippets.find_words(event.text, pattern)))
-        if len(hits) == limit:
-            break
-    return hits
+            event = reader.event(owners[row.session].agent, row)
+            if output := _saved_output(event):
+                if (row.session, output) in outputs:
+                    continue
+                outputs.add((row.session, output))
+            hits.append(snippets.hit(owners[row.session], event, *snippets.find_words(event.text, pattern)))
+            if len(hits) == limit:
+                return hits
+        if len(rows) < wanted:
+            return hits
+        done, wanted = wanted, wanted * 8
 
 
 def _saved_output(event: Event) -> str | None:

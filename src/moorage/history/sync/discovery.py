@@ -43,11 +43,12 @@ class Discovery:
     def __init__(self, forbidden: Iterable[Path]) -> None:
         self.files: list[Found] = []
         self.problems: dict[int, Problem] = {}
-        # Files and folders are taken once, however many links lead to them; the store's own count as taken.
-        self._taken: set[tuple[int, int]] = set()
+        self._taken: set[tuple[int, int]] = set()  # files and folders are taken once, however many links lead to them
+        self._forbidden: set[tuple[int, int]] = set()
         for path in forbidden:
             with suppress(OSError):
-                self._is_new(path.stat())
+                status = path.stat()
+                self._forbidden.add((status.st_dev, status.st_ino))
 
     def add_agent_folders(self) -> None:
         for agent in AGENTS.values():
@@ -97,7 +98,9 @@ class Discovery:
             elif not isinstance(error, FileNotFoundError):
                 self.problems |= file_problem(path, f"cannot be read ({error.strerror})")
             return
-        if not self._is_new(status):
+        # Two sessions' side files can be hard links to one file, and each session needs its own.
+        is_wanted_twice = is_side and stat.S_ISREG(status.st_mode) and not path.endswith(_SUFFIXES)
+        if (status.st_dev, status.st_ino) in self._forbidden or not (self._is_new(status) or is_wanted_twice):
             return
         if stat.S_ISDIR(status.st_mode):
             folders.append((path, is_side))

@@ -29,6 +29,8 @@ class Head:
 
     def _note_damage(self, line: int, data: bytes, reason: str) -> None:
         self.damaged = True
+        if not self.records:
+            self.records.append({})  # stands for what the file began with, which may have been its header
 
 
 def side_role(file: OpenFile) -> FileRole | None:

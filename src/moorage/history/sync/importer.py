@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import Counter
 from contextlib import closing
 from functools import cache, partial
 
@@ -12,6 +11,7 @@ from moorage import limits
 from moorage.agents import AGENTS
 from moorage.agents.base import Agent, FileRole
 from moorage.agents.values import digest
+from moorage.codec import mend_text
 from moorage.history.projects import project_of
 from moorage.history.sync import Progress, Report, generations, identify
 from moorage.history.sync.discovery import Found, file_problem, signature
@@ -45,7 +45,6 @@ class Importer:
         self._read_paths: set[str] = set()
         self._signatures: dict[bytes, str] = {}
         self._in_flight: set[tuple[SessionName, str]] = set()
-        self._damage: Counter[int] = Counter()  # in the file at hand
         self._done = self._total = 0
 
     def run(self, files: list[Found], problems: dict[int, Problem]) -> Report:
@@ -62,7 +61,6 @@ class Importer:
         return Report(len(self._read_paths), len(written.sessions), written.entries, written.problems, self._skipped)
 
     def _try(self, found: Found) -> None:
-        self._damage = Counter()
         try:
             with closing(OpenFile(found.path)) as file:
                 settled = time.time_ns() - file.status.st_ctime_ns > _CLOCK_TICK
@@ -89,13 +87,16 @@ class Importer:
             head = identify.Head(file)
             role = identify.transcript_role(file, head)
             if role is None:
-                if file.fault or head.damaged or (found.expected and head.records):
+                if file.fault or head.damaged or (found.expected and any(head.records)):
                     labels = ", ".join(agent.label for agent in AGENTS.values())
                     reason = file.fault or f"not a transcript of a known agent ({labels}); not kept"
                     self._writer.batch.problems |= file_problem(found.path, reason)
                 elif head.records:
                     self._skipped.append(found.path)
                 return
+        # Ids can come from file names, which need not be UTF-8.
+        name = SessionName(*map(mend_text, msgspec.structs.astuple(role.session)))
+        role = msgspec.structs.replace(role, session=name, parent_id=role.parent_id and mend_text(role.parent_id))
         if role.side is None:
             self._keep_transcript(found, file, role, seen)
         else:
@@ -133,8 +134,9 @@ class Importer:
             modified_at=max(file.status.st_mtime_ns // 1_000_000, 1),
             size_before=kept.size if kept else None,
         )
-        parser = PARSERS[role.form](role, kept.cursor if kept else b"", partial(self._note_damage, found, role.session))
-        parser.cursor.packed = file.packing is not None
+        cursor = msgspec.json.decode(kept.cursor, type=Cursor) if kept else Cursor()
+        cursor.packed = file.packing is not None
+        parser = PARSERS[role.form](role, cursor, partial(self._note_damage, found, role.session, cursor.faults))
         stretch = self._copy(read, parser, stretch, kept)
         return stretch.number, stretch.size, stretch.cursor
 
@@ -143,6 +145,8 @@ class Importer:
             kept = sources.of_slot(transaction, role.session, slot)
             if not kept:
                 return None, 1
+            if role.form == "document":  # what it says now counts, even if it said so once before
+                return generations.find(transaction, kept[-1:], read, None), kept[-1].number + 1
             followed = sources.followed(transaction, self._machine, found.path)
             before = self._earlier_signature(found).split()
             for generation in kept:
@@ -187,7 +191,7 @@ class Importer:
         """Add a finished stretch to the batch, and return the next."""
         parser.hand_over(stretch)
         facts = stretch.facts = stretch.facts or Facts()
-        facts.project = facts.cwd and self._project_of(facts.cwd)
+        facts.project = facts.cwd and mend_text(self._project_of(facts.cwd))
         if parser.role.parent_id:
             facts.parent_id, facts.parent_kind = parser.role.parent_id, "subagent"
         self._writer.batch.stretches.append(stretch)
@@ -202,21 +206,21 @@ class Importer:
         self._writer.offer(self._total - self._done)
 
     def _read_titles(self, found: Found, file: OpenFile, agent: Agent) -> None:
-        splitter = Splitter(Position(), lambda record: "id" in record, partial(self._note_damage, found, agent.name))
+        splitter = Splitter(
+            Position(), lambda record: "id" in record, partial(self._note_damage, found, agent.name, {})
+        )
         located = [each for block in file.blocks() for each in splitter.feed(block)] + list(splitter.finish())
         for session_id, title in filter(None, (agent.indexed_title(record) for *_, record in located)):
             self._writer.batch.titles[session_id, agent.name] = title
 
-    def _note_damage(self, found: Found, whose: object, line: int, data: bytes, reason: str) -> None:
+    def _note_damage(self, found: Found, whose: object, seen: dict[int, int], line: int, data: bytes, why: str) -> None:
         # Known by its bytes, not its place, so that it is not reported again when its file is moved or re-saved.
         fault = blocks.checksum(data.strip())
-        if self._damage.total() > limits.PROBLEMS_PER_FILE:
-            return
-        if self._damage.total() == limits.PROBLEMS_PER_FILE:
-            fault, reason = 0, f"over {limits.PROBLEMS_PER_FILE:,} bad lines; the rest are kept, but not listed"
-        self._damage[fault] += 1
-        key = digest(f"{whose} {fault} {self._damage[fault]}")
-        self._writer.batch.problems[key] = Problem(found.path, line, reason)
+        if 0 in seen or sum(seen.values()) >= limits.PROBLEMS_PER_FILE:
+            fault, why = 0, f"over {limits.PROBLEMS_PER_FILE:,} bad lines; the rest are kept, but not listed"
+        seen[fault] = seen.get(fault, 0) + 1
+        key = digest(f"{whose} {fault} {seen[fault] if fault else 0}")
+        self._writer.batch.problems.setdefault(key, Problem(found.path, line, why))
 
 
 class _Changed(Exception):

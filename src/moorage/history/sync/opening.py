@@ -30,7 +30,7 @@ class OpenFile:
             self.close()
             raise
         self.fault: str | None = None  # why unpacking stopped early
-        real = os.path.realpath(path)
+        real = os.path.realpath(path) if os.path.islink(path) else path
         self.path = PurePath(real.removesuffix(".zst") if self.packing == "zstd" else real)
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ from moorage.store.words import fold
 
 _TEXT_ENTRY_BYTES = 2**20
 _COMMAND = re.compile(r"/[\w:-]+\s*")  # a mistyped slash command reaches the model, but makes no title
+_NO_STATE = msgspec.Raw(b"null")
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -25,16 +26,18 @@ class Cursor(Struct, omit_defaults=True):
     position: Position = field(default_factory=Position)
     at: int | None = None  # of the last line that had a time
     tip: str | None = None  # the id of the last line of the conversation
+    records: int = 0
+    faults: dict[int, int] = {}  # how often each bad line has been seen, by its checksum
     packed: bool = False  # its last bytes came from a file that was compressed, or not UTF-8
-    reader: msgspec.Raw = msgspec.Raw(b"null")
+    reader: msgspec.Raw = _NO_STATE
 
 
 class Parser:
     """Keeps the bytes and reads nothing out of them. The other forms build on this."""
 
-    def __init__(self, role: FileRole, saved: bytes, on_damage: OnDamage) -> None:
+    def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
         self.role = role
-        self.cursor = msgspec.json.decode(saved, type=Cursor) if saved else Cursor()
+        self.cursor = cursor
         self.on_damage = on_damage
         self.entries: list[NewEntry] = []
 
@@ -53,8 +56,8 @@ class Parser:
 class TextParser(Parser):
     """A tool's whole output, saved beside the transcript. It becomes searchable in pieces."""
 
-    def __init__(self, role: FileRole, saved: bytes, on_damage: OnDamage) -> None:
-        super().__init__(role, saved, on_damage)
+    def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
+        super().__init__(role, cursor, on_damage)
         self._pending = b""
 
     def feed(self, data: bytes) -> None:
@@ -79,10 +82,10 @@ class TextParser(Parser):
 class LinesParser(Parser):
     """JSON lines. Each record becomes an entry, whether or not its agent's reader knows the type."""
 
-    def __init__(self, role: FileRole, saved: bytes, on_damage: OnDamage) -> None:
-        super().__init__(role, saved, on_damage)
+    def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
+        super().__init__(role, cursor, on_damage)
         agent = AGENTS[role.session.agent]
-        self.reader = agent.reader(role, bytes(self.cursor.reader) if saved else None)
+        self.reader = agent.reader(role, None if cursor.reader == _NO_STATE else bytes(cursor.reader))
         self._splitter = Splitter(self.cursor.position, agent.is_record, on_damage)
         self._replies: dict[int, Reply] = {}
 
@@ -97,11 +100,13 @@ class LinesParser(Parser):
         super().hand_over(stretch)
         stretch.replies, self._replies = list(self._replies.values()), {}
         stretch.facts, self.reader.facts = self.reader.facts, Facts()
+        stretch.sound = self.cursor.records > sum(self.cursor.faults.values())
 
     def _read(self, records: Iterable[Located]) -> None:
         cursor = self.cursor
         for number, start, length, record in records:
             line = self._understand(number, record)
+            cursor.records += 1
             cursor.at = at = line.at or cursor.at
             entry = NewEntry(line.fingerprint or _whole(record), start, length, line.id, line.parent_id, at=at)
             if line.content:
@@ -138,8 +143,8 @@ class LinesParser(Parser):
 class DocumentParser(LinesParser):
     """One small JSON document, such as a title. It is read again whole whenever it changes."""
 
-    def __init__(self, role: FileRole, saved: bytes, on_damage: OnDamage) -> None:
-        super().__init__(role, saved, on_damage)
+    def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
+        super().__init__(role, cursor, on_damage)
         self._data = b""
 
     def feed(self, data: bytes) -> None:
@@ -149,12 +154,13 @@ class DocumentParser(LinesParser):
     def finish(self) -> None:
         try:
             self.reader.read(values.table(codec.decode(self._data.removeprefix(b"\xef\xbb\xbf"))))
+            self.cursor.records, self.cursor.faults = 1, {}
         except ValueError:
             if self._data.strip():
                 self.on_damage(1, self._data, "not a JSON document; kept, but not read")
 
 
-PARSERS: dict[str, Callable[[FileRole, bytes, OnDamage], Parser]] = {
+PARSERS: dict[str, Callable[[FileRole, Cursor, OnDamage], Parser]] = {
     "lines": LinesParser,
     "text": TextParser,
     "document": DocumentParser,

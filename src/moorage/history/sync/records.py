@@ -60,6 +60,10 @@ class Splitter:
     def finish(self) -> Iterator[Located]:
         """The whole records in a last line that has no newline. Anything after them is waited for."""
         line, position = self._take_pending(), self.position
+        junk = line.partition(b"{")[0]
+        if junk.decode("latin-1").strip(_BLANK):  # no record starts so, however much more of it comes
+            yield from self._damaged(junk)
+            line, position.offset = line[len(junk) :], position.offset + len(junk)
         found, _ = self._salvage(line)
         start = position.offset
         for at, length, record in found:

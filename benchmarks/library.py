@@ -1,0 +1,134 @@
+"""Appends, loads and size beside other session stores, and PostgreSQL's commit rate. Prints Markdown tables."""
+
+import json
+import multiprocessing
+import random
+import tempfile
+import time
+from collections import Counter
+from itertools import cycle
+from pathlib import Path
+from statistics import median
+
+import psycopg
+
+import moorage
+from benchmarks.generate import Corpus, Session
+from benchmarks.harness import ROOT, machine, print_table, python_peer, run
+from tests.support.servers import Postgres
+
+MESSAGES = 2_000
+ROUNDS = 5
+WRITERS = (1, 2, 4, 8, 16)
+SECONDS = 3
+
+
+def conversation():
+    """Turns of a prompt, a tool call, its output and an answer, with the text and sizes of the history benchmark."""
+    source, messages = Session(Corpus(), random.Random(1), Counter()), []
+    while len(messages) < MESSAGES:
+        (name, arguments, output, _), call_id = source.tool(), source.key("call")
+        call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+        messages += [
+            {"role": "user", "content": source.prose(160)},
+            {"role": "assistant", "content": source.prose(190), "tool_calls": [call]},
+            {"role": "tool", "content": output, "tool_call_id": call_id},
+            {"role": "assistant", "content": source.prose(850)},
+        ]
+    # Shifted, so that the last 50 do not open on a tool result, which Moorage would leave out.
+    return [*messages[2:], *messages[:2]]
+
+
+def on_sqlite(messages):
+    python = python_peer("openai-agents==0.10.5", "hermes-agent==0.19.0", "--editable", str(ROOT)) / "python"
+    results = []
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory(prefix="moorage-benchmark-") as folder:
+            Path(folder, "messages.json").write_text(json.dumps(messages))
+            results.append(json.loads(run([python, ROOT / "benchmarks/library_contenders.py", folder], folder).output))
+
+    def figure(what, name):
+        return median(result[what][name] for result in results)
+
+    def row(label, what, ours, peer, theirs, target="", *, inverse=False):
+        ratio = median(result[what][ours] / result[what][theirs] for result in results)
+        said = f"{ratio:.2f}× its time" if inverse else f"{1 / ratio:.1f}× as fast"
+        return [
+            label,
+            f"{figure(what, ours) * 1e3:.2f} ms",
+            f"{peer}: {figure(what, theirs) * 1e3:.2f} ms",
+            said,
+            target,
+        ]
+
+    yield row("Append", "append", "moorage", "a bare INSERT", "bare", "1.3×", inverse=True)
+    yield row("Append", "append", "moorage", "`SQLiteSession`", "openai", "1.5×")
+    yield row("Append", "append", "moorage", "`SessionDB`", "hermes", "3×")
+    yield row("Append, async", "append", "async", "`SQLiteSession`", "openai")
+    yield row("The last 50", "load", "moorage", "`SQLiteSession`", "openai", "2×")
+    yield row("The last 50, async", "load", "async", "`SQLiteSession`", "openai")
+    yield row("The last 50 of 100,000", "load", "long", "Moorage, of 2,000", "moorage", "1×", inverse=True)
+    yield [
+        "Indexing a message, at the next search",
+        f"{median(r['indexing'] for r in results) * 1e3:.2f} ms",
+        "",
+        "",
+        "",
+    ]
+    ours, its = figure("size", "moorage"), figure("size", "hermes")
+    yield [
+        "The file, indexed",
+        f"{ours / 1e6:.1f} MB",
+        f"`SessionDB`: {its / 1e6:.1f} MB",
+        f"{ours / its:.2f} of it",
+        "0.25",
+    ]
+
+
+def write_for_a_while(url, bare, messages, together, counts):
+    with psycopg.connect(url, autocommit=True) if bare else moorage.open(url) as store:
+        session, done = None if bare else store.create(), 0
+        together.wait()
+        deadline = time.monotonic() + SECONDS
+        for message in cycle(messages):
+            if time.monotonic() > deadline:
+                break
+            store.execute("INSERT INTO m (body) VALUES (%s)", [json.dumps(message)]) if bare else session.append(
+                message
+            )
+            done += 1
+    counts.put(done)
+
+
+def on_postgres(messages):
+    def rate(writers, bare):
+        together, counts = multiprocessing.Barrier(writers), multiprocessing.Queue()
+        arguments = (server.url, bare, messages, together, counts)
+        processes = [multiprocessing.Process(target=write_for_a_while, args=arguments) for _ in range(writers)]
+        for process in processes:
+            process.start()
+        total = sum(counts.get(timeout=120) for _ in processes)
+        for process in processes:
+            process.join()
+        return total / SECONDS
+
+    with Postgres("max_wal_size=1GB") as server:
+        server.query("CREATE TABLE m (id BIGSERIAL PRIMARY KEY, body TEXT)")
+        for writers in WRITERS:
+            ours, bare = rate(writers, False), rate(writers, True)
+            yield [str(writers), f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.2f}"]
+
+
+def main():
+    messages = conversation()
+    sizes = [len(json.dumps(message)) for message in messages]
+    print(
+        f"{machine()}. {len(sizes):,} messages: median {median(sizes):,.0f} bytes, mean {sum(sizes) / len(sizes):,.0f}.\n"
+    )
+    print_table(["", "Moorage", "Peer", "Ratio", "Target"], list(on_sqlite(messages)))
+    print()
+    print_table(["Writers", "Moorage, commits a second", "A bare INSERT", "Ratio"], list(on_postgres(messages)))
+
+
+if __name__ == "__main__":
+    main()
