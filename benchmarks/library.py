@@ -93,9 +93,10 @@ def write_for_a_while(url, bare, messages, together, counts):
         for message in cycle(messages):
             if time.monotonic() > deadline:
                 break
-            store.execute("INSERT INTO m (body) VALUES (%s)", [json.dumps(message)]) if bare else session.append(
-                message
-            )
+            if bare:
+                store.execute("INSERT INTO m (body) VALUES (%s)", [json.dumps(message)])
+            else:
+                session.append(message)
             done += 1
     counts.put(done)
 
@@ -122,9 +123,8 @@ def on_postgres(messages):
 def main():
     messages = conversation()
     sizes = [len(json.dumps(message)) for message in messages]
-    print(
-        f"{machine()}. {len(sizes):,} messages: median {median(sizes):,.0f} bytes, mean {sum(sizes) / len(sizes):,.0f}.\n"
-    )
+    print(f"{machine()}. {len(sizes):,} messages, of {median(sizes):,.0f} bytes at the median", end=" ")
+    print(f"and {sum(sizes) / len(sizes):,.0f} on average.\n")
     print_table(["", "Moorage", "Peer", "Ratio", "Target"], list(on_sqlite(messages)))
     print()
     print_table(["Writers", "Moorage, commits a second", "A bare INSERT", "Ratio"], list(on_postgres(messages)))

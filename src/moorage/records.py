@@ -1,17 +1,16 @@
 """What the library hands back."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
 T = TypeVar("T")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def moment(millis: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=millis)
+    return datetime.fromtimestamp(millis / 1000, UTC)
 
 
 class Entry(Struct):

@@ -32,7 +32,11 @@ def role(message: Any) -> Role:
         if isinstance(message.get("message"), dict):
             return role(message["message"])
         return "tool" if named.endswith("_output") else "assistant" if named.endswith("_call") else "system"
-    if found == "user" and isinstance(blocks := _blocks(message), list) and any(map(_as_result, blocks)):
+    if (
+        found == "user"
+        and isinstance(blocks := message.get("content") or message.get("parts"), list)
+        and any(map(_as_result, blocks))
+    ):
         return "tool"
     return found
 

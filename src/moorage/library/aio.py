@@ -389,7 +389,7 @@ class AsyncStore:
     async def erase(self, id: str) -> None:
         target = (await self.get(id))._blocking._target
         with target.core:
-            await threads.on_line(target, lambda hold: erase_in_turn(target, hold))
+            await threads.on_line(target, lambda hold: erase_in_turn(hold, target))
 
 
 def open_async(target: Location | Store = None, **options: Unpack[Options]) -> Opening[AsyncStore]:

@@ -116,10 +116,10 @@ class Compaction:
         if not self.messages:
             hint = "Nothing was changed. Commit only `if compaction.messages`."
             raise InvalidInput(f"there is nothing to summarise before the last {self._keep} messages", hint=hint)
-        entry = Entry(arguments.identifier(core.new_id(), "an entry's id"), "compaction", message)
+        entry = Entry(core.new_id(), "compaction", message)
         append = writes.Append(entry, packed, "system", self._branch, covers=self._covers)
         append.usage = None if usage is None else arguments.reply(usage)
-        child_id = arguments.identifier(core.new_id(), "a session's id") if rotate else None
+        child_id = core.new_id() if rotate else None
         write([writes.Compact(append, self._summarised, self._lease.fence, child_id)], self._key)
         self._committed = True
         return session._successor() if rotate else session

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
 from moorage.errors import Closed, Deadlock, OutcomeUnknown
+from moorage.library.arguments import identifier
 from moorage.library.ids import minted_at
 from moorage.library.lines import Hold
 from moorage.records import Commit
@@ -72,7 +73,7 @@ class Core:
         return transaction.now() if self._clock is None else self.now()
 
     def new_id(self) -> str:
-        return minted_at(self.now()) if self._ids is None else self._ids()
+        return minted_at(self.now()) if self._ids is None else identifier(self._ids(), "an id from `ids`")
 
     @cached_property
     def prices(self) -> "PriceBook":
@@ -111,11 +112,9 @@ class Core:
             key = secrets.token_hex(12)
             request.key, request.key_is_new = key.encode(), True
         try:
-            return (
-                self.intercept(session_id, request, lambda: self._commit(request))
-                if self.intercept
-                else self._commit(request)
-            )
+            if self.intercept:
+                return self.intercept(session_id, request, lambda: self._commit(request))
+            return self._commit(request)
         except OutcomeUnknown as error:
             error.key, error.hint = key, f"Repeat the call with key={key!r}: it is written only if it did not land."
             raise

@@ -7,6 +7,9 @@ from datetime import datetime
 
 from moorage.errors import InvalidInput
 
+_LOW_BITS = 2**62 - 1
+_VERSION_AND_VARIANT = 7 << 76 | 2 << 62
+
 _lock = threading.Lock()
 _last = (-1, 0)  # a time, and the 74 bits that followed it
 
@@ -26,7 +29,7 @@ def minted_at(millis: int) -> str:
         if _last[0] == millis:
             random = _last[1] + (random >> 41) + 1
         _last = (millis, random)
-    text = f"{millis:012x}7{random >> 62:03x}{random & (2**62 - 1) | 2**63:016x}"
+    text = (millis << 80 | (random >> 62) << 64 | random & _LOW_BITS | _VERSION_AND_VARIANT).to_bytes(16).hex()
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
 
 

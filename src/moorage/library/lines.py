@@ -5,36 +5,36 @@ import random
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 
 from moorage.errors import Closed, Deadlock, SessionBusy
 from moorage.store.database import Database
 
 _lock = threading.Lock()
-_queues: dict[tuple[object, int], deque["Hold"]] = {}  # the first in each has the line
+_queues: dict[tuple[object, int], list["Hold"]] = {}  # the first in each has the line
 _waiting: set["Hold"] = set()
 
 
 class Hold:
     """One caller's claim on a line, from joining the queue to letting go."""
 
+    token: int | None = None  # set once other processes are kept out too
+    _asked = _released = False
+    _blocks_thread = True
+    _wake: Callable[[], object] | None = None
+
     def __init__(self, database: Database, session: int, name: str, timeout: float) -> None:
         self._database, self.session, self._name = database, session, name
         self._line = (database.identity, session)
         self.deadline = time.monotonic() + timeout
-        self.token: int | None = None  # set once other processes are kept out too
-        self._asked = self._released = False
-        self._blocks_thread = True
         self._thread, self._task = threading.get_ident(), _current_task()
-        self._wake: Callable[[], object] | None = None
         self._working = threading.RLock()
 
     def join(self, waker: Callable[[], Callable[[], object]], *, blocks_thread: bool) -> bool:
         """Queue up. Returns whether it is this caller's turn; if not, what `waker` makes is called when it is."""
         with _lock:
             if (queue := _queues.get(self._line)) is None:
-                _queues[self._line] = deque((self,))
+                _queues[self._line] = [self]
                 return True
             self._blocks_thread = blocks_thread
             if self._waits_for_itself(queue[0], set()):
@@ -48,22 +48,21 @@ class Hold:
             return False
 
     def wait_for_turn(self) -> None:
-        turn: list[threading.Event] = []
-
-        def waker() -> Callable[[], None]:
-            turn.append(threading.Event())
-            return turn[0].set
-
-        if not self.join(waker, blocks_thread=True) and not turn[0].wait(self.deadline - time.monotonic()):
+        if not self.join(self._make_event, blocks_thread=True) and not self._turn.wait(
+            self.deadline - time.monotonic()
+        ):
             raise self.timed_out()
+
+    def _make_event(self) -> Callable[[], None]:
+        self._turn = threading.Event()
+        return self._turn.set
 
     def try_others(self, *, politely: bool = True) -> bool:
         """Ask the other processes, without waiting. It must be this caller's turn."""
-        with self:
-            if self.token is None:
-                self._asked = True
-                self.token = self._database.lines.try_take(self.session, politely=politely)
-            return self.token is not None
+        if self.token is None:
+            self._asked = True
+            self.token = self._database.lines.try_take(self.session, politely=politely)
+        return self.token is not None
 
     def wait_for_others(self) -> None:
         for pause in self.pauses():
@@ -116,8 +115,11 @@ class Hold:
 
     def _leave(self) -> None:
         with _lock:
-            _waiting.discard(self)
             queue = _queues.get(self._line)
+            if queue == [self]:
+                del _queues[self._line]
+                return
+            _waiting.discard(self)
             if queue is None or self not in queue:
                 return
             had_turn = queue[0] is self
@@ -129,7 +131,7 @@ class Hold:
                         queue[0]._wake()
                     break
                 except RuntimeError:  # its event loop has been closed
-                    queue.popleft()
+                    del queue[0]
             if not queue:
                 del _queues[self._line]
 

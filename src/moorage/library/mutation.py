@@ -55,12 +55,8 @@ class StateMutation(StateVerbs[None]):
         self._spend()
         if self._shared is None:
             return self._commit(key, None)
-        shared, hold = self._shared, self._shared.hold(self._timeout)
-        try:
-            hold.wait_for_turn()
-            return shared.on_line(hold, lambda: self._commit(key, (shared, hold)))
-        finally:
-            hold.release()
+        shared = self._shared
+        return shared.on_line(lambda hold: self._commit(key, (shared, hold)), timeout=self._timeout)
 
     def finish(self, *, commit: bool = True) -> None:
         """End a mutation that `begin()` started: commit, unless told not to or that is done, and free the line."""
@@ -102,7 +98,9 @@ class StateMutation(StateVerbs[None]):
 
     def _commit(self, key: str | None, shared: tuple[Target, Hold] | None) -> Commit:
         key = self._key if key is None else key
-        self.result = self._target.commit(self._held(to_write=False), self._staged, key, shared)
+        hold = self._held(to_write=False)
+        with hold:
+            self.result = self._target.commit(hold, self._staged, key, shared)
         return self.result
 
     def _write(self, writes: list[Write], key: str | None) -> None:

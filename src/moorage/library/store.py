@@ -180,12 +180,7 @@ class Store:
         """Remove a session. Its forks stay whole, and its tokens stay in the totals. It waits for an open mutation."""
         target = self.get(id)._target
         with self._core:
-            hold = target.hold()
-            try:
-                hold.wait_for_turn()
-                target.on_line(hold, lambda: erase_in_turn(target, hold))
-            finally:
-                hold.release()
+            target.on_line(erase_in_turn, target)
 
     def _changes(self, after: int | None, limit: int) -> Page[Change]:
         database, cursor = self._core.database, arguments.whole(after, "after", 0)
@@ -229,13 +224,11 @@ class Store:
         return card, False
 
 
-def erase_in_turn(target: Target, hold: Hold) -> None:
-    core = target.core
-    with hold:
-        line = target.claim(hold)
-        with core.database.write() as transaction:
-            transaction.lock(forks.SHARING)
-            forks.erase(transaction, commits.locked(transaction, target.key, line), core.now())
+def erase_in_turn(hold: Hold, target: Target) -> None:
+    core, line = target.core, target.claim(hold)
+    with core.database.write() as transaction:
+        transaction.lock(forks.SHARING)
+        forks.erase(transaction, commits.locked(transaction, target.key, line), core.now())
     core.ring()
 
 

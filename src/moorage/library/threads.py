@@ -57,8 +57,12 @@ async def wait_for_turn(hold: Hold) -> None:
 
 
 async def wait_for_others(hold: Hold) -> None:
+    def try_others() -> bool:
+        with hold:
+            return hold.try_others()
+
     for pause in hold.pauses():
-        if await write(hold.try_others):
+        if await write(try_others):
             return
         await asyncio.sleep(pause)
 
@@ -70,7 +74,8 @@ async def on_line(target: Target, work: Callable[[Hold], T], timeout: float | No
     hold = target.hold(timeout)
 
     def attempt() -> T:
-        result = work(hold)
+        with hold:
+            result = work(hold)
         hold.release()  # here, to spare the usual case a second trip to a thread
         return result
 

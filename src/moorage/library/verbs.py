@@ -139,8 +139,10 @@ class SessionVerbs(StateVerbs[R]):
         With a `key` that was used before, nothing is written, and the entry from then is returned.
         """
         write = self._appending(payload, kind, branch, id)
-        write.parent_id = None if parent is None else arguments.entry_id(parent)
-        write.usage = None if usage is None else arguments.reply(usage, payload if isinstance(payload, dict) else None)
+        if parent is not None:
+            write.parent_id = arguments.entry_id(parent)
+        if usage is not None:
+            write.usage = arguments.reply(usage, payload if isinstance(payload, dict) else None)
         self._write([write], key)
         return write.entry
 
@@ -281,10 +283,7 @@ class SessionVerbs(StateVerbs[R]):
         prompt = None
         if kind == "message":
             role = messages.role(payload)
-            if role == "assistant" and "pending" in (
-                payload.get("stopReason"),
-                values.table(payload.get("message")).get("stopReason"),
-            ):
+            if role == "assistant" and _is_pending(payload):
                 raise InvalidInput("that assistant message is still pending", hint="Append it once it has finished.")
         elif kind == "compaction":
             raise InvalidInput("a compaction cannot be appended", hint="Use `with session.compaction() as c`.")
@@ -295,7 +294,7 @@ class SessionVerbs(StateVerbs[R]):
             prompt = values.title(messages.content(payload).text)
         if branch != tree.MAIN:
             arguments.identifier(branch, "a branch's name")
-        entry_id = arguments.identifier(self._core.new_id() if given_id is None else given_id, "an entry's id")
+        entry_id = self._core.new_id() if given_id is None else arguments.identifier(given_id, "an entry's id")
         return writes.Append(Entry(entry_id, kind, payload), packed, role, branch, prompt=prompt)
 
 
@@ -309,6 +308,12 @@ def packed_metadata(metadata: object) -> bytes:
     if not isinstance(metadata, dict) or (packed := payloads.pack(metadata)).blobs:
         raise InvalidInput("metadata must be a dictionary of under 16 KiB", hint="Keep anything larger in a value.")
     return packed.body
+
+
+def _is_pending(message: dict[str, Any]) -> bool:
+    return message.get("stopReason") == "pending" or (
+        "message" in message and _is_pending(values.table(message["message"]))
+    )
 
 
 def _id_or_none(entry: Entry | str | None) -> str | None:

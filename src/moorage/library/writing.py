@@ -52,21 +52,21 @@ class Target:
                 return work(transaction, heads.load(transaction, key))
 
     def write(self, writes: list[Write], key: str | None) -> Commit:
-        """One commit, in its turn on the line."""
         with self.core:
-            hold = self.hold()
-            try:
-                hold.wait_for_turn()
-                return self.on_line(hold, lambda: self.commit(hold, writes, key))
-            finally:
-                hold.release()
+            return self.on_line(self.commit, writes, key)
 
-    def on_line(self, hold: Hold, work: Callable[[], T]) -> T:
+    def on_line(self, work: Callable[..., T], *given: object, timeout: float | None = None) -> T:
+        """Call `work` with a hold and those arguments, in its turn on the line. The caller has been admitted."""
+        hold = self.hold(timeout)
         try:
-            return work()
-        except LineTaken:
-            hold.wait_for_others()
-            return work()
+            hold.wait_for_turn()
+            try:
+                return work(hold, *given)
+            except LineTaken:
+                hold.wait_for_others()
+                return work(hold, *given)
+        finally:
+            hold.release()
 
     def claim(self, hold: Hold) -> int | None:
         """The token to check the row against. Raises LineTaken if another process is seen to have the line."""
@@ -83,12 +83,11 @@ class Target:
         core = self.core
         if not writes:
             return Commit([], moment(core.now()))
-        with hold:
-            receipt = None if key is None else arguments.name(key, "a key")
-            request = Request(self.key, writes, core.now(), receipt, False, self.fence, self.claim(hold))
-            if shared:
-                request.shared_session, request.shared_line = shared[0].key, shared[0].claim(shared[1])
-            result, head = core.commit(self.id, request, key)
+        receipt = None if key is None else arguments.name(key, "a key")
+        request = Request(self.key, writes, core.now(), receipt, False, self.fence, self.claim(hold))
+        if shared:
+            request.shared_session, request.shared_line = shared[0].key, shared[0].claim(shared[1])
+        result, head = core.commit(self.id, request, key)
         card = self.card
         card.end_reason, card.title = head.end_reason, card.title or head.prompt
         for write in () if result.repeated else writes:

@@ -1,6 +1,7 @@
 """A library commit: its checks, its seqs and its receipt. `writes.py` has what it can hold."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import ClassVar
 
 import msgspec
@@ -54,26 +55,22 @@ class Request(Struct, gc=False):
     rehearsal: bool = False  # to be read from and rolled back, so that no line is needed
 
 
-class Draft:
+class Draft(Struct, gc=False):
     """One session's part of a commit."""
 
-    __slots__ = ("active", "at", "first_seq", "head", "pending", "transaction")
-
-    def __init__(self, transaction: Transaction, head: Head, at: int, pending: "Pending") -> None:
-        self.transaction, self.head, self.at, self.pending = transaction, head, at, pending
-        self.first_seq = head.last_seq + 1
-        self.active = False
-
-    def next_seq(self) -> int:
-        self.head.last_seq += 1
-        return self.head.last_seq
+    transaction: Transaction
+    head: Head
+    at: int
+    pending: "Pending"
+    seq_before: int
+    active: bool = False
 
     def hold(self, packed: Packed) -> bytes | None:
         return self.pending.holdings().add(packed) if packed.blobs else None
 
     def save(self) -> None:
         h = self.head
-        if h.last_seq < self.first_seq:
+        if h.last_seq == self.seq_before:
             return
         touched = self.at if self.active and h.kept_by != "sync" else None
         self.transaction.run(
@@ -82,14 +79,15 @@ class Draft:
             *(h.end_reason, h.end_automatic, h.writer, touched, h.key),
         )
         session_id = None if h.kept_by == "store" else h.id
-        feed.add(self.transaction, [("commit", h.key, session_id, h.owner, self.first_seq, h.last_seq, self.at)])
+        feed.add(self.transaction, [("commit", h.key, session_id, h.owner, self.seq_before + 1, h.last_seq, self.at)])
 
 
-class Pending:
+class Pending(Struct, gc=False):
     """Rows that sessions share. They are written last and in one order, so that two commits cannot deadlock."""
 
+    moment: datetime
+    replies: list[tuple[int, Reply]] = []
     _holdings: Holdings | None = None
-    replies: list[tuple[int, Reply]] | None = None
 
     def holdings(self) -> Holdings:
         self._holdings = self._holdings or Holdings()
@@ -106,12 +104,7 @@ def locked(transaction: Transaction, session: int, line: int | None) -> Head:
     """A session's row, for the holder of its write line, or for anyone while that is free."""
     head = heads.load(transaction, session, lock=True)
     if head.line != line:
-        if line is None:
-            raise LineTaken
-        hint = "Nothing was written. Run the mutation again."
-        raise LeaseLost(
-            f"the write line of session {head.id} was lost while the server could not be reached", hint=hint
-        )
+        raise _not_on_line(head, line)
     return head
 
 
@@ -128,16 +121,11 @@ def check_lease(head: Head, fence: int | None, now: Callable[[], int]) -> None:
 def commit(
     transaction: Transaction, request: Request, lease_clock: Callable[[Transaction], int]
 ) -> tuple[Commit, Head]:
-    pending = Pending()
-
-    def draft_for(session: int, line: int | None) -> Draft:
-        head = heads.load(transaction, session, lock=True) if request.rehearsal else locked(transaction, session, line)
-        return Draft(transaction, head, request.at, pending)
-
+    pending = Pending(moment(request.at))
     for write in request.writes:
         if write.shares_entries:
             transaction.lock(SHARING, shared=True)
-    own = draft_for(request.session, request.line)
+    own = _draft(transaction, request, pending, request.session, request.line)
     head, shared = own.head, None
     if request.key and not request.key_is_new and (earlier := _receipt(transaction, head.key, request.key)):
         for write, seq in zip(request.writes, earlier.seqs, strict=False):
@@ -153,13 +141,16 @@ def commit(
             continue
         draft = own
         if write.shared:
-            draft = shared = shared or draft_for(request.shared_session, request.shared_line)
+            draft = shared = shared or _draft(
+                transaction, request, pending, request.shared_session, request.shared_line
+            )
         elif write.is_activity:
             own.active = True
             if head.end_automatic:  # a cleaner took the session for abandoned, and was wrong
                 head.end_reason, head.end_automatic = None, 0
-        seqs.append(draft.next_seq())
-        write.apply(draft, seqs[-1])
+        seq = draft.head.last_seq = draft.head.last_seq + 1
+        seqs.append(seq)
+        write.apply(draft, seq)
         if write.key and write.key != request.key:
             _keep_receipt(transaction, head.key, write.key, seqs[-1:], request.at)
     if request.key:
@@ -168,7 +159,21 @@ def commit(
     own.save()
     if shared:
         shared.save()
-    return Commit(seqs, moment(request.at)), head
+    return Commit(seqs, pending.moment), head
+
+
+def _draft(transaction: Transaction, request: Request, pending: Pending, session: int, line: int | None) -> Draft:
+    head = heads.load(transaction, session, lock=True)
+    if head.line != line and not request.rehearsal:
+        raise _not_on_line(head, line)
+    return Draft(transaction, head, request.at, pending, head.last_seq)
+
+
+def _not_on_line(head: Head, line: int | None) -> Exception:
+    if line is None:
+        return LineTaken()
+    hint = "Nothing was written. Run the mutation again."
+    return LeaseLost(f"the write line of session {head.id} was lost while the server could not be reached", hint=hint)
 
 
 def _receipt(transaction: Transaction, session: int, key: bytes) -> Commit | None:

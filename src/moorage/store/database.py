@@ -39,7 +39,8 @@ class Transaction(Protocol):
     def value(self, sql: str, *parameters: Any) -> Any:
         """The first column of the first row, or None."""
 
-    def run(self, sql: str, *parameters: Any) -> None: ...
+    def run(self, sql: str, *parameters: Any) -> int:
+        """Returns how many rows it changed."""
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
         """Insert many rows. `conflict` is an ON CONFLICT clause."""

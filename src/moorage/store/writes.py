@@ -18,7 +18,7 @@ from moorage.store.state import Space
 ROTATED = "compression"
 _ADD_ENTRY = (
     "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, run_start, run_parent, covers,"
-    " blobs, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+    " blobs, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 )
 
 
@@ -29,8 +29,8 @@ def check_has_tree(head: Head) -> None:
 
 
 def check_open(head: Head) -> None:
-    check_has_tree(head)
-    if head.end_reason is not None and not head.end_automatic:
+    if head.kept_by != LIBRARY or (head.end_reason is not None and not head.end_automatic):
+        check_has_tree(head)
         hint = "Go on in latest()." if head.end_reason == ROTATED else "Call reopen() to go on in it."
         raise SessionEnded(
             f"session {head.id} has already ended ({head.end_reason})", hint=f"Nothing was written. {hint}"
@@ -50,7 +50,8 @@ class Append(Write):
     def apply(self, draft: Draft, seq: int) -> None:
         transaction, head, entry = draft.transaction, draft.head, self.entry
         check_open(head)
-        parent = tree.tip(transaction, head, self.branch)
+        on_main = self.branch == tree.MAIN
+        parent = head.tip if on_main else tree.tip(transaction, head, self.branch)
         if (parent_id := self.parent_id) is not None:
             parent = tree.seq_of(transaction, head, parent_id)
         elif parent == head.last_entry:
@@ -60,7 +61,7 @@ class Append(Write):
         if parent != head.last_entry or not parent:
             head.run_start, head.run_parent = seq, parent
         flags = PROSE if self.role in ("user", "assistant") else 0
-        if not transaction.rows(
+        if not transaction.run(
             _ADD_ENTRY,
             *(head.key, seq, entry.id, parent_id, entry.kind, self.role, draft.at, flags),
             *(head.run_start, head.run_parent, self.covers, draft.hold(self.packed), self.packed.body),
@@ -72,7 +73,7 @@ class Append(Write):
         _move_tip(draft, self.branch, seq, seq)
         if self.usage:
             Bill(self.usage).apply(draft, seq)
-        entry.seq, entry.parent_id, entry.at = seq, parent_id, moment(draft.at)
+        entry.seq, entry.parent_id, entry.at = seq, parent_id, draft.pending.moment
 
     def recall(self, draft: Draft, seq: int) -> None:
         if row := tree.at_seq(draft.transaction, draft.head.key, seq):
@@ -87,7 +88,6 @@ class Bill(Write):
     def apply(self, draft: Draft, seq: int) -> None:
         usage, session = self.usage, draft.head.key
         usage.key, usage.at, usage.seq = xxh3_64_intdigest(f"{session} {seq}".encode()) >> 1, draft.at, seq
-        draft.pending.replies = draft.pending.replies or []
         draft.pending.replies.append((session, usage))
 
 
@@ -177,8 +177,9 @@ class Compact(Write):
             return
         kept = (summary.covers or 0, tip)
         child = forks.fork(transaction, head, self.child_id, "continuation", kept, draft.at, draft.pending.holdings())
-        going_on = Draft(transaction, heads.load(transaction, child), draft.at, draft.pending)
-        replace(summary, branch=tree.MAIN).apply(going_on, going_on.next_seq())
+        going_on = Draft(transaction, heads.load(transaction, child), draft.at, draft.pending, head.last_seq)
+        going_on.head.last_seq += 1
+        replace(summary, branch=tree.MAIN).apply(going_on, going_on.head.last_seq)
         going_on.save()
         transaction.run("UPDATE sessions SET successor = ? WHERE key = ?", child, head.key)
         head.end_reason, head.end_automatic = ROTATED, 0

@@ -41,8 +41,8 @@ class PostgresTransaction:
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
 
-    def run(self, sql: str, *parameters: Any) -> None:
-        self._cursor.execute(_numbered(sql), parameters, prepare=False if "ANY(?)" in sql else None)
+    def run(self, sql: str, *parameters: Any) -> int:
+        return self._cursor.execute(_numbered(sql), parameters, prepare=False if "ANY(?)" in sql else None).rowcount
 
     def script(self, sql: str) -> None:
         self._cursor.execute(sql.encode(), prepare=False)

@@ -10,6 +10,7 @@ from pathlib import Path
 from weakref import WeakSet
 
 import apsw
+from msgspec import Struct
 
 from moorage.errors import Closed, NotFound, StorageError
 from moorage.files import make_folder
@@ -60,7 +61,7 @@ class SqliteDatabase:
         self.name = target
         self.notes: list[str] = []
         self._path = None if target == MEMORY else Path(os.path.realpath(target))
-        self.identity: object = self._path or object()
+        self.identity: object = str(self._path) if self._path else object()
         self._lines = FileLines(f"{self._path}-lines" if self._path else None)
         self.lines: Lines = self._lines
         self._write_lock = threading.RLock()
@@ -75,12 +76,10 @@ class SqliteDatabase:
                 _on_disk.add(self)
 
     def read(self) -> "_Scope":
-        if self._path is None:
-            return self.write()
-        return _Scope(self.name, "BEGIN", self._borrow_reader, self._return_reader)
+        return _Scope(self, self._path is None)
 
     def write(self) -> "_Scope":
-        return _Scope(self.name, "BEGIN IMMEDIATE", self._borrow_writer, self._return_writer)
+        return _Scope(self, True)
 
     @contextmanager
     def syncing(self, machine: str, on_wait: Callable[[], None]) -> Iterator[None]:
@@ -112,8 +111,8 @@ class SqliteDatabase:
         return 0
 
     def migrate(self, transaction: Transaction, script: str, version: int) -> None:
-        transaction.run(script.format_map(_DIALECT))
-        transaction.run(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {version}")
+        transaction.rows(script.format_map(_DIALECT))
+        transaction.rows(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {version}")
 
     def files(self) -> list[Path]:
         suffixes = ("", "-wal", "-shm", "-journal", "-sync", "-lines")
@@ -168,23 +167,13 @@ class SqliteDatabase:
             self._idle_readers.append(reader)
         self._busy_readers.discard(reader)
 
-    def _borrow_writer(self) -> SqliteTransaction:
-        self._write_lock.acquire()
-        try:
-            self._writer = self._writer or self._connect_to_write()
-        except BaseException:
-            self._write_lock.release()
-            raise
-        return self._writer
-
-    def _return_writer(self, writer: SqliteTransaction) -> None:
-        self._write_lock.release()
-
     def _connect_to_write(self) -> SqliteTransaction:
         writer = self._connect()
         # fullfsync matters on macOS, where a plain fsync leaves the data in the drive's cache.
-        writer.run(
+        # An append writes six pages, so small ones make it a tenth quicker; a sync is no slower for them.
+        writer.rows(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -32768;"
+            "PRAGMA page_size = 2048; PRAGMA wal_autocheckpoint = 500;"
             "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY"
         )
         if self._path is not None and not _use_wal(writer):
@@ -195,53 +184,51 @@ class SqliteDatabase:
         return writer
 
 
-class _Scope:
-    """One transaction on a borrowed connection. A class, since generators would be a tenth of an append's work."""
+class _Scope(Struct, gc=False):
+    """One transaction on a borrowed connection. Flat, since each call here is a hundredth of an append's work."""
 
-    __slots__ = ("_begin", "_borrow", "_give_back", "_name", "_transaction")
-
-    def __init__(
-        self,
-        name: str,
-        begin: str,
-        borrow: Callable[[], SqliteTransaction],
-        give_back: Callable[[SqliteTransaction], None],
-    ) -> None:
-        self._name, self._begin, self._borrow, self._give_back = name, begin, borrow, give_back
+    database: SqliteDatabase
+    writes: bool
+    transaction: SqliteTransaction | None = None
 
     def __enter__(self) -> SqliteTransaction:
+        database = self.database
+        if self.writes:
+            database._write_lock.acquire()
         try:
-            transaction = self._transaction = self._borrow()
-        except apsw.Error as error:
-            self._translate(error)
-            raise
-        try:
-            transaction.execute(self._begin)
+            if self.writes:
+                self.transaction = database._writer = database._writer or database._connect_to_write()
+            else:
+                self.transaction = database._borrow_reader()
+            self.transaction.execute("BEGIN IMMEDIATE" if self.writes else "BEGIN")
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
-        return transaction
+        return self.transaction
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        transaction = self._transaction
+        transaction = self.transaction
         try:
-            if error is None:
+            if transaction and error is None:
                 transaction.execute("COMMIT")
         except apsw.Error as failure:
             self._translate(failure)
             raise
         finally:
             try:
-                if transaction.connection.in_transaction:
+                if transaction and transaction.connection.in_transaction:
                     transaction.execute("ROLLBACK")
             finally:
-                self._give_back(transaction)
+                if self.writes:
+                    self.database._write_lock.release()
+                elif transaction:
+                    self.database._return_reader(transaction)
         if error is not None:
             self._translate(error)
 
     def _translate(self, error: BaseException) -> None:
         if hint := _HINTS.get(type(error)):
-            raise StorageError(f"cannot use the store {self._name}: {error}", hint=hint) from error
+            raise StorageError(f"cannot use the store {self.database.name}: {error}", hint=hint) from error
 
 
 class _Patience:

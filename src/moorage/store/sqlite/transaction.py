@@ -30,8 +30,12 @@ class SqliteTransaction:
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
 
-    def run(self, sql: str, *parameters: Any) -> None:
-        self.rows(sql, *parameters)
+    def run(self, sql: str, *parameters: Any) -> int:
+        if "ANY(?)" in sql:
+            self.rows(sql, *parameters)
+        else:
+            self.execute(sql, parameters)
+        return self.connection.changes()
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
         if len(rows) == 1:

@@ -1,0 +1,179 @@
+"""What only a store on a server has to do."""
+
+import asyncio
+import threading
+
+import psycopg
+import pytest
+
+import moorage
+from moorage.cli.demo import SAMPLES
+from moorage.store import postgres as backend
+from moorage.store import schema
+from tests.support.home import tree
+from tests.support.messages import say, texts, user
+from tests.support.servers import Wire, free_port
+from tests.support.transcripts import claude, turns, uuid
+
+
+@pytest.fixture
+def url(target_on):
+    return target_on("postgres")
+
+
+def schema_of(url):
+    return url.rpartition("=")[2]
+
+
+@pytest.mark.parametrize(("lost", "landed"), [("answer", True), ("request", False)])
+@pytest.mark.parametrize("key", ["turn-1", None])
+def test_a_commit_whose_answer_was_lost_is_unknown_and_safe_to_retry(postgres, url, lost, landed, key):
+    with Wire(postgres) as wire, moorage.open(wire.url, schema=schema_of(url)) as store:
+        session = store.create("s1")
+        wire.lose = lost
+        with pytest.raises(moorage.OutcomeUnknown) as unknown:
+            session.append(user("once"), key=key)
+        assert (len(session.context()), unknown.value.key == key or key is None) == (landed, True)
+        session.append(user("once"), key=unknown.value.key)
+        assert texts(session.context()) == ["once"]
+
+
+def test_a_rotation_whose_answer_was_lost_can_be_committed_again(postgres, url):
+    with Wire(postgres) as wire, moorage.open(wire.url, schema=schema_of(url)) as store:
+        session = store.create("s1")
+        say(session, "a", "b")
+        with session.compaction(keep=1) as compaction:
+            wire.lose = "answer"
+            with pytest.raises(moorage.OutcomeUnknown):
+                compaction.commit("summary", rotate=True)
+            child = compaction.commit("summary", rotate=True)
+        assert (texts(child.context()), len(store.list())) == (["summary", "b"], 2)
+
+
+def test_connections_that_died_in_the_pool_are_replaced(postgres, url):
+    with moorage.open(f"{url}&application_name=doomed") as store:
+        session = store.create("s1")
+        session.mutate(lambda mutation: mutation.set("n", 1))
+        postgres.query("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = 'doomed'")
+        session.mutate(lambda mutation: mutation.set("n", mutation.get("n") + 1))
+        assert session.get("n") == 2
+
+
+def test_the_feed_waits_for_no_commit_and_skips_none_that_lands_out_of_order(postgres, url):
+    with moorage.open(url) as store, psycopg.connect(postgres.url) as slow:
+        columns = "kind, session, id, first_seq, last_seq, at"
+        slow.execute(f"INSERT INTO {schema_of(url)}.changes ({columns}) VALUES ('commit', 0, 'slow', 1, 1, 1)")
+        say(store.create("quick"), "a")
+        first = store.changes()
+        slow.commit()
+        assert [change.session_id for change in first + store.changes(first.cursor)] == ["quick", "slow"]
+
+
+def test_the_feed_is_woken_by_a_notification(url, monkeypatch):
+    monkeypatch.setitem(backend._POLL_SECONDS, True, 600)
+    with moorage.open(url) as reader, moorage.open(url) as writer:
+        session, cursor = writer.create("s1"), None
+        for _ in range(3):
+            timer = threading.Timer(0.2, say, [session, "a"])
+            timer.start()
+            cursor = (page := reader.changes(cursor, wait=30)).cursor
+            timer.join()
+            assert len(page) == 1
+
+
+def test_a_locked_session_holds_up_no_other_and_no_reader(postgres, url):
+    with moorage.open(url) as store, psycopg.connect(postgres.url) as stalled:
+        stuck, other = store.create("stuck"), store.create("other")
+        stalled.execute(f"SELECT 1 FROM {schema_of(url)}.sessions WHERE id = 'stuck' FOR UPDATE")
+        writer = threading.Thread(target=say, args=(stuck, "late"))
+        writer.start()
+        other.mutate(lambda mutation: mutation.append(user("a")))
+        assert (stuck.context(), len(store.changes()), writer.is_alive()) == ([], 1, True)
+        stalled.rollback()
+        writer.join()
+
+
+def test_many_open_mutations_fit_a_pool_of_one(url):
+    async def main():
+        async with moorage.open_async(url, pool_size=1) as store:
+            mutations = [await (await store.create()).begin() for _ in range(40)]
+            for mutation in mutations:
+                await mutation.set("n", 1)
+            await asyncio.gather(*(mutation.finish() for mutation in mutations))
+            return await store.changes()
+
+    assert len(asyncio.run(main())) == 40
+
+
+def test_stores_in_named_schemas_are_apart_and_leave_other_tables_alone(postgres, url):
+    name = schema_of(url)
+    postgres.query(f"CREATE SCHEMA {name}_app; CREATE TABLE {name}_app.sessions AS SELECT 'mine' AS note")
+    with moorage.open(url) as one, moorage.open(f"{postgres.url}?options=-csearch_path%3D{name}_b") as other:
+        one.create("s1")
+        assert other.list() == []
+    with pytest.raises(moorage.StorageError, match="another program's tables"):
+        moorage.open(postgres.url, schema=f"{name}_app")
+    assert postgres.query(f"SELECT tablename FROM pg_tables WHERE schemaname = '{name}_app'") == [("sessions",)]
+    with pytest.raises(moorage.InvalidInput):
+        moorage.open(postgres.url, schema='x"; DROP SCHEMA public; --')
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_migration_lands_whole_or_not_at_all_and_a_newer_store_is_refused(target_on, monkeypatch, kind):
+    target = target_on(kind)
+    with moorage.open(target) as store:
+        say(store.create("s1"), "kept")
+
+    def open_with(step):
+        with monkeypatch.context() as patch:
+            patch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, step))
+            patch.setattr(schema, "FORMAT_VERSION", schema.FORMAT_VERSION + 1)
+            with moorage.open(target) as store:
+                return texts(store.get("s1").context())
+
+    with pytest.raises(Exception, match="nowhere"):
+        open_with("DELETE FROM entries; CREATE TABLE later (x INTEGER); SELECT x FROM nowhere;")
+    assert open_with("CREATE TABLE later (x INTEGER);") == ["kept"]
+    with pytest.raises(moorage.StorageError, match="Upgrade Moorage"):
+        moorage.open(target)
+    assert open_with("not run again") == ["kept"]
+
+
+def test_errors_name_the_server_but_never_the_password(home):
+    for bad, status in (
+        (f"postgresql://me:hunter2@127.0.0.1:{free_port()}/db", 1),
+        ("postgresql://me:hunter2@[/?x", 2),
+    ):
+        assert "hunter2" not in home.run("--store", bad, "sessions", status=status).err
+    assert "cannot be a mysql://" in home.run("--store", "mysql://127.0.0.1/db", "sessions", status=2).err
+
+
+def test_the_whole_product_runs_on_it_through_the_store_flag(home, url):
+    assert "there is no store" in home.run("--store", url, "sessions", status=1).err
+    assert home.sync("--store", url, SAMPLES) == home.sync(SAMPLES)
+    for command in (["sessions", "--all"], ["cost", "--by", "session"], ["show", "66666666", "--all"], ["prices"]):
+        assert home.json(*command, "--store", url) == home.json(*command)
+    assert home.json("rename", "66666666", "Mine", "--store", url)["title"] == "Mine"
+    for flags, folder in ((["--store", url], "a"), ([], "b")):
+        home.run("restore", "66666666", "--to", home.path / folder, *flags)
+    assert tree(home.path / "a") == tree(home.path / "b") != {}
+
+
+def test_cursors_belong_to_a_machine(home, url, monkeypatch):
+    for machine, number in (("laptop", 1), ("desktop", 2), ("laptop", 1)):
+        monkeypatch.setattr("moorage.history.sync.machine_name", lambda machine=machine: machine)
+        home.remove_agents()
+        claude(home.claude, number, turns(number * 10, 1)).rename(home.claude / "projects/-w-app/same-path.jsonl")
+        home.sync("--store", url)
+    assert {key: each["machine"] for key, each in home.sessions("--store", url).items()} == {
+        uuid(1): "laptop",
+        uuid(2): "desktop",
+    }
+    with psycopg.connect(url.partition("?")[0]) as connection:
+        cursors = connection.execute(f"SELECT machine FROM {schema_of(url)}.sources ORDER BY 1").fetchall()
+    assert cursors == [("desktop",), ("laptop",)]
+
+
+def test_syncs_at_once_add_each_entry_once(home, url):
+    rivals = [home.spawn("--store", url, "sync", SAMPLES) for _ in range(3)]
+    assert sorted(rival.communicate()[0][:8] for rival in rivals) == [b"Kept 796", b"Nothing ", b"Nothing "]
