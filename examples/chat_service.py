@@ -2,8 +2,8 @@
 
     MOORAGE_STORE=postgresql://… uvicorn examples.chat_service:app --workers 4
 
-Turns of one chat take their turn, whichever workers they reach; other chats do not wait. A client that sends a turn again
-under the same Idempotency-Key gets the first answer, and nothing is added twice.
+Turns of one chat take their turn, whichever workers they reach; other chats do not wait. A client that sends a turn
+again under the same Idempotency-Key gets the first answer, and nothing is added twice.
 """
 
 import asyncio

@@ -41,8 +41,16 @@ async def write(work: Callable[[], T], undo: Callable[[T], object] | None = None
 
 
 async def surely(work: Callable[[], object]) -> None:
-    """Clean up. It is done even if the task is cancelled meanwhile."""
-    await asyncio.shield(asyncio.wrap_future(start("clean", work)))
+    """Clean up. If the task is cancelled meanwhile, it hears of that once this is done."""
+    done, cancelled = asyncio.wrap_future(start("clean", work)), None
+    while not done.done():
+        try:
+            await asyncio.wait([done])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    done.result()
+    if cancelled:
+        raise cancelled
 
 
 async def wait_for_turn(hold: Hold) -> None:

@@ -157,11 +157,12 @@ class Holdings:
     def apply(self, transaction: Transaction) -> None:
         for digest, by in sorted(self._changes.items()):
             left = transaction.value(
-                "UPDATE blobs SET holders = holders + ? WHERE hash = ? RETURNING holders", by, digest
+                "INSERT INTO holders VALUES (?, ?) ON CONFLICT (hash) DO UPDATE"
+                " SET number = holders.number + excluded.number RETURNING number",
+                *(digest, by),
             )
             if left == 0:
+                transaction.run("DELETE FROM holders WHERE hash = ?", digest)
                 transaction.run("DELETE FROM blobs WHERE hash = ?", digest)
-            elif left is None and by > 0:
-                row = (digest, by, codec.zstd().compress(self._new[digest], 2))
-                conflict = "ON CONFLICT (hash) DO UPDATE SET holders = blobs.holders + excluded.holders"
-                transaction.insert("blobs", ("hash", "holders", "data"), [row], conflict)
+            elif left == by:
+                transaction.run("INSERT INTO blobs VALUES (?, ?)", digest, codec.zstd().compress(self._new[digest], 2))

@@ -157,7 +157,9 @@ CREATE TABLE session_titles (
 CREATE TABLE leaf_titles (id TEXT NOT NULL PRIMARY KEY, title TEXT NOT NULL) {CLUSTERED};
 
 -- Large payloads and large strings within them, each kept once.
-CREATE TABLE blobs (hash {BYTES} NOT NULL UNIQUE, holders BIGINT NOT NULL, data {BYTES} NOT NULL);
+-- The count is apart because SQLite writes a whole row again when its size changes.
+CREATE TABLE blobs (hash {BYTES} NOT NULL UNIQUE, data {BYTES} NOT NULL);
+CREATE TABLE holders (hash {BYTES} NOT NULL PRIMARY KEY, number BIGINT NOT NULL) {CLUSTERED};
 
 CREATE TABLE state (
     session BIGINT NOT NULL,
