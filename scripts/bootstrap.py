@@ -70,7 +70,7 @@ def main(purpose):
         uv = locked_uv()
         if not UV.exists() and not install_with_pip(uv["version"]):
             install_from_lock(uv["wheels"])
-        groups = ["--all-extras"] if purpose == "dev" else ["--no-dev"]
+        groups = ["--all-extras"] if purpose == "dev" else ["--no-dev", "--extra", "postgres"]
         command = [UV, "sync", "--quiet", "--frozen", "--inexact", "--compile-bytecode", "--python", sys.executable]
         environment = {**os.environ, "UV_PROJECT_ENVIRONMENT": str(ROOT / ".venv"), "VIRTUAL_ENV": str(ROOT / ".venv")}
         if subprocess.run([*command, *groups], cwd=ROOT, env=environment, stdout=sys.stderr).returncode:

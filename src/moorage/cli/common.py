@@ -65,9 +65,10 @@ def filter_options(command: _F) -> _F:
         ("--machine", "NAME", "Only what was synced on that machine."),
         ("--user", "NAME", "Only that user's sessions."),
         ("--project", "NAME", "Only that project: its name, or any folder in it."),
-        ("--agent", "NAME", f"Only that agent: {', '.join(AGENTS)}."),
+        ("--agent", "NAME", f"Only that agent: {', '.join(AGENTS)} or library."),
     ):
-        command = _shared(name, metavar=metavar, help=text)(command)
+        complete = _complete_agent if name == "--agent" else None
+        command = _shared(name, metavar=metavar, help=text, shell_complete=complete)(command)
     return command
 
 
@@ -87,7 +88,7 @@ def filters(transaction: Transaction) -> Filters:
         None if (value := _given(name)) is None else mend_text(value)
         for name in ("agent", "project", "user", "machine", "since", "until")
     )
-    agents = sorted({*AGENTS, *sessions.agents(transaction)}) if agent is not None else []
+    agents = sorted({*AGENTS, "library", *sessions.agents(transaction)}) if agent is not None else []
     if agent is not None and agent not in agents:
         raise InvalidInput(f"there is no agent called {agent!r}", hint=f"Choose from {', '.join(agents)}.")
     matched = None if project is None else projects.matching(project, known := sessions.projects(transaction))
@@ -168,6 +169,10 @@ class _Progress(Progress):
 
     def reading(self, done: int, total: int) -> None:
         self.line.show(done, total)
+
+
+def _complete_agent(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    return [name for name in (*AGENTS, "library") if name.startswith(typed)]
 
 
 def _complete_session(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:

@@ -1,6 +1,7 @@
 """Making the library's entries searchable. That is left until a search, because it would double an append's work."""
 
-from moorage.history.events import Reader
+from moorage import codec
+from moorage.agents import messages
 from moorage.store import entries, feed
 from moorage.store.database import Database, Transaction
 from moorage.store.forks import SHARING
@@ -40,12 +41,11 @@ def _next_batch(database: Database, transaction: Transaction, after: int) -> tup
 
 
 def _index(transaction: Transaction, spans: list[tuple[int, int, int]]) -> None:
-    reader = Reader(transaction)
     words: dict[int, str] = {}
     size = 0
-    for row in entries.unindexed(transaction, spans):
-        words[row.key] = fold(reader.event("", row).text)
-        size += len(words[row.key])
+    for key, kind, payload in entries.unindexed(transaction, spans):
+        words[key] = fold(messages.content(codec.as_json(payload), kind).text)
+        size += len(words[key])
         if size > _CHARACTERS_AT_ONCE:
             transaction.index(list(words), list(words.values()))
             words, size = {}, 0

@@ -1,6 +1,6 @@
 """Reading entries: by position in a session, by their words, or by where their bytes lie."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -13,6 +13,7 @@ from moorage.store.database import Term, Transaction
 from moorage.store.filters import UPDATED, where
 
 _PROSE_WEIGHT = 2
+_BODIES_AT_ONCE = 500
 
 
 class EntryRow(Struct, gc=False):
@@ -43,10 +44,17 @@ def payload(transaction: Transaction, key: int) -> Any:
     return payloads.decoder(transaction)(body)
 
 
-def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> list[EntryRow]:
-    """The library's readable entries in those sessions, each between two seqs."""
-    condition = "e.session = ? AND e.seq >= ? AND e.seq <= ? AND e.run_start IS NOT NULL AND e.role IS NOT NULL"
-    return sorted((row for span in spans for row in _select(transaction, condition, *span)), key=lambda row: row.key)
+def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> Iterator[tuple[int, str, Any]]:
+    """The key, kind and payload of the library's readable entries in those sessions, each between two seqs."""
+    readable = "session = ? AND seq >= ? AND seq <= ? AND run_start IS NOT NULL AND role IS NOT NULL"
+    keys = sorted(
+        row[0] for span in spans for row in transaction.rows(f"SELECT key FROM entries WHERE {readable}", *span)
+    )
+    decode = payloads.decoder(transaction)
+    for start in range(0, len(keys), _BODIES_AT_ONCE):
+        sql = f"SELECT e.key, e.kind, {BODY} FROM entries e WHERE e.key = ANY(?) ORDER BY e.key"
+        for key, kind, body in transaction.rows(sql, keys[start : start + _BODIES_AT_ONCE]):
+            yield key, kind, decode(body)
 
 
 def after(transaction: Transaction, session: int, seq: int, limit: int, *, bookkeeping: bool) -> list[EntryRow]:

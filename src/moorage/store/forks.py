@@ -75,16 +75,19 @@ def erase(transaction: Transaction, head: Head, now: int) -> None:
 
 
 def _hand_on_bodies(transaction: Transaction, session: int) -> None:
-    heirs = transaction.rows(
-        "SELECT e.key, min(o.key) FROM entries e CROSS JOIN entries o WHERE e.session = ? AND o.shares = e.key"
-        " GROUP BY e.key",
-        session,
+    """Of the entries that point at one of this session's, the first takes its body, and the rest point at that."""
+    heirs = (
+        "(SELECT e.key AS holder, min(o.key) AS heir FROM entries e CROSS JOIN entries o"
+        " WHERE e.session = ? AND o.shares = e.key GROUP BY e.key) AS h"
     )
-    for holder, heir in heirs:
-        transaction.run("UPDATE entries SET shares = ? WHERE shares = ?", heir, holder)
+    if transaction.run(
+        f"UPDATE entries SET copied = 0, (blobs, body) = (SELECT blobs, body FROM entries o WHERE o.key = h.holder)"
+        f" FROM {heirs} WHERE key = h.heir",
+        session,
+    ):
         transaction.run(
-            "UPDATE entries SET shares = NULL, copied = 0, (blobs, body) = (SELECT blobs, body FROM entries o"
-            " WHERE o.key = ?) WHERE key = ?",
-            *(holder, heir),
+            f"UPDATE entries SET blobs = NULL FROM {heirs} WHERE key = h.holder AND blobs IS NOT NULL", session
         )
-        transaction.run("UPDATE entries SET blobs = NULL WHERE key = ?", holder)
+        transaction.run(
+            f"UPDATE entries SET shares = nullif(h.heir, key) FROM {heirs} WHERE shares = h.holder", session
+        )
