@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_DEEPEST_SHOWN = 100
 
 decode_strict = msgspec.json.Decoder().decode
 
@@ -43,17 +44,21 @@ def encode(document: object) -> bytes:
         return msgspec.json.encode(as_json(msgspec.to_builtins(document)))
 
 
-def as_json(value: Any) -> Any:
-    """The nearest thing to a library payload that JSON can hold, for showing it."""
+def as_json(value: Any, depth: int = 0) -> Any:
+    """The nearest thing to a value that JSON can hold and any reader can follow, for showing and indexing it."""
     if isinstance(value, str):
         return mend_text(value)
+    if depth > _DEEPEST_SHOWN:
+        return "…"
     if isinstance(value, dict):
-        return {mend_text(str(key)): as_json(item) for key, item in value.items()}
+        return {str(as_json(key, depth + 1)): as_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return [as_json(item) for item in value]
+        return [as_json(item, depth + 1) for item in value]
     if isinstance(value, bytes):
         return b2a_base64(value, newline=False).decode()
-    return value if value is None or isinstance(value, int | float) else str(value)
+    if isinstance(value, int):
+        return value if value.bit_length() < 4096 else hex(value)  # Python refuses to write many more digits
+    return value if value is None or isinstance(value, float) else str(value)
 
 
 def mend_text(text: str) -> str:

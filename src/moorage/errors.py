@@ -63,7 +63,7 @@ class LeaseLost(Refused):
 
 
 class Conflict(Refused):
-    """The history that a compaction summarised is no longer the branch's."""
+    """A compaction's history is no longer the branch's, or a key has been used for a different write."""
 
 
 class Closed(MoorageError):

@@ -68,13 +68,14 @@ def test_the_context_never_opens_on_a_result_whose_call_was_cut(store, shape):
         assert compact(session, "summary", keep=count).context() == [user("summary"), *exchange, assistant("done")]
 
 
-def test_a_call_is_kept_for_a_result_that_arrives_meanwhile(session):
-    call, result = EXCHANGES["anthropic"]
-    session.extend([user("go"), call])
+@pytest.mark.parametrize("shape", ["anthropic", "chat completions", "responses"])
+def test_a_call_is_kept_for_a_result_that_arrives_meanwhile(session, shape):
+    *before, result = EXCHANGES[shape]
+    session.extend([user("go"), *before])
     with session.compaction(keep=0) as compaction:
         session.append(result)
         compaction.commit("summary")
-    assert session.context() == [user("summary"), call, result]
+    assert session.context() == [user("summary"), *before, result]
 
 
 @pytest.mark.parametrize("rotate", [False, True])

@@ -2,6 +2,7 @@ import math
 import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -17,6 +18,7 @@ PAYLOADS = [
     {"when": [datetime(2026, 3, 1, tzinfo=UTC), date(2026, 3, 1)], "sum": Decimal("1.10"), "id": uuid.UUID(int=7)},
     {"role": "user", "content": [{"type": "text", "text": "large \ud800" * 9000}, b"\xff" * 99_000]},
     [user(f"many {n}") for n in range(2000)],
+    datetime(2025, 11, 2, 1, 30, tzinfo=ZoneInfo("America/New_York"), fold=1),
     "a bare string",
     0,
     None,

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import time
 import uuid
@@ -150,3 +151,31 @@ def test_the_feed_can_wait(store, session, elsewhere):
     time.sleep(0.05)
     store.close()
     assert isinstance(waiting.exception(30), moorage.Closed)
+
+
+def test_nobody_in_particular_does_not_get_a_users_session(store):
+    with store.for_user("ann") as view:  # and closing a view leaves the store open
+        say(view.create("chat"), "secret")
+    assert texts(store.get_or_create("chat").context()) == ["secret"]
+    assert store.get_or_create("chat", user=None).context() == []
+
+
+def test_no_payload_keeps_others_from_being_found(store, session):
+    deep = []
+    for _ in range(600):
+        deep = [deep]
+    for odd in (deep, 10**5000):
+        for message in ({"role": "user", "content": odd}, {"type": "function_call", "arguments": odd}):
+            with contextlib.suppress(moorage.InvalidInput):
+                session.append(message)
+    say(store.create(), "quince")
+    assert (len(store.search("quince")), len(session.context(1))) == (1, 1)
+
+
+def test_an_argument_of_the_wrong_type_is_named(store, session):
+    calls = [(session.extend, None), (session.entries, 5), (session.context, "5"), (store.search, None), (store.list,)]
+    for method, *given in calls:
+        with pytest.raises(moorage.InvalidInput):
+            method(*given) if given else method(after=5)
+    with pytest.raises(moorage.InvalidInput):
+        store.create(folder=5)

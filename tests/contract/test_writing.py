@@ -248,3 +248,45 @@ def test_leases_run_out_by_the_real_clock(open_store):
     session.lease("lasting", ttl=60)
     with pytest.raises(moorage.SessionBusy, match="lasting"):
         session.lease("third")
+
+
+def test_a_key_is_one_call_whichever_way_it_is_made(session):
+    batch = session.extend([user("a"), user("b")], key="k")
+    with session.mutation() as mutation:
+        again = mutation.extend([user("a"), user("b")], key="k")
+        mutation.label(again[0], "found by its first id")
+    assert (again, session.labels()) == (batch, {batch[0].id: "found by its first id"})
+    session.set("n", 1, key="for a value")
+    for key in ("k", "for a value"):
+        with pytest.raises(moorage.Conflict):
+            session.append(user("would be lost"), key=key)
+    for _ in range(2):
+        with session.mutation(key="whole") as mutation:
+            mutation.append(user("c"), id="C")
+            assert texts(mutation.context()) == ["a", "b", "c"]
+
+
+def test_keys_and_a_lease_last_through_a_rotation(store, session):
+    say(session, "a")
+    paid = session.append(user("pay"), key="t1")
+    with session.lease("worker") as owned:
+        with owned.compaction(keep=1) as compaction:
+            child = compaction.commit("summary", rotate=True)
+        child.renew()
+        assert child.append(user("pay"), key="t1") == paid
+        for refused in (lambda: say(session.latest(), "rival"), lambda: store.erase(child.id)):
+            with pytest.raises(moorage.SessionBusy, match="worker"):
+                refused()
+        say(child, "owner")
+    say(session.latest(), "free again")
+    assert texts(child.context()) == ["summary", "pay", "owner", "free again"]
+
+
+@pytest.mark.parametrize("flavour", [("sqlite", "sync"), ("postgres", "async")])
+def test_closing_gives_up_leases(open_store):
+    store = open_store()
+    session = store.create("s1")
+    with session.lease("worker") as owned, owned.compaction():
+        store.close()
+    with open_store().get("s1").lease("next") as owned, owned.compaction():
+        assert owned.fence == 2

@@ -76,6 +76,11 @@ def test_a_task_cancelled_at_any_moment_frees_what_it_held(target):
         async with session.lease("cancelled", ttl=600) as owned:
             await owned.set("n", 1)
 
+    async def begin(session):
+        mutation = await session.begin()
+        await asyncio.sleep(0.001)
+        await mutation.finish()
+
     async def compact(session):
         async with session.compaction(ttl=600):
             await asyncio.sleep(0)
@@ -84,7 +89,7 @@ def test_a_task_cancelled_at_any_moment_frees_what_it_held(target):
         chance = random.Random(1)
         async with moorage.open_async(target, timeout=10) as store:
             session, cancelled = await store.create(), 0
-            for work in [mutate, lease, compact, lambda session: session.set("n", 2)] * 25:
+            for work in [mutate, lease, compact, begin, lambda session: session.set("n", 2)] * 25:
                 tasks = [asyncio.create_task(work(session)) for _ in range(1 if work in (lease, compact) else 2)]
                 await asyncio.sleep(chance.choice([0, 0.0003, 0.001, 0.004]) * chance.random())
                 cancelled += sum(task.cancel() for task in tasks)
@@ -132,3 +137,23 @@ def test_it_has_the_same_names(name):
         return {each for each in dir(kind) if not each.startswith("_")}
 
     assert public(getattr(moorage, name)) - public(getattr(moorage, f"Async{name}")) == set()
+
+
+def test_reads_go_on_while_every_writer_waits_for_the_databases_lock(home):
+    async def rehearse(session):
+        async with session.mutation() as mutation:
+            await mutation.push("log", 1)
+            return await mutation.items("log")
+
+    async def main():
+        async with moorage.open_async(home.store) as store:
+            sessions, rival = [await store.create() for _ in range(20)], apsw.Connection(str(home.store))
+            rival.execute("BEGIN IMMEDIATE")
+            writers = asyncio.gather(*map(rehearse, sessions))
+            await asyncio.sleep(0.1)
+            reads = [sessions[0].context(), store.for_user("new").shared.get("a", []), store.list(limit=0)]
+            assert await asyncio.wait_for(asyncio.gather(*reads), 30) == [[], [], []]
+            rival.close()
+            assert await writers == [[1]] * 20
+
+    asyncio.run(main())

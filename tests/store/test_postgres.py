@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import psycopg
 import pytest
@@ -177,3 +178,11 @@ def test_cursors_belong_to_a_machine(home, url, monkeypatch):
 def test_syncs_at_once_add_each_entry_once(home, url):
     rivals = [home.spawn("--store", url, "sync", SAMPLES) for _ in range(3)]
     assert sorted(rival.communicate()[0][:8] for rival in rivals) == [b"Kept 796", b"Nothing ", b"Nothing "]
+
+
+def test_a_server_that_drops_idle_connections_leaves_a_holder_its_line(url):
+    with moorage.open(f"{url}&options=-cidle_session_timeout%3D200") as store, store.create("s1").mutation():
+        time.sleep(0.6)
+        elsewhere = url.replace("127.0.0.1", "localhost")  # so that it does not queue within this process
+        with moorage.open(elsewhere, timeout=0.1) as rival, pytest.raises(moorage.SessionBusy, match="gave up"):
+            rival.get("s1").set("n", 1)

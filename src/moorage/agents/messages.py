@@ -24,21 +24,16 @@ def role(message: Any) -> Role:
     """Quick, as every append asks it."""
     if not isinstance(message, dict):
         return "system"
+    if "role" not in message and isinstance(inner := message.get("message"), dict):
+        message = inner  # a transcript's line
     named = message.get("role") or message.get("type") or message.get("kind")
     if not isinstance(named, str):
-        return role(message["message"]) if "message" in message else "system"
+        return "system"
     found = _ROLES.get(named)
     if found is None:
-        if isinstance(message.get("message"), dict):
-            return role(message["message"])
         return "tool" if named.endswith("_output") else "assistant" if named.endswith("_call") else "system"
-    if (
-        found == "user"
-        and isinstance(blocks := message.get("content") or message.get("parts"), list)
-        and any(map(_as_result, blocks))
-    ):
-        return "tool"
-    return found
+    blocks = message.get("content") or message.get("parts") if found == "user" else None
+    return "tool" if isinstance(blocks, list) and any(map(_as_result, blocks)) else found
 
 
 def content(message: Any, kind: str = "message") -> Content:

@@ -32,7 +32,7 @@ Awaited = Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]
 def _reads(method: Callable[Concatenate[Any, P], T]) -> Awaited[P, T]:
     @wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await threads.read(lambda: method(self._blocking, *args, **kwargs))
+        return await threads.read(lambda: method(self._blocking, *args, **kwargs), self._pool)
 
     return call
 
@@ -71,6 +71,7 @@ def _opens(method: Callable[Concatenate[Any, P], Session]) -> Awaited[P, "AsyncS
 
 class _StateReads:
     _blocking: StateVerbs[Any]
+    _pool = "read"
 
     @overload
     async def get(self, name: Key[T]) -> T | None: ...
@@ -79,7 +80,7 @@ class _StateReads:
     @overload
     async def get(self, name: str, default: Any = None) -> Any: ...
     async def get(self, name: str | Key[Any], default: Any = None) -> Any:
-        return await threads.read(lambda: self._blocking.get(name, default))
+        return await threads.read(lambda: self._blocking.get(name, default), self._pool)
 
     value = _reads(StateVerbs.value)
     values = _reads(StateVerbs.values)
@@ -104,6 +105,8 @@ class _StateWrites(_StateReads):
 class _StagedState(_StateReads):
     """Staging takes effect at once, so a forgotten `await` loses nothing."""
 
+    _pool = "write"  # to see what is staged, a read may need the database's lock
+
     def __init__(self, blocking: StateVerbs[None]) -> None:
         self._blocking = blocking
 
@@ -115,6 +118,7 @@ class _StagedState(_StateReads):
 
 class AsyncStateMutation(_StagedState):
     _blocking: StateMutation
+    _on_finish: Callable[[], object] | None = None
 
     @property
     def result(self) -> Commit | None:
@@ -153,6 +157,8 @@ class AsyncStateMutation(_StagedState):
             if commit and mutation._hold and not mutation._spent:
                 await self.commit()
         finally:
+            if self._on_finish:
+                self._on_finish()
             await threads.surely(mutation._release)
 
 
@@ -216,7 +222,9 @@ class AsyncCompaction:
                 session._target,
                 lambda hold: self._blocking._commit(session._in_turn(hold)._write, summary, rotate, usage),
             )
-        return self._session if going_on is session else AsyncSession(going_on)
+        if going_on is session:
+            return self._session
+        return (AsyncLeasedSession if isinstance(going_on, LeasedSession) else AsyncSession)(going_on)
 
 
 class AsyncSession(_StateWrites, _SessionReads, Described):
@@ -272,7 +280,16 @@ class AsyncSession(_StateWrites, _SessionReads, Described):
             return cast(T, await result if inspect.isawaitable(result) else result)
 
     async def begin(self, *, key: str | None = None, timeout: float | None = None) -> AsyncMutation:
-        return await self.mutation(key=key, timeout=timeout).__aenter__()
+        mutation = await self.mutation(key=key, timeout=timeout).__aenter__()
+
+        def drop_if_abandoned(task: asyncio.Task[Any]) -> None:
+            if task.cancelled():
+                threads.start("clean", mutation._blocking._release)
+
+        if task := asyncio.current_task():
+            task.add_done_callback(drop_if_abandoned)
+            mutation._on_finish = lambda: task.remove_done_callback(drop_if_abandoned)
+        return mutation
 
     def lease(self, owner: str, ttl: float = 60) -> "Opening[AsyncLeasedSession]":
         async def take() -> AsyncLeasedSession:
@@ -316,6 +333,7 @@ class AsyncLeasedSession(AsyncSession):
 
 class AsyncStore:
     format_version = Store.format_version
+    _pool = "write"  # a search first indexes what is new
 
     def __init__(self, blocking: Store) -> None:
         self._blocking = blocking
@@ -337,6 +355,8 @@ class AsyncStore:
         return Ready(self).__await__()
 
     async def close(self) -> None:
+        if self._blocking._user is not None:
+            return
         core = self._blocking._core
         core.refuse_work(Hold.is_this_tasks)
         finished: Future[None] = Future()

@@ -1,7 +1,7 @@
 """Checking what callers pass, before storage is touched."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -44,7 +44,7 @@ def from_plain(key: str | Key[Any], plain: Any) -> Any:
         return plain
     try:
         return msgspec.convert(plain, key.type, builtin_types=(bytes,), dec_hook=_model)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, TypeError) as error:
         raise InvalidInput(
             f"{key.name!r} holds {key.type}, but: {error}", hint="Check the value, or the key."
         ) from None
@@ -73,6 +73,11 @@ def identifier(text: object, what: str) -> str:
 
 def entry_id(entry: Entry | str) -> str:
     return identifier(entry.id if isinstance(entry, Entry) else entry, "an entry's id")
+
+
+def listed(given: Any) -> list[Any]:
+    """Several things, or one."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
 
 
 def whole(number: object, what: str, default: int) -> int:

@@ -3,51 +3,21 @@
 import os
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from moorage import codec, config
 from moorage.agents import messages
-from moorage.errors import Closed, InvalidInput, NotFound, StorageError
+from moorage.errors import Closed, InvalidInput
 from moorage.library import arguments, context
 from moorage.library.arguments import EVERYTHING
-from moorage.library.writing import Target
+from moorage.library.lease import Lease
 from moorage.records import Entry
-from moorage.store import commits, heads, leases, payloads, writes
+from moorage.store import commits, heads, payloads, writes
 from moorage.store.commits import Write
 from moorage.store.database import Transaction
 
 if TYPE_CHECKING:
     from moorage.library.session import Session
-
-
-class Lease:
-    """One of a session's leases, from taking it to giving it up."""
-
-    def __init__(self, target: Target, role: leases.Role, owner: str, ttl: float) -> None:
-        self._core, self._session, self._role = target.core, target.key, role
-        self.owner, self._ttl = arguments.identifier(owner, "an owner"), arguments.seconds(ttl, "ttl")
-        self.fence = self.until = 0
-
-    def take(self, transaction: Transaction) -> None:
-        now = self._core.lease_now(transaction)
-        self.until = now + round(self._ttl * 1000)
-        self.fence = leases.take(transaction, self._session, self._role, self.owner, now, self.until)
-
-    def renew(self, ttl: float | None) -> None:
-        span = self._ttl if ttl is None else arguments.seconds(ttl, "ttl")
-
-        def work(transaction: Transaction) -> int:
-            until = self._core.lease_now(transaction) + round(span * 1000)
-            leases.renew(transaction, self._session, self._role, self.fence, until)
-            return until
-
-        self.until = self._core.write(work)
-
-    def release(self) -> None:
-        # If the store cannot be reached the lease runs out by itself, and the caller's own error matters more.
-        with suppress(Closed, NotFound, StorageError):
-            self._core.write(lambda transaction: leases.release(transaction, self._session, self._role, self.fence))
 
 
 class Compaction:
@@ -122,6 +92,7 @@ class Compaction:
         child_id = core.new_id() if rotate else None
         write([writes.Compact(append, self._summarised, self._lease.fence, child_id)], self._key)
         self._committed = True
+        self._lease.forget()  # the commit released it
         return session._successor() if rotate else session
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from moorage import codec
 from moorage.agents import messages
 from moorage.store import payloads, tree
 from moorage.store.database import Transaction
@@ -68,11 +69,15 @@ def whole_from(tail: list[Any]) -> int:
 def cut(context: list[Any], keep: int) -> int:
     """Where the kept tail starts: `keep` from the end, or earlier, so that no call is parted from its result."""
     at = max(len(context) - keep, 0)
-    made: dict[str, int] = {}
+    unanswered: dict[str, int] = {}
     first_call = [len(context)] * (len(context) + 1)  # for each message, the earliest whose call it or a later answers
+    exchange = 0  # where the run of calls and results that ends the context starts
     for index, message in enumerate(context):
-        made.update((call_id, index) for call_id in _ids(message, "call") if call_id)
-        first_call[index] = min((made.get(call_id, index) for call_id in _ids(message, "result")), default=index)
+        calls = list(_ids(message, "call"))
+        unanswered.update((call_id, index) for call_id in calls if call_id)
+        first_call[index] = min((unanswered.pop(call_id, index) for call_id in _ids(message, "result")), default=index)
+        exchange = exchange if calls or _is_result(message) else index + 1
+    first_call[-1] = min((index for index in unanswered.values() if index >= exchange), default=len(context))
     for index in reversed(range(len(context))):
         first_call[index] = min(first_call[index], first_call[index + 1])
     while at > 0 and (
@@ -93,4 +98,4 @@ def _leads_on(message: Any) -> bool:
 
 
 def _ids(message: Any, kind: str) -> Iterator[str]:
-    return (part.call_id for part in messages.parts(message) if part.kind == kind)
+    return (part.call_id for part in messages.parts(codec.as_json(message)) if part.kind == kind)

@@ -5,11 +5,12 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
-from moorage.errors import Closed, Deadlock, OutcomeUnknown
+from moorage.errors import Closed, Deadlock, OutcomeUnknown, StorageError
 from moorage.library.arguments import identifier
 from moorage.library.ids import minted_at
 from moorage.library.lines import Hold
@@ -61,8 +62,10 @@ class Core:
         """Also after a fork, where the parent's work in progress will never finish."""
         self._lock = threading.Lock()
         self._idle = threading.Condition(self._lock)
+        self._finishing = threading.Lock()
         self._working = 0
         self.mutations: set[Hold] = set()
+        self.leases: set[Callable[[Transaction], None]] = set()  # each gives one up
         self.watchers: set[Callable[[], object]] = set()
 
     def now(self) -> int:
@@ -143,7 +146,13 @@ class Core:
             self.on_close()
         with self._lock:
             self._idle.wait_for(lambda: not self._working)
-        self.database.close()
+        with self._finishing:
+            held, self.leases = self.leases, set()
+            with suppress(StorageError):  # they run out by themselves
+                for give_up in held:
+                    with self.database.write() as transaction:
+                        give_up(transaction)
+            self.database.close()
 
 
 def _after_fork() -> None:

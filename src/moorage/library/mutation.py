@@ -11,8 +11,10 @@ from moorage.library.lines import Hold
 from moorage.library.verbs import Reading, SessionVerbs, StateVerbs
 from moorage.library.writing import Target
 from moorage.records import Commit
-from moorage.store import commits, heads, writes
+from moorage.store import commits, heads
 from moorage.store.commits import Request, Write
+from moorage.store.state import Space
+from moorage.store.writes import Append, Bill, Put
 
 T = TypeVar("T")
 
@@ -32,6 +34,7 @@ class StateMutation(StateVerbs[None]):
         self._core, self._target, self._key, self._timeout = target.core, target, key, timeout
         self._hold: Hold | None = None
         self._staged: list[Write] = []
+        self._latest: dict[tuple[bool, Space | None, bytes | None], Write] = {}  # by what it would change for a read
         self._begun = self._spent = False
         self._shared: Target | None = None  # set once something is staged for it
         self.result: Commit | None = None  # of its commit, once that has landed
@@ -100,25 +103,38 @@ class StateMutation(StateVerbs[None]):
         key = self._key if key is None else key
         hold = self._held(to_write=False)
         with hold:
-            self.result = self._target.commit(hold, self._staged, key, shared)
+            self.result = self._target.commit(hold, self._staged, key, shared, is_one_call=False)
         return self.result
 
     def _write(self, writes: list[Write], key: str | None) -> None:
         self._held(to_write=True)
-        if key is not None:
-            name = arguments.name(key, "a key")
-            for index, write in enumerate(writes):
-                write.key = name + (b"\xff%d" % index if index else b"")
+        if key is not None and writes:
+            writes[0].key, writes[0].call_size = arguments.name(key, "a key"), len(writes)
         self._staged += writes
+        for write in writes:
+            if isinstance(write, Put):
+                self._latest[write.shared, write.space, write.name] = self._latest[write.shared, write.space, None] = (
+                    write
+                )
+            elif not isinstance(write, Bill):
+                self._latest[False, None, None] = write
 
-    def _read(self, work: Reading[T], session: int | None = None) -> T:
-        database, session = self._core.database, session or self._target.key
+    def _unwritten(self, name: bytes, shared: bool = False) -> Put | None:
+        self._held(to_write=False)
+        write = None if self._spent else self._latest.get((shared, "value", name))
+        return write if isinstance(write, Put) and write.key is None else None
+
+    def _read(
+        self, work: Reading[T], space: Space | None = None, name: bytes | None = None, shared: Target | None = None
+    ) -> T:
+        database, session = self._core.database, (shared or self._target).key
         with self._held(to_write=False):
-            if self._spent or not self._staged:
+            if self._spent or (shared is not None, space, name) not in self._latest:
                 with database.read() as transaction:
                     return work(transaction, heads.load(transaction, session))
             # What is staged is written, read from and rolled back, so that reads see just what a commit would make.
             request = Request(self._target.key, list(map(_stand_in, self._staged)), self._core.now(), rehearsal=True)
+            request.key = None if self._key is None else arguments.name(self._key, "a key")
             request.fence, request.shared_session = self._target.fence, self._shared.key if self._shared else 0
             with suppress(_Rehearsed), database.write() as transaction:
                 commits.commit(transaction, request, self._core.lease_now)
@@ -150,12 +166,15 @@ class StagedShared(StateVerbs[None]):
         self._mutation._write(writes, key)
         self._mutation._shared = self._mutation._store_wide
 
-    def _read(self, work: Reading[T]) -> T:
-        return self._mutation._read(work, self._mutation._store_wide.key)
+    def _unwritten(self, name: bytes) -> Put | None:
+        return self._mutation._unwritten(name, shared=True)
+
+    def _read(self, work: Reading[T], space: Space | None = None, name: bytes | None = None) -> T:
+        return self._mutation._read(work, space, name, self._mutation._store_wide)
 
 
 def _stand_in(write: Write) -> Write:
     """A copy to rehearse with, so that the caller's entry does not get a seq that was never committed."""
-    if isinstance(write, writes.Append):
+    if isinstance(write, Append):
         return msgspec.structs.replace(write, entry=msgspec.structs.replace(write.entry))
     return write

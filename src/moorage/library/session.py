@@ -8,8 +8,9 @@ from typing import Any, Self, TypeVar
 from moorage.history import cost
 from moorage.library import arguments
 from moorage.library.arguments import EVERYTHING
-from moorage.library.compaction import Compaction, Lease
+from moorage.library.compaction import Compaction
 from moorage.library.core import Core
+from moorage.library.lease import Lease
 from moorage.library.lines import Hold
 from moorage.library.mutation import Mutation, StateMutation
 from moorage.library.verbs import Reading, SessionVerbs, StateVerbs
@@ -20,6 +21,7 @@ from moorage.store import forks, heads, ledger, payloads, schema, tree, writes
 from moorage.store.commits import Write
 from moorage.store.database import Transaction
 from moorage.store.heads import Card, Head
+from moorage.store.state import Space
 
 T = TypeVar("T")
 
@@ -30,7 +32,7 @@ class Direct(StateVerbs[Commit]):
     _target: Target
     _turn: Hold | None = None
 
-    def _read(self, work: Reading[T]) -> T:
+    def _read(self, work: Reading[T], space: Space | None = None, name: bytes | None = None) -> T:
         return self._target.read(work)
 
     def _write(self, writes: list[Write], key: str | None) -> Commit:
@@ -240,6 +242,13 @@ class LeasedSession(Session):
 
     def release(self) -> None:
         self._lease.release()
+
+    def _successor(self) -> "LeasedSession":
+        child, leased = super()._successor(), copy(self)
+        leased._card, leased._target, leased._turn = child._card, child._target, None
+        leased._target.fence = self._lease.fence
+        self._lease.sessions.append(child._card.key)
+        return leased
 
     def __enter__(self) -> Self:
         return self

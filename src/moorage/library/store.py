@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
+from types import EllipsisType
 from typing import Any, Self, TypedDict, Unpack
 
 from moorage import config, store
@@ -72,7 +73,12 @@ class Store:
         return f"<moorage.Store {self._core.database.name}" + (f" for {self._user!r}>" if self._user else ">")
 
     def close(self) -> None:
-        """Refuse new work, wait for what is under way, open mutations included, and let go. It can be repeated."""
+        """Refuse new work, wait for what is under way, open mutations included, and let go. It can be repeated.
+
+        What `for_user` returns is only a view, and closing that does nothing.
+        """
+        if self._user is not None:
+            return
         self._core.refuse_work(Hold.is_callers)
         self._core.finish()
 
@@ -92,11 +98,11 @@ class Store:
         title: str | None = None,
         folder: str | os.PathLike[str] | None = None,
         metadata: dict[str, Any] | None = None,
-        user: str | None = None,
+        user: str | EllipsisType | None = ...,
     ) -> Session:
         """A new session. Raises AlreadyExists if that user has one with that id."""
         new = self._new(self._core.new_id() if id is None else id, title, folder, metadata, user)
-        card, made = self._core.write(lambda transaction: self._make(transaction, new))
+        card, made = self._core.write(lambda transaction: self._make(transaction, new, exactly=user is None))
         if not made:
             raise AlreadyExists(f"there is a session {new.id} already", hint="Use get_or_create, or another id.")
         return self._session(card)
@@ -108,12 +114,17 @@ class Store:
         title: str | None = None,
         folder: str | os.PathLike[str] | None = None,
         metadata: dict[str, Any] | None = None,
-        user: str | None = None,
+        user: str | EllipsisType | None = ...,
     ) -> Session:
-        """The session with that id, made with those details if there is none. Callers that race all get the same."""
+        """The session with that id, made with those details if there is none. Callers that race all get the same.
+
+        With `user` left out it finds what `get` finds; with None, only a session that belongs to nobody.
+        """
         new = self._new(id, title, folder, metadata, user)
-        card = self._core.read(lambda transaction: _find(transaction, new.id, new.owner))
-        return self._session(card or self._core.write(lambda transaction: self._make(transaction, new))[0])
+        card = self._core.read(lambda transaction: _find(transaction, new.id, new.owner, exactly=user is None))
+        return self._session(
+            card or self._core.write(lambda transaction: self._make(transaction, new, exactly=user is None))[0]
+        )
 
     def get(self, id: str) -> Session:
         """The session with exactly that id. Raises NotFound."""
@@ -204,11 +215,15 @@ class Store:
             raise InvalidInput(f"this is the store of {self._user!r}, not of {user!r}", hint="Use the whole store.")
         return user or self._user
 
-    def _new(self, id: str, title: str | None, folder: Location, metadata: object, user: str | None) -> NewSession:
+    def _new(
+        self, id: str, title: str | None, folder: Location, metadata: object, user: str | EllipsisType | None
+    ) -> NewSession:
+        if not isinstance(folder, str | os.PathLike | None):
+            raise InvalidInput(f"a folder must be a path, not {folder!r:.60}")
         cwd = None if folder is None else mend_text(os.path.abspath(folder)).replace("\0", "\ufffd")
         return NewSession(
             arguments.identifier(id, "a session's id"),
-            self._whose(user),
+            self._whose(None if user is ... else user),
             config.machine_name(),
             cwd,
             cwd and mend_text(project_of(cwd)),
@@ -217,8 +232,8 @@ class Store:
             None if metadata is None else packed_metadata(metadata),
         )
 
-    def _make(self, transaction: Transaction, new: NewSession) -> tuple[Card, bool]:
-        while (card := _find(transaction, new.id, new.owner)) is None:
+    def _make(self, transaction: Transaction, new: NewSession, *, exactly: bool) -> tuple[Card, bool]:
+        while (card := _find(transaction, new.id, new.owner, exactly=exactly)) is None:
             if (key := heads.create(transaction, new)) is not None:
                 return heads.card(transaction, key), True
         return card, False
@@ -228,15 +243,17 @@ def erase_in_turn(hold: Hold, target: Target) -> None:
     core, line = target.core, target.claim(hold)
     with core.database.write() as transaction:
         transaction.lock(forks.SHARING)
-        forks.erase(transaction, commits.locked(transaction, target.key, line), core.now())
+        head = commits.locked(transaction, target.key, line)
+        commits.check_lease(head, None, lambda: core.lease_now(transaction))
+        forks.erase(transaction, head, core.now())
     core.ring()
 
 
-def _find(transaction: Transaction, session_id: str, user: str | None) -> Card | None:
-    """That user's session. With no user: the one that is nobody's, or else the only one."""
+def _find(transaction: Transaction, session_id: str, user: str | None, *, exactly: bool = False) -> Card | None:
+    """That user's session. With no user: the one that is nobody's, or else, unless `exactly`, the only one."""
     cards = heads.with_id(transaction, session_id)
     own = [card for card in cards if card.owner == user]
-    if len(found := own or ([] if user else cards)) > 1:
+    if len(found := own or ([] if user or exactly else cards)) > 1:
         hint = (
             "Use for_user(user).get(id)."
             if found[0].owner

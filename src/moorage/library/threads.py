@@ -25,8 +25,8 @@ def start(pool: str, work: Callable[[], T]) -> Future[T]:
     return executor.submit(work)
 
 
-async def read(work: Callable[[], T]) -> T:
-    return await asyncio.wrap_future(start("read", work))
+async def read(work: Callable[[], T], pool: str = "read") -> T:
+    return await asyncio.wrap_future(start(pool, work))
 
 
 async def write(work: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:

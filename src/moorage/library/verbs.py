@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
-from moorage import limits
+from moorage import codec, limits
 from moorage.agents import messages, values
 from moorage.errors import InvalidInput
 from moorage.library import arguments, context, synced
@@ -33,7 +33,12 @@ class StateVerbs(ABC, Generic[R]):
     """Values and lists. Each write takes a `key`, which makes repeating it harmless."""
 
     @abstractmethod
-    def _read(self, work: Reading[T]) -> T: ...
+    def _read(self, work: Reading[T], space: Space | None = None, name: bytes | None = None) -> T:
+        """`work` looks only at that space, and there at that name if one is given; with None, it looks at entries."""
+
+    def _unwritten(self, name: bytes) -> writes.Put | None:
+        """The staged write that is going to decide this value."""
+        return None
 
     @abstractmethod
     def _write(self, writes: list[Write], key: str | None) -> R: ...
@@ -50,16 +55,19 @@ class StateVerbs(ABC, Generic[R]):
         return default if found is None else found.value
 
     def value(self, name: str | Key[T]) -> Value[T] | None:
-        """A value with the seq that set it, or None if it is absent."""
+        """A value with the seq that set it, or None if it is absent. One that is only staged has seq 0."""
         encoded = arguments.name(name)
+        text = encoded.decode(errors="surrogatepass")
+        if staged := self._unwritten(encoded):
+            return Value(text, arguments.from_plain(name, payloads.unpack(staged.packed)), 0) if staged.packed else None
 
         def work(transaction: Transaction, head: Head) -> Value[T] | None:
             if (row := state.get(transaction, head.key, "value", encoded)) is None:
                 return None
             plain = payloads.decoder(transaction)(row[1])
-            return Value(encoded.decode(errors="surrogatepass"), arguments.from_plain(name, plain), row[0])
+            return Value(text, arguments.from_plain(name, plain), row[0])
 
-        return self._read(work)
+        return self._read(work, "value", encoded)
 
     def values(self, prefix: str = "", *, after: str | None = None, limit: int | None = None) -> list[Value[Any]]:
         """The values whose names start with `prefix`, by name."""
@@ -89,7 +97,7 @@ class StateVerbs(ABC, Generic[R]):
                 (arguments.from_plain(name, decode(body)) for _, body in rows), [row[0] for row in rows], start
             )
 
-        return self._read(work)
+        return self._read(work, "list", encoded)
 
     def push(self, name: str | Key[T], item: T, *, key: str | None = None) -> R:
         """Add to the end of a list."""
@@ -113,7 +121,7 @@ class StateVerbs(ABC, Generic[R]):
             )
             return [Value(name.decode(errors="surrogatepass"), decode(body), seq) for name, seq, body in rows]
 
-        return self._read(work)
+        return self._read(work, space)
 
 
 class SessionVerbs(StateVerbs[R]):
@@ -148,7 +156,7 @@ class SessionVerbs(StateVerbs[R]):
 
     def extend(self, payloads: Iterable[Any], *, key: str | None = None, branch: str = tree.MAIN) -> list[Entry]:
         """Append several messages together."""
-        if isinstance(payloads, str | bytes | dict):
+        if isinstance(payloads, str | bytes | dict) or not isinstance(payloads, Iterable):
             raise InvalidInput("extend takes a list of messages", hint="For one, use append.")
         staged = [self._appending(payload, "message", branch, None) for payload in payloads]
         self._write(list(staged), key)
@@ -189,7 +197,7 @@ class SessionVerbs(StateVerbs[R]):
         """
         newest, most = arguments.is_newest_first(order), arguments.whole(limit, "limit", EVERYTHING)
         cursor = arguments.whole(after.seq if isinstance(after, Entry) else after, "after", EVERYTHING if newest else 0)
-        kinds = None if kind is None else [kind] if isinstance(kind, str) else list(kind)
+        kinds = None if kind is None else arguments.listed(kind)
         for name in [branch, *(kinds or ()), *filter(None, [stop_kind])]:
             arguments.identifier(name, "a kind or a branch's name")
 
@@ -219,7 +227,7 @@ class SessionVerbs(StateVerbs[R]):
 
     def entries(self, ids: Iterable[Entry | str]) -> list[Entry]:
         """The entries with those ids, on any branch, in the order asked for. Ids that it lacks are left out."""
-        wanted = [arguments.entry_id(each) for each in ([ids] if isinstance(ids, str) else ids)]
+        wanted = [arguments.entry_id(each) for each in arguments.listed(ids)]
 
         def work(transaction: Transaction, head: Head) -> list[Entry]:
             found = {
@@ -291,7 +299,7 @@ class SessionVerbs(StateVerbs[R]):
             role = None
         packed = payloads.pack(payload)
         if role == "user" and self._target.card.title is None:
-            prompt = values.title(messages.content(payload).text)
+            prompt = values.title(messages.content(codec.as_json(payload)).text)
         if branch != tree.MAIN:
             arguments.identifier(branch, "a branch's name")
         entry_id = self._core.new_id() if given_id is None else arguments.identifier(given_id, "an entry's id")
@@ -311,9 +319,7 @@ def packed_metadata(metadata: object) -> bytes:
 
 
 def _is_pending(message: dict[str, Any]) -> bool:
-    return message.get("stopReason") == "pending" or (
-        "message" in message and _is_pending(values.table(message["message"]))
-    )
+    return "pending" in (message.get("stopReason"), values.table(message.get("message")).get("stopReason"))
 
 
 def _id_or_none(entry: Entry | str | None) -> str | None:

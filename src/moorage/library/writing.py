@@ -46,10 +46,8 @@ class Target:
         return Hold(self.core.database, self.key, self.name, patience)
 
     def read(self, work: Reading[T]) -> T:
-        with self.core:
-            key = self.key
-            with self.core.database.read() as transaction:
-                return work(transaction, heads.load(transaction, key))
+        with self.core, self.core.database.read() as transaction:
+            return work(transaction, heads.load(transaction, self.key))
 
     def write(self, writes: list[Write], key: str | None) -> Commit:
         with self.core:
@@ -77,14 +75,20 @@ class Target:
         return None
 
     def commit(
-        self, hold: Hold, writes: list[Write], key: str | None, shared: "tuple[Target, Hold] | None" = None
+        self,
+        hold: Hold,
+        writes: list[Write],
+        key: str | None,
+        shared: "tuple[Target, Hold] | None" = None,
+        *,
+        is_one_call: bool = True,
     ) -> Commit:
         """It must be `hold`'s turn."""
         core = self.core
         if not writes:
             return Commit([], moment(core.now()))
         receipt = None if key is None else arguments.name(key, "a key")
-        request = Request(self.key, writes, core.now(), receipt, False, self.fence, self.claim(hold))
+        request = Request(self.key, writes, core.now(), receipt, False, is_one_call, self.fence, self.claim(hold))
         if shared:
             request.shared_session, request.shared_line = shared[0].key, shared[0].claim(shared[1])
         result, head = core.commit(self.id, request, key)
@@ -99,7 +103,7 @@ class Target:
 
 
 class SharedTarget(Target):
-    """The row of the store-wide state, which is looked up, or made, when it is first needed."""
+    """The row of the store-wide state, which is made when it is first written to."""
 
     def __init__(self, core: Core, user: str | None) -> None:
         super().__init__(core, Card(0, "(shared)", "", user, None, 0, 0, None, None, None, None, None, None))
@@ -109,6 +113,11 @@ class SharedTarget(Target):
     def key(self) -> int:
         self.resolve()
         return self.card.key
+
+    def read(self, work: Reading[T]) -> T:
+        with self.core, self.core.database.read() as transaction:
+            key = self.card.key or heads.find_internal(transaction, self.card.id, self.card.owner or "")
+            return work(transaction, heads.load(transaction, key) if key else heads.UNWRITTEN)
 
     def resolve(self) -> None:
         if not self.is_resolved:

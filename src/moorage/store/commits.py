@@ -7,7 +7,7 @@ from typing import ClassVar
 import msgspec
 from msgspec import Struct
 
-from moorage.errors import LeaseLost
+from moorage.errors import Conflict, LeaseLost
 from moorage.model import Reply
 from moorage.records import Commit, moment
 from moorage.store import feed, heads, leases, ledger
@@ -33,13 +33,15 @@ class Write(Struct, kw_only=True):
     is_activity: ClassVar[bool] = True  # shows that the session is in use, and so needs the lease if there is one
     shares_entries: ClassVar[bool] = False
     shared: bool = False  # goes to the store-wide state
-    key: bytes | None = None
+    key: bytes | None = None  # within a mutation, makes repeating this call harmless
+    call_size: int = 1  # how many writes, from this one on, that call made
 
     def apply(self, draft: "Draft", seq: int) -> None:
         """Write it. Each kind does this its own way."""
 
-    def recall(self, draft: "Draft", seq: int) -> None:
-        """Its key was used before, at that seq: tell the caller what was written then."""
+    def recall(self, draft: "Draft", session: int, seq: int) -> bool:
+        """Its key was used before, there: tell the caller what was written then. False if that was something else."""
+        return True
 
 
 class Request(Struct, gc=False):
@@ -48,6 +50,7 @@ class Request(Struct, gc=False):
     at: int
     key: bytes | None = None
     key_is_new: bool = False
+    is_one_call: bool = False  # so that a repeat must be of the same writes; a mutation may decide otherwise
     fence: int | None = None  # of the lease that the writer holds
     line: int | None = None  # the token of the write line, if the writer has it and tokens show in the row
     shared_session: int = 0
@@ -87,6 +90,7 @@ class Pending(Struct, gc=False):
 
     moment: datetime
     replies: list[tuple[int, Reply]] = []
+    recalled: dict[str, str] = {}  # for the id of an entry that was not written again, the id that it has
     _holdings: Holdings | None = None
 
     def holdings(self) -> Holdings:
@@ -127,34 +131,35 @@ def commit(
             transaction.lock(SHARING, shared=True)
     own = _draft(transaction, request, pending, request.session, request.line)
     head, shared = own.head, None
-    if request.key and not request.key_is_new and (earlier := _receipt(transaction, head.key, request.key)):
-        for write, seq in zip(request.writes, earlier.seqs, strict=False):
-            write.recall(own, seq)
+    known = request.key and not request.key_is_new
+    if known and (earlier := _repeated(own, request.key, request.writes, exact=request.is_one_call)):
         return earlier, head
     if request.fence is not None or (head.writer and any(write.is_activity for write in request.writes)):
         check_lease(head, request.fence, lambda: lease_clock(transaction))
-    seqs = []
-    for write in request.writes:
-        if write.key and (earlier := _receipt(transaction, head.key, write.key)):
-            seqs.append(earlier.first_seq or 0)
-            write.recall(own, seqs[-1])
+    seqs: list[int] = []
+    while len(seqs) < len(request.writes):
+        first = request.writes[len(seqs)]
+        call = request.writes[len(seqs) : len(seqs) + first.call_size]
+        if first.key and (earlier := _repeated(own, first.key, call, exact=True)):
+            seqs += earlier.seqs
             continue
-        draft = own
-        if write.shared:
-            draft = shared = shared or _draft(
-                transaction, request, pending, request.shared_session, request.shared_line
-            )
-        elif write.is_activity:
-            own.active = True
-            if head.end_automatic:  # a cleaner took the session for abandoned, and was wrong
-                head.end_reason, head.end_automatic = None, 0
-        seq = draft.head.last_seq = draft.head.last_seq + 1
-        seqs.append(seq)
-        write.apply(draft, seq)
-        if write.key and write.key != request.key:
-            _keep_receipt(transaction, head.key, write.key, seqs[-1:], request.at)
+        for write in call:
+            draft = own
+            if write.shared:
+                draft = shared = shared or _draft(
+                    transaction, request, pending, request.shared_session, request.shared_line
+                )
+            elif write.is_activity:
+                own.active = True
+                if head.end_automatic:  # a cleaner took the session for abandoned, and was wrong
+                    head.end_reason, head.end_automatic = None, 0
+            seq = draft.head.last_seq = draft.head.last_seq + 1
+            seqs.append(seq)
+            write.apply(draft, seq)
+        if first.key and first.key != request.key:
+            _keep_receipt(own, first.key, seqs[-len(call) :])
     if request.key:
-        _keep_receipt(transaction, head.key, request.key, seqs, request.at)
+        _keep_receipt(own, request.key, seqs)
     pending.apply(transaction)
     own.save()
     if shared:
@@ -176,10 +181,19 @@ def _not_on_line(head: Head, line: int | None) -> Exception:
     return LeaseLost(f"the write line of session {head.id} was lost while the server could not be reached", hint=hint)
 
 
-def _receipt(transaction: Transaction, session: int, key: bytes) -> Commit | None:
-    rows = transaction.rows("SELECT seqs, at FROM receipts WHERE session = ? AND name = ?", session, key)
-    return Commit(msgspec.json.decode(rows[0][0]), moment(rows[0][1]), repeated=True) if rows else None
+def _repeated(draft: Draft, key: bytes | None, writes: Sequence[Write], *, exact: bool) -> Commit | None:
+    """What was reported when that key was used, if it was."""
+    sql = "SELECT session, seqs, at FROM receipts WHERE lineage = ? AND name = ?"
+    if not (rows := draft.transaction.rows(sql, draft.head.lineage or draft.head.key, key)):
+        return None
+    session, seqs, at = rows[0][0], msgspec.json.decode(rows[0][1]), rows[0][2]
+    alike = [write.recall(draft, session, seq) for write, seq in zip(writes, seqs, strict=False)]
+    if exact and not (all(alike) and len(seqs) == len(writes)):
+        hint = "Nothing was written. Give each different write a key of its own."
+        raise Conflict(f"that key has been used in session {draft.head.id} for something else", hint=hint)
+    return Commit(seqs, moment(at), repeated=True)
 
 
-def _keep_receipt(transaction: Transaction, session: int, key: bytes, seqs: list[int], at: int) -> None:
-    transaction.insert("receipts", ("session", "name", "seqs", "at"), [(session, key, str(seqs), at)])
+def _keep_receipt(draft: Draft, key: bytes, seqs: list[int]) -> None:
+    row = (draft.head.lineage or draft.head.key, key, draft.head.key, str(seqs), draft.at)
+    draft.transaction.insert("receipts", ("lineage", "name", "session", "seqs", "at"), [row], "ON CONFLICT DO NOTHING")

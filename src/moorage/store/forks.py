@@ -64,7 +64,7 @@ def erase(transaction: Transaction, head: Head, now: int) -> None:
     holdings.change(
         (row[0] for row in transaction.rows("DELETE FROM state WHERE session = ? RETURNING blobs", head.key)), -1
     )
-    transaction.run("DELETE FROM receipts WHERE session = ?", head.key)
+    transaction.run("DELETE FROM receipts WHERE lineage = ? AND session = ?", head.lineage or head.key, head.key)
     if transaction.value("SELECT 1 FROM ledger WHERE session = ? LIMIT 1", head.key):
         nobody = heads.internal(transaction, ERASED, "", agent=LIBRARY)
         transaction.run("UPDATE ledger SET session = ?, seq = NULL WHERE session = ?", nobody, head.key)

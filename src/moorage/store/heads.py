@@ -32,6 +32,7 @@ class Head(Struct, gc=False):
     writer_until: int
     writer_fence: int
     line: int | None
+    lineage: int | None
 
 
 class Card(Struct, gc=False):
@@ -62,6 +63,8 @@ class NewSession(Struct):
     title: str | None
     metadata: bytes | None
 
+
+UNWRITTEN = Head(0, "store", "", None, 0, 0, None, 0, 0, None, 0, 0, None, 0, None, 0, 0, None, None)  # has no rows
 
 _HEAD = f"SELECT {', '.join(Head.__struct_fields__)} FROM sessions WHERE key = ?"
 _CARD = f"""

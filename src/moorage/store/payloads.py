@@ -21,6 +21,7 @@ _HASH_BYTES = 32
 _DEEPEST = 200
 
 _BLOB, _TUPLE, _SET, _FROZENSET, _INTEGER, _TEXT = range(6)
+_ZONED = 10
 _COLLECTIONS: dict[int, Any] = {_TUPLE: tuple, _SET: set, _FROZENSET: frozenset}
 # Each of these is written as its str, and read by the function beside it.
 _SPELLED: dict[int, tuple[type, Callable[[str], Any]]] = {
@@ -89,6 +90,8 @@ def _prepared(value: Any, blobs: dict[bytes, bytes], depth: int) -> Any:
     for code, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
             return _Extension(code, _encode(_prepared(list(value), blobs, depth)))
+    if isinstance(value, datetime) and isinstance(zone := getattr(value.tzinfo, "key", None), str):
+        return _Extension(_ZONED, _encode([str(value.replace(tzinfo=None)), zone, value.fold]))
     for code, (kind, _) in _SPELLED.items():
         if isinstance(value, kind):
             return _Extension(code, str(value).encode())
@@ -126,6 +129,11 @@ def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
             return decode(load(data))
         if code in _COLLECTIONS:
             return _COLLECTIONS[code](decode(data))
+        if code == _ZONED:  # in the hour that the clocks go back, a time equals no other zone's
+            from zoneinfo import ZoneInfo
+
+            wall, zone, fold = decode(data)
+            return datetime.fromisoformat(wall).replace(tzinfo=ZoneInfo(zone), fold=fold)
         if code == _INTEGER:
             return int(data, 16)
         text = data.decode(errors="surrogatepass")

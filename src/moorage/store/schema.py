@@ -43,6 +43,7 @@ CREATE TABLE sessions (
     end_reason TEXT,
     end_automatic INTEGER NOT NULL DEFAULT 0,
     successor BIGINT,               -- the session that a rotation went on in
+    lineage BIGINT,                 -- after a rotation, the first session of the chain, whose keys still count
     writer TEXT,                    -- two leases: an owner, an expiry and a fencing number each
     writer_until BIGINT NOT NULL DEFAULT 0,
     writer_fence BIGINT NOT NULL DEFAULT 0,
@@ -174,7 +175,12 @@ CREATE TABLE state (
 
 -- What a commit with a key reported, to say again if it is repeated.
 CREATE TABLE receipts (
-    session BIGINT NOT NULL, name {BYTES} NOT NULL, seqs TEXT NOT NULL, at BIGINT NOT NULL, PRIMARY KEY (session, name)
+    lineage BIGINT NOT NULL,
+    name {BYTES} NOT NULL,
+    session BIGINT NOT NULL,
+    seqs TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (lineage, name)
 ) {CLUSTERED};
 
 CREATE TABLE changes (

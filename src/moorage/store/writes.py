@@ -52,8 +52,9 @@ class Append(Write):
         check_open(head)
         on_main = self.branch == tree.MAIN
         parent = head.tip if on_main else tree.tip(transaction, head, self.branch)
-        if (parent_id := self.parent_id) is not None:
-            parent = tree.seq_of(transaction, head, parent_id)
+        parent_id = None
+        if self.parent_id is not None:
+            parent_id, parent = _find(draft, self.parent_id)
         elif parent == head.last_entry:
             parent_id = head.last_id
         else:
@@ -75,11 +76,13 @@ class Append(Write):
             Bill(self.usage).apply(draft, seq)
         entry.seq, entry.parent_id, entry.at = seq, parent_id, draft.pending.moment
 
-    def recall(self, draft: Draft, seq: int) -> None:
-        if row := tree.at_seq(draft.transaction, draft.head.key, seq):
-            entry = self.entry
+    def recall(self, draft: Draft, session: int, seq: int) -> bool:
+        if row := tree.at_seq(draft.transaction, session, seq):
+            entry, staged_id = self.entry, self.entry.id
             entry.seq, entry.kind, _, body, entry.id, entry.parent_id, at = row
             entry.payload, entry.at = payloads.decoder(draft.transaction)(body), moment(at)
+            draft.pending.recalled[staged_id] = entry.id
+        return row is not None
 
 
 class Bill(Write):
@@ -100,14 +103,13 @@ class Put(Write):
 
     def apply(self, draft: Draft, seq: int) -> None:
         transaction, session = draft.transaction, draft.head.key
-        if self.space == "label":
-            tree.seq_of(transaction, draft.head, self.name.decode())
+        name = _find(draft, self.name.decode())[0].encode() if self.space == "label" else self.name
         if (self.space != "list" or self.packed is None) and (
-            released := state.remove(transaction, session, self.space, self.name)
+            released := state.remove(transaction, session, self.space, name)
         ):
             draft.pending.holdings().change(released, -1)
         if self.packed:
-            state.add(transaction, session, self.space, self.name, seq, self.packed.body, draft.hold(self.packed))
+            state.add(transaction, session, self.space, name, seq, self.packed.body, draft.hold(self.packed))
 
 
 class Branch(Write):
@@ -120,7 +122,7 @@ class Branch(Write):
         if self.name == tree.MAIN or state.get(transaction, head.key, "branch", self.name.encode()):
             hint = "Nothing was written. To move it, use rewind(to=entry, branch=name)."
             raise AlreadyExists(f"session {head.id} has a branch {self.name!r} already", hint=hint)
-        _move_tip(draft, self.name, head.tip if self.at is None else tree.seq_of(transaction, head, self.at), seq)
+        _move_tip(draft, self.name, head.tip if self.at is None else _find(draft, self.at)[1], seq)
 
 
 class Rewind(Write):
@@ -130,9 +132,7 @@ class Rewind(Write):
     def apply(self, draft: Draft, seq: int) -> None:
         check_has_tree(draft.head)
         tree.tip(draft.transaction, draft.head, self.branch)
-        _move_tip(
-            draft, self.branch, 0 if self.to is None else tree.seq_of(draft.transaction, draft.head, self.to), seq
-        )
+        _move_tip(draft, self.branch, 0 if self.to is None else _find(draft, self.to)[1], seq)
 
 
 class Describe(Write):
@@ -177,12 +177,22 @@ class Compact(Write):
             return
         kept = (summary.covers or 0, tip)
         child = forks.fork(transaction, head, self.child_id, "continuation", kept, draft.at, draft.pending.holdings())
+        transaction.run(
+            "UPDATE sessions SET lineage = ?, writer = ?, writer_until = ?, writer_fence = ? WHERE key = ?",
+            *(head.lineage or head.key, head.writer, head.writer_until, head.writer_fence, child),
+        )
         going_on = Draft(transaction, heads.load(transaction, child), draft.at, draft.pending, head.last_seq)
         going_on.head.last_seq += 1
         replace(summary, branch=tree.MAIN).apply(going_on, going_on.head.last_seq)
         going_on.save()
         transaction.run("UPDATE sessions SET successor = ? WHERE key = ?", child, head.key)
         head.end_reason, head.end_automatic = ROTATED, 0
+
+
+def _find(draft: Draft, entry_id: str) -> tuple[str, int]:
+    """The id and seq of an entry that a write names."""
+    entry_id = draft.pending.recalled.get(entry_id, entry_id)
+    return entry_id, tree.seq_of(draft.transaction, draft.head, entry_id)
 
 
 def _move_tip(draft: Draft, branch: str, to: int, seq: int) -> None:

@@ -106,6 +106,7 @@ class RowLines:
                     # The keepalives let the server notice a machine that is switched off.
                     alive.execute(
                         "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;"
+                        " SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout';"
                         f" SELECT pg_advisory_lock({self._holder:d})".encode()
                     )
                 self._alive = alive
