@@ -18,7 +18,7 @@ from benchmarks.harness import ROOT, machine, print_table, python_peer, run
 from tests.support.servers import Postgres
 
 MESSAGES = 2_000
-ROUNDS = 5
+ROUNDS = 7
 WRITERS = (1, 2, 4, 8, 16)
 SECONDS = 3
 

@@ -5,6 +5,7 @@ All use SQLite with a write-ahead log and synchronous=FULL, and commit each mess
 
 import asyncio
 import json
+import random
 import sqlite3
 import sys
 import time
@@ -83,10 +84,11 @@ async def timed(work, *arguments):
     return time.perf_counter() - start
 
 
-async def loads(stores, rounds=300):
+async def loads(stores, rounds=1000):
     times = {name: [] for name in stores}
+    chance = random.Random(1)
     for _ in range(rounds):
-        for name, store in stores.items():
+        for name, store in chance.sample(list(stores.items()), len(stores)):  # whichever goes after a wait is slower
             times[name].append(await timed(store.last, 50))
     return {name: median(each) for name, each in times.items()}
 

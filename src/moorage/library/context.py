@@ -1,6 +1,7 @@
 """What a model should see, and where a conversation may be cut."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -57,13 +58,23 @@ def whole_from(tail: list[Any]) -> int:
     for index, message in enumerate(tail):
         role = messages.role(message)
         if role == "tool":
-            if not called or any(call_id not in called for call_id in _ids(message, "result") if call_id):
+            if called and called.issuperset(filter(None, _ids(message, "result"))):
+                # Results come together, so the first whole exchange ends where they do.
+                if not any(map(_is_result, tail[index + 1 : index + 2])):
+                    break
+            else:
                 start, called = index + 1, set()
-        elif role == "assistant" and (calls := set(_ids(message, "call"))):
+        elif role == "assistant" and _is_followed_by_results(tail, index) and (calls := set(_ids(message, "call"))):
             called |= calls
         else:
             break
     return start
+
+
+def _is_followed_by_results(tail: list[Any], index: int) -> bool:
+    """By roles alone, which spares most reads from taking any message apart."""
+    roles = (messages.role(message) for message in islice(tail, index + 1, None))
+    return next((role for role in roles if role != "assistant"), None) == "tool"
 
 
 def cut(context: list[Any], keep: int) -> int:

@@ -173,7 +173,7 @@ class SqliteDatabase:
         # An append writes six pages, so small ones make it a tenth quicker; a sync is no slower for them.
         writer.rows(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -32768;"
-            "PRAGMA page_size = 2048; PRAGMA wal_autocheckpoint = 500;"
+            "PRAGMA page_size = 2048;"
             "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY"
         )
         if self._path is not None and not _use_wal(writer):
