@@ -219,3 +219,14 @@ def test_erasing_either_side_of_a_fork_leaves_the_other_whole(store, order):
             )
         assert len(store.search("quince")) == bool(sessions)
         assert len(store.search("medlar")) == bool(sessions.keys() - {"a"})
+
+
+def test_minted_ids_are_found_and_cannot_be_reused_however_many_there_are(session):
+    minted = session.extend(map(user, range(600)))
+    wanted = [minted[0], minted[255], minted[256], minted[599]]
+    for holder in (session, session.fork()):
+        assert holder.entries(wanted) == wanted
+        for entry in wanted:
+            with pytest.raises(moorage.AlreadyExists):
+                holder.append(user("again"), id=entry.id)
+        assert holder.entries([*say(holder, "later"), *say(holder, "chosen", id="mine"), minted[599]])[2] == minted[599]

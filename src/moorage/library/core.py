@@ -1,7 +1,6 @@
 """What every handle on one open store shares: the database, the settings, and the count of work in progress."""
 
 import os
-import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -10,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
-from moorage.errors import Closed, Deadlock, OutcomeUnknown, StorageError
+from moorage.errors import Closed, Deadlock, StorageError
 from moorage.library.arguments import identifier
 from moorage.library.ids import minted_at
 from moorage.library.lines import Hold
@@ -49,7 +48,7 @@ class Core:
         self.database = database
         self.timeout = timeout
         self.automatic_ends = AUTOMATIC_ENDS | set(automatic_ends)
-        self._clock, self._ids = clock, ids
+        self._clock, self._ids, self.mints_ids = clock, ids, ids is None
         self.intercept: Callable[[str | None, Request, Committing], tuple[Commit, Head]] | None = (
             None  # for moorage.testing
         )
@@ -109,20 +108,8 @@ class Core:
         self.ring()
         return result
 
-    def commit(self, session_id: str | None, request: Request, key: str | None) -> tuple[Commit, Head]:
+    def commit(self, request: Request) -> tuple[Commit, Head]:
         """The caller has been admitted, and has the line."""
-        if key is None and self.database.loses_answers:  # so that even this commit can be retried
-            key = secrets.token_hex(12)
-            request.key, request.key_is_new = key.encode(), True
-        try:
-            if self.intercept:
-                return self.intercept(session_id, request, lambda: self._commit(request))
-            return self._commit(request)
-        except OutcomeUnknown as error:
-            error.key, error.hint = key, f"Repeat the call with key={key!r}: it is written only if it did not land."
-            raise
-
-    def _commit(self, request: Request) -> tuple[Commit, Head]:
         with self.database.write() as transaction:
             result = commits.commit(transaction, request, self.lease_now)
         if self.watchers:

@@ -21,14 +21,19 @@ class Hold:
     token: int | None = None  # set once other processes are kept out too
     _asked = _released = False
     _blocks_thread = True
+    _task: object = None
     _wake: Callable[[], object] | None = None
 
     def __init__(self, database: Database, session: int, name: str, timeout: float) -> None:
         self._database, self.session, self._name = database, session, name
         self._line = (database.identity, session)
         self.deadline = time.monotonic() + timeout
-        self._thread, self._task = threading.get_ident(), _current_task()
+        self._thread = threading.get_ident()
         self._working = threading.RLock()
+
+    def note_task(self) -> None:
+        """For a hold that lasts while its thread runs other tasks."""
+        self._task = _current_task()
 
     def join(self, waker: Callable[[], Callable[[], object]], *, blocks_thread: bool) -> bool:
         """Queue up. Returns whether it is this caller's turn; if not, what `waker` makes is called when it is."""

@@ -73,6 +73,7 @@ class StateMutation(StateVerbs[None]):
         if self._begun:
             raise Closed("this mutation is over", hint="Start another.")
         hold = self._target.hold(self._timeout)
+        hold.note_task()
         self._core.__enter__()
         self._begun, self._hold = True, hold
         self._core.mutations.add(hold)

@@ -36,7 +36,11 @@ class Direct(StateVerbs[Commit]):
         return self._target.read(work)
 
     def _write(self, writes: list[Write], key: str | None) -> Commit:
-        return self._target.commit(self._turn, writes, key) if self._turn else self._target.write(writes, key)
+        target = self._target
+        if self._turn:
+            return target.commit(self._turn, writes, key)
+        with target.core:
+            return target.on_line(target.commit, writes, key)
 
     def _in_turn(self, hold: Hold) -> Self:
         """This handle, for a task that has queued for the line itself."""

@@ -80,6 +80,7 @@ async def on_line(target: Target, work: Callable[[Hold], T], timeout: float | No
     if not target.is_resolved:
         await write(target.resolve)
     hold = target.hold(timeout)
+    hold.note_task()
 
     def attempt() -> T:
         with hold:

@@ -302,8 +302,11 @@ class SessionVerbs(StateVerbs[R]):
             prompt = values.title(messages.content(codec.as_json(payload)).text)
         if branch != tree.MAIN:
             arguments.identifier(branch, "a branch's name")
-        entry_id = self._core.new_id() if given_id is None else arguments.identifier(given_id, "an entry's id")
-        return writes.Append(Entry(entry_id, kind, payload), packed, role, branch, prompt=prompt)
+        core = self._core
+        entry = Entry(
+            core.new_id() if given_id is None else arguments.identifier(given_id, "an entry's id"), kind, payload
+        )
+        return writes.Append(entry, packed, role, branch, given_id is None and core.mints_ids, None, prompt)
 
 
 def checked_title(title: object) -> str | None:

@@ -1,8 +1,10 @@
 """Getting a commit onto a session's write line."""
 
+import secrets
 from collections.abc import Callable
 from typing import TypeVar
 
+from moorage.errors import OutcomeUnknown
 from moorage.library import arguments
 from moorage.library.core import Core
 from moorage.library.lines import Hold
@@ -49,10 +51,6 @@ class Target:
         with self.core, self.core.database.read() as transaction:
             return work(transaction, heads.load(transaction, self.key))
 
-    def write(self, writes: list[Write], key: str | None) -> Commit:
-        with self.core:
-            return self.on_line(self.commit, writes, key)
-
     def on_line(self, work: Callable[..., T], *given: object, timeout: float | None = None) -> T:
         """Call `work` with a hold and those arguments, in its turn on the line. The caller has been admitted."""
         hold = self.hold(timeout)
@@ -87,16 +85,28 @@ class Target:
         core = self.core
         if not writes:
             return Commit([], moment(core.now()))
+        is_made_up = key is None and core.database.loses_answers  # so that even this commit can be retried
+        key = secrets.token_hex(12) if is_made_up else key
         receipt = None if key is None else arguments.name(key, "a key")
-        request = Request(self.key, writes, core.now(), receipt, False, is_one_call, self.fence, self.claim(hold))
+        request = Request(
+            hold.session, writes, core.now(), receipt, is_made_up, is_one_call, self.fence, self.claim(hold)
+        )
         if shared:
             request.shared_session, request.shared_line = shared[0].key, shared[0].claim(shared[1])
-        result, head = core.commit(self.id, request, key)
+        try:
+            result, head = (
+                core.intercept(self.id, request, lambda: core.commit(request))
+                if core.intercept
+                else core.commit(request)
+            )
+        except OutcomeUnknown as error:
+            error.key, error.hint = key, f"Repeat the call with key={key!r}: it is written only if it did not land."
+            raise
         card = self.card
         card.end_reason, card.title = head.end_reason, card.title or head.prompt
         for write in () if result.repeated else writes:
             card.updated_at = request.at if write.is_activity else card.updated_at
-            if isinstance(write, Describe):
+            if type(write) is Describe:
                 card.title = write.columns.get("user_title", card.title)
                 card.metadata = write.columns.get("metadata", card.metadata)
         return result

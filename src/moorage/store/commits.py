@@ -18,7 +18,7 @@ from moorage.store.payloads import Holdings, Packed
 
 _SAVE = (
     "UPDATE sessions SET last_seq = ?, event_count = ?, prompt = ?, tip = ?, last_entry = ?, last_id = ?,"
-    " run_start = ?, run_parent = ?, end_reason = ?, end_automatic = ?, writer = ?,"
+    " run_start = ?, run_parent = ?, end_reason = ?, end_automatic = ?, writer = ?, ids_to = ?,"
     " updated_at = coalesce(?, updated_at) WHERE key = ?"
 )
 
@@ -79,10 +79,10 @@ class Draft(Struct, gc=False):
         self.transaction.run(
             _SAVE,
             *(h.last_seq, h.event_count, h.prompt, h.tip, h.last_entry, h.last_id, h.run_start, h.run_parent),
-            *(h.end_reason, h.end_automatic, h.writer, touched, h.key),
+            *(h.end_reason, h.end_automatic, h.writer, h.ids_to, touched, h.key),
         )
         session_id = None if h.kept_by == "store" else h.id
-        feed.add(self.transaction, [("commit", h.key, session_id, h.owner, self.seq_before + 1, h.last_seq, self.at)])
+        feed.add(self.transaction, "commit", h.key, session_id, h.owner, self.seq_before + 1, h.last_seq, self.at)
 
 
 class Pending(Struct, gc=False):
@@ -137,9 +137,10 @@ def commit(
     if request.fence is not None or (head.writer and any(write.is_activity for write in request.writes)):
         check_lease(head, request.fence, lambda: lease_clock(transaction))
     seqs: list[int] = []
-    while len(seqs) < len(request.writes):
-        first = request.writes[len(seqs)]
-        call = request.writes[len(seqs) : len(seqs) + first.call_size]
+    writes, done, total = request.writes, 0, len(request.writes)
+    while done < total:
+        first = writes[done]
+        call = writes[done : (done := done + first.call_size)]
         if first.key and (earlier := _repeated(own, first.key, call, exact=True)):
             seqs += earlier.seqs
             continue

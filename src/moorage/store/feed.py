@@ -2,15 +2,21 @@
 
 from collections.abc import Sequence
 
-from moorage.store.database import Database, Row, Transaction
+from moorage.store.database import Database, Row, Transaction, insert_sql
 
 _COLUMNS = ("kind", "session", "id", "owner", "first_seq", "last_seq", "at")
+_ADD = insert_sql("changes", _COLUMNS, 1, "")
 
 
-def add(transaction: Transaction, changes: Sequence[Row]) -> None:
-    if changes:
-        transaction.insert("changes", _COLUMNS, changes)
-        transaction.announce()
+def add(transaction: Transaction, *change: object) -> None:
+    """Add one, given as its columns."""
+    transaction.run(_ADD, *change)
+    transaction.announce()
+
+
+def add_many(transaction: Transaction, changes: Sequence[Row]) -> None:
+    transaction.insert("changes", _COLUMNS, changes)
+    transaction.announce()
 
 
 def after(database: Database, transaction: Transaction, cursor: int, limit: int, owner: str | None = None) -> list[Row]:

@@ -40,14 +40,15 @@ def fork(
     # A rotation leaves the first entry's parent behind.
     transaction.run("UPDATE entries SET parent_id = NULL WHERE session = ? AND seq = ?", child, start)
     transaction.run(
-        "UPDATE sessions SET last_seq = ?, tip = ?, last_entry = ?, run_start = ?,"
+        "UPDATE sessions SET last_seq = ?, tip = ?, last_entry = ?, run_start = ?, ids_to = ?,"
         " last_id = (SELECT id FROM entries WHERE session = sessions.key AND seq = ?),"
         " event_count = (SELECT count(role) FROM entries WHERE session = sessions.key) WHERE key = ?",
-        *(parent.last_seq, top, top, start, top, child),
+        *(parent.last_seq, top, top, start, top, top, child),
     )
+    transaction.run("INSERT INTO entry_ids SELECT session, id, seq FROM entries WHERE session = ?", child)
     state.copy(transaction, parent.key, child, holdings)
     if parent.last_seq:
-        feed.add(transaction, [("commit", child, child_id, parent.owner, 1, parent.last_seq, now)])
+        feed.add(transaction, "commit", child, child_id, parent.owner, 1, parent.last_seq, now)
     return child
 
 
@@ -64,6 +65,7 @@ def erase(transaction: Transaction, head: Head, now: int) -> None:
     holdings.change(
         (row[0] for row in transaction.rows("DELETE FROM state WHERE session = ? RETURNING blobs", head.key)), -1
     )
+    transaction.run("DELETE FROM entry_ids WHERE session = ?", head.key)
     transaction.run("DELETE FROM receipts WHERE lineage = ? AND session = ?", head.lineage or head.key, head.key)
     if transaction.value("SELECT 1 FROM ledger WHERE session = ? LIMIT 1", head.key):
         nobody = heads.internal(transaction, ERASED, "", agent=LIBRARY)
@@ -71,7 +73,7 @@ def erase(transaction: Transaction, head: Head, now: int) -> None:
     successor = transaction.value("DELETE FROM sessions WHERE key = ? RETURNING successor", head.key)
     transaction.run("UPDATE sessions SET successor = ? WHERE successor = ?", successor, head.key)
     holdings.apply(transaction)
-    feed.add(transaction, [("erasure", head.key, head.id, head.owner, 1, head.last_seq, now)])
+    feed.add(transaction, "erasure", head.key, head.id, head.owner, 1, head.last_seq, now)
 
 
 def _hand_on_bodies(transaction: Transaction, session: int) -> None:

@@ -33,6 +33,7 @@ class Head(Struct, gc=False):
     writer_fence: int
     line: int | None
     lineage: int | None
+    ids_to: int
 
 
 class Card(Struct, gc=False):
@@ -64,7 +65,8 @@ class NewSession(Struct):
     metadata: bytes | None
 
 
-UNWRITTEN = Head(0, "store", "", None, 0, 0, None, 0, 0, None, 0, 0, None, 0, None, 0, 0, None, None)  # has no rows
+# Stands for state that has never been written to.
+UNWRITTEN = Head(0, "store", "", None, 0, 0, None, 0, 0, None, 0, 0, None, 0, None, 0, 0, None, None, 0)
 
 _HEAD = f"SELECT {', '.join(Head.__struct_fields__)} FROM sessions WHERE key = ?"
 _CARD = f"""

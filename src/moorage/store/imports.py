@@ -92,7 +92,7 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     _write_seen(transaction, batch, sessions, generations)
     grown = [session for session in sessions.values() if session.last_seq > seqs_before[session.key]]
     now = times.now()
-    feed.add(transaction, [("commit", s.key, s.id, None, seqs_before[s.key] + 1, s.last_seq, now) for s in grown])
+    feed.add_many(transaction, [("commit", s.key, s.id, None, seqs_before[s.key] + 1, s.last_seq, now) for s in grown])
     return written
 
 

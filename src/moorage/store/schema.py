@@ -40,6 +40,7 @@ CREATE TABLE sessions (
     last_id TEXT,
     run_start BIGINT NOT NULL DEFAULT 0,
     run_parent BIGINT NOT NULL DEFAULT 0,
+    ids_to BIGINT NOT NULL DEFAULT 0,  -- the seq up to which its entries are in `entry_ids`
     end_reason TEXT,
     end_automatic INTEGER NOT NULL DEFAULT 0,
     successor BIGINT,               -- the session that a rotation went on in
@@ -120,8 +121,11 @@ CREATE TABLE entries (
 );
 CREATE UNIQUE INDEX entries_by_fingerprint ON entries (session, fingerprint) WHERE fingerprint IS NOT NULL;
 CREATE INDEX prompts_by_fingerprint ON entries (fingerprint, session) WHERE role = 'user' AND fingerprint IS NOT NULL;
-CREATE UNIQUE INDEX entries_by_id ON entries (session, id) WHERE run_start IS NOT NULL;
 CREATE INDEX entries_by_shares ON entries (shares) WHERE shares IS NOT NULL;
+-- Library entries by id. Ids that the store minted are added in batches, which spares each append a page.
+CREATE TABLE entry_ids (
+    session BIGINT NOT NULL, id TEXT NOT NULL, seq BIGINT NOT NULL, PRIMARY KEY (session, id)
+) {CLUSTERED};
 {SEARCH}
 
 -- All that sets a reply's price, besides its time and size.

@@ -6,7 +6,7 @@ runs, and an unbranched session is just one, so reading either end costs the sam
 
 from collections.abc import Iterator, Sequence
 
-from moorage.errors import NotFound
+from moorage.errors import AlreadyExists, NotFound
 from moorage.store import payloads, state
 from moorage.store.database import Row, Transaction
 from moorage.store.entries import BODY
@@ -49,13 +49,29 @@ def seq_of(transaction: Transaction, head: Head, entry_id: str) -> int:
 
 
 def with_ids(transaction: Transaction, head: Head, ids: list[str], columns: str = WHOLE) -> list[Row]:
-    indexed = "AND e.run_start IS NOT NULL" if head.kept_by == LIBRARY else ""
-    sql = f"SELECT {columns} FROM entries e WHERE e.session = ? {indexed} AND e.id"
-    return (
-        transaction.rows(f"{sql} = ?", head.key, ids[0])
-        if len(ids) == 1
-        else transaction.rows(f"{sql} = ANY(?)", head.key, ids)
+    select = f"SELECT {columns} FROM entries e WHERE e.session = ?"
+    return transaction.rows(
+        f"{select} AND e.seq IN (SELECT seq FROM entry_ids WHERE session = ? AND id = ANY(?))"
+        f" UNION ALL {select} AND e.seq > ? AND e.id = ANY(?)",
+        *(head.key, head.key, ids, head.key, head.ids_to, ids),
     )
+
+
+def index_ids(transaction: Transaction, head: Head) -> None:
+    """Bring `entry_ids` up to date. The caller saves `head`."""
+    if head.last_entry > head.ids_to:
+        sql = "INSERT INTO entry_ids SELECT session, id, seq FROM entries WHERE session = ? AND seq > ?"
+        transaction.run(sql, head.key, head.ids_to)
+        head.ids_to = head.last_entry
+
+
+def claim_id(transaction: Transaction, head: Head, entry_id: str, seq: int) -> None:
+    """Reserve an id that a caller chose for the next entry."""
+    index_ids(transaction, head)
+    if not transaction.run("INSERT INTO entry_ids VALUES (?, ?, ?) ON CONFLICT DO NOTHING", head.key, entry_id, seq):
+        hint = "Nothing was written. To make a retry harmless, pass a key."
+        raise AlreadyExists(f"session {head.id} has an entry {entry_id!r} already", hint=hint)
+    head.ids_to = seq
 
 
 def at_seq(transaction: Transaction, session: int, seq: int, columns: str = WHOLE) -> Row | None:

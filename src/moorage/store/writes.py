@@ -16,9 +16,10 @@ from moorage.store.payloads import Packed
 from moorage.store.state import Space
 
 ROTATED = "compression"
+_UNINDEXED_IDS = 256  # a look-up by id goes through at most so many entries
 _ADD_ENTRY = (
     "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, run_start, run_parent, covers,"
-    " blobs, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    " blobs, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 )
 
 
@@ -42,6 +43,7 @@ class Append(Write):
     packed: Packed
     role: str | None
     branch: str
+    id_is_minted: bool = False  # by us, so that it cannot be in use
     parent_id: str | None = None
     prompt: str | None = None  # stands in for a title
     usage: Reply | None = None
@@ -61,17 +63,23 @@ class Append(Write):
             parent_id = (tree.at_seq(transaction, head.key, parent, "e.id") or [None])[0]
         if parent != head.last_entry or not parent:
             head.run_start, head.run_parent = seq, parent
+        if not self.id_is_minted:
+            tree.claim_id(transaction, head, entry.id, seq)
+        elif seq - head.ids_to > _UNINDEXED_IDS:
+            tree.index_ids(transaction, head)
         flags = PROSE if self.role in ("user", "assistant") else 0
-        if not transaction.run(
+        blobs = draft.hold(self.packed)
+        transaction.run(
             _ADD_ENTRY,
             *(head.key, seq, entry.id, parent_id, entry.kind, self.role, draft.at, flags),
-            *(head.run_start, head.run_parent, self.covers, draft.hold(self.packed), self.packed.body),
-        ):
-            hint = "Nothing was written. To make a retry harmless, pass a key."
-            raise AlreadyExists(f"session {head.id} has an entry {entry.id!r} already", hint=hint)
+            *(head.run_start, head.run_parent, self.covers, blobs, self.packed.body),
+        )
         head.last_entry, head.last_id, head.prompt = seq, entry.id, head.prompt or self.prompt
         head.event_count += self.role is not None
-        _move_tip(draft, self.branch, seq, seq)
+        if on_main:
+            head.tip = seq
+        else:
+            _move_tip(draft, self.branch, seq, seq)
         if self.usage:
             Bill(self.usage).apply(draft, seq)
         entry.seq, entry.parent_id, entry.at = seq, parent_id, draft.pending.moment

@@ -8,7 +8,7 @@ import apsw
 import msgspec
 
 from moorage import times
-from moorage.store.database import Matching, Row, Term, insert_sql, insert_statements
+from moorage.store.database import Matching, Row, Term, insert_statements
 
 _WIDEST_GAP = 1_000  # between keys that are indexed by one statement
 
@@ -38,9 +38,6 @@ class SqliteTransaction:
         return self.connection.changes()
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
-        if len(rows) == 1:
-            self.execute(insert_sql(table, tuple(columns), 1, conflict), rows[0])
-            return
         # One statement for many rows runs without the GIL, which lets a sync parse while it writes.
         for sql, parameters in insert_statements(table, columns, rows, conflict):
             self.execute(sql, parameters)
