@@ -29,6 +29,10 @@ install_program() {
     echo "Could not install $2: the tests that need it will be skipped, or fail under CI." >&2
 }
 
+install_postgresql() {
+    ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || install_program initdb postgresql postgresql
+}
+
 # Puts Node.js 22.19 or newer in .tools/node/bin and on the PATH: the machine's own if it will do, else conda-forge's.
 install_node() {
     if [ ! -x "$root/.tools/node/bin/node" ]; then

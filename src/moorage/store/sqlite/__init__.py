@@ -170,7 +170,7 @@ class SqliteDatabase:
     def _connect_to_write(self) -> SqliteTransaction:
         writer = self._connect()
         # fullfsync matters on macOS, where a plain fsync leaves the data in the drive's cache.
-        # An append writes six pages, so small ones make it a tenth quicker; a sync is no slower for them.
+        # An append writes several pages, so small ones make it a tenth quicker.
         writer.rows(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -32768;"
             "PRAGMA page_size = 2048;"
