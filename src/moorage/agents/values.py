@@ -12,7 +12,7 @@ from moorage.text import one_line
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 # Where a title came from, weakest first.
-SUMMARISED, GENERATED, FILED, CHOSEN = 1, 2, 3, 4
+GENERATED, FILED, CHOSEN = 2, 3, 4
 
 _NOTHING: dict[str, Any] = {}
 
