@@ -43,14 +43,18 @@ def test_200_kills_lose_no_acknowledged_commit_and_show_no_partial_one(target_on
                 running(workers.compact_for_ever, target, f"c{number}") as compactor,
             ):
                 acknowledged += [receive(writer[1]), receive(compactor[1])]
+                if number % 5 == 0:  # the second compaction rotates, and on a busy machine every kill comes first
+                    acknowledged.append(receive(compactor[1]))
                 for process, pipe in chance.sample([writer, compactor], 2):
                     time.sleep(chance.uniform(0, 0.01))
                     os.kill(process.pid, signal.SIGKILL)
                     with suppress(EOFError):
                         while True:
                             acknowledged.append(pipe.recv())
+        with store.get("root").latest().mutation():
+            pass  # waits for the last commit that a server may still be finishing, which may be a rotation
         tip = store.get("root").latest()
-        with tip.mutation() as settled:  # waits for the last commit that a server may still be finishing
+        with tip.mutation() as settled:
             log, words = settled.items("log"), " ".join(texts(settled.context())).split()
             assert settled.get("commits") == len(set(log)) == len(log) == store.usage().output
         # Each summary is all that it replaced, so nothing may be missing from the context, or in it twice.
@@ -58,6 +62,7 @@ def test_200_kills_lose_no_acknowledged_commit_and_show_no_partial_one(target_on
         assert set(acknowledged) <= {*log, *words}
         assert len(words) == len(set(words))
         others = [session for session in store.list(limit=None) if session.id != tip.id]
+        assert len(others) >= sum(name.endswith("-1-note") for name in acknowledged) > 0
         assert {session.end_reason for session in others} == {"compression"}
         assert {session.id for session in others} == {session.parent_id for session in [*others, tip]} - {None}
     if backend == "sqlite":
