@@ -16,7 +16,7 @@ from moorage.library.arguments import Key
 from moorage.library.compaction import Compaction
 from moorage.library.lines import Hold
 from moorage.library.mutation import Mutation, StateMutation
-from moorage.library.session import Described, Direct, LeasedSession, Session, Shared, metadata_of
+from moorage.library.session import Described, Direct, Leased, LeasedSession, Session, Shared, metadata_of
 from moorage.library.store import Location, Options, Store, erase_in_turn, open
 from moorage.library.threads import Opening, Ready
 from moorage.library.verbs import StateVerbs
@@ -224,7 +224,7 @@ class AsyncCompaction:
             )
         if going_on is session:
             return self._session
-        return (AsyncLeasedSession if isinstance(going_on, LeasedSession) else AsyncSession)(going_on)
+        return AsyncLeasedSession(going_on) if isinstance(going_on, LeasedSession) else AsyncSession(going_on)
 
 
 class AsyncSession(_StateWrites, _SessionReads, Described):
@@ -303,20 +303,12 @@ class AsyncSession(_StateWrites, _SessionReads, Described):
         return AsyncCompaction(self, self._blocking.compaction(keep, branch=branch, ttl=ttl))
 
 
-class AsyncLeasedSession(AsyncSession):
+class AsyncLeasedSession(AsyncSession, Leased):
     _blocking: LeasedSession
 
-    @property
-    def owner(self) -> str:
-        return self._blocking.owner
-
-    @property
-    def fence(self) -> int:
-        return self._blocking.fence
-
-    @property
-    def expires_at(self) -> datetime:
-        return self._blocking.expires_at
+    def __init__(self, blocking: LeasedSession) -> None:
+        super().__init__(blocking)
+        self._lease = blocking._lease
 
     async def renew(self, ttl: float | None = None) -> None:
         await threads.write(lambda: self._blocking.renew(ttl))

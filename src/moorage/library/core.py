@@ -2,13 +2,13 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
+from moorage import times
 from moorage.errors import Closed, Deadlock, StorageError
 from moorage.library.arguments import identifier
 from moorage.library.ids import minted_at
@@ -68,7 +68,7 @@ class Core:
         self.watchers: set[Callable[[], object]] = set()
 
     def now(self) -> int:
-        return time.time_ns() // 1_000_000 if self._clock is None else round(self._clock() * 1000)
+        return times.now() if self._clock is None else round(self._clock() * 1000)
 
     def lease_now(self, transaction: Transaction) -> int:
         """Machines' clocks differ, so leases go by the server's, unless a clock was given."""

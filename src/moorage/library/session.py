@@ -218,14 +218,10 @@ class Session(Direct, SessionVerbs[Commit], Described):
             return Session(self._core, heads.card(transaction, self._card.successor or self._card.key), self._shared)
 
 
-class LeasedSession(Session):
-    """A session under a lease. While that lasts, other handles' writes are refused; once it is displaced, these are."""
+class Leased:
+    """What a leased session tells about its lease."""
 
-    def __init__(self, session: Session, owner: str, ttl: float) -> None:
-        super().__init__(session._core, session._card, session._shared)
-        self._lease = Lease(self._target, "writer", owner, ttl)
-        self._core.write(self._lease.take)
-        self._target.fence = self._lease.fence
+    _lease: Lease
 
     @property
     def owner(self) -> str:
@@ -239,6 +235,16 @@ class LeasedSession(Session):
     @property
     def expires_at(self) -> datetime:
         return moment(self._lease.until)
+
+
+class LeasedSession(Session, Leased):
+    """A session under a lease. While that lasts, other handles' writes are refused; once it is displaced, these are."""
+
+    def __init__(self, session: Session, owner: str, ttl: float) -> None:
+        super().__init__(session._core, session._card, session._shared)
+        self._lease = Lease(self._target, "writer", owner, ttl)
+        self._core.write(self._lease.take)
+        self._target.fence = self._lease.fence
 
     def renew(self, ttl: float | None = None) -> None:
         """Make it last `ttl` seconds from now; by default, as long as it was first taken for."""

@@ -256,10 +256,9 @@ class SessionVerbs(StateVerbs[R]):
 
         def work(transaction: Transaction, head: Head) -> dict[str, str | None]:
             named = state.scan(transaction, head.key, "branch", b"", b"", EVERYTHING)
-            tips = {
-                name: tree.tip(transaction, head, name) for name in (tree.MAIN, *(row[0].decode() for row in named))
-            }
-            return {name: (tree.at_seq(transaction, head.key, seq, "e.id") or [None])[0] for name, seq in tips.items()}
+            tips, decode = {tree.MAIN: tree.tip(transaction, head, tree.MAIN)}, payloads.decoder(transaction)
+            tips |= {name.decode(): decode(body) for name, _, body in named}
+            return {name: tree.id_at(transaction, head.key, seq) for name, seq in tips.items()}
 
         return self._read(work)
 

@@ -169,9 +169,7 @@ def commit(
 
 
 def _draft(transaction: Transaction, request: Request, pending: Pending, session: int, line: int | None) -> Draft:
-    head = heads.load(transaction, session, lock=True)
-    if head.line != line and not request.rehearsal:
-        raise _not_on_line(head, line)
+    head = heads.load(transaction, session, lock=True) if request.rehearsal else locked(transaction, session, line)
     return Draft(transaction, head, request.at, pending, head.last_seq)
 
 

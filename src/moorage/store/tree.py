@@ -74,9 +74,14 @@ def claim_id(transaction: Transaction, head: Head, entry_id: str, seq: int) -> N
     head.ids_to = seq
 
 
-def at_seq(transaction: Transaction, session: int, seq: int, columns: str = WHOLE) -> Row | None:
-    rows = transaction.rows(f"SELECT {columns} FROM entries e WHERE e.session = ? AND e.seq = ?", session, seq)
+def at_seq(transaction: Transaction, session: int, seq: int) -> Row | None:
+    rows = transaction.rows(f"SELECT {WHOLE} FROM entries e WHERE e.session = ? AND e.seq = ?", session, seq)
     return rows[0] if rows else None
+
+
+def id_at(transaction: Transaction, session: int, seq: int) -> str | None:
+    found: str | None = transaction.value("SELECT id FROM entries WHERE session = ? AND seq = ?", session, seq)
+    return found
 
 
 def runs(transaction: Transaction, head: Head, top: int, floor: int = 0) -> Iterator[Run]:

@@ -54,13 +54,13 @@ class Append(Write):
         check_open(head)
         on_main = self.branch == tree.MAIN
         parent = head.tip if on_main else tree.tip(transaction, head, self.branch)
-        parent_id = None
+        parent_id: str | None
         if self.parent_id is not None:
             parent_id, parent = _find(draft, self.parent_id)
         elif parent == head.last_entry:
             parent_id = head.last_id
         else:
-            parent_id = (tree.at_seq(transaction, head.key, parent, "e.id") or [None])[0]
+            parent_id = tree.id_at(transaction, head.key, parent)
         if parent != head.last_entry or not parent:
             head.run_start, head.run_parent = seq, parent
         if not self.id_is_minted:
