@@ -50,3 +50,15 @@ install_node() {
     fi
     PATH="$root/.tools/node/bin:$PATH"
 }
+
+# Puts the real agents, pinned, in .tools/agents.
+install_agents() {
+    install_node
+    agents="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @earendil-works/pi-coding-agent@1.10.0"
+    if [ "$(cat "$root/.tools/agents/installed" 2>/dev/null)" != "$agents" ]; then
+        echo "Installing $agents…" >&2
+        # shellcheck disable=SC2086
+        npm install --prefix "$root/.tools/agents" --no-audit --no-fund --loglevel error $agents >&2
+        echo "$agents" >"$root/.tools/agents/installed"
+    fi
+}

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import servers
+from tests.support.fleet import fleet_in
 from tests.support.home import Home
 
 settings.register_profile(
@@ -23,8 +24,7 @@ _AGENT_VARIABLES = (
     "XDG_",
     "TMUX",
     "PG",
-    "GIT_DIR",
-    "GIT_WORK",
+    "GIT_",
 )
 
 
@@ -37,6 +37,7 @@ def home(tmp_path, monkeypatch):
     scratch = Home(tmp_path.resolve() / "home")
     monkeypatch.setenv("HOME", str(scratch.path))
     monkeypatch.setenv("MOORAGE_HOME", str(scratch.data))
+    monkeypatch.setenv("TMUX_TMPDIR", str(scratch.path))
     monkeypatch.setenv("TZ", "UTC")
     time.tzset()
     return scratch
@@ -53,6 +54,14 @@ def needs():
         return found
 
     return find
+
+
+@pytest.fixture
+def fleet(home, needs, monkeypatch):
+    """A git project to start runs in, and a private tmux socket. All that a test starts is ended after it."""
+    needs("tmux")
+    with fleet_in(home, monkeypatch) as started:
+        yield started
 
 
 @pytest.fixture(scope="session")

@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 from msgspec import Struct
 
+from moorage import times
 from moorage.errors import InvalidInput
 
 _Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
@@ -22,9 +23,40 @@ class PriceOverride(Struct, frozen=True, forbid_unknown_fields=True):
     cache_write_1h: _Dollars | None = None
 
 
+class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    agent: str = "claude"
+    socket: str | None = None
+    on_waiting: str | None = None
+    bell: bool = False
+    grace: str = "5s"
+    retention: str = "7d"
+    confirm_after: str = "1m"
+
+    def __post_init__(self) -> None:
+        for length in (self.grace, self.retention, self.confirm_after):
+            times.parse_duration(length)
+
+
+class ProjectSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a project's new worktrees get, instead of what all do."""
+
+    copy: list[str] | None = None
+    setup: str | None = None
+
+
+class WorktreeSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    folder: str | None = None
+    copy: list[str] = []
+    setup: str | None = None
+    disposable: list[str] = []
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     store: str | None = None
     prices: dict[str, PriceOverride] = {}
+    runs: RunSettings = RunSettings()
+    worktrees: WorktreeSettings = WorktreeSettings()
+    projects: dict[str, ProjectSettings] = {}
 
 
 class Config(Struct, frozen=True):
@@ -38,8 +70,12 @@ class Config(Struct, frozen=True):
         if self.named_store:
             return os.path.expanduser(self.named_store)
         if configured := self.settings.store:
-            return configured if "://" in configured else str(self.file.parent / os.path.expanduser(configured))
+            return configured if "://" in configured else str(self.path(configured))
         return str(self.home / "store.db")
+
+    def path(self, configured: str) -> Path:
+        """A path in the settings, which starts from their folder."""
+        return self.file.parent / os.path.expanduser(configured)
 
 
 def load(store: str | None = None) -> Config:
@@ -73,7 +109,6 @@ def _read_settings(file: Path) -> Settings:
         _refuse_unknown_keys(file, table, Settings, "")
         prices = table.get("prices")
         for model, rates in prices.items() if isinstance(prices, dict) else ():
-            _refuse_unknown_keys(file, rates, PriceOverride, f"prices.{model}.")
             try:
                 msgspec.convert(rates, PriceOverride)
             except ValueError as error:
@@ -89,11 +124,22 @@ def _read_settings(file: Path) -> Settings:
 def _refuse_unknown_keys(file: Path, table: Any, shape: type[Struct], prefix: str) -> None:
     for key, value in table.items() if isinstance(table, dict) else ():
         if key in shape.__struct_fields__:
+            kind = shape.__annotations__[key]
+            if _is_table(kind):
+                _refuse_unknown_keys(file, value, kind, f"{prefix}{key}.")
+            elif isinstance(value, dict) and (inner := next(filter(_is_table, get_args(kind)), None)):
+                for name, each in value.items():
+                    _refuse_unknown_keys(file, each, inner, f"{prefix}{key}.{name}.")
             continue
         from difflib import get_close_matches
 
-        if shape is PriceOverride and isinstance(value, dict):
-            hint = f'Put quotes around a model name that has a dot: [prices."{prefix.split(".", 1)[1]}{key}"]'
+        if shape in (PriceOverride, ProjectSettings) and isinstance(value, dict):
+            section, name = prefix.split(".", 1)
+            hint = f'Put quotes around a name that has a dot: [{section}."{name}{key}"]'
         else:
             hint = f"Did you mean {prefix}{get_close_matches(key, shape.__struct_fields__, 1, 0)[0]}?"
         raise InvalidInput(f"{file} has an unknown setting, {prefix}{key}", hint=hint)
+
+
+def _is_table(kind: object) -> bool:
+    return type(kind) is type(Struct)

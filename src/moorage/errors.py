@@ -42,6 +42,12 @@ class OutcomeUnknown(StorageError):
     key: str | None = None
 
 
+class Unproven(MoorageError):
+    """A probe could not tell, so what depended on it was not done."""
+
+    exit_status = 4
+
+
 class AlreadyExists(Refused):
     """A session, entry or branch of that name is there already."""
 

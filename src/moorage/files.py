@@ -35,6 +35,24 @@ def add_file(path: Path, chunks: Iterable[bytes]) -> None:
             staged.replace(path)
 
 
+def copy_exactly(original: Path, target: Path) -> None:
+    """Copy a file or folder durably, with its modes and times. A link stays a link; a socket or pipe is left out."""
+    import shutil
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if original.is_symlink():
+        target.symlink_to(os.readlink(original))
+    elif original.is_dir():
+        target.mkdir(exist_ok=True)
+        for child in original.iterdir():
+            copy_exactly(child, target / child.name)
+        shutil.copystat(original, target)
+    elif original.is_file():
+        shutil.copy2(original, target)
+        _sync(target)
+    _sync(target.parent)
+
+
 def _create(path: Path) -> int:
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
 
@@ -50,8 +68,12 @@ def _staged(path: Path, chunks: Iterable[bytes]) -> Iterator[Path]:
         yield staged
     finally:
         staged.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
+    _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    handle = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(handle)
     finally:
-        os.close(folder)
+        os.close(handle)

@@ -8,7 +8,8 @@ from moorage.errors import InvalidInput
 
 _LATEST = 32_503_680_000_000  # the year 3000
 _SPAN = re.compile(r"(\d{1,6}) ?(m|min|h|d|w)", re.ASCII)
-_UNIT_SECONDS = {"m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d{1,3})?) ?(ms|s|m|min|h|d|w)?", re.ASCII)
+_UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def now() -> int:
@@ -38,6 +39,19 @@ def iso(millis: int | None) -> str | None:
 
 def local(millis: int) -> datetime:
     return datetime.fromtimestamp(millis // 1000, UTC).astimezone()
+
+
+def parse_duration(text: str) -> int:
+    """A length of time such as 90s or 7d. A bare number is seconds."""
+    if not (typed := _DURATION.fullmatch(text.strip().lower())):
+        raise InvalidInput(f"cannot read {text!r} as a length of time", hint="Write it as 500ms, 30s, 5m, 12h or 7d.")
+    return round(float(typed[1]) * (1 if typed[2] == "ms" else _UNIT_SECONDS[typed[2] or "s"] * 1000))
+
+
+def duration(millis: int) -> str:
+    """A length of time in its largest whole unit."""
+    unit = next((unit for unit in "dhm" if millis >= _UNIT_SECONDS[unit] * 1000), "s")
+    return f"{max(millis, 0) // (_UNIT_SECONDS[unit] * 1000)}{unit}"
 
 
 def parse_bound(text: str, *, end: bool = False) -> int:

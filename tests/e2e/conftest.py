@@ -18,7 +18,7 @@ class Agents:
         self.home, self.provider = home, server
         self.project, self.elsewhere = home.path / "shop", home.path / "elsewhere"
         for folder in (self.project, self.elsewhere, home.path / "tmp"):
-            folder.mkdir()
+            folder.mkdir(exist_ok=True)
         self.environment = {
             "HOME": str(home.path),
             "MOORAGE_HOME": str(home.data),

@@ -23,7 +23,7 @@ def verdict(guard):
         broken = source.replace(guard["guard"], guard["broken"])
         compile(broken, guard["file"], "exec")
         (package / guard["file"]).write_text(broken, encoding="utf-8")
-        command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", f"tests/{guard['test']}"]
+        command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", "", f"tests/{guard['test']}"]
         done = subprocess.run(command, cwd=ROOT, env={**os.environ, "PYTHONPATH": scratch}, capture_output=True)
     if done.returncode == _TESTS_FAILED and b"1 failed" in done.stdout:
         return None
@@ -31,10 +31,11 @@ def verdict(guard):
 
 
 def main(wanted):
-    listed = tomllib.loads((ROOT / "tests/guards.toml").read_text(encoding="utf-8"))
+    files = sorted((ROOT / "tests/guards").glob("*.toml"))
+    listed = tomllib.loads("\n".join(file.read_text(encoding="utf-8") for file in files))
     guards = {name: guard for name, guard in listed.items() if not wanted or any(word in name for word in wanted)}
     failed = 0
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor((os.cpu_count() or 1) + 1) as pool:
         for name, complaint in zip(guards, pool.map(verdict, guards.values()), strict=True):
             print(f"{'NOT CAUGHT' if complaint else 'caught'}: {name}" + (f": {complaint}" if complaint else ""))
             failed += complaint is not None

@@ -1,19 +1,22 @@
 """A fake model provider on loopback, which speaks Anthropic Messages and OpenAI Responses.
 
 Each reply is billed differently, so that a total shows which replies it holds. A prompt with RUN_ECHO in it is
-answered with a call of the agent's shell tool; anything else with text.
+answered with a call of the agent's shell tool, and one with ASK_FIRST with a call that needs permission. HOLD_REPLY is
+not answered until the test says so, and FAIL_REQUEST gets a 400. Anything else is answered with text.
 """
 
 import json
+import re
 import sys
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+_CUES = re.compile("RUN_ECHO|ASK_FIRST|HOLD_REPLY|FAIL_REQUEST|JUST_TALK")
 _COMMAND = "echo hello-from-$((6*7))"
 TOOL_OUTPUT = "hello-from-42"
-_SHELL_TOOLS = {"Bash": {"command": _COMMAND}, "bash": {"command": _COMMAND}, "exec_command": {"cmd": _COMMAND}}
+_SHELL_TOOLS = {"Bash": "command", "bash": "command", "exec_command": "cmd"}
 
 
 @dataclass
@@ -49,14 +52,26 @@ class Call:
         asks_for_title = "title" in json.dumps([self.body.get("output_config"), self.body.get("text")])
         return '{"title": "Fake title"}' if asks_for_title else f"Reply {self.number}."
 
+    def asks(self, cue):
+        """Whether the prompt that is being answered holds that word."""
+        turns = self.turns
+        last = max((at for at, (who, _) in enumerate(turns) if who in ("assistant", "call")), default=-1)
+        cues = [found for who, text in turns[last + 1 :] if who == "user" for found in _CUES.findall(text)]
+        return cues[-1:] == [cue] and "Reply" in self.text
+
     @property
     def tool(self):
-        turns = self.turns
-        answered = max((at for at, (who, _) in enumerate(turns) if who in ("assistant", "call")), default=-1)
         offered = {tool.get("name") for tool in self.body.get("tools") or []}
-        if any(who == "user" and "RUN_ECHO" in text for who, text in turns[answered + 1 :]):
+        if self.asks("RUN_ECHO") or self.asks("ASK_FIRST"):
             return next((name for name in _SHELL_TOOLS if name in offered), None)
         return None
+
+    @property
+    def arguments(self):
+        if not self.asks("ASK_FIRST"):
+            return json.dumps({_SHELL_TOOLS[self.tool]: _COMMAND})
+        escalation = {"sandbox_permissions": "require_escalated", "justification": "Make the note?"}
+        return json.dumps({_SHELL_TOOLS[self.tool]: "touch note.txt", **(escalation if "exec" in self.tool else {})})
 
 
 def _anthropic(call):
@@ -67,7 +82,7 @@ def _anthropic(call):
     blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": call.text})]
     if tool := call.tool:
         opening = {"type": "tool_use", "id": f"toolu_fake{call.number:04}", "name": tool, "input": {}}
-        blocks.append((opening, {"type": "input_json_delta", "partial_json": json.dumps(_SHELL_TOOLS[tool])}))
+        blocks.append((opening, {"type": "input_json_delta", "partial_json": call.arguments}))
     for index, (opening, delta) in enumerate(blocks):
         yield {"type": "content_block_start", "index": index, "content_block": opening}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
@@ -82,7 +97,7 @@ def _responses(call):
     said = [{"type": "output_text", "text": call.text, "annotations": []}]
     items = [{"type": "message", "id": f"msg_{tag}", "role": "assistant", "status": "completed", "content": said}]
     if tool := call.tool:
-        arguments = json.dumps(_SHELL_TOOLS[tool])
+        arguments = call.arguments
         items.append({"type": "function_call", "id": f"fc_{tag}", "call_id": tag, "name": tool, "arguments": arguments})
     prompt = bill["input"] + bill["cacheRead"]
     usage = {
@@ -119,6 +134,11 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             call = Call(len(self.server.calls) + 1, dict(self.headers), json.loads(data))
             self.server.calls.append(call)
+        if call.asks("FAIL_REQUEST"):
+            failure = {"type": "error", "error": {"type": "invalid_request_error", "message": "scripted failure"}}
+            return self._send(400, "application/json", json.dumps(failure))
+        if call.asks("HOLD_REPLY"):
+            self.server.released.wait()
         stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in dialect(call))
         return self._send(200, "text/event-stream", stream)
 
@@ -138,7 +158,7 @@ class Provider(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.calls, self.lock = [], threading.Lock()
+        self.calls, self.lock, self.released = [], threading.Lock(), threading.Event()
 
     def handle_error(self, request, address):
         if not isinstance(sys.exception(), ConnectionError):  # agents hang up as they exit
@@ -153,5 +173,6 @@ def provider():
         try:
             yield server
         finally:
+            server.released.set()
             server.shutdown()
             thread.join()

@@ -2,13 +2,16 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from msgspec import Struct
 
 from moorage.model import Content, Facts, Reply, SessionName
+
+if TYPE_CHECKING:
+    from moorage.agents.driving import Driver
 
 Record = dict[str, Any]
 
@@ -59,6 +62,17 @@ class Agent(ABC):
     reader: ClassVar[type[Reader]]
     title_index: ClassVar[str | None] = None  # a file in the agent's folder that holds many sessions' titles
     resumes_subagents: ClassVar[bool] = True
+
+    def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
+        self.environment = environment
+
+    def within(self, environment: Mapping[str, str]) -> Self:
+        """This agent, with its folders where those variables put them."""
+        return type(self)(environment)
+
+    @abstractmethod
+    def driver(self) -> "Driver":
+        """How to start it in a pane, and tell what it is doing."""
 
     @abstractmethod
     def home(self) -> Path:
@@ -117,6 +131,8 @@ class Agent(ABC):
         folder, _, within = place.partition("/")
         return self.home() / folder, PurePath(within)
 
-
-def folder_from(variable: str, default: str) -> Path:
-    return Path(os.path.expanduser(os.environ.get(variable) or default)).absolute()
+    def folder_from(self, variable: str, default: str = "") -> Path:
+        chosen = self.environment.get(variable) or default
+        if chosen.startswith("~/") and (home := self.environment.get("HOME")):
+            chosen = home + chosen[1:]
+        return Path(os.path.expanduser(chosen)).absolute()

@@ -1,7 +1,7 @@
 """The `moorage` command. Each subcommand's module is imported only when it runs."""
 
 import atexit
-import gc
+import gc as collector  # `gc` is also the name of a module here
 import io
 import os
 import sys
@@ -13,20 +13,41 @@ import click
 from moorage.errors import MoorageError
 
 # The summaries are here so that --help imports none of the modules.
-COMMANDS = {
-    "demo": "Try Moorage on bundled samples, in a throwaway store.",
-    "sync": "Keep what is new in the agents' folders, or in the paths given.",
-    "sessions": "List sessions, newest first.",
-    "show": "Read a conversation.",
-    "search": "Find words in every session's prose, tool calls and tool output.",
-    "cost": "Add up tokens, and what they cost at API prices.",
-    "prices": "Show the prices in use, or fetch newer ones.",
-    "export": "Write a session as raw bytes, JSON, Markdown or HTML.",
-    "rename": "Give a session a title of your own.",
-    "restore": "Put a session's files back, byte for byte.",
-    "resume": "Restore a session if need be, and start its agent on it.",
-    "completion": "Print the script that sets up tab completion.",
+_SECTIONS = {
+    "History": {
+        "demo": "Try Moorage on bundled samples, in a throwaway store.",
+        "sync": "Keep what is new in the agents' folders, or in the paths given.",
+        "sessions": "List sessions, newest first.",
+        "show": "Read a conversation.",
+        "search": "Find words in every session's prose, tool calls and tool output.",
+        "cost": "Add up tokens, and what they cost at API prices.",
+        "prices": "Show the prices in use, or fetch newer ones.",
+        "export": "Write a session as raw bytes, JSON, Markdown or HTML.",
+        "restore": "Put a session's files back, byte for byte.",
+        "resume": "Go on with a session or a run, restoring what is missing.",
+        "rename": "Give a session or a run a name of your own.",
+    },
+    "Runs": {
+        "new": "Start an agent in tmux, here or in a worktree.",
+        "ls": "List the runs, and see which one needs you.",
+        "attach": "Show a run on this terminal.",
+        "send": "Type into a run.",
+        "peek": "Print a run's screen.",
+        "wait": "Wait until a run is idle, or needs you.",
+        "diff": "Show what a run has changed.",
+        "merge": "Merge a run's branch into its base.",
+        "fork": "Start another run from a copy of a run's conversation and work.",
+        "adopt": "Make a run of an existing pane or worktree.",
+        "stop": "End a run's agent, if its pane is proven to be ours.",
+        "decommission": "Stop a run and remove its worktree, saving the work first.",
+        "delete": "Delete a run's record, and nothing else.",
+        "gc": "Evict old records and remove orphaned worktrees.",
+    },
+    "Setting up": {
+        "completion": "Print the script that sets up tab completion.",
+    },
 }
+COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
 
 
 class _LazyGroup(click.Group):
@@ -51,8 +72,10 @@ class _LazyGroup(click.Group):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        widest = max(map(len, COMMANDS))
+        for heading, section in _SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(widest), summary) for name, summary in section.items()])
 
 
 @click.group("moorage", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -65,8 +88,8 @@ def moorage(store: str | None, no_sync: bool) -> None:
 
 def main() -> None:
     # Looking for cycles among the modules, as they load and again at exit, would be a tenth of a quick command.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    collector.set_threshold(50_000)
+    atexit.register(collector.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

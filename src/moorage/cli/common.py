@@ -73,7 +73,7 @@ def filter_options(command: _F) -> _F:
 
 
 def session_argument(command: _F) -> _F:
-    return click.argument("name", metavar="SESSION", shell_complete=_complete_session)(command)
+    return click.argument("name", metavar="SESSION", shell_complete=complete_session)(command)
 
 
 def settings() -> Config:
@@ -175,9 +175,13 @@ def _complete_agent(context: click.Context, parameter: click.Parameter, typed: s
     return [name for name in (*AGENTS, "library") if name.startswith(typed)]
 
 
-def _complete_session(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+def store_being_completed(context: click.Context) -> str:
+    return config.load(context.meta.get("store") or context.find_root().params.get("store")).store
+
+
+def complete_session(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
     try:
-        target = config.load(context.meta.get("store") or context.find_root().params.get("store")).store
+        target = store_being_completed(context)
         with closing(store.connect(target, create=False)) as database, database.read() as transaction:
             rows = sessions.newest(transaction, Filters(), everything=bool(typed), limit=None)
     except MoorageError:

@@ -7,7 +7,8 @@ import click
 from moorage.cli import common, terminal
 from moorage.history import export as exports
 from moorage.history.prices import PriceBook
-from moorage.history.sessions import find, summarise
+from moorage.history.sessions import find
+from moorage.runs.live import summarise
 from moorage.text import inert
 
 

@@ -1,23 +1,36 @@
 import click
 
-from moorage.cli import common, terminal
+from moorage.cli import common, running, terminal
 from moorage.history import sessions
 from moorage.history.prices import PriceBook
+from moorage.runs import talking
+from moorage.runs.live import summarise
 from moorage.text import one_line
 
 
 @click.command()
-@common.session_argument
+@click.argument("name", metavar="RUN|SESSION", shell_complete=running.complete_either)
 @click.argument("title", nargs=-1, required=True)
 @common.reading_options
 @common.json_option
 def rename(name: str, title: tuple[str, ...], as_json: bool) -> None:
-    """Give a session a TITLE of your own; an empty one brings back the agent's. The agent's files are not touched."""
+    """Give a run another name, or a session a TITLE of your own; an empty one brings back the agent's.
+
+    The agent's files are not touched, and a run's branch and folder keep their names.
+    """
+    with running.supervising() as supervisor:
+        if run := running.run_or_none(supervisor.database, name):
+            run = talking.rename(supervisor, run, " ".join(title))
+            if as_json:
+                terminal.emit(running.as_listed(supervisor, [run])[0])
+            else:
+                running.say(f"Run {run.num} is now called: {run.name}")
+            return
     chosen = common.settings()
     with common.opened(chosen) as database:
         row = sessions.rename(database, name, " ".join(title))
         if as_json:
             with database.read() as transaction:
-                terminal.emit(sessions.summarise(transaction, PriceBook(chosen), [row])[0].as_json())
+                terminal.emit(summarise(transaction, PriceBook(chosen), [row])[0].as_json())
         else:
             terminal.say(one_line(f"{row.id} is now called: {row.title or '(untitled)'}"))

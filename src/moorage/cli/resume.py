@@ -7,41 +7,100 @@ from pathlib import Path
 
 import click
 
-from moorage.cli import common, terminal
+from moorage.cli import common, running, terminal
 from moorage.cli.restore import explain_choices
-from moorage.history.resume import prepare
+from moorage.history.resume import Launch, prepare, require_resumable, shortfall
 from moorage.history.sessions import find
+from moorage.runs import occupancy, resuming
 from moorage.text import count, inert
 
 
-@click.command()
-@common.session_argument
-@click.argument("flags", nargs=-1, metavar="[-- AGENT FLAGS...]", type=click.UNPROCESSED)
+@click.command(cls=running.WithFlags)
+@click.argument("name", metavar="[RUN|SESSION]", required=False, shell_complete=running.complete_either)
+@click.option("--all", "everything", is_flag=True, help="Bring back every run that a reboot or the like ended.")
+@click.option("-d", "--detach", is_flag=True, help="Make a run of the session, instead of using this terminal.")
+@click.option("-n", "--name", "new_name", metavar="NAME", help="With --detach, what to call the new run.")
+@click.option("-a", "--attach", is_flag=True, help="Show the run on this terminal once it has started.")
+@click.option("--fresh", is_flag=True, help="Start the run in a new conversation.")
+@click.option("--in", "folder", metavar="DIR", type=running.FOLDER, help="Start there instead of in its own folder.")
 @click.option(
-    "--in",
-    "folder",
-    metavar="DIR",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Start there instead of in the session's own folder.",
+    "--print", "only_print", is_flag=True, help="Restore a session, then print its command instead of running it."
 )
-@click.option("--print", "only_print", is_flag=True, help="Restore, then print the command instead of running it.")
 @common.reading_options
 @common.json_option
-def resume(name: str, flags: tuple[str, ...], folder: Path | None, only_print: bool, as_json: bool) -> None:
-    """Start a session's agent on that very session, in its folder, first restoring any file that is missing.
+def resume(
+    name: str | None,
+    flags: list[str],
+    everything: bool,
+    detach: bool,
+    new_name: str | None,
+    attach: bool,
+    fresh: bool,
+    folder: Path | None,
+    only_print: bool,
+    as_json: bool,
+) -> None:
+    """Go on with a conversation, in its folder, first restoring any file that is missing. FLAGS go to the agent.
 
-    With --json, as with --print, the agent is not started.
+    A RUN starts again in tmux, with its worktree and its own flags. A SESSION starts on this terminal; with --json, as
+    with --print, it is only restored.
     """
-    starting = not (only_print or as_json)
-    with common.opened(common.settings()) as database, database.read() as transaction:
-        launch = prepare(transaction, find(transaction, name), folder, installed=starting)
-    restored, command = launch.restored, [*launch.command, *flags]
+    if everything == (name is not None) or (
+        everything and (flags or attach or fresh or folder or only_print or new_name)
+    ):
+        raise click.UsageError("Name a run or a session, or give --all alone.")
+    if name is None:
+        return _resume_all(as_json)
+    with running.supervising() as supervisor:
+        run = running.run_or_none(supervisor.database, name)
+        if (
+            (only_print and (run or detach or attach))
+            or (fresh and not run)
+            or (new_name and (run or not (detach or attach)))
+        ):
+            raise click.UsageError(
+                "--print is for a session, --fresh for a run, and --name for a session with --detach."
+            )
+        if run:
+            run = resuming.resume(supervisor, run, flags=flags, folder=folder, fresh=fresh)
+            return running.report_start(supervisor, run, "Resumed", as_json=as_json, attach=attach)
+    with common.opened(common.settings()) as database:
+        with database.read() as transaction:
+            session = find(transaction, name)
+        if detach or attach:
+            supervisor = running.supervisor_of(database)
+            run = resuming.from_history(supervisor, session, flags=flags, folder=folder, name=new_name)
+            return running.report_start(supervisor, run, "Resumed", as_json=as_json, attach=attach)
+        if starting := not (only_print or as_json):
+            occupancy.require_vacant(database, require_resumable(session).driver(), session.id)
+        with database.read() as transaction:
+            launch = prepare(transaction, session, folder, installed=starting)
+    return _resume_here(launch, [*launch.command, *flags], only_print, as_json)
+
+
+def _resume_all(as_json: bool) -> None:
+    with running.supervising() as supervisor:
+        done = resuming.resume_all(supervisor)
+        if as_json:
+            failed = [{"num": run.num, "why": error.message} for run, error in done.failures]
+            terminal.emit({"runs": running.as_listed(supervisor, done.runs), "failed": failed})
+        for run in () if as_json else done.runs:
+            running.report_start(supervisor, run, "Resumed", as_json=False)
+    for _, error in done.failures:
+        terminal.note(f"moorage: {error}")
+    if done.failures:
+        raise click.exceptions.Exit(max(error.exit_status for _, error in done.failures))
+    if not done.runs:
+        terminal.note("No run was cut short. `moorage resume RUN` starts one that was stopped, or exited.")
+
+
+def _resume_here(launch: Launch, command: list[str], only_print: bool, as_json: bool) -> None:
+    restored = launch.restored
     if restored.written:
         terminal.note(f"Restored {count(len(restored.written), 'file')}.")
         explain_choices([file for file in restored.choices if file.path in restored.written])
     if restored.lacks_turns:
-        advice = "To go on from all that is kept, move that file away and resume again."
-        terminal.note(f"moorage: {restored.transcript} no longer holds all of this session. {advice}")
+        terminal.note(f"moorage: {shortfall(restored)}")
     if as_json:
         terminal.emit({"command": command, "first": launch.first, "cwd": str(launch.folder), **restored.as_json()})
     elif only_print:

@@ -6,8 +6,9 @@ from moorage.cli import common, terminal
 from moorage.cli.terminal import CYAN, DIM, YELLOW, Column
 from moorage.history import wording
 from moorage.history.prices import PriceBook
-from moorage.history.sessions import Summary, short_ids, summarise
+from moorage.history.sessions import Summary, short_ids
 from moorage.model import Filters
+from moorage.runs.live import summarise
 from moorage.store import sessions as kept
 from moorage.store.database import Transaction
 from moorage.text import count, one_line

@@ -8,7 +8,8 @@ from moorage.cli import common, terminal
 from moorage.cli.pager import page
 from moorage.history.events import Event, Selection, read, read_slowly, select
 from moorage.history.prices import PriceBook
-from moorage.history.sessions import find, summarise
+from moorage.history.sessions import find
+from moorage.runs.live import summarise
 from moorage.store import entries, sessions
 from moorage.store.database import Database
 from moorage.store.sessions import SessionRow

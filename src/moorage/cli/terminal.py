@@ -13,7 +13,7 @@ from msgspec import Struct
 from moorage import codec
 from moorage.text import inert, one_line
 
-BOLD, DIM, RED, YELLOW, CYAN = "1", "2", "31", "33", "36"
+BOLD, DIM, RED, GREEN, YELLOW, MAGENTA, CYAN = "1", "2", "31", "32", "33", "35", "36"
 
 # JSON leaves these unescaped, and a terminal would act on them.
 _RAW_CONTROL = re.compile(b"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
@@ -26,6 +26,7 @@ class Column(Struct):
     style: str = ""
     shrinks: bool = False  # is cut to fit the terminal
     paths: bool = False  # and then loses its start, not its end
+    marks: dict[str, str] = {}  # styles for particular texts
 
 
 def has_colour() -> bool:
@@ -72,7 +73,7 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[str]], *, total: bo
         padded = []
         for column, room, text in zip(columns, widths, row, strict=True):
             text = fit(text[::-1], room)[::-1] if column.paths else fit(text, room)
-            gap, painted = " " * (room - cells(text)), paint(text, emphasis or column.style)
+            gap, painted = " " * (room - cells(text)), paint(text, emphasis or column.marks.get(text, column.style))
             padded.append(gap + painted if column.right else painted + gap)
         lines.append("  ".join(padded).rstrip())
     return lines

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from moorage.agents import AGENTS
+from moorage.agents.base import Agent
 from moorage.config import machine_name
 from moorage.errors import MoorageError, NotFound, Refused
 from moorage.files import add_file, make_folder
@@ -57,7 +58,7 @@ def restore(
     transaction: Transaction, session: SessionRow, to: Path | None = None, generation: int | None = None
 ) -> Restored:
     """Write a session's files into its agent's folder, or `to`. If any is there and differs, write none."""
-    files, missing = _Planner(transaction, to, resuming=False).plan(session, generation)
+    files, missing = _Planner(transaction, to).plan(session, generation)
     if different := [file.path for file in files if os.path.lexists(file.path) and not _holds(transaction, file)]:
         raise Refused(
             "\n".join(f"{path} is there already, and differs from what is kept" for path in different),
@@ -66,9 +67,9 @@ def restore(
     return _write(transaction, files, missing)
 
 
-def restore_missing(transaction: Transaction, session: SessionRow) -> Restored:
+def restore_missing(transaction: Transaction, session: SessionRow, agent: Agent) -> Restored:
     """Add whatever the agent lacks to resume a session. The files that it still has are left as they are."""
-    files, missing = _Planner(transaction, None, resuming=True).plan(session, None)
+    files, missing = _Planner(transaction, None, resuming=agent).plan(session, None)
     own = msgspec.structs.replace(files[0], needed_bytes=files[0].generation.size)
     needed = [own, *(file for file in files if file.needed_bytes is not None)]
     short = [file for file in needed if os.path.lexists(file.path) and not _holds(transaction, file)]
@@ -102,7 +103,7 @@ def _choose(session: SessionRow, generations: list[Generation], number: int | No
 
 
 class _Planner:
-    def __init__(self, transaction: Transaction, to: Path | None, *, resuming: bool) -> None:
+    def __init__(self, transaction: Transaction, to: Path | None, *, resuming: Agent | None = None) -> None:
         self._transaction = transaction
         self._to = to
         self._resuming = resuming
@@ -134,7 +135,7 @@ class _Planner:
             yield self._transcript(session, place, chosen, slots)
         for slot, kept in slots.items():
             if slot.startswith(SIDE):
-                path = self._path(session, AGENTS[session.agent].side_place(place, slot.removeprefix(SIDE)))
+                path = self._path(session, self._agent(session).side_place(place, slot.removeprefix(SIDE)))
                 yield KeptFile(session, path, kept[0], kept[0].number, kept, is_transcript=False)
 
     def _ancestor(self, session: SessionRow, needed: int | None) -> KeptFile | None:
@@ -165,16 +166,19 @@ class _Planner:
         moved = [path for path in seen if path.is_relative_to(root) and path.name.startswith(usual.name)]
         return next((path for path in (usual, Path(f"{usual}.zst"), *moved) if os.path.lexists(path)), None)
 
+    def _agent(self, session: SessionRow) -> Agent:
+        return self._resuming or AGENTS[session.agent]
+
     def _place(self, session: SessionRow, kept: Generation | None) -> str:
         if kept and kept.place:
             return kept.place
-        return AGENTS[session.agent].usual_place(session.name, session.cwd, session.created_at)
+        return self._agent(session).usual_place(session.name, session.cwd, session.created_at)
 
     def _root(self, session: SessionRow, place: str) -> Path:
-        return self._to or AGENTS[session.agent].locate(place)[0]
+        return self._to or self._agent(session).locate(place)[0]
 
     def _path(self, session: SessionRow, place: str) -> Path:
-        root, within = (self._to, PurePath(place)) if self._to else AGENTS[session.agent].locate(place)
+        root, within = (self._to, PurePath(place)) if self._to else self._agent(session).locate(place)
         path = root.absolute() / within
         # Resolved, so that neither a name nor a link on the way can lead out.
         if (

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from moorage.agents import AGENTS
+from moorage.agents.base import Agent
 from moorage.errors import InvalidInput, MoorageError, NotFound
 from moorage.history.restore import Restored, restore_missing
 from moorage.store.database import Transaction
@@ -23,6 +24,20 @@ class Launch(Struct):
 
 def prepare(transaction: Transaction, session: SessionRow, folder: Path | None, *, installed: bool = True) -> Launch:
     """Restore what is missing, and say how to start the agent. With `installed`, first check that it can be."""
+    agent, folder = require_resumable(session), folder_for(session, folder)
+    program = agent.program
+    if installed:
+        if (located := shutil.which(program)) is None:
+            hint = f"Install {agent.label}, or only put the files back: moorage restore {one_line(session.id)}"
+            raise NotFound(f"`{program}` is not on the PATH", hint=hint)
+        program = os.path.abspath(located)  # found from here, not from the session's folder
+    restored = restore_whole(transaction, session, agent)
+    first = agent.before_resume(session.id, restored.transcript)
+    command = [program, *agent.resume_arguments(session.id, restored.transcript, folder)]
+    return Launch(command, first and [program, *first], folder, restored)
+
+
+def require_resumable(session: SessionRow) -> Agent:
     if session.kept_by == "library":
         hint = "Go on with it in the program that wrote it: store.get(id)."
         raise InvalidInput(f"{one_line(session.id)} was written through the library", hint=hint)
@@ -32,24 +47,28 @@ def prepare(transaction: Transaction, session: SessionRow, folder: Path | None, 
         raise InvalidInput(f"{agent.label} cannot resume a subagent on its own", hint=hint)
     if session.id.startswith("-"):
         raise InvalidInput(f"{agent.label} would take this session's id for an option", hint="Use `moorage restore`.")
-    if folder is None:
-        if not (session.cwd and os.path.isabs(session.cwd) and os.path.isdir(session.cwd)):
-            cause = f"its folder, {one_line(session.cwd)}, is gone" if session.cwd else "it names no folder"
-            raise NotFound(f"cannot resume {one_line(session.id)}: {cause}", hint="Choose one with --in DIR.")
-        folder = Path(session.cwd)
-    folder = folder.absolute()
-    program = agent.program
-    if installed:
-        if (located := shutil.which(program)) is None:
-            hint = f"Install {agent.label}, or only put the files back: moorage restore {one_line(session.id)}"
-            raise NotFound(f"`{program}` is not on the PATH", hint=hint)
-        program = os.path.abspath(located)  # found from here, not from the session's folder
-    restored = restore_missing(transaction, session)
+    return agent
+
+
+def folder_for(session: SessionRow, chosen: Path | None) -> Path:
+    if chosen:
+        return chosen.absolute()
+    if not (session.cwd and os.path.isabs(session.cwd) and os.path.isdir(session.cwd)):
+        cause = f"its folder, {one_line(session.cwd)}, is gone" if session.cwd else "it names no folder"
+        raise NotFound(f"cannot resume {one_line(session.id)}: {cause}", hint="Choose one with --in DIR.")
+    return Path(session.cwd)
+
+
+def restore_whole(transaction: Transaction, session: SessionRow, agent: Agent) -> Restored:
+    restored = restore_missing(transaction, session, agent)
     if restored.missing_ancestor:
         raise MoorageError(
             f"this fork needs the transcript of {one_line(restored.missing_ancestor)}, which is not kept",
             hint="Sync the folder that holds it, then resume again.",
         )
-    first = agent.before_resume(session.id, restored.transcript)
-    command = [program, *agent.resume_arguments(session.id, restored.transcript, folder)]
-    return Launch(command, first and [program, *first], folder, restored)
+    return restored
+
+
+def shortfall(restored: Restored) -> str:
+    advice = "To go on from all that is kept, move that file away and resume again."
+    return f"{restored.transcript} no longer holds all of this session. {advice}"

@@ -28,6 +28,7 @@ class Summary(Struct):
 
     row: SessionRow
     totals: Totals
+    has_run: bool = False  # a live one is in it
 
     def as_json(self) -> dict[str, Any]:
         row, idle = self.row, times.now() - self.row.updated_at
@@ -47,8 +48,8 @@ class Summary(Struct):
             "totalTokens": self.totals.total_tokens,
             "costMicros": self.totals.cost_micros,
             "unpricedTokens": self.totals.unpriced_tokens,
-            "active": abs(idle) < _ACTIVE,
-            "resident": abs(idle) < _RESIDENT,
+            "active": self.has_run or abs(idle) < _ACTIVE,
+            "resident": self.has_run or abs(idle) < _RESIDENT,
         }
 
 
@@ -75,6 +76,14 @@ def find(transaction: Transaction, name: str) -> SessionRow:
     raise MoorageError(
         f"{one_line(name, 80)!r} could be any of {len(found)} sessions:\n" + "\n".join(lines), hint="Name one of them."
     )
+
+
+def named_exactly(transaction: Transaction, name: str) -> list[SessionRow]:
+    return [
+        row
+        for row in sessions.newest(transaction, Filters(), everything=True, limit=None)
+        if name in (row.id, row.title)
+    ]
 
 
 def short_ids(transaction: Transaction) -> dict[str, str]:

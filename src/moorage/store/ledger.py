@@ -62,6 +62,13 @@ def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
     transaction.insert("ledger", _COLUMNS, rows, _MERGE)
 
 
+def unknown(transaction: Transaction, replies: list[Reply]) -> list[Reply]:
+    """Those that no session has been billed for."""
+    rows = transaction.rows("SELECT reply FROM ledger WHERE reply = ANY(?)", [reply.key for reply in replies])
+    known = {row[0] for row in rows}
+    return [reply for reply in replies if reply.key not in known]
+
+
 def tariffs(transaction: Transaction) -> dict[int, Tariff]:
     return {row[0]: row[1:] for row in transaction.rows("SELECT key, model, provider, variant FROM tariffs")}
 

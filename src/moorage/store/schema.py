@@ -203,6 +203,30 @@ CREATE TABLE indexed (position BIGINT NOT NULL);  -- the change up to which libr
 INSERT INTO indexed VALUES (0);
 
 CREATE TABLE problems (key {KEY}, path {BYTES} NOT NULL, line BIGINT, reason TEXT NOT NULL);
+
+CREATE TABLE identity (id TEXT NOT NULL);  -- drawn on first need; it marks what this store made on disk
+
+CREATE TABLE runs (
+    id TEXT NOT NULL PRIMARY KEY,
+    num BIGINT NOT NULL UNIQUE,
+    name TEXT NOT NULL UNIQUE,
+    state TEXT NOT NULL,
+    machine TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    session_id TEXT,
+    task TEXT,
+    created_at BIGINT NOT NULL,
+    active_at BIGINT,
+    stopped_at BIGINT,
+    terminal_at BIGINT,
+    version BIGINT NOT NULL,        -- rises with each change
+    details TEXT NOT NULL           -- JSON: its command, folders, pane and workspace
+);
+
+-- What a machine's last sweep would have removed, and since when each sweep has agreed.
+CREATE TABLE suspects (
+    machine TEXT NOT NULL, subject TEXT NOT NULL, since BIGINT NOT NULL, PRIMARY KEY (machine, subject)
+);
 """
 
 MIGRATIONS = (_FIRST,)

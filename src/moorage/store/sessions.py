@@ -71,6 +71,16 @@ def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
     return _select(transaction, condition, parent.id, parent.agent)
 
 
+def with_descendants(transaction: Transaction, session_ids: list[str]) -> list[SessionRow]:
+    """The sessions with those ids, their subagents, and theirs."""
+    found = {row.key: row for row in _select(transaction, f"s.id = ANY(?) AND {REAL}", session_ids)}
+    while session_ids:
+        children = _select(transaction, "s.parent_id = ANY(?) AND s.parent_kind = 'subagent'", session_ids)
+        session_ids = [row.id for row in children if row.key not in found]
+        found |= {row.key: row for row in children}
+    return list(found.values())
+
+
 def ids(transaction: Transaction) -> list[str]:
     return [row[0] for row in transaction.rows(f"SELECT id FROM sessions s WHERE {REAL}")]
 

@@ -55,6 +55,16 @@ def followed(transaction: Transaction, machine: str, path: str) -> int | None:
     return key
 
 
+def cursors(transaction: Transaction, machine: str, sessions: list[int]) -> dict[str, tuple[int, bytes]]:
+    """For each file that was read as a transcript of those sessions, how much of it is kept, and the cursor there."""
+    rows = transaction.rows(
+        "SELECT path, g.size, g.cursor FROM generations g CROSS JOIN sources WHERE generation = g.key"
+        " AND g.session = ANY(?) AND g.slot = ? AND machine = ?",
+        *(sessions, TRANSCRIPT.encode(), machine),
+    )
+    return {os.fsdecode(path): (size, cursor) for path, size, cursor in rows}
+
+
 def is_source(transaction: Transaction, path: str) -> bool:
     return bool(transaction.value("SELECT 1 FROM sources WHERE path = ? AND generation IS NOT NULL", os.fsencode(path)))
 

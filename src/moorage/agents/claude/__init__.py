@@ -4,12 +4,16 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
 
-from moorage.agents.base import Agent, FileRole, Form, Record, folder_from
+from moorage.agents.base import Agent, FileRole, Form, Record
 from moorage.agents.claude.content import content
 from moorage.agents.claude.reader import ClaudeReader
 from moorage.agents.values import UUID, file_name, identifier, string
 from moorage.model import Content, SessionName
+
+if TYPE_CHECKING:
+    from moorage.agents.driving import Driver
 
 _SESSION_ID = re.compile(UUID)
 _SUBAGENT_FILE = re.compile(r"agent-(.+?)(\.jsonl|\.meta\.json)")
@@ -24,13 +28,18 @@ class Claude(Agent):
     reader = ClaudeReader
     resumes_subagents = False
 
+    def driver(self) -> "Driver":
+        from moorage.agents.claude.driver import ClaudeDriver
+
+        return ClaudeDriver(self)
+
     def home(self) -> Path:
-        return folder_from("CLAUDE_CONFIG_DIR", "~/.claude")
+        return self.folder_from("CLAUDE_CONFIG_DIR", "~/.claude")
 
     def folders(self) -> list[Path]:
         # Some 1.0 releases kept their history under the XDG folder.
-        former = folder_from("XDG_CONFIG_HOME", "~/.config") / "claude/projects"
-        has_former = not os.environ.get("CLAUDE_CONFIG_DIR") and os.path.isdir(former)
+        former = self.folder_from("XDG_CONFIG_HOME", "~/.config") / "claude/projects"
+        has_former = not self.environment.get("CLAUDE_CONFIG_DIR") and os.path.isdir(former)
         return [self.home() / "projects", *([former] if has_former else [])]
 
     def is_record(self, record: Record) -> bool:

@@ -3,14 +3,18 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
 
 from moorage import times
 from moorage.agents import values
-from moorage.agents.base import Agent, FileRole, Record, folder_from
+from moorage.agents.base import Agent, FileRole, Record
 from moorage.agents.codex.content import ITEM_TYPES, content, header
 from moorage.agents.codex.reader import CodexReader
 from moorage.agents.values import UUID, file_name, identifier
 from moorage.model import Content, SessionName
+
+if TYPE_CHECKING:
+    from moorage.agents.driving import Driver
 
 _ROLLOUT = re.compile(rf"rollout-(?:(\d{{4}})-(\d\d)-(\d\d)T[\d-]+?-)?({UUID})\.jsonl")
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
@@ -23,8 +27,13 @@ class Codex(Agent):
     reader = CodexReader
     title_index = "session_index.jsonl"
 
+    def driver(self) -> "Driver":
+        from moorage.agents.codex.driver import CodexDriver
+
+        return CodexDriver(self)
+
     def home(self) -> Path:
-        return folder_from("CODEX_HOME", "~/.codex")
+        return self.folder_from("CODEX_HOME", "~/.codex")
 
     def folders(self) -> list[Path]:
         return [self.home() / "sessions", self.home() / "archived_sessions"]

@@ -95,10 +95,14 @@ class LinesParser(Parser):
     def finish(self) -> None:
         self._read(self._splitter.finish())
 
+    def replies(self) -> list[Reply]:
+        """Those that were read since the last hand-over."""
+        return list(self._replies.values())
+
     def hand_over(self, stretch: Stretch) -> None:
         self.cursor.reader = msgspec.Raw(msgspec.json.encode(self.reader.state))
         super().hand_over(stretch)
-        stretch.replies, self._replies = list(self._replies.values()), {}
+        stretch.replies, self._replies = self.replies(), {}
         stretch.facts, self.reader.facts = self.reader.facts, Facts()
         stretch.sound = self.cursor.records > sum(self.cursor.faults.values())
 

@@ -1,21 +1,18 @@
-"""pi, session versions 1 to 3."""
+"""Reading pi's records, session versions 1 to 3."""
 
-import os
 import re
-from collections.abc import Sequence
-from pathlib import Path, PurePath
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from moorage import codec, times
+from moorage import times
 from moorage.agents import values
-from moorage.agents.base import Agent, FileRole, Line, Reader, Record, folder_from
-from moorage.agents.values import call, digest, file_name, identifier, image, occurrence, string, table, tokens
-from moorage.model import Content, Kind, Part, Reply, SessionName
+from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.agents.values import call, digest, identifier, image, occurrence, string, table, tokens
+from moorage.model import Content, Kind, Part, Reply
 
-_SESSION_FILE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3}Z)_(.+)\.jsonl")
+SESSION_FILE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3}Z)_(.+)\.jsonl")
 _SUMMARIES: dict[str, Kind] = {"compaction": "compaction", "branch_summary": "branch_summary"}
 
 
@@ -38,7 +35,7 @@ class PiReader(Reader):
         at = times.from_record(record.get("timestamp")) or times.from_record(message.get("timestamp"))
         if at != state.at:
             state.at, state.seen = at, {}
-        line = Line(_content(record), identifier(record.get("id")), identifier(record.get("parentId")), at)
+        line = Line(content(record), identifier(record.get("id")), identifier(record.get("parentId")), at)
         # pi gives version 1 entries new ids when it migrates a file, so time stands in for the id.
         moment = f"{at or self.role.session.id} {message.get('timestamp')}"
         if line.content:
@@ -62,7 +59,7 @@ class PiReader(Reader):
         self.facts.cwd, self.facts.started_at = values.folder(record.get("cwd")), at
         if parent := string(record.get("parentSession") or record.get("branchedFrom")):
             name = re.split(r"[/\\]", parent)[-1]
-            named = _SESSION_FILE.fullmatch(name)
+            named = SESSION_FILE.fullmatch(name)
             self.facts.parent_id = identifier(named[5] if named else name.removesuffix(".jsonl"))
             self.facts.parent_kind = "fork"
 
@@ -82,68 +79,7 @@ class PiReader(Reader):
         )
 
 
-class Pi(Agent):
-    name = "pi"
-    label = "pi"
-    program = "pi"
-    reader = PiReader
-
-    def home(self) -> Path:
-        return folder_from("PI_CODING_AGENT_DIR", "~/.pi/agent")
-
-    def folders(self) -> list[Path]:
-        chosen = self._session_folder()
-        return [self.home() / "sessions", *([chosen] if chosen else [])]
-
-    def is_record(self, record: Record) -> bool:
-        return "type" in record and "payload" not in record and ("timestamp" in record or "parentId" in record)
-
-    def by_content(self, path: PurePath, head: Sequence[Record]) -> FileRole | None:
-        for record in head:
-            if record.get("type") == "session" and (session_id := identifier(record.get("id"))):
-                return self._role(path, session_id, record.get("timestamp"))
-        return None
-
-    def by_place(self, path: PurePath) -> FileRole | None:
-        named = _SESSION_FILE.fullmatch(path.name)
-        return self._role(path, named[5], "{}:{}:{}.{}".format(*named.groups())) if named else None
-
-    def content(self, record: Record) -> Content | None:
-        return _content(record)
-
-    def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
-        project = re.sub(r"[/\\:]", "-", string(cwd).lstrip("/")).encode()[:240].decode(errors="ignore")
-        start = re.sub("[:.]", "-", string(times.iso(created_at)))
-        return f"sessions/--{project}--/{start}_{file_name(name.id)}.jsonl"
-
-    def locate(self, place: str) -> tuple[Path, PurePath]:
-        if chosen := self._session_folder():
-            return chosen, PurePath(PurePath(place).name)  # a chosen folder is flat
-        return super().locate(place)
-
-    def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
-        return ["--session", str(transcript)]
-
-    def _role(self, path: PurePath, session_id: str, started: object) -> FileRole:
-        in_place = path.parts[-3:][0] == "sessions" and path.suffix == ".jsonl"
-        # People choose pi ids such as "review", and use them again in another project.
-        scope = "" if re.fullmatch(values.UUID, session_id) else times.iso(times.from_record(started)) or ""
-        return FileRole(SessionName(self.name, session_id, scope), "/".join(path.parts[-3:]) if in_place else None)
-
-    def _session_folder(self) -> Path | None:
-        chosen = os.environ.get("PI_CODING_AGENT_SESSION_DIR")
-        if chosen:
-            return Path(chosen).expanduser().absolute()
-        try:
-            setting = table(codec.decode((self.home() / "settings.json").read_bytes())).get("sessionDir")
-        except (OSError, ValueError):
-            return None
-        # A relative setting starts from wherever pi was run, which cannot be known from here.
-        path = os.path.expanduser(values.folder(setting) or "")
-        return Path(path) if os.path.isabs(path) else None
-
-
-def _content(record: Record) -> Content | None:
+def content(record: Record) -> Content | None:
     kind = string(record.get("type"))
     if kind in _SUMMARIES:
         return Content.of("system", _parts(record.get("summary")), _SUMMARIES[kind])

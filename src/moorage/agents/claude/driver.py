@@ -1,0 +1,129 @@
+"""Running Claude Code in a pane."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from moorage import codec, times
+from moorage.agents.base import Record
+from moorage.agents.claude.content import content
+from moorage.agents.driving import Activity, Driver, Plan, Start, Status, take, with_words
+from moorage.agents.values import file_name, identifier, string, table
+from moorage.errors import InvalidInput
+
+_STATUSES: dict[str, Activity] = {"busy": "working", "waiting": "waiting", "idle": "idle"}
+_CHOOSING = ("--resume", "-r", "--session-id", "--from-pr", "--teleport"), ("--continue", "-c", "--fork-session")
+# Even after `--`, a prompt that is one of these words would run that subcommand.
+_SUBCOMMANDS = (
+    *("accept-program", "agents", "attach", "auth", "auto-mode", "doctor", "gateway", "import", "install", "kill"),
+    *("logs", "mcp", "plugin", "plugins", "purge", "respawn", "rm", "setup-token", "stop", "ultrareview", "update"),
+    "upgrade",
+)
+
+
+class ClaudeDriver(Driver):
+    folder_variables = ("CLAUDE_CONFIG_DIR",)
+    hooks: ClassVar[dict[str, Activity]] = {
+        "SessionStart": "idle",
+        "UserPromptSubmit": "working",
+        "PreToolUse": "working",
+        "PermissionRequest": "waiting",
+        "PostToolUse": "working",
+        "Stop": "idle",
+        "StopFailure": "idle",
+    }
+    phrases: ClassVar[dict[str, Activity]] = {
+        "trust this folder": "waiting",
+        "[Ee]nter to confirm": "waiting",
+        "Choose the text style": "waiting",
+        "Select login method": "waiting",
+        "Press Enter to continue": "waiting",
+    }
+
+    def plan(self, start: Start) -> Plan:
+        flags, own = take(start.flags, ["--settings"])
+        # Only one --settings counts, so the user's are merged with our hooks.
+        settings = _read_settings(own["--settings"], start.cwd) if own else {}
+        hooks = dict(table(settings.get("hooks")))
+        for event in self.hooks:
+            ours = {"hooks": [{"type": "command", "command": start.hook.replace("{event}", event), "timeout": 5}]}
+            hooks[event] = [*(theirs if isinstance(theirs := hooks.get(event), list) else ()), ours]
+        arguments = ["--settings", str(start.folder / "settings.json")]
+        session_id = start.session_id
+        if start.transcript and session_id:
+            arguments += self.agent.resume_arguments(session_id, start.transcript, start.cwd)
+            if start.forking:
+                session_id = _new_id()
+                arguments += ["--fork-session", "--session-id", session_id]
+        elif chosen := take(flags, *_CHOOSING)[1]:
+            session_id = chosen.get("--session-id") or self.split(flags)[1]
+        else:
+            session_id = session_id or _new_id()
+            arguments += ["--session-id", session_id]
+        prompt = f"{start.prompt} " if start.prompt in _SUBCOMMANDS else start.prompt
+        files = {"settings.json": json.dumps({**settings, "hooks": hooks}).encode()}
+        return Plan([*arguments, *with_words(flags, prompt)], session_id, files)
+
+    def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
+        rest, chosen = take(flags, *_CHOOSING)
+        return rest, None if "--fork-session" in chosen else chosen.get("--resume") or chosen.get("-r") or None
+
+    def after_hook(self, event: str, payload: Record) -> Activity | None:
+        if event == "SessionStart" and payload.get("source") == "compact":  # can come in the middle of a turn
+            return None
+        return super().after_hook(event, payload)
+
+    def after_record(self, record: Record) -> Activity | None:
+        if record.get("isSidechain") or record.get("isCompactSummary") or record.get("type") == "system":
+            return None
+        if (said := content(record)) is None:
+            return None
+        if record.get("type") == "assistant":
+            is_over = said.role == "system" or table(record.get("message")).get("stop_reason") not in (None, "tool_use")
+            return "idle" if is_over else "working"
+        if said.text.startswith("[Request interrupted") and said.role == "system":
+            return "idle"
+        return None if said.role == "system" else "working"
+
+    def transcripts(self, session_id: str) -> Iterable[Path]:
+        return self.agent.home().glob(f"projects/*/{file_name(session_id)}.jsonl")
+
+    def status(self, pid: int) -> Status | None:
+        try:
+            said = table(codec.decode((self.agent.home() / f"sessions/{pid}.json").read_bytes()))
+        except (OSError, ValueError):
+            return None
+        word, at = string(said.get("status")), times.from_record(said.get("statusUpdatedAt") or said.get("updatedAt"))
+        return Status(
+            pid,
+            started if (started := string(said.get("procStart"))).isdigit() else None,
+            identifier(said.get("sessionId")),
+            _STATUSES.get(word, "unknown"),
+            at or 0,
+            ": ".join(filter(None, (word, string(said.get("waitingFor"))))),
+        )
+
+    def statuses(self) -> Iterator[Status]:
+        for path in self.agent.home().glob("sessions/*.json"):
+            if path.stem.isdecimal() and (found := self.status(int(path.stem))):
+                yield found
+
+
+def _new_id() -> str:
+    import uuid
+
+    return str(uuid.uuid4())
+
+
+def _read_settings(given: str, cwd: Path) -> Record:
+    try:
+        is_inline = given.lstrip().startswith("{")
+        data = given if is_inline else (cwd / os.path.expanduser(given)).read_text(encoding="utf-8-sig")
+        if isinstance(settings := json.loads(data), dict):
+            return settings
+        cause = "it is not a JSON object"
+    except (OSError, ValueError) as error:
+        cause = str(error)
+    raise InvalidInput(f"cannot read what --settings names: {cause}", hint="Give it JSON, or a file of JSON.")

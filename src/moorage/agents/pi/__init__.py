@@ -1,0 +1,82 @@
+"""pi: where its sessions lie, and how it resumes."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+from moorage import codec, times
+from moorage.agents import values
+from moorage.agents.base import Agent, FileRole, Record
+from moorage.agents.pi.reader import SESSION_FILE, PiReader, content
+from moorage.agents.values import file_name, identifier, string, table
+from moorage.model import Content, SessionName
+
+if TYPE_CHECKING:
+    from moorage.agents.driving import Driver
+
+
+class Pi(Agent):
+    name = "pi"
+    label = "pi"
+    program = "pi"
+    reader = PiReader
+
+    def driver(self) -> "Driver":
+        from moorage.agents.pi.driver import PiDriver
+
+        return PiDriver(self)
+
+    def home(self) -> Path:
+        return self.folder_from("PI_CODING_AGENT_DIR", "~/.pi/agent")
+
+    def folders(self) -> list[Path]:
+        chosen = self._session_folder()
+        return [self.home() / "sessions", *([chosen] if chosen else [])]
+
+    def is_record(self, record: Record) -> bool:
+        return "type" in record and "payload" not in record and ("timestamp" in record or "parentId" in record)
+
+    def by_content(self, path: PurePath, head: Sequence[Record]) -> FileRole | None:
+        for record in head:
+            if record.get("type") == "session" and (session_id := identifier(record.get("id"))):
+                return self._role(path, session_id, record.get("timestamp"))
+        return None
+
+    def by_place(self, path: PurePath) -> FileRole | None:
+        named = SESSION_FILE.fullmatch(path.name)
+        return self._role(path, named[5], "{}:{}:{}.{}".format(*named.groups())) if named else None
+
+    def content(self, record: Record) -> Content | None:
+        return content(record)
+
+    def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
+        project = re.sub(r"[/\\:]", "-", string(cwd).lstrip("/")).encode()[:240].decode(errors="ignore")
+        start = re.sub("[:.]", "-", string(times.iso(created_at)))
+        return f"sessions/--{project}--/{start}_{file_name(name.id)}.jsonl"
+
+    def locate(self, place: str) -> tuple[Path, PurePath]:
+        if chosen := self._session_folder():
+            return chosen, PurePath(PurePath(place).name)  # a chosen folder is flat
+        return super().locate(place)
+
+    def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
+        return ["--session", str(transcript)]
+
+    def _role(self, path: PurePath, session_id: str, started: object) -> FileRole:
+        in_place = path.parts[-3:][0] == "sessions" and path.suffix == ".jsonl"
+        # People choose pi ids such as "review", and use them again in another project.
+        scope = "" if re.fullmatch(values.UUID, session_id) else times.iso(times.from_record(started)) or ""
+        return FileRole(SessionName(self.name, session_id, scope), "/".join(path.parts[-3:]) if in_place else None)
+
+    def _session_folder(self) -> Path | None:
+        if self.environment.get("PI_CODING_AGENT_SESSION_DIR"):
+            return self.folder_from("PI_CODING_AGENT_SESSION_DIR")
+        try:
+            setting = table(codec.decode((self.home() / "settings.json").read_bytes())).get("sessionDir")
+        except (OSError, ValueError):
+            return None
+        # A relative setting starts from wherever pi was run, which cannot be known from here.
+        path = os.path.expanduser(values.folder(setting) or "")
+        return Path(path) if os.path.isabs(path) else None

@@ -1,0 +1,59 @@
+"""Running pi in a pane."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from moorage.agents.base import Record
+from moorage.agents.driving import Activity, Driver, Plan, Start, take, with_words
+from moorage.agents.pi.reader import SESSION_FILE
+from moorage.agents.values import file_name, table
+
+_CHOOSING = ("--session", "--session-id", "--fork"), ("--continue", "-c", "--resume", "-r")
+_FOLDER_FLAGS = {"--agent-dir": "PI_CODING_AGENT_DIR", "--session-dir": "PI_CODING_AGENT_SESSION_DIR"}
+
+
+class PiDriver(Driver):
+    folder_variables = tuple(_FOLDER_FLAGS.values())
+    hooks: ClassVar[dict[str, Activity]] = {
+        "SessionStart": "idle",
+        "UserPromptSubmit": "working",
+        "Working": "working",
+        "PermissionRequest": "waiting",
+        "Stop": "idle",
+    }
+    phrases: ClassVar[dict[str, Activity]] = {"Trust project folder": "waiting", "enter select": "waiting"}
+
+    def plan(self, start: Start) -> Plan:
+        arguments = ["--extension", str(start.folder / "moorage.js")]
+        session_id = self.split(start.flags)[1]
+        if start.transcript and start.forking:
+            arguments += ["--fork", str(start.transcript)]
+        elif start.transcript and (session_id := start.session_id):
+            arguments += self.agent.resume_arguments(session_id, start.transcript, start.cwd)
+        prompt = (
+            f" {start.prompt}" if start.prompt and start.prompt.startswith("@") else start.prompt
+        )  # or it is a file
+        extension = Path(__file__).with_name("extension.js").read_text(encoding="utf-8")
+        files = {"moorage.js": extension.replace('"HOOK"', json.dumps(start.hook)).encode()}
+        return Plan([*arguments, *with_words(start.flags, prompt)], session_id, files)
+
+    def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
+        rest, chosen = take(flags, *_CHOOSING)
+        named = chosen.get("--session") or chosen.get("--session-id") or ""
+        return rest, file[5] if (file := SESSION_FILE.fullmatch(os.path.basename(named))) else named or None
+
+    def variables_in(self, flags: Sequence[str]) -> dict[str, str]:
+        return {_FOLDER_FLAGS[flag]: value for flag, value in take(flags, _FOLDER_FLAGS)[1].items() if value}
+
+    def after_record(self, record: Record) -> Activity | None:
+        message = table(record.get("message"))
+        if message.get("role") == "assistant":
+            return "working" if message.get("stopReason") == "toolUse" else "idle"
+        return "working" if message.get("role") in ("user", "toolResult") else None
+
+    def transcripts(self, session_id: str) -> Iterable[Path]:
+        for folder in self.agent.folders():
+            yield from folder.rglob(f"*_{file_name(session_id)}.jsonl")

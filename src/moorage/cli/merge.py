@@ -1,0 +1,26 @@
+import click
+
+from moorage.cli import common, running, terminal
+from moorage.runs import merging
+from moorage.text import count
+
+
+@click.command()
+@running.run_argument
+@click.option("--squash", is_flag=True, help="Make one commit of it all.")
+@click.option("--into", metavar="BRANCH", help="Merge into this instead of the run's base.")
+@click.option("-m", "--message", metavar="TEXT", help="The message of the new commit.")
+@common.store_option
+@common.json_option
+def merge(name: str, squash: bool, into: str | None, message: str | None, as_json: bool) -> None:
+    """Merge a run's branch into its base. A conflict changes nothing."""
+    with running.named(name) as (_, run):
+        done = merging.merge(run, into=into, squash=squash, message=message)
+    if as_json:
+        terminal.emit(done)
+    elif done.outcome == "unchanged":
+        running.say(f"{done.base} already has all that is committed on {done.branch}.")
+    else:
+        running.say(f"{'Squashed' if squash else 'Merged'} {done.branch} into {done.base}, now at {done.commit[:10]}.")
+    if done.uncommitted:
+        terminal.note(f"Not merged: {count(done.uncommitted, 'uncommitted change')} in the worktree of {run}.")

@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from moorage.cli import common, running
+from moorage.runs import starting
+from moorage.runs.records import COMMAND
+from moorage.runs.worktrees import Wish
+
+
+@click.command(cls=running.WithFlags)
+@click.argument("agent", required=False)
+@running.start_options
+@click.option("--in", "folder", type=running.FOLDER, default=".", metavar="DIR", help="Start there instead of here.")
+@click.option("-w", "--worktree", is_flag=True, help="Work in a new git worktree. Each option below implies this.")
+@click.option("--base", metavar="REF", help="Start from this, and merge into it.  [default: the current branch]")
+@click.option("--branch", metavar="NAME", help="A new or an existing branch.  [default: moorage/NAME]")
+@click.option("--copy", multiple=True, metavar="GLOB", help="Also copy these files from the checkout, such as .env.")
+@click.option("--setup", metavar="COMMAND", help="Run this in the worktree first, instead of the configured command.")
+@common.store_option
+@common.json_option
+def new(
+    agent: str | None,
+    flags: list[str],
+    new_name: str | None,
+    prompt: str | None,
+    prompt_file: BinaryIO | None,
+    attach: bool,
+    folder: Path,
+    worktree: bool,
+    base: str | None,
+    branch: str | None,
+    copy: tuple[str, ...],
+    setup: str | None,
+    as_json: bool,
+) -> None:
+    """Start AGENT (claude, codex or pi) in tmux, with any FLAGS of its own.
+
+    Without AGENT, what follows -- is any command, and a prompt becomes its last argument.
+
+    \b
+      moorage new claude -w -p "Fix the flaky test" -- --model opus
+      moorage new -- npm run dev
+    """
+    prompt = running.prompt_from(prompt, prompt_file)
+    wish = Wish(base, branch, copy, setup)
+    with running.supervising(create=True) as supervisor:
+        if agent is None:
+            agent = COMMAND if flags and not flags[0].startswith("-") else supervisor.config.settings.runs.agent
+        if agent == COMMAND and not flags:
+            raise click.UsageError("Put the command after --.")
+        run = starting.new(
+            supervisor,
+            agent,
+            flags,
+            folder,
+            name=new_name,
+            prompt=prompt,
+            wish=wish if worktree or wish != Wish() else None,
+        )
+        running.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

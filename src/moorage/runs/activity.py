@@ -1,0 +1,140 @@
+"""What a run's agent is doing, and which session it is in, by the signs that it gives."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from moorage import codec, times
+from moorage.agents import AGENTS, values
+from moorage.agents.driving import Activity, Driver, Status
+from moorage.runs import processes
+from moorage.runs.hooks import LaunchFiles
+from moorage.runs.records import Pane, Run
+from moorage.runs.tmux import Seen
+
+_TAIL_BYTES = (2**13, 2**20)
+_STATUS_LAG = 2_000  # how long a status file may trail a hook
+
+
+class Sign(Struct, frozen=True):
+    source: str
+    activity: Activity
+    at: int | None
+    detail: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {"source": self.source, "activity": self.activity, "at": times.iso(self.at), "detail": self.detail}
+
+
+def driver_of(run: Run) -> Driver | None:
+    """The run's agent, with its folders where they were at the start."""
+    if run.agent not in AGENTS:
+        return None
+    return AGENTS[run.agent].within({name: value for name, value in run.variables.items() if value}).driver()
+
+
+def phrases(runs: list[Run]) -> list[str]:
+    """What to look for on the screens of those runs."""
+    agents = sorted({run.agent for run in runs} & set(AGENTS))
+    return [phrase for agent in agents for phrase in AGENTS[agent].driver().phrases]
+
+
+def followed(run: Run) -> Run:
+    """The record, with the session that the agent is in now: `/clear` and the like start another."""
+    if not (run.is_local and run.pane and (driver := driver_of(run))):
+        return run
+    visits = [*run.earlier.items(), (run.session_id, run.transcript)]
+    for start in LaunchFiles(run).session_starts():
+        if "agent_id" not in start:
+            visits.append((values.identifier(start.get("session_id")), values.folder(start.get("transcript_path"))))
+    if status := _status(driver, run.pane, next((each for each, _ in reversed(visits) if each), None)):
+        visits.append((status.session_id, None))
+    known: dict[str, str | None] = {}
+    for session_id, path in visits:
+        if session_id:
+            before = known.pop(session_id, None)
+            known[session_id] = path or before
+    if not known:
+        return run
+    session_id, path = known.popitem()
+    if path is None:
+        path = next(map(str, driver.transcripts(session_id)), None)
+    return replace(run, session_id=session_id, transcript=path, earlier=known)
+
+
+def signs(run: Run, seen: Seen | None) -> list[Sign]:
+    """The signs that a live run has given since its launch. The one that decides comes first."""
+    if not (run.pane and (driver := driver_of(run))):
+        return []
+    pane, files = run.pane, LaunchFiles(run)
+    status = _status(driver, pane, run.session_id)
+    own = status and status.activity != "unknown" and Sign("status file", status.activity, status.at, status.detail)
+    written = _from_transcript(driver, run.transcript)
+    dated = [sign for sign in (_from_hook(driver, files), written, own) if sign and (sign.at or 0) >= pane.since]
+    found = sorted(dated, key=lambda sign: -(sign.at or 0))
+    # A status file follows what no hook does, such as Escape, so only a sign that it may not have caught up with wins.
+    if own and own in found and (times.now() - (found[0].at or 0) > _STATUS_LAG or found[0] is written):
+        found.sort(key=lambda sign: sign is not own)
+    if seen and (shown := driver.after_title(seen.title)):
+        # A title tells whether a question is open, but it can trail the end of a turn.
+        is_stale = shown == "working" and found and found[0].activity == "idle"
+        found.insert(1 if is_stale else 0, Sign("pane title", shown, None, seen.title))
+    if seen and not found:
+        found = [
+            Sign("screen", shown, None, phrase) for phrase, shown in driver.phrases.items() if phrase in seen.phrases
+        ][:1]
+    elif seen and driver.menu in seen.phrases and found[0].activity == "idle":
+        found.insert(0, Sign("screen", "waiting", None, "a menu is open"))
+    is_prompt_due = pane.has_prompt and files.payload("last-prompt")[1] < pane.since and written not in dated
+    if found and found[0].activity == "idle" and is_prompt_due:
+        found.insert(0, Sign("launch", "unknown", pane.since, "it has yet to take up its first prompt"))
+    return found
+
+
+def _status(driver: Driver, pane: Pane, session_id: str | None) -> Status | None:
+    """The status file of the run's own process, or of its child if the pane holds a wrapper."""
+    if pane.process is None or pane.agent is None:
+        return None
+    if status := driver.status(pane.agent.pid):
+        return status if status.at >= pane.since and is_current(status) else None
+    for status in driver.statuses() if session_id else ():
+        with suppress(OSError):
+            if status.session_id == session_id and os.getsid(status.pid) == pane.process.pid and is_current(status):
+                return status
+    return None
+
+
+def is_current(status: Status) -> bool:
+    """Whether the process that wrote a status file may still be there."""
+    try:
+        writer = processes.identify(status.pid)
+    except OSError:
+        return True
+    return writer is not None and (status.started in (None, writer.started) or not writer.started.isdigit())
+
+
+def _from_hook(driver: Driver, files: LaunchFiles) -> Sign | None:
+    payload, at = files.payload("last")
+    event = values.string(payload.get("hook_event_name"))
+    activity = driver.after_hook(event, payload)
+    is_subagents = "agent_id" in payload and activity != "waiting"  # one can work on after its parent's turn
+    return Sign("hook", activity, at, event) if activity and not is_subagents else None
+
+
+def _from_transcript(driver: Driver, path: str | None) -> Sign | None:
+    with suppress(OSError), open(os.open(path or "", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        for length in _TAIL_BYTES:
+            file.seek(max(size - length, 0))
+            for line in reversed((file.read(length) or b"").split(b"\n")[size > length : -1]):
+                with suppress(ValueError):
+                    record = values.table(codec.decode(line))
+                    if activity := driver.after_record(record):
+                        detail = "a turn is under way" if activity == "working" else "its last turn is over"
+                        return Sign("transcript", activity, times.from_record(record.get("timestamp")), detail)
+            if size <= length:
+                break
+    return None

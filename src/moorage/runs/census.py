@@ -1,0 +1,102 @@
+"""Looking through all processes: for a pane's descendants, and for whatever uses a folder or a session."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+import psutil
+from msgspec import Struct
+
+from moorage.runs import processes
+from moorage.runs.processes import Process
+from moorage.runs.records import LAUNCH_VARIABLE, Pane
+
+_T = TypeVar("_T")
+_KILL_SECONDS = 5
+
+
+class Member(Struct):
+    """A process. What the system will not show of it is empty."""
+
+    process: Process
+    parent: int
+    name: str
+    details: psutil.Process
+
+    def __str__(self) -> str:
+        return f"process {self.process.pid} ({self.name})"
+
+    def command(self) -> list[str]:
+        return _shown(self.details.cmdline, [])
+
+    def environment(self) -> dict[str, str]:
+        return _shown(self.details.environ, {})
+
+    def cwd(self) -> str:
+        return _shown(self.details.cwd, "")
+
+    def files(self) -> list[str]:
+        return _shown(lambda: [file.path for file in self.details.open_files()], [])
+
+
+def everyone() -> Iterator[Member]:
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            # Identified first: should the pid pass to another in between, nothing can be done to that one.
+            if process := processes.identify(pid):
+                details = psutil.Process(pid)
+                yield Member(process, details.ppid(), details.name(), details)
+
+
+def family(pane: Pane, known: list[Process]) -> list[Member]:
+    """The pane's process, those `known` to stem from it, and all their descendants; parents come first.
+
+    A tmux server among them is left out with all that it runs: its other sessions are not ours.
+    """
+    members = [member for member in everyone() if not member.name.startswith("tmux")]
+    leader = pane.process.pid if pane.process and processes.is_alive(pane.process) else None
+    found = [member for member in members if member.process in pane.processes]
+    found += [m for m in members if m not in found and (m.process in known or _stems_from(m, pane, leader))]
+    for parent in found:
+        found += [member for member in members if member.parent == parent.process.pid and member not in found]
+    return [member for member in found if member.process.pid != os.getpid()]
+
+
+def end_family(pane: Pane, known: list[Process], grace: float) -> list[Process]:
+    """End what is left of a pane's processes. Returns those that are not proven gone."""
+    for number, seconds in ((signal.SIGTERM, grace), *[(signal.SIGKILL, _KILL_SECONDS)] * 3):
+        if not (known := [member.process for member in family(pane, known)]):
+            return []
+        for process in known:
+            processes.send(process, number)
+        known = processes.outlasting(known, seconds)
+    return [member.process for member in family(pane, known)]
+
+
+def using(folder: str) -> Member | None:
+    """A process that works in the folder, or has a file there open, or was started from one."""
+    inside = os.path.realpath(folder) + "/"
+    for member in everyone():
+        if any(f"{path}/".startswith(inside) for path in (member.cwd(), *member.command(), *member.files())):
+            return member
+    return None
+
+
+def _stems_from(member: Member, pane: Pane, leader: int | None) -> bool:
+    """For a process that has lost its parent: it is still in the pane's session, or has the launch's own mark."""
+    with suppress(OSError):
+        if os.getsid(member.process.pid) == leader:
+            return True
+    variables = member.environment()
+    # A tmux server that the agent started hands the mark on to its own panes, but changes the other two.
+    in_our_pane = variables.get("TMUX_PANE") == pane.id and f",{pane.server_pid}," in variables.get("TMUX", "")
+    return variables.get(LAUNCH_VARIABLE) == pane.token and in_our_pane
+
+
+def _shown(read: Callable[[], _T], hidden: _T) -> _T:
+    try:
+        return read()
+    except (psutil.Error, OSError):
+        return hidden

@@ -1,0 +1,100 @@
+"""Putting a run away: stop it, save its work, and remove the worktree that we made for it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from moorage.errors import Refused, Unproven
+from moorage.runs import records, saving, stopping, work, worktrees
+from moorage.runs.ownership import classify
+from moorage.runs.records import Run, Workspace
+from moorage.runs.stopping import Stopped
+from moorage.runs.supervisor import Supervisor
+from moorage.runs.work import Work
+
+
+class Decommissioned(Struct):
+    stopped: Stopped
+    removed: str | None = None
+    saved: str | None = None
+    left: str | None = None  # what stays where it is, and why
+
+    def as_json(self) -> dict[str, Any]:
+        return self.stopped.as_json() | {"removed": self.removed, "saved": self.saved, "left": self.left}
+
+
+def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | None = None) -> Decommissioned:
+    with supervisor.holding(run) as run:
+        if (verdict := classify(run)).kind == "unverifiable":
+            return Decommissioned(stopping.unproven(verdict))
+        workspace, left = _to_remove(supervisor, run)
+        if workspace:
+            _cleared(supervisor, run, workspace, force, "Nothing was changed.")
+        result = Decommissioned(stopping.stop_held(supervisor, run, grace), left=left)
+        if result.stopped.outcome == "unproven":
+            return result
+        state = run.state if run.is_terminal else "decommissioned"
+        if workspace is None:
+            records.transition(supervisor.database, run, state)
+            return result
+        # Looked at again, because the agent could write until it stopped.
+        found = _cleared(supervisor, run, workspace, force, "The run was stopped, and its worktree left as it is.")
+        result.saved = str(save_unchanged(supervisor, workspace, found))
+        records.transition(supervisor.database, run, state, saved=result.saved)
+        worktrees.remove(workspace)
+        result.removed = workspace.path
+        return result
+
+
+def save_unchanged(supervisor: Supervisor, workspace: Workspace, found: Work) -> Path:
+    saved = saving.save(supervisor.saved_work(), workspace, found)
+    if work.examine(workspace, supervisor.config.settings.worktrees.disposable) != found:
+        hint = "It was left as it is. End whatever is writing there, and try again."
+        raise Refused(f"{workspace.path} changed while its work was being saved", hint=hint)
+    return saved
+
+
+def names(run: Run, path: str) -> bool:
+    """Whether a record has that folder as its workspace, or works anywhere within it."""
+    places = [run.cwd, run.workspace.path] if run.workspace else [run.cwd]
+    return any(Path(os.path.realpath(place)).is_relative_to(os.path.realpath(path)) for place in places)
+
+
+def hindrance(path: str) -> str | None:
+    """Why not even saving would make it right to remove a worktree."""
+    if os.path.lexists(f"{worktrees.git_folder(path)}/locked"):
+        return "it is locked with `git worktree lock`"
+    return next((f"{parent} is a mount point" for parent, _, _ in os.walk(path) if os.path.ismount(parent)), None)
+
+
+def _to_remove(supervisor: Supervisor, run: Run) -> tuple[Workspace | None, str | None]:
+    """The worktree to remove; or why the run's folder stays."""
+    if (workspace := run.workspace) is None:
+        return None, None
+    if (exists := worktrees.exists(workspace)) is None:
+        raise Unproven(f"cannot tell whether {workspace.path} is there", hint="Nothing was changed. Check its disk.")
+    if not exists:
+        if workspace.made and run.saved:
+            worktrees.clear_remains(workspace)
+        return None, None
+    others = [other for other in records.read_all(supervisor.database) if other.id != run.id and other.is_local]
+    sharing = [other for other in others if names(other, workspace.path)]
+    if not worktrees.is_ours(workspace, supervisor.store_id(), run.id):
+        why = "it is no longer the worktree that Moorage made" if workspace.made else "Moorage did not make it"
+    elif user := next(
+        (other for other in sharing if not other.is_terminal or classify(other).alive is not False), None
+    ):
+        why = f"{user} works there too; decommission that, then this one again"
+    elif not (why := hindrance(workspace.path) or ""):
+        return workspace, None
+    return None, f"{workspace.path} stays: {why}"
+
+
+def _cleared(supervisor: Supervisor, run: Run, workspace: Workspace, force: bool, so_far: str) -> Work:
+    found = work.examine(workspace, supervisor.config.settings.worktrees.disposable)
+    if (risks := found.at_risk()) and not force:
+        hint = f"{so_far} With --force, this is saved first, and `moorage resume {run.num}` brings it back."
+        raise Refused(f"the worktree of {run} holds:\n" + "\n".join(f"  {risk}" for risk in risks), hint=hint)
+    return found

@@ -1,0 +1,39 @@
+"""Takes a launch from a private pipe, and becomes the agent.
+
+So neither the environment nor the prompt is on a command line of tmux, or on disk. The launch is sent only once the
+pane is on record: if its sender dies before that, nothing starts, and the pane removes itself.
+
+It runs as a script, without site packages.
+"""
+
+import json
+import os
+import signal
+import sys
+
+_FROM_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE")
+
+
+def main(pipe: str, tmux: str) -> None:
+    try:
+        with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
+            os.symlink(str(os.getpid()), f"{pipe}.pid")
+            os.unlink(pipe)
+            os.set_blocking(source.fileno(), True)
+            launch = json.loads(source.read())
+    except (OSError, ValueError):
+        os.execv(tmux, [tmux, "kill-pane", "-t", os.environ["TMUX_PANE"]])
+    environment = launch["environment"] | {name: os.environ[name] for name in _FROM_TMUX if name in os.environ}
+    os.umask(launch["umask"])
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT):  # ignored by Python or the shell
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.chdir(launch["cwd"])
+        os.execve(launch["command"][0], launch["command"], environment)
+    except OSError as error:
+        print(f"cannot start {launch['command'][0]} in {launch['cwd']}: {error.strerror}", file=sys.stderr)
+        sys.exit(127)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

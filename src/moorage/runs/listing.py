@@ -1,0 +1,75 @@
+"""All that `ls` shows, gathered without changing anything: one call of each tmux server, and one of git per folder."""
+
+import os
+import shlex
+from typing import Any
+
+from msgspec import Struct
+
+from moorage.agents import AGENTS
+from moorage.history import spending
+from moorage.history.prices import PriceBook
+from moorage.model import Totals
+from moorage.runs import activity, checkouts, records
+from moorage.runs.checkouts import Standing
+from moorage.runs.hooks import LaunchFiles
+from moorage.runs.observing import Observed, observe
+from moorage.runs.ownership import Survey
+from moorage.runs.records import Run
+from moorage.runs.supervisor import Supervisor
+from moorage.text import one_line
+
+
+class Listed(Struct):
+    observed: Observed
+    standing: Standing | None  # None outside git
+    totals: Totals
+    task: str | None
+
+    def as_json(self, *, evidence: bool = False) -> dict[str, Any]:
+        shown = self.observed.as_json() | {"task": self.task, "dirty": self.standing and self.standing.dirty}
+        shown |= {"branch": self.standing.branch} if self.standing else {}
+        shown |= {"totalTokens": self.totals.total_tokens, "costMicros": self.totals.cost_micros}
+        shown |= {"unpricedTokens": self.totals.unpriced_tokens}
+        return shown | ({"evidence": [sign.as_json() for sign in self.observed.signs]} if evidence else {})
+
+
+def everything(supervisor: Supervisor, *, decommissioned: bool) -> list[Listed]:
+    runs = records.read_all(supervisor.database)
+    return describe(supervisor, [run for run in runs if decommissioned or run.state != "decommissioned"])
+
+
+def describe(supervisor: Supervisor, runs: list[Run]) -> list[Listed]:
+    with checkouts.asking(run.cwd for run in runs if run.is_local and run.state != "deleted") as standings:
+        survey = Survey(activity.phrases([run for run in runs if run.state == "active"]))
+        observed = [observe(run, survey) for run in runs]
+        with supervisor.database.read() as transaction:
+            spent = spending.so_far(
+                transaction, PriceBook(supervisor.config), [_sessions(each.run) for each in observed]
+            )
+        return [
+            Listed(
+                each,
+                standings().get(each.run.cwd) if each.run.is_local else None,
+                own.totals,
+                _task(each.run, own.title),
+            )
+            for each, own in zip(observed, spent, strict=True)
+        ]
+
+
+def _sessions(run: Run) -> list[spending.Wanted]:
+    visited = [(run.session_id, run.transcript), *run.earlier.items()]
+    return [spending.Wanted(run.agent, each, path if run.is_local else None) for each, path in visited if each]
+
+
+def _task(run: Run, title: str | None) -> str | None:
+    if run.task or title:
+        return run.task or title
+    if run.agent not in AGENTS:
+        return (
+            one_line(shlex.join([os.path.basename(run.arguments[0]), *run.arguments[1:]]), 200)
+            if run.arguments
+            else None
+        )
+    return one_line(str(LaunchFiles(run).payload("first-prompt")[0].get("prompt") or ""), 200) or None

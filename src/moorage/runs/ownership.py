@@ -1,0 +1,106 @@
+"""Whose is the pane that holds a run's tmux name? Asked before any signal, kill or keystroke."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from moorage.errors import MoorageError, Refused, Unproven
+from moorage.runs import processes, tmux
+from moorage.runs.records import Pane, Run
+from moorage.runs.tmux import Seen
+from moorage.text import one_line
+
+_PARTING_SECONDS = 3  # that an agent may take to exit once its terminal has gone
+
+
+class Verdict(Struct, frozen=True):
+    kind: Literal["absent", "owned", "foreign", "unverifiable"]
+    why: str
+    alive: bool | None  # the run's own process; None: can't tell
+    seen: Seen | None = None  # our pane, if it is owned
+    hint: str | None = None
+    parting: bool = False  # only the process is left
+
+
+class Survey:
+    """What tmux holds at one moment. Each server is asked once, however many runs are classified."""
+
+    def __init__(self, phrases: Sequence[str] = ()) -> None:
+        self._phrases = phrases
+        self._answers: dict[str, list[Seen] | MoorageError] = {}
+
+    def classify(self, run: Run) -> Verdict:
+        if not run.is_local:
+            return Verdict("unverifiable", f"it is a run of another machine, {run.machine}", None, hint="Do it there.")
+        if (pane := run.pane) is None:
+            return Verdict("absent", "it has no pane", False)
+        if None in (pane.id, pane.token, pane.server_pid, pane.server_started, pane.process):
+            return Verdict("unverifiable", "its record lacks one of its pane's ids", pane.is_alive())
+        answer = self._panes(pane.socket)
+        alive = pane.is_alive()
+        if isinstance(answer, tmux.NoSocket) and processes.is_alive(pane.server) is not False:
+            hint = f"If process {pane.server_pid} is that server, `kill -USR1 {pane.server_pid}` brings it back."
+            return Verdict("unverifiable", f"{answer.message}, and its server is not proven gone", alive, hint=hint)
+        if isinstance(answer, tmux.NoServer | tmux.NoSocket):
+            return _without_pane(pane, [], alive)
+        if isinstance(answer, MoorageError):
+            return Verdict("unverifiable", answer.message, alive, hint=answer.hint)
+        ours = [seen for seen in answer if is_ours(seen, pane)]
+        if seen := next((seen for seen in ours if seen.session == pane.session), None):
+            alive = not seen.dead if alive is None else alive
+            return Verdict("owned", "it is running" if alive else "its pane is there, but it has exited", alive, seen)
+        if moved := next((seen for seen in ours if not seen.dead), None):
+            why = f"its pane is now in the tmux session {one_line(moved.session)!r}, not in {pane.session!r}"
+            return Verdict("unverifiable", why, True, hint="Rename that session back, or end the agent yourself.")
+        return _without_pane(pane, answer, alive)
+
+    def _panes(self, socket: str) -> list[Seen] | MoorageError:
+        if socket not in self._answers:
+            try:
+                self._answers[socket] = tmux.panes(socket, self._phrases)
+            except MoorageError as error:
+                self._answers[socket] = error
+        return self._answers[socket]
+
+
+def is_ours(seen: Seen, pane: Pane) -> bool:
+    same_server = (seen.server_pid, seen.server_started) == (pane.server_pid, pane.server_started)
+    same_process = pane.process is not None and seen.pid == pane.process.pid  # `respawn-pane` keeps the other three
+    return same_server and seen.id == pane.id and seen.token == pane.token and same_process
+
+
+def classify(run: Run) -> Verdict:
+    """As it is now, once an agent that has just lost its terminal has had the time to exit."""
+    verdict = Survey().classify(run)
+    if verdict.parting and run.pane:
+        processes.outlasting(run.pane.processes, _PARTING_SECONDS)
+        return Survey().classify(run)
+    return verdict
+
+
+def owned_pane(run: Run, *, live: bool = True) -> Pane:
+    """The run's pane, or the error that says why it may not be touched."""
+    verdict = classify(run)
+    if verdict.kind == "unverifiable":
+        raise Unproven(f"cannot tell that the pane of {run} is ours: {verdict.why}", hint=verdict.hint)
+    hint = f"`moorage resume {run.num}` starts it again."
+    if verdict.kind == "foreign":
+        raise Refused(f"{run} is not running: {verdict.why}", hint=hint)
+    if not (run.pane and verdict.seen) or (live and not verdict.alive):
+        raise MoorageError(f"{run} is not running: {verdict.why}", hint=hint)
+    return run.pane
+
+
+def _without_pane(pane: Pane, panes: list[Seen], alive: bool | None) -> Verdict:
+    pid = pane.processes[-1].pid
+    if alive:
+        why, hint = f"its pane cannot be reached, but its process {pid} is alive", "Look at it, and end it yourself."
+        return Verdict("unverifiable", why, True, hint=hint, parting=True)
+    if alive is None:
+        return Verdict("unverifiable", f"its pane cannot be reached, nor its process {pid} be checked from here", None)
+    if holder := next((seen for seen in panes if seen.session == pane.session), None):
+        is_same_server = (holder.server_pid, holder.server_started) == (pane.server_pid, pane.server_started)
+        cause = "its name was reused" if is_same_server else "the server has restarted"
+        return Verdict("foreign", f"the tmux session {pane.session!r} is someone else's now ({cause})", False)
+    return Verdict("absent", "its pane and its process are gone", False)

@@ -1,0 +1,255 @@
+"""Going on with a conversation in a pane: in the run that had it, in a new run, or in a fork of it."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from moorage.agents.driving import Driver, Start
+from moorage.errors import InvalidInput, MoorageError, NotFound, Refused, Unproven
+from moorage.history import resume as history
+from moorage.runs import (
+    activity,
+    git,
+    keeping,
+    launching,
+    observing,
+    occupancy,
+    records,
+    saving,
+    starting,
+    stopping,
+    work,
+    worktrees,
+)
+from moorage.runs.hooks import LaunchFiles
+from moorage.runs.ownership import classify
+from moorage.runs.records import Run
+from moorage.runs.supervisor import Supervisor
+from moorage.runs.worktrees import Wish
+from moorage.store import sessions
+from moorage.store.sessions import SessionRow
+from moorage.text import count
+
+
+class Resumed(Struct):
+    runs: list[Run] = []
+    failures: list[tuple[Run, MoorageError]] = []
+
+
+def resume(
+    supervisor: Supervisor, run: Run, *, flags: Sequence[str] = (), folder: Path | None = None, fresh: bool = False
+) -> Run:
+    """Start a run again, in its session. `flags` are added to its own; `fresh` starts a new session instead."""
+    with supervisor.holding(run) as run:
+        verdict = classify(run)
+        if verdict.kind == "unverifiable":
+            raise Unproven(f"{run} may still be running: {verdict.why}", hint=verdict.hint)
+        if verdict.alive is not False:
+            raise Refused(f"{run} is running already", hint=f"Join it: moorage attach {run.num}")
+        run = observing.with_current_session(supervisor, observing.reconciled(supervisor, run))
+        launching.locate(run)
+        _check_folder(run, folder)
+        with occupancy.claiming(supervisor, run, None if fresh else run.session_id):
+            start = _start(supervisor, run, fresh)
+            if verdict.kind == "owned" and (closed := stopping.stop_held(supervisor, run, None)).outcome == "unproven":
+                raise Unproven(f"cannot close the old pane of {run}: {closed.why}", hint=closed.hint)
+            run = records.transition(
+                supervisor.database,
+                run,
+                "provisioning",
+                revive=True,
+                pane=None,
+                arguments=(*start.flags, *flags),
+                cwd=str(folder.absolute()) if folder else run.cwd,
+                earlier=run.earlier | ({run.session_id: run.transcript} if fresh and run.session_id else {}),
+            )
+            with launching.provisioning(supervisor, run):
+                run = _with_workspace(supervisor, run)
+                return launching.launch(supervisor, run, replace(start, flags=list(run.arguments), cwd=Path(run.cwd)))
+
+
+def resume_all(supervisor: Supervisor) -> Resumed:
+    """Bring back each of this machine's runs that neither exited nor was stopped."""
+    result = Resumed()
+    for run in records.read_all(supervisor.database):
+        if run.is_local and run.state == "active" and (verdict := classify(run)).kind == "unverifiable":
+            result.failures.append((run, Unproven(f"{run} may still be running: {verdict.why}", hint=verdict.hint)))
+    observing.reconcile_all(supervisor)
+    doubted = {run.id for run, _ in result.failures}
+    for run in records.read_all(supervisor.database):
+        if run.is_local and run.interrupted and not run.is_terminal and run.id not in doubted:
+            try:
+                result.runs.append(resume(supervisor, run))
+            except MoorageError as error:
+                result.failures.append((run, error))
+    return result
+
+
+def from_history(
+    supervisor: Supervisor,
+    session: SessionRow,
+    *,
+    flags: Sequence[str] = (),
+    folder: Path | None = None,
+    name: str | None = None,
+) -> Run:
+    """Go on with a kept session in a run: the one that last had it, if that is still on record, or else a new one."""
+    history.require_resumable(session)
+    runs = [run for run in map(activity.followed, records.read_all(supervisor.database)) if run.is_local]
+    if name is None and (own := [run for run in runs if (run.agent, run.session_id) == (session.agent, session.id)]):
+        return resume(supervisor, max(own, key=lambda run: run.active_at or 0), flags=flags, folder=folder)
+    is_gone = folder is None and session.cwd and not os.path.isdir(session.cwd)
+    saved = saving.latest_holding(supervisor.saved_work(), session.cwd or "") if is_gone else None
+    if any(run.saved == str(saved) for run in runs):
+        saved = None  # it is that run's to bring back
+    cwd = session.cwd if saved and session.cwd else str(history.folder_for(session, folder))
+    run = starting.draft(supervisor, session.agent, flags, cwd, session_id=session.id, task=session.title)
+    if saved and (kept := saving.read(saved)):
+        run = replace(run, saved=str(saved), workspace=kept.workspace, project=session.project or run.project)
+    launching.locate(run)
+    with occupancy.claiming(supervisor, run, session.id):
+        transcript = _restored(supervisor, run, session)
+        with starting.recorded(supervisor, run, name) as run:
+            run = _with_workspace(supervisor, run)
+            start = replace(launching.start_of(run, None), session_id=session.id, transcript=transcript)
+            return launching.launch(supervisor, run, start)
+
+
+def fork(supervisor: Supervisor, source: Run, *, name: str | None, prompt: str | None, wish: Wish | None) -> Run:
+    """A new run with a copy of the conversation; and with `wish`, a worktree with a copy of the work."""
+    launching.check_prompt(prompt)
+    source = activity.followed(source)
+    if not source.is_local:
+        raise MoorageError(f"{source} is a run of another machine, {source.machine}", hint="Do it there.")
+    if not os.path.isdir(source.cwd):
+        raise NotFound(f"the folder of {source} is gone", hint=f"`moorage resume {source.num}` brings a worktree back.")
+    driver = activity.driver_of(source)
+    transcript = _transcript(supervisor, source, source.session_id, source.transcript)
+    if driver and transcript is None:
+        raise NotFound(f"{source} has no conversation to fork yet", hint="Start another run with `moorage new`.")
+    run = starting.draft(
+        supervisor, source.agent, _lasting_flags(source, driver), source.cwd, fork_of=source.session_id
+    )
+    run = replace(run, variables=source.variables, task=starting.summary(prompt) or source.task)
+    if wish:
+        run = starting.with_worktree(supervisor, run, wish)
+    if run.workspace and source.workspace:
+        origin = source.workspace
+        inherited = {"base": origin.base, "setup": origin.setup, "copy": tuple({*origin.copy, *run.workspace.copy})}
+        run = replace(run, workspace=replace(run.workspace, **inherited))
+    launching.locate(run)
+    with starting.recorded(supervisor, run, name) as run:
+        if (workspace := run.workspace) and workspace.source:
+            changed = work.examine(replace(workspace, path=workspace.source), ()).uncommitted
+            worktrees.add(workspace, workspace.start, supervisor.store_id(), run.id)
+            saving.put_back(workspace.path, changed, Path(workspace.source))
+            run = starting.finish_workspace(supervisor, run, workspace)
+        start = replace(
+            launching.start_of(run, prompt), session_id=source.session_id, transcript=transcript, forking=True
+        )
+        return launching.launch(supervisor, run, start)
+
+
+def _check_folder(run: Run, chosen: Path | None) -> None:
+    can_be_made = run.workspace and run.workspace.made and os.path.isdir(run.workspace.repository)
+    if not (chosen or os.path.isdir(run.cwd) or can_be_made):
+        raise NotFound(f"cannot resume {run}: its folder, {run.cwd}, is gone", hint="Choose one with --in DIR.")
+    if (
+        chosen
+        and run.workspace
+        and not Path(os.path.realpath(chosen)).is_relative_to(run.workspace.path)
+        and can_be_made
+    ):
+        raise InvalidInput(f"{run} works in its own worktree", hint="Leave out --in; the worktree is brought back.")
+
+
+def _start(supervisor: Supervisor, run: Run, fresh: bool) -> Start:
+    files, driver = LaunchFiles(run), activity.driver_of(run)
+    start = replace(launching.start_of(run, None), flags=_lasting_flags(run, driver))
+    if driver is None:
+        return replace(start, prompt=files.text("prompt"))
+    if fresh:
+        return start
+    if transcript := _transcript(supervisor, run, run.session_id, run.transcript):
+        return replace(start, session_id=run.session_id, transcript=transcript)
+    last_prompt = files.payload("last-prompt")[0]
+    if last_prompt and last_prompt.get("session_id") == run.session_id:
+        hint = "Sync it from a backup if you have one, or start a new conversation there with --fresh."
+        raise NotFound(f"the transcript of {run} is gone, and was never kept", hint=hint)
+    # Nothing was said in this session yet, so it starts as it would have.
+    if not last_prompt and not run.earlier and (parent := _transcript(supervisor, run, run.fork_of, None)):
+        return replace(start, session_id=run.fork_of, transcript=parent, forking=True)
+    return replace(start, session_id=run.session_id, prompt=None if last_prompt else files.text("prompt"))
+
+
+def _lasting_flags(run: Run, driver: Driver | None) -> list[str]:
+    """The run's flags, without any that chose its first session, or that turned out to be its first prompt."""
+    if driver is None:
+        return list(run.arguments)
+    first_prompt = str(LaunchFiles(run).payload("first-prompt")[0].get("prompt", "")).strip()
+    flags = driver.split(run.arguments)[0]
+    return [flag for flag in flags if flag != "--" and not (first_prompt and flag.strip() == first_prompt)]
+
+
+def _transcript(supervisor: Supervisor, run: Run, session_id: str | None, known: str | None) -> Path | None:
+    """The session's transcript, with all that it needs put back; None if there never was one, or it is lost."""
+    if session_id is None:
+        return None
+    keeping.keep(supervisor, run)
+    with supervisor.database.read() as transaction:
+        kept = [
+            row for row in sessions.by_id(transaction, session_id) if row.agent == run.agent and row.kept_by == "sync"
+        ]
+    # A pi id that a person chose can be in several projects.
+    if session := next((row for row in kept if row.cwd == run.cwd), kept[0] if kept else None):
+        return _restored(supervisor, run, session) if session.event_count or session.base_id else None
+    return keeping.transcript_of(run, session_id, known)
+
+
+def _restored(supervisor: Supervisor, run: Run, session: SessionRow) -> Path | None:
+    if (driver := activity.driver_of(run)) is None:
+        return None
+    with supervisor.database.read() as transaction:
+        restored = history.restore_whole(transaction, session, driver.agent)
+    if restored.written:
+        supervisor.tell(f"restored {count(len(restored.written), 'file')} of the session {session.id}")
+    if restored.lacks_turns:
+        supervisor.tell(history.shortfall(restored))
+    if first := driver.agent.before_resume(session.id, restored.transcript):
+        command, quiet = [launching.locate(run), *first], subprocess.DEVNULL
+        subprocess.run(command, env=launching.environment(run), stdin=quiet, stdout=quiet, check=False)
+    return restored.transcript
+
+
+def _with_workspace(supervisor: Supervisor, run: Run) -> Run:
+    """Bring the run's worktree back if it has gone, with the work that was saved from it."""
+    if (workspace := run.workspace) is None or not workspace.made:
+        return run
+    if (exists := worktrees.exists(workspace)) is None:
+        raise Unproven(f"cannot tell whether {workspace.path} is there", hint="Check its disk, and try again.")
+    if exists and workspace.ready:
+        return records.amend(supervisor.database, run, saved=None)
+    if not run.saved:
+        if workspace.ready:
+            supervisor.tell(f"the worktree of {run} had gone; it is made again from {workspace.branch}")
+            run = records.amend(supervisor.database, run, workspace=replace(workspace, ready=False))
+        return starting.provide_workspace(supervisor, run)
+    if (saved := saving.read(folder := Path(run.saved))) is None:
+        supervisor.tell(f"the saved work of {run} is no longer in {run.saved}")
+        return _with_workspace(supervisor, records.amend(supervisor.database, run, saved=None))
+    if not exists:
+        worktrees.clear_remains(workspace)
+        workspace = saving.workspace_for(saved)
+        run = records.amend(supervisor.database, run, workspace=workspace)
+    elif not worktrees.is_ours(workspace, supervisor.store_id(), run.id):
+        raise Refused(f"something else is at {workspace.path}", hint="Move it away, and resume again.")
+    saving.restore(folder, saved, workspace, supervisor.store_id(), run.id)
+    supervisor.tell(
+        f"brought back the worktree {workspace.path}, on {git.current_branch(workspace.path) or 'no branch'}"
+    )
+    # From here on, the files there are newer than the saved ones.
+    return starting.provide_workspace(supervisor, records.amend(supervisor.database, run, saved=None))

@@ -1,0 +1,138 @@
+"""`new`: recording a run, making its worktree, and launching it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from moorage import limits, times
+from moorage.agents import AGENTS
+from moorage.config import machine_name
+from moorage.errors import InvalidInput, MoorageError
+from moorage.history.projects import project_of
+from moorage.runs import git, launching, occupancy, records, worktrees
+from moorage.runs.hooks import LaunchFiles
+from moorage.runs.processes import machine_id
+from moorage.runs.records import COMMAND, Run, Workspace
+from moorage.runs.supervisor import Supervisor, locked
+from moorage.runs.worktrees import Wish
+from moorage.text import one_line
+
+
+def new(
+    supervisor: Supervisor,
+    agent: str,
+    arguments: Sequence[str],
+    folder: Path,
+    *,
+    name: str | None = None,
+    prompt: str | None = None,
+    wish: Wish | None = None,
+) -> Run:
+    """Start an agent with `arguments` as its flags; or with COMMAND for the agent, start `arguments`."""
+    launching.check_prompt(prompt)
+    run = draft(supervisor, agent, arguments, str(folder), task=summary(prompt))
+    if wish:
+        run = with_worktree(supervisor, run, wish)
+    launching.locate(run)
+    session_id = None
+    if agent in AGENTS:
+        driver = AGENTS[agent].driver()
+        driver.plan(launching.start_of(run, prompt))  # refuses bad flags while nothing has been made
+        session_id = driver.split(arguments)[1]
+    with occupancy.claiming(supervisor, run, session_id), recorded(supervisor, run, name) as run:
+        if prompt:
+            LaunchFiles(run).write("prompt", os.fsencode(prompt))
+        run = provide_workspace(supervisor, run)
+        return launching.launch(supervisor, run, launching.start_of(run, prompt))
+
+
+def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str, **fields: Any) -> Run:
+    if agent != COMMAND and agent not in AGENTS:
+        hint = f"Choose from {', '.join(AGENTS)}; or for any other program: moorage new -- {one_line(agent, 40)}"
+        raise InvalidInput(f"there is no agent called {one_line(agent, 40)!r}", hint=hint)
+    run_id, cwd = os.urandom(8).hex(), os.path.abspath(cwd)
+    return Run(
+        id=run_id,
+        machine=machine_name(),
+        machine_id=machine_id(),
+        agent=agent,
+        arguments=tuple(arguments),
+        variables=folder_variables(agent, arguments, cwd, dict(os.environ)),
+        cwd=cwd,
+        project=project_of(cwd),
+        folder=str(supervisor.launch_folders(supervisor.store_id()) / run_id),
+        created_at=times.now(),
+        **fields,
+    )
+
+
+def folder_variables(agent: str, flags: Sequence[str], cwd: str, environment: dict[str, str]) -> dict[str, str | None]:
+    if agent not in AGENTS:
+        return {}
+    driver = AGENTS[agent].driver()
+    chosen = environment | driver.variables_in(flags)
+    names = ("HOME", *driver.folder_variables)
+    return {name: os.path.join(cwd, os.path.expanduser(chosen[name])) if chosen.get(name) else None for name in names}
+
+
+def summary(prompt: str | None) -> str | None:
+    return one_line(prompt or "", limits.TITLE_CHARS) or None
+
+
+def with_worktree(supervisor: Supervisor, run: Run, wish: Wish) -> Run:
+    return replace(run, workspace=worktrees.design(supervisor.config, git.checkout(run.cwd), run.project, wish))
+
+
+@contextmanager
+def recorded(supervisor: Supervisor, run: Run, name: str | None) -> Iterator[Run]:
+    """Record a draft and hold it. Whoever finds it provisioning and not held knows that its start was cut short."""
+    supervisor.socket()
+    with locked(Path(run.folder), "a new run"):
+        try:
+            run = records.create(supervisor.database, run, name, lambda named: _located(supervisor, named))
+        except BaseException:
+            with suppress(OSError):
+                os.rmdir(run.folder)
+            raise
+        with launching.provisioning(supervisor, run):
+            yield run
+
+
+def provide_workspace(supervisor: Supervisor, run: Run) -> Run:
+    """Finish making the run's worktree, if it is to have one."""
+    if (workspace := run.workspace) is None or workspace.ready:
+        return run
+    try:
+        if not os.path.lexists(workspace.path):
+            is_remote = workspace.branch and worktrees.is_only_remote(workspace.repository, workspace.branch)
+            worktrees.add(workspace, None if is_remote else workspace.start, supervisor.store_id(), run.id)
+        return finish_workspace(supervisor, run, workspace)
+    except MoorageError as error:
+        error.hint = f"`moorage resume {run.num}` tries again, and `moorage decommission {run.num}` clears it away."
+        raise
+
+
+def finish_workspace(supervisor: Supervisor, run: Run, workspace: Workspace) -> Run:
+    if not worktrees.is_ours(workspace, supervisor.store_id(), run.id):
+        raise MoorageError(f"{workspace.path} is not the worktree that was made for {run}")
+    worktrees.mark(workspace, supervisor.store_id(), run.id)
+    worktrees.furnish(workspace, {"MOORAGE_NUM": str(run.num), "MOORAGE_NAME": run.name})
+    cwd = run.cwd if os.path.isdir(run.cwd) else workspace.path  # the caller's subfolder may not be in git
+    return records.amend(supervisor.database, run, workspace=replace(workspace, ready=True), cwd=cwd, saved=None)
+
+
+def _located(supervisor: Supervisor, run: Run) -> Run:
+    """Give a worktree its path and branch. No two runs ever have one path, so a session's folder names its work."""
+    if (workspace := run.workspace) is None or workspace.path:
+        return run
+    slug = records.slug(run.name)
+    path = supervisor.worktrees() / f"{slug}-{run.id[:6]}"
+    # Two names can have one slug, and the other's branch may have yet to be made.
+    wanted = f"moorage/{slug if slug == run.name else path.name}"
+    branch = workspace.branch or worktrees.free_branch(workspace.repository, wanted)
+    cwd = os.path.normpath(path / os.path.relpath(os.path.realpath(run.cwd), workspace.source))
+    return replace(run, workspace=worktrees.placed(replace(workspace, branch=branch), str(path)), cwd=cwd)

@@ -1,0 +1,159 @@
+"""What would be lost with a worktree: whatever is not committed, not merged, or ignored and hard to make again."""
+
+import filecmp
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from msgspec import Struct
+
+from moorage.runs import git, worktrees
+from moorage.runs.records import Workspace
+from moorage.text import count, one_line
+
+# Ignored files and folders of these names are made again by a build. Any other that is ignored is precious.
+DISPOSABLE = (
+    *("node_modules", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", "*.tsbuildinfo", ".eslintcache"),
+    *("__pycache__", "*.py[co]", ".venv", "venv", ".tox", ".nox", "*.egg-info", ".coverage", "htmlcov", ".hypothesis"),
+    *(
+        ".pytest_cache",
+        ".mypy_cache",
+        ".ruff_cache",
+        "target",
+        "build",
+        "dist",
+        ".gradle",
+        "*.o",
+        "*.class",
+        ".DS_Store",
+    ),
+)
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG")
+_NAMES_SHOWN = 5
+
+
+class Work(Struct):
+    """Paths are from the worktree's top."""
+
+    head: str
+    branch: str | None
+    uncommitted: list[str]
+    precious: list[str]
+    replaceable: list[str]  # saved too, but no reason to refuse: copies of the source's files, and clean submodules
+    unmerged: str | None
+    unfinished: str | None
+    stamps: list[tuple[int, int]]  # of all those paths, to tell whether any has changed since
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted({*self.uncommitted, *self.precious, *self.replaceable})
+
+    def at_risk(self) -> list[str]:
+        risks = [_listed(self.uncommitted, "uncommitted change"), _listed(self.precious, "precious ignored file")]
+        return [risk for risk in (*risks, self.unmerged, self.unfinished) if risk]
+
+
+def examine(workspace: Workspace, disposable: Sequence[str]) -> Work:
+    top = workspace.path
+    # Each flag overrides a setting that would hide something.
+    flags = ("--untracked-files=all", "--ignored=matching", "--ignore-submodules=none", "--no-renames")
+    listing = git.raw(top, "-c", "core.fsmonitor=false", "status", "--porcelain", "-z", *flags).split("\0")[:-1]
+    head, branch = git.run(top, "rev-parse", "--verify", "HEAD"), git.current_branch(top)
+    work = Work(head, branch, [], [], [], _unmerged(workspace, head), _unfinished(top), [])
+    for code, name in ((line[:2], line[3:].rstrip("/")) for line in listing):
+        if code in ("??", "!!") and _is_unchanged_copy(workspace, name):
+            work.replaceable.append(name)
+        elif code != "!!":
+            work.uncommitted.append(name)
+        elif not _is_disposable(Path(top, name), (*DISPOSABLE, *disposable)):
+            work.precious.append(name)
+    for line in git.raw(top, "ls-files", "-z", "-v", "--stage").split("\0")[:-1]:
+        entry, _, name = line.partition("\t")
+        tag, mode, blob, _ = entry.split()
+        if mode == "160000":
+            work.replaceable += [name] * os.path.lexists(f"{top}/{name}/.git")
+        elif (tag.islower() or tag == "S") and os.path.lexists(f"{top}/{name}"):  # git was told not to look at it
+            is_same = not os.path.islink(f"{top}/{name}") and git.run(top, "hash-object", "--", name) == blob
+            work.uncommitted += [name] * (not is_same)
+    work.stamps = [stamp for name in work.paths for stamp in _stamps(Path(top, name))]
+    return work
+
+
+def base_tips(workspace: Workspace) -> list[str]:
+    """Where the base is now: here, and upstream, where a pull request lands."""
+    if not (base := workspace.base):
+        return []
+    upstream = git.run(workspace.repository, "for-each-ref", "--format=%(upstream)", f"refs/heads/{base}")
+    names = (f"refs/heads/{base}", f"refs/remotes/{base}", *upstream.split())
+    return [tip for name in names if (tip := git.commit(workspace.repository, name))]
+
+
+def is_merged(folder: str, tip: str, base: str) -> bool:
+    """Whether the base has all of that work: merged, rebased or squashed, and even if it was changed again since."""
+    if git.is_ancestor(folder, tip, base):
+        return True
+    if (fork_point := git.ask(folder, "merge-base", base, tip)) is None:
+        return False
+    tree = git.run(folder, "rev-parse", f"{tip}^{{tree}}")
+    if tree == git.run(folder, "rev-parse", f"{fork_point}^{{tree}}"):
+        return False  # its commits undo each other, so any base would seem to hold them
+    if git.merged_tree(folder, base, tip)[0] == git.run(folder, "rev-parse", f"{base}^{{tree}}"):
+        return True
+    squashed = git.run(folder, "commit-tree", "--no-gpg-sign", "-p", fork_point, "-m", "all", tree, variables=git.OURS)
+    if git.run(folder, "cherry", base, squashed).startswith("-"):
+        return True
+    has_merges = git.run(folder, "rev-list", "--merges", "--max-count=1", f"{base}..{tip}")
+    return not has_merges and "+" not in git.run(folder, "cherry", base, tip)
+
+
+def _unmerged(workspace: Workspace, head: str) -> str | None:
+    top = workspace.path
+    bases = base_tips(workspace) or list(filter(None, [workspace.start]))
+    for tip in dict.fromkeys(filter(None, (head, git.branch_tip(top, workspace.branch)))):
+        if not any(is_merged(top, tip, base) for base in bases):
+            ahead = int(git.run(top, "rev-list", "--count", tip, "--not", *bases))
+            return f"{count(ahead, 'commit')} not merged into {workspace.base or 'its base'}"
+    return None
+
+
+def _unfinished(top: str) -> str | None:
+    folder = worktrees.git_folder(top)
+    is_under_way = any(os.path.lexists(f"{folder}/{name}") for name in _UNFINISHED)
+    return "a merge, rebase or bisection that is under way" if is_under_way else None
+
+
+def _is_disposable(path: Path, patterns: Sequence[str]) -> bool:
+    names = [path.name]
+    with suppress(OSError):  # some tools' folders ignore themselves, and git then lists what is in them
+        names += [path.parent.name] * (b"*" in path.with_name(".gitignore").read_bytes().split())
+    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+
+def _is_unchanged_copy(workspace: Workspace, name: str) -> bool:
+    was_copied = any(f"{name}/".startswith(f"{each}/") or each.startswith(f"{name}/") for each in workspace.copy)
+    return was_copied and _is_within(Path(workspace.path, name), Path(workspace.source or "", name))
+
+
+def _is_within(copy: Path, original: Path) -> bool:
+    """Whether `original` has all that `copy` has."""
+    if copy.is_symlink() or original.is_symlink():
+        return copy.is_symlink() and original.is_symlink() and os.readlink(copy) == os.readlink(original)
+    if copy.is_dir():
+        return all(_is_within(child, original / child.name) for child in copy.iterdir())
+    filecmp.clear_cache()
+    return original.is_file() and filecmp.cmp(copy, original, shallow=False)
+
+
+def _stamps(path: Path) -> list[tuple[int, int]]:
+    if not os.path.lexists(path):
+        return []
+    status = path.lstat()
+    children = sorted(path.iterdir()) if path.is_dir() and not path.is_symlink() else []
+    return [(status.st_size, status.st_mtime_ns), *(stamp for child in children for stamp in _stamps(child))]
+
+
+def _listed(names: list[str], noun: str) -> str | None:
+    shown = ", ".join(one_line(name, 60) for name in names[:_NAMES_SHOWN]) + ", …" * (len(names) > _NAMES_SHOWN)
+    return f"{count(len(names), noun)} ({shown})" if names else None

@@ -1,0 +1,72 @@
+"""The records of runs, and what the sweep remembers between its rounds."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from moorage.store.database import Database, Transaction
+
+COLUMNS = (
+    *("id", "num", "name", "state", "machine", "agent", "session_id", "task"),
+    *("created_at", "active_at", "stopped_at", "terminal_at", "version", "details"),
+)
+_SELECT = f"SELECT {', '.join(COLUMNS)} FROM runs"
+
+Fields = dict[str, Any]
+
+
+def store_id(transaction: Transaction) -> str | None:
+    found: str | None = transaction.value("SELECT id FROM identity")
+    return found
+
+
+def ensure_store_id(database: Database) -> str:
+    with database.read() as transaction:
+        if found := store_id(transaction):
+            return found
+    with database.write() as transaction:
+        take_turn(transaction)
+        if not (found := store_id(transaction)):
+            transaction.run("INSERT INTO identity VALUES (?)", found := os.urandom(8).hex())
+        return found
+
+
+def take_turn(transaction: Transaction) -> None:
+    """Keep out every other change to the runs until this transaction is over."""
+    transaction.lock("runs")
+
+
+def everything(transaction: Transaction) -> list[Fields]:
+    return [dict(zip(COLUMNS, row, strict=True)) for row in transaction.rows(f"{_SELECT} ORDER BY num")]
+
+
+def by_id(transaction: Transaction, run_id: str) -> Fields | None:
+    rows = transaction.rows(f"{_SELECT} WHERE id = ?", run_id)
+    return dict(zip(COLUMNS, rows[0], strict=True)) if rows else None
+
+
+def any_recorded(transaction: Transaction) -> bool:
+    return bool(transaction.value("SELECT 1 FROM runs LIMIT 1"))
+
+
+def add(transaction: Transaction, fields: Fields) -> None:
+    transaction.insert("runs", COLUMNS, [tuple(fields[column] for column in COLUMNS)])
+
+
+def update(transaction: Transaction, fields: Fields) -> None:
+    assignments = ", ".join(f"{column} = ?" for column in COLUMNS)
+    transaction.run(f"UPDATE runs SET {assignments} WHERE id = ?", *map(fields.get, COLUMNS), fields["id"])
+
+
+def remove(transaction: Transaction, run_id: str, version: int) -> bool:
+    """Remove a record, unless it has changed since it was read."""
+    return transaction.run("DELETE FROM runs WHERE id = ? AND version = ?", run_id, version) == 1
+
+
+def suspects(transaction: Transaction, machine: str) -> dict[str, int]:
+    return dict(transaction.rows("SELECT subject, since FROM suspects WHERE machine = ?", machine))
+
+
+def set_suspects(transaction: Transaction, machine: str, since: Mapping[str, int]) -> None:
+    transaction.run("DELETE FROM suspects WHERE machine = ?", machine)
+    transaction.insert("suspects", ("machine", "subject", "since"), [(machine, *each) for each in since.items()])

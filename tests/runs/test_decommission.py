@@ -1,0 +1,290 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from moorage.runs import saving
+from tests.support.fleet import KILLED_AT, commit, git, is_alive, make_project
+from tests.support.home import write
+
+
+def snapshot(folder):
+    """All of a worktree that matters: each file with its mode, the index, and where HEAD is."""
+    files = {
+        str(path.relative_to(folder)): os.readlink(path)
+        if path.is_symlink()
+        else (path.read_bytes(), path.stat().st_mode)
+        for path in folder.rglob("*")
+        if path.is_symlink() or (path.is_file() and "node_modules" not in path.parts)
+    }
+    asked = (["status", "--porcelain=v2", "--branch", "-uall"], ["diff", "--cached"], ["log", "--format=%H"])
+    return files, [git(folder, *question) for question in asked]
+
+
+def modified(folder):
+    write(folder / "stock.txt", b"plums\r\n").chmod(0o755)
+
+
+def staged_then_modified(folder):
+    write(folder / "stock.txt", b"staged")
+    git(folder, "add", "stock.txt")
+    write(folder / "stock.txt", b"and then changed")
+
+
+def deleted(folder):
+    (folder / "stock.txt").unlink()
+
+
+def file_became_a_folder(folder):
+    deleted(folder)
+    write(folder / "stock.txt/inner", b"x")
+
+
+def untracked_and_hidden(folder):
+    git(folder, "config", "status.showUntrackedFiles", "no")
+    write(folder / os.fsdecode(b'deep/caf\xe9 "a"\nb'), b"notes")
+    (folder / "link").symlink_to("/nowhere")
+
+
+def assumed_unchanged(folder):
+    git(folder, "update-index", "--assume-unchanged", "stock.txt")
+    write(folder / "stock.txt", b"local only")
+
+
+def precious_ignored(folder):
+    write(folder / ".env", b"KEY=only-here")
+    write(folder / "data/shop.db", b"rows")
+
+
+def nested_repository(folder):
+    make_project(folder / "vendor/lib")
+
+
+def unmerged_commit(folder):
+    commit(folder, "work.txt", "done")
+
+
+def detached_commit(folder):
+    git(folder, "switch", "-q", "--detach")
+    commit(folder, "work.txt", "done")
+
+
+def commits_that_cancel_out(folder):
+    commit(folder, "work.txt", "done")
+    git(folder, "revert", "--no-edit", "HEAD")
+
+
+def conflicted_merge(folder):
+    git(folder, "switch", "-qc", "other")
+    commit(folder, "stock.txt", "theirs")
+    git(folder, "switch", "-q", "-")
+    commit(folder, "stock.txt", "ours")
+    git(folder, "merge", "other", check=False)
+    git(folder, "branch", "-D", "other")
+
+
+def submodule_with_its_own_commit(folder):
+    library = make_project(Path.home() / "library")
+    git(folder, "-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "lib")
+    git(folder, "commit", "-qm", "Add the library")
+    commit(folder / "lib", "patch.txt", "never pushed")
+
+
+WORK = [
+    *(modified, staged_then_modified, deleted, file_became_a_folder, untracked_and_hidden, assumed_unchanged),
+    *(precious_ignored, nested_repository, unmerged_commit, detached_commit, commits_that_cancel_out),
+    *(conflicted_merge, submodule_with_its_own_commit),
+]
+
+
+@pytest.mark.parametrize("do", WORK)
+def test_work_is_refused_without_force_and_comes_back_whole_with_it(fleet, do):
+    run = fleet.new("--worktree")
+    do(folder := Path(run["workspace"]))
+    before = snapshot(folder)
+    assert "Nothing was changed" in fleet.run("decommission", 1, status=3).err
+    assert (is_alive(run["pid"]), fleet.record(1).state, snapshot(folder)) == (True, "active", before)
+    assert fleet.json("decommission", 1, "--force")["removed"] == str(folder)
+    assert (list(folder.parent.iterdir()), git(fleet.project, "worktree", "list").count("\n")) == ([], 0)
+    git(fleet.project, "reflog", "expire", "--expire=now", "--all")
+    git(fleet.project, "gc", "-q", "--prune=now")
+    assert fleet.json("resume", 1)["state"] == "active"
+    assert snapshot(folder) == before
+    assert git(folder, "fsck", "--no-dangling") == ""
+
+
+def test_what_is_saved_outlives_the_record_and_no_secret_becomes_a_git_object(fleet):
+    precious_ignored(folder := fleet.worktree())
+    detached_commit(folder)
+    head, secret = git(folder, "rev-parse", "HEAD"), git(folder, "hash-object", ".env")
+    saved = Path(fleet.json("decommission", 1, "--force")["saved"])
+    assert [fleet.gc()["evicted"] for _ in range(4)] == [[], [1], [], []]
+    assert (saved / "files/.env").read_text() == "KEY=only-here"
+    assert git(fleet.project, "rev-parse", f"refs/moorage/saved/{saved.name}") == head
+    assert git(fleet.project, "cat-file", "-t", secret, check=False) == ""
+
+
+def test_build_output_and_unchanged_copies_are_no_reason_to_refuse(fleet, home):
+    write(fleet.project / ".env", b"KEY=1")
+    home.configure("[worktrees]\ncopy = ['.env']\ndisposable = ['cache.db']")
+    folder = fleet.worktree()
+    for name, data in (
+        ("node_modules/a/b.js", b""),
+        ("cache.db", b""),
+        (".venv/.gitignore", b"*"),
+        (".venv/bin/x", b""),
+    ):
+        write(folder / name, data)
+    write(folder / ".env", b"KEY=2")
+    assert "1 precious ignored file (.env)" in fleet.run("decommission", 1, status=3).err
+    write(folder / ".env", b"KEY=1")
+    fleet.run("decommission", 1)
+    assert (folder.exists(), git(fleet.project, "branch", "--list", "moorage/shop-01")) == (False, "moorage/shop-01")
+
+
+@pytest.mark.parametrize("how", ["merge", "squash", "squash, then edited", "rebase, then edited", "squash upstream"])
+def test_work_that_reached_the_base_in_any_way_counts_as_merged(fleet, home, how):
+    folder, target = fleet.worktree(), fleet.project
+    commits = [commit(folder, "stock.txt", "figs\n"), commit(folder, "work.txt", "done\n")]
+    if "upstream" in how:
+        git(home.path, "clone", "-q", fleet.project, target := home.path / "hub")
+        git(fleet.project, "remote", "add", "-f", "origin", target)
+        git(fleet.project, "branch", "-u", "origin/main")
+    commit(target, "other.txt", "meanwhile")
+    if how.startswith("rebase"):
+        git(target, "cherry-pick", *commits)
+    else:
+        git(target, "merge", "--no-commit", *["--squash"] * ("squash" in how), commits[-1])
+        git(target, "commit", "-qm", "Land it")
+    if "edited" in how:
+        commit(target, "stock.txt", "dates\n")
+    git(fleet.project, "fetch", "-q", "--all")
+    commit(folder, "late.txt", "after the merge")
+    assert "not merged into main" in fleet.run("decommission", 1, status=3).err
+    git(folder, "reset", "-q", "--hard", "HEAD~")
+    assert fleet.json("decommission", 1)["removed"] == str(folder)
+
+
+def test_work_that_the_agent_writes_as_it_stops_is_not_lost(fleet):
+    run = fleet.script("trap 'echo last words >notes.txt; exit' TERM; echo ready; while :; do sleep 0.1; done", "-w")
+    fleet.shows(1, "ready")
+    assert "notes.txt" in fleet.run("decommission", 1, status=3).err
+    assert Path(run["workspace"], "notes.txt").exists()
+
+
+def test_a_stop_that_ends_unproven_leaves_the_worktree(fleet):
+    script = "trap 'tmux rename-session elsewhere' TERM; echo ready; while :; do sleep 0.1; done"
+    run = fleet.script(script, "-w")
+    fleet.shows(1, "ready")
+    assert fleet.json("decommission", 1, "--force", "--grace", "1s", status=4)["signalSent"]
+    assert (Path(run["workspace"]).is_dir(), is_alive(run["pid"])) == (True, True)
+
+
+def test_a_file_that_changes_during_the_save_stops_the_removal(fleet, monkeypatch):
+    modified(folder := fleet.worktree())
+    save = saving.save
+    monkeypatch.setattr(
+        saving, "save", lambda *given: (save(*given), write(folder / "stock.txt", b"from an editor"))[0]
+    )
+    assert "changed while" in fleet.run("decommission", 1, "--force", status=3).err
+    assert (folder / "stock.txt").read_text() == "from an editor"
+
+
+def test_nothing_is_removed_if_it_cannot_be_saved(fleet, home):
+    modified(folder := fleet.worktree())
+    write(home.data / "saved", b"a file is in the way")
+    fleet.run("decommission", 1, "--force", status=1)
+    assert (folder / "stock.txt").exists()
+
+
+def test_nothing_is_removed_if_git_cannot_tell_what_it_holds(fleet):
+    modified(folder := fleet.worktree())
+    git(folder, "config", "status.aheadBehind", "not a boolean")
+    fleet.run("decommission", 1, "--force", status=4)
+    assert (folder / "stock.txt").exists()
+
+
+def test_the_folder_that_a_run_was_started_in_is_never_removed(fleet):
+    fleet.new()
+    assert fleet.json("decommission", 1, "--force")["removed"] is None
+    assert (fleet.project / "stock.txt").exists()
+
+
+@pytest.mark.parametrize("usurper", ["folder", "link", "worktree"])
+def test_something_else_at_the_worktrees_path_is_never_removed(fleet, usurper):
+    folder, other = fleet.worktree(), fleet.worktree()
+    git(fleet.project, "worktree", "remove", folder)
+    if usurper == "folder":
+        make_project(folder)
+    elif usurper == "link":
+        folder.symlink_to(other)
+    else:
+        git(fleet.project, "worktree", "add", "-q", "--detach", folder)
+    assert "no longer the worktree" in fleet.json("decommission", 1, "--force")["left"]
+    assert (folder / "stock.txt").exists()
+
+
+def test_a_worktree_that_another_run_works_in_stays_until_that_one_goes(fleet):
+    folder = fleet.worktree()
+    fleet.new("--in", folder)
+    assert "run 2" in fleet.json("decommission", 1, "--force")["left"]
+    fleet.run("decommission", 2)
+    assert folder.is_dir()
+    assert fleet.json("decommission", 1)["removed"] == str(folder)
+
+
+def test_a_locked_worktree_stays(fleet):
+    git(fleet.project, "worktree", "lock", folder := fleet.worktree())
+    assert "locked" in fleet.json("decommission", 1, "--force")["left"]
+    assert folder.is_dir()
+
+
+def test_the_entry_of_another_worktree_that_is_away_is_not_pruned(fleet, home):
+    git(fleet.project, "worktree", "add", "-q", "--detach", away := home.path / "on-a-stick")
+    shutil.rmtree(away)
+    fleet.worktree()
+    fleet.run("decommission", 1)
+    assert str(away) in git(fleet.project, "worktree", "list")
+
+
+@pytest.mark.parametrize("since", ["deleted", "moved on", "checked out"])
+def test_saved_work_comes_back_whatever_became_of_its_branch(fleet, since):
+    unmerged_commit(folder := fleet.worktree())
+    modified(folder)
+    before = snapshot(folder)[0]
+    fleet.run("decommission", 1, "--force")
+    if since == "deleted":
+        git(fleet.project, "branch", "-D", "moorage/shop-01")
+    else:
+        git(fleet.project, "switch", "-q", "moorage/shop-01")
+    if since == "moved on":
+        commit(fleet.project, "stock.txt", "newer")
+        git(fleet.project, "switch", "-q", "main")
+    assert fleet.json("resume", 1)["branch"] == "moorage/shop-01" + "-restored" * (since != "deleted")
+    assert snapshot(folder)[0] == before
+
+
+@pytest.mark.parametrize(
+    ("command", "step"),
+    [
+        ("decommission", "saving:save:after"),
+        ("decommission", "worktrees:remove:before"),
+        ("decommission", "worktrees:_forget:before"),
+        ("decommission", "worktrees:clear_remains:before"),
+        ("resume", "worktrees:mark:before"),
+        ("resume", "saving:put_back:after"),
+    ],
+)
+def test_a_kill_while_putting_away_or_bringing_back_loses_nothing(fleet, command, step):
+    staged_then_modified(folder := fleet.worktree())
+    precious_ignored(folder)
+    before = snapshot(folder)
+    if command == "resume":
+        fleet.run("decommission", 1, "--force")
+    arguments = [command, "1", *["--force"] * (command == "decommission")]
+    assert subprocess.run([sys.executable, "-c", KILLED_AT, step, *arguments]).returncode == -9
+    fleet.run("resume", 1)
+    assert (snapshot(folder), list(folder.parent.iterdir())) == (before, [folder])
