@@ -7,6 +7,7 @@ import time
 import tomllib
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.fleet import git, is_alive
@@ -232,6 +233,8 @@ def test_a_session_from_history_becomes_a_run(crew, home, agent):
 def test_an_agent_in_the_users_own_shell_is_adopted_with_its_session(crew, home, agent):
     fleet = crew.fleet
     shell = fleet.stranger("mine", ["bash", "--norc"])
+    fleet.tmux("send-keys", "-t", "mine", "sleep 600 &", "Enter")
+    job = wait_until(psutil.Process(shell).children)[0].pid
     fleet.tmux(
         "send-keys", "-t", "mine", f"{agent} {'--no-daemon' * (agent == 'codex')} 'Remember the quince'", "Enter"
     )
@@ -240,10 +243,13 @@ def test_an_agent_in_the_users_own_shell_is_adopted_with_its_session(crew, home,
     run = crew.json("adopt", "mine")
     assert (run["agent"], run["sessionId"], run["tmux"]["session"]) == (agent, session, "mine")
     crew.until("idle")
+    agent_pid = fleet.record(1).pane.agent.pid
     assert crew.json("stop", 1)["outcome"] == "terminated"
-    assert not is_alive(shell)
+    # The shell is the user's, and a prompt that reached it would be run as a command.
+    crew.run("send", 1, "touch typed", status=3)
     crew.run("resume", 1)
     assert "quince" in crew.ask("And the medlar?")
+    assert [is_alive(pid) for pid in (agent_pid, shell, job)] == [False, True, True]
 
 
 def test_the_users_own_hooks_and_settings_flag_still_work(crew, home):

@@ -256,7 +256,7 @@ def test_a_process_that_cannot_be_ended_is_not_reported_as_ended(fleet, monkeypa
     fleet.script("(trap '' HUP; exec setsid sleep 600) & echo ready; exec sleep 600")
     fleet.shows(1, "ready")
     monkeypatch.setattr(stopping.census, "_KILL_SECONDS", 0)
-    monkeypatch.setattr(processes, "send", lambda *arguments: False)
+    monkeypatch.setattr(processes, "send", lambda *arguments: False)  # as for another user's process
     assert "did not end" in fleet.json("stop", 1, "--grace", "0", status=4)["why"]
 
 

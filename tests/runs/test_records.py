@@ -1,9 +1,11 @@
 import os
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from rich.cells import cell_len
 
 from moorage import times
@@ -165,3 +167,24 @@ def test_rename_keeps_the_number_and_the_proof(fleet, home):
     home.add_samples()
     home.sync()
     assert "could be any of these" in fleet.run("resume", "Shop review", status=1).err
+
+
+@pytest.mark.usefixtures("on_each_backend")
+def test_numbers_are_unique_when_many_are_drawn_at_once(fleet):
+    fleet.new()
+    draft = fleet.record(1)
+
+    def draw(serial):
+        with fleet.database() as database:
+            return records.create(database, replace(draft, id=str(serial), pane=None), None).num
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(draw, range(64))) == list(range(2, 66))
+
+
+def test_a_process_that_cannot_be_checked_is_not_marked_as_gone(fleet):
+    fleet.new()
+    fleet.kill_server()
+    pane = fleet.record(1).pane
+    fleet.alter(1, pane=replace(pane, agent=replace(pane.agent, namespace="a container")))
+    assert (fleet.gc()["reconciled"], fleet.ls()[1]["state"]) == ([], "active")

@@ -104,7 +104,9 @@ class Fleet:
 
     def stranger(self, name, command=IDLE, socket=None):
         """A tmux session that is not Moorage's. Returns its pid."""
-        return int(self.tmux("new-session", "-dPF", "#{pane_pid}", "-s", name, shlex.join(command), socket=socket))
+        return int(
+            self.tmux("new-session", "-dPF", "#{pane_pid}", "-s", name, f"exec {shlex.join(command)}", socket=socket)
+        )
 
     def kill_server(self):
         pids = self.tmux("list-panes", "-aF", "#{pid} #{pane_pid}").split()

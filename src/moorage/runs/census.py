@@ -56,7 +56,7 @@ def family(pane: Pane, known: list[Process]) -> list[Member]:
     A tmux server among them is left out with all that it runs: its other sessions are not ours.
     """
     members = [member for member in everyone() if not member.name.startswith("tmux")]
-    leader = pane.process.pid if pane.process and processes.is_alive(pane.process) else None
+    leader = pane.process.pid if pane.process and not pane.is_borrowed and processes.is_alive(pane.process) else None
     found = [member for member in members if member.process in pane.processes]
     found += [m for m in members if m not in found and (m.process in known or _stems_from(m, pane, leader))]
     for parent in found:

@@ -13,6 +13,7 @@ from moorage.runs import activity, records
 from moorage.runs.activity import Sign
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.ownership import Survey, Verdict
+from moorage.runs.processes import is_alive
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Busy, Supervisor, is_held
 
@@ -118,4 +119,6 @@ def _proven(run: Run, alive: bool | None) -> dict[str, Any]:
         }
     if run.state == "provisioning":
         return {"state": "errored", "why": "the command that was starting it did not finish", "interrupted": True}
+    if run.pane and run.pane.is_borrowed and is_alive(run.pane.process):
+        return {"state": "stopped", "why": "it exited"}
     return {"state": "stopped", "why": "its pane is gone, as after a reboot", "interrupted": True}

@@ -11,11 +11,13 @@ from moorage.runs.records import Pane, Run
 from moorage.runs.tmux import Seen
 from moorage.text import one_line
 
+Kind = Literal["absent", "owned", "foreign", "unverifiable"]
+
 _PARTING_SECONDS = 3  # that an agent may take to exit once its terminal has gone
 
 
 class Verdict(Struct, frozen=True):
-    kind: Literal["absent", "owned", "foreign", "unverifiable"]
+    kind: Kind
     why: str
     alive: bool | None  # the run's own process; None: can't tell
     seen: Seen | None = None  # our pane, if it is owned
@@ -48,6 +50,9 @@ class Survey:
             return Verdict("unverifiable", answer.message, alive, hint=answer.hint)
         ours = [seen for seen in answer if is_ours(seen, pane)]
         if seen := next((seen for seen in ours if seen.session == pane.session), None):
+            if pane.is_borrowed and not alive:
+                kind: Kind = "foreign" if alive is False else "unverifiable"
+                return Verdict(kind, "its agent is gone from the pane, which is someone else's shell again", alive)
             alive = not seen.dead if alive is None else alive
             return Verdict("owned", "it is running" if alive else "its pane is there, but it has exited", alive, seen)
         if moved := next((seen for seen in ours if not seen.dead), None):

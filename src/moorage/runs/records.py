@@ -54,12 +54,17 @@ class Pane(Struct, frozen=True, kw_only=True):
     has_prompt: bool = False
 
     @property
+    def is_borrowed(self) -> bool:
+        """The agent runs under the user's own shell, which is no part of the run."""
+        return self.adopted and self.agent not in (None, self.process)
+
+    @property
     def processes(self) -> list[Process]:
-        return [each for each in (self.process, self.agent) if each]
+        return [each for each in (None if self.is_borrowed else self.process, self.agent) if each]
 
     def is_alive(self) -> bool | None:
         """None: can't tell."""
-        answers = {is_alive(self.process), is_alive(self.agent or self.process)}
+        answers = set(map(is_alive, self.processes)) or {None}
         return True if True in answers else None if None in answers else False
 
 

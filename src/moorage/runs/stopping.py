@@ -91,7 +91,7 @@ def _end(run: Run, pane: Pane, verdict: Verdict, grace: float) -> Stopped:
     stubborn = processes.outlasting(asked, grace)
     known = [member.process for member in census.family(pane, known)]
     again = classify(run)
-    if again.kind == "owned":
+    if again.kind == "owned" and not pane.is_borrowed:
         try:
             talking.close(run, pane)
         except MoorageError as error:
@@ -101,7 +101,7 @@ def _end(run: Run, pane: Pane, verdict: Verdict, grace: float) -> Stopped:
     if left := census.end_family(pane, known, min(grace, _DESCENDANTS_SECONDS)):
         why = f"its processes {', '.join(str(process.pid) for process in left)} did not end when killed"
         return Stopped(outcome="unproven", why=why, alive=pane.is_alive(), signal_sent=True)
-    if again.kind == "foreign":
+    if again.kind == "foreign" and not pane.is_borrowed:
         return Stopped(outcome="foreign", why=f"it has ended, and {again.why}", signal_sent=sent)
     if (last := classify(run)).kind in ("owned", "unverifiable"):
         return unproven(last, signal_sent=sent)

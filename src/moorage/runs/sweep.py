@@ -207,10 +207,15 @@ class _Sweep:
         recorded = {run.id for run in runs}
         for folder in self._supervisor.launch_folders(self._store_id).glob("*") if self._store_id else ():
             if folder.name not in recorded and not self._unconfirmed(_path_subject(str(folder)), None):
-                with suppress(Busy, OSError), nullcontext() if self._dry_run else locked(folder, "a new run", 0):
-                    if not self._dry_run:
-                        shutil.rmtree(folder)
-                    self._report.removed_launch_folders += 1
+                with suppress(Busy, OSError):
+                    self._report.removed_launch_folders += self._dry_run or self._remove_unrecorded(folder)
+
+    def _remove_unrecorded(self, folder: Path) -> bool:
+        with locked(folder, "a new run", 0), self._database.read() as transaction:
+            if kept.by_id(transaction, folder.name):
+                return False
+            shutil.rmtree(folder)
+            return True
 
     def _remember(self, suspects: dict[str, int]) -> None:
         if not self._dry_run and (suspects or self._before):

@@ -44,6 +44,8 @@ def send(
         raise InvalidInput(f"there is no key called {unknown[0]!r}", hint=hint)
     with supervisor.holding(run) as run:
         pane, before = owned_pane(run), _once_started(run)
+        if pane.is_borrowed and pane.agent and _is_suspended(pane.agent.pid):
+            raise Refused(f"{run} is suspended, so its shell would get the keys", hint="Attach, and type `fg`.")
         if before.activity == "waiting" and text and not force:
             # A menu ignores pasted text, so the Enter after "no" would choose its first answer, which is often yes.
             if not _KEY.fullmatch(text) or len(text) > 1:
@@ -143,6 +145,14 @@ def _once_started(run: Run) -> Observed:
             break
         time.sleep(_POLL_SECONDS)
     return now
+
+
+def _is_suspended(pid: int) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    return True
 
 
 def _gist(observed: Observed) -> tuple[object, ...]:
