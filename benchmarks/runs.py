@@ -23,11 +23,11 @@ FILES = 50
 STAND_IN = """#!/bin/sh
 folder=${2%/*} session=$4 transcript=$HOME/.claude/projects/shop/$4.jsonl
 sed "s/SAMPLE/$session/g; s/msg_/msg_$session/g; s/\\"uuid\\":\\"/&$$/g" "$HOME/sample.jsonl" >"$transcript"
+payload='{"session_id":"%s","transcript_path":"%s","hook_event_name":"%s"}'
 for event in SessionStart UserPromptSubmit Stop; do
-    echo "{\\"session_id\\":\\"$session\\",\\"transcript_path\\":\\"$transcript\\",\\"hook_event_name\\":\\"$event\\"}" |
-        sh "$folder/hook.sh" $event >/dev/null 2>&1
+    printf "$payload" "$session" "$transcript" $event | sh "$folder/hook.sh" $event >/dev/null 2>&1
 done
-echo "{\\"sessionId\\":\\"$session\\",\\"status\\":\\"idle\\",\\"updatedAt\\":$(date +%s)999}" >"$HOME/.claude/sessions/$$.json"
+printf '{"sessionId":"%s","status":"idle","updatedAt":%s999}' "$session" $(date +%s) >"$HOME/.claude/sessions/$$.json"
 exec sleep 3600
 """.replace("SAMPLE", SAMPLE)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from moorage.runs import saving
-from tests.support.fleet import KILLED_AT, commit, git, is_alive, make_project
+from tests.support.fleet import IDLE, KILLED_AT, commit, git, is_alive, make_project
 from tests.support.home import write
 
 
@@ -18,7 +18,7 @@ def snapshot(folder):
         if path.is_symlink()
         else (path.read_bytes(), path.stat().st_mode)
         for path in folder.rglob("*")
-        if path.is_symlink() or (path.is_file() and "node_modules" not in path.parts)
+        if path.is_symlink() or (path.is_file())
     }
     asked = (["status", "--porcelain=v2", "--branch", "-uall"], ["diff", "--cached"], ["log", "--format=%H"])
     return files, [git(folder, *question) for question in asked]
@@ -93,7 +93,29 @@ def submodule_with_its_own_commit(folder):
     commit(folder / "lib", "patch.txt", "never pushed")
 
 
+def file_in_an_empty_submodule(folder):
+    git(folder, "update-index", "--add", "--cacheinfo", f"160000,{git(folder, 'rev-parse', 'HEAD')},lib")
+    land(folder)
+    write(folder / "lib/new.c", b"git never looks here")
+
+
+def repository_in_a_tracked_folder(folder):
+    commit(folder, "pkg/a.txt", "a")
+    land(folder)
+    git(folder / "pkg", "init", "-q")
+
+
+def key_among_build_output(folder):
+    write(folder / "node_modules/release.keystore", b"the only copy")
+
+
+def land(folder):
+    git(folder, "commit", "-qm", "More", "--allow-empty")
+    git(Path.home() / "shop", "merge", "-q", "moorage/shop-01")
+
+
 WORK = [
+    *(file_in_an_empty_submodule, repository_in_a_tracked_folder, key_among_build_output),
     *(modified, staged_then_modified, deleted, file_became_a_folder, untracked_and_hidden, assumed_unchanged),
     *(precious_ignored, nested_repository, unmerged_commit, detached_commit, commits_that_cancel_out),
     *(conflicted_merge, submodule_with_its_own_commit),
@@ -141,7 +163,7 @@ def test_build_output_and_unchanged_copies_are_no_reason_to_refuse(fleet, home):
     write(folder / ".env", b"KEY=2")
     assert "1 precious ignored file (.env)" in fleet.run("decommission", 1, status=3).err
     write(folder / ".env", b"KEY=1")
-    fleet.run("decommission", 1)
+    assert {"node_modules", "cache.db"} < set(fleet.json("decommission", 1)["discarded"])
     assert (folder.exists(), git(fleet.project, "branch", "--list", "moorage/shop-01")) == (False, "moorage/shop-01")
 
 
@@ -162,7 +184,7 @@ def test_work_that_reached_the_base_in_any_way_counts_as_merged(fleet, home, how
     if "edited" in how:
         commit(target, "stock.txt", "dates\n")
     git(fleet.project, "fetch", "-q", "--all")
-    commit(folder, "late.txt", "after the merge")
+    commit(folder, "work.txt", "    done\n")  # only its indentation differs
     assert "not merged into main" in fleet.run("decommission", 1, status=3).err
     git(folder, "reset", "-q", "--hard", "HEAD~")
     assert fleet.json("decommission", 1)["removed"] == str(folder)
@@ -205,6 +227,46 @@ def test_nothing_is_removed_if_git_cannot_tell_what_it_holds(fleet):
     git(folder, "config", "status.aheadBehind", "not a boolean")
     fleet.run("decommission", 1, "--force", status=4)
     assert (folder / "stock.txt").exists()
+
+
+def test_a_worktree_that_some_process_still_uses_is_refused(fleet, monkeypatch):
+    monkeypatch.chdir(folder := fleet.worktree())  # the caller's own shell does not count
+    with subprocess.Popen(IDLE, start_new_session=True) as editor:
+        try:
+            assert f"process {editor.pid}" in fleet.run("decommission", 1, status=3).err
+        finally:
+            editor.kill()
+    assert fleet.json("decommission", 1)["removed"] == str(folder)
+    assert "current folder has been removed" in fleet.run("new", "--", *IDLE, status=1).err
+
+
+def test_the_setup_command_sees_restored_work_but_cannot_write_over_it(fleet, home):
+    folder = fleet.worktree("--setup", f"cat .env >{home.path}/seen; echo example >.env; test ! -e broken")
+    write(folder / ".env", b"KEY=real")
+    write(folder / "broken", b"")
+    fleet.run("decommission", 1, "--force")
+    assert "set-up command exited" in fleet.run("resume", 1).err
+    assert [(folder / ".env").read_text(), (home.path / "seen").read_text()] == ["KEY=real"] * 2
+
+
+def test_a_worktree_that_failed_to_come_back_does_not_replace_the_saved_work(fleet):
+    modified(folder := fleet.worktree())
+    before = snapshot(folder)
+    fleet.run("decommission", 1, "--force")
+    (hook := write(fleet.project / ".git/hooks/post-checkout", b"#!/bin/sh\nexit 1")).chmod(0o755)
+    fleet.run("resume", 1, status=1)
+    fleet.run("decommission", 1)
+    hook.unlink()
+    fleet.run("resume", 1)
+    assert snapshot(folder) == before
+
+
+def test_work_on_a_branch_with_no_commit_yet_is_saved(fleet):
+    git(folder := fleet.worktree(), "checkout", "-q", "--orphan", "pages")
+    modified(folder)
+    fleet.run("decommission", 1, "--force")
+    fleet.run("resume", 1)
+    assert (folder / "stock.txt").read_bytes() == b"plums\r\n"
 
 
 def test_the_folder_that_a_run_was_started_in_is_never_removed(fleet):

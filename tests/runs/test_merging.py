@@ -49,6 +49,14 @@ def test_merge_moves_the_base_and_keeps_the_users_own_changes(fleet, outcome, pa
     assert fleet.json("merge", 1)["outcome"] == "unchanged"
 
 
+def test_work_that_was_squashed_and_then_reverted_is_merged_again(fleet):
+    commit(fleet.worktree(), "work.txt", "done")
+    fleet.run("merge", 1, "--squash")
+    git(fleet.project, "revert", "--no-edit", "HEAD")
+    assert fleet.json("merge", 1)["outcome"] == "merged"
+    assert (fleet.project / "work.txt").exists()
+
+
 def test_a_conflict_changes_nothing(fleet):
     commit(folder := fleet.worktree(), "stock.txt", "figs")
     commit(fleet.project, "stock.txt", "dates")

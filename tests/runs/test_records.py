@@ -144,6 +144,15 @@ def test_five_worktrees_come_back_though_one_other_run_cannot(fleet, home):
     assert fleet.json("resume", 1, "--in", home.path)["cwd"] == str(home.path)
 
 
+def test_a_resume_that_fails_keeps_neither_its_flags_nor_the_run_from_the_next(fleet, monkeypatch):
+    fleet.new()
+    fleet.kill_server()
+    with monkeypatch.context() as patch:
+        patch.setattr("moorage.runs.launching._AT_ONCE", 30)
+        assert "bogus" in fleet.run("resume", 1, "--", "--bogus", status=1).err
+    assert [run["state"] for run in fleet.json("resume", "--all")["runs"]] == ["active"]
+
+
 def test_a_live_run_is_not_started_twice(fleet, home):
     run = fleet.new()
     assert "running already" in fleet.run("resume", 1, status=3).err

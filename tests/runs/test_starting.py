@@ -153,6 +153,7 @@ def test_a_home_too_deep_for_a_socket_gets_a_short_one(fleet, home, monkeypatch)
 
 
 def test_a_worktree_gets_its_base_its_files_and_its_setup(fleet, home):
+    commit(fleet.project, "config/tracked.txt", "t")
     git(fleet.project, "branch", "release")
     commit(fleet.project, "web/later.txt", "on main only")
     write(fleet.project / ".env", b"KEY=1").chmod(0o600)
@@ -160,7 +161,7 @@ def test_a_worktree_gets_its_base_its_files_and_its_setup(fleet, home):
     home.configure(
         "[worktrees]\ncopy = ['.env']\nsetup = 'false'\n[projects.shop]\nsetup = 'echo $MOORAGE_NAME $PWD >made'"
     )
-    run, told = launched(fleet, "--base", "release", "--copy", "config/*.db")
+    run, told = launched(fleet, "--base", "release", "--copy", "conf*")
     workspace = Path(run["workspace"])
     assert (told["cwd"], run["branch"], run["base"]) == (str(workspace), "moorage/shop-01", "release")
     assert not (workspace / "web").exists()
@@ -217,7 +218,7 @@ def test_twenty_news_at_once_get_their_own_numbers_names_panes_and_worktrees(fle
     [
         ("records:create:after", False),
         ("worktrees:mark:before", False),
-        ("worktrees:furnish:after", False),
+        ("worktrees:set_up:after", False),
         ("launching:_open_pane:after", False),
         ("launching:mark:after", False),
         ("launching:_hand_over:before", False),

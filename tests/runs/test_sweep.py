@@ -152,7 +152,7 @@ def test_another_machines_records_are_never_swept(fleet, later):
     put_away(fleet)
     fleet.new()
     fleet.run("stop", 2)
-    before = [fleet.alter(1, machine="laptop"), fleet.alter(2, machine="laptop")]
+    before = [fleet.alter(num, machine="laptop", pane=None) for num in (1, 2)]
     later(400 * DAY)
     assert twice(fleet) == [[], []]
     assert [fleet.record(1), fleet.record(2)] == before

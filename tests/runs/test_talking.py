@@ -1,6 +1,7 @@
 import os
 import shlex
 
+import psutil
 import pytest
 
 from tests.support.fleet import git, is_alive
@@ -101,6 +102,20 @@ def test_a_pane_on_another_server_is_adopted_by_its_whole_name(fleet):
     fleet.shows(1, "hello")
     assert fleet.json("decommission", 1)["outcome"] == "terminated"
     assert (is_alive(pid), is_alive(other), fleet.project.is_dir()) == (False, True, True)
+
+
+def test_a_job_is_adopted_without_the_shell_that_it_runs_in(fleet):
+    shell = psutil.Process(fleet.stranger("mine", ["bash", "--norc"]))
+    fleet.tmux("send-keys", "-t", "mine", "sleep 700 & sleep 701", "Enter")
+    wait_until(lambda: [child.name() for child in shell.children()] == ["sleep"] * 2)
+    other, job = sorted(shell.children(), key=psutil.Process.cmdline)
+    assert fleet.json("adopt", "mine")["task"] == "sleep 701"
+    fleet.run("send", 1, "--key", "C-z")
+    wait_until(lambda: "Stopped" in fleet.run("peek", 1).out)
+    assert "suspended" in fleet.run("send", 1, "touch typed", status=3).err
+    assert fleet.json("stop", 1, "--grace", "0")["outcome"] == "terminated"
+    assert "someone else's shell" in fleet.run("send", 1, "touch typed", status=3).err
+    assert [is_alive(each.pid) for each in (job, other, shell)] == [False, True, True]
 
 
 def test_a_session_of_several_panes_lists_them(fleet):

@@ -2,6 +2,7 @@ import click
 
 from moorage.cli import common, running, terminal
 from moorage.runs import decommissioning
+from moorage.text import one_line
 
 
 @click.command()
@@ -24,5 +25,7 @@ def decommission(name: str, force: bool, grace: int | None, as_json: bool) -> No
     if done.removed and done.saved:
         removed, saved = map(terminal.home_relative, (done.removed, done.saved))
         running.say(f"Removed {removed}; `moorage resume {run.num}` brings it back from {saved}.")
+    if done.discarded:
+        running.say(f"Not saved, as build output: {one_line(', '.join(done.discarded), 200)}")
     if done.left:
         running.say(f"{done.left}.")

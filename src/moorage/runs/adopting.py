@@ -1,6 +1,7 @@
 """Making a run of a pane or a worktree that the user made. Its folder stays the user's, and is never removed."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
@@ -78,14 +79,14 @@ def adopt_pane(
                 raise AlreadyExists(
                     f"the pane {seen.id} is {other} already", hint=f"Join it: moorage attach {other.num}"
                 )
-        members = census.family(Pane(socket=socket, session=seen.session, process=processes.identify(seen.pid)), [])
-        if seen.dead or not members:
-            raise MoorageError(f"nothing that could be adopted runs in the pane {seen.id}", hint="Choose another.")
-        member = next((member for member in members if occupancy.agent_of(member)), members[0])
+        member = _in_front(socket, seen)
         agent, cwd = occupancy.agent_of(member) or COMMAND, member.cwd() or os.path.expanduser("~")
-        arguments = flags or (
-            [word.removeprefix("-") for word in member.command()[:1]] + member.command()[1:] if agent == COMMAND else ()
-        )
+        program, *own = member.command() or [member.name]
+        arguments = flags or ([program.removeprefix("-"), *own] if agent == COMMAND else ())  # a login shell has a dash
+        if (
+            agent != COMMAND and own and not flags
+        ):  # a prompt cannot be told from a flag's value, and must not be sent again
+            supervisor.tell(f"`resume` will not repeat `{one_line(shlex.join(own), 200)}`; give it any flags after --")
         run = starting.draft(
             supervisor, agent, arguments, cwd, workspace=_workspace(supervisor, cwd, base) if worktree else None
         )
@@ -124,6 +125,17 @@ def _find(supervisor: Supervisor, target: str, socket: str | None) -> tuple[str,
         raise MoorageError(f"{one_line(target, 80)!r} could be any of {len(found)} panes:\n{listed}", hint="Name one.")
     [((socket, _), seen)] = found.items()
     return socket, seen
+
+
+def _in_front(socket: str, seen: Seen) -> Member:
+    """What a person would say runs in the pane: an agent, else the shell's foreground job, else the shell."""
+    members = census.family(Pane(socket=socket, session=seen.session, process=processes.identify(seen.pid)), [])
+    if seen.dead or not members:
+        raise MoorageError(f"nothing that could be adopted runs in the pane {seen.id}", hint="Choose another.")
+    leader = processes.foreground(seen.pid)
+    front = next((member for member in members if member.process.pid == leader), members[0])
+    job = census.family(Pane(socket=socket, session=seen.session, agent=front.process), [])
+    return next(filter(occupancy.agent_of, job), front)
 
 
 def _workspace(supervisor: Supervisor, folder: str, base: str | None) -> Workspace:

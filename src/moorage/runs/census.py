@@ -75,10 +75,17 @@ def end_family(pane: Pane, known: list[Process], grace: float) -> list[Process]:
     return [member.process for member in family(pane, known)]
 
 
-def using(folder: str) -> Member | None:
-    """A process that works in the folder, or has a file there open, or was started from one."""
+def using(folder: str, *, but_us: bool = False) -> Member | None:
+    """A process that works in the folder, or has a file there open, or was started from one.
+
+    `but_us` leaves out this command, its pipeline, and the shell that it was typed in.
+    """
     inside = os.path.realpath(folder) + "/"
+    callers = {parent.pid for parent in psutil.Process().parents()} if but_us else set()
     for member in everyone():
+        with suppress(OSError):
+            if but_us and (member.process.pid in callers or os.getpgid(member.process.pid) == os.getpgrp()):
+                continue
         if any(f"{path}/".startswith(inside) for path in (member.cwd(), *member.command(), *member.files())):
             return member
     return None
@@ -92,7 +99,7 @@ def _stems_from(member: Member, pane: Pane, leader: int | None) -> bool:
     variables = member.environment()
     # A tmux server that the agent started hands the mark on to its own panes, but changes the other two.
     in_our_pane = variables.get("TMUX_PANE") == pane.id and f",{pane.server_pid}," in variables.get("TMUX", "")
-    return variables.get(LAUNCH_VARIABLE) == pane.token and in_our_pane
+    return bool(pane.token) and variables.get(LAUNCH_VARIABLE) == pane.token and in_our_pane
 
 
 def _shown(read: Callable[[], _T], hidden: _T) -> _T:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from moorage.errors import Refused, Unproven
-from moorage.runs import records, saving, stopping, work, worktrees
+from moorage.runs import census, records, saving, stopping, work, worktrees
 from moorage.runs.ownership import classify
 from moorage.runs.records import Run, Workspace
 from moorage.runs.stopping import Stopped
@@ -20,9 +20,15 @@ class Decommissioned(Struct):
     removed: str | None = None
     saved: str | None = None
     left: str | None = None  # what stays where it is, and why
+    discarded: list[str] = []  # build output, which is not saved
 
     def as_json(self) -> dict[str, Any]:
-        return self.stopped.as_json() | {"removed": self.removed, "saved": self.saved, "left": self.left}
+        return self.stopped.as_json() | {
+            "removed": self.removed,
+            "saved": self.saved,
+            "left": self.left,
+            "discarded": self.discarded,
+        }
 
 
 def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | None = None) -> Decommissioned:
@@ -40,11 +46,15 @@ def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | 
             records.transition(supervisor.database, run, state)
             return result
         # Looked at again, because the agent could write until it stopped.
-        found = _cleared(supervisor, run, workspace, force, "The run was stopped, and its worktree left as it is.")
+        so_far = "The run was stopped, and its worktree left as it is."
+        found = _cleared(supervisor, run, workspace, force, so_far)
+        if not force and (user := census.using(workspace.path, but_us=True)):
+            raise Refused(f"{user} still uses {workspace.path}", hint=f"{so_far} End that first, or give --force.")
         result.saved = str(save_unchanged(supervisor, workspace, found))
-        records.transition(supervisor.database, run, state, saved=result.saved)
+        # A worktree that never came back whole does not stand for the work that it was to get.
+        records.transition(supervisor.database, run, state, saved=(not workspace.ready and run.saved) or result.saved)
         worktrees.remove(workspace)
-        result.removed = workspace.path
+        result.removed, result.discarded = workspace.path, found.disposable
         return result
 
 

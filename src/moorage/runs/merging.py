@@ -70,7 +70,7 @@ def merge(run: Run, *, into: str | None = None, squash: bool = False, message: s
     is_there = os.path.isdir(workspace.path)
     changes = git.raw(workspace.path, "status", "--porcelain", "-z", "--no-renames", "-unormal") if is_there else ""
     merged = Merged("unchanged", branch, base, base_tip, changes.count("\0"))
-    if work.is_merged(repository, tip, base_tip):
+    if git.is_ancestor(repository, tip, base_tip) or work.adds_nothing(repository, tip, base_tip):
         return merged
     if git.is_ancestor(repository, base_tip, tip) and not squash:
         merged.outcome, merged.commit = "fast-forwarded", tip

@@ -106,6 +106,6 @@ def _without_pane(pane: Pane, panes: list[Seen], alive: bool | None) -> Verdict:
         return Verdict("unverifiable", f"its pane cannot be reached, nor its process {pid} be checked from here", None)
     if holder := next((seen for seen in panes if seen.session == pane.session), None):
         is_same_server = (holder.server_pid, holder.server_started) == (pane.server_pid, pane.server_started)
-        cause = "its name was reused" if is_same_server else "the server has restarted"
+        cause = "it no longer holds the run's pane" if is_same_server else "the server has restarted"
         return Verdict("foreign", f"the tmux session {pane.session!r} is someone else's now ({cause})", False)
     return Verdict("absent", "its pane and its process are gone", False)

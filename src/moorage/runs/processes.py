@@ -70,6 +70,17 @@ def outlasting(processes: Iterable[Process], seconds: float) -> list[Process]:
     return left
 
 
+def foreground(pid: int) -> int | None:
+    """The process group that has the terminal of that process."""
+    with suppress(OSError, ValueError, IndexError):
+        if _LINUX:
+            return int(_read(f"/proc/{pid}/stat").rpartition(")")[2].split()[5])
+        import subprocess
+
+        return int(subprocess.run(["ps", "-o", "tpgid=", "-p", str(pid)], capture_output=True, check=False).stdout)
+    return None
+
+
 @cache
 def machine_id() -> str:
     """Tells apart machines of one name. A hash, because the system's id is meant to stay private."""

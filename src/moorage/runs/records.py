@@ -195,7 +195,12 @@ def transition(database: Database, run: Run, state: State, *, revive: bool = Fal
         elif not run.is_terminal:
             stamps["terminal_at"] = now
         if state in ("provisioning", "active"):
-            stamps |= {"active_at": now, "stopped_at": None, "why": None, "interrupted": False}
+            stamps |= {
+                "active_at": now,
+                "stopped_at": None,
+                "why": None,
+                "interrupted": run.interrupted and state != "active",
+            }
         elif run.state in ("provisioning", "active"):
             stamps["stopped_at"] = now
         return _put(transaction, replace(run, state=state, **(stamps | changes)))

@@ -13,17 +13,15 @@ from moorage.errors import InvalidInput, MoorageError, NotFound, Refused, Unprov
 from moorage.history import resume as history
 from moorage.runs import (
     activity,
-    git,
     keeping,
     launching,
     observing,
     occupancy,
+    providing,
     records,
     saving,
     starting,
     stopping,
-    work,
-    worktrees,
 )
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.ownership import classify
@@ -63,13 +61,14 @@ def resume(
                 "provisioning",
                 revive=True,
                 pane=None,
-                arguments=(*start.flags, *flags),
+                arguments=tuple(start.flags),
                 cwd=str(folder.absolute()) if folder else run.cwd,
                 earlier=run.earlier | ({run.session_id: run.transcript} if fresh and run.session_id else {}),
             )
             with launching.provisioning(supervisor, run):
-                run = _with_workspace(supervisor, run)
-                return launching.launch(supervisor, run, replace(start, flags=list(run.arguments), cwd=Path(run.cwd)))
+                run = providing.provide(supervisor, run)
+                run = launching.launch(supervisor, run, replace(start, flags=[*start.flags, *flags], cwd=Path(run.cwd)))
+            return records.amend(supervisor.database, run, arguments=(*start.flags, *flags))  # now that they work
 
 
 def resume_all(supervisor: Supervisor) -> Resumed:
@@ -86,6 +85,8 @@ def resume_all(supervisor: Supervisor) -> Resumed:
                 result.runs.append(resume(supervisor, run))
             except MoorageError as error:
                 result.failures.append((run, error))
+            except OSError as error:
+                result.failures.append((run, MoorageError(f"cannot resume {run}: {error}")))
     return result
 
 
@@ -114,7 +115,7 @@ def from_history(
     with occupancy.claiming(supervisor, run, session.id):
         transcript = _restored(supervisor, run, session)
         with starting.recorded(supervisor, run, name) as run:
-            run = _with_workspace(supervisor, run)
+            run = providing.provide(supervisor, run)
             start = replace(launching.start_of(run, None), session_id=session.id, transcript=transcript)
             return launching.launch(supervisor, run, start)
 
@@ -143,11 +144,7 @@ def fork(supervisor: Supervisor, source: Run, *, name: str | None, prompt: str |
         run = replace(run, workspace=replace(run.workspace, **inherited))
     launching.locate(run)
     with starting.recorded(supervisor, run, name) as run:
-        if (workspace := run.workspace) and workspace.source:
-            changed = work.examine(replace(workspace, path=workspace.source), ()).uncommitted
-            worktrees.add(workspace, workspace.start, supervisor.store_id(), run.id)
-            saving.put_back(workspace.path, changed, Path(workspace.source))
-            run = starting.finish_workspace(supervisor, run, workspace)
+        run = providing.provide_copy(supervisor, run)
         start = replace(
             launching.start_of(run, prompt), session_id=source.session_id, transcript=transcript, forking=True
         )
@@ -190,7 +187,8 @@ def _lasting_flags(run: Run, driver: Driver | None) -> list[str]:
     """The run's flags, without any that chose its first session, or that turned out to be its first prompt."""
     if driver is None:
         return list(run.arguments)
-    first_prompt = str(LaunchFiles(run).payload("first-prompt")[0].get("prompt", "")).strip()
+    files = LaunchFiles(run)
+    first_prompt = "" if files.text("prompt") else str(files.payload("first-prompt")[0].get("prompt", "")).strip()
     flags = driver.split(run.arguments)[0]
     return [flag for flag in flags if flag != "--" and not (first_prompt and flag.strip() == first_prompt)]
 
@@ -223,33 +221,3 @@ def _restored(supervisor: Supervisor, run: Run, session: SessionRow) -> Path | N
         command, quiet = [launching.locate(run), *first], subprocess.DEVNULL
         subprocess.run(command, env=launching.environment(run), stdin=quiet, stdout=quiet, check=False)
     return restored.transcript
-
-
-def _with_workspace(supervisor: Supervisor, run: Run) -> Run:
-    """Bring the run's worktree back if it has gone, with the work that was saved from it."""
-    if (workspace := run.workspace) is None or not workspace.made:
-        return run
-    if (exists := worktrees.exists(workspace)) is None:
-        raise Unproven(f"cannot tell whether {workspace.path} is there", hint="Check its disk, and try again.")
-    if exists and workspace.ready:
-        return records.amend(supervisor.database, run, saved=None)
-    if not run.saved:
-        if workspace.ready:
-            supervisor.tell(f"the worktree of {run} had gone; it is made again from {workspace.branch}")
-            run = records.amend(supervisor.database, run, workspace=replace(workspace, ready=False))
-        return starting.provide_workspace(supervisor, run)
-    if (saved := saving.read(folder := Path(run.saved))) is None:
-        supervisor.tell(f"the saved work of {run} is no longer in {run.saved}")
-        return _with_workspace(supervisor, records.amend(supervisor.database, run, saved=None))
-    if not exists:
-        worktrees.clear_remains(workspace)
-        workspace = saving.workspace_for(saved)
-        run = records.amend(supervisor.database, run, workspace=workspace)
-    elif not worktrees.is_ours(workspace, supervisor.store_id(), run.id):
-        raise Refused(f"something else is at {workspace.path}", hint="Move it away, and resume again.")
-    saving.restore(folder, saved, workspace, supervisor.store_id(), run.id)
-    supervisor.tell(
-        f"brought back the worktree {workspace.path}, on {git.current_branch(workspace.path) or 'no branch'}"
-    )
-    # From here on, the files there are newer than the saved ones.
-    return starting.provide_workspace(supervisor, records.amend(supervisor.database, run, saved=None))

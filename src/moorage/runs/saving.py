@@ -24,6 +24,7 @@ from moorage.runs.work import Work
 _MANIFEST = "saved.json"
 # In a worktree's git folder, these say where it is and what it has checked out, and git writes them anew.
 _MADE_ANEW = ("gitdir", "commondir", "HEAD", "logs", "locked", "index.lock", worktrees.MARK)
+_PAUSED_WORK = ("MERGE_HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash")
 
 
 class Saved(Struct):
@@ -38,7 +39,7 @@ class Saved(Struct):
 
 def save(folder: Path, workspace: Workspace, work: Work) -> Path:
     """Returns where the work is now, for good."""
-    top, own = workspace.path, Path(worktrees.git_folder(workspace.path) or "")
+    top, own = workspace.path, worktrees.own_folder(workspace.path)
     name = f"{os.path.basename(top)}-{times.local(times.now()):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
     target, ref = folder / name, f"refs/moorage/saved/{name}"
     make_folder(target)
@@ -69,21 +70,19 @@ def read(folder: Path) -> Saved | None:
 def latest_holding(folder: Path, cwd: str) -> Path | None:
     """The last save of the worktree that `cwd` was in, which may have outlived its run's record."""
     found = [
-        (saved.at, each)
+        (saved.workspace.ready, saved.at, each)
         for each in folder.glob("*")
         if (saved := read(each)) and Path(cwd).is_relative_to(saved.workspace.path)
     ]
-    return max(found)[1] if found else None
+    return max(found)[-1] if found else None
 
 
-def restore(folder: Path, saved: Saved, workspace: Workspace, store_id: str, run_id: str) -> None:
-    """Make the worktree again as it was. It can be done twice, should the first time be cut short."""
-    if not os.path.lexists(workspace.path):
-        worktrees.add(workspace, saved.head, store_id, run_id)
-    put_back(workspace.path, saved.paths, folder / "files")
-    own = Path(worktrees.git_folder(workspace.path) or "")
+def restore(folder: Path, saved: Saved, top: str) -> None:
+    """Make a fresh checkout of the saved commit what the worktree was. It can be done twice."""
+    put_back(top, saved.paths, folder / "files")
     if saved.has_changes:
-        put_back(str(own), [name for name in os.listdir(folder / "git") if name not in _MADE_ANEW], folder / "git")
+        names = [name for name in os.listdir(folder / "git") if name not in _MADE_ANEW]
+        put_back(str(worktrees.own_folder(top)), names, folder / "git")
 
 
 def workspace_for(saved: Saved) -> Workspace:
@@ -121,13 +120,7 @@ def _holder(top: str, own: Path, head: str, settings: tuple[str, ...]) -> str:
     listing = "".join(f"100644 blob {blob}\t{blob}\n" for blob in staged)
     tree = git.raw(top, *settings, "mktree", "--missing", data=listing.encode()).strip()
     parents = [head]
-    for name in (
-        "MERGE_HEAD",
-        "MERGE_AUTOSTASH",
-        "rebase-merge/autostash",
-        "rebase-merge/orig-head",
-        "rebase-apply/autostash",
-    ):
+    for name in _PAUSED_WORK:
         with suppress(FileNotFoundError):
             parents += (own / name).read_text(encoding="ascii").split()
     flags = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]

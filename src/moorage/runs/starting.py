@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from moorage import limits, times
 from moorage.agents import AGENTS
 from moorage.config import machine_name
-from moorage.errors import InvalidInput, MoorageError
+from moorage.errors import InvalidInput, NotFound
 from moorage.history.projects import project_of
-from moorage.runs import git, launching, occupancy, records, worktrees
+from moorage.runs import git, launching, occupancy, providing, records, worktrees
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.processes import machine_id
-from moorage.runs.records import COMMAND, Run, Workspace
+from moorage.runs.records import COMMAND, Run
 from moorage.runs.supervisor import Supervisor, locked
 from moorage.runs.worktrees import Wish
 from moorage.text import one_line
@@ -46,7 +46,7 @@ def new(
     with occupancy.claiming(supervisor, run, session_id), recorded(supervisor, run, name) as run:
         if prompt:
             LaunchFiles(run).write("prompt", os.fsencode(prompt))
-        run = provide_workspace(supervisor, run)
+        run = providing.provide(supervisor, run)
         return launching.launch(supervisor, run, launching.start_of(run, prompt))
 
 
@@ -54,7 +54,10 @@ def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str
     if agent != COMMAND and agent not in AGENTS:
         hint = f"Choose from {', '.join(AGENTS)}; or for any other program: moorage new -- {one_line(agent, 40)}"
         raise InvalidInput(f"there is no agent called {one_line(agent, 40)!r}", hint=hint)
-    run_id, cwd = os.urandom(8).hex(), os.path.abspath(cwd)
+    try:
+        run_id, cwd = os.urandom(8).hex(), os.path.abspath(cwd)
+    except FileNotFoundError:
+        raise NotFound("the current folder has been removed", hint="Go to another, or name one with --in.") from None
     return Run(
         id=run_id,
         machine=machine_name(),
@@ -100,29 +103,6 @@ def recorded(supervisor: Supervisor, run: Run, name: str | None) -> Iterator[Run
             raise
         with launching.provisioning(supervisor, run):
             yield run
-
-
-def provide_workspace(supervisor: Supervisor, run: Run) -> Run:
-    """Finish making the run's worktree, if it is to have one."""
-    if (workspace := run.workspace) is None or workspace.ready:
-        return run
-    try:
-        if not os.path.lexists(workspace.path):
-            is_remote = workspace.branch and worktrees.is_only_remote(workspace.repository, workspace.branch)
-            worktrees.add(workspace, None if is_remote else workspace.start, supervisor.store_id(), run.id)
-        return finish_workspace(supervisor, run, workspace)
-    except MoorageError as error:
-        error.hint = f"`moorage resume {run.num}` tries again, and `moorage decommission {run.num}` clears it away."
-        raise
-
-
-def finish_workspace(supervisor: Supervisor, run: Run, workspace: Workspace) -> Run:
-    if not worktrees.is_ours(workspace, supervisor.store_id(), run.id):
-        raise MoorageError(f"{workspace.path} is not the worktree that was made for {run}")
-    worktrees.mark(workspace, supervisor.store_id(), run.id)
-    worktrees.furnish(workspace, {"MOORAGE_NUM": str(run.num), "MOORAGE_NAME": run.name})
-    cwd = run.cwd if os.path.isdir(run.cwd) else workspace.path  # the caller's subfolder may not be in git
-    return records.amend(supervisor.database, run, workspace=replace(workspace, ready=True), cwd=cwd, saved=None)
 
 
 def _located(supervisor: Supervisor, run: Run) -> Run:

@@ -47,6 +47,8 @@ def stop_held(supervisor: Supervisor, run: Run, grace: int | None) -> Stopped:
             return result
     else:
         result = Stopped(outcome="foreign" if verdict.kind == "foreign" else "absent", why=verdict.why)
+        if run.pane and not run.pane.adopted and (strays := census.family(run.pane, [])):
+            result.why += f"; left running from it: {', '.join(map(str, strays))}"
     now = activity.followed(run)
     changes: dict[str, Any] = {"session_id": now.session_id, "transcript": now.transcript, "earlier": now.earlier}
     if run.state in ("provisioning", "active", "errored") or run.interrupted:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from moorage import times
 from moorage.agents import AGENTS
 from moorage.errors import InvalidInput, MoorageError, Refused, Unproven
-from moorage.runs import records, tmux
+from moorage.runs import processes, records, tmux
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.observing import Observed, observe
 from moorage.runs.ownership import classify, owned_pane
@@ -44,7 +44,7 @@ def send(
         raise InvalidInput(f"there is no key called {unknown[0]!r}", hint=hint)
     with supervisor.holding(run) as run:
         pane, before = owned_pane(run), _once_started(run)
-        if pane.is_borrowed and pane.agent and _is_suspended(pane.agent.pid):
+        if pane.is_borrowed and pane.agent and not _has_terminal(pane.agent.pid):
             raise Refused(f"{run} is suspended, so its shell would get the keys", hint="Attach, and type `fg`.")
         if before.activity == "waiting" and text and not force:
             # A menu ignores pasted text, so the Enter after "no" would choose its first answer, which is often yes.
@@ -147,12 +147,10 @@ def _once_started(run: Run) -> Observed:
     return now
 
 
-def _is_suspended(pid: int) -> bool:
-    import psutil
-
-    with suppress(psutil.Error):
-        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
-    return True
+def _has_terminal(pid: int) -> bool:
+    with suppress(OSError):
+        return processes.foreground(pid) == os.getpgid(pid)
+    return False
 
 
 def _gist(observed: Observed) -> tuple[object, ...]:

@@ -17,21 +17,13 @@ from moorage.text import count, one_line
 DISPOSABLE = (
     *("node_modules", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", "*.tsbuildinfo", ".eslintcache"),
     *("__pycache__", "*.py[co]", ".venv", "venv", ".tox", ".nox", "*.egg-info", ".coverage", "htmlcov", ".hypothesis"),
-    *(
-        ".pytest_cache",
-        ".mypy_cache",
-        ".ruff_cache",
-        "target",
-        "build",
-        "dist",
-        ".gradle",
-        "*.o",
-        "*.class",
-        ".DS_Store",
-    ),
+    *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"),
+    *("target", "build", "dist", ".gradle", "*.o", "*.class"),
 )
+_PRECIOUS_ANYWHERE = (".env*", ".git", "*.pem", "*.key", "*.keystore", "*.jks", "*.p12")  # right inside one of those
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG")
 _NAMES_SHOWN = 5
+_LANDINGS_TRIED = 200
 
 
 class Work(Struct):
@@ -42,6 +34,7 @@ class Work(Struct):
     uncommitted: list[str]
     precious: list[str]
     replaceable: list[str]  # saved too, but no reason to refuse: copies of the source's files, and clean submodules
+    disposable: list[str]  # not saved
     unmerged: str | None
     unfinished: str | None
     stamps: list[tuple[int, int]]  # of all those paths, to tell whether any has changed since
@@ -60,25 +53,39 @@ def examine(workspace: Workspace, disposable: Sequence[str]) -> Work:
     # Each flag overrides a setting that would hide something.
     flags = ("--untracked-files=all", "--ignored=matching", "--ignore-submodules=none", "--no-renames")
     listing = git.raw(top, "-c", "core.fsmonitor=false", "status", "--porcelain", "-z", *flags).split("\0")[:-1]
-    head, branch = git.run(top, "rev-parse", "--verify", "HEAD"), git.current_branch(top)
-    work = Work(head, branch, [], [], [], _unmerged(workspace, head), _unfinished(top), [])
+    head = git.commit(top, "HEAD") or workspace.start or git.run(top, "rev-parse", "--verify", "HEAD")
+    work = Work(head, git.current_branch(top), [], [], [], [], _unmerged(workspace, head), _unfinished(top), [])
     for code, name in ((line[:2], line[3:].rstrip("/")) for line in listing):
         if code in ("??", "!!") and _is_unchanged_copy(workspace, name):
             work.replaceable.append(name)
         elif code != "!!":
             work.uncommitted.append(name)
-        elif not _is_disposable(Path(top, name), (*DISPOSABLE, *disposable)):
+        elif _is_disposable(Path(top, name), (*DISPOSABLE, *disposable)):
+            work.disposable.append(name)
+            work.precious += _precious_within(top, name)
+        else:
             work.precious.append(name)
-    for line in git.raw(top, "ls-files", "-z", "-v", "--stage").split("\0")[:-1]:
-        entry, _, name = line.partition("\t")
-        tag, mode, blob, _ = entry.split()
-        if mode == "160000":
-            work.replaceable += [name] * os.path.lexists(f"{top}/{name}/.git")
-        elif (tag.islower() or tag == "S") and os.path.lexists(f"{top}/{name}"):  # git was told not to look at it
-            is_same = not os.path.islink(f"{top}/{name}") and git.run(top, "hash-object", "--", name) == blob
-            work.uncommitted += [name] * (not is_same)
+    _add_unlisted(work, top)
     work.stamps = [stamp for name in work.paths for stamp in _stamps(Path(top, name))]
     return work
+
+
+def _add_unlisted(work: Work, top: str) -> None:
+    """What `git status` never mentions."""
+    folders: set[str] = set()
+    for line in git.raw(top, "ls-files", "-z", "-v", "--stage").split("\0")[:-1]:
+        entry, _, name = line.partition("\t")
+        (tag, mode, blob, _), path = entry.split(), f"{top}/{name}"
+        if mode == "160000" and os.path.lexists(f"{path}/.git"):
+            work.replaceable.append(name)
+        elif mode == "160000" and os.path.isdir(path) and os.listdir(path):  # in a submodule that was never set up
+            work.uncommitted.append(name)
+        elif (tag.islower() or tag == "S") and os.path.lexists(path):  # git was told not to look at it
+            is_same = not os.path.islink(path) and git.run(top, "hash-object", "--", name) == blob
+            work.uncommitted += [name] * (not is_same)
+        while (name := os.path.dirname(name)) and name not in folders:
+            folders.add(name)
+    work.precious += [f"{folder}/.git" for folder in sorted(folders) if os.path.lexists(f"{top}/{folder}/.git")]
 
 
 def base_tips(workspace: Workspace) -> list[str]:
@@ -90,22 +97,25 @@ def base_tips(workspace: Workspace) -> list[str]:
     return [tip for name in names if (tip := git.commit(workspace.repository, name))]
 
 
+def adds_nothing(folder: str, tip: str, base: str) -> bool:
+    """Whether merging would leave the base's files as they are."""
+    return git.merged_tree(folder, base, tip)[0] == git.run(folder, "rev-parse", f"{base}^{{tree}}")
+
+
 def is_merged(folder: str, tip: str, base: str) -> bool:
-    """Whether the base has all of that work: merged, rebased or squashed, and even if it was changed again since."""
+    """Whether the base has had all of that work: merged, rebased or squashed, even if it was changed again since."""
     if git.is_ancestor(folder, tip, base):
         return True
     if (fork_point := git.ask(folder, "merge-base", base, tip)) is None:
         return False
-    tree = git.run(folder, "rev-parse", f"{tip}^{{tree}}")
-    if tree == git.run(folder, "rev-parse", f"{fork_point}^{{tree}}"):
+    changed = git.raw(folder, "diff-tree", "-r", "-z", "--name-only", fork_point, tip).split("\0")[:-1]
+    if not changed:
         return False  # its commits undo each other, so any base would seem to hold them
-    if git.merged_tree(folder, base, tip)[0] == git.run(folder, "rev-parse", f"{base}^{{tree}}"):
-        return True
-    squashed = git.run(folder, "commit-tree", "--no-gpg-sign", "-p", fork_point, "-m", "all", tree, variables=git.OURS)
-    if git.run(folder, "cherry", base, squashed).startswith("-"):
-        return True
-    has_merges = git.run(folder, "rev-list", "--merges", "--max-count=1", f"{base}..{tip}")
-    return not has_merges and "+" not in git.run(folder, "cherry", base, tip)
+    # Not by `git cherry`, to which a change of indentation is no change.
+    written = int(git.run(folder, "log", "-1", "--no-show-signature", "--format=%at", tip))
+    search = ("rev-list", "--reverse", f"--max-age={max(written - 86_400, 0)}", f"{tip}..{base}", "--")
+    landings = git.run(folder, "--literal-pathspecs", *search, *changed[:500]).split()
+    return any(adds_nothing(folder, tip, commit) for commit in dict.fromkeys([base, *landings[:_LANDINGS_TRIED]]))
 
 
 def _unmerged(workspace: Workspace, head: str) -> str | None:
@@ -129,6 +139,13 @@ def _is_disposable(path: Path, patterns: Sequence[str]) -> bool:
     with suppress(OSError):  # some tools' folders ignore themselves, and git then lists what is in them
         names += [path.parent.name] * (b"*" in path.with_name(".gitignore").read_bytes().split())
     return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+
+def _precious_within(top: str, name: str) -> list[str]:
+    inner = (
+        os.listdir(f"{top}/{name}") if os.path.isdir(f"{top}/{name}") and not os.path.islink(f"{top}/{name}") else []
+    )
+    return [f"{name}/{each}" for each in sorted(inner) if any(fnmatchcase(each, kind) for kind in _PRECIOUS_ANYWHERE)]
 
 
 def _is_unchanged_copy(workspace: Workspace, name: str) -> bool:

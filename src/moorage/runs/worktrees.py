@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import subprocess
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePath
 
 import msgspec
@@ -81,12 +81,11 @@ def free_branch(repository: str, wanted: str) -> str:
     return next(name for name in names if not any(f"{each}/".startswith(f"{name}/") for each in taken))
 
 
-def add(workspace: Workspace, commit: str | None, store_id: str, run_id: str) -> None:
+def add(workspace: Workspace, commit: str | None) -> None:
     """Check the workspace's branch out at its path. A branch that is not there yet starts at `commit`."""
     repository, branch = workspace.repository, workspace.branch
     make_folder(Path(workspace.path).parent)
-    # git itself can trip over another worktree that is half made.
-    with locked(Path(repository), f"the worktrees of {repository}", _TURN_SECONDS):
+    with _taking_turns(repository):
         _forget(workspace)
         if branch is None:
             how = ["--detach", workspace.path, str(commit)]
@@ -98,7 +97,6 @@ def add(workspace: Workspace, commit: str | None, store_id: str, run_id: str) ->
             how = ["--no-track", "-b", branch, workspace.path, commit]
         if (failed := git.attempt(repository, "worktree", "add", "--quiet", *how))[0]:
             raise MoorageError(f"cannot make the worktree {workspace.path}: {failed[2].removeprefix('fatal: ')}")
-    mark(workspace, store_id, run_id)
 
 
 def is_only_remote(repository: str, branch: str) -> bool:
@@ -108,23 +106,36 @@ def is_only_remote(repository: str, branch: str) -> bool:
 
 def mark(workspace: Workspace, store_id: str, run_id: str) -> None:
     data = json.dumps(msgspec.to_builtins(Mark(store_id, run_id, workspace))).encode()
-    replace_file(Path(git_folder(workspace.path) or git.checkout(workspace.path).own, MARK), [data])
+    replace_file(Path(own_folder(workspace.path), MARK), [data])
 
 
-def furnish(workspace: Workspace, variables: dict[str, str]) -> None:
-    """Copy in the files that git does not carry, and run the set-up command."""
-    for name in workspace.copy:
+def copy_in(workspace: Workspace) -> None:
+    """Add the files that git does not carry. Nothing that is there is replaced, and no link is followed."""
+    waiting = list(workspace.copy)
+    for name in waiting:
         original, target = Path(workspace.source or "", name), Path(workspace.path, name)
-        is_inside = Path(os.path.realpath(target.parent)).is_relative_to(workspace.path)
-        if os.path.lexists(original) and not os.path.lexists(target) and is_inside:
+        if not os.path.lexists(original) or os.path.realpath(target.parent) != str(target.parent):
+            continue
+        if not os.path.lexists(target):
             copy_exactly(original, target)
-    if workspace.setup:
-        variables = git.environment() | variables | {"PWD": workspace.path, "MOORAGE_SOURCE": workspace.source or ""}
-        done = subprocess.run(
-            workspace.setup, shell=True, cwd=workspace.path, env=variables, stdin=subprocess.DEVNULL, stdout=2
-        )
-        if done.returncode:
-            raise MoorageError(f"the set-up command exited with status {done.returncode}")
+        elif original.is_dir() and target.is_dir():
+            waiting += (f"{name}/{inner}" for inner in os.listdir(original))
+
+
+def set_up(workspace: Workspace, variables: dict[str, str]) -> int:
+    """Run the set-up command, if there is one, with its output on stderr. Returns its status."""
+    if not workspace.setup:
+        return 0
+    variables = git.environment() | variables | {"PWD": workspace.path, "MOORAGE_SOURCE": workspace.source or ""}
+    return subprocess.call(
+        workspace.setup, shell=True, cwd=workspace.path, env=variables, stdin=subprocess.DEVNULL, stdout=2
+    )
+
+
+def own_folder(path: str) -> Path:
+    if (folder := git_folder(path)) is None:
+        raise MoorageError(f"{path} is not a git worktree", hint="`git worktree repair` may mend it.")
+    return Path(folder)
 
 
 def git_folder(path: str) -> str | None:
@@ -172,19 +183,26 @@ def placed(workspace: Workspace, path: str) -> Workspace:
 
 def remove(workspace: Workspace) -> None:
     """Remove a worktree whose work is saved. It leaves its path in one step, so that a crash leaves no half of it."""
-    with locked(Path(workspace.repository), f"the worktrees of {workspace.repository}", _TURN_SECONDS):
-        os.rename(workspace.path, workspace.path + LEAVING)
-        _forget(workspace)
+    os.rename(workspace.path, workspace.path + LEAVING)
     clear_remains(workspace)
 
 
 def clear_remains(workspace: Workspace) -> None:
+    """Finish removing a worktree that has left its path."""
+    if os.path.isdir(workspace.repository):
+        with _taking_turns(workspace.repository):
+            _forget(workspace)
     if os.path.isdir(remains := workspace.path + LEAVING) and not os.path.islink(remains):
         for parent, folders, _ in os.walk(remains):
             for folder in (Path(parent, name) for name in folders):
                 if not folder.is_symlink():
                     folder.chmod(0o700)  # some package caches are read-only
         shutil.rmtree(remains)
+
+
+def _taking_turns(repository: str) -> AbstractContextManager[None]:
+    """git itself can trip over another worktree that is half made."""
+    return locked(Path(repository), f"the worktrees of {repository}", _TURN_SECONDS)
 
 
 def _forget(workspace: Workspace) -> None:

@@ -1,0 +1,82 @@
+"""Giving a run its worktree: a new one, a copy of another's work, or the one that was saved."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from moorage.errors import MoorageError, Refused, Unproven
+from moorage.runs import git, records, saving, work, worktrees
+from moorage.runs.records import Run, Workspace
+from moorage.runs.supervisor import Supervisor
+
+
+def provide(supervisor: Supervisor, run: Run) -> Run:
+    """See that a run which is to have a worktree of ours has it, whole. It goes on from wherever it was cut short."""
+    if (workspace := run.workspace) is None or not workspace.made:
+        return run
+    if (exists := worktrees.exists(workspace)) is None:
+        raise Unproven(f"cannot tell whether {workspace.path} is there", hint="Check its disk, and try again.")
+    if exists and workspace.ready:
+        return records.amend(supervisor.database, run, saved=None)
+    try:
+        if run.saved and (saved := saving.read(Path(run.saved))):
+            return _bring_back(supervisor, run, workspace, Path(run.saved), saved)
+        if run.saved:
+            supervisor.tell(f"the saved work of {run} is no longer in {run.saved}")
+        if workspace.ready:
+            supervisor.tell(f"the worktree of {run} had gone; it is made again from {workspace.branch}")
+            run = records.amend(supervisor.database, run, workspace=(workspace := replace(workspace, ready=False)))
+        is_remote = workspace.branch and worktrees.is_only_remote(workspace.repository, workspace.branch)
+        return _make(supervisor, run, workspace, None if is_remote else workspace.start)
+    except MoorageError as error:
+        retry = f"`moorage resume {run.num}` tries again, and `moorage decommission {run.num}` clears it away."
+        error.hint = error.hint or retry
+        raise
+
+
+def provide_copy(supervisor: Supervisor, run: Run) -> Run:
+    """A new worktree that also has the uncommitted work of the checkout that it starts from."""
+    if (workspace := run.workspace) is None or workspace.source is None:
+        return run
+    source = Path(workspace.source)
+    found = work.examine(replace(workspace, path=str(source)), ())
+    paths = [*found.uncommitted, *(path for path in workspace.copy if path in found.precious)]
+    return _make(supervisor, run, workspace, workspace.start, lambda: saving.put_back(workspace.path, paths, source))
+
+
+def _bring_back(supervisor: Supervisor, run: Run, workspace: Workspace, folder: Path, saved: saving.Saved) -> Run:
+    if not os.path.lexists(workspace.path):
+        worktrees.clear_remains(workspace)
+        run = records.amend(supervisor.database, run, workspace=(workspace := saving.workspace_for(saved)))
+    run = _make(supervisor, run, workspace, saved.head, lambda: saving.restore(folder, saved, workspace.path))
+    branch = git.current_branch(workspace.path) or "no branch"
+    supervisor.tell(f"brought back the worktree {workspace.path}, on {branch}")
+    return run
+
+
+def _make(
+    supervisor: Supervisor,
+    run: Run,
+    workspace: Workspace,
+    commit: str | None,
+    lay_work: Callable[[], None] | None = None,
+) -> Run:
+    if not os.path.lexists(workspace.path):
+        worktrees.add(workspace, commit)
+    if not worktrees.is_ours(workspace, supervisor.store_id(), run.id):
+        raise Refused(f"{workspace.path} is not the worktree of {run}", hint="Move it away, and resume again.")
+    worktrees.mark(workspace, supervisor.store_id(), run.id)
+    if lay_work:
+        lay_work()
+    worktrees.copy_in(workspace)
+    if status := worktrees.set_up(workspace, {"MOORAGE_NUM": str(run.num), "MOORAGE_NAME": run.name}):
+        failure = f"the set-up command exited with status {status}"
+        if not lay_work:
+            raise MoorageError(failure)
+        supervisor.tell(failure)  # the work itself may be the cause, and has to come back all the same
+    if lay_work and workspace.setup:
+        lay_work()  # the set-up had to see the work, but must not write over it
+    cwd = run.cwd if os.path.isdir(run.cwd) else workspace.path  # the caller's subfolder may not be in git
+    return records.amend(supervisor.database, run, workspace=replace(workspace, ready=True), cwd=cwd, saved=None)
