@@ -13,6 +13,13 @@ from moorage.errors import InvalidInput
 _Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
 
+def _check_duration(length: str) -> None:
+    try:
+        times.parse_duration(length)
+    except InvalidInput as error:  # as a plain ValueError, msgspec adds which table it is in
+        raise ValueError(f"{error.message}, such as 30s, 5m or 7d") from None
+
+
 class PriceOverride(Struct, frozen=True, forbid_unknown_fields=True):
     """Dollars per million tokens. Tokens of a kind that has no rate here stay unpriced."""
 
@@ -34,7 +41,7 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         for length in (self.grace, self.retention, self.confirm_after):
-            times.parse_duration(length)
+            _check_duration(length)
 
 
 class ProjectSettings(Struct, frozen=True, forbid_unknown_fields=True):

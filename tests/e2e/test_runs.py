@@ -252,6 +252,27 @@ def test_an_agent_in_the_users_own_shell_is_adopted_with_its_session(crew, home,
     assert [is_alive(pid) for pid in (agent_pid, shell, job)] == [False, True, True]
 
 
+def test_the_bell_rings_on_an_attached_terminal_when_a_run_starts_waiting(crew, home):
+    home.configure("[runs]\nbell = true")
+    crew.json("new", "claude", "--", *ASKING["claude"])
+    crew.until("idle")
+    with crew.agents.in_pane("attach", "1") as outer:
+        wait_until(lambda: crew.fleet.tmux("list-clients"))
+        assert outer.tmux("display", "-p", "#{window_bell_flag}") == "0\n"
+        crew.run("send", 1, "Please ASK_FIRST")
+        wait_until(lambda: outer.tmux("display", "-p", "#{window_bell_flag}") == "1\n")
+
+
+def test_a_session_whose_record_was_evicted_gets_its_saved_work_back(crew):
+    run = crew.start("claude", "Remember the quince", "--worktree")
+    Path(run["workspace"], "draft.txt").write_text("half done")
+    crew.run("decommission", 1, "--force")
+    assert [crew.fleet.gc()["evicted"] for _ in range(2)] == [[], [1]]
+    back = crew.json("resume", run["sessionId"], "--detach")
+    assert Path(back["workspace"], "draft.txt").read_text() == "half done"
+    assert "quince" in crew.ask("And the medlar?")
+
+
 def test_the_users_own_hooks_and_settings_flag_still_work(crew, home):
     told = home.path / "told"
     hooks = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": f"echo stopped >>{told}"}]}]}}

@@ -11,9 +11,11 @@ from rich.cells import cell_len
 from moorage import times
 from moorage.errors import Refused
 from moorage.runs import records
-from tests.support.fleet import IDLE, make_project
-from tests.support.home import contents, tree, wait_until, write
+from moorage.times import parse_duration
+from tests.support.fleet import DAY, IDLE, make_project
+from tests.support.home import append, contents, tree, wait_until, write
 from tests.support.terminal import on_terminal
+from tests.support.transcripts import claude, claude_lines, turns, uuid
 
 
 @pytest.mark.usefixtures("on_each_backend")
@@ -197,3 +199,36 @@ def test_a_process_that_cannot_be_checked_is_not_marked_as_gone(fleet):
     pane = fleet.record(1).pane
     fleet.alter(1, pane=replace(pane, agent=replace(pane.agent, namespace="a container")))
     assert (fleet.gc()["reconciled"], fleet.ls()[1]["state"]) == ([], "active")
+
+
+def test_ls_counts_replies_that_no_sync_has_seen_and_each_once(fleet, home):
+    fleet.new()
+    path = claude(home.claude, 1, turns(1, 2))
+    fleet.alter(1, agent="claude", session_id=uuid(1), transcript=str(path))
+    assert fleet.ls()[1]["totalTokens"] == 200
+    home.sync()
+    append(path, claude_lines(1, turns(5, 1)))
+    assert fleet.ls()[1]["totalTokens"] == 300
+    assert home.sessions("--no-sync")[uuid(1)]["totalTokens"] == 200
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("[runs]\ngrace = 'soon'", "'soon'"),
+        ("[runs]\nretention = 7", "runs.retention"),
+        ("[runs]\nbel = true", "Did you mean runs.bell?"),
+        ("[worktrees]\ncopy = '.env'", "worktrees.copy"),
+        ("[projects.shop]\nset_up = 'make'", "Did you mean projects.shop.setup?"),
+    ],
+)
+def test_a_bad_setting_is_named(home, setting, named):
+    home.configure(setting)
+    error = home.run("gc", status=2).err
+    assert named in error
+    assert "config.toml" in error
+
+
+def test_lengths_of_time_are_read_as_people_type_them():
+    typed = ["0", "90", "500ms", "1.5s", " 2 MIN", "12h", "7d", "2w"]
+    assert list(map(parse_duration, typed)) == [0, 90_000, 500, 1_500, 120_000, DAY // 2, 7 * DAY, 14 * DAY]

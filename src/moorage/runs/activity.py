@@ -88,10 +88,15 @@ def signs(run: Run, seen: Seen | None) -> list[Sign]:
         ][:1]
     elif seen and driver.menu in seen.phrases and found[0].activity == "idle":
         found.insert(0, Sign("screen", "waiting", None, "a menu is open"))
-    is_prompt_due = pane.has_prompt and files.payload("last-prompt")[1] < pane.since and written not in dated
-    if found and found[0].activity == "idle" and is_prompt_due:
+    if found and found[0].activity == "idle" and written not in dated and _is_prompt_due(pane, files):
         found.insert(0, Sign("launch", "unknown", pane.since, "it has yet to take up its first prompt"))
     return found
+
+
+def _is_prompt_due(pane: Pane, files: LaunchFiles) -> bool:
+    """Also for a moment after the prompt's hook, since the signs of starting up can come after that."""
+    asked = files.payload("last-prompt")[1] if pane.has_prompt else None
+    return asked is not None and (asked < pane.since or times.now() - asked < _STATUS_LAG)
 
 
 def _status(driver: Driver, pane: Pane, session_id: str | None) -> Status | None:
