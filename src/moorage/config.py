@@ -1,6 +1,8 @@
 """Where Moorage keeps things, and the settings in `config.toml`."""
 
 import os
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -10,14 +12,24 @@ from msgspec import Struct
 from moorage import times
 from moorage.errors import InvalidInput
 
+CAPTURE_IS_OFF = "history.enabled is false, so nothing is captured unless you run `moorage sync`"
+
 _Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
 
-def _check_duration(length: str) -> None:
+def parse_size(text: str) -> int:
+    """A number of bytes, such as 500MB or 2GiB."""
+    if not (typed := re.fullmatch(r"(\d{1,18}(?:\.\d{1,3})?) ?(?:([kmgt])(i?)b?|b?)", text.strip().lower(), re.ASCII)):
+        raise InvalidInput(f"cannot read {text!r} as a size", hint="Write it as 5000000, 500MB or 2GiB.")
+    unit: int = (1024 if typed[3] else 1000) ** " kmgt".index(typed[2] or " ")
+    return round(float(typed[1]) * unit)
+
+
+def _check(parse: Callable[[str], int], text: str) -> None:
     try:
-        times.parse_duration(length)
-    except InvalidInput as error:  # as a plain ValueError, msgspec adds which table it is in
-        raise ValueError(f"{error.message}, such as 30s, 5m or 7d") from None
+        parse(text)
+    except InvalidInput as error:  # to a plain ValueError, msgspec adds which table it is in
+        raise ValueError(f"{error.message}. {error.hint}".rstrip(".")) from None
 
 
 class PriceOverride(Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,6 +40,32 @@ class PriceOverride(Struct, frozen=True, forbid_unknown_fields=True):
     cache_read: _Dollars | None = None
     cache_write: _Dollars | None = None
     cache_write_1h: _Dollars | None = None
+
+
+class HistorySettings(Struct, frozen=True, forbid_unknown_fields=True):
+    enabled: bool = True
+    retention_days: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 0
+    max_bytes: Annotated[int, msgspec.Meta(ge=0)] | str = 0
+
+    def __post_init__(self) -> None:
+        _check(parse_size, str(self.max_bytes))
+
+    @property
+    def most_bytes(self) -> int:
+        return parse_size(str(self.max_bytes))
+
+
+class ServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    host: str = "127.0.0.1"
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 7466
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    poll: bool = False
+    sweep: bool = True
+    sweep_every: str = "1h"
+
+    def __post_init__(self) -> None:
+        _check(times.parse_duration, self.sweep_every)
 
 
 class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -41,7 +79,7 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         for length in (self.grace, self.retention, self.confirm_after):
-            _check_duration(length)
+            _check(times.parse_duration, length)
 
 
 class ProjectSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -61,6 +99,8 @@ class WorktreeSettings(Struct, frozen=True, forbid_unknown_fields=True):
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     store: str | None = None
     prices: dict[str, PriceOverride] = {}
+    history: HistorySettings = HistorySettings()
+    server: ServerSettings = ServerSettings()
     runs: RunSettings = RunSettings()
     worktrees: WorktreeSettings = WorktreeSettings()
     projects: dict[str, ProjectSettings] = {}
@@ -80,6 +120,11 @@ class Config(Struct, frozen=True):
             return configured if "://" in configured else str(self.path(configured))
         return str(self.home / "store.db")
 
+    @property
+    def captures(self) -> bool:
+        """Whether history may be kept without being asked for."""
+        return self.settings.history.enabled
+
     def path(self, configured: str) -> Path:
         """A path in the settings, which starts from their folder."""
         return self.file.parent / os.path.expanduser(configured)
@@ -87,14 +132,21 @@ class Config(Struct, frozen=True):
 
 def load(store: str | None = None) -> Config:
     """Read the settings. A `store` given here beats the environment, which beats the file."""
-    if chosen := os.environ.get("MOORAGE_HOME"):
-        home = settings_folder = Path(chosen).expanduser().absolute()
-    else:
-        import platformdirs
+    return load_from(*folders(), store or os.environ.get("MOORAGE_STORE") or None)
 
-        home, settings_folder = platformdirs.user_data_path("moorage"), platformdirs.user_config_path("moorage")
+
+def load_from(home: Path, settings_folder: Path, store: str | None = None) -> Config:
     file = settings_folder / "config.toml"
-    return Config(home, file, _read_settings(file), store or os.environ.get("MOORAGE_STORE") or None)
+    return Config(home, file, _read_settings(file), store)
+
+
+def folders() -> tuple[Path, Path]:
+    """That of the data, and that of the settings."""
+    if chosen := os.environ.get("MOORAGE_HOME"):
+        return (home := Path(chosen).expanduser().absolute()), home
+    import platformdirs
+
+    return platformdirs.user_data_path("moorage"), platformdirs.user_config_path("moorage")
 
 
 def machine_name() -> str:

@@ -74,3 +74,9 @@ class Conflict(Refused):
 
 class Closed(MoorageError):
     """The store, mutation or compaction is finished with."""
+
+
+class Unscrubbed(StorageError):
+    """Sessions were erased, but their bytes may still be in the store's files. The next open tries again."""
+
+    exit_status = 4

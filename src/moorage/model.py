@@ -95,6 +95,9 @@ class Problem(Struct, frozen=True):
     line: int | None
     reason: str
 
+    def __str__(self) -> str:
+        return f"{self.path}{f':{self.line}' if self.line else ''}: {self.reason}"
+
 
 class Totals(Struct, rename="camel", kw_only=True):
     input: int = 0

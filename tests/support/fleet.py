@@ -23,7 +23,10 @@ KILLED_AT = """
 import os, sys
 from importlib import import_module
 module, name, when = sys.argv[1].split(":")
-owner = import_module(f"moorage.runs.{module}")
+owner = import_module(module if module.startswith("moorage.") else f"moorage.runs.{module}")
+*within, name = name.split(".")
+for each in within:
+    owner = getattr(owner, each)
 original = getattr(owner, name)
 def dying(*arguments, **options):
     if when == "after":

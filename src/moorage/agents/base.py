@@ -105,6 +105,10 @@ class Agent(ABC):
     @abstractmethod
     def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]: ...
 
+    def clean_up_days(self) -> int | None:
+        """After how long the agent deletes a transcript that is not used. None if it never does, or has none."""
+        return None
+
     def is_side_folder(self, path: str) -> bool:
         """Whether everything in this folder belongs to one session."""
         return False

@@ -26,6 +26,9 @@ _SECTIONS = {
         "restore": "Put a session's files back, byte for byte.",
         "resume": "Go on with a session or a run, restoring what is missing.",
         "rename": "Give a session or a run a name of your own.",
+        "pin": "Keep sessions from retention.",
+        "unpin": "Let retention erase them again.",
+        "erase": "Remove sessions for good.",
     },
     "Runs": {
         "new": "Start an agent in tmux, here or in a worktree.",
@@ -41,9 +44,12 @@ _SECTIONS = {
         "stop": "End a run's agent, if its pane is proven to be ours.",
         "decommission": "Stop a run and remove its worktree, saving the work first.",
         "delete": "Delete a run's record, and nothing else.",
-        "gc": "Evict old records and remove orphaned worktrees.",
+        "gc": "Evict old records, remove orphaned worktrees, and apply retention.",
     },
     "Setting up": {
+        "serve": "Keep history current, and serve it over HTTP.",
+        "service": "Run the server in the background, from login on.",
+        "token": "Print the token that the HTTP API needs.",
         "completion": "Print the script that sets up tab completion.",
     },
 }

@@ -1,6 +1,7 @@
 """What the commands share: their options, and opening the store caught up."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -9,13 +10,12 @@ from typing import Any, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
-from moorage import config, store, times
+from moorage import config, store
 from moorage.agents import AGENTS
 from moorage.cli import terminal
-from moorage.codec import mend_text
-from moorage.config import Config
-from moorage.errors import InvalidInput, MoorageError, StorageError
-from moorage.history import projects
+from moorage.config import CAPTURE_IS_OFF, Config
+from moorage.errors import InvalidInput, MoorageError, Refused, StorageError
+from moorage.history import filtering
 from moorage.history.sync import Progress, Report, sync
 from moorage.history.sync.discovery import agent_folders
 from moorage.model import Filters, Problem
@@ -84,31 +84,43 @@ def settings() -> Config:
 
 
 def filters(transaction: Transaction) -> Filters:
-    agent, project, user, machine, since, until = (
-        None if (value := _given(name)) is None else mend_text(value)
-        for name in ("agent", "project", "user", "machine", "since", "until")
-    )
-    agents = sorted({*AGENTS, "library", *sessions.agents(transaction)}) if agent is not None else []
-    if agent is not None and agent not in agents:
-        raise InvalidInput(f"there is no agent called {agent!r}", hint=f"Choose from {', '.join(agents)}.")
-    matched = None if project is None else projects.matching(project, known := sessions.projects(transaction))
-    if project is not None and not matched and known:
+    typed = filtering.Typed(*map(_given, filtering.Typed.__struct_fields__))
+    found = filtering.resolve(transaction, typed)
+    if found.projects == () and (known := sessions.projects(transaction)):
         from difflib import get_close_matches
 
-        near = get_close_matches(project, set(map(os.path.basename, known)), 3, 0)
-        terminal.note(one_line(f"moorage: no project is called {project!r}; the nearest are {', '.join(near)}"))
-    return Filters(
-        agent,
-        matched,
-        user,
-        machine,
-        None if since is None else times.parse_bound(since),
-        None if until is None else times.parse_bound(until, end=True),
-    )
+        near = get_close_matches(typed.project or "", set(map(os.path.basename, known)), 3, 0)
+        terminal.note(one_line(f"moorage: no project is called {typed.project!r}; the nearest are {', '.join(near)}"))
+    return found
+
+
+def wants_catching_up() -> bool:
+    return not _given("no_sync")
 
 
 def catches_up(chosen: Config) -> bool:
-    return chosen.named_store is None and not _given("no_sync")
+    return chosen.named_store is None and chosen.captures and wants_catching_up()
+
+
+def mention_if_off(chosen: Config) -> None:
+    if not chosen.captures:
+        terminal.note(f"moorage: {CAPTURE_IS_OFF}")
+
+
+def pass_on_notes(database: Database) -> None:
+    while database.notes:
+        terminal.note(f"moorage: {database.notes.pop()}")
+
+
+def confirm(question: str) -> None:
+    """Returns only on a yes."""
+    sys.stdout.flush()
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.buffer.readline(100) if sys.stdin else b""
+    if not (answer and sys.stdin.isatty()):
+        print(file=sys.stderr)
+    if answer.strip().lower() not in (b"y", b"yes"):
+        raise Refused("not confirmed, so nothing was changed", hint=None if answer else "In a script, pass --yes.")
 
 
 @contextmanager
@@ -118,6 +130,8 @@ def opened(chosen: Config) -> Iterator[Database]:
         chosen.named_store is not None or catches_up(chosen) or "://" in chosen.store or os.path.exists(chosen.store)
     )
     with closing(store.connect(chosen.store if exists else ":memory:", create=chosen.named_store is None)) as database:
+        pass_on_notes(database)
+        mention_if_off(chosen)
         if catches_up(chosen):
             try:
                 report_problems(run_sync(database))
@@ -135,12 +149,11 @@ def run_sync(database: Database, paths: Sequence[Path] = (), *, reimport: bool =
         return sync(database, paths, reimport=reimport, progress=progress)
     finally:
         progress.line.clear()
-        while database.notes:
-            terminal.note(f"moorage: {database.notes.pop()}")
+        pass_on_notes(database)
 
 
 def describe(problem: Problem) -> str:
-    return one_line(f"{problem.path}{f':{problem.line}' if problem.line else ''}: {problem.reason}")
+    return one_line(str(problem))
 
 
 def report_problems(report: Report) -> None:
@@ -154,7 +167,7 @@ def explain_emptiness(chosen: Config, looked_in: Sequence[Path] | None = None) -
     if looked_in is None and chosen.named_store:
         lines = ["No history in the store that was named. Only `moorage sync` adds to it."]
     else:
-        skipped = looked_in is None and _given("no_sync")
+        skipped = looked_in is None and not catches_up(chosen)
         lines = [f"No history {'kept. A sync looks' if skipped else 'found. Looked'} in:"]
         lines += [f"  {folder}" for folder in looked_in or agent_folders()]
     terminal.note("\n".join([*lines, "To see Moorage at work on samples, run `moorage demo`."]))

@@ -1,8 +1,13 @@
 import click
+import msgspec
 
 from moorage.cli import common, running, terminal
-from moorage.runs.sweep import sweep
-from moorage.text import count
+from moorage.config import parse_size
+from moorage.erasing import retention
+from moorage.runs.sweep import Report, sweep
+from moorage.text import count, one_line, size
+
+_SESSIONS_SHOWN = 20
 
 
 @click.command()
@@ -11,15 +16,53 @@ from moorage.text import count
 @click.option(
     "--confirm-after", type=running.Duration(), help="The least time between two sweeps that agree.  [default: 1m]"
 )
-@common.store_option
+@click.option("--retention-days", type=click.FloatRange(0, 1e6), metavar="N", help="Erase sessions older than that.")
+@click.option("--max-bytes", metavar="SIZE", help="Erase the oldest sessions until the store fits, such as in 2GB.")
+@common.reading_options
 @common.json_option
-def gc(dry_run: bool, run_retention: int | None, confirm_after: int | None, as_json: bool) -> None:
-    """Evict old records and remove orphaned worktrees, once two sweeps agree; and say why the rest is kept."""
+def gc(
+    dry_run: bool,
+    run_retention: int | None,
+    confirm_after: int | None,
+    retention_days: float | None,
+    max_bytes: str | None,
+    as_json: bool,
+) -> None:
+    """Evict old records and remove orphaned worktrees, once two sweeps agree; and say why the rest is kept.
+
+    History is kept for ever, unless a limit is given here or set under [history] in config.toml.
+    """
+    configured = retention.Limits.of(common.settings())
+    limits = retention.Limits(
+        configured.days if retention_days is None else retention_days,
+        configured.max_bytes if max_bytes is None else parse_size(max_bytes),
+    )
     with running.supervising() as supervisor:
         report = sweep(supervisor, dry_run=dry_run, retention=run_retention, confirm_after=confirm_after)
+        if limits and common.catches_up(supervisor.config) and not dry_run:  # or a session in use could look old
+            common.report_problems(common.run_sync(supervisor.database))
+        retained = retention.apply(supervisor.database, limits, dry_run=dry_run)
     if as_json:
-        terminal.emit(report)
-        return
+        terminal.emit(msgspec.to_builtins(report) | retained.as_json())
+    else:
+        if dry_run:
+            terminal.say("A dry run: nothing was changed. A sweep now would say:")
+        running.say("\n".join([*_of_runs(report), *_of_history(retained)] or ["Nothing to sweep."]))
+    if retained.erased.unscrubbed:
+        raise retained.erased.unscrubbed
+
+
+def _of_history(retained: retention.Retained) -> list[str]:
+    lines = [f"Erased the oldest {retained.erased.amount}."] if retained.erased.sessions else []
+    lines += [f"Kept session {one_line(row.id)}: {one_line(why)}." for row, why in retained.kept[:_SESSIONS_SHOWN]]
+    if (more := len(retained.kept) - _SESSIONS_SHOWN) > 0:
+        lines.append(f"Kept {count(more, 'more session')} likewise; --json lists all.")
+    if retained.excess:
+        lines.append(f"The store is still {size(retained.excess)} over its limit.")
+    return lines
+
+
+def _of_runs(report: Report) -> list[str]:
     lines = [
         f"Run {each['num']} is {each['state']}" + (f": {each['why']}." if each["why"] else ".")
         for each in report.reconciled
@@ -30,6 +73,4 @@ def gc(dry_run: bool, run_retention: int | None, confirm_after: int | None, as_j
         lines.append(f"Removed the launch files of {count(report.removed_launch_folders, 'evicted run')}.")
     lines += [f"Kept run {each['num']} ({each['name']}): {each['why']}." for each in report.kept]
     lines += [f"Kept {terminal.home_relative(each['path'])}: {each['why']}." for each in report.kept_worktrees]
-    if dry_run:
-        terminal.say("A dry run: nothing was changed. A sweep now would say:")
-    running.say("\n".join(lines or ["Nothing to sweep."]))
+    return lines

@@ -50,6 +50,7 @@ def new(
             agent = COMMAND if flags and not flags[0].startswith("-") else supervisor.config.settings.runs.agent
         if agent == COMMAND and not flags:
             raise click.UsageError("Put the command after --.")
+        common.mention_if_off(supervisor.config)
         run = starting.new(
             supervisor,
             agent,

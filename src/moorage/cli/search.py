@@ -73,7 +73,7 @@ def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as
         if results.note:
             terminal.note(f"moorage: {results.note}")
         if as_json:
-            terminal.emit({"hits": [hit.as_json() for hit in results.hits]})
+            terminal.emit(results.as_json())
         elif results.hits:
             print_hits(transaction, results.hits)
             terminal.note("Read around a hit with: moorage show ID --around SEQ")

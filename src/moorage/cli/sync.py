@@ -3,17 +3,20 @@ from pathlib import Path
 
 import click
 
-from moorage import store
+from moorage import store, times
+from moorage.agents import AGENTS
 from moorage.cli import common, terminal
+from moorage.config import Config
 from moorage.history.sync import Report
 from moorage.history.sync.discovery import agent_folders
+from moorage.server.units import unit_file
 from moorage.store import problems, sessions
 from moorage.text import count
 
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path, readable=False))
-@click.option("--reimport", is_flag=True, help="Compare each file with what is kept, even if it looks unchanged.")
+@click.option("--reimport", is_flag=True, help="Read even unchanged files again; with PATH, undo their erasure.")
 @click.option("--problems", "all_problems", is_flag=True, help="List every problem found so far, not only new ones.")
 @common.store_option
 @common.json_option
@@ -41,6 +44,20 @@ def sync(paths: tuple[Path, ...], reimport: bool, all_problems: bool, as_json: b
         terminal.say(summary(report))
     if empty:
         common.explain_emptiness(chosen, paths or agent_folders())
+    common.mention_if_off(chosen)
+    if not (paths or chosen.named_store or empty):
+        _warn_of_clean_up(chosen)
+
+
+def _warn_of_clean_up(chosen: Config) -> None:
+    deleting = [(days, agent.label) for agent in AGENTS.values() if (days := agent.clean_up_days())]
+    if deleting and not unit_file().exists():
+        days, label = min(deleting)
+        day = times.local(times.now() + days * 86_400_000)
+        offer = " Or let `moorage service install` keep them as they are written." * chosen.captures
+        terminal.note(
+            f"{label} deletes transcripts after {count(days, 'day')}: sync again before {day:%Y-%m-%d}.{offer}"
+        )
 
 
 def summary(report: Report) -> str:

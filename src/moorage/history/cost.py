@@ -61,7 +61,8 @@ def report(transaction: Transaction, prices: PriceBook, by: str, filters: Filter
     unpriced: dict[str, int] = {}
     for cell in priced:
         key = key_of(cell) or UNKNOWN
-        group = cell.session if by == "session" else key  # two sessions can have one id
+        is_one = by == "session" and known[cell.session].kept_by != "store"
+        group = cell.session if is_one else key  # two sessions can have one id, and all erased ones have
         if group not in rows:
             rows[group] = CostRow(key, Totals(), known[cell.session].title if by == "session" else None)
         rows[group].totals.add(cell.totals)

@@ -9,7 +9,7 @@ from moorage import codec, times
 from moorage.agents import AGENTS, messages
 from moorage.errors import NotFound
 from moorage.model import Content, Part, derived_id
-from moorage.store import entries, sources
+from moorage.store import entries, heads, sources
 from moorage.store.batch import PLAIN_TEXT
 from moorage.store.blocks import Spans
 from moorage.store.database import Database, Transaction
@@ -109,6 +109,7 @@ def read_slowly(database: Database, agent: str, rows: list[EntryRow], *, whole_o
     """For a person at a pager: no transaction stays open while they read, which would let the log grow unchecked."""
     for start in range(0, len(rows), _PAGE):
         with database.read() as transaction:
+            heads.load(transaction, rows[start].session)  # raises if it has been erased meanwhile
             reader = Reader(transaction, whole_outputs=whole_outputs)
             events = [reader.event(agent, row) for row in rows[start : start + _PAGE]]
         yield from events

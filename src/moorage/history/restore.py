@@ -18,10 +18,10 @@ from moorage.files import add_file, make_folder
 from moorage.history.sessions import with_subagents
 from moorage.history.sync.identify import Head
 from moorage.history.sync.opening import OpenFile, Unreadable
-from moorage.store import blocks, sessions, sources
+from moorage.store import blocks, inheritance, sessions, sources
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
-from moorage.store.sources import SIDE, TRANSCRIPT, Generation, Original
+from moorage.store.sources import ANCESTOR, SIDE, TRANSCRIPT, Generation, Original
 from moorage.text import count
 
 
@@ -69,6 +69,9 @@ def restore(
 
 def restore_missing(transaction: Transaction, session: SessionRow, agent: Agent) -> Restored:
     """Add whatever the agent lacks to resume a session. The files that it still has are left as they are."""
+    if _best(transaction, session, None).is_partial:  # then only the agent's own file will do
+        for path in map(Path, filter(os.path.exists, sources.paths(transaction, machine_name(), session.key))):
+            return Restored(path, [path])
     files, missing = _Planner(transaction, None, resuming=agent).plan(session, None)
     own = msgspec.structs.replace(files[0], needed_bytes=files[0].generation.size)
     needed = [own, *(file for file in files if file.needed_bytes is not None)]
@@ -84,7 +87,18 @@ def restore_missing(transaction: Transaction, session: SessionRow, agent: Agent)
 
 def transcript(transaction: Transaction, session: SessionRow, number: int | None) -> Generation:
     """A session's transcript: the generation with that number, or else the latest."""
+    return _whole(session, _best(transaction, session, number))
+
+
+def _best(transaction: Transaction, session: SessionRow, number: int | None) -> Generation:
     return _choose(session, sources.of_session(transaction, session.key).get(TRANSCRIPT, []), number)
+
+
+def _whole(session: SessionRow, generation: Generation) -> Generation:
+    if generation.is_partial:
+        hint = "If the agent still has its file, `moorage sync --reimport PATH` brings back all of it."
+        raise Refused(f"part of the transcript of {session.id} was erased, so it is not whole", hint=hint)
+    return generation
 
 
 def _choose(session: SessionRow, generations: list[Generation], number: int | None) -> Generation:
@@ -119,9 +133,11 @@ class _Planner:
             if found and found[0].key in planned:
                 break
             if ancestor := found and self._ancestor(found[0], fork.base_bytes):
-                files.append(ancestor)
+                files += ancestor
                 planned.add(found[0].key)
                 fork = found[0]
+            elif any(file.generation.slot == f"{ANCESTOR}{fork.base_id}" for file in files):
+                break
             else:
                 missing = fork.base_id
         return list({file.path: file for file in reversed(files)}.values())[::-1], missing
@@ -131,23 +147,29 @@ class _Planner:
         generations = slots.get(TRANSCRIPT, [])
         chosen = _choose(session, generations, number) if generations or required else None
         place = self._place(session, chosen)
-        if chosen:
-            yield self._transcript(session, place, chosen, slots)
+        if chosen and (required or not chosen.is_partial):
+            yield self._transcript(session, place, _whole(session, chosen), slots)
+        yield from self._inherited(session, slots)
         for slot, kept in slots.items():
-            if slot.startswith(SIDE):
+            if slot.startswith(SIDE) and not kept[0].is_partial:
                 path = self._path(session, self._agent(session).side_place(place, slot.removeprefix(SIDE)))
                 yield KeptFile(session, path, kept[0], kept[0].number, kept, is_transcript=False)
 
-    def _ancestor(self, session: SessionRow, needed: int | None) -> KeptFile | None:
-        """A fork points into its ancestor by offset, so it needs a generation that has a line's end there."""
+    def _ancestor(self, session: SessionRow, needed: int | None) -> list[KeptFile]:
         slots = sources.of_session(self._transaction, session.key)
-        spans = blocks.Spans(self._transaction)
-        for kept in slots.get(TRANSCRIPT, []):
-            if not needed or (kept.size >= needed and spans.read(kept.key, needed - 1, 1) == b"\n"):
-                file = self._transcript(session, self._place(session, kept), kept, slots)
-                file.needed_bytes = needed or kept.size
-                return file
-        return None
+        if not (kept := inheritance.needed_generation(self._transaction, slots.get(TRANSCRIPT, []), needed)):
+            return []
+        file = self._transcript(session, self._place(session, kept), kept, slots)
+        file.needed_bytes = needed or kept.size
+        return [file, *self._inherited(session, slots)]
+
+    def _inherited(self, session: SessionRow, slots: dict[str, list[Generation]]) -> Iterator[KeptFile]:
+        """The beginnings of erased ancestors, which were kept for this fork."""
+        for slot, kept in slots.items():
+            if slot.startswith(ANCESTOR):
+                ancestor = msgspec.structs.replace(session, id=slot.removeprefix(ANCESTOR))
+                path = self._path(session, self._place(ancestor, kept[0]))
+                yield KeptFile(session, path, kept[0], 1, kept, is_transcript=False, needed_bytes=kept[0].size)
 
     def _transcript(
         self, session: SessionRow, place: str, chosen: Generation, slots: dict[str, list[Generation]]
@@ -207,7 +229,7 @@ def _holds(transaction: Transaction, file: KeptFile) -> bool:
         with closing(OpenFile(str(file.path))) as there:
             unpack = file.is_transcript and file.generation.slot == TRANSCRIPT
             theirs = there.blocks() if unpack else there.raw_blocks()
-            if file.needed_bytes is not None and unpack:
+            if file.needed_bytes is not None and (unpack or not file.is_transcript):
                 kept = blocks.stream(transaction, file.generation.key, file.needed_bytes)
                 return all(next(theirs, b"").startswith(block) for block in kept)
             kept = blocks.stream(transaction, file.generation.key, file.generation.size)

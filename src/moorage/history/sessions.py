@@ -1,6 +1,7 @@
 """Listing sessions, and finding the one that a person means."""
 
 import os
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -17,8 +18,8 @@ from moorage.store.database import Database, Transaction
 from moorage.store.sessions import SessionRow
 from moorage.text import one_line
 
-_ACTIVE = 2 * 60 * 1000
-_RESIDENT = 24 * 60 * 60 * 1000
+ACTIVE = 2 * 60 * 1000
+RESIDENT = 24 * 60 * 60 * 1000
 _CANDIDATES_SHOWN = 10
 _SHORTEST_ID = 8
 
@@ -29,6 +30,14 @@ class Summary(Struct):
     row: SessionRow
     totals: Totals
     has_run: bool = False  # a live one is in it
+    since: int | None = None  # when the server started, if it is one that asks
+
+    @property
+    def is_resident(self) -> bool:
+        """As `store.sessions.Residence` has it in SQL."""
+        row, now = self.row, times.now()
+        is_touched = self.since is not None and any(self.since <= at <= now for at in (row.updated_at, row.modified_at))
+        return self.has_run or is_touched or abs(now - row.updated_at) < RESIDENT
 
     def as_json(self) -> dict[str, Any]:
         row, idle = self.row, times.now() - self.row.updated_at
@@ -48,8 +57,9 @@ class Summary(Struct):
             "totalTokens": self.totals.total_tokens,
             "costMicros": self.totals.cost_micros,
             "unpricedTokens": self.totals.unpriced_tokens,
-            "active": self.has_run or abs(idle) < _ACTIVE,
-            "resident": self.has_run or abs(idle) < _RESIDENT,
+            "active": self.has_run or abs(idle) < ACTIVE,
+            "resident": self.is_resident,
+            "pinned": bool(row.pinned),
         }
 
 
@@ -58,10 +68,10 @@ def summarise(transaction: Transaction, prices: PriceBook, rows: list[SessionRow
     return [Summary(row, totals[row.key]) for row in rows]
 
 
-def find(transaction: Transaction, name: str) -> SessionRow:
-    """The session with that id, else the only one with that title, else the only one whose id starts so."""
+def find(transaction: Transaction, name: str, *, guess: bool = True) -> SessionRow:
+    """The session with that id, else the only one with that title or whose id starts so; else, a `guess` at those."""
     name = mend_text(name)
-    found = sessions.by_id(transaction, name) or _by_title_or_prefix(transaction, name.strip())
+    found = sessions.by_id(transaction, name) or _by_title_or_prefix(transaction, name.strip(), guess)
     if not found:
         hint = "`moorage sessions --all` lists them; name one by its id, the start of its id, or its title."
         raise NotFound(f"no session is called {one_line(name, 80)!r}", hint=hint)
@@ -107,6 +117,16 @@ def rename(database: Database, name: str, title: str) -> SessionRow:
         return sessions.by_keys(transaction, [key])[key]
 
 
+def pin(database: Database, choose: Callable[[Transaction], list[int]], pinned: bool) -> list[SessionRow]:
+    """Keep sessions from retention, or stop doing so."""
+    with database.write() as transaction:
+        for key in (keys := choose(transaction)):
+            sessions.pin(transaction, key, pinned)
+        if len(found := sessions.by_keys(transaction, keys)) < len(set(keys)):
+            raise NotFound("that session has just been erased")
+        return list(found.values())
+
+
 def with_subagents(transaction: Transaction, session: SessionRow) -> list[SessionRow]:
     """A session, then its subagents and theirs."""
     family = {session.key: session}
@@ -118,15 +138,17 @@ def with_subagents(transaction: Transaction, session: SessionRow) -> list[Sessio
     return list(family.values())
 
 
-def _by_title_or_prefix(transaction: Transaction, name: str) -> list[SessionRow]:
+def _by_title_or_prefix(transaction: Transaction, name: str, guess: bool) -> list[SessionRow]:
     if not name:
         return []
     everything = sessions.newest(transaction, Filters(), everything=True, limit=None)
     wanted = one_line(name)
+    found = [row for row in everything if _full_name(row) == name]
+    found = found or [row for row in everything if row.title == wanted or row.id.startswith(name)]
+    if found or not guess:
+        return found
     return (
-        [row for row in everything if _full_name(row) == name]
-        or [row for row in everything if row.title == wanted or row.id.startswith(name)]
-        or [row for row in everything if (row.title or "").casefold() == wanted.casefold()]
+        [row for row in everything if (row.title or "").casefold() == wanted.casefold()]
         or [row for row in everything if (row.title or "").casefold().startswith(wanted.casefold().rstrip("…"))]
         or [row for row in everything if row.id.lower().startswith(name.lower().removeprefix("agent-"))]
     )

@@ -21,7 +21,7 @@ from moorage.library.store import Location, Options, Store, erase_in_turn, open
 from moorage.library.threads import Opening, Ready
 from moorage.library.verbs import StateVerbs
 from moorage.records import Change, Commit, Page, moment
-from moorage.store import tree
+from moorage.store import scrubbing, tree
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -244,6 +244,7 @@ class AsyncSession(_StateWrites, _SessionReads, Described):
     update = _writes(Session.update)
     end = _writes(Session.end)
     reopen = _writes(Session.reopen)
+    take_id = _writes(Session.take_id)
     fork = _opens(Session.fork)
     latest = _opens(Session.latest)
     usage = _reads(Session.usage)
@@ -335,6 +336,9 @@ class AsyncStore:
     get = _opens(Store.get)
     search = _reads(Store.search)
     usage = _reads(Store.usage)
+    pin = _reads(Store.pin)
+    unpin = _reads(Store.unpin)
+    apply_retention = _reads(Store.apply_retention)
 
     async def __aenter__(self) -> Self:
         return self
@@ -402,6 +406,7 @@ class AsyncStore:
         target = (await self.get(id))._blocking._target
         with target.core:
             await threads.on_line(target, lambda hold: erase_in_turn(hold, target))
+            await threads.write(lambda: scrubbing.finish(target.core.database))
 
 
 def open_async(target: Location | Store = None, **options: Unpack[Options]) -> Opening[AsyncStore]:

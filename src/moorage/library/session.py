@@ -61,7 +61,7 @@ class Shared(Direct):
 
 
 class Described:
-    """What a session tells about itself. All of this is fixed when it is made."""
+    """What a session tells about itself. All of this but its id is fixed when it is made."""
 
     _card: Card
     format_version = schema.FORMAT_VERSION
@@ -170,6 +170,10 @@ class Session(Direct, SessionVerbs[Commit], Described):
             return heads.card(transaction, child)
 
         return Session(core, core.write(work), self._shared)
+
+    def take_id(self, id: str, *, key: str | None = None) -> Commit:
+        """Swap a provisional id for the real one. All else stays as it is, and the provisional id still finds it."""
+        return self._write([writes.TakeId(arguments.identifier(id, "a session's id"))], key)
 
     def latest(self) -> "Session":
         """The session that this one's rotations have led to: itself, if there were none."""

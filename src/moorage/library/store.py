@@ -11,7 +11,7 @@ from typing import Any, Self, TypedDict, Unpack
 from moorage import config, store
 from moorage.codec import mend_text
 from moorage.errors import AlreadyExists, InvalidInput, NotFound
-from moorage.history import cost, indexing, search
+from moorage.history import cost, indexing, search, sessions
 from moorage.history.projects import project_of
 from moorage.library import arguments
 from moorage.library.core import Core
@@ -21,7 +21,7 @@ from moorage.library.verbs import checked_title, packed_metadata
 from moorage.library.writing import SharedTarget, Target
 from moorage.model import Filters, Totals
 from moorage.records import Change, Hit, Page, moment
-from moorage.store import commits, feed, forks, heads, schema
+from moorage.store import commits, erasure, feed, heads, schema, scrubbing
 from moorage.store.database import Transaction
 from moorage.store.heads import Card, NewSession
 
@@ -188,10 +188,45 @@ class Store:
         return page
 
     def erase(self, id: str) -> None:
-        """Remove a session. Its forks stay whole, and its tokens stay in the totals. It waits for an open mutation."""
+        """Remove a session and its subagents for good. Its forks stay whole, and its tokens stay in the totals.
+
+        It waits for an open mutation. On SQLite it rewrites the store, so that the text is in none of its files.
+        """
         target = self.get(id)._target
         with self._core:
             target.on_line(erase_in_turn, target)
+            scrubbing.finish(self._core.database)
+
+    def pin(self, id: str) -> None:
+        """Keep a session, and all that it needs, from retention."""
+        self._pin(id, True)
+
+    def unpin(self, id: str) -> None:
+        self._pin(id, False)
+
+    def apply_retention(self, *, retention_days: float = 0, max_bytes: int = 0) -> builtins.list[str]:
+        """Erase the sessions that are older than that, then the oldest until the store fits. Returns their ids.
+
+        Pinned and live ones stay, with all that they need. With neither limit given, those in `config.toml` apply.
+        """
+        from moorage.erasing import retention
+
+        if self._user is not None:
+            raise InvalidInput("retention is for all users at once", hint="Use the whole store.")
+        if type(retention_days) not in (int, float) or not 0 <= retention_days <= 1e6:
+            raise InvalidInput(f"retention_days must be a number, 0 or more, not {retention_days!r:.60}")
+        limits = retention.Limits(retention_days, arguments.whole(max_bytes, "max_bytes", 0))
+        with self._core:
+            done = retention.apply(self._core.database, limits or retention.Limits.of(config.load()))
+        self._core.ring()
+        if done.erased.unscrubbed:
+            raise done.erased.unscrubbed
+        return [row.id for row in done.erased.sessions]
+
+    def _pin(self, id: str, pinned: bool) -> None:
+        key = self.get(id)._target.key
+        with self._core:
+            sessions.pin(self._core.database, lambda transaction: [key], pinned)
 
     def _changes(self, after: int | None, limit: int) -> Page[Change]:
         database, cursor = self._core.database, arguments.whole(after, "after", 0)
@@ -240,12 +275,14 @@ class Store:
 
 
 def erase_in_turn(hold: Hold, target: Target) -> None:
+    from moorage import erasing
+
     core, line = target.core, target.claim(hold)
     with core.database.write() as transaction:
-        transaction.lock(forks.SHARING)
+        erasure.take_turn(transaction)
         head = commits.locked(transaction, target.key, line)
         commits.check_lease(head, None, lambda: core.lease_now(transaction))
-        forks.erase(transaction, head, core.now())
+        erasing.carry_out(transaction, erasing.held_plan(transaction, [head.key]), core.now())
     core.ring()
 
 

@@ -103,7 +103,7 @@ class Target:
             error.key, error.hint = key, f"Repeat the call with key={key!r}: it is written only if it did not land."
             raise
         card = self.card
-        card.end_reason, card.title = head.end_reason, card.title or head.prompt
+        card.id, card.end_reason, card.title = head.id, head.end_reason, card.title or head.prompt
         for write in () if result.repeated else writes:
             card.updated_at = request.at if write.is_activity else card.updated_at
             if type(write) is Describe:

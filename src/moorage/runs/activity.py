@@ -65,6 +65,16 @@ def followed(run: Run) -> Run:
     return replace(run, session_id=session_id, transcript=path, earlier=known)
 
 
+def lasting_flags(run: Run) -> list[str]:
+    """The run's flags, without any that chose its first session, or that turned out to be its first prompt."""
+    if (driver := driver_of(run)) is None:
+        return list(run.arguments)
+    files = LaunchFiles(run)
+    first_prompt = "" if files.text("prompt") else str(files.payload("first-prompt")[0].get("prompt", "")).strip()
+    flags = driver.split(run.arguments)[0]
+    return [flag for flag in flags if flag != "--" and not (first_prompt and flag.strip() == first_prompt)]
+
+
 def signs(run: Run, seen: Seen | None) -> list[Sign]:
     """The signs that a live run has given since its launch. The one that decides comes first."""
     if not (run.pane and (driver := driver_of(run))):

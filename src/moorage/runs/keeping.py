@@ -19,7 +19,9 @@ def transcript_of(run: Run, session_id: str | None, known: str | None) -> Path |
 
 
 def keep(supervisor: Supervisor, run: Run) -> None:
-    sessions = [*run.earlier.items(), (run.session_id, run.transcript)] if run.is_local else []
+    sessions = (
+        [*run.earlier.items(), (run.session_id, run.transcript)] if run.is_local and supervisor.config.captures else []
+    )
     if paths := [path for each in sessions if (path := transcript_of(run, *each))]:
         try:
             sync(supervisor.database, paths)

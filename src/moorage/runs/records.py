@@ -203,7 +203,7 @@ def transition(database: Database, run: Run, state: State, *, revive: bool = Fal
             }
         elif run.state in ("provisioning", "active"):
             stamps["stopped_at"] = now
-        return _put(transaction, replace(run, state=state, **(stamps | changes)))
+        return overwrite(transaction, replace(run, state=state, **(stamps | changes)))
 
 
 def amend(database: Database, run: Run, **changes: Any) -> Run:
@@ -212,14 +212,14 @@ def amend(database: Database, run: Run, **changes: Any) -> Run:
         kept.take_turn(transaction)
         run = _get(transaction, run.id)
         amended = replace(run, **changes | {"state": run.state})
-        return run if amended == run else _put(transaction, amended)
+        return run if amended == run else overwrite(transaction, amended)
 
 
 def rename(database: Database, run: Run, name: str) -> Run:
     with database.write() as transaction:
         kept.take_turn(transaction)
         name = _free_name(name, [other for other in everything(transaction) if other.id != run.id])
-        return _put(transaction, replace(_get(transaction, run.id), name=name))
+        return overwrite(transaction, replace(_get(transaction, run.id), name=name))
 
 
 def slug(name: str) -> str:
@@ -242,7 +242,8 @@ def _get(transaction: Transaction, run_id: str) -> Run:
     return _from_fields(fields)
 
 
-def _put(transaction: Transaction, run: Run) -> Run:
+def overwrite(transaction: Transaction, run: Run) -> Run:
+    """The caller has taken its turn, and read the record since."""
     run = replace(run, version=run.version + 1)
     kept.update(transaction, _to_fields(run))
     return run

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage.agents.driving import Driver, Start
+from moorage.agents.driving import Start
 from moorage.errors import InvalidInput, MoorageError, NotFound, Refused, Unproven
 from moorage.history import resume as history
 from moorage.runs import (
@@ -28,7 +28,7 @@ from moorage.runs.ownership import classify
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor
 from moorage.runs.worktrees import Wish
-from moorage.store import sessions
+from moorage.store import sessions, sources
 from moorage.store.sessions import SessionRow
 from moorage.text import count
 
@@ -133,7 +133,7 @@ def fork(supervisor: Supervisor, source: Run, *, name: str | None, prompt: str |
     if driver and transcript is None:
         raise NotFound(f"{source} has no conversation to fork yet", hint="Start another run with `moorage new`.")
     run = starting.draft(
-        supervisor, source.agent, _lasting_flags(source, driver), source.cwd, fork_of=source.session_id
+        supervisor, source.agent, activity.lasting_flags(source), source.cwd, fork_of=source.session_id
     )
     run = replace(run, variables=source.variables, task=starting.summary(prompt) or source.task)
     if wish:
@@ -166,7 +166,7 @@ def _check_folder(run: Run, chosen: Path | None) -> None:
 
 def _start(supervisor: Supervisor, run: Run, fresh: bool) -> Start:
     files, driver = LaunchFiles(run), activity.driver_of(run)
-    start = replace(launching.start_of(run, None), flags=_lasting_flags(run, driver))
+    start = replace(launching.start_of(run, None), flags=activity.lasting_flags(run))
     if driver is None:
         return replace(start, prompt=files.text("prompt"))
     if fresh:
@@ -183,16 +183,6 @@ def _start(supervisor: Supervisor, run: Run, fresh: bool) -> Start:
     return replace(start, session_id=run.session_id, prompt=None if last_prompt else files.text("prompt"))
 
 
-def _lasting_flags(run: Run, driver: Driver | None) -> list[str]:
-    """The run's flags, without any that chose its first session, or that turned out to be its first prompt."""
-    if driver is None:
-        return list(run.arguments)
-    files = LaunchFiles(run)
-    first_prompt = "" if files.text("prompt") else str(files.payload("first-prompt")[0].get("prompt", "")).strip()
-    flags = driver.split(run.arguments)[0]
-    return [flag for flag in flags if flag != "--" and not (first_prompt and flag.strip() == first_prompt)]
-
-
 def _transcript(supervisor: Supervisor, run: Run, session_id: str | None, known: str | None) -> Path | None:
     """The session's transcript, with all that it needs put back; None if there never was one, or it is lost."""
     if session_id is None:
@@ -202,6 +192,7 @@ def _transcript(supervisor: Supervisor, run: Run, session_id: str | None, known:
         kept = [
             row for row in sessions.by_id(transaction, session_id) if row.agent == run.agent and row.kept_by == "sync"
         ]
+        kept = [row for row in kept if sources.TRANSCRIPT in sources.of_session(transaction, row.key)]
     # A pi id that a person chose can be in several projects.
     if session := next((row for row in kept if row.cwd == run.cwd), kept[0] if kept else None):
         return _restored(supervisor, run, session) if session.event_count or session.base_id else None

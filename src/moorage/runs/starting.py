@@ -17,7 +17,7 @@ from moorage.runs import git, launching, occupancy, providing, records, worktree
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.processes import machine_id
 from moorage.runs.records import COMMAND, Run
-from moorage.runs.supervisor import Supervisor, locked
+from moorage.runs.supervisor import Supervisor, launch_folders, locked
 from moorage.runs.worktrees import Wish
 from moorage.text import one_line
 
@@ -67,7 +67,7 @@ def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str
         variables=folder_variables(agent, arguments, cwd, dict(os.environ)),
         cwd=cwd,
         project=project_of(cwd),
-        folder=str(supervisor.launch_folders(supervisor.store_id()) / run_id),
+        folder=str(launch_folders(supervisor.config.home, supervisor.store_id()) / run_id),
         created_at=times.now(),
         **fields,
     )

@@ -35,9 +35,6 @@ class Supervisor(Struct):
     def store_id(self) -> str:
         return kept.ensure_store_id(self.database)
 
-    def launch_folders(self, store_id: str) -> Path:
-        return self.config.home / "runs" / store_id
-
     def worktrees(self) -> Path:
         chosen = self.config.settings.worktrees.folder
         return Path(os.path.realpath(self.config.path(chosen) if chosen else self.config.home / "worktrees"))
@@ -67,6 +64,10 @@ class Supervisor(Struct):
             yield records.reread(self.database, run.id)
 
 
+def launch_folders(home: Path, store_id: str) -> Path:
+    return home / "runs" / store_id
+
+
 @contextmanager
 def locked(folder: Path, what: str, seconds: float = _TURN_SECONDS) -> Iterator[None]:
     """Take turns on a folder. A holder that is killed frees it."""
@@ -84,8 +85,12 @@ def locked(folder: Path, what: str, seconds: float = _TURN_SECONDS) -> Iterator[
 
 def is_held(run: Run) -> bool:
     """Whether a command is at work on the run, or that cannot be told. Changes nothing."""
+    return is_locked(run.folder)
+
+
+def is_locked(folder: str) -> bool:
     try:
-        handle = os.open(run.folder, os.O_RDONLY)
+        handle = os.open(folder, os.O_RDONLY)
     except OSError as error:
         return not isinstance(error, FileNotFoundError)
     try:

@@ -14,7 +14,7 @@ from moorage.config import machine_name
 from moorage.errors import MoorageError, NotFound
 from moorage.runs import census, decommissioning, observing, records, work, worktrees
 from moorage.runs.records import Run
-from moorage.runs.supervisor import Busy, Supervisor, is_held, locked
+from moorage.runs.supervisor import Busy, Supervisor, is_held, launch_folders, locked
 from moorage.store import runs as kept
 
 ABANDONED_AFTER = 30 * 86_400_000
@@ -205,7 +205,7 @@ class _Sweep:
     def _remove_launch_folders(self, runs: list[Run]) -> None:
         """Those of records that an earlier sweep evicted. They hold a prompt, and nothing that is needed."""
         recorded = {run.id for run in runs}
-        for folder in self._supervisor.launch_folders(self._store_id).glob("*") if self._store_id else ():
+        for folder in launch_folders(self._supervisor.config.home, self._store_id).glob("*") if self._store_id else ():
             if folder.name not in recorded and not self._unconfirmed(_path_subject(str(folder)), None):
                 with suppress(Busy, OSError):
                     self._report.removed_launch_folders += self._dry_run or self._remove_unrecorded(folder)

@@ -15,6 +15,7 @@ from moorage.runs.observing import Observed, observe
 from moorage.runs.ownership import classify, owned_pane
 from moorage.runs.records import Pane, Run
 from moorage.runs.supervisor import Supervisor
+from moorage.store.scrubbing import ERASED_MARK
 from moorage.text import inert
 
 ENDED = "exited"
@@ -85,7 +86,7 @@ def close(run: Run, pane: Pane) -> str:
     """Kill a pane by its id, if it is still ours. Returns its last output, which is kept for `peek`."""
     output = _capture(pane, _KEPT_LINES) or ""
     with suppress(OSError):  # a full disk must not keep an agent running
-        if output:
+        if output and LaunchFiles(run).text(ERASED_MARK) is None:
             LaunchFiles(run).write("screen", output.encode())
     try:
         tmux.act(pane, ["kill-pane", "-t", str(pane.id)])

@@ -40,6 +40,8 @@ class Stretch(Struct):
     entries: list[NewEntry] = []
     replies: list[Reply] = []
     facts: Facts | None = None
+    is_partial: bool = False
+    revives: bool = False  # it brings back what was erased, on purpose
 
 
 class Seen(Struct):
@@ -49,10 +51,12 @@ class Seen(Struct):
     signature: str
     generation: tuple[SessionName, str, int] | None = None  # session, slot and number
     place: str | None = None
+    revives: bool = False
 
 
 class Batch(Struct):
     machine: str
+    marked: int  # how many erasures had left marks when its files were read
     stretches: list[Stretch] = []
     seen: list[Seen] = []
     titles: dict[tuple[str, str], str] = {}  # by session id and agent

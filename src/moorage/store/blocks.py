@@ -18,6 +18,7 @@ _LEVEL = 2  # 3 saves under 1% more on transcripts, and takes a fifth longer
 class Block(Struct, gc=False):
     number: int
     checksum: int
+    blanked: int | None
     data: bytes
 
 
@@ -31,8 +32,16 @@ class Packer:
     def __init__(self) -> None:
         self._compressor = codec.zstd().ZstdCompressor(_LEVEL)
 
-    def pack(self, number: int, data: bytes) -> Block:
-        return Block(number, checksum(data), self._compressor.compress(data, self._compressor.FLUSH_FRAME))
+    def pack(self, number: int, data: bytes, blanked: bytes | None) -> Block:
+        """With `blanked`, only that is kept; the file is still known again by the checksum of `data`."""
+        packed = self._compressor.compress(blanked or data, self._compressor.FLUSH_FRAME)
+        return Block(number, checksum(data), checksum(blanked) if blanked else None, packed)
+
+
+def checksum_of(transaction: Transaction, generation: int, number: int) -> int | None:
+    sql = "SELECT checksum FROM blocks WHERE generation = ? AND number = ?"
+    found: int | None = transaction.value(sql, generation, number)
+    return found
 
 
 def checksums(transaction: Transaction, generation: int) -> list[int]:
@@ -41,7 +50,8 @@ def checksums(transaction: Transaction, generation: int) -> list[int]:
 
 
 def load(transaction: Transaction, generation: int, number: int) -> bytes:
-    rows = transaction.rows("SELECT checksum, data FROM blocks WHERE generation = ? AND number = ?", generation, number)
+    sql = "SELECT coalesce(blanked, checksum), data FROM blocks WHERE generation = ? AND number = ?"
+    rows = transaction.rows(sql, generation, number)
     zstd = codec.zstd()
     try:
         if rows and checksum(data := bytes(zstd.decompress(rows[0][1]))) == rows[0][0]:

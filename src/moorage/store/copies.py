@@ -7,6 +7,8 @@ the first to hold a line owns it:
 1. A session comes after any ancestor that it names.
 2. Otherwise their lines are compared in turn, and at the first difference the earlier line wins. So the session
    whose own lines begin first wins, and a pure prefix wins over all that continue it.
+
+What is left of an erased session is its replies and no lines, so it comes first, and none of them is billed again.
 """
 
 from collections import Counter
@@ -79,7 +81,7 @@ def settle(
     )
     touched = [*linked, *(row[0] for row in changed)]
     for (family,) in transaction.rows("SELECT DISTINCT family FROM sessions WHERE key = ANY(?)", touched):
-        _settle_family(transaction, family)
+        settle_family(transaction, family)
 
 
 def _join_families(transaction: Transaction, one: int, other: int) -> None:
@@ -91,7 +93,7 @@ def _join_families(transaction: Transaction, one: int, other: int) -> None:
         )
 
 
-def _settle_family(transaction: Transaction, family: int) -> None:
+def settle_family(transaction: Transaction, family: int) -> None:
     rows = transaction.rows("SELECT key, id, agent, scope, parent_id FROM sessions WHERE family = ?", family)
     members = [_Member(*row) for row in rows]
     columns = ("coalesce(at, 0)", "fingerprint", "copied", "CAST(role IS NOT NULL AS INTEGER)")

@@ -8,11 +8,12 @@ from contextlib import AbstractContextManager
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
 Row = tuple[Any, ...]
+Job = Literal["sync", "scrub", "serve"]
 
 
 class Term(Struct, frozen=True):
@@ -83,6 +84,7 @@ class Database(Protocol):
     lines: Lines
     feed_order: str  # the column of `changes` that is its cursor
     loses_answers: bool  # a commit can land without its caller hearing of it
+    scrubs: bool  # what it deletes can be taken out of its files
     notes: list[str]  # what a person should know about how it was opened
 
     def read(self) -> AbstractContextManager[Transaction]:
@@ -91,8 +93,20 @@ class Database(Protocol):
     def write(self) -> AbstractContextManager[Transaction]:
         """All or nothing, and durable once it ends."""
 
-    def syncing(self, machine: str, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
-        """Take turns with that machine's other syncs. A holder that is killed frees it."""
+    def turn(self, job: Job, machine: str, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+        """Take turns at a job with that machine's other processes. A holder that is killed frees it.
+
+        `on_wait` is called if another has it, and can raise so as not to wait.
+        """
+
+    def size(self, transaction: Transaction) -> int:
+        """The bytes that the store needs, without the space that it has freed."""
+
+    def rewrite(self) -> None:
+        """Write the store anew without what was deleted, if it `scrubs`."""
+
+    def empty_log(self, seconds: float) -> bool:
+        """Drop the old pages that readers were kept. False if one still needs them after so long."""
 
     def publish_changes(self) -> None:
         """Give every committed change its place in the feed."""

@@ -62,6 +62,16 @@ def after(transaction: Transaction, session: int, seq: int, limit: int, *, bookk
     return _select(transaction, condition, session, seq, limit)
 
 
+def between(transaction: Transaction, session: int, low: int, high: int, limit: int) -> list[EntryRow]:
+    """Of the conversation, from the seq `low` to `high`."""
+    condition = f"e.session = ? AND e.seq >= ? AND e.seq <= ? {_shown(False)} ORDER BY e.seq LIMIT ?"
+    return _select(transaction, condition, session, low, high, limit)
+
+
+def oldest(transaction: Transaction, session: int, *, bookkeeping: bool) -> int | None:
+    return next((row.seq for row in after(transaction, session, 0, 1, bookkeeping=bookkeeping)), None)
+
+
 def before(transaction: Transaction, session: int, seq: int, limit: int, *, bookkeeping: bool) -> list[EntryRow]:
     """The last `limit` entries below `seq`, oldest first."""
     condition = f"e.session = ? AND e.seq < ? {_shown(bookkeeping)} ORDER BY e.seq DESC LIMIT ?"

@@ -1,18 +1,17 @@
-"""Starting a session from part of another, and erasing one, without either harming the other.
+"""Starting a session from part of another, so that erasing either leaves the other whole.
 
 A fork's entries are rows of its own that point at the entries which hold their bodies. Erasing a holder hands each body
 on to one of the entries that point at it.
 """
 
-from moorage.errors import AlreadyExists, Refused
-from moorage.store import feed, heads, state, tree
+from moorage.errors import AlreadyExists
+from moorage.store import feed, state, tree
 from moorage.store.database import Transaction
-from moorage.store.heads import LIBRARY, Head
+from moorage.store.heads import Head
 from moorage.store.payloads import Holdings
 
 # Taken, before any session's row, by whatever reads one session's entries to write rows that depend on them.
 SHARING = "sharing"
-ERASED = "(erased)"
 
 
 def fork(
@@ -52,31 +51,7 @@ def fork(
     return child
 
 
-def erase(transaction: Transaction, head: Head, now: int) -> None:
-    """Remove a session and all that is its alone. Its tokens stay in the ledger, with no link to it."""
-    if head.kept_by != LIBRARY:
-        hint = "The library erases only its own sessions: this one would come back with the next sync."
-        raise Refused(f"session {head.id} is kept from an agent's files", hint=hint)
-    _hand_on_bodies(transaction, head.key)
-    entries = transaction.rows("DELETE FROM entries WHERE session = ? RETURNING key, blobs", head.key)
-    transaction.unindex([key for key, _ in entries])
-    holdings = Holdings()
-    holdings.change((blobs for _, blobs in entries), -1)
-    holdings.change(
-        (row[0] for row in transaction.rows("DELETE FROM state WHERE session = ? RETURNING blobs", head.key)), -1
-    )
-    transaction.run("DELETE FROM entry_ids WHERE session = ?", head.key)
-    transaction.run("DELETE FROM receipts WHERE lineage = ? AND session = ?", head.lineage or head.key, head.key)
-    if transaction.value("SELECT 1 FROM ledger WHERE session = ? LIMIT 1", head.key):
-        nobody = heads.internal(transaction, ERASED, "", agent=LIBRARY)
-        transaction.run("UPDATE ledger SET session = ?, seq = NULL WHERE session = ?", nobody, head.key)
-    successor = transaction.value("DELETE FROM sessions WHERE key = ? RETURNING successor", head.key)
-    transaction.run("UPDATE sessions SET successor = ? WHERE successor = ?", successor, head.key)
-    holdings.apply(transaction)
-    feed.add(transaction, "erasure", head.key, head.id, head.owner, 1, head.last_seq, now)
-
-
-def _hand_on_bodies(transaction: Transaction, session: int) -> None:
+def hand_on_bodies(transaction: Transaction, session: int) -> None:
     """Of the entries that point at one of this session's, the first takes its body, and the rest point at that."""
     heirs = (
         "(SELECT e.key AS holder, min(o.key) AS heir FROM entries e CROSS JOIN entries o"

@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 from moorage.errors import NotFound
+from moorage.model import SessionName
+from moorage.store import marks
 from moorage.store.database import Transaction
 from moorage.store.filters import CREATED, REAL, UPDATED
 from moorage.store.sessions import TITLE
@@ -97,7 +99,8 @@ def card(transaction: Transaction, key: int) -> Card:
 
 
 def with_id(transaction: Transaction, session_id: str) -> list[Card]:
-    return [Card(*row) for row in transaction.rows(f"{_CARD} WHERE s.id = ? AND {REAL} ORDER BY s.key", session_id)]
+    sql = f"{_CARD} WHERE (s.id = ? OR s.former_id = ?) AND {REAL} ORDER BY s.key"
+    return [Card(*row) for row in transaction.rows(sql, session_id, session_id)]
 
 
 def page(transaction: Transaction, owner: str | None, before: tuple[int, int], limit: int) -> list[Card]:
@@ -115,12 +118,18 @@ def create(transaction: Transaction, new: NewSession) -> int | None:
     """The new row's key, or None if that user has a session with that id."""
     key: int | None = transaction.value(
         "INSERT INTO sessions (kept_by, agent, id, scope, owner, machine, cwd, project, created_at, modified_at, title,"
-        f" metadata) VALUES ('{LIBRARY}', '{LIBRARY}', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        f" metadata, last_seq) VALUES ('{LIBRARY}', '{LIBRARY}', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         " ON CONFLICT DO NOTHING RETURNING key",
         *(new.id, new.owner or "", new.owner, new.machine, new.cwd, new.project, new.created_at, new.created_at),
-        *(new.title, new.metadata),
+        *(new.title, new.metadata, erased_seq(transaction, new.id, new.owner)),
     )
     return key
+
+
+def erased_seq(transaction: Transaction, session_id: str, owner: str | None) -> int:
+    """The last seq of the library's erased sessions that had this id, from which a new one goes on."""
+    name = SessionName(LIBRARY, session_id, owner or "")
+    return marks.last_seqs(transaction, [name]).get(name, 0)
 
 
 def find_internal(transaction: Transaction, name: str, scope: str, agent: str = "") -> int | None:

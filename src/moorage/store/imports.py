@@ -12,7 +12,7 @@ from msgspec import Struct
 from moorage import times
 from moorage.errors import StorageError
 from moorage.model import Facts, SessionName
-from moorage.store import copies, feed, ledger, problems, titles
+from moorage.store import copies, feed, ledger, marks, problems, titles
 from moorage.store.batch import Batch, Stretch, Written
 from moorage.store.database import Row, Transaction
 
@@ -21,6 +21,10 @@ _ENTRY_COLUMNS = (
     *("key", "session", "seq", "id", "parent_id", "kind", "role"),
     *("at", "flags", "fingerprint", "generation", "start", "length"),
 )
+
+
+class Overtaken(Exception):
+    """An erasure has come since the batch was read, so it may hold erased lines. Nothing of it was written."""
 
 
 class _Session(Struct):
@@ -64,8 +68,14 @@ class _Session(Struct):
 
 def write(transaction: Transaction, batch: Batch) -> Written:
     transaction.lock("import")  # one batch at a time, from any machine: they may hold copies of each other
+    if marks.serial(transaction) != batch.marked:
+        raise Overtaken
     written = Written(problems=problems.add(transaction, batch.problems))
     sessions = _sessions(transaction, batch)
+    for stretch in batch.stretches:
+        if stretch.revives:
+            sessions[stretch.session].event_count -= marks.make_way(transaction, sessions[stretch.session].key, stretch)
+    marks.forget(transaction, [seen.generation[0] for seen in batch.seen if seen.revives and seen.generation])
     seqs_before = {session.key: session.last_seq for session in sessions.values()}
     generations = _write_bytes(transaction, batch, sessions)
     first_key = transaction.free_keys("entries")
@@ -88,6 +98,8 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     leaves = [
         (sessions[s.session].key, s.facts.leaf_titles) for s in batch.stretches if s.facts and s.facts.leaf_titles
     ]
+    if batch.marked:
+        marks.drop_erased_titles(transaction, batch.titles, [found for _, found in leaves])
     titles.apply(transaction, batch.titles, leaves, new_entries)
     _write_seen(transaction, batch, sessions, generations)
     grown = [session for session in sessions.values() if session.last_seq > seqs_before[session.key]]
@@ -106,8 +118,9 @@ def _sessions(transaction: Transaction, batch: Batch) -> dict[SessionName, _Sess
     )
     kept = {SessionName(row[2], row[1], row[3]): _Session(*row) for row in rows}
     new = [name for name in wanted if name not in kept]
-    for key, name in enumerate(new, transaction.free_keys("sessions")):
-        kept[name] = _Session(key, name.id, name.agent, name.scope, batch.machine)
+    last_seqs = marks.last_seqs(transaction, new) if batch.marked else {}
+    for key, name in enumerate(new, max(transaction.free_keys("sessions"), marks.last_key(transaction) + 1)):
+        kept[name] = _Session(key, name.id, name.agent, name.scope, batch.machine, last_seq=last_seqs.get(name, 0))
     return {name: kept[name] for name in wanted}
 
 
@@ -136,14 +149,14 @@ def _write_bytes(
         sizes[key] = stretch.size
         place = stretch.place and os.fsencode(stretch.place)
         rows[key] = (key, session, os.fsencode(stretch.slot), stretch.number, place, stretch.form)
-        rows[key] += (stretch.size, stretch.modified_at, int(stretch.sound), stretch.cursor)
-        blocks.update(((key, b.number), (key, b.number, b.checksum, b.data)) for b in stretch.blocks)
+        rows[key] += (stretch.size, stretch.modified_at, int(stretch.sound), stretch.cursor, int(stretch.is_partial))
+        blocks.update(((key, b.number), (key, b.number, b.checksum, b.blanked, b.data)) for b in stretch.blocks)
     columns = ("key", "session", "slot", "number", "place", "form", "size", "modified_at", "sound", "cursor")
-    _upsert(transaction, "generations", columns, list(rows.values()))
+    _upsert(transaction, "generations", (*columns, "is_partial"), list(rows.values()))
     _upsert(
         transaction,
         "blocks",
-        ("generation", "number", "checksum", "data"),
+        ("generation", "number", "checksum", "blanked", "data"),
         [blocks[at] for at in sorted(blocks)],
         unique=2,
     )

@@ -143,6 +143,17 @@ def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
     return decode
 
 
+def stored_bytes(transaction: Transaction, listed: bytes) -> int:
+    """Of the blobs in a holder's `blobs` column."""
+    return sum(
+        transaction.value("SELECT length(data) FROM blobs WHERE hash = ?", each) or 0 for each in _hashes(listed)
+    )
+
+
+def _hashes(listed: bytes) -> list[bytes]:
+    return [listed[start : start + _HASH_BYTES] for start in range(0, len(listed), _HASH_BYTES)]
+
+
 class Holdings:
     """The blobs that a transaction takes up and lets go of. Applied in one order, so that two cannot deadlock."""
 
@@ -159,8 +170,13 @@ class Holdings:
 
     def change(self, columns: Iterable[bytes | None], by: int) -> None:
         for listed in filter(None, columns):
-            for start in range(0, len(listed), _HASH_BYTES):
-                self._changes[listed[start : start + _HASH_BYTES]] += by
+            for digest in _hashes(listed):
+                self._changes[digest] += by
+
+    def freed_bytes(self, transaction: Transaction) -> int:
+        """The size of the blobs that these changes would leave with no holder."""
+        sql = "SELECT length(data) FROM holders JOIN blobs USING (hash) WHERE hash = ? AND number + ? <= 0"
+        return sum(transaction.value(sql, digest, by) or 0 for digest, by in self._changes.items())
 
     def apply(self, transaction: Transaction) -> None:
         for digest, by in sorted(self._changes.items()):

@@ -11,6 +11,7 @@ CREATE TABLE sessions (
     id TEXT NOT NULL,
     agent TEXT NOT NULL,
     scope TEXT NOT NULL,            -- tells apart ids that are unique only somewhere, such as a subagent's
+    former_id TEXT,                 -- the provisional one, which still finds it
     owner TEXT,
     machine TEXT,
     cwd TEXT,
@@ -20,6 +21,7 @@ CREATE TABLE sessions (
     modified_at BIGINT NOT NULL,    -- of its files; stands in when its lines have no times
     last_seq BIGINT NOT NULL DEFAULT 0,
     event_count BIGINT NOT NULL DEFAULT 0,  -- entries that are not bookkeeping
+    pinned INTEGER NOT NULL DEFAULT 0,
     user_title TEXT,
     title TEXT,
     title_rank INTEGER NOT NULL DEFAULT 0,
@@ -60,6 +62,8 @@ CREATE TABLE sessions (
 CREATE UNIQUE INDEX library_sessions ON sessions (id, scope) WHERE kept_by = 'library';
 CREATE INDEX sessions_by_age ON sessions ((coalesce(created_at, modified_at)), key);
 CREATE INDEX sessions_by_owner ON sessions (owner, (coalesce(created_at, modified_at)), key) WHERE owner IS NOT NULL;
+CREATE INDEX sessions_by_former_id ON sessions (former_id) WHERE former_id IS NOT NULL;
+CREATE INDEX sessions_by_base ON sessions (base_id) WHERE base_id IS NOT NULL;
 CREATE INDEX sessions_by_successor ON sessions (successor) WHERE successor IS NOT NULL;
 CREATE INDEX sessions_by_parent ON sessions (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX sessions_by_family ON sessions (family) WHERE family IS NOT NULL;
@@ -68,7 +72,7 @@ CREATE INDEX sessions_by_family ON sessions (family) WHERE family IS NOT NULL;
 CREATE TABLE generations (
     key {KEY},
     session BIGINT NOT NULL,
-    slot {BYTES} NOT NULL,          -- 'transcript', 'original/…' or 'side/…'
+    slot {BYTES} NOT NULL,          -- 'transcript', 'original/…', 'side/…' or 'ancestor/…'
     number INTEGER NOT NULL,
     place {BYTES},                  -- its path within the agent's folder
     form TEXT NOT NULL,
@@ -76,13 +80,15 @@ CREATE TABLE generations (
     modified_at BIGINT NOT NULL,
     sound INTEGER NOT NULL,         -- it has more records than bad lines
     cursor {BYTES} NOT NULL,        -- how far it has been parsed, and the parser's state there
+    is_partial INTEGER NOT NULL,    -- its file holds erased lines, which are blank here
     UNIQUE (session, slot, number)
 );
 
 CREATE TABLE blocks (
     generation BIGINT NOT NULL,
     number INTEGER NOT NULL,
-    checksum BIGINT NOT NULL,       -- XXH3 of the plain bytes
+    checksum BIGINT NOT NULL,       -- XXH3 of the file's bytes
+    blanked BIGINT,                 -- and of `data`, if erased lines are blank in that
     data {BYTES} NOT NULL,          -- zstd
     UNIQUE (generation, number)
 );
@@ -203,6 +209,24 @@ CREATE TABLE indexed (position BIGINT NOT NULL);  -- the change up to which libr
 INSERT INTO indexed VALUES (0);
 
 CREATE TABLE problems (key {KEY}, path {BYTES} NOT NULL, line BIGINT, reason TEXT NOT NULL);
+
+-- What is remembered of erased sessions, all of it hashes, so that seqs go on and no sync brings their lines back.
+CREATE TABLE erased_sessions (name BIGINT NOT NULL PRIMARY KEY, last_seq BIGINT NOT NULL) {CLUSTERED};
+CREATE TABLE marks (
+    whose BIGINT NOT NULL,
+    fingerprint BIGINT NOT NULL,    -- of a line, a side file's name or a title
+    everywhere INTEGER NOT NULL,    -- no kept session has that line, so no copy of it may come in either
+    PRIMARY KEY (fingerprint, whose)
+) {CLUSTERED};
+
+CREATE TABLE erasing (
+    serial BIGINT NOT NULL,         -- counts erasures
+    marked BIGINT NOT NULL,         -- and those of them that left marks
+    owed INTEGER NOT NULL,          -- what is left to do before their bytes are in no file; see scrubbing.py
+    last_key BIGINT NOT NULL        -- the highest that an erased synced session had
+);
+INSERT INTO erasing VALUES (0, 0, 0, 0);
+CREATE TABLE unscrubbed (machine TEXT NOT NULL, folder {BYTES} NOT NULL, PRIMARY KEY (machine, folder));  -- of runs
 
 CREATE TABLE identity (id TEXT NOT NULL);  -- drawn on first need; it marks what this store made on disk
 

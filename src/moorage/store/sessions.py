@@ -10,7 +10,8 @@ TITLE = "coalesce(s.user_title, t.title, s.title, s.summary, s.prompt)"
 _SELECT = f"""
 SELECT s.key, s.id, s.agent, s.scope, {TITLE}, s.project, s.cwd, s.owner, s.machine,
     coalesce(s.parent_id, origin.id), coalesce(s.parent_kind, s.origin_kind),
-    {CREATED}, {UPDATED}, s.event_count, s.last_seq, s.base_id, s.base_bytes, s.kept_by
+    {CREATED}, {UPDATED}, s.event_count, s.last_seq, s.base_id, s.base_bytes, s.kept_by,
+    s.modified_at, s.pinned, s.former_id
 FROM sessions s
 LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent
 LEFT JOIN sessions origin ON origin.key = s.origin
@@ -37,16 +38,49 @@ class SessionRow(Struct, gc=False):
     base_id: str | None
     base_bytes: int | None
     kept_by: str
+    modified_at: int
+    pinned: int
+    former_id: str | None
 
     @property
     def name(self) -> SessionName:
         return SessionName(self.agent, self.id, self.scope)
 
 
+class Residence(Struct):
+    """Sessions are resident if they are `live`, were written within `span` of `now`, or were touched `since`."""
+
+    now: int
+    span: int
+    since: int
+    live: list[int]
+
+
 def newest(transaction: Transaction, filters: Filters, *, everything: bool, limit: int | None) -> list[SessionRow]:
     """Without `everything`, subagents and sessions in which nothing was said are left out."""
     condition, parameters = _listed(filters, everything)
     return _select(transaction, f"{condition} {_NEWEST_FIRST} LIMIT ?", *parameters, limit or 2**62)
+
+
+def page(
+    transaction: Transaction,
+    filters: Filters,
+    residence: Residence | None,
+    before: tuple[int, int],
+    limit: int,
+    *,
+    everything: bool,
+) -> list[SessionRow]:
+    """The newest first, from beyond that time and key."""
+    condition, parameters = _listed(filters, everything)
+    if residence:
+        now, span, since = residence.now, residence.span, residence.since
+        condition += f" AND ({UPDATED} BETWEEN ? AND ? OR s.modified_at BETWEEN ? AND ? OR s.key = ANY(?))"
+        parameters += [min(now - span + 1, since), now + span - 1, since, now, residence.live]
+    sql = f"SELECT s.key FROM sessions s WHERE {condition} AND ({UPDATED}, s.key) < (?, ?)"
+    keys = transaction.rows(f"{sql} ORDER BY {UPDATED} DESC, s.key DESC LIMIT ?", *parameters, *before, limit)
+    rows = by_keys(transaction, [key for (key,) in keys])
+    return [rows[key] for (key,) in keys]
 
 
 def count(transaction: Transaction, filters: Filters, *, everything: bool) -> int:
@@ -63,7 +97,7 @@ def by_keys(transaction: Transaction, keys: list[int]) -> dict[int, SessionRow]:
 
 
 def by_id(transaction: Transaction, session_id: str) -> list[SessionRow]:
-    return _select(transaction, f"s.id = ? AND {REAL} {_NEWEST_FIRST}", session_id)
+    return _select(transaction, f"(s.id = ? OR s.former_id = ?) AND {REAL} {_NEWEST_FIRST}", session_id, session_id)
 
 
 def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
@@ -95,6 +129,10 @@ def projects(transaction: Transaction) -> list[str]:
 
 def rename(transaction: Transaction, key: int, title: str | None) -> None:
     transaction.run("UPDATE sessions SET user_title = ? WHERE key = ?", title, key)
+
+
+def pin(transaction: Transaction, key: int, pinned: bool) -> None:
+    transaction.run("UPDATE sessions SET pinned = ? WHERE key = ?", int(pinned), key)
 
 
 def _listed(filters: Filters, everything: bool) -> tuple[str, list[object]]:

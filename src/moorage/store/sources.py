@@ -9,8 +9,12 @@ from moorage.store.database import Row, Transaction
 
 TRANSCRIPT = "transcript"
 SIDE = "side/"
+ANCESTOR = "ancestor/"
 
-_GENERATION = "g.key, g.session, g.slot, g.number, g.place, g.form, g.size, g.modified_at, g.sound, g.cursor"
+_FEW = 100
+_GENERATION = (
+    "g.key, g.session, g.slot, g.number, g.place, g.form, g.size, g.modified_at, g.sound, g.cursor, g.is_partial"
+)
 
 
 class Generation(Struct, gc=False):
@@ -24,6 +28,7 @@ class Generation(Struct, gc=False):
     modified_at: int
     sound: int
     cursor: bytes
+    is_partial: int
 
 
 class Original(Struct):
@@ -44,8 +49,12 @@ class Original(Struct):
         return cls(int(fields[0]), int(fields[1]), int(fields[2]), fields[3] == "1") if kind == "original" else None
 
 
-def signatures(transaction: Transaction, machine: str) -> dict[bytes, str]:
-    return dict(transaction.rows("SELECT path, signature FROM sources WHERE machine = ?", machine))
+def signatures(transaction: Transaction, machine: str, paths: list[str]) -> dict[bytes, str]:
+    """At least of those paths."""
+    sql = "SELECT path, signature FROM sources WHERE machine = ?"
+    if len(paths) > _FEW:
+        return dict(transaction.rows(sql, machine))
+    return dict(row for path in paths for row in transaction.rows(f"{sql} AND path = ?", machine, os.fsencode(path)))
 
 
 def followed(transaction: Transaction, machine: str, path: str) -> int | None:

@@ -151,6 +151,24 @@ class Describe(Write):
             draft.transaction.run(f"UPDATE sessions SET {column} = ? WHERE key = ?", value, draft.head.key)
 
 
+class TakeId(Write):
+    id: str
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        transaction, head = draft.transaction, draft.head
+        check_has_tree(head)
+        if self.id == head.id:
+            return
+        if any(card.owner == head.owner and card.key != head.key for card in heads.with_id(transaction, self.id)):
+            raise AlreadyExists(f"there is a session {self.id} already", hint="Nothing was written.")
+        transaction.run("UPDATE sessions SET former_id = id, id = ? WHERE key = ?", self.id, head.key)
+        transaction.run(
+            f"UPDATE sessions SET parent_id = ? WHERE parent_id = ? AND kept_by = '{LIBRARY}' AND scope = ?",
+            *(self.id, head.id, head.owner or ""),
+        )
+        head.id, head.last_seq = self.id, max(seq, heads.erased_seq(transaction, self.id, head.owner))
+
+
 class End(Write):
     """With no reason, reopens."""
 

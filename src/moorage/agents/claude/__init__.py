@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
+from moorage import codec
 from moorage.agents.base import Agent, FileRole, Form, Record
 from moorage.agents.claude.content import content
 from moorage.agents.claude.reader import ClaudeReader
-from moorage.agents.values import UUID, file_name, identifier, string
+from moorage.agents.values import UUID, file_name, identifier, string, table
 from moorage.model import Content, SessionName
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ _SESSION_ID = re.compile(UUID)
 _SUBAGENT_FILE = re.compile(r"agent-(.+?)(\.jsonl|\.meta\.json)")
 _SIDE_NAMES = ("subagents", "tool-results", "custom-title.json")
 _TEXT_SUFFIXES = (".txt", ".json", ".md", ".log")
+_CLEAN_UP_DAYS, _FOR_EVER_DAYS = 30, 3_650
 
 
 class Claude(Agent):
@@ -70,6 +73,15 @@ class Claude(Agent):
 
     def content(self, record: Record) -> Content | None:
         return content(record)
+
+    def clean_up_days(self) -> int | None:
+        days = None
+        with suppress(OSError, ValueError):
+            settings = (self.home() / "settings.json").read_text(encoding="utf-8-sig")
+            days = table(codec.decode(settings)).get("cleanupPeriodDays")
+        if not any(map(os.path.isdir, self.folders())):
+            return None
+        return (days if days < _FOR_EVER_DAYS else None) if type(days) is int and days > 0 else _CLEAN_UP_DAYS
 
     def is_side_folder(self, path: str) -> bool:
         parent, name = os.path.split(path)

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from typing import Any
 
 from msgspec import Struct
 
@@ -20,6 +21,14 @@ _LEADING_ANYTHING = re.compile(r"^(\(\?[a-z]+\))?(?:\.\*|(\.)\+)\??(?=[^*+?{|])"
 class Results(Struct):
     hits: list[Hit]
     note: str | None = None  # how the query was taken, if not as it was meant to be
+
+    def as_json(self) -> dict[str, Any]:
+        return {"hits": [hit.as_json() for hit in self.hits]} | ({"note": self.note} if self.note else {})
+
+
+def needs_scan(typed: str, *, regex: bool) -> bool:
+    """Whether the index cannot answer a query, which may then take any time."""
+    return bool(typed.strip()) and (regex or not query.terms(mend_text(typed)))
 
 
 def search(transaction: Transaction, typed: str, filters: Filters, limit: int, *, regex: bool = False) -> Results:

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from moorage.config import machine_name
 from moorage.history.sync.discovery import Discovery
@@ -22,6 +24,9 @@ class Report(Struct):
     problems: list[Problem] = []
     skipped: list[str] = []  # JSON lines files of some other program
 
+    def __add__(self, other: "Report") -> "Report":
+        return Report(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
+
 
 class Progress:
     """Told how a sync is going. This one tells nobody."""
@@ -38,23 +43,42 @@ def sync(
 ) -> Report:
     """Keep what is new in `paths`, or else in every agent's own folders.
 
-    With `reimport`, each file is compared with what is kept from its first byte, however unchanged it looks.
+    With `reimport`, each file is compared with what is kept from its first byte, however unchanged it looks; and what
+    was erased of `paths` comes back.
     """
-    progress = progress or Progress()
     discovery = Discovery(database.files())
     if paths:
         discovery.add_paths(paths)
     else:
         discovery.add_agent_folders()
-    machine = machine_name()
+    return keep(database, discovery, progress, reimport=reimport, revive=reimport and bool(paths))
+
+
+def keep(
+    database: Database,
+    discovery: Discovery,
+    progress: Progress | None = None,
+    *,
+    reimport: bool = False,
+    revive: bool = False,
+) -> Report:
+    """Keep what is new in the files that were found."""
+    machine, progress = machine_name(), progress or Progress()
     with database.read() as transaction:
-        known = {} if reimport else sources.signatures(transaction, machine)
+        known = sources.signatures(transaction, machine, [] if reimport else [found.path for found in discovery.files])
         unreported = problems.unreported(transaction, discovery.problems)
     changed = [found for found in discovery.files if known.get(os.fsencode(found.path)) != found.signature]
     if not changed and not unreported:
         return Report()
 
     from moorage.history.sync.importer import Importer
+    from moorage.store.imports import Overtaken
 
-    with database.syncing(machine, progress.waiting):
-        return Importer(database, machine, progress, reimport).run(changed, unreported)
+    report = Report()
+    with database.turn("sync", machine, progress.waiting):
+        while True:
+            importer = Importer(database, machine, progress, reimport, revive)
+            with suppress(Overtaken):
+                importer.run(changed, unreported)
+                return report + importer.report()
+            report += importer.report()

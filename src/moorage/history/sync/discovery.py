@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from msgspec import Struct
 
@@ -22,6 +22,7 @@ class Found(Struct, gc=False):
     path: str
     signature: str
     size: int
+    modified: float  # in seconds
     expected: bool  # it was named, or lies where only transcripts do, so that anything else there is a problem
 
 
@@ -70,12 +71,23 @@ class Discovery:
                 if side_folder := agent.side_folder_of(Path(os.path.realpath(path))):
                     self._add(str(side_folder), expected=True)
 
+    def add_changed(self, paths: Iterable[str]) -> None:
+        """Files and folders within the agents' folders, which may be gone again."""
+        for path in sorted(paths):
+            folders = map(str, PurePath(path).parents)
+            if os.path.basename(path).startswith(TEMPORARY_PREFIX):
+                continue
+            if side := next((each for each in folders if _is_side_folder(each)), None):
+                self._add(side, expected=True)
+            elif path.endswith(_SUFFIXES) or os.path.isdir(path):
+                self._add(path, expected=True)
+
     def _add(self, path: str, *, expected: bool) -> None:
         folders: list[tuple[str, bool]] = []
         self._visit(path, expected, False, folders)
         while folders:
             folder, is_side = folders.pop()
-            is_side = is_side or any(agent.is_side_folder(folder) for agent in AGENTS.values())
+            is_side = is_side or _is_side_folder(folder)
             inner: list[tuple[str, bool]] = []
             for entry in self._listing(folder):
                 if entry.name.startswith(TEMPORARY_PREFIX):
@@ -105,7 +117,7 @@ class Discovery:
         if stat.S_ISDIR(status.st_mode):
             folders.append((path, is_side))
         elif stat.S_ISREG(status.st_mode):
-            self.files.append(Found(path, signature(status), status.st_size, expected))
+            self.files.append(Found(path, signature(status), status.st_size, status.st_mtime, expected))
         else:
             self.problems |= file_problem(path, "not a regular file")
 
@@ -123,6 +135,10 @@ class Discovery:
         before = len(self._taken)
         self._taken.add((status.st_dev, status.st_ino))
         return len(self._taken) > before
+
+
+def _is_side_folder(folder: str) -> bool:
+    return any(agent.is_side_folder(folder) for agent in AGENTS.values())
 
 
 def _leads_on(entry: os.DirEntry[str], expected: bool) -> bool:

@@ -50,4 +50,4 @@ def find(transaction: Transaction, kept: list[Generation], read: Blocks, followe
             break
     if agreeing:
         return Match(max(agreeing, key=lambda g: (size > 0 and g.size == size, g.key == followed, g.number)), False)
-    return Match(max(outgrown, key=lambda g: g.size), True) if outgrown else None
+    return Match(max(outgrown, key=lambda g: (g.size, -g.is_partial)), True) if outgrown else None

@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache, partial
 
 import msgspec
@@ -13,18 +13,20 @@ from moorage.agents.base import Agent, FileRole
 from moorage.agents.values import digest
 from moorage.codec import mend_text
 from moorage.history.projects import project_of
-from moorage.history.sync import Progress, Report, generations, identify
+from moorage.history.sync import Progress, Report, generations, identify, withholding
 from moorage.history.sync.discovery import Found, file_problem, signature
 from moorage.history.sync.generations import Blocks, Match
 from moorage.history.sync.opening import OpenFile, Unreadable
 from moorage.history.sync.parsers import PARSERS, Cursor, Parser
 from moorage.history.sync.records import Position, Splitter
+from moorage.history.sync.withholding import Mask
 from moorage.history.sync.writer import Writer
 from moorage.model import Facts, Problem, SessionName
-from moorage.store import blocks, sources
+from moorage.store import blocks, marks, sources
 from moorage.store.batch import Seen, Stretch
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
+from moorage.store.sources import Generation
 
 _STRETCH_BYTES = 2 * 2**20
 _FILE_WEIGHT = 4096  # what a file costs a batch, however little of it is new
@@ -34,12 +36,15 @@ _CLOCK_TICK = 20_000_000  # ns. A file's times move in steps, so a write within 
 class Importer:
     """One sync's reading. The caller holds the sync lock."""
 
-    def __init__(self, database: Database, machine: str, progress: Progress, reimport: bool) -> None:
+    def __init__(self, database: Database, machine: str, progress: Progress, reimport: bool, revive: bool) -> None:
         self._database = database
         self._machine = machine
         self._progress = progress
         self._reimport = reimport
-        self._writer = Writer(database, machine)
+        with database.read() as transaction:
+            marked = marks.serial(transaction)
+        self._revives, self._withholds = revive and marked > 0, not revive and marked > 0
+        self._writer = Writer(database, machine, marked)
         self._project_of = cache(project_of)
         self._skipped: list[str] = []
         self._read_paths: set[str] = set()
@@ -47,9 +52,10 @@ class Importer:
         self._in_flight: set[tuple[SessionName, str]] = set()
         self._done = self._total = 0
 
-    def run(self, files: list[Found], problems: dict[int, Problem]) -> Report:
+    def run(self, files: list[Found], problems: dict[int, Problem]) -> None:
         with self._database.read() as transaction:
-            self._signatures = {} if self._reimport else sources.signatures(transaction, self._machine)
+            paths = [] if self._reimport else [found.path for found in files]
+            self._signatures = sources.signatures(transaction, self._machine, paths)
         self._total = sum(found.size for found in files)
         self._writer.batch.problems |= problems
         with self._writer.running():
@@ -57,6 +63,8 @@ class Importer:
                 done = self._done
                 self._try(found)
                 self._advance(done + found.size - self._done, _FILE_WEIGHT)
+
+    def report(self) -> Report:
         written = self._writer.written
         return Report(len(self._read_paths), len(written.sessions), written.entries, written.problems, self._skipped)
 
@@ -66,7 +74,8 @@ class Importer:
                 settled = time.time_ns() - file.status.st_ctime_ns > _CLOCK_TICK
                 seen = Seen(found.path, signature(file.status) + ("" if settled else " unsettled"))
                 if self._earlier_signature(found) != signature(file.status):  # or a rival sync has read it meanwhile
-                    self._read(found, file, seen)
+                    with suppress(_Erased):
+                        self._read(found, file, seen)
                     self._writer.batch.seen.append(seen)
         except (FileNotFoundError, _Changed):
             pass
@@ -103,29 +112,31 @@ class Importer:
             self._keep(found, file, role, sources.SIDE + role.side, file.raw_blocks, seen)
 
     def _keep_transcript(self, found: Found, file: OpenFile, role: FileRole, seen: Seen) -> None:
-        number, size, cursor = self._keep(found, file, role, sources.TRANSCRIPT, file.blocks, seen)
+        kept = self._keep(found, file, role, sources.TRANSCRIPT, file.blocks, seen)
         if file.fault:
             self._writer.batch.problems |= file_problem(found.path, file.fault)
         # A packed file is kept too, to come back byte for byte, unless the agent's plain file was seen first.
-        if file.packing and msgspec.json.decode(cursor, type=Cursor).packed:
-            slot = sources.Original(number, size, file.status.st_size, file.packing == "zstd").slot
+        if file.packing and not kept.is_partial and msgspec.json.decode(kept.cursor, type=Cursor).packed:
+            slot = sources.Original(kept.number, kept.size, file.status.st_size, file.packing == "zstd").slot
             opaque = FileRole(role.session, None, form="opaque")
             self._keep(found, file, opaque, slot, file.raw_blocks, Seen(found.path, ""))
 
     def _keep(
         self, found: Found, file: OpenFile, role: FileRole, slot: str, read: Blocks, seen: Seen
-    ) -> tuple[int, int, bytes]:
-        """Add what is new in a file. Returns the number, size and cursor of the generation that it is."""
+    ) -> Generation | Stretch:
+        """Add what is new in a file. Returns the generation that it is, or the last stretch of that."""
         if (role.session, slot) in self._in_flight:  # the same file by another path: compare it with that one
             self._writer.drain()
             self._in_flight.clear()
         self._in_flight.add((role.session, slot))
         match, next_number = self._match(found, file, role, slot, read)
         kept = match.generation if match else None
-        seen.generation = (role.session, slot, kept.number if kept else next_number)
-        if match and kept and not match.grown:
+        is_kept_already = match is not None and not match.grown
+        mask = None if is_kept_already else self._mask(role, slot, read, kept)
+        seen.generation, seen.revives = (role.session, slot, kept.number if kept else next_number), self._revives
+        if kept and is_kept_already:
             seen.place = role.place if role.place != kept.place else None
-            return kept.number, kept.size, kept.cursor
+            return kept
         self._read_paths.add(found.path)
         stretch = Stretch(
             *seen.generation,
@@ -133,20 +144,38 @@ class Importer:
             form=role.form,
             modified_at=max(file.status.st_mtime_ns // 1_000_000, 1),
             size_before=kept.size if kept else None,
+            is_partial=mask is not None,
+            revives=self._revives,
         )
-        cursor = msgspec.json.decode(kept.cursor, type=Cursor) if kept else Cursor()
-        cursor.packed = file.packing is not None
+        cursor = _cursor(kept)
+        cursor.packed, cursor.after_erased = file.packing is not None, mask is not None and mask.after_erased
         parser = PARSERS[role.form](role, cursor, partial(self._note_damage, found, role.session, cursor.faults))
-        stretch = self._copy(read, parser, stretch, kept)
-        return stretch.number, stretch.size, stretch.cursor
+        parser.only = mask.starts() if mask else None
+        return self._copy(read, parser, stretch, kept, mask)
+
+    def _mask(self, role: FileRole, slot: str, read: Blocks, kept: Generation | None) -> Mask | None:
+        """None if all of the file may be kept. Raises _Erased if none of it may."""
+        if not self._withholds:
+            return None
+        if role.form != "lines":
+            with self._database.read() as transaction:
+                if marks.among(transaction, role.session, [marks.of_slot(slot)]):
+                    raise _Erased
+            return None
+        mask = withholding.survey(self._database, role, _cursor(kept), read)
+        if mask.hides_any and not mask.kept and not kept:
+            raise _Erased
+        return mask if mask.hides_any or (kept and kept.is_partial) else None
 
     def _match(self, found: Found, file: OpenFile, role: FileRole, slot: str, read: Blocks) -> tuple[Match | None, int]:
         with self._database.read() as transaction:
             kept = sources.of_slot(transaction, role.session, slot)
             if not kept:
                 return None, 1
+            next_number = kept[-1].number + 1
+            kept = [generation for generation in kept if not (self._revives and generation.is_partial)]
             if role.form == "document":  # what it says now counts, even if it said so once before
-                return generations.find(transaction, kept[-1:], read, None), kept[-1].number + 1
+                return generations.find(transaction, kept[-1:], read, None), next_number
             followed = sources.followed(transaction, self._machine, found.path)
             before = self._earlier_signature(found).split()
             for generation in kept:
@@ -158,9 +187,11 @@ class Importer:
                     and generations.appended(transaction, generation, read)
                 ):
                     return Match(generation, True), 0
-            return generations.find(transaction, kept, read, followed), kept[-1].number + 1
+            return generations.find(transaction, kept, read, followed), next_number
 
-    def _copy(self, read: Blocks, parser: Parser, stretch: Stretch, kept: sources.Generation | None) -> Stretch:
+    def _copy(
+        self, read: Blocks, parser: Parser, stretch: Stretch, kept: Generation | None, mask: Mask | None
+    ) -> Stretch:
         """Pack the bytes that are not kept, and parse those that are not parsed, in one pass."""
         kept_size, parsed = kept.size if kept else 0, parser.cursor.position.offset
         start = parsed // BLOCK_BYTES * BLOCK_BYTES
@@ -168,10 +199,10 @@ class Importer:
             end = start + len(block)
             if stretch.size - (stretch.size_before or 0) >= _STRETCH_BYTES:
                 stretch = self._hand_over(stretch, parser)
-            if kept and start < kept_size and not self._still_holds(kept, start, block):
-                raise _Changed
-            if end > kept_size:
-                self._writer.add_block(stretch, start // BLOCK_BYTES, block)
+            stored = self._stored(kept, start, block, mask is not None) if kept and start < kept_size else b""
+            if end > kept_size or mask:  # a half-written line is blank until it is whole
+                blanked = mask.blank(start, block, stored) if mask else None
+                self._writer.add_block(stretch, start // BLOCK_BYTES, block, blanked)
                 stretch.size = end
             parser.feed(block[parsed - start :] if parsed > start else block)
             start = end
@@ -182,10 +213,13 @@ class Importer:
         self._hand_over(stretch, parser)
         return stretch
 
-    def _still_holds(self, kept: sources.Generation, start: int, block: bytes) -> bool:
+    def _stored(self, kept: Generation, start: int, block: bytes, is_wanted: bool) -> bytes:
         """A block that is partly kept is about to be replaced, so it must not have changed since it was compared."""
         with self._database.read() as transaction:
-            return block.startswith(blocks.load(transaction, kept.key, start // BLOCK_BYTES))
+            number = start // BLOCK_BYTES
+            if blocks.checksum(block[: kept.size - start]) != blocks.checksum_of(transaction, kept.key, number):
+                raise _Changed
+            return blocks.load(transaction, kept.key, number) if is_wanted else b""
 
     def _hand_over(self, stretch: Stretch, parser: Parser) -> Stretch:
         """Add a finished stretch to the batch, and return the next."""
@@ -221,6 +255,14 @@ class Importer:
         seen[fault] = seen.get(fault, 0) + 1
         key = digest(f"{whose} {fault} {seen[fault] if fault else 0}")
         self._writer.batch.problems.setdefault(key, Problem(found.path, line, why))
+
+
+def _cursor(kept: Generation | None) -> Cursor:
+    return msgspec.json.decode(kept.cursor, type=Cursor) if kept else Cursor()
+
+
+class _Erased(Exception):
+    """The file holds nothing but what was erased."""
 
 
 class _Changed(Exception):

@@ -29,6 +29,7 @@ class Cursor(Struct, omit_defaults=True):
     records: int = 0
     faults: dict[int, int] = {}  # how often each bad line has been seen, by its checksum
     packed: bool = False  # its last bytes came from a file that was compressed, or not UTF-8
+    after_erased: bool = False  # the last line of the conversation is an erased one
     reader: msgspec.Raw = _NO_STATE
 
 
@@ -40,6 +41,7 @@ class Parser:
         self.cursor = cursor
         self.on_damage = on_damage
         self.entries: list[NewEntry] = []
+        self.only: set[int] | None = None  # if set, the starts of the records that are not withheld
 
     def feed(self, data: bytes) -> None:
         self.cursor.position.offset += len(data)
@@ -109,17 +111,29 @@ class LinesParser(Parser):
     def _read(self, records: Iterable[Located]) -> None:
         cursor = self.cursor
         for number, start, length, record in records:
-            line = self._understand(number, record)
+            is_withheld = self.only is not None and start not in self.only
+            line = self._withhold(number, record) if is_withheld else self._understand(number, record)
             cursor.records += 1
             cursor.at = at = line.at or cursor.at
             entry = NewEntry(line.fingerprint or _whole(record), start, length, line.id, line.parent_id, at=at)
             if line.content:
                 self._describe(entry, line.content, line.inherited)
-            self.entries.append(entry)
+            if not is_withheld:
+                self.entries.append(entry)
             if reply := line.reply:
                 reply.at = reply.at or at
                 if (first := self._replies.setdefault(reply.key, reply)) is not reply:
                     ledger.merge(first, reply)
+
+    def _withhold(self, number: int, record: Record) -> Line:
+        """The reader has to see the record, to understand later ones; but none of its words may stay."""
+        facts = self.reader.facts
+        titles = facts.title, facts.title_rank, facts.prompt, dict(facts.leaf_titles)
+        line = self._understand(number, record)
+        facts.title, facts.title_rank, facts.prompt, facts.leaf_titles = titles
+        if line.reply:
+            line.reply.universal = True  # so that it is found among the erased sessions' replies
+        return Line(at=line.at, fingerprint=line.fingerprint, reply=line.reply)
 
     def _understand(self, number: int, record: Record) -> Line:
         try:

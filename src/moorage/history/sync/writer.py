@@ -19,14 +19,14 @@ _SWITCH_SECONDS = (
 )
 _COLLECT_AFTER = 100_000  # new objects; parsing makes millions, and no cycles
 
-_Unpacked = list[tuple[Stretch, int, bytes]]  # blocks yet to be compressed: whose, which, and their bytes
+_Unpacked = list[tuple[Stretch, int, bytes, bytes | None]]  # blocks yet to be compressed: whose, and what `pack` takes
 
 
 class Writer:
     """While one batch fills, the one before it is written. Whichever thread is ahead compresses the blocks."""
 
-    def __init__(self, database: Database, machine: str) -> None:
-        self.batch = Batch(machine)
+    def __init__(self, database: Database, machine: str, marked: int) -> None:
+        self.batch = Batch(machine, marked)
         self.written = Written()
         self._database = database
         self._full_at = _FIRST_BATCH
@@ -47,8 +47,8 @@ class Writer:
             sys.setswitchinterval(switching)
             gc.set_threshold(*collecting)
 
-    def add_block(self, stretch: Stretch, number: int, data: bytes) -> None:
-        self._unpacked.append((stretch, number, data))
+    def add_block(self, stretch: Stretch, number: int, data: bytes, blanked: bytes | None) -> None:
+        self._unpacked.append((stretch, number, data, blanked))
 
     def offer(self, left: int) -> None:
         """Start on the batch if it is full. They shrink again with the bytes `left`: the last is written alone."""
@@ -67,7 +67,7 @@ class Writer:
             _pack(self._unpacked, until=self._writing.done)
         self._wait()
         self._writing = self._thread.submit(self._write, self.batch, self._unpacked)
-        self.batch, self._unpacked = Batch(self.batch.machine), []
+        self.batch, self._unpacked = Batch(self.batch.machine, self.batch.marked), []
 
     def _wait(self) -> None:
         if self._writing:
@@ -85,5 +85,5 @@ class Writer:
 def _pack(unpacked: _Unpacked, until: Callable[[], bool]) -> None:
     packer = Packer()
     while unpacked and not until():
-        stretch, number, data = unpacked.pop()
-        stretch.blocks.append(packer.pack(number, data))
+        stretch, number, data, blanked = unpacked.pop()
+        stretch.blocks.append(packer.pack(number, data, blanked))

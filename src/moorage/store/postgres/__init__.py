@@ -16,7 +16,7 @@ from weakref import WeakSet
 import psycopg
 
 from moorage.store import heads
-from moorage.store.database import Lines, Transaction
+from moorage.store.database import Job, Lines, Transaction
 from moorage.store.postgres.connections import Connections
 from moorage.store.postgres.lines import RowLines
 from moorage.store.postgres.transaction import FIRST_DRAWN_KEY, PostgresTransaction, lock_key
@@ -36,6 +36,13 @@ _DIALECT = {
         CREATE INDEX changes_to_publish ON changes (key) WHERE position IS NULL;""",
 }
 _POLL_SECONDS = {True: 1.0, False: 0.1}  # with notifications, and behind a pooler
+_ROW_SIZES = {
+    **dict.fromkeys(("blocks", "blobs"), "60 + pg_column_size(data)"),
+    **dict.fromkeys(("entries", "state"), "200 + coalesce(pg_column_size(body), 0)"),
+    "search": "50 + pg_column_size(words)",
+    "ledger": "200",
+    "sessions": "400",
+}
 
 _open: "WeakSet[PostgresDatabase]" = WeakSet()
 
@@ -43,6 +50,7 @@ _open: "WeakSet[PostgresDatabase]" = WeakSet()
 class PostgresDatabase:
     feed_order = "position"
     loses_answers = True
+    scrubs = False  # VACUUM FULL would lock a whole team out, and still leave the server's log
 
     def __init__(self, url: str, schema: str | None, pool_size: int) -> None:
         self._connections = Connections(url, schema, pool_size)
@@ -62,9 +70,9 @@ class PostgresDatabase:
         return self._connections.transaction(writes=True)
 
     @contextmanager
-    def syncing(self, machine: str, on_wait: Callable[[], None]) -> Iterator[None]:
+    def turn(self, job: Job, machine: str, on_wait: Callable[[], None]) -> Iterator[None]:
         with self.write() as transaction:
-            row = heads.internal(transaction, "(sync)", machine)
+            row = heads.internal(transaction, f"({job})", machine)
         if (token := self._lines.try_take(row, politely=True)) is None:
             on_wait()
         while token is None:
@@ -74,6 +82,17 @@ class PostgresDatabase:
             yield
         finally:
             self._lines.give_back(row, token)
+
+    def size(self, transaction: Transaction) -> int:
+        """Its files do not shrink as rows go, so this adds up the rows."""
+        sizes = (f"(SELECT coalesce(sum({size}), 0) FROM {table})" for table, size in _ROW_SIZES.items())
+        return int(transaction.value(f"SELECT {' + '.join(sizes)}"))
+
+    def rewrite(self) -> None:
+        pass
+
+    def empty_log(self, seconds: float) -> bool:
+        return True
 
     def publish_changes(self) -> None:
         with self.read() as transaction:

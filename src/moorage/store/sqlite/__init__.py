@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import get_args
 from weakref import WeakSet
 
 import apsw
@@ -14,7 +15,7 @@ from msgspec import Struct
 
 from moorage.errors import Closed, NotFound, StorageError
 from moorage.files import make_folder
-from moorage.store.database import Lines, Transaction
+from moorage.store.database import Job, Lines, Transaction
 from moorage.store.sqlite.lines import FileLines, open_lock_file
 from moorage.store.sqlite.transaction import SqliteTransaction
 
@@ -22,6 +23,7 @@ MEMORY = ":memory:"
 _APPLICATION_ID = 0x4D6F6F72  # "Moor"
 _BUSY_SECONDS = 60
 _POLL_SECONDS = 0.02
+_CHECKPOINT_SECONDS = 0.2
 
 # Text is folded before it gets here (see words.py), so the plainest and fastest tokenizer will do.
 _SEARCH_TABLE = """
@@ -56,6 +58,7 @@ class SqliteDatabase:
 
     feed_order = "key"
     loses_answers = False
+    scrubs = True
 
     def __init__(self, target: str, *, create: bool) -> None:
         self.name = target
@@ -82,11 +85,11 @@ class SqliteDatabase:
         return _Scope(self, True)
 
     @contextmanager
-    def syncing(self, machine: str, on_wait: Callable[[], None]) -> Iterator[None]:
+    def turn(self, job: Job, machine: str, on_wait: Callable[[], None]) -> Iterator[None]:
         if self._path is None:
             yield
             return
-        lock = open_lock_file(f"{self._path}-sync")
+        lock = open_lock_file(f"{self._path}-{job}")
         try:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -96,6 +99,34 @@ class SqliteDatabase:
             yield
         finally:
             os.close(lock)
+
+    def size(self, transaction: Transaction) -> int:
+        sql = "SELECT (page_count - freelist_count) * page_size"
+        return int(transaction.value(f"{sql} FROM pragma_page_count, pragma_freelist_count, pragma_page_size"))
+
+    def rewrite(self) -> None:
+        # secure_delete would not do: it misses the copies that are left behind when rows move between pages.
+        with self.write() as transaction:
+            transaction.run("INSERT INTO search(search) VALUES ('optimize')")  # deleted words stay until a merge
+        with self._between_transactions() as writer:
+            try:
+                writer.rows("PRAGMA temp_store = FILE; VACUUM")
+            finally:
+                writer.rows("PRAGMA temp_store = MEMORY")
+
+    def empty_log(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while True:
+            # In short tries, because writers have to wait while a checkpoint does.
+            with self._between_transactions() as writer:
+                writer.connection.set_busy_handler(_Patience(min(seconds, _CHECKPOINT_SECONDS)))
+                try:
+                    is_busy = writer.value("PRAGMA wal_checkpoint(TRUNCATE)")
+                finally:
+                    writer.connection.set_busy_handler(_Patience())
+            if not is_busy or time.monotonic() >= deadline:
+                return not is_busy
+            time.sleep(_POLL_SECONDS)
 
     def publish_changes(self) -> None:
         """Commits land one at a time, so their keys are in order already."""
@@ -115,7 +146,7 @@ class SqliteDatabase:
         transaction.rows(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {version}")
 
     def files(self) -> list[Path]:
-        suffixes = ("", "-wal", "-shm", "-journal", "-sync", "-lines")
+        suffixes = ("", "-wal", "-shm", "-journal", "-lines", *(f"-{job}" for job in get_args(Job)))
         return [Path(f"{self._path}{suffix}") for suffix in suffixes] if self._path else []
 
     def close(self) -> None:
@@ -123,6 +154,20 @@ class SqliteDatabase:
             self._closed = True
             self._disconnect()
         self._lines.close()
+
+    @contextmanager
+    def _between_transactions(self) -> Iterator[SqliteTransaction]:
+        with self._write_lock:
+            try:
+                self._writer = self._writer or self._connect_to_write()
+                yield self._writer
+            except apsw.Error as error:
+                self._translate(error)
+                raise
+
+    def _translate(self, error: BaseException) -> None:
+        if hint := _HINTS.get(type(error)):
+            raise StorageError(f"cannot use the store {self.name}: {error}", hint=hint) from error
 
     def _make_file(self, path: Path, create: bool) -> None:
         if path.is_dir():
@@ -212,7 +257,7 @@ class _Scope(Struct, gc=False):
             if transaction and error is None:
                 transaction.execute("COMMIT")
         except apsw.Error as failure:
-            self._translate(failure)
+            self.database._translate(failure)
             raise
         finally:
             try:
@@ -224,21 +269,18 @@ class _Scope(Struct, gc=False):
                 elif transaction:
                     self.database._return_reader(transaction)
         if error is not None:
-            self._translate(error)
-
-    def _translate(self, error: BaseException) -> None:
-        if hint := _HINTS.get(type(error)):
-            raise StorageError(f"cannot use the store {self.database.name}: {error}", hint=hint) from error
+            self.database._translate(error)
 
 
 class _Patience:
     """Waits for a lock on a time budget. SQLite's own pauses grow to 100 ms, which starves a writer among busy ones."""
 
-    _deadline = 0.0
+    def __init__(self, seconds: float = _BUSY_SECONDS) -> None:
+        self._seconds, self._deadline = seconds, 0.0
 
     def __call__(self, attempts: int) -> bool:
         if attempts == 0:
-            self._deadline = time.monotonic() + _BUSY_SECONDS
+            self._deadline = time.monotonic() + self._seconds
         time.sleep(min(0.0002 * (attempts + 1), 0.003))
         return time.monotonic() < self._deadline
 

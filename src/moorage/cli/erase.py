@@ -1,0 +1,95 @@
+import os
+
+import click
+
+from moorage import erasing
+from moorage.cli import common, terminal
+from moorage.erasing import Plan
+from moorage.history.sessions import find
+from moorage.store.database import Database
+from moorage.text import count, one_line
+
+_LISTED = 10
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[SESSION]...", shell_complete=common.complete_session)
+@click.option("--all", "everything", is_flag=True, help="Erase every session.")
+@click.option("--keep-shared", is_flag=True, help="Let a fork that is not erased keep what it shares or needs.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@common.reading_options
+@common.json_option
+def erase(names: tuple[str, ...], everything: bool, keep_shared: bool, yes: bool, dry_run: bool, as_json: bool) -> None:
+    """Remove sessions and their subagents from the store, for good. Their tokens stay in the totals.
+
+    SESSION is an id, the start of one, or a whole title. The agents' own files are left alone, and no sync brings
+    the erased lines back from them, except `moorage sync --reimport PATH`.
+    """
+    if everything == bool(names):
+        raise click.UsageError("Name the sessions to erase, or give --all.")
+    with common.opened(common.settings()) as database:
+        with database.read() as transaction:
+            keys = None if everything else [find(transaction, name, guess=False).key for name in names]
+            plan = erasing.plan(transaction, keys)
+        if not (keep_shared or dry_run):
+            plan.refuse_if_shared()
+        if not (dry_run and as_json):
+            terminal.note(_preview(plan))
+        if dry_run:
+            return terminal.emit(plan.as_json()) if as_json else None
+        if not yes:
+            common.confirm("Erase for good?")
+        done = erasing.erase(database, keys, keep_shared=keep_shared)
+    if as_json:
+        terminal.emit(done.as_json())
+    else:
+        terminal.say(f"Erased {done.amount}.")
+    terminal.note(_what_remains(done, database))
+    if done.unscrubbed:
+        raise done.unscrubbed
+    return None
+
+
+def _preview(plan: Plan) -> str:
+    rows = [
+        f"{one_line(row.id)}  {row.agent}  {'(pinned) ' * row.pinned}{one_line(row.title or '(untitled)', 50)}"
+        for row in plan.sessions
+    ]
+    entries = count(sum(row.event_count for row in plan.sessions), "entry", "entries")
+    lines = [f"To erase: {plan.amount}, {entries}.", *_some(rows)]
+    if pinned := sum(row.pinned for row in plan.sessions[_LISTED:]):
+        lines.append(f"Of those not listed, {pinned:,} {'is' if pinned == 1 else 'are'} pinned.")
+    if plan.sharers:
+        lines += ["What these share or need of it stays with them:", *_some([one_line(r.id) for r in plan.sharers])]
+    return "\n".join(lines)
+
+
+def _what_remains(done: Plan, database: Database) -> str:
+    lines = ["The cost totals are kept."]
+    erased = {row.id for row in done.sessions}
+    if origins := {row.parent_id for row in done.sessions if row.parent_id} - erased:
+        lines.append(one_line(f"What came from {', '.join(sorted(origins)[:_LISTED])} was not erased there."))
+    if not database.scrubs:
+        lines.append(
+            "The rows are deleted, but PostgreSQL keeps old bytes until VACUUM FULL, and in its log and backups."
+        )
+    files = done.agent_files
+    places = files if len(files) <= _LISTED else sorted({os.path.dirname(path) + "/" for path in files})
+    if places:
+        lines += [
+            f"The agents' own {count(len(files), 'file')} remain{'s' * (len(files) == 1)}:",
+            *_some(_shown(places)),
+        ]
+    if done.backups:
+        lines += ["Work that was saved from their worktrees remains:", *_some(_shown(done.backups))]
+    return "\n".join(lines)
+
+
+def _shown(paths: list[str]) -> list[str]:
+    return [one_line(terminal.home_relative(path)) for path in paths]
+
+
+def _some(lines: list[str]) -> list[str]:
+    more = [f"and {len(lines) - _LISTED:,} more"] * (len(lines) > _LISTED)
+    return [f"  {line}" for line in (*lines[:_LISTED], *more)]

@@ -1,0 +1,29 @@
+import click
+
+from moorage.cli import common, terminal
+from moorage.history import sessions
+from moorage.history.prices import PriceBook
+from moorage.runs.live import summarise
+from moorage.text import one_line
+
+
+def command(name: str, pinned: bool, summary: str) -> click.Command:
+    @click.command(name, help=summary)
+    @click.argument("names", nargs=-1, required=True, metavar="SESSION...", shell_complete=common.complete_session)
+    @common.reading_options
+    @common.json_option
+    def run(names: tuple[str, ...], as_json: bool) -> None:
+        chosen = common.settings()
+        with common.opened(chosen) as database:
+            rows = sessions.pin(database, lambda within: [sessions.find(within, each).key for each in names], pinned)
+            if as_json:
+                with database.read() as transaction:
+                    summaries = summarise(transaction, PriceBook(chosen), rows)
+                terminal.emit({"sessions": [each.as_json() for each in summaries]})
+            else:
+                terminal.say(*(one_line(f"{name.capitalize()}ned {row.id}  {row.title or ''}") for row in rows))
+
+    return run
+
+
+pin = command("pin", True, "Keep sessions from retention, with their subagents and the ancestors that they need.")

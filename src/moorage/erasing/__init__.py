@@ -1,0 +1,127 @@
+"""Erasing sessions: from the tables in one transaction, and then from the files."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from moorage import times
+from moorage.config import machine_name
+from moorage.errors import NotFound, Refused, Unscrubbed
+from moorage.history.sessions import Summary, with_subagents
+from moorage.model import Filters, Totals
+from moorage.runs import live
+from moorage.store import erasure, inheritance, scrubbing, sessions
+from moorage.store.database import Database, Transaction
+from moorage.store.sessions import SessionRow
+from moorage.text import count, one_line, size
+
+_NAMED = 10
+
+
+class Plan(Struct):
+    """What an erasure takes, and what it leaves."""
+
+    sessions: list[SessionRow]
+    archived: int
+    bytes: int
+    sharers: list[SessionRow]  # kept sessions that share or need some of it
+    agent_files: list[str]
+    everything: bool = False
+    backups: list[str] = []
+    unscrubbed: Unscrubbed | None = None
+
+    def __str__(self) -> str:
+        """For a log."""
+        ids = ", ".join(one_line(row.id) for row in self.sessions[:_NAMED]) + ", …" * (len(self.sessions) > _NAMED)
+        doubt = f"; but {self.unscrubbed.message}" if self.unscrubbed else ""
+        return f"{self.amount}: {ids or 'none'}{doubt}"
+
+    @property
+    def amount(self) -> str:
+        return f"{count(len(self.sessions), 'session')} ({self.archived:,} archived), {size(self.bytes)}"
+
+    def as_json(self) -> dict[str, Any]:
+        shown = {
+            "sessions": len(self.sessions),
+            "archivedSessions": self.archived,
+            "bytes": self.bytes,
+            "sharedWith": [row.id for row in self.sharers],
+            "agentFiles": self.agent_files,
+            "backups": self.backups,
+        }
+        return shown | ({"archiveError": self.unscrubbed.message} if self.unscrubbed else {})
+
+    def refuse_if_shared(self) -> None:
+        if self.sharers:
+            names = [one_line(row.id) for row in self.sharers[:_NAMED]]
+            names += [count(len(self.sharers) - _NAMED, "more session")] * (len(self.sharers) > _NAMED)
+            raise Refused(
+                f"some of this is shared with, or needed by, {', '.join(names)}",
+                hint="Nothing was erased. Erase that too, or let it keep its part: --keep-shared, or keepShared=true.",
+            )
+
+
+def plan(transaction: Transaction, keys: Sequence[int] | None, since: int | None = None) -> Plan:
+    """For those sessions and their subagents; with None, for all. `since` is when the server started, if one asks."""
+    if keys is None:
+        rows = sessions.newest(transaction, Filters(), everything=True, limit=None)
+    else:
+        if len(named := sessions.by_keys(transaction, list(keys))) < len(set(keys)):
+            raise NotFound("that session has just been erased")
+        rows = list({row.key: row for each in named.values() for row in with_subagents(transaction, each)}.values())
+    going, occupied = [row.key for row in rows], live.occupied(transaction)
+    sharers = set() if keys is None else {other for _, other in erasure.dependents(transaction, going)} - set(going)
+    return Plan(
+        rows,
+        sum(not Summary(row, Totals(), (row.agent, row.id) in occupied, since).is_resident for row in rows),
+        erasure.stored_bytes(transaction, going).total() + erasure.blob_bytes(transaction, going),
+        sorted(sessions.by_keys(transaction, list(sharers)).values(), key=lambda row: row.id),
+        list(filter(os.path.lexists, erasure.source_paths(transaction, machine_name(), going))),
+        everything=keys is None,
+    )
+
+
+def erase(
+    database: Database,
+    keys: Sequence[int] | None,
+    *,
+    keep_shared: bool = False,
+    since: int | None = None,
+    on_commit: Callable[[], object] = lambda: None,
+) -> Plan:
+    """Erase what `plan` finds. If its text cannot be shown to be out of the files, `unscrubbed` says why."""
+    with database.write() as transaction:
+        erasure.take_turn(transaction)
+        found = held_plan(transaction, keys, since)
+        if not keep_shared:
+            found.refuse_if_shared()
+        carry_out(transaction, found, times.now())
+    on_commit()
+    return scrubbed(database, found)
+
+
+def held_plan(transaction: Transaction, keys: Sequence[int] | None, since: int | None = None) -> Plan:
+    """A plan whose sessions nobody can write to any more. The caller has taken its turn."""
+    found = plan(transaction, keys, since)
+    if transaction.for_update:  # commits can land beside this transaction, until their rows are held
+        erasure.hold(transaction, [row.key for row in found.sessions])
+        found.sessions = list(sessions.by_keys(transaction, [row.key for row in found.sessions]).values())
+    return found
+
+
+def carry_out(transaction: Transaction, found: Plan, now: int) -> None:
+    from moorage.runs import forgetting
+
+    found.backups = forgetting.forget(transaction, None if found.everything else found.sessions)
+    inheritance.hand_on_ancestors(transaction, found.sessions, found.sharers)
+    erasure.erase(transaction, found.sessions, now, everything=found.everything)
+
+
+def scrubbed(database: Database, found: Plan) -> Plan:
+    try:
+        scrubbing.finish(database)
+    except Unscrubbed as error:
+        found.unscrubbed = error
+    return found

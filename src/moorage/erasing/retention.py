@@ -1,0 +1,152 @@
+"""Erasing the oldest history, by age or until the store fits a size."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+from msgspec import Struct
+
+from moorage import erasing, times
+from moorage.config import Config
+from moorage.erasing import Plan
+from moorage.history.sessions import ACTIVE
+from moorage.model import Filters
+from moorage.runs import live
+from moorage.store import erasure, sessions
+from moorage.store.database import Database, Transaction
+from moorage.store.sessions import SessionRow
+
+_DAY = 86_400_000
+_ENTRY_BYTES = 400  # roughly what an entry's rows and words take, beside its content
+
+
+class Limits(Struct, frozen=True):
+    """0 is no limit."""
+
+    days: float = 0
+    max_bytes: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.days or self.max_bytes)
+
+    @classmethod
+    def of(cls, config: Config) -> "Limits":
+        return cls(config.settings.history.retention_days, config.settings.history.most_bytes)
+
+
+class Retained(Struct):
+    erased: Plan
+    kept: list[tuple[SessionRow, str]]  # that a limit would have taken, and why not
+    excess: int = 0  # bytes by which the store is still too large
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "erased": self.erased.as_json() | {"ids": [row.id for row in self.erased.sessions]},
+            "keptSessions": [{"id": row.id, "why": why} for row, why in self.kept],
+            "excessBytes": self.excess,
+        }
+
+
+def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Retained:
+    """In rounds, because what a session takes of the index shows only once it is gone."""
+    erased = Plan([], 0, 0, [], [])
+    if not limits:
+        return Retained(erased, [])
+    if not dry_run:
+        erasing.scrubbed(database, erased)  # or erased words would count towards the size
+    while True:
+        with database.read() as transaction:
+            choice = _Choice(database, transaction, limits)
+            if dry_run:
+                return Retained(erasing.plan(transaction, list(choice.going)), choice.kept)
+        if not choice.going or erased.unscrubbed:
+            return Retained(erased, choice.kept, choice.excess)
+        with database.write() as transaction:
+            erasure.take_turn(transaction)
+            erasure.hold(transaction, list(choice.going))
+            # Chosen again now that none of them can be pinned or written to.
+            if (keys := _Choice(database, transaction, limits).going) - choice.going:
+                continue
+            found = erasing.plan(transaction, list(keys))
+            if keys:
+                erasing.carry_out(transaction, found, times.now())
+        erased.sessions += found.sessions
+        erased.archived += found.archived
+        erased.bytes += found.bytes
+        erased.agent_files += found.agent_files
+        erased.backups += found.backups
+        erasing.scrubbed(database, erased)
+
+
+class _Choice:
+    """A session goes only together with its subagents, its forks, and if it is a subagent, its parent."""
+
+    def __init__(self, database: Database, transaction: Transaction, limits: Limits) -> None:
+        self.going: set[int] = set()
+        self.kept: list[tuple[SessionRow, str]] = []
+        size = database.size(transaction) if limits.max_bytes else 0
+        self.excess = max(size - limits.max_bytes, 0)
+        self._now = times.now()
+        cutoff = self._now - limits.days * _DAY if limits.days else -math.inf
+        self._rows = {row.key: row for row in sessions.newest(transaction, Filters(), everything=True, limit=None)}
+        if not self.excess and all(row.updated_at >= cutoff for row in self._rows.values()):
+            return
+        self._tied = self._ties(transaction)
+        self._occupied, self._leased = live.in_use(transaction), erasure.leased(transaction)
+        groups = {key: self._group(key) for key in self._rows}
+        newest = {key: max(self._rows[each].updated_at for each in group) for key, group in groups.items()}
+        shares, excess = self._shares(transaction, size), float(self.excess)
+        for key in sorted(self._rows, key=lambda key: (newest[key], len(groups[key]), key)):
+            row = self._rows[key]
+            if key in self.going or (row.updated_at >= cutoff and excess <= 0):
+                continue
+            is_wanted = newest[key] < cutoff or excess > 0
+            if why := self._hold_on(row, groups[key], is_wanted):
+                self.kept.append((row, why))
+            else:
+                excess -= sum(shares.get(each, 0) for each in groups[key] - self.going)
+                self.going |= groups[key]
+
+    def _ties(self, transaction: Transaction) -> dict[int, list[int]]:
+        tied, named = defaultdict(list), defaultdict(list)
+        for key, dependent in erasure.dependents(transaction, list(self._rows)):
+            tied[key].append(dependent)
+        for row in self._rows.values():
+            named[row.agent, row.id].append(row.key)
+        for row in self._rows.values():
+            for parent in named[row.agent, row.parent_id or ""] if row.parent_kind == "subagent" else ():
+                tied[parent].append(row.key)
+                tied[row.key].append(parent)
+        return tied
+
+    def _group(self, key: int) -> set[int]:
+        group, waiting = {key}, [key]
+        while waiting:
+            more = {other for other in self._tied[waiting.pop()] if other in self._rows} - group
+            group |= more
+            waiting += more
+        return group
+
+    def _shares(self, transaction: Transaction, size: int) -> dict[int, float]:
+        """An estimate of each session's part of the store's size."""
+        if not self.excess:
+            return {}
+        stored = erasure.stored_bytes(transaction, list(self._rows), blobs=True)
+        weights = {key: stored[key] + _ENTRY_BYTES * (row.event_count + 1) for key, row in self._rows.items()}
+        scale = size / max(sum(weights.values()), 1)
+        return {key: weight * scale for key, weight in weights.items()}
+
+    def _hold_on(self, row: SessionRow, group: set[int], is_wanted: bool) -> str | None:
+        if own := self._protection(row):
+            return f"it is {own}"
+        for other in map(self._rows.__getitem__, sorted(group)):
+            if why := self._protection(other):
+                return f"{other.id} needs it, and is {why}"
+        newest = max(map(self._rows.__getitem__, group), key=lambda other: other.updated_at)
+        return None if is_wanted else f"{newest.id} needs it, and is newer"
+
+    def _protection(self, row: SessionRow) -> str | None:
+        if row.pinned:
+            return "pinned"
+        is_live = (row.agent, row.id) in self._occupied or row.key in self._leased
+        return "live" if is_live or abs(self._now - row.updated_at) < ACTIVE else None

@@ -1,0 +1,1 @@
+"""`moorage serve`, and the service that runs it."""

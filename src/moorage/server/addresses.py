@@ -1,0 +1,77 @@
+"""Where a server listens, and how others find that out."""
+
+import errno
+import ipaddress
+import json
+import os
+import socket
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from moorage.agents.values import digest
+from moorage.errors import InvalidInput, MoorageError
+from moorage.files import make_folder, replace_file
+from moorage.store.database import Database
+
+Address = tuple[socket.AddressFamily, tuple[Any, ...]]
+
+
+def resolve(host: str) -> list[Address]:
+    try:
+        found = socket.getaddrinfo(host.strip("[]"), 0, type=socket.SOCK_STREAM)
+    except (OSError, ValueError) as error:
+        raise InvalidInput(f"cannot listen on {host!r}: {error}", hint="Name an address of this machine.") from None
+    return list(dict.fromkeys((family, address) for family, *_, address in found))
+
+
+def are_loopback(addresses: list[Address]) -> bool:
+    return all(ipaddress.ip_address(address[0]).is_loopback for _, address in addresses)
+
+
+def listen(stack: ExitStack, addresses: list[Address], port: int) -> list[socket.socket]:
+    listeners: list[socket.socket] = []
+    for number, (family, (host, _, *scope)) in enumerate(addresses, 1):
+        try:
+            listener = socket.create_server((host, port, *scope), family=family, backlog=1024)
+        except OSError as error:
+            # A name such as localhost can stand for an IPv6 address on a machine that has none.
+            if error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT) and (listeners or number < len(addresses)):
+                continue
+            cause = os.strerror(error.errno or 0)
+            raise MoorageError(
+                f"cannot listen on {host} port {port}: {cause}", hint="Choose another with --port."
+            ) from None
+        listeners.append(stack.enter_context(listener))
+        port = listener.getsockname()[1]
+    return listeners
+
+
+def url_of(listener: socket.socket, *, has_tls: bool) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http{'s' * has_tls}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def publish(stack: ExitStack, home: Path, database: Database, url: str) -> None:
+    make_folder((path := _note(home, database)).parent)
+    replace_file(path, [json.dumps({"pid": os.getpid(), "url": url}).encode()])
+    stack.callback(path.unlink, missing_ok=True)
+
+
+def published(home: Path, database: Database) -> str | None:
+    """Where the store's server listens. That means something only while `is_served`."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return str(json.loads(_note(home, database).read_bytes())["url"])
+    return None
+
+
+class Served(Exception):
+    """The store has a server."""
+
+
+def refuse_to_wait() -> None:
+    raise Served
+
+
+def _note(home: Path, database: Database) -> Path:
+    return home / "servers" / f"{digest(ascii(database.identity)) + 2**63:016x}.json"

@@ -1,0 +1,169 @@
+"""What each route answers. These run on worker threads, and know nothing of HTTP."""
+
+from importlib.metadata import version
+from typing import Any
+
+from msgspec.structs import replace
+
+from moorage import erasing, times
+from moorage.errors import Conflict, NotFound
+from moorage.history import cost, filtering, indexing
+from moorage.history import search as searching
+from moorage.history.events import Reader
+from moorage.history.sessions import RESIDENT
+from moorage.model import Filters
+from moorage.runs import live
+from moorage.server import shapes
+from moorage.server.scanning import Scan
+from moorage.server.site import Site, log
+from moorage.store import entries, sessions
+from moorage.store.database import Transaction
+from moorage.store.sessions import Residence, SessionRow
+from moorage.text import one_line
+
+Document = dict[str, Any]
+
+_LATEST = 2**62
+_PAGE_CHARACTERS = 8 * 2**20  # a page of very long events ends early
+
+
+def status(site: Site, query: shapes.Nothing) -> Document:
+    return {
+        "version": version("moorage"),
+        "store": site.database.name,
+        "startedAt": times.iso(site.started_at),
+        "historyEnabled": site.config().captures,
+        "capturing": site.captures(),
+        "caughtUp": site.is_caught_up,
+        "erasing": site.is_loopback,
+    }
+
+
+def session_list(site: Site, query: shapes.ListQuery) -> Document:
+    at, key = map(int, (query.cursor or f"{_LATEST}.0").split("."))
+    with site.database.read() as transaction:
+        residence = None if query.archived else _residence(site, transaction)
+        filters = _filters(transaction, query)
+        rows = sessions.page(transaction, filters, residence, (at, key), query.limit + 1, everything=query.subagents)
+        rows, has_more = rows[: query.limit], len(rows) > query.limit
+        listed: Document = {
+            "sessions": [each.as_json() for each in live.summarise(transaction, site.prices(), rows, site.started_at)],
+            "nextCursor": f"{rows[-1].updated_at}.{rows[-1].key}" if has_more else None,
+        }
+        if query.archived:
+            history = site.config().settings.history
+            listed["archive"] = {
+                "bytes": site.database.size(transaction),
+                "maxBytes": history.most_bytes or None,
+                "retentionDays": history.retention_days or None,
+                "enabled": history.enabled,
+            }
+    return listed
+
+
+def session_page(site: Site, query: shapes.PageQuery, id: str) -> Document:
+    with site.database.read() as transaction:
+        session, reader = _exactly(transaction, id, query), Reader(transaction)
+        [summary] = live.summarise(transaction, site.prices(), [session], site.started_at)
+        before, shown = _LATEST if query.before is None else query.before, query.bookkeeping
+        events, size = [], 0
+        for row in reversed(entries.before(transaction, session.key, before, query.limit, bookkeeping=shown)):
+            events.append((event := reader.event(session.agent, row)).as_json())
+            size += len(event.text) + sum(len(part.data) for part in events[-1]["parts"])
+            if size > _PAGE_CHARACTERS:
+                break
+        oldest = entries.oldest(transaction, session.key, bookkeeping=shown)
+        total = entries.count(transaction, session.key, bookkeeping=True)[0] if shown else session.event_count
+    return {
+        "session": summary.as_json(),
+        "events": events[::-1],
+        "totalEvents": total,
+        "oldestSeq": oldest,
+        "nextBefore": events[-1]["seq"] if events and events[-1]["seq"] != oldest else None,
+    }
+
+
+def event(site: Site, query: shapes.Whose, id: str, seq: int) -> Document:
+    with site.database.read() as transaction:
+        session = _exactly(transaction, id, query)
+        if not (rows := entries.at_seqs(transaction, session.key, [seq])):
+            raise NotFound(f"this session has no event {seq}")
+        return Reader(transaction).event(session.agent, rows[0]).as_json(payload=True)
+
+
+def search(site: Site, query: shapes.SearchQuery) -> Document | Scan:
+    indexing.catch_up(site.database)
+    with site.database.read() as transaction:
+        filters = _filters(transaction, query)
+        if query.session is not None:
+            filters = replace(filters, sessions=(_exactly(transaction, query.session, query).key,))
+        if searching.needs_scan(query.q, regex=query.regex):
+            return Scan(site.target, query.q, filters, query.limit, query.regex)
+        return searching.search(transaction, query.q, filters, query.limit).as_json()
+
+
+def usage(site: Site, query: shapes.UsageQuery) -> Document:
+    with site.database.read() as transaction:
+        return cost.report(transaction, site.prices(), query.by, _filters(transaction, query)).as_json()
+
+
+def runs(site: Site, query: shapes.RunsQuery) -> Document:
+    from moorage.runs import listing
+    from moorage.runs.supervisor import Supervisor
+
+    listed = listing.everything(Supervisor(site.database, site.config()), decommissioned=query.all)
+    return {"runs": [each.as_json() for each in listed]}
+
+
+def erasure_preview(site: Site, query: shapes.PreviewQuery) -> Document:
+    with site.database.read() as transaction:
+        keys = [_exactly(transaction, each, query).key for each in query.session]
+        return erasing.plan(transaction, keys or None, site.started_at).as_json()
+
+
+def erase_all(site: Site, query: shapes.Nothing) -> Document:
+    return _erase(site, None, keep_shared=False)
+
+
+def erase_session(site: Site, query: shapes.EraseQuery, id: str) -> Document:
+    with site.database.read() as transaction:
+        keys = [_exactly(transaction, each, query).key for each in (id, *query.also)]
+    return _erase(site, keys, keep_shared=query.keep_shared)
+
+
+def _erase(site: Site, keys: list[int] | None, *, keep_shared: bool) -> Document:
+    done = erasing.erase(
+        site.database, keys, keep_shared=keep_shared, since=site.started_at, on_commit=site.changed.set
+    )
+    log.info("Erased %s", done)
+    return done.as_json()
+
+
+def _residence(site: Site, transaction: Transaction) -> Residence:
+    keys = [
+        row.key
+        for agent, session_id in live.occupied(transaction)
+        for row in sessions.by_id(transaction, session_id)
+        if row.agent == agent
+    ]
+    return Residence(times.now(), RESIDENT, site.started_at, keys)
+
+
+def _filters(transaction: Transaction, query: shapes.Whose) -> Filters:
+    typed = filtering.Typed(*(getattr(query, name, None) for name in filtering.Typed.__struct_fields__))
+    return filtering.resolve(transaction, typed)
+
+
+def _exactly(transaction: Transaction, session_id: str, whose: shapes.Whose) -> SessionRow:
+    found = [
+        row
+        for row in sessions.by_id(transaction, session_id)
+        if whose.agent in (None, row.agent)
+        and whose.user in (None, row.user or "")
+        and whose.project in (None, row.project)
+    ]
+    if not found:
+        raise NotFound(f"there is no session {one_line(session_id, 80)!r}", hint="The API takes exact ids.")
+    if len(found) > 1:
+        raise Conflict(f"{len(found)} sessions have that id", hint="Choose one by its agent, user or project.")
+    return found[0]

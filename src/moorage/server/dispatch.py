@@ -1,0 +1,157 @@
+"""From a request to its answer: the guards, the limits, the parameters, and an error as JSON."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, get_origin
+from urllib.parse import unquote
+
+import msgspec
+from aiohttp import http_exceptions, web
+
+from moorage import codec
+from moorage.errors import InvalidInput, MoorageError, NotFound, Refused
+from moorage.server import routes, scanning, shapes
+from moorage.server.access import Guards, Rejected
+from moorage.server.routes import Route
+from moorage.server.scanning import Scan
+from moorage.server.site import Site, log
+from moorage.server.stream import Hub
+
+MOST_WAITING = 256
+MOST_SCANS = 2
+
+_READING_THREADS = 4
+_STATUSES = {InvalidInput: 400, NotFound: 404, Refused: 409, MoorageError: 503}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Server": "Moorage",
+}
+
+
+class Dispatcher:
+    def __init__(self, site: Site, guards: Guards, hub: Hub) -> None:
+        self._site, self._guards, self._hub = site, guards, hub
+        # Erasures have a thread of their own, so that reads never queue behind one.
+        self._pools = {"GET": ThreadPoolExecutor(_READING_THREADS, "moorage-read"), "DELETE": ThreadPoolExecutor(1)}
+        self._waiting = self._scans = 0
+        self._fixed = {routes.HEALTH: b'{"status":"ok"}', routes.OPENAPI: codec.encode(routes.openapi())}
+
+    async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            return await self._answer(request)
+        except Rejected as rejected:
+            return error(rejected.status, str(rejected), rejected.headers)
+        except MoorageError as failure:
+            status = next(status for kind, status in _STATUSES.items() if isinstance(failure, kind))
+            return error(status, ". ".join(filter(None, (failure.message, failure.hint))))
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.shutdown(cancel_futures=True)
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        route, in_path = self._admitted(request)
+        query = _query(request, route)
+        if route.path in self._fixed:
+            return _json(200, self._fixed[route.path])
+        if isinstance(query, shapes.StreamQuery):
+            return await self._hub.serve(request, query.session, _HEADERS)
+        arguments = {name: _converted(name, text, routes.PATH_PARAMETERS[name]) for name, text in in_path.items()}
+        if self._waiting >= MOST_WAITING:
+            raise Rejected(429, f"{MOST_WAITING} requests are waiting already", {"Retry-After": "1"})
+        self._waiting += 1
+        try:
+            pool = self._pools[route.method]
+            answer = await asyncio.get_running_loop().run_in_executor(pool, self._work, route, query, arguments)
+        finally:
+            self._waiting -= 1
+        return _json(200, await self._scan(answer)) if isinstance(answer, Scan) else _json(*answer)
+
+    def _admitted(self, request: web.BaseRequest) -> tuple[Route, dict[str, str]]:
+        self._guards.check_host(request)
+        # Split before it is decoded, so that an id can hold a slash.
+        segments = [unquote(codec.mend_text(part)) for part in request.rel_url.raw_path.split("/")]
+        if segments[1:2] == ["v1"]:
+            self._guards.check_token(request)
+        if not (found := routes.matching(segments)):
+            raise Rejected(404, f"there is no such route; {routes.OPENAPI} lists them")
+        if not (chosen := [each for each in found if each[0].method == request.method]):
+            raise self._guards.wrong_method([route.method for route, _ in found])
+        if chosen[0][0].method == "DELETE":
+            self._guards.check_erasing(request)
+        if request.body_exists:
+            raise Rejected(413, "no route takes a body")
+        return chosen[0]
+
+    def _work(self, route: Route, query: shapes.Nothing, arguments: dict[str, Any]) -> tuple[int, bytes] | Scan:
+        assert route.answer
+        if isinstance(answer := route.answer(self._site, query, **arguments), Scan):
+            return answer
+        if doubt := answer.get("archiveError"):
+            return 500, codec.encode(answer | {"error": doubt})
+        return 200, codec.encode(answer)
+
+    async def _scan(self, scan: Scan) -> bytes:
+        if self._scans >= MOST_SCANS:
+            raise Rejected(429, f"{MOST_SCANS} searches without the index are running already", {"Retry-After": "1"})
+        self._scans += 1
+        try:
+            return await scanning.run(scan)
+        except TimeoutError:
+            why = f"the search took over {scanning.SECONDS} s; narrow it with a filter, or use `moorage search`"
+            raise Rejected(422, why) from None
+        finally:
+            self._scans -= 1
+
+
+class Connection(web.RequestHandler):
+    def handle_error(
+        self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
+    ) -> web.StreamResponse:
+        """aiohttp's own would answer in plain text, and log the header that it could not read, token and all."""
+        if status >= 500:
+            log.error("A request failed", exc_info=exc)
+        if request.writer.output_size:
+            raise ConnectionError("the answer had begun")
+        if isinstance(exc, http_exceptions.LineTooLong):
+            response = error(414, "the URL or a header is too long")
+        else:
+            response = error(
+                status, "the request is not valid HTTP" if status < 500 else "a fault; see the server's log"
+            )
+        response.force_close()
+        return response
+
+
+def error(status: int, message: str, headers: dict[str, str] | None = None) -> web.Response:
+    return _json(status, codec.encode({"error": message}), headers)
+
+
+def _json(status: int, body: bytes, headers: dict[str, str] | None = None) -> web.Response:
+    return web.Response(status=status, body=body, content_type="application/json", headers=_HEADERS | (headers or {}))
+
+
+def _query(request: web.BaseRequest, route: Route) -> shapes.Nothing:
+    fields = {field.encode_name: field for field in msgspec.structs.fields(route.query)}
+    # An erasure that passed over a filter or a misspelt word would take more than was meant.
+    if route.method == "DELETE" and request.query.keys() - fields.keys():
+        raise InvalidInput(f"this takes {' and '.join(fields) or 'no parameter'}, and no other; nothing was erased")
+    given: dict[str, object] = {}
+    for name, field in fields.items():
+        values = [codec.mend_text(value) for value in request.query.getall(name, [])]
+        is_list = get_origin(getattr(field.type, "__origin__", None)) is list
+        if (field.required and not values) or (len(values) > 1 and not is_list):
+            raise InvalidInput(f"give the parameter {name} once")
+        if values:
+            given[field.name] = _converted(name, values if is_list else values[0], field.type)
+    return route.query(**given)
+
+
+def _converted(name: str, given: object, kind: Any) -> Any:
+    try:
+        return msgspec.convert(given, kind, strict=False)
+    except msgspec.ValidationError as problem:
+        raise InvalidInput(f"the parameter {name} is wrong: {problem}") from None

@@ -1,0 +1,117 @@
+"""The routes: one table, which both the dispatcher and the OpenAPI document read."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from moorage.server import answers, shapes
+
+EVENTS, HEALTH, OPENAPI = "/v1/events", "/healthz", "/openapi.json"
+PATH_PARAMETERS: dict[str, Any] = {"id": shapes.Text, "seq": shapes.Seq}
+
+_REFUSALS = {
+    "400": "A parameter is wrong",
+    "401": "The token is missing or wrong",
+    "403": "A guard refused it",
+    "404": "There is no such session or event",
+    "409": "Several sessions have that id, or a kept one shares what would be erased",
+    "413": "The request has a body",
+    "414": "The URL is too long",
+    "422": "The search takes too long",
+    "429": "Too many streams or requests are open",
+    "503": "The store cannot be used now",
+}
+
+
+class Route(Struct, frozen=True):
+    method: str
+    path: str
+    summary: str
+    query: type[shapes.Nothing]
+    returns: Any
+    answer: Callable[..., Any] | None = None  # None for those that the dispatcher answers itself
+
+
+ROUTES = (
+    Route("GET", HEALTH, "Whether the server is up", shapes.Nothing, shapes.Health),
+    Route("GET", OPENAPI, "This document", shapes.Nothing, dict),
+    Route("GET", "/v1/status", "What the server is doing", shapes.Nothing, shapes.Status, answers.status),
+    Route("GET", "/v1/sessions", "Sessions, the newest first", shapes.ListQuery, shapes.Sessions, answers.session_list),
+    Route("DELETE", "/v1/sessions", "Erase all sessions", shapes.Nothing, shapes.Erasure, answers.erase_all),
+    Route("GET", "/v1/sessions/{id}", "Its newest events", shapes.PageQuery, shapes.Events, answers.session_page),
+    Route("DELETE", "/v1/sessions/{id}", "Erase a session", shapes.EraseQuery, shapes.Erasure, answers.erase_session),
+    Route(
+        "GET", "/v1/sessions/{id}/events/{seq}", "An event and its payload", shapes.Whose, shapes.Event, answers.event
+    ),
+    Route("GET", EVENTS, "Entries, commits and erasures as they come", shapes.StreamQuery, str),
+    Route("GET", "/v1/search", "Search", shapes.SearchQuery, shapes.Hits, answers.search),
+    Route("GET", "/v1/usage", "Tokens and cost", shapes.UsageQuery, shapes.Usage, answers.usage),
+    Route("GET", "/v1/runs", "Runs", shapes.RunsQuery, shapes.Runs, answers.runs),
+    Route(
+        "GET", "/v1/erasure", "What an erasure would take", shapes.PreviewQuery, shapes.Erasure, answers.erasure_preview
+    ),
+)
+
+
+def matching(segments: list[str]) -> list[tuple[Route, dict[str, str]]]:
+    """The routes at a path, whatever their method, each with the parameters in that path."""
+    found = []
+    for route in ROUTES:
+        if len(wanted := route.path.split("/")) == len(segments):
+            pairs = [
+                (part, given) for part, given in zip(wanted, segments, strict=True) if part != given or "{" in part
+            ]
+            if all(part.startswith("{") and given for part, given in pairs):
+                found.append((route, {part.strip("{}"): given for part, given in pairs}))
+    return found
+
+
+def openapi() -> dict[str, Any]:
+    returned = [shapes.Error, *(route.returns for route in ROUTES)]
+    (error, *answered), components = msgspec.json.schema_components(
+        returned, ref_template="#/components/schemas/{name}"
+    )
+    paths: dict[str, dict[str, Any]] = {}
+    for route, schema in zip(ROUTES, answered, strict=True):
+        is_guarded = route.path.startswith("/v1/")
+        responses = {"200": _response("Done", schema, "text/event-stream" if route.path == EVENTS else None)}
+        responses |= {status: _response(text, error) for status, text in _REFUSALS.items()}
+        if route.method == "DELETE":
+            responses["500"] = _response("Erased, but the text may still be in a file: see archiveError", schema)
+        paths.setdefault(route.path, {})[route.method.lower()] = {
+            "operationId": route.answer.__name__ if route.answer else route.path.rpartition("/")[2].partition(".")[0],
+            "summary": route.summary,
+            "parameters": _parameters(route),
+            "security": [{"token": []}] * is_guarded,
+            "responses": responses,
+        }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Moorage", "version": version("moorage")},
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+    }
+
+
+def _response(description: str, schema: object, media_type: str | None = None) -> dict[str, Any]:
+    return {"description": description, "content": {media_type or "application/json": {"schema": schema}}}
+
+
+def _parameters(route: Route) -> list[dict[str, Any]]:
+    query = msgspec.json.schema(route.query)["$defs"][route.query.__name__]
+    return [
+        *(
+            {"name": name, "in": "path", "required": True, "schema": msgspec.json.schema(kind)}
+            for name, kind in PATH_PARAMETERS.items()
+            if f"{{{name}}}" in route.path
+        ),
+        *(
+            # A parameter that can be left out has no null to send.
+            {"name": name, "in": "query", "required": name in query["required"], "schema": own.get("anyOf", [own])[0]}
+            for name, own in query["properties"].items()
+        ),
+        *[{"name": "Last-Event-ID", "in": "header", "schema": {"type": "string"}}] * (route.path == EVENTS),
+    ]

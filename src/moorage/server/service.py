@@ -1,0 +1,213 @@
+"""Installing, probing and removing the service. What the manager will not confirm is never reported as so."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from xml.parsers.expat import ExpatError
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from moorage import config, store
+from moorage.agents import AGENTS
+from moorage.config import Config, machine_name
+from moorage.errors import MoorageError, NotFound, Refused, Unproven
+from moorage.files import make_folder, replace_file
+from moorage.server import addresses, units
+from moorage.server.units import LABEL, UNIT
+from moorage.text import one_line
+
+_CALL_SECONDS = 120  # stopping waits for the server to drain
+_START_SECONDS = 15
+_NOT_LOADED = 113  # launchctl's status for a label that it does not know
+_PATHS = ("MOORAGE_HOME", "MOORAGE_TMUX_SOCKET", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
+
+
+class Status(Struct, rename="camel"):
+    installed: bool
+    unit: str
+    running: bool | None  # None: could not tell
+    why: str | None
+    url: str | None
+    server: str  # in words
+    store: str
+    history_enabled: bool
+    log: str
+
+
+class _NoAnswer(Exception):
+    """The service manager could not be asked, or refused. The message is why."""
+
+
+def install(chosen: Config) -> Status:
+    file, before = units.unit_file(), status(chosen)
+    if before.url and not before.running:
+        raise Refused(f"a server is running already, at {before.url}", hint="Stop it, and install again.")
+    command = [sys.executable, "-P", "-m", "moorage", "serve"]
+    if units.is_launchd():
+        text = units.for_launchd(command, _variables(chosen), chosen.home / "server.log")
+    else:
+        text = units.for_systemd(command, _variables(chosen))
+    try:
+        _probe()
+    except _NoAnswer as silence:
+        hint = "Nothing was installed. Run `moorage serve` under a supervisor of your own, or `moorage sync` from cron."
+        raise MoorageError(f"could not reach the service manager: {silence}", hint=hint) from None
+    for folder in (chosen.home, file.parent):
+        make_folder(folder)
+    replace_file(file, [text])
+    try:
+        _start(file)
+    except _NoAnswer as silence:
+        hint = "See `moorage service status`; `moorage service uninstall` removes the file."
+        raise MoorageError(f"wrote {file}, but could not start it: {silence}", hint=hint) from None
+    deadline = time.monotonic() + _START_SECONDS
+    while not ((now := status(chosen)).running and now.url) and now.running is not None:
+        if time.monotonic() > deadline:
+            raise MoorageError(f"installed {file}, but the server did not come up", hint=f"See why in: {now.log}")
+        time.sleep(0.1)
+    return now
+
+
+def status(chosen: Config) -> Status:
+    file = units.unit_file()
+    running: bool | None = False
+    why = None
+    if is_installed := file.exists():
+        chosen = as_installed(chosen)
+        try:
+            running, why = _probe()
+        except _NoAnswer as silence:
+            running, why = None, str(silence)
+    log = str(chosen.home / "server.log") if units.is_launchd() else f"journalctl --user -u {UNIT}"
+    return Status(is_installed, str(file), running, why, *_server(chosen), store_name(chosen), chosen.captures, log)
+
+
+def uninstall() -> Path | None:
+    """Returns the file that was removed. It stays unless the service is proven to have stopped."""
+    if not (file := units.unit_file()).exists():
+        return None
+    try:
+        _stop()
+        if _probe()[0]:
+            raise _NoAnswer("it is still running")
+    except _NoAnswer as silence:
+        hint = f"Nothing was removed. Stop it, and try again; or if it never ran, remove {file}."
+        raise Unproven(f"could not tell that the service has stopped: {silence}", hint=hint) from None
+    file.unlink()
+    if not units.is_launchd():
+        with suppress(_NoAnswer):
+            _systemctl("daemon-reload")
+    return file
+
+
+def as_installed(chosen: Config) -> Config:
+    """The settings that the service runs with, which need not be this shell's."""
+    try:
+        variables = units.variables_in(units.unit_file().read_bytes())
+    except (OSError, ValueError, ExpatError):
+        return chosen
+    if (home := variables.get("MOORAGE_HOME")) and Path(home) != chosen.home:
+        chosen = config.load_from(Path(home), Path(home))
+    return replace(chosen, named_store=variables.get("MOORAGE_STORE"))
+
+
+def store_name(chosen: Config) -> str:
+    """Without a password."""
+    return re.sub(r"(?<=://).*@|[?&]password=[^&]*", "", chosen.store) if "://" in chosen.store else chosen.store
+
+
+def has_store(chosen: Config) -> bool:
+    return "://" in chosen.store or os.path.exists(chosen.store)
+
+
+def _server(chosen: Config) -> tuple[str | None, str]:
+    """The URL of the store's server, whoever started it, and that in words."""
+    try:
+        with closing(store.connect(chosen.store, create=False)) as database:
+            try:
+                with database.turn("serve", machine_name(), addresses.refuse_to_wait):
+                    return None, "none"
+            except addresses.Served:
+                url = addresses.published(chosen.home, database)
+                return url, url or "running, at an address that is not known yet"
+    except NotFound:
+        return None, "none"
+    except MoorageError as error:
+        return None, f"could not tell: {error.message}"
+
+
+def _variables(chosen: Config) -> dict[str, str]:
+    """A service does not get the shell's, and these say where things are."""
+    names = [*_PATHS, *(name for agent in AGENTS.values() for name in agent.driver().folder_variables)]
+    found = {name: os.path.abspath(os.path.expanduser(os.environ[name])) for name in names if os.environ.get(name)}
+    if chosen.named_store:
+        found["MOORAGE_STORE"] = chosen.store if "://" in chosen.store else os.path.abspath(chosen.store)
+    return found | {"PATH": os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))}
+
+
+def _probe() -> tuple[bool, str | None]:
+    """Whether it is running, and if not, what the manager says of it."""
+    if units.is_launchd():
+        shown = _call("launchctl", "print", _target(), also=_NOT_LOADED)
+        state = re.search(r"^\s*state = (.+)$", shown or "", re.MULTILINE)
+        if shown is not None and state is None:
+            raise _NoAnswer("launchctl named no state")
+        return (
+            (True, None)
+            if state and state[1] == "running"
+            else (False, f"launchd: {state[1] if state else 'not loaded'}")
+        )
+    shown = _systemctl("show", "--property=ActiveState,SubState", UNIT)
+    states = dict(line.partition("=")[::2] for line in (shown or "").splitlines())
+    if "ActiveState" not in states:
+        raise _NoAnswer("systemctl named no state")
+    if states["ActiveState"] in ("active", "reloading", "deactivating"):
+        return True, None
+    return False, f"systemd: {states['ActiveState']} ({states.get('SubState')})"
+
+
+def _start(file: Path) -> None:
+    if units.is_launchd():
+        _stop()
+        _call("launchctl", "bootstrap", f"gui/{os.getuid()}", str(file))
+    else:
+        for arguments in (["daemon-reload"], ["enable", UNIT], ["restart", UNIT]):
+            _systemctl(*arguments)
+
+
+def _stop() -> None:
+    if not units.is_launchd():
+        _systemctl("disable", "--now", UNIT)
+    elif _call("launchctl", "print", _target(), also=_NOT_LOADED) is not None:
+        _call("launchctl", "bootout", _target())
+        deadline = time.monotonic() + _CALL_SECONDS
+        while _call("launchctl", "print", _target(), also=_NOT_LOADED) is not None and time.monotonic() < deadline:
+            time.sleep(0.1)  # it returns before the program has ended
+
+
+def _target() -> str:
+    return f"gui/{os.getuid()}/{LABEL}"
+
+
+def _systemctl(*arguments: str) -> str | None:
+    return _call("systemctl", "--user", *arguments)
+
+
+def _call(*command: str, also: int | None = None) -> str | None:
+    """Its output; None if it exits with the status `also`."""
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_CALL_SECONDS)
+    except FileNotFoundError:
+        raise _NoAnswer(f"`{command[0]}` is not on the PATH") from None
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise _NoAnswer(str(error)) from None
+    if done.returncode not in (0, also):
+        raise _NoAnswer(
+            one_line(done.stderr.decode(errors="replace"), 300) or f"`{command[0]}` exited {done.returncode}"
+        )
+    return None if done.returncode else done.stdout.decode(errors="replace")

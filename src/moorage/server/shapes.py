@@ -1,0 +1,195 @@
+"""What the routes take and return. The parameters are read by these, and the OpenAPI document is made of both."""
+
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+from msgspec import Meta, Struct
+
+from moorage.model import Part, Totals
+
+Text = Annotated[str, Meta(max_length=1024, pattern="^[^\\x00]*$")]
+Seq = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class Nothing(Struct, rename="camel"):
+    pass
+
+
+class Whose(Nothing):
+    """For an id that several sessions have."""
+
+    agent: Text | None = None
+    project: Text | None = None
+    user: Text | None = None
+
+
+class Filtered(Whose):
+    machine: Text | None = None
+    since: Annotated[Text, Meta(description="Such as 2026-03-01, 7d or today, in the server's time")] | None = None
+    until: Text | None = None
+
+
+class ListQuery(Filtered):
+    archived: Annotated[bool, Meta(description="Also list the sessions that are not resident")] = False
+    subagents: Annotated[bool, Meta(description="false leaves out subagents and empty sessions")] = True
+    limit: Annotated[int, Meta(ge=1, le=2000)] = 200
+    cursor: Annotated[str, Meta(pattern="^-?[0-9]{1,18}\\.[0-9]{1,18}$", description="A nextCursor")] | None = None
+
+
+class PageQuery(Whose):
+    limit: Annotated[int, Meta(ge=1, le=2000)] = 500
+    before: Annotated[Seq, Meta(description="Only events with a lower seq")] | None = None
+    bookkeeping: bool = False
+
+
+class SearchQuery(Filtered, kw_only=True):
+    q: Annotated[str, Meta(max_length=4096)]
+    limit: Annotated[int, Meta(ge=1, le=200)] = 20
+    regex: bool = False
+    session: Text | None = None
+
+
+class UsageQuery(Filtered):
+    by: Literal["day", "week", "month", "session", "project", "model", "agent", "user"] = "day"
+
+
+class RunsQuery(Nothing):
+    all: Annotated[bool, Meta(description="Also list decommissioned runs")] = False
+
+
+class StreamQuery(Nothing):
+    session: Text | None = None
+
+
+class PreviewQuery(Whose):
+    session: Annotated[list[Text], Meta(description="With none, all sessions")] = []
+
+
+class EraseQuery(Whose):
+    also: Annotated[list[Text], Meta(description="More sessions to erase with it")] = []
+    keep_shared: bool = False
+
+
+class Error(TypedDict):
+    error: str
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+class Status(TypedDict):
+    version: str
+    store: str
+    startedAt: str
+    historyEnabled: bool
+    capturing: bool
+    caughtUp: bool
+    erasing: bool
+
+
+class Session(TypedDict):
+    id: str
+    agent: str
+    title: str | None
+    project: str | None
+    cwd: str | None
+    user: str | None
+    machine: str | None
+    parentId: str | None
+    parentKind: str | None
+    createdAt: str
+    updatedAt: str
+    eventCount: int
+    totalTokens: int
+    costMicros: int
+    unpricedTokens: int
+    active: bool
+    resident: bool
+    pinned: bool
+
+
+class Archive(TypedDict):
+    bytes: int
+    maxBytes: int | None
+    retentionDays: float | None
+    enabled: bool
+
+
+class Sessions(TypedDict):
+    sessions: list[Session]
+    nextCursor: str | None
+    archive: NotRequired[Archive]
+
+
+class Event(TypedDict):
+    seq: int
+    id: str
+    parentId: str | None
+    kind: str
+    role: str | None
+    at: str | None
+    text: str
+    parts: list[Part]
+    copied: bool
+    payload: NotRequired[Any]
+
+
+class Events(TypedDict):
+    session: Session
+    events: list[Event]
+    totalEvents: int
+    oldestSeq: int | None
+    nextBefore: int | None
+
+
+class Hit(TypedDict):
+    sessionId: str
+    seq: int
+    role: str | None
+    at: str
+    snippet: str
+    highlights: list[list[int]]
+    agent: str
+    title: str | None
+    project: str | None
+
+
+class Hits(TypedDict):
+    hits: list[Hit]
+    note: NotRequired[str]
+
+
+class UsageRow(Totals, kw_only=True):
+    key: str
+
+
+class Usage(TypedDict):
+    rows: list[UsageRow]
+    total: Totals
+    unpricedModels: list[str]
+
+
+class Run(TypedDict):
+    num: int
+    name: str
+    state: str
+    activity: str
+    agent: str
+    sessionId: str | None
+    workspace: str | None
+    terminalAt: str | None
+    tmux: dict[str, str | None]
+
+
+class Runs(TypedDict):
+    runs: list[Run]
+
+
+class Erasure(TypedDict):
+    sessions: int
+    archivedSessions: int
+    bytes: int
+    sharedWith: list[str]
+    agentFiles: list[str]
+    backups: list[str]
+    archiveError: NotRequired[str]

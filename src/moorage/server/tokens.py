@@ -1,0 +1,51 @@
+"""The secret that every /v1 route needs."""
+
+import os
+import re
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from moorage.errors import MoorageError, Refused
+from moorage.files import add_file, make_folder, replace_file
+
+_ROTATE = "`moorage token --rotate` makes a new one."
+
+
+class TokenFile:
+    def __init__(self, home: Path) -> None:
+        self.path = home / "token"
+
+    def ensure(self) -> str:
+        if not os.path.lexists(self.path):
+            make_folder(self.path.parent)
+            with suppress(FileExistsError):
+                add_file(self.path, [_new()])
+        return self.read()
+
+    def rotate(self) -> str:
+        make_folder(self.path.parent)
+        replace_file(self.path, [_new()])
+        return self.read()
+
+    def read(self) -> str:
+        try:
+            with open(os.open(self.path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+                mode, token = os.fstat(file.fileno()).st_mode, (file.read(1024) or b"").strip()
+        except OSError as error:
+            raise MoorageError(f"cannot read {self.path}: {error.strerror}", hint=_ROTATE) from None
+        if mode & 0o077:
+            raise Refused(f"others may have read {self.path}, whose mode is {mode & 0o777:o}", hint=_ROTATE)
+        if not re.fullmatch(b"[!-~]{16,512}", token):
+            raise Refused(f"{self.path} holds no token of at least 16 characters", hint=_ROTATE)
+        return token.decode()
+
+    def accepts(self, offered: bytes) -> bool:
+        """Read each time, so that a rotation holds at once."""
+        with suppress(MoorageError):
+            return secrets.compare_digest(offered, self.read().encode())
+        return False
+
+
+def _new() -> bytes:
+    return f"{secrets.token_hex(32)}\n".encode()

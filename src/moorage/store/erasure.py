@@ -1,0 +1,177 @@
+"""Taking sessions out of every table, in the caller's one transaction. `scrubbing.py` then clears the files."""
+
+import os
+from collections import Counter
+
+from moorage.store import copies, feed, forks, heads, marks, payloads, scrubbing
+from moorage.store.database import Row, Transaction
+from moorage.store.payloads import Holdings
+from moorage.store.sessions import SessionRow
+from moorage.store.sources import SIDE
+
+ERASED = "(erased)"  # the id of the rows that hold erased sessions' tokens
+
+_AT_ONCE = 200
+_MARK = ("whose", "fingerprint", "everywhere")
+_GENERATIONS = "(SELECT key FROM generations WHERE session = ANY(?))"
+
+
+def take_turn(transaction: Transaction) -> None:
+    """Keep out syncs, forks and other erasures until this transaction is over."""
+    transaction.lock("import")
+    transaction.lock(forks.SHARING)
+
+
+def hold(transaction: Transaction, keys: list[int]) -> None:
+    """Wait for the commits that are under way in those sessions, and keep out later ones."""
+    transaction.rows(f"SELECT key FROM sessions WHERE key = ANY(?) ORDER BY key{transaction.for_update}", keys)
+
+
+def leased(transaction: Transaction) -> set[int]:
+    sql = "SELECT key FROM sessions WHERE writer IS NOT NULL AND writer_until > ? OR compactor IS NOT NULL AND"
+    return {row[0] for row in transaction.rows(f"{sql} compactor_until > ?", *[transaction.now()] * 2)}
+
+
+def dependents(transaction: Transaction, keys: list[int]) -> list[tuple[int, int]]:
+    """Pairs of one of those sessions and another that shares its own content, or cannot be resumed without it."""
+    pairs = "SELECT s.key, o.key FROM sessions s CROSS JOIN sessions o WHERE s.key = ANY(?) AND o.key != s.key AND"
+    return transaction.rows(
+        f"{pairs} o.family = s.family AND EXISTS (SELECT 1 FROM entries e CROSS JOIN entries twin"
+        " WHERE e.session = s.key AND e.copied = 0 AND e.role IS NOT NULL"
+        " AND twin.session = o.key AND twin.fingerprint = e.fingerprint)"
+        f" UNION {pairs} o.base_id = s.id AND o.agent = s.agent"
+        f" UNION {pairs} o.parent_id = s.id AND o.kept_by = 'library' AND s.kept_by = 'library' AND o.scope = s.scope"
+        " AND o.key > s.key"
+        " UNION SELECT e.session, o.session FROM entries e CROSS JOIN entries o WHERE e.session = ANY(?)"
+        " AND e.fingerprint IS NULL AND o.shares = e.key",
+        *[keys] * 4,
+    )
+
+
+def stored_bytes(transaction: Transaction, keys: list[int], *, blobs: bool = False) -> Counter[int]:
+    """What each session's content takes in the store, without its rows and words. A blob counts for each holder."""
+    sizes: Counter[int] = Counter()
+    for key, listed in _blob_lists(transaction, keys) if blobs else ():
+        sizes[key] += payloads.stored_bytes(transaction, listed)
+    for size, source in (
+        ("data", "generations JOIN blocks ON generation = key"),
+        ("body", "entries"),
+        ("body", "state"),
+    ):
+        sql = f"SELECT session, sum(length({size})) FROM {source} WHERE session = ANY(?) GROUP BY session"
+        sizes.update({key: int(total or 0) for key, total in transaction.rows(sql, keys)})
+    return sizes
+
+
+def blob_bytes(transaction: Transaction, keys: list[int]) -> int:
+    """The size of the blobs that only those sessions hold."""
+    holdings = Holdings()
+    holdings.change((listed for _, listed in _blob_lists(transaction, keys)), -1)
+    return holdings.freed_bytes(transaction)
+
+
+def _blob_lists(transaction: Transaction, keys: list[int]) -> list[Row]:
+    holders = "SELECT session, blobs FROM {} WHERE session = ANY(?) AND blobs IS NOT NULL"
+    return transaction.rows(f"{holders.format('entries')} UNION ALL {holders.format('state')}", keys, keys)
+
+
+def source_paths(transaction: Transaction, machine: str, keys: list[int]) -> list[str]:
+    sql = f"SELECT path FROM sources WHERE generation IN {_GENERATIONS} AND machine = ? ORDER BY path"
+    return [os.fsdecode(row[0]) for row in transaction.rows(sql, keys, machine)]
+
+
+def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, everything: bool) -> None:
+    """The caller has taken its turn, and holds the sessions. With `everything`, titles of unknown sessions go too."""
+    keys = [session.key for session in sessions]
+    synced = [session for session in sessions if session.kept_by == "sync"]
+    families = transaction.rows("SELECT DISTINCT family FROM sessions WHERE key = ANY(?) AND family IS NOT NULL", keys)
+    has_titles = _erase_titles(transaction, synced, everything)
+    holdings = Holdings()
+    for session in sessions:
+        _keep_totals(transaction, session)
+        if session.kept_by == "library":
+            forks.hand_on_bodies(transaction, session.key)
+            _unlink(transaction, session.key)
+    # These rows go first, so that a line which only erased sessions hold is not taken for one that stays.
+    kin: dict[int, int | None] = dict(
+        transaction.rows("DELETE FROM sessions WHERE key = ANY(?) RETURNING key, family", keys)
+    )
+    for session in synced:
+        _mark(transaction, session, kin[session.key])
+    for start in range(0, len(keys), _AT_ONCE):
+        _delete_content(transaction, keys[start : start + _AT_ONCE], holdings)
+    holdings.apply(transaction)
+    for (family,) in families:
+        copies.settle_family(transaction, family)
+    transaction.insert(
+        "erased_sessions",
+        ("name", "last_seq"),
+        [(marks.whose(session.name), session.last_seq) for session in sessions],
+        "ON CONFLICT (name) DO UPDATE SET last_seq = excluded.last_seq",
+    )
+    transaction.run(
+        f"UPDATE erasing SET serial = serial + 1, marked = marked + ?, last_key = ?, owed = {scrubbing.REWRITE}",
+        int(bool(synced) or has_titles),
+        max([marks.last_key(transaction), *(session.key for session in synced)]),
+    )
+    feed.add_many(transaction, [("erasure", s.key, s.id, s.user, 1, s.last_seq, now) for s in sessions])
+
+
+def _keep_totals(transaction: Transaction, session: SessionRow) -> None:
+    """Its replies move to a nameless row of their own: costs are rounded by session, so one for all would not do."""
+    transaction.run("DELETE FROM ledger WHERE session = ? AND copied = 1", session.key)
+    if transaction.value("SELECT 1 FROM ledger WHERE session = ? LIMIT 1", session.key):
+        nobody = heads.internal(transaction, ERASED, os.urandom(8).hex(), agent=session.agent)
+        transaction.run("UPDATE ledger SET session = ?, seq = NULL WHERE session = ?", nobody, session.key)
+        sql = "UPDATE sessions SET family = (SELECT family FROM sessions WHERE key = ?) WHERE key = ?"
+        transaction.run(sql, session.key, nobody)
+
+
+def _unlink(transaction: Transaction, key: int) -> None:
+    """Take a session out of its chain of rotations."""
+    [(lineage, successor)] = transaction.rows("SELECT lineage, successor FROM sessions WHERE key = ?", key)
+    transaction.run("DELETE FROM receipts WHERE lineage = ? AND session = ?", lineage or key, key)
+    transaction.run("UPDATE sessions SET successor = ? WHERE successor = ?", successor, key)
+
+
+def _mark(transaction: Transaction, session: SessionRow, family: int | None) -> None:
+    whose, again = marks.whose(session.name), "ON CONFLICT (fingerprint, whose) DO NOTHING"
+    transaction.run(
+        "INSERT INTO marks SELECT ?, fingerprint, CAST(role IS NOT NULL AND NOT EXISTS (SELECT 1 FROM sessions s"
+        " CROSS JOIN entries o WHERE s.family = ? AND o.session = s.key AND o.fingerprint = e.fingerprint) AS INTEGER)"
+        f" FROM entries e WHERE session = ? {again}",
+        *(whose, family, session.key),
+    )
+    slots = transaction.rows("SELECT DISTINCT slot FROM generations WHERE session = ? AND form != 'lines'", session.key)
+    sides = [name for name in (os.fsdecode(row[0]) for row in slots) if name.startswith(SIDE)]
+    transaction.insert("marks", _MARK, [(whose, marks.of_slot(name), 0) for name in sides], again)
+
+
+def _erase_titles(transaction: Transaction, synced: list[SessionRow], everything: bool) -> bool:
+    """Those that an agent keeps outside the session. Returns whether there were any."""
+    rows = []
+    has_leaves = transaction.value("SELECT 1 FROM leaf_titles LIMIT 1")
+    for session in synced:
+        sql = "DELETE FROM session_titles WHERE id = ? AND agent = ? RETURNING id, title"
+        titles = transaction.rows(sql, session.id, session.agent)
+        if has_leaves:
+            sql = "DELETE FROM leaf_titles WHERE id IN (SELECT id FROM entries WHERE session = ? AND copied = 0)"
+            titles += transaction.rows(f"{sql} RETURNING id, title", session.key)
+        rows += [(marks.whose(session.name), marks.of_title(*each), 1) for each in titles]
+    for table in ("session_titles", "leaf_titles") if everything else ():
+        rows += [(0, marks.of_title(*each), 1) for each in transaction.rows(f"DELETE FROM {table} RETURNING id, title")]
+    transaction.insert("marks", _MARK, rows, "ON CONFLICT DO NOTHING")
+    return bool(rows)
+
+
+def _delete_content(transaction: Transaction, keys: list[int], holdings: Holdings) -> None:
+    entries = transaction.rows("DELETE FROM entries WHERE session = ANY(?) RETURNING key, blobs", keys)
+    transaction.unindex([key for key, _ in entries])
+    holdings.change((blobs for _, blobs in entries), -1)
+    values = transaction.rows("DELETE FROM state WHERE session = ANY(?) RETURNING blobs", keys)
+    holdings.change((row[0] for row in values), -1)
+    transaction.run("DELETE FROM entry_ids WHERE session = ANY(?)", keys)
+    transaction.run(f"DELETE FROM blocks WHERE generation IN {_GENERATIONS}", keys)
+    # A source's row stays, so that its file is not read again until it changes.
+    transaction.run(f"UPDATE sources SET generation = NULL WHERE generation IN {_GENERATIONS}", keys)
+    transaction.run("DELETE FROM generations WHERE session = ANY(?)", keys)

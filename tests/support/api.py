@@ -1,0 +1,140 @@
+"""A real `moorage serve` on loopback, and a client that sends exactly what it is told to."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+
+from tests.support.home import wait_until
+
+# Runs `moorage` with some of its constants or functions replaced: {"module:name": "expression"}.
+_PATCHED = """
+import json, sys
+from importlib import import_module
+for target, value in json.loads(sys.argv.pop(1)).items():
+    module, name = target.split(":")
+    getattr(owner := import_module(f"moorage.{module}"), name)
+    setattr(owner, name, eval(value))
+import_module("moorage.cli").main()
+"""
+BEYOND_LOOPBACK = {"server.addresses:are_loopback": "lambda addresses: False"}  # while it listens on loopback alone
+
+
+@dataclass
+class Answer:
+    status: int
+    headers: object
+    body: dict
+
+
+class Stream:
+    def __init__(self, connection):
+        self.connection, self.last_id = connection, None
+        self.response = connection.getresponse()
+        assert self.response.status == 200
+        self.frame()
+
+    def frame(self):
+        """The fields of the next block of lines; None at the stream's end."""
+        fields = {}
+        while (line := self.response.readline()) != b"\n":
+            if not line:
+                return None
+            name, _, fields[name] = line.decode().rstrip("\n").partition(": ")
+        self.last_id, self.latest = fields.get("id", self.last_id), fields
+        return fields
+
+    def next(self):
+        while "data" not in (fields := self.frame()):
+            pass
+        return json.loads(fields["data"])
+
+    def until(self, text):
+        """The events up to the entry with that text."""
+        events = [self.next()]
+        while events[-1].get("text") != text:
+            events.append(self.next())
+        return events
+
+    def texts(self, last):
+        return [event["text"] for event in self.until(last) if event["type"] == "entry"]
+
+
+class Server:
+    def __init__(self, home, process, log):
+        self.process, self._log = process, log
+
+        def address():
+            assert process.poll() is None, self.log
+            return re.search(r" at (https?://\S+:(\d+))", self.log)
+
+        found = wait_until(address)
+        self.url, self.port = found[1], int(found[2])
+        self.token = home.run("token").out.strip()
+        self.connect = lambda: HTTPConnection("127.0.0.1", self.port, timeout=60)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def send(self, method, path, headers=(), body=None):
+        """A header given as None is left out, and one given as a list is repeated."""
+        usual = {"Host": f"127.0.0.1:{self.port}", "Authorization": f"Bearer {self.token}"}
+        usual |= {"Content-Length": len(body)} if body else {}
+        connection = self.connect()
+        connection.putrequest(method, path, skip_host=True)
+        for name, value in (usual | dict(headers)).items():
+            for each in value if isinstance(value, list) else [value] * (value is not None):
+                connection.putheader(name, each)
+        connection.endheaders(body)
+        return connection
+
+    def ask(self, method, path, headers=(), body=None):
+        with closing(self.send(method, path, headers, body)) as connection, connection.getresponse() as response:
+            return Answer(response.status, response.headers, json.loads(response.read() or "{}"))
+
+    def get(self, path, status=200, method="GET"):
+        answer = self.ask(method, path)
+        assert answer.status == status, answer.body
+        return answer.body
+
+    def delete(self, path, status=200):
+        return self.get(path, status, "DELETE")
+
+    def listed(self, query=""):
+        return {session["id"]: session for session in self.get(f"/v1/sessions?{query}")["sessions"]}
+
+    def catch_up(self):
+        wait_until(lambda: self.get("/v1/status")["caughtUp"])
+        return self
+
+    @contextmanager
+    def stream(self, query="", last_id=None):
+        connection = self.send("GET", f"/v1/events?{query}", {"Last-Event-ID": last_id})
+        with closing(connection), (opened := Stream(connection)).response:
+            yield opened
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        return self.process.wait(60)
+
+
+def patched(changes):
+    return [sys.executable, "-c", _PATCHED, json.dumps(changes)]
+
+
+@contextmanager
+def serving(home, *arguments, patches=None):
+    log = home.path / "server.log"
+    with log.open("wb") as file:
+        process = subprocess.Popen([*patched(patches or {}), "serve", "--port", "0", *map(str, arguments)], stderr=file)
+    try:
+        yield (server := Server(home, process, log))
+        assert "Traceback" not in server.log, server.log
+    finally:
+        process.kill()
+        process.wait()
