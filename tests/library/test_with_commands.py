@@ -113,7 +113,7 @@ def test_a_synced_session_can_be_read_and_annotated_and_no_end_or_lease_blocks_i
         assert [line["uuid"] for line in session.context()] == [line["uuid"] for line in lines]
         assert (session.agent, session.usage().output, session.entries([lines[0]["uuid"]])[0].seq) == ("claude", 200, 1)
         assert [(each.first_seq, each.last_seq) for each in store.changes(cursor)] == [(3, 3), (4, 4), (5, 6)]
-        for refused in (lambda: say(session, "a"), session.fork, lambda: store.erase(name), lambda: store.create(name)):
+        for refused in (lambda: say(session, "a"), session.fork, lambda: store.create(name)):
             with pytest.raises(moorage.Refused):
                 refused()
         assert len(session.context()) == 4

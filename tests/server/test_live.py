@@ -138,16 +138,23 @@ def test_a_stalled_reader_is_dropped_and_holds_up_no_other(home):
             assert again.until("end")[-2]["truncated"]
 
 
+def test_settings_that_cannot_be_read_pause_capture(home):
+    with serving(home) as server:
+        server.catch_up()
+        home.configure("[history]\nenabled = no")
+        claude(home.claude, 1, [prompt(1, MARKER)])
+        time.sleep(1)
+        assert (server.listed("archived=true"), "paused" in server.log) == ({}, True)
+
+
 def test_history_can_be_turned_off_and_everything_says_so(home, fleet):
     path = claude(home.claude, 1, [prompt(1, "before")])
     with serving(home, "--store", home.store) as server:
         server.catch_up()
-        for setting in ("[history]\nenabled = false", "[history]\nenabled = no"):  # the second cannot be read
-            home.configure(setting)
-            say(path, len(setting), MARKER)
-            time.sleep(1)
-            assert (server.get("/v1/status")["capturing"], server.get(f"/v1/search?q={MARKER}")["hits"]) == (False, [])
-    home.configure("[history]\nenabled = false")
+        home.configure("[history]\nenabled = false")
+        say(path, 2, MARKER)
+        time.sleep(1)
+        assert (server.get("/v1/status")["capturing"], server.get(f"/v1/search?q={MARKER}")["hits"]) == (False, [])
     with serving(home) as server:
         assert server.get("/v1/sessions?archived=true")["archive"]["enabled"] is False
         wait_until(lambda: "history.enabled is false" in server.log)
