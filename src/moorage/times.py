@@ -34,7 +34,7 @@ def from_record(value: object) -> int | None:
 def iso(millis: int | None) -> str | None:
     if millis is None:
         return None
-    return f"{datetime.fromtimestamp(millis // 1000, UTC):%Y-%m-%dT%H:%M:%S}.{millis % 1000:03}Z"
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(millis // 1000))}.{millis % 1000:03}Z"
 
 
 def local(millis: int) -> datetime:

@@ -141,3 +141,11 @@ def test_a_mistyped_option_or_project_is_pointed_out(home, texts):
     assert "did you mean the option --agent" in home.run("search", "--agnet", "pi", "pool").err
     assert "the nearest are app" in home.run("search", "--project", "ap", "pool").err
     assert len(home.hits("--project", "APP", "pool")) == 3
+
+
+def test_the_best_hits_are_the_same_with_a_filter_and_without_however_many_tie(home):
+    claude(home.claude, 1, [prompt(n, "plum " + "filler " * (n % 50) * (n > 90)) for n in range(1, 400)])
+    claude(home.claude, 2, [prompt(n, "pear " + "filler " * n) for n in range(1000, 1100)])
+    for word in ("plum", "pear", "filler"):
+        for limit in (1, 3, 30):
+            assert home.hits(word, "-n", limit) == home.hits(word, "-n", limit, "--agent", "claude")

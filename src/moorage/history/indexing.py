@@ -3,7 +3,7 @@
 from moorage import codec
 from moorage.agents import messages
 from moorage.store import entries, feed
-from moorage.store.database import Database, Transaction
+from moorage.store.database import Database, Indexed, Transaction
 from moorage.store.forks import SHARING
 from moorage.store.words import fold
 
@@ -41,12 +41,12 @@ def _next_batch(database: Database, transaction: Transaction, after: int) -> tup
 
 
 def _index(transaction: Transaction, spans: list[tuple[int, int, int]]) -> None:
-    words: dict[int, str] = {}
+    batch: list[Indexed] = []
     size = 0
-    for key, kind, payload in entries.unindexed(transaction, spans):
-        words[key] = fold(messages.content(codec.as_json(payload), kind).text)
-        size += len(words[key])
+    for key, is_prose, kind, payload in entries.unindexed(transaction, spans):
+        batch.append((key, is_prose, words := fold(messages.content(codec.as_json(payload), kind).text)))
+        size += len(words)
         if size > _CHARACTERS_AT_ONCE:
-            transaction.index(list(words), list(words.values()))
-            words, size = {}, 0
-    transaction.index(list(words), list(words.values()))
+            transaction.index(batch)
+            batch, size = [], 0
+    transaction.index(batch)

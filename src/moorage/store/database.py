@@ -13,6 +13,7 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 Row = tuple[Any, ...]
+Indexed = tuple[int, bool, str]  # an entry's key, whether it is prose, and its folded words
 Job = Literal["sync", "scrub", "serve"]
 
 
@@ -29,7 +30,8 @@ class Matching(Struct, frozen=True):
     source: str
     condition: str
     parameters: list[str]  # of those two
-    score: str  # higher is better
+    score: str  # higher is better, and prose counts double
+    shortlist: str | None = None  # a quick way to the best keys and their scores; its last parameter is how many
 
 
 class Transaction(Protocol):
@@ -58,8 +60,8 @@ class Transaction(Protocol):
     def free_keys(self, table: str) -> int:
         """The first of as many consecutive keys as a sync's batch needs."""
 
-    def index(self, keys: Sequence[int], words: Sequence[str]) -> None:
-        """Make the entries with those keys findable by their folded words."""
+    def index(self, entries: Sequence[Indexed]) -> None:
+        """Make entries findable. Their keys rise."""
 
     def unindex(self, keys: list[int]) -> None: ...
 

@@ -9,11 +9,13 @@ from moorage.errors import NotFound
 from moorage.model import Filters
 from moorage.store import payloads
 from moorage.store.batch import PROSE
-from moorage.store.database import Term, Transaction
+from moorage.store.database import Matching, Term, Transaction
 from moorage.store.filters import UPDATED, where
 
-_PROSE_WEIGHT = 2
+_SHORTLIST = 5  # times as many as are wanted
 _BODIES_AT_ONCE = 500
+_TIME = f"coalesce(e.at, {UPDATED})"
+_TIES = f"{_TIME} DESC, s.id, e.seq"
 
 
 class EntryRow(Struct, gc=False):
@@ -44,17 +46,17 @@ def payload(transaction: Transaction, key: int) -> Any:
     return payloads.decoder(transaction)(body)
 
 
-def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> Iterator[tuple[int, str, Any]]:
-    """The key, kind and payload of the library's readable entries in those sessions, each between two seqs."""
+def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> Iterator[tuple[int, bool, str, Any]]:
+    """The library's readable entries in those sessions, each between two seqs: key, if prose, kind and payload."""
     readable = "session = ? AND seq >= ? AND seq <= ? AND run_start IS NOT NULL AND role IS NOT NULL"
     keys = sorted(
         row[0] for span in spans for row in transaction.rows(f"SELECT key FROM entries WHERE {readable}", *span)
     )
     decode = payloads.decoder(transaction)
     for start in range(0, len(keys), _BODIES_AT_ONCE):
-        sql = f"SELECT e.key, e.kind, {BODY} FROM entries e WHERE e.key = ANY(?) ORDER BY e.key"
-        for key, kind, body in transaction.rows(sql, keys[start : start + _BODIES_AT_ONCE]):
-            yield key, kind, decode(body)
+        sql = f"SELECT e.key, e.flags, e.kind, {BODY} FROM entries e WHERE e.key = ANY(?) ORDER BY e.key"
+        for key, flags, kind, body in transaction.rows(sql, keys[start : start + _BODIES_AT_ONCE]):
+            yield key, bool(flags & PROSE), kind, decode(body)
 
 
 def after(transaction: Transaction, session: int, seq: int, limit: int, *, bookkeeping: bool) -> list[EntryRow]:
@@ -98,16 +100,31 @@ def ranked(
 ) -> list[EntryRow]:
     """The entries that hold every term, the best first."""
     matching = transaction.matching(terms)
-    time = f"coalesce(e.at, {UPDATED})"
-    condition, parameters = where(filters, time)
+    if filters == Filters() and not copies and (best := _from_shortlist(transaction, matching, limit)) is not None:
+        return best
+    condition, parameters = where(filters, _TIME)
     rows = transaction.rows(
         f"SELECT {_COLUMNS} FROM {matching.source} CROSS JOIN sessions s"
         f" WHERE {matching.condition} AND s.key = e.session AND e.copied <= {copies:d} AND {condition}"
-        f" ORDER BY {matching.score} * CASE WHEN e.flags & {PROSE} = 0 THEN 1 ELSE {_PROSE_WEIGHT} END DESC,"
-        f" {time} DESC, s.id, e.seq LIMIT ?",
+        f" ORDER BY {matching.score} DESC, {_TIES} LIMIT ?",
         *(*matching.parameters, *parameters, limit),
     )
     return [EntryRow(*row) for row in rows]
+
+
+def _from_shortlist(transaction: Transaction, matching: Matching, limit: int) -> list[EntryRow] | None:
+    """The same answer in half the time; None if copies and ties leave too few to be sure of it."""
+    if matching.shortlist is None:
+        return None
+    scores = dict(transaction.rows(matching.shortlist, *matching.parameters, limit * _SHORTLIST))
+    is_all, least = len(scores) < limit * _SHORTLIST, min(scores.values(), default=0)
+    rows = transaction.rows(
+        f"SELECT {_COLUMNS} FROM entries e CROSS JOIN sessions s WHERE e.key = ANY(?) AND s.key = e.session"
+        f" AND e.copied = 0 ORDER BY {_TIES}",
+        [key for key, score in scores.items() if is_all or score > least],
+    )
+    best = sorted((EntryRow(*row) for row in rows), key=lambda row: -scores[row.key])
+    return best[:limit] if is_all or len(best) >= limit else None
 
 
 def _shown(bookkeeping: bool) -> str:

@@ -13,8 +13,8 @@ from moorage import times
 from moorage.errors import StorageError
 from moorage.model import Facts, SessionName
 from moorage.store import copies, feed, ledger, marks, problems, titles
-from moorage.store.batch import Batch, Stretch, Written
-from moorage.store.database import Row, Transaction
+from moorage.store.batch import PROSE, Batch, Stretch, Written
+from moorage.store.database import Indexed, Row, Transaction
 
 _GenerationName = tuple[int, str, int]  # session key, slot and number
 _ENTRY_COLUMNS = (
@@ -173,7 +173,7 @@ def _write_entries(
     """Add the entries that their sessions do not have yet: a rewritten or copied file repeats many that they do."""
     known = _known_fingerprints(transaction, stretches, sessions)
     rows: list[Row] = []
-    indexed, words = [], []
+    indexed: list[Indexed] = []
     key = first_key
     for stretch in stretches:
         session = sessions[stretch.session]
@@ -187,8 +187,7 @@ def _write_entries(
             what = (key, session.key, seq, e.id, e.parent_id, e.kind, e.role, e.at, e.flags, e.fingerprint)
             rows.append((*what, generation, e.start, e.length))
             if e.words:
-                indexed.append(key)
-                words.append(e.words)
+                indexed.append((key, bool(e.flags & PROSE), e.words))
             if e.role:
                 session.event_count += 1
             if e.at:
@@ -199,7 +198,7 @@ def _write_entries(
             session.created_at = session.created_at or moments[0]
             session.updated_at = max(session.updated_at or 0, *moments)
     transaction.insert("entries", _ENTRY_COLUMNS, rows)
-    transaction.index(indexed, words)
+    transaction.index(indexed)
     return len(rows)
 
 

@@ -9,7 +9,8 @@ from psycopg import Connection, RawCursor
 from xxhash import xxh3_64_intdigest
 
 from moorage.store import words
-from moorage.store.database import Matching, Row, Term, insert_statements
+from moorage.store.batch import PROSE
+from moorage.store.database import Indexed, Matching, Row, Term, insert_statements
 
 NOW = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
 FIRST_DRAWN_KEY = 2**52  # sequences count from here, which leaves the keys below to syncs
@@ -70,19 +71,19 @@ class PostgresTransaction:
     def free_keys(self, table: str) -> int:
         return int(self.value(f"SELECT coalesce(max(key), 0) + 1 FROM {table} WHERE key < {FIRST_DRAWN_KEY}"))
 
-    def index(self, keys: Sequence[int], words: Sequence[str]) -> None:
-        entries: list[int] = []
+    def index(self, entries: Sequence[Indexed]) -> None:
+        keys: list[int] = []
         pieces: list[str] = []
-        for key, text in zip(keys, words, strict=True):
+        for key, _, text in entries:
             for piece in _pieces(text):
-                entries.append(key)
+                keys.append(key)
                 pieces.append(piece)
         step = _PIECES_PER_STATEMENT
         for start in range(0, len(pieces), step):
             self.run(
                 "INSERT INTO search SELECT entry, to_tsvector('simple', piece) FROM"
                 " unnest(CAST(? AS BIGINT[]), string_to_array(?, ',')) AS pieces (entry, piece)",
-                entries[start : start + step],
+                keys[start : start + step],
                 ",".join(pieces[start : start + step]),
             )
 
@@ -97,7 +98,7 @@ class PostgresTransaction:
             f" GROUP BY entry HAVING count(DISTINCT query) = {len(queries)}) found"
             " JOIN entries e ON e.key = found.entry"
         )
-        return Matching(source, "1 = 1", [",".join(queries)], "found.score")
+        return Matching(source, "1 = 1", [",".join(queries)], f"found.score * (1 + (e.flags & {PROSE}))")
 
 
 def lock_key(schema: str, name: str) -> int:

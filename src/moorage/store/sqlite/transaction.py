@@ -8,9 +8,9 @@ import apsw
 import msgspec
 
 from moorage import times
-from moorage.store.database import Matching, Row, Term, insert_statements
+from moorage.store.database import Indexed, Matching, Row, Term, insert_statements
 
-_WIDEST_GAP = 1_000  # between keys that are indexed by one statement
+_WIDEST_GAP = 2_000  # between keys that are indexed by one statement
 
 
 class SqliteTransaction:
@@ -55,10 +55,11 @@ class SqliteTransaction:
         ever_used = "coalesce((SELECT seq FROM sqlite_sequence WHERE name = ?), 0)"
         return int(self.value(f"SELECT max(coalesce(max(key), 0), {ever_used}) + 1 FROM {table}", table))
 
-    def index(self, keys: Sequence[int], words: Sequence[str]) -> None:
+    def index(self, entries: Sequence[Indexed]) -> None:
         # As few statements as can be, because FTS5 writes out a new segment for each.
         runs: list[tuple[int, list[str]]] = []
-        for key, text in zip(keys, words, strict=True):
+        for entry, is_prose, text in entries:
+            key = 2 * entry + is_prose  # which spares ranking a look at every entry that matches
             if not runs or not 0 <= (gap := key - runs[-1][0] - len(runs[-1][1])) <= _WIDEST_GAP:
                 runs.append((key, []))
                 gap = 0
@@ -70,13 +71,15 @@ class SqliteTransaction:
             )
 
     def unindex(self, keys: list[int]) -> None:
-        self.run("DELETE FROM search WHERE rowid = ANY(?)", keys)
+        self.run("DELETE FROM search WHERE rowid = ANY(?)", [2 * key + bit for key in keys for bit in (0, 1)])
 
     def matching(self, terms: Sequence[Term]) -> Matching:
         # Folded words hold no quote, so nothing that was typed is read as FTS5 syntax.
         query = " ".join(f'"{" ".join(term.words)}"{"*" * term.prefix}' for term in terms)
-        source = "search CROSS JOIN entries e ON e.key = search.rowid"
-        return Matching(source, "search MATCH ?", [query], "-bm25(search)")
+        source = "search CROSS JOIN entries e ON e.key = search.rowid / 2"
+        score = "-bm25(search) * (1 + search.rowid % 2)"
+        shortlist = f"SELECT rowid / 2, {score} AS score FROM search WHERE search MATCH ? ORDER BY score DESC LIMIT ?"
+        return Matching(source, "search MATCH ?", [query], score, shortlist)
 
 
 @lru_cache(maxsize=256)
