@@ -8,6 +8,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -74,8 +75,8 @@ def machine():
 
 
 def print_table(headings, rows):
-    for row in (headings, ["---"] * len(headings), *rows):
-        print("| " + " | ".join(row) + " |")
+    for row in chain([headings, ["---"] * len(headings)], rows):
+        print("| " + " | ".join(row) + " |", flush=True)
 
 
 def _launch(figures, *command):

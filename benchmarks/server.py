@@ -106,17 +106,19 @@ def reads(ours, theirs):
     pages = (ours, [f"/v1/sessions/{name}" for name in full])
     messages = (theirs, [f"/api/v1/sessions/{name}/messages?limit=500&direction=desc" for name in full])
     yield compared("A page of 500", *in_turn(pages, messages), target="50 ms")
-    queries, search = [quote(query) for query in QUERIES * 3], "/api/v1/search/content?limit=20"
+    times = [median(ours.timed(f"/v1/search?q={quote(query)}")[0] for _ in range(3)) for query in QUERIES]
+    yield [f"Search, {len(QUERIES)} queries", milliseconds(median(times)), "", "", "50 ms"]
+    yield ["The slowest of them", milliseconds(max(times)), "", "", ""]
+    # The peer takes half a minute for some, so it gets every third.
+    queries, search = [quote(query) for query in QUERIES[::3]], "/api/v1/search/content?limit=20"
     search += "&include_one_shot=true&include_automated=true&include_children=true&pattern="
     searches, default, fts = in_turn(
         (ours, [f"/v1/search?q={query}" for query in queries]),
         (theirs, [f"{search}{query}" for query in queries]),
         (theirs, [f"{search}{query}&mode=fts" for query in queries]),
     )
-    yield compared("Search", searches, default, target="50 ms, 3×")
-    yield compared("Search", searches, fts, "agentsview `--fts`, messages only")
-    slowest = [[max(median(each[at :: len(QUERIES)]) for at in range(len(QUERIES)))] for each in (searches, default)]
-    yield compared("Search, each one's slowest query", *slowest)
+    yield compared(f"Search, {len(queries)} of them", searches, default, target="3×")
+    yield compared(f"Search, {len(queries)} of them", searches, fts, "agentsview `--fts`, messages only")
 
 
 async def live(ours, home):
@@ -155,7 +157,7 @@ async def live(ours, home):
 
     async with aiohttp.ClientSession(headers=ours.headers, connector=aiohttp.TCPConnector(limit=0)) as client:
         responses = [await client.get(f"http://127.0.0.1:{ours.port}/v1/events") for _ in range(STREAMS)]
-        idle = await asyncio.to_thread(ours.cpu_share, 20)
+        idle = await asyncio.to_thread(ours.cpu_share, 15)
         outcomes = await asyncio.gather(*map(read, responses), *map(agent, range(AGENTS)), library())
     return delays, sum(outcomes[:STREAMS]), idle
 
@@ -175,7 +177,7 @@ def measure(home):
         with started([agentsview, "serve", "--no-browser", "--no-update-check", "--no-sync"], home, **QUIET) as peer:
             yield from reads(ours, theirs := Server(*peer))
             their_peak = max(Server(each, 0).peak() for each in (theirs.process, *theirs.process.children()))
-        yield ["CPU when idle", f"{ours.cpu_share(60):.1%} of a core", "", "", ""]
+        yield ["CPU when idle", f"{ours.cpu_share(30):.1%} of a core", "", "", ""]
         delays, lost, idle = asyncio.run(live(ours, home))
         yield [f"CPU when idle, with {STREAMS} streams", f"{idle:.1%} of a core", "", "", ""]
         yield ["Events lost", f"{lost} of {STREAMS * (AGENTS + 1) * LINES:,}", "", "", "0"]
@@ -205,7 +207,7 @@ def main():
         for made in (home / "moorage", home / ".claude/projects/-live"):
             shutil.rmtree(made, ignore_errors=True)
         print(f"{harness.machine()}. History: {harness.size_of(home / '.claude') / 1e9:.1f} GB\n")
-        harness.print_table(["", "Moorage", "Peer", "Ratio", "Target"], list(measure(home)))
+        harness.print_table(["", "Moorage", "Peer", "Ratio", "Target"], measure(home))
 
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ def _from_shortlist(transaction: Transaction, matching: Matching, limit: int) ->
     """The same answer in half the time; None if copies and ties leave too few to be sure of it."""
     if matching.shortlist is None:
         return None
-    scores = dict(transaction.rows(matching.shortlist, *matching.parameters, limit * _SHORTLIST))
+    scores: dict[int, float] = dict(transaction.rows(matching.shortlist, *matching.parameters, limit * _SHORTLIST))
     is_all, least = len(scores) < limit * _SHORTLIST, min(scores.values(), default=0)
     rows = transaction.rows(
         f"SELECT {_COLUMNS} FROM entries e CROSS JOIN sessions s WHERE e.key = ANY(?) AND s.key = e.session"
