@@ -129,7 +129,7 @@ async def live(ours, home):
     async def read(response):
         seen = set()
         with suppress(TimeoutError):
-            async with asyncio.timeout(LINES * LINE_SECONDS + 30):
+            async with asyncio.timeout(LINES * LINE_SECONDS * 2 + 10):
                 async for line in response.content:
                     if (at := line.find(b'"text":"live ')) > 0:
                         kind, name, sent = line[at + 13 : at + 80].split()[:3]
@@ -142,7 +142,7 @@ async def live(ours, home):
     async def agent(number):
         name, chance = f"{number:08}-0000-4000-8000-{os.urandom(6).hex()}", random.Random(number)
         for line in range(LINES):
-            await asyncio.sleep(chance.uniform(0, 2 * LINE_SECONDS) if line % 2 else LINE_SECONDS / 2)
+            await asyncio.sleep(chance.uniform(0, 2 * LINE_SECONDS))
             message = {"role": "user", "content": f"live line {number}.{line} {time.time()} " + "words " * 150}
             record = {"type": "user", "sessionId": name, "uuid": os.urandom(16).hex(), "message": message}
             with (folder / f"{name}.jsonl").open("a") as file:
@@ -152,7 +152,7 @@ async def live(ours, home):
         async with moorage.open_async(home / "moorage/store.db") as store:
             session = await store.create()
             for line in range(LINES):
-                await asyncio.sleep(LINE_SECONDS * 0.75)
+                await asyncio.sleep(LINE_SECONDS)
                 await session.append(f"live commit library.{line} {time.time()} words")
 
     async with aiohttp.ClientSession(headers=ours.headers, connector=aiohttp.TCPConnector(limit=0)) as client:

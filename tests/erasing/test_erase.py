@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -131,6 +132,64 @@ def test_later_lines_arrive_with_later_seqs_and_are_billed_once(home, secret):
     assert not home.claude.exists()
 
 
+@pytest.mark.parametrize("sample", ["66666666", "44444444", "99b5"])
+def test_no_later_line_of_a_real_transcript_brings_an_erased_prompt_back(home, sample):
+    home.add_samples()
+    [path] = [each for each in home.path.glob(f".*/**/*{sample}*.jsonl") if "subagents" not in each.parts]
+    for other in [each for each in home.path.glob(".*/**/*.jsonl") if each != path]:
+        other.unlink()
+    data, sides = path.read_bytes(), tree(path.with_suffix(""))
+    [(session, listed)] = [each for each in home.sessions().items() if sample in each[0]]
+    prompts = [event for event in home.json("show", session)["events"] if event["role"] == "user"]
+    cut = data.index(b"\n", data.rindex(b'"assistant"', 0, data.index(b'"assistant"') + 12)) + 1
+    home.start_afresh()
+    shutil.rmtree(path.with_suffix(""), ignore_errors=True)
+    path.write_bytes(data[:cut])
+    erase(home, "--all")
+    path.write_bytes(data)
+    for name, side in sides.items():
+        write(path.with_suffix("") / name, side)
+    assert home.sessions()[session]["eventCount"] < listed["eventCount"]
+    assert traces(home, prompts[0]["text"]) == []
+
+
+def test_lines_that_no_sync_has_seen_are_erased_too(home, secret):
+    home.sync()
+    home.configure("[history]\nenabled = false")
+    append(secret, claude_lines(1, [prompt(3, f"again {MARKER}")]))
+    erase(home, ONE)
+    home.configure("")
+    os.utime(secret)
+    assert (list(home.sessions()), traces(home)) == ([TWO], [])
+
+
+def test_a_copy_that_is_cut_short_in_an_erased_line_is_not_kept(home, secret):
+    erase(home, ONE)
+    path = claude(home.claude, 3, [{"type": "mode"}, SECRET[1]])
+    path.write_bytes(path.read_bytes()[:-3])
+    assert (list(home.sessions()), traces(home)) == ([TWO], [])
+
+
+def test_a_fork_that_comes_at_the_last_moment_stops_the_erasure(home, secret, monkeypatch):
+    def fork(*arguments, **options):
+        claude(home.claude, 3, [*SECRET, *turns(11, 1)])
+        home.spawn("sync").communicate()
+
+    monkeypatch.setattr("moorage.erasing.read_to_the_end", fork)
+    assert uuid(3) in home.run("erase", ONE, "--yes", status=3).err
+
+
+def test_reimport_undoes_an_erasure_that_took_a_fork_too_and_brings_back_a_title(home):
+    home.add_samples()
+    titled = next(each for each in home.sessions("--agent", "codex").values() if each["title"] == "Shop review")
+    erase(home, "--all")
+    [path] = home.claude.rglob("22222222*.jsonl")
+    home.sync("--reimport", path, *home.codex.rglob(f"*{titled['id']}.jsonl"))
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert sorted(each["title"] for each in home.sessions().values()) == ["Echo test", "Shop review"]
+    home.run("restore", "22222222")
+
+
 def test_a_partly_erased_session_resumes_from_the_agents_own_file(home, secret):
     erase(home, ONE)
     append(secret, claude_lines(1, turns(3, 1)))
@@ -213,7 +272,8 @@ def test_a_fork_goes_with_its_origin_or_alone(home, secret):
 def test_a_fork_that_is_made_afterwards_brings_only_its_own_lines(home, secret):
     billed = home.total()["output"]
     erase(home, ONE)
-    claude(home.claude, 3, [*SECRET, *turns(11, 1)])
+    path = claude(home.claude, 3, [*SECRET, *turns(11, 1), {"type": "custom-title", "customTitle": MARKER}])
+    write(path.with_suffix("") / "custom-title.json", json.dumps({"customTitle": MARKER}).encode())
     assert (home.said(uuid(3)), home.total()["output"], traces(home)) == (["question11", "answer12"], billed + 100, [])
 
 

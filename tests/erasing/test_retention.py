@@ -95,7 +95,7 @@ def test_a_session_that_has_gone_on_since_the_last_sync_is_not_old(home):
     old = aged(home, 1, 40)
     home.sync()
     claude(home.claude, 1, [*old, prompt(90, "today", timestamp=time.time() - 3600)])
-    assert home.json("gc", "--retention-days", 30)["erased"]["sessions"] == 0
+    assert home.json("gc", "--retention-days", 30, "--no-sync")["erased"]["sessions"] == 0
 
 
 def test_a_pin_that_comes_while_retention_is_choosing_holds(home, monkeypatch):
@@ -137,3 +137,17 @@ def test_a_limit_that_cannot_be_read_erases_nothing(home, setting):
     assert "history" in home.run("gc", status=2).err
     home.configure("")
     assert kept(home) == [1]
+
+
+def test_size_does_not_take_much_more_than_it_must_when_the_index_is_most_of_the_old(home):
+    for number in range(1, 11):
+        aged(home, number, 100 - number, " ".join(f"w{each}" for each in range(5000)) * 8)
+        noise = {
+            "type": "image",
+            "source": {"type": "base64", "media_type": "image/png", "data": os.urandom(200_000).hex()},
+        }
+        aged(home, 10 + number, 50 - number, [noise])
+    home.sync()
+    limit = int(home.store.stat().st_size * 0.9)
+    home.run("gc", "--max-bytes", limit)
+    assert limit - 300_000 < home.store.stat().st_size <= limit

@@ -116,6 +116,8 @@ def test_a_provisional_id_gives_way_to_the_real_one(home):
         assert page == server.get("/v1/sessions/draft")
         assert ([each["text"] for each in page["events"]], page["session"]["totalTokens"]) == (["first", "second"], 7)
         assert set(server.listed()) == {"real", "child", "taken"}
+        server.delete("/v1/sessions/real?keepShared=true")
+        assert (stream.next()["type"], store.create("draft").append("again").seq > 4) == ("erased", True)
 
 
 def test_an_id_that_two_users_have_is_not_guessed(home):

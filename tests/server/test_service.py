@@ -118,3 +118,11 @@ def test_purge_leaves_a_store_that_is_served_and_a_file_that_is_no_store(home):
     thesis = write(home.path / "thesis.txt", b"chapter one " * 100)
     home.run("service", "uninstall", "--purge", "--yes", "--store", thesis, status=1)
     assert (home.store.exists(), thesis.exists()) == (True, True)
+
+
+def test_purge_takes_the_store_that_the_service_kept_and_no_other(home):
+    home.sync()
+    home.run("service", "install", "--store", own := home.path / "service.db")
+    home.run("service", "uninstall", "--purge", "--yes", "--store", home.store, status=3)
+    home.run("service", "uninstall", "--purge", "--yes")
+    assert (own.exists(), home.store.exists()) == (False, True)

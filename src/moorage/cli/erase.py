@@ -62,14 +62,13 @@ def _preview(plan: Plan) -> str:
         lines.append(f"Of those not listed, {pinned:,} {'is' if pinned == 1 else 'are'} pinned.")
     if plan.sharers:
         lines += ["What these share or need of it stays with them:", *_some([one_line(r.id) for r in plan.sharers])]
+    if plan.origins:
+        lines += ["What it has in common with these stays in them:", *_some(list(map(one_line, plan.origins)))]
     return "\n".join(lines)
 
 
 def _what_remains(done: Plan, database: Database) -> str:
     lines = ["The cost totals are kept."]
-    erased = {row.id for row in done.sessions}
-    if origins := {row.parent_id for row in done.sessions if row.parent_id} - erased:
-        lines.append(one_line(f"What came from {', '.join(sorted(origins)[:_LISTED])} was not erased there."))
     if not database.scrubs:
         lines.append(
             "The rows are deleted, but PostgreSQL keeps old bytes until VACUUM FULL, and in its log and backups."

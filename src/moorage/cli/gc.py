@@ -39,21 +39,25 @@ def gc(
     )
     with running.supervising() as supervisor:
         report = sweep(supervisor, dry_run=dry_run, retention=run_retention, confirm_after=confirm_after)
-        if limits and common.catches_up(supervisor.config) and not dry_run:  # or a session in use could look old
+        if limits and common.catches_up(supervisor.config):
             common.report_problems(common.run_sync(supervisor.database))
         retained = retention.apply(supervisor.database, limits, dry_run=dry_run)
     if as_json:
         terminal.emit(msgspec.to_builtins(report) | retained.as_json())
     else:
         if dry_run:
-            terminal.say("A dry run: nothing was changed. A sweep now would say:")
+            terminal.say("A dry run: nothing was removed. A sweep now would say:")
         running.say("\n".join([*_of_runs(report), *_of_history(retained)] or ["Nothing to sweep."]))
     if retained.erased.unscrubbed:
         raise retained.erased.unscrubbed
 
 
 def _of_history(retained: retention.Retained) -> list[str]:
-    lines = [f"Erased the oldest {retained.erased.amount}."] if retained.erased.sessions else []
+    lines = (
+        [f"Erased the oldest {retained.erased.amount}. The agents' own files remain."]
+        if retained.erased.sessions
+        else []
+    )
     lines += [f"Kept session {one_line(row.id)}: {one_line(why)}." for row, why in retained.kept[:_SESSIONS_SHOWN]]
     if (more := len(retained.kept) - _SESSIONS_SHOWN) > 0:
         lines.append(f"Kept {count(more, 'more session')} likewise; --json lists all.")

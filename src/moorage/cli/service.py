@@ -2,7 +2,7 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.config import CAPTURE_IS_OFF, Config
-from moorage.errors import Unproven
+from moorage.errors import Refused, Unproven
 from moorage.server import service as managing
 from moorage.server.service import Status
 from moorage.text import inert, size
@@ -40,7 +40,7 @@ def uninstall(purge: bool, yes: bool, as_json: bool) -> None:
     """Stop it and remove its unit. History stays, unless you pass --purge."""
     from moorage.server import purging
 
-    chosen = common.settings()
+    chosen = _installed_store(common.settings())
     doomed, spared = purging.survey(chosen) if purge else ({}, [])
     if doomed:
         listed = [f"  {_shown(path)}  {size(length)}" for path, length in doomed.items()]
@@ -62,11 +62,19 @@ def uninstall(purge: bool, yes: bool, as_json: bool) -> None:
     terminal.say(*map(inert, lines))
 
 
+def _installed_store(asked: Config) -> Config:
+    installed = managing.as_installed(asked)
+    if asked.named_store and managing.absolute_store(asked) != managing.absolute_store(installed):
+        hint = "Nothing was changed. Leave out --store and MOORAGE_STORE."
+        raise Refused(f"the service keeps another store, {managing.store_name(installed)}", hint=hint)
+    return installed
+
+
 def _report(found: Status, chosen: Config, as_json: bool) -> None:
     if as_json:
         terminal.emit(found)
     else:
-        terminal.say(*map(inert, _lines(found, chosen)))
+        terminal.say(*map(inert, _lines(found, managing.as_installed(chosen))))
     if found.running is None:
         raise Unproven(f"could not tell whether the service is running: {found.why}")
 
@@ -76,7 +84,7 @@ def _lines(found: Status, chosen: Config) -> list[str]:
     lines = [f"Service  installed as {_shown(found.unit)}; {running}" if found.installed else "Service  not installed"]
     lines += [f"         {found.why}"] * bool(found.why and found.running is False)
     lines.append(f"Server   {found.server}")
-    if not managing.has_store(chosen) and found.store == managing.store_name(chosen):
+    if not managing.has_store(chosen):
         lines.append(f"History  none yet; it will be in {_shown(found.store)}")
     else:
         lines.append(f"History  every prompt, reply and tool output that was captured, in {_shown(found.store)}")

@@ -1,15 +1,20 @@
 """Erasing sessions: from the tables in one transaction, and then from the files."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from moorage import times
 from moorage.config import machine_name
-from moorage.errors import NotFound, Refused, Unscrubbed
+from moorage.errors import NotFound, Refused, StorageError, Unscrubbed
+from moorage.history import sync
 from moorage.history.sessions import Summary, with_subagents
+from moorage.history.sync.discovery import Discovery
 from moorage.model import Filters, Totals
 from moorage.runs import live
 from moorage.store import erasure, inheritance, scrubbing, sessions
@@ -18,6 +23,7 @@ from moorage.store.sessions import SessionRow
 from moorage.text import count, one_line, size
 
 _NAMED = 10
+_SYNC_SECONDS = 3
 
 
 class Plan(Struct):
@@ -42,12 +48,18 @@ class Plan(Struct):
     def amount(self) -> str:
         return f"{count(len(self.sessions), 'session')} ({self.archived:,} archived), {size(self.bytes)}"
 
+    @property
+    def origins(self) -> list[str]:
+        """The sessions that these came from, and that are not erased with them."""
+        return sorted({row.parent_id for row in self.sessions if row.parent_id} - {row.id for row in self.sessions})
+
     def as_json(self) -> dict[str, Any]:
         shown = {
             "sessions": len(self.sessions),
             "archivedSessions": self.archived,
             "bytes": self.bytes,
             "sharedWith": [row.id for row in self.sharers],
+            "copiedFrom": self.origins,
             "agentFiles": self.agent_files,
             "backups": self.backups,
         }
@@ -92,6 +104,7 @@ def erase(
     on_commit: Callable[[], object] = lambda: None,
 ) -> Plan:
     """Erase what `plan` finds. If its text cannot be shown to be out of the files, `unscrubbed` says why."""
+    read_to_the_end(database, keys, refuse_if_shared=not keep_shared)
     with database.write() as transaction:
         erasure.take_turn(transaction)
         found = held_plan(transaction, keys, since)
@@ -100,6 +113,31 @@ def erase(
         carry_out(transaction, found, times.now())
     on_commit()
     return scrubbed(database, found)
+
+
+def read_to_the_end(database: Database, keys: Sequence[int] | None, *, refuse_if_shared: bool = False) -> None:
+    """What their files have gained is to be erased too, and so has to be known, even if capture is off."""
+    with database.read() as transaction:
+        found = plan(transaction, keys)
+    if refuse_if_shared:
+        found.refuse_if_shared()
+    discovery, deadline = Discovery(database.files()), time.monotonic() + _SYNC_SECONDS
+    with suppress(NotFound, StorageError):  # a full disk is a reason to erase
+        discovery.add_paths(list(map(Path, found.agent_files)))
+        while time.monotonic() < deadline:
+            with suppress(_Busy):
+                sync.keep(database, discovery, _Impatient())
+                return
+            time.sleep(0.02)
+
+
+class _Busy(Exception):
+    """Another sync has the store."""
+
+
+class _Impatient(sync.Progress):
+    def waiting(self) -> None:
+        raise _Busy
 
 
 def held_plan(transaction: Transaction, keys: Sequence[int] | None, since: int | None = None) -> Plan:

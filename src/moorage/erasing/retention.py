@@ -1,23 +1,28 @@
 """Erasing the oldest history, by age or until the store fits a size."""
 
 import math
+import os
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
 from moorage import erasing, times
-from moorage.config import Config
+from moorage.config import Config, machine_name
 from moorage.erasing import Plan
 from moorage.history.sessions import ACTIVE
 from moorage.model import Filters
 from moorage.runs import live
-from moorage.store import erasure, sessions
+from moorage.store import erasure, sessions, sources
 from moorage.store.database import Database, Transaction
 from moorage.store.sessions import SessionRow
 
 _DAY = 86_400_000
-_ENTRY_BYTES = 400  # roughly what an entry's rows and words take, beside its content
+# Roughly what an entry takes beside its content: for its rows, and of its own size, for its words.
+_ENTRY_BYTES, _INDEX_SHARE = 400, 0.2
+_CLOSE_ENOUGH = 0.02  # of the limit. Of a larger excess a round takes only a part, since the estimates can be far off.
+_PART = 0.4
 
 
 class Limits(Struct, frozen=True):
@@ -56,7 +61,7 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Retai
         erasing.scrubbed(database, erased)  # or erased words would count towards the size
     while True:
         with database.read() as transaction:
-            choice = _Choice(database, transaction, limits)
+            choice = _Choice(database, transaction, limits, at_once=dry_run)
             if dry_run:
                 return Retained(erasing.plan(transaction, list(choice.going)), choice.kept)
         if not choice.going or erased.unscrubbed:
@@ -81,7 +86,7 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Retai
 class _Choice:
     """A session goes only together with its subagents, its forks, and if it is a subagent, its parent."""
 
-    def __init__(self, database: Database, transaction: Transaction, limits: Limits) -> None:
+    def __init__(self, database: Database, transaction: Transaction, limits: Limits, *, at_once: bool = False) -> None:
         self.going: set[int] = set()
         self.kept: list[tuple[SessionRow, str]] = []
         size = database.size(transaction) if limits.max_bytes else 0
@@ -91,11 +96,14 @@ class _Choice:
         self._rows = {row.key: row for row in sessions.newest(transaction, Filters(), everything=True, limit=None)}
         if not self.excess and all(row.updated_at >= cutoff for row in self._rows.values()):
             return
+        self._date_by_files(transaction)
         self._tied = self._ties(transaction)
         self._occupied, self._leased = live.in_use(transaction), erasure.leased(transaction)
         groups = {key: self._group(key) for key in self._rows}
         newest = {key: max(self._rows[each].updated_at for each in group) for key, group in groups.items()}
         shares, excess = self._shares(transaction, size), float(self.excess)
+        if not at_once and excess > limits.max_bytes * _CLOSE_ENOUGH:
+            excess *= _PART
         for key in sorted(self._rows, key=lambda key: (newest[key], len(groups[key]), key)):
             row = self._rows[key]
             if key in self.going or (row.updated_at >= cutoff and excess <= 0):
@@ -106,6 +114,13 @@ class _Choice:
             else:
                 excess -= sum(shares.get(each, 0) for each in groups[key] - self.going)
                 self.going |= groups[key]
+
+    def _date_by_files(self, transaction: Transaction) -> None:
+        """A session whose file has grown since the last sync is as new as that file."""
+        for key, path, size in sources.read_sizes(transaction, machine_name()):
+            with suppress(OSError):
+                if (status := os.stat(path)).st_size != size and (row := self._rows.get(key)):
+                    row.updated_at = max(row.updated_at, status.st_mtime_ns // 1_000_000)
 
     def _ties(self, transaction: Transaction) -> dict[int, list[int]]:
         tied, named = defaultdict(list), defaultdict(list)
@@ -132,7 +147,11 @@ class _Choice:
         if not self.excess:
             return {}
         stored = erasure.stored_bytes(transaction, list(self._rows), blobs=True)
-        weights = {key: stored[key] + _ENTRY_BYTES * (row.event_count + 1) for key, row in self._rows.items()}
+        plain = erasure.plain_bytes(transaction)
+        weights = {
+            key: stored[key] + _INDEX_SHARE * plain.get(key, 0) + _ENTRY_BYTES * (row.event_count + 1)
+            for key, row in self._rows.items()
+        }
         scale = size / max(sum(weights.values()), 1)
         return {key: weight * scale for key, weight in weights.items()}
 

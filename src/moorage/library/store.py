@@ -278,6 +278,8 @@ def erase_in_turn(hold: Hold, target: Target) -> None:
     from moorage import erasing
 
     core, line = target.core, target.claim(hold)
+    if target.card.agent != heads.LIBRARY:
+        erasing.read_to_the_end(core.database, [target.key])
     with core.database.write() as transaction:
         erasure.take_turn(transaction)
         head = commits.locked(transaction, target.key, line)

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from moorage import erasing, times
-from moorage.errors import Conflict, NotFound
-from moorage.history import cost, filtering, indexing
+from moorage.errors import Conflict, InvalidInput, NotFound
+from moorage.history import cost, filtering, indexing, projects
 from moorage.history import search as searching
 from moorage.history.events import Reader
 from moorage.history.sessions import RESIDENT
@@ -116,6 +116,8 @@ def runs(site: Site, query: shapes.RunsQuery) -> Document:
 
 
 def erasure_preview(site: Site, query: shapes.PreviewQuery) -> Document:
+    if query != shapes.PreviewQuery() and not query.session:
+        raise InvalidInput("an erasure takes no filter", hint="Name each session, or none for all.")
     with site.database.read() as transaction:
         keys = [_exactly(transaction, each, query).key for each in query.session]
         return erasing.plan(transaction, keys or None, site.started_at).as_json()
@@ -160,7 +162,7 @@ def _exactly(transaction: Transaction, session_id: str, whose: shapes.Whose) -> 
         for row in sessions.by_id(transaction, session_id)
         if whose.agent in (None, row.agent)
         and whose.user in (None, row.user or "")
-        and whose.project in (None, row.project)
+        and (whose.project is None or row.project in projects.matching(whose.project, filter(None, [row.project])))
     ]
     if not found:
         raise NotFound(f"there is no session {one_line(session_id, 80)!r}", hint="The API takes exact ids.")

@@ -14,8 +14,8 @@ from moorage.history.sync.discovery import Discovery, agent_folders, signature
 from moorage.server.site import Site, log
 from moorage.text import one_line
 
-_TICK = 0.1  # seconds between looks at what cannot be watched: the settings, and folders that are yet to be made
-_QUIET_MS, _LONGEST_MS = 20, 40  # changes are taken together until there is such a pause, or for so long
+_TICK = 0.15  # seconds between looks at what cannot be watched: the settings, and folders that are yet to be made
+_QUIET_MS, _LONGEST_MS = 30, 30  # changes are taken together until there is such a pause, or for so long
 _RESCAN_SECONDS = 60  # for whatever the system did not report
 _RETRY_SECONDS = 5
 _POLLING_SHARE = 0.01  # of a core, at most, for looking at every file

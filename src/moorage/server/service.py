@@ -121,6 +121,10 @@ def store_name(chosen: Config) -> str:
     return re.sub(r"(?<=://).*@|[?&]password=[^&]*", "", chosen.store) if "://" in chosen.store else chosen.store
 
 
+def absolute_store(chosen: Config) -> str:
+    return chosen.store if "://" in chosen.store else os.path.abspath(chosen.store)
+
+
 def has_store(chosen: Config) -> bool:
     return "://" in chosen.store or os.path.exists(chosen.store)
 
@@ -146,7 +150,7 @@ def _variables(chosen: Config) -> dict[str, str]:
     names = [*_PATHS, *(name for agent in AGENTS.values() for name in agent.driver().folder_variables)]
     found = {name: os.path.abspath(os.path.expanduser(os.environ[name])) for name in names if os.environ.get(name)}
     if chosen.named_store:
-        found["MOORAGE_STORE"] = chosen.store if "://" in chosen.store else os.path.abspath(chosen.store)
+        found["MOORAGE_STORE"] = absolute_store(chosen)
     return found | {"PATH": os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))}
 
 

@@ -190,6 +190,7 @@ class Erasure(TypedDict):
     archivedSessions: int
     bytes: int
     sharedWith: list[str]
+    copiedFrom: list[str]
     agentFiles: list[str]
     backups: list[str]
     archiveError: NotRequired[str]

@@ -3,6 +3,8 @@
 import os
 from collections import Counter
 
+from msgspec.structs import replace
+
 from moorage.store import copies, feed, forks, heads, marks, payloads, scrubbing
 from moorage.store.database import Row, Transaction
 from moorage.store.payloads import Holdings
@@ -63,6 +65,12 @@ def stored_bytes(transaction: Transaction, keys: list[int], *, blobs: bool = Fal
     return sizes
 
 
+def plain_bytes(transaction: Transaction) -> dict[int, int]:
+    """The size of each synced session's conversation, as its agent wrote it."""
+    sql = "SELECT session, sum(length) FROM entries WHERE role IS NOT NULL AND length IS NOT NULL GROUP BY session"
+    return {session: int(size) for session, size in transaction.rows(sql)}
+
+
 def blob_bytes(transaction: Transaction, keys: list[int]) -> int:
     """The size of the blobs that only those sessions hold."""
     holdings = Holdings()
@@ -103,10 +111,11 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     holdings.apply(transaction)
     for (family,) in families:
         copies.settle_family(transaction, family)
+    named = [(session, id) for session in sessions for id in filter(None, (session.id, session.former_id))]
     transaction.insert(
         "erased_sessions",
         ("name", "last_seq"),
-        [(marks.whose(session.name), session.last_seq) for session in sessions],
+        list({marks.whose(replace(session.name, id=id)): session.last_seq for session, id in named}.items()),
         "ON CONFLICT (name) DO UPDATE SET last_seq = excluded.last_seq",
     )
     transaction.run(
@@ -114,7 +123,7 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
         int(bool(synced) or has_titles),
         max([marks.last_key(transaction), *(session.key for session in synced)]),
     )
-    feed.add_many(transaction, [("erasure", s.key, s.id, s.user, 1, s.last_seq, now) for s in sessions])
+    feed.add_many(transaction, [("erasure", s.key, id, s.user, 1, s.last_seq, now) for s, id in named])
 
 
 def _keep_totals(transaction: Transaction, session: SessionRow) -> None:

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 
 from xxhash import xxh3_64_intdigest
 
+from moorage import times
 from moorage.model import SessionName
+from moorage.store import feed, sources
 from moorage.store.batch import Stretch
 from moorage.store.database import Transaction
 
@@ -40,6 +42,12 @@ def last_seqs(transaction: Transaction, names: list[SessionName]) -> dict[Sessio
     return {named[name]: seq for name, seq in rows}
 
 
+def is_whole(transaction: Transaction, name: SessionName) -> bool | None:
+    """Whether a session's latest transcript lacks no erased lines. None if none is kept."""
+    kept = sources.of_slot(transaction, name, sources.TRANSCRIPT)
+    return not kept[-1].is_partial if kept else None
+
+
 def among(transaction: Transaction, name: SessionName | None, fingerprints: list[int]) -> set[int]:
     """Those that may not come into that session; with no session, into any."""
     sql = "SELECT fingerprint FROM marks WHERE fingerprint = ANY(?) AND (everywhere = 1 OR whose = ?)"
@@ -66,20 +74,25 @@ def drop_erased_titles(
 def make_way(transaction: Transaction, session: int, stretch: Stretch) -> int:
     """For erased lines that are brought back. Returns how many events the session has fewer.
 
-    Their replies leave the erased sessions' totals, and the lines that came since go, to be added again after them.
+    Their replies leave the erased sessions' totals; the lines that came since go, to be added again after them.
     """
     transaction.run(
         "DELETE FROM ledger WHERE reply = ANY(?) AND (session = ? AND copied = 1"
         " OR session IN (SELECT key FROM sessions WHERE kept_by = 'store' AND agent = ?))",
         *([reply.key for reply in stretch.replies], session, stretch.session.agent),
     )
+    fingerprints = [entry.fingerprint for entry in stretch.entries]
+    transaction.run("UPDATE marks SET everywhere = 0 WHERE fingerprint = ANY(?) AND everywhere = 1", fingerprints)
     later = transaction.rows(
         "DELETE FROM entries WHERE session = ? AND fingerprint = ANY(?)"
-        " AND generation IN (SELECT key FROM generations WHERE session = ? AND is_partial = 1) RETURNING key, role",
-        *(session, [entry.fingerprint for entry in stretch.entries], session),
+        " AND generation IN (SELECT key FROM generations WHERE session = ? AND is_partial = 1)"
+        " RETURNING key, role, seq",
+        *(session, fingerprints, session),
     )
-    transaction.unindex([key for key, _ in later])
-    return sum(role is not None for _, role in later)
+    transaction.unindex([key for key, *_ in later])
+    if seqs := [seq for *_, seq in later]:
+        feed.add(transaction, "erasure", session, stretch.session.id, None, min(seqs), max(seqs), times.now())
+    return sum(role is not None for _, role, _ in later)
 
 
 def forget(transaction: Transaction, names: Iterable[SessionName]) -> None:

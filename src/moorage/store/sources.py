@@ -74,6 +74,16 @@ def cursors(transaction: Transaction, machine: str, sessions: list[int]) -> dict
     return {os.fsdecode(path): (size, cursor) for path, size, cursor in rows}
 
 
+def read_sizes(transaction: Transaction, machine: str) -> list[tuple[int, str, int]]:
+    """Each transcript's session and path, and its size when it was last read."""
+    rows = transaction.rows(
+        "SELECT g.session, path, signature FROM sources JOIN generations g ON g.key = generation"
+        " WHERE machine = ? AND g.slot = ?",
+        *(machine, TRANSCRIPT.encode()),
+    )
+    return [(session, os.fsdecode(path), int(signature.split()[1])) for session, path, signature in rows]
+
+
 def is_source(transaction: Transaction, path: str) -> bool:
     return bool(transaction.value("SELECT 1 FROM sources WHERE path = ? AND generation IS NOT NULL", os.fsencode(path)))
 

@@ -49,6 +49,8 @@ def sync(
     discovery = Discovery(database.files())
     if paths:
         discovery.add_paths(paths)
+        if reimport:  # an erased session's title is brought back too
+            discovery.add_title_indexes(paths)
     else:
         discovery.add_agent_folders()
     return keep(database, discovery, progress, reimport=reimport, revive=reimport and bool(paths))

@@ -71,6 +71,12 @@ class Discovery:
                 if side_folder := agent.side_folder_of(Path(os.path.realpath(path))):
                     self._add(str(side_folder), expected=True)
 
+    def add_title_indexes(self, paths: Sequence[Path]) -> None:
+        """Those of the agents in whose folders the paths lie."""
+        for agent in AGENTS.values():
+            if agent.title_index and any(path.absolute().is_relative_to(agent.home()) for path in paths):
+                self._add(str(agent.home() / agent.title_index), expected=True)
+
     def add_changed(self, paths: Iterable[str]) -> None:
         """Files and folders within the agents' folders, which may be gone again."""
         for path in sorted(paths):

@@ -50,6 +50,7 @@ class Importer:
         self._read_paths: set[str] = set()
         self._signatures: dict[bytes, str] = {}
         self._in_flight: set[tuple[SessionName, str]] = set()
+        self._is_whole: dict[SessionName, bool] = {}  # of the transcripts read so far, which may be uncommitted
         self._done = self._total = 0
 
     def run(self, files: list[Found], problems: dict[int, Problem]) -> None:
@@ -148,7 +149,7 @@ class Importer:
             revives=self._revives,
         )
         cursor = _cursor(kept)
-        cursor.packed, cursor.after_erased = file.packing is not None, mask is not None and mask.after_erased
+        cursor.packed = file.packing is not None
         parser = PARSERS[role.form](role, cursor, partial(self._note_damage, found, role.session, cursor.faults))
         parser.only = mask.starts() if mask else None
         return self._copy(read, parser, stretch, kept, mask)
@@ -157,15 +158,25 @@ class Importer:
         """None if all of the file may be kept. Raises _Erased if none of it may."""
         if not self._withholds:
             return None
+        with self._database.read() as transaction:
+            if role.form != "lines" and marks.among(transaction, role.session, [marks.of_slot(slot)]):
+                raise _Erased
+            is_whole = self._is_whole.get(role.session, marks.is_whole(transaction, role.session))
+            is_erased = is_whole is None and bool(marks.last_seqs(transaction, [role.session]))
+        # Of side files, titles and logs of calls repeat the conversation; a log is still read for its tokens.
+        repeats = role.side is not None and role.form in ("lines", "document") and (is_erased or is_whole is False)
+        if repeats and (is_erased or role.form == "document"):
+            raise _Erased
         if role.form != "lines":
-            with self._database.read() as transaction:
-                if marks.among(transaction, role.session, [marks.of_slot(slot)]):
-                    raise _Erased
             return None
         mask = withholding.survey(self._database, role, _cursor(kept), read)
-        if mask.hides_any and not mask.kept and not kept:
+        if mask.hides_any and not (mask.kept or kept or repeats):
+            self._is_whole[role.session] = self._is_whole.get(role.session, False)
             raise _Erased
-        return mask if mask.hides_any or (kept and kept.is_partial) else None
+        is_partial = mask.hides_any or repeats or bool(kept and kept.is_partial)
+        if role.side is None:
+            self._is_whole[role.session] = not is_partial
+        return mask if is_partial else None
 
     def _match(self, found: Found, file: OpenFile, role: FileRole, slot: str, read: Blocks) -> tuple[Match | None, int]:
         with self._database.read() as transaction:

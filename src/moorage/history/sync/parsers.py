@@ -29,7 +29,6 @@ class Cursor(Struct, omit_defaults=True):
     records: int = 0
     faults: dict[int, int] = {}  # how often each bad line has been seen, by its checksum
     packed: bool = False  # its last bytes came from a file that was compressed, or not UTF-8
-    after_erased: bool = False  # the last line of the conversation is an erased one
     reader: msgspec.Raw = _NO_STATE
 
 

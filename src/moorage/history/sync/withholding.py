@@ -1,7 +1,6 @@
-"""Keeping erased lines out. A file that holds any is kept as a partial generation: only its other records, in place.
+"""Keeping erased lines out. A file that holds any is kept as a partial generation: only its other messages, in place.
 
-Bookkeeping repeats what was said, in lines that a copy does not share. So all of it that lies next to an erased line of
-the conversation is left out too.
+Bookkeeping and summaries repeat what was said before them, so none of those is kept from such a file.
 """
 
 from bisect import bisect_right
@@ -22,7 +21,7 @@ class _Line(Struct, gc=False):
     fingerprint: int
     start: int
     end: int
-    is_said: bool
+    is_message: bool
 
 
 class Mask(Struct):
@@ -31,7 +30,6 @@ class Mask(Struct):
     offset: int
     kept: list[_Line]
     hides_any: bool
-    after_erased: bool  # the last line of the conversation was
 
     def starts(self) -> set[int]:
         return {line.start for line in self.kept}
@@ -51,38 +49,33 @@ class Mask(Struct):
 
 def survey(database: Database, role: FileRole, cursor: Cursor, read: Blocks) -> Mask:
     """Read the rest of a file ahead of keeping it. This uses up `cursor`."""
-    offset, after_erased = cursor.position.offset, cursor.after_erased
-    lines = _lines(role, cursor, read)
+    offset = cursor.position.offset
+    lines, end = _lines(role, cursor, read)
     with database.read() as transaction:
         erased = marks.among(transaction, role.session, [line.fingerprint for line in lines])
-        # With no whole record to go by, an erased session's file may be what is left of an erased line.
-        is_doubtful = not cursor.records and bool(marks.last_seqs(transaction, [role.session]))
-    kept: list[_Line] = []
-    bookkeeping: list[_Line] = []
-    for line in lines:
-        if line.is_said:
-            after_erased = line.fingerprint in erased
-            kept += [] if after_erased else [*bookkeeping, line]
-            bookkeeping = []
-        elif not after_erased and line.fingerprint not in erased:
-            bookkeeping.append(line)
-    kept += bookkeeping
-    return Mask(offset, kept, is_doubtful or len(kept) < len(lines), after_erased)
+        # With no message to go by, it may be the start of an erased session, or of a copy of one.
+        is_doubtful = (offset, cursor.tip, role.side) == (0, None, None) and (
+            cursor.position.offset < end or bool(marks.last_seqs(transaction, [role.session]))
+        )
+    kept = [line for line in lines if line.is_message and line.fingerprint not in erased]
+    return Mask(offset, kept, is_doubtful or bool(erased))
 
 
-def _lines(role: FileRole, cursor: Cursor, read: Blocks) -> list[_Line]:
+def _lines(role: FileRole, cursor: Cursor, read: Blocks) -> tuple[list[_Line], int]:
+    """And where the file ends."""
     parser = PARSERS[role.form](role, cursor, lambda *damage: None)
     lines: list[_Line] = []
 
     def take() -> None:
-        lines.extend(_Line(e.fingerprint, e.start, e.start + e.length, e.role is not None) for e in parser.entries)
+        for e in parser.entries:
+            lines.append(_Line(e.fingerprint, e.start, e.start + e.length, e.role is not None and e.kind == "message"))
         parser.entries.clear()
 
-    first, skipped = divmod(cursor.position.offset, BLOCK_BYTES)
-    for block in read(first):
-        parser.feed(block[skipped:])
-        skipped = 0
+    end = cursor.position.offset
+    for block in read(end // BLOCK_BYTES):
+        parser.feed(block := block[end % BLOCK_BYTES :])
+        end += len(block)
         take()
     parser.finish()
     take()
-    return lines
+    return lines, end

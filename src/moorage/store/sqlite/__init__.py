@@ -24,6 +24,7 @@ _APPLICATION_ID = 0x4D6F6F72  # "Moor"
 _BUSY_SECONDS = 60
 _POLL_SECONDS = 0.02
 _CHECKPOINT_SECONDS = 0.2
+_WRITER_MEMORY = "PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY"
 
 # Text is folded before it gets here (see words.py), so the plainest and fastest tokenizer will do.
 _SEARCH_TABLE = """
@@ -106,13 +107,13 @@ class SqliteDatabase:
 
     def rewrite(self) -> None:
         # secure_delete would not do: it misses the copies that are left behind when rows move between pages.
-        with self.write() as transaction:
-            transaction.run("INSERT INTO search(search) VALUES ('optimize')")  # deleted words stay until a merge
         with self._between_transactions() as writer:
             try:
-                writer.rows("PRAGMA temp_store = FILE; VACUUM")
+                writer.rows("PRAGMA cache_size = -4096; PRAGMA temp_store = FILE")  # each page is needed only once
+                writer.run("INSERT INTO search(search) VALUES ('optimize')")  # deleted words stay until a merge
+                writer.run("VACUUM")
             finally:
-                writer.rows("PRAGMA temp_store = MEMORY")
+                writer.rows(_WRITER_MEMORY)
 
     def empty_log(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -217,9 +218,8 @@ class SqliteDatabase:
         # fullfsync matters on macOS, where a plain fsync leaves the data in the drive's cache.
         # An append writes several pages, so small ones make it a tenth quicker.
         writer.rows(
-            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -32768;"
-            "PRAGMA page_size = 2048;"
-            "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY"
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA page_size = 2048;"
+            f"PRAGMA journal_size_limit = 67108864; {_WRITER_MEMORY}"
         )
         if self._path is not None and not _use_wal(writer):
             self.notes.append(
