@@ -61,6 +61,8 @@ class ServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     tls_cert: str | None = None
     tls_key: str | None = None
     poll: bool = False
+    record: bool = False
+    upstream: tuple[str, ...] = ()
     sweep: bool = True
     sweep_every: str = "1h"
 
@@ -119,6 +121,10 @@ class Config(Struct, frozen=True):
         if configured := self.settings.store:
             return configured if "://" in configured else str(self.path(configured))
         return str(self.home / "store.db")
+
+    @property
+    def absolute_store(self) -> str:
+        return self.store if "://" in self.store else os.path.abspath(self.store)
 
     @property
     def captures(self) -> bool:

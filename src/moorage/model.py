@@ -9,6 +9,7 @@ Role = Literal["user", "assistant", "tool", "system"]
 ParentKind = Literal["fork", "continuation", "subagent"]
 PartKind = Literal["text", "thinking", "call", "result", "image", "notice"]
 
+PROXY = "proxy"  # the agent of a recorded session that is of no agent we know
 STATED = "stated"  # the variant of a reply whose cost the caller gave
 
 

@@ -56,10 +56,10 @@ class Usage(Struct, frozen=True, kw_only=True):
 
 
 class Change(Struct, frozen=True):
-    """A commit or an erasure, by any process."""
+    """A commit, an erasure or a retraction, by any process."""
 
     cursor: int  # pass it as `after` to go on from here
-    kind: Literal["commit", "erasure"]
+    kind: Literal["commit", "erasure", "retraction"]  # the last: entries gave way to better ones of the same turns
     session_id: str | None  # None for a commit to the store-wide state
     user: str | None
     first_seq: int

@@ -1,6 +1,7 @@
 """The real agents, as scripts/test-agents installs them, with a cleared environment and the fake provider."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -74,14 +75,14 @@ class Agents:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def say(self, agent, text, *flags):
+    def say(self, agent, text, *flags, before=()):
         """One turn, without the interactive screen."""
         command = {
             "claude": ["claude", *flags, "-p", text, "--allowedTools", "Bash"],
             "codex": ["codex", "exec", "--skip-git-repo-check", *flags, text],
             "pi": ["pi", "-p", *flags, text],
         }
-        return self.run(*command[agent])
+        return self.run(*before, *command[agent])
 
     def in_pane(self, *arguments):
         """`moorage` on a real terminal, started away from the session's folder."""
@@ -94,3 +95,40 @@ def agents(home, needs):
     assert INSTALLED.is_dir(), "run these tests with scripts/test-agents"
     with provider() as server:
         yield Agents(home, server)
+
+
+@pytest.fixture
+def crew(fleet, agents, monkeypatch):
+    """The fleet, with nothing in its environment but what the agents need."""
+    for name in list(os.environ):
+        if name not in ("MOORAGE_TMUX_SOCKET", "STARTED_BY_TEST", "TMUX_TMPDIR", "PYTHONPATH", "PYTEST_CURRENT_TEST"):
+            monkeypatch.delenv(name)
+    for name, value in agents.environment.items():
+        monkeypatch.setenv(name, value)
+    return Crew(fleet, agents)
+
+
+class Crew:
+    def __init__(self, fleet, agents):
+        self.fleet, self.agents, self.run, self.json = fleet, agents, fleet.run, fleet.json
+
+    def until(self, activity, num=1):
+        try:
+            self.run("wait", num, "--until", activity, "--timeout", "40s")
+        except AssertionError as error:
+            raise AssertionError(f"{error}{self.run('ls', '--evidence').out}{self.run('peek', num).out}") from None
+
+    def sent_with(self, text):
+        """The conversation of the last request that held that text."""
+        calls = [call for call in self.agents.provider.calls if "Reply" in call.text and text in str(call.turns)]
+        return " | ".join(said for _, said in calls[-1].turns)
+
+    def ask(self, text, num=1):
+        self.run("send", num, text)
+        self.until("idle", num)
+        return self.sent_with(text)
+
+    def start(self, agent, prompt, *options):
+        run = self.json("new", agent, "--prompt", prompt, *options)
+        self.until("idle", run["num"])
+        return self.fleet.with_pid(self.fleet.ls()[run["num"]])

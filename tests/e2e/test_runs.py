@@ -1,7 +1,6 @@
 """The real agents as runs: what they are doing, which session they are in, and going on after a reboot."""
 
 import json
-import os
 import shutil
 import time
 import tomllib
@@ -19,43 +18,6 @@ pytestmark = pytest.mark.agents
 NAMES = ["claude", "codex", "pi"]
 ASKING = {"claude": ["--permission-mode", "manual"], "codex": ["-a", "on-request", "-s", "read-only"], "pi": []}
 NEW_SESSION = {"claude": "/clear", "codex": "/new", "pi": "/new"}
-
-
-@pytest.fixture
-def crew(fleet, agents, monkeypatch):
-    """The fleet, with nothing in its environment but what the agents need."""
-    for name in list(os.environ):
-        if name not in ("MOORAGE_TMUX_SOCKET", "STARTED_BY_TEST", "TMUX_TMPDIR", "PYTHONPATH", "PYTEST_CURRENT_TEST"):
-            monkeypatch.delenv(name)
-    for name, value in agents.environment.items():
-        monkeypatch.setenv(name, value)
-    return Crew(fleet, agents)
-
-
-class Crew:
-    def __init__(self, fleet, agents):
-        self.fleet, self.agents, self.run, self.json = fleet, agents, fleet.run, fleet.json
-
-    def until(self, activity, num=1):
-        try:
-            self.run("wait", num, "--until", activity, "--timeout", "40s")
-        except AssertionError as error:
-            raise AssertionError(f"{error}{self.run('ls', '--evidence').out}{self.run('peek', num).out}") from None
-
-    def sent_with(self, text):
-        """The conversation of the last request that held that text."""
-        calls = [call for call in self.agents.provider.calls if "Reply" in call.text and text in str(call.turns)]
-        return " | ".join(said for _, said in calls[-1].turns)
-
-    def ask(self, text, num=1):
-        self.run("send", num, text)
-        self.until("idle", num)
-        return self.sent_with(text)
-
-    def start(self, agent, prompt, *options):
-        run = self.json("new", agent, "--prompt", prompt, *options)
-        self.until("idle", run["num"])
-        return self.fleet.with_pid(self.fleet.ls()[run["num"]])
 
 
 def settings(home):

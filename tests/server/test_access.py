@@ -79,7 +79,7 @@ def test_a_request_that_says_more_than_an_erasure_understands_erases_nothing(hom
 def test_every_route_needs_the_token_and_a_loopback_host(home, history):
     with serving(home) as server:
         paths = server.ask("GET", "/openapi.json", {"Authorization": None}).body["paths"]
-        for path in (each.format(id=uuid(1), seq=1) for each in paths):
+        for path in (each.format(id=uuid(1), seq=1, number=1) for each in paths):
             wanted = 401 if path.startswith("/v1/") else 200
             assert server.ask("GET", f"{path}?token={server.token}", {"Authorization": None}).status == wanted
             assert server.ask("GET", path, {"Host": "evil.example"}).status == 403
@@ -119,7 +119,7 @@ def test_refusals_are_logged_once_in_a_while_with_a_count_and_never_with_the_tok
     with serving(home, patches={"server.access:_LOG_SECONDS": "2"}) as server:
         for _ in range(6):
             server.ask("DELETE", f"{ONE}?token={server.token}", {"Origin": server.token})
-        for bad in (f"Bearer {server.token}\x01", f"Bearer {server.token}" + "x" * 10_000):
+        for bad in (f"Bearer {server.token}\x01", f"Bearer {server.token}" + "x" * 70_000):
             with socket.create_connection(("127.0.0.1", server.port)) as raw:
                 raw.sendall(f"GET /v1/runs HTTP/1.1\r\nHost: localhost\r\nAuthorization: {bad}\r\n\r\n".encode())
                 answer = raw.recv(10_000)

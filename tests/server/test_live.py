@@ -94,7 +94,7 @@ def test_an_erasure_is_announced_and_its_text_is_never_replayed(home):
         with server.stream(last_id=opening) as replay:
             assert [event.get("text") for event in replay.until("later")] == [None, "later"]
         home.sync("--reimport", path)
-        assert [event.get("text", event["type"]) for event in stream.until("later")] == ["erased", MARKER, "later"]
+        assert [event.get("text", event["type"]) for event in stream.until("later")] == ["retracted", MARKER, "later"]
 
 
 def test_many_readers_lose_nothing_from_many_writers(home):

@@ -1,8 +1,9 @@
-"""A fake model provider on loopback, which speaks Anthropic Messages and OpenAI Responses.
+"""A fake model provider on loopback, which speaks Anthropic Messages, OpenAI Responses and Chat Completions.
 
 Each reply is billed differently, so that a total shows which replies it holds. A prompt with RUN_ECHO in it is
 answered with a call of the agent's shell tool, and one with ASK_FIRST with a call that needs permission. HOLD_REPLY is
-not answered until the test says so, and FAIL_REQUEST gets a 400. Anything else is answered with text.
+not answered until the test says so, and FAIL_REQUEST gets a 400. SPAWN_AGENT starts a subagent. Anything else is
+answered with text.
 """
 
 import json
@@ -13,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-_CUES = re.compile("RUN_ECHO|ASK_FIRST|HOLD_REPLY|FAIL_REQUEST")
+_CUES = re.compile("RUN_ECHO|ASK_FIRST|HOLD_REPLY|FAIL_REQUEST|SPAWN_AGENT")
 _COMMAND = "echo hello-from-$((6*7))"
 TOOL_OUTPUT = "hello-from-42"
 _SHELL_TOOLS = {"Bash": "command", "bash": "command", "exec_command": "cmd"}
@@ -35,7 +36,8 @@ class Call:
     def turns(self):
         """The conversation that was sent, as pairs of user, assistant, call or result, and text."""
         found = []
-        for item in self.body.get("messages") or self.body.get("input") or []:
+        given = self.body.get("messages") or self.body.get("input") or []
+        for item in [{"role": "user", "content": given}] if isinstance(given, str) else given:
             content = item.get("content") or [item]
             for part in [{"text": content}] if isinstance(content, str) else content:
                 kind = part.get("type", "")
@@ -64,10 +66,26 @@ class Call:
         offered = {tool.get("name") for tool in self.body.get("tools") or []}
         if self.asks("RUN_ECHO") or self.asks("ASK_FIRST"):
             return next((name for name in _SHELL_TOOLS if name in offered), None)
-        return None
+        if self.asks("SPAWN_AGENT"):
+            return "Agent" if "messages" in self.body else "spawn_agent" if self.namespace else "tool_search"
+        return "wait_agent" if self.turns[-2:-1] == [("call", "spawn_agent")] else None
+
+    @property
+    def namespace(self):
+        """Codex offers its tools for subagents only after a search for them."""
+        found = [tool for item in self.body["input"] if isinstance(item, dict) for tool in item.get("tools", [])]
+        return next((tool["name"] for tool in found if "spawn_agent" in str(tool)), None)
 
     @property
     def arguments(self):
+        if self.tool == "Agent":
+            return json.dumps(
+                {"description": "Check stock", "prompt": "Please RUN_ECHO", "subagent_type": "general-purpose"}
+            )
+        if self.tool == "wait_agent":
+            return json.dumps({"targets": re.findall("[0-9a-f-]{36}", self.turns[-1][1])})
+        if self.tool == "spawn_agent":
+            return json.dumps({"message": "Check the stock"})
         if not self.asks("ASK_FIRST"):
             return json.dumps({_SHELL_TOOLS[self.tool]: _COMMAND})
         escalation = {"sandbox_permissions": "require_escalated", "justification": "Make the note?"}
@@ -96,9 +114,12 @@ def _responses(call):
     bill, tag = call.bill, f"fake{call.number:04}"
     said = [{"type": "output_text", "text": call.text, "annotations": []}]
     items = [{"type": "message", "id": f"msg_{tag}", "role": "assistant", "status": "completed", "content": said}]
-    if tool := call.tool:
-        arguments = call.arguments
-        items.append({"type": "function_call", "id": f"fc_{tag}", "call_id": tag, "name": tool, "arguments": arguments})
+    if (tool := call.tool) == "tool_search":
+        search = {"execution": "client", "status": "completed", "arguments": {"query": "spawn_agent wait_agent"}}
+        items = [{"type": "tool_search_call", "id": f"ts_{tag}", "call_id": tag, **search}]
+    elif tool:
+        named = {"name": tool, **({"namespace": call.namespace} if "agent" in tool else {})}
+        items.append({"type": "function_call", "id": f"fc_{tag}", "call_id": tag, "arguments": call.arguments, **named})
     prompt = bill["input"] + bill["cacheRead"]
     usage = {
         "input_tokens": prompt,
@@ -116,7 +137,22 @@ def _responses(call):
     }
 
 
-_DIALECTS = {"/v1/messages": _anthropic, "/v1/responses": _responses}
+def _chat(call):
+    bill, head = call.bill, {"id": f"chat_fake{call.number:04}", "model": call.body["model"]}
+    usage = {"prompt_tokens": bill["input"] + bill["cacheRead"], "completion_tokens": bill["output"]}
+    usage["prompt_tokens_details"] = {"cached_tokens": bill["cacheRead"]}
+    said = {"delta" if call.body.get("stream") else "message": {"role": "assistant", "content": call.text}}
+    yield {**head, "choices": [{"index": 0, "finish_reason": "stop", **said}], "usage": usage}
+
+
+def _unstreamed(call, events):
+    if "message" not in events[0]:
+        return events[-1].get("response", events[-1])
+    message, content = events[0]["message"], [{"type": "text", "text": call.text}]
+    return message | events[-2]["delta"] | {"content": content, "usage": message["usage"] | events[-2]["usage"]}
+
+
+_DIALECTS = {"/v1/messages": _anthropic, "/v1/responses": _responses, "/v1/chat/completions": _chat}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -139,7 +175,11 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(400, "application/json", json.dumps(failure))
         if call.asks("HOLD_REPLY"):
             self.server.released.wait()
-        stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in dialect(call))
+        if not call.body.get("stream"):
+            return self._send(200, "application/json", json.dumps(_unstreamed(call, list(dialect(call)))))
+        stream = "".join(
+            f"event: {event.get('type', 'message')}\ndata: {json.dumps(event)}\n\n" for event in dialect(call)
+        )
         return self._send(200, "text/event-stream", stream)
 
     def _send(self, status, kind, text):
@@ -159,6 +199,9 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.calls, self.lock, self.released = [], threading.Lock(), threading.Event()
+
+    def bill(self):
+        return {name: sum(call.bill[name] for call in self.calls) for name in ("input", "output", "cacheRead")}
 
     def handle_error(self, request, address):
         if not isinstance(sys.exception(), ConnectionError):  # agents hang up as they exit

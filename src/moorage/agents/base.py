@@ -62,6 +62,7 @@ class Agent(ABC):
     reader: ClassVar[type[Reader]]
     title_index: ClassVar[str | None] = None  # a file in the agent's folder that holds many sessions' titles
     resumes_subagents: ClassVar[bool] = True
+    wire_headers: ClassVar[tuple[str, ...]] = ()  # of its requests, those that `on_the_wire` reads
 
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
         self.environment = environment
@@ -104,6 +105,10 @@ class Agent(ABC):
 
     @abstractmethod
     def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]: ...
+
+    def on_the_wire(self, headers: Mapping[str, str]) -> tuple[SessionName, str | None] | None:
+        """The session of a request of this agent's, and if that is a subagent, its parent's id."""
+        return None
 
     def clean_up_days(self) -> int | None:
         """After how long the agent deletes a transcript that is not used. None if it never does, or has none."""

@@ -1,7 +1,7 @@
 """What Moorage needs to know to run an agent in a pane: the seam that each agent's `driver.py` fills."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -29,6 +29,16 @@ class Plan(Struct):
     arguments: list[str]
     session_id: str | None  # None until the agent tells
     files: dict[str, bytes] = {}  # to be in the launch's folder
+
+
+class Pointing(Struct):
+    """A launch that is to go through the proxy."""
+
+    arguments: list[str]
+    cwd: Path
+    folder: Path  # private, for files that it needs
+    # Takes a dialect, and the base URL in the agent's own settings if there is one. Returns the URL to use instead.
+    route: Callable[[str, str | None], str]
 
 
 class Status(Struct):
@@ -67,6 +77,10 @@ class Driver(ABC):
     @abstractmethod
     def transcripts(self, session_id: str) -> Iterable[Path]:
         """Where that session's transcript is now."""
+
+    def pointed(self, pointing: Pointing) -> list[str]:
+        """Its arguments, with whatever it takes beyond the usual variables to send its requests through the proxy."""
+        return pointing.arguments
 
     def variables_in(self, flags: Sequence[str]) -> dict[str, str]:
         """The folder variables that those flags stand for."""

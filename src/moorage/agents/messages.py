@@ -26,7 +26,8 @@ def role(message: Any) -> Role:
         return "system"
     if "role" not in message and isinstance(inner := message.get("message"), dict):
         message = inner  # a transcript's line
-    named = message.get("role") or message.get("type") or message.get("kind")
+    # Gemini lets a prompt leave out its role.
+    named = message.get("role") or message.get("type") or message.get("kind") or ("parts" in message and "user")
     if not isinstance(named, str):
         return "system"
     found = _ROLES.get(named)

@@ -17,6 +17,7 @@ _SECTIONS = {
     "History": {
         "demo": "Try Moorage on bundled samples, in a throwaway store.",
         "sync": "Keep what is new in the agents' folders, or in the paths given.",
+        "record": "Run a command through a proxy that keeps its model calls.",
         "sessions": "List sessions, newest first.",
         "show": "Read a conversation.",
         "search": "Find words in every session's prose, tool calls and tool output.",

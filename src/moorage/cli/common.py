@@ -15,7 +15,7 @@ from moorage.agents import AGENTS
 from moorage.cli import terminal
 from moorage.config import CAPTURE_IS_OFF, Config
 from moorage.errors import InvalidInput, MoorageError, Refused, StorageError
-from moorage.history import filtering
+from moorage.history import filtering, losses
 from moorage.history.sync import Progress, Report, sync
 from moorage.history.sync.discovery import agent_folders
 from moorage.model import Filters, Problem
@@ -58,6 +58,11 @@ def json_option(command: _F) -> _F:
     return click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")(command)
 
 
+def upstream_option(command: _F) -> _F:
+    text = "Send anthropic, openai or gemini requests to that base URL, not the one that they would have gone to."
+    return click.option("--upstream", multiple=True, metavar="DIALECT=URL", help=text)(command)
+
+
 def filter_options(command: _F) -> _F:
     for name, metavar, text in (
         ("--until", "DATE", "Only up to then; a day is included whole."),
@@ -65,7 +70,7 @@ def filter_options(command: _F) -> _F:
         ("--machine", "NAME", "Only what was synced on that machine."),
         ("--user", "NAME", "Only that user's sessions."),
         ("--project", "NAME", "Only that project: its name, or any folder in it."),
-        ("--agent", "NAME", f"Only that agent: {', '.join(AGENTS)} or library."),
+        ("--agent", "NAME", f"Only that agent: {', '.join(AGENTS)}, library or proxy."),
     ):
         complete = _complete_agent if name == "--agent" else None
         command = _shared(name, metavar=metavar, help=text, shell_complete=complete)(command)
@@ -132,6 +137,8 @@ def opened(chosen: Config) -> Iterator[Database]:
     with closing(store.connect(chosen.store if exists else ":memory:", create=chosen.named_store is None)) as database:
         pass_on_notes(database)
         mention_if_off(chosen)
+        if lost := losses.take(chosen.home):
+            terminal.note(f"moorage: {losses.describe(lost)}")
         if catches_up(chosen):
             try:
                 report_problems(run_sync(database))

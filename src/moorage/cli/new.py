@@ -18,6 +18,7 @@ from moorage.runs.worktrees import Wish
 @click.option("--branch", metavar="NAME", help="A new or an existing branch.  [default: moorage/NAME]")
 @click.option("--copy", multiple=True, metavar="GLOB", help="Also copy these files from the checkout, such as .env.")
 @click.option("--setup", metavar="COMMAND", help="Run this in the worktree first, instead of the configured command.")
+@click.option("--record", is_flag=True, help="Keep its model calls too, through the proxy.")
 @common.store_option
 @common.json_option
 def new(
@@ -33,6 +34,7 @@ def new(
     branch: str | None,
     copy: tuple[str, ...],
     setup: str | None,
+    record: bool,
     as_json: bool,
 ) -> None:
     """Start AGENT (claude, codex or pi) in tmux, with any FLAGS of its own.
@@ -58,6 +60,7 @@ def new(
             folder,
             name=new_name,
             prompt=prompt,
+            record=record,
             wish=wish if worktree or wish != Wish() else None,
         )
         running.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

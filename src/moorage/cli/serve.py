@@ -19,6 +19,8 @@ _FILE = click.Path(exists=True, dir_okay=False)
 @click.option("--tls-key", type=_FILE, help="Its private key, unless that is in the same file.")
 @click.option("--poll", is_flag=True, default=None, help="Look at the agents' files on a timer, as NFS needs.")
 @click.option("--no-sweep", "sweep", flag_value=False, default=None, help="Run neither the sweep nor retention.")
+@click.option("--record", is_flag=True, default=None, help="Offer the recording proxy; see `moorage token --proxy`.")
+@common.upstream_option
 @common.reading_options
 def serve(**given: object) -> None:
     """Follow the agents' files, run the sweep, and serve the HTTP API, until SIGTERM or Ctrl+C.
@@ -26,7 +28,7 @@ def serve(**given: object) -> None:
     Every /v1 route needs `Authorization: Bearer $(moorage token)`. /openapi.json describes them.
     """
     chosen = common.settings()
-    flags = {name: value for name, value in given.items() if value is not None}
+    flags = {name: value for name, value in given.items() if value not in (None, ())}
     flags |= {name: os.path.abspath(str(value)) for name, value in flags.items() if name.startswith("tls")}
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("moorage").setLevel(logging.INFO)

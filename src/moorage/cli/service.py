@@ -64,7 +64,7 @@ def uninstall(purge: bool, yes: bool, as_json: bool) -> None:
 
 def _installed_store(asked: Config) -> Config:
     installed = managing.as_installed(asked)
-    if asked.named_store and managing.absolute_store(asked) != managing.absolute_store(installed):
+    if asked.named_store and asked.absolute_store != installed.absolute_store:
         hint = "Nothing was changed. Leave out --store and MOORAGE_STORE."
         raise Refused(f"the service keeps another store, {managing.store_name(installed)}", hint=hint)
     return installed

@@ -6,6 +6,7 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.cli.pager import page
+from moorage.errors import NotFound
 from moorage.history.events import Event, Selection, read, read_slowly, select
 from moorage.history.prices import PriceBook
 from moorage.history.sessions import find
@@ -25,6 +26,10 @@ _POLL_SECONDS = 0.25
 @click.option("-f", "--follow", is_flag=True, help="Go on printing entries as they come; with --json, one a line.")
 @click.option("--full", is_flag=True, help="Unfold thinking, and tool calls with their output.")
 @click.option("--all", "bookkeeping", is_flag=True, help="Include the agent's bookkeeping lines.")
+@click.option("--calls", "list_calls", is_flag=True, help="List the calls that the proxy recorded.")
+@click.option(
+    "--request", type=common.POSITIVE, metavar="N", help="Print that call's request; with --json, its reply too."
+)
 @click.option("--no-pager", is_flag=True, help="Print straight to the terminal.")
 @common.reading_options
 @common.json_option
@@ -35,6 +40,8 @@ def show(
     follow: bool,
     full: bool,
     bookkeeping: bool,
+    list_calls: bool,
+    request: int | None,
     no_pager: bool,
     as_json: bool,
 ) -> None:
@@ -44,6 +51,8 @@ def show(
     selection = Selection(_FOLLOW_FROM if follow and last is None else last, around, bookkeeping=bookkeeping)
     chosen = common.settings()
     with common.opened(chosen) as database:
+        if list_calls or request:
+            return _show_calls(database, name, request, as_json)
         with database.read() as transaction:
             session = find(transaction, name)
             [summary] = summarise(transaction, PriceBook(chosen), [session])
@@ -64,6 +73,23 @@ def show(
             renderer = Renderer(session.cwd, full=full, focus=around)
             body = chain.from_iterable(map(renderer.render, batches))
             page(chain([renderer.heading(summary, children)], body), enabled=not (no_pager or follow))
+    return None
+
+
+def _show_calls(database: Database, name: str, number: int | None, as_json: bool) -> None:
+    from moorage.cli.calls import print_calls
+    from moorage.history import calls
+
+    with database.read() as transaction:
+        session = find(transaction, name).key
+        if number is None:
+            found = calls.listed(transaction, session)
+            return terminal.emit({"calls": [each.as_json() for each in found]}) if as_json else print_calls(found)
+        call = calls.detailed(transaction, session, number)
+    if call["request"] is None and not as_json:
+        why = "it repeats erased history" if call["dialect"] else "it only passed through"
+        raise NotFound(f"the request of call {number} was not kept, because {why}")
+    return terminal.emit(call if as_json else call["request"])
 
 
 def _new(database: Database, session: SessionRow, bookkeeping: bool, syncing: bool) -> Iterator[Iterator[Event]]:

@@ -8,7 +8,7 @@ from moorage.agents import AGENTS
 from moorage.codec import mend_text
 from moorage.errors import InvalidInput
 from moorage.history import projects
-from moorage.model import Filters
+from moorage.model import PROXY, Filters
 from moorage.store import sessions
 from moorage.store.database import Transaction
 
@@ -24,7 +24,7 @@ class Typed(Struct):
 
 def resolve(transaction: Transaction, typed: Typed) -> Filters:
     agent, project, user, machine, since, until = (value and mend_text(value) for value in astuple(typed))
-    agents = sorted({*AGENTS, "library", *sessions.agents(transaction)}) if agent is not None else []
+    agents = sorted({*AGENTS, "library", PROXY, *sessions.agents(transaction)}) if agent is not None else []
     if agent is not None and agent not in agents:
         raise InvalidInput(f"there is no agent called {agent!r}", hint=f"Choose from {', '.join(agents)}.")
     return Filters(

@@ -106,7 +106,7 @@ def _choose(session: SessionRow, generations: list[Generation], number: int | No
         hint = "It has no agent's files. `moorage export` writes it out."
         raise NotFound(f"{session.id} was written through the library", hint=hint)
     if not generations:
-        hint = "Only its side files were found. Sync the transcript's folder, if you still have it."
+        hint = "Only its side files or calls were found. Sync the transcript's folder, if there is one."
         raise NotFound(f"no transcript of {session.id} is kept", hint=hint)
     for generation in generations:
         if number in (None, generation.number):

@@ -41,7 +41,10 @@ def require_resumable(session: SessionRow) -> Agent:
     if session.kept_by == "library":
         hint = "Go on with it in the program that wrote it: store.get(id)."
         raise InvalidInput(f"{one_line(session.id)} was written through the library", hint=hint)
-    agent = AGENTS[session.agent]
+    if (agent := AGENTS.get(session.agent)) is None:
+        raise InvalidInput(
+            f"{one_line(session.id)} was only recorded", hint="Go on with it in the program that had it."
+        )
     if session.parent_kind == "subagent" and not agent.resumes_subagents:
         hint = f"Resume the session that started it: moorage resume {one_line(session.parent_id or '')}"
         raise InvalidInput(f"{agent.label} cannot resume a subagent on its own", hint=hint)

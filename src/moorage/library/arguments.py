@@ -8,8 +8,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from moorage import limits
+from moorage.agents.usage import billed, field
 from moorage.errors import InvalidInput
-from moorage.model import STATED, Reply
+from moorage.model import Reply
 from moorage.records import Entry, Usage
 
 T = TypeVar("T")
@@ -100,62 +101,12 @@ def is_newest_first(order: str) -> bool:
     return order == "newest"
 
 
-_SPELLINGS = {
-    "input": ("input", "input_tokens", "prompt_tokens", "promptTokenCount", "prompt_token_count", "inputTokens"),
-    "output": (
-        *("output", "output_tokens", "completion_tokens"),
-        *("candidatesTokenCount", "candidates_token_count", "outputTokens"),
-    ),
-    "cache_read": ("cache_read", "cacheRead", "cache_read_input_tokens", "cacheReadInputTokens"),
-    "cache_write": ("cache_write", "cacheWrite", "cache_creation_input_tokens", "cacheWriteInputTokens"),
-    "cache_write_1h": ("cache_write_1h", "cacheWrite1h", "cache_creation.ephemeral_1h_input_tokens"),
-    # These providers count cached tokens in their input, and Gemini leaves reasoning out of its output.
-    "read_in_input": (
-        *(
-            "prompt_tokens_details.cached_tokens",
-            "input_tokens_details.cached_tokens",
-            "input_token_details.cache_read",
-        ),
-        *("cachedContentTokenCount", "cached_content_token_count", "cache_read_tokens"),
-    ),
-    "written_in_input": ("input_token_details.cache_creation", "cache_write_tokens"),
-    "thoughts": ("thoughtsTokenCount", "thoughts_token_count"),
-    "cost_micros": ("cost_micros", "costMicros"),
-}
-
-
 def reply(usage: Usage | Mapping[str, Any] | object, message: Any = None) -> Reply:
     """Usage as the ledger has it, from ours or from a provider's own, as a mapping or an SDK's object."""
-    counts = {kind: _count(usage, spellings) for kind, spellings in _SPELLINGS.items()}
-    if all(count is None for count in counts.values()):
+    if (found := billed(usage)) is None:
         hint = "Pass a provider's usage, or moorage.Usage(model=…, input=…, output=…)."
         raise InvalidInput(f"there are no token counts in {usage!r:.100}", hint=hint)
-    fresh, output, read, written, hour, read_within, written_within, thoughts, _ = (n or 0 for n in counts.values())
-    model, provider = (_field(usage, key) or _field(message, key) for key in ("model", "provider"))
-    return Reply(
-        0,
-        None,
-        identifier(model, "a model") if model else "",
-        fresh - read_within - written_within,
-        output + thoughts,
-        read + read_within,
-        written + written_within or hour,
-        hour,
-        stated_micros=counts["cost_micros"] or 0,
-        provider=identifier(provider, "a provider") if provider else "",
-        variant="" if counts["cost_micros"] is None else STATED,
-    )
-
-
-def _field(holder: Any, key: str) -> Any:
-    return holder.get(key) if isinstance(holder, Mapping) else getattr(holder, key, None)
-
-
-def _count(usage: Any, spellings: tuple[str, ...]) -> int | None:
-    for spelling in spellings:
-        outer, _, inner = spelling.partition(".")
-        if (count := _field(usage, outer)) is not None and (not inner or (count := _field(count, inner)) is not None):
-            if type(count) is not int or abs(count) > limits.TOKENS_PER_REPLY:
-                raise InvalidInput(f"{spelling} must be a whole number of up to 10 digits, not {count!r:.60}")
-            return count
-    return None
+    model, provider = (field(usage, key) or field(message, key) for key in ("model", "provider"))
+    found.model = identifier(model, "a model") if model else ""
+    found.provider = identifier(provider, "a provider") if provider else ""
+    return found

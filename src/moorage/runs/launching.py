@@ -30,6 +30,7 @@ PROMPT_BYTES = 131_000  # Linux passes no argument over 128 KiB
 _SIZE = ("-x", "120", "-y", "40")  # until someone attaches
 _HANDOVER_SECONDS = 30
 _AT_ONCE = 0.5  # seconds that any program has to survive
+_PROXY_START = 1.5  # more, for one that goes through the proxy
 _FIRST_SIGN = 5.0  # and that an agent is given to show that it is up
 _CLOCK_GRAIN = 20  # a file's time can trail the clock by so many milliseconds
 _OUTPUT_LINES = 20
@@ -87,6 +88,8 @@ def launch(supervisor: Supervisor, run: Run, start: Start) -> Run:
     driver, files = activity.driver_of(run), LaunchFiles(run)
     plan = driver.plan(start) if driver else Plan([*start.flags[1:], *filter(None, [start.prompt])], None)
     command, token = [locate(run), *plan.arguments], os.urandom(8).hex()
+    if run.is_recorded:
+        command = [sys.executable, "-P", "-m", "moorage", "record", "--", *command]
     files.install(supervisor.config, plan.files)
     with _pipe(f"{run.folder}/pipe.{token}") as (path, pipe):
         pane = mark(run, supervisor.socket(), _open_pane(supervisor, run, path, token), token, ours=True)
@@ -96,6 +99,8 @@ def launch(supervisor: Supervisor, run: Run, start: Start) -> Run:
         run = records.amend(supervisor.database, run, pane=pane, session_id=plan.session_id, transcript=transcript)
         os.umask(mask := os.umask(0o077))
         variables = environment(run) | {LAUNCH_VARIABLE: token}
+        if run.is_recorded and supervisor.config.named_store:
+            variables["MOORAGE_STORE"] = supervisor.config.absolute_store
         _hand_over(pane, pipe, {"command": command, "cwd": run.cwd, "environment": variables, "umask": mask})
     watch(supervisor, run)
     if not _survives(run):
@@ -130,8 +135,7 @@ def watch(supervisor: Supervisor, run: Run) -> None:
     if run.agent in AGENTS and (settings.on_waiting or settings.bell):
         variables = {name: value for name, value in os.environ.items() if name != LAUNCH_VARIABLE}
         variables |= {"MOORAGE_HOME": str(supervisor.config.home)} if os.environ.get("MOORAGE_HOME") else {}
-        store = supervisor.config.store
-        variables["MOORAGE_STORE"] = store if "://" in store else os.path.abspath(store)
+        variables["MOORAGE_STORE"] = supervisor.config.absolute_store
         detached = ["/bin/sh", "-c", '"$@" </dev/null >/dev/null 2>&1 &', "sh", *companion_command("watch", run.id)]
         subprocess.run(detached, env=variables, cwd="/", start_new_session=True, check=False)
 
@@ -208,7 +212,7 @@ def _patiently(pane: Pane) -> Iterator[None]:
 
 def _survives(run: Run) -> bool:
     began, process = time.monotonic(), run.pane.processes if run.pane else []
-    if not processes.outlasting(process, _AT_ONCE):
+    if not processes.outlasting(process, _AT_ONCE + _PROXY_START * run.is_recorded):
         return False
     while run.agent in AGENTS and time.monotonic() < began + _FIRST_SIGN:
         if activity.signs(activity.followed(run), Survey(activity.phrases([run])).classify(run).seen):

@@ -101,6 +101,7 @@ class Run(Struct, frozen=True, kw_only=True):
     session_id: str | None = None
     transcript: str | None = None
     earlier: dict[str, str | None] = {}  # the sessions that it was in before, and their transcripts
+    is_recorded: bool = False  # it goes through the proxy
     fork_of: str | None = None  # a session
     pane: Pane | None = None
     workspace: Workspace | None = None

@@ -135,7 +135,8 @@ def fork(supervisor: Supervisor, source: Run, *, name: str | None, prompt: str |
     run = starting.draft(
         supervisor, source.agent, activity.lasting_flags(source), source.cwd, fork_of=source.session_id
     )
-    run = replace(run, variables=source.variables, task=starting.summary(prompt) or source.task)
+    task = starting.summary(prompt) or source.task
+    run = replace(run, variables=source.variables, task=task, is_recorded=source.is_recorded)
     if wish:
         run = starting.with_worktree(supervisor, run, wish)
     if run.workspace and source.workspace:

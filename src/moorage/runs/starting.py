@@ -31,10 +31,11 @@ def new(
     name: str | None = None,
     prompt: str | None = None,
     wish: Wish | None = None,
+    record: bool = False,
 ) -> Run:
     """Start an agent with `arguments` as its flags; or with COMMAND for the agent, start `arguments`."""
     launching.check_prompt(prompt)
-    run = draft(supervisor, agent, arguments, str(folder), task=summary(prompt))
+    run = draft(supervisor, agent, arguments, str(folder), task=summary(prompt), is_recorded=record)
     if wish:
         run = with_worktree(supervisor, run, wish)
     launching.locate(run)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage import erasing, times
 from moorage.errors import Conflict, InvalidInput, NotFound
-from moorage.history import cost, filtering, indexing, projects
+from moorage.history import calls, cost, filtering, indexing, projects
 from moorage.history import search as searching
 from moorage.history.events import Reader
 from moorage.history.sessions import RESIDENT
@@ -36,6 +36,7 @@ def status(site: Site, query: shapes.Nothing) -> Document:
         "capturing": site.captures(),
         "caughtUp": site.is_caught_up,
         "erasing": site.is_loopback,
+        "lostCalls": site.lost_calls,
     }
 
 
@@ -89,6 +90,16 @@ def event(site: Site, query: shapes.Whose, id: str, seq: int) -> Document:
         if not (rows := entries.at_seqs(transaction, session.key, [seq])):
             raise NotFound(f"this session has no event {seq}")
         return Reader(transaction).event(session.agent, rows[0]).as_json(payload=True)
+
+
+def call_list(site: Site, query: shapes.Whose, id: str) -> Document:
+    with site.database.read() as transaction:
+        return {"calls": [each.as_json() for each in calls.listed(transaction, _exactly(transaction, id, query).key)]}
+
+
+def call(site: Site, query: shapes.Whose, id: str, number: int) -> Document:
+    with site.database.read() as transaction:
+        return calls.detailed(transaction, _exactly(transaction, id, query).key, number)
 
 
 def search(site: Site, query: shapes.SearchQuery) -> Document | Scan:

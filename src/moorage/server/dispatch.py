@@ -12,10 +12,12 @@ from moorage import codec
 from moorage.errors import InvalidInput, MoorageError, NotFound, Refused
 from moorage.server import routes, scanning, shapes
 from moorage.server.access import Guards, Rejected
+from moorage.server.proxying import Proxy
 from moorage.server.routes import Route
 from moorage.server.scanning import Scan
 from moorage.server.site import Site, log
 from moorage.server.stream import Hub
+from moorage.server.tokens import PROXY_PATH
 
 MOST_WAITING = 256
 MOST_SCANS = 2
@@ -32,8 +34,8 @@ _HEADERS = {
 
 
 class Dispatcher:
-    def __init__(self, site: Site, guards: Guards, hub: Hub) -> None:
-        self._site, self._guards, self._hub = site, guards, hub
+    def __init__(self, site: Site, guards: Guards, hub: Hub, proxy: Proxy | None) -> None:
+        self._site, self._guards, self._hub, self._proxy = site, guards, hub, proxy
         # Erasures have a thread of their own, so that reads never queue behind one.
         self._pools = {"GET": ThreadPoolExecutor(_READING_THREADS, "moorage-read"), "DELETE": ThreadPoolExecutor(1)}
         self._waiting = self._scans = 0
@@ -53,6 +55,11 @@ class Dispatcher:
             pool.shutdown(cancel_futures=True)
 
     async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        self._guards.check_host(request)
+        if request.raw_path.startswith(PROXY_PATH):
+            if self._proxy is None:
+                raise Rejected(404, "this server has no proxy; start it with --record")
+            return await self._proxy(request)
         route, in_path = self._admitted(request)
         query = _query(request, route)
         if route.path in self._fixed:
@@ -71,7 +78,6 @@ class Dispatcher:
         return _json(200, await self._scan(answer)) if isinstance(answer, Scan) else _json(*answer)
 
     def _admitted(self, request: web.BaseRequest) -> tuple[Route, dict[str, str]]:
-        self._guards.check_host(request)
         # Split before it is decoded, so that an id can hold a slash.
         segments = [unquote(codec.mend_text(part)) for part in request.rel_url.raw_path.split("/")]
         if segments[1:2] == ["v1"]:
@@ -112,7 +118,7 @@ class Connection(web.RequestHandler):
         self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
     ) -> web.StreamResponse:
         """aiohttp's own would answer in plain text, and log the header that it could not read, token and all."""
-        if status >= 500:
+        if status >= 500 and not isinstance(exc, ConnectionError):
             log.error("A request failed", exc_info=exc)
         if request.writer.output_size:
             raise ConnectionError("the answer had begun")

@@ -21,6 +21,7 @@ _RETRY_SECONDS = 5
 _POLLING_SHARE = 0.01  # of a core, at most, for looking at every file
 _HOT_SECONDS = 600  # when polling, a file that changed so lately is looked at on every tick
 _HOT_FILES = 200
+_LARGE_SYNC = 20_000  # entries
 
 Changes = set[str] | None  # None: anything may have
 
@@ -37,6 +38,7 @@ class Follower(Progress):
         self._complaint = ""
         self._scan_seconds = 0.0
         self._hot: dict[str, str] = {}
+        self._compacting: int | None = None  # steps taken
 
     def run(self) -> None:
         was_capturing = self._site.captures()
@@ -76,6 +78,8 @@ class Follower(Progress):
                     self._pending |= changes | set(indexes if titles != before else ())
                 if self._pending != set() and time.monotonic() >= self._retry_at:
                     self._keep()
+                elif self._compacting is not None:
+                    self._compact()
 
     def _watched(self, folders: list[str]) -> Generator[Changes, None, None]:
         """The first tick comes once the watches are set, so a scan then misses nothing."""
@@ -129,8 +133,16 @@ class Follower(Progress):
         if self._pending is None and not report.files:
             self._scan_seconds = time.thread_time() - began
         self._pending, self._complaint, self._site.is_caught_up = set(), "", True
+        self._compacting = 0 if report.entries >= _LARGE_SYNC else self._compacting
         for problem in report.problems:
             log.warning("%s", one_line(str(problem)))
+
+    def _compact(self) -> None:
+        """A large sync leaves large pieces of index, and merging them would otherwise fall to some one later line."""
+        steps, self._compacting = self._compacting or 0, None
+        with suppress(MoorageError), self._site.database.write() as transaction:
+            if transaction.compact_index(begin=steps == 0):
+                self._compacting = steps + 1
 
 
 def _is_expected(error: Exception) -> bool:

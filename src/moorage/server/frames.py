@@ -51,7 +51,7 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
         changes = [change for change in changes if change[0] <= end]
         known, reader = sessions.by_keys(transaction, list({change[2] for change in changes})), Reader(transaction)
         for cursor, kind, key, session_id, user, first, last, at in changes:
-            session = known.get(key) if kind == "commit" else None
+            session = known.get(key) if kind != "erasure" else None
             ids = (session.id, session.former_id) if session else (session_id,)
             about = {"sessionId": session.id if session and session_id else session_id, "user": user}
             made: list[tuple[Position, str, dict[str, Any]]] = []
@@ -59,6 +59,8 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
                 pass
             elif kind == "erasure":
                 made.append((Position(cursor), "erased", {**about, "at": times.iso(at)}))
+            elif kind == "retraction":
+                made.append((Position(cursor), "retracted", {**about, "firstSeq": first, "lastSeq": last}))
             elif session:
                 low = max(first, after.seq + 1) if cursor == after.cursor else first
                 rows = entries.between(transaction, key, low, last, _ENTRIES + 1)

@@ -14,7 +14,7 @@ from moorage.server import addresses, service
 from moorage.store import runs as kept
 from moorage.store.database import Database
 
-_OURS = ("token", "prices.json", "prices-memo.json", "server.log")
+_OURS = ("token", "prices.json", "prices-memo.json", "server.log", "lost-calls")
 
 
 def survey(chosen: Config) -> tuple[dict[Path, int], list[str]]:

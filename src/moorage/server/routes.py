@@ -10,7 +10,7 @@ from msgspec import Struct
 from moorage.server import answers, shapes
 
 EVENTS, HEALTH, OPENAPI = "/v1/events", "/healthz", "/openapi.json"
-PATH_PARAMETERS: dict[str, Any] = {"id": shapes.Text, "seq": shapes.Seq}
+PATH_PARAMETERS: dict[str, Any] = {"id": shapes.Text, "seq": shapes.Seq, "number": shapes.Seq}
 
 _REFUSALS = {
     "400": "A parameter is wrong",
@@ -45,6 +45,10 @@ ROUTES = (
     Route("DELETE", "/v1/sessions/{id}", "Erase a session", shapes.EraseQuery, shapes.Erasure, answers.erase_session),
     Route(
         "GET", "/v1/sessions/{id}/events/{seq}", "An event and its payload", shapes.Whose, shapes.Event, answers.event
+    ),
+    Route("GET", "/v1/sessions/{id}/calls", "Its recorded calls", shapes.Whose, shapes.Calls, answers.call_list),
+    Route(
+        "GET", "/v1/sessions/{id}/calls/{number}", "A call's request and reply", shapes.Whose, shapes.Call, answers.call
     ),
     Route("GET", EVENTS, "Entries, commits and erasures as they come", shapes.StreamQuery, str),
     Route("GET", "/v1/search", "Search", shapes.SearchQuery, shapes.Hits, answers.search),

@@ -84,7 +84,7 @@ def status(chosen: Config) -> Status:
         except _NoAnswer as silence:
             running, why = None, str(silence)
     log = str(chosen.home / "server.log") if units.is_launchd() else f"journalctl --user -u {UNIT}"
-    return Status(is_installed, str(file), running, why, *_server(chosen), store_name(chosen), chosen.captures, log)
+    return Status(is_installed, str(file), running, why, *server_of(chosen), store_name(chosen), chosen.captures, log)
 
 
 def uninstall() -> Path | None:
@@ -121,15 +121,11 @@ def store_name(chosen: Config) -> str:
     return re.sub(r"(?<=://).*@|[?&]password=[^&]*", "", chosen.store) if "://" in chosen.store else chosen.store
 
 
-def absolute_store(chosen: Config) -> str:
-    return chosen.store if "://" in chosen.store else os.path.abspath(chosen.store)
-
-
 def has_store(chosen: Config) -> bool:
     return "://" in chosen.store or os.path.exists(chosen.store)
 
 
-def _server(chosen: Config) -> tuple[str | None, str]:
+def server_of(chosen: Config) -> tuple[str | None, str]:
     """The URL of the store's server, whoever started it, and that in words."""
     try:
         with closing(store.connect(chosen.store, create=False)) as database:
@@ -150,7 +146,7 @@ def _variables(chosen: Config) -> dict[str, str]:
     names = [*_PATHS, *(name for agent in AGENTS.values() for name in agent.driver().folder_variables)]
     found = {name: os.path.abspath(os.path.expanduser(os.environ[name])) for name in names if os.environ.get(name)}
     if chosen.named_store:
-        found["MOORAGE_STORE"] = absolute_store(chosen)
+        found["MOORAGE_STORE"] = chosen.absolute_store
     return found | {"PATH": os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))}
 
 

@@ -1,7 +1,6 @@
 """A server's life: its checks at the start, its threads, and draining at the end."""
 
 import asyncio
-import logging
 import resource
 import signal
 import socket
@@ -17,7 +16,9 @@ from aiohttp import web
 from moorage import store
 from moorage.config import CAPTURE_IS_OFF, Config, ServerSettings, machine_name
 from moorage.errors import InvalidInput, Refused
-from moorage.server import addresses, sweeper
+from moorage.proxy.forwarding import connection_options
+from moorage.proxy.upstreams import parse_flags
+from moorage.server import addresses, proxying, sweeper
 from moorage.server.access import Guards
 from moorage.server.dispatch import Connection, Dispatcher
 from moorage.server.follower import Follower
@@ -40,6 +41,7 @@ def serve(chosen: Config, settings: ServerSettings, *, follow: bool) -> None:
         hint = "Name one with --store, MOORAGE_STORE or `store` in config.toml."
         raise InvalidInput(f"{settings.host} is beyond loopback, where no store is used by default", hint=hint)
     tls, token = _tls(chosen, settings), TokenFile(chosen.home)
+    upstreams = proxying.routes(parse_flags(settings.upstream)) if settings.record or settings.upstream else None
     token.ensure()
     with ExitStack() as stack:
         database = stack.enter_context(closing(store.connect(chosen.store)))
@@ -55,27 +57,29 @@ def serve(chosen: Config, settings: ServerSettings, *, follow: bool) -> None:
             for line in _caveats(site, has_tls=tls is not None):
                 log.warning("%s", line)
 
-        asyncio.run(_run(site, settings, Guards(token, is_loopback=is_loopback), listeners, tls, announce))
+        asyncio.run(_run(site, settings, token, upstreams, listeners, tls, announce))
     log.info("Stopped.")
 
 
 class _Server(web.Server):
     def __call__(self) -> web.RequestHandler:
-        quiet = logging.Logger("aiohttp", logging.CRITICAL + 1)  # it would quote what clients send
-        loop = asyncio.get_running_loop()
-        return Connection(self, loop=loop, logger=quiet, access_log=quiet, keepalive_timeout=_IDLE_SECONDS)
+        return Connection(
+            self, loop=asyncio.get_running_loop(), keepalive_timeout=_IDLE_SECONDS, **connection_options()
+        )
 
 
 async def _run(
     site: Site,
     settings: ServerSettings,
-    guards: Guards,
+    token: TokenFile,
+    upstreams: dict[str, str] | None,
     listeners: list[socket.socket],
     tls: ssl.SSLContext | None,
     announce: Callable[[], None],
 ) -> None:
     hub, told_to_stop = Hub(site), asyncio.Event()
-    dispatcher = Dispatcher(site, guards, hub)
+    proxy = proxying.Proxy(site, token, upstreams) if upstreams else None
+    dispatcher = Dispatcher(site, Guards(token, is_loopback=site.is_loopback), hub, proxy)
     runner = web.ServerRunner(_Server(dispatcher, handler_cancellation=True), shutdown_timeout=DRAIN_SECONDS)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
@@ -94,6 +98,8 @@ async def _run(
         site.stopping.set()
         hub.stop()
         await runner.cleanup()
+        if proxy:
+            await proxy.close()
         for finish in (*(thread.join for thread in threads), dispatcher.close, hub.close):
             await asyncio.to_thread(finish)
 

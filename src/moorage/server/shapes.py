@@ -85,6 +85,7 @@ class Status(TypedDict):
     capturing: bool
     caughtUp: bool
     erasing: bool
+    lostCalls: int
 
 
 class Session(TypedDict):
@@ -140,6 +141,32 @@ class Events(TypedDict):
     totalEvents: int
     oldestSeq: int | None
     nextBefore: int | None
+
+
+class Call(TypedDict):
+    number: int
+    at: str
+    method: str
+    path: str
+    dialect: str | None
+    model: str | None
+    status: int | None
+    error: str | None
+    stop: str | None
+    firstByteMs: int | None
+    durationMs: int
+    input: int | None
+    output: int | None
+    cacheRead: int | None
+    cacheWrite: int | None
+    cachedShare: float | None
+    cacheBreak: str | None
+    request: NotRequired[Any]
+    reply: NotRequired[list[Any]]
+
+
+class Calls(TypedDict):
+    calls: list[Call]
 
 
 class Hit(TypedDict):

@@ -22,6 +22,7 @@ class Site:
         self.is_loopback = is_loopback  # it is bound to nothing else
         self.target = chosen.store
         self.follows = follows
+        self.lost_calls = 0
         self.is_caught_up = False  # with all that the agents had written before
         self.started_at = times.now()
         self.changed = threading.Event()  # a hint that the feed has grown

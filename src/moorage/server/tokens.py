@@ -1,5 +1,6 @@
 """The secret that every /v1 route needs."""
 
+import hmac
 import os
 import re
 import secrets
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from moorage.errors import MoorageError, Refused
 from moorage.files import add_file, make_folder, replace_file
+
+PROXY_PATH = "/proxy/"
 
 _ROTATE = "`moorage token --rotate` makes a new one."
 
@@ -45,6 +48,20 @@ class TokenFile:
         with suppress(MoorageError):
             return secrets.compare_digest(offered, self.read().encode())
         return False
+
+    def new_prefix(self) -> str:
+        """A path to the proxy. It is signed with the token, so it needs no record, and cannot be used to read."""
+        return PROXY_PATH + self._signed(secrets.token_hex(8))
+
+    def launch_of(self, offered: str) -> str | None:
+        launch = offered.partition("-")[0].encode(errors="replace").decode()
+        with suppress(MoorageError):
+            if secrets.compare_digest(offered.encode(errors="replace"), self._signed(launch).encode()):
+                return launch
+        return None
+
+    def _signed(self, launch: str) -> str:
+        return f"{launch}-{hmac.new(self.read().encode(), launch.encode(), 'sha256').hexdigest()[:32]}"
 
 
 def _new() -> bytes:

@@ -97,7 +97,10 @@ def settle_family(transaction: Transaction, family: int) -> None:
     rows = transaction.rows("SELECT key, id, agent, scope, parent_id FROM sessions WHERE family = ?", family)
     members = [_Member(*row) for row in rows]
     columns = ("coalesce(at, 0)", "fingerprint", "copied", "CAST(role IS NOT NULL AS INTEGER)")
-    entries = {m.key: _integers(transaction, columns, "entries WHERE session = ?", m.key, "seq") for m in members}
+    entries = {
+        m.key: _integers(transaction, columns, "entries WHERE session = ? AND call IS NULL", m.key, "seq")
+        for m in members
+    }
     for member in members:
         member.lines = [entry[:2] for entry in entries[member.key] if entry[3]]
     by_lines = sorted(members, key=lambda m: (m.lines, m.id, m.agent, m.scope))

@@ -65,6 +65,9 @@ class Transaction(Protocol):
 
     def unindex(self, keys: list[int]) -> None: ...
 
+    def compact_index(self, *, begin: bool) -> bool:
+        """A short step of merging the index. Returns whether there was any to do."""
+
     def matching(self, terms: Sequence[Term]) -> Matching: ...
 
 

@@ -95,6 +95,10 @@ def in_generation(transaction: Transaction, session: int, generation: int) -> li
     return _select(transaction, "e.session = ? AND e.generation = ? ORDER BY e.start", session, generation)
 
 
+def with_bodies(transaction: Transaction, session: int) -> list[EntryRow]:
+    return _select(transaction, "e.session = ? AND e.fingerprint IS NULL ORDER BY e.seq", session)
+
+
 def ranked(
     transaction: Transaction, terms: Sequence[Term], filters: Filters, limit: int, *, copies: bool
 ) -> list[EntryRow]:

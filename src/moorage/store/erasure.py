@@ -5,6 +5,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from moorage import times
 from moorage.store import copies, feed, forks, heads, marks, payloads, scrubbing
 from moorage.store.database import Row, Transaction
 from moorage.store.payloads import Holdings
@@ -14,6 +15,7 @@ from moorage.store.sources import SIDE
 ERASED = "(erased)"  # the id of the rows that hold erased sessions' tokens
 
 _AT_ONCE = 200
+_HOLDERS = ("entries", "state", "calls", "links")
 _MARK = ("whose", "fingerprint", "everywhere")
 _GENERATIONS = "(SELECT key FROM generations WHERE session = ANY(?))"
 
@@ -55,11 +57,7 @@ def stored_bytes(transaction: Transaction, keys: list[int], *, blobs: bool = Fal
     sizes: Counter[int] = Counter()
     for key, listed in _blob_lists(transaction, keys) if blobs else ():
         sizes[key] += payloads.stored_bytes(transaction, listed)
-    for size, source in (
-        ("data", "generations JOIN blocks ON generation = key"),
-        ("body", "entries"),
-        ("body", "state"),
-    ):
+    for size, source in (("data", "generations JOIN blocks ON generation = key"), *(("body", t) for t in _HOLDERS)):
         sql = f"SELECT session, sum(length({size})) FROM {source} WHERE session = ANY(?) GROUP BY session"
         sizes.update({key: int(total or 0) for key, total in transaction.rows(sql, keys)})
     return sizes
@@ -79,8 +77,8 @@ def blob_bytes(transaction: Transaction, keys: list[int]) -> int:
 
 
 def _blob_lists(transaction: Transaction, keys: list[int]) -> list[Row]:
-    holders = "SELECT session, blobs FROM {} WHERE session = ANY(?) AND blobs IS NOT NULL"
-    return transaction.rows(f"{holders.format('entries')} UNION ALL {holders.format('state')}", keys, keys)
+    sql = "SELECT session, blobs FROM {} WHERE session = ANY(?) AND blobs IS NOT NULL"
+    return [row for table in _HOLDERS for row in transaction.rows(sql.format(table), keys)]
 
 
 def source_paths(transaction: Transaction, machine: str, keys: list[int]) -> list[str]:
@@ -123,6 +121,10 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
         int(bool(synced) or has_titles),
         max([marks.last_key(transaction), *(session.key for session in synced)]),
     )
+    if synced:
+        transaction.run("UPDATE erasing SET at = ?", times.now())
+    if everything:
+        transaction.run("DELETE FROM calls WHERE session = 0")
     feed.add_many(transaction, [("erasure", s.key, id, s.user, 1, s.last_seq, now) for s, id in named])
 
 
@@ -148,9 +150,12 @@ def _mark(transaction: Transaction, session: SessionRow, family: int | None) -> 
     transaction.run(
         "INSERT INTO marks SELECT ?, fingerprint, CAST(role IS NOT NULL AND NOT EXISTS (SELECT 1 FROM sessions s"
         " CROSS JOIN entries o WHERE s.family = ? AND o.session = s.key AND o.fingerprint = e.fingerprint) AS INTEGER)"
-        f" FROM entries e WHERE session = ? {again}",
+        f" FROM entries e WHERE session = ? AND fingerprint IS NOT NULL {again}",
         *(whose, family, session.key),
     )
+    for column in ("pair", "reply"):  # by which a later request that repeats these turns is known
+        sql = f"INSERT INTO marks SELECT ?, {column}, 1 FROM calls WHERE session = ? AND {column} IS NOT NULL {again}"
+        transaction.run(sql, whose, session.key)
     slots = transaction.rows("SELECT DISTINCT slot FROM generations WHERE session = ? AND form != 'lines'", session.key)
     sides = [name for name in (os.fsdecode(row[0]) for row in slots) if name.startswith(SIDE)]
     transaction.insert("marks", _MARK, [(whose, marks.of_slot(name), 0) for name in sides], again)
@@ -177,8 +182,9 @@ def _delete_content(transaction: Transaction, keys: list[int], holdings: Holding
     entries = transaction.rows("DELETE FROM entries WHERE session = ANY(?) RETURNING key, blobs", keys)
     transaction.unindex([key for key, _ in entries])
     holdings.change((blobs for _, blobs in entries), -1)
-    values = transaction.rows("DELETE FROM state WHERE session = ANY(?) RETURNING blobs", keys)
-    holdings.change((row[0] for row in values), -1)
+    for table in _HOLDERS[1:]:
+        rows = transaction.rows(f"DELETE FROM {table} WHERE session = ANY(?) RETURNING blobs", keys)
+        holdings.change((row[0] for row in rows), -1)
     transaction.run("DELETE FROM entry_ids WHERE session = ANY(?)", keys)
     transaction.run(f"DELETE FROM blocks WHERE generation IN {_GENERATIONS}", keys)
     # A source's row stays, so that its file is not read again until it changes.

@@ -12,9 +12,10 @@ from msgspec import Struct
 from moorage import times
 from moorage.errors import StorageError
 from moorage.model import Facts, SessionName
-from moorage.store import copies, feed, ledger, marks, problems, titles
+from moorage.store import copies, feed, ledger, marks, overlap, problems, titles
 from moorage.store.batch import PROSE, Batch, Stretch, Written
 from moorage.store.database import Indexed, Row, Transaction
+from moorage.store.sources import TRANSCRIPT
 
 _GenerationName = tuple[int, str, int]  # session key, slot and number
 _ENTRY_COLUMNS = (
@@ -27,7 +28,7 @@ class Overtaken(Exception):
     """An erasure has come since the batch was read, so it may hold erased lines. Nothing of it was written."""
 
 
-class _Session(Struct):
+class SyncedSession(Struct):
     """The columns of `sessions` that a sync keeps up."""
 
     key: int
@@ -71,7 +72,8 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     if marks.serial(transaction) != batch.marked:
         raise Overtaken
     written = Written(problems=problems.add(transaction, batch.problems))
-    sessions = _sessions(transaction, batch)
+    names = [each.session for each in batch.stretches] + [seen.generation[0] for seen in batch.seen if seen.generation]
+    sessions = load_sessions(transaction, names, batch.machine)
     for stretch in batch.stretches:
         if stretch.revives:
             sessions[stretch.session].event_count -= marks.make_way(transaction, sessions[stretch.session].key, stretch)
@@ -88,11 +90,15 @@ def write(transaction: Transaction, batch: Batch) -> Written:
         written.sessions.add(session.key)
         session.modified_at = max(session.modified_at, stretch.modified_at)
         if stretch.facts:
+            if stretch.facts.prompt and (stretch.slot, stretch.number, stretch.size_before) == (TRANSCRIPT, 1, None):
+                session.prompt = None  # any that is there is the proxy's guess
             session.learn(stretch.facts, stretch.modified_at)
         for reply in stretch.replies:
             reply.at = reply.at or session.created_at or stretch.modified_at
             replies.append((session.key, reply))
-    _upsert(transaction, "sessions", _Session.__struct_fields__, list(map(msgspec.structs.astuple, sessions.values())))
+    save_sessions(transaction, list(sessions.values()))
+    overlap.resolve_aliases(transaction, replies)
+    overlap.give_way(transaction, sorted(written.sessions), replies)
     ledger.add(transaction, replies)
     copies.settle(transaction, sorted(written.sessions), new_entries, replies)
     leaves = [
@@ -108,24 +114,28 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     return written
 
 
-def _sessions(transaction: Transaction, batch: Batch) -> dict[SessionName, _Session]:
-    names = [stretch.session for stretch in batch.stretches]
-    wanted = dict.fromkeys(names + [seen.generation[0] for seen in batch.seen if seen.generation])
+def load_sessions(transaction: Transaction, names: list[SessionName], machine: str) -> dict[SessionName, SyncedSession]:
+    """Those that are new get a key, and are written by `save_sessions`."""
+    wanted = dict.fromkeys(names)
     rows = transaction.rows(
-        f"SELECT {', '.join(_Session.__struct_fields__)} FROM sessions WHERE id = ANY(?) AND kept_by = 'sync'"
+        f"SELECT {', '.join(SyncedSession.__struct_fields__)} FROM sessions WHERE id = ANY(?) AND kept_by = 'sync'"
         + transaction.for_update,
         [name.id for name in wanted],
     )
-    kept = {SessionName(row[2], row[1], row[3]): _Session(*row) for row in rows}
+    kept = {SessionName(row[2], row[1], row[3]): SyncedSession(*row) for row in rows}
     new = [name for name in wanted if name not in kept]
-    last_seqs = marks.last_seqs(transaction, new) if batch.marked else {}
+    last_seqs = marks.last_seqs(transaction, new) if new else {}
     for key, name in enumerate(new, max(transaction.free_keys("sessions"), marks.last_key(transaction) + 1)):
-        kept[name] = _Session(key, name.id, name.agent, name.scope, batch.machine, last_seq=last_seqs.get(name, 0))
+        kept[name] = SyncedSession(key, name.id, name.agent, name.scope, machine, last_seq=last_seqs.get(name, 0))
     return {name: kept[name] for name in wanted}
 
 
+def save_sessions(transaction: Transaction, sessions: list[SyncedSession]) -> None:
+    _upsert(transaction, "sessions", SyncedSession.__struct_fields__, list(map(msgspec.structs.astuple, sessions)))
+
+
 def _write_bytes(
-    transaction: Transaction, batch: Batch, sessions: dict[SessionName, _Session]
+    transaction: Transaction, batch: Batch, sessions: dict[SessionName, SyncedSession]
 ) -> dict[_GenerationName, int]:
     keys: dict[_GenerationName, int] = {}
     sizes: dict[int, int] = {}
@@ -166,7 +176,7 @@ def _write_bytes(
 def _write_entries(
     transaction: Transaction,
     stretches: list[Stretch],
-    sessions: dict[SessionName, _Session],
+    sessions: dict[SessionName, SyncedSession],
     generations: dict[_GenerationName, int],
     first_key: int,
 ) -> int:
@@ -203,7 +213,7 @@ def _write_entries(
 
 
 def _known_fingerprints(
-    transaction: Transaction, stretches: list[Stretch], sessions: dict[SessionName, _Session]
+    transaction: Transaction, stretches: list[Stretch], sessions: dict[SessionName, SyncedSession]
 ) -> dict[int, set[int]]:
     known: dict[int, set[int]] = {session.key: set() for session in sessions.values()}
     for stretch in stretches:
@@ -221,7 +231,7 @@ def _known_fingerprints(
 def _write_seen(
     transaction: Transaction,
     batch: Batch,
-    sessions: dict[SessionName, _Session],
+    sessions: dict[SessionName, SyncedSession],
     generations: dict[_GenerationName, int],
 ) -> None:
     rows = {}

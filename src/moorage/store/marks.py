@@ -31,6 +31,10 @@ def serial(transaction: Transaction) -> int:
     return int(transaction.value("SELECT marked FROM erasing"))
 
 
+def last_erased_at(transaction: Transaction) -> int:
+    return int(transaction.value("SELECT at FROM erasing"))
+
+
 def last_key(transaction: Transaction) -> int:
     return int(transaction.value("SELECT last_key FROM erasing"))
 
@@ -91,7 +95,7 @@ def make_way(transaction: Transaction, session: int, stretch: Stretch) -> int:
     )
     transaction.unindex([key for key, *_ in later])
     if seqs := [seq for *_, seq in later]:
-        feed.add(transaction, "erasure", session, stretch.session.id, None, min(seqs), max(seqs), times.now())
+        feed.add(transaction, "retraction", session, stretch.session.id, None, min(seqs), max(seqs), times.now())
     return sum(role is not None for _, role, _ in later)
 
 

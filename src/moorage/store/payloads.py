@@ -69,6 +69,20 @@ def pack(value: Any) -> Packed:
     return Packed(_encode(_blob(body, blobs)) if len(body) >= _LARGE else body, blobs or None)
 
 
+def apart(value: Any, blobs: dict[bytes, bytes]) -> object:
+    """Make a blob of a value, whatever its size. The result stands for it in what is given to `pack_with`."""
+    return _blob(_encode(_prepared(value, blobs, 0)), blobs)
+
+
+def reference(packed: Packed) -> object:
+    """As `apart`, for a value that has been packed as one blob."""
+    return _Extension(_BLOB, packed.body[-_HASH_BYTES:])
+
+
+def pack_with(plain: object, blobs: dict[bytes, bytes]) -> Packed:
+    return Packed(_encode(plain), blobs)
+
+
 def _prepared(value: Any, blobs: dict[bytes, bytes], depth: int) -> Any:
     if depth > _DEEPEST:
         raise InvalidInput(f"the payload holds itself, or is nested over {_DEEPEST} deep", hint="Flatten it.")

@@ -7,7 +7,7 @@ from moorage.store.database import Database, Transaction
 _FIRST = """
 CREATE TABLE sessions (
     key {LASTING_KEY},
-    kept_by TEXT NOT NULL,          -- 'sync', 'library', or 'store' for a row that is no conversation
+    kept_by TEXT NOT NULL,          -- 'sync' (or the proxy), 'library', or 'store' for a row that is no conversation
     id TEXT NOT NULL,
     agent TEXT NOT NULL,
     scope TEXT NOT NULL,            -- tells apart ids that are unique only somewhere, such as a subagent's
@@ -121,12 +121,14 @@ CREATE TABLE entries (
     run_parent BIGINT,              -- the seq of the parent of the first of those, or 0
     covers BIGINT,                  -- a compaction stands for its ancestors up to that seq
     shares BIGINT,                  -- a fork's entry has no body, but the key of the entry that has
+    call BIGINT,                    -- that the proxy saw it in
     blobs {BYTES},                  -- the hashes that `body` refers to
     body {BYTES},
     UNIQUE (session, seq)
 );
 CREATE UNIQUE INDEX entries_by_fingerprint ON entries (session, fingerprint) WHERE fingerprint IS NOT NULL;
 CREATE INDEX prompts_by_fingerprint ON entries (fingerprint, session) WHERE role = 'user' AND fingerprint IS NOT NULL;
+CREATE INDEX entries_by_call ON entries (session, call) WHERE call IS NOT NULL;
 CREATE INDEX entries_by_shares ON entries (shares) WHERE shares IS NOT NULL;
 -- Library entries by id. Ids that the store minted are added in batches, which spares each append a page.
 CREATE TABLE entry_ids (
@@ -160,6 +162,49 @@ CREATE TABLE ledger (
     PRIMARY KEY (session, period, tariff, reply)
 ) {CLUSTERED};
 CREATE UNIQUE INDEX ledger_by_reply ON ledger (reply, session);
+
+-- A request that went through the proxy. Its body and its links are laid out by requests.py.
+CREATE TABLE calls (
+    key {LASTING_KEY},
+    session BIGINT NOT NULL,        -- 0 until its launch has one
+    launch BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    method TEXT NOT NULL,
+    path TEXT NOT NULL,
+    dialect TEXT,                   -- NULL if it only passed through
+    model TEXT,
+    status INTEGER,
+    error TEXT,
+    stop TEXT,
+    first_byte_ms BIGINT,
+    duration_ms BIGINT NOT NULL,
+    input BIGINT,
+    output BIGINT,
+    cache_read BIGINT,
+    cache_write BIGINT,
+    is_aside INTEGER NOT NULL,      -- no turn of the conversation, such as one that makes a title
+    reply BIGINT,                   -- hashes by which later calls and transcripts are matched to it: of its reply's id,
+    root BIGINT,                    -- of its first message,
+    pair BIGINT,                    -- of its reply with the message before,
+    tip BIGINT,                     -- and of its reply with all before
+    link BIGINT,                    -- the last of its messages
+    blobs {BYTES},
+    body {BYTES}
+);
+CREATE INDEX calls_by_session ON calls (session);
+CREATE INDEX calls_by_launch ON calls (launch, pair);
+CREATE INDEX calls_by_reply ON calls (reply) WHERE reply IS NOT NULL;
+CREATE TABLE links (
+    session BIGINT NOT NULL,
+    node BIGINT NOT NULL,
+    parent BIGINT NOT NULL,
+    trimmed {BYTES},
+    blobs {BYTES} NOT NULL,
+    body {BYTES} NOT NULL,
+    PRIMARY KEY (session, node)
+) {CLUSTERED};
+-- Claude Code logs some replies by their request's id alone.
+CREATE TABLE aliases (alias BIGINT NOT NULL PRIMARY KEY, reply BIGINT NOT NULL) {CLUSTERED};
 
 -- Titles that an agent keeps apart from the session: by its id, or by the id of one of its entries.
 CREATE TABLE session_titles (
@@ -196,7 +241,7 @@ CREATE TABLE receipts (
 CREATE TABLE changes (
     key {KEY},
     position BIGINT,                -- on PostgreSQL, its place in the feed; see postgres/__init__.py
-    kind TEXT NOT NULL,             -- 'commit' or 'erasure'
+    kind TEXT NOT NULL,             -- 'commit', 'erasure' or 'retraction'
     session BIGINT NOT NULL,
     id TEXT,
     owner TEXT,
@@ -223,9 +268,10 @@ CREATE TABLE erasing (
     serial BIGINT NOT NULL,         -- counts erasures
     marked BIGINT NOT NULL,         -- and those of them that left marks
     owed INTEGER NOT NULL,          -- what is left to do before their bytes are in no file; see scrubbing.py
+    at BIGINT NOT NULL,             -- of the last that left marks
     last_key BIGINT NOT NULL        -- the highest that an erased synced session had
 );
-INSERT INTO erasing VALUES (0, 0, 0, 0);
+INSERT INTO erasing VALUES (0, 0, 0, 0, 0);
 CREATE TABLE unscrubbed (machine TEXT NOT NULL, folder {BYTES} NOT NULL, PRIMARY KEY (machine, folder));  -- of runs
 
 CREATE TABLE identity (id TEXT NOT NULL);  -- drawn on first need; it marks what this store made on disk

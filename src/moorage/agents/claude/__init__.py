@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
@@ -30,6 +30,7 @@ class Claude(Agent):
     program = "claude"
     reader = ClaudeReader
     resumes_subagents = False
+    wire_headers = ("x-claude-code-session-id", "x-claude-code-agent-id")
 
     def driver(self) -> "Driver":
         from moorage.agents.claude.driver import ClaudeDriver
@@ -73,6 +74,12 @@ class Claude(Agent):
 
     def content(self, record: Record) -> Content | None:
         return content(record)
+
+    def on_the_wire(self, headers: Mapping[str, str]) -> tuple[SessionName, str | None] | None:
+        session_id, agent_id = map(headers.get, self.wire_headers)
+        if session_id and agent_id:
+            return SessionName(self.name, agent_id, session_id), session_id
+        return (SessionName(self.name, session_id), None) if session_id else None
 
     def clean_up_days(self) -> int | None:
         days = None

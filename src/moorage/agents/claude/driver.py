@@ -3,13 +3,14 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
 from moorage import codec, times
 from moorage.agents.base import Record
 from moorage.agents.claude.content import content
-from moorage.agents.driving import Activity, Driver, Plan, Start, Status, take, with_words
+from moorage.agents.driving import Activity, Driver, Plan, Pointing, Start, Status, take, with_words
 from moorage.agents.values import file_name, identifier, string, table
 from moorage.errors import InvalidInput
 
@@ -21,6 +22,7 @@ _SUBCOMMANDS = (
     *("logs", "mcp", "plugin", "plugins", "purge", "respawn", "rm", "setup-token", "stop", "ultrareview", "update"),
     "upgrade",
 )
+_BASE_URL = "ANTHROPIC_BASE_URL"
 
 
 class ClaudeDriver(Driver):
@@ -65,6 +67,19 @@ class ClaudeDriver(Driver):
         prompt = f"{start.prompt} " if start.prompt in _SUBCOMMANDS else start.prompt
         files = {"settings.json": json.dumps({**settings, "hooks": hooks}).encode()}
         return Plan([*arguments, *with_words(flags, prompt)], session_id, files)
+
+    def pointed(self, pointing: Pointing) -> list[str]:
+        """`env` in its settings beats the environment, and only --settings beats that."""
+        flags, own = take(pointing.arguments, ["--settings"])
+        settings = _read_settings(own["--settings"], pointing.cwd) if own else {}
+        layers = [settings]
+        for path in (".claude/settings.local.json", ".claude/settings.json", str(self.agent.home() / "settings.json")):
+            with suppress(InvalidInput):
+                layers.append(_read_settings(path, pointing.cwd))
+        configured = next(filter(None, (string(table(each.get("env")).get(_BASE_URL)) for each in layers)), None)
+        variables = table(settings.get("env")) | {_BASE_URL: pointing.route("anthropic", configured)}
+        (file := pointing.folder / "settings.json").write_text(json.dumps(settings | {"env": variables}))
+        return ["--settings", str(file), *flags]
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, chosen = take(flags, *_CHOOSING)

@@ -1,7 +1,7 @@
 """Codex: where its rollouts lie, and how it resumes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,7 @@ class Codex(Agent):
     program = "codex"
     reader = CodexReader
     title_index = "session_index.jsonl"
+    wire_headers = ("thread-id", "x-codex-parent-thread-id")
 
     def driver(self) -> "Driver":
         from moorage.agents.codex.driver import CodexDriver
@@ -65,6 +66,10 @@ class Codex(Agent):
 
     def content(self, record: Record) -> Content | None:
         return content(record)
+
+    def on_the_wire(self, headers: Mapping[str, str]) -> tuple[SessionName, str | None] | None:
+        thread_id, parent_id = map(headers.get, self.wire_headers)
+        return (SessionName(self.name, thread_id), parent_id) if thread_id else None
 
     def indexed_title(self, record: Record) -> tuple[str, str] | None:
         session_id, title = identifier(record.get("id")), values.title(record.get("thread_name"))

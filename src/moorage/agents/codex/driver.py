@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from moorage.agents.base import Record
-from moorage.agents.driving import Activity, Driver, Plan, Start, take, with_words
+from moorage.agents.driving import Activity, Driver, Plan, Pointing, Start, take, with_words
 from moorage.agents.values import UUID, file_name, string, table
 
 _EVENTS: dict[str, Activity] = {"task_started": "working", "task_complete": "idle", "turn_aborted": "idle"}
@@ -43,6 +43,17 @@ class CodexDriver(Driver):
         ours += [] if take(flags, ["--cd", "-C"])[1] else ["--cd", str(start.cwd)]
         arguments = ["fork" if start.forking else "resume", *ours, *with_words(flags, start.session_id, start.prompt)]
         return Plan(arguments, None if start.forking else start.session_id)
+
+    def pointed(self, pointing: Pointing) -> list[str]:
+        """Its provider keeps its name, or the session would not resume without the proxy."""
+        from moorage.agents.codex.settings import base_url_setting
+
+        name, configured = base_url_setting(self.agent.home(), pointing.arguments)
+        ours = ["-c", f"{name}={_json(pointing.route('openai', configured))}"]
+        # After the user's last, because a subcommand's own take the place of those before it.
+        words = pointing.arguments[: [*pointing.arguments, "--"].index("--")]
+        at = max((at + 2 for at, word in enumerate(words) if word in ("-c", "--config")), default=0)
+        return [*pointing.arguments[:at], *ours, *pointing.arguments[at:]]
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, chosen = take(flags, ["resume", "fork"], ["--last", "--all", "--include-non-interactive"])

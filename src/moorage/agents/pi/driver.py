@@ -3,16 +3,24 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
+from moorage import codec
 from moorage.agents.base import Record
-from moorage.agents.driving import Activity, Driver, Plan, Start, take, with_words
+from moorage.agents.driving import Activity, Driver, Plan, Pointing, Start, take, with_words
 from moorage.agents.pi.reader import SESSION_FILE
-from moorage.agents.values import file_name, table
+from moorage.agents.values import file_name, string, table
 
 _CHOOSING = ("--session", "--session-id", "--fork"), ("--continue", "-c", "--resume", "-r")
 _FOLDER_FLAGS = {"--agent-dir": "PI_CODING_AGENT_DIR", "--session-dir": "PI_CODING_AGENT_SESSION_DIR"}
+_APIS = {"anthropic": "anthropic", "openai": "openai", "google": "gemini"}
+_BUILT_IN = {
+    "anthropic": ("anthropic", "https://api.anthropic.com"),
+    "openai": ("openai", "https://api.openai.com/v1"),
+    "google": ("gemini", "https://generativelanguage.googleapis.com/v1beta"),
+}
 
 
 class PiDriver(Driver):
@@ -39,6 +47,22 @@ class PiDriver(Driver):
         extension = Path(__file__).with_name("extension.js").read_text(encoding="utf-8")
         files = {"moorage.js": extension.replace('"HOOK"', json.dumps(start.hook)).encode()}
         return Plan([*arguments, *with_words(start.flags, prompt)], session_id, files)
+
+    def pointed(self, pointing: Pointing) -> list[str]:
+        """It reads no variable, so an extension points each provider whose base URL we know."""
+        configured: Record = {}
+        with suppress(OSError, ValueError):
+            home = self.variables_in(pointing.arguments).get("PI_CODING_AGENT_DIR") or self.agent.home()
+            configured = table(table(codec.decode(Path(home, "models.json").read_bytes())).get("providers"))
+        urls = {}
+        for name in {*_BUILT_IN, *configured}:
+            own, (dialect, vendor) = table(configured.get(name)), _BUILT_IN.get(name, ("openai", ""))
+            dialect = next((each for start, each in _APIS.items() if string(own.get("api")).startswith(start)), dialect)
+            if base := string(own.get("baseUrl")) or vendor:
+                urls[name] = pointing.route(dialect, base)
+        extension = Path(__file__).with_name("recording.js").read_text(encoding="utf-8")
+        (file := pointing.folder / "moorage-recording.js").write_text(extension.replace('"URLS"', json.dumps(urls)))
+        return ["--extension", str(file), *pointing.arguments]
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, chosen = take(flags, *_CHOOSING)

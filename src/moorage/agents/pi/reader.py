@@ -66,8 +66,9 @@ class PiReader(Reader):
     def _reply(self, moment: str, source: Record, usage: Record) -> Reply:
         counts = [tokens(usage.get(name)) for name in ("input", "output", "cacheRead", "cacheWrite", "cacheWrite1h")]
         fresh, output, read, written, hour = counts
+        named = identifier(source.get("responseId"))
         return Reply(
-            occurrence(self.state.seen, digest(f"{moment} {counts}")),
+            digest(named) if named else occurrence(self.state.seen, digest(f"{moment} {counts}")),
             self.state.at,
             identifier(source.get("model")) or self.state.model,
             fresh,
@@ -76,6 +77,7 @@ class PiReader(Reader):
             max(written, hour),
             hour,
             provider=identifier(source.get("provider")) or self.state.provider,
+            universal=named is not None,
         )
 
 

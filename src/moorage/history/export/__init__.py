@@ -22,7 +22,7 @@ BY_SUFFIX = {".jsonl": "raw", ".json": "json", ".md": "markdown", ".html": "html
 
 def export(transaction: Transaction, summary: Summary, form: str, generation: int | None = None) -> Iterator[bytes]:
     session = summary.row
-    if form == "raw" and session.kept_by == "library":
+    if form == "raw" and not sources.of_session(transaction, session.key):
         payloads = (event.payload for event in read(transaction, session, Selection(bookkeeping=True)))
         return (msgspec.json.encode(payload) + b"\n" for payload in payloads)
     if form == "raw":

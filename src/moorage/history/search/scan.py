@@ -35,18 +35,19 @@ def in_bytes(transaction: Transaction, pattern: re.Pattern[str], filters: Filter
     """Entries whose lines, exactly as the agent wrote them, match `pattern`."""
     hits: list[Hit] = []
     for session in sessions.newest(transaction, filters, everything=True, limit=None):
-        scan = _in_payloads if session.kept_by == "library" else _in_files
-        hits += scan(transaction, session, pattern, filters, limit - len(hits))
-        if len(hits) >= limit:
-            break
+        for scan in (_in_files, _in_payloads):
+            hits += scan(transaction, session, pattern, filters, limit - len(hits))
+            if len(hits) >= limit:
+                return hits
     return hits
 
 
 def _in_payloads(
     transaction: Transaction, session: SessionRow, pattern: re.Pattern[str], filters: Filters, limit: int
 ) -> list[Hit]:
-    """A library entry's line is its payload as JSON, as in a raw export."""
-    events = read(transaction, session, Selection(bookkeeping=True))
+    """The line of an entry of the library's or the proxy's is its payload as JSON, as in a raw export."""
+    reader = Reader(transaction)
+    events = (reader.event(session.agent, row) for row in entries.with_bodies(transaction, session.key))
     lines = ((event, codec.encode(event.payload).decode()) for event in events if _wanted(event.row, filters))
     return list(islice((_hit(session, event, line, pattern) for event, line in lines if pattern.search(line)), limit))
 

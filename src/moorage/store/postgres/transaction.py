@@ -90,6 +90,9 @@ class PostgresTransaction:
     def unindex(self, keys: list[int]) -> None:
         self.run("DELETE FROM search WHERE entry = ANY(?)", keys)
 
+    def compact_index(self, *, begin: bool) -> bool:
+        return False  # autovacuum does
+
     def matching(self, terms: Sequence[Term]) -> Matching:
         queries = sorted({query for term in terms for query in _queries(term)})
         source = (

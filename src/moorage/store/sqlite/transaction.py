@@ -10,6 +10,7 @@ import msgspec
 from moorage import times
 from moorage.store.database import Indexed, Matching, Row, Term, insert_statements
 
+_MERGE_PAGES = 400
 _WIDEST_GAP = 2_000  # between keys that are indexed by one statement
 
 
@@ -72,6 +73,13 @@ class SqliteTransaction:
 
     def unindex(self, keys: list[int]) -> None:
         self.run("DELETE FROM search WHERE rowid = ANY(?)", [2 * key + bit for key in keys for bit in (0, 1)])
+
+    def compact_index(self, *, begin: bool) -> bool:
+        before = self.connection.total_changes()
+        self.execute(
+            "INSERT INTO search(search, rank) VALUES ('merge', ?)", (-_MERGE_PAGES if begin else _MERGE_PAGES,)
+        )
+        return self.connection.total_changes() - before > 1
 
     def matching(self, terms: Sequence[Term]) -> Matching:
         # Folded words hold no quote, so nothing that was typed is read as FTS5 syntax.

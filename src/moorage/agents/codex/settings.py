@@ -1,0 +1,54 @@
+"""Which base URL a launch of Codex would use."""
+
+import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from moorage import codec
+from moorage.agents.base import Record
+from moorage.agents.values import string, table
+
+_CHATGPT = "https://chatgpt.com/backend-api/codex"
+
+
+def base_url_setting(home: Path, arguments: Sequence[str]) -> tuple[str, str | None]:
+    """The setting that holds it, and its value; None if it is the vendor's API."""
+    settings: dict[str, object] = {}
+    with suppress(OSError, ValueError):
+        settings = _flat(tomllib.loads((home / "config.toml").read_text(encoding="utf-8-sig")))
+    given: dict[str, object] = {}
+    for flag, value in pairwise(word for each in arguments for word in _split(each)):
+        if flag in ("-p", "--profile"):
+            given["profile"] = value
+        elif flag in ("-c", "--config"):
+            try:
+                given |= _flat(tomllib.loads(value))
+            except ValueError:  # Codex takes such a value as text
+                given[value.partition("=")[0].strip()] = value.partition("=")[2].strip()
+    profile = f"profiles.{(settings | given).get('profile')}."
+    settings |= {name.removeprefix(profile): value for name, value in settings.items() if name.startswith(profile)}
+    settings |= given
+    provider = string(settings.get("model_provider")) or "openai"
+    name = "openai_base_url" if provider == "openai" else f"model_providers.{provider}.base_url"
+    return name, string(settings.get(name)) or (_CHATGPT if provider == "openai" and _has_chatgpt(home) else None)
+
+
+def _split(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith(("--config=", "--profile=")) else [word]
+
+
+def _flat(settings: Record, prefix: str = "") -> dict[str, object]:
+    flat: dict[str, object] = {}
+    for name, value in settings.items():
+        flat |= _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
+    return flat
+
+
+def _has_chatgpt(home: Path) -> bool:
+    """Whether it is signed in with a subscription, whose requests go elsewhere."""
+    with suppress(OSError, ValueError):
+        login = table(codec.decode((home / "auth.json").read_bytes()))
+        return login.get("auth_mode", "chatgpt" if login.get("tokens") else None) == "chatgpt"
+    return False

@@ -1,0 +1,35 @@
+"""Which session a request says that it is in."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from moorage.agents import AGENTS
+from moorage.agents.values import identifier
+from moorage.model import PROXY, SessionName
+
+OWN_HEADER = "x-moorage-session"  # ID, or AGENT/ID; it goes no further than the proxy
+HEADERS = (
+    OWN_HEADER,
+    *(name for agent in AGENTS.values() for name in agent.wire_headers),
+    "x-session-id",
+    "x-parent-session-id",
+)
+
+
+class Claim(Struct, frozen=True):
+    name: SessionName
+    parent_id: str | None = None  # of a subagent
+
+
+def claim(headers: Mapping[str, str]) -> Claim | None:
+    given = {name: value for name, value in headers.items() if identifier(value)}
+    if own := given.get(OWN_HEADER):
+        agent, _, session_id = own.partition("/")
+        return Claim(SessionName(agent, session_id) if agent in AGENTS and session_id else SessionName(PROXY, own))
+    for each in AGENTS.values():
+        if found := each.on_the_wire(given):
+            return Claim(*found)
+    if session_id := given.get("x-session-id", ""):
+        return Claim(SessionName(PROXY, session_id), given.get("x-parent-session-id"))
+    return None

@@ -1,0 +1,121 @@
+"""From the bytes of an exchange to what the store keeps of it."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from moorage import codec
+from moorage.agents import messages, usage
+from moorage.agents.base import Record
+from moorage.agents.values import digest, flatten, identifier, string, table
+from moorage.history.projects import project_of
+from moorage.model import PROXY, Reply
+from moorage.proxy import decoding, dialects, grouping
+from moorage.proxy.dialects.base import Answer, Dialect
+from moorage.proxy.exchange import HUNG_UP, Exchange
+from moorage.store.recording import Call, Said
+from moorage.text import one_line
+
+_ERROR_CHARS = 500
+_SHORTEST_SECRET = 6
+_PRICED_TIERS = ("priority", "flex")
+
+
+def read(exchange: Exchange) -> Call:
+    claim = grouping.claim(exchange.names)
+    call = Call(
+        at=exchange.at,
+        launch=exchange.launch,
+        name=claim.name if claim else None,
+        parent_id=claim.parent_id if claim else None,
+        cwd=exchange.cwd and codec.mend_text(exchange.cwd),
+        project=exchange.cwd and codec.mend_text(project_of(exchange.cwd)),
+        method=exchange.method,
+        path=exchange.path[:1000],
+        status=exchange.status,
+        error=exchange.error,
+        first_byte_ms=exchange.first_byte_ms,
+        duration_ms=exchange.duration_ms,
+    )
+    if exchange.method == "POST" and (known := dialects.of(exchange.path)):
+        with suppress(ValueError):
+            request = codec.decode(decoding.unpacked(exchange.request, exchange.request_encoding))
+            # Other APIs have a /messages too.
+            if isinstance(request, dict) and (known[0].messages in request or "model" in request):
+                _understand(call, exchange, request, *known)
+    return call
+
+
+def _understand(call: Call, exchange: Exchange, request: Record, dialect: Dialect, model: str | None) -> None:
+    body = decoding.unpacked(b"".join(exchange.response), exchange.response_encoding)
+    found, is_stream = decoding.documents(body)
+    answer = dialect.streamed(found) if is_stream else dialect.whole(found[0] if found else {})
+    call.dialect, call.request, call.field = dialect.name, request, dialect.messages
+    call.model = identifier(answer.model) or identifier(request.get("model")) or identifier(model)
+    call.stop, call.error = identifier(answer.stop), _error(exchange, answer, body)
+    call.reply = _bill(call, answer)
+    call.reply_id = digest(named) if (named := identifier(answer.id)) else None
+    call.alias = digest(exchange.request_id) if exchange.request_id else None
+    call.follows = digest(previous) if (previous := identifier(request.get("previous_response_id"))) else None
+    given = request.get(dialect.messages)
+    asked = [{"role": "user", "content": given}] if isinstance(given, str) else given if isinstance(given, list) else []
+    call.asked, call.answered = list(map(_said, asked)), list(map(_said, answer.messages))
+    # Agents ask for titles and the like with no tools, beside the conversation.
+    is_agents = call.name is not None and call.name.agent != PROXY
+    call.is_toolless = is_agents and not request.get("tools")
+    call.is_aside = call.is_toolless and any("format" in table(request.get(each)) for each in ("output_config", "text"))
+
+
+def _error(exchange: Exchange, answer: Answer, body: bytes) -> str | None:
+    said = string(table(answer.error).get("message")) or flatten(answer.error)
+    if (exchange.status or 0) >= 400:
+        said = (
+            said or exchange.error or body[: _ERROR_CHARS * 8].decode(errors="replace") or f"status {exchange.status}"
+        )
+    elif answer.stop is None:
+        said = said or exchange.error or "the answer ended before the reply did"
+    elif exchange.error != HUNG_UP:  # a client may hang up as soon as it has the last event
+        said = said or exchange.error or ""
+    for secret in (
+        word.strip(";") for value in exchange.secrets for each in value.split() for word in (each, *each.split("="))
+    ):
+        said = said.replace(secret, "…") if len(secret) >= _SHORTEST_SECRET and secret != "Bearer" else said
+    return one_line(said, _ERROR_CHARS) or None
+
+
+def _bill(call: Call, answer: Answer) -> Reply | None:
+    try:
+        reply = usage.billed(answer.usage)
+    except ValueError as error:
+        call.error = call.error or f"not billed: {error}"
+        return None
+    if reply:
+        named = identifier(answer.id)
+        reply.key, reply.universal = digest(named or os.urandom(16).hex()), named is not None
+        reply.at, reply.model = call.at, call.model or ""
+        reply.variant = f"service_tier={answer.tier}" if answer.tier in _PRICED_TIERS else reply.variant
+    return reply
+
+
+def _said(message: Any) -> Said:
+    content = messages.content(message)
+    # A client repeats a reply in its own way: with fields added or left out, and often without the thinking.
+    gist = [
+        "".join(part.text.split()) if part.kind != "call" else f"{part.name}{_sorted(part.arguments).decode()}"
+        for part in content.parts
+        if part.kind != "thinking"
+    ]
+    gist += [str(digest(part.data)) for part in content.parts if part.data]
+    is_instruction = table(message).get("role") in ("system", "developer")
+    return Said(
+        message,
+        None if is_instruction else content.role,
+        digest(f"{content.role} {''.join(gist)}") if any(gist) and not is_instruction else None,
+        any(part.kind == "text" for part in content.parts),
+        content.text,
+    )
+
+
+_sorted = msgspec.json.Encoder(order="sorted").encode

@@ -1,0 +1,39 @@
+"""Reading the calls that the proxy saw."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from moorage.store import requests
+from moorage.store.database import Transaction
+
+
+class CallRow(Struct):
+    key: int
+    at: int
+    method: str
+    path: str
+    dialect: str | None
+    model: str | None
+    status: int | None
+    error: str | None
+    stop: str | None
+    first_byte_ms: int | None
+    duration_ms: int
+    input: int | None  # None if the provider did not say
+    output: int | None
+    cache_read: int | None
+    cache_write: int | None
+    is_aside: int
+
+
+def of_session(transaction: Transaction, session: int) -> list[CallRow]:
+    """In the order in which they ended, which no later call changes."""
+    sql = f"SELECT {', '.join(CallRow.__struct_fields__)} FROM calls WHERE session = ? ORDER BY key"
+    return [CallRow(*row) for row in transaction.rows(sql, session)]
+
+
+def bodies(transaction: Transaction, key: int) -> tuple[Any, list[Any]]:
+    """Its request, or None if that was not kept; and its reply's messages."""
+    [(session, body, link)] = transaction.rows("SELECT session, body, link FROM calls WHERE key = ?", key)
+    return requests.load(transaction, session, body, link) if body else (None, [])

@@ -1,0 +1,222 @@
+"""Writing one call that the proxy saw, in the caller's one transaction: its session, request, entries and bill."""
+
+import os
+from typing import Any
+from uuid import uuid4
+
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
+
+from moorage import limits, times
+from moorage.model import PROXY, Facts, Reply, SessionName
+from moorage.store import copies, erasure, feed, heads, imports, ledger, marks, overlap, requests
+from moorage.store.batch import PROSE
+from moorage.store.database import Transaction
+from moorage.store.imports import SyncedSession
+from moorage.store.payloads import Holdings
+from moorage.store.words import fold
+from moorage.text import one_line
+
+
+class Said(Struct):
+    """One message of a request or a reply."""
+
+    payload: Any
+    role: str | None  # None for instructions
+    gist: int | None  # the same however a client repeats it; None if a client may leave it out
+    is_prose: bool
+    text: str
+    node: int = 0  # stands for it with all that came before
+    parent: int = 0
+    pair: int = 0  # stands for it with the one before, in this launch
+
+
+class Call(Struct, kw_only=True):
+    at: int
+    launch: str
+    name: SessionName | None
+    parent_id: str | None
+    cwd: str | None
+    project: str | None
+    method: str
+    path: str
+    status: int | None
+    error: str | None
+    first_byte_ms: int | None
+    duration_ms: int
+    dialect: str | None = None  # None for a request that only passed through
+    request: dict[str, Any] | None = None
+    field: str = ""  # that holds its messages
+    model: str | None = None
+    stop: str | None = None
+    reply: Reply | None = None
+    reply_id: int | None = None
+    alias: int | None = None  # the request's id, by which a transcript may know the reply
+    follows: int | None = None  # the reply that the provider is to go on from
+    asked: list[Said] = []
+    answered: list[Said] = []
+    is_toolless: bool = False
+    is_aside: bool = False
+
+
+def add(transaction: Transaction, machine: str, call: Call) -> str | None:
+    """Returns the id of its session, if it has one."""
+    transaction.lock("import")
+    launch = _digest(call.launch)
+    if call.dialect is None:
+        _add_row(transaction, _owner_of_other(transaction, call, launch), launch, call)
+        return None
+    followed = transaction.rows("SELECT session, tip FROM calls WHERE reply = ? AND launch = ?", call.follows, launch)
+    _chain(call, launch, followed[0][1] if followed else 0)
+    if transaction.value("SELECT 1 FROM calls WHERE reply = ?", call.reply_id):
+        call.reply_id = call.alias = None  # some servers give every reply the same id
+        if call.reply:
+            call.reply.key, call.reply.universal = _digest(os.urandom(16).hex()), False
+    name, known_to = (call.name, 0) if call.name else _by_history(transaction, call, launch, followed)
+    if (erased_to := _erased_to(transaction, call, name)) is not None:
+        if marks.last_erased_at(transaction) >= call.at:  # while it was under way, so it goes with the rest
+            _bill(transaction, heads.internal(transaction, erasure.ERASED, "calls", agent=name.agent), call)
+            return None
+        call.request, known_to = None, erased_to
+    session = imports.load_sessions(transaction, [name], machine)[name]
+    seq_before, holdings = session.last_seq, Holdings()
+    key = _add_row(transaction, session.key, launch, call, holdings)
+    transaction.run("UPDATE calls SET session = ? WHERE session = 0 AND launch = ?", session.key, launch)
+    _add_entries(transaction, session, key, call, known_to, holdings)
+    holdings.apply(transaction)
+    is_subagent = call.parent_id is not None
+    session.learn(Facts(call.cwd, call.project, None, call.parent_id, "subagent" if is_subagent else None), 0)
+    session.created_at, session.updated_at = session.created_at or call.at, max(session.updated_at or 0, call.at)
+    session.last_seq += session.last_seq == seq_before  # so that even a call with no entry shows in the feed
+    imports.save_sessions(transaction, [session])
+    _bill(transaction, session.key, call)
+    feed.add(transaction, "commit", session.key, session.id, None, seq_before + 1, session.last_seq, times.now())
+    return session.id
+
+
+def _chain(call: Call, launch: int, node: int) -> None:
+    before = None
+    for said in (*call.asked, *call.answered):
+        said.parent, said.node = node, _digest(f"{node} {said.gist or said.text}")
+        if said.gist is not None:
+            said.pair, node, before = _digest(f"{launch} {before} {said.gist}"), said.node, said.gist
+
+
+def _by_history(
+    transaction: Transaction, call: Call, launch: int, followed: list[tuple[Any, ...]]
+) -> tuple[SessionName, int]:
+    """The session that an unnamed call goes on with, and how many of its messages that has in another chain."""
+    pairs = {said.pair: at + 1 for at, said in enumerate(call.asked) if said.pair}
+    sql = "SELECT session, pair, tip FROM calls WHERE launch = ? AND pair = ANY(?) ORDER BY key"
+    repeated = transaction.rows(sql, launch, list(pairs))
+    session, known_to = followed[0][0] if followed else None, 0
+    if session is None and repeated:
+        session, pair, tip = max(reversed(repeated), key=lambda row: pairs[row[1]])
+        known_to = pairs[pair] if call.asked[pairs[pair] - 1].node != tip else 0  # its start has been dropped or edited
+    session = session or overlap.transcript_with(transaction, call.reply_id)
+    sql = "SELECT max(session) FROM calls WHERE launch = ? AND root = ?"
+    if session := session or transaction.value(sql, launch, _root(call)):
+        [name] = transaction.rows("SELECT agent, id, scope FROM sessions WHERE key = ?", session)
+        return SessionName(*name), known_to
+    return SessionName(PROXY, str(uuid4())), 0
+
+
+def _root(call: Call) -> int | None:
+    return next((said.node for said in call.asked if said.gist), None)
+
+
+def _erased_to(transaction: Transaction, call: Call, name: SessionName) -> int | None:
+    """If its history holds erased turns, how many of its messages to leave out: all but the latest turn's."""
+    if not marks.serial(transaction):
+        return None
+    was_erased = bool(marks.last_seqs(transaction, [name])) or marks.is_whole(transaction, name) is False
+    if (was_erased and not marks.is_whole(transaction, name)) or marks.among(
+        transaction, None, [*(said.pair for said in call.asked if said.pair), *filter(None, [call.follows])]
+    ):
+        return max((at + 1 for at, said in enumerate(call.asked) if said.role == "assistant"), default=0)
+    return None
+
+
+def _owner_of_other(transaction: Transaction, call: Call, launch: int) -> int:
+    """It starts no session. With none to go to, it waits for the launch's first."""
+    if call.name:
+        sql = "SELECT key FROM sessions WHERE id = ? AND agent = ? AND scope = ?"
+        if session := transaction.value(sql, call.name.id, call.name.agent, call.name.scope):
+            return int(session)
+    return int(transaction.value("SELECT session FROM calls WHERE launch = ? ORDER BY key DESC LIMIT 1", launch) or 0)
+
+
+def _add_row(transaction: Transaction, session: int, launch: int, call: Call, holdings: Holdings | None = None) -> int:
+    row: dict[str, Any] = {"session": session, "launch": launch, "is_aside": int(call.is_aside), "reply": call.reply_id}
+    for column in (
+        "at",
+        "method",
+        "path",
+        "status",
+        "error",
+        "first_byte_ms",
+        "duration_ms",
+        "dialect",
+        "model",
+        "stop",
+    ):
+        row[column] = getattr(call, column)
+    if holdings:
+        packed = requests.envelope(call.request, call.field, [said.payload for said in call.answered])
+        row |= {"blobs": holdings.add(packed), "body": packed.body, "root": _root(call)}
+        if call.request and isinstance(messages := call.request.get(call.field), list):
+            row["link"] = requests.add_messages(transaction, session, messages, holdings)
+    if last := next((said for said in reversed(call.answered) if said.gist), None):
+        row |= {"pair": last.pair, "tip": last.node}
+    if call.reply:
+        row |= {column: getattr(call.reply, column) for column in ("input", "output", "cache_read", "cache_write")}
+    sql = f"INSERT INTO calls ({', '.join(row)}) VALUES ({', '.join('?' * len(row))}) RETURNING key"
+    return int(transaction.value(sql, *row.values()))
+
+
+def _add_entries(
+    transaction: Transaction, session: SyncedSession, key: int, call: Call, known_to: int, holdings: Holdings
+) -> None:
+    written_to = overlap.transcript_time(transaction, session.key)
+    if call.is_aside or (written_to is not None and (call.is_toolless or call.error or written_to > call.at)):
+        return
+    if written_to is not None and overlap.transcript_with(transaction, call.reply_id):
+        return
+    # An agent's transcript has the prompt before the call is made.
+    wanted = [
+        said for said in (*call.asked[known_to:] * (written_to is None), *call.answered) if said.role and said.text
+    ]
+    sql = "SELECT id FROM entries WHERE session = ? AND fingerprint IS NULL AND id = ANY(?)"
+    known = {row[0] for row in transaction.rows(sql, session.key, [_id(said.node) for said in wanted])}
+    indexed = []
+    for said in (said for said in wanted if _id(said.node) not in known):
+        packed, _ = requests.piece(said.payload)
+        session.last_seq, session.event_count = session.last_seq + 1, session.event_count + 1
+        at = call.at + call.duration_ms * any(said is each for each in call.answered)
+        entry = transaction.value(
+            "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, call, blobs, body)"
+            " VALUES (?, ?, ?, ?, 'message', ?, ?, ?, ?, ?, ?) RETURNING key",
+            *(session.key, session.last_seq, _id(said.node), _id(said.parent) if said.parent else None, said.role, at),
+            *(PROSE * said.is_prose, key, holdings.add(packed), packed.body),
+        )
+        indexed.append((entry, said.is_prose, fold(said.text)))
+        # An agent's own additions to a prompt are in tags.
+        if said.role == "user" and (typed := said.text.rpartition(">\n")[2].strip()) and not typed.endswith(">"):
+            session.prompt = session.prompt or one_line(typed, limits.TITLE_CHARS)
+    transaction.index(indexed)
+
+
+def _bill(transaction: Transaction, session: int, call: Call) -> None:
+    if reply := call.reply:
+        if call.alias and reply.universal:
+            reply.key = overlap.add_alias(transaction, call.alias, reply.key)
+        ledger.add(transaction, [(session, reply)])
+        copies.settle(transaction, [session], range(0), [(session, reply)])
+
+
+def _id(node: int) -> str:
+    return f"{node:016x}"
+
+
+def _digest(text: str) -> int:
+    return xxh3_64_intdigest(text.encode()) >> 1

@@ -1,0 +1,68 @@
+"""The real agents through the proxy."""
+
+import json
+
+import pytest
+
+from tests.support.home import COMMAND, wait_until, write
+from tests.support.provider import TOOL_OUTPUT
+
+pytestmark = pytest.mark.agents
+
+
+def billed(home):
+    return {name: home.total()[name] for name in ("input", "output", "cacheRead")}
+
+
+def calls(home):
+    listed = {session: home.json("show", session, "--calls")["calls"] for session in home.sessions()}
+    return {session: [call for call in found if call["dialect"]] for session, found in listed.items()}
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "pi"])
+def test_a_recorded_session_is_the_transcripts_and_resumes_without_the_proxy(agents, home, agent):
+    agents.say(agent, "Please RUN_ECHO", before=[*COMMAND, "record", "--"])
+    [(session, recorded)] = calls(home).items()
+    assert (len(recorded), billed(home)) == (len(agents.provider.calls), agents.provider.bill())
+    assert [call["error"] for call in recorded] == [None] * len(recorded)
+    said = "\n".join(home.said(session))
+    assert [said.count(text) for text in ("Please RUN_ECHO", "Reply 1.", TOOL_OUTPUT, "Reply 2.")] == [1] * 4
+    assert home.json("show", session, "--request", recorded[-1]["number"])["request"] == agents.provider.calls[-1].body
+    resuming = {"claude": ["--resume", session], "codex": ["resume", session], "pi": ["--continue"]}[agent]
+    agents.say(agent, "And now?", *resuming)
+    assert ("user", "Please RUN_ECHO") in agents.provider.calls[-1].turns
+    assert (list(home.sessions()), billed(home)) == ([session], agents.provider.bill())
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_subagent_is_a_session_of_its_own(agents, home, agent):
+    agents.say(agent, "Please SPAWN_AGENT", before=[*COMMAND, "record", "--"])
+    [child] = [session for session in home.sessions().values() if session["parentKind"] == "subagent"]
+    assert (len(home.sessions()), child["agent"], bool(calls(home)[child["id"]])) == (2, agent, True)
+    assert billed(home) == agents.provider.bill()
+
+
+def test_the_base_url_in_an_agents_own_settings_is_the_upstream(agents, home):
+    url = agents.environment.pop("ANTHROPIC_BASE_URL")
+    write(home.claude / "settings.json", settings := json.dumps({"env": {"ANTHROPIC_BASE_URL": url}}).encode())
+    agents.say("claude", "Hello", "--no-session-persistence", before=[*COMMAND, "record", "--"])
+    assert (home.said("Hello")[-1], (home.claude / "settings.json").read_bytes()) == ("Reply 1.", settings)
+    own = ["-c", 'model_provider="openai"', "-c", f'openai_base_url="{url}/v1"']
+    agents.environment["CODEX_API_KEY"] = agents.environment["FAKE_API_KEY"]
+    agents.say("codex", "Hi", *own, before=[*COMMAND, "record", "--"])
+    assert [len(found) for found in calls(home).values()] == [1, 1]
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "pi"])
+def test_a_recorded_run_is_billed_in_full_title_calls_included(crew, home, agent):
+    run = crew.start(agent, "Remember the quince", "--record")
+    crew.fleet.kill_server()
+    wait_until(lambda: crew.fleet.ls()[1]["state"] == "stopped")
+    crew.json("resume", "--all")
+    assert "quince" in crew.ask("And the medlar?")
+    provider = crew.agents.provider
+    wait_until(lambda: sum(map(len, calls(home).values())) == len(provider.calls))
+    assert crew.json("stop", 1)["outcome"] == "terminated"
+    assert (billed(home), len(home.said(run["sessionId"]))) == (provider.bill(), 4)
+    assert [session["id"] for session in home.json("sessions")["sessions"]] == [run["sessionId"]]
+    assert agent == "pi" or any("title" in call.text for call in provider.calls)
