@@ -35,6 +35,13 @@ def offline():
     return []
 
 
+def go_offline(module):
+    """Start this benchmark again with loopback alone, which its servers and their clients then share."""
+    if not os.environ.get("BENCHMARK_IS_OFFLINE") and (prefix := offline()):
+        again = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, "-m", module, *sys.argv[1:]]
+        os.execvpe(prefix[0], [*prefix, *again], {**os.environ, "BENCHMARK_IS_OFFLINE": "1"})
+
+
 def run(command, home, **variables):
     """Run with a cleared environment, a scratch HOME and no network."""
     environment = {"HOME": str(home), "LANG": "C.UTF-8", "PATH": f"{ROOT}/.tools/node/bin:/usr/bin:/bin", **variables}

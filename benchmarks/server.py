@@ -62,12 +62,12 @@ class Server:
 
 
 @contextmanager
-def started(command, home, **variables):
+def started(command, home, port_option="--port", **variables):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = {"HOME": str(home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", **variables}
     quiet = subprocess.DEVNULL
-    with subprocess.Popen([*command, "--port", str(port)], env=environment, stdout=quiet, stderr=quiet) as process:
+    with subprocess.Popen([*command, port_option, str(port)], env=environment, stdout=quiet, stderr=quiet) as process:
         try:
             while not is_listening(port):
                 if process.poll() is not None:
@@ -194,12 +194,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=float, default=2000)
     parser.add_argument("--home", type=Path, help="keep the history and the peer's store there, for the next run")
-    parser.add_argument("--offline", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     harness.python_peer("agentsview==0.46.1")
-    if not options.offline and (prefix := harness.offline()):  # the servers and their clients need one network
-        again = [sys.executable, "-m", "benchmarks.server", "--offline", *sys.argv[1:]]
-        os.execvp(prefix[0], [*prefix, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *again])
+    harness.go_offline("benchmarks.server")
     with ExitStack() as stack:
         home = options.home or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="moorage-benchmark-")))
         if not (home / ".claude").exists():

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.home import COMMAND, wait_until, write
 from tests.support.provider import TOOL_OUTPUT
+from tests.support.traces import traces
 
 pytestmark = pytest.mark.agents
 
@@ -66,3 +67,14 @@ def test_a_recorded_run_is_billed_in_full_title_calls_included(crew, home, agent
     assert (billed(home), len(home.said(run["sessionId"]))) == (provider.bill(), 4)
     assert [session["id"] for session in home.json("sessions")["sessions"]] == [run["sessionId"]]
     assert agent == "pi" or any("title" in call.text for call in provider.calls)
+    home.run("erase", run["sessionId"], "--yes")
+    assert (traces(home, "Remember the quince"), billed(home)) == ([], provider.bill())
+
+
+def test_a_base_url_turns_off_claude_codes_tool_search_and_a_variable_turns_it_on(agents):
+    found = []
+    for variables in ({}, {"ENABLE_TOOL_SEARCH": "true"}):
+        agents.environment |= variables
+        agents.say("claude", "Hello", before=[*COMMAND, "record", "--"])
+        found.append("ToolSearch" in {tool["name"] for tool in agents.provider.calls[-1].body["tools"]})
+    assert found == [False, True]

@@ -122,7 +122,10 @@ def test_a_request_cannot_choose_its_upstream_nor_do_without_the_secret(recordin
         host = other.url.removeprefix("http://")
         for path in (f"/anthropic@{host}/", f"/{other.url}/", "/anthropic/../x", "/openai/%2e%2e/x", "x/anthropic/v1"):
             assert launch.call(None, ASK, path).status == 404
-        launch.call(Script([]), ASK, f"/anthropic//{host}/", {"Host": host, "X-Forwarded-Host": host})
+        launch.url, own = launch.url.rpartition("/")[0] + "/guess", launch.url
+        assert launch.call(Script([]), ASK).status == 404
+        launch.url = own
+        launch.call(None, ASK, f"/anthropic//{host}/", {"Host": host, "X-Forwarded-Host": host})
         assert (len(upstream.requests), other.requests) == (1, [])
     assert recording().url.rpartition("/")[2] != launch.url.rpartition("/")[2]
 
@@ -197,7 +200,8 @@ def test_the_command_has_the_terminal_gets_ctrl_c_once_and_can_be_suspended(home
     needs("tmux")
     program = write(
         home.path / "program.py",
-        b"import os, signal, sys\nseen = []\nsignal.signal(2, lambda *_: seen.append(1))\nprint('ready', os.isatty(0))\n"
+        b"import os, signal, sys\nseen = []\nsignal.signal(2, lambda *_: seen.append(1))\n"
+        b"print('ready', os.isatty(0))\n"
         b"for line in sys.stdin:\n    print('interrupts', len(seen))\n    os.kill(os.getpid(), signal.SIGTSTP)\n",
     )
     with pane(["bash", "--norc"], os.environ, home.path) as terminal:

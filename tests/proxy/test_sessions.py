@@ -94,6 +94,15 @@ def test_a_session_seen_both_ways_is_one_with_each_reply_shown_and_billed_once(h
     assert (traces(home, "Be brief"), home.total()["output"]) == ([], 200)
 
 
+def test_a_reply_that_the_transcript_never_got_stays(home, recording):
+    launch = recording()
+    launch.call(wire.said("ONE", 2), asking("one"), headers=CLAUDE)
+    launch.call(wire.said("TWO", 4), asking("one", "ONE", "two"), headers=CLAUDE)
+    launch.finish()
+    claude(home.claude, 1, [prompt(1, "one"), reply(2, "ONE")])
+    assert sorted(home.said(uuid(1))) == ["ONE", "TWO", "one", "two"]
+
+
 @pytest.mark.parametrize("is_logged_first", [False, True])
 def test_title_calls_are_billed_but_no_turn_and_a_logged_side_call_is_billed_once(home, recording, is_logged_first):
     path = claude(home.claude, 1, [prompt(1, "one")])

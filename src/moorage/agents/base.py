@@ -29,6 +29,14 @@ class FileRole(Struct, frozen=True):
     parent_id: str | None = None  # set if the file's place shows that the session is a subagent
 
 
+class Claim(Struct, frozen=True):
+    """The session that a request says it is in."""
+
+    name: SessionName
+    parent_id: str | None = None  # of a subagent
+    is_errand: bool = False  # it only serves a session that it does not name, as by making its title
+
+
 class Line(Struct, gc=False):
     """What one record holds."""
 
@@ -106,8 +114,8 @@ class Agent(ABC):
     @abstractmethod
     def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]: ...
 
-    def on_the_wire(self, headers: Mapping[str, str]) -> tuple[SessionName, str | None] | None:
-        """The session of a request of this agent's, and if that is a subagent, its parent's id."""
+    def on_the_wire(self, headers: Mapping[str, str]) -> Claim | None:
+        """None unless those are the headers of a request of this agent's."""
         return None
 
     def clean_up_days(self) -> int | None:

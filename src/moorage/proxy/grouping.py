@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
-
 from moorage.agents import AGENTS
+from moorage.agents.base import Claim
 from moorage.agents.values import identifier
 from moorage.model import PROXY, SessionName
 
@@ -17,19 +16,14 @@ HEADERS = (
 )
 
 
-class Claim(Struct, frozen=True):
-    name: SessionName
-    parent_id: str | None = None  # of a subagent
-
-
 def claim(headers: Mapping[str, str]) -> Claim | None:
     given = {name: value for name, value in headers.items() if identifier(value)}
     if own := given.get(OWN_HEADER):
         agent, _, session_id = own.partition("/")
         return Claim(SessionName(agent, session_id) if agent in AGENTS and session_id else SessionName(PROXY, own))
     for each in AGENTS.values():
-        if found := each.on_the_wire(given):
-            return Claim(*found)
+        if found := each.on_the_wire(headers):
+            return found
     if session_id := given.get("x-session-id", ""):
         return Claim(SessionName(PROXY, session_id), given.get("x-parent-session-id"))
     return None

@@ -116,11 +116,12 @@ def _start_proxy(
     listener: socket.socket, secret: str, routes: dict[str, str], take: Callable[[Exchange], None], cwd: str
 ) -> Callable[[], None]:
     """Returns what stops it."""
+    import uvloop
     from aiohttp import web
 
     from moorage.proxy.forwarding import Forwarder, connection_options, refusal
 
-    loop, stopping, launch = asyncio.new_event_loop(), asyncio.Event(), secrets.token_hex(8)
+    loop, stopping, launch = uvloop.new_event_loop(), asyncio.Event(), secrets.token_hex(8)
 
     async def serve() -> None:
         forwarder = Forwarder(routes, take)

@@ -30,6 +30,7 @@ def read(exchange: Exchange) -> Call:
         launch=exchange.launch,
         name=claim.name if claim else None,
         parent_id=claim.parent_id if claim else None,
+        is_errand=claim is not None and claim.is_errand,
         cwd=exchange.cwd and codec.mend_text(exchange.cwd),
         project=exchange.cwd and codec.mend_text(project_of(exchange.cwd)),
         method=exchange.method,
@@ -65,7 +66,7 @@ def _understand(call: Call, exchange: Exchange, request: Record, dialect: Dialec
     # Agents ask for titles and the like with no tools, beside the conversation.
     is_agents = call.name is not None and call.name.agent != PROXY
     call.is_toolless = is_agents and not request.get("tools")
-    call.is_aside = call.is_toolless and any("format" in table(request.get(each)) for each in ("output_config", "text"))
+    call.is_aside = call.is_errand or (call.is_toolless and "format" in table(request.get("output_config")))
 
 
 def _error(exchange: Exchange, answer: Answer, body: bytes) -> str | None:

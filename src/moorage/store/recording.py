@@ -17,6 +17,9 @@ from moorage.store.payloads import Holdings
 from moorage.store.words import fold
 from moorage.text import one_line
 
+_ERRAND = 2  # in `calls.is_aside`
+_ERRAND_SPAN = 30_000
+
 
 class Said(Struct):
     """One message of a request or a reply."""
@@ -57,6 +60,7 @@ class Call(Struct, kw_only=True):
     answered: list[Said] = []
     is_toolless: bool = False
     is_aside: bool = False
+    is_errand: bool = False  # all of its session is
 
 
 def add(transaction: Transaction, machine: str, call: Call) -> str | None:
@@ -72,7 +76,7 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
         call.reply_id = call.alias = None  # some servers give every reply the same id
         if call.reply:
             call.reply.key, call.reply.universal = _digest(os.urandom(16).hex()), False
-    name, known_to = (call.name, 0) if call.name else _by_history(transaction, call, launch, followed)
+    name, known_to = (call.name, 0) if call.name else _by_history(transaction, call, followed)
     if (erased_to := _erased_to(transaction, call, name)) is not None:
         if marks.last_erased_at(transaction) >= call.at:  # while it was under way, so it goes with the rest
             _bill(transaction, heads.internal(transaction, erasure.ERASED, "calls", agent=name.agent), call)
@@ -89,6 +93,7 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
     session.created_at, session.updated_at = session.created_at or call.at, max(session.updated_at or 0, call.at)
     session.last_seq += session.last_seq == seq_before  # so that even a call with no entry shows in the feed
     imports.save_sessions(transaction, [session])
+    _place_errands(transaction, launch, call.at)
     _bill(transaction, session.key, call)
     feed.add(transaction, "commit", session.key, session.id, None, seq_before + 1, session.last_seq, times.now())
     return session.id
@@ -102,27 +107,25 @@ def _chain(call: Call, launch: int, node: int) -> None:
             said.pair, node, before = _digest(f"{launch} {before} {said.gist}"), said.node, said.gist
 
 
-def _by_history(
-    transaction: Transaction, call: Call, launch: int, followed: list[tuple[Any, ...]]
-) -> tuple[SessionName, int]:
+def _by_history(transaction: Transaction, call: Call, followed: list[tuple[Any, ...]]) -> tuple[SessionName, int]:
     """The session that an unnamed call goes on with, and how many of its messages that has in another chain."""
     pairs = {said.pair: at + 1 for at, said in enumerate(call.asked) if said.pair}
-    sql = "SELECT session, pair, tip FROM calls WHERE launch = ? AND pair = ANY(?) ORDER BY key"
-    repeated = transaction.rows(sql, launch, list(pairs))
+    sql = "SELECT session, pair, tip FROM calls WHERE pair = ANY(?) ORDER BY key"
+    repeated = transaction.rows(sql, list(pairs))
     session, known_to = followed[0][0] if followed else None, 0
     if session is None and repeated:
         session, pair, tip = max(reversed(repeated), key=lambda row: pairs[row[1]])
         known_to = pairs[pair] if call.asked[pairs[pair] - 1].node != tip else 0  # its start has been dropped or edited
     session = session or overlap.transcript_with(transaction, call.reply_id)
-    sql = "SELECT max(session) FROM calls WHERE launch = ? AND root = ?"
-    if session := session or transaction.value(sql, launch, _root(call)):
+    sql = "SELECT max(session) FROM calls WHERE root = ?"
+    if session := session or transaction.value(sql, _root(call)):
         [name] = transaction.rows("SELECT agent, id, scope FROM sessions WHERE key = ?", session)
         return SessionName(*name), known_to
     return SessionName(PROXY, str(uuid4())), 0
 
 
 def _root(call: Call) -> int | None:
-    return next((said.node for said in call.asked if said.gist), None)
+    return next((said.pair for said in call.asked if said.gist), None)
 
 
 def _erased_to(transaction: Transaction, call: Call, name: SessionName) -> int | None:
@@ -143,11 +146,16 @@ def _owner_of_other(transaction: Transaction, call: Call, launch: int) -> int:
         sql = "SELECT key FROM sessions WHERE id = ? AND agent = ? AND scope = ?"
         if session := transaction.value(sql, call.name.id, call.name.agent, call.name.scope):
             return int(session)
-    return int(transaction.value("SELECT session FROM calls WHERE launch = ? ORDER BY key DESC LIMIT 1", launch) or 0)
+    return int(transaction.value("SELECT session FROM calls WHERE launch = ? ORDER BY at DESC LIMIT 1", launch) or 0)
 
 
 def _add_row(transaction: Transaction, session: int, launch: int, call: Call, holdings: Holdings | None = None) -> int:
-    row: dict[str, Any] = {"session": session, "launch": launch, "is_aside": int(call.is_aside), "reply": call.reply_id}
+    row: dict[str, Any] = {
+        "session": session,
+        "launch": launch,
+        "is_aside": call.is_aside + call.is_errand,
+        "reply": call.reply_id,
+    }
     for column in (
         "at",
         "method",
@@ -204,6 +212,19 @@ def _add_entries(
         if said.role == "user" and (typed := said.text.rpartition(">\n")[2].strip()) and not typed.endswith(">"):
             session.prompt = session.prompt or one_line(typed, limits.TITLE_CHARS)
     transaction.index(indexed)
+
+
+def _place_errands(transaction: Transaction, launch: int, at: int) -> None:
+    """Each becomes a subagent of the session whose call began nearest to it, so that it is erased with that one."""
+    rows = transaction.rows(
+        "SELECT c.at, c.is_aside, s.key, s.id FROM calls c JOIN sessions s ON s.key = c.session"
+        " WHERE c.launch = ? AND c.dialect IS NOT NULL AND c.at BETWEEN ? AND ?",
+        *(launch, at - _ERRAND_SPAN, at + _ERRAND_SPAN),
+    )
+    for began, _, errand, _ in (row for row in rows if row[1] == _ERRAND):
+        if turns := [(abs(other - began), name) for other, is_aside, _, name in rows if not is_aside]:
+            sql = "UPDATE sessions SET parent_id = ?, parent_kind = 'subagent' WHERE key = ?"
+            transaction.run(sql, min(turns)[1], errand)
 
 
 def _bill(transaction: Transaction, session: int, call: Call) -> None:

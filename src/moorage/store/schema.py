@@ -182,7 +182,7 @@ CREATE TABLE calls (
     output BIGINT,
     cache_read BIGINT,
     cache_write BIGINT,
-    is_aside INTEGER NOT NULL,      -- no turn of the conversation, such as one that makes a title
+    is_aside INTEGER NOT NULL,      -- 1: no turn, such as one that makes a title; 2: nor is any in its session
     reply BIGINT,                   -- hashes by which later calls and transcripts are matched to it: of its reply's id,
     root BIGINT,                    -- of its first message,
     pair BIGINT,                    -- of its reply with the message before,
@@ -192,7 +192,9 @@ CREATE TABLE calls (
     body {BYTES}
 );
 CREATE INDEX calls_by_session ON calls (session);
-CREATE INDEX calls_by_launch ON calls (launch, pair);
+CREATE INDEX calls_by_launch ON calls (launch, at);
+CREATE INDEX calls_by_pair ON calls (pair) WHERE pair IS NOT NULL;
+CREATE INDEX calls_by_root ON calls (root) WHERE root IS NOT NULL;
 CREATE INDEX calls_by_reply ON calls (reply) WHERE reply IS NOT NULL;
 CREATE TABLE links (
     session BIGINT NOT NULL,

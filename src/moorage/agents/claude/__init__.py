@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from moorage import codec
-from moorage.agents.base import Agent, FileRole, Form, Record
+from moorage.agents.base import Agent, Claim, FileRole, Form, Record
 from moorage.agents.claude.content import content
 from moorage.agents.claude.reader import ClaudeReader
 from moorage.agents.values import UUID, file_name, identifier, string, table
@@ -75,11 +75,11 @@ class Claude(Agent):
     def content(self, record: Record) -> Content | None:
         return content(record)
 
-    def on_the_wire(self, headers: Mapping[str, str]) -> tuple[SessionName, str | None] | None:
-        session_id, agent_id = map(headers.get, self.wire_headers)
+    def on_the_wire(self, headers: Mapping[str, str]) -> Claim | None:
+        session_id, agent_id = (identifier(headers.get(name)) for name in self.wire_headers)
         if session_id and agent_id:
-            return SessionName(self.name, agent_id, session_id), session_id
-        return (SessionName(self.name, session_id), None) if session_id else None
+            return Claim(SessionName(self.name, agent_id, session_id), session_id)
+        return Claim(SessionName(self.name, session_id)) if session_id else None
 
     def clean_up_days(self) -> int | None:
         days = None

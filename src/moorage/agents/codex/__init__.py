@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from moorage import times
+from moorage import codec, times
 from moorage.agents import values
-from moorage.agents.base import Agent, FileRole, Record
+from moorage.agents.base import Agent, Claim, FileRole, Record
 from moorage.agents.codex.content import ITEM_TYPES, content, header
 from moorage.agents.codex.reader import CodexReader
 from moorage.agents.values import UUID, file_name, identifier
@@ -26,7 +26,7 @@ class Codex(Agent):
     program = "codex"
     reader = CodexReader
     title_index = "session_index.jsonl"
-    wire_headers = ("thread-id", "x-codex-parent-thread-id")
+    wire_headers = ("thread-id", "x-codex-parent-thread-id", "x-codex-turn-metadata")
 
     def driver(self) -> "Driver":
         from moorage.agents.codex.driver import CodexDriver
@@ -67,9 +67,12 @@ class Codex(Agent):
     def content(self, record: Record) -> Content | None:
         return content(record)
 
-    def on_the_wire(self, headers: Mapping[str, str]) -> tuple[SessionName, str | None] | None:
-        thread_id, parent_id = map(headers.get, self.wire_headers)
-        return (SessionName(self.name, thread_id), parent_id) if thread_id else None
+    def on_the_wire(self, headers: Mapping[str, str]) -> Claim | None:
+        thread_id, parent_id, about = map(headers.get, self.wire_headers)
+        if not (thread_id := identifier(thread_id)):
+            return None
+        is_errand = values.table(codec.unwrapped(about)).get("thread_source") == "thread_title"
+        return Claim(SessionName(self.name, thread_id), identifier(parent_id), is_errand)
 
     def indexed_title(self, record: Record) -> tuple[str, str] | None:
         session_id, title = identifier(record.get("id")), values.title(record.get("thread_name"))
