@@ -71,10 +71,7 @@ def test_a_recorded_run_is_billed_in_full_title_calls_included(crew, home, agent
     assert (traces(home, "Remember the quince"), billed(home)) == ([], provider.bill())
 
 
-def test_a_base_url_turns_off_claude_codes_tool_search_and_a_variable_turns_it_on(agents):
-    found = []
-    for variables in ({}, {"ENABLE_TOOL_SEARCH": "true"}):
-        agents.environment |= variables
-        agents.say("claude", "Hello", before=[*COMMAND, "record", "--"])
-        found.append("ToolSearch" in {tool["name"] for tool in agents.provider.calls[-1].body["tools"]})
-    assert found == [False, True]
+def test_claude_code_keeps_its_tool_search(agents):
+    agents.say("claude", "Hello", before=[*COMMAND, "record", "--"])
+    tools = agents.provider.calls[-1].body["tools"]
+    assert "ToolSearch" in {tool["name"] for tool in tools}

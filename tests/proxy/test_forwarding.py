@@ -136,7 +136,8 @@ def test_keys_reach_the_provider_and_nothing_else(home, recording, upstream):
         {"authorization": f"Bearer {MARKER}a", "x-api-key": f"{MARKER}b", "cookie": f"c={MARKER}c"},
     )
     quoted = json.dumps({"error": {"message": f"Wrong: {MARKER}a, {MARKER}b, {MARKER}c, {MARKER}d"}}).encode()
-    for script in (Script(FRAMES, headers={"set-cookie": MARKER}), Script([quoted], 401)):
+    packed = {"content-encoding": "gzip"}
+    for script in (Script(FRAMES, headers={"set-cookie": MARKER}), Script([gzip.compress(quoted)], 200, packed)):
         launch.call(script, ASK, f"/anthropic/v1/messages?key={MARKER}d", sent)
         assert {name: upstream.requests[-1][2][name] for name in sent} == sent
     assert (MARKER in launch.finish(), traces(home), calls(home)[1]["error"]) == (False, [], "Wrong: …, …, …, …")
@@ -219,8 +220,8 @@ def test_the_command_has_the_terminal_gets_ctrl_c_once_and_can_be_suspended(home
 
 def test_the_server_offers_the_proxy_only_when_asked_and_by_a_secret_url(home, upstream):
     with serving(home) as server:
-        url = home.json("token", "--proxy")["ANTHROPIC_BASE_URL"]
-        assert "--record" in server.get(url.removeprefix(server.url), 404)["error"]
+        assert "--record" in home.run("token", "--proxy", status=1).err
+        assert "--record" in server.get("/proxy/x/anthropic", 404)["error"]
     with serving(home, "--record") as server, server.stream() as stream:
         url = home.json("token", "--proxy")["ANTHROPIC_BASE_URL"]
         upstream.scripts.append(Script(FRAMES))

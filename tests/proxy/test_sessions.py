@@ -2,11 +2,13 @@
 
 import json
 import time
+from itertools import count
 
 import anthropic
 import openai
 import pytest
 
+import moorage
 from tests.support import wire
 from tests.support.home import append, contents, wait_until, write
 from tests.support.provider import provider
@@ -171,3 +173,49 @@ def test_the_real_python_clients_work_with_tools_and_are_billed_in_full(home, re
     assert home.said("RUN_ECHO") == ["RUN_ECHO", f"Reply 1.\n{command}", "hello", "Reply 2."]
     assert home.said("Now RUN_ECHO") == ["Now RUN_ECHO", "Reply 3.", command, "hello", "Reply 4."]
     assert home.said("Chat") == ["Chat", "Reply 5.", "On", "Reply 6."]
+
+
+def test_two_conversations_with_one_turn_in_common_stay_apart(home, recording):
+    launch, number = recording(), count()
+    for fruit in ("apple", "banana"):
+        launch.call(wire.said(fruit.upper(), next(number)), asking(fruit))
+        launch.call(wire.said("Done.", next(number)), asking(fruit, fruit.upper(), "Go on"))
+    launch.call(wire.said("END", next(number)), asking("apple", "APPLE", "Go on", "Done.", "end"))
+    launch.finish()
+    assert (len(home.said("apple")), len(home.said("banana"))) == (6, 4)
+
+
+def test_a_call_through_two_proxies_is_one_call(home, recording):
+    first = recording()
+    second = recording("--upstream", f"anthropic={first.url}/anthropic")
+    second.call(wire.said("ONE", 1), asking("one"))
+    assert "another proxy" in second.finish() + first.finish()
+    assert (len(home.sessions()), home.total()["output"]) == (1, 100)
+
+
+@pytest.mark.parametrize("headers", [CLAUDE, {}], ids=["named", "unnamed"])
+def test_a_later_launch_brings_no_erased_turn_back(home, recording, headers):
+    (launch := recording()).call(wire.said("ONE", 1), asking(MARKER), headers=headers)
+    launch.finish()
+    home.run("erase", "--all", "--yes")
+    request = asking(MARKER, "ONE", "later")
+    if headers:  # as after a call that failed
+        del request["messages"][1]
+    (launch := recording()).call(wire.said("LATER", 2), request, headers=headers)
+    launch.finish()
+    assert (home.said("later"), traces(home)) == (["later", "LATER"], [])
+
+
+def test_a_conversation_that_the_provider_keeps_is_one_session_and_no_library_session_is_disturbed(home, recording):
+    launch = recording()
+    for number, conversation in enumerate(("s1", {"id": "s1"})):
+        whole = wire.REPLIES["responses"][1] | {"id": f"resp_{number}"}
+        request = wire.request("responses") | {"conversation": conversation}
+        launch.call(wire.Script([json.dumps(whole).encode()]), request, wire.PATHS["responses"])
+    with moorage.open(home.store) as store:
+        wait_until(lambda: home.total()["output"] == 60)
+        assert home.said("s1").count("How many plums?") == 2
+        store.create("own")
+        launch.call(wire.said("ONE", 9), asking("one"), headers={"x-session-id": "own"})
+        launch.finish()
+        assert store.get("own").agent == "library"

@@ -47,5 +47,7 @@ def _summary(finished: Finished) -> list[str]:
         lines.append(losses.describe(recorder.lost))
     if finished.waiting:
         lines.append(f"{count(finished.waiting, 'call')} not recorded yet: the store is busy, and is still being tried")
+    if twice := recorder.recorded[""]:
+        lines.append(f"{count(twice, 'call')} not kept here: erased meanwhile, or recorded by another proxy")
     passed = f"; {count(recorder.noted, 'other request')} passed through" * bool(recorder.noted)
     return lines or [f"no call to a model came through the proxy{passed}"]

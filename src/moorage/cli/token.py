@@ -28,9 +28,11 @@ def _print_base_urls(file: TokenFile, as_json: bool) -> None:
     from moorage.proxy.upstreams import Upstreams
     from moorage.server import service
 
-    url, said = service.server_of(common.settings())
+    url, _ = service.server_of(common.settings(), "proxyUrl")
     if url is None:
-        raise NotFound(f"the store's server: {said}", hint="Start one with `moorage serve --record`.")
+        raise NotFound(
+            "found no server of this store that has a proxy", hint="Start one with `moorage serve --record`."
+        )
     variables = Upstreams(url + file.new_prefix(), {}, {}).variables()
     if as_json:
         terminal.emit(variables)

@@ -19,7 +19,7 @@ from moorage.library.lines import Hold
 from moorage.library.session import Session, Shared
 from moorage.library.verbs import checked_title, packed_metadata
 from moorage.library.writing import SharedTarget, Target
-from moorage.model import Filters, Totals
+from moorage.model import PROXY, Filters, Totals
 from moorage.records import Change, Hit, Page, moment
 from moorage.store import commits, erasure, feed, heads, schema, scrubbing
 from moorage.store.database import Transaction
@@ -291,6 +291,8 @@ def erase_in_turn(hold: Hold, target: Target) -> None:
 def _find(transaction: Transaction, session_id: str, user: str | None, *, exactly: bool = False) -> Card | None:
     """That user's session. With no user: the one that is nobody's, or else, unless `exactly`, the only one."""
     cards = heads.with_id(transaction, session_id)
+    # A program's own session is not made ambiguous by a recording of its calls under the same id.
+    cards = [card for card in cards if card.agent != PROXY] or cards
     own = [card for card in cards if card.owner == user]
     if len(found := own or ([] if user or exactly else cards)) > 1:
         hint = (

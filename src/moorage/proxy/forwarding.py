@@ -89,9 +89,8 @@ class Forwarder:
             raise
         finally:
             exchange.duration_ms = round((time.perf_counter() - began) * 1000)
-            if exchange.status != 200 or exchange.error or b'"error"' in b"".join(exchange.response[-2:]):
-                pairs = [*headers.items(), *request.query.items()]
-                exchange.secrets = [codec.mend_text(value) for name, value in pairs if _SECRET_NAME.search(name)]
+            pairs = [*headers.items(), *request.query.items()]
+            exchange.secrets = [codec.mend_text(value) for name, value in pairs if _SECRET_NAME.search(name)]
             self._record(exchange)
 
     async def _relay(

@@ -11,7 +11,7 @@ from moorage.agents import messages, usage
 from moorage.agents.base import Record
 from moorage.agents.values import digest, flatten, identifier, string, table
 from moorage.history.projects import project_of
-from moorage.model import PROXY, Reply
+from moorage.model import PROXY, Reply, SessionName
 from moorage.proxy import decoding, dialects, grouping
 from moorage.proxy.dialects.base import Answer, Dialect
 from moorage.proxy.exchange import HUNG_UP, Exchange
@@ -60,6 +60,9 @@ def _understand(call: Call, exchange: Exchange, request: Record, dialect: Dialec
     call.reply_id = digest(named) if (named := identifier(answer.id)) else None
     call.alias = digest(exchange.request_id) if exchange.request_id else None
     call.follows = digest(previous) if (previous := identifier(request.get("previous_response_id"))) else None
+    kept = request.get("conversation")
+    if conversation := identifier(table(kept).get("id", kept)):
+        call.name, call.is_kept_upstream = call.name or SessionName(PROXY, conversation), True
     given = request.get(dialect.messages)
     asked = [{"role": "user", "content": given}] if isinstance(given, str) else given if isinstance(given, list) else []
     call.asked, call.answered = list(map(_said, asked)), list(map(_said, answer.messages))

@@ -52,16 +52,16 @@ def url_of(listener: socket.socket, *, has_tls: bool) -> str:
     return f"http{'s' * has_tls}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def publish(stack: ExitStack, home: Path, database: Database, url: str) -> None:
+def publish(stack: ExitStack, home: Path, database: Database, url: str, *, has_proxy: bool) -> None:
     make_folder((path := _note(home, database)).parent)
-    replace_file(path, [json.dumps({"pid": os.getpid(), "url": url}).encode()])
+    replace_file(path, [json.dumps({"pid": os.getpid(), "url": url, "proxyUrl": url * has_proxy}).encode()])
     stack.callback(path.unlink, missing_ok=True)
 
 
-def published(home: Path, database: Database) -> str | None:
+def published(home: Path, database: Database, key: str = "url") -> str | None:
     """Where the store's server listens. That means something only while `is_served`."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return str(json.loads(_note(home, database).read_bytes())["url"])
+        return str(json.loads(_note(home, database).read_bytes())[key]) or None
     return None
 
 

@@ -125,7 +125,7 @@ def has_store(chosen: Config) -> bool:
     return "://" in chosen.store or os.path.exists(chosen.store)
 
 
-def server_of(chosen: Config) -> tuple[str | None, str]:
+def server_of(chosen: Config, key: str = "url") -> tuple[str | None, str]:
     """The URL of the store's server, whoever started it, and that in words."""
     try:
         with closing(store.connect(chosen.store, create=False)) as database:
@@ -133,7 +133,7 @@ def server_of(chosen: Config) -> tuple[str | None, str]:
                 with database.turn("serve", machine_name(), addresses.refuse_to_wait):
                     return None, "none"
             except addresses.Served:
-                url = addresses.published(chosen.home, database)
+                url = addresses.published(chosen.home, database, key)
                 return url, url or "running, at an address that is not known yet"
     except NotFound:
         return None, "none"

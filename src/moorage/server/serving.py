@@ -52,7 +52,7 @@ def serve(chosen: Config, settings: ServerSettings, *, follow: bool) -> None:
         _allow_open_files()
 
         def announce() -> None:
-            addresses.publish(stack, chosen.home, database, url)
+            addresses.publish(stack, chosen.home, database, url, has_proxy=upstreams is not None)
             log.info("Serving %s at %s", database.name, url)
             for line in _caveats(site, has_tls=tls is not None):
                 log.warning("%s", line)

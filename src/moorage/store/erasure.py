@@ -153,9 +153,11 @@ def _mark(transaction: Transaction, session: SessionRow, family: int | None) -> 
         f" FROM entries e WHERE session = ? AND fingerprint IS NOT NULL {again}",
         *(whose, family, session.key),
     )
-    for column in ("pair", "reply"):  # by which a later request that repeats these turns is known
+    for column in ("pair", "tip", "reply"):  # by which a later request that repeats these turns is known
         sql = f"INSERT INTO marks SELECT ?, {column}, 1 FROM calls WHERE session = ? AND {column} IS NOT NULL {again}"
         transaction.run(sql, whose, session.key)
+    recorded = transaction.rows("SELECT id FROM entries WHERE session = ? AND call IS NOT NULL", session.key)
+    transaction.insert("marks", _MARK, [(whose, int(node, 16), 0) for (node,) in recorded], again)
     slots = transaction.rows("SELECT DISTINCT slot FROM generations WHERE session = ? AND form != 'lines'", session.key)
     sides = [name for name in (os.fsdecode(row[0]) for row in slots) if name.startswith(SIDE)]
     transaction.insert("marks", _MARK, [(whose, marks.of_slot(name), 0) for name in sides], again)

@@ -56,6 +56,7 @@ class Call(Struct, kw_only=True):
     reply_id: int | None = None
     alias: int | None = None  # the request's id, by which a transcript may know the reply
     follows: int | None = None  # the reply that the provider is to go on from
+    is_kept_upstream: bool = False  # it names a conversation that the provider keeps
     asked: list[Said] = []
     answered: list[Said] = []
     is_toolless: bool = False
@@ -70,9 +71,13 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
     if call.dialect is None:
         _add_row(transaction, _owner_of_other(transaction, call, launch), launch, call)
         return None
-    followed = transaction.rows("SELECT session, tip FROM calls WHERE reply = ? AND launch = ?", call.follows, launch)
+    followed = _followed(transaction, call, launch)
     _chain(call, launch, followed[0][1] if followed else 0)
-    if transaction.value("SELECT 1 FROM calls WHERE reply = ?", call.reply_id):
+    if twins := transaction.rows("SELECT launch, at, duration_ms FROM calls WHERE reply = ?", call.reply_id):
+        if any(
+            other != launch and at <= call.at + call.duration_ms and call.at <= at + took for other, at, took in twins
+        ):
+            return None  # it went through two proxies
         call.reply_id = call.alias = None  # some servers give every reply the same id
         if call.reply:
             call.reply.key, call.reply.universal = _digest(os.urandom(16).hex()), False
@@ -99,6 +104,21 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
     return session.id
 
 
+def _followed(transaction: Transaction, call: Call, launch: int) -> list[tuple[Any, ...]]:
+    """The session and tip of the call that this one goes on from, if the provider keeps the history."""
+    if call.name and call.is_kept_upstream:
+        sql = "SELECT session, tip FROM calls WHERE session = ? AND tip IS NOT NULL ORDER BY key DESC LIMIT 1"
+        return transaction.rows(sql, _key_of(transaction, call.name))
+    sql = "SELECT session, tip FROM calls WHERE reply = ? AND tip IS NOT NULL ORDER BY launch = ? DESC LIMIT 1"
+    return transaction.rows(sql, call.follows, launch)
+
+
+def _key_of(transaction: Transaction, name: SessionName) -> int | None:
+    sql = "SELECT key FROM sessions WHERE id = ? AND agent = ? AND scope = ?"
+    key: int | None = transaction.value(sql, name.id, name.agent, name.scope)
+    return key
+
+
 def _chain(call: Call, launch: int, node: int) -> None:
     before = None
     for said in (*call.asked, *call.answered):
@@ -110,12 +130,13 @@ def _chain(call: Call, launch: int, node: int) -> None:
 def _by_history(transaction: Transaction, call: Call, followed: list[tuple[Any, ...]]) -> tuple[SessionName, int]:
     """The session that an unnamed call goes on with, and how many of its messages that has in another chain."""
     pairs = {said.pair: at + 1 for at, said in enumerate(call.asked) if said.pair}
+    nodes = {said.node for said in call.asked}  # two conversations can have one pair, such as "Go on" and "Done"
     sql = "SELECT session, pair, tip FROM calls WHERE pair = ANY(?) ORDER BY key"
     repeated = transaction.rows(sql, list(pairs))
     session, known_to = followed[0][0] if followed else None, 0
     if session is None and repeated:
-        session, pair, tip = max(reversed(repeated), key=lambda row: pairs[row[1]])
-        known_to = pairs[pair] if call.asked[pairs[pair] - 1].node != tip else 0  # its start has been dropped or edited
+        session, pair, tip = max(reversed(repeated), key=lambda row: (row[2] in nodes, pairs[row[1]]))
+        known_to = 0 if tip in nodes else pairs[pair]  # its start has been dropped or edited
     session = session or overlap.transcript_with(transaction, call.reply_id)
     sql = "SELECT max(session) FROM calls WHERE root = ?"
     if session := session or transaction.value(sql, _root(call)):
@@ -133,19 +154,18 @@ def _erased_to(transaction: Transaction, call: Call, name: SessionName) -> int |
     if not marks.serial(transaction):
         return None
     was_erased = bool(marks.last_seqs(transaction, [name])) or marks.is_whole(transaction, name) is False
-    if (was_erased and not marks.is_whole(transaction, name)) or marks.among(
-        transaction, None, [*(said.pair for said in call.asked if said.pair), *filter(None, [call.follows])]
-    ):
-        return max((at + 1 for at, said in enumerate(call.asked) if said.role == "assistant"), default=0)
-    return None
+    signs = [*(each for said in call.asked for each in (said.pair, said.node) if each), *filter(None, [call.follows])]
+    marked = marks.among(transaction, name, signs)
+    if not (marked or (was_erased and not marks.is_whole(transaction, name))):
+        return None
+    earlier = (at + 1 for at, said in enumerate(call.asked) if said.role == "assistant" or said.node in marked)
+    return max(earlier, default=0)
 
 
 def _owner_of_other(transaction: Transaction, call: Call, launch: int) -> int:
     """It starts no session. With none to go to, it waits for the launch's first."""
-    if call.name:
-        sql = "SELECT key FROM sessions WHERE id = ? AND agent = ? AND scope = ?"
-        if session := transaction.value(sql, call.name.id, call.name.agent, call.name.scope):
-            return int(session)
+    if call.name and (session := _key_of(transaction, call.name)):
+        return session
     return int(transaction.value("SELECT session FROM calls WHERE launch = ? ORDER BY at DESC LIMIT 1", launch) or 0)
 
 

@@ -73,8 +73,12 @@ class ClaudeDriver(Driver):
         flags, own = take(pointing.arguments, ["--settings"])
         settings = _read_settings(own["--settings"], pointing.cwd) if own else {}
         layers = [settings]
-        for path in (".claude/settings.local.json", ".claude/settings.json", str(self.agent.home() / "settings.json")):
-            with suppress(InvalidInput):
+        sources = take(flags, ["--setting-sources"])[1].get("--setting-sources", "local,project,user")
+        files = {"local": ".claude/settings.local.json", "project": ".claude/settings.json"}
+        files["user"] = str(self.agent.home() / "settings.json")
+        state = self.agent.folder_from("CLAUDE_CONFIG_DIR", "~/") / ".claude.json"
+        for path in (*(files[name] for name in files if name in sources.replace(" ", "").split(",")), str(state)):
+            with suppress(InvalidInput):  # it passes over a file that it cannot read, too
                 layers.append(_read_settings(path, pointing.cwd))
         configured = next(filter(None, (string(table(each.get("env")).get(_BASE_URL)) for each in layers)), None)
         variables = table(settings.get("env")) | {_BASE_URL: pointing.route("anthropic", configured)}

@@ -9,15 +9,14 @@ from pathlib import Path
 from moorage import codec
 from moorage.agents.base import Record
 from moorage.agents.values import string, table
+from moorage.errors import InvalidInput
 
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
 
 
 def base_url_setting(home: Path, arguments: Sequence[str]) -> tuple[str, str | None]:
     """The setting that holds it, and its value; None if it is the vendor's API."""
-    settings: dict[str, object] = {}
-    with suppress(OSError, ValueError):
-        settings = _flat(tomllib.loads((home / "config.toml").read_text(encoding="utf-8-sig")))
+    settings = _read(Path("/etc/codex/config.toml")) | _read(home / "config.toml")
     given: dict[str, object] = {}
     for flag, value in pairwise(word for each in arguments for word in _split(each)):
         if flag in ("-p", "--profile"):
@@ -27,12 +26,23 @@ def base_url_setting(home: Path, arguments: Sequence[str]) -> tuple[str, str | N
                 given |= _flat(tomllib.loads(value))
             except ValueError:  # Codex takes such a value as text
                 given[value.partition("=")[0].strip()] = value.partition("=")[2].strip()
-    profile = f"profiles.{(settings | given).get('profile')}."
+    if chosen := string((settings | given).get("profile")):
+        settings |= _read(home / f"{chosen}.config.toml")
+    profile = f"profiles.{chosen}."
     settings |= {name.removeprefix(profile): value for name, value in settings.items() if name.startswith(profile)}
     settings |= given
     provider = string(settings.get("model_provider")) or "openai"
     name = "openai_base_url" if provider == "openai" else f"model_providers.{provider}.base_url"
-    return name, string(settings.get(name)) or (_CHATGPT if provider == "openai" and _has_chatgpt(home) else None)
+    if "--oss" in arguments or not ((url := string(settings.get(name))) or provider == "openai"):
+        hint = "Give that provider a base_url in config.toml, or run it without the proxy."
+        raise InvalidInput("cannot tell where Codex's requests go", hint=hint)  # a guess could be the vendor
+    return name, url or (_CHATGPT if _has_chatgpt(home) else None)
+
+
+def _read(file: Path) -> dict[str, object]:
+    with suppress(OSError, ValueError):  # Codex will refuse it itself
+        return _flat(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+    return {}
 
 
 def _split(word: str) -> list[str]:

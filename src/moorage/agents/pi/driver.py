@@ -2,19 +2,22 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from moorage import codec
 from moorage.agents.base import Record
 from moorage.agents.driving import Activity, Driver, Plan, Pointing, Start, take, with_words
 from moorage.agents.pi.reader import SESSION_FILE
 from moorage.agents.values import file_name, string, table
+from moorage.errors import InvalidInput
 
 _CHOOSING = ("--session", "--session-id", "--fork"), ("--continue", "-c", "--resume", "-r")
 _FOLDER_FLAGS = {"--agent-dir": "PI_CODING_AGENT_DIR", "--session-dir": "PI_CODING_AGENT_SESSION_DIR"}
+_SUBCOMMANDS = ("install", "remove", "uninstall", "update", "list", "config", "auth", "mcp")
+# A string, or else what pi allows beyond JSON: a comment, or a comma at the end.
+_LENIENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/|,(?=\s*[]}])', re.DOTALL)
 _APIS = {"anthropic": "anthropic", "openai": "openai", "google": "gemini"}
 _BUILT_IN = {
     "anthropic": ("anthropic", "https://api.anthropic.com"),
@@ -50,15 +53,16 @@ class PiDriver(Driver):
 
     def pointed(self, pointing: Pointing) -> list[str]:
         """It reads no variable, so an extension points each provider whose base URL we know."""
-        configured: Record = {}
-        with suppress(OSError, ValueError):
-            home = self.variables_in(pointing.arguments).get("PI_CODING_AGENT_DIR") or self.agent.home()
-            configured = table(table(codec.decode(Path(home, "models.json").read_bytes())).get("providers"))
+        if pointing.arguments[:1] and pointing.arguments[0] in _SUBCOMMANDS:
+            return pointing.arguments
+        home = self.variables_in(pointing.arguments).get("PI_CODING_AGENT_DIR") or self.agent.home()
+        configured = _providers(Path(home, "models.json").expanduser())
         urls = {}
         for name in {*_BUILT_IN, *configured}:
             own, (dialect, vendor) = table(configured.get(name)), _BUILT_IN.get(name, ("openai", ""))
             dialect = next((each for start, each in _APIS.items() if string(own.get("api")).startswith(start)), dialect)
-            if base := string(own.get("baseUrl")) or vendor:
+            base, models = string(own.get("baseUrl")) or vendor, [own.get("models"), own.get("modelOverrides")]
+            if base and '"baseUrl"' not in json.dumps(models):  # one URL would take the place of the models' own
                 urls[name] = pointing.route(dialect, base)
         extension = Path(__file__).with_name("recording.js").read_text(encoding="utf-8")
         (file := pointing.folder / "moorage-recording.js").write_text(extension.replace('"URLS"', json.dumps(urls)))
@@ -81,3 +85,15 @@ class PiDriver(Driver):
     def transcripts(self, session_id: str) -> Iterable[Path]:
         for folder in self.agent.folders():
             yield from folder.rglob(f"*_{file_name(session_id)}.jsonl")
+
+
+def _providers(file: Path) -> Record:
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        for _ in range(2):  # a comment can stand between a comma and the end
+            text = _LENIENT.sub(r"\1", text)
+        return table(table(json.loads(text)).get("providers"))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:  # a guess could send a gateway's key to the vendor
+        raise InvalidInput(f"cannot tell where pi's requests go: {file}: {error}", hint="Fix that file.") from None
