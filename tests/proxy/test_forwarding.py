@@ -3,6 +3,7 @@ import json
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -61,7 +62,7 @@ def test_each_dialect_passes_as_it_is_and_becomes_a_session(home, recording, ups
 
 def test_each_chunk_arrives_before_the_next_is_sent_and_a_hang_up_cancels_the_call(home, recording):
     launch, taken, cancelled = recording(), threading.Event(), threading.Event()
-    chunks = [*FRAMES[:3], lambda _: taken.wait(), FRAMES[3], lambda socket: socket.recv(1) or cancelled.set()]
+    chunks = [*FRAMES[:3], lambda _: taken.wait(), FRAMES[3], lambda ours: ours.recv(1) or cancelled.set()]
     with launch.open(Script(chunks), ASK) as response:
         assert response.read(len(first := b"".join(FRAMES[:3]))) == first
         taken.set()
@@ -72,6 +73,19 @@ def test_each_chunk_arrives_before_the_next_is_sent_and_a_hang_up_cancels_the_ca
     assert (call["status"], call["error"], call["input"]) == (200, "the client hung up", 100)
     assert call["firstByteMs"] <= call["durationMs"]
     assert home.said("How many plums?")[-1] == wire.PIECES[0]
+
+
+def test_a_client_that_hangs_up_before_any_answer_cancels_the_call_too(home, recording):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        launch = recording("--upstream", f"anthropic=http://127.0.0.1:{silent.getsockname()[1]}")
+        client = wire.send(launch.url + wire.PATHS["anthropic"], ASK)
+        with silent.accept()[0] as connection:
+            connection.settimeout(30)
+            client.close()
+            while connection.recv(65536):
+                pass
+    launch.finish()
+    assert [(call["status"], call["error"]) for call in calls(home)] == [(None, "the client hung up")]
 
 
 def test_faults_reach_the_client_as_they_are_and_are_kept(home, recording):

@@ -97,6 +97,19 @@ def test_an_erasure_is_announced_and_its_text_is_never_replayed(home):
         assert [event.get("text", event["type"]) for event in stream.until("later")] == ["retracted", MARKER, "later"]
 
 
+def test_the_index_is_merged_after_a_large_sync(home):
+    for number in range(1, 4):
+        claude(home.claude, number, turns(number * 10, 1))
+        home.sync()
+    claude(home.claude, 4, turns(100, 3))
+    with closing(apsw.Connection(str(home.store))) as connection:
+        pieces = "SELECT count(DISTINCT segid) FROM search_idx"
+        assert connection.execute(pieces).get == 3
+        with serving(home, patches={"server.follower:_LARGE_SYNC": "5"}) as server:
+            wait_until(lambda: connection.execute(pieces).get == 1)
+            assert len(server.get("/v1/search?q=question*")["hits"]) == 6
+
+
 def test_many_readers_lose_nothing_from_many_writers(home):
     def agent(number):
         path = claude(home.claude, number, [])

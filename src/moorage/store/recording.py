@@ -73,11 +73,9 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
         return None
     followed = _followed(transaction, call, launch)
     _chain(call, launch, followed[0][1] if followed else 0)
-    if twins := transaction.rows("SELECT launch, at, duration_ms FROM calls WHERE reply = ?", call.reply_id):
-        if any(
-            other != launch and at <= call.at + call.duration_ms and call.at <= at + took for other, at, took in twins
-        ):
-            return None  # it went through two proxies
+    if transaction.value("SELECT 1 FROM calls WHERE reply = ?", call.reply_id):
+        if _is_recorded_already(transaction, call, launch):
+            return None
         call.reply_id = call.alias = None  # some servers give every reply the same id
         if call.reply:
             call.reply.key, call.reply.universal = _digest(os.urandom(16).hex()), False
@@ -102,6 +100,14 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
     _bill(transaction, session.key, call)
     feed.add(transaction, "commit", session.key, session.id, None, seq_before + 1, session.last_seq, times.now())
     return session.id
+
+
+def _is_recorded_already(transaction: Transaction, call: Call, launch: int) -> bool:
+    """By another proxy that it went through: the same reply to the same history, at the same time."""
+    tip = next((said.node for said in reversed(call.answered) if said.gist), 0)
+    sql = "SELECT 1 FROM calls WHERE reply = ? AND launch != ? AND coalesce(tip, 0) = ? AND at <= ?"
+    began, ended = call.at, call.at + call.duration_ms
+    return bool(transaction.value(f"{sql} AND at + duration_ms >= ?", call.reply_id, launch, tip, ended, began))
 
 
 def _followed(transaction: Transaction, call: Call, launch: int) -> list[tuple[Any, ...]]:
