@@ -201,9 +201,10 @@ def test_record_keeps_the_commands_output_status_and_signals(home, upstream):
         done = subprocess.run([*COMMAND, "record", "--", "sh", "-c", script], input=b"typed", capture_output=True)
         assert (done.returncode, done.stdout, done.stderr.count(b"\n")) == (status, b"typed", 1)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        with home.spawn(
-            "record", "--", "sh", "-c", f"trap 'exit 5' {number:d}; echo; while sleep .1; do :; done"
-        ) as process:
+        waiting = (
+            f"import signal, sys, time; signal.signal({number:d}, lambda *_: sys.exit(5)); print(); time.sleep(60)"
+        )
+        with home.spawn("record", "--", sys.executable, "-uc", waiting) as process:
             process.stdout.readline()
             process.send_signal(number)
             assert process.wait() == 5

@@ -60,7 +60,8 @@ def listed(transaction: Transaction, session: int) -> list[Listed]:
 
 def detailed(transaction: Transaction, session: int, number: int) -> dict[str, Any]:
     """One call, with its request and reply."""
-    if not 1 <= number <= len(found := listed(transaction, session)):
+    found = listed(transaction, session)
+    if not 1 <= number <= len(found):
         raise NotFound(f"there is no call {number}", hint=f"This session has {count(len(found), 'recorded call')}.")
     request, reply = calls.bodies(transaction, found[number - 1].row.key)
     return found[number - 1].as_json() | {"request": request, "reply": reply}
