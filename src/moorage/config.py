@@ -127,6 +127,11 @@ class Config(Struct, frozen=True):
         return self.store if "://" in self.store else os.path.abspath(self.store)
 
     @property
+    def has_store(self) -> bool:
+        """A server's is taken to be there."""
+        return "://" in self.store or os.path.exists(self.store)
+
+    @property
     def captures(self) -> bool:
         """Whether history may be kept without being asked for."""
         return self.settings.history.enabled

@@ -7,7 +7,7 @@ Of any other shape, the strings are shown.
 from typing import Any, cast
 
 from moorage import codec
-from moorage.agents.values import call, flatten, image, image_in_url, string, table
+from moorage.agents.values import call, flatten, image, image_in_url, listed, string, table
 from moorage.model import Content, Kind, Part, Role
 
 _ROLES: dict[str, Role] = {
@@ -49,7 +49,7 @@ def parts(message: Any) -> list[Part]:
     if not isinstance(message, dict):
         return _of_blocks(message)
     if role(message) == "tool" and _ROLES.get(string(message.get("role") or message.get("type"))) != "user":
-        if "parts" not in message and not any(map(_as_result, _listed(message.get("content")))):
+        if "parts" not in message and not any(map(_as_result, listed(message.get("content")))):
             return _result(message)
     elif string(message.get("type")).endswith("_call"):
         return [_call(message)]
@@ -57,7 +57,7 @@ def parts(message: Any) -> list[Part]:
     if message.get("type") == "reasoning":
         found += [Part("thinking", part.text) for part in _of_blocks(message.get("summary"))]
     found += _of_blocks(_blocks(message))
-    calls = [*_listed(message.get("tool_calls")), *filter(None, [message.get("function_call")])]
+    calls = [*listed(message.get("tool_calls")), *filter(None, [message.get("function_call")])]
     return found + [_call(table(each)) for each in calls]
 
 
@@ -72,10 +72,6 @@ def _unwrapped(message: Any) -> Any:
 
 def _blocks(message: Any) -> Any:
     return table(message).get("content", table(message).get("parts"))
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def _first(block: dict[str, Any], *keys: str) -> Any:

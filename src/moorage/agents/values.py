@@ -34,6 +34,10 @@ def table(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else _NOTHING
 
 
+def listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
 def identifier(value: object) -> str | None:
     if isinstance(value, str) and 0 < len(value) <= limits.ID_CHARS and "\0" not in value:
         return value

@@ -131,9 +131,7 @@ def confirm(question: str) -> None:
 @contextmanager
 def opened(chosen: Config) -> Iterator[Database]:
     """The store, with all that the agents have written since it was last used."""
-    exists = (
-        chosen.named_store is not None or catches_up(chosen) or "://" in chosen.store or os.path.exists(chosen.store)
-    )
+    exists = chosen.named_store is not None or catches_up(chosen) or chosen.has_store
     with closing(store.connect(chosen.store if exists else ":memory:", create=chosen.named_store is None)) as database:
         pass_on_notes(database)
         mention_if_off(chosen)

@@ -94,7 +94,7 @@ def supervisor_of(database: Database) -> Supervisor:
 def supervising(*, create: bool = False) -> Iterator[Supervisor]:
     """Without `create`, a store that is not there is not made."""
     chosen = common.settings()
-    is_usable = create or chosen.named_store is not None or "://" in chosen.store or os.path.exists(chosen.store)
+    is_usable = create or chosen.named_store is not None or chosen.has_store
     with closing(
         store.connect(chosen.store if is_usable else ":memory:", create=create or not chosen.named_store)
     ) as database:

@@ -57,7 +57,7 @@ def uninstall(purge: bool, yes: bool, as_json: bool) -> None:
     if purge:
         lines += [f"Removed {_shown(path)}" for path in removed] + [f"Kept {_shown(path)}" for path in spared]
         lines.append("The agents' own files were not touched, and the next command that syncs reads them again.")
-    elif managing.has_store(chosen):
+    elif chosen.has_store:
         lines.append(f"Your history is still in {_shown(managing.store_name(chosen))}.")
     terminal.say(*map(inert, lines))
 
@@ -84,7 +84,7 @@ def _lines(found: Status, chosen: Config) -> list[str]:
     lines = [f"Service  installed as {_shown(found.unit)}; {running}" if found.installed else "Service  not installed"]
     lines += [f"         {found.why}"] * bool(found.why and found.running is False)
     lines.append(f"Server   {found.server}")
-    if not managing.has_store(chosen):
+    if not chosen.has_store:
         lines.append(f"History  none yet; it will be in {_shown(found.store)}")
     else:
         lines.append(f"History  every prompt, reply and tool output that was captured, in {_shown(found.store)}")

@@ -18,7 +18,7 @@ from moorage.history.sync.discovery import Discovery
 from moorage.model import Filters, Totals
 from moorage.runs import live
 from moorage.store import erasure, inheritance, scrubbing, sessions
-from moorage.store.database import Database, Transaction
+from moorage.store.database import Database, Transaction, TurnTaken
 from moorage.store.sessions import SessionRow
 from moorage.text import count, one_line, size
 
@@ -125,19 +125,15 @@ def read_to_the_end(database: Database, keys: Sequence[int] | None, *, refuse_if
     with suppress(NotFound, StorageError):  # a full disk is a reason to erase
         discovery.add_paths(list(map(Path, found.agent_files)))
         while time.monotonic() < deadline:
-            with suppress(_Busy):
+            with suppress(TurnTaken):
                 sync.keep(database, discovery, _Impatient())
                 return
             time.sleep(0.02)
 
 
-class _Busy(Exception):
-    """Another sync has the store."""
-
-
 class _Impatient(sync.Progress):
     def waiting(self) -> None:
-        raise _Busy
+        raise TurnTaken
 
 
 def held_plan(transaction: Transaction, keys: Sequence[int] | None, since: int | None = None) -> Plan:

@@ -59,18 +59,10 @@ def publish(stack: ExitStack, home: Path, database: Database, url: str, *, has_p
 
 
 def published(home: Path, database: Database, key: str = "url") -> str | None:
-    """Where the store's server listens. That means something only while `is_served`."""
+    """Where the store's server listens. That means something only while it has its turn at serving."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         return str(json.loads(_note(home, database).read_bytes())[key]) or None
     return None
-
-
-class Served(Exception):
-    """The store has a server."""
-
-
-def refuse_to_wait() -> None:
-    raise Served
 
 
 def _note(home: Path, database: Database) -> Path:

@@ -10,9 +10,9 @@ from moorage.config import Config, machine_name
 from moorage.errors import Refused
 from moorage.runs import records
 from moorage.runs.supervisor import Supervisor, launch_folders
-from moorage.server import addresses, service
+from moorage.server import service
 from moorage.store import runs as kept
-from moorage.store.database import Database
+from moorage.store.database import Database, TurnTaken, refuse_to_wait
 
 _OURS = ("token", "prices.json", "prices-memo.json", "server.log", "lost-calls")
 
@@ -20,7 +20,7 @@ _OURS = ("token", "prices.json", "prices-memo.json", "server.log", "lost-calls")
 def survey(chosen: Config) -> tuple[dict[Path, int], list[str]]:
     """What a purge removes, with sizes; and what it spares."""
     doomed, spared = [chosen.home / name for name in _OURS], [str(chosen.file)]
-    if service.has_store(chosen):
+    if chosen.has_store:
         with closing(store.connect(chosen.store, create=False)) as database:  # which refuses any other file
             _require_no_runs(database)
             with database.read() as transaction:
@@ -36,13 +36,13 @@ def survey(chosen: Config) -> tuple[dict[Path, int], list[str]]:
 
 def purge(chosen: Config, paths: list[Path]) -> list[Path]:
     """Remove what `survey` listed, and the store's side files as they are now."""
-    if service.has_store(chosen):
+    if chosen.has_store:
         with closing(store.connect(chosen.store, create=False)) as database:
             _require_no_runs(database)
             try:
-                with database.turn("serve", machine_name(), addresses.refuse_to_wait):
+                with database.turn("serve", machine_name(), refuse_to_wait):
                     paths = list(dict.fromkeys([*database.files(), *paths]))
-            except addresses.Served:
+            except TurnTaken:
                 hint = "Stop it, and purge again."
                 raise Refused("a server is still using the store, so nothing was purged", hint=hint) from None
     removed = [path for path in paths if os.path.lexists(path)]

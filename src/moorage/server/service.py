@@ -19,6 +19,7 @@ from moorage.errors import MoorageError, NotFound, Refused, Unproven
 from moorage.files import make_folder, replace_file
 from moorage.server import addresses, units
 from moorage.server.units import LABEL, UNIT
+from moorage.store.database import TurnTaken, refuse_to_wait
 from moorage.text import one_line
 
 _CALL_SECONDS = 120  # stopping waits for the server to drain
@@ -121,18 +122,14 @@ def store_name(chosen: Config) -> str:
     return re.sub(r"(?<=://).*@|[?&]password=[^&]*", "", chosen.store) if "://" in chosen.store else chosen.store
 
 
-def has_store(chosen: Config) -> bool:
-    return "://" in chosen.store or os.path.exists(chosen.store)
-
-
 def server_of(chosen: Config, key: str = "url") -> tuple[str | None, str]:
     """The URL of the store's server, whoever started it, and that in words."""
     try:
         with closing(store.connect(chosen.store, create=False)) as database:
             try:
-                with database.turn("serve", machine_name(), addresses.refuse_to_wait):
+                with database.turn("serve", machine_name(), refuse_to_wait):
                     return None, "none"
-            except addresses.Served:
+            except TurnTaken:
                 url = addresses.published(chosen.home, database, key)
                 return url, url or "running, at an address that is not known yet"
     except NotFound:

@@ -25,7 +25,7 @@ from moorage.server.follower import Follower
 from moorage.server.site import Site, log
 from moorage.server.stream import Hub
 from moorage.server.tokens import TokenFile
-from moorage.store.database import Database
+from moorage.store.database import Database, TurnTaken, refuse_to_wait
 
 DRAIN_SECONDS = 30
 
@@ -107,8 +107,8 @@ async def _run(
 def _be_the_only_one(stack: ExitStack, chosen: Config, database: Database) -> None:
     deadline = time.monotonic() + _PROBE_SECONDS
     while time.monotonic() < deadline:
-        with suppress(addresses.Served):
-            return stack.enter_context(database.turn("serve", machine_name(), addresses.refuse_to_wait))
+        with suppress(TurnTaken):
+            return stack.enter_context(database.turn("serve", machine_name(), refuse_to_wait))
         time.sleep(0.05)
     where = f", at {url}" if (url := addresses.published(chosen.home, database)) else ""
     raise Refused(f"{database.name} has a server already{where}", hint="Use that one; see `moorage service status`.")

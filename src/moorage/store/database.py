@@ -17,6 +17,15 @@ Indexed = tuple[int, bool, str]  # an entry's key, whether it is prose, and its 
 Job = Literal["sync", "scrub", "serve"]
 
 
+class TurnTaken(Exception):
+    """Another process is at that job."""
+
+
+def refuse_to_wait() -> None:
+    """An `on_wait` for `Database.turn`."""
+    raise TurnTaken
+
+
 class Term(Struct, frozen=True):
     """Words that must stand next to each other; with `prefix`, the last may go on."""
 

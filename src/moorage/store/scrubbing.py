@@ -7,7 +7,7 @@ from pathlib import Path
 
 from moorage.config import machine_name
 from moorage.errors import StorageError, Unscrubbed
-from moorage.store.database import Database, Transaction
+from moorage.store.database import Database, Transaction, TurnTaken, refuse_to_wait
 
 NOTHING, LOG, REWRITE = range(3)  # what is owed; each includes those before it
 READER_SECONDS = 10
@@ -15,10 +15,6 @@ ERASED_MARK = "erased"  # a file in a run's folder: its pane still shows erased 
 
 _READER_SECONDS_AT_OPEN = 1
 _LAUNCH_TEXTS = ("prompt", "first-prompt", "last-prompt", "last", "sessions", "screen", "new.*")
-
-
-class _UnderWay(Exception):
-    """Another process is scrubbing."""
 
 
 def serial(transaction: Transaction) -> int:
@@ -50,14 +46,10 @@ def catch_up(database: Database) -> None:
         if not transaction.value(sql, machine_name()):
             return
     try:
-        with suppress(_UnderWay):
-            finish(database, _READER_SECONDS_AT_OPEN, _leave_it)
+        with suppress(TurnTaken):
+            finish(database, _READER_SECONDS_AT_OPEN, refuse_to_wait)
     except Unscrubbed as error:
         database.notes.append(error.message)
-
-
-def _leave_it() -> None:
-    raise _UnderWay
 
 
 def _scrub(database: Database, seconds: float) -> None:

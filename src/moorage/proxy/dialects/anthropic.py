@@ -2,8 +2,8 @@
 
 from moorage import codec
 from moorage.agents.base import Record
-from moorage.agents.values import string, table
-from moorage.proxy.dialects.base import Answer, Dialect, Joiner, listed
+from moorage.agents.values import listed, string, table
+from moorage.proxy.dialects.base import Answer, Dialect, Joiner
 
 
 def _whole(message: Record) -> Answer:

@@ -1,11 +1,11 @@
 """What each dialect's module fills in."""
 
 from collections.abc import Callable
-from typing import Any
 
 from msgspec import Struct
 
 from moorage.agents.base import Record
+from moorage.agents.values import listed
 
 
 class Answer(Struct):
@@ -26,10 +26,6 @@ class Dialect(Struct, frozen=True):
     messages: str  # the request's field that holds the conversation
     streamed: Callable[[list[Record]], Answer]
     whole: Callable[[Record], Answer]
-
-
-def listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def records(value: object) -> list[Record]:
