@@ -176,11 +176,13 @@ def test_five_runs_a_sweep_that_were_stopped_for_30_days_are_decommissioned_in_t
         fleet.new()
     fleet.kill_server()
     fleet.json("gc")
+    for num in range(1, 7):  # the longest stopped go first
+        fleet.alter(num, stopped_at=times.now() - num * 60_000)
     fleet.alter(7, stopped_at=times.now() + 2 * DAY)
     later(29 * DAY)
     assert fleet.json("gc")["decommissioned"] == []
     later(DAY + 1)
-    assert [fleet.json("gc")["decommissioned"] for _ in range(3)] == [[1, 2, 3, 4, 5], [6], []]
+    assert [fleet.json("gc")["decommissioned"] for _ in range(3)] == [[2, 3, 4, 5, 6], [1], []]
     assert [run["state"] for run in fleet.ls().values()] == ["decommissioned"] * 6 + ["stopped"]
     assert (folder / "stock.txt").exists()
 

@@ -67,6 +67,8 @@ class _Sweep:
             self._remove_orphan(path)
         self._remove_launch_folders(runs)
         self._remember(self._suspects)
+        self._report.decommissioned.sort()
+        self._report.dated.sort()
         self._report.kept.sort(key=lambda each: each["num"])
         return self._report
 
