@@ -59,6 +59,7 @@ class Reply(Struct, gc=False):
     universal: bool = False  # the key comes from the provider's id, so it means this reply in any session
     echo: bool = False  # another session's reply, mentioned here
     seq: int | None = None  # of the library write that added it
+    entry: int | None = None  # the seq of the first synced or recorded entry that tells of it
 
 
 class SessionName(Struct, frozen=True, gc=False):

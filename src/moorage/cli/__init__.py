@@ -47,6 +47,10 @@ _SECTIONS = {
         "delete": "Delete a run's record, and nothing else.",
         "gc": "Evict old records, remove orphaned worktrees, and apply retention.",
     },
+    "Screens": {
+        "top": "Watch runs, sessions and spend in the terminal; also plain `moorage`.",
+        "web": "Read history and its charts in the browser.",
+    },
     "Setting up": {
         "serve": "Keep history current, and serve it over HTTP.",
         "service": "Run the server in the background, from login on.",
@@ -67,6 +71,11 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(import_module(f"moorage.cli.{cmd_name}"), cmd_name)
         command.short_help = COMMANDS[cmd_name]
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        self.no_args_is_help = not (is_terminal := sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty())
+        self.invoke_without_command = is_terminal
+        return super().parse_args(ctx, args)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -91,6 +100,8 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="moorage", message="%(prog)s %(version)s")
 def moorage(store: str | None, no_sync: bool) -> None:
     """One durable home for AI-agent sessions: keep, search, cost and resume them."""
+    if (context := click.get_current_context()).invoked_subcommand is None:
+        context.invoke(import_module("moorage.cli.top").top)
 
 
 def main() -> None:

@@ -99,6 +99,12 @@ def filters(transaction: Transaction) -> Filters:
     return found
 
 
+def typed_filter() -> str:
+    """The filter options, as they are typed in `top`."""
+    given = [(name, value) for name in filtering.Typed.__struct_fields__ if (value := _given(name))]
+    return " ".join(f'{name}:"{value}"' if " " in value else f"{name}:{value}" for name, value in given)
+
+
 def wants_catching_up() -> bool:
     return not _given("no_sync")
 

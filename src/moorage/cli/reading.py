@@ -1,23 +1,17 @@
 """Drawing a conversation in the terminal."""
 
-import io
 import shutil
 from collections.abc import Iterable, Iterator
-from typing import ClassVar
 
 import msgspec
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
-from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
+from rich.console import RenderableType
 from rich.padding import Padding
 from rich.rule import Rule
-from rich.syntax import Syntax
-from rich.table import Table
 from rich.text import Text
-from rich.theme import Theme
 
 from moorage.agents import tools
 from moorage.cli import terminal
-from moorage.history import markup, wording
+from moorage.history import drawing, wording
 from moorage.history.conversation import Step, steps
 from moorage.history.events import Event
 from moorage.history.sessions import Summary
@@ -28,42 +22,6 @@ from moorage.text import count, inert, one_line
 _WIDEST = 120
 _FOLDED_LINES = 12
 _SUBAGENTS_LISTED = 8
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "*": "bold"}
-# The terminal's own colours and background, so that it reads well in light and dark.
-_THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
-_PARSER = markup.parser()
-
-
-class _Table(TableElement):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for table in super().__rich_console__(console, options):
-            for column in table.columns if isinstance(table, Table) else ():
-                column.overflow = "fold"  # rich would cut a long path short
-            yield table
-
-
-class _Code(CodeBlock):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield Padding(_code(str(self.text), self.lexer_name), (0, 0, 0, 2))
-
-
-class _Heading(Heading):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield Text(self.text.plain, style="bold underline" if self.tag in ("h1", "h2") else "bold")
-
-
-class _Markdown(Markdown):
-    elements: ClassVar[dict[str, type[MarkdownElement]]] = {
-        **Markdown.elements,
-        "fence": _Code,
-        "code_block": _Code,
-        "heading_open": _Heading,
-        "table_open": _Table,
-    }
-
-    def __init__(self, text: str) -> None:
-        super().__init__("", hyperlinks=False)
-        self.parsed = _PARSER.parse(text)  # rich's own parser drops whatever looks like an HTML tag
 
 
 class Renderer:
@@ -75,7 +33,7 @@ class Renderer:
         self._previous = "text"  # the kind of part drawn last; text has a blank line on each side
         self._colour = terminal.has_colour()
         self._width = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
-        self._console = Console(file=io.StringIO(), width=self._width, theme=_THEME, highlight=False, markup=False)
+        self._console = drawing.console(self._width)
 
     def heading(self, summary: Summary, subagents: list[SessionRow]) -> str:
         facts = wording.facts(summary)
@@ -99,7 +57,7 @@ class Renderer:
             self._previous = ""
             place = f"  #{row.seq}" + (f" · {wording.moment(row.at)}" if row.at else "") + " · copied" * row.copied
             yield Text()
-            yield Text.assemble((step.speaker, "bold green" if row.role == "user" else "bold blue"), (place, "dim"))
+            yield Text.assemble((step.heading, "bold green" if row.role == "user" else "bold blue"), (place, "dim"))
         if step.opens and (mark := wording.MARKS.get(row.kind)):
             self._previous = ""
             yield Text()
@@ -121,9 +79,7 @@ class Renderer:
     def _part(self, step: Step, part: Part, unfolded: bool) -> Iterator[RenderableType]:
         text = part.text
         if part.kind == "text":
-            as_typed = step.event.row.role == "user" and "```" not in text
-            plain = as_typed or len(text) > wording.LONGEST_FORMATTED
-            yield Text(inert(text).strip("\n")) if plain else _Markdown(inert(text))
+            yield drawing.prose(step.event.row.role, inert(text))
         elif part.kind == "thinking":
             thought = text.replace("**", "")
             line = Text("∴ " + (inert(thought).strip() if unfolded else one_line(thought, _WIDEST)), "dim italic")
@@ -147,9 +103,9 @@ class Renderer:
         subject = terminal.fit(one_line(tools.subject(call).removeprefix(self._folder), _WIDEST), max(room, 8))
         yield Text.assemble((name, "magenta"), f" {subject}  ", (outcome, "red" if failed else "dim"))
         if change and (unfolded or not failed):
-            yield Padding(_code(_folded(inert(change), unfolded), "diff"), (0, 0, 0, 2))
+            yield Padding(drawing.code(_folded(inert(change), unfolded), "diff"), (0, 0, 0, 2))
         elif unfolded and (details := tools.details(call))[0] != subject:
-            yield Padding(_code(inert(details[0]), details[1]), (0, 0, 0, 2))
+            yield Padding(drawing.code(inert(details[0]), details[1]), (0, 0, 0, 2))
         if unfolded and result and result.text.strip():
             yield Padding(Text(inert(result.text).strip("\n"), "dim"), (0, 0, 0, 2))
 
@@ -165,15 +121,6 @@ class Renderer:
                 texts = [s.style.render(text) if s.style else text for s, text in zip(segments, texts, strict=True)]
             lines.append("".join(texts) + "\n")
         return "".join(lines) or "\n"
-
-
-def _code(text: str, language: str) -> RenderableType:
-    text = text.rstrip()
-    if language == "diff":
-        return Text("\n").join(Text(line, _DIFF_STYLES.get(line[:1], "dim")) for line in text.split("\n"))
-    if len(text) > wording.LONGEST_FORMATTED:
-        return Text(text)
-    return Syntax(text, language, theme="ansi_light", background_color="default", word_wrap=True)
 
 
 def _clipped(text: Text) -> Text:

@@ -1,13 +1,15 @@
 """Events arranged for reading. The terminal, Markdown and HTML all draw from this."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from moorage.history.events import Event
 from moorage.model import Part
+from moorage.store.entries import EntryRow
 
-_LOOKAHEAD = 200  # steps held back while a call waits for its result
+_REACH = 200
 _SPEAKERS = {"user": "You", "assistant": "Assistant"}
 
 
@@ -18,29 +20,39 @@ class Step(Struct):
     part: Part | None  # None for bookkeeping, and for a compaction that has no summary of its own
     speaker: str | None = None  # set where the turn passes to someone
     opens: bool = False  # the first step of its event
+    goes_back: bool = False  # a prompt that was typed instead of an earlier one
     result: Part | None = None
-    result_seq: int | None = None
+    result_row: EntryRow | None = None
+
+    @property
+    def heading(self) -> str:
+        return (self.speaker or "") + ", going back to an earlier point" * self.goes_back
+
+    @property
+    def result_seq(self) -> int | None:
+        return self.result_row.seq if self.result_row else None
 
 
-def steps(events: Iterable[Event], speaker: str | None = None) -> Iterator[Step]:
-    held: list[Step] = []
-    waiting: dict[str, Step] = {}
+def steps(events: Iterable[Event], speaker: str | None = None, reach: int = _REACH) -> Iterator[Step]:
+    """A call waits for its result for `reach` events."""
+    held: deque[tuple[int, Step]] = deque()
+    waiting: dict[str, tuple[int, Step]] = {}
     prompt_parents = set()
-    for event in events:
+    for number, event in enumerate(events):
         content = event.content
         new = [Step(event, part) for part in content.parts] if content else []
         for step in new or [Step(event, None)]:
             part = step.part
-            if part and part.kind == "result" and (call := waiting.pop(part.call_id, None)):
-                call.result, call.result_seq = part, event.row.seq
+            if part and part.kind == "result" and part.call_id in waiting:
+                _, call = waiting.pop(part.call_id)
+                call.result, call.result_row = part, event.row
                 continue
             step.opens = not new or step is new[0]
             if content and (name := _SPEAKERS.get(content.role)) and step.opens:
                 if content.aside:
                     name = "Subagent" if content.role == "assistant" else "To the subagent"
                 if content.role == "user":
-                    if event.row.parent_id and event.row.parent_id in prompt_parents:
-                        name += ", going back to an earlier point"
+                    step.goes_back = bool(event.row.parent_id) and event.row.parent_id in prompt_parents
                     prompt_parents.add(event.row.parent_id)
                     waiting.clear()  # calls that were interrupted
                 if name != speaker or content.role == "user":
@@ -48,12 +60,13 @@ def steps(events: Iterable[Event], speaker: str | None = None) -> Iterator[Step]
             elif content and content.kind != "message":
                 speaker = None
             if part and part.kind == "call" and part.call_id:
-                waiting[part.call_id] = step
-            held.append(step)
-        if not waiting or len(held) > _LOOKAHEAD:
-            yield from held
-            held, waiting = [], {}
-    yield from held
+                waiting[part.call_id] = number, step
+            held.append((number, step))
+        waiting = {call_id: call for call_id, call in waiting.items() if number - call[0] < reach}
+        first_open = min((since for since, _ in waiting.values()), default=number + 1)
+        while held and held[0][0] < first_open:
+            yield held.popleft()[1]
+    yield from (step for _, step in held)
 
 
 def line_count(text: str) -> int:

@@ -32,6 +32,7 @@ class CostRow(Struct):
     key: str
     totals: Totals
     title: str | None = None
+    part: str | None = None  # its key in a second grouping
 
 
 class CostReport(Struct):
@@ -40,13 +41,19 @@ class CostReport(Struct):
     unpriced: dict[str, int]  # tokens, by model
 
     def as_json(self) -> dict[str, Any]:
-        rows = [{"key": row.key, **msgspec.to_builtins(row.totals)} for row in self.rows]
+        rows = [
+            {"key": row.key, **({"part": row.part} if row.part else {}), **msgspec.to_builtins(row.totals)}
+            for row in self.rows
+        ]
         return {"rows": rows, "total": self.total, "unpricedModels": sorted(self.unpriced)}
 
 
-def report(transaction: Transaction, prices: PriceBook, by: str, filters: Filters) -> CostReport:
+def report(
+    transaction: Transaction, prices: PriceBook, by: str, filters: Filters, split: str | None = None
+) -> CostReport:
     priced = list(cells(transaction, prices, filters))
-    known = sessions.by_keys(transaction, list({cell.session for cell in priced})) if by not in TIME_GROUPS else {}
+    needs_sessions = not {by, split} <= {*TIME_GROUPS, "model", None}
+    known = sessions.by_keys(transaction, list({cell.session for cell in priced})) if needs_sessions else {}
     period = cache(lambda at: _period(at, by))
     keys: dict[str, Callable[[Cell], str | None]] = {
         "session": lambda cell: known[cell.session].id,
@@ -62,15 +69,16 @@ def report(transaction: Transaction, prices: PriceBook, by: str, filters: Filter
     for cell in priced:
         key = key_of(cell) or UNKNOWN
         is_one = by == "session" and known[cell.session].kept_by != "store"
-        group = cell.session if is_one else key  # two sessions can have one id, and all erased ones have
+        part = split and (keys[split](cell) or UNKNOWN)
+        group = cell.session if is_one else key, part  # two sessions can have one id, and all erased ones have
         if group not in rows:
-            rows[group] = CostRow(key, Totals(), known[cell.session].title if by == "session" else None)
+            rows[group] = CostRow(key, Totals(), known[cell.session].title if by == "session" else None, part)
         rows[group].totals.add(cell.totals)
         total.add(cell.totals)
         if cell.totals.unpriced_tokens:
             model = cell.model or UNKNOWN
             unpriced[model] = unpriced.get(model, 0) + cell.totals.unpriced_tokens
-    ordered = sorted(rows.values(), key=lambda row: row.key)
+    ordered = sorted(rows.values(), key=lambda row: (row.key, row.part or ""))
     if by not in TIME_GROUPS:
         ordered.sort(key=lambda row: (row.totals.cost_micros, row.totals.total_tokens), reverse=True)
     return CostReport(ordered, total, unpriced)

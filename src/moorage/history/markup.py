@@ -18,6 +18,11 @@ def parser(highlight: Callable[[str, str, str], str] | None = None) -> MarkdownI
     return found.enable(["table", "strikethrough"]).disable("image")
 
 
+def is_as_typed(role: str | None, text: str) -> bool:
+    """A person's prompt is no Markdown, unless it fences code."""
+    return role == "user" and "```" not in text
+
+
 def _as_typed(state: StateCore) -> None:
     """In a chat a new line is meant as one, and __init__.py is a file's name."""
     for token in (child for block in state.tokens for child in block.children or ()):

@@ -44,6 +44,7 @@ class Summary(Struct):
         return {
             "id": row.id,
             "agent": row.agent,
+            "scope": row.scope,
             "title": row.title,
             "project": row.project,
             "cwd": row.cwd,

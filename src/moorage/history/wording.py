@@ -13,11 +13,13 @@ LONGEST_FORMATTED = 200_000  # characters; beyond this, text is shown as it is
 _AGES = ((365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m"))
 
 
-def dollars(totals: Totals) -> str:
-    """A cost. A closing + means that some tokens had no price."""
+def dollars(totals: Totals, *, fine: bool = False) -> str:
+    """A cost, if `fine` to a hundredth of a cent. A closing + means that some tokens had no price."""
     if totals.unpriced_tokens and not totals.cost_micros:
         return "unpriced"
     amount = "<$0.01" if 0 < totals.cost_micros < 5_000 else f"${totals.cost_micros / 1e6:,.2f}"
+    if fine and totals.cost_micros < 10**6:
+        amount = f"${totals.cost_micros / 1e6:.4f}"
     return amount + "+" * bool(totals.unpriced_tokens)
 
 
@@ -26,6 +28,10 @@ def compact(number: int) -> str:
         if number >= max(size * 0.99995, 1000):
             return f"{number / size:.1f}{suffix}"
     return str(number)
+
+
+def seconds(millis: int) -> str:
+    return f"{millis} ms" if millis < 1000 else f"{millis / 1000:.1f} s" if millis < 120_000 else times.duration(millis)
 
 
 def age(at: int) -> str:

@@ -9,6 +9,7 @@ import re
 
 from aiohttp import web
 
+from moorage.server.signing_in import SignIns
 from moorage.server.site import log
 from moorage.server.tokens import TokenFile
 
@@ -25,7 +26,8 @@ class Rejected(Exception):
 
 
 class Guards:
-    def __init__(self, token: TokenFile, *, is_loopback: bool) -> None:
+    def __init__(self, token: TokenFile, started_at: int, *, is_loopback: bool) -> None:
+        self.sign_ins = SignIns(token, started_at)
         self._token, self._is_loopback = token, is_loopback
         self._unlogged: list[str] = []
         self._count = 0
@@ -37,6 +39,8 @@ class Guards:
             raise self._refusal(403, "the Host header must be localhost, 127.0.0.1 or [::1]")
 
     def check_token(self, request: web.BaseRequest) -> None:
+        if "Authorization" not in request.headers and self.sign_ins.admits(request):
+            return
         scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not self._token.accepts(offered.strip().encode(errors="replace")):
             why = "this needs `Authorization: Bearer TOKEN`, with what `moorage token` prints"

@@ -45,6 +45,8 @@ def session_list(site: Site, query: shapes.ListQuery) -> Document:
     with site.database.read() as transaction:
         residence = None if query.archived else _residence(site, transaction)
         filters = _filters(transaction, query)
+        if query.words.strip():
+            filters = replace(filters, sessions=sessions.named(transaction, query.words))
         rows = sessions.page(transaction, filters, residence, (at, key), query.limit + 1, everything=query.subagents)
         rows, has_more = rows[: query.limit], len(rows) > query.limit
         listed: Document = {
@@ -64,7 +66,7 @@ def session_list(site: Site, query: shapes.ListQuery) -> Document:
 
 def session_page(site: Site, query: shapes.PageQuery, id: str) -> Document:
     with site.database.read() as transaction:
-        session, reader = _exactly(transaction, id, query), Reader(transaction)
+        session, reader = exactly(transaction, id, query), Reader(transaction)
         [summary] = live.summarise(transaction, site.prices(), [session], site.started_at)
         before, shown = _LATEST if query.before is None else query.before, query.bookkeeping
         events, size = [], 0
@@ -84,22 +86,22 @@ def session_page(site: Site, query: shapes.PageQuery, id: str) -> Document:
     }
 
 
-def event(site: Site, query: shapes.Whose, id: str, seq: int) -> Document:
+def event(site: Site, query: shapes.Exact, id: str, seq: int) -> Document:
     with site.database.read() as transaction:
-        session = _exactly(transaction, id, query)
+        session = exactly(transaction, id, query)
         if not (rows := entries.at_seqs(transaction, session.key, [seq])):
             raise NotFound(f"this session has no event {seq}")
         return Reader(transaction).event(session.agent, rows[0]).as_json(payload=True)
 
 
-def call_list(site: Site, query: shapes.Whose, id: str) -> Document:
+def call_list(site: Site, query: shapes.Exact, id: str) -> Document:
     with site.database.read() as transaction:
-        return {"calls": [each.as_json() for each in calls.listed(transaction, _exactly(transaction, id, query).key)]}
+        return {"calls": [each.as_json() for each in calls.listed(transaction, exactly(transaction, id, query).key)]}
 
 
-def call(site: Site, query: shapes.Whose, id: str, number: int) -> Document:
+def call(site: Site, query: shapes.Exact, id: str, number: int) -> Document:
     with site.database.read() as transaction:
-        return calls.detailed(transaction, _exactly(transaction, id, query).key, number)
+        return calls.detailed(transaction, exactly(transaction, id, query).key, number)
 
 
 def search(site: Site, query: shapes.SearchQuery) -> Document | Scan:
@@ -107,7 +109,7 @@ def search(site: Site, query: shapes.SearchQuery) -> Document | Scan:
     with site.database.read() as transaction:
         filters = _filters(transaction, query)
         if query.session is not None:
-            filters = replace(filters, sessions=(_exactly(transaction, query.session, query).key,))
+            filters = replace(filters, sessions=(exactly(transaction, query.session, query).key,))
         if searching.needs_scan(query.q, regex=query.regex):
             return Scan(site.target, query.q, filters, query.limit, query.regex)
         return searching.search(transaction, query.q, filters, query.limit).as_json()
@@ -115,7 +117,7 @@ def search(site: Site, query: shapes.SearchQuery) -> Document | Scan:
 
 def usage(site: Site, query: shapes.UsageQuery) -> Document:
     with site.database.read() as transaction:
-        return cost.report(transaction, site.prices(), query.by, _filters(transaction, query)).as_json()
+        return cost.report(transaction, site.prices(), query.by, _filters(transaction, query), query.split).as_json()
 
 
 def runs(site: Site, query: shapes.RunsQuery) -> Document:
@@ -130,7 +132,7 @@ def erasure_preview(site: Site, query: shapes.PreviewQuery) -> Document:
     if query != shapes.PreviewQuery() and not query.session:
         raise InvalidInput("an erasure takes no filter", hint="Name each session, or none for all.")
     with site.database.read() as transaction:
-        keys = [_exactly(transaction, each, query).key for each in query.session]
+        keys = [exactly(transaction, each, query).key for each in query.session]
         return erasing.plan(transaction, keys or None, site.started_at).as_json()
 
 
@@ -140,7 +142,7 @@ def erase_all(site: Site, query: shapes.Nothing) -> Document:
 
 def erase_session(site: Site, query: shapes.EraseQuery, id: str) -> Document:
     with site.database.read() as transaction:
-        keys = [_exactly(transaction, each, query).key for each in (id, *query.also)]
+        keys = [exactly(transaction, each, query).key for each in (id, *query.also)]
     return _erase(site, keys, keep_shared=query.keep_shared)
 
 
@@ -167,16 +169,17 @@ def _filters(transaction: Transaction, query: shapes.Whose) -> Filters:
     return filtering.resolve(transaction, typed)
 
 
-def _exactly(transaction: Transaction, session_id: str, whose: shapes.Whose) -> SessionRow:
+def exactly(transaction: Transaction, session_id: str, whose: shapes.Whose) -> SessionRow:
     found = [
         row
         for row in sessions.by_id(transaction, session_id)
         if whose.agent in (None, row.agent)
+        and getattr(whose, "scope", None) in (None, row.scope)
         and whose.user in (None, row.user or "")
         and (whose.project is None or row.project in projects.matching(whose.project, filter(None, [row.project])))
     ]
     if not found:
         raise NotFound(f"there is no session {one_line(session_id, 80)!r}", hint="The API takes exact ids.")
     if len(found) > 1:
-        raise Conflict(f"{len(found)} sessions have that id", hint="Choose one by its agent, user or project.")
+        raise Conflict(f"{len(found)} sessions have that id", hint="Choose one by its agent, scope, user or project.")
     return found[0]

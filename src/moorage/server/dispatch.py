@@ -9,26 +9,27 @@ import msgspec
 from aiohttp import http_exceptions, web
 
 from moorage import codec
-from moorage.errors import InvalidInput, MoorageError, NotFound, Refused
-from moorage.server import routes, scanning, shapes
+from moorage.errors import InvalidInput, MoorageError
+from moorage.server import pages, routes, scanning, shapes
 from moorage.server.access import Guards, Rejected
 from moorage.server.proxying import Proxy
 from moorage.server.routes import Route
 from moorage.server.scanning import Scan
 from moorage.server.site import Site, log
 from moorage.server.stream import Hub
-from moorage.server.tokens import PROXY_PATH
+from moorage.server.tokens import PROXY_PATH, SIGN_IN_PATH
+from moorage.server.viewing import Download
 
 MOST_WAITING = 256
 MOST_SCANS = 2
 
 _READING_THREADS = 4
-_STATUSES = {InvalidInput: 400, NotFound: 404, Refused: 409, MoorageError: 503}
 _HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
     "Server": "Moorage",
 }
 
@@ -47,8 +48,7 @@ class Dispatcher:
         except Rejected as rejected:
             return error(rejected.status, str(rejected), rejected.headers)
         except MoorageError as failure:
-            status = next(status for kind, status in _STATUSES.items() if isinstance(failure, kind))
-            return error(status, ". ".join(filter(None, (failure.message, failure.hint))))
+            return error(*routes.refusal(failure))
 
     def close(self) -> None:
         for pool in self._pools.values():
@@ -60,6 +60,10 @@ class Dispatcher:
             if self._proxy is None:
                 raise Rejected(404, "this server has no proxy; start it with --record")
             return await self._proxy(request)
+        if request.method == "GET" and (page := self._page(request)) is not None:
+            for name, value in _HEADERS.items():
+                page.headers.setdefault(name, value)
+            return page
         route, in_path = self._admitted(request)
         query = _query(request, route)
         if route.path in self._fixed:
@@ -75,7 +79,13 @@ class Dispatcher:
             answer = await asyncio.get_running_loop().run_in_executor(pool, self._work, route, query, arguments)
         finally:
             self._waiting -= 1
+        if isinstance(answer, Download):
+            return await _download(request, answer)
         return _json(200, await self._scan(answer)) if isinstance(answer, Scan) else _json(*answer)
+
+    def _page(self, request: web.BaseRequest) -> web.Response | None:
+        path = request.rel_url.raw_path
+        return self._guards.sign_ins.redeem(request) if path == SIGN_IN_PATH else pages.response(path)
 
     def _admitted(self, request: web.BaseRequest) -> tuple[Route, dict[str, str]]:
         # Split before it is decoded, so that an id can hold a slash.
@@ -92,9 +102,11 @@ class Dispatcher:
             raise Rejected(413, "no route takes a body")
         return chosen[0]
 
-    def _work(self, route: Route, query: shapes.Nothing, arguments: dict[str, Any]) -> tuple[int, bytes] | Scan:
+    def _work(
+        self, route: Route, query: shapes.Nothing, arguments: dict[str, Any]
+    ) -> tuple[int, bytes] | Scan | Download:
         assert route.answer
-        if isinstance(answer := route.answer(self._site, query, **arguments), Scan):
+        if isinstance(answer := route.answer(self._site, query, **arguments), Scan | Download):
             return answer
         if doubt := answer.get("archiveError"):
             return 500, codec.encode(answer | {"error": doubt})
@@ -138,6 +150,19 @@ def error(status: int, message: str, headers: dict[str, str] | None = None) -> w
 
 def _json(status: int, body: bytes, headers: dict[str, str] | None = None) -> web.Response:
     return web.Response(status=status, body=body, content_type="application/json", headers=_HEADERS | (headers or {}))
+
+
+async def _download(request: web.BaseRequest, download: Download) -> web.StreamResponse:
+    saving = {
+        "Content-Type": "application/octet-stream",
+        "Content-Disposition": f"attachment; filename=session{download.suffix}",
+    }
+    with download.file as file:
+        response = web.StreamResponse(headers=_HEADERS | saving)
+        await response.prepare(request)
+        while data := await asyncio.to_thread(file.read, 2**20):
+            await response.write(data)
+    return response
 
 
 def _query(request: web.BaseRequest, route: Route) -> shapes.Nothing:

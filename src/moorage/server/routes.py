@@ -7,11 +7,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from moorage.server import answers, shapes
+from moorage.errors import InvalidInput, MoorageError, NotFound, Refused
+from moorage.server import answers, shapes, viewing
 
 EVENTS, HEALTH, OPENAPI = "/v1/events", "/healthz", "/openapi.json"
 PATH_PARAMETERS: dict[str, Any] = {"id": shapes.Text, "seq": shapes.Seq, "number": shapes.Seq}
 
+_ONE = "/v1/sessions/{id}"
+_MEDIA_TYPES = {str: "text/event-stream", bytes: "application/octet-stream"}
+_STATUSES = {InvalidInput: 400, NotFound: 404, Refused: 409, MoorageError: 503}
 _REFUSALS = {
     "400": "A parameter is wrong",
     "401": "The token is missing or wrong",
@@ -41,15 +45,22 @@ ROUTES = (
     Route("GET", "/v1/status", "What the server is doing", shapes.Nothing, shapes.Status, answers.status),
     Route("GET", "/v1/sessions", "Sessions, the newest first", shapes.ListQuery, shapes.Sessions, answers.session_list),
     Route("DELETE", "/v1/sessions", "Erase all sessions", shapes.Nothing, shapes.Erasure, answers.erase_all),
-    Route("GET", "/v1/sessions/{id}", "Its newest events", shapes.PageQuery, shapes.Events, answers.session_page),
-    Route("DELETE", "/v1/sessions/{id}", "Erase a session", shapes.EraseQuery, shapes.Erasure, answers.erase_session),
+    Route("GET", _ONE, "Its newest events", shapes.PageQuery, shapes.Events, answers.session_page),
+    Route("DELETE", _ONE, "Erase a session", shapes.EraseQuery, shapes.Erasure, answers.erase_session),
+    Route("GET", f"{_ONE}/events/{{seq}}", "An event and its payload", shapes.Exact, shapes.Event, answers.event),
+    Route("GET", f"{_ONE}/calls", "Its recorded calls", shapes.Exact, shapes.Calls, answers.call_list),
+    Route("GET", f"{_ONE}/calls/{{number}}", "A call's request and reply", shapes.Exact, shapes.Call, answers.call),
     Route(
-        "GET", "/v1/sessions/{id}/events/{seq}", "An event and its payload", shapes.Whose, shapes.Event, answers.event
+        "GET",
+        f"{_ONE}/timeline",
+        "A stretch of it, for reading",
+        shapes.TimelineQuery,
+        shapes.Timeline,
+        viewing.timeline,
     ),
-    Route("GET", "/v1/sessions/{id}/calls", "Its recorded calls", shapes.Whose, shapes.Calls, answers.call_list),
-    Route(
-        "GET", "/v1/sessions/{id}/calls/{number}", "A call's request and reply", shapes.Whose, shapes.Call, answers.call
-    ),
+    Route("GET", f"{_ONE}/outline", "Its prompts and context sizes", shapes.Exact, shapes.Outline, viewing.outline),
+    Route("GET", f"{_ONE}/export", "All of it, as a file", shapes.ExportQuery, bytes, viewing.export),
+    Route("GET", "/v1/filters", "The values to filter by", shapes.Nothing, shapes.Choices, viewing.filters),
     Route("GET", EVENTS, "Entries, commits and erasures as they come", shapes.StreamQuery, str),
     Route("GET", "/v1/search", "Search", shapes.SearchQuery, shapes.Hits, answers.search),
     Route("GET", "/v1/usage", "Tokens and cost", shapes.UsageQuery, shapes.Usage, answers.usage),
@@ -73,6 +84,11 @@ def matching(segments: list[str]) -> list[tuple[Route, dict[str, str]]]:
     return found
 
 
+def refusal(error: MoorageError) -> tuple[int, str]:
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return status, ". ".join(filter(None, (error.message, error.hint)))
+
+
 def openapi() -> dict[str, Any]:
     returned = [shapes.Error, *(route.returns for route in ROUTES)]
     (error, *answered), components = msgspec.json.schema_components(
@@ -81,7 +97,7 @@ def openapi() -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for route, schema in zip(ROUTES, answered, strict=True):
         is_guarded = route.path.startswith("/v1/")
-        responses = {"200": _response("Done", schema, "text/event-stream" if route.path == EVENTS else None)}
+        responses = {"200": _response("Done", schema, _MEDIA_TYPES.get(route.returns))}
         responses |= {status: _response(text, error) for status, text in _REFUSALS.items()}
         if route.method == "DELETE":
             responses["500"] = _response("Erased, but the text may still be in a file: see archiveError", schema)

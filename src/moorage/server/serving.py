@@ -34,7 +34,9 @@ _IDLE_SECONDS = 75
 _PROBE_SECONDS = 0.5  # a command that asks whether there is a server holds its turn for a moment
 
 
-def serve(chosen: Config, settings: ServerSettings, *, follow: bool) -> None:
+def serve(
+    chosen: Config, settings: ServerSettings, *, follow: bool, on_ready: Callable[[str], object] | None = None
+) -> None:
     found = addresses.resolve(settings.host)
     is_loopback = addresses.are_loopback(found)
     if not is_loopback and not (chosen.named_store or chosen.settings.store):
@@ -56,6 +58,8 @@ def serve(chosen: Config, settings: ServerSettings, *, follow: bool) -> None:
             log.info("Serving %s at %s", database.name, url)
             for line in _caveats(site, has_tls=tls is not None):
                 log.warning("%s", line)
+            if on_ready:
+                on_ready(url)
 
         asyncio.run(_run(site, settings, token, upstreams, listeners, tls, announce))
     log.info("Stopped.")
@@ -79,7 +83,7 @@ async def _run(
 ) -> None:
     hub, told_to_stop = Hub(site), asyncio.Event()
     proxy = proxying.Proxy(site, token, upstreams) if upstreams else None
-    dispatcher = Dispatcher(site, Guards(token, is_loopback=site.is_loopback), hub, proxy)
+    dispatcher = Dispatcher(site, Guards(token, site.started_at, is_loopback=site.is_loopback), hub, proxy)
     runner = web.ServerRunner(_Server(dispatcher, handler_cancellation=True), shutdown_timeout=DRAIN_SECONDS)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)

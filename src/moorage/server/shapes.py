@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from msgspec import Meta, Struct
 
+from moorage.history.timeline.items import Item
+from moorage.history.timeline.outline import Landmark, Point
 from moorage.model import Part, Totals
 
 Text = Annotated[str, Meta(max_length=1024, pattern="^[^\\x00]*$")]
@@ -22,6 +24,10 @@ class Whose(Nothing):
     user: Text | None = None
 
 
+class Exact(Whose):
+    scope: Text | None = None
+
+
 class Filtered(Whose):
     machine: Text | None = None
     since: Annotated[Text, Meta(description="Such as 2026-03-01, 7d or today, in the server's time")] | None = None
@@ -31,14 +37,28 @@ class Filtered(Whose):
 class ListQuery(Filtered):
     archived: Annotated[bool, Meta(description="Also list the sessions that are not resident")] = False
     subagents: Annotated[bool, Meta(description="false leaves out subagents and empty sessions")] = True
+    words: Annotated[Text, Meta(description="Each must be in the title, project or id")] = ""
     limit: Annotated[int, Meta(ge=1, le=2000)] = 200
     cursor: Annotated[str, Meta(pattern="^-?[0-9]{1,18}\\.[0-9]{1,18}$", description="A nextCursor")] | None = None
 
 
-class PageQuery(Whose):
+class PageQuery(Exact):
     limit: Annotated[int, Meta(ge=1, le=2000)] = 500
     before: Annotated[Seq, Meta(description="Only events with a lower seq")] | None = None
     bookkeeping: bool = False
+
+
+class TimelineQuery(Exact):
+    limit: Annotated[int, Meta(ge=1, le=500, description="How many entries")] = 100
+    before: Seq | None = None
+    after: Seq | None = None
+    around: Seq | None = None
+    whole: Annotated[Seq, Meta(description="The seq of an entry that is not to be cut")] | None = None
+    html: Annotated[bool, Meta(description="Give each item's text as HTML")] = False
+
+
+class ExportQuery(Exact):
+    format: Literal["raw", "json", "markdown", "html"] = "markdown"
 
 
 class SearchQuery(Filtered, kw_only=True):
@@ -50,6 +70,7 @@ class SearchQuery(Filtered, kw_only=True):
 
 class UsageQuery(Filtered):
     by: Literal["day", "week", "month", "session", "project", "model", "agent", "user"] = "day"
+    split: Annotated[Literal["project", "model", "agent", "user"], Meta(description="A second grouping")] | None = None
 
 
 class RunsQuery(Nothing):
@@ -60,11 +81,11 @@ class StreamQuery(Nothing):
     session: Text | None = None
 
 
-class PreviewQuery(Whose):
+class PreviewQuery(Exact):
     session: Annotated[list[Text], Meta(description="With none, all sessions")] = []
 
 
-class EraseQuery(Whose):
+class EraseQuery(Exact):
     also: Annotated[list[Text], Meta(description="More sessions to erase with it")] = []
     keep_shared: bool = False
 
@@ -91,6 +112,7 @@ class Status(TypedDict):
 class Session(TypedDict):
     id: str
     agent: str
+    scope: str
     title: str | None
     project: str | None
     cwd: str | None
@@ -143,6 +165,28 @@ class Events(TypedDict):
     nextBefore: int | None
 
 
+class Timeline(TypedDict):
+    session: Session
+    items: list[Item]
+    nextBefore: int | None
+    nextAfter: int | None
+    settledSeq: int
+
+
+class Outline(TypedDict):
+    landmarks: list[Landmark]
+    totalPrompts: int
+    context: list[Point]
+    children: list[Session]
+
+
+class Choices(TypedDict):
+    agents: list[str]
+    projects: list[str]
+    users: list[str]
+    machines: list[str]
+
+
 class Call(TypedDict):
     number: int
     at: str
@@ -177,6 +221,7 @@ class Hit(TypedDict):
     snippet: str
     highlights: list[list[int]]
     agent: str
+    scope: str
     title: str | None
     project: str | None
 
@@ -188,6 +233,7 @@ class Hits(TypedDict):
 
 class UsageRow(Totals, kw_only=True):
     key: str
+    part: str | None = None
 
 
 class Usage(TypedDict):

@@ -6,11 +6,16 @@ import re
 import secrets
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
+from moorage import times
 from moorage.errors import MoorageError, Refused
 from moorage.files import add_file, make_folder, replace_file
 
-PROXY_PATH = "/proxy/"
+PROXY_PATH, SIGN_IN_PATH = "/proxy/", "/sign-in"
+LINK_SECONDS = 300
+
+Purpose = Literal["proxy", "link", "cookie"]
 
 _ROTATE = "`moorage token --rotate` makes a new one."
 
@@ -51,17 +56,27 @@ class TokenFile:
 
     def new_prefix(self) -> str:
         """A path to the proxy. It is signed with the token, so it needs no record, and cannot be used to read."""
-        return PROXY_PATH + self._signed(secrets.token_hex(8))
+        return PROXY_PATH + self._signed("proxy", secrets.token_hex(8))
 
     def launch_of(self, offered: str) -> str | None:
-        launch = offered.partition("-")[0].encode(errors="replace").decode()
+        return self._verified("proxy", offered)
+
+    def new_pass(self, purpose: Purpose) -> str:
+        return self._signed(purpose, f"{times.now()}.{secrets.token_hex(8)}")
+
+    def made_at(self, purpose: Purpose, offered: str) -> int | None:
+        """None unless it is a pass for that purpose."""
+        return int(text.partition(".")[0]) if (text := self._verified(purpose, offered)) else None
+
+    def _verified(self, purpose: Purpose, offered: str) -> str | None:
+        text = offered.partition("-")[0].encode(errors="replace").decode()
         with suppress(MoorageError):
-            if secrets.compare_digest(offered.encode(errors="replace"), self._signed(launch).encode()):
-                return launch
+            if secrets.compare_digest(offered.encode(errors="replace"), self._signed(purpose, text).encode()):
+                return text
         return None
 
-    def _signed(self, launch: str) -> str:
-        return f"{launch}-{hmac.new(self.read().encode(), launch.encode(), 'sha256').hexdigest()[:32]}"
+    def _signed(self, purpose: Purpose, text: str) -> str:
+        return f"{text}-{hmac.new(self.read().encode(), f'{purpose} {text}'.encode(), 'sha256').hexdigest()[:32]}"
 
 
 def _new() -> bytes:

@@ -21,6 +21,7 @@ class NewEntry(Struct, gc=False):
     at: int | None = None
     flags: int = 0
     words: str = ""
+    reply: Reply | None = None  # that it tells of
 
 
 class Stretch(Struct):

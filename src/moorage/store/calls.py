@@ -37,3 +37,9 @@ def bodies(transaction: Transaction, key: int) -> tuple[Any, list[Any]]:
     """Its request, or None if that was not kept; and its reply's messages."""
     [(session, body, link)] = transaction.rows("SELECT session, body, link FROM calls WHERE key = ?", key)
     return requests.load(transaction, session, body, link) if body else (None, [])
+
+
+def latencies(transaction: Transaction, session: int, replies: list[int]) -> dict[int, tuple[int | None, int]]:
+    """For those of the replies that the proxy saw, the milliseconds to the first byte and to the last."""
+    sql = "SELECT reply, first_byte_ms, duration_ms FROM calls WHERE reply = ANY(?) AND session = ?"
+    return {reply: (first, last) for reply, first, last in transaction.rows(sql, replies, session)}

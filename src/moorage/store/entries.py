@@ -9,7 +9,7 @@ from moorage.errors import NotFound
 from moorage.model import Filters
 from moorage.store import payloads
 from moorage.store.batch import PROSE
-from moorage.store.database import Matching, Term, Transaction
+from moorage.store.database import Matching, Row, Term, Transaction
 from moorage.store.filters import UPDATED, where
 
 _SHORTLIST = 5  # times as many as are wanted
@@ -89,6 +89,24 @@ def count(transaction: Transaction, session: int, *, bookkeeping: bool) -> tuple
     sql = f"SELECT count(*), min(e.seq) FROM entries e WHERE e.session = ? {_shown(bookkeeping)}"
     total, oldest = transaction.rows(sql, session)[0]
     return total, oldest
+
+
+def landmarks(transaction: Transaction, session: int) -> list[Row]:
+    """The seq and kind of each prompt, compaction and branch summary."""
+    sql = f"SELECT seq, kind FROM entries WHERE session = ? AND ((role = 'user' AND flags & {PROSE} > 0)"
+    return transaction.rows(f"{sql} OR kind IN ('compaction', 'branch_summary')) ORDER BY seq", session)
+
+
+def links(transaction: Transaction, session: int, low: int, high: int) -> list[Row]:
+    """The seq, id, parent's id and role of the entries between two seqs."""
+    sql = "SELECT seq, id, parent_id, role FROM entries WHERE session = ? AND seq BETWEEN ? AND ? ORDER BY seq"
+    return transaction.rows(sql, session, low, high)
+
+
+def children(transaction: Transaction, session: int, parents: list[str], before: int) -> list[Row]:
+    """As `links`, for those entries' children below a seq. No index helps with this."""
+    sql = "SELECT seq, id, parent_id, role FROM entries WHERE session = ? AND seq < ? AND parent_id = ANY(?)"
+    return transaction.rows(f"{sql} ORDER BY seq", session, before, parents)
 
 
 def in_generation(transaction: Transaction, session: int, generation: int) -> list[EntryRow]:

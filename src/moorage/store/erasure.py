@@ -133,7 +133,9 @@ def _keep_totals(transaction: Transaction, session: SessionRow) -> None:
     transaction.run("DELETE FROM ledger WHERE session = ? AND copied = 1", session.key)
     if transaction.value("SELECT 1 FROM ledger WHERE session = ? LIMIT 1", session.key):
         nobody = heads.internal(transaction, ERASED, os.urandom(8).hex(), agent=session.agent)
-        transaction.run("UPDATE ledger SET session = ?, seq = NULL WHERE session = ?", nobody, session.key)
+        transaction.run(
+            "UPDATE ledger SET session = ?, seq = NULL, entry = NULL WHERE session = ?", nobody, session.key
+        )
         sql = "UPDATE sessions SET family = (SELECT family FROM sessions WHERE key = ?) WHERE key = ?"
         transaction.run(sql, session.key, nobody)
 

@@ -15,8 +15,9 @@ PERIOD = 15 * 60 * 1000
 
 Tariff = tuple[str, str, str]  # model, provider and variant
 
-_COLUMNS = ("session", "period", "tariff", "reply", "at", *COUNTS, "universal", "echo", "seq")
+_COLUMNS = ("session", "period", "tariff", "reply", "at", *COUNTS, "universal", "echo", "seq", "entry")
 _CONTEXT = "l.input + l.cache_read + l.cache_write"
+_SEQ = "coalesce(l.entry, l.seq)"
 
 
 def _pick(column: str, comparison: str) -> str:
@@ -29,6 +30,7 @@ _MERGE = "ON CONFLICT (reply, session) DO UPDATE SET " + ", ".join(
     [
         *(_pick(column, ">") for column in COUNTS),
         *(_pick(column, "<") for column in ("period", "at", "echo")),
+        "entry = coalesce(ledger.entry, excluded.entry)",
         "tariff = CASE WHEN excluded.output > ledger.output THEN excluded.tariff ELSE ledger.tariff END",
     ]
 )
@@ -42,6 +44,7 @@ def merge(into: Reply, other: Reply) -> None:
         setattr(into, column, max(getattr(into, column), getattr(other, column)))
     into.at = min(into.at, other.at) if into.at and other.at else into.at or other.at
     into.echo = into.echo and other.echo
+    into.entry = into.entry or other.entry
 
 
 def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
@@ -55,7 +58,7 @@ def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
         (
             *(session, (r.at or 0) // PERIOD, keys[r.model, r.provider, r.variant], r.key, r.at),
             *(r.input, r.output, r.cache_read, r.cache_write, r.cache_write_1h, r.web_searches, r.stated_micros),
-            *(int(r.universal), int(r.echo), r.seq),
+            *(int(r.universal), int(r.echo), r.seq, r.entry),
         )
         for (session, _), r in merged.items()
     ]
@@ -102,6 +105,26 @@ def written(transaction: Transaction, session: int, after: int, limit: int) -> l
         " JOIN tariffs t ON t.key = l.tariff WHERE l.session = ? AND l.seq > ? ORDER BY l.seq LIMIT ?",
         *(session, after, limit),
     )
+
+
+def at_entries(transaction: Transaction, session: int, low: int, high: int) -> list[Row]:
+    """A session's replies between two seqs: seq, key, time, whether copied, tariff, then COUNTS."""
+    return transaction.rows(
+        f"SELECT {_SEQ}, l.reply, l.at, l.copied, l.tariff, {', '.join(COUNTS)} FROM ledger l"
+        f" WHERE l.session = ? AND {_SEQ} BETWEEN ? AND ? ORDER BY 1",
+        *(session, low, high),
+    )
+
+
+def contexts(transaction: Transaction, session: int) -> list[Row]:
+    """The seq of each reply in a session's conversation, and the tokens that the model was given for it."""
+    sql = f"SELECT {_SEQ}, {_CONTEXT} FROM ledger l WHERE l.session = ? AND {_SEQ} IS NOT NULL AND {_CONTEXT} > 0"
+    return transaction.rows(f"{sql} ORDER BY 1", session)
+
+
+def unlink(transaction: Transaction, session: int, seqs: Sequence[int]) -> None:
+    """Those entries are gone, and others will tell of their replies."""
+    transaction.run("UPDATE ledger SET entry = NULL WHERE session = ? AND entry = ANY(?)", session, list(seqs))
 
 
 def _counted(filters: Filters) -> tuple[str, list[object]]:

@@ -7,7 +7,7 @@ from xxhash import xxh3_64_intdigest
 
 from moorage import times
 from moorage.model import SessionName
-from moorage.store import feed, sources
+from moorage.store import feed, ledger, sources
 from moorage.store.batch import Stretch
 from moorage.store.database import Transaction
 
@@ -95,6 +95,7 @@ def make_way(transaction: Transaction, session: int, stretch: Stretch) -> int:
     )
     transaction.unindex([key for key, *_ in later])
     if seqs := [seq for *_, seq in later]:
+        ledger.unlink(transaction, session, seqs)
         feed.add(transaction, "retraction", session, stretch.session.id, None, min(seqs), max(seqs), times.now())
     return sum(role is not None for _, role, _ in later)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from moorage import times
 from moorage.model import PROXY, Reply
-from moorage.store import feed
+from moorage.store import feed, ledger
 from moorage.store.database import Transaction
 from moorage.store.payloads import Holdings
 
@@ -74,6 +74,7 @@ def _retract(transaction: Transaction, session: int, last_call: int) -> None:
         return
     keys, seqs, blobs = zip(*gone, strict=True)
     transaction.unindex(list(keys))
+    ledger.unlink(transaction, session, seqs)
     (holdings := Holdings()).change(blobs, -1)
     holdings.apply(transaction)
     sql = "UPDATE sessions SET event_count = event_count - ? WHERE key = ? RETURNING id"

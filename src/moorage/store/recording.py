@@ -226,7 +226,10 @@ def _add_entries(
     for said in (said for said in wanted if _id(said.node) not in known):
         packed, _ = requests.piece(said.payload)
         session.last_seq, session.event_count = session.last_seq + 1, session.event_count + 1
-        at = call.at + call.duration_ms * any(said is each for each in call.answered)
+        is_answer = any(said is each for each in call.answered)
+        at = call.at + call.duration_ms * is_answer
+        if is_answer and call.reply:
+            call.reply.entry = call.reply.entry or session.last_seq
         entry = transaction.value(
             "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, call, blobs, body)"
             " VALUES (?, ?, ?, ?, 'message', ?, ?, ?, ?, ?, ?) RETURNING key",

@@ -155,7 +155,8 @@ CREATE TABLE ledger (
     cache_write_1h BIGINT NOT NULL,
     web_searches BIGINT NOT NULL,
     stated_micros BIGINT NOT NULL,
-    seq BIGINT,
+    seq BIGINT,                     -- of the library's write
+    entry BIGINT,                   -- or of the first synced or recorded entry that tells of it
     universal INTEGER NOT NULL,     -- the id is the provider's, so it means this reply in any session
     echo INTEGER NOT NULL,          -- a subagent's reply, mentioned in its parent
     copied INTEGER NOT NULL DEFAULT 0,

@@ -105,6 +105,14 @@ def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
     return _select(transaction, condition, parent.id, parent.agent)
 
 
+def children(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
+    """Its subagents, forks and continuations, or the first 200 of them."""
+    condition = "((s.parent_id = ? AND s.agent = ?) OR (s.parent_id IS NULL AND s.origin = ?)) AND s.key != ?"
+    return _select(
+        transaction, f"{condition} ORDER BY {CREATED}, s.id LIMIT 200", parent.id, parent.agent, parent.key, parent.key
+    )
+
+
 def with_descendants(transaction: Transaction, session_ids: list[str]) -> list[SessionRow]:
     """The sessions with those ids, their subagents, and theirs."""
     found = {row.key: row for row in _select(transaction, f"s.id = ANY(?) AND {REAL}", session_ids)}
@@ -125,6 +133,24 @@ def agents(transaction: Transaction) -> list[str]:
 
 def projects(transaction: Transaction) -> list[str]:
     return [row[0] for row in transaction.rows("SELECT DISTINCT project FROM sessions WHERE project IS NOT NULL")]
+
+
+def users(transaction: Transaction) -> list[str]:
+    return [row[0] for row in transaction.rows("SELECT DISTINCT owner FROM sessions WHERE owner IS NOT NULL")]
+
+
+def machines(transaction: Transaction) -> list[str]:
+    return [row[0] for row in transaction.rows("SELECT DISTINCT machine FROM sessions WHERE machine IS NOT NULL")]
+
+
+def named(transaction: Transaction, words: str) -> tuple[int, ...]:
+    """The keys of those that have each word in their title, project or id. SQL would fold only ASCII."""
+    wanted = words.casefold().split()
+    rows = transaction.rows(
+        f"SELECT s.key, s.id || ' ' || coalesce({TITLE}, '') || ' ' || coalesce(s.project, '') FROM sessions s"
+        " LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent"
+    )
+    return tuple(key for key, name in rows if all(map(name.casefold().__contains__, wanted)))
 
 
 def rename(transaction: Transaction, key: int, title: str | None) -> None:

@@ -16,8 +16,9 @@ from moorage.history.sessions import Summary
 from moorage.store import blocks, sources
 from moorage.store.database import Transaction
 
-FORMATS = ("raw", "json", "markdown", "html")
-BY_SUFFIX = {".jsonl": "raw", ".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
+SUFFIXES = {"raw": ".jsonl", "json": ".json", "markdown": ".md", "html": ".html"}
+FORMATS = tuple(SUFFIXES)
+BY_SUFFIX = {suffix: form for form, suffix in SUFFIXES.items()} | {".htm": "html"}
 
 
 def export(transaction: Transaction, summary: Summary, form: str, generation: int | None = None) -> Iterator[bytes]:

@@ -24,7 +24,7 @@ def document(summary: Summary, events: Iterable[Event]) -> Iterator[str]:
 def _blocks(step: Step) -> Iterator[str]:
     part, row = step.part, step.event.row
     if step.speaker:
-        yield f"## {step.speaker}" + (f" · {wording.moment(row.at)}" if row.at else "")
+        yield f"## {step.heading}" + (f" · {wording.moment(row.at)}" if row.at else "")
     if step.opens and (mark := wording.MARKS.get(row.kind)):
         yield f"---\n\n**{mark}**"
     if part is None:

@@ -39,6 +39,7 @@ class Hit(Struct):
             "snippet": self.snippet,
             "highlights": self.highlights,
             "agent": self.session.agent,
+            "scope": self.session.scope,
             "title": self.session.title,
             "project": self.session.project,
         }

@@ -123,6 +123,8 @@ class LinesParser(Parser):
                 reply.at = reply.at or at
                 if (first := self._replies.setdefault(reply.key, reply)) is not reply:
                     ledger.merge(first, reply)
+                if not (reply.echo or self.role.side):
+                    entry.reply = first
 
     def _withhold(self, number: int, record: Record) -> Line:
         """The reader has to see the record, to understand later ones; but none of its words may stay."""

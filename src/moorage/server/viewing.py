@@ -1,0 +1,91 @@
+"""What the routes for the screens answer, in the manner of `answers`."""
+
+import tempfile
+from typing import IO, Any
+
+from msgspec import Struct
+
+from moorage.errors import InvalidInput, StorageError
+from moorage.history import export as exports
+from moorage.history import timeline as timelines
+from moorage.history.timeline import outline as outlines
+from moorage.history.timeline.items import Item
+from moorage.runs import live
+from moorage.server import shapes
+from moorage.server.answers import exactly
+from moorage.server.site import Site
+from moorage.store import sessions
+
+_LARGEST_IMAGE = 400_000  # characters; a larger one comes only with `whole`
+_SPOOLED_BYTES = 8 * 2**20
+
+
+class Download(Struct):
+    file: IO[bytes]
+    suffix: str
+
+
+def timeline(site: Site, query: shapes.TimelineQuery, id: str) -> dict[str, Any]:
+    if [query.before, query.after, query.around].count(None) < 2:
+        raise InvalidInput("give only one of before, after and around")
+    window = timelines.Window(query.limit, query.before, query.after, query.around, query.whole)
+    with site.database.read() as transaction:
+        session = exactly(transaction, id, query)
+        [summary] = live.summarise(transaction, site.prices(), [session], site.started_at)
+        page = timelines.read(transaction, site.prices(), session, window)
+    for item in page.items:
+        if query.html:
+            _render(item, is_whole=item.seq == query.whole)
+        item.data = ""
+    return {
+        "session": summary.as_json(),
+        "items": page.items,
+        "nextBefore": page.next_before,
+        "nextAfter": page.next_after,
+        "settledSeq": page.settled_seq,
+    }
+
+
+def outline(site: Site, query: shapes.Exact, id: str) -> dict[str, Any]:
+    with site.database.read() as transaction:
+        session = exactly(transaction, id, query)
+        found = outlines.read(transaction, session)
+        children = live.summarise(transaction, site.prices(), sessions.children(transaction, session), site.started_at)
+    return {
+        "landmarks": found.landmarks,
+        "totalPrompts": found.total_prompts,
+        "context": found.context,
+        "children": [each.as_json() for each in children],
+    }
+
+
+def export(site: Site, query: shapes.ExportQuery, id: str) -> Download:
+    """Written out first, so that a slow reader holds no transaction open."""
+    file = tempfile.SpooledTemporaryFile(_SPOOLED_BYTES)  # noqa: SIM115 (whoever sends it closes it)
+    try:
+        with site.database.read() as transaction:
+            [summary] = live.summarise(transaction, site.prices(), [exactly(transaction, id, query)], site.started_at)
+            for chunk in exports.export(transaction, summary, query.format):
+                file.write(chunk)
+    except BaseException as error:
+        file.close()
+        if isinstance(error, OSError):
+            raise StorageError(f"cannot write a temporary file: {error.strerror}") from None
+        raise
+    file.seek(0)
+    return Download(file, exports.SUFFIXES[query.format])
+
+
+def filters(site: Site, query: shapes.Nothing) -> dict[str, Any]:
+    with site.database.read() as transaction:
+        listers = (sessions.agents, sessions.projects, sessions.users, sessions.machines)
+        return {lister.__name__: sorted(lister(transaction)) for lister in listers}
+
+
+def _render(item: Item, *, is_whole: bool) -> None:
+    from moorage.history.timeline.html import body
+
+    if len(item.data) > _LARGEST_IMAGE and not is_whole:
+        item.data, item.cut = "", True
+    item.html = body(item)
+    item.text = item.input = ""

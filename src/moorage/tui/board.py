@@ -1,0 +1,235 @@
+"""The first screen: spend, runs and sessions, and a preview."""
+
+import asyncio
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, Vertical
+
+from moorage import times
+from moorage.history import wording
+from moorage.text import count, one_line, size
+from moorage.tui import acts, rows
+from moorage.tui.backend import Changes, Declined, Trouble
+from moorage.tui.chooser import Chooser
+from moorage.tui.link import Repeater
+from moorage.tui.listing import Listing
+from moorage.tui.preview import Preview
+from moorage.tui.records import Archive, Run, Usage
+from moorage.tui.view import Erased, Line, View, footer, in_background
+
+_SIDE_BY_SIDE = 150  # columns
+_NEAR_THE_END = 50  # rows
+
+
+class Board(View[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open", "open", key_display="⏎", tooltip="Open the timeline"),
+        Binding("slash", "app.search", "search"),
+        Binding("f", "filter", "filter", tooltip="Filter the list"),
+        Binding("H", "history", "history", tooltip="List archived sessions too"),
+        Binding("u", "app.usage", "usage"),
+        Binding("n", "start", "new", tooltip="Start a run"),
+        Binding("a", "attach", "attach", tooltip="Attach to the run"),
+        Binding("i", "answer", tooltip="Answer or type into the run"),
+        Binding("s", "stop", tooltip="Stop the run"),
+        Binding("r", "resume", tooltip="Resume the run or session"),
+        Binding("e", "export", tooltip="Export the session"),
+        Binding("x", "erase", tooltip="Erase the session"),
+        Binding("X", "erase_all", tooltip="Erase all sessions"),
+        Binding("escape", "apply_filter('')", tooltip="Clear the filter"),
+        Binding("question_mark", "app.help", "keys"),
+        Binding("q", "app.quit", "quit", tooltip="Quit"),
+    ]
+
+    def __init__(self, typed_filter: str) -> None:
+        super().__init__()
+        self.listing = Listing(self.top.link, self._show, typed_filter)
+        self.chooser, self.preview = Chooser(rows.draw, rows.identify), Preview()
+        self._strip, self._columns, self._spent = Line(id="strip"), Line(id="columns"), dict[str, str]()
+        self._failure, self.has_rows = "", asyncio.Event()
+        self._sessions = Repeater(self, self._refresh_sessions, self._trouble, pause=0.25, every=20)
+        self._more = Repeater(self, self._load_more, self.top.trouble, pause=0)
+        self._runs = Repeater(self, self.listing.refresh_runs, self.top.trouble, pause=0.5, every=1)
+        self._spend = Repeater(self, self._refresh_spend, self.top.trouble, pause=3, every=60)
+
+    def compose(self) -> ComposeResult:
+        yield self._strip
+        yield Container(Vertical(self._columns, self.chooser, id="list"), self.preview, id="panels")
+        yield from (Line(id="state"), footer(self.BINDINGS))
+
+    def on_mount(self) -> None:
+        self._show_spend()
+        self._show()
+        self._sessions.now()
+        in_background(self, self._start_the_rest)
+
+    def on_resize(self, event: events.Resize) -> None:
+        self.set_class(event.size.width >= _SIDE_BY_SIDE, "wide")
+        self._columns.show(rows.heading(_SIDE_BY_SIDE))
+
+    def on_screen_resume(self) -> None:
+        for repeater in (self._sessions, self._runs, self._spend):
+            repeater.soon()
+        self.preview.transcript.wake()
+
+    def changed(self, changes: Changes) -> None:
+        self._sessions.soon()
+        self._spend.soon()
+        self.preview.transcript.changed(changes)
+
+    def forget(self, erased: Erased) -> None:
+        self.preview.forget(erased)
+        self.listing.forget(erased)
+        self._sessions.soon()
+
+    def reload(self) -> None:
+        self.listing.keep_first_page()
+        for repeater in (self._sessions, self._runs, self._spend):
+            repeater.now()
+        self.preview.transcript.reload()
+
+    def refresh_runs(self) -> None:
+        self._runs.now()
+
+    def notes(self) -> list[Text]:
+        """For the line of state."""
+        listing = self.listing
+        notes = [Text(f"Filter: {one_line(listing.filter)}", "cyan")] * bool(listing.filter)
+        return notes + ([Text(_kept(listing.archive))] if listing.has_history and listing.archive else [])
+
+    def on_chooser_moved(self) -> None:
+        self.preview.show(self.chooser.selected)
+        if self._wants_more():
+            self._more.soon()
+
+    def on_chooser_chosen(self) -> None:
+        self.action_open()
+
+    def action_open(self) -> None:
+        if row := self.chooser.selected:
+            self.top.read(row.named) if row.named else self.top.say("This run has no session to read; a attaches.")
+
+    def action_history(self) -> None:
+        if self.listing.has_history or self.top.can("archive"):
+            self.listing.has_history = not self.listing.has_history
+            self.listing.keep_first_page()
+            self._ask_anew()
+
+    def action_filter(self) -> None:
+        acts.ask_filter(self.top, self.listing.filter, self.action_apply_filter)
+
+    def action_apply_filter(self, typed: str) -> None:
+        if typed.strip() != self.listing.filter:
+            self.listing.filter = typed.strip()
+            self.listing.start_over()
+            self.chooser.show([], afresh=True)
+            self._ask_anew()
+
+    def action_start(self) -> None:
+        acts.start(self.top)
+
+    def action_attach(self) -> None:
+        acts.attach(self.top, self.chooser.selected)
+
+    def action_answer(self) -> None:
+        acts.answer(self.top, self.chooser.selected)
+
+    def action_stop(self) -> None:
+        acts.stop(self.top, self.chooser.selected)
+
+    def action_resume(self) -> None:
+        acts.resume(self.top, self.chooser.selected)
+
+    def action_export(self) -> None:
+        if row := self.chooser.selected:
+            acts.export(self.top, row.named) if row.named else self.top.say("This run has no session to export.")
+
+    def action_erase(self) -> None:
+        if row := self.chooser.selected:
+            title = row.task if isinstance(row, Run) else row.title
+            acts.erase(self.top, row.named, title) if row.named else self.top.say("This run has no session to erase.")
+
+    def action_erase_all(self) -> None:
+        acts.erase(self.top, None, None)
+
+    async def _start_the_rest(self) -> None:
+        """They would slow the first rows."""
+        await self.has_rows.wait()
+        for repeater in (self._runs, self._more, self._spend):
+            repeater.now()
+
+    def _ask_anew(self) -> None:
+        self._failure = ""
+        self._sessions.now()
+        self._more.now()
+        self._show()
+
+    def _wants_more(self) -> bool:
+        return (
+            bool(self.listing.next_cursor)
+            and len(self.chooser.rows) - self.chooser.cursor < _NEAR_THE_END + self.size.height
+        )
+
+    async def _load_more(self) -> None:
+        if self._wants_more():
+            await self.listing.load_more()
+
+    async def _refresh_sessions(self) -> None:
+        try:
+            await self.listing.refresh_sessions()
+        finally:
+            self.call_after_refresh(self.has_rows.set)
+        self._failure = ""
+        if self.listing.has_history and self.listing.archive is None:
+            self.listing.has_history = False
+            self.top.lacks("archive")
+
+    async def _refresh_spend(self) -> None:
+        month = f"{times.local(times.now()):%Y-%m}"
+        for label, since in (("hour", "1h"), ("today", "today"), ("7 days", "7d"), ("month", month)):
+            self._spent[label] = wording.dollars(
+                (await self.top.link.get(Usage, "/v1/usage", by="month", since=since)).total
+            )
+            self._show_spend()
+
+    def _show_spend(self) -> None:
+        spans = [
+            Text.assemble((f"{label} ", "dim"), (self._spent.get(label, "…"), "bold"))
+            for label in ("hour", "today", "7 days", "month")
+        ]
+        self._strip.show(Text("   ").join([Text("moorage", "bold blue"), *spans]))
+
+    def _trouble(self, trouble: Trouble) -> None:
+        if isinstance(trouble, Declined) and trouble.status == 400:
+            self._failure = f"{one_line(str(trouble))}\nf changes the filter, and Esc clears it."
+            self._show()
+        else:
+            self.top.trouble(trouble)
+
+    def _show(self) -> None:
+        self.chooser.show(self.listing.rows(), self._failure or self._why_empty())
+        self.top.show_state()
+
+    def _why_empty(self) -> str:
+        listing = self.listing
+        if not listing.is_loaded:
+            return "Loading…"
+        if listing.filter:
+            return "Nothing matches the filter. Esc clears it" + (
+                "." if listing.has_history else ", and H adds older sessions."
+            )
+        if not listing.has_history:
+            return "No runs, and no session from the last day.\nH lists older sessions, and n starts an agent."
+        return "No sessions yet. They appear here as Claude Code, Codex or pi write them.\nn starts an agent."
+
+
+def _kept(archive: Archive) -> str:
+    days = archive.retention_days
+    span = f"for {count(int(days), 'day') if days == int(days) else f'{days:g} days'}" if days else "with no time limit"
+    return f"History: {size(archive.bytes)} kept, {span}" + (
+        f", up to {size(archive.max_bytes)}" if archive.max_bytes else ""
+    )

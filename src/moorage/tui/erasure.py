@@ -1,0 +1,112 @@
+"""Erasing: the dialog that asks, and the request that follows."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+
+from moorage.text import count, one_line, size
+from moorage.tui.backend import Declined, NotSent, Trouble
+from moorage.tui.dialogs import framed
+from moorage.tui.link import decoded, is_missing_route
+from moorage.tui.records import Erasure, Named
+from moorage.tui.view import Dialog, Erased, Line, hints, in_background
+
+if TYPE_CHECKING:
+    from moorage.tui.app import Top
+
+_CANCELLING = ("n", "N", "escape", "q", "ctrl+c")
+
+
+class EraseDialog(Dialog[bool], inherit_bindings=False):
+    def __init__(self, named: Named | None, title: str | None) -> None:
+        super().__init__(named.id if named else None)
+        self._named, self._counts, self._keys = named, Line(), Line(id="keys")
+        self._what = one_line(title or named.id, 60) if named else "Every session in the store, whatever the filter."
+        self._is_counted = self._is_answered = False
+
+    def compose(self) -> ComposeResult:
+        note = (
+            "This cannot be undone. The cost ledger is kept, so the totals stay.\nThe agents' own files are left alone."
+        )
+        contents = Line(Text(self._what, "bold")), self._counts, Line(note, id="note"), self._keys
+        yield framed("Erase this session?" if self._named else "Erase all sessions?", *contents, classes="danger")
+
+    def on_mount(self) -> None:
+        self.reload()
+
+    def on_key(self, event: events.Key) -> None:
+        event.stop()
+        event.prevent_default()
+        if not self._is_answered and (event.key in _CANCELLING or (event.key == "y" and self._is_counted)):
+            self._is_answered = True
+            self.dismiss(event.key == "y")
+
+    def forget(self, erased: Erased) -> None:
+        self.reload()
+
+    def reload(self) -> None:
+        self._show(Text("Counting…", "dim"), is_counted=False)
+        in_background(self, self._count, instead_of="count")
+
+    async def _count(self) -> None:
+        asked = {"session": [self._named.id], **self._named.whose} if self._named else {}
+        try:
+            plan = await self.top.link.get(Erasure, "/v1/erasure", **asked)
+        except Trouble as trouble:
+            if is_missing_route(trouble):
+                self.top.close(self)
+                return self.top.lacks("erasing")
+            return self._show(Text(one_line(f"Cannot count, so cannot erase: {trouble}"), "red"), is_counted=False)
+        counts = Text(_amount(plan) + ", subagents included" * bool(self._named and plan.sessions > 1))
+        if plan.shared_with:
+            counts.append(
+                f"\n{count(len(plan.shared_with), 'kept session')} share some of it, so it will be refused.", "yellow"
+            )
+        return self._show(counts, is_counted=True)
+
+    def _show(self, counts: Text, *, is_counted: bool) -> None:
+        self._is_counted = is_counted
+        self._counts.show(counts)
+        self._keys.show(hints([*[("y", "erase")] * is_counted, ("n", "cancel")]))
+
+
+async def carry_out(top: "Top", named: Named | None) -> None:
+    try:
+        with top.busy("Erasing…"):
+            done = await top.link.delete(
+                Erasure, named.path if named else "/v1/sessions", **(named.whose if named else {})
+            )
+    except Trouble as trouble:
+        if (partly := _erased_anyway(trouble)) is None:
+            return _explain(top, trouble)
+        done = partly
+    top.forget({named.id} if named else None)
+    top.reload()
+    doubt = f" But {done.archive_error}." if done.archive_error else ""
+    return top.say(f"Erased {_amount(done)}.{doubt}", is_bad=bool(doubt))
+
+
+def _erased_anyway(trouble: Trouble) -> Erasure | None:
+    with suppress(Trouble):
+        if isinstance(trouble, Declined) and trouble.status == 500:
+            return decoded(Erasure, trouble.body)
+    return None
+
+
+def _explain(top: "Top", trouble: Trouble) -> None:
+    if is_missing_route(trouble):
+        top.lacks("erasing")
+    elif isinstance(trouble, NotSent):
+        top.say(f"Not erased, since the server cannot be reached: {trouble}", is_bad=True)
+    elif isinstance(trouble, Declined) and trouble.status < 500:
+        top.say(f"Not erased: {trouble}", is_bad=True)
+    else:
+        top.say(f"The result of the erasure is unknown: {trouble}. Reloading.", is_bad=True)
+    top.reload()
+
+
+def _amount(erasure: Erasure) -> str:
+    return f"{count(erasure.sessions, 'session')} ({erasure.archived_sessions:,} archived), {size(erasure.bytes)}"

@@ -1,0 +1,118 @@
+"""An item of a timeline, as lines of a given width."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from rich.cells import cell_len, chop_cells
+from rich.console import Console, RenderableType
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+
+from moorage import times
+from moorage.history import wording
+from moorage.history.timeline.items import Item
+from moorage.text import inert, one_line
+from moorage.tui.view import fitted
+
+Segments = list[Segment]
+
+_LONGEST_FORMATTED = 30_000  # characters; more would hold up the keys
+_INDENT = 2
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "*": "bold"}
+
+
+def folds(item: Item) -> bool:
+    return item.kind in ("call", "result", "thinking") or (item.kind in wording.MARKS and bool(item.text))
+
+
+def lines(item: Item, width: int, *, is_open: bool) -> list[Segments]:
+    drawn: list[Segments] = []
+    if item.speaker or item.kind in (*wording.MARKS, "branch"):
+        drawn.append([])
+    if item.speaker:
+        at = times.from_record(item.at)
+        place = f"  #{item.seq}" + (f" · {wording.moment(at)}" if at else "")
+        colour = "bold green" if item.role == "user" else "bold blue"
+        drawn.append(_one(Text.assemble((one_line(item.speaker), colour), (place, "dim")), width))
+    drawn += _body(item, max(width, 10), is_open)
+    if item.cut and (is_open or not folds(item)):
+        drawn.append(_one(Text("  … there is more: w shows it", "dim italic"), width))
+    return drawn
+
+
+def plain(text: str, width: int, style: str = "", indent: int = 0) -> Iterator[Segments]:
+    """Quick at any length, since it breaks lines at the edge and not between words."""
+    for line in inert(text).expandtabs(4).split("\n"):
+        look = Style.parse((_DIFF_STYLES.get(line[:1], "dim") if style == "diff" else style) or "none")
+        room = max(width - indent, 2)
+        for piece in chop_cells(line, room) if len(line) * 2 > room else [line]:
+            yield [Segment(" " * indent + piece, look)]
+
+
+def code(text: str, language: str, width: int, indent: int = 0) -> Iterator[Segments]:
+    from moorage.history import drawing
+
+    if language == "diff" or len(text) > _LONGEST_FORMATTED:
+        return plain(text, width, "diff" * (language == "diff"), indent)
+    return _rendered(drawing.code(inert(text), language), width, indent)
+
+
+def _body(item: Item, width: int, is_open: bool) -> Iterator[Segments]:
+    arrow = "▾" if is_open else "▸"
+    if item.kind == "text":
+        yield from _prose(item, width)
+    elif item.kind == "thinking":
+        yield _one(Text(f"{arrow} {'Thinking' if is_open else one_line(item.subject)}", "dim italic"), width)
+        yield from _rendered(Text(inert(item.text).replace("**", ""), "dim italic"), width, _INDENT) if is_open else ()
+    elif item.kind in ("call", "result"):
+        yield _headline(item, arrow, "red" if item.failed else "magenta", width)
+        if is_open and item.input and item.input != item.subject[: width // 2]:
+            yield from code(item.input, item.language, width, _INDENT)
+        if is_open and item.text:
+            yield from plain(item.text, width, "red" if item.failed else "dim", _INDENT)
+    elif item.kind == "subagent":
+        yield _headline(item, "↳", "cyan", width)
+    elif item.kind == "usage":
+        yield _one(Text(f"└ {one_line(item.text)}", "dim"), width)
+    elif item.kind == "image":
+        yield _one(Text(f"[{one_line(item.name) or 'image'}; `moorage web` shows it]", "dim"), width)
+    elif item.kind == "notice":
+        yield from _rendered(Text(f"※ {inert(item.text)}", "dim"), width)
+    else:
+        label = f"{arrow if folds(item) else '─'} {one_line(item.name)} "
+        yield _one(Text(label + "─" * (width - cell_len(label)), "yellow"), width)
+        yield from _prose(item, width, _INDENT) if is_open and item.text else ()
+
+
+def _prose(item: Item, width: int, indent: int = 0) -> Iterator[Segments]:
+    from moorage.history import drawing
+
+    if len(item.text) > _LONGEST_FORMATTED:
+        return plain(item.text, width, indent=indent)
+    return _rendered(drawing.prose(item.role, inert(item.text)), width, indent)
+
+
+def _headline(item: Item, sign: str, colour: str, width: int) -> Segments:
+    name, outcome = f"{sign} {one_line(item.name)} ", f"  {one_line(item.outcome)}"
+    subject = Text(one_line(item.subject))
+    subject.truncate(max(width - cell_len(name + outcome), 8), overflow="ellipsis")
+    return _one(Text.assemble((name, colour), subject, (outcome, "red" if item.failed else "dim")), width)
+
+
+def _one(text: Text, width: int) -> Segments:
+    return list(Text.assemble(fitted(text, width)).render(_console()))
+
+
+def _rendered(what: RenderableType, width: int, indent: int = 0) -> Iterator[Segments]:
+    console = _console()
+    for line in console.render_lines(what, console.options.update_width(width - indent), pad=False):
+        # Inert again, since Markdown decodes entities.
+        yield [Segment(" " * indent), *(Segment(inert(each.text), each.style) for each in line)]
+
+
+@lru_cache
+def _console() -> Console:
+    from moorage.history import drawing
+
+    return drawing.console(80)

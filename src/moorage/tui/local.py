@@ -1,0 +1,105 @@
+"""The store itself: the server's own answers and follower, with no HTTP between."""
+
+import asyncio
+import threading
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any, TypeVar
+from urllib.parse import unquote
+
+import msgspec
+
+from moorage import codec
+from moorage.config import Config
+from moorage.errors import MoorageError
+from moorage.server import routes, scanning
+from moorage.server.site import Site
+from moorage.store import feed
+from moorage.store.database import Database
+from moorage.tui.backend import Changes, Declined, Parameters
+
+_T = TypeVar("_T")
+_POLL_SECONDS = 0.15
+_CHANGES_AT_ONCE = 5_000
+_KINDS = {"erasure": "erased", "retraction": "retracted"}
+
+
+class Local:
+    name = ""
+
+    def __init__(self, database: Database, chosen: Config, *, follows: bool) -> None:
+        self._site = Site(database, chosen, is_loopback=True, follows=follows)
+        self._pool = ThreadPoolExecutor(4, "moorage-top")
+        self._follower: threading.Thread | None = None
+
+    async def ask(self, method: str, path: str, parameters: Parameters) -> bytes:
+        answer = await self._in_thread(lambda: self._answer(method, path, parameters))
+        if not isinstance(answer, scanning.Scan):
+            return codec.encode(answer)
+        try:
+            return await scanning.run(answer)
+        except TimeoutError:
+            raise Declined(422, "that search takes too long here; use `moorage search`") from None
+        except MoorageError as error:
+            raise Declined(*routes.refusal(error)) from None
+
+    async def download(self, path: str, parameters: Parameters) -> IO[bytes]:
+        file: IO[bytes] = (await self._in_thread(lambda: self._answer("GET", path, parameters))).file
+        return file
+
+    async def changes(self) -> AsyncGenerator[Changes, None]:
+        cursor, _ = await self._in_thread(lambda: self._after(None))
+        yield Changes()
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            before, (cursor, changes) = cursor, await self._in_thread(lambda: self._after(cursor))  # noqa: B023
+            if cursor != before:
+                yield changes
+
+    def catch_up(self) -> None:
+        if self._site.follows and self._follower is None:
+            self._follower = threading.Thread(target=self._follow)
+            self._follower.start()
+
+    def close(self) -> None:
+        """Waits for an erasure that is under way."""
+        self._site.stopping.set()
+        self._pool.shutdown(cancel_futures=True)
+        if self._follower:
+            self._follower.join()
+
+    def _follow(self) -> None:
+        from moorage.server.follower import Follower
+
+        Follower(self._site, polls=self._site.config().settings.server.poll).run()
+
+    def _answer(self, method: str, path: str, parameters: Parameters) -> Any:
+        found = routes.matching([unquote(part) for part in path.split("/")])
+        route, in_path = next(each for each in found if each[0].method == method)
+        try:
+            query = msgspec.convert(parameters, route.query)
+            arguments = {
+                name: msgspec.convert(text, routes.PATH_PARAMETERS[name], strict=False)
+                for name, text in in_path.items()
+            }
+        except msgspec.ValidationError as problem:
+            raise Declined(400, str(problem)) from None
+        assert route.answer
+        return route.answer(self._site, query, **arguments)
+
+    def _after(self, cursor: int | None) -> tuple[int, Changes]:
+        database, changes = self._site.database, Changes()
+        database.publish_changes()
+        with database.read() as transaction:
+            if cursor is None:
+                return feed.end(database, transaction), changes
+            rows = feed.after(database, transaction, cursor, _CHANGES_AT_ONCE)
+        for _, kind, _, session_id, *_ in rows:
+            changes.add(_KINDS.get(kind, "commit"), session_id)
+        return rows[-1][0] if rows else cursor, changes
+
+    async def _in_thread(self, work: Callable[[], _T]) -> _T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._pool, work)
+        except MoorageError as error:
+            raise Declined(*routes.refusal(error)) from None

@@ -1,0 +1,83 @@
+"""The screen for an entry as its agent wrote it."""
+
+from typing import Any, ClassVar
+
+import msgspec
+from rich.segment import Segment
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from moorage import codec
+from moorage.tui import item_lines
+from moorage.tui.backend import Trouble
+from moorage.tui.records import Named, Record
+from moorage.tui.view import Line, View, footer, in_background
+
+_LONGEST = 1_000_000  # characters
+
+
+class _Event(Record):
+    payload: Any = None
+
+
+class _Lines(ScrollView, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("k", "scroll_up"), Binding("j", "scroll_down")]
+    text = ""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: list[item_lines.Segments] = []
+
+    def on_resize(self) -> None:
+        self._lines = list(item_lines.code(self.text, "json", max(self.size.width - 3, 10), 1))
+        self.virtual_size = Size(0, len(self._lines))
+        self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        at = y + self.scroll_offset.y
+        line = Segment.apply_style(self._lines[at] if at < len(self._lines) else [], self.rich_style)
+        return Strip(line).adjust_cell_length(self.size.width, self.rich_style)
+
+
+class PayloadView(View[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q,r", "app.pop_screen", "back"),
+        Binding("question_mark", "app.help", "keys"),
+    ]
+
+    def __init__(self, named: Named, seqs: list[int]) -> None:
+        super().__init__(named.id)
+        self._named, self._seqs, self._body = named, seqs, _Lines()
+
+    def compose(self) -> ComposeResult:
+        entries = " and its result, ".join(f"#{seq}" for seq in self._seqs)
+        yield from (
+            Line(Text(f"Raw payload of {entries}", "bold"), id="heading"),
+            self._body,
+            Line(id="state"),
+            footer(self.BINDINGS),
+        )
+
+    def on_mount(self) -> None:
+        self.reload()
+
+    def reload(self) -> None:
+        self._body.text = ""
+        self._body.on_resize()
+        in_background(self, self._load, instead_of="load")
+
+    async def _load(self) -> None:
+        try:
+            for seq in self._seqs:
+                event = await self.top.link.get(_Event, f"{self._named.path}/events/{seq}", **self._named.whose)
+                text = msgspec.json.format(codec.encode(event.payload)).decode()
+                self._body.text += (
+                    text[:_LONGEST] + "\n… an export as .jsonl has the rest" * (len(text) > _LONGEST) + "\n\n"
+                )
+                self._body.on_resize()
+        except Trouble as trouble:
+            self.top.say(f"Cannot read it: {trouble}", is_bad=True)

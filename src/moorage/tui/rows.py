@@ -1,0 +1,77 @@
+"""Runs and sessions as rows of one table."""
+
+import os
+from collections.abc import Hashable
+
+from rich.text import Text
+
+from moorage.history import wording
+from moorage.text import one_line
+from moorage.tui.records import Run, Session, millis
+from moorage.tui.view import fitted
+
+Row = Run | Session
+
+_STATES = {  # in the order in which runs are listed
+    "waiting": ("◆", "bold yellow"),
+    "working": ("●", "green"),
+    "idle": ("○", "cyan"),
+    "unknown": ("?", ""),
+    "running": ("●", ""),
+    "starting": ("…", ""),
+}
+_OVER = ("·", "dim")
+_WIDTHS = (10, 7, 12, 4, 9)
+
+
+def ordered(runs: list[Run], sessions: list[Session]) -> list[Row]:
+    """A session that a listed run is in has no row of its own."""
+    ranks = {state: rank for rank, state in enumerate(_STATES)}
+    taken = {(run.agent, run.session_id) for run in runs}
+    runs = sorted(runs, key=lambda run: (ranks.get(_state(run), len(ranks)), -run.num))
+    return [*runs, *(each for each in sessions if (each.agent, each.id) not in taken)]
+
+
+def identify(row: Row) -> Hashable:
+    return row.num if isinstance(row, Run) else row.named
+
+
+def heading(width: int) -> Text:
+    return _joined([Text(each, "dim") for each in ("STATE", "AGENT", "PROJECT", "AGE", "COST", "TITLE")], width)
+
+
+def draw(row: Row, width: int) -> list[Text]:
+    if isinstance(row, Run):
+        sign, style = _STATES.get(_state(row), _OVER)
+        state, at, cost = Text(f"{sign} {one_line(_state(row))}", style), row.created_at, bool(row.session_id)
+        title = Text.assemble(
+            (f"{row.num} ", "magenta"), (one_line(row.name), "cyan"), f" {one_line(row.task or '', 200)}"
+        )
+    else:
+        state = (
+            Text("● active", "green") if row.active else Text("  " + ("recent" if row.resident else "archived"), "dim")
+        )
+        at, cost = row.updated_at, True
+        kind = f"↳ {one_line(row.parent_kind)}: " if row.parent_kind else ""
+        title = Text.assemble(("★ " * row.pinned, "yellow"), (kind, "dim"), one_line(row.title or row.id, 200))
+    cells = [state, Text(one_line(row.agent)), Text(project_name(row.project), "blue")]
+    cells += [Text(wording.age(millis(at)) if at else "", "dim"), Text(wording.dollars(row.totals) * cost), title]
+    return [_joined(cells, width)]
+
+
+def project_name(path: str | None) -> str:
+    return one_line(os.path.basename((path or "").rstrip("/")), 60)
+
+
+def _state(run: Run) -> str:
+    if run.state != "active":
+        return "starting" if run.state == "provisioning" else run.state
+    return "running" if run.agent == "command" and run.activity == "unknown" and not run.why else run.activity
+
+
+def _joined(cells: list[Text], width: int) -> Text:
+    *fixed, title = cells
+    line = Text(" ").join(
+        fitted(cell, size, right=at >= 3) for at, (cell, size) in enumerate(zip(fixed, _WIDTHS, strict=True))
+    )
+    return Text.assemble(line, "  ", fitted(title, width - line.cell_len - 2))
