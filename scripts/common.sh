@@ -33,6 +33,19 @@ install_postgresql() {
     ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || install_program initdb postgresql postgresql
 }
 
+install_chromium() {
+    command -v google-chrome >/dev/null 2>&1 || command -v chromium-browser >/dev/null 2>&1 || install_program chromium chromium
+}
+
+# Puts axe-core, which checks the web page's accessibility, in .tools/axe.
+install_axe() {
+    [ ! -f "$root/.tools/axe/node_modules/axe-core/axe.min.js" ] || return 0
+    (
+        command -v npm >/dev/null 2>&1 || install_node
+        npm install --prefix "$root/.tools/axe" --no-audit --no-fund --loglevel error axe-core@4.14.1 >&2
+    ) || echo "Could not install axe-core: the test that needs it will be skipped, or fail under CI." >&2
+}
+
 # Puts Node.js 22.19 or newer in .tools/node/bin and on the PATH: the machine's own if it will do, else conda-forge's.
 install_node() {
     if [ ! -x "$root/.tools/node/bin/node" ]; then

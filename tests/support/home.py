@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tests/data"
 PUBLIC = ROOT.parent / "shared/public"
 COMMAND = [sys.executable, "-m", "moorage"]
+PATIENCE = float(os.environ.get("TEST_PATIENCE", 60))  # seconds that a test waits for anything
 
 
 @dataclass
@@ -130,7 +132,7 @@ def contents(store):
     return found
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"

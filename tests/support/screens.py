@@ -7,6 +7,7 @@ from contextlib import ExitStack, asynccontextmanager
 
 from moorage import config
 from moorage.cli.top import dashboard
+from tests.support.home import PATIENCE
 
 
 def in_loop(test):
@@ -30,7 +31,7 @@ class Screen:
     async def type(self, text):
         await self.press(*text)
 
-    async def until(self, condition, seconds=60):
+    async def until(self, condition, seconds=PATIENCE):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, f"gave up waiting, with {self.said} and:\n{self.text}"

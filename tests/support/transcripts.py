@@ -98,3 +98,9 @@ def pi(folder, session_id, records, seconds=0, **header):
     first = {"type": "session", "id": session_id, "timestamp": stamp(seconds), "cwd": "/w/app", **header}
     name = stamp(seconds).replace(":", "-").replace(".", "-")
     return write(folder / f"sessions/--w-app--/{name}_{session_id}.jsonl", jsonl([first, *records]))
+
+
+def lately(records, minutes=5):
+    """The same lines, a few minutes ago."""
+    shift = datetime.now(UTC) - timedelta(minutes=minutes) - datetime.fromisoformat(records[-1]["timestamp"])
+    return [{**each, "timestamp": (datetime.fromisoformat(each["timestamp"]) + shift).isoformat()} for each in records]

@@ -47,7 +47,7 @@ def start(top: "Top") -> None:
         Field("Prompt", hint="optional"),
         Field("Agent", controls.usual_agent, "an agent and its flags, or any command"),
     ]
-    fields += [Field("Folder", os.getcwd()), Field("Worktree", False, "work in a new one")]
+    fields += [Field("Folder", os.getcwd()), Field("Worktree", False, "work in a new one (Space)")]
     top.push_screen(Form("Start a run", "start", fields), given)
 
 

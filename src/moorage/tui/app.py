@@ -19,7 +19,7 @@ from moorage.tui.board import Board
 from moorage.tui.controls import Controls
 from moorage.tui.link import Link
 from moorage.tui.records import Named, Status
-from moorage.tui.view import Erased, Line, View, in_background, is_among
+from moorage.tui.view import Erased, StateLine, View, in_background, is_among
 
 Feature = Literal["erasing", "archive"]
 
@@ -157,7 +157,7 @@ class Top(App[None], inherit_bindings=False):
             name and not self._outage
         )
         for view in self._views():
-            for line in view.query("#state").results(Line):
+            for line in view.query(StateLine):
                 line.show(Text(" · ").join([*notes, *(self.board.notes() if view is self.board else ()), *place]))
 
     def _views(self) -> list[View[Any]]:

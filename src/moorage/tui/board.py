@@ -19,7 +19,7 @@ from moorage.tui.link import Repeater
 from moorage.tui.listing import Listing
 from moorage.tui.preview import Preview
 from moorage.tui.records import Archive, Run, Usage
-from moorage.tui.view import Erased, Line, View, footer, in_background
+from moorage.tui.view import Erased, Line, StateLine, View, footer, in_background
 
 _SIDE_BY_SIDE = 150  # columns
 _NEAR_THE_END = 50  # rows
@@ -27,14 +27,14 @@ _NEAR_THE_END = 50  # rows
 
 class Board(View[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "open", key_display="⏎", tooltip="Open the timeline"),
+        Binding("enter", "open", "open", tooltip="Open the timeline"),
         Binding("slash", "app.search", "search"),
-        Binding("f", "filter", "filter", tooltip="Filter the list"),
+        Binding("f", "filter", tooltip="Filter the list"),
         Binding("H", "history", "history", tooltip="List archived sessions too"),
         Binding("u", "app.usage", "usage"),
         Binding("n", "start", "new", tooltip="Start a run"),
         Binding("a", "attach", "attach", tooltip="Attach to the run"),
-        Binding("i", "answer", tooltip="Answer or type into the run"),
+        Binding("i", "answer", tooltip="Answer the run, or type"),
         Binding("s", "stop", tooltip="Stop the run"),
         Binding("r", "resume", tooltip="Resume the run or session"),
         Binding("e", "export", tooltip="Export the session"),
@@ -59,7 +59,7 @@ class Board(View[None]):
     def compose(self) -> ComposeResult:
         yield self._strip
         yield Container(Vertical(self._columns, self.chooser, id="list"), self.preview, id="panels")
-        yield from (Line(id="state"), footer(self.BINDINGS))
+        yield from (StateLine(), footer(self.BINDINGS))
 
     def on_mount(self) -> None:
         self._show_spend()

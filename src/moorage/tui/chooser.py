@@ -18,10 +18,10 @@ _T = TypeVar("_T")
 
 class Chooser(Widget, Generic[_T], can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "move(-1)", tooltip="Move up"),
-        Binding("down,j", "move(1)", tooltip="Move down"),
-        Binding("pageup", "page(-1)", tooltip="A page up"),
-        Binding("pagedown", "page(1)", tooltip="A page down"),
+        Binding("up,k", "move(-1)", tooltip="Move"),
+        Binding("down,j", "move(1)", tooltip="Move"),
+        Binding("pageup", "page(-1)", tooltip="Move a page"),
+        Binding("pagedown", "page(1)", tooltip="Move a page"),
         Binding("home,g", "page(-1000000)", tooltip="To the start"),
         Binding("end,G", "page(1000000)", tooltip="To the end"),
     ]

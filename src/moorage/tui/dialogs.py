@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
-from textual.widgets import Checkbox, Input
+from textual.widgets import Input
 
 from moorage.text import one_line
 from moorage.tui.backend import Trouble
@@ -37,6 +37,26 @@ def entry(value: str = "", hint: str = "") -> Input:
     return Input(value, hint, compact=True, select_on_focus=False, max_length=100_000)
 
 
+class Tick(Widget, can_focus=True):
+    """Textual's own checkbox tells on from off by colour alone."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "tick")]
+
+    def __init__(self, label: str) -> None:
+        super().__init__()
+        self._label, self.value = label, False
+
+    def action_tick(self) -> None:
+        self.value = not self.value
+        self.refresh()
+
+    def on_click(self) -> None:
+        self.action_tick()
+
+    def render(self) -> Text:
+        return Text(f"[{'x' if self.value else ' '}] {self._label}")
+
+
 class Form(Dialog[list[str]]):
     """A ticked box comes back as "yes"."""
 
@@ -48,16 +68,15 @@ class Form(Dialog[list[str]]):
         super().__init__(about)
         self._title, self._verb, self._note = title, verb, note
         self._inputs = {
-            each.label: Checkbox(each.hint, each.value, compact=True)
-            if isinstance(each.value, bool)
-            else entry(each.value, each.hint)
+            each.label: Tick(each.hint) if isinstance(each.value, bool) else entry(each.value, each.hint)
             for each in fields
         }
 
     def compose(self) -> ComposeResult:
         keys = [("Enter", self._verb), *[("Tab", "next")] * (len(self._inputs) > 1), ("Esc", "cancel")]
         lines = [
-            Horizontal(Line(Text(label, "dim")), widget, classes="field") for label, widget in self._inputs.items()
+            Horizontal(Line(Text(label, "dim"), id="label"), widget, classes="field")
+            for label, widget in self._inputs.items()
         ]
         note = [Line(Text(self._note, "dim"), id="note")] * bool(self._note)
         yield framed(self._title, *lines, *note, Line(hints(keys), id="keys"))

@@ -16,26 +16,32 @@ from moorage.tui.timeline import TimelineView
 from moorage.tui.usage import UsageView
 from moorage.tui.view import Dialog, Line, fitted, hints, key_name
 
-_COLUMN, _KEYS = 36, 8
+_COLUMN = 37
 
 
 class Help(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,ctrl+c", "dismiss")]
 
     def compose(self) -> ComposeResult:
-        left = [*_section("The list", Board.BINDINGS), *_section("Anywhere", [*self.app.BINDINGS, *Chooser.BINDINGS])]
-        right = [*_section("A timeline", TimelineView.BINDINGS), *_section("Usage", UsageView.BINDINGS)]
+        left = _section("The list", Board.BINDINGS, 7) + _section("Anywhere", self.app.BINDINGS, 7)
+        right = _section("A timeline", TimelineView.BINDINGS, 12) + _section("Usage", UsageView.BINDINGS, 12)
         lines = [
             Text.assemble(fitted(one or "", _COLUMN), other or "") for one, other in zip_longest(left[:-1], right[:-1])
         ]
-        keys = Line(hints([("↑ ↓", "scroll"), ("Esc", "close")]), id="keys")
+        moving = " ".join(key for keys in _keys(Chooser.BINDINGS).values() for key in keys)
+        keys = Line(hints([(moving, "move"), ("Esc", "close")]), id="keys")
         yield framed("Keys", VerticalScroll(Line(Text("\n").join(lines))), keys, classes="help")
 
 
-def _section(title: str, bindings: Iterable[BindingType]) -> list[Text]:
-    lines = [Text(title, "bold")]
+def _section(title: str, bindings: Iterable[BindingType], indent: int) -> list[Text]:
+    lines = [Text.assemble((" ".join(keys).ljust(indent), "bold blue"), does) for does, keys in _keys(bindings).items()]
+    return [Text(title, "bold"), *lines, Text()]
+
+
+def _keys(bindings: Iterable[BindingType]) -> dict[str, list[str]]:
+    """By what they do."""
+    found: dict[str, list[str]] = {}
     for each in bindings:
         if isinstance(each, Binding) and each.tooltip:
-            keys = " ".join(map(key_name, each.key.split(",")))
-            lines.append(Text.assemble((keys.ljust(_KEYS - 1) + " ", "bold blue"), each.tooltip))
-    return [*lines, Text()]
+            found.setdefault(each.tooltip, []).extend(map(key_name, each.key.split(",")))
+    return found

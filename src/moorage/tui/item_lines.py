@@ -26,9 +26,9 @@ def folds(item: Item) -> bool:
     return item.kind in ("call", "result", "thinking") or (item.kind in wording.MARKS and bool(item.text))
 
 
-def lines(item: Item, width: int, *, is_open: bool) -> list[Segments]:
+def lines(item: Item, width: int, *, is_open: bool, after: Item | None) -> list[Segments]:
     drawn: list[Segments] = []
-    if item.speaker or item.kind in (*wording.MARKS, "branch"):
+    if item.speaker or item.kind in (*wording.MARKS, "branch") or (after and after.kind == "usage" != item.kind):
         drawn.append([])
     if item.speaker:
         at = times.from_record(item.at)

@@ -15,7 +15,7 @@ from moorage import codec
 from moorage.tui import item_lines
 from moorage.tui.backend import Trouble
 from moorage.tui.records import Named, Record
-from moorage.tui.view import Line, View, footer, in_background
+from moorage.tui.view import Line, StateLine, View, footer, in_background
 
 _LONGEST = 1_000_000  # characters
 
@@ -58,7 +58,7 @@ class PayloadView(View[None]):
         yield from (
             Line(Text(f"Raw payload of {entries}", "bold"), id="heading"),
             self._body,
-            Line(id="state"),
+            StateLine(),
             footer(self.BINDINGS),
         )
 

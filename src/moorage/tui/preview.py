@@ -50,7 +50,7 @@ class Preview(Widget):
         has_pane = bool(run and top_of(self).controls and (run.state == "active" or not run.session_id))
         title = row.label if isinstance(row, Run) else row.title or row.id if row else None
         about = [title, run.branch, run.why] if run else [title]
-        self.border_title = Text(one_line(" · ".join(filter(None, about)), 200), "bold")
+        self.border_title = Text(f" {one_line(' · '.join(filter(None, about)), 200)} " * bool(row), "bold")
         if (subject := (run.num if run and has_pane else None, row.named if row else None)) != self._subject:
             self._subject, self.pane.display, self.transcript.display = subject, has_pane, not has_pane
             self.pane.watch_run(run if has_pane else None)

@@ -168,7 +168,8 @@ class Scroll(Widget):
 
     def _lines(self, place: int) -> list[Segments]:
         if (each := self.held[place]).lines is None:
-            each.lines = item_lines.lines(each.item, self._width, is_open=each.is_open) or [[]]
+            after = self.held[place - 1].item if place else None
+            each.lines = item_lines.lines(each.item, self._width, is_open=each.is_open, after=after) or [[]]
         return each.lines
 
     def _last_top(self) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from moorage.tui.dialogs import entry
 from moorage.tui.link import Repeater
 from moorage.tui.records import Hit, Hits, millis
 from moorage.tui.rows import project_name
-from moorage.tui.view import Erased, Line, View, fitted, footer, is_among
+from moorage.tui.view import Erased, Line, StateLine, View, fitted, footer, is_among
 
 _HITS = 50
 _TYPING_SECONDS = 0.08
@@ -43,7 +43,7 @@ class SearchView(View[None]):
 
     def compose(self) -> ComposeResult:
         yield Horizontal(Line(Text("/", "bold blue")), self._input, id="heading")
-        yield from (self.chooser, Line(id="state"), footer(self.BINDINGS))
+        yield from (self.chooser, StateLine(), footer(self.BINDINGS))
 
     def on_mount(self) -> None:
         self.chooser.show([], _INVITATION)

@@ -15,20 +15,20 @@ from moorage.tui.backend import Changes
 from moorage.tui.records import Named
 from moorage.tui.rows import project_name
 from moorage.tui.transcript import Transcript
-from moorage.tui.view import Erased, Line, View, fitted, footer, is_among
+from moorage.tui.view import Erased, Line, StateLine, View, fitted, footer, is_among
 
 
 class TimelineView(View[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter,space", "choose", "fold", tooltip="Fold; open a subagent or a branch"),
+        Binding("enter,space", "choose", "fold", tooltip="Fold, or follow a link"),
         Binding("o", "open_all", "all", tooltip="Unfold or fold all"),
-        Binding("w", "whole", tooltip="All of an entry that is cut"),
+        Binding("w", "whole", tooltip="The whole of a cut entry"),
         Binding("r", "raw", "raw", tooltip="The entry's raw payload"),
-        Binding("left_square_bracket", "prompt(-1)", "prompts", key_display="[ ]", tooltip="The prompt before"),
-        Binding("right_square_bracket", "prompt(1)", tooltip="The next prompt"),
+        Binding("left_square_bracket", "prompt(-1)", "prompts", key_display="[ ]", tooltip="From prompt to prompt"),
+        Binding("right_square_bracket", "prompt(1)", tooltip="From prompt to prompt"),
         Binding("home,g", "start", tooltip="To the start"),
         Binding("end,G", "tail", "follow", tooltip="To the end, and follow it"),
-        Binding("p", "parent", tooltip="The session that it came from"),
+        Binding("p", "parent", tooltip="Its parent session"),
         Binding("e", "export", "export", tooltip="Export it"),
         Binding("x", "erase", tooltip="Erase it"),
         Binding("escape,q", "app.pop_screen", "back", tooltip="Back"),
@@ -43,7 +43,7 @@ class TimelineView(View[None]):
         self.transcript.marked = re.compile("|".join(map(re.escape, words)), re.IGNORECASE) if words else None
 
     def compose(self) -> ComposeResult:
-        yield from (self._heading, self.transcript, Line(id="state"), footer(self.BINDINGS))
+        yield from (self._heading, self.transcript, StateLine(), footer(self.BINDINGS))
 
     def on_mount(self) -> None:
         self.transcript.open(self._named, around=self._around)

@@ -16,7 +16,7 @@ from moorage.tui.backend import Changes, Trouble
 from moorage.tui.link import Repeater
 from moorage.tui.records import Usage, UsageRow
 from moorage.tui.rows import project_name
-from moorage.tui.view import Erased, Line, View, fitted, footer
+from moorage.tui.view import Erased, Line, StateLine, View, fitted, footer
 
 _SPLITS = ("model", "project", "agent")
 _COLOURS = ("blue", "green", "magenta", "yellow", "cyan")
@@ -26,13 +26,13 @@ _AXIS = 9  # columns
 
 class UsageView(View[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("left", "pick(-1)", "bar", key_display="← →", tooltip="The bar before"),
-        Binding("right", "pick(1)", tooltip="The next bar"),
-        Binding("b", "split", "stack by", tooltip="Stack by model, project or agent"),
+        Binding("left", "pick(-1)", "bar", key_display="← →", tooltip="Read one bar"),
+        Binding("right", "pick(1)", tooltip="Read one bar"),
+        Binding("b", "split", "stack by", tooltip="By model, project or agent"),
         Binding("t", "measure", "tokens or cost", tooltip="Show tokens, or cost"),
-        Binding("d", "period('day')", "period", key_display="d w m", tooltip="By day"),
-        Binding("w", "period('week')", tooltip="By week"),
-        Binding("m", "period('month')", tooltip="By month"),
+        Binding("d", "period('day')", "period", key_display="d w m", tooltip="By day, week or month"),
+        Binding("w", "period('week')", tooltip="By day, week or month"),
+        Binding("m", "period('month')", tooltip="By day, week or month"),
         Binding("escape,q,u", "app.pop_screen", "back", tooltip="Back"),
         Binding("question_mark", "app.help", "keys"),
     ]
@@ -46,7 +46,7 @@ class UsageView(View[None]):
         self._loader = Repeater(self, self._load, self._trouble, pause=2)
 
     def compose(self) -> ComposeResult:
-        yield from (self._heading, self._chart, Line(id="state"), footer(self.BINDINGS))
+        yield from (self._heading, self._chart, StateLine(), footer(self.BINDINGS))
 
     def on_mount(self) -> None:
         self.reload()
@@ -134,7 +134,9 @@ class UsageView(View[None]):
             )
             figures = _figures(_sum([row for row in rows if row.part in group]))
             lines.append(
-                Text.assemble(("█ ", colour), fitted(one_line(name), min(self.size.width - 56, 40)), " ", figures)
+                Text.assemble(
+                    ("█ ", colour), fitted(one_line(name), max(min(self.size.width - 58, 40), 8)), " ", figures
+                )
             )
         return self._chart.show(Text("\n").join(lines))
 
@@ -205,8 +207,8 @@ def _cached(totals: Totals) -> float:
 
 
 def _figures(totals: Totals) -> Text:
-    rest = f" · {wording.compact(totals.total_tokens)} tokens · {_cached(totals):.0%} cached"
-    unpriced = f" · {wording.compact(totals.unpriced_tokens)} unpriced" * bool(
+    rest = f"  {wording.compact(totals.total_tokens)} tokens, {_cached(totals):.0%} cached"
+    unpriced = f"  {wording.compact(totals.unpriced_tokens)} unpriced" * bool(
         totals.unpriced_tokens and totals.cost_micros
     )
     return Text.assemble((wording.dollars(totals), "bold"), (rest, "dim"), (unpriced, "red"))

@@ -76,7 +76,15 @@ class Line(Widget):
             self.refresh(layout=True)
 
     def render(self) -> Text:
-        return self.text
+        return Text.assemble(self.text)  # Textual would take the text's own style for CSS
+
+
+class StateLine(Line):
+    """A rule, which carries what there is to say about the connection and the list."""
+
+    def render(self) -> Text:
+        rule = Text("─" * self.size.width, "bright_black")
+        return Text.assemble(rule[:1], " ", self.text, " ", rule) if self.text else Text.assemble(rule)
 
 
 def in_background(node: DOMNode, work: Callable[[], Awaitable[object]], *, instead_of: str | None = None) -> None:

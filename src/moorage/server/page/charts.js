@@ -23,7 +23,7 @@ export function bars({ series, ...options }) {
 export function line({ values, marks = [], ...options }) {
   return plot(values, options, (x, y, step) => {
     const path = values.map((value, at) => (value === null ? "" : `${at && values[at - 1] !== null ? "L" : "M"}${x(at)} ${y(value)}`));
-    const hasDot = (at) => values[at] !== null && (step > 9 || ((values[at - 1] ?? null) === null && (values[at + 1] ?? null) === null));
+    const hasDot = (at) => values[at] !== null && (step > 9 || values[at - 1] === null || values[at + 1] === null);
     return [
       marks.map((at) => h("svg:line.compacted", { x1: x(at), x2: x(at), y1: TOP, y2: y(0) })),
       h("svg:path.trace", { d: path.join("") }),

@@ -20,7 +20,7 @@ async function show() {
   main.className = view;
   document.title = "Moorage";
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
-  if (document.activeElement !== query || view !== "search") main.focus();
+  if (document.activeElement !== query || view !== "search") main.focus({ focusVisible: false });
   if (query.value !== (params.q ?? "")) query.value = params.q ?? "";
   if (isSignedOut || view === "expired") return signIn(view === "expired");
   if (!Object.hasOwn(VIEWS, view)) return fill(main, state("There is no such page.", "", h("a", { href: "#/" }, "List the sessions")));

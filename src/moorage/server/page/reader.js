@@ -50,7 +50,7 @@ export function open(main, params, outer) {
   );
   fill(transcript.message, loading());
   fill(main, h("header", {}, title, tools, facts), aside, transcript.element);
-  transcript.element.focus();
+  transcript.element.focus({ focusVisible: false });
 
   const isOurs = (id) => id === params.id || id === JSON.parse(known ?? "{}").id;
   when("written", (id) => (isOurs(id) ? transcript.catchUp() : transcript.hasSubagent(id) && transcript.catchUp()), signal);
