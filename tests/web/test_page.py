@@ -1,0 +1,234 @@
+"""The web page in Chromium."""
+
+import os
+import re
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.api import serving
+from tests.support.browser import NAMES, chromium
+from tests.support.home import PATIENCE, ROOT, append, wait_until
+from tests.support.hostile import SCRIPT, everywhere
+from tests.support.transcripts import claude, claude_lines, lately, prompt, reply, tool_use, turns, uuid
+
+AXE = ROOT / ".tools/axe/node_modules/axe-core/axe.min.js"
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+ONE = f"#/session?id={uuid(1)}"
+FITS = "all => all.every(each => each.scrollWidth <= each.clientWidth)"
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture
+def visit(home, needs):
+    """Signs in to a server. Afterwards, no other has been asked anything, and every error was an allowed one."""
+
+    @contextmanager
+    def signed_in(server, allowed="^$", **options):
+        with chromium(needs(*NAMES)) as browser:
+            page, errors, requests = browser.new_page(timezone_id="UTC", **options), [], []
+            page.set_default_timeout(PATIENCE * 1000)
+            page.on(
+                "console", lambda message: errors.append(message.text) if message.type in ("error", "warning") else None
+            )
+            page.on("pageerror", lambda error: errors.append(str(error)))
+            page.on("request", lambda request: requests.append(f"{request.method} {request.url}"))
+            page.goto(home.json("web", "--no-browser")["url"])
+            page.go = lambda place: page.goto(f"{server.url}/{place}")
+            yield page
+            assert [error for error in errors if not re.search(allowed, error)] == []
+            assert [each for each in requests if not each.startswith((f"GET {server.url}/", "GET data:"))] == []
+
+    return signed_in
+
+
+def test_sign_in_search_open_a_hit_see_an_entry_arrive_and_read_a_chart(home, visit):
+    output = "\n".join(f"line {number}" + " 🛒 greengage" * (number == 3000) for number in range(4000))
+    lines = [*turns(1, 150), *tool_use(301, "Bash", {"command": "cat"}, output), *turns(303, 150)]
+    path = claude(home.claude, 1, lately(lines))
+    with serving(home) as server, visit(server.catch_up()) as page:
+        expect(page.get_by_role("link", name="question1")).to_be_visible()
+        assert (page.url, page.evaluate("document.cookie")) == (f"{server.url}/", "")
+        page.keyboard.type("/greeng")
+        expect(page.locator(".hits mark")).to_have_text("greengage")
+        page.keyboard.press("Enter")
+        page.keyboard.press("Enter")
+        expect(page.locator(".item.target mark")).to_be_in_viewport()
+        page.get_by_role("button", name="Latest").click()
+        expect(page.locator(".items").get_by_text("answer602")).to_be_in_viewport()
+        append(path, claude_lines(1, lately([prompt(603, "the newest"), reply(604, "just **now**", output=969_900)])))
+        expect(page.locator(".items strong", has_text="now")).to_be_in_viewport()
+        page.get_by_role("link", name="Usage").click()
+        expect(page.locator(".tiles")).to_contain_text("$15.00")
+        chart = page.get_by_role("img", name="Spend per day")
+        expect(chart.locator("rect.series0").first).to_be_visible()
+        for key in ("Tab", "End"):
+            chart.press(key)
+        readout = page.locator(".chart", has=chart).locator(".readout")
+        said = [
+            readout.inner_text(),
+            (chart.press("ArrowLeft"), readout.inner_text())[1],
+        ]  # midnight may have come between
+        assert abs(sum(float(re.search(r"\d{4}: \$([\d.]+)", each)[1]) for each in said) - 15) < 0.02
+
+
+def test_the_reader_has_an_outline_diffs_images_subagents_and_links(home, visit):
+    home.add_samples()
+    image = {"type": "image", "source": {"media_type": "image/png", "data": PIXEL}}
+    edit = tool_use(2, "Edit", {"file_path": "a.py", "old_string": "old_line", "new_string": "new_line"}, "ok")
+    claude(home.claude, 1, [prompt(1, [image]), *edit, reply(4, "plum " * 3000 + "stone"), *turns(5, 200)])
+    with serving(home) as server, visit(server.catch_up()) as page:
+        page.go(ONE)
+        page.get_by_role("button", name="Start").click()
+        expect(page.locator(".code .added")).to_have_text("+new_line")
+        expect(page.locator(".item img")).to_have_js_property("naturalWidth", 1)
+        page.get_by_role("button", name="Show all of it").click()
+        expect(page.locator(".items")).to_contain_text("plum stone")
+        page.locator(".outline").get_by_role("link", name="question301").click()
+        expect(page.locator(".item.target")).to_contain_text("question301")
+        page.get_by_role("link", name="#302").click()
+        page.reload()
+        expect(page.locator(".item.target", has_text="answer302")).to_be_in_viewport()
+        page.go("#/?words=SPAWN&agent=claude")
+        page.locator("a.row").click()
+        page.locator(".subagent a").click()
+        expect(page.locator(".facts")).to_contain_text("Subagent of")
+        page.go("#/session?id=66666666-6666-4666-8666-666666666666")
+        expect(page.locator(".outline line.compacted")).to_have_count(1)
+        page.get_by_role("img", name="Context size").press("Home")
+        expect(page.locator(".outline .readout")).to_contain_text(re.compile(r"#\d+: 6,\d+ tokens"))
+
+
+def test_back_forward_and_reload_keep_the_view_and_only_a_window_is_drawn(home, visit):
+    for number in range(2, 402):
+        claude(home.claude, number, [prompt(2000 + number * 2, f"title{number}.")])
+    claude(home.claude, 1, turns(1, 900))
+    with serving(home) as server, visit(server.catch_up()) as page:
+        page.get_by_label("Filter by agent").select_option("claude")
+        expect(page.locator("a.row").first).to_contain_text("title401.")
+        wait_until(lambda: page.evaluate("void (view.scrollTop = 1e6)") or page.get_by_text("question1").count())
+        assert page.locator("a.row").count() < 40
+        page.get_by_text("question1").click()
+        expect(page.locator(".items").get_by_text("answer1800")).to_be_in_viewport()
+        seen = set()
+        while 1000 not in seen:
+            seen |= set(
+                page.evaluate("""() => { document.querySelector('.transcript').scrollTop = 0
+                return [...document.querySelectorAll('.item.text')].map(each => +each.dataset.seq) }""")
+            )
+        assert (seen >= set(range(1000, 1801)), page.locator(".item").count() < 720) == (True, True)
+        page.evaluate("document.querySelector('.transcript').scrollTop = 5000")
+        page.wait_for_timeout(1000)  # for the pages that are on their way
+        reading = page.locator(".item").evaluate_all(
+            "all => all.find(each => each.getBoundingClientRect().top > 300).dataset.seq"
+        )
+        for move in (
+            page.reload,
+            lambda: (page.go_back(), expect(page.get_by_text("title2.")).to_be_in_viewport(), page.go_forward()),
+        ):
+            move()
+            expect(page.locator(f".item[data-seq='{reading}']").first).to_be_in_viewport()
+        page.go_back()
+        expect(page.get_by_label("Filter by agent")).to_have_value("claude")
+        page.go_back()
+        expect(page.get_by_label("Filter by agent")).to_have_value("")
+
+
+def test_a_hostile_transcript_stays_inert_even_without_the_policy(home, visit):
+    everywhere(home, SCRIPT + "\n\n[c](https://example.invalid/c) <https://example.invalid/d>\n\n| a |\n|--:|\n| b |")
+    for has_policy in (True, False):
+        with serving(home) as server, visit(server.catch_up(), bypass_csp=not has_policy) as page:
+            for place, sign in (
+                ("#/", ".row"),
+                ("#/search?q=marker", ".row"),
+                ("#/usage?to=2026-03-01", ".key:not(:has-text('sonnet'))"),
+                (ONE, ".outline li"),
+            ):
+                page.go(place)
+                expect(page.locator(sign).first).to_contain_text("<script>")
+                expect(page.locator("main :is(script, img, [onerror], a:not([href^='#'], [download]))")).to_have_count(
+                    0
+                )
+                assert page.title() != "ran"
+            expect(page.locator(".items")).to_contain_text("c (https://example.invalid/c)")
+    with serving(home) as server, visit(server, "Trusted") as page:
+        assert "TrustedHTML" in page.evaluate("try { view.innerHTML = '<b>' } catch (error) { error.message }")
+
+
+def test_runs_are_live_and_an_erasure_reaches_every_view(home, fleet, visit):
+    for number in (1, 2, 3):
+        claude(home.claude, number, [prompt(number * 10, f"jam{number} pot")])
+    with serving(home) as server, visit(server.catch_up(), "404") as page:
+        for number, place in ((1, ONE), (2, "#/search?q=pot"), (3, "#/")):
+            page.go(place)
+            expect(page.locator("main")).to_contain_text(f"jam{number}")
+            home.run("erase", uuid(number), "--yes")
+            expect(page.locator("main")).not_to_contain_text(f"jam{number}")
+            assert "jam" not in page.title()
+        expect(page.locator("main")).to_contain_text("moorage sync PATH")
+        page.get_by_role("link", name="Runs").click()
+        expect(page.locator("main")).to_contain_text("moorage new claude")
+        fleet.new("--name", "baker")
+        expect(page.locator(".row")).to_contain_text(re.compile("running.*baker"))
+        fleet.kill_server()
+        expect(page.locator(".row")).to_contain_text("stopped")
+
+
+def test_a_lost_server_a_used_link_and_a_rotated_token_say_what_to_do(home, visit):
+    with serving(home) as server, visit(server, "ERR_|401") as page:
+        expect(page.locator("main")).to_contain_text("No sessions yet")
+        page.go("sign-in?code=used")
+        expect(page.locator("main")).to_contain_text("That link has been used")
+        page.get_by_role("link", name="Go on").click()
+        expect(page.locator("main")).to_contain_text("No sessions yet")
+        server.stop()
+        expect(page.locator("#notice")).to_contain_text("The server is lost")
+        claude(home.claude, 1, turns(1, 1))
+        home.sync()
+        home.configure("[history]\nenabled = false")
+        with serving(home, "--port", server.port):
+            expect(page.locator(".row")).to_contain_text("question1")
+            expect(page.locator("#notice")).to_contain_text("Capture is off")
+            home.run("token", "--rotate")
+            expect(page.locator("main")).to_contain_text("You are not signed in.Run moorage web")
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 1280), ("light", 360)])
+def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, visit, scheme, width):
+    if not AXE.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("axe-core is not installed")
+    home.add_samples()
+    fleet.new()
+    edit = tool_use(
+        3, "Edit", {"file_path": "a.py", "old_string": "x", "new_string": "y" * 300}, "no\n" * 99, failed=True
+    )
+    claude(
+        home.claude,
+        1,
+        [prompt(1, "go"), reply(2, "```py\ndef f(): return 'a', 1  # b\n```\n\n| a |\n|-|\n| b |"), *edit],
+    )
+    views = {
+        "#/": ".row",
+        "#/search?q=shop": "mark",
+        "#/runs": ".row",
+        "#/usage?to=2026-12-25": "rect.level4",
+        "#/expired": ".state",
+    }
+    views |= {f"{ONE}&seq=3&mark=no": ".target mark", "#/session?id=44444444-4444-4444-8444-444444444444": ".subagent"}
+    with (
+        serving(home) as server,
+        visit(server.catch_up(), color_scheme=scheme, viewport={"width": width, "height": 800}) as page,
+    ):
+        page.evaluate(AXE.read_text(encoding="utf-8"))
+        for place, sign in views.items():
+            page.go(place)
+            expect(page.locator(sign).first).to_be_visible()
+            found = page.evaluate("axe.run({preload: false})")
+            serious = [
+                (each["id"], each["nodes"][0]["html"])
+                for each in found["violations"]
+                if each["impact"] in ("serious", "critical")
+            ]
+            assert (place, serious, len(found["passes"]) > 10) == (place, [], True)
+            assert page.locator("html, main, .transcript").evaluate_all(FITS), place
