@@ -11,7 +11,7 @@ def test_examples_show_real_output_and_links_lead_somewhere(home, page):
     text = page.read_text(encoding="utf-8")
     assert timeless(text) == timeless(with_fresh_output(page, home))
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
-        linked = (page.parent / target if target else page).read_text(encoding="utf-8")
+        linked = (page.parent / target if target else page).read_text(encoding="utf-8", errors="replace")
         assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.lower()
 
 

@@ -136,13 +136,14 @@ def test_back_forward_and_reload_keep_the_view_and_only_a_window_is_drawn(home, 
 
 
 def test_a_hostile_transcript_stays_inert_even_without_the_policy(home, visit):
-    everywhere(home, SCRIPT + "\n\n[c](https://example.invalid/c) <https://example.invalid/d>\n\n| a |\n|--:|\n| b |")
+    markdown = "[c](https://example.invalid/c) <https://example.invalid/d>\n\n| a |\n|--:|\n| b |"
+    everywhere(home, f"{SCRIPT}\n\n{markdown}\n\n<script><img src=x>")  # a project is named by what follows the last /
     for has_policy in (True, False):
         with serving(home) as server, visit(server.catch_up(), bypass_csp=not has_policy) as page:
             for place, sign in (
                 ("#/", ".row"),
                 ("#/search?q=marker", ".row"),
-                ("#/usage?to=2026-03-01", ".key:not(:has-text('sonnet'))"),
+                ("#/usage?to=2026-03-01&by=project", ".key"),
                 (ONE, ".outline li"),
             ):
                 page.go(place)
