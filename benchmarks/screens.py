@@ -109,7 +109,6 @@ def measure(home):
     fast_resume = harness.python_peer("fast-resume==2.14.0") / "fr"
     harness.run([MOORAGE, "cost"], home, **data)
     harness.run([fast_resume, "--list"], home)
-    harness.run([agentsview, "sync"], home, **QUIET)
     listed = json.loads(harness.run([MOORAGE, "sessions", "--all", "--json"], home, **data).output)["sessions"]
     print(f"{len(listed):,} sessions; the longest has {max(each['eventCount'] for each in listed):,} entries.\n")
     yield ["", "Moorage", "Peer", "Ratio", "Target"]
@@ -117,6 +116,7 @@ def measure(home):
     yield compared("`top`: from launch to the first rows", rows, their_rows, "fast-resume", "1,000 ms")
     yield ["`top`: opening the longest session", milliseconds(median(opened)), "", "", "300 ms"]
     yield ["`top`: from its end to its start", milliseconds(median(start)), "", "", ""]
+    harness.run([agentsview, "sync"], home, **QUIET)
     with ExitStack() as stack:
         _, port = stack.enter_context(started([MOORAGE, "serve"], home, **data))
         peer = [agentsview, "serve", "--no-browser", "--no-update-check", "--no-sync"]

@@ -269,3 +269,14 @@ async def test_a_server_beyond_loopback_is_not_even_asked_to_erase(home, three):
                 ["This server does not erase. Use `moorage erase` on its machine."],
                 [1, 2, 3],
             )
+
+
+@in_loop
+async def test_the_counts_follow_the_store_while_the_dialog_is_open(home):
+    async with top(follows=False) as screen:
+        await screen.press("X")
+        await screen.shows("0 sessions")
+        assert "y erase" not in screen.text
+        claude(home.claude, 1, [prompt(1, "plum")])
+        home.sync()
+        await screen.shows("1 session (", "y erase")

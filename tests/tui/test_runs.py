@@ -118,3 +118,13 @@ def test_a_wrong_call_is_one_line(home, needs, arguments, complaint):
 def test_without_a_terminal_there_is_help_or_a_hint(home):
     assert "needs a terminal" in home.run("top", status=2).err
     assert "Usage: moorage" in home.run(status=2).err
+
+
+def test_keys_in_one_burst_reach_the_screen_that_the_first_opens_and_a_bad_filter_is_named(home, fleet, three):
+    fleet.new("--name", "baker")
+    with pane(COMMAND, dict(os.environ), fleet.project, rows=24) as screen:
+        screen.wait_for("baker")
+        screen.type("fsince:bogus\r")
+        screen.wait_for("cannot read 'bogus'")
+        screen.type("/damson")
+        screen.wait_for("damson answer")

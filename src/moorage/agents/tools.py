@@ -32,6 +32,9 @@ def details(call: Part) -> tuple[str, str]:
         return subject(call), "bash"
     if isinstance(call.arguments, str):
         return call.arguments, "text"
+    if any("\n" in string(value) for value in arguments.values()):  # as JSON, it would be one long line
+        shown = {key: string(value) or msgspec.json.encode(value).decode() for key, value in arguments.items()}
+        return "\n".join(f"{key}:{chr(10) if chr(10) in text else ' '}{text}" for key, text in shown.items()), "text"
     return msgspec.json.format(msgspec.json.encode(call.arguments)).decode() if call.arguments else "", "json"
 
 

@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from rich.text import Text
+from textual import events
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.theme import Theme
+from textual.widget import AwaitMount
 
 from moorage.text import inert, one_line
 from moorage.tui.backend import Backend, Changes, Declined, Trouble
@@ -19,7 +21,7 @@ from moorage.tui.board import Board
 from moorage.tui.controls import Controls
 from moorage.tui.link import Link
 from moorage.tui.records import Named, Status
-from moorage.tui.view import Erased, StateLine, View, in_background, is_among
+from moorage.tui.view import ERASING, Erased, StateLine, View, in_background, is_among
 
 Feature = Literal["erasing", "archive"]
 
@@ -75,6 +77,14 @@ class Top(App[None], inherit_bindings=False):
     def on_mount(self) -> None:
         in_background(self, self._listen)
         in_background(self, self._watch_status)
+
+    async def on_event(self, event: events.Event) -> None:
+        """Keys that come in one burst with the key that opens a screen are for that screen."""
+        screen = self.screen if isinstance(event, events.Key) and not event.is_forwarded else None
+        await super().on_event(event)
+        if screen and self.screen_stack and (opened := self.screen) is not screen and not opened.is_mounted:
+            await AwaitMount(opened, [opened])
+            opened.focused or opened.focus_next()
 
     def read(self, named: Named, around: int | None = None, words: Sequence[str] = ()) -> None:
         from moorage.tui.timeline import TimelineView
@@ -134,7 +144,8 @@ class Top(App[None], inherit_bindings=False):
         self.link.outdate()
         if doomed := [view for view in self._views() if is_among(view.about, erased)]:
             self.close(doomed[0])
-            self.say("That session has been erased.")
+            if ERASING not in self._doing:  # or its own answer says so
+                self.say("That session has been erased.")
         for view in self._views():
             view.forget(erased)
 

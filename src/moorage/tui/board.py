@@ -24,17 +24,19 @@ from moorage.tui.view import Erased, Line, StateLine, View, footer, in_backgroun
 _SIDE_BY_SIDE = 150  # columns
 _NEAR_THE_END = 50  # rows
 
+_BRING = "\n`moorage sync PATH` brings in transcripts from elsewhere."
+
 
 class Board(View[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "open", tooltip="Open the timeline"),
-        Binding("slash", "app.search", "search"),
-        Binding("f", "filter", tooltip="Filter the list"),
+        Binding("slash", "app.search", "search", priority=True),
+        Binding("f", "filter", priority=True, tooltip="Filter the list"),
         Binding("H", "history", "history", tooltip="List archived sessions too"),
         Binding("u", "app.usage", "usage"),
-        Binding("n", "start", "new", tooltip="Start a run"),
+        Binding("n", "start", "new", priority=True, tooltip="Start a run"),
         Binding("a", "attach", "attach", tooltip="Attach to the run"),
-        Binding("i", "answer", tooltip="Answer the run, or type"),
+        Binding("i", "answer", priority=True, tooltip="Answer the run, or type"),
         Binding("s", "stop", tooltip="Stop the run"),
         Binding("r", "resume", tooltip="Resume the run or session"),
         Binding("e", "export", tooltip="Export the session"),
@@ -99,6 +101,7 @@ class Board(View[None]):
         """For the line of state."""
         listing = self.listing
         notes = [Text(f"Filter: {one_line(listing.filter)}", "cyan")] * bool(listing.filter)
+        notes += [Text(self._failure.partition("\n")[0], "red")] * bool(self._failure and self.chooser.rows)
         return notes + ([Text(_kept(listing.archive))] if listing.has_history and listing.archive else [])
 
     def on_chooser_moved(self) -> None:
@@ -223,8 +226,8 @@ class Board(View[None]):
                 "." if listing.has_history else ", and H adds older sessions."
             )
         if not listing.has_history:
-            return "No runs, and no session from the last day.\nH lists older sessions, and n starts an agent."
-        return "No sessions yet. They appear here as Claude Code, Codex or pi write them.\nn starts an agent."
+            return "No runs, and no session from the last day.\nH lists older sessions, and n starts an agent." + _BRING
+        return "No sessions yet. They appear here as Claude Code, Codex or pi write them.\nn starts an agent." + _BRING
 
 
 def _kept(archive: Archive) -> str:

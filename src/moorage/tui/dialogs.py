@@ -82,7 +82,12 @@ class Form(Dialog[list[str]]):
         yield framed(self._title, *lines, *note, Line(hints(keys), id="keys"))
 
     def action_submit(self) -> None:
-        self.dismiss([each.value if isinstance(each, Input) else "yes" * each.value for each in self._inputs.values()])
+        (self.focused or self).call_later(self._submit)  # after the keys that it has yet to take
+
+    def _submit(self) -> None:
+        if self.is_active:
+            fields = self._inputs.values()
+            self.dismiss([each.value if isinstance(each, Input) else "yes" * each.value for each in fields])
 
 
 class Question(Dialog[bool]):

@@ -1,5 +1,6 @@
 """Erasing: the dialog that asks, and the request that follows."""
 
+import asyncio
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -8,16 +9,17 @@ from textual import events
 from textual.app import ComposeResult
 
 from moorage.text import count, one_line, size
-from moorage.tui.backend import Declined, NotSent, Trouble
+from moorage.tui.backend import Changes, Declined, NotSent, Trouble
 from moorage.tui.dialogs import framed
-from moorage.tui.link import decoded, is_missing_route
+from moorage.tui.link import Repeater, decoded, is_missing_route
 from moorage.tui.records import Erasure, Named
-from moorage.tui.view import Dialog, Erased, Line, hints, in_background
+from moorage.tui.view import ERASING, Dialog, Erased, Line, hints
 
 if TYPE_CHECKING:
     from moorage.tui.app import Top
 
 _CANCELLING = ("n", "N", "escape", "q", "ctrl+c")
+_READING_SECONDS = 1
 
 
 class EraseDialog(Dialog[bool], inherit_bindings=False):
@@ -26,6 +28,8 @@ class EraseDialog(Dialog[bool], inherit_bindings=False):
         self._named, self._counts, self._keys = named, Line(), Line(id="keys")
         self._what = one_line(title or named.id, 60) if named else "Every session in the store, whatever the filter."
         self._is_counted = self._is_answered = False
+        self._sessions: int | None = None  # as last shown
+        self._counter = Repeater(self, self._count, self._cannot_count, pause=0.5)
 
     def compose(self) -> ComposeResult:
         note = (
@@ -44,28 +48,35 @@ class EraseDialog(Dialog[bool], inherit_bindings=False):
             self._is_answered = True
             self.dismiss(event.key == "y")
 
+    def changed(self, changes: Changes) -> None:
+        self._counter.soon()
+
     def forget(self, erased: Erased) -> None:
         self.reload()
 
     def reload(self) -> None:
         self._show(Text("Counting…", "dim"), is_counted=False)
-        in_background(self, self._count, instead_of="count")
+        self._sessions = None
+        self._counter.now()
 
     async def _count(self) -> None:
         asked = {"session": [self._named.id], **self._named.whose} if self._named else {}
-        try:
-            plan = await self.top.link.get(Erasure, "/v1/erasure", **asked)
-        except Trouble as trouble:
-            if is_missing_route(trouble):
-                self.top.close(self)
-                return self.top.lacks("erasing")
-            return self._show(Text(one_line(f"Cannot count, so cannot erase: {trouble}"), "red"), is_counted=False)
+        plan = await self.top.link.get(Erasure, "/v1/erasure", **asked)
         counts = Text(_amount(plan) + ", subagents included" * bool(self._named and plan.sessions > 1))
         if plan.shared_with:
-            counts.append(
-                f"\n{count(len(plan.shared_with), 'kept session')} share some of it, so it will be refused.", "yellow"
-            )
-        return self._show(counts, is_counted=True)
+            advice = "Erase those first, or use\n`moorage erase --keep-shared`."
+            counts.append(f"\nIt is shared with {count(len(plan.shared_with), 'kept session')}. {advice}", "yellow")
+        if self._sessions not in (None, plan.sessions):  # a y on its way was meant for the old number
+            self._show(counts, is_counted=False)
+            await asyncio.sleep(_READING_SECONDS)
+        self._sessions = plan.sessions
+        self._show(counts, is_counted=plan.sessions > 0)
+
+    def _cannot_count(self, trouble: Trouble) -> None:
+        if is_missing_route(trouble):
+            self.top.close(self)
+            return self.top.lacks("erasing")
+        return self._show(Text(one_line(f"Cannot count, so cannot erase: {trouble}"), "red"), is_counted=False)
 
     def _show(self, counts: Text, *, is_counted: bool) -> None:
         self._is_counted = is_counted
@@ -74,16 +85,16 @@ class EraseDialog(Dialog[bool], inherit_bindings=False):
 
 
 async def carry_out(top: "Top", named: Named | None) -> None:
-    try:
-        with top.busy("Erasing…"):
+    with top.busy(ERASING):
+        try:
             done = await top.link.delete(
                 Erasure, named.path if named else "/v1/sessions", **(named.whose if named else {})
             )
-    except Trouble as trouble:
-        if (partly := _erased_anyway(trouble)) is None:
-            return _explain(top, trouble)
-        done = partly
-    top.forget({named.id} if named else None)
+        except Trouble as trouble:
+            if (partly := _erased_anyway(trouble)) is None:
+                return _explain(top, trouble)
+            done = partly
+        top.forget({named.id} if named else None)
     top.reload()
     doubt = f" But {done.archive_error}." if done.archive_error else ""
     return top.say(f"Erased {_amount(done)}.{doubt}", is_bad=bool(doubt))

@@ -13,7 +13,7 @@ from textual.strip import Strip
 
 from moorage import codec
 from moorage.tui import item_lines
-from moorage.tui.backend import Trouble
+from moorage.tui.backend import Declined, Trouble
 from moorage.tui.records import Named, Record
 from moorage.tui.view import Line, StateLine, View, footer, in_background
 
@@ -80,4 +80,5 @@ class PayloadView(View[None]):
                 )
                 self._body.on_resize()
         except Trouble as trouble:
-            self.top.say(f"Cannot read it: {trouble}", is_bad=True)
+            is_gone = isinstance(trouble, Declined) and trouble.status == 404
+            self.top.say("That entry is gone." if is_gone else f"Cannot read it: {trouble}", is_bad=True)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 Erased = Collection[str] | None  # ids; None stands for all
 
+ERASING = "Erasing…"
+
 _KEY_NAMES = {
     "slash": "/",
     "question_mark": "?",

@@ -7,6 +7,7 @@ from html import escape
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
+from msgspec.structs import replace
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
@@ -15,13 +16,13 @@ from pygments.util import ClassNotFound
 
 from moorage.history import markup, wording
 from moorage.history.timeline.items import Item
-from moorage.text import inert
+from moorage.text import inert, one_line
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]+")
 _FORMATTER: "HtmlFormatter[str]" = HtmlFormatter(nowrap=True)
 _DIFF_CLASSES = {"+": "added", "-": "removed", "@": "gap", "*": "gap"}
-_SCROLLS_FROM = 30  # lines
+_FOLDS_FROM, _SCROLLS_FROM = 8, 30  # lines
 
 
 def body(item: Item) -> str:
@@ -43,6 +44,8 @@ def body(item: Item) -> str:
         return f'<details><summary class="mark">{item.name}</summary>{_prose(item.text)}</details>'
     if item.kind in wording.MARKS:
         return f'<p class="mark">{item.name}</p>'
+    if (lines := item.text.count("\n") + 1) > _FOLDS_FROM:
+        return _tool(replace(item, name="Output", subject=one_line(item.text, 100), outcome=f"{lines:,} lines"))
     return f'<p class="note">{escape(item.text)}</p>' if item.text else ""
 
 

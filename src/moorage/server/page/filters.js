@@ -13,7 +13,7 @@ export const isFiltered = () => Object.values(chosen()).some(Boolean);
 
 export function choice(name, label, options, onChange) {
   const select = h("select", { "aria-label": label, name });
-  select.addEventListener("change", () => (amend({ [name]: select.value }), onChange()));
+  select.addEventListener("change", () => (amend({ [name]: select.value, ...(name === "since" && { until: null }) }), onChange()));
   return offer(select, options);
 }
 

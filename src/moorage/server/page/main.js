@@ -28,7 +28,9 @@ async function show() {
     const { open } = await import(VIEWS[view]);
     if (own === shown) own.follow = open(main, params, own.ending.signal);
   } catch {
-    if (own === shown) fill(main, failure(new Error("The server cannot be reached."), () => location.reload()));
+    if (own !== shown) return;
+    fill(main, failure(new Error("The server cannot be reached."), () => location.reload()));
+    when("connected", (connected) => connected && location.reload(), own.ending.signal); // a failed import is never tried again
   }
 }
 
@@ -76,7 +78,7 @@ addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "/" && !isTyping) query.select(), query.focus();
   else if (event.key === "Escape" && event.target === query) main.focus();
-  else if (event.target === query && ["Enter", "ArrowDown"].includes(event.key)) main.querySelector("a.row")?.focus();
+  else if (event.target === query && ["Enter", "ArrowDown"].includes(event.key)) main.dispatchEvent(new Event("choose"));
   else if (!isTyping && ["j", "k"].includes(event.key)) step(event.key === "j" ? 1 : -1);
   else if (event.target.matches?.("a.row") && ["ArrowDown", "ArrowUp"].includes(event.key)) step(event.key === "ArrowDown" ? 1 : -1);
   else return;

@@ -3,7 +3,7 @@
 import { when } from "./api.js";
 import { failure, fill, h, loading, state } from "./dom.js";
 import { outline } from "./outline.js";
-import { encoded, sessionLink } from "./place.js";
+import { current, encoded, sessionLink } from "./place.js";
 import { Transcript } from "./transcript.js";
 import * as words from "./words.js";
 
@@ -43,10 +43,19 @@ export function open(main, params, outer) {
   const toggler = h("button.narrow", { "aria-expanded": "false", "aria-controls": "outline", onclick: () => toggle() }, "Outline");
   const toggle = (force) => (toggler.ariaExpanded = String(aside.classList.toggle("open", force)));
   const downloads = Object.entries(FORMATS).map(([format, name]) => h("a", { href: `${path}/export${encoded({ ...whose, format })}`, download: true }, name));
+  const menu = h("details.menu", {}, h("summary", {}, "Export"), h("div", {}, downloads));
+  addEventListener("click", (event) => event.target.closest?.(".menu summary") || (menu.open = false), { signal });
+  addEventListener("keydown", (event) => event.key === "Escape" && (menu.open = false), { signal });
+  // A link to where the address already is changes nothing by itself.
+  main.addEventListener("click", (event) => {
+    if (event.target.closest("a")?.hash !== location.hash || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    transcript.open(current().params);
+  }, { signal });
   const tools = h("div.tools", {}, toggler,
     h("button", { onclick: () => transcript.go({ after: 0 }) }, "Start"),
     h("button", { onclick: () => transcript.go({}) }, "Latest"),
-    h("details.menu", {}, h("summary", {}, "Export"), h("div", {}, downloads)),
+    menu,
   );
   fill(transcript.message, loading());
   fill(main, h("header", {}, title, tools, facts), aside, transcript.element);

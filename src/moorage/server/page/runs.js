@@ -6,7 +6,7 @@ import { sessionLink } from "./place.js";
 import * as words from "./words.js";
 
 const ORDER = ["waiting", "working", "idle", "unknown", "running", "provisioning"];
-const LOOKS = { waiting: "", working: ".live" };
+const LOOKS = { waiting: "", working: ".live", running: ".live", errored: ".bad" };
 const EVERY_MS = 1000;
 
 export function open(main, params, signal) {
@@ -39,10 +39,10 @@ const rank = (run) => (ORDER.includes(standing(run)) ? ORDER.indexOf(standing(ru
 
 function row(run) {
   const branch = run.branch && run.branch + (run.dirty ? " (uncommitted changes)" : "");
-  const about = [words.agent(run.agent), words.project(run.project), branch, run.why, `started ${run.age}`];
+  const about = [words.agent(run.agent), words.project(run.project), branch, `started ${run.age}`, run.why];
   const href = run.sessionId && sessionLink({ id: run.sessionId, agent: run.agent });
   return h("li", {}, h(href ? "a.row" : "div.row", { href },
-    h("span.name", {}, h(`span.badge${LOOKS[standing(run)] ?? ".plain"}`, {}, standing(run)), `${run.num}  ${run.name}`),
+    h("span.name", {}, h(`span.badge${LOOKS[standing(run)] ?? ".plain"}`, {}, standing(run)), `${run.num} · ${run.name}`),
     h("span.figure", {}, run.sessionId && words.dollars(run)),
     run.task && h("span.snippet", {}, run.task),
     h("span.about.snippet", {}, about.filter(Boolean).join(" · ")),

@@ -15,7 +15,7 @@ export function open(main, params, signal) {
   const elements = reusing(row);
   let hits = [];
   let saved = history.state;
-  let filteredBy, timer;
+  let filteredBy, timer, answered, isChosen;
 
   async function search(stopped) {
     const typed = current().params.q ?? "";
@@ -26,16 +26,25 @@ export function open(main, params, signal) {
     arrange(list, elements(hits));
     if (saved) main.scrollTop = saved.top;
     saved = null;
+    answered = typed;
+    if (isChosen) choose();
     if (!typed.trim()) fill(message, state("Search every session.", "Prompts, replies, tool calls and their output. Put quotes around a whole phrase."));
     else if (!hits.length) fill(message, state("No hits.", `Every word must be in one entry. Try fewer words${isFiltered() ? ", or fewer filters" : ""}.`));
     else fill(message, h("p.footnote", { role: "status" }, hits.length < HITS ? words.count(hits.length, "hit") : `The best ${HITS} hits. Add a word or a filter to narrow them.`));
+  }
+
+  // If the hits are of an earlier query, once the right ones have come.
+  function choose() {
+    isChosen = answered !== (current().params.q ?? "");
+    if (!isChosen) list.querySelector("a.row")?.focus();
   }
 
   const searcher = repeater(search, (error) => (fill(list), fill(message, failure(error, searcher.now))), signal);
   fill(main, h("div.sheet", {}, h("div.controls", {}, h("h1", {}, "Search"), filters(() => searcher.now(), signal)), list, message));
   remember(main, () => !saved && { top: main.scrollTop }, signal);
   when("stale", searcher.now, signal);
-  when("erased", (id) => arrange(list, elements((hits = hits.filter((hit) => hit.sessionId !== id)))), signal);
+  when("erased", (id) => (arrange(list, elements((hits = hits.filter((hit) => hit.sessionId !== id)))), searcher.now()), signal);
+  main.addEventListener("choose", choose, { signal });
   searcher.now();
 
   return () => {

@@ -154,7 +154,7 @@ function activity(byDay, last) {
     label: "Tokens on each day of a year",
     days,
     values: totals.map((each) => each.totalTokens),
-    summary: `${words.count(totals.filter((each) => each.totalTokens).length, "active day")} in the year to ${words.day(last)}. Choose one to list its sessions.`,
+    summary: `${words.count(totals.filter((each) => each.totalTokens).length, "active day")} in the year to ${words.day(last)}${innerWidth < 720 ? ", of which the last months are shown" : ""}. Choose one to list its sessions.`,
     describe: (at) => `${words.day(days[at])}: ${words.count(totals[at].totalTokens, "token")}, ${words.dollars(totals[at])}`,
     choose: (at) => (location.hash = link("sessions", { ...chosen(), since: days[at], until: days[at] })),
   }));

@@ -7,7 +7,7 @@ const MOMENT = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle
 const DAY = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
 
 export const agent = (name) => (Object.hasOwn(AGENTS, name) ? AGENTS[name] : name);
-export const project = (path) => path?.split("/").filter(Boolean).pop() ?? "";
+export const project = (path) => path?.split("/").filter(Boolean).pop()?.replace(/\p{Cc}|[\u202a-\u202e\u2066-\u2069]/gu, " ") ?? "";
 export const whole = (number) => number.toLocaleString("en-US");
 export const count = (number, noun, plural = `${noun}s`) => `${whole(number)} ${number === 1 ? noun : plural}`;
 export const percent = (share) => `${Math.round(share * 100)}%`;
