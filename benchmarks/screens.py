@@ -92,7 +92,7 @@ def terminal_times(home, data, fast_resume):
             opened = until("following", b"\r")  # which is drawn with the entries
             start = until(OPENING, b"g")
         with on_terminal([fast_resume], home) as until:
-            yield rows, until(TITLE), opened, start
+            yield rows, until("/home/dev/"), opened, start  # it lists by the files' times
 
 
 def page_time(browser, url, words, cookies=()):

@@ -1,4 +1,4 @@
-"""A fake model provider on loopback, which speaks Anthropic Messages, OpenAI Responses and Chat Completions.
+"""A fake model provider on loopback, which speaks Anthropic's, OpenAI's (both) and Gemini's dialects.
 
 Each reply is billed differently, so that a total shows which replies it holds. A prompt with RUN_ECHO in it is
 answered with a call of the agent's shell tool, and one with ASK_FIRST with a call that needs permission. HOLD_REPLY is
@@ -17,7 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 _CUES = re.compile("RUN_ECHO|ASK_FIRST|HOLD_REPLY|FAIL_REQUEST|SPAWN_AGENT")
 _COMMAND = "echo hello-from-$((6*7))"
 TOOL_OUTPUT = "hello-from-42"
-_SHELL_TOOLS = {"Bash": "command", "bash": "command", "exec_command": "cmd"}
+_SHELL_TOOLS = {"Bash": "command", "bash": "command", "exec_command": "cmd", "count_words": "text"}
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Call:
     def turns(self):
         """The conversation that was sent, as pairs of user, assistant, call or result, and text."""
         found = []
-        given = self.body.get("messages") or self.body.get("input") or []
+        given = self.body.get("messages") or self.body.get("input") or _from_gemini(self.body.get("contents", []))
         for item in [{"role": "user", "content": given}] if isinstance(given, str) else given:
             content = item.get("content") or [item]
             for part in [{"text": content}] if isinstance(content, str) else content:
@@ -63,7 +63,8 @@ class Call:
 
     @property
     def tool(self):
-        offered = {tool.get("name") for tool in self.body.get("tools") or []}
+        tools = [each for tool in self.body.get("tools") or [] for each in tool.get("functionDeclarations", [tool])]
+        offered = {tool.get("name") for tool in tools}
         if self.asks("RUN_ECHO") or self.asks("ASK_FIRST"):
             return next((name for name in _SHELL_TOOLS if name in offered), None)
         if self.asks("SPAWN_AGENT"):
@@ -145,10 +146,35 @@ def _chat(call):
     yield {**head, "choices": [{"index": 0, "finish_reason": "stop", **said}], "usage": usage}
 
 
+def _from_gemini(contents):
+    def block(part):
+        if made := part.get("functionCall"):
+            return {"type": "tool_use", **made}
+        return {"type": "tool_result", "content": part["functionResponse"]} if "functionResponse" in part else part
+
+    roles = {"model": "assistant"}
+    return [
+        {"role": roles.get(each.get("role"), "user"), "content": list(map(block, each["parts"]))} for each in contents
+    ]
+
+
+def _gemini(call):
+    bill, parts = call.bill, [{"text": call.text}]
+    if tool := call.tool:
+        parts.append({"functionCall": {"name": tool, "args": json.loads(call.arguments)}})
+    usage = {"promptTokenCount": bill["input"] + bill["cacheRead"], "cachedContentTokenCount": bill["cacheRead"]}
+    usage |= {"candidatesTokenCount": bill["output"], "totalTokenCount": sum(bill.values())}
+    said = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP", "index": 0}
+    about = {"modelVersion": call.body["model"], "responseId": f"gem_fake{call.number:04}"}
+    yield {"candidates": [said], "usageMetadata": usage, **about}
+
+
 def _unstreamed(call, events):
     if "message" not in events[0]:
         return events[-1].get("response", events[-1])
     message, content = events[0]["message"], [{"type": "text", "text": call.text}]
+    if call.tool:
+        content.append(events[-5]["content_block"] | {"input": json.loads(call.arguments)})
     return message | events[-2]["delta"] | {"content": content, "usage": message["usage"] | events[-2]["usage"]}
 
 
@@ -165,10 +191,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         data = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if (dialect := _DIALECTS.get(self.path.partition("?")[0])) is None:
+        gemini = re.search("/models/(.+):(stream)?[gG]enerateContent", self.path)
+        if (dialect := _gemini if gemini else _DIALECTS.get(self.path.partition("?")[0])) is None:
             return self.do_GET()
+        in_path = {"model": gemini[1], "stream": bool(gemini[2])} if gemini else {}
         with self.server.lock:
-            call = Call(len(self.server.calls) + 1, dict(self.headers), json.loads(data))
+            call = Call(len(self.server.calls) + 1, dict(self.headers), json.loads(data) | in_path)
             self.server.calls.append(call)
         if call.asks("FAIL_REQUEST"):
             failure = {"type": "error", "error": {"type": "invalid_request_error", "message": "scripted failure"}}

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from moorage import codec
 from moorage.agents.values import call, flatten, image, image_in_url, listed, string, table
-from moorage.model import Content, Kind, Part, Role
+from moorage.model import Content, Kind, Part, PartKind, Role
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("user", "human", "request"), "user"),
@@ -17,6 +17,7 @@ _ROLES: dict[str, Role] = {
 }
 _CALLS = ("tool_use", "server_tool_use", "toolCall", "tool-call", "function")
 _RESULTS = ("tool_result", "tool-result", "tool-return")
+_ASIDES: dict[str, PartKind] = {"thinking": "thinking", "reasoning": "thinking", "system-prompt": "notice"}
 _IDS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 
 
@@ -99,9 +100,7 @@ def _of_blocks(blocks: Any) -> list[Part]:
         elif picture := _image(block, kind):
             found.append(picture)
         elif text := flatten(_first(block, "text", "thinking", "content", "refusal", "json")):
-            found.append(
-                Part("thinking" if kind in ("thinking", "reasoning") or block.get("thought") else "text", text)
-            )
+            found.append(Part("thinking" if block.get("thought") else _ASIDES.get(kind, "text"), text))
     return found
 
 

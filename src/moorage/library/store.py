@@ -274,7 +274,7 @@ class Store:
         return card, False
 
 
-def erase_in_turn(hold: Hold, target: Target) -> None:
+def erase_in_turn(hold: Hold, target: Target, check: Callable[[Transaction], None] | None = None) -> None:
     from moorage import erasing
 
     core, line = target.core, target.claim(hold)
@@ -284,6 +284,8 @@ def erase_in_turn(hold: Hold, target: Target) -> None:
         erasure.take_turn(transaction)
         head = commits.locked(transaction, target.key, line)
         commits.check_lease(head, None, lambda: core.lease_now(transaction))
+        if check:
+            check(transaction)
         erasing.carry_out(transaction, erasing.held_plan(transaction, [head.key]), core.now())
     core.ring()
 

@@ -73,7 +73,7 @@ class Draft(Struct, gc=False):
 
     def save(self) -> None:
         h = self.head
-        if h.last_seq == self.seq_before:
+        if h.last_seq == self.seq_before and not self.active:
             return
         touched = self.at if self.active and h.kept_by != "sync" else None
         self.transaction.run(
@@ -82,7 +82,8 @@ class Draft(Struct, gc=False):
             *(h.end_reason, h.end_automatic, h.writer, h.ids_to, touched, h.key),
         )
         session_id = None if h.kept_by == "store" else h.id
-        feed.add(self.transaction, "commit", h.key, session_id, h.owner, self.seq_before + 1, h.last_seq, self.at)
+        if h.last_seq > self.seq_before:
+            feed.add(self.transaction, "commit", h.key, session_id, h.owner, self.seq_before + 1, h.last_seq, self.at)
 
 
 class Pending(Struct, gc=False):

@@ -46,6 +46,12 @@ def payload(transaction: Transaction, key: int) -> Any:
     return payloads.decoder(transaction)(body)
 
 
+def bodies(transaction: Transaction, session: int, seqs: list[int]) -> dict[int, bytes]:
+    return dict(
+        transaction.rows(f"SELECT e.seq, {BODY} FROM entries e WHERE session = ? AND seq = ANY(?)", session, seqs)
+    )
+
+
 def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> Iterator[tuple[int, bool, str, Any]]:
     """The library's readable entries in those sessions, each between two seqs: key, if prose, kind and payload."""
     readable = "session = ? AND seq >= ? AND seq <= ? AND run_start IS NOT NULL AND role IS NOT NULL"

@@ -116,8 +116,9 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
         list({marks.whose(replace(session.name, id=id)): session.last_seq for session, id in named}.items()),
         "ON CONFLICT (name) DO UPDATE SET last_seq = excluded.last_seq",
     )
+    scrubbing.owe(transaction)
     transaction.run(
-        f"UPDATE erasing SET serial = serial + 1, marked = marked + ?, last_key = ?, owed = {scrubbing.REWRITE}",
+        "UPDATE erasing SET marked = marked + ?, last_key = ?",
         int(bool(synced) or has_titles),
         max([marks.last_key(transaction), *(session.key for session in synced)]),
     )
@@ -189,7 +190,8 @@ def _delete_content(transaction: Transaction, keys: list[int], holdings: Holding
     for table in _HOLDERS[1:]:
         rows = transaction.rows(f"DELETE FROM {table} WHERE session = ANY(?) RETURNING blobs", keys)
         holdings.change((row[0] for row in rows), -1)
-    transaction.run("DELETE FROM entry_ids WHERE session = ANY(?)", keys)
+    for table in ("entry_ids", "tags"):
+        transaction.run(f"DELETE FROM {table} WHERE session = ANY(?)", keys)
     transaction.run(f"DELETE FROM blocks WHERE generation IN {_GENERATIONS}", keys)
     # A source's row stays, so that its file is not read again until it changes.
     transaction.run(f"UPDATE sources SET generation = NULL WHERE generation IN {_GENERATIONS}", keys)

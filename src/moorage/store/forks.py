@@ -51,20 +51,19 @@ def fork(
     return child
 
 
-def hand_on_bodies(transaction: Transaction, session: int) -> None:
+def hand_on_bodies(transaction: Transaction, session: int, seqs: list[int] | None = None) -> None:
     """Of the entries that point at one of this session's, the first takes its body, and the rest point at that."""
+    some, given = ("", [session]) if seqs is None else ("AND e.seq = ANY(?)", [session, seqs])
     heirs = (
         "(SELECT e.key AS holder, min(o.key) AS heir FROM entries e CROSS JOIN entries o"
-        " WHERE e.session = ? AND o.shares = e.key GROUP BY e.key) AS h"
+        f" WHERE e.session = ? {some} AND o.shares = e.key GROUP BY e.key) AS h"
     )
     if transaction.run(
         f"UPDATE entries SET copied = 0, (blobs, body) = (SELECT blobs, body FROM entries o WHERE o.key = h.holder)"
         f" FROM {heirs} WHERE key = h.heir",
-        session,
+        *given,
     ):
         transaction.run(
-            f"UPDATE entries SET blobs = NULL FROM {heirs} WHERE key = h.holder AND blobs IS NOT NULL", session
+            f"UPDATE entries SET blobs = NULL FROM {heirs} WHERE key = h.holder AND blobs IS NOT NULL", *given
         )
-        transaction.run(
-            f"UPDATE entries SET shares = nullif(h.heir, key) FROM {heirs} WHERE shares = h.holder", session
-        )
+        transaction.run(f"UPDATE entries SET shares = nullif(h.heir, key) FROM {heirs} WHERE shares = h.holder", *given)

@@ -37,6 +37,7 @@ class SyncedSession(Struct):
     scope: str
     machine: str | None
     kept_by: str = "sync"
+    owner: str | None = None
     cwd: str | None = None
     project: str | None = None
     created_at: int | None = None
@@ -110,7 +111,9 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     _write_seen(transaction, batch, sessions, generations)
     grown = [session for session in sessions.values() if session.last_seq > seqs_before[session.key]]
     now = times.now()
-    feed.add_many(transaction, [("commit", s.key, s.id, None, seqs_before[s.key] + 1, s.last_seq, now) for s in grown])
+    feed.add_many(
+        transaction, [("commit", s.key, s.id, s.owner, seqs_before[s.key] + 1, s.last_seq, now) for s in grown]
+    )
     return written
 
 

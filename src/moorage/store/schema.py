@@ -72,7 +72,7 @@ CREATE INDEX sessions_by_family ON sessions (family) WHERE family IS NOT NULL;
 CREATE TABLE generations (
     key {KEY},
     session BIGINT NOT NULL,
-    slot {BYTES} NOT NULL,          -- 'transcript', 'original/…', 'side/…' or 'ancestor/…'
+    slot {BYTES} NOT NULL,          -- 'transcript', 'mirror', 'original/…', 'side/…' or 'ancestor/…'
     number INTEGER NOT NULL,
     place {BYTES},                  -- its path within the agent's folder
     form TEXT NOT NULL,
@@ -230,6 +230,10 @@ CREATE TABLE state (
     body {BYTES} NOT NULL,
     UNIQUE (session, space, name, item)
 );
+
+-- An SDK's own names for its sessions and their entries; see tags.py.
+CREATE TABLE tags (name TEXT NOT NULL, session BIGINT NOT NULL, body {BYTES}, PRIMARY KEY (name, session));
+CREATE INDEX tags_by_session ON tags (session);
 
 -- What a commit with a key reported, to say again if it is repeated.
 CREATE TABLE receipts (

@@ -22,6 +22,11 @@ def serial(transaction: Transaction) -> int:
     return int(transaction.value("SELECT serial FROM erasing"))
 
 
+def owe(transaction: Transaction) -> None:
+    """Something has been erased in this transaction."""
+    transaction.run(f"UPDATE erasing SET serial = serial + 1, owed = {REWRITE}")
+
+
 def owe_folders(transaction: Transaction, folders: Iterable[tuple[str, str]]) -> None:
     """Each is a machine, and the folder of a run there."""
     rows = [(machine, os.fsencode(folder)) for machine, folder in folders]

@@ -8,6 +8,7 @@ from moorage.model import SessionName
 from moorage.store.database import Row, Transaction
 
 TRANSCRIPT = "transcript"
+MIRROR = "mirror"  # a transcript's lines, as a program handed them over
 SIDE = "side/"
 ANCESTOR = "ancestor/"
 
@@ -122,7 +123,15 @@ def of_session(transaction: Transaction, session: int) -> dict[str, list[Generat
     slots: dict[str, list[Generation]] = {}
     for generation in map(_generation, rows):
         slots.setdefault(generation.slot, []).append(generation)
+    # A session that is resumed from its mirror goes on in a temporary folder, and leaves its transcript behind.
+    if MIRROR in slots and all(slots[MIRROR][0].size > each.size for each in slots.get(TRANSCRIPT, [])[:1]):
+        slots[TRANSCRIPT] = slots.pop(MIRROR) + slots.get(TRANSCRIPT, [])
     return slots
+
+
+def mirror(transaction: Transaction, session: int) -> Generation | None:
+    sql = f"SELECT {_GENERATION} FROM generations g WHERE g.session = ? AND g.slot = ?"
+    return next(map(_generation, transaction.rows(sql, session, MIRROR.encode())), None)
 
 
 def side_file(transaction: Transaction, session: int, name: str) -> Generation | None:

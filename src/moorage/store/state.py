@@ -25,6 +25,16 @@ def scan(transaction: Transaction, session: int, space: Space, prefix: bytes, af
     )
 
 
+def last_name(transaction: Transaction, session: int, prefix: bytes) -> bytes | None:
+    """Of the values whose names start so."""
+    name: bytes | None = transaction.value(
+        "SELECT name FROM state WHERE session = ? AND space = 'value' AND name >= ? AND name < ?"
+        " ORDER BY name DESC LIMIT 1",
+        *(session, prefix, prefix + b"\xff"),
+    )
+    return name
+
+
 def items(
     transaction: Transaction, session: int, name: bytes, after: int | None, limit: int, newest: bool
 ) -> list[Row]:

@@ -74,6 +74,21 @@ def claim_id(transaction: Transaction, head: Head, entry_id: str, seq: int) -> N
     head.ids_to = seq
 
 
+def seqs_of_claimed(transaction: Transaction, session: int, ids: list[str]) -> dict[str, int]:
+    """For those of the ids that callers gave to entries."""
+    return dict(transaction.rows("SELECT id, seq FROM entry_ids WHERE session = ? AND id = ANY(?)", session, ids))
+
+
+def has_id_starting(transaction: Transaction, session: int, start: str) -> bool:
+    """Of the ASCII ids that callers gave."""
+    sql = "SELECT 1 FROM entry_ids WHERE session = ? AND id >= ? AND id < ? LIMIT 1"
+    return bool(transaction.value(sql, session, start, start + "\x7f"))
+
+
+def ids(transaction: Transaction, session: int) -> list[str]:
+    return [row[0] for row in transaction.rows("SELECT id FROM entries WHERE session = ?", session)]
+
+
 def at_seq(transaction: Transaction, session: int, seq: int) -> Row | None:
     rows = transaction.rows(f"SELECT {WHOLE} FROM entries e WHERE e.session = ? AND e.seq = ?", session, seq)
     return rows[0] if rows else None

@@ -1,0 +1,70 @@
+"""Reading, deciding and writing within one transaction, which an SDK's every call can afford."""
+
+from typing import Any
+
+from moorage import codec
+from moorage.agents import messages, values
+from moorage.agents.usage import billed
+from moorage.library.ids import minted_at
+from moorage.model import Reply
+from moorage.records import Entry, moment
+from moorage.store import payloads, state, tree, writes
+from moorage.store.commits import Draft, Pending, Write
+from moorage.store.database import Transaction
+from moorage.store.heads import Head
+
+
+class Edit:
+    """One session's part of a transaction. Its row is locked, and each write is made at once."""
+
+    def __init__(self, transaction: Transaction, head: Head, at: int, pending: Pending | None = None) -> None:
+        self.transaction, self.head = transaction, head
+        self.draft = Draft(transaction, head, at, pending or Pending(moment(at)), head.last_seq)
+
+    def write(self, write: Write) -> int:
+        self.draft.active = True
+        seq = self.head.last_seq = self.head.last_seq + 1
+        write.apply(self.draft, seq)
+        return seq
+
+    def append(self, payload: Any, *, id: str | None = None, usage: Reply | None = None, kind: str = "message") -> int:
+        role = messages.role(payload) if kind == "message" else None
+        write = writes.Append(
+            Entry(id or minted_at(self.draft.at), kind, payload), payloads.pack(payload), role, tree.MAIN, id is None
+        )
+        write.usage = usage
+        if role == "user" and self.head.prompt is None:
+            said = (part.text for part in messages.parts(codec.as_json(payload)) if part.kind == "text")
+            write.prompt = values.title(next(said, None))
+        return self.write(write)
+
+    def move_tip(self, to: str | None) -> None:
+        if tree.id_at(self.transaction, self.head.key, self.head.tip) != to:
+            self.write(writes.Rewind(tree.MAIN, to))
+
+    def get(self, name: str) -> Any:
+        return value(self.transaction, self.head.key, name)
+
+    def set(self, name: str, plain: Any) -> None:
+        """With None, remove it. This takes no seq, so that entries' seqs follow one another."""
+        self.draft.active = True
+        packed = None if plain is None else payloads.pack(plain)
+        writes.Put("value", name.encode(), packed).apply(self.draft, self.head.last_seq)
+
+    def finish(self) -> None:
+        self.draft.pending.apply(self.transaction)
+        self.draft.save()
+
+
+def value(transaction: Transaction, session: int, name: str) -> Any:
+    row = state.get(transaction, session, "value", name.encode())
+    return row and payloads.decoder(transaction)(row[1])
+
+
+def reply(usage: object, model: object, provider: object = None) -> Reply | None:
+    """None if the SDK reports no tokens."""
+    found = billed(usage)
+    if not (found and any((found.input, found.output, found.cache_read, found.cache_write))):
+        return None
+    found.model, found.provider = (values.identifier(name) or "" for name in (model, provider))
+    return found

@@ -1,0 +1,13 @@
+"""Saying which extra an adapter needs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        advice = f"Install Moorage with its `{extra}` extra; in a checkout: pip install '.[{extra}]'"
+        raise ImportError(f"this adapter needs its SDK ({error})\n{advice}", name=error.name) from error

@@ -1,0 +1,112 @@
+"""A LangGraph thread's messages as entries: each once, however many checkpoints hold it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from langchain_core import messages as kinds
+from langchain_core.messages import AIMessage, BaseMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from msgspec import msgpack
+from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
+
+from moorage import codec
+from moorage.adapters._editing import Edit, reply
+from moorage.errors import InvalidInput
+from moorage.store import payloads, tree
+
+_CLASSES: dict[str, type[BaseMessage]] = {
+    "human": kinds.HumanMessage,
+    "ai": kinds.AIMessage,
+    "tool": kinds.ToolMessage,
+    "system": kinds.SystemMessage,
+    "chat": kinds.ChatMessage,
+    "function": kinds.FunctionMessage,
+}
+_READABLE: tuple[str, ...] = ("content", "tool_calls", "tool_call_id")
+_FIELDS = {kind: frozenset(kind.model_fields) for kind in _CLASSES.values()}
+_SERIALISED = "serialised"  # in a payload that is only for reading: the message as the saver's own serialiser wrote it
+
+_encode = msgpack.Encoder().encode
+
+
+def is_message(value: object) -> bool:
+    if type(value) is dict:
+        return "role" in value and "content" in value
+    return type(value) in _FIELDS or (isinstance(value, BaseMessage) and value.type != "remove")
+
+
+def entry_ids(serde: SerializerProtocol, said: Sequence[Any]) -> list[str]:
+    """Each starts with a hash of the message's id. One that is in the list twice is two entries."""
+    ids = [_entry_id(serde, message) for message in said]
+    if len(set(ids)) < len(ids):
+        seen: Counter[str] = Counter()
+        for at, each in enumerate(ids):
+            ids[at] += f"-{seen[each]}" * bool(seen[each])
+            seen[each] += 1
+    return ids
+
+
+def enter(edit: Edit, serde: SerializerProtocol, message: Any, entry_id: str) -> tuple[int, Any]:
+    """Returns its seq and payload. An edited message is another entry, and is not billed again."""
+    usage = None
+    if isinstance(message, AIMessage) and not (
+        message.id and tree.has_id_starting(edit.transaction, edit.head.key, entry_id.partition("-")[0])
+    ):
+        about = message.response_metadata
+        usage = reply(
+            message.usage_metadata, about.get("model_name") or about.get("model"), about.get("model_provider")
+        )
+    payload = _payload(serde, message)
+    return edit.append(payload, id=entry_id, usage=usage), payload
+
+
+def revive(serde: SerializerProtocol, payload: dict[str, Any]) -> Any:
+    if _SERIALISED in payload:
+        return serde.loads_typed(tuple(payload[_SERIALISED]))
+    if "additional_kwargs" not in payload:
+        return payload
+    kind = _CLASSES[payload["type"]]
+    if payload.keys() != _FIELDS[kind]:  # it has extra fields, or is of another version of LangChain
+        return kind(**payload)
+    message = kind.__new__(kind)  # as unpickling does: it was checked when it was made, and that is most of a read
+    state = {"__dict__": payload, "__pydantic_fields_set__": set(payload), "__pydantic_extra__": {}}
+    message.__setstate__(state | {"__pydantic_private__": None})
+    return message
+
+
+def texts(entries: Iterable[tuple[int, Any]]) -> dict[int, bytes]:
+    """The content of those whose content is one string."""
+    contents = ((seq, payload.get("content")) for seq, payload in entries if isinstance(payload, dict))
+    return {seq: text.encode(errors="surrogatepass") for seq, text in contents if isinstance(text, str)}
+
+
+def _entry_id(serde: SerializerProtocol, message: Any) -> str:
+    if not is_message(message):
+        return ""
+    is_plain = type(message) is dict
+    try:
+        data = _encode(message if is_plain else (type(message).__name__, message.__dict__, message.__pydantic_extra__))
+    except (TypeError, ValueError, OverflowError):
+        data = (serde if isinstance(serde, JsonPlusSerializer) else JsonPlusSerializer()).dumps_typed(message)[1]
+    return f"{xxh3_64_hexdigest(ascii(None if is_plain else message.id).encode())}-{xxh3_128_hexdigest(data)}"
+
+
+def _payload(serde: SerializerProtocol, message: Any) -> dict[str, Any]:
+    is_plain = type(message) is dict
+    plain: dict[str, Any] = message if is_plain else message.model_dump()
+    role = (
+        plain["role"] if is_plain else next((name for name, kind in _CLASSES.items() if isinstance(message, kind)), "")
+    )
+    if not isinstance(serde, JsonPlusSerializer):  # it may encrypt, so nothing is kept in the clear
+        return {"role": str(role), "content": "(sealed)", _SERIALISED: list(serde.dumps_typed(message))}
+    if not plain.keys() & {"additional_kwargs", _SERIALISED} if is_plain else type(message) in _FIELDS:
+        try:
+            payloads.pack(plain)
+        except InvalidInput:
+            pass
+        else:
+            return plain
+    readable = {name: codec.as_json(plain[name]) for name in _READABLE if name in plain}
+    return {"role": str(role), **readable, _SERIALISED: list(serde.dumps_typed(message))}

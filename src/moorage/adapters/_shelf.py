@@ -1,0 +1,170 @@
+"""One SDK's sessions in a store, found by the SDK's own names for them."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain, count
+from typing import TypeVar
+
+from moorage import limits
+from moorage.adapters._editing import Edit
+from moorage.errors import InvalidInput, NotFound
+from moorage.library import AsyncStore, Store
+from moorage.library.lines import Hold
+from moorage.library.store import erase_in_turn
+from moorage.library.writing import Target
+from moorage.store import commits, erasure, forks, heads, scrubbing, tags
+from moorage.store.database import Row, Transaction
+from moorage.store.heads import Card
+from moorage.store.payloads import Holdings
+
+T = TypeVar("T")
+Name = tuple[str, ...]  # the last part is the session's id, where that can be one and is free
+
+_SESSION = "session"
+
+
+class _Gone(Exception):
+    """The session was erased after it was found."""
+
+
+class Shelf:
+    def __init__(self, sdk: str, store: Store | AsyncStore, user: str | None) -> None:
+        whole: object = store._blocking if isinstance(store, AsyncStore) else store
+        if not isinstance(whole, Store):
+            raise InvalidInput(f"{store!r:.60} is not a store", hint="Pass what moorage.open() returns.")
+        self._store = whole if user is None else whole.for_user(user)
+        self._sdk, self.core, self.user = sdk, whole._core, self._store._user
+
+    def tag(self, kind: str, *parts: str) -> str:
+        return tags.name(self._sdk, self.user or "", kind, *parts)
+
+    def label(self, name: Name) -> str:
+        """The tag by which a session is found."""
+        return self.tag(_SESSION, *name)
+
+    def find(self, transaction: Transaction, name: Name) -> int | None:
+        found = tags.get(transaction, self.label(name))
+        return found[0] if found else None
+
+    def under(self, transaction: Transaction, *start: str) -> list[Row]:
+        """The key of each session whose name starts so, and the body of its label."""
+        return tags.under(transaction, self.label(start))
+
+    def change(self, name: Name, work: Callable[[Edit], T], *, at: int | None = None, erases: bool = False) -> T | None:
+        """Call `work` on the session's write line. None if there is no such session."""
+        while card := self._card(name):
+            with suppress(_Gone), self.core:
+                target = Target(self.core, card)
+                result: T = target.on_line(self._edit, target, work, at, erases)
+                return result
+        return None
+
+    def change_or_start(
+        self,
+        name: Name,
+        work: Callable[[Edit], T],
+        *,
+        user: str | None = None,
+        at: int | None = None,
+        label: bytes | None = None,
+        forks_from: Callable[[Transaction], tuple[int, int] | None] | None = None,
+    ) -> T:
+        """As `change`, in a session that is made with the work if there is none, or not at all if that fails.
+
+        `forks_from` can give a session and a seq, to start from its entries up to there.
+        """
+        while True:
+            if done := self.change(name, lambda edit: [work(edit)], at=at):
+                return done[0]
+            with self.core, self.core.database.write() as transaction:
+                transaction.lock(forks.SHARING, shared=True)
+                transaction.lock(self.label(name))
+                if self.find(transaction, name) is not None:
+                    continue
+                now = at or self.core.now()
+                if origin := forks_from and forks_from(transaction):
+                    key = self._fork(transaction, name, *origin, now)
+                else:
+                    key = self._start(transaction, name, self.user or user, now)
+                tags.put(transaction, key, {self.label(name): label})
+                result = work(edit := Edit(transaction, heads.load(transaction, key, lock=True), now))
+                edit.finish()
+            self.core.ring()
+            return result
+
+    def erase(self, name: Name, check: Callable[[Transaction], None] = lambda transaction: None) -> bool:
+        """For good, unless `check` raises. Returns whether there was such a session."""
+        if (card := self._card(name)) is None:
+            return False
+        target = Target(self.core, card)
+        with self.core:
+            try:
+                target.on_line(erase_in_turn, target, check)
+            except NotFound:  # another has just erased it
+                return False
+            finally:
+                self.scrub()
+        return True
+
+    def scrub(self) -> None:
+        scrubbing.finish(self.core.database)
+
+    def _card(self, name: Name) -> Card | None:
+        with self.core, self.core.database.read() as transaction:
+            key = self.find(transaction, name)
+            return None if key is None else heads.card(transaction, key)
+
+    def _edit(self, hold: Hold, target: Target, work: Callable[[Edit], T], at: int | None, erases: bool) -> T:
+        core, line = self.core, target.claim(hold)
+        with core.database.write() as transaction:
+            if erases:
+                erasure.take_turn(transaction)
+            try:
+                head = commits.locked(transaction, target.key, line)
+            except NotFound:
+                raise _Gone from None
+            commits.check_lease(head, None, lambda: core.lease_now(transaction))
+            result = work(edit := Edit(transaction, head, at or core.now()))
+            edit.finish()
+        core.ring()
+        return result
+
+    def _start(self, transaction: Transaction, name: Name, user: str | None, now: int) -> int:
+        """A session that the program made beforehand, as to give it a title, is taken up."""
+        owner = user and as_id(user)
+        for number, session_id in enumerate(ids_for(name[-1])):
+            cards = [card for card in heads.with_id(transaction, session_id) if card.owner == owner]
+            for card in cards if number == 0 and session_id == name[-1] else ():
+                is_empty = heads.load(transaction, card.key, lock=True).last_entry == 0
+                if card.agent == heads.LIBRARY and is_empty and not tags.any_on(transaction, card.key):
+                    return card.key
+            if not any(card.agent == heads.LIBRARY for card in cards):
+                new = self._store._new(session_id, None, _working_folder(), None, owner or None)
+                new.created_at = now
+                if key := heads.create(transaction, new):
+                    return key
+        raise AssertionError  # the ids never end
+
+    def _fork(self, transaction: Transaction, name: Name, parent: int, top: int, now: int) -> int:
+        head, holdings = heads.load(transaction, parent, lock=True), Holdings()
+        session_id = next(each for each in ids_for(name[-1]) if not heads.with_id(transaction, each))
+        key = forks.fork(transaction, head, session_id, "fork", (0, top), now, holdings)
+        holdings.apply(transaction)
+        return key
+
+
+def as_id(text: str) -> str:
+    return "".join(each if each.isprintable() else "?" for each in text[: limits.ID_CHARS - 16]) or "unnamed"
+
+
+def ids_for(wanted: str) -> Iterator[str]:
+    first = as_id(wanted)
+    return chain([first], (f"{first}~{number if number < 10 else os.urandom(4).hex()}" for number in count(2)))
+
+
+def _working_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:
+        return None

@@ -1,0 +1,138 @@
+"""A `SessionStore` for the Claude Agent SDK. What it mirrors joins the session that a sync reads from disk."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+from moorage import times
+from moorage.adapters._extras import needing
+from moorage.adapters._shelf import Name, Shelf, ids_for
+from moorage.agents.base import FileRole
+from moorage.agents.values import file_name
+from moorage.config import machine_name
+from moorage.history.sync import mirroring
+from moorage.library import AsyncStore, Store
+from moorage.model import SessionName
+from moorage.store import imports, sessions, tags
+from moorage.store.database import Transaction
+
+with needing("claude-agent"):
+    from anyio import to_thread
+    from claude_agent_sdk import (
+        SessionKey,
+        SessionListSubkeysKey,
+        SessionStore,
+        SessionStoreEntry,
+        SessionStoreListEntry,
+        SessionSummaryEntry,
+        fold_session_summary,
+    )
+
+__all__ = ["MoorageSessionStore"]
+
+_T = TypeVar("_T")
+
+
+class MoorageSessionStore(SessionStore):
+    """`delete` erases the whole session, also what a sync has read of it, and no sync brings that back."""
+
+    def __init__(self, store: Store | AsyncStore, *, user: str | None = None) -> None:
+        self._shelf = Shelf("claude-agent", store, user)
+
+    async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
+        if entries:
+            await to_thread.run_sync(self._shelf.core.write, lambda writing: self._append(writing, key, entries))
+
+    async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
+        def load(transaction: Transaction) -> list[SessionStoreEntry] | None:
+            session = self._shelf.find(transaction, _name(key))
+            lines = None if session is None else mirroring.read(transaction, session)
+            return None if lines is None else [json.loads(line) for line in lines.split(b"\n")[:-1]]
+
+        return await self._reading(load)
+
+    async def list_sessions(self, project_key: str) -> list[SessionStoreListEntry]:
+        summaries = await self.list_session_summaries(project_key)
+        return [{"session_id": each["session_id"], "mtime": each["mtime"]} for each in summaries]
+
+    async def list_session_summaries(self, project_key: str) -> list[SessionSummaryEntry]:
+        return await self._labels("main", project_key)
+
+    async def list_subkeys(self, key: SessionListSubkeysKey) -> list[str]:
+        return await self._labels("sub", key["project_key"], key["session_id"])
+
+    async def delete(self, key: SessionKey) -> None:
+        await to_thread.run_sync(self._shelf.erase, _name(key))
+
+    async def _reading(self, work: Callable[[Transaction], _T]) -> _T:
+        return await to_thread.run_sync(self._shelf.core.read, work)
+
+    async def _labels(self, *start: str) -> list[Any]:
+        rows = await self._reading(lambda transaction: self._shelf.under(transaction, *start))
+        return [json.loads(body) for _, body in sorted(rows) if body]
+
+    def _append(self, transaction: Transaction, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
+        transaction.lock("import")
+        session_id, subpath = key["session_id"], key.get("subpath")
+        session, name = self._session(transaction, ("main", key["project_key"], session_id), session_id, "")
+        role = FileRole(name, f"projects/{file_name(key['project_key'])}/{file_name(name.id)}.jsonl")
+        if subpath:
+            agent_id = subpath.rpartition("/")[2].removeprefix("agent-")
+            session, own = self._session(transaction, _name(key), agent_id, name.id)
+            role = FileRole(own, None, parent_id=name.id)
+        if not (new := self._unseen(transaction, session, entries)):
+            return
+        mirroring.add(transaction, role, b"".join(map(_line, new)))
+        label: object = subpath
+        if not subpath:
+            stored = (tags.get(transaction, self._shelf.label(_name(key))) or (0, None))[1]
+            summary = label = fold_session_summary(stored and json.loads(stored), key, new)
+            summary["mtime"] = max(times.now(), summary["mtime"] + 1)
+        tags.put(transaction, session, {self._shelf.label(_name(key)): json.dumps(label).encode()})
+
+    def _session(self, transaction: Transaction, name: Name, wanted_id: str, scope: str) -> tuple[int, SessionName]:
+        """The transcript's own session, unless another project or user has mirrored one with that id."""
+        if (key := self._shelf.find(transaction, name)) is not None:
+            return key, sessions.by_keys(transaction, [key])[key].name
+        for candidate in (SessionName("claude", each, scope) for each in ids_for(wanted_id)):
+            row = imports.load_sessions(transaction, [candidate], machine_name())[candidate]
+            if row.owner in (None, self._shelf.user) and not tags.any_on(transaction, row.key):
+                break
+        row.owner, row.modified_at = self._shelf.user, row.modified_at or times.now()
+        imports.save_sessions(transaction, [row])
+        tags.put(transaction, row.key, {self._shelf.label(name): None})
+        return row.key, candidate
+
+    def _unseen(
+        self, transaction: Transaction, session: int, entries: list[SessionStoreEntry]
+    ) -> list[SessionStoreEntry]:
+        """A batch is sent again if its answer is lost. Only entries that have a uuid can be known again."""
+        named = [
+            (each, tags.name("uuid", uuid) if isinstance(uuid := each.get("uuid"), str) else None) for each in entries
+        ]
+        seen = tags.among(transaction, session, [tag for _, tag in named if tag])
+        new, fresh = [], dict[str, bytes | None]()
+        for entry, tag in named:
+            if tag not in seen and tag not in fresh:
+                new.append(entry)
+                fresh |= {tag: None} if tag else {}
+        tags.put(transaction, session, fresh)
+        return new
+
+
+def _name(key: SessionKey) -> Name:
+    subpath = key.get("subpath")
+    return (
+        ("sub", key["project_key"], key["session_id"], subpath)
+        if subpath
+        else ("main", key["project_key"], key["session_id"])
+    )
+
+
+def _line(entry: SessionStoreEntry) -> bytes:
+    try:
+        return msgspec.json.encode(entry) + b"\n"
+    except UnicodeEncodeError:  # a lone surrogate, which only an escape can hold
+        return json.dumps(entry, separators=(",", ":")).encode() + b"\n"

@@ -1,0 +1,270 @@
+"""A checkpoint saver for LangGraph, sync and async."""
+
+import asyncio
+import json
+import os
+import random
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import groupby, islice
+from typing import Any
+
+from moorage import times
+from moorage.adapters._editing import Edit
+from moorage.adapters._extras import needing
+from moorage.adapters._foreign import snapshot
+from moorage.adapters._shelf import Shelf
+from moorage.errors import AlreadyExists, InvalidInput
+from moorage.library import AsyncStore, Store
+from moorage.store import heads, tags
+from moorage.store.database import Transaction
+
+with needing("langgraph"):
+    from langchain_core.runnables import RunnableConfig
+    from langgraph.checkpoint.base import (
+        WRITES_IDX_MAP,
+        BaseCheckpointSaver,
+        ChannelVersions,
+        Checkpoint,
+        CheckpointMetadata,
+        CheckpointTuple,
+        get_checkpoint_id,
+        get_checkpoint_metadata,
+    )
+    from langgraph.checkpoint.serde.base import SerializerProtocol
+
+    from moorage.adapters import _graph_threads as threads
+    from moorage.adapters._graph_threads import Saved
+
+__all__ = ["MoorageSaver"]
+
+
+class MoorageSaver(BaseCheckpointSaver[Any]):
+    """Each thread is a session, and each of its messages one entry.
+
+    A thread's user is `user`, or else the `user_id` in the `configurable` that it was started with.
+    """
+
+    def __init__(
+        self, store: Store | AsyncStore, *, user: str | None = None, serde: SerializerProtocol | None = None
+    ) -> None:
+        super().__init__(serde=serde)
+        self._shelf = Shelf("langgraph", store, user)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._get(_thread(config), _namespace(config), get_checkpoint_id(config))
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        only, below = (get_checkpoint_id(each) if each else None for each in (config, before))
+        with self._shelf.core, self._shelf.core.database.read() as transaction:
+            namespace = config["configurable"].get("checkpoint_ns") if config else None
+            named = [
+                (saved.id, json.loads(label), saved.namespace)
+                for key, label in self._shelf.under(transaction, *([_thread(config)] if config else []))
+                for saved in threads.everything(transaction, key, namespace)
+                if saved.id == (only or saved.id) and (not below or saved.id < below)
+                if not filter or _matches(threads.metadata(transaction, key, self.serde, saved), filter)
+            ]
+        found = (self._get(thread, space, checkpoint) for checkpoint, thread, space in sorted(named, reverse=True))
+        yield from islice((each for each in found if each), limit)
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        whole = get_checkpoint_metadata(config, metadata)
+        self._change(
+            config, lambda edit: self._put(edit, _namespace(config), get_checkpoint_id(config), checkpoint, whole)
+        )
+        return _config(_thread(config), _namespace(config), checkpoint["id"])
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        place = _namespace(config), str(config["configurable"]["checkpoint_id"])
+        numbered = [(WRITES_IDX_MAP.get(channel, at), channel, value) for at, (channel, value) in enumerate(writes)]
+        if writes:
+            self._change(
+                config, lambda edit: threads.put_writes(edit, self.serde, *place, numbered, task_id, task_path)
+            )
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._shelf.erase((str(thread_id),))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        going = set(map(str, run_ids))
+        with self._shelf.core, self._shelf.core.database.read() as transaction:
+            keys = {key for run in going for key, _ in tags.under(transaction, self._shelf.tag("run", run))}
+            named = [json.loads(label) for key, label in self._shelf.under(transaction) if key in keys] if keys else []
+        self._erase_some(named, lambda kept: [saved for saved in kept if saved.run_id not in going])
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        if strategy not in ("keep_latest", "delete"):
+            raise InvalidInput(f"there is no strategy {strategy!r}", hint="There are keep_latest and delete.")
+        if strategy == "keep_latest":
+            return self._erase_some(thread_ids, threads.latest_with_ancestry)
+        for thread_id in thread_ids:
+            self.delete_thread(thread_id)
+        return None
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """The copy is a fork: it shares the messages, and none of them is billed again."""
+        source, target = (str(source_thread_id),), (str(target_thread_id),)
+        forked = []
+
+        def origin(transaction: Transaction) -> tuple[int, int] | None:
+            if (key := self._shelf.find(transaction, source)) is None:
+                raise _NothingToCopy
+            forked.append(key)
+            return key, heads.load(transaction, key, lock=True).tip
+
+        def finish(edit: Edit) -> None:
+            if not forked:
+                raise AlreadyExists(f"there is a thread {target[0]!r} already", hint="Copy to a new one.")
+            self._tag_runs(edit, [saved.run_id for saved in threads.everything(edit.transaction, edit.head.key)])
+
+        with suppress(_NothingToCopy):
+            self._shelf.change_or_start(target, finish, label=json.dumps(target[0]).encode(), forks_from=origin)
+
+    def copy_from_sqlite(self, path: str | os.PathLike[str]) -> int:
+        """Copy in what a `SqliteSaver`'s file holds, and return how many checkpoints were new. It can be repeated."""
+        with snapshot(path, self._shelf, "a SqliteSaver") as source:
+            named = source.execute("SELECT thread_id, checkpoint_ns, checkpoint_id FROM checkpoints ORDER BY 1, 3")
+            return sum(self._copy(source, *place) for place in named.fetchall())
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        """A step's versions follow on from the highest so far, which is a string in a thread that was copied in."""
+        if isinstance(current, str):
+            return f"{int(current.split('.')[0]) + 1:032}.{random.random():016}"
+        return (current or 0) + 1
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = self.list(config, filter=filter, before=before, limit=limit)
+        while each := await asyncio.to_thread(next, found, None):
+            yield each
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await asyncio.to_thread(self.delete_for_runs, run_ids)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
+
+    def _get(self, thread: str, namespace: str, checkpoint_id: str | None) -> CheckpointTuple | None:
+        with self._shelf.core, self._shelf.core.database.read() as transaction:
+            key = self._shelf.find(transaction, (thread,))
+            if key is None or (saved := threads.find(transaction, key, namespace, checkpoint_id)) is None:
+                return None
+            checkpoint, metadata, writes = threads.thaw(transaction, key, self.serde, saved)
+        parent = _config(thread, namespace, saved.parent_id) if saved.parent_id else None
+        return CheckpointTuple(_config(thread, namespace, saved.id), checkpoint, metadata, parent, writes)
+
+    def _change(self, config: RunnableConfig, work: Callable[[Edit], None], at: int | None = None) -> None:
+        thread, user = _thread(config), config["configurable"].get("user_id")
+        label = json.dumps(thread).encode()
+        self._shelf.change_or_start((thread,), work, user=None if user is None else str(user), at=at, label=label)
+
+    def _put(
+        self, edit: Edit, namespace: str, parent_id: str | None, checkpoint: Checkpoint, metadata: CheckpointMetadata
+    ) -> None:
+        threads.put(edit, self.serde, namespace, parent_id, checkpoint, metadata)
+        self._tag_runs(edit, [threads.run_of(metadata)])
+
+    def _tag_runs(self, edit: Edit, run_ids: Sequence[str | None]) -> None:
+        tags.put(edit.transaction, edit.head.key, {self._shelf.tag("run", run): None for run in run_ids if run})
+
+    def _erase_some(self, thread_ids: Sequence[str], staying: Callable[[Sequence[Saved]], Sequence[Saved]]) -> None:
+        def erase(edit: Edit) -> None:
+            kept = threads.everything(edit.transaction, edit.head.key)
+            if len(stay := staying(kept)) < len(kept):
+                threads.erase_all_but(edit, stay)
+
+        for thread_id in thread_ids:
+            self._shelf.change((str(thread_id),), erase, erases=True)
+        self._shelf.scrub()
+
+    def _copy(self, source: sqlite3.Connection, thread: str, namespace: str, checkpoint_id: str) -> bool:
+        place, config = (thread, namespace, checkpoint_id), _config(str(thread), namespace, checkpoint_id)
+        there = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
+        columns = "parent_checkpoint_id, type, checkpoint, metadata"
+        parent_id, form, data, about = source.execute(f"SELECT {columns} FROM checkpoints {there}", place).fetchone()
+        checkpoint, metadata = self.serde.loads_typed((form, data)), json.loads(about or "{}")
+        rows = source.execute(f"SELECT * FROM writes {there} ORDER BY task_id, idx", place)
+        writes = [dict(zip((column[0] for column in rows.description), row, strict=True)) for row in rows]
+        were_new = []
+
+        def copy(edit: Edit) -> None:
+            if not threads.find(edit.transaction, edit.head.key, namespace, checkpoint_id):
+                were_new.append(True)
+                self._put(edit, namespace, parent_id, checkpoint, metadata)
+
+        config["configurable"]["user_id"], at = metadata.get("user_id"), times.from_record(checkpoint.get("ts"))
+        self._change(config, copy, at)
+        for (task, path), group in groupby(writes, key=lambda row: (row["task_id"], row.get("task_path", ""))):
+            numbered = [
+                (row["idx"], row["channel"], self.serde.loads_typed((row["type"], row["value"]))) for row in group
+            ]
+            write = partial(threads.put_writes, serde=self.serde, namespace=namespace, checkpoint_id=checkpoint_id)
+            self._change(config, partial(write, writes=numbered, task_id=task, path=path), at)
+        return bool(were_new)
+
+
+class _NothingToCopy(Exception):
+    pass
+
+
+def _matches(metadata: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    return all(metadata.get(name) == value for name, value in wanted.items())
+
+
+def _thread(config: RunnableConfig) -> str:
+    return str(config["configurable"]["thread_id"])
+
+
+def _namespace(config: RunnableConfig) -> str:
+    return str(config["configurable"].get("checkpoint_ns") or "")
+
+
+def _config(thread: str, namespace: str, checkpoint_id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}}

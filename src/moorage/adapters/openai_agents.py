@@ -1,0 +1,179 @@
+"""A `Session` for the OpenAI Agents SDK."""
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import groupby, islice
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from moorage import times
+from moorage.adapters._editing import Edit, reply
+from moorage.adapters._extras import needing
+from moorage.adapters._foreign import snapshot
+from moorage.adapters._shelf import Shelf
+from moorage.agents.values import table
+from moorage.library import AsyncStore, Store
+from moorage.store import heads, payloads, tree, writes
+from moorage.store.database import Row, Transaction
+from moorage.store.heads import Head
+
+with needing("openai-agents"):
+    from agents import RunContextWrapper, TResponseInputItem
+    from agents.memory.session import SessionABC, await_session_mutation
+    from agents.memory.session_settings import SessionSettings, coerce_session_settings, resolve_session_limit
+
+__all__ = ["MoorageSession", "copy_from_sqlite"]
+
+_T = TypeVar("_T")
+_Run = RunContextWrapper[Any] | None
+_SDK = "openai-agents"
+_BILLED, _COPIED = f"{_SDK}/billed", f"{_SDK}/copied"
+_ALL = 2**62
+
+
+class MoorageSession(SessionABC):
+    """In place of `SQLiteSession`.
+
+    The SDK hands a session its tokens but not the model's name, so name the `model` to have them priced. With
+    `keep_history`, `clear_session` only moves the tip, as `pop_item` does; otherwise it erases the session.
+    """
+
+    def __init__(
+        self,
+        session_id: str,
+        store: Store | AsyncStore,
+        *,
+        user: str | None = None,
+        model: str | None = None,
+        keep_history: bool = False,
+        session_settings: SessionSettings | dict[str, Any] | None = None,
+    ) -> None:
+        self.session_id = session_id
+        self.session_settings = coerce_session_settings(session_settings or SessionSettings())
+        self._shelf, self._model, self._keeps_history = Shelf(_SDK, store, user), model, keep_history
+        self._billed: WeakKeyDictionary[RunContextWrapper[Any], int] = WeakKeyDictionary()  # requests, of each run
+
+    # The SDK passes `wrapper`, which holds the run's usage, only if all four of these take it.
+    async def get_items(self, limit: int | None = None, *, wrapper: _Run = None) -> list[TResponseInputItem]:
+        self._meet(wrapper)
+        window, most = self._take_history_window(), resolve_session_limit(limit, self.session_settings)
+        if window is not None:
+            window.limit = most
+        return await asyncio.to_thread(
+            self._shelf.core.read, partial(self._last, _ALL if most is None or most < 0 else most)
+        )
+
+    _windowed_get_items = get_items
+
+    async def add_items(self, items: list[TResponseInputItem], *, wrapper: _Run = None) -> None:
+        self._meet(wrapper)
+        plain = [item for item in json.loads(json.dumps(items)) if item is not None]
+
+        def add(edit: Edit) -> int:
+            for item in plain:
+                edit.append(item)
+            return self._bill(edit, wrapper, plain) if wrapper else 0
+
+        def commit() -> None:
+            billed = self._shelf.change_or_start(self._name, add)
+            if wrapper:
+                self._billed[wrapper] = billed
+
+        if plain:
+            await _settled(commit)
+
+    async def pop_item(self, *, wrapper: _Run = None) -> TResponseInputItem | None:
+        def pop(edit: Edit) -> TResponseInputItem | None:
+            for _, _, _, body, _, parent_id, _ in islice(_newest(edit.transaction, edit.head, 1), 1):
+                edit.move_tip(parent_id)
+                item: TResponseInputItem = payloads.decoder(edit.transaction)(body)
+                return item
+            return None
+
+        return await _settled(lambda: self._shelf.change(self._name, pop))
+
+    async def clear_session(self, *, wrapper: _Run = None) -> None:
+        if self._keeps_history:
+            await _settled(lambda: self._shelf.change(self._name, lambda edit: edit.move_tip(None)))
+        else:
+            await _settled(lambda: self._shelf.erase(self._name))
+
+    def close(self) -> None:
+        """As `SQLiteSession` has. The store is the caller's to close."""
+
+    @property
+    def _name(self) -> tuple[str]:
+        return (self.session_id,)
+
+    def _last(self, most: int, transaction: Transaction) -> list[TResponseInputItem]:
+        if (key := self._shelf.find(transaction, self._name)) is None:
+            return []
+        rows, decode = _newest(transaction, heads.load(transaction, key), most), payloads.decoder(transaction)
+        return [decode(row[3]) for row in islice(rows, most)][::-1]
+
+    def _meet(self, run: _Run) -> None:
+        if run and not run.usage.request_usage_entries:
+            self._billed[run] = 0
+
+    def _bill(self, edit: Edit, run: RunContextWrapper[Any], items: list[Any]) -> int:
+        """A run that was resumed from a saved state brings back requests that were billed before it was saved."""
+        requests = list(run.usage.request_usage_entries)
+        counts = [[request.input_tokens, request.output_tokens] for request in requests]
+        if (done := self._billed.get(run)) is None:
+            earlier = edit.get(_BILLED) or []
+            done = len(earlier) if counts[: len(earlier)] == earlier else 0
+        named = (table(table(item).get("provider_data")).get("model") for item in items)
+        model = next(filter(None, named), self._model)
+        for usage in filter(None, (reply(request, model) for request in requests[done:])):
+            edit.write(writes.Bill(usage))
+        if len(requests) > done:
+            edit.set(_BILLED, counts)
+        return len(requests)
+
+
+def copy_from_sqlite(
+    path: str | os.PathLike[str], store: Store | AsyncStore, *, user: str | None = None, table: str = "agent_messages"
+) -> int:
+    """Copy in the sessions of an `SQLiteSession`'s file, and return how many items were new. It can be repeated."""
+    shelf, added = Shelf(_SDK, store, user), 0
+    quoted = table.replace('"', '""')
+    sql = f'SELECT session_id, id, message_data, created_at FROM "{quoted}" ORDER BY session_id, id'
+    with snapshot(path, shelf, "an SQLiteSession") as source:
+        mark = f"{_COPIED}/{os.path.basename(path)!a}"
+        for session_id, group in groupby(source.execute(sql), key=lambda row: row[0]):
+            rows = list(group)
+            copy = partial(_copy, mark, rows)
+            added += shelf.change_or_start((str(session_id),), copy, at=times.from_record(rows[0][3]))
+    return added
+
+
+def _copy(mark: str, rows: list[Row], edit: Edit) -> int:
+    done, added = edit.get(mark) or 0, 0
+    for _, number, data, written in rows:
+        if number > done and (item := _item(data)) is not None:
+            edit.draft.at = times.from_record(written) or edit.draft.at
+            edit.append(item)
+            added += 1
+    if rows[-1][1] > done:
+        edit.set(mark, rows[-1][1])
+    return added
+
+
+def _item(data: Any) -> Any:
+    """None for a row that `SQLiteSession` would pass over."""
+    try:
+        return json.loads(data)
+    except (ValueError, TypeError):
+        return None
+
+
+def _newest(transaction: Transaction, head: Head, expected: int) -> Iterator[Row]:
+    path = tree.runs(transaction, head, head.tip)
+    return tree.scan(transaction, head.key, path, tree.WHOLE, kinds=["message"], expected=expected)
+
+
+async def _settled(work: Callable[[], _T]) -> _T:
+    return await await_session_mutation(asyncio.to_thread(work))

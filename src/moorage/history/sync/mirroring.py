@@ -1,0 +1,43 @@
+"""Lines that a program hands over as its agent writes them. They are kept like a file, beside any transcript."""
+
+import msgspec
+
+from moorage import times
+from moorage.agents.base import FileRole
+from moorage.codec import mend_text
+from moorage.config import machine_name
+from moorage.history.projects import project_of
+from moorage.history.sync.parsers import Cursor, LinesParser
+from moorage.model import Facts
+from moorage.store import blocks, imports, marks, sources
+from moorage.store.batch import Batch, Stretch
+from moorage.store.blocks import BLOCK_BYTES
+from moorage.store.database import Transaction
+
+
+def add(transaction: Transaction, role: FileRole, lines: bytes) -> None:
+    """The caller has the import lock."""
+    kept = next(iter(sources.of_slot(transaction, role.session, sources.MIRROR)), None)
+    size, size_before = (kept.size, kept.size) if kept else (0, None)
+    stretch = Stretch(role.session, sources.MIRROR, 0, role.place, "lines", times.now(), size_before, size + len(lines))
+    first, rest = divmod(size, BLOCK_BYTES)
+    data, packer = (blocks.load(transaction, kept.key, first) if kept and rest else b"") + lines, blocks.Packer()
+    stretch.blocks = [
+        packer.pack(number, data[start : start + BLOCK_BYTES], None)
+        for number, start in enumerate(range(0, len(data), BLOCK_BYTES), first)
+    ]
+    parser = LinesParser(
+        role, msgspec.json.decode(kept.cursor, type=Cursor) if kept else Cursor(), lambda *damage: None
+    )
+    parser.feed(lines)
+    parser.hand_over(stretch)
+    facts = stretch.facts = stretch.facts or Facts()
+    facts.project = facts.cwd and mend_text(project_of(facts.cwd))
+    if role.parent_id:
+        facts.parent_id, facts.parent_kind = role.parent_id, "subagent"
+    imports.write(transaction, Batch(machine_name(), marks.serial(transaction), [stretch]))
+
+
+def read(transaction: Transaction, session: int) -> bytes | None:
+    kept = sources.mirror(transaction, session)
+    return None if kept is None else b"".join(blocks.stream(transaction, kept.key, kept.size))

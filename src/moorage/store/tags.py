@@ -1,0 +1,47 @@
+"""Names under which an adapter finds its sessions again, whatever their ids. A tag goes when its session does."""
+
+from hashlib import sha256
+
+from moorage.store.database import Row, Transaction
+
+_END = "\x1f"  # of each part; it sorts just before a space, and no part holds it
+_LONGEST_PART = 100
+
+
+def name(*parts: str) -> str:
+    """Of any strings. It starts with the name of any of its beginnings."""
+    return "".join(_part(part) + _END for part in parts)
+
+
+def put(transaction: Transaction, session: int, bodies: dict[str, bytes | None]) -> None:
+    rows = [(tag, session, body) for tag, body in bodies.items()]
+    conflict = "ON CONFLICT (name, session) DO UPDATE SET body = excluded.body"
+    transaction.insert("tags", ("name", "session", "body"), rows, conflict)
+
+
+def get(transaction: Transaction, tag: str) -> Row | None:
+    """The first session that has it, and its body there."""
+    rows = transaction.rows("SELECT session, body FROM tags WHERE name = ? ORDER BY session LIMIT 1", tag)
+    return rows[0] if rows else None
+
+
+def under(transaction: Transaction, start: str) -> list[Row]:
+    """The session and body of each tag whose name starts with that name."""
+    sql = "SELECT session, body FROM tags WHERE name >= ? AND name < ? ORDER BY name, session"
+    return transaction.rows(sql, start, start[:-1] + " ")
+
+
+def among(transaction: Transaction, session: int, names: list[str]) -> set[str]:
+    return {
+        row[0] for row in transaction.rows("SELECT name FROM tags WHERE name = ANY(?) AND session = ?", names, session)
+    }
+
+
+def any_on(transaction: Transaction, session: int) -> bool:
+    return bool(transaction.value("SELECT 1 FROM tags WHERE session = ? LIMIT 1", session))
+
+
+def _part(text: str) -> str:
+    if len(text) <= _LONGEST_PART and text.isprintable():
+        return text
+    return "\x01" + sha256(text.encode(errors="surrogatepass")).hexdigest()
