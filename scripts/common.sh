@@ -33,6 +33,15 @@ install_postgresql() {
     ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || install_program initdb postgresql postgresql
 }
 
+# The tests start their own, on loopback. This file keeps Debian's package from starting one that listens everywhere.
+install_sshd() {
+    install_program ssh openssh-client openssh
+    if ! command -v sshd >/dev/null 2>&1; then
+        touch /etc/ssh/sshd_not_to_be_run 2>/dev/null || sudo -n touch /etc/ssh/sshd_not_to_be_run 2>/dev/null || true
+        install_program sshd openssh-server openssh
+    fi
+}
+
 install_chromium() {
     command -v google-chrome >/dev/null 2>&1 || command -v chromium-browser >/dev/null 2>&1 || install_program chromium chromium
 }

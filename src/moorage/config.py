@@ -70,6 +70,30 @@ class ServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
         _check(times.parse_duration, self.sweep_every)
 
 
+class SyncSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    hosts: tuple[str, ...] = ()
+    ssh: tuple[str, ...] = ("ssh",)
+    every: str = "5m"
+
+    def __post_init__(self) -> None:
+        _check(times.parse_duration, self.every)
+
+
+class PushSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    url: str | None = None
+    projects: tuple[str, ...] = ()
+    all: bool = False
+    redact: bool = True
+    every: str = "30s"
+
+    def __post_init__(self) -> None:
+        _check(times.parse_duration, self.every)
+
+    @property
+    def chosen(self) -> list[str] | None:
+        return None if self.all else list(self.projects)
+
+
 class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
     agent: str = "claude"
     socket: str | None = None
@@ -100,9 +124,12 @@ class WorktreeSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     store: str | None = None
+    user: str | None = None
     prices: dict[str, PriceOverride] = {}
     history: HistorySettings = HistorySettings()
     server: ServerSettings = ServerSettings()
+    sync: SyncSettings = SyncSettings()
+    push: PushSettings = PushSettings()
     runs: RunSettings = RunSettings()
     worktrees: WorktreeSettings = WorktreeSettings()
     projects: dict[str, ProjectSettings] = {}
@@ -162,6 +189,19 @@ def folders() -> tuple[Path, Path]:
 
 def machine_name() -> str:
     return os.uname().nodename.removesuffix(".local")
+
+
+def user_name(chosen: Config) -> str:
+    """Under which this person's sessions are pushed."""
+    import getpass
+
+    try:
+        name = os.environ.get("MOORAGE_USER") or chosen.settings.user or getpass.getuser()
+    except (KeyError, OSError):
+        name = ""
+    if not (name.isprintable() and 0 < len(name) <= 100):
+        raise InvalidInput(f"{name!r:.60} cannot be your name on a team's store", hint=f"Set `user` in {chosen.file}.")
+    return name
 
 
 def _read_settings(file: Path) -> Settings:

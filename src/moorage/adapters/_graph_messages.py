@@ -31,6 +31,22 @@ _SERIALISED = "serialised"  # in a payload that is only for reading: the message
 _encode = msgpack.Encoder().encode
 
 
+class Memory:
+    """Messages that were found among one thread's entries. To compare with these is far quicker than to hash."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, tuple[dict[str, Any], int]] = {}
+
+    def seq_of(self, message: Any) -> int | None:
+        if type(message) in _FIELDS and not message.__pydantic_extra__ and (seen := self._seen.get(message.id)):
+            return seen[1] if seen[0] == message.__dict__ else None  # it can have been changed in place
+        return None
+
+    def note(self, message: Any, seq: int) -> None:
+        if type(message) in _FIELDS and message.id:
+            self._seen[message.id] = message.model_dump(), seq
+
+
 def is_message(value: object) -> bool:
     if type(value) is dict:
         return "role" in value and "content" in value

@@ -42,14 +42,13 @@ class Written(Struct, array_like=True):
 
 
 def put(
-    edit: Edit,
-    serde: SerializerProtocol,
+    freezer: Freezer,
     namespace: str,
     parent_id: str | None,
     checkpoint: Checkpoint,
     metadata: CheckpointMetadata,
 ) -> None:
-    freezer, values = Freezer(edit, serde), checkpoint["channel_values"]
+    edit, values = freezer.edit, checkpoint["channel_values"]
     deltas = [name for name in metadata.get("counters_since_delta_snapshot") or () if name not in values]
     if deltas and parent_id:
         _enter_deltas(edit, freezer, _tasks(edit.transaction, edit.head.key, namespace, parent_id), deltas)
@@ -66,8 +65,7 @@ def put(
 
 
 def put_writes(
-    edit: Edit,
-    serde: SerializerProtocol,
+    freezer: Freezer,
     namespace: str,
     checkpoint_id: str,
     writes: Sequence[tuple[int, str, Any]],
@@ -75,7 +73,7 @@ def put_writes(
     path: str,
 ) -> None:
     """A task's own writes stand once they are made; an error, an interrupt and the like replace the one before."""
-    name, freezer = _name(_WRITES, namespace, checkpoint_id) + "/" + _short(task_id), Freezer(edit, serde)
+    edit, name = freezer.edit, f"{_name(_WRITES, namespace, checkpoint_id)}/{_short(task_id)}"
     kept = {each.index: each for each in msgspec.convert(edit.get(name) or [], list[Written])}
     last, decode = edit.head.last_entry, payloads.decoder(edit.transaction)
     recent = entries.bodies(edit.transaction, edit.head.key, list(range(max(last - _RECENT, 0) + 1, last + 1)))
@@ -171,8 +169,10 @@ def _keep(edit: Edit, name: str, record: Saved | list[Written]) -> None:
 
 def _point_at(edit: Edit, name: str, texts: dict[int, bytes]) -> None:
     if plain := edit.get(name):
-        record = msgspec.convert(plain, Saved if name.startswith(_CHECKPOINTS) else list[Written])
-        parts = list(record.channels.values()) if isinstance(record, Saved) else [each.value for each in record]
+        record: Any = msgspec.convert(plain, Saved if name.startswith(_CHECKPOINTS) else list[Written])
+        parts: list[Frozen] = (
+            [each.value for each in record] if isinstance(record, list) else [*record.channels.values()]
+        )
         if sum(frozen.point_at(texts) for frozen in parts):
             edit.set(name, _plain(record))
 

@@ -7,7 +7,7 @@ import random
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby, islice
 from typing import Any
 
@@ -18,7 +18,7 @@ from moorage.adapters._foreign import snapshot
 from moorage.adapters._shelf import Shelf
 from moorage.errors import AlreadyExists, InvalidInput
 from moorage.library import AsyncStore, Store
-from moorage.store import heads, tags
+from moorage.store import heads, scrubbing, tags
 from moorage.store.database import Transaction
 
 with needing("langgraph"):
@@ -36,9 +36,13 @@ with needing("langgraph"):
     from langgraph.checkpoint.serde.base import SerializerProtocol
 
     from moorage.adapters import _graph_threads as threads
+    from moorage.adapters._graph_messages import Memory
     from moorage.adapters._graph_threads import Saved
+    from moorage.adapters._graph_values import Freezer
 
 __all__ = ["MoorageSaver"]
+
+_THREADS_REMEMBERED = 16
 
 
 class MoorageSaver(BaseCheckpointSaver[Any]):
@@ -52,6 +56,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     ) -> None:
         super().__init__(serde=serde)
         self._shelf = Shelf("langgraph", store, user)
+        self._memories = lru_cache(_THREADS_REMEMBERED)(lambda session, erasures: Memory())
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._get(_thread(config), _namespace(config), get_checkpoint_id(config))
@@ -97,7 +102,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         numbered = [(WRITES_IDX_MAP.get(channel, at), channel, value) for at, (channel, value) in enumerate(writes)]
         if writes:
             self._change(
-                config, lambda edit: threads.put_writes(edit, self.serde, *place, numbered, task_id, task_path)
+                config, lambda edit: threads.put_writes(self._freezer(edit), *place, numbered, task_id, task_path)
             )
 
     def delete_thread(self, thread_id: str) -> None:
@@ -208,8 +213,11 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     def _put(
         self, edit: Edit, namespace: str, parent_id: str | None, checkpoint: Checkpoint, metadata: CheckpointMetadata
     ) -> None:
-        threads.put(edit, self.serde, namespace, parent_id, checkpoint, metadata)
+        threads.put(self._freezer(edit), namespace, parent_id, checkpoint, metadata)
         self._tag_runs(edit, [threads.run_of(metadata)])
+
+    def _freezer(self, edit: Edit) -> Freezer:
+        return Freezer(edit, self.serde, self._memories(edit.head.key, scrubbing.serial(edit.transaction)))
 
     def _tag_runs(self, edit: Edit, run_ids: Sequence[str | None]) -> None:
         tags.put(edit.transaction, edit.head.key, {self._shelf.tag("run", run): None for run in run_ids if run})
@@ -239,14 +247,14 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
                 were_new.append(True)
                 self._put(edit, namespace, parent_id, checkpoint, metadata)
 
+        def copy_writes(task: str, path: str, numbered: Sequence[tuple[int, str, Any]], edit: Edit) -> None:
+            threads.put_writes(self._freezer(edit), namespace, checkpoint_id, numbered, task, path)
+
         config["configurable"]["user_id"], at = metadata.get("user_id"), times.from_record(checkpoint.get("ts"))
         self._change(config, copy, at)
-        for (task, path), group in groupby(writes, key=lambda row: (row["task_id"], row.get("task_path", ""))):
-            numbered = [
-                (row["idx"], row["channel"], self.serde.loads_typed((row["type"], row["value"]))) for row in group
-            ]
-            write = partial(threads.put_writes, serde=self.serde, namespace=namespace, checkpoint_id=checkpoint_id)
-            self._change(config, partial(write, writes=numbered, task_id=task, path=path), at)
+        for task, group in groupby(writes, key=lambda row: (row["task_id"], row.get("task_path", ""))):
+            numbered = [(r["idx"], r["channel"], self.serde.loads_typed((r["type"], r["value"]))) for r in group]
+            self._change(config, partial(copy_writes, *task, numbered), at)
         return bool(were_new)
 
 

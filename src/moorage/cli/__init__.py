@@ -30,6 +30,8 @@ _SECTIONS = {
         "pin": "Keep sessions from retention.",
         "unpin": "Let retention erase them again.",
         "erase": "Remove sessions for good.",
+        "secrets": "List likely credentials in the history, masked.",
+        "push": "Copy projects' sessions to a team's store, redacted.",
     },
     "Runs": {
         "new": "Start an agent in tmux, here or in a worktree.",
@@ -54,6 +56,7 @@ _SECTIONS = {
     "Setting up": {
         "serve": "Keep history current, and serve it over HTTP.",
         "service": "Run the server in the background, from login on.",
+        "mcp": "Let an agent search and read history, over MCP.",
         "token": "Print the token that the HTTP API needs.",
         "completion": "Print the script that sets up tab completion.",
     },

@@ -18,8 +18,9 @@ from moorage.errors import InvalidInput, MoorageError, Refused, StorageError
 from moorage.history import filtering, losses
 from moorage.history.sync import Progress, Report, sync
 from moorage.history.sync.discovery import agent_folders
+from moorage.history.wording import staleness
 from moorage.model import Filters, Problem
-from moorage.store import sessions
+from moorage.store import hosts, sessions
 from moorage.store.database import Database, Transaction
 from moorage.text import count, one_line
 
@@ -56,6 +57,11 @@ def reading_options(command: _F) -> _F:
 
 def json_option(command: _F) -> _F:
     return click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")(command)
+
+
+def everyone_option(command: _F) -> _F:
+    text = "On a team's store, take other people's sessions too."
+    return click.option("--everyone", is_flag=True, help=text)(command)
 
 
 def upstream_option(command: _F) -> _F:
@@ -149,13 +155,16 @@ def opened(chosen: Config) -> Iterator[Database]:
             except StorageError as error:  # such as a full disk: what is kept can still be read
                 terminal.note(f"moorage: could not catch up, so the latest history may be missing: {error}")
         with database.read() as transaction:
+            for host in hosts.stale(transaction) if chosen.settings.sync.hosts else ():
+                if host.name in chosen.settings.sync.hosts:
+                    terminal.note(f"moorage: {staleness(host)}")
             if not sessions.any_kept(transaction):
                 explain_emptiness(chosen)
         yield database
 
 
 def run_sync(database: Database, paths: Sequence[Path] = (), *, reimport: bool = False) -> Report:
-    progress = _Progress()
+    progress = ShownProgress()
     try:
         return sync(database, paths, reimport=reimport, progress=progress)
     finally:
@@ -184,7 +193,7 @@ def explain_emptiness(chosen: Config, looked_in: Sequence[Path] | None = None) -
     terminal.note("\n".join([*lines, "To see Moorage at work on samples, run `moorage demo`."]))
 
 
-class _Progress(Progress):
+class ShownProgress(Progress):
     def __init__(self) -> None:
         self.line = terminal.ProgressLine("Syncing")
 

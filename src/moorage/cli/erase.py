@@ -4,7 +4,9 @@ import click
 
 from moorage import erasing
 from moorage.cli import common, terminal
+from moorage.config import Config
 from moorage.erasing import Plan
+from moorage.errors import MoorageError, Unproven
 from moorage.history.sessions import find
 from moorage.store.database import Database
 from moorage.text import count, one_line
@@ -18,9 +20,12 @@ _LISTED = 10
 @click.option("--keep-shared", is_flag=True, help="Let a fork that is not erased keep what it shares or needs.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@common.everyone_option
 @common.reading_options
 @common.json_option
-def erase(names: tuple[str, ...], everything: bool, keep_shared: bool, yes: bool, dry_run: bool, as_json: bool) -> None:
+def erase(
+    names: tuple[str, ...], everything: bool, keep_shared: bool, yes: bool, dry_run: bool, everyone: bool, as_json: bool
+) -> None:
     """Remove sessions and their subagents from the store, for good. Their tokens stay in the totals.
 
     SESSION is an id, the start of one, or a whole title. The agents' own files are left alone, and no sync brings
@@ -28,10 +33,10 @@ def erase(names: tuple[str, ...], everything: bool, keep_shared: bool, yes: bool
     """
     if everything == bool(names):
         raise click.UsageError("Name the sessions to erase, or give --all.")
-    with common.opened(common.settings()) as database:
+    with common.opened(chosen := common.settings()) as database:
         with database.read() as transaction:
             keys = None if everything else [find(transaction, name, guess=False).key for name in names]
-            plan = erasing.plan(transaction, keys)
+            plan = erasing.plan(transaction, keys, everyone=everyone)
         if not (keep_shared or dry_run):
             plan.refuse_if_shared()
         if not (dry_run and as_json):
@@ -40,15 +45,30 @@ def erase(names: tuple[str, ...], everything: bool, keep_shared: bool, yes: bool
             return terminal.emit(plan.as_json()) if as_json else None
         if not yes:
             common.confirm("Erase for good?")
-        done = erasing.erase(database, keys, keep_shared=keep_shared)
+        done = erasing.erase(database, keys, keep_shared=keep_shared, everyone=everyone)
+        unreached = erase_copies(database, chosen)
     if as_json:
         terminal.emit(done.as_json())
     else:
         terminal.say(f"Erased {done.amount}.")
     terminal.note(_what_remains(done, database))
-    if done.unscrubbed:
-        raise done.unscrubbed
+    if unsure := done.unscrubbed or unreached:
+        raise unsure
     return None
+
+
+def erase_copies(database: Database, chosen: Config) -> Unproven | None:
+    """Returns what to raise if a team's store could not be reached."""
+    from moorage.team.targets import reach_copies
+
+    unreached = None
+    for url, outcome in reach_copies(database, chosen):
+        if isinstance(outcome, MoorageError):
+            hint = "The next `moorage push` to it erases them, as does the server. `push URL --forget` gives it up."
+            unreached = Unproven(f"{url} may still hold copies: {outcome.message}", hint=hint)
+        elif outcome:
+            terminal.note(f"Erased {count(outcome, 'copy', 'copies')} on {url}.")
+    return unreached
 
 
 def _preview(plan: Plan) -> str:

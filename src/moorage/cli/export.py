@@ -17,9 +17,12 @@ from moorage.text import inert
 @click.option("--format", "form", type=click.Choice(exports.FORMATS), help="[default: by FILE's ending, else markdown]")
 @click.option("-o", "--output", metavar="FILE", type=click.Path(dir_okay=False, readable=False, path_type=Path))
 @click.option("--generation", type=common.POSITIVE, metavar="N", help="With raw: that version of a rewritten file.")
+@click.option("--redact", is_flag=True, help="Mask likely credentials; `moorage secrets --help` says what that misses.")
 @common.reading_options
 @common.json_option
-def export(name: str, form: str | None, output: Path | None, generation: int | None, as_json: bool) -> None:
+def export(
+    name: str, form: str | None, output: Path | None, generation: int | None, redact: bool, as_json: bool
+) -> None:
     """Write a session to standard output, or to FILE.
 
     \b
@@ -35,7 +38,7 @@ def export(name: str, form: str | None, output: Path | None, generation: int | N
     chosen = common.settings()
     with common.opened(chosen) as database, database.read() as transaction:
         [summary] = summarise(transaction, PriceBook(chosen), [find(transaction, name)])
-        chunks = exports.export(transaction, summary, form, generation)
+        chunks = exports.export(transaction, summary, form, generation, redacts=redact)
         if output:
             exports.save([*database.files(), chosen.file], transaction, output, chunks)
             if as_json:

@@ -2,6 +2,7 @@ import click
 import msgspec
 
 from moorage.cli import common, running, terminal
+from moorage.cli.erase import erase_copies
 from moorage.config import parse_size
 from moorage.erasing import retention
 from moorage.runs.sweep import Report, sweep
@@ -18,6 +19,7 @@ _SESSIONS_SHOWN = 20
 )
 @click.option("--retention-days", type=click.FloatRange(0, 1e6), metavar="N", help="Erase sessions older than that.")
 @click.option("--max-bytes", metavar="SIZE", help="Erase the oldest sessions until the store fits, such as in 2GB.")
+@common.everyone_option
 @common.reading_options
 @common.json_option
 def gc(
@@ -26,6 +28,7 @@ def gc(
     confirm_after: int | None,
     retention_days: float | None,
     max_bytes: str | None,
+    everyone: bool,
     as_json: bool,
 ) -> None:
     """Evict old records and remove orphaned worktrees, once two sweeps agree; and say why the rest is kept.
@@ -36,20 +39,23 @@ def gc(
     limits = retention.Limits(
         configured.days if retention_days is None else retention_days,
         configured.max_bytes if max_bytes is None else parse_size(max_bytes),
+        everyone,
     )
     with running.supervising() as supervisor:
         report = sweep(supervisor, dry_run=dry_run, retention=run_retention, confirm_after=confirm_after)
         if limits and common.catches_up(supervisor.config):
             common.report_problems(common.run_sync(supervisor.database))
         retained = retention.apply(supervisor.database, limits, dry_run=dry_run)
+        is_erased = bool(retained.erased.sessions) and not dry_run
+        unreached = erase_copies(supervisor.database, supervisor.config) if is_erased else None
     if as_json:
         terminal.emit(msgspec.to_builtins(report) | retained.as_json())
     else:
         if dry_run:
             terminal.say("A dry run: nothing was removed. A sweep now would say:")
         running.say("\n".join([*_of_runs(report), *_of_history(retained)] or ["Nothing to sweep."]))
-    if retained.erased.unscrubbed:
-        raise retained.erased.unscrubbed
+    if unsure := retained.erased.unscrubbed or unreached:
+        raise unsure
 
 
 def _of_history(retained: retention.Retained) -> list[str]:

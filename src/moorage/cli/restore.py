@@ -6,6 +6,7 @@ from moorage.cli import common, terminal
 from moorage.history import restore as restoring
 from moorage.history import wording
 from moorage.history.sessions import find
+from moorage.store.sessions import SessionRow
 from moorage.text import one_line
 
 
@@ -29,7 +30,8 @@ def restore(name: str, to: str | None, generation: int | None, as_json: bool) ->
     if to == "":
         raise click.UsageError("--to is empty. Name a folder, or leave the option out to use the agent's.")
     with common.opened(common.settings()) as database, database.read() as transaction:
-        restored = restoring.restore(transaction, find(transaction, name), Path(to) if to else None, generation)
+        mention_redaction(session := find(transaction, name))
+        restored = restoring.restore(transaction, session, Path(to) if to else None, generation)
     if as_json:
         terminal.emit(restored.as_json())
     else:
@@ -38,6 +40,11 @@ def restore(name: str, to: str | None, generation: int | None, as_json: bool) ->
     explain_choices(restored.choices)
     if restored.missing_ancestor:
         terminal.note(f"moorage: this fork cannot be resumed without {restored.missing_ancestor}, which is not kept")
+
+
+def mention_redaction(session: SessionRow) -> None:
+    if session.is_redacted:
+        terminal.note("moorage: this is a redacted copy: where it held a credential, the agent will see asterisks")
 
 
 def explain_choices(files: list[restoring.KeptFile]) -> None:

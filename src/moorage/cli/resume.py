@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from moorage.cli import common, running, terminal
-from moorage.cli.restore import explain_choices
+from moorage.cli.restore import explain_choices, mention_redaction
 from moorage.history.resume import Launch, prepare, require_resumable, shortfall
 from moorage.history.sessions import find
 from moorage.runs import occupancy, resuming
@@ -66,7 +66,7 @@ def resume(
             return running.report_start(supervisor, run, "Resumed", as_json=as_json, attach=attach)
     with common.opened(common.settings()) as database:
         with database.read() as transaction:
-            session = find(transaction, name)
+            mention_redaction(session := find(transaction, name))
         if detach or attach:
             supervisor = running.supervisor_of(database)
             run = resuming.from_history(supervisor, session, flags=flags, folder=folder, name=new_name)

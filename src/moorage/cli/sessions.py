@@ -60,7 +60,8 @@ def print_sessions(
 
 def _row(summary: Summary, short: dict[str, str]) -> list[str]:
     row = summary.row
-    link = f"↳ {row.parent_kind}: " if row.parent_id else ""
+    link = f"({row.machine} is stale) " * summary.is_stale + f"{row.user}: " * bool(row.user)
+    link += f"↳ {row.parent_kind}: " if row.parent_id else ""
     return [
         short[row.id],
         row.agent,

@@ -107,8 +107,8 @@ def home_relative(path: str) -> str:
 class ProgressLine:
     """A bar on a terminal, and a line now and then elsewhere. Quick work shows nothing."""
 
-    def __init__(self, label: str) -> None:
-        self._label = label
+    def __init__(self, label: str, unit: str = "MB") -> None:
+        self._label, self._unit, self._scale = label, unit, 1e6 if unit == "MB" else 1
         self._live = sys.stderr.isatty()
         self._due = time.monotonic() + (0.2 if self._live else 2)
         self._drawn = False
@@ -118,7 +118,7 @@ class ProgressLine:
             return
         self._due = now + (0.1 if self._live else 5)
         share = done / max(total, 1)
-        figures = f"{share:4.0%}  {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
+        figures = f"{share:4.0%}  {done / self._scale:,.0f} of {total / self._scale:,.0f} {self._unit}"
         if self._live:
             filled = round(share * 20)
             sys.stderr.write(f"\r{self._label} {'█' * filled}{'░' * (20 - filled)} {figures}")

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from moorage import times
 from moorage.config import machine_name
+from moorage.erasing import owning
 from moorage.errors import NotFound, Refused, StorageError, Unscrubbed
 from moorage.history import sync
 from moorage.history.sessions import Summary, with_subagents
@@ -75,14 +76,19 @@ class Plan(Struct):
             )
 
 
-def plan(transaction: Transaction, keys: Sequence[int] | None, since: int | None = None) -> Plan:
+def plan(
+    transaction: Transaction, keys: Sequence[int] | None, since: int | None = None, *, everyone: bool = False
+) -> Plan:
     """For those sessions and their subagents; with None, for all. `since` is when the server started, if one asks."""
+    is_own = owning.rule(transaction, everyone)
     if keys is None:
-        rows = sessions.newest(transaction, Filters(), everything=True, limit=None)
+        rows = list(filter(is_own, sessions.newest(transaction, Filters(), everything=True, limit=None)))
     else:
         if len(named := sessions.by_keys(transaction, list(keys))) < len(set(keys)):
             raise NotFound("that session has just been erased")
         rows = list({row.key: row for each in named.values() for row in with_subagents(transaction, each)}.values())
+        if is_own:
+            owning.refuse_others(rows, is_own)
     going, occupied = [row.key for row in rows], live.occupied(transaction)
     sharers = set() if keys is None else {other for _, other in erasure.dependents(transaction, going)} - set(going)
     return Plan(
@@ -91,7 +97,7 @@ def plan(transaction: Transaction, keys: Sequence[int] | None, since: int | None
         erasure.stored_bytes(transaction, going).total() + erasure.blob_bytes(transaction, going),
         sorted(sessions.by_keys(transaction, list(sharers)).values(), key=lambda row: row.id),
         list(filter(os.path.lexists, erasure.source_paths(transaction, machine_name(), going))),
-        everything=keys is None,
+        everything=keys is None and not is_own,
     )
 
 
@@ -100,14 +106,15 @@ def erase(
     keys: Sequence[int] | None,
     *,
     keep_shared: bool = False,
+    everyone: bool = False,
     since: int | None = None,
     on_commit: Callable[[], object] = lambda: None,
 ) -> Plan:
     """Erase what `plan` finds. If its text cannot be shown to be out of the files, `unscrubbed` says why."""
-    read_to_the_end(database, keys, refuse_if_shared=not keep_shared)
+    read_to_the_end(database, keys, refuse_if_shared=not keep_shared, everyone=everyone)
     with database.write() as transaction:
         erasure.take_turn(transaction)
-        found = held_plan(transaction, keys, since)
+        found = held_plan(transaction, keys, since, everyone=everyone)
         if not keep_shared:
             found.refuse_if_shared()
         carry_out(transaction, found, times.now())
@@ -115,10 +122,12 @@ def erase(
     return scrubbed(database, found)
 
 
-def read_to_the_end(database: Database, keys: Sequence[int] | None, *, refuse_if_shared: bool = False) -> None:
+def read_to_the_end(
+    database: Database, keys: Sequence[int] | None, *, refuse_if_shared: bool = False, everyone: bool = False
+) -> None:
     """What their files have gained is to be erased too, and so has to be known, even if capture is off."""
     with database.read() as transaction:
-        found = plan(transaction, keys)
+        found = plan(transaction, keys, everyone=everyone)
     if refuse_if_shared:
         found.refuse_if_shared()
     discovery, deadline = Discovery(database.files()), time.monotonic() + _SYNC_SECONDS
@@ -136,9 +145,11 @@ class _Impatient(sync.Progress):
         raise TurnTaken
 
 
-def held_plan(transaction: Transaction, keys: Sequence[int] | None, since: int | None = None) -> Plan:
+def held_plan(
+    transaction: Transaction, keys: Sequence[int] | None, since: int | None = None, *, everyone: bool = False
+) -> Plan:
     """A plan whose sessions nobody can write to any more. The caller has taken its turn."""
-    found = plan(transaction, keys, since)
+    found = plan(transaction, keys, since, everyone=everyone)
     if transaction.for_update:  # commits can land beside this transaction, until their rows are held
         erasure.hold(transaction, [row.key for row in found.sessions])
         found.sessions = list(sessions.by_keys(transaction, [row.key for row in found.sessions]).values())

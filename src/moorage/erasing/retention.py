@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from moorage import erasing, times
 from moorage.config import Config, machine_name
-from moorage.erasing import Plan
+from moorage.erasing import Plan, owning
 from moorage.history.sessions import ACTIVE
 from moorage.model import Filters
 from moorage.runs import live
@@ -30,6 +30,7 @@ class Limits(Struct, frozen=True):
 
     days: float = 0
     max_bytes: int = 0
+    everyone: bool = False  # on a team's store; otherwise both are for one's own sessions alone
 
     def __bool__(self) -> bool:
         return bool(self.days or self.max_bytes)
@@ -63,7 +64,7 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Retai
         with database.read() as transaction:
             choice = _Choice(database, transaction, limits, at_once=dry_run)
             if dry_run:
-                return Retained(erasing.plan(transaction, list(choice.going)), choice.kept)
+                return Retained(erasing.plan(transaction, list(choice.going), everyone=limits.everyone), choice.kept)
         if not choice.going or erased.unscrubbed:
             return Retained(erased, choice.kept, choice.excess)
         with database.write() as transaction:
@@ -72,7 +73,7 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Retai
             # Chosen again now that none of them can be pinned or written to.
             if (keys := _Choice(database, transaction, limits).going) - choice.going:
                 continue
-            found = erasing.plan(transaction, list(keys))
+            found = erasing.plan(transaction, list(keys), everyone=limits.everyone)
             if keys:
                 erasing.carry_out(transaction, found, times.now())
         erased.sessions += found.sessions
@@ -90,10 +91,14 @@ class _Choice:
         self.going: set[int] = set()
         self.kept: list[tuple[SessionRow, str]] = []
         size = database.size(transaction) if limits.max_bytes else 0
-        self.excess = max(size - limits.max_bytes, 0)
         self._now = times.now()
         cutoff = self._now - limits.days * _DAY if limits.days else -math.inf
         self._rows = {row.key: row for row in sessions.newest(transaction, Filters(), everything=True, limit=None)}
+        self.excess = max(size - limits.max_bytes, 0)
+        shares = self._shares(transaction, size)
+        if is_own := owning.rule(transaction, limits.everyone):
+            self._rows = {key: row for key, row in self._rows.items() if is_own(row)}
+            self.excess = max(round(sum(shares.get(key, 0) for key in self._rows)) - limits.max_bytes, 0)
         if not self.excess and all(row.updated_at >= cutoff for row in self._rows.values()):
             return
         self._date_by_files(transaction)
@@ -101,7 +106,7 @@ class _Choice:
         self._occupied, self._leased = live.in_use(transaction), erasure.leased(transaction)
         groups = {key: self._group(key) for key in self._rows}
         newest = {key: max(self._rows[each].updated_at for each in group) for key, group in groups.items()}
-        shares, excess = self._shares(transaction, size), float(self.excess)
+        excess = float(self.excess)
         if not at_once and excess > limits.max_bytes * _CLOSE_ENOUGH:
             excess *= _PART
         for key in sorted(self._rows, key=lambda key: (newest[key], len(groups[key]), key)):
@@ -127,9 +132,9 @@ class _Choice:
         for key, dependent in erasure.dependents(transaction, list(self._rows)):
             tied[key].append(dependent)
         for row in self._rows.values():
-            named[row.agent, row.id].append(row.key)
+            named[row.pusher, row.agent, row.id].append(row.key)
         for row in self._rows.values():
-            for parent in named[row.agent, row.parent_id or ""] if row.parent_kind == "subagent" else ():
+            for parent in named[row.pusher, row.agent, row.parent_id or ""] if row.parent_kind == "subagent" else ():
                 tied[parent].append(row.key)
                 tied[row.key].append(parent)
         return tied

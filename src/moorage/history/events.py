@@ -58,16 +58,21 @@ class Selection(Struct, frozen=True):
 class Reader:
     """Turns entry rows into events, within one transaction."""
 
-    def __init__(self, transaction: Transaction, *, whole_outputs: bool = False) -> None:
+    def __init__(self, transaction: Transaction, *, whole_outputs: bool = False, redacts: bool = False) -> None:
         self._whole_outputs = whole_outputs
+        self._redacts = redacts
         self._transaction = transaction
         self._spans = Spans(transaction)
 
     def event(self, agent: str, row: EntryRow) -> Event:
         if row.fingerprint is None:
             payload = codec.as_json(entries.payload(self._transaction, row.key))
+            if self._redacts:
+                from moorage.history.credentials.masking import mask_plain
+
+                payload = mask_plain(payload)
             return Event(row, payload, messages.content(payload, row.kind) if row.role else None)
-        data = self._spans.read(row.generation, row.start, row.length)
+        data = self._bytes(row.generation, row.start, row.length)
         if row.flags & PLAIN_TEXT:
             text = data.decode(errors="replace")
             return Event(row, text, Content.of("tool", [Part("result", text, full_output=row.id or "")], "custom"))
@@ -81,7 +86,15 @@ class Reader:
     def _saved_output(self, session: int, name: str) -> str | None:
         """A subagent's are kept with its parent, and a fork's with its origin."""
         kept = sources.side_file(self._transaction, session, name)
-        return self._spans.read(kept.key, 0, kept.size).decode(errors="replace") if kept and kept.size else None
+        return self._bytes(kept.key, 0, kept.size).decode(errors="replace") if kept and kept.size else None
+
+    def _bytes(self, generation: int, start: int, length: int) -> bytes:
+        data = self._spans.read(generation, start, length)
+        if not self._redacts:
+            return data
+        from moorage.history.credentials.masking import mask
+
+        return mask(data)
 
 
 def select(transaction: Transaction, session: SessionRow, selection: Selection) -> list[EntryRow]:
@@ -99,9 +112,14 @@ def select(transaction: Transaction, session: SessionRow, selection: Selection) 
 
 
 def read(
-    transaction: Transaction, session: SessionRow, selection: Selection, *, whole_outputs: bool = False
+    transaction: Transaction,
+    session: SessionRow,
+    selection: Selection,
+    *,
+    whole_outputs: bool = False,
+    redacts: bool = False,
 ) -> Iterator[Event]:
-    reader = Reader(transaction, whole_outputs=whole_outputs)
+    reader = Reader(transaction, whole_outputs=whole_outputs, redacts=redacts)
     return (reader.event(session.agent, row) for row in select(transaction, session, selection))
 
 

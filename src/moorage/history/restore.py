@@ -102,7 +102,7 @@ def _whole(session: SessionRow, generation: Generation) -> Generation:
 
 
 def _choose(session: SessionRow, generations: list[Generation], number: int | None) -> Generation:
-    if session.kept_by == "library":
+    if session.agent == "library":
         hint = "It has no agent's files. `moorage export` writes it out."
         raise NotFound(f"{session.id} was written through the library", hint=hint)
     if not generations:
@@ -129,7 +129,8 @@ class _Planner:
             files += self._files(subagent, None, required=False)
         missing, fork, planned = None, session, {file.session.key for file in files}
         while fork.base_id and not missing:
-            found = [row for row in sessions.by_id(self._transaction, fork.base_id) if row.agent == fork.agent]
+            named = sessions.by_id(self._transaction, fork.base_id)
+            found = [row for row in named if (row.agent, row.pusher) == (fork.agent, fork.pusher)]
             if found and found[0].key in planned:
                 break
             if ancestor := found and self._ancestor(found[0], fork.base_bytes):
@@ -194,7 +195,7 @@ class _Planner:
     def _place(self, session: SessionRow, kept: Generation | None) -> str:
         if kept and kept.place:
             return kept.place
-        return self._agent(session).usual_place(session.name, session.cwd, session.created_at)
+        return self._agent(session).usual_place(session.agents_name, session.cwd, session.created_at)
 
     def _root(self, session: SessionRow, place: str) -> Path:
         return self._to or self._agent(session).locate(place)[0]

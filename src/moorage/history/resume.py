@@ -38,7 +38,7 @@ def prepare(transaction: Transaction, session: SessionRow, folder: Path | None, 
 
 
 def require_resumable(session: SessionRow) -> Agent:
-    if session.kept_by == "library":
+    if session.agent == "library":
         hint = "Go on with it in the program that wrote it: store.get(id)."
         raise InvalidInput(f"{one_line(session.id)} was written through the library", hint=hint)
     if (agent := AGENTS.get(session.agent)) is None:

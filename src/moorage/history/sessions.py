@@ -13,7 +13,7 @@ from moorage.errors import InvalidInput, MoorageError, NotFound
 from moorage.history import cost
 from moorage.history.prices import PriceBook
 from moorage.model import Filters, Totals
-from moorage.store import sessions
+from moorage.store import hosts, sessions
 from moorage.store.database import Database, Transaction
 from moorage.store.sessions import SessionRow
 from moorage.text import one_line
@@ -31,6 +31,7 @@ class Summary(Struct):
     totals: Totals
     has_run: bool = False  # a live one is in it
     since: int | None = None  # when the server started, if it is one that asks
+    is_stale: bool = False  # its machine could not be reached at the last try
 
     @property
     def is_resident(self) -> bool:
@@ -61,12 +62,15 @@ class Summary(Struct):
             "active": self.has_run or abs(idle) < ACTIVE,
             "resident": self.is_resident,
             "pinned": bool(row.pinned),
+            "stale": self.is_stale,
+            "redacted": bool(row.is_redacted),
         }
 
 
 def summarise(transaction: Transaction, prices: PriceBook, rows: list[SessionRow]) -> list[Summary]:
     totals = cost.by_session(transaction, prices, [row.key for row in rows])
-    return [Summary(row, totals[row.key]) for row in rows]
+    stale = {host.machine for host in hosts.stale(transaction)}
+    return [Summary(row, totals[row.key], is_stale=row.machine in stale) for row in rows]
 
 
 def find(transaction: Transaction, name: str, *, guess: bool = True) -> SessionRow:
@@ -80,7 +84,7 @@ def find(transaction: Transaction, name: str, *, guess: bool = True) -> SessionR
         return found[0]
     alike = len({row.id for row in found}) < len(found)
     lines = [
-        f"  {one_line(_full_name(row) if alike else row.id)}  {row.agent}  {one_line(row.title or '', 60)}"
+        f"  {one_line(full_name(row) if alike else row.id)}  {row.agent}  {one_line(row.title or '', 60)}"
         for row in found[:_CANDIDATES_SHOWN]
     ]
     lines += [f"  and {len(found) - _CANDIDATES_SHOWN} more"] * (len(found) > _CANDIDATES_SHOWN)
@@ -144,7 +148,7 @@ def _by_title_or_prefix(transaction: Transaction, name: str, guess: bool) -> lis
         return []
     everything = sessions.newest(transaction, Filters(), everything=True, limit=None)
     wanted = one_line(name)
-    found = [row for row in everything if _full_name(row) == name]
+    found = [row for row in everything if full_name(row) == name]
     found = found or [row for row in everything if row.title == wanted or row.id.startswith(name)]
     if found or not guess:
         return found
@@ -155,6 +159,6 @@ def _by_title_or_prefix(transaction: Transaction, name: str, guess: bool) -> lis
     )
 
 
-def _full_name(row: SessionRow) -> str:
+def full_name(row: SessionRow) -> str:
     """A name for a session whose id another has too."""
     return "/".join(filter(None, (row.agent, row.scope, row.id)))

@@ -2,10 +2,12 @@
 
 from moorage import times
 from moorage.agents import AGENTS
+from moorage.config import machine_name
 from moorage.history.conversation import line_count
 from moorage.history.sessions import Summary
 from moorage.model import Part, Totals
-from moorage.text import count
+from moorage.store.hosts import Host
+from moorage.text import count, one_line
 
 MARKS = {"compaction": "Conversation compacted", "branch_summary": "Summary of an abandoned branch"}
 LONGEST_FORMATTED = 200_000  # characters; beyond this, text is shown as it is
@@ -43,6 +45,11 @@ def moment(at: int) -> str:
     return f"{times.local(at):%Y-%m-%d %H:%M}"
 
 
+def staleness(host: Host) -> str:
+    last = f"last reached {moment(host.reached_at)}" if host.reached_at else "never reached"
+    return one_line(f"{host.name} is stale ({last}): {host.failure}")
+
+
 def agent_label(name: str) -> str:
     return AGENTS[name].label if name in AGENTS else name
 
@@ -50,6 +57,11 @@ def agent_label(name: str) -> str:
 def facts(summary: Summary) -> list[tuple[str, str]]:
     row, totals = summary.row, summary.totals
     listed = [("Agent", agent_label(row.agent)), ("Session", row.id), ("Project", row.project)]
+    is_elsewhere = row.pusher or row.machine != machine_name()
+    listed += [
+        ("User", row.user),
+        ("Machine", f"{row.machine}{' (stale)' * summary.is_stale}" if row.machine and is_elsewhere else None),
+    ]
     listed += [(f"{(row.parent_kind or '').capitalize()} of", row.parent_id), ("Started", moment(row.created_at))]
     listed += [("Earlier turns", row.base_id and f"are in {row.base_id}")]
     listed += [("Tokens", f"{totals.total_tokens:,}"), ("At API prices", dollars(totals))]

@@ -278,15 +278,16 @@ def erase_in_turn(hold: Hold, target: Target, check: Callable[[Transaction], Non
     from moorage import erasing
 
     core, line = target.core, target.claim(hold)
+    everyone = check is not None  # an adapter has found it under a name of its own
     if target.card.agent != heads.LIBRARY:
-        erasing.read_to_the_end(core.database, [target.key])
+        erasing.read_to_the_end(core.database, [target.key], everyone=everyone)
     with core.database.write() as transaction:
         erasure.take_turn(transaction)
         head = commits.locked(transaction, target.key, line)
         commits.check_lease(head, None, lambda: core.lease_now(transaction))
         if check:
             check(transaction)
-        erasing.carry_out(transaction, erasing.held_plan(transaction, [head.key]), core.now())
+        erasing.carry_out(transaction, erasing.held_plan(transaction, [head.key], everyone=everyone), core.now())
     core.ring()
 
 

@@ -191,7 +191,9 @@ def _transcript(supervisor: Supervisor, run: Run, session_id: str | None, known:
     keeping.keep(supervisor, run)
     with supervisor.database.read() as transaction:
         kept = [
-            row for row in sessions.by_id(transaction, session_id) if row.agent == run.agent and row.kept_by == "sync"
+            row
+            for row in sessions.by_id(transaction, session_id)
+            if row.agent == run.agent and row.kept_by in ("sync", "push")
         ]
         kept = [row for row in kept if sources.TRANSCRIPT in sources.of_session(transaction, row.key)]
     # A pi id that a person chose can be in several projects.

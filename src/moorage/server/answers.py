@@ -16,7 +16,7 @@ from moorage.runs import live
 from moorage.server import shapes
 from moorage.server.scanning import Scan
 from moorage.server.site import Site, log
-from moorage.store import entries, sessions
+from moorage.store import entries, hosts, sessions
 from moorage.store.database import Transaction
 from moorage.store.sessions import Residence, SessionRow
 from moorage.text import one_line
@@ -28,6 +28,8 @@ _PAGE_CHARACTERS = 8 * 2**20  # a page of very long events ends early
 
 
 def status(site: Site, query: shapes.Nothing) -> Document:
+    with site.database.read() as transaction:
+        stale = [host.name for host in hosts.stale(transaction) if host.name in site.config().settings.sync.hosts]
     return {
         "version": version("moorage"),
         "store": site.database.name,
@@ -37,6 +39,7 @@ def status(site: Site, query: shapes.Nothing) -> Document:
         "caughtUp": site.is_caught_up,
         "erasing": site.is_loopback,
         "lostCalls": site.lost_calls,
+        "staleHosts": stale,
     }
 
 
@@ -129,26 +132,31 @@ def runs(site: Site, query: shapes.RunsQuery) -> Document:
 
 
 def erasure_preview(site: Site, query: shapes.PreviewQuery) -> Document:
-    if query != shapes.PreviewQuery() and not query.session:
+    if query != shapes.PreviewQuery(everyone=query.everyone) and not query.session:
         raise InvalidInput("an erasure takes no filter", hint="Name each session, or none for all.")
     with site.database.read() as transaction:
         keys = [exactly(transaction, each, query).key for each in query.session]
-        return erasing.plan(transaction, keys or None, site.started_at).as_json()
+        return erasing.plan(transaction, keys or None, site.started_at, everyone=query.everyone).as_json()
 
 
-def erase_all(site: Site, query: shapes.Nothing) -> Document:
-    return _erase(site, None, keep_shared=False)
+def erase_all(site: Site, query: shapes.Reach) -> Document:
+    return _erase(site, None, keep_shared=False, everyone=query.everyone)
 
 
 def erase_session(site: Site, query: shapes.EraseQuery, id: str) -> Document:
     with site.database.read() as transaction:
         keys = [exactly(transaction, each, query).key for each in (id, *query.also)]
-    return _erase(site, keys, keep_shared=query.keep_shared)
+    return _erase(site, keys, keep_shared=query.keep_shared, everyone=query.everyone)
 
 
-def _erase(site: Site, keys: list[int] | None, *, keep_shared: bool) -> Document:
+def _erase(site: Site, keys: list[int] | None, *, keep_shared: bool, everyone: bool) -> Document:
     done = erasing.erase(
-        site.database, keys, keep_shared=keep_shared, since=site.started_at, on_commit=site.changed.set
+        site.database,
+        keys,
+        keep_shared=keep_shared,
+        everyone=everyone,
+        since=site.started_at,
+        on_commit=site.changed.set,
     )
     log.info("Erased %s", done)
     return done.as_json()

@@ -44,7 +44,7 @@ ROUTES = (
     Route("GET", OPENAPI, "This document", shapes.Nothing, dict),
     Route("GET", "/v1/status", "What the server is doing", shapes.Nothing, shapes.Status, answers.status),
     Route("GET", "/v1/sessions", "Sessions, the newest first", shapes.ListQuery, shapes.Sessions, answers.session_list),
-    Route("DELETE", "/v1/sessions", "Erase all sessions", shapes.Nothing, shapes.Erasure, answers.erase_all),
+    Route("DELETE", "/v1/sessions", "Erase all sessions", shapes.Reach, shapes.Erasure, answers.erase_all),
     Route("GET", _ONE, "Its newest events", shapes.PageQuery, shapes.Events, answers.session_page),
     Route("DELETE", _ONE, "Erase a session", shapes.EraseQuery, shapes.Erasure, answers.erase_session),
     Route("GET", f"{_ONE}/events/{{seq}}", "An event and its payload", shapes.Exact, shapes.Event, answers.event),

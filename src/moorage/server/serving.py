@@ -22,6 +22,8 @@ from moorage.server import addresses, proxying, sweeper
 from moorage.server.access import Guards
 from moorage.server.dispatch import Connection, Dispatcher
 from moorage.server.follower import Follower
+from moorage.server.puller import Puller
+from moorage.server.pusher import Pusher
 from moorage.server.site import Site, log
 from moorage.server.stream import Hub
 from moorage.server.tokens import TokenFile
@@ -93,7 +95,8 @@ async def _run(
     announce()
     is_swept = settings.sweep or not site.config().settings.server.sweep  # the setting can change; the flag holds
     jobs = (hub.follow, Follower(site, polls=settings.poll).run, partial(sweeper.run, site, enabled=is_swept))
-    threads = [threading.Thread(target=job) for job in jobs]
+    puller = Puller(site)
+    threads = [threading.Thread(target=job) for job in (*jobs, Pusher(site).run, puller.run)]
     for thread in threads:
         thread.start()
     try:
@@ -101,6 +104,7 @@ async def _run(
     finally:
         site.stopping.set()
         hub.stop()
+        puller.stop()
         await runner.cleanup()
         if proxy:
             await proxy.close()

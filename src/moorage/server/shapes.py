@@ -59,6 +59,7 @@ class TimelineQuery(Exact):
 
 class ExportQuery(Exact):
     format: Literal["raw", "json", "markdown", "html"] = "markdown"
+    redact: Annotated[bool, Meta(description="Mask likely credentials")] = False
 
 
 class SearchQuery(Filtered, kw_only=True):
@@ -81,13 +82,19 @@ class StreamQuery(Nothing):
     session: Text | None = None
 
 
+class Reach(Nothing):
+    everyone: Annotated[bool, Meta(description="On a team's store, other people's sessions too")] = False
+
+
 class PreviewQuery(Exact):
+    everyone: bool = False
     session: Annotated[list[Text], Meta(description="With none, all sessions")] = []
 
 
 class EraseQuery(Exact):
     also: Annotated[list[Text], Meta(description="More sessions to erase with it")] = []
     keep_shared: bool = False
+    everyone: bool = False
 
 
 class Error(TypedDict):
@@ -107,6 +114,7 @@ class Status(TypedDict):
     caughtUp: bool
     erasing: bool
     lostCalls: int
+    staleHosts: list[str]
 
 
 class Session(TypedDict):
@@ -129,6 +137,8 @@ class Session(TypedDict):
     active: bool
     resident: bool
     pinned: bool
+    stale: bool
+    redacted: bool
 
 
 class Archive(TypedDict):

@@ -65,7 +65,7 @@ def export(site: Site, query: shapes.ExportQuery, id: str) -> Download:
     try:
         with site.database.read() as transaction:
             [summary] = live.summarise(transaction, site.prices(), [exactly(transaction, id, query)], site.started_at)
-            for chunk in exports.export(transaction, summary, query.format):
+            for chunk in exports.export(transaction, summary, query.format, redacts=query.redact):
                 file.write(chunk)
     except BaseException as error:
         file.close()

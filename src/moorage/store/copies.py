@@ -43,7 +43,7 @@ def settle(
     prompt = "FROM entries o WHERE o.role = 'user' AND o.fingerprint = e.fingerprint"
     found = transaction.rows(
         f"SELECT DISTINCT e.session, (SELECT min(o.session) {prompt}), (SELECT max(o.session) {prompt})"
-        " FROM entries e WHERE e.key >= ? AND e.key < ? AND e.role = 'user'",
+        " FROM entries e WHERE e.key >= ? AND e.key < ? AND e.role = 'user' AND e.fingerprint IS NOT NULL",
         *span,
     )
     reply = "FROM ledger o WHERE o.reply = l.reply"

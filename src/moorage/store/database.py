@@ -14,7 +14,7 @@ from msgspec import Struct
 
 Row = tuple[Any, ...]
 Indexed = tuple[int, bool, str]  # an entry's key, whether it is prose, and its folded words
-Job = Literal["sync", "scrub", "serve"]
+Job = Literal["sync", "scrub", "serve", "pull", "push"]
 
 
 class TurnTaken(Exception):

@@ -43,7 +43,7 @@ def dependents(transaction: Transaction, keys: list[int]) -> list[tuple[int, int
         f"{pairs} o.family = s.family AND EXISTS (SELECT 1 FROM entries e CROSS JOIN entries twin"
         " WHERE e.session = s.key AND e.copied = 0 AND e.role IS NOT NULL"
         " AND twin.session = o.key AND twin.fingerprint = e.fingerprint)"
-        f" UNION {pairs} o.base_id = s.id AND o.agent = s.agent"
+        f" UNION {pairs} o.base_id = s.id AND o.agent = s.agent AND o.pusher = s.pusher"
         f" UNION {pairs} o.parent_id = s.id AND o.kept_by = 'library' AND s.kept_by = 'library' AND o.scope = s.scope"
         " AND o.key > s.key"
         " UNION SELECT e.session, o.session FROM entries e CROSS JOIN entries o WHERE e.session = ANY(?)"
@@ -105,8 +105,9 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     for session in synced:
         _mark(transaction, session, kin[session.key])
     for start in range(0, len(keys), _AT_ONCE):
-        _delete_content(transaction, keys[start : start + _AT_ONCE], holdings)
+        delete_content(transaction, keys[start : start + _AT_ONCE], holdings)
     holdings.apply(transaction)
+    transaction.run("UPDATE pushed SET reached = NULL WHERE session = ANY(?)", keys)
     for (family,) in families:
         copies.settle_family(transaction, family)
     named = [(session, id) for session in sessions for id in filter(None, (session.id, session.former_id))]
@@ -120,7 +121,7 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     transaction.run(
         "UPDATE erasing SET marked = marked + ?, last_key = ?",
         int(bool(synced) or has_titles),
-        max([marks.last_key(transaction), *(session.key for session in synced)]),
+        max([marks.last_key(transaction), *(session.key for session in sessions if session.kept_by != "library")]),
     )
     if synced:
         transaction.run("UPDATE erasing SET at = ?", times.now())
@@ -133,7 +134,9 @@ def _keep_totals(transaction: Transaction, session: SessionRow) -> None:
     """Its replies move to a nameless row of their own: costs are rounded by session, so one for all would not do."""
     transaction.run("DELETE FROM ledger WHERE session = ? AND copied = 1", session.key)
     if transaction.value("SELECT 1 FROM ledger WHERE session = ? LIMIT 1", session.key):
-        nobody = heads.internal(transaction, ERASED, os.urandom(8).hex(), agent=session.agent)
+        nobody = heads.internal(
+            transaction, ERASED, os.urandom(8).hex(), session.user if session.pusher else None, session.agent
+        )
         transaction.run(
             "UPDATE ledger SET session = ?, seq = NULL, entry = NULL WHERE session = ?", nobody, session.key
         )
@@ -183,7 +186,7 @@ def _erase_titles(transaction: Transaction, synced: list[SessionRow], everything
     return bool(rows)
 
 
-def _delete_content(transaction: Transaction, keys: list[int], holdings: Holdings) -> None:
+def delete_content(transaction: Transaction, keys: list[int], holdings: Holdings) -> None:
     entries = transaction.rows("DELETE FROM entries WHERE session = ANY(?) RETURNING key, blobs", keys)
     transaction.unindex([key for key, _ in entries])
     holdings.change((blobs for _, blobs in entries), -1)

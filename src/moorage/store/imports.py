@@ -17,6 +17,12 @@ from moorage.store.batch import PROSE, Batch, Stretch, Written
 from moorage.store.database import Indexed, Row, Transaction
 from moorage.store.sources import TRANSCRIPT
 
+GENERATION_COLUMNS = (
+    *("key", "session", "slot", "number", "place", "form"),
+    *("size", "modified_at", "sound", "cursor", "is_partial"),
+)
+BLOCK_COLUMNS = ("generation", "number", "checksum", "blanked", "data")
+
 _GenerationName = tuple[int, str, int]  # session key, slot and number
 _ENTRY_COLUMNS = (
     *("key", "session", "seq", "id", "parent_id", "kind", "role"),
@@ -134,7 +140,7 @@ def load_sessions(transaction: Transaction, names: list[SessionName], machine: s
 
 
 def save_sessions(transaction: Transaction, sessions: list[SyncedSession]) -> None:
-    _upsert(transaction, "sessions", SyncedSession.__struct_fields__, list(map(msgspec.structs.astuple, sessions)))
+    upsert(transaction, "sessions", SyncedSession.__struct_fields__, list(map(msgspec.structs.astuple, sessions)))
 
 
 def _write_bytes(
@@ -164,15 +170,8 @@ def _write_bytes(
         rows[key] = (key, session, os.fsencode(stretch.slot), stretch.number, place, stretch.form)
         rows[key] += (stretch.size, stretch.modified_at, int(stretch.sound), stretch.cursor, int(stretch.is_partial))
         blocks.update(((key, b.number), (key, b.number, b.checksum, b.blanked, b.data)) for b in stretch.blocks)
-    columns = ("key", "session", "slot", "number", "place", "form", "size", "modified_at", "sound", "cursor")
-    _upsert(transaction, "generations", (*columns, "is_partial"), list(rows.values()))
-    _upsert(
-        transaction,
-        "blocks",
-        ("generation", "number", "checksum", "blanked", "data"),
-        [blocks[at] for at in sorted(blocks)],
-        unique=2,
-    )
+    upsert(transaction, "generations", GENERATION_COLUMNS, list(rows.values()))
+    upsert(transaction, "blocks", BLOCK_COLUMNS, [blocks[at] for at in sorted(blocks)], unique=2)
     return keys
 
 
@@ -248,10 +247,10 @@ def _write_seen(
             if seen.place:
                 transaction.run("UPDATE generations SET place = ? WHERE key = ?", os.fsencode(seen.place), key)
         rows[seen.path] = (batch.machine, os.fsencode(seen.path), seen.signature, key)
-    _upsert(transaction, "sources", ("machine", "path", "signature", "generation"), list(rows.values()), unique=2)
+    upsert(transaction, "sources", ("machine", "path", "signature", "generation"), list(rows.values()), unique=2)
 
 
-def _upsert(transaction: Transaction, table: str, columns: tuple[str, ...], rows: list[Row], unique: int = 1) -> None:
+def upsert(transaction: Transaction, table: str, columns: tuple[str, ...], rows: list[Row], unique: int = 1) -> None:
     """Insert or overwrite rows, which their first `unique` columns identify."""
     updates = ", ".join(f"{column} = excluded.{column}" for column in columns[unique:])
     transaction.insert(table, columns, rows, f"ON CONFLICT ({', '.join(columns[:unique])}) DO UPDATE SET {updates}")

@@ -21,10 +21,10 @@ def needed_generation(transaction: Transaction, kept: list[Generation], needed: 
 
 
 def hand_on_ancestors(transaction: Transaction, erased: list[SessionRow], kept: list[SessionRow]) -> None:
-    going = {(row.agent, row.id): row for row in erased} if kept else {}
+    going = {(row.pusher, row.agent, row.id): row for row in erased} if kept else {}
     for heir in kept:
         fork, passed = heir, set()
-        while (base := going.get((fork.agent, fork.base_id or ""))) and base.key not in passed:
+        while (base := going.get((fork.pusher, fork.agent, fork.base_id or ""))) and base.key not in passed:
             passed.add(base.key)
             slots = sources.of_session(transaction, base.key)
             if not (own := needed_generation(transaction, slots.get(TRANSCRIPT, []), fork.base_bytes)):

@@ -7,13 +7,15 @@ from moorage.store.database import Database, Transaction
 _FIRST = """
 CREATE TABLE sessions (
     key {LASTING_KEY},
-    kept_by TEXT NOT NULL,          -- 'sync' (or the proxy), 'library', or 'store' for a row that is no conversation
+    kept_by TEXT NOT NULL,          -- 'sync' (or the proxy), 'library', 'push', or 'store' for what is no conversation
     id TEXT NOT NULL,
     agent TEXT NOT NULL,
     scope TEXT NOT NULL,            -- tells apart ids that are unique only somewhere, such as a subagent's
     former_id TEXT,                 -- the provisional one, which still finds it
     owner TEXT,
     machine TEXT,
+    pusher TEXT NOT NULL DEFAULT '',  -- of a copy, its user and machine, with which its scope starts too
+    is_redacted INTEGER NOT NULL DEFAULT 0,
     cwd TEXT,
     project TEXT,
     created_at BIGINT,
@@ -280,6 +282,20 @@ CREATE TABLE erasing (
 );
 INSERT INTO erasing VALUES (0, 0, 0, 0, 0);
 CREATE TABLE unscrubbed (machine TEXT NOT NULL, folder {BYTES} NOT NULL, PRIMARY KEY (machine, folder));  -- of runs
+
+-- On a team's store, where each copy came from. A row that outlives its session keeps that from being sent again.
+CREATE TABLE pushed (
+    session BIGINT NOT NULL PRIMARY KEY,
+    source TEXT NOT NULL,
+    origin BIGINT NOT NULL,
+    stamp BIGINT NOT NULL,
+    reached {BYTES}                 -- see parcels.py
+);
+CREATE INDEX pushed_by_source ON pushed (source);
+CREATE TABLE teams (url TEXT NOT NULL PRIMARY KEY, projects TEXT NOT NULL);  -- that this store has pushed to
+
+-- The machines that are synced over ssh.
+CREATE TABLE hosts (name TEXT NOT NULL PRIMARY KEY, reached_at BIGINT, failure TEXT);
 
 CREATE TABLE identity (id TEXT NOT NULL);  -- drawn on first need; it marks what this store made on disk
 

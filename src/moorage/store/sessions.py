@@ -11,7 +11,7 @@ _SELECT = f"""
 SELECT s.key, s.id, s.agent, s.scope, {TITLE}, s.project, s.cwd, s.owner, s.machine,
     coalesce(s.parent_id, origin.id), coalesce(s.parent_kind, s.origin_kind),
     {CREATED}, {UPDATED}, s.event_count, s.last_seq, s.base_id, s.base_bytes, s.kept_by,
-    s.modified_at, s.pinned, s.former_id
+    s.modified_at, s.pinned, s.former_id, s.pusher, s.is_redacted
 FROM sessions s
 LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent
 LEFT JOIN sessions origin ON origin.key = s.origin
@@ -41,6 +41,13 @@ class SessionRow(Struct, gc=False):
     modified_at: int
     pinned: int
     former_id: str | None
+    pusher: str = ""
+    is_redacted: int = 0
+
+    @property
+    def agents_name(self) -> SessionName:
+        """As its agent has it, even if this is a copy."""
+        return SessionName(self.agent, self.id, self.scope[len(self.pusher) + 1 :] if self.pusher else self.scope)
 
     @property
     def name(self) -> SessionName:
@@ -101,16 +108,15 @@ def by_id(transaction: Transaction, session_id: str) -> list[SessionRow]:
 
 
 def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
-    condition = f"s.parent_id = ? AND s.agent = ? AND s.parent_kind = 'subagent' ORDER BY {CREATED}, s.id"
-    return _select(transaction, condition, parent.id, parent.agent)
+    condition = "s.parent_id = ? AND s.agent = ? AND s.pusher = ? AND s.parent_kind = 'subagent'"
+    return _select(transaction, f"{condition} ORDER BY {CREATED}, s.id", parent.id, parent.agent, parent.pusher)
 
 
 def children(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
     """Its subagents, forks and continuations, or the first 200 of them."""
-    condition = "((s.parent_id = ? AND s.agent = ?) OR (s.parent_id IS NULL AND s.origin = ?)) AND s.key != ?"
-    return _select(
-        transaction, f"{condition} ORDER BY {CREATED}, s.id LIMIT 200", parent.id, parent.agent, parent.key, parent.key
-    )
+    condition = "(s.parent_id = ? AND s.agent = ? AND s.pusher = ?) OR (s.parent_id IS NULL AND s.origin = ?)"
+    given = (parent.id, parent.agent, parent.pusher, parent.key, parent.key)
+    return _select(transaction, f"({condition}) AND s.key != ? ORDER BY {CREATED}, s.id LIMIT 200", *given)
 
 
 def with_descendants(transaction: Transaction, session_ids: list[str]) -> list[SessionRow]:

@@ -65,6 +65,12 @@ def followed(transaction: Transaction, machine: str, path: str) -> int | None:
     return key
 
 
+def whole_start(transaction: Transaction, machine: str, path: str) -> Row | None:
+    """The key and size of that generation, unless erased lines are blank in it."""
+    sql = "SELECT key, size FROM sources JOIN generations ON key = generation WHERE machine = ? AND path = ?"
+    return next(iter(transaction.rows(f"{sql} AND is_partial = 0", machine, os.fsencode(path))), None)
+
+
 def cursors(transaction: Transaction, machine: str, sessions: list[int]) -> dict[str, tuple[int, bytes]]:
     """For each file that was read as a transcript of those sessions, how much of it is kept, and the cursor there."""
     rows = transaction.rows(
@@ -83,6 +89,10 @@ def read_sizes(transaction: Transaction, machine: str) -> list[tuple[int, str, i
         *(machine, TRANSCRIPT.encode()),
     )
     return [(session, os.fsdecode(path), int(signature.split()[1])) for session, path, signature in rows]
+
+
+def kept_bytes(transaction: Transaction) -> int:
+    return int(transaction.value("SELECT coalesce(sum(size), 0) FROM generations"))
 
 
 def is_source(transaction: Transaction, path: str) -> bool:
@@ -138,8 +148,8 @@ def side_file(transaction: Transaction, session: int, name: str) -> Generation |
     """The latest of that name, the session's own or else its parent's."""
     rows = transaction.rows(
         f"SELECT {_GENERATION} FROM generations g WHERE g.slot = ? AND g.form = 'text' AND g.session IN (SELECT p.key"
-        " FROM sessions s JOIN sessions p ON p.id IN (s.id, s.parent_id) AND p.agent = s.agent WHERE s.key = ?)"
-        " ORDER BY g.session = ? DESC, g.number DESC LIMIT 1",
+        " FROM sessions s JOIN sessions p ON p.id IN (s.id, s.parent_id) AND p.agent = s.agent AND p.pusher = s.pusher"
+        " WHERE s.key = ?) ORDER BY g.session = ? DESC, g.number DESC LIMIT 1",
         *(os.fsencode(SIDE + name), session, session),
     )
     return _generation(rows[0]) if rows else None

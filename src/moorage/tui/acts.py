@@ -99,13 +99,11 @@ def export(top: "Top", named: Named) -> None:
     form = Form(
         "Export",
         "write",
-        [Field("File", name)],
+        [Field("File", name), Field("Redact", False, "mask likely credentials")],
         "The ending sets the format: .md, .html, .json, or .jsonl for raw.",
         named.id,
     )
-    top.push_screen(
-        form, lambda given: _do(top, "Exporting…", partial(_export, top, named, given[0])) if given else None
-    )
+    top.push_screen(form, lambda given: _do(top, "Exporting…", partial(_export, top, named, *given)) if given else None)
 
 
 def erase(top: "Top", named: Named | None, title: str | None) -> None:
@@ -119,11 +117,13 @@ def erase(top: "Top", named: Named | None, title: str | None) -> None:
         top.push_screen(EraseDialog(named, title), answered)
 
 
-async def _export(top: "Top", named: Named, typed: str) -> str:
+async def _export(top: "Top", named: Named, typed: str, redact: str) -> str:
     path = Path(os.path.expanduser(typed.strip())).absolute()
     if (form := BY_SUFFIX.get(path.suffix.lower())) is None:
         raise Trouble("Nothing was written: end the name with .md, .html, .json or .jsonl.")
-    with await top.link.download(f"{named.path}/export", format=form, **named.whose) as file:
+    with await top.link.download(
+        f"{named.path}/export", format=form, redact="true" if redact else None, **named.whose
+    ) as file:
         try:
             await asyncio.to_thread(add_file, path, iter(partial(file.read, 2**20), b""))
         except (OSError, ValueError) as error:

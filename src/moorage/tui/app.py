@@ -163,6 +163,7 @@ class Top(App[None], inherit_bindings=False):
         status, name = self._status, self.link.backend.name
         notes = [Text(self._outage, "bold red")] * bool(self._outage) + [Text(each, "yellow") for each in self._doing]
         notes += [Text("Capture is off", "yellow")] * (not status.history_enabled)
+        notes += [Text(f"{one_line(host, 30)} is stale", "yellow") for host in status.stale_hosts]
         notes += [Text("Catching up…", "dim")] * (status.capturing and not status.caught_up and not self._outage)
         place = [Text(name + "".join(f", no {each}" for each in sorted(self._lacking)), "dim")] * bool(
             name and not self._outage

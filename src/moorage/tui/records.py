@@ -55,6 +55,8 @@ class Session(Priced, kw_only=True):
     active: bool = False
     resident: bool = True
     pinned: bool = False
+    user: str | None = None
+    stale: bool = False
 
     @property
     def named(self) -> Named:
@@ -102,6 +104,7 @@ class Runs(Record):
 
 class Status(Record):
     history_enabled: bool = True
+    stale_hosts: list[str] = []
     capturing: bool = False
     caught_up: bool = True
     erasing: bool = True

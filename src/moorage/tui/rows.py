@@ -53,7 +53,11 @@ def draw(row: Row, width: int) -> list[Text]:
         )
         at, cost = row.updated_at, True
         kind = f"↳ {one_line(row.parent_kind)}: " if row.parent_kind else ""
-        title = Text.assemble(("★ " * row.pinned, "yellow"), (kind, "dim"), one_line(row.title or row.id, 200))
+        marks = (
+            ("★ " * row.pinned + "stale " * row.stale, "yellow"),
+            (f"{one_line(row.user, 20)} " if row.user else "", "cyan"),
+        )
+        title = Text.assemble(*marks, (kind, "dim"), one_line(row.title or row.id, 200))
     cells = [state, Text(one_line(row.agent)), Text(project_name(row.project), "blue")]
     cells += [Text(wording.age(millis(at)) if at else "", "dim"), Text(wording.dollars(row.totals) * cost), title]
     return [_joined(cells, width)]

@@ -18,7 +18,7 @@ from moorage.tui.records import Usage, UsageRow
 from moorage.tui.rows import project_name
 from moorage.tui.view import Erased, Line, StateLine, View, fitted, footer
 
-_SPLITS = ("model", "project", "agent")
+_SPLITS = ("model", "project", "agent", "user")
 _COLOURS = ("blue", "green", "magenta", "yellow", "cyan")
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _AXIS = 9  # columns

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from moorage.agents import AGENTS
 from moorage.errors import InvalidInput, MoorageError, Refused
@@ -21,19 +22,29 @@ FORMATS = tuple(SUFFIXES)
 BY_SUFFIX = {suffix: form for form, suffix in SUFFIXES.items()} | {".htm": "html"}
 
 
-def export(transaction: Transaction, summary: Summary, form: str, generation: int | None = None) -> Iterator[bytes]:
+def export(
+    transaction: Transaction, summary: Summary, form: str, generation: int | None = None, *, redacts: bool = False
+) -> Iterator[bytes]:
     session = summary.row
     if form == "raw" and not sources.of_session(transaction, session.key):
-        payloads = (event.payload for event in read(transaction, session, Selection(bookkeeping=True)))
+        payloads = (event.payload for event in read(transaction, session, Selection(bookkeeping=True), redacts=redacts))
         return (msgspec.json.encode(payload) + b"\n" for payload in payloads)
+    if redacts:
+        from moorage.history.credentials import masking
+
+        summary = replace(summary, row=replace(session, title=masking.mask_title(session.title)))
     if form == "raw":
         kept = restore.transcript(transaction, session, generation)
+        if redacts:
+            return masking.masked_blocks(blocks.Spans(transaction), kept.key, kept.size)
         return blocks.stream(transaction, kept.key, kept.size)
     if generation is not None:
         raise InvalidInput(
             "--generation goes with --format raw", hint="The other formats hold every generation's entries."
         )
-    events = read(transaction, session, Selection(bookkeeping=form == "json"), whole_outputs=form != "json")
+    events = read(
+        transaction, session, Selection(bookkeeping=form == "json"), whole_outputs=form != "json", redacts=redacts
+    )
     if form == "json":
         return _json(summary, (msgspec.json.encode(event.as_json(payload=True)) for event in events))
     if form == "markdown":

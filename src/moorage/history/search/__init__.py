@@ -31,8 +31,13 @@ def needs_scan(typed: str, *, regex: bool) -> bool:
     return bool(typed.strip()) and (regex or not query.terms(mend_text(typed)))
 
 
-def search(transaction: Transaction, typed: str, filters: Filters, limit: int, *, regex: bool = False) -> Results:
-    """Whatever was typed is a query. Within one session (`filters.sessions`), its copied history is found too."""
+def search(
+    transaction: Transaction, typed: str, filters: Filters, limit: int, *, regex: bool = False, redacts: bool = False
+) -> Results:
+    """Whatever was typed is a query. Within one session (`filters.sessions`), its copied history is found too.
+
+    With `redacts`, which is for words alone, a credential is neither shown nor found.
+    """
     typed = mend_text(typed)
     if not typed.strip():
         return Results([])
@@ -46,13 +51,13 @@ def search(transaction: Transaction, typed: str, filters: Filters, limit: int, *
             pattern, note = re.compile(re.escape(typed)), f"not a regular expression ({error}); searched as plain text"
         return Results(scan.in_bytes(transaction, pattern, filters, limit), note)
     if terms := query.terms(typed):
-        return Results(_by_words(transaction, terms, filters, limit))
+        return Results(_by_words(transaction, terms, filters, limit, redacts))
     # Punctuation is not indexed, so a query of nothing else is looked for the slow way.
     return Results(scan.in_text(transaction, typed.strip(), filters, limit))
 
 
-def _by_words(transaction: Transaction, terms: list[Term], filters: Filters, limit: int) -> list[Hit]:
-    reader, pattern = Reader(transaction), query.pattern(terms)
+def _by_words(transaction: Transaction, terms: list[Term], filters: Filters, limit: int, redacts: bool) -> list[Hit]:
+    reader, pattern = Reader(transaction, redacts=redacts), query.pattern(terms)
     hits: list[Hit] = []
     outputs: set[tuple[int, str]] = set()  # a saved tool output, in however many pieces, is one hit with its preview
     done, wanted = 0, limit * 2
@@ -63,6 +68,8 @@ def _by_words(transaction: Transaction, terms: list[Term], filters: Filters, lim
             if (row.session, row.id) in outputs:
                 continue
             event = reader.event(owners[row.session].agent, row)
+            if redacts and not query.all_in(event.text, terms):  # or a credential could be guessed letter by letter
+                continue
             if output := _saved_output(event):
                 if (row.session, output) in outputs:
                     continue

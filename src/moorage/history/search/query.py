@@ -34,3 +34,8 @@ def pattern(found: list[Term]) -> re.Pattern[str]:
         for term in sorted(found, key=lambda term: -len(term.words))
     ]
     return re.compile(f"(?<!{word})(?:{'|'.join(choices)})(?!{word})")
+
+
+def all_in(text: str, found: list[Term]) -> bool:
+    folded = words.fold(text).lower()
+    return all(pattern([term]).search(folded) for term in found)

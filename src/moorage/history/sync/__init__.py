@@ -4,12 +4,13 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from moorage.config import machine_name
-from moorage.history.sync.discovery import Discovery
+from moorage.history.sync.discovery import Discovery, Found
+from moorage.history.sync.opening import Origin
 from moorage.model import Problem
 from moorage.store import problems, sources
 from moorage.store.database import Database
@@ -23,9 +24,15 @@ class Report(Struct):
     entries: int = 0
     problems: list[Problem] = []
     skipped: list[str] = []  # JSON lines files of some other program
+    received: int = 0  # bytes from other machines
 
     def __add__(self, other: "Report") -> "Report":
         return Report(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+
+class Listed(Protocol):
+    files: list[Found]
+    problems: dict[int, Problem]
 
 
 class Progress:
@@ -58,14 +65,16 @@ def sync(
 
 def keep(
     database: Database,
-    discovery: Discovery,
+    discovery: Listed,
     progress: Progress | None = None,
     *,
     reimport: bool = False,
     revive: bool = False,
+    origin: Origin | None = None,
 ) -> Report:
     """Keep what is new in the files that were found."""
-    machine, progress = machine_name(), progress or Progress()
+    origin, progress = origin or Origin(), progress or Progress()
+    machine = origin.machine
     with database.read() as transaction:
         known = sources.signatures(transaction, machine, [] if reimport else [found.path for found in discovery.files])
         unreported = problems.unreported(transaction, discovery.problems)
@@ -77,9 +86,9 @@ def keep(
     from moorage.store.imports import Overtaken
 
     report = Report()
-    with database.turn("sync", machine, progress.waiting):
+    with database.turn(origin.job, machine, progress.waiting):
         while True:
-            importer = Importer(database, machine, progress, reimport, revive)
+            importer = Importer(database, origin, progress, reimport, revive)
             with suppress(Overtaken):
                 importer.run(changed, unreported)
                 return report + importer.report()

@@ -14,7 +14,7 @@ from moorage.errors import NotFound
 from moorage.files import TEMPORARY_PREFIX
 from moorage.model import Problem
 
-_SUFFIXES = (".jsonl", ".jsonl.zst")
+SUFFIXES = (".jsonl", ".jsonl.zst")
 _NEVER_HISTORY = (".git", "node_modules")
 
 
@@ -83,9 +83,9 @@ class Discovery:
             folders = map(str, PurePath(path).parents)
             if os.path.basename(path).startswith(TEMPORARY_PREFIX):
                 continue
-            if side := next((each for each in folders if _is_side_folder(each)), None):
+            if side := next((each for each in folders if is_side_folder(each)), None):
                 self._add(side, expected=True)
-            elif path.endswith(_SUFFIXES) or os.path.isdir(path):
+            elif path.endswith(SUFFIXES) or os.path.isdir(path):
                 self._add(path, expected=True)
 
     def _add(self, path: str, *, expected: bool) -> None:
@@ -93,12 +93,12 @@ class Discovery:
         self._visit(path, expected, False, folders)
         while folders:
             folder, is_side = folders.pop()
-            is_side = is_side or _is_side_folder(folder)
+            is_side = is_side or is_side_folder(folder)
             inner: list[tuple[str, bool]] = []
             for entry in self._listing(folder):
                 if entry.name.startswith(TEMPORARY_PREFIX):
                     continue
-                if entry.name.endswith(_SUFFIXES):
+                if entry.name.endswith(SUFFIXES):
                     self._visit(entry.path, expected, is_side, inner)
                 elif is_side and entry.is_symlink():
                     # All of a side folder is kept, so a link there could pull in any file of the user's.
@@ -117,7 +117,7 @@ class Discovery:
                 self.problems |= file_problem(path, f"cannot be read ({error.strerror})")
             return
         # Two sessions' side files can be hard links to one file, and each session needs its own.
-        is_wanted_twice = is_side and stat.S_ISREG(status.st_mode) and not path.endswith(_SUFFIXES)
+        is_wanted_twice = is_side and stat.S_ISREG(status.st_mode) and not path.endswith(SUFFIXES)
         if (status.st_dev, status.st_ino) in self._forbidden or not (self._is_new(status) or is_wanted_twice):
             return
         if stat.S_ISDIR(status.st_mode):
@@ -143,7 +143,7 @@ class Discovery:
         return len(self._taken) > before
 
 
-def _is_side_folder(folder: str) -> bool:
+def is_side_folder(folder: str) -> bool:
     return any(agent.is_side_folder(folder) for agent in AGENTS.values())
 
 

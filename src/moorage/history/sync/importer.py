@@ -1,7 +1,6 @@
 """Taking each changed file through its steps: whose is it, what of it is kept already, and then the rest."""
 
 import os
-import time
 from contextlib import closing, suppress
 from functools import cache, partial
 
@@ -12,11 +11,10 @@ from moorage.agents import AGENTS
 from moorage.agents.base import Agent, FileRole
 from moorage.agents.values import digest
 from moorage.codec import mend_text
-from moorage.history.projects import project_of
 from moorage.history.sync import Progress, Report, generations, identify, withholding
 from moorage.history.sync.discovery import Found, file_problem, signature
 from moorage.history.sync.generations import Blocks, Match
-from moorage.history.sync.opening import OpenFile, Unreadable
+from moorage.history.sync.opening import OpenFile, Origin, Unreadable
 from moorage.history.sync.parsers import PARSERS, Cursor, Parser
 from moorage.history.sync.records import Position, Splitter
 from moorage.history.sync.withholding import Mask
@@ -30,22 +28,21 @@ from moorage.store.sources import Generation
 
 _STRETCH_BYTES = 2 * 2**20
 _FILE_WEIGHT = 4096  # what a file costs a batch, however little of it is new
-_CLOCK_TICK = 20_000_000  # ns. A file's times move in steps, so a write within one step would leave them the same.
 
 
 class Importer:
     """One sync's reading. The caller holds the sync lock."""
 
-    def __init__(self, database: Database, machine: str, progress: Progress, reimport: bool, revive: bool) -> None:
+    def __init__(self, database: Database, origin: Origin, progress: Progress, reimport: bool, revive: bool) -> None:
         self._database = database
-        self._machine = machine
+        self._origin, self._machine = origin, origin.machine
         self._progress = progress
         self._reimport = reimport
         with database.read() as transaction:
             marked = marks.serial(transaction)
         self._revives, self._withholds = revive and marked > 0, not revive and marked > 0
-        self._writer = Writer(database, machine, marked)
-        self._project_of = cache(project_of)
+        self._writer = Writer(database, origin.machine, marked)
+        self._project_of = cache(origin.project_of)
         self._skipped: list[str] = []
         self._read_paths: set[str] = set()
         self._signatures: dict[bytes, str] = {}
@@ -59,6 +56,7 @@ class Importer:
             self._signatures = sources.signatures(transaction, self._machine, paths)
         self._total = sum(found.size for found in files)
         self._writer.batch.problems |= problems
+        self._origin.expect(files)
         with self._writer.running():
             for found in files:
                 done = self._done
@@ -71,9 +69,8 @@ class Importer:
 
     def _try(self, found: Found) -> None:
         try:
-            with closing(OpenFile(found.path)) as file:
-                settled = time.time_ns() - file.status.st_ctime_ns > _CLOCK_TICK
-                seen = Seen(found.path, signature(file.status) + ("" if settled else " unsettled"))
+            with closing(self._origin.open(found)) as file:
+                seen = Seen(found.path, signature(file.status) + ("" if file.is_settled else " unsettled"))
                 if self._earlier_signature(found) != signature(file.status):  # or a rival sync has read it meanwhile
                     with suppress(_Erased):
                         self._read(found, file, seen)
@@ -81,9 +78,12 @@ class Importer:
         except (FileNotFoundError, _Changed):
             pass
         except OSError as error:
-            self._writer.batch.problems |= file_problem(found.path, f"cannot be read ({error.strerror})")
+            self._complain(found, f"cannot be read ({error.strerror})")
         except Unreadable as error:
-            self._writer.batch.problems |= file_problem(found.path, str(error))
+            self._complain(found, str(error))
+
+    def _complain(self, found: Found, reason: str) -> None:
+        self._writer.batch.problems |= file_problem(self._origin.shown(found.path), reason)
 
     def _earlier_signature(self, found: Found) -> str:
         return self._signatures.get(os.fsencode(found.path), "")
@@ -100,7 +100,7 @@ class Importer:
                 if file.fault or head.damaged or (found.expected and any(head.records)):
                     labels = ", ".join(agent.label for agent in AGENTS.values())
                     reason = file.fault or f"not a transcript of a known agent ({labels}); not kept"
-                    self._writer.batch.problems |= file_problem(found.path, reason)
+                    self._complain(found, reason)
                 elif head.records:
                     self._skipped.append(found.path)
                 return
@@ -115,7 +115,7 @@ class Importer:
     def _keep_transcript(self, found: Found, file: OpenFile, role: FileRole, seen: Seen) -> None:
         kept = self._keep(found, file, role, sources.TRANSCRIPT, file.blocks, seen)
         if file.fault:
-            self._writer.batch.problems |= file_problem(found.path, file.fault)
+            self._complain(found, file.fault)
         # A packed file is kept too, to come back byte for byte, unless the agent's plain file was seen first.
         if file.packing and not kept.is_partial and msgspec.json.decode(kept.cursor, type=Cursor).packed:
             slot = sources.Original(kept.number, kept.size, file.status.st_size, file.packing == "zstd").slot
@@ -265,7 +265,7 @@ class Importer:
             fault, why = 0, f"over {limits.PROBLEMS_PER_FILE:,} bad lines; the rest are kept, but not listed"
         seen[fault] = seen.get(fault, 0) + 1
         key = digest(f"{whose} {fault} {seen[fault] if fault else 0}")
-        self._writer.batch.problems.setdefault(key, Problem(found.path, line, why))
+        self._writer.batch.problems.setdefault(key, Problem(self._origin.shown(found.path), line, why))
 
 
 def _cursor(kept: Generation | None) -> Cursor:

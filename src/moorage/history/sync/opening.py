@@ -3,12 +3,18 @@
 import codecs
 import os
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import PurePath
 
 from moorage import codec, limits
+from moorage.config import machine_name
+from moorage.history.projects import project_of
+from moorage.history.sync.discovery import Found
 from moorage.store.blocks import BLOCK_BYTES
+from moorage.store.database import Job
 
+_CLOCK_TICK = 20_000_000  # ns. A file's times move in steps, so a write within one step would leave them the same.
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -17,11 +23,13 @@ class Unreadable(Exception):
 
 
 class OpenFile:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, fetched: tuple[int, os.stat_result] | None = None) -> None:
+        """`fetched` is the descriptor of a copy of another machine's file, and the status of the original."""
         # Without O_NONBLOCK, a file swapped for a named pipe since it was found would hang the sync.
-        self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self._descriptor = fetched[0] if fetched else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
-            self.status = os.fstat(self._descriptor)
+            self.status = fetched[1] if fetched else os.fstat(self._descriptor)
+            self.is_settled = time.time_ns() - self.status.st_ctime_ns > _CLOCK_TICK
             if not stat.S_ISREG(self.status.st_mode):
                 raise Unreadable("not a regular file")
             _check_size(self.status.st_size)
@@ -30,7 +38,7 @@ class OpenFile:
             self.close()
             raise
         self.fault: str | None = None  # why unpacking stopped early
-        real = os.path.realpath(path) if os.path.islink(path) else path
+        real = os.path.realpath(path) if not fetched and os.path.islink(path) else path
         self.path = PurePath(real.removesuffix(".zst") if self.packing == "zstd" else real)
 
     def close(self) -> None:
@@ -77,6 +85,27 @@ class OpenFile:
     def _from_utf16(self) -> Iterator[bytes]:
         decoder = codecs.getincrementaldecoder(str(self.packing))(errors="replace")
         return (decoder.decode(block).encode() for block in self.raw_blocks())
+
+
+class Origin:
+    """Where a sync's files lie. This is the machine that it runs on."""
+
+    job: Job = "sync"
+
+    def __init__(self) -> None:
+        self.machine = machine_name()
+
+    def expect(self, files: list[Found]) -> None:
+        """Each of these is about to be opened, in this order."""
+
+    def open(self, found: Found) -> OpenFile:
+        return OpenFile(found.path)
+
+    def shown(self, path: str) -> str:
+        return path
+
+    def project_of(self, folder: str) -> str:
+        return project_of(folder)
 
 
 def _packing(magic: bytes) -> str | None:

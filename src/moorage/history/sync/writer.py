@@ -18,6 +18,7 @@ _SWITCH_SECONDS = (
     0.0001  # how long the writer waits for the GIL after each statement; Python's default is 50 times this
 )
 _COLLECT_AFTER = 100_000  # new objects; parsing makes millions, and no cycles
+_USUAL = sys.getswitchinterval(), gc.get_threshold()  # two syncs can overlap, so neither can ask for them
 
 _Unpacked = list[tuple[Stretch, int, bytes, bytes | None]]  # blocks yet to be compressed: whose, and what `pack` takes
 
@@ -36,7 +37,7 @@ class Writer:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        switching, collecting = sys.getswitchinterval(), gc.get_threshold()
+        switching, collecting = _USUAL
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.set_threshold(_COLLECT_AFTER)
         try:

@@ -16,7 +16,7 @@ def marks(transaction: Transaction, session: SessionRow, low: int, high: int) ->
     floor = low - _NEAR
     near = entries.links(transaction, session.key, floor, high)
     ids = {entry_id for _, entry_id, _, _ in near}
-    is_library = session.kept_by == LIBRARY
+    is_library = session.agent == LIBRARY
     near = [link for link in near if link[2] and (is_library or link[3] in ("user", "assistant"))]
     if floor > 1 and (far := [parent for seq, _, parent, _ in near if seq >= low and parent not in ids]):
         near = entries.children(transaction, session.key, far, floor) + near

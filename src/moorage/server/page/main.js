@@ -42,8 +42,9 @@ function signIn(hasExpired) {
 
 const status = repeater(
   async (signal) => {
-    const { historyEnabled, capturing, caughtUp } = await get("/v1/status", {}, signal);
+    const { historyEnabled, capturing, caughtUp, staleHosts } = await get("/v1/status", {}, signal);
     if (isConnected && !historyEnabled) notice.textContent = "Capture is off (history.enabled = false), so nothing new is kept.";
+    else if (isConnected && staleHosts.length) notice.textContent = `Stale, because it cannot be reached: ${staleHosts.join(", ")}.`;
     else if (isConnected) notice.textContent = capturing && !caughtUp ? "Catching up with the agents’ files…" : "";
     const number = (await get("/v1/runs", {}, signal)).runs.filter((run) => run.activity === "waiting").length;
     waiting.hidden = !number;

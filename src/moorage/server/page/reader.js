@@ -42,7 +42,8 @@ export function open(main, params, outer) {
   const aside = h("aside.outline", { id: "outline", "aria-label": "Outline", onclick: (event) => event.target.closest("a") && toggle(false) });
   const toggler = h("button.narrow", { "aria-expanded": "false", "aria-controls": "outline", onclick: () => toggle() }, "Outline");
   const toggle = (force) => (toggler.ariaExpanded = String(aside.classList.toggle("open", force)));
-  const downloads = Object.entries(FORMATS).map(([format, name]) => h("a", { href: `${path}/export${encoded({ ...whose, format })}`, download: true }, name));
+  const download = (name, query) => h("a", { href: `${path}/export${encoded({ ...whose, ...query })}`, download: true }, name);
+  const downloads = [false, true].map((redact) => Object.entries(FORMATS).map(([format, name]) => (redact ? download(`${name}, redacted`, { format, redact }) : download(name, { format }))));
   const menu = h("details.menu", {}, h("summary", {}, "Export"), h("div", {}, downloads));
   addEventListener("click", (event) => event.target.closest?.(".menu summary") || (menu.open = false), { signal });
   addEventListener("keydown", (event) => event.key === "Escape" && (menu.open = false), { signal });

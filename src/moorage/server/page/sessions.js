@@ -96,7 +96,7 @@ function whyEmpty() {
 }
 
 function row(session) {
-  const about = [words.agent(session.agent), words.project(session.project), session.parentKind, words.count(session.eventCount, "entry", "entries")];
+  const about = [words.agent(session.agent), words.project(session.project), session.user, session.stale && `${session.machine} is stale`, session.parentKind, words.count(session.eventCount, "entry", "entries")];
   return h("li", {}, h("a.row", { href: sessionLink(session) },
     h("span.name", {}, session.active && h("span.badge.live", {}, "active"), session.pinned && h("span.badge.plain", {}, "pinned"), h("bdi", {}, words.title(session))),
     h("span.figure", {}, words.dollars(session)),

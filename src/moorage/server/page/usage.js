@@ -46,7 +46,7 @@ export function open(main, params, signal) {
   const controls = [
     choice("days", "Span", [["", "30 days"], ["7", "7 days"], ["90", "90 days"], ["365", "365 days"]], draw),
     choice("show", "Measure", [["", "Cost"], ["tokens", "Tokens"]], draw),
-    choice("by", "Stack by", [["", "By model"], ["project", "By project"], ["agent", "By agent"]], anew),
+    choice("by", "Stack by", [["", "By model"], ["project", "By project"], ["agent", "By agent"], ["user", "By user"]], anew),
   ];
   fill(main, h("div.sheet", {}, h("div.controls", {}, h("h1", {}, "Usage"), controls, filters(anew, signal, { hasTime: false })), body));
   remember(main, () => !saved && { top: main.scrollTop }, signal);

@@ -1,0 +1,27 @@
+"""On a team's store, which sessions are the caller's to erase."""
+
+from collections.abc import Callable
+
+from moorage import config
+from moorage.errors import Refused
+from moorage.store import receiving
+from moorage.store.database import Transaction
+from moorage.store.sessions import SessionRow
+from moorage.text import one_line
+
+
+def rule(transaction: Transaction, everyone: bool) -> Callable[[SessionRow], bool] | None:
+    """None if all are: nobody has pushed to this store, or the caller said so."""
+    if everyone or not receiving.is_a_teams(transaction):
+        return None
+    user, machine = config.user_name(config.load()), config.machine_name()
+    return lambda row: row.user == user if row.pusher else row.machine == machine and row.user in (None, user)
+
+
+def refuse_others(rows: list[SessionRow], is_own: Callable[[SessionRow], bool]) -> None:
+    """A program can name its own sessions from any machine, so only what a person or an agent wrote is guarded."""
+    for row in rows:
+        if row.kept_by != "library" and not is_own(row):
+            whose = row.user or row.machine or "someone else"
+            hint = "Nothing was erased. If you mean it, give --everyone, or everyone=true."
+            raise Refused(one_line(f"session {row.id} is not yours, but belongs to {whose}"), hint=hint)

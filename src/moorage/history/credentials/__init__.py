@@ -1,0 +1,1 @@
+"""Likely credentials in history: finding them, and masking them."""

@@ -1,0 +1,48 @@
+"""Masking credentials byte for byte, so that whatever points into a file by offset still holds."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from moorage import codec
+from moorage.history.credentials import rules
+from moorage.store.blocks import BLOCK_BYTES, Spans
+
+_OPEN_ESCAPE = re.compile(rb"\\(u[0-9a-fA-F]{0,3})?$")
+
+
+def mask(data: bytes) -> bytes:
+    if not (found := rules.find(data)):
+        return data
+    masked = bytearray(data)
+    for each in found:
+        start = each.start
+        if escape := _OPEN_ESCAPE.search(data[max(start - 5, 0) : start]):
+            start += 5 - len(escape[1] or b"") if data[start - len(escape[1] or b"")] == ord("u") else 1
+        masked[start : each.end] = b"*" * (each.end - start)
+    return bytes(masked)
+
+
+def mask_plain(value: Any) -> Any:
+    """A value that JSON can hold. It is masked as JSON, where a key can show that its value is a secret."""
+    data = codec.encode(value)
+    return value if (masked := mask(data)) is data else codec.decode(masked)
+
+
+def mask_title(title: str | None) -> str | None:
+    """One that was cut short loses its last word, which could be too little of a credential to be known."""
+    if title is None:
+        return None
+    masked = mask(title.encode(errors="replace")).decode(errors="replace")
+    return masked.rpartition(" ")[0] + "…" if masked.endswith("…") else masked
+
+
+def windows(spans: Spans, generation: int, size: int, first: int = 0) -> Iterator[tuple[int, bytes, slice]]:
+    """Each block of a kept file with enough on both sides: where that starts, its bytes, and the block's part."""
+    for start in range(first * BLOCK_BYTES, size, BLOCK_BYTES):
+        low, high = max(start - rules.LONGEST, 0), min(start + BLOCK_BYTES + rules.LONGEST, size)
+        yield low, spans.read(generation, low, high - low), slice(start - low, start - low + BLOCK_BYTES)
+
+
+def masked_blocks(spans: Spans, generation: int, size: int, first: int = 0) -> Iterator[bytes]:
+    return (mask(data)[own] for _, data, own in windows(spans, generation, size, first))

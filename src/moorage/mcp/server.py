@@ -1,0 +1,123 @@
+"""The tools, as the `mcp` package serves them on standard input and output."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Annotated, Literal
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from moorage.config import Config
+from moorage.errors import MoorageError
+from moorage.history.filtering import Typed
+from moorage.history.sync import sync
+from moorage.mcp.quoting import LARGEST, SMALLEST, USUAL, Answer
+from moorage.mcp.recall import Recall
+from moorage.store.database import Database
+
+_ABOUT = "Earlier sessions of this person's coding agents. Search for words, then read around a hit."
+_CATCH_UP_SECONDS = 3
+_READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+
+_Project = Annotated[str | None, Field(description="A project's name, or a folder in it")]
+_Agent = Annotated[str | None, Field(description="Such as claude, codex, pi or library")]
+_Date = Annotated[str | None, Field(description="Such as 2026-03-01, 7d or today")]
+_Cursor = Annotated[str | None, Field(description="From the end of the answer before")]
+_Tokens = Annotated[int, Field(description=f"The answer's budget, from {SMALLEST} to {LARGEST}")]
+
+
+class _CatchingUp:
+    """A first sync can take minutes, so an answer waits only a moment for it."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._lock = database, threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._has_failed = False
+
+    def caveat(self) -> str:
+        with self._lock:
+            if not (self._thread and self._thread.is_alive()):
+                self._thread = threading.Thread(target=self._sync, daemon=True)
+                self._thread.start()
+            thread = self._thread
+        thread.join(_CATCH_UP_SECONDS)
+        return "\nThe latest history may be missing." * (thread.is_alive() or self._has_failed)
+
+    def _sync(self) -> None:
+        self._has_failed = True
+        with suppress(MoorageError, OSError):
+            sync(self._database)
+            self._has_failed = False
+
+
+def serve(database: Database, chosen: Config, project: str | None, most_tokens: int, *, catches_up: bool) -> None:
+    server = MCPServer("moorage", instructions=_ABOUT, version=version("moorage"), log_level="WARNING")
+    recall, catching_up = Recall(database, chosen, project), _CatchingUp(database) if catches_up else None
+    tool = server.tool(annotations=_READS, structured_output=False)
+
+    def answered(tokens: int, work: Callable[[Answer], str]) -> str:
+        caveat = catching_up.caveat() if catching_up else ""
+        try:
+            return work(Answer(max(min(tokens, most_tokens), SMALLEST))) + caveat
+        except MoorageError as error:
+            raise ToolError(str(error)) from None
+
+    @tool
+    def search(
+        query: Annotated[str, Field(description='Words that must all be in one entry; "a phrase"; a start*')],
+        project: _Project = None,
+        agent: _Agent = None,
+        since: _Date = None,
+        until: _Date = None,
+        cursor: _Cursor = None,
+        max_tokens: _Tokens = USUAL,
+    ) -> str:
+        """Search earlier sessions' prompts, replies, tool calls and tool output. Each hit has a session and a seq."""
+        typed = Typed(agent, project, since=since, until=until)
+        return answered(max_tokens, lambda answer: recall.search(answer, query, typed, cursor))
+
+    @tool
+    def list_sessions(
+        title: Annotated[str, Field(description="Words that the title must hold")] = "",
+        project: _Project = None,
+        agent: _Agent = None,
+        since: _Date = None,
+        until: _Date = None,
+        cursor: _Cursor = None,
+        max_tokens: _Tokens = USUAL,
+    ) -> str:
+        """List earlier sessions, the newest first."""
+        typed = Typed(agent, project, since=since, until=until)
+        return answered(max_tokens, lambda answer: recall.sessions(answer, title, typed, cursor))
+
+    @tool
+    def read(
+        session: Annotated[str, Field(description="Its id")],
+        around: Annotated[
+            int | None, Field(description="A hit's seq; with none, from the start", ge=1, le=2**53)
+        ] = None,
+        cursor: _Cursor = None,
+        max_tokens: _Tokens = USUAL,
+    ) -> str:
+        """Read an earlier session, from just before a hit on."""
+        return answered(max_tokens, lambda answer: recall.read(answer, session, around, cursor))
+
+    @tool
+    def cost(
+        by: Literal["day", "week", "month", "session", "project", "model", "agent", "user"] = "day",
+        project: _Project = None,
+        agent: _Agent = None,
+        since: _Date = None,
+        until: _Date = None,
+        cursor: _Cursor = None,
+        max_tokens: _Tokens = USUAL,
+    ) -> str:
+        """Add up the tokens of earlier sessions, and what they cost at API prices."""
+        typed = Typed(agent, project, since=since, until=until)
+        return answered(max_tokens, lambda answer: recall.cost(answer, by, typed, cursor))
+
+    server.run("stdio")

@@ -1,0 +1,35 @@
+"""The machines that are synced over ssh, and how the last try went."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from moorage import times
+from moorage.store.database import Transaction
+
+
+class Host(Struct):
+    name: str  # as ssh is given it
+    reached_at: int | None
+    failure: str | None  # of the last try; what is kept of the host is then stale
+
+    @property
+    def machine(self) -> str:
+        return self.name.removeprefix("ssh://").rpartition("@")[2]
+
+    def as_json(self) -> dict[str, Any]:
+        state = {"stale": self.failure is not None, "reachedAt": times.iso(self.reached_at), "reason": self.failure}
+        return {"host": self.name, "machine": self.machine, **state}
+
+
+def stale(transaction: Transaction) -> list[Host]:
+    sql = "SELECT name, reached_at, failure FROM hosts WHERE failure IS NOT NULL ORDER BY name"
+    return [Host(*row) for row in transaction.rows(sql)]
+
+
+def note(transaction: Transaction, name: str, failure: str | None) -> Host:
+    sql = (
+        "INSERT INTO hosts VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET failure = excluded.failure,"
+        " reached_at = coalesce(excluded.reached_at, hosts.reached_at) RETURNING name, reached_at, failure"
+    )
+    return Host(*transaction.rows(sql, name, None if failure else times.now(), failure)[0])

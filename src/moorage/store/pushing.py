@@ -1,0 +1,60 @@
+"""What a push reads from the store that it copies, and remembers there."""
+
+import msgspec
+
+from moorage.store.database import Row, Transaction
+from moorage.store.ledger import COUNTS
+
+Projects = list[str] | None  # None for all
+
+
+def extents(transaction: Transaction) -> dict[int, list[int]]:
+    """For each session, figures that change with its files, its tokens or whose its entries are."""
+    found: dict[int, list[int]] = {}
+    for sql in (
+        "SELECT session, count(*), sum(size) FROM generations GROUP BY session",
+        f"SELECT session, count(*), sum({' + '.join(COUNTS)}) FROM ledger GROUP BY session",
+        "SELECT session, count(*), 0 FROM entries WHERE shares IS NOT NULL GROUP BY session",
+    ):
+        for session, number, total in transaction.rows(sql):
+            found.setdefault(session, []).extend((number, int(total)))
+    return found
+
+
+def shape(transaction: Transaction, session: int, last_seq: int) -> list[int]:
+    sql = "SELECT count(*), count(shares) FROM entries WHERE session = ? AND seq <= ?"
+    return list(transaction.rows(sql, session, last_seq)[0])
+
+
+def staying(transaction: Transaction, session: int, last_seq: int) -> list[Row]:
+    return transaction.rows("SELECT seq, copied FROM entries WHERE session = ? AND seq <= ?", session, last_seq)
+
+
+def replies(transaction: Transaction, session: int) -> list[Row]:
+    """Period, reply, seq, model, provider, variant, time, entry, universal, echo, then COUNTS."""
+    return transaction.rows(
+        f"SELECT period, reply, seq, model, provider, variant, at, entry, universal, echo, {', '.join(COUNTS)}"
+        " FROM ledger JOIN tariffs t ON t.key = tariff WHERE session = ? ORDER BY period, reply",
+        session,
+    )
+
+
+def erased(transaction: Transaction, keys: list[int]) -> set[Row]:
+    """The key and each id of those that the feed shows to have been erased."""
+    return set(transaction.rows("SELECT session, id FROM changes WHERE kind = 'erasure' AND session = ANY(?)", keys))
+
+
+def teams(transaction: Transaction) -> dict[str, Projects]:
+    """Where it has pushed to, and what."""
+    return {url: msgspec.json.decode(chosen) for url, chosen in transaction.rows("SELECT url, projects FROM teams")}
+
+
+def remember_team(transaction: Transaction, url: str, projects: Projects) -> None:
+    row = (url, msgspec.json.encode(projects).decode())
+    transaction.insert(
+        "teams", ("url", "projects"), [row], "ON CONFLICT (url) DO UPDATE SET projects = excluded.projects"
+    )
+
+
+def forget_team(transaction: Transaction, url: str) -> bool:
+    return bool(transaction.run("DELETE FROM teams WHERE url = ?", url))

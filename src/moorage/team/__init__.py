@@ -1,0 +1,1 @@
+"""Copying sessions to a team's store, and erasing the copies with their originals."""

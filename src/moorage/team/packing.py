@@ -1,0 +1,146 @@
+"""Making the next parcel of a session, from how far its copy has got."""
+
+import os
+from itertools import groupby
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.agents.values import digest
+from moorage.config import machine_name
+from moorage.history.credentials import masking, rules
+from moorage.history.events import Reader
+from moorage.history.sync.parsers import Cursor
+from moorage.model import derived_id
+from moorage.store import blocks, entries, payloads, pushing, sources
+from moorage.store.blocks import BLOCK_BYTES, Spans
+from moorage.store.database import Transaction
+from moorage.store.parcels import Copy, File, Parcel, Reached, SentEntry
+from moorage.store.sessions import SessionRow
+from moorage.store.sources import Generation
+from moorage.store.words import fold
+
+BUDGET = 8 * 2**20  # bytes in one transaction: it bounds memory, what is lost with a connection, and others' wait
+_ENTRIES_AT_ONCE = 500
+_ROW_WEIGHT = 200
+
+
+class Packer:
+    def __init__(self, source: str, user: str, *, redacts: bool) -> None:
+        self._user, self._redacts = user, redacts
+        # Lines and replies are copies of each other only within one person's history, so totals add up by person.
+        self._salt, self._store_salt = digest(f"user {user}"), digest(f"store {source}")
+        self._packer = blocks.Packer()
+
+    def stamp(self, row: SessionRow, extent: list[int] | None) -> int:
+        return digest(ascii((row, extent, self._user, self._redacts)))
+
+    def name(self, row: SessionRow) -> tuple[str, str, str]:
+        """Its id, agent and scope on the team's store."""
+        return row.id, row.agent, self._pusher(row) + f"/{row.scope}" * bool(row.scope)
+
+    def parcel(
+        self,
+        transaction: Transaction,
+        row: SessionRow,
+        stamp: int,
+        copy: Copy | None,
+        before: Reached | None,
+        *,
+        is_ours: bool,
+    ) -> Parcel:
+        version = before.version if before else 0
+        goes_on = before is not None and is_ours and before.is_redacted == self._redacts
+        reached = replace(before) if before and goes_on else Reached(self._redacts)
+        reached.version, reached.pinned = version + 1, row.pinned
+        parcel = Parcel(row.key, self._columns(row), copy, version, reached, not goes_on, weight=10 * _ROW_WEIGHT)
+        if reached.last_seq and pushing.shape(transaction, row.key, reached.last_seq) != reached.shape:
+            parcel.staying = pushing.staying(transaction, row.key, reached.last_seq)
+        if self._add_files(transaction, row, parcel) and self._add_entries(transaction, row, parcel):
+            self._add_ledger(transaction, row, parcel)
+            parcel.stamp = stamp
+        reached.shape = pushing.shape(transaction, row.key, reached.last_seq)
+        return parcel
+
+    def _pusher(self, row: SessionRow) -> str:
+        return f"{self._user}@{row.machine or machine_name()}"
+
+    def _columns(self, row: SessionRow) -> dict[str, object]:
+        same = ("former_id", "cwd", "project", "created_at", "updated_at", "modified_at", "last_seq", "event_count")
+        related = ("parent_id", "parent_kind", "base_id", "base_bytes")
+        return {
+            **dict(zip(("id", "agent", "scope"), self.name(row), strict=True)),
+            "owner": self._user,
+            "machine": row.machine or machine_name(),
+            "pusher": self._pusher(row),
+            "title": masking.mask_title(row.title) if self._redacts else row.title,
+            "is_redacted": int(self._redacts),
+            **{name: getattr(row, name) for name in (*same, *related)},
+        }
+
+    def _add_files(self, transaction: Transaction, row: SessionRow, parcel: Parcel) -> bool:
+        """Returns whether all of them fitted. A compressed original could not be masked, and its content is there."""
+        sizes = parcel.reached.sizes = dict(parcel.reached.sizes)
+        for kept in (each for slot in sources.of_session(transaction, row.key).values() for each in slot):
+            parcel.generations[kept.key] = kept.slot, kept.number
+            sent, then = sizes.get(name := os.fsencode(f"{kept.number} {kept.slot}"), (0, -1))
+            if then == kept.size or sources.Original.from_slot(kept.slot):
+                continue
+            if parcel.weight >= BUDGET:
+                return False
+            size = self._settled_size(kept)
+            file = self._file(
+                transaction, replace(kept, size=size), max(sent - rules.LONGEST, 0) // BLOCK_BYTES, parcel
+            )
+            parcel.files.append(file)
+            sizes[name] = file.generation.size, kept.size if file.generation.size == size else -1
+            if file.generation.size < size:
+                return False
+        return True
+
+    def _settled_size(self, kept: Generation) -> int:
+        """A half-written line could end in too little of a credential to be known."""
+        if not self._redacts or kept.form != "lines":
+            return kept.size
+        return min(msgspec.json.decode(kept.cursor, type=Cursor).position.offset, kept.size)
+
+    def _file(self, transaction: Transaction, kept: Generation, first: int, parcel: Parcel) -> File:
+        file = File(kept, [])
+        for number, (_, data, own) in enumerate(masking.windows(Spans(transaction), kept.key, kept.size, first), first):
+            if parcel.weight >= BUDGET and number > first + 1:
+                file.generation = replace(kept, size=number * BLOCK_BYTES, is_partial=1)
+                break
+            file.blocks.append(self._packer.pack(number, (masking.mask(data) if self._redacts else data)[own], None))
+            parcel.weight += len(file.blocks[-1].data) + _ROW_WEIGHT
+        return file
+
+    def _add_entries(self, transaction: Transaction, row: SessionRow, parcel: Parcel) -> bool:
+        reader, reached = Reader(transaction, redacts=self._redacts), parcel.reached
+        while found := entries.after(transaction, row.key, reached.last_seq, _ENTRIES_AT_ONCE, bookkeeping=True):
+            for e in found:
+                if parcel.weight >= BUDGET:
+                    return False
+                is_line = e.fingerprint is not None
+                event = reader.event(row.agent, e) if e.role or e.flags or not is_line else None
+                body = payloads.pack(event.payload) if event and not is_line else None
+                fingerprint = None if e.fingerprint is None else e.fingerprint ^ self._salt
+                entry_id = e.id or (derived_id(e.fingerprint) if e.role and e.fingerprint is not None else None)
+                columns = (e.seq, entry_id, e.parent_id, e.kind, e.role, e.at, e.flags, 0 if is_line else e.copied)
+                words = fold(event.text) if event else ""
+                parcel.entries.append(SentEntry((*columns, fingerprint, e.start, e.length), e.generation, body, words))
+                parcel.weight += (
+                    _ROW_WEIGHT + len(words) + (sum(map(len, [body.body, *(body.blobs or {}).values()])) if body else 0)
+                )
+                reached.last_seq = e.seq
+        return True
+
+    def _add_ledger(self, transaction: Transaction, row: SessionRow, parcel: Parcel) -> None:
+        # The library's replies are numbered within their store.
+        salted = (
+            (period, reply ^ (self._salt if seq is None else self._store_salt), seq, *rest)
+            for period, reply, seq, *rest in pushing.replies(transaction, row.key)
+        )
+        periods = {period: list(rows) for period, rows in groupby(salted, key=lambda each: each[0])}
+        before = parcel.reached.periods
+        now = parcel.reached.periods = {period: digest(ascii(rows)) for period, rows in periods.items()}
+        parcel.periods = {each: periods.get(each, []) for each in before | now if before.get(each) != now.get(each)}

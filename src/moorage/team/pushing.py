@@ -1,0 +1,182 @@
+"""One push: erasures first, then whatever the team's store lacks. All progress is kept there, with what it covers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from moorage import times
+from moorage.config import machine_name
+from moorage.errors import InvalidInput
+from moorage.history import projects as naming
+from moorage.model import Filters
+from moorage.store import erasure, pushing, receiving, runs, scrubbing, sessions
+from moorage.store.database import Database, Transaction
+from moorage.store.imports import Overtaken
+from moorage.store.parcels import PUSHED, Copy, Parcel
+from moorage.store.pushing import Projects
+from moorage.store.sessions import SessionRow
+from moorage.team.packing import BUDGET, Packer
+
+_SESSIONS_AT_ONCE = 200
+
+
+class Choice(Struct, frozen=True):
+    user: str
+    projects: Projects
+    redacts: bool = True
+
+
+class Report(Struct):
+    sessions: set[int] = set()
+    entries: int = 0
+    erased: int = 0
+    withheld: int = 0  # sessions that were erased on the team's store, and are not sent again
+
+
+def push(
+    local: Database, team: Database, url: str, choice: Choice, report: Report, on_step: Callable[[int, int], None]
+) -> None:
+    """`report` grows as each part lands. `on_step` is told how many sessions are done, of how many."""
+    source = _source(local, team)
+    with local.read() as transaction:
+        is_known = pushing.teams(transaction).get(url, ()) == choice.projects
+    if not is_known:  # before anything is sent, so that an erasure cannot miss it
+        with local.write() as transaction:
+            pushing.remember_team(transaction, url, choice.projects)
+    with local.turn("push", machine_name(), lambda: None):
+        while True:
+            with suppress(Overtaken):
+                report.erased += _erase_copies(local, team, source)
+                return _Sender(local, team, source, choice, report).send(on_step)
+
+
+def forward_erasures(local: Database, team: Database) -> int:
+    """Returns how many copies it erased."""
+    source = _source(local, team)
+    with local.turn("push", machine_name(), lambda: None):  # a push that is under way may hold what was just erased
+        return _erase_copies(local, team, source)
+
+
+def chosen_projects(transaction: Transaction, typed: list[str]) -> dict[str, tuple[str, ...]]:
+    known = sessions.projects(transaction)
+    return {name: tuple(each for each in naming.matching(name, known) if each in known) for name in typed}
+
+
+def _source(local: Database, team: Database) -> str:
+    source = runs.ensure_store_id(local)
+    with team.read() as transaction:
+        if runs.store_id(transaction) == source:
+            raise InvalidInput(f"{team.name} is the store that would be pushed", hint="Name the team's store.")
+    return source
+
+
+def _erase_copies(local: Database, team: Database, source: str) -> int:
+    """Only on proof: an original that is merely absent, as after a backup was restored, leaves its copy alone."""
+    with team.read() as transaction:
+        sent = receiving.copies_from(transaction, source)
+    with local.read() as transaction:
+        present = sessions.by_keys(transaction, [copy.origin for copy in sent])
+        absent = [copy for copy in sent if copy.origin not in present]
+        proofs = pushing.erased(transaction, [copy.origin for copy in absent]) if absent else set()
+        erased = [copy.session for copy in absent if (copy.origin, copy.id) in proofs]
+        # A recording that turned out to be part of an agent's session, which has its replies now.
+        merged = [
+            copy.session
+            for copy in absent
+            if copy.id and any(row.former_id == copy.id for row in sessions.by_id(transaction, copy.id))
+        ]
+    if not (going := list({*erased, *merged})):
+        return 0
+    with team.write() as transaction:
+        erasure.take_turn(transaction)
+        erasure.hold(transaction, going)
+        receiving.unbill(transaction, merged)
+        erasure.erase(transaction, list(sessions.by_keys(transaction, going).values()), times.now(), everything=False)
+        receiving.forget(transaction, going)
+    scrubbing.finish(team)
+    return len(erased)
+
+
+class _Sender:
+    def __init__(self, local: Database, team: Database, source: str, choice: Choice, report: Report) -> None:
+        self._local, self._team, self._source, self._choice, self._report = local, team, source, choice, report
+        self._packer = Packer(source, choice.user, redacts=choice.redacts)
+
+    def send(self, on_step: Callable[[int, int], None]) -> None:
+        with self._team.read() as transaction:
+            sent = {copy.origin: copy for copy in receiving.copies_from(transaction, self._source)}
+        with self._local.read() as transaction:
+            rows, extents = self._chosen(transaction), pushing.extents(transaction)
+        stamps = {row.key: self._packer.stamp(row, extents.get(row.key)) for row in rows}
+        copies = {
+            row.key: sent[row.key]
+            for row in rows
+            if row.key in sent and sent[row.key].id in (None, row.id, row.former_id)
+        }
+        withheld = {key for key, copy in copies.items() if copy.id is None}
+        self._report.withheld = len(withheld)
+        waiting = [
+            key
+            for key, stamp in stamps.items()
+            if key not in withheld and stamp != getattr(copies.get(key), "stamp", None)
+        ]
+        total = len(waiting)
+        while waiting:
+            on_step(total - len(waiting), total)
+            some = waiting[:_SESSIONS_AT_ONCE]
+            with self._local.read() as transaction:
+                made = dict(self._parcels(transaction, some, stamps, copies))
+            if parcels := [parcel for parcel in made.values() if parcel]:
+                with self._team.write() as transaction:
+                    receiving.receive(transaction, self._source, parcels)
+            self._report.sessions |= {parcel.origin for parcel in parcels}
+            self._report.entries += sum(len(parcel.entries) for parcel in parcels)
+            waiting[: len(some)] = [
+                key for key in some if key not in made or ((parcel := made[key]) and not parcel.stamp)
+            ]
+
+    def _chosen(self, transaction: Transaction) -> list[SessionRow]:
+        """The oldest first. A subagent goes with its parent, wherever it worked."""
+        typed = self._choice.projects
+        found = (
+            None
+            if typed is None
+            else {each for named in chosen_projects(transaction, typed).values() for each in named}
+        )
+        rows = [
+            row for row in sessions.newest(transaction, Filters(), everything=True, limit=None) if row.kept_by != PUSHED
+        ]
+        ids = {(row.agent, row.id) for row in rows if found is None or row.project in found}
+        return [
+            row
+            for row in reversed(rows)
+            if found is None
+            or row.project in found
+            or (row.parent_kind == "subagent" and (row.agent, row.parent_id) in ids)
+        ]
+
+    def _parcels(
+        self, transaction: Transaction, keys: list[int], stamps: dict[int, int], copies: dict[int, Copy]
+    ) -> Iterator[tuple[int, Parcel | None]]:
+        """As many as fit. None for a session that has gone, or whose namesake from another store holds no less."""
+        rows, weight = sessions.by_keys(transaction, keys), 0
+        with self._team.read() as reading:
+            named = receiving.namesakes(reading, [row.id for row in rows.values()])
+            found = [*(copy for copy, _ in named.values()), *(copies[key] for key in keys if key in copies)]
+            reached = receiving.reached(reading, [copy.session for copy in found])
+        for key in keys:
+            if weight >= BUDGET:
+                return
+            if (row := rows.get(key)) is None:
+                yield key, None
+                continue
+            copy, events = named.get(self._packer.name(row), (copies.get(key), 0))
+            is_ours = copy is None or (copy.source, copy.origin) == (self._source, key)
+            if not is_ours and events >= row.event_count:
+                yield key, None
+                continue
+            before = reached.get(copy.session) if copy else None
+            parcel = self._packer.parcel(transaction, row, stamps[key], copy, before, is_ours=is_ours)
+            weight += parcel.weight
+            yield key, parcel

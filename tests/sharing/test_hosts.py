@@ -1,0 +1,124 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from moorage.codec import zstd
+from moorage.history.hosts.fetching import cksum
+from tests.support.api import serving
+from tests.support.home import append, tree, wait_until, write
+from tests.support.sshd import Sshd
+from tests.support.traces import MARKER, traces
+from tests.support.transcripts import claude, claude_lines, prompt, turns, uuid
+
+
+@pytest.fixture
+def box(home, needs, tmp_path):
+    server = Sshd(tmp_path / "box", needs)
+    home.configure(server.settings)
+    server.start()
+    yield server
+    server.stop()
+
+
+@given(st.lists(st.binary(max_size=300), max_size=3))
+def test_the_checksum_is_that_of_cksum(chunks):
+    assert cksum(chunks).split() == subprocess.check_output(["cksum"], input=b"".join(chunks)).decode().split()
+
+
+def test_a_host_gives_what_a_sync_of_its_folders_would_and_is_left_as_it_was(home, on_each_backend, box):
+    box.home.add_samples()
+    for rollout in list(box.home.codex.rglob("rollout-*.jsonl"))[:1]:
+        write(rollout.with_suffix(".jsonl.zst"), zstd().compress(rollout.read_bytes())), rollout.unlink()
+    claude(home.claude, 1, turns(1, 1))
+    before, direct = tree(box.home.path), ("--store", home.path / "direct.db")
+    assert home.sync("--host", "build-box")["problems"] == []
+    home.sync(box.home.path, *direct)
+
+    def seen(*options):
+        names = ("title", "eventCount", "totalTokens", "parentId")
+        return {id: [each[name] for name in names] for id, each in home.sessions(*options).items()}, home.total(
+            *options
+        )
+
+    assert seen("--machine", "build-box") == seen(*direct)
+    assert (len(home.sessions()), tree(box.home.path)) == (len(seen(*direct)[0]) + 1, before)
+    for session in [id for id, each in home.sessions(*direct).items() if each["parentKind"] != "subagent"]:
+        home.run("restore", session, "--to", home.path / "pulled")
+        home.run("restore", session, "--to", home.path / "direct", *direct)
+    assert tree(home.path / "pulled") == tree(home.path / "direct")
+
+
+def test_only_new_bytes_are_sent_and_a_rewritten_file_is_known_by_its_bytes(home, box):
+    path = claude(box.home.claude, 1, turns(1, 3000))
+    assert home.sync("--host", "box")["receivedBytes"] > path.stat().st_size
+    append(path, more := claude_lines(1, [prompt(9000, "quince")]))
+    grown = home.sync("--host", "box")
+    assert (grown["entries"], len(more) < grown["receivedBytes"] < len(more) + 50) == (1, True)
+    path.write_bytes(path.read_bytes().replace(b"question3001", b"medlar300100") + more.replace(b"quince", b"damson"))
+    assert home.sync("--host", "box")["entries"] == 2
+    assert home.run("export", uuid(1), "--format", "raw").data == path.read_bytes()
+    wait_until(lambda: home.sync("--host", "box")["receivedBytes"] == 0)
+
+
+def test_odd_names_stay_names_and_faults_name_their_host(home, box):
+    elsewhere = box.home.path / "else where"
+    for number, name in enumerate(["-it's $(touch ran) `touch ran` {0}", os.fsdecode(b"-\xff*")], 1):
+        write(
+            elsewhere / f"projects/{name}/{uuid(number)}.jsonl", claude_lines(number, turns(10 * number, 1)) + b"torn\n"
+        )
+    report = home.sync("--host", "box", "~/else where", "absent")
+    assert (len(home.sessions()), list(box.home.path.rglob("ran"))) == (2, [])
+    assert [each["path"].startswith(f"box:{elsewhere}") for each in report["problems"]].count(True) == 2
+    assert f"absent {box.home.path}/absent" in str(report["problems"])
+    assert "is not a host" in home.run("sync", "--host=-oProxyCommand=x", status=2).err
+
+
+def test_its_own_variables_say_where_its_agents_files_are(home, box):
+    claude(box.home.path / "moved", 1, turns(1, 1))
+    (box.home.path / "variables").write_text("CLAUDE_CONFIG_DIR=~/moved")
+    assert home.sync("--host", "box")["sessions"] == 1
+
+
+def test_a_file_that_changes_as_it_is_sent_is_left_for_the_next_sync(home, box, needs):
+    path = claude(box.home.claude, 1, turns(1, 1))
+    spoiler = write(box.home.path / "bin/head", f'#!/bin/sh\n{needs("head")} "$@" && echo changed > "$3"'.encode())
+    spoiler.chmod(0o755)
+    assert home.sync("--host", "box")["entries"] == 0
+    spoiler.unlink()
+    claude(box.home.claude, 1, turns(1, 1))
+    assert (home.sync("--host", "box")["entries"], path.exists()) == (2, True)
+
+
+def test_erased_lines_do_not_come_back_from_a_host(home, box):
+    path = claude(box.home.claude, 1, [prompt(1, MARKER)])
+    home.sync("--host", "box")
+    home.run("erase", uuid(1), "--yes")
+    append(path, claude_lines(1, [prompt(2, "later")]))
+    home.sync("--host", "box")
+    assert (traces(home), home.said(uuid(1))) == ([], ["later"])
+
+
+def test_a_host_that_cannot_be_reached_is_stale_until_it_is_again(home, box):
+    claude(box.home.claude, 1, turns(1, 1))
+    home.configure(box.settings + 'hosts = ["box"]\n')
+    assert [each["stale"] for each in home.sync()["hosts"]] == [False]
+    box.stop()
+    assert "box is stale (last reached 20" in home.run("sync").err
+    assert "Connection refused" in home.run("sync", "--host", "box", status=1).err
+    listed = home.run("sessions")
+    assert ("(box is stale) question1" in listed.out, "box is stale (last" in listed.err) == (True, True)
+    box.start()
+    home.sync()
+    assert (home.sessions()[uuid(1)]["stale"], home.run("sessions").err) == (False, "")
+
+
+def test_the_server_syncs_its_hosts_on_a_timer(home, box):
+    home.configure(box.settings + 'hosts = ["box"]\nevery = "100ms"\n')
+    with serving(home) as server:
+        claude(box.home.claude, 1, turns(1, 1))
+        wait_until(lambda: server.get("/v1/sessions?archived=true&machine=box")["sessions"])
+        box.stop()
+        wait_until(lambda: server.get("/v1/status")["staleHosts"] == ["box"])
