@@ -15,10 +15,13 @@ import tempfile
 import termios
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
+
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from benchmarks import harness
 from benchmarks.generate import Corpus, Session
@@ -29,7 +32,7 @@ from tests.support.browser import NAMES, chromium
 LONG_ID = "00000000-0000-4000-8000-000000000001"
 # Words that are on the screen only once the list, or the long session, is.
 TITLE, OPENING, CLOSING = "Quince", "Medlar", "Damson"
-ROUNDS = 7
+ROUNDS, PEER_ROUNDS, PATIENCE = 7, 3, 60
 _SEEN = "words => words.some(word => document.body?.textContent.includes(word)) && performance.now()"
 
 
@@ -96,12 +99,14 @@ def terminal_times(home, data, fast_resume):
 
 
 def page_time(browser, url, words, cookies=()):
-    """From the start of a navigation with an empty cache."""
+    """From the start of a navigation with an empty cache. None if it never gets there."""
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         context.add_cookies(list(cookies))
         (page := context.new_page()).wait_for_timeout(1000)
         page.goto(url, wait_until="commit")
-        return page.wait_for_function(_SEEN, arg=words, timeout=300_000).json_value() / 1000
+        with suppress(PlaywrightTimeout):
+            return page.wait_for_function(_SEEN, arg=words, timeout=PATIENCE * 1000).json_value() / 1000
+        return None
 
 
 def measure(home):
@@ -120,9 +125,7 @@ def measure(home):
     with ExitStack() as stack:
         _, port = stack.enter_context(started([MOORAGE, "serve"], home, **data))
         peer = [agentsview, "serve", "--no-browser", "--no-update-check", "--no-sync"]
-        ours, theirs = (
-            f"http://127.0.0.1:{each}" for each in (port, stack.enter_context(started(peer, home, **QUIET))[1])
-        )
+        ours = f"http://127.0.0.1:{port}"
         browser = stack.enter_context(chromium(next(filter(None, map(shutil.which, NAMES)))))
         with browser.new_context() as context:
             context.new_page().goto(harness.run([MOORAGE, "web", "--no-browser"], home, **data).output.strip())
@@ -132,11 +135,19 @@ def measure(home):
             ("the first rows", "/", "/", [TITLE], "500 ms"),
             ("the longest session", f"/#/session?id={LONG_ID}", f"/sessions/{LONG_ID}", [OPENING, CLOSING], "300 ms"),
         ):
-            turns = [
-                (page_time(browser, ours + own, words, cookies), page_time(browser, theirs + their, words))
-                for _ in range(ROUNDS)
-            ]
-            yield compared(f"The page: from its address to {label}", *zip(*turns, strict=True), target=target)
+            label = f"The page: from its address to {label}"
+            own_times = [page_time(browser, ours + own, words, cookies) for _ in range(ROUNDS)]
+            with started(peer, home, **QUIET) as (
+                _,
+                port,
+            ):  # only now, because it goes on working after a page is closed
+                time.sleep(5)
+                address = f"http://127.0.0.1:{port}{their}"
+                their_times = list(takewhile(bool, (page_time(browser, address, words) for _ in range(PEER_ROUNDS))))
+            if their_times:
+                yield compared(label, own_times, their_times, target=target)
+            else:
+                yield [label, milliseconds(median(own_times)), f"agentsview: not within {PATIENCE} s", "", target]
 
 
 def main():

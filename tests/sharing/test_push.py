@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from contextlib import contextmanager, suppress
 from unittest import mock
 
@@ -52,7 +53,12 @@ def seen(home, *options):
     )
     listed = {id: [each[name] for name in names] for id, each in home.sessions(*options).items()}
     hits = sorted((hit["sessionId"], hit["seq"], hit["snippet"]) for hit in home.hits("the", "-n", 999, *options))
-    return listed, home.total(*options), hits, {id: home.said(id, *options) for id in listed}
+    return (
+        listed,
+        home.total(*options),
+        hits,
+        {id: home.said(id, *options[: 2 * ("--store" in options)]) for id in listed},
+    )
 
 
 @pytest.mark.parametrize("budget", [packing.BUDGET, 5_000])
@@ -158,6 +164,9 @@ def test_a_new_store_of_the_same_person_adds_nothing_twice(home, team):
         home.start_afresh()
         home.run("push", team.store, "--all")
         assert seen(home, *team.option) == seen(home)
+    claude(home.claude, 1, turns(1, 1))
+    home.start_afresh()
+    assert (home.json("push", team.store, "--all")["sessions"], len(home.said(uuid(1), *team.option))) == (0, 4)
 
 
 def test_on_the_teams_store_erasure_and_retention_take_only_ones_own(home, team):
@@ -222,7 +231,7 @@ def test_three_people_push_at_once_through_a_restart(home, needs):
     with servers.Postgres() as server:
         team = Home(home.path / "team")
         team.store = f"{server.url}?schema=team"
-        with mock.patch("tests.support.home.COMMAND", [os.sys.executable, "-c", in_small_steps]):
+        with mock.patch("tests.support.home.COMMAND", [sys.executable, "-c", in_small_steps]):
             running = [each.spawn("push", team.store, "--all", env=os.environ | variables(each)) for each in people]
         wait_until(lambda: pushers(server)[0] == 3)
         server.stop(signal.SIGQUIT)

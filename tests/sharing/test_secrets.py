@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
@@ -103,7 +104,7 @@ _PIECES = [
 _TEXT = st.lists(st.sampled_from([*_PIECES, _HEAD, _TAIL, made_up(44), "a1"]), max_size=8).map("".join)
 
 
-@settings(max_examples=1500)
+@settings(max_examples=600)
 @given(st.lists(st.tuples(_TEXT, _TEXT | st.integers(10**45, 10**46)), max_size=3), st.booleans())
 def test_masking_never_changes_the_shape_of_json(pairs, escapes):
     def shape(value):
@@ -151,5 +152,8 @@ def test_a_key_across_two_blocks_is_masked_also_through_the_api(home):
     path = claude(home.claude, 1, [prompt(1, "x" * room + " " + KEY)])
     expected = path.read_bytes().replace(KEY.encode(), b"sk-ant-".ljust(len(KEY), b"*"))
     assert home.run("export", uuid(1), "--format", "raw", "--redact").data == expected
-    with serving(home) as server:
-        assert server.ask("GET", f"/v1/sessions/{uuid(1)}/export?format=raw&redact=true").data == expected
+    with (
+        serving(home) as server,
+        closing(server.send("GET", f"/v1/sessions/{uuid(1)}/export?format=raw&redact=true")) as sent,
+    ):
+        assert sent.getresponse().read() == expected

@@ -2,8 +2,8 @@
 
 Each reply is billed differently, so that a total shows which replies it holds. A prompt with RUN_ECHO in it is
 answered with a call of the agent's shell tool, and one with ASK_FIRST with a call that needs permission. HOLD_REPLY is
-not answered until the test says so, and FAIL_REQUEST gets a 400. SPAWN_AGENT starts a subagent. Anything else is
-answered with text.
+not answered until the test says so, and FAIL_REQUEST gets a 400. SPAWN_AGENT starts a subagent, and RECALL searches
+history over MCP. Anything else is answered with text.
 """
 
 import json
@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-_CUES = re.compile("RUN_ECHO|ASK_FIRST|HOLD_REPLY|FAIL_REQUEST|SPAWN_AGENT")
+_CUES = re.compile("RUN_ECHO|ASK_FIRST|HOLD_REPLY|FAIL_REQUEST|SPAWN_AGENT|RECALL")
 _COMMAND = "echo hello-from-$((6*7))"
 TOOL_OUTPUT = "hello-from-42"
 _SHELL_TOOLS = {"Bash": "command", "bash": "command", "exec_command": "cmd", "count_words": "text"}
@@ -67,6 +67,8 @@ class Call:
         offered = {tool.get("name") for tool in tools}
         if self.asks("RUN_ECHO") or self.asks("ASK_FIRST"):
             return next((name for name in _SHELL_TOOLS if name in offered), None)
+        if self.asks("RECALL"):
+            return next((name for name in offered if name and name.endswith("moorage__search")), None)
         if self.asks("SPAWN_AGENT"):
             return "Agent" if "messages" in self.body else "spawn_agent" if self.namespace else "tool_search"
         return "wait_agent" if self.turns[-2:-1] == [("call", "spawn_agent")] else None
@@ -79,6 +81,8 @@ class Call:
 
     @property
     def arguments(self):
+        if self.asks("RECALL"):
+            return json.dumps({"query": "quince"})
         if self.tool == "Agent":
             return json.dumps(
                 {"description": "Check stock", "prompt": "Please RUN_ECHO", "subagent_type": "general-purpose"}

@@ -21,7 +21,7 @@ class Sshd:
             f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\n"
             "PidFile none\nStrictModes no\nUsePAM no\nPermitUserRC no\nAuthenticationMethods publickey\n"
             f"SetEnv HOME={self.home.path}\n"
-            f"ForceCommand cd && echo Welcome && exec env -i HOME={self.home.path} PATH={self.home.path}/bin:/usr/bin:/bin"
+            f"ForceCommand cd {self.home.path} && echo Welcome && exec env -i HOME=$PWD PATH=$PWD/bin:/usr/bin:/bin"
             " $(cat variables 2>/dev/null) $SSH_ORIGINAL_COMMAND\n"
         )
         (folder / "ssh_config").write_text(

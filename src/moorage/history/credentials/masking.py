@@ -30,11 +30,12 @@ def mask_plain(value: Any) -> Any:
 
 
 def mask_title(title: str | None) -> str | None:
-    """One that was cut short loses its last word, which could be too little of a credential to be known."""
+    """One that was cut short can end in too little of a credential to be known, and then loses that word."""
     if title is None:
         return None
     masked = mask(title.encode(errors="replace")).decode(errors="replace")
-    return masked.rpartition(" ")[0] + "…" if masked.endswith("…") else masked
+    start, _, last = masked.rpartition(" ")
+    return f"{start}…" if last.endswith("…") and not last[:-1].isalpha() else masked
 
 
 def windows(spans: Spans, generation: int, size: int, first: int = 0) -> Iterator[tuple[int, bytes, slice]]:

@@ -48,7 +48,7 @@ _BARE = rf"""(?:[^\s"'`\\]|{_ESCAPE}){{1,2048}}+{_END}"""
 _QUOTED = rf"""\\*+["'](?![,:\]}}\s])((?:[^"'\\\r\n]|{_ESCAPE}){{1,2048}}+{_END})"""
 _VALUE = rf"""(?:(?: ?= ?|: )(?:{_QUOTED}|({_BARE}))|\\*+["'] ?: ?{_QUOTED})"""
 _IN_URL = re.compile(
-    rf"""://[^\s/:@"'\\]{{0,128}}:((?:[^\s/"'\\@]|{_ESCAPE}|@(?=[^\s/"'\\]{{0,256}}@)){{1,256}}+)@""".encode()
+    rf"""://[^\s/:@"'\\]{{0,128}}:((?:[^\s/"'\\@]|{_ESCAPE}|@(?=[^\s/"']{{0,256}}@)){{1,256}}+)@""".encode()
 )
 _NAME_ENDS = ("KEY", "KEY_BASE", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "_PASS", "_PWD", "CREDENTIALS")
 _VARIABLES = [

@@ -51,8 +51,9 @@ class Remote(Origin):
             self._ask(self._waiting.popleft())
         status = self._listing.statuses[found.path]
         with tempfile.TemporaryFile() as spool:  # which has no name, so that nothing is left of it after a crash
-            self._receive(spool, found.size, *self._asked.popleft())
+            goes_on = self._receive(spool, found.size, *self._asked.popleft())
             file = OpenFile(found.path, (os.dup(spool.fileno()), status))
+        file.is_rewritten = not goes_on
         file.is_settled = status.st_ctime_ns // 10**9 < self._listing.now - 1
         return file
 
@@ -71,7 +72,8 @@ class Remote(Origin):
         self._shell.send(_FETCH.format(path=shlex.quote(found.path), kept_sum=kept_sum, **sizes))
         self._asked.append((generation, kept))
 
-    def _receive(self, spool: IO[bytes], size: int, generation: int, kept: int) -> None:
+    def _receive(self, spool: IO[bytes], size: int, generation: int, kept: int) -> bool:
+        """Returns whether it starts with what is kept."""
         answer, form, failure = self._shell.answer(), b"", None
         for data in answer:  # to its end, whatever happens, or the next file would get the rest
             self.received += len(data)
@@ -91,6 +93,7 @@ class Remote(Origin):
         starts = range(0, size, BLOCK_BYTES)
         if told != cksum(os.pread(spool.fileno(), min(BLOCK_BYTES, size - at), at) for at in starts).split():
             raise FileNotFoundError  # it has gone, or was rewritten meanwhile; the next sync takes it as it then is
+        return form == b"r"
 
 
 def cksum(chunks: Iterable[bytes]) -> str:

@@ -193,7 +193,7 @@ class Importer:
                 if (
                     generation.key == followed
                     and before[:2] == [str(file.status.st_ino), str(generation.size)]
-                    and file.packing is None
+                    and not (file.packing or file.is_rewritten)
                     and file.status.st_size > generation.size
                     and generations.appended(transaction, generation, read)
                 ):

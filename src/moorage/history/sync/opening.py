@@ -37,6 +37,7 @@ class OpenFile:
         except BaseException:
             self.close()
             raise
+        self.is_rewritten = False  # for certain, however it looks
         self.fault: str | None = None  # why unpacking stopped early
         real = os.path.realpath(path) if not fetched and os.path.islink(path) else path
         self.path = PurePath(real.removesuffix(".zst") if self.packing == "zstd" else real)
