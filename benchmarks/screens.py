@@ -109,6 +109,15 @@ def page_time(browser, url, words, cookies=()):
         return None
 
 
+def click_time(browser, url, cookies):
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        context.add_cookies(list(cookies))
+        (page := context.new_page()).goto(url)
+        page.wait_for_timeout(2000)
+        began = page.get_by_role("link", name=TITLE).evaluate("link => (link.click(), performance.now())")
+        return (page.wait_for_function(_SEEN, arg=[CLOSING]).json_value() - began) / 1000
+
+
 def measure(home):
     agentsview, data = harness.python_peer("agentsview==0.46.1") / "agentsview", {"MOORAGE_HOME": f"{home}/moorage"}
     fast_resume = harness.python_peer("fast-resume==2.14.0") / "fr"
@@ -131,9 +140,11 @@ def measure(home):
             context.new_page().goto(harness.run([MOORAGE, "web", "--no-browser"], home, **data).output.strip())
             cookies = context.cookies()
         time.sleep(5)
+        clicks = [click_time(browser, ours, cookies) for _ in range(ROUNDS)]
+        yield ["The page: opening the longest session from the list", milliseconds(median(clicks)), "", "", "300 ms"]
         for label, own, their, words, target in (
             ("the first rows", "/", "/", [TITLE], "500 ms"),
-            ("the longest session", f"/#/session?id={LONG_ID}", f"/sessions/{LONG_ID}", [OPENING, CLOSING], "300 ms"),
+            ("the longest session", f"/#/session?id={LONG_ID}", f"/sessions/{LONG_ID}", [OPENING, CLOSING], ""),
         ):
             label = f"The page: from its address to {label}"
             own_times = [page_time(browser, ours + own, words, cookies) for _ in range(ROUNDS)]

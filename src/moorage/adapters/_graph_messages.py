@@ -1,7 +1,7 @@
 """A LangGraph thread's messages as entries: each once, however many checkpoints hold it."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from langchain_core import messages as kinds
@@ -28,14 +28,22 @@ _READABLE: tuple[str, ...] = ("content", "tool_calls", "tool_call_id")
 _FIELDS = {kind: frozenset(kind.model_fields) for kind in _CLASSES.values()}
 _SERIALISED = "serialised"  # in a payload that is only for reading: the message as the saver's own serialiser wrote it
 
+# Checkpoints and writes come on several threads, in no fixed order. So new entries are looked for in the latest few of
+# those, and new writes are searched for the latest few entries.
+RECENT = 8
+
 _encode = msgpack.Encoder().encode
 
 
 class Memory:
-    """Messages that were found among one thread's entries. To compare with these is far quicker than to hash."""
+    """What a saver has seen of one thread. To compare a message with its entry is far quicker than to hash it."""
 
     def __init__(self) -> None:
         self._seen: dict[str, tuple[dict[str, Any], int]] = {}
+        self.written: deque[tuple[str, bytes]] = deque(maxlen=RECENT)  # a value's name, and the bytes in it
+
+    def holding(self, texts: Collection[bytes]) -> set[str]:
+        return {name for name, data in self.written if any(text in data for text in texts)}
 
     def seq_of(self, message: Any) -> int | None:
         if type(message) in _FIELDS and not message.__pydantic_extra__ and (seen := self._seen.get(message.id)):

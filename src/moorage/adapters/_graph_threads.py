@@ -16,9 +16,6 @@ from moorage.store import entries, excision, payloads, state
 from moorage.store.database import Transaction
 
 _CHECKPOINTS, _WRITES = "langgraph/c/", "langgraph/w/"
-# Checkpoints and writes come on several threads, in no fixed order. So new entries are looked for in the latest few of
-# those, and new writes are searched for the latest few entries.
-_LATEST, _RECENT = "langgraph/latest", 8
 _ALL = 2**62
 
 
@@ -59,9 +56,9 @@ def put(
         {name: freezer.freeze(each, enters=not name.startswith("__")) for name, each in values.items()},
     )
     if texts := messages.texts(freezer.entered):
-        for name in edit.get(_LATEST) or ():
+        for name in freezer.memory.holding(texts.values()):
             _point_at(edit, name, texts)
-    _keep(edit, _name(_CHECKPOINTS, namespace, saved.id), saved)
+    _keep(freezer, _name(_CHECKPOINTS, namespace, saved.id), saved)
 
 
 def put_writes(
@@ -76,14 +73,14 @@ def put_writes(
     edit, name = freezer.edit, f"{_name(_WRITES, namespace, checkpoint_id)}/{_short(task_id)}"
     kept = {each.index: each for each in msgspec.convert(edit.get(name) or [], list[Written])}
     last, decode = edit.head.last_entry, payloads.decoder(edit.transaction)
-    recent = entries.bodies(edit.transaction, edit.head.key, list(range(max(last - _RECENT, 0) + 1, last + 1)))
+    recent = entries.bodies(edit.transaction, edit.head.key, list(range(max(last - messages.RECENT, 0) + 1, last + 1)))
     texts = messages.texts((seq, decode(body)) for seq, body in recent.items())
     replaces = all(channel in WRITES_IDX_MAP for _, channel, _ in writes)
     for index, channel, said in writes:
         if replaces or index not in kept:
             kept[index] = Written(path, task_id, index, channel, frozen := freezer.freeze(said))
             frozen.point_at(texts)
-    _keep(edit, name, list(kept.values()))
+    _keep(freezer, name, list(kept.values()))
 
 
 def find(transaction: Transaction, session: int, namespace: str, checkpoint_id: str | None) -> Saved | None:
@@ -162,19 +159,21 @@ def _enter_deltas(edit: Edit, freezer: Freezer, tasks: dict[str, list[Written]],
         edit.set(name, _plain(written))
 
 
-def _keep(edit: Edit, name: str, record: Saved | list[Written]) -> None:
-    edit.set(name, _plain(record))
-    edit.set(_LATEST, [*(each for each in edit.get(_LATEST) or () if each != name), name][-_RECENT:])
+def _keep(freezer: Freezer, name: str, record: Saved | list[Written]) -> None:
+    freezer.edit.set(name, _plain(record))
+    pieces = (piece for frozen in _values(record) for piece in frozen.pieces if isinstance(piece, bytes))
+    freezer.memory.written.append((name, b"".join(pieces)))
 
 
 def _point_at(edit: Edit, name: str, texts: dict[int, bytes]) -> None:
     if plain := edit.get(name):
         record: Any = msgspec.convert(plain, Saved if name.startswith(_CHECKPOINTS) else list[Written])
-        parts: list[Frozen] = (
-            [each.value for each in record] if isinstance(record, list) else [*record.channels.values()]
-        )
-        if sum(frozen.point_at(texts) for frozen in parts):
+        if sum(frozen.point_at(texts) for frozen in _values(record)):
             edit.set(name, _plain(record))
+
+
+def _values(record: Saved | list[Written]) -> list[Frozen]:
+    return [each.value for each in record] if isinstance(record, list) else list(record.channels.values())
 
 
 def _parts(saved: Saved) -> list[Frozen]:

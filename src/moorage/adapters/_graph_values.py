@@ -42,7 +42,7 @@ class Frozen(Struct, array_like=True):
 
 class Freezer:
     def __init__(self, edit: Edit, serde: SerializerProtocol, memory: messages.Memory) -> None:
-        self.edit, self.serde, self._memory = edit, serde, memory
+        self.edit, self.serde, self.memory = edit, serde, memory
         self.entered: list[tuple[int, Any]] = []  # seq and payload
 
     def freeze(self, value: Any, *, enters: bool = False) -> Frozen:
@@ -58,14 +58,14 @@ class Freezer:
 
     def _runs(self, listed: list[Any], enters: bool, spans: list[tuple[int, int]]) -> list[list[Any]]:
         """Each is the first and last seq of messages that follow one another, or one thing that is no entry."""
-        seqs = list(map(self._memory.seq_of, listed))
+        seqs = list(map(self.memory.seq_of, listed))
         unsure = [at for at, seq in enumerate(seqs) if seq is None]
         ids = messages.entry_ids(self.serde, [listed[at] for at in unsure])
         known = tree.seqs_of_claimed(self.edit.transaction, self.edit.head.key, ids) if ids else {}
         for at, entry_id in zip(unsure, ids, strict=True):
             seq = seqs[at] = known.get(entry_id)
             if seq is not None and seq <= self.edit.draft.seq_before:  # and so is committed
-                self._memory.note(listed[at], seq)
+                self.memory.note(listed[at], seq)
             elif seq is None and enters and messages.is_message(listed[at]):
                 self.entered.append(messages.enter(self.edit, self.serde, listed[at], entry_id))
                 seqs[at] = self.entered[-1][0]

@@ -35,6 +35,7 @@ class Shelf:
             raise InvalidInput(f"{store!r:.60} is not a store", hint="Pass what moorage.open() returns.")
         self._store = whole if user is None else whole.for_user(user)
         self._sdk, self.core, self.user = sdk, whole._core, self._store._user
+        self._last: tuple[Name, Card] | None = None  # a name stays its session's until that is erased
 
     def tag(self, kind: str, *parts: str) -> str:
         return tags.name(self._sdk, self.user or "", kind, *parts)
@@ -53,11 +54,13 @@ class Shelf:
 
     def change(self, name: Name, work: Callable[[Edit], T], *, at: int | None = None, erases: bool = False) -> T | None:
         """Call `work` on the session's write line. None if there is no such session."""
-        while card := self._card(name):
+        while card := last[1] if (last := self._last) and last[0] == name else self._card(name):
+            self._last = name, card
             with suppress(_Gone), self.core:
                 target = Target(self.core, card)
                 result: T = target.on_line(self._edit, target, work, at, erases)
                 return result
+            self._last = None
         return None
 
     def change_or_start(

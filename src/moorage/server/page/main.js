@@ -99,3 +99,4 @@ addEventListener("popstate", show);
 setInterval(() => document.hidden || isSignedOut || status.soon(), STATUS_MS);
 document.hidden ? stopListening() : listen();
 show();
+setTimeout(() => import(VIEWS.session).catch(() => {}), 1000); // it is what a person opens next
