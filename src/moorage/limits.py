@@ -1,6 +1,7 @@
 """Bounds on input, each well above real use. `docs/limits.md` says what happens past them."""
 
 LINE_BYTES = 128 * 2**20
+DOCUMENT_BYTES = 512 * 2**20
 FILE_BYTES = 64 * 2**30
 PROBLEMS_PER_FILE = 1_000
 TOKENS_PER_REPLY = 10**10

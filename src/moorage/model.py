@@ -10,6 +10,7 @@ ParentKind = Literal["fork", "continuation", "subagent"]
 PartKind = Literal["text", "thinking", "call", "result", "image", "notice"]
 
 PROXY = "proxy"  # the agent of a recorded session that is of no agent we know
+SERIALISED = "serialised"  # in a payload that is only for reading: the message as its SDK wrote it
 STATED = "stated"  # the variant of a reply whose cost the caller gave
 
 
@@ -58,6 +59,7 @@ class Reply(Struct, gc=False):
     variant: str = ""  # what else sets the price, such as "speed=fast"
     universal: bool = False  # the key comes from the provider's id, so it means this reply in any session
     echo: bool = False  # another session's reply, mentioned here
+    compacts: bool = False  # it is the summary of a compaction
     seq: int | None = None  # of the library write that added it
     entry: int | None = None  # the seq of the first synced or recorded entry that tells of it
 
@@ -78,6 +80,7 @@ class Facts(Struct, gc=False):
     started_at: int | None = None
     parent_id: str | None = None
     parent_kind: ParentKind | None = None
+    goes_on_from: str | None = None  # as Moorage itself noted, which stands whatever its copied lines say
     base_id: str | None = None  # the session whose file the agent needs to resume this one
     base_bytes: int | None = None
     title: str | None = None
@@ -130,6 +133,7 @@ class Filters(Struct, frozen=True):
     since: int | None = None
     until: int | None = None  # exclusive
     sessions: tuple[int, ...] | None = None  # internal keys
+    compactions: bool = False  # of the ledger, only the replies that are their summaries
 
 
 def derived_id(fingerprint: int) -> str:

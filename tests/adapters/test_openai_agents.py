@@ -96,6 +96,7 @@ def test_a_run_that_is_resumed_is_billed_only_for_its_new_requests(home, store):
         return wrapper
 
     run(MoorageSession("s", store).add_items([said("paused")], wrapper=after(10)))
+    run(MoorageSession("s", store).add_items([said("meanwhile")], wrapper=after(0)))
     run(MoorageSession("s", store).add_items([said("resumed")], wrapper=after(10, 200)))
     assert home.total()["output"] == 210
     session, alike = MoorageSession("s", store), after()
@@ -104,6 +105,12 @@ def test_a_run_that_is_resumed_is_billed_only_for_its_new_requests(home, store):
     for _ in range(2):
         run(session.add_items([said("a new run with the same counts")], wrapper=alike))
     assert home.total()["output"] == 420
+    alike.usage.add(after(3_000).usage)
+    tool, within = MoorageSession("tool", store), RunContextWrapper(None, usage=alike.usage)
+    run(tool.get_items(wrapper=within))
+    within.usage.add(after(40_000).usage)
+    run(tool.add_items([said("a nested run")], wrapper=within)), run(session.add_items([said("over")], wrapper=alike))
+    assert {id: row["output"] for id, row in home.costs("session").items()} == {"s": 3_420, "tool": 40_000}
 
 
 def test_many_tasks_add_to_a_new_session_at_once(home, on_each_backend):
@@ -128,6 +135,10 @@ def test_the_sdks_own_file_is_copied_in_once_with_its_times(home, store):
         assert copy_from_sqlite(file, store) == 1
         assert run(MoorageSession("a", store).get_items()) == run(one.get_items())
     assert home.sessions()["b"]["updatedAt"] == "2026-01-02T03:04:05.000Z"
+    (home.path / "other").mkdir()
+    with closing(SQLiteSession("b", namesake := home.path / "other" / file.name)) as other:
+        run(other.add_items([said("sloe")]))
+        assert copy_from_sqlite(namesake, store) == 1
     (home.path / "text").write_text("no database, " * 100)
     for path, complaint in ((home.path / "text", "not a database"), (home.path / "absent", "there is no file")):
         with pytest.raises(moorage.MoorageError, match=complaint):

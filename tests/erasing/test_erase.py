@@ -349,7 +349,7 @@ def test_nothing_is_erased_on_a_guess_or_in_a_dry_run(home, secret):
 
 STEPS = [
     ("moorage.store.erasure:_mark:after", False),
-    ("moorage.store.erasure:_delete_content:after", False),
+    ("moorage.store.erasure:delete_content:after", False),
     ("moorage.store.erasure:erase:after", False),
     ("moorage.store.scrubbing:finish:before", True),
     ("moorage.store.sqlite:SqliteDatabase._between_transactions:before", True),

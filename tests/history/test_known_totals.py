@@ -10,6 +10,7 @@ from tests.support.home import DATA, PUBLIC, tree
 
 pytestmark = pytest.mark.usefixtures("on_each_backend")
 EXPECTED = json.loads((DATA / "samples.json").read_text(encoding="utf-8"))
+FOLDERS = (SAMPLES, DATA / "agents")
 CASES = json.loads((DATA / "cases/expected.json").read_text(encoding="utf-8"))
 KINDS = ("input", "output", "cacheRead", "cacheWrite")
 PUBLIC_TOTALS = {
@@ -21,8 +22,11 @@ PUBLIC_TOTALS = {
 
 @pytest.mark.parametrize("order", ["at once", "forwards", "backwards"])
 def test_every_sample_has_its_recorded_tokens_and_its_parent(home, order):
-    files = sorted((path for path in SAMPLES.rglob("*") if path.is_file()), reverse=order == "backwards")
-    for path in [SAMPLES] if order == "at once" else files:
+    files = sorted(
+        (path for folder in FOLDERS for path in folder.rglob("*.json*") if path.name != "projects.json"),
+        reverse=order == "backwards",
+    )
+    for path in FOLDERS if order == "at once" else files:
         assert home.sync(path)["problems"] == []
     sessions, costs = home.sessions(), home.costs("session")
     assert sorted(sessions) == sorted(sample["id"] for sample in EXPECTED)
@@ -34,11 +38,12 @@ def test_every_sample_has_its_recorded_tokens_and_its_parent(home, order):
         session = sessions[sample["id"]]
         assert session["totalTokens"] == sum(wanted)
         assert session["parentId"] == (sample["parent"] or sample["fork_of"])
-        assert session["parentKind"] == ("subagent" if sample["parent"] else "fork" if sample["fork_of"] else None)
+        copy = "continuation" if sample["agent"] == "opencode" else "fork"  # OpenCode's names no origin
+        assert session["parentKind"] == ("subagent" if sample["parent"] else copy if sample["fork_of"] else None)
 
 
 def test_every_sample_has_its_own_prompts_calls_results_and_compactions(home):
-    home.sync(SAMPLES)
+    home.sync(*FOLDERS)
     for sample in EXPECTED:
         events = home.json("show", sample["id"])["events"]
         for copied, counts in ((False, sample["counts"]), (True, sample["copied_counts"])):
@@ -85,3 +90,10 @@ def test_public_transcripts_have_their_totals_and_come_back_byte_for_byte(home, 
         assert "<script" not in home.run("export", session, "--format", "html").out
         assert "\x1b" not in home.run("show", session, "--last", 60).out
     assert tree(home.path / "back") == tree(PUBLIC / agent)
+
+
+@pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public transcripts are not beside this checkout")
+@pytest.mark.parametrize(("agent", "sessions"), [("gemini", 4), ("opencode", 1)])
+def test_public_chats_and_exports_are_read_without_a_problem(home, agent, sessions):
+    assert home.sync(PUBLIC / agent)["problems"] == []
+    assert [each["eventCount"] > 0 for each in home.sessions().values()] == [True] * sessions

@@ -66,7 +66,7 @@ def test_the_copy_reads_costs_and_restores_as_the_original(home, team, monkeypat
     for module in (packing, pushing):
         monkeypatch.setattr(module, "BUDGET", budget)
     home.add_samples()
-    claude(home.claude, 1, [prompt(number, os.urandom(20_000).hex()) for number in range(30)])
+    claude(home.claude, 1, [*turns(0, 1), *(prompt(number, os.urandom(20_000).hex()) for number in range(2, 32))])
     with moorage.open() as store:
         (chat := store.create("chat", user="customer")).append(
             {"role": "user", "content": "the " * 9000}, usage={"input": 5}
@@ -261,3 +261,17 @@ def test_the_server_keeps_a_copy_current_through_an_outage(home, needs):
             server.start()
             wait_until(lambda: server.query("SELECT id FROM team.sessions WHERE kept_by = 'push'") == [(uuid(2),)])
             assert ours.log.count("will keep trying") == 1
+
+
+def test_two_stores_sessions_of_one_name_stay_two_and_a_project_name_must_be_of_one(home, team):
+    for number in (1, 2):
+        with moorage.open(own := home.path / f"{number}.db") as store:
+            store.create("chat-1").extend([{"role": "user", "content": "Hello"}] * number)
+        home.run("push", team.store, "--all", "--store", own)
+    assert sorted(each["eventCount"] for each in home.json("sessions", *team.option)["sessions"]) == [1, 2]
+    with moorage.open(team.store) as store:
+        store.create("direct", user="customer")
+        assert "belongs to customer" in home.run("erase", "direct", "--yes", *team.option, status=3).err
+        store.erase("direct")
+    claude(home.claude, 1, turns(1, 1)), claude(home.claude, 2, [prompt(20, "Other", cwd="/client/app")])
+    assert "/client/app, /w/app" in home.run("push", team.store, "--project", "app", status=2).err

@@ -1,4 +1,5 @@
 import json
+from base64 import b64encode
 from contextlib import closing
 
 import pytest
@@ -40,10 +41,20 @@ FOUND = [
     ("Assigned secret", "     3→DB_PASSWORD={}\nPORT=1", "hunter"),
     ("Assigned secret", 'export SECRET_KEY_BASE="{}"', "two wörds\\x"),
     ("Assigned secret", "  POSTGRES_PASSWORD: {}", made_up(12)),
+    ("Assigned secret", 'password          = "{}"', made_up(12)),
+    ("Assigned secret", "DB_PASSWORD_PROD={}", "$Zq8v(x'k[2"),
+    ("Assigned secret", "POSTGRES_PASSWORD: {}\n", "correcthorsebattery"),
+    ("Assigned secret", "- name: DB_PASSWORD\n  value: {}", made_up(12)),
+    ("Assigned secret", "os.environ['API_KEY'] = '{}'", made_up(12)),
+    ("Assigned secret", "DB_\x1b[01;31m\x1b[KPASSWORD\x1b[m\x1b[K={}", made_up(12)),
+    ("Anthropic key", "\x1b[01;31msk-ant\x1b[m\x1b[K-api03-{}\x1b[1m{}", made_up(20), made_up(30)),
+    ("Authorization header", '{{"authorization": "Basic {}"}}', made_up(30)),
+    ("Private key", "\n".join(f"{'deploy/' * 5}key.pem:{line}" for line in (_HEAD, "{}", "{}", "{}", _TAIL)), *_PEM),
     ("Private key", f"{_HEAD}\n{{}}\n{{}}\n{{}}\n{_TAIL}", *_PEM),
     ("Private key", f"1\t{_HEAD}\r\n2\tProc-Type: 4,ENCRYPTED\r\n3\t\r\n4\t{{}}\r\n5\t{{}}", *_PEM[:2]),
 ]
 HARMLESS = [
+    *("const API_KEY = config.apiKey;", "access_token = oauth2.access_token", "if API_KEY == something_else"),
     *(
         "task-1234567890123456789012345",
         "pip install sk-learn-is-not-the-name-of-it",
@@ -124,7 +135,14 @@ def leaky(home):
     path = claude(home.claude, 1, lines)
     write(path.with_suffix("") / "tool-results/big.txt", b"x " * (BLOCK_BYTES // 2 - 10) + KEY.encode())
     with moorage.open() as store:
-        store.create("chat").append({"role": "user", "content": "word " * 36 + KEY, "env": {"APP_SECRET": "hunter22"}})
+        store.create("chat").append(
+            {
+                "role": "user",
+                "content": "word " * 36 + KEY,
+                "env": {"APP_SECRET": "hunter22"},
+                "serialised": KEY.encode(),
+            }
+        )
 
 
 def test_secrets_says_where_each_is_and_shows_none(home, on_each_backend, leaky):
@@ -143,6 +161,7 @@ def test_secrets_says_where_each_is_and_shows_none(home, on_each_backend, leaky)
 def test_every_export_can_be_redacted(home, leaky, form, session):
     plain, redacted = (home.run("export", session, "--format", form, *flag).out for flag in ([], ["--redact"]))
     assert (SECRET in plain, "sk-ant-*" in redacted.replace("\\", "")) == (True, True)
+    assert b64encode(KEY.encode()).decode()[:40] not in redacted
     assert (SECRET[:4] in redacted, "hunter22" in redacted) == (False, False)
 
 

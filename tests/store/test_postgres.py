@@ -162,7 +162,7 @@ def test_the_whole_product_runs_on_it_through_the_store_flag(home, url):
 
 def test_cursors_belong_to_a_machine(home, url, monkeypatch):
     for machine, number in (("laptop", 1), ("desktop", 2), ("laptop", 1)):
-        monkeypatch.setattr("moorage.history.sync.machine_name", lambda machine=machine: machine)
+        monkeypatch.setattr("moorage.history.sync.opening.machine_name", lambda machine=machine: machine)
         home.remove_agents()
         claude(home.claude, number, turns(number * 10, 1)).rename(home.claude / "projects/-w-app/same-path.jsonl")
         home.sync("--store", url)

@@ -43,6 +43,7 @@ class Home:
         self.store = self.data / "store.db"
         self.new_server_store = None  # makes a URL, for a home whose store is on PostgreSQL
         self.claude, self.codex, self.pi = path / ".claude", path / ".codex", path / ".pi/agent"
+        self.gemini, self.opencode, self.hermes = path / ".gemini", path / ".local/share/opencode", path / ".hermes"
 
     def run(self, *arguments, status=0):
         """Run a command in this process, which is many times quicker, and check its exit status."""
@@ -97,7 +98,7 @@ class Home:
             shutil.copytree(SAMPLES / name, folder)
 
     def remove_agents(self):
-        for folder in (self.claude, self.codex, self.pi):
+        for folder in (self.claude, self.codex, self.pi, self.gemini, self.opencode, self.hermes):
             shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -3,7 +3,8 @@
 Each reply is billed differently, so that a total shows which replies it holds. A prompt with RUN_ECHO in it is
 answered with a call of the agent's shell tool, and one with ASK_FIRST with a call that needs permission. HOLD_REPLY is
 not answered until the test says so, and FAIL_REQUEST gets a 400. SPAWN_AGENT starts a subagent, and RECALL searches
-history over MCP. Anything else is answered with text.
+history over MCP. Anything else is answered with text. As the real APIs do, it refuses a call without its result, half
+of a character, and an image of over 5 MiB.
 """
 
 import json
@@ -17,7 +18,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 _CUES = re.compile("RUN_ECHO|ASK_FIRST|HOLD_REPLY|FAIL_REQUEST|SPAWN_AGENT|RECALL")
 _COMMAND = "echo hello-from-$((6*7))"
 TOOL_OUTPUT = "hello-from-42"
+_CALLS, _RESULTS = ("tool_use", "function_call"), ("tool_result", "function_call_output")
 _SHELL_TOOLS = {"Bash": "command", "bash": "command", "exec_command": "cmd", "count_words": "text"}
+_SHELL_TOOLS |= {"run_shell_command": "command", "terminal": "command"}
 
 
 @dataclass
@@ -33,25 +36,52 @@ class Call:
         return {"input": 1000 + self.number, "output": 200 + self.number, "cacheRead": 5000 + self.number}
 
     @property
-    def turns(self):
-        """The conversation that was sent, as pairs of user, assistant, call or result, and text."""
-        found = []
+    def blocks(self):
+        """The conversation that was sent, whatever its dialect: each block with its role."""
         given = self.body.get("messages") or self.body.get("input") or _from_gemini(self.body.get("contents", []))
-        for item in [{"role": "user", "content": given}] if isinstance(given, str) else given:
+        for item in [{"role": "user", "content": given}] if isinstance(given, str) else map(_from_chat, given):
             content = item.get("content") or [item]
-            for part in [{"text": content}] if isinstance(content, str) else content:
-                kind = part.get("type", "")
-                if kind in ("tool_use", "function_call"):
-                    found.append(("call", part["name"]))
-                elif kind in ("tool_result", "function_call_output"):
-                    found.append(("result", json.dumps(part.get("content", part.get("output")))))
-                elif "text" in part and item.get("role") in ("user", "assistant"):
-                    found.append((item["role"], part["text"]))
+            yield from (
+                (item.get("role"), part) for part in ([{"text": content}] if isinstance(content, str) else content)
+            )
+
+    @property
+    def turns(self):
+        """As pairs of user, assistant, call or result, and text."""
+        found = []
+        for role, part in self.blocks:
+            if part.get("type") in _CALLS:
+                found.append(("call", part["name"]))
+            elif part.get("type") in _RESULTS:
+                found.append(("result", json.dumps(part.get("content", part.get("output")))))
+            elif "text" in part and role in ("user", "assistant"):
+                found.append((role, part["text"]))
         return found
+
+    @property
+    def refusal(self):
+        waiting = set()
+        for role, part in self.blocks:
+            call_id = part.get("call_id") or part.get("tool_use_id") or part.get("id")
+            if part.get("type") in _CALLS:
+                waiting.add(call_id)
+            elif part.get("type") in _RESULTS:
+                if call_id not in waiting:
+                    return f"the result {call_id} follows no call"
+                waiting.remove(call_id)
+            elif role == "user" and waiting:
+                break
+        sent = json.dumps(self.body, ensure_ascii=False)
+        if waiting or re.search("[\ud800-\udfff]", sent):
+            return f"the calls {waiting} have no result" if waiting else "the body is not valid JSON: lone surrogate"
+        images = re.findall(r'"data": "([^"]*)"', sent)
+        return "image exceeds 5 MB maximum" if any(len(image) > 5 * 2**20 for image in images) else None
 
     @property
     def text(self):
         asks_for_title = "title" in json.dumps([self.body.get("output_config"), self.body.get("text")])
+        if re.search("Generate a (short, descriptive )?title", json.dumps(self.body.get("messages", [])[:2])):
+            return "Fake title"
         return '{"title": "Fake title"}' if asks_for_title else f"Reply {self.number}."
 
     def asks(self, cue):
@@ -64,7 +94,7 @@ class Call:
     @property
     def tool(self):
         tools = [each for tool in self.body.get("tools") or [] for each in tool.get("functionDeclarations", [tool])]
-        offered = {tool.get("name") for tool in tools}
+        offered = {tool.get("function", tool).get("name") for tool in tools}
         if self.asks("RUN_ECHO") or self.asks("ASK_FIRST"):
             return next((name for name in _SHELL_TOOLS if name in offered), None)
         if self.asks("RECALL"):
@@ -146,15 +176,29 @@ def _chat(call):
     bill, head = call.bill, {"id": f"chat_fake{call.number:04}", "model": call.body["model"]}
     usage = {"prompt_tokens": bill["input"] + bill["cacheRead"], "completion_tokens": bill["output"]}
     usage["prompt_tokens_details"] = {"cached_tokens": bill["cacheRead"]}
-    said = {"delta" if call.body.get("stream") else "message": {"role": "assistant", "content": call.text}}
-    yield {**head, "choices": [{"index": 0, "finish_reason": "stop", **said}], "usage": usage}
+    message = {"role": "assistant", "content": call.text}
+    if tool := call.tool:
+        function = {"name": tool, "arguments": call.arguments}
+        message["tool_calls"] = [{"index": 0, "id": f"call_{head['id']}", "type": "function", "function": function}]
+    said = {"delta" if call.body.get("stream") else "message": message}
+    yield {**head, "choices": [{"index": 0, "finish_reason": "tool_calls" if tool else "stop", **said}], "usage": usage}
+
+
+def _from_chat(item):
+    if item.get("role") == "tool":
+        return {"content": [{"type": "tool_result", "id": item["tool_call_id"], "content": item["content"]}]}
+    if calls := [{"type": "tool_use", "id": each["id"], **each["function"]} for each in item.get("tool_calls") or ()]:
+        said = item.get("content") or []
+        return {"role": "assistant", "content": ([{"text": said}] if isinstance(said, str) else said) + calls}
+    return item
 
 
 def _from_gemini(contents):
     def block(part):
         if made := part.get("functionCall"):
             return {"type": "tool_use", **made}
-        return {"type": "tool_result", "content": part["functionResponse"]} if "functionResponse" in part else part
+        answer = part.get("functionResponse")
+        return {"type": "tool_result", "id": answer.get("id"), "content": answer} if answer else part
 
     roles = {"model": "assistant"}
     return [
@@ -202,15 +246,16 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             call = Call(len(self.server.calls) + 1, dict(self.headers), json.loads(data) | in_path)
             self.server.calls.append(call)
-        if call.asks("FAIL_REQUEST"):
-            failure = {"type": "error", "error": {"type": "invalid_request_error", "message": "scripted failure"}}
+        if reason := "scripted failure" if call.asks("FAIL_REQUEST") else call.refusal:
+            failure = {"type": "error", "error": {"type": "invalid_request_error", "message": reason}}
             return self._send(400, "application/json", json.dumps(failure))
         if call.asks("HOLD_REPLY"):
             self.server.released.wait()
         if not call.body.get("stream"):
             return self._send(200, "application/json", json.dumps(_unstreamed(call, list(dialect(call)))))
+        named = "" if gemini else "event: {}\n"
         stream = "".join(
-            f"event: {event.get('type', 'message')}\ndata: {json.dumps(event)}\n\n" for event in dialect(call)
+            f"{named.format(each.get('type', 'message'))}data: {json.dumps(each)}\n\n" for each in dialect(call)
         )
         return self._send(200, "text/event-stream", stream)
 

@@ -14,6 +14,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 from moorage import codec
 from moorage.adapters._editing import Edit, reply
 from moorage.errors import InvalidInput
+from moorage.model import SERIALISED
 from moorage.store import payloads, tree
 
 _CLASSES: dict[str, type[BaseMessage]] = {
@@ -26,7 +27,6 @@ _CLASSES: dict[str, type[BaseMessage]] = {
 }
 _READABLE: tuple[str, ...] = ("content", "tool_calls", "tool_call_id")
 _FIELDS = {kind: frozenset(kind.model_fields) for kind in _CLASSES.values()}
-_SERIALISED = "serialised"  # in a payload that is only for reading: the message as the saver's own serialiser wrote it
 
 # Checkpoints and writes come on several threads, in no fixed order. So new entries are looked for in the latest few of
 # those, and new writes are searched for the latest few entries.
@@ -87,8 +87,8 @@ def enter(edit: Edit, serde: SerializerProtocol, message: Any, entry_id: str) ->
 
 
 def revive(serde: SerializerProtocol, payload: dict[str, Any]) -> Any:
-    if _SERIALISED in payload:
-        return serde.loads_typed(tuple(payload[_SERIALISED]))
+    if SERIALISED in payload:
+        return serde.loads_typed(tuple(payload[SERIALISED]))
     if "additional_kwargs" not in payload:
         return payload
     kind = _CLASSES[payload["type"]]
@@ -124,8 +124,8 @@ def _payload(serde: SerializerProtocol, message: Any) -> dict[str, Any]:
         plain["role"] if is_plain else next((name for name, kind in _CLASSES.items() if isinstance(message, kind)), "")
     )
     if not isinstance(serde, JsonPlusSerializer):  # it may encrypt, so nothing is kept in the clear
-        return {"role": str(role), "content": "(sealed)", _SERIALISED: list(serde.dumps_typed(message))}
-    if not plain.keys() & {"additional_kwargs", _SERIALISED} if is_plain else type(message) in _FIELDS:
+        return {"role": str(role), "content": "(sealed)", SERIALISED: list(serde.dumps_typed(message))}
+    if not plain.keys() & {"additional_kwargs", SERIALISED} if is_plain else type(message) in _FIELDS:
         try:
             payloads.pack(plain)
         except InvalidInput:
@@ -133,4 +133,4 @@ def _payload(serde: SerializerProtocol, message: Any) -> dict[str, Any]:
         else:
             return plain
     readable = {name: codec.as_json(plain[name]) for name in _READABLE if name in plain}
-    return {"role": str(role), **readable, _SERIALISED: list(serde.dumps_typed(message))}
+    return {"role": str(role), **readable, SERIALISED: list(serde.dumps_typed(message))}

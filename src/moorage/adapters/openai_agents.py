@@ -14,7 +14,7 @@ from moorage.adapters._editing import Edit, reply
 from moorage.adapters._extras import needing
 from moorage.adapters._foreign import snapshot
 from moorage.adapters._shelf import Shelf
-from moorage.agents.values import table
+from moorage.agents.values import digest, table
 from moorage.library import AsyncStore, Store
 from moorage.store import heads, payloads, tree, writes
 from moorage.store.database import Row, Transaction
@@ -24,6 +24,7 @@ with needing("openai-agents"):
     from agents import RunContextWrapper, TResponseInputItem
     from agents.memory.session import SessionABC, await_session_mutation
     from agents.memory.session_settings import SessionSettings, coerce_session_settings, resolve_session_limit
+    from agents.usage import RequestUsage
 
 __all__ = ["MoorageSession", "copy_from_sqlite"]
 
@@ -31,6 +32,7 @@ _T = TypeVar("_T")
 _Run = RunContextWrapper[Any] | None
 _SDK = "openai-agents"
 _BILLED, _COPIED = f"{_SDK}/billed", f"{_SDK}/copied"
+_IS_BILLED, _RUNS_REMEMBERED = "_moorage_is_billed", 100
 _ALL = 2**62
 
 
@@ -54,11 +56,12 @@ class MoorageSession(SessionABC):
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
         self._shelf, self._model, self._keeps_history = Shelf(_SDK, store, user), model, keep_history
-        self._billed: WeakKeyDictionary[RunContextWrapper[Any], int] = WeakKeyDictionary()  # requests, of each run
+        self._passed: WeakKeyDictionary[RunContextWrapper[Any], int] = WeakKeyDictionary()  # requests, of each run
 
     # The SDK passes `wrapper`, which holds the run's usage, only if all four of these take it.
     async def get_items(self, limit: int | None = None, *, wrapper: _Run = None) -> list[TResponseInputItem]:
-        self._meet(wrapper)
+        if wrapper:  # a run starts so; an agent that is another's tool starts with that one's requests
+            self._passed.setdefault(wrapper, len(wrapper.usage.request_usage_entries))
         window, most = self._take_history_window(), resolve_session_limit(limit, self.session_settings)
         if window is not None:
             window.limit = most
@@ -69,18 +72,20 @@ class MoorageSession(SessionABC):
     _windowed_get_items = get_items
 
     async def add_items(self, items: list[TResponseInputItem], *, wrapper: _Run = None) -> None:
-        self._meet(wrapper)
         plain = [item for item in json.loads(json.dumps(items)) if item is not None]
 
-        def add(edit: Edit) -> int:
+        requests = list(wrapper.usage.request_usage_entries) if wrapper else []
+
+        def add(edit: Edit) -> list[RequestUsage]:
             for item in plain:
                 edit.append(item)
-            return self._bill(edit, wrapper, plain) if wrapper else 0
+            return self._bill(edit, requests, self._passed.get(wrapper), plain) if wrapper else []
 
         def commit() -> None:
-            billed = self._shelf.change_or_start(self._name, add)
+            for request in self._shelf.change_or_start(self._name, add):
+                setattr(request, _IS_BILLED, True)  # nested runs share these, whatever their sessions
             if wrapper:
-                self._billed[wrapper] = billed
+                self._passed[wrapper] = len(requests)
 
         if plain:
             await _settled(commit)
@@ -114,24 +119,21 @@ class MoorageSession(SessionABC):
         rows, decode = _newest(transaction, heads.load(transaction, key), most), payloads.decoder(transaction)
         return [decode(row[3]) for row in islice(rows, most)][::-1]
 
-    def _meet(self, run: _Run) -> None:
-        if run and not run.usage.request_usage_entries:
-            self._billed[run] = 0
-
-    def _bill(self, edit: Edit, run: RunContextWrapper[Any], items: list[Any]) -> int:
+    def _bill(
+        self, edit: Edit, requests: list[RequestUsage], passed: int | None, items: list[Any]
+    ) -> list[RequestUsage]:
         """A run that was resumed from a saved state brings back requests that were billed before it was saved."""
-        requests = list(run.usage.request_usage_entries)
-        counts = [[request.input_tokens, request.output_tokens] for request in requests]
-        if (done := self._billed.get(run)) is None:
-            earlier = edit.get(_BILLED) or []
-            done = len(earlier) if counts[: len(earlier)] == earlier else 0
+        counts, runs = [[each.input_tokens, each.output_tokens] for each in requests], edit.get(_BILLED) or []
+        if passed is None:
+            passed = max((len(earlier) for earlier in runs if counts[: len(earlier)] == earlier), default=0)
+        new = [request for request in requests[passed:] if not hasattr(request, _IS_BILLED)]
         named = (table(table(item).get("provider_data")).get("model") for item in items)
         model = next(filter(None, named), self._model)
-        for usage in filter(None, (reply(request, model) for request in requests[done:])):
+        for usage in filter(None, (reply(request, model) for request in new)):
             edit.write(writes.Bill(usage))
-        if len(requests) > done:
-            edit.set(_BILLED, counts)
-        return len(requests)
+        if len(requests) > passed:
+            edit.set(_BILLED, [*(each for each in runs if each != counts[:passed]), counts][-_RUNS_REMEMBERED:])
+        return new
 
 
 def copy_from_sqlite(
@@ -142,7 +144,7 @@ def copy_from_sqlite(
     quoted = table.replace('"', '""')
     sql = f'SELECT session_id, id, message_data, created_at FROM "{quoted}" ORDER BY session_id, id'
     with snapshot(path, shelf, "an SQLiteSession") as source:
-        mark = f"{_COPIED}/{os.path.basename(path)!a}"
+        mark = f"{_COPIED}/{digest(os.path.realpath(os.path.expanduser(path)) + table)}"
         for session_id, group in groupby(source.execute(sql), key=lambda row: row[0]):
             rows = list(group)
             copy = partial(_copy, mark, rows)

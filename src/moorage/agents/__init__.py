@@ -3,6 +3,9 @@
 from moorage.agents.base import Agent
 from moorage.agents.claude import Claude
 from moorage.agents.codex import Codex
+from moorage.agents.gemini import Gemini
+from moorage.agents.hermes import Hermes
+from moorage.agents.opencode import OpenCode
 from moorage.agents.pi import Pi
 
-AGENTS: dict[str, Agent] = {agent.name: agent for agent in (Claude(), Codex(), Pi())}
+AGENTS: dict[str, Agent] = {agent.name: agent for agent in (Claude(), Codex(), Pi(), Gemini(), OpenCode(), Hermes())}

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -12,8 +12,11 @@ from moorage.model import Content, Facts, Reply, SessionName
 
 if TYPE_CHECKING:
     from moorage.agents.driving import Driver
+    from moorage.agents.writing import Scribe
 
 Record = dict[str, Any]
+
+ORIGIN = "moorageOrigin"  # in the first line of a session that Moorage wrote: the id of the one that it goes on from
 
 # How a file is read: as JSON lines, as a tool's plain output, as one JSON document, or not at all.
 Form = Literal["lines", "text", "document", "opaque"]
@@ -27,6 +30,15 @@ class FileRole(Struct, frozen=True):
     side: str | None = None  # its path among the session's side files; None for the transcript
     form: Form = "lines"
     parent_id: str | None = None  # set if the file's place shows that the session is a subagent
+    cwd: str | None = None  # likewise, if its lines do not tell
+
+
+class Held(Struct):
+    """A session in a database, or in a document that is written anew as it changes."""
+
+    role: FileRole
+    stamp: str  # changes when the session does; if empty, the file's own times tell
+    records: Callable[[Sequence[Record]], Iterable[Record]]  # its rows now, given those that have been kept
 
 
 class Claim(Struct, frozen=True):
@@ -35,6 +47,17 @@ class Claim(Struct, frozen=True):
     name: SessionName
     parent_id: str | None = None  # of a subagent
     is_errand: bool = False  # it only serves a session that it does not name, as by making its title
+
+
+class Quota(Struct, frozen=True):
+    """How much of one window of a subscription was used, as the provider told the agent."""
+
+    agent: str
+    minutes: int
+    used_percent: float
+    resets_at: int | None
+    at: int
+    name: str = ""  # of a limit that is not the agent's main one
 
 
 class Line(Struct, gc=False):
@@ -48,6 +71,8 @@ class Line(Struct, gc=False):
     fingerprint: int | None = None
     reply: Reply | None = None
     inherited: bool = False  # the file itself says that this is its parent's
+    view: int = 0  # which of the things in the record this is; see `Agent.view`
+    more: "Sequence[Line]" = ()  # the others; one with no content is no entry, and only bills its reply
 
 
 class Reader(ABC):
@@ -70,6 +95,9 @@ class Agent(ABC):
     reader: ClassVar[type[Reader]]
     title_index: ClassVar[str | None] = None  # a file in the agent's folder that holds many sessions' titles
     resumes_subagents: ClassVar[bool] = True
+    shares_its_folders: ClassVar[bool] = False  # with files that are no transcripts
+    has_database: ClassVar[bool] = False  # into which a session is put back by `import_command`
+    logs_quotas: ClassVar[bool] = False  # in its transcripts
     wire_headers: ClassVar[tuple[str, ...]] = ()  # of its requests, those that `on_the_wire` reads
 
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
@@ -83,29 +111,76 @@ class Agent(ABC):
     def driver(self) -> "Driver":
         """How to start it in a pane, and tell what it is doing."""
 
+    def scribe(self) -> "Scribe | None":
+        """How to write a session of its own, for `handoff` and `repair`."""
+        return None
+
     @abstractmethod
     def home(self) -> Path:
         """The agent's folder, as its environment variables have it now."""
 
-    @abstractmethod
     def folders(self) -> list[Path]:
         """Where a sync looks."""
+        return []
 
-    @abstractmethod
+    def databases(self) -> list[Path]:
+        """The files that it also reads, whether they are there or not."""
+        return []
+
     def is_record(self, record: Record) -> bool:
         """Whether this could be a whole line of the agent's, rather than something nested in one."""
+        return False
 
-    @abstractmethod
     def by_content(self, path: PurePath, head: Sequence[Record]) -> FileRole | None:
         """Claim a transcript by its first records."""
+        return None
 
-    @abstractmethod
     def by_place(self, path: PurePath) -> FileRole | None:
         """Claim a transcript whose records tell nothing, such as an empty one, by where it lies."""
+        return None
 
     @abstractmethod
     def content(self, record: Record) -> Content | None:
         """What a person can read in a record; None for bookkeeping."""
+
+    def view(self, record: Record, number: int) -> Content | None:
+        """For an agent whose records hold several things, such as a call and its result. `content` is the first."""
+        return self.content(record)
+
+    def may_hold(self, path: PurePath) -> bool:
+        """Whether, by its name alone, a file is worth giving to `held`."""
+        return False
+
+    def companions(self, path: Path) -> list[Path]:
+        """The other files that such a file's sessions are in."""
+        return []
+
+    def held(self, path: Path) -> Iterator[Held]:
+        """Nothing, if the file is not this agent's. Raises ValueError, with the reason, if it is damaged."""
+        return iter(())
+
+    def rebuilt(self, records: Sequence[Record]) -> bytes:
+        """A held session as a file that the agent takes, from every version of its rows that was kept."""
+        raise NotImplementedError
+
+    def database_with(self, session_id: str) -> Path | None:
+        """Raises ValueError if that cannot be told."""
+        return None
+
+    def import_command(self, program: str, export: Path) -> list[str]:
+        raise NotImplementedError
+
+    def standing(self, records: Iterable[Record]) -> list[str] | None:
+        """The ids of the messages that its model still sees, in order. None if parents and compactions tell."""
+        return None
+
+    def kept_from(self, compaction: Record) -> str | None:
+        """The id of the first earlier entry that a compaction left in the context."""
+        return None
+
+    def place_from(self, place: str, folder: str) -> str:
+        """Where a transcript has to lie to be found by the agent when that is started in `folder`."""
+        return place
 
     @abstractmethod
     def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
@@ -117,6 +192,10 @@ class Agent(ABC):
     def on_the_wire(self, headers: Mapping[str, str]) -> Claim | None:
         """None unless those are the headers of a request of this agent's."""
         return None
+
+    def quotas(self, record: Record, at: int) -> list[Quota]:
+        """Those in a line of its transcript, or in what it gives its status line."""
+        return []
 
     def clean_up_days(self) -> int | None:
         """After how long the agent deletes a transcript that is not used. None if it never does, or has none."""

@@ -29,6 +29,7 @@ class Plan(Struct):
     arguments: list[str]
     session_id: str | None  # None until the agent tells
     files: dict[str, bytes] = {}  # to be in the launch's folder
+    variables: dict[str, str] = {}
 
 
 class Pointing(Struct):
@@ -54,6 +55,7 @@ class Status(Struct):
 
 class Driver(ABC):
     folder_variables: ClassVar[tuple[str, ...]]  # they say where its settings and sessions are
+    can_fork: ClassVar[bool] = True
     hooks: ClassVar[dict[str, Activity]]  # the events that we ask for, and what each shows
     phrases: ClassVar[dict[str, Activity]]  # on its screen before it gives any other sign; the first found counts
     menu: ClassVar[str | None] = (
@@ -90,6 +92,14 @@ class Driver(ABC):
         return self.hooks.get(event)
 
     def after_title(self, title: str) -> Activity | None:
+        return None
+
+    def session_in(self, cwd: str, since: int, known: str | None) -> str | None:
+        """For an agent that neither takes an id nor tells it: the session of a launch, if its files leave no doubt."""
+        return known
+
+    def last_sign(self, session_id: str) -> tuple[Activity, int | None] | None:
+        """For an agent with a database: what that shows it to be doing, and since when."""
         return None
 
     def status(self, pid: int) -> Status | None:

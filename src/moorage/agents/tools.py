@@ -1,16 +1,37 @@
 """The agents' built-in tools: what to say about a call in one line, and the change that it made to a file."""
 
+import re
 from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 
 from moorage.agents.values import flatten, string, table
 from moorage.model import Part
 
-_SUBJECTS = ("command", "cmd", "file_path", "notebook_path", "pattern", "path", "url", "query", "description")
-_EDIT_FIELDS = (("old_string", "new_string"), ("oldText", "newText"))
+Touch = Literal["named", "read", "changed"]  # the first: in a shell command, which may have done anything to it
+
+HANDED = "call_handed_"  # starts the id of a call that a handoff copied
+
+_SUBJECTS = (
+    "command",
+    "cmd",
+    "file_path",
+    "filePath",
+    "absolute_path",
+    "notebook_path",
+    "pattern",
+    "path",
+    "url",
+    "query",
+    "description",
+)
+_EDIT_FIELDS = (("old_string", "new_string"), ("oldText", "newText"), ("oldString", "newString"))
 _PATCH = "*** Begin Patch"
 _PATCHED_FILE = ("*** Add File: ", "*** Update File: ", "*** Delete File: ")
+_PATHS = ("file_path", "filePath", "absolute_path", "notebook_path", "path")
+_CHANGING = re.compile("write|edit|replace|patch", re.IGNORECASE)
+_WORD = re.compile(r"""[^\s"'`;|&<>()=,:\\]+""")
 _LONGEST_COMPARED = 2_000  # lines; difflib is quadratic
 
 
@@ -43,7 +64,7 @@ def diff(call: Part) -> str | None:
     if patch := _patch(call):
         return "\n".join(line for line in patch.split("\n") if not line.startswith((_PATCH, "*** End Patch"))).strip()
     arguments = table(call.arguments)
-    if call.name.lower() == "write" and (content := string(arguments.get("content"))):
+    if call.name.lower() in ("write", "write_file") and (content := string(arguments.get("content"))):
         return "\n".join("+" + line for line in content.removesuffix("\n").split("\n"))
     edits = arguments.get("edits")
     lines = [
@@ -56,10 +77,35 @@ def diff(call: Part) -> str | None:
     return "\n".join(lines[1:]) or None
 
 
+def files(call: Part) -> Iterator[tuple[str, Touch]]:
+    """The paths that a call names, as it spells them, and what it does with each."""
+    arguments = table(call.arguments)
+    command = subject(call) if arguments.get("command") or arguments.get("cmd") else string(call.arguments)
+    patch = _patch(call) or (command.replace("\\n", "\n") if _PATCH in command else "")
+    if patch:
+        yield from (
+            (line.split(": ", 1)[1].strip(), "changed") for line in patch.split("\n") if line.startswith(_PATCHED_FILE)
+        )
+    elif not command and (path := next(filter(None, (string(arguments.get(key)) for key in _PATHS)), None)):
+        yield path, "changed" if _CHANGING.search(call.name) else "read"
+    else:
+        yield from ((word, "named") for word in _WORD.findall(command))
+
+
+def working_folder(call: Part) -> str:
+    """Where its paths start from, if that is not the session's folder."""
+    return next(filter(None, (string(table(call.arguments).get(key)) for key in ("workdir", "dir_path", "cwd"))), "")
+
+
 def _patch(call: Part) -> str | None:
     arguments = table(call.arguments)
     command = arguments.get("command")
-    candidates = [call.arguments, arguments.get("input"), *(command if isinstance(command, list) else ())]
+    candidates = [
+        call.arguments,
+        arguments.get("input"),
+        arguments.get("patchText"),
+        *(command if isinstance(command, list) else ()),
+    ]
     return next((text for text in candidates if string(text).startswith(_PATCH)), None)
 
 

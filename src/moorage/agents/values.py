@@ -1,11 +1,13 @@
 """Taking values out of records that may hold anything at all."""
 
+import os
 import re
+from pathlib import Path
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from moorage import limits
+from moorage import codec, limits
 from moorage.model import Part
 from moorage.text import one_line
 
@@ -60,6 +62,25 @@ def tokens(value: Any) -> int:
     if isinstance(value, float | str) and re.fullmatch(r"[0-9]{1,10}(\.0*)?", str(value)):
         return int(float(value))
     raise BadUsage(f"{one_line(repr(value), 40)} is not a token count")
+
+
+def amount(value: object) -> float | None:
+    return (
+        float(value) if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 10**9 else None
+    )
+
+
+def document(path: Path, sign: bytes, *, is_expected: bool) -> dict[str, Any]:
+    """A JSON file, or nothing if it has no `sign` near its start and was not expected. Damage is a ValueError."""
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        if sign not in (start := file.read(1000)) and not (is_expected and start.strip()):
+            return {}
+        data = start + file.read(limits.DOCUMENT_BYTES)
+    try:
+        return table(codec.decode(data.removeprefix(b"\xef\xbb\xbf")))
+    except ValueError:
+        cause = "too large a document" if len(data) > limits.DOCUMENT_BYTES else "not a whole JSON document"
+        raise ValueError(f"{cause} ({path.name}); not kept") from None
 
 
 def file_name(value: str) -> str:

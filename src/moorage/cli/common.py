@@ -17,7 +17,7 @@ from moorage.config import CAPTURE_IS_OFF, Config
 from moorage.errors import InvalidInput, MoorageError, Refused, StorageError
 from moorage.history import filtering, losses
 from moorage.history.sync import Progress, Report, sync
-from moorage.history.sync.discovery import agent_folders
+from moorage.history.sync.discovery import usual_places
 from moorage.history.wording import staleness
 from moorage.model import Filters, Problem
 from moorage.store import hosts, sessions
@@ -140,11 +140,16 @@ def confirm(question: str) -> None:
         raise Refused("not confirmed, so nothing was changed", hint=None if answer else "In a script, pass --yes.")
 
 
+def connect(chosen: Config) -> Database:
+    """No store is made only to find it empty."""
+    exists = chosen.named_store is not None or catches_up(chosen) or chosen.has_store
+    return store.connect(chosen.store if exists else ":memory:", create=chosen.named_store is None)
+
+
 @contextmanager
 def opened(chosen: Config) -> Iterator[Database]:
     """The store, with all that the agents have written since it was last used."""
-    exists = chosen.named_store is not None or catches_up(chosen) or chosen.has_store
-    with closing(store.connect(chosen.store if exists else ":memory:", create=chosen.named_store is None)) as database:
+    with closing(connect(chosen)) as database:
         pass_on_notes(database)
         mention_if_off(chosen)
         if lost := losses.take(chosen.home):
@@ -189,7 +194,7 @@ def explain_emptiness(chosen: Config, looked_in: Sequence[Path] | None = None) -
     else:
         skipped = looked_in is None and not catches_up(chosen)
         lines = [f"No history {'kept. A sync looks' if skipped else 'found. Looked'} in:"]
-        lines += [f"  {folder}" for folder in looked_in or agent_folders()]
+        lines += [f"  {folder}" for folder in looked_in or usual_places()]
     terminal.note("\n".join([*lines, "To see Moorage at work on samples, run `moorage demo`."]))
 
 

@@ -4,7 +4,7 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import CYAN, DIM, YELLOW, Column
-from moorage.history import wording
+from moorage.history import touching, wording
 from moorage.history.prices import PriceBook
 from moorage.history.sessions import Summary, short_ids
 from moorage.model import Filters
@@ -28,16 +28,19 @@ _COLUMNS = (
 @click.command()
 @click.option("--all", "everything", is_flag=True, help="List every session, subagents and empty ones included.")
 @click.option("-n", "--limit", type=common.POSITIVE, metavar="N", help=f"List at most N.  [default: {_LIMIT}]")
+@click.option("--file", "path", type=click.Path(), help="Only those whose tool calls read, changed or named that file.")
 @common.filter_options
 @common.reading_options
 @common.json_option
-def sessions(everything: bool, limit: int | None, as_json: bool) -> None:
+def sessions(everything: bool, limit: int | None, path: str | None, as_json: bool) -> None:
     """List sessions, newest first. A session's tokens and cost are its own, without its subagents'."""
     chosen = common.settings()
     limit = limit or (None if everything else _LIMIT)
     with common.opened(chosen) as database, database.read() as transaction:
         filters = common.filters(transaction)
-        if as_json:
+        if path is not None:
+            _print_touches(transaction, PriceBook(chosen), touching.find(transaction, path, filters), limit, as_json)
+        elif as_json:
             rows = kept.newest(transaction, filters, everything=everything, limit=limit)
             terminal.emit({"sessions": [each.as_json() for each in summarise(transaction, PriceBook(chosen), rows)]})
         else:
@@ -56,6 +59,34 @@ def print_sessions(
         terminal.note(f"{count(more, 'more session')}{'' if everything else ' with --all'}.")
     elif not rows and kept.any_kept(transaction):
         terminal.note("No session matches those filters.")
+
+
+def _print_touches(
+    transaction: Transaction, prices: PriceBook, found: list[touching.Touched], limit: int | None, as_json: bool
+) -> None:
+    pairs = list(zip(summarise(transaction, prices, [each.session for each in found[:limit]]), found, strict=False))
+    if as_json:
+        terminal.emit({"sessions": [summary.as_json() | {"file": touch.as_json()} for summary, touch in pairs]})
+    elif not found:
+        terminal.note("No tool call names that file. Its path is taken from the current folder.")
+    else:
+        short = short_ids(transaction)
+        rows = [
+            [
+                short[each.row.id],
+                each.row.agent,
+                wording.age(touch.at),
+                touch.action,
+                str(touch.seq),
+                _row(each, short)[-1],
+            ]
+            for each, touch in pairs
+        ]
+        terminal.say(
+            *terminal.table([*_COLUMNS[:3], Column("FILE WAS"), Column("ENTRY", right=True), _COLUMNS[-1]], rows)
+        )
+        more = f"{count(len(found) - len(rows), 'more session')} with --all. " * (len(found) > len(rows))
+        terminal.note(one_line(f"{more}To jump there: moorage show {rows[0][0]} --around {rows[0][4]}"))
 
 
 def _row(summary: Summary, short: dict[str, str]) -> list[str]:

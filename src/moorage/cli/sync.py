@@ -11,7 +11,7 @@ from moorage.config import Config
 from moorage.errors import MoorageError
 from moorage.history import wording
 from moorage.history.sync import Report
-from moorage.history.sync.discovery import agent_folders
+from moorage.history.sync.discovery import usual_places
 from moorage.server.units import unit_file
 from moorage.store import problems, sessions
 from moorage.store.database import Database
@@ -27,7 +27,7 @@ from moorage.text import count
 @common.store_option
 @common.json_option
 def sync(paths: tuple[Path, ...], named: tuple[str, ...], reimport: bool, all_problems: bool, as_json: bool) -> None:
-    """Keep what is new in Claude Code's, Codex's and pi's folders, or in each PATH.
+    """Keep what is new in the agents' own folders, or in each PATH.
 
     A PATH is a transcript or any folder; its agent is told by content. A bad line, file or link is reported once,
     and stops nothing. With no PATH, the hosts under [sync] in config.toml are synced too; with --host, a PATH is one on
@@ -59,7 +59,7 @@ def sync(paths: tuple[Path, ...], named: tuple[str, ...], reimport: bool, all_pr
     if named and any(host.failure for host in hosts):
         raise MoorageError("not every host could be synced", hint="What is kept stays. Check that `ssh HOST` works.")
     if empty and not named:
-        common.explain_emptiness(chosen, paths or agent_folders())
+        common.explain_emptiness(chosen, paths or usual_places())
     common.mention_if_off(chosen)
     if not (paths or named or chosen.named_store or empty):
         _warn_of_clean_up(chosen)

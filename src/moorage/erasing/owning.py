@@ -19,9 +19,8 @@ def rule(transaction: Transaction, everyone: bool) -> Callable[[SessionRow], boo
 
 
 def refuse_others(rows: list[SessionRow], is_own: Callable[[SessionRow], bool]) -> None:
-    """A program can name its own sessions from any machine, so only what a person or an agent wrote is guarded."""
     for row in rows:
-        if row.kept_by != "library" and not is_own(row):
+        if not is_own(row):
             whose = row.user or row.machine or "someone else"
             hint = "Nothing was erased. If you mean it, give --everyone, or everyone=true."
             raise Refused(one_line(f"session {row.id} is not yours, but belongs to {whose}"), hint=hint)

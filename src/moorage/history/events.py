@@ -10,7 +10,7 @@ from moorage.agents import AGENTS, messages
 from moorage.errors import NotFound
 from moorage.model import Content, Part, derived_id
 from moorage.store import entries, heads, sources
-from moorage.store.batch import PLAIN_TEXT
+from moorage.store.batch import PLAIN_TEXT, VIEW_SHIFT
 from moorage.store.blocks import Spans
 from moorage.store.database import Database, Transaction
 from moorage.store.entries import EntryRow
@@ -66,18 +66,20 @@ class Reader:
 
     def event(self, agent: str, row: EntryRow) -> Event:
         if row.fingerprint is None:
-            payload = codec.as_json(entries.payload(self._transaction, row.key))
+            payload = entries.payload(self._transaction, row.key)
             if self._redacts:
-                from moorage.history.credentials.masking import mask_plain
+                from moorage.history.credentials.masking import mask_payload
 
-                payload = mask_plain(payload)
+                payload = mask_payload(payload)
+            else:
+                payload = codec.as_json(payload)
             return Event(row, payload, messages.content(payload, row.kind) if row.role else None)
         data = self._bytes(row.generation, row.start, row.length)
         if row.flags & PLAIN_TEXT:
             text = data.decode(errors="replace")
             return Event(row, text, Content.of("tool", [Part("result", text, full_output=row.id or "")], "custom"))
         record = codec.decode(data)
-        content = AGENTS[agent].content(record) if row.role else None
+        content = AGENTS[agent].view(record, row.flags >> VIEW_SHIFT) if row.role else None
         for part in content.parts if content and self._whole_outputs else ():
             if part.full_output and (saved := self._saved_output(row.session, part.full_output)) is not None:
                 part.text, part.full_output = saved, ""

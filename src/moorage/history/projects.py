@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from moorage.errors import InvalidInput
+
 
 def project_of(folder: str) -> str:
     # Read from git's files, not by running git: the folder may be gone, and its config is not ours to trust.
@@ -17,6 +19,12 @@ def project_of(folder: str) -> str:
         if os.path.isfile(marker):
             return _main_worktree(marker) or os.path.realpath(candidate)
     return str(path)
+
+
+def checkout_of(folder: str) -> str:
+    """The top of the worktree that a folder is in; failing that, the folder itself."""
+    path = Path(folder)
+    return str(next((each for each in (path, *path.parents) if os.path.lexists(each / ".git")), path))
 
 
 def _main_worktree(marker: Path) -> str | None:
@@ -39,7 +47,18 @@ def matching(typed: str, known: Iterable[str]) -> tuple[str, ...]:
     ending = "/" + typed.rstrip("/").casefold()
     if named := [project for project in known if project == typed or project.casefold().endswith(ending)]:
         return tuple(named)
+    if "\0" in typed:
+        return ()
     folder = os.path.abspath(os.path.expanduser(typed))
     if folder in known:
         return (folder,)
     return (project_of(folder),) if os.path.isdir(folder) else ()
+
+
+def only(typed: str, known: Iterable[str]) -> tuple[str, ...]:
+    """As `matching`, where a second project of that name would be shared by mistake."""
+    if len(found := matching(typed, known)) > 1:
+        raise InvalidInput(
+            f"{len(found)} projects are called {typed!r}", hint=f"Name one by its path: {', '.join(sorted(found))}"
+        )
+    return found

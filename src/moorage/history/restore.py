@@ -15,13 +15,16 @@ from moorage.agents.base import Agent
 from moorage.config import machine_name
 from moorage.errors import MoorageError, NotFound, Refused
 from moorage.files import add_file, make_folder
+from moorage.history import reimporting
 from moorage.history.sessions import with_subagents
+from moorage.history.sync import journals
 from moorage.history.sync.identify import Head
 from moorage.history.sync.opening import OpenFile, Unreadable
 from moorage.store import blocks, inheritance, sessions, sources
+from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
-from moorage.store.sources import ANCESTOR, SIDE, TRANSCRIPT, Generation, Original
+from moorage.store.sources import ANCESTOR, JOURNAL, SIDE, TRANSCRIPT, Generation, Original
 from moorage.text import count
 
 
@@ -35,6 +38,12 @@ class KeptFile(Struct):
     kept: list[Generation]  # all that there are of those
     is_transcript: bool
     needed_bytes: int | None = None  # of an ancestor, only so many are read by the fork; it may have grown since
+    data: bytes | None = None  # if the generation is a journal, the file that is made from it
+
+    def chunks(self, transaction: Transaction) -> Iterator[bytes]:
+        if self.data is None:
+            return blocks.stream(transaction, self.generation.key, self.generation.size)
+        return (self.data[start : start + BLOCK_BYTES] for start in range(0, len(self.data), BLOCK_BYTES))
 
 
 class Restored(Struct):
@@ -58,7 +67,9 @@ def restore(
     transaction: Transaction, session: SessionRow, to: Path | None = None, generation: int | None = None
 ) -> Restored:
     """Write a session's files into its agent's folder, or `to`. If any is there and differs, write none."""
-    files, missing = _Planner(transaction, to).plan(session, generation)
+    if to is None and (agent := AGENTS.get(session.agent)) and agent.has_database:
+        return _into_database(transaction, session, agent, session.cwd)
+    files, missing = _Planner(transaction, to, folder=session.cwd).plan(session, generation)
     if different := [file.path for file in files if os.path.lexists(file.path) and not _holds(transaction, file)]:
         raise Refused(
             "\n".join(f"{path} is there already, and differs from what is kept" for path in different),
@@ -67,17 +78,19 @@ def restore(
     return _write(transaction, files, missing)
 
 
-def restore_missing(transaction: Transaction, session: SessionRow, agent: Agent) -> Restored:
+def restore_missing(transaction: Transaction, session: SessionRow, agent: Agent, folder: str) -> Restored:
     """Add whatever the agent lacks to resume a session. The files that it still has are left as they are."""
+    if agent.has_database:
+        return _into_database(transaction, session, agent, folder)
     if _best(transaction, session, None).is_partial:  # then only the agent's own file will do
         for path in map(Path, filter(os.path.exists, sources.paths(transaction, machine_name(), session.key))):
             return Restored(path, [path])
-    files, missing = _Planner(transaction, None, resuming=agent).plan(session, None)
-    own = msgspec.structs.replace(files[0], needed_bytes=files[0].generation.size)
+    files, missing = _Planner(transaction, None, resuming=agent, folder=folder).plan(session, None)
+    own = msgspec.structs.replace(files[0], needed_bytes=None if files[0].data else files[0].generation.size)
     needed = [own, *(file for file in files if file.needed_bytes is not None)]
     short = [file for file in needed if os.path.lexists(file.path) and not _holds(transaction, file)]
     for file in short:
-        if file is not own or (file.generation.sound and not _has_records(file.path)):
+        if file is not own or (file.generation.sound and not file.data and not _has_records(file.path)):
             raise Refused(
                 f"{file.path} has lost history that this session needs",
                 hint="Moorage has it, but overwrites nothing. Move that file away, and resume again.",
@@ -91,7 +104,29 @@ def transcript(transaction: Transaction, session: SessionRow, number: int | None
 
 
 def _best(transaction: Transaction, session: SessionRow, number: int | None) -> Generation:
-    return _choose(session, sources.of_session(transaction, session.key).get(TRANSCRIPT, []), number)
+    return _choose(session, transcripts(sources.of_session(transaction, session.key)), number)
+
+
+def transcripts(slots: dict[str, list[Generation]]) -> list[Generation]:
+    return slots.get(TRANSCRIPT) or slots.get(JOURNAL, [])
+
+
+def rebuilt(transaction: Transaction, session: SessionRow, kept: Generation) -> bytes | None:
+    """None unless that is a journal."""
+    return AGENTS[session.agent].rebuilt(journals.read(transaction, kept)) if kept.slot == JOURNAL else None
+
+
+def _into_database(transaction: Transaction, session: SessionRow, agent: Agent, folder: str | None) -> Restored:
+    """A session that the agent has is left as it is."""
+    found: list[Path] = []
+    written = False
+    for each in with_subagents(transaction, session):
+        database = reimporting.holder(agent, each)
+        if database is None and (each is session or not _best(transaction, each, None).is_partial):
+            export = rebuilt(transaction, each, transcript(transaction, each, None)) or b""
+            database, written = reimporting.put_back(agent, each, export, folder), True
+        found += filter(None, [database])
+    return Restored(found[0], found[:1], found[:1] * written)
 
 
 def _whole(session: SessionRow, generation: Generation) -> Generation:
@@ -117,7 +152,10 @@ def _choose(session: SessionRow, generations: list[Generation], number: int | No
 
 
 class _Planner:
-    def __init__(self, transaction: Transaction, to: Path | None, *, resuming: Agent | None = None) -> None:
+    def __init__(
+        self, transaction: Transaction, to: Path | None, *, resuming: Agent | None = None, folder: str | None = None
+    ) -> None:
+        self._folder = None if to else folder
         self._transaction = transaction
         self._to = to
         self._resuming = resuming
@@ -145,7 +183,7 @@ class _Planner:
 
     def _files(self, session: SessionRow, number: int | None, *, required: bool) -> Iterator[KeptFile]:
         slots = sources.of_session(self._transaction, session.key)
-        generations = slots.get(TRANSCRIPT, [])
+        generations = transcripts(slots)
         chosen = _choose(session, generations, number) if generations or required else None
         place = self._place(session, chosen)
         if chosen and (required or not chosen.is_partial):
@@ -175,8 +213,14 @@ class _Planner:
     def _transcript(
         self, session: SessionRow, place: str, chosen: Generation, slots: dict[str, list[Generation]]
     ) -> KeptFile:
-        file = KeptFile(session, self._path(session, place), chosen, chosen.number, slots[TRANSCRIPT], True)
-        if self._to is None and (present := self._still_there(session, file.path, self._root(session, place))):
+        file = KeptFile(session, self._path(session, place), chosen, chosen.number, transcripts(slots), True)
+        file.data = rebuilt(self._transaction, session, chosen)
+        is_bound = place != self._agent(session).place_from(place, "/")  # to where it is started
+        if (
+            self._to is None
+            and not is_bound
+            and (present := self._still_there(session, file.path, self._root(session, place)))
+        ):
             file.path = present
         elif not self._resuming and (packed := _packed_form(chosen, slots)):
             original, file.generation = packed
@@ -193,9 +237,11 @@ class _Planner:
         return self._resuming or AGENTS[session.agent]
 
     def _place(self, session: SessionRow, kept: Generation | None) -> str:
-        if kept and kept.place:
-            return kept.place
-        return self._agent(session).usual_place(session.agents_name, session.cwd, session.created_at)
+        agent = self._agent(session)
+        place = (kept and kept.place) or agent.usual_place(session.agents_name, session.cwd, session.created_at)
+        if kept and kept.slot == JOURNAL:
+            place = str(PurePath(place).with_suffix(".json"))
+        return agent.place_from(place, self._folder) if self._folder else place
 
     def _root(self, session: SessionRow, place: str) -> Path:
         return self._to or self._agent(session).locate(place)[0]
@@ -233,8 +279,7 @@ def _holds(transaction: Transaction, file: KeptFile) -> bool:
             if file.needed_bytes is not None and (unpack or not file.is_transcript):
                 kept = blocks.stream(transaction, file.generation.key, file.needed_bytes)
                 return all(next(theirs, b"").startswith(block) for block in kept)
-            kept = blocks.stream(transaction, file.generation.key, file.generation.size)
-            return all(one == other for one, other in zip_longest(kept, theirs))
+            return all(one == other for one, other in zip_longest(file.chunks(transaction), theirs))
     except (OSError, Unreadable):
         return False
 
@@ -256,7 +301,7 @@ def _write(transaction: Transaction, files: list[KeptFile], missing_ancestor: st
             continue
         try:
             make_folder(file.path.parent)
-            add_file(file.path, blocks.stream(transaction, file.generation.key, file.generation.size))
+            add_file(file.path, file.chunks(transaction))
         except OSError as error:
             raise MoorageError(
                 f"cannot write {file.path}: {error.strerror}",

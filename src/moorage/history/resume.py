@@ -31,7 +31,7 @@ def prepare(transaction: Transaction, session: SessionRow, folder: Path | None, 
             hint = f"Install {agent.label}, or only put the files back: moorage restore {one_line(session.id)}"
             raise NotFound(f"`{program}` is not on the PATH", hint=hint)
         program = os.path.abspath(located)  # found from here, not from the session's folder
-    restored = restore_whole(transaction, session, agent)
+    restored = restore_whole(transaction, session, agent, str(folder))
     first = agent.before_resume(session.id, restored.transcript)
     command = [program, *agent.resume_arguments(session.id, restored.transcript, folder)]
     return Launch(command, first and [program, *first], folder, restored)
@@ -62,8 +62,8 @@ def folder_for(session: SessionRow, chosen: Path | None) -> Path:
     return Path(session.cwd)
 
 
-def restore_whole(transaction: Transaction, session: SessionRow, agent: Agent) -> Restored:
-    restored = restore_missing(transaction, session, agent)
+def restore_whole(transaction: Transaction, session: SessionRow, agent: Agent, folder: str) -> Restored:
+    restored = restore_missing(transaction, session, agent, folder)
     if restored.missing_ancestor:
         raise MoorageError(
             f"this fork needs the transcript of {one_line(restored.missing_ancestor)}, which is not kept",

@@ -5,6 +5,8 @@ import secrets
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
+from msgspec.structs import replace
+
 from moorage import codec, config
 from moorage.agents import messages
 from moorage.errors import Closed, InvalidInput
@@ -88,7 +90,7 @@ class Compaction:
             raise InvalidInput(f"there is nothing to summarise before the last {self._keep} messages", hint=hint)
         entry = Entry(core.new_id(), "compaction", message)
         append = writes.Append(entry, packed, "system", self._branch, covers=self._covers)
-        append.usage = None if usage is None else arguments.reply(usage)
+        append.usage = None if usage is None else replace(arguments.reply(usage), compacts=True)
         child_id = core.new_id() if rotate else None
         write([writes.Compact(append, self._summarised, self._lease.fence, child_id)], self._key)
         self._committed = True

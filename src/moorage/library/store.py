@@ -287,6 +287,7 @@ def erase_in_turn(hold: Hold, target: Target, check: Callable[[Transaction], Non
         commits.check_lease(head, None, lambda: core.lease_now(transaction))
         if check:
             check(transaction)
+        everyone = everyone or head.kept_by == heads.LIBRARY  # a program can erase its users' sessions from any machine
         erasing.carry_out(transaction, erasing.held_plan(transaction, [head.key], everyone=everyone), core.now())
     core.ring()
 

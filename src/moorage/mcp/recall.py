@@ -97,7 +97,9 @@ class Recall:
         filters = filtering.resolve(transaction, typed)
         if self._project is None:
             return filters
-        allowed = projects.matching(self._project, sessions.projects(transaction))
+        if len(allowed := projects.matching(self._project, sessions.projects(transaction))) > 1:
+            hint = "The person has to start this server with one project's path."
+            raise InvalidInput("several projects have the name that this server is confined to", hint=hint)
         return replace(filters, projects=tuple(p for p in allowed if filters.projects is None or p in filters.projects))
 
     def _find(self, transaction: Transaction, name: str) -> SessionRow:

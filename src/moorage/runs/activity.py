@@ -17,6 +17,7 @@ from moorage.runs.tmux import Seen
 
 _TAIL_BYTES = (2**13, 2**20)
 _STATUS_LAG = 2_000  # how long a status file may trail a hook
+_DETAILS = ("its last turn is over", "a turn is under way")
 
 
 class Sign(Struct, frozen=True):
@@ -52,6 +53,9 @@ def followed(run: Run) -> Run:
             visits.append((values.identifier(start.get("session_id")), values.folder(start.get("transcript_path"))))
     if status := _status(driver, run.pane, next((each for each, _ in reversed(visits) if each), None)):
         visits.append((status.session_id, None))
+    visits.append(
+        (driver.session_in(run.cwd, run.pane.since, next((each for each, _ in reversed(visits) if each), None)), None)
+    )
     known: dict[str, str | None] = {}
     for session_id, path in visits:
         if session_id:
@@ -82,7 +86,7 @@ def signs(run: Run, seen: Seen | None) -> list[Sign]:
     pane, files = run.pane, LaunchFiles(run)
     status = _status(driver, pane, run.session_id)
     own = status and status.activity != "unknown" and Sign("status file", status.activity, status.at, status.detail)
-    written = _from_transcript(driver, run.transcript)
+    written = _from_database(driver, run) if driver.agent.has_database else _from_transcript(driver, run.transcript)
     dated = [sign for sign in (_from_hook(driver, files), written, own) if sign and (sign.at or 0) >= pane.since]
     found = sorted(dated, key=lambda sign: -(sign.at or 0))
     # A status file follows what no hook does, such as Escape, so only a sign that it may not have caught up with wins.
@@ -139,6 +143,11 @@ def _from_hook(driver: Driver, files: LaunchFiles) -> Sign | None:
     return Sign("hook", activity, at, event) if activity and not is_subagents else None
 
 
+def _from_database(driver: Driver, run: Run) -> Sign | None:
+    last = driver.last_sign(run.session_id) if run.session_id else None
+    return Sign("database", *last, _DETAILS[last[0] == "working"]) if last else None
+
+
 def _from_transcript(driver: Driver, path: str | None) -> Sign | None:
     with suppress(OSError), open(os.open(path or "", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
@@ -148,7 +157,7 @@ def _from_transcript(driver: Driver, path: str | None) -> Sign | None:
                 with suppress(ValueError):
                     record = values.table(codec.decode(line))
                     if activity := driver.after_record(record):
-                        detail = "a turn is under way" if activity == "working" else "its last turn is over"
+                        detail = _DETAILS[activity == "working"]
                         return Sign("transcript", activity, times.from_record(record.get("timestamp")), detail)
             if size <= length:
                 break

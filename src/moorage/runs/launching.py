@@ -98,7 +98,7 @@ def launch(supervisor: Supervisor, run: Run, start: Start) -> Run:
         transcript = None if start.forking or not start.transcript else str(start.transcript)
         run = records.amend(supervisor.database, run, pane=pane, session_id=plan.session_id, transcript=transcript)
         os.umask(mask := os.umask(0o077))
-        variables = environment(run) | {LAUNCH_VARIABLE: token}
+        variables = environment(run) | plan.variables | {LAUNCH_VARIABLE: token}
         if run.is_recorded and supervisor.config.named_store:
             variables["MOORAGE_STORE"] = supervisor.config.absolute_store
         _hand_over(pane, pipe, {"command": command, "cwd": run.cwd, "environment": variables, "umask": mask})

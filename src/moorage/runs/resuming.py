@@ -30,6 +30,7 @@ from moorage.runs.supervisor import Supervisor
 from moorage.runs.worktrees import Wish
 from moorage.store import sessions, sources
 from moorage.store.sessions import SessionRow
+from moorage.store.sources import JOURNAL, TRANSCRIPT
 from moorage.text import count
 
 
@@ -129,6 +130,8 @@ def fork(supervisor: Supervisor, source: Run, *, name: str | None, prompt: str |
     if not os.path.isdir(source.cwd):
         raise NotFound(f"the folder of {source} is gone", hint=f"`moorage resume {source.num}` brings a worktree back.")
     driver = activity.driver_of(source)
+    if driver and not driver.can_fork:
+        raise InvalidInput(f"{driver.agent.label} cannot fork a session", hint="`moorage handoff` makes a copy of one.")
     transcript = _transcript(supervisor, source, source.session_id, source.transcript)
     if driver and transcript is None:
         raise NotFound(f"{source} has no conversation to fork yet", hint="Start another run with `moorage new`.")
@@ -195,7 +198,7 @@ def _transcript(supervisor: Supervisor, run: Run, session_id: str | None, known:
             for row in sessions.by_id(transaction, session_id)
             if row.agent == run.agent and row.kept_by in ("sync", "push")
         ]
-        kept = [row for row in kept if sources.TRANSCRIPT in sources.of_session(transaction, row.key)]
+        kept = [row for row in kept if sources.of_session(transaction, row.key).keys() & {TRANSCRIPT, JOURNAL}]
     # A pi id that a person chose can be in several projects.
     if session := next((row for row in kept if row.cwd == run.cwd), kept[0] if kept else None):
         return _restored(supervisor, run, session) if session.event_count or session.base_id else None
@@ -206,7 +209,7 @@ def _restored(supervisor: Supervisor, run: Run, session: SessionRow) -> Path | N
     if (driver := activity.driver_of(run)) is None:
         return None
     with supervisor.database.read() as transaction:
-        restored = history.restore_whole(transaction, session, driver.agent)
+        restored = history.restore_whole(transaction, session, driver.agent, run.cwd)
     if restored.written:
         supervisor.tell(f"restored {count(len(restored.written), 'file')} of the session {session.id}")
     if restored.lacks_turns:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage import erasing, times
 from moorage.errors import Conflict, InvalidInput, NotFound
-from moorage.history import calls, cost, filtering, indexing, projects
+from moorage.history import calls, cost, filtering, indexing, projects, quotas
 from moorage.history import search as searching
 from moorage.history.events import Reader
 from moorage.history.sessions import RESIDENT
@@ -121,6 +121,11 @@ def search(site: Site, query: shapes.SearchQuery) -> Document | Scan:
 def usage(site: Site, query: shapes.UsageQuery) -> Document:
     with site.database.read() as transaction:
         return cost.report(transaction, site.prices(), query.by, _filters(transaction, query), query.split).as_json()
+
+
+def limits(site: Site, query: shapes.Nothing) -> Document:
+    with site.database.read() as transaction:
+        return quotas.as_json(quotas.latest(transaction, site.config().home))
 
 
 def runs(site: Site, query: shapes.RunsQuery) -> Document:

@@ -10,7 +10,7 @@ import watchfiles
 from moorage.agents import AGENTS
 from moorage.errors import MoorageError
 from moorage.history.sync import Progress, keep
-from moorage.history.sync.discovery import Discovery, agent_folders, signature
+from moorage.history.sync.discovery import Discovery, agent_folders, companions, signature
 from moorage.server.site import Site, log
 from moorage.text import one_line
 
@@ -61,7 +61,11 @@ class Follower(Progress):
         """Until the agents' folders come or go, or capture has to stop."""
         folders = list(map(str, agent_folders()))
         indexes = [str(agent.home() / agent.title_index) for agent in AGENTS.values() if agent.title_index]
-        layout, titles = _identities(folders), _signatures(indexes)
+        databases = [str(path) for agent in AGENTS.values() for path in agent.databases()]
+        # These lie among files that change all the time, so they are looked at on each tick instead.
+        looked_at = {path: path for path in indexes + databases}
+        looked_at |= {str(each): path for path in databases for each in companions(path)}
+        layout, looks = _identities(folders), _signatures(looked_at)
         self._pending, rescan_at = None, time.monotonic() + _RESCAN_SECONDS
         with closing(self._watched(list(layout)) if layout and not self._polls else self._polled()) as ticks:
             for changes in ticks:
@@ -74,8 +78,8 @@ class Follower(Progress):
                 if changes is None or self._pending is None:
                     self._pending = None
                 else:
-                    titles, before = _signatures(indexes), titles
-                    self._pending |= changes | set(indexes if titles != before else ())
+                    looks, before = _signatures(looked_at), looks
+                    self._pending |= changes | {looked_at[path] for path, _ in looks.items() - before.items()}
                 if self._pending != set() and time.monotonic() >= self._retry_at:
                     self._keep()
                 elif self._compacting is not None:

@@ -14,7 +14,7 @@ from moorage.server import service
 from moorage.store import runs as kept
 from moorage.store.database import Database, TurnTaken, refuse_to_wait
 
-_OURS = ("token", "prices.json", "prices-memo.json", "server.log", "lost-calls")
+_OURS = ("token", "prices.json", "prices-memo.json", "server.log", "lost-calls", "quotas.json", "statusline-synced")
 
 
 def survey(chosen: Config) -> tuple[dict[Path, int], list[str]]:

@@ -64,6 +64,9 @@ ROUTES = (
     Route("GET", EVENTS, "Entries, commits and erasures as they come", shapes.StreamQuery, str),
     Route("GET", "/v1/search", "Search", shapes.SearchQuery, shapes.Hits, answers.search),
     Route("GET", "/v1/usage", "Tokens and cost", shapes.UsageQuery, shapes.Usage, answers.usage),
+    Route(
+        "GET", "/v1/limits", "The quota that the agents last reported", shapes.Nothing, shapes.Limits, answers.limits
+    ),
     Route("GET", "/v1/runs", "Runs", shapes.RunsQuery, shapes.Runs, answers.runs),
     Route(
         "GET", "/v1/erasure", "What an erasure would take", shapes.PreviewQuery, shapes.Erasure, answers.erasure_preview

@@ -252,6 +252,21 @@ class Usage(TypedDict):
     unpricedModels: list[str]
 
 
+class Limit(TypedDict):
+    agent: str
+    window: str
+    windowMinutes: int
+    usedPercent: float
+    resetsAt: str | None
+    readAt: str
+    ageSeconds: int
+    expired: bool
+
+
+class Limits(TypedDict):
+    limits: list[Limit]
+
+
 class Run(TypedDict):
     num: int
     name: str

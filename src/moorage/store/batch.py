@@ -8,6 +8,7 @@ from moorage.store.blocks import Block
 # Bits of `entries.flags`.
 PROSE = 1  # written by a person or the model, not by a tool: ranks higher in a search
 PLAIN_TEXT = 2  # a stretch of a side file, not a JSON record
+VIEW_SHIFT = 8  # the bits from here up say which of the things in its record an entry is
 
 
 class NewEntry(Struct, gc=False):

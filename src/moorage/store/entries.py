@@ -140,6 +140,17 @@ def ranked(
     return [EntryRow(*row) for row in rows]
 
 
+def said_by_models(transaction: Transaction, terms: Sequence[Term], filters: Filters) -> list[EntryRow]:
+    """Every reply and tool call that holds the terms and is no copy, by session and seq."""
+    matching, (condition, parameters) = transaction.matching(terms), where(filters, _TIME)
+    rows = transaction.rows(
+        f"SELECT {_COLUMNS} FROM {matching.source} CROSS JOIN sessions s WHERE {matching.condition}"
+        f" AND s.key = e.session AND e.copied = 0 AND e.role = 'assistant' AND {condition} ORDER BY e.session, e.seq",
+        *(*matching.parameters, *parameters),
+    )
+    return [EntryRow(*row) for row in rows]
+
+
 def _from_shortlist(transaction: Transaction, matching: Matching, limit: int) -> list[EntryRow] | None:
     """The same answer in half the time; None if copies and ties leave too few to be sure of it."""
     if matching.shortlist is None:

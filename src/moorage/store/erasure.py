@@ -46,9 +46,10 @@ def dependents(transaction: Transaction, keys: list[int]) -> list[tuple[int, int
         f" UNION {pairs} o.base_id = s.id AND o.agent = s.agent AND o.pusher = s.pusher"
         f" UNION {pairs} o.parent_id = s.id AND o.kept_by = 'library' AND s.kept_by = 'library' AND o.scope = s.scope"
         " AND o.key > s.key"
+        f" UNION {pairs} o.parent_id = s.id AND o.parent_kind = 'continuation' AND o.kept_by = 'sync'"  # a handoff
         " UNION SELECT e.session, o.session FROM entries e CROSS JOIN entries o WHERE e.session = ANY(?)"
         " AND e.fingerprint IS NULL AND o.shares = e.key",
-        *[keys] * 4,
+        *[keys] * 5,
     )
 
 
@@ -83,7 +84,8 @@ def _blob_lists(transaction: Transaction, keys: list[int]) -> list[Row]:
 
 def source_paths(transaction: Transaction, machine: str, keys: list[int]) -> list[str]:
     sql = f"SELECT path FROM sources WHERE generation IN {_GENERATIONS} AND machine = ? ORDER BY path"
-    return [os.fsdecode(row[0]) for row in transaction.rows(sql, keys, machine)]
+    paths = (os.fsdecode(row[0]) for row in transaction.rows(sql, keys, machine))
+    return list(dict.fromkeys(path if os.path.lexists(path) else path.rpartition("#")[0] or path for path in paths))
 
 
 def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, everything: bool) -> None:

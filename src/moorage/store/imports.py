@@ -68,7 +68,9 @@ class SyncedSession(Struct):
             self.created_at = facts.started_at
         if facts.title and (facts.title_rank, modified_at) >= (self.title_rank, self.title_at):
             self.title, self.title_rank, self.title_at = facts.title, facts.title_rank, modified_at
-        if facts.parent_id and (facts.parent_id != self.id or facts.parent_kind == "subagent"):
+        if facts.goes_on_from:
+            self.parent_id, self.parent_kind = facts.goes_on_from, "continuation"
+        elif facts.parent_id and (facts.parent_id != self.id or facts.parent_kind == "subagent"):
             self.parent_id, self.parent_kind = facts.parent_id, facts.parent_kind
         if facts.base_id:
             self.base_id, self.base_bytes = facts.base_id, facts.base_bytes

@@ -15,7 +15,7 @@ PERIOD = 15 * 60 * 1000
 
 Tariff = tuple[str, str, str]  # model, provider and variant
 
-_COLUMNS = ("session", "period", "tariff", "reply", "at", *COUNTS, "universal", "echo", "seq", "entry")
+_COLUMNS = ("session", "period", "tariff", "reply", "at", *COUNTS, "universal", "echo", "compacts", "seq", "entry")
 _CONTEXT = "l.input + l.cache_read + l.cache_write"
 _SEQ = "coalesce(l.entry, l.seq)"
 
@@ -28,7 +28,7 @@ def _pick(column: str, comparison: str) -> str:
 # Early lines of a streamed reply carry partial counts, so the largest of each is the right one.
 _MERGE = "ON CONFLICT (reply, session) DO UPDATE SET " + ", ".join(
     [
-        *(_pick(column, ">") for column in COUNTS),
+        *(_pick(column, ">") for column in (*COUNTS, "compacts")),
         *(_pick(column, "<") for column in ("period", "at", "echo")),
         "entry = coalesce(ledger.entry, excluded.entry)",
         "tariff = CASE WHEN excluded.output > ledger.output THEN excluded.tariff ELSE ledger.tariff END",
@@ -43,7 +43,7 @@ def merge(into: Reply, other: Reply) -> None:
     for column in COUNTS:
         setattr(into, column, max(getattr(into, column), getattr(other, column)))
     into.at = min(into.at, other.at) if into.at and other.at else into.at or other.at
-    into.echo = into.echo and other.echo
+    into.echo, into.compacts = into.echo and other.echo, into.compacts or other.compacts
     into.entry = into.entry or other.entry
 
 
@@ -58,7 +58,7 @@ def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
         (
             *(session, (r.at or 0) // PERIOD, keys[r.model, r.provider, r.variant], r.key, r.at),
             *(r.input, r.output, r.cache_read, r.cache_write, r.cache_write_1h, r.web_searches, r.stated_micros),
-            *(int(r.universal), int(r.echo), r.seq, r.entry),
+            *(int(r.universal), int(r.echo), int(r.compacts), r.seq, r.entry),
         )
         for (session, _), r in merged.items()
     ]
@@ -89,7 +89,7 @@ def cells(transaction: Transaction, filters: Filters) -> list[Row]:
 
 def in_cell(transaction: Transaction, filters: Filters, cell: Row) -> list[Row]:
     """The context and COUNTS of each reply in one of `cells`."""
-    condition, parameters = _counted(Filters(since=filters.since, until=filters.until))
+    condition, parameters = _counted(Filters(since=filters.since, until=filters.until, compactions=filters.compactions))
     return transaction.rows(
         f"SELECT {_CONTEXT}, {', '.join(COUNTS)} FROM ledger l"
         f" WHERE l.session = ? AND l.period = ? AND l.tariff = ? AND {condition}",
@@ -132,7 +132,7 @@ def _counted(filters: Filters) -> tuple[str, list[object]]:
     of_sessions, more = where(replace(filters, since=None, until=None), "")
     if more:
         condition += f" AND l.session IN (SELECT s.key FROM sessions s WHERE {of_sessions})"
-    return f"l.copied = 0 AND {condition}", parameters + more
+    return f"l.copied = 0 AND {'l.compacts = 1 AND ' * filters.compactions}{condition}", parameters + more
 
 
 def _tariff_keys(transaction: Transaction, wanted: list[Tariff]) -> dict[Tariff, int]:

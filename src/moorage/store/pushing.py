@@ -31,10 +31,10 @@ def staying(transaction: Transaction, session: int, last_seq: int) -> list[Row]:
 
 
 def replies(transaction: Transaction, session: int) -> list[Row]:
-    """Period, reply, seq, model, provider, variant, time, entry, universal, echo, then COUNTS."""
+    """Period, reply, seq, model, provider, variant, time, entry, universal, echo, compacts, then COUNTS."""
     return transaction.rows(
-        f"SELECT period, reply, seq, model, provider, variant, at, entry, universal, echo, {', '.join(COUNTS)}"
-        " FROM ledger JOIN tariffs t ON t.key = tariff WHERE session = ? ORDER BY period, reply",
+        "SELECT period, reply, seq, model, provider, variant, at, entry, universal, echo, compacts,"
+        f" {', '.join(COUNTS)} FROM ledger JOIN tariffs t ON t.key = tariff WHERE session = ? ORDER BY period, reply",
         session,
     )
 

@@ -153,12 +153,12 @@ def _write_ledger(transaction: Transaction, keyed: _Keyed) -> list[tuple[int, Re
     for session, parcel in keyed:
         if parcel.copy and parcel.periods:
             transaction.run("DELETE FROM ledger WHERE session = ? AND period = ANY(?)", session, list(parcel.periods))
-        for _, key, seq, model, provider, variant, at, entry, universal, echo, *counts in (
+        for _, key, seq, model, provider, variant, at, entry, universal, echo, compacts, *counts in (
             row for rows in parcel.periods.values() for row in rows
         ):
             reply = Reply(key, at, model, **dict(zip(ledger.COUNTS, counts, strict=True)))
             reply.provider, reply.variant, reply.seq, reply.entry = provider, variant, seq, entry
-            reply.universal, reply.echo = bool(universal), bool(echo)
+            reply.universal, reply.echo, reply.compacts = bool(universal), bool(echo), bool(compacts)
             replies.append((session, reply))
     ledger.add(transaction, replies)
     return replies

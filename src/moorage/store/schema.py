@@ -74,7 +74,7 @@ CREATE INDEX sessions_by_family ON sessions (family) WHERE family IS NOT NULL;
 CREATE TABLE generations (
     key {KEY},
     session BIGINT NOT NULL,
-    slot {BYTES} NOT NULL,          -- 'transcript', 'mirror', 'original/…', 'side/…' or 'ancestor/…'
+    slot {BYTES} NOT NULL,          -- 'transcript', 'mirror', 'journal', 'original/…', 'side/…' or 'ancestor/…'
     number INTEGER NOT NULL,
     place {BYTES},                  -- its path within the agent's folder
     form TEXT NOT NULL,
@@ -161,6 +161,7 @@ CREATE TABLE ledger (
     entry BIGINT,                   -- or of the first synced or recorded entry that tells of it
     universal INTEGER NOT NULL,     -- the id is the provider's, so it means this reply in any session
     echo INTEGER NOT NULL,          -- a subagent's reply, mentioned in its parent
+    compacts INTEGER NOT NULL,      -- it is the summary of a compaction
     copied INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (session, period, tariff, reply)
 ) {CLUSTERED};

@@ -114,7 +114,8 @@ def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
 
 def children(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
     """Its subagents, forks and continuations, or the first 200 of them."""
-    condition = "(s.parent_id = ? AND s.agent = ? AND s.pusher = ?) OR (s.parent_id IS NULL AND s.origin = ?)"
+    condition = "s.parent_id = ? AND (s.agent = ? OR s.parent_kind = 'continuation') AND s.pusher = ?"
+    condition += " OR (s.parent_id IS NULL AND s.origin = ?)"
     given = (parent.id, parent.agent, parent.pusher, parent.key, parent.key)
     return _select(transaction, f"({condition}) AND s.key != ? ORDER BY {CREATED}, s.id LIMIT 200", *given)
 

@@ -9,6 +9,7 @@ from moorage.store.database import Row, Transaction
 
 TRANSCRIPT = "transcript"
 MIRROR = "mirror"  # a transcript's lines, as a program handed them over
+JOURNAL = "journal"  # a session's rows; see history/sync/journals.py
 SIDE = "side/"
 ANCESTOR = "ancestor/"
 
@@ -56,6 +57,12 @@ def signatures(transaction: Transaction, machine: str, paths: list[str]) -> dict
     if len(paths) > _FEW:
         return dict(transaction.rows(sql, machine))
     return dict(row for path in paths for row in transaction.rows(f"{sql} AND path = ?", machine, os.fsencode(path)))
+
+
+def signatures_within(transaction: Transaction, machine: str, path: str) -> dict[bytes, str]:
+    """Of the sessions that a file holds. Each is a source of its own, called `path#id`."""
+    sql = "SELECT path, signature FROM sources WHERE machine = ? AND path > ? AND path < ?"
+    return dict(transaction.rows(sql, machine, os.fsencode(f"{path}#"), os.fsencode(f"{path}$")))
 
 
 def followed(transaction: Transaction, machine: str, path: str) -> int | None:

@@ -27,7 +27,7 @@ _ROW_WEIGHT = 200
 
 class Packer:
     def __init__(self, source: str, user: str, *, redacts: bool) -> None:
-        self._user, self._redacts = user, redacts
+        self._source, self._user, self._redacts = source, user, redacts
         # Lines and replies are copies of each other only within one person's history, so totals add up by person.
         self._salt, self._store_salt = digest(f"user {user}"), digest(f"store {source}")
         self._packer = blocks.Packer()
@@ -37,7 +37,9 @@ class Packer:
 
     def name(self, row: SessionRow) -> tuple[str, str, str]:
         """Its id, agent and scope on the team's store."""
-        return row.id, row.agent, self._pusher(row) + f"/{row.scope}" * bool(row.scope)
+        # Programs choose their ids, so two stores can each have a "chat-1" of their own.
+        scope = f"{row.scope}#{self._source[:8]}" if row.kept_by == "library" else row.scope
+        return row.id, row.agent, self._pusher(row) + f"/{scope}" * bool(scope)
 
     def parcel(
         self,

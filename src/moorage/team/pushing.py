@@ -60,7 +60,7 @@ def forward_erasures(local: Database, team: Database) -> int:
 
 def chosen_projects(transaction: Transaction, typed: list[str]) -> dict[str, tuple[str, ...]]:
     known = sessions.projects(transaction)
-    return {name: tuple(each for each in naming.matching(name, known) if each in known) for name in typed}
+    return {name: tuple(each for each in naming.only(name, known) if each in known) for name in typed}
 
 
 def _source(local: Database, team: Database) -> str:

@@ -1,6 +1,7 @@
 """The first screen: spend, runs and sessions, and a preview."""
 
 import asyncio
+from itertools import groupby
 from typing import ClassVar
 
 from rich.text import Text
@@ -15,10 +16,10 @@ from moorage.text import count, one_line, size
 from moorage.tui import acts, rows
 from moorage.tui.backend import Changes, Declined, Trouble
 from moorage.tui.chooser import Chooser
-from moorage.tui.link import Repeater
+from moorage.tui.link import Repeater, is_missing_route
 from moorage.tui.listing import Listing
 from moorage.tui.preview import Preview
-from moorage.tui.records import Archive, Run, Usage
+from moorage.tui.records import Archive, Limit, Limits, Run, Usage, millis
 from moorage.tui.view import Erased, Line, StateLine, View, footer, in_background
 
 _SIDE_BY_SIDE = 150  # columns
@@ -52,6 +53,7 @@ class Board(View[None]):
         self.listing = Listing(self.top.link, self._show, typed_filter)
         self.chooser, self.preview = Chooser(rows.draw, rows.identify), Preview()
         self._strip, self._columns, self._spent = Line(id="strip"), Line(id="columns"), dict[str, str]()
+        self._quotas = Line(id="quotas")
         self._failure, self.has_rows = "", asyncio.Event()
         self._sessions = Repeater(self, self._refresh_sessions, self._trouble, pause=0.25, every=20)
         self._more = Repeater(self, self._load_more, self.top.trouble, pause=0)
@@ -59,7 +61,7 @@ class Board(View[None]):
         self._spend = Repeater(self, self._refresh_spend, self.top.trouble, pause=3, every=60)
 
     def compose(self) -> ComposeResult:
-        yield self._strip
+        yield from (self._strip, self._quotas)
         yield Container(Vertical(self._columns, self.chooser, id="list"), self.preview, id="panels")
         yield from (StateLine(), footer(self.BINDINGS))
 
@@ -198,6 +200,18 @@ class Board(View[None]):
                 (await self.top.link.get(Usage, "/v1/usage", by="month", since=since)).total
             )
             self._show_spend()
+        await self._refresh_quotas()
+
+    async def _refresh_quotas(self) -> None:
+        try:
+            current = [each for each in (await self.top.link.get(Limits, "/v1/limits")).limits if not each.expired]
+        except Declined as trouble:
+            if not is_missing_route(trouble):
+                raise
+            current = []
+        lines = [_quota_line(list(own)) for _, own in groupby(current, lambda limit: limit.agent)]
+        self._quotas.show(Text("\n").join(lines))
+        self._quotas.styles.height, self._quotas.display = len(lines), bool(lines)
 
     def _show_spend(self) -> None:
         spans = [
@@ -227,7 +241,7 @@ class Board(View[None]):
             )
         if not listing.has_history:
             return "No runs, and no session from the last day.\nH lists older sessions, and n starts an agent." + _BRING
-        return "No sessions yet. They appear here as Claude Code, Codex or pi write them.\nn starts an agent." + _BRING
+        return "No sessions yet. They appear here as your agents write them.\nn starts an agent." + _BRING
 
 
 def _kept(archive: Archive) -> str:
@@ -236,3 +250,16 @@ def _kept(archive: Archive) -> str:
     return f"History: {size(archive.bytes)} kept, {span}" + (
         f", up to {size(archive.max_bytes)}" if archive.max_bytes else ""
     )
+
+
+def _quota_line(limits: list[Limit]) -> Text:
+    line = Text(f"{one_line(limits[0].agent):7}", "blue")
+    for limit in limits:
+        colour = "red" if limit.used_percent >= 90 else "yellow" if limit.used_percent >= 70 else "default"
+        line.append(f"   {one_line(limit.window)} ", "dim default").append(
+            f"{limit.used_percent:.0f}%", f"bold {colour}"
+        )
+        if limit.resets_at:
+            line.append(f" resets in {times.duration(millis(limit.resets_at) - times.now())}", "dim default")
+    age = wording.age(millis(limits[0].read_at))
+    return line.append(f"   read {age}{' ago' * (age != 'now')}", "dim default")

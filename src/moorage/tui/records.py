@@ -149,6 +149,19 @@ class Usage(Record):
     total: Totals = field(default_factory=Totals)
 
 
+class Limit(Record):
+    agent: str
+    window: str
+    used_percent: float
+    resets_at: datetime | None
+    read_at: datetime
+    expired: bool
+
+
+class Limits(Record):
+    limits: list[Limit]
+
+
 class Erasure(Record):
     sessions: int
     archived_sessions: int

@@ -7,20 +7,22 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from moorage import codec
-from moorage.agents.base import Agent, Claim, FileRole, Form, Record
+from moorage import codec, times
+from moorage.agents.base import Agent, Claim, FileRole, Form, Quota, Record
 from moorage.agents.claude.content import content
 from moorage.agents.claude.reader import ClaudeReader
-from moorage.agents.values import UUID, file_name, identifier, string, table
+from moorage.agents.values import UUID, amount, file_name, identifier, string, table
 from moorage.model import Content, SessionName
 
 if TYPE_CHECKING:
     from moorage.agents.driving import Driver
+    from moorage.agents.writing import Scribe
 
 _SESSION_ID = re.compile(UUID)
 _SUBAGENT_FILE = re.compile(r"agent-(.+?)(\.jsonl|\.meta\.json)")
 _SIDE_NAMES = ("subagents", "tool-results", "custom-title.json")
 _TEXT_SUFFIXES = (".txt", ".json", ".md", ".log")
+_WINDOWS = {"five_hour": 300, "seven_day": 10_080}
 _CLEAN_UP_DAYS, _FOR_EVER_DAYS = 30, 3_650
 
 
@@ -36,6 +38,11 @@ class Claude(Agent):
         from moorage.agents.claude.driver import ClaudeDriver
 
         return ClaudeDriver(self)
+
+    def scribe(self) -> "Scribe":
+        from moorage.agents.claude.scribe import ClaudeScribe
+
+        return ClaudeScribe(self)
 
     def home(self) -> Path:
         return self.folder_from("CLAUDE_CONFIG_DIR", "~/.claude")
@@ -80,6 +87,14 @@ class Claude(Agent):
         if session_id and agent_id:
             return Claim(SessionName(self.name, agent_id, session_id), session_id)
         return Claim(SessionName(self.name, session_id)) if session_id else None
+
+    def quotas(self, record: Record, at: int) -> list[Quota]:
+        windows = {minutes: table(table(record.get("rate_limits")).get(name)) for name, minutes in _WINDOWS.items()}
+        return [
+            Quota(self.name, minutes, used, times.from_record(window.get("resets_at")), at)
+            for minutes, window in windows.items()
+            if (used := amount(window.get("used_percentage"))) is not None
+        ]
 
     def clean_up_days(self) -> int | None:
         days = None

@@ -107,7 +107,7 @@ class ClaudeReader(Reader):
             return None
         named = identifier(came.get("requestId"))
         reply = _billed(digest(named or f"side call {at}"), at, self.state.model, usage)
-        reply.universal = named is not None
+        reply.universal, reply.compacts = named is not None, attachment.get("source") == "compact"
         return reply
 
 

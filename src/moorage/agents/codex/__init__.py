@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from moorage import codec, times
 from moorage.agents import values
-from moorage.agents.base import Agent, Claim, FileRole, Record
+from moorage.agents.base import Agent, Claim, FileRole, Quota, Record
 from moorage.agents.codex.content import ITEM_TYPES, content, header
 from moorage.agents.codex.reader import CodexReader
 from moorage.agents.values import UUID, file_name, identifier
@@ -15,8 +15,10 @@ from moorage.model import Content, SessionName
 
 if TYPE_CHECKING:
     from moorage.agents.driving import Driver
+    from moorage.agents.writing import Scribe
 
 _ROLLOUT = re.compile(rf"rollout-(?:(\d{{4}})-(\d\d)-(\d\d)T[\d-]+?-)?({UUID})\.jsonl")
+_OF_A_WINDOW = ("used_percent", "window_minutes", "resets_in_seconds")
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
 
 
@@ -26,12 +28,18 @@ class Codex(Agent):
     program = "codex"
     reader = CodexReader
     title_index = "session_index.jsonl"
+    logs_quotas = True
     wire_headers = ("thread-id", "x-codex-parent-thread-id", "x-codex-turn-metadata")
 
     def driver(self) -> "Driver":
         from moorage.agents.codex.driver import CodexDriver
 
         return CodexDriver(self)
+
+    def scribe(self) -> "Scribe":
+        from moorage.agents.codex.scribe import CodexScribe
+
+        return CodexScribe(self)
 
     def home(self) -> Path:
         return self.folder_from("CODEX_HOME", "~/.codex")
@@ -73,6 +81,17 @@ class Codex(Agent):
             return None
         is_errand = values.table(codec.unwrapped(about)).get("thread_source") == "thread_title"
         return Claim(SessionName(self.name, thread_id), identifier(parent_id), is_errand)
+
+    def quotas(self, record: Record, at: int) -> list[Quota]:
+        reported, found = values.table(values.table(record.get("payload")).get("rate_limits")), []
+        is_main = reported.get("limit_id") in (None, "codex")
+        name = "" if is_main else values.title(reported.get("limit_name") or reported.get("limit_id")) or ""
+        for window in (values.table(reported.get(each)) for each in ("primary", "secondary")):
+            used, minutes, left = (values.amount(window.get(each)) for each in _OF_A_WINDOW)
+            resets_at = times.from_record(window.get("resets_at")) if left is None else at + round(left * 1000)
+            if used is not None and minutes:
+                found.append(Quota(self.name, round(minutes), used, resets_at, at, name))
+        return found
 
     def indexed_title(self, record: Record) -> tuple[str, str] | None:
         session_id, title = identifier(record.get("id")), values.title(record.get("thread_name"))

@@ -37,6 +37,7 @@ class _State(Struct, omit_defaults=True):
     prompts: dict[int, int] = {}
     in_turn: dict[int, int] = {}
 
+    last_reply: int | None = None  # its key, until anything more is said
     total: str = ""  # the running total that was seen last
     itemised: bool = False  # this turn has usage records, which its running totals would repeat
     unmatched: bool = False  # the running total has yet to catch up with the last record
@@ -60,6 +61,10 @@ class CodexReader(Reader):
             line.fingerprint, line.inherited = self._fingerprint(line.content), state.replaying
             if line.content.role == "assistant" and not state.replaying:
                 state.inherits = False
+            # A summary of its own is an ordinary reply, and is known for one only now. The provider's has no text.
+            if kind == "compacted" and state.last_reply and payload.get("message"):
+                line.reply = msgspec.structs.replace(self._billed(state.last_reply, {}), compacts=True)
+            state.last_reply = None
         elif kind == "event_msg":
             line.reply = self._event(payload)
         elif kind == "token_usage_record":
@@ -183,6 +188,7 @@ class CodexReader(Reader):
 
     def _billed(self, key: int, usage: Record) -> Reply:
         state = self.state
+        state.last_reply = key
         read, written = tokens(usage.get("cached_input_tokens")), tokens(usage.get("cache_write_input_tokens"))
         return Reply(
             key,

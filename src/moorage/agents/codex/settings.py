@@ -39,6 +39,13 @@ def base_url_setting(home: Path, arguments: Sequence[str]) -> tuple[str, str | N
     return name, url or (_CHATGPT if _has_chatgpt(home) else None)
 
 
+def provider(home: Path) -> str:
+    """The one that a launch without flags would use."""
+    settings = _read(Path("/etc/codex/config.toml")) | _read(home / "config.toml")
+    of_profile = settings.get(f"profiles.{string(settings.get('profile'))}.model_provider")
+    return string(of_profile or settings.get("model_provider")) or "openai"
+
+
 def _read(file: Path) -> dict[str, object]:
     with suppress(OSError, ValueError):  # Codex will refuse it itself
         return _flat(tomllib.loads(file.read_text(encoding="utf-8-sig")))

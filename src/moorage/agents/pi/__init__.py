@@ -15,6 +15,7 @@ from moorage.model import Content, SessionName
 
 if TYPE_CHECKING:
     from moorage.agents.driving import Driver
+    from moorage.agents.writing import Scribe
 
 
 class Pi(Agent):
@@ -27,6 +28,11 @@ class Pi(Agent):
         from moorage.agents.pi.driver import PiDriver
 
         return PiDriver(self)
+
+    def scribe(self) -> "Scribe":
+        from moorage.agents.pi.scribe import PiScribe
+
+        return PiScribe(self)
 
     def home(self) -> Path:
         return self.folder_from("PI_CODING_AGENT_DIR", "~/.pi/agent")
@@ -50,6 +56,9 @@ class Pi(Agent):
 
     def content(self, record: Record) -> Content | None:
         return content(record)
+
+    def kept_from(self, compaction: Record) -> str | None:
+        return identifier(compaction.get("firstKeptEntryId"))
 
     def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
         project = re.sub(r"[/\\:]", "-", string(cwd).lstrip("/")).encode()[:240].decode(errors="ignore")

@@ -78,6 +78,7 @@ class PiReader(Reader):
             hour,
             provider=identifier(source.get("provider")) or self.state.provider,
             universal=named is not None,
+            compacts=source.get("type") == "compaction",
         )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from moorage import codec
 from moorage.history.credentials import rules
+from moorage.model import SERIALISED
 from moorage.store.blocks import BLOCK_BYTES, Spans
 
 _OPEN_ESCAPE = re.compile(rb"\\(u[0-9a-fA-F]{0,3})?$")
@@ -23,10 +24,22 @@ def mask(data: bytes) -> bytes:
     return bytes(masked)
 
 
-def mask_plain(value: Any) -> Any:
-    """A value that JSON can hold. It is masked as JSON, where a key can show that its value is a secret."""
-    data = codec.encode(value)
-    return value if (masked := mask(data)) is data else codec.decode(masked)
+def mask_payload(payload: Any) -> Any:
+    """As JSON can hold it. It is masked as JSON too, where a key can show that its value is a secret."""
+    data = codec.encode(plain := codec.as_json(_without_opaque_secrets(payload, 0)))
+    return plain if (masked := mask(data)) is data else codec.decode(masked)
+
+
+def _without_opaque_secrets(value: Any, depth: int) -> Any:
+    """Bytes are about to become base64. An adapter's serialised copy of a message is not even readable, and goes."""
+    if isinstance(value, bytes):
+        return mask(value)
+    if isinstance(value, dict):
+        kept = (item for item in value.items() if depth or item[0] != SERIALISED)
+        return {key: _without_opaque_secrets(item, depth + 1) for key, item in kept}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_without_opaque_secrets(item, depth + 1) for item in value]
+    return value
 
 
 def mask_title(title: str | None) -> str | None:

@@ -35,6 +35,8 @@ def export(
         summary = replace(summary, row=replace(session, title=masking.mask_title(session.title)))
     if form == "raw":
         kept = restore.transcript(transaction, session, generation)
+        if (whole := restore.rebuilt(transaction, session, kept)) is not None:
+            return iter([masking.mask(whole) if redacts else whole])
         if redacts:
             return masking.masked_blocks(blocks.Spans(transaction), kept.key, kept.size)
         return blocks.stream(transaction, kept.key, kept.size)

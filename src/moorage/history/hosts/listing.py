@@ -55,8 +55,8 @@ def _roots(shell: Shell, paths: Sequence[str]) -> list[str]:
     if not (home := environment.get("HOME", "")).startswith("/"):
         raise Unreachable("its shell has no HOME")
     if paths:
-        return [os.path.normpath(os.path.join(home, path.removeprefix("~/"))) for path in paths]
-    agents = [agent.within(environment) for agent in AGENTS.values()]
+        return [os.path.normpath(os.path.join(home, "" if path == "~" else path.removeprefix("~/"))) for path in paths]
+    agents = [agent.within(environment) for agent in AGENTS.values() if not agent.has_database]
     indexes = [agent.home() / agent.title_index for agent in agents if agent.title_index]
     return list(map(str, [*(folder for agent in agents for folder in agent.folders()), *indexes]))
 

@@ -9,12 +9,14 @@ from pathlib import Path, PurePath
 from msgspec import Struct
 
 from moorage.agents import AGENTS
+from moorage.agents.base import Agent
 from moorage.agents.values import digest
 from moorage.errors import NotFound
 from moorage.files import TEMPORARY_PREFIX
 from moorage.model import Problem
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
+_HOLDING = (".json", ".db")
 _NEVER_HISTORY = (".git", "node_modules")
 
 
@@ -24,10 +26,16 @@ class Found(Struct, gc=False):
     size: int
     modified: float  # in seconds
     expected: bool  # it was named, or lies where only transcripts do, so that anything else there is a problem
+    may_hold: bool = False  # sessions as rows, or in a document; its signature then covers its companions
+    is_named: bool = False
 
 
 def signature(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def usual_places() -> list[Path]:
+    return [path for agent in AGENTS.values() for path in (agent.databases()[:1] or agent.folders())]
 
 
 def agent_folders() -> list[Path]:
@@ -45,6 +53,7 @@ class Discovery:
         self.files: list[Found] = []
         self.problems: dict[int, Problem] = {}
         self._taken: set[tuple[int, int]] = set()  # files and folders are taken once, however many links lead to them
+        self._named: set[str] = set()
         self._forbidden: set[tuple[int, int]] = set()
         for path in forbidden:
             with suppress(OSError):
@@ -54,9 +63,9 @@ class Discovery:
     def add_agent_folders(self) -> None:
         for agent in AGENTS.values():
             index = [agent.home() / agent.title_index] if agent.title_index else []
-            for path in agent.folders() + index:
+            for path in agent.folders() + agent.databases() + index:
                 if os.path.lexists(path):
-                    self._add(str(path), expected=True)
+                    self._add(str(path), expected=not agent.shares_its_folders)
 
     def add_paths(self, paths: Sequence[Path]) -> None:
         if missing := [path for path in paths if not os.path.lexists(path)]:
@@ -66,6 +75,7 @@ class Discovery:
             )
         for path in (Path(os.path.abspath(path)) for path in paths):
             is_folder = os.path.isdir(path)
+            self._named.add(str(path))
             self._add(str(path), expected=not is_folder)
             for agent in () if is_folder else AGENTS.values():
                 if side_folder := agent.side_folder_of(Path(os.path.realpath(path))):
@@ -79,14 +89,15 @@ class Discovery:
 
     def add_changed(self, paths: Iterable[str]) -> None:
         """Files and folders within the agents' folders, which may be gone again."""
+        shared = tuple(str(each) for agent in AGENTS.values() if agent.shares_its_folders for each in agent.folders())
         for path in sorted(paths):
             folders = map(str, PurePath(path).parents)
             if os.path.basename(path).startswith(TEMPORARY_PREFIX):
                 continue
             if side := next((each for each in folders if is_side_folder(each)), None):
                 self._add(side, expected=True)
-            elif path.endswith(SUFFIXES) or os.path.isdir(path):
-                self._add(path, expected=True)
+            elif path.endswith(SUFFIXES) or os.path.isdir(path) or _holders(path):
+                self._add(path, expected=not path.startswith(shared))
 
     def _add(self, path: str, *, expected: bool) -> None:
         folders: list[tuple[str, bool]] = []
@@ -98,7 +109,7 @@ class Discovery:
             for entry in self._listing(folder):
                 if entry.name.startswith(TEMPORARY_PREFIX):
                     continue
-                if entry.name.endswith(SUFFIXES):
+                if entry.name.endswith(SUFFIXES) or (not is_side and _holders(entry.path)):
                     self._visit(entry.path, expected, is_side, inner)
                 elif is_side and entry.is_symlink():
                     # All of a side folder is kept, so a link there could pull in any file of the user's.
@@ -123,7 +134,15 @@ class Discovery:
         if stat.S_ISDIR(status.st_mode):
             folders.append((path, is_side))
         elif stat.S_ISREG(status.st_mode):
-            self.files.append(Found(path, signature(status), status.st_size, status.st_mtime, expected))
+            found = Found(path, signature(status), status.st_size, status.st_mtime, expected)
+            if not is_side and path.endswith(_HOLDING):
+                found.may_hold, found.is_named = True, path in self._named
+                for each in companions(path):
+                    with suppress(OSError):
+                        status = os.stat(each)
+                        found.signature += f" {signature(status)}"
+                        found.modified = max(found.modified, status.st_mtime)
+            self.files.append(found)
         else:
             self.problems |= file_problem(path, "not a regular file")
 
@@ -145,6 +164,14 @@ class Discovery:
 
 def is_side_folder(folder: str) -> bool:
     return any(agent.is_side_folder(folder) for agent in AGENTS.values())
+
+
+def companions(path: str) -> list[Path]:
+    return [each for agent in _holders(path) for each in agent.companions(Path(path))]
+
+
+def _holders(path: str) -> list[Agent]:
+    return [agent for agent in AGENTS.values() if agent.may_hold(PurePath(path))] if path.endswith(_HOLDING) else []
 
 
 def _leads_on(entry: os.DirEntry[str], expected: bool) -> bool:

@@ -1,17 +1,19 @@
 """Taking each changed file through its steps: whose is it, what of it is kept already, and then the rest."""
 
 import os
+import time
 from contextlib import closing, suppress
 from functools import cache, partial
+from pathlib import Path
 
 import msgspec
 
 from moorage import limits
 from moorage.agents import AGENTS
-from moorage.agents.base import Agent, FileRole
+from moorage.agents.base import Agent, FileRole, Held
 from moorage.agents.values import digest
 from moorage.codec import mend_text
-from moorage.history.sync import Progress, Report, generations, identify, withholding
+from moorage.history.sync import Progress, Report, generations, identify, journals, withholding
 from moorage.history.sync.discovery import Found, file_problem, signature
 from moorage.history.sync.generations import Blocks, Match
 from moorage.history.sync.opening import OpenFile, Origin, Unreadable
@@ -24,9 +26,10 @@ from moorage.store import blocks, marks, sources
 from moorage.store.batch import Seen, Stretch
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
-from moorage.store.sources import Generation
+from moorage.store.sources import JOURNAL, Generation
 
 _STRETCH_BYTES = 2 * 2**20
+_SETTLING_SECONDS = 0.02  # a file's times move in steps
 _FILE_WEIGHT = 4096  # what a file costs a batch, however little of it is new
 
 
@@ -69,6 +72,8 @@ class Importer:
 
     def _try(self, found: Found) -> None:
         try:
+            if found.may_hold and self._read_held(found):
+                return
             with closing(self._origin.open(found)) as file:
                 seen = Seen(found.path, signature(file.status) + ("" if file.is_settled else " unsettled"))
                 if self._earlier_signature(found) != signature(file.status):  # or a rival sync has read it meanwhile
@@ -81,6 +86,35 @@ class Importer:
             self._complain(found, f"cannot be read ({error.strerror})")
         except Unreadable as error:
             self._complain(found, str(error))
+
+    def _read_held(self, found: Found) -> bool:
+        """Returns False for a file that is to be taken for a transcript after all."""
+        with self._database.read() as transaction:
+            known = {} if self._reimport else sources.signatures_within(transaction, self._machine, found.path)
+        is_held = False
+        try:
+            for held in (each for agent in AGENTS.values() for each in agent.held(Path(found.path))):
+                is_held = True
+                seen = Seen(f"{found.path}#{held.role.session.id}", str(digest(held.stamp or found.signature)))
+                if not held.stamp or known.get(os.fsencode(seen.path)) != seen.signature:
+                    self._keep_held(found, held, seen)
+        except (ValueError, RecursionError) as error:
+            is_held = True
+            self._complain(found, str(error))
+        if is_held or not found.is_named:
+            is_settled = time.time() - found.modified > _SETTLING_SECONDS
+            self._writer.batch.seen.append(Seen(found.path, found.signature + ("" if is_settled else " unsettled")))
+        return is_held or not found.is_named
+
+    def _keep_held(self, found: Found, held: Held, seen: Seen) -> None:
+        if (held.role.session, JOURNAL) in self._in_flight:
+            self._writer.drain()
+            self._in_flight.clear()
+        with self._database.read() as transaction:
+            file = journals.extended(transaction, held, found.modified)
+        with closing(file), suppress(_Erased):
+            self._keep(found, file, held.role, JOURNAL, file.raw_blocks, seen)
+        self._writer.batch.seen.append(seen)
 
     def _complain(self, found: Found, reason: str) -> None:
         self._writer.batch.problems |= file_problem(self._origin.shown(found.path), reason)

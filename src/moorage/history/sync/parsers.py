@@ -8,11 +8,11 @@ from msgspec import Struct, field
 
 from moorage import codec, limits
 from moorage.agents import AGENTS, values
-from moorage.agents.base import FileRole, Line, Record
+from moorage.agents.base import ORIGIN, FileRole, Line, Record
 from moorage.history.sync.records import Located, OnDamage, Position, Splitter
 from moorage.model import Content, Facts, Reply, derived_id
 from moorage.store import ledger
-from moorage.store.batch import PLAIN_TEXT, PROSE, NewEntry, Stretch
+from moorage.store.batch import PLAIN_TEXT, PROSE, VIEW_SHIFT, NewEntry, Stretch
 from moorage.store.blocks import checksum
 from moorage.store.words import fold
 
@@ -111,20 +111,24 @@ class LinesParser(Parser):
         cursor = self.cursor
         for number, start, length, record in records:
             is_withheld = self.only is not None and start not in self.only
-            line = self._withhold(number, record) if is_withheld else self._understand(number, record)
+            first = self._withhold(number, record) if is_withheld else self._understand(number, record)
+            if cursor.records == 0 and (origin := values.identifier(record.get(ORIGIN))):
+                self.reader.facts.goes_on_from = origin
             cursor.records += 1
-            cursor.at = at = line.at or cursor.at
-            entry = NewEntry(line.fingerprint or _whole(record), start, length, line.id, line.parent_id, at=at)
-            if line.content:
-                self._describe(entry, line.content, line.inherited)
-            if not is_withheld:
-                self.entries.append(entry)
-            if reply := line.reply:
-                reply.at = reply.at or at
-                if (first := self._replies.setdefault(reply.key, reply)) is not reply:
-                    ledger.merge(first, reply)
-                if not (reply.echo or self.role.side):
-                    entry.reply = first
+            for line in (first, *first.more) if first.more else (first,):
+                cursor.at = at = line.at or cursor.at
+                entry = NewEntry(line.fingerprint or _whole(record), start, length, line.id, line.parent_id, at=at)
+                if line.content:
+                    self._describe(entry, line.content, line.inherited)
+                    entry.flags |= line.view << VIEW_SHIFT
+                if is_entry := not is_withheld and (line is first or line.content is not None):
+                    self.entries.append(entry)
+                if reply := line.reply:
+                    reply.at = reply.at or at
+                    if (earlier := self._replies.setdefault(reply.key, reply)) is not reply:
+                        ledger.merge(earlier, reply)
+                    if not (reply.echo or self.role.side):
+                        (entry if is_entry or is_withheld else self.entries[-1]).reply = earlier
 
     def _withhold(self, number: int, record: Record) -> Line:
         """The reader has to see the record, to understand later ones; but none of its words may stay."""
@@ -132,9 +136,10 @@ class LinesParser(Parser):
         titles = facts.title, facts.title_rank, facts.prompt, dict(facts.leaf_titles)
         line = self._understand(number, record)
         facts.title, facts.title_rank, facts.prompt, facts.leaf_titles = titles
-        if line.reply:
-            line.reply.universal = True  # so that it is found among the erased sessions' replies
-        return Line(at=line.at, fingerprint=line.fingerprint, reply=line.reply)
+        for reply in filter(None, (each.reply for each in (line, *line.more))):
+            reply.universal = True  # so that it is found among the erased sessions' replies
+        more = [Line(fingerprint=each.fingerprint, reply=each.reply) for each in line.more]
+        return Line(at=line.at, fingerprint=line.fingerprint, reply=line.reply, more=more)
 
     def _understand(self, number: int, record: Record) -> Line:
         try:

@@ -92,7 +92,7 @@ const identity = (session) => `${session.agent}/${session.scope}/${session.id}`;
 
 function whyEmpty() {
   if (isFiltered() || current().params.words) return state("No session matches.", "", h("a", { href: "#/" }, "Clear the filters"));
-  return state("No sessions yet.", "They appear here as Claude Code, Codex or pi write them. To add a folder of transcripts, run `moorage sync PATH`.");
+  return state("No sessions yet.", "They appear here as your agents write them. To add a folder of transcripts, run `moorage sync PATH`.");
 }
 
 function row(session) {

@@ -1,0 +1,166 @@
+"""Reading Gemini CLI's change log. A message is written again as its tools go on; only what is new is an entry."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from moorage import times
+from moorage.agents import values
+from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.agents.values import call, digest, flatten, identifier, image, listed, string, table, tokens
+from moorage.model import Content, Part, Reply
+
+_INJECTED = ("<session_context>", "<hook_context>")
+_SUMMARIES = ("<state_snapshot", "<summary>")
+_AFTER_A_SUMMARY = "Got it. Thanks for the additional context!"
+_NOTICES = ("info", "error", "warning")
+
+
+class View(Struct):
+    content: Content
+    message: Record
+    anchor: str  # the id of the message, or of the call
+
+
+class GeminiReader(Reader):
+    def __init__(self, role: FileRole, saved: bytes | None) -> None:
+        super().__init__(role, saved)
+        self.state = Struct()
+
+    def read(self, record: Record) -> Line:
+        about = record if is_header(record) else table(record.get("$set"))
+        if self.role.parent_id is None:  # a subagent's is its result
+            self.facts.offer_title(values.title(about.get("summary")), values.GENERATED)
+        if is_header(record):
+            self.facts.started_at = times.from_record(record.get("startTime"))
+            self.facts.cwd = self.role.cwd or values.folder(next(iter(listed(record.get("directories"))), None))
+        first, *more = [self._line(number, view) for number, view in enumerate(views(record))] or [Line()]
+        first.at = first.at or times.from_record(record.get("timestamp"))
+        billed = [
+            Line(reply=self._reply(message)) for message in _messages(record) if isinstance(message.get("tokens"), dict)
+        ]
+        if billed and first.content and first.content.role == "assistant" and "tokens" in record:
+            first.reply = billed.pop().reply
+        first.more = more + billed
+        return first
+
+    def _line(self, number: int, view: View) -> Line:
+        content, at = view.content, times.from_record(view.message.get("timestamp"))
+        kind = content.parts[0].kind
+        # A result is in the message that made the call, and again in the next.
+        fingerprint = digest(f"{self._unique(view.anchor)} {kind if kind in ('call', 'result') else content.text}")
+        return Line(
+            content, identifier(view.message.get("id")), None, at, fingerprint if view.anchor else None, view=number
+        )
+
+    def _unique(self, anchor: str) -> str:
+        return anchor if len(anchor) >= 16 else f"{self.role.session.id} {anchor}"
+
+    def _reply(self, message: Record) -> Reply:
+        given, cached, output, thoughts, tool = (
+            tokens(message["tokens"].get(name)) for name in ("input", "cached", "output", "thoughts", "tool")
+        )
+        key, at = digest(self._unique(string(message.get("id")))), times.from_record(message.get("timestamp"))
+        model = identifier(message.get("model")) or ""
+        return Reply(key, at, model, max(given - cached, 0) + tool, output + thoughts, cached, universal=True)
+
+
+def is_header(record: Record) -> bool:
+    return isinstance(record.get("sessionId"), str) and isinstance(record.get("projectHash"), str)
+
+
+def views(record: Record) -> list[View]:
+    if "$rewindTo" in record:
+        return [View(Content.of("system", [Part("notice", "Rewound to an earlier point")]), {}, "")]
+    return [view for message in _messages(record) for view in _views(message)]
+
+
+def messages_left(records: Iterable[Record]) -> dict[str, Record]:
+    """By id and in order, after every rewind and removal."""
+    left: dict[str, Record] = {}
+    for record in records:
+        patch = table(record.get("$patch"))
+        if "$rewindTo" in record:
+            ids = list(left)
+            left = {
+                each: left[each] for each in ids[: ids.index(record["$rewindTo"]) if record["$rewindTo"] in ids else 0]
+            }
+        elif "messages" in table(record.get("$set")):
+            left = {}
+        left |= {string(message.get("id")): message for message in _messages(record)}
+        for removed in map(string, listed(patch.get("removeIds"))):
+            left.pop(removed, None)
+        for moved in (each for each in map(string, listed(patch.get("orderIds"))) if each in left):
+            left[moved] = left.pop(moved)
+    return left
+
+
+def _messages(record: Record) -> list[Record]:
+    if "id" in record and "type" in record:
+        return [record]
+    return list(map(table, listed((table(record.get("$set")) or record).get("messages"))))
+
+
+def _views(message: Record) -> Iterator[View]:
+    kind, own_id = message.get("type"), string(message.get("id"))
+    given = message.get("content")
+    blocks = [
+        {"text": each} if isinstance(each, str) else table(each)
+        for each in (given if isinstance(given, list) else [given])
+    ]
+    parts = [part for part in map(_part, blocks) if part]
+    text = "\n".join(part.text for part in parts).lstrip()
+    if kind == "gemini":
+        if not any(part.kind == "thinking" for part in parts):
+            parts[:0] = [Part("thinking", _thought(table(each))) for each in listed(message.get("thoughts"))]
+        if parts and text != _AFTER_A_SUMMARY:
+            yield View(Content.of("assistant", parts), message, own_id)
+    elif kind == "user" and text.startswith(_SUMMARIES):
+        yield View(Content.of("system", parts, "compaction"), message, own_id)
+    elif kind == "user" and parts and not text.startswith(_INJECTED):
+        is_output = any("functionResponse" in block for block in blocks)
+        yield View(Content.of("tool" if is_output else "user", parts), message, own_id)
+    elif kind in _NOTICES and text:
+        yield View(Content.of("system", [Part("notice", text)]), message, own_id)
+    made = [table(block["functionCall"]) for block in blocks if "functionCall" in block]
+    for number, each in enumerate([*made, *map(table, listed(message.get("toolCalls")))]):
+        call_id = string(each.get("id")) or f"{own_id} {number}"
+        yield View(Content.of("assistant", [call(each.get("name"), call_id, each.get("args"))]), message, call_id)
+    for number, each in enumerate(map(table, listed(message.get("toolCalls"))), len(made)):
+        if each.get("result") is not None:
+            yield _result(message, string(each.get("id")) or f"{own_id} {number}", each["result"], each.get("status"))
+    for number, block in enumerate(blocks):
+        if "functionResponse" in block:
+            yield _result(
+                message, string(table(block["functionResponse"]).get("id")) or f"{own_id} {number}", [block], None
+            )
+
+
+def _part(block: Record) -> Part | None:
+    if text := string(block.get("text")):
+        return Part("thinking" if block.get("thought") else "text", text)
+    inline = table(block.get("inlineData"))
+    return (
+        image(inline["mimeType"], inline.get("data")) if string(inline.get("mimeType")).startswith("image/") else None
+    )
+
+
+def _thought(thought: Record) -> str:
+    subject, description = string(thought.get("subject")), string(thought.get("description"))
+    return f"**{subject}** {description}" if subject else description
+
+
+def _result(message: Record, call_id: str, given: Any, status: object) -> View:
+    blocks = [
+        {"text": each} if isinstance(each, str) else table(each)
+        for each in (given if isinstance(given, list) else [given])
+    ]
+    answers = [
+        table(table(block["functionResponse"]).get("response")) for block in blocks if "functionResponse" in block
+    ]
+    others = [part for part in map(_part, blocks) if part]
+    text = "\n".join([*map(flatten, answers), *(part.text for part in others if part.text)])
+    failed = status in ("error", "cancelled") or any("error" in answer for answer in answers)
+    parts = [Part("result", text, call_id=call_id, failed=failed), *(part for part in others if part.kind == "image")]
+    return View(Content.of("tool", parts), message, call_id)

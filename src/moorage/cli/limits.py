@@ -1,0 +1,39 @@
+import click
+
+from moorage import times
+from moorage.agents.base import Quota
+from moorage.cli import common, terminal
+from moorage.cli.terminal import DIM, Column
+from moorage.history import quotas, wording
+
+_COLUMNS = (Column("AGENT"), Column("WINDOW"), Column("USED", right=True), Column("RESETS"), Column("READ", style=DIM))
+_SILENT = {
+    "claude": "Claude Code tells a subscriber's only to its status line: see `moorage statusline --help`.",
+    "codex": "Codex writes a subscriber's into each session.",
+}
+
+
+@click.command()
+@common.reading_options
+@common.json_option
+def limits(as_json: bool) -> None:
+    """Show how much of each subscription's quota is used, as its agent last reported. Nothing is estimated."""
+    chosen = common.settings()
+    with common.opened(chosen) as database, database.read() as transaction:
+        found = quotas.latest(transaction, chosen.home)
+    if as_json:
+        return terminal.emit(quotas.as_json(found))
+    terminal.say(*terminal.table(_COLUMNS, list(map(_row, found))) if found else ["No agent has reported its quota."])
+    for agent in sorted(_SILENT.keys() - {quota.agent for quota in found}):
+        terminal.note(_SILENT[agent])
+    return None
+
+
+def _row(quota: Quota) -> list[str]:
+    used, resets = f"{quota.used_percent:.0f}%", "not told"
+    if quotas.has_reset(quota):
+        used, resets = "unknown", f"has reset since it was at {used}"
+    elif quota.resets_at:
+        resets = f"{wording.moment(quota.resets_at)} (in {times.duration(quota.resets_at - times.now())})"
+    age = wording.age(quota.at)
+    return [wording.agent_label(quota.agent), quotas.window(quota), used, resets, age if age == "now" else f"{age} ago"]

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import click
+
+from moorage.cli import common, terminal
+from moorage.cli.handoff import FOLDER, keep_new
+from moorage.errors import InvalidInput
+from moorage.history import moving
+from moorage.history.moving import repair as repairing
+from moorage.history.resume import require_resumable
+from moorage.history.sessions import find
+from moorage.text import count, one_line
+
+_FAULTS_SHOWN = 20
+
+
+@click.command()
+@common.session_argument
+@click.option("--before", type=common.POSITIVE, metavar="SEQ", help="End the copy before that entry.")
+@click.option("--in", "folder", metavar="DIR", type=FOLDER, help="Put the copy where the agent looks from there.")
+@click.option("--dry-run", is_flag=True, help="Only say what is wrong.")
+@common.reading_options
+@common.json_option
+def repair(name: str, before: int | None, folder: Path | None, dry_run: bool, as_json: bool) -> None:
+    """Say why an agent cannot resume a session, and write a mended copy under a new id. The original is untouched."""
+    chosen, path = common.settings(), None
+    with common.opened(chosen) as database:
+        with database.read() as transaction:
+            agent = require_resumable(session := find(transaction, name))
+            if (scribe := agent.scribe()) is None:
+                raise InvalidInput(
+                    f"{agent.label} has no transcript to mend", hint="`moorage handoff` moves its turns."
+                )
+            new = moving.blank(str(folder or session.cwd or Path.cwd()))
+            made = repairing.prepare(transaction, session, scribe, new, before)
+        if (made.faults or before) and not dry_run:
+            keep_new(database, chosen, path := moving.write(scribe, new, session, made.records))
+    if as_json:
+        return terminal.emit({"faults": made.faults, "sessionId": path and new.id, "path": path and str(path)})
+    lines = [one_line(f"{fault.kind.capitalize()}: {fault.explanation}.") for fault in made.faults[:_FAULTS_SHOWN]]
+    lines += [f"And {count(len(made.faults) - _FAULTS_SHOWN, 'more fault')}."] * (len(made.faults) > _FAULTS_SHOWN)
+    lines = lines or [
+        "No damage that Moorage knows of." + " `--before SEQ` makes a copy that ends earlier." * (not before)
+    ]
+    return terminal.say(*lines, *[f"Wrote a copy. Go on with: moorage resume {new.id}"] * bool(path))

@@ -1,0 +1,66 @@
+import json
+import shutil
+from hashlib import sha256
+
+from tests.support.home import DATA, append, tree, write
+from tests.support.transcripts import jsonl, stamp, uuid
+
+HEADER = {"sessionId": uuid(1), "projectHash": sha256(b"/w/app").hexdigest(), "startTime": stamp(0)}
+TOKENS = {"input": 1000, "cached": 600, "output": 20, "thoughts": 5, "tool": 0}
+
+
+def said(number, text):
+    return {"id": uuid(number), "timestamp": stamp(number), "type": "user", "content": [{"text": text}]}
+
+
+def answer(number, text, **more):
+    return said(number, "") | {"type": "gemini", "content": text, "model": "gemini-2.5-pro", "tokens": TOKENS, **more}
+
+
+def chat(home, data, suffix="jsonl"):
+    write(home.gemini / "tmp/app/.project_root", b"/w/app")
+    return write(home.gemini / f"tmp/app/chats/session-2026-03-01T10-00-00000000.{suffix}", data)
+
+
+def test_a_message_that_is_written_again_is_shown_and_billed_once(home):
+    call = {"id": "read_1", "name": "read_file", "args": {"file_path": "stock.txt"}, "status": "executing"}
+    path = chat(home, jsonl([HEADER, said(2, "quince?"), answer(3, "Looking.", tokens=None), answer(3, "Looking.")]))
+    home.sync()
+    done = call | {"status": "success", "result": [{"functionResponse": {"response": {"output": "seven"}}}]}
+    append(path, jsonl([answer(3, "Looking.", toolCalls=[call]), answer(3, "Looking.", toolCalls=[done])]))
+    assert home.said(uuid(1)) == ["quince?", "Looking.", "read_file stock.txt", "seven"]
+    total = home.total()
+    assert (total["input"], total["cacheRead"], total["output"]) == (400, 600, 25)
+    assert home.sessions()[uuid(1)]["project"] == "/w/app"
+
+
+def test_what_is_rewound_or_removed_was_still_billed_and_is_not_handed_over(home):
+    turns = [said(2, "quince"), answer(3, "One."), said(4, "medlar"), answer(5, "Two."), {"$rewindTo": uuid(4)}]
+    turns += [said(6, "sloe"), answer(7, "Three."), {"$patch": {"removeIds": [uuid(6), uuid(7)]}}]
+    chat(home, jsonl([HEADER, *turns, said(8, "damson"), answer(9, "Four.")]))
+    assert home.total()["output"] == 100
+    assert len(home.hits("medlar")) == 1
+    new = home.json("handoff", uuid(1), "--to", "pi", "--in", home.path)["sessionId"]
+    assert home.said(new) == ["quince", "One.", "damson", "Four."]
+
+
+def test_an_older_chat_that_is_rewritten_keeps_what_it_lost_and_comes_back_as_it_last_was(home):
+    path = chat(home, json.dumps(HEADER | {"messages": [said(2, "quince"), answer(3, "One.")]}).encode(), "json")
+    assert home.sync()["problems"] == []
+    latest = HEADER | {"messages": [said(2, "quince"), answer(3, "One."), said(4, "medlar"), answer(5, "Two.")]}
+    path.write_text(json.dumps(latest, indent=2))
+    assert (home.said(uuid(1)), home.total()["output"]) == (["quince", "One.", "medlar", "Two."], 50)
+    path.write_text(json.dumps(latest)[:-30])
+    assert "not a whole JSON document" in home.sync()["problems"][0]["reason"]
+    path.unlink()
+    home.run("restore", uuid(1))
+    assert json.loads(path.read_text()) == latest
+    chat(home, jsonl([HEADER, *latest["messages"]]))  # as a newer Gemini CLI converts it
+    assert (len(home.said(uuid(1))), home.total()["output"]) == (4, 50)
+
+
+def test_the_samples_come_back_byte_for_byte(home):
+    shutil.copytree(DATA / "agents/gemini", home.gemini)
+    for session in home.sessions():
+        home.run("restore", session, "--to", home.path / "back")
+    assert tree(home.path / "back") == {name: data for name, data in tree(home.gemini).items() if "chats" in name}

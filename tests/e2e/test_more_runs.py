@@ -1,0 +1,59 @@
+"""Gemini CLI, OpenCode and Hermes as runs."""
+
+import json
+import shlex
+
+import pytest
+
+from tests.support.home import COMMAND, wait_until, write
+
+pytestmark = pytest.mark.agents
+
+
+@pytest.mark.parametrize("agent", ["gemini", "opencode", "hermes"])
+def test_a_run_works_and_goes_on_after_a_reboot_that_lost_its_history(crew, home, agent):
+    fleet, provider = crew.fleet, crew.agents.provider
+    crew.json("new", agent)
+    crew.until("idle")
+    crew.run("send", 1, "Remember the quince.\nHOLD_REPLY")
+    wait_until(lambda: any(call.asks("HOLD_REPLY") for call in provider.calls))
+    crew.until("working")
+    provider.released.set()
+    crew.until("idle")
+    assert "Remember the quince.\nHOLD_REPLY" in crew.sent_with("quince")
+    wait_until(lambda: home.hits("Reply", "--no-sync"))  # the run keeps its own history
+    listed = fleet.ls()[1]
+    assert list(home.sessions()) == [listed["sessionId"]]
+
+    fleet.kill_server()
+    wait_until(lambda: fleet.ls()[1]["state"] == "stopped")
+    crew.agents.lose_everything()
+    [back] = crew.json("resume", "--all")["runs"]
+    assert (back["state"], back["sessionId"]) == ("active", listed["sessionId"])
+    crew.until("idle")
+    crew.run("send", 1, "And the medlar?")
+    wait_until(lambda: crew.agents.asked("medlar?"))
+    assert "quince" in crew.sent_with("medlar")
+    crew.until("idle")
+    crew.run("send", 1, "FAIL_REQUEST")
+    fleet.shows(1, "scripted failure")
+    wait_until(lambda: fleet.ls()[1]["activity"] != "working")
+    assert crew.json("stop", 1)["outcome"] == "terminated"
+
+
+@pytest.mark.parametrize("agent", ["gemini", "opencode"])
+def test_a_question_is_waiting(crew, monkeypatch, agent):
+    monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", '{"permission": {"bash": "ask"}}')
+    crew.json("new", agent, "--prompt", "Please ASK_FIRST")
+    crew.until("waiting")
+    assert not (crew.fleet.project / "note.txt").exists()
+    crew.run("send", 1, "--key", "Enter")
+    crew.until("idle")
+    assert (crew.fleet.project / "note.txt").exists()
+
+
+def test_claude_code_shows_the_status_line(crew, home):
+    line = {"statusLine": {"type": "command", "command": shlex.join([*COMMAND, "statusline"])}}
+    write(home.claude / "settings.json", json.dumps(line).encode())
+    crew.start("claude", "Remember the quince")
+    crew.fleet.shows(1, f"${home.total()['costMicros'] / 1e6:.2f} session")

@@ -1,0 +1,168 @@
+"""`handoff` and `repair`. tests/e2e/test_moving.py gives what they write to the real agents."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import moorage
+from moorage.cli.demo import SAMPLES
+from moorage.history import moving
+from tests.support.home import DATA, tree
+from tests.support.transcripts import (
+    claude,
+    claude_lines,
+    codex,
+    codex_header,
+    codex_turn,
+    envelope,
+    prompt,
+    reply,
+    tool_use,
+    turns,
+    uuid,
+)
+
+TARGETS = ["claude", "codex", "pi", "gemini"]
+
+
+def hand_over(home, session, target="pi", *more):
+    return home.json("handoff", session, "--to", target, "--in", home.path, *more)
+
+
+def parts(home, session):
+    return [part for event in home.json("show", session)["events"] for part in event["parts"]]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_sample_is_handed_over_with_its_calls_paired_and_nothing_is_billed_again(home, target):
+    home.sync(SAMPLES, DATA / "agents")
+    total, originals = home.json("stats")["total"], home.sessions()
+    for session in originals:
+        new = hand_over(home, session, target)["sessionId"]
+        copied, prompts = (
+            parts(home, new),
+            [e["text"] for e in home.json("show", session)["events"] if e["role"] == "user"],
+        )
+        assert {prompts[0], prompts[-1]} & {part["text"] for part in copied}, session
+        calls, results = ([part["callId"] for part in copied if part["kind"] == kind] for kind in ("call", "result"))
+        assert calls == results
+        assert "thinking" not in {part["kind"] for part in copied}
+        listed = home.sessions()[new]
+        assert (listed["parentId"], listed["parentKind"], listed["totalTokens"]) == (session, "continuation", 0)
+    assert home.json("stats")["total"] == total
+
+
+def test_it_starts_from_the_current_context_and_says_what_it_left_out(home):
+    thought = {"type": "thinking", "thinking": "Hmm.", "signature": "SIGNED"}
+    boundary = {**prompt(5, None), "type": "system", "subtype": "compact_boundary", "parentUuid": None}
+    lines = [*turns(1, 2), boundary | {"logicalParentUuid": uuid(1004)}, prompt(6, "So far", isCompactSummary=True)]
+    lines += [prompt(7, "given up"), prompt(8, "instead", parentUuid=uuid(1006)), reply(9, [thought])]
+    claude(home.claude, 1, [*lines, tool_use(10, "Bash", {"command": "make"}, "")[0]])
+    said = home.run("handoff", uuid(1), "--to", "claude", "--in", home.path).out
+    assert "Left out: 1 piece of reasoning." in said
+    new = said.split()[-1]
+    texts = [part["text"] for part in parts(home, new)]
+    assert texts[:4] == ["question1", "A summary of the conversation so far:\n\nSo far", "instead", "Bash make"]
+    assert "interrupted" in texts[4]
+    assert "SIGNED" not in home.run("export", new, "--format", "raw").out
+
+
+def test_a_summary_that_the_provider_encrypted_is_no_reason_to_leave_turns_out(home):
+    compacted = envelope(
+        3, "compacted", message="", replacement_history=[{"type": "compaction", "encrypted_content": "x"}]
+    )
+    codex(home.codex, "c", [codex_header("c"), *codex_turn(1, "task", 100), *codex_turn(2, "more", 200), compacted])
+    assert home.said(hand_over(home, "c")["sessionId"]) == ["task", "Done.", "more", "Done."]
+
+
+def test_a_budget_keeps_the_task_and_the_latest_turns(home):
+    work = [line for n in range(2, 400, 2) for line in tool_use(n, "Bash", {"command": f"step{n}"}, "output " * 100)]
+    claude(home.claude, 1, [prompt(1, "The task"), *work, *tool_use(400, "Read", {}, "x" * 90_000), reply(402, "Done")])
+    made = hand_over(home, uuid(1), "codex", "--max-tokens", 3000)
+    texts = home.said(made["sessionId"])
+    assert (texts[0], texts[-1], "Bash step398" in texts, "Bash step2" in texts) == ("The task", "Done", True, False)
+    assert 2500 < made["tokens"] <= 3000
+    assert sum(map(len, texts)) <= 9000
+    assert (made["leftOut"]["cutOutputs"], made["leftOut"]["turns"] > 150) == (1, True)
+    claude(home.claude, 2, [prompt(500, "word " * 2000), reply(501, "Yes")])
+    refused = home.run("handoff", uuid(2), "--to", "pi", "--in", home.path, "--max-tokens", 500, status=2)
+    assert "larger --max-tokens" in refused.err
+
+
+def test_a_library_session_is_handed_over_from_its_tip_after_its_compaction(home):
+    with moorage.open() as store:
+        chat = store.create("chat")
+        for at, text in enumerate(["task", "one", "two", "three"]):
+            last = chat.append({"role": ("user", "assistant")[at % 2], "content": text})
+        with chat.compaction(keep=2) as compaction:
+            compaction.commit("summed up")
+        chat.append({"role": "user", "content": "four"})
+        chat.append({"role": "user", "content": "aside"}, branch=chat.branch("other", at=last) and "other")
+        store.create("empty")
+    texts = home.said(hand_over(home, "chat")["sessionId"])
+    assert [text.split("\n")[-1] for text in texts[:5]] == ["task", "summed up", "two", "three", "four"]
+    assert "--in DIR" in home.run("handoff", "chat", "--to", "pi", status=1).err
+    assert "nothing has been said" in home.run("handoff", "empty", "--to", "pi", "--in", home.path, status=1).err
+
+
+def test_no_file_is_ever_replaced(home, monkeypatch):
+    path = claude(home.claude, 1, turns(1, 2))
+    home.sync()
+    before = tree(home.claude)
+    monkeypatch.setattr(moving, "uuid4", lambda: uuid(1))
+    assert "cannot write" in home.run("repair", uuid(1), "--before", 3, status=1).err
+    assert (tree(home.claude), path.exists()) == (before, True)
+
+
+SOUND = [prompt(1, "quince"), *tool_use(2, "Bash", {"command": "ls"}, "stock.txt"), reply(4, "Done"), *turns(5, 1)]
+PICTURE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "A" * 6 * 2**20}}
+DAMAGE = {
+    "torn line": lambda: claude_lines(1, SOUND) + b'{"type":"user","mess',
+    "zero bytes": lambda: claude_lines(1, SOUND[:2]) + b"\0" * 900 + claude_lines(1, SOUND[2:]),
+    "broken chain": lambda: claude_lines(1, SOUND).replace(
+        f'"parentUuid":"{uuid(1004)}'.encode(), b'"parentUuid":"gone'
+    ),
+    "lone surrogate": lambda: claude_lines(1, SOUND).replace(b"quince", rb"quince \ud83d"),
+    "call without a result": lambda: claude_lines(1, [*SOUND[:2], reply(3, "Done"), *turns(4, 2)]),
+    "result without a call": lambda: claude_lines(1, [SOUND[0], reply(2, "Looking"), *SOUND[2:]]),
+    "oversized image": lambda: claude_lines(1, [*SOUND, prompt(7, [PICTURE])]),
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_damage_is_explained_and_the_copy_has_none(home, kind):
+    (path := claude(home.claude, 1, [])).write_bytes(broken := DAMAGE[kind]())
+    total = home.total()
+    assert f"{kind.capitalize()}: " in home.run("repair", uuid(1), "--dry-run").out
+    assert list(tree(home.claude).values()) == [broken]
+    made = home.json("repair", uuid(1))
+    assert [fault["kind"] for fault in made["faults"]] == [kind]
+    assert (path.read_bytes(), home.total()) == (broken, total)
+    assert home.json("repair", made["sessionId"]) == {"faults": [], "sessionId": None, "path": None}
+    assert home.sessions()[made["sessionId"]]["parentId"] == uuid(1)
+    lines = [json.loads(line) for line in Path(made["path"]).read_bytes().splitlines()]
+    assert [line["parentUuid"] for line in lines[1:]] == [line["uuid"] for line in lines[:-1]]
+    assert len(lines) >= len(SOUND)
+
+
+def test_a_file_that_was_emptied_is_mended_from_what_was_kept(home):
+    path = claude(home.claude, 1, SOUND)
+    said = home.said(uuid(1))
+    path.write_bytes(b"")
+    made = home.json("repair", uuid(1))
+    assert ([fault["kind"] for fault in made["faults"]], home.said(made["sessionId"])) == (["zero bytes"], said)
+
+
+def test_a_copy_that_ends_within_a_call_gets_a_result_for_it(home):
+    claude(home.claude, 1, SOUND)
+    assert "No damage" in home.run("repair", uuid(1)).out
+    said = home.said(home.json("repair", uuid(1), "--before", 3)["sessionId"])
+    assert (said[:2], len(said)) == (["quince", "Bash ls"], 3)
+    assert "nothing had been said" in home.run("repair", uuid(1), "--before", 1, status=2).err
+
+
+def test_erasing_the_original_names_the_handoff_that_holds_its_words(home):
+    claude(home.claude, 1, turns(1, 2))
+    new = hand_over(home, uuid(1))["sessionId"]
+    assert new in home.run("erase", uuid(1), "--yes", status=3).err
