@@ -86,6 +86,10 @@ class Agents:
             "share": "disabled",
         }
         write(home.path / ".config/opencode/opencode.json", json.dumps(opencode).encode())
+        installed = {"dependencies": {"@opencode-ai/plugin": "*"}}  # or it would wait for that from the network
+        for name, content in (("package", installed), ("package-lock", {"packages": {"": installed}})):
+            write(home.path / f".config/opencode/{name}.json", json.dumps(content).encode())
+        (home.path / ".config/opencode/node_modules").mkdir(exist_ok=True)
         model = {
             "default": "gpt-4.1",
             "provider": "custom",

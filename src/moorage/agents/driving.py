@@ -57,10 +57,11 @@ class Driver(ABC):
     folder_variables: ClassVar[tuple[str, ...]]  # they say where its settings and sessions are
     can_fork: ClassVar[bool] = True
     hooks: ClassVar[dict[str, Activity]]  # the events that we ask for, and what each shows
-    phrases: ClassVar[dict[str, Activity]]  # on its screen before it gives any other sign; the first found counts
-    menu: ClassVar[str | None] = (
-        None  # the one of those that also counts between turns: a question that no hook reports
-    )
+    phrases: ClassVar[dict[str, Activity]]  # patterns on its screen before it gives any other sign; the first counts
+    # Of those, a question that no hook reports, and a prompt that is there only between turns. They count later too.
+    menu: ClassVar[str | None] = None
+    prompt: ClassVar[str | None] = None
+    looks_ready_early: ClassVar[bool] = False  # and is so only once it has written to its transcript
 
     def __init__(self, agent: Agent) -> None:
         self.agent = agent

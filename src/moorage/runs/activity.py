@@ -17,6 +17,7 @@ from moorage.runs.tmux import Seen
 
 _TAIL_BYTES = (2**13, 2**20)
 _STATUS_LAG = 2_000  # how long a status file may trail a hook
+_LONGEST_LOAD = 30_000
 _DETAILS = ("its last turn is over", "a turn is under way")
 
 
@@ -92,7 +93,8 @@ def signs(run: Run, seen: Seen | None) -> list[Sign]:
     # A status file follows what no hook does, such as Escape, so only a sign that it may not have caught up with wins.
     if own and own in found and (times.now() - (found[0].at or 0) > _STATUS_LAG or found[0] is written):
         found.sort(key=lambda sign: sign is not own)
-    if seen and (shown := driver.after_title(seen.title)):
+    shown = driver.after_title(seen.title) if seen else None
+    if seen and shown and not (shown == "idle" and driver.looks_ready_early and _is_loading(run, pane)):
         # A title tells whether a question is open, but it can trail the end of a turn.
         is_stale = shown == "working" and found and found[0].activity == "idle"
         found.insert(1 if is_stale else 0, Sign("pane title", shown, None, seen.title))
@@ -102,9 +104,17 @@ def signs(run: Run, seen: Seen | None) -> list[Sign]:
         ][:1]
     elif seen and driver.menu in seen.phrases and found[0].activity == "idle":
         found.insert(0, Sign("screen", "waiting", None, "a menu is open"))
+    elif seen and driver.prompt in seen.phrases and found[0].activity == "working":
+        found.insert(0, Sign("screen", "idle", None, "its prompt is back"))
     if found and found[0].activity == "idle" and written not in dated and _is_prompt_due(pane, files):
         found.insert(0, Sign("launch", "unknown", pane.since, "it has yet to take up its first prompt"))
     return found
+
+
+def _is_loading(run: Run, pane: Pane) -> bool:
+    with suppress(OSError):
+        return os.stat(run.transcript or "").st_mtime_ns // 10**6 < pane.since
+    return run.session_id is not None and times.now() - pane.since < _LONGEST_LOAD
 
 
 def _is_prompt_due(pane: Pane, files: LaunchFiles) -> bool:

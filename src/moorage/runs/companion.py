@@ -1,6 +1,7 @@
 """The two helpers that a run starts for itself, so that no daemon is needed.
 
-`keep` syncs its transcript after a turn. `watch` tells the user when it starts waiting, and ends with it.
+`keep` syncs its transcript after a turn. `watch` tells the user when it starts waiting, stands in for the hooks of an
+agent that takes none, and ends with the run.
 """
 
 import os
@@ -11,7 +12,7 @@ from contextlib import closing, suppress
 
 from moorage import config, store
 from moorage.errors import MoorageError
-from moorage.runs import keeping, observing, records, tmux
+from moorage.runs import activity, keeping, observing, records, tmux
 from moorage.runs.observing import Observed
 from moorage.runs.records import Pane, Run
 from moorage.runs.supervisor import Busy, Supervisor
@@ -28,12 +29,17 @@ def keep(supervisor: Supervisor, run: Run) -> None:
 
 def watch(supervisor: Supervisor, run: Run) -> None:
     pane, was_waiting = run.pane, False
+    driver, kept = activity.driver_of(run), None
     while pane and pane.is_alive():
         with suppress(MoorageError):
             now = observing.observe(records.reread(supervisor.database, run.id))
             if now.activity == "waiting" and not was_waiting:
                 _alert(supervisor.config.settings.runs, now, pane)
             was_waiting = now.activity == "waiting" or (was_waiting and now.activity == "unknown")
+            written = [sign.at for sign in now.signs if sign.at]
+            if driver and not driver.hooks and now.activity == "idle" and written != kept:
+                keep(supervisor, now.run)
+                kept = written
         time.sleep(_POLL_SECONDS)
 
 

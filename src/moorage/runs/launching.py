@@ -130,9 +130,9 @@ def mark(run: Run, socket: str, seen: Seen, token: str, *, ours: bool) -> Pane:
 
 
 def watch(supervisor: Supervisor, run: Run) -> None:
-    """If the user wants to hear when a run starts waiting, start the process that looks out for this one."""
+    """Start the process that looks out for a run, if the user wants to hear when it waits, or it has no hooks."""
     settings = supervisor.config.settings.runs
-    if run.agent in AGENTS and (settings.on_waiting or settings.bell):
+    if run.agent in AGENTS and (settings.on_waiting or settings.bell or not AGENTS[run.agent].driver().hooks):
         variables = {name: value for name, value in os.environ.items() if name != LAUNCH_VARIABLE}
         variables |= {"MOORAGE_HOME": str(supervisor.config.home)} if os.environ.get("MOORAGE_HOME") else {}
         variables["MOORAGE_STORE"] = supervisor.config.absolute_store

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from moorage.agents.base import Record
 from moorage.agents.driving import Activity, Driver, Plan, Start, take
+from moorage.agents.gemini.reader import views
 from moorage.agents.values import file_name
 
 _CHOOSING = ("--resume", "-r", "--session-id", "--session-file")
@@ -16,6 +17,7 @@ _TITLES: dict[str, Activity] = {"✋": "waiting", "✦": "working", "⏲": "work
 class GeminiDriver(Driver):
     folder_variables = ("GEMINI_CLI_HOME",)
     can_fork = False
+    looks_ready_early = True  # a prompt that came before then would go without the earlier turns
     hooks: ClassVar[dict[str, Activity]] = {}
     phrases: ClassVar[dict[str, Activity]] = {
         "Do you trust": "waiting",
@@ -39,7 +41,7 @@ class GeminiDriver(Driver):
     def after_record(self, record: Record) -> Activity | None:
         if record.get("type") == "gemini":
             return "working" if record.get("toolCalls") else "idle"
-        return None
+        return "working" if "type" in record and any(view.content.role == "user" for view in views(record)) else None
 
     def after_title(self, title: str) -> Activity | None:
         return _TITLES.get(title.lstrip()[:1])

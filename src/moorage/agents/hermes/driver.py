@@ -24,7 +24,8 @@ class HermesDriver(Driver):
     folder_variables = ("HERMES_HOME",)
     can_fork = False
     hooks: ClassVar[dict[str, Activity]] = {}
-    phrases: ClassVar[dict[str, Activity]] = {"Type your message": "idle"}
+    prompt = "^❯"  # a turn that fails leaves no sign in the database
+    phrases: ClassVar[dict[str, Activity]] = {prompt: "idle"}
 
     def plan(self, start: Start) -> Plan:
         if start.prompt:

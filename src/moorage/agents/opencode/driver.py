@@ -23,7 +23,7 @@ class OpenCodeDriver(Driver):
         "PermissionRequest": "waiting",
         "Stop": "idle",
     }
-    phrases: ClassVar[dict[str, Activity]] = {"ctrl+p commands": "idle"}
+    phrases: ClassVar[dict[str, Activity]] = {"ctrl.p commands": "idle"}
 
     def plan(self, start: Start) -> Plan:
         arguments, session_id = list(start.flags), self.split(start.flags)[1]
