@@ -35,6 +35,13 @@ class StorageError(MoorageError):
     """The store could not be opened, read or written."""
 
 
+class Damaged(StorageError):
+    """Something in the store is not as it was written."""
+
+    def __init__(self, message: str, *, hint: str | None = "`moorage doctor --repair` saves all that it can.") -> None:
+        super().__init__(message, hint=hint)
+
+
 class OutcomeUnknown(StorageError):
     """A commit was sent, and its answer lost. Repeating it with `key` writes it only if it did not land."""
 

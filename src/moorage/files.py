@@ -26,13 +26,24 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
 def add_file(path: Path, chunks: Iterable[bytes]) -> None:
     """Create `path`. Raises FileExistsError rather than touch anything that is there, however lately it came."""
     with _staged(path, chunks) as staged:
-        try:
-            os.link(staged, path)
-        except OSError as error:
-            if error.errno not in _NO_HARD_LINKS:
-                raise
-            os.close(_create(path))  # claims the name, so that the rename replaces only our own empty file
-            staged.replace(path)
+        _link(staged, path)
+
+
+def move_into_place(staged: Path, path: Path) -> None:
+    """As `add_file`, for a file that another has written on the same disk."""
+    _sync(staged)
+    _link(staged, path)
+    _sync(path.parent)
+
+
+def _link(staged: Path, path: Path) -> None:
+    try:
+        os.link(staged, path)
+    except OSError as error:
+        if error.errno not in _NO_HARD_LINKS:
+            raise
+        os.close(_create(path))  # claims the name, so that the rename replaces only our own empty file
+        staged.replace(path)
 
 
 def copy_exactly(original: Path, target: Path) -> None:

@@ -1,6 +1,6 @@
 """The records that every layer shares. Times are milliseconds since the Unix epoch."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
@@ -113,7 +113,7 @@ class Totals(Struct, rename="camel", kw_only=True):
     cost_micros: int = 0
     unpriced_tokens: int = 0
 
-    def add(self, other: "Totals") -> None:
+    def __iadd__(self, other: "Totals") -> Self:
         self.input += other.input
         self.output += other.output
         self.cache_read += other.cache_read
@@ -121,6 +121,7 @@ class Totals(Struct, rename="camel", kw_only=True):
         self.total_tokens += other.total_tokens
         self.cost_micros += other.cost_micros
         self.unpriced_tokens += other.unpriced_tokens
+        return self
 
 
 class Filters(Struct, frozen=True):

@@ -9,3 +9,7 @@ from moorage.agents.opencode import OpenCode
 from moorage.agents.pi import Pi
 
 AGENTS: dict[str, Agent] = {agent.name: agent for agent in (Claude(), Codex(), Pi(), Gemini(), OpenCode(), Hermes())}
+
+# Raise it when a reader gets more out of the same bytes: each store then reads its history again. Erased lines are
+# known by their fingerprints, so those must not change.
+PARSERS_VERSION = 1

@@ -97,6 +97,7 @@ class Agent(ABC):
     resumes_subagents: ClassVar[bool] = True
     shares_its_folders: ClassVar[bool] = False  # with files that are no transcripts
     has_database: ClassVar[bool] = False  # into which a session is put back by `import_command`
+    clean_up_setting: ClassVar[str] = ""  # in its settings.json; see `clean_up_days`
     logs_quotas: ClassVar[bool] = False  # in its transcripts
     wire_headers: ClassVar[tuple[str, ...]] = ()  # of its requests, those that `on_the_wire` reads
 

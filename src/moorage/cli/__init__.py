@@ -37,6 +37,11 @@ _SECTIONS = {
         "secrets": "List likely credentials in the history, masked.",
         "push": "Copy projects' sessions to a team's store, redacted.",
     },
+    "Upkeep": {
+        "doctor": "Check the store and the set-up, and mend what can be mended.",
+        "backup": "Write a verified copy of the store.",
+        "load": "Fill an empty store from a backup, or from an export of everything.",
+    },
     "Runs": {
         "new": "Start an agent in tmux, here or in a worktree.",
         "ls": "List the runs, and see which one needs you.",

@@ -206,6 +206,11 @@ class ShownProgress(Progress):
         terminal.note("Waiting for another sync to finish…")
 
     def reading(self, done: int, total: int) -> None:
+        self.line.label, self.line.unit = "Syncing", "MB"
+        self.line.show(done, total)
+
+    def rereading(self, done: int, total: int) -> None:
+        self.line.label, self.line.unit = "Reading old history anew", "sessions"
         self.line.show(done, total)
 
 

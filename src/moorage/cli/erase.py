@@ -101,7 +101,7 @@ def _what_remains(done: Plan, database: Database) -> str:
             *_some(_shown(places)),
         ]
     if done.backups:
-        lines += ["Work that was saved from their worktrees remains:", *_some(_shown(done.backups))]
+        lines += ["Backups of the store, and work that was saved from worktrees, remain:", *_some(_shown(done.backups))]
     return "\n".join(lines)
 
 

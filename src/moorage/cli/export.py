@@ -13,7 +13,8 @@ from moorage.text import inert
 
 
 @click.command()
-@common.session_argument
+@click.argument("name", metavar="[SESSION]", required=False, shell_complete=common.complete_session)
+@click.option("--all", "everything", is_flag=True, help="The whole store, as JSON that `moorage load` takes.")
 @click.option("--format", "form", type=click.Choice(exports.FORMATS), help="[default: by FILE's ending, else markdown]")
 @click.option("-o", "--output", metavar="FILE", type=click.Path(dir_okay=False, readable=False, path_type=Path))
 @click.option("--generation", type=common.POSITIVE, metavar="N", help="With raw: that version of a rewritten file.")
@@ -21,7 +22,13 @@ from moorage.text import inert
 @common.reading_options
 @common.json_option
 def export(
-    name: str, form: str | None, output: Path | None, generation: int | None, redact: bool, as_json: bool
+    name: str | None,
+    everything: bool,
+    form: str | None,
+    output: Path | None,
+    generation: int | None,
+    redact: bool,
+    as_json: bool,
 ) -> None:
     """Write a session to standard output, or to FILE.
 
@@ -32,20 +39,30 @@ def export(
       html      the same as one page that loads and runs nothing
     """
     output = None if output == Path("-") else output
+    if everything == (name is not None):
+        raise click.UsageError("Name a SESSION, or give --all.")
+    if everything and (form not in (None, "json") or redact or generation):
+        raise click.UsageError("--all is always JSON, and whole: it takes no other format, --redact or --generation.")
+    form = "json" if everything else form
     if as_json and output is None and form not in (None, "json"):
         raise click.UsageError(f"--json with --format {form} needs -o FILE.")
     form = form or exports.BY_SUFFIX.get(output.suffix.lower() if output else "", "json" if as_json else "markdown")
     chosen = common.settings()
     with common.opened(chosen) as database, database.read() as transaction:
-        [summary] = summarise(transaction, PriceBook(chosen), [find(transaction, name)])
-        chunks = exports.export(transaction, summary, form, generation, redacts=redact)
+        if name is None:
+            from moorage.recovery.dumping import dump
+
+            chunks = dump(database, transaction)
+        else:
+            [summary] = summarise(transaction, PriceBook(chosen), [find(transaction, name)])
+            chunks = exports.export(transaction, summary, form, generation, redacts=redact)
         if output:
             exports.save([*database.files(), chosen.file], transaction, output, chunks)
             if as_json:
                 terminal.emit({"paths": [str(output.absolute())]})
             else:
                 terminal.note(f"Wrote {output}.")
-        elif form == "json":
+        elif form == "json" and (name or sys.stdout.isatty()):
             for chunk in chunks:
                 terminal.emit_json_bytes(chunk)
         elif sys.stdout.isatty():  # even raw bytes must not drive a terminal

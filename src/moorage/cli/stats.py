@@ -22,12 +22,9 @@ def stats(limit: int, as_json: bool) -> None:
 
     It also lists the costliest sessions. It reads every tool call, so --since makes it quicker.
     """
-    chosen, progress = common.settings(), terminal.ProgressLine("Reading", "sessions")
-    with common.opened(chosen) as database, database.read() as transaction:
-        try:
-            found = gather(transaction, PriceBook(chosen), common.filters(transaction), limit, progress.show)
-        finally:
-            progress.clear()
+    chosen = common.settings()
+    with common.opened(chosen) as database, database.read() as transaction, terminal.counting("Reading") as shown:
+        found = gather(transaction, PriceBook(chosen), common.filters(transaction), limit, shown)
         short = short_ids(transaction)
     if as_json:
         return terminal.emit(found.as_json())

@@ -5,7 +5,8 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import msgspec
 from msgspec import Struct
@@ -108,7 +109,7 @@ class ProgressLine:
     """A bar on a terminal, and a line now and then elsewhere. Quick work shows nothing."""
 
     def __init__(self, label: str, unit: str = "MB") -> None:
-        self._label, self._unit, self._scale = label, unit, 1e6 if unit == "MB" else 1
+        self.label, self.unit = label, unit
         self._live = sys.stderr.isatty()
         self._due = time.monotonic() + (0.2 if self._live else 2)
         self._drawn = False
@@ -117,17 +118,27 @@ class ProgressLine:
         if (now := time.monotonic()) < self._due:
             return
         self._due = now + (0.1 if self._live else 5)
-        share = done / max(total, 1)
-        figures = f"{share:4.0%}  {done / self._scale:,.0f} of {total / self._scale:,.0f} {self._unit}"
+        share, scale = done / max(total, 1), 1e6 if self.unit == "MB" else 1
+        figures = f"{share:4.0%}  {done / scale:,.0f} of {total / scale:,.0f} {self.unit}"
         if self._live:
             filled = round(share * 20)
-            sys.stderr.write(f"\r{self._label} {'█' * filled}{'░' * (20 - filled)} {figures}")
+            sys.stderr.write(f"\r{self.label} {'█' * filled}{'░' * (20 - filled)} {figures}\x1b[K")
             sys.stderr.flush()
             self._drawn = True
         else:
-            print(f"{self._label} {figures}", file=sys.stderr)
+            print(f"{self.label} {figures}", file=sys.stderr)
 
     def clear(self) -> None:
         if self._drawn:
             sys.stderr.write("\r\x1b[K")
             self._drawn = False
+
+
+@contextmanager
+def counting(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Shows how many sessions of how many are done."""
+    line = ProgressLine(label, "sessions")
+    try:
+        yield line.show
+    finally:
+        line.clear()

@@ -73,8 +73,8 @@ def report(
         group = cell.session if is_one else key, part  # two sessions can have one id, and all erased ones have
         if group not in rows:
             rows[group] = CostRow(key, Totals(), known[cell.session].title if by == "session" else None, part)
-        rows[group].totals.add(cell.totals)
-        total.add(cell.totals)
+        rows[group].totals += cell.totals
+        total += cell.totals
         if cell.totals.unpriced_tokens:
             model = cell.model or UNKNOWN
             unpriced[model] = unpriced.get(model, 0) + cell.totals.unpriced_tokens
@@ -87,7 +87,7 @@ def report(
 def by_session(transaction: Transaction, prices: PriceBook, keys: list[int]) -> dict[int, Totals]:
     totals = {key: Totals() for key in keys}
     for cell in cells(transaction, prices, Filters(sessions=tuple(keys))):
-        totals[cell.session].add(cell.totals)
+        totals[cell.session] += cell.totals
     return totals
 
 

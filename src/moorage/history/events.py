@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from moorage import codec, times
 from moorage.agents import AGENTS, messages
-from moorage.errors import NotFound
+from moorage.errors import Damaged, NotFound
 from moorage.model import Content, Part, derived_id
 from moorage.store import entries, heads, sources
 from moorage.store.batch import PLAIN_TEXT, VIEW_SHIFT
@@ -19,6 +19,7 @@ from moorage.store.sessions import SessionRow
 _PAGE = 200
 _EVERY = 2**62
 _AROUND = 10
+_DAMAGED = "This entry is damaged in the store; see `moorage doctor`."
 
 
 class Event(Struct):
@@ -65,6 +66,13 @@ class Reader:
         self._spans = Spans(transaction)
 
     def event(self, agent: str, row: EntryRow) -> Event:
+        """One whose bytes are damaged says so, and has no payload."""
+        try:
+            return self._event(agent, row)
+        except (Damaged, ValueError):
+            return Event(row, None, Content.of("system", [Part("notice", _DAMAGED)]) if row.role else None)
+
+    def _event(self, agent: str, row: EntryRow) -> Event:
         if row.fingerprint is None:
             payload = entries.payload(self._transaction, row.key)
             if self._redacts:

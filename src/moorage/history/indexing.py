@@ -1,11 +1,21 @@
-"""Making the library's entries searchable. That is left until a search, because it would double an append's work."""
+"""The search index, beyond what a sync adds as it goes.
+
+The library's entries are left until a search, because indexing would double an append's work.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from moorage import codec
 from moorage.agents import messages
+from moorage.history.events import Reader
 from moorage.store import entries, feed
+from moorage.store.batch import PLAIN_TEXT, PROSE
 from moorage.store.database import Database, Indexed, Transaction
+from moorage.store.entries import EntryRow
 from moorage.store.forks import SHARING
-from moorage.store.words import fold
+from moorage.store.sessions import SessionRow
+from moorage.store.words import fold, in_folded
 
 # Small enough that writers wait only a moment for each batch.
 _CHANGES_AT_ONCE = 500
@@ -29,6 +39,42 @@ def catch_up(database: Database) -> None:
             feed.mark_indexed(transaction, cursor)
 
 
+def rebuild(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:
+    transaction.lock(SHARING, shared=True)
+    transaction.lock("index")
+    rows = _due(database, transaction, sessions)
+    transaction.unindex([row.key for _, row in rows])
+    _add(transaction, _words(transaction, rows))
+
+
+def unfindable(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> Counter[int]:
+    """How many entries of each session have words that the index lacks."""
+    rows = _due(database, transaction, sessions)
+    found = transaction.indexed([row.key for _, row in rows])
+    lacking = {row.key: (agent, row) for agent, row in rows if row.key not in found}
+    return Counter(
+        lacking[key][1].session for key, _, text in _words(transaction, list(lacking.values())) if in_folded(text)
+    )
+
+
+def _due(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> list[tuple[str, EntryRow]]:
+    """By key, each with its agent: the entries that belong in the index, but for those that wait for a search."""
+    waiting = feed.unindexed_from(database, transaction, [each.key for each in sessions if each.kept_by == "library"])
+    rows = [
+        (session.agent, row)
+        for session in sessions
+        for row in entries.before(transaction, session.key, waiting.get(session.key, 2**62), 2**62, bookkeeping=True)
+        if row.role or row.flags & PLAIN_TEXT
+    ]
+    return sorted(rows, key=lambda each: each[1].key)
+
+
+def _words(transaction: Transaction, rows: list[tuple[str, EntryRow]]) -> Iterator[Indexed]:
+    reader = Reader(transaction)
+    events = (reader.event(*each) for each in rows)
+    return ((e.row.key, bool(e.row.flags & PROSE), fold(e.text)) for e in events if e.payload is not None)
+
+
 def _next_batch(database: Database, transaction: Transaction, after: int) -> tuple[int, list[tuple[int, int, int]]]:
     """The cursor after the next changes, and for each library session among them, the seqs that they span."""
     changes = feed.after(database, transaction, after, _CHANGES_AT_ONCE)
@@ -41,11 +87,19 @@ def _next_batch(database: Database, transaction: Transaction, after: int) -> tup
 
 
 def _index(transaction: Transaction, spans: list[tuple[int, int, int]]) -> None:
+    found = entries.unindexed(transaction, spans)
+    _add(
+        transaction,
+        ((key, prose, fold(messages.content(codec.as_json(body), kind).text)) for key, prose, kind, body in found),
+    )
+
+
+def _add(transaction: Transaction, found: Iterable[Indexed]) -> None:
     batch: list[Indexed] = []
     size = 0
-    for key, is_prose, kind, payload in entries.unindexed(transaction, spans):
-        batch.append((key, is_prose, words := fold(messages.content(codec.as_json(payload), kind).text)))
-        size += len(words)
+    for each in found:
+        batch.append(each)
+        size += len(each[2])
         if size > _CHARACTERS_AT_ONCE:
             transaction.index(batch)
             batch, size = [], 0

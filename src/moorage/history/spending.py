@@ -47,10 +47,10 @@ def so_far(transaction: Transaction, prices: PriceBook, groups: list[list[Wanted
         spent = Spent(Totals(), next((row.title for row in family if row.title), None))
         for row in family:
             family += [child for child in children.get((row.agent, row.id), ()) if child not in family]
-            spent.totals.add(kept[row.key])
+            spent.totals += kept[row.key]
         for each in group:
             if replies := _since_last_sync(each, read):
-                spent.totals.add(_priced(prices, ledger.unknown(transaction, replies)))
+                spent.totals += _priced(prices, ledger.unknown(transaction, replies))
         results.append(spent)
     return results
 

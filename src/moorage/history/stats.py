@@ -78,10 +78,10 @@ def gather(
 
     for cell in billed:
         for tally in tallies(cell.session, cell.model):
-            tally.totals.add(cell.totals)
+            tally.totals += cell.totals
     for cell in cost.cells(transaction, prices, replace(filters, compactions=True)):
         for tally in tallies(cell.session, cell.model):
-            tally.summaries.add(cell.totals)
+            tally.summaries += cell.totals
     tariffs = ledger.tariffs(transaction)
     for done, session in enumerate(listed):
         progress(done, len(listed))

@@ -43,16 +43,7 @@ class Supervisor(Struct):
         return self.config.home / "saved"
 
     def socket(self) -> str:
-        """Where new runs go. Each record names the socket of its own."""
-        variable, setting = os.environ.get("MOORAGE_TMUX_SOCKET"), self.config.settings.runs.socket
-        if not (variable or setting):
-            usual = self.config.home / "tmux.sock"
-            return str(usual if len(bytes(usual)) <= _SOCKET_BYTES else _short_socket(usual))
-        chosen = Path(variable).expanduser().absolute() if variable else self.config.path(setting or "")
-        if len(bytes(chosen)) > _SOCKET_BYTES:
-            hint = f"Set runs.socket or MOORAGE_TMUX_SOCKET to a path of at most {_SOCKET_BYTES} bytes."
-            raise InvalidInput(f"the path of the tmux socket is too long: {chosen}", hint=hint)
-        return str(chosen)
+        return socket_of(self.config)
 
     @contextmanager
     def holding(self, run: Run, *, wait: bool = True) -> Iterator[Run]:
@@ -62,6 +53,19 @@ class Supervisor(Struct):
             return
         with locked(Path(run.folder), str(run), _TURN_SECONDS * wait):
             yield records.reread(self.database, run.id)
+
+
+def socket_of(config: Config) -> str:
+    """Where new runs go. Each record names the socket of its own."""
+    variable, setting = os.environ.get("MOORAGE_TMUX_SOCKET"), config.settings.runs.socket
+    if not (variable or setting):
+        usual = config.home / "tmux.sock"
+        return str(usual if len(bytes(usual)) <= _SOCKET_BYTES else _short_socket(usual))
+    chosen = Path(variable).expanduser().absolute() if variable else config.path(setting or "")
+    if len(bytes(chosen)) > _SOCKET_BYTES:
+        hint = f"Set runs.socket or MOORAGE_TMUX_SOCKET to a path of at most {_SOCKET_BYTES} bytes."
+        raise InvalidInput(f"the path of the tmux socket is too long: {chosen}", hint=hint)
+    return str(chosen)
 
 
 def launch_folders(home: Path, store_id: str) -> Path:

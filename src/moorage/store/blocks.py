@@ -1,17 +1,18 @@
 """A file's bytes, kept exactly, in compressed blocks of one size."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from moorage import codec
-from moorage.errors import StorageError
-from moorage.store.database import Transaction
+from moorage.errors import Damaged
+from moorage.store.database import Row, Transaction
 
 # Larger blocks compress a little better, but every snippet has to unpack one.
 BLOCK_BYTES = 256 * 1024
+_BLANK = b"\n" + b" " * (BLOCK_BYTES - 2) + b"\n"
 _LEVEL = 2  # 3 saves under 1% more on transcripts, and takes a fifth longer
 
 
@@ -46,6 +47,9 @@ def checksum_of(transaction: Transaction, generation: int, number: int) -> int |
 
 def checksums(transaction: Transaction, generation: int) -> list[int]:
     rows = transaction.rows("SELECT checksum FROM blocks WHERE generation = ? ORDER BY number", generation)
+    size = transaction.value("SELECT size FROM generations WHERE key = ?", generation)
+    if len(rows) < -(-(size or 0) // BLOCK_BYTES):
+        raise Damaged(f"generation {generation} in the store lacks a block")
     return [row[0] for row in rows]
 
 
@@ -58,22 +62,50 @@ def load(transaction: Transaction, generation: int, number: int) -> bytes:
             return data
     except zstd.ZstdError:
         pass
-    raise StorageError(
-        f"block {number} of generation {generation} in the store is damaged",
-        hint="Other sessions are not affected. If the agent still has the file, sync it into a new store.",
-    )
+    hint = "`moorage doctor --repair` reads it again from the agent's file; else `moorage repair` copies the rest."
+    raise Damaged(f"block {number} of generation {generation} in the store is damaged", hint=hint)
 
 
-def stream(transaction: Transaction, generation: int, size: int) -> Iterator[bytes]:
+def load_or_blank(transaction: Transaction, generation: int, number: int) -> bytes:
+    try:
+        return load(transaction, generation, number)
+    except Damaged:
+        return _BLANK
+
+
+def stream(
+    transaction: Transaction, generation: int, size: int, on_damage: Callable[[int], None] | None = None
+) -> Iterator[bytes]:
+    """With `on_damage`, a damaged block is told of, and is blank lines."""
     for number in range(-(-size // BLOCK_BYTES)):
-        yield load(transaction, generation, number)[: size - number * BLOCK_BYTES]
+        block = (load_or_blank if on_damage else load)(transaction, generation, number)
+        if on_damage and block is _BLANK:
+            on_damage(number)
+        yield block[: size - number * BLOCK_BYTES]
+
+
+def salvaged(transaction: Transaction, generation: int, size: int) -> Iterator[bytes]:
+    return stream(transaction, generation, size, lambda number: None)
+
+
+def state(transaction: Transaction, generation: int, number: int) -> Row | None:
+    """Of a damaged block: its checksum, whether erased lines were blank in it, and whether it is given up."""
+    sql = "SELECT checksum, blanked IS NOT NULL, length(data) = 0 FROM blocks WHERE generation = ? AND number = ?"
+    return next(iter(transaction.rows(sql, generation, number)), None)
+
+
+def put(transaction: Transaction, generation: int, block: Block) -> None:
+    """One with no data is given up as lost."""
+    transaction.run("DELETE FROM blocks WHERE generation = ? AND number = ?", generation, block.number)
+    sql = "INSERT INTO blocks (generation, number, checksum, blanked, data) VALUES (?, ?, ?, ?, ?)"
+    transaction.run(sql, generation, block.number, block.checksum, block.blanked, block.data)
 
 
 class Spans:
     """Reads stretches of kept files, remembering the last few blocks that it unpacked."""
 
-    def __init__(self, transaction: Transaction) -> None:
-        self._load = lru_cache(maxsize=8)(lambda generation, number: load(transaction, generation, number))
+    def __init__(self, transaction: Transaction, *, blanks_damage: bool = False) -> None:
+        self._load = lru_cache(maxsize=8)(partial(load_or_blank if blanks_damage else load, transaction))
 
     def read(self, generation: int, start: int, length: int) -> bytes:
         first, last = start // BLOCK_BYTES, (start + length - 1) // BLOCK_BYTES

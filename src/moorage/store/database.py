@@ -51,6 +51,9 @@ class Transaction(Protocol):
     def value(self, sql: str, *parameters: Any) -> Any:
         """The first column of the first row, or None."""
 
+    def stream(self, sql: str) -> Iterator[Row]:
+        """Rows that may not all fit in memory."""
+
     def run(self, sql: str, *parameters: Any) -> int:
         """Returns how many rows it changed."""
 
@@ -60,6 +63,9 @@ class Transaction(Protocol):
     def lock(self, name: str, *, shared: bool = False) -> None:
         """Keep out other writing transactions that lock this name, until this one is over."""
 
+    def lock_table(self, table: str) -> None:
+        """Keep out all other writers of it, until this transaction is over."""
+
     def now(self) -> int:
         """The time, by a clock that every user of the store shares."""
 
@@ -68,6 +74,15 @@ class Transaction(Protocol):
 
     def free_keys(self, table: str) -> int:
         """The first of as many consecutive keys as a sync's batch needs."""
+
+    def draw_keys_after(self, table: str, key: int) -> None:
+        """For a table whose rows came from another store."""
+
+    def indexed(self, keys: list[int]) -> set[int]:
+        """Those of the entries that can be found."""
+
+    def stray_words(self) -> list[int]:
+        """The keys in the index that no entry has."""
 
     def index(self, entries: Sequence[Indexed]) -> None:
         """Make entries findable. Their keys rise."""
@@ -115,6 +130,12 @@ class Database(Protocol):
 
     def size(self, transaction: Transaction) -> int:
         """The bytes that the store needs, without the space that it has freed."""
+
+    def faults(self) -> list[str]:
+        """What is wrong with the structure of its file. A server's files are its own to check."""
+
+    def snapshot(self, path: str) -> bool:
+        """Write one consistent view to an empty file, as a SQLite store, if it has a quick way to."""
 
     def rewrite(self) -> None:
         """Write the store anew without what was deleted, if it `scrubs`."""

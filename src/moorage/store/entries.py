@@ -1,11 +1,12 @@
 """Reading entries: by position in a session, by their words, or by where their bytes lie."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
-from moorage.errors import NotFound
+from moorage.errors import Damaged, NotFound
 from moorage.model import Filters
 from moorage.store import payloads
 from moorage.store.batch import PROSE
@@ -62,7 +63,8 @@ def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> It
     for start in range(0, len(keys), _BODIES_AT_ONCE):
         sql = f"SELECT e.key, e.flags, e.kind, {BODY} FROM entries e WHERE e.key = ANY(?) ORDER BY e.key"
         for key, flags, kind, body in transaction.rows(sql, keys[start : start + _BODIES_AT_ONCE]):
-            yield key, bool(flags & PROSE), kind, decode(body)
+            with suppress(Damaged):  # which is for `doctor` to tell of
+                yield key, bool(flags & PROSE), kind, decode(body)
 
 
 def after(transaction: Transaction, session: int, seq: int, limit: int, *, bookkeeping: bool) -> list[EntryRow]:

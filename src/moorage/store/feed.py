@@ -37,6 +37,13 @@ def indexed_to(transaction: Transaction) -> int:
     return int(transaction.value("SELECT position FROM indexed"))
 
 
+def unindexed_from(database: Database, transaction: Transaction, sessions: list[int]) -> dict[int, int]:
+    """For those with commits that are yet to be indexed, the first seq of these."""
+    later = f"({database.feed_order} IS NULL OR {database.feed_order} > ?) AND kind = 'commit'"
+    sql = f"SELECT session, min(first_seq) FROM changes WHERE {later} AND session = ANY(?) GROUP BY session"
+    return dict(transaction.rows(sql, indexed_to(transaction), sessions)) if sessions else {}
+
+
 def mark_indexed(transaction: Transaction, cursor: int) -> None:
     transaction.run("UPDATE indexed SET position = ?", cursor)
 

@@ -10,7 +10,7 @@ from moorage.store.filters import CREATED, REAL, UPDATED
 from moorage.store.sessions import TITLE
 
 LIBRARY = "library"
-_INTERNAL = "\x01"  # starts the scope of a row that is no conversation; no user's name can
+INTERNAL = "\x01"  # starts the scope of a row that is no conversation; no user's name can
 
 
 class Head(Struct, gc=False):
@@ -134,7 +134,7 @@ def erased_seq(transaction: Transaction, session_id: str, owner: str | None) -> 
 
 def find_internal(transaction: Transaction, name: str, scope: str, agent: str = "") -> int | None:
     sql = "SELECT key FROM sessions WHERE id = ? AND agent = ? AND scope = ?"
-    key: int | None = transaction.value(sql, name, agent, _INTERNAL + scope)
+    key: int | None = transaction.value(sql, name, agent, INTERNAL + scope)
     return key
 
 
@@ -144,6 +144,6 @@ def internal(transaction: Transaction, name: str, scope: str, owner: str | None 
         transaction.run(
             "INSERT INTO sessions (kept_by, agent, id, scope, owner, modified_at) VALUES ('store', ?, ?, ?, ?, 0)"
             " ON CONFLICT DO NOTHING",
-            *(agent, name, _INTERNAL + scope, owner),
+            *(agent, name, INTERNAL + scope, owner),
         )
     return key

@@ -24,7 +24,7 @@ GENERATION_COLUMNS = (
 BLOCK_COLUMNS = ("generation", "number", "checksum", "blanked", "data")
 
 _GenerationName = tuple[int, str, int]  # session key, slot and number
-_ENTRY_COLUMNS = (
+ENTRY_COLUMNS = (
     *("key", "session", "seq", "id", "parent_id", "kind", "role"),
     *("at", "flags", "fingerprint", "generation", "start", "length"),
 )
@@ -213,7 +213,7 @@ def _write_entries(
         if moments:
             session.created_at = session.created_at or moments[0]
             session.updated_at = max(session.updated_at or 0, *moments)
-    transaction.insert("entries", _ENTRY_COLUMNS, rows)
+    transaction.insert("entries", ENTRY_COLUMNS, rows)
     transaction.index(indexed)
     return len(rows)
 

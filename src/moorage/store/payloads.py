@@ -13,7 +13,7 @@ from uuid import UUID
 from msgspec import Struct, msgpack
 
 from moorage import codec, limits
-from moorage.errors import InvalidInput, StorageError
+from moorage.errors import Damaged, InvalidInput
 from moorage.store.database import Transaction
 
 _LARGE = 16 * 1024
@@ -125,11 +125,25 @@ def _blob(data: bytes, blobs: dict[bytes, bytes]) -> _Extension:
 
 def decoder(transaction: Transaction) -> Callable[[bytes], Any]:
     def load(digest: bytes) -> bytes:
-        if (kept := transaction.value("SELECT data FROM blobs WHERE hash = ?", digest)) is None:
-            raise StorageError(f"the store has lost the blob {digest.hex()}", hint="Restore it from a backup.")
-        return bytes(codec.zstd().decompress(kept))
+        if (data := _unpacked(digest, transaction.value("SELECT data FROM blobs WHERE hash = ?", digest))) is None:
+            raise Damaged(f"the large payload {digest.hex()[:12]} in the store is damaged")
+        return data
 
     return _decoder(load)
+
+
+def is_sound(digest: bytes, kept: bytes) -> bool:
+    return _unpacked(digest, kept) is not None
+
+
+def _unpacked(digest: bytes, kept: bytes | None) -> bytes | None:
+    from hashlib import sha256
+
+    try:
+        data = bytes(codec.zstd().decompress(kept or b""))
+    except codec.zstd().ZstdError:
+        return None
+    return data if sha256(data).digest() == digest else None
 
 
 def unpack(packed: Packed) -> Any:
@@ -159,12 +173,10 @@ def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
 
 def stored_bytes(transaction: Transaction, listed: bytes) -> int:
     """Of the blobs in a holder's `blobs` column."""
-    return sum(
-        transaction.value("SELECT length(data) FROM blobs WHERE hash = ?", each) or 0 for each in _hashes(listed)
-    )
+    return sum(transaction.value("SELECT length(data) FROM blobs WHERE hash = ?", each) or 0 for each in hashes(listed))
 
 
-def _hashes(listed: bytes) -> list[bytes]:
+def hashes(listed: bytes) -> list[bytes]:
     return [listed[start : start + _HASH_BYTES] for start in range(0, len(listed), _HASH_BYTES)]
 
 
@@ -184,7 +196,7 @@ class Holdings:
 
     def change(self, columns: Iterable[bytes | None], by: int) -> None:
         for listed in filter(None, columns):
-            for digest in _hashes(listed):
+            for digest in hashes(listed):
                 self._changes[digest] += by
 
     def freed_bytes(self, transaction: Transaction) -> int:

@@ -91,7 +91,7 @@ CREATE TABLE blocks (
     number INTEGER NOT NULL,
     checksum BIGINT NOT NULL,       -- XXH3 of the file's bytes
     blanked BIGINT,                 -- and of `data`, if erased lines are blank in that
-    data {BYTES} NOT NULL,          -- zstd
+    data {BYTES} NOT NULL,          -- zstd; empty once it is given up as lost
     UNIQUE (generation, number)
 );
 
@@ -262,6 +262,13 @@ CREATE TABLE changes (
 {FEED}
 CREATE TABLE indexed (position BIGINT NOT NULL);  -- the change up to which library entries are searchable
 INSERT INTO indexed VALUES (0);
+
+-- The version of the parsers that has read every session, and the last session that a newer one has read since.
+CREATE TABLE parsing (version INTEGER NOT NULL, reached BIGINT NOT NULL);
+INSERT INTO parsing VALUES (1, 0);
+
+-- The copies that have been made of this store, which an erasure does not reach.
+CREATE TABLE backups (machine TEXT NOT NULL, path {BYTES} NOT NULL, PRIMARY KEY (machine, path));
 
 CREATE TABLE problems (key {KEY}, path {BYTES} NOT NULL, line BIGINT, reason TEXT NOT NULL);
 

@@ -98,6 +98,24 @@ def read_sizes(transaction: Transaction, machine: str) -> list[tuple[int, str, i
     return [(session, os.fsdecode(path), int(signature.split()[1])) for session, path, signature in rows]
 
 
+def parsing(transaction: Transaction) -> tuple[int, int]:
+    """The version of the parsers that has read every session, and the last that a newer one has read since."""
+    [(version, reached)] = transaction.rows("SELECT version, reached FROM parsing")
+    return version, reached
+
+
+def note_parsing(transaction: Transaction, version: int, reached: int) -> None:
+    transaction.run("UPDATE parsing SET version = ?, reached = ?", version, reached)
+
+
+def of_generation(transaction: Transaction, machine: str, generation: int) -> list[tuple[str, str]]:
+    """The path and signature of each file that last matched it."""
+    rows = transaction.rows(
+        "SELECT path, signature FROM sources WHERE generation = ? AND machine = ?", generation, machine
+    )
+    return [(os.fsdecode(path), signature) for path, signature in rows]
+
+
 def kept_bytes(transaction: Transaction) -> int:
     return int(transaction.value("SELECT coalesce(sum(size), 0) FROM generations"))
 

@@ -108,7 +108,8 @@ class Packer:
 
     def _file(self, transaction: Transaction, kept: Generation, first: int, parcel: Parcel) -> File:
         file = File(kept, [])
-        for number, (_, data, own) in enumerate(masking.windows(Spans(transaction), kept.key, kept.size, first), first):
+        spans = Spans(transaction, blanks_damage=True)
+        for number, (_, data, own) in enumerate(masking.windows(spans, kept.key, kept.size, first), first):
             if parcel.weight >= BUDGET and number > first + 1:
                 file.generation = replace(kept, size=number * BLOCK_BYTES, is_partial=1)
                 break

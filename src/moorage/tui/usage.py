@@ -198,7 +198,7 @@ def _periods(by: str) -> list[str]:
 def _sum(rows: list[UsageRow]) -> Totals:
     total = Totals()
     for row in rows:
-        total.add(row)
+        total += row
     return total
 
 

@@ -32,6 +32,7 @@ class Claude(Agent):
     program = "claude"
     reader = ClaudeReader
     resumes_subagents = False
+    clean_up_setting = "cleanupPeriodDays"
     wire_headers = ("x-claude-code-session-id", "x-claude-code-agent-id")
 
     def driver(self) -> "Driver":
@@ -100,7 +101,7 @@ class Claude(Agent):
         days = None
         with suppress(OSError, ValueError):
             settings = (self.home() / "settings.json").read_text(encoding="utf-8-sig")
-            days = table(codec.decode(settings)).get("cleanupPeriodDays")
+            days = table(codec.decode(settings)).get(self.clean_up_setting)
         if not any(map(os.path.isdir, self.folders())):
             return None
         return (days if days < _FOR_EVER_DAYS else None) if type(days) is int and days > 0 else _CLEAN_UP_DAYS

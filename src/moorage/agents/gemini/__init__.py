@@ -31,6 +31,7 @@ class Gemini(Agent):
     reader = GeminiReader
     resumes_subagents = False
     shares_its_folders = True
+    clean_up_setting = "general.sessionRetention.maxAge"
 
     def driver(self) -> "Driver":
         from moorage.agents.gemini.driver import GeminiDriver

@@ -68,7 +68,7 @@ def _is_said(transaction: Transaction, place: Place) -> bool:
 def _in_session(
     transaction: Transaction, session: SessionRow, on_progress: Callable[[int], None]
 ) -> Iterator[tuple[Found, bytes, EntryRow | None]]:
-    spans, reader = Spans(transaction), Reader(transaction)
+    spans, reader = Spans(transaction, blanks_damage=True), Reader(transaction)
     for slot, generations in sources.of_session(transaction, session.key).items():
         for generation in () if sources.Original.from_slot(slot) else generations:
             rows = None

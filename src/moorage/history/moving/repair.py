@@ -33,7 +33,9 @@ def prepare(transaction: Transaction, session: SessionRow, scribe: Scribe, new: 
     if any(generation.is_partial for generation in kept):
         raise InvalidInput("part of that transcript was erased", hint="`moorage handoff` goes on from the rest.")
     latest = max(kept, key=lambda generation: (generation.modified_at, generation.number))
-    faults = _faults(b"".join(blocks.stream(transaction, latest.key, latest.size)), scribe)
+    lost: list[int] = []
+    faults = _faults(b"".join(blocks.stream(transaction, latest.key, latest.size, lost.append)), scribe)
+    faults += [Fault("lost block", f"Moorage's own copy of block {number} is damaged") for number in lost]
     faults += _losses(sources.paths(transaction, machine_name(), session.key), latest.size)
     reader, own = Reader(transaction), {generation.key for generation in kept}
     rows = entries.before(transaction, session.key, before or _ALL, _ALL, bookkeeping=True)
@@ -41,7 +43,9 @@ def prepare(transaction: Transaction, session: SessionRow, scribe: Scribe, new: 
     if not any(row.role for row in lines.values()):
         raise InvalidInput("nothing had been said by then" if before else "no line of the conversation is left to copy")
     payloads = (reader.event(session.agent, row).payload for row in lines.values())
-    records = [scribe.renamed({k: v for k, v in payload.items() if k != ORIGIN}, new) for payload in payloads]
+    records = [
+        scribe.renamed({k: v for k, v in payload.items() if k != ORIGIN}, new) for payload in payloads if payload
+    ]
     scribe.mend(records)
     return Repair(faults, records)
 

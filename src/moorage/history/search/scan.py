@@ -114,7 +114,7 @@ def _matching_lines(
 def _whole_lines(transaction: Transaction, generation: Generation) -> Iterator[tuple[int, bytes]]:
     offset = 0
     pending: list[bytes] = []
-    for block in blocks.stream(transaction, generation.key, generation.size):
+    for block in blocks.salvaged(transaction, generation.key, generation.size):
         cut = block.rfind(b"\n") + 1
         if not cut and len(pending) * blocks.BLOCK_BYTES < limits.LINE_BYTES:
             pending.append(block)

@@ -9,6 +9,8 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from moorage.agents import PARSERS_VERSION
+from moorage.config import machine_name
 from moorage.history.sync.discovery import Discovery, Found
 from moorage.history.sync.opening import Origin
 from moorage.model import Problem
@@ -44,6 +46,9 @@ class Progress:
     def reading(self, done: int, total: int) -> None:
         """`done` of `total` bytes have been read."""
 
+    def rereading(self, done: int, total: int) -> None:
+        """Newer parsers have read `done` of the `total` sessions that older ones had."""
+
 
 def sync(
     database: Database, paths: Sequence[Path] = (), *, reimport: bool = False, progress: Progress | None = None
@@ -78,6 +83,12 @@ def keep(
     with database.read() as transaction:
         known = sources.signatures(transaction, machine, [] if reimport else [found.path for found in discovery.files])
         unreported = problems.unreported(transaction, discovery.problems)
+        is_outdated = sources.parsing(transaction)[0] < PARSERS_VERSION
+    if is_outdated:
+        from moorage.history.sync import rereading
+
+        with database.turn("sync", machine_name(), progress.waiting):
+            rereading.catch_up(database, progress.rereading)
     changed = [found for found in discovery.files if known.get(os.fsencode(found.path)) != found.signature]
     if not changed and not unreported:
         return Report()

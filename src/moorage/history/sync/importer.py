@@ -13,6 +13,7 @@ from moorage.agents import AGENTS
 from moorage.agents.base import Agent, FileRole, Held
 from moorage.agents.values import digest
 from moorage.codec import mend_text
+from moorage.errors import Damaged
 from moorage.history.sync import Progress, Report, generations, identify, journals, withholding
 from moorage.history.sync.discovery import Found, file_problem, signature
 from moorage.history.sync.generations import Blocks, Match
@@ -84,7 +85,7 @@ class Importer:
             pass
         except OSError as error:
             self._complain(found, f"cannot be read ({error.strerror})")
-        except Unreadable as error:
+        except (Unreadable, Damaged) as error:
             self._complain(found, str(error))
 
     def _read_held(self, found: Found) -> bool:

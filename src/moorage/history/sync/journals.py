@@ -38,7 +38,7 @@ def read(transaction: Transaction, journal: Generation) -> list[Record]:
 
 
 def _lines(transaction: Transaction, journal: Generation) -> Iterator[bytes]:
-    return iter(b"".join(blocks.stream(transaction, journal.key, journal.size)).split(b"\n")[:-1])
+    return iter(b"".join(blocks.salvaged(transaction, journal.key, journal.size)).split(b"\n")[:-1])
 
 
 def _records(lines: list[bytes]) -> list[Record]:

@@ -88,6 +88,12 @@ class PostgresDatabase:
         sizes = (f"(SELECT coalesce(sum({size}), 0) FROM {table})" for table, size in _ROW_SIZES.items())
         return int(transaction.value(f"SELECT {' + '.join(sizes)}"))
 
+    def faults(self) -> list[str]:
+        return []
+
+    def snapshot(self, path: str) -> bool:
+        return False
+
     def rewrite(self) -> None:
         pass
 

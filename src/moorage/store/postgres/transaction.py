@@ -1,5 +1,6 @@
 """Statements on one PostgreSQL connection, and its full-text search."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -17,6 +18,7 @@ FIRST_DRAWN_KEY = 2**52  # sequences count from here, which leaves the keys belo
 
 _WORTH_A_COPY = 64  # rows
 _PIECES_PER_STATEMENT = 4_000
+_STREAMED = 200  # rows at once
 
 # A tsvector keeps 255 positions of a word, so text is indexed in pieces too short to lose any.
 # They overlap, so that a phrase is whole in one of them.
@@ -42,6 +44,13 @@ class PostgresTransaction:
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
 
+    def stream(self, sql: str) -> Iterator[Row]:
+        name = f"stream{os.urandom(4).hex()}"
+        self.script(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}")
+        while rows := self._cursor.execute(f"FETCH {_STREAMED} FROM {name}".encode(), prepare=False).fetchall():
+            yield from rows
+        self.script(f"CLOSE {name}")
+
     def run(self, sql: str, *parameters: Any) -> int:
         return self._cursor.execute(_numbered(sql), parameters, prepare=False if "ANY(?)" in sql else None).rowcount
 
@@ -60,6 +69,9 @@ class PostgresTransaction:
     def lock(self, name: str, *, shared: bool = False) -> None:
         self.run(f"SELECT pg_advisory_xact_lock{'_shared' * shared}(?)", lock_key(self._schema, name))
 
+    def lock_table(self, table: str) -> None:
+        self.script(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
+
     def now(self) -> int:
         return int(self.value(f"SELECT {NOW}"))
 
@@ -70,6 +82,19 @@ class PostgresTransaction:
 
     def free_keys(self, table: str) -> int:
         return int(self.value(f"SELECT coalesce(max(key), 0) + 1 FROM {table} WHERE key < {FIRST_DRAWN_KEY}"))
+
+    def draw_keys_after(self, table: str, key: int) -> None:
+        if key >= FIRST_DRAWN_KEY:
+            self.value("SELECT setval(pg_get_serial_sequence(?, 'key'), ?)", table, key)
+        if table == "sessions":  # a sync goes on from this one, and has to stay below the sequence
+            below = f"(SELECT coalesce(max(session), 0) FROM changes WHERE session < {FIRST_DRAWN_KEY})"
+            self.run(f"UPDATE erasing SET last_key = {below} WHERE last_key >= {FIRST_DRAWN_KEY}")
+
+    def indexed(self, keys: list[int]) -> set[int]:
+        return {row[0] for row in self.rows("SELECT DISTINCT entry FROM search WHERE entry = ANY(?)", keys)}
+
+    def stray_words(self) -> list[int]:
+        return [row[0] for row in self.rows("SELECT entry FROM search EXCEPT SELECT key FROM entries")]
 
     def index(self, entries: Sequence[Indexed]) -> None:
         keys: list[int] = []

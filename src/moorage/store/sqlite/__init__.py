@@ -13,7 +13,7 @@ from weakref import WeakSet
 import apsw
 from msgspec import Struct
 
-from moorage.errors import Closed, NotFound, StorageError
+from moorage.errors import Closed, Damaged, NotFound, StorageError
 from moorage.files import make_folder
 from moorage.store.database import Job, Lines, Transaction
 from moorage.store.sqlite.lines import FileLines, open_lock_file
@@ -46,7 +46,6 @@ _HINTS: dict[type[BaseException], str] = {
     apsw.ReadOnlyError: "Make the file and its folder writable; to only read, pass --no-sync.",
     apsw.CantOpenError: "Check that you may read and write that file and its folder.",
     apsw.NotADBError: "That file is not a Moorage store, and was left as it was. Name another.",
-    apsw.CorruptError: "The file is damaged. Move it aside, keep it, and sync again.",
     apsw.IOError: "Check the disk and its free space; all that was kept before is intact.",
 }
 
@@ -104,6 +103,21 @@ class SqliteDatabase:
     def size(self, transaction: Transaction) -> int:
         sql = "SELECT (page_count - freelist_count) * page_size"
         return int(transaction.value(f"{sql} FROM pragma_page_count, pragma_freelist_count, pragma_page_size"))
+
+    def faults(self) -> list[str]:
+        with self.read() as transaction:
+            return [
+                line
+                for (said,) in transaction.rows("PRAGMA integrity_check(20)")
+                for line in said.split("\n")
+                if line != "ok" and "***" not in line
+            ]
+
+    def snapshot(self, path: str) -> bool:
+        with self.read() as transaction:
+            transaction.execute("COMMIT")  # this makes a view of its own
+            transaction.execute("VACUUM INTO ?; BEGIN", (path,))
+        return True
 
     def rewrite(self) -> None:
         # secure_delete would not do: it misses the copies that are left behind when rows move between pages.
@@ -167,6 +181,11 @@ class SqliteDatabase:
                 raise
 
     def _translate(self, error: BaseException) -> None:
+        if isinstance(error, apsw.CorruptError):
+            raise Damaged(f"the store {self.name} is damaged: {error}") from error
+        if isinstance(error, apsw.NotADBError):
+            advice = f"{_HINTS[apsw.NotADBError]} If it was one, `moorage doctor --repair` saves all that it can."
+            raise Damaged(f"cannot use the store {self.name}: {error}", hint=advice) from error
         if hint := _HINTS.get(type(error)):
             raise StorageError(f"cannot use the store {self.name}: {error}", hint=hint) from error
 

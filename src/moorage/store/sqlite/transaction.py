@@ -1,6 +1,6 @@
 """Statements on one SQLite connection."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -31,6 +31,9 @@ class SqliteTransaction:
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
 
+    def stream(self, sql: str) -> Iterator[Row]:
+        return iter(self.connection.execute(sql))
+
     def run(self, sql: str, *parameters: Any) -> int:
         if "ANY(?)" in sql:
             self.rows(sql, *parameters)
@@ -46,6 +49,9 @@ class SqliteTransaction:
     def lock(self, name: str, *, shared: bool = False) -> None:
         pass
 
+    def lock_table(self, table: str) -> None:
+        pass
+
     def now(self) -> int:
         return times.now()
 
@@ -55,6 +61,17 @@ class SqliteTransaction:
     def free_keys(self, table: str) -> int:
         ever_used = "coalesce((SELECT seq FROM sqlite_sequence WHERE name = ?), 0)"
         return int(self.value(f"SELECT max(coalesce(max(key), 0), {ever_used}) + 1 FROM {table}", table))
+
+    def draw_keys_after(self, table: str, key: int) -> None:
+        if self.value("SELECT sql LIKE '%AUTOINCREMENT%' FROM sqlite_schema WHERE name = ?", table):
+            self.run("DELETE FROM sqlite_sequence WHERE name = ?", table)
+            self.run("INSERT INTO sqlite_sequence VALUES (?, ?)", table, key)
+
+    def indexed(self, keys: list[int]) -> set[int]:
+        return {row[0] for row in self.rows("SELECT id / 2 FROM search_docsize WHERE id = ANY(?)", _row_ids(keys))}
+
+    def stray_words(self) -> list[int]:
+        return [row[0] for row in self.rows("SELECT id / 2 FROM search_docsize EXCEPT SELECT key FROM entries")]
 
     def index(self, entries: Sequence[Indexed]) -> None:
         # As few statements as can be, because FTS5 writes out a new segment for each.
@@ -72,7 +89,7 @@ class SqliteTransaction:
             )
 
     def unindex(self, keys: list[int]) -> None:
-        self.run("DELETE FROM search WHERE rowid = ANY(?)", [2 * key + bit for key in keys for bit in (0, 1)])
+        self.run("DELETE FROM search WHERE rowid = ANY(?)", _row_ids(keys))
 
     def compact_index(self, *, begin: bool) -> bool:
         before = self.connection.total_changes()
@@ -88,6 +105,10 @@ class SqliteTransaction:
         score = "-bm25(search) * (1 + search.rowid % 2)"
         shortlist = f"SELECT rowid / 2, {score} AS score FROM search WHERE search MATCH ? ORDER BY score DESC LIMIT ?"
         return Matching(source, "search MATCH ?", [query], score, shortlist)
+
+
+def _row_ids(keys: list[int]) -> list[int]:
+    return [2 * key + bit for key in keys for bit in (0, 1)]
 
 
 @lru_cache(maxsize=256)

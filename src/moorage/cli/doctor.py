@@ -1,0 +1,72 @@
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from moorage import store
+from moorage.cli import common, terminal
+from moorage.config import Config
+from moorage.errors import Damaged
+from moorage.history.sync.rereading import Shown
+from moorage.recovery import REPAIR, Finding, checking, repairing, setup
+from moorage.runs.supervisor import socket_of
+from moorage.server.units import unit_file
+from moorage.text import count, one_line
+
+
+@click.command()
+@click.option("--repair", is_flag=True, help="Take a backup, rebuild all that is derived, and salvage a damaged file.")
+@common.reading_options
+@common.json_option
+def doctor(repair: bool, as_json: bool) -> None:
+    """Check the store, its file modes, tmux and the agents' own clean-up. Each finding has its fix.
+
+    Without --repair, nothing is changed. The exit status is 1 if a problem remains; a warning is none.
+    """
+    chosen, done = common.settings(), None
+    has_store = chosen.has_store or chosen.named_store is not None
+    if repair and has_store:
+        with terminal.counting("Repairing") as shown:
+            done = repairing.repair(chosen, shown)
+    with terminal.counting("Checking") as shown:
+        report, files = _check(chosen, shown, catches_up=repair) if has_store else (checking.Report(), [])
+    for path, mode in setup.exposed(chosen, files) if repair else ():
+        path.chmod(mode)
+    around = setup.check(chosen, files, socket_of(chosen), has_service=unit_file().exists())
+    problems, warnings = report.problems + around.problems, report.warnings + around.warnings
+    if as_json:
+        mended = {"backup": str(done.backup), "blocksReadAgain": done.reread, "lost": done.lost} if done else {}
+        terminal.emit({"problems": problems, "warnings": warnings, **mended})
+    else:
+        if done:
+            terminal.say(one_line(f"The store as it was is in {done.backup}; remove that when you no longer need it."))
+            terminal.say(
+                f"Rebuilt all that is derived, and read {count(done.reread, 'block')} again from the agents' files."
+            )
+        _print("Could not save", terminal.RED, done.lost if done else [])
+        _print("Problem", terminal.RED, problems)
+        _print("Warning", terminal.YELLOW, warnings)
+        terminal.say(
+            (f"{count(len(problems), 'problem')}." if problems else "No problems.")
+            + " There is no store yet." * (not has_store)
+        )
+    if problems:
+        sys.stdout.flush()
+        click.get_current_context().exit(1)
+
+
+def _check(chosen: Config, shown: Shown, *, catches_up: bool) -> tuple[checking.Report, list[Path]]:
+    """And the store's files."""
+    try:
+        with closing(store.connect(chosen.store, create=False)) as database:
+            if catches_up and common.catches_up(chosen):  # for whatever had to be dropped
+                common.report_problems(common.run_sync(database))
+            return checking.check(database, shown), database.files()
+    except Damaged as error:
+        return checking.Report([Finding("integrity", error.message, REPAIR)]), []
+
+
+def _print(label: str, style: str, findings: list[Finding]) -> None:
+    for each in findings:
+        terminal.say(f"{terminal.paint(label, style)}: {one_line(each.what)}.", f"  {one_line(each.fix)}")

@@ -1,0 +1,86 @@
+"""A copy of a whole store, as one SQLite file, whichever back end it is from."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec import Struct
+
+from moorage import store
+from moorage.config import machine_name
+from moorage.errors import Damaged, MoorageError, Refused, StorageError
+from moorage.files import TEMPORARY_PREFIX, make_folder, move_into_place
+from moorage.history import indexing
+from moorage.history.sync.rereading import Shown
+from moorage.model import Filters
+from moorage.recovery import checking
+from moorage.store import sessions, tables, upkeep
+from moorage.store.database import Database
+
+_INDEXED_AT_ONCE = 50
+
+
+class Copied(Struct):
+    sessions: int
+    entries: int
+
+
+def back_up(database: Database, path: Path, shown: Shown, *, verifies: bool = True) -> Copied:
+    """It is there only once it is whole, and has been read back."""
+    if os.path.lexists(path):
+        raise Refused(f"{path} is there already", hint="Nothing was written. Name a new file.")
+    with scratch_file(path.parent) as staged:
+        if not database.snapshot(str(staged)):
+            with closing(store.connect(str(staged))) as new:
+                copy(database, new, shown)
+        with closing(store.connect(str(staged), create=False)) as new:
+            if verifies and (problems := checking.check(new, shown, deeply=False).problems):
+                raise Damaged(f"the copy is not sound, and was not kept: {problems[0].what}")
+            copied = _size(new)
+        move_into_place(staged, path)
+    note(database, path)
+    return copied
+
+
+def note(database: Database, path: Path) -> None:
+    """So that an erasure can say that it remains."""
+    with suppress(StorageError), database.write() as transaction:
+        upkeep.note_backup(transaction, machine_name(), str(path.absolute()))
+
+
+def copy(source: Database, target: Database, shown: Shown) -> Copied:
+    """Fill an empty store from one view of another, all at once or not at all."""
+    with source.read() as theirs, target.write() as ours:
+        tables.make_room(target, ours, tables.layout())
+        for table, columns in tables.layout().items():
+            tables.fill(ours, table, columns, tables.read(source, theirs, table))
+        if tables.counts(ours) != tables.counts(theirs):
+            raise StorageError(f"not every row of {source.name} reached {target.name}", hint="Nothing was kept.")
+        tables.finish(target, ours)
+        keys = [key for key, _ in upkeep.session_keys(ours)]
+        for start in range(0, len(keys), _INDEXED_AT_ONCE):
+            shown(start, len(keys))
+            indexing.rebuild(
+                target, ours, list(sessions.by_keys(ours, keys[start : start + _INDEXED_AT_ONCE]).values())
+            )
+    return _size(target)
+
+
+@contextmanager
+def scratch_file(folder: Path) -> Iterator[Path]:
+    """An empty one, in a private folder that goes with all that SQLite puts beside it."""
+    try:
+        make_folder(folder)
+        scratch = TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=folder)
+    except OSError as error:
+        raise MoorageError(f"cannot write in {folder}: {error.strerror}", hint="Nothing was changed.") from None
+    with scratch:
+        (path := Path(scratch.name, "store.db")).touch(0o600)
+        yield path
+
+
+def _size(database: Database) -> Copied:
+    with database.read() as transaction:
+        return Copied(sessions.count(transaction, Filters(), everything=True), tables.counts(transaction)["entries"])

@@ -1,0 +1,107 @@
+"""Putting a fresh reading of a session's kept files in the place of the last one. No seq or fingerprint changes."""
+
+from msgspec import Struct
+
+from moorage import times
+from moorage.model import Reply
+from moorage.store import copies, entries, feed, imports, ledger, overlap, upkeep
+from moorage.store.batch import VIEW_SHIFT, NewEntry, Stretch
+from moorage.store.database import Row, Transaction
+from moorage.store.entries import EntryRow
+from moorage.store.sessions import SessionRow
+
+_Place = tuple[int, int, int]  # a generation, a line's start there, and which of the things in that line
+
+
+class Reading(Struct):
+    stretches: dict[int, Stretch]  # a whole generation each, by its key
+    is_whole: bool  # no block was damaged
+
+
+def replies(transaction: Transaction, session: SessionRow, reading: Reading) -> list[Reply]:
+    told = [(session.key, reply) for stretch in reading.stretches.values() for reply in stretch.replies]
+    overlap.resolve_aliases(transaction, told)
+    merged: dict[int, Reply] = {}
+    for _, reply in told:
+        reply.at = reply.at or session.created_at
+        if (first := merged.setdefault(reply.key, reply)) is not reply:
+            ledger.merge(first, reply)
+    return list(merged.values())
+
+
+def missing(transaction: Transaction, session: SessionRow, reading: Reading) -> int:
+    """How many of the lines are no entries."""
+    rows = _rows(transaction, session)
+    known = {row.fingerprint for row in rows.values()}
+    return len({e.fingerprint for place, e in _found(reading).items() if place not in rows} - known)
+
+
+def write(transaction: Transaction, session: SessionRow, reading: Reading) -> None:
+    """The caller has the import lock, and indexes the session afterwards."""
+    kept = imports.load_sessions(transaction, [session.name], "")[session.name]
+    first_key, last_seq = transaction.free_keys("entries"), kept.last_seq
+    added = _write_entries(transaction, session, reading, kept, first_key)
+    if reading.is_whole:
+        kept.title, kept.title_rank, kept.title_at, prompt, kept.prompt = None, 0, 0, kept.prompt, None
+        for key, stretch in reading.stretches.items():
+            if stretch.facts:
+                kept.learn(stretch.facts, stretch.modified_at)
+            transaction.run("UPDATE generations SET cursor = ? WHERE key = ?", stretch.cursor, key)
+        kept.prompt = kept.prompt or prompt
+        sql = "DELETE FROM ledger WHERE session = ? AND NOT EXISTS (SELECT 1 FROM calls WHERE session = ?)"
+        transaction.run(sql, session.key, session.key)  # the proxy's rows are in no file
+    imports.save_sessions(transaction, [kept])
+    billed = [(session.key, reply) for reply in replies(transaction, session, reading)]
+    ledger.add(transaction, billed)
+    upkeep.recount(transaction, [session.key])
+    copies.settle(transaction, [session.key], range(first_key, first_key + added), billed)
+    if family := transaction.value("SELECT family FROM sessions WHERE key = ?", session.key):
+        copies.settle_family(transaction, family)
+    if kept.last_seq > last_seq:
+        feed.add(transaction, "commit", kept.key, kept.id, kept.owner, last_seq + 1, kept.last_seq, times.now())
+
+
+def _write_entries(
+    transaction: Transaction, session: SessionRow, reading: Reading, kept: imports.SyncedSession, first_key: int
+) -> int:
+    """Returns how many are new."""
+    rows, new = _rows(transaction, session), list[Row]()
+    seqs = {row.fingerprint: row.seq for row in rows.values()}
+    taken = {row[0] for row in transaction.rows("SELECT seq FROM entries WHERE session = ?", session.key)}
+    # A gap is a lost row's own seq, unless erasures or the proxy can have left it.
+    sql = "SELECT 1 FROM changes WHERE id = ? AND kind != 'commit' LIMIT 1"
+    may_fill = len(taken) < kept.last_seq and not transaction.value(sql, session.id)
+    seq = 0
+    for place, e in _found(reading).items():
+        said = (e.id, e.parent_id, e.kind, e.role, e.at, e.flags)
+        if row := rows.get(place):
+            if said != (row.id, row.parent_id, row.kind, row.role, row.at, row.flags):
+                sql = "UPDATE entries SET id = ?, parent_id = ?, kind = ?, role = ?, at = ?, flags = ? WHERE key = ?"
+                transaction.run(sql, *said, row.key)
+            seq = row.seq
+        elif e.fingerprint in seqs:
+            seq = seqs[e.fingerprint]
+        else:
+            seq = seq + 1 if may_fill and seq + 1 not in taken else kept.last_seq + 1
+            kept.last_seq, seqs[e.fingerprint] = max(kept.last_seq, seq), seq
+            taken.add(seq)
+            new.append((first_key + len(new), session.key, seq, *said, e.fingerprint, *place[:2], e.length))
+        if e.reply:
+            e.reply.entry = e.reply.entry or seq
+        if e.at:
+            kept.created_at, kept.updated_at = kept.created_at or e.at, max(kept.updated_at or 0, e.at)
+    transaction.insert("entries", imports.ENTRY_COLUMNS, new)
+    return len(new)
+
+
+def _found(reading: Reading) -> dict[_Place, NewEntry]:
+    return {
+        (key, entry.start, entry.flags >> VIEW_SHIFT): entry
+        for key, stretch in reading.stretches.items()
+        for entry in stretch.entries
+    }
+
+
+def _rows(transaction: Transaction, session: SessionRow) -> dict[_Place, EntryRow]:
+    rows = entries.after(transaction, session.key, 0, 2**62, bookkeeping=True)
+    return {(row.generation, row.start, row.flags >> VIEW_SHIFT): row for row in rows if row.fingerprint is not None}

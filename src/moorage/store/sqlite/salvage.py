@@ -1,0 +1,191 @@
+"""Getting every row that can still be read out of a damaged file, and putting the result in its place."""
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import apsw
+
+from moorage.errors import Refused, StorageError
+from moorage.files import add_file
+from moorage.store import heads, schema, tables
+from moorage.store.database import Database, Row, Transaction
+
+_LOCK_BYTES = 512, 0x40000000  # where each connection that has the file open holds a lock
+_CHUNK = 2**20
+_MOST_PROBES = 20_000  # of one table
+_DAMAGE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.TooBigError, apsw.IOError, UnicodeDecodeError)
+
+
+class Held:
+    """A store's file, which no other process can open meanwhile. Closing any other handle of it would end that."""
+
+    def __init__(self, path: Path, handle: int) -> None:
+        self._path, self._handle = path, handle
+
+    def copy_to(self, copy: Path) -> None:
+        size = os.fstat(self._handle).st_size
+        add_file(copy, (os.pread(self._handle, _CHUNK, start) for start in range(0, size, _CHUNK)))
+        with suppress(FileNotFoundError):
+            add_file(Path(f"{copy}-wal"), [Path(f"{self._path}-wal").read_bytes()])
+
+    def overwrite(self, source: Path) -> None:
+        """In place, since a process that is waiting to open the store has this very file."""
+        for suffix in ("-wal", "-shm", "-journal"):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+        with source.open("rb") as new, open(self._handle, "wb", closefd=False) as file:
+            file.writelines(iter(lambda: new.read(_CHUNK), b""))
+            file.truncate()
+            file.flush()
+            os.fsync(self._handle)
+
+
+@contextmanager
+def holding(path: Path) -> Iterator[Held]:
+    """This process must have no connection to it."""
+    handle = os.open(path, os.O_RDWR)
+    try:
+        try:
+            fcntl.lockf(handle, fcntl.LOCK_EX | fcntl.LOCK_NB, *_LOCK_BYTES)
+        except (BlockingIOError, PermissionError):
+            hint = "Nothing was changed. Stop `moorage serve`, `top` and any program that uses it, then repair again."
+            raise Refused(f"another program has the damaged store {path} open", hint=hint) from None
+        yield Held(path, handle)
+    finally:
+        os.close(handle)
+
+
+def salvage(damaged: Path, database: Database) -> list[str]:
+    """Fill an empty store from a copy of a damaged one. Returns the tables of which some part could not be read."""
+    with closing(_open(damaged)) as connection, database.write() as transaction:
+        torn = []
+        for table, columns in tables.layout().items():
+            defaults = transaction.rows(f"DELETE FROM {table} RETURNING *")  # of a table that always has one row
+            scan = _Scan(connection, table, columns)
+            _add_what_fits(transaction, table, list(columns), scan.rows())
+            if not transaction.value(f"SELECT 1 FROM {table}"):
+                tables.fill(transaction, table, columns, defaults)
+            torn += [table] * scan.is_torn
+        if "sessions" in torn:
+            _name_sessions(connection, transaction)
+        _mend_heads(transaction)
+        tables.finish(database, transaction)
+    return torn
+
+
+def _add_what_fits(transaction: Transaction, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    sql = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    for row in rows:
+        transaction.run(sql, *row)
+
+
+def _open(path: Path) -> apsw.Connection:
+    """Of a file whose header is damaged, that is first replaced by a new store's."""
+    for attempt in ("as it is", "with a new header"):
+        if attempt != "as it is":
+            _write_header(path)
+        connection = apsw.Connection(str(path))
+        with suppress(*_DAMAGE):
+            connection.execute(
+                "PRAGMA writable_schema = ON; PRAGMA cell_size_check = ON"
+            )  # the first allows a short file
+            names = {name for (name,) in connection.execute("SELECT name FROM sqlite_schema").fetchall()}
+            if names >= tables.layout().keys() and connection.pragma("user_version") == schema.FORMAT_VERSION:
+                return connection
+        connection.close()
+    hint = "It was left as it was. If it is your store, move it aside, and load a backup or sync again."
+    raise StorageError("nothing in the file can be told to be of a Moorage store", hint=hint)
+
+
+def _write_header(path: Path) -> None:
+    with closing(tables.new_file(str(model := path.with_name("model.db")))):
+        pass
+    header = bytearray(model.read_bytes()[:100])
+    header[28:40] = bytes(12)  # its size and its free pages, which are then not relied on
+    with path.open("r+b") as file:
+        file.write(header)
+
+
+class _Scan:
+    """Reads a table from both ends, and halves whatever lies between two failures."""
+
+    def __init__(self, connection: apsw.Connection, table: str, columns: dict[str, type]) -> None:
+        self._connection, self._types = connection, list(columns.values())
+        info = "SELECT i.name FROM pragma_table_list(?1) t, pragma_table_info(?1) i WHERE t.wr AND i.pk = 1"
+        self._key = str(connection.execute(info, (table,)).get or "rowid")
+        self._is_numbered = columns.get(self._key, int) is int
+        self._select = f"SELECT {self._key}, {', '.join(columns)} FROM {table} NOT INDEXED"
+        self._reached: object = None
+        self.is_torn = False
+
+    def rows(self) -> Iterator[Row]:
+        spans, probes = [(-(2**63), 2**63 - 1)], 0
+        while spans and (probes := probes + 1) <= _MOST_PROBES:
+            low, high = spans.pop(0)
+            ends = []
+            for order, start in (("ASC", low), ("DESC", high)):
+                self._reached = start
+                try:
+                    yield from self._some(low, high, order)
+                    break
+                except _DAMAGE:
+                    self.is_torn = True
+                    ends.append(self._reached)
+            else:
+                if (
+                    self._is_numbered
+                    and isinstance(ends[0], int)
+                    and isinstance(ends[1], int)
+                    and ends[1] - ends[0] > 1
+                ):
+                    middle = (ends[0] + ends[1]) // 2
+                    spans += (
+                        [(ends[0] + 1, middle), (middle + 1, ends[1] - 1)]
+                        if ends[1] - middle > 1
+                        else [(middle, middle)]
+                    )
+
+    def _some(self, low: int, high: int, order: str) -> Iterator[Row]:
+        within = f"WHERE {self._key} BETWEEN {low} AND {high}" * self._is_numbered
+        for key, *cells in self._connection.execute(f"{self._select} {within} ORDER BY 1 {order}"):
+            if all(cell is None or type(cell) is kind for cell, kind in zip(cells, self._types, strict=True)):
+                self._reached = key
+                yield tuple(cells)
+            else:
+                self.is_torn = True
+
+
+def _name_sessions(connection: apsw.Connection, transaction: Transaction) -> None:
+    """An index still has the names of sessions whose rows are lost, which is enough to read their content again."""
+    sql = "SELECT key, id, agent, scope FROM sessions INDEXED BY sqlite_autoindex_sessions_1 ORDER BY id"
+    pushed = {row[0] for row in transaction.rows("SELECT session FROM pushed")}
+    with suppress(*_DAMAGE):
+        for key, name, agent, scope in connection.execute(sql):
+            kept_by = "library" if agent == "library" else "sync"
+            kept_by = "push" if key in pushed else "store" if str(scope).startswith(heads.INTERNAL) else kept_by
+            columns = ("key", "kept_by", "id", "agent", "scope", "modified_at")
+            _add_what_fits(transaction, "sessions", columns, [(key, kept_by, name, agent, scope, 0)])
+
+
+def _mend_heads(transaction: Transaction) -> None:
+    """A session's row has to agree with the entries that are left, and no seq may be drawn twice."""
+    for table, column in (("entries", "seq"), ("state", "seq"), ("ledger", "seq"), ("changes", "last_seq")):
+        used = f"(SELECT session, max({column}) AS seq FROM {table} GROUP BY session) AS used"
+        transaction.run(
+            f"UPDATE sessions SET last_seq = used.seq FROM {used} WHERE key = used.session AND last_seq < used.seq"
+        )
+    has_tip = "EXISTS (SELECT 1 FROM entries WHERE session = sessions.key AND seq = sessions.tip)"
+    last = (
+        "SELECT seq, seq, id, run_start, run_parent FROM entries WHERE session = sessions.key ORDER BY seq DESC LIMIT 1"
+    )
+    transaction.run(
+        f"UPDATE sessions SET (tip, last_entry, last_id, run_start, run_parent) = ({last}) WHERE kept_by = 'library'"
+        f" AND NOT {has_tip} AND (tip > 0 OR modified_at = 0) AND key IN (SELECT session FROM entries)"
+    )
+    transaction.run(
+        "INSERT OR IGNORE INTO entry_ids SELECT session, e.id, seq FROM entries e JOIN sessions s ON s.key = session"
+        " WHERE kept_by = 'library' AND e.id IS NOT NULL"
+    )
+    transaction.run("UPDATE sessions SET ids_to = last_entry")

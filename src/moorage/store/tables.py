@@ -1,0 +1,84 @@
+"""A whole store as plain rows, which are the same on every back end. The search index is not among them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import cache
+from itertools import islice
+
+from moorage.errors import Refused
+from moorage.store import feed, schema
+from moorage.store.database import Database, Row, Transaction
+from moorage.store.filters import REAL
+from moorage.store.sqlite import SqliteDatabase
+
+Layout = dict[str, dict[str, type]]  # each table's columns, and what they hold
+
+_TYPES = {"INTEGER": int, "BIGINT": int, "TEXT": str, "BLOB": bytes}
+_ROWS_AT_ONCE = 256
+_OF_A_CONNECTION = ("line", "line_holder", "line_until")  # columns of `sessions`
+
+
+@cache
+def layout(version: int = schema.FORMAT_VERSION) -> Layout:
+    with closing(new_file(":memory:", version)) as database, database.read() as transaction:
+        sql = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite%'"
+        columns = "SELECT name, type FROM pragma_table_info(?)"
+        return {
+            table: {name: _TYPES[kind] for name, kind in transaction.rows(columns, table)}
+            for (table,) in sorted(transaction.rows(sql))
+        }
+
+
+def new_file(path: str, version: int = schema.FORMAT_VERSION) -> Database:
+    """An empty SQLite store of that format."""
+    database = SqliteDatabase(path, create=True)
+    with database.write() as transaction:
+        for number, script in enumerate(schema.MIGRATIONS[:version], 1):
+            database.migrate(transaction, script, number)
+    return database
+
+
+def existing_file(path: str) -> Database:
+    """As it is: neither migrated nor written to."""
+    return SqliteDatabase(path, create=False)
+
+
+def read(database: Database, transaction: Transaction, table: str) -> Iterator[Row]:
+    columns = list(layout()[table])
+    if table == "changes":  # a cursor into the feed has to mean the same afterwards
+        order = database.feed_order
+        later = f"{feed.end(database, transaction)} + row_number() OVER (PARTITION BY {order} IS NULL ORDER BY key)"
+        columns[:2] = [f"coalesce({order}, {later})"] * 2
+    elif table == "sessions":
+        columns = ["NULL" if name in _OF_A_CONNECTION else name for name in columns]
+    return transaction.stream(f"SELECT {', '.join(columns)} FROM {table}")
+
+
+def counts(transaction: Transaction) -> dict[str, int]:
+    return {table: transaction.value(f"SELECT count(*) FROM {table}") for table in layout()}
+
+
+def make_room(database: Database, transaction: Transaction, tables: Iterable[str]) -> None:
+    """Empty a store that holds nothing of anyone's. The caller goes on to fill it, in this transaction."""
+    transaction.lock("import")
+    used = " UNION ALL ".join(f"SELECT 1 FROM {table}" for table in ("runs", "ledger", "state", "erased_sessions"))
+    if transaction.value(f"SELECT 1 FROM sessions s WHERE {REAL} UNION ALL {used} LIMIT 1"):
+        hint = "Nothing was changed. Name a new store with --store, or move this one away."
+        raise Refused(f"the store {database.name} is in use, and only an empty one can be loaded", hint=hint)
+    for table in tables:
+        transaction.run(f"DELETE FROM {table}")
+
+
+def fill(transaction: Transaction, table: str, columns: Iterable[str], rows: Iterable[Row], conflict: str = "") -> None:
+    names, left = list(columns), iter(rows)
+    while some := list(islice(left, _ROWS_AT_ONCE)):
+        transaction.insert(table, names, some, conflict)
+
+
+def finish(database: Database, transaction: Transaction) -> None:
+    """After filling: no key is drawn twice, and the caller is to index every entry."""
+    erased = "SELECT max(last_key) AS key FROM erasing UNION ALL SELECT max(session) FROM changes"
+    for table in (table for table, columns in layout().items() if "key" in columns):
+        used = f"SELECT max(key) AS key FROM {table}" + f" UNION ALL {erased}" * (table == "sessions")
+        transaction.draw_keys_after(table, transaction.value(f"SELECT coalesce(max(key), 0) FROM ({used}) AS used"))
+    feed.mark_indexed(transaction, feed.end(database, transaction))
