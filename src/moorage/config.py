@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args
 import msgspec
 from msgspec import Struct
 
-from moorage import times
+from moorage import limits, times
 from moorage.errors import InvalidInput
 
 CAPTURE_IS_OFF = "history.enabled is false, so nothing is captured unless you run `moorage sync`"
@@ -206,11 +206,15 @@ def user_name(chosen: Config) -> str:
 
 def _read_settings(file: Path) -> Settings:
     try:
-        data = file.read_bytes()
+        with file.open("rb") as opened:
+            data = opened.read(limits.CONFIG_BYTES + 1)
     except (FileNotFoundError, NotADirectoryError):
         return Settings()
     except OSError as error:
         raise InvalidInput(f"cannot read {file}: {error.strerror}", hint="Fix the file, or remove it.") from None
+
+    if len(data) > limits.CONFIG_BYTES:
+        raise InvalidInput(f"{file} is larger than {limits.CONFIG_BYTES >> 20} MiB", hint="Fix the file, or remove it.")
 
     import tomllib
 

@@ -87,7 +87,7 @@ def test_a_bad_setting_is_named(home, text, message):
         (["sesions"], "Did you mean 'sessions'?"),
         (["cost", "--since", "01/02/2026"], "Write the year first"),
         (["cost", "--until", "2026-02-30"], "cannot read '2026-02-30' as a date"),
-        (["cost", "--agent", "clod"], "claude, codex, library, pi"),
+        (["cost", "--agent", "clod"], "claude, codex, gemini"),
         (["cost", "--csv", "--json"], "not both"),
         (["search", "x", "--limit"], "requires an argument"),
         (["search", "word " * 9 + " ".join(map(str, range(1000)))], "1,000 at most"),

@@ -88,7 +88,7 @@ def test_a_server_that_does_not_come_up_is_no_success(home, monkeypatch):
     monkeypatch.setattr("moorage.server.service._START_SECONDS", 1)
     home.configure("[server]\ntls_cert = 'missing.pem'")
     assert "did not come up" in home.run("service", "install", status=1).err
-    assert "not running" in home.run("service", "status").out
+    wait_until(lambda: "not running" in home.run("service", "status").out)
 
 
 def test_purge_lists_asks_and_spares_work(fleet, home):

@@ -1,4 +1,4 @@
-"""The docs' console examples, run on the samples. As a program, it rewrites their output."""
+"""The docs' console examples, run on the samples. As a program, it rewrites their output and the generated pages."""
 
 import os
 import re
@@ -7,9 +7,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from tests.support import reference
 from tests.support.home import COMMAND, ROOT, Home
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 _EXAMPLE = re.compile(r"(?<=```console\n).*?(?=```\n)", re.DOTALL)
 
 
@@ -34,6 +35,8 @@ def timeless(text):
 
 
 if __name__ == "__main__":
+    for name, pieces in reference.PAGES.items():
+        (ROOT / "docs" / name).write_text("\n".join(pieces()), encoding="utf-8")
     for each in PAGES:
         with tempfile.TemporaryDirectory() as scratch:
             each.write_text(with_fresh_output(each, Home(Path(scratch, "home"))), encoding="utf-8")

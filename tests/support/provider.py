@@ -66,9 +66,9 @@ class Call:
             if part.get("type") in _CALLS:
                 waiting.add(call_id)
             elif part.get("type") in _RESULTS:
-                if call_id not in waiting:
+                if call_id not in waiting and "previous_response_id" not in self.body:
                     return f"the result {call_id} follows no call"
-                waiting.remove(call_id)
+                waiting.discard(call_id)
             elif role == "user" and waiting:
                 break
         sent = json.dumps(self.body, ensure_ascii=False)

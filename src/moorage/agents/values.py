@@ -75,12 +75,13 @@ def document(path: Path, sign: bytes, *, is_expected: bool) -> dict[str, Any]:
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         if sign not in (start := file.read(1000)) and not (is_expected and start.strip()):
             return {}
-        data = start + file.read(limits.DOCUMENT_BYTES)
+        if os.fstat(file.fileno()).st_size > limits.DOCUMENT_BYTES:
+            raise ValueError(f"too large a document ({path.name}); not kept")
+        data = start + file.read()
     try:
         return table(codec.decode(data.removeprefix(b"\xef\xbb\xbf")))
     except ValueError:
-        cause = "too large a document" if len(data) > limits.DOCUMENT_BYTES else "not a whole JSON document"
-        raise ValueError(f"{cause} ({path.name}); not kept") from None
+        raise ValueError(f"not a whole JSON document ({path.name}); not kept") from None
 
 
 def file_name(value: str) -> str:

@@ -28,7 +28,7 @@ def mcp(project: str | None, max_tokens: int) -> None:
       claude mcp add moorage -- moorage mcp
       codex mcp add moorage -- moorage mcp
     """
-    from moorage.mcp.server import serve
+    from moorage.mcp.server import build
 
     if project == "":
         raise click.UsageError("--project is empty. Name one, or leave the option out to serve all.")
@@ -39,4 +39,4 @@ def mcp(project: str | None, max_tokens: int) -> None:
     chosen = common.settings()
     target = chosen.store if chosen.named_store or chosen.has_store or common.catches_up(chosen) else ":memory:"
     with closing(store.connect(target, create=chosen.named_store is None)) as database:
-        serve(database, chosen, project, max_tokens, catches_up=common.catches_up(chosen))
+        build(database, chosen, project, max_tokens, catches_up=common.catches_up(chosen)).run("stdio")

@@ -1,6 +1,5 @@
 """Listing sessions, and finding the one that a person means."""
 
-import os
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
@@ -104,11 +103,15 @@ def named_exactly(transaction: Transaction, name: str) -> list[SessionRow]:
 def short_ids(transaction: Transaction) -> dict[str, str]:
     """For each id, a start that is enough to name it. Ids that hold a time have long starts in common."""
     ids = ["", *sorted(set(sessions.ids(transaction))), ""]
-    shared = [len(os.path.commonprefix(pair)) for pair in pairwise(ids)]  # noqa: RUF071 (ids, not paths)
+    shared = [_shared_start(*pair) for pair in pairwise(ids)]
     return {
         session_id: session_id[: max(_SHORTEST_ID, before + 1, after + 1)]
         for session_id, (before, after) in zip(ids[1:-1], pairwise(shared), strict=True)
     }
+
+
+def _shared_start(one: str, other: str) -> int:
+    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
 def rename(database: Database, name: str, title: str) -> SessionRow:

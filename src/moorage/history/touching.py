@@ -38,10 +38,10 @@ class Touched(Struct):
 
 def find(transaction: Transaction, typed: str, filters: Filters) -> list[Touched]:
     """The latest first. The same file in another worktree of its repository counts."""
-    wanted = os.path.abspath(os.path.expanduser(mend_text(typed)))
-    names = {wanted, os.path.realpath(wanted)}
-    if not (split := words.split(os.path.basename(wanted))) or os.path.isdir(wanted):
+    wanted = _resolved(os.getcwd(), mend_text(typed))
+    if not (split := words.split(os.path.basename(wanted))) or "\0" in wanted or os.path.isdir(wanted):
         raise InvalidInput(f"{typed!r:.80} does not name a file", hint="For a folder, use --project.")
+    names = {wanted, os.path.realpath(wanted)}
     project, checkout = project_of(os.path.dirname(wanted)), cache(checkout_of)
     within = os.path.relpath(os.path.realpath(wanted), checkout(os.path.dirname(os.path.realpath(wanted))))
     rows = entries.said_by_models(transaction, [Term(split)], filters)

@@ -54,7 +54,7 @@ class _CatchingUp:
             self._has_failed = False
 
 
-def serve(database: Database, chosen: Config, project: str | None, most_tokens: int, *, catches_up: bool) -> None:
+def build(database: Database, chosen: Config, project: str | None, most_tokens: int, *, catches_up: bool) -> MCPServer:
     server = MCPServer("moorage", instructions=_ABOUT, version=version("moorage"), log_level="WARNING")
     recall, catching_up = Recall(database, chosen, project), _CatchingUp(database) if catches_up else None
     tool = server.tool(annotations=_READS, structured_output=False)
@@ -120,4 +120,4 @@ def serve(database: Database, chosen: Config, project: str | None, most_tokens: 
         typed = Typed(agent, project, since=since, until=until)
         return answered(max_tokens, lambda answer: recall.cost(answer, by, typed, cursor))
 
-    server.run("stdio")
+    return server

@@ -22,18 +22,23 @@ def unpacked(data: bytes, encoding: str) -> bytes:
 
 
 def _pieces(data: bytes, name: str) -> Iterator[bytes]:
+    """Up to the limit, however small the packed bytes are."""
     import brotli
 
-    zstd, size = codec.zstd(), 0
+    zstd, room = codec.zstd(), limits.PAYLOAD_BYTES
     unpacker: Any = None
     with suppress(zlib.error, zstd.ZstdError, brotli.error):
         for start in range(0, len(data), _STEP):
             pending = data[start : start + _STEP]
-            while pending and size <= limits.PAYLOAD_BYTES:
+            while pending and room > 0:
                 if unpacker is None:
                     unpacker = {"br": brotli.Decompressor, "zstd": zstd.ZstdDecompressor}.get(name, _inflater)()
-                yield (piece := unpacker.process(pending) if name == "br" else unpacker.decompress(pending))
-                size += len(piece)
+                yield (
+                    piece := unpacker.process(pending, output_buffer_limit=room)
+                    if name == "br"
+                    else unpacker.decompress(pending, room)
+                )
+                room -= len(piece)
                 # A stream can be a series of frames.
                 pending, unpacker = (unpacker.unused_data, None) if getattr(unpacker, "eof", False) else (b"", unpacker)
 

@@ -62,7 +62,7 @@ def load(path: Path, target: Database, scratch: Path, shown: Shown) -> Copied:
 
 def _read(path: Path, file: IO[bytes], staged: Path) -> None:
     try:
-        first = file.readline(_LONGEST_LINE)
+        first = file.readline(2**20)
         version = msgspec.convert(msgspec.json.decode(first + b"]}")["moorageExport"]["format"], int)
         if not 0 < version <= schema.FORMAT_VERSION:
             raise StorageError(

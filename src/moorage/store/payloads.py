@@ -19,6 +19,7 @@ from moorage.store.database import Transaction
 _LARGE = 16 * 1024
 _HASH_BYTES = 32
 _DEEPEST = 200
+_SIZED_DEPTH = 4  # of a message, its content, a block and its source
 
 _BLOB, _TUPLE, _SET, _FROZENSET, _INTEGER, _TEXT = range(6)
 _ZONED = 10
@@ -55,6 +56,7 @@ _encode = msgpack.Encoder(enc_hook=lambda extension: extension.ext).encode
 
 def pack(value: Any) -> Packed:
     """Raises InvalidInput for a value that could not come back equal."""
+    _check_size(_least_size(value, _SIZED_DEPTH))  # before any copy of it is made
     try:
         body = _encode_plain(value)
         if len(body) < _LARGE and _decode_plain(body) == value:
@@ -63,10 +65,21 @@ def pack(value: Any) -> Packed:
         pass
     blobs: dict[bytes, bytes] = {}
     body = _encode(_prepared(value, blobs, 0))
-    if (size := len(body) + sum(map(len, blobs.values()))) > limits.PAYLOAD_BYTES:
+    _check_size(len(body) + sum(map(len, blobs.values())))
+    return Packed(_encode(_blob(body, blobs)) if len(body) >= _LARGE else body, blobs or None)
+
+
+def _least_size(value: Any, depth: int) -> int:
+    if isinstance(value, str | bytes):
+        return len(value)
+    inner = value.values() if type(value) is dict else value if type(value) is list else ()
+    return max([_least_size(each, depth - 1) for each in inner], default=0) if depth and len(inner) < 100 else 0
+
+
+def _check_size(size: int) -> None:
+    if size > limits.PAYLOAD_BYTES:
         hint = f"The limit is {limits.PAYLOAD_BYTES >> 20} MiB. Split it, or keep it in a file and store the path."
         raise InvalidInput(f"the payload takes {size >> 20} MiB", hint=hint)
-    return Packed(_encode(_blob(body, blobs)) if len(body) >= _LARGE else body, blobs or None)
 
 
 def apart(value: Any, blobs: dict[bytes, bytes]) -> object:

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from http.client import HTTPException
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from genai_prices import types
@@ -55,6 +56,8 @@ def update(downloaded: Path, url: str | None) -> int:
             data = response.read(_LARGEST_LIST)
         snapshot = _parse(data)
     except (OSError, HTTPException, ValueError) as error:
+        if isinstance(error, HTTPError):
+            error.close()
         raise MoorageError(
             f"could not get prices from {url}: {getattr(error, 'reason', error)}",
             hint="The prices in use are unchanged. Try again later, or set a price in the config file.",

@@ -24,6 +24,7 @@ class Position(Struct):
     offset: int = 0
     line: int = 1
     skipping: bool = False  # inside a line that is over the limit
+    is_torn: bool = False  # inside a line that began with no record, so an object there may only be nested in one
 
 
 class Splitter:
@@ -49,12 +50,13 @@ class Splitter:
                 record = decode(line)
             except (ValueError, RecursionError):
                 record = None
-            if type(record) is dict:
+            if type(record) is dict and not position.is_torn:
                 yield position.line, position.offset, len(line), record
             elif line:
                 yield from self._damaged(line)
             position.offset += len(line) + 1
             position.line += 1
+            position.is_torn = False
         self._hold(rest)
 
     def finish(self) -> Iterator[Located]:
@@ -64,10 +66,11 @@ class Splitter:
         if junk.decode("latin-1").strip(_BLANK):  # no record starts so, however much more of it comes
             yield from self._damaged(junk)
             line, position.offset = line[len(junk) :], position.offset + len(junk)
+            position.is_torn |= bool(junk.decode("latin-1").strip(_BLANK + "\0"))
         found, _ = self._salvage(line)
         start = position.offset
         for at, length, record in found:
-            if line[position.offset - start : at].decode("latin-1").strip(_BLANK):
+            if position.is_torn or line[position.offset - start : at].decode("latin-1").strip(_BLANK):
                 # Behind damage, an object that closes the data so far may only be nested in a half-written record.
                 return
             self._check_encoding(line[at : at + length])
@@ -124,7 +127,8 @@ class Splitter:
                 continue
             resume = end
             gap = text[taken:start].strip(_BLANK)
-            if not gap.strip("\0") or (self._is_record(record) and text[end : end + 1] not in (",", "]", "}")):
+            is_at_start = not gap.strip("\0") and not (self.position.is_torn and taken == 0)
+            if is_at_start or (self._is_record(record) and text[end : end + 1] not in (",", "]", "}")):
                 found.append((start, end - start, record))
                 junk, taken = junk + gap, end
         return found, junk + text[taken:].strip(_BLANK)

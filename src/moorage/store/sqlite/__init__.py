@@ -221,16 +221,33 @@ class SqliteDatabase:
 
     def _borrow_reader(self) -> SqliteTransaction:
         with self._readers_lock:
-            reader = self._idle_readers.pop() if self._idle_readers else self._connect()
+            reader = self._idle_readers.pop() if self._idle_readers else self._connect_to_read()
             self._busy_readers.add(reader)
             return reader
 
     def _return_reader(self, reader: SqliteTransaction) -> None:
-        if self._closed:
+        if self._closed or reader.unlocked_at:
             reader.connection.close()
         else:
             self._idle_readers.append(reader)
         self._busy_readers.discard(reader)
+        if reader.unlocked_at and self._path and reader.unlocked_at != self._path.stat().st_mtime_ns:
+            raise StorageError(f"the store {self.name} was written while it was read without a lock", hint="Try again.")
+
+    def _connect_to_read(self) -> SqliteTransaction:
+        """On a full or read-only disk, SQLite cannot make its locks. With no log, the file is all there is."""
+        reader = self._connect()
+        try:
+            reader.value("PRAGMA user_version")
+            return reader
+        except apsw.Error as error:
+            reader.connection.close()
+            if self._path is None or not isinstance(error, apsw.CantOpenError | apsw.IOError | apsw.ReadOnlyError):
+                raise
+            if (log := Path(f"{self._path}-wal")).exists() and log.stat().st_size:
+                raise
+        modified, flags = self._path.stat().st_mtime_ns, apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+        return SqliteTransaction(apsw.Connection(f"{self._path.as_uri()}?immutable=1", flags), modified)
 
     def _connect_to_write(self) -> SqliteTransaction:
         writer = self._connect()

@@ -17,8 +17,9 @@ _WIDEST_GAP = 2_000  # between keys that are indexed by one statement
 class SqliteTransaction:
     for_update = ""  # there is one writer at a time, which is also why `lock` has nothing to do
 
-    def __init__(self, connection: apsw.Connection) -> None:
+    def __init__(self, connection: apsw.Connection, unlocked_at: int | None = None) -> None:
         self.connection = connection
+        self.unlocked_at = unlocked_at  # if it takes no locks, when the file was last written
         self.execute = connection.cursor().execute
 
     def rows(self, sql: str, *parameters: Any) -> list[Row]:

@@ -1,0 +1,215 @@
+"""Each parser as a function of bytes that may raise nothing but a MoorageError, with inputs to start from."""
+
+import gzip
+import json
+import sqlite3
+import tempfile
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from moorage import codec, config, store, times
+from moorage.agents import AGENTS, tools
+from moorage.agents.base import FileRole
+from moorage.cli.demo import SAMPLES
+from moorage.errors import MoorageError
+from moorage.history import calls, moving, quotas, timeline, touching
+from moorage.history.credentials.masking import mask
+from moorage.history.events import Selection, read
+from moorage.history.moving import handoff, repair
+from moorage.history.prices import PriceBook
+from moorage.history.search import search
+from moorage.history.sync import sync
+from moorage.history.sync.parsers import Cursor, LinesParser
+from moorage.model import Filters, SessionName
+from moorage.proxy import reading
+from moorage.proxy.exchange import Exchange
+from moorage.recovery.checking import check
+from moorage.store import recording, sessions
+from moorage.store.batch import VIEW_SHIFT, Stretch
+from moorage.tui.listing import as_parameters
+from tests.support import wire
+from tests.support.home import DATA, ROOT, write
+from tests.support.transcripts import uuid
+
+_PLACES = (
+    f"projects/-w/{uuid(1)}.jsonl",
+    f"sessions/rollout-2026-03-01T10-00-00-{uuid(1)}.jsonl",
+    "tmp/w/chats/session-1.json",
+    "ses_1.json",
+)
+_ENCODINGS = ("", "", "gzip", "zstd", "br")
+
+
+@cache
+def _scratch():
+    folder = tempfile.TemporaryDirectory(prefix="moorage-fuzz-")
+    _scratch.keep = folder
+    return Path(folder.name)
+
+
+@cache
+def _prices():
+    """One flat price, since the price list is not what is tried."""
+    book = PriceBook(config.load_from(_scratch(), _scratch()))
+    book.override = lambda model: config.PriceOverride(1, 1, 1, 1, 1)
+    return book
+
+
+@cache
+def _samples():
+    sync(database := store.connect(":memory:"), [SAMPLES / "pi"])
+    return database
+
+
+def transcripts(data):
+    """The first byte chooses the file's name. It is synced in two halves, and then read in every way."""
+    path = _scratch() / _PLACES[data[0] % len(_PLACES) if data else 0]
+    with closing(store.connect(":memory:")) as database:
+        for end in (len(data) // 2, len(data)):
+            write(path, data[1:end])
+            sync(database, [path], reimport=True)
+        with database.read() as transaction:
+            codec.encode(quotas.as_json(quotas.latest(transaction, _scratch())))
+            touching.find(transaction, "/tmp/demo/shop/README.md", Filters())
+            for session in sessions.newest(transaction, Filters(), everything=True, limit=None):
+                _read_every_way(transaction, session)
+        assert check(database, lambda *progress: None).problems == []
+
+
+def _read_every_way(transaction, session):
+    codec.encode([event.as_json(payload=True) for event in read(transaction, session, Selection(bookkeeping=True))])
+    codec.encode(timeline.read(transaction, _prices(), session, timeline.Window(200, None, None, None, None)).items)
+    with suppress(MoorageError):
+        turns = handoff.prepare(transaction, session, 600).turns
+        codec.encode(list(AGENTS["claude"].scribe().lines(moving.blank("/"), turns)))
+    if scribe := session.agent in AGENTS and AGENTS[session.agent].scribe():
+        with suppress(MoorageError):
+            codec.encode(repair.prepare(transaction, session, scribe, moving.blank("/"), None).records)
+
+
+def _transcript_seeds():
+    for path in (path for folder in (SAMPLES, DATA) for path in sorted(folder.rglob("*.jsonl"))):
+        lines = [line for line in path.read_bytes().splitlines(keepends=True) if len(line) < 2500]
+        yield from (
+            bytes(["codex" in path.parts]) + b"".join([*lines[:1], *lines[at : at + 5]])
+            for at in range(1, len(lines), 5)
+        )
+    for path in sorted((DATA / "agents/gemini").rglob("*.jsonl")):
+        header, *rest = map(json.loads, path.read_bytes().split(b"\n")[:-1])
+        yield b"\2" + json.dumps(header | {"messages": [each for each in rest if "type" in each]}).encode()
+    for path in sorted((DATA / "agents/opencode/export").iterdir()):
+        yield b"\3" + json.dumps(json.loads(path.read_bytes())).encode()
+
+
+def records(data):
+    """The first byte chooses the agent. Without a store, this gets through many more inputs than `transcripts`."""
+    agent = list(AGENTS.values())[data[0] % len(AGENTS) if data else 0]
+    parser = LinesParser(FileRole(SessionName(agent.name, "id"), None), Cursor(), lambda *damage: None)
+    parser.feed(data := data[1:] + b"\n")
+    parser.hand_over(stretch := Stretch(parser.role.session, "", 1, None, "lines", 1, None))
+    msgspec.msgpack.encode(stretch)  # which takes no lone surrogate, and no integer of over 64 bits
+    found = [codec.decode(data[entry.start : entry.start + entry.length]) for entry in stretch.entries]
+    for entry, record in zip(stretch.entries, found, strict=True):
+        content = agent.view(record, entry.flags >> VIEW_SHIFT) if entry.role else None
+        for part in content.parts if content else ():
+            codec.encode([tools.subject(part), tools.details(part), tools.diff(part), list(tools.files(part))])
+        codec.encode([agent.quotas(record, 1), agent.driver().after_record(record)])
+    agent.standing(found)
+    if agent.name in ("gemini", "opencode", "hermes"):
+        agent.rebuilt(found)
+
+
+def _record_seeds():
+    with closing(sqlite3.connect(hermes := _scratch() / "state.db")) as connection:
+        connection.executescript((DATA / "agents/hermes/state.sql").read_text("utf-8"))
+    for number, (name, agent) in enumerate(AGENTS.items()):
+        files = [path for folder in (SAMPLES, DATA / "agents") for path in sorted((folder / name).rglob("*.json*"))]
+        for path in [hermes] if name == "hermes" else files:
+            found = agent.held(path) if agent.may_hold(path) else ()
+            held = [codec.encode(record) for each in found for record in each.records([])]
+            lines = held or [line for line in path.read_bytes().split(b"\n") if len(line) < 2500]
+            yield from (bytes([number]) + b"\n".join(lines[at : at + 3]) for at in range(0, len(lines), 3))
+
+
+def streams(data):
+    """The first byte chooses the dialect and the encoding; then come a line of request, and the answer."""
+    choice, (request, _, answer) = data[0] if data else 0, data[1:].partition(b"\n")
+    path, encoding = list(wire.PATHS.values())[choice % 4], _ENCODINGS[choice // 4 % len(_ENCODINGS)]
+    exchange = Exchange("launch", None, "POST", path, times.now(), {}, request, "", [], 200, None, [answer], encoding)
+    with closing(store.connect(":memory:")) as database:
+        with database.write() as transaction:
+            recording.add(transaction, "machine", reading.read(exchange))
+        with database.read() as transaction:
+            for session in sessions.newest(transaction, Filters(), everything=True, limit=None):
+                _read_every_way(transaction, session)
+                codec.encode([each.as_json() for each in calls.listed(transaction, session.key)])
+
+
+def _stream_seeds():
+    for choice, dialect in enumerate(wire.PATHS):
+        events, whole = getattr(wire, dialect)()
+        streamed = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+        answers = [(0, streamed), (0, json.dumps(whole).encode()), (0, json.dumps(events).encode())]
+        for encoding, answer in [*answers, (2, gzip.compress(streamed, mtime=0)), (3, codec.zstd().compress(streamed))]:
+            yield bytes([choice + 4 * encoding]) + json.dumps(wire.request(dialect)).encode() + b"\n" + answer
+
+
+def queries(data):
+    """And the patterns that find credentials, which are also run over whatever was typed."""
+    typed = data.decode(errors="surrogateescape")
+    as_parameters(typed)
+    masked = mask(line := codec.encode({"text": typed}))
+    assert len(masked) == len(line)
+    codec.decode(masked)
+    with _samples().read() as transaction, suppress(MoorageError):
+        codec.encode(search(transaction, typed, Filters(), 3).as_json())
+        touching.find(transaction, typed, Filters())
+
+
+def dates(data):
+    typed = data.decode(errors="surrogateescape")
+    if at := times.from_record(typed):
+        assert times.from_record(times.iso(at)) == at
+    for parse in (times.parse_duration, config.parse_size):
+        with suppress(MoorageError):
+            assert parse(typed) >= 0
+    with _samples().read() as transaction, suppress(MoorageError):
+        since, until = times.parse_bound(typed), times.parse_bound(typed, end=True)
+        sessions.count(transaction, Filters(since=since, until=until), everything=True)
+
+
+def settings(data):
+    write(_scratch() / "settings/config.toml", data)
+    with suppress(MoorageError):
+        chosen = config.load_from(_scratch(), _scratch() / "settings")
+        assert (chosen.settings.history.most_bytes >= 0, chosen.has_store in (True, False)) == (True, True)
+        assert chosen.absolute_store
+
+
+def _setting_seeds():
+    yield b'store = "a.db"\nuser = "u"\n[history]\nenabled = true\nretention_days = 3\nmax_bytes = "2GB"\n'
+    yield b'[server]\nport = 1\nupstream = ["a=b"]\nsweep_every = "1h"\n[sync]\nhosts = ["a"]\n[push]\nall = true\n'
+    yield b'[runs]\ngrace = "5s"\n[worktrees]\ncopy = [".env"]\n[projects."a.b"]\nsetup = "x"\n'
+    yield b'[prices."m"]\ninput = 1.5\n'
+
+
+TARGETS = {
+    "transcripts": (transcripts, _transcript_seeds),
+    "records": (records, _record_seeds),
+    "streams": (streams, _stream_seeds),
+    "queries": (queries, lambda: [each.encode() for each in _TYPED]),
+    "dates": (dates, lambda: b"2026-03-01 20260301 2026/3 today 7d 90min 2026-03-01T14:30+01:00 1.5h 2GiB".split()),
+    "settings": (settings, _setting_seeds),
+}
+_TYPED = (
+    '"tiny demo" sho*',
+    "在庫 café 🛒",
+    "=>",
+    'agent:pi since:"7d" a/b.py',
+    "postgres://u:hunter2x@h",
+    "API_KEY=abc123def456ghi7\\n",
+)
+FINDINGS = ROOT / "tests/fuzz/findings"
