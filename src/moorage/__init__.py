@@ -1,8 +1,5 @@
 """Moorage: one durable home for AI-agent sessions. `moorage.open` is the way in; docs/library.md is the guide."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 from moorage.errors import (
     AlreadyExists,
     Closed,
@@ -19,6 +16,7 @@ from moorage.errors import (
     StorageError,
 )
 
+TYPE_CHECKING = False  # `typing` takes as long to import as all else that `moorage --help` needs
 if TYPE_CHECKING:
     from moorage.library import (
         AsyncCompaction,
@@ -85,7 +83,9 @@ if not TYPE_CHECKING:
         """The library is loaded on first use, so that the command starts without it."""
         if name not in __all__:
             raise AttributeError(f"module 'moorage' has no attribute {name!r}")
-        return globals().setdefault(name, getattr(import_module("moorage.library"), name))
+        from moorage import library
+
+        return globals().setdefault(name, getattr(library, name))
 
     def __dir__() -> list[str]:
         return __all__

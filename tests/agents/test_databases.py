@@ -137,3 +137,17 @@ def test_hermes_is_billed_what_its_totals_have_grown_by(home, hermes):
     assert home.total()["output"] == before + 50
     home.sync("--reimport")
     assert home.total()["output"] == before + 50
+
+
+def test_a_row_that_changes_back_is_restored_as_it_is_now(home, hermes):
+    for active in (1, 0, 1):
+        hermes.execute("UPDATE messages SET active = ? WHERE content = 'Tried.'", (active,))
+        assert ("Tried." in home.run("export", "branch", "--format", "raw").out) == bool(active)
+
+
+@pytest.mark.parametrize(("counts", "output"), [({"total": 60}, 50), ({"total": 80}, 70), ({}, 50)])
+def test_opencodes_reasoning_is_billed_once_in_every_version(home, counts, output):
+    message = {"id": "m", "role": "assistant", "tokens": {"input": 10, "output": 50, "reasoning": 20, **counts}}
+    export = {"info": {"id": "ses_1"}, "messages": [{"info": message, "parts": []}]}
+    home.sync(write(home.path / "ses_1.json", json.dumps(export).encode()))
+    assert home.total()["output"] == output

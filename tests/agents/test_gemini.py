@@ -55,6 +55,8 @@ def test_an_older_chat_that_is_rewritten_keeps_what_it_lost_and_comes_back_as_it
     path.unlink()
     home.run("restore", uuid(1))
     assert json.loads(path.read_text()) == latest
+    assert len(home.hits("--regex", "quince")) == 1
+    assert home.json("doctor")["problems"] == []
     chat(home, jsonl([HEADER, *latest["messages"]]))  # as a newer Gemini CLI converts it
     assert (len(home.said(uuid(1))), home.total()["output"]) == (4, 50)
 
@@ -64,3 +66,17 @@ def test_the_samples_come_back_byte_for_byte(home):
     for session in home.sessions():
         home.run("restore", session, "--to", home.path / "back")
     assert tree(home.path / "back") == {name: data for name, data in tree(home.gemini).items() if "chats" in name}
+
+
+def test_a_repaired_copy_has_the_lines_that_only_take_messages_away(home):
+    first = [said(2, "quince"), answer(3, "One.")]
+    chat(home, jsonl([HEADER, *first, said(4, "medlar"), {"$set": {"messages": first}}]) + b"{torn\n")
+    copy = home.json("repair", uuid(1))["sessionId"]
+    assert home.said(home.json("handoff", copy, "--to", "pi", "--in", home.path)["sessionId"]) == ["quince", "One."]
+
+
+def test_a_summary_beside_a_new_message_brings_no_erased_text_back(home):
+    path = chat(home, jsonl([HEADER, said(2, "xylophonic")]))
+    home.run("erase", uuid(1), "--yes")
+    append(path, jsonl([{"$set": {"messages": [said(3, "<state_snapshot> xylophonic"), said(4, "new")]}}]))
+    assert home.hits("--regex", "xylophonic") == []

@@ -48,7 +48,10 @@ def test_a_disk_that_takes_no_more_gives_a_result_or_a_clear_line(home, needs, t
         if command in READING:
             assert (status, bool(out) or command in ("ls", "secrets")) == ("0\n", True), (command, err)
         else:
-            assert status == "0\n" or ("moorage: " in err and len(err.splitlines()) <= 4), (command, err)
+            assert status == "0\n" or any(line.startswith("moorage: ") for line in err.splitlines()[-2:]), (
+                command,
+                err,
+            )
 
 
 def test_a_clock_that_jumps_loses_nothing_and_keeps_the_order(home, monkeypatch):

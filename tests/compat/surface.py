@@ -11,6 +11,7 @@ import msgspec
 
 import moorage
 from moorage import cli, config
+from moorage.cli import program
 from moorage.mcp.server import build
 from moorage.server import routes
 from tests.support.home import ROOT
@@ -53,10 +54,10 @@ def _member(name, member):
 
 
 def _commands():
-    context = click.Context(cli.moorage)
-    yield from _command("moorage", cli.moorage)
+    context = click.Context(program.moorage)
+    yield from _command("moorage", program.moorage)
     for name in cli.COMMANDS:
-        yield from _command(f"moorage {name}", command := cli.moorage.get_command(context, name))
+        yield from _command(f"moorage {name}", command := program.moorage.get_command(context, name))
         for inner, each in getattr(command, "commands", {}).items():
             yield from _command(f"moorage {name} {inner}", each)
 

@@ -12,6 +12,7 @@ from genai_prices import Usage, calc_price
 from hypothesis import given
 from hypothesis import strategies as st
 
+import moorage
 from moorage.cli.demo import SAMPLES
 from moorage.history.cost import GROUPS
 from moorage.history.prices import price
@@ -147,3 +148,16 @@ def test_no_cell_of_the_csv_is_a_formula(home, name):
         for separator in ",;":
             cells = [cell for line in csv.reader(io.StringIO(text), delimiter=separator) for cell in line]
             assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
+
+
+def test_what_a_provider_counts_apart_is_billed(home):
+    steps = [
+        {"type": "compaction", "input_tokens": 900, "output_tokens": 30},
+        {"type": "message", "output_tokens": 100},
+    ]
+    claude(home.claude, 1, [reply(1, "Done", usage={"iterations": steps})])
+    with moorage.open() as store:
+        (chat := store.create()).add_usage({"input_tokens": 0, "output_tokens": 100, "iterations": steps})
+        chat.add_usage({"promptTokenCount": 5, "toolUsePromptTokenCount": 2})
+    found = {agent: (row["input"], row["output"]) for agent, row in home.costs("agent").items()}
+    assert found == {"claude": (900, 130), "library": (907, 130)}

@@ -60,7 +60,7 @@ def test_it_starts_from_the_current_context_and_says_what_it_left_out(home):
     lines += [prompt(7, "given up"), prompt(8, "instead", parentUuid=uuid(1006)), reply(9, [thought])]
     claude(home.claude, 1, [*lines, tool_use(10, "Bash", {"command": "make"}, "")[0]])
     said = home.run("handoff", uuid(1), "--to", "claude", "--in", home.path).out
-    assert "Left out: 1 piece of reasoning." in said
+    assert "Left out: 1 piece of reasoning, " in said
     new = said.split()[-1]
     texts = [part["text"] for part in parts(home, new)]
     assert texts[:4] == ["question1", "A summary of the conversation so far:\n\nSo far", "instead", "Bash make"]
@@ -166,3 +166,34 @@ def test_erasing_the_original_names_the_handoff_that_holds_its_words(home):
     claude(home.claude, 1, turns(1, 2))
     new = hand_over(home, uuid(1))["sessionId"]
     assert new in home.run("erase", uuid(1), "--yes", status=3).err
+
+
+def test_the_last_prompt_is_kept_whatever_the_budget_and_a_notice_is_no_tip(home):
+    work = [line for n in range(4, 60, 2) for line in tool_use(n, "Bash", {}, "output " * 30)]
+    shell = prompt(99, "<local-command-stdout>ok</local-command-stdout>", parentUuid=uuid(1001))
+    claude(home.claude, 1, [*turns(1, 1), prompt(3, "Now this"), *work, shell])
+    texts = home.said(hand_over(home, uuid(1), "pi", "--max-tokens", 500)["sessionId"])
+    assert [text[:14] for text in texts[:4]] == ["question1", "(Earlier turns", "Now this", "(Earlier turns"]
+    claude(home.claude, 2, [*turns(100, 1), prompt(102, "pending " * 500)])
+    home.run("handoff", uuid(2), "--to", "pi", "--in", home.path, "--max-tokens", 500, status=2)
+
+
+def test_erasing_one_handoff_takes_nothing_from_another(home):
+    for number in (1, 2):
+        claude(home.claude, number, [prompt(10 * number, "go"), *tool_use(10 * number + 1, "Bash", {}, f"out{number}")])
+    home.run("erase", hand_over(home, uuid(1), "gemini")["sessionId"], "--yes")
+    assert "out2" in home.said(hand_over(home, uuid(2), "gemini")["sessionId"])
+
+
+@pytest.mark.parametrize("agent", ["codex", "pi"])
+def test_a_torn_header_is_made_anew_and_so_is_pis_chain(home, agent):
+    home.add_samples()
+    [path] = getattr(home, agent).rglob("*900d*.jsonl" if agent == "codex" else "*bbbb*.jsonl")
+    lines = path.read_bytes().splitlines(keepends=True)
+    torn = {0, next(at for at, line in enumerate(lines) if b'"toolCall"' in line)} if agent == "pi" else {0}
+    path.write_bytes(b"".join(line[:30] + b"\n" if at in torn else line for at, line in enumerate(lines)))
+    made = home.json("repair", path.stem[-36:])
+    of_pi = {"broken chain", "result without a call"} if agent == "pi" else set()
+    assert {fault["kind"] for fault in made["faults"]} == {"torn line", "lost header", *of_pi}
+    assert made["sessionId"].encode() in Path(made["path"]).read_bytes().split(b"\n")[0]
+    assert home.json("repair", made["sessionId"])["faults"] == []

@@ -79,6 +79,8 @@ def test_a_backup_is_of_one_moment_while_a_writer_runs(home):
 def test_a_backup_replaces_no_file_even_one_that_comes_meanwhile(home, monkeypatch):
     claude(home.claude, 1, turns(1, 1))
     assert "is there already" in home.run("backup", write(home.path / "notes", b"mine"), status=3).err
+    home.run("backup", home.path / "good.db")
+    assert "is a backup" in home.run("export", "--all", "-o", home.path / "good.db", status=3).err
     size = backing_up._size
     monkeypatch.setattr(backing_up, "_size", lambda copy: write(home.path / "late", b"mine") and size(copy))
     home.run("backup", home.path / "late", status=1)
@@ -88,8 +90,11 @@ def test_a_backup_replaces_no_file_even_one_that_comes_meanwhile(home, monkeypat
 def test_a_copy_that_does_not_verify_is_not_kept(home):
     home.sync(claude(home.path / "files", 1, turns(1, 1)))
     sql(home.store, "UPDATE blocks SET checksum = checksum + 1")
+    (home.path / "out").mkdir()
     assert "not sound" in home.run("backup", home.path / "out/copy.db", status=1).err
     assert list((home.path / "out").iterdir()) == []
+    assert "was loaded, but" in home.run("--store", home.path / "new.db", "load", home.store, status=1).err
+    assert home.json("--store", home.path / "new.db", "erase", "--all", "--yes")["backups"] == [str(home.store)]
 
 
 @pytest.mark.usefixtures("on_each_backend")

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import signal
 import stat
 import subprocess
 import sys
@@ -13,8 +14,6 @@ import moorage
 from moorage import agents, store
 from moorage.agents.claude import reader
 from moorage.cli.demo import SAMPLES
-from moorage.history.sync import rereading
-from moorage.store.blocks import BLOCK_BYTES
 from tests.support import everything
 from tests.support.home import DATA, append, contents, tree, write
 from tests.support.transcripts import claude, claude_lines, prompt, reply, turns, uuid
@@ -55,7 +54,7 @@ def test_each_kind_of_derived_damage_is_found_and_put_right_with_every_seq_uncha
     sql(home, f"DELETE FROM entries WHERE {of_one} AND seq = 2")
     sql(home, f"DELETE FROM search WHERE {words} IN (SELECT {words} FROM search WHERE {words} % 3 = 0)")
     sql(home, "UPDATE ledger SET copied = 0 WHERE copied = 1")
-    assert checks(home) == {"ledger", "blobs", "totals", "entries", "index"}
+    assert checks(home) == {"ledger", "payloads", "totals", "entries", "index"}
     sql(home, "UPDATE sessions SET event_count = 4 WHERE id = 'fork'")
     done = doctor(home, "--repair")
     assert (done["problems"], done["lost"]) == ([], [])
@@ -90,20 +89,26 @@ def test_a_damaged_block_costs_that_block_only_and_is_read_again(home, harm):
     assert home.run("export", uuid(1), "--format", "raw").data == original
 
 
-@pytest.mark.parametrize("source", ["gone", "edited"])
+@pytest.mark.parametrize("source", ["gone", "edited", "edited, and its checksum lost"])
 def test_a_block_that_cannot_be_read_again_is_named_and_the_rest_is_kept(home, source):
     path = long_session(home)
     total = home.total()
-    sql(home, "UPDATE blocks SET data = substr(data, 9) WHERE number = 1")
-    path.unlink() if source == "gone" else path.write_bytes(path.read_bytes().replace(b"word300", b"edit300"))
+    sql(
+        home,
+        f"{'DELETE FROM blocks' if 'lost' in source else 'UPDATE blocks SET data = substr(data, 9)'} WHERE number = 1",
+    )
+    original = path.read_bytes()
+    path.unlink() if source == "gone" else path.write_bytes(original.replace(b"word300", b"edit300"))
     done = doctor(home, "--repair", "--no-sync")
     [lost] = done["lost"]
-    assert (f"bytes {BLOCK_BYTES:,} to" in lost["what"], lost["sessions"]) == (True, [uuid(1)])
+    assert ("1 block of" in lost["what"], lost["sessions"]) == (True, [uuid(1)])
     assert "blocks" in {warning["check"] for warning in done["warnings"]}
     assert home.total("--no-sync") == total
     assert "is damaged" in home.run("--no-sync", "restore", uuid(1), "--to", home.path / "back", status=1).err
     copy = home.json("--no-sync", "repair", uuid(1))["sessionId"]
     assert 600 < len(home.said(copy, "--no-sync")) < 899
+    home.sync(write(home.path / "found" / path.name, original))
+    assert doctor(home, "--repair", "--no-sync")["blocksReadAgain"] == 1
 
 
 def test_reading_a_block_again_does_not_bring_erased_lines_back(home):
@@ -116,14 +121,30 @@ def test_reading_a_block_again_does_not_bring_erased_lines_back(home):
     assert home.hits("--regex", "xylophonic") == []
 
 
-def test_a_damaged_large_payload_is_named(home):
+@pytest.mark.parametrize(
+    "harm", ["UPDATE blobs SET data = substr(data, 9)", "UPDATE entries SET body = substr(body, 1, 9) WHERE seq = 1"]
+)
+def test_a_damaged_payload_is_named_and_its_session_goes_on(home, harm):
+    said = [{"role": "user", "content": text} for text in ("plum " * 9000, "sloe")]
     with moorage.open() as opened:
-        opened.create("chat").extend([{"role": "user", "content": text} for text in ("plum " * 9000, "sloe")])
-        sql(home, "UPDATE blobs SET data = substr(data, 9)")
+        (chat := opened.create("chat")).extend(said)
+        sql(home, harm)
         with pytest.raises(moorage.StorageError, match="is damaged"):
-            opened.get("chat").context()
-    assert (checks(home), len(home.hits("sloe"))) == ({"blobs"}, 1)
-    assert [each["sessions"] for each in doctor(home, "--repair")["lost"]] == [["chat"]]
+            chat.context()
+        assert (checks(home), len(home.hits("sloe"))) == ({"payloads"}, 1)
+        assert {name for each in doctor(home, "--repair")["lost"] for name in each["sessions"]} == {"chat"}
+        chat.append(said[0])
+        assert chat.context() == said[::-1]
+
+
+def test_a_damaged_cursor_is_rebuilt(home):
+    path = claude(home.claude, 1, turns(1, 1))
+    home.sync()
+    sql(home, "UPDATE generations SET cursor = substr(cursor, 2)")
+    append(path, claude_lines(1, turns(3, 1)))
+    assert (checks(home), "damaged" in home.sync()["problems"][0]["reason"]) == ({"integrity"}, True)
+    doctor(home, "--repair")
+    assert len(home.said(uuid(1))) == 4
 
 
 def pages_of(home, name, kind="leaf"):
@@ -172,14 +193,29 @@ def test_library_entries_that_are_lost_are_counted_and_the_session_goes_on(home)
     with moorage.open() as opened:
         opened.create("chat").extend([{"role": "user", "content": f"{n} " + "plum " * 40} for n in range(200)])
     pages = pages_of(home, "entries")
-    scribble(home, pages[3], pages[9], pages[-1])
+    scribble(home, pages[0], pages[3], pages[9], pages[-1])
     lost = doctor(home, "--repair")["lost"]
     left = len(home.said("chat"))
-    assert 170 < left < 200
+    assert 165 < left < 200
     assert f"{200 - left} entries of chat" in [each["what"] for each in lost]
     with moorage.open() as opened:
         opened.get("chat").append({"role": "user", "content": "on"})
         assert len(opened.get("chat").context()) == left + 1
+
+
+def test_a_salvage_keeps_erased_lines_out_and_goes_on_after_a_kill(home, monkeypatch):
+    path = claude(home.claude, 1, [prompt(1, "xylophonic")])
+    home.run("erase", uuid(1), "--yes")
+    scribble(home, *pages_of(home, "erasing"))
+    with monkeypatch.context() as patch:
+        patch.setattr("os.ftruncate", lambda *arguments: signal.raise_signal(signal.SIGINT))
+        home.run("doctor", "--repair", status=130)
+    assert "doctor --repair" in home.run("sessions", status=1).err
+    assert os.path.exists(doctor(home, "--repair")["backup"])
+    append(path, claude_lines(1, turns(2, 1)))
+    assert (home.hits("xylophonic"), len(home.hits("answer3"))) == ([], 1)
+    home.store.write_bytes(b"")
+    assert "is empty" in home.run("doctor", status=1).err
 
 
 def test_a_damaged_file_is_not_replaced_under_another_program(home):
@@ -227,7 +263,7 @@ def test_a_newer_parser_reads_old_history_again_and_goes_on_after_a_stop(home, m
     home.remove_agents()
     for module in ("agents", "history.sync", "history.sync.rereading", "recovery.checking"):
         monkeypatch.setattr(f"moorage.{module}.PARSERS_VERSION", agents.PARSERS_VERSION + (module == "agents"))
-    monkeypatch.setattr(rereading, "_SESSIONS_AT_ONCE", 1)
+    monkeypatch.setattr("moorage.history.batches._SESSIONS_AT_ONCE", 1)
     shown = []
 
     def stop_once(progress, done, total):

@@ -7,6 +7,7 @@ from importlib import import_module
 import click
 
 from moorage import cli
+from moorage.cli import program
 from moorage.server import routes
 from tests.compat.surface import MODULES
 
@@ -14,7 +15,7 @@ _NOTE = "This page is made from the code by `scripts/docs`."
 
 
 def commands():
-    root = click.Context(cli.moorage, info_name="moorage", terminal_width=110, max_content_width=110)
+    root = click.Context(program.moorage, info_name="moorage", terminal_width=110, max_content_width=110)
     yield f"# Commands\n\n{_NOTE} [Reference](reference.md) has the settings, JSON fields and exit statuses.\n"
     waiting = [(root, name) for name in cli.COMMANDS]
     while waiting:

@@ -34,7 +34,10 @@ class FileRole(Struct, frozen=True):
 
 
 class Held(Struct):
-    """A session in a database, or in a document that is written anew as it changes."""
+    """A session in a database, or in a document that is written anew as it changes.
+
+    Each record has an `id`, or starts with its row, as in `{"message": {"id": …}}`; `{"gone": id}` is a deletion.
+    """
 
     role: FileRole
     stamp: str  # changes when the session does; if empty, the file's own times tell

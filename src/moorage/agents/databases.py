@@ -1,6 +1,5 @@
 """Reading an agent's own SQLite database, without a write to it or beside it."""
 
-import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from moorage.agents.base import Record
+from moorage.agents.values import log_of
 
 Query = Callable[..., list[Record]]
 
@@ -36,10 +36,6 @@ def reading(path: Path) -> Iterator[Query]:
             yield query
     except sqlite3.Error as error:
         raise ValueError(f"a database that cannot be read ({error})") from None
-
-
-def log_of(path: Path) -> Path:
-    return Path(f"{os.path.realpath(path)}-wal")
 
 
 def tables(query: Query) -> set[str]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -109,6 +110,18 @@ class Driver(ABC):
     def statuses(self) -> Iterator[Status]:
         """Of every process of this agent, be it still alive or not."""
         return iter(())
+
+
+class DatabaseDriver(Driver):
+    """For an agent whose database stands in for a transcript."""
+
+    def after_record(self, record: Record) -> Activity | None:
+        return None
+
+    def transcripts(self, session_id: str) -> Iterable[Path]:
+        with suppress(ValueError, OSError):
+            return list(filter(None, [self.agent.database_with(session_id)]))
+        return []
 
 
 def take(

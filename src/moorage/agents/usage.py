@@ -32,6 +32,7 @@ _SPELLINGS = {
         "prompt_tokens_details.cache_write_tokens",
     ),
     "thoughts": ("thoughtsTokenCount", "thoughts_token_count"),
+    "tools": ("toolUsePromptTokenCount", "tool_use_prompt_token_count"),
     "web_searches": ("server_tool_use.web_search_requests",),
     "cost_micros": ("cost_micros", "costMicros"),
 }
@@ -42,14 +43,16 @@ def billed(usage: object) -> Reply | None:
     counts = {kind: _count(usage, spellings) for kind, spellings in _SPELLINGS.items()}
     if all(count is None for count in counts.values()):
         return None
-    fresh, output, read, written, hour, read_within, written_within, thoughts, searches, stated = (
+    for each in compactions(usage):
+        counts = {kind: (_count(each, _SPELLINGS[kind]) or 0) + (count or 0) or count for kind, count in counts.items()}
+    fresh, output, read, written, hour, read_within, written_within, thoughts, tools, searches, stated = (
         count or 0 for count in counts.values()
     )
     return Reply(
         0,
         None,
         "",
-        fresh - read_within - written_within,
+        fresh + tools - read_within - written_within,
         output + thoughts,
         read + read_within,
         written + written_within or hour,
@@ -58,6 +61,12 @@ def billed(usage: object) -> Reply | None:
         stated,
         variant=STATED if counts["cost_micros"] is not None else "speed=fast" * (field(usage, "speed") == "fast"),
     )
+
+
+def compactions(usage: object) -> list[object]:
+    """The usage of those that Anthropic made during a request, which it leaves out of the request's own."""
+    steps = field(usage, "iterations")
+    return [step for step in steps if field(step, "type") == "compaction"] if isinstance(steps, list) else []
 
 
 def field(holder: Any, key: str) -> Any:

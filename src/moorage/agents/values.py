@@ -84,6 +84,10 @@ def document(path: Path, sign: bytes, *, is_expected: bool) -> dict[str, Any]:
         raise ValueError(f"not a whole JSON document ({path.name}); not kept") from None
 
 
+def log_of(database: Path) -> Path:
+    return Path(f"{os.path.realpath(database)}-wal")
+
+
 def file_name(value: str) -> str:
     """A transcript's text, made fit to be one part of a path."""
     return re.sub(r"[^A-Za-z0-9._-]", "-", value)[:128].lstrip(".") or "unknown"

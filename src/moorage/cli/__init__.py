@@ -1,18 +1,17 @@
-"""The `moorage` command. Each subcommand's module is imported only when it runs."""
+"""The `moorage` command. Each subcommand's module is imported only when it runs, and `--help` imports none."""
 
-import atexit
-import gc as collector  # `gc` is also the name of a module here
-import io
 import os
 import sys
-from importlib import import_module
-from typing import NoReturn
 
-import click
+_HEAD = """Usage: moorage [OPTIONS] COMMAND [ARGS]...
 
-from moorage.errors import MoorageError
+  One durable home for AI-agent sessions: keep, search, cost and resume them.
 
-# The summaries are here so that --help imports none of the modules.
+Options:
+  --store TARGET  Use this store instead of your own. Only `sync` adds history.
+  --no-sync       Read without catching up with the agents' files first.
+  --version       Show the version and exit.
+  -h, --help      Show this message and exit. Each command has its own."""
 _SECTIONS = {
     "History": {
         "demo": "Try Moorage on bundled samples, in a throwaway store.",
@@ -20,7 +19,7 @@ _SECTIONS = {
         "record": "Run a command through a proxy that keeps its model calls.",
         "sessions": "List sessions, newest first.",
         "show": "Read a conversation.",
-        "search": "Find words in every session's prose, tool calls and tool output.",
+        "search": "Find words in prose, tool calls and tool output.",
         "cost": "Add up tokens, and what they cost at API prices.",
         "stats": "Count tool calls, failures, cache hits and compactions.",
         "limits": "Show how much of each subscription's quota is used.",
@@ -40,7 +39,7 @@ _SECTIONS = {
     "Upkeep": {
         "doctor": "Check the store and the set-up, and mend what can be mended.",
         "backup": "Write a verified copy of the store.",
-        "load": "Fill an empty store from a backup, or from an export of everything.",
+        "load": "Fill an empty store from a backup or a whole export.",
     },
     "Runs": {
         "new": "Start an agent in tmux, here or in a worktree.",
@@ -56,10 +55,10 @@ _SECTIONS = {
         "stop": "End a run's agent, if its pane is proven to be ours.",
         "decommission": "Stop a run and remove its worktree, saving the work first.",
         "delete": "Delete a run's record, and nothing else.",
-        "gc": "Evict old records, remove orphaned worktrees, and apply retention.",
+        "gc": "Sweep old records and orphaned worktrees; apply retention.",
     },
     "Screens": {
-        "top": "Watch runs, sessions and spend in the terminal; also plain `moorage`.",
+        "top": "Watch runs, sessions and spend; also plain `moorage`.",
         "web": "Read history and its charts in the browser.",
     },
     "Setting up": {
@@ -74,76 +73,31 @@ _SECTIONS = {
 COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
 
 
-class _LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = getattr(import_module(f"moorage.cli.{cmd_name}"), cmd_name)
-        command.short_help = COMMANDS[cmd_name]
-        return command
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        self.no_args_is_help = not (is_terminal := sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty())
-        self.invoke_without_command = is_terminal
-        return super().parse_args(ctx, args)
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
-            near = get_close_matches(args[0], COMMANDS, 1)
-            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
-        return super().resolve_command(ctx, args)
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        widest = max(map(len, COMMANDS))
-        for heading, section in _SECTIONS.items():
-            with formatter.section(heading):
-                formatter.write_dl([(name.ljust(widest), summary) for name, summary in section.items()])
-
-
-@click.group("moorage", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.option("--store", metavar="TARGET", help="Use this store instead of your own. Only `sync` adds history to it.")
-@click.option("--no-sync", is_flag=True, help="Read without catching up with the agents' files first.")
-@click.version_option(package_name="moorage", message="%(prog)s %(version)s")
-def moorage(store: str | None, no_sync: bool) -> None:
-    """One durable home for AI-agent sessions: keep, search, cost and resume them."""
-    if (context := click.get_current_context()).invoked_subcommand is None:
-        context.invoke(import_module("moorage.cli.top").top)
+def overview() -> str:
+    lines, widest = [_HEAD], max(map(len, COMMANDS))
+    for heading, section in _SECTIONS.items():
+        lines += [f"\n{heading}:", *(f"  {name:{widest}}  {summary}" for name, summary in section.items())]
+    return "\n".join(lines)
 
 
 def main() -> None:
-    # Looking for cycles among the modules, as they load and again at exit, would be a tenth of a quick command.
-    collector.set_threshold(50_000)
-    atexit.register(collector.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
     try:
-        status = moorage.main(prog_name="moorage", standalone_mode=False)
-        sys.stdout.flush()
-    except click.ClickException as error:
-        error.show()
-        status = error.exit_code
-    except (click.Abort, KeyboardInterrupt):
+        if sys.argv[1:] in (["--help"], ["-h"]):
+            print(overview(), flush=True)
+            status = 0
+        else:
+            from moorage.cli.program import run
+
+            status = run()
+    except KeyboardInterrupt:
         status = 130
-    except MoorageError as error:
-        _fail(str(error), error.exit_status)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain as it exits
         status = 141
     except OSError as error:
-        _fail(": ".join(filter(None, (error.filename and os.fsdecode(error.filename), error.strerror))), 1)
-    sys.exit(status)
+        from moorage.text import inert
 
-
-def _fail(message: str, status: int) -> NoReturn:
-    from moorage.text import inert
-
-    print(f"moorage: {inert(message)}", file=sys.stderr)
+        cause = ": ".join(filter(None, (error.filename and os.fsdecode(error.filename), error.strerror)))
+        print(f"moorage: {inert(cause)}", file=sys.stderr)
+        status = 1
     sys.exit(status)

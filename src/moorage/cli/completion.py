@@ -1,7 +1,8 @@
 import click
 from click.shell_completion import get_completion_class
 
-from moorage.cli import moorage, terminal
+from moorage.cli import terminal
+from moorage.cli.program import moorage
 
 
 @click.command()

@@ -1,3 +1,4 @@
+import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -8,7 +9,7 @@ from moorage import store
 from moorage.cli import common, terminal
 from moorage.config import Config
 from moorage.errors import Damaged
-from moorage.history.sync.rereading import Shown
+from moorage.history.batches import Shown
 from moorage.recovery import REPAIR, Finding, checking, repairing, setup
 from moorage.runs.supervisor import socket_of
 from moorage.server.units import unit_file
@@ -22,10 +23,13 @@ from moorage.text import count, one_line
 def doctor(repair: bool, as_json: bool) -> None:
     """Check the store, its file modes, tmux and the agents' own clean-up. Each finding has its fix.
 
-    Without --repair, nothing is changed. The exit status is 1 if a problem remains; a warning is none.
+    Without --repair, nothing is mended. The exit status is 1 if a problem remains; a warning is none.
     """
     chosen, done = common.settings(), None
     has_store = chosen.has_store or chosen.named_store is not None
+    if os.path.isfile(chosen.store) and os.path.getsize(chosen.store) == 0:
+        hint = "If you have a backup, `moorage load` it before any other command. If not, `moorage sync` starts anew."
+        raise Damaged(f"the store's file {chosen.store} is empty", hint=hint)
     if repair and has_store:
         with terminal.counting("Repairing") as shown:
             done = repairing.repair(chosen, shown)
@@ -50,6 +54,7 @@ def doctor(repair: bool, as_json: bool) -> None:
         terminal.say(
             (f"{count(len(problems), 'problem')}." if problems else "No problems.")
             + " There is no store yet." * (not has_store)
+            + " Not all could be saved: see above." * bool(done and done.lost)
         )
     if problems:
         sys.stdout.flush()

@@ -9,6 +9,7 @@ from moorage.history import export as exports
 from moorage.history.prices import PriceBook
 from moorage.history.sessions import find
 from moorage.runs.live import summarise
+from moorage.store import backups
 from moorage.text import inert
 
 
@@ -16,7 +17,13 @@ from moorage.text import inert
 @click.argument("name", metavar="[SESSION]", required=False, shell_complete=common.complete_session)
 @click.option("--all", "everything", is_flag=True, help="The whole store, as JSON that `moorage load` takes.")
 @click.option("--format", "form", type=click.Choice(exports.FORMATS), help="[default: by FILE's ending, else markdown]")
-@click.option("-o", "--output", metavar="FILE", type=click.Path(dir_okay=False, readable=False, path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    help="Write there, not to standard output.",
+)
 @click.option("--generation", type=common.POSITIVE, metavar="N", help="With raw: that version of a rewritten file.")
 @click.option("--redact", is_flag=True, help="Mask likely credentials; `moorage secrets --help` says what that misses.")
 @common.reading_options
@@ -40,8 +47,10 @@ def export(
     """
     output = None if output == Path("-") else output
     if everything == (name is not None):
-        raise click.UsageError("Name a SESSION, or give --all.")
-    if everything and (form not in (None, "json") or redact or generation):
+        raise click.UsageError("Either name a SESSION, or give --all.")
+    if everything and (
+        (form or exports.BY_SUFFIX.get(output.suffix if output else "")) not in (None, "json") or redact or generation
+    ):
         raise click.UsageError("--all is always JSON, and whole: it takes no other format, --redact or --generation.")
     form = "json" if everything else form
     if as_json and output is None and form not in (None, "json"):
@@ -58,6 +67,8 @@ def export(
             chunks = exports.export(transaction, summary, form, generation, redacts=redact)
         if output:
             exports.save([*database.files(), chosen.file], transaction, output, chunks)
+            if everything:
+                backups.note(database, output)
             if as_json:
                 terminal.emit({"paths": [str(output.absolute())]})
             else:

@@ -17,7 +17,7 @@ _SESSIONS_SHOWN = 20
 @click.option(
     "--confirm-after", type=running.Duration(), help="The least time between two sweeps that agree.  [default: 1m]"
 )
-@click.option("--retention-days", type=click.FloatRange(0, 1e6), metavar="N", help="Erase sessions older than that.")
+@click.option("--retention-days", type=click.FloatRange(0, 10**6), metavar="N", help="Erase sessions older than that.")
 @click.option("--max-bytes", metavar="SIZE", help="Erase the oldest sessions until the store fits, such as in 2GB.")
 @common.everyone_option
 @common.reading_options

@@ -29,7 +29,11 @@ FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=P
 @click.option("--to", "target", required=True, type=click.Choice(list(_SCRIBES)), help="The agent that is to go on.")
 @click.option("--in", "folder", metavar="DIR", type=FOLDER, help="Go on there, not in the session's own folder.")
 @click.option(
-    "--max-tokens", type=click.IntRange(500, 10**7), default=handing.USUAL_TOKENS, metavar="N", help="[default: 100000]"
+    "--max-tokens",
+    type=click.IntRange(500, 10**7),
+    default=handing.USUAL_TOKENS,
+    metavar="N",
+    help="The budget.  [default: 100000]",
 )
 @common.reading_options
 @common.json_option
@@ -50,10 +54,10 @@ def handoff(name: str, target: str, folder: Path | None, max_tokens: int, as_jso
     if as_json:
         about = {"sessionId": new.id, "agent": target, "path": str(path), "parentId": session.id}
         return terminal.emit(about | {"turns": len(made.turns), "tokens": made.tokens, "leftOut": left_out})
-    omitted = ", ".join(count(number, *_LEFT_OUT[what]) for what, number in left_out.items() if number) or "nothing"
+    omitted = ", ".join(count(number, *_LEFT_OUT[what]) for what, number in left_out.items() if number)
     return terminal.say(
         f"Handed {count(len(made.turns), 'turn')}, about {made.tokens:,} tokens, to {scribe.agent.label}.",
-        f"Left out: {omitted}.",
+        f"Left out: {f'{omitted}, ' * bool(omitted)}the agent's own instructions, and any encrypted reasoning.",
         one_line(f"Go on with: moorage resume {new.id}"),
     )
 

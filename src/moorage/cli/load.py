@@ -5,7 +5,9 @@ import click
 
 from moorage import store
 from moorage.cli import common, terminal
-from moorage.recovery import dumping
+from moorage.errors import Damaged
+from moorage.recovery import checking, dumping
+from moorage.store import backups
 from moorage.text import count
 
 
@@ -16,8 +18,12 @@ from moorage.text import count
 def load(file: Path, as_json: bool) -> None:
     """Fill an empty store, on either back end, from a backup or from `export --all`. It lands whole or not at all."""
     chosen = common.settings()
-    with closing(store.connect(chosen.store)) as database, terminal.counting("Indexing") as shown:
+    with closing(store.connect(chosen.store)) as database, terminal.counting("Loading") as shown:
         copied = dumping.load(file, database, chosen.home, shown)
+        backups.note(database, file)
+        problems = checking.check(database, shown, deeply=False).problems
+    if problems:
+        raise Damaged(f"{file} was loaded, but {problems[0].what}")
     if as_json:
         terminal.emit(copied)
     else:

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import click
@@ -40,6 +41,11 @@ def repair(name: str, before: int | None, folder: Path | None, dry_run: bool, as
     lines = [one_line(f"{fault.kind.capitalize()}: {fault.explanation}.") for fault in made.faults[:_FAULTS_SHOWN]]
     lines += [f"And {count(len(made.faults) - _FAULTS_SHOWN, 'more fault')}."] * (len(made.faults) > _FAULTS_SHOWN)
     lines = lines or [
-        "No damage that Moorage knows of." + " `--before SEQ` makes a copy that ends earlier." * (not before)
+        "No damage that Moorage knows of."
+        + " `resume` puts back a missing file, and `--before SEQ` makes a copy that ends earlier." * (not before)
     ]
-    return terminal.say(*lines, *[f"Wrote a copy. Go on with: moorage resume {new.id}"] * bool(path))
+    return terminal.say(
+        *lines,
+        *[f"Wrote a copy. Go on with: moorage resume {new.id}{' --in DIR' * (not os.path.isdir(session.cwd or ''))}"]
+        * bool(path),
+    )

@@ -1,7 +1,6 @@
 import os
 import re
 from contextlib import AbstractContextManager
-from difflib import get_close_matches
 
 import click
 import msgspec
@@ -28,14 +27,8 @@ class _Search(click.Command):
                 word = f"--limit={word[2:]}"
             option = known.get(word.partition("=")[0] if word.startswith("--") else word)
             if option is None:
-                if (
-                    word.startswith("--")
-                    and (near := get_close_matches(word, known, 1, 0.8))
-                    and not ctx.resilient_parsing
-                ):
-                    terminal.note(
-                        f"moorage: searching for the word {one_line(word)}; did you mean the option {near[0]}?"
-                    )
+                if word.startswith("--") and not ctx.resilient_parsing:
+                    _mention_option(word, list(known))
                 words.append(word)
                 continue
             options.append(word)
@@ -44,6 +37,13 @@ class _Search(click.Command):
                     ctx.fail(f"Option '{word}' requires an argument. To search for it, put -- before the query.")
                 options.append(rest.pop(0))
         return super().parse_args(ctx, [*options, "--", *words, *rest])
+
+
+def _mention_option(word: str, options: list[str]) -> None:
+    from difflib import get_close_matches
+
+    for near in get_close_matches(word, options, 1, 0.8):
+        terminal.note(f"moorage: searching for the word {one_line(word)}; did you mean the option {near}?")
 
 
 @click.command(cls=_Search)

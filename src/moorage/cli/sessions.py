@@ -68,7 +68,7 @@ def _print_touches(
     if as_json:
         terminal.emit({"sessions": [summary.as_json() | {"file": touch.as_json()} for summary, touch in pairs]})
     elif not found:
-        terminal.note("No tool call names that file. Its path is taken from the current folder.")
+        terminal.note("No tool call names that file. `moorage search NAME` finds one in any folder.")
     else:
         short = short_ids(transaction)
         rows = [

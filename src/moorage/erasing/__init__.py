@@ -18,7 +18,7 @@ from moorage.history.sessions import Summary, with_subagents
 from moorage.history.sync.discovery import Discovery
 from moorage.model import Filters, Totals
 from moorage.runs import live
-from moorage.store import erasure, inheritance, scrubbing, sessions, upkeep
+from moorage.store import backups, erasure, inheritance, scrubbing, sessions
 from moorage.store.database import Database, Transaction, TurnTaken
 from moorage.store.sessions import SessionRow
 from moorage.text import count, one_line, size
@@ -160,7 +160,7 @@ def carry_out(transaction: Transaction, found: Plan, now: int) -> None:
     from moorage.runs import forgetting
 
     found.backups = forgetting.forget(transaction, None if found.everything else found.sessions)
-    found.backups += upkeep.backups(transaction, machine_name())
+    found.backups += backups.remaining(transaction)
     inheritance.hand_on_ancestors(transaction, found.sessions, found.sharers)
     erasure.erase(transaction, found.sessions, now, everything=found.everything)
 

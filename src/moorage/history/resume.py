@@ -58,7 +58,7 @@ def folder_for(session: SessionRow, chosen: Path | None) -> Path:
         return chosen.absolute()
     if not (session.cwd and os.path.isabs(session.cwd) and os.path.isdir(session.cwd)):
         cause = f"its folder, {one_line(session.cwd)}, is gone" if session.cwd else "it names no folder"
-        raise NotFound(f"cannot resume {one_line(session.id)}: {cause}", hint="Choose one with --in DIR.")
+        raise NotFound(f"cannot go on with {one_line(session.id)}: {cause}", hint="Choose one with --in DIR.")
     return Path(session.cwd)
 
 

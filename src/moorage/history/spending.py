@@ -59,7 +59,7 @@ def _since_last_sync(wanted: Wanted, read: dict[str, tuple[int, bytes]]) -> list
     if not (path := wanted.transcript) or not path.endswith(".jsonl"):
         return []
     size, saved = read.get(path, (0, b"{}"))
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         if os.stat(path).st_size > size:
             cursor = msgspec.json.decode(saved, type=Cursor)
             parser = LinesParser(FileRole(SessionName(wanted.agent, wanted.id), None), cursor, lambda *damage: None)

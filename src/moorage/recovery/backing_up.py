@@ -2,21 +2,20 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
 from moorage import store
-from moorage.config import machine_name
-from moorage.errors import Damaged, MoorageError, Refused, StorageError
+from moorage.errors import Damaged, MoorageError, NotFound, Refused, StorageError
 from moorage.files import TEMPORARY_PREFIX, make_folder, move_into_place
 from moorage.history import indexing
-from moorage.history.sync.rereading import Shown
+from moorage.history.batches import Shown
 from moorage.model import Filters
 from moorage.recovery import checking
-from moorage.store import sessions, tables, upkeep
+from moorage.store import backups, sessions, tables, upkeep
 from moorage.store.database import Database
 
 _INDEXED_AT_ONCE = 50
@@ -31,6 +30,8 @@ def back_up(database: Database, path: Path, shown: Shown, *, verifies: bool = Tr
     """It is there only once it is whole, and has been read back."""
     if os.path.lexists(path):
         raise Refused(f"{path} is there already", hint="Nothing was written. Name a new file.")
+    if not path.parent.is_dir():
+        raise NotFound(f"there is no folder {path.parent}", hint="Make it, or name another.")
     with scratch_file(path.parent) as staged:
         if not database.snapshot(str(staged)):
             with closing(store.connect(str(staged))) as new:
@@ -40,14 +41,8 @@ def back_up(database: Database, path: Path, shown: Shown, *, verifies: bool = Tr
                 raise Damaged(f"the copy is not sound, and was not kept: {problems[0].what}")
             copied = _size(new)
         move_into_place(staged, path)
-    note(database, path)
+    backups.note(database, path)
     return copied
-
-
-def note(database: Database, path: Path) -> None:
-    """So that an erasure can say that it remains."""
-    with suppress(StorageError), database.write() as transaction:
-        upkeep.note_backup(transaction, machine_name(), str(path.absolute()))
 
 
 def copy(source: Database, target: Database, shown: Shown) -> Copied:

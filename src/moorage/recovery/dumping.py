@@ -12,14 +12,13 @@ from msgspec import Struct
 
 from moorage import limits, store
 from moorage.errors import InvalidInput, StorageError
-from moorage.history.sync.rereading import Shown
+from moorage.history.batches import Shown
 from moorage.recovery.backing_up import Copied, copy, scratch_file
 from moorage.store import schema, tables
-from moorage.store.database import Database, Row, Transaction
+from moorage.store.database import SQLITE_MAGIC, Database, Row, Transaction
 
 _START, _END = b'{"moorageExport":', b'],"sha256":"%s"}\n'
 _LONGEST_LINE = 2 * limits.PAYLOAD_BYTES
-_SQLITE = b"SQLite format 3\0"
 
 
 class _Line(Struct, array_like=True):
@@ -46,7 +45,7 @@ def load(path: Path, target: Database, scratch: Path, shown: Shown) -> Copied:
     if path.resolve() in target.files():
         raise InvalidInput(f"{path} is the store that is to be loaded", hint="Name another with --store.")
     with path.open("rb") as file, scratch_file(scratch) as staged:
-        if (start := file.peek(len(_START))).startswith(_SQLITE):
+        if (start := file.peek(len(_START))).startswith(SQLITE_MAGIC):
             with closing(tables.existing_file(str(path))) as backup:
                 backup.snapshot(str(staged))
         elif start.startswith(_START):
@@ -55,7 +54,7 @@ def load(path: Path, target: Database, scratch: Path, shown: Shown) -> Copied:
             hint = (
                 "`moorage backup` and `moorage export --all` write what this takes. `moorage sync` takes transcripts."
             )
-            raise InvalidInput(f"{path} is neither a backup nor an export of everything", hint=hint)
+            raise InvalidInput(f"{path} is neither a backup nor the output of `export --all`", hint=hint)
         with closing(store.connect(str(staged), create=False)) as source:
             return copy(source, target, shown)
 

@@ -1,9 +1,7 @@
 """What `doctor` checks outside the store: file modes, tmux, and the agents' own clean-up."""
 
-import re
 import shlex
 import stat
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +14,6 @@ from moorage.recovery.checking import Report
 from moorage.runs import tmux
 from moorage.text import count
 
-_OLDEST_TMUX = 3, 2
 _RISKY_DAYS = 7  # a holiday is enough to lose history
 
 
@@ -55,16 +52,14 @@ def check(chosen: Config, files: list[Path], socket: str, *, has_service: bool) 
 
 
 def _check_tmux(report: Report, socket: str) -> None:
-    wanted = "Runs need tmux {}.{} or newer: install it. History does not.".format(*_OLDEST_TMUX)
     try:
-        said = subprocess.run([tmux.program(), "-V"], capture_output=True, timeout=tmux.SECONDS).stdout
-    except (MoorageError, OSError, subprocess.TimeoutExpired):
-        report.warnings.append(Finding("tmux", "tmux is not on the PATH, or does not start", wanted))
+        if (version := tmux.version()) and version < tmux.OLDEST:
+            report.warnings.append(Finding("tmux", "tmux is of version {}.{}".format(*version), tmux.NEEDED))
+    except MoorageError as error:
+        report.warnings.append(Finding("tmux", f"{error.message}, which only runs need", tmux.NEEDED))
         return
-    if (version := re.search(rb"(\d+)\.(\d+)", said)) and tuple(map(int, version.groups())) < _OLDEST_TMUX:
-        report.warnings.append(Finding("tmux", f"tmux is of version {version[0].decode()}", wanted))
     try:
         with suppress(tmux.NoServer, tmux.NoSocket):
             tmux.panes(socket)
     except MoorageError as error:
-        report.problems.append(Finding("tmux", f"cannot tell what runs: {error.message}", error.hint or wanted))
+        report.problems.append(Finding("tmux", f"cannot tell what runs: {error.message}", error.hint or tmux.NEEDED))

@@ -1,6 +1,7 @@
 """Every call of tmux. Each has a timeout, and one that fails is never taken for an empty answer."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,8 @@ from moorage.text import one_line
 
 TOKEN_OPTION = "@moorage_token"
 SECONDS = 5.0
+OLDEST = 3, 2
+NEEDED = "Runs need tmux {}.{} or newer; install it, and try again.".format(*OLDEST)
 
 _DONE = "moorage-done"
 _SERVER_LEFT = ("server exited", "lost server")
@@ -53,8 +56,17 @@ class Seen(Struct, frozen=True):
 
 def program() -> str:
     if (found := shutil.which("tmux")) is None:
-        raise MoorageError("tmux is not on the PATH", hint="Runs need tmux 3.2 or newer; install it, and try again.")
+        raise MoorageError("tmux is not on the PATH", hint=NEEDED)
     return os.path.abspath(found)
+
+
+def version() -> tuple[int, ...] | None:
+    """None for a build that has no number."""
+    try:
+        said = subprocess.run([program(), "-V"], capture_output=True, timeout=SECONDS).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        raise TmuxError("tmux does not start", hint=NEEDED) from None
+    return tuple(map(int, found.groups())) if (found := re.search(rb"(\d+)\.(\d+)", said)) else None
 
 
 def command(socket: str, *commands: Sequence[str], settings: Iterable[Path] = ()) -> list[str]:
@@ -119,8 +131,7 @@ class Reader:
                 raise ValueError
             return [self._seen(*values[at : at + width]) for at in range(0, len(values), width)]
         except ValueError:
-            hint = "Runs need tmux 3.2 or newer."
-            raise TmuxError(f"cannot read what tmux answered: {one_line(output, 80)!r}", hint=hint) from None
+            raise TmuxError(f"cannot read what tmux answered: {one_line(output, 80)!r}", hint=NEEDED) from None
 
     def _seen(self, *values: str) -> Seen:
         server, started, session, pane, pid, dead, token, title, *lines = values

@@ -11,8 +11,8 @@ from moorage.errors import Refused
 from moorage.runs import records
 from moorage.runs.supervisor import Supervisor, launch_folders
 from moorage.server import service
+from moorage.store import backups
 from moorage.store import runs as kept
-from moorage.store import upkeep
 from moorage.store.database import Database, TurnTaken, refuse_to_wait
 
 _OURS = ("token", "prices.json", "prices-memo.json", "server.log", "lost-calls", "quotas.json", "statusline-synced")
@@ -26,7 +26,7 @@ def survey(chosen: Config) -> tuple[dict[Path, int], list[str]]:
             _require_no_runs(database)
             with database.read() as transaction:
                 store_id = kept.store_id(transaction)
-                spared += upkeep.backups(transaction, machine_name())
+                spared += backups.remaining(transaction)
             doomed += [launch_folders(chosen.home, store_id)] if store_id else []
             doomed, supervisor = database.files() + doomed, Supervisor(database, chosen)
             spared += [str(supervisor.worktrees()), str(supervisor.saved_work())]

@@ -62,7 +62,7 @@ def load(transaction: Transaction, generation: int, number: int) -> bytes:
             return data
     except zstd.ZstdError:
         pass
-    hint = "`moorage doctor --repair` reads it again from the agent's file; else `moorage repair` copies the rest."
+    hint = "`moorage doctor --repair` reads it again from the agent's file, if that is still there."
     raise Damaged(f"block {number} of generation {generation} in the store is damaged", hint=hint)
 
 

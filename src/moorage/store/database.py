@@ -16,6 +16,8 @@ Row = tuple[Any, ...]
 Indexed = tuple[int, bool, str]  # an entry's key, whether it is prose, and its folded words
 Job = Literal["sync", "scrub", "serve", "pull", "push"]
 
+SQLITE_MAGIC = b"SQLite format 3\0"
+
 
 class TurnTaken(Exception):
     """Another process is at that job."""

@@ -15,7 +15,7 @@ from moorage.store.sources import SIDE
 ERASED = "(erased)"  # the id of the rows that hold erased sessions' tokens
 
 _AT_ONCE = 200
-HOLDERS = ("entries", "state", "calls", "links")
+_HOLDERS = ("entries", "state", "calls", "links")
 _MARK = ("whose", "fingerprint", "everywhere")
 _GENERATIONS = "(SELECT key FROM generations WHERE session = ANY(?))"
 
@@ -58,7 +58,7 @@ def stored_bytes(transaction: Transaction, keys: list[int], *, blobs: bool = Fal
     sizes: Counter[int] = Counter()
     for key, listed in _blob_lists(transaction, keys) if blobs else ():
         sizes[key] += payloads.stored_bytes(transaction, listed)
-    for size, source in (("data", "generations JOIN blocks ON generation = key"), *(("body", t) for t in HOLDERS)):
+    for size, source in (("data", "generations JOIN blocks ON generation = key"), *(("body", t) for t in _HOLDERS)):
         sql = f"SELECT session, sum(length({size})) FROM {source} WHERE session = ANY(?) GROUP BY session"
         sizes.update({key: int(total or 0) for key, total in transaction.rows(sql, keys)})
     return sizes
@@ -79,7 +79,7 @@ def blob_bytes(transaction: Transaction, keys: list[int]) -> int:
 
 def _blob_lists(transaction: Transaction, keys: list[int]) -> list[Row]:
     sql = "SELECT session, blobs FROM {} WHERE session = ANY(?) AND blobs IS NOT NULL"
-    return [row for table in HOLDERS for row in transaction.rows(sql.format(table), keys)]
+    return [row for table in _HOLDERS for row in transaction.rows(sql.format(table), keys)]
 
 
 def source_paths(transaction: Transaction, machine: str, keys: list[int]) -> list[str]:
@@ -192,7 +192,7 @@ def delete_content(transaction: Transaction, keys: list[int], holdings: Holdings
     entries = transaction.rows("DELETE FROM entries WHERE session = ANY(?) RETURNING key, blobs", keys)
     transaction.unindex([key for key, _ in entries])
     holdings.change((blobs for _, blobs in entries), -1)
-    for table in HOLDERS[1:]:
+    for table in _HOLDERS[1:]:
         rows = transaction.rows(f"DELETE FROM {table} WHERE session = ANY(?) RETURNING blobs", keys)
         holdings.change((row[0] for row in rows), -1)
     for table in ("entry_ids", "tags"):

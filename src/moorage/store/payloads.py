@@ -142,7 +142,23 @@ def decoder(transaction: Transaction) -> Callable[[bytes], Any]:
             raise Damaged(f"the large payload {digest.hex()[:12]} in the store is damaged")
         return data
 
-    return _decoder(load)
+    def decode(body: bytes) -> Any:
+        try:
+            return as_it_is(body)
+        except (ValueError, LookupError, ArithmeticError) as error:
+            raise Damaged(f"a payload in the store is damaged ({error})") from None
+
+    as_it_is = _decoder(load)
+    return decode
+
+
+def is_whole(body: bytes) -> bool:
+    """Apart from its blobs."""
+    try:
+        _decoder(lambda digest: _encode_plain(""))(body)
+    except (ValueError, LookupError, ArithmeticError, TypeError):
+        return False
+    return True
 
 
 def is_sound(digest: bytes, kept: bytes) -> bool:

@@ -12,6 +12,12 @@ from moorage.store.sessions import SessionRow
 
 _Place = tuple[int, int, int]  # a generation, a line's start there, and which of the things in that line
 
+# The proxy's rows are in no file. A reply that came without an id has a random key, which no call names.
+_NOT_THE_PROXYS = """
+DELETE FROM ledger WHERE session = ? AND NOT EXISTS (SELECT 1 FROM calls WHERE session = ? AND reply = ledger.reply)
+AND (universal = 1 OR NOT EXISTS (SELECT 1 FROM calls WHERE session = ? AND reply IS NULL AND input IS NOT NULL))
+"""
+
 
 class Reading(Struct):
     stretches: dict[int, Stretch]  # a whole generation each, by its key
@@ -48,8 +54,7 @@ def write(transaction: Transaction, session: SessionRow, reading: Reading) -> No
                 kept.learn(stretch.facts, stretch.modified_at)
             transaction.run("UPDATE generations SET cursor = ? WHERE key = ?", stretch.cursor, key)
         kept.prompt = kept.prompt or prompt
-        sql = "DELETE FROM ledger WHERE session = ? AND NOT EXISTS (SELECT 1 FROM calls WHERE session = ?)"
-        transaction.run(sql, session.key, session.key)  # the proxy's rows are in no file
+        transaction.run(_NOT_THE_PROXYS, *[session.key] * 3)
     imports.save_sessions(transaction, [kept])
     billed = [(session.key, reply) for reply in replies(transaction, session, reading)]
     ledger.add(transaction, billed)

@@ -263,9 +263,9 @@ CREATE TABLE changes (
 CREATE TABLE indexed (position BIGINT NOT NULL);  -- the change up to which library entries are searchable
 INSERT INTO indexed VALUES (0);
 
--- The version of the parsers that has read every session, and the last session that a newer one has read since.
-CREATE TABLE parsing (version INTEGER NOT NULL, reached BIGINT NOT NULL);
-INSERT INTO parsing VALUES (1, 0);
+-- The version of the parsers that has read every session; a newer one, and the last session that it has read.
+CREATE TABLE parsing (version INTEGER NOT NULL, target INTEGER NOT NULL, reached BIGINT NOT NULL);
+INSERT INTO parsing VALUES (1, 1, 0);
 
 -- The copies that have been made of this store, which an erasure does not reach.
 CREATE TABLE backups (machine TEXT NOT NULL, path {BYTES} NOT NULL, PRIMARY KEY (machine, path));

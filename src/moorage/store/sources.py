@@ -98,14 +98,14 @@ def read_sizes(transaction: Transaction, machine: str) -> list[tuple[int, str, i
     return [(session, os.fsdecode(path), int(signature.split()[1])) for session, path, signature in rows]
 
 
-def parsing(transaction: Transaction) -> tuple[int, int]:
-    """The version of the parsers that has read every session, and the last that a newer one has read since."""
-    [(version, reached)] = transaction.rows("SELECT version, reached FROM parsing")
-    return version, reached
+def parsing(transaction: Transaction) -> tuple[int, int, int]:
+    """The version of the parsers that has read every session; a newer one, and the last session that it has read."""
+    [(version, target, reached)] = transaction.rows("SELECT version, target, reached FROM parsing")
+    return version, target, reached
 
 
-def note_parsing(transaction: Transaction, version: int, reached: int) -> None:
-    transaction.run("UPDATE parsing SET version = ?, reached = ?", version, reached)
+def note_parsing(transaction: Transaction, version: int, target: int, reached: int) -> None:
+    transaction.run("UPDATE parsing SET version = ?, target = ?, reached = ?", version, target, reached)
 
 
 def of_generation(transaction: Transaction, machine: str, generation: int) -> list[tuple[str, str]]:

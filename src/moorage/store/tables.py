@@ -63,8 +63,10 @@ def make_room(database: Database, transaction: Transaction, tables: Iterable[str
     transaction.lock("import")
     used = " UNION ALL ".join(f"SELECT 1 FROM {table}" for table in ("runs", "ledger", "state", "erased_sessions"))
     if transaction.value(f"SELECT 1 FROM sessions s WHERE {REAL} UNION ALL {used} LIMIT 1"):
-        hint = "Nothing was changed. Name a new store with --store, or move this one away."
-        raise Refused(f"the store {database.name} is in use, and only an empty one can be loaded", hint=hint)
+        hint = "Nothing was changed. Name a new one with --store; or move this away, and load before any other command."
+        raise Refused(
+            f"the store {database.name} has history or runs already, and only an empty one can be loaded", hint=hint
+        )
     for table in tables:
         transaction.run(f"DELETE FROM {table}")
 

@@ -1,13 +1,10 @@
 """What `doctor` asks of the tables, and how it puts right what can be worked out from the rest."""
 
-import os
 from collections import Counter
-from collections.abc import Iterator
 
 from moorage.model import Reply
-from moorage.store import copies, ledger, payloads
-from moorage.store.database import Row, Transaction
-from moorage.store.erasure import HOLDERS
+from moorage.store import copies, ledger
+from moorage.store.database import Transaction
 from moorage.store.filters import REAL
 
 _OF_SESSIONS = ("generations", "entries", "entry_ids", "ledger", "links", "state", "tags")
@@ -78,53 +75,3 @@ def has_others_replies(transaction: Transaction, session: int) -> bool:
     """Whether the proxy, or a copy of the session, can have added to what its files tell."""
     sql = "SELECT 1 FROM calls WHERE session = ? UNION ALL SELECT 1 FROM sessions WHERE key = ? AND family IS NOT NULL"
     return bool(transaction.value(f"{sql} LIMIT 1", session, session))
-
-
-def damaged_blobs(transaction: Transaction) -> Iterator[tuple[bytes, bool, set[int]]]:
-    """Each one's hash, whether it has been given up as lost, and the sessions that hold it."""
-    damaged = {
-        digest: not data
-        for digest, data in transaction.stream("SELECT hash, data FROM blobs")
-        if not payloads.is_sound(digest, data)
-    }
-    there = {row[0] for row in transaction.rows("SELECT hash FROM blobs")}
-    holders: dict[bytes, set[int]] = {}
-    for session, digest in _holdings(transaction):
-        if digest in damaged or digest not in there:
-            holders.setdefault(digest, set()).add(session)
-    return ((digest, damaged.get(digest, False), sessions) for digest, sessions in holders.items())
-
-
-def give_up_blob(transaction: Transaction, digest: bytes) -> None:
-    sql = "INSERT INTO blobs VALUES (?, ?) ON CONFLICT (hash) DO UPDATE SET data = excluded.data"
-    transaction.run(sql, digest, b"")
-
-
-def holders_are_right(transaction: Transaction) -> bool:
-    return dict(transaction.rows("SELECT hash, number FROM holders")) == _holders(transaction)
-
-
-def recount_holders(transaction: Transaction) -> None:
-    transaction.lock_table("holders")  # a commit that adds a holder counts it after this, and is not counted here
-    transaction.run("DELETE FROM holders")
-    transaction.insert("holders", ("hash", "number"), list(_holders(transaction).items()))
-
-
-def note_backup(transaction: Transaction, machine: str, path: str) -> None:
-    transaction.insert("backups", ("machine", "path"), [(machine, os.fsencode(path))], "ON CONFLICT DO NOTHING")
-
-
-def backups(transaction: Transaction, machine: str) -> list[str]:
-    """Those that are still where they were made."""
-    rows = transaction.rows("SELECT path FROM backups WHERE machine = ? ORDER BY path", machine)
-    return list(filter(os.path.exists, (os.fsdecode(row[0]) for row in rows)))
-
-
-def _holders(transaction: Transaction) -> dict[bytes, int]:
-    return dict(Counter(digest for _, digest in _holdings(transaction)))
-
-
-def _holdings(transaction: Transaction) -> Iterator[Row]:
-    for table in HOLDERS:
-        for session, listed in transaction.stream(f"SELECT session, blobs FROM {table} WHERE blobs IS NOT NULL"):
-            yield from ((session, digest) for digest in payloads.hashes(listed))

@@ -3,14 +3,13 @@
 import os
 from itertools import groupby
 
-import msgspec
 from msgspec.structs import replace
 
 from moorage.agents.values import digest
 from moorage.config import machine_name
 from moorage.history.credentials import masking, rules
 from moorage.history.events import Reader
-from moorage.history.sync.parsers import Cursor
+from moorage.history.sync.parsers import cursor_of
 from moorage.model import derived_id
 from moorage.store import blocks, entries, payloads, pushing, sources
 from moorage.store.blocks import BLOCK_BYTES, Spans
@@ -104,7 +103,7 @@ class Packer:
         """A half-written line could end in too little of a credential to be known."""
         if not self._redacts or kept.form != "lines":
             return kept.size
-        return min(msgspec.json.decode(kept.cursor, type=Cursor).position.offset, kept.size)
+        return min(cursor_of(kept).position.offset, kept.size)
 
     def _file(self, transaction: Transaction, kept: Generation, first: int, parcel: Parcel) -> File:
         file = File(kept, [])

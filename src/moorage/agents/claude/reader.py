@@ -7,8 +7,11 @@ from moorage import times
 from moorage.agents import values
 from moorage.agents.base import FileRole, Line, Reader, Record
 from moorage.agents.claude.content import content
+from moorage.agents.usage import compactions
 from moorage.agents.values import digest, identifier, string, table, tokens
 from moorage.model import Reply
+
+_SUMMED = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class _State(Struct, omit_defaults=True):
@@ -112,6 +115,8 @@ class ClaudeReader(Reader):
 
 
 def _billed(key: int, at: int | None, model: str, usage: Record) -> Reply:
+    for step in map(table, compactions(usage)) if usage.get("iterations") else ():
+        usage = usage | {name: tokens(usage.get(name)) + tokens(step.get(name)) for name in _SUMMED}
     writes = table(usage.get("cache_creation"))
     hour = tokens(writes.get("ephemeral_1h_input_tokens"))
     return Reply(

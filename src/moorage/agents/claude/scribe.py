@@ -7,7 +7,7 @@ from uuid import uuid4
 from moorage import times
 from moorage.agents.base import Record
 from moorage.agents.values import flatten, listed, string, table
-from moorage.agents.writing import Blank, Fault, Scribe, Turn
+from moorage.agents.writing import ORPHAN, Blank, Fault, Scribe, Turn, bridge_gaps
 
 _LARGEST_IMAGE = 5 * 2**20  # characters of base64; the API refuses the whole request over a larger one
 _NO_RESULT = "This call was interrupted, and has no result."
@@ -32,7 +32,12 @@ class ClaudeScribe(Scribe):
     def mend(self, records: list[Record]) -> list[Fault]:
         latest = {string(record.get("uuid")): record for record in records}
         records[:] = [each for each in records if not each.get("uuid") or latest[string(each["uuid"])] is each]
-        return [*_mend_chain(records), *_mend_images(records), *_mend_calls(records)]
+        progress = {string(each.get("uuid")) for each in records if each.get("type") == "progress"}
+        return [
+            *bridge_gaps(_nodes(records), "uuid", "parentUuid", progress),
+            *_mend_images(records),
+            *_mend_calls(records),
+        ]
 
 
 def _messages(turn: Turn) -> Iterator[tuple[str, Any]]:
@@ -58,22 +63,6 @@ def _blocks(record: Record) -> list[Any]:
     return listed(table(record.get("message")).get("content"))
 
 
-def _mend_chain(records: list[Record]) -> Iterator[Fault]:
-    """Claude Code follows the parents back from the last line, and drops whatever lies beyond a gap."""
-    seen = {string(each.get("uuid")) for each in records if each.get("type") == "progress"}
-    last = None
-    for node in _nodes(records):
-        if not (own := string(node.get("uuid"))):
-            own = node["uuid"] = str(uuid4())
-        parent = node.get("parentUuid", "")
-        if last and parent is not None and string(parent) not in seen:
-            node["parentUuid"] = last
-            yield Fault(
-                "broken chain", f"the parent of the line {own[:8]} is missing, so all before it would be dropped"
-            )
-        seen.add(last := own)
-
-
 def _mend_images(records: list[Record]) -> Iterator[Fault]:
     for node in _nodes(records):
         for blocks in (_blocks(node), *(listed(table(block).get("content")) for block in _blocks(node))):
@@ -96,7 +85,7 @@ def _mend_calls(records: list[Record]) -> Iterator[Fault]:
     answered = {string(block.get("tool_use_id")) for _, block in blocks if block.get("type") == "tool_result"}
     for _, block in blocks:
         if block.get("type") == "tool_result" and (call_id := string(block.get("tool_use_id"))) not in made:
-            text = f"[The result of a tool call that has been lost]\n{flatten(block.get('content'))}"
+            text = ORPHAN + flatten(block.get("content"))
             block.clear()
             block.update(type="text", text=text)
             yield Fault("result without a call", f"the call {call_id} is missing")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from moorage import codec, times
 from moorage.agents.base import Record
+from moorage.agents.codex.content import header
 from moorage.agents.codex.settings import provider
 from moorage.agents.values import table
 from moorage.agents.writing import Blank, Scribe, Turn
@@ -18,9 +19,12 @@ class CodexScribe(Scribe):
             "source": "cli",
             "model_provider": provider(self.agent.home()),
         }
-        header = ("session_meta", {"id": blank.id, "timestamp": times.iso(blank.at), "cwd": blank.cwd, **about})
-        for number, (kind, payload) in enumerate([header, *(each for turn in turns for each in _items(turn))]):
+        first = ("session_meta", {"id": blank.id, "timestamp": times.iso(blank.at), "cwd": blank.cwd, **about})
+        for number, (kind, payload) in enumerate([first, *(each for turn in turns for each in _items(turn))]):
             yield {"timestamp": times.iso(blank.at + number), "type": kind, "payload": payload}
+
+    def is_header(self, record: Record) -> bool:
+        return header(record) is not None
 
     def renamed(self, record: Record, blank: Blank) -> Record:
         payload = table(record.get("payload"))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from hashlib import sha256
 from itertools import count
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
@@ -134,6 +133,8 @@ class Gemini(Agent):
 
 
 def project_hash(folder: str) -> str:
+    from hashlib import sha256  # which loads OpenSSL
+
     return sha256(folder.encode(errors="surrogateescape")).hexdigest()
 
 

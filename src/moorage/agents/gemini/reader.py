@@ -8,6 +8,7 @@ from msgspec import Struct
 from moorage import times
 from moorage.agents import values
 from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.agents.tools import HANDED
 from moorage.agents.values import call, digest, flatten, identifier, image, listed, string, table, tokens
 from moorage.model import Content, Part, Reply
 
@@ -55,7 +56,7 @@ class GeminiReader(Reader):
         )
 
     def _unique(self, anchor: str) -> str:
-        return anchor if len(anchor) >= 16 else f"{self.role.session.id} {anchor}"
+        return anchor if len(anchor) >= 16 and not anchor.startswith(HANDED) else f"{self.role.session.id} {anchor}"
 
     def _reply(self, message: Record) -> Reply:
         given, cached, output, thoughts, tool = (

@@ -27,6 +27,9 @@ class GeminiScribe(Scribe):
                 calls = {"toolCalls": [_call(call) | {"timestamp": head["timestamp"]} for call in turn.calls]}
                 yield {**head, "type": "gemini", "content": turn.text, **(calls if turn.calls else {})}
 
+    def is_header(self, record: Record) -> bool:
+        return is_header(record)
+
     def renamed(self, record: Record, blank: Blank) -> Record:
         if is_header(record):  # or its clean-up would go by the old time
             return record | {"sessionId": blank.id, "lastUpdated": times.iso(blank.at)}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from moorage import codec
 from moorage.agents.base import Agent, FileRole, Held, Record
 from moorage.agents.hermes.reader import HermesReader, active_messages, content, export_of
-from moorage.agents.values import file_name, identifier, table
+from moorage.agents.values import file_name, identifier, log_of, table
 from moorage.errors import MoorageError
 from moorage.model import Content, SessionName
 
@@ -53,7 +53,7 @@ class Hermes(Agent):
         return path.name == _DATABASE
 
     def companions(self, path: Path) -> list[Path]:
-        return [Path(f"{os.path.realpath(path)}-wal")]
+        return [log_of(path)]
 
     def held(self, path: Path) -> Iterator[Held]:
         from moorage.agents.databases import reading, tables

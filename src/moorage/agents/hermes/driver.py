@@ -1,14 +1,13 @@
 """Running Hermes in a pane. It takes no hooks for one launch, so its database tells what it is doing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import ClassVar
 
 from moorage import times
 from moorage.agents.base import Record
 from moorage.agents.databases import reading
-from moorage.agents.driving import Activity, Driver, Plan, Start, take
+from moorage.agents.driving import Activity, DatabaseDriver, Plan, Start, take
 from moorage.errors import InvalidInput
 
 _CHOOSING = ("--resume", "-r", "--continue", "-c")
@@ -20,7 +19,7 @@ _GOES_ON = (
 )
 
 
-class HermesDriver(Driver):
+class HermesDriver(DatabaseDriver):
     folder_variables = ("HERMES_HOME",)
     can_fork = False
     hooks: ClassVar[dict[str, Activity]] = {}
@@ -40,14 +39,6 @@ class HermesDriver(Driver):
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, chosen = take(flags, _CHOOSING)
         return rest, chosen.get("--resume") or chosen.get("-r") or None
-
-    def after_record(self, record: Record) -> Activity | None:
-        return None
-
-    def transcripts(self, session_id: str) -> Iterable[Path]:
-        with suppress(ValueError, OSError):
-            return list(filter(None, [self.agent.database_with(session_id)]))
-        return []
 
     def session_in(self, cwd: str, since: int, known: str | None) -> str | None:
         """The only one that began in that folder as the run did, or wherever compactions have led from there."""

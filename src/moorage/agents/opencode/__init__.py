@@ -69,7 +69,7 @@ class OpenCode(Agent):
         undone = string(table(export["info"].get("revert")).get("messageID"))
         start = max((at for at, each in enumerate(messages) if each.get("summary") is True), default=0)
         ids = [string(each.get("id")) for each in messages[start:]]
-        return [each for each in ids if not undone or each < undone]
+        return ids[: ids.index(undone)] if undone in ids else ids
 
     def database_with(self, session_id: str) -> Path | None:
         for path in self.databases():

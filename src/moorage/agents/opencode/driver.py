@@ -2,20 +2,19 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from moorage.agents.base import Record
-from moorage.agents.driving import Activity, Driver, Plan, Start, take
+from moorage.agents.driving import Activity, DatabaseDriver, Plan, Start, take
 from moorage.agents.values import listed
 
 _CHOOSING = ("--session", "-s"), ("--continue", "-c", "--fork")
 _SETTINGS = "OPENCODE_CONFIG_CONTENT"
 
 
-class OpenCodeDriver(Driver):
+class OpenCodeDriver(DatabaseDriver):
     folder_variables = ("XDG_DATA_HOME", "OPENCODE_DB")
     hooks: ClassVar[dict[str, Activity]] = {
         "UserPromptSubmit": "working",
@@ -46,11 +45,3 @@ class OpenCodeDriver(Driver):
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, chosen = take(flags, *_CHOOSING)
         return rest, None if "--fork" in chosen else chosen.get("--session") or chosen.get("-s") or None
-
-    def after_record(self, record: Record) -> Activity | None:
-        return None
-
-    def transcripts(self, session_id: str) -> Iterable[Path]:
-        with suppress(ValueError, OSError):
-            return list(filter(None, [self.agent.database_with(session_id)]))
-        return []

@@ -1,6 +1,5 @@
 """A session's rows, from wherever OpenCode keeps them, in the shape that its export has."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import Any
 
 from moorage import codec
 from moorage.agents.base import FileRole, Held, Record
-from moorage.agents.values import document, identifier, listed, string, table
+from moorage.agents.values import document, identifier, listed, log_of, string, table
 from moorage.model import SessionName
 
 _STAMPS = """
@@ -51,7 +50,7 @@ def held(path: Path, *, is_database: bool) -> Iterator[Held]:
 
 def companions(path: Path) -> list[Path]:
     if not _is_in_tree(path):
-        return [Path(f"{os.path.realpath(path)}-wal")] * (path.suffix == ".db")
+        return [log_of(path)] * (path.suffix == ".db")
     messages = path.parents[2] / "message" / path.stem
     return [messages, *sorted(messages.glob("*.json"))[-1:]]
 
@@ -82,8 +81,9 @@ def _in_database(path: Path) -> Iterator[Held]:
                 for row in query("SELECT * FROM message WHERE session_id = ? ORDER BY time_created, id", session_id)
             ]
             yield from _records(_info(query("SELECT * FROM session WHERE id = ?", session_id)[0]), messages)
-            were = {string(table(record.get("message")).get("id")) for record in kept} - {""}
-            yield from ({"gone": each} for each in sorted(were - {message["info"]["id"] for message in messages}))
+            were = {string(table(record.get("message") or record.get("part")).get("id")) for record in kept} - {""}
+            are = {row["id"] for message in messages for row in (message["info"], *message["parts"])}
+            yield from ({"gone": each} for each in sorted(were - are))
 
         for row in query(_STAMPS):
             if identifier(row["id"]):

@@ -90,7 +90,8 @@ def export_of(records: Sequence[Record]) -> Record:
         elif part := table(record.get("part")):
             parts[string(part.get("messageID"))][string(part.get("id"))] = part
         elif "gone" in record:
-            messages.pop(string(record["gone"]), None)
+            for rows in (messages, *parts.values()):
+                rows.pop(string(record["gone"]), None)
     return {
         "info": max(
             reversed(infos), key=lambda info: times.from_record(table(info.get("time")).get("updated")) or 0, default={}
@@ -104,7 +105,12 @@ def export_of(records: Sequence[Record]) -> Record:
 def _reply(usage: Record, moment: object, at: int | None, about: Record) -> Reply | None:
     cache = table(usage.get("cache"))
     fresh, output, reasoning = (tokens(usage.get(name)) for name in ("input", "output", "reasoning"))
-    counts = fresh, output + reasoning, tokens(cache.get("read")), tokens(cache.get("write"))
+    read, written = tokens(cache.get("read")), tokens(cache.get("write"))
+    # Older versions left the reasoning in the output too, unless the provider did not.
+    is_within = reasoning <= output and "google" not in string(about.get("providerID"))
+    if "total" in usage:
+        is_within = tokens(usage["total"]) == fresh + output + read + written
+    counts = fresh, output + reasoning * (not is_within), read, written
     if not any(counts):
         return None
     model, provider = (identifier(about.get(name)) or "" for name in ("modelID", "providerID"))

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from moorage import times
 from moorage.agents.base import Record
-from moorage.agents.writing import Blank, Scribe, Turn
+from moorage.agents.values import listed, string, table
+from moorage.agents.writing import ORPHAN, Blank, Fault, Scribe, Turn, bridge_gaps
 
 _NOTHING = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
 _NO_USAGE = {**_NOTHING, "totalTokens": 0, "cost": {**_NOTHING, "total": 0}}  # its screen fails on a reply without
@@ -20,6 +21,22 @@ class PiScribe(Scribe):
 
     def renamed(self, record: Record, blank: Blank) -> Record:
         return record | {"id": blank.id} if record.get("type") == "session" else record
+
+    def is_header(self, record: Record) -> bool:
+        return record.get("type") == "session"
+
+    def mend(self, records: list[Record]) -> list[Fault]:
+        """pi makes up a result for a call that has none, but sends a result without its call."""
+        faults = list(bridge_gaps([each for each in records if "parentId" in each], "id", "parentId", set()))
+        made = set()
+        for record in records:
+            blocks = list(map(table, listed((message := table(record.get("message"))).get("content"))))
+            made |= {string(block.get("id")) for block in blocks if block.get("type") == "toolCall"}
+            if message.get("role") == "toolResult" and (call_id := string(message.get("toolCallId"))) not in made:
+                content = [{"type": "text", "text": ORPHAN}, *blocks]
+                record["message"] = {"role": "user", "content": content, "timestamp": message.get("timestamp")}
+                faults.append(Fault("result without a call", f"the call {call_id} is missing"))
+        return faults
 
 
 def _messages(turn: Turn) -> Iterator[Record]:

@@ -15,7 +15,7 @@ from moorage.history import restore
 from moorage.history.events import Selection, read
 from moorage.history.sessions import Summary
 from moorage.store import blocks, sources
-from moorage.store.database import Transaction
+from moorage.store.database import SQLITE_MAGIC, Transaction
 
 SUFFIXES = {"raw": ".jsonl", "json": ".json", "markdown": ".md", "html": ".html"}
 FORMATS = tuple(SUFFIXES)
@@ -72,6 +72,11 @@ def save(ours: list[Path], transaction: Transaction, path: Path, chunks: Iterabl
             if is_agents or real in map(os.path.realpath, ours):
                 what = "an agent's own file" if is_agents else "one of Moorage's own files"
                 raise Refused(f"{path} is {what}", hint="Nothing was written. Export to another file.")
+            with open(real, "rb") as there:
+                if there.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
+                    raise Refused(
+                        f"{path} is a backup or another database", hint="Nothing was written. Export to another file."
+                    )
         replace_file(Path(real), chunks)
     except OSError as error:
         raise MoorageError(f"cannot write {path}: {error.strerror}", hint="Choose another file with -o.") from None

@@ -7,7 +7,7 @@ from moorage.agents.base import Record
 from moorage.history import restore
 from moorage.history.events import Event, Selection, read
 from moorage.history.sync import journals
-from moorage.model import derived_id
+from moorage.model import Content, derived_id
 from moorage.store import heads, sessions, sources, tree
 from moorage.store.batch import PLAIN_TEXT
 from moorage.store.database import Transaction
@@ -57,7 +57,14 @@ def _tip(transaction: Transaction, session: SessionRow, events: list[Event]) -> 
     if session.kept_by == heads.LIBRARY:
         tip = heads.load(transaction, session.key).tip
         return next((at for at, event in enumerate(events) if event.row.seq == tip), None)
-    return next((at for at in reversed(range(len(events))) if (said := events[at].content) and not said.aside), None)
+    return next((at for at in reversed(range(len(events))) if _is_a_turn(events[at].content)), None)
+
+
+def _is_a_turn(said: Content | None) -> bool:
+    """A notice, such as of a shell command that the user ran, can hang from anywhere."""
+    return bool(
+        said and not said.aside and (said.kind != "message" or any(part.kind != "notice" for part in said.parts))
+    )
 
 
 def _line_of(events: list[Event], tip: int | None) -> list[Event]:

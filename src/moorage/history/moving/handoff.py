@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from moorage import codec
 from moorage.agents.tools import HANDED
@@ -20,6 +21,10 @@ USUAL_TOKENS = 100_000
 _BYTES_PER_TOKEN = 3  # prose takes about four, so this errs towards fitting
 _TURN_BYTES = 60  # around the text of a turn or a call
 _NO_RESULT = "This call was interrupted, and has no result."
+_SHORTEST_CUT = 2_000  # bytes of an output that stay, unless the budget is tiny
+_UNANSWERED = "(The conversation was handed over here, before I had answered.)"
+_MIDDLE = "\n[… the middle of this output was left out …]\n"
+_GAP = Turn("user", "(Earlier turns were left out here, to fit this conversation into your context.)")
 _LEFT_OUT = {"thinking": "reasoning", "image": "images", "notice": "notices"}
 
 
@@ -41,10 +46,10 @@ def prepare(transaction: Transaction, session: SessionRow, tokens: int) -> Hando
         raise NotFound("nothing has been said in that session", hint="Start the other agent with `moorage new`.")
     if turns[0].role != "user":
         turns.insert(0, Turn("user", "(The start of this conversation was not kept.)"))
-    if turns[-1].role == "user" or turns[-1].calls:  # or the agent would answer it before it is asked anything
-        turns.append(Turn("assistant", "(The conversation was handed over here, before I had answered.)"))
+    # Or the agent would answer it before it is asked anything.
+    ending = [Turn("assistant", _UNANSWERED)] * bool(turns[-1].role == "user" or turns[-1].calls)
     has_summary = any(event.row.kind == "compaction" for event in events)
-    _fit(handoff, tokens * _BYTES_PER_TOKEN, 1 + (has_summary and task is not None))
+    _fit(handoff, tokens * _BYTES_PER_TOKEN, 1 + (has_summary and task is not None), ending)
     return handoff
 
 
@@ -89,35 +94,38 @@ def _call(part: Part, number: int) -> Call:
     return Call(f"{HANDED}{number:04}", name, arguments, _NO_RESULT, True)
 
 
-def _fit(handoff: Handoff, room: int, opening: int) -> None:
-    """The first `opening` turns are the task and any summary. They stay, with as many of the latest as fit."""
-    turns = handoff.turns
-    if sum(map(_size, turns)) <= room:
-        return
-    longest = room // 8
-    for turn in turns:
-        for call in turn.calls:
-            if len(call.result.encode()) > longest:
-                call.result = _cut(call.result, longest)
-                handoff.left_out["cutOutputs"] += 1
-    note = Turn("user", "(Earlier turns were left out here, to fit this conversation into your context.)")
-    left, start = room - sum(map(_size, [*turns[:opening], note])), len(turns)
-    while start > opening and (left := left - _size(turns[start - 1])) >= 0:
-        start -= 1
-    if start == len(turns):
-        needed = sum(map(_size, [*turns[:opening], note, turns[-1]])) // _BYTES_PER_TOKEN + 1
-        raise InvalidInput(
-            f"the task and the last turn alone take {needed:,} tokens", hint="Give a larger --max-tokens."
-        )
-    if start > opening:
-        handoff.left_out["turns"] = start - opening
-        turns[opening:start] = [note]
+def _fit(handoff: Handoff, room: int, opening: int, ending: list[Turn]) -> None:
+    """The first `opening` turns are the task and any summary. They stay, with the last prompt and the latest turns."""
+    whole, longest = handoff.turns, room // 8
+    turns = whole + ending
+    while sum(map(_size, turns)) > room:
+        turns = [replace(turn, calls=[_cut(call, longest) for call in turn.calls]) for turn in whole] + ending
+        if longest <= _SHORTEST_CUT:
+            break
+        longest = max(longest // 2, _SHORTEST_CUT)
+    if sum(map(_size, turns)) > room:
+        prompt = max(at for at, turn in enumerate(whole) if turn.role == "user")
+        kept = {*range(min(opening, len(whole))), prompt, *range(len(whole) - 1, len(turns))}
+        if (left := room - sum(_size(turns[at]) for at in kept) - 2 * _size(_GAP)) < 0:
+            needed = (room - left) // _BYTES_PER_TOKEN + 1
+            raise InvalidInput(
+                f"the task and the last turn alone take {needed:,} tokens", hint="Give a larger --max-tokens."
+            )
+        for at in (at for at in reversed(range(len(whole))) if at not in kept):
+            if (left := left - _size(turns[at])) < 0:
+                break
+            kept.add(at)
+        handoff.left_out["turns"] = len(turns) - len(kept)
+        turns = [turns[at] if at in kept else _GAP for at in range(len(turns)) if {at, at - 1} & kept]
+    handoff.left_out["cutOutputs"] = sum(_MIDDLE in call.result for turn in turns for call in turn.calls)
+    handoff.turns = turns
 
 
-def _cut(text: str, size: int) -> str:
-    data = text.encode()
+def _cut(call: Call, size: int) -> Call:
+    if len(data := call.result.encode()) <= size:
+        return call
     ends = (end.decode(errors="ignore") for end in (data[: size // 2], data[-(size // 2) :]))
-    return "\n[… the middle of this output was left out …]\n".join(ends)
+    return replace(call, result=_MIDDLE.join(ends))
 
 
 def _size(turn: Turn) -> int:

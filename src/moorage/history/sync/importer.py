@@ -18,7 +18,7 @@ from moorage.history.sync import Progress, Report, generations, identify, journa
 from moorage.history.sync.discovery import Found, file_problem, signature
 from moorage.history.sync.generations import Blocks, Match
 from moorage.history.sync.opening import OpenFile, Origin, Unreadable
-from moorage.history.sync.parsers import PARSERS, Cursor, Parser
+from moorage.history.sync.parsers import PARSERS, Parser, cursor_of
 from moorage.history.sync.records import Position, Splitter
 from moorage.history.sync.withholding import Mask
 from moorage.history.sync.writer import Writer
@@ -152,7 +152,7 @@ class Importer:
         if file.fault:
             self._complain(found, file.fault)
         # A packed file is kept too, to come back byte for byte, unless the agent's plain file was seen first.
-        if file.packing and not kept.is_partial and msgspec.json.decode(kept.cursor, type=Cursor).packed:
+        if file.packing and not kept.is_partial and cursor_of(kept).packed:
             slot = sources.Original(kept.number, kept.size, file.status.st_size, file.packing == "zstd").slot
             opaque = FileRole(role.session, None, form="opaque")
             self._keep(found, file, opaque, slot, file.raw_blocks, Seen(found.path, ""))
@@ -183,7 +183,7 @@ class Importer:
             is_partial=mask is not None,
             revives=self._revives,
         )
-        cursor = _cursor(kept)
+        cursor = cursor_of(kept)
         cursor.packed = file.packing is not None
         parser = PARSERS[role.form](role, cursor, partial(self._note_damage, found, role.session, cursor.faults))
         parser.only = mask.starts() if mask else None
@@ -204,7 +204,7 @@ class Importer:
             raise _Erased
         if role.form != "lines":
             return None
-        mask = withholding.survey(self._database, role, _cursor(kept), read)
+        mask = withholding.survey(self._database, role, cursor_of(kept), read)
         if mask.hides_any and not (mask.kept or kept or repeats):
             self._is_whole[role.session] = self._is_whole.get(role.session, False)
             raise _Erased
@@ -301,10 +301,6 @@ class Importer:
         seen[fault] = seen.get(fault, 0) + 1
         key = digest(f"{whose} {fault} {seen[fault] if fault else 0}")
         self._writer.batch.problems.setdefault(key, Problem(self._origin.shown(found.path), line, why))
-
-
-def _cursor(kept: Generation | None) -> Cursor:
-    return msgspec.json.decode(kept.cursor, type=Cursor) if kept else Cursor()
 
 
 class _Erased(Exception):

@@ -18,15 +18,16 @@ from moorage.store.sources import JOURNAL, Generation
 
 
 def extended(transaction: Transaction, held: Held, modified_at: float) -> OpenFile:
-    """What is kept, and then the rows that it lacks. Erased lines are blank in a partial one, so that starts over."""
+    """What is kept, and then the rows that have changed. A partial one starts over, as it has blank lines."""
     kept = [each for each in sources.of_slot(transaction, held.role.session, JOURNAL)[-1:] if not each.is_partial]
     lines = [line for each in kept for line in _lines(transaction, each)]
-    known = set(map(_canonical, earlier := _records(lines)))
+    earlier = _records(lines)
+    latest = {_row(record): _canonical(record) for record in earlier}
     with tempfile.TemporaryFile() as spool:
         spool.writelines(line + b"\n" for line in lines)
         for record in held.records(earlier):
-            if (canonical := _canonical(record)) not in known:
-                known.add(canonical)
+            if latest.get(_row(record)) != (canonical := _canonical(record)):
+                latest[_row(record)] = canonical
                 spool.write(codec.encode(record) + b"\n")
         spool.flush()
         os.utime(spool.fileno(), (modified_at, modified_at))
@@ -47,6 +48,15 @@ def _records(lines: list[bytes]) -> list[Record]:
         with suppress(ValueError):
             records.append(table(codec.decode(line)))
     return records
+
+
+def _row(record: Record) -> str:
+    """Which row a record is a version of; see `Held`."""
+    kind, row = next(iter(record.items()), ("", None))
+    if kind == "gone":
+        return str(row)
+    is_single = len(record) == 1 and not isinstance(row, dict)
+    return str(record.get("id") or table(row).get("id") or (kind if is_single else _canonical(record)))
 
 
 def _canonical(record: Record) -> int:

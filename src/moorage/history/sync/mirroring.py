@@ -1,13 +1,11 @@
 """Lines that a program hands over as its agent writes them. They are kept like a file, beside any transcript."""
 
-import msgspec
-
 from moorage import times
 from moorage.agents.base import FileRole
 from moorage.codec import mend_text
 from moorage.config import machine_name
 from moorage.history.projects import project_of
-from moorage.history.sync.parsers import Cursor, LinesParser
+from moorage.history.sync.parsers import LinesParser, cursor_of
 from moorage.model import Facts
 from moorage.store import blocks, imports, marks, sources
 from moorage.store.batch import Batch, Stretch
@@ -26,9 +24,7 @@ def add(transaction: Transaction, role: FileRole, lines: bytes) -> None:
         packer.pack(number, data[start : start + BLOCK_BYTES], None)
         for number, start in enumerate(range(0, len(data), BLOCK_BYTES), first)
     ]
-    parser = LinesParser(
-        role, msgspec.json.decode(kept.cursor, type=Cursor) if kept else Cursor(), lambda *damage: None
-    )
+    parser = LinesParser(role, cursor_of(kept), lambda *damage: None)
     parser.feed(lines)
     parser.hand_over(stretch)
     facts = stretch.facts = stretch.facts or Facts()

@@ -9,11 +9,13 @@ from msgspec import Struct, field
 from moorage import codec, limits
 from moorage.agents import AGENTS, values
 from moorage.agents.base import ORIGIN, FileRole, Line, Record
+from moorage.errors import Damaged
 from moorage.history.sync.records import Located, OnDamage, Position, Splitter
 from moorage.model import Content, Facts, Reply, derived_id
 from moorage.store import ledger
 from moorage.store.batch import PLAIN_TEXT, PROSE, VIEW_SHIFT, NewEntry, Stretch
 from moorage.store.blocks import checksum
+from moorage.store.sources import Generation
 from moorage.store.words import fold
 
 _TEXT_ENTRY_BYTES = 2**20
@@ -30,6 +32,13 @@ class Cursor(Struct, omit_defaults=True):
     faults: dict[int, int] = {}  # how often each bad line has been seen, by its checksum
     packed: bool = False  # its last bytes came from a file that was compressed, or not UTF-8
     reader: msgspec.Raw = _NO_STATE
+
+
+def cursor_of(kept: Generation | Stretch | None) -> Cursor:
+    try:
+        return msgspec.json.decode(kept.cursor, type=Cursor) if kept else Cursor()
+    except ValueError:
+        raise Damaged("the store's note of how far a file was read is damaged") from None
 
 
 class Parser:

@@ -57,8 +57,9 @@ def survey(database: Database, role: FileRole, cursor: Cursor, read: Blocks) -> 
         is_doubtful = (offset, cursor.tip, role.side) == (0, None, None) and (
             cursor.position.offset < end or bool(marks.last_seqs(transaction, [role.session]))
         )
-    tainted = {line.start for line in lines if line.fingerprint in erased}  # a record can hold several entries
-    kept = [line for line in lines if line.is_message and line.start not in tainted]
+    # A record can hold several entries.
+    tainted = {line.start for line in lines if line.fingerprint in erased or not line.is_message}
+    kept = [line for line in lines if line.start not in tainted]
     return Mask(offset, kept, is_doubtful or bool(erased))
 
 

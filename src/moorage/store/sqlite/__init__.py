@@ -161,7 +161,7 @@ class SqliteDatabase:
         transaction.rows(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {version}")
 
     def files(self) -> list[Path]:
-        suffixes = ("", "-wal", "-shm", "-journal", "-lines", *(f"-{job}" for job in get_args(Job)))
+        suffixes = ("", "-wal", "-shm", "-journal", "-lines", "-salvaged", *(f"-{job}" for job in get_args(Job)))
         return [Path(f"{self._path}{suffix}") for suffix in suffixes] if self._path else []
 
     def close(self) -> None:

@@ -9,14 +9,14 @@ from pathlib import Path
 import apsw
 
 from moorage.errors import Refused, StorageError
-from moorage.files import add_file
+from moorage.files import add_file, move_into_place
 from moorage.store import heads, schema, tables
 from moorage.store.database import Database, Row, Transaction
+from moorage.store.sqlite.scanning import DAMAGE, Scan
 
 _LOCK_BYTES = 512, 0x40000000  # where each connection that has the file open holds a lock
 _CHUNK = 2**20
-_MOST_PROBES = 20_000  # of one table
-_DAMAGE = (apsw.CorruptError, apsw.NotADBError, apsw.SQLError, apsw.TooBigError, apsw.IOError, UnicodeDecodeError)
+_UNDER_WAY = b"Moorage: a repair is under way"  # instead of SQLite's header, so that nothing reads half of each file
 
 
 class Held:
@@ -24,6 +24,7 @@ class Held:
 
     def __init__(self, path: Path, handle: int) -> None:
         self._path, self._handle = path, handle
+        self._salvaged = Path(f"{path}-salvaged")
 
     def copy_to(self, copy: Path) -> None:
         size = os.fstat(self._handle).st_size
@@ -33,13 +34,30 @@ class Held:
 
     def overwrite(self, source: Path) -> None:
         """In place, since a process that is waiting to open the store has this very file."""
+        self._salvaged.unlink(missing_ok=True)
+        move_into_place(source, self._salvaged)
+        self._write([_UNDER_WAY], 0)
+        self.finish()
+
+    def finish(self) -> bool:
+        """Go on with an overwrite that has begun, if one has. The header comes last."""
+        if os.pread(self._handle, len(_UNDER_WAY), 0) != _UNDER_WAY or not self._salvaged.exists():
+            return False
         for suffix in ("-wal", "-shm", "-journal"):
             Path(f"{self._path}{suffix}").unlink(missing_ok=True)
-        with source.open("rb") as new, open(self._handle, "wb", closefd=False) as file:
-            file.writelines(iter(lambda: new.read(_CHUNK), b""))
-            file.truncate()
-            file.flush()
-            os.fsync(self._handle)
+        os.ftruncate(self._handle, self._salvaged.stat().st_size)
+        with self._salvaged.open("rb") as new:
+            header = new.read(len(_UNDER_WAY))
+            self._write(iter(lambda: new.read(_CHUNK), b""), len(header))
+        self._write([header], 0)
+        self._salvaged.unlink()
+        return True
+
+    def _write(self, chunks: Iterable[bytes], start: int) -> None:
+        with open(self._handle, "wb", closefd=False) as file:
+            file.seek(start)
+            file.writelines(chunks)
+        os.fsync(self._handle)
 
 
 @contextmanager
@@ -63,7 +81,7 @@ def salvage(damaged: Path, database: Database) -> list[str]:
         torn = []
         for table, columns in tables.layout().items():
             defaults = transaction.rows(f"DELETE FROM {table} RETURNING *")  # of a table that always has one row
-            scan = _Scan(connection, table, columns)
+            scan = Scan(connection, table, columns)
             _add_what_fits(transaction, table, list(columns), scan.rows())
             if not transaction.value(f"SELECT 1 FROM {table}"):
                 tables.fill(transaction, table, columns, defaults)
@@ -71,6 +89,7 @@ def salvage(damaged: Path, database: Database) -> list[str]:
         if "sessions" in torn:
             _name_sessions(connection, transaction)
         _mend_heads(transaction)
+        transaction.run("UPDATE erasing SET marked = 1 WHERE marked = 0 AND EXISTS (SELECT 1 FROM marks)")
         tables.finish(database, transaction)
     return torn
 
@@ -87,10 +106,9 @@ def _open(path: Path) -> apsw.Connection:
         if attempt != "as it is":
             _write_header(path)
         connection = apsw.Connection(str(path))
-        with suppress(*_DAMAGE):
-            connection.execute(
-                "PRAGMA writable_schema = ON; PRAGMA cell_size_check = ON"
-            )  # the first allows a short file
+        with suppress(*DAMAGE):
+            connection.execute("PRAGMA writable_schema = ON")  # which allows a file that is cut short
+            connection.execute("PRAGMA cell_size_check = ON")
             names = {name for (name,) in connection.execute("SELECT name FROM sqlite_schema").fetchall()}
             if names >= tables.layout().keys() and connection.pragma("user_version") == schema.FORMAT_VERSION:
                 return connection
@@ -108,60 +126,11 @@ def _write_header(path: Path) -> None:
         file.write(header)
 
 
-class _Scan:
-    """Reads a table from both ends, and halves whatever lies between two failures."""
-
-    def __init__(self, connection: apsw.Connection, table: str, columns: dict[str, type]) -> None:
-        self._connection, self._types = connection, list(columns.values())
-        info = "SELECT i.name FROM pragma_table_list(?1) t, pragma_table_info(?1) i WHERE t.wr AND i.pk = 1"
-        self._key = str(connection.execute(info, (table,)).get or "rowid")
-        self._is_numbered = columns.get(self._key, int) is int
-        self._select = f"SELECT {self._key}, {', '.join(columns)} FROM {table} NOT INDEXED"
-        self._reached: object = None
-        self.is_torn = False
-
-    def rows(self) -> Iterator[Row]:
-        spans, probes = [(-(2**63), 2**63 - 1)], 0
-        while spans and (probes := probes + 1) <= _MOST_PROBES:
-            low, high = spans.pop(0)
-            ends = []
-            for order, start in (("ASC", low), ("DESC", high)):
-                self._reached = start
-                try:
-                    yield from self._some(low, high, order)
-                    break
-                except _DAMAGE:
-                    self.is_torn = True
-                    ends.append(self._reached)
-            else:
-                if (
-                    self._is_numbered
-                    and isinstance(ends[0], int)
-                    and isinstance(ends[1], int)
-                    and ends[1] - ends[0] > 1
-                ):
-                    middle = (ends[0] + ends[1]) // 2
-                    spans += (
-                        [(ends[0] + 1, middle), (middle + 1, ends[1] - 1)]
-                        if ends[1] - middle > 1
-                        else [(middle, middle)]
-                    )
-
-    def _some(self, low: int, high: int, order: str) -> Iterator[Row]:
-        within = f"WHERE {self._key} BETWEEN {low} AND {high}" * self._is_numbered
-        for key, *cells in self._connection.execute(f"{self._select} {within} ORDER BY 1 {order}"):
-            if all(cell is None or type(cell) is kind for cell, kind in zip(cells, self._types, strict=True)):
-                self._reached = key
-                yield tuple(cells)
-            else:
-                self.is_torn = True
-
-
 def _name_sessions(connection: apsw.Connection, transaction: Transaction) -> None:
     """An index still has the names of sessions whose rows are lost, which is enough to read their content again."""
     sql = "SELECT key, id, agent, scope FROM sessions INDEXED BY sqlite_autoindex_sessions_1 ORDER BY id"
     pushed = {row[0] for row in transaction.rows("SELECT session FROM pushed")}
-    with suppress(*_DAMAGE):
+    with suppress(*DAMAGE):
         for key, name, agent, scope in connection.execute(sql):
             kept_by = "library" if agent == "library" else "sync"
             kept_by = "push" if key in pushed else "store" if str(scope).startswith(heads.INTERNAL) else kept_by

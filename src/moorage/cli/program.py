@@ -1,0 +1,74 @@
+"""Choosing the subcommand, and turning its errors into a line and an exit status."""
+
+import atexit
+import gc
+import io
+import sys
+from importlib import import_module
+
+import click
+
+from moorage.cli import COMMANDS, overview
+from moorage.errors import MoorageError
+from moorage.text import inert
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"moorage.cli.{cmd_name}"), cmd_name)
+        command.short_help = COMMANDS[cmd_name]
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        self.no_args_is_help = not (is_terminal := sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty())
+        self.invoke_without_command = is_terminal
+        return super().parse_args(ctx, args)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            near = get_close_matches(args[0], COMMANDS, 1)
+            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
+        return super().resolve_command(ctx, args)
+
+    def get_help(self, ctx: click.Context) -> str:
+        return overview()
+
+
+@click.group("moorage", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--store", metavar="TARGET")
+@click.option("--no-sync", is_flag=True)
+@click.version_option(package_name="moorage", message="%(prog)s %(version)s")
+def moorage(store: str | None, no_sync: bool) -> None:
+    if (context := click.get_current_context()).invoked_subcommand is None:
+        context.invoke(import_module("moorage.cli.top").top)
+
+
+def run() -> int:
+    """Returns the exit status."""
+    # Looking for cycles among the modules, as they load and again at exit, would be a tenth of a quick command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        status: int = moorage.main(prog_name="moorage", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        return 130
+    except MoorageError as error:
+        print(f"moorage: {inert(str(error))}", file=sys.stderr)
+        return error.exit_status
+    sys.stdout.flush()
+    return status

@@ -1,0 +1,55 @@
+"""Checking and mending the rows that hold payloads, and the blobs that they refer to."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from moorage.store import payloads
+from moorage.store.database import Row, Transaction
+
+_KEYS = {"entries": "key", "state": "seq", "calls": "key", "links": "node"}  # with the session, each names a row
+
+
+def damaged(transaction: Transaction) -> list[tuple[str, int, int]]:
+    """The table, session and key of each row whose payload cannot be read."""
+    sound = {row[0] for row in transaction.stream("SELECT hash, data FROM blobs") if payloads.is_sound(*row)}
+    return [
+        (table, session, key)
+        for table, column in _KEYS.items()
+        for session, key, listed, body in transaction.stream(
+            f"SELECT session, {column}, blobs, body FROM {table} WHERE body IS NOT NULL"
+        )
+        if not (payloads.is_whole(body) and sound.issuperset(payloads.hashes(listed or b"")))
+    ]
+
+
+def give_up(transaction: Transaction, table: str, session: int, key: int) -> None:
+    """An entry keeps its place in the tree, as bookkeeping with no payload, and a call keeps its figures."""
+    if table == "entries":
+        sql = "UPDATE entries SET kind = 'custom', role = NULL, blobs = NULL, shares = NULL, body = ?"
+        rows = transaction.rows(f"{sql} WHERE key = ? OR shares = ? RETURNING key", payloads.pack(None).body, key, key)
+        transaction.unindex([row[0] for row in rows])
+    elif table == "calls":
+        transaction.run("UPDATE calls SET blobs = NULL, body = NULL, link = NULL WHERE key = ?", key)
+    elif table == "links":
+        sql = "UPDATE links SET blobs = ?, trimmed = NULL, body = ? WHERE session = ? AND node = ?"
+        transaction.run(sql, b"", payloads.pack(None).body, session, key)
+    else:
+        transaction.run("DELETE FROM state WHERE session = ? AND seq = ?", session, key)
+
+
+def counts_are_right(transaction: Transaction) -> bool:
+    return dict(transaction.rows("SELECT hash, number FROM holders")) == Counter(_held(transaction))
+
+
+def recount(transaction: Transaction) -> None:
+    transaction.lock_table("holders")  # a commit that adds a holder counts it after this, and is not counted here
+    transaction.run("DELETE FROM holders")
+    counted: list[Row] = list(Counter(_held(transaction)).items())
+    transaction.insert("holders", ("hash", "number"), counted)
+    transaction.run("DELETE FROM blobs WHERE NOT EXISTS (SELECT 1 FROM holders WHERE holders.hash = blobs.hash)")
+
+
+def _held(transaction: Transaction) -> Iterator[bytes]:
+    for table in _KEYS:
+        for (listed,) in transaction.stream(f"SELECT blobs FROM {table} WHERE blobs IS NOT NULL"):
+            yield from payloads.hashes(listed)
