@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -83,7 +84,19 @@ def machine():
 
 def print_table(headings, rows):
     for row in chain([headings, ["---"] * len(headings)], rows):
-        print("| " + " | ".join(row) + " |", flush=True)
+        if "Target" in headings and is_missed(dict(zip(headings, row, strict=True)), row[1]):
+            row[headings.index("Target")] += ", missed"
+        print(("| " + " | ".join(row) + " |").replace("|  ", "| "), flush=True)
+
+
+def is_missed(row, ours):
+    """A target with a unit is for our own figure, the last of several; any other is for the ratio."""
+    if not (target := re.fullmatch(r"([\d.,]+)(×| \w+)?", row["Target"])):
+        return False
+    has_unit = (target[2] or "").startswith(" ")
+    figures = re.findall(r"\d[\d.,]*", ours if has_unit or not row["Ratio"] else row["Ratio"])
+    figure, bound = (float(each.replace(",", "")) for each in (figures[-has_unit], target[1]))
+    return figure < bound if "as fast" in row["Ratio"] and not has_unit else figure > bound
 
 
 def _launch(figures, *command):

@@ -7,13 +7,15 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import median
+from timeit import timeit
 
 from benchmarks.generate import generate
-from benchmarks.harness import machine, node_peer, print_table, python_peer, run, size_of
+from benchmarks.harness import Run, machine, node_peer, print_table, python_peer, run, size_of
+from moorage import open as open_store
 
 MOORAGE = Path(sys.executable).with_name("moorage")
 QUIET = {"AGENTSVIEW_NO_DAEMON": "1", "AGENTSVIEW_TELEMETRY_ENABLED": "0", "AGENTSVIEW_DISABLE_UPDATE_CHECK": "1"}
-WORD = "semaphore"
+WORD, FILES = "semaphore", 20_000
 
 
 def moorage(home, *arguments):
@@ -40,7 +42,7 @@ def seconds(runs):
 
 def timed(label, ours, peer, theirs, target=""):
     ratio = f"{seconds(theirs) / seconds(ours):.1f}× as fast"
-    return [label, f"{seconds(ours):.2f} s", f"{peer}: {seconds(theirs):.2f} s", ratio, target]
+    return [label, f"{seconds(ours):.3g} s", f"{peer}: {seconds(theirs):.3g} s", ratio, target]
 
 
 def beside_peers(home, history, rounds):
@@ -59,9 +61,9 @@ def beside_peers(home, history, rounds):
         lambda: run([fast_resume, "--rebuild", "--list"], home),
     )
     ours, its = size_of(home / "moorage"), size_of(home / ".agentsview")
-    yield timed("First sync, all indexed", syncs, "agentsview", theirs, "3×")
+    yield timed("First sync, all indexed", syncs, "agentsview", theirs, "5×")
     yield timed("First sync, all indexed", syncs, "fast-resume, prose only", prose_only)
-    yield ["Store", f"{ours / 1e6:.0f} MB", f"agentsview: {its / 1e6:.0f} MB", f"{ours / its:.2f} of it", "0.85"]
+    yield ["Store", f"{ours / 1e6:.0f} MB", f"agentsview: {its / 1e6:.0f} MB", f"{ours / its:.2f} of it", "0.7"]
 
     unprepared = moorage(home, "cost", "--json")
     costs, theirs, usage = in_turn(
@@ -81,7 +83,7 @@ def beside_peers(home, history, rounds):
         rounds * 5,
         lambda: moorage(home, "search", "--json", WORD),
         lambda: run([fast_resume, "--json", WORD], home),
-        lambda: run([shutil.which("rg"), "--ignore-case", "--count", WORD, home / ".claude"], home),
+        lambda: ripgrep(home),
     )
     yield timed("`search`, catching up included", searches, "fast-resume, prose only", theirs)
     yield timed("`search`, catching up included", searches, "ripgrep, unranked", grep)
@@ -95,6 +97,32 @@ def at_scale(small, small_history, large, large_history):
     size = f"{large_history['bytes'] / 1e9:.1f} GB"
     yield [f"First sync of {size}", f"{big.seconds:.0f} s", "", f"{growth:.2f}× the time per byte", "1.3×"]
     yield [f"Peak memory at {size}", f"{big.peak_bytes / 1e6:.0f} MB", "", "", "300 MB"]
+    searches, grep = in_turn(11, lambda: moorage(large, "search", "--json", WORD), lambda: ripgrep(large))
+    yield timed(f"`search` of {size}, catching up included", searches, "ripgrep, unranked", grep, "1×")
+    with open_store(large / "moorage/store.db") as store:
+        within = [Run(timeit(lambda: store.search(WORD), number=1), 0, "") for _ in range(11)]
+    yield timed(f"A search of {size} in process", within, "ripgrep, unranked", grep, "10×")
+
+
+def ripgrep(home):
+    return run([shutil.which("rg"), "--ignore-case", "--count", WORD, home / ".claude"], home)
+
+
+def at_rest(home):
+    helps, bare = in_turn(21, lambda: moorage(home, "--help"), lambda: run([sys.executable, "-c", "pass"], home))
+    row = timed("`--help`", helps, "a bare Python start", bare, "5×")
+    yield [*row[:3], f"{seconds(helps) / seconds(bare):.1f}× its time", row[4]]
+    for number in range(FILES):
+        session = f"{number:08}-0000-4000-8000-000000000000"
+        (path := home / f".claude/projects/-project-{number % 50}/{session}.jsonl").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        line = {"type": "user", "sessionId": session, "uuid": session, "message": {"content": f"Task {number}"}}
+        path.write_text(json.dumps(line) + "\n")
+    first_sync(home, {"lines": FILES})
+    find = ["find", home / ".claude", "-newer", home / ".claude"]
+    syncs, looks = in_turn(11, lambda: moorage(home, "sync"), lambda: run(find, home))
+    yield timed(f"A sync of {FILES:,} files with nothing new", syncs, "`find -newer`", looks, "0.3 s")
 
 
 def main():
@@ -107,6 +135,7 @@ def main():
         small, large = Path(scratch, "small"), Path(scratch, "large")
         history = generate(small / ".claude", options.megabytes)
         rows = list(beside_peers(small, history, options.rounds))
+        rows += at_rest(Path(scratch, "many"))
         if options.large:
             rows += at_scale(small, history, large, generate(large / ".claude", options.large))
     print(f"{machine()}. History: {json.dumps(history)}\n")

@@ -63,12 +63,13 @@ def main():
             f"{small / 1e6:.2f} MB",
             f"{large / 1e6:.1f} MB",
             f"{small / large:.3f} of it",
+            "3 MB" * (stage == STAGES),
         ]
         for stage, (small, large) in enumerate(zip(own[0][1], peer[0][1], strict=True), 1)
     ]
-    rows.append([f"Time for {turns} turns", f"{fast:.2f} s", f"{slow:.2f} s", f"{slow / fast:.1f}× as fast"])
+    rows.append([f"Time for {turns} turns", f"{fast:.2f} s", f"{slow:.2f} s", f"{slow / fast:.2f}× as fast", "1×"])
     print(f"{harness.machine()}.\n")
-    harness.print_table(["", "Moorage", "`SqliteSaver`", "Ratio"], rows)
+    harness.print_table(["", "Moorage", "`SqliteSaver`", "Ratio", "Target"], rows)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def on_sqlite(messages):
     yield row("Append, async", "append", "async", "`SQLiteSession`", "openai")
     yield row("The last 50", "load", "moorage", "`SQLiteSession`", "openai", "2×")
     yield row("The last 50, async", "load", "async", "`SQLiteSession`", "openai")
-    yield row("The last 50 of 100,000", "load", "long", "Moorage, of 2,000", "moorage", "1×", inverse=True)
+    yield row("The last 50 of 100,000", "load", "long", "Moorage, of 2,000", "moorage", "Flat", inverse=True)
     yield [
         "Indexing a message, at the next search",
         f"{median(r['indexing'] for r in results) * 1e3:.2f} ms",

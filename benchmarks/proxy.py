@@ -147,7 +147,7 @@ def concurrent(home, upstream):
     kept = moorage(home, "search", "--regex", "@[0-9.]+@", "--limit", "1000")["hits"]
     stamps = {tuple(_SENT.findall(each)) for each in received if each.endswith(b'"message_stop"}\n\n')}
     intact = sum(len(each) == CHUNKS and list(each) == sorted(each) for each in stamps)
-    yield [f"Of {STREAMS} streams at once, intact and recorded", f"{intact} and {len(kept)}", "", "", str(STREAMS)]
+    yield [f"Of {STREAMS} streams at once, intact and recorded", f"{intact} and {len(kept)}", "", "", "All"]
 
 
 def storage(home, upstream, text):

@@ -89,11 +89,14 @@ def main():
                     f"{one * 1000:.0f} ms",
                     f"{many * 1000:.0f} ms",
                     f"{many / one:.2f}",
+                    "2",
                     str(sites[1].tmux_calls()),
                 ]
             )
     print(harness.machine())
-    harness.print_table(["The runs", "1 run", f"{options.runs} runs", "Ratio", "Calls of tmux"], rows)
+    harness.print_table(
+        ["`ls`, with the runs", "1 run", f"{options.runs} runs", "Ratio", "Target", "Calls of tmux"], rows
+    )
 
 
 if __name__ == "__main__":

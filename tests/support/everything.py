@@ -28,7 +28,8 @@ _ASK = """
 import json, os, urllib.request
 said = {"model": "gpt-5.5", "system": "Be brief. " * 2000}
 said["messages"] = [{"role": "user", "content": "a recorded medlar"}]
-urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json.dumps(said).encode()).read()
+url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
+urllib.request.urlopen(urllib.request.Request(url, json.dumps(said).encode(), {"request-id": "req_1"})).read()
 """
 _CHANGING = ("active", "resident", "costMicros", "unpricedTokens", "stale")  # with the day, or the prices
 

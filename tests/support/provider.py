@@ -264,6 +264,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(data)))
+        if named := self.headers.get("request-id"):
+            self.send_header("request-id", named)
         self.end_headers()
         self.wfile.write(data)
 

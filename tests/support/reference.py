@@ -15,14 +15,20 @@ _NOTE = "This page is made from the code by `scripts/docs`."
 
 
 def commands():
-    root = click.Context(program.moorage, info_name="moorage", terminal_width=110, max_content_width=110)
+    root = click.Context(
+        program.moorage,
+        info_name="moorage",
+        terminal_width=110,
+        max_content_width=110,
+        **program.moorage.context_settings,
+    )
     yield f"# Commands\n\n{_NOTE} [Reference](reference.md) has the settings, JSON fields and exit statuses.\n"
     waiting = [(root, name) for name in cli.COMMANDS]
     while waiting:
         parent, name = waiting.pop(0)
         context = click.Context(command := parent.command.get_command(parent, name), parent, name)
         waiting[:0] = [(context, inner) for inner in getattr(command, "commands", ())]
-        text = re.sub(r"\n +--help .*", "", command.get_help(context)).removesuffix("\nOptions:").rstrip()
+        text = re.sub(r"\n +-h, --help .*", "", command.get_help(context)).removesuffix("\nOptions:").rstrip()
         yield f"## {context.command_path.removeprefix('moorage ')}\n\n```text\n{text}\n```\n"
 
 

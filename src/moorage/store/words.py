@@ -12,18 +12,19 @@ from functools import lru_cache
 from moorage.text import without_escapes
 
 NON_ASCII = re.compile("[^\x01-\x7f]+")
-WORD_CHARACTER = "[a-z0-9\x80-\U0010ffff]"
+# Spelled as what they are not: a range beyond ASCII takes `re` milliseconds to compile.
+WORD_CHARACTER, BETWEEN_WORDS = "[^\0-/:-`{-\x7f]", "[\0-/:-`{-\x7f]"
 
 _ASCII = bytes(range(128))
 _FEW = 32
-_UNSPACED = re.compile(
+_UNSPACED = (  # these three are compiled on first use
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Khmer
     "\u1100-\u11ff\uac00-\ud7af"  # Hangul, whose words carry their particles
     "\u2e80-\u2fdf\u3005-\u3007\u3040-\u312f\u31f0-\u31ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"
 )
-_EMOJI = re.compile("[\u2600-\u27bf\u2b50\U0001f000-\U0001f3fa\U0001f400-\U0001faff]")
+_EMOJI = "[\u2600-\u27bf\u2b50\U0001f000-\U0001f3fa\U0001f400-\U0001faff]"
 # Marks that people leave out when they type: Latin, Greek and Cyrillic accents, Hebrew and Arabic vowels.
-_OPTIONAL = re.compile("[\xad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200c\u200d\ufe00-\ufe0f]")
+_OPTIONAL = "[\xad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200c\u200d\ufe00-\ufe0f]"
 _STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 
 
@@ -65,12 +66,12 @@ def _stands_alone(character: str) -> bool:
 
 @lru_cache(maxsize=65536)
 def _fold_character(character: str) -> str:
-    if _EMOJI.match(character):
+    if re.match(_EMOJI, character):
         return f" {character} "
-    if _OPTIONAL.match(character):
+    if re.match(_OPTIONAL, character):
         return ""
     if unicodedata.category(character)[0] not in "LNM":
         return " "
-    if _UNSPACED.match(character):
+    if re.match(_UNSPACED, character):
         return f" {character} "
-    return _OPTIONAL.sub("", unicodedata.normalize("NFD", character.casefold())).translate(_STROKED)
+    return re.sub(_OPTIONAL, "", unicodedata.normalize("NFD", character.casefold())).translate(_STROKED)

@@ -27,8 +27,7 @@ def terms(typed: str) -> list[Term]:
 
 def pattern(found: list[Term]) -> re.Pattern[str]:
     """Matches the terms in text that has been folded and put in lower case, each as a group of its own."""
-    word = words.WORD_CHARACTER
-    gap = f"[^{word[1:]}+"
+    word, gap = words.WORD_CHARACTER, f"{words.BETWEEN_WORDS}+"
     choices = [
         f"({gap.join(map(re.escape, term.words))}{word + '*' if term.prefix else ''})"
         for term in sorted(found, key=lambda term: -len(term.words))

@@ -1,6 +1,6 @@
 """Bringing the store up to date with the agents' files."""
 
-import os
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -89,7 +89,8 @@ def keep(
 
         with database.turn("sync", machine_name(), progress.waiting):
             rereading.catch_up(database, progress.rereading)
-    changed = [found for found in discovery.files if known.get(os.fsencode(found.path)) != found.signature]
+    spelling = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()  # os.fsencode is slow, for every file
+    changed = [found for found in discovery.files if known.get(found.path.encode(*spelling)) != found.signature]
     if not changed and not unreported:
         return Report()
 

@@ -2,8 +2,9 @@
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path, PurePath
 
 from msgspec import Struct
@@ -59,6 +60,7 @@ class Discovery:
             with suppress(OSError):
                 status = path.stat()
                 self._forbidden.add((status.st_dev, status.st_ino))
+        self._taken |= self._forbidden
 
     def add_agent_folders(self) -> None:
         for agent in AGENTS.values():
@@ -106,34 +108,46 @@ class Discovery:
             folder, is_side = folders.pop()
             is_side = is_side or is_side_folder(folder)
             inner: list[tuple[str, bool]] = []
-            for entry in self._listing(folder):
-                if entry.name.startswith(TEMPORARY_PREFIX):
-                    continue
-                if entry.name.endswith(SUFFIXES) or (not is_side and _holders(entry.path)):
-                    self._visit(entry.path, expected, is_side, inner)
-                elif is_side and entry.is_symlink():
-                    # All of a side folder is kept, so a link there could pull in any file of the user's.
-                    self.problems |= file_problem(entry.path, "a link among a session's side files; not followed")
-                elif is_side or (entry.name not in _NEVER_HISTORY and _leads_on(entry, expected)):
-                    self._visit(entry.path, expected, is_side, inner)
+            prefix = os.path.join(folder, "")
+            with self._listing(folder) as entries:
+                for entry in entries:
+                    if (name := entry.name).startswith(TEMPORARY_PREFIX):
+                        continue
+                    if name.endswith(SUFFIXES) or (not is_side and _holders(prefix + name)):
+                        self._visit(prefix + name, expected, is_side, inner, entry)
+                    elif is_side and entry.is_symlink():
+                        # All of a side folder is kept, so a link there could pull in any file of the user's.
+                        self.problems |= file_problem(
+                            prefix + name, "a link among a session's side files; not followed"
+                        )
+                    elif is_side or (name not in _NEVER_HISTORY and _leads_on(entry, prefix + name, expected)):
+                        self._visit(prefix + name, expected, is_side, inner, entry)
             folders += reversed(inner)
 
-    def _visit(self, path: str, expected: bool, is_side: bool, folders: list[tuple[str, bool]]) -> None:
+    def _visit(
+        self,
+        path: str,
+        expected: bool,
+        is_side: bool,
+        folders: list[tuple[str, bool]],
+        entry: os.DirEntry[str] | None = None,
+    ) -> None:
         try:
-            status = os.stat(path)
+            status = entry.stat() if entry else os.stat(path)
         except OSError as error:
             if os.path.islink(path):
                 self.problems |= file_problem(path, f"a link that leads nowhere ({error.strerror})")
             elif not isinstance(error, FileNotFoundError):
                 self.problems |= file_problem(path, f"cannot be read ({error.strerror})")
             return
+        identity, is_file = (status.st_dev, status.st_ino), stat.S_ISREG(status.st_mode)
         # Two sessions' side files can be hard links to one file, and each session needs its own.
-        is_wanted_twice = is_side and stat.S_ISREG(status.st_mode) and not path.endswith(SUFFIXES)
-        if (status.st_dev, status.st_ino) in self._forbidden or not (self._is_new(status) or is_wanted_twice):
+        if identity in self._taken and (
+            identity in self._forbidden or not (is_side and is_file) or path.endswith(SUFFIXES)
+        ):
             return
-        if stat.S_ISDIR(status.st_mode):
-            folders.append((path, is_side))
-        elif stat.S_ISREG(status.st_mode):
+        self._taken.add(identity)
+        if is_file:
             found = Found(path, signature(status), status.st_size, status.st_mtime, expected)
             if not is_side and path.endswith(_HOLDING):
                 found.may_hold, found.is_named = True, path in self._named
@@ -143,23 +157,24 @@ class Discovery:
                         found.signature += f" {signature(status)}"
                         found.modified = max(found.modified, status.st_mtime)
             self.files.append(found)
+        elif stat.S_ISDIR(status.st_mode):
+            folders.append((path, is_side))
         else:
             self.problems |= file_problem(path, "not a regular file")
 
-    def _listing(self, folder: str) -> list[os.DirEntry[str]]:
-        try:
-            with os.scandir(folder) as entries:
-                return sorted(entries, key=lambda entry: entry.name)
-        except FileNotFoundError:
-            return []
-        except OSError as error:
-            self.problems |= file_problem(folder, f"cannot be listed ({error.strerror})")
-            return []
-
-    def _is_new(self, status: os.stat_result) -> bool:
-        before = len(self._taken)
-        self._taken.add((status.st_dev, status.st_ino))
-        return len(self._taken) > before
+    @contextmanager
+    def _listing(self, folder: str) -> Iterator[list[os.DirEntry[str]]]:
+        """By a handle of the folder, so that looking at a file does not walk its whole path again."""
+        with ExitStack() as stack:
+            listed = []
+            try:
+                stack.callback(os.close, handle := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+                listed = sorted(stack.enter_context(os.scandir(handle)), key=attrgetter("name"))
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                self.problems |= file_problem(folder, f"cannot be listed ({error.strerror})")
+            yield listed
 
 
 def is_side_folder(folder: str) -> bool:
@@ -174,8 +189,8 @@ def _holders(path: str) -> list[Agent]:
     return [agent for agent in AGENTS.values() if agent.may_hold(PurePath(path))] if path.endswith(_HOLDING) else []
 
 
-def _leads_on(entry: os.DirEntry[str], expected: bool) -> bool:
+def _leads_on(entry: os.DirEntry[str], path: str, expected: bool) -> bool:
     """Whether this is a folder, or a broken link in a place where it may have stood for one."""
     if entry.is_symlink():
-        return os.path.isdir(entry.path) or (expected and not os.path.exists(entry.path))
+        return os.path.isdir(path) or (expected and not os.path.exists(path))
     return entry.is_dir()

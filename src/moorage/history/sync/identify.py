@@ -1,13 +1,12 @@
 """Telling whose file this is: by its content, or failing that by where it lies."""
 
-from itertools import islice
-
 from moorage.agents import AGENTS
 from moorage.agents.base import FileRole, Record
 from moorage.history.sync.opening import OpenFile
 from moorage.history.sync.records import Position, Splitter
 
 _HEAD_RECORDS = 64
+_ENOUGH_RECORDS, _ENOUGH_BYTES = 8, 16_000  # past the bookkeeping that a file can open with; each is parsed twice
 _HEAD_BYTES = 160 * 2**20  # room for a first line of the greatest length
 
 
@@ -21,9 +20,12 @@ class Head:
         read = 0
         for block in file.blocks():
             read += len(block)
-            wanted = _HEAD_RECORDS - len(self.records)
-            self.records += (located[3] for located in islice(splitter.feed(block), wanted))
-            if len(self.records) >= _HEAD_RECORDS or read > _HEAD_BYTES or any(map(_is_record, self.records)):
+            for _, start, _, record in splitter.feed(block):
+                self.records.append(record)
+                is_plain = start > _ENOUGH_BYTES and len(self.records) >= _ENOUGH_RECORDS and _is_record(record)
+                if is_plain or len(self.records) >= _HEAD_RECORDS:
+                    return
+            if read > _HEAD_BYTES or any(map(_is_record, self.records)):
                 return
         self.records += (located[3] for located in splitter.finish())
 
