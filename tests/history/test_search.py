@@ -149,3 +149,11 @@ def test_the_best_hits_are_the_same_with_a_filter_and_without_however_many_tie(h
     for word in ("plum", "pear", "filler"):
         for limit in (1, 3, 30):
             assert home.hits(word, "-n", limit) == home.hits(word, "-n", limit, "--agent", "claude")
+
+
+def test_the_best_hits_are_the_same_with_a_filter_and_without_when_tools_outscore_prose(home):
+    prose = [prompt(n, "plum " + "filler " * n**2) for n in range(1, 40)]
+    calls = [line for n in range(100, 160, 2) for line in tool_use(n, "Bash", {"command": "ls"}, "plum " * (n - 99))]
+    claude(home.claude, 1, [*prose, *calls, *(prompt(n, "pear") for n in range(200, 400))])
+    for limit in (1, 3, 10, 15, 30):
+        assert home.hits("plum", "-n", limit) == home.hits("plum", "-n", limit, "--agent", "claude")

@@ -81,6 +81,8 @@ def overview() -> str:
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:  # or typed words would be garbled
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     try:
         if sys.argv[1:] in (["--help"], ["-h"]):
             print(overview(), flush=True)

@@ -42,7 +42,9 @@ class Matching(Struct, frozen=True):
     condition: str
     parameters: list[str]  # of those two
     score: str  # higher is better, and prose counts double
-    shortlist: str | None = None  # a quick way to the best keys and their scores; its last parameter is how many
+    # Quick ways to the best keys, to be tried in turn. Their last parameter is how many. A row has a key, its score,
+    # and the most that an entry could score which was not considered, or null if all were.
+    shortlists: Sequence[str] = ()
 
 
 class Transaction(Protocol):

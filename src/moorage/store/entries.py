@@ -10,7 +10,7 @@ from moorage.errors import Damaged, NotFound
 from moorage.model import Filters
 from moorage.store import payloads
 from moorage.store.batch import PROSE
-from moorage.store.database import Matching, Row, Term, Transaction
+from moorage.store.database import Row, Term, Transaction
 from moorage.store.filters import UPDATED, where
 
 _SHORTLIST = 5  # times as many as are wanted
@@ -130,8 +130,9 @@ def ranked(
 ) -> list[EntryRow]:
     """The entries that hold every term, the best first."""
     matching = transaction.matching(terms)
-    if filters == Filters() and not copies and (best := _from_shortlist(transaction, matching, limit)) is not None:
-        return best
+    for shortlist in matching.shortlists if filters == Filters() and not copies else ():
+        if (best := _from_shortlist(transaction, shortlist, matching.parameters, limit)) is not None:
+            return best
     condition, parameters = where(filters, _TIME)
     rows = transaction.rows(
         f"SELECT {_COLUMNS} FROM {matching.source} CROSS JOIN sessions s"
@@ -153,19 +154,20 @@ def said_by_models(transaction: Transaction, terms: Sequence[Term], filters: Fil
     return [EntryRow(*row) for row in rows]
 
 
-def _from_shortlist(transaction: Transaction, matching: Matching, limit: int) -> list[EntryRow] | None:
-    """The same answer in half the time; None if copies and ties leave too few to be sure of it."""
-    if matching.shortlist is None:
+def _from_shortlist(transaction: Transaction, sql: str, parameters: list[str], limit: int) -> list[EntryRow] | None:
+    """The same answer sooner; None if too few are sure to be better than all that is not on the list."""
+    if not (listed := transaction.rows(sql, *parameters, limit * _SHORTLIST)):
         return None
-    scores: dict[int, float] = dict(transaction.rows(matching.shortlist, *matching.parameters, limit * _SHORTLIST))
-    is_all, least = len(scores) < limit * _SHORTLIST, min(scores.values(), default=0)
+    scores: dict[int, float] = {key: score for key, score, _ in listed}
+    _, last, unconsidered = listed[-1]
+    bar = max(unconsidered or 0, last if len(listed) == limit * _SHORTLIST else 0)
     rows = transaction.rows(
         f"SELECT {_COLUMNS} FROM entries e CROSS JOIN sessions s WHERE e.key = ANY(?) AND s.key = e.session"
         f" AND e.copied = 0 ORDER BY {_TIES}",
-        [key for key, score in scores.items() if is_all or score > least],
+        [key for key, score in scores.items() if score > bar],
     )
     best = sorted((EntryRow(*row) for row in rows), key=lambda row: -scores[row.key])
-    return best[:limit] if is_all or len(best) >= limit else None
+    return best[:limit] if not bar or len(best) >= limit else None
 
 
 def _shown(bookkeeping: bool) -> str:

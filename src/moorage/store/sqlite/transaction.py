@@ -104,8 +104,10 @@ class SqliteTransaction:
         query = " ".join(f'"{" ".join(term.words)}"{"*" * term.prefix}' for term in terms)
         source = "search CROSS JOIN entries e ON e.key = search.rowid / 2"
         score = "-bm25(search) * (1 + search.rowid % 2)"
-        shortlist = f"SELECT rowid / 2, {score} AS score FROM search WHERE search MATCH ? ORDER BY score DESC LIMIT ?"
-        return Matching(source, "search MATCH ?", [query], score, shortlist)
+        best = f"SELECT rowid / 2, {score}, {{}} FROM search WHERE search MATCH ? {{}} ORDER BY 2 DESC LIMIT ?"
+        # Prose alone is mostly enough. Nothing else can outscore an entry that has each term countless times.
+        shortlists = best.format("-bm25(search, 1e18)", "AND rowid % 2"), best.format("NULL", "")
+        return Matching(source, "search MATCH ?", [query], score, shortlists)
 
 
 def _row_ids(keys: list[int]) -> list[int]:
