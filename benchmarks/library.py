@@ -2,7 +2,10 @@
 
 import json
 import multiprocessing
+import os
 import random
+import sys
+import sysconfig
 import tempfile
 import time
 from collections import Counter
@@ -40,12 +43,15 @@ def conversation():
 
 
 def on_sqlite(messages):
-    python = python_peer("openai-agents==0.10.5", "hermes-agent==0.19.0", "--editable", str(ROOT)) / "python"
+    # Hermes pins packages that the other two cannot use, so its environment comes last on the path.
+    [hermes] = python_peer("hermes-agent==0.19.0").parent.glob("lib/*/site-packages")
+    path = os.pathsep.join([sysconfig.get_path("purelib"), str(hermes)])
+    command = [sys.executable, "-P", ROOT / "benchmarks/library_contenders.py"]
     results = []
     for _ in range(ROUNDS):
         with tempfile.TemporaryDirectory(prefix="moorage-benchmark-") as folder:
             Path(folder, "messages.json").write_text(json.dumps(messages))
-            results.append(json.loads(run([python, ROOT / "benchmarks/library_contenders.py", folder], folder).output))
+            results.append(json.loads(run([*command, folder], folder, PYTHONPATH=path).output))
 
     def figure(what, name):
         return median(result[what][name] for result in results)

@@ -1,4 +1,4 @@
-"""Each store's side of the library benchmark. Runs in the peers' environment, with Moorage installed beside them.
+"""Each store's side of the library benchmark.
 
 All use SQLite with a write-ahead log and synchronous=FULL, and commit each message on its own.
 """

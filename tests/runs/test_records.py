@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from moorage import times
 from moorage.errors import Refused
-from moorage.runs import records
+from moorage.runs import records, worktrees
 from moorage.times import parse_duration
 from tests.support.fleet import DAY, IDLE, make_project
 from tests.support.home import append, contents, tree, wait_until, write
@@ -104,6 +104,14 @@ def test_ls_shows_the_truth_and_changes_nothing(fleet, home):
     assert fleet.ls()[1]["state"] == "stopped"
     assert everything() == before
     assert fleet.record(1).state == "active"
+
+
+def test_a_new_worktrees_files_are_older_than_its_index_and_an_edit_of_the_same_size_is_seen(fleet):
+    stock = fleet.worktree() / "stock.txt"
+    assert int(stock.stat().st_mtime) < int((worktrees.own_folder(str(stock.parent)) / "index").stat().st_mtime)
+    assert fleet.ls()[1]["dirty"] is False
+    stock.write_bytes(b"x" * stock.stat().st_size)
+    assert fleet.ls()[1]["dirty"] is True
 
 
 def test_a_checkout_that_git_cannot_read_is_not_shown_as_clean(fleet):

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from subprocess import DEVNULL, PIPE
 
 from msgspec import Struct
 
@@ -19,7 +20,7 @@ _SECONDS = 10
 _SCRIPT = """
 git=$1; shift
 for folder; do
-    "$git" -C "$folder" status --porcelain=v2 --branch --no-ahead-behind --no-renames --untracked-files=normal
+    "$git" -C "$folder" status --porcelain=v2 --branch --no-ahead-behind --no-renames -unormal 2>/dev/null
     echo "=$?"
 done
 """
@@ -41,11 +42,11 @@ def asking(folders: Iterable[str]) -> Iterator[Callable[[], dict[str, Standing]]
         for share in (wanted[first::workers] for first in range(workers if program else 0)):
             output = stack.enter_context(tempfile.TemporaryFile())
             command = ["/bin/sh", "-c", _SCRIPT, "sh", str(program), *share]
-            quiet = subprocess.DEVNULL
+            # The pipe's end tells at once that the shell is done, where a plain wait would poll every 50 ms.
             shell = subprocess.Popen(
-                command, stdin=quiet, stdout=output, stderr=quiet, env=git.environment(), process_group=0
+                command, stdin=DEVNULL, stdout=output, stderr=PIPE, env=git.environment(), process_group=0
             )
-            stack.callback(_end, shell)
+            stack.callback(_end, stack.enter_context(shell))
             shares.append((share, shell, output))
 
         @cache
@@ -53,7 +54,7 @@ def asking(folders: Iterable[str]) -> Iterator[Callable[[], dict[str, Standing]]
             found = dict.fromkeys(wanted, Standing(None, None))
             for share, shell, output in shares:
                 with suppress(subprocess.TimeoutExpired):
-                    shell.wait(deadline - time.monotonic())
+                    shell.communicate(timeout=deadline - time.monotonic())
                 _end(shell)
                 output.seek(0)
                 found.update(zip(share, _standings(output), strict=False))

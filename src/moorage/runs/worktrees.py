@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePath
 
@@ -97,6 +98,17 @@ def add(workspace: Workspace, commit: str | None) -> None:
             how = ["--no-track", "-b", branch, workspace.path, commit]
         if (failed := git.attempt(repository, "worktree", "add", "--quiet", *how))[0]:
             raise MoorageError(f"cannot make the worktree {workspace.path}: {failed[2].removeprefix('fatal: ')}")
+    _settle_index(workspace.path)
+
+
+def _settle_index(path: str) -> None:
+    """Date the files before the index. git reads any of the same second whole, at each `ls`, until it rewrites that."""
+    earlier = int(time.time()) - 1
+    for name in git.attempt(path, "ls-files", "-z")[1].split("\0")[:-1]:
+        with suppress(OSError):
+            if os.lstat(file := f"{path}/{name}").st_mtime >= earlier + 1:
+                os.utime(file, (earlier, earlier), follow_symlinks=False)
+    git.attempt(path, "update-index", "-q", "--refresh", "--force-write-index")
 
 
 def is_only_remote(repository: str, branch: str) -> bool:
