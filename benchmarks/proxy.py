@@ -99,6 +99,16 @@ def recording(home, upstream):
         yield process.stdout.readline().strip()
 
 
+@contextmanager
+def serving(home, upstream):
+    home.mkdir()
+    with started([MOORAGE, "serve", "--record", "--upstream", f"anthropic={upstream}"], home, MOORAGE_HOME=str(home)):
+        time.sleep(2)
+        asking = [MOORAGE, "token", "--proxy", "--json"]
+        said = subprocess.check_output(asking, env={"HOME": str(home), "MOORAGE_HOME": str(home)})
+        yield json.loads(said)["ANTHROPIC_BASE_URL"]
+
+
 def moorage(home, *arguments):
     return json.loads(harness.run([MOORAGE, *arguments, "--json"], home, MOORAGE_HOME=str(home)).output)
 
@@ -118,23 +128,25 @@ def latency(home, upstream, text):
     with ExitStack() as stack:
         urls = [upstream, stack.enter_context(recording(home, upstream))]
         urls.append(f"http://127.0.0.1:{stack.enter_context(started(tap, home, '--tap-port'))[1]}")
-        clients, results = [stack.enter_context(closing(Client(url))) for url in urls], [[], [], []]
+        urls.append(stack.enter_context(serving(home / "served", upstream)))
+        clients, results = [stack.enter_context(closing(Client(url))) for url in urls], [[] for _ in urls]
         system = text(45_000)  # as large as Claude Code's first request
         for _ in range(CALLS):
             body = encoded([{"role": "user", "content": text(1000)}], system=system)
             for client, own in zip(clients, results, strict=True):
                 time.sleep(0.05)  # so that each one's recording does not fall on the next
                 own.append(client.call(body))
-    assert moorage(home, "cost")["total"]["output"] == 100 * CALLS
+    assert [moorage(each, "cost")["total"]["output"] for each in (home, home / "served")] == [100 * CALLS] * 2
     for label, target, pick in (("first byte", "2 ms", lambda r: [r[0]]), ("chunk", "0.2 ms", lambda r: r[1])):
-        direct, ours, theirs = (median(each for result in own for each in pick(result)) * 1000 for own in results)
-        added = [f"{ours - direct:.2f} ms", f"claude-tap: {theirs - direct:.2f} ms"]
-        yield [
-            f"Added to a {label} ({direct:.2f} ms direct)",
-            *added,
-            f"{(ours - direct) / (theirs - direct):.2f} of it",
-            target,
-        ]
+        direct, record, theirs, serve = (median(each for one in own for each in pick(one)) * 1000 for own in results)
+        for name, ours in (("record", record), ("serve", serve)):
+            yield [
+                f"`{name}` adds to a {label} ({direct:.2f} ms direct)",
+                f"{ours - direct:.2f} ms",
+                f"claude-tap: {theirs - direct:.2f} ms",
+                f"{(ours - direct) / (theirs - direct):.2f} of it",
+                target,
+            ]
 
 
 def concurrent(home, upstream):
