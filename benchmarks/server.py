@@ -175,7 +175,10 @@ def measure(home):
             yield ["A request during the first sync", milliseconds(median(waits)), "", "", ""]
         # With no watching or syncing of its own, the peer has only the requests to work on.
         with started([agentsview, "serve", "--no-browser", "--no-update-check", "--no-sync"], home, **QUIET) as peer:
-            yield from reads(ours, theirs := Server(*peer))
+            theirs = Server(*peer)
+            while theirs.cpu_share(2) > 0.05:  # it fills a core as it starts, which would slow both
+                pass
+            yield from reads(ours, theirs)
             their_peak = max(Server(each, 0).peak() for each in (theirs.process, *theirs.process.children()))
         yield ["CPU when idle", f"{ours.cpu_share(30):.1%} of a core", "", "", ""]
         delays, lost, idle = asyncio.run(live(ours, home))
