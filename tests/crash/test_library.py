@@ -141,6 +141,17 @@ def test_an_open_store_can_be_used_on_both_sides_of_a_fork(target_on, backend):
         assert texts(again.get("s1").context()) == ["before", "child", "parent", "after the parent closed"]
 
 
+def test_a_forked_child_keeps_no_lock_of_a_parent_that_was_killed_within_a_commit(target_on, monkeypatch):
+    monkeypatch.setattr("moorage.store.postgres.connections._LOCK_SECONDS", 10)
+    with moorage.open(target := target_on("postgres")) as store:
+        session = store.create("s1")
+        with running(workers.fork_within_a_commit, target) as (parent, pipe):
+            receive(pipe)
+            parent.kill()
+            say(session, "after")
+        assert store.get("s1").title == "after"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a mount namespace")
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(needs, backend):

@@ -144,6 +144,8 @@ def test_errors_name_the_server_but_never_the_password(home):
     for bad, status in (
         (f"postgresql://me:hunter2@127.0.0.1:{free_port()}/db", 1),
         ("postgresql://me:hunter2@[/?x", 2),
+        ("postgresql://127.0.0.1:1/hunter2@127.0.0.1/db", 2),
+        ("postgresql://me:a@/hunter2@127.0.0.1/db", 2),
     ):
         assert "hunter2" not in home.run("--store", bad, "sessions", status=status).err
     assert "cannot be a mysql://" in home.run("--store", "mysql://127.0.0.1/db", "sessions", status=2).err
@@ -186,3 +188,17 @@ def test_a_server_that_drops_idle_connections_leaves_a_holder_its_line(url):
         elsewhere = url.replace("127.0.0.1", "localhost")  # so that it does not queue within this process
         with moorage.open(elsewhere, timeout=0.1) as rival, pytest.raises(moorage.SessionBusy, match="gave up"):
             rival.get("s1").set("n", 1)
+
+
+def test_a_writer_gives_up_on_a_lock_that_a_stalled_one_holds(url, monkeypatch):
+    monkeypatch.setattr("moorage.store.postgres.connections._LOCK_SECONDS", 0.1)
+    with moorage.open(url) as store:
+        say(session := store.create("s1"), "before")
+        with psycopg.connect(url.partition("?")[0]) as stalled:
+            stalled.execute(f"SELECT 1 FROM {schema_of(url)}.sessions FOR UPDATE")
+            with pytest.raises(moorage.StorageError, match="lock timeout"):
+                say(session, "refused")
+        say(session, "after")
+        assert texts(session.context()) == ["before", "after"]
+        with store._core.database.read() as transaction:
+            assert transaction.value("SHOW tcp_keepalives_idle") == "10"

@@ -40,6 +40,17 @@ def hold_line(pipe, target):
         time.sleep(600)
 
 
+def fork_within_a_commit(pipe, target):
+    """The child lives until the pipe is closed."""
+    with moorage.open(target) as store, store._core.database.write() as transaction:
+        transaction.run("UPDATE sessions SET title = 'uncommitted'")
+        if os.fork() == 0:
+            pipe.send("forked")
+            pipe.poll(None)
+            os._exit(0)
+        time.sleep(600)
+
+
 def write_for_ever(pipe, target, name):
     """Each commit holds two entries, a value, a list item and usage. Its number is sent once it is acknowledged."""
     session = moorage.open(target).get("root")

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
 import psycopg
 from psycopg import Connection, errors
@@ -19,28 +20,29 @@ from moorage.store.database import Row
 from moorage.store.postgres.transaction import PostgresTransaction
 
 _POOL_SECONDS = 30
+_LOCK_SECONDS = 60
 _SCHEMA_PARAMETER = re.compile(r"(?<=[?&])schema=([^&]*)&?")
+# With a bare @ or / in a password, libpq takes the rest of it for the host or database, and errors name those.
+_STRAY_AT = re.compile(r"[^/]*//(?:[^/@]*@)?+[^?]*@")
 _SCHEMA_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
 # So that a server which has vanished is noticed in half a minute, not in hours.
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
+# And so that the server notices a machine that is switched off, and frees its locks.
+_KEEPALIVES = "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
 
 _HINTS: dict[type[psycopg.Error], str] = {
     errors.DiskFull: "Free some space on the server and try again; all that was kept before is intact.",
     errors.InsufficientPrivilege: "Grant that role the right to create and use the schema, or name another schema.",
     errors.DuplicateTable: "That schema holds another program's tables. Name another, with ?schema=NAME.",
     errors.ReadOnlySqlTransaction: "Connect to the primary server.",
+    errors.LockNotAvailable: f"Nothing was written. Another process held a lock for over {_LOCK_SECONDS} s; try again.",
     psycopg.OperationalError: "Nothing was written. Check that the server is up and the URL right, and try again.",
 }
 
 
 class Connections:
     def __init__(self, url: str, schema: str | None, pool_size: int) -> None:
-        named = _SCHEMA_PARAMETER.search(url)
-        try:
-            given = conninfo_to_dict(_SCHEMA_PARAMETER.sub("", url).rstrip("?&"))
-        except psycopg.ProgrammingError:  # its message could quote the password
-            hint = "Write postgresql://user:password@host:5432/database, with @ and / in a password as %40 and %2F."
-            raise InvalidInput("the store's URL cannot be read", hint=hint) from None
+        named, given = _SCHEMA_PARAMETER.search(url), _settings_in(url)
         search_path = re.search(r"search_path=([\w-]+)", str(given.get("options", "")))
         self.schema = schema or (named and named[1]) or (search_path and search_path[1]) or "moorage"
         if not _SCHEMA_NAME.fullmatch(self.schema):
@@ -55,25 +57,27 @@ class Connections:
         }
         self._pool_size = pool_size
         self._pool: ConnectionPool[Connection[Row]] | None = None
-        self._process = os.getpid()
+        self._opened: WeakSet[Connection[Row]] = WeakSet()
         self._starting = threading.Lock()
-        self.closed = False
+        self.closed = self.direct = False
         with self.translating(), self.connect() as first:
             [(backend, waits)] = first.execute("SELECT pg_backend_pid(), current_setting('synchronous_commit')")
             # A pooler hands out a made-up process id. Behind one, nothing may outlive a transaction.
-            self.direct: bool = backend == first.info.backend_pid
+            self.direct = backend == first.info.backend_pid
         self._path = f'SET LOCAL search_path = "{self.schema}"'
         self._durable = "; SET LOCAL synchronous_commit = on" * (waits == "off")
 
     def connect(self) -> Connection[Row]:
         """A connection outside the pool."""
-        return psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        self._set_up(connection := psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings))
+        return connection
 
     @contextmanager
     def transaction(self, *, writes: bool, durable: bool = True) -> Iterator[PostgresTransaction]:
         if writes:
             flushing = self._durable if durable else "; SET LOCAL synchronous_commit = off"
             begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._path}{flushing}"
+            begin += f"; SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'"
         else:
             begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {self._path}"
         with self.translating():
@@ -98,13 +102,25 @@ class Connections:
     def close(self) -> None:
         with self._starting:
             self.closed = True
-            if self._pool and self._process == os.getpid():
+            if self._pool:
                 self._pool.close()
 
+    def forget_parents(self) -> None:
+        """In a forked child: its copies of the sockets would keep the parent's locks held after that has died."""
+        null = os.open(os.devnull, os.O_RDWR)
+        for connection in self._opened:
+            if not connection.closed:
+                os.dup2(null, connection.fileno(), inheritable=False)
+        os.close(null)
+        _inherited.extend([self._pool, *self._opened])
+        self._opened, self._pool, self._starting = WeakSet(), None, threading.Lock()
+
+    def _set_up(self, connection: Connection[Row]) -> None:
+        self._opened.add(connection)
+        if self.direct:
+            connection.execute(_KEEPALIVES)
+
     def _started_pool(self) -> ConnectionPool[Connection[Row]]:
-        if self._process != os.getpid():  # after a fork, the pool's sockets are the parent's
-            _inherited.append(self._pool)
-            self._process, self._pool, self._starting = os.getpid(), None, threading.Lock()
         with self._starting:
             if self.closed:
                 raise Closed(f"the store {self.name} is closed")
@@ -112,7 +128,12 @@ class Connections:
                 settings = {**self._settings, "autocommit": True, "prepare_threshold": 5 if self.direct else None}
                 # With no minimum, a lost connection is replaced when one is needed, not on a timer that backs off.
                 self._pool = ConnectionPool(
-                    kwargs=settings, min_size=0, max_size=self._pool_size, open=True, reconnect_timeout=0.1
+                    kwargs=settings,
+                    configure=self._set_up,
+                    min_size=0,
+                    max_size=self._pool_size,
+                    open=True,
+                    reconnect_timeout=0.1,
                 )
             return self._pool
 
@@ -144,12 +165,20 @@ class Connections:
             if matters and connection.broken:
                 raise OutcomeUnknown(
                     f"the connection to {self.name} was lost during a commit, which may or may not have landed",
-                    hint="Run it again: a sync, or a write with the same key, adds nothing twice.",
+                    hint="Repeat a sync, or a write with the same key. Before any other, read whether it landed.",
                 ) from error
             raise
 
 
-_inherited: list[object] = []  # never freed, so that nothing says goodbye on the parent's sockets
+_inherited: list[object] = []  # never freed, because the threads that were using them are the parent's
+
+
+def _settings_in(url: str) -> dict[str, Any]:
+    if not _STRAY_AT.match(url):
+        with suppress(psycopg.ProgrammingError):  # its message could quote the password
+            return conninfo_to_dict(_SCHEMA_PARAMETER.sub("", url).rstrip("?&"))
+    hint = "Write postgresql://user:password@host:5432/database, with @ and / in a password as %40 and %2F."
+    raise InvalidInput("the store's URL cannot be read", hint=hint)
 
 
 def has_died(connection: Connection[Row]) -> bool:

@@ -80,12 +80,7 @@ class RowLines:
                 self._alive.close()
 
     def forget_parents(self) -> None:
-        """In a forked child: a copy of that socket would keep the parent's lines held after its death."""
-        if self._alive and not self._alive.closed:
-            null = os.open(os.devnull, os.O_RDWR)
-            os.dup2(null, self._alive.fileno(), inheritable=False)
-            os.close(null)
-            self._alive.close()
+        self._connections.forget_parents()
         self._reset()
 
     def _free(self, session: int, token: int) -> None:
@@ -103,10 +98,8 @@ class RowLines:
                 self._alive, self._holder = None, secrets.randbits(62)
                 with self._connections.translating():
                     alive = self._connections.connect()
-                    # The keepalives let the server notice a machine that is switched off.
                     alive.execute(
-                        "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;"
-                        " SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout';"
+                        "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout';"
                         f" SELECT pg_advisory_lock({self._holder:d})".encode()
                     )
                 self._alive = alive
