@@ -135,3 +135,18 @@ def test_deleting_erases_that_session_alone(home, store):
     assert {id: each["user"] for id, each in home.sessions().items()} == {"s": "user-1", "s~2": "user-1"}
     run(service.delete_session(**ONE))
     assert (traces(home), home.said("s")) == ([], ["quince"])
+
+
+def test_a_session_goes_on_after_an_append_that_was_cancelled(store):
+    service = MoorageSessionService(store)
+
+    async def main():
+        session = await service.create_session(**ONE)
+        appending = asyncio.create_task(service.append_event(session, event(k=1)))
+        await asyncio.sleep(0)
+        appending.cancel()
+        await asyncio.wait([appending])
+        await service.append_event(session, event("next"))
+        return appending.cancelled(), session.state, (await service.get_session(**ONE)).events == session.events
+
+    assert run(main()) == (True, {"k": 1}, True)

@@ -1,5 +1,6 @@
 import asyncio
 import operator
+from enum import StrEnum
 from typing import Annotated, TypedDict
 
 import pytest
@@ -8,6 +9,7 @@ from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
@@ -119,15 +121,40 @@ def test_plain_dictionaries_and_messages_of_other_classes_are_entries_too(home, 
     assert home.said("t") == ["Same", "Same", "Tagged", "Odd", "Same"]
 
 
-def test_with_an_encrypting_serialiser_nothing_is_kept_in_the_clear(home, store):
-    class Mirror:
-        def encrypt(self, data):
-            return "mirror", data[::-1]
+class Role(StrEnum):
+    USER = "user"
 
-        def decrypt(self, name, data):
-            return data[::-1]
 
-    chat = graph(MoorageSaver(store, serde=EncryptedSerializer(Mirror())))
+def test_an_enum_in_a_message_comes_back_as_one(home, store):
+    class State(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    serde = JsonPlusSerializer(allowed_msgpack_modules=[Role])
+    chat = graph(MoorageSaver(store, serde=serde), lambda state: {}, state=State)
+    chat.invoke({"messages": [{"role": Role.USER, "content": "One"}]}, THREAD)
+    assert (type(chat.get_state(THREAD).values["messages"][0]["role"]), home.said("t")) == (Role, ["One"])
+
+
+class MirrorCipher:
+    def encrypt(self, data):
+        return "mirror", data[::-1]
+
+    def decrypt(self, name, data):
+        return data[::-1]
+
+
+class MirrorSerialiser(JsonPlusSerializer):
+    def dumps_typed(self, value):
+        form, data = super().dumps_typed(value)
+        return form, data[::-1]
+
+    def loads_typed(self, typed):
+        return super().loads_typed((typed[0], typed[1][::-1]))
+
+
+@pytest.mark.parametrize("serde", [EncryptedSerializer(MirrorCipher()), MirrorSerialiser()])
+def test_with_an_encrypting_serialiser_nothing_is_kept_in_the_clear(home, store, serde):
+    chat = graph(MoorageSaver(store, serde=serde))
     ask(chat, MARKER + PADDING)
     assert (ask(chat, "Two"), traces(home)) == ([MARKER, "Heard 1", "Two", "Heard 3"], [])
 
@@ -189,3 +216,31 @@ def test_its_own_savers_file_is_copied_in_and_goes_on(home, store):
             ask(each, "Two")
         assert history(chat) == history(original)
     assert home.total()["output"] == 2
+
+
+def three_questions(state):
+    return {"messages": [HumanMessage(" ".join(interrupt(question) for question in "abc"))]}
+
+
+def test_copying_again_keeps_later_answers_and_brings_back_nothing_that_was_erased(home, store):
+    with SqliteSaver.from_conn_string(file := str(home.path / "theirs.db")) as theirs:
+        original, chat = (graph(each, answer, three_questions) for each in (theirs, MoorageSaver(store)))
+        ask(original, "One")
+        original.invoke(Command(resume="first"), THREAD)
+    chat.checkpointer.copy_from_sqlite(file)
+    chat.invoke(Command(resume="second"), THREAD)
+    chat.checkpointer.copy_from_sqlite(file)
+    assert chat.invoke(Command(resume="third"), THREAD)["messages"][-1].text == "first second third"
+    chat.checkpointer.delete_thread("t")
+    assert (chat.checkpointer.copy_from_sqlite(file), home.sessions(), home.total()["output"]) == (0, {}, 1)
+
+
+def test_deleting_a_run_that_only_answered_an_interrupt_erases_its_answer_from_a_copy_too(home, store):
+    chat = graph(saver := MoorageSaver(store), three_questions)
+    ask(chat, "One", THREAD | {"metadata": {"run_id": "first"}})
+    chat.invoke(Command(resume=MARKER), THREAD | {"metadata": {"run_id": "second"}})
+    saver.copy_thread("t", "copy")
+    assert traces(home)
+    saver.delete_for_runs(["second"])
+    assert (traces(home), home.said("t"), chat.get_state(THREAD).next) == ([], ["One"], ("n0",))
+    assert [channel for _, channel, _ in list(saver.list(THREAD))[-1].pending_writes] == ["messages", "branch:to:n0"]

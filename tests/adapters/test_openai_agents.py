@@ -143,3 +143,13 @@ def test_the_sdks_own_file_is_copied_in_once_with_its_times(home, store):
     for path, complaint in ((home.path / "text", "not a database"), (home.path / "absent", "there is no file")):
         with pytest.raises(moorage.MoorageError, match=complaint):
             copy_from_sqlite(path, store)
+
+
+def test_copying_again_brings_back_nothing_that_was_cleared(home, store):
+    with closing(SQLiteSession(42, file := home.path / "theirs.db")) as theirs:
+        run(theirs.add_items([said("secret")]))
+        copy_from_sqlite(file, store)
+        run((ours := MoorageSession(42, store)).clear_session())
+        assert (copy_from_sqlite(file, store), home.sessions()) == (0, {})
+        run(theirs.add_items([said("later")]))
+        assert (copy_from_sqlite(file, store), run(ours.get_items())) == (1, [said("later")])

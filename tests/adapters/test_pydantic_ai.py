@@ -116,3 +116,29 @@ def test_of_saves_that_race_one_wins_and_a_paused_run_keeps_what_it_waits_for(ho
 
     run(main())
     assert [(each["title"], each["eventCount"]) for each in home.sessions().values()] == [("Pay", 2)]
+
+
+def test_the_replies_after_an_edited_message_are_not_billed_again(home, store):
+    agent, conversations = Agent(FakeModel()), MoorageConversationStore(store)
+    held = Conversation(conversation_id="a")
+    for prompt in ("One", "Two", "Two"):
+        run(conversations.save(run(agent.run(prompt, conversation=held))))
+        held = run(conversations.load("a"))
+    held.messages[0] = ModelRequest([UserPromptPart("Edited")])
+    assert len(run(conversations.save(held))) == 6
+    assert home.total()["input"] == held.usage.input_tokens
+
+
+def test_a_fork_does_not_keep_the_title_of_a_deleted_conversation(home, store):
+    conversations = MoorageConversationStore(store)
+    run(conversations.save(Conversation(messages=turn("One"), conversation_id="a")))
+    run(conversations.update("a", title=MARKER))
+    run(conversations.fork("a", new_conversation_id="b"))
+    run(conversations.delete("a"))
+    assert (traces(home), home.sessions()["b"]["title"]) == ([], "One")
+
+
+def test_a_prompts_image_is_shown_as_one(home, store):
+    run(MoorageConversationStore(store).save(Conversation(messages=turn("One"), conversation_id="a")))
+    assert 'src="data:image/png;base64,/wA="' in home.run("export", "a", "--format", "html").out
+    assert "wA=" not in home.said("a")[0]

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Sequence
+from enum import Enum
 from typing import Any
 
 from langchain_core import messages as kinds
@@ -113,7 +114,7 @@ def _entry_id(serde: SerializerProtocol, message: Any) -> str:
     try:
         data = _encode(message if is_plain else (type(message).__name__, message.__dict__, message.__pydantic_extra__))
     except (TypeError, ValueError, OverflowError):
-        data = (serde if isinstance(serde, JsonPlusSerializer) else JsonPlusSerializer()).dumps_typed(message)[1]
+        data = (JsonPlusSerializer() if _may_encrypt(serde) else serde).dumps_typed(message)[1]
     return f"{xxh3_64_hexdigest(ascii(None if is_plain else message.id).encode())}-{xxh3_128_hexdigest(data)}"
 
 
@@ -123,9 +124,11 @@ def _payload(serde: SerializerProtocol, message: Any) -> dict[str, Any]:
     role = (
         plain["role"] if is_plain else next((name for name, kind in _CLASSES.items() if isinstance(message, kind)), "")
     )
-    if not isinstance(serde, JsonPlusSerializer):  # it may encrypt, so nothing is kept in the clear
-        return {"role": str(role), "content": "(sealed)", SERIALISED: list(serde.dumps_typed(message))}
-    if not plain.keys() & {"additional_kwargs", SERIALISED} if is_plain else type(message) in _FIELDS:
+    role = str(role.value if isinstance(role, Enum) else role)
+    if _may_encrypt(serde):  # so nothing is kept in the clear
+        return {"role": role, "content": "(sealed)", SERIALISED: list(serde.dumps_typed(message))}
+    is_usual = not plain.keys() & {"additional_kwargs", SERIALISED} if is_plain else type(message) in _FIELDS
+    if is_usual and not _holds_enum(plain):
         try:
             payloads.pack(plain)
         except InvalidInput:
@@ -133,4 +136,14 @@ def _payload(serde: SerializerProtocol, message: Any) -> dict[str, Any]:
         else:
             return plain
     readable = {name: codec.as_json(plain[name]) for name in _READABLE if name in plain}
-    return {"role": str(role), **readable, SERIALISED: list(serde.dumps_typed(message))}
+    return {"role": role, **readable, SERIALISED: list(serde.dumps_typed(message))}
+
+
+def _may_encrypt(serde: SerializerProtocol) -> bool:
+    return type(serde).dumps_typed is not JsonPlusSerializer.dumps_typed
+
+
+def _holds_enum(value: object) -> bool:
+    """As a payload, one would come back as its value."""
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return isinstance(value, Enum) or any(map(_holds_enum, inner))

@@ -36,6 +36,7 @@ class Written(Struct, array_like=True):
     index: int
     channel: str
     value: Frozen
+    run_id: str | None = None  # a run that resumes writes to a checkpoint of the run before
 
 
 def put(
@@ -68,6 +69,7 @@ def put_writes(
     writes: Sequence[tuple[int, str, Any]],
     task_id: str,
     path: str,
+    run_id: str | None,
 ) -> None:
     """A task's own writes stand once they are made; an error, an interrupt and the like replace the one before."""
     edit, name = freezer.edit, f"{_name(_WRITES, namespace, checkpoint_id)}/{_short(task_id)}"
@@ -78,7 +80,7 @@ def put_writes(
     replaces = all(channel in WRITES_IDX_MAP for _, channel, _ in writes)
     for index, channel, said in writes:
         if replaces or index not in kept:
-            kept[index] = Written(path, task_id, index, channel, frozen := freezer.freeze(said))
+            kept[index] = Written(path, task_id, index, channel, frozen := freezer.freeze(said), run_id)
             frozen.point_at(texts)
     _keep(freezer, name, list(kept.values()))
 
@@ -111,7 +113,29 @@ def metadata(transaction: Transaction, session: int, serde: SerializerProtocol, 
     return dict(Thawer(transaction, session, serde, [saved.metadata]).thaw(saved.metadata))
 
 
-def latest_with_ancestry(kept: Sequence[Saved]) -> list[Saved]:
+def runs(transaction: Transaction, session: int) -> list[str | None]:
+    written = (each for task in _writes(transaction, session, _WRITES).values() for each in task)
+    return [*(saved.run_id for saved in everything(transaction, session)), *(each.run_id for each in written)]
+
+
+def prune(edit: Edit) -> None:
+    kept = everything(edit.transaction, edit.head.key)
+    if len(staying := _latest_with_ancestry(kept)) < len(kept):
+        _erase_all_but(edit, staying)
+
+
+def erase_runs(edit: Edit, going: Collection[str]) -> None:
+    for name, written in _writes(edit.transaction, edit.head.key, _WRITES).items():
+        if len(staying := [each for each in written if each.run_id not in going]) < len(written):
+            edit.set(name, _plain(staying) or None)
+    _erase_all_but(edit, [each for each in everything(edit.transaction, edit.head.key) if each.run_id not in going])
+
+
+def run_of(metadata: CheckpointMetadata) -> str | None:
+    return None if metadata.get("run_id") is None else str(metadata["run_id"])
+
+
+def _latest_with_ancestry(kept: Sequence[Saved]) -> list[Saved]:
     """Each namespace's latest, and the ancestors that its delta channels are worked out from."""
     named = {(each.namespace, each.id): each for each in kept}
     needed = []
@@ -124,7 +148,7 @@ def latest_with_ancestry(kept: Sequence[Saved]) -> list[Saved]:
     return needed
 
 
-def erase_all_but(edit: Edit, staying: Collection[Saved]) -> None:
+def _erase_all_but(edit: Edit, staying: Collection[Saved]) -> None:
     """The other checkpoints go with their writes, and so does each message that only they held."""
     transaction, session = edit.transaction, edit.head.key
     stay = {_name("", each.namespace, each.id) for each in staying}
@@ -136,14 +160,10 @@ def erase_all_but(edit: Edit, staying: Collection[Saved]) -> None:
                 *_tasks(transaction, session, saved.namespace, saved.id),
             ):
                 edit.set(name, None)
-    for _, plain in _scan(transaction, session, _WRITES):
-        needed.update(seq for each in msgspec.convert(plain, list[Written]) for seq in each.value.seqs())
+    for written in _writes(transaction, session, _WRITES).values():
+        needed.update(seq for each in written for seq in each.value.seqs())
     unneeded = [row.seq for row in entries.with_bodies(transaction, session) if row.seq not in needed]
     excision.excise(transaction, edit.head, unneeded, edit.draft.pending.holdings(), edit.draft.at)
-
-
-def run_of(metadata: CheckpointMetadata) -> str | None:
-    return None if metadata.get("run_id") is None else str(metadata["run_id"])
 
 
 def _enter_deltas(edit: Edit, freezer: Freezer, tasks: dict[str, list[Written]], deltas: list[str]) -> None:
@@ -181,8 +201,11 @@ def _parts(saved: Saved) -> list[Frozen]:
 
 
 def _tasks(transaction: Transaction, session: int, namespace: str, checkpoint_id: str) -> dict[str, list[Written]]:
-    found = _scan(transaction, session, _name(_WRITES, namespace, checkpoint_id) + "/")
-    return {name: msgspec.convert(plain, list[Written]) for name, plain in found}
+    return _writes(transaction, session, _name(_WRITES, namespace, checkpoint_id) + "/")
+
+
+def _writes(transaction: Transaction, session: int, start: str) -> dict[str, list[Written]]:
+    return {name: msgspec.convert(plain, list[Written]) for name, plain in _scan(transaction, session, start)}
 
 
 def _in_order(tasks: dict[str, list[Written]]) -> list[Written]:

@@ -13,7 +13,7 @@ from msgspec import msgpack
 from moorage.adapters._editing import Edit, reply, value
 from moorage.adapters._extras import needing
 from moorage.adapters._shelf import Name, Shelf
-from moorage.library import AsyncStore, Store
+from moorage.library import AsyncStore, Store, threads
 from moorage.store import heads, payloads, tags, tree
 from moorage.store.database import Transaction
 from moorage.store.heads import Head
@@ -89,9 +89,13 @@ class MoorageSessionService(BaseSessionService):
 
     async def append_events(self, session: Session, events: list[Event]) -> list[Event]:
         """All of them land, with their state, or none does."""
+        if whole := [event for event in events if not event.partial]:
+            # A cancelled call's commit would still land, and leave the session object behind for good.
+            await threads.to_its_end(asyncio.ensure_future(self._append(session, whole)))
+        return events
+
+    async def _append(self, session: Session, whole: list[Event]) -> None:
         name = (session.app_name, session.user_id, session.id)
-        if not (whole := [event for event in events if not event.partial]):
-            return events
         # Parallel agents share one session object, which has to be brought up to date before the next is judged.
         async with self._turns.setdefault((id(asyncio.get_running_loop()), name), asyncio.Lock()):
             done = await asyncio.to_thread(self._shelf.change, name, lambda edit: self._add(edit, session, whole))
@@ -101,7 +105,6 @@ class MoorageSessionService(BaseSessionService):
                 await super().append_event(session, event)
                 session.last_update_time = event.timestamp
             session._storage_update_marker = done[1]
-        return events
 
     def _add(self, edit: Edit, session: Session, events: list[Event]) -> tuple[list[Event], str | None]:
         """Those that were new, and the session's marker after them."""

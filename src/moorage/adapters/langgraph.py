@@ -14,7 +14,7 @@ from typing import Any
 from moorage import times
 from moorage.adapters._editing import Edit
 from moorage.adapters._extras import needing
-from moorage.adapters._foreign import snapshot
+from moorage.adapters._foreign import Progress, snapshot
 from moorage.adapters._shelf import Shelf
 from moorage.errors import AlreadyExists, InvalidInput
 from moorage.library import AsyncStore, Store
@@ -37,7 +37,6 @@ with needing("langgraph"):
 
     from moorage.adapters import _graph_threads as threads
     from moorage.adapters._graph_messages import Memory
-    from moorage.adapters._graph_threads import Saved
     from moorage.adapters._graph_values import Freezer
 
 __all__ = ["MoorageSaver"]
@@ -100,10 +99,14 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     ) -> None:
         place = _namespace(config), str(config["configurable"]["checkpoint_id"])
         numbered = [(WRITES_IDX_MAP.get(channel, at), channel, value) for at, (channel, value) in enumerate(writes)]
+        run_id = threads.run_of(get_checkpoint_metadata(config, {}))
+
+        def write(edit: Edit) -> None:
+            threads.put_writes(self._freezer(edit), *place, numbered, task_id, task_path, run_id)
+            self._tag_runs(edit, [run_id])
+
         if writes:
-            self._change(
-                config, lambda edit: threads.put_writes(self._freezer(edit), *place, numbered, task_id, task_path)
-            )
+            self._change(config, write)
 
     def delete_thread(self, thread_id: str) -> None:
         self._shelf.erase((str(thread_id),))
@@ -113,13 +116,13 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         with self._shelf.core, self._shelf.core.database.read() as transaction:
             keys = {key for run in going for key, _ in tags.under(transaction, self._shelf.tag("run", run))}
             named = [json.loads(label) for key, label in self._shelf.under(transaction) if key in keys] if keys else []
-        self._erase_some(named, lambda kept: [saved for saved in kept if saved.run_id not in going])
+        self._erase_some(named, partial(threads.erase_runs, going=going))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         if strategy not in ("keep_latest", "delete"):
             raise InvalidInput(f"there is no strategy {strategy!r}", hint="There are keep_latest and delete.")
         if strategy == "keep_latest":
-            return self._erase_some(thread_ids, threads.latest_with_ancestry)
+            return self._erase_some(thread_ids, threads.prune)
         for thread_id in thread_ids:
             self.delete_thread(thread_id)
         return None
@@ -138,7 +141,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         def finish(edit: Edit) -> None:
             if not forked:
                 raise AlreadyExists(f"there is a thread {target[0]!r} already", hint="Copy to a new one.")
-            self._tag_runs(edit, [saved.run_id for saved in threads.everything(edit.transaction, edit.head.key)])
+            self._tag_runs(edit, threads.runs(edit.transaction, edit.head.key))
 
         with suppress(_NothingToCopy):
             self._shelf.change_or_start(target, finish, label=json.dumps(target[0]).encode(), forks_from=origin)
@@ -222,12 +225,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     def _tag_runs(self, edit: Edit, run_ids: Sequence[str | None]) -> None:
         tags.put(edit.transaction, edit.head.key, {self._shelf.tag("run", run): None for run in run_ids if run})
 
-    def _erase_some(self, thread_ids: Sequence[str], staying: Callable[[Sequence[Saved]], Sequence[Saved]]) -> None:
-        def erase(edit: Edit) -> None:
-            kept = threads.everything(edit.transaction, edit.head.key)
-            if len(stay := staying(kept)) < len(kept):
-                threads.erase_all_but(edit, stay)
-
+    def _erase_some(self, thread_ids: Sequence[str], erase: Callable[[Edit], None]) -> None:
         for thread_id in thread_ids:
             self._shelf.change((str(thread_id),), erase, erases=True)
         self._shelf.scrub()
@@ -238,24 +236,38 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         columns = "parent_checkpoint_id, type, checkpoint, metadata"
         parent_id, form, data, about = source.execute(f"SELECT {columns} FROM checkpoints {there}", place).fetchone()
         checkpoint, metadata = self.serde.loads_typed((form, data)), json.loads(about or "{}")
-        rows = source.execute(f"SELECT * FROM writes {there} ORDER BY task_id, idx", place)
-        writes = [dict(zip((column[0] for column in rows.description), row, strict=True)) for row in rows]
-        were_new = []
+        progress, at, were_new = Progress(self._shelf, *place), times.from_record(checkpoint.get("ts")), []
 
         def copy(edit: Edit) -> None:
+            progress.write(edit.transaction, 1)
             if not threads.find(edit.transaction, edit.head.key, namespace, checkpoint_id):
                 were_new.append(True)
                 self._put(edit, namespace, parent_id, checkpoint, metadata)
 
-        def copy_writes(task: str, path: str, numbered: Sequence[tuple[int, str, Any]], edit: Edit) -> None:
-            threads.put_writes(self._freezer(edit), namespace, checkpoint_id, numbered, task, path)
-
-        config["configurable"]["user_id"], at = metadata.get("user_id"), times.from_record(checkpoint.get("ts"))
-        self._change(config, copy, at)
+        config["configurable"]["user_id"] = metadata.get("user_id")
+        if not self._shelf.core.read(progress.read):
+            self._change(config, copy, at)
+        rows = source.execute(f"SELECT * FROM writes {there} ORDER BY task_id, idx", place)
+        writes = [dict(zip((column[0] for column in rows.description), row, strict=True)) for row in rows]
         for task, group in groupby(writes, key=lambda row: (row["task_id"], row.get("task_path", ""))):
-            numbered = [(r["idx"], r["channel"], self.serde.loads_typed((r["type"], r["value"]))) for r in group]
-            self._change(config, partial(copy_writes, *task, numbered), at)
+            self._copy_writes(config, *task, list(group), at)
         return bool(were_new)
+
+    def _copy_writes(
+        self, config: RunnableConfig, task: str, path: str, rows: Sequence[dict[str, Any]], at: int | None
+    ) -> None:
+        """Only once as they stand, or they would replace a later answer to an interrupt."""
+        place = _namespace(config), config["configurable"]["checkpoint_id"]
+        progress = Progress(self._shelf, _thread(config), *place, task, [(row["idx"], row["value"]) for row in rows])
+
+        def copy(edit: Edit) -> None:
+            progress.write(edit.transaction, 1)
+            if threads.find(edit.transaction, edit.head.key, *place):
+                numbered = [(r["idx"], r["channel"], self.serde.loads_typed((r["type"], r["value"]))) for r in rows]
+                threads.put_writes(self._freezer(edit), *place, numbered, task, path, None)
+
+        if not self._shelf.core.read(progress.read):
+            self._shelf.change((_thread(config),), copy, at=at)
 
 
 class _NothingToCopy(Exception):

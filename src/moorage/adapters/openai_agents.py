@@ -12,9 +12,9 @@ from weakref import WeakKeyDictionary
 from moorage import times
 from moorage.adapters._editing import Edit, reply
 from moorage.adapters._extras import needing
-from moorage.adapters._foreign import snapshot
+from moorage.adapters._foreign import Progress, snapshot
 from moorage.adapters._shelf import Shelf
-from moorage.agents.values import digest, table
+from moorage.agents.values import table
 from moorage.library import AsyncStore, Store
 from moorage.store import heads, payloads, tree, writes
 from moorage.store.database import Row, Transaction
@@ -31,7 +31,7 @@ __all__ = ["MoorageSession", "copy_from_sqlite"]
 _T = TypeVar("_T")
 _Run = RunContextWrapper[Any] | None
 _SDK = "openai-agents"
-_BILLED, _COPIED = f"{_SDK}/billed", f"{_SDK}/copied"
+_BILLED = f"{_SDK}/billed"
 _IS_BILLED, _RUNS_REMEMBERED = "_moorage_is_billed", 100
 _ALL = 2**62
 
@@ -111,7 +111,7 @@ class MoorageSession(SessionABC):
 
     @property
     def _name(self) -> tuple[str]:
-        return (self.session_id,)
+        return (str(self.session_id),)
 
     def _last(self, most: int, transaction: Transaction) -> list[TResponseInputItem]:
         if (key := self._shelf.find(transaction, self._name)) is None:
@@ -144,23 +144,23 @@ def copy_from_sqlite(
     quoted = table.replace('"', '""')
     sql = f'SELECT session_id, id, message_data, created_at FROM "{quoted}" ORDER BY session_id, id'
     with snapshot(path, shelf, "an SQLiteSession") as source:
-        mark = f"{_COPIED}/{digest(os.path.realpath(os.path.expanduser(path)) + table)}"
+        file = os.path.realpath(os.path.expanduser(path))
         for session_id, group in groupby(source.execute(sql), key=lambda row: row[0]):
-            rows = list(group)
-            copy = partial(_copy, mark, rows)
-            added += shelf.change_or_start((str(session_id),), copy, at=times.from_record(rows[0][3]))
+            rows, progress = list(group), Progress(shelf, file, table, session_id)
+            if rows[-1][1] > shelf.core.read(progress.read):
+                copy = partial(_copy, progress, rows)
+                added += shelf.change_or_start((str(session_id),), copy, at=times.from_record(rows[0][3]))
     return added
 
 
-def _copy(mark: str, rows: list[Row], edit: Edit) -> int:
-    done, added = edit.get(mark) or 0, 0
+def _copy(progress: Progress, rows: list[Row], edit: Edit) -> int:
+    done, added = progress.read(edit.transaction), 0
     for _, number, data, written in rows:
         if number > done and (item := _item(data)) is not None:
             edit.draft.at = times.from_record(written) or edit.draft.at
             edit.append(item)
             added += 1
-    if rows[-1][1] > done:
-        edit.set(mark, rows[-1][1])
+    progress.write(edit.transaction, max(done, rows[-1][1]))
     return added
 
 

@@ -13,6 +13,7 @@ from moorage.adapters._extras import needing
 from moorage.adapters._shelf import Shelf
 from moorage.agents import values
 from moorage.library import AsyncStore, Store, arguments
+from moorage.model import Reply
 from moorage.store import heads, payloads, tags, tree, writes
 from moorage.store.database import Transaction
 
@@ -66,12 +67,11 @@ class MoorageConversationStore(ConversationStore):
             stored = self._record(edit.transaction, name)
             if (stored and stored.revision) != expected_revision:
                 raise ConversationConflict(name)
+            if not stored and base:  # a fork, which the SDK gives no title
+                edit.write(writes.Describe({"title": None}))
             for entry, payload in zip(new_entries, dumped, strict=True):
                 _move_tip(edit, entry.parent_id, name)
-                said = entry.message
-                usage = (
-                    reply(said.usage, said.model_name, said.provider_name) if isinstance(said, ModelResponse) else None
-                )
+                usage = self._unbilled(edit, entry.message) if isinstance(entry.message, ModelResponse) else None
                 edit.append(payload, id=arguments.entry_id(entry.id), usage=usage)
             _move_tip(edit, record.head_id, name)
             ids = [entry.id for entry in new_entries] if stored else tree.ids(edit.transaction, edit.head.key)
@@ -150,6 +150,14 @@ class MoorageConversationStore(ConversationStore):
         tags.put(edit.transaction, edit.head.key, {self._shelf.label((record.conversation_id,)): msgpack.encode(label)})
         if (title := values.title(record.title)) and title != heads.card(edit.transaction, edit.head.key).title:
             edit.write(writes.Describe({"user_title": title}))
+
+    def _unbilled(self, edit: Edit, said: ModelResponse) -> Reply | None:
+        """A history that is saved with an edit has each later reply in a new entry."""
+        about = said.timestamp.timestamp(), said.provider_response_id, said.usage.input_tokens, said.usage.output_tokens
+        tag = self._shelf.tag("reply", str(values.digest(ascii(about))))
+        was_billed = tags.get(edit.transaction, tag)
+        tags.put(edit.transaction, edit.head.key, {tag: None})
+        return None if was_billed else reply(said.usage, said.model_name, said.provider_name)
 
     def _locate(self, transaction: Transaction, entry_id: str, likely: str | None = None) -> tuple[int, int] | None:
         """A session that has the entry, and its seq there."""

@@ -19,6 +19,7 @@ _CALLS = ("tool_use", "server_tool_use", "toolCall", "tool-call", "function")
 _RESULTS = ("tool_result", "tool-result", "tool-return")
 _ASIDES: dict[str, PartKind] = {"thinking": "thinking", "reasoning": "thinking", "system-prompt": "notice"}
 _IDS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
+_FROM_URL_SAFE = str.maketrans("-_", "+/")  # which is how Pydantic writes base64
 
 
 def role(message: Any) -> Role:
@@ -97,6 +98,8 @@ def _of_blocks(blocks: Any) -> list[Part]:
             found += _result(result)
         elif made := block if kind in _CALLS else table(_first(block, "functionCall", "function_call", "toolUse")):
             found.append(_call(made))
+        elif kind == "user-prompt":
+            found += _of_blocks(block.get("content"))
         elif picture := _image(block, kind):
             found.append(picture)
         elif text := flatten(_first(block, "text", "thinking", "content", "refusal", "json")):
@@ -125,4 +128,6 @@ def _image(block: dict[str, Any], kind: str) -> Part | None:
         return inline
     source = table(_first(block, "source", "inlineData", "inline_data")) or block
     media_type = string(_first(source, "media_type", "mimeType", "mime_type"))
-    return image(media_type, source.get("data")) if "image" in kind or media_type.startswith("image/") else None
+    if "image" not in kind and not media_type.startswith("image/"):
+        return None
+    return image(media_type, string(source.get("data")).translate(_FROM_URL_SAFE))

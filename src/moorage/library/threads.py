@@ -41,8 +41,13 @@ async def write(work: Callable[[], T], undo: Callable[[T], object] | None = None
 
 
 async def surely(work: Callable[[], object]) -> None:
-    """Clean up. If the task is cancelled meanwhile, it hears of that once this is done."""
-    done, cancelled = asyncio.wrap_future(start("clean", work)), None
+    """Clean up, even if the task is cancelled."""
+    await to_its_end(asyncio.wrap_future(start("clean", work)))
+
+
+async def to_its_end(done: asyncio.Future[Any]) -> None:
+    """If the task is cancelled meanwhile, it hears of that once this is done."""
+    cancelled = None
     while not done.done():
         try:
             await asyncio.wait([done])
