@@ -10,6 +10,8 @@ from moorage.runs import saving
 from tests.support.fleet import IDLE, KILLED_AT, commit, git, is_alive, make_project
 from tests.support.home import write
 
+OWN_REFS = ["--glob=refs/worktree"]
+
 
 def snapshot(folder):
     """All of a worktree that matters: each file with its mode, the index, and where HEAD is."""
@@ -20,7 +22,7 @@ def snapshot(folder):
         for path in folder.rglob("*")
         if path.is_symlink() or (path.is_file())
     }
-    asked = (["status", "--porcelain=v2", "--branch", "-uall"], ["diff", "--cached"], ["log", "--format=%H"])
+    asked = (["status", "--porcelain=v2", "--branch", "-uall"], ["diff", "--cached"], ["rev-list", "HEAD", *OWN_REFS])
     return files, [git(folder, *question) for question in asked]
 
 
@@ -109,6 +111,34 @@ def key_among_build_output(folder):
     write(folder / "node_modules/release.keystore", b"the only copy")
 
 
+def output_that_a_filter_strips(folder):
+    git(folder, "config", "filter.strip.clean", "sed /^output/d")
+    commit(folder, ".gitattributes", "*.nb filter=strip")
+    commit(folder, "results.nb", "code\noutput of six hours\n")
+    land(folder)
+
+
+def commit_under_a_ref_of_its_own(folder):
+    detached_commit(folder)
+    git(folder, "update-ref", "refs/worktree/keep", "HEAD")
+    git(folder, "switch", "-q", "moorage/shop-01")
+
+
+def merged_submodule_that_was_never_pushed(folder):
+    submodule_with_its_own_commit(folder)
+    git(folder, "add", "lib")
+    land(folder)
+
+
+def sparse_checkout_of_its_own(folder):
+    commit(folder, "a/a.txt", "a")
+    commit(folder, "b/b.txt", "b")
+    land(folder)
+    git(Path.home() / "shop", "sparse-checkout", "set", "a")
+    git(folder, "sparse-checkout", "set", "a", "b")
+    modified(folder)
+
+
 def land(folder):
     git(folder, "commit", "-qm", "More", "--allow-empty")
     git(Path.home() / "shop", "merge", "-q", "moorage/shop-01")
@@ -118,7 +148,8 @@ WORK = [
     *(file_in_an_empty_submodule, repository_in_a_tracked_folder, key_among_build_output),
     *(modified, staged_then_modified, deleted, file_became_a_folder, untracked_and_hidden, assumed_unchanged),
     *(precious_ignored, nested_repository, unmerged_commit, detached_commit, commits_that_cancel_out),
-    *(conflicted_merge, submodule_with_its_own_commit),
+    *(conflicted_merge, submodule_with_its_own_commit, merged_submodule_that_was_never_pushed),
+    *(output_that_a_filter_strips, commit_under_a_ref_of_its_own, sparse_checkout_of_its_own),
 ]
 
 
@@ -161,7 +192,9 @@ def test_build_output_and_unchanged_copies_are_no_reason_to_refuse(fleet, home):
     ):
         write(folder / name, data)
     write(folder / ".env", b"KEY=2")
-    assert "1 precious ignored file (.env)" in fleet.run("decommission", 1, status=3).err
+    key = write(folder / ".venv/release.keystore", b"")
+    assert "2 precious ignored files (.env, .venv/release.keystore)" in fleet.run("decommission", 1, status=3).err
+    key.unlink()
     write(folder / ".env", b"KEY=1")
     assert {"node_modules", "cache.db"} < set(fleet.json("decommission", 1)["discarded"])
     assert (folder.exists(), git(fleet.project, "branch", "--list", "moorage/shop-01")) == (False, "moorage/shop-01")
@@ -350,3 +383,43 @@ def test_a_kill_while_putting_away_or_bringing_back_loses_nothing(fleet, command
     assert subprocess.run([sys.executable, "-c", KILLED_AT, step, *arguments]).returncode == -9
     fleet.run("resume", 1)
     assert (snapshot(folder), list(folder.parent.iterdir())) == (before, [folder])
+
+
+def test_the_run_that_started_the_tmux_server_can_go_while_another_lives(fleet):
+    first, second = fleet.new("--worktree"), fleet.new("--worktree")
+    assert (fleet.json("decommission", 1)["removed"], is_alive(second["pid"])) == (first["workspace"], True)
+
+
+def test_a_worktree_with_a_folder_that_cannot_be_read_stays(fleet, needs):
+    (hidden := write((folder := fleet.worktree()) / "data/results", b"rows").parent).chmod(0)
+    ordinary = [needs("setpriv"), "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    said = subprocess.check_output([*ordinary, sys.executable, "-m", "moorage", "decommission", "1", "--json"])
+    hidden.chmod(0o700)
+    assert (b"cannot be read" in said, (folder / "data/results").exists()) == (True, True)
+
+
+def locked(folder):
+    git(folder, "worktree", "lock", folder)
+
+
+@pytest.mark.parametrize("do", [locked, staged_then_modified, detached_commit, submodule_with_its_own_commit])
+def test_a_worktree_that_was_moved_away_is_not_made_again_over_what_git_has_of_it(fleet, home, do):
+    do(folder := fleet.worktree())
+    fleet.run("stop", 1)
+    before, away = snapshot(folder), folder.rename(home.path / "on-a-stick")
+    assert "move it back" in fleet.run("resume", 1, status=3).err
+    away.rename(folder)
+    fleet.run("resume", 1)
+    assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize("is_put_away_again", [False, True])
+def test_work_that_is_done_after_an_interrupted_resume_is_kept(fleet, is_put_away_again):
+    modified(folder := fleet.worktree("--setup", "true"))
+    fleet.run("decommission", 1, "--force")
+    assert subprocess.run([sys.executable, "-c", KILLED_AT, "worktrees:set_up:before", "resume", "1"]).returncode == -9
+    write(folder / "stock.txt", b"an afternoon of work")
+    if is_put_away_again:
+        fleet.run("decommission", 1, "--force")
+    fleet.run("resume", 1)
+    assert (folder / "stock.txt").read_text() == "an afternoon of work"

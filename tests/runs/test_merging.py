@@ -96,3 +96,17 @@ def test_a_fork_starts_from_its_sources_work_and_leaves_that_alone(fleet):
     assert {**tree(copy), ".git": b""} == {**tree(folder), ".git": b""}
     assert state(folder)[1:] == before
     assert fleet.json("fork", 1, "--no-worktree")["cwd"] == str(folder)
+
+
+def test_merge_follows_the_repositorys_attributes(fleet):
+    commit(fleet.project, ".gitattributes", "stock.txt merge=union\n")
+    commit(fleet.worktree(), "stock.txt", "figs\n")
+    commit(fleet.project, "stock.txt", "dates\n")
+    assert (fleet.json("merge", 1)["outcome"], (fleet.project / "stock.txt").read_text()) == ("merged", "dates\nfigs\n")
+
+
+def test_a_decommissioned_run_is_merged_from_the_branch_that_it_was_last_on(fleet):
+    git(folder := fleet.worktree(), "switch", "-qc", "feature")
+    commit(folder, "work.txt", "done")
+    fleet.run("decommission", 1, "--force")
+    assert (fleet.json("merge", 1)["branch"], (fleet.project / "work.txt").exists()) == ("feature", True)

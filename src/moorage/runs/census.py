@@ -86,7 +86,9 @@ def using(folder: str, *, but_us: bool = False) -> Member | None:
         with suppress(OSError):
             if but_us and (member.process.pid in callers or os.getpgid(member.process.pid) == os.getpgrp()):
                 continue
-        if any(f"{path}/".startswith(inside) for path in (member.cwd(), *member.command(), *member.files())):
+        # A tmux server keeps the command line of its first session, whose folder it does not use.
+        command = [] if member.name.startswith("tmux") else member.command()
+        if any(f"{path}/".startswith(inside) for path in (member.cwd(), *command, *member.files())):
             return member
     return None
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from moorage.errors import Refused, Unproven
 from moorage.runs import census, records, saving, stopping, work, worktrees
@@ -52,7 +53,9 @@ def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | 
             raise Refused(f"{user} still uses {workspace.path}", hint=f"{so_far} End that first, or give --force.")
         result.saved = str(save_unchanged(supervisor, workspace, found))
         # A worktree that never came back whole does not stand for the work that it was to get.
-        records.transition(supervisor.database, run, state, saved=(not workspace.ready and run.saved) or result.saved)
+        saved = (not workspace.is_whole and run.saved) or result.saved
+        as_left = replace(workspace, branch=found.branch or workspace.branch)
+        records.transition(supervisor.database, run, state, saved=saved, workspace=as_left)
         worktrees.remove(workspace)
         result.removed, result.discarded = workspace.path, found.disposable
         return result
@@ -76,7 +79,11 @@ def hindrance(path: str) -> str | None:
     """Why not even saving would make it right to remove a worktree."""
     if os.path.lexists(f"{worktrees.git_folder(path)}/locked"):
         return "it is locked with `git worktree lock`"
-    return next((f"{parent} is a mount point" for parent, _, _ in os.walk(path) if os.path.ismount(parent)), None)
+    unread: list[OSError] = []  # git only warns of those
+    for parent, _, _ in os.walk(path, onerror=unread.append):
+        if os.path.ismount(parent):
+            return f"{parent} is a mount point"
+    return f"{unread[0].filename} cannot be read ({unread[0].strerror})" if unread else None
 
 
 def _to_remove(supervisor: Supervisor, run: Run) -> tuple[Workspace | None, str | None]:

@@ -70,12 +70,15 @@ def merge(run: Run, *, into: str | None = None, squash: bool = False, message: s
     is_there = os.path.isdir(workspace.path)
     changes = git.raw(workspace.path, "status", "--porcelain", "-z", "--no-renames", "-unormal") if is_there else ""
     merged = Merged("unchanged", branch, base, base_tip, changes.count("\0"))
-    if git.is_ancestor(repository, tip, base_tip) or work.adds_nothing(repository, tip, base_tip):
+    # git reads .gitattributes, which can name a way of merging, from the checkout that it runs in.
+    places = (git.checked_out(repository).get(base), workspace.path, workspace.source)
+    checkout = next((place for place in places if place and os.path.exists(f"{place}/.git")), repository)
+    if git.is_ancestor(repository, tip, base_tip) or work.adds_nothing(checkout, tip, base_tip):
         return merged
     if git.is_ancestor(repository, base_tip, tip) and not squash:
         merged.outcome, merged.commit = "fast-forwarded", tip
     else:
-        tree, conflicts = git.merged_tree(repository, base_tip, tip)
+        tree, conflicts = git.merged_tree(checkout, base_tip, tip)
         if tree is None:
             listed = "\n".join(f"  {path}" for path in conflicts)
             hint = f"Nothing was changed. Merge {base} into {branch} in the run's worktree, and resolve them there."

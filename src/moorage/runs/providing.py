@@ -1,6 +1,7 @@
 """Giving a run its worktree: a new one, a copy of another's work, or the one that was saved."""
 
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def provide(supervisor: Supervisor, run: Run) -> Run:
         if run.saved:
             supervisor.tell(f"the saved work of {run} is no longer in {run.saved}")
         if workspace.ready:
+            _refuse_if_away(run, workspace)
             supervisor.tell(f"the worktree of {run} had gone; it is made again from {workspace.branch}")
             run = records.amend(supervisor.database, run, workspace=(workspace := replace(workspace, ready=False)))
         is_remote = workspace.branch and worktrees.is_only_remote(workspace.repository, workspace.branch)
@@ -46,10 +48,26 @@ def provide_copy(supervisor: Supervisor, run: Run) -> Run:
     return _make(supervisor, run, workspace, workspace.start, lambda: saving.put_back(workspace.path, paths, source))
 
 
+def _refuse_if_away(run: Run, workspace: Workspace) -> None:
+    """A worktree that has gone may only have been moved, and making it again drops git's own folder for it."""
+    if held := work.only_in_git_folder(workspace):
+        removal = shlex.join(["git", "worktree", "remove", "-f", "-f", workspace.path])
+        hint = f"If it was moved, move it back. If none of that is wanted, run `{removal}` in its repository."
+        raise Refused(f"the worktree of {run} has gone from {workspace.path}, but git still has {held}", hint=hint)
+
+
 def _bring_back(supervisor: Supervisor, run: Run, workspace: Workspace, folder: Path, saved: saving.Saved) -> Run:
     if not os.path.lexists(workspace.path):
         worktrees.clear_remains(workspace)
         run = records.amend(supervisor.database, run, workspace=(workspace := saving.workspace_for(saved)))
+    elif worktrees.is_ours(workspace, supervisor.store_id(), run.id):  # someone may have worked there since
+        found = work.examine(workspace, supervisor.config.settings.worktrees.disposable)
+        newer = saving.save(supervisor.saved_work(), workspace, found)
+        if workspace.has_work and (as_it_is := saving.read(newer)):
+            supervisor.tell(f"the worktree is taken as it is now; its earlier work stays in {folder}")
+            run, folder, saved = records.amend(supervisor.database, run, saved=str(newer)), newer, as_it_is
+        else:
+            supervisor.tell(f"the worktree had not come back whole; what it held is saved in {newer}")
     run = _make(supervisor, run, workspace, saved.head, lambda: saving.restore(folder, saved, workspace.path))
     branch = git.current_branch(workspace.path) or "no branch"
     supervisor.tell(f"brought back the worktree {workspace.path}, on {branch}")
@@ -68,15 +86,25 @@ def _make(
     if not worktrees.is_ours(workspace, supervisor.store_id(), run.id):
         raise Refused(f"{workspace.path} is not the worktree of {run}", hint="Move it away, and resume again.")
     worktrees.mark(workspace, supervisor.store_id(), run.id)
-    if lay_work:
-        lay_work()
+
+    def lay() -> None:
+        if lay_work:
+            records.amend(supervisor.database, run, workspace=replace(workspace, has_work=False))
+            lay_work()
+            records.amend(supervisor.database, run, workspace=replace(workspace, has_work=True))
+
+    lay()
     worktrees.copy_in(workspace)
-    if status := worktrees.set_up(workspace, {"MOORAGE_NUM": str(run.num), "MOORAGE_NAME": run.name}):
+    try:
+        status = worktrees.set_up(workspace, {"MOORAGE_NUM": str(run.num), "MOORAGE_NAME": run.name})
+    finally:
+        if workspace.setup:
+            lay()  # the set-up had to see the work, but must not write over it
+    if status:
         failure = f"the set-up command exited with status {status}"
         if not lay_work:
             raise MoorageError(failure)
         supervisor.tell(failure)  # the work itself may be the cause, and has to come back all the same
-    if lay_work and workspace.setup:
-        lay_work()  # the set-up had to see the work, but must not write over it
     cwd = run.cwd if os.path.isdir(run.cwd) else workspace.path  # the caller's subfolder may not be in git
-    return records.amend(supervisor.database, run, workspace=replace(workspace, ready=True), cwd=cwd, saved=None)
+    ready = replace(workspace, ready=True, has_work=False)
+    return records.amend(supervisor.database, run, workspace=ready, cwd=cwd, saved=None)

@@ -82,6 +82,11 @@ class Workspace(Struct, frozen=True, kw_only=True):
     copy: tuple[str, ...] = ()
     setup: str | None = None
     ready: bool = True
+    has_work: bool = False  # though not ready, it has been given all of its saved work
+
+    @property
+    def is_whole(self) -> bool:
+        return self.ready or self.has_work
 
 
 class Run(Struct, frozen=True, kw_only=True):

@@ -19,7 +19,7 @@ from moorage.errors import MoorageError
 from moorage.files import copy_exactly, make_folder, replace_file
 from moorage.runs import git, worktrees
 from moorage.runs.records import Workspace
-from moorage.runs.work import Work
+from moorage.runs.work import Work, own_tips
 
 _MANIFEST = "saved.json"
 # In a worktree's git folder, these say where it is and what it has checked out, and git writes them anew.
@@ -47,7 +47,7 @@ def save(folder: Path, workspace: Workspace, work: Work) -> Path:
         for path in work.paths:
             if _is_there(Path(top), path) and not os.path.lexists(target / "files" / path):
                 copy_exactly(Path(top, path), target / "files" / path)
-        has_changes = bool(work.uncommitted or work.unfinished or (own / "modules").exists())
+        has_changes = bool(work.uncommitted or work.unfinished or (own / "modules").exists() or own_tips(top))
         if has_changes:
             copy_exactly(own, target / "git")
         durable = ("-c", "core.fsync=all")
@@ -70,7 +70,7 @@ def read(folder: Path) -> Saved | None:
 def latest_holding(folder: Path, cwd: str) -> Path | None:
     """The last save of the worktree that `cwd` was in, which may have outlived its run's record."""
     found = [
-        (saved.workspace.ready, saved.at, each)
+        (saved.workspace.is_whole, saved.at, each)
         for each in folder.glob("*")
         if (saved := read(each)) and Path(cwd).is_relative_to(saved.workspace.path)
     ]
@@ -79,10 +79,11 @@ def latest_holding(folder: Path, cwd: str) -> Path | None:
 
 def restore(folder: Path, saved: Saved, top: str) -> None:
     """Make a fresh checkout of the saved commit what the worktree was. It can be done twice."""
-    put_back(top, saved.paths, folder / "files")
     if saved.has_changes:
         names = [name for name in os.listdir(folder / "git") if name not in _MADE_ANEW]
         put_back(str(worktrees.own_folder(top)), names, folder / "git")
+        git.attempt(top, "checkout-index", "--all", "--quiet")  # those that the new checkout was too sparse for
+    put_back(top, saved.paths, folder / "files")
 
 
 def workspace_for(saved: Saved) -> Workspace:
@@ -93,7 +94,7 @@ def workspace_for(saved: Saved) -> Workspace:
         is_in_use = git.checked_out(repository).get(branch) not in (None, saved.workspace.path)
         if is_in_use or has_lost_commits or (saved.has_changes and tip != saved.head):
             branch = worktrees.free_branch(repository, f"{branch}-restored")
-    return replace(saved.workspace, branch=branch, ready=False)
+    return replace(saved.workspace, branch=branch, ready=False, has_work=False)
 
 
 def put_back(top: str, paths: list[str], originals: Path) -> None:
@@ -119,7 +120,7 @@ def _holder(top: str, own: Path, head: str, settings: tuple[str, ...]) -> str:
     staged = sorted({blob for mode, blob, _ in entries if mode != "160000"} - known)
     listing = "".join(f"100644 blob {blob}\t{blob}\n" for blob in staged)
     tree = git.raw(top, *settings, "mktree", "--missing", data=listing.encode()).strip()
-    parents = [head]
+    parents = [head, *own_tips(top)]
     for name in _PAUSED_WORK:
         with suppress(FileNotFoundError):
             parents += (own / name).read_text(encoding="ascii").split()

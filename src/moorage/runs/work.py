@@ -22,6 +22,8 @@ DISPOSABLE = (
 )
 _PRECIOUS_ANYWHERE = (".env*", ".git", "*.pem", "*.key", "*.keystore", "*.jks", "*.p12")  # right inside one of those
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG")
+_LOSSLESS_FILTERS = ("unspecified", "unset", "set", "lfs", "annex")
+_ON_NO_BRANCH = ("--not", "--branches", "--remotes", "--tags")
 _NAMES_SHOWN = 5
 _LANDINGS_TRIED = 200
 
@@ -54,7 +56,8 @@ def examine(workspace: Workspace, disposable: Sequence[str]) -> Work:
     flags = ("--untracked-files=all", "--ignored=matching", "--ignore-submodules=none", "--no-renames")
     listing = git.raw(top, "-c", "core.fsmonitor=false", "status", "--porcelain", "-z", *flags).split("\0")[:-1]
     head = git.commit(top, "HEAD") or workspace.start or git.run(top, "rev-parse", "--verify", "HEAD")
-    work = Work(head, git.current_branch(top), [], [], [], [], _unmerged(workspace, head), _unfinished(top), [])
+    work = Work(head, git.current_branch(top), [], [], [], [], _unmerged(workspace, head), None, [])
+    work.unfinished = _unfinished(worktrees.git_folder(top))
     for code, name in ((line[:2], line[3:].rstrip("/")) for line in listing):
         if code in ("??", "!!") and _is_unchanged_copy(workspace, name):
             work.replaceable.append(name)
@@ -66,8 +69,41 @@ def examine(workspace: Workspace, disposable: Sequence[str]) -> Work:
         else:
             work.precious.append(name)
     _add_unlisted(work, top)
+    work.uncommitted += [name for name in _stripped_by_filters(top) if name not in work.uncommitted]
     work.stamps = [stamp for name in work.paths for stamp in _stamps(Path(top, name))]
     return work
+
+
+def only_in_git_folder(workspace: Workspace) -> str | None:
+    """What git alone still has of a worktree that has left its path."""
+    if (folder := worktrees.abandoned_folder(workspace)) is None:
+        return None
+    held = {
+        "its lock": os.path.lexists(f"{folder}/locked"),
+        "its submodules": os.path.lexists(f"{folder}/modules"),
+        "commits that are on no branch": git.run(folder, "rev-list", "-1", "HEAD", *own_tips(folder), *_ON_NO_BRANCH),
+        "staged changes": git.ask(folder, "diff-index", "--cached", "--quiet", "HEAD") is None,
+    }
+    return _unfinished(folder) or next((what for what, is_held in held.items() if is_held), None)
+
+
+def own_tips(folder: str) -> list[str]:
+    """Of the refs that are this worktree's alone."""
+    names = git.run(folder, "for-each-ref", "--format=%(refname)", "refs/worktree").split()
+    return [tip for name in names if (tip := git.commit(folder, name))]
+
+
+def _stripped_by_filters(top: str) -> list[str]:
+    """Files that hold more than git kept of them, such as a notebook with its outputs."""
+    names = os.fsencode(git.raw(top, "ls-files", "-z", "--deduplicate"))
+    fields = git.raw(top, "check-attr", "-z", "--stdin", "filter", data=names).split("\0")
+    filtered = (name for name, kind in zip(fields[::3], fields[2::3], strict=False) if kind not in _LOSSLESS_FILTERS)
+    return [
+        name
+        for name in filtered
+        if (file := Path(top, name)).is_file() and not file.is_symlink()
+        if git.attempt(top, "cat-file", "--filters", f":0:{name}")[1] != os.fsdecode(file.read_bytes())
+    ]
 
 
 def _add_unlisted(work: Work, top: str) -> None:
@@ -78,6 +114,8 @@ def _add_unlisted(work: Work, top: str) -> None:
         (tag, mode, blob, _), path = entry.split(), f"{top}/{name}"
         if mode == "160000" and os.path.lexists(f"{path}/.git"):
             work.replaceable.append(name)
+            if git.attempt(path, "rev-list", "-1", "HEAD", "--branches", "--not", "--remotes", "--tags")[1]:
+                work.unmerged = work.unmerged or f"commits in {one_line(name, 60)} that are on none of its remotes"
         elif mode == "160000" and os.path.isdir(path) and os.listdir(path):  # in a submodule that was never set up
             work.uncommitted.append(name)
         elif (tag.islower() or tag == "S") and os.path.lexists(path):  # git was told not to look at it
@@ -121,15 +159,14 @@ def is_merged(folder: str, tip: str, base: str) -> bool:
 def _unmerged(workspace: Workspace, head: str) -> str | None:
     top = workspace.path
     bases = base_tips(workspace) or list(filter(None, [workspace.start]))
-    for tip in dict.fromkeys(filter(None, (head, git.branch_tip(top, workspace.branch)))):
+    for tip in dict.fromkeys(filter(None, (head, git.branch_tip(top, workspace.branch), *own_tips(top)))):
         if not any(is_merged(top, tip, base) for base in bases):
             ahead = int(git.run(top, "rev-list", "--count", tip, "--not", *bases))
             return f"{count(ahead, 'commit')} not merged into {workspace.base or 'its base'}"
     return None
 
 
-def _unfinished(top: str) -> str | None:
-    folder = worktrees.git_folder(top)
+def _unfinished(folder: str | None) -> str | None:
     is_under_way = any(os.path.lexists(f"{folder}/{name}") for name in _UNFINISHED)
     return "a merge, rebase or bisection that is under way" if is_under_way else None
 
@@ -137,7 +174,8 @@ def _unfinished(top: str) -> str | None:
 def _is_disposable(path: Path, patterns: Sequence[str]) -> bool:
     names = [path.name]
     with suppress(OSError):  # some tools' folders ignore themselves, and git then lists what is in them
-        names += [path.parent.name] * (b"*" in path.with_name(".gitignore").read_bytes().split())
+        if b"*" in path.with_name(".gitignore").read_bytes().split() and not _is_precious_anywhere(path.name):
+            names.append(path.parent.name)
     return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
@@ -145,7 +183,11 @@ def _precious_within(top: str, name: str) -> list[str]:
     inner = (
         os.listdir(f"{top}/{name}") if os.path.isdir(f"{top}/{name}") and not os.path.islink(f"{top}/{name}") else []
     )
-    return [f"{name}/{each}" for each in sorted(inner) if any(fnmatchcase(each, kind) for kind in _PRECIOUS_ANYWHERE)]
+    return [f"{name}/{each}" for each in sorted(inner) if _is_precious_anywhere(each)]
+
+
+def _is_precious_anywhere(name: str) -> bool:
+    return any(fnmatchcase(name, kind) for kind in _PRECIOUS_ANYWHERE)
 
 
 def _is_unchanged_copy(workspace: Workspace, name: str) -> bool:

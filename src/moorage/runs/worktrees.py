@@ -159,6 +159,15 @@ def git_folder(path: str) -> str | None:
     return None
 
 
+def abandoned_folder(workspace: Workspace) -> str | None:
+    """The git folder of a worktree that is no longer at its path."""
+    entry = os.path.join(workspace.repository, "worktrees", os.path.basename(workspace.path))
+    with suppress(FileNotFoundError):
+        if _points_at(entry, workspace.path) and not os.path.lexists(workspace.path):
+            return entry
+    return None
+
+
 def mark_at(path: str) -> Mark | None:
     with suppress(OSError, ValueError):
         if folder := git_folder(path):
@@ -219,10 +228,8 @@ def _taking_turns(repository: str) -> AbstractContextManager[None]:
 
 def _forget(workspace: Workspace) -> None:
     """Drop git's entry for this one worktree, whose folder is gone. `git worktree prune` would drop others' too."""
-    entry = os.path.join(workspace.repository, "worktrees", os.path.basename(workspace.path))
-    with suppress(FileNotFoundError):
-        if _points_at(entry, workspace.path) and not os.path.lexists(workspace.path):
-            shutil.rmtree(entry)
+    if entry := abandoned_folder(workspace):
+        shutil.rmtree(entry)
 
 
 def _points_at(folder: str, path: str) -> bool:
