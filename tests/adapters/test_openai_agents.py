@@ -153,3 +153,7 @@ def test_copying_again_brings_back_nothing_that_was_cleared(home, store):
         assert (copy_from_sqlite(file, store), home.sessions()) == (0, {})
         run(theirs.add_items([said("later")]))
         assert (copy_from_sqlite(file, store), run(ours.get_items())) == (1, [said("later")])
+    assert copy_from_sqlite(file.rename(home.path / "moved.db"), store) == 0
+    with closing(SQLiteSession(42, file)) as another:
+        run(another.add_items([said("anew")]))
+        assert copy_from_sqlite(file, store) == 1

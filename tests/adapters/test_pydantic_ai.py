@@ -124,9 +124,12 @@ def test_the_replies_after_an_edited_message_are_not_billed_again(home, store):
     for prompt in ("One", "Two", "Two"):
         run(conversations.save(run(agent.run(prompt, conversation=held))))
         held = run(conversations.load("a"))
+    run(conversations.fork("a", new_conversation_id="b"))
+    run(conversations.delete("a"))
+    spent, held = held.usage.input_tokens, run(conversations.load("b"))
     held.messages[0] = ModelRequest([UserPromptPart("Edited")])
     assert len(run(conversations.save(held))) == 6
-    assert home.total()["input"] == held.usage.input_tokens
+    assert home.total()["input"] == spent
 
 
 def test_a_fork_does_not_keep_the_title_of_a_deleted_conversation(home, store):

@@ -169,6 +169,61 @@ def test_a_new_store_of_the_same_person_adds_nothing_twice(home, team):
     assert (home.json("push", team.store, "--all")["sessions"], len(home.said(uuid(1), *team.option))) == (0, 4)
 
 
+def test_an_erasure_reaches_the_copy_that_an_earlier_store_made_and_no_other(home, team):
+    with acting_as(home, "user-2") as other:
+        claude(other.claude, 1, turns(1, 1))
+        other.run("push", team.store, "--all")
+    claude(home.claude, 1, turns(1, 1))
+    with mock.patch("moorage.history.sync.opening.machine_name", return_value="laptop"):
+        home.run("push", team.store, "--all")
+    merely_absent = claude(home.claude, 2, turns(11, 1))
+    for _ in range(2):
+        home.start_afresh()
+        home.run("push", team.store, "--all")
+        merely_absent.unlink(missing_ok=True)
+    assert "Erased 1 copy" in home.run("erase", uuid(1), "--yes").err
+    left = home.json("sessions", *team.option)["sessions"]
+    assert sorted((each["id"], each["user"], each["machine"] == "laptop") for each in left) == [
+        (uuid(1), "user-1", True),
+        (uuid(1), "user-2", False),
+        (uuid(2), "user-1", False),
+    ]
+
+
+def test_what_was_erased_on_the_teams_store_is_known_by_its_name_and_not_by_its_key(home, team):
+    claude(home.claude, 1, turns(1, 1))
+    home.run("push", team.store, "--all")
+    backup = home.store.read_bytes()
+    erased = claude(home.claude, 3, turns(21, 1))
+    home.run("push", team.store)
+    home.run("erase", uuid(3), "--yes", *team.option)
+    home.store.write_bytes(backup), erased.unlink()
+    claude(home.claude, 2, turns(11, 1))  # which gets the key that the erased one had
+    home.run("push", team.store)
+    claude(home.claude, 3, turns(21, 1))
+    assert "Left out 1 session" in home.run("push", team.store).out
+    assert sorted(home.sessions(*team.option)) == [uuid(1), uuid(2)]
+
+
+def test_erased_entries_leave_the_copy_of_a_project_that_is_no_longer_pushed(home, team):
+    from moorage.adapters.langgraph import MoorageSaver
+    from tests.adapters.test_langgraph import THREAD, ask, graph
+
+    claude(home.claude, 1, turns(1, 1))
+    with moorage.open() as store:
+        chat = graph(MoorageSaver(store))
+        ask(chat, "One")
+        ask(chat, MARKER, THREAD | {"metadata": {"run_id": "second"}})
+        home.run("push", team.store, "--all")
+        chat.checkpointer.delete_for_runs(["second"])
+        assert traces(team)
+        home.run("push", team.store, "--project", "app")
+        assert (traces(team), home.said("t", *team.option)) == ([], home.said("t"))
+        ask(chat, "Three")
+    home.run("push", team.store, "--all")
+    assert seen(home, *team.option) == seen(home)
+
+
 def test_on_the_teams_store_erasure_and_retention_take_only_ones_own(home, team):
     def people():
         return sorted(each["user"] for each in home.json("sessions", "--all", *team.option)["sessions"])
@@ -199,11 +254,13 @@ def test_on_the_teams_store_erasure_and_retention_take_only_ones_own(home, team)
 def test_a_password_is_not_remembered():
     given = [
         "postgresql://app:p@ss@db/team?schema=a",
+        "postgresql://app:p/ss@db/team",
         "postgresql://db/team?password=x&schema=a",
         "postgresql://db:1/t?password=x",
     ]
     assert list(map(targets.remembered_as, given)) == [
         "postgresql://app@db/team?schema=a",
+        "postgresql://app@db/team",
         "postgresql://db/team?schema=a",
         "postgresql://db:1/t",
     ]

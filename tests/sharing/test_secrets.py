@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import moorage
 from moorage.history.credentials import rules
-from moorage.history.credentials.masking import mask
+from moorage.history.credentials.masking import mask, mask_title
 from moorage.store.blocks import BLOCK_BYTES
 from tests.support.api import serving
 from tests.support.credentials import KEY, SECRET, made_up
@@ -176,3 +176,16 @@ def test_a_key_across_two_blocks_is_masked_also_through_the_api(home):
         closing(server.send("GET", f"/v1/sessions/{uuid(1)}/export?format=raw&redact=true")) as sent,
     ):
         assert sent.getresponse().read() == expected
+
+
+@pytest.mark.parametrize("title", ["DB_PASSWORD: {} why does it fail", "- name: DB_PASSWORD value: {} fix this"])
+def test_a_title_that_was_made_of_several_lines_is_masked(title):
+    assert mask_title(title.format("correcthorse")) == title.format("*" * 12)
+
+
+def test_a_key_across_two_pieces_of_a_saved_output_is_masked(home):
+    key = "-----BEGIN PRIVATE KEY-----\n" + f"{made_up(64)}\n" * 20 + "-----END PRIVATE KEY-----\n"
+    transcript = claude(home.claude, 1, [prompt(1, "Show it")])
+    write(transcript.with_suffix("") / "tool-results/out.txt", (b"log line\n" * 2**18)[: 2**20 - 150] + key.encode())
+    exported = home.run("export", uuid(1), "--redact", "--format", "json").out
+    assert ("END PRIVATE KEY" in exported, made_up(64) in exported) == (True, False)

@@ -4,27 +4,10 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from hashlib import sha256
 from pathlib import Path
 
 from moorage.adapters._shelf import Shelf
 from moorage.errors import InvalidInput, NotFound
-from moorage.store import heads, tags
-from moorage.store.database import Transaction
-
-
-class Progress:
-    """How much of something has been copied in. It outlives an erasure, so that copying again brings nothing back."""
-
-    def __init__(self, shelf: Shelf, *what: object) -> None:
-        self._tag = tags.name("copied", sha256(ascii((shelf.tag("copied"), what)).encode()).hexdigest()[:32])
-
-    def read(self, transaction: Transaction) -> int:
-        found = tags.get(transaction, self._tag)
-        return int(found[1]) if found else 0
-
-    def write(self, transaction: Transaction, done: int) -> None:
-        tags.put(transaction, heads.internal(transaction, "(copied)", ""), {self._tag: b"%d" % done})
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from typing import Any
 from moorage import times
 from moorage.adapters._editing import Edit
 from moorage.adapters._extras import needing
-from moorage.adapters._foreign import Progress, snapshot
+from moorage.adapters._foreign import snapshot
+from moorage.adapters._progress import Progress
 from moorage.adapters._shelf import Shelf
 from moorage.errors import AlreadyExists, InvalidInput
 from moorage.library import AsyncStore, Store

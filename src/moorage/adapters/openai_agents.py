@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 from moorage import times
 from moorage.adapters._editing import Edit, reply
 from moorage.adapters._extras import needing
-from moorage.adapters._foreign import Progress, snapshot
+from moorage.adapters._foreign import snapshot
+from moorage.adapters._progress import Progress
 from moorage.adapters._shelf import Shelf
 from moorage.agents.values import table
 from moorage.library import AsyncStore, Store
@@ -144,9 +145,9 @@ def copy_from_sqlite(
     quoted = table.replace('"', '""')
     sql = f'SELECT session_id, id, message_data, created_at FROM "{quoted}" ORDER BY session_id, id'
     with snapshot(path, shelf, "an SQLiteSession") as source:
-        file = os.path.realpath(os.path.expanduser(path))
         for session_id, group in groupby(source.execute(sql), key=lambda row: row[0]):
-            rows, progress = list(group), Progress(shelf, file, table, session_id)
+            rows = list(group)
+            progress = Progress(shelf, rows[0])  # not by the file's path, which another file can take
             if rows[-1][1] > shelf.core.read(progress.read):
                 copy = partial(_copy, progress, rows)
                 added += shelf.change_or_start((str(session_id),), copy, at=times.from_record(rows[0][3]))

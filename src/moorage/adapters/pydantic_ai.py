@@ -10,6 +10,7 @@ from msgspec import msgpack
 
 from moorage.adapters._editing import Edit, reply
 from moorage.adapters._extras import needing
+from moorage.adapters._progress import Progress
 from moorage.adapters._shelf import Shelf
 from moorage.agents import values
 from moorage.library import AsyncStore, Store, arguments
@@ -154,10 +155,10 @@ class MoorageConversationStore(ConversationStore):
     def _unbilled(self, edit: Edit, said: ModelResponse) -> Reply | None:
         """A history that is saved with an edit has each later reply in a new entry."""
         about = said.timestamp.timestamp(), said.provider_response_id, said.usage.input_tokens, said.usage.output_tokens
-        tag = self._shelf.tag("reply", str(values.digest(ascii(about))))
-        was_billed = tags.get(edit.transaction, tag)
-        tags.put(edit.transaction, edit.head.key, {tag: None})
-        return None if was_billed else reply(said.usage, said.model_name, said.provider_name)
+        if (billed := Progress(self._shelf, about)).read(edit.transaction):
+            return None
+        billed.write(edit.transaction, 1)
+        return reply(said.usage, said.model_name, said.provider_name)
 
     def _locate(self, transaction: Transaction, entry_id: str, likely: str | None = None) -> tuple[int, int] | None:
         """A session that has the entry, and its seq there."""

@@ -82,11 +82,10 @@ class Reader:
             else:
                 payload = codec.as_json(payload)
             return Event(row, payload, messages.content(payload, row.kind) if row.role else None)
-        data = self._bytes(row.generation, row.start, row.length)
         if row.flags & PLAIN_TEXT:
-            text = data.decode(errors="replace")
+            text = self._piece(row.generation, row.start, row.length).decode(errors="replace")
             return Event(row, text, Content.of("tool", [Part("result", text, full_output=row.id or "")], "custom"))
-        record = codec.decode(data)
+        record = codec.decode(self._bytes(row.generation, row.start, row.length))
         content = AGENTS[agent].view(record, row.flags >> VIEW_SHIFT) if row.role else None
         for part in content.parts if content and self._whole_outputs else ():
             if part.full_output and (saved := self._saved_output(row.session, part.full_output)) is not None:
@@ -97,6 +96,14 @@ class Reader:
         """A subagent's are kept with its parent, and a fork's with its origin."""
         kept = sources.side_file(self._transaction, session, name)
         return self._bytes(kept.key, 0, kept.size).decode(errors="replace") if kept and kept.size else None
+
+    def _piece(self, generation: int, start: int, length: int) -> bytes:
+        """Of a plain text, which is cut anywhere."""
+        if not self._redacts:
+            return self._spans.read(generation, start, length)
+        from moorage.history.credentials.masking import masked_span
+
+        return masked_span(self._spans, generation, sources.size_of(self._transaction, generation), start, length)
 
     def _bytes(self, generation: int, start: int, length: int) -> bytes:
         data = self._spans.read(generation, start, length)

@@ -27,6 +27,10 @@ def stale(transaction: Transaction) -> list[Host]:
     return [Host(*row) for row in transaction.rows(sql)]
 
 
+def machines(transaction: Transaction) -> list[str]:
+    return [Host(*row).machine for row in transaction.rows("SELECT name, reached_at, failure FROM hosts")]
+
+
 def note(transaction: Transaction, name: str, failure: str | None) -> Host:
     sql = (
         "INSERT INTO hosts VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET failure = excluded.failure,"

@@ -46,6 +46,7 @@ class SentEntry(Struct, gc=False):
 
 class Parcel(Struct):
     origin: int
+    name: int  # a hash of it
     session: dict[str, object]  # columns of `sessions`
     copy: Copy | None
     version_before: int

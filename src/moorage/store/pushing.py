@@ -44,6 +44,10 @@ def erased(transaction: Transaction, keys: list[int]) -> set[Row]:
     return set(transaction.rows("SELECT session, id FROM changes WHERE kind = 'erasure' AND session = ANY(?)", keys))
 
 
+def with_retractions(transaction: Transaction) -> set[int]:
+    return {row[0] for row in transaction.rows("SELECT DISTINCT session FROM changes WHERE kind = 'retraction'")}
+
+
 def teams(transaction: Transaction) -> dict[str, Projects]:
     """Where it has pushed to, and what."""
     return {url: msgspec.json.decode(chosen) for url, chosen in transaction.rows("SELECT url, projects FROM teams")}

@@ -6,7 +6,7 @@ from msgspec import msgpack
 
 from moorage import times
 from moorage.model import Reply
-from moorage.store import copies, erasure, feed, imports, ledger, marks
+from moorage.store import copies, erasure, feed, imports, ledger, marks, scrubbing
 from moorage.store.batch import PROSE
 from moorage.store.database import Indexed, Row, Transaction
 from moorage.store.parcels import PUSHED, Copy, Parcel, Reached
@@ -26,6 +26,15 @@ def is_a_teams(transaction: Transaction) -> bool:
 
 def copies_from(transaction: Transaction, source: str) -> list[Copy]:
     return [Copy(*row) for row in transaction.rows(f"{_COPIES} WHERE p.source = ?", source)]
+
+
+def copies_of(transaction: Transaction, user: str) -> list[Copy]:
+    return [Copy(*row) for row in transaction.rows(f"{_COPIES} WHERE s.owner = ?", user)]
+
+
+def erased_names(transaction: Transaction) -> set[int]:
+    sql = "SELECT name FROM pushed p WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE key = p.session)"
+    return {row[0] for row in transaction.rows(sql)}
 
 
 def namesakes(transaction: Transaction, ids: list[str]) -> dict[Row, tuple[Copy, int]]:
@@ -52,6 +61,15 @@ def unbill(transaction: Transaction, keys: list[int]) -> None:
     transaction.run("DELETE FROM ledger WHERE session = ANY(?)", keys)
 
 
+def excise(transaction: Transaction, key: int, staying: list[Row], title: str | None) -> None:
+    """Erase a copy's other entries. Its title may have been made of one."""
+    _take_back(transaction, key, staying, holdings := Holdings())
+    holdings.apply(transaction)
+    counted = "(SELECT count(role) FROM entries WHERE session = sessions.key)"
+    transaction.run(f"UPDATE sessions SET title = ?, event_count = {counted} WHERE key = ?", title, key)
+    scrubbing.owe(transaction)
+
+
 def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> None:
     """Raises Overtaken if a copy is no longer as it was when its parcel was made."""
     transaction.lock("import")
@@ -71,7 +89,9 @@ def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> Non
         erasure.delete_content(transaction, again, holdings)
         unbill(transaction, again)
     _write_sessions(transaction, source, keyed, known)
-    _take_back(transaction, keyed, holdings)
+    for key, parcel in keyed:
+        if parcel.staying is not None:
+            _take_back(transaction, key, parcel.staying, holdings)
     added = _write_entries(transaction, keyed, _write_files(transaction, keyed), holdings)
     holdings.apply(transaction)
     replies = _write_ledger(transaction, keyed)
@@ -88,24 +108,23 @@ def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> Non
 def _write_sessions(transaction: Transaction, source: str, keyed: _Keyed, known: dict[int, Reached]) -> None:
     columns = ("key", "kept_by", *keyed[0][1].session)
     imports.upsert(transaction, "sessions", columns, [(key, PUSHED, *parcel.session.values()) for key, parcel in keyed])
-    rows = [(key, source, parcel.origin, parcel.stamp, msgpack.encode(parcel.reached)) for key, parcel in keyed]
-    imports.upsert(transaction, "pushed", ("session", "source", "origin", "stamp", "reached"), rows)
+    rows = [(key, source, each.origin, each.name, each.stamp, msgpack.encode(each.reached)) for key, each in keyed]
+    imports.upsert(transaction, "pushed", ("session", "source", "origin", "name", "stamp", "reached"), rows)
     for key, parcel in keyed:
         if parcel.reached.pinned != getattr(known.get(key), "pinned", 0):  # or the team's own choice stands
             transaction.run("UPDATE sessions SET pinned = ? WHERE key = ?", parcel.reached.pinned, key)
 
 
-def _take_back(transaction: Transaction, keyed: _Keyed, holdings: Holdings) -> None:
-    for key, parcel in keyed:
-        if parcel.staying is not None:
-            sql = "DELETE FROM entries WHERE session = ? AND NOT (seq = ANY(?)) RETURNING key, seq, blobs"
-            if gone := transaction.rows(sql, key, [seq for seq, _ in parcel.staying]):
-                transaction.unindex([row[0] for row in gone])
-                holdings.change((row[2] for row in gone), -1)
-                seqs, whose = sorted(row[1] for row in gone), (parcel.session["id"], parcel.session["owner"])
-                feed.add(transaction, "retraction", key, *whose, seqs[0], seqs[-1], times.now())
-            sql = "UPDATE entries SET copied = 0 WHERE session = ? AND copied = 1 AND seq = ANY(?) AND body IS NOT NULL"
-            transaction.run(sql, key, [seq for seq, copied in parcel.staying if not copied])
+def _take_back(transaction: Transaction, key: int, staying: list[Row], holdings: Holdings) -> None:
+    sql = "DELETE FROM entries WHERE session = ? AND NOT (seq = ANY(?)) RETURNING key, seq, blobs"
+    if gone := transaction.rows(sql, key, [seq for seq, _ in staying]):
+        transaction.unindex([row[0] for row in gone])
+        holdings.change((row[2] for row in gone), -1)
+        [whose] = transaction.rows("SELECT id, owner FROM sessions WHERE key = ?", key)
+        seqs = sorted(row[1] for row in gone)
+        feed.add(transaction, "retraction", key, whose[0], whose[1], seqs[0], seqs[-1], times.now())
+    sql = "UPDATE entries SET copied = 0 WHERE session = ? AND copied = 1 AND seq = ANY(?) AND body IS NOT NULL"
+    transaction.run(sql, key, [seq for seq, copied in staying if not copied])
 
 
 def _write_files(transaction: Transaction, keyed: _Keyed) -> dict[Row, int]:

@@ -296,6 +296,7 @@ CREATE TABLE pushed (
     session BIGINT NOT NULL PRIMARY KEY,
     source TEXT NOT NULL,
     origin BIGINT NOT NULL,
+    name BIGINT NOT NULL,           -- a hash
     stamp BIGINT NOT NULL,
     reached {BYTES}                 -- see parcels.py
 );

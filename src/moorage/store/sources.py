@@ -116,6 +116,10 @@ def of_generation(transaction: Transaction, machine: str, generation: int) -> li
     return [(os.fsdecode(path), signature) for path, signature in rows]
 
 
+def size_of(transaction: Transaction, generation: int) -> int:
+    return int(transaction.value("SELECT size FROM generations WHERE key = ?", generation))
+
+
 def kept_bytes(transaction: Transaction) -> int:
     return int(transaction.value("SELECT coalesce(sum(size), 0) FROM generations"))
 

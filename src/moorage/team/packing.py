@@ -40,6 +40,11 @@ class Packer:
         scope = f"{row.scope}#{self._source[:8]}" if row.kept_by == "library" else row.scope
         return row.id, row.agent, self._pusher(row) + f"/{scope}" * bool(scope)
 
+    def hashed_names(self, row: SessionRow) -> list[int]:
+        """By which a team's store knows one that was erased there, from whichever store it comes; the current first."""
+        made = row.created_at if row.kept_by == "library" else None  # a program may use an id again
+        return [digest(ascii((id, *self.name(row)[1:], made))) for id in (row.id, row.former_id) if id]
+
     def parcel(
         self,
         transaction: Transaction,
@@ -54,7 +59,8 @@ class Packer:
         goes_on = before is not None and is_ours and before.is_redacted == self._redacts
         reached = replace(before) if before and goes_on else Reached(self._redacts)
         reached.version, reached.pinned = version + 1, row.pinned
-        parcel = Parcel(row.key, self._columns(row), copy, version, reached, not goes_on, weight=10 * _ROW_WEIGHT)
+        name, columns = self.hashed_names(row)[0], self._columns(row)
+        parcel = Parcel(row.key, name, columns, copy, version, reached, not goes_on, weight=10 * _ROW_WEIGHT)
         if reached.last_seq and pushing.shape(transaction, row.key, reached.last_seq) != reached.shape:
             parcel.staying = pushing.staying(transaction, row.key, reached.last_seq)
         if self._add_files(transaction, row, parcel) and self._add_entries(transaction, row, parcel):

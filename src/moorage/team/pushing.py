@@ -5,20 +5,21 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from moorage import times
 from moorage.config import machine_name
-from moorage.errors import InvalidInput
+from moorage.errors import InvalidInput, Refused
 from moorage.history import projects as naming
 from moorage.model import Filters
-from moorage.store import erasure, pushing, receiving, runs, scrubbing, sessions
+from moorage.store import pushing, receiving, runs, sessions
 from moorage.store.database import Database, Transaction
 from moorage.store.imports import Overtaken
 from moorage.store.parcels import PUSHED, Copy, Parcel
 from moorage.store.pushing import Projects
 from moorage.store.sessions import SessionRow
+from moorage.team import erasures
 from moorage.team.packing import BUDGET, Packer
 
 _SESSIONS_AT_ONCE = 200
+_ATTEMPTS = 100  # another store of the same person may be pushing the same sessions
 
 
 class Choice(Struct, frozen=True):
@@ -45,17 +46,18 @@ def push(
         with local.write() as transaction:
             pushing.remember_team(transaction, url, choice.projects)
     with local.turn("push", machine_name(), lambda: None):
-        while True:
+        for _ in range(_ATTEMPTS):
             with suppress(Overtaken):
-                report.erased += _erase_copies(local, team, source)
+                report.erased += erasures.forward(local, team, source, choice.user)
                 return _Sender(local, team, source, choice, report).send(on_step)
+    raise Refused("the copies on the team's store kept changing", hint="What has landed stays. Push again to go on.")
 
 
-def forward_erasures(local: Database, team: Database) -> int:
+def forward_erasures(local: Database, team: Database, user: str) -> int:
     """Returns how many copies it erased."""
     source = _source(local, team)
     with local.turn("push", machine_name(), lambda: None):  # a push that is under way may hold what was just erased
-        return _erase_copies(local, team, source)
+        return erasures.forward(local, team, source, user)
 
 
 def chosen_projects(transaction: Transaction, typed: list[str]) -> dict[str, tuple[str, ...]]:
@@ -71,33 +73,6 @@ def _source(local: Database, team: Database) -> str:
     return source
 
 
-def _erase_copies(local: Database, team: Database, source: str) -> int:
-    """Only on proof: an original that is merely absent, as after a backup was restored, leaves its copy alone."""
-    with team.read() as transaction:
-        sent = receiving.copies_from(transaction, source)
-    with local.read() as transaction:
-        present = sessions.by_keys(transaction, [copy.origin for copy in sent])
-        absent = [copy for copy in sent if copy.origin not in present]
-        proofs = pushing.erased(transaction, [copy.origin for copy in absent]) if absent else set()
-        erased = [copy.session for copy in absent if (copy.origin, copy.id) in proofs]
-        # A recording that turned out to be part of an agent's session, which has its replies now.
-        merged = [
-            copy.session
-            for copy in absent
-            if copy.id and any(row.former_id == copy.id for row in sessions.by_id(transaction, copy.id))
-        ]
-    if not (going := list({*erased, *merged})):
-        return 0
-    with team.write() as transaction:
-        erasure.take_turn(transaction)
-        erasure.hold(transaction, going)
-        receiving.unbill(transaction, merged)
-        erasure.erase(transaction, list(sessions.by_keys(transaction, going).values()), times.now(), everything=False)
-        receiving.forget(transaction, going)
-    scrubbing.finish(team)
-    return len(erased)
-
-
 class _Sender:
     def __init__(self, local: Database, team: Database, source: str, choice: Choice, report: Report) -> None:
         self._local, self._team, self._source, self._choice, self._report = local, team, source, choice, report
@@ -105,16 +80,15 @@ class _Sender:
 
     def send(self, on_step: Callable[[int, int], None]) -> None:
         with self._team.read() as transaction:
-            sent = {copy.origin: copy for copy in receiving.copies_from(transaction, self._source)}
+            sent = {copy.origin: copy for copy in receiving.copies_from(transaction, self._source) if copy.id}
+            erased_there = receiving.erased_names(transaction)
         with self._local.read() as transaction:
             rows, extents = self._chosen(transaction), pushing.extents(transaction)
         stamps = {row.key: self._packer.stamp(row, extents.get(row.key)) for row in rows}
         copies = {
-            row.key: sent[row.key]
-            for row in rows
-            if row.key in sent and sent[row.key].id in (None, row.id, row.former_id)
+            row.key: sent[row.key] for row in rows if row.key in sent and sent[row.key].id in (row.id, row.former_id)
         }
-        withheld = {key for key, copy in copies.items() if copy.id is None}
+        withheld = {row.key for row in rows if not erased_there.isdisjoint(self._packer.hashed_names(row))}
         self._report.withheld = len(withheld)
         waiting = [
             key

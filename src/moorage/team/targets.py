@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from moorage import store
-from moorage.config import Config
+from moorage.config import Config, user_name
 from moorage.errors import MoorageError
 from moorage.store import pushing
 from moorage.store.database import Database
@@ -17,7 +17,7 @@ def remembered_as(url: str) -> str:
     """Without its password, which the settings or ~/.pgpass have to supply later."""
     if "://" not in url:
         return str(Path(url).expanduser().absolute())
-    url = re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url, count=1)
+    url = re.sub(r"(://[^/:@]*):(?:[^?]*|[^/]*)@", r"\1@", url, count=1)
     return re.sub(r"(?<=[?&])password=[^&]*&?", "", url).rstrip("?&")
 
 
@@ -29,7 +29,7 @@ def reach_copies(local: Database, chosen: Config) -> Iterator[tuple[str, int | M
     for url in urls:
         try:
             with closing(store.connect(with_password.get(url, url), create=False)) as team:
-                outcome: int | MoorageError = forward_erasures(local, team)
+                outcome: int | MoorageError = forward_erasures(local, team, user_name(chosen))
         except MoorageError as error:
             outcome = error
         yield url, outcome

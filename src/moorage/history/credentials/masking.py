@@ -10,6 +10,7 @@ from moorage.model import SERIALISED
 from moorage.store.blocks import BLOCK_BYTES, Spans
 
 _OPEN_ESCAPE = re.compile(rb"\\(u[0-9a-fA-F]{0,3})?$")
+_MAYBE_A_LINE_END = re.compile(rb"(?<![:=]) ")
 
 
 def mask(data: bytes) -> bytes:
@@ -46,9 +47,17 @@ def mask_title(title: str | None) -> str | None:
     """One that was cut short can end in too little of a credential to be known, and then loses that word."""
     if title is None:
         return None
-    masked = mask(title.encode(errors="replace")).decode(errors="replace")
+    # Any space may have been the end of a line, which some credentials are known by.
+    as_lines = _MAYBE_A_LINE_END.sub(b"\n", mask(title.encode(errors="replace")))
+    masked = mask(as_lines).replace(b"\n", b" ").decode(errors="replace")
     start, _, last = masked.rpartition(" ")
     return f"{start}…" if last.endswith("…") and not last[:-1].isalpha() else masked
+
+
+def masked_span(spans: Spans, generation: int, size: int, start: int, length: int) -> bytes:
+    """Of a file of that size. A credential may cross either end of it."""
+    low, high = max(start - rules.LONGEST, 0), min(start + length + rules.LONGEST, size)
+    return mask(spans.read(generation, low, high - low))[start - low : start - low + length]
 
 
 def windows(spans: Spans, generation: int, size: int, first: int = 0) -> Iterator[tuple[int, bytes, slice]]:
