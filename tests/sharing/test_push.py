@@ -9,6 +9,7 @@ import pytest
 
 import moorage
 from moorage.model import Totals
+from moorage.store.imports import Overtaken
 from moorage.team import packing, pushing, targets
 from tests.support import servers
 from tests.support.api import serving
@@ -249,6 +250,17 @@ def test_on_the_teams_store_erasure_and_retention_take_only_ones_own(home, team)
     assert people() == ["user-2", "user-3", "user-3"]
     home.run("gc", "--retention-days", "1", "--everyone", *team.option)
     assert people() == []
+
+
+def test_a_push_that_is_always_overtaken_gives_up_and_the_next_goes_on(home, team, monkeypatch):
+    claude(home.claude, 1, turns(0, 1))
+    with monkeypatch.context() as patch:
+        patch.setattr(pushing, "_ATTEMPTS", 3)
+        patch.setattr("moorage.store.receiving.receive", receive := mock.Mock(side_effect=Overtaken))
+        assert "Push again" in home.run("push", team.store, "--all", status=3).err
+    assert (receive.call_count, list(team.sessions(*team.option))) == (3, [])
+    home.run("push", team.store, "--all")
+    assert list(team.sessions(*team.option)) == [uuid(1)]
 
 
 def test_a_password_is_not_remembered():
