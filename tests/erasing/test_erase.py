@@ -14,6 +14,7 @@ import moorage
 from moorage.codec import zstd
 from moorage.config import machine_name
 from moorage.history.sync import writer
+from moorage.store import connect
 from tests.support.fleet import KILLED_AT
 from tests.support.home import COMMAND, append, contents, tree, wait_until, write
 from tests.support.traces import MARKER, traces
@@ -160,6 +161,27 @@ def test_lines_that_no_sync_has_seen_are_erased_too(home, secret):
     erase(home, ONE)
     home.configure("")
     os.utime(secret)
+    assert (list(home.sessions()), traces(home)) == ([TWO], [])
+
+
+def test_unseen_lines_that_cannot_be_read_first_are_reported(home, secret, monkeypatch, caplog):
+    third = claude(home.claude, 3, turns(20, 1))
+    claude(home.claude, 4, turns(30, 1))
+    monkeypatch.setattr("moorage.history.sync.opening._CLOCK_TICK", -1)  # or a file just written is read again
+    home.sync()
+    monkeypatch.setattr("moorage.erasing._SYNC_SECONDS", 0.1)
+    append(secret, claude_lines(1, [prompt(3, "unseen")]))
+    append(third, claude_lines(3, [prompt(40, "unseen too")]))
+    with closing(connect(str(home.store))) as database, database.turn("sync", machine_name(), lambda: None):
+        done = home.run("erase", ONE, "--yes", "--json", "--no-sync")
+        assert "another sync has the store" in json.loads(done.data)["readError"]
+        assert "erase what comes back" in done.err
+        with moorage.open() as store:
+            store.erase(uuid(3))
+        assert "another sync has the store" in caplog.text
+        assert "readError" not in erase(home, uuid(4), "--no-sync")
+    assert sorted(home.sessions()) == [ONE, TWO, uuid(3)]
+    assert "readError" not in erase(home, ONE, uuid(3))
     assert (list(home.sessions()), traces(home)) == ([TWO], [])
 
 

@@ -211,9 +211,10 @@ async def test_a_lost_answer_is_unknown_and_is_not_asked_for_again(home, relay, 
         assert (relay.asked(DELETE), kept(home), len(screen.said)) == (1, [2, 3], 1)
 
 
+@pytest.mark.parametrize(("status", "field"), [(500, "archiveError"), (200, "readError")])
 @in_loop
-async def test_an_erasure_that_may_have_left_text_in_a_file_says_so(relay):
-    relay.alter(DELETE, lambda _, done: (500, done | {"archiveError": "a reader holds the log", "error": "…"}))
+async def test_an_erasure_that_may_have_left_text_says_so(relay, status, field):
+    relay.alter(DELETE, lambda _, done: (status, done | {field: "a reader holds the log", "error": "…"}))
     async with top(relay.url) as screen:
         await screen.shows("quince answer")
         await erase(screen)

@@ -88,7 +88,8 @@ def _preview(plan: Plan) -> str:
 
 
 def _what_remains(done: Plan, database: Database) -> str:
-    lines = ["The cost totals are kept."]
+    lines = [f"But {one_line(done.unread)}. Run `moorage sync`, and erase what comes back."] if done.unread else []
+    lines.append("The cost totals are kept.")
     if not database.scrubs:
         lines.append(
             "The rows are deleted, but PostgreSQL keeps old bytes until VACUUM FULL, and in its log and backups."

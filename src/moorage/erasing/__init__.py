@@ -38,12 +38,13 @@ class Plan(Struct):
     everything: bool = False
     backups: list[str] = []
     unscrubbed: Unscrubbed | None = None
+    unread: str | None = None  # what `read_to_the_end` could not do
 
     def __str__(self) -> str:
         """For a log."""
         ids = ", ".join(one_line(row.id) for row in self.sessions[:_NAMED]) + ", …" * (len(self.sessions) > _NAMED)
-        doubt = f"; but {self.unscrubbed.message}" if self.unscrubbed else ""
-        return f"{self.amount}: {ids or 'none'}{doubt}"
+        doubts = filter(None, (self.unscrubbed.message if self.unscrubbed else None, self.unread))
+        return "; but ".join([f"{self.amount}: {ids or 'none'}", *doubts])
 
     @property
     def amount(self) -> str:
@@ -64,6 +65,7 @@ class Plan(Struct):
             "agentFiles": self.agent_files,
             "backups": self.backups,
         }
+        shown |= {"readError": self.unread} if self.unread else {}
         return shown | ({"archiveError": self.unscrubbed.message} if self.unscrubbed else {})
 
     def refuse_if_shared(self) -> None:
@@ -111,7 +113,7 @@ def erase(
     on_commit: Callable[[], object] = lambda: None,
 ) -> Plan:
     """Erase what `plan` finds. If its text cannot be shown to be out of the files, `unscrubbed` says why."""
-    read_to_the_end(database, keys, refuse_if_shared=not keep_shared, everyone=everyone)
+    unread = read_to_the_end(database, keys, refuse_if_shared=not keep_shared, everyone=everyone)
     with database.write() as transaction:
         erasure.take_turn(transaction)
         found = held_plan(transaction, keys, since, everyone=everyone)
@@ -119,25 +121,35 @@ def erase(
             found.refuse_if_shared()
         carry_out(transaction, found, times.now())
     on_commit()
+    found.unread = unread
     return scrubbed(database, found)
 
 
 def read_to_the_end(
     database: Database, keys: Sequence[int] | None, *, refuse_if_shared: bool = False, everyone: bool = False
-) -> None:
-    """What their files have gained is to be erased too, and so has to be known, even if capture is off."""
+) -> str | None:
+    """What their files have gained is to be erased too, and so has to be known, even if capture is off.
+
+    Returns what to tell the user if it could not be read. That stops no erasure: a full disk is a reason to erase.
+    """
     with database.read() as transaction:
         found = plan(transaction, keys, everyone=everyone)
     if refuse_if_shared:
         found.refuse_if_shared()
     discovery, deadline = Discovery(database.files()), time.monotonic() + _SYNC_SECONDS
-    with suppress(NotFound, StorageError):  # a full disk is a reason to erase
+    try:
         discovery.add_paths(list(map(Path, found.agent_files)))
-        while time.monotonic() < deadline:
+        while True:
             with suppress(TurnTaken):
                 sync.keep(database, discovery, _Impatient())
-                return
+                return None
+            if time.monotonic() > deadline:
+                break
             time.sleep(0.02)
+        cause = "another sync has the store"
+    except (NotFound, StorageError) as error:
+        cause = error.message
+    return f"the agents' files could not be read to their end ({cause}), so a later sync may bring their last lines"
 
 
 class _Impatient(sync.Progress):

@@ -279,8 +279,11 @@ def erase_in_turn(hold: Hold, target: Target, check: Callable[[Transaction], Non
 
     core, line = target.core, target.claim(hold)
     everyone = check is not None  # an adapter has found it under a name of its own
-    if target.card.agent != heads.LIBRARY:
-        erasing.read_to_the_end(core.database, [target.key], everyone=everyone)
+    has_files = target.card.agent != heads.LIBRARY
+    if unread := has_files and erasing.read_to_the_end(core.database, [target.key], everyone=everyone):
+        import logging
+
+        logging.getLogger("moorage").warning("Erasing %r, but %s.", target.card.id, unread)
     with core.database.write() as transaction:
         erasure.take_turn(transaction)
         head = commits.locked(transaction, target.key, line)

@@ -292,3 +292,4 @@ class Erasure(TypedDict):
     agentFiles: list[str]
     backups: list[str]
     archiveError: NotRequired[str]
+    readError: NotRequired[str]

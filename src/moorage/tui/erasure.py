@@ -96,7 +96,7 @@ async def carry_out(top: "Top", named: Named | None) -> None:
             done = partly
         top.forget({named.id} if named else None)
     top.reload()
-    doubt = f" But {done.archive_error}." if done.archive_error else ""
+    doubt = "".join(f" But {each}." for each in (done.archive_error, done.read_error) if each)
     return top.say(f"Erased {_amount(done)}.{doubt}", is_bad=bool(doubt))
 
 

@@ -169,6 +169,7 @@ class Erasure(Record):
     shared_with: list[str] = []
     agent_files: list[str] = []
     archive_error: str | None = None
+    read_error: str | None = None
 
 
 def millis(moment: datetime) -> int:
