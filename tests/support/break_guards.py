@@ -15,7 +15,7 @@ _TESTS_FAILED = 1  # pytest's status; any other means that the test never ran
 
 
 def verdict(guard):
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         package = shutil.copytree(ROOT / "src/moorage", Path(scratch, "moorage"))
         source = (package / guard["file"]).read_text(encoding="utf-8")
         if source.count(guard["guard"]) != 1:
@@ -24,10 +24,11 @@ def verdict(guard):
         compile(broken, guard["file"], "exec")
         (package / guard["file"]).write_text(broken, encoding="utf-8")
         command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", "", f"tests/{guard['test']}"]
+        command.append(f"--basetemp={scratch}/test-files")  # pytests that share a folder race to clean it up
         done = subprocess.run(command, cwd=ROOT, env={**os.environ, "PYTHONPATH": scratch}, capture_output=True)
     if done.returncode == _TESTS_FAILED and b"1 failed" in done.stdout:
         return None
-    return f"its test did not fail:\n{done.stdout.decode()[-1000:]}"
+    return f"its test did not fail (status {done.returncode}):\n{(done.stdout + done.stderr).decode()[-2000:]}"
 
 
 def main(wanted):
