@@ -280,7 +280,7 @@ def erase_in_turn(hold: Hold, target: Target, check: Callable[[Transaction], Non
     core, line = target.core, target.claim(hold)
     everyone = check is not None  # an adapter has found it under a name of its own
     has_files = target.card.agent != heads.LIBRARY
-    if unread := has_files and erasing.read_to_the_end(core.database, [target.key], everyone=everyone):
+    if has_files and (unread := erasing.read_to_the_end(core.database, [target.key], everyone=everyone)):
         import logging
 
         logging.getLogger("moorage").warning("Erasing %r, but %s.", target.card.id, unread)
