@@ -26,6 +26,8 @@ _KEY = re.compile(f"([CMS]-){{0,3}}({_NAMED_KEYS}|[!-~])", re.IGNORECASE)
 _DEAD_PANE = re.compile(r"\n*^Pane is dead \(.*\Z", re.MULTILINE)
 _LIVE = ("pane_dead", 0)  # pasting into a dead pane crashes some versions of tmux
 _PASTE_PAUSE = 0.3  # an Enter that comes with a paste is taken for part of it
+_ECHO_SECONDS = 10
+_ENDING_LETTERS = 8
 _POLL_SECONDS = 0.1
 _START_SECONDS = 15
 _NOTICE_SECONDS = 3
@@ -55,10 +57,14 @@ def send(
                 )
                 raise Refused(f"{run} is waiting for an answer, and would take Enter for its default", hint=hint)
             text, keys, enter = "", [text, *keys], False
-        if text:
+        if text and enter:
+            _paste_before_enter(run, pane, text)
+            if not force and observe(run).activity == "waiting":
+                hint = f"See it with `moorage peek {run.num}`. The text may be in its prompt, unsent."
+                raise Refused(f"{run} has just asked a question, so Enter was not pressed", hint=hint)
+        elif text:
             _paste(run, pane, os.fsencode(text), "-p")
         if enter:
-            time.sleep(_PASTE_PAUSE * bool(text))
             _paste(run, pane, b"\r")
         for key in keys:
             pressing = ["copy-mode", "-q", "-t", str(pane.id)], ["send-keys", "-t", str(pane.id), "--", key]
@@ -157,6 +163,27 @@ def _has_terminal(pid: int) -> bool:
 def _gist(observed: Observed) -> tuple[object, ...]:
     """Changes when the activity does, or when a whole turn has come and gone."""
     return observed.activity, observed.run.session_id, [sign.at for sign in observed.signs if sign.source == "hook"]
+
+
+def _paste_before_enter(run: Run, pane: Pane, text: str) -> None:
+    """A busy agent reads a paste late, so the pause starts once its screen shows the text's end, or a placeholder."""
+    ending = _letters(text)[-_ENDING_LETTERS:]
+
+    def traces() -> tuple[int, int]:
+        screen = _letters(_capture(pane, 0) or "")
+        return screen.count(ending), screen.count("paste")
+
+    before = traces() if run.agent in AGENTS else None
+    _paste(run, pane, os.fsencode(text), "-p")
+    deadline = time.monotonic() + _ECHO_SECONDS
+    while before and traces() == before and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS / 2)
+    time.sleep(_PASTE_PAUSE)
+
+
+def _letters(text: str) -> str:
+    """Without the spaces and frames that wrapping adds."""
+    return re.sub(r"\W", "", text).lower()
 
 
 def _paste(run: Run, pane: Pane, data: bytes, *flags: str) -> None:

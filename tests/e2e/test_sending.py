@@ -1,0 +1,57 @@
+"""`send`, when an agent is slow to read or changes its mind."""
+
+import threading
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from moorage.runs import talking
+from tests.support.home import PATIENCE, wait_until
+
+pytestmark = pytest.mark.agents
+
+LONG = "\n".join(f"Line {number} of a list that is shown as a placeholder." for number in range(40)) + " The medlar."
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "pi", "gemini", "opencode", "hermes"])
+def test_an_agent_that_reads_late_still_gets_its_enter(crew, monkeypatch, agent):
+    monkeypatch.setattr(talking, "_ECHO_SECONDS", PATIENCE)
+    started = psutil.Process(crew.fleet.with_pid(crew.json("new", agent))["pid"])
+    for word, text in (("quince", "Remember\nthe quince."), ("medlar", LONG)):
+        crew.until("idle")
+        family = [started, *started.children(recursive=True)]
+        thaw = threading.Timer(1.5, signal_all, [family, psutil.Process.resume])
+        signal_all(family, psutil.Process.suspend)
+        thaw.start()
+        gives_up = time.monotonic() + PATIENCE
+        crew.run("send", 1, text)
+        assert time.monotonic() < gives_up, "the text was never seen on the screen"
+        thaw.join()
+        wait_until(lambda word=word: crew.agents.asked(word))
+        assert text in crew.sent_with(word)
+
+
+def signal_all(family, action):
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            action(process)
+
+
+def test_enter_is_kept_from_a_question_that_opens_meanwhile(crew, monkeypatch):
+    crew.json("new", "gemini")
+    crew.until("idle")
+    paste = talking._paste_before_enter
+
+    def overtaken(run, pane, text):
+        paste(run, pane, "Please ASK_FIRST")
+        crew.fleet.tmux("send-keys", "-t", pane.id, "Enter")
+        crew.until("waiting")
+        paste(run, pane, text)
+
+    monkeypatch.setattr(talking, "_paste_before_enter", overtaken)
+    monkeypatch.setattr(talking, "_ECHO_SECONDS", 3)
+    assert "Enter was not pressed" in crew.run("send", 1, "No, do not", status=3).err
+    assert crew.fleet.ls()[1]["activity"] == "waiting"
+    assert not (crew.fleet.project / "note.txt").exists()
