@@ -55,7 +55,7 @@ def test_a_question_is_waiting(crew, monkeypatch, agent):
 def test_claude_code_shows_the_status_line(crew, home):
     line = {"statusLine": {"type": "command", "command": shlex.join([*COMMAND, "statusline"])}}
     write(home.claude / "settings.json", json.dumps(line).encode())
-    crew.start("claude", "Remember the quince", "--", "--model", "claude-opus-5-5")  # its default has no price yet
+    crew.start("claude", "Remember the quince")
     spent = f"${wait_until(lambda: home.total()['costMicros']) / 1e6:.2f} session"
     assert spent != "$0.00 session"  # which it shows before the reply
     crew.fleet.shows(1, spent)

@@ -88,10 +88,10 @@ def test_an_unpriced_model_says_how_to_price_it_and_the_override_applies_to_old_
     assert "API prices, which a subscriber does not pay" in shown
     assert "moorage prices update" in shown
     advice = shown[shown.index("  [prices.") :]
-    assert home.costs("model")["claude-opus-5-6"]["unpricedTokens"] == 131_880
+    assert home.costs("model")["mock-chat"]["unpricedTokens"] == 12_751
     home.configure(advice.replace("…", "2"))
-    row = home.costs("model", "--no-sync")["claude-opus-5-6"]
-    assert (row["unpricedTokens"], row["costMicros"]) == (0, 2 * 131_880)
+    row = home.costs("model", "--no-sync")["mock-chat"]
+    assert (row["unpricedTokens"], row["costMicros"]) == (0, 2 * 12_751)
     home.configure('[prices."claude-opus-5-6"]\noutput = 2')
     row = home.costs("model")["claude-opus-5-6"]
     assert (row["unpricedTokens"], row["costMicros"]) == (131_880 - row["output"], 2 * row["output"])
