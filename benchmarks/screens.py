@@ -98,10 +98,9 @@ def terminal_times(home, data, fast_resume):
             yield rows, until("/home/dev/"), opened, start  # it lists by the files' times
 
 
-def page_time(browser, url, words, cookies=()):
+def page_time(browser, url, words, signed_in=None):
     """From the start of a navigation with an empty cache. None if it never gets there."""
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
-        context.add_cookies(list(cookies))
+    with browser.new_context(viewport={"width": 1280, "height": 800}, storage_state=signed_in) as context:
         (page := context.new_page()).wait_for_timeout(1000)
         page.goto(url, wait_until="commit")
         with suppress(PlaywrightTimeout):
@@ -109,9 +108,8 @@ def page_time(browser, url, words, cookies=()):
         return None
 
 
-def click_time(browser, url, cookies):
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
-        context.add_cookies(list(cookies))
+def click_time(browser, url, signed_in):
+    with browser.new_context(viewport={"width": 1280, "height": 800}, storage_state=signed_in) as context:
         (page := context.new_page()).goto(url)
         page.wait_for_timeout(2000)
         began = page.get_by_role("link", name=TITLE).evaluate("link => (link.click(), performance.now())")
@@ -138,16 +136,16 @@ def measure(home):
         browser = stack.enter_context(chromium(next(filter(None, map(shutil.which, NAMES)))))
         with browser.new_context() as context:
             context.new_page().goto(harness.run([MOORAGE, "web", "--no-browser"], home, **data).output.strip())
-            cookies = context.cookies()
+            signed_in = context.storage_state()
         time.sleep(5)
-        clicks = [click_time(browser, ours, cookies) for _ in range(ROUNDS)]
+        clicks = [click_time(browser, ours, signed_in) for _ in range(ROUNDS)]
         yield ["The page: opening the longest session from the list", milliseconds(median(clicks)), "", "", "300 ms"]
         for label, own, their, words, target in (
             ("the first rows", "/", "/", [TITLE], "500 ms"),
             ("the longest session", f"/#/session?id={LONG_ID}", f"/sessions/{LONG_ID}", [OPENING, CLOSING], ""),
         ):
             label = f"The page: from its address to {label}"
-            own_times = [page_time(browser, ours + own, words, cookies) for _ in range(ROUNDS)]
+            own_times = [page_time(browser, ours + own, words, signed_in) for _ in range(ROUNDS)]
             with started(peer, home, **QUIET) as (
                 _,
                 port,

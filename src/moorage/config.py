@@ -14,6 +14,7 @@ from moorage.errors import InvalidInput
 
 CAPTURE_IS_OFF = "history.enabled is false, so nothing is captured unless you run `moorage sync`"
 
+_SMALLEST_LIMIT = 100_000  # an empty store takes more
 _Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
 
@@ -23,6 +24,14 @@ def parse_size(text: str) -> int:
         raise InvalidInput(f"cannot read {text!r} as a size", hint="Write it as 5000000, 500MB or 2GiB.")
     unit: int = (1024 if typed[3] else 1000) ** " kmgt".index(typed[2] or " ")
     return round(float(typed[1]) * unit)
+
+
+def check_size_limit(size: int) -> int:
+    """Refuse a limit that not even an empty store is within, since it can only have lost its unit."""
+    if 0 < size < _SMALLEST_LIMIT:
+        hint = f'Add a unit, as in "{size}GB" or "{size}MB". To erase everything, use `moorage erase --all`.'
+        raise InvalidInput(f"a limit of {size:,} bytes would erase all history", hint=hint)
+    return size
 
 
 def _check(parse: Callable[[str], int], text: str) -> None:
@@ -48,7 +57,7 @@ class HistorySettings(Struct, frozen=True, forbid_unknown_fields=True):
     max_bytes: Annotated[int, msgspec.Meta(ge=0)] | str = 0
 
     def __post_init__(self) -> None:
-        _check(parse_size, str(self.max_bytes))
+        _check(lambda typed: check_size_limit(parse_size(typed)), str(self.max_bytes))
 
     @property
     def most_bytes(self) -> int:
@@ -185,10 +194,6 @@ def folders() -> tuple[Path, Path]:
     import platformdirs
 
     return platformdirs.user_data_path("moorage"), platformdirs.user_config_path("moorage")
-
-
-def machine_name() -> str:
-    return os.uname().nodename.removesuffix(".local")
 
 
 def user_name(chosen: Config) -> str:

@@ -1,12 +1,15 @@
 """Writing files that are private, durable, and either whole or absent."""
 
 import errno
+import fcntl
 import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 TEMPORARY_PREFIX = ".moorage-"
+_TEMPORARY_NAME = re.compile(re.escape(TEMPORARY_PREFIX) + "([0-9a-f]{16}|[a-z0-9_]{8})")
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
 
 
@@ -34,6 +37,20 @@ def move_into_place(staged: Path, path: Path) -> None:
     _sync(staged)
     _link(staged, path)
     _sync(path.parent)
+
+
+def temporary_files(folder: Path) -> list[Path]:
+    """Return the files and folders there that Moorage is writing, or was writing when it was killed."""
+    return [path for path in folder.glob(f"{TEMPORARY_PREFIX}*") if _TEMPORARY_NAME.fullmatch(path.name)]
+
+
+def flush(handle: int) -> None:
+    """Make a file's bytes outlast a power cut. On macOS, a plain fsync leaves them in the drive's cache."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):  # some file systems lack it
+            fcntl.fcntl(handle, full_sync)
+            return
+    os.fsync(handle)
 
 
 def _link(staged: Path, path: Path) -> None:
@@ -75,7 +92,7 @@ def _staged(path: Path, chunks: Iterable[bytes]) -> Iterator[Path]:
         with open(_create(staged), "wb") as file:
             file.writelines(chunks)
             file.flush()
-            os.fsync(file.fileno())
+            flush(file.fileno())
         yield staged
     finally:
         staged.unlink(missing_ok=True)
@@ -85,6 +102,6 @@ def _staged(path: Path, chunks: Iterable[bytes]) -> Iterator[Path]:
 def _sync(path: Path) -> None:
     handle = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(handle)
+        flush(handle)
     finally:
         os.close(handle)

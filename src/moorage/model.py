@@ -3,6 +3,8 @@
 from typing import Any, Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 Kind = Literal["message", "compaction", "branch_summary", "custom"]
 Role = Literal["user", "assistant", "tool", "system"]
@@ -12,6 +14,10 @@ PartKind = Literal["text", "thinking", "call", "result", "image", "notice"]
 PROXY = "proxy"  # the agent of a recorded session that is of no agent we know
 SERIALISED = "serialised"  # in a payload that is only for reading: the message as its SDK wrote it
 STATED = "stated"  # the variant of a reply whose cost the caller gave
+LOCAL = "local"  # the variant of a reply from a model server on the user's own machine
+
+# Raise this when a parser gets more out of the same bytes: each store then reads its history again.
+PARSERS_VERSION = 2
 
 
 class Part(Struct, gc=False, omit_defaults=True, rename="camel"):
@@ -23,6 +29,7 @@ class Part(Struct, gc=False, omit_defaults=True, rename="camel"):
     call_id: str = ""
     arguments: Any = None
     failed: bool = False
+    refused: bool = False  # the user did not let the tool run, which is no failure of the tool
     data: str = ""  # an image, in base64
     full_output: str = ""  # the side file that holds all of a result that is only previewed here
 
@@ -35,6 +42,8 @@ class Content(Struct, gc=False):
     parts: list[Part]
     text: str
     aside: bool = False  # a subagent's turn, written into its parent's file
+    mid_turn: bool = False  # it reached the agent while that was working, so it starts no new turn
+    title: str | None = None  # what to call a session that opens with this, if not its text
 
     @classmethod
     def of(cls, role: Role, parts: list[Part], kind: Kind = "message") -> "Content":
@@ -56,12 +65,33 @@ class Reply(Struct, gc=False):
     web_searches: int = 0
     stated_micros: int = 0  # a cost that the caller gave, which then stands instead of the price list's
     provider: str = ""
-    variant: str = ""  # what else sets the price, such as "speed=fast"
+    variant: str = ""  # what else sets the price, such as "speed=fast" or "speed=fast;geo=us"
     universal: bool = False  # the key comes from the provider's id, so it means this reply in any session
     echo: bool = False  # another session's reply, mentioned here
     compacts: bool = False  # it is the summary of a compaction
     seq: int | None = None  # of the library write that added it
     entry: int | None = None  # the seq of the first synced or recorded entry that tells of it
+    likely_output: int = 0  # the output that its length suggests, in case `output` was logged before it was written
+    is_final: bool = False  # `output` is known to be the whole count
+    uncounted: bool = False  # the provider gave no counts at all
+    unnamed: bool = False  # the key is not the provider's id, so the proxy's sighting has to be found another way
+    gist: int | None = None  # a hash of its text, for a reply whose counts are only a share of a running total
+    echoes: int | None = None  # the `echo_key` of a subagent whose own file, if it is kept, has these tokens
+    former_key: int | None = None  # the key under which an erased session may have been billed for these tokens
+    advisors: "tuple[Reply, ...]" = ()  # what other models were billed during this reply
+
+    def with_advisors(self) -> "list[Reply]":
+        """Return a ledger row for this reply, and one for each other model that it consulted."""
+        shared = {name: getattr(self, name) for name in ("at", "provider", "universal", "echo", "seq", "entry")}
+        rows = [self]
+        for number, advisor in enumerate(self.advisors):
+            model = advisor.model or self.model
+            rows.append(replace(advisor, key=advisor_key(self.key, number), model=model, **shared))
+        return rows
+
+
+def advisor_key(reply_key: int, number: int) -> int:
+    return xxh3_64_intdigest(f"{reply_key} advisor {number}".encode()) >> 1
 
 
 class SessionName(Struct, frozen=True, gc=False):
@@ -72,12 +102,23 @@ class SessionName(Struct, frozen=True, gc=False):
     scope: str = ""
 
 
+class Checkout(Struct, frozen=True, gc=False):
+    """The repository that a session's folder is in, or else the folder itself."""
+
+    folder: str  # of the main worktree
+    remote: str | None = None  # as host/owner/name. It is "" for a repository that has none, and None if unknown
+
+
 class Facts(Struct, gc=False):
     """What a stretch of a source says about its session. None means that it said nothing."""
 
     cwd: str | None = None
-    project: str | None = None
+    checkout: "Checkout | None" = None
+    remote: str | None = None  # the repository's URL, as the agent states it
+    likely_remote: str | None = None  # one that a git command printed in the session's folder
     started_at: int | None = None
+    has_no_parent: bool = False  # whatever an earlier reading took for one
+    echo_key: int | None = None  # of a subagent: the key by which its parent's lines refer to it
     parent_id: str | None = None
     parent_kind: ParentKind | None = None
     goes_on_from: str | None = None  # as Moorage itself noted, which stands whatever its copied lines say
@@ -112,6 +153,10 @@ class Totals(Struct, rename="camel", kw_only=True):
     total_tokens: int = 0
     cost_micros: int = 0
     unpriced_tokens: int = 0
+    # What the counts above are known to lack. The estimates come on top of `output` and `cost_micros`.
+    estimated_output: int = 0
+    estimated_cost_micros: int = 0
+    uncounted_calls: int = 0
 
     def __iadd__(self, other: "Totals") -> Self:
         self.input += other.input
@@ -121,6 +166,9 @@ class Totals(Struct, rename="camel", kw_only=True):
         self.total_tokens += other.total_tokens
         self.cost_micros += other.cost_micros
         self.unpriced_tokens += other.unpriced_tokens
+        self.estimated_output += other.estimated_output
+        self.estimated_cost_micros += other.estimated_cost_micros
+        self.uncounted_calls += other.uncounted_calls
         return self
 
 

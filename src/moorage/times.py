@@ -16,6 +16,11 @@ def now() -> int:
     return time.time_ns() // 1_000_000
 
 
+def latest_plausible() -> int:
+    """Return the time beyond which a record's date is wrong. A day allows for another machine's clock and zone."""
+    return now() + 86_400_000
+
+
 def from_record(value: object) -> int | None:
     """A transcript's time: ISO 8601, or epoch seconds or milliseconds. None if it is not a plausible one."""
     if isinstance(value, str):

@@ -73,14 +73,14 @@ def test_clearing_erases_unless_the_history_is_to_be_kept(home, store):
     assert (traces(home), list(home.sessions()), home.said("kept")) == ([], ["kept"], ["quince", "medlar"])
 
 
-def test_users_have_sessions_of_their_own_and_no_other_programs_session_is_touched(home, store):
+def test_users_have_sessions_of_their_own_and_the_librarys_session_with_that_id_is_taken_up(home, store):
     store.create("taken").append(said("the library's"))
     store.create("prepared", title="A title")
     for name, user in (("one", "user-1"), ("one", "user-2"), ("taken", None), ("prepared", None)):
         run(MoorageSession(name, store, user=user).add_items([said(f"{name} {user}")]))
     assert run(MoorageSession("one", store.for_user("user-2")).get_items()) == [said("one user-2")]
     assert run(MoorageSession("one", store).get_items()) == []
-    run(MoorageSession("taken", store).clear_session())
+    assert run(MoorageSession("taken", store).get_items()) == [said("the library's"), said("taken None")]
     assert {(each["id"], each["user"], each["title"]) for each in home.json("sessions")["sessions"]} == {
         *(("one", user, f"one {user}") for user in ("user-1", "user-2")),
         ("taken", None, "the library's"),

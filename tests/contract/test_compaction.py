@@ -151,11 +151,26 @@ def test_rotation_ends_the_parent_and_goes_on_in_a_linked_child(store):
         0,
     )
     assert [len(store.search(word)) for word in ("quince", "summary")] == [1, 1]
-    parent.fork()
+    fork = parent.fork()
     tip = compact(child, "second", keep=0, rotate=True)
     assert (store.get("s1").latest().id, child.latest().id, tip.latest().id) == (tip.id,) * 3
     store.erase(child.id)
-    assert (parent.latest().id, texts(tip.context())) == (tip.id, ["second"])
+    assert ([each.id for each in store.list()], texts(fork.context())) == ([fork.id], ["a", "quince"])
+
+
+@pytest.mark.parametrize("named", [0, 1, 2])
+def test_erasing_any_part_of_a_rotated_conversation_erases_all_of_it(store, named):
+    say(first := store.create("s1"), "apple", "quince")
+    second = compact(first, "medlar", keep=1, rotate=True)
+    parts = [first, second, compact(second, "sloe", keep=1, rotate=True)]
+    store.erase(parts[named].id)
+    assert (list(store.list()), [store.search(word) for word in ("apple", "quince", "medlar", "sloe")]) == (
+        [],
+        [[]] * 4,
+    )
+    with pytest.raises(moorage.NotFound):
+        first.latest()
+    assert store.get_or_create("s1").latest().append({"role": "user", "content": "anew"})
 
 
 def test_the_first_end_stands_unless_a_deliberate_one_replaces_an_automatic_one(store):

@@ -36,6 +36,7 @@ class Model:
     keys: set = field(default_factory=set)
     end: str | None = None
     output: int = 0
+    rotated_from: str | None = None  # the first session of its conversation
 
     def path(self, branch):
         found, at = [], self.tips[branch]
@@ -65,6 +66,8 @@ def choose(options, pick):
 
 
 class Machine(RuleBasedStateMachine):
+    erased_output = 0
+
     def __init__(self, store, names):
         super().__init__()
         self.store, self.names = store.for_user(next(names)), names
@@ -150,7 +153,9 @@ class Machine(RuleBasedStateMachine):
         covered = model.summaries[last] if last in model.summaries else path.index(last) + 1
         model.end = "compression" if rotate else None
         if rotate:
+            first = model.rotated_from or session.id
             model, branch, covered = model.child(path[covered:]), "main", 0
+            model.rotated_from = first
             self.sessions[going_on.id] = (going_on, model)
             # An older summary in the tail stands for entries that stayed behind.
             model.summaries = {old: max(n - (len(path) - len(model.parents)), 0) for old, n in model.summaries.items()}
@@ -158,9 +163,11 @@ class Machine(RuleBasedStateMachine):
 
     @rule(pick=PICK)
     def erase(self, pick):
-        if len(self.sessions) > 1:
+        firsts = {name: model.rotated_from or name for name, (_, model) in self.sessions.items()}
+        if len(set(firsts.values())) > 1:
             self.store.erase(name := choose(self.sessions, pick))
-            del self.sessions[name]
+            going = [each for each, first in firsts.items() if first == firsts[name]]
+            self.erased_output += sum(self.sessions.pop(each)[1].output for each in going)
 
     @invariant()
     def agrees(self):
@@ -178,7 +185,9 @@ class Machine(RuleBasedStateMachine):
 
     def teardown(self):
         assert {session.id for session in self.store.list()} == self.sessions.keys()
-        assert self.store.usage().output == sum(model.output for _, model in self.sessions.values())
+        assert self.store.usage().output - self.erased_output == sum(
+            model.output for _, model in self.sessions.values()
+        )
         found = sorted(hit.snippet for hit in self.store.search("n*", limit=999))
         assert found == sorted({name for _, model in self.sessions.values() for name in model.parents})
 

@@ -15,7 +15,7 @@ def test_a_session_tells_about_itself(store, clock):
     session = store.get("s1")
     assert (session.id, session.title, session.folder, session.user) == ("s1", "Fix the build", "/w/app", "ann")
     assert (session.metadata, session.created_at) == ({"ticket": [1, None]}, datetime.fromtimestamp(clock.now, UTC))
-    assert (session.format_version, store.format_version, session.parent_id, session.end_reason) == (1, 1, None, None)
+    assert (session.format_version, store.format_version, session.parent_id, session.end_reason) == (2, 2, None, None)
     clock.now += 5
     session.update(title="Fixed", metadata={})
     assert (store.get("s1").title, store.get("s1").metadata) == ("Fixed", {})
@@ -156,8 +156,16 @@ def test_the_feed_can_wait(store, session, elsewhere):
 def test_nobody_in_particular_does_not_get_a_users_session(store):
     with store.for_user("ann") as view:  # and closing a view leaves the store open
         say(view.create("chat"), "secret")
-    assert texts(store.get_or_create("chat").context()) == ["secret"]
-    assert store.get_or_create("chat", user=None).context() == []
+    assert texts(store.get("chat").context()) == ["secret"]
+    for nobody_or_bob in ({}, {"user": None}, {"user": "bob"}):
+        assert store.get_or_create("chat", **nobody_or_bob).context() == []
+
+
+def test_an_erasure_leaves_a_users_usage_as_it_was(store):
+    ann = store.for_user("ann")
+    ann.create("chat").append({"role": "assistant", "content": "secret"}, usage={"output": 70})
+    ann.erase("chat")
+    assert (ann.usage().output, store.for_user("bob").usage().output) == (70, 0)
 
 
 def test_no_payload_keeps_others_from_being_found(store, session):

@@ -12,8 +12,8 @@ import pytest
 
 import moorage
 from moorage.codec import zstd
-from moorage.config import machine_name
 from moorage.history.sync import writer
+from moorage.machine import host_name
 from moorage.store import connect
 from tests.support.fleet import KILLED_AT
 from tests.support.home import COMMAND, append, contents, tree, wait_until, write
@@ -164,25 +164,24 @@ def test_lines_that_no_sync_has_seen_are_erased_too(home, secret):
     assert (list(home.sessions()), traces(home)) == ([TWO], [])
 
 
-def test_unseen_lines_that_cannot_be_read_first_are_reported(home, secret, monkeypatch, caplog):
+def test_unseen_lines_that_cannot_be_read_first_never_come_back(home, secret, monkeypatch, caplog):
     third = claude(home.claude, 3, turns(20, 1))
     claude(home.claude, 4, turns(30, 1))
     monkeypatch.setattr("moorage.history.sync.opening._CLOCK_TICK", -1)  # or a file just written is read again
     home.sync()
-    monkeypatch.setattr("moorage.erasing._SYNC_SECONDS", 0.1)
+    monkeypatch.setattr("moorage.history.sync.Impatient.__init__.__defaults__", (0.1,))
     append(secret, claude_lines(1, [prompt(3, "unseen")]))
     append(third, claude_lines(3, [prompt(40, "unseen too")]))
-    with closing(connect(str(home.store))) as database, database.turn("sync", machine_name(), lambda: None):
+    with closing(connect(str(home.store))) as database, database.turn("sync", lambda: None):
         done = home.run("erase", ONE, "--yes", "--json", "--no-sync")
-        assert "another sync has the store" in json.loads(done.data)["readError"]
-        assert "erase what comes back" in done.err
+        assert f"{secret} could not be read to the end" in json.loads(done.data)["readError"]
         with moorage.open() as store:
             store.erase(uuid(3))
-        assert "another sync has the store" in caplog.text
+        assert f"{third} could not be read to the end" in caplog.text
         assert "readError" not in erase(home, uuid(4), "--no-sync")
-    assert sorted(home.sessions()) == [ONE, TWO, uuid(3)]
-    assert "readError" not in erase(home, ONE, uuid(3))
-    assert (list(home.sessions()), traces(home)) == ([TWO], [])
+    assert (list(home.sessions()), traces(home), traces(home, "unseen")) == ([TWO], [], [])
+    append(secret, claude_lines(1, [prompt(5, "afterwards")]))
+    assert (home.said(ONE), traces(home, "unseen")) == (["afterwards"], [])
 
 
 def test_a_copy_that_is_cut_short_in_an_erased_line_is_not_kept(home, secret):
@@ -446,7 +445,7 @@ def test_a_sync_that_read_the_lines_before_the_erasure_does_not_write_them_after
 
     monkeypatch.setattr(writer, "_pack", overtaken)
     home.sync()
-    assert (home.said(ONE), traces(home)) == (["question3", "answer4"], [])
+    assert (list(home.sessions()), traces(home), traces(home, "question3")) == ([TWO], [], [])
 
 
 def test_a_run_keeps_its_record_and_worktree_but_not_its_words(fleet, home, secret):
@@ -483,6 +482,6 @@ def test_a_row_in_the_store_cannot_have_any_other_folder_cleared(home):
     home.sync()
     precious = write(home.path / "notes/prompt", b"mine")
     with closing(apsw.Connection(str(home.store))) as connection:
-        connection.execute("INSERT INTO unscrubbed VALUES (?, ?)", (machine_name(), bytes(precious.parent)))
+        connection.execute("INSERT INTO unscrubbed VALUES (?, ?)", (host_name(), bytes(precious.parent)))
     home.sync()
     assert tree(precious.parent) == {"prompt": b"mine"}

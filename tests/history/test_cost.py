@@ -40,7 +40,9 @@ def test_prices_agree_with_the_price_lists_own_arithmetic(home, model, moment, c
     )
     wanted = calc_price(usage, model, genai_request_timestamp=moment).total_price
     rates = Catalog(home.path / "none").schedule(model, "", "").at(int(moment.timestamp()) * 1000, context)
-    assert abs(price([(rates, (fresh, output, read, short + hour, hour, 0, 0))]).cost_micros - wanted * 10**6) <= 0.5
+    assert (
+        abs(price([(rates, (fresh, output, read, short + hour, hour, 0, 0, 0, 0))]).cost_micros - wanted * 10**6) <= 0.5
+    )
 
 
 def test_each_reply_has_the_price_of_its_own_tier_and_date(home):

@@ -72,11 +72,23 @@ def test_case(home, name):
         assert {key: row["output"] for key, row in home.costs("session").items()} == case["output_by_session"]
     if "projects" in case:
         assert sorted(session["project"] for session in sessions.values()) == case["projects"]
+    assert {query: home.hits(query)[0]["role"] for query in case.get("roles", ())} == case.get("roles", {})
+    titles = sorted(session["title"] or "" for session in sessions.values())
+    assert titles == case.get("titles", titles)
+    assert "title_has" not in case or [case["title_has"] in title for title in titles] == [True]
+    if "listed" in case:
+        assert sorted(session["title"] for session in home.json("sessions")["sessions"]) == case["listed"]
+    if "compactions" in case:
+        assert home.json("stats")["total"]["compactions"] == case["compactions"]
     for word in case.get("shown", ()):
         assert word in home.run("show", *sessions).out
     for session in sessions:
         home.run("restore", session, "--to", home.path / "back")
-    assert tree(home.path / "back") == tree(DATA / "cases" / name)
+    restored, given = tree(home.path / "back"), tree(DATA / "cases" / name)
+    for path, words in case.get("restored", {}).items():
+        assert {word: word.encode() in restored[path] for word in words} == words
+    if not name.startswith(("hermes", "opencode")):  # their sessions come back as exports
+        assert restored == {path: data for path, data in given.items() if not path.endswith(".project_root")}
 
 
 @pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public transcripts are not beside this checkout")

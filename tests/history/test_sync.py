@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from moorage import codec
 from moorage.cli.demo import SAMPLES
 from moorage.history.sync import generations
+from moorage.history.sync.parsers import LinesParser
 from moorage.store.blocks import BLOCK_BYTES
 from tests.support.home import DATA, append, tree, write
 from tests.support.transcripts import (
@@ -81,12 +82,12 @@ def test_a_missing_path_is_an_error_before_anything_is_read(home):
     assert home.sessions() == {}
 
 
-def test_only_what_is_new_is_read(home, monkeypatch):
+def test_only_what_is_new_is_parsed(home, monkeypatch):
     path = claude(home.claude, 1, [prompt(n, f"word{n} " * 20_000) for n in range(100)])
     home.sync()
     append(path, claude_lines(1, turns(200, 1)))
-    read, pread = [], os.pread
-    monkeypatch.setattr(os, "pread", lambda *arguments: read.append(data := pread(*arguments)) or data)
+    read, feed = [], LinesParser.feed
+    monkeypatch.setattr(LinesParser, "feed", lambda parser, data: read.append(data) or feed(parser, data))
     assert home.sync() == {"files": 1, "sessions": 1, "entries": 2, "problems": []}
     assert 0 < sum(map(len, read)) < 6 * BLOCK_BYTES < path.stat().st_size / 5
     assert raw(home, uuid(1)) == path.read_bytes()

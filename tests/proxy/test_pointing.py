@@ -13,7 +13,9 @@ from tests.support.home import write
 def upstreams(home, agent, *arguments):
     found = []
     (private := home.path / "private").mkdir(exist_ok=True)
-    pointing = Pointing(list(arguments), home.path / "shop", private, lambda _, url: found.append(url) or "http://ours")
+    pointing = Pointing(
+        list(arguments), home.path / "shop", private, lambda _, url: found.append(url) or "http://ours", {}
+    )
     AGENTS[agent].driver().pointed(pointing)
     return found
 

@@ -10,6 +10,7 @@ import pytest
 import moorage
 from moorage import store
 from moorage.recovery import backing_up
+from moorage.store.schema import FORMAT_VERSION
 from tests.support import everything
 from tests.support.home import write
 from tests.support.transcripts import claude, turns, uuid
@@ -33,7 +34,7 @@ def test_everything_goes_through_an_export_and_a_backup_into_either_back_end_and
             "--store", source, *(["backup"] if how == "backup" else ["export", "--all", "--format", "json", "-o"]), file
         )
         assert stat.S_IMODE(file.stat().st_mode) == 0o600
-        assert how == "backup" or json.loads(file.read_bytes())["moorageExport"]["format"] == 1
+        assert how == "backup" or json.loads(file.read_bytes())["moorageExport"]["format"] == FORMAT_VERSION
         assert home.json("--store", target, "load", file)["sessions"] == len(before["sessions"])
         assert everything.portrait(home, target) == before
         with moorage.open(target) as opened:
@@ -113,7 +114,7 @@ def test_an_export_that_is_not_whole_loads_nothing(home):
     for broken, status, message in (
         (data[:-200], 2, "ends early"),
         (data.replace(b"question1", b"question2"), 2, "checksum"),
-        (data.replace(b'"format":1', b'"format":99'), 1, "Upgrade"),
+        (data.replace(b'"format":%d' % FORMAT_VERSION, b'"format":99'), 1, "Upgrade"),
         (home.run("export", uuid(1), "--json").data, 2, "neither a backup"),
     ):
         assert message in home.run(*new, "load", write(home.path / "all.json", broken), status=status).err

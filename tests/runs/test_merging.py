@@ -46,7 +46,25 @@ def test_merge_moves_the_base_and_keeps_the_users_own_changes(fleet, outcome, pa
     assert len(git(folder, "rev-parse", "main^@").split()) == parents
     assert (git(folder, "show", "main:work.txt"), (fleet.project / "work.txt").exists()) == ("done", is_checked_out)
     assert git(fleet.project, "status", "--porcelain") == "M stock.txt"
+    assert "nothing was merged" in fleet.run("merge", 1, status=3).err
+    (folder / "draft.txt").unlink()
     assert fleet.json("merge", 1)["outcome"] == "unchanged"
+
+
+@pytest.mark.parametrize("second", [["--squash"], []])
+def test_a_later_merge_takes_only_what_came_after_a_squash(fleet, second):
+    commit(folder := fleet.worktree(), "work.txt", "first")
+    commit(folder, "scratch.txt", "for now")
+    fleet.run("merge", 1, "--squash")
+    commit(fleet.project, "other.txt", "meanwhile")
+    for text in ("second", "third"):
+        git(folder, "rm", "-q", "--ignore-unmatch", "scratch.txt")
+        commit(folder, "work.txt", text)
+        fleet.run("merge", 1, *second)
+        assert (fleet.project / "work.txt").read_text() == text
+        assert [(fleet.project / name).exists() for name in ("scratch.txt", "other.txt")] == [False, True]
+    assert fleet.json("merge", 1, *second)["outcome"] == "unchanged"
+    fleet.run("decommission", 1)
 
 
 def test_work_that_was_squashed_and_then_reverted_is_merged_again(fleet):

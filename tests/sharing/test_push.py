@@ -14,7 +14,7 @@ from moorage.team import packing, pushing, targets
 from tests.support import servers
 from tests.support.api import serving
 from tests.support.credentials import KEY, SECRET
-from tests.support.home import Home, append, tree, wait_until
+from tests.support.home import Home, append, as_machine, tree, wait_until
 from tests.support.traces import MARKER, traces
 from tests.support.transcripts import claude, claude_lines, prompt, reply, turns, uuid
 
@@ -123,6 +123,7 @@ def test_a_copy_resumes_on_another_machine_and_says_that_it_is_redacted(home, te
     home.run("push", team.store, "--all")
     with acting_as(home, "user-2") as other:
         resumed = other.run(*team.option, "resume", uuid(1), "--print", "--in", other.path)
+        other.run(*team.option, "resume", uuid(1), "--restore-only", "--in", other.path)
         [restored] = tree(other.claude).values()
     assert (f"claude --resume {uuid(1)}" in resumed.out, "a redacted copy" in resumed.err) == (True, True)
     assert restored == path.read_bytes().replace(KEY.encode(), b"sk-ant-".ljust(len(KEY), b"*"))
@@ -175,7 +176,7 @@ def test_an_erasure_reaches_the_copy_that_an_earlier_store_made_and_no_other(hom
         claude(other.claude, 1, turns(1, 1))
         other.run("push", team.store, "--all")
     claude(home.claude, 1, turns(1, 1))
-    with mock.patch("moorage.history.sync.opening.machine_name", return_value="laptop"):
+    with as_machine("laptop"):
         home.run("push", team.store, "--all")
     merely_absent = claude(home.claude, 2, turns(11, 1))
     for _ in range(2):
@@ -233,14 +234,14 @@ def test_on_the_teams_store_erasure_and_retention_take_only_ones_own(home, team)
         with acting_as(home, name) as other:
             claude(other.claude, 1, turns(1, 1)), claude(other.claude, int(name[-1]), turns(11, 1))
             other.run("push", team.store, "--all")
-    mine = claude(home.claude, 1, turns(1, 1))
+    mine = claude(home.claude, 1, [*turns(1, 1), prompt(90, os.urandom(200_000).hex())])
     home.run("push", team.store, "--all")
     assert "belongs to user-2" in home.run("erase", uuid(2), "--yes", *team.option, status=3).err
     with moorage.open(team.store) as store, pytest.raises(moorage.Refused):
         store.erase(uuid(2))
     with serving(home, *team.option) as server:
         assert server.ask("DELETE", f"/v1/sessions/{uuid(2)}").status in (403, 409)
-    home.run("gc", "--max-bytes", "1", *team.option)
+    home.run("gc", "--max-bytes", "100kB", *team.option)
     assert people() == ["user-2", "user-2", "user-3", "user-3"]
     append(mine, claude_lines(1, turns(3, 1))), claude(home.claude, 4, turns(21, 1))
     assert [home.json("push", team.store)[name] for name in ("sessions", "withheld")] == [1, 1]
@@ -289,8 +290,9 @@ def test_three_people_push_at_once_through_a_restart(home, needs):
     people, expected = [], {}
     for number in (1, 2, 3):
         with acting_as(home, f"user-{number}") as person:
-            person.add_samples()
-            for session in range(1, 300 + number):
+            if number == 1:
+                person.add_samples()
+            for session in range(1000 * number, 1000 * number + 300):
                 claude(person.claude, session, [prompt(3 * session, f"Use {KEY}"), reply(3 * session + 1, "Noted")])
             people.append(person)
             expected[f"user-{number}"] = person.total()
@@ -313,7 +315,7 @@ def test_three_people_push_at_once_through_a_restart(home, needs):
             user: {name: row[name] for name in Totals.__struct_encode_fields__} for user, row in by_user.items()
         } == expected
         assert traces(team, SECRET) == traces(team, SECRET.lower()) == []
-        assert len(home.hits("noted", "-n", 9999, "--user", "user-2", "--store", team.store)) == 301
+        assert len(home.hits("noted", "-n", 9999, "--user", "user-2", "--store", team.store)) == 300
 
 
 def test_the_server_keeps_a_copy_current_through_an_outage(home, needs):

@@ -11,7 +11,7 @@ import moorage
 from moorage.cli.demo import SAMPLES
 from moorage.store import postgres as backend
 from moorage.store import schema
-from tests.support.home import tree
+from tests.support.home import as_machine, tree
 from tests.support.messages import say, texts, user
 from tests.support.servers import Wire, free_port
 from tests.support.transcripts import claude, turns, uuid
@@ -164,10 +164,10 @@ def test_the_whole_product_runs_on_it_through_the_store_flag(home, url):
 
 def test_cursors_belong_to_a_machine(home, url, monkeypatch):
     for machine, number in (("laptop", 1), ("desktop", 2), ("laptop", 1)):
-        monkeypatch.setattr("moorage.history.sync.opening.machine_name", lambda machine=machine: machine)
         home.remove_agents()
         claude(home.claude, number, turns(number * 10, 1)).rename(home.claude / "projects/-w-app/same-path.jsonl")
-        home.sync("--store", url)
+        with as_machine(machine):
+            home.sync("--store", url)
     assert {key: each["machine"] for key, each in home.sessions("--store", url).items()} == {
         uuid(1): "laptop",
         uuid(2): "desktop",

@@ -95,7 +95,8 @@ class Server:
 
     def ask(self, method, path, headers=(), body=None):
         with closing(self.send(method, path, headers, body)) as connection, connection.getresponse() as response:
-            return Answer(response.status, response.headers, json.loads(response.read() or "{}"))
+            body, is_a_page = response.read(), response.headers.get_content_type() == "text/html"
+            return Answer(response.status, response.headers, body if is_a_page else json.loads(body or "{}"))
 
     def get(self, path, status=200, method="GET"):
         answer = self.ask(method, path)

@@ -136,7 +136,8 @@ class Fleet:
     def alter(self, num, **changes):
         """Set a record up as time, or another machine, would have left it."""
         with self.database() as database:
-            return records.amend(database, records.find(database, str(num)), **changes)
+            records.amend(database, records.find(database, str(num)), **changes)
+        return self.record(num)
 
     def end_all(self, mark):
         self.tmux("kill-server")

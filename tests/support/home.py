@@ -102,6 +102,11 @@ class Home:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def as_machine(name):
+    """Be another machine, with that host name and an id of its own."""
+    return mock.patch.multiple("moorage.machine", host_name=lambda: name, stored_id=lambda: f"id-of-{name}")
+
+
 def write(path, data):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data)

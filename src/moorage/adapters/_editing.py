@@ -38,6 +38,11 @@ class Edit:
             write.prompt = values.title(next(said, None))
         return self.write(write)
 
+    def add_summary(self, payload: Any, covers: int) -> None:
+        """Write a compaction's entry again, after the tip has moved back past it."""
+        entry = Entry(minted_at(self.draft.at), "compaction", payload)
+        self.write(writes.Append(entry, payloads.pack(payload), "system", tree.MAIN, True, covers=covers))
+
     def move_tip(self, to: str | None) -> None:
         if tree.id_at(self.transaction, self.head.key, self.head.tip) != to:
             self.write(writes.Rewind(tree.MAIN, to))

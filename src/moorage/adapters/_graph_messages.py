@@ -14,9 +14,11 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from moorage import codec
 from moorage.adapters._editing import Edit, reply
+from moorage.agents.usage import billed, is_unique, tier_variant
+from moorage.agents.values import digest
 from moorage.errors import InvalidInput
-from moorage.model import SERIALISED
-from moorage.store import payloads, tree
+from moorage.model import SERIALISED, Reply
+from moorage.store import ledger, payloads, tree, writes
 
 _CLASSES: dict[str, type[BaseMessage]] = {
     "human": kinds.HumanMessage,
@@ -32,6 +34,7 @@ _FIELDS = {kind: frozenset(kind.model_fields) for kind in _CLASSES.values()}
 # Checkpoints and writes come on several threads, in no fixed order. So new entries are looked for in the latest few of
 # those, and new writes are searched for the latest few entries.
 RECENT = 8
+_SHORTEST_UNIQUE_ID = 12  # a shorter one may be a program's own numbering, which starts again in each thread
 
 _encode = msgpack.Encoder().encode
 
@@ -76,15 +79,38 @@ def entry_ids(serde: SerializerProtocol, said: Sequence[Any]) -> list[str]:
 def enter(edit: Edit, serde: SerializerProtocol, message: Any, entry_id: str) -> tuple[int, Any]:
     """Returns its seq and payload. An edited message is another entry, and is not billed again."""
     usage = None
-    if isinstance(message, AIMessage) and not (
-        message.id and tree.has_id_starting(edit.transaction, edit.head.key, entry_id.partition("-")[0])
-    ):
-        about = message.response_metadata
-        usage = reply(
-            message.usage_metadata, about.get("model_name") or about.get("model"), about.get("model_provider")
-        )
+    if isinstance(message, AIMessage):
+        usage = _unbilled(edit, message)
     payload = _payload(serde, message)
     return edit.append(payload, id=entry_id, usage=usage), payload
+
+
+def bill_alone(edit: Edit, message: AIMessage) -> None:
+    """Bill a reply that a channel holds outside a list, which is no entry."""
+    if (usage := _unbilled(edit, message)) and usage.universal:
+        edit.write(writes.Bill(usage))
+
+
+def _unbilled(edit: Edit, message: AIMessage) -> Reply | None:
+    """Return its tokens, unless a thread was billed for them already: a program can carry a message to another."""
+    if message.id and tree.has_id_starting(edit.transaction, edit.head.key, _hash_of_id(message.id)):
+        return None
+    about = message.response_metadata
+    usage = reply(message.usage_metadata, about.get("model_name") or about.get("model"), about.get("model_provider"))
+    if usage is None:
+        return None
+    # LangChain's own counts leave out what only the provider's usage says.
+    if own := billed(about.get("usage")):
+        usage.web_searches, usage.advisors = own.web_searches, own.advisors
+        usage.variant = usage.variant or own.variant
+    usage.variant = usage.variant or tier_variant(about.get("service_tier"))
+    if message.id and len(message.id) >= _SHORTEST_UNIQUE_ID and is_unique(message.id):
+        usage.key = digest(f"langgraph {message.id} {usage.input} {usage.cache_read} {usage.output}")
+        usage.universal = True
+        is_pending = any(each.key == usage.key for _, each in edit.draft.pending.replies)
+        if is_pending or not ledger.unknown(edit.transaction, [usage]):
+            return None
+    return usage
 
 
 def revive(serde: SerializerProtocol, payload: dict[str, Any]) -> Any:
@@ -115,7 +141,11 @@ def _entry_id(serde: SerializerProtocol, message: Any) -> str:
         data = _encode(message if is_plain else (type(message).__name__, message.__dict__, message.__pydantic_extra__))
     except (TypeError, ValueError, OverflowError):
         data = (JsonPlusSerializer() if _may_encrypt(serde) else serde).dumps_typed(message)[1]
-    return f"{xxh3_64_hexdigest(ascii(None if is_plain else message.id).encode())}-{xxh3_128_hexdigest(data)}"
+    return f"{_hash_of_id(None if is_plain else message.id)}-{xxh3_128_hexdigest(data)}"
+
+
+def _hash_of_id(message_id: str | None) -> str:
+    return xxh3_64_hexdigest(ascii(message_id).encode())
 
 
 def _payload(serde: SerializerProtocol, message: Any) -> dict[str, Any]:

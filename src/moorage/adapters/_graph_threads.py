@@ -56,6 +56,8 @@ def put(
         freezer.freeze({**checkpoint, "channel_values": {}}),
         {name: freezer.freeze(each, enters=not name.startswith("__")) for name, each in values.items()},
     )
+    for message in freezer.alone:
+        messages.bill_alone(edit, message)
     if texts := messages.texts(freezer.entered):
         for name in freezer.memory.holding(texts.values()):
             _point_at(edit, name, texts)

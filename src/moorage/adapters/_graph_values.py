@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from typing import Any
 
+from langchain_core.messages import AIMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import SendProtocol, _DeltaSnapshot
 from msgspec import Struct
@@ -44,12 +45,15 @@ class Freezer:
     def __init__(self, edit: Edit, serde: SerializerProtocol, memory: messages.Memory) -> None:
         self.edit, self.serde, self.memory = edit, serde, memory
         self.entered: list[tuple[int, Any]] = []  # seq and payload
+        self.alone: list[AIMessage] = []  # replies that are in no list
 
     def freeze(self, value: Any, *, enters: bool = False) -> Frozen:
         """With `enters`, new messages become entries; otherwise only known ones are pointed at."""
         spans: list[tuple[int, int]] = []
 
         def stand_in(listed: Any) -> Any:
+            if enters and isinstance(listed, AIMessage):
+                self.alone.append(listed)
             is_list = type(listed) is list and any(map(messages.is_message, listed[:1] + listed[-1:]))
             return {_LIST: self._runs(listed, enters, spans)} if is_list else None
 

@@ -6,26 +6,27 @@ from contextlib import suppress
 from itertools import chain, count
 from typing import TypeVar
 
+from xxhash import xxh3_64_hexdigest
+
 from moorage import limits
 from moorage.adapters._editing import Edit
 from moorage.errors import InvalidInput, NotFound
+from moorage.history import projects
 from moorage.library import AsyncStore, Store
 from moorage.library.lines import Hold
 from moorage.library.store import erase_in_turn
 from moorage.library.writing import Target
 from moorage.store import commits, erasure, forks, heads, scrubbing, tags
 from moorage.store.database import Row, Transaction
-from moorage.store.heads import Card
+from moorage.store.heads import Card, Head
 from moorage.store.payloads import Holdings
 
 T = TypeVar("T")
 Name = tuple[str, ...]  # the last part is the session's id, where that can be one and is free
 
-_SESSION = "session"
-
 
 class _Gone(Exception):
-    """The session was erased after it was found."""
+    """The session was erased or rotated after it was found."""
 
 
 class Shelf:
@@ -42,11 +43,15 @@ class Shelf:
 
     def label(self, name: Name) -> str:
         """The tag by which a session is found."""
-        return self.tag(_SESSION, *name)
+        return self.tag(tags.SESSION, *name)
 
     def find(self, transaction: Transaction, name: Name) -> int | None:
         found = tags.get(transaction, self.label(name))
         return found[0] if found else None
+
+    def card(self, transaction: Transaction, name: Name) -> Card | None:
+        key = self.find(transaction, name)
+        return None if key is None else heads.card(transaction, key)
 
     def under(self, transaction: Transaction, *start: str) -> list[Row]:
         """The key of each session whose name starts so, and the body of its label."""
@@ -103,7 +108,7 @@ class Shelf:
         target = Target(self.core, card)
         with self.core:
             try:
-                target.on_line(erase_in_turn, target, check)
+                target.on_line(erase_in_turn, target, [], check)
             except NotFound:  # another has just erased it
                 return False
             finally:
@@ -114,9 +119,7 @@ class Shelf:
         scrubbing.finish(self.core.database)
 
     def _card(self, name: Name) -> Card | None:
-        with self.core, self.core.database.read() as transaction:
-            key = self.find(transaction, name)
-            return None if key is None else heads.card(transaction, key)
+        return self.core.read(lambda transaction: self.card(transaction, name))
 
     def _edit(self, hold: Hold, target: Target, work: Callable[[Edit], T], at: int | None, erases: bool) -> T:
         core, line = self.core, target.claim(hold)
@@ -127,31 +130,44 @@ class Shelf:
                 head = commits.locked(transaction, target.key, line)
             except NotFound:
                 raise _Gone from None
+            if self._has_moved_on(transaction, head):
+                raise _Gone
             commits.check_lease(head, None, lambda: core.lease_now(transaction))
             result = work(edit := Edit(transaction, head, at or core.now()))
             edit.finish()
         core.ring()
         return result
 
+    def _has_moved_on(self, transaction: Transaction, head: Head) -> bool:
+        return False
+
+    def _taken_up(self, transaction: Transaction, key: int) -> int | None:
+        """Return the session to write to, if the SDK can go on in one that the program made beforehand."""
+        return key if heads.load(transaction, key, lock=True).last_entry == 0 else None
+
     def _start(self, transaction: Transaction, name: Name, user: str | None, now: int) -> int:
-        """A session that the program made beforehand, as to give it a title, is taken up."""
-        owner = user and as_id(user)
+        owner = user and as_owner(user)
         for number, session_id in enumerate(ids_for(name[-1])):
             cards = [card for card in heads.with_id(transaction, session_id) if card.owner == owner]
             for card in cards if number == 0 and session_id == name[-1] else ():
-                is_empty = heads.load(transaction, card.key, lock=True).last_entry == 0
-                if card.agent == heads.LIBRARY and is_empty and not tags.any_on(transaction, card.key):
-                    return card.key
+                is_free = card.agent == heads.LIBRARY and not tags.any_on(transaction, card.key)
+                if is_free and (key := self._taken_up(transaction, card.key)):
+                    return key
             if not any(card.agent == heads.LIBRARY for card in cards):
                 new = self._store._new(session_id, None, _working_folder(), None, owner or None)
                 new.created_at = now
-                if key := heads.create(transaction, new):
+                project = projects.of_checkout(transaction, new.checkout) if new.checkout else None
+                if key := heads.create(transaction, new, project):
                     return key
         raise AssertionError  # the ids never end
 
     def _fork(self, transaction: Transaction, name: Name, parent: int, top: int, now: int) -> int:
         head, holdings = heads.load(transaction, parent, lock=True), Holdings()
-        session_id = next(each for each in ids_for(name[-1]) if not heads.with_id(transaction, each))
+        session_id = next(
+            each
+            for each in ids_for(name[-1])
+            if not any(card.owner == head.owner for card in heads.with_id(transaction, each))
+        )
         key = forks.fork(transaction, head, session_id, "fork", (0, top), now, holdings)
         holdings.apply(transaction)
         return key
@@ -159,6 +175,13 @@ class Shelf:
 
 def as_id(text: str) -> str:
     return "".join(each if each.isprintable() else "?" for each in text[: limits.ID_CHARS - 16]) or "unnamed"
+
+
+def as_owner(user: str) -> str:
+    """Return a name that the store can hold, and that no other user's would turn into."""
+    if as_id(user) == user:
+        return user
+    return f"{as_id(user)[: limits.ID_CHARS // 2]}~{xxh3_64_hexdigest(user.encode(errors='surrogatepass'))}"
 
 
 def ids_for(wanted: str) -> Iterator[str]:

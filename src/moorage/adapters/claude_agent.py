@@ -11,11 +11,10 @@ from moorage.adapters._extras import needing
 from moorage.adapters._shelf import Name, Shelf, ids_for
 from moorage.agents.base import FileRole
 from moorage.agents.values import file_name
-from moorage.config import machine_name
 from moorage.history.sync import mirroring
 from moorage.library import AsyncStore, Store
 from moorage.model import SessionName
-from moorage.store import imports, sessions, tags
+from moorage.store import imports, machines, sessions, tags
 from moorage.store.database import Transaction
 
 with needing("claude-agent"):
@@ -97,7 +96,7 @@ class MoorageSessionStore(SessionStore):
         if (key := self._shelf.find(transaction, name)) is not None:
             return key, sessions.by_keys(transaction, [key])[key].name
         for candidate in (SessionName("claude", each, scope) for each in ids_for(wanted_id)):
-            row = imports.load_sessions(transaction, [candidate], machine_name())[candidate]
+            row = imports.load_sessions(transaction, [candidate], machines.own(transaction))[candidate]
             if row.owner in (None, self._shelf.user) and not tags.any_on(transaction, row.key):
                 break
         row.owner, row.modified_at = self._shelf.user, row.modified_at or times.now()

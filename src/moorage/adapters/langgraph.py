@@ -15,8 +15,8 @@ from moorage import times
 from moorage.adapters._editing import Edit
 from moorage.adapters._extras import needing
 from moorage.adapters._foreign import snapshot
+from moorage.adapters._graph_shelf import ThreadShelf
 from moorage.adapters._progress import Progress
-from moorage.adapters._shelf import Shelf
 from moorage.errors import AlreadyExists, InvalidInput
 from moorage.library import AsyncStore, Store
 from moorage.store import heads, scrubbing, tags
@@ -48,18 +48,19 @@ _THREADS_REMEMBERED = 16
 class MoorageSaver(BaseCheckpointSaver[Any]):
     """Each thread is a session, and each of its messages one entry.
 
-    A thread's user is `user`, or else the `user_id` in the `configurable` that it was started with.
+    A call's user is `user`, or else the `user_id` in its `configurable`. Each user has threads of their own.
     """
 
     def __init__(
         self, store: Store | AsyncStore, *, user: str | None = None, serde: SerializerProtocol | None = None
     ) -> None:
         super().__init__(serde=serde)
-        self._shelf = Shelf("langgraph", store, user)
+        self._shelf = ThreadShelf(store, user)
+        self._shelf_of = lru_cache(_THREADS_REMEMBERED)(self._shelf.of)
         self._memories = lru_cache(_THREADS_REMEMBERED)(lambda session, erasures: Memory())
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self._get(_thread(config), _namespace(config), get_checkpoint_id(config))
+        return self._get(_thread(config), _namespace(config), get_checkpoint_id(config), _user(config))
 
     def list(
         self,
@@ -72,14 +73,23 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         only, below = (get_checkpoint_id(each) if each else None for each in (config, before))
         with self._shelf.core, self._shelf.core.database.read() as transaction:
             namespace = config["configurable"].get("checkpoint_ns") if config else None
+            shelf = self._shelf_of(_user(config) if config else None)
+            thread_ids = [_thread(config)] if config and "thread_id" in config["configurable"] else []
+            labels = shelf.tagged(transaction, tags.SESSION, *thread_ids)
+            if thread_ids:
+                wanted = shelf.find(transaction, (thread_ids[0],))
+                labels = [label for label in labels if label[0] == wanted]
             named = [
-                (saved.id, json.loads(label), saved.namespace)
-                for key, label in self._shelf.under(transaction, *([_thread(config)] if config else []))
+                (saved.id, json.loads(label), saved.namespace, owner or "")
+                for key, label, owner in labels
                 for saved in threads.everything(transaction, key, namespace)
                 if saved.id == (only or saved.id) and (not below or saved.id < below)
                 if not filter or _matches(threads.metadata(transaction, key, self.serde, saved), filter)
             ]
-        found = (self._get(thread, space, checkpoint) for checkpoint, thread, space in sorted(named, reverse=True))
+        found = (
+            self._get(thread, space, checkpoint, _user(config) if config and thread_ids else owner)
+            for checkpoint, thread, space, owner in sorted(named, reverse=True)
+        )
         yield from islice((each for each in found if each), limit)
 
     def put(
@@ -93,7 +103,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         self._change(
             config, lambda edit: self._put(edit, _namespace(config), get_checkpoint_id(config), checkpoint, whole)
         )
-        return _config(_thread(config), _namespace(config), checkpoint["id"])
+        return self._config(_thread(config), _namespace(config), checkpoint["id"], _user(config))
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
@@ -115,26 +125,34 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         going = set(map(str, run_ids))
         with self._shelf.core, self._shelf.core.database.read() as transaction:
-            keys = {key for run in going for key, _ in tags.under(transaction, self._shelf.tag("run", run))}
-            named = [json.loads(label) for key, label in self._shelf.under(transaction) if key in keys] if keys else []
-        self._erase_some(named, partial(threads.erase_runs, going=going))
+            keys = {row[0] for run in going for row in self._shelf.tagged(transaction, "run", run)}
+            labels = self._shelf.tagged(transaction, tags.SESSION) if keys else []
+        erase = partial(threads.erase_runs, going=going)
+        for key, label, owner in labels:
+            if key in keys:
+                self._shelf_of(owner).change((json.loads(label),), erase, erases=True)
+        self._shelf.scrub()
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         if strategy not in ("keep_latest", "delete"):
             raise InvalidInput(f"there is no strategy {strategy!r}", hint="There are keep_latest and delete.")
-        if strategy == "keep_latest":
-            return self._erase_some(thread_ids, threads.prune)
         for thread_id in thread_ids:
-            self.delete_thread(thread_id)
-        return None
+            if strategy == "delete":
+                self.delete_thread(thread_id)
+            else:
+                self._shelf.change((str(thread_id),), threads.prune, erases=True)
+        self._shelf.scrub()
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """The copy is a fork: it shares the messages, and none of them is billed again."""
         source, target = (str(source_thread_id),), (str(target_thread_id),)
         forked = []
+        with self._shelf.core, self._shelf.core.database.read() as transaction:
+            found = self._shelf.find(transaction, source)
+            shelf = self._shelf_of(None if found is None else heads.card(transaction, found).owner)
 
         def origin(transaction: Transaction) -> tuple[int, int] | None:
-            if (key := self._shelf.find(transaction, source)) is None:
+            if (key := shelf.find(transaction, source)) is None:
                 raise _NothingToCopy
             forked.append(key)
             return key, heads.load(transaction, key, lock=True).tip
@@ -145,7 +163,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
             self._tag_runs(edit, threads.runs(edit.transaction, edit.head.key))
 
         with suppress(_NothingToCopy):
-            self._shelf.change_or_start(target, finish, label=json.dumps(target[0]).encode(), forks_from=origin)
+            shelf.change_or_start(target, finish, label=json.dumps(target[0]).encode(), forks_from=origin)
 
     def copy_from_sqlite(self, path: str | os.PathLike[str]) -> int:
         """Copy in what a `SqliteSaver`'s file holds, and return how many checkpoints were new. It can be repeated."""
@@ -200,19 +218,23 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
 
-    def _get(self, thread: str, namespace: str, checkpoint_id: str | None) -> CheckpointTuple | None:
+    def _get(self, thread: str, namespace: str, checkpoint_id: str | None, user: str | None) -> CheckpointTuple | None:
         with self._shelf.core, self._shelf.core.database.read() as transaction:
-            key = self._shelf.find(transaction, (thread,))
+            key = self._shelf_of(user).find(transaction, (thread,))
             if key is None or (saved := threads.find(transaction, key, namespace, checkpoint_id)) is None:
                 return None
             checkpoint, metadata, writes = threads.thaw(transaction, key, self.serde, saved)
-        parent = _config(thread, namespace, saved.parent_id) if saved.parent_id else None
-        return CheckpointTuple(_config(thread, namespace, saved.id), checkpoint, metadata, parent, writes)
+        parent = self._config(thread, namespace, saved.parent_id, user) if saved.parent_id else None
+        return CheckpointTuple(self._config(thread, namespace, saved.id, user), checkpoint, metadata, parent, writes)
+
+    def _config(self, thread: str, namespace: str, checkpoint_id: str, user: str | None) -> RunnableConfig:
+        """LangGraph hands a config back to go on from it, so that has to say whose thread it is of."""
+        place = {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
+        return {"configurable": place | {"user_id": user} if user and not self._shelf.user else place}
 
     def _change(self, config: RunnableConfig, work: Callable[[Edit], None], at: int | None = None) -> None:
-        thread, user = _thread(config), config["configurable"].get("user_id")
-        label = json.dumps(thread).encode()
-        self._shelf.change_or_start((thread,), work, user=None if user is None else str(user), at=at, label=label)
+        thread, shelf = _thread(config), self._shelf_of(_user(config))
+        shelf.change_or_start((thread,), work, user=shelf.owner, at=at, label=json.dumps(thread).encode())
 
     def _put(
         self, edit: Edit, namespace: str, parent_id: str | None, checkpoint: Checkpoint, metadata: CheckpointMetadata
@@ -226,13 +248,8 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     def _tag_runs(self, edit: Edit, run_ids: Sequence[str | None]) -> None:
         tags.put(edit.transaction, edit.head.key, {self._shelf.tag("run", run): None for run in run_ids if run})
 
-    def _erase_some(self, thread_ids: Sequence[str], erase: Callable[[Edit], None]) -> None:
-        for thread_id in thread_ids:
-            self._shelf.change((str(thread_id),), erase, erases=True)
-        self._shelf.scrub()
-
     def _copy(self, source: sqlite3.Connection, thread: str, namespace: str, checkpoint_id: str) -> bool:
-        place, config = (thread, namespace, checkpoint_id), _config(str(thread), namespace, checkpoint_id)
+        place = thread, namespace, checkpoint_id
         there = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
         columns = "parent_checkpoint_id, type, checkpoint, metadata"
         parent_id, form, data, about = source.execute(f"SELECT {columns} FROM checkpoints {there}", place).fetchone()
@@ -245,7 +262,10 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
                 were_new.append(True)
                 self._put(edit, namespace, parent_id, checkpoint, metadata)
 
-        config["configurable"]["user_id"] = metadata.get("user_id")
+        # That file has one thread for each id, so all of it goes to the user who began it.
+        first = "SELECT metadata FROM checkpoints WHERE thread_id = ? ORDER BY checkpoint_ns, checkpoint_id LIMIT 1"
+        user = _user({"configurable": json.loads(source.execute(first, (thread,)).fetchone()[0] or "{}")})
+        config = self._config(str(thread), namespace, checkpoint_id, user)
         if not self._shelf.core.read(progress.read):
             self._change(config, copy, at)
         rows = source.execute(f"SELECT * FROM writes {there} ORDER BY task_id, idx", place)
@@ -268,7 +288,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
                 threads.put_writes(self._freezer(edit), *place, numbered, task, path, None)
 
         if not self._shelf.core.read(progress.read):
-            self._shelf.change((_thread(config),), copy, at=at)
+            self._shelf_of(_user(config)).change((_thread(config),), copy, at=at)
 
 
 class _NothingToCopy(Exception):
@@ -287,5 +307,6 @@ def _namespace(config: RunnableConfig) -> str:
     return str(config["configurable"].get("checkpoint_ns") or "")
 
 
-def _config(thread: str, namespace: str, checkpoint_id: str) -> RunnableConfig:
-    return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}}
+def _user(config: RunnableConfig) -> str | None:
+    user = config["configurable"].get("user_id")
+    return None if user is None else str(user)

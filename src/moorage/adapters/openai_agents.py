@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -14,12 +14,12 @@ from moorage.adapters._editing import Edit, reply
 from moorage.adapters._extras import needing
 from moorage.adapters._foreign import snapshot
 from moorage.adapters._progress import Progress
-from moorage.adapters._shelf import Shelf
+from moorage.adapters._shelf import Name, Shelf, as_id
 from moorage.agents.values import table
 from moorage.library import AsyncStore, Store
-from moorage.store import heads, payloads, tree, writes
+from moorage.store import heads, payloads, tags, tree, writes
 from moorage.store.database import Row, Transaction
-from moorage.store.heads import Head
+from moorage.store.heads import Card, Head
 
 with needing("openai-agents"):
     from agents import RunContextWrapper, TResponseInputItem
@@ -35,6 +35,30 @@ _SDK = "openai-agents"
 _BILLED = f"{_SDK}/billed"
 _IS_BILLED, _RUNS_REMEMBERED = "_moorage_is_billed", 100
 _ALL = 2**62
+_OURS = (None, _SDK)
+
+
+class _SharedShelf(Shelf):
+    """This SDK's history is the library's own context, so a program can use both on one session."""
+
+    def find(self, transaction: Transaction, name: Name) -> int | None:
+        key = super().find(transaction, name)
+        return None if key is None else heads.latest(transaction, key).key
+
+    def _has_moved_on(self, transaction: Transaction, head: Head) -> bool:
+        return head.end_reason is not None and heads.latest(transaction, head.key).key != head.key
+
+    def _taken_up(self, transaction: Transaction, key: int) -> int | None:
+        return heads.latest(transaction, key).key
+
+    def card(self, transaction: Transaction, name: Name) -> Card | None:
+        """Also find a session that the program made, and that the SDK has yet to write to."""
+        if found := super().card(transaction, name):
+            return found
+        for card in heads.with_id(transaction, name[-1]) if as_id(name[-1]) == name[-1] else ():
+            if card.owner == self.user and card.agent == heads.LIBRARY and tags.sdk_of(transaction, card.key) in _OURS:
+                return heads.latest(transaction, card.key)
+        return None
 
 
 class MoorageSession(SessionABC):
@@ -56,7 +80,7 @@ class MoorageSession(SessionABC):
     ) -> None:
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
-        self._shelf, self._model, self._keeps_history = Shelf(_SDK, store, user), model, keep_history
+        self._shelf, self._model, self._keeps_history = _SharedShelf(_SDK, store, user), model, keep_history
         self._passed: WeakKeyDictionary[RunContextWrapper[Any], int] = WeakKeyDictionary()  # requests, of each run
 
     # The SDK passes `wrapper`, which holds the run's usage, only if all four of these take it.
@@ -93,11 +117,16 @@ class MoorageSession(SessionABC):
 
     async def pop_item(self, *, wrapper: _Run = None) -> TResponseInputItem | None:
         def pop(edit: Edit) -> TResponseInputItem | None:
-            for _, _, _, body, _, parent_id, _ in islice(_newest(edit.transaction, edit.head, 1), 1):
-                edit.move_tip(parent_id)
-                item: TResponseInputItem = payloads.decoder(edit.transaction)(body)
-                return item
-            return None
+            rows, decode = _newest(edit.transaction, edit.head, 2), payloads.decoder(edit.transaction)
+            if (row := next(rows, None)) is None:
+                return None
+            seq, kind, _, body, _, parent_id, _ = row
+            summary = _summary_after(edit.transaction, edit.head, seq)
+            edit.move_tip(None if kind == "compaction" else parent_id)
+            if summary:
+                edit.add_summary(decode(summary[3]), summary[2])
+            item: TResponseInputItem = decode(body)
+            return item
 
         return await _settled(lambda: self._shelf.change(self._name, pop))
 
@@ -115,9 +144,9 @@ class MoorageSession(SessionABC):
         return (str(self.session_id),)
 
     def _last(self, most: int, transaction: Transaction) -> list[TResponseInputItem]:
-        if (key := self._shelf.find(transaction, self._name)) is None:
+        if (card := self._shelf.card(transaction, self._name)) is None:
             return []
-        rows, decode = _newest(transaction, heads.load(transaction, key), most), payloads.decoder(transaction)
+        rows, decode = _newest(transaction, heads.load(transaction, card.key), most), payloads.decoder(transaction)
         return [decode(row[3]) for row in islice(rows, most)][::-1]
 
     def _bill(
@@ -141,7 +170,7 @@ def copy_from_sqlite(
     path: str | os.PathLike[str], store: Store | AsyncStore, *, user: str | None = None, table: str = "agent_messages"
 ) -> int:
     """Copy in the sessions of an `SQLiteSession`'s file, and return how many items were new. It can be repeated."""
-    shelf, added = Shelf(_SDK, store, user), 0
+    shelf, added = _SharedShelf(_SDK, store, user), 0
     quoted = table.replace('"', '""')
     sql = f'SELECT session_id, id, message_data, created_at FROM "{quoted}" ORDER BY session_id, id'
     with snapshot(path, shelf, "an SQLiteSession") as source:
@@ -174,8 +203,28 @@ def _item(data: Any) -> Any:
 
 
 def _newest(transaction: Transaction, head: Head, expected: int) -> Iterator[Row]:
+    """Yield the messages from the tip back. The latest summary comes last, in the place of those that it covers."""
+    summary = None
+    for row in _scan(transaction, head, expected):
+        seq, kind, *_ = row
+        if summary and seq <= summary[2]:
+            break
+        if kind == "message":
+            yield row
+        else:
+            summary = summary or row
+    if summary:
+        yield summary
+
+
+def _summary_after(transaction: Transaction, head: Head, seq: int) -> Row | None:
+    later = takewhile(lambda row: row[0] > seq, _scan(transaction, head, 2))
+    return next((row for row in later if row[1] == "compaction"), None)
+
+
+def _scan(transaction: Transaction, head: Head, expected: int) -> Iterator[Row]:
     path = tree.runs(transaction, head, head.tip)
-    return tree.scan(transaction, head.key, path, tree.WHOLE, kinds=["message"], expected=expected)
+    return tree.scan(transaction, head.key, path, tree.WHOLE, kinds=["message", "compaction"], expected=expected)
 
 
 async def _settled(work: Callable[[], _T]) -> _T:

@@ -7,9 +7,8 @@ from moorage.agents.gemini import Gemini
 from moorage.agents.hermes import Hermes
 from moorage.agents.opencode import OpenCode
 from moorage.agents.pi import Pi
+from moorage.agents.qwen import Qwen
 
-AGENTS: dict[str, Agent] = {agent.name: agent for agent in (Claude(), Codex(), Pi(), Gemini(), OpenCode(), Hermes())}
-
-# Raise it when a reader gets more out of the same bytes: each store then reads its history again. Erased lines are
-# known by their fingerprints, so those must not change.
-PARSERS_VERSION = 1
+AGENTS: dict[str, Agent] = {
+    agent.name: agent for agent in (Claude(), Codex(), Pi(), Gemini(), OpenCode(), Hermes(), Qwen())
+}

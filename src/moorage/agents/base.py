@@ -71,11 +71,15 @@ class Line(Struct, gc=False):
     parent_id: str | None = None
     at: int | None = None
     # Equal for two records exactly if one is a copy of the other, in any file. None: compare the whole record.
+    # Erased lines are remembered by it, so a better reading of a record must not change it.
     fingerprint: int | None = None
     reply: Reply | None = None
     inherited: bool = False  # the file itself says that this is its parent's
     view: int = 0  # which of the things in the record this is; see `Agent.view`
     more: "Sequence[Line]" = ()  # the others; one with no content is no entry, and only bills its reply
+    quotes: int | None = None  # the fingerprint of the earlier record that holds this one's text
+    echoes: int | None = None  # the `echo_key` of a subagent whose own file, if it is kept, says this too
+    unknown_type: str | None = None  # set if the parser does not know this type of record
 
 
 class Reader(ABC):
@@ -90,6 +94,9 @@ class Reader(ABC):
     @abstractmethod
     def read(self, record: Record) -> Line: ...
 
+    def forget_text(self) -> None:  # noqa: B027
+        """Drop any of the user's text from `state`, because the records that were just read are erased."""
+
 
 class Agent(ABC):
     name: ClassVar[str]
@@ -98,6 +105,7 @@ class Agent(ABC):
     reader: ClassVar[type[Reader]]
     title_index: ClassVar[str | None] = None  # a file in the agent's folder that holds many sessions' titles
     resumes_subagents: ClassVar[bool] = True
+    once_taken_for: ClassVar[str | None] = None  # the agent under whose name a store may hold this one's sessions
     shares_its_folders: ClassVar[bool] = False  # with files that are no transcripts
     has_database: ClassVar[bool] = False  # into which a session is put back by `import_command`
     clean_up_setting: ClassVar[str] = ""  # in its settings.json; see `clean_up_days`
@@ -167,6 +175,10 @@ class Agent(ABC):
         """A held session as a file that the agent takes, from every version of its rows that was kept."""
         raise NotImplementedError
 
+    def at_database(self, database: Path) -> Self:
+        """Return this agent with its variables set to use that one of its databases."""
+        return self
+
     def database_with(self, session_id: str) -> Path | None:
         """Raises ValueError if that cannot be told."""
         return None
@@ -178,9 +190,25 @@ class Agent(ABC):
         """The ids of the messages that its model still sees, in order. None if parents and compactions tell."""
         return None
 
+    def edited(self, conversation: list[tuple[Record, Content | None]]) -> list[Content | None]:
+        """Return what the model sees of each record, once the records that undo or replace earlier ones are applied."""
+        return [content for _, content in conversation]
+
+    def segment(self, place: str) -> str | None:
+        """Return the id of the file at this place, if it is one of several that make up a session."""
+        return None
+
+    def base(self, first: Record) -> tuple[str, int | None] | None:
+        """Return the id of the file that a transcript goes on from, and how many of its bytes it needs."""
+        return None
+
     def kept_from(self, compaction: Record) -> str | None:
         """The id of the first earlier entry that a compaction left in the context."""
         return None
+
+    def place_to_resume(self, place: str) -> str:
+        """Return where a transcript has to lie for the agent to find it when it is started without flags."""
+        return place
 
     def place_from(self, place: str, folder: str) -> str:
         """Where a transcript has to lie to be found by the agent when that is started in `folder`."""

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from moorage.agents.base import Agent, Record
 
-Activity = Literal["working", "waiting", "idle", "unknown"]
+# After a turn that failed or was interrupted, an agent waits for a prompt, as it does when it is idle.
+Activity = Literal["working", "waiting", "idle", "failed", "interrupted", "unknown"]
 
 
 class Start(Struct):
@@ -24,6 +25,7 @@ class Start(Struct):
     session_id: str | None = None
     transcript: Path | None = None  # set to go on with that session, or to fork it
     forking: bool = False
+    unfinished: Literal["failed", "interrupted"] | None = None  # how that session's last turn ended, if badly
 
 
 class Plan(Struct):
@@ -41,6 +43,7 @@ class Pointing(Struct):
     folder: Path  # private, for files that it needs
     # Takes a dialect, and the base URL in the agent's own settings if there is one. Returns the URL to use instead.
     route: Callable[[str, str | None], str]
+    environment: dict[str, str]  # of the launch, which a driver may add to
 
 
 class Status(Struct):
@@ -57,6 +60,7 @@ class Status(Struct):
 class Driver(ABC):
     folder_variables: ClassVar[tuple[str, ...]]  # they say where its settings and sessions are
     can_fork: ClassVar[bool] = True
+    takes_url_as_argument: ClassVar[bool] = False  # where anyone can read it, so it must hold no secret
     hooks: ClassVar[dict[str, Activity]]  # the events that we ask for, and what each shows
     phrases: ClassVar[dict[str, Activity]]  # patterns on its screen before it gives any other sign; the first counts
     # Of those, a question that no hook reports, and a prompt that is there only between turns. They count later too.

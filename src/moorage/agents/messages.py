@@ -7,7 +7,7 @@ Of any other shape, the strings are shown.
 from typing import Any, cast
 
 from moorage import codec
-from moorage.agents.values import call, flatten, image, image_in_url, listed, string, table
+from moorage.agents.values import call, flatten, gist, image, image_in_url, listed, string, table
 from moorage.model import Content, Kind, Part, PartKind, Role
 
 _ROLES: dict[str, Role] = {
@@ -131,3 +131,8 @@ def _image(block: dict[str, Any], kind: str) -> Part | None:
     if "image" not in kind and not media_type.startswith("image/"):
         return None
     return image(media_type, string(source.get("data")).translate(_FROM_URL_SAFE))
+
+
+def reply_gist(said: list[Part]) -> int | None:
+    """Return a hash by which the proxy and an agent both know a reply: of its words and the ids of its calls."""
+    return gist("".join(part.text if part.kind == "text" else part.call_id for part in said))

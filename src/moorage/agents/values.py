@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from xxhash import xxh3_64_intdigest
 
 from moorage import codec, limits
@@ -17,6 +18,7 @@ UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 GENERATED, FILED, CHOSEN = 2, 3, 4
 
 _NOTHING: dict[str, Any] = {}
+canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class BadUsage(ValueError):
@@ -26,6 +28,20 @@ class BadUsage(ValueError):
 def digest(text: str) -> int:
     """A 64-bit key that fits a signed database integer."""
     return xxh3_64_intdigest(text.encode(errors="surrogatepass")) - 2**63
+
+
+def record_digest(record: dict[str, Any]) -> int:
+    """Return a fingerprint that survives an editor's changes to spacing, escapes and the order of keys."""
+    try:
+        return xxh3_64_intdigest(canonical(record)) - 2**63
+    except RecursionError:
+        return digest(" ".join(record))
+
+
+def gist(text: str) -> int | None:
+    """Return a hash of a reply's text that does not depend on its spacing."""
+    words = "".join(text.split())
+    return digest(words) if words else None
 
 
 def string(value: object) -> str:

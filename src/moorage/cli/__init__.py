@@ -1,5 +1,6 @@
 """The `moorage` command. Each subcommand's module is imported only when it runs, and `--help` imports none."""
 
+import errno
 import os
 import sys
 
@@ -83,6 +84,11 @@ def overview() -> str:
 def main() -> None:
     if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:  # or typed words would be garbled
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    # A closed stream gets a stand-in, or the next file to be opened would take its number. Output to it fails.
+    if sys.stdout is None:
+        sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     try:
         if sys.argv[1:] in (["--help"], ["-h"]):
             print(overview(), flush=True)
@@ -94,12 +100,31 @@ def main() -> None:
     except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain as it exits
         status = 141
     except OSError as error:
         from moorage.text import inert
 
-        cause = ": ".join(filter(None, (error.filename and os.fsdecode(error.filename), error.strerror)))
-        print(f"moorage: {inert(cause)}", file=sys.stderr)
+        print(f"moorage: {inert(_described(error))}", file=sys.stderr)
         status = 1
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would complain of it again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)
+
+
+def _described(error: OSError) -> str:
+    if error.errno == errno.ENOENT and not os.path.isabs(error.filename or "") and _is_folder_gone():
+        return "the current folder has been removed\nGo to another, and try again."
+    if error.filename:
+        return f"{os.fsdecode(error.filename)}: {error.strerror}"
+    is_of_output = error.errno in (errno.ENOSPC, errno.EBADF, errno.EFBIG, errno.EDQUOT)
+    return f"cannot write the output: {error.strerror}" if is_of_output else error.strerror or str(error)
+
+
+def _is_folder_gone() -> bool:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return True
+    return False

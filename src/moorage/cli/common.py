@@ -1,6 +1,5 @@
 """What the commands share: their options, and opening the store caught up."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -15,13 +14,13 @@ from moorage.agents import AGENTS
 from moorage.cli import terminal
 from moorage.config import CAPTURE_IS_OFF, Config
 from moorage.errors import InvalidInput, MoorageError, Refused, StorageError
-from moorage.history import filtering, losses
-from moorage.history.sync import Progress, Report, sync
+from moorage.history import filtering, losses, projects
+from moorage.history.sync import Impatient, Report, sync, upgrade_if_free
 from moorage.history.sync.discovery import usual_places
 from moorage.history.wording import staleness
 from moorage.model import Filters, Problem
 from moorage.store import hosts, sessions
-from moorage.store.database import Database, Transaction
+from moorage.store.database import Database, Transaction, TurnTaken
 from moorage.text import count, one_line
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -87,8 +86,13 @@ def session_argument(command: _F) -> _F:
     return click.argument("name", metavar="SESSION", shell_complete=complete_session)(command)
 
 
+def typed_store() -> str | None:
+    target: str | None = _given("store")
+    return target
+
+
 def settings() -> Config:
-    target = _given("store")
+    target = typed_store()
     if target == "":
         raise InvalidInput("--store is empty", hint="Name a store, or leave the option out to use your own.")
     return config.load(target)
@@ -97,10 +101,10 @@ def settings() -> Config:
 def filters(transaction: Transaction) -> Filters:
     typed = filtering.Typed(*map(_given, filtering.Typed.__struct_fields__))
     found = filtering.resolve(transaction, typed)
-    if found.projects == () and (known := sessions.projects(transaction)):
+    if found.projects == () and (known := projects.labels(transaction)):
         from difflib import get_close_matches
 
-        near = get_close_matches(typed.project or "", set(map(os.path.basename, known)), 3, 0)
+        near = get_close_matches(typed.project or "", list(known.values()), 3, 0)
         terminal.note(one_line(f"moorage: no project is called {typed.project!r}; the nearest are {', '.join(near)}"))
     return found
 
@@ -154,11 +158,7 @@ def opened(chosen: Config) -> Iterator[Database]:
         mention_if_off(chosen)
         if lost := losses.take(chosen.home):
             terminal.note(f"moorage: {losses.describe(lost)}")
-        if catches_up(chosen):
-            try:
-                report_problems(run_sync(database))
-            except StorageError as error:  # such as a full disk: what is kept can still be read
-                terminal.note(f"moorage: could not catch up, so the latest history may be missing: {error}")
+        _catch_up(database, chosen)
         with database.read() as transaction:
             for host in hosts.stale(transaction) if chosen.settings.sync.hosts else ():
                 if host.name in chosen.settings.sync.hosts:
@@ -166,6 +166,26 @@ def opened(chosen: Config) -> Iterator[Database]:
             if not sessions.any_kept(transaction):
                 explain_emptiness(chosen)
         yield database
+
+
+def _catch_up(database: Database, chosen: Config) -> None:
+    """Whatever stands in the way, such as a full disk or a suspended sync, what is kept can still be read."""
+    progress = ShownProgress(gives_up=True)
+    try:
+        with database.waiting_briefly():
+            if catches_up(chosen):
+                report_problems(sync(database, progress=progress))
+            else:
+                upgrade_if_free(database, progress)
+        return
+    except TurnTaken:
+        cause = "another sync, which may be suspended, has the store"
+    except StorageError as error:
+        cause = str(error)
+    finally:
+        progress.line.clear()
+        pass_on_notes(database)
+    terminal.note(f"moorage: could not catch up, so the latest history may be missing: {cause}")
 
 
 def run_sync(database: Database, paths: Sequence[Path] = (), *, reimport: bool = False) -> Report:
@@ -198,12 +218,18 @@ def explain_emptiness(chosen: Config, looked_in: Sequence[Path] | None = None) -
     terminal.note("\n".join([*lines, "To see Moorage at work on samples, run `moorage demo`."]))
 
 
-class ShownProgress(Progress):
-    def __init__(self) -> None:
+class ShownProgress(Impatient):
+    def __init__(self, *, gives_up: bool = False) -> None:
+        super().__init__()
         self.line = terminal.ProgressLine("Syncing")
+        self._gives_up, self._has_waited = gives_up, False
 
     def waiting(self) -> None:
-        terminal.note("Waiting for another sync to finish…")
+        if self._gives_up:
+            super().waiting()
+        elif not self._has_waited:
+            terminal.note("Waiting for another sync to finish…")
+        self._has_waited = True
 
     def reading(self, done: int, total: int) -> None:
         self.line.label, self.line.unit = "Syncing", "MB"

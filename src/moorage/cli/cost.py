@@ -43,6 +43,8 @@ def cost(by: str, as_csv: bool, as_json: bool) -> None:
         _print_csv(found, titled=by == "session")
     else:
         print_report(found, by, short)
+    for shortfall in wording.shortfalls(found.total) if as_csv else ():
+        terminal.note(shortfall)
     if found.unpriced and not as_json:
         (terminal.note if as_csv else terminal.say)(unpriced_advice(found.unpriced, chosen))
 
@@ -70,6 +72,7 @@ def print_report(found: CostReport, by: str, short: dict[str, str]) -> None:
         texts = [[*text, _bar(size * scale)] for text, size in zip(texts, [*sizes, 0], strict=True)]
     terminal.say(*terminal.table(columns, texts, total=True))
     terminal.say("", "Dollars are API prices, which a subscriber does not pay.")
+    terminal.explain(wording.shortfalls(found.total))
 
 
 def unpriced_advice(unpriced: dict[str, int], chosen: Config) -> str:
@@ -89,8 +92,10 @@ def _label(row: CostRow, short: dict[str, str]) -> str:
 
 
 def _figures(totals: Totals, *, exact: bool) -> list[str]:
-    counts = (totals.input, totals.output, totals.cache_read, totals.cache_write, totals.total_tokens)
-    return [*(f"{number:,}" if exact else wording.compact(number) for number in counts), wording.dollars(totals)]
+    counts = (totals.input, totals.output, totals.cache_read, totals.cache_write)
+    figures = [f"{number:,}" if exact else wording.compact(number) for number in counts]
+    figures[1] += "+" * wording.is_undercounted(totals)
+    return [*figures, wording.tokens(totals, exact=exact), wording.dollars(totals)]
 
 
 def _bar(length: float) -> str:
@@ -100,10 +105,14 @@ def _bar(length: float) -> str:
 
 def _print_csv(found: CostReport, *, titled: bool) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["key", *Totals.__struct_encode_fields__, "apiPriceDollars", *["title"] * titled])
+    # What the counts lack comes last, so that the other columns keep their places.
+    fields = Totals.__struct_encode_fields__
+    split = fields.index("estimatedOutput")
+    writer.writerow(["key", *fields[:split], "apiPriceDollars", *["title"] * titled, *fields[split:]])
     for row in found.rows:
-        figures = [*msgspec.structs.astuple(row.totals), f"{row.totals.cost_micros / 10**6:.6f}"]
-        writer.writerow([_as_text(row.key), *figures, *[_as_text(row.title or "")] * titled])
+        counts, dollars = msgspec.structs.astuple(row.totals), f"{row.totals.cost_micros / 10**6:.6f}"
+        title = [_as_text(row.title or "")] * titled
+        writer.writerow([_as_text(row.key), *counts[:split], dollars, *title, *counts[split:]])
 
 
 def _as_text(key: str) -> str:

@@ -7,7 +7,7 @@ from moorage.text import one_line
 
 @click.command()
 @running.run_argument
-@click.option("--force", is_flag=True, help="Even with uncommitted, unmerged or precious files, which are saved first.")
+@click.option("--force", is_flag=True, help="Even in mid-turn, or with unsaved work, which is saved first.")
 @running.grace_option
 @common.store_option
 @common.json_option
@@ -25,6 +25,10 @@ def decommission(name: str, force: bool, grace: int | None, as_json: bool) -> No
     if done.removed and done.saved:
         removed, saved = map(terminal.home_relative, (done.removed, done.saved))
         running.say(f"Removed {removed}; `moorage resume {run.num}` brings it back from {saved}.")
+    if strays := [commit[:10] for commit in done.stray_commits]:
+        running.say(
+            f"Kept under refs/moorage/saved/, since only its reflog had them: {one_line(' '.join(strays), 200)}"
+        )
     if done.discarded:
         running.say(f"Not saved, as build output: {one_line(', '.join(done.discarded), 200)}")
     if done.left:

@@ -16,6 +16,10 @@ from moorage.history.cost import report
 from moorage.history.prices import PriceBook
 from moorage.history.search import search
 from moorage.history.sessions import summarise
+from moorage.history.sync import keep
+from moorage.history.sync.discovery import Discovery
+from moorage.history.sync.opening import Origin
+from moorage.machine import host_name
 from moorage.model import Filters
 from moorage.store import sessions
 
@@ -35,7 +39,9 @@ def demo(as_json: bool) -> None:
         chosen = Config(Path(folder), Path(folder, "config.toml"), Settings(), None)
         prices, everything = PriceBook(chosen), Filters()
         with closing(store.connect(chosen.store)) as database:
-            synced = common.run_sync(database, [SAMPLES])
+            discovery = Discovery(database.files())
+            discovery.add_paths([SAMPLES])
+            synced = keep(database, discovery, origin=Origin(host_name()))  # which stores no id for this machine
             with database.read() as transaction:
                 hits = search(transaction, _QUERY, everything, _HITS).hits
                 costs = report(transaction, prices, "model", everything)

@@ -1,6 +1,7 @@
 import os
+import shlex
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import click
@@ -10,9 +11,10 @@ from moorage.cli import common, terminal
 from moorage.config import Config
 from moorage.errors import Damaged
 from moorage.history.batches import Shown
-from moorage.recovery import REPAIR, Finding, checking, repairing, setup
+from moorage.recovery import REPAIR, Finding, checking, repairing, setup, unread
 from moorage.runs.supervisor import socket_of
 from moorage.server.units import unit_file
+from moorage.store import backups
 from moorage.text import count, one_line
 
 
@@ -21,7 +23,7 @@ from moorage.text import count, one_line
 @common.reading_options
 @common.json_option
 def doctor(repair: bool, as_json: bool) -> None:
-    """Check the store, its file modes, tmux and the agents' own clean-up. Each finding has its fix.
+    """Check the store, its file modes, tmux, and the agents' files and clean-up. Each finding has its fix.
 
     Without --repair, nothing is mended. The exit status is 1 if a problem remains; a warning is none.
     """
@@ -35,6 +37,8 @@ def doctor(repair: bool, as_json: bool) -> None:
             done = repairing.repair(chosen, shown)
     with terminal.counting("Checking") as shown:
         report, files = _check(chosen, shown, catches_up=repair) if has_store else (checking.Report(), [])
+    if not has_store:
+        report.warnings += unread.unreadable_files(None)
     for path, mode in setup.exposed(chosen, files) if repair else ():
         path.chmod(mode)
     around = setup.check(chosen, files, socket_of(chosen), has_service=unit_file().exists())
@@ -53,6 +57,7 @@ def doctor(repair: bool, as_json: bool) -> None:
         _print("Warning", terminal.YELLOW, warnings)
         terminal.say(
             (f"{count(len(problems), 'problem')}." if problems else "No problems.")
+            + " Some history is not kept: see above." * any(each.check == "unread" for each in warnings)
             + " There is no store yet." * (not has_store)
             + " Not all could be saved: see above." * bool(done and done.lost)
         )
@@ -67,9 +72,19 @@ def _check(chosen: Config, shown: Shown, *, catches_up: bool) -> tuple[checking.
         with closing(store.connect(chosen.store, create=False)) as database:
             if catches_up and common.catches_up(chosen):  # for whatever had to be dropped
                 common.report_problems(common.run_sync(database))
-            return checking.check(database, shown), database.files()
+            report = checking.check(database, shown)
+            with suppress(Damaged), database.read() as transaction:
+                report.warnings += unread.unknown_records(transaction)
+                report.warnings += () if chosen.named_store else unread.unreadable_files(transaction)
+                report.warnings += map(_of_a_leftover, backups.unfinished(database, transaction))
+            return report, database.files()
     except Damaged as error:
         return checking.Report([Finding("integrity", error.message, REPAIR)]), []
+
+
+def _of_a_leftover(path: str) -> Finding:
+    fix = f"Unless a backup or export is running now, remove it: rm -r {shlex.quote(path)}"
+    return Finding("leftovers", f"{path} is an unfinished copy of history, which no erasure reaches", fix)
 
 
 def _print(label: str, style: str, findings: list[Finding]) -> None:

@@ -35,7 +35,8 @@ def erase(
         raise click.UsageError("Name the sessions to erase, or give --all.")
     with common.opened(chosen := common.settings()) as database:
         with database.read() as transaction:
-            keys = None if everything else [find(transaction, name, guess=False).key for name in names]
+            named = [find(transaction, name, guess=False) for name in names]
+            keys = None if everything else erasing.with_namesakes(transaction, named)
             plan = erasing.plan(transaction, keys, everyone=everyone)
         if not (keep_shared or dry_run):
             plan.refuse_if_shared()
@@ -88,8 +89,7 @@ def _preview(plan: Plan) -> str:
 
 
 def _what_remains(done: Plan, database: Database) -> str:
-    lines = [f"But {one_line(done.unread)}. Run `moorage sync`, and erase what comes back."] if done.unread else []
-    lines.append("The cost totals are kept.")
+    lines = ["The cost totals are kept.", *([f"{one_line(done.unread)}."] if done.unread else [])]
     if not database.scrubs:
         lines.append(
             "The rows are deleted, but PostgreSQL keeps old bytes until VACUUM FULL, and in its log and backups."
@@ -102,7 +102,10 @@ def _what_remains(done: Plan, database: Database) -> str:
             *_some(_shown(places)),
         ]
     if done.backups:
-        lines += ["Backups of the store, and work that was saved from worktrees, remain:", *_some(_shown(done.backups))]
+        lines += [
+            "Backups, unfinished copies and work that was saved from worktrees remain:",
+            *_some(_shown(done.backups)),
+        ]
     return "\n".join(lines)
 
 

@@ -1,5 +1,6 @@
 import codecs
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import click
@@ -10,7 +11,14 @@ from moorage.history.prices import PriceBook
 from moorage.history.sessions import find
 from moorage.runs.live import summarise
 from moorage.store import backups
+from moorage.store.database import Database, Transaction
 from moorage.text import inert
+
+
+def _reading_for(database: Database, output: Path | None) -> AbstractContextManager[Transaction]:
+    if output and not output.is_char_device():
+        backups.note_folder(database, output.resolve().parent)
+    return database.read()
 
 
 @click.command()
@@ -57,7 +65,7 @@ def export(
         raise click.UsageError(f"--json with --format {form} needs -o FILE.")
     form = form or exports.BY_SUFFIX.get(output.suffix.lower() if output else "", "json" if as_json else "markdown")
     chosen = common.settings()
-    with common.opened(chosen) as database, database.read() as transaction:
+    with common.opened(chosen) as database, _reading_for(database, output) as transaction:
         if name is None:
             from moorage.recovery.dumping import dump
 

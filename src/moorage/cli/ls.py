@@ -1,7 +1,7 @@
 import click
 
 from moorage.cli import common, running, terminal
-from moorage.cli.terminal import CYAN, DIM, MAGENTA, YELLOW, Column
+from moorage.cli.terminal import CYAN, DIM, MAGENTA, RED, YELLOW, Column
 from moorage.history import wording
 from moorage.runs import listing
 from moorage.runs.listing import Listed
@@ -11,7 +11,7 @@ _COLUMNS = (
     Column("NUM", right=True, style=MAGENTA),
     Column("NAME", style=CYAN),
     Column("STATE"),
-    Column("ACTIVITY", marks={"waiting": YELLOW, "unknown": DIM}),
+    Column("ACTIVITY", marks={"waiting": YELLOW, "failed": RED, "interrupted": YELLOW, "unknown": DIM}),
     Column("AGENT"),
     Column("BRANCH", shrinks=True, paths=True),
     Column("COST", right=True),

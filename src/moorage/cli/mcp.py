@@ -5,6 +5,7 @@ import click
 
 from moorage import store
 from moorage.cli import common, terminal
+from moorage.history.sync import upgrade_if_free
 from moorage.mcp.quoting import LARGEST, SMALLEST
 
 
@@ -39,4 +40,6 @@ def mcp(project: str | None, max_tokens: int) -> None:
     chosen = common.settings()
     target = chosen.store if chosen.named_store or chosen.has_store or common.catches_up(chosen) else ":memory:"
     with closing(store.connect(target, create=chosen.named_store is None)) as database:
+        if not common.catches_up(chosen):
+            upgrade_if_free(database)
         build(database, chosen, project, max_tokens, catches_up=common.catches_up(chosen)).run("stdio")

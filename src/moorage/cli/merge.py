@@ -13,7 +13,10 @@ from moorage.text import count
 @common.store_option
 @common.json_option
 def merge(name: str, squash: bool, into: str | None, message: str | None, as_json: bool) -> None:
-    """Merge a run's branch into its base. A conflict changes nothing."""
+    """Merge a run's branch into its base. A conflict changes nothing.
+
+    It fails if all that is left to merge is uncommitted.
+    """
     with running.named(name) as (_, run):
         done = merging.merge(run, into=into, squash=squash, message=message)
     if as_json:

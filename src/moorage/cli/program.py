@@ -3,7 +3,11 @@
 import atexit
 import gc
 import io
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 import click
@@ -11,6 +15,8 @@ import click
 from moorage.cli import COMMANDS, overview
 from moorage.errors import MoorageError
 from moorage.text import inert
+
+_WRITE_COPIES = ("backup", "export", "load", "doctor", "restore", "handoff", "repair", "demo")
 
 
 class _LazyGroup(click.Group):
@@ -50,12 +56,40 @@ class _LazyGroup(click.Group):
 def moorage(store: str | None, no_sync: bool) -> None:
     if (context := click.get_current_context()).invoked_subcommand is None:
         context.invoke(import_module("moorage.cli.top").top)
+    elif context.invoked_subcommand in _WRITE_COPIES:
+        context.with_resource(_cleaning_up_on_signals())
+
+
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """Unwind on SIGTERM and SIGHUP, so that half-written copies are removed, and then die of the signal."""
+    received: list[int] = []
+
+    def unwind(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # a closing terminal can send two
+            raise SystemExit(128 + number)
+
+    handled = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) == signal.SIG_DFL]
+    handled = handled if threading.current_thread() is threading.main_thread() else []
+    for number in handled:
+        signal.signal(number, unwind)
+    try:
+        yield
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
 
 
 def run() -> int:
     """Returns the exit status."""
     # Looking for cycles among the modules, as they load and again at exit, would be a tenth of a quick command.
-    gc.set_threshold(50_000)
+    # Parsing makes millions of objects too, and no cycles.
+    gc.set_threshold(100_000)
+    # A sync's writer waits this long for the GIL after each statement. Python's default is 50 times as long.
+    sys.setswitchinterval(0.0001)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -65,7 +99,9 @@ def run() -> int:
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except click.Abort:
+    except click.Abort as abort:
+        for note in getattr(abort.__cause__, "__notes__", ()):
+            print(f"moorage: {note}", file=sys.stderr)
         return 130
     except MoorageError as error:
         print(f"moorage: {inert(str(error))}", file=sys.stderr)

@@ -7,6 +7,7 @@ from moorage import store
 from moorage.cli import common, terminal
 from moorage.config import Config, user_name
 from moorage.errors import InvalidInput, NotFound, StorageError
+from moorage.store import erasure
 from moorage.store import pushing as remembered
 from moorage.store.database import Database
 from moorage.store.pushing import Projects
@@ -59,6 +60,8 @@ def _projects(local: Database, chosen: Config, url: str, typed: list[str]) -> Pr
         return settings.chosen
     with local.read() as transaction:
         found, earlier = pushing.chosen_projects(transaction, typed), remembered.teams(transaction)
+        for name in (name for name in typed if not found[name] and erasure.leftovers(transaction, [name])):
+            found[name] = (name,)  # all of its sessions are erased, but their tokens count
     if unknown := [name for name, projects in found.items() if not projects]:
         raise NotFound(f"no project is called {unknown[0]!r}", hint="`moorage cost --by project` lists them.")
     if typed:

@@ -9,9 +9,11 @@ import click
 
 from moorage.cli import common, running, terminal
 from moorage.cli.restore import explain_choices, mention_redaction
+from moorage.history.restore import Restored
 from moorage.history.resume import Launch, prepare, require_resumable, shortfall
-from moorage.history.sessions import find
+from moorage.history.sessions import find, full_name
 from moorage.runs import occupancy, resuming
+from moorage.store.sessions import SessionRow
 from moorage.text import count, inert
 
 
@@ -23,9 +25,8 @@ from moorage.text import count, inert
 @click.option("-a", "--attach", is_flag=True, help="Show the run on this terminal once it has started.")
 @click.option("--fresh", is_flag=True, help="Start the run in a new conversation.")
 @click.option("--in", "folder", metavar="DIR", type=running.FOLDER, help="Start there instead of in its own folder.")
-@click.option(
-    "--print", "only_print", is_flag=True, help="Restore a session, then print its command instead of running it."
-)
+@click.option("--print", "only_print", is_flag=True, help="Only print the commands that would resume a session.")
+@click.option("--restore-only", is_flag=True, help="Only restore the files that a session lacks.")
 @common.reading_options
 @common.json_option
 def resume(
@@ -38,15 +39,16 @@ def resume(
     fresh: bool,
     folder: Path | None,
     only_print: bool,
+    restore_only: bool,
     as_json: bool,
 ) -> None:
     """Go on with a conversation, in its folder, first restoring any file that is missing. FLAGS go to the agent.
 
-    A RUN starts again in tmux, with its worktree and its own flags. A SESSION starts on this terminal; with --json, as
-    with --print, it is only restored.
+    A RUN starts again in tmux, with its worktree and its own flags. A SESSION starts on this terminal; with --json it
+    is only restored, and with --print nothing is written.
     """
     if everything == (name is not None) or (
-        everything and (flags or attach or fresh or folder or only_print or new_name)
+        everything and (flags or attach or fresh or folder or only_print or restore_only or new_name)
     ):
         raise click.UsageError("Name a run or a session, or give --all alone.")
     if name is None:
@@ -54,12 +56,13 @@ def resume(
     with running.supervising() as supervisor:
         run = running.run_or_none(supervisor.database, name)
         if (
-            (only_print and (run or detach or attach))
+            ((only_print or restore_only) and (run or detach or attach))
             or (fresh and not run)
             or (new_name and (run or not (detach or attach)))
         ):
             raise click.UsageError(
-                "--print is for a session, --fresh for a run, and --name for a session with --detach."
+                "--print and --restore-only are for a session, --fresh is for a run,"
+                " and --name is for a session with --detach."
             )
         if run:
             run = resuming.resume(supervisor, run, flags=flags, folder=folder, fresh=fresh)
@@ -71,11 +74,22 @@ def resume(
             supervisor = running.supervisor_of(database)
             run = resuming.from_history(supervisor, session, flags=flags, folder=folder, name=new_name)
             return running.report_start(supervisor, run, "Resumed", as_json=as_json, attach=attach)
-        if starting := not (only_print or as_json):
+        if starting := not (only_print or restore_only or as_json):
             occupancy.require_vacant(database, require_resumable(session).driver(), session.id)
         with database.read() as transaction:
-            launch = prepare(transaction, session, folder, installed=starting)
-    return _resume_here(launch, [*launch.command, *flags], only_print, as_json)
+            launch = prepare(transaction, session, folder, installed=starting, dry_run=only_print)
+    _report(launch.restored)
+    command = [*launch.command, *flags]
+    restoring = _restoring_command(session, folder) if launch.restored.unwritten else None
+    if as_json:
+        steps = {"command": command, "first": launch.first, "restore": restoring, "cwd": str(launch.folder)}
+        terminal.emit(steps | launch.restored.as_json())
+    elif only_print:
+        commands = filter(None, (restoring, ["cd", str(launch.folder)], launch.first, command))
+        terminal.say(inert(" && ".join(map(shlex.join, commands))))
+    elif starting:
+        _become_the_agent(launch, command)
+    return None
 
 
 def _resume_all(as_json: bool) -> None:
@@ -94,22 +108,25 @@ def _resume_all(as_json: bool) -> None:
         terminal.note("No run was cut short. `moorage resume RUN` starts one that was stopped, or exited.")
 
 
-def _resume_here(launch: Launch, command: list[str], only_print: bool, as_json: bool) -> None:
-    restored = launch.restored
+def _report(restored: Restored) -> None:
     if restored.written:
         terminal.note(f"Restored {count(len(restored.written), 'file')}.")
         explain_choices([file for file in restored.choices if file.path in restored.written])
     if restored.lacks_turns:
         terminal.note(f"moorage: {shortfall(restored)}")
-    if as_json:
-        terminal.emit({"command": command, "first": launch.first, "cwd": str(launch.folder), **restored.as_json()})
-    elif only_print:
-        steps = filter(None, (["cd", str(launch.folder)], launch.first, command))
-        terminal.say(inert(" && ".join(map(shlex.join, steps))))
-    else:
-        sys.stdout.flush()
-        os.chdir(launch.folder)
-        if launch.first:
-            subprocess.run(launch.first, check=False)  # if it fails, the agent will say what stands in its way
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the agent would inherit that
-        os.execve(command[0], command, {**os.environ, "PWD": str(launch.folder)})
+
+
+def _restoring_command(session: SessionRow, folder: Path | None) -> list[str]:
+    command = ["moorage", "resume", full_name(session) if session.scope else session.id, "--restore-only"]
+    if named_store := common.typed_store():
+        command += ["--store", named_store]
+    return [*command, "--in", str(folder.absolute())] if folder else command
+
+
+def _become_the_agent(launch: Launch, command: list[str]) -> None:
+    sys.stdout.flush()
+    os.chdir(launch.folder)
+    if launch.first:
+        subprocess.run(launch.first, check=False)  # if it fails, the agent will say what stands in its way
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the agent would inherit that
+    os.execve(command[0], command, {**os.environ, "PWD": str(launch.folder)})

@@ -1,4 +1,3 @@
-import os
 import re
 from contextlib import AbstractContextManager
 
@@ -7,7 +6,6 @@ import msgspec
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import BOLD, CYAN, DIM, RED, YELLOW, paint
-from moorage.errors import StorageError
 from moorage.history import indexing, wording
 from moorage.history.search import search as find_hits
 from moorage.history.search.snippets import Hit
@@ -27,7 +25,7 @@ class _Search(click.Command):
                 word = f"--limit={word[2:]}"
             option = known.get(word.partition("=")[0] if word.startswith("--") else word)
             if option is None:
-                if word.startswith("--") and not ctx.resilient_parsing:
+                if re.match("--?[^-\\s]", word) and not ctx.resilient_parsing:
                     _mention_option(word, list(known))
                 words.append(word)
                 continue
@@ -42,8 +40,9 @@ class _Search(click.Command):
 def _mention_option(word: str, options: list[str]) -> None:
     from difflib import get_close_matches
 
-    for near in get_close_matches(word, options, 1, 0.8):
-        terminal.note(f"moorage: searching for the word {one_line(word)}; did you mean the option {near}?")
+    near = get_close_matches(word.partition("=")[0], options, 1, 0.8)
+    advice = f"did you mean the option {near[0]}?" if near else "search has no such option."
+    terminal.note(f"moorage: searching for the word {one_line(word)}; {advice}")
 
 
 @click.command(cls=_Search)
@@ -83,10 +82,8 @@ def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as
 
 
 def _indexed(database: Database) -> AbstractContextManager[Transaction]:
-    try:
-        indexing.catch_up(database)
-    except StorageError as error:
-        terminal.note(f"moorage: the library's latest entries could not be indexed, and may be missed: {error}")
+    if shortfall := indexing.catch_up_briefly(database):
+        terminal.note(f"moorage: {shortfall}")
     return database.read()
 
 
@@ -96,7 +93,7 @@ def print_hits(transaction: Transaction, hits: list[Hit]) -> None:
         session = hit.session
         place = f"{one_line(short[session.id])} #{hit.seq}"
         about = f"{hit.role or 'raw'} · {session.agent} · {wording.age(hit.at or session.updated_at)}"
-        project = one_line(os.path.basename(session.project or ""), 30)
+        project = one_line(hit.project_label or "", 40)
         room = (terminal.width() or 160) - terminal.cells(place + about + project) - 6
         title = terminal.fit(one_line(session.title or ""), max(room, 12))
         heading = [paint(place, YELLOW), paint(about, DIM), paint(project, CYAN), title]

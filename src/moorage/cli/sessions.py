@@ -1,5 +1,3 @@
-import os
-
 import click
 
 from moorage.cli import common, terminal
@@ -33,7 +31,10 @@ _COLUMNS = (
 @common.reading_options
 @common.json_option
 def sessions(everything: bool, limit: int | None, path: str | None, as_json: bool) -> None:
-    """List sessions, newest first. A session's tokens and cost are its own, without its subagents'."""
+    """List sessions, newest first. A session's tokens and cost are its own, without its subagents'.
+
+    With --since or --until, it lists those that were active in that period, with their tokens and cost in it.
+    """
     chosen = common.settings()
     limit = limit or (None if everything else _LIMIT)
     with common.opened(chosen) as database, database.read() as transaction:
@@ -42,7 +43,8 @@ def sessions(everything: bool, limit: int | None, path: str | None, as_json: boo
             _print_touches(transaction, PriceBook(chosen), touching.find(transaction, path, filters), limit, as_json)
         elif as_json:
             rows = kept.newest(transaction, filters, everything=everything, limit=limit)
-            terminal.emit({"sessions": [each.as_json() for each in summarise(transaction, PriceBook(chosen), rows)]})
+            summaries = summarise(transaction, PriceBook(chosen), rows, filters=filters)
+            terminal.emit({"sessions": [each.as_json() for each in summaries]})
         else:
             print_sessions(transaction, PriceBook(chosen), filters, everything=everything, limit=limit)
 
@@ -52,8 +54,12 @@ def print_sessions(
 ) -> None:
     rows = kept.newest(transaction, filters, everything=everything, limit=limit)
     if rows:
-        short = short_ids(transaction)
-        terminal.say(*terminal.table(_COLUMNS, [_row(each, short) for each in summarise(transaction, prices, rows)]))
+        short, summaries = short_ids(transaction), summarise(transaction, prices, rows, filters=filters)
+        terminal.say(*terminal.table(_COLUMNS, [_row(each, short) for each in summaries]))
+        if summaries[0].lifetime:
+            terminal.note("Tokens and cost are those of that period.")
+        if any(wording.is_undercounted(each.totals) for each in summaries):
+            terminal.note("A + marks figures that are known to be too low. `moorage cost` estimates by how much.")
     more = kept.count(transaction, filters, everything=True) - len(rows)
     if more:
         terminal.note(f"{count(more, 'more session')}{'' if everything else ' with --all'}.")
@@ -90,15 +96,15 @@ def _print_touches(
 
 
 def _row(summary: Summary, short: dict[str, str]) -> list[str]:
-    row = summary.row
+    row, label = summary.row, summary.project_label or ""
     link = f"({row.machine} is stale) " * summary.is_stale + f"{row.user}: " * bool(row.user)
     link += f"↳ {row.parent_kind}: " if row.parent_id else ""
     return [
         short[row.id],
         row.agent,
         wording.age(row.updated_at),
-        wording.compact(summary.totals.total_tokens),
+        wording.tokens(summary.totals),
         wording.dollars(summary.totals),
-        terminal.fit(os.path.basename(row.project or "") or row.project or "", max((terminal.width() or 999) // 7, 12)),
+        label if "/" in label else terminal.fit(label, max((terminal.width() or 999) // 7, 12)),
         link + one_line(row.title or "(untitled)", 80),
     ]

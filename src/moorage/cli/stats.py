@@ -46,7 +46,8 @@ def stats(limit: int, as_json: bool) -> None:
         more = [f"and {count(len(rows) - limit, 'more row')}"] * (len(rows) > limit)
         terminal.say(*[*terminal.table(columns, rows[:limit]), *more, ""] * bool(rows))
     figures = ", ".join(f"{name.lower()} {figure}" for name, figure in _figures(found.total).items())
-    return terminal.say(f"In all: {figures.replace('api', 'API', 1)}.")
+    terminal.say(f"In all: {figures.replace('api', 'API', 1)}.")
+    return terminal.explain(wording.shortfalls(found.total.totals))
 
 
 def _figures(tally: Tally) -> dict[str, str]:

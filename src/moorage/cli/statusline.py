@@ -11,10 +11,10 @@ from moorage.agents import AGENTS
 from moorage.agents.values import folder, identifier, string, table
 from moorage.cli import common, terminal
 from moorage.config import Config
-from moorage.errors import InvalidInput, MoorageError
+from moorage.errors import InvalidInput, MoorageError, StorageError
 from moorage.history import cost, quotas, spending, wording
 from moorage.history.prices import PriceBook
-from moorage.history.sync import Progress, sync
+from moorage.history.sync import Impatient, sync
 from moorage.model import Filters
 from moorage.store.database import Database, TurnTaken
 from moorage.text import one_line
@@ -22,11 +22,6 @@ from moorage.text import one_line
 _AGENT = "claude"
 _LONGEST_INPUT = 2**20
 _SYNC_EVERY_SECONDS = 60
-
-
-class _Impatient(Progress):
-    def waiting(self) -> None:
-        raise TurnTaken
 
 
 @click.command()
@@ -80,9 +75,9 @@ def _costs(chosen: Config, session: spending.Wanted) -> list[str]:
 
 def _catch_up(database: Database, stamp: Path, transcript: str | None) -> None:
     """It runs after every message, so only this session's files are looked at each time."""
-    with suppress(TurnTaken):
+    with suppress(TurnTaken, StorageError), database.waiting_briefly():
         if not stamp.exists() or not 0 <= time.time() - stamp.stat().st_mtime < _SYNC_EVERY_SECONDS:
-            sync(database, progress=_Impatient())
+            sync(database, progress=Impatient(0))
             stamp.touch(0o600)
         elif transcript and os.path.isfile(transcript):
-            sync(database, [Path(transcript)], progress=_Impatient())
+            sync(database, [Path(transcript)], progress=Impatient(0))

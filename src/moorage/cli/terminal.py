@@ -85,6 +85,13 @@ def say(*lines: str) -> None:
     sys.stdout.write("".join(f"{line}\n" for line in lines))
 
 
+def explain(sentences: Sequence[str]) -> None:
+    """Print each of Moorage's own sentences, wrapped to the terminal."""
+    import textwrap
+
+    say(*(textwrap.fill(sentence, width() or sys.maxsize) for sentence in sentences))
+
+
 def note(text: str) -> None:
     sys.stdout.flush()
     print(inert(text), file=sys.stderr)

@@ -3,7 +3,7 @@ import click
 from moorage.cli import common, running, terminal
 from moorage.runs import talking
 
-_CHOICES = click.Choice(["idle", "waiting", "working", "unknown", talking.ENDED])
+_CHOICES = click.Choice(["idle", "waiting", "working", "failed", "interrupted", "unknown", talking.ENDED])
 
 
 @click.command()
@@ -13,7 +13,10 @@ _CHOICES = click.Choice(["idle", "waiting", "working", "unknown", talking.ENDED]
 @common.store_option
 @common.json_option
 def wait(name: str, until: tuple[str, ...], timeout: int | None, as_json: bool) -> None:
-    """Wait until a run's activity is as asked, and print it. It fails if the run ends first."""
+    """Wait until a run's activity is as asked, and print it.
+
+    It fails if the run ends first. Waiting for `idle` also fails if the last turn ended in an error, or was cut short.
+    """
     with running.named(name) as (supervisor, run):
         reached = talking.wait(supervisor, run, until or ("idle", "waiting"), timeout)
         if as_json:

@@ -1,7 +1,9 @@
+import html
 import logging
 import socket
 import threading
 import webbrowser
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
@@ -10,6 +12,7 @@ from msgspec.structs import replace
 from moorage.cli import common, terminal
 from moorage.config import Config, ServerSettings
 from moorage.errors import Unproven
+from moorage.files import replace_file
 from moorage.server import service
 from moorage.server.tokens import LINK_SECONDS, SIGN_IN_PATH, TokenFile
 
@@ -37,7 +40,7 @@ def web(no_browser: bool, port: int | None, as_json: bool) -> None:
         terminal.emit({"url": link}, indent=0) if as_json else print(link, flush=True)
         terminal.note(f"The link works once, for {LINK_SECONDS // 60} minutes." + " Ctrl+C stops the server." * is_ours)
         if not no_browser:  # a browser in the terminal would block the server
-            threading.Thread(target=_open, args=[link], daemon=is_ours).start()
+            threading.Thread(target=_open, args=[link, chosen.home], daemon=is_ours).start()
 
     url, state = service.server_of(chosen)
     if url:
@@ -53,8 +56,11 @@ def web(no_browser: bool, port: int | None, as_json: bool) -> None:
     )
 
 
-def _open(link: str) -> None:
-    if not webbrowser.open(link):
+def _open(link: str, home: Path) -> None:
+    """Hand the browser a private file that leads on to the link, since anyone can read its arguments in `ps`."""
+    onward = f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(link)}"><title>Moorage</title>\n'
+    replace_file(file := home / "sign-in.html", [onward.encode()])
+    if not webbrowser.open(file.as_uri()):
         terminal.note("Found no browser; open the link yourself.")
 
 

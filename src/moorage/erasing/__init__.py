@@ -1,30 +1,24 @@
 """Erasing sessions: from the tables in one transaction, and then from the files."""
 
 import os
-import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from moorage import times
-from moorage.config import machine_name
-from moorage.erasing import owning
-from moorage.errors import NotFound, Refused, StorageError, Unscrubbed
-from moorage.history import sync
+from moorage.erasing import last_lines, owning
+from moorage.errors import NotFound, Refused, Unscrubbed
+from moorage.history import lineage
 from moorage.history.sessions import Summary, with_subagents
-from moorage.history.sync.discovery import Discovery
 from moorage.model import Filters, Totals
 from moorage.runs import live
-from moorage.store import backups, erasure, inheritance, scrubbing, sessions
-from moorage.store.database import Database, Transaction, TurnTaken
+from moorage.store import backups, erasure, machines, scrubbing, sessions, tags
+from moorage.store.database import Database, Transaction
 from moorage.store.sessions import SessionRow
 from moorage.text import count, one_line, size
 
 _NAMED = 10
-_SYNC_SECONDS = 3
 
 
 class Plan(Struct):
@@ -38,13 +32,12 @@ class Plan(Struct):
     everything: bool = False
     backups: list[str] = []
     unscrubbed: Unscrubbed | None = None
-    unread: str | None = None  # what `read_to_the_end` could not do
+    unread: str | None = None  # says which files could not be read first
 
     def __str__(self) -> str:
         """For a log."""
         ids = ", ".join(one_line(row.id) for row in self.sessions[:_NAMED]) + ", …" * (len(self.sessions) > _NAMED)
-        doubts = filter(None, (self.unscrubbed.message if self.unscrubbed else None, self.unread))
-        return "; but ".join([f"{self.amount}: {ids or 'none'}", *doubts])
+        return f"{self.amount}: {ids or 'none'}" + (f"; but {self.unscrubbed.message}" if self.unscrubbed else "")
 
     @property
     def amount(self) -> str:
@@ -81,13 +74,17 @@ class Plan(Struct):
 def plan(
     transaction: Transaction, keys: Sequence[int] | None, since: int | None = None, *, everyone: bool = False
 ) -> Plan:
-    """For those sessions and their subagents; with None, for all. `since` is when the server started, if one asks."""
+    """Plan for those sessions, their subagents and their rotations, or with None, for all.
+
+    `since` is when the server started, if one asks.
+    """
     is_own = owning.rule(transaction, everyone)
     if keys is None:
         rows = list(filter(is_own, sessions.newest(transaction, Filters(), everything=True, limit=None)))
     else:
         if len(named := sessions.by_keys(transaction, list(keys))) < len(set(keys)):
             raise NotFound("that session has just been erased")
+        named |= sessions.by_keys(transaction, [other for _, other in erasure.rotations(transaction, list(named))])
         rows = list({row.key: row for each in named.values() for row in with_subagents(transaction, each)}.values())
         if is_own:
             owning.refuse_others(rows, is_own)
@@ -98,9 +95,15 @@ def plan(
         sum(not Summary(row, Totals(), (row.agent, row.id) in occupied, since).is_resident for row in rows),
         erasure.stored_bytes(transaction, going).total() + erasure.blob_bytes(transaction, going),
         sorted(sessions.by_keys(transaction, list(sharers)).values(), key=lambda row: row.id),
-        list(filter(os.path.lexists, erasure.source_paths(transaction, machine_name(), going))),
+        list(filter(os.path.lexists, erasure.source_paths(transaction, machines.own(transaction), going))),
         everything=keys is None and not is_own,
     )
+
+
+def with_namesakes(transaction: Transaction, named: list[SessionRow]) -> list[int]:
+    """Return the keys of sessions that a person named, and of those that an SDK knows by one of their ids."""
+    namesakes = [key for row in named for key in tags.renumbered(transaction, row.id, row.user)]
+    return list(dict.fromkeys([*(row.key for row in named), *namesakes]))
 
 
 def erase(
@@ -113,48 +116,26 @@ def erase(
     on_commit: Callable[[], object] = lambda: None,
 ) -> Plan:
     """Erase what `plan` finds. If its text cannot be shown to be out of the files, `unscrubbed` says why."""
-    unread = read_to_the_end(database, keys, refuse_if_shared=not keep_shared, everyone=everyone)
+    reached = read_to_the_end(database, keys, refuse_if_shared=not keep_shared, everyone=everyone)
     with database.write() as transaction:
         erasure.take_turn(transaction)
         found = held_plan(transaction, keys, since, everyone=everyone)
         if not keep_shared:
             found.refuse_if_shared()
-        carry_out(transaction, found, times.now())
+        carry_out(database, transaction, found, times.now(), reached)
     on_commit()
-    found.unread = unread
     return scrubbed(database, found)
 
 
 def read_to_the_end(
     database: Database, keys: Sequence[int] | None, *, refuse_if_shared: bool = False, everyone: bool = False
-) -> str | None:
-    """What their files have gained is to be erased too, and so has to be known, even if capture is off.
-
-    Returns what to tell the user if it could not be read. That stops no erasure: a full disk is a reason to erase.
-    """
+) -> set[str]:
+    """Sync the files of all that is to be erased. Return the other machines that could be reached for that."""
     with database.read() as transaction:
         found = plan(transaction, keys, everyone=everyone)
     if refuse_if_shared:
         found.refuse_if_shared()
-    discovery, deadline = Discovery(database.files()), time.monotonic() + _SYNC_SECONDS
-    try:
-        discovery.add_paths(list(map(Path, found.agent_files)))
-        while True:
-            with suppress(TurnTaken):
-                sync.keep(database, discovery, _Impatient())
-                return None
-            if time.monotonic() > deadline:
-                break
-            time.sleep(0.02)
-        cause = "another sync has the store"
-    except (NotFound, StorageError) as error:
-        cause = error.message
-    return f"the agents' files could not be read to their end ({cause}), so a later sync may bring their last lines"
-
-
-class _Impatient(sync.Progress):
-    def waiting(self) -> None:
-        raise TurnTaken
+    return last_lines.read(database, [row.key for row in found.sessions])
 
 
 def held_plan(
@@ -168,12 +149,13 @@ def held_plan(
     return found
 
 
-def carry_out(transaction: Transaction, found: Plan, now: int) -> None:
+def carry_out(database: Database, transaction: Transaction, found: Plan, now: int, reached: set[str]) -> None:
     from moorage.runs import forgetting
 
     found.backups = forgetting.forget(transaction, None if found.everything else found.sessions)
-    found.backups += backups.remaining(transaction)
-    inheritance.hand_on_ancestors(transaction, found.sessions, found.sharers)
+    found.backups += backups.remaining(transaction) + backups.unfinished(database, transaction)
+    found.unread = last_lines.forget_unread(database, transaction, [row.key for row in found.sessions], reached)
+    lineage.hand_on(transaction, found.sessions, found.sharers)
     erasure.erase(transaction, found.sessions, now, everything=found.everything)
 
 

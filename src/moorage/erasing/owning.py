@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from moorage import config
 from moorage.errors import Refused
-from moorage.store import receiving
+from moorage.store import machines, receiving
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 from moorage.text import one_line
@@ -14,7 +14,7 @@ def rule(transaction: Transaction, everyone: bool) -> Callable[[SessionRow], boo
     """None if all are: nobody has pushed to this store, or the caller said so."""
     if everyone or not receiving.is_a_teams(transaction):
         return None
-    user, machine = config.user_name(config.load()), config.machine_name()
+    user, machine = config.user_name(config.load()), machines.own(transaction)
     return lambda row: row.user == user if row.pusher else row.machine == machine and row.user in (None, user)
 
 

@@ -9,12 +9,12 @@ from typing import Any
 from msgspec import Struct
 
 from moorage import erasing, times
-from moorage.config import Config, machine_name
+from moorage.config import Config, check_size_limit
 from moorage.erasing import Plan, owning
 from moorage.history.sessions import ACTIVE
 from moorage.model import Filters
 from moorage.runs import live
-from moorage.store import erasure, sessions, sources
+from moorage.store import erasure, machines, sessions, sources
 from moorage.store.database import Database, Transaction
 from moorage.store.sessions import SessionRow
 
@@ -31,6 +31,9 @@ class Limits(Struct, frozen=True):
     days: float = 0
     max_bytes: int = 0
     everyone: bool = False  # on a team's store; otherwise both are for one's own sessions alone
+
+    def __post_init__(self) -> None:
+        check_size_limit(self.max_bytes)
 
     def __bool__(self) -> bool:
         return bool(self.days or self.max_bytes)
@@ -75,7 +78,7 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Retai
                 continue
             found = erasing.plan(transaction, list(keys), everyone=limits.everyone)
             if keys:
-                erasing.carry_out(transaction, found, times.now())
+                erasing.carry_out(database, transaction, found, times.now(), reached=set())
         erased.sessions += found.sessions
         erased.archived += found.archived
         erased.bytes += found.bytes
@@ -85,7 +88,7 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Retai
 
 
 class _Choice:
-    """A session goes only together with its subagents, its forks, and if it is a subagent, its parent."""
+    """A session goes only together with its subagents, forks and rotations, and if it is a subagent, its parent."""
 
     def __init__(self, database: Database, transaction: Transaction, limits: Limits, *, at_once: bool = False) -> None:
         self.going: set[int] = set()
@@ -122,14 +125,15 @@ class _Choice:
 
     def _date_by_files(self, transaction: Transaction) -> None:
         """A session whose file has grown since the last sync is as new as that file."""
-        for key, path, size in sources.read_sizes(transaction, machine_name()):
+        for key, path, size in sources.read_sizes(transaction, machines.own(transaction)):
             with suppress(OSError):
                 if (status := os.stat(path)).st_size != size and (row := self._rows.get(key)):
                     row.updated_at = max(row.updated_at, status.st_mtime_ns // 1_000_000)
 
     def _ties(self, transaction: Transaction) -> dict[int, list[int]]:
         tied, named = defaultdict(list), defaultdict(list)
-        for key, dependent in erasure.dependents(transaction, list(self._rows)):
+        keys = list(self._rows)
+        for key, dependent in erasure.dependents(transaction, keys) + erasure.rotations(transaction, keys):
             tied[key].append(dependent)
         for row in self._rows.values():
             named[row.pusher, row.agent, row.id].append(row.key)

@@ -41,23 +41,24 @@ def steps(events: Iterable[Event], speaker: str | None = None, reach: int = _REA
     for number, event in enumerate(events):
         content = event.content
         new = [Step(event, part) for part in content.parts] if content else []
+        is_open = False
         for step in new or [Step(event, None)]:
             part = step.part
             if part and part.kind == "result" and part.call_id in waiting:
                 _, call = waiting.pop(part.call_id)
                 call.result, call.result_row = part, event.row
                 continue
-            step.opens = not new or step is new[0]
+            step.opens, is_open = not is_open, True
             if content and (name := _SPEAKERS.get(content.role)) and step.opens:
                 if content.aside:
                     name = "Subagent" if content.role == "assistant" else "To the subagent"
-                if content.role == "user":
+                if content.role == "user" and not (content.mid_turn or content.aside):
                     step.goes_back = bool(event.row.parent_id) and event.row.parent_id in prompt_parents
                     prompt_parents.add(event.row.parent_id)
                     waiting.clear()  # calls that were interrupted
                 if name != speaker or content.role == "user":
                     step.speaker = speaker = name
-            elif content and content.kind != "message":
+            elif content and (content.kind != "message" or (content.mid_turn and step.opens)):
                 speaker = None
             if part and part.kind == "call" and part.call_id:
                 waiting[part.call_id] = number, step

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from moorage import times
+from moorage.history import projects
 from moorage.history.prices import PriceBook, price
 from moorage.model import Filters, Totals
 from moorage.store import ledger, sessions
@@ -39,13 +40,15 @@ class CostReport(Struct):
     rows: list[CostRow]
     total: Totals
     unpriced: dict[str, int]  # tokens, by model
+    project_labels: dict[str, str] = {}  # if the rows are of projects
 
     def as_json(self) -> dict[str, Any]:
         rows = [
             {"key": row.key, **({"part": row.part} if row.part else {}), **msgspec.to_builtins(row.totals)}
             for row in self.rows
         ]
-        return {"rows": rows, "total": self.total, "unpricedModels": sorted(self.unpriced)}
+        labels = {"projectLabels": self.project_labels} if self.project_labels else {}
+        return {"rows": rows, "total": self.total, "unpricedModels": sorted(self.unpriced), **labels}
 
 
 def report(
@@ -81,12 +84,16 @@ def report(
     ordered = sorted(rows.values(), key=lambda row: (row.key, row.part or ""))
     if by not in TIME_GROUPS:
         ordered.sort(key=lambda row: (row.totals.cost_micros, row.totals.total_tokens), reverse=True)
-    return CostReport(ordered, total, unpriced)
+    shown = {name for row in ordered for name in (row.key, row.part)}
+    labels = projects.labels(transaction) if "project" in (by, split) else {}
+    return CostReport(ordered, total, unpriced, {name: label for name, label in labels.items() if name in shown})
 
 
-def by_session(transaction: Transaction, prices: PriceBook, keys: list[int]) -> dict[int, Totals]:
+def by_session(
+    transaction: Transaction, prices: PriceBook, keys: list[int], since: int | None = None, until: int | None = None
+) -> dict[int, Totals]:
     totals = {key: Totals() for key in keys}
-    for cell in cells(transaction, prices, Filters(sessions=tuple(keys))):
+    for cell in cells(transaction, prices, Filters(since=since, until=until, sessions=tuple(keys))):
         totals[cell.session] += cell.totals
     return totals
 

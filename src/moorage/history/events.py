@@ -87,6 +87,8 @@ class Reader:
             return Event(row, text, Content.of("tool", [Part("result", text, full_output=row.id or "")], "custom"))
         record = codec.decode(self._bytes(row.generation, row.start, row.length))
         content = AGENTS[agent].view(record, row.flags >> VIEW_SHIFT) if row.role else None
+        if row.role and content is None and (quoted := entries.quoted_line(self._transaction, row.key)):
+            content = AGENTS[agent].content(codec.decode(self._bytes(*quoted)))
         for part in content.parts if content and self._whole_outputs else ():
             if part.full_output and (saved := self._saved_output(row.session, part.full_output)) is not None:
                 part.text, part.full_output = saved, ""

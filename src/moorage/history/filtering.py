@@ -29,7 +29,7 @@ def resolve(transaction: Transaction, typed: Typed) -> Filters:
         raise InvalidInput(f"there is no agent called {agent!r}", hint=f"Choose from {', '.join(agents)}.")
     return Filters(
         agent,
-        None if project is None else projects.matching(project, sessions.projects(transaction)),
+        None if project is None else projects.matching(transaction, project),
         user,
         machine,
         None if since is None else times.parse_bound(since),

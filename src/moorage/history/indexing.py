@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from moorage import codec
 from moorage.agents import messages
+from moorage.errors import StorageError
 from moorage.history.events import Reader
 from moorage.store import entries, feed
 from moorage.store.batch import PLAIN_TEXT, PROSE
@@ -37,6 +38,16 @@ def catch_up(database: Database) -> None:
             cursor, spans = _next_batch(database, transaction, feed.indexed_to(transaction))
             _index(transaction, spans)
             feed.mark_indexed(transaction, cursor)
+
+
+def catch_up_briefly(database: Database) -> str | None:
+    """Do as `catch_up`, for a search that goes on without it. Return what to tell the user if it failed."""
+    try:
+        with database.waiting_briefly():
+            catch_up(database)
+    except StorageError as error:
+        return f"the library's latest entries could not be indexed, and may be missed: {error}"
+    return None
 
 
 def rebuild(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:
@@ -80,8 +91,8 @@ def _next_batch(database: Database, transaction: Transaction, after: int) -> tup
     changes = feed.after(database, transaction, after, _CHANGES_AT_ONCE)
     kept = feed.library_sessions(transaction, list({change[2] for change in changes}))
     spans: dict[int, tuple[int, int, int]] = {}
-    for _, _, session, _, _, first, last, _ in changes:
-        if session in kept:
+    for _, kind, session, _, _, first, last, _ in changes:
+        if kind == "commit" and session in kept:  # any other change is about seqs that came before
             spans[session] = (session, spans[session][1] if session in spans else first, last)
     return changes[-1][0] if changes else after, list(spans.values())
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -12,15 +12,14 @@ from msgspec import Struct
 
 from moorage.agents import AGENTS
 from moorage.agents.base import Agent
-from moorage.config import machine_name
 from moorage.errors import MoorageError, NotFound, Refused
 from moorage.files import add_file, make_folder
-from moorage.history import reimporting
+from moorage.history import lineage, reimporting
 from moorage.history.sessions import with_subagents
 from moorage.history.sync import journals
 from moorage.history.sync.identify import Head
 from moorage.history.sync.opening import OpenFile, Unreadable
-from moorage.store import blocks, inheritance, sessions, sources
+from moorage.store import blocks, machines, sources
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
@@ -50,6 +49,7 @@ class Restored(Struct):
     transcript: Path
     paths: list[Path] = []  # all that are in place now
     written: list[Path] = []
+    unwritten: list[Path] = []  # in a dry run, those that would have been
     choices: list[KeptFile] = []  # those that had several generations
     missing_ancestor: str | None = None
     lacks_turns: bool = False  # the agent's own transcript was left in place, and holds less than is kept
@@ -78,12 +78,16 @@ def restore(
     return _write(transaction, files, missing)
 
 
-def restore_missing(transaction: Transaction, session: SessionRow, agent: Agent, folder: str) -> Restored:
+def restore_missing(
+    transaction: Transaction, session: SessionRow, agent: Agent, folder: str, *, dry_run: bool = False
+) -> Restored:
     """Add whatever the agent lacks to resume a session. The files that it still has are left as they are."""
     if agent.has_database:
-        return _into_database(transaction, session, agent, folder)
+        return _into_database(transaction, session, agent, folder, dry_run=dry_run)
     if _best(transaction, session, None).is_partial:  # then only the agent's own file will do
-        for path in map(Path, filter(os.path.exists, sources.paths(transaction, machine_name(), session.key))):
+        for path in map(
+            Path, filter(os.path.exists, sources.paths(transaction, machines.own(transaction), session.key))
+        ):
             return Restored(path, [path])
     files, missing = _Planner(transaction, None, resuming=agent, folder=folder).plan(session, None)
     own = msgspec.structs.replace(files[0], needed_bytes=None if files[0].data else files[0].generation.size)
@@ -95,7 +99,7 @@ def restore_missing(transaction: Transaction, session: SessionRow, agent: Agent,
                 f"{file.path} has lost history that this session needs",
                 hint="Moorage has it, but overwrites nothing. Move that file away, and resume again.",
             )
-    return msgspec.structs.replace(_write(transaction, files, missing), lacks_turns=bool(short))
+    return msgspec.structs.replace(_write(transaction, files, missing, dry_run=dry_run), lacks_turns=bool(short))
 
 
 def transcript(transaction: Transaction, session: SessionRow, number: int | None) -> Generation:
@@ -116,17 +120,25 @@ def rebuilt(transaction: Transaction, session: SessionRow, kept: Generation) -> 
     return AGENTS[session.agent].rebuilt(journals.read(transaction, kept)) if kept.slot == JOURNAL else None
 
 
-def _into_database(transaction: Transaction, session: SessionRow, agent: Agent, folder: str | None) -> Restored:
-    """A session that the agent has is left as it is."""
+def _into_database(
+    transaction: Transaction, session: SessionRow, agent: Agent, folder: str | None, *, dry_run: bool = False
+) -> Restored:
+    """A session that the agent has is left as it is. Any other goes back into the database that it came from."""
+    for kept in transcripts(sources.of_session(transaction, session.key))[:1]:
+        came_from = [Path(path.rpartition("#")[0]) for path in sources.paths_of(transaction, kept.key)]
+        if came_from and reimporting.holder(agent, session) is None:
+            agent = agent.at_database(came_from[0])
     found: list[Path] = []
-    written = False
+    is_lacking = False
     for each in with_subagents(transaction, session):
         database = reimporting.holder(agent, each)
         if database is None and (each is session or not _best(transaction, each, None).is_partial):
             export = rebuilt(transaction, each, transcript(transaction, each, None)) or b""
-            database, written = reimporting.put_back(agent, each, export, folder), True
+            is_lacking = True
+            database = agent.databases()[0] if dry_run else reimporting.put_back(agent, each, export, folder)
         found += filter(None, [database])
-    return Restored(found[0], found[:1], found[:1] * written)
+    changed = found[:1] if is_lacking else []
+    return Restored(found[0], [], [], changed) if dry_run and changed else Restored(found[0], found[:1], changed)
 
 
 def _whole(session: SessionRow, generation: Generation) -> Generation:
@@ -143,7 +155,7 @@ def _choose(session: SessionRow, generations: list[Generation], number: int | No
     if not generations:
         hint = "Only its side files or calls were found. Sync the transcript's folder, if there is one."
         raise NotFound(f"no transcript of {session.id} is kept", hint=hint)
-    for generation in generations:
+    for generation in chain.from_iterable(lineage.segments(session, generations)):
         if number in (None, generation.number):
             return generation
     raise NotFound(
@@ -165,21 +177,13 @@ class _Planner:
         files = list(self._files(session, number, required=True))
         for subagent in with_subagents(self._transaction, session)[1:]:
             files += self._files(subagent, None, required=False)
-        missing, fork, planned = None, session, {file.session.key for file in files}
-        while fork.base_id and not missing:
-            named = sessions.by_id(self._transaction, fork.base_id)
-            found = [row for row in named if (row.agent, row.pusher) == (fork.agent, fork.pusher)]
-            if found and found[0].key in planned:
-                break
-            if ancestor := found and self._ancestor(found[0], fork.base_bytes):
-                files += ancestor
-                planned.add(found[0].key)
-                fork = found[0]
-            elif any(file.generation.slot == f"{ANCESTOR}{fork.base_id}" for file in files):
-                break
-            else:
-                missing = fork.base_id
-        return list({file.path: file for file in reversed(files)}.values())[::-1], missing
+        chosen = _best(self._transaction, session, number)
+        needed = lineage.of(self._transaction, session, chosen)
+        bases = {file.path: file for file in map(self._base, needed.bases)}
+        by_path = {file.path: file for file in reversed(files)}
+        for path in bases.keys() & by_path.keys():
+            by_path[path].needed_bytes = bases.pop(path).needed_bytes
+        return [*reversed(by_path.values()), *bases.values()], needed.missing
 
     def _files(self, session: SessionRow, number: int | None, *, required: bool) -> Iterator[KeptFile]:
         slots = sources.of_session(self._transaction, session.key)
@@ -188,32 +192,30 @@ class _Planner:
         place = self._place(session, chosen)
         if chosen and (required or not chosen.is_partial):
             yield self._transcript(session, place, _whole(session, chosen), slots)
-        yield from self._inherited(session, slots)
+        for earlier, *_ in lineage.segments(session, generations)[1:] if number is None else ():
+            if not earlier.is_partial:
+                yield self._transcript(session, self._place(session, earlier), earlier, slots)
         for slot, kept in slots.items():
             if slot.startswith(SIDE) and not kept[0].is_partial:
                 path = self._path(session, self._agent(session).side_place(place, slot.removeprefix(SIDE)))
                 yield KeptFile(session, path, kept[0], kept[0].number, kept, is_transcript=False)
 
-    def _ancestor(self, session: SessionRow, needed: int | None) -> list[KeptFile]:
+    def _base(self, base: lineage.Base) -> KeptFile:
+        session, kept = base.session, base.generation
+        if kept.slot.startswith(ANCESTOR):  # the start of an erased session's file, which was kept for this fork
+            ancestor = msgspec.structs.replace(session, id=base.id)
+            path = self._path(session, self._place(ancestor, kept))
+            return KeptFile(session, path, kept, 1, [kept], is_transcript=False, needed_bytes=kept.size)
         slots = sources.of_session(self._transaction, session.key)
-        if not (kept := inheritance.needed_generation(self._transaction, slots.get(TRANSCRIPT, []), needed)):
-            return []
         file = self._transcript(session, self._place(session, kept), kept, slots)
-        file.needed_bytes = needed or kept.size
-        return [file, *self._inherited(session, slots)]
-
-    def _inherited(self, session: SessionRow, slots: dict[str, list[Generation]]) -> Iterator[KeptFile]:
-        """The beginnings of erased ancestors, which were kept for this fork."""
-        for slot, kept in slots.items():
-            if slot.startswith(ANCESTOR):
-                ancestor = msgspec.structs.replace(session, id=slot.removeprefix(ANCESTOR))
-                path = self._path(session, self._place(ancestor, kept[0]))
-                yield KeptFile(session, path, kept[0], 1, kept, is_transcript=False, needed_bytes=kept[0].size)
+        file.needed_bytes = base.size
+        return file
 
     def _transcript(
         self, session: SessionRow, place: str, chosen: Generation, slots: dict[str, list[Generation]]
     ) -> KeptFile:
-        file = KeptFile(session, self._path(session, place), chosen, chosen.number, transcripts(slots), True)
+        versions = next(each for each in lineage.segments(session, transcripts(slots)) if chosen in each)
+        file = KeptFile(session, self._path(session, place), chosen, chosen.number, versions, True)
         file.data = rebuilt(self._transaction, session, chosen)
         is_bound = place != self._agent(session).place_from(place, "/")  # to where it is started
         if (
@@ -229,7 +231,7 @@ class _Planner:
 
     def _still_there(self, session: SessionRow, usual: Path, root: Path) -> Path | None:
         """Where the agent has this transcript now, be it compressed or moved within its folder."""
-        seen = map(Path, sources.paths(self._transaction, machine_name(), session.key))
+        seen = map(Path, sources.paths(self._transaction, machines.own(self._transaction), session.key))
         moved = [path for path in seen if path.is_relative_to(root) and path.name.startswith(usual.name)]
         return next((path for path in (usual, Path(f"{usual}.zst"), *moved) if os.path.lexists(path)), None)
 
@@ -241,6 +243,8 @@ class _Planner:
         place = (kept and kept.place) or agent.usual_place(session.agents_name, session.cwd, session.created_at)
         if kept and kept.slot == JOURNAL:
             place = str(PurePath(place).with_suffix(".json"))
+        if self._resuming:
+            place = agent.place_to_resume(place)
         return agent.place_from(place, self._folder) if self._folder else place
 
     def _root(self, session: SessionRow, place: str) -> Path:
@@ -292,9 +296,15 @@ def _has_records(path: Path) -> bool:
         return False
 
 
-def _write(transaction: Transaction, files: list[KeptFile], missing_ancestor: str | None) -> Restored:
+def _write(
+    transaction: Transaction, files: list[KeptFile], missing_ancestor: str | None, *, dry_run: bool = False
+) -> Restored:
     restored = Restored(files[0].path, [file.path for file in files], missing_ancestor=missing_ancestor)
     restored.choices = [file for file in files if len(file.kept) > 1]
+    if dry_run:
+        restored.unwritten = [path for path in restored.paths if not os.path.lexists(path)]
+        restored.paths = [path for path in restored.paths if path not in restored.unwritten]
+        return restored
     # The transcript goes last: once the agent can see the session, all that it needs is there.
     for file in reversed(files):
         if os.path.lexists(file.path):

@@ -22,7 +22,9 @@ class Launch(Struct):
     restored: Restored
 
 
-def prepare(transaction: Transaction, session: SessionRow, folder: Path | None, *, installed: bool = True) -> Launch:
+def prepare(
+    transaction: Transaction, session: SessionRow, folder: Path | None, *, installed: bool = True, dry_run: bool = False
+) -> Launch:
     """Restore what is missing, and say how to start the agent. With `installed`, first check that it can be."""
     agent, folder = require_resumable(session), folder_for(session, folder)
     program = agent.program
@@ -31,7 +33,7 @@ def prepare(transaction: Transaction, session: SessionRow, folder: Path | None, 
             hint = f"Install {agent.label}, or only put the files back: moorage restore {one_line(session.id)}"
             raise NotFound(f"`{program}` is not on the PATH", hint=hint)
         program = os.path.abspath(located)  # found from here, not from the session's folder
-    restored = restore_whole(transaction, session, agent, str(folder))
+    restored = restore_whole(transaction, session, agent, str(folder), dry_run=dry_run)
     first = agent.before_resume(session.id, restored.transcript)
     command = [program, *agent.resume_arguments(session.id, restored.transcript, folder)]
     return Launch(command, first and [program, *first], folder, restored)
@@ -62,11 +64,13 @@ def folder_for(session: SessionRow, chosen: Path | None) -> Path:
     return Path(session.cwd)
 
 
-def restore_whole(transaction: Transaction, session: SessionRow, agent: Agent, folder: str) -> Restored:
-    restored = restore_missing(transaction, session, agent, folder)
+def restore_whole(
+    transaction: Transaction, session: SessionRow, agent: Agent, folder: str, *, dry_run: bool = False
+) -> Restored:
+    restored = restore_missing(transaction, session, agent, folder, dry_run=dry_run)
     if restored.missing_ancestor:
         raise MoorageError(
-            f"this fork needs the transcript of {one_line(restored.missing_ancestor)}, which is not kept",
+            f"this session needs the transcript of {one_line(restored.missing_ancestor)}, which is not kept",
             hint="Sync the folder that holds it, then resume again.",
         )
     return restored

@@ -9,10 +9,10 @@ from msgspec import Struct
 from moorage import limits, times
 from moorage.codec import mend_text
 from moorage.errors import InvalidInput, MoorageError, NotFound
-from moorage.history import cost
+from moorage.history import cost, projects
 from moorage.history.prices import PriceBook
 from moorage.model import Filters, Totals
-from moorage.store import hosts, sessions
+from moorage.store import hosts, machines, sessions
 from moorage.store.database import Database, Transaction
 from moorage.store.sessions import SessionRow
 from moorage.text import one_line
@@ -31,6 +31,9 @@ class Summary(Struct):
     has_run: bool = False  # a live one is in it
     since: int | None = None  # when the server started, if it is one that asks
     is_stale: bool = False  # its machine could not be reached at the last try
+    is_elsewhere: bool = False  # it is another machine's
+    project_label: str | None = None
+    lifetime: Totals | None = None  # set if `totals` are those of a period only
 
     @property
     def is_resident(self) -> bool:
@@ -47,6 +50,7 @@ class Summary(Struct):
             "scope": row.scope,
             "title": row.title,
             "project": row.project,
+            "projectLabel": self.project_label,
             "cwd": row.cwd,
             "user": row.user,
             "machine": row.machine,
@@ -58,6 +62,10 @@ class Summary(Struct):
             "totalTokens": self.totals.total_tokens,
             "costMicros": self.totals.cost_micros,
             "unpricedTokens": self.totals.unpriced_tokens,
+            "estimatedOutput": self.totals.estimated_output,
+            "estimatedCostMicros": self.totals.estimated_cost_micros,
+            "uncountedCalls": self.totals.uncounted_calls,
+            **({"lifetime": self.lifetime} if self.lifetime else {}),
             "active": self.has_run or abs(idle) < ACTIVE,
             "resident": self.is_resident,
             "pinned": bool(row.pinned),
@@ -66,10 +74,30 @@ class Summary(Struct):
         }
 
 
-def summarise(transaction: Transaction, prices: PriceBook, rows: list[SessionRow]) -> list[Summary]:
-    totals = cost.by_session(transaction, prices, [row.key for row in rows])
-    stale = {host.machine for host in hosts.stale(transaction)}
-    return [Summary(row, totals[row.key], is_stale=row.machine in stale) for row in rows]
+def summarise(
+    transaction: Transaction, prices: PriceBook, rows: list[SessionRow], filters: Filters | None = None
+) -> list[Summary]:
+    """With filters that name a period, each session's totals are those of that period, as `cost` has them."""
+    if not rows:
+        return []
+    keys = [row.key for row in rows]
+    totals, labels = cost.by_session(transaction, prices, keys), projects.labels(transaction)
+    stale, own_machine = {host.machine for host in hosts.stale(transaction)}, machines.own(transaction)
+    summaries = [
+        Summary(
+            row,
+            totals[row.key],
+            is_stale=row.machine in stale,
+            is_elsewhere=row.machine != own_machine,
+            project_label=labels.get(row.project or ""),
+        )
+        for row in rows
+    ]
+    if filters and (filters.since is not None or filters.until is not None):
+        in_period = cost.by_session(transaction, prices, keys, filters.since, filters.until)
+        for summary in summaries:
+            summary.lifetime, summary.totals = summary.totals, in_period[summary.row.key]
+    return summaries
 
 
 def find(transaction: Transaction, name: str, *, guess: bool = True) -> SessionRow:

@@ -7,12 +7,11 @@ import msgspec
 from msgspec import Struct
 
 from moorage.agents.base import FileRole
-from moorage.config import machine_name
 from moorage.history import cost
 from moorage.history.prices import PriceBook, price
 from moorage.history.sync.parsers import Cursor, LinesParser
 from moorage.model import Reply, SessionName, Totals
-from moorage.store import ledger, sessions, sources
+from moorage.store import ledger, machines, sessions, sources
 from moorage.store.database import Transaction
 
 _BLOCK = 2**20
@@ -40,7 +39,7 @@ def so_far(transaction: Transaction, prices: PriceBook, groups: list[list[Wanted
         own.setdefault((row.agent, row.id), []).append(row)
         if row.parent_kind == "subagent":
             children.setdefault((row.agent, row.parent_id), []).append(row)
-    read = sources.cursors(transaction, machine_name(), list(kept))
+    read = sources.cursors(transaction, machines.own(transaction), list(kept))
     results = []
     for group in groups:
         family = [row for each in group for row in own.get((each.agent, each.id), ())]
@@ -77,7 +76,7 @@ def _priced(prices: PriceBook, replies: list[Reply]) -> Totals:
     return price(
         (
             schedules[r.model, r.provider, r.variant].at(r.at or 0, r.input + r.cache_read + r.cache_write),
-            [getattr(r, column) for column in ledger.COUNTS],
+            ledger.figures(r),
         )
         for r in replies
     )

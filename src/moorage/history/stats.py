@@ -120,7 +120,7 @@ def _happenings(
             content = reader.event(session.agent, row).content
             for part in content.parts if content else ():
                 if part.kind in ("call", "result") and (made := waiting.pop(part.call_id, None)):
-                    yield *made, part.failed if part.kind == "result" else None
+                    yield *made, part.failed if part.kind == "result" and not part.refused else None
                 if part.kind == "call" and not part.call_id.startswith(HANDED):
                     waiting[part.call_id] = row.seq, part.name or cost.UNKNOWN
     yield from ((*made, None) for made in waiting.values())

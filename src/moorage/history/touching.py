@@ -12,8 +12,8 @@ from moorage.agents import tools
 from moorage.agents.tools import Touch
 from moorage.codec import mend_text
 from moorage.errors import InvalidInput
+from moorage.history import checkouts, projects
 from moorage.history.events import Event, Reader
-from moorage.history.projects import checkout_of, project_of
 from moorage.model import Filters
 from moorage.store import entries, sessions, words
 from moorage.store.database import Term, Transaction
@@ -42,7 +42,7 @@ def find(transaction: Transaction, typed: str, filters: Filters) -> list[Touched
     if not (split := words.split(os.path.basename(wanted))) or "\0" in wanted or os.path.isdir(wanted):
         raise InvalidInput(f"{typed!r:.80} does not name a file", hint="For a folder, use --project.")
     names = {wanted, os.path.realpath(wanted)}
-    project, checkout = project_of(os.path.dirname(wanted)), cache(checkout_of)
+    project, checkout = projects.of_folder(transaction, os.path.dirname(wanted)), cache(checkouts.top_of)
     within = os.path.relpath(os.path.realpath(wanted), checkout(os.path.dirname(os.path.realpath(wanted))))
     rows = entries.said_by_models(transaction, [Term(split)], filters)
     owners, reader = sessions.by_keys(transaction, list({row.session for row in rows})), Reader(transaction)
@@ -75,6 +75,6 @@ def _resolved(folder: str, path: str) -> str:
 def _has_failed(transaction: Transaction, session: SessionRow, seq: int, call_id: str) -> bool:
     reader = Reader(transaction)
     rows = entries.after(transaction, session.key, seq, _AHEAD, bookkeeping=False)
-    said = (reader.event(session.agent, row).content for row in rows if row.role == "tool")
+    said = (reader.event(session.agent, row).content for row in rows if row.role in ("tool", "user"))
     results = (part for content in said if content for part in content.parts if part.kind == "result")
-    return next((part.failed for part in results if part.call_id == call_id), False)
+    return next((part.failed or part.refused for part in results if part.call_id == call_id), False)

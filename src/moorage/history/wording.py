@@ -2,7 +2,6 @@
 
 from moorage import times
 from moorage.agents import AGENTS
-from moorage.config import machine_name
 from moorage.history.conversation import line_count
 from moorage.history.sessions import Summary
 from moorage.model import Part, Totals
@@ -16,13 +15,52 @@ _AGES = ((365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m"))
 
 
 def dollars(totals: Totals, *, fine: bool = False) -> str:
-    """A cost, if `fine` to a hundredth of a cent. A closing + means that some tokens had no price."""
+    """A cost, if `fine` to a hundredth of a cent. A closing + means that the real cost is known to be higher."""
     if totals.unpriced_tokens and not totals.cost_micros:
         return "unpriced"
+    if totals.uncounted_calls and not totals.total_tokens:
+        return "unknown"
     amount = "<$0.01" if 0 < totals.cost_micros < 5_000 else f"${totals.cost_micros / 1e6:,.2f}"
     if fine and totals.cost_micros < 10**6:
         amount = f"${totals.cost_micros / 1e6:.4f}"
-    return amount + "+" * bool(totals.unpriced_tokens)
+    return f"{amount}+" if totals.unpriced_tokens or is_undercounted(totals) else amount
+
+
+def is_undercounted(totals: Totals) -> bool:
+    return bool(totals.estimated_output or totals.uncounted_calls)
+
+
+def tokens(totals: Totals, *, exact: bool = False) -> str:
+    figure = f"{totals.total_tokens:,}" if exact else compact(totals.total_tokens)
+    return f"{figure}+" if is_undercounted(totals) else figure
+
+
+def shortfalls(totals: Totals) -> list[str]:
+    """Return a sentence for each thing that those totals are known to lack."""
+    found = []
+    if totals.estimated_output:
+        cost = f" (${totals.estimated_cost_micros / 1e6:,.2f})" if totals.estimated_cost_micros >= 5_000 else ""
+        found.append(
+            f"An estimated {count(totals.estimated_output, 'more output token')}{cost} went unrecorded,"
+            " because the agent logged some counts before it had written the reply."
+        )
+    if totals.uncounted_calls:
+        found.append(f"This is incomplete: the provider gave no usage for {count(totals.uncounted_calls, 'call')}.")
+    return found
+
+
+def brief_shortfalls(totals: Totals) -> list[str]:
+    return [f"{label}: {value}" for label, value in _lacking(totals)]
+
+
+def _lacking(totals: Totals) -> list[tuple[str, str]]:
+    found = []
+    if totals.estimated_output:
+        missing = dollars(Totals(cost_micros=totals.estimated_cost_micros))
+        found.append(("Unrecorded", f"an estimated {count(totals.estimated_output, 'more output token')}, {missing}"))
+    if totals.uncounted_calls:
+        found.append(("Incomplete", f"the provider gave no usage for {count(totals.uncounted_calls, 'call')}"))
+    return found
 
 
 def compact(number: int) -> str:
@@ -57,19 +95,21 @@ def agent_label(name: str) -> str:
 def facts(summary: Summary) -> list[tuple[str, str]]:
     row, totals = summary.row, summary.totals
     listed = [("Agent", agent_label(row.agent)), ("Session", row.id), ("Project", row.project)]
-    is_elsewhere = row.pusher or row.machine != machine_name()
+    is_elsewhere = row.pusher or summary.is_elsewhere
     listed += [
         ("User", row.user),
         ("Machine", f"{row.machine}{' (stale)' * summary.is_stale}" if row.machine and is_elsewhere else None),
     ]
     listed += [(f"{(row.parent_kind or '').capitalize()} of", row.parent_id), ("Started", moment(row.created_at))]
-    listed += [("Earlier turns", row.base_id and f"are in {row.base_id}")]
-    listed += [("Tokens", f"{totals.total_tokens:,}"), ("At API prices", dollars(totals))]
-    return [(label, value) for label, value in listed if value]
+    listed += [("Earlier turns", row.base_id and f"are in {row.parent_id or row.base_id}")]
+    listed += [("Tokens", tokens(totals, exact=True)), ("At API prices", dollars(totals))]
+    return [(label, value) for label, value in listed + _lacking(totals) if value]
 
 
 def outcome(result: Part | None, change: str | None) -> str:
     """What came of a tool call, in a word or two."""
+    if result and result.refused:
+        return "refused"
     if result and result.failed:
         return "failed"
     if change:

@@ -403,9 +403,9 @@ class AsyncStore:
         return page
 
     async def erase(self, id: str) -> None:
-        target = (await self.get(id))._blocking._target
+        target, namesakes = await threads.read(lambda: self._blocking._to_erase(id))
         with target.core:
-            await threads.on_line(target, lambda hold: erase_in_turn(hold, target))
+            await threads.on_line(target, lambda hold: erase_in_turn(hold, target, namesakes))
             await threads.write(lambda: scrubbing.finish(target.core.database))
 
 

@@ -7,19 +7,22 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
-from moorage import codec, config
+from moorage import codec
 from moorage.agents import messages
-from moorage.errors import Closed, InvalidInput
+from moorage.errors import Closed, InvalidInput, Refused
 from moorage.library import arguments, context
 from moorage.library.arguments import EVERYTHING
 from moorage.library.lease import Lease
+from moorage.machine import host_name
 from moorage.records import Entry
-from moorage.store import commits, heads, payloads, writes
+from moorage.store import commits, heads, payloads, tags, writes
 from moorage.store.commits import Write
 from moorage.store.database import Transaction
 
 if TYPE_CHECKING:
     from moorage.library.session import Session
+
+_KEEP_THEIR_OWN_HISTORY = ("adk", "langgraph", "pydantic-ai")
 
 
 class Compaction:
@@ -28,7 +31,7 @@ class Compaction:
     def __init__(self, session: "Session", keep: int, branch: str, ttl: float) -> None:
         self._session, self._keep = session, arguments.whole(keep, "keep", 0)
         self._branch = arguments.identifier(branch, "a branch's name")
-        name = f"a compaction on {config.machine_name()} (process {os.getpid()}, {secrets.token_hex(4)})"
+        name = f"a compaction on {host_name()} (process {os.getpid()}, {secrets.token_hex(4)})"
         self._lease = Lease(session._target, "compactor", name, ttl)
         self._key = secrets.token_hex(12)  # so that commit() can be repeated if its answer was lost
         self._open = self._committed = False
@@ -44,6 +47,9 @@ class Compaction:
         def take(transaction: Transaction) -> None:
             head = heads.load(transaction, target.key, lock=True)
             writes.check_open(head)
+            if (sdk := tags.sdk_of(transaction, head.key)) in _KEEP_THEIR_OWN_HISTORY:
+                hint = "Nothing was changed. Use that SDK's own way to summarise or trim its messages."
+                raise Refused(f"{sdk} decides what the model sees of session {head.id}", hint=hint)
             commits.check_lease(head, target.fence, lambda: target.core.lease_now(transaction))
             self._lease.take(transaction)
 

@@ -177,14 +177,7 @@ class Session(Direct, SessionVerbs[Commit], Described):
 
     def latest(self) -> "Session":
         """The session that this one's rotations have led to: itself, if there were none."""
-
-        def work(transaction: Transaction) -> Card:
-            card = heads.card(transaction, self._card.key)
-            while card.end_reason == writes.ROTATED and card.successor:
-                card = heads.card(transaction, card.successor)
-            return card
-
-        card = self._core.read(work)
+        card = self._core.read(lambda transaction: heads.latest(transaction, self._card.key))
         return self if card.key == self._card.key else Session(self._core, card, self._shared)
 
     def usage(self) -> Totals:

@@ -11,8 +11,7 @@ from typing import Any, Self, TypedDict, Unpack
 from moorage import config, store
 from moorage.codec import mend_text
 from moorage.errors import AlreadyExists, InvalidInput, NotFound
-from moorage.history import cost, indexing, search, sessions
-from moorage.history.projects import project_of
+from moorage.history import checkouts, cost, indexing, projects, search, sessions, sync
 from moorage.library import arguments
 from moorage.library.core import Core
 from moorage.library.lines import Hold
@@ -21,9 +20,10 @@ from moorage.library.verbs import checked_title, packed_metadata
 from moorage.library.writing import SharedTarget, Target
 from moorage.model import PROXY, Filters, Totals
 from moorage.records import Change, Hit, Page, moment
-from moorage.store import commits, erasure, feed, heads, schema, scrubbing
+from moorage.store import commits, erasure, feed, heads, schema, scrubbing, tags
 from moorage.store.database import Transaction
 from moorage.store.heads import Card, NewSession
+from moorage.store.sessions import by_keys as sessions_by_keys
 
 Location = str | os.PathLike[str] | None
 
@@ -51,6 +51,11 @@ def open_core(target: Location, options: Options) -> Core:
     location = config.load().store if target is None else os.path.expanduser(os.fspath(target))
     pool_size = max(arguments.whole(options.get("pool_size"), "pool_size", 8), 1)
     database = store.connect(location, schema=options.get("schema"), pool_size=pool_size)
+    try:
+        sync.upgrade_if_free(database)
+    except BaseException:
+        database.close()
+        raise
     return Core(database, timeout, options.get("clock"), options.get("ids"), [ends] if isinstance(ends, str) else ends)
 
 
@@ -102,7 +107,7 @@ class Store:
     ) -> Session:
         """A new session. Raises AlreadyExists if that user has one with that id."""
         new = self._new(self._core.new_id() if id is None else id, title, folder, metadata, user)
-        card, made = self._core.write(lambda transaction: self._make(transaction, new, exactly=user is None))
+        card, made = self._core.write(lambda transaction: self._make(transaction, new))
         if not made:
             raise AlreadyExists(f"there is a session {new.id} already", hint="Use get_or_create, or another id.")
         return self._session(card)
@@ -118,19 +123,17 @@ class Store:
     ) -> Session:
         """The session with that id, made with those details if there is none. Callers that race all get the same.
 
-        With `user` left out it finds what `get` finds; with None, only a session that belongs to nobody.
+        It finds only that user's session, or with no user, only one that belongs to nobody.
         """
         new = self._new(id, title, folder, metadata, user)
-        card = self._core.read(lambda transaction: _find(transaction, new.id, new.owner, exactly=user is None))
-        return self._session(
-            card or self._core.write(lambda transaction: self._make(transaction, new, exactly=user is None))[0]
-        )
+        card = self._core.read(lambda transaction: _find(transaction, new.id, new.owner, exactly=True))
+        return self._session(card or self._core.write(lambda transaction: self._make(transaction, new))[0])
 
     def get(self, id: str) -> Session:
         """The session with exactly that id. Raises NotFound."""
         arguments.identifier(id, "a session's id")
         if (card := self._core.read(lambda transaction: _find(transaction, id, self._user))) is None:
-            raise NotFound(f"there is no session {id!r}", hint="The library takes exact ids; list() has them.")
+            raise _no_such_session(id)
         return self._session(card)
 
     def list(self, *, limit: int | None = 100, after: str | None = None) -> Page[Session]:
@@ -167,7 +170,7 @@ class Store:
         ]
 
     def usage(self) -> Totals:
-        """All tokens, and what they cost at API prices. Erased sessions count for the store, but for no user."""
+        """All tokens, and what they cost at API prices. Those of erased sessions still count."""
         filters = Filters(user=self._user)
         return self._core.read(lambda transaction: cost.report(transaction, self._core.prices, "month", filters).total)
 
@@ -188,13 +191,14 @@ class Store:
         return page
 
     def erase(self, id: str) -> None:
-        """Remove a session and its subagents for good. Its forks stay whole, and its tokens stay in the totals.
+        """Remove a conversation for good, with its subagents and every session that it was rotated from or into.
 
+        Its forks stay whole, and its tokens stay in the totals.
         It waits for an open mutation. On SQLite it rewrites the store, so that the text is in none of its files.
         """
-        target = self.get(id)._target
+        target, namesakes = self._to_erase(id)
         with self._core:
-            target.on_line(erase_in_turn, target)
+            target.on_line(erase_in_turn, target, namesakes)
             scrubbing.finish(self._core.database)
 
     def pin(self, id: str) -> None:
@@ -222,6 +226,19 @@ class Store:
         if done.erased.unscrubbed:
             raise done.erased.unscrubbed
         return [row.id for row in done.erased.sessions]
+
+    def _to_erase(self, id: str) -> tuple[Target, builtins.list[int]]:
+        """Return the session whose write line has to be waited for, and the others that SDKs know by that id."""
+
+        def find(transaction: Transaction) -> tuple[Target, builtins.list[int]]:
+            card = _find(transaction, id, self._user)
+            keys = ([card.key] if card else []) + tags.renumbered(transaction, id, card.owner if card else self._user)
+            if not keys:
+                raise _no_such_session(id)
+            return Target(self._core, heads.latest(transaction, keys[0])), keys[1:]
+
+        arguments.identifier(id, "a session's id")
+        return self._core.read(find)
 
     def _pin(self, id: str, pinned: bool) -> None:
         key = self.get(id)._target.key
@@ -259,31 +276,30 @@ class Store:
         return NewSession(
             arguments.identifier(id, "a session's id"),
             self._whose(None if user is ... else user),
-            config.machine_name(),
             cwd,
-            cwd and mend_text(project_of(cwd)),
+            checkouts.of_folder(cwd) if cwd else None,
             self._core.now(),
             None if title is None else checked_title(title),
             None if metadata is None else packed_metadata(metadata),
         )
 
-    def _make(self, transaction: Transaction, new: NewSession, *, exactly: bool) -> tuple[Card, bool]:
-        while (card := _find(transaction, new.id, new.owner, exactly=exactly)) is None:
-            if (key := heads.create(transaction, new)) is not None:
+    def _make(self, transaction: Transaction, new: NewSession) -> tuple[Card, bool]:
+        project = projects.of_checkout(transaction, new.checkout) if new.checkout else None
+        while (card := _find(transaction, new.id, new.owner, exactly=True)) is None:
+            if (key := heads.create(transaction, new, project)) is not None:
                 return heads.card(transaction, key), True
         return card, False
 
 
-def erase_in_turn(hold: Hold, target: Target, check: Callable[[Transaction], None] | None = None) -> None:
+def erase_in_turn(
+    hold: Hold, target: Target, namesakes: list[int], check: Callable[[Transaction], None] | None = None
+) -> None:
     from moorage import erasing
 
     core, line = target.core, target.claim(hold)
     everyone = check is not None  # an adapter has found it under a name of its own
     has_files = target.card.agent != heads.LIBRARY
-    if has_files and (unread := erasing.read_to_the_end(core.database, [target.key], everyone=everyone)):
-        import logging
-
-        logging.getLogger("moorage").warning("Erasing %r, but %s.", target.card.id, unread)
+    reached = erasing.read_to_the_end(core.database, [target.key], everyone=everyone) if has_files else set()
     with core.database.write() as transaction:
         erasure.take_turn(transaction)
         head = commits.locked(transaction, target.key, line)
@@ -291,8 +307,18 @@ def erase_in_turn(hold: Hold, target: Target, check: Callable[[Transaction], Non
         if check:
             check(transaction)
         everyone = everyone or head.kept_by == heads.LIBRARY  # a program can erase its users' sessions from any machine
-        erasing.carry_out(transaction, erasing.held_plan(transaction, [head.key], everyone=everyone), core.now())
+        keys = [head.key, *sessions_by_keys(transaction, namesakes)]
+        found = erasing.held_plan(transaction, keys, everyone=everyone)
+        erasing.carry_out(core.database, transaction, found, core.now(), reached)
+    if found.unread:
+        import logging
+
+        logging.getLogger("moorage").warning("Erased %r, but %s.", target.card.id, found.unread)
     core.ring()
+
+
+def _no_such_session(session_id: str) -> NotFound:
+    return NotFound(f"there is no session {session_id!r}", hint="The library takes exact ids; list() has them.")
 
 
 def _find(transaction: Transaction, session_id: str, user: str | None, *, exactly: bool = False) -> Card | None:

@@ -1,6 +1,5 @@
 """What each tool answers."""
 
-import os
 import re
 from collections.abc import Iterable
 from itertools import islice
@@ -36,28 +35,27 @@ class Recall:
     def search(self, answer: Answer, query: str, typed: Typed, cursor: str | None) -> str:
         if search.needs_scan(query, regex=False):
             raise InvalidInput("the query has no word", hint="Punctuation is not searched.")
-        indexing.catch_up(self._database)
+        shortfall = indexing.catch_up_briefly(self._database)
         with self._database.read() as transaction:
             start, filters = min(_position(cursor)[0], 10_000), self._filters(transaction, typed)
             wanted = min(answer.room // 100 + 2, _AT_ONCE)
             hits = search.search(transaction, query, filters, start + wanted + 1, redacts=True).hits[start:]
             rows = [
-                f"{self._name(transaction, hit.session)} seq {hit.seq} · {hit.role} · {_about(hit.session, hit.at)}"
-                f"\n  {hit.snippet}"
+                f"{self._name(transaction, hit.session)} seq {hit.seq} · {hit.role}"
+                f" · {_about(hit.session, hit.project_label, hit.at)}\n  {hit.snippet}"
                 for hit in hits
             ]
-        return _page(
-            answer, rows, start, wanted, "No hits. Every word must be in one entry; end one with * for its start."
-        )
+        if_none = "No hits. Every word must be in one entry; end one with * for its start."
+        return _page(answer, rows, start, wanted, if_none) + "\nThe latest history may be missing." * bool(shortfall)
 
     def sessions(self, answer: Answer, words: str, typed: Typed, cursor: str | None) -> str:
         with self._database.read() as transaction:
             start, wanted = _position(cursor)[0], words.casefold().split()
-            found = sessions.newest(transaction, self._filters(transaction, typed), everything=False, limit=None)
+            filters = self._filters(transaction, typed)
+            found = sessions.newest(transaction, filters, everything=False, limit=None)
             named = (row for row in found if all(word in (mask_title(row.title) or "").casefold() for word in wanted))
-            listed = summarise(
-                transaction, self._prices, list(islice(named if wanted else found, start, start + _AT_ONCE + 1))
-            )
+            page = list(islice(named if wanted else found, start, start + _AT_ONCE + 1))
+            listed = summarise(transaction, self._prices, page, filters)
             rows = [f"{self._name(transaction, each.row)} · {_described(each)}" for each in listed]
         return _page(answer, rows, start, _AT_ONCE, "No sessions.")
 
@@ -86,7 +84,7 @@ class Recall:
         with self._database.read() as transaction:
             found = cost.report(transaction, self._prices, by, self._filters(transaction, typed))
         start, ordered = _position(cursor)[0], found.rows[::-1] if by in cost.TIME_GROUPS else found.rows
-        answer.add(f"Total: {_spent(found.total)}")
+        answer.add(" ".join([f"Total: {_spent(found.total)}", *(f"({it})" for it in wording.shortfalls(found.total))]))
         rows = [
             f"{one_line(row.key, 100)} {one_line(mask_title(row.title) or '', 60)}".strip() + f": {_spent(row.totals)}"
             for row in ordered[start : start + _AT_ONCE + 1]
@@ -97,7 +95,7 @@ class Recall:
         filters = filtering.resolve(transaction, typed)
         if self._project is None:
             return filters
-        if len(allowed := projects.matching(self._project, sessions.projects(transaction))) > 1:
+        if len(allowed := projects.matching(transaction, self._project)) > 1:
             hint = "The person has to start this server with one project's path."
             raise InvalidInput("several projects have the name that this server is confined to", hint=hint)
         return replace(filters, projects=tuple(p for p in allowed if filters.projects is None or p in filters.projects))
@@ -135,11 +133,11 @@ def _more(cursor: str) -> str:
     return f'There is more: call again with cursor="{cursor}".'
 
 
-def _about(row: SessionRow, at: int | None) -> str:
+def _about(row: SessionRow, project_label: str | None, at: int | None) -> str:
     facts = (
         row.agent,
         wording.moment(at or row.updated_at),
-        os.path.basename(row.project or ""),
+        project_label,
         row.user,
         mask_title(row.title),
     )
@@ -148,11 +146,12 @@ def _about(row: SessionRow, at: int | None) -> str:
 
 def _described(summary: Summary) -> str:
     size = count(summary.row.event_count, "entry", "entries")
-    return f"{_about(summary.row, None)} · {size} · {wording.dollars(summary.totals)}"
+    spent = wording.dollars(summary.totals) + " in that period" * bool(summary.lifetime)
+    return f"{_about(summary.row, summary.project_label, None)} · {size} · {spent}"
 
 
 def _spent(totals: Totals) -> str:
-    return f"{wording.dollars(totals)} at API prices, {totals.total_tokens:,} tokens"
+    return f"{wording.dollars(totals)} at API prices, {wording.tokens(totals, exact=True)} tokens"
 
 
 def _heading(row: EntryRow) -> str:
@@ -165,4 +164,4 @@ def _text(event: Event) -> str:
 
 def _part(part: Part) -> str:
     marks = {"call": "(tool call) ", "thinking": "(thinking) ", "image": "(image)", "notice": "(notice) "}
-    return marks.get(part.kind, "(failed) " * part.failed) + part.text
+    return marks.get(part.kind, "(refused) " if part.refused else "(failed) " * part.failed) + part.text

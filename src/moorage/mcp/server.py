@@ -4,11 +4,11 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import Tool, ToolAnnotations
 from pydantic import Field
 
 from moorage.config import Config
@@ -18,6 +18,7 @@ from moorage.history.sync import sync
 from moorage.mcp.quoting import LARGEST, SMALLEST, USUAL, Answer
 from moorage.mcp.recall import Recall
 from moorage.store.database import Database
+from moorage.text import one_line
 
 _ABOUT = "Earlier sessions of this person's coding agents. Search for words, then read around a hit."
 _CATCH_UP_SECONDS = 3
@@ -54,8 +55,25 @@ class _CatchingUp:
             self._has_failed = False
 
 
+class _StrictServer(MCPServer):
+    """Refuses an unknown argument. A filter that was passed over would give the model a wrong answer."""
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema["additionalProperties"] = False
+        return tools
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := sorted(arguments.keys() - known.keys())):
+                raise ToolError(f"{name} has no argument {one_line(unknown[0], 60)}. It takes {', '.join(known)}.")
+        return await super().call_tool(name, arguments, context)
+
+
 def build(database: Database, chosen: Config, project: str | None, most_tokens: int, *, catches_up: bool) -> MCPServer:
-    server = MCPServer("moorage", instructions=_ABOUT, version=version("moorage"), log_level="WARNING")
+    server = _StrictServer("moorage", instructions=_ABOUT, version=version("moorage"), log_level="WARNING")
     recall, catching_up = Recall(database, chosen, project), _CatchingUp(database) if catches_up else None
     tool = server.tool(annotations=_READS, structured_output=False)
 

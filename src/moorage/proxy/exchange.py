@@ -22,6 +22,7 @@ class Exchange(Struct):
     first_byte_ms: int | None = None
     duration_ms: int = 0
     error: str | None = None
+    variant: str = ""  # what the upstream's address says about the price
 
     @property
     def size(self) -> int:

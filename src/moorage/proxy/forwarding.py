@@ -1,4 +1,4 @@
-"""Passing a request to its upstream, and the answer back, as they are and as they come."""
+"""Passing a request to its upstream, and the answer back as it comes."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -16,7 +17,8 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from moorage import codec, times
-from moorage.proxy import grouping
+from moorage.agents.usage import server_variant
+from moorage.proxy import grouping, usage_chunk
 from moorage.proxy.exchange import HUNG_UP, Exchange
 
 LONGEST_LINE = 65_536  # of a request's URL or one header
@@ -43,6 +45,7 @@ class Forwarder:
     def __init__(self, routes: Mapping[str, str], record: Callable[[Exchange], None]) -> None:
         self._routes = {name: (base, _proxy_for(base)) for name, base in routes.items()}
         self._record = record
+        self._refusing_to_tell: set[URL] = set()  # where a request that asks for usage is turned down
         self._client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
@@ -79,6 +82,7 @@ class Forwarder:
             [],
         )
         base, proxy = self._routes[route]
+        exchange.variant = server_variant(base)
         began = time.perf_counter()
         try:
             return await self._relay(
@@ -97,14 +101,7 @@ class Forwarder:
         self, request: web.BaseRequest, exchange: Exchange, url: URL, proxy: str | None, began: float
     ) -> web.StreamResponse:
         try:
-            upstream = await self._client.request(
-                request.method,
-                url,
-                headers=_passed_on(request.headers, _NOT_FORWARDED),
-                data=exchange.request or None,
-                allow_redirects=False,
-                proxy=proxy,
-            )
+            upstream, hider = await self._send(request, exchange, url, proxy)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             exchange.status = 502
             exchange.error = f"cannot reach {url.host}:{url.port}{' through the proxy' * bool(proxy)}: {_cause(error)}"
@@ -112,7 +109,7 @@ class Forwarder:
         async with upstream:  # leaving early closes the connection, which is what cancels the call
             exchange.status, exchange.request_id = upstream.status, upstream.headers.get("request-id")
             exchange.response_encoding = upstream.headers.get("Content-Encoding", "")
-            headers = _passed_on(upstream.headers, _HOP_BY_HOP)
+            headers = _passed_on(upstream.headers, _HOP_BY_HOP | {"content-length"} if hider else _HOP_BY_HOP)
             response, room = (
                 web.StreamResponse(status=upstream.status, reason=upstream.reason, headers=headers),
                 _KEPT_BYTES,
@@ -126,13 +123,40 @@ class Forwarder:
                     if request.transport:  # with no proper end, so that the client sees it as that too
                         request.transport.close()
                     return response
+                if chunk and exchange.first_byte_ms is None:
+                    exchange.first_byte_ms = round((time.perf_counter() - began) * 1000)
+                if chunk and (room := room - len(chunk)) >= 0:
+                    exchange.response.append(chunk)
+                if passed_on := hider.feed(chunk) if hider else chunk:
+                    await response.write(passed_on)
                 if not chunk:
                     return response
-                if exchange.first_byte_ms is None:
-                    exchange.first_byte_ms = round((time.perf_counter() - began) * 1000)
-                if (room := room - len(chunk)) >= 0:
-                    exchange.response.append(chunk)
-                await response.write(chunk)
+
+    async def _send(
+        self, request: web.BaseRequest, exchange: Exchange, url: URL, proxy: str | None
+    ) -> tuple[aiohttp.ClientResponse, usage_chunk.Hider | None]:
+        """Send the request as it came, unless the provider has to be asked to tell its usage."""
+        send = partial(self._client.request, request.method, url, allow_redirects=False, proxy=proxy)
+        endpoint = url.with_query(None)
+        asking = usage_chunk.asking(exchange.request) if _may_be_changed(request, exchange) else None
+        if asking and endpoint not in self._refusing_to_tell:
+            # Without Accept-Encoding the answer comes uncompressed, so that a chunk can be taken out of it.
+            headers = _passed_on(request.headers, _NOT_FORWARDED | {"content-length", "accept-encoding"})
+            upstream = await send(headers=headers, data=asking)
+            if upstream.status not in (400, 422):
+                is_plain = upstream.ok and upstream.headers.get("Content-Encoding", "identity") == "identity"
+                return upstream, usage_chunk.Hider() if is_plain else None
+            upstream.close()
+        upstream = await send(headers=_passed_on(request.headers, _NOT_FORWARDED), data=exchange.request or None)
+        if asking and upstream.ok:
+            self._refusing_to_tell.add(endpoint)
+        return upstream, None
+
+
+def _may_be_changed(request: web.BaseRequest, exchange: Exchange) -> bool:
+    """A body that is compressed or signed has to go as it is."""
+    is_signed = request.headers.get("Authorization", "").startswith("AWS4") or "Content-Digest" in request.headers
+    return exchange.path.rstrip("/").endswith("/chat/completions") and not (is_signed or exchange.request_encoding)
 
 
 def refusal(status: int, message: str) -> web.Response:

@@ -23,6 +23,7 @@ from moorage.proxy.upstreams import Upstreams
 
 DRAIN_SECONDS = 5.0
 
+_OWN_PROCESSES = "launched"  # stands in a URL for the secret, where the URL can be seen in `ps`
 _PASSED_ON = {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
 
@@ -44,12 +45,17 @@ def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) 
         )
     secret, cwd = secrets.token_hex(16), os.getcwd()
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener, tempfile.TemporaryDirectory() as private:
-        upstreams = Upstreams(f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}", flags, os.environ)
-        arguments = list(command[1:])
-        for agent in AGENTS.values():
-            if agent.program == os.path.basename(program):
-                arguments = agent.driver().pointed(Pointing(arguments, Path(cwd), Path(private), upstreams.add))
+        origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        upstreams = Upstreams(f"{origin}/{secret}", flags, os.environ)
         environment = {**os.environ, **upstreams.variables(), **_bypassing_loopback(os.environ)}
+        arguments = list(command[1:])
+        if driver := next((each.driver() for each in AGENTS.values() if each.program == Path(program).name), None):
+            prefix = f"{origin}/{_OWN_PROCESSES if driver.takes_url_as_argument else secret}"
+
+            def route(dialect: str, configured: str | None) -> str:
+                return f"{prefix}/{upstreams.add(dialect, configured)}"
+
+            arguments = driver.pointed(Pointing(arguments, Path(cwd), Path(private), route, environment))
         # From here on signals are only waited for, on this thread; those that it starts inherit that.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
         signal.signal(signal.SIGCHLD, lambda *arguments: None)  # one that is ignored may never be pending
@@ -112,6 +118,18 @@ def _is_in_foreground() -> bool:
     return False
 
 
+def _is_from_a_descendant(peer: tuple[str, int] | None) -> bool:
+    """Ask the system whether a connection's other end is held by the command, or by a process that it started."""
+    import psutil
+
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            ends = (each.laddr for each in process.net_connections("tcp") if each.status == psutil.CONN_ESTABLISHED)
+            if any((end.ip.removeprefix("::ffff:"), end.port) == peer for end in ends):
+                return True
+    return False
+
+
 def _start_proxy(
     listener: socket.socket, secret: str, routes: dict[str, str], take: Callable[[Exchange], None], cwd: str
 ) -> Callable[[], None]:
@@ -128,7 +146,10 @@ def _start_proxy(
 
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
             offered, _, target = request.raw_path.removeprefix("/").partition("/")
-            if not secrets.compare_digest(offered.encode(errors="replace"), secret.encode()):
+            if offered == _OWN_PROCESSES:
+                if not await asyncio.to_thread(_is_from_a_descendant, request.get_extra_info("peername")):
+                    return refusal(403, "that URL is only for the command that `moorage record` started")
+            elif not secrets.compare_digest(offered.encode(errors="replace"), secret.encode()):
                 return refusal(404, "that is not this launch's URL")
             return await forwarder.forward(request, target, launch, cwd)
 

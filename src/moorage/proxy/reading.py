@@ -10,8 +10,8 @@ from moorage import codec
 from moorage.agents import messages, usage
 from moorage.agents.base import Record
 from moorage.agents.values import digest, flatten, identifier, string, table
-from moorage.history.projects import project_of
-from moorage.model import PROXY, Reply, SessionName
+from moorage.history import checkouts
+from moorage.model import LOCAL, PROXY, STATED, Reply, SessionName
 from moorage.proxy import decoding, dialects, grouping
 from moorage.proxy.dialects.base import Answer, Dialect
 from moorage.proxy.exchange import HUNG_UP, Exchange
@@ -20,7 +20,6 @@ from moorage.text import one_line
 
 _ERROR_CHARS = 500
 _SHORTEST_SECRET = 6
-_PRICED_TIERS = ("priority", "flex")
 
 
 def read(exchange: Exchange) -> Call:
@@ -32,7 +31,7 @@ def read(exchange: Exchange) -> Call:
         parent_id=claim.parent_id if claim else None,
         is_errand=claim is not None and claim.is_errand,
         cwd=exchange.cwd and codec.mend_text(exchange.cwd),
-        project=exchange.cwd and codec.mend_text(project_of(exchange.cwd)),
+        checkout=checkouts.of_folder(exchange.cwd) if exchange.cwd else None,
         method=exchange.method,
         path=exchange.path[:1000],
         status=exchange.status,
@@ -56,10 +55,11 @@ def _understand(call: Call, exchange: Exchange, request: Record, dialect: Dialec
     call.dialect, call.request, call.field = dialect.name, request, dialect.messages
     call.model = identifier(answer.model) or identifier(request.get("model")) or identifier(model)
     call.stop, call.error = identifier(answer.stop), _error(exchange, answer, body)
-    call.reply = _bill(call, answer)
-    call.reply_id = digest(named) if (named := identifier(answer.id)) else None
+    call.reply_id = _key_of(answer.id)
+    call.reply = _bill(call, answer, LOCAL if answer.is_from_ollama else exchange.variant)
+    call.gist = messages.reply_gist([part for each in answer.messages for part in messages.content(each).parts])
     call.alias = digest(exchange.request_id) if exchange.request_id else None
-    call.follows = digest(previous) if (previous := identifier(request.get("previous_response_id"))) else None
+    call.follows = _key_of(request.get("previous_response_id"))
     kept = request.get("conversation")
     if conversation := identifier(table(kept).get("id", kept)):
         call.name, call.is_kept_upstream = call.name or SessionName(PROXY, conversation), True
@@ -89,17 +89,26 @@ def _error(exchange: Exchange, answer: Answer, body: bytes) -> str | None:
     return one_line(said, _ERROR_CHARS) or None
 
 
-def _bill(call: Call, answer: Answer) -> Reply | None:
+def _key_of(reply_id: object) -> int | None:
+    named = identifier(reply_id)
+    return digest(named) if named and usage.is_unique(named) else None
+
+
+def _bill(call: Call, answer: Answer, server_variant: str) -> Reply | None:
     try:
         reply = usage.billed(answer.usage)
     except ValueError as error:
-        call.error = call.error or f"not billed: {error}"
-        return None
-    if reply:
-        named = identifier(answer.id)
-        reply.key, reply.universal = digest(named or os.urandom(16).hex()), named is not None
-        reply.at, reply.model = call.at, call.model or ""
-        reply.variant = f"service_tier={answer.tier}" if answer.tier in _PRICED_TIERS else reply.variant
+        call.error, reply = call.error or f"not billed: {error}", None
+    if reply is None:
+        if not answer.messages:
+            return None
+        reply = Reply(0, None, "", uncounted=True)  # the model wrote something, so the call was not free
+    reply.key, reply.universal = call.reply_id or digest(os.urandom(16).hex()), call.reply_id is not None
+    reply.at, reply.model = call.at, call.model or ""
+    if reply.variant != STATED:
+        reply.variant = server_variant or usage.joined(reply.variant, usage.tier_variant(answer.tier))
+    # A stream that was cut short has only the count that it opened with.
+    reply.is_final = answer.stop is not None and not reply.uncounted
     return reply
 
 

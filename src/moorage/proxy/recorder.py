@@ -14,12 +14,11 @@ from queue import SimpleQueue
 import msgspec
 
 from moorage import store
-from moorage.config import machine_name
 from moorage.errors import MoorageError
-from moorage.history import losses
+from moorage.history import losses, projects
 from moorage.proxy import reading
 from moorage.proxy.exchange import Exchange, Outcome
-from moorage.store import recording
+from moorage.store import machines, recording, sessions
 from moorage.store.database import Database
 from moorage.text import one_line
 
@@ -36,8 +35,7 @@ def main() -> None:
         try:
             call = reading.read(msgspec.msgpack.decode(data, type=Exchange))
             database = database or store.connect(target)
-            with database.write() as transaction:
-                outcome = Outcome(recording.add(transaction, machine_name(), call), call.dialect is not None)
+            outcome = Outcome(_keep(database, call), call.dialect is not None)
         except Exception as error:
             cause = error.message if isinstance(error, MoorageError) else f"a fault in Moorage ({type(error).__name__})"
             losses.add(cause := one_line(cause, 300))
@@ -46,6 +44,16 @@ def main() -> None:
             os.write(1, msgspec.json.encode(outcome) + b"\n")
     if database:
         database.close()
+
+
+def _keep(database: Database, call: recording.Call) -> str | None:
+    """Return the id of the call's session."""
+    machine = machines.register(database)
+    with database.write() as transaction:
+        session_id = recording.add(transaction, machine, call)
+        if session_id and call.checkout:
+            projects.settle(transaction, [row.key for row in sessions.by_id(transaction, session_id)])
+    return session_id
 
 
 def _take_in(waiting: "SimpleQueue[bytes | None]") -> None:

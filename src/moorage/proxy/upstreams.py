@@ -49,8 +49,8 @@ class Upstreams:
         return {variable: f"{self.prefix}/{dialect}" for dialect, (variable, _) in DIALECTS.items()}
 
     def add(self, dialect: str, configured: str | None) -> str:
-        """The URL to give an agent whose own settings name that base URL, or none."""
+        """Return the route for an agent whose own settings name that base URL, or none."""
         if dialect in self._flags or not configured:
-            return f"{self.prefix}/{dialect}"
+            return dialect
         self.routes[route := f"{dialect}{len(self.routes)}"] = checked(configured, "the agent's settings")
-        return f"{self.prefix}/{route}"
+        return route

@@ -32,6 +32,7 @@ def back_up(database: Database, path: Path, shown: Shown, *, verifies: bool = Tr
         raise Refused(f"{path} is there already", hint="Nothing was written. Name a new file.")
     if not path.parent.is_dir():
         raise NotFound(f"there is no folder {path.parent}", hint="Make it, or name another.")
+    backups.note_folder(database, path.parent)
     with scratch_file(path.parent) as staged:
         if not database.snapshot(str(staged)):
             with closing(store.connect(str(staged))) as new:
@@ -53,7 +54,7 @@ def copy(source: Database, target: Database, shown: Shown) -> Copied:
             tables.fill(ours, table, columns, tables.read(source, theirs, table))
         if tables.counts(ours) != tables.counts(theirs):
             raise StorageError(f"not every row of {source.name} reached {target.name}", hint="Nothing was kept.")
-        tables.finish(target, ours)
+        tables.finish(target, ours, tables.layout())
         keys = [key for key, _ in upkeep.session_keys(ours)]
         for start in range(0, len(keys), _INDEXED_AT_ONCE):
             shown(start, len(keys))

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 
-from moorage.config import machine_name
 from moorage.errors import Damaged
 from moorage.history.sync import rereading
 from moorage.history.sync.discovery import signature
 from moorage.history.sync.opening import OpenFile, Unreadable
-from moorage.store import blocks, entries, sources
+from moorage.store import blocks, entries, machines, sources
 from moorage.store.blocks import BLOCK_BYTES, Block
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
@@ -54,7 +53,9 @@ def mend(transaction: Transaction, session: SessionRow, kept: Generation, number
 
 def _copies(transaction: Transaction, session: SessionRow, kept: Generation) -> Iterator[tuple[_Read, bool]]:
     """Its files, each with whether it is as it was when it was read; then what has been synced in its place since."""
-    for path, then in () if kept.slot == JOURNAL else sources.of_generation(transaction, machine_name(), kept.key):
+    for path, then in (
+        () if kept.slot == JOURNAL else sources.of_generation(transaction, machines.own(transaction), kept.key)
+    ):
         with suppress(OSError, Unreadable), closing(OpenFile(path)) as file:
             yield file.blocks if kept.slot == TRANSCRIPT else file.raw_blocks, then.startswith(signature(file.status))
     for other in sources.of_slot(transaction, session.name, kept.slot):

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from moorage.agents import PARSERS_VERSION
 from moorage.errors import Damaged
 from moorage.history import indexing
 from moorage.history.batches import Shown, batches
 from moorage.history.sync import rereading as parsing
 from moorage.history.sync.parsers import cursor_of
+from moorage.model import PARSERS_VERSION
 from moorage.recovery import REPAIR, Finding, about_sessions, blocks
 from moorage.store import holding, rereading, sessions, sources, upkeep
 from moorage.store.database import Database, Transaction
@@ -62,7 +62,7 @@ def _check_session(
         tallies["lost" if blocks.is_given_up(transaction, kept, number) else "blocks"][session.key] += 1
     if not deeply or sources.parsing(transaction)[0] != PARSERS_VERSION:
         return
-    if (reading := parsing.read(transaction, session)) and reading.is_whole:
+    if (reading := parsing.read(transaction, session)) and reading.is_whole and not reading.is_partial:
         tallies["entries"][session.key] += rereading.missing(transaction, session, reading)
         replies = rereading.replies(transaction, session, reading)
         is_shared = upkeep.has_others_replies(transaction, session.key)

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from moorage import store, times
-from moorage.config import Config, machine_name
+from moorage.config import Config
 from moorage.errors import Damaged, StorageError
 from moorage.files import make_folder
 from moorage.history.batches import Shown, batches
@@ -40,7 +40,7 @@ def repair(chosen: Config, shown: Shown) -> Repaired:
         _salvage(path, done)
     with closing(store.connect(chosen.store, create=False)) as database:
         backups.note(database, done.backup)
-        with database.turn("sync", machine_name(), lambda: None):
+        with database.turn("sync", lambda: None):
             before = _event_counts(database)
             _drop_orphans(database, done)
             _mend_blocks(database, shown, done)
@@ -71,8 +71,7 @@ def _salvage(path: Path, done: Repaired) -> None:
                 done.backup = max(path.parent.glob(f"{path.name}.backup-*[!l]"), default=done.backup)
                 return
             held.copy_to(work := new.with_name("damaged.db"))
-            with closing(store.connect(str(new))) as database:
-                torn = salvage.salvage(work, database)
+            torn = salvage.salvage(work, new)
             work.unlink()
             held.copy_to(done.backup)
             held.overwrite(new)

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,8 +17,15 @@ from moorage.runs.tmux import Seen
 
 _TAIL_BYTES = (2**13, 2**20)
 _STATUS_LAG = 2_000  # how long a status file may trail a hook
+_CLOCK_GRAIN = 20  # a file's time can differ from the clock's by so many milliseconds
 _LONGEST_LOAD = 30_000
-_DETAILS = ("its last turn is over", "a turn is under way")
+BETWEEN_TURNS = ("idle", "failed", "interrupted")
+DETAILS = {
+    "working": "a turn is under way",
+    "idle": "its last turn is over",
+    "failed": "its last turn ended in an error",
+    "interrupted": "its last turn was cut short",
+}
 
 
 class Sign(Struct, frozen=True):
@@ -87,8 +94,10 @@ def signs(run: Run, seen: Seen | None) -> list[Sign]:
     pane, files = run.pane, LaunchFiles(run)
     status = _status(driver, pane, run.session_id)
     own = status and status.activity != "unknown" and Sign("status file", status.activity, status.at, status.detail)
-    written = _from_database(driver, run) if driver.agent.has_database else _from_transcript(driver, run.transcript)
-    dated = [sign for sign in (_from_hook(driver, files), written, own) if sign and (sign.at or 0) >= pane.since]
+    told = [_from_hook(driver, files), _from_history(driver, run)]
+    failure = next((sign for sign in told if sign and sign.activity == "failed"), None)
+    hooked, written = (sign and replace(sign, activity=_without_ending(sign.activity)) for sign in told)
+    dated = [sign for sign in (hooked, written, own) if sign and (sign.at or 0) >= pane.since]
     found = sorted(dated, key=lambda sign: -(sign.at or 0))
     # A status file follows what no hook does, such as Escape, so only a sign that it may not have caught up with wins.
     if own and own in found and (times.now() - (found[0].at or 0) > _STATUS_LAG or found[0] is written):
@@ -106,9 +115,39 @@ def signs(run: Run, seen: Seen | None) -> list[Sign]:
         found.insert(0, Sign("screen", "waiting", None, "a menu is open"))
     elif seen and driver.prompt in seen.phrases and found[0].activity == "working":
         found.insert(0, Sign("screen", "idle", None, "its prompt is back"))
+        failure = Sign("screen", "failed", found[1].at, "its prompt is back, without an answer")
     if found and found[0].activity == "idle" and written not in dated and _is_prompt_due(pane, files):
         found.insert(0, Sign("launch", "unknown", pane.since, "it has yet to take up its first prompt"))
+    if found and found[0].activity == "idle":
+        asked_at = files.payload("last-prompt")[1] if driver.hooks else (written and written.at) or 0
+        if failure and (failure.at or 0) >= max(asked_at - _CLOCK_GRAIN, pane.since):
+            found.insert(0, failure)
+        elif pane.unfinished and asked_at < pane.since:
+            found.insert(0, Sign("launch", pane.unfinished, pane.since, DETAILS[pane.unfinished]))
     return found
+
+
+def unfinished_turn(run: Run) -> Literal["failed", "interrupted"] | None:
+    """Return how the last turn of a run that has stopped ended, unless it was finished."""
+    if not (run.pane and (driver := driver_of(run))):
+        return None
+    files = LaunchFiles(run)
+    told = [sign for sign in (_from_hook(driver, files), _from_history(driver, run)) if sign]
+    asked_at = files.payload("last-prompt")[1] if driver.hooks else max((sign.at or 0 for sign in told), default=0)
+    if asked_at < run.pane.since:
+        return run.pane.unfinished
+    activities = {sign.activity for sign in told if (sign.at or 0) >= asked_at - _CLOCK_GRAIN}
+    if "failed" in activities:
+        return "failed"
+    return "interrupted" if "interrupted" in activities or (activities and "idle" not in activities) else None
+
+
+def _without_ending(activity: Activity) -> Activity:
+    return "idle" if activity in BETWEEN_TURNS else activity
+
+
+def _from_history(driver: Driver, run: Run) -> Sign | None:
+    return _from_database(driver, run) if driver.agent.has_database else _from_transcript(driver, run.transcript)
 
 
 def _is_loading(run: Run, pane: Pane) -> bool:
@@ -155,7 +194,7 @@ def _from_hook(driver: Driver, files: LaunchFiles) -> Sign | None:
 
 def _from_database(driver: Driver, run: Run) -> Sign | None:
     last = driver.last_sign(run.session_id) if run.session_id else None
-    return Sign("database", *last, _DETAILS[last[0] == "working"]) if last else None
+    return Sign("database", *last, DETAILS[last[0]]) if last else None
 
 
 def _from_transcript(driver: Driver, path: str | None) -> Sign | None:
@@ -167,7 +206,7 @@ def _from_transcript(driver: Driver, path: str | None) -> Sign | None:
                 with suppress(ValueError):
                     record = values.table(codec.decode(line))
                     if activity := driver.after_record(record):
-                        detail = _DETAILS[activity == "working"]
+                        detail = DETAILS[activity]
                         return Sign("transcript", activity, times.from_record(record.get("timestamp")), detail)
             if size <= length:
                 break

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TypeVar
@@ -27,6 +28,13 @@ class Member(Struct):
 
     def __str__(self) -> str:
         return f"process {self.process.pid} ({self.name})"
+
+    def is_tmux_server(self) -> bool:
+        """On Linux a server gives itself a name. Elsewhere it is the tmux that leads a session without a terminal."""
+        if sys.platform == "linux":
+            return self.name == "tmux: server" and os.path.basename(_shown(self.details.exe, "tmux")).startswith("tmux")
+        is_leader = self.name == "tmux" and _shown(lambda: os.getsid(self.process.pid), 0) == self.process.pid
+        return is_leader and _shown(self.details.terminal, None) is None
 
     def command(self) -> list[str]:
         return _shown(self.details.cmdline, [])
@@ -55,7 +63,7 @@ def family(pane: Pane, known: list[Process]) -> list[Member]:
 
     A tmux server among them is left out with all that it runs: its other sessions are not ours.
     """
-    members = [member for member in everyone() if not member.name.startswith("tmux")]
+    members = [member for member in everyone() if not member.is_tmux_server()]
     leader = pane.process.pid if pane.process and not pane.is_borrowed and processes.is_alive(pane.process) else None
     found = [member for member in members if member.process in pane.processes]
     found += [m for m in members if m not in found and (m.process in known or _stems_from(m, pane, leader))]
@@ -87,7 +95,7 @@ def using(folder: str, *, but_us: bool = False) -> Member | None:
             if but_us and (member.process.pid in callers or os.getpgid(member.process.pid) == os.getpgrp()):
                 continue
         # A tmux server keeps the command line of its first session, whose folder it does not use.
-        command = [] if member.name.startswith("tmux") else member.command()
+        command = [] if member.is_tmux_server() else member.command()
         if any(f"{path}/".startswith(inside) for path in (member.cwd(), *command, *member.files())):
             return member
     return None

@@ -37,7 +37,7 @@ def watch(supervisor: Supervisor, run: Run) -> None:
                 _alert(supervisor.config.settings.runs, now, pane)
             was_waiting = now.activity == "waiting" or (was_waiting and now.activity == "unknown")
             written = [sign.at for sign in now.signs if sign.at]
-            if driver and not driver.hooks and now.activity == "idle" and written != kept:
+            if driver and not driver.hooks and now.activity in activity.BETWEEN_TURNS and written != kept:
                 keep(supervisor, now.run)
                 kept = written
         time.sleep(_POLL_SECONDS)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from moorage.errors import Refused, Unproven
 from moorage.runs import census, records, saving, stopping, work, worktrees
+from moorage.runs.observing import observe
 from moorage.runs.ownership import classify
-from moorage.runs.records import Run, Workspace
+from moorage.runs.records import LAUNCH_VARIABLE, Run, Workspace
 from moorage.runs.stopping import Stopped
 from moorage.runs.supervisor import Supervisor
 from moorage.runs.work import Work
@@ -22,6 +23,7 @@ class Decommissioned(Struct):
     saved: str | None = None
     left: str | None = None  # what stays where it is, and why
     discarded: list[str] = []  # build output, which is not saved
+    stray_commits: list[str] = []  # that only the worktree's reflog held, and that are saved with its work
 
     def as_json(self) -> dict[str, Any]:
         return self.stopped.as_json() | {
@@ -29,6 +31,7 @@ class Decommissioned(Struct):
             "saved": self.saved,
             "left": self.left,
             "discarded": self.discarded,
+            "strayCommits": self.stray_commits,
         }
 
 
@@ -36,6 +39,8 @@ def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | 
     with supervisor.holding(run) as run:
         if (verdict := classify(run)).kind == "unverifiable":
             return Decommissioned(stopping.unproven(verdict))
+        if not force:
+            _refuse_in_mid_turn(run)
         workspace, left = _to_remove(supervisor, run)
         if workspace:
             _cleared(supervisor, run, workspace, force, "Nothing was changed.")
@@ -58,7 +63,18 @@ def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | 
         records.transition(supervisor.database, run, state, saved=saved, workspace=as_left)
         worktrees.remove(workspace)
         result.removed, result.discarded = workspace.path, found.disposable
+        result.stray_commits = found.strays
         return result
+
+
+def _refuse_in_mid_turn(run: Run) -> None:
+    if run.pane and run.pane.token and os.environ.get(LAUNCH_VARIABLE) == run.pane.token:
+        return  # the agent itself is asking
+    for sign in observe(run).signs[:1]:
+        is_in_a_turn = sign.activity == "working" or (sign.activity == "waiting" and sign.source != "screen")
+        if is_in_a_turn or (sign.source, sign.activity) == ("launch", "unknown"):
+            hint = f"Nothing was changed. Let it finish with `moorage wait {run.num}`, or give --force."
+            raise Refused(f"{run} is in the middle of a turn", hint=hint)
 
 
 def save_unchanged(supervisor: Supervisor, workspace: Workspace, found: Work) -> Path:

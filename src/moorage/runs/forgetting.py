@@ -4,11 +4,11 @@ import os
 
 from msgspec.structs import replace
 
-from moorage.config import folders, machine_name
+from moorage.config import folders
 from moorage.runs import activity, records
 from moorage.runs.supervisor import is_locked, launch_folders
+from moorage.store import machines, scrubbing
 from moorage.store import runs as kept
-from moorage.store import scrubbing
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 
@@ -32,5 +32,7 @@ def forget(transaction: Transaction, erased: list[SessionRow] | None) -> list[st
     recorded = {run.id for run in runs}
     evicted = [str(path) for path in launch_folders(folders()[0], store_id).glob("*") if path.name not in recorded]
     owed = [(run.machine, run.folder) for run in affected]
-    scrubbing.owe_folders(transaction, owed + [(machine_name(), path) for path in evicted if not is_locked(path)])
+    scrubbing.owe_folders(
+        transaction, owed + [(machines.own(transaction), path) for path in evicted if not is_locked(path)]
+    )
     return [run.saved for run in affected if run.saved and run.is_local and os.path.isdir(run.saved)]

@@ -95,6 +95,7 @@ def launch(supervisor: Supervisor, run: Run, start: Start) -> Run:
         pane = mark(run, supervisor.socket(), _open_pane(supervisor, run, path, token), token, ours=True)
         expects_prompt = bool(start.prompt) and not str(start.prompt).startswith(("/", "!"))
         pane = replace(pane, agent=_launcher(pane, path), since=times.now() - _CLOCK_GRAIN, has_prompt=expects_prompt)
+        pane = replace(pane, unfinished=start.unfinished)
         transcript = None if start.forking or not start.transcript else str(start.transcript)
         run = records.amend(supervisor.database, run, pane=pane, session_id=plan.session_id, transcript=transcript)
         os.umask(mask := os.umask(0o077))

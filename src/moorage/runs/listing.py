@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from moorage.agents import AGENTS
-from moorage.history import spending
+from moorage.history import projects, spending
 from moorage.history.prices import PriceBook
 from moorage.model import Totals
 from moorage.runs import activity, checkouts, records
@@ -25,12 +25,15 @@ class Listed(Struct):
     standing: Standing | None  # None outside git
     totals: Totals
     task: str | None
+    project_label: str
 
     def as_json(self, *, evidence: bool = False) -> dict[str, Any]:
         shown = self.observed.as_json() | {"task": self.task, "dirty": self.standing and self.standing.dirty}
         shown |= {"branch": self.standing.branch} if self.standing else {}
         shown |= {"totalTokens": self.totals.total_tokens, "costMicros": self.totals.cost_micros}
-        shown |= {"unpricedTokens": self.totals.unpriced_tokens}
+        shown |= {"unpricedTokens": self.totals.unpriced_tokens, "uncountedCalls": self.totals.uncounted_calls}
+        shown |= {"estimatedOutput": self.totals.estimated_output, "projectLabel": self.project_label}
+        shown |= {"estimatedCostMicros": self.totals.estimated_cost_micros}
         return shown | ({"evidence": [sign.as_json() for sign in self.observed.signs]} if evidence else {})
 
 
@@ -47,12 +50,14 @@ def describe(supervisor: Supervisor, runs: list[Run]) -> list[Listed]:
             spent = spending.so_far(
                 transaction, PriceBook(supervisor.config), [_sessions(each.run) for each in observed]
             )
+            labels = projects.labels_of_checkouts(transaction, (run.project for run in runs))
         return [
             Listed(
                 each,
                 standings().get(each.run.cwd) if each.run.is_local else None,
                 own.totals,
                 _task(each.run, own.title),
+                labels[each.run.project],
             )
             for each, own in zip(observed, spent, strict=True)
         ]

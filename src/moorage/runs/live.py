@@ -3,6 +3,7 @@
 from moorage.history import sessions
 from moorage.history.prices import PriceBook
 from moorage.history.sessions import Summary
+from moorage.model import Filters
 from moorage.store import runs as kept
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
@@ -32,9 +33,13 @@ def in_use(transaction: Transaction) -> set[tuple[str, str]]:
 
 
 def summarise(
-    transaction: Transaction, prices: PriceBook, rows: list[SessionRow], since: int | None = None
+    transaction: Transaction,
+    prices: PriceBook,
+    rows: list[SessionRow],
+    since: int | None = None,
+    filters: Filters | None = None,
 ) -> list[Summary]:
-    summaries, live = sessions.summarise(transaction, prices, rows), occupied(transaction)
+    summaries, live = sessions.summarise(transaction, prices, rows, filters), occupied(transaction)
     for summary in summaries:
         summary.has_run, summary.since = (summary.row.agent, summary.row.id) in live, since
     return summaries

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 _LINUX = sys.platform == "linux"
 
@@ -18,6 +19,10 @@ class Process(Struct, frozen=True):
     started: str  # by the kernel's count, which a change of the clock does not move
     boot: str
     namespace: str  # the same pid means another process in a container
+
+    def __post_init__(self) -> None:
+        if "." in self.started:  # format 1 stored psutil's create_time
+            force_setattr(self, "started", f"#{hash((self.pid, float(self.started)))}")
 
 
 def identify(pid: int) -> Process | None:
@@ -82,14 +87,6 @@ def foreground(pid: int) -> int | None:
 
 
 @cache
-def machine_id() -> str:
-    """Tells apart machines of one name. A hash, because the system's id is meant to stay private."""
-    from moorage.agents.values import digest
-
-    return f"{digest(known) + 2**63:x}" if (known := _read("/etc/machine-id")) else ""
-
-
-@cache
 def _whereabouts() -> tuple[str, str]:
     namespace = ""
     with suppress(OSError):
@@ -125,7 +122,8 @@ def _started_by_psutil(pid: int) -> str | None:
 
     try:
         found = psutil.Process(pid)
-        return None if found.status() == psutil.STATUS_ZOMBIE else repr(found.create_time())
+        # Its hash is of the pid and the kernel's own start time. Its create_time moves when the clock is set.
+        return None if found.status() == psutil.STATUS_ZOMBIE else f"#{hash(found)}"
     except psutil.NoSuchProcess:
         return None
     except psutil.Error as error:

@@ -13,9 +13,10 @@ from msgspec.structs import replace
 
 from moorage import times
 from moorage.codec import mend_text
-from moorage.config import machine_name
 from moorage.errors import AlreadyExists, InvalidInput, NotFound, Refused, StorageError
-from moorage.runs.processes import Process, is_alive, machine_id
+from moorage.machine import system_id
+from moorage.runs.processes import Process, is_alive
+from moorage.store import machines
 from moorage.store import runs as kept
 from moorage.store.database import Database, Transaction
 from moorage.text import one_line
@@ -52,6 +53,7 @@ class Pane(Struct, frozen=True, kw_only=True):
     adopted: bool = False
     since: int = 0  # signs from before this are an earlier launch's
     has_prompt: bool = False
+    unfinished: Literal["failed", "interrupted"] | None = None  # how the last turn before this launch ended, if badly
 
     @property
     def is_borrowed(self) -> bool:
@@ -95,7 +97,8 @@ class Run(Struct, frozen=True, kw_only=True):
     name: str = ""
     state: State = "provisioning"
     machine: str
-    machine_id: str = ""
+    machine_id: str = ""  # the operating system's
+    is_local: bool = True  # worked out as the record is read, and not stored
     agent: str
     arguments: tuple[str, ...] = ()  # the agent's flags, or all of a command
     variables: dict[str, str | None] = {}  # that place the agent's folder, set or unset
@@ -123,11 +126,6 @@ class Run(Struct, frozen=True, kw_only=True):
     def is_terminal(self) -> bool:
         return self.state in TERMINAL
 
-    @property
-    def is_local(self) -> bool:
-        ids_agree = not self.machine_id or not machine_id() or self.machine_id == machine_id()
-        return self.machine == machine_name() and ids_agree
-
     def is_alive(self) -> bool | None:
         """Whether any process of its last launch is. None: can't tell."""
         if self.pane is None:
@@ -139,7 +137,8 @@ class Run(Struct, frozen=True, kw_only=True):
 
 
 def everything(transaction: Transaction) -> list[Run]:
-    return [_from_fields(fields) for fields in kept.everything(transaction)]
+    own_machine = machines.own(transaction)
+    return [_from_fields(fields, own_machine) for fields in kept.everything(transaction)]
 
 
 def read_all(database: Database) -> list[Run]:
@@ -245,7 +244,7 @@ def _free_name(name: str, others: list[Run]) -> str:
 def _get(transaction: Transaction, run_id: str) -> Run:
     if (fields := kept.by_id(transaction, run_id)) is None:
         raise NotFound("that run's record has just been evicted", hint="`moorage ls --all` lists the runs.")
-    return _from_fields(fields)
+    return _from_fields(fields, machines.own(transaction))
 
 
 def overwrite(transaction: Transaction, run: Run) -> Run:
@@ -257,13 +256,16 @@ def overwrite(transaction: Transaction, run: Run) -> Run:
 
 def _to_fields(run: Run) -> kept.Fields:
     details: dict[str, Any] = msgspec.to_builtins(run)
+    del details["is_local"]
     fields = {column: details.pop(column) for column in kept.COLUMNS[:-1]}
     return fields | {"details": json.dumps(details)}  # not msgspec, which refuses a path that is not UTF-8
 
 
-def _from_fields(fields: kept.Fields) -> Run:
+def _from_fields(fields: kept.Fields, own_machine: str) -> Run:
     try:
-        return msgspec.convert(json.loads(fields["details"]) | fields, Run)
+        run = msgspec.convert(json.loads(fields["details"]) | fields, Run)
     except (ValueError, TypeError) as error:
         hint = "Mend or remove its row in the table `runs`. No run is touched until then."
         raise StorageError(f"the record of run {fields['num']} is damaged: {error}", hint=hint) from None
+    ids_agree = not run.machine_id or not system_id() or run.machine_id == system_id()
+    return replace(run, is_local=run.machine == own_machine and ids_agree)

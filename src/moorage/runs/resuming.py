@@ -54,6 +54,7 @@ def resume(
         _check_folder(run, folder)
         with occupancy.claiming(supervisor, run, None if fresh else run.session_id):
             start = _start(supervisor, run, fresh)
+            start.unfinished = None if fresh else activity.unfinished_turn(run)
             if verdict.kind == "owned" and (closed := stopping.stop_held(supervisor, run, None)).outcome == "unproven":
                 raise Unproven(f"cannot close the old pane of {run}: {closed.why}", hint=closed.hint)
             run = records.transition(

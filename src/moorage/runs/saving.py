@@ -21,7 +21,7 @@ from moorage.runs import git, worktrees
 from moorage.runs.records import Workspace
 from moorage.runs.work import Work, own_tips
 
-_MANIFEST = "saved.json"
+_MANIFEST, _REFLOG = "saved.json", "logs/HEAD"
 # In a worktree's git folder, these say where it is and what it has checked out, and git writes them anew.
 _MADE_ANEW = ("gitdir", "commondir", "HEAD", "logs", "locked", "index.lock", worktrees.MARK)
 _PAUSED_WORK = ("MERGE_HEAD", "MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash")
@@ -50,8 +50,11 @@ def save(folder: Path, workspace: Workspace, work: Work) -> Path:
         has_changes = bool(work.uncommitted or work.unfinished or (own / "modules").exists() or own_tips(top))
         if has_changes:
             copy_exactly(own, target / "git")
-        durable = ("-c", "core.fsync=all")
-        git.run(top, *durable, "update-ref", ref, _holder(top, own, work.head, durable) if has_changes else work.head)
+        durable = ("-c", "core.fsync=all", "-c", "core.fsyncMethod=fsync")  # git's default on macOS is weaker
+        holder = _holder(top, own, [work.head, *work.strays], durable) if has_changes or work.strays else work.head
+        git.run(top, *durable, "update-ref", ref, holder)
+        if work.strays and (own / _REFLOG).is_file():
+            copy_exactly(own / _REFLOG, target / "reflog")
         saved = Saved(workspace, work.head, work.branch, ref, work.paths, has_changes, times.now())
         replace_file(target / _MANIFEST, [json.dumps(msgspec.to_builtins(saved), indent=1).encode()])
     except OSError as error:
@@ -83,6 +86,9 @@ def restore(folder: Path, saved: Saved, top: str) -> None:
         names = [name for name in os.listdir(folder / "git") if name not in _MADE_ANEW]
         put_back(str(worktrees.own_folder(top)), names, folder / "git")
         git.attempt(top, "checkout-index", "--all", "--quiet")  # those that the new checkout was too sparse for
+    if (folder / "reflog").is_file():
+        make_folder((reflog := worktrees.own_folder(top) / _REFLOG).parent)
+        replace_file(reflog, [(folder / "reflog").read_bytes()])
     put_back(top, saved.paths, folder / "files")
 
 
@@ -113,14 +119,15 @@ def _is_there(top: Path, path: str) -> bool:
     return os.path.lexists(top / path) and not any((top / parent).is_symlink() for parent in Path(path).parents[:-1])
 
 
-def _holder(top: str, own: Path, head: str, settings: tuple[str, ...]) -> str:
-    """A commit that keeps git from collecting all that the saved index and a paused merge or rebase refer to."""
+def _holder(top: str, own: Path, tips: list[str], settings: tuple[str, ...]) -> str:
+    """Make a commit that keeps git from collecting those tips, the saved index, and a paused merge or rebase."""
+    head = tips[0]
     entries = (line.partition("\t")[0].split() for line in git.raw(top, "ls-files", "-z", "--stage").split("\0")[:-1])
     known = {line.split()[2] for line in git.raw(top, "ls-tree", "-r", "-z", head).split("\0")[:-1]}
     staged = sorted({blob for mode, blob, _ in entries if mode != "160000"} - known)
     listing = "".join(f"100644 blob {blob}\t{blob}\n" for blob in staged)
     tree = git.raw(top, *settings, "mktree", "--missing", data=listing.encode()).strip()
-    parents = [head, *own_tips(top)]
+    parents = [*tips, *own_tips(top)]
     for name in _PAUSED_WORK:
         with suppress(FileNotFoundError):
             parents += (own / name).read_text(encoding="ascii").split()

@@ -10,15 +10,15 @@ from msgspec.structs import replace
 
 from moorage import limits, times
 from moorage.agents import AGENTS
-from moorage.config import machine_name
 from moorage.errors import InvalidInput, NotFound
-from moorage.history.projects import project_of
+from moorage.history import checkouts
+from moorage.machine import system_id
 from moorage.runs import git, launching, occupancy, providing, records, worktrees
 from moorage.runs.hooks import LaunchFiles
-from moorage.runs.processes import machine_id
 from moorage.runs.records import COMMAND, Run
 from moorage.runs.supervisor import Supervisor, launch_folders, locked
 from moorage.runs.worktrees import Wish
+from moorage.store import machines
 from moorage.text import one_line
 
 
@@ -61,13 +61,13 @@ def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str
         raise NotFound("the current folder has been removed", hint="Go to another, or name one with --in.") from None
     return Run(
         id=run_id,
-        machine=machine_name(),
-        machine_id=machine_id(),
+        machine=machines.register(supervisor.database),
+        machine_id=system_id(),
         agent=agent,
         arguments=tuple(arguments),
         variables=folder_variables(agent, arguments, cwd, dict(os.environ)),
         cwd=cwd,
-        project=project_of(cwd),
+        project=checkouts.of_folder(cwd).folder,
         folder=str(launch_folders(supervisor.config.home, supervisor.store_id()) / run_id),
         created_at=times.now(),
         **fields,

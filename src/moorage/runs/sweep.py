@@ -10,11 +10,11 @@ from typing import Any
 from msgspec import Struct
 
 from moorage import times
-from moorage.config import machine_name
 from moorage.errors import MoorageError, NotFound
 from moorage.runs import census, decommissioning, observing, records, work, worktrees
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Busy, Supervisor, is_held, launch_folders, locked
+from moorage.store import machines
 from moorage.store import runs as kept
 
 ABANDONED_AFTER = 30 * 86_400_000
@@ -53,7 +53,7 @@ class _Sweep:
         self._report = Report(dry_run)
         with self._database.read() as transaction:
             self._store_id = kept.store_id(transaction)
-            self._before = kept.suspects(transaction, machine_name())
+            self._before = kept.suspects(transaction, machines.own(transaction))
         self._suspects: dict[str, int] = {}
 
     def run(self) -> Report:
@@ -223,7 +223,7 @@ class _Sweep:
         if not self._dry_run and (suspects or self._before):
             with self._database.write() as transaction:
                 kept.take_turn(transaction)
-                kept.set_suspects(transaction, machine_name(), suspects)
+                kept.set_suspects(transaction, machines.own(transaction), suspects)
 
     def _keep(self, run: Run, why: str) -> None:
         self._report.kept.append({"num": run.num, "name": run.name, "why": why})

@@ -10,6 +10,7 @@ from moorage import times
 from moorage.agents import AGENTS
 from moorage.errors import InvalidInput, MoorageError, Refused, Unproven
 from moorage.runs import processes, records, tmux
+from moorage.runs.activity import BETWEEN_TURNS, DETAILS
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.observing import Observed, observe
 from moorage.runs.ownership import classify, owned_pane
@@ -110,6 +111,9 @@ def wait(supervisor: Supervisor, run: Run, until: Collection[str], timeout: int 
         now = observe(records.reread(supervisor.database, run.id))
         if (ENDED if now.is_over else now.activity) in until:
             return now
+        if "idle" in until and now.activity in BETWEEN_TURNS:
+            hint = f"`moorage peek {run.num}` shows its screen, and `moorage send {run.num} TEXT` makes it go on."
+            raise MoorageError(f"{run} is not done: {DETAILS[now.activity]} ({now.activity})", hint=hint)
         if now.is_over:
             raise MoorageError(f"{run} is {now.run.state}: {now.run.why or 'it is not running'}")
         if now.verdict and now.verdict.kind == "unverifiable" and not now.verdict.parting:

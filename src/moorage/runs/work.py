@@ -40,6 +40,7 @@ class Work(Struct):
     unmerged: str | None
     unfinished: str | None
     stamps: list[tuple[int, int]]  # of all those paths, to tell whether any has changed since
+    strays: list[str] = []  # the tips of commits that are on no branch, but in the worktree's reflog
 
     @property
     def paths(self) -> list[str]:
@@ -58,6 +59,7 @@ def examine(workspace: Workspace, disposable: Sequence[str]) -> Work:
     head = git.commit(top, "HEAD") or workspace.start or git.run(top, "rev-parse", "--verify", "HEAD")
     work = Work(head, git.current_branch(top), [], [], [], [], _unmerged(workspace, head), None, [])
     work.unfinished = _unfinished(worktrees.git_folder(top))
+    work.strays = stray_commits(top, head)
     for code, name in ((line[:2], line[3:].rstrip("/")) for line in listing):
         if code in ("??", "!!") and _is_unchanged_copy(workspace, name):
             work.replaceable.append(name)
@@ -82,9 +84,19 @@ def only_in_git_folder(workspace: Workspace) -> str | None:
         "its lock": os.path.lexists(f"{folder}/locked"),
         "its submodules": os.path.lexists(f"{folder}/modules"),
         "commits that are on no branch": git.run(folder, "rev-list", "-1", "HEAD", *own_tips(folder), *_ON_NO_BRANCH),
+        "commits that only its reflog has": stray_commits(folder, "HEAD"),
         "staged changes": git.ask(folder, "diff-index", "--cached", "--quiet", "HEAD") is None,
     }
     return _unfinished(folder) or next((what for what, is_held in held.items() if is_held), None)
+
+
+def stray_commits(folder: str, head: str) -> list[str]:
+    """Return the tips of the commits that the worktree's reflog holds and no branch does, the latest first."""
+    visited = git.attempt(folder, "rev-list", "--walk-reflogs", "HEAD", "--")[1]  # which fails before a first commit
+    listing = git.raw(folder, "rev-list", "--parents", "--stdin", *_ON_NO_BRANCH, head, data=visited.encode())
+    commits = [line.split() for line in listing.splitlines()]
+    parents = {parent for commit in commits for parent in commit[1:]}
+    return [commit[0] for commit in commits if commit[0] not in parents]
 
 
 def own_tips(folder: str) -> list[str]:

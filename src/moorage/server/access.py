@@ -39,10 +39,9 @@ class Guards:
             raise self._refusal(403, "the Host header must be localhost, 127.0.0.1 or [::1]")
 
     def check_token(self, request: web.BaseRequest) -> None:
-        if "Authorization" not in request.headers and self.sign_ins.admits(request):
-            return
         scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not self._token.accepts(offered.strip().encode(errors="replace")):
+        offered = offered.strip() if scheme.lower() == "bearer" else ""
+        if not (self._token.accepts(offered.encode(errors="replace")) or self.sign_ins.admits(request, offered)):
             why = "this needs `Authorization: Bearer TOKEN`, with what `moorage token` prints"
             raise self._refusal(401, why, {"WWW-Authenticate": "Bearer"})
 

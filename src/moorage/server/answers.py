@@ -36,7 +36,7 @@ def status(site: Site, query: shapes.Nothing) -> Document:
         "startedAt": times.iso(site.started_at),
         "historyEnabled": site.config().captures,
         "capturing": site.captures(),
-        "caughtUp": site.is_caught_up,
+        "caughtUp": site.is_current(),
         "erasing": site.is_loopback,
         "lostCalls": site.lost_calls,
         "staleHosts": stale,
@@ -52,8 +52,9 @@ def session_list(site: Site, query: shapes.ListQuery) -> Document:
             filters = replace(filters, sessions=sessions.named(transaction, query.words))
         rows = sessions.page(transaction, filters, residence, (at, key), query.limit + 1, everything=query.subagents)
         rows, has_more = rows[: query.limit], len(rows) > query.limit
+        summaries = live.summarise(transaction, site.prices(), rows, site.started_at, filters)
         listed: Document = {
-            "sessions": [each.as_json() for each in live.summarise(transaction, site.prices(), rows, site.started_at)],
+            "sessions": [each.as_json() for each in summaries],
             "nextCursor": f"{rows[-1].updated_at}.{rows[-1].key}" if has_more else None,
         }
         if query.archived:
@@ -108,14 +109,16 @@ def call(site: Site, query: shapes.Exact, id: str, number: int) -> Document:
 
 
 def search(site: Site, query: shapes.SearchQuery) -> Document | Scan:
-    indexing.catch_up(site.database)
+    note = indexing.catch_up_briefly(site.database)
     with site.database.read() as transaction:
         filters = _filters(transaction, query)
         if query.session is not None:
             filters = replace(filters, sessions=(exactly(transaction, query.session, query).key,))
         if searching.needs_scan(query.q, regex=query.regex):
             return Scan(site.target, query.q, filters, query.limit, query.regex)
-        return searching.search(transaction, query.q, filters, query.limit).as_json()
+        results = searching.search(transaction, query.q, filters, query.limit)
+    results.note = results.note or note
+    return results.as_json()
 
 
 def usage(site: Site, query: shapes.UsageQuery) -> Document:
@@ -140,7 +143,7 @@ def erasure_preview(site: Site, query: shapes.PreviewQuery) -> Document:
     if query != shapes.PreviewQuery(everyone=query.everyone) and not query.session:
         raise InvalidInput("an erasure takes no filter", hint="Name each session, or none for all.")
     with site.database.read() as transaction:
-        keys = [exactly(transaction, each, query).key for each in query.session]
+        keys = erasing.with_namesakes(transaction, [exactly(transaction, each, query) for each in query.session])
         return erasing.plan(transaction, keys or None, site.started_at, everyone=query.everyone).as_json()
 
 
@@ -150,7 +153,7 @@ def erase_all(site: Site, query: shapes.Reach) -> Document:
 
 def erase_session(site: Site, query: shapes.EraseQuery, id: str) -> Document:
     with site.database.read() as transaction:
-        keys = [exactly(transaction, each, query).key for each in (id, *query.also)]
+        keys = erasing.with_namesakes(transaction, [exactly(transaction, each, query) for each in (id, *query.also)])
     return _erase(site, keys, keep_shared=query.keep_shared, everyone=query.everyone)
 
 
@@ -189,7 +192,7 @@ def exactly(transaction: Transaction, session_id: str, whose: shapes.Whose) -> S
         if whose.agent in (None, row.agent)
         and getattr(whose, "scope", None) in (None, row.scope)
         and whose.user in (None, row.user or "")
-        and (whose.project is None or row.project in projects.matching(whose.project, filter(None, [row.project])))
+        and (whose.project is None or row.project in projects.matching(transaction, whose.project))
     ]
     if not found:
         raise NotFound(f"there is no session {one_line(session_id, 80)!r}", hint="The API takes exact ids.")

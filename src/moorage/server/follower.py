@@ -9,7 +9,7 @@ import watchfiles
 
 from moorage.agents import AGENTS
 from moorage.errors import MoorageError
-from moorage.history.sync import Progress, keep
+from moorage.history.sync import Progress, keep, upgrade_if_free
 from moorage.history.sync.discovery import Discovery, agent_folders, companions, signature
 from moorage.server.site import Site, log
 from moorage.text import one_line
@@ -42,6 +42,9 @@ class Follower(Progress):
 
     def run(self) -> None:
         was_capturing = self._site.captures()
+        if not was_capturing:  # otherwise the first sync does it
+            with suppress(_NotNow):
+                upgrade_if_free(self._site.database, self)
         while not self._site.stopping.is_set():
             if (captures := self._site.captures()) != was_capturing:
                 log.info("Capture is %s.", "on again" if captures else "off")
@@ -51,10 +54,15 @@ class Follower(Progress):
                 self._site.stopping.wait(5 * _TICK)
 
     def waiting(self) -> None:
+        self._site.is_caught_up = False
         raise _NotNow
 
     def reading(self, done: int, total: int) -> None:
         if self._site.stopping.is_set() or not self._site.captures():
+            raise _NotNow
+
+    def rereading(self, done: int, total: int) -> None:
+        if self._site.stopping.is_set():
             raise _NotNow
 
     def _follow(self) -> None:
@@ -123,6 +131,7 @@ class Follower(Progress):
                 self._hot = _hottest(discovery) if self._polls else {}
             else:
                 discovery.add_changed(self._pending)
+            self._site.behind_since = self._site.behind_since or time.monotonic()
             report = keep(self._site.database, discovery, self)
         except _NotNow:
             return
@@ -136,7 +145,7 @@ class Follower(Progress):
             self._site.changed.set()
         if self._pending is None and not report.files:
             self._scan_seconds = time.thread_time() - began
-        self._pending, self._complaint, self._site.is_caught_up = set(), "", True
+        self._pending, self._complaint, self._site.is_caught_up, self._site.behind_since = set(), "", True, None
         self._compacting = 0 if report.entries >= _LARGE_SYNC else self._compacting
         for problem in report.problems:
             log.warning("%s", one_line(str(problem)))

@@ -20,6 +20,14 @@ def response(path: str) -> web.Response | None:
     return web.Response(body=body, content_type=_TYPES[name.rpartition(".")[2]], charset="utf-8", headers=_HEADERS)
 
 
+def with_pass(signed: str) -> web.Response:
+    """Return the page with a pass in it, for its script to keep."""
+    body = _files()["index.html"].replace(
+        b"<title>", f'<meta name="moorage-pass" content="{signed}">\n<title>'.encode()
+    )
+    return web.Response(body=body, content_type="text/html", charset="utf-8", headers=_HEADERS)
+
+
 @cache
 def _files() -> dict[str, bytes]:
     found = [*files("moorage.server").joinpath("page").iterdir(), files("moorage.history.timeline") / "page.css"]

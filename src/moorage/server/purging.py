@@ -5,8 +5,8 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-from moorage import store
-from moorage.config import Config, machine_name
+from moorage import machine, store
+from moorage.config import Config
 from moorage.errors import Refused
 from moorage.runs import records
 from moorage.runs.supervisor import Supervisor, launch_folders
@@ -15,12 +15,21 @@ from moorage.store import backups
 from moorage.store import runs as kept
 from moorage.store.database import Database, TurnTaken, refuse_to_wait
 
-_OURS = ("token", "prices.json", "prices-memo.json", "server.log", "lost-calls", "quotas.json", "statusline-synced")
+_OURS = (
+    "token",
+    "sign-in.html",
+    "prices.json",
+    "prices-memo.json",
+    "server.log",
+    "lost-calls",
+    "quotas.json",
+    "statusline-synced",
+)
 
 
 def survey(chosen: Config) -> tuple[dict[Path, int], list[str]]:
     """What a purge removes, with sizes; and what it spares."""
-    doomed, spared = [chosen.home / name for name in _OURS], [str(chosen.file)]
+    doomed, spared = [*(chosen.home / name for name in _OURS), machine.id_file()], [str(chosen.file)]
     if chosen.has_store:
         with closing(store.connect(chosen.store, create=False)) as database:  # which refuses any other file
             _require_no_runs(database)
@@ -42,7 +51,7 @@ def purge(chosen: Config, paths: list[Path]) -> list[Path]:
         with closing(store.connect(chosen.store, create=False)) as database:
             _require_no_runs(database)
             try:
-                with database.turn("serve", machine_name(), refuse_to_wait):
+                with database.turn("serve", refuse_to_wait):
                     paths = list(dict.fromkeys([*database.files(), *paths]))
             except TurnTaken:
                 hint = "Stop it, and purge again."

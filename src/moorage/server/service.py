@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from moorage import config, store
 from moorage.agents import AGENTS
-from moorage.config import Config, machine_name
+from moorage.config import Config
 from moorage.errors import MoorageError, NotFound, Refused, Unproven
 from moorage.files import make_folder, replace_file
 from moorage.server import addresses, units
@@ -127,7 +127,7 @@ def server_of(chosen: Config, key: str = "url") -> tuple[str | None, str]:
     try:
         with closing(store.connect(chosen.store, create=False)) as database:
             try:
-                with database.turn("serve", machine_name(), refuse_to_wait):
+                with database.turn("serve", refuse_to_wait):
                     return None, "none"
             except TurnTaken:
                 url = addresses.published(chosen.home, database, key)
@@ -139,8 +139,8 @@ def server_of(chosen: Config, key: str = "url") -> tuple[str | None, str]:
 
 
 def _variables(chosen: Config) -> dict[str, str]:
-    """A service does not get the shell's, and these say where things are."""
-    names = [*_PATHS, *(name for agent in AGENTS.values() for name in agent.driver().folder_variables)]
+    """A service does not get the shell's, and these say where things are. Syncing a host can need the ssh agent."""
+    names = [*_PATHS, "SSH_AUTH_SOCK", *(name for agent in AGENTS.values() for name in agent.driver().folder_variables)]
     found = {name: os.path.abspath(os.path.expanduser(os.environ[name])) for name in names if os.environ.get(name)}
     if chosen.named_store:
         found["MOORAGE_STORE"] = chosen.absolute_store

@@ -14,7 +14,7 @@ from functools import partial
 from aiohttp import web
 
 from moorage import store
-from moorage.config import CAPTURE_IS_OFF, Config, ServerSettings, machine_name
+from moorage.config import CAPTURE_IS_OFF, Config, ServerSettings
 from moorage.errors import InvalidInput, Refused
 from moorage.proxy.forwarding import connection_options
 from moorage.proxy.upstreams import parse_flags
@@ -116,7 +116,7 @@ def _be_the_only_one(stack: ExitStack, chosen: Config, database: Database) -> No
     deadline = time.monotonic() + _PROBE_SECONDS
     while time.monotonic() < deadline:
         with suppress(TurnTaken):
-            return stack.enter_context(database.turn("serve", machine_name(), refuse_to_wait))
+            return stack.enter_context(database.turn("serve", refuse_to_wait))
         time.sleep(0.05)
     where = f", at {url}" if (url := addresses.published(chosen.home, database)) else ""
     raise Refused(f"{database.name} has a server already{where}", hint="Use that one; see `moorage service status`.")

@@ -123,6 +123,7 @@ class Session(TypedDict):
     scope: str
     title: str | None
     project: str | None
+    projectLabel: str | None
     cwd: str | None
     user: str | None
     machine: str | None
@@ -134,6 +135,10 @@ class Session(TypedDict):
     totalTokens: int
     costMicros: int
     unpricedTokens: int
+    estimatedOutput: int
+    estimatedCostMicros: int
+    uncountedCalls: int
+    lifetime: NotRequired[Totals]
     active: bool
     resident: bool
     pinned: bool
@@ -193,6 +198,7 @@ class Outline(TypedDict):
 class Choices(TypedDict):
     agents: list[str]
     projects: list[str]
+    projectLabels: dict[str, str]
     users: list[str]
     machines: list[str]
 
@@ -234,6 +240,7 @@ class Hit(TypedDict):
     scope: str
     title: str | None
     project: str | None
+    projectLabel: str | None
 
 
 class Hits(TypedDict):
@@ -250,6 +257,7 @@ class Usage(TypedDict):
     rows: list[UsageRow]
     total: Totals
     unpricedModels: list[str]
+    projectLabels: NotRequired[dict[str, str]]
 
 
 class Limit(TypedDict):

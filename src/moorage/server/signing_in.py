@@ -1,14 +1,16 @@
-"""How a browser gets in: a link that works once, for a cookie that can only read.
+"""How a browser gets in: a link that works once, for a pass that can only read.
 
-Both are signed with the token, so `moorage web` needs no help from the server, and a rotation ends them.
+Both are signed with the token, so `moorage web` needs no help from the server, and a rotation ends them. The page keeps
+the pass in its origin's storage, because a browser sends a cookie to every port of a host.
 """
 
 from aiohttp import web
 
 from moorage import times
+from moorage.server import pages
 from moorage.server.tokens import LINK_SECONDS, TokenFile
 
-_COOKIE_SECONDS = 30 * 86_400
+_PASS_SECONDS = 30 * 86_400
 
 
 class SignIns:
@@ -24,26 +26,8 @@ class SignIns:
         if not is_fresh or code in self._used:
             return web.Response(status=303, headers={"Location": "/#/expired"})
         self._used.add(code)
-        response = web.Response(status=303, headers={"Location": "/"})
-        response.set_cookie(
-            _cookie_name(request),
-            self._token.new_pass("cookie"),
-            max_age=_COOKIE_SECONDS,
-            httponly=True,
-            samesite="Strict",
-            secure=request.secure or None,
-        )
-        return response
+        return pages.with_pass(self._token.new_pass("page"))
 
-    def admits(self, request: web.BaseRequest) -> bool:
-        # To a browser, a page on another port of this host is the same site, and so sends the cookie too.
-        is_ours = request.headers.get("Sec-Fetch-Site", "none") in ("same-origin", "none")
-        made_at = self._token.made_at("cookie", request.cookies.get(_cookie_name(request), ""))
-        is_valid = made_at is not None and times.now() - made_at < _COOKIE_SECONDS * 1000
-        return request.method == "GET" and is_ours and is_valid
-
-
-def _cookie_name(request: web.BaseRequest) -> str:
-    """A browser keeps one set of cookies for all of a host's ports."""
-    address = request.get_extra_info("sockname")
-    return f"moorage-{address[1] if address else 0}"
+    def admits(self, request: web.BaseRequest, offered: str) -> bool:
+        made_at = self._token.made_at("page", offered)
+        return request.method == "GET" and made_at is not None and times.now() - made_at < _PASS_SECONDS * 1000

@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import time
 from contextlib import suppress
 
 from moorage import config, times
@@ -14,6 +15,7 @@ from moorage.store.database import Database
 from moorage.text import one_line
 
 log = logging.getLogger("moorage")
+_USUAL_LAG_SECONDS = 0.5
 
 
 class Site:
@@ -24,6 +26,7 @@ class Site:
         self.follows = follows
         self.lost_calls = 0
         self.is_caught_up = False  # with all that the agents had written before
+        self.behind_since: float | None = None  # when it saw a change that it has yet to keep
         self.started_at = times.now()
         self.changed = threading.Event()  # a hint that the feed has grown
         self.stopping = threading.Event()
@@ -52,6 +55,11 @@ class Site:
     def prices(self) -> PriceBook:
         self.config()
         return self._prices
+
+    def is_current(self) -> bool:
+        """A change is kept in a moment, unless something holds the store."""
+        since = self.behind_since
+        return self.is_caught_up and (since is None or time.monotonic() - since < _USUAL_LAG_SECONDS)
 
     def captures(self) -> bool:
         current = self.sure_config()

@@ -15,7 +15,7 @@ from moorage.files import add_file, make_folder, replace_file
 PROXY_PATH, SIGN_IN_PATH = "/proxy/", "/sign-in"
 LINK_SECONDS = 300
 
-Purpose = Literal["proxy", "link", "cookie"]
+Purpose = Literal["proxy", "link", "page"]
 
 _ROTATE = "`moorage token --rotate` makes a new one."
 

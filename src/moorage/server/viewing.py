@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from moorage.errors import InvalidInput, StorageError
 from moorage.history import export as exports
+from moorage.history import projects
 from moorage.history import timeline as timelines
 from moorage.history.timeline import outline as outlines
 from moorage.history.timeline.items import Item
@@ -79,7 +80,8 @@ def export(site: Site, query: shapes.ExportQuery, id: str) -> Download:
 def filters(site: Site, query: shapes.Nothing) -> dict[str, Any]:
     with site.database.read() as transaction:
         listers = (sessions.agents, sessions.projects, sessions.users, sessions.machines)
-        return {lister.__name__: sorted(lister(transaction)) for lister in listers}
+        choices = {lister.__name__: sorted(lister(transaction)) for lister in listers}
+        return choices | {"projectLabels": projects.labels(transaction)}
 
 
 def _render(item: Item, *, is_whole: bool) -> None:

@@ -4,19 +4,39 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.config import machine_name
 from moorage.errors import StorageError
+from moorage.files import TEMPORARY_PREFIX, temporary_files
+from moorage.store import machines
 from moorage.store.database import Database, Transaction
 
 
 def note(database: Database, path: Path) -> None:
     """A store that cannot be written can still be copied."""
-    with suppress(StorageError), database.write() as transaction:
-        row = machine_name(), os.fsencode(path.absolute())
+    with suppress(StorageError), database.waiting_briefly(), database.write() as transaction:
+        row = machines.own(transaction), os.fsencode(path.absolute())
         transaction.insert("backups", ("machine", "path"), [row], "ON CONFLICT DO NOTHING")
+
+
+def note_folder(database: Database, folder: Path) -> None:
+    """Note where a copy is about to be written, so that whatever a kill leaves there can be found."""
+    with database.read() as transaction:
+        is_known = folder.absolute() in _folders(transaction)
+    if not is_known:
+        note(database, folder / TEMPORARY_PREFIX)
+
+
+def unfinished(database: Database, transaction: Transaction) -> list[str]:
+    """Return what a killed backup, export or repair has left behind."""
+    folders = _folders(transaction) | {path.parent for path in database.files()}
+    return sorted(str(path) for folder in folders for path in temporary_files(folder))
+
+
+def _folders(transaction: Transaction) -> set[Path]:
+    rows = transaction.rows("SELECT path FROM backups WHERE machine = ?", machines.own(transaction))
+    return {Path(os.fsdecode(path)).parent for (path,) in rows}
 
 
 def remaining(transaction: Transaction) -> list[str]:
     """Those that are still where they were made."""
-    rows = transaction.rows("SELECT path FROM backups WHERE machine = ? ORDER BY path", machine_name())
+    rows = transaction.rows("SELECT path FROM backups WHERE machine = ? ORDER BY path", machines.own(transaction))
     return list(filter(os.path.isfile, (os.fsdecode(row[0]) for row in rows)))

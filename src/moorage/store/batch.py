@@ -8,6 +8,7 @@ from moorage.store.blocks import Block
 # Bits of `entries.flags`.
 PROSE = 1  # written by a person or the model, not by a tool: ranks higher in a search
 PLAIN_TEXT = 2  # a stretch of a side file, not a JSON record
+HANDED_OVER = 4  # Moorage copied it here from the session that this one goes on from
 VIEW_SHIFT = 8  # the bits from here up say which of the things in its record an entry is
 
 
@@ -23,6 +24,8 @@ class NewEntry(Struct, gc=False):
     flags: int = 0
     words: str = ""
     reply: Reply | None = None  # that it tells of
+    quotes: int | None = None
+    echoes: int | None = None
 
 
 class Stretch(Struct):
@@ -54,6 +57,15 @@ class Seen(Struct):
     generation: tuple[SessionName, str, int] | None = None  # session, slot and number
     place: str | None = None
     revives: bool = False
+    fault: str | None = None  # why it could not be kept
+
+
+class Withheld(Struct):
+    """What a file held of a session when that was erased, but what no sync had read by then."""
+
+    session: SessionName
+    erased_at: int
+    fingerprints: list[int]
 
 
 class Batch(Struct):
@@ -63,6 +75,7 @@ class Batch(Struct):
     seen: list[Seen] = []
     titles: dict[tuple[str, str], str] = {}  # by session id and agent
     problems: dict[int, Problem] = {}  # by a key that is the same when the same fault is met again
+    withheld: list[Withheld] = []
     weight: int = 0  # bytes read
 
 

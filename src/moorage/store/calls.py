@@ -41,5 +41,5 @@ def bodies(transaction: Transaction, key: int) -> tuple[Any, list[Any]]:
 
 def latencies(transaction: Transaction, session: int, replies: list[int]) -> dict[int, tuple[int | None, int]]:
     """For those of the replies that the proxy saw, the milliseconds to the first byte and to the last."""
-    sql = "SELECT reply, first_byte_ms, duration_ms FROM calls WHERE reply = ANY(?) AND session = ?"
+    sql = "SELECT billed_as, first_byte_ms, duration_ms FROM calls WHERE billed_as = ANY(?) AND session = ?"
     return {reply: (first, last) for reply, first, last in transaction.rows(sql, replies, session)}

@@ -10,7 +10,7 @@ from msgspec import Struct
 from moorage.errors import Conflict, LeaseLost
 from moorage.model import Reply
 from moorage.records import Commit, moment
-from moorage.store import feed, heads, leases, ledger
+from moorage.store import feed, heads, leases, ledger, matching
 from moorage.store.database import Transaction
 from moorage.store.forks import SHARING
 from moorage.store.heads import Head
@@ -102,7 +102,9 @@ class Pending(Struct, gc=False):
         if self._holdings:
             self._holdings.apply(transaction)
         if self.replies:
-            ledger.add(transaction, self.replies)
+            matching.match_calls(transaction, self.replies)
+            rows = [(session, row) for session, reply in self.replies for row in reply.with_advisors()]
+            ledger.add(transaction, rows)
 
 
 def locked(transaction: Transaction, session: int, line: int | None) -> Head:

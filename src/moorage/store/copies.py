@@ -19,8 +19,9 @@ import msgspec
 from msgspec import Struct
 
 from moorage.model import Reply
+from moorage.store.batch import HANDED_OVER
 from moorage.store.database import Transaction
-from moorage.store.ledger import COUNTS
+from moorage.store.ledger import GROWING
 
 _Rows = list[list[int]]
 
@@ -82,6 +83,25 @@ def settle(
     touched = [*linked, *(row[0] for row in changed)]
     for (family,) in transaction.rows("SELECT DISTINCT family FROM sessions WHERE key = ANY(?)", touched):
         settle_family(transaction, family)
+    settle_handoffs(transaction, sessions)
+
+
+def settle_handoffs(transaction: Transaction, sessions: list[int]) -> None:
+    """Mark what a handoff wrote as copied, in those sessions and in the ones that go on from them."""
+    pairs = "SELECT c.key FROM sessions c JOIN sessions p ON p.id = c.parent_id AND p.pusher = c.pusher"
+    pairs += " WHERE c.parent_kind = 'continuation' AND"
+    handoffs = transaction.rows(f"{pairs} c.key = ANY(?) UNION {pairs} p.key = ANY(?)", sessions, sessions)
+    if handoffs:
+        sql = f"UPDATE entries SET copied = 1 WHERE session = ANY(?) AND flags & {HANDED_OVER} > 0 AND copied = 0"
+        transaction.run(sql, [key for (key,) in handoffs])
+
+
+def release_handoffs(transaction: Transaction, erased_ids: list[str]) -> None:
+    """Make the turns that were handed over from erased sessions their new session's own."""
+    heirs = "SELECT key FROM sessions WHERE parent_id = ANY(?) AND parent_kind = 'continuation'"
+    transaction.run(
+        f"UPDATE entries SET copied = 0 WHERE session IN ({heirs}) AND flags & {HANDED_OVER} > 0", erased_ids
+    )
 
 
 def _join_families(transaction: Transaction, one: int, other: int) -> None:
@@ -124,6 +144,7 @@ def settle_family(transaction: Transaction, family: int) -> None:
             sql = "UPDATE entries SET copied = 1 - copied WHERE session = ? AND fingerprint = ANY(?)"
             transaction.run(sql, member.key, wrong)
     _settle_replies(transaction, [member.key for member in members])
+    settle_handoffs(transaction, [member.key for member in members])
 
 
 def _integers(transaction: Transaction, columns: Sequence[str], source: str, parameter: object, order: str) -> _Rows:
@@ -163,7 +184,7 @@ def _begins(member: _Member, start: _Member) -> bool:
 def _settle_replies(transaction: Transaction, order: list[int]) -> None:
     """Count each shared reply in one session, with the largest counts that any of them saw."""
     position = {session: index for index, session in enumerate(order)}
-    columns = ("reply", "session", "echo", "copied", *COUNTS)
+    columns = ("reply", "session", "echo", "copied", *GROWING)
     rows = _integers(transaction, columns, "ledger WHERE session = ANY(?)", order, "session")
     holders = Counter(row[0] for row in rows)
     shared: dict[int, _Rows] = {}
@@ -178,7 +199,7 @@ def _settle_replies(transaction: Transaction, order: list[int]) -> None:
             if copied != min(index, 1):
                 changes.setdefault((session, min(index, 1)), []).append(reply)
             if counts != largest:
-                assignments = ", ".join(f"{column} = ?" for column in COUNTS)
+                assignments = ", ".join(f"{column} = ?" for column in GROWING)
                 transaction.run(
                     f"UPDATE ledger SET {assignments} WHERE session = ? AND reply = ?", *largest, session, reply
                 )

@@ -19,6 +19,9 @@ Job = Literal["sync", "scrub", "serve", "pull", "push"]
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 
+SHORT_WAIT_SECONDS = 3.0  # for a write that a reader can do without
+
+
 class TurnTaken(Exception):
     """Another process is at that job."""
 
@@ -126,11 +129,14 @@ class Database(Protocol):
     def write(self) -> AbstractContextManager[Transaction]:
         """All or nothing, and durable once it ends."""
 
-    def turn(self, job: Job, machine: str, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
-        """Take turns at a job with that machine's other processes. A holder that is killed frees it.
+    def turn(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> AbstractContextManager[None]:
+        """Take turns at a job with the other processes that do it for this machine, or for the one that is named.
 
-        `on_wait` is called if another has it, and can raise so as not to wait.
+        A holder that is killed frees it. While another has it, `on_wait` is called again and again, and can raise.
         """
+
+    def waiting_briefly(self) -> AbstractContextManager[None]:
+        """Make every write fail with a StorageError after a short wait for a lock, and not after a minute."""
 
     def size(self, transaction: Transaction) -> int:
         """The bytes that the store needs, without the space that it has freed."""

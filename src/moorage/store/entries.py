@@ -47,6 +47,18 @@ def payload(transaction: Transaction, key: int) -> Any:
     return payloads.decoder(transaction)(body)
 
 
+def quotes(transaction: Transaction, session: int, after: int) -> dict[int, int]:
+    """Return for each entry beyond that seq which has no text of its own the fingerprint of the line that has it."""
+    sql = "SELECT seq, quotes FROM entries WHERE session = ? AND seq > ? AND quotes IS NOT NULL"
+    return dict(transaction.rows(sql, session, after))
+
+
+def quoted_line(transaction: Transaction, key: int) -> Row | None:
+    """Return the generation, start and length of the earlier line that holds an entry's text."""
+    sql = "SELECT o.generation, o.start, o.length FROM entries e JOIN entries o ON o.session = e.session"
+    return next(iter(transaction.rows(f"{sql} AND o.fingerprint = e.quotes WHERE e.key = ?", key)), None)
+
+
 def bodies(transaction: Transaction, session: int, seqs: list[int]) -> dict[int, bytes]:
     return dict(
         transaction.rows(f"SELECT e.seq, {BODY} FROM entries e WHERE session = ? AND seq = ANY(?)", session, seqs)

@@ -1,9 +1,10 @@
 """Taking sessions out of every table, in the caller's one transaction. `scrubbing.py` then clears the files."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 
 from msgspec.structs import replace
+from xxhash import xxh3_64_digest
 
 from moorage import times
 from moorage.store import copies, feed, forks, heads, marks, payloads, scrubbing
@@ -44,13 +45,26 @@ def dependents(transaction: Transaction, keys: list[int]) -> list[tuple[int, int
         " WHERE e.session = s.key AND e.copied = 0 AND e.role IS NOT NULL"
         " AND twin.session = o.key AND twin.fingerprint = e.fingerprint)"
         f" UNION {pairs} o.base_id = s.id AND o.agent = s.agent AND o.pusher = s.pusher"
+        # A fork can name its base by the id of one of its parent's files.
+        f" UNION {pairs} o.parent_id = s.id AND o.base_id IS NOT NULL AND o.agent = s.agent AND o.pusher = s.pusher"
         f" UNION {pairs} o.parent_id = s.id AND o.kept_by = 'library' AND s.kept_by = 'library' AND o.scope = s.scope"
         " AND o.key > s.key"
         f" UNION {pairs} o.parent_id = s.id AND o.parent_kind = 'continuation' AND o.kept_by = 'sync'"  # a handoff
         " UNION SELECT e.session, o.session FROM entries e CROSS JOIN entries o WHERE e.session = ANY(?)"
         " AND e.fingerprint IS NULL AND o.shares = e.key",
-        *[keys] * 5,
+        *[keys] * 6,
     )
+
+
+def rotations(transaction: Transaction, keys: list[int]) -> list[tuple[int, int]]:
+    """Return pairs of one of those sessions and another part of the same conversation, which was rotated."""
+    rotated = "SELECT key, coalesce(lineage, key) FROM sessions WHERE key = ANY(?)"
+    first_parts = transaction.rows(f"{rotated} AND (lineage IS NOT NULL OR successor IS NOT NULL)", keys)
+    firsts = list({first for _, first in first_parts})
+    parts = defaultdict(list)
+    for key, first in transaction.rows(f"{rotated} OR lineage = ANY(?)", firsts, firsts) if firsts else ():
+        parts[first].append(key)
+    return [(key, other) for key, first in first_parts for other in parts[first] if other != key]
 
 
 def stored_bytes(transaction: Transaction, keys: list[int], *, blobs: bool = False) -> Counter[int]:
@@ -82,6 +96,16 @@ def _blob_lists(transaction: Transaction, keys: list[int]) -> list[Row]:
     return [row for table in _HOLDERS for row in transaction.rows(sql.format(table), keys)]
 
 
+def sources_of(transaction: Transaction, keys: list[int]) -> list[tuple[str, str, str]]:
+    """Return the machine, path and signature of each file that those sessions were read from."""
+    sql = f"SELECT machine, path, signature FROM sources WHERE generation IN {_GENERATIONS} ORDER BY path"
+    return [(machine, os.fsdecode(path), signature) for machine, path, signature in transaction.rows(sql, keys)]
+
+
+def forget_source(transaction: Transaction, machine: str, path: str) -> None:
+    transaction.run("DELETE FROM sources WHERE machine = ? AND path = ?", machine, os.fsencode(path))
+
+
 def source_paths(transaction: Transaction, machine: str, keys: list[int]) -> list[str]:
     sql = f"SELECT path FROM sources WHERE generation IN {_GENERATIONS} AND machine = ? ORDER BY path"
     paths = (os.fsdecode(row[0]) for row in transaction.rows(sql, keys, machine))
@@ -99,7 +123,8 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
         _keep_totals(transaction, session)
         if session.kept_by == "library":
             forks.hand_on_bodies(transaction, session.key)
-            _unlink(transaction, session.key)
+            lineage = "SELECT coalesce(lineage, key) FROM sessions WHERE key = ?"
+            transaction.run(f"DELETE FROM receipts WHERE lineage = ({lineage})", session.key)
     # These rows go first, so that a line which only erased sessions hold is not taken for one that stays.
     kin: dict[int, int | None] = dict(
         transaction.rows("DELETE FROM sessions WHERE key = ANY(?) RETURNING key, family", keys)
@@ -110,14 +135,16 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
         delete_content(transaction, keys[start : start + _AT_ONCE], holdings)
     holdings.apply(transaction)
     transaction.run("UPDATE pushed SET reached = NULL WHERE session = ANY(?)", keys)
+    copies.release_handoffs(transaction, [session.id for session in sessions])
     for (family,) in families:
         copies.settle_family(transaction, family)
     named = [(session, id) for session in sessions for id in filter(None, (session.id, session.former_id))]
+    last_seqs = {marks.whose(replace(session.name, id=id)): session.last_seq for session, id in named}
     transaction.insert(
         "erased_sessions",
-        ("name", "last_seq"),
-        list({marks.whose(replace(session.name, id=id)): session.last_seq for session, id in named}.items()),
-        "ON CONFLICT (name) DO UPDATE SET last_seq = excluded.last_seq",
+        ("name", "last_seq", "erased_at"),
+        [(name, last_seq, times.now()) for name, last_seq in last_seqs.items()],
+        "ON CONFLICT (name) DO UPDATE SET last_seq = excluded.last_seq, erased_at = excluded.erased_at",
     )
     scrubbing.owe(transaction)
     transaction.run(
@@ -136,21 +163,35 @@ def _keep_totals(transaction: Transaction, session: SessionRow) -> None:
     """Its replies move to a nameless row of their own: costs are rounded by session, so one for all would not do."""
     transaction.run("DELETE FROM ledger WHERE session = ? AND copied = 1", session.key)
     if transaction.value("SELECT 1 FROM ledger WHERE session = ? LIMIT 1", session.key):
-        nobody = heads.internal(
-            transaction, ERASED, os.urandom(8).hex(), session.user if session.pusher else None, session.agent
-        )
+        nobody = heads.internal(transaction, ERASED, os.urandom(8).hex(), session.user, session.agent)
         transaction.run(
             "UPDATE ledger SET session = ?, seq = NULL, entry = NULL WHERE session = ?", nobody, session.key
         )
-        sql = "UPDATE sessions SET family = (SELECT family FROM sessions WHERE key = ?) WHERE key = ?"
-        transaction.run(sql, session.key, nobody)
+        kept = "(family, echo_key) = (SELECT family, echo_key FROM sessions WHERE key = ?)"
+        names = _hashed_names(session.project)
+        transaction.run(f"UPDATE sessions SET {kept}, metadata = ? WHERE key = ?", session.key, names, nobody)
 
 
-def _unlink(transaction: Transaction, key: int) -> None:
-    """Take a session out of its chain of rotations."""
-    [(lineage, successor)] = transaction.rows("SELECT lineage, successor FROM sessions WHERE key = ?", key)
-    transaction.run("DELETE FROM receipts WHERE lineage = ? AND session = ?", lineage or key, key)
-    transaction.run("UPDATE sessions SET successor = ? WHERE successor = ?", successor, key)
+def leftovers(transaction: Transaction, project_names: list[str] | None) -> list[tuple[int, str]]:
+    """Return the key and agent of each row that holds an erased session's tokens, of those projects or of all."""
+    sql = "SELECT key, agent, metadata FROM sessions WHERE id = ? AND kept_by = 'store' ORDER BY key"
+    wanted = set(map(_hash_of_project, project_names or ()))
+    return [
+        (key, agent)
+        for key, agent, hashes in transaction.rows(sql, ERASED)
+        if project_names is None
+        or any((hashes or b"")[at : at + 8] in wanted for at in range(0, len(hashes or b""), 8))
+    ]
+
+
+def _hash_of_project(name: str) -> bytes:
+    return xxh3_64_digest(name.strip("/").casefold().encode(errors="replace"))
+
+
+def _hashed_names(project: str | None) -> bytes:
+    """Hash each name that means the project, so that a push can tell whether these tokens are for its team."""
+    parts = (project or "").split("/")
+    return b"".join(_hash_of_project("/".join(parts[start:])) for start in range(len(parts)))
 
 
 def _mark(transaction: Transaction, session: SessionRow, family: int | None) -> None:

@@ -7,8 +7,8 @@ CREATED = "coalesce(s.created_at, s.modified_at)"
 UPDATED = "coalesce(s.updated_at, s.created_at, s.modified_at)"
 
 
-def where(filters: Filters, time: str, start: str | None = None) -> tuple[str, list[object]]:
-    """A condition and its parameters. `time` is when a row happened; with `start`, it spans from there."""
+def where(filters: Filters, time: str) -> tuple[str, list[object]]:
+    """A condition and its parameters. `time` is when a row happened."""
     tests = [
         ("s.agent = ?", filters.agent),
         ("s.project = ANY(?)", None if filters.projects is None else list(filters.projects)),
@@ -16,7 +16,7 @@ def where(filters: Filters, time: str, start: str | None = None) -> tuple[str, l
         ("s.machine = ?", filters.machine),
         ("s.key = ANY(?)", None if filters.sessions is None else list(filters.sessions)),
         (f"{time} >= ?", filters.since),
-        (f"{start or time} < ?", filters.until),
+        (f"{time} < ?", filters.until),
     ]
     used = [(test, value) for test, value in tests if value is not None]
     return " AND ".join(test for test, _ in used) or "1 = 1", [value for _, value in used]

@@ -12,6 +12,7 @@ from moorage.store.payloads import Holdings
 
 # Taken, before any session's row, by whatever reads one session's entries to write rows that depend on them.
 SHARING = "sharing"
+_INHERITED = "kept_by, agent, scope, owner, machine, cwd, project, checkout, remote, prompt, metadata"
 
 
 def fork(
@@ -19,9 +20,8 @@ def fork(
 ) -> int:
     """Make a child with the parent's details and state, and its branch above `span[0]` up to `span[1]`."""
     child: int | None = transaction.value(
-        "INSERT INTO sessions (kept_by, id, agent, scope, owner, machine, cwd, project, created_at, modified_at, title,"
-        " prompt, metadata, parent_id, parent_kind) SELECT kept_by, ?, agent, scope, owner, machine, cwd, project,"
-        " ?, ?, coalesce(user_title, title), prompt, metadata, id, ? FROM sessions WHERE key = ?"
+        f"INSERT INTO sessions ({_INHERITED}, id, created_at, modified_at, title, parent_id, parent_kind)"
+        f" SELECT {_INHERITED}, ?, ?, ?, coalesce(user_title, title), id, ? FROM sessions WHERE key = ?"
         " ON CONFLICT DO NOTHING RETURNING key",
         *(child_id, now, now, kind, parent.key),
     )

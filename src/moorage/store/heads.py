@@ -3,13 +3,14 @@
 from msgspec import Struct
 
 from moorage.errors import NotFound
-from moorage.model import SessionName
-from moorage.store import marks
+from moorage.model import Checkout, SessionName
+from moorage.store import machines, marks
 from moorage.store.database import Transaction
 from moorage.store.filters import CREATED, REAL, UPDATED
 from moorage.store.sessions import TITLE
 
 LIBRARY = "library"
+ROTATED = "compression"  # the reason with which a rotation ends a session
 INTERNAL = "\x01"  # starts the scope of a row that is no conversation; no user's name can
 
 
@@ -59,9 +60,8 @@ class Card(Struct, gc=False):
 class NewSession(Struct):
     id: str
     owner: str | None
-    machine: str | None
     cwd: str | None
-    project: str | None
+    checkout: Checkout | None
     created_at: int
     title: str | None
     metadata: bytes | None
@@ -98,6 +98,14 @@ def card(transaction: Transaction, key: int) -> Card:
     return Card(*rows[0])
 
 
+def latest(transaction: Transaction, key: int) -> Card:
+    """Return the session that this one's rotations have led to."""
+    found = card(transaction, key)
+    while found.end_reason == ROTATED and found.successor:
+        found = card(transaction, found.successor)
+    return found
+
+
 def with_id(transaction: Transaction, session_id: str) -> list[Card]:
     sql = f"{_CARD} WHERE (s.id = ? OR s.former_id = ?) AND {REAL} ORDER BY s.key"
     return [Card(*row) for row in transaction.rows(sql, session_id, session_id)]
@@ -114,15 +122,27 @@ def page(transaction: Transaction, owner: str | None, before: tuple[int, int], l
     return [Card(*row) for row in rows]
 
 
-def create(transaction: Transaction, new: NewSession) -> int | None:
+def create(transaction: Transaction, new: NewSession, project: str | None) -> int | None:
     """The new row's key, or None if that user has a session with that id."""
-    key: int | None = transaction.value(
-        "INSERT INTO sessions (kept_by, agent, id, scope, owner, machine, cwd, project, created_at, modified_at, title,"
-        f" metadata, last_seq) VALUES ('{LIBRARY}', '{LIBRARY}', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        " ON CONFLICT DO NOTHING RETURNING key",
-        *(new.id, new.owner or "", new.owner, new.machine, new.cwd, new.project, new.created_at, new.created_at),
-        *(new.title, new.metadata, erased_seq(transaction, new.id, new.owner)),
-    )
+    row = {
+        "kept_by": LIBRARY,
+        "agent": LIBRARY,
+        "id": new.id,
+        "scope": new.owner or "",
+        "owner": new.owner,
+        "machine": machines.own(transaction),
+        "cwd": new.cwd,
+        "project": project,
+        "checkout": new.checkout.folder if new.checkout else None,
+        "remote": new.checkout.remote if new.checkout else None,
+        "created_at": new.created_at,
+        "modified_at": new.created_at,
+        "title": new.title,
+        "metadata": new.metadata,
+        "last_seq": erased_seq(transaction, new.id, new.owner),
+    }
+    sql = f"INSERT INTO sessions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    key: int | None = transaction.value(f"{sql} ON CONFLICT DO NOTHING RETURNING key", *row.values())
     return key
 
 
@@ -136,6 +156,11 @@ def find_internal(transaction: Transaction, name: str, scope: str, agent: str = 
     sql = "SELECT key FROM sessions WHERE id = ? AND agent = ? AND scope = ?"
     key: int | None = transaction.value(sql, name, agent, INTERNAL + scope)
     return key
+
+
+def internal_scopes(transaction: Transaction, name: str) -> set[str]:
+    rows = transaction.rows("SELECT scope FROM sessions WHERE id = ? AND kept_by = 'store'", name)
+    return {scope.removeprefix(INTERNAL) for (scope,) in rows}
 
 
 def internal(transaction: Transaction, name: str, scope: str, owner: str | None = None, agent: str = "") -> int:

@@ -27,8 +27,12 @@ def stale(transaction: Transaction) -> list[Host]:
     return [Host(*row) for row in transaction.rows(sql)]
 
 
+def everything(transaction: Transaction) -> list[Host]:
+    return [Host(*row) for row in transaction.rows("SELECT name, reached_at, failure FROM hosts ORDER BY name")]
+
+
 def machines(transaction: Transaction) -> list[str]:
-    return [Host(*row).machine for row in transaction.rows("SELECT name, reached_at, failure FROM hosts")]
+    return [host.machine for host in everything(transaction)]
 
 
 def note(transaction: Transaction, name: str, failure: str | None) -> Host:

@@ -5,6 +5,7 @@ statement or fetched row has to win the GIL back from it.
 """
 
 import os
+from collections.abc import Iterable, Iterator
 
 import msgspec
 from msgspec import Struct
@@ -12,8 +13,8 @@ from msgspec import Struct
 from moorage import times
 from moorage.errors import StorageError
 from moorage.model import Facts, SessionName
-from moorage.store import copies, feed, ledger, marks, overlap, problems, titles
-from moorage.store.batch import PROSE, Batch, Stretch, Written
+from moorage.store import copies, echoes, feed, ledger, marks, matching, overlap, problems, titles
+from moorage.store.batch import PROSE, Batch, NewEntry, Stretch, Written
 from moorage.store.database import Indexed, Row, Transaction
 from moorage.store.sources import TRANSCRIPT
 
@@ -59,10 +60,18 @@ class SyncedSession(Struct):
     parent_kind: str | None = None
     base_id: str | None = None
     base_bytes: int | None = None
+    checkout: str | None = None
+    remote: str | None = None
+    likely_remote: str | None = None
+    echo_key: int | None = None
 
     def learn(self, facts: Facts, modified_at: int) -> None:
-        if self.cwd is None:
-            self.cwd, self.project = facts.cwd, facts.project
+        if self.cwd is None and facts.checkout:
+            self.cwd, self.remote = facts.cwd, facts.checkout.remote
+            self.project = self.checkout = facts.checkout.folder
+        self.remote = facts.remote or self.remote
+        self.likely_remote = self.likely_remote or facts.likely_remote
+        self.echo_key = facts.echo_key or self.echo_key
         self.prompt = self.prompt or facts.prompt
         if facts.started_at:
             self.created_at = facts.started_at
@@ -72,6 +81,10 @@ class SyncedSession(Struct):
             self.parent_id, self.parent_kind = facts.goes_on_from, "continuation"
         elif facts.parent_id and (facts.parent_id != self.id or facts.parent_kind == "subagent"):
             self.parent_id, self.parent_kind = facts.parent_id, facts.parent_kind
+        elif facts.parent_kind == "subagent":  # one that does not say whose it is
+            self.parent_kind = "subagent"
+        elif facts.has_no_parent:
+            self.parent_id = self.parent_kind = None
         if facts.base_id:
             self.base_id, self.base_bytes = facts.base_id, facts.base_bytes
 
@@ -87,6 +100,8 @@ def write(transaction: Transaction, batch: Batch) -> Written:
         if stretch.revives:
             sessions[stretch.session].event_count -= marks.make_way(transaction, sessions[stretch.session].key, stretch)
     marks.forget(transaction, [seen.generation[0] for seen in batch.seen if seen.revives and seen.generation])
+    for withheld in batch.withheld:
+        marks.add(transaction, withheld)
     seqs_before = {session.key: session.last_seq for session in sessions.values()}
     generations = _write_bytes(transaction, batch, sessions)
     first_key = transaction.free_keys("entries")
@@ -106,9 +121,13 @@ def write(transaction: Transaction, batch: Batch) -> Written:
             reply.at = reply.at or session.created_at or stretch.modified_at
             replies.append((session.key, reply))
     save_sessions(transaction, list(sessions.values()))
+    if batch.marked:
+        replies = ledger.drop_billed_to_erased(transaction, replies)
     overlap.resolve_aliases(transaction, replies)
+    matching.match_calls(transaction, replies)
     overlap.give_way(transaction, sorted(written.sessions), replies)
     ledger.add(transaction, replies)
+    echoes.settle(transaction, echo_keys(batch.stretches))
     copies.settle(transaction, sorted(written.sessions), new_entries, replies)
     leaves = [
         (sessions[s.session].key, s.facts.leaf_titles) for s in batch.stretches if s.facts and s.facts.leaf_titles
@@ -123,6 +142,23 @@ def write(transaction: Transaction, batch: Batch) -> Written:
         transaction, [("commit", s.key, s.id, s.owner, seqs_before[s.key] + 1, s.last_seq, now) for s in grown]
     )
     return written
+
+
+def echo_keys(stretches: Iterable[Stretch]) -> Iterator[int | None]:
+    """Yield the key of each subagent that these stretches are of, or repeat."""
+    for stretch in stretches:
+        yield stretch.facts.echo_key if stretch.facts else None
+        yield from (entry.echoes for entry in stretch.entries if entry.echoes)
+        yield from (reply.echoes for reply in stretch.replies if reply.echoes)
+
+
+def write_links(transaction: Transaction, linked: list[tuple[int, NewEntry]]) -> None:
+    """Set the columns that few entries have. Each entry comes with its key."""
+    groups: dict[tuple[int | None, int | None], list[int]] = {}
+    for key, entry in linked:
+        groups.setdefault((entry.quotes, entry.echoes), []).append(key)
+    for links, keys in groups.items():
+        transaction.run("UPDATE entries SET quotes = ?, echoes = ? WHERE key = ANY(?)", *links, keys)
 
 
 def load_sessions(transaction: Transaction, names: list[SessionName], machine: str) -> dict[SessionName, SyncedSession]:
@@ -188,6 +224,7 @@ def _write_entries(
     known = _known_fingerprints(transaction, stretches, sessions)
     rows: list[Row] = []
     indexed: list[Indexed] = []
+    linked: list[tuple[int, NewEntry]] = []
     key = first_key
     for stretch in stretches:
         session = sessions[stretch.session]
@@ -204,6 +241,8 @@ def _write_entries(
             rows.append((*what, generation, e.start, e.length))
             if e.words:
                 indexed.append((key, bool(e.flags & PROSE), e.words))
+            if e.quotes or e.echoes:
+                linked.append((key, e))
             if e.role:
                 session.event_count += 1
             if e.at:
@@ -214,6 +253,7 @@ def _write_entries(
             session.created_at = session.created_at or moments[0]
             session.updated_at = max(session.updated_at or 0, *moments)
     transaction.insert("entries", ENTRY_COLUMNS, rows)
+    write_links(transaction, linked)
     transaction.index(indexed)
     return len(rows)
 
@@ -248,8 +288,9 @@ def _write_seen(
             key = generations[sessions[name].key, slot, number]
             if seen.place:
                 transaction.run("UPDATE generations SET place = ? WHERE key = ?", os.fsencode(seen.place), key)
-        rows[seen.path] = (batch.machine, os.fsencode(seen.path), seen.signature, key)
-    upsert(transaction, "sources", ("machine", "path", "signature", "generation"), list(rows.values()), unique=2)
+        rows[seen.path] = (batch.machine, os.fsencode(seen.path), seen.signature, key, seen.fault)
+    columns = ("machine", "path", "signature", "generation", "fault")
+    upsert(transaction, "sources", columns, list(rows.values()), unique=2)
 
 
 def upsert(transaction: Transaction, table: str, columns: tuple[str, ...], rows: list[Row], unique: int = 1) -> None:

@@ -2,11 +2,10 @@
 
 import os
 
-from moorage.store import blocks, sources
+from moorage.store import blocks
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Transaction
-from moorage.store.sessions import SessionRow
-from moorage.store.sources import ANCESTOR, TRANSCRIPT, Generation
+from moorage.store.sources import Generation
 
 
 def needed_generation(transaction: Transaction, kept: list[Generation], needed: int | None) -> Generation | None:
@@ -20,26 +19,11 @@ def needed_generation(transaction: Transaction, kept: list[Generation], needed: 
     return None
 
 
-def hand_on_ancestors(transaction: Transaction, erased: list[SessionRow], kept: list[SessionRow]) -> None:
-    going = {(row.pusher, row.agent, row.id): row for row in erased} if kept else {}
-    for heir in kept:
-        fork, passed = heir, set()
-        while (base := going.get((fork.pusher, fork.agent, fork.base_id or ""))) and base.key not in passed:
-            passed.add(base.key)
-            slots = sources.of_session(transaction, base.key)
-            if not (own := needed_generation(transaction, slots.get(TRANSCRIPT, []), fork.base_bytes)):
-                break
-            _copy(transaction, own, fork.base_bytes or own.size, heir.key, ANCESTOR + base.id)
-            for slot, [inherited, *_] in slots.items():
-                if slot.startswith(ANCESTOR):
-                    _copy(transaction, inherited, inherited.size, heir.key, slot)
-            fork = base
-        if fork is not heir:  # it now needs whatever the last of them did
-            sql = "UPDATE sessions SET base_id = ?, base_bytes = ? WHERE key = ?"
-            transaction.run(sql, fork.base_id, fork.base_bytes, heir.key)
+def set_base(transaction: Transaction, session: int, base_id: str | None, size: int | None) -> None:
+    transaction.run("UPDATE sessions SET base_id = ?, base_bytes = ? WHERE key = ?", base_id, size, session)
 
 
-def _copy(transaction: Transaction, source: Generation, size: int, heir: int, slot: str) -> None:
+def copy(transaction: Transaction, source: Generation, size: int, heir: int, slot: str) -> None:
     key, (whole, rest) = transaction.free_keys("generations"), divmod(size, BLOCK_BYTES)
     if not transaction.run(
         "INSERT INTO generations (key, session, slot, number, place, form, size, modified_at, sound, cursor,"

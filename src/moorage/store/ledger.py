@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 from msgspec.structs import replace
 
 from moorage.model import Filters, Reply
@@ -15,7 +16,15 @@ PERIOD = 15 * 60 * 1000
 
 Tariff = tuple[str, str, str]  # model, provider and variant
 
-_COLUMNS = ("session", "period", "tariff", "reply", "at", *COUNTS, "universal", "echo", "compacts", "seq", "entry")
+# Of two sightings of one reply, the larger of each of these is right.
+GROWING = (*COUNTS, "likely_output", "is_final")
+_COLUMNS = (
+    *("session", "period", "tariff", "reply", "at", *GROWING, "universal", "echo", "compacts", "seq", "entry"),
+    *("uncounted", "unnamed", "gist", "echoes"),
+)
+# No complete reply that was measured has a length that suggests half as much again as its count.
+_MISSING = "CASE WHEN l.is_final = 0 AND l.likely_output * 2 > l.output * 3 THEN l.likely_output - l.output ELSE 0 END"
+_FIGURES = (*(f"l.{column}" for column in COUNTS), _MISSING, "l.uncounted")  # what `prices.price` takes
 _CONTEXT = "l.input + l.cache_read + l.cache_write"
 _SEQ = "coalesce(l.entry, l.seq)"
 
@@ -28,8 +37,8 @@ def _pick(column: str, comparison: str) -> str:
 # Early lines of a streamed reply carry partial counts, so the largest of each is the right one.
 _MERGE = "ON CONFLICT (reply, session) DO UPDATE SET " + ", ".join(
     [
-        *(_pick(column, ">") for column in (*COUNTS, "compacts")),
-        *(_pick(column, "<") for column in ("period", "at", "echo")),
+        *(_pick(column, ">") for column in (*GROWING, "compacts")),
+        *(_pick(column, "<") for column in ("period", "at", "echo", "uncounted")),
         "entry = coalesce(ledger.entry, excluded.entry)",
         "tariff = CASE WHEN excluded.output > ledger.output THEN excluded.tariff ELSE ledger.tariff END",
     ]
@@ -40,11 +49,19 @@ def merge(into: Reply, other: Reply) -> None:
     """Fold another sighting of a reply into the first, as the table does."""
     if other.output > into.output:
         into.model, into.provider, into.variant = other.model, other.provider, other.variant
-    for column in COUNTS:
-        setattr(into, column, max(getattr(into, column), getattr(other, column)))
+    for column in GROWING:
+        if (count := getattr(other, column)) > getattr(into, column):
+            setattr(into, column, count)
     into.at = min(into.at, other.at) if into.at and other.at else into.at or other.at
     into.echo, into.compacts = into.echo and other.echo, into.compacts or other.compacts
     into.entry = into.entry or other.entry
+
+
+def figures(reply: Reply) -> list[int]:
+    """Return what `prices.price` takes, for a reply that is not in the table."""
+    is_short = not reply.is_final and reply.likely_output * 2 > reply.output * 3
+    missing = reply.likely_output - reply.output if is_short else 0
+    return [*(getattr(reply, column) for column in COUNTS), missing, int(reply.uncounted)]
 
 
 def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
@@ -58,7 +75,8 @@ def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
         (
             *(session, (r.at or 0) // PERIOD, keys[r.model, r.provider, r.variant], r.key, r.at),
             *(r.input, r.output, r.cache_read, r.cache_write, r.cache_write_1h, r.web_searches, r.stated_micros),
-            *(int(r.universal), int(r.echo), int(r.compacts), r.seq, r.entry),
+            *(r.likely_output, int(r.is_final), int(r.universal), int(r.echo), int(r.compacts), r.seq, r.entry),
+            *(int(r.uncounted), int(r.unnamed), r.gist, r.echoes),
         )
         for (session, _), r in merged.items()
     ]
@@ -72,14 +90,33 @@ def unknown(transaction: Transaction, replies: list[Reply]) -> list[Reply]:
     return [reply for reply in replies if reply.key not in known]
 
 
+def of_session(transaction: Transaction, session: int) -> list[Reply]:
+    """Return all of a session's rows, in order of time."""
+    flags = ("is_final", "universal", "echo", "compacts", "uncounted", "unnamed")
+    names = ("key", "at", "model", "provider", "variant", *COUNTS, "likely_output", "seq", "entry", "gist", *flags)
+    sql = f"SELECT reply, {', '.join(names[1:])} FROM ledger JOIN tariffs t ON t.key = tariff WHERE session = ?"
+    rows = transaction.rows(f"{sql} ORDER BY period, reply", session)
+    return [msgspec.convert(dict(zip(names, row, strict=True)), Reply, strict=False) for row in rows]
+
+
+def drop_billed_to_erased(transaction: Transaction, replies: list[tuple[int, Reply]]) -> list[tuple[int, Reply]]:
+    """Leave out the replies that an erased session was billed for under their former keys."""
+    former = [reply.former_key for _, reply in replies if reply.former_key is not None]
+    if not former:
+        return replies
+    sql = "SELECT l.reply, l.at FROM ledger l JOIN sessions s ON s.key = l.session WHERE l.reply = ANY(?)"
+    erased = set(transaction.rows(f"{sql} AND s.kept_by = 'store'", former))
+    return [(session, reply) for session, reply in replies if (reply.former_key, reply.at) not in erased]
+
+
 def tariffs(transaction: Transaction) -> dict[int, Tariff]:
     return {row[0]: row[1:] for row in transaction.rows("SELECT key, model, provider, variant FROM tariffs")}
 
 
 def cells(transaction: Transaction, filters: Filters) -> list[Row]:
-    """Sums by session, period and tariff. A row has those three, the least and most context, then COUNTS."""
+    """Sums by session, period and tariff. A row has those three, the least and most context, then its figures."""
     condition, parameters = _counted(filters)
-    sums = ", ".join(f"CAST(sum(l.{column}) AS BIGINT)" for column in COUNTS)
+    sums = ", ".join(f"CAST(sum({figure}) AS BIGINT)" for figure in _FIGURES)
     return transaction.rows(
         f"SELECT l.session, l.period, l.tariff, min({_CONTEXT}), max({_CONTEXT}), {sums}"
         f" FROM ledger l WHERE {condition} GROUP BY l.session, l.period, l.tariff",
@@ -88,10 +125,10 @@ def cells(transaction: Transaction, filters: Filters) -> list[Row]:
 
 
 def in_cell(transaction: Transaction, filters: Filters, cell: Row) -> list[Row]:
-    """The context and COUNTS of each reply in one of `cells`."""
+    """The context and figures of each reply in one of `cells`."""
     condition, parameters = _counted(Filters(since=filters.since, until=filters.until, compactions=filters.compactions))
     return transaction.rows(
-        f"SELECT {_CONTEXT}, {', '.join(COUNTS)} FROM ledger l"
+        f"SELECT {_CONTEXT}, {', '.join(_FIGURES)} FROM ledger l"
         f" WHERE l.session = ? AND l.period = ? AND l.tariff = ? AND {condition}",
         *cell[:3],
         *parameters,
@@ -108,9 +145,9 @@ def written(transaction: Transaction, session: int, after: int, limit: int) -> l
 
 
 def at_entries(transaction: Transaction, session: int, low: int, high: int) -> list[Row]:
-    """A session's replies between two seqs: seq, key, time, whether copied, tariff, then COUNTS."""
+    """A session's replies between two seqs: seq, key, time, whether copied, tariff, then its figures."""
     return transaction.rows(
-        f"SELECT {_SEQ}, l.reply, l.at, l.copied, l.tariff, {', '.join(COUNTS)} FROM ledger l"
+        f"SELECT {_SEQ}, l.reply, l.at, l.copied, l.tariff, {', '.join(_FIGURES)} FROM ledger l"
         f" WHERE l.session = ? AND {_SEQ} BETWEEN ? AND ? ORDER BY 1",
         *(session, low, high),
     )
@@ -120,6 +157,11 @@ def contexts(transaction: Transaction, session: int) -> list[Row]:
     """The seq of each reply in a session's conversation, and the tokens that the model was given for it."""
     sql = f"SELECT {_SEQ}, {_CONTEXT} FROM ledger l WHERE l.session = ? AND {_SEQ} IS NOT NULL AND {_CONTEXT} > 0"
     return transaction.rows(f"{sql} ORDER BY 1", session)
+
+
+def set_tariff(transaction: Transaction, session: int, reply: int, tariff: Tariff) -> None:
+    key = _tariff_keys(transaction, [tariff])[tariff]
+    transaction.run("UPDATE ledger SET tariff = ? WHERE session = ? AND reply = ?", key, session, reply)
 
 
 def unlink(transaction: Transaction, session: int, seqs: Sequence[int]) -> None:

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 from moorage import times
 from moorage.model import SessionName
 from moorage.store import feed, ledger, sources
-from moorage.store.batch import Stretch
+from moorage.store.batch import Stretch, Withheld
 from moorage.store.database import Transaction
 
 _AT_ONCE = 20_000
@@ -46,6 +46,26 @@ def last_seqs(transaction: Transaction, names: list[SessionName]) -> dict[Sessio
     return {named[name]: seq for name, seq in rows}
 
 
+def erased_at(transaction: Transaction, names: list[SessionName]) -> int | None:
+    """Return when any of those sessions was last erased."""
+    sql = "SELECT max(erased_at) FROM erased_sessions WHERE name = ANY(?)"
+    moment: int | None = transaction.value(sql, list(map(whose, names)))
+    return moment
+
+
+def add(transaction: Transaction, withheld: Withheld) -> None:
+    name, again = whose(withheld.session), "ON CONFLICT DO NOTHING"
+    rows = [(name, fingerprint, 0) for fingerprint in set(withheld.fingerprints)]
+    transaction.insert("marks", ("whose", "fingerprint", "everywhere"), rows, again)
+    transaction.insert("erased_sessions", ("name", "last_seq", "erased_at"), [(name, 0, withheld.erased_at)], again)
+
+
+def of_first_format(transaction: Transaction, fingerprints: list[int]) -> set[int]:
+    """Return those that a store of format 1 erased from any session. It took some messages for bookkeeping."""
+    sql = "SELECT fingerprint FROM marks JOIN erased_sessions ON name = whose"
+    return _in_parts(transaction, f"{sql} WHERE fingerprint = ANY(?) AND erased_at IS NULL", fingerprints)
+
+
 def is_whole(transaction: Transaction, name: SessionName) -> bool | None:
     """Whether a session's latest transcript lacks no erased lines. None if none is kept."""
     kept = sources.of_slot(transaction, name, sources.TRANSCRIPT)
@@ -55,11 +75,12 @@ def is_whole(transaction: Transaction, name: SessionName) -> bool | None:
 def among(transaction: Transaction, name: SessionName | None, fingerprints: list[int]) -> set[int]:
     """Those that may not come into that session; with no session, into any."""
     sql = "SELECT fingerprint FROM marks WHERE fingerprint = ANY(?) AND (everywhere = 1 OR whose = ?)"
-    return {
-        row[0]
-        for start in range(0, len(fingerprints), _AT_ONCE)
-        for row in transaction.rows(sql, fingerprints[start : start + _AT_ONCE], whose(name) if name else 0)
-    }
+    return _in_parts(transaction, sql, fingerprints, whose(name) if name else 0)
+
+
+def _in_parts(transaction: Transaction, sql: str, fingerprints: list[int], *more: object) -> set[int]:
+    parts = (fingerprints[start : start + _AT_ONCE] for start in range(0, len(fingerprints), _AT_ONCE))
+    return {fingerprint for part in parts for (fingerprint,) in transaction.rows(sql, part, *more)}
 
 
 def drop_erased_titles(
@@ -103,6 +124,7 @@ def make_way(transaction: Transaction, session: int, stretch: Stretch) -> int:
 def forget(transaction: Transaction, names: Iterable[SessionName]) -> None:
     if revived := list(set(map(whose, names))):
         transaction.run("DELETE FROM marks WHERE whose = ANY(?)", revived)
+        transaction.run("UPDATE erased_sessions SET erased_at = NULL WHERE name = ANY(?)", revived)
 
 
 def _digest(*words: str) -> int:

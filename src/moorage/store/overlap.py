@@ -51,15 +51,15 @@ def give_way(transaction: Transaction, sessions: list[int], replies: Sequence[tu
     """After those sessions' transcripts have been read, and before their replies are billed."""
     if not transaction.value("SELECT 1 FROM calls LIMIT 1"):
         return
-    whose = {reply.key: session for session, reply in replies if reply.universal and not reply.echo}
+    whose = {reply.key: session for session, reply in replies if not reply.echo}
     reached: dict[int, int] = {}  # for each session, its latest call whose reply the transcript has
     for key, reply, recorded, agent in transaction.rows(
-        "SELECT c.key, c.reply, s.key, s.agent FROM calls c JOIN sessions s ON s.key = c.session"
-        " WHERE c.reply = ANY(?) ORDER BY c.key",
+        "SELECT c.key, c.billed_as, s.key, s.agent FROM calls c JOIN sessions s ON s.key = c.session"
+        " WHERE c.billed_as = ANY(?) ORDER BY c.key",
         list(whose),
     ):
         if agent == PROXY:
-            _merge(transaction, recorded, whose[reply])
+            merge(transaction, recorded, whose[reply])
         reached[whose[reply]] = key
     standing_in = "SELECT DISTINCT session FROM entries WHERE session = ANY(?) AND call IS NOT NULL"
     for (session,) in transaction.rows(standing_in, sessions):
@@ -82,7 +82,7 @@ def _retract(transaction: Transaction, session: int, last_call: int) -> None:
     feed.add(transaction, "retraction", session, session_id, None, min(seqs), max(seqs), times.now())
 
 
-def _merge(transaction: Transaction, recorded: int, session: int) -> None:
+def merge(transaction: Transaction, recorded: int, session: int) -> None:
     """A session that was recorded under an id of ours turns out to be one of an agent's."""
     _retract(transaction, recorded, 2**62)
     if (former_id := transaction.value("DELETE FROM sessions WHERE key = ? RETURNING id", recorded)) is None:

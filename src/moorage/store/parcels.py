@@ -1,13 +1,20 @@
 """What a push hands to a team's store: the next part of one session, and how far that takes its copy."""
 
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
+from moorage.model import Reply
 from moorage.store.blocks import Block
 from moorage.store.database import Row
 from moorage.store.payloads import Packed
 from moorage.store.sources import Generation
 
 PUSHED = "push"  # `kept_by` of a copy
+
+
+def salt_of(whose: str) -> int:
+    """Lines and replies are copies of each other only within one person's history, so their keys are salted."""
+    return xxh3_64_intdigest(whose.encode(errors="surrogatepass")) - 2**63
 
 
 class Reached(Struct, array_like=True):
@@ -20,6 +27,7 @@ class Reached(Struct, array_like=True):
     sizes: dict[bytes, tuple[int, int]] = {}  # of each generation, by number and slot: as sent, and as it then was
     periods: dict[int, int] = {}  # a hash of the ledger's rows in each
     pinned: int = 0
+    reading: list[int] = []  # it changes if the entries up to there have been read anew, and so have to be sent again
 
 
 class Copy(Struct):
@@ -38,7 +46,7 @@ class File(Struct):
 
 
 class SentEntry(Struct, gc=False):
-    columns: Row  # seq, id, parent_id, kind, role, at, flags, copied, fingerprint, start, length
+    columns: Row  # seq, id, parent_id, kind, role, at, flags, copied, fingerprint, start, length, quotes
     generation: int | None  # the original's key for it
     body: Packed | None
     words: str
@@ -57,5 +65,5 @@ class Parcel(Struct):
     files: list[File] = []
     entries: list[SentEntry] = []
     staying: list[Row] | None = None  # if some earlier entries are gone, the seq and `copied` of all the others
-    periods: dict[int, list[Row]] = {}  # the ledger's rows, for each period in which they differ
+    periods: dict[int, list[Reply]] = {}  # the ledger's rows, for each period in which they differ
     weight: int = 0

@@ -1,6 +1,7 @@
 """Payloads as bytes that come back equal, with whatever is large kept once.
 
-A body is MessagePack. Extension types hold what that cannot, and refer to blobs by their SHA-256.
+A body is a marker byte, a checksum and MessagePack. Extension types hold what that cannot, and refer to blobs by their
+SHA-256. A body that is only such a reference needs no checksum, and one that format 1 wrote has none.
 """
 
 from collections import Counter
@@ -11,6 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from msgspec import Struct, msgpack
+from xxhash import xxh3_64_digest
 
 from moorage import codec, limits
 from moorage.errors import Damaged, InvalidInput
@@ -18,6 +20,8 @@ from moorage.store.database import Transaction
 
 _LARGE = 16 * 1024
 _HASH_BYTES = 32
+_SEAL = b"\xc1"  # the one byte that starts no MessagePack value
+_SEAL_BYTES = 9
 _DEEPEST = 200
 _SIZED_DEPTH = 4  # of a message, its content, a block and its source
 
@@ -60,13 +64,21 @@ def pack(value: Any) -> Packed:
     try:
         body = _encode_plain(value)
         if len(body) < _LARGE and _decode_plain(body) == value:
-            return Packed(body)
+            return Packed(sealed(body))
     except (TypeError, ValueError, OverflowError, RecursionError):
         pass
     blobs: dict[bytes, bytes] = {}
     body = _encode(_prepared(value, blobs, 0))
     _check_size(len(body) + sum(map(len, blobs.values())))
-    return Packed(_encode(_blob(body, blobs)) if len(body) >= _LARGE else body, blobs or None)
+    return Packed(_encode(_blob(body, blobs)) if len(body) >= _LARGE else sealed(body), blobs or None)
+
+
+def sealed(body: bytes) -> bytes:
+    return _SEAL + xxh3_64_digest(body) + body
+
+
+def is_sealed(body: bytes) -> bool:
+    return body[:1] == _SEAL
 
 
 def _least_size(value: Any, depth: int) -> int:
@@ -197,7 +209,16 @@ def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
         return text if code == _TEXT else _SPELLED[code][1](text)
 
     decode = msgpack.Decoder(ext_hook=extension).decode
-    return decode
+
+    def checked(body: bytes) -> Any:
+        if body[:1] != _SEAL:
+            return decode(body)
+        packed = body[_SEAL_BYTES:]
+        if xxh3_64_digest(packed) != body[1:_SEAL_BYTES]:
+            raise ValueError("its checksum is wrong")
+        return decode(packed)
+
+    return checked
 
 
 def stored_bytes(transaction: Transaction, listed: bytes) -> int:

@@ -2,8 +2,9 @@
 
 import msgspec
 
+from moorage.store import sources
 from moorage.store.database import Row, Transaction
-from moorage.store.ledger import COUNTS
+from moorage.store.ledger import GROWING
 
 Projects = list[str] | None  # None for all
 
@@ -13,7 +14,7 @@ def extents(transaction: Transaction) -> dict[int, list[int]]:
     found: dict[int, list[int]] = {}
     for sql in (
         "SELECT session, count(*), sum(size) FROM generations GROUP BY session",
-        f"SELECT session, count(*), sum({' + '.join(COUNTS)}) FROM ledger GROUP BY session",
+        f"SELECT session, count(*), sum({' + '.join(GROWING)}) FROM ledger GROUP BY session",
         "SELECT session, count(*), 0 FROM entries WHERE shares IS NOT NULL GROUP BY session",
     ):
         for session, number, total in transaction.rows(sql):
@@ -30,13 +31,10 @@ def staying(transaction: Transaction, session: int, last_seq: int) -> list[Row]:
     return transaction.rows("SELECT seq, copied FROM entries WHERE session = ? AND seq <= ?", session, last_seq)
 
 
-def replies(transaction: Transaction, session: int) -> list[Row]:
-    """Period, reply, seq, model, provider, variant, time, entry, universal, echo, compacts, then COUNTS."""
-    return transaction.rows(
-        "SELECT period, reply, seq, model, provider, variant, at, entry, universal, echo, compacts,"
-        f" {', '.join(COUNTS)} FROM ledger JOIN tariffs t ON t.key = tariff WHERE session = ? ORDER BY period, reply",
-        session,
-    )
+def reading(transaction: Transaction, session: int, last_seq: int) -> list[int]:
+    """Return figures that change when entries which were sent already come to mean something else."""
+    hidden = "SELECT count(*) FROM entries WHERE session = ? AND seq <= ? AND echoes IS NOT NULL AND role IS NULL"
+    return [sources.parsing(transaction)[0], transaction.value(hidden, session, last_seq)]
 
 
 def erased(transaction: Transaction, keys: list[int]) -> set[Row]:

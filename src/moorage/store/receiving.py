@@ -6,7 +6,7 @@ from msgspec import msgpack
 
 from moorage import times
 from moorage.model import Reply
-from moorage.store import copies, erasure, feed, imports, ledger, marks, scrubbing
+from moorage.store import copies, erasure, feed, imports, ledger, marks, scrubbing, teammates
 from moorage.store.batch import PROSE
 from moorage.store.database import Indexed, Row, Transaction
 from moorage.store.parcels import PUSHED, Copy, Parcel, Reached
@@ -15,7 +15,7 @@ from moorage.store.payloads import Holdings
 _COPIES = "SELECT p.session, p.source, p.origin, p.stamp, s.id FROM pushed p LEFT JOIN sessions s ON s.key = p.session"
 _ENTRY = (
     *("key", "session", "generation", "blobs", "body"),
-    *("seq", "id", "parent_id", "kind", "role", "at", "flags", "copied", "fingerprint", "start", "length"),
+    *("seq", "id", "parent_id", "kind", "role", "at", "flags", "copied", "fingerprint", "start", "length", "quotes"),
 )
 _Keyed = list[tuple[int, Parcel]]
 
@@ -70,8 +70,8 @@ def excise(transaction: Transaction, key: int, staying: list[Row], title: str | 
     scrubbing.owe(transaction)
 
 
-def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> None:
-    """Raises Overtaken if a copy is no longer as it was when its parcel was made."""
+def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> list[int]:
+    """Return the copies' keys. Raises Overtaken if a copy is no longer as it was when its parcel was made."""
     transaction.lock("import")
     known = reached(transaction, [parcel.copy.session for parcel in parcels if parcel.copy])
     taken = namesakes(transaction, [str(parcel.session["id"]) for parcel in parcels if not parcel.copy])
@@ -103,6 +103,7 @@ def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> Non
         if p.entries
     ]
     feed.add_many(transaction, changes)
+    return keys
 
 
 def _write_sessions(transaction: Transaction, source: str, keyed: _Keyed, known: dict[int, Reached]) -> None:
@@ -168,16 +169,12 @@ def _write_entries(transaction: Transaction, keyed: _Keyed, generations: dict[Ro
 
 
 def _write_ledger(transaction: Transaction, keyed: _Keyed) -> list[tuple[int, Reply]]:
-    replies = []
+    replies, users = [], teammates.users(transaction)
     for session, parcel in keyed:
         if parcel.copy and parcel.periods:
             transaction.run("DELETE FROM ledger WHERE session = ? AND period = ANY(?)", session, list(parcel.periods))
-        for _, key, seq, model, provider, variant, at, entry, universal, echo, compacts, *counts in (
-            row for rows in parcel.periods.values() for row in rows
-        ):
-            reply = Reply(key, at, model, **dict(zip(ledger.COUNTS, counts, strict=True)))
-            reply.provider, reply.variant, reply.seq, reply.entry = provider, variant, seq, entry
-            reply.universal, reply.echo, reply.compacts = bool(universal), bool(echo), bool(compacts)
-            replies.append((session, reply))
+        sent = [reply for rows in parcel.periods.values() for reply in rows]
+        own = teammates.claim(transaction, session, str(parcel.session["owner"]), users, sent)
+        replies += [(session, reply) for reply in own]
     ledger.add(transaction, replies)
     return replies

@@ -8,11 +8,12 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from moorage import limits, times
-from moorage.model import PROXY, Facts, Reply, SessionName
-from moorage.store import copies, erasure, feed, heads, imports, ledger, marks, overlap, requests
+from moorage.model import PROXY, Checkout, Facts, Reply, SessionName
+from moorage.store import copies, erasure, feed, heads, imports, ledger, marks, matching, overlap, requests
 from moorage.store.batch import PROSE
 from moorage.store.database import Transaction
 from moorage.store.imports import SyncedSession
+from moorage.store.matching import Sighting
 from moorage.store.payloads import Holdings
 from moorage.store.words import fold
 from moorage.text import one_line
@@ -40,7 +41,7 @@ class Call(Struct, kw_only=True):
     name: SessionName | None
     parent_id: str | None
     cwd: str | None
-    project: str | None
+    checkout: Checkout | None
     method: str
     path: str
     status: int | None
@@ -54,6 +55,9 @@ class Call(Struct, kw_only=True):
     stop: str | None = None
     reply: Reply | None = None
     reply_id: int | None = None
+    gist: int | None = None  # of its reply's text
+    billed_as: int | None = None  # the key of its reply in the ledger
+    is_matched: bool = False  # a transcript or the library has been billed for it already
     alias: int | None = None  # the request's id, by which a transcript may know the reply
     follows: int | None = None  # the reply that the provider is to go on from
     is_kept_upstream: bool = False  # it names a conversation that the provider keeps
@@ -79,6 +83,7 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
         call.reply_id = call.alias = None  # some servers give every reply the same id
         if call.reply:
             call.reply.key, call.reply.universal = _digest(os.urandom(16).hex()), False
+    _find_its_bill(transaction, call)
     name, known_to = (call.name, 0) if call.name else _by_history(transaction, call, followed)
     if (erased_to := _erased_to(transaction, call, name)) is not None:
         if marks.last_erased_at(transaction) >= call.at:  # while it was under way, so it goes with the rest
@@ -92,7 +97,9 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
     _add_entries(transaction, session, key, call, known_to, holdings)
     holdings.apply(transaction)
     is_subagent = call.parent_id is not None
-    session.learn(Facts(call.cwd, call.project, None, call.parent_id, "subagent" if is_subagent else None), 0)
+    session.learn(
+        Facts(call.cwd, call.checkout, parent_id=call.parent_id, parent_kind="subagent" if is_subagent else None), 0
+    )
     session.created_at, session.updated_at = session.created_at or call.at, max(session.updated_at or 0, call.at)
     session.last_seq += session.last_seq == seq_before  # so that even a call with no entry shows in the feed
     imports.save_sessions(transaction, [session])
@@ -100,6 +107,24 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
     _bill(transaction, session.key, call)
     feed.add(transaction, "commit", session.key, session.id, None, seq_before + 1, session.last_seq, times.now())
     return session.id
+
+
+def _find_its_bill(transaction: Transaction, call: Call) -> None:
+    """Settle the key of the call's reply, which is that of a transcript or the library if one has told of it first."""
+    if (reply := call.reply) is None:
+        return
+    if call.alias and reply.universal:
+        reply.key = overlap.add_alias(transaction, call.alias, reply.key)
+    call.billed_as = reply.key
+    if not ledger.unknown(transaction, [reply]):
+        return
+    context = reply.input + reply.cache_read + reply.cache_write
+    sighting = Sighting(call.at, call.duration_ms, call.model, context, reply.output, call.gist)
+    if reply.uncounted:
+        sighting.context = sighting.output = None
+    if found := matching.find_reply(transaction, sighting):
+        call.billed_as, call.is_matched = found[1].key, True
+        matching.name_the_model(transaction, *found, call.model)
 
 
 def _is_recorded_already(transaction: Transaction, call: Call, launch: int) -> bool:
@@ -143,7 +168,11 @@ def _by_history(transaction: Transaction, call: Call, followed: list[tuple[Any, 
     if session is None and repeated:
         session, pair, tip = max(reversed(repeated), key=lambda row: (row[2] in nodes, pairs[row[1]]))
         known_to = 0 if tip in nodes else pairs[pair]  # its start has been dropped or edited
-    session = session or overlap.transcript_with(transaction, call.reply_id)
+    if transcript := overlap.transcript_with(transaction, call.billed_as):
+        if session and transaction.value("SELECT agent FROM sessions WHERE key = ?", session) == PROXY:
+            overlap.merge(transaction, session, transcript)
+            session = transcript
+        session = session or transcript
     sql = "SELECT max(session) FROM calls WHERE root = ?"
     if session := session or transaction.value(sql, _root(call)):
         [name] = transaction.rows("SELECT agent, id, scope FROM sessions WHERE key = ?", session)
@@ -181,6 +210,9 @@ def _add_row(transaction: Transaction, session: int, launch: int, call: Call, ho
         "launch": launch,
         "is_aside": call.is_aside + call.is_errand,
         "reply": call.reply_id,
+        "billed_as": call.billed_as,
+        "is_matched": int(call.is_matched),
+        "gist": call.gist,
     }
     for column in (
         "at",
@@ -202,7 +234,7 @@ def _add_row(transaction: Transaction, session: int, launch: int, call: Call, ho
             row["link"] = requests.add_messages(transaction, session, messages, holdings)
     if last := next((said for said in reversed(call.answered) if said.gist), None):
         row |= {"pair": last.pair, "tip": last.node}
-    if call.reply:
+    if call.reply and not call.reply.uncounted:
         row |= {column: getattr(call.reply, column) for column in ("input", "output", "cache_read", "cache_write")}
     sql = f"INSERT INTO calls ({', '.join(row)}) VALUES ({', '.join('?' * len(row))}) RETURNING key"
     return int(transaction.value(sql, *row.values()))
@@ -214,7 +246,7 @@ def _add_entries(
     written_to = overlap.transcript_time(transaction, session.key)
     if call.is_aside or (written_to is not None and (call.is_toolless or call.error or written_to > call.at)):
         return
-    if written_to is not None and overlap.transcript_with(transaction, call.reply_id):
+    if written_to is not None and overlap.transcript_with(transaction, call.billed_as):
         return
     # An agent's transcript has the prompt before the call is made.
     wanted = [
@@ -257,11 +289,10 @@ def _place_errands(transaction: Transaction, launch: int, at: int) -> None:
 
 
 def _bill(transaction: Transaction, session: int, call: Call) -> None:
-    if reply := call.reply:
-        if call.alias and reply.universal:
-            reply.key = overlap.add_alias(transaction, call.alias, reply.key)
-        ledger.add(transaction, [(session, reply)])
-        copies.settle(transaction, [session], range(0), [(session, reply)])
+    if call.reply and not call.is_matched:
+        replies = [(session, reply) for reply in call.reply.with_advisors()]
+        ledger.add(transaction, replies)
+        copies.settle(transaction, [session], range(0), replies)
 
 
 def _id(node: int) -> str:

@@ -1,10 +1,12 @@
 """Putting a fresh reading of a session's kept files in the place of the last one. No seq or fingerprint changes."""
 
+import os
+
 from msgspec import Struct
 
 from moorage import times
-from moorage.model import Reply
-from moorage.store import copies, entries, feed, imports, ledger, overlap, upkeep
+from moorage.model import Reply, advisor_key
+from moorage.store import copies, echoes, entries, feed, imports, ledger, matching, overlap, upkeep
 from moorage.store.batch import VIEW_SHIFT, NewEntry, Stretch
 from moorage.store.database import Row, Transaction
 from moorage.store.entries import EntryRow
@@ -12,20 +14,20 @@ from moorage.store.sessions import SessionRow
 
 _Place = tuple[int, int, int]  # a generation, a line's start there, and which of the things in that line
 
-# The proxy's rows are in no file. A reply that came without an id has a random key, which no call names.
-_NOT_THE_PROXYS = """
-DELETE FROM ledger WHERE session = ? AND NOT EXISTS (SELECT 1 FROM calls WHERE session = ? AND reply = ledger.reply)
-AND (universal = 1 OR NOT EXISTS (SELECT 1 FROM calls WHERE session = ? AND reply IS NULL AND input IS NOT NULL))
-"""
+_RECORDED = "SELECT billed_as FROM calls WHERE session = ? AND billed_as IS NOT NULL AND is_matched = 0"
+_MOST_ADVISORS = 16
 
 
 class Reading(Struct):
     stretches: dict[int, Stretch]  # a whole generation each, by its key
     is_whole: bool  # no block was damaged
+    is_partial: bool = False  # lines were erased, and the rest do not tell what was billed
 
 
 def replies(transaction: Transaction, session: SessionRow, reading: Reading) -> list[Reply]:
     told = [(session.key, reply) for stretch in reading.stretches.values() for reply in stretch.replies]
+    covered = set(echoes.covered(transaction, (reply.echoes for _, reply in told)))
+    told = ledger.drop_billed_to_erased(transaction, [each for each in told if each[1].echoes not in covered])
     overlap.resolve_aliases(transaction, told)
     merged: dict[int, Reply] = {}
     for _, reply in told:
@@ -44,26 +46,63 @@ def missing(transaction: Transaction, session: SessionRow, reading: Reading) -> 
 
 def write(transaction: Transaction, session: SessionRow, reading: Reading) -> None:
     """The caller has the import lock, and indexes the session afterwards."""
+    if reading.is_partial:
+        _update_roles(transaction, session, reading)
+        return
     kept = imports.load_sessions(transaction, [session.name], "")[session.name]
+    if (kept.updated_at or 0) > times.latest_plausible():
+        kept.created_at = kept.updated_at = None
+    kept.modified_at = min(kept.modified_at, times.now())
     first_key, last_seq = transaction.free_keys("entries"), kept.last_seq
     added = _write_entries(transaction, session, reading, kept, first_key)
     if reading.is_whole:
         kept.title, kept.title_rank, kept.title_at, prompt, kept.prompt = None, 0, 0, kept.prompt, None
+        if kept.base_id == kept.id or any(
+            each.facts and each.facts.has_no_parent for each in reading.stretches.values()
+        ):
+            kept.base_id = kept.base_bytes = None
         for key, stretch in reading.stretches.items():
             if stretch.facts:
                 kept.learn(stretch.facts, stretch.modified_at)
-            transaction.run("UPDATE generations SET cursor = ? WHERE key = ?", stretch.cursor, key)
+            place = stretch.place and os.fsencode(stretch.place)
+            transaction.run("UPDATE generations SET cursor = ?, place = ? WHERE key = ?", stretch.cursor, place, key)
         kept.prompt = kept.prompt or prompt
-        transaction.run(_NOT_THE_PROXYS, *[session.key] * 3)
+        _unbill_all_but_the_proxys(transaction, session.key)
     imports.save_sessions(transaction, [kept])
     billed = [(session.key, reply) for reply in replies(transaction, session, reading)]
+    matching.match_calls(transaction, billed)
+    overlap.give_way(transaction, [session.key], billed)
     ledger.add(transaction, billed)
     upkeep.recount(transaction, [session.key])
+    echoes.settle(transaction, imports.echo_keys(reading.stretches.values()))
     copies.settle(transaction, [session.key], range(first_key, first_key + added), billed)
     if family := transaction.value("SELECT family FROM sessions WHERE key = ?", session.key):
         copies.settle_family(transaction, family)
     if kept.last_seq > last_seq:
         feed.add(transaction, "commit", kept.key, kept.id, kept.owner, last_seq + 1, kept.last_seq, times.now())
+
+
+def rename_agent(transaction: Transaction, session: SessionRow, agent: str) -> bool:
+    """Give a session to the agent that really wrote it, unless that agent has one with its id already."""
+    sql = "UPDATE sessions SET agent = ? WHERE key = ? AND NOT EXISTS (SELECT 1 FROM sessions o"
+    sql += " WHERE o.id = sessions.id AND o.scope = sessions.scope AND o.agent = ?)"
+    return bool(transaction.run(sql, agent, session.key, agent))
+
+
+def _unbill_all_but_the_proxys(transaction: Transaction, session: int) -> None:
+    """The proxy's rows are in no file, so they cannot be read again."""
+    recorded = [key for (key,) in transaction.rows(_RECORDED, session)]
+    recorded += [advisor_key(key, number) for key in recorded for number in range(_MOST_ADVISORS)]
+    transaction.run("DELETE FROM ledger WHERE session = ? AND NOT (reply = ANY(?))", session, recorded)
+
+
+def _update_roles(transaction: Transaction, session: SessionRow, reading: Reading) -> None:
+    rows = _rows(transaction, session)
+    for place, entry in _found(reading).items():
+        if (row := rows.get(place)) and (entry.kind, entry.role, entry.flags) != (row.kind, row.role, row.flags):
+            sql = "UPDATE entries SET kind = ?, role = ?, flags = ? WHERE key = ?"
+            transaction.run(sql, entry.kind, entry.role, entry.flags, row.key)
+    upkeep.recount(transaction, [session.key])
 
 
 def _write_entries(
@@ -76,7 +115,7 @@ def _write_entries(
     # A gap is a lost row's own seq, unless erasures or the proxy can have left it.
     sql = "SELECT 1 FROM changes WHERE id = ? AND kind != 'commit' LIMIT 1"
     may_fill = len(taken) < kept.last_seq and not transaction.value(sql, session.id)
-    seq = 0
+    seq, linked = 0, []
     for place, e in _found(reading).items():
         said = (e.id, e.parent_id, e.kind, e.role, e.at, e.flags)
         if row := rows.get(place):
@@ -84,18 +123,21 @@ def _write_entries(
                 sql = "UPDATE entries SET id = ?, parent_id = ?, kind = ?, role = ?, at = ?, flags = ? WHERE key = ?"
                 transaction.run(sql, *said, row.key)
             seq = row.seq
+            linked.append((row.key, e))
         elif e.fingerprint in seqs:
             seq = seqs[e.fingerprint]
         else:
             seq = seq + 1 if may_fill and seq + 1 not in taken else kept.last_seq + 1
             kept.last_seq, seqs[e.fingerprint] = max(kept.last_seq, seq), seq
             taken.add(seq)
+            linked.append((first_key + len(new), e))
             new.append((first_key + len(new), session.key, seq, *said, e.fingerprint, *place[:2], e.length))
         if e.reply:
             e.reply.entry = e.reply.entry or seq
         if e.at:
             kept.created_at, kept.updated_at = kept.created_at or e.at, max(kept.updated_at or 0, e.at)
     transaction.insert("entries", imports.ENTRY_COLUMNS, new)
+    imports.write_links(transaction, [(key, entry) for key, entry in linked if entry.quotes or entry.echoes])
     return len(new)
 
 

@@ -1,6 +1,7 @@
 """The tables, and the steps that bring a store up to the current format."""
 
 from moorage.errors import NotFound, StorageError
+from moorage.model import PARSERS_VERSION
 from moorage.store.database import Database, Transaction
 
 # Names in braces are filled in by each database. Times are milliseconds since the Unix epoch.
@@ -331,7 +332,50 @@ CREATE TABLE suspects (
 );
 """
 
-MIGRATIONS = (_FIRST,)
+_SECOND = """
+ALTER TABLE entries ADD COLUMN quotes BIGINT;   -- the fingerprint of the earlier entry whose line holds its text
+ALTER TABLE entries ADD COLUMN echoes BIGINT;   -- the `echo_key` of the subagent whose line it repeats
+CREATE INDEX entries_by_echo ON entries (echoes) WHERE echoes IS NOT NULL AND role IS NOT NULL;
+
+-- The comments on `Reply` in model.py say what these hold.
+ALTER TABLE ledger ADD COLUMN likely_output BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN is_final INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN uncounted INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN unnamed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN gist BIGINT;
+ALTER TABLE ledger ADD COLUMN echoes BIGINT;
+CREATE INDEX ledger_by_echo ON ledger (echoes) WHERE echoes IS NOT NULL;
+UPDATE ledger SET unnamed = 1 WHERE seq IS NOT NULL;
+UPDATE ledger SET is_final = 1 WHERE reply IN (SELECT reply FROM calls);
+
+ALTER TABLE calls ADD COLUMN billed_as BIGINT;  -- the key of its reply in the ledger
+ALTER TABLE calls ADD COLUMN is_matched INTEGER NOT NULL DEFAULT 0;  -- that row is a transcript's or the library's
+ALTER TABLE calls ADD COLUMN gist BIGINT;       -- a hash of its reply's text
+UPDATE calls SET billed_as = coalesce(reply, (
+    SELECT min(l.reply) FROM ledger l WHERE l.session = calls.session AND l.at = calls.at AND l.output = calls.output
+));
+CREATE INDEX calls_by_bill ON calls (billed_as) WHERE billed_as IS NOT NULL;
+CREATE INDEX calls_by_time ON calls (at);
+
+-- `project` is the same for all checkouts of one repository; see history/projects.py.
+ALTER TABLE sessions ADD COLUMN checkout TEXT;
+ALTER TABLE sessions ADD COLUMN remote TEXT;    -- '' for a repository without one, and NULL if it is not known
+ALTER TABLE sessions ADD COLUMN likely_remote TEXT;
+ALTER TABLE sessions ADD COLUMN echo_key BIGINT;  -- of a subagent: the key by which its parent's lines refer to it
+UPDATE sessions SET checkout = project;
+CREATE INDEX sessions_by_checkout ON sessions (checkout, remote, likely_remote, machine, project);
+CREATE INDEX sessions_by_lineage ON sessions (lineage) WHERE lineage IS NOT NULL;
+CREATE INDEX sessions_by_echo_key ON sessions (echo_key) WHERE echo_key IS NOT NULL;
+
+ALTER TABLE sources ADD COLUMN fault TEXT;      -- why the file could not be kept when it was last read
+-- In a file that the erasure did not read to its end, the lines up to this time count as erased too.
+ALTER TABLE erased_sessions ADD COLUMN erased_at BIGINT;
+
+-- Each host name that a machine has had, and the one name by which the other tables know that machine.
+CREATE TABLE machines (host_name TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (id, host_name));
+"""
+
+MIGRATIONS = (_FIRST, _SECOND)
 FORMAT_VERSION = len(MIGRATIONS)
 
 
@@ -344,8 +388,11 @@ def ensure_current(database: Database, *, create: bool) -> None:
     with database.write() as transaction:
         transaction.lock("format")
         # Asked again under the lock: another process may have got here first.
-        for version in range(_version(database, transaction), FORMAT_VERSION):
+        first = _version(database, transaction)
+        for version in range(first, FORMAT_VERSION):
             database.migrate(transaction, MIGRATIONS[version], version + 1)
+        if first == 0:  # a new store has no old history to read again
+            transaction.run("UPDATE parsing SET version = ?, target = ?", PARSERS_VERSION, PARSERS_VERSION)
 
 
 def _version(database: Database, transaction: Transaction) -> int:

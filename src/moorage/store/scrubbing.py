@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.config import machine_name
 from moorage.errors import StorageError, Unscrubbed
+from moorage.store import machines
 from moorage.store.database import Database, Transaction, TurnTaken, refuse_to_wait
 
 NOTHING, LOG, REWRITE = range(3)  # what is owed; each includes those before it
@@ -14,6 +14,10 @@ READER_SECONDS = 10
 ERASED_MARK = "erased"  # a file in a run's folder: its pane still shows erased text, so its screen is not to be kept
 
 _READER_SECONDS_AT_OPEN = 1
+_INTERRUPTED = (
+    "interrupted: the sessions are erased, but their text may still be in the store's files."
+    " Any command that opens the store, such as `moorage sessions`, finishes taking it out."
+)
 _LAUNCH_TEXTS = ("prompt", "first-prompt", "last-prompt", "last", "sessions", "screen", "new.*")
 
 
@@ -36,22 +40,25 @@ def owe_folders(transaction: Transaction, folders: Iterable[tuple[str, str]]) ->
 def finish(database: Database, seconds: float | None = None, on_wait: Callable[[], None] = lambda: None) -> None:
     """Returns once nothing that was erased before this call is in a file. Raises Unscrubbed otherwise."""
     try:
-        with database.turn("scrub", machine_name(), on_wait):
+        with database.turn("scrub", on_wait):
             _scrub(database, READER_SECONDS if seconds is None else seconds)
     except (StorageError, OSError) as error:
         cause = error.message if isinstance(error, StorageError) else str(error)
         hint = "It is tried again whenever the store is opened. A rewrite needs twice the store's size in free space."
         raise Unscrubbed(f"erased text may still be in the store's files: {cause}", hint=hint) from error
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(_INTERRUPTED)
+        raise
 
 
 def catch_up(database: Database) -> None:
     """Finish what an earlier erasure left undone, unless another process is at it. With nothing owed, it only reads."""
     with database.read() as transaction:
         sql = "SELECT owed > 0 OR EXISTS (SELECT 1 FROM unscrubbed WHERE machine = ?) FROM erasing"
-        if not transaction.value(sql, machine_name()):
+        if not transaction.value(sql, machines.own(transaction)):
             return
     try:
-        with suppress(TurnTaken):
+        with suppress(TurnTaken), database.waiting_briefly():
             finish(database, _READER_SECONDS_AT_OPEN, refuse_to_wait)
     except Unscrubbed as error:
         database.notes.append(error.message)
@@ -60,7 +67,7 @@ def catch_up(database: Database) -> None:
 def _scrub(database: Database, seconds: float) -> None:
     with database.read() as transaction:
         [(latest, owed)] = transaction.rows("SELECT serial, owed FROM erasing")
-        folders = transaction.rows("SELECT folder FROM unscrubbed WHERE machine = ?", machine_name())
+        folders = transaction.rows("SELECT folder FROM unscrubbed WHERE machine = ?", machines.own(transaction))
     if owed == REWRITE:
         database.rewrite()
         _owe(database, latest, LOG)
@@ -69,7 +76,9 @@ def _scrub(database: Database, seconds: float) -> None:
     if folders:
         with database.write() as transaction:
             for (folder,) in folders:
-                transaction.run("DELETE FROM unscrubbed WHERE machine = ? AND folder = ?", machine_name(), folder)
+                transaction.run(
+                    "DELETE FROM unscrubbed WHERE machine = ? AND folder = ?", machines.own(transaction), folder
+                )
     if owed:
         if not database.empty_log(seconds):
             raise StorageError(f"another program has been reading the store for over {seconds:g} s")

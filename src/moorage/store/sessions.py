@@ -1,6 +1,7 @@
 """Finding, listing and renaming sessions."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from moorage.model import Filters, SessionName
 from moorage.store.database import Transaction
@@ -15,6 +16,14 @@ SELECT s.key, s.id, s.agent, s.scope, {TITLE}, s.project, s.cwd, s.owner, s.mach
 FROM sessions s
 LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent
 LEFT JOIN sessions origin ON origin.key = s.origin
+"""
+# Something was said or billed in a period. A session with no dated entry goes by when it was last written.
+_ACTIVE_BETWEEN = f"""
+{UPDATED} >= ?
+AND EXISTS (SELECT 1 FROM entries e WHERE e.session = s.key AND e.role IS NOT NULL AND e.at >= ? AND e.at < ?)
+OR EXISTS (SELECT 1 FROM ledger l WHERE l.session = s.key AND l.copied = 0 AND l.at >= ? AND l.at < ?)
+OR {UPDATED} >= ? AND {UPDATED} < ?
+    AND NOT EXISTS (SELECT 1 FROM entries e WHERE e.session = s.key AND e.role IS NOT NULL AND e.at IS NOT NULL)
 """
 _NEWEST_FIRST = f"ORDER BY {UPDATED} DESC, s.id, s.agent, s.scope"
 
@@ -169,8 +178,12 @@ def pin(transaction: Transaction, key: int, pinned: bool) -> None:
 
 
 def _listed(filters: Filters, everything: bool) -> tuple[str, list[object]]:
-    condition, parameters = where(filters, UPDATED, CREATED)
+    condition, parameters = where(replace(filters, since=None, until=None), "")
     condition += f" AND {REAL}"
+    if filters.since is not None or filters.until is not None:
+        condition += f" AND ({_ACTIVE_BETWEEN})"
+        since, until = filters.since or 0, 2**62 if filters.until is None else filters.until
+        parameters += [since, since, until, since, until, since, until]
     if not everything:
         condition += " AND (s.event_count > 0 OR s.kept_by = 'library') AND coalesce(s.parent_kind, '') != 'subagent'"
     return condition, parameters

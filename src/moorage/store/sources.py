@@ -116,6 +116,30 @@ def of_generation(transaction: Transaction, machine: str, generation: int) -> li
     return [(os.fsdecode(path), signature) for path, signature in rows]
 
 
+def paths_of(transaction: Transaction, generation: int) -> list[str]:
+    """Return the path of each file that last matched it, on any machine."""
+    rows = transaction.rows("SELECT path FROM sources WHERE generation = ? ORDER BY path", generation)
+    return [os.fsdecode(path) for (path,) in rows]
+
+
+def mark_outdated(transaction: Transaction) -> None:
+    """Make the next sync look at every file again, however unchanged it is."""
+    transaction.run("UPDATE sources SET signature = signature || ' outdated'")
+
+
+def faults(transaction: Transaction, machine: str) -> list[tuple[str, str]]:
+    """Return each file that could not be kept when it was last read, and why."""
+    rows = transaction.rows("SELECT path, fault FROM sources WHERE machine = ? AND fault IS NOT NULL", machine)
+    return sorted((os.fsdecode(path), fault) for path, fault in rows)
+
+
+def cursors_with(transaction: Transaction, field: str) -> list[tuple[int, str, bytes]]:
+    """Return the session, agent and cursor of each transcript or journal whose cursor has that field."""
+    sql = "SELECT s.key, s.agent, g.cursor FROM generations g JOIN sessions s ON s.key = g.session WHERE form = 'lines'"
+    wanted = f'"{field}":'.encode()
+    return [(key, agent, cursor) for key, agent, cursor in transaction.stream(sql) if wanted in cursor]
+
+
 def size_of(transaction: Transaction, generation: int) -> int:
     return int(transaction.value("SELECT size FROM generations WHERE key = ?", generation))
 

@@ -77,10 +77,10 @@ def fill(transaction: Transaction, table: str, columns: Iterable[str], rows: Ite
         transaction.insert(table, names, some, conflict)
 
 
-def finish(database: Database, transaction: Transaction) -> None:
+def finish(database: Database, transaction: Transaction, tables: Layout) -> None:
     """After filling: no key is drawn twice, and the caller is to index every entry."""
     erased = "SELECT max(last_key) AS key FROM erasing UNION ALL SELECT max(session) FROM changes"
-    for table in (table for table, columns in layout().items() if "key" in columns):
+    for table in (table for table, columns in tables.items() if "key" in columns):
         used = f"SELECT max(key) AS key FROM {table}" + f" UNION ALL {erased}" * (table == "sessions")
         transaction.draw_keys_after(table, transaction.value(f"SELECT coalesce(max(key), 0) FROM ({used}) AS used"))
     feed.mark_indexed(transaction, feed.end(database, transaction))

@@ -6,6 +6,7 @@ from moorage.store.database import Row, Transaction
 
 _END = "\x1f"  # of each part; it sorts just before a space, and no part holds it
 _LONGEST_PART = 100
+SESSION = "session"  # the kind of tag by which a session is found. Its parts are SDK, user, this, and the SDK's names
 
 
 def name(*parts: str) -> str:
@@ -29,6 +30,33 @@ def under(transaction: Transaction, start: str) -> list[Row]:
     """The session and body of each tag whose name starts with that name."""
     sql = "SELECT session, body FROM tags WHERE name >= ? AND name < ? ORDER BY name, session"
     return transaction.rows(sql, start, start[:-1] + " ")
+
+
+def owned_under(transaction: Transaction, start: str) -> list[Row]:
+    """Do as `under`, and add each session's user."""
+    sql = "SELECT session, body, owner FROM tags JOIN sessions ON key = session WHERE name >= ? AND name < ?"
+    return transaction.rows(f"{sql} ORDER BY name, session", start, start[:-1] + " ")
+
+
+def sdk_of(transaction: Transaction, session: int) -> str | None:
+    """Return the SDK whose adapter keeps this session, if any does."""
+    tag: str | None = transaction.value("SELECT name FROM tags WHERE session = ? LIMIT 1", session)
+    return tag and tag.partition(_END)[0]
+
+
+def renumbered(transaction: Transaction, session_id: str, owner: str | None) -> list[int]:
+    """Return that user's sessions which an SDK knows by that id, but which have an id such as `x~2` here."""
+    rows = transaction.rows(
+        "SELECT s.key, t.name FROM sessions s JOIN tags t ON t.session = s.key"
+        " WHERE s.id > ? AND s.id < ? AND coalesce(s.owner, '') = ? ORDER BY s.key",
+        *(f"{session_id}~", f"{session_id}~g", owner or ""),
+    )
+    return list(dict.fromkeys(key for key, tag in rows if _is_label_of(tag, session_id)))
+
+
+def _is_label_of(tag: str, session_id: str) -> bool:
+    parts = tag.split(_END)
+    return parts[2:3] == [SESSION] and parts[-2] == _part(session_id)
 
 
 def among(transaction: Transaction, session: int, names: list[str]) -> set[str]:

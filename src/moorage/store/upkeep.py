@@ -56,6 +56,8 @@ def misbilled(transaction: Transaction) -> list[int]:
 
 def settle_all(transaction: Transaction) -> None:
     transaction.run("UPDATE ledger SET copied = 0 WHERE copied = 1")
+    # A salvaged row has forgotten the family that is named after it.
+    transaction.run("UPDATE sessions SET family = key WHERE family IS NULL AND key IN (SELECT family FROM sessions)")
     for (family,) in transaction.rows("SELECT DISTINCT family FROM sessions WHERE family IS NOT NULL"):
         copies.settle_family(transaction, family)
 

@@ -11,11 +11,10 @@ from moorage.records import Entry, moment
 from moorage.store import forks, heads, leases, payloads, state, tree
 from moorage.store.batch import PROSE
 from moorage.store.commits import Draft, Write
-from moorage.store.heads import LIBRARY, Head
+from moorage.store.heads import LIBRARY, ROTATED, Head
 from moorage.store.payloads import Packed
 from moorage.store.state import Space
 
-ROTATED = "compression"
 _UNINDEXED_IDS = 256  # a look-up by id goes through at most so many entries
 _ADD_ENTRY = (
     "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, run_start, run_parent, covers,"
@@ -98,7 +97,9 @@ class Bill(Write):
 
     def apply(self, draft: Draft, seq: int) -> None:
         usage, session = self.usage, draft.head.key
-        usage.key, usage.at, usage.seq = xxh3_64_intdigest(f"{session} {seq}".encode()) >> 1, draft.at, seq
+        if not usage.universal:
+            usage.key = xxh3_64_intdigest(f"{session} {seq}".encode()) >> 1
+        usage.at, usage.seq, usage.unnamed = draft.at, seq, True
         draft.pending.replies.append((session, usage))
 
 

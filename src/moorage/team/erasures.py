@@ -1,9 +1,8 @@
 """Taking this store's erasures to its copies on a team's store. Only on proof: a mere absence erases nothing."""
 
 from moorage import times
-from moorage.config import machine_name
 from moorage.history.credentials import masking
-from moorage.store import erasure, hosts, marks, pushing, receiving, scrubbing, sessions
+from moorage.store import erasure, hosts, machines, marks, pushing, receiving, scrubbing, sessions
 from moorage.store.database import Database
 from moorage.store.parcels import Copy
 from moorage.store.sessions import SessionRow
@@ -48,8 +47,8 @@ def _erased_by_name(local: Database, team: Database, strays: list[Copy]) -> set[
     with team.read() as transaction:
         rows = sessions.by_keys(transaction, [copy.session for copy in strays]).values()
     with local.read() as transaction:
-        machines = {machine_name(), *hosts.machines(transaction)}
-        ours = [row for row in rows if row.machine in machines]
+        names = {machines.own(transaction), *hosts.machines(transaction)}
+        ours = [row for row in rows if row.machine in names]
         erased = marks.last_seqs(transaction, [row.agents_name for row in ours])
     return {row.key for row in ours if row.agents_name in erased}
 

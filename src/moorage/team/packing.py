@@ -6,15 +6,14 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from moorage.agents.values import digest
-from moorage.config import machine_name
 from moorage.history.credentials import masking, rules
 from moorage.history.events import Reader
 from moorage.history.sync.parsers import cursor_of
-from moorage.model import derived_id
-from moorage.store import blocks, entries, payloads, pushing, sources
+from moorage.model import Reply, derived_id
+from moorage.store import blocks, entries, ledger, payloads, projects, pushing, sources
 from moorage.store.blocks import BLOCK_BYTES, Spans
 from moorage.store.database import Transaction
-from moorage.store.parcels import Copy, File, Parcel, Reached, SentEntry
+from moorage.store.parcels import Copy, File, Parcel, Reached, SentEntry, salt_of
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import Generation
 from moorage.store.words import fold
@@ -25,14 +24,17 @@ _ROW_WEIGHT = 200
 
 
 class Packer:
-    def __init__(self, source: str, user: str, *, redacts: bool) -> None:
-        self._source, self._user, self._redacts = source, user, redacts
-        # Lines and replies are copies of each other only within one person's history, so totals add up by person.
-        self._salt, self._store_salt = digest(f"user {user}"), digest(f"store {source}")
+    def __init__(self, source: str, user: str, machine: str, *, redacts: bool) -> None:
+        self._source, self._user, self._machine, self._redacts = source, user, machine, redacts
+        self._salt, self._store_salt = salt_of(f"user {user}"), salt_of(f"store {source}")
         self._packer = blocks.Packer()
 
-    def stamp(self, row: SessionRow, extent: list[int] | None) -> int:
-        return digest(ascii((row, extent, self._user, self._redacts)))
+    def stamp(self, row: SessionRow, *more: object) -> int:
+        return digest(ascii((row, more, self._user, self._redacts)))
+
+    def salted(self, reply: Reply, *, is_the_librarys: bool) -> Reply:
+        """The library's replies are numbered within their store."""
+        return replace(reply, key=reply.key ^ (self._store_salt if is_the_librarys else self._salt))
 
     def name(self, row: SessionRow) -> tuple[str, str, str]:
         """Its id, agent and scope on the team's store."""
@@ -57,9 +59,11 @@ class Packer:
     ) -> Parcel:
         version = before.version if before else 0
         goes_on = before is not None and is_ours and before.is_redacted == self._redacts
+        if before and before.reading != pushing.reading(transaction, row.key, before.last_seq):
+            goes_on = False
         reached = replace(before) if before and goes_on else Reached(self._redacts)
         reached.version, reached.pinned = version + 1, row.pinned
-        name, columns = self.hashed_names(row)[0], self._columns(row)
+        name, columns = self.hashed_names(row)[0], self._columns(transaction, row)
         parcel = Parcel(row.key, name, columns, copy, version, reached, not goes_on, weight=10 * _ROW_WEIGHT)
         if reached.last_seq and pushing.shape(transaction, row.key, reached.last_seq) != reached.shape:
             parcel.staying = pushing.staying(transaction, row.key, reached.last_seq)
@@ -67,21 +71,24 @@ class Packer:
             self._add_ledger(transaction, row, parcel)
             parcel.stamp = stamp
         reached.shape = pushing.shape(transaction, row.key, reached.last_seq)
+        reached.reading = pushing.reading(transaction, row.key, reached.last_seq)
         return parcel
 
     def _pusher(self, row: SessionRow) -> str:
-        return f"{self._user}@{row.machine or machine_name()}"
+        return f"{self._user}@{row.machine or self._machine}"
 
-    def _columns(self, row: SessionRow) -> dict[str, object]:
+    def _columns(self, transaction: Transaction, row: SessionRow) -> dict[str, object]:
+        place = projects.of_sessions(transaction, [row.key]).get(row.key)
         same = ("former_id", "cwd", "project", "created_at", "updated_at", "modified_at", "last_seq", "event_count")
         related = ("parent_id", "parent_kind", "base_id", "base_bytes")
         return {
             **dict(zip(("id", "agent", "scope"), self.name(row), strict=True)),
             "owner": self._user,
-            "machine": row.machine or machine_name(),
+            "machine": row.machine or self._machine,
             "pusher": self._pusher(row),
             "title": masking.mask_title(row.title) if self._redacts else row.title,
             "is_redacted": int(self._redacts),
+            **{name: getattr(place, name, None) for name in ("checkout", "remote", "likely_remote")},
             **{name: getattr(row, name) for name in (*same, *related)},
         }
 
@@ -124,6 +131,7 @@ class Packer:
 
     def _add_entries(self, transaction: Transaction, row: SessionRow, parcel: Parcel) -> bool:
         reader, reached = Reader(transaction, redacts=self._redacts), parcel.reached
+        quotes = entries.quotes(transaction, row.key, reached.last_seq)
         while found := entries.after(transaction, row.key, reached.last_seq, _ENTRIES_AT_ONCE, bookkeeping=True):
             for e in found:
                 if parcel.weight >= BUDGET:
@@ -135,7 +143,8 @@ class Packer:
                 entry_id = e.id or (derived_id(e.fingerprint) if e.role and e.fingerprint is not None else None)
                 columns = (e.seq, entry_id, e.parent_id, e.kind, e.role, e.at, e.flags, 0 if is_line else e.copied)
                 words = fold(event.text) if event else ""
-                parcel.entries.append(SentEntry((*columns, fingerprint, e.start, e.length), e.generation, body, words))
+                line = (fingerprint, e.start, e.length, quotes[e.seq] ^ self._salt if e.seq in quotes else None)
+                parcel.entries.append(SentEntry((*columns, *line), e.generation, body, words))
                 parcel.weight += (
                     _ROW_WEIGHT + len(words) + (sum(map(len, [body.body, *(body.blobs or {}).values()])) if body else 0)
                 )
@@ -143,12 +152,9 @@ class Packer:
         return True
 
     def _add_ledger(self, transaction: Transaction, row: SessionRow, parcel: Parcel) -> None:
-        # The library's replies are numbered within their store.
-        salted = (
-            (period, reply ^ (self._salt if seq is None else self._store_salt), seq, *rest)
-            for period, reply, seq, *rest in pushing.replies(transaction, row.key)
-        )
-        periods = {period: list(rows) for period, rows in groupby(salted, key=lambda each: each[0])}
+        replies = ledger.of_session(transaction, row.key)
+        salted = (self.salted(reply, is_the_librarys=reply.seq is not None) for reply in replies)
+        periods = {period: list(rows) for period, rows in groupby(salted, lambda each: (each.at or 0) // ledger.PERIOD)}
         before = parcel.reached.periods
         now = parcel.reached.periods = {period: digest(ascii(rows)) for period, rows in periods.items()}
         parcel.periods = {each: periods.get(each, []) for each in before | now if before.get(each) != now.get(each)}

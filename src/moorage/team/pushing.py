@@ -5,17 +5,17 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from moorage.config import machine_name
 from moorage.errors import InvalidInput, Refused
 from moorage.history import projects as naming
 from moorage.model import Filters
-from moorage.store import pushing, receiving, runs, sessions
+from moorage.store import machines, pushing, receiving, runs, sessions, sources
 from moorage.store.database import Database, Transaction
 from moorage.store.imports import Overtaken
 from moorage.store.parcels import PUSHED, Copy, Parcel
+from moorage.store.projects import of_sessions
 from moorage.store.pushing import Projects
 from moorage.store.sessions import SessionRow
-from moorage.team import erasures
+from moorage.team import erased_tokens, erasures
 from moorage.team.packing import BUDGET, Packer
 
 _SESSIONS_AT_ONCE = 200
@@ -45,24 +45,26 @@ def push(
     if not is_known:  # before anything is sent, so that an erasure cannot miss it
         with local.write() as transaction:
             pushing.remember_team(transaction, url, choice.projects)
-    with local.turn("push", machine_name(), lambda: None):
+    with local.turn("push", lambda: None):
         for _ in range(_ATTEMPTS):
             with suppress(Overtaken):
                 report.erased += erasures.forward(local, team, source, choice.user)
-                return _Sender(local, team, source, choice, report).send(on_step)
+                sender = _Sender(local, team, source, choice, report)
+                sender.send_erased_tokens()
+                return sender.send(on_step)
     raise Refused("the copies on the team's store kept changing", hint="What has landed stays. Push again to go on.")
 
 
 def forward_erasures(local: Database, team: Database, user: str) -> int:
     """Returns how many copies it erased."""
     source = _source(local, team)
-    with local.turn("push", machine_name(), lambda: None):  # a push that is under way may hold what was just erased
+    with local.turn("push", lambda: None):  # a push that is under way may hold what was just erased
         return erasures.forward(local, team, source, user)
 
 
 def chosen_projects(transaction: Transaction, typed: list[str]) -> dict[str, tuple[str, ...]]:
     known = sessions.projects(transaction)
-    return {name: tuple(each for each in naming.only(name, known) if each in known) for name in typed}
+    return {name: tuple(each for each in naming.only(transaction, name) if each in known) for name in typed}
 
 
 def _source(local: Database, team: Database) -> str:
@@ -76,7 +78,7 @@ def _source(local: Database, team: Database) -> str:
 class _Sender:
     def __init__(self, local: Database, team: Database, source: str, choice: Choice, report: Report) -> None:
         self._local, self._team, self._source, self._choice, self._report = local, team, source, choice, report
-        self._packer = Packer(source, choice.user, redacts=choice.redacts)
+        self._packer = Packer(source, choice.user, machines.name_in(local), redacts=choice.redacts)
 
     def send(self, on_step: Callable[[int, int], None]) -> None:
         with self._team.read() as transaction:
@@ -84,7 +86,8 @@ class _Sender:
             erased_there = receiving.erased_names(transaction)
         with self._local.read() as transaction:
             rows, extents = self._chosen(transaction), pushing.extents(transaction)
-        stamps = {row.key: self._packer.stamp(row, extents.get(row.key)) for row in rows}
+            places, parsers = of_sessions(transaction, [row.key for row in rows]), sources.parsing(transaction)[0]
+        stamps = {row.key: self._packer.stamp(row, extents.get(row.key), places.get(row.key), parsers) for row in rows}
         copies = {
             row.key: sent[row.key] for row in rows if row.key in sent and sent[row.key].id in (row.id, row.former_id)
         }
@@ -103,12 +106,19 @@ class _Sender:
                 made = dict(self._parcels(transaction, some, stamps, copies))
             if parcels := [parcel for parcel in made.values() if parcel]:
                 with self._team.write() as transaction:
-                    receiving.receive(transaction, self._source, parcels)
+                    naming.settle(transaction, receiving.receive(transaction, self._source, parcels))
             self._report.sessions |= {parcel.origin for parcel in parcels}
             self._report.entries += sum(len(parcel.entries) for parcel in parcels)
             waiting[: len(some)] = [
                 key for key in some if key not in made or ((parcel := made[key]) and not parcel.stamp)
             ]
+
+    def send_erased_tokens(self) -> None:
+        names = self._choice.projects
+        if names is not None:
+            with self._local.read() as transaction:
+                names = [*names, *(each for name in names for each in naming.only(transaction, name))]
+        erased_tokens.send(self._local, self._team, self._packer, self._source, self._choice.user, names)
 
     def _chosen(self, transaction: Transaction) -> list[SessionRow]:
         """The oldest first. A subagent goes with its parent, wherever it worked."""

@@ -57,7 +57,7 @@ class Local:
                 yield changes
 
     def catch_up(self) -> None:
-        if self._site.follows and self._follower is None:
+        if self._follower is None:
             self._follower = threading.Thread(target=self._follow)
             self._follower.start()
 

@@ -33,12 +33,13 @@ class Priced(Record, kw_only=True):
     total_tokens: int = 0
     cost_micros: int = 0
     unpriced_tokens: int = 0
+    estimated_output: int = 0
+    estimated_cost_micros: int = 0
+    uncounted_calls: int = 0
 
     @property
     def totals(self) -> Totals:
-        return Totals(
-            total_tokens=self.total_tokens, cost_micros=self.cost_micros, unpriced_tokens=self.unpriced_tokens
-        )
+        return Totals(**{name: getattr(self, name) for name in Priced.__struct_fields__})
 
 
 class Session(Priced, kw_only=True):
@@ -48,6 +49,8 @@ class Session(Priced, kw_only=True):
     scope: str | None = None
     title: str | None = None
     project: str | None = None
+    project_label: str | None = None
+    lifetime: Totals | None = None
     cwd: str | None = None
     parent_id: str | None = None
     parent_kind: str | None = None
@@ -72,6 +75,7 @@ class Run(Priced, kw_only=True):
     session_id: str | None = None
     created_at: datetime | None = None
     project: str | None = None
+    project_label: str | None = None
     cwd: str | None = None
     branch: str | None = None
     task: str | None = None
@@ -128,6 +132,7 @@ class Hit(Record):
     role: str | None = None
     title: str | None = None
     project: str | None = None
+    project_label: str | None = None
     highlights: list[tuple[int, int]] = []
 
     @property
@@ -147,6 +152,7 @@ class UsageRow(Totals, kw_only=True):
 class Usage(Record):
     rows: list[UsageRow]
     total: Totals = field(default_factory=Totals)
+    project_labels: dict[str, str] = {}
 
 
 class Limit(Record):

@@ -1,6 +1,5 @@
 """Runs and sessions as rows of one table."""
 
-import os
 from collections.abc import Hashable
 
 from rich.text import Text
@@ -14,6 +13,8 @@ Row = Run | Session
 
 _STATES = {  # in the order in which runs are listed
     "waiting": ("◆", "bold yellow"),
+    "failed": ("✗", "bold red"),
+    "interrupted": ("✗", "yellow"),
     "working": ("●", "green"),
     "idle": ("○", "cyan"),
     "unknown": ("?", ""),
@@ -21,7 +22,7 @@ _STATES = {  # in the order in which runs are listed
     "starting": ("…", ""),
 }
 _OVER = ("·", "dim")
-_WIDTHS = (10, 7, 12, 4, 9)
+_SHORTENED = {"interrupted": "cut off"}
 
 
 def ordered(runs: list[Run], sessions: list[Session]) -> list[Row]:
@@ -43,7 +44,11 @@ def heading(width: int) -> Text:
 def draw(row: Row, width: int) -> list[Text]:
     if isinstance(row, Run):
         sign, style = _STATES.get(_state(row), _OVER)
-        state, at, cost = Text(f"{sign} {one_line(_state(row))}", style), row.created_at, bool(row.session_id)
+        state, at, cost = (
+            Text(f"{sign} {one_line(_SHORTENED.get(_state(row), _state(row)))}", style),
+            row.created_at,
+            bool(row.session_id),
+        )
         title = Text.assemble(
             (f"{row.num} ", "magenta"), (one_line(row.name), "cyan"), f" {one_line(row.task or '', 200)}"
         )
@@ -54,17 +59,14 @@ def draw(row: Row, width: int) -> list[Text]:
         at, cost = row.updated_at, True
         kind = f"↳ {one_line(row.parent_kind)}: " if row.parent_kind else ""
         marks = (
+            ("(cost in that period) " if row.lifetime and row.lifetime.total_tokens != row.total_tokens else "", "dim"),
             ("★ " * row.pinned + "stale " * row.stale, "yellow"),
             (f"{one_line(row.user, 20)} " if row.user else "", "cyan"),
         )
         title = Text.assemble(*marks, (kind, "dim"), one_line(row.title or row.id, 200))
-    cells = [state, Text(one_line(row.agent)), Text(project_name(row.project), "blue")]
+    cells = [state, Text(one_line(row.agent)), Text(one_line(row.project_label or ""), "blue")]
     cells += [Text(wording.age(millis(at)) if at else "", "dim"), Text(wording.dollars(row.totals) * cost), title]
     return [_joined(cells, width)]
-
-
-def project_name(path: str | None) -> str:
-    return one_line(os.path.basename((path or "").rstrip("/")), 60)
 
 
 def _state(run: Run) -> str:
@@ -75,7 +77,8 @@ def _state(run: Run) -> str:
 
 def _joined(cells: list[Text], width: int) -> Text:
     *fixed, title = cells
+    widths = (10, 7, min(max(width // 7, 12), 28), 4, 9)
     line = Text(" ").join(
-        fitted(cell, size, right=at >= 3) for at, (cell, size) in enumerate(zip(fixed, _WIDTHS, strict=True))
+        fitted(cell, size, right=at >= 3) for at, (cell, size) in enumerate(zip(fixed, widths, strict=True))
     )
     return Text.assemble(line, "  ", fitted(title, width - line.cell_len - 2))

@@ -14,7 +14,6 @@ from moorage.tui.chooser import Chooser
 from moorage.tui.dialogs import entry
 from moorage.tui.link import Repeater
 from moorage.tui.records import Hit, Hits, millis
-from moorage.tui.rows import project_name
 from moorage.tui.view import Erased, Line, StateLine, View, fitted, footer, is_among
 
 _HITS = 50
@@ -92,9 +91,7 @@ class SearchView(View[None]):
 
 
 def _draw(hit: Hit, width: int) -> list[Text]:
-    about = one_line(
-        " · ".join(filter(None, (hit.role, hit.agent, project_name(hit.project), wording.age(millis(hit.at)))))
-    )
+    about = one_line(" · ".join(filter(None, (hit.role, hit.agent, hit.project_label, wording.age(millis(hit.at))))))
     title = fitted(one_line(hit.title or hit.session_id, 200), width - len(about) - 2, "bold")
     snippet = Text("".join(letter if letter.isprintable() else " " for letter in hit.snippet))
     for start, end in hit.highlights:

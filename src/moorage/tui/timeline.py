@@ -13,7 +13,6 @@ from moorage.text import count, one_line
 from moorage.tui import acts, item_lines
 from moorage.tui.backend import Changes
 from moorage.tui.records import Named
-from moorage.tui.rows import project_name
 from moorage.tui.transcript import Transcript
 from moorage.tui.view import Erased, Line, StateLine, View, fitted, footer, is_among
 
@@ -71,10 +70,10 @@ class TimelineView(View[None]):
         title = fitted(one_line(session.title or session.id, 200), self.size.width - len(place) - 4, "bold")
         facts = [
             wording.agent_label(session.agent),
-            project_name(session.project),
+            session.project_label,
             count(session.event_count, "entry", "entries"),
         ]
-        facts += [f"{wording.compact(session.total_tokens)} tokens", wording.dollars(session.totals)]
+        facts += [f"{wording.tokens(session.totals)} tokens", wording.dollars(session.totals)]
         facts += [f"{session.parent_kind} of {session.parent_id[:8]}"] if session.parent_id else []
         about = Text(one_line(" · ".join(filter(None, facts))), "dim")
         return self._heading.show(

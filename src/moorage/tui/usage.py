@@ -15,7 +15,6 @@ from moorage.text import one_line
 from moorage.tui.backend import Changes, Trouble
 from moorage.tui.link import Repeater
 from moorage.tui.records import Usage, UsageRow
-from moorage.tui.rows import project_name
 from moorage.tui.view import Erased, Line, StateLine, View, fitted, footer
 
 _SPLITS = ("model", "project", "agent", "user")
@@ -103,9 +102,10 @@ class UsageView(View[None]):
             row for row in (usage.rows if usage else ()) if self._picked is None or row.key == periods[self._picked]
         ]
         span = f"Last {len(periods)} {self._by}s" if self._picked is None else periods[self._picked]
-        self._heading.show(
-            Text.assemble((title, "bold"), "\n", (f"{span}: ", "dim"), _figures(_sum(rows)) if usage else "")
-        )
+        total = _sum(rows)
+        lacking = [f"\n{sentence}" for sentence in wording.brief_shortfalls(total)]
+        heading = Text.assemble((title, "bold"), "\n", (f"{span}: ", "dim"), _figures(total) if usage else "")
+        self._heading.show(Text.assemble(heading, ("".join(lacking), "yellow")))
         if not (usage and usage.rows):
             hint = {"day": " w and m look further back.", "week": " m looks further back."}.get(self._by, "")
             return self._chart.show(
@@ -122,16 +122,10 @@ class UsageView(View[None]):
             [self._value(_sum([row for row in own if row.part in group])) for group in groups] for own in cells.values()
         ]
         step = max((self.size.width - _AXIS - 2) // len(periods), 1)
-        lines = self._bars(stacks, step, max(self.size.height - len(groups) - 10, 3))
+        lines = self._bars(stacks, step, max(self.size.height - len(groups) - len(lacking) - 10, 3))
         lines += self._under_the_bars(periods, [_sum(own) for own in cells.values()], step)
         for group, colour in zip(groups, _COLOURS, strict=False):
-            name = (
-                f"{len(group)} others"
-                if group[1:]
-                else project_name(group[0])
-                if self._split == "project"
-                else group[0]
-            )
+            name = f"{len(group)} others" if group[1:] else usage.project_labels.get(group[0], group[0])
             figures = _figures(_sum([row for row in rows if row.part in group]))
             lines.append(
                 Text.assemble(
@@ -207,7 +201,7 @@ def _cached(totals: Totals) -> float:
 
 
 def _figures(totals: Totals) -> Text:
-    rest = f"  {wording.compact(totals.total_tokens)} tokens, {_cached(totals):.0%} cached"
+    rest = f"  {wording.tokens(totals)} tokens, {_cached(totals):.0%} cached"
     unpriced = f"  {wording.compact(totals.unpriced_tokens)} unpriced" * bool(
         totals.unpriced_tokens and totals.cost_micros
     )

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 from moorage import codec, times
 from moorage.agents.base import Agent, Claim, FileRole, Form, Quota, Record
-from moorage.agents.claude.content import content
+from moorage.agents.claude.meaning import content
 from moorage.agents.claude.reader import ClaudeReader
+from moorage.agents.qwen.reader import is_qwen_record
 from moorage.agents.values import UUID, amount, file_name, identifier, string, table
 from moorage.model import Content, SessionName
 
@@ -61,7 +62,7 @@ class Claude(Agent):
 
     def by_content(self, path: PurePath, head: Sequence[Record]) -> FileRole | None:
         records = [record for record in head if self.is_record(record)]
-        if not records:
+        if not records or any(map(is_qwen_record, records)):  # Qwen Code's lines have the same ids and links
             return None
         named = [found for record in records if (found := identifier(record.get("sessionId")))]
         first = next((record for record in records if "parentUuid" in record), {})

@@ -1,4 +1,8 @@
-"""What a person can read in a Claude Code line."""
+"""What a person can read in a Claude Code line.
+
+A line's fingerprint is made from the text that `as_written` gives, so that function's results must never change.
+A better reading belongs in `meaning.py`.
+"""
 
 import re
 from typing import Any
@@ -21,7 +25,7 @@ _TAG = re.compile(r"</?[a-z][a-z_-]{0,40}>")
 _SAVED_OUTPUT = re.compile(r"<persisted-output>.{0,200}?saved to: [^\n]*?/(tool-results/[^\n]+)", re.DOTALL)
 
 
-def content(record: Record) -> Content | None:
+def as_written(record: Record) -> Content | None:
     kind = record.get("type")
     if kind == "assistant":
         found = _assistant(table(record.get("message")))
@@ -30,7 +34,7 @@ def content(record: Record) -> Content | None:
     elif kind == "system":
         found = _system(record)
     elif kind == "attachment" and (attachment := table(record.get("attachment"))).get("type") == "queued_command":
-        found = _from_user(_parts(attachment.get("prompt")))  # typed while the agent was at work
+        found = _from_user(parts_of(attachment.get("prompt")))  # typed while the agent was at work
     else:
         return None
     if found and record.get("isSidechain") and "agentId" not in record:
@@ -39,14 +43,14 @@ def content(record: Record) -> Content | None:
 
 
 def _assistant(message: Record) -> Content | None:
-    parts = _parts(message.get("content"))
+    parts = parts_of(message.get("content"))
     if message.get("model") == "<synthetic>":
-        return _notice("\n".join(part.text for part in parts))
+        return notice("\n".join(part.text for part in parts))
     return Content.of("assistant", parts) if parts else None
 
 
 def _user(record: Record) -> Content | None:
-    parts = _parts(table(record.get("message")).get("content"))
+    parts = parts_of(table(record.get("message")).get("content"))
     if record.get("isCompactSummary"):
         return Content.of("system", parts)
     if any(part.kind == "result" for part in parts):
@@ -64,7 +68,7 @@ def _from_user(parts: list[Part]) -> Content | None:
     role: Role = "user"
     if parts[0].text.lstrip().startswith(_NOTICES):
         if len(parts) == 1:
-            return _notice(parts[0].text)
+            return notice(parts[0].text)
         role = "user" if parts[0].text.startswith("[") else "system"
     return Content.of(role, parts)
 
@@ -90,27 +94,27 @@ def _system(record: Record) -> Content | None:
     if subtype == "compact_boundary":
         return Content.of("system", [], "compaction")
     if subtype in ("local_command", "away_summary"):
-        return _notice(string(record.get("content")))
+        return notice(string(record.get("content")))
     return None
 
 
-def _notice(text: str) -> Content | None:
-    if command := _inside(text, "command-name"):
-        text = f"{command} {_inside(text, 'command-args')}"
-    elif shell := _inside(text, "bash-input"):
+def notice(text: str) -> Content | None:
+    if command := inside(text, "command-name"):
+        text = f"{command} {inside(text, 'command-args')}"
+    elif shell := inside(text, "bash-input"):
         text = f"! {shell}"
     elif text.startswith("<task-notification"):
-        text = "\n".join(filter(None, (_inside(text, "summary"), _inside(text, "result")))) or _TAG.sub(" ", text)
+        text = "\n".join(filter(None, (inside(text, "summary"), inside(text, "result")))) or _TAG.sub(" ", text)
     elif text.startswith("<"):
         text = _TAG.sub("", text)
     return Content.of("system", [Part("notice", text.strip())]) if text.strip() else None
 
 
-def _inside(text: str, tag: str) -> str:
+def inside(text: str, tag: str) -> str:
     return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0].strip()
 
 
-def _parts(blocks: Any) -> list[Part]:
+def parts_of(blocks: Any) -> list[Part]:
     if isinstance(blocks, str):
         return [Part("text", blocks)] if blocks else []
     parts = []
@@ -139,7 +143,7 @@ def _result(block: Record) -> list[Part]:
     output = block.get("content")
     images: list[Part] = []
     if isinstance(output, list):
-        inner = _parts(output)
+        inner = parts_of(output)
         images = [part for part in inner if part.kind == "image"]
         text = "\n".join(part.text for part in inner if part.text)
     else:

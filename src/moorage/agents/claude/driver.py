@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from moorage import codec, times
 from moorage.agents.base import Record
-from moorage.agents.claude.content import content
+from moorage.agents.claude.content import as_written
 from moorage.agents.driving import Activity, Driver, Plan, Pointing, Start, Status, take, with_words
 from moorage.agents.values import file_name, identifier, string, table
 from moorage.errors import InvalidInput
@@ -34,7 +34,7 @@ class ClaudeDriver(Driver):
         "PermissionRequest": "waiting",
         "PostToolUse": "working",
         "Stop": "idle",
-        "StopFailure": "idle",
+        "StopFailure": "failed",
     }
     phrases: ClassVar[dict[str, Activity]] = {
         "trust this folder": "waiting",
@@ -97,13 +97,15 @@ class ClaudeDriver(Driver):
     def after_record(self, record: Record) -> Activity | None:
         if record.get("isSidechain") or record.get("isCompactSummary") or record.get("type") == "system":
             return None
-        if (said := content(record)) is None:
+        if (said := as_written(record)) is None:
             return None
         if record.get("type") == "assistant":
+            if record.get("isApiErrorMessage"):
+                return "failed"
             is_over = said.role == "system" or table(record.get("message")).get("stop_reason") not in (None, "tool_use")
             return "idle" if is_over else "working"
         if said.text.startswith("[Request interrupted") and said.role == "system":
-            return "idle"
+            return "interrupted"
         return None if said.role == "system" else "working"
 
     def transcripts(self, session_id: str) -> Iterable[Path]:

@@ -6,17 +6,20 @@ from msgspec import Struct
 from moorage import times
 from moorage.agents import values
 from moorage.agents.base import FileRole, Line, Reader, Record
-from moorage.agents.claude.content import content
-from moorage.agents.usage import compactions
-from moorage.agents.values import digest, identifier, string, table, tokens
-from moorage.model import Reply
-
-_SUMMED = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+from moorage.agents.claude import meaning
+from moorage.agents.claude.billing import Bills, billed
+from moorage.agents.claude.content import as_written
+from moorage.agents.claude.queue import Queue
+from moorage.agents.claude.record_types import unknown_type
+from moorage.agents.values import digest, identifier, string, table
+from moorage.model import Content, Reply
 
 
 class _State(Struct, omit_defaults=True):
     model: str = ""  # of the side call whose answer comes next
     forked: bool = False
+    queue: Queue = msgspec.field(default_factory=Queue)
+    bills: Bills = msgspec.field(default_factory=Bills)
 
 
 class ClaudeReader(Reader):
@@ -27,13 +30,15 @@ class ClaudeReader(Reader):
         self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
         self._own_ids = (role.session.id, role.session.scope, None)
         self._last_id: str | None = None
-        self._last_billed: object = None
+        self._measured: set[object] = set()  # a file can hold a line twice, which makes its reply no longer
+        self._command: str | None = None  # the slash command on the last line that the user wrote
 
     def read(self, record: Record) -> Line:
         line = Line(None, identifier(record.get("uuid")), None, times.from_record(record.get("timestamp")))
         if self.role.side:
             return self._read_side_file(record, line)
-        line.content = said = content(record)
+        said, kind = as_written(record), record.get("type")
+        line.content = None if kind == "queue-operation" else meaning.understood(record, said)
         if uuid := line.id:
             parent = record.get("parentUuid") or record.get("logicalParentUuid")
             line.parent_id = self._last_id if parent == self._last_id else identifier(parent)
@@ -49,12 +54,56 @@ class ClaudeReader(Reader):
             self._note_title(record)
         if self.facts.cwd is None:
             self.facts.cwd = values.folder(record.get("cwd"))
-        kind = record.get("type")
         if kind == "assistant":
-            line.reply = self._reply(record, line.at)
-        elif kind == "progress" and (echoed := table(table(record.get("data")).get("message"))):
-            line.reply = self._reply(echoed, times.from_record(echoed.get("timestamp")) or line.at, echo=True)
+            self._bill(record, line, line.at)
+        elif kind == "user":
+            self._note_command(record, line.content)
+        elif kind == "queue-operation":
+            self.state.queue.follow(record, line)
+            return line
+        elif echoed := meaning.echoed_line(record):
+            self._read_echo(record, echoed, line)
+        elif line.content is None:
+            line.unknown_type = unknown_type(record)
+        if line.content and not line.content.aside:
+            self._follow(line, line.content)
         return line
+
+    def forget_text(self) -> None:
+        self.state.queue.forget_text()
+        self._command = None
+
+    def _follow(self, line: Line, said: Content) -> None:
+        if self.state.queue.is_shown_already(said):
+            line.content = None
+        if said.role == "user":
+            self.state.bills.serial = ""
+        if self.role.parent_id and self.facts.echo_key is None:
+            self.facts.echo_key = _echo_key(self.role.session.id, self.role.parent_id)
+
+    def _note_command(self, record: Record, said: Content | None) -> None:
+        """A command that is followed by hidden text for the model is a skill, and so can be a title."""
+        blocks = table(record.get("message")).get("content")
+        if record.get("isMeta") and self._command and "<local-command-" not in str(blocks)[:100]:
+            self.facts.prompt = self.facts.prompt or values.title(self._command)
+        command = meaning.command_in(string(blocks)) if said and said.role == "system" else None
+        self._command = command.text if command else None
+
+    def _read_echo(self, record: Record, echoed: Record, line: Line) -> None:
+        if agent_id := identifier(record["data"].get("agentId")):
+            line.echoes = _echo_key(agent_id, self.role.session.scope or self.role.session.id)
+        self._bill(echoed, line, times.from_record(echoed.get("timestamp")) or line.at)
+        for billing in (line, *line.more):
+            if billing.reply:
+                billing.reply.echo = True
+
+    def _bill(self, record: Record, line: Line, at: int | None) -> None:
+        uuid = identifier(record.get("uuid"))
+        is_repeated = uuid is not None and uuid in self._measured
+        self._measured.add(uuid)
+        line.reply = self.state.bills.reply(record, at, None if is_repeated else line.content)
+        if line.reply and line.reply.advisors:
+            line.more = [Line(reply=advisor) for advisor in line.reply.with_advisors()[1:]]
 
     def _read_side_file(self, record: Record, line: Line) -> Line:
         if self.role.form == "document":
@@ -82,25 +131,13 @@ class ClaudeReader(Reader):
             self.facts.offer_title(values.title(record.get("customTitle")), values.CHOSEN)
         elif kind == "ai-title":
             self.facts.offer_title(values.title(record.get("aiTitle")), values.GENERATED)
+        elif kind == "pr-link":
+            self.facts.likely_remote = string(record.get("prUrl")).partition("/pull/")[0] or None
         elif kind == "summary":
             # These describe whichever session holds that entry, which is seldom the file that they are in.
             leaf, summary = identifier(record.get("leafUuid")), values.title(record.get("summary"))
             if leaf and summary:
                 self.facts.leaf_titles[leaf] = summary
-
-    def _reply(self, record: Record, at: int | None, *, echo: bool = False) -> Reply | None:
-        message = table(record.get("message"))
-        usage, model = message.get("usage"), message.get("model")
-        if not isinstance(usage, dict) or model == "<synthetic>":
-            return None
-        named = identifier(message.get("id")) or identifier(record.get("requestId"))
-        key = named or f"{record.get('uuid')} {at}"
-        if (key, usage, echo) == self._last_billed:  # each block of a reply is a line, and repeats the usage
-            return None
-        self._last_billed = (key, usage, echo)
-        reply = _billed(digest(key), at, identifier(model) or "", usage)
-        reply.universal, reply.echo = named is not None, echo
-        return reply
 
     def _side_call(self, attachment: Record, at: int | None) -> Reply | None:
         """Calls that are no turn of the conversation, such as a compaction, are logged as `sent`, then `came`."""
@@ -109,25 +146,11 @@ class ClaudeReader(Reader):
         if not isinstance(usage := came.get("usage"), dict):
             return None
         named = identifier(came.get("requestId"))
-        reply = _billed(digest(named or f"side call {at}"), at, self.state.model, usage)
+        reply = billed(digest(named or f"side call {at}"), at, self.state.model, usage)
         reply.universal, reply.compacts = named is not None, attachment.get("source") == "compact"
         return reply
 
 
-def _billed(key: int, at: int | None, model: str, usage: Record) -> Reply:
-    for step in map(table, compactions(usage)) if usage.get("iterations") else ():
-        usage = usage | {name: tokens(usage.get(name)) + tokens(step.get(name)) for name in _SUMMED}
-    writes = table(usage.get("cache_creation"))
-    hour = tokens(writes.get("ephemeral_1h_input_tokens"))
-    return Reply(
-        key,
-        at,
-        model,
-        tokens(usage.get("input_tokens")),
-        tokens(usage.get("output_tokens")),
-        tokens(usage.get("cache_read_input_tokens")),
-        max(tokens(usage.get("cache_creation_input_tokens")), tokens(writes.get("ephemeral_5m_input_tokens")) + hour),
-        hour,
-        tokens(table(usage.get("server_tool_use")).get("web_search_requests")),
-        variant="speed=fast" if string(usage.get("speed")) == "fast" else "",
-    )
+def _echo_key(agent_id: str, parent_id: str) -> int:
+    """This is also the hash by which an erased subagent is remembered, so its echoes stay hidden."""
+    return digest(f"claude\0{agent_id}\0{parent_id}")

@@ -1,6 +1,5 @@
 """Codex: where its rollouts lie, and how it resumes."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
@@ -8,16 +7,16 @@ from typing import TYPE_CHECKING
 from moorage import codec, times
 from moorage.agents import values
 from moorage.agents.base import Agent, Claim, FileRole, Quota, Record
-from moorage.agents.codex.content import ITEM_TYPES, content, header
+from moorage.agents.codex import meaning, rollouts
+from moorage.agents.codex.content import ITEM_TYPES, header
 from moorage.agents.codex.reader import CodexReader
-from moorage.agents.values import UUID, file_name, identifier
+from moorage.agents.values import file_name, identifier
 from moorage.model import Content, SessionName
 
 if TYPE_CHECKING:
     from moorage.agents.driving import Driver
     from moorage.agents.writing import Scribe
 
-_ROLLOUT = re.compile(rf"rollout-(?:(\d{{4}})-(\d\d)-(\d\d)T[\d-]+?-)?({UUID})\.jsonl")
 _OF_A_WINDOW = ("used_percent", "window_minutes", "resets_in_seconds")
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
 
@@ -53,7 +52,7 @@ class Codex(Agent):
         return "record_type" in record or record.get("type") in ITEM_TYPES or header(record) is not None
 
     def by_content(self, path: PurePath, head: Sequence[Record]) -> FileRole | None:
-        named = _ROLLOUT.fullmatch(path.name)
+        named = rollouts.FILE_NAME.fullmatch(path.name)
         first = next((meta for record in head if (meta := header(record))), None)
         if first and (named or "instructions" in first or any(_is_enveloped(record) for record in head)):
             session_id = identifier(first.get("id"))
@@ -69,11 +68,20 @@ class Codex(Agent):
         return FileRole(SessionName(self.name, session_id), _place(path) if in_place else None)
 
     def by_place(self, path: PurePath) -> FileRole | None:
-        named = _ROLLOUT.fullmatch(path.name)
+        named = rollouts.FILE_NAME.fullmatch(path.name)
         return FileRole(SessionName(self.name, named[4]), _place(path)) if named else None
 
     def content(self, record: Record) -> Content | None:
-        return content(record)
+        return meaning.content(record)
+
+    def edited(self, conversation: list[tuple[Record, Content | None]]) -> list[Content | None]:
+        return meaning.without_undone_turns(conversation)
+
+    def segment(self, place: str) -> str | None:
+        return rollouts.rollout_id(place)
+
+    def base(self, first: Record) -> tuple[str, int | None] | None:
+        return rollouts.base_of(header(first) or {})
 
     def on_the_wire(self, headers: Mapping[str, str]) -> Claim | None:
         thread_id, parent_id, about = map(headers.get, self.wire_headers)
@@ -121,5 +129,5 @@ def _place(path: PurePath) -> str | None:
 
 
 def _dated_place(name: str) -> str | None:
-    named = _ROLLOUT.fullmatch(name)
+    named = rollouts.FILE_NAME.fullmatch(name)
     return f"sessions/{named[1]}/{named[2]}/{named[3]}/{name}" if named and named[1] else None

@@ -1,6 +1,8 @@
 """What a person can read in a Codex line.
 
 The text comes from `response_item` lines. The `event_msg` lines repeat it for the screen, so they are bookkeeping.
+A line's fingerprint is made from what `as_written` gives, so that function's results must never change. A better
+reading belongs in `meaning.py`.
 """
 
 import re
@@ -8,6 +10,7 @@ from typing import Any
 
 from moorage import codec
 from moorage.agents.base import Record
+from moorage.agents.prompts import notice
 from moorage.agents.values import call, flatten, image_in_url, string, table
 from moorage.model import Content, Part
 
@@ -52,7 +55,7 @@ def item_of(record: Record) -> Record | None:
     return record if kind in ITEM_TYPES else None
 
 
-def content(record: Record) -> Content | None:
+def as_written(record: Record) -> Content | None:
     if (item := item_of(record)) is not None:
         return _item(item)
     payload = table(record.get("payload"))
@@ -61,14 +64,10 @@ def content(record: Record) -> Content | None:
         return Content.of("system", [Part("text", summary)] if summary else [], "compaction")
     kind = payload.get("type")
     if kind == "turn_aborted":
-        return _notice(f"Turn aborted: {string(payload.get('reason'))}")
+        return notice(f"Turn aborted: {string(payload.get('reason'))}")
     if kind == "error" or (kind == "task_complete" and payload.get("error")):
-        return _notice(f"Error: {string((table(payload.get('error')) or payload).get('message'))}")
+        return notice(f"Error: {string((table(payload.get('error')) or payload).get('message'))}")
     return None
-
-
-def _notice(text: str) -> Content:
-    return Content.of("system", [Part("notice", text)])
 
 
 def _item(item: Record) -> Content | None:
@@ -76,7 +75,7 @@ def _item(item: Record) -> Content | None:
     if kind == "message":
         return _message(item)
     if kind == "reasoning":
-        thought = "\n\n".join(part.text for key in ("summary", "content") for part in _parts(item.get(key)))
+        thought = "\n\n".join(part.text for key in ("summary", "content") for part in parts_of(item.get(key)))
         return Content.of("assistant", [Part("thinking", thought)]) if thought else None
     if kind.endswith("_call"):
         arguments = next((item[key] for key in ("arguments", "input", "action") if key in item), None)
@@ -89,7 +88,7 @@ def _item(item: Record) -> Content | None:
 
 def _message(item: Record) -> Content | None:
     role = item.get("role")
-    parts = _parts(item.get("content"))
+    parts = parts_of(item.get("content"))
     if role == "assistant":
         return Content.of("assistant", parts) if parts else None
     if role != "user":
@@ -102,7 +101,7 @@ def _message(item: Record) -> Content | None:
     return Content.of("user", parts) if parts else None
 
 
-def _parts(blocks: Any) -> list[Part]:
+def parts_of(blocks: Any) -> list[Part]:
     if isinstance(blocks, str):
         return [Part("text", blocks)]
     parts = []
@@ -119,7 +118,7 @@ def _result(item: Record) -> list[Part]:
     status = None
     images: list[Part] = []
     if isinstance(output, list):
-        inner = _parts(output)
+        inner = parts_of(output)
         images = [part for part in inner if part.kind == "image"]
         text = "\n".join(part.text for part in inner if part.text)
     elif isinstance(output, dict) and isinstance(output.get("output"), str):

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import ClassVar
 
 from moorage.agents.base import Record
+from moorage.agents.codex.rollouts import rollout_id
 from moorage.agents.driving import Activity, Driver, Plan, Pointing, Start, take, with_words
 from moorage.agents.values import UUID, file_name, string, table
 
-_EVENTS: dict[str, Activity] = {"task_started": "working", "task_complete": "idle", "turn_aborted": "idle"}
+_EVENTS: dict[str, Activity] = {"task_started": "working", "task_complete": "idle", "turn_aborted": "interrupted"}
 _HOOK_SECONDS = 3
 
 
 class CodexDriver(Driver):
     folder_variables = ("CODEX_HOME",)
+    takes_url_as_argument = True
     hooks: ClassVar[dict[str, Activity]] = {
         "SessionStart": "working",  # it comes with the first prompt
         "UserPromptSubmit": "working",
@@ -61,8 +63,9 @@ class CodexDriver(Driver):
         return rest, named if re.fullmatch(UUID, named) else None
 
     def after_record(self, record: Record) -> Activity | None:
-        is_event = record.get("type") == "event_msg"
-        return _EVENTS.get(string(table(record.get("payload")).get("type"))) if is_event else None
+        event = table(record.get("payload")) if record.get("type") == "event_msg" else {}
+        activity = _EVENTS.get(string(event.get("type")))
+        return "failed" if activity == "idle" and event.get("error") else activity
 
     def after_title(self, title: str) -> Activity | None:
         if "Action Required" in title:
@@ -71,7 +74,8 @@ class CodexDriver(Driver):
 
     def transcripts(self, session_id: str) -> Iterable[Path]:
         for folder in self.agent.folders():
-            yield from folder.rglob(f"rollout-*{file_name(session_id)}.jsonl*")
+            found = folder.rglob(f"rollout-*-{file_name(session_id)}*.jsonl*")
+            yield from sorted(found, key=lambda path: rollout_id(path.name) or "", reverse=True)  # the latest revert
 
     def _hook_flags(self, hook: str) -> list[str]:
         """Our hooks, trusted by their hashes for this launch alone. Accepting them on screen would edit config.toml."""

@@ -8,7 +8,10 @@ from msgspec import Struct
 from moorage import times
 from moorage.agents import values
 from moorage.agents.base import FileRole, Line, Reader, Record
-from moorage.agents.codex.content import content, header, item_of
+from moorage.agents.codex import meaning
+from moorage.agents.codex.content import as_written, header, item_of
+from moorage.agents.codex.rollouts import base_of, rollout_id
+from moorage.agents.usage import is_unique, tier_variant
 from moorage.agents.values import digest, flatten, identifier, occurrence, string, table, tokens
 from moorage.model import Content, Reply
 
@@ -39,6 +42,7 @@ class _State(Struct, omit_defaults=True):
 
     last_reply: int | None = None  # its key, until anything more is said
     total: str = ""  # the running total that was seen last
+    totals: dict[str, str] = {}  # the same for each rate limit, since their totals can take turns
     itemised: bool = False  # this turn has usage records, which its running totals would repeat
     unmatched: bool = False  # the running total has yet to catch up with the last record
 
@@ -53,13 +57,17 @@ class CodexReader(Reader):
     def read(self, record: Record) -> Line:
         state, payload = self.state, table(record.get("payload"))
         kind = record.get("type")
-        line = Line(content(record), at=times.from_record(record.get("timestamp")))
+        written = as_written(record)
+        line = Line(meaning.understood(record, written), at=times.from_record(record.get("timestamp")))
         if state.replaying and self._ends_replay(record, payload, line.at):
             state.replaying = False
         state.at = line.at or state.at
-        if line.content:
-            line.fingerprint, line.inherited = self._fingerprint(line.content), state.replaying
-            if line.content.role == "assistant" and not state.replaying:
+        line.inherited = state.replaying
+        if written is None:
+            line.unknown_type = meaning.unknown_type(record)
+        if written:
+            line.fingerprint = self._fingerprint(written)
+            if written.role == "assistant" and not state.replaying:
                 state.inherits = False
             # A summary of its own is an ordinary reply, and is known for one only now. The provider's has no text.
             if kind == "compacted" and state.last_reply and payload.get("message"):
@@ -72,12 +80,17 @@ class CodexReader(Reader):
         elif kind == "turn_context":
             self._note_settings(payload)
         elif meta := header(record):
+            if self._is_revert() and not state.has_header:
+                line.content = meaning.content(record)
             self._note_header(meta, line.at)
         elif (item := item_of(record)) and item.get("role") == "user" and self.facts.cwd is None:
             # The oldest rollouts name their folder only in the context that they send to the model.
             found = _FOLDER.search(flatten(item.get("content")))
             self.facts.cwd = values.folder(found and found[1].strip())
         return line
+
+    def _is_revert(self) -> bool:
+        return rollout_id(self.role.place or "") is not None
 
     def _note_header(self, meta: Record, at: int | None) -> None:
         state, facts = self.state, self.facts
@@ -89,21 +102,27 @@ class CodexReader(Reader):
         if (named := identifier(meta.get("id"))) not in (None, self.role.session.id):
             # A fork whose own header is damaged: this one is the first of the lines that it replays.
             meta = {"forked_from_id": named, "cwd": meta.get("cwd"), "model_provider": meta.get("model_provider")}
-        state.started_at = facts.started_at = times.from_record(meta.get("timestamp")) or at
+        state.started_at = times.from_record(meta.get("timestamp")) or at
         state.provider = identifier(meta.get("model_provider")) or ""
         facts.cwd = values.folder(meta.get("cwd"))
         spawn = table(table(table(meta.get("source")).get("subagent")).get("thread_spawn"))
         spawner = identifier(meta.get("parent_thread_id") or spawn.get("parent_thread_id"))
         forked_from = identifier(meta.get("forked_from_id"))
-        base = table(meta.get("history_base"))
-        facts.base_id = identifier(base.get("thread_id"))
-        if type(offset := base.get("end_byte_offset")) is int and 0 <= offset < 2**62:
-            facts.base_bytes = offset
-        if parent_id := spawner or forked_from or facts.base_id:
-            facts.parent_id, facts.parent_kind = parent_id, "subagent" if spawner else "fork"
+        base = base_of(meta)
+        facts.remote = string(table(meta.get("git")).get("repository_url")) or None
+        # A revert goes on from the session's own earlier file, which says where the session began.
+        if not self._is_revert():
+            facts.started_at = state.started_at
+            facts.base_id, facts.base_bytes = base or (None, None)
+        if spawner or "subagent" in table(meta.get("source")) or meta.get("thread_source") == "subagent":
+            facts.parent_id, facts.parent_kind = spawner or forked_from, "subagent"
+        elif parent_id := forked_from or facts.base_id:
+            facts.parent_id, facts.parent_kind = parent_id, "fork"
+        else:
+            facts.has_no_parent = self._is_revert()
         if type(start := meta.get("subagent_history_start_ordinal")) is int:
             state.own_from = start
-        state.inherits = bool(forked_from or facts.base_id)
+        state.inherits = bool(forked_from or base)
         state.replaying = state.own_from is not None or (forked_from is not None and not base)
         state.family = forked_from if state.replaying and forked_from else state.family
 
@@ -142,7 +161,8 @@ class CodexReader(Reader):
     def _event(self, event: Record) -> Reply | None:
         kind, state = event.get("type"), self.state
         if kind == "token_count":
-            return self._running_total(table(event.get("info")))
+            limit = identifier(table(event.get("rate_limits")).get("limit_id")) or ""
+            return self._running_total(table(event.get("info")), limit)
         if kind == "task_started":
             turn_id = identifier(event.get("turn_id")) or ""
             state.turn_id = turn_id if len(turn_id) >= 16 else ""  # early versions counted turns from 1
@@ -162,17 +182,24 @@ class CodexReader(Reader):
             return None
         named = identifier(payload.get("response_id"))
         usage = table(payload.get("usage"))
+        former_key = None
+        if named and not is_unique(named):
+            former_key, named = digest(named), None
         reply = self._billed(digest(named or f"{self.role.session.id} {state.at} {_counts(usage)}"), usage)
         reply.model = identifier(payload.get("model")) or reply.model
-        reply.universal = named is not None
+        reply.universal, reply.unnamed, reply.former_key = named is not None, named is None, former_key
         return reply
 
-    def _running_total(self, info: Record) -> Reply | None:
+    def _running_total(self, info: Record, limit: str) -> Reply | None:
         """Rollouts without usage records have only a running total, which repeats, and restarts on a resume."""
         state = self.state
         running, last = table(info.get("total_token_usage")), table(info.get("last_token_usage"))
         total = _counts(running or last)
-        if not last or total == state.total:
+        if not last:
+            return None
+        is_repeated = total in (state.total, state.totals.get(limit))
+        state.totals[limit] = total
+        if is_repeated:
             return None
         state.total = total
         already_billed, state.unmatched = state.itemised or state.unmatched, False
@@ -184,7 +211,9 @@ class CodexReader(Reader):
         state.inherits, state.inherited = False, set()
         if already_billed:
             return None
-        return self._billed(digest(f"{self.role.session.id} {state.at} {total}"), last)
+        reply = self._billed(digest(f"{self.role.session.id} {state.at} {total}"), last)
+        reply.unnamed = True
+        return reply
 
     def _billed(self, key: int, usage: Record) -> Reply:
         state = self.state
@@ -199,7 +228,7 @@ class CodexReader(Reader):
             read,
             written,
             provider=state.provider,
-            variant=f"service_tier={state.tier}" if state.tier else "",
+            variant=tier_variant(state.tier),
         )
 
 

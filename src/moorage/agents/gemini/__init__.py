@@ -1,5 +1,6 @@
 """Gemini CLI: where its chats lie, and how it resumes."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _CLEAN_UP_DAYS = 30
 _MARKER = ".project_root"
+_SANDBOXED = "sandboxed"  # starts the place of a chat that was written in the macOS sandbox
 
 
 class Gemini(Agent):
@@ -46,7 +48,18 @@ class Gemini(Agent):
         return self.folder_from("GEMINI_CLI_HOME", self.environment.get("HOME") or "~") / ".gemini"
 
     def folders(self) -> list[Path]:
-        return [self.home() / "tmp"]
+        sandboxed = self._sandbox_folder()
+        return [self.home() / "tmp", *([sandboxed] if os.path.isdir(sandboxed) else [])]
+
+    def locate(self, place: str) -> tuple[Path, PurePath]:
+        folder, _, within = place.partition("/")
+        return (self._sandbox_folder(), PurePath(within)) if folder == _SANDBOXED else super().locate(place)
+
+    def place_to_resume(self, place: str) -> str:
+        return "tmp/" + place.partition("/")[2]
+
+    def _sandbox_folder(self) -> Path:
+        return self.home().parent / ".cache/.gemini/tmp"
 
     def is_record(self, record: Record) -> bool:
         is_message = "id" in record and "content" in record and record.get("type") in ("user", "gemini", "info")
@@ -64,7 +77,7 @@ class Gemini(Agent):
         return self.view(record, 0)
 
     def view(self, record: Record, number: int) -> Content | None:
-        return next((view.content for view in views(record)[number : number + 1]), None)
+        return next((view.understood() for view in views(record)[number : number + 1]), None)
 
     def may_hold(self, path: PurePath) -> bool:
         return path.suffix == ".json" and "chats" in path.parts[-3:-1]
@@ -76,11 +89,12 @@ class Gemini(Agent):
             yield Held(self._role(path, chat), "", lambda kept: records)
 
     def rebuilt(self, records: Sequence[Record]) -> bytes:
+        records = _without_subagents(records)
         header = next(filter(is_header, reversed(records)), {})
         return msgspec.json.format(codec.encode(header | {"messages": list(messages_left(records).values())}))
 
     def standing(self, records: Iterable[Record]) -> list[str]:
-        return list(messages_left(records))
+        return list(messages_left(_without_subagents(list(records))))
 
     def clean_up_days(self) -> int | None:
         with suppress(OSError, ValueError):
@@ -97,7 +111,10 @@ class Gemini(Agent):
         return f"tmp/{self._folder_name(cwd or '')}/chats/session-{start}-{file_name(name.id)[:8]}.jsonl"
 
     def place_from(self, place: str, folder: str) -> str:
-        return "/".join(["tmp", self._folder_name(folder), *place.split("/")[2:]])
+        root, project, *within = place.split("/")
+        if root != _SANDBOXED:  # the sandbox has a list of projects of its own
+            project = self._folder_name(folder)
+        return "/".join([root, project, *within])
 
     def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
         return ["--resume", session_id]
@@ -108,12 +125,13 @@ class Gemini(Agent):
         is_in_place = len(within) > 3 and (within[0], within[2]) == ("tmp", "chats")
         cwd = self._project(Path(path.parents[1 + bool(is_subagent)]), header) if is_in_place else None
         name = SessionName(self.name, identifier(header.get("sessionId")) or path.stem)
-        return FileRole(
-            name,
-            "/".join(within) if is_in_place else None,
-            parent_id=path.parent.name if is_subagent else None,
-            cwd=cwd,
-        )
+        parent_id = path.parent.name if is_subagent else None
+        if header.get("kind") == "subagent" and parent_id in (None, name.id):
+            # Some versions give a subagent's chat the id of its parent, so only the file's name tells them apart.
+            name, parent_id = SessionName(self.name, path.stem, name.id), name.id
+        if is_in_place and path.parts[: -len(within)][-2:] == (".cache", ".gemini"):
+            within = (_SANDBOXED, *within[1:])
+        return FileRole(name, "/".join(within) if is_in_place else None, parent_id=parent_id, cwd=cwd)
 
     def _project(self, folder: Path, header: Record) -> str | None:
         """A chat names its folder only by a hash."""
@@ -130,6 +148,17 @@ class Gemini(Agent):
         slug = re.sub("[^a-z0-9]+", "-", PurePath(project).name.lower()).strip("-") or "project"
         candidates = (f"{slug}-{number}" if number else slug for number in count())
         return next(each for each in candidates if each not in names.values() and _owner(chats / each) is None)
+
+
+def _without_subagents(records: Sequence[Record]) -> Sequence[Record]:
+    """A store can hold a subagent's rows among those of the parent whose id it has. They are left out."""
+    own, is_subagent = [], False
+    for record in records:
+        if is_header(record):
+            is_subagent = record.get("kind") == "subagent"
+        if not is_subagent:
+            own.append(record)
+    return own or records
 
 
 def project_hash(folder: str) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
+from urllib.parse import quote
 from uuid import uuid4
 
 from moorage.agents.base import Record
-from moorage.agents.driving import Activity, Driver, Plan, Start, take
+from moorage.agents.driving import Activity, Driver, Plan, Pointing, Start, take
 from moorage.agents.gemini.reader import views
 from moorage.agents.values import file_name
 
@@ -33,12 +34,21 @@ class GeminiDriver(Driver):
             arguments += ["--session-id", session_id := str(uuid4())]
         return Plan(arguments + [f"--prompt-interactive={start.prompt}"] * bool(start.prompt), session_id)
 
+    def pointed(self, pointing: Pointing) -> list[str]:
+        # The script is in the URL, because a program that Gemini CLI starts may outlive any file of ours.
+        script = quote(Path(__file__).with_name("recording.js").read_text(encoding="utf-8"))
+        options = pointing.environment.get("NODE_OPTIONS", "")
+        pointing.environment["NODE_OPTIONS"] = f"{options} --import=data:text/javascript,{script}".lstrip()
+        return pointing.arguments
+
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, chosen = take(flags, _CHOOSING)
         named = chosen.get("--resume") or chosen.get("-r") or chosen.get("--session-id") or ""
         return rest, named if len(named) >= 32 else None  # otherwise "latest", or a place in its list
 
     def after_record(self, record: Record) -> Activity | None:
+        if record.get("type") == "error":
+            return "failed"
         if record.get("type") == "gemini":
             return "working" if record.get("toolCalls") else "idle"
         return "working" if "type" in record and any(view.content.role == "user" for view in views(record)) else None

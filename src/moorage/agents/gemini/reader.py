@@ -3,31 +3,56 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from moorage import times
-from moorage.agents import values
+from moorage.agents import prompts, values
 from moorage.agents.base import FileRole, Line, Reader, Record
 from moorage.agents.tools import HANDED
 from moorage.agents.values import call, digest, flatten, identifier, image, listed, string, table, tokens
 from moorage.model import Content, Part, Reply
 
 _INJECTED = ("<session_context>", "<hook_context>")
+_INJECTED_TAGS = ("session_context", "hook_context")
 _SUMMARIES = ("<state_snapshot", "<summary>")
 _AFTER_A_SUMMARY = "Got it. Thanks for the additional context!"
 _NOTICES = ("info", "error", "warning")
 
 
+_KNOWN_TYPES = ("user", "gemini", *_NOTICES)
+_KNOWN_CHANGES = ("$set", "$patch", "$rewindTo")
+_REFUSALS = ("User denied execution", "User did not allow tool call", "User cancelled operation")
+_REFERENCED_FILES = "--- Content from referenced files ---"
+
+
 class View(Struct):
-    content: Content
+    content: Content  # as it is written. Fingerprints are made from this, so it must never change
     message: Record
     anchor: str  # the id of the message, or of the call
+    follows_context: bool = False  # a prompt that a hook's context stands in front of
+
+    def understood(self) -> Content:
+        written = self.content
+        if written.role == "tool" and written.parts[0].failed and any(map(written.text[:200].count, _REFUSALS)):
+            return prompts.refusal(written.parts[0].call_id)
+        if written.role != "user":
+            return written
+        typed = Content.of("user", prompts.typed_parts(written.parts, _INJECTED_TAGS) or written.parts)
+        typed.title = typed.text.partition(_REFERENCED_FILES)[0]
+        return typed
+
+
+class _State(Struct, omit_defaults=True):
+    after_context: set[str] = set()  # the ids of the prompts that followed a hook's context
 
 
 class GeminiReader(Reader):
+    state: _State
+
     def __init__(self, role: FileRole, saved: bytes | None) -> None:
         super().__init__(role, saved)
-        self.state = Struct()
+        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
 
     def read(self, record: Record) -> Line:
         about = record if is_header(record) else table(record.get("$set"))
@@ -38,6 +63,8 @@ class GeminiReader(Reader):
             self.facts.cwd = self.role.cwd or values.folder(next(iter(listed(record.get("directories"))), None))
         first, *more = [self._line(number, view) for number, view in enumerate(views(record))] or [Line()]
         first.at = first.at or times.from_record(record.get("timestamp"))
+        if not (is_header(record) or record.get("type") in _KNOWN_TYPES or record.keys() & _KNOWN_CHANGES):
+            first.unknown_type = string(record.get("type")) or next(iter(record), "")
         billed = [
             Line(reply=self._reply(message)) for message in _messages(record) if isinstance(message.get("tokens"), dict)
         ]
@@ -51,9 +78,14 @@ class GeminiReader(Reader):
         kind = content.parts[0].kind
         # A result is in the message that made the call, and again in the next.
         fingerprint = digest(f"{self._unique(view.anchor)} {kind if kind in ('call', 'result') else content.text}")
-        return Line(
-            content, identifier(view.message.get("id")), None, at, fingerprint if view.anchor else None, view=number
-        )
+        line = Line(view.understood(), identifier(view.message.get("id")), None, at, fingerprint, view=number)
+        if not view.anchor or (view.follows_context and number == 0):
+            line.fingerprint = None  # stores know such a record by all of its bytes
+        if view.follows_context:
+            if view.anchor in self.state.after_context:  # it is only written again
+                line.content = None
+            self.state.after_context.add(view.anchor)
+        return line
 
     def _unique(self, anchor: str) -> str:
         return anchor if len(anchor) >= 16 and not anchor.startswith(HANDED) else f"{self.role.session.id} {anchor}"
@@ -64,7 +96,8 @@ class GeminiReader(Reader):
         )
         key, at = digest(self._unique(string(message.get("id")))), times.from_record(message.get("timestamp"))
         model = identifier(message.get("model")) or ""
-        return Reply(key, at, model, max(given - cached, 0) + tool, output + thoughts, cached, universal=True)
+        fresh = max(given - cached, 0) + tool
+        return Reply(key, at, model, fresh, output + thoughts, cached, universal=True, unnamed=True)
 
 
 def is_header(record: Record) -> bool:
@@ -74,7 +107,9 @@ def is_header(record: Record) -> bool:
 def views(record: Record) -> list[View]:
     if "$rewindTo" in record:
         return [View(Content.of("system", [Part("notice", "Rewound to an earlier point")]), {}, "")]
-    return [view for message in _messages(record) for view in _views(message)]
+    found = [view for message in _messages(record) for view in _views(message)]
+    # Stores know an entry by its place in this list, which therefore has to start as it always did.
+    return sorted(found, key=lambda view: view.follows_context)
 
 
 def messages_left(records: Iterable[Record]) -> dict[str, Record]:
@@ -122,6 +157,8 @@ def _views(message: Record) -> Iterator[View]:
     elif kind == "user" and parts and not text.startswith(_INJECTED):
         is_output = any("functionResponse" in block for block in blocks)
         yield View(Content.of("tool" if is_output else "user", parts), message, own_id)
+    elif kind == "user" and _has_words(parts):
+        yield View(Content.of("user", parts), message, own_id, follows_context=True)
     elif kind in _NOTICES and text:
         yield View(Content.of("system", [Part("notice", text)]), message, own_id)
     made = [table(block["functionCall"]) for block in blocks if "functionCall" in block]
@@ -136,6 +173,11 @@ def _views(message: Record) -> Iterator[View]:
             yield _result(
                 message, string(table(block["functionResponse"]).get("id")) or f"{own_id} {number}", [block], None
             )
+
+
+def _has_words(parts: list[Part]) -> bool:
+    typed = prompts.typed_parts(parts, _INJECTED_TAGS)
+    return bool(typed) and not typed[0].text.lstrip().startswith(_INJECTED)
 
 
 def _part(block: Record) -> Part | None:

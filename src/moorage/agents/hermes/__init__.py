@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from moorage import codec
 from moorage.agents.base import Agent, FileRole, Held, Record
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 _DATABASE = "state.db"
 # Its command line has no import, but its own code has.
 _IMPORT = (
-    "import json, sys, hermes_state; store = hermes_state.SessionDB();"
+    "import json, sys, hermes_state; kind = hermes_state.SessionDB;"
+    # Its limits are for uploads to its dashboard. A session that it wrote itself has to fit.
+    " [setattr(kind, name, sys.maxsize) for name in dir(kind) if name.startswith('_IMPORT_MAX_')]; store = kind();"
     " done = store.import_sessions([json.load(open(sys.argv[1], encoding='utf-8'))]); store.close();"
     " sys.exit(None if done['ok'] else str(done['errors']))"
 )
@@ -46,6 +48,18 @@ class Hermes(Agent):
     def databases(self) -> list[Path]:
         return [self.home() / _DATABASE, *sorted(self.home().glob(f"profiles/*/{_DATABASE}"))]
 
+    def at_database(self, database: Path) -> Self:
+        is_a_profiles = database.parent.parent.name == "profiles"
+        if not is_a_profiles:
+            return self
+        return self.within({**self.environment, "HERMES_HOME": str(self._root() / "profiles" / database.parent.name)})
+
+    def _root(self) -> Path:
+        return self.home().parents[1] if self._profile() else self.home()
+
+    def _profile(self) -> str | None:
+        return self.home().name if self.home().parent.name == "profiles" else None
+
     def content(self, record: Record) -> Content | None:
         return content(record)
 
@@ -62,6 +76,8 @@ class Hermes(Agent):
             return
         with reading(path) as query:
             if not {"sessions", "messages", "schema_version"} <= (known := tables(query)):
+                if known and path in self.databases():
+                    raise ValueError("a database of Hermes whose tables Moorage does not know; not kept")
                 return
             flags = (
                 "total(active)" if query("SELECT 1 FROM pragma_table_info('messages') WHERE name = 'active'") else "0"
@@ -92,8 +108,10 @@ class Hermes(Agent):
     def database_with(self, session_id: str) -> Path | None:
         from moorage.agents.databases import reading
 
-        with suppress(FileNotFoundError), reading(path := self.home() / _DATABASE) as query:
-            return path if query("SELECT 1 FROM sessions WHERE id = ?", session_id) else None
+        for path in self.databases():
+            with suppress(FileNotFoundError), reading(path) as query:
+                if query("SELECT 1 FROM sessions WHERE id = ?", session_id):
+                    return path
         return None
 
     def import_command(self, program: str, export: Path) -> list[str]:
@@ -110,12 +128,17 @@ class Hermes(Agent):
         return f"export/{file_name(name.id)}.json"
 
     def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
-        return ["--resume", session_id]
+        """Name the profile whose database has the session, since Hermes otherwise takes the one that is active."""
+        folder = transcript.parent
+        if folder.parent.name == "profiles":
+            return ["--profile", folder.name, "--resume", session_id]
+        has_active_profile = (folder / "active_profile").exists()
+        return [*(["--profile", "default"] if has_active_profile else []), "--resume", session_id]
 
 
 def _records(query: "Query", session: Record, usage: list[Record], kept: Sequence[Record]) -> Iterator[Record]:
     """The system prompt and the counts stand apart, since one is long and the others change with every reply."""
-    parent = query("SELECT end_reason FROM sessions WHERE id = ?", session.get("parent_session_id"))
+    parent = query("SELECT * FROM sessions WHERE id = ?", session.get("parent_session_id"))
     messages = query("SELECT * FROM messages WHERE session_id = ? ORDER BY id", session["id"])
     yield {"systemPrompt": session.get("system_prompt")}
     yield from ({"message": {name: value for name, value in row.items() if value is not None}} for row in messages)
@@ -123,6 +146,7 @@ def _records(query: "Query", session: Record, usage: list[Record], kept: Sequenc
     yield from ({"gone": each} for each in sorted(were - {row["id"] for row in messages}))
     yield {
         "session": {name: value for name, value in session.items() if name != "system_prompt" and value is not None},
-        "parentEnd": parent[0]["end_reason"] if parent else None,
+        "parentEnd": parent[0].get("end_reason") if parent else None,
+        **({"parentEndedAt": parent[0].get("ended_at")} if parent else {}),
         "usage": usage,
     }

@@ -60,6 +60,9 @@ class HermesDriver(DatabaseDriver):
         return None
 
     def _rows(self, sql: str, *given: object) -> list[Record]:
-        with suppress(ValueError, OSError), reading(self.agent.databases()[0]) as query:
-            return query(sql, *given)
-        return []
+        """Ask every profile's database, since a run can be in any of them."""
+        rows = []
+        for database in self.agent.databases():
+            with suppress(ValueError, OSError), reading(database) as query:
+                rows += query(sql, *given)
+        return rows

@@ -1,15 +1,15 @@
 """OpenCode: its database, its older tree of JSON files and its exports, and how a session is put back."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from moorage import codec
-from moorage.agents.base import Agent, Held, Record
+from moorage.agents.base import Agent, Claim, Held, Record
 from moorage.agents.opencode import holders
 from moorage.agents.opencode.reader import OpenCodeReader, export_of, views
-from moorage.agents.values import file_name, string, table
+from moorage.agents.values import file_name, identifier, string, table
 from moorage.model import Content, SessionName
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ class OpenCode(Agent):
     reader = OpenCodeReader
     has_database = True
     shares_its_folders = True
+    wire_headers = ("x-opencode-session-id", "x-opencode-parent-session-id")
 
     def driver(self) -> "Driver":
         from moorage.agents.opencode.driver import OpenCodeDriver
@@ -65,9 +66,11 @@ class OpenCode(Agent):
 
     def standing(self, records: Iterable[Record]) -> list[str]:
         export = export_of(list(records))
-        messages = [each["info"] for each in export["messages"]]
+        messages = [each.get("info", each) for each in export["messages"]]
         undone = string(table(export["info"].get("revert")).get("messageID"))
-        start = max((at for at, each in enumerate(messages) if each.get("summary") is True), default=0)
+        start = max(
+            (at for at, each in enumerate(messages) if each.get("summary") and each.get("role") != "user"), default=0
+        )
         ids = [string(each.get("id")) for each in messages[start:]]
         return ids[: ids.index(undone)] if undone in ids else ids
 
@@ -79,7 +82,14 @@ class OpenCode(Agent):
         return None
 
     def import_command(self, program: str, export: Path) -> list[str]:
+        if "location" in table(table(codec.decode(export.read_bytes())).get("info")):
+            # Without that flag, OpenCode 2 would leave a background service running.
+            return [program, "session", "import", "--standalone", str(export)]
         return [program, "import", str(export)]
+
+    def on_the_wire(self, headers: Mapping[str, str]) -> Claim | None:
+        session_id, parent_id = (identifier(headers.get(name)) for name in self.wire_headers)
+        return Claim(SessionName(self.name, session_id), parent_id) if session_id else None
 
     def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
         return f"export/{file_name(name.id)}.json"

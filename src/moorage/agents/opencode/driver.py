@@ -21,6 +21,7 @@ class OpenCodeDriver(DatabaseDriver):
         "Working": "working",
         "PermissionRequest": "waiting",
         "Stop": "idle",
+        "StopFailure": "failed",
     }
     phrases: ClassVar[dict[str, Activity]] = {"ctrl.p commands": "idle"}
 

@@ -1,23 +1,36 @@
 """A session's rows, from wherever OpenCode keeps them, in the shape that its export has."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from moorage import codec
 from moorage.agents.base import FileRole, Held, Record
+from moorage.agents.opencode import version2
 from moorage.agents.values import document, identifier, listed, log_of, string, table
 from moorage.model import SessionName
 
+if TYPE_CHECKING:
+    from moorage.agents.databases import Query
+
+_UNKNOWN_TABLES = "a database of OpenCode with sessions in tables that Moorage does not know; those are not kept"
 _STAMPS = """
 SELECT s.id, s.time_updated || ' ' || s.title || ' '
     || (SELECT count(*) || ' ' || total(time_updated) FROM message WHERE session_id = s.id) || ' '
     || (SELECT count(*) || ' ' || total(time_updated) FROM part WHERE session_id = s.id) AS stamp
 FROM session s ORDER BY s.time_created, s.id
 """
+_STAMPS_2 = """
+SELECT s.id, s.time_updated || ' ' || coalesce(s.title, '') || ' '
+    || (SELECT count(*) || ' ' || total(time_updated) FROM session_message WHERE session_id = s.id) {} AS stamp
+FROM session_v2 s ORDER BY s.time_created, s.id
+"""
+_PARTS_STAMP = "|| (SELECT ' ' || count(*) || ' ' || total(time_updated) FROM session_part WHERE session_id = s.id)"
+_SESSION_TABLES = ("session_v2", "session")
 # A session's columns, and where each stands in an export. Those in `_AS_JSON` hold JSON.
 _FIELDS = {
     **{name: name for name in ("id", "slug", "directory", "path", "title", "agent", "model", "version", "cost")},
@@ -33,7 +46,13 @@ _FIELDS = {
     },
     **{f"time_{name}": f"time.{name}" for name in ("created", "updated", "compacting", "archived")},
 }
-_AS_JSON = ("model", "metadata", "revert", "permission", "summary_diffs")
+_FIELDS_2 = {
+    **{name: place for name, place in _FIELDS.items() if not name.startswith(("summary_", "share_", "workspace_"))},
+    "directory": "location.directory",
+    "fork_session_id": "fork.sessionID",
+    "fork_boundary": "fork.boundary",
+}
+_AS_JSON = ("model", "metadata", "revert", "permission", "summary_diffs", "fork_boundary")
 
 
 def held(path: Path, *, is_database: bool) -> Iterator[Held]:
@@ -45,7 +64,8 @@ def held(path: Path, *, is_database: bool) -> Iterator[Held]:
     elif path.suffix == ".json":
         export = document(path, b'"ses_', is_expected=False)
         if identifier((info := table(export.get("info"))).get("id")) and "messages" in export:
-            yield Held(_role(info["id"]), "", lambda kept: _records(info, map(table, listed(export["messages"]))))
+            records = version2.records if "location" in info else _records
+            yield Held(_role(info["id"]), "", lambda kept: records(info, map(table, listed(export["messages"]))))
 
 
 def companions(path: Path) -> list[Path]:
@@ -56,10 +76,13 @@ def companions(path: Path) -> list[Path]:
 
 
 def has(path: Path, session_id: str) -> bool:
-    from moorage.agents.databases import reading
+    from moorage.agents.databases import reading, tables
 
     with reading(path) as query:
-        return bool(query("SELECT 1 FROM session WHERE id = ?", session_id))
+        present = [name for name in _SESSION_TABLES if name in tables(query)]
+        if not present:
+            raise ValueError(_UNKNOWN_TABLES)
+        return any(query(f"SELECT 1 FROM {name} WHERE id = ?", session_id) for name in present)
 
 
 def _role(session_id: str) -> FileRole:
@@ -67,27 +90,56 @@ def _role(session_id: str) -> FileRole:
 
 
 def _in_database(path: Path) -> Iterator[Held]:
-    from moorage.agents.databases import reading
+    """After an upgrade a session can be in the tables of both versions, and then version 2 has the latest."""
+    from moorage.agents.databases import reading, tables
 
     with reading(path) as query:
+        present, taken = tables(query), set()
+        if "session_v2" in present:
+            has_parts = "session_part" in present
+            for row in query(_STAMPS_2.format(_PARTS_STAMP if has_parts else "")):
+                if identifier(row["id"]):
+                    taken.add(row["id"])
+                    yield Held(_role(row["id"]), f"2 {row['stamp']}", partial(_rows_2, query, has_parts, row["id"]))
+        for row in query(_STAMPS) if "session" in present else ():
+            if identifier(row["id"]) and row["id"] not in taken:
+                yield Held(_role(row["id"]), str(row["stamp"]), partial(_rows, query, row["id"]))
+        is_newer = any(re.fullmatch(r"session_v[0-9]+", name) for name in present - {"session_v2"})
+        if is_newer or (present and present.isdisjoint(_SESSION_TABLES)):
+            raise ValueError(_UNKNOWN_TABLES)
 
-        def rows(session_id: str, kept: Sequence[Record]) -> Iterator[Record]:
-            parts = defaultdict(list)
-            for row in query("SELECT * FROM part WHERE session_id = ? ORDER BY id", session_id):
-                ids = {"id": row["id"], "sessionID": session_id, "messageID": row["message_id"]}
-                parts[row["message_id"]].append(_data(row) | ids)
-            messages: list[Record] = [
-                {"info": _data(row) | {"id": row["id"], "sessionID": session_id}, "parts": parts[row["id"]]}
-                for row in query("SELECT * FROM message WHERE session_id = ? ORDER BY time_created, id", session_id)
-            ]
-            yield from _records(_info(query("SELECT * FROM session WHERE id = ?", session_id)[0]), messages)
-            were = {string(table(record.get("message") or record.get("part")).get("id")) for record in kept} - {""}
-            are = {row["id"] for message in messages for row in (message["info"], *message["parts"])}
-            yield from ({"gone": each} for each in sorted(were - are))
 
-        for row in query(_STAMPS):
-            if identifier(row["id"]):
-                yield Held(_role(row["id"]), str(row["stamp"]), partial(rows, row["id"]))
+def _rows(query: "Query", session_id: str, kept: Sequence[Record]) -> Iterator[Record]:
+    parts = defaultdict(list)
+    for row in query("SELECT * FROM part WHERE session_id = ? ORDER BY id", session_id):
+        ids = {"id": row["id"], "sessionID": session_id, "messageID": row["message_id"]}
+        parts[row["message_id"]].append(_data(row) | ids)
+    messages: list[Record] = [
+        {"info": _data(row) | {"id": row["id"], "sessionID": session_id}, "parts": parts[row["id"]]}
+        for row in query("SELECT * FROM message WHERE session_id = ? ORDER BY time_created, id", session_id)
+    ]
+    yield from _records(_info(query("SELECT * FROM session WHERE id = ?", session_id)[0], _FIELDS), messages)
+    were = {string(table(record.get("message") or record.get("part")).get("id")) for record in kept} - {""}
+    are = {row["id"] for message in messages for row in (message["info"], *message["parts"])}
+    yield from ({"gone": each} for each in sorted(were - are))
+
+
+def _rows_2(query: "Query", has_parts: bool, session_id: str, kept: Sequence[Record]) -> Iterator[Record]:
+    messages = {
+        row["id"]: _data(row) | {"id": row["id"], "type": row["type"]}
+        for row in query("SELECT * FROM session_message WHERE session_id = ? ORDER BY seq", session_id)
+    }
+    parts = defaultdict(list)
+    for row in (
+        query("SELECT * FROM session_part WHERE session_id = ? ORDER BY ordinal", session_id) if has_parts else ()
+    ):
+        parts[row["message_id"]].append(_data(row))
+    for message_id in parts.keys() & messages.keys():
+        messages[message_id]["content"] = parts[message_id]
+    info = _info(query("SELECT * FROM session_v2 WHERE id = ?", session_id)[0], _FIELDS_2)
+    yield from version2.records(info, messages.values())
+    were = {string(table(record.get(version2.MESSAGE)).get("id")) for record in kept} - {""}
+    yield from ({"gone": each} for each in sorted(were - messages.keys()))
 
 
 def _data(row: Record) -> Record:
@@ -96,9 +148,9 @@ def _data(row: Record) -> Record:
     return {"unread": row["data"]}
 
 
-def _info(row: Record) -> Record:
+def _info(row: Record, fields: dict[str, str]) -> Record:
     info: Record = {}
-    for column, place in _FIELDS.items():
+    for column, place in fields.items():
         if (value := row.get(column)) is not None:
             *outer, name = place.split(".")
             holder = info

@@ -13,7 +13,7 @@ export const Moorage = async () => {
       spawnSync("/bin/sh", ["-c", hook.replace("{event}", name)], { input, stdio: ["pipe", "ignore", "ignore"], timeout: 3000 });
     } catch {}
   };
-  let last;
+  let last, hasFailed;
   const change = (name) => last !== name && report((last = name));
   return {
     "chat.message": async ({ sessionID }, { parts }) => {
@@ -25,7 +25,10 @@ export const Moorage = async () => {
       if (type.startsWith("session.") && properties.info?.parentID) subagents.add(properties.info.id);
       else if (type === "permission.asked" || type === "question.asked") change("PermissionRequest");
       else if (["permission.replied", "question.replied", "question.rejected"].includes(type)) change("Working");
-      else if (type === "session.idle" && properties.sessionID === current) change("Stop");
+      else if (properties?.sessionID !== current) return;
+      else if (type === "session.error") hasFailed = properties.error?.name !== "MessageAbortedError";
+      else if (type === "session.status" && properties.status?.type === "busy") hasFailed = false;
+      else if (type === "session.idle") change(hasFailed ? "StopFailure" : "Stop");
     },
   };
 };

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from moorage import codec, times
 from moorage.agents import values
 from moorage.agents.base import Agent, FileRole, Record
-from moorage.agents.pi.reader import SESSION_FILE, PiReader, content
+from moorage.agents.pi import subagents
+from moorage.agents.pi.reader import SESSION_FILE, PiReader, content, with_edits
 from moorage.agents.values import file_name, identifier, string, table
 from moorage.model import Content, SessionName
 
@@ -57,6 +58,9 @@ class Pi(Agent):
     def content(self, record: Record) -> Content | None:
         return content(record)
 
+    def edited(self, conversation: list[tuple[Record, Content | None]]) -> list[Content | None]:
+        return with_edits(conversation)
+
     def kept_from(self, compaction: Record) -> str | None:
         return identifier(compaction.get("firstKeptEntryId"))
 
@@ -67,7 +71,7 @@ class Pi(Agent):
 
     def locate(self, place: str) -> tuple[Path, PurePath]:
         if chosen := self._session_folder():
-            return chosen, PurePath(PurePath(place).name)  # a chosen folder is flat
+            return chosen, PurePath(*PurePath(place).parts[2:])  # a chosen folder has no folder for each project
         return super().locate(place)
 
     def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
@@ -77,7 +81,13 @@ class Pi(Agent):
         in_place = path.parts[-3:][0] == "sessions" and path.suffix == ".jsonl"
         # People choose pi ids such as "review", and use them again in another project.
         scope = "" if re.fullmatch(values.UUID, session_id) else times.iso(times.from_record(started)) or ""
-        return FileRole(SessionName(self.name, session_id, scope), "/".join(path.parts[-3:]) if in_place else None)
+        name = SessionName(self.name, session_id, scope)
+        if parent_id := subagents.parent_id(path.as_posix()):
+            depth = next(at for at, part in enumerate(path.parts) if SESSION_FILE.fullmatch(f"{part}.jsonl"))
+            return FileRole(
+                name, "/".join(["sessions", *path.parts[depth - 1 :]]).replace("//", "/"), parent_id=parent_id
+            )
+        return FileRole(name, "/".join(path.parts[-3:]) if in_place else None)
 
     def _session_folder(self) -> Path | None:
         if self.environment.get("PI_CODING_AGENT_SESSION_DIR"):

@@ -18,6 +18,7 @@ _FOLDER_FLAGS = {"--agent-dir": "PI_CODING_AGENT_DIR", "--session-dir": "PI_CODI
 _SUBCOMMANDS = ("install", "remove", "uninstall", "update", "list", "config", "auth", "mcp")
 # A string, or else what pi allows beyond JSON: a comment, or a comma at the end.
 _LENIENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/|,(?=\s*[]}])', re.DOTALL)
+_AFTER_A_REPLY: dict[str, Activity] = {"toolUse": "working", "error": "failed", "aborted": "interrupted"}
 _APIS = {"anthropic": "anthropic", "openai": "openai", "google": "gemini"}
 _BUILT_IN = {
     "anthropic": ("anthropic", "https://api.anthropic.com"),
@@ -79,7 +80,7 @@ class PiDriver(Driver):
     def after_record(self, record: Record) -> Activity | None:
         message = table(record.get("message"))
         if message.get("role") == "assistant":
-            return "working" if message.get("stopReason") == "toolUse" else "idle"
+            return _AFTER_A_REPLY.get(string(message.get("stopReason")), "idle")
         return "working" if message.get("role") in ("user", "toolResult") else None
 
     def transcripts(self, session_id: str) -> Iterable[Path]:

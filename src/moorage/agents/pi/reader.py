@@ -7,13 +7,26 @@ import msgspec
 from msgspec import Struct
 
 from moorage import times
-from moorage.agents import values
+from moorage.agents import prompts, values
 from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.agents.pi import subagents
+from moorage.agents.usage import is_unique
 from moorage.agents.values import call, digest, identifier, image, occurrence, string, table, tokens
 from moorage.model import Content, Kind, Part, Reply
 
 SESSION_FILE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3}Z)_(.+)\.jsonl")
 _SUMMARIES: dict[str, Kind] = {"compaction": "compaction", "branch_summary": "branch_summary"}
+
+
+_KNOWN_TYPES = (
+    *("session", "message", "compaction", "branch_summary", "custom_message", "custom", "context_edit", "usage"),
+    *("model_change", "thinking_level_change", "session_info", "label"),
+)
+_KNOWN_ROLES = (
+    *("user", "assistant", "toolResult", "bashExecution", "system", "custom", "hookMessage"),
+    *("branchSummary", "compactionSummary"),
+)
+_SKILL = re.compile(r'<skill name="([^"]+)"[^>]*>.*?</skill>', re.DOTALL)
 
 
 class _State(Struct, omit_defaults=True):
@@ -35,11 +48,13 @@ class PiReader(Reader):
         at = times.from_record(record.get("timestamp")) or times.from_record(message.get("timestamp"))
         if at != state.at:
             state.at, state.seen = at, {}
-        line = Line(content(record), identifier(record.get("id")), identifier(record.get("parentId")), at)
+        written = _as_written(record)
+        line = Line(_understood(written), identifier(record.get("id")), identifier(record.get("parentId")), at)
+        line.unknown_type = _unknown_type(record)
         # pi gives version 1 entries new ids when it migrates a file, so time stands in for the id.
         moment = f"{at or self.role.session.id} {message.get('timestamp')}"
-        if line.content:
-            line.fingerprint = occurrence(state.seen, digest(f"{moment} {line.content.role} {line.content.text}"))
+        if written:
+            line.fingerprint = occurrence(state.seen, digest(f"{moment} {written.role} {written.text}"))
         else:
             line.fingerprint = occurrence(state.seen, digest(f"{moment} {kind}"))
         if kind == "session":
@@ -53,6 +68,9 @@ class PiReader(Reader):
             state.provider = identifier(source.get("provider")) or state.provider
         if isinstance(usage := source.get("usage"), dict):
             line.reply = self._reply(moment, source, usage)
+            line.more = [Line(reply=share) for share in subagents.split_off(line.reply, message)]
+        if self.role.parent_id and self.role.place and line.reply:
+            self.facts.echo_key = subagents.echo_key(self.role.place)
         return line
 
     def _note_header(self, record: Record, at: int | None) -> None:
@@ -66,11 +84,14 @@ class PiReader(Reader):
     def _reply(self, moment: str, source: Record, usage: Record) -> Reply:
         counts = [tokens(usage.get(name)) for name in ("input", "output", "cacheRead", "cacheWrite", "cacheWrite1h")]
         fresh, output, read, written, hour = counts
-        named = identifier(source.get("responseId"))
+        named, former_key = identifier(source.get("responseId")), None
+        if named and not is_unique(named):
+            former_key, named = digest(named), None
         return Reply(
             digest(named) if named else occurrence(self.state.seen, digest(f"{moment} {counts}")),
             self.state.at,
-            identifier(source.get("model")) or self.state.model,
+            # A router or a fallback can answer with another model than the one that was asked for.
+            identifier(source.get("responseModel")) or identifier(source.get("model")) or self.state.model,
             fresh,
             output,
             read,
@@ -79,10 +100,53 @@ class PiReader(Reader):
             provider=identifier(source.get("provider")) or self.state.provider,
             universal=named is not None,
             compacts=source.get("type") == "compaction",
+            unnamed=named is None,
+            former_key=former_key,
         )
 
 
 def content(record: Record) -> Content | None:
+    return _understood(_as_written(record))
+
+
+def with_edits(conversation: list[tuple[Record, Content | None]]) -> list[Content | None]:
+    """Apply each `context_edit`, which drops or replaces what the model sees of an earlier entry."""
+    edits = {
+        string(record.get("targetId")): record.get("replacement")
+        for record, _ in conversation
+        if record.get("type") == "context_edit"
+    }
+    seen = []
+    for record, said in conversation:
+        target = identifier(record.get("id"))
+        if target in edits and edits[target] is None:
+            said = None
+        elif target in edits:
+            blocks = table(edits[target]).get("content", edits[target])
+            said = content(record | {"content": blocks, "message": table(record.get("message")) | {"content": blocks}})
+        seen.append(said)
+    return seen
+
+
+def _unknown_type(record: Record) -> str | None:
+    kind = string(record.get("type"))
+    if kind == "message" and (role := string(table(record.get("message")).get("role"))) not in _KNOWN_ROLES:
+        return f"message/{role}"
+    return None if kind in _KNOWN_TYPES else kind
+
+
+def _understood(written: Content | None) -> Content | None:
+    if written is None or written.role != "user" or not written.text.startswith("<"):
+        return written
+    if skill := _SKILL.match(written.text):
+        called = prompts.command(f"/skill:{skill[1]}", prompts.without_blocks(written.text, ["skill"]))
+        called.parts += [part for part in written.parts if part.kind == "image"]
+        return called
+    return msgspec.structs.replace(written, title=prompts.without_blocks(written.text, ["file"]) or None)
+
+
+def _as_written(record: Record) -> Content | None:
+    """A line's fingerprint is made from this, so its results must never change."""
     kind = string(record.get("type"))
     if kind in _SUMMARIES:
         return Content.of("system", _parts(record.get("summary")), _SUMMARIES[kind])

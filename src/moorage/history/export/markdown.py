@@ -39,7 +39,8 @@ def _blocks(step: Step) -> Iterator[str]:
     elif part.kind == "image":
         yield f"*({_plain(part.name or 'image')})*"
     elif part.kind == "call":
-        yield f"**{_plain(part.name)}**" + " (failed)" * bool(step.result and step.result.failed)
+        went_wrong = step.result and (step.result.failed or step.result.refused)
+        yield f"**{_plain(part.name)}**" + (f" ({wording.outcome(step.result, None)})" if went_wrong else "")
         if change := tools.diff(part):
             yield f"{_plain(tools.subject(part))}\n\n{_fenced(change, 'diff')}"
         else:

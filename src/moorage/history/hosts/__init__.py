@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from moorage.errors import InvalidInput
 from moorage.history import sync
+from moorage.history.hosts import repositories
 from moorage.history.hosts.fetching import Remote
 from moorage.history.hosts.listing import Listing
 from moorage.history.hosts.shell import Shell, Unreachable
@@ -39,6 +40,8 @@ def pull(
                 database, listing, progress, origin=remote, reimport=reimport, revive=reimport and bool(paths)
             )
             report.received = remote.received
+            if report.files:
+                repositories.examine(database, shell, remote.machine)
     except Unreachable as error:
         if shell.was_cut:  # by us, which tells nothing of the host
             return report, Host(host, None, None)

@@ -7,14 +7,15 @@ import tempfile
 import zlib
 from collections import deque
 from collections.abc import Iterable
-from pathlib import PurePath
 from typing import IO
 
 from moorage import limits
+from moorage.history import checkouts
 from moorage.history.hosts.listing import Listing
 from moorage.history.hosts.shell import Shell
 from moorage.history.sync.discovery import Found
 from moorage.history.sync.opening import OpenFile, Origin, Unreadable
+from moorage.model import Checkout
 from moorage.store import blocks, sources
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
@@ -51,17 +52,16 @@ class Remote(Origin):
             self._ask(self._waiting.popleft())
         status = self._listing.statuses[found.path]
         with tempfile.TemporaryFile() as spool:  # which has no name, so that nothing is left of it after a crash
-            goes_on = self._receive(spool, found.size, *self._asked.popleft())
+            self._receive(spool, found.size, *self._asked.popleft())
             file = OpenFile(found.path, (os.dup(spool.fileno()), status))
-        file.is_rewritten = not goes_on
         file.is_settled = status.st_ctime_ns // 10**9 < self._listing.now - 1
         return file
 
     def shown(self, path: str) -> str:
         return f"{self.machine}:{path}"
 
-    def project_of(self, folder: str) -> str:
-        return str(PurePath(folder))  # this machine's repositories tell nothing of that one's
+    def checkout_of(self, folder: str) -> Checkout:
+        return checkouts.by_name(folder)  # this machine's repositories tell nothing of that one's
 
     def _ask(self, found: Found) -> None:
         with self._database.read() as transaction:
@@ -72,8 +72,7 @@ class Remote(Origin):
         self._shell.send(_FETCH.format(path=shlex.quote(found.path), kept_sum=kept_sum, **sizes))
         self._asked.append((generation, kept))
 
-    def _receive(self, spool: IO[bytes], size: int, generation: int, kept: int) -> bool:
-        """Returns whether it starts with what is kept."""
+    def _receive(self, spool: IO[bytes], size: int, generation: int, kept: int) -> None:
         answer, form, failure = self._shell.answer(), b"", None
         for data in answer:  # to its end, whatever happens, or the next file would get the rest
             self.received += len(data)
@@ -93,7 +92,6 @@ class Remote(Origin):
         starts = range(0, size, BLOCK_BYTES)
         if told != cksum(os.pread(spool.fileno(), min(BLOCK_BYTES, size - at), at) for at in starts).split():
             raise FileNotFoundError  # it has gone, or was rewritten meanwhile; the next sync takes it as it then is
-        return form == b"r"
 
 
 def cksum(chunks: Iterable[bytes]) -> str:

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Self
 
+from moorage.errors import MoorageError
 from moorage.text import one_line
 
 _OPTIONS = ("ConnectTimeout=10", "ServerAliveInterval=15", "ClearAllForwardings=yes", "RemoteCommand=none")
 
 
-class Unreachable(Exception):
+class Unreachable(MoorageError):
     """The message is the reason."""
 
 

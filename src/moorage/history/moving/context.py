@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from moorage.agents import AGENTS
-from moorage.agents.base import Record
-from moorage.history import restore
-from moorage.history.events import Event, Selection, read
+from moorage.agents.base import Agent, Record
+from moorage.agents.values import table
+from moorage.history import lineage, restore
+from moorage.history.events import Event, Reader, Selection, select
 from moorage.history.sync import journals
 from moorage.model import Content, derived_id
-from moorage.store import heads, sessions, sources, tree
+from moorage.store import heads, sources, tree
 from moorage.store.batch import PLAIN_TEXT
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
@@ -16,17 +19,18 @@ from moorage.store.sessions import SessionRow
 
 def current(transaction: Transaction, session: SessionRow) -> tuple[list[Event], Event | None]:
     """The events, with any summary first; and the first prompt, if a compaction has taken that out."""
-    agent, events = AGENTS.get(session.agent), _with_inherited(transaction, session, set())
+    agent, events = AGENTS.get(session.agent), _with_inherited(transaction, session)
     standing = agent.standing(_every_record(transaction, session)) if agent else None
     if not standing:
         line = _line_of(events, _tip(transaction, session, events))
+        line = _edited(agent, line) if agent else line
         seen = _since_compaction(transaction, session, line)
     else:
         places = {entry_id: at for at, entry_id in enumerate(standing)}
         line, seen = events, sorted((e for e in events if e.row.id in places), key=lambda e: places[e.row.id or ""])
         seen.sort(key=lambda event: event.row.kind != "compaction")
     seen = [event for event in seen if event.content and not event.content.aside]
-    task = next((event for event in line if event.row.role == "user"), None)
+    task = next((event for event in line if _is_a_prompt(event.content)), None)
     is_lost = any(event.row.kind == "compaction" for event in seen) and not any(event is task for event in seen)
     return seen, task if is_lost else None
 
@@ -37,15 +41,29 @@ def _every_record(transaction: Transaction, session: SessionRow) -> Iterator[Rec
         yield from journals.read(transaction, generation)
 
 
-def _with_inherited(transaction: Transaction, session: SessionRow, passed: set[int]) -> list[Event]:
-    """A Codex fork holds only its own turns."""
-    events = [e for e in read(transaction, session, Selection(bookkeeping=True)) if not e.row.flags & PLAIN_TEXT]
-    named = sessions.by_id(transaction, session.base_id) if session.base_id else []
-    for base in (row for row in named if (row.agent, row.pusher) == (session.agent, session.pusher)):
-        if base.key not in (passed := passed | {session.key}):
-            before, end = _with_inherited(transaction, base, passed), session.base_bytes or 2**62
-            return [e for e in before if e.row.session != base.key or (e.row.start or 0) < end] + events
-    return events
+def _with_inherited(transaction: Transaction, session: SessionRow) -> list[Event]:
+    """Return the events of the session's current file, after those of the files that it goes on from."""
+    rows = select(transaction, session, Selection(bookkeeping=True))
+    files = lineage.segments(session, sources.of_session(transaction, session.key).get(sources.TRANSCRIPT, []))
+    superseded = {generation.key for versions in files[1:] for generation in versions}
+    rows = [row for row in rows if row.generation not in superseded]
+    for base in lineage.of(transaction, session, files[0][0]).bases if files else ():
+        slots = sources.of_session(transaction, base.session.key)
+        groups = lineage.segments(base.session, slots.get(sources.TRANSCRIPT, []))
+        versions = {each.key for group in groups if base.generation in group for each in group}
+        earlier = select(transaction, base.session, Selection(bookkeeping=True))
+        rows[:0] = [row for row in earlier if row.generation in versions and row.start < base.size]
+    reader = Reader(transaction)
+    return [reader.event(session.agent, row) for row in rows if not row.flags & PLAIN_TEXT]
+
+
+def _edited(agent: Agent, line: list[Event]) -> list[Event]:
+    seen = agent.edited([(table(event.payload), event.content) for event in line])
+    return [replace(event, content=content) for event, content in zip(line, seen, strict=True)]
+
+
+def _is_a_prompt(said: Content | None) -> bool:
+    return said is not None and said.role == "user" and not (said.aside or said.mid_turn)
 
 
 def _id(event: Event) -> str:
@@ -57,7 +75,15 @@ def _tip(transaction: Transaction, session: SessionRow, events: list[Event]) -> 
     if session.kept_by == heads.LIBRARY:
         tip = heads.load(transaction, session.key).tip
         return next((at for at, event in enumerate(events) if event.row.seq == tip), None)
-    return next((at for at in reversed(range(len(events))) if _is_a_turn(events[at].content)), None)
+    return next(
+        (at for at in reversed(range(len(events))) if _is_a_turn(events[at].content) and not _hangs_beside(events[at])),
+        None,
+    )
+
+
+def _hangs_beside(event: Event) -> bool:
+    """Tell whether this is a message that the agent took in mid-turn, and that has no id for later lines to name."""
+    return event.row.id is None and event.content is not None and event.content.mid_turn
 
 
 def _is_a_turn(said: Content | None) -> bool:
@@ -75,22 +101,24 @@ def _line_of(events: list[Event], tip: int | None) -> list[Event]:
     for at, event in enumerate(events):
         is_root = event.row.parent_id is None and event.row.id is not None and event.row.kind != "compaction"
         parents.append(None if is_root else places.get(event.row.parent_id or "", last))
-        places[_id(event)], last = at, at if event.content else last
-    line = set()
+        places[_id(event)], last = at, at if event.content and not event.content.aside else last
+    line, end = set(), len(events) if tip is None else tip
     while tip is not None:
         line.add(tip)
         tip = parents[tip]
-    # Calls that were made together, and their results, hang beside the line.
+    # Calls that were made together, and their results, hang beside the line. So do edits that came after its end.
     for at, event in enumerate(events):
-        kinds = {part.kind for part in event.content.parts} if event.content else set()
-        if (
-            parents[at] in line
-            and kinds & {"call", "result"}
-            and "text" not in kinds
-            and event.row.fingerprint is not None
-        ):
+        is_later_edit = at > end and not _is_a_turn(event.content)
+        if parents[at] in line and (_is_of_a_call(event) or _hangs_beside(event) or is_later_edit):
             line.add(at)
     return [events[at] for at in sorted(line)]
+
+
+def _is_of_a_call(event: Event) -> bool:
+    if event.content is None or event.row.fingerprint is None:
+        return False
+    kinds = {part.kind for part in event.content.parts}
+    return bool(kinds & {"call", "result"}) and ("text" not in kinds or event.content.mid_turn)
 
 
 def _is_readable_compaction(events: list[Event]) -> bool:

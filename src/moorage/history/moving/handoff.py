@@ -58,10 +58,11 @@ def _add_turns(handoff: Handoff, events: list[Event]) -> None:
     is_answered = follows_compaction = False
     for event in events:
         role, is_summary = event.row.role, event.row.kind in ("compaction", "branch_summary") or follows_compaction
+        is_mid_turn = event.content is not None and event.content.mid_turn
         follows_compaction = event.row.kind == "compaction" and not event.text  # Claude Code's summary is the next line
         for part in event.content.parts if event.content else ():
             if part.kind == "result" and (call := waiting.pop(part.call_id, None)):
-                call.result, call.failed, is_answered = part.text or "(no output)", part.failed, True
+                call.result, call.failed, is_answered = part.text or "(no output)", part.failed or part.refused, True
             elif part.kind == "call" or (part.kind == "text" and role == "assistant" and part.text.strip()):
                 if (
                     not turns
@@ -76,6 +77,8 @@ def _add_turns(handoff: Handoff, events: list[Event]) -> None:
                     turns[-1].calls.append(waiting[part.call_id])
                 else:
                     turns[-1].text = f"{turns[-1].text}\n\n{part.text}".lstrip()
+            elif part.kind == "text" and part.text.strip() and is_mid_turn:
+                turns.append(Turn("user", part.text))  # calls that are under way still get their results
             elif part.kind == "text" and part.text.strip() and (role == "user" or is_summary):
                 turns.append(
                     Turn(

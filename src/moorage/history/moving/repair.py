@@ -7,11 +7,10 @@ from msgspec import Struct
 
 from moorage.agents.base import ORIGIN, Record
 from moorage.agents.writing import Blank, Fault, Scribe
-from moorage.config import machine_name
 from moorage.errors import InvalidInput, NotFound
 from moorage.history.events import Reader
 from moorage.history.sync.records import Located, OnDamage, Position, Splitter
-from moorage.store import blocks, entries, sources
+from moorage.store import blocks, entries, machines, sources
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 
@@ -37,7 +36,7 @@ def prepare(transaction: Transaction, session: SessionRow, scribe: Scribe, new: 
     data = b"".join(blocks.stream(transaction, latest.key, latest.size, lost.append))
     faults = _faults(data, scribe)
     faults += [Fault("lost block", f"Moorage's own copy of block {number} is damaged") for number in lost]
-    faults += _losses(sources.paths(transaction, machine_name(), session.key), latest.size)
+    faults += _losses(sources.paths(transaction, machines.own(transaction), session.key), latest.size)
     reader, own = Reader(transaction), {generation.key for generation in kept}
     rows = entries.before(transaction, session.key, before or _ALL, _ALL, bookkeeping=True)
     lines = {(row.generation, row.start): row for row in rows if row.generation in own}

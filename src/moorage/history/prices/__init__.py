@@ -1,6 +1,7 @@
 """What tokens cost: the user's overrides first, then the price list."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
@@ -12,8 +13,11 @@ from msgspec import Struct
 from moorage.config import Config, PriceOverride
 from moorage.files import make_folder, replace_file
 from moorage.history.prices.rates import PICO, Rates, Schedule
-from moorage.model import STATED, Totals
+from moorage.model import LOCAL, STATED, Totals
 from moorage.store.ledger import Tariff
+
+_LOCAL_SERVERS = re.compile(r"ollama(?:[_-](?:chat|local))?|lm[_ -]?studio|llama[._-]?cpp|llamafile|mlx|oss|local")
+_OLLAMA_TAG = re.compile(r"[\w.-]+:(?:latest|[\d.x]+b[\w.-]*)")  # such as qwen3:8b
 
 
 class _Memo(Struct):
@@ -39,6 +43,8 @@ class PriceBook:
                 found[tariff] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
             elif override := self.override(tariff[0]):
                 found[tariff] = _flat(override)
+            elif is_free(tariff):
+                found[tariff] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
             elif (schedule := memo.schedules.get("\n".join(tariff))) is not None:
                 found[tariff] = schedule
             else:
@@ -68,10 +74,27 @@ class PriceBook:
         return _Memo(stamp)
 
 
+def is_free(tariff: Tariff) -> bool:
+    """Tell whether a model ran on the user's own machine, or is one of a gateway's free ones."""
+    model, provider, variant = (name.lower() for name in tariff)
+    if model.endswith((":cloud", "-cloud")):  # Ollama passes these on to its own servers
+        return False
+    is_local = _LOCAL_SERVERS.fullmatch(provider) or _LOCAL_SERVERS.fullmatch(model.partition("/")[0])
+    return bool(
+        is_local
+        or variant == LOCAL
+        or model.endswith(":free")
+        or (_OLLAMA_TAG.fullmatch(model) and "cloud" not in provider)
+    )
+
+
 def price(sums: Iterable[tuple[Rates, Sequence[int]]]) -> Totals:
     """Total some counts, in the ledger's order, each at its rates. The cost is rounded once."""
-    totals, picodollars = Totals(), 0
-    for rates, (fresh, output, read, written, hour, searches, stated) in sums:
+    totals, picodollars, estimated = Totals(), 0, 0
+    for rates, (fresh, output, read, written, hour, searches, stated, missing, uncounted) in sums:
+        totals.estimated_output += missing
+        totals.uncounted_calls += uncounted
+        estimated += missing * (rates.output or 0)
         totals.input += fresh
         totals.output += output
         totals.cache_read += read
@@ -90,6 +113,7 @@ def price(sums: Iterable[tuple[Rates, Sequence[int]]]) -> Totals:
             else:
                 picodollars += tokens * rate
     totals.cost_micros = (picodollars + PICO // 2) // PICO
+    totals.estimated_cost_micros = (estimated + PICO // 2) // PICO
     return totals
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from moorage.codec import mend_text
+from moorage.history import projects
 from moorage.history.events import Event, Reader
 from moorage.history.search import query, scan, snippets
 from moorage.history.search.snippets import Hit
@@ -38,7 +39,14 @@ def search(
 
     With `redacts`, which is for words alone, a credential is neither shown nor found.
     """
-    typed = mend_text(typed)
+    results = _search(transaction, mend_text(typed), filters, limit, regex, redacts)
+    labels = projects.labels(transaction) if results.hits else {}
+    for hit in results.hits:
+        hit.project_label = labels.get(hit.session.project or "")
+    return results
+
+
+def _search(transaction: Transaction, typed: str, filters: Filters, limit: int, regex: bool, redacts: bool) -> Results:
     if not typed.strip():
         return Results([])
     if regex:

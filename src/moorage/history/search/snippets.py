@@ -29,6 +29,7 @@ class Hit(Struct):
     at: int | None
     snippet: str
     highlights: list[Span]
+    project_label: str | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -38,6 +39,7 @@ class Hit(Struct):
             "at": times.iso(self.at or self.session.updated_at),
             "snippet": self.snippet,
             "highlights": self.highlights,
+            "projectLabel": self.project_label,
             "agent": self.session.agent,
             "scope": self.session.scope,
             "title": self.session.title,

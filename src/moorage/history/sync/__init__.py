@@ -1,6 +1,7 @@
 """Bringing the store up to date with the agents' files."""
 
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,13 +10,12 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from moorage.agents import PARSERS_VERSION
-from moorage.config import machine_name
+from moorage.errors import StorageError
 from moorage.history.sync.discovery import Discovery, Found
 from moorage.history.sync.opening import Origin
-from moorage.model import Problem
-from moorage.store import problems, sources
-from moorage.store.database import Database
+from moorage.model import PARSERS_VERSION, Problem
+from moorage.store import machines, problems, sources
+from moorage.store.database import SHORT_WAIT_SECONDS, Database, TurnTaken
 
 
 class Report(Struct):
@@ -41,13 +41,26 @@ class Progress:
     """Told how a sync is going. This one tells nobody."""
 
     def waiting(self) -> None:
-        """Another sync has the store."""
+        """Another sync has the store. This is called every moment until that is done, and can raise to give up."""
 
     def reading(self, done: int, total: int) -> None:
         """`done` of `total` bytes have been read."""
 
     def rereading(self, done: int, total: int) -> None:
         """Newer parsers have read `done` of the `total` sessions that older ones had."""
+
+
+class Impatient(Progress):
+    """Gives up with TurnTaken if another sync keeps the store for more than a moment."""
+
+    def __init__(self, seconds: float = SHORT_WAIT_SECONDS) -> None:
+        self._seconds = seconds
+        self._deadline: float | None = None
+
+    def waiting(self) -> None:
+        self._deadline = self._deadline or time.monotonic() + self._seconds
+        if time.monotonic() >= self._deadline:
+            raise TurnTaken
 
 
 def sync(
@@ -68,6 +81,24 @@ def sync(
     return keep(database, discovery, progress, reimport=reimport, revive=reimport and bool(paths))
 
 
+def upgrade(database: Database, progress: Progress) -> None:
+    """Read the kept history again, if older parsers read it last. Otherwise this only reads one row."""
+    with database.read() as transaction:
+        if sources.parsing(transaction)[0] >= PARSERS_VERSION:
+            return
+    from moorage.history.sync import rereading
+
+    machines.register(database)
+    with database.turn("sync", progress.waiting):
+        rereading.catch_up(database, progress.rereading)
+
+
+def upgrade_if_free(database: Database, progress: Progress | None = None) -> None:
+    """Do as `upgrade`, for a reader. A store that cannot be written now is read as it is."""
+    with suppress(StorageError, TurnTaken), database.waiting_briefly():
+        upgrade(database, progress or Impatient(0))
+
+
 def keep(
     database: Database,
     discovery: Listed,
@@ -78,17 +109,13 @@ def keep(
     origin: Origin | None = None,
 ) -> Report:
     """Keep what is new in the files that were found."""
-    origin, progress = origin or Origin(), progress or Progress()
+    origin, progress = origin or Origin(machines.register(database)), progress or Progress()
+    upgrade(database, progress)
     machine = origin.machine
     with database.read() as transaction:
         known = sources.signatures(transaction, machine, [] if reimport else [found.path for found in discovery.files])
         unreported = problems.unreported(transaction, discovery.problems)
-        is_outdated = sources.parsing(transaction)[0] < PARSERS_VERSION
-    if is_outdated:
-        from moorage.history.sync import rereading
 
-        with database.turn("sync", machine_name(), progress.waiting):
-            rereading.catch_up(database, progress.rereading)
     spelling = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()  # os.fsencode is slow, for every file
     changed = [found for found in discovery.files if known.get(found.path.encode(*spelling)) != found.signature]
     if not changed and not unreported:
@@ -98,7 +125,7 @@ def keep(
     from moorage.store.imports import Overtaken
 
     report = Report()
-    with database.turn(origin.job, machine, progress.waiting):
+    with database.turn(origin.job, progress.waiting, machine):
         while True:
             importer = Importer(database, origin, progress, reimport, revive)
             with suppress(Overtaken):

@@ -1,6 +1,7 @@
 """Finding the files to read, without opening any."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,6 +19,11 @@ from moorage.model import Problem
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
 _HOLDING = (".json", ".db")
+# Named as an agent names a session, with an ending that no reader takes.
+_LOOKS_LIKE_HISTORY = re.compile(
+    r"(?:(?:rollout|session)-\d{4}-[\w-]+|(?:[\w-]+_)?[0-9a-f]{8}-[0-9a-f-]{27})"
+    r"\.(?:json|ndjson|db|sqlite3?|pb|cbor|msgpack|jsonl?\.(?:gz|br|xz|bz2|lz4|zstd|enc))"
+)
 _NEVER_HISTORY = (".git", "node_modules")
 
 
@@ -83,6 +89,10 @@ class Discovery:
                 if side_folder := agent.side_folder_of(Path(os.path.realpath(path))):
                     self._add(str(side_folder), expected=True)
 
+    def add_file(self, path: str) -> None:
+        """Add one file, without its side files."""
+        self._visit(path, True, any(map(is_side_folder, map(str, PurePath(path).parents))), [])
+
     def add_title_indexes(self, paths: Sequence[Path]) -> None:
         """Those of the agents in whose folders the paths lie."""
         for agent in AGENTS.values():
@@ -122,6 +132,8 @@ class Discovery:
                         )
                     elif is_side or (name not in _NEVER_HISTORY and _leads_on(entry, prefix + name, expected)):
                         self._visit(prefix + name, expected, is_side, inner, entry)
+                    elif _LOOKS_LIKE_HISTORY.fullmatch(name) and _is_an_agents(folder):
+                        self.problems |= file_problem(prefix + name, "history in a form that Moorage cannot read")
             folders += reversed(inner)
 
     def _visit(
@@ -154,7 +166,8 @@ class Discovery:
                 for each in companions(path):
                     with suppress(OSError):
                         status = os.stat(each)
-                        found.signature += f" {signature(status)}"
+                        # Without its ctime, which merely reading a database can change.
+                        found.signature += f" {status.st_ino} {status.st_size} {status.st_mtime_ns}"
                         found.modified = max(found.modified, status.st_mtime)
             self.files.append(found)
         elif stat.S_ISDIR(status.st_mode):
@@ -183,6 +196,10 @@ def is_side_folder(folder: str) -> bool:
 
 def companions(path: str) -> list[Path]:
     return [each for agent in _holders(path) for each in agent.companions(Path(path))]
+
+
+def _is_an_agents(folder: str) -> bool:
+    return any(map(PurePath(folder).is_relative_to, agent_folders()))
 
 
 def _holders(path: str) -> list[Agent]:

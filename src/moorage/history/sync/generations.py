@@ -11,23 +11,10 @@ from moorage.store.sources import Generation
 
 Blocks = Callable[[int], Iterator[bytes]]  # a file's blocks, from the one with that number
 
-_ALWAYS_COMPARED = 4  # blocks; a file up to this size is cheaper to compare than to trust
-
 
 class Match(Struct):
     generation: Generation
     grown: bool  # the file holds all of it and more; otherwise it holds all of the file
-
-
-def appended(transaction: Transaction, generation: Generation, read: Blocks) -> bool:
-    """Whether a large file, which has only grown since it was last read, still starts and ends as it did then."""
-    kept = blocks.checksums(transaction, generation.key)
-    if len(kept) <= _ALWAYS_COMPARED:
-        return False
-    return all(
-        blocks.checksum(next(read(number), b"")[: generation.size - number * BLOCK_BYTES]) == kept[number]
-        for number in (0, len(kept) - 2, len(kept) - 1)
-    )
 
 
 def find(transaction: Transaction, kept: list[Generation], read: Blocks, followed: int | None) -> Match | None:

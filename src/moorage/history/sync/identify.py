@@ -1,8 +1,12 @@
 """Telling whose file this is: by its content, or failing that by where it lies."""
 
+from contextlib import closing
+from pathlib import Path
+
 from moorage.agents import AGENTS
 from moorage.agents.base import FileRole, Record
-from moorage.history.sync.opening import OpenFile
+from moorage.history.sync.discovery import Found
+from moorage.history.sync.opening import OpenFile, Unreadable
 from moorage.history.sync.records import Position, Splitter
 
 _HEAD_RECORDS = 64
@@ -44,6 +48,34 @@ def transcript_role(file: OpenFile, head: Head) -> FileRole | None:
         if role := agent.by_content(file.path, head.records):
             return role
     return next(filter(None, (agent.by_place(file.path) for agent in AGENTS.values())), None)
+
+
+def fault_of_unknown(found: Found, file: OpenFile, head: Head) -> str | None:
+    """Return what to report of a file that is no agent's, or None if it is merely some other program's."""
+    is_in_a_chats_folder = "chats" in file.path.parts[-3:-1]
+    if file.fault or head.damaged or ((found.expected or is_in_a_chats_folder) and any(head.records)):
+        labels = ", ".join(agent.label for agent in AGENTS.values())
+        return file.fault or f"not a transcript of a known agent ({labels}); not kept"
+    return None
+
+
+def why_unreadable(found: Found) -> str | None:
+    """Look at a file as a sync would, but keep nothing."""
+    try:
+        if found.may_hold:
+            for agent in AGENTS.values():
+                next(agent.held(Path(found.path)), None)
+            return None
+        with closing(OpenFile(found.path)) as file:
+            if side_role(file) or any(agent.title_index == file.path.name for agent in AGENTS.values()):
+                return None
+            return None if transcript_role(file, head := Head(file)) else fault_of_unknown(found, file, head)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        return f"cannot be read ({error.strerror})"
+    except (Unreadable, ValueError, RecursionError) as error:
+        return str(error)
 
 
 def _is_record(record: Record) -> bool:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from moorage import limits
+from moorage import limits, times
 from moorage.agents import AGENTS
 from moorage.agents.base import Agent, FileRole, Held
 from moorage.agents.values import digest
 from moorage.codec import mend_text
-from moorage.errors import Damaged
+from moorage.errors import Damaged, MoorageError
 from moorage.history.sync import Progress, Report, generations, identify, journals, withholding
 from moorage.history.sync.discovery import Found, file_problem, signature
 from moorage.history.sync.generations import Blocks, Match
@@ -27,6 +27,7 @@ from moorage.store import blocks, marks, sources
 from moorage.store.batch import Seen, Stretch
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
+from moorage.store.imports import Overtaken
 from moorage.store.sources import JOURNAL, Generation
 
 _STRETCH_BYTES = 2 * 2**20
@@ -46,7 +47,8 @@ class Importer:
             marked = marks.serial(transaction)
         self._revives, self._withholds = revive and marked > 0, not revive and marked > 0
         self._writer = Writer(database, origin.machine, marked)
-        self._project_of = cache(origin.project_of)
+        self._checkout_of = cache(origin.checkout_of)
+        self._erasures = withholding.Erasures(database)
         self._skipped: list[str] = []
         self._read_paths: set[str] = set()
         self._signatures: dict[bytes, str] = {}
@@ -87,12 +89,16 @@ class Importer:
             self._complain(found, f"cannot be read ({error.strerror})")
         except (Unreadable, Damaged) as error:
             self._complain(found, str(error))
+        except (MoorageError, Overtaken):
+            raise
+        except Exception as error:  # one odd file must not keep all the others from being read
+            self._complain(found, f"Moorage could not read this file ({type(error).__name__}); not kept")
 
     def _read_held(self, found: Found) -> bool:
         """Returns False for a file that is to be taken for a transcript after all."""
         with self._database.read() as transaction:
             known = {} if self._reimport else sources.signatures_within(transaction, self._machine, found.path)
-        is_held = False
+        is_held, fault = False, None
         try:
             for held in (each for agent in AGENTS.values() for each in agent.held(Path(found.path))):
                 is_held = True
@@ -100,11 +106,12 @@ class Importer:
                 if not held.stamp or known.get(os.fsencode(seen.path)) != seen.signature:
                     self._keep_held(found, held, seen)
         except (ValueError, RecursionError) as error:
-            is_held = True
-            self._complain(found, str(error))
+            is_held, fault = True, str(error)
+            self._complain(found, fault)
         if is_held or not found.is_named:
             is_settled = time.time() - found.modified > _SETTLING_SECONDS
-            self._writer.batch.seen.append(Seen(found.path, found.signature + ("" if is_settled else " unsettled")))
+            signed = found.signature + ("" if is_settled else " unsettled")
+            self._writer.batch.seen.append(Seen(found.path, signed, fault=fault))
         return is_held or not found.is_named
 
     def _keep_held(self, found: Found, held: Held, seen: Seen) -> None:
@@ -132,10 +139,9 @@ class Importer:
             head = identify.Head(file)
             role = identify.transcript_role(file, head)
             if role is None:
-                if file.fault or head.damaged or (found.expected and any(head.records)):
-                    labels = ", ".join(agent.label for agent in AGENTS.values())
-                    reason = file.fault or f"not a transcript of a known agent ({labels}); not kept"
-                    self._complain(found, reason)
+                seen.fault = identify.fault_of_unknown(found, file, head)
+                if seen.fault:
+                    self._complain(found, seen.fault)
                 elif head.records:
                     self._skipped.append(found.path)
                 return
@@ -168,7 +174,8 @@ class Importer:
         match, next_number = self._match(found, file, role, slot, read)
         kept = match.generation if match else None
         is_kept_already = match is not None and not match.grown
-        mask = None if is_kept_already else self._mask(role, slot, read, kept)
+        source = withholding.Source(self._machine, seen.path, file.status.st_mtime_ns // 1_000_000)
+        mask = None if is_kept_already else self._mask(source, role, slot, read, kept)
         seen.generation, seen.revives = (role.session, slot, kept.number if kept else next_number), self._revives
         if kept and is_kept_already:
             seen.place = role.place if role.place != kept.place else None
@@ -178,7 +185,7 @@ class Importer:
             *seen.generation,
             place=role.place or (kept.place if kept else None),
             form=role.form,
-            modified_at=max(file.status.st_mtime_ns // 1_000_000, 1),
+            modified_at=min(max(source.modified_at, 1), times.latest_plausible()),
             size_before=kept.size if kept else None,
             is_partial=mask is not None,
             revives=self._revives,
@@ -189,7 +196,9 @@ class Importer:
         parser.only = mask.starts() if mask else None
         return self._copy(read, parser, stretch, kept, mask)
 
-    def _mask(self, role: FileRole, slot: str, read: Blocks, kept: Generation | None) -> Mask | None:
+    def _mask(
+        self, source: withholding.Source, role: FileRole, slot: str, read: Blocks, kept: Generation | None
+    ) -> Mask | None:
         """None if all of the file may be kept. Raises _Erased if none of it may."""
         if not self._withholds:
             return None
@@ -203,8 +212,13 @@ class Importer:
         if repeats and (is_erased or role.form == "document"):
             raise _Erased
         if role.form != "lines":
+            if kept is None and (withheld := self._erasures.side_file(source, role, slot)):
+                self._writer.batch.withheld.append(withheld)
+                raise _Erased
             return None
-        mask = withholding.survey(self._database, role, cursor_of(kept), read)
+        mask = self._erasures.survey(source, role, cursor_of(kept), read)
+        if mask.withheld:
+            self._writer.batch.withheld.append(mask.withheld)
         if mask.hides_any and not (mask.kept or kept or repeats):
             self._is_whole[role.session] = self._is_whole.get(role.session, False)
             raise _Erased
@@ -223,16 +237,6 @@ class Importer:
             if role.form == "document":  # what it says now counts, even if it said so once before
                 return generations.find(transaction, kept[-1:], read, None), next_number
             followed = sources.followed(transaction, self._machine, found.path)
-            before = self._earlier_signature(found).split()
-            for generation in kept:
-                if (
-                    generation.key == followed
-                    and before[:2] == [str(file.status.st_ino), str(generation.size)]
-                    and not (file.packing or file.is_rewritten)
-                    and file.status.st_size > generation.size
-                    and generations.appended(transaction, generation, read)
-                ):
-                    return Match(generation, True), 0
             return generations.find(transaction, kept, read, followed), next_number
 
     def _copy(
@@ -271,7 +275,7 @@ class Importer:
         """Add a finished stretch to the batch, and return the next."""
         parser.hand_over(stretch)
         facts = stretch.facts = stretch.facts or Facts()
-        facts.project = facts.cwd and mend_text(self._project_of(facts.cwd))
+        facts.checkout = self._checkout_of(facts.cwd) if facts.cwd else None
         if parser.role.parent_id:
             facts.parent_id, facts.parent_kind = parser.role.parent_id, "subagent"
         self._writer.batch.stretches.append(stretch)

@@ -2,12 +2,10 @@
 
 from moorage import times
 from moorage.agents.base import FileRole
-from moorage.codec import mend_text
-from moorage.config import machine_name
-from moorage.history.projects import project_of
+from moorage.history import checkouts, projects
 from moorage.history.sync.parsers import LinesParser, cursor_of
 from moorage.model import Facts
-from moorage.store import blocks, imports, marks, sources
+from moorage.store import blocks, imports, machines, marks, sources
 from moorage.store.batch import Batch, Stretch
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Transaction
@@ -28,10 +26,11 @@ def add(transaction: Transaction, role: FileRole, lines: bytes) -> None:
     parser.feed(lines)
     parser.hand_over(stretch)
     facts = stretch.facts = stretch.facts or Facts()
-    facts.project = facts.cwd and mend_text(project_of(facts.cwd))
+    facts.checkout = checkouts.of_folder(facts.cwd) if facts.cwd else None
     if role.parent_id:
         facts.parent_id, facts.parent_kind = role.parent_id, "subagent"
-    imports.write(transaction, Batch(machine_name(), marks.serial(transaction), [stretch]))
+    written = imports.write(transaction, Batch(machines.own(transaction), marks.serial(transaction), [stretch]))
+    projects.settle(transaction, list(written.sessions))
 
 
 def read(transaction: Transaction, session: int) -> bytes | None:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from moorage import codec, limits
-from moorage.config import machine_name
-from moorage.history.projects import project_of
+from moorage.history import checkouts
 from moorage.history.sync.discovery import Found
+from moorage.model import Checkout
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Job
 
@@ -37,7 +37,6 @@ class OpenFile:
         except BaseException:
             self.close()
             raise
-        self.is_rewritten = False  # for certain, however it looks
         self.fault: str | None = None  # why unpacking stopped early
         real = os.path.realpath(path) if not fetched and os.path.islink(path) else path
         self.path = PurePath(real.removesuffix(".zst") if self.packing == "zstd" else real)
@@ -93,8 +92,8 @@ class Origin:
 
     job: Job = "sync"
 
-    def __init__(self) -> None:
-        self.machine = machine_name()
+    def __init__(self, machine: str) -> None:
+        self.machine = machine
 
     def expect(self, files: list[Found]) -> None:
         """Each of these is about to be opened, in this order."""
@@ -105,8 +104,8 @@ class Origin:
     def shown(self, path: str) -> str:
         return path
 
-    def project_of(self, folder: str) -> str:
-        return project_of(folder)
+    def checkout_of(self, folder: str) -> Checkout:
+        return checkouts.of_folder(folder)
 
 
 def _packing(magic: bytes) -> str | None:

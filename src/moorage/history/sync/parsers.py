@@ -6,22 +6,23 @@ from collections.abc import Callable, Iterable
 import msgspec
 from msgspec import Struct, field
 
-from moorage import codec, limits
+from moorage import codec, limits, times
 from moorage.agents import AGENTS, values
 from moorage.agents.base import ORIGIN, FileRole, Line, Record
 from moorage.errors import Damaged
+from moorage.history.remotes import RemoteFinder, normalised
 from moorage.history.sync.records import Located, OnDamage, Position, Splitter
 from moorage.model import Content, Facts, Reply, derived_id
 from moorage.store import ledger
-from moorage.store.batch import PLAIN_TEXT, PROSE, VIEW_SHIFT, NewEntry, Stretch
-from moorage.store.blocks import checksum
+from moorage.store.batch import HANDED_OVER, PLAIN_TEXT, PROSE, VIEW_SHIFT, NewEntry, Stretch
 from moorage.store.sources import Generation
 from moorage.store.words import fold
+from moorage.text import one_line
 
 _TEXT_ENTRY_BYTES = 2**20
 _COMMAND = re.compile(r"/[\w:-]+\s*")  # a mistyped slash command reaches the model, but makes no title
 _NO_STATE = msgspec.Raw(b"null")
-_canonical = msgspec.json.Encoder(order="sorted").encode
+_MOST_UNKNOWN_TYPES = 32
 
 
 class Cursor(Struct, omit_defaults=True):
@@ -32,6 +33,9 @@ class Cursor(Struct, omit_defaults=True):
     faults: dict[int, int] = {}  # how often each bad line has been seen, by its checksum
     packed: bool = False  # its last bytes came from a file that was compressed, or not UTF-8
     reader: msgspec.Raw = _NO_STATE
+    unknown: dict[str, int] = {}  # how many records there were of each type that the parser does not know
+    # Moorage dates the lines of a handoff a millisecond apart. While they go on, this is the time of the first.
+    handed_at: int | None = None
 
 
 def cursor_of(kept: Generation | Stretch | None) -> Cursor:
@@ -98,6 +102,8 @@ class LinesParser(Parser):
         self.reader = agent.reader(role, None if cursor.reader == _NO_STATE else bytes(cursor.reader))
         self._splitter = Splitter(self.cursor.position, agent.is_record, on_damage)
         self._replies: dict[int, Reply] = {}
+        self._latest = times.latest_plausible()
+        self._remotes = RemoteFinder()
 
     def feed(self, data: bytes) -> None:
         self._read(self._splitter.feed(data))
@@ -113,7 +119,11 @@ class LinesParser(Parser):
         self.cursor.reader = msgspec.Raw(msgspec.json.encode(self.reader.state))
         super().hand_over(stretch)
         stretch.replies, self._replies = self.replies(), {}
-        stretch.facts, self.reader.facts = self.reader.facts, Facts()
+        facts = stretch.facts = self.reader.facts
+        self.reader.facts = Facts()
+        facts.remote, facts.likely_remote = normalised(facts.remote), normalised(facts.likely_remote)
+        if (facts.started_at or 0) > self._latest:
+            facts.started_at = None
         stretch.sound = self.cursor.records > sum(self.cursor.faults.values())
 
     def _read(self, records: Iterable[Located]) -> None:
@@ -123,21 +133,37 @@ class LinesParser(Parser):
             first = self._withhold(number, record) if is_withheld else self._understand(number, record)
             if cursor.records == 0 and (origin := values.identifier(record.get(ORIGIN))):
                 self.reader.facts.goes_on_from = origin
+                cursor.handed_at = times.from_record(record.get("timestamp") or record.get("startTime"))
+            elif cursor.handed_at and not 0 <= (first.at or 0) - cursor.handed_at <= cursor.records:
+                cursor.handed_at = None
+            if first.unknown_type is not None and not is_withheld:
+                self._note_unknown(first.unknown_type)
             cursor.records += 1
             for line in (first, *first.more) if first.more else (first,):
-                cursor.at = at = line.at or cursor.at
-                entry = NewEntry(line.fingerprint or _whole(record), start, length, line.id, line.parent_id, at=at)
+                if line.at and line.at <= self._latest:
+                    cursor.at = line.at
+                at, fingerprint = cursor.at, line.fingerprint or values.record_digest(record)
+                entry = NewEntry(fingerprint, start, length, line.id, line.parent_id, at=at)
                 if line.content:
                     self._describe(entry, line.content, line.inherited)
-                    entry.flags |= line.view << VIEW_SHIFT
+                    entry.flags |= line.view << VIEW_SHIFT | (HANDED_OVER if cursor.handed_at else 0)
+                    entry.quotes, entry.echoes = line.quotes, line.echoes
+                elif line is not first and line.reply is None:
+                    continue
                 if is_entry := not is_withheld and (line is first or line.content is not None):
                     self.entries.append(entry)
                 if reply := line.reply:
-                    reply.at = reply.at or at
+                    if not reply.at or reply.at > self._latest:
+                        reply.at = at
                     if (earlier := self._replies.setdefault(reply.key, reply)) is not reply:
                         ledger.merge(earlier, reply)
                     if not (reply.echo or self.role.side):
                         (entry if is_entry or is_withheld else self.entries[-1]).reply = earlier
+
+    def _note_unknown(self, kind: str) -> None:
+        unknown, name = self.cursor.unknown, one_line(kind, 60) or "(none)"
+        if name in unknown or len(unknown) < _MOST_UNKNOWN_TYPES:
+            unknown[name] = unknown.get(name, 0) + 1
 
     def _withhold(self, number: int, record: Record) -> Line:
         """The reader has to see the record, to understand later ones; but none of its words may stay."""
@@ -145,6 +171,8 @@ class LinesParser(Parser):
         titles = facts.title, facts.title_rank, facts.prompt, dict(facts.leaf_titles)
         line = self._understand(number, record)
         facts.title, facts.title_rank, facts.prompt, facts.leaf_titles = titles
+        facts.likely_remote = None
+        self.reader.forget_text()
         for reply in filter(None, (each.reply for each in (line, *line.more))):
             reply.universal = True  # so that it is found among the erased sessions' replies
         more = [Line(fingerprint=each.fingerprint, reply=each.reply) for each in line.more]
@@ -154,9 +182,9 @@ class LinesParser(Parser):
         try:
             return self.reader.read(record)
         except values.BadUsage as error:
-            self.on_damage(number, _canonical(record), f"{error}; the line is kept, but not billed")
+            self.on_damage(number, values.canonical(record), f"{error}; the line is kept, but not billed")
             return Line(AGENTS[self.role.session.agent].content(record))
-        except (TypeError, AttributeError, ValueError, RecursionError):
+        except Exception:  # whatever one record does to a parser, the others are still read
             reason = "a record of a known type but an unknown shape; kept, but not read"
             self.on_damage(number, str(number).encode(), reason)
             return Line()
@@ -168,9 +196,16 @@ class LinesParser(Parser):
                 entry.flags = PROSE
         if entry.id is None:  # a format without ids is one chain
             entry.parent_id = self.cursor.tip
-        self.cursor.tip = entry.id or derived_id(entry.fingerprint)
-        if content.role == "user" and self.reader.facts.prompt is None and not (content.aside or inherited):
-            self.reader.facts.prompt = None if _COMMAND.fullmatch(content.text) else values.title(content.text)
+        if not content.aside:
+            self.cursor.tip = entry.id or derived_id(entry.fingerprint)
+        facts = self.reader.facts
+        if facts.likely_remote is None:
+            facts.likely_remote = self._remotes.follow(content)
+        if facts.prompt is None and not (content.aside or inherited):
+            if content.title:
+                facts.prompt = values.title(content.title)
+            elif content.role == "user" and not _COMMAND.fullmatch(content.text):
+                facts.prompt = values.title(content.text)
 
 
 class DocumentParser(LinesParser):
@@ -188,7 +223,7 @@ class DocumentParser(LinesParser):
         try:
             self.reader.read(values.table(codec.decode(self._data.removeprefix(b"\xef\xbb\xbf"))))
             self.cursor.records, self.cursor.faults = 1, {}
-        except ValueError:
+        except Exception:
             if self._data.strip():
                 self.on_damage(1, self._data, "not a JSON document; kept, but not read")
 
@@ -199,11 +234,3 @@ PARSERS: dict[str, Callable[[FileRole, Cursor, OnDamage], Parser]] = {
     "document": DocumentParser,
     "opaque": Parser,
 }
-
-
-def _whole(record: Record) -> int:
-    """A fingerprint that survives an editor's changes to spacing, escapes and the order of keys."""
-    try:
-        return checksum(_canonical(record))
-    except RecursionError:
-        return values.digest(" ".join(record))

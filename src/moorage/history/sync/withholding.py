@@ -6,11 +6,15 @@ Bookkeeping and summaries repeat what was said before them, so none of those is 
 from bisect import bisect_right
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from moorage.agents import AGENTS
 from moorage.agents.base import FileRole
 from moorage.history.sync.generations import Blocks
-from moorage.history.sync.parsers import PARSERS, Cursor
-from moorage.store import marks
+from moorage.history.sync.parsers import PARSERS, Cursor, LinesParser
+from moorage.model import Facts, SessionName
+from moorage.store import marks, sources
+from moorage.store.batch import Withheld
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
 
@@ -22,6 +26,7 @@ class _Line(Struct, gc=False):
     start: int
     end: int
     is_message: bool
+    at: int
 
 
 class Mask(Struct):
@@ -30,6 +35,7 @@ class Mask(Struct):
     offset: int
     kept: list[_Line]
     hides_any: bool
+    withheld: Withheld | None = None  # the lines that have no marks yet
 
     def starts(self) -> set[int]:
         return {line.start for line in self.kept}
@@ -47,30 +53,82 @@ class Mask(Struct):
         return bytes(blanked)
 
 
-def survey(database: Database, role: FileRole, cursor: Cursor, read: Blocks) -> Mask:
-    """Read the rest of a file ahead of keeping it. This uses up `cursor`."""
-    offset = cursor.position.offset
-    lines, end = _lines(role, cursor, read)
-    with database.read() as transaction:
-        erased = marks.among(transaction, role.session, [line.fingerprint for line in lines])
-        # With no message to go by, it may be the start of an erased session, or of a copy of one.
-        is_doubtful = (offset, cursor.tip, role.side) == (0, None, None) and (
-            cursor.position.offset < end or bool(marks.last_seqs(transaction, [role.session]))
-        )
-    # A record can hold several entries.
-    tainted = {line.start for line in lines if line.fingerprint in erased or not line.is_message}
-    kept = [line for line in lines if line.start not in tainted]
-    return Mask(offset, kept, is_doubtful or bool(erased))
+class Source(Struct):
+    """The file that is being read."""
+
+    machine: str
+    path: str
+    modified_at: int
 
 
-def _lines(role: FileRole, cursor: Cursor, read: Blocks) -> tuple[list[_Line], int]:
-    """And where the file ends."""
+class Erasures:
+    """Tells what a file holds of erased sessions, for one sync."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._subagents: dict[SessionName, int] = {}  # found in this sync to have been erased with their parents
+
+    def survey(self, source: Source, role: FileRole, cursor: Cursor, read: Blocks) -> Mask:
+        """Read the rest of a file ahead of keeping it. This uses up `cursor`."""
+        offset = cursor.position.offset
+        lines, end, parent_id = _lines(role, cursor, read)
+        fingerprints, names = [line.fingerprint for line in lines], _names(role.session)
+        with self._database.read() as transaction:
+            erased = {each for name in names for each in marks.among(transaction, name, fingerprints)}
+            if erased:
+                erased |= marks.of_first_format(transaction, fingerprints)
+            # With no message to go by, it may be the start of an erased session, or of a copy of one.
+            is_doubtful = (offset, cursor.tip, role.side) == (0, None, None) and (
+                cursor.position.offset < end or bool(marks.last_seqs(transaction, names))
+            )
+        withheld = None
+        if erased_at := self._unread_at(source, role.session, parent_id):
+            old = [line.fingerprint for line in lines if min(line.at, source.modified_at) <= erased_at]
+            withheld = self._note(role.session, erased_at, old)
+            erased.update(old)
+        # A record can hold several entries.
+        tainted = {line.start for line in lines if line.fingerprint in erased or not line.is_message}
+        kept = [line for line in lines if line.start not in tainted]
+        return Mask(offset, kept, is_doubtful or bool(erased), withheld)
+
+    def side_file(self, source: Source, role: FileRole, slot: str) -> Withheld | None:
+        """Return a mark for a file without lines, if that was there, unread, when its session was erased."""
+        erased_at = self._unread_at(source, role.session, role.parent_id)
+        is_old = erased_at is not None and source.modified_at <= erased_at
+        return self._note(role.session, erased_at or 0, [marks.of_slot(slot)]) if is_old else None
+
+    def _unread_at(self, source: Source, session: SessionName, parent_id: str | None) -> int | None:
+        """Return when the session or its parent was erased, unless this file has been read to its end since."""
+        parents = [SessionName(session.agent, parent_id, scope) for scope in ("", session.scope)] if parent_id else []
+        with self._database.read() as transaction:
+            found = marks.erased_at(transaction, [session, *parents])
+            found = found or next(filter(None, map(self._subagents.get, parents)), None)
+            is_read = found and sources.signatures(transaction, source.machine, [source.path])
+        return None if is_read else found
+
+    def _note(self, session: SessionName, erased_at: int, fingerprints: list[int]) -> Withheld | None:
+        if not fingerprints:
+            return None
+        self._subagents[session] = erased_at
+        return Withheld(session, erased_at, fingerprints)
+
+
+def _names(session: SessionName) -> list[SessionName]:
+    """Return the names under which a session can have been erased."""
+    former = AGENTS[session.agent].once_taken_for
+    return [session, replace(session, agent=former)] if former else [session]
+
+
+def _lines(role: FileRole, cursor: Cursor, read: Blocks) -> tuple[list[_Line], int, str | None]:
+    """Return the file's lines, where it ends, and if it is a subagent's, the id of its parent."""
     parser = PARSERS[role.form](role, cursor, lambda *damage: None)
     lines: list[_Line] = []
 
     def take() -> None:
         for e in parser.entries:
-            lines.append(_Line(e.fingerprint, e.start, e.start + e.length, e.role is not None and e.kind == "message"))
+            # A line that only points to another's text would be empty without that bookkeeping line.
+            is_message = e.role is not None and e.kind == "message" and e.quotes is None
+            lines.append(_Line(e.fingerprint, e.start, e.start + e.length, is_message, e.at or 0))
         parser.entries.clear()
 
     end = cursor.position.offset
@@ -80,4 +138,5 @@ def _lines(role: FileRole, cursor: Cursor, read: Blocks) -> tuple[list[_Line], i
         take()
     parser.finish()
     take()
-    return lines, end
+    facts = parser.reader.facts if isinstance(parser, LinesParser) else Facts()
+    return lines, end, role.parent_id or (facts.parent_id if facts.parent_kind == "subagent" else None)

@@ -1,11 +1,10 @@
 """Committing on a second thread, so that parsing goes on meanwhile: SQLite and zstd both let go of the GIL."""
 
-import gc
-import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
+from moorage.history import projects
 from moorage.store import imports
 from moorage.store.batch import Batch, Stretch, Written
 from moorage.store.blocks import Packer
@@ -14,11 +13,7 @@ from moorage.store.database import Database
 # Batches start small, so that the database has work early, and double, because large ones index faster.
 _FIRST_BATCH = 2 * 2**20
 _LARGEST_BATCH = 24 * 2**20  # bounds memory, and what a killed sync has to read again
-_SWITCH_SECONDS = (
-    0.0001  # how long the writer waits for the GIL after each statement; Python's default is 50 times this
-)
-_COLLECT_AFTER = 100_000  # new objects; parsing makes millions, and no cycles
-_USUAL = sys.getswitchinterval(), gc.get_threshold()  # two syncs can overlap, so neither can ask for them
+
 
 _Unpacked = list[tuple[Stretch, int, bytes, bytes | None]]  # blocks yet to be compressed: whose, and what `pack` takes
 
@@ -37,16 +32,9 @@ class Writer:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        switching, collecting = _USUAL
-        sys.setswitchinterval(_SWITCH_SECONDS)
-        gc.set_threshold(_COLLECT_AFTER)
-        try:
-            with self._thread:
-                yield
-                self.drain()
-        finally:
-            sys.setswitchinterval(switching)
-            gc.set_threshold(*collecting)
+        with self._thread:
+            yield
+            self.drain()
 
     def add_block(self, stretch: Stretch, number: int, data: bytes, blanked: bytes | None) -> None:
         self._unpacked.append((stretch, number, data, blanked))
@@ -78,6 +66,7 @@ class Writer:
         _pack(unpacked, until=lambda: False)
         with self._database.write() as transaction:
             written = imports.write(transaction, batch)
+            projects.settle(transaction, list(written.sessions))
         self.written.sessions |= written.sessions
         self.written.entries += written.entries
         self.written.problems += written.problems

@@ -29,7 +29,7 @@ def usage(transaction: Transaction, prices: PriceBook, session: int, rows: list[
         billed = Billed(**asdict(price([(rates, counts)])), model=tariffs[tariff][0], copied=bool(copied))
         billed.first_byte_ms, billed.duration_ms = measured.get(key) or (None, _time_taken(rows, place))
         billed.measured = key in measured
-        if billed.total_tokens or billed.cost_micros:
+        if billed.total_tokens or billed.cost_micros or billed.uncounted_calls:
             yield Item("usage", seqs[place], text=_in_words(billed), usage=billed)
 
 
@@ -49,7 +49,10 @@ def _time_taken(rows: list[EntryRow], place: int) -> int | None:
 def _in_words(billed: Billed) -> str:
     given = billed.input + billed.cache_read + billed.cache_write
     cached = f" ({billed.cache_read * 100 // given}% cached)" if billed.cache_read and given > 0 else ""
-    pieces = [f"{wording.compact(given)} in{cached}", f"{wording.compact(billed.output)} out"]
+    likely = f" (an estimated {wording.compact(billed.estimated_output)} more)" if billed.estimated_output else ""
+    pieces = [f"{wording.compact(given)} in{cached}", f"{wording.compact(billed.output)} out{likely}"]
+    if billed.uncounted_calls:
+        pieces = ["no usage was given"]
     pieces.append("billed in the original" if billed.copied else wording.dollars(billed, fine=True))
     if billed.duration_ms is not None:
         pieces.append("≈" * (not billed.measured) + wording.seconds(billed.duration_ms))

@@ -18,6 +18,7 @@ class Answer(Struct):
     stop: object = None  # why it ended; None if it never said
     error: object = None
     tier: object = None
+    is_from_ollama: bool = False
 
 
 class Dialect(Struct, frozen=True):

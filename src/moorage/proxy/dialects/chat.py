@@ -16,6 +16,7 @@ def _whole(completion: Record) -> Answer:
         next((choice.get("finish_reason") for choice in choices), None),
         completion.get("error"),
         completion.get("service_tier"),
+        completion.get("system_fingerprint") == "fp_ollama",
     )
 
 

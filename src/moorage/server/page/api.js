@@ -6,6 +6,7 @@ import { encoded } from "./place.js";
 export const changes = new EventTarget();
 
 const RETRY_MS = 1500;
+const PASS = "moorage-pass";
 let era = 0;
 let source = null;
 let hasMissed = false;
@@ -14,13 +15,36 @@ const settled = new Promise((resolve) => (settle = resolve));
 
 const tell = (type, detail) => changes.dispatchEvent(new CustomEvent(type, { detail }));
 
+// The pass is in this origin's storage. A cookie would also go to every other port of this host.
+const given = document.querySelector(`meta[name=${PASS}]`)?.content;
+if (given) {
+  localStorage.setItem(PASS, given);
+  history.replaceState(null, "", `/${location.hash}`);
+}
+const ask = (address, signal) => fetch(address, { signal, headers: { Authorization: `Bearer ${localStorage.getItem(PASS)}` } });
+
+function refusal(status, { error }) {
+  if (status === 401) tell("signed-out");
+  return Object.assign(new Error(error[0].toUpperCase() + error.slice(1)), { status });
+}
+
+// Saves an answer as a file. A plain link could not carry the pass.
+export async function save(path, params) {
+  const response = await ask(path + encoded(params));
+  if (!response.ok) throw refusal(response.status, await response.json());
+  const href = URL.createObjectURL(await response.blob());
+  const download = response.headers.get("Content-Disposition").split("filename=")[1];
+  Object.assign(document.createElement("a"), { href, download }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 export async function get(path, params = {}, signal = undefined) {
   await settled; // the stream first, or an erasure could fall between the two
   for (;;) {
     const askedIn = era;
     let response, body;
     try {
-      response = await fetch(path + encoded(params), { signal });
+      response = await ask(path + encoded(params), signal);
       body = await response.json();
     } catch {
       signal?.throwIfAborted();
@@ -29,37 +53,51 @@ export async function get(path, params = {}, signal = undefined) {
     signal?.throwIfAborted();
     if (askedIn !== era) continue;
     if (response.ok) return body;
-    if (response.status === 401) tell("signed-out");
-    throw Object.assign(new Error(body.error[0].toUpperCase() + body.error.slice(1)), { status: response.status });
+    throw refusal(response.status, body);
   }
 }
 
-export function listen() {
-  source?.close();
-  const own = (source = new EventSource("/v1/events"));
-  const on = (type, act) => own.addEventListener(type, (event) => act(JSON.parse(event.data).sessionId));
-  own.onopen = () => {
-    settle();
-    tell("connected", true);
-    if (hasMissed) outdate("stale");
-    hasMissed = false;
-  };
-  own.onerror = () => {
-    own.close();
-    hasMissed = true;
-    settle();
-    tell("connected", false);
-    setTimeout(() => source === own && listen(), RETRY_MS);
-  };
-  on("entry", (id) => tell("written", id));
-  on("commit", (id) => tell("written", id));
-  on("retracted", (id) => tell("replaced", id));
-  on("erased", (id) => outdate("erased", id));
-  on("reset", () => outdate("stale"));
+const ON_EVENT = {
+  entry: (id) => tell("written", id),
+  commit: (id) => tell("written", id),
+  retracted: (id) => tell("replaced", id),
+  erased: (id) => outdate("erased", id),
+  reset: () => outdate("stale"),
+};
+
+export async function listen() {
+  source?.abort();
+  const own = (source = new AbortController());
+  await follow(own.signal).catch(() => {});
+  if (source !== own) return;
+  hasMissed = true;
+  settle();
+  tell("connected", false);
+  setTimeout(() => source === own && listen(), RETRY_MS);
+}
+
+// Reads the stream until it ends. EventSource could not carry the pass.
+async function follow(signal) {
+  const response = await ask("/v1/events", signal);
+  if (!response.ok) return;
+  settle();
+  tell("connected", true);
+  if (hasMissed) outdate("stale");
+  hasMissed = false;
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
+    const frames = (rest + piece.value).split("\n\n");
+    rest = frames.pop();
+    for (const frame of frames) {
+      const field = (name) => frame.split("\n").find((line) => line.startsWith(`${name}: `))?.slice(name.length + 2);
+      ON_EVENT[field("event")]?.(JSON.parse(field("data")).sessionId);
+    }
+  }
 }
 
 export function stopListening() {
-  source?.close();
+  source?.abort();
   source = null;
   hasMissed = true;
   settle();

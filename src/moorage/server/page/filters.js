@@ -31,9 +31,7 @@ export function filters(onChange, signal, { hasTime = true } = {}) {
     async (stopped) => {
       const found = await get("/v1/filters", {}, stopped);
       if (known === (known = JSON.stringify(found))) return;
-      const names = found.projects.map(words.project);
-      const isUnique = (name) => names.indexOf(name) === names.lastIndexOf(name);
-      const labels = { agent: words.agent, project: (path) => (isUnique(words.project(path)) ? words.project(path) : path) };
+      const labels = { agent: words.agent, project: (path) => words.project(found.projectLabels[path]) };
       for (const [name, select] of Object.entries(selects)) {
         const options = found[`${name}s`].map((value) => [value, (labels[name] ?? String)(value)]);
         offer(select, [["", `All ${name}s`], ...options.sort((one, other) => one[1].localeCompare(other[1]))]);

@@ -1,9 +1,9 @@
 // One session: its heading, its outline, and its transcript.
 
-import { when } from "./api.js";
+import { save, when } from "./api.js";
 import { failure, fill, h, loading, state } from "./dom.js";
 import { outline } from "./outline.js";
-import { current, encoded, sessionLink } from "./place.js";
+import { current, sessionLink } from "./place.js";
 import { Transcript } from "./transcript.js";
 import * as words from "./words.js";
 
@@ -42,7 +42,8 @@ export function open(main, params, outer) {
   const aside = h("aside.outline", { id: "outline", "aria-label": "Outline", onclick: (event) => event.target.closest("a") && toggle(false) });
   const toggler = h("button.narrow", { "aria-expanded": "false", "aria-controls": "outline", onclick: () => toggle() }, "Outline");
   const toggle = (force) => (toggler.ariaExpanded = String(aside.classList.toggle("open", force)));
-  const download = (name, query) => h("a", { href: `${path}/export${encoded({ ...whose, ...query })}`, download: true }, name);
+  const download = (name, query) => h("button", { onclick: () => save(`${path}/export`, { ...whose, ...query }).catch(unsaved) }, name);
+  const unsaved = (error) => (error.status === 404 ? failed(error) : alert(`The export failed. ${error.message}`));
   const downloads = [false, true].map((redact) => Object.entries(FORMATS).map(([format, name]) => (redact ? download(`${name}, redacted`, { format, redact }) : download(name, { format }))));
   const menu = h("details.menu", {}, h("summary", {}, "Export"), h("div", {}, downloads));
   addEventListener("click", (event) => event.target.closest?.(".menu summary") || (menu.open = false), { signal });
@@ -85,11 +86,12 @@ function factsOf(session) {
   const unpriced = session.unpricedTokens && session.costMicros ? ` (${words.compact(session.unpricedTokens)} tokens unpriced)` : "";
   return [
     ["Agent", words.agent(session.agent)],
-    ["Project", session.project && h("span", { title: session.project }, words.project(session.project))],
+    ["Project", session.project && h("span", { title: session.project }, words.project(session.projectLabel))],
     [`${session.parentKind?.replace(/^./, (first) => first.toUpperCase())} of`, parent],
     ["Started", words.moment(session.createdAt)],
     ["Entries", words.whole(session.eventCount)],
-    ["Tokens", words.compact(session.totalTokens)],
+    ["Tokens", words.tokens(session)],
     ["At API prices", words.dollars(session) + unpriced],
+    ...words.shortfalls(session),
   ];
 }

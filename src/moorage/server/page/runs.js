@@ -5,8 +5,8 @@ import { arrange, failure, fill, h, loading, reusing, state } from "./dom.js";
 import { sessionLink } from "./place.js";
 import * as words from "./words.js";
 
-const ORDER = ["waiting", "working", "idle", "unknown", "running", "provisioning"];
-const LOOKS = { waiting: "", working: ".live", running: ".live", errored: ".bad" };
+const ORDER = ["waiting", "failed", "interrupted", "working", "idle", "unknown", "running", "provisioning"];
+const LOOKS = { waiting: "", working: ".live", running: ".live", errored: ".bad", failed: ".bad", interrupted: ".bad" };
 const EVERY_MS = 1000;
 
 export function open(main, params, signal) {
@@ -39,7 +39,7 @@ const rank = (run) => (ORDER.includes(standing(run)) ? ORDER.indexOf(standing(ru
 
 function row(run) {
   const branch = run.branch && run.branch + (run.dirty ? " (uncommitted changes)" : "");
-  const about = [words.agent(run.agent), words.project(run.project), branch, `started ${run.age}`, run.why];
+  const about = [words.agent(run.agent), words.project(run.projectLabel), branch, `started ${run.age}`, run.why];
   const href = run.sessionId && sessionLink({ id: run.sessionId, agent: run.agent });
   return h("li", {}, h(href ? "a.row" : "div.row", { href },
     h("span.name", {}, h(`span.badge${LOOKS[standing(run)] ?? ".plain"}`, {}, standing(run)), `${run.num} · ${run.name}`),

@@ -59,7 +59,7 @@ function row(hit) {
   const text = (start, end) => letters.slice(start, end).join("");
   const pieces = hit.highlights.map(([start, end], at) => [text(hit.highlights[at - 1]?.[1] ?? 0, start), h("mark", {}, text(start, end))]);
   const found = [...new Set(hit.highlights.map((span) => text(...span).toLowerCase()))].join("\n");
-  const about = [hit.role, words.agent(hit.agent), words.project(hit.project), words.age(hit.at)];
+  const about = [hit.role, words.agent(hit.agent), words.project(hit.projectLabel), words.age(hit.at)];
   return h("li", {}, h("a.row", { href: sessionLink(hit, { seq: hit.seq, mark: found }) },
     h("span.name", {}, h("bdi", {}, words.title(hit))),
     h("span.about.figure", {}, about.filter(Boolean).join(" · ")),

@@ -96,11 +96,11 @@ function whyEmpty() {
 }
 
 function row(session) {
-  const about = [words.agent(session.agent), words.project(session.project), session.user, session.stale && `${session.machine} is stale`, session.parentKind, words.count(session.eventCount, "entry", "entries")];
+  const about = [words.agent(session.agent), words.project(session.projectLabel), session.user, session.stale && `${session.machine} is stale`, session.parentKind, words.count(session.eventCount, "entry", "entries")];
   return h("li", {}, h("a.row", { href: sessionLink(session) },
     h("span.name", {}, session.active && h("span.badge.live", {}, "active"), session.pinned && h("span.badge.plain", {}, "pinned"), h("bdi", {}, words.title(session))),
-    h("span.figure", {}, words.dollars(session)),
+    h("span.figure", {}, words.dollars(session), session.lifetime && " in period"),
     h("span.about", {}, about.filter(Boolean).join(" · ")),
-    h("span.about.figure", {}, h("span.roomy", {}, `${words.compact(session.totalTokens)} tokens · `), h("time", { title: words.moment(session.updatedAt) }, session.age)),
+    h("span.about.figure", {}, h("span.roomy", {}, `${words.tokens(session)} tokens · `), h("time", { title: words.moment(session.updatedAt) }, session.age)),
   ));
 }

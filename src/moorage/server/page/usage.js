@@ -7,7 +7,7 @@ import { choice, chosen, filters, isFiltered } from "./filters.js";
 import { current, link, remember } from "./place.js";
 import * as words from "./words.js";
 
-const FIELDS = ["input", "output", "cacheRead", "cacheWrite", "totalTokens", "costMicros", "unpricedTokens"];
+const FIELDS = ["input", "output", "cacheRead", "cacheWrite", "totalTokens", "costMicros", "unpricedTokens", "estimatedOutput", "estimatedCostMicros", "uncountedCalls"];
 const SERIES = 6;
 const DAY_MS = 86_400_000;
 
@@ -55,7 +55,7 @@ export function open(main, params, signal) {
   loader.now();
 }
 
-function report({ rows, unpricedModels }, params) {
+function report({ rows, unpricedModels, projectLabels = {} }, params) {
   if (!rows.length) return state("No usage yet.", isFiltered() ? "Try fewer filters." : "Tokens and cost appear here once an agent has had a reply.");
   const length = Math.min(Math.max(Math.round(params.days) || 30, 2), 731);
   const latest = [today(), rows.at(-1).key].sort().pop();
@@ -73,7 +73,7 @@ function report({ rows, unpricedModels }, params) {
   const perDay = days.map((key) => sum(byDay.get(key)));
   const frame = { days, perDay, ticks: days.map((key) => words.day(key).replace(/ \d+$/, "")) };
   const charts = own.length
-    ? [tiles(sum(own)), spend(own, byDay, frame, params), unpriced(frame, unpricedModels), cacheRate(frame, sum(own))]
+    ? [tiles(sum(own)), lacking(sum(own)), spend(own, byDay, frame, params, projectLabels), unpriced(frame, unpricedModels), cacheRate(frame, sum(own))]
     : state("No usage in these days.", "", earlier && h("a", { href: to(earlier.key) }, `Go to the last before them, on ${words.day(earlier.key)}`));
   return [span, charts, activity(byDay, last)];
 }
@@ -83,23 +83,26 @@ const panel = (title, ...contents) => h("section.panel", {}, h("h2", {}, title),
 function tiles(total) {
   const figures = [
     ["At API prices", words.dollars(total)],
-    ["Tokens", words.compact(total.totalTokens)],
+    ["Tokens", words.tokens(total)],
     ["Cache hit rate", words.percent(hitRate(total) ?? 0)],
     ["Unpriced tokens", words.compact(total.unpricedTokens)],
   ];
   return h("dl.tiles", {}, figures.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
 }
 
-function spend(rows, byDay, { days, perDay, ticks }, { show, by = "model" }) {
+const lacking = (total) => words.shortfalls(total).map(([label, phrase]) => h("p.footnote", {}, `+ ${label}: ${phrase}.`));
+
+function spend(rows, byDay, { days, perDay, ticks }, { show, by = "model" }, projectLabels) {
+  const names = { project: (path) => words.project(projectLabels[path] ?? path), agent: words.agent };
   const [field, format] = show === "tokens" ? ["totalTokens", words.compact] : ["costMicros", (micros) => words.money(micros).replace(/\.00$/, "")];
-  const said = (totals) => (show === "tokens" ? words.compact(totals.totalTokens) : words.dollars(totals));
+  const said = (totals) => (show === "tokens" ? words.tokens(totals) : words.dollars(totals));
   const parts = [...Map.groupBy(rows, (row) => row.part)].map(([part, own]) => ({ part, ...sum(own) }));
   parts.sort((one, other) => other[field] - one[field] || other.totalTokens - one.totalTokens);
   const groups = parts.length > SERIES ? [...parts.slice(0, SERIES - 1).map((each) => [each]), parts.slice(SERIES - 1)] : parts.map((each) => [each]);
   const series = groups.map((group, at) => {
-    const names = new Set(group.map((each) => each.part));
-    const totals = days.map((key) => sum(byDay.get(key)?.filter((row) => names.has(row.part))));
-    const name = group.length > 1 ? `${group.length} others` : ({ project: words.project, agent: words.agent }[by] ?? String)(group[0].part);
+    const members = new Set(group.map((each) => each.part));
+    const totals = days.map((key) => sum(byDay.get(key)?.filter((row) => members.has(row.part))));
+    const name = group.length > 1 ? `${group.length} others` : (names[by] ?? String)(group[0].part);
     return { name, look: `series${at}`, totals, total: sum(group), values: totals.map((each) => each[field]) };
   });
   const key = (each, totals) => h("span.key", {}, h(`i.${each.look}`), `${each.name} `, h("b", {}, said(totals)));

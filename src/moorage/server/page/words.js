@@ -7,7 +7,7 @@ const MOMENT = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle
 const DAY = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
 
 export const agent = (name) => (Object.hasOwn(AGENTS, name) ? AGENTS[name] : name);
-export const project = (path) => path?.split("/").filter(Boolean).pop()?.replace(/\p{Cc}|[\u202a-\u202e\u2066-\u2069]/gu, " ") ?? "";
+export const project = (label) => label?.replace(/\p{Cc}|[\u202a-\u202e\u2066-\u2069]/gu, " ") ?? "";
 export const whole = (number) => number.toLocaleString("en-US");
 export const count = (number, noun, plural = `${noun}s`) => `${whole(number)} ${number === 1 ? noun : plural}`;
 export const percent = (share) => `${Math.round(share * 100)}%`;
@@ -20,8 +20,22 @@ export function money(micros) {
   return `$${(micros / 1e6).toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 })}`;
 }
 
-export function dollars({ costMicros, unpricedTokens }) {
-  return unpricedTokens && !costMicros ? "unpriced" : money(costMicros) + (unpricedTokens ? "+" : "");
+const isUndercounted = (totals) => Boolean(totals.estimatedOutput || totals.uncountedCalls);
+export const tokens = (totals) => compact(totals.totalTokens) + (isUndercounted(totals) ? "+" : "");
+
+// A closing + means that the real cost is known to be higher.
+export function dollars(totals) {
+  if (totals.unpricedTokens && !totals.costMicros) return "unpriced";
+  if (totals.uncountedCalls && !totals.totalTokens) return "unknown";
+  return money(totals.costMicros) + (totals.unpricedTokens || isUndercounted(totals) ? "+" : "");
+}
+
+// What the totals are known to lack, as pairs of a label and a phrase.
+export function shortfalls({ estimatedOutput, estimatedCostMicros, uncountedCalls }) {
+  return [
+    estimatedOutput > 0 && ["Unrecorded", `an estimated ${compact(estimatedOutput)} more output tokens, ${money(estimatedCostMicros)}`],
+    uncountedCalls > 0 && ["Incomplete", `the provider gave no usage for ${count(uncountedCalls, "call")}`],
+  ].filter(Boolean);
 }
 
 export function compact(number) {

@@ -15,8 +15,8 @@ from weakref import WeakSet
 
 import psycopg
 
-from moorage.store import heads
-from moorage.store.database import Job, Lines, Transaction
+from moorage.store import heads, machines
+from moorage.store.database import SHORT_WAIT_SECONDS, Job, Lines, Transaction
 from moorage.store.postgres.connections import Connections
 from moorage.store.postgres.lines import RowLines
 from moorage.store.postgres.transaction import FIRST_DRAWN_KEY, PostgresTransaction, lock_key
@@ -70,18 +70,24 @@ class PostgresDatabase:
         return self._connections.transaction(writes=True)
 
     @contextmanager
-    def turn(self, job: Job, machine: str, on_wait: Callable[[], None]) -> Iterator[None]:
+    def turn(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
         with self.write() as transaction:
-            row = heads.internal(transaction, f"({job})", machine)
-        if (token := self._lines.try_take(row, politely=True)) is None:
+            row = heads.internal(transaction, f"({job})", machine or machines.own(transaction))
+        while (token := self._lines.try_take(row, politely=True)) is None:
             on_wait()
-        while token is None:
             time.sleep(0.1)
-            token = self._lines.try_take(row, politely=True)
         try:
             yield
         finally:
             self._lines.give_back(row, token)
+
+    @contextmanager
+    def waiting_briefly(self) -> Iterator[None]:
+        self._connections.lock_limits.append(SHORT_WAIT_SECONDS)
+        try:
+            yield
+        finally:
+            self._connections.lock_limits.pop()
 
     def size(self, transaction: Transaction) -> int:
         """Its files do not shrink as rows go, so this adds up the rows."""

@@ -35,7 +35,7 @@ _HINTS: dict[type[psycopg.Error], str] = {
     errors.InsufficientPrivilege: "Grant that role the right to create and use the schema, or name another schema.",
     errors.DuplicateTable: "That schema holds another program's tables. Name another, with ?schema=NAME.",
     errors.ReadOnlySqlTransaction: "Connect to the primary server.",
-    errors.LockNotAvailable: f"Nothing was written. Another process held a lock for over {_LOCK_SECONDS} s; try again.",
+    errors.LockNotAvailable: "Nothing was written. Another process is holding a lock; try again when it has finished.",
     psycopg.OperationalError: "Nothing was written. Check that the server is up and the URL right, and try again.",
 }
 
@@ -56,6 +56,7 @@ class Connections:
             "client_encoding": "UTF8",
         }
         self._pool_size = pool_size
+        self.lock_limits: list[float] = [_LOCK_SECONDS]  # in seconds; the last one holds
         self._pool: ConnectionPool[Connection[Row]] | None = None
         self._opened: WeakSet[Connection[Row]] = WeakSet()
         self._starting = threading.Lock()
@@ -77,7 +78,7 @@ class Connections:
         if writes:
             flushing = self._durable if durable else "; SET LOCAL synchronous_commit = off"
             begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._path}{flushing}"
-            begin += f"; SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'"
+            begin += f"; SET LOCAL lock_timeout = '{self.lock_limits[-1]:g}s'"
         else:
             begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {self._path}"
         with self.translating():

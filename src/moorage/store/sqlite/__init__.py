@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from moorage.errors import Closed, Damaged, NotFound, StorageError
 from moorage.files import make_folder
-from moorage.store.database import Job, Lines, Transaction
+from moorage.store.database import SHORT_WAIT_SECONDS, Job, Lines, Transaction
 from moorage.store.sqlite.lines import FileLines, open_lock_file
 from moorage.store.sqlite.transaction import SqliteTransaction
 
@@ -42,7 +42,7 @@ _DIALECT = {
 
 _HINTS: dict[type[BaseException], str] = {
     apsw.FullError: "Free some disk space and try again; all that was kept before is intact.",
-    apsw.BusyError: f"Another process held it for over {_BUSY_SECONDS} s. Try again when that has finished.",
+    apsw.BusyError: "Another process, such as a suspended sync, is holding it. Try again when that has finished.",
     apsw.ReadOnlyError: "Make the file and its folder writable; to only read, pass --no-sync.",
     apsw.CantOpenError: "Check that you may read and write that file and its folder.",
     apsw.NotADBError: "That file is not a Moorage store, and was left as it was. Name another.",
@@ -73,6 +73,7 @@ class SqliteDatabase:
         self._idle_readers: list[SqliteTransaction] = []
         self._busy_readers: set[SqliteTransaction] = set()
         self._closed = False
+        self._patience = _Patience()  # the writer's
         if self._path is not None:
             with _opening:
                 self._make_file(self._path, create)
@@ -85,20 +86,26 @@ class SqliteDatabase:
         return _Scope(self, True)
 
     @contextmanager
-    def turn(self, job: Job, machine: str, on_wait: Callable[[], None]) -> Iterator[None]:
+    def turn(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
         if self._path is None:
             yield
             return
         lock = open_lock_file(f"{self._path}-{job}")
         try:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            while not _try_to_lock(lock):
                 on_wait()
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                time.sleep(_POLL_SECONDS)
             yield
         finally:
             os.close(lock)
+
+    @contextmanager
+    def waiting_briefly(self) -> Iterator[None]:
+        self._patience.limits.append(SHORT_WAIT_SECONDS)
+        try:
+            yield
+        finally:
+            self._patience.limits.pop()
 
     def size(self, transaction: Transaction) -> int:
         sql = "SELECT (page_count - freelist_count) * page_size"
@@ -138,7 +145,7 @@ class SqliteDatabase:
                 try:
                     is_busy = writer.value("PRAGMA wal_checkpoint(TRUNCATE)")
                 finally:
-                    writer.connection.set_busy_handler(_Patience())
+                    writer.connection.set_busy_handler(self._patience)
             if not is_busy or time.monotonic() >= deadline:
                 return not is_busy
             time.sleep(_POLL_SECONDS)
@@ -251,6 +258,7 @@ class SqliteDatabase:
 
     def _connect_to_write(self) -> SqliteTransaction:
         writer = self._connect()
+        writer.connection.set_busy_handler(self._patience)
         # fullfsync matters on macOS, where a plain fsync leaves the data in the drive's cache.
         # An append writes several pages, so small ones make it a tenth quicker.
         writer.rows(
@@ -312,13 +320,22 @@ class _Patience:
     """Waits for a lock on a time budget. SQLite's own pauses grow to 100 ms, which starves a writer among busy ones."""
 
     def __init__(self, seconds: float = _BUSY_SECONDS) -> None:
-        self._seconds, self._deadline = seconds, 0.0
+        self.limits = [seconds]  # the last one holds, also for a wait that has begun
+        self._began = 0.0
 
     def __call__(self, attempts: int) -> bool:
         if attempts == 0:
-            self._deadline = time.monotonic() + self._seconds
+            self._began = time.monotonic()
         time.sleep(min(0.0002 * (attempts + 1), 0.003))
-        return time.monotonic() < self._deadline
+        return time.monotonic() - self._began < self.limits[-1]
+
+
+def _try_to_lock(handle: int) -> bool:
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _use_wal(writer: SqliteTransaction) -> bool:

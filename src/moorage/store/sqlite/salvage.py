@@ -9,9 +9,9 @@ from pathlib import Path
 import apsw
 
 from moorage.errors import Refused, StorageError
-from moorage.files import add_file, move_into_place
+from moorage.files import add_file, flush, move_into_place
 from moorage.store import heads, schema, tables
-from moorage.store.database import Database, Row, Transaction
+from moorage.store.database import Row, Transaction
 from moorage.store.sqlite.scanning import DAMAGE, Scan
 
 _LOCK_BYTES = 512, 0x40000000  # where each connection that has the file open holds a lock
@@ -57,7 +57,7 @@ class Held:
         with open(self._handle, "wb", closefd=False) as file:
             file.seek(start)
             file.writelines(chunks)
-        os.fsync(self._handle)
+        flush(self._handle)
 
 
 @contextmanager
@@ -75,11 +75,15 @@ def holding(path: Path) -> Iterator[Held]:
         os.close(handle)
 
 
-def salvage(damaged: Path, database: Database) -> list[str]:
-    """Fill an empty store from a copy of a damaged one. Returns the tables of which some part could not be read."""
-    with closing(_open(damaged)) as connection, database.write() as transaction:
-        torn = []
-        for table, columns in tables.layout().items():
+def salvage(damaged: Path, new: Path) -> list[str]:
+    """Make a new store, of the same format, from a copy of a damaged one.
+
+    Return the tables of which some part could not be read.
+    """
+    connection, version = _open(damaged)
+    with closing(connection), closing(tables.new_file(str(new), version)) as database, database.write() as transaction:
+        torn, layout = [], tables.layout(version)
+        for table, columns in layout.items():
             defaults = transaction.rows(f"DELETE FROM {table} RETURNING *")  # of a table that always has one row
             scan = Scan(connection, table, columns)
             _add_what_fits(transaction, table, list(columns), scan.rows())
@@ -90,7 +94,7 @@ def salvage(damaged: Path, database: Database) -> list[str]:
             _name_sessions(connection, transaction)
         _mend_heads(transaction)
         transaction.run("UPDATE erasing SET marked = 1 WHERE marked = 0 AND EXISTS (SELECT 1 FROM marks)")
-        tables.finish(database, transaction)
+        tables.finish(database, transaction, layout)
     return torn
 
 
@@ -100,8 +104,8 @@ def _add_what_fits(transaction: Transaction, table: str, columns: Sequence[str],
         transaction.run(sql, *row)
 
 
-def _open(path: Path) -> apsw.Connection:
-    """Of a file whose header is damaged, that is first replaced by a new store's."""
+def _open(path: Path) -> tuple[apsw.Connection, int]:
+    """Return a connection and the file's format. A header that is damaged is first replaced by a new store's."""
     for attempt in ("as it is", "with a new header"):
         if attempt != "as it is":
             _write_header(path)
@@ -110,8 +114,9 @@ def _open(path: Path) -> apsw.Connection:
             connection.execute("PRAGMA writable_schema = ON")  # which allows a file that is cut short
             connection.execute("PRAGMA cell_size_check = ON")
             names = {name for (name,) in connection.execute("SELECT name FROM sqlite_schema").fetchall()}
-            if names >= tables.layout().keys() and connection.pragma("user_version") == schema.FORMAT_VERSION:
-                return connection
+            fitting = [each for each in range(1, schema.FORMAT_VERSION + 1) if names >= tables.layout(each).keys()]
+            if fitting and connection.pragma("user_version") in (fitting[-1], schema.FORMAT_VERSION):
+                return connection, fitting[-1]
         connection.close()
     hint = "It was left as it was. If it is your store, move it aside, and load a backup or sync again."
     raise StorageError("nothing in the file can be told to be of a Moorage store", hint=hint)

@@ -1,0 +1,49 @@
+"""Getting the usage of a Chat Completions stream whose client did not ask for it, without the client seeing it."""
+
+import re
+from contextlib import suppress
+
+from moorage import codec
+from moorage.agents.values import listed, table
+
+_ASKING = b'{"stream_options":{"include_usage":true},'
+_EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
+# Asking makes OpenAI add this to every other chunk. Within a string, its quotes would be escaped.
+_NULL_USAGE = re.compile(rb', ?"usage": ?null(?=[,}])|(?<=\{)"usage": ?null, ?')
+
+
+def asking(body: bytes) -> bytes | None:
+    """Return the request as it has to be sent, or None if it is no stream or asks already."""
+    with suppress(ValueError):
+        request = table(codec.decode(body)) if b'"stream"' in body else {}
+        options = request.get("stream_options")
+        if request.get("stream") is not True or table(options).get("include_usage"):
+            return None
+        if "stream_options" not in request:
+            return body.replace(b"{", _ASKING, 1)  # so that every other byte stays as it was
+        return codec.encode(request | {"stream_options": table(options) | {"include_usage": True}})
+    return None
+
+
+class Hider:
+    """Takes out of a stream what asking has added to it."""
+
+    def __init__(self) -> None:
+        self._unfinished = b""
+
+    def feed(self, data: bytes) -> bytes:
+        """Return what the client is to get now. Empty `data` ends the stream."""
+        events = _EVENT_END.split(self._unfinished + data)
+        self._unfinished = events.pop() if data else b""
+        return b"".join(_NULL_USAGE.sub(b"", event) for event in events if not _is_only_usage(event))
+
+
+def _is_only_usage(event: bytes) -> bool:
+    if not re.search(rb'"usage": ?\{', event):
+        return False
+    with suppress(ValueError):
+        chunk = table(codec.decode(event.partition(b"data:")[2]))
+        choices = map(table, listed(chunk.get("choices")))
+        says_more = any(each.get("finish_reason") or any(table(each.get("delta")).values()) for each in choices)
+        return "usage" in chunk and not says_more and "error" not in chunk
+    return False

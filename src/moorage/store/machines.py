@@ -1,0 +1,53 @@
+"""The name by which a store knows this machine: the host name that it had when it first wrote there."""
+
+from moorage import machine
+from moorage.store.database import Database, Transaction
+
+_NAMED_IN = {"runs": "1 = 1", "sessions": "pusher = ''"}
+_KEYED_BY_IT = {"sources": "path", "backups": "path", "unscrubbed": "folder"}
+
+
+def own(transaction: Transaction) -> str:
+    """Return this machine's name. If another machine has the same host name, part of the id tells them apart."""
+    own_id, host_name = machine.stored_id(), machine.host_name()
+    sql = "SELECT id, name FROM machines WHERE id = ? OR name = ?"
+    names: dict[str, str] = dict(transaction.rows(sql, own_id, host_name))
+    return names.get(own_id) or (f"{host_name}-{own_id[:4]}" if names else host_name)
+
+
+def name_in(database: Database) -> str:
+    with database.read() as transaction:
+        return own(transaction)
+
+
+def register(database: Database) -> str:
+    """Return this machine's name, having made sure that it will stay that. Most calls only read."""
+    machine.store_id()
+    known = ("SELECT name FROM machines WHERE id = ? AND host_name = ?", machine.stored_id(), machine.host_name())
+    with database.read() as transaction:
+        if name := transaction.value(*known):
+            return str(name)
+    with database.write() as transaction:
+        transaction.lock("import")
+        name, host_name = own(transaction), machine.host_name()
+        row = (host_name, machine.stored_id(), name)
+        transaction.insert("machines", ("host_name", "id", "name"), [row], "ON CONFLICT DO NOTHING")
+        if name != host_name and not _is_anothers(transaction, host_name):
+            _take_over(transaction, host_name, name)
+    return name
+
+
+def _is_anothers(transaction: Transaction, name: str) -> bool:
+    from moorage.store import hosts
+
+    return name in hosts.machines(transaction) or bool(transaction.value("SELECT 1 FROM machines WHERE name = ?", name))
+
+
+def _take_over(transaction: Transaction, host_name: str, name: str) -> None:
+    """Claim the rows that this machine wrote under that host name before it had an id."""
+    for table, condition in _NAMED_IN.items():
+        transaction.run(f"UPDATE {table} SET machine = ? WHERE machine = ? AND {condition}", name, host_name)
+    for table, column in _KEYED_BY_IT.items():
+        is_new = f"{column} NOT IN (SELECT {column} FROM {table} WHERE machine = ?)"
+        transaction.run(f"UPDATE {table} SET machine = ? WHERE machine = ? AND {is_new}", name, host_name, name)
+        transaction.run(f"DELETE FROM {table} WHERE machine = ?", host_name)

@@ -1,0 +1,129 @@
+"""Finding a reply that the proxy saw, and that a transcript or the library also tells of without the provider's id.
+
+Two sightings are one reply if their times fit, their models agree, and they have the same counts or the same text. Each
+call is matched at most once. The other sighting stays in the ledger, and the proxy's goes.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from moorage.model import STATED, Reply, advisor_key
+from moorage.store import ledger
+from moorage.store.database import Transaction
+
+# How long before a call began, and how long after it ended, its reply can be dated. A program may save it much later.
+_BEFORE, _AFTER = 60_000, 3_600_000
+_LONGEST_CALL = 3_600_000
+_RECENT_CHANGES = 2_000
+_MOST_ADVISORS = 16
+
+
+class Sighting(Struct):
+    """A call, as far as it can be told from others."""
+
+    at: int
+    duration_ms: int
+    model: str | None
+    context: int | None  # all of its input, cached or not
+    output: int | None
+    gist: int | None
+    key: int = 0
+    session: int = 0
+    billed_as: int | None = None
+
+    def is_of(self, reply: Reply) -> bool:
+        if not self.at - _BEFORE <= (reply.at or 0) <= self.at + self.duration_ms + _AFTER:
+            return False
+        has_the_counts = (self.context, self.output) == (_context(reply), reply.output)
+        has_the_text = self.gist is not None and self.gist == reply.gist
+        return (has_the_counts or has_the_text) and _could_be_one_model(self.model or "", reply.model)
+
+
+def match_calls(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
+    """Find the calls of replies that are about to be billed, and take the proxy's rows for them out of the ledger."""
+    unnamed = [reply for _, reply in replies if reply.unnamed and reply.at]
+    if not unnamed:
+        return
+    moments = [reply.at or 0 for reply in unnamed]
+    calls = [
+        Sighting(*row)
+        for row in transaction.rows(
+            "SELECT at, duration_ms, model, input + cache_read + cache_write, output, gist, key, session, billed_as"
+            " FROM calls WHERE at BETWEEN ? AND ? AND is_matched = 0 AND billed_as IS NOT NULL"
+            " AND (output = ANY(?) OR gist = ANY(?)) ORDER BY at",
+            min(moments) - _AFTER - _LONGEST_CALL,
+            max(moments) + _BEFORE,
+            list({reply.output for reply in unnamed}),
+            list({reply.gist for reply in unnamed if reply.gist is not None}),
+        )
+    ]
+    if not calls:
+        return
+    taken = _claimed(transaction, [reply.key for reply in unnamed])
+    for reply in unnamed:
+        fitting = [] if reply.key in taken else [call for call in calls if call.is_of(reply)]
+        if fitting:
+            call = min(fitting, key=lambda each: abs(each.at + each.duration_ms - (reply.at or 0)))
+            calls.remove(call)
+            taken.add(reply.key)
+            _give_call_to(transaction, call, reply)
+
+
+def match_billed(transaction: Transaction, session: int) -> None:
+    """Do as `match_calls`, for a session's replies that are in the ledger already."""
+    if not transaction.value("SELECT 1 FROM calls LIMIT 1"):
+        return
+    replies = ledger.of_session(transaction, session)
+    without_a_model = [reply for reply in replies if not reply.model]
+    match_calls(transaction, [(session, reply) for reply in replies])
+    for reply in without_a_model:
+        ledger.set_tariff(transaction, session, reply.key, (reply.model, reply.provider, reply.variant))
+
+
+def find_reply(transaction: Transaction, call: Sighting) -> tuple[int, Reply] | None:
+    """Find a call's reply among those that were billed before the proxy's record of it arrived."""
+    recent = f"SELECT session FROM changes ORDER BY key DESC LIMIT {_RECENT_CHANGES}"
+    sessions = list({session for (session,) in transaction.rows(recent)})
+    rows = transaction.rows(
+        "SELECT l.session, l.reply, l.at, t.model, l.input, l.output, l.cache_read, l.cache_write, l.gist, t.variant"
+        " FROM ledger l JOIN tariffs t ON t.key = l.tariff WHERE l.session = ANY(?) AND l.period >= ? AND l.unnamed = 1"
+        " AND l.copied = 0 AND (l.output = ? OR l.gist = ?)",
+        *(sessions, (call.at - _BEFORE) // ledger.PERIOD, call.output, call.gist),
+    )
+    replies = [(row[0], Reply(*row[1:8], gist=row[8], variant=row[9])) for row in rows]
+    taken = _claimed(transaction, [reply.key for _, reply in replies])
+    fitting = [(session, reply) for session, reply in replies if reply.key not in taken and call.is_of(reply)]
+    return min(fitting, key=lambda each: abs(call.at + call.duration_ms - (each[1].at or 0)), default=None)
+
+
+def name_the_model(transaction: Transaction, session: int, reply: Reply, model: str | None) -> None:
+    """Price a reply that was billed without a model's name, as some SDKs' are, by the name that the proxy saw."""
+    if model and not reply.model:
+        ledger.set_tariff(transaction, session, reply.key, (model, reply.provider, reply.variant))
+
+
+def _give_call_to(transaction: Transaction, call: Sighting, reply: Reply) -> None:
+    sql = "UPDATE calls SET is_matched = 1, billed_as = ? WHERE key = ? AND is_matched = 0"
+    if not transaction.run(sql, reply.key, call.key):  # another writer has just taken it
+        return
+    keys = [call.billed_as or 0]
+    if reply.advisors:
+        keys += [advisor_key(keys[0], number) for number in range(_MOST_ADVISORS)]
+    transaction.run("DELETE FROM ledger WHERE session = ? AND reply = ANY(?) AND unnamed = 0", call.session, keys)
+    if not reply.model and reply.variant != STATED:
+        reply.model = call.model or ""
+
+
+def _claimed(transaction: Transaction, keys: list[int]) -> set[int]:
+    return {key for (key,) in transaction.rows("SELECT billed_as FROM calls WHERE billed_as = ANY(?)", keys)}
+
+
+def _context(reply: Reply) -> int:
+    return reply.input + reply.cache_read + reply.cache_write
+
+
+def _could_be_one_model(one: str, other: str) -> bool:
+    """A provider answers with a dated name for the one that was asked for, and a gateway puts its own in front."""
+    one, other = (name.rpartition("/")[2].lower().removesuffix("-latest") for name in (one, other))
+    return one in other or other in one
