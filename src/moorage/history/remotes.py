@@ -6,8 +6,8 @@ from moorage.model import Content
 
 _URL = re.compile(r"(?:[a-z+]+://)?(?:[^/\s]*@)?([\w.-]+)(?::\d+/|:/?|/)([\w.~%-][\w./~%-]{0,300})", re.ASCII)
 _IN_CONFIG = re.compile(r'^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^\s"]+)', re.MULTILINE | re.IGNORECASE)
-# What `git push` and `git fetch` print before the refs that they moved.
-_IN_OUTPUT = re.compile(r"^(?:To|From) (\S{5,300})\n [ *+!=-] ", re.MULTILINE)
+# What `git push` and `git fetch` print before the refs that they moved, and what `git remote -v` prints.
+_IN_OUTPUT = re.compile(r"^(?:To|From) (\S{5,300})\n [ *+!=-] |^origin\t(\S{5,300}) \(fetch\)", re.MULTILINE)
 _LEAVES_THE_FOLDER = re.compile(r"\b(?:cd|pushd) | -C |--git-dir|://|git@|\bsubmodule\b|\bclone\b")
 _LONGEST_OUTPUT = 20_000
 
@@ -41,5 +41,5 @@ class RemoteFinder:
             elif part.kind == "result" and part.call_id in self._git_calls:
                 self._git_calls.remove(part.call_id)
                 if found := _IN_OUTPUT.search(part.text, 0, _LONGEST_OUTPUT):
-                    return found[1]
+                    return found[1] or found[2]
         return None

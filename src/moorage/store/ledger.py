@@ -22,8 +22,8 @@ _COLUMNS = (
     *("session", "period", "tariff", "reply", "at", *GROWING, "universal", "echo", "compacts", "seq", "entry"),
     *("uncounted", "unnamed", "gist", "echoes"),
 )
-# No complete reply that was measured has a length that suggests half as much again as its count.
-_MISSING = "CASE WHEN l.is_final = 0 AND l.likely_output * 2 > l.output * 3 THEN l.likely_output - l.output ELSE 0 END"
+# No complete reply that was measured has a length that suggests 1.6 times its count.
+_MISSING = "CASE WHEN l.is_final = 0 AND l.likely_output * 5 > l.output * 8 THEN l.likely_output - l.output ELSE 0 END"
 _FIGURES = (*(f"l.{column}" for column in COUNTS), _MISSING, "l.uncounted")  # what `prices.price` takes
 _CONTEXT = "l.input + l.cache_read + l.cache_write"
 _SEQ = "coalesce(l.entry, l.seq)"
@@ -59,7 +59,7 @@ def merge(into: Reply, other: Reply) -> None:
 
 def figures(reply: Reply) -> list[int]:
     """Return what `prices.price` takes, for a reply that is not in the table."""
-    is_short = not reply.is_final and reply.likely_output * 2 > reply.output * 3
+    is_short = not reply.is_final and reply.likely_output * 5 > reply.output * 8
     missing = reply.likely_output - reply.output if is_short else 0
     return [*(getattr(reply, column) for column in COUNTS), missing, int(reply.uncounted)]
 

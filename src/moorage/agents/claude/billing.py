@@ -9,7 +9,7 @@ from moorage.model import Content, Reply
 
 _SUMMED = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 # Measured on the complete replies of a real history; docs/cost.md has the method.
-_BYTES_PER_TOKEN = 2.9
+_BYTES_PER_TOKEN = 2.72
 _UNFINISHED_KEPT = 12  # subagents that work side by side take turns in their parent's file
 
 
