@@ -73,17 +73,20 @@ install_node() {
     PATH="$root/.tools/node/bin:$PATH"
 }
 
-# Puts the real agents, pinned, in .tools/agents and .tools/hermes.
+# Puts the real agents, pinned, in .tools/agents, .tools/opencode2 and .tools/hermes.
 install_agents() {
     install_node
     agents="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @earendil-works/pi-coding-agent@1.10.0"
-    agents="$agents @google/gemini-cli@0.72.0 opencode-ai@1.19.5"
+    agents="$agents @google/gemini-cli@0.72.0 opencode-ai@1.19.5 @qwen-code/qwen-code@0.24.4"
     if [ "$(cat "$root/.tools/agents/installed" 2>/dev/null)" != "$agents" ]; then
         echo "Installing $agents…" >&2
         # shellcheck disable=SC2086
         npm install --prefix "$root/.tools/agents" --no-audit --no-fund --loglevel error $agents >&2
         echo "$agents" >"$root/.tools/agents/installed"
     fi
+    # OpenCode 2 has the same command as OpenCode 1, so it lies apart.
+    [ -x "$root/.tools/opencode2/node_modules/.bin/opencode" ] ||
+        npm install --prefix "$root/.tools/opencode2" --no-audit --no-fund --loglevel error @opencode/cli@2.2.5 >&2
     [ -x "$root/.tools/hermes/bin/python" ] || "$root/.tools/bin/uv" venv -q --python "$root/.venv/bin/python" "$root/.tools/hermes"
     "$root/.tools/bin/uv" pip install -q --python "$root/.tools/hermes/bin/python" hermes-agent==0.19.0
 }

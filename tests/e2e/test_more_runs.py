@@ -1,4 +1,4 @@
-"""Gemini CLI, OpenCode and Hermes as runs."""
+"""Gemini CLI, Qwen Code, OpenCode and Hermes as runs."""
 
 import json
 import shlex
@@ -10,7 +10,7 @@ from tests.support.home import COMMAND, wait_until, write
 pytestmark = pytest.mark.agents
 
 
-@pytest.mark.parametrize("agent", ["gemini", "opencode", "hermes"])
+@pytest.mark.parametrize("agent", ["gemini", "qwen", "opencode", "hermes"])
 def test_a_run_works_and_goes_on_after_a_reboot_that_lost_its_history(crew, home, agent):
     fleet, provider = crew.fleet, crew.agents.provider
     crew.json("new", agent)
@@ -37,8 +37,29 @@ def test_a_run_works_and_goes_on_after_a_reboot_that_lost_its_history(crew, home
     crew.until("idle")
     crew.run("send", 1, "FAIL_REQUEST")
     fleet.shows(1, "scripted failure")
-    wait_until(lambda: fleet.ls()[1]["activity"] != "working")
+    assert "ended in an error" in crew.run("wait", 1, "--timeout", "40s", status=1).err
     assert crew.json("stop", 1)["outcome"] == "terminated"
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "pi", "gemini", "qwen", "opencode", "hermes"])
+def test_a_turn_that_a_reboot_cut_short_is_not_a_finished_one(crew, agent):
+    fleet, provider = crew.fleet, crew.agents.provider
+    crew.json("new", agent)
+    crew.until("idle")
+    crew.run("send", 1, "HOLD_REPLY")
+    wait_until(lambda: any(call.asks("HOLD_REPLY") for call in provider.calls))
+    crew.until("working")
+    assert "middle of a turn" in crew.run("decommission", 1, status=3).err
+    fleet.kill_server()
+    wait_until(lambda: fleet.ls()[1]["state"] == "stopped")
+    provider.released.set()
+    crew.json("resume", "--all")
+    assert "cut short" in crew.run("wait", 1, "--timeout", "40s", status=1).err
+    assert fleet.ls()[1]["activity"] == "interrupted"
+    crew.run("send", 1, "And the medlar?")
+    wait_until(lambda: crew.agents.asked("medlar?"))
+    crew.until("idle")
+    crew.run("decommission", 1)
 
 
 @pytest.mark.parametrize("agent", ["gemini", "opencode"])

@@ -1,9 +1,13 @@
 """The real agents through the proxy."""
 
 import json
+import re
+from contextlib import closing
 
+import psutil
 import pytest
 
+from tests.support import wire
 from tests.support.home import COMMAND, wait_until, write
 from tests.support.provider import TOOL_OUTPUT
 from tests.support.traces import traces
@@ -75,3 +79,33 @@ def test_claude_code_keeps_its_tool_search(agents):
     agents.say("claude", "Hello", before=[*COMMAND, "record", "--"])
     tools = agents.provider.calls[-1].body["tools"]
     assert "ToolSearch" in {tool["name"] for tool in tools}
+
+
+@pytest.mark.parametrize("agent", ["gemini", "qwen", "opencode", "hermes"])
+def test_a_session_that_is_recorded_and_synced_is_billed_once(agents, home, agent):
+    upstream = ["--upstream", f"openai={agents.provider.url}/v1"]
+    settings = home.path / ".config/opencode/opencode.json"
+    write(settings, settings.read_bytes().replace(f"{agents.provider.url}/v1".encode(), b"{env:OPENAI_BASE_URL}"))
+    settings = home.hermes / "config.yaml"
+    write(settings, settings.read_bytes().replace(f"{agents.provider.url}/v1".encode(), b"${OPENAI_BASE_URL}"))
+    agents.say(agent, "Please RUN_ECHO", before=[*COMMAND, "record", *upstream, "--"])
+    assert sum(map(len, calls(home).values())) == len(agents.provider.calls)
+    assert billed(home) == agents.provider.bill()
+    assert [hit["agent"] for hit in home.hits("Please RUN_ECHO") if hit["role"] == "user"].count(agent) == 1
+
+
+def test_gemini_is_recorded_with_only_a_key_in_its_environment(agents, home):
+    settings = json.loads((home.gemini / "settings.json").read_bytes())
+    del settings["security"]["auth"]
+    write(home.gemini / "settings.json", json.dumps(settings).encode())
+    upstream = f"gemini={agents.environment.pop('GOOGLE_GEMINI_BASE_URL')}"
+    agents.say("gemini", "Hello", before=[*COMMAND, "record", "--upstream", upstream, "--"])
+    assert billed(home) == agents.provider.bill() != {"input": 0, "output": 0, "cacheRead": 0}
+
+
+def test_the_url_on_codexs_command_line_is_of_no_use_to_another_process(crew):
+    run = crew.start("codex", "Hello", "--record")
+    words = [word for each in psutil.Process(run["pid"]).children(recursive=True) for word in each.cmdline()]
+    [url] = set(re.findall(r"http://127[^\"]+", " ".join(words)))
+    with closing(wire.send(f"{url}/responses", wire.request("responses"))) as connection:
+        assert connection.getresponse().status == 403

@@ -63,7 +63,7 @@ def test_a_run_works_waits_and_goes_on_after_a_reboot(crew, home, agent):
 
 
 @pytest.mark.parametrize("agent", NAMES)
-def test_neither_an_interrupt_nor_an_api_error_leaves_it_working(crew, agent):
+def test_escape_leaves_it_idle_and_an_api_error_leaves_it_failed(crew, agent):
     crew.json("new", agent, "--prompt", "HOLD_REPLY")
     wait_until(lambda: any(call.asks("HOLD_REPLY") for call in crew.agents.provider.calls))
     assert crew.fleet.ls()[1]["activity"] == "working"
@@ -72,9 +72,10 @@ def test_neither_an_interrupt_nor_an_api_error_leaves_it_working(crew, agent):
     crew.run("send", 1, "--key", "C-u")  # Claude Code puts the prompt back for editing
     crew.run("send", 1, "FAIL_REQUEST")
     crew.fleet.shows(1, "scripted failure")
-    crew.until("idle")
-    [evidence] = [run["evidence"] for run in crew.json("ls", "--evidence")["runs"]]
-    assert evidence[0]["activity"] == "idle"
+    assert "ended in an error" in crew.run("wait", 1, "--timeout", "40s", status=1).err
+    assert crew.fleet.ls()[1]["activity"] == "failed"
+    crew.agents.provider.released.set()
+    crew.ask("Once more, and HOLD_REPLY")  # which takes the place of the cue to fail
 
 
 @pytest.mark.parametrize("agent", NAMES)

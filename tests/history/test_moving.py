@@ -197,3 +197,26 @@ def test_a_torn_header_is_made_anew_and_so_is_pis_chain(home, agent):
     assert {fault["kind"] for fault in made["faults"]} == {"torn line", "lost header", *of_pi}
     assert made["sessionId"].encode() in Path(made["path"]).read_bytes().split(b"\n")[0]
     assert home.json("repair", made["sessionId"])["faults"] == []
+
+
+def test_a_handoffs_turns_are_found_once_until_the_original_is_erased(home):
+    claude(home.claude, 1, turns(1, 2))
+    home.run("handoff", uuid(1), "--to", "codex", "--in", home.path)
+    assert [hit["sessionId"] for hit in home.hits("answer4")] == [uuid(1)]
+    home.run("erase", uuid(1), "--yes", "--keep-shared")
+    assert [hit["agent"] for hit in home.hits("answer4")] == ["codex"]
+
+
+def test_a_chain_of_a_thousand_forks_is_handed_over_whole(home):
+    base = {}
+    for number in range(1, 1002):
+        path = codex(
+            home.codex, uuid(number), [codex_header(uuid(number), **base), *codex_turn(number, f"step{number}.", 100)]
+        )
+        base = {
+            "forked_from_id": uuid(number),
+            "history_base": {"thread_id": uuid(number), "end_byte_offset": path.stat().st_size},
+        }
+    home.run("handoff", uuid(1001), "--to", "pi", "--in", home.path)
+    [handed] = [path.read_text() for path in home.pi.rglob("*.jsonl")]
+    assert ("step1." in handed, "step1001." in handed) == (True, True)

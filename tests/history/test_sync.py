@@ -2,6 +2,7 @@
 
 import json
 import os
+import pkgutil
 import shutil
 import subprocess
 
@@ -348,3 +349,26 @@ def test_a_title_is_that_of_the_file_written_last(home):
     os.utime(backup, (1e9, 1e9))
     home.sync(live, backup)
     assert home.sessions()[uuid(1)]["title"] == "New"
+
+
+def test_an_edit_that_keeps_its_length_is_seen_when_it_comes_with_an_append(home):
+    path = claude(home.claude, 1, [prompt(n, f"word{n:03} " * 5_000) for n in range(100)])
+    home.sync()
+    with path.open("r+b") as file:
+        file.seek(file.read().index(b"word050"))
+        file.write(b"quince ")
+    append(path, claude_lines(1, turns(200, 1)))
+    assert (len(home.hits("quince")), raw(home, uuid(1))) == (1, path.read_bytes())
+
+
+@pytest.mark.parametrize("where", ["reader.ClaudeReader.read", "Claude.by_content"])
+def test_a_parsers_exception_stops_only_what_it_was_reading(home, monkeypatch, where):
+    def fail(*arguments):
+        raise KeyError("odd")
+
+    claude(home.claude, 1, turns(1, 1))
+    pi(home.pi, uuid(2), pi_turn(1, "quince"))
+    original = pkgutil.resolve_name(f"moorage.agents.claude.{where}")
+    odd = lambda *given: (fail if "question1" in str(given) else original)(*given)  # noqa: E731
+    monkeypatch.setattr(f"moorage.agents.claude.{where}", odd)
+    assert (len(home.sync()["problems"]), len(home.hits("quince"))) == (1, 1)

@@ -423,3 +423,18 @@ def test_work_that_is_done_after_an_interrupted_resume_is_kept(fleet, is_put_awa
         fleet.run("decommission", 1, "--force")
     fleet.run("resume", 1)
     assert (folder / "stock.txt").read_text() == "an afternoon of work"
+
+
+@pytest.mark.parametrize("how", ["detached", "reset"])
+def test_commits_that_only_the_reflog_holds_are_kept(fleet, how):
+    folder = fleet.worktree()
+    if how == "detached":
+        git(folder, "switch", "-q", "--detach")
+    stray = commit(folder, "idea.txt", "worth keeping")
+    git(folder, *(["switch", "-q", "-"] if how == "detached" else ["reset", "-q", "--hard", "HEAD^"]))
+    assert stray[:10] in fleet.run("decommission", 1).out
+    git(fleet.project, "reflog", "expire", "--expire=now", "--all")
+    git(fleet.project, "gc", "-q", "--prune=now")
+    assert git(fleet.project, "show", f"{stray}:idea.txt") == "worth keeping"
+    fleet.run("resume", 1)
+    assert stray in git(folder, "reflog", "--format=%H")

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -296,3 +297,12 @@ def test_delete_touches_only_the_record_and_says_what_it_left(fleet):
     assert (is_alive(run["pid"]), Path(run["workspace"]).is_dir()) == (True, True)
     assert fleet.json("stop", 1)["outcome"] == "terminated"
     assert (fleet.record(1).state, fleet.json("delete", 1)) == ("deleted", {"leftRunning": None})
+
+
+@pytest.mark.parametrize("name", ["tmux-watcher", "tmux"])
+def test_a_descendant_is_not_spared_for_its_name(fleet, home, name):
+    (program := home.path / name).symlink_to(shutil.which("sleep"))
+    fleet.script(f"trap '' HUP; {program} 600 & echo $! >{home.path}/pid; wait")
+    pid = int(wait_until(lambda: (home.path / "pid").exists() and (home.path / "pid").read_text()))
+    fleet.run("stop", 1)
+    assert not is_alive(pid)

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from moorage.codec import zstd
 from moorage.history.hosts.fetching import cksum
 from tests.support.api import serving
+from tests.support.fleet import git
 from tests.support.home import append, tree, wait_until, write
 from tests.support.sshd import Sshd
 from tests.support.traces import MARKER, traces
-from tests.support.transcripts import claude, claude_lines, prompt, turns, uuid
+from tests.support.transcripts import claude, claude_lines, lately, prompt, reply, turns, uuid
 
 
 @pytest.fixture
@@ -122,3 +123,27 @@ def test_the_server_syncs_its_hosts_on_a_timer(home, box):
         wait_until(lambda: server.get("/v1/sessions?archived=true&machine=box")["sessions"])
         box.stop()
         wait_until(lambda: server.get("/v1/status")["staleHosts"] == ["box"])
+
+
+@pytest.mark.parametrize("is_reachable", [True, False])
+def test_lines_that_were_never_pulled_do_not_come_back_after_an_erasure(home, box, is_reachable):
+    path = claude(box.home.claude, 1, turns(1, 1))
+    home.sync("--host", "box")
+    append(path, claude_lines(1, [prompt(3, MARKER), reply(4, "Noted")]))
+    if not is_reachable:
+        box.stop()
+    assert ("readError" in home.json("erase", uuid(1), "--yes")) != is_reachable
+    if not is_reachable:
+        box.start()
+    append(path, claude_lines(1, lately([prompt(5, "afterwards")], minutes=-1)))
+    home.sync("--host", "box")
+    assert (home.said(uuid(1)), traces(home), home.total()["output"]) == (["afterwards"], [], 200)
+
+
+def test_a_hosts_checkout_is_one_project_with_this_machines(home, box):
+    for number, machine in enumerate((home, box.home), 1):
+        (folder := machine.path / f"shop{number}").mkdir()
+        git(folder, "init", "-q"), git(folder, "remote", "add", "origin", "git@example.com:acme/shop.git")
+        claude(machine.claude, number, [prompt(number, "Go", cwd=str(folder))])
+    home.sync("--host", "box")
+    assert [each["project"] for each in home.sessions().values()] == [str(home.path / "shop1")] * 2

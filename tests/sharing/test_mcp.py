@@ -117,3 +117,10 @@ def test_confined_to_a_project_it_tells_nothing_of_any_other(home):
     said = talking(home, work, "--project", "app")
     assert [word in said for word in ("jam", "medlar", "private", "777", "877")] == [True, False, False, False, False]
     assert "Quince" not in talking(home, lambda ask, _: ask("list_sessions"), "--project", "unknown")
+
+
+def test_an_unknown_argument_is_refused(home):
+    async def work(ask, client):
+        assert "no argument role" in await ask("search", fails=True, query="quince", role="user")
+
+    talking(home, work)

@@ -16,7 +16,7 @@ from tests.support.api import serving
 from tests.support.credentials import KEY, SECRET
 from tests.support.home import Home, append, as_machine, tree, wait_until
 from tests.support.traces import MARKER, traces
-from tests.support.transcripts import claude, claude_lines, prompt, reply, turns, uuid
+from tests.support.transcripts import claude, claude_lines, prompt, queued, reply, tool_use, turns, uuid
 
 
 @pytest.fixture
@@ -346,3 +346,46 @@ def test_two_stores_sessions_of_one_name_stay_two_and_a_project_name_must_be_of_
         store.erase("direct")
     claude(home.claude, 1, turns(1, 1)), claude(home.claude, 2, [prompt(20, "Other", cwd="/client/app")])
     assert "/client/app, /w/app" in home.run("push", team.store, "--project", "app", status=2).err
+
+
+def test_a_teammates_session_that_is_resumed_and_pushed_is_billed_once(home, team):
+    path = claude(home.claude, 1, turns(1, 5))
+    home.run("push", team.store, "--all")
+    with acting_as(home, "user-2") as other:
+        other.run(*team.option, "resume", uuid(1), "--restore-only", "--in", other.path)
+        append(next(other.claude.rglob("*.jsonl")), claude_lines(1, turns(11, 1)))
+        other.run("push", team.store, "--all")
+    append(path, claude_lines(1, turns(21, 2)))
+    home.run("push", team.store, "--all")
+    assert {user: row["output"] for user, row in home.costs("user", *team.option).items()} == {
+        "user-1": 700,
+        "user-2": 100,
+    }
+
+
+@pytest.mark.parametrize("choice", [["--all"], ["--project", "app"]])
+def test_the_tokens_of_an_erased_session_reach_the_team_once(home, team, choice):
+    claude(home.claude, 1, turns(1, 2))
+    claude(home.claude, 3, [prompt(31, "Mine", cwd="/w/private"), reply(32, "Noted", output=7)])
+    home.run("erase", "--all", "--yes")
+    home.run("push", team.store, *choice)
+    pushed = claude(home.claude, 2, turns(11, 1))
+    home.run("push", team.store, *choice)
+    append(pushed, claude_lines(2, turns(13, 1)))
+    home.run("erase", uuid(2), "--yes")
+    for _ in range(2):
+        home.run("push", team.store, *choice)
+        assert home.costs("user", *team.option)["user-1"]["output"] == 400 + 7 * (choice == ["--all"])
+    assert home.sessions(*team.option) == {}
+
+
+def test_a_copy_has_the_estimate_the_queued_messages_and_the_teams_one_project(home, team):
+    for number, name in enumerate(("user-1", "user-2"), 1):
+        with acting_as(home, name) as person:
+            pushed = tool_use(10 * number + 1, "Bash", {"command": "git push"}, "To example.com:a/shop\n * new")
+            queue = [queued(10 * number + 3, "enqueue", f"quince{number}"), queued(10 * number + 4, "remove")]
+            long = reply(10 * number + 5, "word " * 544, output=1)
+            claude(person.claude, number, [prompt(10 * number, "Go", cwd=f"/{name}/shop"), *pushed, *queue, long])
+            person.run("push", team.store, "--all")
+    assert [row["estimatedOutput"] for row in home.costs("project", *team.option).values()] == [2 * 999]
+    assert [hit["snippet"] for hit in home.hits("quince2", *team.option)] == ["quince2"]

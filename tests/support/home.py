@@ -44,6 +44,7 @@ class Home:
         self.new_server_store = None  # makes a URL, for a home whose store is on PostgreSQL
         self.claude, self.codex, self.pi = path / ".claude", path / ".codex", path / ".pi/agent"
         self.gemini, self.opencode, self.hermes = path / ".gemini", path / ".local/share/opencode", path / ".hermes"
+        self.qwen = path / ".qwen"
 
     def run(self, *arguments, status=0):
         """Run a command in this process, which is many times quicker, and check its exit status."""
@@ -98,7 +99,7 @@ class Home:
             shutil.copytree(SAMPLES / name, folder)
 
     def remove_agents(self):
-        for folder in (self.claude, self.codex, self.pi, self.gemini, self.opencode, self.hermes):
+        for folder in (self.claude, self.codex, self.pi, self.gemini, self.opencode, self.hermes, self.qwen):
             shutil.rmtree(folder, ignore_errors=True)
 
 

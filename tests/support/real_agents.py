@@ -8,6 +8,7 @@ from tests.support.home import COMMAND, ROOT, wait_until, write
 from tests.support.terminal import pane
 
 INSTALLED = ROOT / ".tools/agents/node_modules/.bin"
+OPENCODE_2 = ROOT / ".tools/opencode2/node_modules/.bin"
 HERMES = ROOT / ".tools/hermes/bin"
 KEY = "dummy-key-for-the-fake-provider-only"
 
@@ -79,6 +80,10 @@ class Agents:
             "model": {"name": "gemini-2.5-pro"},
         }
         write(home.gemini / "settings.json", json.dumps(gemini).encode())
+        qwen = gemini | {"security": {"auth": {"selectedType": "openai"}}, "model": {"name": "gpt-5.5"}}
+        qwen["memory"] = {"enableManagedAutoMemory": False}
+        write(home.qwen / "settings.json", json.dumps(qwen).encode())
+        write(home.qwen / ".env", f"OPENAI_BASE_URL={url}/v1\nOPENAI_API_KEY={KEY}\n".encode())
         fake = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": f"{url}/v1", "apiKey": KEY}}
         opencode = {
             "provider": {"fake": fake | {"models": {"gpt-5.5": {}}}},
@@ -113,6 +118,7 @@ class Agents:
             "codex": ["codex", "exec", "--skip-git-repo-check", *flags, text],
             "pi": ["pi", "-p", *flags, text],
             "gemini": ["gemini", "--yolo", *flags, "-p", text],
+            "qwen": ["qwen", "--yolo", *flags, "-p", text],
             "opencode": ["opencode", "run", *flags, text],
             "hermes": ["hermes", "chat", "--quiet", "--toolsets", "terminal", *flags, "--query", text],
         }

@@ -41,6 +41,18 @@ def tool_use(number, name, arguments, output, failed=False):
     return [reply(number, [call]), prompt(number + 1, [result])]
 
 
+def queued(seconds, operation, text=None):
+    """What Claude Code logs of a message that is typed while it works."""
+    line = {"type": "queue-operation", "operation": operation, "timestamp": stamp(seconds)}
+    return line if text is None else line | {"content": text}
+
+
+def progress(number, agent_id, line):
+    """A subagent's line, as its parent's file repeats it."""
+    head = {name: value for name, value in prompt(number, None).items() if name != "message"}
+    return head | {"type": "progress", "data": {"type": "agent_progress", "agentId": agent_id, "message": line}}
+
+
 def turns(first, count):
     """Prompts and replies, numbered from `first`. Each reply is billed 100 output tokens."""
     numbers = range(first, first + 2 * count, 2)

@@ -54,7 +54,7 @@ def put(
         *(namespace, checkpoint["id"], parent_id, run_of(metadata), deltas),
         freezer.freeze(dict(metadata)),
         freezer.freeze({**checkpoint, "channel_values": {}}),
-        {name: freezer.freeze(each, enters=not name.startswith("__")) for name, each in values.items()},
+        {name: freezer.freeze(each, enters=_is_the_programs(name)) for name, each in values.items()},
     )
     for message in freezer.alone:
         messages.bill_alone(edit, message)
@@ -135,6 +135,11 @@ def erase_runs(edit: Edit, going: Collection[str]) -> None:
 
 def run_of(metadata: CheckpointMetadata) -> str | None:
     return None if metadata.get("run_id") is None else str(metadata["run_id"])
+
+
+def _is_the_programs(channel: str) -> bool:
+    """A state that has no fields is all in `__root__`. Other such names are LangGraph's own."""
+    return channel == "__root__" or not channel.startswith("__")
 
 
 def _latest_with_ancestry(kept: Sequence[Saved]) -> list[Saved]:

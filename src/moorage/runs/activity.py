@@ -121,7 +121,7 @@ def signs(run: Run, seen: Seen | None) -> list[Sign]:
     if found and found[0].activity == "idle":
         asked_at = files.payload("last-prompt")[1] if driver.hooks else (written and written.at) or 0
         if failure and (failure.at or 0) >= max(asked_at - _CLOCK_GRAIN, pane.since):
-            found.insert(0, failure)
+            found = [failure, *(sign for sign in found if sign.source != failure.source)]
         elif pane.unfinished and asked_at < pane.since:
             found.insert(0, Sign("launch", pane.unfinished, pane.since, DETAILS[pane.unfinished]))
     return found

@@ -65,6 +65,8 @@ class ClaudeReader(Reader):
             self._read_echo(record, echoed, line)
         elif line.content is None:
             line.unknown_type = unknown_type(record)
+        if line.content and self.role.parent_id and self.facts.echo_key is None:
+            self.facts.echo_key = _echo_key(self.role.session.id, self.role.parent_id)
         if line.content and not line.content.aside:
             self._follow(line, line.content)
         return line
@@ -78,8 +80,6 @@ class ClaudeReader(Reader):
             line.content = None
         if said.role == "user":
             self.state.bills.serial = ""
-        if self.role.parent_id and self.facts.echo_key is None:
-            self.facts.echo_key = _echo_key(self.role.session.id, self.role.parent_id)
 
     def _note_command(self, record: Record, said: Content | None) -> None:
         """A command that is followed by hidden text for the model is a skill, and so can be a title."""

@@ -83,7 +83,9 @@ class Erasures:
             )
         withheld = None
         if erased_at := self._unread_at(source, role.session, parent_id):
-            old = [line.fingerprint for line in lines if min(line.at, source.modified_at) <= erased_at]
+            # Another machine gives a file's time in whole seconds.
+            is_untouched = source.modified_at + 1000 <= erased_at
+            old = [line.fingerprint for line in lines if is_untouched or line.at <= erased_at]
             withheld = self._note(role.session, erased_at, old)
             erased.update(old)
         # A record can hold several entries.

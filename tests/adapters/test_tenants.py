@@ -1,0 +1,126 @@
+"""Users of one store, through the SDKs' adapters."""
+
+import asyncio
+import gc
+import sys
+
+import pytest
+from langchain_core.messages import AIMessage, RemoveMessage
+
+import moorage
+from moorage.adapters.langgraph import MoorageSaver
+from moorage.adapters.openai_agents import MoorageSession
+from tests.adapters.test_langgraph import THREAD, ask, graph
+from tests.support.home import append
+from tests.support.traces import MARKER, traces
+from tests.support.transcripts import claude, claude_lines, turns, uuid
+
+run = asyncio.run
+
+
+def as_user(user, thread="t"):
+    return {"configurable": {"thread_id": thread, "user_id": user}}
+
+
+def said(text):
+    return {"role": "user", "content": text}
+
+
+def test_two_users_of_one_thread_id_never_see_each_other(store):
+    chat = graph(saver := MoorageSaver(store))
+    assert ask(chat, "quince", as_user("alice")) == ["quince", "Heard 1"]
+    assert len(chat.get_state(THREAD).values["messages"]) == 2
+    assert ask(chat, "medlar", as_user("bob")) == ["medlar", "Heard 1"]
+    assert ask(chat, "again", chat.get_state(as_user("alice")).config) == ["quince", "Heard 1", "again", "Heard 3"]
+    assert ask(graph(MoorageSaver(store, user="bob")), "more")[0] == "medlar"
+    assert {each.config["configurable"]["user_id"] for each in saver.list(as_user("bob"))} == {"bob"}
+    assert {each.config["configurable"]["user_id"] for each in saver.list(None)} == {"alice", "bob"}
+    assert [(hit.session_id, hit.user) for hit in store.search("medlar")] == [("t", "bob")]
+    for unsure in (lambda: chat.get_state(THREAD), lambda: saver.delete_thread("t")):
+        with pytest.raises(moorage.InvalidInput, match="2 users have a thread"):
+            unsure()
+    MoorageSaver(store, user="alice").delete_thread("t")
+    assert [(each.id, each.user) for each in store.list()] == [("t", "bob")]
+
+
+def test_user_ids_that_the_store_cannot_hold_stay_apart(store):
+    chat = graph(MoorageSaver(store))
+    for user in ("a\n", "a\t", "a?", "a" * 999 + "1", "a" * 999 + "2"):
+        assert ask(chat, "quince", as_user(user)) == ["quince", "Heard 1"]
+
+
+def test_a_copy_of_a_thread_tells_nothing_of_other_users_ids(store):
+    for user in ("a", "b"):
+        ask(graph(saver := MoorageSaver(store.for_user(user))), "quince", as_user(None, "g"))
+        saver.copy_thread("g", "g2")
+        assert sorted(each.id for each in store.for_user(user).list()) == ["g", "g2"]
+
+
+def test_erasing_an_id_takes_all_that_sdks_keep_under_it(home, store):
+    a, b = store.for_user("a"), store.for_user("b")
+    a.create("x").append(said(MARKER))
+    a.create("x~9").append(said("of its own"))
+    run(MoorageSession("x", a).add_items([said(MARKER)]))
+    for tenant, text in ((a, MARKER), (b, "quince")):
+        ask(graph(MoorageSaver(tenant)), text, as_user(None, "x"))
+    spent = a.usage()
+    a.erase("x")
+    assert sorted((each.user, each.id) for each in store.list()) == [("a", "x~9"), ("b", "x")]
+    assert (traces(home), a.usage(), home.costs("user")["a"]["output"]) == ([], spent, 1)
+
+
+def test_a_message_that_is_carried_to_another_thread_is_billed_once(store):
+    chat = graph(MoorageSaver(store))
+    carried = chat.invoke({"messages": [("user", "quince")]}, THREAD)["messages"]
+    chat.invoke({"messages": carried}, as_user(None, "other"))
+    assert [store.get(thread).usage().output for thread in ("t", "other")] == [1, 1]
+
+
+def test_a_reply_outside_any_list_is_billed_once(store):
+    usage = {"input_tokens": 10, "output_tokens": 7, "total_tokens": 17}
+    alone = AIMessage("Done", id="a-reply-with-a-long-id", usage_metadata=usage)
+    graph(MoorageSaver(store), lambda state: {"last": alone}, lambda state: state, state=dict).invoke({}, THREAD)
+    assert store.usage().output == 7
+
+
+def test_pruning_leaves_the_live_messages_findable(store):
+    chat = graph(saver := MoorageSaver(store))
+    first = chat.invoke({"messages": [("user", "weed")]}, THREAD)["messages"][0]
+    chat.invoke({"messages": [RemoveMessage(id=first.id), ("user", "quince")]}, THREAD)
+    saver.prune(["t"])
+    assert [len(store.search(word)) for word in ("weed", "quince", "Heard")] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("rotate", [False, True])
+def test_the_openai_session_goes_on_from_a_compaction(store, rotate):
+    session = MoorageSession("s", store)
+    run(session.add_items([said("old"), said("kept")]))
+    with store.get("s").compaction(keep=1) as compaction:
+        compaction.commit("summary", rotate=rotate)
+    run(session.add_items([said("new")]))
+    for each in (session, MoorageSession("s", store)):
+        assert run(each.get_items()) == store.get("s").latest().context() == list(map(said, ["summary", "kept", "new"]))
+    assert run(session.get_items(2)) == [said("kept"), said("new")]
+    assert [run(session.pop_item()) for _ in range(2)] == [said("new"), said("kept")]
+    assert run(session.get_items()) == [said("summary")]
+    run(session.clear_session())
+    assert (list(store.list()), run(session.get_items())) == ([], [])
+
+
+def test_a_compaction_that_the_sdk_would_ignore_is_refused(store):
+    ask(graph(MoorageSaver(store)), "quince")
+    with pytest.raises(moorage.Refused, match="langgraph decides"), store.get("t").compaction(keep=1):
+        pass
+
+
+def test_the_library_changes_nothing_global(home, store):
+    path = claude(home.claude, 1, turns(1, 1))
+    home.sync()
+    append(path, claude_lines(1, turns(3, 1)))
+    before = gc.get_threshold(), sys.getswitchinterval()
+    try:
+        gc.set_threshold(1234, 5, 6), sys.setswitchinterval(0.25)
+        store.erase(uuid(1))
+        assert (gc.get_threshold(), sys.getswitchinterval()) == ((1234, 5, 6), 0.25)
+    finally:
+        gc.set_threshold(*before[0]), sys.setswitchinterval(before[1])

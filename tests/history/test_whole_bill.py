@@ -1,0 +1,93 @@
+"""Prices that depend on more than the model, and totals that are known to be too low."""
+
+import pytest
+
+from tests.support.home import append
+from tests.support.transcripts import (
+    SONNET,
+    claude,
+    claude_lines,
+    codex,
+    codex_header,
+    codex_turn,
+    lately,
+    pi,
+    pi_turn,
+    prompt,
+    reply,
+    turns,
+    uuid,
+)
+
+pytestmark = pytest.mark.usefixtures("on_each_backend")
+LONG = "word " * 544  # 2,720 bytes, which is an estimated 1,000 tokens
+
+
+def finished(line):
+    return line | {"message": line["message"] | {"stop_reason": "end_turn"}}
+
+
+def test_output_that_was_counted_before_it_was_written_is_estimated_apart(home):
+    claude(home.claude, 1, lately([prompt(1, "Go"), reply(2, LONG, output=1), finished(reply(3, LONG, output=2))]))
+    total = home.total()
+    assert [total[name] for name in ("output", "costMicros")] == [3, 45]
+    assert [total[name] for name in ("estimatedOutput", "estimatedCostMicros")] == [999, 999 * 15]
+    assert home.sessions()[uuid(1)]["estimatedOutput"] == 999
+    for command in (["cost"], ["stats"], ["show", uuid(1)], ["export", uuid(1)], ["export", uuid(1), "--format=html"]):
+        assert "estimated 999 more output tokens" in home.run(*command).out, command
+    assert "<$0.01+" in home.run("sessions").out
+    assert home.run("cost", "--csv").out.splitlines()[1].endswith(",999,14985,0")
+
+
+def test_a_later_line_with_the_whole_count_ends_the_estimate(home):
+    path = claude(home.claude, 1, [prompt(1, "Go"), early := reply(2, LONG, output=1)])
+    assert home.total()["estimatedOutput"] == 999
+    last = finished(reply(2, "Done", output=700)) | {"uuid": uuid(2000), "parentUuid": early["uuid"]}
+    append(path, claude_lines(1, [last]))
+    assert [home.total()[name] for name in ("output", "estimatedOutput")] == [700, 0]
+
+
+@pytest.mark.parametrize(
+    ("model", "usage", "micros"),
+    [
+        (SONNET, {"inference_geo": "us"}, 1650),
+        (SONNET, {"inference_geo": "global"}, 1500),
+        ("deepseek/deepseek-r1:free", {}, 0),
+        ("gpt-oss:20b", {}, 0),
+        ("lmstudio/gpt-oss-20b", {}, 0),
+    ],
+)
+def test_where_a_model_ran_sets_its_price(home, model, usage, micros):
+    claude(home.claude, 1, [prompt(1, "Go"), reply(2, "Done", model=model, usage=usage)])
+    assert [home.total()[name] for name in ("costMicros", "unpricedTokens")] == [micros, 0]
+
+
+def test_codex_on_a_local_server_is_free(home):
+    codex(home.codex, uuid(1), [codex_header(uuid(1), model_provider="ollama"), *codex_turn(1, "Go", 100)])
+    assert [home.total()[name] for name in ("output", "costMicros", "unpricedTokens")] == [100, 0, 0]
+
+
+def test_pi_is_priced_by_the_model_that_answered(home):
+    asked, answer = pi_turn(1, "Go")
+    answer["message"] |= {"model": "auto", "responseModel": SONNET}
+    pi(home.pi, uuid(1), [asked, answer])
+    assert {model: row["costMicros"] for model, row in home.costs("model").items()} == {SONNET: 1500}
+
+
+def test_a_period_lists_the_sessions_that_were_active_in_it_with_what_they_cost_then(home):
+    later = 10 * 86_400
+    claude(home.claude, 1, [*turns(1, 3), *turns(later + 1, 1)])
+    assert home.sessions("--since", "2026-03-04", "--until", "2026-03-06") == {}
+    for day, output in (("2026-03-01", 300), ("2026-03-11", 100)):
+        period = ("--since", day, "--until", day)
+        [listed] = home.sessions(*period).values()
+        assert (listed["totalTokens"], listed["costMicros"]) == (output, home.total(*period)["costMicros"])
+        assert (listed["lifetime"]["output"], "of that period" in home.run("sessions", *period).err) == (400, True)
+
+
+def test_a_line_from_the_future_does_not_make_a_session_current(home):
+    claude(home.claude, 1, [*turns(1, 1), reply(3, "Odd", timestamp="2099-01-01T00:00:00Z")])
+    claude(home.claude, 2, turns(100, 1))
+    assert list(home.sessions()) == [uuid(2), uuid(1)]
+    assert (home.total("--since", "today")["output"], home.total()["output"]) == (0, 300)
+    assert uuid(1) in home.json("gc", "--retention-days", 1)["erased"]["ids"]
