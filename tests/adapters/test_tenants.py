@@ -59,13 +59,14 @@ def test_a_copy_of_a_thread_tells_nothing_of_other_users_ids(store):
 def test_erasing_an_id_takes_all_that_sdks_keep_under_it(home, store):
     a, b = store.for_user("a"), store.for_user("b")
     a.create("x").append(said(MARKER))
-    a.create("x~9").append(said("of its own"))
+    run(MoorageSession("x~9", a).add_items([said("of its own")]))
     run(MoorageSession("x", a).add_items([said(MARKER)]))
+    b.create("x").append(said("medlar"))
     for tenant, text in ((a, MARKER), (b, "quince")):
         ask(graph(MoorageSaver(tenant)), text, as_user(None, "x"))
     spent = a.usage()
     a.erase("x")
-    assert sorted((each.user, each.id) for each in store.list()) == [("a", "x~9"), ("b", "x")]
+    assert sorted((each.user, each.id) for each in store.list()) == [("a", "x~9"), ("b", "x"), ("b", "x~2")]
     assert (traces(home), a.usage(), home.costs("user")["a"]["output"]) == ([], spent, 1)
 
 

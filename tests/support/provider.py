@@ -12,7 +12,7 @@ import re
 import sys
 import threading
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 _CUES = re.compile("RUN_ECHO|ASK_FIRST|HOLD_REPLY|FAIL_REQUEST|SPAWN_AGENT|RECALL")
@@ -23,6 +23,10 @@ _SHELL_TOOLS = {"Bash": "command", "bash": "command", "exec_command": "cmd", "co
 _SHELL_TOOLS |= {"run_shell_command": "command", "terminal": "command"}
 
 
+# What a provider with `extras` adds to each usage. The reasoning is part of the output.
+EXTRAS = {"fiveMinutes": 400, "oneHour": 300, "searches": 2, "reasoning": 80}
+
+
 @dataclass
 class Call:
     """One request, and how it was answered."""
@@ -30,6 +34,7 @@ class Call:
     number: int
     headers: dict
     body: dict
+    extras: dict = field(default_factory=dict)  # more that its usage says; see EXTRAS
 
     @property
     def bill(self):
@@ -130,6 +135,10 @@ class Call:
 def _anthropic(call):
     bill = call.bill
     usage = {"input_tokens": bill["input"], "output_tokens": 1, "cache_read_input_tokens": bill["cacheRead"]}
+    if extras := call.extras:
+        split = {"ephemeral_5m_input_tokens": extras["fiveMinutes"], "ephemeral_1h_input_tokens": extras["oneHour"]}
+        usage |= {"cache_creation": split, "cache_creation_input_tokens": sum(split.values())}
+        usage["server_tool_use"] = {"web_search_requests": extras["searches"], "web_fetch_requests": 0}
     message = {"id": f"msg_fake{call.number:04}", "type": "message", "role": "assistant", "model": call.body["model"]}
     yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None, "usage": usage}}
     blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": call.text})]
@@ -163,6 +172,9 @@ def _responses(call):
         "total_tokens": prompt + bill["output"],
     }
     response = {"id": f"resp_{tag}", "object": "response", "model": call.body["model"]}
+    if call.extras:
+        usage["output_tokens_details"] = {"reasoning_tokens": call.extras["reasoning"]}
+        response["created_at"] = 1_790_000_000
     yield {"type": "response.created", "response": {**response, "status": "in_progress", "output": []}}
     for index, item in enumerate(items):
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
@@ -176,6 +188,10 @@ def _chat(call):
     bill, head = call.bill, {"id": f"chat_fake{call.number:04}", "model": call.body["model"]}
     usage = {"prompt_tokens": bill["input"] + bill["cacheRead"], "completion_tokens": bill["output"]}
     usage["prompt_tokens_details"] = {"cached_tokens": bill["cacheRead"]}
+    if call.extras:
+        usage["completion_tokens_details"] = {"reasoning_tokens": call.extras["reasoning"]}
+        usage["total_tokens"] = sum(bill.values())
+        head |= {"object": "chat.completion", "created": 1_790_000_000}
     message = {"role": "assistant", "content": call.text}
     if tool := call.tool:
         function = {"name": tool, "arguments": call.arguments}
@@ -212,6 +228,8 @@ def _gemini(call):
         parts.append({"functionCall": {"name": tool, "args": json.loads(call.arguments)}})
     usage = {"promptTokenCount": bill["input"] + bill["cacheRead"], "cachedContentTokenCount": bill["cacheRead"]}
     usage |= {"candidatesTokenCount": bill["output"], "totalTokenCount": sum(bill.values())}
+    if thoughts := call.extras.get("reasoning"):
+        usage |= {"candidatesTokenCount": bill["output"] - thoughts, "thoughtsTokenCount": thoughts}
     said = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP", "index": 0}
     about = {"modelVersion": call.body["model"], "responseId": f"gem_fake{call.number:04}"}
     yield {"candidates": [said], "usageMetadata": usage, **about}
@@ -244,7 +262,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.do_GET()
         in_path = {"model": gemini[1], "stream": bool(gemini[2])} if gemini else {}
         with self.server.lock:
-            call = Call(len(self.server.calls) + 1, dict(self.headers), json.loads(data) | in_path)
+            call = Call(len(self.server.calls) + 1, dict(self.headers), json.loads(data) | in_path, self.server.extras)
             self.server.calls.append(call)
         if reason := "scripted failure" if call.asks("FAIL_REQUEST") else call.refusal:
             failure = {"type": "error", "error": {"type": "invalid_request_error", "message": reason}}
@@ -276,7 +294,7 @@ class _Handler(BaseHTTPRequestHandler):
 class Provider(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url, self.extras = f"http://127.0.0.1:{self.server_port}", {}
         self.calls, self.lock, self.released = [], threading.Lock(), threading.Event()
 
     def bill(self):

@@ -35,10 +35,13 @@ _STATE, _SHARED_ROW, _SILENT = "adk/state", "(adk)", "adk-event"
 
 
 class MoorageSessionService(BaseSessionService):
-    """A session's user is its `user_id`, unless `user` is given. Deleting one leaves `app:` and `user:` state."""
+    """A session's user is its `user_id`, unless `user` is given. Deleting one leaves `app:` and `user:` state.
 
-    def __init__(self, store: Store | AsyncStore, *, user: str | None = None) -> None:
-        self._shelf = Shelf("adk", store, user)
+    `model` prices the replies whose events name none, as those of `OpenAILlm` do not.
+    """
+
+    def __init__(self, store: Store | AsyncStore, *, user: str | None = None, model: str | None = None) -> None:
+        self._shelf, self._model = Shelf("adk", store, user), model
         self._turns: WeakValueDictionary[tuple[int, Name], asyncio.Lock] = WeakValueDictionary()
 
     async def create_session(
@@ -123,7 +126,7 @@ class MoorageSessionService(BaseSessionService):
         for digest, (event, plain) in new.items():
             said = plain.pop("content", None)
             payload = {"event": plain} if said is None else {**said, "event": plain, "said": True}
-            usage = reply(event.usage_metadata, event.model_version)
+            usage = reply(event.usage_metadata, event.model_version or self._model)
             edit.append(payload, id=digest, usage=usage, kind="message" if said and said.get("parts") else _SILENT)
             delta |= event.actions.state_delta
         added = [event for event, _ in new.values()]

@@ -92,10 +92,18 @@ def unknown(transaction: Transaction, replies: list[Reply]) -> list[Reply]:
 
 def of_session(transaction: Transaction, session: int) -> list[Reply]:
     """Return all of a session's rows, in order of time."""
+    return _replies(transaction, "session = ?", session)
+
+
+def by_key(transaction: Transaction, session: int, key: int) -> Reply | None:
+    return next(iter(_replies(transaction, "reply = ? AND session = ?", key, session)), None)
+
+
+def _replies(transaction: Transaction, condition: str, *parameters: int) -> list[Reply]:
     flags = ("is_final", "universal", "echo", "compacts", "uncounted", "unnamed")
     names = ("key", "at", "model", "provider", "variant", *COUNTS, "likely_output", "seq", "entry", "gist", *flags)
-    sql = f"SELECT reply, {', '.join(names[1:])} FROM ledger JOIN tariffs t ON t.key = tariff WHERE session = ?"
-    rows = transaction.rows(f"{sql} ORDER BY period, reply", session)
+    sql = f"SELECT reply, {', '.join(names[1:])} FROM ledger JOIN tariffs t ON t.key = tariff"
+    rows = transaction.rows(f"{sql} WHERE {condition} ORDER BY period, reply", *parameters)
     return [msgspec.convert(dict(zip(names, row, strict=True)), Reply, strict=False) for row in rows]
 
 

@@ -17,6 +17,7 @@ _BEFORE, _AFTER = 60_000, 3_600_000
 _LONGEST_CALL = 3_600_000
 _RECENT_CHANGES = 2_000
 _MOST_ADVISORS = 16
+_DETAILS = ("input", "cache_read", "cache_write", "cache_write_1h", "web_searches")
 
 
 class Sighting(Struct):
@@ -86,33 +87,46 @@ def find_reply(transaction: Transaction, call: Sighting) -> tuple[int, Reply] | 
     recent = f"SELECT session FROM changes ORDER BY key DESC LIMIT {_RECENT_CHANGES}"
     sessions = list({session for (session,) in transaction.rows(recent)})
     rows = transaction.rows(
-        "SELECT l.session, l.reply, l.at, t.model, l.input, l.output, l.cache_read, l.cache_write, l.gist, t.variant"
-        " FROM ledger l JOIN tariffs t ON t.key = l.tariff WHERE l.session = ANY(?) AND l.period >= ? AND l.unnamed = 1"
-        " AND l.copied = 0 AND (l.output = ? OR l.gist = ?)",
+        "SELECT session, reply FROM ledger WHERE session = ANY(?) AND period >= ? AND unnamed = 1 AND copied = 0"
+        " AND (output = ? OR gist = ?)",
         *(sessions, (call.at - _BEFORE) // ledger.PERIOD, call.output, call.gist),
     )
-    replies = [(row[0], Reply(*row[1:8], gist=row[8], variant=row[9])) for row in rows]
+    replies = [(session, reply) for session, key in rows if (reply := ledger.by_key(transaction, session, key))]
     taken = _claimed(transaction, [reply.key for _, reply in replies])
     fitting = [(session, reply) for session, reply in replies if reply.key not in taken and call.is_of(reply)]
     return min(fitting, key=lambda each: abs(call.at + call.duration_ms - (each[1].at or 0)), default=None)
 
 
-def name_the_model(transaction: Transaction, session: int, reply: Reply, model: str | None) -> None:
-    """Price a reply that was billed without a model's name, as some SDKs' are, by the name that the proxy saw."""
-    if model and not reply.model:
-        ledger.set_tariff(transaction, session, reply.key, (model, reply.provider, reply.variant))
+def complete(transaction: Transaction, session: int, reply: Reply, recorded: Reply) -> None:
+    """Give a reply that is in the ledger whatever only the proxy saw of it."""
+    _fill_in(reply, recorded)
+    sql = f"UPDATE ledger SET {', '.join(f'{name} = ?' for name in _DETAILS)} WHERE session = ? AND reply = ?"
+    transaction.run(sql, *(getattr(reply, name) for name in _DETAILS), session, reply.key)
+    ledger.set_tariff(transaction, session, reply.key, (reply.model, reply.provider, reply.variant))
+    if recorded.advisors and ledger.unknown(transaction, [Reply(advisor_key(reply.key, 0), None, "")]):
+        ledger.add(transaction, [(session, advisor) for advisor in recorded.with_advisors()[1:]])
+
+
+def _fill_in(reply: Reply, recorded: Reply) -> None:
+    """Some SDKs hand on no model's name, no split of the cache writes, and no web searches."""
+    if reply.variant == STATED:
+        return
+    reply.model, reply.variant = reply.model or recorded.model, reply.variant or recorded.variant
+    if reply.seq is not None and (_context(reply), reply.output) == (_context(recorded), recorded.output):
+        for name in _DETAILS:
+            setattr(reply, name, getattr(recorded, name))
 
 
 def _give_call_to(transaction: Transaction, call: Sighting, reply: Reply) -> None:
     sql = "UPDATE calls SET is_matched = 1, billed_as = ? WHERE key = ? AND is_matched = 0"
     if not transaction.run(sql, reply.key, call.key):  # another writer has just taken it
         return
+    if recorded := ledger.by_key(transaction, call.session, call.billed_as or 0):
+        _fill_in(reply, recorded)
     keys = [call.billed_as or 0]
     if reply.advisors:
         keys += [advisor_key(keys[0], number) for number in range(_MOST_ADVISORS)]
     transaction.run("DELETE FROM ledger WHERE session = ? AND reply = ANY(?) AND unnamed = 0", call.session, keys)
-    if not reply.model and reply.variant != STATED:
-        reply.model = call.model or ""
 
 
 def _claimed(transaction: Transaction, keys: list[int]) -> set[int]:

@@ -124,7 +124,7 @@ def _find_its_bill(transaction: Transaction, call: Call) -> None:
         sighting.context = sighting.output = None
     if found := matching.find_reply(transaction, sighting):
         call.billed_as, call.is_matched = found[1].key, True
-        matching.name_the_model(transaction, *found, call.model)
+        matching.complete(transaction, *found, reply)
 
 
 def _is_recorded_already(transaction: Transaction, call: Call, launch: int) -> bool:

@@ -23,6 +23,15 @@ from moorage.history.prices.rates import PICO, Period, Rates, Schedule
 
 _LARGEST_LIST = 64 * 2**20
 _EPOCH = date(1970, 1, 1)
+# LiteLLM puts one of these in front of a model's name. Each stands for a provider in the price list.
+_ROUTES = {
+    **{name: name for name in ("anthropic", "openai", "azure", "openrouter", "deepseek", "groq", "mistral")},
+    "gemini": "google",
+    "vertex_ai": "google",
+    "bedrock": "aws",
+    "xai": "x-ai",
+    "litellm": "",
+}
 _US_ONLY = Decimal("1.1")  # what Anthropic multiplies every token's price by for `inference_geo: "us"`
 
 
@@ -61,7 +70,8 @@ class Catalog:
             for provider_id in providers:
                 with suppress(LookupError):
                     return snapshot.find_provider_model(model, None, provider_id, None)[1]
-        return None
+        route, _, name = model.partition("/")
+        return self._find(name, _ROUTES[route]) if name and route in _ROUTES else None
 
     def _sold_as_fast(self, info: types.ModelInfo) -> types.ModelInfo | None:
         """For some models, the list has the price of fast mode only under a gateway's name for it."""
