@@ -22,6 +22,7 @@ jobs:
           - { script: test, python: "3.11" }
           - { script: test, python: "3.15" }
           - { script: test-install, python: "3.11" }
+          - { script: test-lowest, python: "3.11" }
           - { script: break-guards, python: "3.11" }
           - { script: test-agents, python: "3.11" }
     name: ${{ matrix.script }} on ${{ matrix.python }}
