@@ -151,3 +151,12 @@ def test_size_does_not_take_much_more_than_it_must_when_the_index_is_most_of_the
     limit = int(home.store.stat().st_size * 0.9)
     home.run("gc", "--max-bytes", limit)
     assert limit - 300_000 < home.store.stat().st_size <= limit
+
+
+def test_a_pin_on_one_part_of_a_rotated_conversation_keeps_all_of_it(home):
+    with moorage.open(clock=lambda: 1_700_000_000) as store:
+        (first := store.create("first")).append({"role": "user", "content": "quince"})
+        with first.compaction(keep=0) as compaction:
+            compaction.commit("summary", rotate=True)
+        store.pin("first")
+        assert (store.apply_retention(retention_days=1), len(store.list())) == ([], 2)

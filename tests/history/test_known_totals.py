@@ -6,12 +6,12 @@ from collections import Counter
 import pytest
 
 from moorage.cli.demo import SAMPLES
+from tests.support.cases import CASES, check_case
 from tests.support.home import DATA, PUBLIC, tree
 
 pytestmark = pytest.mark.usefixtures("on_each_backend")
 EXPECTED = json.loads((DATA / "samples.json").read_text(encoding="utf-8"))
 FOLDERS = (SAMPLES, DATA / "agents")
-CASES = json.loads((DATA / "cases/expected.json").read_text(encoding="utf-8"))
 KINDS = ("input", "output", "cacheRead", "cacheWrite")
 PUBLIC_TOTALS = {
     "claude": (12_089, 112_081, 18_616_539, 1_218_659),
@@ -64,24 +64,7 @@ def test_case(home, name):
     case = CASES[name]
     assert len(home.sync(DATA / "cases" / name)["problems"]) == case.get("problems", 0)
     assert home.sync(DATA / "cases" / name) == {"files": 0, "sessions": 0, "entries": 0, "problems": []}
-    total, sessions = home.total(), home.sessions()
-    for figure in case.keys() & {"output", "costMicros", "unpricedTokens"}:
-        assert total[figure] == case[figure], case["rule"]
-    assert {query: len(home.hits(query)) for query in case["hits"]} == case["hits"]
-    if "output_by_session" in case:
-        assert {key: row["output"] for key, row in home.costs("session").items()} == case["output_by_session"]
-    if "projects" in case:
-        assert sorted(session["project"] for session in sessions.values()) == case["projects"]
-    assert {query: home.hits(query)[0]["role"] for query in case.get("roles", ())} == case.get("roles", {})
-    titles = sorted(session["title"] or "" for session in sessions.values())
-    assert titles == case.get("titles", titles)
-    assert "title_has" not in case or [case["title_has"] in title for title in titles] == [True]
-    if "listed" in case:
-        assert sorted(session["title"] for session in home.json("sessions")["sessions"]) == case["listed"]
-    if "compactions" in case:
-        assert home.json("stats")["total"]["compactions"] == case["compactions"]
-    for word in case.get("shown", ()):
-        assert word in home.run("show", *sessions).out
+    sessions = check_case(home, case)
     for session in sessions:
         home.run("restore", session, "--to", home.path / "back")
     restored, given = tree(home.path / "back"), tree(DATA / "cases" / name)

@@ -438,3 +438,12 @@ def test_commits_that_only_the_reflog_holds_are_kept(fleet, how):
     assert git(fleet.project, "show", f"{stray}:idea.txt") == "worth keeping"
     fleet.run("resume", 1)
     assert stray in git(folder, "reflog", "--format=%H")
+
+
+def test_an_agent_in_mid_turn_is_not_ended_without_force(fleet, home, monkeypatch):
+    # It stands in for Gemini CLI, which shows in its pane's title that it is working.
+    write(home.path / "bin/gemini", "#!/bin/sh\nprintf '\\033]2;✦ Working\\007'; exec sleep 600".encode()).chmod(0o700)
+    monkeypatch.setenv("PATH", f"{home.path}/bin:{os.environ['PATH']}")
+    run = fleet.with_pid(fleet.json("new", "gemini"))
+    assert ("middle of a turn" in fleet.run("decommission", 1, status=3).err, is_alive(run["pid"])) == (True, True)
+    assert fleet.json("decommission", 1, "--force")["outcome"] == "terminated"

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import wire
 from tests.support.api import serving
 from tests.support.browser import NAMES, chromium
 from tests.support.home import PATIENCE, ROOT, append, wait_until
@@ -240,3 +241,27 @@ def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, visit, sche
             ]
             assert (place, serious, len(found["passes"]) > 10) == (place, [], True)
             assert page.locator("html, main, .transcript").evaluate_all(FITS), place
+
+
+def test_the_pass_goes_to_no_other_port_and_an_export_is_saved(home, needs, monkeypatch):
+    monkeypatch.setattr("webbrowser.open", lambda address: True)
+    claude(home.claude, 1, turns(1, 1))
+    with serving(home) as server, wire.upstream() as other, chromium(needs(*NAMES)) as browser:
+        (page := browser.new_page()).set_default_timeout(PATIENCE * 1000)
+        server.catch_up()
+        home.run("web")
+        wait_until((home.data / "sign-in.html").exists)
+        page.goto((home.data / "sign-in.html").as_uri())
+        page.get_by_role("link", name="question1").click()
+        page.get_by_text("Export").click()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Markdown", exact=True).click()
+        assert (download.value.suggested_filename, "answer2" in download.value.path().read_text()) == (
+            "session.md",
+            True,
+        )
+        other.scripts += [wire.Script([b"{}"])] * 2
+        page.goto(other.url)
+        assert (other.requests[0][2].get("Cookie"), page.evaluate("localStorage.length")) == (None, 0)
+        page.goto(server.url)
+        expect(page.get_by_role("link", name="question1")).to_be_visible()

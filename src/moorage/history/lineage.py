@@ -68,7 +68,8 @@ def hand_on(transaction: Transaction, erased: list[SessionRow], staying: list[Se
             inheritance.copy(transaction, base.generation, base.size, heir.key, ANCESTOR + base.id)
         if inherited:
             left = next((base for base in needed if base.session.key not in (*going, heir.key)), None)
-            inheritance.set_base(transaction, heir.key, left and left.session.id, left and left.size)
+            base_id, size = (left.session.id, left.size) if left else (None, None)
+            inheritance.set_base(transaction, heir.key, base_id, size)
 
 
 def first_record(transaction: Transaction, generation: Generation) -> Record:

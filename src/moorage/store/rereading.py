@@ -102,7 +102,14 @@ def _update_roles(transaction: Transaction, session: SessionRow, reading: Readin
         if (row := rows.get(place)) and (entry.kind, entry.role, entry.flags) != (row.kind, row.role, row.flags):
             sql = "UPDATE entries SET kind = ?, role = ?, flags = ? WHERE key = ?"
             transaction.run(sql, entry.kind, entry.role, entry.flags, row.key)
+            _unindex_if_bookkeeping(transaction, row.key, row.role, entry)
     upkeep.recount(transaction, [session.key])
+
+
+def _unindex_if_bookkeeping(transaction: Transaction, key: int, former_role: str | None, entry: NewEntry) -> None:
+    """Indexing the session again passes over bookkeeping, and so would leave its old words."""
+    if former_role and not entry.role:
+        transaction.unindex([key])
 
 
 def _write_entries(
@@ -122,6 +129,7 @@ def _write_entries(
             if said != (row.id, row.parent_id, row.kind, row.role, row.at, row.flags):
                 sql = "UPDATE entries SET id = ?, parent_id = ?, kind = ?, role = ?, at = ?, flags = ? WHERE key = ?"
                 transaction.run(sql, *said, row.key)
+                _unindex_if_bookkeeping(transaction, row.key, row.role, e)
             seq = row.seq
             linked.append((row.key, e))
         elif e.fingerprint in seqs:

@@ -35,6 +35,7 @@ def content(record: Record) -> Content | None:
 def understood(record: Record, written: Content | None) -> Content | None:
     """Return what a record means, given what it literally says."""
     kind = record.get("type")
+    said: Content | None
     if kind == "user" and written and not record.get("isCompactSummary"):
         if written.role == "tool":
             said = _result(written)

@@ -1,0 +1,39 @@
+"""History that an earlier release read wrongly gets today's reading from the kept bytes, and keeps its seqs.
+
+`format-1/cases.tar.zst` has a store for each of tests/data/cases, as the release of format 1 synced it.
+"""
+
+import io
+import sqlite3
+import tarfile
+from contextlib import closing
+
+import pytest
+
+from tests.compat.test_stores import kept
+from tests.support.cases import CASES, check_case
+from tests.support.home import DATA, write
+
+with tarfile.open(fileobj=io.BytesIO(kept(1, "cases.tar.zst"))) as archive:
+    STORES = {each.name.removesuffix(".db"): archive.extractfile(each).read() for each in archive}
+
+
+def seqs(home):
+    with closing(sqlite3.connect(home.store)) as connection:
+        return set(connection.execute("SELECT session, seq, fingerprint FROM entries"))
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_a_case_is_right_after_an_upgrade_although_its_files_are_gone(home, name):
+    write(home.store, STORES[name]).chmod(0o600)
+    before = seqs(home)
+    check_case(home, CASES[name])
+    assert (before <= seqs(home), home.json("doctor")["problems"]) == (True, [])
+    home.sync(DATA / "cases" / name)
+    check_case(home, CASES[name])
+
+
+def test_a_damaged_store_of_format_1_is_salvaged(home):
+    write(home.store, bytes(100) + STORES["typed-mid-turn"][100:]).chmod(0o600)
+    assert home.json("doctor", "--repair")["problems"] == []
+    check_case(home, CASES["typed-mid-turn"])
