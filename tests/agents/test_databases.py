@@ -139,6 +139,15 @@ def test_hermes_is_billed_what_its_totals_have_grown_by(home, hermes):
     assert home.total()["output"] == before + 50
 
 
+def test_a_hermes_session_that_is_synced_late_is_billed_on_the_days_of_its_replies(home, hermes):
+    earlier = "- 3 * 86400"
+    hermes.execute(f"UPDATE messages SET timestamp = timestamp {earlier} WHERE id IN (7, 8, 9)")
+    hermes.execute(f"UPDATE session_model_usage SET first_seen = first_seen {earlier} WHERE session_id = 'second'")
+    hermes.execute(f"UPDATE sessions SET started_at = started_at {earlier} WHERE id = 'second'")
+    days = home.costs("day")
+    assert (days[min(days)]["output"], len(days)) == (200, 2)
+
+
 def test_a_row_that_changes_back_is_restored_as_it_is_now(home, hermes):
     for active in (1, 0, 1):
         hermes.execute("UPDATE messages SET active = ? WHERE content = 'Tried.'", (active,))

@@ -80,3 +80,10 @@ def test_a_summary_beside_a_new_message_brings_no_erased_text_back(home):
     home.run("erase", uuid(1), "--yes")
     append(path, jsonl([{"$set": {"messages": [said(3, "<state_snapshot> xylophonic"), said(4, "new")]}}]))
     assert home.hits("--regex", "xylophonic") == []
+
+
+def test_a_sandboxed_chat_is_found(home):
+    chat(home, jsonl([HEADER, said(2, "quince"), answer(3, "One.")]))
+    (home.path / ".cache").mkdir(exist_ok=True)
+    home.gemini.rename(home.path / ".cache/.gemini")
+    assert home.said(uuid(1)) == ["quince", "One."]

@@ -1,6 +1,7 @@
 """History that an earlier release read wrongly gets today's reading from the kept bytes, and keeps its seqs.
 
-`format-1/cases.tar.zst` has a store for each of tests/data/cases, as the release of format 1 synced it.
+`format-1/cases.tar.zst` has a store for each of tests/data/cases, as the release of format 1 synced it, and
+`format-1/qwen.db.zst` is its store of one Qwen Code chat.
 """
 
 import io
@@ -12,7 +13,8 @@ import pytest
 
 from tests.compat.test_stores import kept
 from tests.support.cases import CASES, check_case
-from tests.support.home import DATA, write
+from tests.support.home import DATA, tree, write
+from tests.support.transcripts import uuid
 
 with tarfile.open(fileobj=io.BytesIO(kept(1, "cases.tar.zst"))) as archive:
     STORES = {each.name.removesuffix(".db"): archive.extractfile(each).read() for each in archive}
@@ -31,6 +33,16 @@ def test_a_case_is_right_after_an_upgrade_although_its_files_are_gone(home, name
     assert (before <= seqs(home), home.json("doctor")["problems"]) == (True, [])
     home.sync(DATA / "cases" / name)
     check_case(home, CASES[name])
+
+
+def test_a_qwen_code_chat_that_was_taken_for_claude_codes_becomes_its_own(home):
+    write(home.store, kept(1, "qwen.db.zst")).chmod(0o600)
+    before = seqs(home)
+    listed = [(each["agent"], each["title"], each["totalTokens"]) for each in home.sessions().values()]
+    assert (listed, before <= seqs(home)) == ([("qwen", "Plant the quince", 110)], True)
+    home.run("restore", uuid(1))
+    assert list(tree(home.qwen)) == [f"projects/-w-app/chats/{uuid(1)}.jsonl"]
+    assert (len(home.sessions()), len(home.hits("quince")), home.json("doctor")["problems"]) == (1, 1, [])
 
 
 def test_a_damaged_store_of_format_1_is_salvaged(home):

@@ -62,7 +62,7 @@ def test_a_turn_that_a_reboot_cut_short_is_not_a_finished_one(crew, agent):
     crew.run("decommission", 1)
 
 
-@pytest.mark.parametrize("agent", ["gemini", "opencode"])
+@pytest.mark.parametrize("agent", ["gemini", "qwen", "opencode"])
 def test_a_question_is_waiting(crew, monkeypatch, agent):
     monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", '{"permission": {"bash": "ask"}}')
     crew.json("new", agent, "--prompt", "Please ASK_FIRST")
@@ -71,6 +71,16 @@ def test_a_question_is_waiting(crew, monkeypatch, agent):
     crew.run("send", 1, "--key", "Enter")
     crew.until("idle")
     assert (crew.fleet.project / "note.txt").exists()
+
+
+def test_qwen_code_is_idle_again_after_escape(crew, home):
+    crew.json("new", "qwen", "--prompt", "HOLD_REPLY")
+    wait_until(lambda: any(call.asks("HOLD_REPLY") for call in crew.agents.provider.calls))
+    crew.run("wait", 1, "--timeout", "4s", status=1)
+    assert crew.fleet.ls()[1]["activity"] == "working"
+    crew.run("send", 1, "--key", "Escape")
+    crew.until("idle")
+    assert [each for each in home.json("doctor")["warnings"] if each["check"] in ("unread", "record-types")] == []
 
 
 def test_claude_code_shows_the_status_line(crew, home):

@@ -124,11 +124,13 @@ def test_qwen_code_is_kept_as_itself_and_restored(agents, home):
     agents.say("qwen", "Plant the apple and RUN_ECHO")
     [(session, listed)] = home.sessions().items()
     assert (listed["agent"], listed["title"]) == ("qwen", "Plant the apple and RUN_ECHO")
-    assert home.total()["output"] == agents.provider.bill()["output"]
     agents.lose_everything()
     agents.run(*COMMAND, "restore", session)
-    agents.say("qwen", "And now?", "--resume", session)
+    agents.say("qwen", "And now? SPAWN_AGENT", "--resume", session)
     assert sent(agents) == ["apple"]
+    agents.say("qwen", "/compress", "--resume", session)
+    assert (home.total()["output"], home.total()["unpricedTokens"]) == (agents.provider.bill()["output"], 0)
+    assert [each["parentId"] for each in home.sessions().values() if each["id"] != session] == [session]
 
 
 def test_a_message_typed_while_claude_code_works_is_shown_once(crew, home, monkeypatch):

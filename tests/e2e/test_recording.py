@@ -89,9 +89,9 @@ def test_a_session_that_is_recorded_and_synced_is_billed_once(agents, home, agen
     settings = home.hermes / "config.yaml"
     write(settings, settings.read_bytes().replace(f"{agents.provider.url}/v1".encode(), b"${OPENAI_BASE_URL}"))
     agents.say(agent, "Please RUN_ECHO", before=[*COMMAND, "record", *upstream, "--"])
-    assert sum(map(len, calls(home).values())) == len(agents.provider.calls)
-    assert billed(home) == agents.provider.bill()
-    assert [hit["agent"] for hit in home.hits("Please RUN_ECHO") if hit["role"] == "user"].count(agent) == 1
+    [recorded] = calls(home).values()
+    assert (len(recorded), billed(home)) == (len(agents.provider.calls), agents.provider.bill())
+    assert [hit["agent"] for hit in home.hits("Please RUN_ECHO") if hit["role"] == "user"] == [agent]
 
 
 def test_gemini_is_recorded_with_only_a_key_in_its_environment(agents, home):

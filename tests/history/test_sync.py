@@ -4,13 +4,16 @@ import json
 import os
 import pkgutil
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage import codec
+from moorage.agents import AGENTS
 from moorage.cli.demo import SAMPLES
 from moorage.history.sync import generations
 from moorage.history.sync.parsers import LinesParser
@@ -25,6 +28,8 @@ from tests.support.transcripts import (
     pi,
     pi_turn,
     prompt,
+    qwen,
+    qwen_reply,
     reply,
     turns,
     uuid,
@@ -372,3 +377,16 @@ def test_a_parsers_exception_stops_only_what_it_was_reading(home, monkeypatch, w
     odd = lambda *given: (fail if "question1" in str(given) else original)(*given)  # noqa: E731
     monkeypatch.setattr(f"moorage.agents.claude.{where}", odd)
     assert (len(home.sync()["problems"]), len(home.hits("quince"))) == (1, 1)
+
+
+def test_a_file_that_was_passed_over_is_read_once_its_format_is_known(home, monkeypatch):
+    path = qwen(home.path / "elsewhere", [qwen_reply(1, 100)])
+    with monkeypatch.context() as earlier_release:
+        earlier_release.delitem(AGENTS, "qwen")
+        earlier_release.delitem(AGENTS, "claude")
+        home.sync(path.parent)
+        assert home.sessions("--no-sync") == {}
+    with closing(sqlite3.connect(home.store)) as store, store:
+        store.execute("UPDATE parsing SET version = version - 1")
+    home.sync(path.parent)
+    assert list(home.sessions("--no-sync")) == [uuid(1)]

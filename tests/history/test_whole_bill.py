@@ -67,6 +67,14 @@ def test_codex_on_a_local_server_is_free(home):
     assert [home.total()[name] for name in ("output", "costMicros", "unpricedTokens")] == [100, 0, 0]
 
 
+@pytest.mark.parametrize(("tier", "micros"), [("default", 1000), ("ultrafast", 3000), ("unheard-of", None)])
+def test_codex_is_priced_by_its_service_tier(home, tier, micros):
+    context, *turn = codex_turn(1, "Go", 100)
+    context["payload"] |= {"model": "gpt-6.2-sol", "service_tier": tier}
+    codex(home.codex, uuid(1), [codex_header(uuid(1)), context, *turn])
+    assert [home.total()[name] for name in ("costMicros", "unpricedTokens")] == [micros or 0, 0 if micros else 100]
+
+
 def test_pi_is_priced_by_the_model_that_answered(home):
     asked, answer = pi_turn(1, "Go")
     answer["message"] |= {"model": "auto", "responseModel": SONNET}

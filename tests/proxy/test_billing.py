@@ -7,7 +7,7 @@ import pytest
 import moorage
 from tests.support import wire
 from tests.support.home import wait_until
-from tests.support.transcripts import claude, prompt, reply, uuid
+from tests.support.transcripts import claude, codex, codex_header, codex_turn, lately, prompt, reply, uuid
 
 pytestmark = pytest.mark.usefixtures("on_each_backend")
 CHAT, STREAM = wire.PATHS["chat"], {"content-type": "text/event-stream"}
@@ -112,3 +112,22 @@ def test_a_recorded_call_replaces_the_estimate(home, recording, is_recorded_firs
     launch.finish()
     write_transcript()
     assert [home.total()[name] for name in ("output", "estimatedOutput")] == [100, 0]
+
+
+@pytest.mark.parametrize("is_recorded_first", [True, False])
+def test_an_older_codex_whose_file_has_no_reply_ids_is_billed_once(home, recording, is_recorded_first):
+    def write_transcript():
+        codex(home.codex, uuid(1), lately([codex_header(uuid(1)), *codex_turn(1, "Go", 100)], minutes=0))
+        home.sync()
+
+    if not is_recorded_first:
+        write_transcript()
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
+    answer = {"id": "resp_abcdefgh", "model": "gpt-5-codex", "status": "completed", "output": [said]}
+    script = wire.Script([json.dumps(answer | {"usage": {"input_tokens": 0, "output_tokens": 100}}).encode()])
+    launch = recording()
+    launch.call(script, wire.request("responses", "Go"), wire.PATHS["responses"])
+    launch.finish()
+    if is_recorded_first:
+        write_transcript()
+    assert (list(home.sessions()), home.total()["output"]) == ([uuid(1)], 100)

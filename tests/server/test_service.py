@@ -61,6 +61,12 @@ def test_systemd_accepts_the_unit(home, needs, monkeypatch):
     assert (done.returncode, done.stderr, units.unit_file().stat().st_mode & 0o777) == (0, "", 0o600)
 
 
+def test_the_service_can_reach_the_ssh_agent(home, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(home.path / "agent.sock"))
+    home.run("service", "install")
+    assert f"SSH_AUTH_SOCK={home.path}/agent.sock" in units.unit_file().read_text(encoding="utf-8")
+
+
 def test_a_path_cannot_add_a_line_to_the_unit(home, monkeypatch):
     monkeypatch.setenv("CODEX_HOME", "/x\nExecStartPre=/bin/false")
     home.run("service", "install", status=2)

@@ -12,7 +12,7 @@ from tests.support.fleet import git
 from tests.support.home import append, tree, wait_until, write
 from tests.support.sshd import Sshd
 from tests.support.traces import MARKER, traces
-from tests.support.transcripts import claude, claude_lines, lately, prompt, reply, turns, uuid
+from tests.support.transcripts import claude, claude_lines, lately, prompt, qwen, qwen_reply, reply, turns, uuid
 
 
 @pytest.fixture
@@ -50,6 +50,12 @@ def test_a_host_gives_what_a_sync_of_its_folders_would_and_is_left_as_it_was(hom
         home.run("restore", session, "--to", home.path / "pulled")
         home.run("restore", session, "--to", home.path / "direct", *direct)
     assert tree(home.path / "pulled") == tree(home.path / "direct")
+
+
+def test_qwen_codes_chats_are_pulled_too(home, box):
+    qwen(box.home.qwen, [qwen_reply(1, 100)])
+    home.sync("--host", "box")
+    assert [(each["agent"], each["totalTokens"]) for each in home.sessions().values()] == [("qwen", 110)]
 
 
 def test_only_new_bytes_are_sent_and_a_rewritten_file_is_known_by_its_bytes(home, box):

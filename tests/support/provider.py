@@ -104,6 +104,8 @@ class Call:
             return next((name for name in _SHELL_TOOLS if name in offered), None)
         if self.asks("RECALL"):
             return next((name for name in offered if name and name.endswith("moorage__search")), None)
+        if self.asks("SPAWN_AGENT") and "agent" in offered:
+            return "agent"
         if self.asks("SPAWN_AGENT"):
             return "Agent" if "messages" in self.body else "spawn_agent" if self.namespace else "tool_search"
         return "wait_agent" if self.turns[-2:-1] == [("call", "spawn_agent")] else None
@@ -118,7 +120,7 @@ class Call:
     def arguments(self):
         if self.asks("RECALL"):
             return json.dumps({"query": "quince"})
-        if self.tool == "Agent":
+        if self.tool in ("Agent", "agent"):
             return json.dumps(
                 {"description": "Check stock", "prompt": "Please RUN_ECHO", "subagent_type": "general-purpose"}
             )

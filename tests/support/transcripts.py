@@ -112,6 +112,29 @@ def pi(folder, session_id, records, seconds=0, **header):
     return write(folder / f"sessions/--w-app--/{name}_{session_id}.jsonl", jsonl([first, *records]))
 
 
+def qwen_line(number, kind, **more):
+    head = {"uuid": uuid(1000 + number), "parentUuid": uuid(999 + number), "sessionId": uuid(1)}
+    return head | {"timestamp": stamp(number), "type": kind, "cwd": "/w/app", **more}
+
+
+def qwen_reply(number, output):
+    said, usage = (
+        {"role": "model", "parts": [{"text": "Done."}]},
+        {"promptTokenCount": 10, "candidatesTokenCount": output},
+    )
+    return qwen_line(number, "assistant", model="gpt-5", message=said, usageMetadata=usage)
+
+
+def qwen_logged_call(number, output, **more):
+    event = {"event.name": "qwen-code.api_response", "response_id": f"chatcmpl-abcdef{number}", "model": "gpt-5"}
+    event |= {"input_token_count": 10, "output_token_count": output, **more}
+    return qwen_line(number, "system", subtype="ui_telemetry", systemPayload={"uiEvent": event})
+
+
+def qwen(folder, records):
+    return write(folder / f"projects/-w-app/chats/{records[0]['sessionId']}.jsonl", jsonl(records))
+
+
 def lately(records, minutes=5):
     """The same lines, a few minutes ago."""
     shift = datetime.now(UTC) - timedelta(minutes=minutes) - datetime.fromisoformat(records[-1]["timestamp"])

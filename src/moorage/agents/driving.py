@@ -66,6 +66,7 @@ class Driver(ABC):
     # Of those, a question that no hook reports, and a prompt that is there only between turns. They count later too.
     menu: ClassVar[str | None] = None
     prompt: ClassVar[str | None] = None
+    reports_failures: ClassVar[bool] = True  # or else a prompt that is back without an answer is the only sign of one
     looks_ready_early: ClassVar[bool] = False  # and is so only once it has written to its transcript
 
     def __init__(self, agent: Agent) -> None:

@@ -111,11 +111,14 @@ def signs(run: Run, seen: Seen | None) -> list[Sign]:
         found = [
             Sign("screen", shown, None, phrase) for phrase, shown in driver.phrases.items() if phrase in seen.phrases
         ][:1]
-    elif seen and driver.menu in seen.phrases and found[0].activity == "idle":
+    elif seen and driver.menu in seen.phrases and (found[0].activity == "idle" or not driver.hooks):
         found.insert(0, Sign("screen", "waiting", None, "a menu is open"))
     elif seen and driver.prompt in seen.phrases and found[0].activity == "working":
-        found.insert(0, Sign("screen", "idle", None, "its prompt is back"))
-        failure = Sign("screen", "failed", found[1].at, "its prompt is back, without an answer")
+        if not driver.reports_failures:
+            found.insert(0, Sign("screen", "idle", None, "its prompt is back"))
+            failure = Sign("screen", "failed", found[1].at, "its prompt is back, without an answer")
+        elif times.now() - (found[0].at or 0) > _STATUS_LAG:  # the screen can trail the start of a turn
+            found.insert(0, Sign("screen", "idle", None, "its prompt is back"))
     if found and found[0].activity == "idle" and written not in dated and _is_prompt_due(pane, files):
         found.insert(0, Sign("launch", "unknown", pane.since, "it has yet to take up its first prompt"))
     if found and found[0].activity == "idle":

@@ -25,6 +25,7 @@ class HermesDriver(DatabaseDriver):
     hooks: ClassVar[dict[str, Activity]] = {}
     prompt = "^❯"  # a turn that fails leaves no sign in the database
     phrases: ClassVar[dict[str, Activity]] = {prompt: "idle"}
+    reports_failures = False
 
     def plan(self, start: Start) -> Plan:
         if start.prompt:

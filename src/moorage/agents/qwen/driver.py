@@ -7,8 +7,8 @@ from uuid import uuid4
 
 from moorage.agents.base import Record
 from moorage.agents.driving import Activity, Driver, Plan, Start, take
-from moorage.agents.qwen.reader import content
-from moorage.agents.values import file_name, table
+from moorage.agents.qwen.reader import content, logged_event
+from moorage.agents.values import file_name
 
 _CHOOSING = ("--resume", "-r", "--session-id"), ("--continue", "-c")
 
@@ -18,7 +18,14 @@ class QwenDriver(Driver):
     can_fork = False
     hooks: ClassVar[dict[str, Activity]] = {}
     menu = "Waiting for user confirmation"
-    phrases: ClassVar[dict[str, Activity]] = {menu: "waiting", "Do you trust": "waiting", "Type your message": "idle"}
+    # During a turn, its footer has "Enter to steer · " in front of these.
+    prompt = r"^ *([A-Za-z -]+ \((shift \+ )?tab to cycle\)|\? for shortcuts)"
+    phrases: ClassVar[dict[str, Activity]] = {
+        menu: "waiting",
+        "Do you trust": "waiting",
+        prompt: "idle",
+        "Type your message": "idle",
+    }
 
     def plan(self, start: Start) -> Plan:
         rest, session_id = self.split(start.flags)
@@ -38,7 +45,7 @@ class QwenDriver(Driver):
         return rest, chosen.get("--resume") or chosen.get("-r") or chosen.get("--session-id") or None
 
     def after_record(self, record: Record) -> Activity | None:
-        if table(table(record.get("systemPayload")).get("uiEvent")).get("event.name") == "qwen-code.api_error":
+        if logged_event(record).get("event.name") == "qwen-code.api_error":
             return "failed"
         said = content(record)
         if said is None or said.role == "system":

@@ -11,10 +11,19 @@ from moorage.model import Content, Part, Reply
 
 _KNOWN_TYPES = ("user", "assistant", "tool_result", "system")
 _INJECTED = ("system-reminder", "hook_context", "session_context")
+_LOGGED_COUNTS = {
+    "promptTokenCount": "input_token_count",
+    "candidatesTokenCount": "output_token_count",
+    "cachedContentTokenCount": "cached_content_token_count",
+    "thoughtsTokenCount": "thoughts_token_count",
+    "totalTokenCount": "total_token_count",
+}
 
 
 class _State(Struct, omit_defaults=True):
     model: str = ""
+    # Most replies are written twice: as a logged call and as a message. This is the one that waits for its twin.
+    unpaired: str = ""
 
 
 class QwenReader(Reader):
@@ -37,19 +46,45 @@ class QwenReader(Reader):
         if origin := identifier(table(record.get("forkedFrom")).get("sessionId")):
             self.facts.parent_id, self.facts.parent_kind = origin, "fork"
         self.state.model = identifier(record.get("model")) or self.state.model
-        line.reply = self._reply(record, line)
+        if (event := logged_event(record)).get("event.name") == "qwen-code.api_response":
+            line.reply = self._logged_call(event, record, line)
+        elif kind == "assistant":
+            line.reply = self._message(record, line)
         return line
 
-    def _reply(self, record: Record, line: Line) -> Reply | None:
-        reply = usage.billed(table(record.get("usageMetadata"))) if record.get("type") == "assistant" else None
-        if reply:
-            reply.key, reply.at, reply.model = (
-                line.fingerprint or values.record_digest(record),
-                line.at,
-                self.state.model,
-            )
+    def _logged_call(self, event: Record, record: Record, line: Line) -> Reply | None:
+        """The log also has the calls of compressions and subagents, each with its model."""
+        reply = self._reply({name: event.get(logged) for name, logged in _LOGGED_COUNTS.items()}, record, line)
+        if reply is None or (not event.get("subagent_name") and self._is_twin(reply, "call", "message")):
+            return None
+        reply.model = identifier(event.get("model")) or reply.model
+        reply.compacts = string(event.get("prompt_id")).startswith("compress")
+        if (reply_id := identifier(event.get("response_id"))) and usage.is_unique(reply_id):
+            reply.key, reply.unnamed = digest(reply_id), False
+        return reply
+
+    def _message(self, record: Record, line: Line) -> Reply | None:
+        if record.get("agentId") or record.get("forkedFrom"):  # the parent's log has these
+            return None
+        reply = self._reply(table(record.get("usageMetadata")), record, line)
+        return None if reply is None or self._is_twin(reply, "message", "call") else reply
+
+    def _reply(self, counts: Record, record: Record, line: Line) -> Reply | None:
+        if reply := usage.billed(counts):
+            reply.key = line.fingerprint or values.record_digest(record)
+            reply.at, reply.model = line.at, self.state.model
             reply.universal = reply.unnamed = True
         return reply
+
+    def _is_twin(self, reply: Reply, kind: str, other_kind: str) -> bool:
+        counts = f"{reply.input} {reply.cache_read} {reply.output}"
+        is_twin = self.state.unpaired == f"{other_kind} {counts}"
+        self.state.unpaired = "" if is_twin else f"{kind} {counts}"
+        return is_twin
+
+
+def logged_event(record: Record) -> Record:
+    return table(table(record.get("systemPayload")).get("uiEvent"))
 
 
 def is_qwen_record(record: Record) -> bool:
