@@ -75,6 +75,37 @@ def test_work_that_was_squashed_and_then_reverted_is_merged_again(fleet):
     assert (fleet.project / "work.txt").exists()
 
 
+def test_a_squash_can_undo_an_earlier_one_and_until_then_the_run_is_unmerged(fleet):
+    folder = fleet.worktree()
+    for text in ("first", "second"):
+        commit(folder, "work.txt", text)
+        fleet.run("merge", 1, "--squash")
+    commit(folder, "work.txt", "first")
+    fleet.run("decommission", 1, status=3)
+    assert fleet.json("merge", 1, "--squash")["outcome"] == "squashed"
+    assert (fleet.project / "work.txt").read_text() == "first"
+    fleet.run("decommission", 1)
+
+
+def test_a_reverted_squash_is_merged_again_although_its_files_have_changed_since(fleet):
+    stock = "apples\n" + "pears\n" * 8
+    commit(folder := fleet.worktree(), "stock.txt", stock)
+    fleet.run("merge", 1)
+    commit(folder, "work.txt", "done")
+    commit(folder, "stock.txt", stock.replace("apples", "figs"))
+    fleet.run("merge", 1, "--squash")
+    git(fleet.project, "revert", "--no-edit", "HEAD")
+    commit(fleet.project, "stock.txt", stock + "plums\n")
+    fleet.run("merge", 1, "--squash")
+    assert (fleet.project / "work.txt").exists()
+
+
+def test_saved_work_that_was_never_committed_is_not_reported_as_merged(fleet):
+    (fleet.worktree() / "work.txt").write_text("draft")
+    fleet.run("decommission", 1, "--force")
+    assert "moorage resume 1" in fleet.run("merge", 1, status=3).err
+
+
 def test_a_conflict_changes_nothing(fleet):
     commit(folder := fleet.worktree(), "stock.txt", "figs")
     commit(fleet.project, "stock.txt", "dates")

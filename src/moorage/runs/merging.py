@@ -3,16 +3,16 @@
 import os
 import shutil
 import tempfile
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
 from moorage.errors import InvalidInput, MoorageError, NotFound, Refused
-from moorage.runs import git, work
+from moorage.runs import git, saving, work
 from moorage.runs.records import Run, Workspace
+from moorage.runs.squashes import with_earlier_squash
 from moorage.text import count
-
-_COMMITS_TRIED, _SQUASHES_TRIED = 200, 20
 
 
 class Change(Struct):
@@ -75,12 +75,15 @@ def merge(run: Run, *, into: str | None = None, squash: bool = False, message: s
     # git reads .gitattributes, which can name a way of merging, from the checkout that it runs in.
     places = (git.checked_out(repository).get(base), workspace.path, workspace.source)
     checkout = next((place for place in places if place and os.path.exists(f"{place}/.git")), repository)
-    ours = base_tip if git.is_ancestor(repository, tip, base_tip) else _with_earlier_squash(checkout, base_tip, tip)
+    ours = base_tip if git.is_ancestor(repository, tip, base_tip) else with_earlier_squash(checkout, base_tip, tip)
     if git.is_ancestor(repository, tip, ours) or work.adds_nothing(checkout, tip, ours):
         if merged.uncommitted:
             hint = f"Commit them in {workspace.path}, or ask the agent to, and merge again."
             changes = count(merged.uncommitted, "uncommitted change")
             raise Refused(f"nothing was merged: all that {run} has for {base} is {changes}", hint=hint)
+        if not is_there and run.saved and (saved := saving.read(Path(run.saved))) and saved.has_changes:
+            hint = f"`moorage resume {run.num}` brings them back, to be committed and merged."
+            raise Refused(f"nothing was merged: {run} had uncommitted changes, which are in {run.saved}", hint=hint)
         return merged
     if git.is_ancestor(repository, base_tip, tip) and not squash:
         merged.outcome, merged.commit = "fast-forwarded", tip
@@ -97,41 +100,6 @@ def merge(run: Run, *, into: str | None = None, squash: bool = False, message: s
         merged.commit = git.run(repository, "commit-tree", *signing, *parents, "-m", message, tree)
     _advance(repository, base, merged.commit)
     return merged
-
-
-def _with_earlier_squash(checkout: str, base_tip: str, tip: str) -> str:
-    """Return a commit with the base's files that also has, as a parent, what of the branch was squashed into it.
-
-    git keeps no record of a squash, so it would merge those commits a second time.
-    """
-    own = _changed_files(checkout, f"{base_tip}..{tip}", "--first-parent")
-    touched = set().union(*own.values())
-    landed = _changed_files(checkout, f"{tip}..{base_tip}")
-    likely = [commit for commit, files in landed.items() if files and files <= touched][:_SQUASHES_TRIED]
-    squashes = [commit for commit in likely if not _is_reverted(checkout, commit, base_tip)]
-    for commit in list(own)[:_COMMITS_TRIED] if squashes else ():
-        if any(work.adds_nothing(checkout, commit, squash) for squash in squashes):
-            making = ("commit-tree", "--no-gpg-sign", "-p", base_tip, "-p", commit, "-m", "Squashed before")
-            return git.run(checkout, *making, f"{base_tip}^{{tree}}", variables=git.OURS)
-    return base_tip
-
-
-def _is_reverted(checkout: str, commit: str, base_tip: str) -> bool:
-    """Tell whether each file that the commit changed is again as it was before."""
-    if (before := git.commit(checkout, f"{commit}^")) is None:
-        return False
-    changed, still_changed = (
-        set(git.raw(checkout, "diff-tree", "-r", "-z", "--name-only", before, later).split("\0")[:-1])
-        for later in (commit, base_tip)
-    )
-    return changed.isdisjoint(still_changed)
-
-
-def _changed_files(checkout: str, span: str, *flags: str) -> dict[str, set[str]]:
-    """Return the files that each of those commits changed, the latest commit first."""
-    options = ("--no-show-signature", "--no-renames", "--no-color", "--name-only", "--format=%x00%H")
-    commits = (each.split("\n") for each in git.raw(checkout, "log", *options, *flags, span, "--").split("\0")[1:])
-    return {commit: set(filter(None, files)) for commit, *files in commits}
 
 
 def _local(run: Run) -> Run:

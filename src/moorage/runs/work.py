@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from moorage.runs import git, worktrees
 from moorage.runs.records import Workspace
+from moorage.runs.squashes import with_earlier_squash
 from moorage.text import count, one_line
 
 # Ignored files and folders of these names are made again by a build. Any other that is ignored is precious.
@@ -158,6 +159,9 @@ def is_merged(folder: str, tip: str, base: str) -> bool:
         return True
     if (fork_point := git.ask(folder, "merge-base", base, tip)) is None:
         return False
+    # A later commit that undoes part of a squash would seem to be in an earlier one.
+    if (ours := with_earlier_squash(folder, base, tip)) != base:
+        return adds_nothing(folder, tip, ours)
     changed = git.raw(folder, "diff-tree", "-r", "-z", "--name-only", fork_point, tip).split("\0")[:-1]
     if not changed:
         return False  # its commits undo each other, so any base would seem to hold them
