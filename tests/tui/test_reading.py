@@ -32,6 +32,17 @@ async def test_the_list_is_live_and_history_adds_the_archive(home, three, source
         await screen.lacks("damson", "History:")
 
 
+@pytest.mark.parametrize("columns", [80, 140, 200])
+@in_loop
+async def test_the_headings_stand_over_their_columns_and_namesakes_stay_apart(home, columns):
+    for number, owner in enumerate(("one", "two"), 1):
+        claude(home.claude, number, lately([prompt(number, "quince", cwd=f"/w/{owner}/a/long/way/down/to/the/app")]))
+    async with top(size=(columns, 24)) as screen:
+        await screen.shows("TITLE", "one/…/app", "two/…/app")
+        heading, row = (next(line for line in screen.text.splitlines() if word in line) for word in ("TITLE", "one/"))
+        assert heading.index("TITLE") == row.index("quince")
+
+
 @in_loop
 async def test_an_empty_store_and_a_filter_say_what_to_do(home):
     home.configure("[history]\nenabled = false")

@@ -265,3 +265,10 @@ def test_the_pass_goes_to_no_other_port_and_an_export_is_saved(home, needs, monk
         assert (other.requests[0][2].get("Cookie"), page.evaluate("localStorage.length")) == (None, 0)
         page.goto(server.url)
         expect(page.get_by_role("link", name="question1")).to_be_visible()
+
+
+def test_the_usage_page_says_what_its_total_lacks(home, visit):
+    claude(home.claude, 1, lately([prompt(1, "Go"), reply(2, "word " * 544, output=1)]))
+    with serving(home) as server, visit(server.catch_up()) as page:
+        page.go("#/usage")
+        expect(page.locator(".footnote").first).to_contain_text("an estimated 999 more output tokens")

@@ -45,7 +45,7 @@ def shortfalls(totals: Totals) -> list[str]:
             " because the agent logged some counts before it had written the reply."
         )
     if totals.uncounted_calls:
-        found.append(f"This is incomplete: the provider gave no usage for {count(totals.uncounted_calls, 'call')}.")
+        found.append(f"This is incomplete: there is no usage for at least {count(totals.uncounted_calls, 'call')}.")
     return found
 
 
@@ -59,7 +59,7 @@ def _lacking(totals: Totals) -> list[tuple[str, str]]:
         missing = dollars(Totals(cost_micros=totals.estimated_cost_micros))
         found.append(("Unrecorded", f"an estimated {count(totals.estimated_output, 'more output token')}, {missing}"))
     if totals.uncounted_calls:
-        found.append(("Incomplete", f"the provider gave no usage for {count(totals.uncounted_calls, 'call')}"))
+        found.append(("Incomplete", f"there is no usage for at least {count(totals.uncounted_calls, 'call')}"))
     return found
 
 

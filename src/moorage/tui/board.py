@@ -28,6 +28,11 @@ _NEAR_THE_END = 50  # rows
 _BRING = "\n`moorage sync PATH` brings in transcripts from elsewhere."
 
 
+class _Headings(Line):
+    def render(self) -> Text:
+        return rows.heading(self.size.width - 1)  # as wide as a row, which has a margin on each side
+
+
 class Board(View[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "open", tooltip="Open the timeline"),
@@ -52,7 +57,7 @@ class Board(View[None]):
         super().__init__()
         self.listing = Listing(self.top.link, self._show, typed_filter)
         self.chooser, self.preview = Chooser(rows.draw, rows.identify), Preview()
-        self._strip, self._columns, self._spent = Line(id="strip"), Line(id="columns"), dict[str, str]()
+        self._strip, self._columns, self._spent = Line(id="strip"), _Headings(id="columns"), dict[str, str]()
         self._quotas = Line(id="quotas")
         self._failure, self.has_rows = "", asyncio.Event()
         self._sessions = Repeater(self, self._refresh_sessions, self._trouble, pause=0.25, every=20)
@@ -73,7 +78,6 @@ class Board(View[None]):
 
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.width >= _SIDE_BY_SIDE, "wide")
-        self._columns.show(rows.heading(_SIDE_BY_SIDE))
 
     def on_screen_resume(self) -> None:
         for repeater in (self._sessions, self._runs, self._spend):

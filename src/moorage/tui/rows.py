@@ -64,7 +64,7 @@ def draw(row: Row, width: int) -> list[Text]:
             (f"{one_line(row.user, 20)} " if row.user else "", "cyan"),
         )
         title = Text.assemble(*marks, (kind, "dim"), one_line(row.title or row.id, 200))
-    cells = [state, Text(one_line(row.agent)), Text(one_line(row.project_label or ""), "blue")]
+    cells = [state, Text(one_line(row.agent)), Text(_project(row.project_label or "", width), "blue")]
     cells += [Text(wording.age(millis(at)) if at else "", "dim"), Text(wording.dollars(row.totals) * cost), title]
     return [_joined(cells, width)]
 
@@ -75,9 +75,19 @@ def _state(run: Run) -> str:
     return "running" if run.agent == "command" and run.activity == "unknown" and not run.why else run.activity
 
 
+def _project(label: str, width: int) -> str:
+    """A label's first folder tells it from its namesakes and its last is its name, so the middle is cut first."""
+    first, *rest = (label := one_line(label)).split("/")
+    return f"{first}/…/{rest[-1]}" if len(rest) > 1 and len(label) > _project_width(width) else label
+
+
+def _project_width(width: int) -> int:
+    return min(max(width // 7, 12), 28)
+
+
 def _joined(cells: list[Text], width: int) -> Text:
     *fixed, title = cells
-    widths = (10, 7, min(max(width // 7, 12), 28), 4, 9)
+    widths = (10, 7, _project_width(width), 4, 9)
     line = Text(" ").join(
         fitted(cell, size, right=at >= 3) for at, (cell, size) in enumerate(zip(fixed, widths, strict=True))
     )

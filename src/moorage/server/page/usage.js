@@ -73,7 +73,7 @@ function report({ rows, unpricedModels, projectLabels = {} }, params) {
   const perDay = days.map((key) => sum(byDay.get(key)));
   const frame = { days, perDay, ticks: days.map((key) => words.day(key).replace(/ \d+$/, "")) };
   const charts = own.length
-    ? [tiles(sum(own)), lacking(sum(own)), spend(own, byDay, frame, params, projectLabels), unpriced(frame, unpricedModels), cacheRate(frame, sum(own))]
+    ? [tiles(sum(own)), ...lacking(sum(own)), spend(own, byDay, frame, params, projectLabels), unpriced(frame, unpricedModels), cacheRate(frame, sum(own))]
     : state("No usage in these days.", "", earlier && h("a", { href: to(earlier.key) }, `Go to the last before them, on ${words.day(earlier.key)}`));
   return [span, charts, activity(byDay, last)];
 }

@@ -34,7 +34,7 @@ export function dollars(totals) {
 export function shortfalls({ estimatedOutput, estimatedCostMicros, uncountedCalls }) {
   return [
     estimatedOutput > 0 && ["Unrecorded", `an estimated ${compact(estimatedOutput)} more output tokens, ${money(estimatedCostMicros)}`],
-    uncountedCalls > 0 && ["Incomplete", `the provider gave no usage for ${count(uncountedCalls, "call")}`],
+    uncountedCalls > 0 && ["Incomplete", `there is no usage for at least ${count(uncountedCalls, "call")}`],
   ].filter(Boolean);
 }
 
