@@ -14,7 +14,7 @@ from moorage.errors import InvalidInput
 
 CAPTURE_IS_OFF = "history.enabled is false, so nothing is captured unless you run `moorage sync`"
 
-_SMALLEST_LIMIT = 100_000  # an empty store takes more
+_SMALLEST_LIMIT = 200_000  # about what an empty store takes
 _Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
 

@@ -6,11 +6,14 @@ import sys
 
 import pytest
 from langchain_core.messages import AIMessage, RemoveMessage
+from langgraph.types import interrupt
 
 import moorage
+from moorage.adapters.adk import MoorageSessionService
+from moorage.adapters.claude_agent import MoorageSessionStore
 from moorage.adapters.langgraph import MoorageSaver
 from moorage.adapters.openai_agents import MoorageSession
-from tests.adapters.test_langgraph import THREAD, ask, graph
+from tests.adapters.test_langgraph import THREAD, answer, ask, graph
 from tests.support.home import append
 from tests.support.traces import MARKER, traces
 from tests.support.transcripts import claude, claude_lines, turns, uuid
@@ -125,3 +128,54 @@ def test_the_library_changes_nothing_global(home, store):
         assert (gc.get_threshold(), sys.getswitchinterval()) == ((1234, 5, 6), 0.25)
     finally:
         gc.set_threshold(*before[0]), sys.setswitchinterval(before[1])
+
+
+@pytest.mark.parametrize("forked", [0, 1])
+def test_a_fork_stays_whole_when_a_rotated_conversation_is_erased(store, forked):
+    first = store.create("x")
+    first.extend([said("one"), said("two")])
+    with first.compaction(keep=1) as compaction:
+        second = compaction.commit("summary", rotate=True)
+    fork = (first, second)[forked].fork()
+    before = fork.context()
+    store.erase("x")
+    assert fork.context() == before
+
+
+def test_a_subgraphs_state_is_its_users(store):
+    chat = graph(MoorageSaver(store), graph(None, answer, lambda state: interrupt("Go on?")))
+    configs = {"nobody": THREAD, "alice": as_user("alice"), "bob": as_user("bob")}
+    for name, config in configs.items():
+        chat.invoke({"messages": [("user", name)]}, config)
+    for name, config in configs.items():
+        assert chat.get_state(config, subgraphs=True).tasks[0].state.values["messages"][0].content == name
+    chat.update_state(chat.get_state(as_user("bob")).tasks[0].state, {"messages": [("user", "quince")]}, as_node="n0")
+    assert [hit.user for hit in store.search("quince")] == ["bob"]
+
+
+def test_a_long_id_is_erased_with_the_session_that_an_sdk_keeps_under_it(store):
+    store.create(long := "k" * 250).append(said("medlar"))
+    run(MoorageSession(long, store).add_items([said("quince")]))
+    store.erase(long)
+    assert store.search("quince") == []
+
+
+def test_adks_renumbered_session_and_its_users_state_can_be_erased(home, store):
+    service = MoorageSessionService(store)
+    for app in ("one", "two", "three"):
+        session_id = "y" if app == "three" else "x"
+        run(service.create_session(app_name=app, user_id="a", session_id=session_id, state={"user:note": MARKER}))
+    run(service.delete_session(app_name="one", user_id="a", session_id="x"))
+    store.erase("x")
+    assert [each.id for each in store.list()] == ["y"]
+    assert run(service.get_user_state(app_name="one", user_id="a")) == {"note": MARKER}
+    home.run("erase", "--all", "--yes")
+    assert (run(service.get_user_state(app_name="one", user_id="a")), traces(home)) == ({}, [])
+
+
+def test_a_user_does_not_take_over_another_projects_synced_session(home, store):
+    claude(home.claude, 1, turns(1, 1))
+    home.sync()
+    key = {"project_key": "-w-other", "session_id": uuid(1)}
+    run(MoorageSessionStore(store, user="b").append(key, turns(11, 1)))
+    assert [len(store.for_user("b").search(word)) for word in ("question1", "question11")] == [0, 1]

@@ -1,6 +1,7 @@
 """What a person said is shown and found once, and what an agent put around it is not taken for theirs."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -49,12 +50,17 @@ def attached(number, text, **more):
         [attached(6, [{"type": "text", "text": "mind the quince"}])],
         [queued(4, "enqueue", "mind the quince"), queued(5, "dequeue"), prompt(6, "mind the quince")],
         [queued(4, "enqueue", "mind the quince"), queued(5, "popAll"), prompt(6, "mind the quince")],
+        [
+            queued(4, "enqueue", "mind the quince"),
+            attached(6, "mind the quince"),
+            queued(6, "remove", "mind the quince"),
+        ],
     ],
-    ids=["removed", "removed by text", "also attached", "only attached", "a later prompt", "edited"],
+    ids=["removed", "removed by text", "also attached", "only attached", "a later prompt", "edited", "attached first"],
 )
 def test_a_message_typed_in_mid_turn_is_the_users_once_however_the_file_grows(home, lines):
     path = claude(home.claude, 1, WORKING)
-    for line in [*lines, reply(7, "Minded", parentUuid=uuid(1006 if "uuid" in lines[-1] else 1003))]:
+    for line in [*lines, reply(7, "Minded", parentUuid=uuid(1006 if any("uuid" in each for each in lines) else 1003))]:
         append(path, claude_lines(1, [line]))
         home.sync()
     assert home.said(uuid(1))[-2:] == ["mind the quince", "Minded"]
@@ -66,6 +72,81 @@ def test_a_message_typed_in_mid_turn_is_the_users_once_however_the_file_grows(ho
     home.run("handoff", uuid(1), "--to", "pi", "--in", home.path)
     assert b"".join(path.read_bytes() for path in home.pi.rglob("*.jsonl")).count(b"quince") == 1
     assert home.json("doctor")["problems"] == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "said"),
+    [
+        ([*WORKING, queued(4, "enqueue", "/tmp is full"), queued(5, "remove")], ["Build it", "/tmp is full"]),
+        ([*WORKING, queued(4, "enqueue", "/compact now"), queued(5, "remove")], ["Build it"]),
+        ([queued(1, "enqueue", "and fast"), *WORKING, queued(5, "remove")], ["Build it", "and fast"]),
+        ([queued(-60, "enqueue", "before a restart"), *WORKING, queued(5, "remove")], ["Build it"]),
+        (
+            [
+                *WORKING,
+                *(queued(4, "enqueue", it) for it in "ab"),
+                queued(5, "remove"),
+                queued(6, "remove"),
+                prompt(7, "a\nb"),
+            ],
+            ["Build it", "a", "b"],
+        ),
+    ],
+)
+def test_the_queue_is_followed(home, lines, said):
+    claude(home.claude, 1, lines)
+    assert spoken(home, uuid(1)) == said
+
+
+@pytest.mark.parametrize("form", ["with a permission", "as an answer"])
+def test_words_typed_beside_a_tools_result_are_the_users(home, form):
+    call, result = tool_use(2, "Bash", {"command": "make"}, "built")
+    if form == "with a permission":
+        result["message"]["content"].append({"type": "text", "text": "mind the quince"})
+    else:
+        questions = [{"options": [{"label": "Plum"}, {"label": "Pear"}]}]
+        result["toolUseResult"] = {"questions": questions, "answers": {"One?": "mind the quince", "Two?": "Plum, Pear"}}
+    claude(home.claude, 1, [prompt(1, "Build it"), call, result, reply(4, "Minded")])
+    assert re.search(r"You .*\n+\s*mind the quince\n", shown := home.run("show", uuid(1)).out)
+    assert ("Plum" in shown, [hit["role"] for hit in home.hits("quince")], len(home.hits("built"))) == (
+        False,
+        ["user"],
+        1,
+    )
+    new = home.json("handoff", uuid(1), "--to", "pi", "--in", home.path)["sessionId"]
+    assert spoken(home, new) == ["Build it", "mind the quince"]
+
+
+def test_an_approved_plan_is_titled_by_its_heading(home):
+    plan = "Implement the following plan:\n\n# Weigh the plums\n\nUse the scales."
+    pointer = "\n\nIf you need specific details from before exiting plan mode, read the full transcript at: x"
+    claude(home.claude, 1, [prompt(1, plan + pointer)])
+    assert (home.sessions()[uuid(1)]["title"], spoken(home, uuid(1))) == ("Weigh the plums", [plan])
+
+
+def test_an_agents_prompt_to_its_subagent_is_not_the_users_but_a_refusal_there_is(home):
+    work = [prompt(50, "Count the sloes"), *tool_use(51, "Edit", {}, REFUSAL + "leave them", failed=True)]
+    claude(home.claude, 1, [prompt(1, "Build it"), *(progress(2 + at, "a1", line) for at, line in enumerate(work))])
+    assert spoken(home, uuid(1)) == ["Build it", "leave them"]
+    shown = home.run("show", uuid(1)).out
+    assert re.search(r"To the subagent .*\n+\s*Count the sloes\n(?s:.*)You .*\n+\s*leave them", shown)
+
+
+@pytest.mark.parametrize(
+    "context",
+    [
+        "<environment_context>\n<cwd>/w</cwd>\n</environment_context>\n\n",
+        "# AGENTS.md instructions for /w\n\n<INSTRUCTIONS>\nBe brief\n</INSTRUCTIONS>\n\n",
+        "<skill>\n<name>scales</name>\n</skill>\n",
+        "",
+    ],
+)
+def test_context_in_the_same_block_does_not_hide_a_codex_prompt(home, context):
+    typed = "<image> tags break the plums"
+    codex(
+        home.codex, uuid(1), [codex_header(uuid(1)), *codex_turn(1, context, 100), *codex_turn(2, context + typed, 200)]
+    )
+    assert (home.sessions()[uuid(1)]["title"], spoken(home, uuid(1))) == (typed, [typed])
 
 
 def test_a_queued_notice_or_a_message_that_was_never_taken_is_not_the_users(home):
@@ -130,6 +211,25 @@ def test_what_pi_took_out_of_its_context_is_not_handed_over(home):
     [handed] = [path.read_text() for path in home.claude.rglob("*.jsonl")]
     messages = json.dumps([json.loads(line).get("message") for line in handed.splitlines()])
     assert ("weed" in messages, "pear" in messages, len(home.hits("weed"))) == (False, True, 1)
+    assert "taken out of the model's context" in home.run("show", uuid(1)).out
+
+
+def test_what_pi_put_in_place_of_an_entry_is_shown_and_found(home):
+    lines = pi_turn(1, "plant the weed")
+    replacement = {"content": [{"type": "text", "text": "plant the quince"}]}
+    lines.append({"type": "context_edit", "id": "e1", "targetId": lines[0]["id"], "replacement": replacement})
+    pi(home.pi, uuid(1), lines, version=3)
+    assert "plant the quince" in home.run("show", uuid(1)).out
+    assert len(home.hits("quince")) == 1
+
+
+def test_doctor_names_an_event_of_codex_that_it_does_not_know(home):
+    events = [envelope(2, "event_msg", type="daydream"), envelope(3, "event_msg", type="task_complete")]
+    codex(home.codex, uuid(2), [codex_header(uuid(2)), *codex_turn(1, "Go", 100), *events])
+    home.sync()
+    [warning] = [each["what"] for each in home.json("doctor")["warnings"] if each["check"] == "record-types"]
+    assert "event_msg/daydream" in warning
+    assert "task_complete" not in warning
 
 
 def test_doctor_counts_the_record_types_that_it_does_not_know(home):
@@ -148,6 +248,8 @@ def test_doctor_counts_the_record_types_that_it_does_not_know(home):
         (".codex/sessions/rollout-2025-04-01-0a.json", b'{"session": {}, "items": []}'),
         (".local/share/opencode/opencode.db", None),
         (".hermes/state.db", None),
+        (".gemini/tmp/app/chats/session-1.pb", b"\x08\x01"),
+        (".claude/projects/-w-app/sessions.db", None),
     ],
 )
 def test_doctor_always_names_history_that_cannot_be_read(home, path, data, is_synced):

@@ -126,3 +126,14 @@ def test_search_says_when_it_takes_an_option_for_a_word(home):
     for word in ("--role", "-x", "--colour=never"):
         assert f"searching for the word {word}" in home.run("search", "question1", word).err
     assert "searching for" not in home.run("search", "--", "--role").err
+
+
+@pytest.mark.usefixtures("on_each_backend", "brief")
+def test_the_librarys_search_goes_on_with_what_is_indexed_and_warns(home):
+    with moorage.open() as opened:
+        session = opened.create("x")
+        session.append({"role": "user", "content": "quince one"})
+        opened.search("quince")
+        session.append({"role": "user", "content": "quince two"})
+        with held(home, "write lock"), pytest.warns(RuntimeWarning, match="may be missed"):
+            assert len(opened.search("quince")) == 1

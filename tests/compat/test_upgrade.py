@@ -35,6 +35,17 @@ def test_a_case_is_right_after_an_upgrade_although_its_files_are_gone(home, name
     check_case(home, CASES[name])
 
 
+def test_a_gemini_chat_that_was_mixed_with_its_subagents_is_its_own_again(home):
+    write(home.store, STORES["gemini-shared-id"]).chmod(0o600)
+    [parent] = home.sessions()
+    home.run("restore", parent, "--to", home.path / "back")
+    [(name, data)] = tree(home.path / "back").items()
+    assert (name.endswith("T10-00-c0ffee00.json"), b"jujube" in data, b"manual" in data) == (True, True, False)
+    home.sync(DATA / "cases/gemini-shared-id")
+    assert sorted(row["output"] for row in home.costs("session").values()) == [40, 100]
+    assert [hit["sessionId"] != parent for hit in home.hits("manual")] == [True]
+
+
 def test_a_qwen_code_chat_that_was_taken_for_claude_codes_becomes_its_own(home):
     write(home.store, kept(1, "qwen.db.zst")).chmod(0o600)
     before = seqs(home)

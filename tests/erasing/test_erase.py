@@ -170,8 +170,8 @@ def test_unseen_lines_that_cannot_be_read_first_never_come_back(home, secret, mo
     monkeypatch.setattr("moorage.history.sync.opening._CLOCK_TICK", -1)  # or a file just written is read again
     home.sync()
     monkeypatch.setattr("moorage.history.sync.Impatient.__init__.__defaults__", (0.1,))
-    append(secret, claude_lines(1, [prompt(3, "unseen")]))
-    append(third, claude_lines(3, [prompt(40, "unseen too")]))
+    append(secret, claude_lines(1, [prompt(3, "kumquat")]))
+    append(third, claude_lines(3, [prompt(40, "kumquat too")]))
     with closing(connect(str(home.store))) as database, database.turn("sync", lambda: None):
         done = home.run("erase", ONE, "--yes", "--json", "--no-sync")
         assert f"{secret} could not be read to the end" in json.loads(done.data)["readError"]
@@ -179,9 +179,9 @@ def test_unseen_lines_that_cannot_be_read_first_never_come_back(home, secret, mo
             store.erase(uuid(3))
         assert f"{third} could not be read to the end" in caplog.text
         assert "readError" not in erase(home, uuid(4), "--no-sync")
-    assert (list(home.sessions()), traces(home), traces(home, "unseen")) == ([TWO], [], [])
+    assert (list(home.sessions()), traces(home), traces(home, "kumquat")) == ([TWO], [], [])
     append(secret, claude_lines(1, [prompt(5, "afterwards")]))
-    assert (home.said(ONE), traces(home, "unseen")) == (["afterwards"], [])
+    assert (home.said(ONE), traces(home, "kumquat")) == (["afterwards"], [])
 
 
 def test_a_copy_that_is_cut_short_in_an_erased_line_is_not_kept(home, secret):

@@ -73,7 +73,7 @@ def test_size_takes_the_oldest_until_the_store_fits_and_gives_the_space_back(hom
     assert swept["excessBytes"] == 0
     if not home.new_server_store:
         assert 1_000_000 < sum(path.stat().st_size for path in home.data.glob("store.db*")) <= 1_600_000
-    assert "still" in home.run("gc", "--max-bytes", "100kB").out
+    assert "still" in home.run("gc", "--max-bytes", "200kB").out
     assert kept(home) == [1]
 
 
@@ -87,7 +87,7 @@ def test_a_live_session_stays_whatever_the_limit(fleet, home):
     with moorage.open(clock=lambda: time.time() - 40 * 86_400) as past, moorage.open() as store:
         past.create("leased")
         with store.get("leased").lease("worker"):
-            assert home.json("gc", "--max-bytes", "100kB")["erased"]["ids"] == [uuid(5)]
+            assert home.json("gc", "--max-bytes", "200kB")["erased"]["ids"] == [uuid(5)]
     assert home.json("gc", "--retention-days", 30)["erased"]["ids"] == ["leased"]
 
 

@@ -59,3 +59,12 @@ def test_side_files_that_turn_up_later(home):
     erase(home)
     side.rename(home.claude / "projects/-w-app" / side.name)
     assert (home.sessions(), traces(home)) == ({}, [])
+
+
+def test_a_line_that_was_half_written(home):
+    line = claude_lines(1, [prompt(3, MARKER)])
+    append(path := claude(home.claude, 1, turns(1, 1)), line[:-4])
+    home.sync()
+    erase(home)
+    append(path, line[-4:] + claude_lines(1, lately([prompt(4, "afterwards")], minutes=-1)))
+    assert (home.said(uuid(1)), traces(home)) == (["afterwards"], [])

@@ -70,3 +70,20 @@ def test_two_repositories_of_one_name_are_told_apart(home):
     for command in (["sessions"], ["search", "quince"]):
         assert [label in home.run(*command).out for label in labels] == [True, True]
     assert list(home.sessions("--project", "other/shop")) == [uuid(2)]
+
+
+def test_repositories_that_share_only_a_template_or_a_folder_of_worktrees_stay_apart(home):
+    for number, name in enumerate(("blog", "shop"), 1):
+        folder = clone(home.path / name, f"git@example.com:me/{name}.git")
+        git(folder, "remote", "add", "upstream", "https://example.com/acme/starter")
+        working_in(home, number, folder)
+        working_in(home, number + 2, f"/srv/worktrees/{name}/fix")
+    assert projects(home) == [str(home.path / name) for name in ("blog", "shop")] * 2
+
+
+def test_a_file_is_found_in_a_worktree_that_was_removed(home):
+    for number, folder in enumerate(("/w/shop", "/w/shop/.worktrees/3", "/w/shop/.worktrees/fix/it", "/w/blog"), 1):
+        edit = tool_use(10 * number + 1, "Edit", {"file_path": f"{folder}/src/stock.py"}, "ok")
+        working_in(home, number, folder, *edit)
+    for asked in ("/w/shop/src/stock.py", "/w/shop/.worktrees/3/src/stock.py"):
+        assert sorted(home.sessions("--file", asked)) == [uuid(1), uuid(2), uuid(3)]

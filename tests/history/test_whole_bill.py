@@ -1,8 +1,11 @@
 """Prices that depend on more than the model, and totals that are known to be too low."""
 
+import json
+import shutil
+
 import pytest
 
-from tests.support.home import append
+from tests.support.home import DATA, append, write
 from tests.support.transcripts import (
     SONNET,
     claude,
@@ -10,11 +13,13 @@ from tests.support.transcripts import (
     codex,
     codex_header,
     codex_turn,
+    jsonl,
     lately,
     pi,
     pi_turn,
     prompt,
     reply,
+    tool_use,
     turns,
     uuid,
 )
@@ -45,6 +50,60 @@ def test_a_later_line_with_the_whole_count_ends_the_estimate(home):
     last = finished(reply(2, "Done", output=700)) | {"uuid": uuid(2000), "parentUuid": early["uuid"]}
     append(path, claude_lines(1, [last]))
     assert [home.total()[name] for name in ("output", "estimatedOutput")] == [700, 0]
+
+
+def test_a_line_that_is_written_again_adds_nothing_to_the_estimate(home):
+    path = claude(home.claude, 1, [prompt(1, "Go"), early := reply(2, LONG, output=1)])
+    home.sync()
+    append(path, claude_lines(1, [early]))
+    assert home.total()["estimatedOutput"] == 999
+
+
+@pytest.mark.parametrize("own_file", ["absent", "first", "later"])
+def test_a_subagent_whose_replies_are_in_no_file_makes_the_total_incomplete(home, own_file):
+    own, work = home.claude / f"projects/-w-app/{uuid(1)}/subagents/agent-a1.jsonl", claude_lines(1, turns(50, 1))
+    call, result = tool_use(2, "Task", {"prompt": "Count"}, "Seven")
+    if own_file == "first":
+        write(own, work)
+        home.sync()
+    for number in (1, 2):  # the second is a copy
+        claude(home.claude, number, [prompt(1, "Go"), call, result | {"toolUseResult": {"agentId": "a1"}}])
+        home.sync()
+    if own_file == "later":
+        write(own, work)
+    expected = [100, 1] if own_file == "absent" else [200, 0]
+    assert [home.total()[name] for name in ("output", "uncountedCalls")] == expected
+    assert home.json("doctor")["problems"] == []
+
+
+def test_two_replies_with_one_of_ollamas_ids_in_one_turn_both_count(home):
+    lines = [*tool_use(2, "Bash", {}, "ok"), reply(4, "Done", output=30)]
+    for line in lines[::2]:
+        line["message"]["id"] = "chatcmpl-412"
+    claude(home.claude, 1, [prompt(1, "Go"), *lines])
+    assert home.total()["output"] == 130
+
+
+@pytest.mark.parametrize("form", ["beside its parent", "no path", "no usage"])
+def test_a_pi_subagent_is_billed_once(home, form):
+    shutil.copytree(DATA / "cases/pi-subagent-counted-twice/sessions", home.pi / "sessions")
+    parent, child = next(home.pi.glob("sessions/*/*.jsonl")), next(home.pi.rglob("session.jsonl"))
+    lines = list(map(json.loads, parent.read_bytes().splitlines()))
+    [result] = lines[3]["message"]["details"]["results"]
+    if form == "beside its parent":
+        result["sessionFile"] = str(child.rename(parent.with_name(f"2026-09-21T10-00-10-000Z_{uuid(101)}.jsonl")))
+    else:
+        del result["sessionFile" if form == "no path" else "usage"]
+    write(parent, jsonl(lines))
+    assert home.total()["output"] == 530
+
+
+@pytest.mark.parametrize(("provider", "micros"), [("my-ollama", 0), ("lmstudio-local", 0), ("ollama-cloud", 1500)])
+def test_a_local_server_is_known_under_a_name_of_the_users(home, provider, micros):
+    asked, answer = pi_turn(1, "Go")
+    answer["message"]["provider"] = provider
+    pi(home.pi, uuid(1), [asked, answer])
+    assert home.total()["costMicros"] == micros
 
 
 @pytest.mark.parametrize(

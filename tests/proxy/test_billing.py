@@ -1,12 +1,14 @@
 """Each recorded reply is billed once and in full, or else the total says that it is incomplete."""
 
 import json
+import time
 
 import pytest
 
 import moorage
+from tests.agents.conftest import database
 from tests.support import wire
-from tests.support.home import wait_until
+from tests.support.home import DATA, wait_until
 from tests.support.transcripts import claude, codex, codex_header, codex_turn, lately, prompt, reply, uuid
 
 pytestmark = pytest.mark.usefixtures("on_each_backend")
@@ -57,7 +59,7 @@ def test_a_provider_that_will_not_tell_makes_the_total_incomplete(home, recordin
         assert launch.call(script, asking(f"Go {number}"), CHAT).body == b"".join(script.chunks)
     launch.finish()
     assert [b"stream_options" in request[3] for request in launch.upstream.requests] == [True, False, False]
-    assert (home.total()["uncountedCalls"], "no usage for 2 calls" in home.run("cost").out) == (2, True)
+    assert (home.total()["uncountedCalls"], "no usage for at least 2 calls" in home.run("cost").out) == (2, True)
 
 
 def test_replies_that_share_one_of_ollamas_ids_stay_apart(home, recording):
@@ -131,3 +133,19 @@ def test_an_older_codex_whose_file_has_no_reply_ids_is_billed_once(home, recordi
     if is_recorded_first:
         write_transcript()
     assert (list(home.sessions()), home.total()["output"]) == ([uuid(1)], 100)
+
+
+def test_calls_of_which_hermes_keeps_only_the_sum_are_billed_once(home, recording):
+    launch = recording()
+    for number, output in enumerate((11, 20, 70)):
+        reply_id = f"chatcmpl-abcdefg{number}"
+        launch.call(streamed([*chunks("a", reply_id), usage_chunk(output, reply_id)]), asking(f"Go {number}"), CHAT)
+    launch.finish()
+    with database(home.hermes / "state.db", DATA / "agents/hermes/state.sql") as hermes:
+        before = home.total()["output"]
+        columns = "session_id, model, task, api_call_count, input_tokens, output_tokens, last_seen"
+        row = ("branch", "gpt-5", "vision", 2, 18, 81, time.time())
+        hermes.execute(f"INSERT INTO session_model_usage ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        hermes.execute("UPDATE sessions SET title = 'Seen' WHERE id = 'branch'")
+        assert home.total()["output"] == before
+        assert home.costs("session")["branch"]["output"] == 281

@@ -36,6 +36,10 @@ FOUND = [
     ("Slack token", "xoxb-{}", "12345-" + made_up(24)),
     ("JSON web token", "eyJ{}.eyJ{}.{}", made_up(20), made_up(40), made_up(43)),
     ("Authorization header", 'curl -H "Authorization: Bearer {}"', made_up(30)),
+    ("Cookie", 'curl -H "Cookie: lang=en; session={}; theme=dark"', made_up(32)),
+    ("Cookie", "set-cookie: sid={}; Path=/", made_up(24)),
+    ("Secret after a flag", "psql --db-password {} shop", made_up(12)),
+    ("Secret after a flag", 'deploy --token "{}"', made_up(20)),
     ("Password in a URL", "postgres://app:{}@db.example/shop", "hunter2"),
     ("Password in a URL", "redis://:{}@cache", "p@ss-wörd"),
     ("Assigned secret", "     3→DB_PASSWORD={}\nPORT=1", "hunter"),
@@ -54,6 +58,7 @@ FOUND = [
     ("Private key", f"1\t{_HEAD}\r\n2\tProc-Type: 4,ENCRYPTED\r\n3\t\r\n4\t{{}}\r\n5\t{{}}", *_PEM[:2]),
 ]
 HARMLESS = [
+    *("login --password $PASSWORD1", "use --token instead of that", "Cookie: lang=en", "--password <password1>"),
     *("const API_KEY = config.apiKey;", "access_token = oauth2.access_token", "if API_KEY == something_else"),
     *(
         "task-1234567890123456789012345",

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from xxhash import xxh3_64_hexdigest
 
-from moorage import limits
+from moorage import limits, times
 from moorage.adapters._editing import Edit
 from moorage.errors import InvalidInput, NotFound
 from moorage.history import projects
@@ -20,6 +20,7 @@ from moorage.store import commits, erasure, forks, heads, scrubbing, tags
 from moorage.store.database import Row, Transaction
 from moorage.store.heads import Card, Head
 from moorage.store.payloads import Holdings
+from moorage.store.tags import as_id
 
 T = TypeVar("T")
 Name = tuple[str, ...]  # the last part is the session's id, where that can be one and is free
@@ -90,7 +91,7 @@ class Shelf:
                 transaction.lock(self.label(name))
                 if self.find(transaction, name) is not None:
                     continue
-                now = at or self.core.now()
+                now = _plausible(at) or self.core.now()
                 if origin := forks_from and forks_from(transaction):
                     key = self._fork(transaction, name, *origin, now)
                 else:
@@ -133,7 +134,7 @@ class Shelf:
             if self._has_moved_on(transaction, head):
                 raise _Gone
             commits.check_lease(head, None, lambda: core.lease_now(transaction))
-            result = work(edit := Edit(transaction, head, at or core.now()))
+            result = work(edit := Edit(transaction, head, _plausible(at) or core.now()))
             edit.finish()
         core.ring()
         return result
@@ -173,8 +174,9 @@ class Shelf:
         return key
 
 
-def as_id(text: str) -> str:
-    return "".join(each if each.isprintable() else "?" for each in text[: limits.ID_CHARS - 16]) or "unnamed"
+def _plausible(at: int | None) -> int | None:
+    """A copied row's date can lie in the future, which would keep its session current for ever."""
+    return at if at and at <= times.latest_plausible() else None
 
 
 def as_owner(user: str) -> str:

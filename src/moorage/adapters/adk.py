@@ -31,7 +31,7 @@ with needing("adk"):
 
 __all__ = ["MoorageSessionService"]
 
-_STATE, _SHARED_ROW, _SILENT = "adk/state", "(adk)", "adk-event"
+_STATE, _SILENT = "adk/state", "adk-event"
 
 
 class MoorageSessionService(BaseSessionService):
@@ -138,7 +138,7 @@ class MoorageSessionService(BaseSessionService):
         tags.put(transaction, edit.head.key, {self._shelf.label(name): msgpack.encode([*name, now])})
         for scope, whose in (("session", ()), ("app", name[:1]), ("user", name[:2])):
             if split[scope]:
-                row = heads.internal(transaction, _SHARED_ROW, self._shelf.tag("state", *whose)) if whose else None
+                row = heads.internal(transaction, heads.ADK_STATE, self._shelf.tag("state", *whose)) if whose else None
                 own = Edit(transaction, heads.load(transaction, row, lock=True), 0, edit.draft.pending) if row else edit
                 own.set(_STATE, (own.get(_STATE) or {}) | split[scope])
 
@@ -156,7 +156,7 @@ class MoorageSessionService(BaseSessionService):
         return session, head
 
     def _shared(self, transaction: Transaction, *whose: str) -> dict[str, Any]:
-        row = heads.find_internal(transaction, _SHARED_ROW, self._shelf.tag("state", *whose))
+        row = heads.find_internal(transaction, heads.ADK_STATE, self._shelf.tag("state", *whose))
         return (value(transaction, row, _STATE) if row else None) or {}
 
 

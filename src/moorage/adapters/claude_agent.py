@@ -14,7 +14,7 @@ from moorage.agents.values import file_name
 from moorage.history.sync import mirroring
 from moorage.library import AsyncStore, Store
 from moorage.model import SessionName
-from moorage.store import imports, machines, sessions, tags
+from moorage.store import imports, machines, sessions, sources, tags
 from moorage.store.database import Transaction
 
 with needing("claude-agent"):
@@ -97,7 +97,8 @@ class MoorageSessionStore(SessionStore):
             return key, sessions.by_keys(transaction, [key])[key].name
         for candidate in (SessionName("claude", each, scope) for each in ids_for(wanted_id)):
             row = imports.load_sessions(transaction, [candidate], machines.own(transaction))[candidate]
-            if row.owner in (None, self._shelf.user) and not tags.any_on(transaction, row.key):
+            is_free = row.owner in (None, self._shelf.user) and not tags.any_on(transaction, row.key)
+            if is_free and (row.owner == self._shelf.user or _is_in_project(transaction, row.key, name[1])):
                 break
         row.owner, row.modified_at = self._shelf.user, row.modified_at or times.now()
         imports.save_sessions(transaction, [row])
@@ -119,6 +120,12 @@ class MoorageSessionStore(SessionStore):
                 fresh |= {tag: None} if tag else {}
         tags.put(transaction, session, fresh)
         return new
+
+
+def _is_in_project(transaction: Transaction, session: int, project_key: str) -> bool:
+    """A user takes over a synced session only if its file is the one that their SDK is writing."""
+    places = [kept.place for slot in sources.of_session(transaction, session).values() for kept in slot if kept.place]
+    return all(place.startswith(f"projects/{file_name(project_key)}/") for place in places)
 
 
 def _name(key: SessionKey) -> Name:

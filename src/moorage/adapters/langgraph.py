@@ -220,12 +220,23 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
 
     def _get(self, thread: str, namespace: str, checkpoint_id: str | None, user: str | None) -> CheckpointTuple | None:
         with self._shelf.core, self._shelf.core.database.read() as transaction:
-            key = self._shelf_of(user).find(transaction, (thread,))
+            if namespace and not (user or self._shelf.owner):
+                key, user = self._with_subgraph(transaction, thread, namespace)
+            else:
+                key = self._shelf_of(user).find(transaction, (thread,))
             if key is None or (saved := threads.find(transaction, key, namespace, checkpoint_id)) is None:
                 return None
             checkpoint, metadata, writes = threads.thaw(transaction, key, self.serde, saved)
         parent = self._config(thread, namespace, saved.parent_id, user) if saved.parent_id else None
         return CheckpointTuple(self._config(thread, namespace, saved.id, user), checkpoint, metadata, parent, writes)
+
+    def _with_subgraph(self, transaction: Transaction, thread: str, namespace: str) -> tuple[int | None, str | None]:
+        """LangGraph asks for a subgraph's state without the user. Its namespace holds a task's id, which tells."""
+        found = self._shelf.tagged(transaction, tags.SESSION, thread)
+        holders = [(key, owner) for key, _, owner in found if threads.find(transaction, key, namespace, None)]
+        if len(holders) > 1:  # a subgraph with a checkpointer of its own has no task's id there
+            return self._shelf.find(transaction, (thread,)), None
+        return holders[0] if holders else (None, None)
 
     def _config(self, thread: str, namespace: str, checkpoint_id: str, user: str | None) -> RunnableConfig:
         """LangGraph hands a config back to go on from it, so that has to say whose thread it is of."""

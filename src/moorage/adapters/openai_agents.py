@@ -14,12 +14,13 @@ from moorage.adapters._editing import Edit, reply
 from moorage.adapters._extras import needing
 from moorage.adapters._foreign import snapshot
 from moorage.adapters._progress import Progress
-from moorage.adapters._shelf import Name, Shelf, as_id
+from moorage.adapters._shelf import Name, Shelf
 from moorage.agents.values import table
 from moorage.library import AsyncStore, Store
 from moorage.store import heads, payloads, tags, tree, writes
 from moorage.store.database import Row, Transaction
 from moorage.store.heads import Card, Head
+from moorage.store.tags import as_id
 
 with needing("openai-agents"):
     from agents import RunContextWrapper, TResponseInputItem

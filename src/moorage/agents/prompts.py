@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from moorage.model import Content, Part
 
 REFUSED = "The user did not allow this call."
+# Gemini CLI and Qwen Code send what is open in an editor as a message of its own.
+EDITOR_CONTEXT = ("Here is the user's editor context", "Here is a summary of changes in the user's editor context")
 _OPENING_TAG = re.compile(r"\s*<([\w-]+)(?:\s[^<>]*)?>")
 _CLOSING_TAG = re.compile(r"</([\w-]+)>$")
 

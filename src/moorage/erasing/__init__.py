@@ -102,7 +102,7 @@ def plan(
 
 def with_namesakes(transaction: Transaction, named: list[SessionRow]) -> list[int]:
     """Return the keys of sessions that a person named, and of those that an SDK knows by one of their ids."""
-    namesakes = [key for row in named for key in tags.renumbered(transaction, row.id, row.user)]
+    namesakes = [key for row in named for key, user in tags.renumbered(transaction, row.id) if user == row.user]
     return list(dict.fromkeys([*(row.key for row in named), *namesakes]))
 
 

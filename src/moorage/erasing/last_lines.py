@@ -10,9 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from moorage import config
-from moorage.errors import MoorageError
+from moorage.errors import Damaged, MoorageError
 from moorage.history import sync
 from moorage.history.sync.discovery import Discovery
+from moorage.history.sync.parsers import cursor_of
 from moorage.store import erasure, hosts, machines, sources
 from moorage.store.database import Database, Transaction, TurnTaken
 from moorage.text import count
@@ -43,9 +44,10 @@ def forget_unread(database: Database, transaction: Transaction, keys: list[int],
     Return what to tell the user, if any of them is still there.
     """
     own_machine, unread = machines.own(transaction), []
+    half_written = _with_half_a_line(transaction, keys)
     for machine, path, _ in erasure.sources_of(transaction, keys):
         is_read = _is_unchanged(database, transaction, machine, path) if machine == own_machine else machine in reached
-        if not is_read:
+        if not is_read or path in half_written:
             erasure.forget_source(transaction, machine, path)
             if machine != own_machine or os.path.lexists(path):
                 unread.append(path if machine == own_machine else f"{machine}:{path}")
@@ -53,6 +55,17 @@ def forget_unread(database: Database, transaction: Transaction, keys: list[int],
         return None
     files = unread[0] + f" and {count(len(unread) - 1, 'more file')}" * (len(unread) > 1)
     return f"{files} could not be read to the end. Lines dated before now stay out, but their tokens may not be counted"
+
+
+def _with_half_a_line(transaction: Transaction, keys: list[int]) -> set[str]:
+    """Return the files whose last line is still being written, so that it has no mark yet."""
+    paths = set()
+    for key in keys:
+        for kept in (each for slot in sources.of_session(transaction, key).values() for each in slot):
+            with suppress(Damaged):
+                if kept.form == "lines" and cursor_of(kept).position.offset < kept.size:
+                    paths.update(sources.paths_of(transaction, kept.key))
+    return paths
 
 
 def _is_unchanged(database: Database, transaction: Transaction, machine: str, path: str) -> bool:

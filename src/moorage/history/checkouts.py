@@ -11,10 +11,13 @@ from moorage.history.remotes import in_config
 from moorage.model import Checkout
 
 # Where tools and people put a repository's worktrees. The group is the repository's own folder.
-_INSIDE = re.compile(r"(.+?)/(?:\.(?:worktrees?|trees|conductor|wt)|\.?(?:claude|gemini|qwen|git)/worktrees)/[^/]")
-_BESIDE = re.compile(r"(.+?[^/.])(?:\.|-|__|/)worktrees/[^/]")
+_INSIDE = re.compile(r"(.+?)/(?:\.(?:worktrees?|trees|conductor|wt)|\.?(?:claude|gemini|qwen|git)/worktrees)/[^/]+")
+_BESIDE = re.compile(r"(.+?[^/.])(?:\.|-|__)worktrees/[^/]+")
 # These lie elsewhere, so the group is only the repository's name.
-_ELSEWHERE = re.compile(r"/(?:\.codex/worktrees/[^/]+|\.cursor/worktrees|conductor/workspaces|\.worktrees)/([^/]+)")
+_ELSEWHERE = re.compile(
+    r"/(?:\.codex/worktrees/[^/]+|\.cursor/worktrees|conductor/workspaces|\.(?:claude-)?worktrees"
+    r"|worktrees(?=/[^/]+/))/([^/]+)"
+)
 _HOME = re.compile(r"/(?:(?:home|Users)/[^/]+|root)(?:/\.[^/]+.*)?")
 _LARGEST_CONFIG = 2**20
 
@@ -42,6 +45,18 @@ def by_name(folder: str) -> Checkout:
     folder = os.path.normpath(folder)
     found = _INSIDE.match(folder) or _BESIDE.match(folder)
     return Checkout(mend_text(found[1] if found and not _HOME.fullmatch(found[1]) else folder))
+
+
+def in_main_worktree(path: str) -> str:
+    """Return where a file in a worktree with one of the usual names would be in its repository's own folder."""
+    found = _INSIDE.match(path) or _BESIDE.match(path)
+    return found[1] + path[found.end() :] if found and not _HOME.fullmatch(found[1]) else path
+
+
+def above_worktrees(folder: str) -> str | None:
+    """Return what is above a folder called `worktrees`. That may be the repository, or a home for several."""
+    above, found, _ = folder.partition("/worktrees/")
+    return above if found and not _HOME.fullmatch(above) else None
 
 
 def repository_name(folder: str) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from moorage.history.events import Event
-from moorage.model import Part
+from moorage.model import Content, Part
 from moorage.store.entries import EntryRow
 
 _REACH = 200
@@ -49,9 +49,7 @@ def steps(events: Iterable[Event], speaker: str | None = None, reach: int = _REA
                 call.result, call.result_row = part, event.row
                 continue
             step.opens, is_open = not is_open, True
-            if content and (name := _SPEAKERS.get(content.role)) and step.opens:
-                if content.aside:
-                    name = "Subagent" if content.role == "assistant" else "To the subagent"
+            if content and (name := _speaker(content)) and step.opens:
                 if content.role == "user" and not (content.mid_turn or content.aside):
                     step.goes_back = bool(event.row.parent_id) and event.row.parent_id in prompt_parents
                     prompt_parents.add(event.row.parent_id)
@@ -68,6 +66,14 @@ def steps(events: Iterable[Event], speaker: str | None = None, reach: int = _REA
         while held and held[0][0] < first_open:
             yield held.popleft()[1]
     yield from (step for _, step in held)
+
+
+def _speaker(content: Content) -> str | None:
+    if not content.aside or content.mid_turn or content.role == "tool":
+        return _SPEAKERS.get(content.role)
+    if content.role == "assistant":
+        return "Subagent"
+    return "To the subagent" if any(part.kind == "text" for part in content.parts) else None
 
 
 def line_count(text: str) -> int:

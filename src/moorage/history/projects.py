@@ -81,6 +81,15 @@ def of_folder(transaction: Transaction, folder: str) -> str:
     return of_checkout(transaction, checkouts.of_folder(folder))
 
 
+def top_of(transaction: Transaction, folder: str) -> str:
+    """Return the top of the checkout that a folder is in, or was in while it existed."""
+    if not os.path.isdir(folder):
+        known = {path for path, _ in projects.by_checkout(transaction)}
+        if top := next((each for each in map(str, (PurePath(folder), *PurePath(folder).parents)) if each in known), ""):
+            return top
+    return checkouts.top_of(folder)
+
+
 def of_checkout(transaction: Transaction, checkout: Checkout) -> str:
     if project := projects.of_checkout(transaction, checkout.folder, checkout.remote):
         return project
@@ -97,6 +106,7 @@ class _Grouping:
     def __init__(self, sizes: Counter[Place], own_machine: str) -> None:
         self._sizes, self._own_machine = sizes, own_machine
         self._same_as: dict[str, str] = {}
+        self._checkouts = {place.checkout for place in sizes}
         self._repositories = {place.checkout for place in sizes if place.remote is not None}
         self._worktrees = {
             worktree: folder
@@ -128,6 +138,9 @@ class _Grouping:
         for folder in map(str, (PurePath(place.checkout), *PurePath(place.checkout).parents)):
             if folder in self._worktrees:
                 return self._worktrees[folder]
+        above = checkouts.above_worktrees(place.checkout)
+        if above and above in self._checkouts and not os.path.isdir(above):
+            return above
         name = checkouts.repository_name(place.checkout)
         namesakes = {
             other.checkout

@@ -25,7 +25,10 @@ def normalised(url: str | None) -> str | None:
 def in_config(config: str) -> str | None:
     """Return the remote in a repository's config. A fork belongs with the repository that it was made from."""
     urls = dict(_IN_CONFIG.findall(config))
-    return normalised(urls.get("upstream") or urls.get("origin") or next(iter(urls.values()), None))
+    upstream, origin = normalised(urls.get("upstream")), normalised(urls.get("origin"))
+    if upstream and origin and upstream.rpartition("/")[2] != origin.rpartition("/")[2]:
+        return origin  # its upstream is only the template that it began as
+    return upstream or origin or normalised(next(iter(urls.values()), None))
 
 
 class RemoteFinder:

@@ -42,16 +42,18 @@ def find(transaction: Transaction, typed: str, filters: Filters) -> list[Touched
     if not (split := words.split(os.path.basename(wanted))) or "\0" in wanted or os.path.isdir(wanted):
         raise InvalidInput(f"{typed!r:.80} does not name a file", hint="For a folder, use --project.")
     names = {wanted, os.path.realpath(wanted)}
-    project, checkout = projects.of_folder(transaction, os.path.dirname(wanted)), cache(checkouts.top_of)
-    within = os.path.relpath(os.path.realpath(wanted), checkout(os.path.dirname(os.path.realpath(wanted))))
+    real = os.path.realpath(wanted)
+    real = real if os.path.isdir(os.path.dirname(real)) else checkouts.in_main_worktree(real)
+    top = projects.top_of(transaction, os.path.dirname(real))
+    project, within, tops = projects.of_folder(transaction, top), os.path.relpath(real, top), cache(_possible_tops)
     rows = entries.said_by_models(transaction, [Term(split)], filters)
     owners, reader = sessions.by_keys(transaction, list({row.session for row in rows})), Reader(transaction)
     found: dict[int, Touched] = {}
     for row in rows:
         session = owners[row.session]
-        paths = names | (
-            {os.path.join(checkout(session.cwd), within)} if session.cwd and session.project == project else set()
-        )
+        paths = names.copy()
+        if session.cwd and session.project == project:
+            paths |= {os.path.join(each, within) for each in tops(session.cwd)}
         for action in _actions(transaction, session, reader.event(session.agent, row), paths):
             new, old = Touched(session, action, row.seq, row.at or session.updated_at), found.get(session.key)
             best = found[session.key] = new if not old or _STRENGTH[action] >= _STRENGTH[old.action] else old
@@ -59,10 +61,16 @@ def find(transaction: Transaction, typed: str, filters: Filters) -> list[Touched
     return sorted(found.values(), key=lambda each: (-each.at, each.session.id))
 
 
+def _possible_tops(cwd: str) -> set[str]:
+    """A worktree that was removed has left no sign of where its top was."""
+    return {checkouts.top_of(cwd)} if os.path.isdir(cwd) else {cwd, checkouts.by_name(cwd).folder}
+
+
 def _actions(transaction: Transaction, session: SessionRow, event: Event, paths: set[str]) -> Iterator[Touch]:
     for call in (part for part in (event.content.parts if event.content else ()) if part.kind == "call"):
         folder = os.path.join(session.cwd or "", tools.working_folder(call))
-        named = [touch for path, touch in tools.files(call) if _resolved(folder, path) in paths]
+        resolved = ((_resolved(folder, path), touch) for path, touch in tools.files(call))
+        named = [touch for path, touch in resolved if path in paths or checkouts.in_main_worktree(path) in paths]
         if named and not call.call_id.startswith(tools.HANDED):
             is_done = named[0] == "named" or not _has_failed(transaction, session, event.row.seq, call.call_id)
             yield named[0] if is_done else "named"

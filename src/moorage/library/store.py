@@ -4,6 +4,7 @@ import builtins
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from types import EllipsisType
 from typing import Any, Self, TypedDict, Unpack
@@ -153,7 +154,8 @@ class Store:
             raise InvalidInput(f"a query must be a string, not {query!r:.60}")
         most = min(arguments.whole(limit, "limit", 20), 2**31)
         with self._core:
-            indexing.catch_up(self._core.database)
+            if missed := indexing.catch_up_briefly(self._core.database):
+                warnings.warn(missed, RuntimeWarning, stacklevel=2)
             with self._core.database.read() as transaction:
                 hits = search.search(transaction, query, Filters(user=self._user), most).hits if most else []
         return [
@@ -232,7 +234,11 @@ class Store:
 
         def find(transaction: Transaction) -> tuple[Target, builtins.list[int]]:
             card = _find(transaction, id, self._user)
-            keys = ([card.key] if card else []) + tags.renumbered(transaction, id, card.owner if card else self._user)
+            others = tags.renumbered(transaction, id)
+            owners = {owner for _, owner in others}
+            # As in `get`, the whole store takes the session that is nobody's, or else the only user's.
+            owner = card.owner if card else self._user or (owners.pop() if len(owners) == 1 else None)
+            keys = ([card.key] if card else []) + [key for key, whose in others if whose == owner]
             if not keys:
                 raise _no_such_session(id)
             return Target(self._core, heads.latest(transaction, keys[0])), keys[1:]

@@ -23,7 +23,7 @@ class NewEntry(Struct, gc=False):
     at: int | None = None
     flags: int = 0
     words: str = ""
-    reply: Reply | None = None  # that it tells of
+    replies: tuple[Reply, ...] = ()  # that it tells of
     quotes: int | None = None
     echoes: int | None = None
 

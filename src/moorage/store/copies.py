@@ -129,6 +129,7 @@ def settle_family(transaction: Transaction, family: int) -> None:
     prefixes |= {other.key for one, other in pairwise(by_lines) if one.lines == other.lines}
     owners: dict[int, _Member] = {}
     members = _in_order(by_lines)
+    shown = {fingerprint for member in members for _, fingerprint in member.lines}
     for member in members:
         origin, kind = _origin(member, owners)
         transaction.run(
@@ -137,7 +138,8 @@ def settle_family(transaction: Transaction, family: int) -> None:
         )
         wrong = [
             fingerprint
-            for _, fingerprint, copied, _ in entries[member.key]
+            for _, fingerprint, copied, is_shown in entries[member.key]
+            if is_shown or fingerprint not in shown  # a session that hides a line must not own it
             if copied != (owners.setdefault(fingerprint, member) is not member)
         ]
         if wrong:

@@ -119,10 +119,10 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     families = transaction.rows("SELECT DISTINCT family FROM sessions WHERE key = ANY(?) AND family IS NOT NULL", keys)
     has_titles = _erase_titles(transaction, synced, everything)
     holdings = Holdings()
+    forks.hand_on_bodies(transaction, [session.key for session in sessions if session.kept_by == "library"])
     for session in sessions:
         _keep_totals(transaction, session)
         if session.kept_by == "library":
-            forks.hand_on_bodies(transaction, session.key)
             lineage = "SELECT coalesce(lineage, key) FROM sessions WHERE key = ?"
             transaction.run(f"DELETE FROM receipts WHERE lineage = ({lineage})", session.key)
     # These rows go first, so that a line which only erased sessions hold is not taken for one that stays.
@@ -133,6 +133,9 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
         _mark(transaction, session, kin[session.key])
     for start in range(0, len(keys), _AT_ONCE):
         delete_content(transaction, keys[start : start + _AT_ONCE], holdings)
+    if everything:
+        shared = transaction.rows("SELECT key FROM sessions WHERE id = ? AND kept_by = 'store'", heads.ADK_STATE)
+        delete_content(transaction, [key for (key,) in shared], holdings)
     holdings.apply(transaction)
     transaction.run("UPDATE pushed SET reached = NULL WHERE session = ANY(?)", keys)
     copies.release_handoffs(transaction, [session.id for session in sessions])

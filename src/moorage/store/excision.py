@@ -8,7 +8,7 @@ from moorage.store.payloads import Holdings
 
 def excise(transaction: Transaction, head: Head, seqs: list[int], holdings: Holdings, now: int) -> None:
     """From a library session that has one branch. The caller has taken its turn at erasing, and saves `head`."""
-    forks.hand_on_bodies(transaction, head.key, seqs)
+    forks.hand_on_bodies(transaction, [head.key], seqs)
     sql = "DELETE FROM entries WHERE session = ? AND seq = ANY(?) RETURNING key, blobs, role"
     if gone := transaction.rows(sql, head.key, seqs):
         transaction.unindex([key for key, _, _ in gone])

@@ -51,12 +51,15 @@ def fork(
     return child
 
 
-def hand_on_bodies(transaction: Transaction, session: int, seqs: list[int] | None = None) -> None:
-    """Of the entries that point at one of this session's, the first takes its body, and the rest point at that."""
-    some, given = ("", [session]) if seqs is None else ("AND e.seq = ANY(?)", [session, seqs])
+def hand_on_bodies(transaction: Transaction, sessions: list[int], seqs: list[int] | None = None) -> None:
+    """Of the other sessions' entries that point at one of these sessions', the first takes its body.
+
+    The rest then point at that one.
+    """
+    some, given = ("", [sessions, sessions]) if seqs is None else ("AND e.seq = ANY(?)", [sessions, sessions, seqs])
     heirs = (
-        "(SELECT e.key AS holder, min(o.key) AS heir FROM entries e CROSS JOIN entries o"
-        f" WHERE e.session = ? {some} AND o.shares = e.key GROUP BY e.key) AS h"
+        "(SELECT e.key AS holder, min(o.key) AS heir FROM entries e CROSS JOIN entries o WHERE e.session = ANY(?)"
+        f" AND o.shares = e.key AND NOT (o.session = ANY(?)) {some} GROUP BY e.key) AS h"
     )
     if transaction.run(
         f"UPDATE entries SET copied = 0, (blobs, body) = (SELECT blobs, body FROM entries o WHERE o.key = h.holder)"

@@ -10,6 +10,7 @@ from moorage.store.filters import CREATED, REAL, UPDATED
 from moorage.store.sessions import TITLE
 
 LIBRARY = "library"
+ADK_STATE = "(adk)"  # the id of the internal rows that hold ADK's `app:` and `user:` state
 ROTATED = "compression"  # the reason with which a rotation ends a session
 INTERNAL = "\x01"  # starts the scope of a row that is no conversation; no user's name can
 

@@ -235,8 +235,8 @@ def _write_entries(
                 continue
             seen.add(e.fingerprint)
             seq += 1
-            if e.reply and not e.reply.entry:
-                e.reply.entry = seq
+            for reply in e.replies:
+                reply.entry = reply.entry or seq
             what = (key, session.key, seq, e.id, e.parent_id, e.kind, e.role, e.at, e.flags, e.fingerprint)
             rows.append((*what, generation, e.start, e.length))
             if e.words:

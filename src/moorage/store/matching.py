@@ -4,7 +4,9 @@ Two sightings are one reply if their times fit, their models agree, and they hav
 call is matched at most once. The other sighting stays in the ledger, and the proxy's goes.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import combinations, islice
 
 from msgspec import Struct
 
@@ -16,7 +18,8 @@ from moorage.store.database import Transaction
 _BEFORE, _AFTER = 60_000, 3_600_000
 _LONGEST_CALL = 3_600_000
 _RECENT_CHANGES = 2_000
-_MOST_ADVISORS = 16
+_COMBINATIONS_TRIED = 50_000
+MOST_ADVISORS = 16
 _DETAILS = ("input", "cache_read", "cache_write", "cache_write_1h", "web_searches")
 
 
@@ -46,21 +49,44 @@ def match_calls(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) 
     unnamed = [reply for _, reply in replies if reply.unnamed and reply.at]
     if not unnamed:
         return
-    moments = [reply.at or 0 for reply in unnamed]
-    calls = [
-        Sighting(*row)
-        for row in transaction.rows(
-            "SELECT at, duration_ms, model, input + cache_read + cache_write, output, gist, key, session, billed_as"
-            " FROM calls WHERE at BETWEEN ? AND ? AND is_matched = 0 AND billed_as IS NOT NULL"
-            " AND (output = ANY(?) OR gist = ANY(?)) ORDER BY at",
-            min(moments) - _AFTER - _LONGEST_CALL,
-            max(moments) + _BEFORE,
-            list({reply.output for reply in unnamed}),
-            list({reply.gist for reply in unnamed if reply.gist is not None}),
-        )
-    ]
-    if not calls:
+    outputs, gists = {reply.output for reply in unnamed}, {reply.gist for reply in unnamed if reply.gist is not None}
+    calls = _unmatched(transaction, unnamed, "(output = ANY(?) OR gist = ANY(?))", list(outputs), list(gists))
+    if calls:
+        _match_singly(transaction, [reply for reply in unnamed if reply.share_of is None], calls)
+    groups = defaultdict(list)
+    for reply in unnamed:
+        if reply.share_of is not None:
+            groups[reply.share_of].append(reply)
+    for shares in groups.values():
+        _match_shares(transaction, shares)
+
+
+def _unmatched(transaction: Transaction, replies: list[Reply], condition: str, *parameters: object) -> list[Sighting]:
+    moments = [reply.at or 0 for reply in replies]
+    rows = transaction.rows(
+        "SELECT at, duration_ms, model, input + cache_read + cache_write, output, gist, key, session, billed_as"
+        " FROM calls WHERE at BETWEEN ? AND ? AND is_matched = 0 AND billed_as IS NOT NULL"
+        f" AND {condition} ORDER BY at",
+        *(min(moments) - _AFTER - _LONGEST_CALL, max(moments) + _BEFORE, *parameters),
+    )
+    return [Sighting(*row) for row in rows]
+
+
+def _match_shares(transaction: Transaction, shares: list[Reply]) -> None:
+    """Find as many calls as there are shares, whose counts add up to exactly the same."""
+    if _claimed(transaction, [share.key for share in shares]):
         return
+    wanted = sum(map(_context, shares)), sum(share.output for share in shares)
+    calls = _unmatched(transaction, shares, "output <= ? AND input + cache_read + cache_write <= ?", *wanted[::-1])
+    calls = [call for call in reversed(calls) if _could_be_one_model(call.model or "", shares[0].model)]
+    for chosen in islice(combinations(calls, len(shares)), _COMBINATIONS_TRIED):
+        if (sum(call.context or 0 for call in chosen), sum(call.output or 0 for call in chosen)) == wanted:
+            for call, share in zip(chosen, shares, strict=True):
+                _give_call_to(transaction, call, share)
+            return
+
+
+def _match_singly(transaction: Transaction, unnamed: list[Reply], calls: list[Sighting]) -> None:
     taken = _claimed(transaction, [reply.key for reply in unnamed])
     for reply in unnamed:
         fitting = [] if reply.key in taken else [call for call in calls if call.is_of(reply)]
@@ -125,7 +151,7 @@ def _give_call_to(transaction: Transaction, call: Sighting, reply: Reply) -> Non
         _fill_in(reply, recorded)
     keys = [call.billed_as or 0]
     if reply.advisors:
-        keys += [advisor_key(keys[0], number) for number in range(_MOST_ADVISORS)]
+        keys += [advisor_key(keys[0], number) for number in range(MOST_ADVISORS)]
     transaction.run("DELETE FROM ledger WHERE session = ? AND reply = ANY(?) AND unnamed = 0", call.session, keys)
 
 

@@ -15,7 +15,6 @@ from moorage.store.sessions import SessionRow
 _Place = tuple[int, int, int]  # a generation, a line's start there, and which of the things in that line
 
 _RECORDED = "SELECT billed_as FROM calls WHERE session = ? AND billed_as IS NOT NULL AND is_matched = 0"
-_MOST_ADVISORS = 16
 
 
 class Reading(Struct):
@@ -26,8 +25,8 @@ class Reading(Struct):
 
 def replies(transaction: Transaction, session: SessionRow, reading: Reading) -> list[Reply]:
     told = [(session.key, reply) for stretch in reading.stretches.values() for reply in stretch.replies]
-    covered = set(echoes.covered(transaction, (reply.echoes for _, reply in told)))
-    told = ledger.drop_billed_to_erased(transaction, [each for each in told if each[1].echoes not in covered])
+    echoes.clear_covered(transaction, [reply for _, reply in told])
+    told = ledger.drop_billed_to_erased(transaction, told)
     overlap.resolve_aliases(transaction, told)
     merged: dict[int, Reply] = {}
     for _, reply in told:
@@ -92,7 +91,7 @@ def rename_agent(transaction: Transaction, session: SessionRow, agent: str) -> b
 def _unbill_all_but_the_proxys(transaction: Transaction, session: int) -> None:
     """The proxy's rows are in no file, so they cannot be read again."""
     recorded = [key for (key,) in transaction.rows(_RECORDED, session)]
-    recorded += [advisor_key(key, number) for key in recorded for number in range(_MOST_ADVISORS)]
+    recorded += [advisor_key(key, number) for key in recorded for number in range(matching.MOST_ADVISORS)]
     transaction.run("DELETE FROM ledger WHERE session = ? AND NOT (reply = ANY(?))", session, recorded)
 
 
@@ -140,8 +139,8 @@ def _write_entries(
             taken.add(seq)
             linked.append((first_key + len(new), e))
             new.append((first_key + len(new), session.key, seq, *said, e.fingerprint, *place[:2], e.length))
-        if e.reply:
-            e.reply.entry = e.reply.entry or seq
+        for reply in e.replies:
+            reply.entry = reply.entry or seq
         if e.at:
             kept.created_at, kept.updated_at = kept.created_at or e.at, max(kept.updated_at or 0, e.at)
     transaction.insert("entries", imports.ENTRY_COLUMNS, new)

@@ -2,6 +2,7 @@
 
 from hashlib import sha256
 
+from moorage import limits
 from moorage.store.database import Row, Transaction
 
 _END = "\x1f"  # of each part; it sorts just before a space, and no part holds it
@@ -44,14 +45,20 @@ def sdk_of(transaction: Transaction, session: int) -> str | None:
     return tag and tag.partition(_END)[0]
 
 
-def renumbered(transaction: Transaction, session_id: str, owner: str | None) -> list[int]:
-    """Return that user's sessions which an SDK knows by that id, but which have an id such as `x~2` here."""
+def as_id(text: str) -> str:
+    """Return the id for an SDK's name of a session, with room for an ending such as `~2`."""
+    return "".join(each if each.isprintable() else "?" for each in text[: limits.ID_CHARS - 16]) or "unnamed"
+
+
+def renumbered(transaction: Transaction, session_id: str) -> list[tuple[int, str | None]]:
+    """Return the key and user of each session that an SDK knows by that id, but whose id here is `x~2` or cut short."""
+    first = as_id(session_id)
     rows = transaction.rows(
-        "SELECT s.key, t.name FROM sessions s JOIN tags t ON t.session = s.key"
-        " WHERE s.id > ? AND s.id < ? AND coalesce(s.owner, '') = ? ORDER BY s.key",
-        *(f"{session_id}~", f"{session_id}~g", owner or ""),
+        "SELECT s.key, s.owner, t.name FROM sessions s JOIN tags t ON t.session = s.key"
+        " WHERE (s.id > ? AND s.id < ? OR s.id = ?) AND s.id != ? ORDER BY s.key",
+        *(f"{first}~", f"{first}~g", first, session_id),
     )
-    return list(dict.fromkeys(key for key, tag in rows if _is_label_of(tag, session_id)))
+    return list(dict.fromkeys((key, owner) for key, owner, tag in rows if _is_label_of(tag, session_id)))
 
 
 def _is_label_of(tag: str, session_id: str) -> bool:

@@ -12,7 +12,11 @@ from moorage.agents.values import call, flatten, image, string, table
 from moorage.model import Content, Part, Role
 
 # Context that Claude Code puts in front of or behind what was typed.
-_INJECTED = ("system-reminder", "ide_opened_file", "ide_selection", "local-command-caveat")
+INJECTED = (
+    *("system-reminder", "local-command-caveat", "ide_opened_file", "ide_selection", "ide_diagnostics"),
+    *("user-prompt-submit-hook", "session-start-hook", "post-tool-use-hook", "user-memory-input"),
+)
+_LEFT_OUT_OF_FINGERPRINTS = ("system-reminder", "ide_opened_file", "ide_selection", "local-command-caveat")
 _NOTICES = (
     "<command-",
     "<local-command-",
@@ -74,7 +78,7 @@ def _from_user(parts: list[Part]) -> Content | None:
 
 
 def _as_typed(text: str) -> str:
-    for tag in _INJECTED:
+    for tag in _LEFT_OUT_OF_FINGERPRINTS:
         opening, closing = f"<{tag}>", f"</{tag}>"
         if opening not in text:
             continue

@@ -4,28 +4,17 @@ import re
 
 from moorage.agents import prompts
 from moorage.agents.base import Record
-from moorage.agents.claude.content import as_written, inside, notice, parts_of
+from moorage.agents.claude.content import INJECTED, as_written, inside, notice, parts_of
+from moorage.agents.claude.results import with_typed_words
 from moorage.agents.values import table
 from moorage.model import Content, Part
 
-_INJECTED = (
-    *("system-reminder", "local-command-caveat", "ide_opened_file", "ide_selection", "ide_diagnostics"),
-    *("user-prompt-submit-hook", "session-start-hook", "post-tool-use-hook", "user-memory-input"),
-)
 _NOTIFICATION = re.compile(r"\s*<(?:[a-z]+-notification|teammate-message|cross-session-message|channel source=)")
 _OLD_NOTIFICATION = re.compile(r'\{"task_id":')
 _NOT_A_PERSON = ("task-notification", "peer", "channel", "coordinator", "auto-continuation")
-_REFUSALS = (
-    "The user doesn't want to proceed with this tool use.",
-    "The user doesn't want to take this action right now.",
-    "Permission for this tool use was denied.",
-    "The agent proposed a plan that was rejected by the user.",
-    "[Request interrupted by user for tool use]",
-)
-_BEFORE_THE_WORDS = re.compile(r"[Tt]he user said:\s")
-# Claude Code sends these as if the user had typed them.
-_STOCK_ANSWERS = ("The user wants to clarify these questions.", "The user has indicated they have provided enough")
-_AFTER_THE_WORDS = "\n\nNote: The user's next message may contain a correction"
+# Claude Code writes these around a plan that the user has approved.
+_BEFORE_A_PLAN = "Implement the following plan:\n"
+_AFTER_A_PLAN = "\nIf you need specific details from before exiting plan mode"
 
 
 def content(record: Record) -> Content | None:
@@ -38,7 +27,7 @@ def understood(record: Record, written: Content | None) -> Content | None:
     said: Content | None
     if kind == "user" and written and not record.get("isCompactSummary"):
         if written.role == "tool":
-            said = _result(written)
+            said = with_typed_words(record, written)
         else:
             said = _prompt(table(record.get("message")).get("content"), record, written)
     elif kind == "attachment" and written:
@@ -51,6 +40,8 @@ def understood(record: Record, written: Content | None) -> Content | None:
     elif echoed := echoed_line(record):
         if said := content(echoed):
             said.aside = True
+            if said.role == "user" and not said.mid_turn:
+                said.role = "system"  # it is the agent that prompts its subagent
         return said
     else:
         return written
@@ -67,7 +58,7 @@ def echoed_line(record: Record) -> Record | None:
 
 def queued(record: Record) -> Content | None:
     """Return the message in a queue operation, if a person typed it."""
-    parts = prompts.typed_parts(parts_of(record.get("content")), _INJECTED)
+    parts = prompts.typed_parts(parts_of(record.get("content")), INJECTED)
     if not parts or _NOTIFICATION.match(parts[0].text) or _OLD_NOTIFICATION.match(parts[0].text):
         return None
     said = Content.of("user", parts)
@@ -85,9 +76,11 @@ def _prompt(blocks: object, about: Record, written: Content) -> Content | None:
         return notice(written.text)
     if about.get("isMeta"):
         return None
+    if written.role == "user" and written.text.startswith(_BEFORE_A_PLAN):
+        return _approved_plan(written)
     if written.role == "user" and "<" not in written.text:
         return written
-    parts = prompts.typed_parts(parts_of(blocks), _INJECTED)
+    parts = prompts.typed_parts(parts_of(blocks), INJECTED)
     if not parts:
         return written if written.role == "system" else None
     first = parts[0].text.lstrip()
@@ -103,26 +96,9 @@ def _prompt(blocks: object, about: Record, written: Content) -> Content | None:
     return Content.of("user", parts)
 
 
-def _result(written: Content) -> Content:
-    if not any(part.failed and part.text.startswith(_REFUSALS) for part in written.parts):
-        return written
-    parts: list[Part] = []
-    words: list[Part] = []
-    for part in written.parts:
-        if part.failed and part.text.startswith(_REFUSALS):
-            result, *said = prompts.refusal(part.call_id, _words_in(part.text)).parts
-            parts.append(result)
-            words += [each for each in said if each not in words]
-        else:
-            parts.append(part)
-    if not words:
-        return Content.of("tool", parts)
-    others = [part.text for part in parts if part.text and not part.refused]
-    text = "\n".join([*others, *(part.text for part in words)])
-    return Content("message", "user", parts + words, text, mid_turn=True)
-
-
-def _words_in(refusal: str) -> str:
-    found = _BEFORE_THE_WORDS.search(refusal, 0, 400)
-    words = refusal[found.end() :].partition(_AFTER_THE_WORDS)[0].strip() if found else ""
-    return "" if words.startswith(_STOCK_ANSWERS) else prompts.without_blocks(words, _INJECTED)
+def _approved_plan(written: Content) -> Content:
+    first, *others = written.parts
+    text = first.text.partition(_AFTER_A_PLAN)[0].rstrip()
+    said = Content.of("user", [Part("text", text), *others])
+    said.title = text.removeprefix(_BEFORE_A_PLAN).lstrip("# \n").partition("\n")[0]
+    return said

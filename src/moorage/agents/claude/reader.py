@@ -1,5 +1,7 @@
 """Reading a Claude Code transcript and its side files: titles, parents and usage."""
 
+import re
+
 import msgspec
 from msgspec import Struct
 
@@ -13,6 +15,8 @@ from moorage.agents.claude.queue import Queue
 from moorage.agents.claude.record_types import unknown_type
 from moorage.agents.values import digest, identifier, string, table
 from moorage.model import Content, Reply
+
+_NO_SKILL = re.compile(r"<local-command-|<system-reminder>|Caveat: ")
 
 
 class _State(Struct, omit_defaults=True):
@@ -30,7 +34,6 @@ class ClaudeReader(Reader):
         self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
         self._own_ids = (role.session.id, role.session.scope, None)
         self._last_id: str | None = None
-        self._measured: set[object] = set()  # a file can hold a line twice, which makes its reply no longer
         self._command: str | None = None  # the slash command on the last line that the user wrote
 
     def read(self, record: Record) -> Line:
@@ -58,6 +61,7 @@ class ClaudeReader(Reader):
             self._bill(record, line, line.at)
         elif kind == "user":
             self._note_command(record, line.content)
+            self._note_subagent(record, line)
         elif kind == "queue-operation":
             self.state.queue.follow(record, line)
             return line
@@ -68,29 +72,31 @@ class ClaudeReader(Reader):
         if line.content and self.role.parent_id and self.facts.echo_key is None:
             self.facts.echo_key = _echo_key(self.role.session.id, self.role.parent_id)
         if line.content and not line.content.aside:
-            self._follow(line, line.content)
+            self.state.bills.follow(line.content)
+            self.state.queue.follow_conversation(line, line.content)
         return line
 
     def forget_text(self) -> None:
         self.state.queue.forget_text()
         self._command = None
 
-    def _follow(self, line: Line, said: Content) -> None:
-        if self.state.queue.is_shown_already(said):
-            line.content = None
-        if said.role == "user":
-            self.state.bills.serial = ""
+    def _note_subagent(self, record: Record, line: Line) -> None:
+        if agent_id := identifier(table(record.get("toolUseResult")).get("agentId")):
+            line.reply = self.state.bills.unseen_subagent(agent_id, line.at)
+            if line.reply:
+                line.reply.echoes = _echo_key(agent_id, self.role.session.scope or self.role.session.id)
 
     def _note_command(self, record: Record, said: Content | None) -> None:
         """A command that is followed by hidden text for the model is a skill, and so can be a title."""
         blocks = table(record.get("message")).get("content")
-        if record.get("isMeta") and self._command and "<local-command-" not in str(blocks)[:100]:
+        if record.get("isMeta") and self._command and not _NO_SKILL.search(str(blocks), 0, 100):
             self.facts.prompt = self.facts.prompt or values.title(self._command)
         command = meaning.command_in(string(blocks)) if said and said.role == "system" else None
         self._command = command.text if command else None
 
     def _read_echo(self, record: Record, echoed: Record, line: Line) -> None:
         if agent_id := identifier(record["data"].get("agentId")):
+            self.state.bills.note_echo(agent_id)
             line.echoes = _echo_key(agent_id, self.role.session.scope or self.role.session.id)
         self._bill(echoed, line, times.from_record(echoed.get("timestamp")) or line.at)
         for billing in (line, *line.more):
@@ -98,10 +104,7 @@ class ClaudeReader(Reader):
                 billing.reply.echo = True
 
     def _bill(self, record: Record, line: Line, at: int | None) -> None:
-        uuid = identifier(record.get("uuid"))
-        is_repeated = uuid is not None and uuid in self._measured
-        self._measured.add(uuid)
-        line.reply = self.state.bills.reply(record, at, None if is_repeated else line.content)
+        line.reply = self.state.bills.reply(record, at, line.content)
         if line.reply and line.reply.advisors:
             line.more = [Line(reply=advisor) for advisor in line.reply.with_advisors()[1:]]
 

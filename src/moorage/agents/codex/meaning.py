@@ -16,10 +16,14 @@ _INJECTED = (
     *("agent_message_board_notification", "command_sessions", "image_resize_notice", "context_window"),
     *("context_window_reminder", "rollout_budget", "model_switch", "ide_selection", "in-app-browser-context"),
 )
-_WARNINGS = (
-    "Warning: apply_patch was requested via",
-    "Warning: The maximum number of unified exec processes",
-    "Warning: Your account was flagged for",
+_INSTRUCTIONS = re.compile(
+    r"\s*(?:# AGENTS\.md instructions.*</INSTRUCTIONS>|<permissions instructions>.*</permissions instructions>)", re.S
+)
+# Warnings, the marks around an image, and context whose end cannot be found.
+_NO_PROMPT = re.compile(
+    r"\s*(?:Warning: (?:apply_patch was requested via|The maximum number of unified exec|Your account was flagged for)"
+    r"|</?image[^<>]*>\s*$|# AGENTS\.md instructions"
+    r"|<(?:environment_context|user_instructions|turn_aborted|subagent_notification|skill|permissions instructions)>)"
 )
 _AFTER_THE_EDITORS_CONTEXT = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)
 _REFUSAL = re.compile(r"(?:exec command |patch )?rejected by user$|.{0,200}Rejected\(.{0,2}rejected by user.{0,2}\)")
@@ -31,6 +35,19 @@ _KNOWN_LINES = frozenset(
         *("session_meta", "turn_context", "world_state", "token_usage_record", "compacted", "event_msg"),
         *("inter_agent_communication", "inter_agent_communication_metadata", "security_risk_score"),
         *("retained_context", "realtime_item"),
+    )
+)
+# The events that Codex writes down, or once did. They repeat its response items, or mark turns and count tokens.
+_KNOWN_EVENTS = frozenset(
+    (
+        *("user_message", "agent_message", "agent_reasoning", "agent_reasoning_raw_content", "item_completed"),
+        *("task_started", "task_complete", "turn_started", "turn_complete", "turn_aborted", "token_count", "error"),
+        *("thread_goal_updated", "thread_rolled_back", "thread_settings_applied", "thread_name_updated"),
+        *("entered_review_mode", "exited_review_mode", "context_compacted", "undo_completed", "sub_agent_activity"),
+        *("exec_command_end", "patch_apply_end", "mcp_tool_call_end", "web_search_end", "image_generation_end"),
+        *("view_image_tool_call", "dynamic_tool_call_request", "dynamic_tool_call_response", "guardian_assessment"),
+        *("collab_agent_spawn_end", "collab_agent_interaction_end", "collab_waiting_end", "collab_close_end"),
+        "collab_resume_end",
     )
 )
 # Any other item whose type ends in _call or _output is read as a tool's call or result.
@@ -66,6 +83,9 @@ def unknown_type(record: Record) -> str | None:
     kind = string(record.get("type"))
     if (item := item_of(record)) is not None:
         return None if item.get("type") in _KNOWN_ITEMS else f"response_item/{string(item.get('type'))}"
+    if kind == "event_msg":
+        event = string(table(record.get("payload")).get("type"))
+        return None if event in _KNOWN_EVENTS else f"event_msg/{event}"
     return None if kind in _KNOWN_LINES or not kind else kind
 
 
@@ -89,16 +109,22 @@ def _turns_rolled_back(record: Record) -> int:
     return max(count, 0) if type(count) is int else 0
 
 
+def _without_instructions(block: Part) -> Part:
+    if block.kind == "text" and (found := _INSTRUCTIONS.match(block.text)):
+        return Part("text", block.text[found.end() :].strip())
+    return block
+
+
 def _prompt(item: Record, written: Content | None) -> Content | None:
     blocks = parts_of(item.get("content"))
     if shell := blocks and _SHELL_COMMAND.match(blocks[0].text):
         return prompts.notice(f"! {shell[1].strip()}\n{(shell[2] or '').strip()}".strip())
-    if written is None:
-        return None
-    parts = written.parts
     kinds = listed(table(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds"))
-    if set(map(string, kinds)) != {"user.text"}:
-        parts = [part for part in prompts.typed_parts(parts, _INJECTED) if not part.text.startswith(_WARNINGS)]
+    if set(map(string, kinds)) == {"user.text"} or (kinds and written is None):
+        parts = written.parts if written else []
+    else:
+        parts = prompts.typed_parts(list(map(_without_instructions, blocks)), _INJECTED)
+        parts = [part for part in parts if not _NO_PROMPT.match(part.text)]
     parts = [_after_the_editors_context(part) if part.kind == "text" else part for part in parts]
     return Content.of("user", parts) if parts else None
 

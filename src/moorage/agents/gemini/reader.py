@@ -1,5 +1,6 @@
 """Reading Gemini CLI's change log. A message is written again as its tools go on; only what is new is an entry."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,6 +24,7 @@ _NOTICES = ("info", "error", "warning")
 _KNOWN_TYPES = ("user", "gemini", *_NOTICES)
 _KNOWN_CHANGES = ("$set", "$patch", "$rewindTo")
 _REFUSALS = ("User denied execution", "User did not allow tool call", "User cancelled operation")
+_MINUTE = re.compile(r"(?<=/session-)\d{4}-\d\d-\d\dT\d\d-\d\d")
 _REFERENCED_FILES = "--- Content from referenced files ---"
 
 
@@ -38,6 +40,8 @@ class View(Struct):
             return prompts.refusal(written.parts[0].call_id)
         if written.role != "user":
             return written
+        if written.text.startswith(prompts.EDITOR_CONTEXT):
+            return prompts.notice(written.text)
         typed = Content.of("user", prompts.typed_parts(written.parts, _INJECTED_TAGS) or written.parts)
         typed.title = typed.text.partition(_REFERENCED_FILES)[0]
         return typed
@@ -45,6 +49,8 @@ class View(Struct):
 
 class _State(Struct, omit_defaults=True):
     after_context: set[str] = set()  # the ids of the prompts that followed a hook's context
+    # A store can hold a subagent's rows among those of the parent whose id it has. Within them, its `echo_key`.
+    echoes: int | None = None
 
 
 class GeminiReader(Reader):
@@ -53,14 +59,14 @@ class GeminiReader(Reader):
     def __init__(self, role: FileRole, saved: bytes | None) -> None:
         super().__init__(role, saved)
         self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+        self._started = ""
 
     def read(self, record: Record) -> Line:
         about = record if is_header(record) else table(record.get("$set"))
         if self.role.parent_id is None:  # a subagent's is its result
             self.facts.offer_title(values.title(about.get("summary")), values.GENERATED)
         if is_header(record):
-            self.facts.started_at = times.from_record(record.get("startTime"))
-            self.facts.cwd = self.role.cwd or values.folder(next(iter(listed(record.get("directories"))), None))
+            self._note_header(record)
         first, *more = [self._line(number, view) for number, view in enumerate(views(record))] or [Line()]
         first.at = first.at or times.from_record(record.get("timestamp"))
         if not (is_header(record) or record.get("type") in _KNOWN_TYPES or record.keys() & _KNOWN_CHANGES):
@@ -71,7 +77,23 @@ class GeminiReader(Reader):
         if billed and first.content and first.content.role == "assistant" and "tokens" in record:
             first.reply = billed.pop().reply
         first.more = more + billed
+        for line in (first, *first.more) if self.state.echoes else ():
+            line.echoes = self.state.echoes
+            if line.reply:
+                line.reply.echo = True
         return first
+
+    def _note_header(self, header: Record) -> None:
+        key = digest(f"gemini {header['sessionId']} {header.get('startTime')}")
+        if header.get("kind") == "subagent" and self.role.session.id == header["sessionId"] and not self.role.parent_id:
+            self.state.echoes = key
+            if self.role.place and self._started:  # the subagent's file has given the session its name
+                self.facts.place = _MINUTE.sub(self._started[:16].replace(":", "-"), self.role.place, count=1)
+            return
+        self.state.echoes, self._started = None, string(header.get("startTime"))
+        self.facts.echo_key = key if header.get("kind") == "subagent" else None
+        self.facts.started_at = times.from_record(header.get("startTime"))
+        self.facts.cwd = self.role.cwd or values.folder(next(iter(listed(header.get("directories"))), None))
 
     def _line(self, number: int, view: View) -> Line:
         content, at = view.content, times.from_record(view.message.get("timestamp"))

@@ -117,6 +117,8 @@ class HermesReader(Reader):
             reply.variant = server_variant(string(row.get("billing_base_url")))
             if messages:
                 reply.at, reply.gist = messages[number * len(messages) // calls]
+            elif calls > 1:
+                reply.share_of = digest(f"hermes {self.role.session.id} {task} {before}")
             yield reply
 
     def _growth(self, name: str, row: Record) -> list[int]:

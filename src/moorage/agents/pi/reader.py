@@ -49,7 +49,7 @@ class PiReader(Reader):
         if at != state.at:
             state.at, state.seen = at, {}
         written = _as_written(record)
-        line = Line(_understood(written), identifier(record.get("id")), identifier(record.get("parentId")), at)
+        line = Line(_understood(record, written), identifier(record.get("id")), identifier(record.get("parentId")), at)
         line.unknown_type = _unknown_type(record)
         # pi gives version 1 entries new ids when it migrates a file, so time stands in for the id.
         moment = f"{at or self.role.session.id} {message.get('timestamp')}"
@@ -68,8 +68,8 @@ class PiReader(Reader):
             state.provider = identifier(source.get("provider")) or state.provider
         if isinstance(usage := source.get("usage"), dict):
             line.reply = self._reply(moment, source, usage)
-            line.more = [Line(reply=share) for share in subagents.split_off(line.reply, message)]
-        if self.role.parent_id and self.role.place and line.reply:
+            line.more = [Line(reply=share) for share in subagents.split_off(line.reply, message, self.role.session.id)]
+        if self.role.place and line.reply:
             self.facts.echo_key = subagents.echo_key(self.role.place)
         return line
 
@@ -106,7 +106,7 @@ class PiReader(Reader):
 
 
 def content(record: Record) -> Content | None:
-    return _understood(_as_written(record))
+    return _understood(record, _as_written(record))
 
 
 def with_edits(conversation: list[tuple[Record, Content | None]]) -> list[Content | None]:
@@ -135,7 +135,17 @@ def _unknown_type(record: Record) -> str | None:
     return None if kind in _KNOWN_TYPES else kind
 
 
-def _understood(written: Content | None) -> Content | None:
+def _describe_edit(replacement: Any) -> Content:
+    if replacement is None:
+        return Content.of("system", [Part("notice", "An earlier entry was taken out of the model's context.")])
+    blocks = table(replacement).get("content", replacement)
+    text = "\n".join(part.text for part in _parts(blocks) if part.text)
+    return Content.of("system", [Part("notice", f"An earlier entry was replaced in the model's context:\n{text}")])
+
+
+def _understood(record: Record, written: Content | None) -> Content | None:
+    if record.get("type") == "context_edit":
+        return _describe_edit(record.get("replacement"))
     if written is None or written.role != "user" or not written.text.startswith("<"):
         return written
     if skill := _SKILL.match(written.text):

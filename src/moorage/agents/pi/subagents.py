@@ -9,7 +9,8 @@ from moorage.agents.base import Record
 from moorage.agents.values import digest, identifier, listed, string, table, tokens
 from moorage.model import Reply
 
-_IN_A_PARENTS_FOLDER = re.compile(r"(?<=/)\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-\d{3}Z_([^/\n]+)/.+")
+_IN_A_PARENTS_FOLDER = re.compile(r"(?<=/)\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-\d{3}Z_([^/\n]+)/(.+)")
+_BESIDE_ITS_PARENT = re.compile(r"\d{3}Z_([^/\n]+)\.jsonl$")
 _COUNTS = {"input": "input", "output": "output", "cacheRead": "cache_read", "cacheWrite": "cache_write"}
 
 
@@ -19,23 +20,32 @@ def parent_id(path: str) -> str | None:
 
 
 def echo_key(path: str) -> int | None:
-    """The key depends only on the path from the parent's folder down, so it outlasts a move."""
-    found = _IN_A_PARENTS_FOLDER.search(path.replace("\\", "/"))
-    return digest(found[0]) if found else None
+    """The key depends only on ids and on the path below the parent's folder, so it outlasts a move."""
+    path = path.replace("\\", "/")
+    if inside := _IN_A_PARENTS_FOLDER.search(path):
+        return digest(f"pi {inside[1]}/{inside[2]}")
+    beside = _BESIDE_ITS_PARENT.search(path)
+    return digest(f"pi {beside[1]}") if beside else None
 
 
-def split_off(total: Reply, result: Record) -> Iterator[Reply]:
+def split_off(total: Reply, result: Record, session_id: str) -> Iterator[Reply]:
     """Take each subagent's share out of the usage on a tool result, since its own file may hold those tokens too."""
-    for number, child in enumerate(map(table, listed(table(result.get("details")).get("results")))):
+    details = table(result.get("details"))
+    children = list(enumerate(map(table, listed(details.get("results")))))
+    # A child that states no usage of its own gets what the others leave.
+    for number, child in sorted(children, key=lambda each: "usage" not in each[1]):
         key = echo_key(string(child.get("sessionFile")))
+        if key is None and (run_id := identifier(details.get("runId"))):
+            key = digest(f"pi {session_id}/{run_id}/run-{child.get('index', number)}/session.jsonl")
         if key is None:
             continue
         share = replace(total, key=digest(f"{total.key} {number}"), former_key=total.key, echoes=key)
         share.cache_write_1h = 0
         for name, column in _COUNTS.items():
-            count = min(tokens(table(child.get("usage")).get(name)), getattr(total, column))
+            left = getattr(total, column)
+            count = min(tokens(table(child["usage"]).get(name)), left) if "usage" in child else left
             setattr(share, column, count)
-            setattr(total, column, getattr(total, column) - count)
+            setattr(total, column, left - count)
         total.cache_write_1h = min(total.cache_write_1h, total.cache_write)
         provider, _, model = (identifier(child.get("model")) or "").partition("/")
         if model:

@@ -106,7 +106,7 @@ def content(record: Record) -> Content | None:
     if typed := string(details.get("displayText")):
         parts = [Part("text", typed), *(part for part in parts if part.kind == "image")]
     said = Content.of("user", prompts.typed_parts(parts, _INJECTED) or parts)
-    if record.get("provenance") not in (None, "real_user"):
+    if record.get("provenance") not in (None, "real_user") or said.text.startswith(prompts.EDITOR_CONTEXT):
         return prompts.notice(said.text)
     said.mid_turn = record.get("subtype") == "mid_turn_user_message"
     return said

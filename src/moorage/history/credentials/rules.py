@@ -41,6 +41,9 @@ _TOKENS = (
 )
 _AT_START = [(kind, lead.encode(), re.compile(rest.encode())) for kind, leads, rest in _TOKENS for lead in leads]
 _HEADER = re.compile(rb"""authorization\\*+["']?: ?\\*+["']?(?:bearer|basic|token) ([\w.~+/-]{16,}=*)""")
+_FLAG = re.compile(rb"""--(?:[a-z]+-)?(?:password|passwd|token|secret|api-key) (?:\\*+["'])?([^\s"'`\\]{8,512}+)""")
+_COOKIES = re.compile(rb"""cookie\\*+["']?: ?\\*+["']?((?:[\w.-]{1,64}=[\w.~%+/=|:-]{0,4096}+(?:; ?)?){1,64}+)""")
+_COOKIE = re.compile(rb"([\w.-]+=)([^;]{16,})")  # shorter ones are settings, such as a language
 _COLOUR = re.compile(rb"(?:\x1b|\\++u001[bB])\[[0-9;]{0,40}[mK]")
 # No letter or digit comes before, unless that ends an escape, a colour code or a percent code.
 _BOUNDARY = re.compile(rb"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{4})|(?<=[0-9\[]m)|(?<=%[0-9A-F]{2})")
@@ -156,6 +159,16 @@ def _assigned(data: bytes) -> Iterator[Found]:
     lowered = data.lower()
     for match in _HEADER.finditer(lowered):
         yield Found(*match.span(1), "Authorization header", b"Authorization: ")
+    for match in _FLAG.finditer(lowered):
+        value = data[slice(*match.span(1))]
+        if _MADE_UP.fullmatch(value) and not (
+            _STANDS_IN.match(value) or value.endswith(b"****") or any(_tokens(value))
+        ):
+            yield Found(*match.span(1), "Secret after a flag", match[0].partition(b" ")[0] + b" ")
+    for header in _COOKIES.finditer(lowered):
+        for match in _COOKIE.finditer(data, *header.span(1)):
+            if not any(_tokens(match[2])):
+                yield Found(*match.span(2), "Cookie", match[1])
     for pattern in _SETTINGS:
         for match in pattern.finditer(lowered):
             name = _name(lowered, match.start()) + re.split(rb"[^a-z]", match[0], maxsplit=1)[0]

@@ -16,7 +16,10 @@ from moorage.history.prices.rates import PICO, Rates, Schedule
 from moorage.model import LOCAL, STATED, Totals
 from moorage.store.ledger import Tariff
 
-_LOCAL_SERVERS = re.compile(r"ollama(?:[_-](?:chat|local))?|lm[_ -]?studio|llama[._-]?cpp|llamafile|mlx|oss|local")
+# People choose their providers' names, such as `my-ollama`.
+_LOCAL_SERVERS = re.compile(
+    r"(?:.*[\W_])?(?:ollama|lm[_ -]?studio|llama[._-]?(?:cpp|server|file)|vllm|mlx)(?:[\W_].*)?|oss|local"
+)
 _OLLAMA_TAG = re.compile(r"[\w.-]+:(?:latest|[\d.x]+b[\w.-]*)")  # such as qwen3:8b
 
 
@@ -77,15 +80,10 @@ class PriceBook:
 def is_free(tariff: Tariff) -> bool:
     """Tell whether a model ran on the user's own machine, or is one of a gateway's free ones."""
     model, provider, variant = (name.lower() for name in tariff)
-    if model.endswith((":cloud", "-cloud")):  # Ollama passes these on to its own servers
+    if model.endswith((":cloud", "-cloud")) or "cloud" in provider:  # Ollama passes these on to its own servers
         return False
     is_local = _LOCAL_SERVERS.fullmatch(provider) or _LOCAL_SERVERS.fullmatch(model.partition("/")[0])
-    return bool(
-        is_local
-        or variant == LOCAL
-        or model.endswith(":free")
-        or (_OLLAMA_TAG.fullmatch(model) and "cloud" not in provider)
-    )
+    return bool(is_local or variant == LOCAL or model.endswith((":free", "-free")) or _OLLAMA_TAG.fullmatch(model))
 
 
 def price(sums: Iterable[tuple[Rates, Sequence[int]]]) -> Totals:

@@ -21,9 +21,10 @@ SUFFIXES = (".jsonl", ".jsonl.zst")
 _HOLDING = (".json", ".db")
 # Named as an agent names a session, with an ending that no reader takes.
 _LOOKS_LIKE_HISTORY = re.compile(
-    r"(?:(?:rollout|session)-\d{4}-[\w-]+|(?:[\w-]+_)?[0-9a-f]{8}-[0-9a-f-]{27})"
-    r"\.(?:json|ndjson|db|sqlite3?|pb|cbor|msgpack|jsonl?\.(?:gz|br|xz|bz2|lz4|zstd|enc))"
+    r"(?:(?:rollout|session)-[\w-]+|(?:[\w-]+_)?[0-9a-f]{8}-[0-9a-f-]{27})\.(?:json|ndjson|db|sqlite3?|pb|cbor|msgpack)"
+    r"|.+\.jsonl?\.(?:gz|br|xz|bz2|lz4|zstd|enc)"
 )
+_DATA = re.compile(r".+\.(?:ndjson|db|sqlite3?|pb|cbor|msgpack)")  # where only transcripts lie, any of these is history
 _NEVER_HISTORY = (".git", "node_modules")
 
 
@@ -132,7 +133,7 @@ class Discovery:
                         )
                     elif is_side or (name not in _NEVER_HISTORY and _leads_on(entry, prefix + name, expected)):
                         self._visit(prefix + name, expected, is_side, inner, entry)
-                    elif _LOOKS_LIKE_HISTORY.fullmatch(name) and _is_an_agents(folder):
+                    elif _looks_like_history(name, expected) and _is_an_agents(folder):
                         self.problems |= file_problem(prefix + name, "history in a form that Moorage cannot read")
             folders += reversed(inner)
 
@@ -196,6 +197,10 @@ def is_side_folder(folder: str) -> bool:
 
 def companions(path: str) -> list[Path]:
     return [each for agent in _holders(path) for each in agent.companions(Path(path))]
+
+
+def _looks_like_history(name: str, is_among_transcripts: bool) -> bool:
+    return bool(_LOOKS_LIKE_HISTORY.fullmatch(name) or (is_among_transcripts and _DATA.fullmatch(name)))
 
 
 def _is_an_agents(folder: str) -> bool:

@@ -158,7 +158,7 @@ class LinesParser(Parser):
                     if (earlier := self._replies.setdefault(reply.key, reply)) is not reply:
                         ledger.merge(earlier, reply)
                     if not (reply.echo or self.role.side):
-                        (entry if is_entry or is_withheld else self.entries[-1]).reply = earlier
+                        (entry if is_entry or is_withheld else self.entries[-1]).replies += (earlier,)
 
     def _note_unknown(self, kind: str) -> None:
         unknown, name = self.cursor.unknown, one_line(kind, 60) or "(none)"

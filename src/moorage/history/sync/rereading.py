@@ -130,6 +130,8 @@ def parse(session: SessionRow, kept: Generation, read: Iterable[bytes], found_pa
     )
     if stretch.facts and stretch.facts.cwd and not session.cwd:
         stretch.facts.checkout = checkouts.of_folder(stretch.facts.cwd)
+    if stretch.facts and stretch.facts.place:
+        stretch.place = stretch.facts.place
     if stretch.facts and found_parent:
         stretch.facts.parent_id, stretch.facts.parent_kind = found_parent, "subagent"
     return stretch
