@@ -241,7 +241,7 @@ def test_on_the_teams_store_erasure_and_retention_take_only_ones_own(home, team)
         store.erase(uuid(2))
     with serving(home, *team.option) as server:
         assert server.ask("DELETE", f"/v1/sessions/{uuid(2)}").status in (403, 409)
-    home.run("gc", "--max-bytes", "100kB", *team.option)
+    home.run("gc", "--max-bytes", "200kB", *team.option)
     assert people() == ["user-2", "user-2", "user-3", "user-3"]
     append(mine, claude_lines(1, turns(3, 1))), claude(home.claude, 4, turns(21, 1))
     assert [home.json("push", team.store)[name] for name in ("sessions", "withheld")] == [1, 1]
