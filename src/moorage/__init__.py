@@ -1,6 +1,6 @@
 """Moorage: one durable home for AI-agent sessions. `moorage.open` is the way in; docs/library.md is the guide."""
 
-from moorage.errors import (
+from moorage.core.errors import (
     AlreadyExists,
     Closed,
     Conflict,

@@ -9,13 +9,13 @@ from typing import Any, Unpack
 
 from msgspec import Struct
 
-from moorage.errors import StorageError
-from moorage.library.core import Committing
+from moorage.core.errors import StorageError
+from moorage.core.library_types import Commit
 from moorage.library.store import Location, Options, Store, open_core
-from moorage.records import Commit
-from moorage.store import payloads, writes
-from moorage.store.commits import Request, Write
-from moorage.store.heads import Head
+from moorage.library.store_state import Committing
+from moorage.store import library_writes, payloads
+from moorage.store.library_commits import Request, Write
+from moorage.store.library_sessions import Head
 
 __all__ = ["GatedStore", "HeldCommit", "Recorded", "RecordedWrite", "RecordingStore"]
 
@@ -116,19 +116,19 @@ class GatedStore(RecordingStore):
 
 def _described(write: Write) -> RecordedWrite:
     match write:
-        case writes.Append():
+        case library_writes.Append():
             return RecordedWrite("append", write.entry.id, payloads.unpack(write.packed))
-        case writes.Put():
+        case library_writes.Put():
             value = write.packed and payloads.unpack(write.packed)
             return RecordedWrite(
                 _VERBS[write.space][write.packed is None], write.name.decode(errors="surrogatepass"), value
             )
-        case writes.Branch():
+        case library_writes.Branch():
             return RecordedWrite("branch", write.name, write.at)
-        case writes.Rewind():
+        case library_writes.Rewind():
             return RecordedWrite("rewind", write.branch, write.to)
-        case writes.End():
+        case library_writes.End():
             return RecordedWrite("reopen" if write.reason is None else "end", None, write.reason)
-        case writes.Compact():
+        case library_writes.Compact():
             return RecordedWrite("compaction", write.summary.entry.id, payloads.unpack(write.summary.packed))
-    return RecordedWrite("add_usage" if isinstance(write, writes.Bill) else "update", None)
+    return RecordedWrite("add_usage" if isinstance(write, library_writes.Bill) else "update", None)

@@ -16,7 +16,7 @@ from langgraph.types import Command, Send, interrupt
 
 import moorage
 from moorage.adapters.langgraph import MoorageSaver
-from moorage.errors import AlreadyExists
+from moorage.core.errors import AlreadyExists
 from tests.support.home import contents
 from tests.support.traces import MARKER, traces
 

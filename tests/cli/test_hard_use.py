@@ -11,8 +11,8 @@ import brotli
 import pytest
 
 import moorage
-from moorage import codec, times
 from moorage.cli.demo import SAMPLES
+from moorage.core import codec, times
 from tests.support.home import COMMAND, DATA, ROOT, wait_until, write
 from tests.support.transcripts import claude, prompt, turns, uuid
 

@@ -26,7 +26,7 @@ cli.main()
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr("moorage.history.sync.Impatient.__init__.__defaults__", (0.1,))
+    monkeypatch.setattr("moorage.ingest.sync.Impatient.__init__.__defaults__", (0.1,))
     for backend in ("sqlite", "postgres"):
         monkeypatch.setattr(f"moorage.store.{backend}.SHORT_WAIT_SECONDS", 0.1)
 

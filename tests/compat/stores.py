@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from moorage import codec
+from moorage.core import codec
 from moorage.store.schema import FORMAT_VERSION
 from tests.support import everything, servers
 from tests.support.fleet import fleet_in

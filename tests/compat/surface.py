@@ -10,8 +10,9 @@ import click
 import msgspec
 
 import moorage
-from moorage import cli, config
+from moorage import cli
 from moorage.cli import program
+from moorage.core import config
 from moorage.mcp.server import build
 from moorage.server import routes
 from tests.support.home import ROOT

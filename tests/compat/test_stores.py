@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import moorage
-from moorage import codec, store
+from moorage import store
+from moorage.core import codec
 from moorage.store import schema, tables
 from tests.support import everything
 from tests.support.home import write

@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from moorage import codec
+from moorage.core import codec
 from tests.support.home import append, contents, write
 from tests.support.transcripts import claude, claude_lines, codex, codex_header, codex_turn, reply, turns, uuid
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from moorage import codec
+from moorage.core import codec
 from tests.support.provider import TOOL_OUTPUT
 from tests.support.real_agents import in_order
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from moorage.runs import talking
+from moorage.runs import pane_io
 from tests.support.home import PATIENCE, wait_until
 
 pytestmark = pytest.mark.agents
@@ -17,7 +17,7 @@ LONG = "\n".join(f"Line {number} of a list that is shown as a placeholder." for 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "pi", "gemini", "opencode", "hermes"])
 def test_an_agent_that_reads_late_still_gets_its_enter(crew, monkeypatch, agent):
-    monkeypatch.setattr(talking, "_ECHO_SECONDS", PATIENCE)
+    monkeypatch.setattr(pane_io, "_ECHO_SECONDS", PATIENCE)
     started = psutil.Process(crew.fleet.with_pid(crew.json("new", agent))["pid"])
     for word, text in (("quince", "Remember\nthe quince."), ("medlar", LONG)):
         crew.until("idle")
@@ -42,7 +42,7 @@ def signal_all(family, action):
 def test_enter_is_kept_from_a_question_that_opens_meanwhile(crew, monkeypatch):
     crew.json("new", "gemini")
     crew.until("idle")
-    paste = talking._paste_before_enter
+    paste = pane_io._paste_before_enter
 
     def overtaken(run, pane, text):
         paste(run, pane, "Please ASK_FIRST")
@@ -50,8 +50,8 @@ def test_enter_is_kept_from_a_question_that_opens_meanwhile(crew, monkeypatch):
         crew.until("waiting")
         paste(run, pane, text)
 
-    monkeypatch.setattr(talking, "_paste_before_enter", overtaken)
-    monkeypatch.setattr(talking, "_ECHO_SECONDS", 3)
+    monkeypatch.setattr(pane_io, "_paste_before_enter", overtaken)
+    monkeypatch.setattr(pane_io, "_ECHO_SECONDS", 3)
     assert "Enter was not pressed" in crew.run("send", 1, "No, do not", status=3).err
     assert crew.fleet.ls()[1]["activity"] == "waiting"
     assert not (crew.fleet.project / "note.txt").exists()

@@ -11,9 +11,9 @@ import apsw
 import pytest
 
 import moorage
-from moorage.codec import zstd
-from moorage.history.sync import writer
-from moorage.machine import host_name
+from moorage.core.codec import zstd
+from moorage.ingest import commit_thread
+from moorage.platform.machine import host_name
 from moorage.store import connect
 from tests.support.fleet import KILLED_AT
 from tests.support.home import COMMAND, append, contents, tree, wait_until, write
@@ -167,9 +167,9 @@ def test_lines_that_no_sync_has_seen_are_erased_too(home, secret):
 def test_unseen_lines_that_cannot_be_read_first_never_come_back(home, secret, monkeypatch, caplog):
     third = claude(home.claude, 3, turns(20, 1))
     claude(home.claude, 4, turns(30, 1))
-    monkeypatch.setattr("moorage.history.sync.opening._CLOCK_TICK", -1)  # or a file just written is read again
+    monkeypatch.setattr("moorage.ingest.source_files._CLOCK_TICK", -1)  # or a file just written is read again
     home.sync()
-    monkeypatch.setattr("moorage.history.sync.Impatient.__init__.__defaults__", (0.1,))
+    monkeypatch.setattr("moorage.ingest.sync.Impatient.__init__.__defaults__", (0.1,))
     append(secret, claude_lines(1, [prompt(3, "kumquat")]))
     append(third, claude_lines(3, [prompt(40, "kumquat too")]))
     with closing(connect(str(home.store))) as database, database.turn("sync", lambda: None):
@@ -196,7 +196,7 @@ def test_a_fork_that_comes_at_the_last_moment_stops_the_erasure(home, secret, mo
         claude(home.claude, 3, [*SECRET, *turns(11, 1)])
         home.spawn("sync").communicate()
 
-    monkeypatch.setattr("moorage.erasing.read_to_the_end", fork)
+    monkeypatch.setattr("moorage.services.erase.sessions.read_to_the_end", fork)
     assert uuid(3) in home.run("erase", ONE, "--yes", status=3).err
 
 
@@ -372,10 +372,10 @@ STEPS = [
     ("moorage.store.erasure:_mark:after", False),
     ("moorage.store.erasure:delete_content:after", False),
     ("moorage.store.erasure:erase:after", False),
-    ("moorage.store.scrubbing:finish:before", True),
+    ("moorage.store.scrub:finish:before", True),
     ("moorage.store.sqlite:SqliteDatabase._between_transactions:before", True),
     ("moorage.store.sqlite:SqliteDatabase.rewrite:after", True),
-    ("moorage.store.scrubbing:_clear:before", True),
+    ("moorage.store.scrub:_clear:before", True),
     ("moorage.store.sqlite:SqliteDatabase.empty_log:before", True),
     ("moorage.store.sqlite:SqliteDatabase.empty_log:after", True),
 ]
@@ -410,7 +410,7 @@ def test_a_kill_in_the_middle_of_the_rewrite_is_finished_by_the_next_open(home, 
 
 def test_a_reader_that_holds_the_old_pages_is_reported_with_the_true_counts(home, secret, monkeypatch):
     home.sync()
-    monkeypatch.setattr("moorage.store.scrubbing.READER_SECONDS", 0.2)
+    monkeypatch.setattr("moorage.store.scrub.READER_SECONDS", 0.2)
     with closing(apsw.Connection(str(home.store))) as reader:
         reader.execute("BEGIN; SELECT count(*) FROM sessions").fetchall()
         done = home.run("erase", ONE, "--yes", "--json", status=4)
@@ -435,7 +435,7 @@ def test_a_rewrite_that_fails_is_reported(home, secret, monkeypatch):
 def test_a_sync_that_read_the_lines_before_the_erasure_does_not_write_them_after_it(home, secret, monkeypatch):
     home.sync()
     secret.write_bytes(secret.read_bytes().replace(b"\n", b"\r\n") + claude_lines(1, turns(3, 1)))
-    packing, once = writer._pack, threading.Event()
+    packing, once = commit_thread._pack, threading.Event()
 
     def overtaken(*arguments, **options):
         if not once.is_set():
@@ -443,7 +443,7 @@ def test_a_sync_that_read_the_lines_before_the_erasure_does_not_write_them_after
             subprocess.run([*COMMAND, "erase", ONE, "--yes", "--no-sync"], capture_output=True, check=True)
         packing(*arguments, **options)
 
-    monkeypatch.setattr(writer, "_pack", overtaken)
+    monkeypatch.setattr(commit_thread, "_pack", overtaken)
     home.sync()
     assert (list(home.sessions()), traces(home), traces(home, "question3")) == ([TWO], [], [])
 

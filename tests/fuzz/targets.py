@@ -10,26 +10,30 @@ from pathlib import Path
 
 import msgspec
 
-from moorage import codec, config, store, times
-from moorage.agents import AGENTS, tools
+from moorage import store
+from moorage.agents import AGENTS
 from moorage.agents.base import FileRole
 from moorage.cli.demo import SAMPLES
-from moorage.errors import MoorageError
-from moorage.history import calls, moving, quotas, timeline, touching
-from moorage.history.credentials.masking import mask
-from moorage.history.events import Selection, read
-from moorage.history.moving import handoff, repair
-from moorage.history.prices import PriceBook
-from moorage.history.search import search
-from moorage.history.sync import sync
-from moorage.history.sync.parsers import Cursor, LinesParser
-from moorage.model import Filters, SessionName
-from moorage.proxy import reading
+from moorage.core import codec, config, times
+from moorage.core.errors import MoorageError
+from moorage.core.model import Filters, SessionName
+from moorage.core.redaction import mask
+from moorage.formats import tools
+from moorage.ingest.parse import Cursor, LinesParser
+from moorage.ingest.sync import sync
+from moorage.proxy import exchange_parser
 from moorage.proxy.exchange import Exchange
-from moorage.recovery.checking import check
-from moorage.store import recording, sessions
-from moorage.store.batch import VIEW_SHIFT, Stretch
-from moorage.tui.listing import as_parameters
+from moorage.query import calls, file_history, quotas
+from moorage.query.prices import PriceBook
+from moorage.query.search import search
+from moorage.render.timeline import pages
+from moorage.services.doctor.check import check
+from moorage.services.handoff import new_session, repair
+from moorage.services.handoff.turns import prepare
+from moorage.store import recorded_calls, sessions
+from moorage.store.events import Selection, read
+from moorage.store.sync_batch import VIEW_SHIFT, Stretch
+from moorage.tui.board_items import as_parameters
 from tests.support import wire
 from tests.support.home import DATA, ROOT, write
 from tests.support.transcripts import uuid
@@ -73,7 +77,7 @@ def transcripts(data):
             sync(database, [path], reimport=True)
         with database.read() as transaction:
             codec.encode(quotas.as_json(quotas.latest(transaction, _scratch())))
-            touching.find(transaction, "/tmp/demo/shop/README.md", Filters())
+            file_history.find(transaction, "/tmp/demo/shop/README.md", Filters())
             for session in sessions.newest(transaction, Filters(), everything=True, limit=None):
                 _read_every_way(transaction, session)
         assert check(database, lambda *progress: None).problems == []
@@ -81,13 +85,13 @@ def transcripts(data):
 
 def _read_every_way(transaction, session):
     codec.encode([event.as_json(payload=True) for event in read(transaction, session, Selection(bookkeeping=True))])
-    codec.encode(timeline.read(transaction, _prices(), session, timeline.Window(200, None, None, None, None)).items)
+    codec.encode(pages.read(transaction, _prices(), session, pages.Window(200, None, None, None, None)).items)
     with suppress(MoorageError):
-        turns = handoff.prepare(transaction, session, 600).turns
-        codec.encode(list(AGENTS["claude"].scribe().lines(moving.blank("/"), turns)))
+        turns = prepare(transaction, session, 600).turns
+        codec.encode(list(AGENTS["claude"].scribe().lines(new_session.blank("/"), turns)))
     if scribe := session.agent in AGENTS and AGENTS[session.agent].scribe():
         with suppress(MoorageError):
-            codec.encode(repair.prepare(transaction, session, scribe, moving.blank("/"), None).records)
+            codec.encode(repair.prepare(transaction, session, scribe, new_session.blank("/"), None).records)
 
 
 def _transcript_seeds():
@@ -141,7 +145,7 @@ def streams(data):
     exchange = Exchange("launch", None, "POST", path, times.now(), {}, request, "", [], 200, None, [answer], encoding)
     with closing(store.connect(":memory:")) as database:
         with database.write() as transaction:
-            recording.add(transaction, "machine", reading.read(exchange))
+            recorded_calls.add(transaction, "machine", exchange_parser.read(exchange))
         with database.read() as transaction:
             for session in sessions.newest(transaction, Filters(), everything=True, limit=None):
                 _read_every_way(transaction, session)
@@ -166,7 +170,7 @@ def queries(data):
     codec.decode(masked)
     with _samples().read() as transaction, suppress(MoorageError):
         codec.encode(search(transaction, typed, Filters(), 3).as_json())
-        touching.find(transaction, typed, Filters())
+        file_history.find(transaction, typed, Filters())
 
 
 def dates(data):

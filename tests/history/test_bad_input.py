@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage import codec, limits
 from moorage.cli.demo import SAMPLES
+from moorage.core import codec, limits
 from tests.support.home import append, write
 from tests.support.transcripts import (
     claude,

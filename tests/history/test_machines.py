@@ -5,22 +5,22 @@ from unittest import mock
 import psutil
 import pytest
 
-from moorage.runs import processes
+from moorage.platform import processes
 from tests.support.home import as_machine
 from tests.support.transcripts import claude, turns, uuid
 
 
 def renamed():
-    return mock.patch("moorage.machine.host_name", return_value="dhcp-17")
+    return mock.patch("moorage.platform.machine.host_name", return_value="dhcp-17")
 
 
 @pytest.mark.usefixtures("on_each_backend")
 def test_a_new_host_name_reads_no_file_again(home, monkeypatch):
-    monkeypatch.setattr("moorage.history.sync.opening._CLOCK_TICK", -1)  # or a file just written is read again
+    monkeypatch.setattr("moorage.ingest.source_files._CLOCK_TICK", -1)  # or a file just written is read again
     claude(home.claude, 1, turns(1, 1))
     before = home.sessions()[uuid(1)]["machine"]
     with renamed():
-        with mock.patch("moorage.history.sync.importer.Importer", side_effect=AssertionError):
+        with mock.patch("moorage.ingest.importer.Importer", side_effect=AssertionError):
             home.sync()
         claude(home.claude, 2, turns(11, 1))
         assert [each["machine"] for each in home.sessions().values()] == [before] * 2
@@ -36,7 +36,7 @@ def test_a_run_stays_this_machines(fleet):
 def test_two_machines_with_one_host_name_stay_apart(home):
     for number, own_id in enumerate(("aaaa", "bbbb"), 1):
         claude(home.claude, number, turns(10 * number, 1))
-        with as_machine("laptop"), mock.patch("moorage.machine.stored_id", return_value=own_id):
+        with as_machine("laptop"), mock.patch("moorage.platform.machine.stored_id", return_value=own_id):
             home.sync()
     assert sorted(each["machine"] for each in home.sessions().values()) == ["laptop", "laptop-bbbb"]
 

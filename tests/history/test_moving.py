@@ -7,7 +7,7 @@ import pytest
 
 import moorage
 from moorage.cli.demo import SAMPLES
-from moorage.history import moving
+from moorage.services.handoff import new_session
 from tests.support.home import DATA, tree
 from tests.support.transcripts import (
     claude,
@@ -110,7 +110,7 @@ def test_no_file_is_ever_replaced(home, monkeypatch):
     path = claude(home.claude, 1, turns(1, 2))
     home.sync()
     before = tree(home.claude)
-    monkeypatch.setattr(moving, "uuid4", lambda: uuid(1))
+    monkeypatch.setattr(new_session, "uuid4", lambda: uuid(1))
     assert "cannot write" in home.run("repair", uuid(1), "--before", 3, status=1).err
     assert (tree(home.claude), path.exists()) == (before, True)
 

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from moorage import files
 from moorage.cli.demo import SAMPLES
+from moorage.platform import files
 from tests.support.home import append, tree, write
 from tests.support.transcripts import claude, codex_header, codex_turn, jsonl, pi, pi_turn, prompt, stamp, turns, uuid
 

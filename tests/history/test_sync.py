@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage import codec
 from moorage.agents import AGENTS
 from moorage.cli.demo import SAMPLES
-from moorage.history.sync import generations
-from moorage.history.sync.parsers import LinesParser
+from moorage.core import codec
+from moorage.ingest import generations
+from moorage.ingest.parse import LinesParser
 from moorage.store.blocks import BLOCK_BYTES
 from tests.support.home import DATA, append, tree, write
 from tests.support.transcripts import (

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage.codec import zstd
-from moorage.proxy import reading
+from moorage.core.codec import zstd
+from moorage.proxy import exchange_parser
 from moorage.proxy.exchange import Exchange
 from tests.support import wire
 
@@ -18,7 +18,7 @@ each_dialect = pytest.mark.parametrize("dialect", wire.REPLIES)
 def read(dialect, chunks, encoding=""):
     body = json.dumps(wire.request(dialect)).encode()
     sent = Exchange("l", None, "POST", wire.PATHS[dialect], 1, {}, body, "", [], 200, None, chunks, encoding)
-    return reading.read(sent)
+    return exchange_parser.read(sent)
 
 
 def gist(call):

@@ -15,7 +15,7 @@ import apsw
 import psutil
 import pytest
 
-from moorage.codec import zstd
+from moorage.core.codec import zstd
 from tests.support import wire
 from tests.support.api import serving
 from tests.support.home import COMMAND, wait_until, write

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from moorage.agents import AGENTS
-from moorage.agents.driving import Pointing
-from moorage.errors import InvalidInput
+from moorage.agents.launcher import Pointing
+from moorage.core.errors import InvalidInput
 from tests.support.home import write
 
 

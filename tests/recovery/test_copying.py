@@ -9,7 +9,7 @@ import pytest
 
 import moorage
 from moorage import store
-from moorage.recovery import backing_up
+from moorage.services import backup
 from moorage.store.schema import FORMAT_VERSION
 from tests.support import everything
 from tests.support.home import write
@@ -82,8 +82,8 @@ def test_a_backup_replaces_no_file_even_one_that_comes_meanwhile(home, monkeypat
     assert "is there already" in home.run("backup", write(home.path / "notes", b"mine"), status=3).err
     home.run("backup", home.path / "good.db")
     assert "is a backup" in home.run("export", "--all", "-o", home.path / "good.db", status=3).err
-    size = backing_up._size
-    monkeypatch.setattr(backing_up, "_size", lambda copy: write(home.path / "late", b"mine") and size(copy))
+    size = backup._size
+    monkeypatch.setattr(backup, "_size", lambda copy: write(home.path / "late", b"mine") and size(copy))
     home.run("backup", home.path / "late", status=1)
     assert [(home.path / name).read_bytes() for name in ("notes", "late")] == [b"mine"] * 2
 

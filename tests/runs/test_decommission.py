@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from moorage.runs import saving
+from moorage.runs import saved_work
 from tests.support.fleet import IDLE, KILLED_AT, commit, git, is_alive, make_project
 from tests.support.home import write
 
@@ -240,9 +240,9 @@ def test_a_stop_that_ends_unproven_leaves_the_worktree(fleet):
 
 def test_a_file_that_changes_during_the_save_stops_the_removal(fleet, monkeypatch):
     modified(folder := fleet.worktree())
-    save = saving.save
+    save = saved_work.save
     monkeypatch.setattr(
-        saving, "save", lambda *given: (save(*given), write(folder / "stock.txt", b"from an editor"))[0]
+        saved_work, "save", lambda *given: (save(*given), write(folder / "stock.txt", b"from an editor"))[0]
     )
     assert "changed while" in fleet.run("decommission", 1, "--force", status=3).err
     assert (folder / "stock.txt").read_text() == "from an editor"

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from moorage.runs import processes, stopping, tmux
+from moorage.platform import processes
+from moorage.runs import stop, tmux
 from tests.support.fleet import IDLE, is_alive
 from tests.support.home import COMMAND, wait_until
 
@@ -256,7 +257,7 @@ def test_stop_ends_every_descendant_and_nothing_else(fleet, home):
 def test_a_process_that_cannot_be_ended_is_not_reported_as_ended(fleet, monkeypatch):
     fleet.script("(trap '' HUP; exec setsid sleep 600) & echo ready; exec sleep 600")
     fleet.shows(1, "ready")
-    monkeypatch.setattr(stopping.census, "_KILL_SECONDS", 0)
+    monkeypatch.setattr(stop.census, "_KILL_SECONDS", 0)
     monkeypatch.setattr(processes, "send", lambda *arguments: False)  # as for another user's process
     assert "did not end" in fleet.json("stop", 1, "--grace", "0", status=4)["why"]
 

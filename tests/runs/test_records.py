@@ -8,10 +8,10 @@ import pytest
 from msgspec.structs import replace
 from rich.cells import cell_len
 
-from moorage import times
-from moorage.errors import Refused
+from moorage.core import times
+from moorage.core.errors import Refused
+from moorage.core.times import parse_duration
 from moorage.runs import records, worktrees
-from moorage.times import parse_duration
 from tests.support.fleet import DAY, IDLE, make_project
 from tests.support.home import append, contents, tree, wait_until, write
 from tests.support.terminal import on_terminal
@@ -158,7 +158,7 @@ def test_a_resume_that_fails_keeps_neither_its_flags_nor_the_run_from_the_next(f
     fleet.new()
     fleet.kill_server()
     with monkeypatch.context() as patch:
-        patch.setattr("moorage.runs.launching._AT_ONCE", 30)
+        patch.setattr("moorage.runs.launch._AT_ONCE", 30)
         assert "bogus" in fleet.run("resume", 1, "--", "--bogus", status=1).err
     assert [run["state"] for run in fleet.json("resume", "--all")["runs"]] == ["active"]
 

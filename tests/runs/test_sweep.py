@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from moorage import times
+from moorage.core import times
 from moorage.runs import records, sweep
 from moorage.store import runs as kept
 from tests.support.fleet import DAY, IDLE, commit, git

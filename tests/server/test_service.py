@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from moorage.server import units
+from moorage.platform import service_units
 from tests.support import service_manager
 from tests.support.api import serving
 from tests.support.home import COMMAND, tree, wait_until, write
@@ -19,7 +19,7 @@ def manager(home, monkeypatch):
         script = f'#!/bin/sh\nexec "{sys.executable}" -P "{service_manager.__file__}" "$0" "$@"\n'
         write(home.path / "bin" / name, script.encode()).chmod(0o755)
     monkeypatch.setenv("PATH", f"{home.path}/bin:{os.environ['PATH']}")
-    monkeypatch.setattr(units, "is_launchd", lambda: False)
+    monkeypatch.setattr(service_units, "is_launchd", lambda: False)
     monkeypatch.setattr(service_manager, "PID", home.path / "service.pid")
     home.configure("[server]\nport = 0")
     yield
@@ -29,7 +29,7 @@ def manager(home, monkeypatch):
 
 @pytest.mark.parametrize("is_launchd", [False, True])
 def test_the_service_keeps_history_from_where_the_shell_had_it_and_leaves_it_behind(home, monkeypatch, is_launchd):
-    monkeypatch.setattr(units, "is_launchd", lambda: is_launchd)
+    monkeypatch.setattr(service_units, "is_launchd", lambda: is_launchd)
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(moved := home.path / 'odd %h $HOME "name" \\ <é>'))
     claude(moved, 1, turns(1, 1))
     assert "not installed" in home.run("service", "status").out
@@ -43,7 +43,7 @@ def test_the_service_keeps_history_from_where_the_shell_had_it_and_leaves_it_beh
         status = home.json("service", "status")
     assert (status["installed"], status["running"], status["store"]) == (True, True, str(home.store))
     assert "history is still in ~/moorage/store.db" in home.run("service", "uninstall").out
-    assert (service_manager.running(), units.unit_file().exists(), list(home.sessions("--no-sync"))) == (
+    assert (service_manager.running(), service_units.unit_file().exists(), list(home.sessions("--no-sync"))) == (
         None,
         False,
         [uuid(1)],
@@ -56,21 +56,21 @@ def test_systemd_accepts_the_unit(home, needs, monkeypatch):
     monkeypatch.setenv("CODEX_HOME", str(home.path / 'odd %h $HOME "name" \\ é'))
     home.run("service", "install")
     environment = {"HOME": str(home.path), "XDG_RUNTIME_DIR": str(home.path)}
-    command = [needs("systemd-analyze"), "--user", "verify", units.unit_file()]
+    command = [needs("systemd-analyze"), "--user", "verify", service_units.unit_file()]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stderr, units.unit_file().stat().st_mode & 0o777) == (0, "", 0o600)
+    assert (done.returncode, done.stderr, service_units.unit_file().stat().st_mode & 0o777) == (0, "", 0o600)
 
 
 def test_the_service_can_reach_the_ssh_agent(home, monkeypatch):
     monkeypatch.setenv("SSH_AUTH_SOCK", str(home.path / "agent.sock"))
     home.run("service", "install")
-    assert f"SSH_AUTH_SOCK={home.path}/agent.sock" in units.unit_file().read_text(encoding="utf-8")
+    assert f"SSH_AUTH_SOCK={home.path}/agent.sock" in service_units.unit_file().read_text(encoding="utf-8")
 
 
 def test_a_path_cannot_add_a_line_to_the_unit(home, monkeypatch):
     monkeypatch.setenv("CODEX_HOME", "/x\nExecStartPre=/bin/false")
     home.run("service", "install", status=2)
-    assert not units.unit_file().exists()
+    assert not service_units.unit_file().exists()
 
 
 def test_a_manager_that_does_not_answer_is_could_not_tell(home):
@@ -81,13 +81,13 @@ def test_a_manager_that_does_not_answer_is_could_not_tell(home):
     assert "could not tell" in home.run("service", "uninstall", "--purge", "--yes", status=4).err
     silent.rename(home.path / "stuck")
     assert "still running" in home.run("service", "uninstall", "--purge", "--yes", status=4).err
-    assert (units.unit_file().exists(), home.store.exists()) == (True, True)
+    assert (service_units.unit_file().exists(), home.store.exists()) == (True, True)
 
 
 def test_nothing_is_installed_where_there_is_no_manager(home):
     write(home.path / "silent", b"")
     assert "Nothing was installed" in home.run("service", "install", status=1).err
-    assert not units.unit_file().exists()
+    assert not service_units.unit_file().exists()
 
 
 def test_a_server_that_does_not_come_up_is_no_success(home, monkeypatch):

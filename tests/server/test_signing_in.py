@@ -9,7 +9,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from moorage import times
+from moorage.core import times
 from moorage.server.tokens import TokenFile
 from tests.support.api import serving
 from tests.support.home import wait_until, write

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage.codec import zstd
-from moorage.history.hosts.fetching import cksum
+from moorage.core.codec import zstd
+from moorage.ingest.ssh.fetch import cksum
 from tests.support.api import serving
 from tests.support.fleet import git
 from tests.support.home import append, tree, wait_until, write

@@ -8,9 +8,9 @@ import psycopg
 import pytest
 
 import moorage
-from moorage.model import Totals
-from moorage.store.imports import Overtaken
-from moorage.team import packing, pushing, targets
+from moorage.core.model import Totals
+from moorage.services.push import batches, push, targets
+from moorage.store.sync_commits import Overtaken
 from tests.support import servers
 from tests.support.api import serving
 from tests.support.credentials import KEY, SECRET
@@ -62,9 +62,9 @@ def seen(home, *options):
     )
 
 
-@pytest.mark.parametrize("budget", [packing.BUDGET, 5_000])
+@pytest.mark.parametrize("budget", [batches.BUDGET, 5_000])
 def test_the_copy_reads_costs_and_restores_as_the_original(home, team, monkeypatch, budget):
-    for module in (packing, pushing):
+    for module in (batches, push):
         monkeypatch.setattr(module, "BUDGET", budget)
     home.add_samples()
     claude(home.claude, 1, [*turns(0, 1), *(prompt(number, os.urandom(20_000).hex()) for number in range(2, 32))])
@@ -256,8 +256,8 @@ def test_on_the_teams_store_erasure_and_retention_take_only_ones_own(home, team)
 def test_a_push_that_is_always_overtaken_gives_up_and_the_next_goes_on(home, team, monkeypatch):
     claude(home.claude, 1, turns(0, 1))
     with monkeypatch.context() as patch:
-        patch.setattr(pushing, "_ATTEMPTS", 3)
-        patch.setattr("moorage.store.receiving.receive", receive := mock.Mock(side_effect=Overtaken))
+        patch.setattr(push, "_ATTEMPTS", 3)
+        patch.setattr("moorage.store.push_target.receive", receive := mock.Mock(side_effect=Overtaken))
         assert "Push again" in home.run("push", team.store, "--all", status=3).err
     assert (receive.call_count, list(team.sessions(*team.option))) == (3, [])
     home.run("push", team.store, "--all")

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import moorage
-from moorage.history.credentials import rules
-from moorage.history.credentials.masking import mask, mask_title
+from moorage.core import secret_patterns
+from moorage.core.redaction import mask, mask_title
 from moorage.store.blocks import BLOCK_BYTES
 from tests.support.api import serving
 from tests.support.credentials import KEY, SECRET, made_up
@@ -84,13 +84,13 @@ def forms(text):
 @pytest.mark.parametrize(("kind", "template", "parts"), [(kind, text, parts) for kind, text, *parts in FOUND])
 def test_each_kind_is_found_once_and_masked_whole_however_deep_in_json(kind, template, parts):
     for depth, data in zip((0, 1, 1, 2), forms(template.format(*parts)), strict=True):
-        assert len([found for found in rules.find(data) if found.lead]) == 1
-        assert kind in (found.kind for found in rules.find(data)) or "@example" in template
+        assert len([found for found in secret_patterns.find(data) if found.lead]) == 1
+        assert kind in (found.kind for found in secret_patterns.find(data)) or "@example" in template
         text = (masked := mask(data)).decode()
         for _ in range(depth):
             [text] = json.loads(text)
         assert [part for part in parts for end in (part[:4], part[-4:]) if end in text] == []
-        assert (len(masked), rules.find(masked), text[-1] in (template[-1], "*")) == (len(data), [], True)
+        assert (len(masked), secret_patterns.find(masked), text[-1] in (template[-1], "*")) == (len(data), [], True)
 
 
 @pytest.mark.parametrize("text", HARMLESS)

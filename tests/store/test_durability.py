@@ -6,7 +6,7 @@ import apsw
 import pytest
 
 import moorage
-from moorage import files
+from moorage.platform import files
 
 
 def test_on_macos_a_file_is_flushed_from_the_drives_cache(home, monkeypatch):

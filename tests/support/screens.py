@@ -5,8 +5,8 @@ import functools
 import time
 from contextlib import ExitStack, asynccontextmanager
 
-from moorage import config
 from moorage.cli.top import dashboard
+from moorage.core import config
 from tests.support.home import PATIENCE
 
 

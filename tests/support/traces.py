@@ -7,7 +7,7 @@ from contextlib import suppress
 import apsw
 import psycopg
 
-from moorage.codec import zstd
+from moorage.core.codec import zstd
 
 MARKER = "zqxjmarker7781"
 

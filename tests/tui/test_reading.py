@@ -5,8 +5,8 @@ import re
 import pytest
 from textual.binding import Binding
 
+from moorage.tui.base_screen import key_name
 from moorage.tui.help import Board, Chooser, TimelineView, UsageView
-from moorage.tui.view import key_name
 from tests.support.home import append
 from tests.support.hostile import ATTACK, everywhere
 from tests.support.screens import in_loop, top

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from moorage import codec
-from moorage.agents import messages, values
-from moorage.agents.usage import billed
+from moorage.core import codec
+from moorage.core.library_types import Entry, moment
+from moorage.core.model import Reply
+from moorage.formats import messages, values
+from moorage.formats.usage import billed
 from moorage.library.ids import minted_at
-from moorage.model import Reply
-from moorage.records import Entry, moment
-from moorage.store import payloads, state, tree, writes
-from moorage.store.commits import Draft, Pending, Write
+from moorage.store import library_writes, payloads, state, tree
 from moorage.store.database import Transaction
-from moorage.store.heads import Head
+from moorage.store.library_commits import Draft, Pending, Write
+from moorage.store.library_sessions import Head
 
 
 class Edit:
@@ -29,7 +29,7 @@ class Edit:
 
     def append(self, payload: Any, *, id: str | None = None, usage: Reply | None = None, kind: str = "message") -> int:
         role = messages.role(payload) if kind == "message" else None
-        write = writes.Append(
+        write = library_writes.Append(
             Entry(id or minted_at(self.draft.at), kind, payload), payloads.pack(payload), role, tree.MAIN, id is None
         )
         write.usage = usage
@@ -41,11 +41,11 @@ class Edit:
     def add_summary(self, payload: Any, covers: int) -> None:
         """Write a compaction's entry again, after the tip has moved back past it."""
         entry = Entry(minted_at(self.draft.at), "compaction", payload)
-        self.write(writes.Append(entry, payloads.pack(payload), "system", tree.MAIN, True, covers=covers))
+        self.write(library_writes.Append(entry, payloads.pack(payload), "system", tree.MAIN, True, covers=covers))
 
     def move_tip(self, to: str | None) -> None:
         if tree.id_at(self.transaction, self.head.key, self.head.tip) != to:
-            self.write(writes.Rewind(tree.MAIN, to))
+            self.write(library_writes.Rewind(tree.MAIN, to))
 
     def get(self, name: str) -> Any:
         return value(self.transaction, self.head.key, name)
@@ -54,7 +54,7 @@ class Edit:
         """With None, remove it. This takes no seq, so that entries' seqs follow one another."""
         self.draft.active = True
         packed = None if plain is None else payloads.pack(plain)
-        writes.Put("value", name.encode(), packed).apply(self.draft, self.head.last_seq)
+        library_writes.Put("value", name.encode(), packed).apply(self.draft, self.head.last_seq)
 
     def finish(self) -> None:
         self.draft.pending.apply(self.transaction)

@@ -12,13 +12,13 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from msgspec import msgpack
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
-from moorage import codec
 from moorage.adapters._editing import Edit, reply
-from moorage.agents.usage import billed, is_unique, tier_variant
-from moorage.agents.values import digest
-from moorage.errors import InvalidInput
-from moorage.model import SERIALISED, Reply
-from moorage.store import ledger, payloads, tree, writes
+from moorage.core import codec
+from moorage.core.errors import InvalidInput
+from moorage.core.model import SERIALISED, Reply
+from moorage.formats.usage import billed, is_unique, tier_variant
+from moorage.formats.values import digest
+from moorage.store import ledger, library_writes, payloads, tree
 
 _CLASSES: dict[str, type[BaseMessage]] = {
     "human": kinds.HumanMessage,
@@ -88,7 +88,7 @@ def enter(edit: Edit, serde: SerializerProtocol, message: Any, entry_id: str) ->
 def bill_alone(edit: Edit, message: AIMessage) -> None:
     """Bill a reply that a channel holds outside a list, which is no entry."""
     if (usage := _unbilled(edit, message)) and usage.universal:
-        edit.write(writes.Bill(usage))
+        edit.write(library_writes.Bill(usage))
 
 
 def _unbilled(edit: Edit, message: AIMessage) -> Reply | None:

@@ -12,7 +12,7 @@ from xxhash import xxh3_128_hexdigest
 from moorage.adapters import _graph_messages as messages
 from moorage.adapters._editing import Edit, value
 from moorage.adapters._graph_values import Freezer, Frozen, Thawer
-from moorage.store import entries, excision, payloads, state
+from moorage.store import entries, entry_erasure, payloads, state
 from moorage.store.database import Transaction
 
 _CHECKPOINTS, _WRITES = "langgraph/c/", "langgraph/w/"
@@ -170,7 +170,7 @@ def _erase_all_but(edit: Edit, staying: Collection[Saved]) -> None:
     for written in _writes(transaction, session, _WRITES).values():
         needed.update(seq for each in written for seq in each.value.seqs())
     unneeded = [row.seq for row in entries.with_bodies(transaction, session) if row.seq not in needed]
-    excision.excise(transaction, edit.head, unneeded, edit.draft.pending.holdings(), edit.draft.at)
+    entry_erasure.excise(transaction, edit.head, unneeded, edit.draft.pending.holdings(), edit.draft.at)
 
 
 def _enter_deltas(edit: Edit, freezer: Freezer, tasks: dict[str, list[Written]], deltas: list[str]) -> None:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from moorage.adapters import _graph_messages as messages
 from moorage.adapters._editing import Edit
-from moorage.errors import StorageError
+from moorage.core.errors import StorageError
 from moorage.store import entries, payloads, tree
 from moorage.store.database import Transaction
 

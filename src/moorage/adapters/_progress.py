@@ -2,8 +2,8 @@
 
 from hashlib import sha256
 
-from moorage.adapters._shelf import Shelf
-from moorage.store import heads, tags
+from moorage.adapters._directory import Shelf
+from moorage.store import library_sessions, tags
 from moorage.store.database import Transaction
 
 
@@ -16,4 +16,4 @@ class Progress:
         return int(found[1]) if found else 0
 
     def write(self, transaction: Transaction, done: int) -> None:
-        tags.put(transaction, heads.internal(transaction, "(progress)", ""), {self._tag: b"%d" % done})
+        tags.put(transaction, library_sessions.internal(transaction, "(progress)", ""), {self._tag: b"%d" % done})

@@ -10,13 +10,13 @@ from weakref import WeakValueDictionary
 
 from msgspec import msgpack
 
+from moorage.adapters._directory import Name, Shelf
 from moorage.adapters._editing import Edit, reply, value
 from moorage.adapters._extras import needing
-from moorage.adapters._shelf import Name, Shelf
 from moorage.library import AsyncStore, Store, threads
-from moorage.store import heads, payloads, tags, tree
+from moorage.store import library_sessions, payloads, tags, tree
 from moorage.store.database import Transaction
-from moorage.store.heads import Head
+from moorage.store.library_sessions import Head
 
 with needing("adk"):
     from google.adk.errors._stale_session_error import StaleSessionError
@@ -138,8 +138,16 @@ class MoorageSessionService(BaseSessionService):
         tags.put(transaction, edit.head.key, {self._shelf.label(name): msgpack.encode([*name, now])})
         for scope, whose in (("session", ()), ("app", name[:1]), ("user", name[:2])):
             if split[scope]:
-                row = heads.internal(transaction, heads.ADK_STATE, self._shelf.tag("state", *whose)) if whose else None
-                own = Edit(transaction, heads.load(transaction, row, lock=True), 0, edit.draft.pending) if row else edit
+                row = (
+                    library_sessions.internal(transaction, library_sessions.ADK_STATE, self._shelf.tag("state", *whose))
+                    if whose
+                    else None
+                )
+                own = (
+                    Edit(transaction, library_sessions.load(transaction, row, lock=True), 0, edit.draft.pending)
+                    if row
+                    else edit
+                )
                 own.set(_STATE, (own.get(_STATE) or {}) | split[scope])
 
     def _label(self, transaction: Transaction, name: Name) -> tuple[int, bytes] | None:
@@ -147,7 +155,7 @@ class MoorageSessionService(BaseSessionService):
         return (label[0], label[1]) if label and label[1] else None
 
     def _described(self, transaction: Transaction, key: int, label: bytes) -> tuple[Session, Head]:
-        (app, user, session_id, updated), head = msgpack.decode(label), heads.load(transaction, key)
+        (app, user, session_id, updated), head = msgpack.decode(label), library_sessions.load(transaction, key)
         state = value(transaction, key, _STATE) or {}
         for prefix, whose in ((State.APP_PREFIX, (app,)), (State.USER_PREFIX, (app, user))):
             state |= {prefix + name: each for name, each in self._shared(transaction, *whose).items()}
@@ -156,7 +164,7 @@ class MoorageSessionService(BaseSessionService):
         return session, head
 
     def _shared(self, transaction: Transaction, *whose: str) -> dict[str, Any]:
-        row = heads.find_internal(transaction, heads.ADK_STATE, self._shelf.tag("state", *whose))
+        row = library_sessions.find_internal(transaction, library_sessions.ADK_STATE, self._shelf.tag("state", *whose))
         return (value(transaction, row, _STATE) if row else None) or {}
 
 

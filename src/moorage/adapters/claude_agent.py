@@ -6,15 +6,15 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from moorage import times
+from moorage.adapters._directory import Name, Shelf, ids_for
 from moorage.adapters._extras import needing
-from moorage.adapters._shelf import Name, Shelf, ids_for
 from moorage.agents.base import FileRole
-from moorage.agents.values import file_name
-from moorage.history.sync import mirroring
+from moorage.core import times
+from moorage.core.model import SessionName
+from moorage.formats.values import file_name
+from moorage.ingest import mirror
 from moorage.library import AsyncStore, Store
-from moorage.model import SessionName
-from moorage.store import imports, machines, sessions, sources, tags
+from moorage.store import machines, sessions, sources, sync_commits, tags
 from moorage.store.database import Transaction
 
 with needing("claude-agent"):
@@ -47,7 +47,7 @@ class MoorageSessionStore(SessionStore):
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         def load(transaction: Transaction) -> list[SessionStoreEntry] | None:
             session = self._shelf.find(transaction, _name(key))
-            lines = None if session is None else mirroring.read(transaction, session)
+            lines = None if session is None else mirror.read(transaction, session)
             return None if lines is None else [json.loads(line) for line in lines.split(b"\n")[:-1]]
 
         return await self._reading(load)
@@ -83,7 +83,7 @@ class MoorageSessionStore(SessionStore):
             role = FileRole(own, None, parent_id=name.id)
         if not (new := self._unseen(transaction, session, entries)):
             return
-        mirroring.add(transaction, role, b"".join(map(_line, new)))
+        mirror.add(transaction, role, b"".join(map(_line, new)))
         label: object = subpath
         if not subpath:
             stored = (tags.get(transaction, self._shelf.label(_name(key))) or (0, None))[1]
@@ -96,12 +96,12 @@ class MoorageSessionStore(SessionStore):
         if (key := self._shelf.find(transaction, name)) is not None:
             return key, sessions.by_keys(transaction, [key])[key].name
         for candidate in (SessionName("claude", each, scope) for each in ids_for(wanted_id)):
-            row = imports.load_sessions(transaction, [candidate], machines.own(transaction))[candidate]
+            row = sync_commits.load_sessions(transaction, [candidate], machines.own(transaction))[candidate]
             is_free = row.owner in (None, self._shelf.user) and not tags.any_on(transaction, row.key)
             if is_free and (row.owner == self._shelf.user or _is_in_project(transaction, row.key, name[1])):
                 break
         row.owner, row.modified_at = self._shelf.user, row.modified_at or times.now()
-        imports.save_sessions(transaction, [row])
+        sync_commits.save_sessions(transaction, [row])
         tags.put(transaction, row.key, {self._shelf.label(name): None})
         return row.key, candidate
 

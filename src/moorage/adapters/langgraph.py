@@ -11,15 +11,15 @@ from functools import lru_cache, partial
 from itertools import groupby, islice
 from typing import Any
 
-from moorage import times
 from moorage.adapters._editing import Edit
 from moorage.adapters._extras import needing
-from moorage.adapters._foreign import snapshot
-from moorage.adapters._graph_shelf import ThreadShelf
+from moorage.adapters._graph_directory import ThreadShelf
 from moorage.adapters._progress import Progress
-from moorage.errors import AlreadyExists, InvalidInput
+from moorage.adapters._sdk_database import snapshot
+from moorage.core import times
+from moorage.core.errors import AlreadyExists, InvalidInput
 from moorage.library import AsyncStore, Store
-from moorage.store import heads, scrubbing, tags
+from moorage.store import library_sessions, scrub, tags
 from moorage.store.database import Transaction
 
 with needing("langgraph"):
@@ -149,13 +149,13 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         forked = []
         with self._shelf.core, self._shelf.core.database.read() as transaction:
             found = self._shelf.find(transaction, source)
-            shelf = self._shelf_of(None if found is None else heads.card(transaction, found).owner)
+            shelf = self._shelf_of(None if found is None else library_sessions.card(transaction, found).owner)
 
         def origin(transaction: Transaction) -> tuple[int, int] | None:
             if (key := shelf.find(transaction, source)) is None:
                 raise _NothingToCopy
             forked.append(key)
-            return key, heads.load(transaction, key, lock=True).tip
+            return key, library_sessions.load(transaction, key, lock=True).tip
 
         def finish(edit: Edit) -> None:
             if not forked:
@@ -254,7 +254,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         self._tag_runs(edit, [threads.run_of(metadata)])
 
     def _freezer(self, edit: Edit) -> Freezer:
-        return Freezer(edit, self.serde, self._memories(edit.head.key, scrubbing.serial(edit.transaction)))
+        return Freezer(edit, self.serde, self._memories(edit.head.key, scrub.serial(edit.transaction)))
 
     def _tag_runs(self, edit: Edit, run_ids: Sequence[str | None]) -> None:
         tags.put(edit.transaction, edit.head.key, {self._shelf.tag("run", run): None for run in run_ids if run})

@@ -9,17 +9,17 @@ from itertools import groupby, islice, takewhile
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from moorage import times
+from moorage.adapters._directory import Name, Shelf
 from moorage.adapters._editing import Edit, reply
 from moorage.adapters._extras import needing
-from moorage.adapters._foreign import snapshot
 from moorage.adapters._progress import Progress
-from moorage.adapters._shelf import Name, Shelf
-from moorage.agents.values import table
+from moorage.adapters._sdk_database import snapshot
+from moorage.core import times
+from moorage.formats.values import table
 from moorage.library import AsyncStore, Store
-from moorage.store import heads, payloads, tags, tree, writes
+from moorage.store import library_sessions, library_writes, payloads, tags, tree
 from moorage.store.database import Row, Transaction
-from moorage.store.heads import Card, Head
+from moorage.store.library_sessions import Card, Head
 from moorage.store.tags import as_id
 
 with needing("openai-agents"):
@@ -44,21 +44,25 @@ class _SharedShelf(Shelf):
 
     def find(self, transaction: Transaction, name: Name) -> int | None:
         key = super().find(transaction, name)
-        return None if key is None else heads.latest(transaction, key).key
+        return None if key is None else library_sessions.latest(transaction, key).key
 
     def _has_moved_on(self, transaction: Transaction, head: Head) -> bool:
-        return head.end_reason is not None and heads.latest(transaction, head.key).key != head.key
+        return head.end_reason is not None and library_sessions.latest(transaction, head.key).key != head.key
 
     def _taken_up(self, transaction: Transaction, key: int) -> int | None:
-        return heads.latest(transaction, key).key
+        return library_sessions.latest(transaction, key).key
 
     def card(self, transaction: Transaction, name: Name) -> Card | None:
         """Also find a session that the program made, and that the SDK has yet to write to."""
         if found := super().card(transaction, name):
             return found
-        for card in heads.with_id(transaction, name[-1]) if as_id(name[-1]) == name[-1] else ():
-            if card.owner == self.user and card.agent == heads.LIBRARY and tags.sdk_of(transaction, card.key) in _OURS:
-                return heads.latest(transaction, card.key)
+        for card in library_sessions.with_id(transaction, name[-1]) if as_id(name[-1]) == name[-1] else ():
+            if (
+                card.owner == self.user
+                and card.agent == library_sessions.LIBRARY
+                and tags.sdk_of(transaction, card.key) in _OURS
+            ):
+                return library_sessions.latest(transaction, card.key)
         return None
 
 
@@ -147,7 +151,10 @@ class MoorageSession(SessionABC):
     def _last(self, most: int, transaction: Transaction) -> list[TResponseInputItem]:
         if (card := self._shelf.card(transaction, self._name)) is None:
             return []
-        rows, decode = _newest(transaction, heads.load(transaction, card.key), most), payloads.decoder(transaction)
+        rows, decode = (
+            _newest(transaction, library_sessions.load(transaction, card.key), most),
+            payloads.decoder(transaction),
+        )
         return [decode(row[3]) for row in islice(rows, most)][::-1]
 
     def _bill(
@@ -161,7 +168,7 @@ class MoorageSession(SessionABC):
         named = (table(table(item).get("provider_data")).get("model") for item in items)
         model = next(filter(None, named), self._model)
         for usage in filter(None, (reply(request, model) for request in new)):
-            edit.write(writes.Bill(usage))
+            edit.write(library_writes.Bill(usage))
         if len(requests) > passed:
             edit.set(_BILLED, [*(each for each in runs if each != counts[:passed]), counts][-_RUNS_REMEMBERED:])
         return new

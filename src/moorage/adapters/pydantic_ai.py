@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 from msgspec import msgpack
 
+from moorage.adapters._directory import Shelf
 from moorage.adapters._editing import Edit, reply
 from moorage.adapters._extras import needing
 from moorage.adapters._progress import Progress
-from moorage.adapters._shelf import Shelf
-from moorage.agents import values
+from moorage.core.model import Reply
+from moorage.formats import values
 from moorage.library import AsyncStore, Store, arguments
-from moorage.model import Reply
-from moorage.store import heads, payloads, tags, tree, writes
+from moorage.store import library_sessions, library_writes, payloads, tags, tree
 from moorage.store.database import Transaction
 
 with needing("pydantic-ai"):
@@ -69,7 +69,7 @@ class MoorageConversationStore(ConversationStore):
             if (stored and stored.revision) != expected_revision:
                 raise ConversationConflict(name)
             if not stored and base:  # a fork, which the SDK gives no title
-                edit.write(writes.Describe({"title": None}))
+                edit.write(library_writes.Describe({"title": None}))
             for entry, payload in zip(new_entries, dumped, strict=True):
                 _move_tip(edit, entry.parent_id, name)
                 usage = self._unbilled(edit, entry.message) if isinstance(entry.message, ModelResponse) else None
@@ -99,7 +99,7 @@ class MoorageConversationStore(ConversationStore):
             if any(getattr(stored, field) != value for field, value in (expected or {}).items()):
                 raise ConversationConflict(conversation_id)
             if "title" in details and details["title"] is None:
-                edit.write(writes.Describe({"user_title": None}))
+                edit.write(library_writes.Describe({"user_title": None}))
             self._keep(edit, changed := dataclasses.replace(stored, **details))
             return changed
 
@@ -123,7 +123,7 @@ class MoorageConversationStore(ConversationStore):
                 return []
             if (found := self._locate(transaction, head_id)) is None:
                 raise KeyError(head_id)
-            path = tree.runs(transaction, heads.load(transaction, found[0]), found[1])
+            path = tree.runs(transaction, library_sessions.load(transaction, found[0]), found[1])
             scan = tree.scan(transaction, found[0], path, tree.WHOLE, kinds=["message"], expected=limit or 2**62)
             rows, decode = list(islice(scan, limit))[::-1], payloads.decoder(transaction)
             said = ModelMessagesTypeAdapter.validate_python([decode(row[3]) for row in rows])
@@ -149,8 +149,10 @@ class MoorageConversationStore(ConversationStore):
     def _keep(self, edit: Edit, record: ConversationRecord) -> None:
         label: list[Any] = [record.scope, record.updated_at.timestamp(), _RECORD.dump_json(record)]
         tags.put(edit.transaction, edit.head.key, {self._shelf.label((record.conversation_id,)): msgpack.encode(label)})
-        if (title := values.title(record.title)) and title != heads.card(edit.transaction, edit.head.key).title:
-            edit.write(writes.Describe({"user_title": title}))
+        if (title := values.title(record.title)) and title != library_sessions.card(
+            edit.transaction, edit.head.key
+        ).title:
+            edit.write(library_writes.Describe({"user_title": title}))
 
     def _unbilled(self, edit: Edit, said: ModelResponse) -> Reply | None:
         """A history that is saved with an edit has each later reply in a new entry."""
@@ -167,7 +169,7 @@ class MoorageConversationStore(ConversationStore):
             return None
         named = None if likely is None else self._shelf.find(transaction, (likely,))
         key = named if named is not None and named in holders else holders[0]
-        return key, tree.seq_of(transaction, heads.load(transaction, key), entry_id)
+        return key, tree.seq_of(transaction, library_sessions.load(transaction, key), entry_id)
 
 
 def _move_tip(edit: Edit, to: str | None, name: str) -> None:

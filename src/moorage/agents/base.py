@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from msgspec import Struct
 
-from moorage.model import Content, Facts, Reply, SessionName
+from moorage.core.model import Content, Facts, Reply, SessionName
 
 if TYPE_CHECKING:
-    from moorage.agents.driving import Driver
-    from moorage.agents.writing import Scribe
+    from moorage.agents.launcher import Driver
+    from moorage.agents.writer import Scribe
 
 Record = dict[str, Any]
 

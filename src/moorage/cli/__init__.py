@@ -102,7 +102,7 @@ def main() -> None:
     except BrokenPipeError:
         status = 141
     except OSError as error:
-        from moorage.text import inert
+        from moorage.core.text import inert
 
         print(f"moorage: {inert(_described(error))}", file=sys.stderr)
         status = 1

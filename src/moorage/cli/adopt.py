@@ -3,13 +3,13 @@ from pathlib import Path
 import click
 
 from moorage.agents import AGENTS
-from moorage.cli import common, running, terminal
-from moorage.history.resume import require_resumable
-from moorage.history.sessions import find
-from moorage.runs import adopting
+from moorage.cli import common, run_common, terminal
+from moorage.query.sessions import find
+from moorage.runs.adopt import adopt_pane, adopt_worktree
+from moorage.services.resume import require_resumable
 
 
-@click.command(cls=running.WithFlags)
+@click.command(cls=run_common.WithFlags)
 @click.argument("target")
 @click.option("-n", "--name", metavar="NAME", help="Call it that, not by its project and a serial.")
 @click.option("--socket", metavar="PATH", help="The pane's tmux server.  [default: this one, or ours and your own]")
@@ -35,21 +35,21 @@ def adopt(
     FLAGS are given to the agent when the run is resumed. An adopted folder is never removed.
     """
     is_folder = socket is None and not target.startswith("%") and Path(target).is_dir()
-    with running.supervising(create=True) as supervisor:
+    with run_common.supervising(create=True) as supervisor:
         if (is_folder or session_name) and common.catches_up(supervisor.config):
             common.report_problems(common.run_sync(supervisor.database))
         with supervisor.database.read() as transaction:
             if session := find(transaction, session_name) if session_name else None:
                 require_resumable(session)
         if is_folder:
-            run = adopting.adopt_worktree(
+            run = adopt_worktree(
                 supervisor, Path(target), name=name, agent=agent, session=session, flags=flags, base=base
             )
         else:
-            run = adopting.adopt_pane(
+            run = adopt_pane(
                 supervisor, target, socket=socket, name=name, session=session, flags=flags, worktree=worktree, base=base
             )
-        running.report_start(supervisor, run, "Adopted", as_json=as_json)
+        run_common.report_start(supervisor, run, "Adopted", as_json=as_json)
     if is_folder:
         terminal.note(f"`moorage resume {run.num}` starts {run.agent} there.")
     elif run.agent in AGENTS and run.session_id is None:

@@ -1,13 +1,13 @@
 import click
 
-from moorage.cli import common, running
+from moorage.cli import common, run_common
 
 
 @click.command()
-@running.run_argument
+@run_common.run_argument
 @common.store_option
 def attach(name: str) -> None:
     """Show a run on this terminal, from inside tmux too. Ctrl+B, then D, leaves it running."""
-    with running.named(name) as (_, run):
+    with run_common.named(name) as (_, run):
         pass
-    running.attach_to(run)
+    run_common.attach_to(run)

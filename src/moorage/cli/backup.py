@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from moorage.cli import common, terminal
-from moorage.recovery.backing_up import back_up
-from moorage.text import count, one_line, size
+from moorage.core.text import count, one_line, size
+from moorage.services.backup import back_up
 
 
 @click.command()

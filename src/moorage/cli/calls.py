@@ -1,10 +1,10 @@
 """`show --calls`."""
 
-from moorage import times
 from moorage.cli import terminal
 from moorage.cli.terminal import DIM, YELLOW, Column
-from moorage.history import wording
-from moorage.history.calls import Listed
+from moorage.core import times
+from moorage.query.calls import Listed
+from moorage.render import formatting
 
 _COLUMNS = (
     Column("CALL", right=True, style=YELLOW),
@@ -34,9 +34,9 @@ def _row(call: Listed) -> list[str]:
         str(row.status or ""),
         _time(row.first_byte_ms),
         _time(row.duration_ms),
-        "" if row.input is None else wording.compact(call.prompt_tokens),
+        "" if row.input is None else formatting.compact(call.prompt_tokens),
         "" if share is None else f"{share:.0%}",
-        "" if row.output is None else wording.compact(row.output),
+        "" if row.output is None else formatting.compact(row.output),
         "; ".join(filter(None, notes)),
     ]
 

@@ -9,19 +9,22 @@ from typing import Any, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
-from moorage import config, store
+from moorage import store
 from moorage.agents import AGENTS
 from moorage.cli import terminal
-from moorage.config import CAPTURE_IS_OFF, Config
-from moorage.errors import InvalidInput, MoorageError, Refused, StorageError
-from moorage.history import filtering, losses, projects
-from moorage.history.sync import Impatient, Report, sync, upgrade_if_free
-from moorage.history.sync.discovery import usual_places
-from moorage.history.wording import staleness
-from moorage.model import Filters, Problem
+from moorage.core import config
+from moorage.core.config import CAPTURE_IS_OFF, Config
+from moorage.core.errors import InvalidInput, MoorageError, Refused, StorageError
+from moorage.core.model import Filters, Problem
+from moorage.core.text import count, one_line
+from moorage.indexes import projects
+from moorage.ingest.discovery import usual_places
+from moorage.ingest.sync import Impatient, Report, sync, upgrade_if_free
+from moorage.query import lost_calls
+from moorage.query.filters import Typed, resolve
+from moorage.render.formatting import staleness
 from moorage.store import hosts, sessions
 from moorage.store.database import Database, Transaction, TurnTaken
-from moorage.text import count, one_line
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PROBLEMS_SHOWN = 50
@@ -99,8 +102,8 @@ def settings() -> Config:
 
 
 def filters(transaction: Transaction) -> Filters:
-    typed = filtering.Typed(*map(_given, filtering.Typed.__struct_fields__))
-    found = filtering.resolve(transaction, typed)
+    typed = Typed(*map(_given, Typed.__struct_fields__))
+    found = resolve(transaction, typed)
     if found.projects == () and (known := projects.labels(transaction)):
         from difflib import get_close_matches
 
@@ -111,7 +114,7 @@ def filters(transaction: Transaction) -> Filters:
 
 def typed_filter() -> str:
     """The filter options, as they are typed in `top`."""
-    given = [(name, value) for name in filtering.Typed.__struct_fields__ if (value := _given(name))]
+    given = [(name, value) for name in Typed.__struct_fields__ if (value := _given(name))]
     return " ".join(f'{name}:"{value}"' if " " in value else f"{name}:{value}" for name, value in given)
 
 
@@ -156,8 +159,8 @@ def opened(chosen: Config) -> Iterator[Database]:
     with closing(connect(chosen)) as database:
         pass_on_notes(database)
         mention_if_off(chosen)
-        if lost := losses.take(chosen.home):
-            terminal.note(f"moorage: {losses.describe(lost)}")
+        if lost := lost_calls.take(chosen.home):
+            terminal.note(f"moorage: {lost_calls.describe(lost)}")
         _catch_up(database, chosen)
         with database.read() as transaction:
             for host in hosts.stale(transaction) if chosen.settings.sync.hosts else ():

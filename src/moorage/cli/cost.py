@@ -6,13 +6,13 @@ import msgspec
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import CYAN, Column
-from moorage.config import Config
-from moorage.history import wording
-from moorage.history.cost import GROUPS, CostReport, CostRow, report
-from moorage.history.prices import PriceBook
-from moorage.history.sessions import short_ids
-from moorage.model import Totals
-from moorage.text import one_line
+from moorage.core.config import Config
+from moorage.core.model import Totals
+from moorage.core.text import one_line
+from moorage.query.cost import GROUPS, CostReport, CostRow, report
+from moorage.query.prices import PriceBook
+from moorage.query.sessions import short_ids
+from moorage.render import formatting
 
 _FIGURES = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "TOKENS", "API COST")
 _BAR_WIDTHS = (8, 24)
@@ -43,7 +43,7 @@ def cost(by: str, as_csv: bool, as_json: bool) -> None:
         _print_csv(found, titled=by == "session")
     else:
         print_report(found, by, short)
-    for shortfall in wording.shortfalls(found.total) if as_csv else ():
+    for shortfall in formatting.shortfalls(found.total) if as_csv else ():
         terminal.note(shortfall)
     if found.unpriced and not as_json:
         (terminal.note if as_csv else terminal.say)(unpriced_advice(found.unpriced, chosen))
@@ -72,7 +72,7 @@ def print_report(found: CostReport, by: str, short: dict[str, str]) -> None:
         texts = [[*text, _bar(size * scale)] for text, size in zip(texts, [*sizes, 0], strict=True)]
     terminal.say(*terminal.table(columns, texts, total=True))
     terminal.say("", "Dollars are API prices, which a subscriber does not pay.")
-    terminal.explain(wording.shortfalls(found.total))
+    terminal.explain(formatting.shortfalls(found.total))
 
 
 def unpriced_advice(unpriced: dict[str, int], chosen: Config) -> str:
@@ -93,9 +93,9 @@ def _label(row: CostRow, short: dict[str, str]) -> str:
 
 def _figures(totals: Totals, *, exact: bool) -> list[str]:
     counts = (totals.input, totals.output, totals.cache_read, totals.cache_write)
-    figures = [f"{number:,}" if exact else wording.compact(number) for number in counts]
-    figures[1] += "+" * wording.is_undercounted(totals)
-    return [*figures, wording.tokens(totals, exact=exact), wording.dollars(totals)]
+    figures = [f"{number:,}" if exact else formatting.compact(number) for number in counts]
+    figures[1] += "+" * formatting.is_undercounted(totals)
+    return [*figures, formatting.tokens(totals, exact=exact), formatting.dollars(totals)]
 
 
 def _bar(length: float) -> str:

@@ -11,16 +11,16 @@ from moorage.cli.search import print_hits
 from moorage.cli.sessions import print_sessions
 from moorage.cli.sync import summary
 from moorage.cli.terminal import BOLD, paint
-from moorage.config import Config, Settings
-from moorage.history.cost import report
-from moorage.history.prices import PriceBook
-from moorage.history.search import search
-from moorage.history.sessions import summarise
-from moorage.history.sync import keep
-from moorage.history.sync.discovery import Discovery
-from moorage.history.sync.opening import Origin
-from moorage.machine import host_name
-from moorage.model import Filters
+from moorage.core.config import Config, Settings
+from moorage.core.model import Filters
+from moorage.ingest.discovery import Discovery
+from moorage.ingest.source_files import Origin
+from moorage.ingest.sync import keep
+from moorage.platform.machine import host_name
+from moorage.query.cost import report
+from moorage.query.prices import PriceBook
+from moorage.query.search import search
+from moorage.query.sessions import summarise
 from moorage.store import sessions
 
 SAMPLES = Path(__file__).parent.parent / "samples"

@@ -3,11 +3,11 @@ import sys
 
 import click
 
-from moorage.cli import common, running, terminal
+from moorage.cli import common, run_common, terminal
 from moorage.cli.pager import page
 from moorage.cli.terminal import BOLD, CYAN, GREEN, RED, Column
-from moorage.runs import merging
-from moorage.text import inert
+from moorage.core.text import inert
+from moorage.runs import merge
 
 _STYLES = (("diff ", BOLD), ("+++", BOLD), ("---", BOLD), ("@@", CYAN), ("+", GREEN), ("-", RED))
 _COLUMNS = (
@@ -18,14 +18,14 @@ _COLUMNS = (
 
 
 @click.command()
-@running.run_argument
+@run_common.run_argument
 @click.option("--stat", is_flag=True, help="List the files, with their counts of lines.")
 @common.store_option
 @common.json_option
 def diff(name: str, stat: bool, as_json: bool) -> None:
     """Show what a run has changed since it left its base: committed, uncommitted and untracked."""
-    with running.named(name) as (_, run):
-        found = merging.diff(run)
+    with run_common.named(name) as (_, run):
+        found = merge.diff(run)
     if as_json:
         terminal.emit(found)
     elif not found.files:

@@ -2,14 +2,14 @@ import os
 
 import click
 
-from moorage import erasing
 from moorage.cli import common, terminal
-from moorage.config import Config
-from moorage.erasing import Plan
-from moorage.errors import MoorageError, Unproven
-from moorage.history.sessions import find
+from moorage.core.config import Config
+from moorage.core.errors import MoorageError, Unproven
+from moorage.core.text import count, one_line
+from moorage.query.sessions import find
+from moorage.services.erase import sessions
+from moorage.services.erase.sessions import Plan
 from moorage.store.database import Database
-from moorage.text import count, one_line
 
 _LISTED = 10
 
@@ -36,8 +36,8 @@ def erase(
     with common.opened(chosen := common.settings()) as database:
         with database.read() as transaction:
             named = [find(transaction, name, guess=False) for name in names]
-            keys = None if everything else erasing.with_namesakes(transaction, named)
-            plan = erasing.plan(transaction, keys, everyone=everyone)
+            keys = None if everything else sessions.with_namesakes(transaction, named)
+            plan = sessions.plan(transaction, keys, everyone=everyone)
         if not (keep_shared or dry_run):
             plan.refuse_if_shared()
         if not (dry_run and as_json):
@@ -46,7 +46,7 @@ def erase(
             return terminal.emit(plan.as_json()) if as_json else None
         if not yes:
             common.confirm("Erase for good?")
-        done = erasing.erase(database, keys, keep_shared=keep_shared, everyone=everyone)
+        done = sessions.erase(database, keys, keep_shared=keep_shared, everyone=everyone)
         unreached = erase_copies(database, chosen)
     if as_json:
         terminal.emit(done.as_json())
@@ -60,7 +60,7 @@ def erase(
 
 def erase_copies(database: Database, chosen: Config) -> Unproven | None:
     """Returns what to raise if a team's store could not be reached."""
-    from moorage.team.targets import reach_copies
+    from moorage.services.push.targets import reach_copies
 
     unreached = None
     for url, outcome in reach_copies(database, chosen):

@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from moorage.cli import common, terminal
-from moorage.history import export as exports
-from moorage.history.prices import PriceBook
-from moorage.history.sessions import find
-from moorage.runs.live import summarise
+from moorage.core.text import inert
+from moorage.query.prices import PriceBook
+from moorage.query.sessions import find
+from moorage.runs.active_sessions import summarise
+from moorage.services import export as exports
 from moorage.store import backups
 from moorage.store.database import Database, Transaction
-from moorage.text import inert
 
 
 def _reading_for(database: Database, output: Path | None) -> AbstractContextManager[Transaction]:
@@ -67,7 +67,7 @@ def export(
     chosen = common.settings()
     with common.opened(chosen) as database, _reading_for(database, output) as transaction:
         if name is None:
-            from moorage.recovery.dumping import dump
+            from moorage.services.dump import dump
 
             chunks = dump(database, transaction)
         else:

@@ -2,14 +2,14 @@ from typing import BinaryIO
 
 import click
 
-from moorage.cli import common, running
-from moorage.runs import resuming
+from moorage.cli import common, run_common
+from moorage.runs import resume
 from moorage.runs.worktrees import Wish
 
 
 @click.command()
-@running.run_argument
-@running.start_options
+@run_common.run_argument
+@run_common.start_options
 @click.option("-w", "--worktree/--no-worktree", default=None, help="Give it a worktree.  [default: if RUN has one]")
 @click.option("--branch", metavar="NAME", help="The new worktree's branch.  [default: moorage/NAME]")
 @common.store_option
@@ -25,8 +25,8 @@ def fork(
     as_json: bool,
 ) -> None:
     """Start another run from a copy of a run's conversation, and of its work, uncommitted changes included."""
-    prompt = running.prompt_from(prompt, prompt_file)
-    with running.named(name) as (supervisor, source):
+    prompt = run_common.prompt_from(prompt, prompt_file)
+    with run_common.named(name) as (supervisor, source):
         wish = Wish(branch=branch) if (bool(branch or source.workspace) if worktree is None else worktree) else None
-        run = resuming.fork(supervisor, source, name=new_name, prompt=prompt, wish=wish)
-        running.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)
+        run = resume.fork(supervisor, source, name=new_name, prompt=prompt, wish=wish)
+        run_common.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

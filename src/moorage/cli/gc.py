@@ -1,21 +1,21 @@
 import click
 import msgspec
 
-from moorage.cli import common, running, terminal
+from moorage.cli import common, run_common, terminal
 from moorage.cli.erase import erase_copies
-from moorage.config import parse_size
-from moorage.erasing import retention
+from moorage.core.config import parse_size
+from moorage.core.text import count, one_line, size
 from moorage.runs.sweep import Report, sweep
-from moorage.text import count, one_line, size
+from moorage.services.erase import retention
 
 _SESSIONS_SHOWN = 20
 
 
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Say what a sweep would do. It does not count as one.")
-@click.option("--run-retention", type=running.Duration(), help="How long a terminal record is kept.  [default: 7d]")
+@click.option("--run-retention", type=run_common.Duration(), help="How long a terminal record is kept.  [default: 7d]")
 @click.option(
-    "--confirm-after", type=running.Duration(), help="The least time between two sweeps that agree.  [default: 1m]"
+    "--confirm-after", type=run_common.Duration(), help="The least time between two sweeps that agree.  [default: 1m]"
 )
 @click.option("--retention-days", type=click.FloatRange(0, 10**6), metavar="N", help="Erase sessions older than that.")
 @click.option("--max-bytes", metavar="SIZE", help="Erase the oldest sessions until the store fits, such as in 2GB.")
@@ -41,7 +41,7 @@ def gc(
         configured.max_bytes if max_bytes is None else parse_size(max_bytes),
         everyone,
     )
-    with running.supervising() as supervisor:
+    with run_common.supervising() as supervisor:
         report = sweep(supervisor, dry_run=dry_run, retention=run_retention, confirm_after=confirm_after)
         if limits and common.catches_up(supervisor.config):
             common.report_problems(common.run_sync(supervisor.database))
@@ -53,7 +53,7 @@ def gc(
     else:
         if dry_run:
             terminal.say("A dry run: nothing was removed. A sweep now would say:")
-        running.say("\n".join([*_of_runs(report), *_of_history(retained)] or ["Nothing to sweep."]))
+        run_common.say("\n".join([*_of_runs(report), *_of_history(retained)] or ["Nothing to sweep."]))
     if unsure := retained.erased.unscrubbed or unreached:
         raise unsure
 

@@ -5,13 +5,13 @@ import click
 from moorage.agents import AGENTS
 from moorage.cli import common, terminal
 from moorage.cli.restore import mention_redaction
-from moorage.config import Config
-from moorage.history import moving
-from moorage.history.moving import handoff as handing
-from moorage.history.resume import folder_for
-from moorage.history.sessions import find
+from moorage.core.config import Config
+from moorage.core.text import count, one_line
+from moorage.query.sessions import find
+from moorage.services.handoff import new_session
+from moorage.services.handoff import turns as handing
+from moorage.services.resume import folder_for
 from moorage.store.database import Database
-from moorage.text import count, one_line
 
 _SCRIBES = {name: scribe for name, agent in AGENTS.items() if (scribe := agent.scribe())}
 _LEFT_OUT = {
@@ -46,9 +46,9 @@ def handoff(name: str, target: str, folder: Path | None, max_tokens: int, as_jso
     with common.opened(chosen) as database:
         with database.read() as transaction:
             mention_redaction(session := find(transaction, name))
-            new = moving.blank(str(folder_for(session, folder)))
+            new = new_session.blank(str(folder_for(session, folder)))
             made = handing.prepare(transaction, session, max_tokens)
-        path = moving.write(scribe, new, session, scribe.lines(new, made.turns))
+        path = new_session.write(scribe, new, session, scribe.lines(new, made.turns))
         keep_new(database, chosen, path)
     left_out = {what: made.left_out[what] for what in _LEFT_OUT}
     if as_json:

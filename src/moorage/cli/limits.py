@@ -1,10 +1,11 @@
 import click
 
-from moorage import times
 from moorage.agents.base import Quota
 from moorage.cli import common, terminal
 from moorage.cli.terminal import DIM, Column
-from moorage.history import quotas, wording
+from moorage.core import times
+from moorage.query import quotas
+from moorage.render import formatting
 
 _COLUMNS = (Column("AGENT"), Column("WINDOW"), Column("USED", right=True), Column("RESETS"), Column("READ", style=DIM))
 _SILENT = {
@@ -34,6 +35,12 @@ def _row(quota: Quota) -> list[str]:
     if quotas.has_reset(quota):
         used, resets = "unknown", f"has reset since it was at {used}"
     elif quota.resets_at:
-        resets = f"{wording.moment(quota.resets_at)} (in {times.duration(quota.resets_at - times.now())})"
-    age = wording.age(quota.at)
-    return [wording.agent_label(quota.agent), quotas.window(quota), used, resets, age if age == "now" else f"{age} ago"]
+        resets = f"{formatting.moment(quota.resets_at)} (in {times.duration(quota.resets_at - times.now())})"
+    age = formatting.age(quota.at)
+    return [
+        formatting.agent_label(quota.agent),
+        quotas.window(quota),
+        used,
+        resets,
+        age if age == "now" else f"{age} ago",
+    ]

@@ -5,10 +5,11 @@ import click
 
 from moorage import store
 from moorage.cli import common, terminal
-from moorage.errors import Damaged
-from moorage.recovery import checking, dumping
+from moorage.core.errors import Damaged
+from moorage.core.text import count
+from moorage.services import dump
+from moorage.services.doctor import check
 from moorage.store import backups
-from moorage.text import count
 
 
 @click.command()
@@ -19,9 +20,9 @@ def load(file: Path, as_json: bool) -> None:
     """Fill an empty store, on either back end, from a backup or from `export --all`. It lands whole or not at all."""
     chosen = common.settings()
     with closing(store.connect(chosen.store)) as database, terminal.counting("Loading") as shown:
-        copied = dumping.load(file, database, chosen.home, shown)
+        copied = dump.load(file, database, chosen.home, shown)
         backups.note(database, file)
-        problems = checking.check(database, shown, deeply=False).problems
+        problems = check.check(database, shown, deeply=False).problems
     if problems:
         raise Damaged(f"{file} was loaded, but {problems[0].what}")
     if as_json:

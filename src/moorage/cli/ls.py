@@ -1,11 +1,11 @@
 import click
 
-from moorage.cli import common, running, terminal
+from moorage.cli import common, run_common, terminal
 from moorage.cli.terminal import CYAN, DIM, MAGENTA, RED, YELLOW, Column
-from moorage.history import wording
-from moorage.runs import listing
-from moorage.runs.listing import Listed
-from moorage.text import one_line
+from moorage.core.text import one_line
+from moorage.render import formatting
+from moorage.runs import overview
+from moorage.runs.overview import Listed
 
 _COLUMNS = (
     Column("NUM", right=True, style=MAGENTA),
@@ -30,8 +30,8 @@ def ls(everything: bool, evidence: bool, as_json: bool) -> None:
 
     A * after a branch marks uncommitted changes, and a ? anything that could not be checked.
     """
-    with running.supervising() as supervisor:
-        runs = listing.everything(supervisor, decommissioned=everything)
+    with run_common.supervising() as supervisor:
+        runs = overview.everything(supervisor, decommissioned=everything)
     if as_json:
         terminal.emit({"runs": [each.as_json(evidence=evidence) for each in runs]})
     elif runs:
@@ -61,8 +61,8 @@ def _row(listed: Listed) -> list[str]:
         listed.observed.activity if run.state == "active" else "",
         run.agent if run.is_local else f"{run.agent}@{run.machine}",
         branch + ({True: "*", False: "", None: "?"}[standing.dirty] if standing else ""),
-        wording.dollars(listed.totals) if run.session_id else "",
-        wording.age(run.created_at),
+        formatting.dollars(listed.totals) if run.session_id else "",
+        formatting.age(run.created_at),
         one_line(listed.task or "", 80),
     ]
 
@@ -73,6 +73,6 @@ def _evidence(listed: Listed) -> list[str]:
     lines += [f"{observed.run.state}: {observed.run.why}"] if observed.run.why else []
     for sign in observed.signs:
         lines.append(
-            f"{sign.source}: {sign.activity}; {sign.detail}" + (f" ({wording.age(sign.at)})" if sign.at else "")
+            f"{sign.source}: {sign.activity}; {sign.detail}" + (f" ({formatting.age(sign.at)})" if sign.at else "")
         )
     return [terminal.paint(f"     {one_line(line)}", DIM) for line in lines]

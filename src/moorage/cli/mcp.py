@@ -5,8 +5,8 @@ import click
 
 from moorage import store
 from moorage.cli import common, terminal
-from moorage.history.sync import upgrade_if_free
-from moorage.mcp.quoting import LARGEST, SMALLEST
+from moorage.ingest.sync import upgrade_if_free
+from moorage.mcp.quotes import LARGEST, SMALLEST
 
 
 @click.command()

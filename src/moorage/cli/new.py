@@ -3,16 +3,16 @@ from typing import BinaryIO
 
 import click
 
-from moorage.cli import common, running
-from moorage.runs import starting
+from moorage.cli import common, run_common
+from moorage.runs import start
 from moorage.runs.records import COMMAND
 from moorage.runs.worktrees import Wish
 
 
-@click.command(cls=running.WithFlags)
+@click.command(cls=run_common.WithFlags)
 @click.argument("agent", required=False)
-@running.start_options
-@click.option("--in", "folder", type=running.FOLDER, default=".", metavar="DIR", help="Start there instead of here.")
+@run_common.start_options
+@click.option("--in", "folder", type=run_common.FOLDER, default=".", metavar="DIR", help="Start there instead of here.")
 @click.option("-w", "--worktree", is_flag=True, help="Work in a new git worktree. Each option below implies this.")
 @click.option("--base", metavar="REF", help="Start from this, and merge into it.  [default: the current branch]")
 @click.option("--branch", metavar="NAME", help="A new or an existing branch.  [default: moorage/NAME]")
@@ -45,15 +45,15 @@ def new(
       moorage new claude -w -p "Fix the flaky test" -- --model opus
       moorage new -- npm run dev
     """
-    prompt = running.prompt_from(prompt, prompt_file)
+    prompt = run_common.prompt_from(prompt, prompt_file)
     wish = Wish(base, branch, copy, setup)
-    with running.supervising(create=True) as supervisor:
+    with run_common.supervising(create=True) as supervisor:
         if agent is None:
             agent = COMMAND if flags and not flags[0].startswith("-") else supervisor.config.settings.runs.agent
         if agent == COMMAND and not flags:
             raise click.UsageError("Put the command after --.")
         common.mention_if_off(supervisor.config)
-        run = starting.new(
+        run = start.new(
             supervisor,
             agent,
             flags,
@@ -63,4 +63,4 @@ def new(
             record=record,
             wish=wish if worktree or wish != Wish() else None,
         )
-        running.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)
+        run_common.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

@@ -1,10 +1,10 @@
 import click
 
 from moorage.cli import common, terminal
-from moorage.history import sessions
-from moorage.history.prices import PriceBook
-from moorage.runs.live import summarise
-from moorage.text import one_line
+from moorage.core.text import one_line
+from moorage.query import sessions
+from moorage.query.prices import PriceBook
+from moorage.runs.active_sessions import summarise
 
 
 def command(name: str, pinned: bool, summary: str) -> click.Command:

@@ -1,15 +1,15 @@
 import click
 
-from moorage import times
 from moorage.cli import common, terminal
 from moorage.cli.cost import unpriced_advice
 from moorage.cli.terminal import Column
-from moorage.history.cost import UNKNOWN, report
-from moorage.history.prices import PriceBook
-from moorage.history.prices.rates import PICO, Rates
-from moorage.model import STATED, Filters
+from moorage.core import times
+from moorage.core.model import STATED, Filters
+from moorage.core.text import count
+from moorage.query.cost import UNKNOWN, report
+from moorage.query.prices import PriceBook
+from moorage.query.prices.rates import PICO, Rates
 from moorage.store import ledger
-from moorage.text import count
 
 _KINDS = {
     "input": "INPUT",
@@ -64,7 +64,7 @@ def prices(context: click.Context, as_json: bool) -> None:
 @common.json_option
 def update(url: str | None, as_json: bool) -> None:
     """Fetch the current price list. No other command goes online, and nothing about your history is sent."""
-    from moorage.history.prices import catalog
+    from moorage.query.prices import catalog
 
     models = catalog.update(PriceBook(common.settings()).downloaded, url)
     if as_json:

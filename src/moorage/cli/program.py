@@ -13,8 +13,8 @@ from importlib import import_module
 import click
 
 from moorage.cli import COMMANDS, overview
-from moorage.errors import MoorageError
-from moorage.text import inert
+from moorage.core.errors import MoorageError
+from moorage.core.text import inert
 
 _WRITE_COPIES = ("backup", "export", "load", "doctor", "restore", "handoff", "repair", "demo")
 

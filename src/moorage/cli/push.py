@@ -5,14 +5,15 @@ import click
 
 from moorage import store
 from moorage.cli import common, terminal
-from moorage.config import Config, user_name
-from moorage.errors import InvalidInput, NotFound, StorageError
+from moorage.core.config import Config, user_name
+from moorage.core.errors import InvalidInput, NotFound, StorageError
+from moorage.core.text import count, one_line
+from moorage.services.push import push as pushing
+from moorage.services.push import targets
 from moorage.store import erasure
-from moorage.store import pushing as remembered
+from moorage.store import push_source as remembered
 from moorage.store.database import Database
-from moorage.store.pushing import Projects
-from moorage.team import pushing, targets
-from moorage.text import count, one_line
+from moorage.store.push_source import Projects
 
 _OUTAGE_SECONDS = 60
 

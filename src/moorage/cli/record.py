@@ -6,10 +6,10 @@ from contextlib import suppress
 import click
 
 from moorage.cli import common, terminal
-from moorage.history import losses
-from moorage.proxy import launch, upstreams
-from moorage.proxy.launch import Finished
-from moorage.text import count, one_line
+from moorage.core.text import count, one_line
+from moorage.proxy import record_command, upstreams
+from moorage.proxy.record_command import Finished
+from moorage.query import lost_calls
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -26,7 +26,7 @@ def record(command: tuple[str, ...], upstream: tuple[str, ...]) -> None:
     chosen, flags = common.settings(), upstreams.parse_flags(upstream)
     if not chosen.captures:
         terminal.note("moorage: history.enabled is false, so this is not recorded")
-    finished = launch.record(command, chosen.absolute_store if chosen.captures else None, flags)
+    finished = record_command.record(command, chosen.absolute_store if chosen.captures else None, flags)
     with suppress(OSError):  # the terminal may have gone
         if chosen.captures:
             terminal.note("\n".join(f"moorage: {one_line(line)}" for line in _summary(finished)))
@@ -44,7 +44,7 @@ def _summary(finished: Finished) -> list[str]:
         calls = count(sum(recorder.recorded[name] for name in sessions), "call")
         lines.append(f"recorded {calls} in {count(len(sessions), 'session')}: moorage show --calls {sessions[0]}")
     if recorder.lost:
-        lines.append(losses.describe(recorder.lost))
+        lines.append(lost_calls.describe(recorder.lost))
     if finished.waiting:
         lines.append(f"{count(finished.waiting, 'call')} not recorded yet: the store is busy, and is still being tried")
     if twice := recorder.recorded[""]:

@@ -1,15 +1,15 @@
 import click
 
-from moorage.cli import common, running, terminal
-from moorage.history import sessions
-from moorage.history.prices import PriceBook
-from moorage.runs import talking
-from moorage.runs.live import summarise
-from moorage.text import one_line
+from moorage.cli import common, run_common, terminal
+from moorage.core.text import one_line
+from moorage.query import sessions
+from moorage.query.prices import PriceBook
+from moorage.runs import pane_io
+from moorage.runs.active_sessions import summarise
 
 
 @click.command()
-@click.argument("name", metavar="RUN|SESSION", shell_complete=running.complete_either)
+@click.argument("name", metavar="RUN|SESSION", shell_complete=run_common.complete_either)
 @click.argument("title", nargs=-1, required=True)
 @common.reading_options
 @common.json_option
@@ -18,13 +18,13 @@ def rename(name: str, title: tuple[str, ...], as_json: bool) -> None:
 
     The agent's files are not touched, and a run's branch and folder keep their names.
     """
-    with running.supervising() as supervisor:
-        if run := running.run_or_none(supervisor.database, name):
-            run = talking.rename(supervisor, run, " ".join(title))
+    with run_common.supervising() as supervisor:
+        if run := run_common.run_or_none(supervisor.database, name):
+            run = pane_io.rename(supervisor, run, " ".join(title))
             if as_json:
-                terminal.emit(running.as_listed(supervisor, [run])[0])
+                terminal.emit(run_common.as_listed(supervisor, [run])[0])
             else:
-                running.say(f"Run {run.num} is now called: {run.name}")
+                run_common.say(f"Run {run.num} is now called: {run.name}")
             return
     chosen = common.settings()
     with common.opened(chosen) as database:

@@ -5,12 +5,12 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.cli.handoff import FOLDER, keep_new
-from moorage.errors import InvalidInput
-from moorage.history import moving
-from moorage.history.moving import repair as repairing
-from moorage.history.resume import require_resumable
-from moorage.history.sessions import find
-from moorage.text import count, one_line
+from moorage.core.errors import InvalidInput
+from moorage.core.text import count, one_line
+from moorage.query.sessions import find
+from moorage.services.handoff import new_session
+from moorage.services.handoff import repair as repairing
+from moorage.services.resume import require_resumable
 
 _FAULTS_SHOWN = 20
 
@@ -32,10 +32,10 @@ def repair(name: str, before: int | None, folder: Path | None, dry_run: bool, as
                 raise InvalidInput(
                     f"{agent.label} has no transcript to mend", hint="`moorage handoff` moves its turns."
                 )
-            new = moving.blank(str(folder or session.cwd or Path.cwd()))
+            new = new_session.blank(str(folder or session.cwd or Path.cwd()))
             made = repairing.prepare(transaction, session, scribe, new, before)
         if (made.faults or before) and not dry_run:
-            keep_new(database, chosen, path := moving.write(scribe, new, session, made.records))
+            keep_new(database, chosen, path := new_session.write(scribe, new, session, made.records))
     if as_json:
         return terminal.emit({"faults": made.faults, "sessionId": path and new.id, "path": path and str(path)})
     lines = [one_line(f"{fault.kind.capitalize()}: {fault.explanation}.") for fault in made.faults[:_FAULTS_SHOWN]]

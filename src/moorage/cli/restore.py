@@ -3,11 +3,11 @@ from pathlib import Path
 import click
 
 from moorage.cli import common, terminal
-from moorage.history import restore as restoring
-from moorage.history import wording
-from moorage.history.sessions import find
+from moorage.core.text import one_line
+from moorage.query.sessions import find
+from moorage.render import formatting
+from moorage.services import restore as restoring
 from moorage.store.sessions import SessionRow
-from moorage.text import one_line
 
 
 @click.command()
@@ -54,5 +54,5 @@ def explain_choices(files: list[restoring.KeptFile]) -> None:
             for kept in sorted(file.kept, key=lambda kept: kept.number):
                 state = "" if kept.sound else ", damaged"
                 terminal.note(
-                    f"  --generation {kept.number}: {kept.size:,} bytes, {wording.moment(kept.modified_at)}{state}"
+                    f"  --generation {kept.number}: {kept.size:,} bytes, {formatting.moment(kept.modified_at)}{state}"
                 )

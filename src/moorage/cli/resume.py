@@ -7,24 +7,25 @@ from pathlib import Path
 
 import click
 
-from moorage.cli import common, running, terminal
+from moorage.cli import common, run_common, terminal
 from moorage.cli.restore import explain_choices, mention_redaction
-from moorage.history.restore import Restored
-from moorage.history.resume import Launch, prepare, require_resumable, shortfall
-from moorage.history.sessions import find, full_name
-from moorage.runs import occupancy, resuming
+from moorage.core.text import count, inert
+from moorage.query.sessions import find, full_name
+from moorage.runs import occupancy
+from moorage.runs import resume as resuming
+from moorage.services.restore import Restored
+from moorage.services.resume import Launch, prepare, require_resumable, shortfall
 from moorage.store.sessions import SessionRow
-from moorage.text import count, inert
 
 
-@click.command(cls=running.WithFlags)
-@click.argument("name", metavar="[RUN|SESSION]", required=False, shell_complete=running.complete_either)
+@click.command(cls=run_common.WithFlags)
+@click.argument("name", metavar="[RUN|SESSION]", required=False, shell_complete=run_common.complete_either)
 @click.option("--all", "everything", is_flag=True, help="Bring back every run that a reboot or the like ended.")
 @click.option("-d", "--detach", is_flag=True, help="Make a run of the session, instead of using this terminal.")
 @click.option("-n", "--name", "new_name", metavar="NAME", help="With --detach, what to call the new run.")
 @click.option("-a", "--attach", is_flag=True, help="Show the run on this terminal once it has started.")
 @click.option("--fresh", is_flag=True, help="Start the run in a new conversation.")
-@click.option("--in", "folder", metavar="DIR", type=running.FOLDER, help="Start there instead of in its own folder.")
+@click.option("--in", "folder", metavar="DIR", type=run_common.FOLDER, help="Start there instead of in its own folder.")
 @click.option("--print", "only_print", is_flag=True, help="Only print the commands that would resume a session.")
 @click.option("--restore-only", is_flag=True, help="Only restore the files that a session lacks.")
 @common.reading_options
@@ -53,8 +54,8 @@ def resume(
         raise click.UsageError("Name a run or a session, or give --all alone.")
     if name is None:
         return _resume_all(as_json)
-    with running.supervising() as supervisor:
-        run = running.run_or_none(supervisor.database, name)
+    with run_common.supervising() as supervisor:
+        run = run_common.run_or_none(supervisor.database, name)
         if (
             ((only_print or restore_only) and (run or detach or attach))
             or (fresh and not run)
@@ -66,14 +67,14 @@ def resume(
             )
         if run:
             run = resuming.resume(supervisor, run, flags=flags, folder=folder, fresh=fresh)
-            return running.report_start(supervisor, run, "Resumed", as_json=as_json, attach=attach)
+            return run_common.report_start(supervisor, run, "Resumed", as_json=as_json, attach=attach)
     with common.opened(common.settings()) as database:
         with database.read() as transaction:
             mention_redaction(session := find(transaction, name))
         if detach or attach:
-            supervisor = running.supervisor_of(database)
+            supervisor = run_common.supervisor_of(database)
             run = resuming.from_history(supervisor, session, flags=flags, folder=folder, name=new_name)
-            return running.report_start(supervisor, run, "Resumed", as_json=as_json, attach=attach)
+            return run_common.report_start(supervisor, run, "Resumed", as_json=as_json, attach=attach)
         if starting := not (only_print or restore_only or as_json):
             occupancy.require_vacant(database, require_resumable(session).driver(), session.id)
         with database.read() as transaction:
@@ -93,13 +94,13 @@ def resume(
 
 
 def _resume_all(as_json: bool) -> None:
-    with running.supervising() as supervisor:
+    with run_common.supervising() as supervisor:
         done = resuming.resume_all(supervisor)
         if as_json:
             failed = [{"num": run.num, "why": error.message} for run, error in done.failures]
-            terminal.emit({"runs": running.as_listed(supervisor, done.runs), "failed": failed})
+            terminal.emit({"runs": run_common.as_listed(supervisor, done.runs), "failed": failed})
         for run in () if as_json else done.runs:
-            running.report_start(supervisor, run, "Resumed", as_json=False)
+            run_common.report_start(supervisor, run, "Resumed", as_json=False)
     for _, error in done.failures:
         terminal.note(f"moorage: {error}")
     if done.failures:

@@ -6,13 +6,14 @@ import msgspec
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import BOLD, CYAN, DIM, RED, YELLOW, paint
-from moorage.history import indexing, wording
-from moorage.history.search import search as find_hits
-from moorage.history.search.snippets import Hit
-from moorage.history.sessions import find, short_ids
+from moorage.core.text import one_line
+from moorage.indexes import words
+from moorage.query.search import search as find_hits
+from moorage.query.search.snippets import Hit
+from moorage.query.sessions import find, short_ids
+from moorage.render import formatting
 from moorage.store import sessions
 from moorage.store.database import Database, Transaction
-from moorage.text import one_line
 
 
 class _Search(click.Command):
@@ -82,7 +83,7 @@ def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as
 
 
 def _indexed(database: Database) -> AbstractContextManager[Transaction]:
-    if shortfall := indexing.catch_up_briefly(database):
+    if shortfall := words.catch_up_briefly(database):
         terminal.note(f"moorage: {shortfall}")
     return database.read()
 
@@ -92,7 +93,7 @@ def print_hits(transaction: Transaction, hits: list[Hit]) -> None:
     for hit in hits:
         session = hit.session
         place = f"{one_line(short[session.id])} #{hit.seq}"
-        about = f"{hit.role or 'raw'} · {session.agent} · {wording.age(hit.at or session.updated_at)}"
+        about = f"{hit.role or 'raw'} · {session.agent} · {formatting.age(hit.at or session.updated_at)}"
         project = one_line(hit.project_label or "", 40)
         room = (terminal.width() or 160) - terminal.cells(place + about + project) - 6
         title = terminal.fit(one_line(session.title or ""), max(room, 12))

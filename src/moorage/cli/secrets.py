@@ -2,11 +2,11 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import DIM, YELLOW, Column
-from moorage.history import wording
-from moorage.history.credentials import listing
-from moorage.history.sessions import short_ids
+from moorage.core.text import count
+from moorage.query import secrets as listing
+from moorage.query.sessions import short_ids
+from moorage.render import formatting
 from moorage.store import sources
-from moorage.text import count
 
 _COLUMNS = (Column("KIND"), Column("MASKED", shrinks=True), Column("WHERE", style=YELLOW), Column("AGE", True, DIM))
 _PLACES_SHOWN = 3
@@ -50,7 +50,7 @@ def secrets(as_json: bool) -> None:
 def _rows(secret: listing.Secret, short: dict[str, str]) -> list[list[str]]:
     places = list(secret.places.values())
     rows = [
-        ["", "", short[place.session.id] + f" #{place.seq}" * bool(place.seq), wording.age(place.at)]
+        ["", "", short[place.session.id] + f" #{place.seq}" * bool(place.seq), formatting.age(place.at)]
         for place in places[:_PLACES_SHOWN]
     ]
     rows[0][:2] = secret.kind, secret.masked

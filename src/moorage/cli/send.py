@@ -2,12 +2,12 @@ import sys
 
 import click
 
-from moorage.cli import common, running, terminal
-from moorage.runs import talking
+from moorage.cli import common, run_common, terminal
+from moorage.runs import pane_io
 
 
 @click.command()
-@running.run_argument
+@run_common.run_argument
 @click.argument("words", metavar="[TEXT]", nargs=-1)
 @click.option("-k", "--key", "keys", multiple=True, metavar="KEY", help="Press a key: Enter, Escape, Down, C-c, y…")
 @click.option("--no-enter", is_flag=True, help="Type the text, but do not submit it.")
@@ -21,10 +21,10 @@ def send(name: str, words: tuple[str, ...], keys: tuple[str, ...], no_enter: boo
     """
     if not (words or keys):
         raise click.UsageError("Give TEXT, or --key.")
-    text = running.typed_text(sys.stdin.buffer.read()).rstrip("\r\n") if words == ("-",) else " ".join(words)
+    text = run_common.typed_text(sys.stdin.buffer.read()).rstrip("\r\n") if words == ("-",) else " ".join(words)
     if words == ("-",) and not text:
         raise click.UsageError("There is no text on stdin.")
-    with running.named(name) as (supervisor, run):
-        talking.send(supervisor, run, text, keys, enter=bool(words) and not no_enter, force=force)
+    with run_common.named(name) as (supervisor, run):
+        pane_io.send(supervisor, run, text, keys, enter=bool(words) and not no_enter, force=force)
         if as_json:
-            terminal.emit(running.as_listed(supervisor, [run])[0])
+            terminal.emit(run_common.as_listed(supervisor, [run])[0])

@@ -5,7 +5,7 @@ import click
 from msgspec.structs import replace
 
 from moorage.cli import common
-from moorage.server import serving
+from moorage.server import lifecycle
 
 _FILE = click.Path(exists=True, dir_okay=False)
 
@@ -32,4 +32,4 @@ def serve(**given: object) -> None:
     flags |= {name: os.path.abspath(str(value)) for name, value in flags.items() if name.startswith("tls")}
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("moorage").setLevel(logging.INFO)
-    serving.serve(chosen, replace(chosen.settings.server, **flags), follow=common.wants_catching_up())
+    lifecycle.serve(chosen, replace(chosen.settings.server, **flags), follow=common.wants_catching_up())

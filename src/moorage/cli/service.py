@@ -1,11 +1,11 @@
 import click
 
 from moorage.cli import common, terminal
-from moorage.config import CAPTURE_IS_OFF, Config
-from moorage.errors import Refused, Unproven
+from moorage.core.config import CAPTURE_IS_OFF, Config
+from moorage.core.errors import Refused, Unproven
+from moorage.core.text import inert, size
 from moorage.server import service as managing
 from moorage.server.service import Status
-from moorage.text import inert, size
 
 
 @click.group()
@@ -38,7 +38,7 @@ def status(as_json: bool) -> None:
 @common.json_option
 def uninstall(purge: bool, yes: bool, as_json: bool) -> None:
     """Stop it and remove its unit. History stays, unless you pass --purge."""
-    from moorage.server import purging
+    from moorage.services import purge as purging
 
     chosen = _installed_store(common.settings())
     doomed, spared = purging.survey(chosen) if purge else ({}, [])

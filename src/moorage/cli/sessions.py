@@ -2,14 +2,15 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import CYAN, DIM, YELLOW, Column
-from moorage.history import touching, wording
-from moorage.history.prices import PriceBook
-from moorage.history.sessions import Summary, short_ids
-from moorage.model import Filters
-from moorage.runs.live import summarise
+from moorage.core.model import Filters
+from moorage.core.text import count, one_line
+from moorage.query import file_history
+from moorage.query.prices import PriceBook
+from moorage.query.sessions import Summary, short_ids
+from moorage.render import formatting
+from moorage.runs.active_sessions import summarise
 from moorage.store import sessions as kept
 from moorage.store.database import Transaction
-from moorage.text import count, one_line
 
 _LIMIT = 30
 _COLUMNS = (
@@ -40,7 +41,9 @@ def sessions(everything: bool, limit: int | None, path: str | None, as_json: boo
     with common.opened(chosen) as database, database.read() as transaction:
         filters = common.filters(transaction)
         if path is not None:
-            _print_touches(transaction, PriceBook(chosen), touching.find(transaction, path, filters), limit, as_json)
+            _print_touches(
+                transaction, PriceBook(chosen), file_history.find(transaction, path, filters), limit, as_json
+            )
         elif as_json:
             rows = kept.newest(transaction, filters, everything=everything, limit=limit)
             summaries = summarise(transaction, PriceBook(chosen), rows, filters=filters)
@@ -58,7 +61,7 @@ def print_sessions(
         terminal.say(*terminal.table(_COLUMNS, [_row(each, short) for each in summaries]))
         if summaries[0].lifetime:
             terminal.note("Tokens and cost are those of that period.")
-        if any(wording.is_undercounted(each.totals) for each in summaries):
+        if any(formatting.is_undercounted(each.totals) for each in summaries):
             terminal.note("A + marks figures that are known to be too low. `moorage cost` estimates by how much.")
     more = kept.count(transaction, filters, everything=True) - len(rows)
     if more:
@@ -68,7 +71,7 @@ def print_sessions(
 
 
 def _print_touches(
-    transaction: Transaction, prices: PriceBook, found: list[touching.Touched], limit: int | None, as_json: bool
+    transaction: Transaction, prices: PriceBook, found: list[file_history.Touched], limit: int | None, as_json: bool
 ) -> None:
     pairs = list(zip(summarise(transaction, prices, [each.session for each in found[:limit]]), found, strict=False))
     if as_json:
@@ -81,7 +84,7 @@ def _print_touches(
             [
                 short[each.row.id],
                 each.row.agent,
-                wording.age(touch.at),
+                formatting.age(touch.at),
                 touch.action,
                 str(touch.seq),
                 _row(each, short)[-1],
@@ -102,9 +105,9 @@ def _row(summary: Summary, short: dict[str, str]) -> list[str]:
     return [
         short[row.id],
         row.agent,
-        wording.age(row.updated_at),
-        wording.tokens(summary.totals),
-        wording.dollars(summary.totals),
+        formatting.age(row.updated_at),
+        formatting.tokens(summary.totals),
+        formatting.dollars(summary.totals),
         label if "/" in label else terminal.fit(label, max((terminal.width() or 999) // 7, 12)),
         link + one_line(row.title or "(untitled)", 80),
     ]

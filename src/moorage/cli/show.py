@@ -6,13 +6,13 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.cli.pager import page
-from moorage.errors import NotFound
-from moorage.history.events import Event, Selection, read, read_slowly, select
-from moorage.history.prices import PriceBook
-from moorage.history.sessions import find
-from moorage.runs.live import summarise
+from moorage.core.errors import NotFound
+from moorage.query.prices import PriceBook
+from moorage.query.sessions import find
+from moorage.runs.active_sessions import summarise
 from moorage.store import entries, sessions
 from moorage.store.database import Database
+from moorage.store.events import Event, Selection, read, read_slowly, select
 from moorage.store.sessions import SessionRow
 
 _FOLLOW_FROM = 10
@@ -68,7 +68,7 @@ def show(
             listed = [event.as_json(payload=bookkeeping) for event in events]
             terminal.emit({"session": summary.as_json(), "events": listed, "totalEvents": total, "oldestSeq": oldest})
         else:
-            from moorage.cli.reading import Renderer
+            from moorage.cli.conversation_view import Renderer
 
             renderer = Renderer(session.cwd, full=full, focus=around)
             body = chain.from_iterable(map(renderer.render, batches))
@@ -78,7 +78,7 @@ def show(
 
 def _show_calls(database: Database, name: str, number: int | None, as_json: bool) -> None:
     from moorage.cli.calls import print_calls
-    from moorage.history import calls
+    from moorage.query import calls
 
     with database.read() as transaction:
         session = find(transaction, name).key

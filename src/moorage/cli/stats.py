@@ -2,11 +2,11 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import Column
-from moorage.history import wording
-from moorage.history.prices import PriceBook
-from moorage.history.sessions import short_ids
-from moorage.history.stats import Tally, gather
-from moorage.text import count, one_line
+from moorage.core.text import count, one_line
+from moorage.query.prices import PriceBook
+from moorage.query.sessions import short_ids
+from moorage.query.stats import Tally, gather
+from moorage.render import formatting
 
 _OF_CALLS = ("CALLS", "FAILED")
 _FIGURES = ("API COST", "CACHE HITS", *_OF_CALLS, "COMPACTIONS")
@@ -47,13 +47,13 @@ def stats(limit: int, as_json: bool) -> None:
         terminal.say(*[*terminal.table(columns, rows[:limit]), *more, ""] * bool(rows))
     figures = ", ".join(f"{name.lower()} {figure}" for name, figure in _figures(found.total).items())
     terminal.say(f"In all: {figures.replace('api', 'API', 1)}.")
-    return terminal.explain(wording.shortfalls(found.total.totals))
+    return terminal.explain(formatting.shortfalls(found.total.totals))
 
 
 def _figures(tally: Tally) -> dict[str, str]:
-    spent = wording.dollars(tally.summaries) if tally.summaries.total_tokens else "not recorded"
+    spent = formatting.dollars(tally.summaries) if tally.summaries.total_tokens else "not recorded"
     figures = (
-        wording.dollars(tally.totals),
+        formatting.dollars(tally.totals),
         _percent(tally.cache_hit_rate),
         f"{tally.calls:,}",
         _percent(tally.failure_rate),

@@ -6,18 +6,19 @@ from pathlib import Path
 
 import click
 
-from moorage import codec, times
 from moorage.agents import AGENTS
-from moorage.agents.values import folder, identifier, string, table
 from moorage.cli import common, terminal
-from moorage.config import Config
-from moorage.errors import InvalidInput, MoorageError, StorageError
-from moorage.history import cost, quotas, spending, wording
-from moorage.history.prices import PriceBook
-from moorage.history.sync import Impatient, sync
-from moorage.model import Filters
+from moorage.core import codec, times
+from moorage.core.config import Config
+from moorage.core.errors import InvalidInput, MoorageError, StorageError
+from moorage.core.model import Filters
+from moorage.core.text import one_line
+from moorage.formats.values import folder, identifier, string, table
+from moorage.ingest.sync import Impatient, sync
+from moorage.query import cost, live_cost, quotas
+from moorage.query.prices import PriceBook
+from moorage.render import formatting
 from moorage.store.database import Database, TurnTaken
-from moorage.text import one_line
 
 _AGENT = "claude"
 _LONGEST_INPUT = 2**20
@@ -41,7 +42,7 @@ def statusline() -> None:
         chosen = common.settings()
         if chosen.captures:
             quotas.note(chosen.home, reported)
-        pieces += _costs(chosen, spending.Wanted(_AGENT, identifier(given.get("session_id")) or "", transcript))
+        pieces += _costs(chosen, live_cost.Wanted(_AGENT, identifier(given.get("session_id")) or "", transcript))
     except (MoorageError, OSError) as error:  # Claude Code shows nothing of a command that fails
         pieces.append(f"cost unknown: {one_line(str(error), 80)}")
     pieces += [f"{quotas.window(quota)} {quota.used_percent:.0f}%" for quota in reported if not quotas.has_reset(quota)]
@@ -62,15 +63,15 @@ def _last_written(transcript: str | None) -> int:
     return times.now()
 
 
-def _costs(chosen: Config, session: spending.Wanted) -> list[str]:
+def _costs(chosen: Config, session: live_cost.Wanted) -> list[str]:
     with closing(common.connect(chosen)) as database:
         if common.catches_up(chosen):
             _catch_up(database, chosen.home / "statusline-synced", session.transcript)
         with database.read() as transaction:
             prices = PriceBook(chosen)
-            [spent] = spending.so_far(transaction, prices, [[session]])
+            [spent] = live_cost.so_far(transaction, prices, [[session]])
             today = cost.report(transaction, prices, "day", Filters(since=times.parse_bound("today"))).total
-    return [f"{wording.dollars(spent.totals)} session", *[f"{wording.dollars(today)} today"] * chosen.captures]
+    return [f"{formatting.dollars(spent.totals)} session", *[f"{formatting.dollars(today)} today"] * chosen.captures]
 
 
 def _catch_up(database: Database, stamp: Path, transcript: str | None) -> None:

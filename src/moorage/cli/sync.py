@@ -4,19 +4,20 @@ from pathlib import Path
 
 import click
 
-from moorage import store, times
+from moorage import store
 from moorage.agents import AGENTS
 from moorage.cli import common, terminal
-from moorage.config import Config
-from moorage.errors import MoorageError
-from moorage.history import wording
-from moorage.history.sync import Report
-from moorage.history.sync.discovery import usual_places
-from moorage.server.units import unit_file
+from moorage.core import times
+from moorage.core.config import Config
+from moorage.core.errors import MoorageError
+from moorage.core.text import count
+from moorage.ingest.discovery import usual_places
+from moorage.ingest.sync import Report
+from moorage.platform.service_units import unit_file
+from moorage.render import formatting
 from moorage.store import problems, sessions
 from moorage.store.database import Database
 from moorage.store.hosts import Host
-from moorage.text import count
 
 
 @click.command()
@@ -55,7 +56,7 @@ def sync(paths: tuple[Path, ...], named: tuple[str, ...], reimport: bool, all_pr
         common.report_problems(report)
         terminal.say(summary(report))
     for host in filter(lambda host: host.failure, hosts):
-        terminal.note(f"moorage: {wording.staleness(host)}")
+        terminal.note(f"moorage: {formatting.staleness(host)}")
     if named and any(host.failure for host in hosts):
         raise MoorageError("not every host could be synced", hint="What is kept stays. Check that `ssh HOST` works.")
     if empty and not named:
@@ -68,7 +69,7 @@ def sync(paths: tuple[Path, ...], named: tuple[str, ...], reimport: bool, all_pr
 def _pull(
     database: Database, chosen: Config, host: str, paths: tuple[Path, ...], reimport: bool
 ) -> tuple[Report, Host]:
-    from moorage.history.hosts import pull
+    from moorage.ingest.ssh.pull import pull
 
     progress, may_ask = common.ShownProgress(), sys.stdin is not None and sys.stdin.isatty()
     try:

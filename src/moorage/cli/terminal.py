@@ -11,8 +11,8 @@ from contextlib import contextmanager
 import msgspec
 from msgspec import Struct
 
-from moorage import codec
-from moorage.text import inert, one_line
+from moorage.core import codec
+from moorage.core.text import inert, one_line
 
 BOLD, DIM, RED, GREEN, YELLOW, MAGENTA, CYAN = "1", "2", "31", "32", "33", "35", "36"
 

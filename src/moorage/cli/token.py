@@ -3,7 +3,7 @@ import shlex
 import click
 
 from moorage.cli import common, terminal
-from moorage.errors import NotFound
+from moorage.core.errors import NotFound
 from moorage.server.tokens import TokenFile
 
 

@@ -8,8 +8,8 @@ import click
 
 from moorage import store
 from moorage.cli import common
-from moorage.config import Config
-from moorage.errors import InvalidInput
+from moorage.core.config import Config
+from moorage.core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from moorage.tui.app import Top
@@ -35,7 +35,7 @@ def dashboard(
     stack: ExitStack, chosen: Config, server: str | None, typed_filter: str = "", *, follows: bool = True
 ) -> "Top":
     from moorage.tui.app import Notices, Top
-    from moorage.tui.controls import Controls
+    from moorage.tui.run_commands import Controls
 
     if server is not None:
         return _of_server(chosen, server, typed_filter)
@@ -54,8 +54,8 @@ def _of_server(chosen: Config, url: str, typed_filter: str) -> "Top":
     from moorage.server.service import server_of
     from moorage.server.tokens import TokenFile
     from moorage.tui.app import Top
-    from moorage.tui.controls import Controls
     from moorage.tui.remote import Address, Remote
+    from moorage.tui.run_commands import Controls
 
     address, token, file = Address(url), os.environ.get("MOORAGE_TOKEN", "").strip(), TokenFile(chosen.home)
     if not token and address.is_loopback and file.path.exists():  # our own token goes to no other machine

@@ -10,9 +10,9 @@ import click
 from msgspec.structs import replace
 
 from moorage.cli import common, terminal
-from moorage.config import Config, ServerSettings
-from moorage.errors import Unproven
-from moorage.files import replace_file
+from moorage.core.config import Config, ServerSettings
+from moorage.core.errors import Unproven
+from moorage.platform.files import replace_file
 from moorage.server import service
 from moorage.server.tokens import LINK_SECONDS, SIGN_IN_PATH, TokenFile
 
@@ -47,11 +47,11 @@ def web(no_browser: bool, port: int | None, as_json: bool) -> None:
         return invite(url, is_ours=False)
     if state != "none":
         raise Unproven(f"cannot tell where the store's server is: {state}", hint="Try again in a moment.")
-    from moorage.server import serving
+    from moorage.server import lifecycle
 
     logging.basicConfig(format="moorage: %(message)s")
     settings = _on_loopback(chosen, port)
-    return serving.serve(
+    return lifecycle.serve(
         chosen, settings, follow=common.wants_catching_up(), on_ready=lambda url: invite(url, is_ours=True)
     )
 

@@ -1,5 +1,7 @@
 """The public library. Its names are imported from `moorage`; nothing else in here is public."""
 
+from moorage.core.library_types import Change, Commit, Entry, Hit, Page, Usage, Value
+from moorage.core.model import Totals
 from moorage.library.aio import AsyncCompaction, AsyncMutation, AsyncSession, AsyncStore, open_async
 from moorage.library.arguments import Key
 from moorage.library.compaction import Compaction
@@ -7,8 +9,6 @@ from moorage.library.ids import new_id
 from moorage.library.mutation import Mutation
 from moorage.library.session import Session
 from moorage.library.store import Store, open
-from moorage.model import Totals
-from moorage.records import Change, Commit, Entry, Hit, Page, Usage, Value
 
 __all__ = [
     "AsyncCompaction",

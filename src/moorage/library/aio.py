@@ -11,17 +11,17 @@ from datetime import datetime
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast, overload
 
+from moorage.core.library_types import Change, Commit, Page, moment
 from moorage.library import arguments, threads
 from moorage.library.arguments import Key
 from moorage.library.compaction import Compaction
-from moorage.library.lines import Hold
 from moorage.library.mutation import Mutation, StateMutation
+from moorage.library.operations import StateVerbs
 from moorage.library.session import Described, Direct, Leased, LeasedSession, Session, Shared, metadata_of
+from moorage.library.session_lock import Hold
 from moorage.library.store import Location, Options, Store, erase_in_turn, open
 from moorage.library.threads import Opening, Ready
-from moorage.library.verbs import StateVerbs
-from moorage.records import Change, Commit, Page, moment
-from moorage.store import scrubbing, tree
+from moorage.store import scrub, tree
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -406,7 +406,7 @@ class AsyncStore:
         target, namesakes = await threads.read(lambda: self._blocking._to_erase(id))
         with target.core:
             await threads.on_line(target, lambda hold: erase_in_turn(hold, target, namesakes))
-            await threads.write(lambda: scrubbing.finish(target.core.database))
+            await threads.write(lambda: scrub.finish(target.core.database))
 
 
 def open_async(target: Location | Store = None, **options: Unpack[Options]) -> Opening[AsyncStore]:

@@ -7,11 +7,11 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from moorage import limits
-from moorage.agents.usage import billed, field
-from moorage.errors import InvalidInput
-from moorage.model import Reply
-from moorage.records import Entry, Usage
+from moorage.core import limits
+from moorage.core.errors import InvalidInput
+from moorage.core.library_types import Entry, Usage
+from moorage.core.model import Reply
+from moorage.formats.usage import billed, field
 
 T = TypeVar("T")
 EVERYTHING = 2**62

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
-from moorage import codec
-from moorage.agents import messages
-from moorage.errors import Closed, InvalidInput, Refused
+from moorage.core import codec
+from moorage.core.errors import Closed, InvalidInput, Refused
+from moorage.core.library_types import Entry
+from moorage.formats import messages
 from moorage.library import arguments, context
 from moorage.library.arguments import EVERYTHING
 from moorage.library.lease import Lease
-from moorage.machine import host_name
-from moorage.records import Entry
-from moorage.store import commits, heads, payloads, tags, writes
-from moorage.store.commits import Write
+from moorage.platform.machine import host_name
+from moorage.store import library_commits, library_sessions, library_writes, payloads, tags
 from moorage.store.database import Transaction
+from moorage.store.library_commits import Write
 
 if TYPE_CHECKING:
     from moorage.library.session import Session
@@ -45,12 +45,12 @@ class Compaction:
             raise Closed("this compaction has been used", hint="Start another.")
 
         def take(transaction: Transaction) -> None:
-            head = heads.load(transaction, target.key, lock=True)
-            writes.check_open(head)
+            head = library_sessions.load(transaction, target.key, lock=True)
+            library_writes.check_open(head)
             if (sdk := tags.sdk_of(transaction, head.key)) in _KEEP_THEIR_OWN_HISTORY:
                 hint = "Nothing was changed. Use that SDK's own way to summarise or trim its messages."
                 raise Refused(f"{sdk} decides what the model sees of session {head.id}", hint=hint)
-            commits.check_lease(head, target.fence, lambda: target.core.lease_now(transaction))
+            library_commits.check_lease(head, target.fence, lambda: target.core.lease_now(transaction))
             self._lease.take(transaction)
 
         target.core.write(take)
@@ -95,10 +95,10 @@ class Compaction:
             hint = "Nothing was changed. Commit only `if compaction.messages`."
             raise InvalidInput(f"there is nothing to summarise before the last {self._keep} messages", hint=hint)
         entry = Entry(core.new_id(), "compaction", message)
-        append = writes.Append(entry, packed, "system", self._branch, covers=self._covers)
+        append = library_writes.Append(entry, packed, "system", self._branch, covers=self._covers)
         append.usage = None if usage is None else replace(arguments.reply(usage), compacts=True)
         child_id = core.new_id() if rotate else None
-        write([writes.Compact(append, self._summarised, self._lease.fence, child_id)], self._key)
+        write([library_writes.Compact(append, self._summarised, self._lease.fence, child_id)], self._key)
         self._committed = True
         self._lease.forget()  # the commit released it
         return session._successor() if rotate else session

@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from moorage import codec
-from moorage.agents import messages
+from moorage.core import codec
+from moorage.formats import messages
 from moorage.store import payloads, tree
 from moorage.store.database import Transaction
-from moorage.store.heads import Head
+from moorage.store.library_sessions import Head
 
 _KINDS = ["message", "compaction", "branch_summary"]
 

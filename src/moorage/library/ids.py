@@ -5,7 +5,7 @@ import threading
 import time
 from datetime import datetime
 
-from moorage.errors import InvalidInput
+from moorage.core.errors import InvalidInput
 
 _LOW_BITS = 2**62 - 1
 _VERSION_AND_VARIANT = 7 << 76 | 2 << 62

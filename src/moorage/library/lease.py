@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from moorage.errors import Closed, StorageError
+from moorage.core.errors import Closed, StorageError
 from moorage.library import arguments
-from moorage.library.writing import Target
+from moorage.library.committer import Target
 from moorage.store import leases
 from moorage.store.database import Transaction
 

@@ -5,16 +5,16 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from moorage.errors import Closed
+from moorage.core.errors import Closed
+from moorage.core.library_types import Commit
 from moorage.library import arguments
-from moorage.library.lines import Hold
-from moorage.library.verbs import Reading, SessionVerbs, StateVerbs
-from moorage.library.writing import Target
-from moorage.records import Commit
-from moorage.store import commits, heads
-from moorage.store.commits import Request, Write
+from moorage.library.committer import Target
+from moorage.library.operations import Reading, SessionVerbs, StateVerbs
+from moorage.library.session_lock import Hold
+from moorage.store import library_commits, library_sessions
+from moorage.store.library_commits import Request, Write
+from moorage.store.library_writes import Append, Bill, Put
 from moorage.store.state import Space
-from moorage.store.writes import Append, Bill, Put
 
 T = TypeVar("T")
 
@@ -132,14 +132,14 @@ class StateMutation(StateVerbs[None]):
         with self._held(to_write=False):
             if self._spent or (shared is not None, space, name) not in self._latest:
                 with database.read() as transaction:
-                    return work(transaction, heads.load(transaction, session))
+                    return work(transaction, library_sessions.load(transaction, session))
             # What is staged is written, read from and rolled back, so that reads see just what a commit would make.
             request = Request(self._target.key, list(map(_stand_in, self._staged)), self._core.now(), rehearsal=True)
             request.key = None if self._key is None else arguments.name(self._key, "a key")
             request.fence, request.shared_session = self._target.fence, self._shared.key if self._shared else 0
             with suppress(_Rehearsed), database.write() as transaction:
-                commits.commit(transaction, request, self._core.lease_now)
-                result = work(transaction, heads.load(transaction, session))
+                library_commits.commit(transaction, request, self._core.lease_now)
+                result = work(transaction, library_sessions.load(transaction, session))
                 raise _Rehearsed
             return result
 

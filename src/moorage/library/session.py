@@ -5,22 +5,22 @@ from copy import copy
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
-from moorage.history import cost
+from moorage.core.library_types import Commit, Entry, SeqPage, Usage, moment
+from moorage.core.model import STATED, Totals
 from moorage.library import arguments
 from moorage.library.arguments import EVERYTHING
+from moorage.library.committer import Target
 from moorage.library.compaction import Compaction
-from moorage.library.core import Core
 from moorage.library.lease import Lease
-from moorage.library.lines import Hold
 from moorage.library.mutation import Mutation, StateMutation
-from moorage.library.verbs import Reading, SessionVerbs, StateVerbs
-from moorage.library.writing import Target
-from moorage.model import STATED, Totals
-from moorage.records import Commit, Entry, SeqPage, Usage, moment
-from moorage.store import forks, heads, ledger, payloads, schema, tree, writes
-from moorage.store.commits import Write
+from moorage.library.operations import Reading, SessionVerbs, StateVerbs
+from moorage.library.session_lock import Hold
+from moorage.library.store_state import Core
+from moorage.query import cost
+from moorage.store import forks, ledger, library_sessions, library_writes, payloads, schema, tree
 from moorage.store.database import Transaction
-from moorage.store.heads import Card, Head
+from moorage.store.library_commits import Write
+from moorage.store.library_sessions import Card, Head
 from moorage.store.state import Space
 
 T = TypeVar("T")
@@ -158,8 +158,8 @@ class Session(Direct, SessionVerbs[Commit], Described):
 
         def work(transaction: Transaction) -> Card:
             transaction.lock(forks.SHARING, shared=True)
-            head, holdings = heads.load(transaction, self._card.key, lock=True), payloads.Holdings()
-            writes.check_has_tree(head)
+            head, holdings = library_sessions.load(transaction, self._card.key, lock=True), payloads.Holdings()
+            library_writes.check_has_tree(head)
             top = (
                 tree.tip(transaction, head, branch)
                 if at is None
@@ -167,17 +167,17 @@ class Session(Direct, SessionVerbs[Commit], Described):
             )
             child = forks.fork(transaction, head, child_id, "fork", (0, top), core.now(), holdings)
             holdings.apply(transaction)
-            return heads.card(transaction, child)
+            return library_sessions.card(transaction, child)
 
         return Session(core, core.write(work), self._shared)
 
     def take_id(self, id: str, *, key: str | None = None) -> Commit:
         """Swap a provisional id for the real one. All else stays as it is, and the provisional id still finds it."""
-        return self._write([writes.TakeId(arguments.identifier(id, "a session's id"))], key)
+        return self._write([library_writes.TakeId(arguments.identifier(id, "a session's id"))], key)
 
     def latest(self) -> "Session":
         """The session that this one's rotations have led to: itself, if there were none."""
-        card = self._core.read(lambda transaction: heads.latest(transaction, self._card.key))
+        card = self._core.read(lambda transaction: library_sessions.latest(transaction, self._card.key))
         return self if card.key == self._card.key else Session(self._core, card, self._shared)
 
     def usage(self) -> Totals:
@@ -212,7 +212,9 @@ class Session(Direct, SessionVerbs[Commit], Described):
     def _successor(self) -> "Session":
         with self._core.database.read() as transaction:
             self._target.refresh(transaction)
-            return Session(self._core, heads.card(transaction, self._card.successor or self._card.key), self._shared)
+            return Session(
+                self._core, library_sessions.card(transaction, self._card.successor or self._card.key), self._shared
+            )
 
 
 class Leased:

@@ -9,21 +9,24 @@ from collections.abc import Callable, Iterable
 from types import EllipsisType
 from typing import Any, Self, TypedDict, Unpack
 
-from moorage import config, store
-from moorage.codec import mend_text
-from moorage.errors import AlreadyExists, InvalidInput, NotFound
-from moorage.history import checkouts, cost, indexing, projects, search, sessions, sync
+from moorage import store
+from moorage.core import config
+from moorage.core.codec import mend_text
+from moorage.core.errors import AlreadyExists, InvalidInput, NotFound
+from moorage.core.library_types import Change, Hit, Page, moment
+from moorage.core.model import PROXY, Filters, Totals
+from moorage.indexes import checkouts, projects, words
+from moorage.ingest import sync
 from moorage.library import arguments
-from moorage.library.core import Core
-from moorage.library.lines import Hold
+from moorage.library.committer import SharedTarget, Target
+from moorage.library.operations import checked_title, packed_metadata
 from moorage.library.session import Session, Shared
-from moorage.library.verbs import checked_title, packed_metadata
-from moorage.library.writing import SharedTarget, Target
-from moorage.model import PROXY, Filters, Totals
-from moorage.records import Change, Hit, Page, moment
-from moorage.store import commits, erasure, feed, heads, schema, scrubbing, tags
+from moorage.library.session_lock import Hold
+from moorage.library.store_state import Core
+from moorage.query import cost, search, sessions
+from moorage.store import erasure, feed, library_commits, library_sessions, schema, scrub, tags
 from moorage.store.database import Transaction
-from moorage.store.heads import Card, NewSession
+from moorage.store.library_sessions import Card, NewSession
 from moorage.store.sessions import by_keys as sessions_by_keys
 
 Location = str | os.PathLike[str] | None
@@ -145,7 +148,7 @@ class Store:
         except (ValueError, AttributeError):
             raise InvalidInput(f"{after!r:.60} is not a cursor", hint="Pass the `cursor` of the page before.") from None
         bound = (arguments.whole(at, "a cursor", 0), arguments.whole(key, "a cursor", 0))
-        cards = self._core.read(lambda transaction: heads.page(transaction, self._user, bound, most))
+        cards = self._core.read(lambda transaction: library_sessions.page(transaction, self._user, bound, most))
         return Page(map(self._session, cards), f"{cards[-1].created_at}.{cards[-1].key}" if cards else after)
 
     def search(self, query: str, *, limit: int = 20) -> builtins.list[Hit]:
@@ -154,7 +157,7 @@ class Store:
             raise InvalidInput(f"a query must be a string, not {query!r:.60}")
         most = min(arguments.whole(limit, "limit", 20), 2**31)
         with self._core:
-            if missed := indexing.catch_up_briefly(self._core.database):
+            if missed := words.catch_up_briefly(self._core.database):
                 warnings.warn(missed, RuntimeWarning, stacklevel=2)
             with self._core.database.read() as transaction:
                 hits = search.search(transaction, query, Filters(user=self._user), most).hits if most else []
@@ -201,7 +204,7 @@ class Store:
         target, namesakes = self._to_erase(id)
         with self._core:
             target.on_line(erase_in_turn, target, namesakes)
-            scrubbing.finish(self._core.database)
+            scrub.finish(self._core.database)
 
     def pin(self, id: str) -> None:
         """Keep a session, and all that it needs, from retention."""
@@ -215,7 +218,7 @@ class Store:
 
         Pinned and live ones stay, with all that they need. With neither limit given, those in `config.toml` apply.
         """
-        from moorage.erasing import retention
+        from moorage.services.erase import retention
 
         if self._user is not None:
             raise InvalidInput("retention is for all users at once", hint="Use the whole store.")
@@ -241,7 +244,7 @@ class Store:
             keys = ([card.key] if card else []) + [key for key, whose in others if whose == owner]
             if not keys:
                 raise _no_such_session(id)
-            return Target(self._core, heads.latest(transaction, keys[0])), keys[1:]
+            return Target(self._core, library_sessions.latest(transaction, keys[0])), keys[1:]
 
         arguments.identifier(id, "a session's id")
         return self._core.read(find)
@@ -292,30 +295,32 @@ class Store:
     def _make(self, transaction: Transaction, new: NewSession) -> tuple[Card, bool]:
         project = projects.of_checkout(transaction, new.checkout) if new.checkout else None
         while (card := _find(transaction, new.id, new.owner, exactly=True)) is None:
-            if (key := heads.create(transaction, new, project)) is not None:
-                return heads.card(transaction, key), True
+            if (key := library_sessions.create(transaction, new, project)) is not None:
+                return library_sessions.card(transaction, key), True
         return card, False
 
 
 def erase_in_turn(
     hold: Hold, target: Target, namesakes: list[int], check: Callable[[Transaction], None] | None = None
 ) -> None:
-    from moorage import erasing
+    from moorage.services.erase.sessions import carry_out, held_plan, read_to_the_end
 
     core, line = target.core, target.claim(hold)
     everyone = check is not None  # an adapter has found it under a name of its own
-    has_files = target.card.agent != heads.LIBRARY
-    reached = erasing.read_to_the_end(core.database, [target.key], everyone=everyone) if has_files else set()
+    has_files = target.card.agent != library_sessions.LIBRARY
+    reached = read_to_the_end(core.database, [target.key], everyone=everyone) if has_files else set()
     with core.database.write() as transaction:
         erasure.take_turn(transaction)
-        head = commits.locked(transaction, target.key, line)
-        commits.check_lease(head, None, lambda: core.lease_now(transaction))
+        head = library_commits.locked(transaction, target.key, line)
+        library_commits.check_lease(head, None, lambda: core.lease_now(transaction))
         if check:
             check(transaction)
-        everyone = everyone or head.kept_by == heads.LIBRARY  # a program can erase its users' sessions from any machine
+        everyone = (
+            everyone or head.kept_by == library_sessions.LIBRARY
+        )  # a program can erase its users' sessions from any machine
         keys = [head.key, *sessions_by_keys(transaction, namesakes)]
-        found = erasing.held_plan(transaction, keys, everyone=everyone)
-        erasing.carry_out(core.database, transaction, found, core.now(), reached)
+        found = held_plan(transaction, keys, everyone=everyone)
+        carry_out(core.database, transaction, found, core.now(), reached)
     if found.unread:
         import logging
 
@@ -329,7 +334,7 @@ def _no_such_session(session_id: str) -> NotFound:
 
 def _find(transaction: Transaction, session_id: str, user: str | None, *, exactly: bool = False) -> Card | None:
     """That user's session. With no user: the one that is nobody's, or else, unless `exactly`, the only one."""
-    cards = heads.with_id(transaction, session_id)
+    cards = library_sessions.with_id(transaction, session_id)
     # A program's own session is not made ambiguous by a recording of its calls under the same id.
     cards = [card for card in cards if card.agent != PROXY] or cards
     own = [card for card in cards if card.owner == user]

@@ -8,9 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from moorage.library.lines import Hold
-from moorage.library.writing import Target
-from moorage.store.commits import LineTaken
+from moorage.library.committer import Target
+from moorage.library.session_lock import Hold
+from moorage.store.library_commits import LineTaken
 
 T = TypeVar("T")
 _THREADS = 16

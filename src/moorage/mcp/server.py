@@ -11,14 +11,14 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool, ToolAnnotations
 from pydantic import Field
 
-from moorage.config import Config
-from moorage.errors import MoorageError
-from moorage.history.filtering import Typed
-from moorage.history.sync import sync
-from moorage.mcp.quoting import LARGEST, SMALLEST, USUAL, Answer
-from moorage.mcp.recall import Recall
+from moorage.core.config import Config
+from moorage.core.errors import MoorageError
+from moorage.core.text import one_line
+from moorage.ingest.sync import sync
+from moorage.mcp.quotes import LARGEST, SMALLEST, USUAL, Answer
+from moorage.mcp.tools import Recall
+from moorage.query.filters import Typed
 from moorage.store.database import Database
-from moorage.text import one_line
 
 _ABOUT = "Earlier sessions of this person's coding agents. Search for words, then read around a hit."
 _CATCH_UP_SECONDS = 3

@@ -14,13 +14,14 @@ from queue import SimpleQueue
 import msgspec
 
 from moorage import store
-from moorage.errors import MoorageError
-from moorage.history import losses, projects
-from moorage.proxy import reading
+from moorage.core.errors import MoorageError
+from moorage.core.text import one_line
+from moorage.indexes import projects
+from moorage.proxy import exchange_parser
 from moorage.proxy.exchange import Exchange, Outcome
-from moorage.store import machines, recording, sessions
+from moorage.query import lost_calls
+from moorage.store import machines, recorded_calls, sessions
 from moorage.store.database import Database
-from moorage.text import one_line
 
 
 def main() -> None:
@@ -33,12 +34,12 @@ def main() -> None:
     database: Database | None = None
     while (data := waiting.get()) is not None:
         try:
-            call = reading.read(msgspec.msgpack.decode(data, type=Exchange))
+            call = exchange_parser.read(msgspec.msgpack.decode(data, type=Exchange))
             database = database or store.connect(target)
             outcome = Outcome(_keep(database, call), call.dialect is not None)
         except Exception as error:
             cause = error.message if isinstance(error, MoorageError) else f"a fault in Moorage ({type(error).__name__})"
-            losses.add(cause := one_line(cause, 300))
+            lost_calls.add(cause := one_line(cause, 300))
             outcome = Outcome(lost=cause)
         with suppress(OSError):  # the proxy may have ended meanwhile
             os.write(1, msgspec.json.encode(outcome) + b"\n")
@@ -46,11 +47,11 @@ def main() -> None:
         database.close()
 
 
-def _keep(database: Database, call: recording.Call) -> str | None:
+def _keep(database: Database, call: recorded_calls.Call) -> str | None:
     """Return the id of the call's session."""
     machine = machines.register(database)
     with database.write() as transaction:
-        session_id = recording.add(transaction, machine, call)
+        session_id = recorded_calls.add(transaction, machine, call)
         if session_id and call.checkout:
             projects.settle(transaction, [row.key for row in sessions.by_id(transaction, session_id)])
     return session_id

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
-from moorage.errors import InvalidInput
+from moorage.core.errors import InvalidInput
 
 # Each dialect's variable, and its vendor's base URL.
 DIALECTS = {

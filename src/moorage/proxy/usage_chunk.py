@@ -3,8 +3,8 @@
 import re
 from contextlib import suppress
 
-from moorage import codec
-from moorage.agents.values import listed, table
+from moorage.core import codec
+from moorage.formats.values import listed, table
 
 _ASKING = b'{"stream_options":{"include_usage":true},'
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")

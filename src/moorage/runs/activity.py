@@ -7,10 +7,11 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage import codec, times
-from moorage.agents import AGENTS, values
-from moorage.agents.driving import Activity, Driver, Status
-from moorage.runs import processes
+from moorage.agents import AGENTS
+from moorage.agents.launcher import Activity, Driver, Status
+from moorage.core import codec, times
+from moorage.formats import values
+from moorage.platform import processes
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.records import Pane, Run
 from moorage.runs.tmux import Seen

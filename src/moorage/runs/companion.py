@@ -10,10 +10,11 @@ import sys
 import time
 from contextlib import closing, suppress
 
-from moorage import config, store
-from moorage.errors import MoorageError
-from moorage.runs import activity, keeping, observing, records, tmux
-from moorage.runs.observing import Observed
+from moorage import store
+from moorage.core import config
+from moorage.core.errors import MoorageError
+from moorage.runs import activity, observe, records, tmux, transcript_sync
+from moorage.runs.observe import Observed
 from moorage.runs.records import Pane, Run
 from moorage.runs.supervisor import Busy, Supervisor
 
@@ -23,8 +24,8 @@ _COMMAND_SECONDS = 30
 
 def keep(supervisor: Supervisor, run: Run) -> None:
     with suppress(Busy), supervisor.holding(run, wait=False) as run:
-        run = observing.with_current_session(supervisor, run)
-    keeping.keep(supervisor, run)
+        run = observe.with_current_session(supervisor, run)
+    transcript_sync.keep(supervisor, run)
 
 
 def watch(supervisor: Supervisor, run: Run) -> None:
@@ -32,7 +33,7 @@ def watch(supervisor: Supervisor, run: Run) -> None:
     driver, kept = activity.driver_of(run), None
     while pane and pane.is_alive():
         with suppress(MoorageError):
-            now = observing.observe(records.reread(supervisor.database, run.id))
+            now = observe.observe(records.reread(supervisor.database, run.id))
             if now.activity == "waiting" and not was_waiting:
                 _alert(supervisor.config.settings.runs, now, pane)
             was_waiting = now.activity == "waiting" or (was_waiting and now.activity == "unknown")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from moorage.errors import InvalidInput, MoorageError, Unproven
-from moorage.text import one_line
+from moorage.core.errors import InvalidInput, MoorageError, Unproven
+from moorage.core.text import one_line
 
 # Set while git runs a hook or an alias. They would turn each of our calls on some other repository.
 _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE")

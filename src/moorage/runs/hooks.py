@@ -8,11 +8,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from moorage import codec
 from moorage.agents.base import Record
-from moorage.agents.values import table
-from moorage.config import Config
-from moorage.files import replace_file
+from moorage.core import codec
+from moorage.core.config import Config
+from moorage.formats.values import table
+from moorage.platform.files import replace_file
 from moorage.runs.records import COMMAND, Run
 
 _PLACING_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")

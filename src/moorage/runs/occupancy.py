@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from moorage.agents import AGENTS
-from moorage.agents.driving import Driver
-from moorage.agents.values import digest
-from moorage.errors import Refused, Unproven
-from moorage.runs import activity, census, records
-from moorage.runs.census import Member
+from moorage.agents.launcher import Driver
+from moorage.core.errors import Refused, Unproven
+from moorage.formats.values import digest
+from moorage.platform import process_scan
+from moorage.platform.process_scan import Member
+from moorage.runs import activity, records
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor, locked
 from moorage.store.database import Database
@@ -41,7 +42,7 @@ def require_vacant(database: Database, driver: Driver, session_id: str, *, but: 
             hint = f"Stop it on {run.machine} first."
             raise Unproven(f"{run} may still be in the session {session_id}", hint=hint)
     statuses = {status.pid: status for status in driver.statuses() if activity.is_current(status)}
-    for member in census.everyone():
+    for member in process_scan.everyone():
         status = statuses.get(member.process.pid)
         if status.session_id == session_id if status else _is_in(member, driver, session_id, accounted):
             raise Refused(f"{member} is in the session {session_id}", hint="Go on there, or end it first.")

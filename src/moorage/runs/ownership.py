@@ -5,11 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from moorage.errors import MoorageError, Refused, Unproven
-from moorage.runs import processes, tmux
+from moorage.core.errors import MoorageError, Refused, Unproven
+from moorage.core.text import one_line
+from moorage.platform import processes
+from moorage.runs import tmux
 from moorage.runs.records import Pane, Run
 from moorage.runs.tmux import Seen
-from moorage.text import one_line
 
 Kind = Literal["absent", "owned", "foreign", "unverifiable"]
 

@@ -11,15 +11,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage import times
-from moorage.codec import mend_text
-from moorage.errors import AlreadyExists, InvalidInput, NotFound, Refused, StorageError
-from moorage.machine import system_id
-from moorage.runs.processes import Process, is_alive
+from moorage.core import times
+from moorage.core.codec import mend_text
+from moorage.core.errors import AlreadyExists, InvalidInput, NotFound, Refused, StorageError
+from moorage.core.text import one_line
+from moorage.platform.machine import system_id
+from moorage.platform.processes import Process, is_alive
 from moorage.store import machines
 from moorage.store import runs as kept
 from moorage.store.database import Database, Transaction
-from moorage.text import one_line
 
 State = Literal["provisioning", "active", "stopped", "errored", "decommissioned", "deleted"]
 TERMINAL = ("decommissioned", "deleted")

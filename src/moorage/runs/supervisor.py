@@ -10,10 +10,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from moorage.agents.values import digest
-from moorage.config import Config
-from moorage.errors import InvalidInput, Refused
-from moorage.files import make_folder
+from moorage.core.config import Config
+from moorage.core.errors import InvalidInput, Refused
+from moorage.formats.values import digest
+from moorage.platform.files import make_folder
 from moorage.runs import records
 from moorage.runs.records import Run
 from moorage.store import runs as kept

@@ -9,9 +9,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from moorage import times
-from moorage.errors import MoorageError, NotFound
-from moorage.runs import census, decommissioning, observing, records, work, worktrees
+from moorage.core import times
+from moorage.core.errors import MoorageError, NotFound
+from moorage.platform import process_scan
+from moorage.runs import decommission, observe, records, unsaved_work, worktrees
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Busy, Supervisor, is_held, launch_folders, locked
 from moorage.store import machines
@@ -75,12 +76,10 @@ class _Sweep:
     def _reconciled(self) -> list[Run]:
         if self._dry_run:
             before = records.read_all(self._database)
-            runs = [
-                run if is_held(run) else observing.reconciled(self._supervisor, run, dry_run=True) for run in before
-            ]
+            runs = [run if is_held(run) else observe.reconciled(self._supervisor, run, dry_run=True) for run in before]
             changed = [run for run, was in zip(runs, before, strict=True) if run.state != was.state]
         else:
-            changed, runs = observing.reconcile_all(self._supervisor), records.read_all(self._database)
+            changed, runs = observe.reconcile_all(self._supervisor), records.read_all(self._database)
         self._report.reconciled = [{"num": run.num, "state": run.state, "why": run.why} for run in changed]
         return runs
 
@@ -175,18 +174,20 @@ class _Sweep:
         return why is None
 
     def _hold_on_worktree(self, path: str, runs: list[Run]) -> tuple[str | None, worktrees.Mark | None]:
-        if owner := next((run for run in runs if decommissioning.names(run, path)), None):
+        if owner := next((run for run in runs if decommission.names(run, path)), None):
             return f"{owner} names it", None
         mark = worktrees.mark_at(path)
         if mark is None or mark.store != self._store_id:
             return "it is not marked as a worktree of this store's", None
-        if user := census.using(path):
+        if user := process_scan.using(path):
             return f"{user} uses it", None
         try:
-            risks = work.examine(mark.workspace, self._supervisor.config.settings.worktrees.disposable).at_risk()
+            risks = unsaved_work.examine(
+                mark.workspace, self._supervisor.config.settings.worktrees.disposable
+            ).at_risk()
         except (MoorageError, OSError) as error:
             return f"it cannot be checked: {str(error).splitlines()[0]}", None
-        return f"it holds {'; '.join(risks)}" if risks else decommissioning.hindrance(path), mark
+        return f"it holds {'; '.join(risks)}" if risks else decommission.hindrance(path), mark
 
     def _remove_orphan(self, path: str) -> None:
         if not self._dry_run:
@@ -194,8 +195,8 @@ class _Sweep:
             hold, mark = self._hold_on_worktree(path, records.read_all(self._database))
             try:
                 if mark and not hold:
-                    found = work.examine(mark.workspace, self._supervisor.config.settings.worktrees.disposable)
-                    decommissioning.save_unchanged(self._supervisor, mark.workspace, found)
+                    found = unsaved_work.examine(mark.workspace, self._supervisor.config.settings.worktrees.disposable)
+                    decommission.save_unchanged(self._supervisor, mark.workspace, found)
                     worktrees.remove(mark.workspace)
             except (MoorageError, OSError) as error:
                 hold = str(error).splitlines()[0]

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from moorage.errors import MoorageError, Unproven
+from moorage.core.errors import MoorageError, Unproven
+from moorage.core.text import one_line
 from moorage.runs.records import Pane
-from moorage.text import one_line
 
 TOKEN_OPTION = "@moorage_token"
 SECONDS = 5.0

@@ -13,13 +13,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage.config import Config, ProjectSettings
-from moorage.errors import InvalidInput, MoorageError, NotFound, Refused
-from moorage.files import copy_exactly, make_folder, replace_file
+from moorage.core.config import Config, ProjectSettings
+from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused
+from moorage.core.text import one_line
+from moorage.platform.files import copy_exactly, make_folder, replace_file
 from moorage.runs import git
 from moorage.runs.records import Workspace
 from moorage.runs.supervisor import locked
-from moorage.text import one_line
 
 MARK = "moorage.json"  # in the worktree's git folder, where no commit or `git clean` reaches it
 LEAVING = ".removing"

@@ -9,8 +9,8 @@ import re
 
 from aiohttp import web
 
-from moorage.server.signing_in import SignIns
-from moorage.server.site import log
+from moorage.server.sign_in import SignIns
+from moorage.server.state import log
 from moorage.server.tokens import TokenFile
 
 _LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?")

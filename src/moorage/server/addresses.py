@@ -9,9 +9,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from moorage.agents.values import digest
-from moorage.errors import InvalidInput, MoorageError
-from moorage.files import make_folder, replace_file
+from moorage.core.errors import InvalidInput, MoorageError
+from moorage.formats.values import digest
+from moorage.platform.files import make_folder, replace_file
 from moorage.store.database import Database
 
 Address = tuple[socket.AddressFamily, tuple[Any, ...]]

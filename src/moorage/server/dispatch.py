@@ -8,17 +8,17 @@ from urllib.parse import unquote
 import msgspec
 from aiohttp import http_exceptions, web
 
-from moorage import codec
-from moorage.errors import InvalidInput, MoorageError
-from moorage.server import pages, routes, scanning, shapes
+from moorage.core import codec
+from moorage.core.errors import InvalidInput, MoorageError
+from moorage.server import regex_search, routes, schemas, static_files
 from moorage.server.access import Guards, Rejected
-from moorage.server.proxying import Proxy
+from moorage.server.proxy import Proxy
+from moorage.server.regex_search import Scan
 from moorage.server.routes import Route
-from moorage.server.scanning import Scan
-from moorage.server.site import Site, log
+from moorage.server.screen_handlers import Download
+from moorage.server.state import Site, log
 from moorage.server.stream import Hub
 from moorage.server.tokens import PROXY_PATH, SIGN_IN_PATH
-from moorage.server.viewing import Download
 
 MOST_WAITING = 256
 MOST_SCANS = 2
@@ -68,7 +68,7 @@ class Dispatcher:
         query = _query(request, route)
         if route.path in self._fixed:
             return _json(200, self._fixed[route.path])
-        if isinstance(query, shapes.StreamQuery):
+        if isinstance(query, schemas.StreamQuery):
             return await self._hub.serve(request, query.session, _HEADERS)
         arguments = {name: _converted(name, text, routes.PATH_PARAMETERS[name]) for name, text in in_path.items()}
         if self._waiting >= MOST_WAITING:
@@ -85,7 +85,7 @@ class Dispatcher:
 
     def _page(self, request: web.BaseRequest) -> web.Response | None:
         path = request.rel_url.raw_path
-        return self._guards.sign_ins.redeem(request) if path == SIGN_IN_PATH else pages.response(path)
+        return self._guards.sign_ins.redeem(request) if path == SIGN_IN_PATH else static_files.response(path)
 
     def _admitted(self, request: web.BaseRequest) -> tuple[Route, dict[str, str]]:
         # Split before it is decoded, so that an id can hold a slash.
@@ -103,7 +103,7 @@ class Dispatcher:
         return chosen[0]
 
     def _work(
-        self, route: Route, query: shapes.Nothing, arguments: dict[str, Any]
+        self, route: Route, query: schemas.Nothing, arguments: dict[str, Any]
     ) -> tuple[int, bytes] | Scan | Download:
         assert route.answer
         if isinstance(answer := route.answer(self._site, query, **arguments), Scan | Download):
@@ -117,9 +117,9 @@ class Dispatcher:
             raise Rejected(429, f"{MOST_SCANS} searches without the index are running already", {"Retry-After": "1"})
         self._scans += 1
         try:
-            return await scanning.run(scan)
+            return await regex_search.run(scan)
         except TimeoutError:
-            why = f"the search took over {scanning.SECONDS} s; narrow it with a filter, or use `moorage search`"
+            why = f"the search took over {regex_search.SECONDS} s; narrow it with a filter, or use `moorage search`"
             raise Rejected(422, why) from None
         finally:
             self._scans -= 1
@@ -165,7 +165,7 @@ async def _download(request: web.BaseRequest, download: Download) -> web.StreamR
     return response
 
 
-def _query(request: web.BaseRequest, route: Route) -> shapes.Nothing:
+def _query(request: web.BaseRequest, route: Route) -> schemas.Nothing:
     fields = {field.encode_name: field for field in msgspec.structs.fields(route.query)}
     # An erasure that passed over a filter or a misspelt word would take more than was meant.
     if route.method == "DELETE" and request.query.keys() - fields.keys():

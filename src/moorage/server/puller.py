@@ -1,11 +1,12 @@
 """Syncing the configured hosts, on a timer."""
 
-from moorage import times
-from moorage.errors import MoorageError
-from moorage.history import hosts, wording
-from moorage.history.hosts.shell import Shell
-from moorage.server.site import Site, log
-from moorage.text import one_line
+from moorage.core import times
+from moorage.core.errors import MoorageError
+from moorage.core.text import one_line
+from moorage.ingest.ssh import pull
+from moorage.ingest.ssh.shell import Shell
+from moorage.render import formatting
+from moorage.server.state import Site, log
 
 _FIRST_SECONDS, _SHORTEST_SECONDS = 1.0, 0.1
 
@@ -38,10 +39,10 @@ class Puller:
             self._shell.hang_up()
 
     def _pull(self, ssh: tuple[str, ...], name: str) -> None:
-        _, host = hosts.pull(self._site.database, ssh, name, on_connect=self._hold)
+        _, host = pull.pull(self._site.database, ssh, name, on_connect=self._hold)
         self._site.changed.set()
         if host.failure and name not in self._stale:
-            log.warning("%s", wording.staleness(host))
+            log.warning("%s", formatting.staleness(host))
         self._stale = self._stale | {name} if host.failure else self._stale - {name}
 
     def _hold(self, shell: Shell) -> None:

@@ -3,13 +3,14 @@
 import time
 from contextlib import closing, suppress
 
-from moorage import store, times
-from moorage.config import Config, user_name
-from moorage.errors import MoorageError
-from moorage.server.site import Site, log
-from moorage.store import feed, scrubbing
-from moorage.team import pushing, targets
-from moorage.text import one_line
+from moorage import store
+from moorage.core import times
+from moorage.core.config import Config, user_name
+from moorage.core.errors import MoorageError
+from moorage.core.text import one_line
+from moorage.server.state import Site, log
+from moorage.services.push import push, targets
+from moorage.store import feed, scrub
 
 _SHORTEST_SECONDS = 0.1
 _UNPROMPTED_SECONDS = 600  # a new title, or a team's store that was emptied, is not in the feed
@@ -42,7 +43,7 @@ class Pusher:
         local, settings = self._site.database, current.settings.push
         local.publish_changes()
         with local.read() as transaction:
-            end, erasures = feed.end(local, transaction), scrubbing.serial(transaction)
+            end, erasures = feed.end(local, transaction), scrub.serial(transaction)
         if erasures != self._erasures:
             outcomes = [self._note(*each) for each in targets.reach_copies(local, current)]
             self._erasures = erasures if all(outcomes) else self._erasures
@@ -50,11 +51,11 @@ class Pusher:
         if settings.url and (settings.all or settings.projects) and not current.named_store and state != self._pushed:
             name, choice = (
                 targets.remembered_as(settings.url),
-                pushing.Choice(user_name(current), settings.chosen, settings.redact),
+                push.Choice(user_name(current), settings.chosen, settings.redact),
             )
             try:
                 with closing(store.connect(settings.url)) as team:
-                    pushing.push(local, team, name, choice, report := pushing.Report(), self._check_for_stop)
+                    push.push(local, team, name, choice, report := push.Report(), self._check_for_stop)
             except MoorageError as error:
                 self._note(name, error)
             else:

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from moorage.errors import InvalidInput, MoorageError, NotFound, Refused
-from moorage.server import answers, shapes, viewing
+from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused
+from moorage.server import handlers, schemas, screen_handlers
 
 EVENTS, HEALTH, OPENAPI = "/v1/events", "/healthz", "/openapi.json"
-PATH_PARAMETERS: dict[str, Any] = {"id": shapes.Text, "seq": shapes.Seq, "number": shapes.Seq}
+PATH_PARAMETERS: dict[str, Any] = {"id": schemas.Text, "seq": schemas.Seq, "number": schemas.Seq}
 
 _ONE = "/v1/sessions/{id}"
 _MEDIA_TYPES = {str: "text/event-stream", bytes: "application/octet-stream"}
@@ -34,42 +34,56 @@ class Route(Struct, frozen=True):
     method: str
     path: str
     summary: str
-    query: type[shapes.Nothing]
+    query: type[schemas.Nothing]
     returns: Any
     answer: Callable[..., Any] | None = None  # None for those that the dispatcher answers itself
 
 
 ROUTES = (
-    Route("GET", HEALTH, "Whether the server is up", shapes.Nothing, shapes.Health),
-    Route("GET", OPENAPI, "This document", shapes.Nothing, dict),
-    Route("GET", "/v1/status", "What the server is doing", shapes.Nothing, shapes.Status, answers.status),
-    Route("GET", "/v1/sessions", "Sessions, the newest first", shapes.ListQuery, shapes.Sessions, answers.session_list),
-    Route("DELETE", "/v1/sessions", "Erase all sessions", shapes.Reach, shapes.Erasure, answers.erase_all),
-    Route("GET", _ONE, "Its newest events", shapes.PageQuery, shapes.Events, answers.session_page),
-    Route("DELETE", _ONE, "Erase a session", shapes.EraseQuery, shapes.Erasure, answers.erase_session),
-    Route("GET", f"{_ONE}/events/{{seq}}", "An event and its payload", shapes.Exact, shapes.Event, answers.event),
-    Route("GET", f"{_ONE}/calls", "Its recorded calls", shapes.Exact, shapes.Calls, answers.call_list),
-    Route("GET", f"{_ONE}/calls/{{number}}", "A call's request and reply", shapes.Exact, shapes.Call, answers.call),
+    Route("GET", HEALTH, "Whether the server is up", schemas.Nothing, schemas.Health),
+    Route("GET", OPENAPI, "This document", schemas.Nothing, dict),
+    Route("GET", "/v1/status", "What the server is doing", schemas.Nothing, schemas.Status, handlers.status),
+    Route(
+        "GET", "/v1/sessions", "Sessions, the newest first", schemas.ListQuery, schemas.Sessions, handlers.session_list
+    ),
+    Route("DELETE", "/v1/sessions", "Erase all sessions", schemas.Reach, schemas.Erasure, handlers.erase_all),
+    Route("GET", _ONE, "Its newest events", schemas.PageQuery, schemas.Events, handlers.session_page),
+    Route("DELETE", _ONE, "Erase a session", schemas.EraseQuery, schemas.Erasure, handlers.erase_session),
+    Route("GET", f"{_ONE}/events/{{seq}}", "An event and its payload", schemas.Exact, schemas.Event, handlers.event),
+    Route("GET", f"{_ONE}/calls", "Its recorded calls", schemas.Exact, schemas.Calls, handlers.call_list),
+    Route("GET", f"{_ONE}/calls/{{number}}", "A call's request and reply", schemas.Exact, schemas.Call, handlers.call),
     Route(
         "GET",
         f"{_ONE}/timeline",
         "A stretch of it, for reading",
-        shapes.TimelineQuery,
-        shapes.Timeline,
-        viewing.timeline,
+        schemas.TimelineQuery,
+        schemas.Timeline,
+        screen_handlers.timeline,
     ),
-    Route("GET", f"{_ONE}/outline", "Its prompts and context sizes", shapes.Exact, shapes.Outline, viewing.outline),
-    Route("GET", f"{_ONE}/export", "All of it, as a file", shapes.ExportQuery, bytes, viewing.export),
-    Route("GET", "/v1/filters", "The values to filter by", shapes.Nothing, shapes.Choices, viewing.filters),
-    Route("GET", EVENTS, "Entries, commits and erasures as they come", shapes.StreamQuery, str),
-    Route("GET", "/v1/search", "Search", shapes.SearchQuery, shapes.Hits, answers.search),
-    Route("GET", "/v1/usage", "Tokens and cost", shapes.UsageQuery, shapes.Usage, answers.usage),
     Route(
-        "GET", "/v1/limits", "The quota that the agents last reported", shapes.Nothing, shapes.Limits, answers.limits
+        "GET",
+        f"{_ONE}/outline",
+        "Its prompts and context sizes",
+        schemas.Exact,
+        schemas.Outline,
+        screen_handlers.outline,
     ),
-    Route("GET", "/v1/runs", "Runs", shapes.RunsQuery, shapes.Runs, answers.runs),
+    Route("GET", f"{_ONE}/export", "All of it, as a file", schemas.ExportQuery, bytes, screen_handlers.export),
+    Route("GET", "/v1/filters", "The values to filter by", schemas.Nothing, schemas.Choices, screen_handlers.filters),
+    Route("GET", EVENTS, "Entries, commits and erasures as they come", schemas.StreamQuery, str),
+    Route("GET", "/v1/search", "Search", schemas.SearchQuery, schemas.Hits, handlers.search),
+    Route("GET", "/v1/usage", "Tokens and cost", schemas.UsageQuery, schemas.Usage, handlers.usage),
     Route(
-        "GET", "/v1/erasure", "What an erasure would take", shapes.PreviewQuery, shapes.Erasure, answers.erasure_preview
+        "GET", "/v1/limits", "The quota that the agents last reported", schemas.Nothing, schemas.Limits, handlers.limits
+    ),
+    Route("GET", "/v1/runs", "Runs", schemas.RunsQuery, schemas.Runs, handlers.runs),
+    Route(
+        "GET",
+        "/v1/erasure",
+        "What an erasure would take",
+        schemas.PreviewQuery,
+        schemas.Erasure,
+        handlers.erasure_preview,
     ),
 )
 
@@ -93,7 +107,7 @@ def refusal(error: MoorageError) -> tuple[int, str]:
 
 
 def openapi() -> dict[str, Any]:
-    returned = [shapes.Error, *(route.returns for route in ROUTES)]
+    returned = [schemas.Error, *(route.returns for route in ROUTES)]
     (error, *answered), components = msgspec.json.schema_components(
         returned, ref_template="#/components/schemas/{name}"
     )

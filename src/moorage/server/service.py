@@ -12,15 +12,17 @@ from xml.parsers.expat import ExpatError
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage import config, store
+from moorage import store
 from moorage.agents import AGENTS
-from moorage.config import Config
-from moorage.errors import MoorageError, NotFound, Refused, Unproven
-from moorage.files import make_folder, replace_file
-from moorage.server import addresses, units
-from moorage.server.units import LABEL, UNIT
+from moorage.core import config
+from moorage.core.config import Config
+from moorage.core.errors import MoorageError, NotFound, Refused, Unproven
+from moorage.core.text import one_line
+from moorage.platform import service_units
+from moorage.platform.files import make_folder, replace_file
+from moorage.platform.service_units import LABEL, UNIT
+from moorage.server import addresses
 from moorage.store.database import TurnTaken, refuse_to_wait
-from moorage.text import one_line
 
 _CALL_SECONDS = 120  # stopping waits for the server to drain
 _START_SECONDS = 15
@@ -45,14 +47,14 @@ class _NoAnswer(Exception):
 
 
 def install(chosen: Config) -> Status:
-    file, before = units.unit_file(), status(chosen)
+    file, before = service_units.unit_file(), status(chosen)
     if before.url and not before.running:
         raise Refused(f"a server is running already, at {before.url}", hint="Stop it, and install again.")
     command = [sys.executable, "-P", "-m", "moorage", "serve"]
-    if units.is_launchd():
-        text = units.for_launchd(command, _variables(chosen), chosen.home / "server.log")
+    if service_units.is_launchd():
+        text = service_units.for_launchd(command, _variables(chosen), chosen.home / "server.log")
     else:
-        text = units.for_systemd(command, _variables(chosen))
+        text = service_units.for_systemd(command, _variables(chosen))
     try:
         _probe()
     except _NoAnswer as silence:
@@ -75,7 +77,7 @@ def install(chosen: Config) -> Status:
 
 
 def status(chosen: Config) -> Status:
-    file = units.unit_file()
+    file = service_units.unit_file()
     running: bool | None = False
     why = None
     if is_installed := file.exists():
@@ -84,13 +86,13 @@ def status(chosen: Config) -> Status:
             running, why = _probe()
         except _NoAnswer as silence:
             running, why = None, str(silence)
-    log = str(chosen.home / "server.log") if units.is_launchd() else f"journalctl --user -u {UNIT}"
+    log = str(chosen.home / "server.log") if service_units.is_launchd() else f"journalctl --user -u {UNIT}"
     return Status(is_installed, str(file), running, why, *server_of(chosen), store_name(chosen), chosen.captures, log)
 
 
 def uninstall() -> Path | None:
     """Returns the file that was removed. It stays unless the service is proven to have stopped."""
-    if not (file := units.unit_file()).exists():
+    if not (file := service_units.unit_file()).exists():
         return None
     try:
         _stop()
@@ -100,7 +102,7 @@ def uninstall() -> Path | None:
         hint = f"Nothing was removed. Stop it, and try again; or if it never ran, remove {file}."
         raise Unproven(f"could not tell that the service has stopped: {silence}", hint=hint) from None
     file.unlink()
-    if not units.is_launchd():
+    if not service_units.is_launchd():
         with suppress(_NoAnswer):
             _systemctl("daemon-reload")
     return file
@@ -109,7 +111,7 @@ def uninstall() -> Path | None:
 def as_installed(chosen: Config) -> Config:
     """The settings that the service runs with, which need not be this shell's."""
     try:
-        variables = units.variables_in(units.unit_file().read_bytes())
+        variables = service_units.variables_in(service_units.unit_file().read_bytes())
     except (OSError, ValueError, ExpatError):
         return chosen
     if (home := variables.get("MOORAGE_HOME")) and Path(home) != chosen.home:
@@ -149,7 +151,7 @@ def _variables(chosen: Config) -> dict[str, str]:
 
 def _probe() -> tuple[bool, str | None]:
     """Whether it is running, and if not, what the manager says of it."""
-    if units.is_launchd():
+    if service_units.is_launchd():
         shown = _call("launchctl", "print", _target(), also=_NOT_LOADED)
         state = re.search(r"^\s*state = (.+)$", shown or "", re.MULTILINE)
         if shown is not None and state is None:
@@ -169,7 +171,7 @@ def _probe() -> tuple[bool, str | None]:
 
 
 def _start(file: Path) -> None:
-    if units.is_launchd():
+    if service_units.is_launchd():
         _stop()
         _call("launchctl", "bootstrap", f"gui/{os.getuid()}", str(file))
     else:
@@ -178,7 +180,7 @@ def _start(file: Path) -> None:
 
 
 def _stop() -> None:
-    if not units.is_launchd():
+    if not service_units.is_launchd():
         _systemctl("disable", "--now", UNIT)
     elif _call("launchctl", "print", _target(), also=_NOT_LOADED) is not None:
         _call("launchctl", "bootout", _target())

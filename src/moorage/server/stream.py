@@ -14,12 +14,12 @@ from functools import partial
 
 from aiohttp import web
 
-from moorage.errors import MoorageError
-from moorage.server import frames
+from moorage.core.errors import MoorageError
+from moorage.server import stream_events
 from moorage.server.access import Rejected
-from moorage.server.frames import Page, Position
-from moorage.server.site import Site
-from moorage.store import feed, scrubbing
+from moorage.server.state import Site
+from moorage.server.stream_events import Page, Position
+from moorage.store import feed, scrub
 
 MOST_STREAMS = 512
 HEARTBEAT_SECONDS = 10.0
@@ -75,7 +75,7 @@ class Hub:
             position = Position(self._end) if start is None or is_lost else start
             await response.prepare(request)
             try:
-                await _send(response, frames.opening(position, is_lost))
+                await _send(response, stream_events.opening(position, is_lost))
                 await self._stream(response, position, session)
             except (TimeoutError, ConnectionError, MoorageError):  # it resumes from its last id
                 transport.abort()
@@ -96,14 +96,14 @@ class Hub:
                 await asyncio.wait([self._grown], timeout=sent_at + HEARTBEAT_SECONDS - time.monotonic())
                 data = b""
             if not data and time.monotonic() - sent_at >= HEARTBEAT_SECONDS:
-                data = frames.heartbeat(position)
+                data = stream_events.heartbeat(position)
             if data:
                 await _send(response, data)
                 sent_at = time.monotonic()
 
     async def _page(self, position: Position, session: str | None) -> Page:
         if (page := self._pages.get(key := (position, session))) is None or (page.done() and page.exception()):
-            reading = partial(frames.read, self._site.database, position, self._end, session)
+            reading = partial(stream_events.read, self._site.database, position, self._end, session)
             page = self._pages[key] = self._loop.run_in_executor(self._pool, reading)
             if len(self._pages) > _PAGES_KEPT:
                 del self._pages[next(iter(self._pages))]
@@ -113,7 +113,7 @@ class Hub:
         database = self._site.database
         database.publish_changes()
         with database.read() as transaction:
-            return feed.end(database, transaction), scrubbing.serial(transaction)
+            return feed.end(database, transaction), scrub.serial(transaction)
 
     def _advance(self, end: int, erasures: int) -> None:
         if erasures > self._erasures:

@@ -2,15 +2,15 @@
 
 import threading
 
-from moorage import times
-from moorage.config import Config
-from moorage.erasing import retention
-from moorage.errors import MoorageError
+from moorage.core import times
+from moorage.core.config import Config
+from moorage.core.errors import MoorageError
+from moorage.core.text import one_line
 from moorage.runs.supervisor import Supervisor
 from moorage.runs.sweep import sweep
-from moorage.server.site import Site, log
-from moorage.store import scrubbing
-from moorage.text import one_line
+from moorage.server.state import Site, log
+from moorage.services.erase import retention
+from moorage.store import scrub
 
 _FIRST_SECONDS = 60.0
 _SHORTEST_SECONDS = 0.1
@@ -21,7 +21,7 @@ def run(site: Site, *, enabled: bool) -> None:
     while not site.stopping.wait(min(_interval(site), longest)):
         longest, current = threading.TIMEOUT_MAX, site.sure_config()
         try:
-            scrubbing.catch_up(site.database)
+            scrub.catch_up(site.database)
             if enabled and current and current.settings.server.sweep:
                 _sweep(site, current)
         except Exception as error:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from moorage import times
-from moorage.errors import MoorageError, Refused
-from moorage.files import add_file, make_folder, replace_file
+from moorage.core import times
+from moorage.core.errors import MoorageError, Refused
+from moorage.platform.files import add_file, make_folder, replace_file
 
 PROXY_PATH, SIGN_IN_PATH = "/proxy/", "/sign-in"
 LINK_SECONDS = 300

@@ -1,18 +1,18 @@
 """The store. All SQL lives here; `docs/storage.md` describes the tables."""
 
-from moorage.errors import InvalidInput, MoorageError
+from moorage.core.errors import InvalidInput, MoorageError
 from moorage.store.database import Database
 
 
 def connect(target: str, *, create: bool = True, schema: str | None = None, pool_size: int = 8) -> Database:
     """Open the store at `target`, a path or a PostgreSQL URL, making or upgrading it if need be."""
-    from moorage.store import scrubbing
+    from moorage.store import scrub
     from moorage.store.schema import ensure_current
 
     database = _postgres(target, schema, pool_size) if "://" in target else _sqlite(target, schema, create)
     try:
         ensure_current(database, create=create)
-        scrubbing.catch_up(database)
+        scrub.catch_up(database)
     except BaseException:
         database.close()
         raise

@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.errors import StorageError
-from moorage.files import TEMPORARY_PREFIX, temporary_files
+from moorage.core.errors import StorageError
+from moorage.platform.files import TEMPORARY_PREFIX, temporary_files
 from moorage.store import machines
 from moorage.store.database import Database, Transaction
 

@@ -6,8 +6,8 @@ from functools import lru_cache, partial
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-from moorage import codec
-from moorage.errors import Damaged
+from moorage.core import codec
+from moorage.core.errors import Damaged
 from moorage.store.database import Row, Transaction
 
 # Larger blocks compress a little better, but every snippet has to unpack one.

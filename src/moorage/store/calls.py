@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from moorage.store import requests
+from moorage.store import request_bodies
 from moorage.store.database import Transaction
 
 
@@ -36,7 +36,7 @@ def of_session(transaction: Transaction, session: int) -> list[CallRow]:
 def bodies(transaction: Transaction, key: int) -> tuple[Any, list[Any]]:
     """Its request, or None if that was not kept; and its reply's messages."""
     [(session, body, link)] = transaction.rows("SELECT session, body, link FROM calls WHERE key = ?", key)
-    return requests.load(transaction, session, body, link) if body else (None, [])
+    return request_bodies.load(transaction, session, body, link) if body else (None, [])
 
 
 def latencies(transaction: Transaction, session: int, replies: list[int]) -> dict[int, tuple[int | None, int]]:

@@ -18,10 +18,10 @@ from itertools import pairwise
 import msgspec
 from msgspec import Struct
 
-from moorage.model import Reply
-from moorage.store.batch import HANDED_OVER
+from moorage.core.model import Reply
 from moorage.store.database import Transaction
 from moorage.store.ledger import GROWING
+from moorage.store.sync_batch import HANDED_OVER
 
 _Rows = list[list[int]]
 

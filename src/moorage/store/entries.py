@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from moorage.errors import Damaged, NotFound
-from moorage.model import Filters
+from moorage.core.errors import Damaged, NotFound
+from moorage.core.model import Filters
 from moorage.store import payloads
-from moorage.store.batch import PROSE
 from moorage.store.database import Row, Term, Transaction
 from moorage.store.filters import UPDATED, where
+from moorage.store.sync_batch import PROSE
 
 _SHORTLIST = 5  # times as many as are wanted
 _BODIES_AT_ONCE = 500

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from msgspec.structs import replace
 from xxhash import xxh3_64_digest
 
-from moorage import times
-from moorage.store import copies, feed, forks, heads, marks, payloads, scrubbing
+from moorage.core import times
+from moorage.store import copies, feed, forks, library_sessions, payloads, scrub, tombstones
 from moorage.store.database import Row, Transaction
 from moorage.store.payloads import Holdings
 from moorage.store.sessions import SessionRow
@@ -134,7 +134,9 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     for start in range(0, len(keys), _AT_ONCE):
         delete_content(transaction, keys[start : start + _AT_ONCE], holdings)
     if everything:
-        shared = transaction.rows("SELECT key FROM sessions WHERE id = ? AND kept_by = 'store'", heads.ADK_STATE)
+        shared = transaction.rows(
+            "SELECT key FROM sessions WHERE id = ? AND kept_by = 'store'", library_sessions.ADK_STATE
+        )
         delete_content(transaction, [key for (key,) in shared], holdings)
     holdings.apply(transaction)
     transaction.run("UPDATE pushed SET reached = NULL WHERE session = ANY(?)", keys)
@@ -142,18 +144,18 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     for (family,) in families:
         copies.settle_family(transaction, family)
     named = [(session, id) for session in sessions for id in filter(None, (session.id, session.former_id))]
-    last_seqs = {marks.whose(replace(session.name, id=id)): session.last_seq for session, id in named}
+    last_seqs = {tombstones.whose(replace(session.name, id=id)): session.last_seq for session, id in named}
     transaction.insert(
         "erased_sessions",
         ("name", "last_seq", "erased_at"),
         [(name, last_seq, times.now()) for name, last_seq in last_seqs.items()],
         "ON CONFLICT (name) DO UPDATE SET last_seq = excluded.last_seq, erased_at = excluded.erased_at",
     )
-    scrubbing.owe(transaction)
+    scrub.owe(transaction)
     transaction.run(
         "UPDATE erasing SET marked = marked + ?, last_key = ?",
         int(bool(synced) or has_titles),
-        max([marks.last_key(transaction), *(session.key for session in sessions if session.kept_by != "library")]),
+        max([tombstones.last_key(transaction), *(session.key for session in sessions if session.kept_by != "library")]),
     )
     if synced:
         transaction.run("UPDATE erasing SET at = ?", times.now())
@@ -166,7 +168,7 @@ def _keep_totals(transaction: Transaction, session: SessionRow) -> None:
     """Its replies move to a nameless row of their own: costs are rounded by session, so one for all would not do."""
     transaction.run("DELETE FROM ledger WHERE session = ? AND copied = 1", session.key)
     if transaction.value("SELECT 1 FROM ledger WHERE session = ? LIMIT 1", session.key):
-        nobody = heads.internal(transaction, ERASED, os.urandom(8).hex(), session.user, session.agent)
+        nobody = library_sessions.internal(transaction, ERASED, os.urandom(8).hex(), session.user, session.agent)
         transaction.run(
             "UPDATE ledger SET session = ?, seq = NULL, entry = NULL WHERE session = ?", nobody, session.key
         )
@@ -198,7 +200,7 @@ def _hashed_names(project: str | None) -> bytes:
 
 
 def _mark(transaction: Transaction, session: SessionRow, family: int | None) -> None:
-    whose, again = marks.whose(session.name), "ON CONFLICT (fingerprint, whose) DO NOTHING"
+    whose, again = tombstones.whose(session.name), "ON CONFLICT (fingerprint, whose) DO NOTHING"
     transaction.run(
         "INSERT INTO marks SELECT ?, fingerprint, CAST(role IS NOT NULL AND NOT EXISTS (SELECT 1 FROM sessions s"
         " CROSS JOIN entries o WHERE s.family = ? AND o.session = s.key AND o.fingerprint = e.fingerprint) AS INTEGER)"
@@ -212,7 +214,7 @@ def _mark(transaction: Transaction, session: SessionRow, family: int | None) -> 
     transaction.insert("marks", _MARK, [(whose, int(node, 16), 0) for (node,) in recorded], again)
     slots = transaction.rows("SELECT DISTINCT slot FROM generations WHERE session = ? AND form != 'lines'", session.key)
     sides = [name for name in (os.fsdecode(row[0]) for row in slots) if name.startswith(SIDE)]
-    transaction.insert("marks", _MARK, [(whose, marks.of_slot(name), 0) for name in sides], again)
+    transaction.insert("marks", _MARK, [(whose, tombstones.of_slot(name), 0) for name in sides], again)
 
 
 def _erase_titles(transaction: Transaction, synced: list[SessionRow], everything: bool) -> bool:
@@ -225,9 +227,11 @@ def _erase_titles(transaction: Transaction, synced: list[SessionRow], everything
         if has_leaves:
             sql = "DELETE FROM leaf_titles WHERE id IN (SELECT id FROM entries WHERE session = ? AND copied = 0)"
             titles += transaction.rows(f"{sql} RETURNING id, title", session.key)
-        rows += [(marks.whose(session.name), marks.of_title(*each), 1) for each in titles]
+        rows += [(tombstones.whose(session.name), tombstones.of_title(*each), 1) for each in titles]
     for table in ("session_titles", "leaf_titles") if everything else ():
-        rows += [(0, marks.of_title(*each), 1) for each in transaction.rows(f"DELETE FROM {table} RETURNING id, title")]
+        rows += [
+            (0, tombstones.of_title(*each), 1) for each in transaction.rows(f"DELETE FROM {table} RETURNING id, title")
+        ]
     transaction.insert("marks", _MARK, rows, "ON CONFLICT DO NOTHING")
     return bool(rows)
 

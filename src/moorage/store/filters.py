@@ -1,6 +1,6 @@
 """The filters that all reads share, as SQL over `sessions s`."""
 
-from moorage.model import Filters
+from moorage.core.model import Filters
 
 REAL = "s.kept_by != 'store'"
 CREATED = "coalesce(s.created_at, s.modified_at)"

@@ -4,10 +4,10 @@ A fork's entries are rows of its own that point at the entries which hold their 
 on to one of the entries that point at it.
 """
 
-from moorage.errors import AlreadyExists
+from moorage.core.errors import AlreadyExists
 from moorage.store import feed, state, tree
 from moorage.store.database import Transaction
-from moorage.store.heads import Head
+from moorage.store.library_sessions import Head
 from moorage.store.payloads import Holdings
 
 # Taken, before any session's row, by whatever reads one session's entries to write rows that depend on them.

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from moorage import times
+from moorage.core import times
 from moorage.store.database import Transaction
 
 

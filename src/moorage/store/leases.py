@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from moorage import times
-from moorage.errors import LeaseLost, SessionBusy
-from moorage.store import heads
+from moorage.core import times
+from moorage.core.errors import LeaseLost, SessionBusy
+from moorage.store import library_sessions
 from moorage.store.database import Transaction
 
 Role = Literal["writer", "compactor"]
@@ -52,7 +52,7 @@ def release(transaction: Transaction, session: int, role: Role, fence: int) -> N
 def _current(transaction: Transaction, session: int, role: Role) -> tuple[str, str | None, int, int]:
     sql = f"SELECT id, {role}, {role}_until, {role}_fence FROM sessions WHERE key = ?{transaction.for_update}"
     if not (rows := transaction.rows(sql, session)):
-        raise heads.erased()
+        raise library_sessions.erased()
     return rows[0]
 
 

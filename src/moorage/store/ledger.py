@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from moorage.model import Filters, Reply
+from moorage.core.model import Filters, Reply
 from moorage.store.database import Row, Transaction
 from moorage.store.filters import where
 

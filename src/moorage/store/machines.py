@@ -1,6 +1,6 @@
 """The name by which a store knows this machine: the host name that it had when it first wrote there."""
 
-from moorage import machine
+from moorage.platform import machine
 from moorage.store.database import Database, Transaction
 
 _NAMED_IN = {"runs": "1 = 1", "sessions": "pusher = ''"}

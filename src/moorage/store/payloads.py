@@ -14,8 +14,8 @@ from uuid import UUID
 from msgspec import Struct, msgpack
 from xxhash import xxh3_64_digest
 
-from moorage import codec, limits
-from moorage.errors import Damaged, InvalidInput
+from moorage.core import codec, limits
+from moorage.core.errors import Damaged, InvalidInput
 from moorage.store.database import Transaction
 
 _LARGE = 16 * 1024

@@ -2,7 +2,7 @@
 
 import os
 
-from moorage.model import Problem
+from moorage.core.model import Problem
 from moorage.store.database import Transaction
 
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from moorage.model import Checkout
+from moorage.core.model import Checkout
 from moorage.store.database import Transaction
 
 _KIND = "checkout, remote, likely_remote, machine"

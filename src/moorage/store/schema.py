@@ -1,7 +1,7 @@
 """The tables, and the steps that bring a store up to the current format."""
 
-from moorage.errors import NotFound, StorageError
-from moorage.model import PARSERS_VERSION
+from moorage.core.errors import NotFound, StorageError
+from moorage.core.model import PARSERS_VERSION
 from moorage.store.database import Database, Transaction
 
 # Names in braces are filled in by each database. Times are milliseconds since the Unix epoch.

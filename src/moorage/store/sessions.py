@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage.model import Filters, SessionName
+from moorage.core.model import Filters, SessionName
 from moorage.store.database import Transaction
 from moorage.store.filters import CREATED, REAL, UPDATED, where
 

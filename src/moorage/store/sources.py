@@ -4,7 +4,7 @@ import os
 
 from msgspec import Struct
 
-from moorage.model import SessionName
+from moorage.core.model import SessionName
 from moorage.store.database import Row, Transaction
 
 TRANSCRIPT = "transcript"

@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import cache
 from itertools import islice
 
-from moorage.errors import Refused
+from moorage.core.errors import Refused
 from moorage.store import feed, schema
 from moorage.store.database import Database, Row, Transaction
 from moorage.store.filters import REAL

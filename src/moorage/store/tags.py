@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from moorage import limits
+from moorage.core import limits
 from moorage.store.database import Row, Transaction
 
 _END = "\x1f"  # of each part; it sorts just before a space, and no part holds it

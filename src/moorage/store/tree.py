@@ -6,11 +6,11 @@ runs, and an unbranched session is just one, so reading either end costs the sam
 
 from collections.abc import Iterator, Sequence
 
-from moorage.errors import AlreadyExists, NotFound
+from moorage.core.errors import AlreadyExists, NotFound
 from moorage.store import payloads, state
 from moorage.store.database import Row, Transaction
 from moorage.store.entries import BODY
-from moorage.store.heads import LIBRARY, Head
+from moorage.store.library_sessions import LIBRARY, Head
 
 MAIN = "main"
 Run = tuple[int, int]  # its lowest and highest seq

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from moorage.text import without_escapes
+from moorage.core.text import without_escapes
 
 NON_ASCII = re.compile("[^\x01-\x7f]+")
 # Spelled as what they are not: a range beyond ASCII takes `re` milliseconds to compile.

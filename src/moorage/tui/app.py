@@ -15,13 +15,13 @@ from textual.screen import Screen
 from textual.theme import Theme
 from textual.widget import AwaitMount
 
-from moorage.text import inert, one_line
+from moorage.core.text import inert, one_line
 from moorage.tui.backend import Backend, Changes, Declined, Trouble
+from moorage.tui.base_screen import ERASING, Erased, StateLine, View, in_background, is_among
 from moorage.tui.board import Board
-from moorage.tui.controls import Controls
-from moorage.tui.link import Link
+from moorage.tui.connection import Link
 from moorage.tui.records import Named, Status
-from moorage.tui.view import ERASING, Erased, StateLine, View, in_background, is_among
+from moorage.tui.run_commands import Controls
 
 Feature = Literal["erasing", "archive"]
 

@@ -10,17 +10,17 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
 
-from moorage import times
-from moorage.history import wording
-from moorage.text import count, one_line, size
-from moorage.tui import acts, rows
+from moorage.core import times
+from moorage.core.text import count, one_line, size
+from moorage.render import formatting
+from moorage.tui import actions, rows
 from moorage.tui.backend import Changes, Declined, Trouble
-from moorage.tui.chooser import Chooser
-from moorage.tui.link import Repeater, is_missing_route
-from moorage.tui.listing import Listing
+from moorage.tui.base_screen import Erased, Line, StateLine, View, footer, in_background
+from moorage.tui.board_items import Listing
+from moorage.tui.connection import Repeater, is_missing_route
 from moorage.tui.preview import Preview
 from moorage.tui.records import Archive, Limit, Limits, Run, Usage, millis
-from moorage.tui.view import Erased, Line, StateLine, View, footer, in_background
+from moorage.tui.virtual_list import Chooser
 
 _SIDE_BY_SIDE = 150  # columns
 _NEAR_THE_END = 50  # rows
@@ -129,7 +129,7 @@ class Board(View[None]):
             self._ask_anew()
 
     def action_filter(self) -> None:
-        acts.ask_filter(self.top, self.listing.filter, self.action_apply_filter)
+        actions.ask_filter(self.top, self.listing.filter, self.action_apply_filter)
 
     def action_apply_filter(self, typed: str) -> None:
         if typed.strip() != self.listing.filter:
@@ -139,31 +139,33 @@ class Board(View[None]):
             self._ask_anew()
 
     def action_start(self) -> None:
-        acts.start(self.top)
+        actions.start(self.top)
 
     def action_attach(self) -> None:
-        acts.attach(self.top, self.chooser.selected)
+        actions.attach(self.top, self.chooser.selected)
 
     def action_answer(self) -> None:
-        acts.answer(self.top, self.chooser.selected)
+        actions.answer(self.top, self.chooser.selected)
 
     def action_stop(self) -> None:
-        acts.stop(self.top, self.chooser.selected)
+        actions.stop(self.top, self.chooser.selected)
 
     def action_resume(self) -> None:
-        acts.resume(self.top, self.chooser.selected)
+        actions.resume(self.top, self.chooser.selected)
 
     def action_export(self) -> None:
         if row := self.chooser.selected:
-            acts.export(self.top, row.named) if row.named else self.top.say("This run has no session to export.")
+            actions.export(self.top, row.named) if row.named else self.top.say("This run has no session to export.")
 
     def action_erase(self) -> None:
         if row := self.chooser.selected:
             title = row.task if isinstance(row, Run) else row.title
-            acts.erase(self.top, row.named, title) if row.named else self.top.say("This run has no session to erase.")
+            actions.erase(self.top, row.named, title) if row.named else self.top.say(
+                "This run has no session to erase."
+            )
 
     def action_erase_all(self) -> None:
-        acts.erase(self.top, None, None)
+        actions.erase(self.top, None, None)
 
     async def _start_the_rest(self) -> None:
         """They would slow the first rows."""
@@ -200,7 +202,7 @@ class Board(View[None]):
     async def _refresh_spend(self) -> None:
         month = f"{times.local(times.now()):%Y-%m}"
         for label, since in (("hour", "1h"), ("today", "today"), ("7 days", "7d"), ("month", month)):
-            self._spent[label] = wording.dollars(
+            self._spent[label] = formatting.dollars(
                 (await self.top.link.get(Usage, "/v1/usage", by="month", since=since)).total
             )
             self._show_spend()
@@ -265,5 +267,5 @@ def _quota_line(limits: list[Limit]) -> Text:
         )
         if limit.resets_at:
             line.append(f" resets in {times.duration(millis(limit.resets_at) - times.now())}", "dim default")
-    age = wording.age(millis(limits[0].read_at))
+    age = formatting.age(millis(limits[0].read_at))
     return line.append(f"   read {age}{' ago' * (age != 'now')}", "dim default")

@@ -12,11 +12,11 @@ from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 from textual.widgets import Input
 
-from moorage.text import one_line
+from moorage.core.text import one_line
 from moorage.tui.backend import Trouble
+from moorage.tui.base_screen import Dialog, Line, hints, in_background
 from moorage.tui.preview import Pane
 from moorage.tui.records import Run
-from moorage.tui.view import Dialog, Line, hints, in_background
 
 _CANCEL = Binding("escape,ctrl+c", "dismiss", priority=True)
 

@@ -8,12 +8,12 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 
-from moorage.text import count, one_line, size
+from moorage.core.text import count, one_line, size
 from moorage.tui.backend import Changes, Declined, NotSent, Trouble
+from moorage.tui.base_screen import ERASING, Dialog, Erased, Line, hints
+from moorage.tui.connection import Repeater, decoded, is_missing_route
 from moorage.tui.dialogs import framed
-from moorage.tui.link import Repeater, decoded, is_missing_route
 from moorage.tui.records import Erasure, Named
-from moorage.tui.view import ERASING, Dialog, Erased, Line, hints
 
 if TYPE_CHECKING:
     from moorage.tui.app import Top

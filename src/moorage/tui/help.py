@@ -9,12 +9,12 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 
+from moorage.tui.base_screen import Dialog, Line, fitted, hints, key_name
 from moorage.tui.board import Board
-from moorage.tui.chooser import Chooser
 from moorage.tui.dialogs import framed
 from moorage.tui.timeline import TimelineView
 from moorage.tui.usage import UsageView
-from moorage.tui.view import Dialog, Line, fitted, hints, key_name
+from moorage.tui.virtual_list import Chooser
 
 _COLUMN = 37
 

@@ -9,11 +9,11 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
-from moorage import times
-from moorage.history import wording
-from moorage.history.timeline.items import Item
-from moorage.text import inert, one_line
-from moorage.tui.view import fitted
+from moorage.core import times
+from moorage.core.text import inert, one_line
+from moorage.render import formatting
+from moorage.render.timeline.items import Item
+from moorage.tui.base_screen import fitted
 
 Segments = list[Segment]
 
@@ -23,16 +23,16 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "*": "bold"}
 
 
 def folds(item: Item) -> bool:
-    return item.kind in ("call", "result", "thinking") or (item.kind in wording.MARKS and bool(item.text))
+    return item.kind in ("call", "result", "thinking") or (item.kind in formatting.MARKS and bool(item.text))
 
 
 def lines(item: Item, width: int, *, is_open: bool, after: Item | None) -> list[Segments]:
     drawn: list[Segments] = []
-    if item.speaker or item.kind in (*wording.MARKS, "branch") or (after and after.kind == "usage" != item.kind):
+    if item.speaker or item.kind in (*formatting.MARKS, "branch") or (after and after.kind == "usage" != item.kind):
         drawn.append([])
     if item.speaker:
         at = times.from_record(item.at)
-        place = f"  #{item.seq}" + (f" · {wording.moment(at)}" if at else "")
+        place = f"  #{item.seq}" + (f" · {formatting.moment(at)}" if at else "")
         colour = "bold green" if item.role == "user" else "bold blue"
         drawn.append(_one(Text.assemble((one_line(item.speaker), colour), (place, "dim")), width))
     drawn += _body(item, max(width, 10), is_open)
@@ -51,11 +51,11 @@ def plain(text: str, width: int, style: str = "", indent: int = 0) -> Iterator[S
 
 
 def code(text: str, language: str, width: int, indent: int = 0) -> Iterator[Segments]:
-    from moorage.history import drawing
+    from moorage.render import terminal_markdown
 
     if language == "diff" or len(text) > _LONGEST_FORMATTED:
         return plain(text, width, "diff" * (language == "diff"), indent)
-    return _rendered(drawing.code(inert(text), language), width, indent)
+    return _rendered(terminal_markdown.code(inert(text), language), width, indent)
 
 
 def _body(item: Item, width: int, is_open: bool) -> Iterator[Segments]:
@@ -86,11 +86,11 @@ def _body(item: Item, width: int, is_open: bool) -> Iterator[Segments]:
 
 
 def _prose(item: Item, width: int, indent: int = 0) -> Iterator[Segments]:
-    from moorage.history import drawing
+    from moorage.render import terminal_markdown
 
     if len(item.text) > _LONGEST_FORMATTED:
         return plain(item.text, width, indent=indent)
-    return _rendered(drawing.prose(item.role, inert(item.text)), width, indent)
+    return _rendered(terminal_markdown.prose(item.role, inert(item.text)), width, indent)
 
 
 def _headline(item: Item, sign: str, colour: str, width: int) -> Segments:
@@ -113,6 +113,6 @@ def _rendered(what: RenderableType, width: int, indent: int = 0) -> Iterator[Seg
 
 @lru_cache
 def _console() -> Console:
-    from moorage.history import drawing
+    from moorage.render import terminal_markdown
 
-    return drawing.console(80)
+    return terminal_markdown.console(80)

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 
 import msgspec
 
-from moorage import codec
-from moorage.config import Config
-from moorage.errors import MoorageError
-from moorage.server import routes, scanning
-from moorage.server.site import Site
+from moorage.core import codec
+from moorage.core.config import Config
+from moorage.core.errors import MoorageError
+from moorage.server import regex_search, routes
+from moorage.server.state import Site
 from moorage.store import feed
 from moorage.store.database import Database
 from moorage.tui.backend import Changes, Declined, Parameters
@@ -34,10 +34,10 @@ class Local:
 
     async def ask(self, method: str, path: str, parameters: Parameters) -> bytes:
         answer = await self._in_thread(lambda: self._answer(method, path, parameters))
-        if not isinstance(answer, scanning.Scan):
+        if not isinstance(answer, regex_search.Scan):
             return codec.encode(answer)
         try:
-            return await scanning.run(answer)
+            return await regex_search.run(answer)
         except TimeoutError:
             raise Declined(422, "that search takes too long here; use `moorage search`") from None
         except MoorageError as error:
@@ -69,7 +69,7 @@ class Local:
             self._follower.join()
 
     def _follow(self) -> None:
-        from moorage.server.follower import Follower
+        from moorage.server.watcher import Follower
 
         Follower(self._site, polls=self._site.config().settings.server.poll).run()
 

@@ -11,11 +11,11 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from moorage import codec
+from moorage.core import codec
 from moorage.tui import item_lines
 from moorage.tui.backend import Declined, Trouble
+from moorage.tui.base_screen import Line, StateLine, View, footer, in_background
 from moorage.tui.records import Named, Record
-from moorage.tui.view import Line, StateLine, View, footer, in_background
 
 _LONGEST = 1_000_000  # characters
 

@@ -4,12 +4,12 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from moorage.text import one_line
+from moorage.core.text import one_line
 from moorage.tui import rows
-from moorage.tui.link import Repeater
+from moorage.tui.base_screen import Erased, Line, is_among, top_of
+from moorage.tui.connection import Repeater
 from moorage.tui.records import Named, Run
 from moorage.tui.transcript import Transcript
-from moorage.tui.view import Erased, Line, is_among, top_of
 
 _REST_SECONDS = 0.05  # of the cursor, before anything is asked for
 

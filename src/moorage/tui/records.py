@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from msgspec import Struct, field
 
-from moorage.history.timeline.items import Item
-from moorage.model import Totals
+from moorage.core.model import Totals
+from moorage.render.timeline.items import Item
 
 
 class Record(Struct, rename="camel", kw_only=True):

@@ -13,8 +13,8 @@ from shutil import copyfileobj
 from typing import IO, TypeVar
 from urllib.parse import urlencode, urlsplit
 
-from moorage.errors import InvalidInput
-from moorage.text import one_line
+from moorage.core.errors import InvalidInput
+from moorage.core.text import one_line
 from moorage.tui.backend import Changes, Declined, NoAnswer, NotSent, Parameters
 
 ANSWER_SECONDS = 30.0  # also for the stream, which has a heartbeat every 10

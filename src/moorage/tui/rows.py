@@ -4,10 +4,10 @@ from collections.abc import Hashable
 
 from rich.text import Text
 
-from moorage.history import wording
-from moorage.text import one_line
+from moorage.core.text import one_line
+from moorage.render import formatting
+from moorage.tui.base_screen import fitted
 from moorage.tui.records import Run, Session, millis
-from moorage.tui.view import fitted
 
 Row = Run | Session
 
@@ -65,7 +65,7 @@ def draw(row: Row, width: int) -> list[Text]:
         )
         title = Text.assemble(*marks, (kind, "dim"), one_line(row.title or row.id, 200))
     cells = [state, Text(one_line(row.agent)), Text(_project(row.project_label or "", width), "blue")]
-    cells += [Text(wording.age(millis(at)) if at else "", "dim"), Text(wording.dollars(row.totals) * cost), title]
+    cells += [Text(formatting.age(millis(at)) if at else "", "dim"), Text(formatting.dollars(row.totals) * cost), title]
     return [_joined(cells, width)]
 
 

@@ -7,14 +7,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from moorage.history import wording
-from moorage.text import one_line
+from moorage.core.text import one_line
+from moorage.render import formatting
 from moorage.tui.backend import Trouble
-from moorage.tui.chooser import Chooser
+from moorage.tui.base_screen import Erased, Line, StateLine, View, fitted, footer, is_among
+from moorage.tui.connection import Repeater
 from moorage.tui.dialogs import entry
-from moorage.tui.link import Repeater
 from moorage.tui.records import Hit, Hits, millis
-from moorage.tui.view import Erased, Line, StateLine, View, fitted, footer, is_among
+from moorage.tui.virtual_list import Chooser
 
 _HITS = 50
 _TYPING_SECONDS = 0.08
@@ -91,7 +91,7 @@ class SearchView(View[None]):
 
 
 def _draw(hit: Hit, width: int) -> list[Text]:
-    about = one_line(" · ".join(filter(None, (hit.role, hit.agent, hit.project_label, wording.age(millis(hit.at))))))
+    about = one_line(" · ".join(filter(None, (hit.role, hit.agent, hit.project_label, formatting.age(millis(hit.at))))))
     title = fitted(one_line(hit.title or hit.session_id, 200), width - len(about) - 2, "bold")
     snippet = Text("".join(letter if letter.isprintable() else " " for letter in hit.snippet))
     for start, end in hit.highlights:

@@ -8,13 +8,13 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from moorage.history import wording
-from moorage.text import count, one_line
-from moorage.tui import acts, item_lines
+from moorage.core.text import count, one_line
+from moorage.render import formatting
+from moorage.tui import actions, item_lines
 from moorage.tui.backend import Changes
+from moorage.tui.base_screen import Erased, Line, StateLine, View, fitted, footer, is_among
 from moorage.tui.records import Named
 from moorage.tui.transcript import Transcript
-from moorage.tui.view import Erased, Line, StateLine, View, fitted, footer, is_among
 
 
 class TimelineView(View[None]):
@@ -69,11 +69,11 @@ class TimelineView(View[None]):
         place = "following" if self.transcript.sticks else f"#{self._seq}"
         title = fitted(one_line(session.title or session.id, 200), self.size.width - len(place) - 4, "bold")
         facts = [
-            wording.agent_label(session.agent),
+            formatting.agent_label(session.agent),
             session.project_label,
             count(session.event_count, "entry", "entries"),
         ]
-        facts += [f"{wording.tokens(session.totals)} tokens", wording.dollars(session.totals)]
+        facts += [f"{formatting.tokens(session.totals)} tokens", formatting.dollars(session.totals)]
         facts += [f"{session.parent_kind} of {session.parent_id[:8]}"] if session.parent_id else []
         about = Text(one_line(" · ".join(filter(None, facts))), "dim")
         return self._heading.show(
@@ -125,11 +125,11 @@ class TimelineView(View[None]):
             self.app.push_screen(TimelineView(Named(session.parent_id, session.agent)))
 
     def action_export(self) -> None:
-        acts.export(self.top, self._named)
+        actions.export(self.top, self._named)
 
     def action_erase(self) -> None:
         if session := self.transcript.session:
-            acts.erase(self.top, self._named, session.title)
+            actions.erase(self.top, self._named, session.title)
 
     @property
     def _seq(self) -> int | None:

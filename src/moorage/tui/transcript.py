@@ -4,13 +4,13 @@ from bisect import bisect_right
 
 from textual.message import Message
 
-from moorage.history.timeline.items import Item
-from moorage.text import one_line
+from moorage.core.text import one_line
+from moorage.render.timeline.items import Item
 from moorage.tui.backend import Changes, Declined, Trouble
-from moorage.tui.link import Repeater, is_missing_route
+from moorage.tui.base_screen import top_of
+from moorage.tui.connection import Repeater, is_missing_route
 from moorage.tui.records import Named, Session, Timeline
-from moorage.tui.scroll import Held, Scroll
-from moorage.tui.view import top_of
+from moorage.tui.virtual_scroll import Held, Scroll
 
 _PAGE = 100  # entries
 _MOST_HELD = 1_200  # items

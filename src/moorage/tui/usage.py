@@ -8,14 +8,14 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from moorage import times
-from moorage.history import wording
-from moorage.model import Totals
-from moorage.text import one_line
+from moorage.core import times
+from moorage.core.model import Totals
+from moorage.core.text import one_line
+from moorage.render import formatting
 from moorage.tui.backend import Changes, Trouble
-from moorage.tui.link import Repeater
+from moorage.tui.base_screen import Erased, Line, StateLine, View, fitted, footer
+from moorage.tui.connection import Repeater
 from moorage.tui.records import Usage, UsageRow
-from moorage.tui.view import Erased, Line, StateLine, View, fitted, footer
 
 _SPLITS = ("model", "project", "agent", "user")
 _COLOURS = ("blue", "green", "magenta", "yellow", "cyan")
@@ -103,7 +103,7 @@ class UsageView(View[None]):
         ]
         span = f"Last {len(periods)} {self._by}s" if self._picked is None else periods[self._picked]
         total = _sum(rows)
-        lacking = [f"\n{sentence}" for sentence in wording.brief_shortfalls(total)]
+        lacking = [f"\n{sentence}" for sentence in formatting.brief_shortfalls(total)]
         heading = Text.assemble((title, "bold"), "\n", (f"{span}: ", "dim"), _figures(total) if usage else "")
         self._heading.show(Text.assemble(heading, ("".join(lacking), "yellow")))
         if not (usage and usage.rows):
@@ -176,8 +176,8 @@ class UsageView(View[None]):
 
     def _label(self, value: int) -> str:
         if self._in_tokens:
-            return wording.compact(value)
-        return f"${value / 1e6:,.2f}" if value < 10**8 else f"${wording.compact(value // 10**6)}"
+            return formatting.compact(value)
+        return f"${value / 1e6:,.2f}" if value < 10**8 else f"${formatting.compact(value // 10**6)}"
 
 
 def _periods(by: str) -> list[str]:
@@ -201,8 +201,8 @@ def _cached(totals: Totals) -> float:
 
 
 def _figures(totals: Totals) -> Text:
-    rest = f"  {wording.tokens(totals)} tokens, {_cached(totals):.0%} cached"
-    unpriced = f"  {wording.compact(totals.unpriced_tokens)} unpriced" * bool(
+    rest = f"  {formatting.tokens(totals)} tokens, {_cached(totals):.0%} cached"
+    unpriced = f"  {formatting.compact(totals.unpriced_tokens)} unpriced" * bool(
         totals.unpriced_tokens and totals.cost_micros
     )
-    return Text.assemble((wording.dollars(totals), "bold"), (rest, "dim"), (unpriced, "red"))
+    return Text.assemble((formatting.dollars(totals), "bold"), (rest, "dim"), (unpriced, "red"))

@@ -7,17 +7,17 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from moorage import codec, times
 from moorage.agents.base import Agent, Claim, FileRole, Form, Quota, Record
-from moorage.agents.claude.meaning import content
-from moorage.agents.claude.reader import ClaudeReader
-from moorage.agents.qwen.reader import is_qwen_record
-from moorage.agents.values import UUID, amount, file_name, identifier, string, table
-from moorage.model import Content, SessionName
+from moorage.agents.claude.parser import ClaudeReader
+from moorage.agents.claude.speakers import content
+from moorage.agents.qwen.parser import is_qwen_record
+from moorage.core import codec, times
+from moorage.core.model import Content, SessionName
+from moorage.formats.values import UUID, amount, file_name, identifier, string, table
 
 if TYPE_CHECKING:
-    from moorage.agents.driving import Driver
-    from moorage.agents.writing import Scribe
+    from moorage.agents.launcher import Driver
+    from moorage.agents.writer import Scribe
 
 _SESSION_ID = re.compile(UUID)
 _SUBAGENT_FILE = re.compile(r"agent-(.+?)(\.jsonl|\.meta\.json)")
@@ -37,12 +37,12 @@ class Claude(Agent):
     wire_headers = ("x-claude-code-session-id", "x-claude-code-agent-id")
 
     def driver(self) -> "Driver":
-        from moorage.agents.claude.driver import ClaudeDriver
+        from moorage.agents.claude.launcher import ClaudeDriver
 
         return ClaudeDriver(self)
 
     def scribe(self) -> "Scribe":
-        from moorage.agents.claude.scribe import ClaudeScribe
+        from moorage.agents.claude.writer import ClaudeScribe
 
         return ClaudeScribe(self)
 

@@ -8,8 +8,8 @@ import re
 from typing import Any
 
 from moorage.agents.base import Record
-from moorage.agents.values import call, flatten, image, string, table
-from moorage.model import Content, Part, Role
+from moorage.core.model import Content, Part, Role
+from moorage.formats.values import call, flatten, image, string, table
 
 # Context that Claude Code puts in front of or behind what was typed.
 INJECTED = (

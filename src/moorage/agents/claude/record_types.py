@@ -1,7 +1,7 @@
 """The types of record that Claude Code writes. `doctor` names any other that it has seen."""
 
 from moorage.agents.base import Record
-from moorage.agents.values import string
+from moorage.formats.values import string
 
 _CONVERSATION = ("user", "assistant", "attachment", "progress", "queue-operation")
 _TITLES = ("custom-title", "ai-title", "summary")

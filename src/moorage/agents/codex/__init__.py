@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from moorage import codec, times
-from moorage.agents import values
 from moorage.agents.base import Agent, Claim, FileRole, Quota, Record
-from moorage.agents.codex import meaning, rollouts
+from moorage.agents.codex import rollouts, speakers
 from moorage.agents.codex.content import ITEM_TYPES, header
-from moorage.agents.codex.reader import CodexReader
-from moorage.agents.values import file_name, identifier
-from moorage.model import Content, SessionName
+from moorage.agents.codex.parser import CodexReader
+from moorage.core import codec, times
+from moorage.core.model import Content, SessionName
+from moorage.formats import values
+from moorage.formats.values import file_name, identifier
 
 if TYPE_CHECKING:
-    from moorage.agents.driving import Driver
-    from moorage.agents.writing import Scribe
+    from moorage.agents.launcher import Driver
+    from moorage.agents.writer import Scribe
 
 _OF_A_WINDOW = ("used_percent", "window_minutes", "resets_in_seconds")
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
@@ -31,12 +31,12 @@ class Codex(Agent):
     wire_headers = ("thread-id", "x-codex-parent-thread-id", "x-codex-turn-metadata")
 
     def driver(self) -> "Driver":
-        from moorage.agents.codex.driver import CodexDriver
+        from moorage.agents.codex.launcher import CodexDriver
 
         return CodexDriver(self)
 
     def scribe(self) -> "Scribe":
-        from moorage.agents.codex.scribe import CodexScribe
+        from moorage.agents.codex.writer import CodexScribe
 
         return CodexScribe(self)
 
@@ -72,10 +72,10 @@ class Codex(Agent):
         return FileRole(SessionName(self.name, named[4]), _place(path)) if named else None
 
     def content(self, record: Record) -> Content | None:
-        return meaning.content(record)
+        return speakers.content(record)
 
     def edited(self, conversation: list[tuple[Record, Content | None]]) -> list[Content | None]:
-        return meaning.without_undone_turns(conversation)
+        return speakers.without_undone_turns(conversation)
 
     def segment(self, place: str) -> str | None:
         return rollouts.rollout_id(place)

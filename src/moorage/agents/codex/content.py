@@ -8,11 +8,11 @@ reading belongs in `meaning.py`.
 import re
 from typing import Any
 
-from moorage import codec
 from moorage.agents.base import Record
-from moorage.agents.prompts import notice
-from moorage.agents.values import call, flatten, image_in_url, string, table
-from moorage.model import Content, Part
+from moorage.core import codec
+from moorage.core.model import Content, Part
+from moorage.formats.prompts import notice
+from moorage.formats.values import call, flatten, image_in_url, string, table
 
 # Before the envelope, these stood at the top of a line.
 ITEM_TYPES = (

@@ -8,7 +8,7 @@ a thread's first file, by the thread's id.
 import re
 
 from moorage.agents.base import Record
-from moorage.agents.values import UUID, identifier, table
+from moorage.formats.values import UUID, identifier, table
 
 FILE_NAME = re.compile(rf"rollout-(?:(\d{{4}})-(\d\d)-(\d\d)T[\d-]+?-)?({UUID})(?:_({UUID}))?\.jsonl")
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from moorage import codec
 from moorage.agents.base import Record
-from moorage.agents.values import string, table
-from moorage.errors import InvalidInput
+from moorage.core import codec
+from moorage.core.errors import InvalidInput
+from moorage.formats.values import string, table
 
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
 

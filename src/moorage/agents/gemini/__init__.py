@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from moorage import codec, times
 from moorage.agents.base import Agent, FileRole, Held, Record
-from moorage.agents.gemini.reader import GeminiReader, is_header, messages_left, views
-from moorage.agents.values import UUID, document, file_name, identifier, listed, string, table
-from moorage.model import Content, SessionName
+from moorage.agents.gemini.parser import GeminiReader, is_header, messages_left, views
+from moorage.core import codec, times
+from moorage.core.model import Content, SessionName
+from moorage.formats.values import UUID, document, file_name, identifier, listed, string, table
 
 if TYPE_CHECKING:
-    from moorage.agents.driving import Driver
-    from moorage.agents.writing import Scribe
+    from moorage.agents.launcher import Driver
+    from moorage.agents.writer import Scribe
 
 _CLEAN_UP_DAYS = 30
 _MARKER = ".project_root"
@@ -35,12 +35,12 @@ class Gemini(Agent):
     clean_up_setting = "general.sessionRetention.maxAge"
 
     def driver(self) -> "Driver":
-        from moorage.agents.gemini.driver import GeminiDriver
+        from moorage.agents.gemini.launcher import GeminiDriver
 
         return GeminiDriver(self)
 
     def scribe(self) -> "Scribe":
-        from moorage.agents.gemini.scribe import GeminiScribe
+        from moorage.agents.gemini.writer import GeminiScribe
 
         return GeminiScribe(self)
 

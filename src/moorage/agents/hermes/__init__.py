@@ -8,16 +8,16 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Self
 
-from moorage import codec
 from moorage.agents.base import Agent, FileRole, Held, Record
-from moorage.agents.hermes.reader import HermesReader, active_messages, content, export_of
-from moorage.agents.values import file_name, identifier, log_of, table
-from moorage.errors import MoorageError
-from moorage.model import Content, SessionName
+from moorage.agents.hermes.parser import HermesReader, active_messages, content, export_of
+from moorage.core import codec
+from moorage.core.errors import MoorageError
+from moorage.core.model import Content, SessionName
+from moorage.formats.values import file_name, identifier, log_of, table
 
 if TYPE_CHECKING:
-    from moorage.agents.databases import Query
-    from moorage.agents.driving import Driver
+    from moorage.agents.launcher import Driver
+    from moorage.formats.sqlite_rows import Query
 
 _DATABASE = "state.db"
 # Its command line has no import, but its own code has.
@@ -38,7 +38,7 @@ class Hermes(Agent):
     has_database = True
 
     def driver(self) -> "Driver":
-        from moorage.agents.hermes.driver import HermesDriver
+        from moorage.agents.hermes.launcher import HermesDriver
 
         return HermesDriver(self)
 
@@ -70,7 +70,7 @@ class Hermes(Agent):
         return [log_of(path)]
 
     def held(self, path: Path) -> Iterator[Held]:
-        from moorage.agents.databases import reading, tables
+        from moorage.formats.sqlite_rows import reading, tables
 
         if path.suffix != ".db":
             return
@@ -106,7 +106,7 @@ class Hermes(Agent):
         return [str(message.get("timestamp")) for message in active_messages(records)]
 
     def database_with(self, session_id: str) -> Path | None:
-        from moorage.agents.databases import reading
+        from moorage.formats.sqlite_rows import reading
 
         for path in self.databases():
             with suppress(FileNotFoundError), reading(path) as query:

@@ -5,15 +5,15 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from moorage import codec
 from moorage.agents.base import Agent, Claim, Held, Record
-from moorage.agents.opencode import holders
-from moorage.agents.opencode.reader import OpenCodeReader, export_of, views
-from moorage.agents.values import file_name, identifier, string, table
-from moorage.model import Content, SessionName
+from moorage.agents.opencode import storage
+from moorage.agents.opencode.parser import OpenCodeReader, export_of, views
+from moorage.core import codec
+from moorage.core.model import Content, SessionName
+from moorage.formats.values import file_name, identifier, string, table
 
 if TYPE_CHECKING:
-    from moorage.agents.driving import Driver
+    from moorage.agents.launcher import Driver
 
 
 class OpenCode(Agent):
@@ -26,7 +26,7 @@ class OpenCode(Agent):
     wire_headers = ("x-opencode-session-id", "x-opencode-parent-session-id")
 
     def driver(self) -> "Driver":
-        from moorage.agents.opencode.driver import OpenCodeDriver
+        from moorage.agents.opencode.launcher import OpenCodeDriver
 
         return OpenCodeDriver(self)
 
@@ -54,10 +54,10 @@ class OpenCode(Agent):
         return path.suffix == ".json" and is_export and path.parent.name not in ("session_diff", "todo")
 
     def companions(self, path: Path) -> list[Path]:
-        return holders.companions(path)
+        return storage.companions(path)
 
     def held(self, path: Path) -> Iterator[Held]:
-        return holders.held(
+        return storage.held(
             path, is_database=path.suffix == ".db" and (self.may_hold(path) or path in self.databases())
         )
 
@@ -77,7 +77,7 @@ class OpenCode(Agent):
     def database_with(self, session_id: str) -> Path | None:
         for path in self.databases():
             with suppress(FileNotFoundError):
-                if holders.has(path, session_id):
+                if storage.has(path, session_id):
                     return path
         return None
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from moorage.agents import prompts
 from moorage.agents.base import Record
-from moorage.agents.values import call, image, image_in_url, listed, string, table
-from moorage.model import Content, Part
+from moorage.core.model import Content, Part
+from moorage.formats import prompts
+from moorage.formats.values import call, image, image_in_url, listed, string, table
 
 SESSION, MESSAGE = "session2", "message2"  # the keys under which a journal holds these rows
 KNOWN_TYPES = (

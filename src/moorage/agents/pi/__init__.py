@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from moorage import codec, times
-from moorage.agents import values
 from moorage.agents.base import Agent, FileRole, Record
 from moorage.agents.pi import subagents
-from moorage.agents.pi.reader import SESSION_FILE, PiReader, content, with_edits
-from moorage.agents.values import file_name, identifier, string, table
-from moorage.model import Content, SessionName
+from moorage.agents.pi.parser import SESSION_FILE, PiReader, content, with_edits
+from moorage.core import codec, times
+from moorage.core.model import Content, SessionName
+from moorage.formats import values
+from moorage.formats.values import file_name, identifier, string, table
 
 if TYPE_CHECKING:
-    from moorage.agents.driving import Driver
-    from moorage.agents.writing import Scribe
+    from moorage.agents.launcher import Driver
+    from moorage.agents.writer import Scribe
 
 
 class Pi(Agent):
@@ -26,12 +26,12 @@ class Pi(Agent):
     reader = PiReader
 
     def driver(self) -> "Driver":
-        from moorage.agents.pi.driver import PiDriver
+        from moorage.agents.pi.launcher import PiDriver
 
         return PiDriver(self)
 
     def scribe(self) -> "Scribe":
-        from moorage.agents.pi.scribe import PiScribe
+        from moorage.agents.pi.writer import PiScribe
 
         return PiScribe(self)
 

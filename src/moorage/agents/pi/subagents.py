@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from moorage.agents.base import Record
-from moorage.agents.values import digest, identifier, listed, string, table, tokens
-from moorage.model import Reply
+from moorage.core.model import Reply
+from moorage.formats.values import digest, identifier, listed, string, table, tokens
 
 _IN_A_PARENTS_FOLDER = re.compile(r"(?<=/)\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-\d{3}Z_([^/\n]+)/(.+)")
 _BESIDE_ITS_PARENT = re.compile(r"\d{3}Z_([^/\n]+)\.jsonl$")

@@ -6,12 +6,12 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from moorage.agents.base import Agent, FileRole, Record
-from moorage.agents.qwen.reader import QwenReader, content, is_qwen_record
-from moorage.agents.values import file_name, identifier, string
-from moorage.model import Content, SessionName
+from moorage.agents.qwen.parser import QwenReader, content, is_qwen_record
+from moorage.core.model import Content, SessionName
+from moorage.formats.values import file_name, identifier, string
 
 if TYPE_CHECKING:
-    from moorage.agents.driving import Driver
+    from moorage.agents.launcher import Driver
 
 
 class Qwen(Agent):
@@ -24,7 +24,7 @@ class Qwen(Agent):
     once_taken_for = "claude"
 
     def driver(self) -> "Driver":
-        from moorage.agents.qwen.driver import QwenDriver
+        from moorage.agents.qwen.launcher import QwenDriver
 
         return QwenDriver(self)
 

@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolTimeout
 
-from moorage.errors import Closed, InvalidInput, OutcomeUnknown, StorageError
+from moorage.core.errors import Closed, InvalidInput, OutcomeUnknown, StorageError
 from moorage.store.database import Row
 from moorage.store.postgres.transaction import PostgresTransaction
 

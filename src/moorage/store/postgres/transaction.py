@@ -10,8 +10,8 @@ from psycopg import Connection, RawCursor
 from xxhash import xxh3_64_intdigest
 
 from moorage.store import words
-from moorage.store.batch import PROSE
 from moorage.store.database import Indexed, Matching, Row, Term, insert_statements
+from moorage.store.sync_batch import PROSE
 
 NOW = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
 FIRST_DRAWN_KEY = 2**52  # sequences count from here, which leaves the keys below to syncs

@@ -13,10 +13,10 @@ from weakref import WeakSet
 import apsw
 from msgspec import Struct
 
-from moorage.errors import Closed, Damaged, NotFound, StorageError
-from moorage.files import make_folder
+from moorage.core.errors import Closed, Damaged, NotFound, StorageError
+from moorage.platform.files import make_folder
 from moorage.store.database import SHORT_WAIT_SECONDS, Job, Lines, Transaction
-from moorage.store.sqlite.lines import FileLines, open_lock_file
+from moorage.store.sqlite.session_locks import FileLines, open_lock_file
 from moorage.store.sqlite.transaction import SqliteTransaction
 
 MEMORY = ":memory:"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import apsw
 
-from moorage.errors import Refused, StorageError
-from moorage.files import add_file, flush, move_into_place
-from moorage.store import heads, schema, tables
+from moorage.core.errors import Refused, StorageError
+from moorage.platform.files import add_file, flush, move_into_place
+from moorage.store import library_sessions, schema, tables
 from moorage.store.database import Row, Transaction
-from moorage.store.sqlite.scanning import DAMAGE, Scan
+from moorage.store.sqlite.damaged_tables import DAMAGE, Scan
 
 _LOCK_BYTES = 512, 0x40000000  # where each connection that has the file open holds a lock
 _CHUNK = 2**20
@@ -138,7 +138,9 @@ def _name_sessions(connection: apsw.Connection, transaction: Transaction) -> Non
     with suppress(*DAMAGE):
         for key, name, agent, scope in connection.execute(sql):
             kept_by = "library" if agent == "library" else "sync"
-            kept_by = "push" if key in pushed else "store" if str(scope).startswith(heads.INTERNAL) else kept_by
+            kept_by = (
+                "push" if key in pushed else "store" if str(scope).startswith(library_sessions.INTERNAL) else kept_by
+            )
             columns = ("key", "kept_by", "id", "agent", "scope", "modified_at")
             _add_what_fits(transaction, "sessions", columns, [(key, kept_by, name, agent, scope, 0)])
 

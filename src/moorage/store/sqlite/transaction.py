@@ -7,7 +7,7 @@ from typing import Any
 import apsw
 import msgspec
 
-from moorage import times
+from moorage.core import times
 from moorage.store.database import Indexed, Matching, Row, Term, insert_statements
 
 _MERGE_PAGES = 400

@@ -1,0 +1,48 @@
+"""Writing a Codex rollout."""
+
+from collections.abc import Iterator
+
+from moorage.agents.base import Record
+from moorage.agents.codex.content import header
+from moorage.agents.codex.settings import provider
+from moorage.agents.writer import Blank, Scribe, Turn
+from moorage.core import codec, times
+from moorage.formats.values import table
+
+
+class CodexScribe(Scribe):
+    def lines(self, blank: Blank, turns: list[Turn]) -> Iterator[Record]:
+        # Its screen locks a session whose provider is not one that it has been set up with.
+        about = {
+            "originator": "moorage",
+            "cli_version": "0.0.0",
+            "source": "cli",
+            "model_provider": provider(self.agent.home()),
+        }
+        first = ("session_meta", {"id": blank.id, "timestamp": times.iso(blank.at), "cwd": blank.cwd, **about})
+        for number, (kind, payload) in enumerate([first, *(each for turn in turns for each in _items(turn))]):
+            yield {"timestamp": times.iso(blank.at + number), "type": kind, "payload": payload}
+
+    def is_header(self, record: Record) -> bool:
+        return header(record) is not None
+
+    def renamed(self, record: Record, blank: Blank) -> Record:
+        payload = table(record.get("payload"))
+        if record.get("type") == "session_meta":
+            return record | {"payload": payload | {name: blank.id for name in ("id", "session_id") if name in payload}}
+        if payload.get("type") == "token_count":  # a running total is known by its session, and would be billed again
+            return record | {"payload": payload | {"info": None}}
+        return record
+
+
+def _items(turn: Turn) -> Iterator[tuple[str, Record]]:
+    """The model is given the items, and the screen shows the events."""
+    if turn.text:
+        block, event = ("input_text", "user_message") if turn.role == "user" else ("output_text", "agent_message")
+        yield "response_item", {"type": "message", "role": turn.role, "content": [{"type": block, "text": turn.text}]}
+        yield "event_msg", {"type": event, "message": turn.text}
+    for call in turn.calls:
+        arguments = codec.encode(call.arguments).decode()
+        yield "response_item", {"type": "function_call", "name": call.name, "arguments": arguments, "call_id": call.id}
+    for call in turn.calls:
+        yield "response_item", {"type": "function_call_output", "call_id": call.id, "output": call.result}

@@ -1,0 +1,159 @@
+"""Reading OpenCode's rows. A fork renews every id and keeps every time, so a copy is known by its times."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.agents.opencode import version2
+from moorage.core import times
+from moorage.core.model import Content, Part, Reply
+from moorage.formats import values
+from moorage.formats.values import call, digest, identifier, image_in_url, string, table, tokens
+
+_UNTITLED = ("New session - ", "Child session - ")
+
+
+_KNOWN_PARTS = (
+    *("text", "reasoning", "tool", "file", "step-start", "step-finish", "snapshot", "patch", "agent", "retry"),
+    *("compaction", "subtask"),
+)
+
+
+class _State(Struct, omit_defaults=True):
+    first_version_until: int = 0  # OpenCode 2 copies the messages up to this time, and they are entries already
+
+
+class OpenCodeReader(Reader):
+    state: _State
+
+    def __init__(self, role: FileRole, saved: bytes | None) -> None:
+        super().__init__(role, saved)
+        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+
+    def read(self, record: Record) -> Line:
+        if info := table(record.get("session") or record.get(version2.SESSION)):
+            self._note(info)
+        part, message = table(record.get("part")), table(record.get("message") or record.get(version2.MESSAGE))
+        created = record.get("created") or table(message.get("time")).get("created")
+        at, own_id = times.from_record(created), identifier(part.get("messageID") or message.get("id"))
+        if version2.MESSAGE not in record:
+            self.state.first_version_until = max(self.state.first_version_until, at or 0)
+        elif at and at <= self.state.first_version_until:
+            return Line(at=at)
+        lines = []
+        for number, content in enumerate(views(record)):
+            first, moment = content.parts[0] if content.parts else Part("notice"), created or self.role.session.id
+            # Erased rows are remembered by this, so it must never change.
+            about = f"{first.kind} {first.call_id or content.text} {first.data[-64:]}"
+            ended = table(table(part.get("state")).get("time")).get("end") if first.kind == "result" else None
+            lines.append(
+                Line(content, own_id, None, times.from_record(ended) or at, digest(f"{moment} {about}"), view=number)
+            )
+        line, *more = lines or [Line(at=at)]
+        line.more, line.unknown_type = more, _unknown_type(record)
+        # A message has the tokens of its last step alone.
+        if usage := table((part or message).get("tokens")):
+            source = message or record
+            if version2.MESSAGE in record:
+                model = table(message.get("model"))
+                source = {"modelID": model.get("id"), "providerID": model.get("providerID"), "isVersion2": True}
+                source["isSummary"] = message.get("type") == "compaction"
+            line.reply = _reply(usage, created or own_id, at, source)
+        return line
+
+    def _note(self, info: Record) -> None:
+        facts = self.facts
+        facts.cwd, facts.started_at = (
+            values.folder(info.get("directory") or table(info.get("location")).get("directory")),
+            times.from_record(table(info.get("time")).get("created")),
+        )
+        if not string(info.get("title")).startswith(_UNTITLED):
+            facts.offer_title(values.title(info.get("title")), values.GENERATED)
+        if parent_id := identifier(info.get("parentID")):
+            facts.parent_id, facts.parent_kind = parent_id, "subagent"
+        elif origin := identifier(table(info.get("fork")).get("sessionID")):
+            facts.parent_id, facts.parent_kind = origin, "fork"
+
+
+def _unknown_type(record: Record) -> str | None:
+    for key, known in (("part", _KNOWN_PARTS), (version2.MESSAGE, version2.KNOWN_TYPES)):
+        if key in record and (kind := string(table(record[key]).get("type"))) not in known:
+            return kind or "unreadable"
+    return None
+
+
+def views(record: Record) -> list[Content]:
+    if version2.MESSAGE in record:
+        return version2.views(table(record[version2.MESSAGE]))
+    if failure := table(table(record.get("message")).get("error")):
+        text = string(table(failure.get("data")).get("message")) or string(failure.get("name"))
+        return [Content.of("system", [Part("notice", f"Error: {text}")])]
+    part = table(record.get("part"))
+    kind, text, state = part.get("type"), string(part.get("text")), table(part.get("state"))
+    if kind == "tool":
+        made = [Content.of("assistant", [call(part.get("tool"), part.get("callID"), state.get("input"))])]
+        if state.get("status") not in ("completed", "error"):
+            return made
+        failed = state["status"] == "error" or bool(table(state.get("metadata")).get("exit"))
+        output = string(state.get("output") or state.get("error"))
+        call_id = string(part.get("callID"))
+        result = Content.of("tool", [Part("result", output, call_id=call_id, failed=failed)])
+        return [*made, version2.refusal(call_id, string(state.get("error"))) or result]
+    if kind == "file" and (picture := image_in_url(part.get("url"))) and picture.name.startswith("image/"):
+        return [Content.of("tool", [picture])]  # of a prompt, whose text is another part
+    if kind not in ("text", "reasoning") or not text or part.get("synthetic") or part.get("ignored"):
+        return []
+    if record.get("isSummary") and kind == "text":
+        return [Content.of("system", [Part("text", text)], "compaction")]
+    return [
+        Content.of(
+            "user" if record.get("role") == "user" else "assistant",
+            [Part("text" if kind == "text" else "thinking", text)],
+        )
+    ]
+
+
+def export_of(records: Sequence[Record]) -> Record:
+    """The latest of each row, as `opencode export` would write it."""
+    if any(version2.SESSION in record for record in records):
+        return version2.export_of(records)
+    infos = [table(record["session"]) for record in records if "session" in record]
+    messages: dict[str, Record] = {}
+    parts: dict[str, dict[str, Record]] = defaultdict(dict)
+    for record in records:
+        if message := table(record.get("message")):
+            messages[string(message.get("id"))] = message
+        elif part := table(record.get("part")):
+            parts[string(part.get("messageID"))][string(part.get("id"))] = part
+        elif "gone" in record:
+            for rows in (messages, *parts.values()):
+                rows.pop(string(record["gone"]), None)
+    return {
+        "info": max(
+            reversed(infos), key=lambda info: times.from_record(table(info.get("time")).get("updated")) or 0, default={}
+        ),
+        "messages": [
+            {"info": messages[each], "parts": [parts[each][at] for at in sorted(parts[each])]} for each in messages
+        ],
+    }
+
+
+def _reply(usage: Record, moment: object, at: int | None, about: Record) -> Reply | None:
+    cache = table(usage.get("cache"))
+    fresh, output, reasoning = (tokens(usage.get(name)) for name in ("input", "output", "reasoning"))
+    read, written = tokens(cache.get("read")), tokens(cache.get("write"))
+    # Older versions left the reasoning in the output too, unless the provider did not.
+    is_within = reasoning <= output and "google" not in string(about.get("providerID"))
+    if about.get("isVersion2"):
+        is_within = False
+    elif "total" in usage:
+        is_within = tokens(usage["total"]) == fresh + output + read + written
+    counts = fresh, output + reasoning * (not is_within), read, written
+    if not any(counts):
+        return None
+    model, provider = (identifier(about.get(name)) or "" for name in ("modelID", "providerID"))
+    key, compacts = digest(f"opencode {moment} {counts}"), True in (about.get("summary"), about.get("isSummary"))
+    return Reply(key, at, model, *counts, provider=provider, universal=True, compacts=compacts, unnamed=True)

@@ -1,0 +1,198 @@
+"""Reading pi's records, session versions 1 to 3."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.agents.pi import subagents
+from moorage.core import times
+from moorage.core.model import Content, Kind, Part, Reply
+from moorage.formats import prompts, values
+from moorage.formats.usage import is_unique
+from moorage.formats.values import call, digest, identifier, image, occurrence, string, table, tokens
+
+SESSION_FILE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3}Z)_(.+)\.jsonl")
+_SUMMARIES: dict[str, Kind] = {"compaction": "compaction", "branch_summary": "branch_summary"}
+
+
+_KNOWN_TYPES = (
+    *("session", "message", "compaction", "branch_summary", "custom_message", "custom", "context_edit", "usage"),
+    *("model_change", "thinking_level_change", "session_info", "label"),
+)
+_KNOWN_ROLES = (
+    *("user", "assistant", "toolResult", "bashExecution", "system", "custom", "hookMessage"),
+    *("branchSummary", "compactionSummary"),
+)
+_SKILL = re.compile(r'<skill name="([^"]+)"[^>]*>.*?</skill>', re.DOTALL)
+
+
+class _State(Struct, omit_defaults=True):
+    model: str = ""
+    provider: str = ""
+    at: int | None = None
+    seen: dict[int, int] = {}  # at that very time
+
+
+class PiReader(Reader):
+    state: _State
+
+    def __init__(self, role: FileRole, saved: bytes | None) -> None:
+        super().__init__(role, saved)
+        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+
+    def read(self, record: Record) -> Line:
+        state, kind, message = self.state, record.get("type"), table(record.get("message"))
+        at = times.from_record(record.get("timestamp")) or times.from_record(message.get("timestamp"))
+        if at != state.at:
+            state.at, state.seen = at, {}
+        written = _as_written(record)
+        line = Line(_understood(record, written), identifier(record.get("id")), identifier(record.get("parentId")), at)
+        line.unknown_type = _unknown_type(record)
+        # pi gives version 1 entries new ids when it migrates a file, so time stands in for the id.
+        moment = f"{at or self.role.session.id} {message.get('timestamp')}"
+        if written:
+            line.fingerprint = occurrence(state.seen, digest(f"{moment} {written.role} {written.text}"))
+        else:
+            line.fingerprint = occurrence(state.seen, digest(f"{moment} {kind}"))
+        if kind == "session":
+            line.id = None
+            self._note_header(record, at)
+        elif kind == "session_info":
+            self.facts.offer_title(values.title(record.get("name")), values.CHOSEN)
+        source = message or record
+        if kind in ("session", "model_change") or message.get("role") == "assistant":
+            state.model = identifier(source.get("model") or source.get("modelId")) or state.model
+            state.provider = identifier(source.get("provider")) or state.provider
+        if isinstance(usage := source.get("usage"), dict):
+            line.reply = self._reply(moment, source, usage)
+            line.more = [Line(reply=share) for share in subagents.split_off(line.reply, message, self.role.session.id)]
+        if self.role.place and line.reply:
+            self.facts.echo_key = subagents.echo_key(self.role.place)
+        return line
+
+    def _note_header(self, record: Record, at: int | None) -> None:
+        self.facts.cwd, self.facts.started_at = values.folder(record.get("cwd")), at
+        if parent := string(record.get("parentSession") or record.get("branchedFrom")):
+            name = re.split(r"[/\\]", parent)[-1]
+            named = SESSION_FILE.fullmatch(name)
+            self.facts.parent_id = identifier(named[5] if named else name.removesuffix(".jsonl"))
+            self.facts.parent_kind = "fork"
+
+    def _reply(self, moment: str, source: Record, usage: Record) -> Reply:
+        counts = [tokens(usage.get(name)) for name in ("input", "output", "cacheRead", "cacheWrite", "cacheWrite1h")]
+        fresh, output, read, written, hour = counts
+        named, former_key = identifier(source.get("responseId")), None
+        if named and not is_unique(named):
+            former_key, named = digest(named), None
+        return Reply(
+            digest(named) if named else occurrence(self.state.seen, digest(f"{moment} {counts}")),
+            self.state.at,
+            # A router or a fallback can answer with another model than the one that was asked for.
+            identifier(source.get("responseModel")) or identifier(source.get("model")) or self.state.model,
+            fresh,
+            output,
+            read,
+            max(written, hour),
+            hour,
+            provider=identifier(source.get("provider")) or self.state.provider,
+            universal=named is not None,
+            compacts=source.get("type") == "compaction",
+            unnamed=named is None,
+            former_key=former_key,
+        )
+
+
+def content(record: Record) -> Content | None:
+    return _understood(record, _as_written(record))
+
+
+def with_edits(conversation: list[tuple[Record, Content | None]]) -> list[Content | None]:
+    """Apply each `context_edit`, which drops or replaces what the model sees of an earlier entry."""
+    edits = {
+        string(record.get("targetId")): record.get("replacement")
+        for record, _ in conversation
+        if record.get("type") == "context_edit"
+    }
+    seen = []
+    for record, said in conversation:
+        target = identifier(record.get("id"))
+        if target in edits and edits[target] is None:
+            said = None
+        elif target in edits:
+            blocks = table(edits[target]).get("content", edits[target])
+            said = content(record | {"content": blocks, "message": table(record.get("message")) | {"content": blocks}})
+        seen.append(said)
+    return seen
+
+
+def _unknown_type(record: Record) -> str | None:
+    kind = string(record.get("type"))
+    if kind == "message" and (role := string(table(record.get("message")).get("role"))) not in _KNOWN_ROLES:
+        return f"message/{role}"
+    return None if kind in _KNOWN_TYPES else kind
+
+
+def _describe_edit(replacement: Any) -> Content:
+    if replacement is None:
+        return Content.of("system", [Part("notice", "An earlier entry was taken out of the model's context.")])
+    blocks = table(replacement).get("content", replacement)
+    text = "\n".join(part.text for part in _parts(blocks) if part.text)
+    return Content.of("system", [Part("notice", f"An earlier entry was replaced in the model's context:\n{text}")])
+
+
+def _understood(record: Record, written: Content | None) -> Content | None:
+    if record.get("type") == "context_edit":
+        return _describe_edit(record.get("replacement"))
+    if written is None or written.role != "user" or not written.text.startswith("<"):
+        return written
+    if skill := _SKILL.match(written.text):
+        called = prompts.command(f"/skill:{skill[1]}", prompts.without_blocks(written.text, ["skill"]))
+        called.parts += [part for part in written.parts if part.kind == "image"]
+        return called
+    return msgspec.structs.replace(written, title=prompts.without_blocks(written.text, ["file"]) or None)
+
+
+def _as_written(record: Record) -> Content | None:
+    """A line's fingerprint is made from this, so its results must never change."""
+    kind = string(record.get("type"))
+    if kind in _SUMMARIES:
+        return Content.of("system", _parts(record.get("summary")), _SUMMARIES[kind])
+    message = record if kind == "custom_message" else table(record.get("message")) if kind == "message" else {}
+    role, parts = message.get("role"), _parts(message.get("content"))
+    if role == "toolResult":
+        result = Part(
+            "result",
+            "\n".join(part.text for part in parts if part.text),
+            string(message.get("toolName")),
+            string(message.get("toolCallId")),
+            failed=message.get("isError") is True,
+        )
+        return Content.of("tool", [result, *(part for part in parts if part.kind == "image")])
+    if role == "bashExecution":
+        command, output = string(message.get("command")), string(message.get("output"))
+        return Content.of("system", [Part("notice", f"! {command}\n{output}".strip())])
+    if role == "assistant" and (error := string(message.get("errorMessage"))):
+        return Content.of("assistant" if parts else "system", [*parts, Part("notice", error)])
+    if not parts:
+        return None
+    if role in ("user", "assistant"):
+        return Content.of(role, parts)
+    return Content.of("system", parts) if message.get("display") else None
+
+
+def _parts(blocks: Any) -> list[Part]:
+    if isinstance(blocks, str):
+        return [Part("text", blocks)] if blocks else []
+    parts = []
+    for block in map(table, blocks if isinstance(blocks, list) else ()):
+        kind = block.get("type")
+        if kind in ("text", "thinking") and (text := string(block.get(kind))):
+            parts.append(Part(kind, text))
+        elif kind == "toolCall":
+            parts.append(call(block.get("name"), block.get("id"), block.get("arguments")))
+        elif kind == "image":
+            parts.append(image(block.get("mimeType"), block.get("data")))
+    return parts

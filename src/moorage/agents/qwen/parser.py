@@ -1,0 +1,119 @@
+"""Reading Qwen Code's records: Claude Code's ids and links around Gemini's messages."""
+
+import msgspec
+from msgspec import Struct
+
+from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.core import times
+from moorage.core.model import Content, Part, Reply
+from moorage.formats import messages, prompts, usage, values
+from moorage.formats.values import digest, identifier, listed, string, table
+
+_KNOWN_TYPES = ("user", "assistant", "tool_result", "system")
+_INJECTED = ("system-reminder", "hook_context", "session_context")
+_LOGGED_COUNTS = {
+    "promptTokenCount": "input_token_count",
+    "candidatesTokenCount": "output_token_count",
+    "cachedContentTokenCount": "cached_content_token_count",
+    "thoughtsTokenCount": "thoughts_token_count",
+    "totalTokenCount": "total_token_count",
+}
+
+
+class _State(Struct, omit_defaults=True):
+    model: str = ""
+    # Most replies are written twice: as a logged call and as a message. This is the one that waits for its twin.
+    unpaired: str = ""
+
+
+class QwenReader(Reader):
+    state: _State
+
+    def __init__(self, role: FileRole, saved: bytes | None) -> None:
+        super().__init__(role, saved)
+        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+
+    def read(self, record: Record) -> Line:
+        uuid, at = identifier(record.get("uuid")), times.from_record(record.get("timestamp"))
+        line = Line(content(record), uuid, identifier(record.get("parentUuid")), at)
+        if uuid:
+            line.fingerprint = digest(uuid if len(uuid) >= 16 else f"{uuid} {at or self.role.session.id}")
+        if (kind := string(record.get("type"))) not in _KNOWN_TYPES:
+            line.unknown_type = kind
+        self.facts.cwd = self.facts.cwd or values.folder(record.get("cwd"))
+        if record.get("subtype") == "custom_title":
+            self.facts.offer_title(values.title(table(record.get("systemPayload")).get("customTitle")), values.CHOSEN)
+        if origin := identifier(table(record.get("forkedFrom")).get("sessionId")):
+            self.facts.parent_id, self.facts.parent_kind = origin, "fork"
+        self.state.model = identifier(record.get("model")) or self.state.model
+        if (event := logged_event(record)).get("event.name") == "qwen-code.api_response":
+            line.reply = self._logged_call(event, record, line)
+        elif kind == "assistant":
+            line.reply = self._message(record, line)
+        return line
+
+    def _logged_call(self, event: Record, record: Record, line: Line) -> Reply | None:
+        """The log also has the calls of compressions and subagents, each with its model."""
+        reply = self._reply({name: event.get(logged) for name, logged in _LOGGED_COUNTS.items()}, record, line)
+        if reply is None or (not event.get("subagent_name") and self._is_twin(reply, "call", "message")):
+            return None
+        reply.model = identifier(event.get("model")) or reply.model
+        reply.compacts = string(event.get("prompt_id")).startswith("compress")
+        if (reply_id := identifier(event.get("response_id"))) and usage.is_unique(reply_id):
+            reply.key, reply.unnamed = digest(reply_id), False
+        return reply
+
+    def _message(self, record: Record, line: Line) -> Reply | None:
+        if record.get("agentId") or record.get("forkedFrom"):  # the parent's log has these
+            return None
+        reply = self._reply(table(record.get("usageMetadata")), record, line)
+        return None if reply is None or self._is_twin(reply, "message", "call") else reply
+
+    def _reply(self, counts: Record, record: Record, line: Line) -> Reply | None:
+        if reply := usage.billed(counts):
+            reply.key = line.fingerprint or values.record_digest(record)
+            reply.at, reply.model = line.at, self.state.model
+            reply.universal = reply.unnamed = True
+        return reply
+
+    def _is_twin(self, reply: Reply, kind: str, other_kind: str) -> bool:
+        counts = f"{reply.input} {reply.cache_read} {reply.output}"
+        is_twin = self.state.unpaired == f"{other_kind} {counts}"
+        self.state.unpaired = "" if is_twin else f"{kind} {counts}"
+        return is_twin
+
+
+def logged_event(record: Record) -> Record:
+    return table(table(record.get("systemPayload")).get("uiEvent"))
+
+
+def is_qwen_record(record: Record) -> bool:
+    return "parentUuid" in record and ("parts" in table(record.get("message")) or "systemPayload" in record)
+
+
+def content(record: Record) -> Content | None:
+    kind, details = record.get("type"), table(record.get("systemPayload"))
+    if record.get("subtype") == "chat_compression":
+        summary = [part for each in listed(details.get("compressedHistory"))[:1] for part in messages.parts(each)]
+        return Content.of("system", summary, "compaction")
+    parts = messages.parts(table(record.get("message")))
+    if not parts or kind == "system":
+        return None
+    if kind == "tool_result":
+        return _result(parts, table(record.get("toolCallResult")))
+    if kind == "assistant":
+        return Content.of("assistant", parts)
+    if typed := string(details.get("displayText")):
+        parts = [Part("text", typed), *(part for part in parts if part.kind == "image")]
+    said = Content.of("user", prompts.typed_parts(parts, _INJECTED) or parts)
+    if record.get("provenance") not in (None, "real_user") or said.text.startswith(prompts.EDITOR_CONTEXT):
+        return prompts.notice(said.text)
+    said.mid_turn = record.get("subtype") == "mid_turn_user_message"
+    return said
+
+
+def _result(parts: list[Part], outcome: Record) -> Content:
+    if outcome.get("status") == "cancelled":
+        return prompts.refusal(parts[0].call_id)
+    parts[0].failed = outcome.get("status") == "error"
+    return Content.of("tool", parts)

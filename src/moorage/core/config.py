@@ -1,0 +1,264 @@
+"""Where Moorage keeps things, and the settings in `config.toml`."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import msgspec
+from msgspec import Struct
+
+from moorage.core import limits, times
+from moorage.core.errors import InvalidInput
+
+CAPTURE_IS_OFF = "history.enabled is false, so nothing is captured unless you run `moorage sync`"
+
+_SMALLEST_LIMIT = 200_000  # about what an empty store takes
+_Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+
+
+def parse_size(text: str) -> int:
+    """A number of bytes, such as 500MB or 2GiB."""
+    if not (typed := re.fullmatch(r"(\d{1,18}(?:\.\d{1,3})?) ?(?:([kmgt])(i?)b?|b?)", text.strip().lower(), re.ASCII)):
+        raise InvalidInput(f"cannot read {text!r} as a size", hint="Write it as 5000000, 500MB or 2GiB.")
+    unit: int = (1024 if typed[3] else 1000) ** " kmgt".index(typed[2] or " ")
+    return round(float(typed[1]) * unit)
+
+
+def check_size_limit(size: int) -> int:
+    """Refuse a limit that not even an empty store is within, since it can only have lost its unit."""
+    if 0 < size < _SMALLEST_LIMIT:
+        hint = f'Add a unit, as in "{size}GB" or "{size}MB". To erase everything, use `moorage erase --all`.'
+        raise InvalidInput(f"a limit of {size:,} bytes would erase all history", hint=hint)
+    return size
+
+
+def _check(parse: Callable[[str], int], text: str) -> None:
+    try:
+        parse(text)
+    except InvalidInput as error:  # to a plain ValueError, msgspec adds which table it is in
+        raise ValueError(f"{error.message}. {error.hint}".rstrip(".")) from None
+
+
+class PriceOverride(Struct, frozen=True, forbid_unknown_fields=True):
+    """Dollars per million tokens. Tokens of a kind that has no rate here stay unpriced."""
+
+    input: _Dollars | None = None
+    output: _Dollars | None = None
+    cache_read: _Dollars | None = None
+    cache_write: _Dollars | None = None
+    cache_write_1h: _Dollars | None = None
+
+
+class HistorySettings(Struct, frozen=True, forbid_unknown_fields=True):
+    enabled: bool = True
+    retention_days: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 0
+    max_bytes: Annotated[int, msgspec.Meta(ge=0)] | str = 0
+
+    def __post_init__(self) -> None:
+        _check(lambda typed: check_size_limit(parse_size(typed)), str(self.max_bytes))
+
+    @property
+    def most_bytes(self) -> int:
+        return parse_size(str(self.max_bytes))
+
+
+class ServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    host: str = "127.0.0.1"
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 7466
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    poll: bool = False
+    record: bool = False
+    upstream: tuple[str, ...] = ()
+    sweep: bool = True
+    sweep_every: str = "1h"
+
+    def __post_init__(self) -> None:
+        _check(times.parse_duration, self.sweep_every)
+
+
+class SyncSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    hosts: tuple[str, ...] = ()
+    ssh: tuple[str, ...] = ("ssh",)
+    every: str = "5m"
+
+    def __post_init__(self) -> None:
+        _check(times.parse_duration, self.every)
+
+
+class PushSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    url: str | None = None
+    projects: tuple[str, ...] = ()
+    all: bool = False
+    redact: bool = True
+    every: str = "30s"
+
+    def __post_init__(self) -> None:
+        _check(times.parse_duration, self.every)
+
+    @property
+    def chosen(self) -> list[str] | None:
+        return None if self.all else list(self.projects)
+
+
+class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    agent: str = "claude"
+    socket: str | None = None
+    on_waiting: str | None = None
+    bell: bool = False
+    grace: str = "5s"
+    retention: str = "7d"
+    confirm_after: str = "1m"
+
+    def __post_init__(self) -> None:
+        for length in (self.grace, self.retention, self.confirm_after):
+            _check(times.parse_duration, length)
+
+
+class ProjectSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a project's new worktrees get, instead of what all do."""
+
+    copy: list[str] | None = None
+    setup: str | None = None
+
+
+class WorktreeSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    folder: str | None = None
+    copy: list[str] = []
+    setup: str | None = None
+    disposable: list[str] = []
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    store: str | None = None
+    user: str | None = None
+    prices: dict[str, PriceOverride] = {}
+    history: HistorySettings = HistorySettings()
+    server: ServerSettings = ServerSettings()
+    sync: SyncSettings = SyncSettings()
+    push: PushSettings = PushSettings()
+    runs: RunSettings = RunSettings()
+    worktrees: WorktreeSettings = WorktreeSettings()
+    projects: dict[str, ProjectSettings] = {}
+
+
+class Config(Struct, frozen=True):
+    home: Path  # the store and other data
+    file: Path
+    settings: Settings
+    named_store: str | None  # from --store or MOORAGE_STORE; only an explicit sync feeds such a store
+
+    @property
+    def store(self) -> str:
+        if self.named_store:
+            return os.path.expanduser(self.named_store)
+        if configured := self.settings.store:
+            return configured if "://" in configured else str(self.path(configured))
+        return str(self.home / "store.db")
+
+    @property
+    def absolute_store(self) -> str:
+        return self.store if "://" in self.store else os.path.abspath(self.store)
+
+    @property
+    def has_store(self) -> bool:
+        """A server's is taken to be there."""
+        return "://" in self.store or os.path.exists(self.store)
+
+    @property
+    def captures(self) -> bool:
+        """Whether history may be kept without being asked for."""
+        return self.settings.history.enabled
+
+    def path(self, configured: str) -> Path:
+        """A path in the settings, which starts from their folder."""
+        return self.file.parent / os.path.expanduser(configured)
+
+
+def load(store: str | None = None) -> Config:
+    """Read the settings. A `store` given here beats the environment, which beats the file."""
+    return load_from(*folders(), store or os.environ.get("MOORAGE_STORE") or None)
+
+
+def load_from(home: Path, settings_folder: Path, store: str | None = None) -> Config:
+    file = settings_folder / "config.toml"
+    return Config(home, file, _read_settings(file), store)
+
+
+def folders() -> tuple[Path, Path]:
+    """That of the data, and that of the settings."""
+    if chosen := os.environ.get("MOORAGE_HOME"):
+        return (home := Path(chosen).expanduser().absolute()), home
+    import platformdirs
+
+    return platformdirs.user_data_path("moorage"), platformdirs.user_config_path("moorage")
+
+
+def user_name(chosen: Config) -> str:
+    """Under which this person's sessions are pushed."""
+    import getpass
+
+    try:
+        name = os.environ.get("MOORAGE_USER") or chosen.settings.user or getpass.getuser()
+    except (KeyError, OSError):
+        name = ""
+    if not (name.isprintable() and 0 < len(name) <= 100):
+        raise InvalidInput(f"{name!r:.60} cannot be your name on a team's store", hint=f"Set `user` in {chosen.file}.")
+    return name
+
+
+def _read_settings(file: Path) -> Settings:
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(limits.CONFIG_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return Settings()
+    except OSError as error:
+        raise InvalidInput(f"cannot read {file}: {error.strerror}", hint="Fix the file, or remove it.") from None
+
+    if len(data) > limits.CONFIG_BYTES:
+        raise InvalidInput(f"{file} is larger than {limits.CONFIG_BYTES >> 20} MiB", hint="Fix the file, or remove it.")
+
+    import tomllib
+
+    try:
+        table = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        _refuse_unknown_keys(file, table, Settings, "")
+        prices = table.get("prices")
+        for model, rates in prices.items() if isinstance(prices, dict) else ():
+            try:
+                msgspec.convert(rates, PriceOverride)
+            except ValueError as error:
+                hint = "A price is a number of dollars, without quotes, such as 0.25."
+                raise InvalidInput(f"{file} has a bad price for {model}: {error}", hint=hint) from None
+        return msgspec.convert(table, Settings)
+    except InvalidInput:
+        raise
+    except ValueError as error:
+        raise InvalidInput(f"{file} is not valid: {error}", hint="Fix that setting, or remove it.") from None
+
+
+def _refuse_unknown_keys(file: Path, table: Any, shape: type[Struct], prefix: str) -> None:
+    for key, value in table.items() if isinstance(table, dict) else ():
+        if key in shape.__struct_fields__:
+            kind = shape.__annotations__[key]
+            if _is_table(kind):
+                _refuse_unknown_keys(file, value, kind, f"{prefix}{key}.")
+            elif isinstance(value, dict) and (inner := next(filter(_is_table, get_args(kind)), None)):
+                for name, each in value.items():
+                    _refuse_unknown_keys(file, each, inner, f"{prefix}{key}.{name}.")
+            continue
+        from difflib import get_close_matches
+
+        if shape in (PriceOverride, ProjectSettings) and isinstance(value, dict):
+            section, name = prefix.split(".", 1)
+            hint = f'Put quotes around a name that has a dot: [{section}."{name}{key}"]'
+        else:
+            hint = f"Did you mean {prefix}{get_close_matches(key, shape.__struct_fields__, 1, 0)[0]}?"
+        raise InvalidInput(f"{file} has an unknown setting, {prefix}{key}", hint=hint)
+
+
+def _is_table(kind: object) -> bool:
+    return type(kind) is type(Struct)

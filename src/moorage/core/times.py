@@ -1,0 +1,96 @@
+"""Reading and writing times. Inside Moorage a time is milliseconds since the Unix epoch."""
+
+import re
+import time
+from datetime import UTC, date, datetime, timedelta
+
+from moorage.core.errors import InvalidInput
+
+_LATEST = 32_503_680_000_000  # the year 3000
+_SPAN = re.compile(r"(\d{1,6}) ?(m|min|h|d|w)", re.ASCII)
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d{1,3})?) ?(ms|s|m|min|h|d|w)?", re.ASCII)
+_UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def latest_plausible() -> int:
+    """Return the time beyond which a record's date is wrong. A day allows for another machine's clock and zone."""
+    return now() + 86_400_000
+
+
+def from_record(value: object) -> int | None:
+    """A transcript's time: ISO 8601, or epoch seconds or milliseconds. None if it is not a plausible one."""
+    if isinstance(value, str):
+        try:
+            moment = datetime.fromisoformat(value)
+        except ValueError:
+            return None
+        millis = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000
+    elif isinstance(value, int | float):
+        millis = value * 1000 if value < 1e11 else value
+    else:
+        return None
+    return round(millis) if 0 < millis < _LATEST else None
+
+
+def iso(millis: int | None) -> str | None:
+    if millis is None:
+        return None
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(millis // 1000))}.{millis % 1000:03}Z"
+
+
+def local(millis: int) -> datetime:
+    return datetime.fromtimestamp(millis // 1000, UTC).astimezone()
+
+
+def parse_duration(text: str) -> int:
+    """A length of time such as 90s or 7d. A bare number is seconds."""
+    if not (typed := _DURATION.fullmatch(text.strip().lower())):
+        raise InvalidInput(f"cannot read {text!r} as a length of time", hint="Write it as 500ms, 30s, 5m, 12h or 7d.")
+    return round(float(typed[1]) * (1 if typed[2] == "ms" else _UNIT_SECONDS[typed[2] or "s"] * 1000))
+
+
+def duration(millis: int) -> str:
+    """A length of time in its largest whole unit."""
+    unit = next((unit for unit in "dhm" if millis >= _UNIT_SECONDS[unit] * 1000), "s")
+    return f"{max(millis, 0) // (_UNIT_SECONDS[unit] * 1000)}{unit}"
+
+
+def parse_bound(text: str, *, end: bool = False) -> int:
+    """A date as a person types it, in local time. With `end`, a whole day or month is included."""
+    typed = text.strip().lower()
+    if span := _SPAN.fullmatch(typed):
+        return now() - int(span[1]) * _UNIT_SECONDS[span[2]] * 1000
+    if typed == "now":
+        return now()
+    try:
+        if days := _days(typed):
+            moment = datetime.combine(days[1] if end else days[0], datetime.min.time())
+        else:
+            moment = datetime.fromisoformat(text.strip().upper())
+        return round(moment.timestamp() * 1000)
+    except (ValueError, OverflowError, OSError):
+        raise InvalidInput(
+            f"cannot read {text!r} as a date",
+            hint="Write the year first (2026-03-01, 20260301, 2026-03, 2026-03-01T14:30), "
+            "or use today, yesterday, 90m, 12h, 7d or 2w.",
+        ) from None
+
+
+def _days(typed: str) -> tuple[date, date] | None:
+    """The first day that `typed` names, and the day after its last."""
+    if typed in ("today", "yesterday"):
+        first = local(now()).date() - timedelta(days=typed == "yesterday")
+    elif match := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", typed) or re.fullmatch(
+        r"(\d{4})(\d\d)(\d\d)", typed
+    ):
+        first = date(*map(int, match.groups()))
+    elif match := re.fullmatch(r"(\d{4})[-/](\d\d?)", typed):
+        first = date(int(match[1]), int(match[2]), 1)
+        return first, (first + timedelta(days=31)).replace(day=1)
+    else:
+        return None
+    return first, first + timedelta(days=1)

@@ -1,0 +1,32 @@
+"""Gemini."""
+
+from moorage.agents.base import Record
+from moorage.formats.dialects.base import Answer, Dialect, Joiner, records
+from moorage.formats.values import table
+
+
+def _streamed(chunks: list[Record]) -> Answer:
+    answer, joiner = Answer(), Joiner()
+    parts: list[Record] = []
+    for chunk in chunks:
+        answer.id, answer.model = chunk.get("responseId") or answer.id, chunk.get("modelVersion") or answer.model
+        answer.usage, answer.error = (
+            answer.usage | table(chunk.get("usageMetadata")),
+            chunk.get("error") or answer.error,
+        )
+        answer.stop = table(chunk.get("promptFeedback")).get("blockReason") or answer.stop
+        for candidate in records(chunk.get("candidates"))[:1]:
+            answer.stop = candidate.get("finishReason") or answer.stop
+            for part in records(table(candidate.get("content")).get("parts")):
+                if parts and "text" in part and "text" in parts[-1] and part.get("thought") == parts[-1].get("thought"):
+                    joiner.add(parts[-1], "text", part["text"])
+                    parts[-1] |= {name: value for name, value in part.items() if name != "text"}
+                else:
+                    parts.append(dict(part))
+    joiner.finish()
+    answer.messages = [{"role": "model", "parts": parts}] if parts else []
+    return answer
+
+
+_PATH = r"/models/(?P<model>[^/:]+):(streamG|g)enerateContent"
+DIALECT = Dialect("gemini", _PATH, "contents", _streamed, lambda response: _streamed([response]))

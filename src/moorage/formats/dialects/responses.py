@@ -1,0 +1,48 @@
+"""OpenAI Responses."""
+
+from moorage.agents.base import Record
+from moorage.formats.dialects.base import Answer, Dialect, Joiner, records
+from moorage.formats.values import string, table
+
+# Where the text of each kind of delta goes in its item: a field, or a list and the type of its parts.
+_FIELDS = {"function_call_arguments": "arguments", "custom_tool_call_input": "input"}
+_PARTS = {"output_text": ("content", "output_text"), "reasoning_summary_text": ("summary", "summary_text")}
+
+
+def _whole(response: Record) -> Answer:
+    status = response.get("status") or ("completed" if "output" in response else None)
+    return Answer(
+        records(response.get("output")),
+        response.get("id"),
+        response.get("model"),
+        table(response.get("usage")),
+        None if status in ("in_progress", "queued") else status,
+        response.get("error"),
+        response.get("service_tier"),
+    )
+
+
+def _streamed(events: list[Record]) -> Answer:
+    response: Record = {"status": "in_progress"}
+    items: dict[str, Record] = {}
+    joiner = Joiner()
+    for event in events:
+        kind, item = string(event.get("type")).removeprefix("response."), table(event.get("item"))
+        index = str(event.get("output_index", item.get("id") or event.get("item_id") or len(items)))
+        if "response" in event:
+            response |= {"status": "completed" if kind == "completed" else "in_progress"} | table(event["response"])
+        elif kind in ("output_item.added", "output_item.done"):
+            items[index] = dict(item)
+        elif kind == "error":
+            response["error"] = event.get("error") or event
+        elif kind.endswith(".delta") and (growing := items.get(index)) is not None:
+            if field := _FIELDS.get(kind.removesuffix(".delta")):
+                joiner.add(growing, field, event.get("delta"))
+            elif part := _PARTS.get(kind.removesuffix(".delta")):
+                growing[part[0]] = records(growing.get(part[0])) or [{"type": part[1]}]
+                joiner.add(growing[part[0]][-1], "text", event.get("delta"))
+    joiner.finish()
+    return _whole(response | {"output": records(response.get("output")) or list(items.values())})
+
+
+DIALECT = Dialect("responses", r"/responses(/compact)?", "input", _streamed, _whole)

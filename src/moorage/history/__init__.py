@@ -1,1 +1,0 @@
-"""The operations on history. Every interface calls these, and holds no logic of its own."""

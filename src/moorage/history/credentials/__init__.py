@@ -1,1 +1,0 @@
-"""Likely credentials in history: finding them, and masking them."""

@@ -1,0 +1,104 @@
+"""Which repository a folder is a checkout of, by git's own files or, once the folder is gone, by its name."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from moorage.core.codec import mend_text
+from moorage.core.model import Checkout
+from moorage.indexes.remotes import in_config
+
+# Where tools and people put a repository's worktrees. The group is the repository's own folder.
+_INSIDE = re.compile(r"(.+?)/(?:\.(?:worktrees?|trees|conductor|wt)|\.?(?:claude|gemini|qwen|git)/worktrees)/[^/]+")
+_BESIDE = re.compile(r"(.+?[^/.])(?:\.|-|__)worktrees/[^/]+")
+# These lie elsewhere, so the group is only the repository's name.
+_ELSEWHERE = re.compile(
+    r"/(?:\.codex/worktrees/[^/]+|\.cursor/worktrees|conductor/workspaces|\.(?:claude-)?worktrees"
+    r"|worktrees(?=/[^/]+/))/([^/]+)"
+)
+_HOME = re.compile(r"/(?:(?:home|Users)/[^/]+|root)(?:/\.[^/]+.*)?")
+_LARGEST_CONFIG = 2**20
+
+
+def of_folder(folder: str) -> Checkout:
+    # Read from git's files, not by running git: the folder may be gone, and its config is not ours to trust.
+    if not os.path.isabs(folder):
+        return Checkout(mend_text(folder))
+    path = Path(os.path.normpath(folder))
+    for candidate in (path, *path.parents):
+        marker = candidate / ".git"
+        if os.path.isfile(marker / "HEAD"):
+            return _repository(os.path.realpath(candidate), marker)
+        if os.path.isfile(marker):
+            return _of_marker(marker)
+    if os.path.isdir(path):
+        return Checkout(mend_text(str(path)))
+    guessed = by_name(str(path))
+    is_elsewhere = guessed.folder != str(path) and os.path.lexists(f"{guessed.folder}/.git")
+    return of_folder(guessed.folder) if is_elsewhere else guessed
+
+
+def by_name(folder: str) -> Checkout:
+    """Go by the usual names of worktrees' folders alone."""
+    folder = os.path.normpath(folder)
+    found = _INSIDE.match(folder) or _BESIDE.match(folder)
+    return Checkout(mend_text(found[1] if found and not _HOME.fullmatch(found[1]) else folder))
+
+
+def in_main_worktree(path: str) -> str:
+    """Return where a file in a worktree with one of the usual names would be in its repository's own folder."""
+    found = _INSIDE.match(path) or _BESIDE.match(path)
+    return found[1] + path[found.end() :] if found and not _HOME.fullmatch(found[1]) else path
+
+
+def above_worktrees(folder: str) -> str | None:
+    """Return what is above a folder called `worktrees`. That may be the repository, or a home for several."""
+    above, found, _ = folder.partition("/worktrees/")
+    return above if found and not _HOME.fullmatch(above) else None
+
+
+def repository_name(folder: str) -> str | None:
+    """Return the name of the repository, if the folder is where some tool keeps worktrees apart from it."""
+    found = _ELSEWHERE.search(folder)
+    return found[1] if found else None
+
+
+def recorded_worktrees(repository: str) -> Iterator[str]:
+    """Yield the worktrees that git has a record of, which it keeps for a while after a folder is deleted."""
+    for record in Path(repository, ".git/worktrees").glob("*/gitdir"):
+        with suppress(OSError, ValueError):
+            yield mend_text(os.path.dirname(os.path.normpath(record.parent / _first_line(record))))
+
+
+def top_of(folder: str) -> str:
+    """Return the top of the worktree that a folder is in, or else the folder itself."""
+    path = Path(folder)
+    return str(next((each for each in (path, *path.parents) if os.path.lexists(each / ".git")), path))
+
+
+def _of_marker(marker: Path) -> Checkout:
+    """Follow a `.git` file. That of a worktree leads to its repository, and a submodule is a project of its own."""
+    own = os.path.realpath(marker.parent)
+    try:
+        git_folder = Path(os.path.realpath(marker.parent / _first_line(marker).removeprefix("gitdir: ")))
+    except (OSError, ValueError):
+        return Checkout(mend_text(own), "")
+    if git_folder.parent.name != "worktrees":
+        return _repository(own, git_folder)
+    common = git_folder.parent.parent
+    return _repository(str(common.parent if common.name in (".git", ".bare") else common), common)
+
+
+def _repository(folder: str, git_folder: Path) -> Checkout:
+    remote = None
+    if os.path.isfile(config := git_folder / "config"):
+        with suppress(OSError), config.open(encoding="utf-8", errors="replace") as file:
+            remote = in_config(file.read(_LARGEST_CONFIG))
+    return Checkout(mend_text(folder), remote or "")
+
+
+def _first_line(path: Path) -> str:
+    with path.open("rb") as file:
+        return os.fsdecode(file.readline(8192)).strip()

@@ -1,0 +1,196 @@
+"""Which project each session belongs to, and what to call a project.
+
+A project is a repository, across all its clones and worktrees, or else a folder. It is named by the path of one of its
+checkouts: one on this machine if there is any, and otherwise the one that has the most sessions.
+"""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from moorage.core.errors import InvalidInput
+from moorage.core.model import Checkout
+from moorage.indexes import checkouts
+from moorage.store import machines, projects, push_target, sessions
+from moorage.store.database import Transaction
+from moorage.store.projects import Place
+
+
+def settle(transaction: Transaction, keys: list[int] | None = None) -> None:
+    """Bring every session's project up to date, after those sessions were written. The caller has the import lock."""
+    if keys is not None and projects.is_settled(transaction, keys):
+        return
+    found = projects.places(transaction)
+    sizes = Counter[Place]()
+    for place, _, count in found:
+        sizes[place] += count
+    # On a team's store, a name must not depend on who pushed last.
+    own_machine = "" if push_target.is_a_teams(transaction) else machines.own(transaction)
+    named = _Grouping(sizes, own_machine).projects()
+    for place in {place for place, project, _ in found if project != named[place]}:
+        projects.assign(transaction, place, named[place])
+
+
+def labels(transaction: Transaction, more: Iterable[str] = ()) -> dict[str, str]:
+    """Return for each project the shortest end of its path that no other project has."""
+    parts = {project: PurePath(project).parts for project in (*sessions.projects(transaction), *more)}
+    endings = Counter(path[-length:] for path in parts.values() for length in range(1, len(path) + 1))
+    found = {}
+    for project, path in parts.items():
+        unique = (path[-length:] for length in range(1, len(path)) if endings[path[-length:]] == 1)
+        ending = next(unique, None)
+        found[project] = "/".join(ending) if ending else project
+    return found
+
+
+def labels_of_checkouts(transaction: Transaction, folders: Iterable[str]) -> dict[str, str]:
+    """Do as `labels`, for checkouts that may have no session yet."""
+    known = dict(projects.by_checkout(transaction))
+    wanted = {folder: known.get(folder, folder) for folder in folders}
+    found = labels(transaction, wanted.values())
+    return {folder: found[project] for folder, project in wanted.items()}
+
+
+def matching(transaction: Transaction, typed: str) -> tuple[str, ...]:
+    """Return the projects that a person means by a name such as `shop`, or by any folder in any of their checkouts."""
+    known = projects.by_checkout(transaction)
+    ending = "/" + typed.rstrip("/").casefold()
+    for names in ([(project, project) for _, project in known], known):
+        if named := {project for path, project in names if path == typed or path.casefold().endswith(ending)}:
+            return tuple(sorted(named))
+    if "\0" in typed:
+        return ()
+    folder = os.path.abspath(os.path.expanduser(typed))
+    if not os.path.isdir(folder):
+        gone = checkouts.by_name(folder).folder
+        return tuple(sorted({project for path, project in known if path in (folder, gone)}))
+    return (of_folder(transaction, folder),)
+
+
+def only(transaction: Transaction, typed: str) -> tuple[str, ...]:
+    """Do as `matching`, where a second project of that name would be shared by mistake."""
+    if len(found := matching(transaction, typed)) > 1:
+        hint = f"Name one by its path: {', '.join(found)}"
+        raise InvalidInput(f"{len(found)} projects are called {typed!r}", hint=hint)
+    return found
+
+
+def of_folder(transaction: Transaction, folder: str) -> str:
+    """Return the project that a session in this machine's folder would have."""
+    return of_checkout(transaction, checkouts.of_folder(folder))
+
+
+def top_of(transaction: Transaction, folder: str) -> str:
+    """Return the top of the checkout that a folder is in, or was in while it existed."""
+    if not os.path.isdir(folder):
+        known = {path for path, _ in projects.by_checkout(transaction)}
+        if top := next((each for each in map(str, (PurePath(folder), *PurePath(folder).parents)) if each in known), ""):
+            return top
+    return checkouts.top_of(folder)
+
+
+def of_checkout(transaction: Transaction, checkout: Checkout) -> str:
+    if project := projects.of_checkout(transaction, checkout.folder, checkout.remote):
+        return project
+    for place, project, _ in projects.places(transaction):
+        is_its_clone = checkout.remote and checkout.remote == (place.remote or place.likely_remote)
+        if project and (is_its_clone or (place.checkout == checkout.folder and not place.remote)):
+            return project
+    return checkout.folder
+
+
+class _Grouping:
+    """Works out which places are one repository. The result does not depend on the order of syncing."""
+
+    def __init__(self, sizes: Counter[Place], own_machine: str) -> None:
+        self._sizes, self._own_machine = sizes, own_machine
+        self._same_as: dict[str, str] = {}
+        self._checkouts = {place.checkout for place in sizes}
+        self._repositories = {place.checkout for place in sizes if place.remote is not None}
+        self._worktrees = {
+            worktree: folder
+            for folder in sorted({place.checkout for place in sizes if self._is_here(place)})
+            for worktree in checkouts.recorded_worktrees(folder)
+        }
+        self._folders = {place: self._main_folder(place) for place in sizes}
+
+    def projects(self) -> dict[Place, str]:
+        groups: dict[str, list[Place]] = defaultdict(list)
+        for place, remote in self._remotes().items():
+            groups[self._resolved(remote) if remote else f"folder {self._folders[place]}"].append(place)
+        named: dict[Place, str] = {}
+        taken: set[str] = set()
+        for name, members in sorted(groups.items(), key=lambda group: (not group[0].startswith("folder "), group[0])):
+            # Two repositories can have had one path, as in two containers. Then the remote names the second.
+            project = next((path for path in self._paths(members) if path not in taken), name)
+            taken.add(project)
+            named |= dict.fromkeys(members, project)
+        return named
+
+    def _is_here(self, place: Place) -> bool:
+        return place.machine == self._own_machine and place.remote is not None and os.path.isdir(place.checkout)
+
+    def _main_folder(self, place: Place) -> str:
+        """Return the repository that a folder was part of, if nothing could be seen there when it was synced."""
+        if place.remote is not None or place.checkout in self._repositories:
+            return place.checkout
+        for folder in map(str, (PurePath(place.checkout), *PurePath(place.checkout).parents)):
+            if folder in self._worktrees:
+                return self._worktrees[folder]
+        above = checkouts.above_worktrees(place.checkout)
+        if above and above in self._checkouts and not os.path.isdir(above):
+            return above
+        name = checkouts.repository_name(place.checkout)
+        namesakes = {
+            other.checkout
+            for other in (self._sizes if name else ())
+            if other.machine == place.machine and os.path.basename(other.checkout) == name
+            if not checkouts.repository_name(other.checkout)
+        }
+        return namesakes.pop() if len(namesakes) == 1 else place.checkout
+
+    def _remotes(self) -> dict[Place, str | None]:
+        """Give a place that names no remote the one that its folder is known, or failing that likely, to have."""
+        stated: dict[object, Counter[str]] = defaultdict(Counter)
+        likely: dict[object, Counter[str]] = defaultdict(Counter)
+        for place, count in self._sizes.items():
+            for where in ((place.machine, self._folders[place]), self._folders[place]):
+                if place.remote:
+                    stated[where][place.remote] += count
+                elif place.likely_remote:
+                    likely[where][place.likely_remote] += count
+        for known_for, remotes in stated.items():
+            if isinstance(known_for, tuple):  # one machine's folder
+                self._join_moved(remotes)
+        found = {}
+        for place in self._sizes:
+            folder = self._folders[place]
+            sources = (stated[place.machine, folder], likely[place.machine, folder], stated[folder], likely[folder])
+            votes = next(filter(None, sources), None)
+            found[place] = place.remote or (min(votes, key=lambda each: (-votes[each], each)) if votes else None)
+        return found
+
+    def _join_moved(self, remotes: Iterable[str]) -> None:
+        """One checkout whose remotes have one name is a repository that was forked, or moved to another owner."""
+        first_with_name: dict[str, str] = {}
+        for remote in sorted(remotes):
+            first = first_with_name.setdefault(remote.rpartition("/")[2], remote)
+            earlier, later = sorted((self._resolved(first), self._resolved(remote)))
+            if earlier != later:
+                self._same_as[later] = earlier
+
+    def _resolved(self, remote: str) -> str:
+        while remote in self._same_as:
+            remote = self._same_as[remote]
+        return remote
+
+    def _paths(self, members: list[Place]) -> list[str]:
+        """Return the paths that could name a project, the best first."""
+        sizes = Counter[str]()
+        for place in members:
+            sizes[self._folders[place]] += self._sizes[place]
+        here = {self._folders[place] for place in members if self._is_here(place)}
+        return sorted(
+            sizes, key=lambda path: (path not in here, bool(checkouts.repository_name(path)), -sizes[path], path)
+        )

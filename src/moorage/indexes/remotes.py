@@ -1,0 +1,48 @@
+"""A repository's remote URL, which is the same in everybody's clone of it."""
+
+import re
+
+from moorage.core.model import Content
+
+_URL = re.compile(r"(?:[a-z+]+://)?(?:[^/\s]*@)?([\w.-]+)(?::\d+/|:/?|/)([\w.~%-][\w./~%-]{0,300})", re.ASCII)
+_IN_CONFIG = re.compile(r'^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^\s"]+)', re.MULTILINE | re.IGNORECASE)
+# What `git push` and `git fetch` print before the refs that they moved, and what `git remote -v` prints.
+_IN_OUTPUT = re.compile(r"^(?:To|From) (\S{5,300})\n [ *+!=-] |^origin\t(\S{5,300}) \(fetch\)", re.MULTILINE)
+_LEAVES_THE_FOLDER = re.compile(r"\b(?:cd|pushd) | -C |--git-dir|://|git@|\bsubmodule\b|\bclone\b")
+_LONGEST_OUTPUT = 20_000
+
+
+def normalised(url: str | None) -> str | None:
+    """Return host/owner/name, without any password. A path on one machine's disk is no such URL."""
+    found = _URL.fullmatch(url.strip()) if url and not url.startswith(("/", ".", "file:")) else None
+    if found is None:
+        return None
+    # People give a host several names in their ssh settings, such as github.com-work.
+    host = re.sub(r"^(?:ssh|www)\.|(?<=\.com)[-_].*", "", found[1].lower())
+    return f"{host}/{found[2].lower().rstrip('/').removesuffix('.git')}"
+
+
+def in_config(config: str) -> str | None:
+    """Return the remote in a repository's config. A fork belongs with the repository that it was made from."""
+    urls = dict(_IN_CONFIG.findall(config))
+    upstream, origin = normalised(urls.get("upstream")), normalised(urls.get("origin"))
+    if upstream and origin and upstream.rpartition("/")[2] != origin.rpartition("/")[2]:
+        return origin  # its upstream is only the template that it began as
+    return upstream or origin or normalised(next(iter(urls.values()), None))
+
+
+class RemoteFinder:
+    """Watches a conversation for the remote that git printed, for a session whose folder cannot be looked at."""
+
+    def __init__(self) -> None:
+        self._git_calls: set[str] = set()
+
+    def follow(self, content: Content) -> str | None:
+        for part in content.parts:
+            if part.kind == "call" and "git " in part.text and not _LEAVES_THE_FOLDER.search(part.text):
+                self._git_calls.add(part.call_id)
+            elif part.kind == "result" and part.call_id in self._git_calls:
+                self._git_calls.remove(part.call_id)
+                if found := _IN_OUTPUT.search(part.text, 0, _LONGEST_OUTPUT):
+                    return found[1] or found[2]
+        return None

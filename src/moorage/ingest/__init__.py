@@ -1,0 +1,1 @@
+"""Sync: find agents' files, notice what changed in them, parse it, and commit it to the store."""

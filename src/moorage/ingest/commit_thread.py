@@ -1,0 +1,79 @@
+"""Committing on a second thread, so that parsing goes on meanwhile: SQLite and zstd both let go of the GIL."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+
+from moorage.indexes import projects
+from moorage.store import sync_commits
+from moorage.store.blocks import Packer
+from moorage.store.database import Database
+from moorage.store.sync_batch import Batch, Stretch, Written
+
+# Batches start small, so that the database has work early, and double, because large ones index faster.
+_FIRST_BATCH = 2 * 2**20
+_LARGEST_BATCH = 24 * 2**20  # bounds memory, and what a killed sync has to read again
+
+
+_Unpacked = list[tuple[Stretch, int, bytes, bytes | None]]  # blocks yet to be compressed: whose, and what `pack` takes
+
+
+class Writer:
+    """While one batch fills, the one before it is written. Whichever thread is ahead compresses the blocks."""
+
+    def __init__(self, database: Database, machine: str, marked: int) -> None:
+        self.batch = Batch(machine, marked)
+        self.written = Written()
+        self._database = database
+        self._full_at = _FIRST_BATCH
+        self._unpacked: _Unpacked = []
+        self._thread = ThreadPoolExecutor(1, "moorage-sync")
+        self._writing: Future[None] | None = None
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self._thread:
+            yield
+            self.drain()
+
+    def add_block(self, stretch: Stretch, number: int, data: bytes, blanked: bytes | None) -> None:
+        self._unpacked.append((stretch, number, data, blanked))
+
+    def offer(self, left: int) -> None:
+        """Start on the batch if it is full. They shrink again with the bytes `left`: the last is written alone."""
+        if self.batch.weight >= min(self._full_at, max(left, _FIRST_BATCH)):
+            self._full_at = min(self._full_at * 2, _LARGEST_BATCH)
+            self._start()
+
+    def drain(self) -> None:
+        """Return when all that was added is in the store."""
+        if self.batch.stretches or self.batch.seen or self.batch.problems:
+            self._start()
+        self._wait()
+
+    def _start(self) -> None:
+        if self._writing:
+            _pack(self._unpacked, until=self._writing.done)
+        self._wait()
+        self._writing = self._thread.submit(self._write, self.batch, self._unpacked)
+        self.batch, self._unpacked = Batch(self.batch.machine, self.batch.marked), []
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _write(self, batch: Batch, unpacked: _Unpacked) -> None:
+        _pack(unpacked, until=lambda: False)
+        with self._database.write() as transaction:
+            written = sync_commits.write(transaction, batch)
+            projects.settle(transaction, list(written.sessions))
+        self.written.sessions |= written.sessions
+        self.written.entries += written.entries
+        self.written.problems += written.problems
+
+
+def _pack(unpacked: _Unpacked, until: Callable[[], bool]) -> None:
+    packer = Packer()
+    while unpacked and not until():
+        stretch, number, data, blanked = unpacked.pop()
+        stretch.blocks.append(packer.pack(number, data, blanked))

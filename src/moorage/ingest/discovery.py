@@ -1,0 +1,218 @@
+"""Finding the files to read, without opening any."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter
+from pathlib import Path, PurePath
+
+from msgspec import Struct
+
+from moorage.agents import AGENTS
+from moorage.agents.base import Agent
+from moorage.core.errors import NotFound
+from moorage.core.model import Problem
+from moorage.formats.values import digest
+from moorage.platform.files import TEMPORARY_PREFIX
+
+SUFFIXES = (".jsonl", ".jsonl.zst")
+_HOLDING = (".json", ".db")
+# Named as an agent names a session, with an ending that no reader takes.
+_LOOKS_LIKE_HISTORY = re.compile(
+    r"(?:(?:rollout|session)-[\w-]+|(?:[\w-]+_)?[0-9a-f]{8}-[0-9a-f-]{27})\.(?:json|ndjson|db|sqlite3?|pb|cbor|msgpack)"
+    r"|.+\.jsonl?\.(?:gz|br|xz|bz2|lz4|zstd|enc)"
+)
+_DATA = re.compile(r".+\.(?:ndjson|db|sqlite3?|pb|cbor|msgpack)")  # where only transcripts lie, any of these is history
+_NEVER_HISTORY = (".git", "node_modules")
+
+
+class Found(Struct, gc=False):
+    path: str
+    signature: str
+    size: int
+    modified: float  # in seconds
+    expected: bool  # it was named, or lies where only transcripts do, so that anything else there is a problem
+    may_hold: bool = False  # sessions as rows, or in a document; its signature then covers its companions
+    is_named: bool = False
+
+
+def signature(status: os.stat_result) -> str:
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def usual_places() -> list[Path]:
+    return [path for agent in AGENTS.values() for path in (agent.databases()[:1] or agent.folders())]
+
+
+def agent_folders() -> list[Path]:
+    return [folder for agent in AGENTS.values() for folder in agent.folders()]
+
+
+def file_problem(path: str, reason: str) -> dict[int, Problem]:
+    return {digest(f"{path} {reason}"): Problem(path, None, reason)}
+
+
+class Discovery:
+    """Collects files in one order whatever the file system's: by name, a folder's files before its subfolders."""
+
+    def __init__(self, forbidden: Iterable[Path]) -> None:
+        self.files: list[Found] = []
+        self.problems: dict[int, Problem] = {}
+        self._taken: set[tuple[int, int]] = set()  # files and folders are taken once, however many links lead to them
+        self._named: set[str] = set()
+        self._forbidden: set[tuple[int, int]] = set()
+        for path in forbidden:
+            with suppress(OSError):
+                status = path.stat()
+                self._forbidden.add((status.st_dev, status.st_ino))
+        self._taken |= self._forbidden
+
+    def add_agent_folders(self) -> None:
+        for agent in AGENTS.values():
+            index = [agent.home() / agent.title_index] if agent.title_index else []
+            for path in agent.folders() + agent.databases() + index:
+                if os.path.lexists(path):
+                    self._add(str(path), expected=not agent.shares_its_folders)
+
+    def add_paths(self, paths: Sequence[Path]) -> None:
+        if missing := [path for path in paths if not os.path.lexists(path)]:
+            raise NotFound(
+                f"there is no file or folder {missing[0]}",
+                hint="Check the path, or give none to sync the agents' own folders.",
+            )
+        for path in (Path(os.path.abspath(path)) for path in paths):
+            is_folder = os.path.isdir(path)
+            self._named.add(str(path))
+            self._add(str(path), expected=not is_folder)
+            for agent in () if is_folder else AGENTS.values():
+                if side_folder := agent.side_folder_of(Path(os.path.realpath(path))):
+                    self._add(str(side_folder), expected=True)
+
+    def add_file(self, path: str) -> None:
+        """Add one file, without its side files."""
+        self._visit(path, True, any(map(is_side_folder, map(str, PurePath(path).parents))), [])
+
+    def add_title_indexes(self, paths: Sequence[Path]) -> None:
+        """Those of the agents in whose folders the paths lie."""
+        for agent in AGENTS.values():
+            if agent.title_index and any(path.absolute().is_relative_to(agent.home()) for path in paths):
+                self._add(str(agent.home() / agent.title_index), expected=True)
+
+    def add_changed(self, paths: Iterable[str]) -> None:
+        """Files and folders within the agents' folders, which may be gone again."""
+        shared = tuple(str(each) for agent in AGENTS.values() if agent.shares_its_folders for each in agent.folders())
+        for path in sorted(paths):
+            folders = map(str, PurePath(path).parents)
+            if os.path.basename(path).startswith(TEMPORARY_PREFIX):
+                continue
+            if side := next((each for each in folders if is_side_folder(each)), None):
+                self._add(side, expected=True)
+            elif path.endswith(SUFFIXES) or os.path.isdir(path) or _holders(path):
+                self._add(path, expected=not path.startswith(shared))
+
+    def _add(self, path: str, *, expected: bool) -> None:
+        folders: list[tuple[str, bool]] = []
+        self._visit(path, expected, False, folders)
+        while folders:
+            folder, is_side = folders.pop()
+            is_side = is_side or is_side_folder(folder)
+            inner: list[tuple[str, bool]] = []
+            prefix = os.path.join(folder, "")
+            with self._listing(folder) as entries:
+                for entry in entries:
+                    if (name := entry.name).startswith(TEMPORARY_PREFIX):
+                        continue
+                    if name.endswith(SUFFIXES) or (not is_side and _holders(prefix + name)):
+                        self._visit(prefix + name, expected, is_side, inner, entry)
+                    elif is_side and entry.is_symlink():
+                        # All of a side folder is kept, so a link there could pull in any file of the user's.
+                        self.problems |= file_problem(
+                            prefix + name, "a link among a session's side files; not followed"
+                        )
+                    elif is_side or (name not in _NEVER_HISTORY and _leads_on(entry, prefix + name, expected)):
+                        self._visit(prefix + name, expected, is_side, inner, entry)
+                    elif _looks_like_history(name, expected) and _is_an_agents(folder):
+                        self.problems |= file_problem(prefix + name, "history in a form that Moorage cannot read")
+            folders += reversed(inner)
+
+    def _visit(
+        self,
+        path: str,
+        expected: bool,
+        is_side: bool,
+        folders: list[tuple[str, bool]],
+        entry: os.DirEntry[str] | None = None,
+    ) -> None:
+        try:
+            status = entry.stat() if entry else os.stat(path)
+        except OSError as error:
+            if os.path.islink(path):
+                self.problems |= file_problem(path, f"a link that leads nowhere ({error.strerror})")
+            elif not isinstance(error, FileNotFoundError):
+                self.problems |= file_problem(path, f"cannot be read ({error.strerror})")
+            return
+        identity, is_file = (status.st_dev, status.st_ino), stat.S_ISREG(status.st_mode)
+        # Two sessions' side files can be hard links to one file, and each session needs its own.
+        if identity in self._taken and (
+            identity in self._forbidden or not (is_side and is_file) or path.endswith(SUFFIXES)
+        ):
+            return
+        self._taken.add(identity)
+        if is_file:
+            found = Found(path, signature(status), status.st_size, status.st_mtime, expected)
+            if not is_side and path.endswith(_HOLDING):
+                found.may_hold, found.is_named = True, path in self._named
+                for each in companions(path):
+                    with suppress(OSError):
+                        status = os.stat(each)
+                        # Without its ctime, which merely reading a database can change.
+                        found.signature += f" {status.st_ino} {status.st_size} {status.st_mtime_ns}"
+                        found.modified = max(found.modified, status.st_mtime)
+            self.files.append(found)
+        elif stat.S_ISDIR(status.st_mode):
+            folders.append((path, is_side))
+        else:
+            self.problems |= file_problem(path, "not a regular file")
+
+    @contextmanager
+    def _listing(self, folder: str) -> Iterator[list[os.DirEntry[str]]]:
+        """By a handle of the folder, so that looking at a file does not walk its whole path again."""
+        with ExitStack() as stack:
+            listed = []
+            try:
+                stack.callback(os.close, handle := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+                listed = sorted(stack.enter_context(os.scandir(handle)), key=attrgetter("name"))
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                self.problems |= file_problem(folder, f"cannot be listed ({error.strerror})")
+            yield listed
+
+
+def is_side_folder(folder: str) -> bool:
+    return any(agent.is_side_folder(folder) for agent in AGENTS.values())
+
+
+def companions(path: str) -> list[Path]:
+    return [each for agent in _holders(path) for each in agent.companions(Path(path))]
+
+
+def _looks_like_history(name: str, is_among_transcripts: bool) -> bool:
+    return bool(_LOOKS_LIKE_HISTORY.fullmatch(name) or (is_among_transcripts and _DATA.fullmatch(name)))
+
+
+def _is_an_agents(folder: str) -> bool:
+    return any(map(PurePath(folder).is_relative_to, agent_folders()))
+
+
+def _holders(path: str) -> list[Agent]:
+    return [agent for agent in AGENTS.values() if agent.may_hold(PurePath(path))] if path.endswith(_HOLDING) else []
+
+
+def _leads_on(entry: os.DirEntry[str], path: str, expected: bool) -> bool:
+    """Whether this is a folder, or a broken link in a place where it may have stood for one."""
+    if entry.is_symlink():
+        return os.path.isdir(path) or (expected and not os.path.exists(path))
+    return entry.is_dir()

@@ -1,0 +1,237 @@
+"""Reading entries, replies and facts out of a file's bytes, in each of the forms that a file can have."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import msgspec
+from msgspec import Struct, field
+
+from moorage.agents import AGENTS
+from moorage.agents.base import ORIGIN, FileRole, Line, Record
+from moorage.core import codec, limits, times
+from moorage.core.errors import Damaged
+from moorage.core.model import Content, Facts, Reply, derived_id
+from moorage.core.text import one_line
+from moorage.formats import values
+from moorage.formats.json_lines import Located, OnDamage, Position, Splitter
+from moorage.indexes.remotes import RemoteFinder, normalised
+from moorage.store import ledger
+from moorage.store.sources import Generation
+from moorage.store.sync_batch import HANDED_OVER, PLAIN_TEXT, PROSE, VIEW_SHIFT, NewEntry, Stretch
+from moorage.store.words import fold
+
+_TEXT_ENTRY_BYTES = 2**20
+_COMMAND = re.compile(r"/[\w:-]+\s*")  # a mistyped slash command reaches the model, but makes no title
+_NO_STATE = msgspec.Raw(b"null")
+_MOST_UNKNOWN_TYPES = 32
+
+
+class Cursor(Struct, omit_defaults=True):
+    position: Position = field(default_factory=Position)
+    at: int | None = None  # of the last line that had a time
+    tip: str | None = None  # the id of the last line of the conversation
+    records: int = 0
+    faults: dict[int, int] = {}  # how often each bad line has been seen, by its checksum
+    packed: bool = False  # its last bytes came from a file that was compressed, or not UTF-8
+    reader: msgspec.Raw = _NO_STATE
+    unknown: dict[str, int] = {}  # how many records there were of each type that the parser does not know
+    # Moorage dates the lines of a handoff a millisecond apart. While they go on, this is the time of the first.
+    handed_at: int | None = None
+
+
+def cursor_of(kept: Generation | Stretch | None) -> Cursor:
+    try:
+        return msgspec.json.decode(kept.cursor, type=Cursor) if kept else Cursor()
+    except ValueError:
+        raise Damaged("the store's note of how far a file was read is damaged") from None
+
+
+class Parser:
+    """Keeps the bytes and reads nothing out of them. The other forms build on this."""
+
+    def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
+        self.role = role
+        self.cursor = cursor
+        self.on_damage = on_damage
+        self.entries: list[NewEntry] = []
+        self.only: set[int] | None = None  # if set, the starts of the records that are not withheld
+
+    def feed(self, data: bytes) -> None:
+        self.cursor.position.offset += len(data)
+
+    def finish(self) -> None:
+        """The file ends here, for now."""
+
+    def hand_over(self, stretch: Stretch) -> None:
+        """Give `stretch` all that was read since the last one."""
+        stretch.entries, self.entries = self.entries, []
+        stretch.cursor = msgspec.json.encode(self.cursor)
+
+
+class TextParser(Parser):
+    """A tool's whole output, saved beside the transcript. It becomes searchable in pieces."""
+
+    def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
+        super().__init__(role, cursor, on_damage)
+        self._pending = b""
+
+    def feed(self, data: bytes) -> None:
+        self._pending += data
+        while len(self._pending) > _TEXT_ENTRY_BYTES:
+            line_end, word_end = (self._pending.rfind(mark, 0, _TEXT_ENTRY_BYTES) + 1 for mark in (b"\n", b" "))
+            self._take(line_end or word_end or _TEXT_ENTRY_BYTES)
+
+    def finish(self) -> None:
+        if self._pending:
+            self._take(len(self._pending))
+
+    def _take(self, length: int) -> None:
+        data, self._pending = self._pending[:length], self._pending[length:]
+        position, name = self.cursor.position, codec.mend_text(str(self.role.side))
+        text = data.decode(errors="replace")
+        fingerprint = values.digest(f"{name} {position.offset} {text}")
+        self.entries.append(NewEntry(fingerprint, position.offset, length, name, flags=PLAIN_TEXT, words=fold(text)))
+        position.offset += length
+
+
+class LinesParser(Parser):
+    """JSON lines. Each record becomes an entry, whether or not its agent's reader knows the type."""
+
+    def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
+        super().__init__(role, cursor, on_damage)
+        agent = AGENTS[role.session.agent]
+        self.reader = agent.reader(role, None if cursor.reader == _NO_STATE else bytes(cursor.reader))
+        self._splitter = Splitter(self.cursor.position, agent.is_record, on_damage)
+        self._replies: dict[int, Reply] = {}
+        self._latest = times.latest_plausible()
+        self._remotes = RemoteFinder()
+
+    def feed(self, data: bytes) -> None:
+        self._read(self._splitter.feed(data))
+
+    def finish(self) -> None:
+        self._read(self._splitter.finish())
+
+    def replies(self) -> list[Reply]:
+        """Those that were read since the last hand-over."""
+        return list(self._replies.values())
+
+    def hand_over(self, stretch: Stretch) -> None:
+        self.cursor.reader = msgspec.Raw(msgspec.json.encode(self.reader.state))
+        super().hand_over(stretch)
+        stretch.replies, self._replies = self.replies(), {}
+        facts = stretch.facts = self.reader.facts
+        self.reader.facts = Facts()
+        facts.remote, facts.likely_remote = normalised(facts.remote), normalised(facts.likely_remote)
+        if (facts.started_at or 0) > self._latest:
+            facts.started_at = None
+        stretch.sound = self.cursor.records > sum(self.cursor.faults.values())
+
+    def _read(self, records: Iterable[Located]) -> None:
+        cursor = self.cursor
+        for number, start, length, record in records:
+            is_withheld = self.only is not None and start not in self.only
+            first = self._withhold(number, record) if is_withheld else self._understand(number, record)
+            if cursor.records == 0 and (origin := values.identifier(record.get(ORIGIN))):
+                self.reader.facts.goes_on_from = origin
+                cursor.handed_at = times.from_record(record.get("timestamp") or record.get("startTime"))
+            elif cursor.handed_at and not 0 <= (first.at or 0) - cursor.handed_at <= cursor.records:
+                cursor.handed_at = None
+            if first.unknown_type is not None and not is_withheld:
+                self._note_unknown(first.unknown_type)
+            cursor.records += 1
+            for line in (first, *first.more) if first.more else (first,):
+                if line.at and line.at <= self._latest:
+                    cursor.at = line.at
+                at, fingerprint = cursor.at, line.fingerprint or values.record_digest(record)
+                entry = NewEntry(fingerprint, start, length, line.id, line.parent_id, at=at)
+                if line.content:
+                    self._describe(entry, line.content, line.inherited)
+                    entry.flags |= line.view << VIEW_SHIFT | (HANDED_OVER if cursor.handed_at else 0)
+                    entry.quotes, entry.echoes = line.quotes, line.echoes
+                elif line is not first and line.reply is None:
+                    continue
+                if is_entry := not is_withheld and (line is first or line.content is not None):
+                    self.entries.append(entry)
+                if reply := line.reply:
+                    if not reply.at or reply.at > self._latest:
+                        reply.at = at
+                    if (earlier := self._replies.setdefault(reply.key, reply)) is not reply:
+                        ledger.merge(earlier, reply)
+                    if not (reply.echo or self.role.side):
+                        (entry if is_entry or is_withheld else self.entries[-1]).replies += (earlier,)
+
+    def _note_unknown(self, kind: str) -> None:
+        unknown, name = self.cursor.unknown, one_line(kind, 60) or "(none)"
+        if name in unknown or len(unknown) < _MOST_UNKNOWN_TYPES:
+            unknown[name] = unknown.get(name, 0) + 1
+
+    def _withhold(self, number: int, record: Record) -> Line:
+        """The reader has to see the record, to understand later ones; but none of its words may stay."""
+        facts = self.reader.facts
+        titles = facts.title, facts.title_rank, facts.prompt, dict(facts.leaf_titles)
+        line = self._understand(number, record)
+        facts.title, facts.title_rank, facts.prompt, facts.leaf_titles = titles
+        facts.likely_remote = None
+        self.reader.forget_text()
+        for reply in filter(None, (each.reply for each in (line, *line.more))):
+            reply.universal = True  # so that it is found among the erased sessions' replies
+        more = [Line(fingerprint=each.fingerprint, reply=each.reply) for each in line.more]
+        return Line(at=line.at, fingerprint=line.fingerprint, reply=line.reply, more=more)
+
+    def _understand(self, number: int, record: Record) -> Line:
+        try:
+            return self.reader.read(record)
+        except values.BadUsage as error:
+            self.on_damage(number, values.canonical(record), f"{error}; the line is kept, but not billed")
+            return Line(AGENTS[self.role.session.agent].content(record))
+        except Exception:  # whatever one record does to a parser, the others are still read
+            reason = "a record of a known type but an unknown shape; kept, but not read"
+            self.on_damage(number, str(number).encode(), reason)
+            return Line()
+
+    def _describe(self, entry: NewEntry, content: Content, inherited: bool) -> None:
+        entry.kind, entry.role, entry.words = content.kind, content.role, fold(content.text)
+        for part in content.parts:
+            if part.kind == "text":
+                entry.flags = PROSE
+        if entry.id is None:  # a format without ids is one chain
+            entry.parent_id = self.cursor.tip
+        if not content.aside:
+            self.cursor.tip = entry.id or derived_id(entry.fingerprint)
+        facts = self.reader.facts
+        if facts.likely_remote is None:
+            facts.likely_remote = self._remotes.follow(content)
+        if facts.prompt is None and not (content.aside or inherited):
+            if content.title:
+                facts.prompt = values.title(content.title)
+            elif content.role == "user" and not _COMMAND.fullmatch(content.text):
+                facts.prompt = values.title(content.text)
+
+
+class DocumentParser(LinesParser):
+    """One small JSON document, such as a title. It is read again whole whenever it changes."""
+
+    def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
+        super().__init__(role, cursor, on_damage)
+        self._data = b""
+
+    def feed(self, data: bytes) -> None:
+        if len(self._data) <= limits.LINE_BYTES:
+            self._data += data
+
+    def finish(self) -> None:
+        try:
+            self.reader.read(values.table(codec.decode(self._data.removeprefix(b"\xef\xbb\xbf"))))
+            self.cursor.records, self.cursor.faults = 1, {}
+        except Exception:
+            if self._data.strip():
+                self.on_damage(1, self._data, "not a JSON document; kept, but not read")
+
+
+PARSERS: dict[str, Callable[[FileRole, Cursor, OnDamage], Parser]] = {
+    "lines": LinesParser,
+    "text": TextParser,
+    "document": DocumentParser,
+    "opaque": Parser,
+}

@@ -1,0 +1,1 @@
+"""Sync from another machine over ssh. Nothing is installed or written there."""

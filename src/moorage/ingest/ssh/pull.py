@@ -1,0 +1,50 @@
+"""Syncing another machine's agents over ssh. Nothing is installed or written there."""
+
+import os
+from collections.abc import Callable, Sequence
+
+from moorage.core.errors import InvalidInput
+from moorage.ingest import sync
+from moorage.ingest.ssh import repositories
+from moorage.ingest.ssh.discovery import Listing
+from moorage.ingest.ssh.fetch import Remote
+from moorage.ingest.ssh.shell import Shell, Unreachable
+from moorage.ingest.sync import Progress, Report
+from moorage.store import hosts
+from moorage.store.database import Database
+from moorage.store.hosts import Host
+
+
+def pull(
+    database: Database,
+    ssh: Sequence[str],
+    host: str,
+    paths: Sequence[str] = (),
+    *,
+    reimport: bool = False,
+    progress: Progress | None = None,
+    may_ask: bool = False,
+    on_connect: Callable[[Shell], object] = lambda shell: None,
+) -> tuple[Report, Host]:
+    """What had arrived before a connection broke is kept. With `may_ask`, ssh can ask for a password."""
+    if not (host.isprintable() and host.strip() and len(host) <= 255 and " " not in host) or host.startswith("-"):
+        raise InvalidInput(f"{host!r:.60} is not a host", hint="Name it as you would to ssh, such as dev@build-box.")
+    report, failure = Report(), None
+    shell = Shell([os.path.expanduser(each) for each in ssh] or ["ssh"], host, may_ask=may_ask)
+    try:
+        with shell:
+            on_connect(shell)
+            listing = Listing(shell, host, paths)
+            remote = Remote(database, shell, listing, Host(host, None, None).machine)
+            report = sync.keep(
+                database, listing, progress, origin=remote, reimport=reimport, revive=reimport and bool(paths)
+            )
+            report.received = remote.received
+            if report.files:
+                repositories.examine(database, shell, remote.machine)
+    except Unreachable as error:
+        if shell.was_cut:  # by us, which tells nothing of the host
+            return report, Host(host, None, None)
+        failure = str(error)
+    with database.write() as transaction:
+        return report, hosts.note(transaction, host, failure)

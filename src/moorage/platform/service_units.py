@@ -1,0 +1,81 @@
+"""The file that tells systemd or launchd to run the server."""
+
+import os
+import sys
+from pathlib import Path
+
+from moorage.core.errors import InvalidInput
+
+UNIT, LABEL = "moorage.service", "moorage.serve"
+
+
+def is_launchd() -> bool:
+    return sys.platform == "darwin"
+
+
+def unit_file() -> Path:
+    if is_launchd():
+        return Path.home() / f"Library/LaunchAgents/{LABEL}.plist"
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user", UNIT)
+
+
+def for_systemd(command: list[str], variables: dict[str, str]) -> bytes:
+    program, *arguments = command
+    lines = [
+        "[Unit]",
+        "Description=Moorage: keeps AI-agent sessions",
+        "",
+        "[Service]",
+        f"ExecStart={' '.join([_quoted(program), *(_quoted(word.replace('$', '$$')) for word in arguments)])}",
+        *(f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()),
+        "Restart=on-failure",
+        "RestartSec=5",
+        "UMask=0077",
+        "",
+        "[Install]",
+        "WantedBy=default.target",
+    ]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def for_launchd(command: list[str], variables: dict[str, str], log: Path) -> bytes:
+    import plistlib
+
+    for text in (*command, *variables.values()):
+        _check(text)
+    return plistlib.dumps(
+        {
+            "Label": LABEL,
+            "ProgramArguments": command,
+            "EnvironmentVariables": variables,
+            "RunAtLoad": True,
+            "KeepAlive": {"SuccessfulExit": False},
+            "ExitTimeOut": 90,
+            "Umask": 0o077,
+            "StandardErrorPath": str(log),
+        }
+    )
+
+
+def variables_in(data: bytes) -> dict[str, str]:
+    """Those that one of our own files sets."""
+    if data.startswith(b"<?xml"):
+        import plistlib
+
+        return dict(plistlib.loads(data).get("EnvironmentVariables", {}))
+    import shlex
+
+    lines = [line.partition("=") for line in data.decode(errors="replace").splitlines()]
+    words = [word for key, _, value in lines if key == "Environment" for word in shlex.split(value.replace("%%", "%"))]
+    return {name: value for name, _, value in (word.partition("=") for word in words)}
+
+
+def _quoted(text: str) -> str:
+    _check(text)
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+
+
+def _check(text: str) -> None:
+    if not text.isprintable():
+        hint = "Rename it, or run `moorage serve` by other means."
+        raise InvalidInput("a service cannot be given a path or variable with a control character in it", hint=hint)

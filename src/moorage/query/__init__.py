@@ -1,0 +1,1 @@
+"""Read-only questions about history: sessions, search, cost and statistics."""

@@ -1,0 +1,37 @@
+"""Filters, from what a person typed."""
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from moorage.agents import AGENTS
+from moorage.core import times
+from moorage.core.codec import mend_text
+from moorage.core.errors import InvalidInput
+from moorage.core.model import PROXY, Filters
+from moorage.indexes import projects
+from moorage.store import sessions
+from moorage.store.database import Transaction
+
+
+class Typed(Struct):
+    agent: str | None = None
+    project: str | None = None
+    user: str | None = None
+    machine: str | None = None
+    since: str | None = None
+    until: str | None = None
+
+
+def resolve(transaction: Transaction, typed: Typed) -> Filters:
+    agent, project, user, machine, since, until = (value and mend_text(value) for value in astuple(typed))
+    agents = sorted({*AGENTS, "library", PROXY, *sessions.agents(transaction)}) if agent is not None else []
+    if agent is not None and agent not in agents:
+        raise InvalidInput(f"there is no agent called {agent!r}", hint=f"Choose from {', '.join(agents)}.")
+    return Filters(
+        agent,
+        None if project is None else projects.matching(transaction, project),
+        user,
+        machine,
+        None if since is None else times.parse_bound(since),
+        None if until is None else times.parse_bound(until, end=True),
+    )

@@ -1,0 +1,33 @@
+"""Calls that the proxy could not keep. They are noted in a file, since it is the store that failed."""
+
+import os
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from moorage.core import config
+from moorage.core.text import count
+from moorage.platform.files import make_folder
+
+_NAME = "lost-calls"
+
+
+def add(cause: str) -> None:
+    with suppress(OSError):  # on a full disk, the proxy's own count is all that there is
+        make_folder(home := config.folders()[0])
+        with open(os.open(home / _NAME, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w", errors="replace") as file:
+            file.write(f"{cause}\n")
+
+
+def take(home: Path) -> Counter[str]:
+    """Those since the last time that this was asked, by cause."""
+    with suppress(OSError):
+        taken = (home / _NAME).rename(home / f"{_NAME}.{os.getpid()}")
+        causes = Counter(taken.read_text(errors="replace").splitlines())
+        taken.unlink()
+        return causes
+    return Counter()
+
+
+def describe(causes: Counter[str]) -> str:
+    return f"{count(causes.total(), 'call')} went through the proxy unrecorded: {'; '.join(causes)}"

@@ -1,0 +1,128 @@
+"""What tokens cost: the user's overrides first, then the price list."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from moorage.core.config import Config, PriceOverride
+from moorage.core.model import LOCAL, STATED, Totals
+from moorage.platform.files import make_folder, replace_file
+from moorage.query.prices.rates import PICO, Rates, Schedule
+from moorage.store.ledger import Tariff
+
+# People choose their providers' names, such as `my-ollama`.
+_LOCAL_SERVERS = re.compile(
+    r"(?:.*[\W_])?(?:ollama|lm[_ -]?studio|llama[._-]?(?:cpp|server|file)|vllm|mlx)(?:[\W_].*)?|oss|local"
+)
+_OLLAMA_TAG = re.compile(r"[\w.-]+:(?:latest|[\d.x]+b[\w.-]*)")  # such as qwen3:8b
+
+
+class _Memo(Struct):
+    """Schedules that were looked up before. Loading the price list takes longer than all the rest of `cost`."""
+
+    stamp: str
+    schedules: dict[str, Schedule] = {}
+
+
+class PriceBook:
+    def __init__(self, config: Config) -> None:
+        self.downloaded = config.home / "prices.json"
+        self._overrides = {model.lower(): rates for model, rates in config.settings.prices.items()}
+        self._memo_file = config.home / "prices-memo.json"
+        self._memo: _Memo | None = None
+
+    def schedules(self, wanted: Iterable[Tariff]) -> dict[Tariff, Schedule]:
+        """A schedule for each; that of a model with no price is empty."""
+        memo = self._memo = self._memo or self._load_memo()
+        found, missing = {}, []
+        for tariff in wanted:
+            if tariff[2] == STATED:
+                found[tariff] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
+            elif override := self.override(tariff[0]):
+                found[tariff] = _flat(override)
+            elif is_free(tariff):
+                found[tariff] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
+            elif (schedule := memo.schedules.get("\n".join(tariff))) is not None:
+                found[tariff] = schedule
+            else:
+                missing.append(tariff)
+        if missing:
+            from moorage.query.prices.catalog import Catalog
+
+            catalog = Catalog(self.downloaded)
+            for tariff in missing:
+                found[tariff] = memo.schedules["\n".join(tariff)] = catalog.schedule(*tariff)
+            with suppress(OSError):  # without the memo, the next call is only slower
+                make_folder(self._memo_file.parent)
+                replace_file(self._memo_file, [msgspec.json.encode(memo)])
+        return found
+
+    def override(self, model: str) -> PriceOverride | None:
+        return self._overrides.get(model.lower() or "unknown")
+
+    def _load_memo(self) -> _Memo:
+        spec = find_spec("genai_prices")
+        bundled = Path(spec.origin or "").with_name("data.py") if spec else Path()
+        stamp = " ".join(map(_file_stamp, (bundled, self.downloaded, Path(__file__).with_name("catalog.py"))))
+        with suppress(OSError, ValueError):
+            memo = msgspec.json.decode(self._memo_file.read_bytes(), type=_Memo)
+            if memo.stamp == stamp:
+                return memo
+        return _Memo(stamp)
+
+
+def is_free(tariff: Tariff) -> bool:
+    """Tell whether a model ran on the user's own machine, or is one of a gateway's free ones."""
+    model, provider, variant = (name.lower() for name in tariff)
+    if model.endswith((":cloud", "-cloud")) or "cloud" in provider:  # Ollama passes these on to its own servers
+        return False
+    is_local = _LOCAL_SERVERS.fullmatch(provider) or _LOCAL_SERVERS.fullmatch(model.partition("/")[0])
+    return bool(is_local or variant == LOCAL or model.endswith((":free", "-free")) or _OLLAMA_TAG.fullmatch(model))
+
+
+def price(sums: Iterable[tuple[Rates, Sequence[int]]]) -> Totals:
+    """Total some counts, in the ledger's order, each at its rates. The cost is rounded once."""
+    totals, picodollars, estimated = Totals(), 0, 0
+    for rates, (fresh, output, read, written, hour, searches, stated, missing, uncounted) in sums:
+        totals.estimated_output += missing
+        totals.uncounted_calls += uncounted
+        estimated += missing * (rates.output or 0)
+        totals.input += fresh
+        totals.output += output
+        totals.cache_read += read
+        totals.cache_write += written
+        totals.total_tokens += fresh + output + read + written
+        picodollars += searches * (rates.web_search or 0) + stated * PICO
+        for tokens, rate in (
+            (fresh, rates.input),
+            (output, rates.output),
+            (read, rates.cache_read),
+            (written - hour, rates.cache_write),
+            (hour, rates.cache_write_1h),
+        ):
+            if rate is None:
+                totals.unpriced_tokens += tokens
+            else:
+                picodollars += tokens * rate
+    totals.cost_micros = (picodollars + PICO // 2) // PICO
+    totals.estimated_cost_micros = (estimated + PICO // 2) // PICO
+    return totals
+
+
+def _flat(override: PriceOverride) -> Schedule:
+    dollars = msgspec.structs.astuple(override)
+    return Schedule.flat(Rates(*(None if rate is None else round(rate * PICO) for rate in dollars)))
+
+
+def _file_stamp(path: Path) -> str:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return "none"
+    return f"{status.st_size}:{status.st_mtime_ns}"

@@ -1,0 +1,120 @@
+"""How figures and facts are put to a person, the same in every view."""
+
+from moorage.agents import AGENTS
+from moorage.core import times
+from moorage.core.model import Part, Totals
+from moorage.core.text import count, one_line
+from moorage.query.sessions import Summary
+from moorage.render.conversation import line_count
+from moorage.store.hosts import Host
+
+MARKS = {"compaction": "Conversation compacted", "branch_summary": "Summary of an abandoned branch"}
+LONGEST_FORMATTED = 200_000  # characters; beyond this, text is shown as it is
+
+_AGES = ((365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m"))
+
+
+def dollars(totals: Totals, *, fine: bool = False) -> str:
+    """A cost, if `fine` to a hundredth of a cent. A closing + means that the real cost is known to be higher."""
+    if totals.unpriced_tokens and not totals.cost_micros:
+        return "unpriced"
+    if totals.uncounted_calls and not totals.total_tokens:
+        return "unknown"
+    amount = "<$0.01" if 0 < totals.cost_micros < 5_000 else f"${totals.cost_micros / 1e6:,.2f}"
+    if fine and totals.cost_micros < 10**6:
+        amount = f"${totals.cost_micros / 1e6:.4f}"
+    return f"{amount}+" if totals.unpriced_tokens or is_undercounted(totals) else amount
+
+
+def is_undercounted(totals: Totals) -> bool:
+    return bool(totals.estimated_output or totals.uncounted_calls)
+
+
+def tokens(totals: Totals, *, exact: bool = False) -> str:
+    figure = f"{totals.total_tokens:,}" if exact else compact(totals.total_tokens)
+    return f"{figure}+" if is_undercounted(totals) else figure
+
+
+def shortfalls(totals: Totals) -> list[str]:
+    """Return a sentence for each thing that those totals are known to lack."""
+    found = []
+    if totals.estimated_output:
+        cost = f" (${totals.estimated_cost_micros / 1e6:,.2f})" if totals.estimated_cost_micros >= 5_000 else ""
+        found.append(
+            f"An estimated {count(totals.estimated_output, 'more output token')}{cost} went unrecorded,"
+            " because the agent logged some counts before it had written the reply."
+        )
+    if totals.uncounted_calls:
+        found.append(f"This is incomplete: there is no usage for at least {count(totals.uncounted_calls, 'call')}.")
+    return found
+
+
+def brief_shortfalls(totals: Totals) -> list[str]:
+    return [f"{label}: {value}" for label, value in _lacking(totals)]
+
+
+def _lacking(totals: Totals) -> list[tuple[str, str]]:
+    found = []
+    if totals.estimated_output:
+        missing = dollars(Totals(cost_micros=totals.estimated_cost_micros))
+        found.append(("Unrecorded", f"an estimated {count(totals.estimated_output, 'more output token')}, {missing}"))
+    if totals.uncounted_calls:
+        found.append(("Incomplete", f"there is no usage for at least {count(totals.uncounted_calls, 'call')}"))
+    return found
+
+
+def compact(number: int) -> str:
+    for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if number >= max(size * 0.99995, 1000):
+            return f"{number / size:.1f}{suffix}"
+    return str(number)
+
+
+def seconds(millis: int) -> str:
+    return f"{millis} ms" if millis < 1000 else f"{millis / 1000:.1f} s" if millis < 120_000 else times.duration(millis)
+
+
+def age(at: int) -> str:
+    seconds = (times.now() - at) // 1000
+    return next((f"{seconds // size}{unit}" for size, unit in _AGES if seconds >= size), "now")
+
+
+def moment(at: int) -> str:
+    return f"{times.local(at):%Y-%m-%d %H:%M}"
+
+
+def staleness(host: Host) -> str:
+    last = f"last reached {moment(host.reached_at)}" if host.reached_at else "never reached"
+    return one_line(f"{host.name} is stale ({last}): {host.failure}")
+
+
+def agent_label(name: str) -> str:
+    return AGENTS[name].label if name in AGENTS else name
+
+
+def facts(summary: Summary) -> list[tuple[str, str]]:
+    row, totals = summary.row, summary.totals
+    listed = [("Agent", agent_label(row.agent)), ("Session", row.id), ("Project", row.project)]
+    is_elsewhere = row.pusher or summary.is_elsewhere
+    listed += [
+        ("User", row.user),
+        ("Machine", f"{row.machine}{' (stale)' * summary.is_stale}" if row.machine and is_elsewhere else None),
+    ]
+    listed += [(f"{(row.parent_kind or '').capitalize()} of", row.parent_id), ("Started", moment(row.created_at))]
+    listed += [("Earlier turns", row.base_id and f"are in {row.parent_id or row.base_id}")]
+    listed += [("Tokens", tokens(totals, exact=True)), ("At API prices", dollars(totals))]
+    return [(label, value) for label, value in listed + _lacking(totals) if value]
+
+
+def outcome(result: Part | None, change: str | None) -> str:
+    """What came of a tool call, in a word or two."""
+    if result and result.refused:
+        return "refused"
+    if result and result.failed:
+        return "failed"
+    if change:
+        marks = [line[:1] for line in change.split("\n")]
+        return f"+{marks.count('+')} −{marks.count('-')}"
+    if result is None:
+        return ""
+    return "long output" if result.full_output else count(line_count(result.text), "line") if result.text else "done"

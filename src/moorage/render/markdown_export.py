@@ -1,0 +1,70 @@
+"""A conversation as Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from moorage.core.text import inert, one_line
+from moorage.formats import tools
+from moorage.query.sessions import Summary
+from moorage.render import formatting
+from moorage.render.conversation import Step, steps
+from moorage.store.events import Event
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>&#|~]")
+_FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})(.*)$", re.MULTILINE)
+
+
+def document(summary: Summary, events: Iterable[Event]) -> Iterator[str]:
+    yield f"# {_plain(summary.row.title or summary.row.id)}\n\n"
+    yield "".join(f"- {label}: {_plain(value)}\n" for label, value in formatting.facts(summary))
+    for step in steps(events):
+        yield from (f"\n{block}\n" for block in _blocks(step) if block)
+
+
+def _blocks(step: Step) -> Iterator[str]:
+    part, row = step.part, step.event.row
+    if step.speaker:
+        yield f"## {step.heading}" + (f" · {formatting.moment(row.at)}" if row.at else "")
+    if step.opens and (mark := formatting.MARKS.get(row.kind)):
+        yield f"---\n\n**{mark}**"
+    if part is None:
+        return
+    if part.kind == "text":
+        yield _closed(inert(part.text).strip("\n"))
+    elif part.kind in ("thinking", "notice"):
+        text = _closed(inert(part.text).strip())
+        yield "\n".join(
+            f"> {line}".rstrip() for line in ("*Thinking:* " * (part.kind == "thinking") + text).split("\n")
+        )
+    elif part.kind == "image":
+        yield f"*({_plain(part.name or 'image')})*"
+    elif part.kind == "call":
+        went_wrong = step.result and (step.result.failed or step.result.refused)
+        yield f"**{_plain(part.name)}**" + (f" ({formatting.outcome(step.result, None)})" if went_wrong else "")
+        if change := tools.diff(part):
+            yield f"{_plain(tools.subject(part))}\n\n{_fenced(change, 'diff')}"
+        else:
+            yield _fenced(*tools.details(part))
+    if result := part if part.kind == "result" else step.result:
+        yield _fenced(result.text, "text")
+
+
+def _plain(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))
+
+
+def _fenced(text: str, language: str) -> str:
+    text = inert(text).strip("\n")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}" if text else ""
+
+
+def _closed(text: str) -> str:
+    """A reply that was cut short inside a code block would swallow the rest of the document."""
+    opened = ""
+    for fence, rest in _FENCE.findall(text):
+        if not opened:
+            opened = "" if fence[0] == "`" and "`" in rest else fence
+        elif fence.startswith(opened) and not rest.strip():
+            opened = ""
+    return f"{text}\n{opened}" if opened else text

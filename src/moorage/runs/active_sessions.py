@@ -1,0 +1,45 @@
+"""Sessions as they are listed: one is active while a live run is in it, however quiet."""
+
+from moorage.core.model import Filters
+from moorage.query import sessions
+from moorage.query.prices import PriceBook
+from moorage.query.sessions import Summary
+from moorage.store import runs as kept
+from moorage.store.database import Transaction
+from moorage.store.sessions import SessionRow
+
+
+def occupied(transaction: Transaction) -> set[tuple[str, str]]:
+    """The agent and id of each session that a run of this machine is proven to be in."""
+    if not kept.any_recorded(transaction):
+        return set()
+    from moorage.runs import activity, records
+
+    runs = [run for run in records.everything(transaction) if run.is_alive()]
+    return {(run.agent, run.session_id) for run in map(activity.followed, runs) if run.session_id}
+
+
+def in_use(transaction: Transaction) -> set[tuple[str, str]]:
+    """Also those that a run may be in, on any machine, and those that an agent outside Moorage says it is in."""
+    from moorage.agents import AGENTS
+    from moorage.runs import activity, records
+
+    runs = records.everything(transaction)
+    runs = [run for run in runs if run.state in ("provisioning", "active") or (run.is_local and run.is_alive())]
+    used = [(run.agent, run.session_id) for run in map(activity.followed, runs) if run.is_alive() is not False]
+    for name, agent in AGENTS.items():
+        used += [(name, status.session_id) for status in agent.driver().statuses() if activity.is_current(status)]
+    return {(agent, session_id) for agent, session_id in used if session_id}
+
+
+def summarise(
+    transaction: Transaction,
+    prices: PriceBook,
+    rows: list[SessionRow],
+    since: int | None = None,
+    filters: Filters | None = None,
+) -> list[Summary]:
+    summaries, live = sessions.summarise(transaction, prices, rows, filters), occupied(transaction)
+    for summary in summaries:
+        summary.has_run, summary.since = (summary.row.agent, summary.row.id) in live, since
+    return summaries

@@ -1,0 +1,133 @@
+"""A run's work beside its base: showing the difference, and merging it."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused
+from moorage.core.text import count
+from moorage.runs import git, saved_work, unsaved_work
+from moorage.runs.records import Run, Workspace
+from moorage.runs.squashes import with_earlier_squash
+
+
+class Change(Struct):
+    path: str
+    added: int | None  # None for a binary file
+    removed: int | None
+
+
+class Difference(Struct):
+    base: str
+    files: list[Change]
+    patch: str
+
+
+class Merged(Struct):
+    outcome: Literal["merged", "fast-forwarded", "squashed", "unchanged"]
+    branch: str
+    base: str
+    commit: str
+    uncommitted: int  # changes in the worktree, which a merge does not carry
+
+
+def diff(run: Run) -> Difference:
+    """All that the run changed since it left its base: committed, uncommitted and untracked."""
+    workspace = _local(run).workspace
+    if workspace and not os.path.isdir(workspace.path):
+        raise NotFound(f"the worktree of {run} is gone", hint=f"`moorage resume {run.num}` brings it back.")
+    checkout = git.checkout(workspace.path if workspace else run.cwd)
+    top, since = checkout.top, "HEAD"
+    if workspace and (bases := unsaved_work.base_tips(workspace) or list(filter(None, [workspace.start]))):
+        since = git.ask(top, "merge-base", "HEAD", *bases) or bases[0]
+    with tempfile.TemporaryDirectory() as scratch:
+        own = {"GIT_INDEX_FILE": f"{scratch}/index"}  # so that untracked files show without being added
+        if os.path.exists(f"{checkout.own}/index"):
+            shutil.copy2(f"{checkout.own}/index", own["GIT_INDEX_FILE"])
+        git.attempt(top, "add", "--intent-to-add", "--all", "--ignore-errors", variables=own)
+        plain = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
+        patch = git.raw(top, *plain, since, "--", variables=own)
+        counts = git.raw(top, *plain, "--numstat", "-z", "--no-renames", since, "--", variables=own)
+    rows = (line.split("\t", 2) for line in counts.split("\0")[:-1])
+    files = [
+        Change(path, *(None if each == "-" else int(each) for each in (added, removed)))
+        for added, removed, path in rows
+    ]
+    return Difference((workspace and workspace.base) or since, files, patch)
+
+
+def merge(run: Run, *, into: str | None = None, squash: bool = False, message: str | None = None) -> Merged:
+    """The result is worked out apart from any checkout, and the base only ever moves forward to it."""
+    workspace, branch, base = _branches(_local(run), into)
+    repository = workspace.repository
+    tip, base_tip = git.branch_tip(repository, branch), git.branch_tip(repository, base)
+    if tip is None or base_tip is None:
+        raise NotFound(
+            f"there is no local branch {base if tip else branch}", hint="Name one to merge into with --into."
+        )
+    is_there = os.path.isdir(workspace.path)
+    changes = git.raw(workspace.path, "status", "--porcelain", "-z", "--no-renames", "-unormal") if is_there else ""
+    merged = Merged("unchanged", branch, base, base_tip, changes.count("\0"))
+    # git reads .gitattributes, which can name a way of merging, from the checkout that it runs in.
+    places = (git.checked_out(repository).get(base), workspace.path, workspace.source)
+    checkout = next((place for place in places if place and os.path.exists(f"{place}/.git")), repository)
+    ours = base_tip if git.is_ancestor(repository, tip, base_tip) else with_earlier_squash(checkout, base_tip, tip)
+    if git.is_ancestor(repository, tip, ours) or unsaved_work.adds_nothing(checkout, tip, ours):
+        if merged.uncommitted:
+            hint = f"Commit them in {workspace.path}, or ask the agent to, and merge again."
+            changes = count(merged.uncommitted, "uncommitted change")
+            raise Refused(f"nothing was merged: all that {run} has for {base} is {changes}", hint=hint)
+        if not is_there and run.saved and (saved := saved_work.read(Path(run.saved))) and saved.has_changes:
+            hint = f"`moorage resume {run.num}` brings them back, to be committed and merged."
+            raise Refused(f"nothing was merged: {run} had uncommitted changes, which are in {run.saved}", hint=hint)
+        return merged
+    if git.is_ancestor(repository, base_tip, tip) and not squash:
+        merged.outcome, merged.commit = "fast-forwarded", tip
+    else:
+        tree, conflicts = git.merged_tree(checkout, ours, tip)
+        if tree is None:
+            listed = "\n".join(f"  {path}" for path in conflicts)
+            hint = f"Nothing was changed. Merge {base} into {branch} in the run's worktree, and resolve them there."
+            raise Refused(f"{branch} conflicts with {base} in {count(len(conflicts), 'file')}:\n{listed}", hint=hint)
+        parents = ["-p", base_tip] if squash else ["-p", base_tip, "-p", tip]
+        signing = ["-S"] * (git.ask(repository, "config", "--type=bool", "commit.gpgSign") == "true")
+        message = message or (f"Squash branch '{branch}'" if squash else f"Merge branch '{branch}' into {base}")
+        merged.outcome = "squashed" if squash else "merged"
+        merged.commit = git.run(repository, "commit-tree", *signing, *parents, "-m", message, tree)
+    _advance(repository, base, merged.commit)
+    return merged
+
+
+def _local(run: Run) -> Run:
+    if not run.is_local:
+        raise MoorageError(f"{run} is a run of another machine, {run.machine}", hint="Do it there.")
+    return run
+
+
+def _branches(run: Run, into: str | None) -> tuple[Workspace, str, str]:
+    if (workspace := run.workspace) is None:
+        raise InvalidInput(f"{run} has no worktree of its own", hint="Its changes are in its folder already.")
+    branch = git.current_branch(workspace.path) if os.path.isdir(workspace.path) else workspace.branch
+    if branch is None:
+        raise MoorageError(f"the worktree of {run} is on no branch", hint="Finish any rebase there, or make a branch.")
+    if (base := into or workspace.base) is None:
+        raise InvalidInput(f"{run} did not start from a branch", hint="Name one to merge into with --into.")
+    git.check_branch_name(workspace.repository, base)
+    return workspace, branch, base
+
+
+def _advance(repository: str, base: str, commit: str) -> None:
+    """git refuses either way if the branch has moved meanwhile, or a file of the user's is in the way."""
+    if place := git.checked_out(repository).get(base):
+        status, _, complaint = git.attempt(
+            place, "merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", commit
+        )
+    else:
+        fetching = ("fetch", "--no-write-fetch-head", "--no-recurse-submodules", "--no-tags", "--no-prune")
+        status, _, complaint = git.attempt(repository, *fetching, ".", f"{commit}:refs/heads/{base}")
+    if status:
+        raise Refused(f"cannot move {base}: {complaint}", hint="Nothing was changed.")

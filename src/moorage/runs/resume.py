@@ -1,0 +1,217 @@
+"""Going on with a conversation in a pane: in the run that had it, in a new run, or in a fork of it."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from moorage.agents.launcher import Start
+from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused, Unproven
+from moorage.core.text import count
+from moorage.runs import (
+    activity,
+    launch,
+    observe,
+    occupancy,
+    records,
+    saved_work,
+    stop,
+    transcript_sync,
+    worktree_setup,
+)
+from moorage.runs.hooks import LaunchFiles
+from moorage.runs.ownership import classify
+from moorage.runs.records import Run
+from moorage.runs.start import draft, recorded, summary, with_worktree
+from moorage.runs.supervisor import Supervisor
+from moorage.runs.worktrees import Wish
+from moorage.services import resume as history
+from moorage.store import sessions, sources
+from moorage.store.sessions import SessionRow
+from moorage.store.sources import JOURNAL, TRANSCRIPT
+
+
+class Resumed(Struct):
+    runs: list[Run] = []
+    failures: list[tuple[Run, MoorageError]] = []
+
+
+def resume(
+    supervisor: Supervisor, run: Run, *, flags: Sequence[str] = (), folder: Path | None = None, fresh: bool = False
+) -> Run:
+    """Start a run again, in its session. `flags` are added to its own; `fresh` starts a new session instead."""
+    with supervisor.holding(run) as run:
+        verdict = classify(run)
+        if verdict.kind == "unverifiable":
+            raise Unproven(f"{run} may still be running: {verdict.why}", hint=verdict.hint)
+        if verdict.alive is not False:
+            raise Refused(f"{run} is running already", hint=f"Join it: moorage attach {run.num}")
+        run = observe.with_current_session(supervisor, observe.reconciled(supervisor, run))
+        launch.locate(run)
+        _check_folder(run, folder)
+        with occupancy.claiming(supervisor, run, None if fresh else run.session_id):
+            start = _start(supervisor, run, fresh)
+            start.unfinished = None if fresh else activity.unfinished_turn(run)
+            if verdict.kind == "owned" and (closed := stop.stop_held(supervisor, run, None)).outcome == "unproven":
+                raise Unproven(f"cannot close the old pane of {run}: {closed.why}", hint=closed.hint)
+            run = records.transition(
+                supervisor.database,
+                run,
+                "provisioning",
+                revive=True,
+                pane=None,
+                arguments=tuple(start.flags),
+                cwd=str(folder.absolute()) if folder else run.cwd,
+                earlier=run.earlier | ({run.session_id: run.transcript} if fresh and run.session_id else {}),
+            )
+            with launch.provisioning(supervisor, run):
+                run = worktree_setup.provide(supervisor, run)
+                run = launch.launch(supervisor, run, replace(start, flags=[*start.flags, *flags], cwd=Path(run.cwd)))
+            return records.amend(supervisor.database, run, arguments=(*start.flags, *flags))  # now that they work
+
+
+def resume_all(supervisor: Supervisor) -> Resumed:
+    """Bring back each of this machine's runs that neither exited nor was stopped."""
+    result = Resumed()
+    for run in records.read_all(supervisor.database):
+        if run.is_local and run.state == "active" and (verdict := classify(run)).kind == "unverifiable":
+            result.failures.append((run, Unproven(f"{run} may still be running: {verdict.why}", hint=verdict.hint)))
+    observe.reconcile_all(supervisor)
+    doubted = {run.id for run, _ in result.failures}
+    for run in records.read_all(supervisor.database):
+        if run.is_local and run.interrupted and not run.is_terminal and run.id not in doubted:
+            try:
+                result.runs.append(resume(supervisor, run))
+            except MoorageError as error:
+                result.failures.append((run, error))
+            except OSError as error:
+                result.failures.append((run, MoorageError(f"cannot resume {run}: {error}")))
+    return result
+
+
+def from_history(
+    supervisor: Supervisor,
+    session: SessionRow,
+    *,
+    flags: Sequence[str] = (),
+    folder: Path | None = None,
+    name: str | None = None,
+) -> Run:
+    """Go on with a kept session in a run: the one that last had it, if that is still on record, or else a new one."""
+    history.require_resumable(session)
+    runs = [run for run in map(activity.followed, records.read_all(supervisor.database)) if run.is_local]
+    if name is None and (own := [run for run in runs if (run.agent, run.session_id) == (session.agent, session.id)]):
+        return resume(supervisor, max(own, key=lambda run: run.active_at or 0), flags=flags, folder=folder)
+    is_gone = folder is None and session.cwd and not os.path.isdir(session.cwd)
+    saved = saved_work.latest_holding(supervisor.saved_work(), session.cwd or "") if is_gone else None
+    if any(run.saved == str(saved) for run in runs):
+        saved = None  # it is that run's to bring back
+    cwd = session.cwd if saved and session.cwd else str(history.folder_for(session, folder))
+    run = draft(supervisor, session.agent, flags, cwd, session_id=session.id, task=session.title)
+    if saved and (kept := saved_work.read(saved)):
+        run = replace(run, saved=str(saved), workspace=kept.workspace, project=session.project or run.project)
+    launch.locate(run)
+    with occupancy.claiming(supervisor, run, session.id):
+        transcript = _restored(supervisor, run, session)
+        with recorded(supervisor, run, name) as run:
+            run = worktree_setup.provide(supervisor, run)
+            start = replace(launch.start_of(run, None), session_id=session.id, transcript=transcript)
+            return launch.launch(supervisor, run, start)
+
+
+def fork(supervisor: Supervisor, source: Run, *, name: str | None, prompt: str | None, wish: Wish | None) -> Run:
+    """A new run with a copy of the conversation; and with `wish`, a worktree with a copy of the work."""
+    launch.check_prompt(prompt)
+    source = activity.followed(source)
+    if not source.is_local:
+        raise MoorageError(f"{source} is a run of another machine, {source.machine}", hint="Do it there.")
+    if not os.path.isdir(source.cwd):
+        raise NotFound(f"the folder of {source} is gone", hint=f"`moorage resume {source.num}` brings a worktree back.")
+    driver = activity.driver_of(source)
+    if driver and not driver.can_fork:
+        raise InvalidInput(f"{driver.agent.label} cannot fork a session", hint="`moorage handoff` makes a copy of one.")
+    transcript = _transcript(supervisor, source, source.session_id, source.transcript)
+    if driver and transcript is None:
+        raise NotFound(f"{source} has no conversation to fork yet", hint="Start another run with `moorage new`.")
+    run = draft(supervisor, source.agent, activity.lasting_flags(source), source.cwd, fork_of=source.session_id)
+    task = summary(prompt) or source.task
+    run = replace(run, variables=source.variables, task=task, is_recorded=source.is_recorded)
+    if wish:
+        run = with_worktree(supervisor, run, wish)
+    if run.workspace and source.workspace:
+        origin = source.workspace
+        inherited = {"base": origin.base, "setup": origin.setup, "copy": tuple({*origin.copy, *run.workspace.copy})}
+        run = replace(run, workspace=replace(run.workspace, **inherited))
+    launch.locate(run)
+    with recorded(supervisor, run, name) as run:
+        run = worktree_setup.provide_copy(supervisor, run)
+        start = replace(launch.start_of(run, prompt), session_id=source.session_id, transcript=transcript, forking=True)
+        return launch.launch(supervisor, run, start)
+
+
+def _check_folder(run: Run, chosen: Path | None) -> None:
+    can_be_made = run.workspace and run.workspace.made and os.path.isdir(run.workspace.repository)
+    if not (chosen or os.path.isdir(run.cwd) or can_be_made):
+        raise NotFound(f"cannot resume {run}: its folder, {run.cwd}, is gone", hint="Choose one with --in DIR.")
+    if (
+        chosen
+        and run.workspace
+        and not Path(os.path.realpath(chosen)).is_relative_to(run.workspace.path)
+        and can_be_made
+    ):
+        raise InvalidInput(f"{run} works in its own worktree", hint="Leave out --in; the worktree is brought back.")
+
+
+def _start(supervisor: Supervisor, run: Run, fresh: bool) -> Start:
+    files, driver = LaunchFiles(run), activity.driver_of(run)
+    start = replace(launch.start_of(run, None), flags=activity.lasting_flags(run))
+    if driver is None:
+        return replace(start, prompt=files.text("prompt"))
+    if fresh:
+        return start
+    if transcript := _transcript(supervisor, run, run.session_id, run.transcript):
+        return replace(start, session_id=run.session_id, transcript=transcript)
+    last_prompt = files.payload("last-prompt")[0]
+    if last_prompt and last_prompt.get("session_id") == run.session_id:
+        hint = "Sync it from a backup if you have one, or start a new conversation there with --fresh."
+        raise NotFound(f"the transcript of {run} is gone, and was never kept", hint=hint)
+    # Nothing was said in this session yet, so it starts as it would have.
+    if not last_prompt and not run.earlier and (parent := _transcript(supervisor, run, run.fork_of, None)):
+        return replace(start, session_id=run.fork_of, transcript=parent, forking=True)
+    return replace(start, session_id=run.session_id, prompt=None if last_prompt else files.text("prompt"))
+
+
+def _transcript(supervisor: Supervisor, run: Run, session_id: str | None, known: str | None) -> Path | None:
+    """The session's transcript, with all that it needs put back; None if there never was one, or it is lost."""
+    if session_id is None:
+        return None
+    transcript_sync.keep(supervisor, run)
+    with supervisor.database.read() as transaction:
+        kept = [
+            row
+            for row in sessions.by_id(transaction, session_id)
+            if row.agent == run.agent and row.kept_by in ("sync", "push")
+        ]
+        kept = [row for row in kept if sources.of_session(transaction, row.key).keys() & {TRANSCRIPT, JOURNAL}]
+    # A pi id that a person chose can be in several projects.
+    if session := next((row for row in kept if row.cwd == run.cwd), kept[0] if kept else None):
+        return _restored(supervisor, run, session) if session.event_count or session.base_id else None
+    return transcript_sync.transcript_of(run, session_id, known)
+
+
+def _restored(supervisor: Supervisor, run: Run, session: SessionRow) -> Path | None:
+    if (driver := activity.driver_of(run)) is None:
+        return None
+    with supervisor.database.read() as transaction:
+        restored = history.restore_whole(transaction, session, driver.agent, run.cwd)
+    if restored.written:
+        supervisor.tell(f"restored {count(len(restored.written), 'file')} of the session {session.id}")
+    if restored.lacks_turns:
+        supervisor.tell(history.shortfall(restored))
+    if first := driver.agent.before_resume(session.id, restored.transcript):
+        command, quiet = [launch.locate(run), *first], subprocess.DEVNULL
+        subprocess.run(command, env=launch.environment(run), stdin=quiet, stdout=quiet, check=False)
+    return restored.transcript

@@ -1,0 +1,119 @@
+"""`new`: recording a run, making its worktree, and launching it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from moorage.agents import AGENTS
+from moorage.core import limits, times
+from moorage.core.errors import InvalidInput, NotFound
+from moorage.core.text import one_line
+from moorage.indexes import checkouts
+from moorage.platform.machine import system_id
+from moorage.runs import git, launch, occupancy, records, worktree_setup, worktrees
+from moorage.runs.hooks import LaunchFiles
+from moorage.runs.records import COMMAND, Run
+from moorage.runs.supervisor import Supervisor, launch_folders, locked
+from moorage.runs.worktrees import Wish
+from moorage.store import machines
+
+
+def new(
+    supervisor: Supervisor,
+    agent: str,
+    arguments: Sequence[str],
+    folder: Path,
+    *,
+    name: str | None = None,
+    prompt: str | None = None,
+    wish: Wish | None = None,
+    record: bool = False,
+) -> Run:
+    """Start an agent with `arguments` as its flags; or with COMMAND for the agent, start `arguments`."""
+    launch.check_prompt(prompt)
+    run = draft(supervisor, agent, arguments, str(folder), task=summary(prompt), is_recorded=record)
+    if wish:
+        run = with_worktree(supervisor, run, wish)
+    launch.locate(run)
+    session_id = None
+    if agent in AGENTS:
+        driver = AGENTS[agent].driver()
+        driver.plan(launch.start_of(run, prompt))  # refuses bad flags while nothing has been made
+        session_id = driver.split(arguments)[1]
+    with occupancy.claiming(supervisor, run, session_id), recorded(supervisor, run, name) as run:
+        if prompt:
+            LaunchFiles(run).write("prompt", os.fsencode(prompt))
+        run = worktree_setup.provide(supervisor, run)
+        return launch.launch(supervisor, run, launch.start_of(run, prompt))
+
+
+def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str, **fields: Any) -> Run:
+    if agent != COMMAND and agent not in AGENTS:
+        hint = f"Choose from {', '.join(AGENTS)}; or for any other program: moorage new -- {one_line(agent, 40)}"
+        raise InvalidInput(f"there is no agent called {one_line(agent, 40)!r}", hint=hint)
+    try:
+        run_id, cwd = os.urandom(8).hex(), os.path.abspath(cwd)
+    except FileNotFoundError:
+        raise NotFound("the current folder has been removed", hint="Go to another, or name one with --in.") from None
+    return Run(
+        id=run_id,
+        machine=machines.register(supervisor.database),
+        machine_id=system_id(),
+        agent=agent,
+        arguments=tuple(arguments),
+        variables=folder_variables(agent, arguments, cwd, dict(os.environ)),
+        cwd=cwd,
+        project=checkouts.of_folder(cwd).folder,
+        folder=str(launch_folders(supervisor.config.home, supervisor.store_id()) / run_id),
+        created_at=times.now(),
+        **fields,
+    )
+
+
+def folder_variables(agent: str, flags: Sequence[str], cwd: str, environment: dict[str, str]) -> dict[str, str | None]:
+    if agent not in AGENTS:
+        return {}
+    driver = AGENTS[agent].driver()
+    chosen = environment | driver.variables_in(flags)
+    names = ("HOME", *driver.folder_variables)
+    return {name: os.path.join(cwd, os.path.expanduser(chosen[name])) if chosen.get(name) else None for name in names}
+
+
+def summary(prompt: str | None) -> str | None:
+    return one_line(prompt or "", limits.TITLE_CHARS) or None
+
+
+def with_worktree(supervisor: Supervisor, run: Run, wish: Wish) -> Run:
+    return replace(run, workspace=worktrees.design(supervisor.config, git.checkout(run.cwd), run.project, wish))
+
+
+@contextmanager
+def recorded(supervisor: Supervisor, run: Run, name: str | None) -> Iterator[Run]:
+    """Record a draft and hold it. Whoever finds it provisioning and not held knows that its start was cut short."""
+    supervisor.socket()
+    with locked(Path(run.folder), "a new run"):
+        try:
+            run = records.create(supervisor.database, run, name, lambda named: _located(supervisor, named))
+        except BaseException:
+            with suppress(OSError):
+                os.rmdir(run.folder)
+            raise
+        with launch.provisioning(supervisor, run):
+            yield run
+
+
+def _located(supervisor: Supervisor, run: Run) -> Run:
+    """Give a worktree its path and branch. No two runs ever have one path, so a session's folder names its work."""
+    if (workspace := run.workspace) is None or workspace.path:
+        return run
+    slug = records.slug(run.name)
+    path = supervisor.worktrees() / f"{slug}-{run.id[:6]}"
+    # Two names can have one slug, and the other's branch may have yet to be made.
+    wanted = f"moorage/{slug if slug == run.name else path.name}"
+    branch = workspace.branch or worktrees.free_branch(workspace.repository, wanted)
+    cwd = os.path.normpath(path / os.path.relpath(os.path.realpath(run.cwd), workspace.source))
+    return replace(run, workspace=worktrees.placed(replace(workspace, branch=branch), str(path)), cwd=cwd)

@@ -1,0 +1,234 @@
+"""What would be lost with a worktree: whatever is not committed, not merged, or ignored and hard to make again."""
+
+import filecmp
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from msgspec import Struct
+
+from moorage.core.text import count, one_line
+from moorage.runs import git, worktrees
+from moorage.runs.records import Workspace
+from moorage.runs.squashes import with_earlier_squash
+
+# Ignored files and folders of these names are made again by a build. Any other that is ignored is precious.
+DISPOSABLE = (
+    *("node_modules", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", "*.tsbuildinfo", ".eslintcache"),
+    *("__pycache__", "*.py[co]", ".venv", "venv", ".tox", ".nox", "*.egg-info", ".coverage", "htmlcov", ".hypothesis"),
+    *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"),
+    *("target", "build", "dist", ".gradle", "*.o", "*.class"),
+)
+_PRECIOUS_ANYWHERE = (".env*", ".git", "*.pem", "*.key", "*.keystore", "*.jks", "*.p12")  # right inside one of those
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG")
+_LOSSLESS_FILTERS = ("unspecified", "unset", "set", "lfs", "annex")
+_ON_NO_BRANCH = ("--not", "--branches", "--remotes", "--tags")
+_NAMES_SHOWN = 5
+_LANDINGS_TRIED = 200
+
+
+class Work(Struct):
+    """Paths are from the worktree's top."""
+
+    head: str
+    branch: str | None
+    uncommitted: list[str]
+    precious: list[str]
+    replaceable: list[str]  # saved too, but no reason to refuse: copies of the source's files, and clean submodules
+    disposable: list[str]  # not saved
+    unmerged: str | None
+    unfinished: str | None
+    stamps: list[tuple[int, int]]  # of all those paths, to tell whether any has changed since
+    strays: list[str] = []  # the tips of commits that are on no branch, but in the worktree's reflog
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted({*self.uncommitted, *self.precious, *self.replaceable})
+
+    def at_risk(self) -> list[str]:
+        risks = [_listed(self.uncommitted, "uncommitted change"), _listed(self.precious, "precious ignored file")]
+        return [risk for risk in (*risks, self.unmerged, self.unfinished) if risk]
+
+
+def examine(workspace: Workspace, disposable: Sequence[str]) -> Work:
+    top = workspace.path
+    # Each flag overrides a setting that would hide something.
+    flags = ("--untracked-files=all", "--ignored=matching", "--ignore-submodules=none", "--no-renames")
+    listing = git.raw(top, "-c", "core.fsmonitor=false", "status", "--porcelain", "-z", *flags).split("\0")[:-1]
+    head = git.commit(top, "HEAD") or workspace.start or git.run(top, "rev-parse", "--verify", "HEAD")
+    work = Work(head, git.current_branch(top), [], [], [], [], _unmerged(workspace, head), None, [])
+    work.unfinished = _unfinished(worktrees.git_folder(top))
+    work.strays = stray_commits(top, head)
+    for code, name in ((line[:2], line[3:].rstrip("/")) for line in listing):
+        if code in ("??", "!!") and _is_unchanged_copy(workspace, name):
+            work.replaceable.append(name)
+        elif code != "!!":
+            work.uncommitted.append(name)
+        elif _is_disposable(Path(top, name), (*DISPOSABLE, *disposable)):
+            work.disposable.append(name)
+            work.precious += _precious_within(top, name)
+        else:
+            work.precious.append(name)
+    _add_unlisted(work, top)
+    work.uncommitted += [name for name in _stripped_by_filters(top) if name not in work.uncommitted]
+    work.stamps = [stamp for name in work.paths for stamp in _stamps(Path(top, name))]
+    return work
+
+
+def only_in_git_folder(workspace: Workspace) -> str | None:
+    """What git alone still has of a worktree that has left its path."""
+    if (folder := worktrees.abandoned_folder(workspace)) is None:
+        return None
+    held = {
+        "its lock": os.path.lexists(f"{folder}/locked"),
+        "its submodules": os.path.lexists(f"{folder}/modules"),
+        "commits that are on no branch": git.run(folder, "rev-list", "-1", "HEAD", *own_tips(folder), *_ON_NO_BRANCH),
+        "commits that only its reflog has": stray_commits(folder, "HEAD"),
+        "staged changes": git.ask(folder, "diff-index", "--cached", "--quiet", "HEAD") is None,
+    }
+    return _unfinished(folder) or next((what for what, is_held in held.items() if is_held), None)
+
+
+def stray_commits(folder: str, head: str) -> list[str]:
+    """Return the tips of the commits that the worktree's reflog holds and no branch does, the latest first."""
+    visited = git.attempt(folder, "rev-list", "--walk-reflogs", "HEAD", "--")[1]  # which fails before a first commit
+    listing = git.raw(folder, "rev-list", "--parents", "--stdin", *_ON_NO_BRANCH, head, data=visited.encode())
+    commits = [line.split() for line in listing.splitlines()]
+    parents = {parent for commit in commits for parent in commit[1:]}
+    return [commit[0] for commit in commits if commit[0] not in parents]
+
+
+def own_tips(folder: str) -> list[str]:
+    """Of the refs that are this worktree's alone."""
+    names = git.run(folder, "for-each-ref", "--format=%(refname)", "refs/worktree").split()
+    return [tip for name in names if (tip := git.commit(folder, name))]
+
+
+def _stripped_by_filters(top: str) -> list[str]:
+    """Files that hold more than git kept of them, such as a notebook with its outputs."""
+    names = os.fsencode(git.raw(top, "ls-files", "-z", "--deduplicate"))
+    fields = git.raw(top, "check-attr", "-z", "--stdin", "filter", data=names).split("\0")
+    filtered = (name for name, kind in zip(fields[::3], fields[2::3], strict=False) if kind not in _LOSSLESS_FILTERS)
+    return [
+        name
+        for name in filtered
+        if (file := Path(top, name)).is_file() and not file.is_symlink()
+        if git.attempt(top, "cat-file", "--filters", f":0:{name}")[1] != os.fsdecode(file.read_bytes())
+    ]
+
+
+def _add_unlisted(work: Work, top: str) -> None:
+    """What `git status` never mentions."""
+    folders: set[str] = set()
+    for line in git.raw(top, "ls-files", "-z", "-v", "--stage").split("\0")[:-1]:
+        entry, _, name = line.partition("\t")
+        (tag, mode, blob, _), path = entry.split(), f"{top}/{name}"
+        if mode == "160000" and os.path.lexists(f"{path}/.git"):
+            work.replaceable.append(name)
+            if git.attempt(path, "rev-list", "-1", "HEAD", "--branches", "--not", "--remotes", "--tags")[1]:
+                work.unmerged = work.unmerged or f"commits in {one_line(name, 60)} that are on none of its remotes"
+        elif mode == "160000" and os.path.isdir(path) and os.listdir(path):  # in a submodule that was never set up
+            work.uncommitted.append(name)
+        elif (tag.islower() or tag == "S") and os.path.lexists(path):  # git was told not to look at it
+            is_same = not os.path.islink(path) and git.run(top, "hash-object", "--", name) == blob
+            work.uncommitted += [name] * (not is_same)
+        while (name := os.path.dirname(name)) and name not in folders:
+            folders.add(name)
+    work.precious += [f"{folder}/.git" for folder in sorted(folders) if os.path.lexists(f"{top}/{folder}/.git")]
+
+
+def base_tips(workspace: Workspace) -> list[str]:
+    """Where the base is now: here, and upstream, where a pull request lands."""
+    if not (base := workspace.base):
+        return []
+    upstream = git.run(workspace.repository, "for-each-ref", "--format=%(upstream)", f"refs/heads/{base}")
+    names = (f"refs/heads/{base}", f"refs/remotes/{base}", *upstream.split())
+    return [tip for name in names if (tip := git.commit(workspace.repository, name))]
+
+
+def adds_nothing(folder: str, tip: str, base: str) -> bool:
+    """Whether merging would leave the base's files as they are."""
+    return git.merged_tree(folder, base, tip)[0] == git.run(folder, "rev-parse", f"{base}^{{tree}}")
+
+
+def is_merged(folder: str, tip: str, base: str) -> bool:
+    """Whether the base has had all of that work: merged, rebased or squashed, even if it was changed again since."""
+    if git.is_ancestor(folder, tip, base):
+        return True
+    if (fork_point := git.ask(folder, "merge-base", base, tip)) is None:
+        return False
+    # A later commit that undoes part of a squash would seem to be in an earlier one.
+    if (ours := with_earlier_squash(folder, base, tip)) != base:
+        return adds_nothing(folder, tip, ours)
+    changed = git.raw(folder, "diff-tree", "-r", "-z", "--name-only", fork_point, tip).split("\0")[:-1]
+    if not changed:
+        return False  # its commits undo each other, so any base would seem to hold them
+    # Not by `git cherry`, to which a change of indentation is no change.
+    written = int(git.run(folder, "log", "-1", "--no-show-signature", "--format=%at", tip))
+    search = ("rev-list", "--reverse", f"--max-age={max(written - 86_400, 0)}", f"{tip}..{base}", "--")
+    landings = git.run(folder, "--literal-pathspecs", *search, *changed[:500]).split()
+    return any(adds_nothing(folder, tip, commit) for commit in dict.fromkeys([base, *landings[:_LANDINGS_TRIED]]))
+
+
+def _unmerged(workspace: Workspace, head: str) -> str | None:
+    top = workspace.path
+    bases = base_tips(workspace) or list(filter(None, [workspace.start]))
+    for tip in dict.fromkeys(filter(None, (head, git.branch_tip(top, workspace.branch), *own_tips(top)))):
+        if not any(is_merged(top, tip, base) for base in bases):
+            ahead = int(git.run(top, "rev-list", "--count", tip, "--not", *bases))
+            return f"{count(ahead, 'commit')} not merged into {workspace.base or 'its base'}"
+    return None
+
+
+def _unfinished(folder: str | None) -> str | None:
+    is_under_way = any(os.path.lexists(f"{folder}/{name}") for name in _UNFINISHED)
+    return "a merge, rebase or bisection that is under way" if is_under_way else None
+
+
+def _is_disposable(path: Path, patterns: Sequence[str]) -> bool:
+    names = [path.name]
+    with suppress(OSError):  # some tools' folders ignore themselves, and git then lists what is in them
+        if b"*" in path.with_name(".gitignore").read_bytes().split() and not _is_precious_anywhere(path.name):
+            names.append(path.parent.name)
+    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+
+def _precious_within(top: str, name: str) -> list[str]:
+    inner = (
+        os.listdir(f"{top}/{name}") if os.path.isdir(f"{top}/{name}") and not os.path.islink(f"{top}/{name}") else []
+    )
+    return [f"{name}/{each}" for each in sorted(inner) if _is_precious_anywhere(each)]
+
+
+def _is_precious_anywhere(name: str) -> bool:
+    return any(fnmatchcase(name, kind) for kind in _PRECIOUS_ANYWHERE)
+
+
+def _is_unchanged_copy(workspace: Workspace, name: str) -> bool:
+    was_copied = any(f"{name}/".startswith(f"{each}/") or each.startswith(f"{name}/") for each in workspace.copy)
+    return was_copied and _is_within(Path(workspace.path, name), Path(workspace.source or "", name))
+
+
+def _is_within(copy: Path, original: Path) -> bool:
+    """Whether `original` has all that `copy` has."""
+    if copy.is_symlink() or original.is_symlink():
+        return copy.is_symlink() and original.is_symlink() and os.readlink(copy) == os.readlink(original)
+    if copy.is_dir():
+        return all(_is_within(child, original / child.name) for child in copy.iterdir())
+    filecmp.clear_cache()
+    return original.is_file() and filecmp.cmp(copy, original, shallow=False)
+
+
+def _stamps(path: Path) -> list[tuple[int, int]]:
+    if not os.path.lexists(path):
+        return []
+    status = path.lstat()
+    children = sorted(path.iterdir()) if path.is_dir() and not path.is_symlink() else []
+    return [(status.st_size, status.st_mtime_ns), *(stamp for child in children for stamp in _stamps(child))]
+
+
+def _listed(names: list[str], noun: str) -> str | None:
+    shown = ", ".join(one_line(name, 60) for name in names[:_NAMES_SHOWN]) + ", …" * (len(names) > _NAMES_SHOWN)
+    return f"{count(len(names), noun)} ({shown})" if names else None

@@ -1,0 +1,34 @@
+"""The web page's files. They hold no history, so they need no token."""
+
+from functools import cache
+from importlib.resources import files
+
+from aiohttp import web
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self';"
+    " base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
+    " require-trusted-types-for 'script'; trusted-types rendered"
+)
+_HEADERS = {"Content-Security-Policy": _POLICY, "Cross-Origin-Opener-Policy": "same-origin"}
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+
+def response(path: str) -> web.Response | None:
+    if (body := _files().get(name := "index.html" if path == "/" else path.removeprefix("/page/"))) is None:
+        return None
+    return web.Response(body=body, content_type=_TYPES[name.rpartition(".")[2]], charset="utf-8", headers=_HEADERS)
+
+
+def with_pass(signed: str) -> web.Response:
+    """Return the page with a pass in it, for its script to keep."""
+    body = _files()["index.html"].replace(
+        b"<title>", f'<meta name="moorage-pass" content="{signed}">\n<title>'.encode()
+    )
+    return web.Response(body=body, content_type="text/html", charset="utf-8", headers=_HEADERS)
+
+
+@cache
+def _files() -> dict[str, bytes]:
+    found = [*files("moorage.server").joinpath("page").iterdir(), files("moorage.render.timeline") / "page.css"]
+    return {file.name: file.read_bytes() for file in found if file.name.rpartition(".")[2] in _TYPES}

@@ -1,0 +1,94 @@
+"""What the stream sends for the feed's changes."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from moorage.core import codec, times
+from moorage.store import entries, feed, sessions
+from moorage.store.database import Database
+from moorage.store.events import Reader
+
+LONGEST_TEXT = 64 * 1024  # characters of an event; the rest is to be had from its own route
+
+_WHOLE = 2**62
+_CHANGES, _ENTRIES, _BYTES = 500, 200, 256 * 1024  # in one page
+
+
+class Position(Struct, frozen=True, order=True):
+    """All of the feed up to this change, and of that, its entries up to this seq."""
+
+    cursor: int
+    seq: int = _WHOLE
+
+    def __str__(self) -> str:
+        return str(self.cursor) if self.seq == _WHOLE else f"{self.cursor}.{self.seq}"
+
+
+class Page(Struct):
+    end: Position
+    frames: list[tuple[tuple[str | None, ...], bytes]] = []  # each with the ids of its session
+    joined: bytes = b""
+
+    def of(self, session: str | None) -> bytes:
+        return self.joined if session is None else b"".join(frame for ids, frame in self.frames if session in ids)
+
+
+def opening(position: Position, is_lost: bool) -> bytes:
+    """Gives the reader an id to resume from, before there is any event."""
+    return _frame(position, "reset", {}) if is_lost else f"retry: 1000\nid: {position}\n\n".encode()
+
+
+def heartbeat(position: Position) -> bytes:
+    return f": heartbeat\nid: {position}\n\n".encode()
+
+
+def read(database: Database, after: Position, end: int, only: str | None) -> Page:
+    """The next page, which ends at the change `end` at the latest."""
+    page, size = Page(after), 0
+    with database.read() as transaction:
+        changes = feed.after(database, transaction, after.cursor - (after.seq != _WHOLE), _CHANGES)
+        changes = [change for change in changes if change[0] <= end]
+        known, reader = sessions.by_keys(transaction, list({change[2] for change in changes})), Reader(transaction)
+        for cursor, kind, key, session_id, user, first, last, at in changes:
+            session = known.get(key) if kind != "erasure" else None
+            ids = (session.id, session.former_id) if session else (session_id,)
+            about = {"sessionId": session.id if session and session_id else session_id, "user": user}
+            made: list[tuple[Position, str, dict[str, Any]]] = []
+            if only is not None and only not in ids:
+                pass
+            elif kind == "erasure":
+                made.append((Position(cursor), "erased", {**about, "at": times.iso(at)}))
+            elif kind == "retraction":
+                made.append((Position(cursor), "retracted", {**about, "firstSeq": first, "lastSeq": last}))
+            elif session:
+                low = max(first, after.seq + 1) if cursor == after.cursor else first
+                rows = entries.between(transaction, key, low, last, _ENTRIES + 1)
+                for row in rows[:_ENTRIES]:
+                    event = _abridged(reader.event(session.agent, row).as_json())
+                    size += len(event["text"]) * 2 + 300
+                    made.append(
+                        (Position(cursor) if row is rows[-1] else Position(cursor, row.seq), "entry", about | event)
+                    )
+                    if size >= _BYTES:
+                        break
+                if not rows:
+                    span = {"formerId": session.former_id, "firstSeq": first, "lastSeq": last, "at": times.iso(at)}
+                    made.append((Position(cursor), "commit", about | span))
+            page.frames += [(ids, _frame(*each)) for each in made]
+            page.end = made[-1][0] if made else Position(cursor)
+            if page.end.seq != _WHOLE or size >= _BYTES:
+                break
+    page.end = page.end if changes else Position(end)
+    page.joined = b"".join(frame for _, frame in page.frames)
+    return page
+
+
+def _abridged(event: dict[str, Any]) -> dict[str, Any]:
+    if len(event["text"]) + sum(len(part.data) for part in event["parts"]) <= LONGEST_TEXT:
+        return event
+    return event | {"text": event["text"][:LONGEST_TEXT], "parts": [], "truncated": True}
+
+
+def _frame(position: Position, kind: str, data: dict[str, Any]) -> bytes:
+    return f"id: {position}\nevent: {kind}\ndata: ".encode() + codec.encode({"type": kind, **data}) + b"\n\n"

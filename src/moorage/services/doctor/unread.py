@@ -1,0 +1,55 @@
+"""What `doctor` says of history that Moorage has seen, but cannot read or does not understand."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import msgspec
+
+from moorage.agents import AGENTS
+from moorage.core.text import count
+from moorage.ingest import identify
+from moorage.ingest.discovery import Discovery
+from moorage.ingest.parse import Cursor
+from moorage.render.formatting import agent_label
+from moorage.services.doctor.findings import Finding
+from moorage.store import machines, sources
+from moorage.store.database import Transaction
+
+_NAMED = 3
+_UPGRADE = "A newer Moorage may read them, and will then go back over them by itself."
+
+
+def unknown_records(transaction: Transaction) -> Iterator[Finding]:
+    """Yield a finding for each agent that has written records of a type which its reader does not know."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for _, agent, cursor in sources.cursors_with(transaction, "unknown"):
+        counts[agent].update(msgspec.json.decode(cursor, type=Cursor).unknown)
+    for agent, types in sorted(counts.items()):
+        if listed := ", ".join(f"{name} ({number:,})" for name, number in types.most_common()):
+            what = f"{agent_label(agent)} wrote records of types that Moorage does not know: {listed}"
+            yield Finding("record-types", what, f"They are kept, but not shown or searched. {_UPGRADE}")
+
+
+def unreadable_files(transaction: Transaction | None) -> Iterator[Finding]:
+    """Yield a finding for each reason why files in the agents' own folders are not kept."""
+    discovery = Discovery([])
+    discovery.add_agent_folders()
+    reasons = {problem.path: problem.reason for problem in discovery.problems.values()}
+    signatures: dict[bytes, str] = {}
+    if transaction:
+        machine = machines.own(transaction)
+        reasons |= {path: why for path, why in sources.faults(transaction, machine) if os.path.lexists(path)}
+        signatures = sources.signatures(transaction, machine, [found.path for found in discovery.files])
+    for found in discovery.files:
+        is_new = not signatures.get(os.fsencode(found.path), "").startswith(found.signature)
+        if is_new and (why := identify.why_unreadable(found)):
+            reasons[found.path] = why
+    by_reason = defaultdict(list)
+    for path, why in sorted(reasons.items()):
+        by_reason[why.removesuffix("; not kept")].append(path)
+    for why, paths in by_reason.items():
+        named = ", ".join(paths[:_NAMED]) + f" and {count(len(paths) - _NAMED, 'more file')}" * (len(paths) > _NAMED)
+        agents = " or ".join(agent.label for agent in AGENTS.values() if paths[0].startswith(f"{agent.home()}/"))
+        fix = f"Copy them before {agents or 'their agent'} deletes them, or make them readable. {_UPGRADE}"
+        yield Finding("unread", f"nothing is kept of {named}: {why}", fix)

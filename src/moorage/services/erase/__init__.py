@@ -1,0 +1,1 @@
+"""Erase sessions, on request or by the retention limits."""

@@ -1,0 +1,89 @@
+"""The lines that a session's files have gained since the last sync, which are to be erased with the rest.
+
+They are read first, so that each gets a mark and its tokens stay in the totals. A file that cannot be read is forgotten
+instead. A later sync then takes it for a new one, and withholds whatever is dated before the erasure.
+"""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from moorage.core import config
+from moorage.core.errors import Damaged, MoorageError
+from moorage.core.text import count
+from moorage.ingest import sync
+from moorage.ingest.discovery import Discovery
+from moorage.ingest.parse import cursor_of
+from moorage.store import erasure, hosts, machines, sources
+from moorage.store.database import Database, Transaction, TurnTaken
+
+
+def read(database: Database, keys: list[int]) -> set[str]:
+    """Sync those sessions' files, even if capture is off. Return the other machines on which that worked."""
+    with database.read() as transaction:
+        local = erasure.source_paths(transaction, machines.own(transaction), keys)
+        known_hosts, paths = hosts.everything(transaction), defaultdict(list)
+        for machine, path, _ in erasure.sources_of(transaction, keys):
+            paths[machine].append(path)
+    # A failure stops no erasure: a full disk is a reason to erase.
+    with suppress(MoorageError, TurnTaken):
+        discovery = Discovery(database.files())
+        discovery.add_paths([Path(path) for path in local if os.path.lexists(path)])
+        sync.keep(database, discovery, sync.Impatient())
+    return {
+        host.machine
+        for host in known_hosts
+        if host.machine in paths and _pull(database, host.name, paths[host.machine])
+    }
+
+
+def forget_unread(database: Database, transaction: Transaction, keys: list[int], reached: set[str]) -> str | None:
+    """Forget each of those sessions' files that is not proven to be as it was when it was last read.
+
+    Return what to tell the user, if any of them is still there.
+    """
+    own_machine, unread = machines.own(transaction), []
+    half_written = _with_half_a_line(transaction, keys)
+    for machine, path, _ in erasure.sources_of(transaction, keys):
+        is_read = _is_unchanged(database, transaction, machine, path) if machine == own_machine else machine in reached
+        if not is_read or path in half_written:
+            erasure.forget_source(transaction, machine, path)
+            if machine != own_machine or os.path.lexists(path):
+                unread.append(path if machine == own_machine else f"{machine}:{path}")
+    if not unread:
+        return None
+    files = unread[0] + f" and {count(len(unread) - 1, 'more file')}" * (len(unread) > 1)
+    return f"{files} could not be read to the end. Lines dated before now stay out, but their tokens may not be counted"
+
+
+def _with_half_a_line(transaction: Transaction, keys: list[int]) -> set[str]:
+    """Return the files whose last line is still being written, so that it has no mark yet."""
+    paths = set()
+    for key in keys:
+        for kept in (each for slot in sources.of_session(transaction, key).values() for each in slot):
+            with suppress(Damaged):
+                if kept.form == "lines" and cursor_of(kept).position.offset < kept.size:
+                    paths.update(sources.paths_of(transaction, kept.key))
+    return paths
+
+
+def _is_unchanged(database: Database, transaction: Transaction, machine: str, path: str) -> bool:
+    # A session that a database holds is the source `file#id`.
+    file = path if os.path.lexists(path) else path.rpartition("#")[0]
+    if not os.path.lexists(file):
+        return False
+    discovery = Discovery(database.files())
+    discovery.add_file(file)
+    then = sources.signatures(transaction, machine, [file]).get(os.fsencode(file), "")
+    return [found.signature for found in discovery.files] == [then.removesuffix(" unsettled")]
+
+
+def _pull(database: Database, host: str, paths: list[str]) -> bool:
+    from moorage.ingest.ssh.pull import pull
+
+    try:
+        report, state = pull(database, config.load().settings.sync.ssh, host, paths, progress=sync.Impatient())
+    except (MoorageError, TurnTaken):
+        return False
+    return state.failure is None and all(problem.line for problem in report.problems)

@@ -1,0 +1,89 @@
+"""A session as a file to keep or hand on."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.agents import AGENTS
+from moorage.core.errors import InvalidInput, MoorageError, Refused
+from moorage.platform.files import replace_file
+from moorage.query.sessions import Summary
+from moorage.services import restore
+from moorage.store import blocks, sources
+from moorage.store.database import SQLITE_MAGIC, Transaction
+from moorage.store.events import Selection, read
+
+SUFFIXES = {"raw": ".jsonl", "json": ".json", "markdown": ".md", "html": ".html"}
+FORMATS = tuple(SUFFIXES)
+BY_SUFFIX = {suffix: form for form, suffix in SUFFIXES.items()} | {".htm": "html"}
+
+
+def export(
+    transaction: Transaction, summary: Summary, form: str, generation: int | None = None, *, redacts: bool = False
+) -> Iterator[bytes]:
+    session = summary.row
+    if form == "raw" and not sources.of_session(transaction, session.key):
+        payloads = (event.payload for event in read(transaction, session, Selection(bookkeeping=True), redacts=redacts))
+        return (msgspec.json.encode(payload) + b"\n" for payload in payloads)
+    if redacts:
+        from moorage.core import redaction
+
+        summary = replace(summary, row=replace(session, title=redaction.mask_title(session.title)))
+    if form == "raw":
+        kept = restore.transcript(transaction, session, generation)
+        if (whole := restore.rebuilt(transaction, session, kept)) is not None:
+            return iter([redaction.mask(whole) if redacts else whole])
+        if redacts:
+            return redaction.masked_blocks(blocks.Spans(transaction), kept.key, kept.size)
+        return blocks.stream(transaction, kept.key, kept.size)
+    if generation is not None:
+        raise InvalidInput(
+            "--generation goes with --format raw", hint="The other formats hold every generation's entries."
+        )
+    events = read(
+        transaction, session, Selection(bookkeeping=form == "json"), whole_outputs=form != "json", redacts=redacts
+    )
+    if form == "json":
+        return _json(summary, (msgspec.json.encode(event.as_json(payload=True)) for event in events))
+    if form == "markdown":
+        from moorage.render.markdown_export import document
+    else:
+        from moorage.render.html_export import document
+    return (piece.encode() for piece in document(summary, events))
+
+
+def save(ours: list[Path], transaction: Transaction, path: Path, chunks: Iterable[bytes]) -> None:
+    """Write an export whole or not at all. It replaces a file, unless that is an agent's or one of `ours`."""
+    real = os.path.realpath(path)
+    try:
+        if os.path.exists(path):
+            if not stat.S_ISREG(os.stat(path).st_mode):  # such as /dev/stdout
+                with open(path, "wb") as device:
+                    device.writelines(chunks)
+                return
+            is_transcript = any(sources.is_source(transaction, name) for name in (real, os.path.abspath(path)))
+            is_agents = is_transcript or any(
+                Path(real).is_relative_to(agent.home().resolve()) for agent in AGENTS.values()
+            )
+            if is_agents or real in map(os.path.realpath, ours):
+                what = "an agent's own file" if is_agents else "one of Moorage's own files"
+                raise Refused(f"{path} is {what}", hint="Nothing was written. Export to another file.")
+            with open(real, "rb") as there:
+                if there.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
+                    raise Refused(
+                        f"{path} is a backup or another database", hint="Nothing was written. Export to another file."
+                    )
+        replace_file(Path(real), chunks)
+    except OSError as error:
+        raise MoorageError(f"cannot write {path}: {error.strerror}", hint="Choose another file with -o.") from None
+
+
+def _json(summary: Summary, events: Iterator[bytes]) -> Iterator[bytes]:
+    yield b'{"session":' + msgspec.json.encode(summary.as_json()) + b',"events":['
+    for index, event in enumerate(events):
+        yield (b",\n" if index else b"\n") + event
+    yield b"\n]}\n"

@@ -1,0 +1,28 @@
+"""Writing a new session for an agent out of a kept one: a handoff, or a repaired copy. No file is ever replaced."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from uuid import uuid4
+
+from moorage.agents.base import ORIGIN, Record
+from moorage.agents.writer import Blank, Scribe
+from moorage.core import codec, times
+from moorage.core.errors import MoorageError
+from moorage.core.model import SessionName
+from moorage.platform.files import add_file, make_folder
+from moorage.store.sessions import SessionRow
+
+
+def blank(folder: str) -> Blank:
+    return Blank(str(uuid4()), folder, times.now())
+
+
+def write(scribe: Scribe, new: Blank, origin: SessionRow, records: Iterable[Record]) -> Path:
+    agent, (first, *rest) = scribe.agent, records
+    root, within = agent.locate(agent.usual_place(SessionName(agent.name, new.id), new.cwd, new.at))
+    try:
+        make_folder((path := root / within).parent)
+        add_file(path, (codec.encode(record) + b"\n" for record in (first | {ORIGIN: origin.id}, *rest)))
+    except OSError as error:
+        raise MoorageError(f"cannot write {root / within}: {error.strerror}", hint="Nothing was changed.") from None
+    return path

@@ -1,0 +1,81 @@
+"""Getting a session ready for its agent to go on with."""
+
+import os
+import shutil
+from pathlib import Path
+
+from msgspec import Struct
+
+from moorage.agents import AGENTS
+from moorage.agents.base import Agent
+from moorage.core.errors import InvalidInput, MoorageError, NotFound
+from moorage.core.text import one_line
+from moorage.services.restore import Restored, restore_missing
+from moorage.store.database import Transaction
+from moorage.store.sessions import SessionRow
+
+
+class Launch(Struct):
+    command: list[str]
+    first: list[str] | None  # to be run before it
+    folder: Path
+    restored: Restored
+
+
+def prepare(
+    transaction: Transaction, session: SessionRow, folder: Path | None, *, installed: bool = True, dry_run: bool = False
+) -> Launch:
+    """Restore what is missing, and say how to start the agent. With `installed`, first check that it can be."""
+    agent, folder = require_resumable(session), folder_for(session, folder)
+    program = agent.program
+    if installed:
+        if (located := shutil.which(program)) is None:
+            hint = f"Install {agent.label}, or only put the files back: moorage restore {one_line(session.id)}"
+            raise NotFound(f"`{program}` is not on the PATH", hint=hint)
+        program = os.path.abspath(located)  # found from here, not from the session's folder
+    restored = restore_whole(transaction, session, agent, str(folder), dry_run=dry_run)
+    first = agent.before_resume(session.id, restored.transcript)
+    command = [program, *agent.resume_arguments(session.id, restored.transcript, folder)]
+    return Launch(command, first and [program, *first], folder, restored)
+
+
+def require_resumable(session: SessionRow) -> Agent:
+    if session.agent == "library":
+        hint = "Go on with it in the program that wrote it: store.get(id)."
+        raise InvalidInput(f"{one_line(session.id)} was written through the library", hint=hint)
+    if (agent := AGENTS.get(session.agent)) is None:
+        raise InvalidInput(
+            f"{one_line(session.id)} was only recorded", hint="Go on with it in the program that had it."
+        )
+    if session.parent_kind == "subagent" and not agent.resumes_subagents:
+        hint = f"Resume the session that started it: moorage resume {one_line(session.parent_id or '')}"
+        raise InvalidInput(f"{agent.label} cannot resume a subagent on its own", hint=hint)
+    if session.id.startswith("-"):
+        raise InvalidInput(f"{agent.label} would take this session's id for an option", hint="Use `moorage restore`.")
+    return agent
+
+
+def folder_for(session: SessionRow, chosen: Path | None) -> Path:
+    if chosen:
+        return chosen.absolute()
+    if not (session.cwd and os.path.isabs(session.cwd) and os.path.isdir(session.cwd)):
+        cause = f"its folder, {one_line(session.cwd)}, is gone" if session.cwd else "it names no folder"
+        raise NotFound(f"cannot go on with {one_line(session.id)}: {cause}", hint="Choose one with --in DIR.")
+    return Path(session.cwd)
+
+
+def restore_whole(
+    transaction: Transaction, session: SessionRow, agent: Agent, folder: str, *, dry_run: bool = False
+) -> Restored:
+    restored = restore_missing(transaction, session, agent, folder, dry_run=dry_run)
+    if restored.missing_ancestor:
+        raise MoorageError(
+            f"this session needs the transcript of {one_line(restored.missing_ancestor)}, which is not kept",
+            hint="Sync the folder that holds it, then resume again.",
+        )
+    return restored
+
+
+def shortfall(restored: Restored) -> str:
+    advice = "To go on from all that is kept, move that file away and resume again."
+    return f"{restored.transcript} no longer holds all of this session. {advice}"

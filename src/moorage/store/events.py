@@ -1,0 +1,153 @@
+"""A session's entries, read back out of the kept bytes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from moorage.agents import AGENTS
+from moorage.core import codec, times
+from moorage.core.errors import Damaged, NotFound
+from moorage.core.model import Content, Part, derived_id
+from moorage.formats import messages
+from moorage.store import entries, library_sessions, sources
+from moorage.store.blocks import Spans
+from moorage.store.database import Database, Transaction
+from moorage.store.entries import EntryRow
+from moorage.store.sessions import SessionRow
+from moorage.store.sync_batch import PLAIN_TEXT, VIEW_SHIFT
+
+_PAGE = 200
+_EVERY = 2**62
+_AROUND = 10
+_DAMAGED = "This entry is damaged in the store; see `moorage doctor`."
+
+
+class Event(Struct):
+    row: EntryRow
+    payload: Any  # as the agent wrote it
+    content: Content | None  # None for bookkeeping
+
+    @property
+    def text(self) -> str:
+        return self.content.text if self.content else ""
+
+    def as_json(self, *, payload: bool = False) -> dict[str, Any]:
+        row = self.row
+        event = {
+            "seq": row.seq,
+            "id": row.id or derived_id(row.fingerprint or 0),
+            "parentId": row.parent_id,
+            "kind": row.kind,
+            "role": self.content.role if self.content else None,
+            "at": times.iso(row.at),
+            "text": self.text,
+            "parts": self.content.parts if self.content else [],
+            "copied": bool(row.copied),
+        }
+        return {**event, "payload": self.payload} if payload else event
+
+
+class Selection(Struct, frozen=True):
+    """Which of a session's entries to read. With nothing set, its whole conversation."""
+
+    last: int | None = None
+    around: int | None = None
+    after: int = 0
+    bookkeeping: bool = False
+
+
+class Reader:
+    """Turns entry rows into events, within one transaction."""
+
+    def __init__(self, transaction: Transaction, *, whole_outputs: bool = False, redacts: bool = False) -> None:
+        self._whole_outputs = whole_outputs
+        self._redacts = redacts
+        self._transaction = transaction
+        self._spans = Spans(transaction)
+
+    def event(self, agent: str, row: EntryRow) -> Event:
+        """One whose bytes are damaged says so, and has no payload."""
+        try:
+            return self._event(agent, row)
+        except (Damaged, ValueError):
+            return Event(row, None, Content.of("system", [Part("notice", _DAMAGED)]) if row.role else None)
+
+    def _event(self, agent: str, row: EntryRow) -> Event:
+        if row.fingerprint is None:
+            payload = entries.payload(self._transaction, row.key)
+            if self._redacts:
+                from moorage.core.redaction import mask_payload
+
+                payload = mask_payload(payload)
+            else:
+                payload = codec.as_json(payload)
+            return Event(row, payload, messages.content(payload, row.kind) if row.role else None)
+        if row.flags & PLAIN_TEXT:
+            text = self._piece(row.generation, row.start, row.length).decode(errors="replace")
+            return Event(row, text, Content.of("tool", [Part("result", text, full_output=row.id or "")], "custom"))
+        record = codec.decode(self._bytes(row.generation, row.start, row.length))
+        content = AGENTS[agent].view(record, row.flags >> VIEW_SHIFT) if row.role else None
+        if row.role and content is None and (quoted := entries.quoted_line(self._transaction, row.key)):
+            content = AGENTS[agent].content(codec.decode(self._bytes(*quoted)))
+        for part in content.parts if content and self._whole_outputs else ():
+            if part.full_output and (saved := self._saved_output(row.session, part.full_output)) is not None:
+                part.text, part.full_output = saved, ""
+        return Event(row, record, content)
+
+    def _saved_output(self, session: int, name: str) -> str | None:
+        """A subagent's are kept with its parent, and a fork's with its origin."""
+        kept = sources.side_file(self._transaction, session, name)
+        return self._bytes(kept.key, 0, kept.size).decode(errors="replace") if kept and kept.size else None
+
+    def _piece(self, generation: int, start: int, length: int) -> bytes:
+        """Of a plain text, which is cut anywhere."""
+        if not self._redacts:
+            return self._spans.read(generation, start, length)
+        from moorage.core.redaction import masked_span
+
+        return masked_span(self._spans, generation, sources.size_of(self._transaction, generation), start, length)
+
+    def _bytes(self, generation: int, start: int, length: int) -> bytes:
+        data = self._spans.read(generation, start, length)
+        if not self._redacts:
+            return data
+        from moorage.core.redaction import mask
+
+        return mask(data)
+
+
+def select(transaction: Transaction, session: SessionRow, selection: Selection) -> list[EntryRow]:
+    """The chosen entries, oldest first."""
+    key, shown = session.key, selection.bookkeeping
+    if (seq := selection.around) is not None:
+        centre = entries.after(transaction, key, seq - 1, 1, bookkeeping=True)
+        if not centre or centre[0].seq != seq:
+            raise NotFound(f"this session has no entry {seq}", hint=f"Its seqs run from 1 to {session.last_seq}.")
+        before = entries.before(transaction, key, seq, _AROUND, bookkeeping=shown)
+        return before + centre + entries.after(transaction, key, seq, _AROUND, bookkeeping=shown)
+    if selection.last is not None:
+        return entries.before(transaction, key, session.last_seq + 1, selection.last, bookkeeping=shown)
+    return entries.after(transaction, key, selection.after, _EVERY, bookkeeping=shown)
+
+
+def read(
+    transaction: Transaction,
+    session: SessionRow,
+    selection: Selection,
+    *,
+    whole_outputs: bool = False,
+    redacts: bool = False,
+) -> Iterator[Event]:
+    reader = Reader(transaction, whole_outputs=whole_outputs, redacts=redacts)
+    return (reader.event(session.agent, row) for row in select(transaction, session, selection))
+
+
+def read_slowly(database: Database, agent: str, rows: list[EntryRow], *, whole_outputs: bool) -> Iterator[Event]:
+    """For a person at a pager: no transaction stays open while they read, which would let the log grow unchecked."""
+    for start in range(0, len(rows), _PAGE):
+        with database.read() as transaction:
+            library_sessions.load(transaction, rows[start].session)  # raises if it has been erased meanwhile
+            reader = Reader(transaction, whole_outputs=whole_outputs)
+            events = [reader.event(agent, row) for row in rows[start : start + _PAGE]]
+        yield from events

@@ -1,0 +1,175 @@
+"""A session's row, as the library finds, makes and writes to it."""
+
+from msgspec import Struct
+
+from moorage.core.errors import NotFound
+from moorage.core.model import Checkout, SessionName
+from moorage.store import machines, tombstones
+from moorage.store.database import Transaction
+from moorage.store.filters import CREATED, REAL, UPDATED
+from moorage.store.sessions import TITLE
+
+LIBRARY = "library"
+ADK_STATE = "(adk)"  # the id of the internal rows that hold ADK's `app:` and `user:` state
+ROTATED = "compression"  # the reason with which a rotation ends a session
+INTERNAL = "\x01"  # starts the scope of a row that is no conversation; no user's name can
+
+
+class Head(Struct, gc=False):
+    """All that a commit or a scan has to know."""
+
+    key: int
+    kept_by: str
+    id: str
+    owner: str | None
+    last_seq: int
+    event_count: int
+    prompt: str | None
+    tip: int
+    last_entry: int
+    last_id: str | None
+    run_start: int
+    run_parent: int
+    end_reason: str | None
+    end_automatic: int
+    writer: str | None
+    writer_until: int
+    writer_fence: int
+    line: int | None
+    lineage: int | None
+    ids_to: int
+
+
+class Card(Struct, gc=False):
+    """What a session tells about itself."""
+
+    key: int
+    id: str
+    agent: str
+    owner: str | None
+    cwd: str | None
+    created_at: int
+    updated_at: int
+    title: str | None
+    parent_id: str | None
+    parent_kind: str | None
+    end_reason: str | None
+    successor: int | None
+    metadata: bytes | None
+
+
+class NewSession(Struct):
+    id: str
+    owner: str | None
+    cwd: str | None
+    checkout: Checkout | None
+    created_at: int
+    title: str | None
+    metadata: bytes | None
+
+
+# Stands for state that has never been written to.
+UNWRITTEN = Head(0, "store", "", None, 0, 0, None, 0, 0, None, 0, 0, None, 0, None, 0, 0, None, None, 0)
+
+_HEAD = f"SELECT {', '.join(Head.__struct_fields__)} FROM sessions WHERE key = ?"
+_CARD = f"""
+SELECT s.key, s.id, s.agent, s.owner, s.cwd, {CREATED}, {UPDATED}, {TITLE}, coalesce(s.parent_id, origin.id),
+    coalesce(s.parent_kind, s.origin_kind), s.end_reason, s.successor, s.metadata
+FROM sessions s
+LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent
+LEFT JOIN sessions origin ON origin.key = s.origin
+"""
+
+
+def erased() -> NotFound:
+    return NotFound("this session has been erased", hint="Get or create one again.")
+
+
+def load(transaction: Transaction, key: int, *, lock: bool = False) -> Head:
+    rows = transaction.rows(_HEAD + transaction.for_update if lock else _HEAD, key)
+    if not rows:
+        raise erased()
+    return Head(*rows[0])
+
+
+def card(transaction: Transaction, key: int) -> Card:
+    rows = transaction.rows(f"{_CARD} WHERE s.key = ?", key)
+    if not rows:
+        raise erased()
+    return Card(*rows[0])
+
+
+def latest(transaction: Transaction, key: int) -> Card:
+    """Return the session that this one's rotations have led to."""
+    found = card(transaction, key)
+    while found.end_reason == ROTATED and found.successor:
+        found = card(transaction, found.successor)
+    return found
+
+
+def with_id(transaction: Transaction, session_id: str) -> list[Card]:
+    sql = f"{_CARD} WHERE (s.id = ? OR s.former_id = ?) AND {REAL} ORDER BY s.key"
+    return [Card(*row) for row in transaction.rows(sql, session_id, session_id)]
+
+
+def page(transaction: Transaction, owner: str | None, before: tuple[int, int], limit: int) -> list[Card]:
+    """Newest first by creation, which no later write changes, so that pages neither skip nor repeat."""
+    whose, parameters = ("s.owner = ? AND", [owner]) if owner is not None else ("", [])
+    rows = transaction.rows(
+        f"{_CARD} WHERE {whose} {REAL} AND {CREATED} <= ? AND ({CREATED} < ? OR s.key < ?)"
+        f" ORDER BY {CREATED} DESC, s.key DESC LIMIT ?",
+        *(*parameters, before[0], *before, limit),
+    )
+    return [Card(*row) for row in rows]
+
+
+def create(transaction: Transaction, new: NewSession, project: str | None) -> int | None:
+    """The new row's key, or None if that user has a session with that id."""
+    row = {
+        "kept_by": LIBRARY,
+        "agent": LIBRARY,
+        "id": new.id,
+        "scope": new.owner or "",
+        "owner": new.owner,
+        "machine": machines.own(transaction),
+        "cwd": new.cwd,
+        "project": project,
+        "checkout": new.checkout.folder if new.checkout else None,
+        "remote": new.checkout.remote if new.checkout else None,
+        "created_at": new.created_at,
+        "modified_at": new.created_at,
+        "title": new.title,
+        "metadata": new.metadata,
+        "last_seq": erased_seq(transaction, new.id, new.owner),
+    }
+    sql = f"INSERT INTO sessions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    key: int | None = transaction.value(f"{sql} ON CONFLICT DO NOTHING RETURNING key", *row.values())
+    return key
+
+
+def erased_seq(transaction: Transaction, session_id: str, owner: str | None) -> int:
+    """The last seq of the library's erased sessions that had this id, from which a new one goes on."""
+    name = SessionName(LIBRARY, session_id, owner or "")
+    return tombstones.last_seqs(transaction, [name]).get(name, 0)
+
+
+def find_internal(transaction: Transaction, name: str, scope: str, agent: str = "") -> int | None:
+    sql = "SELECT key FROM sessions WHERE id = ? AND agent = ? AND scope = ?"
+    key: int | None = transaction.value(sql, name, agent, INTERNAL + scope)
+    return key
+
+
+def internal_scopes(transaction: Transaction, name: str) -> set[str]:
+    rows = transaction.rows("SELECT scope FROM sessions WHERE id = ? AND kept_by = 'store'", name)
+    return {scope.removeprefix(INTERNAL) for (scope,) in rows}
+
+
+def internal(transaction: Transaction, name: str, scope: str, owner: str | None = None, agent: str = "") -> int:
+    """A row that is no conversation, but has what a session has: seqs, state, ledger rows and a write line."""
+    while (key := find_internal(transaction, name, scope, agent)) is None:
+        transaction.run(
+            "INSERT INTO sessions (kept_by, agent, id, scope, owner, modified_at) VALUES ('store', ?, ?, ?, ?, 0)"
+            " ON CONFLICT DO NOTHING",
+            *(agent, name, INTERNAL + scope, owner),
+        )
+    return key

@@ -1,0 +1,231 @@
+"""The writes that a commit can hold."""
+
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
+
+from moorage.core.errors import AlreadyExists, Conflict, Refused, SessionEnded
+from moorage.core.library_types import Entry, moment
+from moorage.core.model import Reply
+from moorage.store import forks, leases, library_sessions, payloads, state, tree
+from moorage.store.library_commits import Draft, Write
+from moorage.store.library_sessions import LIBRARY, ROTATED, Head
+from moorage.store.payloads import Packed
+from moorage.store.state import Space
+from moorage.store.sync_batch import PROSE
+
+_UNINDEXED_IDS = 256  # a look-up by id goes through at most so many entries
+_ADD_ENTRY = (
+    "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, run_start, run_parent, covers,"
+    " blobs, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+)
+
+
+def check_has_tree(head: Head) -> None:
+    if head.kept_by != LIBRARY:
+        hint = "Only a sync adds to its entries. Values, lists and labels can be written."
+        raise Refused(f"session {head.id} is kept from an agent's files", hint=hint)
+
+
+def check_open(head: Head) -> None:
+    if head.kept_by != LIBRARY or (head.end_reason is not None and not head.end_automatic):
+        check_has_tree(head)
+        hint = "Go on in latest()." if head.end_reason == ROTATED else "Call reopen() to go on in it."
+        raise SessionEnded(
+            f"session {head.id} has already ended ({head.end_reason})", hint=f"Nothing was written. {hint}"
+        )
+
+
+class Append(Write):
+    entry: Entry  # the caller's, filled in as it is written
+    packed: Packed
+    role: str | None
+    branch: str
+    id_is_minted: bool = False  # by us, so that it cannot be in use
+    parent_id: str | None = None
+    prompt: str | None = None  # stands in for a title
+    usage: Reply | None = None
+    covers: int | None = None
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        transaction, head, entry = draft.transaction, draft.head, self.entry
+        check_open(head)
+        on_main = self.branch == tree.MAIN
+        parent = head.tip if on_main else tree.tip(transaction, head, self.branch)
+        parent_id: str | None
+        if self.parent_id is not None:
+            parent_id, parent = _find(draft, self.parent_id)
+        elif parent == head.last_entry:
+            parent_id = head.last_id
+        else:
+            parent_id = tree.id_at(transaction, head.key, parent)
+        if parent != head.last_entry or not parent:
+            head.run_start, head.run_parent = seq, parent
+        if not self.id_is_minted:
+            tree.claim_id(transaction, head, entry.id, seq)
+        elif seq - head.ids_to > _UNINDEXED_IDS:
+            tree.index_ids(transaction, head)
+        flags = PROSE if self.role in ("user", "assistant") else 0
+        blobs = draft.hold(self.packed)
+        transaction.run(
+            _ADD_ENTRY,
+            *(head.key, seq, entry.id, parent_id, entry.kind, self.role, draft.at, flags),
+            *(head.run_start, head.run_parent, self.covers, blobs, self.packed.body),
+        )
+        head.last_entry, head.last_id, head.prompt = seq, entry.id, head.prompt or self.prompt
+        head.event_count += self.role is not None
+        if on_main:
+            head.tip = seq
+        else:
+            _move_tip(draft, self.branch, seq, seq)
+        if self.usage:
+            Bill(self.usage).apply(draft, seq)
+        entry.seq, entry.parent_id, entry.at = seq, parent_id, draft.pending.moment
+
+    def recall(self, draft: Draft, session: int, seq: int) -> bool:
+        if row := tree.at_seq(draft.transaction, session, seq):
+            entry, staged_id = self.entry, self.entry.id
+            entry.seq, entry.kind, _, body, entry.id, entry.parent_id, at = row
+            entry.payload, entry.at = payloads.decoder(draft.transaction)(body), moment(at)
+            draft.pending.recalled[staged_id] = entry.id
+        return row is not None
+
+
+class Bill(Write):
+    usage: Reply
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        usage, session = self.usage, draft.head.key
+        if not usage.universal:
+            usage.key = xxh3_64_intdigest(f"{session} {seq}".encode()) >> 1
+        usage.at, usage.seq, usage.unnamed = draft.at, seq, True
+        draft.pending.replies.append((session, usage))
+
+
+class Put(Write):
+    """Set a value, add to a list, or with no `packed`, remove either."""
+
+    space: Space
+    name: bytes
+    packed: Packed | None
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        transaction, session = draft.transaction, draft.head.key
+        name = _find(draft, self.name.decode())[0].encode() if self.space == "label" else self.name
+        if (self.space != "list" or self.packed is None) and (
+            released := state.remove(transaction, session, self.space, name)
+        ):
+            draft.pending.holdings().change(released, -1)
+        if self.packed:
+            state.add(transaction, session, self.space, name, seq, self.packed.body, draft.hold(self.packed))
+
+
+class Branch(Write):
+    name: str
+    at: str | None  # None: where `main` ends
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        transaction, head = draft.transaction, draft.head
+        check_has_tree(head)
+        if self.name == tree.MAIN or state.get(transaction, head.key, "branch", self.name.encode()):
+            hint = "Nothing was written. To move it, use rewind(to=entry, branch=name)."
+            raise AlreadyExists(f"session {head.id} has a branch {self.name!r} already", hint=hint)
+        _move_tip(draft, self.name, head.tip if self.at is None else _find(draft, self.at)[1], seq)
+
+
+class Rewind(Write):
+    branch: str
+    to: str | None  # None: to before the first entry
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        check_has_tree(draft.head)
+        tree.tip(draft.transaction, draft.head, self.branch)
+        _move_tip(draft, self.branch, 0 if self.to is None else _find(draft, self.to)[1], seq)
+
+
+class Describe(Write):
+    columns: dict[str, Any]
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        for column, value in self.columns.items():
+            draft.transaction.run(f"UPDATE sessions SET {column} = ? WHERE key = ?", value, draft.head.key)
+
+
+class TakeId(Write):
+    id: str
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        transaction, head = draft.transaction, draft.head
+        check_has_tree(head)
+        if self.id == head.id:
+            return
+        if any(
+            card.owner == head.owner and card.key != head.key for card in library_sessions.with_id(transaction, self.id)
+        ):
+            raise AlreadyExists(f"there is a session {self.id} already", hint="Nothing was written.")
+        transaction.run("UPDATE sessions SET former_id = id, id = ? WHERE key = ?", self.id, head.key)
+        transaction.run(
+            f"UPDATE sessions SET parent_id = ? WHERE parent_id = ? AND kept_by = '{LIBRARY}' AND scope = ?",
+            *(self.id, head.id, head.owner or ""),
+        )
+        head.id, head.last_seq = self.id, max(seq, library_sessions.erased_seq(transaction, self.id, head.owner))
+
+
+class End(Write):
+    """With no reason, reopens."""
+
+    is_activity: ClassVar[bool] = False
+    reason: str | None
+    automatic: bool = False
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        head = draft.head
+        if self.reason is None or head.end_reason is None or (head.end_automatic and not self.automatic):
+            head.end_reason, head.end_automatic = self.reason, int(self.automatic)
+
+
+class Compact(Write):
+    shares_entries: ClassVar[bool] = True
+    summary: Append
+    summarised: int  # the seq of the newest entry that went into the summary
+    fence: int
+    child_id: str | None  # to go on in a new session
+
+    def apply(self, draft: Draft, seq: int) -> None:
+        transaction, head, summary = draft.transaction, draft.head, self.summary
+        check_open(head)
+        leases.check(transaction, head.key, "compactor", self.fence)
+        tip = tree.tip(transaction, head, summary.branch)
+        if not tree.is_ancestor(transaction, head, self.summarised, tip):
+            hint = "Nothing was written. Compact again."
+            raise Conflict(f"session {head.id} was rewound into what this compaction summarised", hint=hint)
+        leases.release(transaction, head.key, "compactor", self.fence)
+        if self.child_id is None:
+            summary.apply(draft, seq)
+            return
+        kept = (summary.covers or 0, tip)
+        child = forks.fork(transaction, head, self.child_id, "continuation", kept, draft.at, draft.pending.holdings())
+        transaction.run(
+            "UPDATE sessions SET lineage = ?, writer = ?, writer_until = ?, writer_fence = ? WHERE key = ?",
+            *(head.lineage or head.key, head.writer, head.writer_until, head.writer_fence, child),
+        )
+        going_on = Draft(transaction, library_sessions.load(transaction, child), draft.at, draft.pending, head.last_seq)
+        going_on.head.last_seq += 1
+        replace(summary, branch=tree.MAIN).apply(going_on, going_on.head.last_seq)
+        going_on.save()
+        transaction.run("UPDATE sessions SET successor = ? WHERE key = ?", child, head.key)
+        head.end_reason, head.end_automatic = ROTATED, 0
+
+
+def _find(draft: Draft, entry_id: str) -> tuple[str, int]:
+    """The id and seq of an entry that a write names."""
+    entry_id = draft.pending.recalled.get(entry_id, entry_id)
+    return entry_id, tree.seq_of(draft.transaction, draft.head, entry_id)
+
+
+def _move_tip(draft: Draft, branch: str, to: int, seq: int) -> None:
+    if branch == tree.MAIN:
+        draft.head.tip = to
+    else:
+        Put("branch", branch.encode(), payloads.pack(to)).apply(draft, seq)

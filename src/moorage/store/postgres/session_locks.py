@@ -1,0 +1,120 @@
+"""Write lines between processes, as a token in the session's row.
+
+A line pins no connection, so any number can be held on a small pool. To let others see that its holder has died:
+
+- Connected directly, a process holds one advisory lock for as long as it lives. A free lock is proof of death.
+- Behind a pooler no lock outlasts a transaction, so a line expires unless it is renewed.
+
+Either way a commit checks the token, so a holder that was wrongly given up for dead fails, and overwrites nothing.
+"""
+
+import os
+import secrets
+import threading
+from contextlib import suppress
+
+from psycopg import Connection
+
+from moorage.core.errors import Closed, StorageError
+from moorage.store.database import Row
+from moorage.store.postgres.connections import Connections, has_died
+from moorage.store.postgres.transaction import NOW
+
+_LIFETIME = 10_000  # ms
+_RENEW_SECONDS = 1
+_ABANDONED = (
+    f"CASE WHEN line_holder IS NULL THEN line_until < {NOW} ELSE pg_try_advisory_xact_lock_shared(line_holder) END"
+)
+
+
+class RowLines:
+    in_row = True
+
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+        self._reset()
+
+    def _reset(self) -> None:
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        self._held: dict[int, int] = {}  # session, by token
+        self._unreturned: dict[int, int] = {}  # those whose return, or taking, was not confirmed
+        self._alive: Connection[Row] | None = None
+        self._holder: int | None = None
+        self._keeper: threading.Thread | None = None
+        self._stopping = threading.Event()
+
+    def try_take(self, session: int, *, politely: bool) -> int | None:
+        holder, token = self._prove_alive(), secrets.randbits(62) + 1
+        try:
+            # Not flushed: a server that crashes and forgets a line fails its holder's commit, which is safe.
+            with self._connections.transaction(writes=True, durable=False) as transaction:
+                taken = transaction.value(
+                    f"UPDATE sessions SET line = ?, line_holder = ?, line_until = {NOW} + {_LIFETIME}"
+                    f" WHERE key = ? AND (line IS NULL OR {_ABANDONED}) RETURNING 1",
+                    *(token, holder, session),
+                )
+                # An erased session's line is anybody's; they find out when they use it.
+                taken = taken or not transaction.value("SELECT 1 FROM sessions WHERE key = ?", session)
+        except BaseException:
+            self._unreturned[token] = session
+            raise
+        if taken:
+            self._held[token] = session
+        return token if taken else None
+
+    def give_back(self, session: int, token: int | None) -> None:
+        if token is not None and self._process == os.getpid():
+            self._held.pop(token, None)
+            try:
+                self._free(session, token)
+            except (StorageError, Closed):
+                self._unreturned[token] = session
+
+    def close(self) -> None:
+        if self._process == os.getpid():
+            self._stopping.set()
+            if self._keeper:
+                self._keeper.join()
+            if self._alive:
+                self._alive.close()
+
+    def forget_parents(self) -> None:
+        self._connections.forget_parents()
+        self._reset()
+
+    def _free(self, session: int, token: int) -> None:
+        with self._connections.transaction(writes=True, durable=False) as transaction:
+            transaction.run("UPDATE sessions SET line = NULL WHERE key = ? AND line = ?", session, token)
+
+    def _prove_alive(self) -> int | None:
+        with self._lock:
+            if self._keeper is None:
+                self._keeper = threading.Thread(target=self._keep, name="moorage-lines", daemon=True)
+                self._keeper.start()
+            if self._connections.direct and (self._alive is None or has_died(self._alive)):
+                if self._alive:
+                    self._alive.close()
+                self._alive, self._holder = None, secrets.randbits(62)
+                with self._connections.translating():
+                    alive = self._connections.connect()
+                    alive.execute(
+                        "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout';"
+                        f" SELECT pg_advisory_lock({self._holder:d})".encode()
+                    )
+                self._alive = alive
+            return self._holder
+
+    def _keep(self) -> None:
+        while not self._stopping.wait(_RENEW_SECONDS):
+            with suppress(StorageError, Closed):
+                for token, session in self._unreturned.copy().items():
+                    self._free(session, token)
+                    del self._unreturned[token]
+                if not self._connections.direct and (held := self._held.copy()):
+                    with self._connections.transaction(writes=True, durable=False) as transaction:
+                        transaction.run(
+                            f"UPDATE sessions SET line_until = {NOW} + {_LIFETIME} WHERE key IN (SELECT key"
+                            " FROM sessions WHERE key = ANY(?) AND line = ANY(?) FOR UPDATE SKIP LOCKED)",
+                            *(list(held.values()), list(held)),
+                        )

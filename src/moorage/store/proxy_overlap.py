@@ -1,0 +1,101 @@
+"""A session that both the proxy and a transcript show.
+
+The transcript knows the conversation better. So the proxy's entries only stand in for it, and are retracted as it
+catches up with their calls; the calls themselves stay.
+"""
+
+from collections.abc import Sequence
+
+from moorage.core import times
+from moorage.core.model import PROXY, Reply
+from moorage.store import feed, ledger
+from moorage.store.database import Transaction
+from moorage.store.payloads import Holdings
+
+_FROM_TRANSCRIPT = "FROM entries WHERE session = ? AND fingerprint IS NOT NULL AND role IS NOT NULL"
+
+
+def transcript_time(transaction: Transaction, session: int) -> int | None:
+    """When the last line of the conversation in its transcript was written. None if it has no such line."""
+    at: int | None = transaction.value(f"SELECT coalesce(at, 0) {_FROM_TRANSCRIPT} ORDER BY seq DESC LIMIT 1", session)
+    return at
+
+
+def transcript_with(transaction: Transaction, reply: int | None) -> int | None:
+    """The session whose transcript has a reply that no call has been billed for yet."""
+    session: int | None = transaction.value(
+        "SELECT min(s.key) FROM ledger l JOIN sessions s ON s.key = l.session"
+        " WHERE l.reply = ? AND l.copied = 0 AND s.kept_by = 'sync'",
+        reply,
+    )
+    return session
+
+
+def add_alias(transaction: Transaction, alias: int, reply: int) -> int:
+    """Returns the key to bill the reply under: its request's, if a transcript has done so already."""
+    if transaction.value("SELECT 1 FROM ledger WHERE reply = ?", alias):
+        return alias
+    transaction.run("INSERT INTO aliases VALUES (?, ?) ON CONFLICT DO NOTHING", alias, reply)
+    return reply
+
+
+def resolve_aliases(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
+    if replies and transaction.value("SELECT 1 FROM aliases LIMIT 1"):
+        sql = "SELECT alias, reply FROM aliases WHERE alias = ANY(?)"
+        known: dict[int, int] = dict(transaction.rows(sql, [reply.key for _, reply in replies]))
+        for _, reply in replies:
+            reply.key = known.get(reply.key, reply.key)
+
+
+def give_way(transaction: Transaction, sessions: list[int], replies: Sequence[tuple[int, Reply]]) -> None:
+    """After those sessions' transcripts have been read, and before their replies are billed."""
+    if not transaction.value("SELECT 1 FROM calls LIMIT 1"):
+        return
+    whose = {reply.key: session for session, reply in replies if not reply.echo}
+    reached: dict[int, int] = {}  # for each session, its latest call whose reply the transcript has
+    for key, reply, recorded, agent in transaction.rows(
+        "SELECT c.key, c.billed_as, s.key, s.agent FROM calls c JOIN sessions s ON s.key = c.session"
+        " WHERE c.billed_as = ANY(?) ORDER BY c.key",
+        list(whose),
+    ):
+        if agent == PROXY:
+            merge(transaction, recorded, whose[reply])
+        reached[whose[reply]] = key
+    standing_in = "SELECT DISTINCT session FROM entries WHERE session = ANY(?) AND call IS NOT NULL"
+    for (session,) in transaction.rows(standing_in, sessions):
+        sql = "SELECT coalesce(max(key), 0) FROM calls WHERE session = ? AND at < ?"
+        passed = transaction.value(sql, session, transcript_time(transaction, session) or 0)
+        _retract(transaction, session, max(passed, reached.get(session, 0)))
+
+
+def _retract(transaction: Transaction, session: int, last_call: int) -> None:
+    sql = "DELETE FROM entries WHERE session = ? AND call <= ? RETURNING key, seq, blobs"
+    if not (gone := transaction.rows(sql, session, last_call)):
+        return
+    keys, seqs, blobs = zip(*gone, strict=True)
+    transaction.unindex(list(keys))
+    ledger.unlink(transaction, session, seqs)
+    (holdings := Holdings()).change(blobs, -1)
+    holdings.apply(transaction)
+    sql = "UPDATE sessions SET event_count = event_count - ? WHERE key = ? RETURNING id"
+    session_id = transaction.value(sql, len(gone), session)
+    feed.add(transaction, "retraction", session, session_id, None, min(seqs), max(seqs), times.now())
+
+
+def merge(transaction: Transaction, recorded: int, session: int) -> None:
+    """A session that was recorded under an id of ours turns out to be one of an agent's."""
+    _retract(transaction, recorded, 2**62)
+    if (former_id := transaction.value("DELETE FROM sessions WHERE key = ? RETURNING id", recorded)) is None:
+        return
+    transaction.run("UPDATE erasing SET last_key = ? WHERE last_key < ?", recorded, recorded)
+    transaction.run("UPDATE sessions SET former_id = ? WHERE key = ?", former_id, session)
+    transaction.run("UPDATE calls SET session = ? WHERE session = ?", session, recorded)
+    for table, column in (("links", "node"), ("ledger", "reply")):
+        unless = f"{column} NOT IN (SELECT {column} FROM {table} WHERE session = ?)"
+        transaction.run(f"UPDATE {table} SET session = ? WHERE session = ? AND {unless}", session, recorded, session)
+    transaction.run("DELETE FROM ledger WHERE session = ?", recorded)
+    holdings = Holdings()
+    for table in ("links", "state"):
+        sql = f"DELETE FROM {table} WHERE session = ? RETURNING blobs"
+        holdings.change((row[0] for row in transaction.rows(sql, recorded)), -1)
+    holdings.apply(transaction)

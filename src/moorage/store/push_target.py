@@ -1,0 +1,182 @@
+"""Writing a push's parcels into a team's store, in the caller's one transaction and a few statements for them all."""
+
+import os
+
+from msgspec import msgpack
+
+from moorage.core import times
+from moorage.core.model import Reply
+from moorage.store import copies, erasure, feed, ledger, scrub, sync_commits, team_duplicates, tombstones
+from moorage.store.database import Indexed, Row, Transaction
+from moorage.store.payloads import Holdings
+from moorage.store.push_batch import PUSHED, Copy, Parcel, Reached
+from moorage.store.sync_batch import PROSE
+
+_COPIES = "SELECT p.session, p.source, p.origin, p.stamp, s.id FROM pushed p LEFT JOIN sessions s ON s.key = p.session"
+_ENTRY = (
+    *("key", "session", "generation", "blobs", "body"),
+    *("seq", "id", "parent_id", "kind", "role", "at", "flags", "copied", "fingerprint", "start", "length", "quotes"),
+)
+_Keyed = list[tuple[int, Parcel]]
+
+
+def is_a_teams(transaction: Transaction) -> bool:
+    return bool(transaction.value("SELECT 1 FROM pushed LIMIT 1"))
+
+
+def copies_from(transaction: Transaction, source: str) -> list[Copy]:
+    return [Copy(*row) for row in transaction.rows(f"{_COPIES} WHERE p.source = ?", source)]
+
+
+def copies_of(transaction: Transaction, user: str) -> list[Copy]:
+    return [Copy(*row) for row in transaction.rows(f"{_COPIES} WHERE s.owner = ?", user)]
+
+
+def erased_names(transaction: Transaction) -> set[int]:
+    sql = "SELECT name FROM pushed p WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE key = p.session)"
+    return {row[0] for row in transaction.rows(sql)}
+
+
+def namesakes(transaction: Transaction, ids: list[str]) -> dict[Row, tuple[Copy, int]]:
+    """Copies with those ids, from any store, by id, agent and scope; and how many events each has."""
+    rows = transaction.rows(
+        "SELECT p.session, p.source, p.origin, p.stamp, s.id, s.agent, s.scope, s.event_count FROM sessions s"
+        " JOIN pushed p ON p.session = s.key WHERE s.id = ANY(?)",
+        ids,
+    )
+    return {row[4:7]: (Copy(*row[:5]), row[7]) for row in rows}
+
+
+def reached(transaction: Transaction, keys: list[int]) -> dict[int, Reached]:
+    sql = "SELECT session, reached FROM pushed WHERE session = ANY(?) AND reached IS NOT NULL"
+    return {key: msgpack.decode(data, type=Reached) for key, data in transaction.rows(sql, keys)}
+
+
+def forget(transaction: Transaction, keys: list[int]) -> None:
+    """Without its row, a session that has that name again is pushed again."""
+    transaction.run("DELETE FROM pushed WHERE session = ANY(?)", keys)
+
+
+def unbill(transaction: Transaction, keys: list[int]) -> None:
+    transaction.run("DELETE FROM ledger WHERE session = ANY(?)", keys)
+
+
+def excise(transaction: Transaction, key: int, staying: list[Row], title: str | None) -> None:
+    """Erase a copy's other entries. Its title may have been made of one."""
+    _take_back(transaction, key, staying, holdings := Holdings())
+    holdings.apply(transaction)
+    counted = "(SELECT count(role) FROM entries WHERE session = sessions.key)"
+    transaction.run(f"UPDATE sessions SET title = ?, event_count = {counted} WHERE key = ?", title, key)
+    scrub.owe(transaction)
+
+
+def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> list[int]:
+    """Return the copies' keys. Raises Overtaken if a copy is no longer as it was when its parcel was made."""
+    transaction.lock("import")
+    known = reached(transaction, [parcel.copy.session for parcel in parcels if parcel.copy])
+    taken = namesakes(transaction, [str(parcel.session["id"]) for parcel in parcels if not parcel.copy])
+    keyed, next_key = [], max(transaction.free_keys("sessions"), tombstones.last_key(transaction) + 1)
+    for parcel in parcels:
+        if parcel.copy and getattr(known.get(parcel.copy.session), "version", None) != parcel.version_before:
+            raise sync_commits.Overtaken
+        if not parcel.copy and tuple(parcel.session[name] for name in ("id", "agent", "scope")) in taken:
+            raise sync_commits.Overtaken
+        keyed.append((parcel.copy.session if parcel.copy else next_key, parcel))
+        next_key += not parcel.copy
+    keys, holdings = [key for key, _ in keyed], Holdings()
+    erasure.hold(transaction, keys)
+    if again := [key for key, parcel in keyed if parcel.starts_over and parcel.copy]:
+        erasure.delete_content(transaction, again, holdings)
+        unbill(transaction, again)
+    _write_sessions(transaction, source, keyed, known)
+    for key, parcel in keyed:
+        if parcel.staying is not None:
+            _take_back(transaction, key, parcel.staying, holdings)
+    added = _write_entries(transaction, keyed, _write_files(transaction, keyed), holdings)
+    holdings.apply(transaction)
+    replies = _write_ledger(transaction, keyed)
+    copies.settle(transaction, [key for key, parcel in keyed if parcel.session["agent"] != "library"], added, replies)
+    now = times.now()
+    changes = [
+        ("commit", key, p.session["id"], p.session["owner"], p.entries[0].columns[0], p.entries[-1].columns[0], now)
+        for key, p in keyed
+        if p.entries
+    ]
+    feed.add_many(transaction, changes)
+    return keys
+
+
+def _write_sessions(transaction: Transaction, source: str, keyed: _Keyed, known: dict[int, Reached]) -> None:
+    columns = ("key", "kept_by", *keyed[0][1].session)
+    sync_commits.upsert(
+        transaction, "sessions", columns, [(key, PUSHED, *parcel.session.values()) for key, parcel in keyed]
+    )
+    rows = [(key, source, each.origin, each.name, each.stamp, msgpack.encode(each.reached)) for key, each in keyed]
+    sync_commits.upsert(transaction, "pushed", ("session", "source", "origin", "name", "stamp", "reached"), rows)
+    for key, parcel in keyed:
+        if parcel.reached.pinned != getattr(known.get(key), "pinned", 0):  # or the team's own choice stands
+            transaction.run("UPDATE sessions SET pinned = ? WHERE key = ?", parcel.reached.pinned, key)
+
+
+def _take_back(transaction: Transaction, key: int, staying: list[Row], holdings: Holdings) -> None:
+    sql = "DELETE FROM entries WHERE session = ? AND NOT (seq = ANY(?)) RETURNING key, seq, blobs"
+    if gone := transaction.rows(sql, key, [seq for seq, _ in staying]):
+        transaction.unindex([row[0] for row in gone])
+        holdings.change((row[2] for row in gone), -1)
+        [whose] = transaction.rows("SELECT id, owner FROM sessions WHERE key = ?", key)
+        seqs = sorted(row[1] for row in gone)
+        feed.add(transaction, "retraction", key, whose[0], whose[1], seqs[0], seqs[-1], times.now())
+    sql = "UPDATE entries SET copied = 0 WHERE session = ? AND copied = 1 AND seq = ANY(?) AND body IS NOT NULL"
+    transaction.run(sql, key, [seq for seq, copied in staying if not copied])
+
+
+def _write_files(transaction: Transaction, keyed: _Keyed) -> dict[Row, int]:
+    """Returns the key of each generation, by session, slot and number."""
+    sql = "SELECT session, slot, number, key FROM generations WHERE session = ANY(?)"
+    keys: dict[Row, int] = {
+        (session, os.fsdecode(slot), number): key
+        for session, slot, number, key in transaction.rows(sql, [key for key, _ in keyed])
+    }
+    rows, blocks, next_key = [], [], transaction.free_keys("generations")
+    for session, parcel in keyed:
+        for file in parcel.files:
+            kept = file.generation
+            key = keys.setdefault((session, kept.slot, kept.number), next_key)
+            next_key += key == next_key
+            where = (key, session, os.fsencode(kept.slot), kept.number, kept.place and os.fsencode(kept.place))
+            rows.append((*where, kept.form, kept.size, kept.modified_at, kept.sound, b"{}", kept.is_partial))
+            blocks += [(key, block.number, block.checksum, block.blanked, block.data) for block in file.blocks]
+    sync_commits.upsert(transaction, "generations", sync_commits.GENERATION_COLUMNS, rows)
+    sync_commits.upsert(transaction, "blocks", sync_commits.BLOCK_COLUMNS, blocks, unique=2)
+    return keys
+
+
+def _write_entries(transaction: Transaction, keyed: _Keyed, generations: dict[Row, int], holdings: Holdings) -> range:
+    first = transaction.free_keys("entries")
+    rows: list[Row] = []
+    indexed: list[Indexed] = []
+    for session, parcel in keyed:
+        for entry in parcel.entries:
+            key, body = first + len(rows), entry.body
+            generation = (
+                None if entry.generation is None else generations[session, *parcel.generations[entry.generation]]
+            )
+            blobs = holdings.add(body) if body and body.blobs else None
+            rows.append((key, session, generation, blobs, body and body.body, *entry.columns))
+            if entry.words:
+                indexed.append((key, bool(entry.columns[6] & PROSE), entry.words))
+    transaction.insert("entries", _ENTRY, rows)
+    transaction.index(indexed)
+    return range(first, first + len(rows))
+
+
+def _write_ledger(transaction: Transaction, keyed: _Keyed) -> list[tuple[int, Reply]]:
+    replies, users = [], team_duplicates.users(transaction)
+    for session, parcel in keyed:
+        if parcel.copy and parcel.periods:
+            transaction.run("DELETE FROM ledger WHERE session = ? AND period = ANY(?)", session, list(parcel.periods))
+        sent = [reply for rows in parcel.periods.values() for reply in rows]
+        own = team_duplicates.claim(transaction, session, str(parcel.session["owner"]), users, sent)
+        replies += [(session, reply) for reply in own]
+    ledger.add(transaction, replies)
+    return replies

@@ -1,0 +1,171 @@
+"""Putting a fresh reading of a session's kept files in the place of the last one. No seq or fingerprint changes."""
+
+import os
+
+from msgspec import Struct
+
+from moorage.core import times
+from moorage.core.model import Reply, advisor_key
+from moorage.store import (
+    checks,
+    copies,
+    entries,
+    feed,
+    ledger,
+    proxy_overlap,
+    reply_matches,
+    subagent_copies,
+    sync_commits,
+)
+from moorage.store.database import Row, Transaction
+from moorage.store.entries import EntryRow
+from moorage.store.sessions import SessionRow
+from moorage.store.sync_batch import VIEW_SHIFT, NewEntry, Stretch
+
+_Place = tuple[int, int, int]  # a generation, a line's start there, and which of the things in that line
+
+_RECORDED = "SELECT billed_as FROM calls WHERE session = ? AND billed_as IS NOT NULL AND is_matched = 0"
+
+
+class Reading(Struct):
+    stretches: dict[int, Stretch]  # a whole generation each, by its key
+    is_whole: bool  # no block was damaged
+    is_partial: bool = False  # lines were erased, and the rest do not tell what was billed
+
+
+def replies(transaction: Transaction, session: SessionRow, reading: Reading) -> list[Reply]:
+    told = [(session.key, reply) for stretch in reading.stretches.values() for reply in stretch.replies]
+    subagent_copies.clear_covered(transaction, [reply for _, reply in told])
+    told = ledger.drop_billed_to_erased(transaction, told)
+    proxy_overlap.resolve_aliases(transaction, told)
+    merged: dict[int, Reply] = {}
+    for _, reply in told:
+        reply.at = reply.at or session.created_at
+        if (first := merged.setdefault(reply.key, reply)) is not reply:
+            ledger.merge(first, reply)
+    return list(merged.values())
+
+
+def missing(transaction: Transaction, session: SessionRow, reading: Reading) -> int:
+    """How many of the lines are no entries."""
+    rows = _rows(transaction, session)
+    known = {row.fingerprint for row in rows.values()}
+    return len({e.fingerprint for place, e in _found(reading).items() if place not in rows} - known)
+
+
+def write(transaction: Transaction, session: SessionRow, reading: Reading) -> None:
+    """The caller has the import lock, and indexes the session afterwards."""
+    if reading.is_partial:
+        _update_roles(transaction, session, reading)
+        return
+    kept = sync_commits.load_sessions(transaction, [session.name], "")[session.name]
+    if (kept.updated_at or 0) > times.latest_plausible():
+        kept.created_at = kept.updated_at = None
+    kept.modified_at = min(kept.modified_at, times.now())
+    first_key, last_seq = transaction.free_keys("entries"), kept.last_seq
+    added = _write_entries(transaction, session, reading, kept, first_key)
+    if reading.is_whole:
+        kept.title, kept.title_rank, kept.title_at, prompt, kept.prompt = None, 0, 0, kept.prompt, None
+        if kept.base_id == kept.id or any(
+            each.facts and each.facts.has_no_parent for each in reading.stretches.values()
+        ):
+            kept.base_id = kept.base_bytes = None
+        for key, stretch in reading.stretches.items():
+            if stretch.facts:
+                kept.learn(stretch.facts, stretch.modified_at)
+            place = stretch.place and os.fsencode(stretch.place)
+            transaction.run("UPDATE generations SET cursor = ?, place = ? WHERE key = ?", stretch.cursor, place, key)
+        kept.prompt = kept.prompt or prompt
+        _unbill_all_but_the_proxys(transaction, session.key)
+    sync_commits.save_sessions(transaction, [kept])
+    billed = [(session.key, reply) for reply in replies(transaction, session, reading)]
+    reply_matches.match_calls(transaction, billed)
+    proxy_overlap.give_way(transaction, [session.key], billed)
+    ledger.add(transaction, billed)
+    checks.recount(transaction, [session.key])
+    subagent_copies.settle(transaction, sync_commits.echo_keys(reading.stretches.values()))
+    copies.settle(transaction, [session.key], range(first_key, first_key + added), billed)
+    if family := transaction.value("SELECT family FROM sessions WHERE key = ?", session.key):
+        copies.settle_family(transaction, family)
+    if kept.last_seq > last_seq:
+        feed.add(transaction, "commit", kept.key, kept.id, kept.owner, last_seq + 1, kept.last_seq, times.now())
+
+
+def rename_agent(transaction: Transaction, session: SessionRow, agent: str) -> bool:
+    """Give a session to the agent that really wrote it, unless that agent has one with its id already."""
+    sql = "UPDATE sessions SET agent = ? WHERE key = ? AND NOT EXISTS (SELECT 1 FROM sessions o"
+    sql += " WHERE o.id = sessions.id AND o.scope = sessions.scope AND o.agent = ?)"
+    return bool(transaction.run(sql, agent, session.key, agent))
+
+
+def _unbill_all_but_the_proxys(transaction: Transaction, session: int) -> None:
+    """The proxy's rows are in no file, so they cannot be read again."""
+    recorded = [key for (key,) in transaction.rows(_RECORDED, session)]
+    recorded += [advisor_key(key, number) for key in recorded for number in range(reply_matches.MOST_ADVISORS)]
+    transaction.run("DELETE FROM ledger WHERE session = ? AND NOT (reply = ANY(?))", session, recorded)
+
+
+def _update_roles(transaction: Transaction, session: SessionRow, reading: Reading) -> None:
+    rows = _rows(transaction, session)
+    for place, entry in _found(reading).items():
+        if (row := rows.get(place)) and (entry.kind, entry.role, entry.flags) != (row.kind, row.role, row.flags):
+            sql = "UPDATE entries SET kind = ?, role = ?, flags = ? WHERE key = ?"
+            transaction.run(sql, entry.kind, entry.role, entry.flags, row.key)
+            _unindex_if_bookkeeping(transaction, row.key, row.role, entry)
+    checks.recount(transaction, [session.key])
+
+
+def _unindex_if_bookkeeping(transaction: Transaction, key: int, former_role: str | None, entry: NewEntry) -> None:
+    """Indexing the session again passes over bookkeeping, and so would leave its old words."""
+    if former_role and not entry.role:
+        transaction.unindex([key])
+
+
+def _write_entries(
+    transaction: Transaction, session: SessionRow, reading: Reading, kept: sync_commits.SyncedSession, first_key: int
+) -> int:
+    """Returns how many are new."""
+    rows, new = _rows(transaction, session), list[Row]()
+    seqs = {row.fingerprint: row.seq for row in rows.values()}
+    taken = {row[0] for row in transaction.rows("SELECT seq FROM entries WHERE session = ?", session.key)}
+    # A gap is a lost row's own seq, unless erasures or the proxy can have left it.
+    sql = "SELECT 1 FROM changes WHERE id = ? AND kind != 'commit' LIMIT 1"
+    may_fill = len(taken) < kept.last_seq and not transaction.value(sql, session.id)
+    seq, linked = 0, []
+    for place, e in _found(reading).items():
+        said = (e.id, e.parent_id, e.kind, e.role, e.at, e.flags)
+        if row := rows.get(place):
+            if said != (row.id, row.parent_id, row.kind, row.role, row.at, row.flags):
+                sql = "UPDATE entries SET id = ?, parent_id = ?, kind = ?, role = ?, at = ?, flags = ? WHERE key = ?"
+                transaction.run(sql, *said, row.key)
+                _unindex_if_bookkeeping(transaction, row.key, row.role, e)
+            seq = row.seq
+            linked.append((row.key, e))
+        elif e.fingerprint in seqs:
+            seq = seqs[e.fingerprint]
+        else:
+            seq = seq + 1 if may_fill and seq + 1 not in taken else kept.last_seq + 1
+            kept.last_seq, seqs[e.fingerprint] = max(kept.last_seq, seq), seq
+            taken.add(seq)
+            linked.append((first_key + len(new), e))
+            new.append((first_key + len(new), session.key, seq, *said, e.fingerprint, *place[:2], e.length))
+        for reply in e.replies:
+            reply.entry = reply.entry or seq
+        if e.at:
+            kept.created_at, kept.updated_at = kept.created_at or e.at, max(kept.updated_at or 0, e.at)
+    transaction.insert("entries", sync_commits.ENTRY_COLUMNS, new)
+    sync_commits.write_links(transaction, [(key, entry) for key, entry in linked if entry.quotes or entry.echoes])
+    return len(new)
+
+
+def _found(reading: Reading) -> dict[_Place, NewEntry]:
+    return {
+        (key, entry.start, entry.flags >> VIEW_SHIFT): entry
+        for key, stretch in reading.stretches.items()
+        for entry in stretch.entries
+    }
+
+
+def _rows(transaction: Transaction, session: SessionRow) -> dict[_Place, EntryRow]:
+    rows = entries.after(transaction, session.key, 0, 2**62, bookkeeping=True)
+    return {(row.generation, row.start, row.flags >> VIEW_SHIFT): row for row in rows if row.fingerprint is not None}

@@ -1,0 +1,87 @@
+"""What a sync hands to the store: stretches of files, each with all that was read out of it."""
+
+from msgspec import Struct
+
+from moorage.core.model import Facts, Problem, Reply, SessionName
+from moorage.store.blocks import Block
+
+# Bits of `entries.flags`.
+PROSE = 1  # written by a person or the model, not by a tool: ranks higher in a search
+PLAIN_TEXT = 2  # a stretch of a side file, not a JSON record
+HANDED_OVER = 4  # Moorage copied it here from the session that this one goes on from
+VIEW_SHIFT = 8  # the bits from here up say which of the things in its record an entry is
+
+
+class NewEntry(Struct, gc=False):
+    fingerprint: int
+    start: int
+    length: int
+    id: str | None = None
+    parent_id: str | None = None
+    kind: str = "custom"
+    role: str | None = None
+    at: int | None = None
+    flags: int = 0
+    words: str = ""
+    replies: tuple[Reply, ...] = ()  # that it tells of
+    quotes: int | None = None
+    echoes: int | None = None
+
+
+class Stretch(Struct):
+    """The next bytes of one generation, with the entries and the cursor that cover them."""
+
+    session: SessionName
+    slot: str
+    number: int
+    place: str | None
+    form: str
+    modified_at: int
+    size_before: int | None  # None starts the generation
+    size: int = 0
+    sound: bool = True
+    cursor: bytes = b""
+    blocks: list[Block] = []
+    entries: list[NewEntry] = []
+    replies: list[Reply] = []
+    facts: Facts | None = None
+    is_partial: bool = False
+    revives: bool = False  # it brings back what was erased, on purpose
+
+
+class Seen(Struct):
+    """A file that has been read to its end."""
+
+    path: str
+    signature: str
+    generation: tuple[SessionName, str, int] | None = None  # session, slot and number
+    place: str | None = None
+    revives: bool = False
+    fault: str | None = None  # why it could not be kept
+
+
+class Withheld(Struct):
+    """What a file held of a session when that was erased, but what no sync had read by then."""
+
+    session: SessionName
+    erased_at: int
+    fingerprints: list[int]
+
+
+class Batch(Struct):
+    machine: str
+    marked: int  # how many erasures had left marks when its files were read
+    stretches: list[Stretch] = []
+    seen: list[Seen] = []
+    titles: dict[tuple[str, str], str] = {}  # by session id and agent
+    problems: dict[int, Problem] = {}  # by a key that is the same when the same fault is met again
+    withheld: list[Withheld] = []
+    weight: int = 0  # bytes read
+
+
+class Written(Struct):
+    """What a batch added."""
+
+    sessions: set[int] = set()
+    entries: int = 0
+    problems: list[Problem] = []

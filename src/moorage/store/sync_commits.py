@@ -1,0 +1,311 @@
+"""Writing a sync's batch: bytes, entries, ledger and cursors, all in the caller's one transaction.
+
+Each step is a few statements over the whole batch. The parser runs on another thread meanwhile, and every
+statement or fetched row has to win the GIL back from it.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec import Struct
+
+from moorage.core import times
+from moorage.core.errors import StorageError
+from moorage.core.model import Facts, SessionName
+from moorage.store import (
+    copies,
+    feed,
+    ledger,
+    problems,
+    proxy_overlap,
+    reply_matches,
+    subagent_copies,
+    titles,
+    tombstones,
+)
+from moorage.store.database import Indexed, Row, Transaction
+from moorage.store.sources import TRANSCRIPT
+from moorage.store.sync_batch import PROSE, Batch, NewEntry, Stretch, Written
+
+GENERATION_COLUMNS = (
+    *("key", "session", "slot", "number", "place", "form"),
+    *("size", "modified_at", "sound", "cursor", "is_partial"),
+)
+BLOCK_COLUMNS = ("generation", "number", "checksum", "blanked", "data")
+
+_GenerationName = tuple[int, str, int]  # session key, slot and number
+ENTRY_COLUMNS = (
+    *("key", "session", "seq", "id", "parent_id", "kind", "role"),
+    *("at", "flags", "fingerprint", "generation", "start", "length"),
+)
+
+
+class Overtaken(Exception):
+    """An erasure has come since the batch was read, so it may hold erased lines. Nothing of it was written."""
+
+
+class SyncedSession(Struct):
+    """The columns of `sessions` that a sync keeps up."""
+
+    key: int
+    id: str
+    agent: str
+    scope: str
+    machine: str | None
+    kept_by: str = "sync"
+    owner: str | None = None
+    cwd: str | None = None
+    project: str | None = None
+    created_at: int | None = None
+    updated_at: int | None = None
+    modified_at: int = 0
+    last_seq: int = 0
+    event_count: int = 0
+    title: str | None = None
+    title_rank: int = 0
+    title_at: int = 0
+    prompt: str | None = None
+    parent_id: str | None = None
+    parent_kind: str | None = None
+    base_id: str | None = None
+    base_bytes: int | None = None
+    checkout: str | None = None
+    remote: str | None = None
+    likely_remote: str | None = None
+    echo_key: int | None = None
+
+    def learn(self, facts: Facts, modified_at: int) -> None:
+        if self.cwd is None and facts.checkout:
+            self.cwd, self.remote = facts.cwd, facts.checkout.remote
+            self.project = self.checkout = facts.checkout.folder
+        self.remote = facts.remote or self.remote
+        self.likely_remote = self.likely_remote or facts.likely_remote
+        self.echo_key = facts.echo_key or self.echo_key
+        self.prompt = self.prompt or facts.prompt
+        if facts.started_at:
+            self.created_at = facts.started_at
+        if facts.title and (facts.title_rank, modified_at) >= (self.title_rank, self.title_at):
+            self.title, self.title_rank, self.title_at = facts.title, facts.title_rank, modified_at
+        if facts.goes_on_from:
+            self.parent_id, self.parent_kind = facts.goes_on_from, "continuation"
+        elif facts.parent_id and (facts.parent_id != self.id or facts.parent_kind == "subagent"):
+            self.parent_id, self.parent_kind = facts.parent_id, facts.parent_kind
+        elif facts.parent_kind == "subagent":  # one that does not say whose it is
+            self.parent_kind = "subagent"
+        elif facts.has_no_parent:
+            self.parent_id = self.parent_kind = None
+        if facts.base_id:
+            self.base_id, self.base_bytes = facts.base_id, facts.base_bytes
+
+
+def write(transaction: Transaction, batch: Batch) -> Written:
+    transaction.lock("import")  # one batch at a time, from any machine: they may hold copies of each other
+    if tombstones.serial(transaction) != batch.marked:
+        raise Overtaken
+    written = Written(problems=problems.add(transaction, batch.problems))
+    names = [each.session for each in batch.stretches] + [seen.generation[0] for seen in batch.seen if seen.generation]
+    sessions = load_sessions(transaction, names, batch.machine)
+    for stretch in batch.stretches:
+        if stretch.revives:
+            sessions[stretch.session].event_count -= tombstones.make_way(
+                transaction, sessions[stretch.session].key, stretch
+            )
+    tombstones.forget(transaction, [seen.generation[0] for seen in batch.seen if seen.revives and seen.generation])
+    for withheld in batch.withheld:
+        tombstones.add(transaction, withheld)
+    seqs_before = {session.key: session.last_seq for session in sessions.values()}
+    generations = _write_bytes(transaction, batch, sessions)
+    first_key = transaction.free_keys("entries")
+    written.entries = _write_entries(transaction, batch.stretches, sessions, generations, first_key)
+    new_entries = range(first_key, first_key + written.entries)
+
+    replies = []
+    for stretch in batch.stretches:
+        session = sessions[stretch.session]
+        written.sessions.add(session.key)
+        session.modified_at = max(session.modified_at, stretch.modified_at)
+        if stretch.facts:
+            if stretch.facts.prompt and (stretch.slot, stretch.number, stretch.size_before) == (TRANSCRIPT, 1, None):
+                session.prompt = None  # any that is there is the proxy's guess
+            session.learn(stretch.facts, stretch.modified_at)
+        for reply in stretch.replies:
+            reply.at = reply.at or session.created_at or stretch.modified_at
+            replies.append((session.key, reply))
+    save_sessions(transaction, list(sessions.values()))
+    if batch.marked:
+        replies = ledger.drop_billed_to_erased(transaction, replies)
+    proxy_overlap.resolve_aliases(transaction, replies)
+    reply_matches.match_calls(transaction, replies)
+    proxy_overlap.give_way(transaction, sorted(written.sessions), replies)
+    ledger.add(transaction, replies)
+    subagent_copies.settle(transaction, echo_keys(batch.stretches))
+    copies.settle(transaction, sorted(written.sessions), new_entries, replies)
+    leaves = [
+        (sessions[s.session].key, s.facts.leaf_titles) for s in batch.stretches if s.facts and s.facts.leaf_titles
+    ]
+    if batch.marked:
+        tombstones.drop_erased_titles(transaction, batch.titles, [found for _, found in leaves])
+    titles.apply(transaction, batch.titles, leaves, new_entries)
+    _write_seen(transaction, batch, sessions, generations)
+    grown = [session for session in sessions.values() if session.last_seq > seqs_before[session.key]]
+    now = times.now()
+    feed.add_many(
+        transaction, [("commit", s.key, s.id, s.owner, seqs_before[s.key] + 1, s.last_seq, now) for s in grown]
+    )
+    return written
+
+
+def echo_keys(stretches: Iterable[Stretch]) -> Iterator[int | None]:
+    """Yield the key of each subagent that these stretches are of, or repeat."""
+    for stretch in stretches:
+        yield stretch.facts.echo_key if stretch.facts else None
+        yield from (entry.echoes for entry in stretch.entries if entry.echoes)
+        yield from (reply.echoes for reply in stretch.replies if reply.echoes)
+
+
+def write_links(transaction: Transaction, linked: list[tuple[int, NewEntry]]) -> None:
+    """Set the columns that few entries have. Each entry comes with its key."""
+    groups: dict[tuple[int | None, int | None], list[int]] = {}
+    for key, entry in linked:
+        groups.setdefault((entry.quotes, entry.echoes), []).append(key)
+    for links, keys in groups.items():
+        transaction.run("UPDATE entries SET quotes = ?, echoes = ? WHERE key = ANY(?)", *links, keys)
+
+
+def load_sessions(transaction: Transaction, names: list[SessionName], machine: str) -> dict[SessionName, SyncedSession]:
+    """Those that are new get a key, and are written by `save_sessions`."""
+    wanted = dict.fromkeys(names)
+    rows = transaction.rows(
+        f"SELECT {', '.join(SyncedSession.__struct_fields__)} FROM sessions WHERE id = ANY(?) AND kept_by = 'sync'"
+        + transaction.for_update,
+        [name.id for name in wanted],
+    )
+    kept = {SessionName(row[2], row[1], row[3]): SyncedSession(*row) for row in rows}
+    new = [name for name in wanted if name not in kept]
+    last_seqs = tombstones.last_seqs(transaction, new) if new else {}
+    for key, name in enumerate(new, max(transaction.free_keys("sessions"), tombstones.last_key(transaction) + 1)):
+        kept[name] = SyncedSession(key, name.id, name.agent, name.scope, machine, last_seq=last_seqs.get(name, 0))
+    return {name: kept[name] for name in wanted}
+
+
+def save_sessions(transaction: Transaction, sessions: list[SyncedSession]) -> None:
+    upsert(transaction, "sessions", SyncedSession.__struct_fields__, list(map(msgspec.structs.astuple, sessions)))
+
+
+def _write_bytes(
+    transaction: Transaction, batch: Batch, sessions: dict[SessionName, SyncedSession]
+) -> dict[_GenerationName, int]:
+    keys: dict[_GenerationName, int] = {}
+    sizes: dict[int, int] = {}
+    for key, session, slot, number, size in transaction.rows(
+        "SELECT key, session, slot, number, size FROM generations WHERE session = ANY(?)",
+        [session.key for session in sessions.values()],
+    ):
+        keys[session, os.fsdecode(slot), number], sizes[key] = key, size
+    next_key = transaction.free_keys("generations")
+    rows: dict[int, Row] = {}
+    blocks: dict[tuple[int, int], Row] = {}
+    for stretch in batch.stretches:
+        session = sessions[stretch.session].key
+        key = keys.setdefault((session, stretch.slot, stretch.number), next_key)
+        next_key += key == next_key
+        if sizes.get(key) != stretch.size_before:
+            raise StorageError(
+                f"another sync added to session {stretch.session.id} at the same moment",
+                hint="Nothing was lost or counted twice. Sync again.",
+            )
+        sizes[key] = stretch.size
+        place = stretch.place and os.fsencode(stretch.place)
+        rows[key] = (key, session, os.fsencode(stretch.slot), stretch.number, place, stretch.form)
+        rows[key] += (stretch.size, stretch.modified_at, int(stretch.sound), stretch.cursor, int(stretch.is_partial))
+        blocks.update(((key, b.number), (key, b.number, b.checksum, b.blanked, b.data)) for b in stretch.blocks)
+    upsert(transaction, "generations", GENERATION_COLUMNS, list(rows.values()))
+    upsert(transaction, "blocks", BLOCK_COLUMNS, [blocks[at] for at in sorted(blocks)], unique=2)
+    return keys
+
+
+def _write_entries(
+    transaction: Transaction,
+    stretches: list[Stretch],
+    sessions: dict[SessionName, SyncedSession],
+    generations: dict[_GenerationName, int],
+    first_key: int,
+) -> int:
+    """Add the entries that their sessions do not have yet: a rewritten or copied file repeats many that they do."""
+    known = _known_fingerprints(transaction, stretches, sessions)
+    rows: list[Row] = []
+    indexed: list[Indexed] = []
+    linked: list[tuple[int, NewEntry]] = []
+    key = first_key
+    for stretch in stretches:
+        session = sessions[stretch.session]
+        generation = generations[session.key, stretch.slot, stretch.number]
+        seen, seq, moments = known[session.key], session.last_seq, []
+        for e in stretch.entries:
+            if e.fingerprint in seen:
+                continue
+            seen.add(e.fingerprint)
+            seq += 1
+            for reply in e.replies:
+                reply.entry = reply.entry or seq
+            what = (key, session.key, seq, e.id, e.parent_id, e.kind, e.role, e.at, e.flags, e.fingerprint)
+            rows.append((*what, generation, e.start, e.length))
+            if e.words:
+                indexed.append((key, bool(e.flags & PROSE), e.words))
+            if e.quotes or e.echoes:
+                linked.append((key, e))
+            if e.role:
+                session.event_count += 1
+            if e.at:
+                moments.append(e.at)
+            key += 1
+        session.last_seq = seq
+        if moments:
+            session.created_at = session.created_at or moments[0]
+            session.updated_at = max(session.updated_at or 0, *moments)
+    transaction.insert("entries", ENTRY_COLUMNS, rows)
+    write_links(transaction, linked)
+    transaction.index(indexed)
+    return len(rows)
+
+
+def _known_fingerprints(
+    transaction: Transaction, stretches: list[Stretch], sessions: dict[SessionName, SyncedSession]
+) -> dict[int, set[int]]:
+    known: dict[int, set[int]] = {session.key: set() for session in sessions.values()}
+    for stretch in stretches:
+        session = sessions[stretch.session]
+        if session.last_seq and stretch.entries:
+            rows = transaction.rows(
+                "SELECT fingerprint FROM entries WHERE session = ? AND fingerprint = ANY(?)",
+                session.key,
+                [entry.fingerprint for entry in stretch.entries],
+            )
+            known[session.key].update(row[0] for row in rows)
+    return known
+
+
+def _write_seen(
+    transaction: Transaction,
+    batch: Batch,
+    sessions: dict[SessionName, SyncedSession],
+    generations: dict[_GenerationName, int],
+) -> None:
+    rows = {}
+    for seen in batch.seen:
+        key = None
+        if seen.generation:
+            name, slot, number = seen.generation
+            key = generations[sessions[name].key, slot, number]
+            if seen.place:
+                transaction.run("UPDATE generations SET place = ? WHERE key = ?", os.fsencode(seen.place), key)
+        rows[seen.path] = (batch.machine, os.fsencode(seen.path), seen.signature, key, seen.fault)
+    columns = ("machine", "path", "signature", "generation", "fault")
+    upsert(transaction, "sources", columns, list(rows.values()), unique=2)
+
+
+def upsert(transaction: Transaction, table: str, columns: tuple[str, ...], rows: list[Row], unique: int = 1) -> None:
+    """Insert or overwrite rows, which their first `unique` columns identify."""
+    updates = ", ".join(f"{column} = excluded.{column}" for column in columns[unique:])
+    transaction.insert(table, columns, rows, f"ON CONFLICT ({', '.join(columns[:unique])}) DO UPDATE SET {updates}")

@@ -1,0 +1,131 @@
+"""What is remembered of erased sessions, as hashes: enough to keep their lines out, and to let their seqs go on."""
+
+import os
+from collections.abc import Iterable
+
+from xxhash import xxh3_64_intdigest
+
+from moorage.core import times
+from moorage.core.model import SessionName
+from moorage.store import feed, ledger, sources
+from moorage.store.database import Transaction
+from moorage.store.sync_batch import Stretch, Withheld
+
+_AT_ONCE = 20_000
+
+
+def whose(name: SessionName) -> int:
+    return _digest(name.agent, name.id, name.scope)
+
+
+def of_slot(slot: str) -> int:
+    return _digest("slot", slot)
+
+
+def of_title(subject: str, title: str) -> int:
+    return _digest("title", subject, title)
+
+
+def serial(transaction: Transaction) -> int:
+    """0 until there is a mark; it rises whenever more are made."""
+    return int(transaction.value("SELECT marked FROM erasing"))
+
+
+def last_erased_at(transaction: Transaction) -> int:
+    return int(transaction.value("SELECT at FROM erasing"))
+
+
+def last_key(transaction: Transaction) -> int:
+    return int(transaction.value("SELECT last_key FROM erasing"))
+
+
+def last_seqs(transaction: Transaction, names: list[SessionName]) -> dict[SessionName, int]:
+    """For those of the names that an erased session had."""
+    named = {whose(name): name for name in names}
+    rows = transaction.rows("SELECT name, last_seq FROM erased_sessions WHERE name = ANY(?)", list(named))
+    return {named[name]: seq for name, seq in rows}
+
+
+def erased_at(transaction: Transaction, names: list[SessionName]) -> int | None:
+    """Return when any of those sessions was last erased."""
+    sql = "SELECT max(erased_at) FROM erased_sessions WHERE name = ANY(?)"
+    moment: int | None = transaction.value(sql, list(map(whose, names)))
+    return moment
+
+
+def add(transaction: Transaction, withheld: Withheld) -> None:
+    name, again = whose(withheld.session), "ON CONFLICT DO NOTHING"
+    rows = [(name, fingerprint, 0) for fingerprint in set(withheld.fingerprints)]
+    transaction.insert("marks", ("whose", "fingerprint", "everywhere"), rows, again)
+    transaction.insert("erased_sessions", ("name", "last_seq", "erased_at"), [(name, 0, withheld.erased_at)], again)
+
+
+def of_first_format(transaction: Transaction, fingerprints: list[int]) -> set[int]:
+    """Return those that a store of format 1 erased from any session. It took some messages for bookkeeping."""
+    sql = "SELECT fingerprint FROM marks JOIN erased_sessions ON name = whose"
+    return _in_parts(transaction, f"{sql} WHERE fingerprint = ANY(?) AND erased_at IS NULL", fingerprints)
+
+
+def is_whole(transaction: Transaction, name: SessionName) -> bool | None:
+    """Whether a session's latest transcript lacks no erased lines. None if none is kept."""
+    kept = sources.of_slot(transaction, name, sources.TRANSCRIPT)
+    return not kept[-1].is_partial if kept else None
+
+
+def among(transaction: Transaction, name: SessionName | None, fingerprints: list[int]) -> set[int]:
+    """Those that may not come into that session; with no session, into any."""
+    sql = "SELECT fingerprint FROM marks WHERE fingerprint = ANY(?) AND (everywhere = 1 OR whose = ?)"
+    return _in_parts(transaction, sql, fingerprints, whose(name) if name else 0)
+
+
+def _in_parts(transaction: Transaction, sql: str, fingerprints: list[int], *more: object) -> set[int]:
+    parts = (fingerprints[start : start + _AT_ONCE] for start in range(0, len(fingerprints), _AT_ONCE))
+    return {fingerprint for part in parts for (fingerprint,) in transaction.rows(sql, part, *more)}
+
+
+def drop_erased_titles(
+    transaction: Transaction, by_session: dict[tuple[str, str], str], by_leaf: list[dict[str, str]]
+) -> None:
+    """These come from files that are not the erased session's own, and so are read again."""
+    wanted = [of_title(session_id, title) for (session_id, _), title in by_session.items()]
+    erased = among(transaction, None, wanted + [of_title(*each) for titles in by_leaf for each in titles.items()])
+    for name in [name for name, title in by_session.items() if of_title(name[0], title) in erased]:
+        del by_session[name]
+    for titles in by_leaf:
+        for leaf in [leaf for leaf, title in titles.items() if of_title(leaf, title) in erased]:
+            del titles[leaf]
+
+
+def make_way(transaction: Transaction, session: int, stretch: Stretch) -> int:
+    """For erased lines that are brought back. Returns how many events the session has fewer.
+
+    Their replies leave the erased sessions' totals; the lines that came since go, to be added again after them.
+    """
+    transaction.run(
+        "DELETE FROM ledger WHERE reply = ANY(?) AND (session = ? AND copied = 1"
+        " OR session IN (SELECT key FROM sessions WHERE kept_by = 'store' AND agent = ?))",
+        *([reply.key for reply in stretch.replies], session, stretch.session.agent),
+    )
+    fingerprints = [entry.fingerprint for entry in stretch.entries]
+    transaction.run("UPDATE marks SET everywhere = 0 WHERE fingerprint = ANY(?) AND everywhere = 1", fingerprints)
+    later = transaction.rows(
+        "DELETE FROM entries WHERE session = ? AND fingerprint = ANY(?)"
+        " AND generation IN (SELECT key FROM generations WHERE session = ? AND is_partial = 1)"
+        " RETURNING key, role, seq",
+        *(session, fingerprints, session),
+    )
+    transaction.unindex([key for key, *_ in later])
+    if seqs := [seq for *_, seq in later]:
+        ledger.unlink(transaction, session, seqs)
+        feed.add(transaction, "retraction", session, stretch.session.id, None, min(seqs), max(seqs), times.now())
+    return sum(role is not None for _, role, _ in later)
+
+
+def forget(transaction: Transaction, names: Iterable[SessionName]) -> None:
+    if revived := list(set(map(whose, names))):
+        transaction.run("DELETE FROM marks WHERE whose = ANY(?)", revived)
+        transaction.run("UPDATE erased_sessions SET erased_at = NULL WHERE name = ANY(?)", revived)
+
+
+def _digest(*words: str) -> int:
+    return xxh3_64_intdigest(os.fsencode("\0".join(words))) - 2**63

@@ -1,1 +1,0 @@
-"""Copying sessions to a team's store, and erasing the copies with their originals."""
