@@ -26,6 +26,7 @@ _AGENT_VARIABLES = (
     "GOOGLE",
     "OPENCODE",
     "HERMES",
+    "QWEN",
     "ANTHROPIC",
     "OPENAI",
     "MOORAGE",

@@ -12,14 +12,17 @@ import msgspec
 
 from moorage import store
 from moorage.agents import AGENTS
-from moorage.agents.base import FileRole
+from moorage.agents.base.launcher import launcher_of
+from moorage.agents.base.parser import FileRole
+from moorage.agents.base.writer import writer_of
 from moorage.cli.demo import SAMPLES
 from moorage.core import codec, config, times
 from moorage.core.errors import MoorageError
 from moorage.core.model import Filters, SessionName
 from moorage.core.redaction import mask
 from moorage.formats import tools
-from moorage.ingest.parse import Cursor, LinesParser
+from moorage.ingest.discovery import Found, journaled_sessions
+from moorage.ingest.parse import Cursor, JsonLinesParser
 from moorage.ingest.sync import sync
 from moorage.proxy import exchange_parser
 from moorage.proxy.exchange import Exchange
@@ -32,7 +35,7 @@ from moorage.services.handoff import new_session, repair
 from moorage.services.handoff.turns import prepare
 from moorage.store import recorded_calls, sessions
 from moorage.store.events import Selection, read
-from moorage.store.sync_batch import VIEW_SHIFT, Stretch
+from moorage.store.sync_batch import VIEW_SHIFT, Chunk
 from moorage.tui.board_items import as_parameters
 from tests.support import wire
 from tests.support.home import DATA, ROOT, write
@@ -88,10 +91,11 @@ def _read_every_way(transaction, session):
     codec.encode(pages.read(transaction, _prices(), session, pages.Window(200, None, None, None, None)).items)
     with suppress(MoorageError):
         turns = prepare(transaction, session, 600).turns
-        codec.encode(list(AGENTS["claude"].scribe().lines(new_session.blank("/"), turns)))
-    if scribe := session.agent in AGENTS and AGENTS[session.agent].scribe():
+        codec.encode(list(writer_of(AGENTS["claude"]).lines(new_session.blank("/"), turns)))
+    if session.agent in AGENTS and AGENTS[session.agent].spec.writer:
+        writer = writer_of(AGENTS[session.agent])
         with suppress(MoorageError):
-            codec.encode(repair.prepare(transaction, session, scribe, new_session.blank("/"), None).records)
+            codec.encode(repair.prepare(transaction, session, writer, new_session.blank("/"), None).records)
 
 
 def _transcript_seeds():
@@ -111,29 +115,28 @@ def _transcript_seeds():
 def records(data):
     """The first byte chooses the agent. Without a store, this gets through many more inputs than `transcripts`."""
     agent = list(AGENTS.values())[data[0] % len(AGENTS) if data else 0]
-    parser = LinesParser(FileRole(SessionName(agent.name, "id"), None), Cursor(), lambda *damage: None)
+    parser = JsonLinesParser(FileRole(SessionName(agent.name, "id"), None), Cursor(), lambda *damage: None)
     parser.feed(data := data[1:] + b"\n")
-    parser.hand_over(stretch := Stretch(parser.role.session, "", 1, None, "lines", 1, None))
-    msgspec.msgpack.encode(stretch)  # which takes no lone surrogate, and no integer of over 64 bits
-    found = [codec.decode(data[entry.start : entry.start + entry.length]) for entry in stretch.entries]
-    for entry, record in zip(stretch.entries, found, strict=True):
-        content = agent.view(record, entry.flags >> VIEW_SHIFT) if entry.role else None
+    parser.hand_over(chunk := Chunk(parser.role.session, "", 1, None, "lines", 1, None))
+    msgspec.msgpack.encode(chunk)  # which takes no lone surrogate, and no integer of over 64 bits
+    found = [codec.decode(data[entry.start : entry.start + entry.length]) for entry in chunk.entries]
+    for entry, record in zip(chunk.entries, found, strict=True):
+        content = agent.parser.content(record, entry.flags >> VIEW_SHIFT) if entry.role else None
         for part in content.parts if content else ():
             codec.encode([tools.subject(part), tools.details(part), tools.diff(part), list(tools.files(part))])
-        codec.encode([agent.quotas(record, 1), agent.driver().after_record(record)])
-    agent.standing(found)
-    if agent.name in ("gemini", "opencode", "hermes"):
-        agent.rebuilt(found)
+        codec.encode([agent.spec.quota and agent.spec.quota.quotas(record, 1), launcher_of(agent).after_record(record)])
+    agent.parser.context_message_ids(found)
+    agent.parser.export(found)
 
 
 def _record_seeds():
     with closing(sqlite3.connect(hermes := _scratch() / "state.db")) as connection:
         connection.executescript((DATA / "agents/hermes/state.sql").read_text("utf-8"))
-    for number, (name, agent) in enumerate(AGENTS.items()):
+    for number, name in enumerate(AGENTS):
         files = [path for folder in (SAMPLES, DATA / "agents") for path in sorted((folder / name).rglob("*.json*"))]
         for path in [hermes] if name == "hermes" else files:
-            found = agent.held(path) if agent.may_hold(path) else ()
-            held = [codec.encode(record) for each in found for record in each.records([])]
+            found = journaled_sessions(Found(str(path), "", 0, 0, expected=False))
+            held = [codec.encode(record) for each in found for record in each.records()]
             lines = held or [line for line in path.read_bytes().split(b"\n") if len(line) < 2500]
             yield from (bytes([number]) + b"\n".join(lines[at : at + 3]) for at in range(0, len(lines), 3))
 

@@ -16,7 +16,7 @@ from moorage.agents import AGENTS
 from moorage.cli.demo import SAMPLES
 from moorage.core import codec
 from moorage.ingest import generations
-from moorage.ingest.parse import LinesParser
+from moorage.ingest.parse import JsonLinesParser
 from moorage.store.blocks import BLOCK_BYTES
 from tests.support.home import DATA, append, tree, write
 from tests.support.transcripts import (
@@ -92,8 +92,8 @@ def test_only_what_is_new_is_parsed(home, monkeypatch):
     path = claude(home.claude, 1, [prompt(n, f"word{n} " * 20_000) for n in range(100)])
     home.sync()
     append(path, claude_lines(1, turns(200, 1)))
-    read, feed = [], LinesParser.feed
-    monkeypatch.setattr(LinesParser, "feed", lambda parser, data: read.append(data) or feed(parser, data))
+    read, feed = [], JsonLinesParser.feed
+    monkeypatch.setattr(JsonLinesParser, "feed", lambda parser, data: read.append(data) or feed(parser, data))
     assert home.sync() == {"files": 1, "sessions": 1, "entries": 2, "problems": []}
     assert 0 < sum(map(len, read)) < 6 * BLOCK_BYTES < path.stat().st_size / 5
     assert raw(home, uuid(1)) == path.read_bytes()
@@ -366,7 +366,7 @@ def test_an_edit_that_keeps_its_length_is_seen_when_it_comes_with_an_append(home
     assert (len(home.hits("quince")), raw(home, uuid(1))) == (1, path.read_bytes())
 
 
-@pytest.mark.parametrize("where", ["reader.ClaudeReader.read", "Claude.by_content"])
+@pytest.mark.parametrize("where", ["parser.ClaudeParser.parse", "parser.ClaudeParser.identify"])
 def test_a_parsers_exception_stops_only_what_it_was_reading(home, monkeypatch, where):
     def fail(*arguments):
         raise KeyError("odd")
@@ -382,11 +382,11 @@ def test_a_parsers_exception_stops_only_what_it_was_reading(home, monkeypatch, w
 def test_a_file_that_was_passed_over_is_read_once_its_format_is_known(home, monkeypatch):
     path = qwen(home.path / "elsewhere", [qwen_reply(1, 100)])
     with monkeypatch.context() as earlier_release:
-        earlier_release.delitem(AGENTS, "qwen")
-        earlier_release.delitem(AGENTS, "claude")
+        earlier_release.setattr(AGENTS["qwen"].parser, "identify", lambda *given: None)
+        earlier_release.setattr(AGENTS["qwen"].parser, "identify_by_path", lambda *given: None)
         home.sync(path.parent)
         assert home.sessions("--no-sync") == {}
     with closing(sqlite3.connect(home.store)) as store, store:
-        store.execute("UPDATE parsing SET version = version - 1")
+        store.execute("DELETE FROM parser_versions WHERE agent = 'qwen'")
     home.sync(path.parent)
     assert list(home.sessions("--no-sync")) == [uuid(1)]

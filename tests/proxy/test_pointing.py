@@ -5,7 +5,7 @@ import json
 import pytest
 
 from moorage.agents import AGENTS
-from moorage.agents.launcher import Pointing
+from moorage.agents.base.launcher import ProxyLaunch, launcher_of
 from moorage.core.errors import InvalidInput
 from tests.support.home import write
 
@@ -13,10 +13,10 @@ from tests.support.home import write
 def upstreams(home, agent, *arguments):
     found = []
     (private := home.path / "private").mkdir(exist_ok=True)
-    pointing = Pointing(
+    launch = ProxyLaunch(
         list(arguments), home.path / "shop", private, lambda _, url: found.append(url) or "http://ours", {}
     )
-    AGENTS[agent].driver().pointed(pointing)
+    launcher_of(AGENTS[agent]).proxy_arguments(launch)
     return found
 
 

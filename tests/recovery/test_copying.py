@@ -18,7 +18,7 @@ from tests.support.transcripts import claude, turns, uuid
 
 def sql(target, statement, *given):
     with closing(store.connect(str(target))) as database, database.write() as transaction:
-        return transaction.run(statement, *given)
+        return transaction.execute(statement, *given)
 
 
 def test_everything_goes_through_an_export_and_a_backup_into_either_back_end_and_works_on(home, target_on):

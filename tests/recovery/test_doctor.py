@@ -15,7 +15,6 @@ import moorage
 from moorage import store
 from moorage.agents.claude import parser
 from moorage.cli.demo import SAMPLES
-from moorage.core.model import PARSERS_VERSION
 from tests.support import everything
 from tests.support.home import DATA, append, contents, tree, write
 from tests.support.transcripts import claude, claude_lines, prompt, reply, turns, uuid
@@ -23,7 +22,7 @@ from tests.support.transcripts import claude, claude_lines, prompt, reply, turns
 
 def sql(home, statement, *given):
     with closing(store.connect(str(home.store))) as database, database.write() as transaction:
-        assert transaction.run(statement, *given)
+        assert transaction.execute(statement, *given)
 
 
 def doctor(home, *options, status=0):
@@ -256,15 +255,14 @@ def test_modes_tmux_and_the_agents_clean_up_each_have_a_fix(home, monkeypatch):
 @pytest.mark.usefixtures("on_each_backend")
 def test_a_newer_parser_reads_old_history_again_and_goes_on_after_a_stop(home, monkeypatch):
     with monkeypatch.context() as older:
-        read = parser.ClaudeReader.read
-        older.setattr(parser.ClaudeReader, "read", lambda *given: replace(read(*given), content=None, reply=None))
+        read = parser.ClaudeParser.parse
+        older.setattr(parser.ClaudeParser, "parse", lambda *given: replace(read(*given), content=None, reply=None))
         for number in (1, 2, 3):
             claude(home.claude, number, turns(10 * number, 2))
         home.run("rename", uuid(1), "Mine")
         assert (home.hits("question10"), home.total()["output"]) == ([], 0)
     home.remove_agents()
-    for module in ("history.sync", "history.sync.rereading", "recovery.checking"):
-        monkeypatch.setattr(f"moorage.{module}.PARSERS_VERSION", PARSERS_VERSION + 1)
+    monkeypatch.setattr("moorage.store.parser_versions.SHARED_VERSION", 1000)
     monkeypatch.setattr("moorage.store.session_batches._SESSIONS_AT_ONCE", 1)
     shown = []
 

@@ -200,7 +200,17 @@ def test_build_output_and_unchanged_copies_are_no_reason_to_refuse(fleet, home):
     assert (folder.exists(), git(fleet.project, "branch", "--list", "moorage/shop-01")) == (False, "moorage/shop-01")
 
 
-@pytest.mark.parametrize("how", ["merge", "squash", "squash, then edited", "rebase, then edited", "squash upstream"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "merge",
+        "squash",
+        "squash, then edited",
+        "squash with more, then edited",
+        "rebase, then edited",
+        "squash upstream",
+    ],
+)
 def test_work_that_reached_the_base_in_any_way_counts_as_merged(fleet, home, how):
     folder, target = fleet.worktree(), fleet.project
     commits = [commit(folder, "stock.txt", "figs\n"), commit(folder, "work.txt", "done\n")]
@@ -213,7 +223,9 @@ def test_work_that_reached_the_base_in_any_way_counts_as_merged(fleet, home, how
         git(target, "cherry-pick", *commits)
     else:
         git(target, "merge", "--no-commit", *["--squash"] * ("squash" in how), commits[-1])
-        git(target, "commit", "-qm", "Land it")
+        if "with more" in how:
+            Path(target, "other.txt").write_text("changed on the way")
+        git(target, "commit", "-qam", "Land it")
     if "edited" in how:
         commit(target, "stock.txt", "dates\n")
     git(fleet.project, "fetch", "-q", "--all")
@@ -365,12 +377,12 @@ def test_saved_work_comes_back_whatever_became_of_its_branch(fleet, since):
 @pytest.mark.parametrize(
     ("command", "step"),
     [
-        ("decommission", "saving:save:after"),
+        ("decommission", "saved_work:save:after"),
         ("decommission", "worktrees:remove:before"),
         ("decommission", "worktrees:_forget:before"),
         ("decommission", "worktrees:clear_remains:before"),
         ("resume", "worktrees:mark:before"),
-        ("resume", "saving:put_back:after"),
+        ("resume", "saved_work:put_back:after"),
     ],
 )
 def test_a_kill_while_putting_away_or_bringing_back_loses_nothing(fleet, command, step):

@@ -206,7 +206,7 @@ def test_an_orphaned_worktree_goes_once_two_sweeps_agree(fleet):
 
 def of_another_store(fleet, folder):
     with fleet.database() as database, database.write() as transaction:
-        transaction.run("UPDATE identity SET id = 'another'")
+        transaction.execute("UPDATE identity SET id = 'another'")
         assert kept.store_id(transaction) == "another"
     return "not marked"
 

@@ -297,7 +297,7 @@ def test_three_people_push_at_once_through_a_restart(home, needs):
             people.append(person)
             expected[f"user-{number}"] = person.total()
     in_small_steps = (
-        "from moorage import cli; from moorage.team import pushing; pushing._SESSIONS_AT_ONCE = 3; cli.main()"
+        "from moorage import cli; from moorage.services.push import push; push._SESSIONS_AT_ONCE = 3; cli.main()"
     )
     with servers.Postgres() as server:
         team = Home(home.path / "team")

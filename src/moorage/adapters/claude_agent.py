@@ -8,7 +8,7 @@ import msgspec
 
 from moorage.adapters._directory import Name, Shelf, ids_for
 from moorage.adapters._extras import needing
-from moorage.agents.base import FileRole
+from moorage.agents.base.parser import FileRole
 from moorage.core import times
 from moorage.core.model import SessionName
 from moorage.formats.values import file_name

@@ -15,7 +15,7 @@ from moorage.adapters._extras import needing
 from moorage.adapters._progress import Progress
 from moorage.adapters._sdk_database import snapshot
 from moorage.core import times
-from moorage.formats.values import table
+from moorage.formats.values import as_dict
 from moorage.library import AsyncStore, Store
 from moorage.store import library_sessions, library_writes, payloads, tags, tree
 from moorage.store.database import Row, Transaction
@@ -165,7 +165,7 @@ class MoorageSession(SessionABC):
         if passed is None:
             passed = max((len(earlier) for earlier in runs if counts[: len(earlier)] == earlier), default=0)
         new = [request for request in requests[passed:] if not hasattr(request, _IS_BILLED)]
-        named = (table(table(item).get("provider_data")).get("model") for item in items)
+        named = (as_dict(as_dict(item).get("provider_data")).get("model") for item in items)
         model = next(filter(None, named), self._model)
         for usage in filter(None, (reply(request, model) for request in new)):
             edit.write(library_writes.Bill(usage))

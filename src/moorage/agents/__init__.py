@@ -1,14 +1,36 @@
-"""All that is specific to one agent. A new agent is one module or folder here, and a line in `AGENTS`."""
+"""Everything that is specific to one agent.
 
-from moorage.agents.base import Agent
-from moorage.agents.claude import Claude
-from moorage.agents.codex import Codex
-from moorage.agents.gemini import Gemini
-from moorage.agents.hermes import Hermes
-from moorage.agents.opencode import OpenCode
-from moorage.agents.pi import Pi
-from moorage.agents.qwen import Qwen
+Each module or folder here, other than `base`, is an agent, and defines a `SPEC`. Another package can add an agent
+through the entry point `moorage.agents`, using the names below. docs/new-agent.md is the guide.
+"""
 
-AGENTS: dict[str, Agent] = {
-    agent.name: agent for agent in (Claude(), Codex(), Pi(), Gemini(), OpenCode(), Hermes(), Qwen())
-}
+from moorage.agents.base.capabilities import Resume
+from moorage.agents.base.parser import FileRole, ParsedRecord, TranscriptParser
+from moorage.agents.base.registry import AGENTS
+from moorage.agents.base.sources import Documents, DocumentSession, JsonLines, SourceSession, SqliteRows, TextFiles
+from moorage.agents.base.spec import AgentSpec, Home
+from moorage.core.model import Content, Part, Reply, SessionName
+from moorage.formats import values
+from moorage.formats.values import Record
+
+__all__ = [
+    "AGENTS",
+    "AgentSpec",
+    "Content",
+    "DocumentSession",
+    "Documents",
+    "FileRole",
+    "Home",
+    "JsonLines",
+    "ParsedRecord",
+    "Part",
+    "Record",
+    "Reply",
+    "Resume",
+    "SessionName",
+    "SourceSession",
+    "SqliteRows",
+    "TextFiles",
+    "TranscriptParser",
+    "values",
+]

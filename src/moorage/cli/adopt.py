@@ -8,13 +8,15 @@ from moorage.query.sessions import find
 from moorage.runs.adopt import adopt_pane, adopt_worktree
 from moorage.services.resume import require_resumable
 
+_AGENTS = [name for name, agent in AGENTS.items() if agent.spec.launcher]
+
 
 @click.command(cls=run_common.WithFlags)
 @click.argument("target")
 @click.option("-n", "--name", metavar="NAME", help="Call it that, not by its project and a serial.")
 @click.option("--socket", metavar="PATH", help="The pane's tmux server.  [default: this one, or ours and your own]")
 @click.option("--session", "session_name", metavar="SESSION", help="The session that it is in, or is to go on with.")
-@click.option("--agent", type=click.Choice(list(AGENTS)), help="The agent that is to work in the worktree.")
+@click.option("--agent", type=click.Choice(_AGENTS), help="The agent that is to work in the worktree.")
 @click.option("-w", "--worktree", is_flag=True, help="Also adopt the worktree that the pane works in.")
 @click.option("--base", metavar="BRANCH", help="What the worktree is merged into.  [default: the main checkout's]")
 @common.reading_options

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from moorage.agents import AGENTS
+from moorage.agents.base.writer import writer_of
 from moorage.cli import common, terminal
 from moorage.cli.restore import mention_redaction
 from moorage.core.config import Config
@@ -13,7 +14,7 @@ from moorage.services.handoff import turns as handing
 from moorage.services.resume import folder_for
 from moorage.store.database import Database
 
-_SCRIBES = {name: scribe for name, agent in AGENTS.items() if (scribe := agent.scribe())}
+_TARGETS = [name for name, agent in AGENTS.items() if agent.spec.writer]
 _LEFT_OUT = {
     "turns": ("earlier turn", None),
     "cutOutputs": ("long output's middle", "long outputs' middles"),
@@ -26,7 +27,7 @@ FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=P
 
 @click.command()
 @common.session_argument
-@click.option("--to", "target", required=True, type=click.Choice(list(_SCRIBES)), help="The agent that is to go on.")
+@click.option("--to", "target", required=True, type=click.Choice(_TARGETS), help="The agent that is to go on.")
 @click.option("--in", "folder", metavar="DIR", type=FOLDER, help="Go on there, not in the session's own folder.")
 @click.option(
     "--max-tokens",
@@ -42,13 +43,13 @@ def handoff(name: str, target: str, folder: Path | None, max_tokens: int, as_jso
 
     It starts from what the model would see now. If that is too long, the task and the latest turns are kept.
     """
-    chosen, scribe = common.settings(), _SCRIBES[target]
+    chosen, writer = common.settings(), writer_of(AGENTS[target])
     with common.opened(chosen) as database:
         with database.read() as transaction:
             mention_redaction(session := find(transaction, name))
             new = new_session.blank(str(folder_for(session, folder)))
             made = handing.prepare(transaction, session, max_tokens)
-        path = new_session.write(scribe, new, session, scribe.lines(new, made.turns))
+        path = new_session.write(writer, new, session, writer.lines(new, made.turns))
         keep_new(database, chosen, path)
     left_out = {what: made.left_out[what] for what in _LEFT_OUT}
     if as_json:
@@ -56,7 +57,7 @@ def handoff(name: str, target: str, folder: Path | None, max_tokens: int, as_jso
         return terminal.emit(about | {"turns": len(made.turns), "tokens": made.tokens, "leftOut": left_out})
     omitted = ", ".join(count(number, *_LEFT_OUT[what]) for what, number in left_out.items() if number)
     return terminal.say(
-        f"Handed {count(len(made.turns), 'turn')}, about {made.tokens:,} tokens, to {scribe.agent.label}.",
+        f"Handed {count(len(made.turns), 'turn')}, about {made.tokens:,} tokens, to {writer.agent.label}.",
         f"Left out: {f'{omitted}, ' * bool(omitted)}the agent's own instructions, and any encrypted reasoning.",
         one_line(f"Go on with: moorage resume {new.id}"),
     )

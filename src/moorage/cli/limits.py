@@ -1,6 +1,7 @@
 import click
 
-from moorage.agents.base import Quota
+from moorage.agents import AGENTS
+from moorage.agents.base.capabilities import Quota
 from moorage.cli import common, terminal
 from moorage.cli.terminal import DIM, Column
 from moorage.core import times
@@ -8,10 +9,6 @@ from moorage.query import quotas
 from moorage.render import formatting
 
 _COLUMNS = (Column("AGENT"), Column("WINDOW"), Column("USED", right=True), Column("RESETS"), Column("READ", style=DIM))
-_SILENT = {
-    "claude": "Claude Code tells a subscriber's only to its status line: see `moorage statusline --help`.",
-    "codex": "Codex writes a subscriber's into each session.",
-}
 
 
 @click.command()
@@ -25,8 +22,9 @@ def limits(as_json: bool) -> None:
     if as_json:
         return terminal.emit(quotas.as_json(found))
     terminal.say(*terminal.table(_COLUMNS, list(map(_row, found))) if found else ["No agent has reported its quota."])
-    for agent in sorted(_SILENT.keys() - {quota.agent for quota in found}):
-        terminal.note(_SILENT[agent])
+    for name, agent in AGENTS.items():
+        if agent.spec.quota and all(quota.agent != name for quota in found):
+            terminal.note(agent.spec.quota.hint)
     return None
 
 

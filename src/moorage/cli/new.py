@@ -37,7 +37,7 @@ def new(
     record: bool,
     as_json: bool,
 ) -> None:
-    """Start AGENT (claude, codex, pi, gemini, opencode or hermes) in tmux, with any FLAGS of its own.
+    """Start AGENT, such as claude or codex, in tmux, with any FLAGS of its own.
 
     Without AGENT, what follows -- is any command, and a prompt becomes its last argument.
 

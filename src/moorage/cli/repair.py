@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
+from moorage.agents.base.writer import writer_of
 from moorage.cli import common, terminal
 from moorage.cli.handoff import FOLDER, keep_new
-from moorage.core.errors import InvalidInput
 from moorage.core.text import count, one_line
 from moorage.query.sessions import find
 from moorage.services.handoff import new_session
@@ -28,14 +28,11 @@ def repair(name: str, before: int | None, folder: Path | None, dry_run: bool, as
     with common.opened(chosen) as database:
         with database.read() as transaction:
             agent = require_resumable(session := find(transaction, name))
-            if (scribe := agent.scribe()) is None:
-                raise InvalidInput(
-                    f"{agent.label} has no transcript to mend", hint="`moorage handoff` moves its turns."
-                )
+            writer = writer_of(agent)
             new = new_session.blank(str(folder or session.cwd or Path.cwd()))
-            made = repairing.prepare(transaction, session, scribe, new, before)
+            made = repairing.prepare(transaction, session, writer, new, before)
         if (made.faults or before) and not dry_run:
-            keep_new(database, chosen, path := new_session.write(scribe, new, session, made.records))
+            keep_new(database, chosen, path := new_session.write(writer, new, session, made.records))
     if as_json:
         return terminal.emit({"faults": made.faults, "sessionId": path and new.id, "path": path and str(path)})
     lines = [one_line(f"{fault.kind.capitalize()}: {fault.explanation}.") for fault in made.faults[:_FAULTS_SHOWN]]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from moorage.agents.base.launcher import launcher_of
 from moorage.cli import common, run_common, terminal
 from moorage.cli.restore import explain_choices, mention_redaction
 from moorage.core.text import count, inert
@@ -76,7 +77,9 @@ def resume(
             run = resuming.from_history(supervisor, session, flags=flags, folder=folder, name=new_name)
             return run_common.report_start(supervisor, run, "Resumed", as_json=as_json, attach=attach)
         if starting := not (only_print or restore_only or as_json):
-            occupancy.require_vacant(database, require_resumable(session).driver(), session.id)
+            agent = require_resumable(session)
+            if agent.spec.launcher:
+                occupancy.require_vacant(database, launcher_of(agent), session.id)
         with database.read() as transaction:
             launch = prepare(transaction, session, folder, installed=starting, dry_run=only_print)
     _report(launch.restored)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from moorage.agents import AGENTS
+from moorage.agents.claude.quota import parse_quotas
 from moorage.cli import common, terminal
 from moorage.core import codec, times
 from moorage.core.config import Config
 from moorage.core.errors import InvalidInput, MoorageError, StorageError
 from moorage.core.model import Filters
 from moorage.core.text import one_line
-from moorage.formats.values import folder, identifier, string, table
+from moorage.formats.values import as_dict, as_string, folder, identifier
 from moorage.ingest.sync import Impatient, sync
 from moorage.query import cost, live_cost, quotas
 from moorage.query.prices import PriceBook
@@ -36,8 +36,8 @@ def statusline() -> None:
     """
     given = _input()
     transcript = folder(given.get("transcript_path"))
-    reported = AGENTS[_AGENT].quotas(given, _last_written(transcript))
-    pieces = [string(table(given.get("model")).get("display_name"))]
+    reported = parse_quotas(given, _last_written(transcript))
+    pieces = [as_string(as_dict(given.get("model")).get("display_name"))]
     try:
         chosen = common.settings()
         if chosen.captures:
@@ -52,7 +52,7 @@ def statusline() -> None:
 def _input() -> dict[str, object]:
     with suppress(ValueError):
         if sys.stdin and not sys.stdin.isatty():
-            return table(codec.decode(sys.stdin.buffer.read(_LONGEST_INPUT)))
+            return as_dict(codec.decode(sys.stdin.buffer.read(_LONGEST_INPUT)))
     raise InvalidInput("this takes the JSON that Claude Code gives its status line", hint="See --help to set it up.")
 
 

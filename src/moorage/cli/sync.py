@@ -6,6 +6,7 @@ import click
 
 from moorage import store
 from moorage.agents import AGENTS
+from moorage.agents.base.cleanup import cleanup_days
 from moorage.cli import common, terminal
 from moorage.core import times
 from moorage.core.config import Config
@@ -80,7 +81,7 @@ def _pull(
 
 
 def _warn_of_clean_up(chosen: Config) -> None:
-    deleting = [(days, agent.label) for agent in AGENTS.values() if (days := agent.clean_up_days())]
+    deleting = [(days, agent.label) for agent in AGENTS.values() if (days := cleanup_days(agent))]
     if deleting and not unit_file().exists():
         days, label = min(deleting)
         day = times.local(times.now() + days * 86_400_000)

@@ -16,8 +16,7 @@ SERIALISED = "serialised"  # in a payload that is only for reading: the message 
 STATED = "stated"  # the variant of a reply whose cost the caller gave
 LOCAL = "local"  # the variant of a reply from a model server on the user's own machine
 
-# Raise this when a parser gets more out of the same bytes: each store then reads its history again.
-PARSERS_VERSION = 2
+RESERVED_AGENT_NAMES = ("library", PROXY)  # these stand where a session would have the name of its agent
 
 
 class Part(Struct, gc=False, omit_defaults=True, rename="camel"):

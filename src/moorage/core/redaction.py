@@ -1,12 +1,10 @@
 """Masking credentials byte for byte, so that whatever points into a file by offset still holds."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from moorage.core import codec, secret_patterns
 from moorage.core.model import SERIALISED
-from moorage.store.blocks import BLOCK_BYTES, Spans
 
 _OPEN_ESCAPE = re.compile(rb"\\(u[0-9a-fA-F]{0,3})?$")
 _MAYBE_A_LINE_END = re.compile(rb"(?<![:=]) ")
@@ -51,20 +49,3 @@ def mask_title(title: str | None) -> str | None:
     masked = mask(as_lines).replace(b"\n", b" ").decode(errors="replace")
     start, _, last = masked.rpartition(" ")
     return f"{start}…" if last.endswith("…") and not last[:-1].isalpha() else masked
-
-
-def masked_span(spans: Spans, generation: int, size: int, start: int, length: int) -> bytes:
-    """Of a file of that size. A credential may cross either end of it."""
-    low, high = max(start - secret_patterns.LONGEST, 0), min(start + length + secret_patterns.LONGEST, size)
-    return mask(spans.read(generation, low, high - low))[start - low : start - low + length]
-
-
-def windows(spans: Spans, generation: int, size: int, first: int = 0) -> Iterator[tuple[int, bytes, slice]]:
-    """Each block of a kept file with enough on both sides: where that starts, its bytes, and the block's part."""
-    for start in range(first * BLOCK_BYTES, size, BLOCK_BYTES):
-        low, high = max(start - secret_patterns.LONGEST, 0), min(start + BLOCK_BYTES + secret_patterns.LONGEST, size)
-        yield low, spans.read(generation, low, high - low), slice(start - low, start - low + BLOCK_BYTES)
-
-
-def masked_blocks(spans: Spans, generation: int, size: int, first: int = 0) -> Iterator[bytes]:
-    return (mask(data)[own] for _, data, own in windows(spans, generation, size, first))

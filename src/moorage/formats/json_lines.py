@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from moorage.agents.base import Record
 from moorage.core import codec, limits
+from moorage.formats.values import Record
 
 _BLANK = " \t\r\n\xef\xbb\xbf"  # with the bytes of a byte order mark
 _RECORD_START = re.compile(r'\{[ \t]*"')

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from moorage.core import codec
 from moorage.core.model import Content, Kind, Part, PartKind, Role
-from moorage.formats.values import call, flatten, gist, image, image_in_url, listed, string, table
+from moorage.formats.values import as_dict, as_list, as_string, call, flatten, gist, image, image_in_url
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("user", "human", "request"), "user"),
@@ -50,17 +50,17 @@ def parts(message: Any) -> list[Part]:
     message = _unwrapped(message)
     if not isinstance(message, dict):
         return _of_blocks(message)
-    if role(message) == "tool" and _ROLES.get(string(message.get("role") or message.get("type"))) != "user":
-        if "parts" not in message and not any(map(_as_result, listed(message.get("content")))):
+    if role(message) == "tool" and _ROLES.get(as_string(message.get("role") or message.get("type"))) != "user":
+        if "parts" not in message and not any(map(_as_result, as_list(message.get("content")))):
             return _result(message)
-    elif string(message.get("type")).endswith("_call"):
+    elif as_string(message.get("type")).endswith("_call"):
         return [_call(message)]
-    found = [Part("thinking", text) for text in [string(message.get("reasoning_content"))] if text]
+    found = [Part("thinking", text) for text in [as_string(message.get("reasoning_content"))] if text]
     if message.get("type") == "reasoning":
         found += [Part("thinking", part.text) for part in _of_blocks(message.get("summary"))]
     found += _of_blocks(_blocks(message))
-    calls = [*listed(message.get("tool_calls")), *filter(None, [message.get("function_call")])]
-    return found + [_call(table(each)) for each in calls]
+    calls = [*as_list(message.get("tool_calls")), *filter(None, [message.get("function_call")])]
+    return found + [_call(as_dict(each)) for each in calls]
 
 
 def _unwrapped(message: Any) -> Any:
@@ -73,7 +73,7 @@ def _unwrapped(message: Any) -> Any:
 
 
 def _blocks(message: Any) -> Any:
-    return table(message).get("content", table(message).get("parts"))
+    return as_dict(message).get("content", as_dict(message).get("parts"))
 
 
 def _first(block: dict[str, Any], *keys: str) -> Any:
@@ -81,10 +81,10 @@ def _first(block: dict[str, Any], *keys: str) -> Any:
 
 
 def _as_result(value: Any) -> dict[str, Any] | None:
-    block = table(value)
-    if string(block.get("type") or block.get("part_kind")) in _RESULTS:
+    block = as_dict(value)
+    if as_string(block.get("type") or block.get("part_kind")) in _RESULTS:
         return block
-    return table(_first(block, "functionResponse", "function_response", "toolResult")) or None
+    return as_dict(_first(block, "functionResponse", "function_response", "toolResult")) or None
 
 
 def _of_blocks(blocks: Any) -> list[Part]:
@@ -93,10 +93,10 @@ def _of_blocks(blocks: Any) -> list[Part]:
         if not isinstance(block, dict):
             found += [Part("text", text) for text in [flatten(block)] if text]
             continue
-        kind = string(block.get("type") or block.get("part_kind"))
+        kind = as_string(block.get("type") or block.get("part_kind"))
         if result := _as_result(block):
             found += _result(result)
-        elif made := block if kind in _CALLS else table(_first(block, "functionCall", "function_call", "toolUse")):
+        elif made := block if kind in _CALLS else as_dict(_first(block, "functionCall", "function_call", "toolUse")):
             found.append(_call(made))
         elif kind == "user-prompt":
             found += _of_blocks(block.get("content"))
@@ -108,9 +108,9 @@ def _of_blocks(blocks: Any) -> list[Part]:
 
 
 def _call(block: dict[str, Any]) -> Part:
-    inner = table(block.get("function")) or block
+    inner = as_dict(block.get("function")) or block
     arguments = _first(inner, "arguments", "input", "args", "action")
-    name = _first(inner, "name", "tool_name", "toolName") or string(block.get("type")).removesuffix("_call")
+    name = _first(inner, "name", "tool_name", "toolName") or as_string(block.get("type")).removesuffix("_call")
     return call(name, _first(block, *_IDS), codec.unwrapped(arguments))
 
 
@@ -119,18 +119,18 @@ def _result(block: dict[str, Any]) -> list[Part]:
     inner = _of_blocks(output) if isinstance(output, list) else []
     text = "\n".join(part.text for part in inner if part.text) if inner else flatten(output)
     failed = _first(block, "is_error", "isError") is True or block.get("status") == "error"
-    result = Part("result", text, call_id=string(_first(block, *_IDS)), failed=failed)
+    result = Part("result", text, call_id=as_string(_first(block, *_IDS)), failed=failed)
     return [result, *(part for part in inner if part.kind == "image")]
 
 
 def _image(block: dict[str, Any], kind: str) -> Part | None:
-    if inline := image_in_url(table(block.get("image_url")).get("url") or block.get("image_url")):
+    if inline := image_in_url(as_dict(block.get("image_url")).get("url") or block.get("image_url")):
         return inline
-    source = table(_first(block, "source", "inlineData", "inline_data")) or block
-    media_type = string(_first(source, "media_type", "mimeType", "mime_type"))
+    source = as_dict(_first(block, "source", "inlineData", "inline_data")) or block
+    media_type = as_string(_first(source, "media_type", "mimeType", "mime_type"))
     if "image" not in kind and not media_type.startswith("image/"):
         return None
-    return image(media_type, string(source.get("data")).translate(_FROM_URL_SAFE))
+    return image(media_type, as_string(source.get("data")).translate(_FROM_URL_SAFE))
 
 
 def reply_gist(said: list[Part]) -> int | None:

@@ -1,14 +1,12 @@
 """Taking values out of records that may hold anything at all."""
 
-import os
 import re
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from moorage.core import codec, limits
+from moorage.core import limits, times
 from moorage.core.model import Part
 from moorage.core.text import one_line
 
@@ -44,15 +42,15 @@ def gist(text: str) -> int | None:
     return digest(words) if words else None
 
 
-def string(value: object) -> str:
+def as_string(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
-def table(value: object) -> dict[str, Any]:
+def as_dict(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else _NOTHING
 
 
-def listed(value: object) -> list[Any]:
+def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
@@ -67,7 +65,7 @@ def folder(value: object) -> str | None:
 
 
 def title(value: object) -> str | None:
-    return one_line(string(value), limits.TITLE_CHARS) or None
+    return one_line(as_string(value), limits.TITLE_CHARS) or None
 
 
 def tokens(value: Any) -> int:
@@ -80,28 +78,15 @@ def tokens(value: Any) -> int:
     raise BadUsage(f"{one_line(repr(value), 40)} is not a token count")
 
 
+def time(value: object) -> int | None:
+    """Return an ISO time, or a number of seconds or milliseconds, as milliseconds since the Unix epoch."""
+    return times.from_record(value)
+
+
 def amount(value: object) -> float | None:
     return (
         float(value) if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 10**9 else None
     )
-
-
-def document(path: Path, sign: bytes, *, is_expected: bool) -> dict[str, Any]:
-    """A JSON file, or nothing if it has no `sign` near its start and was not expected. Damage is a ValueError."""
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-        if sign not in (start := file.read(1000)) and not (is_expected and start.strip()):
-            return {}
-        if os.fstat(file.fileno()).st_size > limits.DOCUMENT_BYTES:
-            raise ValueError(f"too large a document ({path.name}); not kept")
-        data = start + file.read()
-    try:
-        return table(codec.decode(data.removeprefix(b"\xef\xbb\xbf")))
-    except ValueError:
-        raise ValueError(f"not a whole JSON document ({path.name}); not kept") from None
-
-
-def log_of(database: Path) -> Path:
-    return Path(f"{os.path.realpath(database)}-wal")
 
 
 def file_name(value: str) -> str:
@@ -121,16 +106,16 @@ def flatten(value: object) -> str:
 
 
 def call(name: object, call_id: object, arguments: object) -> Part:
-    tool = string(name)
-    return Part("call", f"{tool} {flatten(arguments)}", tool, string(call_id), arguments)
+    tool = as_string(name)
+    return Part("call", f"{tool} {flatten(arguments)}", tool, as_string(call_id), arguments)
 
 
 def image(media_type: object, data: object) -> Part:
-    return Part("image", name=string(media_type), data=string(data))
+    return Part("image", name=as_string(media_type), data=as_string(data))
 
 
 def image_in_url(url: object) -> Part | None:
-    inline = re.match(r"data:([\w/+.-]{1,40});base64,", string(url))
+    inline = re.match(r"data:([\w/+.-]{1,40});base64,", as_string(url))
     return image(inline[1], inline.string[inline.end() :]) if inline else None
 
 
@@ -139,3 +124,6 @@ def occurrence(seen: dict[int, int], key: int) -> int:
     before = seen.get(key, 0)
     seen[key] = before + 1
     return digest(f"{key} {before}") if before else key
+
+
+Record = dict[str, Any]

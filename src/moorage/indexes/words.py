@@ -12,7 +12,7 @@ from moorage.formats import messages
 from moorage.store import entries, feed
 from moorage.store.database import Database, Indexed, Transaction
 from moorage.store.entries import EntryRow
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 from moorage.store.forks import SHARING
 from moorage.store.sessions import SessionRow
 from moorage.store.sync_batch import PLAIN_TEXT, PROSE
@@ -81,7 +81,7 @@ def _due(database: Database, transaction: Transaction, sessions: list[SessionRow
 
 
 def _words(transaction: Transaction, rows: list[tuple[str, EntryRow]]) -> Iterator[Indexed]:
-    reader = Reader(transaction)
+    reader = EventReader(transaction)
     events = (reader.event(*each) for each in rows)
     return ((e.row.key, bool(e.row.flags & PROSE), fold(e.text)) for e in events if e.payload is not None)
 

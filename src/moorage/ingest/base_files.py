@@ -8,10 +8,11 @@ from contextlib import suppress
 from msgspec import Struct
 
 from moorage.agents import AGENTS
-from moorage.agents.base import Record
+from moorage.agents.base.capabilities import FileChain
+from moorage.agents.base.lazy import load
 from moorage.core import codec
 from moorage.core.errors import Damaged
-from moorage.formats.values import table
+from moorage.formats.values import Record, as_dict
 from moorage.store import blocks, fork_bases, sessions, sources
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
@@ -36,17 +37,16 @@ class Lineage(Struct):
 
 def segments(session: SessionRow, generations: list[Generation]) -> list[list[Generation]]:
     """Group a transcript's generations by the file that each is a version of. The session's current file is first."""
-    agent = AGENTS.get(session.agent)
     groups: dict[str, list[Generation]] = {}
     for generation in generations:
-        groups.setdefault((agent and agent.segment(generation.place or "")) or "", []).append(generation)
+        groups.setdefault(_file_id(session, generation) or "", []).append(generation)
     return [groups[name] for name in sorted(groups, reverse=True)]  # their ids start with the time
 
 
 def of(transaction: Transaction, session: SessionRow, transcript: Generation) -> Lineage:
     lineage, holder, generation = Lineage([]), session, transcript
-    agent, passed = AGENTS.get(session.agent), {transcript.key}
-    while agent and (wanted := agent.base(first_record(transaction, generation))):
+    chain, passed = _chain_of(session), {transcript.key}
+    while chain and (wanted := load(chain.base)(first_record(transaction, generation))):
         base = _find(transaction, holder, *wanted)
         if base is None or base.generation.key in passed:
             lineage.missing = wanted[0]
@@ -79,19 +79,28 @@ def first_record(transaction: Transaction, generation: Generation) -> Record:
             data += block
             if b"\n" in block:
                 break
-        return table(codec.decode(data.partition(b"\n")[0].removeprefix(b"\xef\xbb\xbf")))
+        return as_dict(codec.decode(data.partition(b"\n")[0].removeprefix(b"\xef\xbb\xbf")))
     return {}
+
+
+def _chain_of(session: SessionRow) -> FileChain | None:
+    return AGENTS[session.agent].spec.file_chain if session.agent in AGENTS else None
+
+
+def _file_id(session: SessionRow, generation: Generation) -> str | None:
+    chain = _chain_of(session)
+    return load(chain.file_id)(generation.place or "") if chain else None
 
 
 def _find(transaction: Transaction, holder: SessionRow, base_id: str, size: int | None) -> Base | None:
     """Look in the session itself, in the one with that id, and then among its ancestors."""
-    agent, waiting, passed = AGENTS[holder.agent], [holder], set()
+    waiting, passed = [holder], set()
     while waiting:
         if (session := waiting.pop(0)).key in passed:
             continue
         passed.add(session.key)
         slots = sources.of_session(transaction, session.key)
-        own = [each for each in slots.get(TRANSCRIPT, []) if (agent.segment(each.place or "") or session.id) == base_id]
+        own = [each for each in slots.get(TRANSCRIPT, []) if (_file_id(session, each) or session.id) == base_id]
         if found := fork_bases.needed_generation(transaction, own + slots.get(ANCESTOR + base_id, []), size):
             return Base(base_id, session, found, size or found.size)
         for name in filter(None, (base_id, session.base_id, session.parent_id)):

@@ -8,17 +8,17 @@ from moorage.indexes import projects
 from moorage.store import sync_commits
 from moorage.store.blocks import Packer
 from moorage.store.database import Database
-from moorage.store.sync_batch import Batch, Stretch, Written
+from moorage.store.sync_batch import Batch, Chunk, Written
 
 # Batches start small, so that the database has work early, and double, because large ones index faster.
 _FIRST_BATCH = 2 * 2**20
 _LARGEST_BATCH = 24 * 2**20  # bounds memory, and what a killed sync has to read again
 
 
-_Unpacked = list[tuple[Stretch, int, bytes, bytes | None]]  # blocks yet to be compressed: whose, and what `pack` takes
+_Unpacked = list[tuple[Chunk, int, bytes, bytes | None]]  # blocks yet to be compressed: whose, and what `pack` takes
 
 
-class Writer:
+class CommitThread:
     """While one batch fills, the one before it is written. Whichever thread is ahead compresses the blocks."""
 
     def __init__(self, database: Database, machine: str, marked: int) -> None:
@@ -36,8 +36,8 @@ class Writer:
             yield
             self.drain()
 
-    def add_block(self, stretch: Stretch, number: int, data: bytes, blanked: bytes | None) -> None:
-        self._unpacked.append((stretch, number, data, blanked))
+    def add_block(self, chunk: Chunk, number: int, data: bytes, blanked: bytes | None) -> None:
+        self._unpacked.append((chunk, number, data, blanked))
 
     def offer(self, left: int) -> None:
         """Start on the batch if it is full. They shrink again with the bytes `left`: the last is written alone."""
@@ -47,7 +47,7 @@ class Writer:
 
     def drain(self) -> None:
         """Return when all that was added is in the store."""
-        if self.batch.stretches or self.batch.seen or self.batch.problems:
+        if self.batch.chunks or self.batch.seen or self.batch.problems:
             self._start()
         self._wait()
 
@@ -75,5 +75,5 @@ class Writer:
 def _pack(unpacked: _Unpacked, until: Callable[[], bool]) -> None:
     packer = Packer()
     while unpacked and not until():
-        stretch, number, data, blanked = unpacked.pop()
-        stretch.blocks.append(packer.pack(number, data, blanked))
+        chunk, number, data, blanked = unpacked.pop()
+        chunk.blocks.append(packer.pack(number, data, blanked))

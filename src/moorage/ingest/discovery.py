@@ -5,20 +5,22 @@ import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from operator import attrgetter
 from pathlib import Path, PurePath
 
 from msgspec import Struct
 
 from moorage.agents import AGENTS
-from moorage.agents.base import Agent
+from moorage.agents.base.agent import Agent
+from moorage.agents.base.capabilities import SideFiles
+from moorage.agents.base.sources import JournaledSource, JsonLines, Source, SourceSession
 from moorage.core.errors import NotFound
 from moorage.core.model import Problem
 from moorage.formats.values import digest
 from moorage.platform.files import TEMPORARY_PREFIX
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
-_HOLDING = (".json", ".db")
 # Named as an agent names a session, with an ending that no reader takes.
 _LOOKS_LIKE_HISTORY = re.compile(
     r"(?:(?:rollout|session)-[\w-]+|(?:[\w-]+_)?[0-9a-f]{8}-[0-9a-f-]{27})\.(?:json|ndjson|db|sqlite3?|pb|cbor|msgpack)"
@@ -34,7 +36,7 @@ class Found(Struct, gc=False):
     size: int
     modified: float  # in seconds
     expected: bool  # it was named, or lies where only transcripts do, so that anything else there is a problem
-    may_hold: bool = False  # sessions as rows, or in a document; its signature then covers its companions
+    is_journaled: bool = False  # it may be a database or a document. Its signature then covers its companions
     is_named: bool = False
 
 
@@ -70,11 +72,12 @@ class Discovery:
         self._taken |= self._forbidden
 
     def add_agent_folders(self) -> None:
+        for name, reason in AGENTS.failures().items():
+            self.problems |= file_problem(f"the plugin for {name}", f"cannot be loaded ({reason}); not kept")
         for agent in AGENTS.values():
-            index = [agent.home() / agent.title_index] if agent.title_index else []
-            for path in agent.folders() + agent.databases() + index:
-                if os.path.lexists(path):
-                    self._add(str(path), expected=not agent.shares_its_folders)
+            for source in agent.spec.sources:
+                for path in filter(os.path.lexists, agent.paths(source)):
+                    self._add(str(path), expected=not _has_other_files(source))
 
     def add_paths(self, paths: Sequence[Path]) -> None:
         if missing := [path for path in paths if not os.path.lexists(path)]:
@@ -86,8 +89,8 @@ class Discovery:
             is_folder = os.path.isdir(path)
             self._named.add(str(path))
             self._add(str(path), expected=not is_folder)
-            for agent in () if is_folder else AGENTS.values():
-                if side_folder := agent.side_folder_of(Path(os.path.realpath(path))):
+            for side_files in () if is_folder else side_file_rules():
+                if side_folder := side_files.folder_of(Path(os.path.realpath(path))):
                     self._add(str(side_folder), expected=True)
 
     def add_file(self, path: str) -> None:
@@ -97,19 +100,25 @@ class Discovery:
     def add_title_indexes(self, paths: Sequence[Path]) -> None:
         """Those of the agents in whose folders the paths lie."""
         for agent in AGENTS.values():
-            if agent.title_index and any(path.absolute().is_relative_to(agent.home()) for path in paths):
-                self._add(str(agent.home() / agent.title_index), expected=True)
+            if any(path.absolute().is_relative_to(agent.home()) for path in paths):
+                for index in agent.title_indexes():
+                    self._add(str(index), expected=True)
 
     def add_changed(self, paths: Iterable[str]) -> None:
         """Files and folders within the agents' folders, which may be gone again."""
-        shared = tuple(str(each) for agent in AGENTS.values() if agent.shares_its_folders for each in agent.folders())
+        shared = tuple(
+            str(folder)
+            for agent in AGENTS.values()
+            for source in filter(_has_other_files, agent.spec.sources)
+            for folder in agent.paths(source)
+        )
         for path in sorted(paths):
             folders = map(str, PurePath(path).parents)
             if os.path.basename(path).startswith(TEMPORARY_PREFIX):
                 continue
             if side := next((each for each in folders if is_side_folder(each)), None):
                 self._add(side, expected=True)
-            elif path.endswith(SUFFIXES) or os.path.isdir(path) or _holders(path):
+            elif path.endswith(SUFFIXES) or os.path.isdir(path) or matching_sources(path):
                 self._add(path, expected=not path.startswith(shared))
 
     def _add(self, path: str, *, expected: bool) -> None:
@@ -124,7 +133,7 @@ class Discovery:
                 for entry in entries:
                     if (name := entry.name).startswith(TEMPORARY_PREFIX):
                         continue
-                    if name.endswith(SUFFIXES) or (not is_side and _holders(prefix + name)):
+                    if name.endswith(SUFFIXES) or (not is_side and matching_sources(prefix + name)):
                         self._visit(prefix + name, expected, is_side, inner, entry)
                     elif is_side and entry.is_symlink():
                         # All of a side folder is kept, so a link there could pull in any file of the user's.
@@ -162,8 +171,8 @@ class Discovery:
         self._taken.add(identity)
         if is_file:
             found = Found(path, signature(status), status.st_size, status.st_mtime, expected)
-            if not is_side and path.endswith(_HOLDING):
-                found.may_hold, found.is_named = True, path in self._named
+            if not is_side and path.endswith(_journaled_suffixes()):
+                found.is_journaled, found.is_named = True, path in self._named
                 for each in companions(path):
                     with suppress(OSError):
                         status = os.stat(each)
@@ -192,11 +201,55 @@ class Discovery:
 
 
 def is_side_folder(folder: str) -> bool:
-    return any(agent.is_side_folder(folder) for agent in AGENTS.values())
+    return any(side_files.is_side_folder(folder) for side_files in side_file_rules())
+
+
+@cache
+def side_file_rules() -> list[SideFiles]:
+    return [agent.side_files for agent in AGENTS.values() if agent.side_files]
+
+
+def matching_sources(path: str) -> list[JournaledSource]:
+    """Return the kinds of database and document that a file may be, going by its path alone."""
+    if not path.endswith(_journaled_suffixes()):
+        return []
+    return [
+        source
+        for agent in AGENTS.values()
+        for source in agent.journaled_sources
+        if path.endswith(source.suffix) and _may_be_of(agent, source, PurePath(path))
+    ]
 
 
 def companions(path: str) -> list[Path]:
-    return [each for agent in _holders(path) for each in agent.companions(Path(path))]
+    """Return the other files whose changes change the sessions in this one."""
+    return [each for source in matching_sources(path) for each in source.companions(Path(path))]
+
+
+def journaled_sessions(found: Found) -> Iterator[SourceSession]:
+    """Yield the sessions in a database or a document. Raise ValueError if it is damaged."""
+    path = Path(found.path)
+    for agent in AGENTS.values():
+        for source in agent.journaled_sources:
+            if found.path.endswith(source.suffix) and (found.is_named or _may_be_of(agent, source, path)):
+                yield from source.sessions(path, is_own=_is_located_in(agent, source, path))
+
+
+def _may_be_of(agent: Agent, source: JournaledSource, path: PurePath) -> bool:
+    return source.matches(path) or _is_located_in(agent, source, path)
+
+
+def _is_located_in(agent: Agent, source: JournaledSource, path: PurePath) -> bool:
+    return any(map(path.is_relative_to, agent.paths(source)))
+
+
+@cache
+def _journaled_suffixes() -> tuple[str, ...]:
+    return tuple({source.suffix for agent in AGENTS.values() for source in agent.journaled_sources})
+
+
+def _has_other_files(source: Source) -> bool:
+    return source.has_other_files if isinstance(source, JsonLines) else source.is_folder
 
 
 def _looks_like_history(name: str, is_among_transcripts: bool) -> bool:
@@ -205,10 +258,6 @@ def _looks_like_history(name: str, is_among_transcripts: bool) -> bool:
 
 def _is_an_agents(folder: str) -> bool:
     return any(map(PurePath(folder).is_relative_to, agent_folders()))
-
-
-def _holders(path: str) -> list[Agent]:
-    return [agent for agent in AGENTS.values() if agent.may_hold(PurePath(path))] if path.endswith(_HOLDING) else []
 
 
 def _leads_on(entry: os.DirEntry[str], path: str, expected: bool) -> bool:

@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.agents import AGENTS
-from moorage.agents.base import FileRole
+from moorage.agents.base.parser import FileRole
 from moorage.core.model import Facts, SessionName
 from moorage.ingest.generations import Blocks
-from moorage.ingest.parse import PARSERS, Cursor, LinesParser
+from moorage.ingest.parse import FILE_PARSERS, Cursor, JsonLinesParser
 from moorage.store import sources, tombstones
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
@@ -117,13 +117,13 @@ class Erasures:
 
 def _names(session: SessionName) -> list[SessionName]:
     """Return the names under which a session can have been erased."""
-    former = AGENTS[session.agent].once_taken_for
+    former = AGENTS[session.agent].spec.former_name
     return [session, replace(session, agent=former)] if former else [session]
 
 
 def _lines(role: FileRole, cursor: Cursor, read: Blocks) -> tuple[list[_Line], int, str | None]:
     """Return the file's lines, where it ends, and if it is a subagent's, the id of its parent."""
-    parser = PARSERS[role.form](role, cursor, lambda *damage: None)
+    parser = FILE_PARSERS[role.form](role, cursor, lambda *damage: None)
     lines: list[_Line] = []
 
     def take() -> None:
@@ -140,5 +140,5 @@ def _lines(role: FileRole, cursor: Cursor, read: Blocks) -> tuple[list[_Line], i
         take()
     parser.finish()
     take()
-    facts = parser.reader.facts if isinstance(parser, LinesParser) else Facts()
+    facts = parser.agent_parser.facts if isinstance(parser, JsonLinesParser) else Facts()
     return lines, end, role.parent_id or (facts.parent_id if facts.parent_kind == "subagent" else None)

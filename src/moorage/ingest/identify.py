@@ -1,12 +1,16 @@
-"""Telling whose file this is: by its content, or failing that by where it lies."""
+"""Telling which agent and session a file belongs to. The folder that it lies in decides first, and then its content."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from pathlib import Path
+from pathlib import PurePath
 
 from moorage.agents import AGENTS
-from moorage.agents.base import FileRole, Record
+from moorage.agents.base.agent import Agent
+from moorage.agents.base.parser import FileRole
+from moorage.agents.base.sources import JsonLines, TitleIndex
 from moorage.formats.json_lines import Position, Splitter
-from moorage.ingest.discovery import Found
+from moorage.formats.values import Record
+from moorage.ingest.discovery import Found, journaled_sessions, side_file_rules
 from moorage.ingest.source_files import OpenFile, Unreadable
 
 _HEAD_RECORDS = 64
@@ -15,23 +19,27 @@ _HEAD_BYTES = 160 * 2**20  # room for a first line of the greatest length
 
 
 class Head:
-    """A file's first records."""
+    """The first records of a file that one of these agents is expected to have written."""
 
-    def __init__(self, file: OpenFile) -> None:
+    def __init__(self, file: OpenFile, agents: Sequence[Agent]) -> None:
         self.records: list[Record] = []
         self.damaged = False
-        splitter = Splitter(Position(), _is_record, self._note_damage)
+        self._agents = agents
+        splitter = Splitter(Position(), self._is_record, self._note_damage)
         read = 0
         for block in file.blocks():
             read += len(block)
             for _, start, _, record in splitter.feed(block):
                 self.records.append(record)
-                is_plain = start > _ENOUGH_BYTES and len(self.records) >= _ENOUGH_RECORDS and _is_record(record)
-                if is_plain or len(self.records) >= _HEAD_RECORDS:
+                is_enough = start > _ENOUGH_BYTES and len(self.records) >= _ENOUGH_RECORDS and self._is_record(record)
+                if is_enough or len(self.records) >= _HEAD_RECORDS:
                     return
-            if read > _HEAD_BYTES or any(map(_is_record, self.records)):
+            if read > _HEAD_BYTES or any(map(self._is_record, self.records)):
                 return
-        self.records += (located[3] for located in splitter.finish())
+        self.records += (record for *_, record in splitter.finish())
+
+    def _is_record(self, record: Record) -> bool:
+        return any(agent.parser.is_record(record) for agent in self._agents)
 
     def _note_damage(self, line: int, data: bytes, reason: str) -> None:
         self.damaged = True
@@ -39,15 +47,57 @@ class Head:
             self.records.append({})  # stands for what the file began with, which may have been its header
 
 
+class Identifier:
+    """Identifies the files of one machine, given the agents with their folders on that machine."""
+
+    def __init__(self, agents: Iterable[Agent]) -> None:
+        self._folders = [
+            (f"{folder}/", agent)
+            for agent in agents
+            for source in agent.sources(JsonLines)
+            for folder in agent.paths(source)
+        ]
+        self._folders.sort(key=lambda pair: len(pair[0]), reverse=True)  # one agent's folder can be within another's
+
+    def transcript_role(self, found: Found, file: OpenFile) -> tuple[FileRole | None, Head]:
+        owners = [agent for folder, agent in self._folders if found.path.startswith(folder)]
+        if owners:
+            head = Head(file, owners)
+            if role := _role_among(owners, file.path, head):
+                return role, head
+        agents = [agent for agent in AGENTS.values() if agent.sources(JsonLines)]
+        head = Head(file, agents)
+        return _role_among(agents, file.path, head), head
+
+    def why_unreadable(self, found: Found) -> str | None:
+        """Look at a file as a sync would, but store nothing."""
+        try:
+            if found.is_journaled:
+                next(journaled_sessions(found), None)
+                return None
+            with closing(OpenFile(found.path)) as file:
+                if side_role(file) or title_index(file):
+                    return None
+                role, head = self.transcript_role(found, file)
+                return None if role else fault_of_unknown(found, file, head)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            return f"cannot be read ({error.strerror})"
+        except (Unreadable, ValueError, RecursionError) as error:
+            return str(error)
+
+
 def side_role(file: OpenFile) -> FileRole | None:
-    return next(filter(None, (agent.side_file(file.path) for agent in AGENTS.values())), None)
+    return next(filter(None, (side_files.identify(file.path) for side_files in side_file_rules())), None)
 
 
-def transcript_role(file: OpenFile, head: Head) -> FileRole | None:
+def title_index(file: OpenFile) -> tuple[Agent, TitleIndex] | None:
     for agent in AGENTS.values():
-        if role := agent.by_content(file.path, head.records):
-            return role
-    return next(filter(None, (agent.by_place(file.path) for agent in AGENTS.values())), None)
+        for index in agent.sources(TitleIndex):
+            if index.location == file.path.name:
+                return agent, index
+    return None
 
 
 def fault_of_unknown(found: Found, file: OpenFile, head: Head) -> str | None:
@@ -59,24 +109,11 @@ def fault_of_unknown(found: Found, file: OpenFile, head: Head) -> str | None:
     return None
 
 
-def why_unreadable(found: Found) -> str | None:
-    """Look at a file as a sync would, but keep nothing."""
-    try:
-        if found.may_hold:
-            for agent in AGENTS.values():
-                next(agent.held(Path(found.path)), None)
-            return None
-        with closing(OpenFile(found.path)) as file:
-            if side_role(file) or any(agent.title_index == file.path.name for agent in AGENTS.values()):
-                return None
-            return None if transcript_role(file, head := Head(file)) else fault_of_unknown(found, file, head)
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        return f"cannot be read ({error.strerror})"
-    except (Unreadable, ValueError, RecursionError) as error:
-        return str(error)
-
-
-def _is_record(record: Record) -> bool:
-    return any(agent.is_record(record) for agent in AGENTS.values())
+def _role_among(agents: Sequence[Agent], path: PurePath, head: Head) -> FileRole | None:
+    for agent in agents:
+        if role := agent.parser.identify(agent.name, path, head.records):
+            return role
+    for agent in agents:
+        if role := agent.parser.identify_by_path(agent.name, path):
+            return role
+    return None

@@ -4,36 +4,54 @@ import os
 import time
 from contextlib import closing, suppress
 from functools import cache, partial
-from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
-from moorage.agents import AGENTS
-from moorage.agents.base import Agent, FileRole, Held
+from moorage.agents.base.agent import Agent
+from moorage.agents.base.parser import FileRole
+from moorage.agents.base.sources import SourceSession, TitleIndex
 from moorage.core import limits, times
 from moorage.core.codec import mend_text
 from moorage.core.errors import Damaged, MoorageError
 from moorage.core.model import Facts, Problem, SessionName
+from moorage.formats import values
 from moorage.formats.json_lines import Position, Splitter
 from moorage.formats.values import digest
 from moorage.ingest import erased_lines, generations, identify, journals
-from moorage.ingest.commit_thread import Writer
-from moorage.ingest.discovery import Found, file_problem, signature
+from moorage.ingest.commit_thread import CommitThread
+from moorage.ingest.discovery import Found, file_problem, journaled_sessions, signature
 from moorage.ingest.erased_lines import Mask
 from moorage.ingest.generations import Blocks, Match
-from moorage.ingest.parse import PARSERS, Parser, cursor_of
+from moorage.ingest.parse import FILE_PARSERS, Checkpoint, FileParser, cursor_of
 from moorage.ingest.source_files import OpenFile, Origin, Unreadable
 from moorage.ingest.sync import Progress, Report
 from moorage.store import blocks, sources, tombstones
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
 from moorage.store.sources import JOURNAL, Generation
-from moorage.store.sync_batch import Seen, Stretch
+from moorage.store.sync_batch import Chunk, Seen
 from moorage.store.sync_commits import Overtaken
 
-_STRETCH_BYTES = 2 * 2**20
+_CHUNK_BYTES = 2 * 2**20
 _SETTLING_SECONDS = 0.02  # a file's times move in steps
 _FILE_WEIGHT = 4096  # what a file costs a batch, however little of it is new
+
+
+class _Incoming(Struct):
+    """The bytes that are to be stored as one of a session's files."""
+
+    role: FileRole
+    slot: str
+    read: Blocks
+    modified_at: int
+    is_packed: bool = False
+    checkpoint: Checkpoint | None = None  # of a journal
+    match: Match | None = None  # set if it is already known which stored generation these bytes continue
+
+    @classmethod
+    def of(cls, file: OpenFile, role: FileRole, slot: str, read: Blocks) -> "_Incoming":
+        return cls(role, slot, read, file.status.st_mtime_ns // 1_000_000, file.packing is not None)
 
 
 class Importer:
@@ -47,14 +65,16 @@ class Importer:
         with database.read() as transaction:
             marked = tombstones.serial(transaction)
         self._revives, self._withholds = revive and marked > 0, not revive and marked > 0
-        self._writer = Writer(database, origin.machine, marked)
+        self._writer = CommitThread(database, origin.machine, marked)
         self._checkout_of = cache(origin.checkout_of)
         self._erasures = erased_lines.Erasures(database)
+        self._identifier = identify.Identifier(origin.agents())
         self._skipped: list[str] = []
         self._read_paths: set[str] = set()
         self._signatures: dict[bytes, str] = {}
         self._in_flight: set[tuple[SessionName, str]] = set()
         self._is_whole: dict[SessionName, bool] = {}  # of the transcripts read so far, which may be uncommitted
+        self._wholly_erased: set[SessionName] = set()  # their transcripts hold nothing but erased lines
         self._done = self._total = 0
 
     def run(self, files: list[Found], problems: dict[int, Problem]) -> None:
@@ -76,7 +96,7 @@ class Importer:
 
     def _try(self, found: Found) -> None:
         try:
-            if found.may_hold and self._read_held(found):
+            if found.is_journaled and self._read_journaled(found):
                 return
             with closing(self._origin.open(found)) as file:
                 seen = Seen(found.path, signature(file.status) + ("" if file.is_settled else " unsettled"))
@@ -95,35 +115,50 @@ class Importer:
         except Exception as error:  # one odd file must not keep all the others from being read
             self._complain(found, f"Moorage could not read this file ({type(error).__name__}); not kept")
 
-    def _read_held(self, found: Found) -> bool:
-        """Returns False for a file that is to be taken for a transcript after all."""
+    def _read_journaled(self, found: Found) -> bool:
+        """Read a database or a document. Return False if it is neither, and is to be read as a transcript after all."""
         with self._database.read() as transaction:
             known = {} if self._reimport else sources.signatures_within(transaction, self._machine, found.path)
-        is_held, fault = False, None
+        is_recognised, fault = False, None
         try:
-            for held in (each for agent in AGENTS.values() for each in agent.held(Path(found.path))):
-                is_held = True
-                seen = Seen(f"{found.path}#{held.role.session.id}", str(digest(held.stamp or found.signature)))
-                if not held.stamp or known.get(os.fsencode(seen.path)) != seen.signature:
-                    self._keep_held(found, held, seen)
+            for session in journaled_sessions(found):
+                is_recognised = True
+                seen = Seen(f"{found.path}#{session.role.session.id}", str(digest(session.stamp or found.signature)))
+                if not session.stamp or known.get(os.fsencode(seen.path)) != seen.signature:
+                    with suppress(_Erased):
+                        self._keep_journal(found, session, seen)
+                    self._writer.batch.seen.append(seen)
         except (ValueError, RecursionError) as error:
-            is_held, fault = True, str(error)
+            is_recognised, fault = True, str(error)
             self._complain(found, fault)
-        if is_held or not found.is_named:
+        if is_recognised or not found.is_named:
             is_settled = time.time() - found.modified > _SETTLING_SECONDS
             signed = found.signature + ("" if is_settled else " unsettled")
             self._writer.batch.seen.append(Seen(found.path, signed, fault=fault))
-        return is_held or not found.is_named
+        return is_recognised or not found.is_named
 
-    def _keep_held(self, found: Found, held: Held, seen: Seen) -> None:
-        if (held.role.session, JOURNAL) in self._in_flight:
+    def _keep_journal(self, found: Found, session: SourceSession, seen: Seen) -> None:
+        self._await_commit_of(session.role.session, JOURNAL)
+        versions = session.message_versions()
+        checkpoint = journals.checkpoint(session, versions)
+        with self._database.read() as transaction:
+            appendix = None if self._reimport else journals.appendix(transaction, session, versions)
+            file = None if appendix else journals.rewritten(transaction, session, found.modified)
+        if appendix:
+            incoming = _Incoming(session.role, JOURNAL, appendix.blocks, int(found.modified * 1000))
+            incoming.checkpoint, incoming.match = checkpoint, Match(appendix.journal, grown=bool(appendix.lines))
+            self._keep(found, incoming, seen)
+        elif file:
+            with closing(file):
+                incoming = _Incoming.of(file, session.role, JOURNAL, file.raw_blocks)
+                incoming.checkpoint = checkpoint
+                self._keep(found, incoming, seen)
+
+    def _await_commit_of(self, session: SessionName, slot: str) -> None:
+        """The same file can come by two paths, and the second has to be compared with what was stored of the first."""
+        if (session, slot) in self._in_flight:
             self._writer.drain()
             self._in_flight.clear()
-        with self._database.read() as transaction:
-            file = journals.extended(transaction, held, found.modified)
-        with closing(file), suppress(_Erased):
-            self._keep(found, file, held.role, JOURNAL, file.raw_blocks, seen)
-        self._writer.batch.seen.append(seen)
 
     def _complain(self, found: Found, reason: str) -> None:
         self._writer.batch.problems |= file_problem(self._origin.shown(found.path), reason)
@@ -132,13 +167,12 @@ class Importer:
         return self._signatures.get(os.fsencode(found.path), "")
 
     def _read(self, found: Found, file: OpenFile, seen: Seen) -> None:
-        if agent := next((agent for agent in AGENTS.values() if agent.title_index == file.path.name), None):
-            self._read_titles(found, file, agent)
+        if index := identify.title_index(file):
+            self._read_titles(found, file, *index)
             return
         role = identify.side_role(file)
         if role is None:
-            head = identify.Head(file)
-            role = identify.transcript_role(file, head)
+            role, head = self._identifier.transcript_role(found, file)
             if role is None:
                 seen.fault = identify.fault_of_unknown(found, file, head)
                 if seen.fault:
@@ -152,37 +186,34 @@ class Importer:
         if role.side is None:
             self._keep_transcript(found, file, role, seen)
         else:
-            self._keep(found, file, role, sources.SIDE + role.side, file.raw_blocks, seen)
+            self._keep(found, _Incoming.of(file, role, sources.SIDE + role.side, file.raw_blocks), seen)
 
     def _keep_transcript(self, found: Found, file: OpenFile, role: FileRole, seen: Seen) -> None:
-        kept = self._keep(found, file, role, sources.TRANSCRIPT, file.blocks, seen)
+        kept = self._keep(found, _Incoming.of(file, role, sources.TRANSCRIPT, file.blocks), seen)
         if file.fault:
             self._complain(found, file.fault)
         # A packed file is kept too, to come back byte for byte, unless the agent's plain file was seen first.
         if file.packing and not kept.is_partial and cursor_of(kept).packed:
             slot = sources.Original(kept.number, kept.size, file.status.st_size, file.packing == "zstd").slot
             opaque = FileRole(role.session, None, form="opaque")
-            self._keep(found, file, opaque, slot, file.raw_blocks, Seen(found.path, ""))
+            self._keep(found, _Incoming.of(file, opaque, slot, file.raw_blocks), Seen(found.path, ""))
 
-    def _keep(
-        self, found: Found, file: OpenFile, role: FileRole, slot: str, read: Blocks, seen: Seen
-    ) -> Generation | Stretch:
-        """Add what is new in a file. Returns the generation that it is, or the last stretch of that."""
-        if (role.session, slot) in self._in_flight:  # the same file by another path: compare it with that one
-            self._writer.drain()
-            self._in_flight.clear()
+    def _keep(self, found: Found, incoming: _Incoming, seen: Seen) -> Generation | Chunk:
+        """Store what is new in a file. Return the generation that it is, or the last chunk that was added to that."""
+        role, slot, read = incoming.role, incoming.slot, incoming.read
+        self._await_commit_of(role.session, slot)
         self._in_flight.add((role.session, slot))
-        match, next_number = self._match(found, file, role, slot, read)
+        match, next_number = (incoming.match, 0) if incoming.match else self._match(found, role, slot, read)
         kept = match.generation if match else None
         is_kept_already = match is not None and not match.grown
-        source = erased_lines.Source(self._machine, seen.path, file.status.st_mtime_ns // 1_000_000)
+        source = erased_lines.Source(self._machine, seen.path, incoming.modified_at)
         mask = None if is_kept_already else self._mask(source, role, slot, read, kept)
         seen.generation, seen.revives = (role.session, slot, kept.number if kept else next_number), self._revives
         if kept and is_kept_already:
             seen.place = role.place if role.place != kept.place else None
             return kept
         self._read_paths.add(found.path)
-        stretch = Stretch(
+        chunk = Chunk(
             *seen.generation,
             place=role.place or (kept.place if kept else None),
             form=role.form,
@@ -192,10 +223,10 @@ class Importer:
             revives=self._revives,
         )
         cursor = cursor_of(kept)
-        cursor.packed = file.packing is not None
-        parser = PARSERS[role.form](role, cursor, partial(self._note_damage, found, role.session, cursor.faults))
+        cursor.packed, cursor.checkpoint = incoming.is_packed, None
+        parser = FILE_PARSERS[role.form](role, cursor, partial(self._note_damage, found, role.session, cursor.faults))
         parser.only = mask.starts() if mask else None
-        return self._copy(read, parser, stretch, kept, mask)
+        return self._copy(incoming, parser, chunk, kept, mask)
 
     def _mask(
         self, source: erased_lines.Source, role: FileRole, slot: str, read: Blocks, kept: Generation | None
@@ -208,6 +239,7 @@ class Importer:
                 raise _Erased
             is_whole = self._is_whole.get(role.session, tombstones.is_whole(transaction, role.session))
             is_erased = is_whole is None and bool(tombstones.last_seqs(transaction, [role.session]))
+        is_erased |= is_whole is None and role.session in self._wholly_erased
         # Of side files, titles and logs of calls repeat the conversation; a log is still read for its tokens.
         repeats = role.side is not None and role.form in ("lines", "document") and (is_erased or is_whole is False)
         if repeats and (is_erased or role.form == "document"):
@@ -221,14 +253,14 @@ class Importer:
         if mask.withheld:
             self._writer.batch.withheld.append(mask.withheld)
         if mask.hides_any and not (mask.kept or kept or repeats):
-            self._is_whole[role.session] = self._is_whole.get(role.session, False)
+            self._wholly_erased.add(role.session)
             raise _Erased
         is_partial = mask.hides_any or repeats or bool(kept and kept.is_partial)
         if role.side is None:
             self._is_whole[role.session] = not is_partial
         return mask if is_partial else None
 
-    def _match(self, found: Found, file: OpenFile, role: FileRole, slot: str, read: Blocks) -> tuple[Match | None, int]:
+    def _match(self, found: Found, role: FileRole, slot: str, read: Blocks) -> tuple[Match | None, int]:
         with self._database.read() as transaction:
             kept = sources.of_slot(transaction, role.session, slot)
             if not kept:
@@ -241,28 +273,30 @@ class Importer:
             return generations.find(transaction, kept, read, followed), next_number
 
     def _copy(
-        self, read: Blocks, parser: Parser, stretch: Stretch, kept: Generation | None, mask: Mask | None
-    ) -> Stretch:
+        self, incoming: _Incoming, parser: FileParser, chunk: Chunk, kept: Generation | None, mask: Mask | None
+    ) -> Chunk:
         """Pack the bytes that are not kept, and parse those that are not parsed, in one pass."""
         kept_size, parsed = kept.size if kept else 0, parser.cursor.position.offset
         start = parsed // BLOCK_BYTES * BLOCK_BYTES
-        for block in read(start // BLOCK_BYTES):
+        for block in incoming.read(start // BLOCK_BYTES):
             end = start + len(block)
-            if stretch.size - (stretch.size_before or 0) >= _STRETCH_BYTES:
-                stretch = self._hand_over(stretch, parser)
+            if chunk.size - (chunk.size_before or 0) >= _CHUNK_BYTES:
+                chunk = self._hand_over(chunk, parser)
             stored = self._stored(kept, start, block, mask is not None) if kept and start < kept_size else b""
             if end > kept_size or mask:  # a half-written line is blank until it is whole
                 blanked = mask.blank(start, block, stored) if mask else None
-                self._writer.add_block(stretch, start // BLOCK_BYTES, block, blanked)
-                stretch.size = end
+                self._writer.add_block(chunk, start // BLOCK_BYTES, block, blanked)
+                chunk.size = end
             parser.feed(block[parsed - start :] if parsed > start else block)
             start = end
         if start < kept_size:
             raise _Changed
-        stretch.size = start
+        chunk.size = start
         parser.finish()
-        self._hand_over(stretch, parser)
-        return stretch
+        # Only the last chunk may have it: after a crash between two, the journal would lack rows that it vouches for.
+        parser.cursor.checkpoint = None if mask else incoming.checkpoint
+        self._hand_over(chunk, parser)
+        return chunk
 
     def _stored(self, kept: Generation, start: int, block: bytes, is_wanted: bool) -> bytes:
         """A block that is partly kept is about to be replaced, so it must not have changed since it was compared."""
@@ -272,17 +306,17 @@ class Importer:
                 raise _Changed
             return blocks.load(transaction, kept.key, number) if is_wanted else b""
 
-    def _hand_over(self, stretch: Stretch, parser: Parser) -> Stretch:
-        """Add a finished stretch to the batch, and return the next."""
-        parser.hand_over(stretch)
-        facts = stretch.facts = stretch.facts or Facts()
+    def _hand_over(self, chunk: Chunk, parser: FileParser) -> Chunk:
+        """Add a finished chunk to the batch, and return the next."""
+        parser.hand_over(chunk)
+        facts = chunk.facts = chunk.facts or Facts()
         facts.checkout = self._checkout_of(facts.cwd) if facts.cwd else None
         if parser.role.parent_id:
             facts.parent_id, facts.parent_kind = parser.role.parent_id, "subagent"
-        self._writer.batch.stretches.append(stretch)
-        added = stretch.size - (stretch.size_before or 0)
+        self._writer.batch.chunks.append(chunk)
+        added = chunk.size - (chunk.size_before or 0)
         self._advance(added, added)
-        return msgspec.structs.replace(stretch, size_before=stretch.size, blocks=[])
+        return msgspec.structs.replace(chunk, size_before=chunk.size, blocks=[])
 
     def _advance(self, read: int, weight: int) -> None:
         self._done += read
@@ -290,12 +324,18 @@ class Importer:
         self._writer.batch.weight += weight
         self._writer.offer(self._total - self._done)
 
-    def _read_titles(self, found: Found, file: OpenFile, agent: Agent) -> None:
+    def _read_titles(self, found: Found, file: OpenFile, agent: Agent, index: TitleIndex) -> None:
         splitter = Splitter(
-            Position(), lambda record: "id" in record, partial(self._note_damage, found, agent.name, {})
+            Position(), lambda record: index.id_field in record, partial(self._note_damage, found, agent.name, {})
         )
         located = [each for block in file.blocks() for each in splitter.feed(block)] + list(splitter.finish())
-        for session_id, title in filter(None, (agent.indexed_title(record) for *_, record in located)):
+        for *_, record in located:
+            session_id, title = (
+                values.identifier(record.get(index.id_field)),
+                values.title(record.get(index.title_field)),
+            )
+            if not (session_id and title):
+                continue
             self._writer.batch.titles[session_id, agent.name] = title
 
     def _note_damage(self, found: Found, whose: object, seen: dict[int, int], line: int, data: bytes, why: str) -> None:

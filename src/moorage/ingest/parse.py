@@ -7,23 +7,32 @@ import msgspec
 from msgspec import Struct, field
 
 from moorage.agents import AGENTS
-from moorage.agents.base import ORIGIN, FileRole, Line, Record
+from moorage.agents.base.parser import ORIGIN, FileRole, ParsedRecord
 from moorage.core import codec, limits, times
 from moorage.core.errors import Damaged
 from moorage.core.model import Content, Facts, Reply, derived_id
 from moorage.core.text import one_line
 from moorage.formats import values
 from moorage.formats.json_lines import Located, OnDamage, Position, Splitter
+from moorage.formats.values import Record
 from moorage.indexes.remotes import RemoteFinder, normalised
 from moorage.store import ledger
 from moorage.store.sources import Generation
-from moorage.store.sync_batch import HANDED_OVER, PLAIN_TEXT, PROSE, VIEW_SHIFT, NewEntry, Stretch
+from moorage.store.sync_batch import HANDED_OVER, PLAIN_TEXT, PROSE, VIEW_SHIFT, Chunk, NewEntry
 from moorage.store.words import fold
 
 _TEXT_ENTRY_BYTES = 2**20
 _COMMAND = re.compile(r"/[\w:-]+\s*")  # a mistyped slash command reaches the model, but makes no title
 _NO_STATE = msgspec.Raw(b"null")
 _MOST_UNKNOWN_TYPES = 32
+
+
+class Checkpoint(Struct, array_like=True):
+    """What a sync saw of a journal's session, so that the next can skip the messages that have not changed."""
+
+    settled: int  # how many of the session's first messages `checksum` covers
+    checksum: int
+    recent: dict[str, int]  # for the records of the later messages and of the session itself: each row's checksum
 
 
 class Cursor(Struct, omit_defaults=True):
@@ -37,16 +46,17 @@ class Cursor(Struct, omit_defaults=True):
     unknown: dict[str, int] = {}  # how many records there were of each type that the parser does not know
     # Moorage dates the lines of a handoff a millisecond apart. While they go on, this is the time of the first.
     handed_at: int | None = None
+    checkpoint: Checkpoint | None = None  # of a journal
 
 
-def cursor_of(kept: Generation | Stretch | None) -> Cursor:
+def cursor_of(kept: Generation | Chunk | None) -> Cursor:
     try:
         return msgspec.json.decode(kept.cursor, type=Cursor) if kept else Cursor()
     except ValueError:
         raise Damaged("the store's note of how far a file was read is damaged") from None
 
 
-class Parser:
+class FileParser:
     """Keeps the bytes and reads nothing out of them. The other forms build on this."""
 
     def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
@@ -62,13 +72,13 @@ class Parser:
     def finish(self) -> None:
         """The file ends here, for now."""
 
-    def hand_over(self, stretch: Stretch) -> None:
-        """Give `stretch` all that was read since the last one."""
-        stretch.entries, self.entries = self.entries, []
-        stretch.cursor = msgspec.json.encode(self.cursor)
+    def hand_over(self, chunk: Chunk) -> None:
+        """Give `chunk` all that was read since the last one."""
+        chunk.entries, self.entries = self.entries, []
+        chunk.cursor = msgspec.json.encode(self.cursor)
 
 
-class TextParser(Parser):
+class TextParser(FileParser):
     """A tool's whole output, saved beside the transcript. It becomes searchable in pieces."""
 
     def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
@@ -94,14 +104,14 @@ class TextParser(Parser):
         position.offset += length
 
 
-class LinesParser(Parser):
+class JsonLinesParser(FileParser):
     """JSON lines. Each record becomes an entry, whether or not its agent's reader knows the type."""
 
     def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
         super().__init__(role, cursor, on_damage)
-        agent = AGENTS[role.session.agent]
-        self.reader = agent.reader(role, None if cursor.reader == _NO_STATE else bytes(cursor.reader))
-        self._splitter = Splitter(self.cursor.position, agent.is_record, on_damage)
+        parser_type = AGENTS[role.session.agent].parser
+        self.agent_parser = parser_type(role, None if cursor.reader == _NO_STATE else bytes(cursor.reader))
+        self._splitter = Splitter(self.cursor.position, parser_type.is_record, on_damage)
         self._replies: dict[int, Reply] = {}
         self._latest = times.latest_plausible()
         self._remotes = RemoteFinder()
@@ -116,16 +126,16 @@ class LinesParser(Parser):
         """Those that were read since the last hand-over."""
         return list(self._replies.values())
 
-    def hand_over(self, stretch: Stretch) -> None:
-        self.cursor.reader = msgspec.Raw(msgspec.json.encode(self.reader.state))
-        super().hand_over(stretch)
-        stretch.replies, self._replies = self.replies(), {}
-        facts = stretch.facts = self.reader.facts
-        self.reader.facts = Facts()
+    def hand_over(self, chunk: Chunk) -> None:
+        self.cursor.reader = msgspec.Raw(msgspec.json.encode(self.agent_parser.state))
+        super().hand_over(chunk)
+        chunk.replies, self._replies = self.replies(), {}
+        facts = chunk.facts = self.agent_parser.facts
+        self.agent_parser.facts = Facts()
         facts.remote, facts.likely_remote = normalised(facts.remote), normalised(facts.likely_remote)
         if (facts.started_at or 0) > self._latest:
             facts.started_at = None
-        stretch.sound = self.cursor.records > sum(self.cursor.faults.values())
+        chunk.sound = self.cursor.records > sum(self.cursor.faults.values())
 
     def _read(self, records: Iterable[Located]) -> None:
         cursor = self.cursor
@@ -133,7 +143,7 @@ class LinesParser(Parser):
             is_withheld = self.only is not None and start not in self.only
             first = self._withhold(number, record) if is_withheld else self._understand(number, record)
             if cursor.records == 0 and (origin := values.identifier(record.get(ORIGIN))):
-                self.reader.facts.goes_on_from = origin
+                self.agent_parser.facts.goes_on_from = origin
                 cursor.handed_at = times.from_record(record.get("timestamp") or record.get("startTime"))
             elif cursor.handed_at and not 0 <= (first.at or 0) - cursor.handed_at <= cursor.records:
                 cursor.handed_at = None
@@ -166,29 +176,29 @@ class LinesParser(Parser):
         if name in unknown or len(unknown) < _MOST_UNKNOWN_TYPES:
             unknown[name] = unknown.get(name, 0) + 1
 
-    def _withhold(self, number: int, record: Record) -> Line:
+    def _withhold(self, number: int, record: Record) -> ParsedRecord:
         """The reader has to see the record, to understand later ones; but none of its words may stay."""
-        facts = self.reader.facts
+        facts = self.agent_parser.facts
         titles = facts.title, facts.title_rank, facts.prompt, dict(facts.leaf_titles)
         line = self._understand(number, record)
         facts.title, facts.title_rank, facts.prompt, facts.leaf_titles = titles
         facts.likely_remote = None
-        self.reader.forget_text()
+        self.agent_parser.forget_text()
         for reply in filter(None, (each.reply for each in (line, *line.more))):
             reply.universal = True  # so that it is found among the erased sessions' replies
-        more = [Line(fingerprint=each.fingerprint, reply=each.reply) for each in line.more]
-        return Line(at=line.at, fingerprint=line.fingerprint, reply=line.reply, more=more)
+        more = [ParsedRecord(fingerprint=each.fingerprint, reply=each.reply) for each in line.more]
+        return ParsedRecord(at=line.at, fingerprint=line.fingerprint, reply=line.reply, more=more)
 
-    def _understand(self, number: int, record: Record) -> Line:
+    def _understand(self, number: int, record: Record) -> ParsedRecord:
         try:
-            return self.reader.read(record)
+            return self.agent_parser.parse(record)
         except values.BadUsage as error:
             self.on_damage(number, values.canonical(record), f"{error}; the line is kept, but not billed")
-            return Line(AGENTS[self.role.session.agent].content(record))
+            return ParsedRecord(self.agent_parser.content(record))
         except Exception:  # whatever one record does to a parser, the others are still read
             reason = "a record of a known type but an unknown shape; kept, but not read"
             self.on_damage(number, str(number).encode(), reason)
-            return Line()
+            return ParsedRecord()
 
     def _describe(self, entry: NewEntry, content: Content, inherited: bool) -> None:
         entry.kind, entry.role, entry.words = content.kind, content.role, fold(content.text)
@@ -199,7 +209,7 @@ class LinesParser(Parser):
             entry.parent_id = self.cursor.tip
         if not content.aside:
             self.cursor.tip = entry.id or derived_id(entry.fingerprint)
-        facts = self.reader.facts
+        facts = self.agent_parser.facts
         if facts.likely_remote is None:
             facts.likely_remote = self._remotes.follow(content)
         if facts.prompt is None and not (content.aside or inherited):
@@ -209,7 +219,7 @@ class LinesParser(Parser):
                 facts.prompt = values.title(content.text)
 
 
-class DocumentParser(LinesParser):
+class DocumentParser(JsonLinesParser):
     """One small JSON document, such as a title. It is read again whole whenever it changes."""
 
     def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
@@ -222,16 +232,16 @@ class DocumentParser(LinesParser):
 
     def finish(self) -> None:
         try:
-            self.reader.read(values.table(codec.decode(self._data.removeprefix(b"\xef\xbb\xbf"))))
+            self.agent_parser.parse(values.as_dict(codec.decode(self._data.removeprefix(b"\xef\xbb\xbf"))))
             self.cursor.records, self.cursor.faults = 1, {}
         except Exception:
             if self._data.strip():
                 self.on_damage(1, self._data, "not a JSON document; kept, but not read")
 
 
-PARSERS: dict[str, Callable[[FileRole, Cursor, OnDamage], Parser]] = {
-    "lines": LinesParser,
+FILE_PARSERS: dict[str, Callable[[FileRole, Cursor, OnDamage], FileParser]] = {
+    "lines": JsonLinesParser,
     "text": TextParser,
     "document": DocumentParser,
-    "opaque": Parser,
+    "opaque": FileParser,
 }

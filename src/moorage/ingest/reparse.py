@@ -8,46 +8,55 @@ from pathlib import PurePath
 from msgspec.structs import replace
 
 from moorage.agents import AGENTS
-from moorage.agents.base import FileRole
+from moorage.agents.base.parser import FileRole
 from moorage.core.errors import Damaged
-from moorage.core.model import PARSERS_VERSION
 from moorage.indexes import checkouts, projects, words
 from moorage.ingest import base_files
-from moorage.ingest.parse import PARSERS, Cursor, cursor_of
-from moorage.store import blocks, checksums, machines, reparse, reply_matches, sessions, sources
+from moorage.ingest.parse import FILE_PARSERS, Cursor, cursor_of
+from moorage.store import blocks, checksums, machines, parser_versions, reparse, reply_matches, sessions, sources
 from moorage.store import projects as stored_projects
 from moorage.store.database import Database, Transaction
 from moorage.store.reparse import Reading
 from moorage.store.session_batches import Shown, batches
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import ANCESTOR, SIDE, TRANSCRIPT, Generation
-from moorage.store.sync_batch import Stretch
+from moorage.store.sync_batch import Chunk
 
 
 def catch_up(database: Database, shown: Shown) -> None:
-    """The caller has its turn at syncing. If it is killed, the next goes on from the last batch."""
+    """Parse the sessions of each agent whose parser is newer than the one that read them.
+
+    The caller has its turn at syncing. If it is killed, the next one goes on from the last batch.
+    """
     with database.read() as transaction:
-        version, target, reached = sources.parsing(transaction)
-    if version < PARSERS_VERSION:
-        rebuild(database, shown, reached * (target == PARSERS_VERSION), version)
+        starts = parser_versions.outdated(transaction)
+    if starts:
+        _rebuild(database, shown, starts)
 
 
-def rebuild(database: Database, shown: Shown, after: int = 0, version: int | None = None) -> None:
-    """All that is derived, of every session. With the `version` that read them before, it notes how far it is."""
-    for keys in batches(database, shown, after):
+def rebuild(database: Database, shown: Shown) -> None:
+    """Rebuild everything that is derived, for every session."""
+    _rebuild(database, shown, dict.fromkeys(parser_versions.current(), 0))
+
+
+def _rebuild(database: Database, shown: Shown, starts: dict[str, int]) -> None:
+    """Rebuild those agents' sessions, each agent's from after the key that is given for it."""
+
+    def is_due(key: int, agent: str) -> bool:
+        return key > starts.get(parser_versions.group_of(agent), key)
+
+    for keys in batches(database, shown, is_due):
         with database.write() as transaction:
             transaction.lock("import")
             for session in sessions.by_keys(transaction, keys).values():
                 _read_again(transaction, session)
             words.rebuild(database, transaction, list(sessions.by_keys(transaction, keys).values()))
-            if version is not None:
-                sources.note_parsing(transaction, version, PARSERS_VERSION, keys[-1])
+            parser_versions.save_progress(transaction, starts, keys[-1])
     with database.write() as transaction:
         transaction.lock("import")
         _examine_folders(transaction)
-        if version is not None:
-            sources.mark_outdated(transaction)  # a file that was passed over may be readable now
-        sources.note_parsing(transaction, PARSERS_VERSION, PARSERS_VERSION, 0)
+        sources.mark_outdated(transaction, list(parser_versions.outdated(transaction)))
+        parser_versions.mark_current(transaction, list(starts))
 
 
 def _read_again(transaction: Transaction, session: SessionRow) -> None:
@@ -59,11 +68,11 @@ def _read_again(transaction: Transaction, session: SessionRow) -> None:
 
 
 def _with_its_real_agent(transaction: Transaction, session: SessionRow) -> SessionRow:
-    suspects = [agent for agent in AGENTS.values() if agent.once_taken_for == session.agent]
+    suspects = [agent for agent in AGENTS.values() if agent.spec.former_name == session.agent]
     for kept in sources.of_slot(transaction, session.name, TRANSCRIPT)[:1] if suspects else ():
         first = base_files.first_record(transaction, kept)
         for agent in suspects:
-            if agent.is_record(first) and reparse.rename_agent(transaction, session, agent.name):
+            if agent.parser.is_record(first) and reparse.rename_agent(transaction, session, agent.name):
                 return replace(session, agent=agent.name)
     return session
 
@@ -93,7 +102,7 @@ def read(transaction: Transaction, session: SessionRow) -> Reading | None:
             read = blocks.stream(transaction, generation.key, generation.size, lost.append)
             role = _found_role(transaction, session, generation)
             placed = replace(generation, place=role.place) if role else generation
-            reading.stretches[generation.key] = parse(session, placed, read, role.parent_id if role else None)
+            reading.chunks[generation.key] = parse(session, placed, read, role.parent_id if role else None)
             reading.is_whole &= not lost
     return reading
 
@@ -103,13 +112,13 @@ def _found_role(transaction: Transaction, session: SessionRow, kept: Generation)
     if kept.place is None and kept.slot == TRANSCRIPT:
         for path in sources.paths_of(transaction, kept.key):
             first = base_files.first_record(transaction, kept)
-            role = AGENTS[session.agent].by_content(PurePath(path.removesuffix(".zst")), [first])
+            role = AGENTS[session.agent].parser.identify(session.agent, PurePath(path.removesuffix(".zst")), [first])
             if role and role.session == session.name:
                 return role
     return None
 
 
-def parse(session: SessionRow, kept: Generation, read: Iterable[bytes], found_parent: str | None = None) -> Stretch:
+def parse(session: SessionRow, kept: Generation, read: Iterable[bytes], found_parent: str | None = None) -> Chunk:
     side = kept.slot.removeprefix(SIDE) if kept.slot.startswith(SIDE) else None
     parent_id = found_parent or (session.parent_id if session.parent_kind == "subagent" else None)
     role = FileRole(
@@ -119,7 +128,7 @@ def parse(session: SessionRow, kept: Generation, read: Iterable[bytes], found_pa
     with suppress(Damaged):
         before = cursor_of(kept)
         cursor.packed, cursor.faults = before.packed, before.faults
-    parser = PARSERS[kept.form](role, cursor, lambda *damage: None)
+    parser = FILE_PARSERS[kept.form](role, cursor, lambda *damage: None)
     for block in read:
         done = len(parser.entries)
         parser.feed(block)
@@ -127,12 +136,12 @@ def parse(session: SessionRow, kept: Generation, read: Iterable[bytes], found_pa
             entry.words = ""  # they would fill the memory, and are read again for the index
     parser.finish()
     parser.hand_over(
-        stretch := Stretch(session.name, kept.slot, kept.number, kept.place, kept.form, kept.modified_at, None)
+        chunk := Chunk(session.name, kept.slot, kept.number, kept.place, kept.form, kept.modified_at, None)
     )
-    if stretch.facts and stretch.facts.cwd and not session.cwd:
-        stretch.facts.checkout = checkouts.of_folder(stretch.facts.cwd)
-    if stretch.facts and stretch.facts.place:
-        stretch.place = stretch.facts.place
-    if stretch.facts and found_parent:
-        stretch.facts.parent_id, stretch.facts.parent_kind = found_parent, "subagent"
-    return stretch
+    if chunk.facts and chunk.facts.cwd and not session.cwd:
+        chunk.facts.checkout = checkouts.of_folder(chunk.facts.cwd)
+    if chunk.facts and chunk.facts.place:
+        chunk.place = chunk.facts.place
+    if chunk.facts and found_parent:
+        chunk.facts.parent_id, chunk.facts.parent_kind = found_parent, "subagent"
+    return chunk

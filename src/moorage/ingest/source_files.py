@@ -4,9 +4,11 @@ import codecs
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
+from moorage.agents import AGENTS
+from moorage.agents.base.agent import Agent
 from moorage.core import codec, limits
 from moorage.core.model import Checkout
 from moorage.indexes import checkouts
@@ -100,6 +102,10 @@ class Origin:
 
     def open(self, found: Found) -> OpenFile:
         return OpenFile(found.path)
+
+    def agents(self) -> Iterable[Agent]:
+        """Return the agents, with their folders where this machine has them."""
+        return AGENTS.values()
 
     def shown(self, path: str) -> str:
         return path

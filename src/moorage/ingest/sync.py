@@ -11,10 +11,10 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from moorage.core.errors import StorageError
-from moorage.core.model import PARSERS_VERSION, Problem
+from moorage.core.model import Problem
 from moorage.ingest.discovery import Discovery, Found
 from moorage.ingest.source_files import Origin
-from moorage.store import machines, problems, sources
+from moorage.store import machines, parser_versions, problems, sources
 from moorage.store.database import SHORT_WAIT_SECONDS, Database, TurnTaken
 
 
@@ -82,9 +82,9 @@ def sync(
 
 
 def upgrade(database: Database, progress: Progress) -> None:
-    """Read the kept history again, if older parsers read it last. Otherwise this only reads one row."""
+    """Read the kept history again, if older parsers read it last. Otherwise this only reads one small table."""
     with database.read() as transaction:
-        if sources.parsing(transaction)[0] >= PARSERS_VERSION:
+        if not parser_versions.outdated(transaction):
             return
     from moorage.ingest import reparse
 

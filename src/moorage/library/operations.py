@@ -323,7 +323,7 @@ def packed_metadata(metadata: object) -> bytes:
 
 
 def _is_pending(message: dict[str, Any]) -> bool:
-    return "pending" in (message.get("stopReason"), values.table(message.get("message")).get("stopReason"))
+    return "pending" in (message.get("stopReason"), values.as_dict(message.get("message")).get("stopReason"))
 
 
 def _id_or_none(entry: Entry | str | None) -> str | None:

@@ -6,12 +6,12 @@ from moorage.library.context import whole_from
 from moorage.store import entries as rows
 from moorage.store import library_sessions
 from moorage.store.database import Transaction
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 from moorage.store.library_sessions import Head
 
 
 def entries(transaction: Transaction, head: Head, seqs: list[int]) -> list[Entry]:
-    agent, reader = library_sessions.card(transaction, head.key).agent, Reader(transaction)
+    agent, reader = library_sessions.card(transaction, head.key).agent, EventReader(transaction)
     found = {row.seq: row for row in rows.at_seqs(transaction, head.key, seqs)}
     return [
         Entry(

@@ -21,7 +21,7 @@ from moorage.render import formatting
 from moorage.store import entries, sessions
 from moorage.store.database import Database, Transaction
 from moorage.store.entries import EntryRow
-from moorage.store.events import Event, Reader
+from moorage.store.events import Event, EventReader
 from moorage.store.sessions import SessionRow
 
 _AT_ONCE = 100  # rows or entries, more than which no answer holds
@@ -63,7 +63,7 @@ class Recall:
 
     def read(self, answer: Answer, name: str, around: int | None, cursor: str | None) -> str:
         with self._database.read() as transaction:
-            session, reader = self._find(transaction, name), Reader(transaction, whole_outputs=True, redacts=True)
+            session, reader = self._find(transaction, name), EventReader(transaction, whole_outputs=True, redacts=True)
             seq, offset = _position(cursor) if cursor else (around or 0, 0)
             if around and not cursor:
                 kept_back = answer.room - answer.room // 4

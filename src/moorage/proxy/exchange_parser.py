@@ -6,13 +6,12 @@ from typing import Any
 
 import msgspec
 
-from moorage.agents.base import Record
 from moorage.core import codec
 from moorage.core.model import LOCAL, PROXY, STATED, Reply, SessionName
 from moorage.core.text import one_line
 from moorage.formats import dialects, http_bodies, messages, usage
 from moorage.formats.dialects.base import Answer, Dialect
-from moorage.formats.values import digest, flatten, identifier, string, table
+from moorage.formats.values import Record, as_dict, as_string, digest, flatten, identifier
 from moorage.indexes import checkouts
 from moorage.proxy import session_identity
 from moorage.proxy.exchange import HUNG_UP, Exchange
@@ -29,7 +28,7 @@ def read(exchange: Exchange) -> Call:
         launch=exchange.launch,
         name=claim.name if claim else None,
         parent_id=claim.parent_id if claim else None,
-        is_errand=claim is not None and claim.is_errand,
+        is_auxiliary=claim is not None and claim.is_auxiliary,
         cwd=exchange.cwd and codec.mend_text(exchange.cwd),
         checkout=checkouts.of_folder(exchange.cwd) if exchange.cwd else None,
         method=exchange.method,
@@ -61,7 +60,7 @@ def _understand(call: Call, exchange: Exchange, request: Record, dialect: Dialec
     call.alias = digest(exchange.request_id) if exchange.request_id else None
     call.follows = _key_of(request.get("previous_response_id"))
     kept = request.get("conversation")
-    if conversation := identifier(table(kept).get("id", kept)):
+    if conversation := identifier(as_dict(kept).get("id", kept)):
         call.name, call.is_kept_upstream = call.name or SessionName(PROXY, conversation), True
     given = request.get(dialect.messages)
     asked = [{"role": "user", "content": given}] if isinstance(given, str) else given if isinstance(given, list) else []
@@ -69,11 +68,11 @@ def _understand(call: Call, exchange: Exchange, request: Record, dialect: Dialec
     # Agents ask for titles and the like with no tools, beside the conversation.
     is_agents = call.name is not None and call.name.agent != PROXY
     call.is_toolless = is_agents and not request.get("tools")
-    call.is_aside = call.is_errand or (call.is_toolless and "format" in table(request.get("output_config")))
+    call.is_aside = call.is_auxiliary or (call.is_toolless and "format" in as_dict(request.get("output_config")))
 
 
 def _error(exchange: Exchange, answer: Answer, body: bytes) -> str | None:
-    said = string(table(answer.error).get("message")) or flatten(answer.error)
+    said = as_string(as_dict(answer.error).get("message")) or flatten(answer.error)
     if (exchange.status or 0) >= 400:
         said = (
             said or exchange.error or body[: _ERROR_CHARS * 8].decode(errors="replace") or f"status {exchange.status}"
@@ -121,7 +120,7 @@ def _said(message: Any) -> Said:
         if part.kind != "thinking"
     ]
     gist += [str(digest(part.data)) for part in content.parts if part.data]
-    is_instruction = table(message).get("role") in ("system", "developer")
+    is_instruction = as_dict(message).get("role") in ("system", "developer")
     return Said(
         message,
         None if is_instruction else content.role,

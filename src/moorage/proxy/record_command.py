@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from moorage.agents import AGENTS
-from moorage.agents.launcher import Pointing
+from moorage.agents.base.launcher import ProxyLaunch, launcher_of
 from moorage.core.errors import MoorageError
 from moorage.proxy.exchange import Exchange
 from moorage.proxy.recorder_client import Recorder
@@ -49,13 +49,15 @@ def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) 
         upstreams = Upstreams(f"{origin}/{secret}", flags, os.environ)
         environment = {**os.environ, **upstreams.variables(), **_bypassing_loopback(os.environ)}
         arguments = list(command[1:])
-        if driver := next((each.driver() for each in AGENTS.values() if each.program == Path(program).name), None):
-            prefix = f"{origin}/{_OWN_PROCESSES if driver.takes_url_as_argument else secret}"
+        agent = AGENTS.get(Path(program).name)
+        if agent and agent.spec.launcher:
+            launcher = launcher_of(agent)
+            prefix = f"{origin}/{_OWN_PROCESSES if launcher.takes_url_as_argument else secret}"
 
             def route(dialect: str, configured: str | None) -> str:
                 return f"{prefix}/{upstreams.add(dialect, configured)}"
 
-            arguments = driver.pointed(Pointing(arguments, Path(cwd), Path(private), route, environment))
+            arguments = launcher.proxy_arguments(ProxyLaunch(arguments, Path(cwd), Path(private), route, environment))
         # From here on signals are only waited for, on this thread; those that it starts inherit that.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
         signal.signal(signal.SIGCHLD, lambda *arguments: None)  # one that is ignored may never be pending

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from moorage.core import codec
-from moorage.formats.values import listed, table
+from moorage.formats.values import as_dict, as_list
 
 _ASKING = b'{"stream_options":{"include_usage":true},'
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
@@ -15,13 +15,13 @@ _NULL_USAGE = re.compile(rb', ?"usage": ?null(?=[,}])|(?<=\{)"usage": ?null, ?')
 def asking(body: bytes) -> bytes | None:
     """Return the request as it has to be sent, or None if it is no stream or asks already."""
     with suppress(ValueError):
-        request = table(codec.decode(body)) if b'"stream"' in body else {}
+        request = as_dict(codec.decode(body)) if b'"stream"' in body else {}
         options = request.get("stream_options")
-        if request.get("stream") is not True or table(options).get("include_usage"):
+        if request.get("stream") is not True or as_dict(options).get("include_usage"):
             return None
         if "stream_options" not in request:
             return body.replace(b"{", _ASKING, 1)  # so that every other byte stays as it was
-        return codec.encode(request | {"stream_options": table(options) | {"include_usage": True}})
+        return codec.encode(request | {"stream_options": as_dict(options) | {"include_usage": True}})
     return None
 
 
@@ -42,8 +42,8 @@ def _is_only_usage(event: bytes) -> bool:
     if not re.search(rb'"usage": ?\{', event):
         return False
     with suppress(ValueError):
-        chunk = table(codec.decode(event.partition(b"data:")[2]))
-        choices = map(table, listed(chunk.get("choices")))
-        says_more = any(each.get("finish_reason") or any(table(each.get("delta")).values()) for each in choices)
+        chunk = as_dict(codec.decode(event.partition(b"data:")[2]))
+        choices = map(as_dict, as_list(chunk.get("choices")))
+        says_more = any(each.get("finish_reason") or any(as_dict(each.get("delta")).values()) for each in choices)
         return "usage" in chunk and not says_more and "error" not in chunk
     return False

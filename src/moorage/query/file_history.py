@@ -16,7 +16,7 @@ from moorage.formats.tools import Touch
 from moorage.indexes import checkouts, projects
 from moorage.store import entries, sessions, words
 from moorage.store.database import Term, Transaction
-from moorage.store.events import Event, Reader
+from moorage.store.events import Event, EventReader
 from moorage.store.sessions import SessionRow
 
 _STRENGTH = {touch: rank for rank, touch in enumerate(get_args(Touch))}
@@ -47,7 +47,7 @@ def find(transaction: Transaction, typed: str, filters: Filters) -> list[Touched
     top = projects.top_of(transaction, os.path.dirname(real))
     project, within, tops = projects.of_folder(transaction, top), os.path.relpath(real, top), cache(_possible_tops)
     rows = entries.said_by_models(transaction, [Term(split)], filters)
-    owners, reader = sessions.by_keys(transaction, list({row.session for row in rows})), Reader(transaction)
+    owners, reader = sessions.by_keys(transaction, list({row.session for row in rows})), EventReader(transaction)
     found: dict[int, Touched] = {}
     for row in rows:
         session = owners[row.session]
@@ -81,7 +81,7 @@ def _resolved(folder: str, path: str) -> str:
 
 
 def _has_failed(transaction: Transaction, session: SessionRow, seq: int, call_id: str) -> bool:
-    reader = Reader(transaction)
+    reader = EventReader(transaction)
     rows = entries.after(transaction, session.key, seq, _AHEAD, bookkeeping=False)
     said = (reader.event(session.agent, row).content for row in rows if row.role in ("tool", "user"))
     results = (part for content in said if content for part in content.parts if part.kind == "result")

@@ -6,9 +6,9 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from moorage.agents.base import FileRole
+from moorage.agents.base.parser import FileRole
 from moorage.core.model import Reply, SessionName, Totals
-from moorage.ingest.parse import Cursor, LinesParser
+from moorage.ingest.parse import Cursor, JsonLinesParser
 from moorage.query import cost
 from moorage.query.prices import PriceBook, price
 from moorage.store import ledger, machines, sessions, sources
@@ -61,7 +61,7 @@ def _since_last_sync(wanted: Wanted, read: dict[str, tuple[int, bytes]]) -> list
     with suppress(OSError, ValueError):
         if os.stat(path).st_size > size:
             cursor = msgspec.json.decode(saved, type=Cursor)
-            parser = LinesParser(FileRole(SessionName(wanted.agent, wanted.id), None), cursor, lambda *damage: None)
+            parser = JsonLinesParser(FileRole(SessionName(wanted.agent, wanted.id), None), cursor, lambda *damage: None)
             with open(path, "rb") as file:
                 file.seek(cursor.position.offset)
                 while data := file.read(_BLOCK):

@@ -8,13 +8,14 @@ from typing import Any
 import msgspec
 
 from moorage.agents import AGENTS
-from moorage.agents.base import Agent, Quota
+from moorage.agents.base.agent import Agent
+from moorage.agents.base.capabilities import Quota
 from moorage.core import times
 from moorage.core.model import Filters
 from moorage.platform.files import make_folder, replace_file
 from moorage.store import entries, sessions
 from moorage.store.database import Transaction
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 
 _FILE = "quotas.json"  # those that an agent tells only its status line
 _SESSIONS, _LINES = 30, 100  # of the newest, that are looked through
@@ -22,7 +23,7 @@ _WINDOWS = {300: "5h", 10_080: "weekly"}
 
 
 def latest(transaction: Transaction, home: Path) -> list[Quota]:
-    logged = [quota for agent in AGENTS.values() if agent.logs_quotas for quota in _in_transcripts(transaction, agent)]
+    logged = [quota for agent in AGENTS.values() for quota in _in_transcripts(transaction, agent)]
     return _newest([*_noted(home), *logged])
 
 
@@ -78,7 +79,10 @@ def _noted(home: Path) -> list[Quota]:
 
 
 def _in_transcripts(transaction: Transaction, agent: Agent) -> Iterator[Quota]:
-    reader, newest = Reader(transaction), 0
+    reports = agent.spec.quota
+    if reports is None or not reports.in_transcripts:
+        return
+    reader, newest = EventReader(transaction), 0
     for session in sessions.newest(transaction, Filters(agent=agent.name), everything=True, limit=_SESSIONS):
         if session.updated_at < newest:
             return
@@ -87,7 +91,7 @@ def _in_transcripts(transaction: Transaction, agent: Agent) -> Iterator[Quota]:
             if row.role == "user" and row.copied:  # what a fork replays has the fork's time, and old readings
                 break
             payload = reader.event(agent.name, row).payload if row.at and not row.role else None
-            if isinstance(payload, dict) and (found := agent.quotas(payload, row.at or 0)):
+            if isinstance(payload, dict) and (found := reports.quotas(payload, row.at or 0)):
                 yield from found
                 newest = max(newest, found[0].at)
                 break

@@ -9,11 +9,11 @@ from msgspec import Struct
 from moorage.core import codec, redaction, secret_patterns, times
 from moorage.core.model import Filters
 from moorage.core.secret_patterns import Found
-from moorage.store import entries, sessions, sources
+from moorage.store import entries, redacted_blocks, sessions, sources
 from moorage.store.blocks import Spans
 from moorage.store.database import Transaction
 from moorage.store.entries import EntryRow
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 from moorage.store.sessions import SessionRow
 
 _LONG_ENOUGH = 32  # to show the last characters of
@@ -67,11 +67,11 @@ def _is_said(transaction: Transaction, place: Place) -> bool:
 def _in_session(
     transaction: Transaction, session: SessionRow, on_progress: Callable[[int], None]
 ) -> Iterator[tuple[Found, bytes, EntryRow | None]]:
-    spans, reader = Spans(transaction, blanks_damage=True), Reader(transaction)
+    spans, reader = Spans(transaction, blanks_damage=True), EventReader(transaction)
     for slot, generations in sources.of_session(transaction, session.key).items():
         for generation in () if sources.Original.from_slot(slot) else generations:
             rows = None
-            for offset, data, own in redaction.windows(spans, generation.key, generation.size):
+            for offset, data, own in redacted_blocks.windows(spans, generation.key, generation.size):
                 on_progress(len(data[own]))
                 for found in (each for each in secret_patterns.find(data) if own.start <= each.start < own.stop):
                     rows = entries.in_generation(transaction, session.key, generation.key) if rows is None else rows

@@ -14,7 +14,7 @@ from moorage.query import cost
 from moorage.query.prices import PriceBook
 from moorage.store import entries, ledger, sessions
 from moorage.store.database import Transaction
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 from moorage.store.sessions import SessionRow
 
 
@@ -110,7 +110,7 @@ def _happenings(
     transaction: Transaction, session: SessionRow, filters: Filters
 ) -> Iterator[tuple[int, str | None, bool | None]]:
     """The seq of each call with its tool and whether it failed, if it has a result; and of each compaction."""
-    reader, waiting = Reader(transaction), dict[str, tuple[int, str]]()
+    reader, waiting = EventReader(transaction), dict[str, tuple[int, str]]()
     for row in entries.after(transaction, session.key, 0, 2**62, bookkeeping=False):
         at = row.at or session.updated_at
         is_counted = not row.copied and (filters.since or 0) <= at < (filters.until or at + 1)

@@ -22,13 +22,15 @@ def occupied(transaction: Transaction) -> set[tuple[str, str]]:
 def in_use(transaction: Transaction) -> set[tuple[str, str]]:
     """Also those that a run may be in, on any machine, and those that an agent outside Moorage says it is in."""
     from moorage.agents import AGENTS
+    from moorage.agents.base.launcher import launcher_of
     from moorage.runs import activity, records
 
     runs = records.everything(transaction)
     runs = [run for run in runs if run.state in ("provisioning", "active") or (run.is_local and run.is_alive())]
     used = [(run.agent, run.session_id) for run in map(activity.followed, runs) if run.is_alive() is not False]
     for name, agent in AGENTS.items():
-        used += [(name, status.session_id) for status in agent.driver().statuses() if activity.is_current(status)]
+        statuses = launcher_of(agent).statuses() if agent.spec.launcher else ()
+        used += [(name, status.session_id) for status in statuses if activity.is_current(status)]
     return {(agent, session_id) for agent, session_id in used if session_id}
 
 

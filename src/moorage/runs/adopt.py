@@ -12,11 +12,11 @@ from moorage.agents import AGENTS
 from moorage.core.errors import AlreadyExists, InvalidInput, MoorageError, NotFound
 from moorage.core.model import Filters
 from moorage.core.text import one_line
-from moorage.ingest.identify import Head, transcript_role
+from moorage.ingest.identify import Head
 from moorage.ingest.source_files import OpenFile, Unreadable
-from moorage.platform import process_scan, processes
+from moorage.platform import processes
 from moorage.platform.process_scan import Member
-from moorage.runs import activity, git, launch, occupancy, ownership, records, start, tmux, worktrees
+from moorage.runs import activity, git, launch, occupancy, ownership, pane_processes, records, start, tmux, worktrees
 from moorage.runs.records import COMMAND, Pane, Run, Workspace
 from moorage.runs.supervisor import Supervisor, locked
 from moorage.runs.tmux import Seen
@@ -40,7 +40,7 @@ def adopt_worktree(
         if session is None:
             with supervisor.database.read() as transaction:
                 held = sessions.newest(transaction, Filters(agent=agent), everything=False, limit=None)
-            session = next((row for row in held if row.cwd == workspace.path and row.agent in AGENTS), None)
+            session = next((row for row in held if row.cwd == workspace.path and _can_run(row.agent)), None)
         agent = session.agent if session else agent or supervisor.config.settings.runs.agent
         run = start.draft(supervisor, agent, flags, workspace.path, workspace=workspace)
         run = replace(run, session_id=session.id, task=session.title) if session else run
@@ -118,12 +118,12 @@ def _find(supervisor: Supervisor, target: str, socket: str | None) -> tuple[str,
 
 def _in_front(socket: str, seen: Seen) -> Member:
     """What a person would say runs in the pane: an agent, else the shell's foreground job, else the shell."""
-    members = process_scan.family(Pane(socket=socket, session=seen.session, process=processes.identify(seen.pid)), [])
+    members = pane_processes.family(Pane(socket=socket, session=seen.session, process=processes.identify(seen.pid)), [])
     if seen.dead or not members:
         raise MoorageError(f"nothing that could be adopted runs in the pane {seen.id}", hint="Choose another.")
     leader = processes.foreground(seen.pid)
     front = next((member for member in members if member.process.pid == leader), members[0])
-    job = process_scan.family(Pane(socket=socket, session=seen.session, agent=front.process), [])
+    job = pane_processes.family(Pane(socket=socket, session=seen.session, agent=front.process), [])
     return next(filter(occupancy.agent_of, job), front)
 
 
@@ -144,13 +144,17 @@ def _workspace(supervisor: Supervisor, folder: str, base: str | None) -> Workspa
 
 def _in_its_session(run: Run, member: Member) -> Run:
     """By the process's own word, or by the transcript that it has open. Never by a guess."""
-    if (driver := activity.driver_of(run)) is None:
+    if (launcher := activity.launcher_of_run(run)) is None:
         return run
-    if (status := driver.status(member.process.pid)) and activity.is_current(status):
+    if (status := launcher.status(member.process.pid)) and activity.is_current(status):
         return replace(run, session_id=status.session_id)
-    held = {}
+    agent, held = launcher.agent, {}
     for path in (path for path in member.files() if path.endswith(".jsonl")):
         with suppress(OSError, Unreadable), closing(OpenFile(path)) as file:
-            if (role := transcript_role(file, Head(file))) and role.session.agent == run.agent:
+            if role := agent.parser.identify(agent.name, file.path, Head(file, [agent]).records):
                 held[role.session.id] = path
     return replace(run, session_id=min(held), transcript=held[min(held)]) if len(held) == 1 else run
+
+
+def _can_run(agent: str) -> bool:
+    return agent in AGENTS and AGENTS[agent].spec.launcher is not None

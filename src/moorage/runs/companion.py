@@ -30,7 +30,7 @@ def keep(supervisor: Supervisor, run: Run) -> None:
 
 def watch(supervisor: Supervisor, run: Run) -> None:
     pane, was_waiting = run.pane, False
-    driver, kept = activity.driver_of(run), None
+    launcher, kept = activity.launcher_of_run(run), None
     while pane and pane.is_alive():
         with suppress(MoorageError):
             now = observe.observe(records.reread(supervisor.database, run.id))
@@ -38,7 +38,7 @@ def watch(supervisor: Supervisor, run: Run) -> None:
                 _alert(supervisor.config.settings.runs, now, pane)
             was_waiting = now.activity == "waiting" or (was_waiting and now.activity == "unknown")
             written = [sign.at for sign in now.signs if sign.at]
-            if driver and not driver.hooks and now.activity in activity.BETWEEN_TURNS and written != kept:
+            if launcher and not launcher.hooks and now.activity in activity.BETWEEN_TURNS and written != kept:
                 keep(supervisor, now.run)
                 kept = written
         time.sleep(_POLL_SECONDS)

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from moorage.agents.base import Record
 from moorage.core import codec
 from moorage.core.config import Config
-from moorage.formats.values import table
+from moorage.formats.values import Record, as_dict
 from moorage.platform.files import replace_file
 from moorage.runs.records import COMMAND, Run
 
@@ -55,14 +54,14 @@ class LaunchFiles:
         """What a hook was given, and when; nothing and 0 if there is none."""
         with suppress(ValueError):
             if found := self._read(name):
-                return table(codec.decode(found[0])), found[1]
+                return as_dict(codec.decode(found[0])), found[1]
         return {}, 0
 
     def session_starts(self) -> list[Record]:
         starts = []
         for line in (self._read("sessions") or (b"",))[0].split(b"\n")[:-1]:
             with suppress(ValueError):
-                starts.append(table(codec.decode(line)))
+                starts.append(as_dict(codec.decode(line)))
         return starts
 
     def ending(self) -> Ending | None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from moorage.agents import AGENTS
-from moorage.agents.launcher import Plan, Start
+from moorage.agents.base.launcher import LaunchPlan, LaunchRequest, launcher_of
 from moorage.core import times
 from moorage.core.errors import InvalidInput, MoorageError, NotFound
 from moorage.platform import processes
@@ -48,7 +48,7 @@ def check_prompt(prompt: str | None) -> None:
 def locate(run: Run) -> str:
     """The run's program. Raises if it, or tmux, is not installed."""
     tmux.program()
-    name = AGENTS[run.agent].program if run.agent in AGENTS else run.arguments[0]
+    name = AGENTS[run.agent].name if run.agent in AGENTS else run.arguments[0]
     if "/" in name and run.workspace and not os.path.isabs(name):
         return os.path.join(run.cwd, name)  # in a worktree that may have yet to be made
     if found := shutil.which(os.path.join(run.cwd, name) if "/" in name else name):
@@ -63,9 +63,9 @@ def environment(run: Run) -> dict[str, str]:
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def start_of(run: Run, prompt: str | None) -> Start:
+def start_of(run: Run, prompt: str | None) -> LaunchRequest:
     files = LaunchFiles(run)
-    return Start(list(run.arguments), prompt, Path(run.cwd), Path(run.folder), files.hook_command())
+    return LaunchRequest(list(run.arguments), prompt, Path(run.cwd), Path(run.folder), files.hook_command())
 
 
 @contextmanager
@@ -84,10 +84,10 @@ def provisioning(supervisor: Supervisor, run: Run) -> Iterator[None]:
         raise
 
 
-def launch(supervisor: Supervisor, run: Run, start: Start) -> Run:
+def launch(supervisor: Supervisor, run: Run, start: LaunchRequest) -> Run:
     """Start a run that the caller holds, and return once it is active."""
-    driver, files = activity.driver_of(run), LaunchFiles(run)
-    plan = driver.plan(start) if driver else Plan([*start.flags[1:], *filter(None, [start.prompt])], None)
+    launcher, files = activity.launcher_of_run(run), LaunchFiles(run)
+    plan = launcher.plan(start) if launcher else LaunchPlan([*start.flags[1:], *filter(None, [start.prompt])], None)
     command, token = [locate(run), *plan.arguments], os.urandom(8).hex()
     if run.is_recorded:
         command = [sys.executable, "-P", "-m", "moorage", "record", "--", *command]
@@ -134,7 +134,7 @@ def mark(run: Run, socket: str, seen: Seen, token: str, *, ours: bool) -> Pane:
 def watch(supervisor: Supervisor, run: Run) -> None:
     """Start the process that looks out for a run, if the user wants to hear when it waits, or it has no hooks."""
     settings = supervisor.config.settings.runs
-    if run.agent in AGENTS and (settings.on_waiting or settings.bell or not AGENTS[run.agent].driver().hooks):
+    if run.agent in AGENTS and (settings.on_waiting or settings.bell or not launcher_of(AGENTS[run.agent]).hooks):
         variables = {name: value for name, value in os.environ.items() if name != LAUNCH_VARIABLE}
         variables |= {"MOORAGE_HOME": str(supervisor.config.home)} if os.environ.get("MOORAGE_HOME") else {}
         variables["MOORAGE_STORE"] = supervisor.config.absolute_store

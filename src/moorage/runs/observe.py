@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage.agents.launcher import Activity
+from moorage.agents.base.launcher import Activity
 from moorage.core import times
 from moorage.core.errors import NotFound
 from moorage.platform.processes import is_alive

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage.agents.launcher import Start
+from moorage.agents.base.launcher import LaunchRequest
 from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused, Unproven
 from moorage.core.text import count
 from moorage.runs import (
@@ -130,11 +130,13 @@ def fork(supervisor: Supervisor, source: Run, *, name: str | None, prompt: str |
         raise MoorageError(f"{source} is a run of another machine, {source.machine}", hint="Do it there.")
     if not os.path.isdir(source.cwd):
         raise NotFound(f"the folder of {source} is gone", hint=f"`moorage resume {source.num}` brings a worktree back.")
-    driver = activity.driver_of(source)
-    if driver and not driver.can_fork:
-        raise InvalidInput(f"{driver.agent.label} cannot fork a session", hint="`moorage handoff` makes a copy of one.")
+    launcher = activity.launcher_of_run(source)
+    if launcher and not launcher.can_fork:
+        raise InvalidInput(
+            f"{launcher.agent.label} cannot fork a session", hint="`moorage handoff` makes a copy of one."
+        )
     transcript = _transcript(supervisor, source, source.session_id, source.transcript)
-    if driver and transcript is None:
+    if launcher and transcript is None:
         raise NotFound(f"{source} has no conversation to fork yet", hint="Start another run with `moorage new`.")
     run = draft(supervisor, source.agent, activity.lasting_flags(source), source.cwd, fork_of=source.session_id)
     task = summary(prompt) or source.task
@@ -165,10 +167,10 @@ def _check_folder(run: Run, chosen: Path | None) -> None:
         raise InvalidInput(f"{run} works in its own worktree", hint="Leave out --in; the worktree is brought back.")
 
 
-def _start(supervisor: Supervisor, run: Run, fresh: bool) -> Start:
-    files, driver = LaunchFiles(run), activity.driver_of(run)
+def _start(supervisor: Supervisor, run: Run, fresh: bool) -> LaunchRequest:
+    files, launcher = LaunchFiles(run), activity.launcher_of_run(run)
     start = replace(launch.start_of(run, None), flags=activity.lasting_flags(run))
-    if driver is None:
+    if launcher is None:
         return replace(start, prompt=files.text("prompt"))
     if fresh:
         return start
@@ -203,15 +205,15 @@ def _transcript(supervisor: Supervisor, run: Run, session_id: str | None, known:
 
 
 def _restored(supervisor: Supervisor, run: Run, session: SessionRow) -> Path | None:
-    if (driver := activity.driver_of(run)) is None:
+    if (launcher := activity.launcher_of_run(run)) is None:
         return None
     with supervisor.database.read() as transaction:
-        restored = history.restore_whole(transaction, session, driver.agent, run.cwd)
+        restored = history.restore_whole(transaction, session, launcher.agent, run.cwd)
     if restored.written:
         supervisor.tell(f"restored {count(len(restored.written), 'file')} of the session {session.id}")
     if restored.lacks_turns:
         supervisor.tell(history.shortfall(restored))
-    if first := driver.agent.before_resume(session.id, restored.transcript):
+    if first := history.preparation(launcher.agent, session.id, restored.transcript):
         command, quiet = [launch.locate(run), *first], subprocess.DEVNULL
         subprocess.run(command, env=launch.environment(run), stdin=quiet, stdout=quiet, check=False)
     return restored.transcript

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from moorage.agents import AGENTS
+from moorage.agents.base.launcher import launcher_of
 from moorage.core import limits, times
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.core.text import one_line
@@ -41,9 +42,9 @@ def new(
     launch.locate(run)
     session_id = None
     if agent in AGENTS:
-        driver = AGENTS[agent].driver()
-        driver.plan(launch.start_of(run, prompt))  # refuses bad flags while nothing has been made
-        session_id = driver.split(arguments)[1]
+        launcher = launcher_of(AGENTS[agent])
+        launcher.plan(launch.start_of(run, prompt))  # refuses bad flags while nothing has been made
+        session_id = launcher.split(arguments)[1]
     with occupancy.claiming(supervisor, run, session_id), recorded(supervisor, run, name) as run:
         if prompt:
             LaunchFiles(run).write("prompt", os.fsencode(prompt))
@@ -53,7 +54,8 @@ def new(
 
 def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str, **fields: Any) -> Run:
     if agent != COMMAND and agent not in AGENTS:
-        hint = f"Choose from {', '.join(AGENTS)}; or for any other program: moorage new -- {one_line(agent, 40)}"
+        names = [name for name, known in AGENTS.items() if known.spec.launcher]
+        hint = f"Choose from {', '.join(names)}; or for any other program: moorage new -- {one_line(agent, 40)}"
         raise InvalidInput(f"there is no agent called {one_line(agent, 40)!r}", hint=hint)
     try:
         run_id, cwd = os.urandom(8).hex(), os.path.abspath(cwd)
@@ -77,9 +79,9 @@ def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str
 def folder_variables(agent: str, flags: Sequence[str], cwd: str, environment: dict[str, str]) -> dict[str, str | None]:
     if agent not in AGENTS:
         return {}
-    driver = AGENTS[agent].driver()
-    chosen = environment | driver.variables_in(flags)
-    names = ("HOME", *driver.folder_variables)
+    launcher = launcher_of(AGENTS[agent])
+    chosen = environment | launcher.variables_in(flags)
+    names = ("HOME", *launcher.agent.variables())
     return {name: os.path.join(cwd, os.path.expanduser(chosen[name])) if chosen.get(name) else None for name in names}
 
 

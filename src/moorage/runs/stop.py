@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from moorage.core import times
 from moorage.core.errors import MoorageError, Refused
-from moorage.platform import process_scan, processes
+from moorage.platform import processes
 from moorage.platform.process_scan import Member
-from moorage.runs import activity, observe, pane_io, records, transcript_sync
+from moorage.runs import activity, observe, pane_io, pane_processes, records, transcript_sync
 from moorage.runs.ownership import Verdict, classify
 from moorage.runs.records import Pane, Run
 from moorage.runs.supervisor import Supervisor
@@ -48,7 +48,7 @@ def stop_held(supervisor: Supervisor, run: Run, grace: int | None) -> Stopped:
             return result
     else:
         result = Stopped(outcome="foreign" if verdict.kind == "foreign" else "absent", why=verdict.why)
-        if run.pane and not run.pane.adopted and (strays := process_scan.family(run.pane, [])):
+        if run.pane and not run.pane.adopted and (strays := pane_processes.family(run.pane, [])):
             result.why += f"; left running from it: {', '.join(map(str, strays))}"
     now = activity.followed(run)
     changes: dict[str, Any] = {"session_id": now.session_id, "transcript": now.transcript, "earlier": now.earlier}
@@ -87,12 +87,12 @@ def delete(supervisor: Supervisor, run: Run, *, force: bool) -> str | None:
 
 def _end(run: Run, pane: Pane, verdict: Verdict, grace: float) -> Stopped:
     # Listed first: once the agent is gone, its children are no longer its children.
-    members = process_scan.family(pane, [])
+    members = pane_processes.family(pane, [])
     known = [member.process for member in members]
     asked = [member.process for member in members if _is_in_front(member, pane)] if verdict.alive else []
     sent = any([processes.send(process, signal.SIGTERM) for process in asked])  # noqa: C419 (each must be sent)
     stubborn = processes.outlasting(asked, grace)
-    known = [member.process for member in process_scan.family(pane, known)]
+    known = [member.process for member in pane_processes.family(pane, known)]
     again = classify(run)
     if again.kind == "owned" and not pane.is_borrowed:
         try:
@@ -101,7 +101,7 @@ def _end(run: Run, pane: Pane, verdict: Verdict, grace: float) -> Stopped:
             return Stopped(outcome="unproven", why=error.message, alive=pane.is_alive(), signal_sent=sent)
     elif again.kind == "unverifiable":
         return unproven(again, signal_sent=sent)
-    if left := process_scan.end_family(pane, known, min(grace, _DESCENDANTS_SECONDS)):
+    if left := pane_processes.end_family(pane, known, min(grace, _DESCENDANTS_SECONDS)):
         why = f"its processes {', '.join(str(process.pid) for process in left)} did not end when killed"
         return Stopped(outcome="unproven", why=why, alive=pane.is_alive(), signal_sent=True)
     if again.kind == "foreign" and not pane.is_borrowed:

@@ -14,8 +14,8 @@ def transcript_of(run: Run, session_id: str | None, known: str | None) -> Path |
     """The agent's own file of one of the run's sessions, if it has one now."""
     if known and os.path.exists(known):
         return Path(known)
-    driver = activity.driver_of(run)
-    return next(iter(driver.transcripts(session_id)), None) if driver and session_id else None
+    launcher = activity.launcher_of_run(run)
+    return next(iter(launcher.transcripts(session_id)), None) if launcher and session_id else None
 
 
 def keep(supervisor: Supervisor, run: Run) -> None:

@@ -20,7 +20,7 @@ from moorage.server.state import Site, log
 from moorage.services.erase.sessions import erase, plan, with_namesakes
 from moorage.store import entries, hosts, sessions
 from moorage.store.database import Transaction
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 from moorage.store.sessions import Residence, SessionRow
 
 Document = dict[str, Any]
@@ -72,7 +72,7 @@ def session_list(site: Site, query: schemas.ListQuery) -> Document:
 
 def session_page(site: Site, query: schemas.PageQuery, id: str) -> Document:
     with site.database.read() as transaction:
-        session, reader = exactly(transaction, id, query), Reader(transaction)
+        session, reader = exactly(transaction, id, query), EventReader(transaction)
         [summary] = active_sessions.summarise(transaction, site.prices(), [session], site.started_at)
         before, shown = _LATEST if query.before is None else query.before, query.bookkeeping
         events, size = [], 0
@@ -97,7 +97,7 @@ def event(site: Site, query: schemas.Exact, id: str, seq: int) -> Document:
         session = exactly(transaction, id, query)
         if not (rows := entries.at_seqs(transaction, session.key, [seq])):
             raise NotFound(f"this session has no event {seq}")
-        return Reader(transaction).event(session.agent, rows[0]).as_json(payload=True)
+        return EventReader(transaction).event(session.agent, rows[0]).as_json(payload=True)
 
 
 def call_list(site: Site, query: schemas.Exact, id: str) -> Document:

@@ -142,7 +142,7 @@ def server_of(chosen: Config, key: str = "url") -> tuple[str | None, str]:
 
 def _variables(chosen: Config) -> dict[str, str]:
     """A service does not get the shell's, and these say where things are. Syncing a host can need the ssh agent."""
-    names = [*_PATHS, "SSH_AUTH_SOCK", *(name for agent in AGENTS.values() for name in agent.driver().folder_variables)]
+    names = [*_PATHS, "SSH_AUTH_SOCK", *(name for agent in AGENTS.values() for name in agent.variables())]
     found = {name: os.path.abspath(os.path.expanduser(os.environ[name])) for name in names if os.environ.get(name)}
     if chosen.named_store:
         found["MOORAGE_STORE"] = chosen.absolute_store

@@ -1,9 +1,12 @@
 """The web page's files. They hold no history, so they need no token."""
 
+import json
 from functools import cache
 from importlib.resources import files
 
 from aiohttp import web
+
+from moorage.agents import AGENTS
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self';"
@@ -31,4 +34,7 @@ def with_pass(signed: str) -> web.Response:
 @cache
 def _files() -> dict[str, bytes]:
     found = [*files("moorage.server").joinpath("page").iterdir(), files("moorage.render.timeline") / "page.css"]
-    return {file.name: file.read_bytes() for file in found if file.name.rpartition(".")[2] in _TYPES}
+    served = {file.name: file.read_bytes() for file in found if file.name.rpartition(".")[2] in _TYPES}
+    labels = {name: agent.label for name, agent in AGENTS.items()}
+    served["agents.js"] = f"export const AGENT_LABELS = {json.dumps(labels)};\n".encode()
+    return served

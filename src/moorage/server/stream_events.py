@@ -7,7 +7,7 @@ from msgspec import Struct
 from moorage.core import codec, times
 from moorage.store import entries, feed, sessions
 from moorage.store.database import Database
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 
 LONGEST_TEXT = 64 * 1024  # characters of an event; the rest is to be had from its own route
 
@@ -49,7 +49,7 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
     with database.read() as transaction:
         changes = feed.after(database, transaction, after.cursor - (after.seq != _WHOLE), _CHANGES)
         changes = [change for change in changes if change[0] <= end]
-        known, reader = sessions.by_keys(transaction, list({change[2] for change in changes})), Reader(transaction)
+        known, reader = sessions.by_keys(transaction, list({change[2] for change in changes})), EventReader(transaction)
         for cursor, kind, key, session_id, user, first, last, at in changes:
             session = known.get(key) if kind != "erasure" else None
             ids = (session.id, session.former_id) if session else (session_id,)

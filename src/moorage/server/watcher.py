@@ -68,7 +68,7 @@ class Follower(Progress):
     def _follow(self) -> None:
         """Until the agents' folders come or go, or capture has to stop."""
         folders = list(map(str, agent_folders()))
-        indexes = [str(agent.home() / agent.title_index) for agent in AGENTS.values() if agent.title_index]
+        indexes = [str(path) for agent in AGENTS.values() for path in agent.title_indexes()]
         databases = [str(path) for agent in AGENTS.values() for path in agent.databases()]
         # These lie among files that change all the time, so they are looked at on each tick instead.
         looked_at = {path: path for path in indexes + databases}

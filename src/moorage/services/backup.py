@@ -55,7 +55,7 @@ def copy(source: Database, target: Database, shown: Shown) -> Copied:
         if tables.counts(ours) != tables.counts(theirs):
             raise StorageError(f"not every row of {source.name} reached {target.name}", hint="Nothing was kept.")
         tables.finish(target, ours, tables.layout())
-        keys = [key for key, _ in checks.session_keys(ours)]
+        keys = checks.session_keys(ours)
         for start in range(0, len(keys), _INDEXED_AT_ONCE):
             shown(start, len(keys))
             words.rebuild(target, ours, list(sessions.by_keys(ours, keys[start : start + _INDEXED_AT_ONCE]).values()))

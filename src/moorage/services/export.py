@@ -13,7 +13,7 @@ from moorage.core.errors import InvalidInput, MoorageError, Refused
 from moorage.platform.files import replace_file
 from moorage.query.sessions import Summary
 from moorage.services import restore
-from moorage.store import blocks, sources
+from moorage.store import blocks, redacted_blocks, sources
 from moorage.store.database import SQLITE_MAGIC, Transaction
 from moorage.store.events import Selection, read
 
@@ -38,7 +38,7 @@ def export(
         if (whole := restore.rebuilt(transaction, session, kept)) is not None:
             return iter([redaction.mask(whole) if redacts else whole])
         if redacts:
-            return redaction.masked_blocks(blocks.Spans(transaction), kept.key, kept.size)
+            return redacted_blocks.masked_blocks(blocks.Spans(transaction), kept.key, kept.size)
         return blocks.stream(transaction, kept.key, kept.size)
     if generation is not None:
         raise InvalidInput(

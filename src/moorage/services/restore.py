@@ -11,7 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from moorage.agents import AGENTS
-from moorage.agents.base import Agent
+from moorage.agents.base.agent import Agent
+from moorage.agents.base.registry import installed_agent
+from moorage.agents.base.restorer import DatabaseRestorer, Restorer, restorer_of
 from moorage.core.errors import MoorageError, NotFound, Refused
 from moorage.core.text import count
 from moorage.ingest import base_files, journals
@@ -67,8 +69,10 @@ def restore(
     transaction: Transaction, session: SessionRow, to: Path | None = None, generation: int | None = None
 ) -> Restored:
     """Write a session's files into its agent's folder, or `to`. If any is there and differs, write none."""
-    if to is None and (agent := AGENTS.get(session.agent)) and agent.has_database:
-        return _into_database(transaction, session, agent, session.cwd)
+    if to is None and session.agent in AGENTS:
+        restorer = restorer_of(AGENTS[session.agent])
+        if isinstance(restorer, DatabaseRestorer):
+            return _into_database(transaction, session, restorer, session.cwd)
     files, missing = _Planner(transaction, to, folder=session.cwd).plan(session, generation)
     if different := [file.path for file in files if os.path.lexists(file.path) and not _holds(transaction, file)]:
         raise Refused(
@@ -82,8 +86,9 @@ def restore_missing(
     transaction: Transaction, session: SessionRow, agent: Agent, folder: str, *, dry_run: bool = False
 ) -> Restored:
     """Add whatever the agent lacks to resume a session. The files that it still has are left as they are."""
-    if agent.has_database:
-        return _into_database(transaction, session, agent, folder, dry_run=dry_run)
+    restorer = restorer_of(agent)
+    if isinstance(restorer, DatabaseRestorer):
+        return _into_database(transaction, session, restorer, folder, dry_run=dry_run)
     if _best(transaction, session, None).is_partial:  # then only the agent's own file will do
         for path in map(
             Path, filter(os.path.exists, sources.paths(transaction, machines.own(transaction), session.key))
@@ -94,7 +99,7 @@ def restore_missing(
     needed = [own, *(file for file in files if file.needed_bytes is not None)]
     short = [file for file in needed if os.path.lexists(file.path) and not _holds(transaction, file)]
     for file in short:
-        if file is not own or (file.generation.sound and not file.data and not _has_records(file.path)):
+        if file is not own or (file.generation.sound and not file.data and not _has_records(file.path, agent)):
             raise Refused(
                 f"{file.path} has lost history that this session needs",
                 hint="Moorage has it, but overwrites nothing. Move that file away, and resume again.",
@@ -117,25 +122,34 @@ def transcripts(slots: dict[str, list[Generation]]) -> list[Generation]:
 
 def rebuilt(transaction: Transaction, session: SessionRow, kept: Generation) -> bytes | None:
     """None unless that is a journal."""
-    return AGENTS[session.agent].rebuilt(journals.read(transaction, kept)) if kept.slot == JOURNAL else None
+    if kept.slot != JOURNAL:
+        return None
+    return installed_agent(session.agent).parser.export(journals.read(transaction, kept))
 
 
 def _into_database(
-    transaction: Transaction, session: SessionRow, agent: Agent, folder: str | None, *, dry_run: bool = False
+    transaction: Transaction,
+    session: SessionRow,
+    restorer: DatabaseRestorer,
+    folder: str | None,
+    *,
+    dry_run: bool = False,
 ) -> Restored:
     """A session that the agent has is left as it is. Any other goes back into the database that it came from."""
     for kept in transcripts(sources.of_session(transaction, session.key))[:1]:
         came_from = [Path(path.rpartition("#")[0]) for path in sources.paths_of(transaction, kept.key)]
-        if came_from and restore_database.holder(agent, session) is None:
-            agent = agent.at_database(came_from[0])
+        if came_from and restore_database.database_with(restorer, session) is None:
+            restorer = restorer.for_database(came_from[0])
     found: list[Path] = []
     is_lacking = False
     for each in with_subagents(transaction, session):
-        database = restore_database.holder(agent, each)
+        database = restore_database.database_with(restorer, each)
         if database is None and (each is session or not _best(transaction, each, None).is_partial):
             export = rebuilt(transaction, each, transcript(transaction, each, None)) or b""
             is_lacking = True
-            database = agent.databases()[0] if dry_run else restore_database.put_back(agent, each, export, folder)
+            database = (
+                restorer.agent.databases()[0] if dry_run else restore_database.put_back(restorer, each, export, folder)
+            )
         found += filter(None, [database])
     changed = found[:1] if is_lacking else []
     return Restored(found[0], [], [], changed) if dry_run and changed else Restored(found[0], found[:1], changed)
@@ -196,8 +210,9 @@ class _Planner:
             if not earlier.is_partial:
                 yield self._transcript(session, self._place(session, earlier), earlier, slots)
         for slot, kept in slots.items():
-            if slot.startswith(SIDE) and not kept[0].is_partial:
-                path = self._path(session, self._agent(session).side_place(place, slot.removeprefix(SIDE)))
+            side_files = self._restorer(session).agent.side_files
+            if side_files and slot.startswith(SIDE) and not kept[0].is_partial:
+                path = self._path(session, side_files.place(place, slot.removeprefix(SIDE)))
                 yield KeptFile(session, path, kept[0], kept[0].number, kept, is_transcript=False)
 
     def _base(self, base: base_files.Base) -> KeptFile:
@@ -217,7 +232,7 @@ class _Planner:
         versions = next(each for each in base_files.segments(session, transcripts(slots)) if chosen in each)
         file = KeptFile(session, self._path(session, place), chosen, chosen.number, versions, True)
         file.data = rebuilt(self._transaction, session, chosen)
-        is_bound = place != self._agent(session).place_from(place, "/")  # to where it is started
+        is_bound = place != self._restorer(session).place_from(place, "/")  # to where it is started
         if (
             self._to is None
             and not is_bound
@@ -235,23 +250,23 @@ class _Planner:
         moved = [path for path in seen if path.is_relative_to(root) and path.name.startswith(usual.name)]
         return next((path for path in (usual, Path(f"{usual}.zst"), *moved) if os.path.lexists(path)), None)
 
-    def _agent(self, session: SessionRow) -> Agent:
-        return self._resuming or AGENTS[session.agent]
+    def _restorer(self, session: SessionRow) -> Restorer:
+        return restorer_of(self._resuming or installed_agent(session.agent))
 
     def _place(self, session: SessionRow, kept: Generation | None) -> str:
-        agent = self._agent(session)
-        place = (kept and kept.place) or agent.usual_place(session.agents_name, session.cwd, session.created_at)
+        restorer = self._restorer(session)
+        place = (kept and kept.place) or restorer.usual_place(session.agents_name, session.cwd, session.created_at)
         if kept and kept.slot == JOURNAL:
             place = str(PurePath(place).with_suffix(".json"))
         if self._resuming:
-            place = agent.place_to_resume(place)
-        return agent.place_from(place, self._folder) if self._folder else place
+            place = restorer.place_to_resume(place)
+        return restorer.place_from(place, self._folder) if self._folder else place
 
     def _root(self, session: SessionRow, place: str) -> Path:
-        return self._to or self._agent(session).locate(place)[0]
+        return self._to or self._restorer(session).locate(place)[0]
 
     def _path(self, session: SessionRow, place: str) -> Path:
-        root, within = (self._to, PurePath(place)) if self._to else self._agent(session).locate(place)
+        root, within = (self._to, PurePath(place)) if self._to else self._restorer(session).locate(place)
         path = root.absolute() / within
         # Resolved, so that neither a name nor a link on the way can lead out.
         if (
@@ -288,10 +303,10 @@ def _holds(transaction: Transaction, file: KeptFile) -> bool:
         return False
 
 
-def _has_records(path: Path) -> bool:
+def _has_records(path: Path, agent: Agent) -> bool:
     try:
         with closing(OpenFile(str(path))) as there:
-            return any(Head(there).records)
+            return any(Head(there, [agent]).records)
     except (OSError, Unreadable):
         return False
 

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from moorage.agents import AGENTS
-from moorage.agents.base import Agent
+from moorage.agents.base.agent import Agent
+from moorage.agents.base.capabilities import Resume
+from moorage.agents.base.registry import installed_agent
 from moorage.core.errors import InvalidInput, MoorageError, NotFound
+from moorage.core.model import PROXY
 from moorage.core.text import one_line
 from moorage.services.restore import Restored, restore_missing
 from moorage.store.database import Transaction
@@ -27,15 +29,15 @@ def prepare(
 ) -> Launch:
     """Restore what is missing, and say how to start the agent. With `installed`, first check that it can be."""
     agent, folder = require_resumable(session), folder_for(session, folder)
-    program = agent.program
+    program = agent.name
     if installed:
         if (located := shutil.which(program)) is None:
             hint = f"Install {agent.label}, or only put the files back: moorage restore {one_line(session.id)}"
             raise NotFound(f"`{program}` is not on the PATH", hint=hint)
         program = os.path.abspath(located)  # found from here, not from the session's folder
     restored = restore_whole(transaction, session, agent, str(folder), dry_run=dry_run)
-    first = agent.before_resume(session.id, restored.transcript)
-    command = [program, *agent.resume_arguments(session.id, restored.transcript, folder)]
+    first = preparation(agent, session.id, restored.transcript)
+    command = [program, *_resume_of(agent).arguments_for(session.id, restored.transcript, folder)]
     return Launch(command, first and [program, *first], folder, restored)
 
 
@@ -43,16 +45,30 @@ def require_resumable(session: SessionRow) -> Agent:
     if session.agent == "library":
         hint = "Go on with it in the program that wrote it: store.get(id)."
         raise InvalidInput(f"{one_line(session.id)} was written through the library", hint=hint)
-    if (agent := AGENTS.get(session.agent)) is None:
+    if session.agent == PROXY:
         raise InvalidInput(
             f"{one_line(session.id)} was only recorded", hint="Go on with it in the program that had it."
         )
-    if session.parent_kind == "subagent" and not agent.resumes_subagents:
+    agent = installed_agent(session.agent)
+    resume = _resume_of(agent)
+    if session.parent_kind == "subagent" and not resume.subagents:
         hint = f"Resume the session that started it: moorage resume {one_line(session.parent_id or '')}"
         raise InvalidInput(f"{agent.label} cannot resume a subagent on its own", hint=hint)
     if session.id.startswith("-"):
         raise InvalidInput(f"{agent.label} would take this session's id for an option", hint="Use `moorage restore`.")
     return agent
+
+
+def preparation(agent: Agent, session_id: str, transcript: Path) -> list[str] | None:
+    """Return the arguments with which the agent has to be run once before it will resume this session, if any."""
+    return _resume_of(agent).prepare(agent.home(), session_id, transcript)
+
+
+def _resume_of(agent: Agent) -> Resume:
+    if agent.spec.resume is None:
+        hint = "`moorage handoff` continues the conversation in another agent."
+        raise InvalidInput(f"Moorage can read {agent.label}'s sessions, but cannot resume one", hint=hint)
+    return agent.spec.resume
 
 
 def folder_for(session: SessionRow, chosen: Path | None) -> Path:

@@ -29,12 +29,12 @@ def give_up(transaction: Transaction, table: str, session: int, key: int) -> Non
         rows = transaction.rows(f"{sql} WHERE key = ? OR shares = ? RETURNING key", payloads.pack(None).body, key, key)
         transaction.unindex([row[0] for row in rows])
     elif table == "calls":
-        transaction.run("UPDATE calls SET blobs = NULL, body = NULL, link = NULL WHERE key = ?", key)
+        transaction.execute("UPDATE calls SET blobs = NULL, body = NULL, link = NULL WHERE key = ?", key)
     elif table == "links":
         sql = "UPDATE links SET blobs = ?, trimmed = NULL, body = ? WHERE session = ? AND node = ?"
-        transaction.run(sql, b"", payloads.pack(None).body, session, key)
+        transaction.execute(sql, b"", payloads.pack(None).body, session, key)
     else:
-        transaction.run("DELETE FROM state WHERE session = ? AND seq = ?", session, key)
+        transaction.execute("DELETE FROM state WHERE session = ? AND seq = ?", session, key)
 
 
 def counts_are_right(transaction: Transaction) -> bool:
@@ -43,10 +43,10 @@ def counts_are_right(transaction: Transaction) -> bool:
 
 def recount(transaction: Transaction) -> None:
     transaction.lock_table("holders")  # a commit that adds a holder counts it after this, and is not counted here
-    transaction.run("DELETE FROM holders")
+    transaction.execute("DELETE FROM holders")
     counted: list[Row] = list(Counter(_held(transaction)).items())
     transaction.insert("holders", ("hash", "number"), counted)
-    transaction.run("DELETE FROM blobs WHERE NOT EXISTS (SELECT 1 FROM holders WHERE holders.hash = blobs.hash)")
+    transaction.execute("DELETE FROM blobs WHERE NOT EXISTS (SELECT 1 FROM holders WHERE holders.hash = blobs.hash)")
 
 
 def _held(transaction: Transaction) -> Iterator[bytes]:

@@ -96,13 +96,13 @@ def state(transaction: Transaction, generation: int, number: int) -> Row | None:
 
 def put(transaction: Transaction, generation: int, block: Block) -> None:
     """One with no data is given up as lost."""
-    transaction.run("DELETE FROM blocks WHERE generation = ? AND number = ?", generation, block.number)
+    transaction.execute("DELETE FROM blocks WHERE generation = ? AND number = ?", generation, block.number)
     sql = "INSERT INTO blocks (generation, number, checksum, blanked, data) VALUES (?, ?, ?, ?, ?)"
-    transaction.run(sql, generation, block.number, block.checksum, block.blanked, block.data)
+    transaction.execute(sql, generation, block.number, block.checksum, block.blanked, block.data)
 
 
 class Spans:
-    """Reads stretches of kept files, remembering the last few blocks that it unpacked."""
+    """Reads chunks of kept files, remembering the last few blocks that it unpacked."""
 
     def __init__(self, transaction: Transaction, *, blanks_damage: bool = False) -> None:
         self._load = lru_cache(maxsize=8)(partial(load_or_blank if blanks_damage else load, transaction))

@@ -22,9 +22,8 @@ _LAST_SEQ = "(SELECT coalesce(max(seq), 0) FROM entries WHERE session = sessions
 _MISCOUNTED = f"kept_by IN ('sync', 'library') AND (event_count != {_EVENTS} OR last_seq < {_LAST_SEQ})"
 
 
-def session_keys(transaction: Transaction, after: int = 0) -> list[tuple[int, int]]:
-    """Each with its number of entries, or more."""
-    return transaction.rows(f"SELECT key, last_seq FROM sessions s WHERE {REAL} AND key > ? ORDER BY key", after)
+def session_keys(transaction: Transaction) -> list[int]:
+    return [key for (key,) in transaction.rows(f"SELECT key FROM sessions s WHERE {REAL} ORDER BY key")]
 
 
 def orphans(transaction: Transaction, *, remove: bool = False) -> Counter[str]:
@@ -33,7 +32,7 @@ def orphans(transaction: Transaction, *, remove: bool = False) -> Counter[str]:
     for table, condition in _ORPHANS:
         found[table] += transaction.value(f"SELECT count(*) FROM {table} WHERE {condition}")
         if remove and found[table]:
-            transaction.run(f"DELETE FROM {table} WHERE {condition}")
+            transaction.execute(f"DELETE FROM {table} WHERE {condition}")
     return +found
 
 
@@ -44,7 +43,7 @@ def miscounted(transaction: Transaction) -> list[int]:
 def recount(transaction: Transaction, keys: list[int]) -> None:
     last = f"CASE WHEN last_seq < {_LAST_SEQ} THEN {_LAST_SEQ} ELSE last_seq END"
     sql = f"UPDATE sessions SET event_count = {_EVENTS}, last_seq = {last} WHERE key = ANY(?) AND {_MISCOUNTED}"
-    transaction.run(sql, keys)
+    transaction.execute(sql, keys)
 
 
 def misbilled(transaction: Transaction) -> list[int]:
@@ -55,9 +54,11 @@ def misbilled(transaction: Transaction) -> list[int]:
 
 
 def settle_all(transaction: Transaction) -> None:
-    transaction.run("UPDATE ledger SET copied = 0 WHERE copied = 1")
+    transaction.execute("UPDATE ledger SET copied = 0 WHERE copied = 1")
     # A salvaged row has forgotten the family that is named after it.
-    transaction.run("UPDATE sessions SET family = key WHERE family IS NULL AND key IN (SELECT family FROM sessions)")
+    transaction.execute(
+        "UPDATE sessions SET family = key WHERE family IS NULL AND key IN (SELECT family FROM sessions)"
+    )
     for (family,) in transaction.rows("SELECT DISTINCT family FROM sessions WHERE family IS NOT NULL"):
         copies.settle_family(transaction, family)
 

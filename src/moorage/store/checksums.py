@@ -12,4 +12,4 @@ def add_missing(transaction: Transaction, session: int) -> None:
         ):
             if not payloads.is_sealed(body) and payloads.is_whole(body):
                 sql = f"UPDATE {table} SET body = ? WHERE session = ? AND seq = ? AND body = ?"
-                transaction.run(sql, payloads.sealed(body), session, seq, body)
+                transaction.execute(sql, payloads.sealed(body), session, seq, body)

@@ -93,13 +93,13 @@ def settle_handoffs(transaction: Transaction, sessions: list[int]) -> None:
     handoffs = transaction.rows(f"{pairs} c.key = ANY(?) UNION {pairs} p.key = ANY(?)", sessions, sessions)
     if handoffs:
         sql = f"UPDATE entries SET copied = 1 WHERE session = ANY(?) AND flags & {HANDED_OVER} > 0 AND copied = 0"
-        transaction.run(sql, [key for (key,) in handoffs])
+        transaction.execute(sql, [key for (key,) in handoffs])
 
 
 def release_handoffs(transaction: Transaction, erased_ids: list[str]) -> None:
     """Make the turns that were handed over from erased sessions their new session's own."""
     heirs = "SELECT key FROM sessions WHERE parent_id = ANY(?) AND parent_kind = 'continuation'"
-    transaction.run(
+    transaction.execute(
         f"UPDATE entries SET copied = 0 WHERE session IN ({heirs}) AND flags & {HANDED_OVER} > 0", erased_ids
     )
 
@@ -108,7 +108,7 @@ def _join_families(transaction: Transaction, one: int, other: int) -> None:
     rows = transaction.rows("SELECT coalesce(family, key) FROM sessions WHERE key IN (?, ?)", one, other)
     families = [row[0] for row in rows]
     if families[0] != families[1]:
-        transaction.run(
+        transaction.execute(
             "UPDATE sessions SET family = ? WHERE family = ? OR key IN (?, ?)", min(families), max(families), one, other
         )
 
@@ -132,7 +132,7 @@ def settle_family(transaction: Transaction, family: int) -> None:
     shown = {fingerprint for member in members for _, fingerprint in member.lines}
     for member in members:
         origin, kind = _origin(member, owners)
-        transaction.run(
+        transaction.execute(
             "UPDATE sessions SET origin = ?, origin_kind = ?, is_prefix = ? WHERE key = ?",
             *(origin, kind, int(member.key in prefixes), member.key),
         )
@@ -144,7 +144,7 @@ def settle_family(transaction: Transaction, family: int) -> None:
         ]
         if wrong:
             sql = "UPDATE entries SET copied = 1 - copied WHERE session = ? AND fingerprint = ANY(?)"
-            transaction.run(sql, member.key, wrong)
+            transaction.execute(sql, member.key, wrong)
     _settle_replies(transaction, [member.key for member in members])
     settle_handoffs(transaction, [member.key for member in members])
 
@@ -202,8 +202,8 @@ def _settle_replies(transaction: Transaction, order: list[int]) -> None:
                 changes.setdefault((session, min(index, 1)), []).append(reply)
             if counts != largest:
                 assignments = ", ".join(f"{column} = ?" for column in GROWING)
-                transaction.run(
+                transaction.execute(
                     f"UPDATE ledger SET {assignments} WHERE session = ? AND reply = ?", *largest, session, reply
                 )
     for (session, copied), keys in changes.items():
-        transaction.run("UPDATE ledger SET copied = ? WHERE session = ? AND reply = ANY(?)", copied, session, keys)
+        transaction.execute("UPDATE ledger SET copied = ? WHERE session = ? AND reply = ANY(?)", copied, session, keys)

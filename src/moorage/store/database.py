@@ -61,7 +61,7 @@ class Transaction(Protocol):
     def stream(self, sql: str) -> Iterator[Row]:
         """Rows that may not all fit in memory."""
 
-    def run(self, sql: str, *parameters: Any) -> int:
+    def execute(self, sql: str, *parameters: Any) -> int:
         """Returns how many rows it changed."""
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:

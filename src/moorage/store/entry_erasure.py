@@ -12,7 +12,7 @@ def excise(transaction: Transaction, head: Head, seqs: list[int], holdings: Hold
     sql = "DELETE FROM entries WHERE session = ? AND seq = ANY(?) RETURNING key, blobs, role"
     if gone := transaction.rows(sql, head.key, seqs):
         transaction.unindex([key for key, _, _ in gone])
-        transaction.run("DELETE FROM entry_ids WHERE session = ? AND seq = ANY(?)", head.key, seqs)
+        transaction.execute("DELETE FROM entry_ids WHERE session = ? AND seq = ANY(?)", head.key, seqs)
         holdings.change((blobs for _, blobs, _ in gone), -1)
         head.event_count -= sum(role is not None for _, _, role in gone)
         head.prompt = None  # it may be of one of them

@@ -103,7 +103,7 @@ def sources_of(transaction: Transaction, keys: list[int]) -> list[tuple[str, str
 
 
 def forget_source(transaction: Transaction, machine: str, path: str) -> None:
-    transaction.run("DELETE FROM sources WHERE machine = ? AND path = ?", machine, os.fsencode(path))
+    transaction.execute("DELETE FROM sources WHERE machine = ? AND path = ?", machine, os.fsencode(path))
 
 
 def source_paths(transaction: Transaction, machine: str, keys: list[int]) -> list[str]:
@@ -124,7 +124,7 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
         _keep_totals(transaction, session)
         if session.kept_by == "library":
             lineage = "SELECT coalesce(lineage, key) FROM sessions WHERE key = ?"
-            transaction.run(f"DELETE FROM receipts WHERE lineage = ({lineage})", session.key)
+            transaction.execute(f"DELETE FROM receipts WHERE lineage = ({lineage})", session.key)
     # These rows go first, so that a line which only erased sessions hold is not taken for one that stays.
     kin: dict[int, int | None] = dict(
         transaction.rows("DELETE FROM sessions WHERE key = ANY(?) RETURNING key, family", keys)
@@ -139,7 +139,7 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
         )
         delete_content(transaction, [key for (key,) in shared], holdings)
     holdings.apply(transaction)
-    transaction.run("UPDATE pushed SET reached = NULL WHERE session = ANY(?)", keys)
+    transaction.execute("UPDATE pushed SET reached = NULL WHERE session = ANY(?)", keys)
     copies.release_handoffs(transaction, [session.id for session in sessions])
     for (family,) in families:
         copies.settle_family(transaction, family)
@@ -152,29 +152,29 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
         "ON CONFLICT (name) DO UPDATE SET last_seq = excluded.last_seq, erased_at = excluded.erased_at",
     )
     scrub.owe(transaction)
-    transaction.run(
+    transaction.execute(
         "UPDATE erasing SET marked = marked + ?, last_key = ?",
         int(bool(synced) or has_titles),
         max([tombstones.last_key(transaction), *(session.key for session in sessions if session.kept_by != "library")]),
     )
     if synced:
-        transaction.run("UPDATE erasing SET at = ?", times.now())
+        transaction.execute("UPDATE erasing SET at = ?", times.now())
     if everything:
-        transaction.run("DELETE FROM calls WHERE session = 0")
+        transaction.execute("DELETE FROM calls WHERE session = 0")
     feed.add_many(transaction, [("erasure", s.key, id, s.user, 1, s.last_seq, now) for s, id in named])
 
 
 def _keep_totals(transaction: Transaction, session: SessionRow) -> None:
     """Its replies move to a nameless row of their own: costs are rounded by session, so one for all would not do."""
-    transaction.run("DELETE FROM ledger WHERE session = ? AND copied = 1", session.key)
+    transaction.execute("DELETE FROM ledger WHERE session = ? AND copied = 1", session.key)
     if transaction.value("SELECT 1 FROM ledger WHERE session = ? LIMIT 1", session.key):
         nobody = library_sessions.internal(transaction, ERASED, os.urandom(8).hex(), session.user, session.agent)
-        transaction.run(
+        transaction.execute(
             "UPDATE ledger SET session = ?, seq = NULL, entry = NULL WHERE session = ?", nobody, session.key
         )
         kept = "(family, echo_key) = (SELECT family, echo_key FROM sessions WHERE key = ?)"
         names = _hashed_names(session.project)
-        transaction.run(f"UPDATE sessions SET {kept}, metadata = ? WHERE key = ?", session.key, names, nobody)
+        transaction.execute(f"UPDATE sessions SET {kept}, metadata = ? WHERE key = ?", session.key, names, nobody)
 
 
 def leftovers(transaction: Transaction, project_names: list[str] | None) -> list[tuple[int, str]]:
@@ -201,7 +201,7 @@ def _hashed_names(project: str | None) -> bytes:
 
 def _mark(transaction: Transaction, session: SessionRow, family: int | None) -> None:
     whose, again = tombstones.whose(session.name), "ON CONFLICT (fingerprint, whose) DO NOTHING"
-    transaction.run(
+    transaction.execute(
         "INSERT INTO marks SELECT ?, fingerprint, CAST(role IS NOT NULL AND NOT EXISTS (SELECT 1 FROM sessions s"
         " CROSS JOIN entries o WHERE s.family = ? AND o.session = s.key AND o.fingerprint = e.fingerprint) AS INTEGER)"
         f" FROM entries e WHERE session = ? AND fingerprint IS NOT NULL {again}",
@@ -209,7 +209,7 @@ def _mark(transaction: Transaction, session: SessionRow, family: int | None) -> 
     )
     for column in ("pair", "tip", "reply"):  # by which a later request that repeats these turns is known
         sql = f"INSERT INTO marks SELECT ?, {column}, 1 FROM calls WHERE session = ? AND {column} IS NOT NULL {again}"
-        transaction.run(sql, whose, session.key)
+        transaction.execute(sql, whose, session.key)
     recorded = transaction.rows("SELECT id FROM entries WHERE session = ? AND call IS NOT NULL", session.key)
     transaction.insert("marks", _MARK, [(whose, int(node, 16), 0) for (node,) in recorded], again)
     slots = transaction.rows("SELECT DISTINCT slot FROM generations WHERE session = ? AND form != 'lines'", session.key)
@@ -244,8 +244,8 @@ def delete_content(transaction: Transaction, keys: list[int], holdings: Holdings
         rows = transaction.rows(f"DELETE FROM {table} WHERE session = ANY(?) RETURNING blobs", keys)
         holdings.change((row[0] for row in rows), -1)
     for table in ("entry_ids", "tags"):
-        transaction.run(f"DELETE FROM {table} WHERE session = ANY(?)", keys)
-    transaction.run(f"DELETE FROM blocks WHERE generation IN {_GENERATIONS}", keys)
+        transaction.execute(f"DELETE FROM {table} WHERE session = ANY(?)", keys)
+    transaction.execute(f"DELETE FROM blocks WHERE generation IN {_GENERATIONS}", keys)
     # A source's row stays, so that its file is not read again until it changes.
-    transaction.run(f"UPDATE sources SET generation = NULL WHERE generation IN {_GENERATIONS}", keys)
-    transaction.run("DELETE FROM generations WHERE session = ANY(?)", keys)
+    transaction.execute(f"UPDATE sources SET generation = NULL WHERE generation IN {_GENERATIONS}", keys)
+    transaction.execute("DELETE FROM generations WHERE session = ANY(?)", keys)

@@ -10,6 +10,7 @@ from moorage.core import codec, times
 from moorage.core.errors import Damaged, NotFound
 from moorage.core.model import Content, Part, derived_id
 from moorage.formats import messages
+from moorage.formats.values import flatten
 from moorage.store import entries, library_sessions, sources
 from moorage.store.blocks import Spans
 from moorage.store.database import Database, Transaction
@@ -57,7 +58,7 @@ class Selection(Struct, frozen=True):
     bookkeeping: bool = False
 
 
-class Reader:
+class EventReader:
     """Turns entry rows into events, within one transaction."""
 
     def __init__(self, transaction: Transaction, *, whole_outputs: bool = False, redacts: bool = False) -> None:
@@ -87,9 +88,12 @@ class Reader:
             text = self._piece(row.generation, row.start, row.length).decode(errors="replace")
             return Event(row, text, Content.of("tool", [Part("result", text, full_output=row.id or "")], "custom"))
         record = codec.decode(self._bytes(row.generation, row.start, row.length))
-        content = AGENTS[agent].view(record, row.flags >> VIEW_SHIFT) if row.role else None
+        if agent not in AGENTS:  # its plugin has been removed
+            return Event(row, record, Content.of("system", [Part("text", flatten(record))]) if row.role else None)
+        parser = AGENTS[agent].parser
+        content = parser.content(record, row.flags >> VIEW_SHIFT) if row.role else None
         if row.role and content is None and (quoted := entries.quoted_line(self._transaction, row.key)):
-            content = AGENTS[agent].content(codec.decode(self._bytes(*quoted)))
+            content = parser.content(codec.decode(self._bytes(*quoted)))
         for part in content.parts if content and self._whole_outputs else ():
             if part.full_output and (saved := self._saved_output(row.session, part.full_output)) is not None:
                 part.text, part.full_output = saved, ""
@@ -104,7 +108,7 @@ class Reader:
         """Of a plain text, which is cut anywhere."""
         if not self._redacts:
             return self._spans.read(generation, start, length)
-        from moorage.core.redaction import masked_span
+        from moorage.store.redacted_blocks import masked_span
 
         return masked_span(self._spans, generation, sources.size_of(self._transaction, generation), start, length)
 
@@ -139,7 +143,7 @@ def read(
     whole_outputs: bool = False,
     redacts: bool = False,
 ) -> Iterator[Event]:
-    reader = Reader(transaction, whole_outputs=whole_outputs, redacts=redacts)
+    reader = EventReader(transaction, whole_outputs=whole_outputs, redacts=redacts)
     return (reader.event(session.agent, row) for row in select(transaction, session, selection))
 
 
@@ -148,6 +152,6 @@ def read_slowly(database: Database, agent: str, rows: list[EntryRow], *, whole_o
     for start in range(0, len(rows), _PAGE):
         with database.read() as transaction:
             library_sessions.load(transaction, rows[start].session)  # raises if it has been erased meanwhile
-            reader = Reader(transaction, whole_outputs=whole_outputs)
+            reader = EventReader(transaction, whole_outputs=whole_outputs)
             events = [reader.event(agent, row) for row in rows[start : start + _PAGE]]
         yield from events

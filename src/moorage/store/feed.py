@@ -10,7 +10,7 @@ _ADD = insert_sql("changes", _COLUMNS, 1, "")
 
 def add(transaction: Transaction, *change: object) -> None:
     """Add one, given as its columns."""
-    transaction.run(_ADD, *change)
+    transaction.execute(_ADD, *change)
     transaction.announce()
 
 
@@ -45,7 +45,7 @@ def unindexed_from(database: Database, transaction: Transaction, sessions: list[
 
 
 def mark_indexed(transaction: Transaction, cursor: int) -> None:
-    transaction.run("UPDATE indexed SET position = ?", cursor)
+    transaction.execute("UPDATE indexed SET position = ?", cursor)
 
 
 def library_sessions(transaction: Transaction, keys: list[int]) -> set[int]:

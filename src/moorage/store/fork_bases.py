@@ -20,12 +20,12 @@ def needed_generation(transaction: Transaction, kept: list[Generation], needed: 
 
 
 def set_base(transaction: Transaction, session: int, base_id: str | None, size: int | None) -> None:
-    transaction.run("UPDATE sessions SET base_id = ?, base_bytes = ? WHERE key = ?", base_id, size, session)
+    transaction.execute("UPDATE sessions SET base_id = ?, base_bytes = ? WHERE key = ?", base_id, size, session)
 
 
 def copy(transaction: Transaction, source: Generation, size: int, heir: int, slot: str) -> None:
     key, (whole, rest) = transaction.free_keys("generations"), divmod(size, BLOCK_BYTES)
-    if not transaction.run(
+    if not transaction.execute(
         "INSERT INTO generations (key, session, slot, number, place, form, size, modified_at, sound, cursor,"
         " is_partial) SELECT ?, ?, ?, 1, place, 'opaque', ?, modified_at, 1, ?, 0 FROM generations WHERE key = ?"
         " ON CONFLICT DO NOTHING",
@@ -33,7 +33,7 @@ def copy(transaction: Transaction, source: Generation, size: int, heir: int, slo
     ):
         return
     columns = ("generation", "number", "checksum", "data")
-    transaction.run(
+    transaction.execute(
         f"INSERT INTO blocks ({', '.join(columns)}) SELECT ?, number, checksum, data FROM blocks"
         " WHERE generation = ? AND number < ?",
         *(key, source.key, whole),

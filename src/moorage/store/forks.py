@@ -30,21 +30,21 @@ def fork(
     path = list(tree.runs(transaction, parent, span[1], span[0]))[::-1]
     start, top = (path[0][0], path[-1][1]) if path else (0, 0)
     for low, high in path:
-        transaction.run(
+        transaction.execute(
             "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, copied, run_start, run_parent,"
             " covers, shares) SELECT ?, seq, id, parent_id, kind, role, at, flags, 1, ?, 0, covers,"
             " coalesce(shares, key) FROM entries WHERE session = ? AND seq >= ? AND seq <= ? ORDER BY seq",
             *(child, start, parent.key, low, high),
         )
     # A rotation leaves the first entry's parent behind.
-    transaction.run("UPDATE entries SET parent_id = NULL WHERE session = ? AND seq = ?", child, start)
-    transaction.run(
+    transaction.execute("UPDATE entries SET parent_id = NULL WHERE session = ? AND seq = ?", child, start)
+    transaction.execute(
         "UPDATE sessions SET last_seq = ?, tip = ?, last_entry = ?, run_start = ?, ids_to = ?,"
         " last_id = (SELECT id FROM entries WHERE session = sessions.key AND seq = ?),"
         " event_count = (SELECT count(role) FROM entries WHERE session = sessions.key) WHERE key = ?",
         *(parent.last_seq, top, top, start, top, top, child),
     )
-    transaction.run("INSERT INTO entry_ids SELECT session, id, seq FROM entries WHERE session = ?", child)
+    transaction.execute("INSERT INTO entry_ids SELECT session, id, seq FROM entries WHERE session = ?", child)
     state.copy(transaction, parent.key, child, holdings)
     if parent.last_seq:
         feed.add(transaction, "commit", child, child_id, parent.owner, 1, parent.last_seq, now)
@@ -61,12 +61,14 @@ def hand_on_bodies(transaction: Transaction, sessions: list[int], seqs: list[int
         "(SELECT e.key AS holder, min(o.key) AS heir FROM entries e CROSS JOIN entries o WHERE e.session = ANY(?)"
         f" AND o.shares = e.key AND NOT (o.session = ANY(?)) {some} GROUP BY e.key) AS h"
     )
-    if transaction.run(
+    if transaction.execute(
         f"UPDATE entries SET copied = 0, (blobs, body) = (SELECT blobs, body FROM entries o WHERE o.key = h.holder)"
         f" FROM {heirs} WHERE key = h.heir",
         *given,
     ):
-        transaction.run(
+        transaction.execute(
             f"UPDATE entries SET blobs = NULL FROM {heirs} WHERE key = h.holder AND blobs IS NOT NULL", *given
         )
-        transaction.run(f"UPDATE entries SET shares = nullif(h.heir, key) FROM {heirs} WHERE shares = h.holder", *given)
+        transaction.execute(
+            f"UPDATE entries SET shares = nullif(h.heir, key) FROM {heirs} WHERE shares = h.holder", *given
+        )

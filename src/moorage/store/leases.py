@@ -46,7 +46,7 @@ def renew(transaction: Transaction, session: int, role: Role, fence: int, until:
 
 
 def release(transaction: Transaction, session: int, role: Role, fence: int) -> None:
-    transaction.run(f"UPDATE sessions SET {role} = NULL WHERE key = ? AND {role}_fence = ?", session, fence)
+    transaction.execute(f"UPDATE sessions SET {role} = NULL WHERE key = ? AND {role}_fence = ?", session, fence)
 
 
 def _current(transaction: Transaction, session: int, role: Role) -> tuple[str, str | None, int, int]:
@@ -58,4 +58,4 @@ def _current(transaction: Transaction, session: int, role: Role) -> tuple[str, s
 
 def _set(transaction: Transaction, session: int, role: Role, owner: str, until: int, fence: int) -> None:
     sql = f"UPDATE sessions SET {role} = ?, {role}_until = ?, {role}_fence = ? WHERE key = ?"
-    transaction.run(sql, owner, until, fence, session)
+    transaction.execute(sql, owner, until, fence, session)

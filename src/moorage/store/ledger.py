@@ -169,12 +169,12 @@ def contexts(transaction: Transaction, session: int) -> list[Row]:
 
 def set_tariff(transaction: Transaction, session: int, reply: int, tariff: Tariff) -> None:
     key = _tariff_keys(transaction, [tariff])[tariff]
-    transaction.run("UPDATE ledger SET tariff = ? WHERE session = ? AND reply = ?", key, session, reply)
+    transaction.execute("UPDATE ledger SET tariff = ? WHERE session = ? AND reply = ?", key, session, reply)
 
 
 def unlink(transaction: Transaction, session: int, seqs: Sequence[int]) -> None:
     """Those entries are gone, and others will tell of their replies."""
-    transaction.run("UPDATE ledger SET entry = NULL WHERE session = ? AND entry = ANY(?)", session, list(seqs))
+    transaction.execute("UPDATE ledger SET entry = NULL WHERE session = ? AND entry = ANY(?)", session, list(seqs))
 
 
 def _counted(filters: Filters) -> tuple[str, list[object]]:

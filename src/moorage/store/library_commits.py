@@ -76,7 +76,7 @@ class Draft(Struct, gc=False):
         if h.last_seq == self.seq_before and not self.active:
             return
         touched = self.at if self.active and h.kept_by not in ("sync", "push") else None
-        self.transaction.run(
+        self.transaction.execute(
             _SAVE,
             *(h.last_seq, h.event_count, h.prompt, h.tip, h.last_entry, h.last_id, h.run_start, h.run_parent),
             *(h.end_reason, h.end_automatic, h.writer, h.ids_to, touched, h.key),

@@ -167,7 +167,7 @@ def internal_scopes(transaction: Transaction, name: str) -> set[str]:
 def internal(transaction: Transaction, name: str, scope: str, owner: str | None = None, agent: str = "") -> int:
     """A row that is no conversation, but has what a session has: seqs, state, ledger rows and a write line."""
     while (key := find_internal(transaction, name, scope, agent)) is None:
-        transaction.run(
+        transaction.execute(
             "INSERT INTO sessions (kept_by, agent, id, scope, owner, modified_at) VALUES ('store', ?, ?, ?, ?, 0)"
             " ON CONFLICT DO NOTHING",
             *(agent, name, INTERNAL + scope, owner),

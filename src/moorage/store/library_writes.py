@@ -68,7 +68,7 @@ class Append(Write):
             tree.index_ids(transaction, head)
         flags = PROSE if self.role in ("user", "assistant") else 0
         blobs = draft.hold(self.packed)
-        transaction.run(
+        transaction.execute(
             _ADD_ENTRY,
             *(head.key, seq, entry.id, parent_id, entry.kind, self.role, draft.at, flags),
             *(head.run_start, head.run_parent, self.covers, blobs, self.packed.body),
@@ -149,7 +149,7 @@ class Describe(Write):
 
     def apply(self, draft: Draft, seq: int) -> None:
         for column, value in self.columns.items():
-            draft.transaction.run(f"UPDATE sessions SET {column} = ? WHERE key = ?", value, draft.head.key)
+            draft.transaction.execute(f"UPDATE sessions SET {column} = ? WHERE key = ?", value, draft.head.key)
 
 
 class TakeId(Write):
@@ -164,8 +164,8 @@ class TakeId(Write):
             card.owner == head.owner and card.key != head.key for card in library_sessions.with_id(transaction, self.id)
         ):
             raise AlreadyExists(f"there is a session {self.id} already", hint="Nothing was written.")
-        transaction.run("UPDATE sessions SET former_id = id, id = ? WHERE key = ?", self.id, head.key)
-        transaction.run(
+        transaction.execute("UPDATE sessions SET former_id = id, id = ? WHERE key = ?", self.id, head.key)
+        transaction.execute(
             f"UPDATE sessions SET parent_id = ? WHERE parent_id = ? AND kept_by = '{LIBRARY}' AND scope = ?",
             *(self.id, head.id, head.owner or ""),
         )
@@ -206,7 +206,7 @@ class Compact(Write):
             return
         kept = (summary.covers or 0, tip)
         child = forks.fork(transaction, head, self.child_id, "continuation", kept, draft.at, draft.pending.holdings())
-        transaction.run(
+        transaction.execute(
             "UPDATE sessions SET lineage = ?, writer = ?, writer_until = ?, writer_fence = ? WHERE key = ?",
             *(head.lineage or head.key, head.writer, head.writer_until, head.writer_fence, child),
         )
@@ -214,7 +214,7 @@ class Compact(Write):
         going_on.head.last_seq += 1
         replace(summary, branch=tree.MAIN).apply(going_on, going_on.head.last_seq)
         going_on.save()
-        transaction.run("UPDATE sessions SET successor = ? WHERE key = ?", child, head.key)
+        transaction.execute("UPDATE sessions SET successor = ? WHERE key = ?", child, head.key)
         head.end_reason, head.end_automatic = ROTATED, 0
 
 

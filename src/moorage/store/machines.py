@@ -46,8 +46,8 @@ def _is_anothers(transaction: Transaction, name: str) -> bool:
 def _take_over(transaction: Transaction, host_name: str, name: str) -> None:
     """Claim the rows that this machine wrote under that host name before it had an id."""
     for table, condition in _NAMED_IN.items():
-        transaction.run(f"UPDATE {table} SET machine = ? WHERE machine = ? AND {condition}", name, host_name)
+        transaction.execute(f"UPDATE {table} SET machine = ? WHERE machine = ? AND {condition}", name, host_name)
     for table, column in _KEYED_BY_IT.items():
         is_new = f"{column} NOT IN (SELECT {column} FROM {table} WHERE machine = ?)"
-        transaction.run(f"UPDATE {table} SET machine = ? WHERE machine = ? AND {is_new}", name, host_name, name)
-        transaction.run(f"DELETE FROM {table} WHERE machine = ?", host_name)
+        transaction.execute(f"UPDATE {table} SET machine = ? WHERE machine = ? AND {is_new}", name, host_name, name)
+        transaction.execute(f"DELETE FROM {table} WHERE machine = ?", host_name)

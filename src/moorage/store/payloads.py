@@ -262,7 +262,9 @@ class Holdings:
                 *(digest, by),
             )
             if left == 0:
-                transaction.run("DELETE FROM holders WHERE hash = ?", digest)
-                transaction.run("DELETE FROM blobs WHERE hash = ?", digest)
+                transaction.execute("DELETE FROM holders WHERE hash = ?", digest)
+                transaction.execute("DELETE FROM blobs WHERE hash = ?", digest)
             elif left == by:
-                transaction.run("INSERT INTO blobs VALUES (?, ?)", digest, codec.zstd().compress(self._new[digest], 2))
+                transaction.execute(
+                    "INSERT INTO blobs VALUES (?, ?)", digest, codec.zstd().compress(self._new[digest], 2)
+                )

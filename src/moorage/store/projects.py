@@ -33,7 +33,7 @@ def is_settled(transaction: Transaction, keys: list[int]) -> bool:
 
 
 def assign(transaction: Transaction, place: Place, project: str) -> None:
-    transaction.run(
+    transaction.execute(
         "UPDATE sessions SET project = ? WHERE checkout = ? AND coalesce(remote, '-') = ?"
         " AND coalesce(likely_remote, '-') = ? AND coalesce(machine, '-') = ? AND coalesce(project, '') != ?",
         project,
@@ -61,7 +61,7 @@ def unexamined(transaction: Transaction) -> list[tuple[str, str, str]]:
 
 def note_checkout(transaction: Transaction, machine: str, cwd: str, checkout: Checkout) -> None:
     sql = f"UPDATE sessions SET checkout = ?, remote = ? WHERE machine = ? AND cwd = ? AND {_UNEXAMINED}"
-    transaction.run(sql, checkout.folder, checkout.remote, machine, cwd)
+    transaction.execute(sql, checkout.folder, checkout.remote, machine, cwd)
 
 
 def of_sessions(transaction: Transaction, keys: list[int]) -> dict[int, Place]:

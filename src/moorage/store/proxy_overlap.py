@@ -35,7 +35,7 @@ def add_alias(transaction: Transaction, alias: int, reply: int) -> int:
     """Returns the key to bill the reply under: its request's, if a transcript has done so already."""
     if transaction.value("SELECT 1 FROM ledger WHERE reply = ?", alias):
         return alias
-    transaction.run("INSERT INTO aliases VALUES (?, ?) ON CONFLICT DO NOTHING", alias, reply)
+    transaction.execute("INSERT INTO aliases VALUES (?, ?) ON CONFLICT DO NOTHING", alias, reply)
     return reply
 
 
@@ -87,13 +87,15 @@ def merge(transaction: Transaction, recorded: int, session: int) -> None:
     _retract(transaction, recorded, 2**62)
     if (former_id := transaction.value("DELETE FROM sessions WHERE key = ? RETURNING id", recorded)) is None:
         return
-    transaction.run("UPDATE erasing SET last_key = ? WHERE last_key < ?", recorded, recorded)
-    transaction.run("UPDATE sessions SET former_id = ? WHERE key = ?", former_id, session)
-    transaction.run("UPDATE calls SET session = ? WHERE session = ?", session, recorded)
+    transaction.execute("UPDATE erasing SET last_key = ? WHERE last_key < ?", recorded, recorded)
+    transaction.execute("UPDATE sessions SET former_id = ? WHERE key = ?", former_id, session)
+    transaction.execute("UPDATE calls SET session = ? WHERE session = ?", session, recorded)
     for table, column in (("links", "node"), ("ledger", "reply")):
         unless = f"{column} NOT IN (SELECT {column} FROM {table} WHERE session = ?)"
-        transaction.run(f"UPDATE {table} SET session = ? WHERE session = ? AND {unless}", session, recorded, session)
-    transaction.run("DELETE FROM ledger WHERE session = ?", recorded)
+        transaction.execute(
+            f"UPDATE {table} SET session = ? WHERE session = ? AND {unless}", session, recorded, session
+        )
+    transaction.execute("DELETE FROM ledger WHERE session = ?", recorded)
     holdings = Holdings()
     for table in ("links", "state"):
         sql = f"DELETE FROM {table} WHERE session = ? RETURNING blobs"

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from moorage.store import sources
+from moorage.store import parser_versions
 from moorage.store.database import Row, Transaction
 from moorage.store.ledger import GROWING
 
@@ -34,7 +34,8 @@ def staying(transaction: Transaction, session: int, last_seq: int) -> list[Row]:
 def reading(transaction: Transaction, session: int, last_seq: int) -> list[int]:
     """Return figures that change when entries which were sent already come to mean something else."""
     hidden = "SELECT count(*) FROM entries WHERE session = ? AND seq <= ? AND echoes IS NOT NULL AND role IS NULL"
-    return [sources.parsing(transaction)[0], transaction.value(hidden, session, last_seq)]
+    agent = transaction.value("SELECT agent FROM sessions WHERE key = ?", session)
+    return [parser_versions.stored_version(transaction, agent), transaction.value(hidden, session, last_seq)]
 
 
 def erased(transaction: Transaction, keys: list[int]) -> set[Row]:
@@ -59,4 +60,4 @@ def remember_team(transaction: Transaction, url: str, projects: Projects) -> Non
 
 
 def forget_team(transaction: Transaction, url: str) -> bool:
-    return bool(transaction.run("DELETE FROM teams WHERE url = ?", url))
+    return bool(transaction.execute("DELETE FROM teams WHERE url = ?", url))

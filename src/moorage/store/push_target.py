@@ -54,11 +54,11 @@ def reached(transaction: Transaction, keys: list[int]) -> dict[int, Reached]:
 
 def forget(transaction: Transaction, keys: list[int]) -> None:
     """Without its row, a session that has that name again is pushed again."""
-    transaction.run("DELETE FROM pushed WHERE session = ANY(?)", keys)
+    transaction.execute("DELETE FROM pushed WHERE session = ANY(?)", keys)
 
 
 def unbill(transaction: Transaction, keys: list[int]) -> None:
-    transaction.run("DELETE FROM ledger WHERE session = ANY(?)", keys)
+    transaction.execute("DELETE FROM ledger WHERE session = ANY(?)", keys)
 
 
 def excise(transaction: Transaction, key: int, staying: list[Row], title: str | None) -> None:
@@ -66,7 +66,7 @@ def excise(transaction: Transaction, key: int, staying: list[Row], title: str | 
     _take_back(transaction, key, staying, holdings := Holdings())
     holdings.apply(transaction)
     counted = "(SELECT count(role) FROM entries WHERE session = sessions.key)"
-    transaction.run(f"UPDATE sessions SET title = ?, event_count = {counted} WHERE key = ?", title, key)
+    transaction.execute(f"UPDATE sessions SET title = ?, event_count = {counted} WHERE key = ?", title, key)
     scrub.owe(transaction)
 
 
@@ -115,7 +115,7 @@ def _write_sessions(transaction: Transaction, source: str, keyed: _Keyed, known:
     sync_commits.upsert(transaction, "pushed", ("session", "source", "origin", "name", "stamp", "reached"), rows)
     for key, parcel in keyed:
         if parcel.reached.pinned != getattr(known.get(key), "pinned", 0):  # or the team's own choice stands
-            transaction.run("UPDATE sessions SET pinned = ? WHERE key = ?", parcel.reached.pinned, key)
+            transaction.execute("UPDATE sessions SET pinned = ? WHERE key = ?", parcel.reached.pinned, key)
 
 
 def _take_back(transaction: Transaction, key: int, staying: list[Row], holdings: Holdings) -> None:
@@ -127,7 +127,7 @@ def _take_back(transaction: Transaction, key: int, staying: list[Row], holdings:
         seqs = sorted(row[1] for row in gone)
         feed.add(transaction, "retraction", key, whose[0], whose[1], seqs[0], seqs[-1], times.now())
     sql = "UPDATE entries SET copied = 0 WHERE session = ? AND copied = 1 AND seq = ANY(?) AND body IS NOT NULL"
-    transaction.run(sql, key, [seq for seq, copied in staying if not copied])
+    transaction.execute(sql, key, [seq for seq, copied in staying if not copied])
 
 
 def _write_files(transaction: Transaction, keyed: _Keyed) -> dict[Row, int]:
@@ -174,7 +174,9 @@ def _write_ledger(transaction: Transaction, keyed: _Keyed) -> list[tuple[int, Re
     replies, users = [], team_duplicates.users(transaction)
     for session, parcel in keyed:
         if parcel.copy and parcel.periods:
-            transaction.run("DELETE FROM ledger WHERE session = ? AND period = ANY(?)", session, list(parcel.periods))
+            transaction.execute(
+                "DELETE FROM ledger WHERE session = ? AND period = ANY(?)", session, list(parcel.periods)
+            )
         sent = [reply for rows in parcel.periods.values() for reply in rows]
         own = team_duplicates.claim(transaction, session, str(parcel.session["owner"]), users, sent)
         replies += [(session, reply) for reply in own]

@@ -76,7 +76,7 @@ class Call(Struct, kw_only=True):
     answered: list[Said] = []
     is_toolless: bool = False
     is_aside: bool = False
-    is_errand: bool = False  # all of its session is
+    is_auxiliary: bool = False  # all of its session is
 
 
 def add(transaction: Transaction, machine: str, call: Call) -> str | None:
@@ -104,7 +104,7 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
     session = sync_commits.load_sessions(transaction, [name], machine)[name]
     seq_before, holdings = session.last_seq, Holdings()
     key = _add_row(transaction, session.key, launch, call, holdings)
-    transaction.run("UPDATE calls SET session = ? WHERE session = 0 AND launch = ?", session.key, launch)
+    transaction.execute("UPDATE calls SET session = ? WHERE session = 0 AND launch = ?", session.key, launch)
     _add_entries(transaction, session, key, call, known_to, holdings)
     holdings.apply(transaction)
     is_subagent = call.parent_id is not None
@@ -219,7 +219,7 @@ def _add_row(transaction: Transaction, session: int, launch: int, call: Call, ho
     row: dict[str, Any] = {
         "session": session,
         "launch": launch,
-        "is_aside": call.is_aside + call.is_errand,
+        "is_aside": call.is_aside + call.is_auxiliary,
         "reply": call.reply_id,
         "billed_as": call.billed_as,
         "is_matched": int(call.is_matched),
@@ -296,7 +296,7 @@ def _place_errands(transaction: Transaction, launch: int, at: int) -> None:
     for began, _, errand, _ in (row for row in rows if row[1] == _ERRAND):
         if turns := [(abs(other - began), name) for other, is_aside, _, name in rows if not is_aside]:
             sql = "UPDATE sessions SET parent_id = ?, parent_kind = 'subagent' WHERE key = ?"
-            transaction.run(sql, min(turns)[1], errand)
+            transaction.execute(sql, min(turns)[1], errand)
 
 
 def _bill(transaction: Transaction, session: int, call: Call) -> None:

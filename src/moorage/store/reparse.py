@@ -20,7 +20,7 @@ from moorage.store import (
 from moorage.store.database import Row, Transaction
 from moorage.store.entries import EntryRow
 from moorage.store.sessions import SessionRow
-from moorage.store.sync_batch import VIEW_SHIFT, NewEntry, Stretch
+from moorage.store.sync_batch import VIEW_SHIFT, Chunk, NewEntry
 
 _Place = tuple[int, int, int]  # a generation, a line's start there, and which of the things in that line
 
@@ -28,13 +28,13 @@ _RECORDED = "SELECT billed_as FROM calls WHERE session = ? AND billed_as IS NOT 
 
 
 class Reading(Struct):
-    stretches: dict[int, Stretch]  # a whole generation each, by its key
+    chunks: dict[int, Chunk]  # a whole generation each, by its key
     is_whole: bool  # no block was damaged
     is_partial: bool = False  # lines were erased, and the rest do not tell what was billed
 
 
 def replies(transaction: Transaction, session: SessionRow, reading: Reading) -> list[Reply]:
-    told = [(session.key, reply) for stretch in reading.stretches.values() for reply in stretch.replies]
+    told = [(session.key, reply) for chunk in reading.chunks.values() for reply in chunk.replies]
     subagent_copies.clear_covered(transaction, [reply for _, reply in told])
     told = ledger.drop_billed_to_erased(transaction, told)
     proxy_overlap.resolve_aliases(transaction, told)
@@ -66,15 +66,13 @@ def write(transaction: Transaction, session: SessionRow, reading: Reading) -> No
     added = _write_entries(transaction, session, reading, kept, first_key)
     if reading.is_whole:
         kept.title, kept.title_rank, kept.title_at, prompt, kept.prompt = None, 0, 0, kept.prompt, None
-        if kept.base_id == kept.id or any(
-            each.facts and each.facts.has_no_parent for each in reading.stretches.values()
-        ):
+        if kept.base_id == kept.id or any(each.facts and each.facts.has_no_parent for each in reading.chunks.values()):
             kept.base_id = kept.base_bytes = None
-        for key, stretch in reading.stretches.items():
-            if stretch.facts:
-                kept.learn(stretch.facts, stretch.modified_at)
-            place = stretch.place and os.fsencode(stretch.place)
-            transaction.run("UPDATE generations SET cursor = ?, place = ? WHERE key = ?", stretch.cursor, place, key)
+        for key, chunk in reading.chunks.items():
+            if chunk.facts:
+                kept.learn(chunk.facts, chunk.modified_at)
+            place = chunk.place and os.fsencode(chunk.place)
+            transaction.execute("UPDATE generations SET cursor = ?, place = ? WHERE key = ?", chunk.cursor, place, key)
         kept.prompt = kept.prompt or prompt
         _unbill_all_but_the_proxys(transaction, session.key)
     sync_commits.save_sessions(transaction, [kept])
@@ -83,7 +81,7 @@ def write(transaction: Transaction, session: SessionRow, reading: Reading) -> No
     proxy_overlap.give_way(transaction, [session.key], billed)
     ledger.add(transaction, billed)
     checks.recount(transaction, [session.key])
-    subagent_copies.settle(transaction, sync_commits.echo_keys(reading.stretches.values()))
+    subagent_copies.settle(transaction, sync_commits.echo_keys(reading.chunks.values()))
     copies.settle(transaction, [session.key], range(first_key, first_key + added), billed)
     if family := transaction.value("SELECT family FROM sessions WHERE key = ?", session.key):
         copies.settle_family(transaction, family)
@@ -95,14 +93,14 @@ def rename_agent(transaction: Transaction, session: SessionRow, agent: str) -> b
     """Give a session to the agent that really wrote it, unless that agent has one with its id already."""
     sql = "UPDATE sessions SET agent = ? WHERE key = ? AND NOT EXISTS (SELECT 1 FROM sessions o"
     sql += " WHERE o.id = sessions.id AND o.scope = sessions.scope AND o.agent = ?)"
-    return bool(transaction.run(sql, agent, session.key, agent))
+    return bool(transaction.execute(sql, agent, session.key, agent))
 
 
 def _unbill_all_but_the_proxys(transaction: Transaction, session: int) -> None:
     """The proxy's rows are in no file, so they cannot be read again."""
     recorded = [key for (key,) in transaction.rows(_RECORDED, session)]
     recorded += [advisor_key(key, number) for key in recorded for number in range(reply_matches.MOST_ADVISORS)]
-    transaction.run("DELETE FROM ledger WHERE session = ? AND NOT (reply = ANY(?))", session, recorded)
+    transaction.execute("DELETE FROM ledger WHERE session = ? AND NOT (reply = ANY(?))", session, recorded)
 
 
 def _update_roles(transaction: Transaction, session: SessionRow, reading: Reading) -> None:
@@ -110,7 +108,7 @@ def _update_roles(transaction: Transaction, session: SessionRow, reading: Readin
     for place, entry in _found(reading).items():
         if (row := rows.get(place)) and (entry.kind, entry.role, entry.flags) != (row.kind, row.role, row.flags):
             sql = "UPDATE entries SET kind = ?, role = ?, flags = ? WHERE key = ?"
-            transaction.run(sql, entry.kind, entry.role, entry.flags, row.key)
+            transaction.execute(sql, entry.kind, entry.role, entry.flags, row.key)
             _unindex_if_bookkeeping(transaction, row.key, row.role, entry)
     checks.recount(transaction, [session.key])
 
@@ -137,7 +135,7 @@ def _write_entries(
         if row := rows.get(place):
             if said != (row.id, row.parent_id, row.kind, row.role, row.at, row.flags):
                 sql = "UPDATE entries SET id = ?, parent_id = ?, kind = ?, role = ?, at = ?, flags = ? WHERE key = ?"
-                transaction.run(sql, *said, row.key)
+                transaction.execute(sql, *said, row.key)
                 _unindex_if_bookkeeping(transaction, row.key, row.role, e)
             seq = row.seq
             linked.append((row.key, e))
@@ -161,8 +159,8 @@ def _write_entries(
 def _found(reading: Reading) -> dict[_Place, NewEntry]:
     return {
         (key, entry.start, entry.flags >> VIEW_SHIFT): entry
-        for key, stretch in reading.stretches.items()
-        for entry in stretch.entries
+        for key, chunk in reading.chunks.items()
+        for entry in chunk.entries
     }
 
 

@@ -127,7 +127,7 @@ def complete(transaction: Transaction, session: int, reply: Reply, recorded: Rep
     """Give a reply that is in the ledger whatever only the proxy saw of it."""
     _fill_in(reply, recorded)
     sql = f"UPDATE ledger SET {', '.join(f'{name} = ?' for name in _DETAILS)} WHERE session = ? AND reply = ?"
-    transaction.run(sql, *(getattr(reply, name) for name in _DETAILS), session, reply.key)
+    transaction.execute(sql, *(getattr(reply, name) for name in _DETAILS), session, reply.key)
     ledger.set_tariff(transaction, session, reply.key, (reply.model, reply.provider, reply.variant))
     if recorded.advisors and ledger.unknown(transaction, [Reply(advisor_key(reply.key, 0), None, "")]):
         ledger.add(transaction, [(session, advisor) for advisor in recorded.with_advisors()[1:]])
@@ -145,14 +145,14 @@ def _fill_in(reply: Reply, recorded: Reply) -> None:
 
 def _give_call_to(transaction: Transaction, call: Sighting, reply: Reply) -> None:
     sql = "UPDATE calls SET is_matched = 1, billed_as = ? WHERE key = ? AND is_matched = 0"
-    if not transaction.run(sql, reply.key, call.key):  # another writer has just taken it
+    if not transaction.execute(sql, reply.key, call.key):  # another writer has just taken it
         return
     if recorded := ledger.by_key(transaction, call.session, call.billed_as or 0):
         _fill_in(reply, recorded)
     keys = [call.billed_as or 0]
     if reply.advisors:
         keys += [advisor_key(keys[0], number) for number in range(MOST_ADVISORS)]
-    transaction.run("DELETE FROM ledger WHERE session = ? AND reply = ANY(?) AND unnamed = 0", call.session, keys)
+    transaction.execute("DELETE FROM ledger WHERE session = ? AND reply = ANY(?) AND unnamed = 0", call.session, keys)
 
 
 def _claimed(transaction: Transaction, keys: list[int]) -> set[int]:

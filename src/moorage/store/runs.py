@@ -27,7 +27,7 @@ def ensure_store_id(database: Database) -> str:
     with database.write() as transaction:
         take_turn(transaction)
         if not (found := store_id(transaction)):
-            transaction.run("INSERT INTO identity VALUES (?)", found := os.urandom(8).hex())
+            transaction.execute("INSERT INTO identity VALUES (?)", found := os.urandom(8).hex())
         return found
 
 
@@ -55,12 +55,12 @@ def add(transaction: Transaction, fields: Fields) -> None:
 
 def update(transaction: Transaction, fields: Fields) -> None:
     assignments = ", ".join(f"{column} = ?" for column in COLUMNS)
-    transaction.run(f"UPDATE runs SET {assignments} WHERE id = ?", *map(fields.get, COLUMNS), fields["id"])
+    transaction.execute(f"UPDATE runs SET {assignments} WHERE id = ?", *map(fields.get, COLUMNS), fields["id"])
 
 
 def remove(transaction: Transaction, run_id: str, version: int) -> bool:
     """Remove a record, unless it has changed since it was read."""
-    return transaction.run("DELETE FROM runs WHERE id = ? AND version = ?", run_id, version) == 1
+    return transaction.execute("DELETE FROM runs WHERE id = ? AND version = ?", run_id, version) == 1
 
 
 def suspects(transaction: Transaction, machine: str) -> dict[str, int]:
@@ -68,5 +68,5 @@ def suspects(transaction: Transaction, machine: str) -> dict[str, int]:
 
 
 def set_suspects(transaction: Transaction, machine: str, since: Mapping[str, int]) -> None:
-    transaction.run("DELETE FROM suspects WHERE machine = ?", machine)
+    transaction.execute("DELETE FROM suspects WHERE machine = ?", machine)
     transaction.insert("suspects", ("machine", "subject", "since"), [(machine, *each) for each in since.items()])

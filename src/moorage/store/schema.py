@@ -1,7 +1,7 @@
 """The tables, and the steps that bring a store up to the current format."""
 
 from moorage.core.errors import NotFound, StorageError
-from moorage.core.model import PARSERS_VERSION
+from moorage.store import parser_versions
 from moorage.store.database import Database, Transaction
 
 # Names in braces are filled in by each database. Times are milliseconds since the Unix epoch.
@@ -357,7 +357,7 @@ UPDATE calls SET billed_as = coalesce(reply, (
 CREATE INDEX calls_by_bill ON calls (billed_as) WHERE billed_as IS NOT NULL;
 CREATE INDEX calls_by_time ON calls (at);
 
--- `project` is the same for all checkouts of one repository; see history/projects.py.
+-- `project` is the same for all checkouts of one repository; see indexes/projects.py.
 ALTER TABLE sessions ADD COLUMN checkout TEXT;
 ALTER TABLE sessions ADD COLUMN remote TEXT;    -- '' for a repository without one, and NULL if it is not known
 ALTER TABLE sessions ADD COLUMN likely_remote TEXT;
@@ -370,6 +370,12 @@ CREATE INDEX sessions_by_echo_key ON sessions (echo_key) WHERE echo_key IS NOT N
 ALTER TABLE sources ADD COLUMN fault TEXT;      -- why the file could not be kept when it was last read
 -- In a file that the erasure did not read to its end, the lines up to this time count as erased too.
 ALTER TABLE erased_sessions ADD COLUMN erased_at BIGINT;
+
+DROP TABLE parsing;
+-- For each agent: the parser version that has read all its sessions; a newer one; and the last session it has read.
+CREATE TABLE parser_versions (
+    agent TEXT NOT NULL PRIMARY KEY, version INTEGER NOT NULL, target INTEGER NOT NULL, reached BIGINT NOT NULL
+);
 
 -- Each host name that a machine has had, and the one name by which the other tables know that machine.
 CREATE TABLE machines (host_name TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (id, host_name));
@@ -392,7 +398,7 @@ def ensure_current(database: Database, *, create: bool) -> None:
         for version in range(first, FORMAT_VERSION):
             database.migrate(transaction, MIGRATIONS[version], version + 1)
         if first == 0:  # a new store has no old history to read again
-            transaction.run("UPDATE parsing SET version = ?, target = ?", PARSERS_VERSION, PARSERS_VERSION)
+            parser_versions.mark_current(transaction, list(parser_versions.current()))
 
 
 def _version(database: Database, transaction: Transaction) -> int:

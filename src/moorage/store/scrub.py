@@ -28,7 +28,7 @@ def serial(transaction: Transaction) -> int:
 
 def owe(transaction: Transaction) -> None:
     """Something has been erased in this transaction."""
-    transaction.run(f"UPDATE erasing SET serial = serial + 1, owed = {REWRITE}")
+    transaction.execute(f"UPDATE erasing SET serial = serial + 1, owed = {REWRITE}")
 
 
 def owe_folders(transaction: Transaction, folders: Iterable[tuple[str, str]]) -> None:
@@ -76,7 +76,7 @@ def _scrub(database: Database, seconds: float) -> None:
     if folders:
         with database.write() as transaction:
             for (folder,) in folders:
-                transaction.run(
+                transaction.execute(
                     "DELETE FROM unscrubbed WHERE machine = ? AND folder = ?", machines.own(transaction), folder
                 )
     if owed:
@@ -88,7 +88,7 @@ def _scrub(database: Database, seconds: float) -> None:
 def _owe(database: Database, latest: int, what: int) -> None:
     """Unless there has been another erasure since, which needs all of it again."""
     with database.write() as transaction:
-        transaction.run("UPDATE erasing SET owed = ? WHERE serial = ?", what, latest)
+        transaction.execute("UPDATE erasing SET owed = ? WHERE serial = ?", what, latest)
 
 
 def _clear(folder: Path) -> None:

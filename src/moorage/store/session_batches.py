@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator
 
-from moorage.store import checks
 from moorage.store.database import Database
+from moorage.store.filters import REAL
 
 Shown = Callable[[int, int], None]  # so many of so many sessions are done
 
 _ENTRIES_AT_ONCE, _SESSIONS_AT_ONCE = 5_000, 200
 
 
-def batches(database: Database, shown: Shown, after: int = 0) -> Iterator[list[int]]:
+def batches(
+    database: Database, shown: Shown, is_wanted: Callable[[int, str], bool] | None = None
+) -> Iterator[list[int]]:
     with database.read() as transaction:
-        listed = checks.session_keys(transaction, after)
+        rows = transaction.rows(f"SELECT key, agent, last_seq FROM sessions s WHERE {REAL} ORDER BY key")
+    listed = [(key, size) for key, agent, size in rows if is_wanted is None or is_wanted(key, agent)]
     keys, weight = list[int](), 0
     for done, (key, size) in enumerate(listed, 1):
         keys.append(key)

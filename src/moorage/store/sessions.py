@@ -170,11 +170,11 @@ def named(transaction: Transaction, words: str) -> tuple[int, ...]:
 
 
 def rename(transaction: Transaction, key: int, title: str | None) -> None:
-    transaction.run("UPDATE sessions SET user_title = ? WHERE key = ?", title, key)
+    transaction.execute("UPDATE sessions SET user_title = ? WHERE key = ?", title, key)
 
 
 def pin(transaction: Transaction, key: int, pinned: bool) -> None:
-    transaction.run("UPDATE sessions SET pinned = ? WHERE key = ?", int(pinned), key)
+    transaction.execute("UPDATE sessions SET pinned = ? WHERE key = ?", int(pinned), key)
 
 
 def _listed(filters: Filters, everything: bool) -> tuple[str, list[object]]:

@@ -9,7 +9,7 @@ from moorage.store.database import Row, Transaction
 
 TRANSCRIPT = "transcript"
 MIRROR = "mirror"  # a transcript's lines, as a program handed them over
-JOURNAL = "journal"  # a session's rows; see history/sync/journals.py
+JOURNAL = "journal"  # a session's rows; see ingest/journals.py
 SIDE = "side/"
 ANCESTOR = "ancestor/"
 
@@ -98,16 +98,6 @@ def read_sizes(transaction: Transaction, machine: str) -> list[tuple[int, str, i
     return [(session, os.fsdecode(path), int(signature.split()[1])) for session, path, signature in rows]
 
 
-def parsing(transaction: Transaction) -> tuple[int, int, int]:
-    """The version of the parsers that has read every session; a newer one, and the last session that it has read."""
-    [(version, target, reached)] = transaction.rows("SELECT version, target, reached FROM parsing")
-    return version, target, reached
-
-
-def note_parsing(transaction: Transaction, version: int, target: int, reached: int) -> None:
-    transaction.run("UPDATE parsing SET version = ?, target = ?, reached = ?", version, target, reached)
-
-
 def of_generation(transaction: Transaction, machine: str, generation: int) -> list[tuple[str, str]]:
     """The path and signature of each file that last matched it."""
     rows = transaction.rows(
@@ -122,9 +112,13 @@ def paths_of(transaction: Transaction, generation: int) -> list[str]:
     return [os.fsdecode(path) for (path,) in rows]
 
 
-def mark_outdated(transaction: Transaction) -> None:
-    """Make the next sync look at every file again, however unchanged it is."""
-    transaction.run("UPDATE sources SET signature = signature || ' outdated'")
+def mark_outdated(transaction: Transaction, agents: list[str]) -> None:
+    """Make the next sync look again at those agents' files, and at the files that no agent recognised."""
+    transaction.execute(
+        "UPDATE sources SET signature = signature || ' outdated' WHERE generation IS NULL OR generation IN"
+        " (SELECT g.key FROM generations g JOIN sessions s ON s.key = g.session WHERE s.agent = ANY(?))",
+        agents,
+    )
 
 
 def faults(transaction: Transaction, machine: str) -> list[tuple[str, str]]:

@@ -35,7 +35,7 @@ def settle(transaction: Transaction, echo_keys: Iterable[int | None]) -> None:
         return
     # The row stays, without its tokens, so that a copy of it in a fork is still known for one.
     cleared = ", ".join(f"{column} = 0" for column in _CLEARED)
-    transaction.run(f"UPDATE ledger SET {cleared} WHERE echoes = ANY(?)", keys)
+    transaction.execute(f"UPDATE ledger SET {cleared} WHERE echoes = ANY(?)", keys)
     hidden = transaction.rows(
         "UPDATE entries SET role = NULL, kind = 'custom', flags = 0 WHERE echoes = ANY(?) AND echoes IS NOT NULL"
         " AND role IS NOT NULL RETURNING key, session, seq",

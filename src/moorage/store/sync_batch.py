@@ -1,4 +1,4 @@
-"""What a sync hands to the store: stretches of files, each with all that was read out of it."""
+"""What a sync hands to the store: chunks of files, each with all that was read out of it."""
 
 from msgspec import Struct
 
@@ -28,7 +28,7 @@ class NewEntry(Struct, gc=False):
     echoes: int | None = None
 
 
-class Stretch(Struct):
+class Chunk(Struct):
     """The next bytes of one generation, with the entries and the cursor that cover them."""
 
     session: SessionName
@@ -71,7 +71,7 @@ class Withheld(Struct):
 class Batch(Struct):
     machine: str
     marked: int  # how many erasures had left marks when its files were read
-    stretches: list[Stretch] = []
+    chunks: list[Chunk] = []
     seen: list[Seen] = []
     titles: dict[tuple[str, str], str] = {}  # by session id and agent
     problems: dict[int, Problem] = {}  # by a key that is the same when the same fault is met again

@@ -26,7 +26,7 @@ from moorage.store import (
 )
 from moorage.store.database import Indexed, Row, Transaction
 from moorage.store.sources import TRANSCRIPT
-from moorage.store.sync_batch import PROSE, Batch, NewEntry, Stretch, Written
+from moorage.store.sync_batch import PROSE, Batch, Chunk, NewEntry, Written
 
 GENERATION_COLUMNS = (
     *("key", "session", "slot", "number", "place", "form"),
@@ -104,33 +104,31 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     if tombstones.serial(transaction) != batch.marked:
         raise Overtaken
     written = Written(problems=problems.add(transaction, batch.problems))
-    names = [each.session for each in batch.stretches] + [seen.generation[0] for seen in batch.seen if seen.generation]
+    names = [each.session for each in batch.chunks] + [seen.generation[0] for seen in batch.seen if seen.generation]
     sessions = load_sessions(transaction, names, batch.machine)
-    for stretch in batch.stretches:
-        if stretch.revives:
-            sessions[stretch.session].event_count -= tombstones.make_way(
-                transaction, sessions[stretch.session].key, stretch
-            )
+    for chunk in batch.chunks:
+        if chunk.revives:
+            sessions[chunk.session].event_count -= tombstones.make_way(transaction, sessions[chunk.session].key, chunk)
     tombstones.forget(transaction, [seen.generation[0] for seen in batch.seen if seen.revives and seen.generation])
     for withheld in batch.withheld:
         tombstones.add(transaction, withheld)
     seqs_before = {session.key: session.last_seq for session in sessions.values()}
     generations = _write_bytes(transaction, batch, sessions)
     first_key = transaction.free_keys("entries")
-    written.entries = _write_entries(transaction, batch.stretches, sessions, generations, first_key)
+    written.entries = _write_entries(transaction, batch.chunks, sessions, generations, first_key)
     new_entries = range(first_key, first_key + written.entries)
 
     replies = []
-    for stretch in batch.stretches:
-        session = sessions[stretch.session]
+    for chunk in batch.chunks:
+        session = sessions[chunk.session]
         written.sessions.add(session.key)
-        session.modified_at = max(session.modified_at, stretch.modified_at)
-        if stretch.facts:
-            if stretch.facts.prompt and (stretch.slot, stretch.number, stretch.size_before) == (TRANSCRIPT, 1, None):
+        session.modified_at = max(session.modified_at, chunk.modified_at)
+        if chunk.facts:
+            if chunk.facts.prompt and (chunk.slot, chunk.number, chunk.size_before) == (TRANSCRIPT, 1, None):
                 session.prompt = None  # any that is there is the proxy's guess
-            session.learn(stretch.facts, stretch.modified_at)
-        for reply in stretch.replies:
-            reply.at = reply.at or session.created_at or stretch.modified_at
+            session.learn(chunk.facts, chunk.modified_at)
+        for reply in chunk.replies:
+            reply.at = reply.at or session.created_at or chunk.modified_at
             replies.append((session.key, reply))
     save_sessions(transaction, list(sessions.values()))
     if batch.marked:
@@ -139,11 +137,9 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     reply_matches.match_calls(transaction, replies)
     proxy_overlap.give_way(transaction, sorted(written.sessions), replies)
     ledger.add(transaction, replies)
-    subagent_copies.settle(transaction, echo_keys(batch.stretches))
+    subagent_copies.settle(transaction, echo_keys(batch.chunks))
     copies.settle(transaction, sorted(written.sessions), new_entries, replies)
-    leaves = [
-        (sessions[s.session].key, s.facts.leaf_titles) for s in batch.stretches if s.facts and s.facts.leaf_titles
-    ]
+    leaves = [(sessions[s.session].key, s.facts.leaf_titles) for s in batch.chunks if s.facts and s.facts.leaf_titles]
     if batch.marked:
         tombstones.drop_erased_titles(transaction, batch.titles, [found for _, found in leaves])
     titles.apply(transaction, batch.titles, leaves, new_entries)
@@ -156,12 +152,12 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     return written
 
 
-def echo_keys(stretches: Iterable[Stretch]) -> Iterator[int | None]:
-    """Yield the key of each subagent that these stretches are of, or repeat."""
-    for stretch in stretches:
-        yield stretch.facts.echo_key if stretch.facts else None
-        yield from (entry.echoes for entry in stretch.entries if entry.echoes)
-        yield from (reply.echoes for reply in stretch.replies if reply.echoes)
+def echo_keys(chunks: Iterable[Chunk]) -> Iterator[int | None]:
+    """Yield the key of each subagent that these chunks are of, or repeat."""
+    for chunk in chunks:
+        yield chunk.facts.echo_key if chunk.facts else None
+        yield from (entry.echoes for entry in chunk.entries if entry.echoes)
+        yield from (reply.echoes for reply in chunk.replies if reply.echoes)
 
 
 def write_links(transaction: Transaction, linked: list[tuple[int, NewEntry]]) -> None:
@@ -170,7 +166,7 @@ def write_links(transaction: Transaction, linked: list[tuple[int, NewEntry]]) ->
     for key, entry in linked:
         groups.setdefault((entry.quotes, entry.echoes), []).append(key)
     for links, keys in groups.items():
-        transaction.run("UPDATE entries SET quotes = ?, echoes = ? WHERE key = ANY(?)", *links, keys)
+        transaction.execute("UPDATE entries SET quotes = ?, echoes = ? WHERE key = ANY(?)", *links, keys)
 
 
 def load_sessions(transaction: Transaction, names: list[SessionName], machine: str) -> dict[SessionName, SyncedSession]:
@@ -206,20 +202,20 @@ def _write_bytes(
     next_key = transaction.free_keys("generations")
     rows: dict[int, Row] = {}
     blocks: dict[tuple[int, int], Row] = {}
-    for stretch in batch.stretches:
-        session = sessions[stretch.session].key
-        key = keys.setdefault((session, stretch.slot, stretch.number), next_key)
+    for chunk in batch.chunks:
+        session = sessions[chunk.session].key
+        key = keys.setdefault((session, chunk.slot, chunk.number), next_key)
         next_key += key == next_key
-        if sizes.get(key) != stretch.size_before:
+        if sizes.get(key) != chunk.size_before:
             raise StorageError(
-                f"another sync added to session {stretch.session.id} at the same moment",
+                f"another sync added to session {chunk.session.id} at the same moment",
                 hint="Nothing was lost or counted twice. Sync again.",
             )
-        sizes[key] = stretch.size
-        place = stretch.place and os.fsencode(stretch.place)
-        rows[key] = (key, session, os.fsencode(stretch.slot), stretch.number, place, stretch.form)
-        rows[key] += (stretch.size, stretch.modified_at, int(stretch.sound), stretch.cursor, int(stretch.is_partial))
-        blocks.update(((key, b.number), (key, b.number, b.checksum, b.blanked, b.data)) for b in stretch.blocks)
+        sizes[key] = chunk.size
+        place = chunk.place and os.fsencode(chunk.place)
+        rows[key] = (key, session, os.fsencode(chunk.slot), chunk.number, place, chunk.form)
+        rows[key] += (chunk.size, chunk.modified_at, int(chunk.sound), chunk.cursor, int(chunk.is_partial))
+        blocks.update(((key, b.number), (key, b.number, b.checksum, b.blanked, b.data)) for b in chunk.blocks)
     upsert(transaction, "generations", GENERATION_COLUMNS, list(rows.values()))
     upsert(transaction, "blocks", BLOCK_COLUMNS, [blocks[at] for at in sorted(blocks)], unique=2)
     return keys
@@ -227,22 +223,22 @@ def _write_bytes(
 
 def _write_entries(
     transaction: Transaction,
-    stretches: list[Stretch],
+    chunks: list[Chunk],
     sessions: dict[SessionName, SyncedSession],
     generations: dict[_GenerationName, int],
     first_key: int,
 ) -> int:
     """Add the entries that their sessions do not have yet: a rewritten or copied file repeats many that they do."""
-    known = _known_fingerprints(transaction, stretches, sessions)
+    known = _known_fingerprints(transaction, chunks, sessions)
     rows: list[Row] = []
     indexed: list[Indexed] = []
     linked: list[tuple[int, NewEntry]] = []
     key = first_key
-    for stretch in stretches:
-        session = sessions[stretch.session]
-        generation = generations[session.key, stretch.slot, stretch.number]
+    for chunk in chunks:
+        session = sessions[chunk.session]
+        generation = generations[session.key, chunk.slot, chunk.number]
         seen, seq, moments = known[session.key], session.last_seq, []
-        for e in stretch.entries:
+        for e in chunk.entries:
             if e.fingerprint in seen:
                 continue
             seen.add(e.fingerprint)
@@ -271,16 +267,16 @@ def _write_entries(
 
 
 def _known_fingerprints(
-    transaction: Transaction, stretches: list[Stretch], sessions: dict[SessionName, SyncedSession]
+    transaction: Transaction, chunks: list[Chunk], sessions: dict[SessionName, SyncedSession]
 ) -> dict[int, set[int]]:
     known: dict[int, set[int]] = {session.key: set() for session in sessions.values()}
-    for stretch in stretches:
-        session = sessions[stretch.session]
-        if session.last_seq and stretch.entries:
+    for chunk in chunks:
+        session = sessions[chunk.session]
+        if session.last_seq and chunk.entries:
             rows = transaction.rows(
                 "SELECT fingerprint FROM entries WHERE session = ? AND fingerprint = ANY(?)",
                 session.key,
-                [entry.fingerprint for entry in stretch.entries],
+                [entry.fingerprint for entry in chunk.entries],
             )
             known[session.key].update(row[0] for row in rows)
     return known
@@ -299,7 +295,7 @@ def _write_seen(
             name, slot, number = seen.generation
             key = generations[sessions[name].key, slot, number]
             if seen.place:
-                transaction.run("UPDATE generations SET place = ? WHERE key = ?", os.fsencode(seen.place), key)
+                transaction.execute("UPDATE generations SET place = ? WHERE key = ?", os.fsencode(seen.place), key)
         rows[seen.path] = (batch.machine, os.fsencode(seen.path), seen.signature, key, seen.fault)
     columns = ("machine", "path", "signature", "generation", "fault")
     upsert(transaction, "sources", columns, list(rows.values()), unique=2)

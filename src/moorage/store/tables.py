@@ -68,7 +68,7 @@ def make_room(database: Database, transaction: Transaction, tables: Iterable[str
             f"the store {database.name} has history or runs already, and only an empty one can be loaded", hint=hint
         )
     for table in tables:
-        transaction.run(f"DELETE FROM {table}")
+        transaction.execute(f"DELETE FROM {table}")
 
 
 def fill(transaction: Transaction, table: str, columns: Iterable[str], rows: Iterable[Row], conflict: str = "") -> None:

@@ -27,7 +27,7 @@ def claim(transaction: Transaction, session: int, user: str, everyone: list[str]
         if their_session < session or kept_by == "store":
             theirs.add(own_key)
         else:
-            transaction.run("DELETE FROM ledger WHERE reply = ? AND session = ?", their_key, their_session)
+            transaction.execute("DELETE FROM ledger WHERE reply = ? AND session = ?", their_key, their_session)
     return [reply for reply in replies if reply.key not in theirs]
 
 

@@ -32,7 +32,7 @@ def apply(
             list(leaves),
         )
     for session, seq, title in rows:
-        transaction.run(
+        transaction.execute(
             "UPDATE sessions SET summary = ?, summary_seq = ? WHERE key = ? AND coalesce(summary_seq, 0) <= ?",
             *(title, seq, session, seq),
         )

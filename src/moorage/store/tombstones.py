@@ -9,7 +9,7 @@ from moorage.core import times
 from moorage.core.model import SessionName
 from moorage.store import feed, ledger, sources
 from moorage.store.database import Transaction
-from moorage.store.sync_batch import Stretch, Withheld
+from moorage.store.sync_batch import Chunk, Withheld
 
 _AT_ONCE = 20_000
 
@@ -96,18 +96,18 @@ def drop_erased_titles(
             del titles[leaf]
 
 
-def make_way(transaction: Transaction, session: int, stretch: Stretch) -> int:
+def make_way(transaction: Transaction, session: int, chunk: Chunk) -> int:
     """For erased lines that are brought back. Returns how many events the session has fewer.
 
     Their replies leave the erased sessions' totals; the lines that came since go, to be added again after them.
     """
-    transaction.run(
+    transaction.execute(
         "DELETE FROM ledger WHERE reply = ANY(?) AND (session = ? AND copied = 1"
         " OR session IN (SELECT key FROM sessions WHERE kept_by = 'store' AND agent = ?))",
-        *([reply.key for reply in stretch.replies], session, stretch.session.agent),
+        *([reply.key for reply in chunk.replies], session, chunk.session.agent),
     )
-    fingerprints = [entry.fingerprint for entry in stretch.entries]
-    transaction.run("UPDATE marks SET everywhere = 0 WHERE fingerprint = ANY(?) AND everywhere = 1", fingerprints)
+    fingerprints = [entry.fingerprint for entry in chunk.entries]
+    transaction.execute("UPDATE marks SET everywhere = 0 WHERE fingerprint = ANY(?) AND everywhere = 1", fingerprints)
     later = transaction.rows(
         "DELETE FROM entries WHERE session = ? AND fingerprint = ANY(?)"
         " AND generation IN (SELECT key FROM generations WHERE session = ? AND is_partial = 1)"
@@ -117,14 +117,14 @@ def make_way(transaction: Transaction, session: int, stretch: Stretch) -> int:
     transaction.unindex([key for key, *_ in later])
     if seqs := [seq for *_, seq in later]:
         ledger.unlink(transaction, session, seqs)
-        feed.add(transaction, "retraction", session, stretch.session.id, None, min(seqs), max(seqs), times.now())
+        feed.add(transaction, "retraction", session, chunk.session.id, None, min(seqs), max(seqs), times.now())
     return sum(role is not None for _, role, _ in later)
 
 
 def forget(transaction: Transaction, names: Iterable[SessionName]) -> None:
     if revived := list(set(map(whose, names))):
-        transaction.run("DELETE FROM marks WHERE whose = ANY(?)", revived)
-        transaction.run("UPDATE erased_sessions SET erased_at = NULL WHERE name = ANY(?)", revived)
+        transaction.execute("DELETE FROM marks WHERE whose = ANY(?)", revived)
+        transaction.execute("UPDATE erased_sessions SET erased_at = NULL WHERE name = ANY(?)", revived)
 
 
 def _digest(*words: str) -> int:

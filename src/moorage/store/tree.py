@@ -61,14 +61,16 @@ def index_ids(transaction: Transaction, head: Head) -> None:
     """Bring `entry_ids` up to date. The caller saves `head`."""
     if head.last_entry > head.ids_to:
         sql = "INSERT INTO entry_ids SELECT session, id, seq FROM entries WHERE session = ? AND seq > ?"
-        transaction.run(sql, head.key, head.ids_to)
+        transaction.execute(sql, head.key, head.ids_to)
         head.ids_to = head.last_entry
 
 
 def claim_id(transaction: Transaction, head: Head, entry_id: str, seq: int) -> None:
     """Reserve an id that a caller chose for the next entry."""
     index_ids(transaction, head)
-    if not transaction.run("INSERT INTO entry_ids VALUES (?, ?, ?) ON CONFLICT DO NOTHING", head.key, entry_id, seq):
+    if not transaction.execute(
+        "INSERT INTO entry_ids VALUES (?, ?, ?) ON CONFLICT DO NOTHING", head.key, entry_id, seq
+    ):
         hint = "Nothing was written. To make a retry harmless, pass a key."
         raise AlreadyExists(f"session {head.id} has an entry {entry_id!r} already", hint=hint)
     head.ids_to = seq

@@ -7,9 +7,8 @@ A better reading belongs in `meaning.py`.
 import re
 from typing import Any
 
-from moorage.agents.base import Record
 from moorage.core.model import Content, Part, Role
-from moorage.formats.values import call, flatten, image, string, table
+from moorage.formats.values import Record, as_dict, as_string, call, flatten, image
 
 # Context that Claude Code puts in front of or behind what was typed.
 INJECTED = (
@@ -32,12 +31,12 @@ _SAVED_OUTPUT = re.compile(r"<persisted-output>.{0,200}?saved to: [^\n]*?/(tool-
 def as_written(record: Record) -> Content | None:
     kind = record.get("type")
     if kind == "assistant":
-        found = _assistant(table(record.get("message")))
+        found = _assistant(as_dict(record.get("message")))
     elif kind == "user":
         found = _user(record)
     elif kind == "system":
         found = _system(record)
-    elif kind == "attachment" and (attachment := table(record.get("attachment"))).get("type") == "queued_command":
+    elif kind == "attachment" and (attachment := as_dict(record.get("attachment"))).get("type") == "queued_command":
         found = _from_user(parts_of(attachment.get("prompt")))  # typed while the agent was at work
     else:
         return None
@@ -54,7 +53,7 @@ def _assistant(message: Record) -> Content | None:
 
 
 def _user(record: Record) -> Content | None:
-    parts = parts_of(table(record.get("message")).get("content"))
+    parts = parts_of(as_dict(record.get("message")).get("content"))
     if record.get("isCompactSummary"):
         return Content.of("system", parts)
     if any(part.kind == "result" for part in parts):
@@ -98,7 +97,7 @@ def _system(record: Record) -> Content | None:
     if subtype == "compact_boundary":
         return Content.of("system", [], "compaction")
     if subtype in ("local_command", "away_summary"):
-        return notice(string(record.get("content")))
+        return notice(as_string(record.get("content")))
     return None
 
 
@@ -126,17 +125,17 @@ def parts_of(blocks: Any) -> list[Part]:
         if not isinstance(block, dict):
             parts.append(Part("text", flatten(block)))
             continue
-        kind = string(block.get("type"))
+        kind = as_string(block.get("type"))
         if kind == "text":
-            parts.append(Part("text", string(block.get("text"))))
+            parts.append(Part("text", as_string(block.get("text"))))
         elif kind.endswith("tool_use"):
             parts.append(call(block.get("name"), block.get("id"), block.get("input")))
         elif kind.endswith("tool_result"):
             parts += _result(block)
-        elif kind == "thinking" and (thought := string(block.get("thinking"))):
+        elif kind == "thinking" and (thought := as_string(block.get("thinking"))):
             parts.append(Part("thinking", thought))
         elif kind == "image":
-            source = table(block.get("source"))
+            source = as_dict(block.get("source"))
             parts.append(image(source.get("media_type"), source.get("data")))
         elif kind in ("web_search_result", "tool_reference"):
             parts.append(Part("text", flatten([block.get(key) for key in ("title", "url", "tool_name")]).strip()))
@@ -152,7 +151,7 @@ def _result(block: Record) -> list[Part]:
         text = "\n".join(part.text for part in inner if part.text)
     else:
         text = flatten(output)
-    result = Part("result", text, call_id=string(block.get("tool_use_id")), failed=block.get("is_error") is True)
+    result = Part("result", text, call_id=as_string(block.get("tool_use_id")), failed=block.get("is_error") is True)
     if saved := _SAVED_OUTPUT.match(text):
         result.full_output = saved[1].strip()
     return [result, *images]

@@ -7,12 +7,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from moorage.agents.base import Record
+from moorage.agents.base.launcher import (
+    Activity,
+    Launcher,
+    LaunchPlan,
+    LaunchRequest,
+    ProcessStatus,
+    ProxyLaunch,
+    take_options,
+    with_positionals,
+)
+from moorage.agents.base.spec import Home
 from moorage.agents.claude.content import as_written
-from moorage.agents.launcher import Activity, Driver, Plan, Pointing, Start, Status, take, with_words
 from moorage.core import codec, times
 from moorage.core.errors import InvalidInput
-from moorage.formats.values import file_name, identifier, string, table
+from moorage.formats.values import Record, as_dict, as_string, file_name, identifier
 
 _STATUSES: dict[str, Activity] = {"busy": "working", "waiting": "waiting", "idle": "idle"}
 _CHOOSING = ("--resume", "-r", "--session-id", "--from-pr", "--teleport"), ("--continue", "-c", "--fork-session")
@@ -25,8 +34,7 @@ _SUBCOMMANDS = (
 _BASE_URL = "ANTHROPIC_BASE_URL"
 
 
-class ClaudeDriver(Driver):
-    folder_variables = ("CLAUDE_CONFIG_DIR",)
+class ClaudeLauncher(Launcher):
     hooks: ClassVar[dict[str, Activity]] = {
         "SessionStart": "idle",
         "UserPromptSubmit": "working",
@@ -44,49 +52,49 @@ class ClaudeDriver(Driver):
         "Press Enter to continue": "waiting",
     }
 
-    def plan(self, start: Start) -> Plan:
-        flags, own = take(start.flags, ["--settings"])
+    def plan(self, start: LaunchRequest) -> LaunchPlan:
+        flags, own = take_options(start.flags, ["--settings"])
         # Only one --settings counts, so the user's are merged with our hooks.
         settings = _read_settings(own["--settings"], start.cwd) if own else {}
-        hooks = dict(table(settings.get("hooks")))
+        hooks = dict(as_dict(settings.get("hooks")))
         for event in self.hooks:
             ours = {"hooks": [{"type": "command", "command": start.hook.replace("{event}", event), "timeout": 5}]}
             hooks[event] = [*(theirs if isinstance(theirs := hooks.get(event), list) else ()), ours]
         arguments = ["--settings", str(start.folder / "settings.json")]
         session_id = start.session_id
         if start.transcript and session_id:
-            arguments += self.agent.resume_arguments(session_id, start.transcript, start.cwd)
+            arguments += self.resume_arguments(session_id, start.transcript, start.cwd)
             if start.forking:
                 session_id = _new_id()
                 arguments += ["--fork-session", "--session-id", session_id]
-        elif chosen := take(flags, *_CHOOSING)[1]:
+        elif chosen := take_options(flags, *_CHOOSING)[1]:
             session_id = chosen.get("--session-id") or self.split(flags)[1]
         else:
             session_id = session_id or _new_id()
             arguments += ["--session-id", session_id]
         prompt = f"{start.prompt} " if start.prompt in _SUBCOMMANDS else start.prompt
         files = {"settings.json": json.dumps({**settings, "hooks": hooks}).encode()}
-        return Plan([*arguments, *with_words(flags, prompt)], session_id, files)
+        return LaunchPlan([*arguments, *with_positionals(flags, prompt)], session_id, files)
 
-    def pointed(self, pointing: Pointing) -> list[str]:
+    def proxy_arguments(self, launch: ProxyLaunch) -> list[str]:
         """`env` in its settings beats the environment, and only --settings beats that."""
-        flags, own = take(pointing.arguments, ["--settings"])
-        settings = _read_settings(own["--settings"], pointing.cwd) if own else {}
+        flags, own = take_options(launch.arguments, ["--settings"])
+        settings = _read_settings(own["--settings"], launch.cwd) if own else {}
         layers = [settings]
-        sources = take(flags, ["--setting-sources"])[1].get("--setting-sources", "local,project,user")
+        sources = take_options(flags, ["--setting-sources"])[1].get("--setting-sources", "local,project,user")
         files = {"local": ".claude/settings.local.json", "project": ".claude/settings.json"}
         files["user"] = str(self.agent.home() / "settings.json")
-        state = self.agent.folder_from("CLAUDE_CONFIG_DIR", "~/") / ".claude.json"
+        state = Home("~/", ["CLAUDE_CONFIG_DIR"]).path(self.agent.environment) / ".claude.json"
         for path in (*(files[name] for name in files if name in sources.replace(" ", "").split(",")), str(state)):
             with suppress(InvalidInput):  # it passes over a file that it cannot read, too
-                layers.append(_read_settings(path, pointing.cwd))
-        configured = next(filter(None, (string(table(each.get("env")).get(_BASE_URL)) for each in layers)), None)
-        variables = table(settings.get("env")) | {_BASE_URL: pointing.route("anthropic", configured)}
-        (file := pointing.folder / "settings.json").write_text(json.dumps(settings | {"env": variables}))
+                layers.append(_read_settings(path, launch.cwd))
+        configured = next(filter(None, (as_string(as_dict(each.get("env")).get(_BASE_URL)) for each in layers)), None)
+        variables = as_dict(settings.get("env")) | {_BASE_URL: launch.route("anthropic", configured)}
+        (file := launch.folder / "settings.json").write_text(json.dumps(settings | {"env": variables}))
         return ["--settings", str(file), *flags]
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take(flags, *_CHOOSING)
+        rest, chosen = take_options(flags, *_CHOOSING)
         return rest, None if "--fork-session" in chosen else chosen.get("--resume") or chosen.get("-r") or None
 
     def after_hook(self, event: str, payload: Record) -> Activity | None:
@@ -102,7 +110,10 @@ class ClaudeDriver(Driver):
         if record.get("type") == "assistant":
             if record.get("isApiErrorMessage"):
                 return "failed"
-            is_over = said.role == "system" or table(record.get("message")).get("stop_reason") not in (None, "tool_use")
+            is_over = said.role == "system" or as_dict(record.get("message")).get("stop_reason") not in (
+                None,
+                "tool_use",
+            )
             return "idle" if is_over else "working"
         if said.text.startswith("[Request interrupted") and said.role == "system":
             return "interrupted"
@@ -111,22 +122,25 @@ class ClaudeDriver(Driver):
     def transcripts(self, session_id: str) -> Iterable[Path]:
         return self.agent.home().glob(f"projects/*/{file_name(session_id)}.jsonl")
 
-    def status(self, pid: int) -> Status | None:
+    def status(self, pid: int) -> ProcessStatus | None:
         try:
-            said = table(codec.decode((self.agent.home() / f"sessions/{pid}.json").read_bytes()))
+            said = as_dict(codec.decode((self.agent.home() / f"sessions/{pid}.json").read_bytes()))
         except (OSError, ValueError):
             return None
-        word, at = string(said.get("status")), times.from_record(said.get("statusUpdatedAt") or said.get("updatedAt"))
-        return Status(
+        word, at = (
+            as_string(said.get("status")),
+            times.from_record(said.get("statusUpdatedAt") or said.get("updatedAt")),
+        )
+        return ProcessStatus(
             pid,
-            started if (started := string(said.get("procStart"))).isdigit() else None,
+            started if (started := as_string(said.get("procStart"))).isdigit() else None,
             identifier(said.get("sessionId")),
             _STATUSES.get(word, "unknown"),
             at or 0,
-            ": ".join(filter(None, (word, string(said.get("waitingFor"))))),
+            ": ".join(filter(None, (word, as_string(said.get("waitingFor"))))),
         )
 
-    def statuses(self) -> Iterator[Status]:
+    def statuses(self) -> Iterator[ProcessStatus]:
         for path in self.agent.home().glob("sessions/*.json"):
             if path.stem.isdecimal() and (found := self.status(int(path.stem))):
                 yield found

@@ -5,8 +5,8 @@ import re
 import msgspec
 from msgspec import Struct
 
-from moorage.agents.base import FileRole, Line, Reader, Record
-from moorage.agents.claude import speakers
+from moorage.agents.base.parser import FileRole, ParsedRecord, TranscriptParser
+from moorage.agents.claude import files, speakers
 from moorage.agents.claude.content import as_written
 from moorage.agents.claude.queued_messages import Queue
 from moorage.agents.claude.record_types import unknown_type
@@ -14,7 +14,7 @@ from moorage.agents.claude.usage import Bills, billed
 from moorage.core import times
 from moorage.core.model import Content, Reply
 from moorage.formats import values
-from moorage.formats.values import digest, identifier, string, table
+from moorage.formats.values import Record, as_dict, as_string, digest, identifier
 
 _NO_SKILL = re.compile(r"<local-command-|<system-reminder>|Caveat: ")
 
@@ -26,18 +26,25 @@ class _State(Struct, omit_defaults=True):
     bills: Bills = msgspec.field(default_factory=Bills)
 
 
-class ClaudeReader(Reader):
+class ClaudeParser(TranscriptParser):
+    state_type = _State
     state: _State
+    is_record = staticmethod(files.is_record)
+    identify = staticmethod(files.identify)
+    identify_by_path = staticmethod(files.identify_by_path)
 
-    def __init__(self, role: FileRole, saved: bytes | None) -> None:
-        super().__init__(role, saved)
-        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+    def __init__(self, role: FileRole, saved_state: bytes | None) -> None:
+        super().__init__(role, saved_state)
         self._own_ids = (role.session.id, role.session.scope, None)
         self._last_id: str | None = None
         self._command: str | None = None  # the slash command on the last line that the user wrote
 
-    def read(self, record: Record) -> Line:
-        line = Line(None, identifier(record.get("uuid")), None, times.from_record(record.get("timestamp")))
+    @staticmethod
+    def content(record: Record, view: int = 0) -> Content | None:
+        return speakers.content(record)
+
+    def parse(self, record: Record) -> ParsedRecord:
+        line = ParsedRecord(None, identifier(record.get("uuid")), None, times.from_record(record.get("timestamp")))
         if self.role.side:
             return self._read_side_file(record, line)
         said, kind = as_written(record), record.get("type")
@@ -80,21 +87,21 @@ class ClaudeReader(Reader):
         self.state.queue.forget_text()
         self._command = None
 
-    def _note_subagent(self, record: Record, line: Line) -> None:
-        if agent_id := identifier(table(record.get("toolUseResult")).get("agentId")):
+    def _note_subagent(self, record: Record, line: ParsedRecord) -> None:
+        if agent_id := identifier(as_dict(record.get("toolUseResult")).get("agentId")):
             line.reply = self.state.bills.unseen_subagent(agent_id, line.at)
             if line.reply:
                 line.reply.echoes = _echo_key(agent_id, self.role.session.scope or self.role.session.id)
 
     def _note_command(self, record: Record, said: Content | None) -> None:
         """A command that is followed by hidden text for the model is a skill, and so can be a title."""
-        blocks = table(record.get("message")).get("content")
+        blocks = as_dict(record.get("message")).get("content")
         if record.get("isMeta") and self._command and not _NO_SKILL.search(str(blocks), 0, 100):
             self.facts.prompt = self.facts.prompt or values.title(self._command)
-        command = speakers.command_in(string(blocks)) if said and said.role == "system" else None
+        command = speakers.command_in(as_string(blocks)) if said and said.role == "system" else None
         self._command = command.text if command else None
 
-    def _read_echo(self, record: Record, echoed: Record, line: Line) -> None:
+    def _read_echo(self, record: Record, echoed: Record, line: ParsedRecord) -> None:
         if agent_id := identifier(record["data"].get("agentId")):
             self.state.bills.note_echo(agent_id)
             line.echoes = _echo_key(agent_id, self.role.session.scope or self.role.session.id)
@@ -103,22 +110,22 @@ class ClaudeReader(Reader):
             if billing.reply:
                 billing.reply.echo = True
 
-    def _bill(self, record: Record, line: Line, at: int | None) -> None:
+    def _bill(self, record: Record, line: ParsedRecord, at: int | None) -> None:
         line.reply = self.state.bills.reply(record, at, line.content)
         if line.reply and line.reply.advisors:
-            line.more = [Line(reply=advisor) for advisor in line.reply.with_advisors()[1:]]
+            line.more = [ParsedRecord(reply=advisor) for advisor in line.reply.with_advisors()[1:]]
 
-    def _read_side_file(self, record: Record, line: Line) -> Line:
+    def _read_side_file(self, record: Record, line: ParsedRecord) -> ParsedRecord:
         if self.role.form == "document":
             self.facts.offer_title(values.title(record.get("description")), values.GENERATED)
             self.facts.offer_title(values.title(record.get("customTitle")), values.FILED)
         else:
-            line.reply = self._side_call(table(record.get("attachment")), line.at)
+            line.reply = self._side_call(as_dict(record.get("attachment")), line.at)
         return line
 
     def _note_origin(self, record: Record) -> None:
         if "forkedFrom" in record:
-            origin = identifier(table(record["forkedFrom"]).get("sessionId"))
+            origin = identifier(as_dict(record["forkedFrom"]).get("sessionId"))
             self.state.forked = True
         else:
             # In a fork of a fork the replies name each ancestor in turn, so the last one named is the parent.
@@ -135,7 +142,7 @@ class ClaudeReader(Reader):
         elif kind == "ai-title":
             self.facts.offer_title(values.title(record.get("aiTitle")), values.GENERATED)
         elif kind == "pr-link":
-            self.facts.likely_remote = string(record.get("prUrl")).partition("/pull/")[0] or None
+            self.facts.likely_remote = as_string(record.get("prUrl")).partition("/pull/")[0] or None
         elif kind == "summary":
             # These describe whichever session holds that entry, which is seldom the file that they are in.
             leaf, summary = identifier(record.get("leafUuid")), values.title(record.get("summary"))
@@ -144,8 +151,8 @@ class ClaudeReader(Reader):
 
     def _side_call(self, attachment: Record, at: int | None) -> Reply | None:
         """Calls that are no turn of the conversation, such as a compaction, are logged as `sent`, then `came`."""
-        self.state.model = identifier(table(attachment.get("sent")).get("model")) or self.state.model
-        came = table(attachment.get("came"))
+        self.state.model = identifier(as_dict(attachment.get("sent")).get("model")) or self.state.model
+        came = as_dict(attachment.get("came"))
         if not isinstance(usage := came.get("usage"), dict):
             return None
         named = identifier(came.get("requestId"))

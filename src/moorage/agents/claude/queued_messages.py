@@ -9,10 +9,10 @@ import re
 
 from msgspec import Struct
 
-from moorage.agents.base import Line, Record
+from moorage.agents.base.parser import ParsedRecord
 from moorage.agents.claude.speakers import queued
 from moorage.core.model import Content, Part
-from moorage.formats.values import digest, occurrence, record_digest
+from moorage.formats.values import Record, digest, occurrence, record_digest
 
 # The program runs it, and the model never sees it. A message that starts with a folder's path is none.
 _COMMAND = re.compile(r"/(?!(?:tmp|var|etc|usr|opt|home|dev|bin|private)\s)[\w:-]+(\s|$)")
@@ -34,7 +34,7 @@ class Queue(Struct, omit_defaults=True):
     attached: list[int] = []  # the hash of each that an attachment shows
     removals: dict[int, int] = {}  # how often the latest `remove` line was seen
 
-    def follow(self, record: Record, line: Line) -> None:
+    def follow(self, record: Record, line: ParsedRecord) -> None:
         """Read a queue operation. If it hands a message to the model, `line` becomes that message."""
         operation, said = record.get("operation"), queued(record)
         if operation == "enqueue" and said:
@@ -46,7 +46,7 @@ class Queue(Struct, omit_defaults=True):
         elif operation == "remove" and (said or "content" not in record):
             self._remove(record, said, line)
 
-    def follow_conversation(self, line: Line, said: Content) -> None:
+    def follow_conversation(self, line: ParsedRecord, said: Content) -> None:
         """Read any other line. If it only repeats messages that were handed over, `line` becomes bookkeeping."""
         if said.role == "assistant":
             self.handed, self.attached = [], []
@@ -80,7 +80,7 @@ class Queue(Struct, omit_defaults=True):
         self.waiting = [each for each in kept if not each.text or each.text not in prompt]
         self.dequeued = 0
 
-    def _remove(self, record: Record, said: Content | None, line: Line) -> None:
+    def _remove(self, record: Record, said: Content | None, line: ParsedRecord) -> None:
         taken = next((each for each in self.waiting if said is None or each.text == said.text), None)
         if taken:
             self.waiting.remove(taken)

@@ -1,7 +1,6 @@
 """The types of record that Claude Code writes. `doctor` names any other that it has seen."""
 
-from moorage.agents.base import Record
-from moorage.formats.values import string
+from moorage.formats.values import Record, as_string
 
 _CONVERSATION = ("user", "assistant", "attachment", "progress", "queue-operation")
 _TITLES = ("custom-title", "ai-title", "summary")
@@ -32,8 +31,8 @@ _KNOWN_OF_THE_SYSTEM = frozenset(
 
 
 def unknown_type(record: Record) -> str | None:
-    kind = string(record.get("type"))
+    kind = as_string(record.get("type"))
     if kind == "system":
-        subtype = string(record.get("subtype"))
+        subtype = as_string(record.get("subtype"))
         return None if subtype in _KNOWN_OF_THE_SYSTEM else f"system/{subtype}"
     return None if kind in _KNOWN else kind

@@ -2,12 +2,11 @@
 
 import re
 
-from moorage.agents.base import Record
 from moorage.agents.claude.content import INJECTED, as_written, inside, notice, parts_of
 from moorage.agents.claude.tool_feedback import with_typed_words
 from moorage.core.model import Content, Part
 from moorage.formats import prompts
-from moorage.formats.values import table
+from moorage.formats.values import Record, as_dict
 
 _NOTIFICATION = re.compile(r"\s*<(?:[a-z]+-notification|teammate-message|cross-session-message|channel source=)")
 _OLD_NOTIFICATION = re.compile(r'\{"task_id":')
@@ -29,9 +28,9 @@ def understood(record: Record, written: Content | None) -> Content | None:
         if written.role == "tool":
             said = with_typed_words(record, written)
         else:
-            said = _prompt(table(record.get("message")).get("content"), record, written)
+            said = _prompt(as_dict(record.get("message")).get("content"), record, written)
     elif kind == "attachment" and written:
-        attachment = table(record.get("attachment"))
+        attachment = as_dict(record.get("attachment"))
         said = _prompt(attachment.get("prompt"), attachment, written)
         if said:
             said.mid_turn = said.role == "user"
@@ -52,7 +51,7 @@ def understood(record: Record, written: Content | None) -> Content | None:
 
 def echoed_line(record: Record) -> Record | None:
     """Return the subagent's line that a progress line of its parent repeats."""
-    echoed = table(table(record.get("data")).get("message")) if record.get("type") == "progress" else {}
+    echoed = as_dict(as_dict(record.get("data")).get("message")) if record.get("type") == "progress" else {}
     return echoed if echoed.get("type") in ("user", "assistant") else None
 
 
@@ -72,7 +71,7 @@ def command_in(text: str) -> Content | None:
 
 
 def _prompt(blocks: object, about: Record, written: Content) -> Content | None:
-    if table(about.get("origin")).get("kind") in _NOT_A_PERSON or about.get("commandMode") == "task-notification":
+    if as_dict(about.get("origin")).get("kind") in _NOT_A_PERSON or about.get("commandMode") == "task-notification":
         return notice(written.text)
     if about.get("isMeta"):
         return None

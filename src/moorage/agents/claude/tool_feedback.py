@@ -2,11 +2,10 @@
 
 import re
 
-from moorage.agents.base import Record
 from moorage.agents.claude.content import INJECTED
 from moorage.core.model import Content, Part
 from moorage.formats import prompts
-from moorage.formats.values import listed, string, table
+from moorage.formats.values import Record, as_dict, as_list, as_string
 
 _REFUSALS = (
     "The user doesn't want to proceed with this tool use.",
@@ -27,7 +26,7 @@ _STOCK_TEXTS = (
 def with_typed_words(record: Record, written: Content) -> Content:
     """Return a line of results, as the user's own message if it holds any words of theirs."""
     parts: list[Part] = []
-    typed = _typed_answers(table(record.get("toolUseResult")))
+    typed = _typed_answers(as_dict(record.get("toolUseResult")))
     for part in written.parts:
         if part.failed and part.text.startswith(_REFUSALS):
             parts += prompts.refusal(part.call_id).parts
@@ -57,8 +56,8 @@ def _typed_answers(outcome: Record) -> list[str]:
     """Return the answers to the agent's questions that were not among the choices, and the notes on any."""
     if "answers" not in outcome:
         return []
-    questions = map(table, listed(outcome.get("questions")))
-    choices = {string(table(option).get("label")) for each in questions for option in listed(each.get("options"))}
-    answers = map(string, table(outcome["answers"]).values())
+    questions = map(as_dict, as_list(outcome.get("questions")))
+    choices = {as_string(as_dict(option).get("label")) for each in questions for option in as_list(each.get("options"))}
+    answers = map(as_string, as_dict(outcome["answers"]).values())
     typed = [answer for answer in answers if answer not in choices and not choices.issuperset(answer.split(", "))]
-    return typed + [string(table(each).get("notes")) for each in table(outcome.get("annotations")).values()]
+    return typed + [as_string(as_dict(each).get("notes")) for each in as_dict(outcome.get("annotations")).values()]

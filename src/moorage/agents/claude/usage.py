@@ -2,10 +2,9 @@
 
 from msgspec import Struct
 
-from moorage.agents.base import Record
 from moorage.core.model import Content, Reply
 from moorage.formats import usage as usages
-from moorage.formats.values import digest, identifier, table, tokens
+from moorage.formats.values import Record, as_dict, digest, identifier, tokens
 
 _SUMMED = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 # Measured on the complete replies of a real history; docs/cost.md has the method.
@@ -25,7 +24,7 @@ class Bills(Struct, omit_defaults=True):
     echoed_agents: list[str] = []  # the latest subagents whose lines this file repeats
 
     def reply(self, record: Record, at: int | None, said: Content | None) -> Reply | None:
-        message = table(record.get("message"))
+        message = as_dict(record.get("message"))
         usage, model = message.get("usage"), message.get("model")
         if not isinstance(usage, dict) or model == "<synthetic>":
             return None
@@ -73,9 +72,9 @@ class Bills(Struct, omit_defaults=True):
 
 
 def billed(key: int, at: int | None, model: str, usage: Record) -> Reply:
-    for step in map(table, usages.steps(usage, "compaction")):
+    for step in map(as_dict, usages.steps(usage, "compaction")):
         usage = usage | {name: tokens(usage.get(name)) + tokens(step.get(name)) for name in _SUMMED}
-    writes = table(usage.get("cache_creation"))
+    writes = as_dict(usage.get("cache_creation"))
     hour = tokens(writes.get("ephemeral_1h_input_tokens"))
     return Reply(
         key,
@@ -86,7 +85,7 @@ def billed(key: int, at: int | None, model: str, usage: Record) -> Reply:
         tokens(usage.get("cache_read_input_tokens")),
         max(tokens(usage.get("cache_creation_input_tokens")), tokens(writes.get("ephemeral_5m_input_tokens")) + hour),
         hour,
-        tokens(table(usage.get("server_tool_use")).get("web_search_requests")),
+        tokens(as_dict(usage.get("server_tool_use")).get("web_search_requests")),
         variant=usages.variant(usage),
         advisors=usages.advisors(usage) if usage.get("iterations") else (),
     )

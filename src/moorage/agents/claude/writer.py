@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import uuid4
 
-from moorage.agents.base import Record
-from moorage.agents.writer import ORPHAN, Blank, Fault, Scribe, Turn, bridge_gaps
+from moorage.agents.base.writer import ORPHAN, Fault, NewSession, TranscriptWriter, Turn, bridge_gaps
 from moorage.core import times
-from moorage.formats.values import flatten, listed, string, table
+from moorage.formats.values import Record, as_dict, as_list, as_string, flatten
 
 _LARGEST_IMAGE = 5 * 2**20  # characters of base64; the API refuses the whole request over a larger one
 _NO_RESULT = "This call was interrupted, and has no result."
 
 
-class ClaudeScribe(Scribe):
-    def lines(self, blank: Blank, turns: list[Turn]) -> Iterator[Record]:
+class ClaudeWriter(TranscriptWriter):
+    def lines(self, blank: NewSession, turns: list[Turn]) -> Iterator[Record]:
         parent = None
         for number, (role, content) in enumerate(each for turn in turns for each in _messages(turn)):
             where = {
@@ -26,13 +25,13 @@ class ClaudeScribe(Scribe):
             link = {"parentUuid": parent, "uuid": (parent := str(uuid4()))}
             yield {"type": role, **link, **where, "message": {"role": role, "content": content}}
 
-    def renamed(self, record: Record, blank: Blank) -> Record:
+    def renamed(self, record: Record, blank: NewSession) -> Record:
         return record | {"sessionId": blank.id} if "sessionId" in record else record
 
     def mend(self, records: list[Record]) -> list[Fault]:
-        latest = {string(record.get("uuid")): record for record in records}
-        records[:] = [each for each in records if not each.get("uuid") or latest[string(each["uuid"])] is each]
-        progress = {string(each.get("uuid")) for each in records if each.get("type") == "progress"}
+        latest = {as_string(record.get("uuid")): record for record in records}
+        records[:] = [each for each in records if not each.get("uuid") or latest[as_string(each["uuid"])] is each]
+        progress = {as_string(each.get("uuid")) for each in records if each.get("type") == "progress"}
         return [
             *bridge_gaps(_nodes(records), "uuid", "parentUuid", progress),
             *_mend_images(records),
@@ -60,16 +59,16 @@ def _nodes(records: list[Record]) -> list[Record]:
 
 
 def _blocks(record: Record) -> list[Any]:
-    return listed(table(record.get("message")).get("content"))
+    return as_list(as_dict(record.get("message")).get("content"))
 
 
 def _mend_images(records: list[Record]) -> Iterator[Fault]:
     for node in _nodes(records):
-        for blocks in (_blocks(node), *(listed(table(block).get("content")) for block in _blocks(node))):
-            for at, block in enumerate(map(table, blocks)):
+        for blocks in (_blocks(node), *(as_list(as_dict(block).get("content")) for block in _blocks(node))):
+            for at, block in enumerate(map(as_dict, blocks)):
                 if (
                     block.get("type") == "image"
-                    and (size := len(string(table(block.get("source")).get("data")))) > _LARGEST_IMAGE
+                    and (size := len(as_string(as_dict(block.get("source")).get("data")))) > _LARGEST_IMAGE
                 ):
                     blocks[at] = {"type": "text", "text": "[An image that was too large has been taken out.]"}
                     node.pop("toolUseResult", None)  # which holds it again
@@ -80,11 +79,11 @@ def _mend_images(records: list[Record]) -> Iterator[Fault]:
 
 def _mend_calls(records: list[Record]) -> Iterator[Fault]:
     """The API refuses a conversation in which a call and its result are not both there."""
-    blocks = [(node, table(block)) for node in _nodes(records) for block in _blocks(node)]
-    made = {string(block.get("id")): node for node, block in blocks if block.get("type") == "tool_use"}
-    answered = {string(block.get("tool_use_id")) for _, block in blocks if block.get("type") == "tool_result"}
+    blocks = [(node, as_dict(block)) for node in _nodes(records) for block in _blocks(node)]
+    made = {as_string(block.get("id")): node for node, block in blocks if block.get("type") == "tool_use"}
+    answered = {as_string(block.get("tool_use_id")) for _, block in blocks if block.get("type") == "tool_result"}
     for _, block in blocks:
-        if block.get("type") == "tool_result" and (call_id := string(block.get("tool_use_id"))) not in made:
+        if block.get("type") == "tool_result" and (call_id := as_string(block.get("tool_use_id"))) not in made:
             text = ORPHAN + flatten(block.get("content"))
             block.clear()
             block.update(type="text", text=text)

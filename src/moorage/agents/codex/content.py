@@ -8,11 +8,10 @@ reading belongs in `meaning.py`.
 import re
 from typing import Any
 
-from moorage.agents.base import Record
 from moorage.core import codec
 from moorage.core.model import Content, Part
 from moorage.formats.prompts import notice
-from moorage.formats.values import call, flatten, image_in_url, string, table
+from moorage.formats.values import Record, as_dict, as_string, call, flatten, image_in_url
 
 # Before the envelope, these stood at the top of a line.
 ITEM_TYPES = (
@@ -43,7 +42,7 @@ _EXIT_STATUS = re.compile(r"^(?:Exit code:|Process exited with code) (\d{1,9})$"
 def header(record: Record) -> Record | None:
     """The session's description, if this line is one."""
     if record.get("type") == "session_meta":
-        return table(record.get("payload")) or None
+        return as_dict(record.get("payload")) or None
     return record if "id" in record and "timestamp" in record and record.keys() <= _HEADER_KEYS else None
 
 
@@ -51,27 +50,27 @@ def item_of(record: Record) -> Record | None:
     """What the model saw or said, if this line holds that."""
     kind = record.get("type")
     if kind == "response_item":
-        return table(record.get("payload"))
+        return as_dict(record.get("payload"))
     return record if kind in ITEM_TYPES else None
 
 
 def as_written(record: Record) -> Content | None:
     if (item := item_of(record)) is not None:
         return _item(item)
-    payload = table(record.get("payload"))
+    payload = as_dict(record.get("payload"))
     if record.get("type") == "compacted":
-        summary = string(payload.get("message"))
+        summary = as_string(payload.get("message"))
         return Content.of("system", [Part("text", summary)] if summary else [], "compaction")
     kind = payload.get("type")
     if kind == "turn_aborted":
-        return notice(f"Turn aborted: {string(payload.get('reason'))}")
+        return notice(f"Turn aborted: {as_string(payload.get('reason'))}")
     if kind == "error" or (kind == "task_complete" and payload.get("error")):
-        return notice(f"Error: {string((table(payload.get('error')) or payload).get('message'))}")
+        return notice(f"Error: {as_string((as_dict(payload.get('error')) or payload).get('message'))}")
     return None
 
 
 def _item(item: Record) -> Content | None:
-    kind = string(item.get("type"))
+    kind = as_string(item.get("type"))
     if kind == "message":
         return _message(item)
     if kind == "reasoning":
@@ -93,10 +92,14 @@ def _message(item: Record) -> Content | None:
         return Content.of("assistant", parts) if parts else None
     if role != "user":
         return None
-    kinds = table(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds")
-    if isinstance(kinds, list) and kinds and not any(string(kind).startswith(("user.", "unknown")) for kind in kinds):
+    kinds = as_dict(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds")
+    if (
+        isinstance(kinds, list)
+        and kinds
+        and not any(as_string(kind).startswith(("user.", "unknown")) for kind in kinds)
+    ):
         return None
-    if not isinstance(kinds, list) or set(map(string, kinds)) != {"user.text"}:
+    if not isinstance(kinds, list) or set(map(as_string, kinds)) != {"user.text"}:
         parts = [part for part in parts if not part.text.lstrip().startswith(_INJECTED)]
     return Content.of("user", parts) if parts else None
 
@@ -105,8 +108,8 @@ def parts_of(blocks: Any) -> list[Part]:
     if isinstance(blocks, str):
         return [Part("text", blocks)]
     parts = []
-    for block in map(table, blocks if isinstance(blocks, list) else ()):
-        if text := string(block.get("text")):
+    for block in map(as_dict, blocks if isinstance(blocks, list) else ()):
+        if text := as_string(block.get("text")):
             parts.append(Part("text", text))
         elif inline := image_in_url(block.get("image_url")):
             parts.append(inline)
@@ -122,11 +125,11 @@ def _result(item: Record) -> list[Part]:
         images = [part for part in inner if part.kind == "image"]
         text = "\n".join(part.text for part in inner if part.text)
     elif isinstance(output, dict) and isinstance(output.get("output"), str):
-        text, status = output["output"], table(output.get("metadata")).get("exit_code")
+        text, status = output["output"], as_dict(output.get("metadata")).get("exit_code")
     elif "tools" in item:
-        text = ", ".join(string(table(tool).get("name")) for tool in item["tools"] or ())
+        text = ", ".join(as_string(as_dict(tool).get("name")) for tool in item["tools"] or ())
     else:
         text = flatten(item.get("output"))
     if status is None and (stated := _EXIT_STATUS.search(text, 0, 200)):
         status = int(stated[1])
-    return [Part("result", text, call_id=string(item.get("call_id")), failed=bool(status)), *images]
+    return [Part("result", text, call_id=as_string(item.get("call_id")), failed=bool(status)), *images]

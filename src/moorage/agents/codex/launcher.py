@@ -6,17 +6,23 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from moorage.agents.base import Record
-from moorage.agents.codex.rollouts import rollout_id
-from moorage.agents.launcher import Activity, Driver, Plan, Pointing, Start, take, with_words
-from moorage.formats.values import UUID, file_name, string, table
+from moorage.agents.base.launcher import (
+    Activity,
+    Launcher,
+    LaunchPlan,
+    LaunchRequest,
+    ProxyLaunch,
+    take_options,
+    with_positionals,
+)
+from moorage.agents.codex.files import rollout_id
+from moorage.formats.values import UUID, Record, as_dict, as_string, file_name
 
 _EVENTS: dict[str, Activity] = {"task_started": "working", "task_complete": "idle", "turn_aborted": "interrupted"}
 _HOOK_SECONDS = 3
 
 
-class CodexDriver(Driver):
-    folder_variables = ("CODEX_HOME",)
+class CodexLauncher(Launcher):
     takes_url_as_argument = True
     hooks: ClassVar[dict[str, Activity]] = {
         "SessionStart": "working",  # it comes with the first prompt
@@ -36,35 +42,39 @@ class CodexDriver(Driver):
         "Ask Codex|for shortcuts": "idle",
     }
 
-    def plan(self, start: Start) -> Plan:
+    def plan(self, start: LaunchRequest) -> LaunchPlan:
         # A daemon would run the session outside the pane, and outlive it.
-        flags = take(start.flags, bare=["--no-daemon"])[0]
+        flags = take_options(start.flags, bare=["--no-daemon"])[0]
         ours = ["--no-daemon", *self._hook_flags(start.hook)]
         if not (start.transcript and start.session_id):
-            return Plan([*ours, *with_words(flags, start.prompt)], self.split(flags)[1])
-        ours += [] if take(flags, ["--cd", "-C"])[1] else ["--cd", str(start.cwd)]
-        arguments = ["fork" if start.forking else "resume", *ours, *with_words(flags, start.session_id, start.prompt)]
-        return Plan(arguments, None if start.forking else start.session_id)
+            return LaunchPlan([*ours, *with_positionals(flags, start.prompt)], self.split(flags)[1])
+        ours += [] if take_options(flags, ["--cd", "-C"])[1] else ["--cd", str(start.cwd)]
+        arguments = [
+            "fork" if start.forking else "resume",
+            *ours,
+            *with_positionals(flags, start.session_id, start.prompt),
+        ]
+        return LaunchPlan(arguments, None if start.forking else start.session_id)
 
-    def pointed(self, pointing: Pointing) -> list[str]:
+    def proxy_arguments(self, launch: ProxyLaunch) -> list[str]:
         """Its provider keeps its name, or the session would not resume without the proxy."""
         from moorage.agents.codex.settings import base_url_setting
 
-        name, configured = base_url_setting(self.agent.home(), pointing.arguments)
-        ours = ["-c", f"{name}={_json(pointing.route('openai', configured))}"]
+        name, configured = base_url_setting(self.agent.home(), launch.arguments)
+        ours = ["-c", f"{name}={_json(launch.route('openai', configured))}"]
         # After the user's last, because a subcommand's own take the place of those before it.
-        words = pointing.arguments[: [*pointing.arguments, "--"].index("--")]
+        words = launch.arguments[: [*launch.arguments, "--"].index("--")]
         at = max((at + 2 for at, word in enumerate(words) if word in ("-c", "--config")), default=0)
-        return [*pointing.arguments[:at], *ours, *pointing.arguments[at:]]
+        return [*launch.arguments[:at], *ours, *launch.arguments[at:]]
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take(flags, ["resume", "fork"], ["--last", "--all", "--include-non-interactive"])
+        rest, chosen = take_options(flags, ["resume", "fork"], ["--last", "--all", "--include-non-interactive"])
         named = chosen.get("resume", "")
         return rest, named if re.fullmatch(UUID, named) else None
 
     def after_record(self, record: Record) -> Activity | None:
-        event = table(record.get("payload")) if record.get("type") == "event_msg" else {}
-        activity = _EVENTS.get(string(event.get("type")))
+        event = as_dict(record.get("payload")) if record.get("type") == "event_msg" else {}
+        activity = _EVENTS.get(as_string(event.get("type")))
         return "failed" if activity == "idle" and event.get("error") else activity
 
     def after_title(self, title: str) -> Activity | None:

@@ -5,15 +5,15 @@ import re
 import msgspec
 from msgspec import Struct
 
-from moorage.agents.base import FileRole, Line, Reader, Record
-from moorage.agents.codex import speakers
+from moorage.agents.base.parser import FileRole, ParsedRecord, TranscriptParser
+from moorage.agents.codex import files, speakers
 from moorage.agents.codex.content import as_written, header, item_of
-from moorage.agents.codex.rollouts import base_of, rollout_id
+from moorage.agents.codex.files import base_of, rollout_id
 from moorage.core import times
 from moorage.core.model import Content, Reply
 from moorage.formats import values
 from moorage.formats.usage import is_unique, tier_variant
-from moorage.formats.values import digest, flatten, identifier, occurrence, string, table, tokens
+from moorage.formats.values import Record, as_dict, as_string, digest, flatten, identifier, occurrence, tokens
 
 _UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
 _FOLDER = re.compile(r"(?:<cwd>|Current working directory: )([^<\n]+)")
@@ -47,18 +47,28 @@ class _State(Struct, omit_defaults=True):
     unmatched: bool = False  # the running total has yet to catch up with the last record
 
 
-class CodexReader(Reader):
+class CodexParser(TranscriptParser):
+    state_type = _State
     state: _State
+    is_record = staticmethod(files.is_record)
+    identify = staticmethod(files.identify)
+    identify_by_path = staticmethod(files.identify_by_path)
+    apply_edits = staticmethod(speakers.without_undone_turns)
 
-    def __init__(self, role: FileRole, saved: bytes | None) -> None:
-        super().__init__(role, saved)
-        self.state = msgspec.json.decode(saved, type=_State) if saved else _State(family=role.session.id)
+    def __init__(self, role: FileRole, saved_state: bytes | None) -> None:
+        super().__init__(role, saved_state)
+        if saved_state is None:
+            self.state.family = role.session.id
 
-    def read(self, record: Record) -> Line:
-        state, payload = self.state, table(record.get("payload"))
+    @staticmethod
+    def content(record: Record, view: int = 0) -> Content | None:
+        return speakers.content(record)
+
+    def parse(self, record: Record) -> ParsedRecord:
+        state, payload = self.state, as_dict(record.get("payload"))
         kind = record.get("type")
         written = as_written(record)
-        line = Line(speakers.understood(record, written), at=times.from_record(record.get("timestamp")))
+        line = ParsedRecord(speakers.understood(record, written), at=times.from_record(record.get("timestamp")))
         if state.replaying and self._ends_replay(record, payload, line.at):
             state.replaying = False
         state.at = line.at or state.at
@@ -105,16 +115,16 @@ class CodexReader(Reader):
         state.started_at = times.from_record(meta.get("timestamp")) or at
         state.provider = identifier(meta.get("model_provider")) or ""
         facts.cwd = values.folder(meta.get("cwd"))
-        spawn = table(table(table(meta.get("source")).get("subagent")).get("thread_spawn"))
+        spawn = as_dict(as_dict(as_dict(meta.get("source")).get("subagent")).get("thread_spawn"))
         spawner = identifier(meta.get("parent_thread_id") or spawn.get("parent_thread_id"))
         forked_from = identifier(meta.get("forked_from_id"))
         base = base_of(meta)
-        facts.remote = string(table(meta.get("git")).get("repository_url")) or None
+        facts.remote = as_string(as_dict(meta.get("git")).get("repository_url")) or None
         # A revert goes on from the session's own earlier file, which says where the session began.
         if not self._is_revert():
             facts.started_at = state.started_at
             facts.base_id, facts.base_bytes = base or (None, None)
-        if spawner or "subagent" in table(meta.get("source")) or meta.get("thread_source") == "subagent":
+        if spawner or "subagent" in as_dict(meta.get("source")) or meta.get("thread_source") == "subagent":
             facts.parent_id, facts.parent_kind = spawner or forked_from, "subagent"
         elif parent_id := forked_from or facts.base_id:
             facts.parent_id, facts.parent_kind = parent_id, "fork"
@@ -161,8 +171,8 @@ class CodexReader(Reader):
     def _event(self, event: Record) -> Reply | None:
         kind, state = event.get("type"), self.state
         if kind == "token_count":
-            limit = identifier(table(event.get("rate_limits")).get("limit_id")) or ""
-            return self._running_total(table(event.get("info")), limit)
+            limit = identifier(as_dict(event.get("rate_limits")).get("limit_id")) or ""
+            return self._running_total(as_dict(event.get("info")), limit)
         if kind == "task_started":
             turn_id = identifier(event.get("turn_id")) or ""
             state.turn_id = turn_id if len(turn_id) >= 16 else ""  # early versions counted turns from 1
@@ -170,7 +180,7 @@ class CodexReader(Reader):
                 self._start_turn(state.turn_id)
             state.itemised = False
         elif kind == "thread_settings_applied":
-            self._note_settings(table(event.get("thread_settings")))
+            self._note_settings(as_dict(event.get("thread_settings")))
         elif kind == "thread_name_updated" and not state.replaying:
             self.facts.offer_title(values.title(event.get("thread_name")), values.FILED)
         return None
@@ -181,7 +191,7 @@ class CodexReader(Reader):
         if state.replaying:
             return None
         named = identifier(payload.get("response_id"))
-        usage = table(payload.get("usage"))
+        usage = as_dict(payload.get("usage"))
         former_key = None
         if named and not is_unique(named):
             former_key, named = digest(named), None
@@ -193,7 +203,7 @@ class CodexReader(Reader):
     def _running_total(self, info: Record, limit: str) -> Reply | None:
         """Rollouts without usage records have only a running total, which repeats, and restarts on a resume."""
         state = self.state
-        running, last = table(info.get("total_token_usage")), table(info.get("last_token_usage"))
+        running, last = as_dict(info.get("total_token_usage")), as_dict(info.get("last_token_usage"))
         total = _counts(running or last)
         if not last:
             return None
@@ -238,5 +248,5 @@ def _counts(usage: Record) -> str:
 
 def _minted(uuid: object) -> int | None:
     """When a version 7 UUID was made."""
-    match = _UUID7.match(string(uuid))
+    match = _UUID7.match(as_string(uuid))
     return int(match[1] + match[2], 16) if match else None

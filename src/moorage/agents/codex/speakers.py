@@ -2,11 +2,10 @@
 
 import re
 
-from moorage.agents.base import Record
 from moorage.agents.codex.content import as_written, item_of, parts_of
 from moorage.core.model import Content, Part
 from moorage.formats import prompts
-from moorage.formats.values import listed, string, table
+from moorage.formats.values import Record, as_dict, as_list, as_string
 
 # Codex sends these under the role `user`, each as a block of its own.
 _INJECTED = (
@@ -74,17 +73,17 @@ def understood(record: Record, written: Content | None) -> Content | None:
         is_refused = written.role == "tool" and _REFUSAL.match(written.text)
         return prompts.refusal(written.parts[0].call_id) if is_refused else written
     if item.get("type") == "agent_message" or record.get("type") == "inter_agent_communication":
-        return _from_another_agent(table(record.get("payload")))
+        return _from_another_agent(as_dict(record.get("payload")))
     return prompts.notice(REVERTED) if _turns_rolled_back(record) else None
 
 
 def unknown_type(record: Record) -> str | None:
     """Return the type of a line that has no content, unless that type is known to have none."""
-    kind = string(record.get("type"))
+    kind = as_string(record.get("type"))
     if (item := item_of(record)) is not None:
-        return None if item.get("type") in _KNOWN_ITEMS else f"response_item/{string(item.get('type'))}"
+        return None if item.get("type") in _KNOWN_ITEMS else f"response_item/{as_string(item.get('type'))}"
     if kind == "event_msg":
-        event = string(table(record.get("payload")).get("type"))
+        event = as_string(as_dict(record.get("payload")).get("type"))
         return None if event in _KNOWN_EVENTS else f"event_msg/{event}"
     return None if kind in _KNOWN_LINES or not kind else kind
 
@@ -104,7 +103,7 @@ def without_undone_turns(conversation: list[tuple[Record, Content | None]]) -> l
 
 
 def _turns_rolled_back(record: Record) -> int:
-    event = table(record.get("payload"))
+    event = as_dict(record.get("payload"))
     count = event.get("num_turns") if event.get("type") == "thread_rolled_back" else 0
     return max(count, 0) if type(count) is int else 0
 
@@ -119,8 +118,8 @@ def _prompt(item: Record, written: Content | None) -> Content | None:
     blocks = parts_of(item.get("content"))
     if shell := blocks and _SHELL_COMMAND.match(blocks[0].text):
         return prompts.notice(f"! {shell[1].strip()}\n{(shell[2] or '').strip()}".strip())
-    kinds = listed(table(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds"))
-    if set(map(string, kinds)) == {"user.text"} or (kinds and written is None):
+    kinds = as_list(as_dict(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds"))
+    if set(map(as_string, kinds)) == {"user.text"} or (kinds and written is None):
         parts = written.parts if written else []
     else:
         parts = prompts.typed_parts(list(map(_without_instructions, blocks)), _INJECTED)
@@ -139,6 +138,6 @@ def _from_another_agent(message: Record) -> Content | None:
     text = "\n".join(part.text for part in parts_of(message.get("content")) if part.text)
     if not text:  # the provider encrypted it
         return None
-    author = string(message.get("author")) or "another agent"
+    author = as_string(message.get("author")) or "another agent"
     labelled = f"Message from {author}:\n{text}"
     return Content("message", "system", [Part("text", labelled)], labelled, mid_turn=True, title=text)

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from moorage.agents.base import Record
+from moorage.agents.base.writer import NewSession, TranscriptWriter, Turn
 from moorage.agents.codex.content import header
 from moorage.agents.codex.settings import provider
-from moorage.agents.writer import Blank, Scribe, Turn
 from moorage.core import codec, times
-from moorage.formats.values import table
+from moorage.formats.values import Record, as_dict
 
 
-class CodexScribe(Scribe):
-    def lines(self, blank: Blank, turns: list[Turn]) -> Iterator[Record]:
+class CodexWriter(TranscriptWriter):
+    def lines(self, blank: NewSession, turns: list[Turn]) -> Iterator[Record]:
         # Its screen locks a session whose provider is not one that it has been set up with.
         about = {
             "originator": "moorage",
@@ -26,8 +25,8 @@ class CodexScribe(Scribe):
     def is_header(self, record: Record) -> bool:
         return header(record) is not None
 
-    def renamed(self, record: Record, blank: Blank) -> Record:
-        payload = table(record.get("payload"))
+    def renamed(self, record: Record, blank: NewSession) -> Record:
+        payload = as_dict(record.get("payload"))
         if record.get("type") == "session_meta":
             return record | {"payload": payload | {name: blank.id for name in ("id", "session_id") if name in payload}}
         if payload.get("type") == "token_count":  # a running total is known by its session, and would be billed again

@@ -6,17 +6,15 @@ from typing import ClassVar
 from urllib.parse import quote
 from uuid import uuid4
 
-from moorage.agents.base import Record
+from moorage.agents.base.launcher import Activity, Launcher, LaunchPlan, LaunchRequest, ProxyLaunch, take_options
 from moorage.agents.gemini.parser import views
-from moorage.agents.launcher import Activity, Driver, Plan, Pointing, Start, take
-from moorage.formats.values import file_name
+from moorage.formats.values import Record, file_name
 
 _CHOOSING = ("--resume", "-r", "--session-id", "--session-file")
 _TITLES: dict[str, Activity] = {"✋": "waiting", "✦": "working", "⏲": "working", "◇": "idle"}
 
 
-class GeminiDriver(Driver):
-    folder_variables = ("GEMINI_CLI_HOME",)
+class GeminiLauncher(Launcher):
     can_fork = False
     looks_ready_early = True  # a prompt that came before then would go without the earlier turns
     hooks: ClassVar[dict[str, Activity]] = {}
@@ -25,24 +23,24 @@ class GeminiDriver(Driver):
         "How would you like to authenticate": "waiting",
     }
 
-    def plan(self, start: Start) -> Plan:
+    def plan(self, start: LaunchRequest) -> LaunchPlan:
         rest, session_id = self.split(start.flags)
         arguments = list(start.flags)
         if start.transcript and (session_id := start.session_id):
-            arguments += self.agent.resume_arguments(session_id, start.transcript, start.cwd)
+            arguments += self.resume_arguments(session_id, start.transcript, start.cwd)
         elif len(rest) == len(arguments):
             arguments += ["--session-id", session_id := str(uuid4())]
-        return Plan(arguments + [f"--prompt-interactive={start.prompt}"] * bool(start.prompt), session_id)
+        return LaunchPlan(arguments + [f"--prompt-interactive={start.prompt}"] * bool(start.prompt), session_id)
 
-    def pointed(self, pointing: Pointing) -> list[str]:
+    def proxy_arguments(self, launch: ProxyLaunch) -> list[str]:
         # The script is in the URL, because a program that Gemini CLI starts may outlive any file of ours.
         script = quote(Path(__file__).with_name("recording.js").read_text(encoding="utf-8"))
-        options = pointing.environment.get("NODE_OPTIONS", "")
-        pointing.environment["NODE_OPTIONS"] = f"{options} --import=data:text/javascript,{script}".lstrip()
-        return pointing.arguments
+        options = launch.environment.get("NODE_OPTIONS", "")
+        launch.environment["NODE_OPTIONS"] = f"{options} --import=data:text/javascript,{script}".lstrip()
+        return launch.arguments
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take(flags, _CHOOSING)
+        rest, chosen = take_options(flags, _CHOOSING)
         named = chosen.get("--resume") or chosen.get("-r") or chosen.get("--session-id") or ""
         return rest, named if len(named) >= 32 else None  # otherwise "latest", or a place in its list
 

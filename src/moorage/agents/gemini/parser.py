@@ -1,18 +1,20 @@
 """Reading Gemini CLI's change log. A message is written again as its tools go on; only what is new is an entry."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from moorage.agents.base import FileRole, Line, Reader, Record
-from moorage.core import times
+from moorage.agents.base.parser import FileRole, ParsedRecord, TranscriptParser
+from moorage.agents.gemini import files
+from moorage.agents.gemini.files import is_header
+from moorage.core import codec, times
 from moorage.core.model import Content, Part, Reply
 from moorage.formats import prompts, values
 from moorage.formats.tools import HANDED
-from moorage.formats.values import call, digest, flatten, identifier, image, listed, string, table, tokens
+from moorage.formats.values import Record, as_dict, as_list, as_string, call, digest, flatten, identifier, image, tokens
 
 _INJECTED = ("<session_context>", "<hook_context>")
 _INJECTED_TAGS = ("session_context", "hook_context")
@@ -53,26 +55,45 @@ class _State(Struct, omit_defaults=True):
     echoes: int | None = None
 
 
-class GeminiReader(Reader):
+class GeminiParser(TranscriptParser):
+    state_type = _State
     state: _State
+    is_record = staticmethod(files.is_record)
+    identify = staticmethod(files.identify)
+    identify_by_path = staticmethod(files.identify_by_path)
 
-    def __init__(self, role: FileRole, saved: bytes | None) -> None:
-        super().__init__(role, saved)
-        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+    def __init__(self, role: FileRole, saved_state: bytes | None) -> None:
+        super().__init__(role, saved_state)
         self._started = ""
 
-    def read(self, record: Record) -> Line:
-        about = record if is_header(record) else table(record.get("$set"))
+    @staticmethod
+    def content(record: Record, view: int = 0) -> Content | None:
+        return next((each.understood() for each in views(record)[view : view + 1]), None)
+
+    @staticmethod
+    def context_message_ids(records: Iterable[Record]) -> list[str]:
+        return list(_messages_left(_without_subagents(list(records))))
+
+    @staticmethod
+    def export(journal: Sequence[Record]) -> bytes:
+        records = _without_subagents(journal)
+        header = next(filter(is_header, reversed(records)), {})
+        return msgspec.json.format(codec.encode(header | {"messages": list(_messages_left(records).values())}))
+
+    def parse(self, record: Record) -> ParsedRecord:
+        about = record if is_header(record) else as_dict(record.get("$set"))
         if self.role.parent_id is None:  # a subagent's is its result
             self.facts.offer_title(values.title(about.get("summary")), values.GENERATED)
         if is_header(record):
             self._note_header(record)
-        first, *more = [self._line(number, view) for number, view in enumerate(views(record))] or [Line()]
+        first, *more = [self._line(number, view) for number, view in enumerate(views(record))] or [ParsedRecord()]
         first.at = first.at or times.from_record(record.get("timestamp"))
         if not (is_header(record) or record.get("type") in _KNOWN_TYPES or record.keys() & _KNOWN_CHANGES):
-            first.unknown_type = string(record.get("type")) or next(iter(record), "")
+            first.unknown_type = as_string(record.get("type")) or next(iter(record), "")
         billed = [
-            Line(reply=self._reply(message)) for message in _messages(record) if isinstance(message.get("tokens"), dict)
+            ParsedRecord(reply=self._reply(message))
+            for message in _messages(record)
+            if isinstance(message.get("tokens"), dict)
         ]
         if billed and first.content and first.content.role == "assistant" and "tokens" in record:
             first.reply = billed.pop().reply
@@ -90,17 +111,17 @@ class GeminiReader(Reader):
             if self.role.place and self._started:  # the subagent's file has given the session its name
                 self.facts.place = _MINUTE.sub(self._started[:16].replace(":", "-"), self.role.place, count=1)
             return
-        self.state.echoes, self._started = None, string(header.get("startTime"))
+        self.state.echoes, self._started = None, as_string(header.get("startTime"))
         self.facts.echo_key = key if header.get("kind") == "subagent" else None
         self.facts.started_at = times.from_record(header.get("startTime"))
-        self.facts.cwd = self.role.cwd or values.folder(next(iter(listed(header.get("directories"))), None))
+        self.facts.cwd = self.role.cwd or values.folder(next(iter(as_list(header.get("directories"))), None))
 
-    def _line(self, number: int, view: View) -> Line:
+    def _line(self, number: int, view: View) -> ParsedRecord:
         content, at = view.content, times.from_record(view.message.get("timestamp"))
         kind = content.parts[0].kind
         # A result is in the message that made the call, and again in the next.
         fingerprint = digest(f"{self._unique(view.anchor)} {kind if kind in ('call', 'result') else content.text}")
-        line = Line(view.understood(), identifier(view.message.get("id")), None, at, fingerprint, view=number)
+        line = ParsedRecord(view.understood(), identifier(view.message.get("id")), None, at, fingerprint, view=number)
         if not view.anchor or (view.follows_context and number == 0):
             line.fingerprint = None  # stores know such a record by all of its bytes
         if view.follows_context:
@@ -116,14 +137,21 @@ class GeminiReader(Reader):
         given, cached, output, thoughts, tool = (
             tokens(message["tokens"].get(name)) for name in ("input", "cached", "output", "thoughts", "tool")
         )
-        key, at = digest(self._unique(string(message.get("id")))), times.from_record(message.get("timestamp"))
+        key, at = digest(self._unique(as_string(message.get("id")))), times.from_record(message.get("timestamp"))
         model = identifier(message.get("model")) or ""
         fresh = max(given - cached, 0) + tool
         return Reply(key, at, model, fresh, output + thoughts, cached, universal=True, unnamed=True)
 
 
-def is_header(record: Record) -> bool:
-    return isinstance(record.get("sessionId"), str) and isinstance(record.get("projectHash"), str)
+def _without_subagents(records: Sequence[Record]) -> Sequence[Record]:
+    """A store can hold a subagent's rows among those of the parent whose id it has. They are left out."""
+    own, is_subagent = [], False
+    for record in records:
+        if is_header(record):
+            is_subagent = record.get("kind") == "subagent"
+        if not is_subagent:
+            own.append(record)
+    return own or records
 
 
 def views(record: Record) -> list[View]:
@@ -134,22 +162,22 @@ def views(record: Record) -> list[View]:
     return sorted(found, key=lambda view: view.follows_context)
 
 
-def messages_left(records: Iterable[Record]) -> dict[str, Record]:
+def _messages_left(records: Iterable[Record]) -> dict[str, Record]:
     """By id and in order, after every rewind and removal."""
     left: dict[str, Record] = {}
     for record in records:
-        patch = table(record.get("$patch"))
+        patch = as_dict(record.get("$patch"))
         if "$rewindTo" in record:
             ids = list(left)
             left = {
                 each: left[each] for each in ids[: ids.index(record["$rewindTo"]) if record["$rewindTo"] in ids else 0]
             }
-        elif "messages" in table(record.get("$set")):
+        elif "messages" in as_dict(record.get("$set")):
             left = {}
-        left |= {string(message.get("id")): message for message in _messages(record)}
-        for removed in map(string, listed(patch.get("removeIds"))):
+        left |= {as_string(message.get("id")): message for message in _messages(record)}
+        for removed in map(as_string, as_list(patch.get("removeIds"))):
             left.pop(removed, None)
-        for moved in (each for each in map(string, listed(patch.get("orderIds"))) if each in left):
+        for moved in (each for each in map(as_string, as_list(patch.get("orderIds"))) if each in left):
             left[moved] = left.pop(moved)
     return left
 
@@ -157,21 +185,21 @@ def messages_left(records: Iterable[Record]) -> dict[str, Record]:
 def _messages(record: Record) -> list[Record]:
     if "id" in record and "type" in record:
         return [record]
-    return list(map(table, listed((table(record.get("$set")) or record).get("messages"))))
+    return list(map(as_dict, as_list((as_dict(record.get("$set")) or record).get("messages"))))
 
 
 def _views(message: Record) -> Iterator[View]:
-    kind, own_id = message.get("type"), string(message.get("id"))
+    kind, own_id = message.get("type"), as_string(message.get("id"))
     given = message.get("content")
     blocks = [
-        {"text": each} if isinstance(each, str) else table(each)
+        {"text": each} if isinstance(each, str) else as_dict(each)
         for each in (given if isinstance(given, list) else [given])
     ]
     parts = [part for part in map(_part, blocks) if part]
     text = "\n".join(part.text for part in parts).lstrip()
     if kind == "gemini":
         if not any(part.kind == "thinking" for part in parts):
-            parts[:0] = [Part("thinking", _thought(table(each))) for each in listed(message.get("thoughts"))]
+            parts[:0] = [Part("thinking", _thought(as_dict(each))) for each in as_list(message.get("thoughts"))]
         if parts and text != _AFTER_A_SUMMARY:
             yield View(Content.of("assistant", parts), message, own_id)
     elif kind == "user" and text.startswith(_SUMMARIES):
@@ -183,17 +211,19 @@ def _views(message: Record) -> Iterator[View]:
         yield View(Content.of("user", parts), message, own_id, follows_context=True)
     elif kind in _NOTICES and text:
         yield View(Content.of("system", [Part("notice", text)]), message, own_id)
-    made = [table(block["functionCall"]) for block in blocks if "functionCall" in block]
-    for number, each in enumerate([*made, *map(table, listed(message.get("toolCalls")))]):
-        call_id = string(each.get("id")) or f"{own_id} {number}"
+    made = [as_dict(block["functionCall"]) for block in blocks if "functionCall" in block]
+    for number, each in enumerate([*made, *map(as_dict, as_list(message.get("toolCalls")))]):
+        call_id = as_string(each.get("id")) or f"{own_id} {number}"
         yield View(Content.of("assistant", [call(each.get("name"), call_id, each.get("args"))]), message, call_id)
-    for number, each in enumerate(map(table, listed(message.get("toolCalls"))), len(made)):
+    for number, each in enumerate(map(as_dict, as_list(message.get("toolCalls"))), len(made)):
         if each.get("result") is not None:
-            yield _result(message, string(each.get("id")) or f"{own_id} {number}", each["result"], each.get("status"))
+            yield _result(
+                message, as_string(each.get("id")) or f"{own_id} {number}", each["result"], each.get("status")
+            )
     for number, block in enumerate(blocks):
         if "functionResponse" in block:
             yield _result(
-                message, string(table(block["functionResponse"]).get("id")) or f"{own_id} {number}", [block], None
+                message, as_string(as_dict(block["functionResponse"]).get("id")) or f"{own_id} {number}", [block], None
             )
 
 
@@ -203,26 +233,28 @@ def _has_words(parts: list[Part]) -> bool:
 
 
 def _part(block: Record) -> Part | None:
-    if text := string(block.get("text")):
+    if text := as_string(block.get("text")):
         return Part("thinking" if block.get("thought") else "text", text)
-    inline = table(block.get("inlineData"))
+    inline = as_dict(block.get("inlineData"))
     return (
-        image(inline["mimeType"], inline.get("data")) if string(inline.get("mimeType")).startswith("image/") else None
+        image(inline["mimeType"], inline.get("data"))
+        if as_string(inline.get("mimeType")).startswith("image/")
+        else None
     )
 
 
 def _thought(thought: Record) -> str:
-    subject, description = string(thought.get("subject")), string(thought.get("description"))
+    subject, description = as_string(thought.get("subject")), as_string(thought.get("description"))
     return f"**{subject}** {description}" if subject else description
 
 
 def _result(message: Record, call_id: str, given: Any, status: object) -> View:
     blocks = [
-        {"text": each} if isinstance(each, str) else table(each)
+        {"text": each} if isinstance(each, str) else as_dict(each)
         for each in (given if isinstance(given, list) else [given])
     ]
     answers = [
-        table(table(block["functionResponse"]).get("response")) for block in blocks if "functionResponse" in block
+        as_dict(as_dict(block["functionResponse"]).get("response")) for block in blocks if "functionResponse" in block
     ]
     others = [part for part in map(_part, blocks) if part]
     text = "\n".join([*map(flatten, answers), *(part.text for part in others if part.text)])

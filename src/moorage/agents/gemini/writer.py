@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from uuid import uuid4
 
-from moorage.agents.base import Record
-from moorage.agents.gemini import project_hash
-from moorage.agents.gemini.parser import is_header
-from moorage.agents.writer import Blank, Call, Scribe, Turn
+from moorage.agents.base.writer import Call, NewSession, TranscriptWriter, Turn
+from moorage.agents.gemini.files import is_header
+from moorage.agents.gemini.projects import project_hash
 from moorage.core import times
-from moorage.formats.values import table
+from moorage.formats.values import Record, as_dict
 
 _PASSED_OVER = ("/", "?", "<session_context>", "<hook_context>")  # on a resume, a prompt that starts so is dropped
 
 
-class GeminiScribe(Scribe):
-    def lines(self, blank: Blank, turns: list[Turn]) -> Iterator[Record]:
+class GeminiWriter(TranscriptWriter):
+    def lines(self, blank: NewSession, turns: list[Turn]) -> Iterator[Record]:
         now = times.iso(blank.at)
         about = {"startTime": now, "lastUpdated": now, "kind": "main", "directories": [blank.cwd]}
         yield {"sessionId": blank.id, "projectHash": project_hash(blank.cwd), **about}
@@ -30,11 +29,11 @@ class GeminiScribe(Scribe):
     def is_header(self, record: Record) -> bool:
         return is_header(record)
 
-    def renamed(self, record: Record, blank: Blank) -> Record:
+    def renamed(self, record: Record, blank: NewSession) -> Record:
         if is_header(record):  # or its clean-up would go by the old time
             return record | {"sessionId": blank.id, "lastUpdated": times.iso(blank.at)}
         changed = {"sessionId": blank.id, "lastUpdated": times.iso(blank.at)}
-        if (about := table(record.get("$set"))).keys() & changed.keys():
+        if (about := as_dict(record.get("$set"))).keys() & changed.keys():
             return {"$set": {name: changed.get(name, value) for name, value in about.items()}}
         return record
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import ClassVar
 
-from moorage.agents.base import Record
-from moorage.agents.launcher import Activity, DatabaseDriver, Plan, Start, take
+from moorage.agents.base.launcher import Activity, DatabaseLauncher, LaunchPlan, LaunchRequest, take_options
 from moorage.core import times
 from moorage.core.errors import InvalidInput
-from moorage.formats.sqlite_rows import reading
+from moorage.formats.sqlite_rows import open_read_only
+from moorage.formats.values import Record
 
 _CHOOSING = ("--resume", "-r", "--continue", "-c")
 _STARTING_MS = 60_000  # within which a launch has made up its first session's id, which begins with the time
@@ -19,26 +19,25 @@ _GOES_ON = (
 )
 
 
-class HermesDriver(DatabaseDriver):
-    folder_variables = ("HERMES_HOME",)
+class HermesLauncher(DatabaseLauncher):
     can_fork = False
     hooks: ClassVar[dict[str, Activity]] = {}
     prompt = "^❯"  # a turn that fails leaves no sign in the database
     phrases: ClassVar[dict[str, Activity]] = {prompt: "idle"}
     reports_failures = False
 
-    def plan(self, start: Start) -> Plan:
+    def plan(self, start: LaunchRequest) -> LaunchPlan:
         if start.prompt:
             raise InvalidInput("Hermes takes no first prompt", hint="Start it without one, then use `moorage send`.")
         if start.transcript and start.session_id:
-            return Plan(
-                [*start.flags, *self.agent.resume_arguments(start.session_id, start.transcript, start.cwd)],
+            return LaunchPlan(
+                [*start.flags, *self.resume_arguments(start.session_id, start.transcript, start.cwd)],
                 start.session_id,
             )
-        return Plan(list(start.flags), self.split(start.flags)[1])
+        return LaunchPlan(list(start.flags), self.split(start.flags)[1])
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take(flags, _CHOOSING)
+        rest, chosen = take_options(flags, _CHOOSING)
         return rest, chosen.get("--resume") or chosen.get("-r") or None
 
     def session_in(self, cwd: str, since: int, known: str | None) -> str | None:
@@ -64,6 +63,6 @@ class HermesDriver(DatabaseDriver):
         """Ask every profile's database, since a run can be in any of them."""
         rows = []
         for database in self.agent.databases():
-            with suppress(ValueError, OSError), reading(database) as query:
+            with suppress(ValueError, OSError), open_read_only(database) as query:
                 rows += query(sql, *given)
         return rows

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.agents.base.parser import ParsedRecord, TranscriptParser
 from moorage.core import codec, times
 from moorage.core.model import Content, Part, Reply
 from moorage.formats import messages, prompts, values
 from moorage.formats.messages import reply_gist
 from moorage.formats.usage import server_variant
-from moorage.formats.values import digest, identifier, listed, string, table, tokens
+from moorage.formats.values import Record, as_dict, as_list, as_string, digest, identifier, tokens
 
 _COUNTS = ("api_call_count", "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _AS_JSON = "\0json:"
@@ -38,26 +37,40 @@ class _State(Struct, omit_defaults=True):
     unbilled: list[tuple[int, int | None]] = []  # the time and gist of each reply since the totals last grew
 
 
-class HermesReader(Reader):
+class HermesParser(TranscriptParser):
+    state_type = _State
     state: _State
 
-    def __init__(self, role: FileRole, saved: bytes | None) -> None:
-        super().__init__(role, saved)
-        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+    @staticmethod
+    def content(record: Record, view: int = 0) -> Content | None:
+        return _understood(_as_written(record))
 
-    def read(self, record: Record) -> Line:
-        if session := table(record.get("session")):
+    @staticmethod
+    def context_message_ids(records: Iterable[Record]) -> list[str]:
+        return [str(message.get("timestamp")) for message in _active_messages(records)]
+
+    @staticmethod
+    def export(journal: Sequence[Record]) -> bytes:
+        session = next((as_dict(record["session"]) for record in reversed(journal) if "session" in record), {})
+        prompt = next((record["systemPrompt"] for record in reversed(journal) if "systemPrompt" in record), None)
+        messages = list(map(_decoded, _active_messages(journal)))
+        return codec.encode(session | {"system_prompt": prompt, "messages": messages}) + b"\n"
+
+    def parse(self, record: Record) -> ParsedRecord:
+        if session := as_dict(record.get("session")):
             self._note(session, record)
-            return Line(more=[Line(reply=reply) for reply in self._replies(session, listed(record.get("usage")))])
-        if not (message := table(record.get("message"))):
-            return Line()
+            return ParsedRecord(
+                more=[ParsedRecord(reply=reply) for reply in self._replies(session, as_list(record.get("usage")))]
+            )
+        if not (message := as_dict(record.get("message"))):
+            return ParsedRecord()
         # A compaction writes the messages that it keeps again, with new ids and their old times.
         moment, written = str(message.get("timestamp")), _as_written(record)
-        line = Line(_understood(written), identifier(moment), None, times.from_record(message.get("timestamp")))
+        line = ParsedRecord(_understood(written), identifier(moment), None, times.from_record(message.get("timestamp")))
         if written:
             calls = [part.call_id for part in written.parts]
             line.fingerprint = digest(f"{moment} {written.role} {written.text} {calls}")
-        elif (role := string(message.get("role"))) not in _KNOWN_ROLES:
+        elif (role := as_string(message.get("role"))) not in _KNOWN_ROLES:
             line.unknown_type = role
         state = self.state
         if line.at and line.at >= (state.at or 0):
@@ -72,7 +85,7 @@ class HermesReader(Reader):
         facts.cwd, facts.started_at = values.folder(session.get("cwd")), times.from_record(session.get("started_at"))
         facts.offer_title(values.title(session.get("title")), values.GENERATED)
         if parent_id := identifier(session.get("parent_session_id")):
-            settings = table(codec.unwrapped(session.get("model_config")))
+            settings = as_dict(codec.unwrapped(session.get("model_config")))
             facts.parent_id, facts.parent_kind, facts.has_no_parent = parent_id, "subagent", False
             if settings.get("_branched_from") or parent_end == "branched":
                 facts.parent_kind = "fork"
@@ -84,7 +97,7 @@ class HermesReader(Reader):
     def _replies(self, session: Record, usage: list[Any]) -> Iterator[Reply]:
         """The totals by model count where they add up to the session's. Tasks such as titles are in those alone."""
         whole = self._growth("", session)
-        grown = [(row, self._growth(_row_name(row), row)) for row in map(table, usage)]
+        grown = [(row, self._growth(_row_name(row), row)) for row in map(as_dict, usage)]
         main = [(row, counts) for row, counts in grown if not row.get("task")]
         if [sum(counts[at] for _, counts in main) for at in range(1, len(_COUNTS))] != whole[1:]:
             grown = [(session, whole), *(each for each in grown if each[0].get("task"))]
@@ -99,7 +112,7 @@ class HermesReader(Reader):
         self, row: Record, calls: int, counts: list[int], messages: list[tuple[int, int | None]]
     ) -> Iterator[Reply]:
         """Share what a total grew by among its calls, and date each call by the message that it wrote."""
-        task, last_seen = string(row.get("task")), times.from_record(row.get("last_seen"))
+        task, last_seen = as_string(row.get("task")), times.from_record(row.get("last_seen"))
         if first_seen := times.from_record(row.get("first_seen")):
             span = range(first_seen - _WRITTEN_WITHIN, (last_seen or first_seen) + _WRITTEN_WITHIN)
             messages = [message for message in messages if message[0] in span] or messages
@@ -114,7 +127,7 @@ class HermesReader(Reader):
             reply = Reply(key, last_seen or self.state.at or self.facts.started_at, model, fresh, output, read, written)
             reply.provider, reply.compacts = provider, task == "compression"
             reply.universal = reply.unnamed = True
-            reply.variant = server_variant(string(row.get("billing_base_url")))
+            reply.variant = server_variant(as_string(row.get("billing_base_url")))
             if messages:
                 reply.at, reply.gist = messages[number * len(messages) // calls]
             elif calls > 1:
@@ -139,16 +152,12 @@ def _follows_a_reset(session: Record, settings: Record, record: Record) -> bool:
     return record.get("parentEnd") in _RESETS and (times.from_record(session.get("started_at")) or 0) >= parent_ended_at
 
 
-def content(record: Record) -> Content | None:
-    return _understood(_as_written(record))
-
-
 def _understood(written: Content | None) -> Content | None:
     if written is None:
         return None
     text = written.text
     if written.role == "tool":
-        refused = _REFUSAL.match(string(table(codec.unwrapped(text)).get("error")) or text)
+        refused = _REFUSAL.match(as_string(as_dict(codec.unwrapped(text)).get("error")) or text)
         return prompts.refusal(written.parts[0].call_id, refused[1] or "") if refused else written
     if _FOLDED_SUMMARY in text and _PRIOR_CONTEXT in text:
         # What stands before the summary is a message that the session has already.
@@ -167,44 +176,37 @@ def _typed_with_skill(text: str) -> str:
 
 def _as_written(record: Record) -> Content | None:
     """A row's fingerprint is made from this, so its results must never change."""
-    message = _decoded(table(record.get("message")))
+    message = _decoded(as_dict(record.get("message")))
     if message.get("role") not in ("user", "assistant", "tool"):
         return None
-    thought = string(message.get("reasoning") or message.get("reasoning_content"))
+    thought = as_string(message.get("reasoning") or message.get("reasoning_content"))
     parts = messages.parts({**message, "id": None, "reasoning_content": thought})
     if not parts:
         return None
     if parts[0].text.startswith(_SUMMARIES):
         return Content.of("system", [Part("text", parts[0].text)], "compaction")
     if parts[0].kind == "result":
-        outcome = table(codec.unwrapped(parts[0].text))
+        outcome = as_dict(codec.unwrapped(parts[0].text))
         parts[0].failed = bool(outcome.get("error") or outcome.get("exit_code"))
     return Content.of(message["role"], parts)
 
 
-def active_messages(records: Iterable[Record]) -> list[Record]:
+def _active_messages(records: Iterable[Record]) -> list[Record]:
     latest: dict[str, Record] = {}
     for record in records:
-        if message := table(record.get("message")):
+        if message := as_dict(record.get("message")):
             latest[str(message.get("id"))] = message
         elif "gone" in record:
             latest.pop(str(record["gone"]), None)
     return [message for message in latest.values() if message.get("active", 1)]
 
 
-def export_of(records: Sequence[Record]) -> Record:
-    """As Hermes exports a session."""
-    session = next((table(record["session"]) for record in reversed(records) if "session" in record), {})
-    prompt = next((record["systemPrompt"] for record in reversed(records) if "systemPrompt" in record), None)
-    return session | {"system_prompt": prompt, "messages": list(map(_decoded, active_messages(records)))}
-
-
 def _decoded(message: Record) -> Record:
     decoded = dict(message)
     with suppress(ValueError):
-        if calls := string(message.get("tool_calls")):
+        if calls := as_string(message.get("tool_calls")):
             decoded["tool_calls"] = codec.decode(calls)
-        if (text := string(message.get("content"))).startswith(_AS_JSON):
+        if (text := as_string(message.get("content"))).startswith(_AS_JSON):
             decoded["content"] = codec.decode(text.removeprefix(_AS_JSON))
     return decoded
 

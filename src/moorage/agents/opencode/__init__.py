@@ -1,98 +1,71 @@
-"""OpenCode: its database, its older tree of JSON files and its exports, and how a session is put back."""
+"""OpenCode."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
 
-from moorage.agents.base import Agent, Claim, Held, Record
-from moorage.agents.opencode import storage
-from moorage.agents.opencode.parser import OpenCodeReader, export_of, views
-from moorage.core import codec
-from moorage.core.model import Content, SessionName
-from moorage.formats.values import file_name, identifier, string, table
-
-if TYPE_CHECKING:
-    from moorage.agents.launcher import Driver
+from moorage.agents.base.capabilities import RequestIdentity, Resume, Wire
+from moorage.agents.base.sources import Documents, SqliteRows
+from moorage.agents.base.spec import AgentSpec, Home
+from moorage.core.model import SessionName
+from moorage.formats.values import identifier
 
 
-class OpenCode(Agent):
-    name = "opencode"
-    label = "OpenCode"
-    program = "opencode"
-    reader = OpenCodeReader
-    has_database = True
-    shares_its_folders = True
-    wire_headers = ("x-opencode-session-id", "x-opencode-parent-session-id")
+def _databases(home: Path, environment: Mapping[str, str]) -> list[Path]:
+    """Return the usual database first. A release from another channel has one of its own."""
+    chosen = home / (environment.get("OPENCODE_DB") or "opencode.db")
+    return [chosen, *(each for each in sorted(home.glob("opencode-*.db")) if each != chosen)]
 
-    def driver(self) -> "Driver":
-        from moorage.agents.opencode.launcher import OpenCodeDriver
 
-        return OpenCodeDriver(self)
+def is_in_tree(path: PurePath) -> bool:
+    """Tell whether this is a session in the older tree of JSON files, where each message and part is a file too."""
+    return path.parts[-4:-2] == ("storage", "session")
 
-    def home(self) -> Path:
-        return self.folder_from("XDG_DATA_HOME", "~/.local/share") / "opencode"
 
-    def folders(self) -> list[Path]:
-        return [self.home() / "storage/session"]
+def _latest_message_files(session: Path) -> list[Path]:
+    messages = session.parents[2] / "message" / session.stem
+    return [messages, *sorted(messages.glob("*.json"))[-1:]] if is_in_tree(session) else []
 
-    def databases(self) -> list[Path]:
-        """A release from another channel has one of its own."""
-        chosen = self.home() / (self.environment.get("OPENCODE_DB") or "opencode.db")
-        return [chosen, *(each for each in sorted(self.home().glob("opencode-*.db")) if each != chosen)]
 
-    def content(self, record: Record) -> Content | None:
-        return self.view(record, 0)
+def _may_be_an_export(path: PurePath) -> bool:
+    is_named_like_one = path.name.startswith("ses_") or "opencode" in path.parts[-3:]
+    return is_named_like_one and path.parent.name not in ("session_diff", "todo") and not is_in_tree(path)
 
-    def view(self, record: Record, number: int) -> Content | None:
-        return next(iter(views(record)[number : number + 1]), None)
 
-    def may_hold(self, path: PurePath) -> bool:
-        if path.suffix == ".db":
-            return path.name.startswith("opencode")
-        is_export = path.name.startswith("ses_") or "opencode" in path.parts[-3:]
-        return path.suffix == ".json" and is_export and path.parent.name not in ("session_diff", "todo")
-
-    def companions(self, path: Path) -> list[Path]:
-        return storage.companions(path)
-
-    def held(self, path: Path) -> Iterator[Held]:
-        return storage.held(
-            path, is_database=path.suffix == ".db" and (self.may_hold(path) or path in self.databases())
-        )
-
-    def rebuilt(self, records: Sequence[Record]) -> bytes:
-        return codec.encode(export_of(records)) + b"\n"
-
-    def standing(self, records: Iterable[Record]) -> list[str]:
-        export = export_of(list(records))
-        messages = [each.get("info", each) for each in export["messages"]]
-        undone = string(table(export["info"].get("revert")).get("messageID"))
-        start = max(
-            (at for at, each in enumerate(messages) if each.get("summary") and each.get("role") != "user"), default=0
-        )
-        ids = [string(each.get("id")) for each in messages[start:]]
-        return ids[: ids.index(undone)] if undone in ids else ids
-
-    def database_with(self, session_id: str) -> Path | None:
-        for path in self.databases():
-            with suppress(FileNotFoundError):
-                if storage.has(path, session_id):
-                    return path
+def _identify_request(session_id: str | None, parent_id: str | None) -> RequestIdentity | None:
+    if session_id is None or not identifier(session_id):
         return None
+    return RequestIdentity(SessionName("opencode", session_id), identifier(parent_id))
 
-    def import_command(self, program: str, export: Path) -> list[str]:
-        if "location" in table(table(codec.decode(export.read_bytes())).get("info")):
-            # Without that flag, OpenCode 2 would leave a background service running.
-            return [program, "session", "import", "--standalone", str(export)]
-        return [program, "import", str(export)]
 
-    def on_the_wire(self, headers: Mapping[str, str]) -> Claim | None:
-        session_id, parent_id = (identifier(headers.get(name)) for name in self.wire_headers)
-        return Claim(SessionName(self.name, session_id), parent_id) if session_id else None
-
-    def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
-        return f"export/{file_name(name.id)}.json"
-
-    def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
-        return ["--session", session_id]
+SPEC = AgentSpec(
+    name="opencode",
+    label="OpenCode",
+    home=Home("~/.local/share", moved_by=["XDG_DATA_HOME"], subfolder="opencode"),
+    other_variables=["OPENCODE_DB"],
+    sources=[
+        Documents(
+            "storage/session",
+            matches=is_in_tree,
+            marker=b'"ses_',
+            other_files=_latest_message_files,
+            read="moorage.agents.opencode.files:read_tree",
+        ),
+        Documents(
+            None,
+            matches=_may_be_an_export,
+            marker=b'"ses_',
+            needs_marker=True,
+            read="moorage.agents.opencode.files:read_export",
+        ),
+        SqliteRows(
+            _databases,
+            matches=lambda path: path.name.startswith("opencode"),
+            read="moorage.agents.opencode.database:read",
+        ),
+    ],
+    parser="moorage.agents.opencode.parser:OpenCodeParser",
+    restore="moorage.agents.opencode.restorer:OpenCodeRestorer",
+    resume=Resume(["--session", "{id}"]),
+    launcher="moorage.agents.opencode.launcher:OpenCodeLauncher",
+    wire=Wire(["x-opencode-session-id", "x-opencode-parent-session-id"], _identify_request),
+)

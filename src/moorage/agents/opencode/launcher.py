@@ -7,15 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from moorage.agents.launcher import Activity, DatabaseDriver, Plan, Start, take
-from moorage.formats.values import listed
+from moorage.agents.base.launcher import Activity, DatabaseLauncher, LaunchPlan, LaunchRequest, take_options
+from moorage.formats.values import as_list
 
 _CHOOSING = ("--session", "-s"), ("--continue", "-c", "--fork")
 _SETTINGS = "OPENCODE_CONFIG_CONTENT"
 
 
-class OpenCodeDriver(DatabaseDriver):
-    folder_variables = ("XDG_DATA_HOME", "OPENCODE_DB")
+class OpenCodeLauncher(DatabaseLauncher):
     hooks: ClassVar[dict[str, Activity]] = {
         "UserPromptSubmit": "working",
         "Working": "working",
@@ -25,11 +24,11 @@ class OpenCodeDriver(DatabaseDriver):
     }
     phrases: ClassVar[dict[str, Activity]] = {"ctrl.p commands": "idle"}
 
-    def plan(self, start: Start) -> Plan:
+    def plan(self, start: LaunchRequest) -> LaunchPlan:
         arguments, session_id = list(start.flags), self.split(start.flags)[1]
         if start.transcript and start.session_id:
             arguments += (
-                self.agent.resume_arguments(start.session_id, start.transcript, start.cwd) + ["--fork"] * start.forking
+                self.resume_arguments(start.session_id, start.transcript, start.cwd) + ["--fork"] * start.forking
             )
             session_id = None if start.forking else start.session_id
         plugin = (
@@ -38,11 +37,11 @@ class OpenCodeDriver(DatabaseDriver):
         variables = {}
         with suppress(ValueError, AttributeError):  # with settings of the user's that we cannot read, it goes without
             settings = json.loads(os.environ.get(_SETTINGS) or "{}")
-            plugins = [*listed(settings.get("plugin")), (start.folder / "moorage.js").as_uri()]
+            plugins = [*as_list(settings.get("plugin")), (start.folder / "moorage.js").as_uri()]
             variables[_SETTINGS] = json.dumps(settings | {"plugin": plugins})
         arguments += [f"--prompt={start.prompt}"] * bool(start.prompt)
-        return Plan(arguments, session_id, {"moorage.js": plugin.encode()}, variables)
+        return LaunchPlan(arguments, session_id, {"moorage.js": plugin.encode()}, variables)
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take(flags, *_CHOOSING)
+        rest, chosen = take_options(flags, *_CHOOSING)
         return rest, None if "--fork" in chosen else chosen.get("--session") or chosen.get("-s") or None

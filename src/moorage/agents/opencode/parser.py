@@ -1,17 +1,16 @@
 """Reading OpenCode's rows. A fork renews every id and keeps every time, so a copy is known by its times."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-import msgspec
 from msgspec import Struct
 
-from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.agents.base.parser import ParsedRecord, TranscriptParser
 from moorage.agents.opencode import version2
-from moorage.core import times
+from moorage.core import codec, times
 from moorage.core.model import Content, Part, Reply
 from moorage.formats import values
-from moorage.formats.values import call, digest, identifier, image_in_url, string, table, tokens
+from moorage.formats.values import Record, as_dict, as_string, call, digest, identifier, image_in_url, tokens
 
 _UNTITLED = ("New session - ", "Child session - ")
 
@@ -26,39 +25,55 @@ class _State(Struct, omit_defaults=True):
     first_version_until: int = 0  # OpenCode 2 copies the messages up to this time, and they are entries already
 
 
-class OpenCodeReader(Reader):
+class OpenCodeParser(TranscriptParser):
+    state_type = _State
     state: _State
 
-    def __init__(self, role: FileRole, saved: bytes | None) -> None:
-        super().__init__(role, saved)
-        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+    @staticmethod
+    def content(record: Record, view: int = 0) -> Content | None:
+        return next(iter(views(record)[view : view + 1]), None)
 
-    def read(self, record: Record) -> Line:
-        if info := table(record.get("session") or record.get(version2.SESSION)):
+    @staticmethod
+    def context_message_ids(records: Iterable[Record]) -> list[str]:
+        export = _export(list(records))
+        messages = [each.get("info", each) for each in export["messages"]]
+        summaries = [at for at, each in enumerate(messages) if each.get("summary") and each.get("role") != "user"]
+        ids = [as_string(each.get("id")) for each in messages[max(summaries, default=0) :]]
+        first_undone = as_string(as_dict(export["info"].get("revert")).get("messageID"))
+        return ids[: ids.index(first_undone)] if first_undone in ids else ids
+
+    @staticmethod
+    def export(journal: Sequence[Record]) -> bytes:
+        return codec.encode(_export(journal)) + b"\n"
+
+    def parse(self, record: Record) -> ParsedRecord:
+        if info := as_dict(record.get("session") or record.get(version2.SESSION)):
             self._note(info)
-        part, message = table(record.get("part")), table(record.get("message") or record.get(version2.MESSAGE))
-        created = record.get("created") or table(message.get("time")).get("created")
+        part, message = as_dict(record.get("part")), as_dict(record.get("message") or record.get(version2.MESSAGE))
+        created = record.get("created") or as_dict(message.get("time")).get("created")
         at, own_id = times.from_record(created), identifier(part.get("messageID") or message.get("id"))
         if version2.MESSAGE not in record:
             self.state.first_version_until = max(self.state.first_version_until, at or 0)
         elif at and at <= self.state.first_version_until:
-            return Line(at=at)
+            return ParsedRecord(at=at)
         lines = []
         for number, content in enumerate(views(record)):
             first, moment = content.parts[0] if content.parts else Part("notice"), created or self.role.session.id
             # Erased rows are remembered by this, so it must never change.
             about = f"{first.kind} {first.call_id or content.text} {first.data[-64:]}"
-            ended = table(table(part.get("state")).get("time")).get("end") if first.kind == "result" else None
+            ended = as_dict(as_dict(part.get("state")).get("time")).get("end") if first.kind == "result" else None
             lines.append(
-                Line(content, own_id, None, times.from_record(ended) or at, digest(f"{moment} {about}"), view=number)
+                ParsedRecord(
+                    content, own_id, None, times.from_record(ended) or at, digest(f"{moment} {about}"), view=number
+                )
             )
-        line, *more = lines or [Line(at=at)]
+        line, *more = lines or [ParsedRecord(at=at)]
         line.more, line.unknown_type = more, _unknown_type(record)
         # A message has the tokens of its last step alone.
-        if usage := table((part or message).get("tokens")):
+        if usage := as_dict((part or message).get("tokens")):
             source = message or record
             if version2.MESSAGE in record:
-                model = table(message.get("model"))
+                model = as_dict(message.get("model"))
                 source = {"modelID": model.get("id"), "providerID": model.get("providerID"), "isVersion2": True}
                 source["isSummary"] = message.get("type") == "compaction"
             line.reply = _reply(usage, created or own_id, at, source)
@@ -67,41 +82,41 @@ class OpenCodeReader(Reader):
     def _note(self, info: Record) -> None:
         facts = self.facts
         facts.cwd, facts.started_at = (
-            values.folder(info.get("directory") or table(info.get("location")).get("directory")),
-            times.from_record(table(info.get("time")).get("created")),
+            values.folder(info.get("directory") or as_dict(info.get("location")).get("directory")),
+            times.from_record(as_dict(info.get("time")).get("created")),
         )
-        if not string(info.get("title")).startswith(_UNTITLED):
+        if not as_string(info.get("title")).startswith(_UNTITLED):
             facts.offer_title(values.title(info.get("title")), values.GENERATED)
         if parent_id := identifier(info.get("parentID")):
             facts.parent_id, facts.parent_kind = parent_id, "subagent"
-        elif origin := identifier(table(info.get("fork")).get("sessionID")):
+        elif origin := identifier(as_dict(info.get("fork")).get("sessionID")):
             facts.parent_id, facts.parent_kind = origin, "fork"
 
 
 def _unknown_type(record: Record) -> str | None:
     for key, known in (("part", _KNOWN_PARTS), (version2.MESSAGE, version2.KNOWN_TYPES)):
-        if key in record and (kind := string(table(record[key]).get("type"))) not in known:
+        if key in record and (kind := as_string(as_dict(record[key]).get("type"))) not in known:
             return kind or "unreadable"
     return None
 
 
 def views(record: Record) -> list[Content]:
     if version2.MESSAGE in record:
-        return version2.views(table(record[version2.MESSAGE]))
-    if failure := table(table(record.get("message")).get("error")):
-        text = string(table(failure.get("data")).get("message")) or string(failure.get("name"))
+        return version2.views(as_dict(record[version2.MESSAGE]))
+    if failure := as_dict(as_dict(record.get("message")).get("error")):
+        text = as_string(as_dict(failure.get("data")).get("message")) or as_string(failure.get("name"))
         return [Content.of("system", [Part("notice", f"Error: {text}")])]
-    part = table(record.get("part"))
-    kind, text, state = part.get("type"), string(part.get("text")), table(part.get("state"))
+    part = as_dict(record.get("part"))
+    kind, text, state = part.get("type"), as_string(part.get("text")), as_dict(part.get("state"))
     if kind == "tool":
         made = [Content.of("assistant", [call(part.get("tool"), part.get("callID"), state.get("input"))])]
         if state.get("status") not in ("completed", "error"):
             return made
-        failed = state["status"] == "error" or bool(table(state.get("metadata")).get("exit"))
-        output = string(state.get("output") or state.get("error"))
-        call_id = string(part.get("callID"))
+        failed = state["status"] == "error" or bool(as_dict(state.get("metadata")).get("exit"))
+        output = as_string(state.get("output") or state.get("error"))
+        call_id = as_string(part.get("callID"))
         result = Content.of("tool", [Part("result", output, call_id=call_id, failed=failed)])
-        return [*made, version2.refusal(call_id, string(state.get("error"))) or result]
+        return [*made, version2.refusal(call_id, as_string(state.get("error"))) or result]
     if kind == "file" and (picture := image_in_url(part.get("url"))) and picture.name.startswith("image/"):
         return [Content.of("tool", [picture])]  # of a prompt, whose text is another part
     if kind not in ("text", "reasoning") or not text or part.get("synthetic") or part.get("ignored"):
@@ -116,24 +131,26 @@ def views(record: Record) -> list[Content]:
     ]
 
 
-def export_of(records: Sequence[Record]) -> Record:
+def _export(records: Sequence[Record]) -> Record:
     """The latest of each row, as `opencode export` would write it."""
     if any(version2.SESSION in record for record in records):
         return version2.export_of(records)
-    infos = [table(record["session"]) for record in records if "session" in record]
+    infos = [as_dict(record["session"]) for record in records if "session" in record]
     messages: dict[str, Record] = {}
     parts: dict[str, dict[str, Record]] = defaultdict(dict)
     for record in records:
-        if message := table(record.get("message")):
-            messages[string(message.get("id"))] = message
-        elif part := table(record.get("part")):
-            parts[string(part.get("messageID"))][string(part.get("id"))] = part
+        if message := as_dict(record.get("message")):
+            messages[as_string(message.get("id"))] = message
+        elif part := as_dict(record.get("part")):
+            parts[as_string(part.get("messageID"))][as_string(part.get("id"))] = part
         elif "gone" in record:
             for rows in (messages, *parts.values()):
-                rows.pop(string(record["gone"]), None)
+                rows.pop(as_string(record["gone"]), None)
     return {
         "info": max(
-            reversed(infos), key=lambda info: times.from_record(table(info.get("time")).get("updated")) or 0, default={}
+            reversed(infos),
+            key=lambda info: times.from_record(as_dict(info.get("time")).get("updated")) or 0,
+            default={},
         ),
         "messages": [
             {"info": messages[each], "parts": [parts[each][at] for at in sorted(parts[each])]} for each in messages
@@ -142,11 +159,11 @@ def export_of(records: Sequence[Record]) -> Record:
 
 
 def _reply(usage: Record, moment: object, at: int | None, about: Record) -> Reply | None:
-    cache = table(usage.get("cache"))
+    cache = as_dict(usage.get("cache"))
     fresh, output, reasoning = (tokens(usage.get(name)) for name in ("input", "output", "reasoning"))
     read, written = tokens(cache.get("read")), tokens(cache.get("write"))
     # Older versions left the reasoning in the output too, unless the provider did not.
-    is_within = reasoning <= output and "google" not in string(about.get("providerID"))
+    is_within = reasoning <= output and "google" not in as_string(about.get("providerID"))
     if about.get("isVersion2"):
         is_within = False
     elif "total" in usage:

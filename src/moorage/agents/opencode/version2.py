@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from moorage.agents.base import Record
 from moorage.core.model import Content, Part
 from moorage.formats import prompts
-from moorage.formats.values import call, image, image_in_url, listed, string, table
+from moorage.formats.values import Record, as_dict, as_list, as_string, call, image, image_in_url
 
 SESSION, MESSAGE = "session2", "message2"  # the keys under which a journal holds these rows
 KNOWN_TYPES = (
@@ -25,17 +24,17 @@ def records(info: Record, messages: Iterable[Record]) -> Iterator[Record]:
 def views(message: Record) -> list[Content]:
     kind = message.get("type")
     if kind == "user":
-        text = string(message.get("text"))
+        text = as_string(message.get("text"))
         said = [Content.of("user", [Part("text", text)])] if text else []
         return said + [Content.of("tool", [picture]) for picture in _images(message)]
-    if kind == "compaction" and message.get("status") != "running" and (summary := string(message.get("summary"))):
+    if kind == "compaction" and message.get("status") != "running" and (summary := as_string(message.get("summary"))):
         return [Content.of("system", [Part("text", summary)], "compaction")]
-    if kind == "shell" and "completed" in table(message.get("time")):
-        output = string(table(message.get("output")).get("output") or message.get("output"))
-        return [prompts.notice(f"! {string(message.get('command'))}\n{output}".strip())]
-    found = [view for item in map(table, listed(message.get("content"))) for view in _of_item(item)]
-    if kind != "idle" and (error := table(message.get("error"))):
-        found.append(prompts.notice(f"Error: {string(error.get('message'))}"))
+    if kind == "shell" and "completed" in as_dict(message.get("time")):
+        output = as_string(as_dict(message.get("output")).get("output") or message.get("output"))
+        return [prompts.notice(f"! {as_string(message.get('command'))}\n{output}".strip())]
+    found = [view for item in map(as_dict, as_list(message.get("content"))) for view in _of_item(item)]
+    if kind != "idle" and (error := as_dict(message.get("error"))):
+        found.append(prompts.notice(f"Error: {as_string(error.get('message'))}"))
     return found
 
 
@@ -52,42 +51,42 @@ def export_of(journal: Sequence[Record]) -> Record:
     messages: dict[str, Record] = {}
     for record in journal:
         if SESSION in record:
-            info = table(record[SESSION])
-        elif message := table(record.get(MESSAGE)):
-            messages[string(message.get("id"))] = message
+            info = as_dict(record[SESSION])
+        elif message := as_dict(record.get(MESSAGE)):
+            messages[as_string(message.get("id"))] = message
         elif "gone" in record:
-            messages.pop(string(record["gone"]), None)
+            messages.pop(as_string(record["gone"]), None)
     return {"info": info, "messages": list(messages.values())}
 
 
 def _settled(message: Record) -> Record:
     """Leave out the part of a reply that is still being written, or each look would keep another piece of it."""
-    if message.get("type") != "assistant" or "completed" in table(message.get("time")) or "error" in message:
+    if message.get("type") != "assistant" or "completed" in as_dict(message.get("time")) or "error" in message:
         return message
-    items = list(map(table, listed(message.get("content"))))
-    if items and table(items[-1].get("state")).get("status") in (None, "streaming"):
+    items = list(map(as_dict, as_list(message.get("content"))))
+    if items and as_dict(items[-1].get("state")).get("status") in (None, "streaming"):
         items.pop()
     for at, item in enumerate(items):
-        if table(item.get("state")).get("status") == "running":  # its output so far is in its metadata
+        if as_dict(item.get("state")).get("status") == "running":  # its output so far is in its metadata
             items[at] = item | {"state": item["state"] | {"metadata": {}}}
     return message | {"content": items}
 
 
 def _of_item(item: Record) -> list[Content]:
-    kind, text, state = item.get("type"), string(item.get("text")), table(item.get("state"))
+    kind, text, state = item.get("type"), as_string(item.get("text")), as_dict(item.get("state"))
     if kind in ("text", "reasoning") and text:
         return [Content.of("assistant", [Part("text" if kind == "text" else "thinking", text)])]
     if kind != "tool" or state.get("status") == "streaming":
         return []
-    call_id = string(item.get("id"))
+    call_id = as_string(item.get("id"))
     made = Content.of("assistant", [call(item.get("name"), call_id, state.get("input"))])
     if state.get("status") not in ("completed", "error"):
         return [made]
-    error = string(table(state.get("error")).get("message"))
+    error = as_string(as_dict(state.get("error")).get("message"))
     output = "\n".join(
-        filter(None, [*(string(table(each).get("text")) for each in listed(state.get("content"))), error])
+        filter(None, [*(as_string(as_dict(each).get("text")) for each in as_list(state.get("content"))), error])
     )
-    failed = state["status"] == "error" or bool(table(state.get("metadata")).get("exit"))
+    failed = state["status"] == "error" or bool(as_dict(state.get("metadata")).get("exit"))
     return [
         made,
         refusal(call_id, error) or Content.of("tool", [Part("result", output, call_id=call_id, failed=failed)]),
@@ -95,7 +94,7 @@ def _of_item(item: Record) -> list[Content]:
 
 
 def _images(message: Record) -> Iterator[Part]:
-    for file in map(table, listed(message.get("files"))):
+    for file in map(as_dict, as_list(message.get("files"))):
         picture = image(file.get("mime"), file["data"]) if "data" in file else image_in_url(file.get("uri"))
         if picture and picture.name.startswith("image/"):
             yield picture

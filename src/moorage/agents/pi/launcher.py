@@ -7,11 +7,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from moorage.agents.base import Record
-from moorage.agents.launcher import Activity, Driver, Plan, Pointing, Start, take, with_words
-from moorage.agents.pi.parser import SESSION_FILE
+from moorage.agents.base.launcher import (
+    Activity,
+    Launcher,
+    LaunchPlan,
+    LaunchRequest,
+    ProxyLaunch,
+    take_options,
+    with_positionals,
+)
+from moorage.agents.pi.files import SESSION_FILE
 from moorage.core.errors import InvalidInput
-from moorage.formats.values import file_name, string, table
+from moorage.formats.values import Record, as_dict, as_string, file_name
 
 _CHOOSING = ("--session", "--session-id", "--fork"), ("--continue", "-c", "--resume", "-r")
 _FOLDER_FLAGS = {"--agent-dir": "PI_CODING_AGENT_DIR", "--session-dir": "PI_CODING_AGENT_SESSION_DIR"}
@@ -27,8 +34,7 @@ _BUILT_IN = {
 }
 
 
-class PiDriver(Driver):
-    folder_variables = tuple(_FOLDER_FLAGS.values())
+class PiLauncher(Launcher):
     hooks: ClassVar[dict[str, Activity]] = {
         "SessionStart": "idle",
         "UserPromptSubmit": "working",
@@ -38,49 +44,51 @@ class PiDriver(Driver):
     }
     phrases: ClassVar[dict[str, Activity]] = {"Trust project folder": "waiting", "enter select": "waiting"}
 
-    def plan(self, start: Start) -> Plan:
+    def plan(self, start: LaunchRequest) -> LaunchPlan:
         arguments = ["--extension", str(start.folder / "moorage.js")]
         session_id = self.split(start.flags)[1]
         if start.transcript and start.forking:
             arguments += ["--fork", str(start.transcript)]
         elif start.transcript and (session_id := start.session_id):
-            arguments += self.agent.resume_arguments(session_id, start.transcript, start.cwd)
+            arguments += self.resume_arguments(session_id, start.transcript, start.cwd)
         prompt = (
             f" {start.prompt}" if start.prompt and start.prompt.startswith("@") else start.prompt
         )  # or it is a file
         extension = Path(__file__).with_name("extension.js").read_text(encoding="utf-8")
         files = {"moorage.js": extension.replace('"HOOK"', json.dumps(start.hook)).encode()}
-        return Plan([*arguments, *with_words(start.flags, prompt)], session_id, files)
+        return LaunchPlan([*arguments, *with_positionals(start.flags, prompt)], session_id, files)
 
-    def pointed(self, pointing: Pointing) -> list[str]:
+    def proxy_arguments(self, launch: ProxyLaunch) -> list[str]:
         """It reads no variable, so an extension points each provider whose base URL we know."""
-        if pointing.arguments[:1] and pointing.arguments[0] in _SUBCOMMANDS:
-            return pointing.arguments
-        home = self.variables_in(pointing.arguments).get("PI_CODING_AGENT_DIR") or self.agent.home()
+        if launch.arguments[:1] and launch.arguments[0] in _SUBCOMMANDS:
+            return launch.arguments
+        home = self.variables_in(launch.arguments).get("PI_CODING_AGENT_DIR") or self.agent.home()
         configured = _providers(Path(home, "models.json").expanduser())
         urls = {}
         for name in {*_BUILT_IN, *configured}:
-            own, (dialect, vendor) = table(configured.get(name)), _BUILT_IN.get(name, ("openai", ""))
-            dialect = next((each for start, each in _APIS.items() if string(own.get("api")).startswith(start)), dialect)
-            base, models = string(own.get("baseUrl")) or vendor, [own.get("models"), own.get("modelOverrides")]
+            own, (dialect, vendor) = as_dict(configured.get(name)), _BUILT_IN.get(name, ("openai", ""))
+            dialect = next(
+                (each for start, each in _APIS.items() if as_string(own.get("api")).startswith(start)), dialect
+            )
+            base, models = as_string(own.get("baseUrl")) or vendor, [own.get("models"), own.get("modelOverrides")]
             if base and '"baseUrl"' not in json.dumps(models):  # one URL would take the place of the models' own
-                urls[name] = pointing.route(dialect, base)
+                urls[name] = launch.route(dialect, base)
         extension = Path(__file__).with_name("recording.js").read_text(encoding="utf-8")
-        (file := pointing.folder / "moorage-recording.js").write_text(extension.replace('"URLS"', json.dumps(urls)))
-        return ["--extension", str(file), *pointing.arguments]
+        (file := launch.folder / "moorage-recording.js").write_text(extension.replace('"URLS"', json.dumps(urls)))
+        return ["--extension", str(file), *launch.arguments]
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take(flags, *_CHOOSING)
+        rest, chosen = take_options(flags, *_CHOOSING)
         named = chosen.get("--session") or chosen.get("--session-id") or ""
         return rest, file[5] if (file := SESSION_FILE.fullmatch(os.path.basename(named))) else named or None
 
     def variables_in(self, flags: Sequence[str]) -> dict[str, str]:
-        return {_FOLDER_FLAGS[flag]: value for flag, value in take(flags, _FOLDER_FLAGS)[1].items() if value}
+        return {_FOLDER_FLAGS[flag]: value for flag, value in take_options(flags, _FOLDER_FLAGS)[1].items() if value}
 
     def after_record(self, record: Record) -> Activity | None:
-        message = table(record.get("message"))
+        message = as_dict(record.get("message"))
         if message.get("role") == "assistant":
-            return _AFTER_A_REPLY.get(string(message.get("stopReason")), "idle")
+            return _AFTER_A_REPLY.get(as_string(message.get("stopReason")), "idle")
         return "working" if message.get("role") in ("user", "toolResult") else None
 
     def transcripts(self, session_id: str) -> Iterable[Path]:
@@ -93,7 +101,7 @@ def _providers(file: Path) -> Record:
         text = file.read_text(encoding="utf-8-sig")
         for _ in range(2):  # a comment can stand between a comma and the end
             text = _LENIENT.sub(r"\1", text)
-        return table(table(json.loads(text)).get("providers"))
+        return as_dict(as_dict(json.loads(text)).get("providers"))
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:  # a guess could send a gateway's key to the vendor

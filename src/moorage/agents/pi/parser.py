@@ -6,15 +6,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from moorage.agents.base import FileRole, Line, Reader, Record
-from moorage.agents.pi import subagents
+from moorage.agents.base.parser import Conversation, ParsedRecord, TranscriptParser
+from moorage.agents.pi import files, subagents
 from moorage.core import times
 from moorage.core.model import Content, Kind, Part, Reply
 from moorage.formats import prompts, values
 from moorage.formats.usage import is_unique
-from moorage.formats.values import call, digest, identifier, image, occurrence, string, table, tokens
+from moorage.formats.values import Record, as_dict, as_string, call, digest, identifier, image, occurrence, tokens
 
-SESSION_FILE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d)-(\d{3}Z)_(.+)\.jsonl")
 _SUMMARIES: dict[str, Kind] = {"compaction": "compaction", "branch_summary": "branch_summary"}
 
 
@@ -36,20 +35,46 @@ class _State(Struct, omit_defaults=True):
     seen: dict[int, int] = {}  # at that very time
 
 
-class PiReader(Reader):
+class PiParser(TranscriptParser):
+    state_type = _State
     state: _State
+    is_record = staticmethod(files.is_record)
+    identify = staticmethod(files.identify)
+    identify_by_path = staticmethod(files.identify_by_path)
 
-    def __init__(self, role: FileRole, saved: bytes | None) -> None:
-        super().__init__(role, saved)
-        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+    @staticmethod
+    def content(record: Record, view: int = 0) -> Content | None:
+        return _understood(record, _as_written(record))
 
-    def read(self, record: Record) -> Line:
-        state, kind, message = self.state, record.get("type"), table(record.get("message"))
+    @staticmethod
+    def apply_edits(conversation: Conversation) -> list[Content | None]:
+        """Apply each `context_edit`, which drops or replaces what the model sees of an earlier entry."""
+        replacements = {
+            as_string(record.get("targetId")): record.get("replacement")
+            for record, _ in conversation
+            if record.get("type") == "context_edit"
+        }
+        seen = []
+        for record, content in conversation:
+            target = identifier(record.get("id"))
+            if target in replacements:
+                content = _replaced(record, replacements[target])
+            seen.append(content)
+        return seen
+
+    @staticmethod
+    def first_kept_id(compaction: Record) -> str | None:
+        return identifier(compaction.get("firstKeptEntryId"))
+
+    def parse(self, record: Record) -> ParsedRecord:
+        state, kind, message = self.state, record.get("type"), as_dict(record.get("message"))
         at = times.from_record(record.get("timestamp")) or times.from_record(message.get("timestamp"))
         if at != state.at:
             state.at, state.seen = at, {}
         written = _as_written(record)
-        line = Line(_understood(record, written), identifier(record.get("id")), identifier(record.get("parentId")), at)
+        line = ParsedRecord(
+            _understood(record, written), identifier(record.get("id")), identifier(record.get("parentId")), at
+        )
         line.unknown_type = _unknown_type(record)
         # pi gives version 1 entries new ids when it migrates a file, so time stands in for the id.
         moment = f"{at or self.role.session.id} {message.get('timestamp')}"
@@ -68,16 +93,18 @@ class PiReader(Reader):
             state.provider = identifier(source.get("provider")) or state.provider
         if isinstance(usage := source.get("usage"), dict):
             line.reply = self._reply(moment, source, usage)
-            line.more = [Line(reply=share) for share in subagents.split_off(line.reply, message, self.role.session.id)]
+            line.more = [
+                ParsedRecord(reply=share) for share in subagents.split_off(line.reply, message, self.role.session.id)
+            ]
         if self.role.place and line.reply:
             self.facts.echo_key = subagents.echo_key(self.role.place)
         return line
 
     def _note_header(self, record: Record, at: int | None) -> None:
         self.facts.cwd, self.facts.started_at = values.folder(record.get("cwd")), at
-        if parent := string(record.get("parentSession") or record.get("branchedFrom")):
+        if parent := as_string(record.get("parentSession") or record.get("branchedFrom")):
             name = re.split(r"[/\\]", parent)[-1]
-            named = SESSION_FILE.fullmatch(name)
+            named = files.SESSION_FILE.fullmatch(name)
             self.facts.parent_id = identifier(named[5] if named else name.removesuffix(".jsonl"))
             self.facts.parent_kind = "fork"
 
@@ -105,32 +132,18 @@ class PiReader(Reader):
         )
 
 
-def content(record: Record) -> Content | None:
-    return _understood(record, _as_written(record))
-
-
-def with_edits(conversation: list[tuple[Record, Content | None]]) -> list[Content | None]:
-    """Apply each `context_edit`, which drops or replaces what the model sees of an earlier entry."""
-    edits = {
-        string(record.get("targetId")): record.get("replacement")
-        for record, _ in conversation
-        if record.get("type") == "context_edit"
-    }
-    seen = []
-    for record, said in conversation:
-        target = identifier(record.get("id"))
-        if target in edits and edits[target] is None:
-            said = None
-        elif target in edits:
-            blocks = table(edits[target]).get("content", edits[target])
-            said = content(record | {"content": blocks, "message": table(record.get("message")) | {"content": blocks}})
-        seen.append(said)
-    return seen
+def _replaced(record: Record, replacement: Any) -> Content | None:
+    if replacement is None:
+        return None
+    blocks = as_dict(replacement).get("content", replacement)
+    return PiParser.content(
+        record | {"content": blocks, "message": as_dict(record.get("message")) | {"content": blocks}}
+    )
 
 
 def _unknown_type(record: Record) -> str | None:
-    kind = string(record.get("type"))
-    if kind == "message" and (role := string(table(record.get("message")).get("role"))) not in _KNOWN_ROLES:
+    kind = as_string(record.get("type"))
+    if kind == "message" and (role := as_string(as_dict(record.get("message")).get("role"))) not in _KNOWN_ROLES:
         return f"message/{role}"
     return None if kind in _KNOWN_TYPES else kind
 
@@ -138,7 +151,7 @@ def _unknown_type(record: Record) -> str | None:
 def _describe_edit(replacement: Any) -> Content:
     if replacement is None:
         return Content.of("system", [Part("notice", "An earlier entry was taken out of the model's context.")])
-    blocks = table(replacement).get("content", replacement)
+    blocks = as_dict(replacement).get("content", replacement)
     text = "\n".join(part.text for part in _parts(blocks) if part.text)
     return Content.of("system", [Part("notice", f"An earlier entry was replaced in the model's context:\n{text}")])
 
@@ -157,24 +170,24 @@ def _understood(record: Record, written: Content | None) -> Content | None:
 
 def _as_written(record: Record) -> Content | None:
     """A line's fingerprint is made from this, so its results must never change."""
-    kind = string(record.get("type"))
+    kind = as_string(record.get("type"))
     if kind in _SUMMARIES:
         return Content.of("system", _parts(record.get("summary")), _SUMMARIES[kind])
-    message = record if kind == "custom_message" else table(record.get("message")) if kind == "message" else {}
+    message = record if kind == "custom_message" else as_dict(record.get("message")) if kind == "message" else {}
     role, parts = message.get("role"), _parts(message.get("content"))
     if role == "toolResult":
         result = Part(
             "result",
             "\n".join(part.text for part in parts if part.text),
-            string(message.get("toolName")),
-            string(message.get("toolCallId")),
+            as_string(message.get("toolName")),
+            as_string(message.get("toolCallId")),
             failed=message.get("isError") is True,
         )
         return Content.of("tool", [result, *(part for part in parts if part.kind == "image")])
     if role == "bashExecution":
-        command, output = string(message.get("command")), string(message.get("output"))
+        command, output = as_string(message.get("command")), as_string(message.get("output"))
         return Content.of("system", [Part("notice", f"! {command}\n{output}".strip())])
-    if role == "assistant" and (error := string(message.get("errorMessage"))):
+    if role == "assistant" and (error := as_string(message.get("errorMessage"))):
         return Content.of("assistant" if parts else "system", [*parts, Part("notice", error)])
     if not parts:
         return None
@@ -187,9 +200,9 @@ def _parts(blocks: Any) -> list[Part]:
     if isinstance(blocks, str):
         return [Part("text", blocks)] if blocks else []
     parts = []
-    for block in map(table, blocks if isinstance(blocks, list) else ()):
+    for block in map(as_dict, blocks if isinstance(blocks, list) else ()):
         kind = block.get("type")
-        if kind in ("text", "thinking") and (text := string(block.get(kind))):
+        if kind in ("text", "thinking") and (text := as_string(block.get(kind))):
             parts.append(Part(kind, text))
         elif kind == "toolCall":
             parts.append(call(block.get("name"), block.get("id"), block.get("arguments")))

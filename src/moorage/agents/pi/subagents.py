@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from moorage.agents.base import Record
 from moorage.core.model import Reply
-from moorage.formats.values import digest, identifier, listed, string, table, tokens
+from moorage.formats.values import Record, as_dict, as_list, as_string, digest, identifier, tokens
 
 _IN_A_PARENTS_FOLDER = re.compile(r"(?<=/)\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-\d{3}Z_([^/\n]+)/(.+)")
 _BESIDE_ITS_PARENT = re.compile(r"\d{3}Z_([^/\n]+)\.jsonl$")
@@ -30,11 +29,11 @@ def echo_key(path: str) -> int | None:
 
 def split_off(total: Reply, result: Record, session_id: str) -> Iterator[Reply]:
     """Take each subagent's share out of the usage on a tool result, since its own file may hold those tokens too."""
-    details = table(result.get("details"))
-    children = list(enumerate(map(table, listed(details.get("results")))))
+    details = as_dict(result.get("details"))
+    children = list(enumerate(map(as_dict, as_list(details.get("results")))))
     # A child that states no usage of its own gets what the others leave.
     for number, child in sorted(children, key=lambda each: "usage" not in each[1]):
-        key = echo_key(string(child.get("sessionFile")))
+        key = echo_key(as_string(child.get("sessionFile")))
         if key is None and (run_id := identifier(details.get("runId"))):
             key = digest(f"pi {session_id}/{run_id}/run-{child.get('index', number)}/session.jsonl")
         if key is None:
@@ -43,7 +42,7 @@ def split_off(total: Reply, result: Record, session_id: str) -> Iterator[Reply]:
         share.cache_write_1h = 0
         for name, column in _COUNTS.items():
             left = getattr(total, column)
-            count = min(tokens(table(child["usage"]).get(name)), left) if "usage" in child else left
+            count = min(tokens(as_dict(child["usage"]).get(name)), left) if "usage" in child else left
             setattr(share, column, count)
             setattr(total, column, left - count)
         total.cache_write_1h = min(total.cache_write_1h, total.cache_write)

@@ -2,24 +2,23 @@
 
 from collections.abc import Iterator
 
-from moorage.agents.base import Record
-from moorage.agents.writer import ORPHAN, Blank, Fault, Scribe, Turn, bridge_gaps
+from moorage.agents.base.writer import ORPHAN, Fault, NewSession, TranscriptWriter, Turn, bridge_gaps
 from moorage.core import times
-from moorage.formats.values import listed, string, table
+from moorage.formats.values import Record, as_dict, as_list, as_string
 
 _NOTHING = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
 _NO_USAGE = {**_NOTHING, "totalTokens": 0, "cost": {**_NOTHING, "total": 0}}  # its screen fails on a reply without
 
 
-class PiScribe(Scribe):
-    def lines(self, blank: Blank, turns: list[Turn]) -> Iterator[Record]:
+class PiWriter(TranscriptWriter):
+    def lines(self, blank: NewSession, turns: list[Turn]) -> Iterator[Record]:
         yield {"type": "session", "version": 3, "id": blank.id, "timestamp": times.iso(blank.at), "cwd": blank.cwd}
         for number, message in enumerate(each for turn in turns for each in _messages(turn)):
             link = {"id": f"{number + 1:08x}", "parentId": f"{number:08x}" if number else None}
             at = blank.at + number
             yield {"type": "message", **link, "timestamp": times.iso(at), "message": message | {"timestamp": at}}
 
-    def renamed(self, record: Record, blank: Blank) -> Record:
+    def renamed(self, record: Record, blank: NewSession) -> Record:
         return record | {"id": blank.id} if record.get("type") == "session" else record
 
     def is_header(self, record: Record) -> bool:
@@ -30,9 +29,9 @@ class PiScribe(Scribe):
         faults = list(bridge_gaps([each for each in records if "parentId" in each], "id", "parentId", set()))
         made = set()
         for record in records:
-            blocks = list(map(table, listed((message := table(record.get("message"))).get("content"))))
-            made |= {string(block.get("id")) for block in blocks if block.get("type") == "toolCall"}
-            if message.get("role") == "toolResult" and (call_id := string(message.get("toolCallId"))) not in made:
+            blocks = list(map(as_dict, as_list((message := as_dict(record.get("message"))).get("content"))))
+            made |= {as_string(block.get("id")) for block in blocks if block.get("type") == "toolCall"}
+            if message.get("role") == "toolResult" and (call_id := as_string(message.get("toolCallId"))) not in made:
                 content = [{"type": "text", "text": ORPHAN}, *blocks]
                 record["message"] = {"role": "user", "content": content, "timestamp": message.get("timestamp")}
                 faults.append(Fault("result without a call", f"the call {call_id} is missing"))

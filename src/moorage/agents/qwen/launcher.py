@@ -5,16 +5,14 @@ from pathlib import Path
 from typing import ClassVar
 from uuid import uuid4
 
-from moorage.agents.base import Record
-from moorage.agents.launcher import Activity, Driver, Plan, Start, take
-from moorage.agents.qwen.parser import content, logged_event
-from moorage.formats.values import file_name
+from moorage.agents.base.launcher import Activity, Launcher, LaunchPlan, LaunchRequest, take_options
+from moorage.agents.qwen.parser import QwenParser, logged_event
+from moorage.formats.values import Record, file_name
 
 _CHOOSING = ("--resume", "-r", "--session-id"), ("--continue", "-c")
 
 
-class QwenDriver(Driver):
-    folder_variables = ("QWEN_HOME", "QWEN_RUNTIME_DIR")
+class QwenLauncher(Launcher):
     can_fork = False
     hooks: ClassVar[dict[str, Activity]] = {}
     menu = "Waiting for user confirmation"
@@ -27,27 +25,27 @@ class QwenDriver(Driver):
         "Type your message": "idle",
     }
 
-    def plan(self, start: Start) -> Plan:
+    def plan(self, start: LaunchRequest) -> LaunchPlan:
         rest, session_id = self.split(start.flags)
         arguments = list(start.flags)
         if start.transcript and start.session_id:
             session_id = start.session_id
-            arguments += self.agent.resume_arguments(session_id, start.transcript, start.cwd)
+            arguments += self.resume_arguments(session_id, start.transcript, start.cwd)
         elif len(rest) == len(arguments):
             session_id = str(uuid4())
             arguments += ["--session-id", session_id]
         if start.prompt:
             arguments.append(f"--prompt-interactive={start.prompt}")
-        return Plan(arguments, session_id)
+        return LaunchPlan(arguments, session_id)
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take(flags, *_CHOOSING)
+        rest, chosen = take_options(flags, *_CHOOSING)
         return rest, chosen.get("--resume") or chosen.get("-r") or chosen.get("--session-id") or None
 
     def after_record(self, record: Record) -> Activity | None:
         if logged_event(record).get("event.name") == "qwen-code.api_error":
             return "failed"
-        said = content(record)
+        said = QwenParser.content(record)
         if said is None or said.role == "system":
             return None
         is_answer = said.role == "assistant" and not any(part.kind == "call" for part in said.parts)

@@ -1,13 +1,16 @@
 """Reading Qwen Code's records: Claude Code's ids and links around Gemini's messages."""
 
-import msgspec
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
 from msgspec import Struct
 
-from moorage.agents.base import FileRole, Line, Reader, Record
+from moorage.agents.base.parser import FileRole, ParsedRecord, TranscriptParser
 from moorage.core import times
-from moorage.core.model import Content, Part, Reply
+from moorage.core.model import Content, Part, Reply, SessionName
 from moorage.formats import messages, prompts, usage, values
-from moorage.formats.values import digest, identifier, listed, string, table
+from moorage.formats.values import Record, as_dict, as_list, as_string, digest, identifier
 
 _KNOWN_TYPES = ("user", "assistant", "tool_result", "system")
 _INJECTED = ("system-reminder", "hook_context", "session_context")
@@ -26,24 +29,45 @@ class _State(Struct, omit_defaults=True):
     unpaired: str = ""
 
 
-class QwenReader(Reader):
+class QwenParser(TranscriptParser):
+    state_type = _State
     state: _State
 
-    def __init__(self, role: FileRole, saved: bytes | None) -> None:
-        super().__init__(role, saved)
-        self.state = msgspec.json.decode(saved, type=_State) if saved else _State()
+    @staticmethod
+    def content(record: Record, view: int = 0) -> Content | None:
+        return _content(record)
 
-    def read(self, record: Record) -> Line:
+    @staticmethod
+    def is_record(record: Record) -> bool:
+        return "parentUuid" in record and ("parts" in as_dict(record.get("message")) or "systemPayload" in record)
+
+    @classmethod
+    def identify(cls, agent: str, path: PurePath, first_records: Sequence[Record]) -> FileRole | None:
+        first = next(filter(cls.is_record, first_records), None)
+        if first is None:
+            return None
+        session_id, agent_id = identifier(first.get("sessionId")) or path.stem, identifier(first.get("agentId"))
+        if agent_id:
+            return FileRole(SessionName(agent, agent_id, session_id), _place(path), parent_id=session_id)
+        return FileRole(SessionName(agent, session_id), _place(path))
+
+    @staticmethod
+    def identify_by_path(agent: str, path: PurePath) -> FileRole | None:
+        place = _place(path)
+        is_chat = place and path.parent.name == "chats" and re.fullmatch(values.UUID, path.stem)
+        return FileRole(SessionName(agent, path.stem), place) if is_chat else None
+
+    def parse(self, record: Record) -> ParsedRecord:
         uuid, at = identifier(record.get("uuid")), times.from_record(record.get("timestamp"))
-        line = Line(content(record), uuid, identifier(record.get("parentUuid")), at)
+        line = ParsedRecord(_content(record), uuid, identifier(record.get("parentUuid")), at)
         if uuid:
             line.fingerprint = digest(uuid if len(uuid) >= 16 else f"{uuid} {at or self.role.session.id}")
-        if (kind := string(record.get("type"))) not in _KNOWN_TYPES:
+        if (kind := as_string(record.get("type"))) not in _KNOWN_TYPES:
             line.unknown_type = kind
         self.facts.cwd = self.facts.cwd or values.folder(record.get("cwd"))
         if record.get("subtype") == "custom_title":
-            self.facts.offer_title(values.title(table(record.get("systemPayload")).get("customTitle")), values.CHOSEN)
-        if origin := identifier(table(record.get("forkedFrom")).get("sessionId")):
+            self.facts.offer_title(values.title(as_dict(record.get("systemPayload")).get("customTitle")), values.CHOSEN)
+        if origin := identifier(as_dict(record.get("forkedFrom")).get("sessionId")):
             self.facts.parent_id, self.facts.parent_kind = origin, "fork"
         self.state.model = identifier(record.get("model")) or self.state.model
         if (event := logged_event(record)).get("event.name") == "qwen-code.api_response":
@@ -52,24 +76,24 @@ class QwenReader(Reader):
             line.reply = self._message(record, line)
         return line
 
-    def _logged_call(self, event: Record, record: Record, line: Line) -> Reply | None:
+    def _logged_call(self, event: Record, record: Record, line: ParsedRecord) -> Reply | None:
         """The log also has the calls of compressions and subagents, each with its model."""
         reply = self._reply({name: event.get(logged) for name, logged in _LOGGED_COUNTS.items()}, record, line)
         if reply is None or (not event.get("subagent_name") and self._is_twin(reply, "call", "message")):
             return None
         reply.model = identifier(event.get("model")) or reply.model
-        reply.compacts = string(event.get("prompt_id")).startswith("compress")
+        reply.compacts = as_string(event.get("prompt_id")).startswith("compress")
         if (reply_id := identifier(event.get("response_id"))) and usage.is_unique(reply_id):
             reply.key, reply.unnamed = digest(reply_id), False
         return reply
 
-    def _message(self, record: Record, line: Line) -> Reply | None:
+    def _message(self, record: Record, line: ParsedRecord) -> Reply | None:
         if record.get("agentId") or record.get("forkedFrom"):  # the parent's log has these
             return None
-        reply = self._reply(table(record.get("usageMetadata")), record, line)
+        reply = self._reply(as_dict(record.get("usageMetadata")), record, line)
         return None if reply is None or self._is_twin(reply, "message", "call") else reply
 
-    def _reply(self, counts: Record, record: Record, line: Line) -> Reply | None:
+    def _reply(self, counts: Record, record: Record, line: ParsedRecord) -> Reply | None:
         if reply := usage.billed(counts):
             reply.key = line.fingerprint or values.record_digest(record)
             reply.at, reply.model = line.at, self.state.model
@@ -84,26 +108,27 @@ class QwenReader(Reader):
 
 
 def logged_event(record: Record) -> Record:
-    return table(table(record.get("systemPayload")).get("uiEvent"))
+    return as_dict(as_dict(record.get("systemPayload")).get("uiEvent"))
 
 
-def is_qwen_record(record: Record) -> bool:
-    return "parentUuid" in record and ("parts" in table(record.get("message")) or "systemPayload" in record)
+def _place(path: PurePath) -> str | None:
+    depth = next((at for at in reversed(range(len(path.parts) - 3)) if path.parts[at] == "projects"), None)
+    return None if depth is None else "/".join(path.parts[depth:])
 
 
-def content(record: Record) -> Content | None:
-    kind, details = record.get("type"), table(record.get("systemPayload"))
+def _content(record: Record) -> Content | None:
+    kind, details = record.get("type"), as_dict(record.get("systemPayload"))
     if record.get("subtype") == "chat_compression":
-        summary = [part for each in listed(details.get("compressedHistory"))[:1] for part in messages.parts(each)]
+        summary = [part for each in as_list(details.get("compressedHistory"))[:1] for part in messages.parts(each)]
         return Content.of("system", summary, "compaction")
-    parts = messages.parts(table(record.get("message")))
+    parts = messages.parts(as_dict(record.get("message")))
     if not parts or kind == "system":
         return None
     if kind == "tool_result":
-        return _result(parts, table(record.get("toolCallResult")))
+        return _result(parts, as_dict(record.get("toolCallResult")))
     if kind == "assistant":
         return Content.of("assistant", parts)
-    if typed := string(details.get("displayText")):
+    if typed := as_string(details.get("displayText")):
         parts = [Part("text", typed), *(part for part in parts if part.kind == "image")]
     said = Content.of("user", prompts.typed_parts(parts, _INJECTED) or parts)
     if record.get("provenance") not in (None, "real_user") or said.text.startswith(prompts.EDITOR_CONTEXT):

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from moorage.agents.base import Record
-from moorage.formats.values import listed
+from moorage.formats.values import Record, as_list
 
 
 class Answer(Struct):
@@ -30,7 +29,7 @@ class Dialect(Struct, frozen=True):
 
 
 def records(value: object) -> list[Record]:
-    return [each for each in listed(value) if isinstance(each, dict)]
+    return [each for each in as_list(value) if isinstance(each, dict)]
 
 
 class Joiner:

@@ -1,18 +1,17 @@
 """OpenAI Chat Completions."""
 
-from moorage.agents.base import Record
 from moorage.formats.dialects.base import Answer, Dialect, Joiner, records
-from moorage.formats.values import table
+from moorage.formats.values import Record, as_dict
 
 
 def _whole(completion: Record) -> Answer:
     choices = records(completion.get("choices"))
-    said = [{k: v for k, v in table(each.get("message")).items() if v not in (None, [])} for each in choices]
+    said = [{k: v for k, v in as_dict(each.get("message")).items() if v not in (None, [])} for each in choices]
     return Answer(
         [{"role": "assistant"} | message for message in said if message.keys() - {"role"}],
         completion.get("id"),
         completion.get("model"),
-        table(completion.get("usage")),
+        as_dict(completion.get("usage")),
         next((choice.get("finish_reason") for choice in choices), None),
         completion.get("error"),
         completion.get("service_tier"),
@@ -29,7 +28,7 @@ def _streamed(chunks: list[Record]) -> Answer:
         completion |= {name: value for name, value in chunk.items() if value}
         for each in records(chunk.get("choices")):
             choice = choices.setdefault(index := str(each.get("index", 0)), {"message": {}})
-            message, delta = choice["message"], table(each.get("delta"))
+            message, delta = choice["message"], as_dict(each.get("delta"))
             choice["finish_reason"] = each.get("finish_reason") or choice.get("finish_reason")
             for field in delta.keys() - {"role", "tool_calls"}:
                 joiner.add(message, field, delta[field] or None)
@@ -40,7 +39,7 @@ def _streamed(chunks: list[Record]) -> Answer:
                 calls[key] |= {
                     name: value for name, value in piece.items() if value and name not in ("index", "function")
                 }
-                for field, text in table(piece.get("function")).items():
+                for field, text in as_dict(piece.get("function")).items():
                     joiner.add(calls[key]["function"], field, text)
     joiner.finish()
     return _whole(completion | {"choices": list(choices.values())})

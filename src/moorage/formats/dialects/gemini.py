@@ -1,8 +1,7 @@
 """Gemini."""
 
-from moorage.agents.base import Record
 from moorage.formats.dialects.base import Answer, Dialect, Joiner, records
-from moorage.formats.values import table
+from moorage.formats.values import Record, as_dict
 
 
 def _streamed(chunks: list[Record]) -> Answer:
@@ -11,13 +10,13 @@ def _streamed(chunks: list[Record]) -> Answer:
     for chunk in chunks:
         answer.id, answer.model = chunk.get("responseId") or answer.id, chunk.get("modelVersion") or answer.model
         answer.usage, answer.error = (
-            answer.usage | table(chunk.get("usageMetadata")),
+            answer.usage | as_dict(chunk.get("usageMetadata")),
             chunk.get("error") or answer.error,
         )
-        answer.stop = table(chunk.get("promptFeedback")).get("blockReason") or answer.stop
+        answer.stop = as_dict(chunk.get("promptFeedback")).get("blockReason") or answer.stop
         for candidate in records(chunk.get("candidates"))[:1]:
             answer.stop = candidate.get("finishReason") or answer.stop
-            for part in records(table(candidate.get("content")).get("parts")):
+            for part in records(as_dict(candidate.get("content")).get("parts")):
                 if parts and "text" in part and "text" in parts[-1] and part.get("thought") == parts[-1].get("thought"):
                     joiner.add(parts[-1], "text", part["text"])
                     parts[-1] |= {name: value for name, value in part.items() if name != "text"}

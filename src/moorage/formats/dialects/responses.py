@@ -1,8 +1,7 @@
 """OpenAI Responses."""
 
-from moorage.agents.base import Record
 from moorage.formats.dialects.base import Answer, Dialect, Joiner, records
-from moorage.formats.values import string, table
+from moorage.formats.values import Record, as_dict, as_string
 
 # Where the text of each kind of delta goes in its item: a field, or a list and the type of its parts.
 _FIELDS = {"function_call_arguments": "arguments", "custom_tool_call_input": "input"}
@@ -15,7 +14,7 @@ def _whole(response: Record) -> Answer:
         records(response.get("output")),
         response.get("id"),
         response.get("model"),
-        table(response.get("usage")),
+        as_dict(response.get("usage")),
         None if status in ("in_progress", "queued") else status,
         response.get("error"),
         response.get("service_tier"),
@@ -27,10 +26,10 @@ def _streamed(events: list[Record]) -> Answer:
     items: dict[str, Record] = {}
     joiner = Joiner()
     for event in events:
-        kind, item = string(event.get("type")).removeprefix("response."), table(event.get("item"))
+        kind, item = as_string(event.get("type")).removeprefix("response."), as_dict(event.get("item"))
         index = str(event.get("output_index", item.get("id") or event.get("item_id") or len(items)))
         if "response" in event:
-            response |= {"status": "completed" if kind == "completed" else "in_progress"} | table(event["response"])
+            response |= {"status": "completed" if kind == "completed" else "in_progress"} | as_dict(event["response"])
         elif kind in ("output_item.added", "output_item.done"):
             items[index] = dict(item)
         elif kind == "error":

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from moorage.agents import AGENTS
+from moorage.agents.base.agent import Agent
 from moorage.core.model import Problem
 from moorage.ingest import discovery
 from moorage.ingest.discovery import Found
@@ -29,7 +30,9 @@ _LINE = re.compile(rb"(\d{1,20}) (\d{1,18}) (\d{1,12}) (\d{1,12}) (/.*)")
 class Listing:
     def __init__(self, shell: Shell, host: str, paths: Sequence[str]) -> None:
         shell.ask(":")  # takes whatever a login script prints
-        roots = _roots(shell, paths)
+        environment = _environment(shell)
+        self.agents = [agent.within(environment) for agent in AGENTS.values() if not agent.has_database]
+        roots = _roots(self.agents, environment["HOME"], paths)
         now, *lines = shell.ask(_LIST.format(roots=" ".join(map(shlex.quote, roots)))).split(b"\n")
         if not (now.isdigit() and lines and _LINE.fullmatch(lines[0])):
             raise Unreachable("it lacks a `date` or a `stat` that can be used")
@@ -48,17 +51,19 @@ class Listing:
         ]
 
 
-def _roots(shell: Shell, paths: Sequence[str]) -> list[str]:
-    names = ["HOME", *(name for agent in AGENTS.values() for name in agent.driver().folder_variables)]
+def _environment(shell: Shell) -> dict[str, str]:
+    names = ["HOME", *(name for agent in AGENTS.values() for name in agent.variables())]
     values = shell.ask("printf '%s\\0' " + " ".join(f'"${name}"' for name in names)).split(b"\0")
     environment = dict(zip(names, map(os.fsdecode, values), strict=False))
-    if not (home := environment.get("HOME", "")).startswith("/"):
+    if not environment.get("HOME", "").startswith("/"):
         raise Unreachable("its shell has no HOME")
+    return environment
+
+
+def _roots(agents: list[Agent], home: str, paths: Sequence[str]) -> list[str]:
     if paths:
         return [os.path.normpath(os.path.join(home, "" if path == "~" else path.removeprefix("~/"))) for path in paths]
-    agents = [agent.within(environment) for agent in AGENTS.values() if not agent.has_database]
-    indexes = [agent.home() / agent.title_index for agent in agents if agent.title_index]
-    return list(map(str, [*(folder for agent in agents for folder in agent.folders()), *indexes]))
+    return [str(path) for agent in agents for path in (*agent.folders(), *agent.title_indexes())]
 
 
 def _is_history(path: str) -> bool:

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import IO
 
+from moorage.agents.base.agent import Agent
 from moorage.core import limits
 from moorage.core.model import Checkout
 from moorage.indexes import checkouts
@@ -56,6 +57,9 @@ class Remote(Origin):
             file = OpenFile(found.path, (os.dup(spool.fileno()), status))
         file.is_settled = status.st_ctime_ns // 10**9 < self._listing.now - 1
         return file
+
+    def agents(self) -> Iterable[Agent]:
+        return self._listing.agents
 
     def shown(self, path: str) -> str:
         return f"{self.machine}:{path}"

@@ -14,7 +14,7 @@ from moorage.query.search import terms as query
 from moorage.query.search.snippets import Hit
 from moorage.store import entries, sessions
 from moorage.store.database import Term, Transaction
-from moorage.store.events import Event, Reader
+from moorage.store.events import Event, EventReader
 
 # A pattern matches anywhere in a line without a leading .* or .+, and with one takes time by the square of its length.
 _LEADING_ANYTHING = re.compile(r"^(\(\?[a-z]+\))?(?:\.\*|(\.)\+)\??(?=[^*+?{|])")
@@ -66,7 +66,7 @@ def _search(transaction: Transaction, typed: str, filters: Filters, limit: int, 
 
 
 def _by_words(transaction: Transaction, terms: list[Term], filters: Filters, limit: int, redacts: bool) -> list[Hit]:
-    reader, pattern = Reader(transaction, redacts=redacts), query.pattern(terms)
+    reader, pattern = EventReader(transaction, redacts=redacts), query.pattern(terms)
     hits: list[Hit] = []
     outputs: set[tuple[int, str]] = set()  # a saved tool output, in however many pieces, is one hit with its preview
     done, wanted = 0, limit * 2

@@ -12,7 +12,7 @@ from moorage.query.search.snippets import Hit
 from moorage.store import blocks, entries, sessions, sources
 from moorage.store.database import Transaction
 from moorage.store.entries import EntryRow
-from moorage.store.events import Event, Reader, Selection, read
+from moorage.store.events import Event, EventReader, Selection, read
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import Generation
 
@@ -46,7 +46,7 @@ def _in_payloads(
     transaction: Transaction, session: SessionRow, pattern: re.Pattern[str], filters: Filters, limit: int
 ) -> list[Hit]:
     """The line of an entry of the library's or the proxy's is its payload as JSON, as in a raw export."""
-    reader = Reader(transaction)
+    reader = EventReader(transaction)
     events = (reader.event(session.agent, row) for row in entries.with_bodies(transaction, session.key))
     lines = ((event, codec.encode(event.payload).decode()) for event in events if _wanted(event.row, filters))
     return list(islice((_hit(session, event, line, pattern) for event, line in lines if pattern.search(line)), limit))
@@ -60,7 +60,7 @@ def _hit(session: SessionRow, event: Event, line: str, pattern: re.Pattern[str])
 def _in_files(
     transaction: Transaction, session: SessionRow, pattern: re.Pattern[str], filters: Filters, limit: int
 ) -> list[Hit]:
-    reader = Reader(transaction)
+    reader = EventReader(transaction)
     conversation: dict[int, Hit] = {}
     # Bookkeeping repeats the conversation, so there a match counts only if that text matched nowhere else.
     elsewhere: dict[str, Hit] = {}

@@ -8,7 +8,7 @@ from moorage.core.text import one_line
 from moorage.render import formatting
 from moorage.store import entries, ledger
 from moorage.store.database import Transaction
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 from moorage.store.sessions import SessionRow
 
 _T = TypeVar("_T")
@@ -29,11 +29,11 @@ class Point(Struct):
 class Outline(Struct, rename="camel"):
     landmarks: list[Landmark]  # of a long session, an even sample
     total_prompts: int
-    context: list[Point]  # of a long session, the largest in each stretch
+    context: list[Point]  # of a long session, the largest in each chunk
 
 
 def read(transaction: Transaction, session: SessionRow) -> Outline:
-    found, reader = entries.landmarks(transaction, session.key), Reader(transaction)
+    found, reader = entries.landmarks(transaction, session.key), EventReader(transaction)
     prompts = [seq for seq, kind in found if kind not in formatting.MARKS]
     marks = [Landmark(seq, kind, formatting.MARKS[kind]) for seq, kind in found if kind in formatting.MARKS]
     landmarks = [group[0] for group in _grouped(marks, _MOST_MARKS)]

@@ -16,7 +16,7 @@ from moorage.render.timeline.items import Item, Ref, of_step, shorten
 from moorage.store import entries, sessions
 from moorage.store.database import Transaction
 from moorage.store.entries import EntryRow
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 from moorage.store.sessions import SessionRow
 
 LONGEST, LONGEST_WHOLE = 12_000, 1_000_000  # characters of an item
@@ -49,7 +49,7 @@ def read(transaction: Transaction, prices: PriceBook, session: SessionRow, windo
     if not own:
         return Page([], None, None, settled)
     rows, low, high = [*earlier, *own, *later], own[0].seq, own[-1].seq
-    usual, whole = Reader(transaction), Reader(transaction, whole_outputs=True)
+    usual, whole = EventReader(transaction), EventReader(transaction, whole_outputs=True)
     is_near = window.whole is not None and low <= window.whole <= high
     events = ((whole if is_near else usual).event(session.agent, row) for row in rows)
     said = (step for step in steps(events, reach=_REACH) if low <= step.event.row.seq <= high)

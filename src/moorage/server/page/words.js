@@ -1,12 +1,13 @@
-// Figures as people read them, as in history/wording.py.
+// Figures as people read them, as in render/formatting.py.
 
-const AGENTS = { claude: "Claude Code", codex: "Codex" };
+import { AGENT_LABELS } from "./agents.js"; // which the server makes from the agents that it knows
+
 const SIZES = [[1e9, "B"], [1e6, "M"], [1e3, "k"]];
 const AGES = [[365 * 86400, "y"], [86400, "d"], [3600, "h"], [60, "m"]];
 const MOMENT = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
 const DAY = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
 
-export const agent = (name) => (Object.hasOwn(AGENTS, name) ? AGENTS[name] : name);
+export const agent = (name) => (Object.hasOwn(AGENT_LABELS, name) ? AGENT_LABELS[name] : name);
 export const project = (label) => label?.replace(/\p{Cc}|[\u202a-\u202e\u2066-\u2069]/gu, " ") ?? "";
 export const whole = (number) => number.toLocaleString("en-US");
 export const count = (number, noun, plural = `${noun}s`) => `${whole(number)} ${number === 1 ? noun : plural}`;

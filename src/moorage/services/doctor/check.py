@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from moorage.core.errors import Damaged
-from moorage.core.model import PARSERS_VERSION
 from moorage.core.text import count
 from moorage.indexes import words
 from moorage.ingest import reparse as parsing
 from moorage.ingest.parse import cursor_of
 from moorage.services.doctor import blocks
 from moorage.services.doctor.findings import REPAIR, Finding, about_sessions
-from moorage.store import blob_references, checks, reparse, sessions, sources
+from moorage.store import blob_references, checks, parser_versions, reparse, sessions, sources
 from moorage.store.database import Database, Transaction
 from moorage.store.session_batches import Shown, batches
 from moorage.store.sessions import SessionRow
@@ -61,7 +60,7 @@ def _check_session(
 ) -> None:
     for kept, number in blocks.damaged(transaction, session.key):
         tallies["lost" if blocks.is_given_up(transaction, kept, number) else "blocks"][session.key] += 1
-    if not deeply or sources.parsing(transaction)[0] != PARSERS_VERSION:
+    if not deeply or not parser_versions.is_current(transaction, session.agent):
         return
     if (reading := parsing.read(transaction, session)) and reading.is_whole and not reading.is_partial:
         tallies["entries"][session.key] += reparse.missing(transaction, session, reading)

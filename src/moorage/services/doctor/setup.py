@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from moorage.agents import AGENTS
+from moorage.agents.base.cleanup import cleanup_days
 from moorage.core.config import Config
 from moorage.core.errors import MoorageError
 from moorage.core.text import count
@@ -37,7 +38,7 @@ def check(chosen: Config, files: list[Path], socket: str, *, has_service: bool) 
             (report.problems if mode & 0o002 else report.warnings).append(finding)
     _check_tmux(report, socket)
     for agent in () if has_service and chosen.captures else AGENTS.values():
-        if days := agent.clean_up_days():
+        if agent.spec.cleanup and (days := cleanup_days(agent)):
             what = f"{agent.label} deletes transcripts after {count(days, 'day')}, and nothing keeps them meanwhile"
             fix = (
                 "Run `moorage service install`"
@@ -45,7 +46,7 @@ def check(chosen: Config, files: list[Path], socket: str, *, has_service: bool) 
                 else "Set history.enabled, or run `moorage sync` often"
             )
             finding = Finding(
-                "clean-up", what, f"{fix}; or raise {agent.clean_up_setting} in {agent.home()}/settings.json."
+                "clean-up", what, f"{fix}; or raise {agent.spec.cleanup.setting} in {agent.home()}/settings.json."
             )
             (report.problems if days <= _RISKY_DAYS else report.warnings).append(finding)
     return report

@@ -41,9 +41,10 @@ def unreadable_files(transaction: Transaction | None) -> Iterator[Finding]:
         machine = machines.own(transaction)
         reasons |= {path: why for path, why in sources.faults(transaction, machine) if os.path.lexists(path)}
         signatures = sources.signatures(transaction, machine, [found.path for found in discovery.files])
+    identifier = identify.Identifier(AGENTS.values())
     for found in discovery.files:
         is_new = not signatures.get(os.fsencode(found.path), "").startswith(found.signature)
-        if is_new and (why := identify.why_unreadable(found)):
+        if is_new and (why := identifier.why_unreadable(found)):
             reasons[found.path] = why
     by_reason = defaultdict(list)
     for path, why in sorted(reasons.items()):

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from moorage.agents import AGENTS
-from moorage.agents.base import Agent, Record
+from moorage.agents.base.agent import Agent
 from moorage.core.model import Content, derived_id
-from moorage.formats.values import table
+from moorage.formats.values import Record, as_dict
 from moorage.ingest import base_files, journals
 from moorage.services import restore
 from moorage.store import library_sessions, sources, tree
 from moorage.store.database import Transaction
-from moorage.store.events import Event, Reader, Selection, select
+from moorage.store.events import Event, EventReader, Selection, select
 from moorage.store.sessions import SessionRow
 from moorage.store.sync_batch import PLAIN_TEXT
 
@@ -20,13 +20,13 @@ from moorage.store.sync_batch import PLAIN_TEXT
 def current(transaction: Transaction, session: SessionRow) -> tuple[list[Event], Event | None]:
     """The events, with any summary first; and the first prompt, if a compaction has taken that out."""
     agent, events = AGENTS.get(session.agent), _with_inherited(transaction, session)
-    standing = agent.standing(_every_record(transaction, session)) if agent else None
-    if not standing:
+    visible_ids = agent.parser.context_message_ids(_every_record(transaction, session)) if agent else None
+    if not visible_ids:
         line = _line_of(events, _tip(transaction, session, events))
         line = _edited(agent, line) if agent else line
         seen = _since_compaction(transaction, session, line)
     else:
-        places = {entry_id: at for at, entry_id in enumerate(standing)}
+        places = {entry_id: at for at, entry_id in enumerate(visible_ids)}
         line, seen = events, sorted((e for e in events if e.row.id in places), key=lambda e: places[e.row.id or ""])
         seen.sort(key=lambda event: event.row.kind != "compaction")
     seen = [event for event in seen if event.content and not event.content.aside]
@@ -53,12 +53,12 @@ def _with_inherited(transaction: Transaction, session: SessionRow) -> list[Event
         versions = {each.key for group in groups if base.generation in group for each in group}
         earlier = select(transaction, base.session, Selection(bookkeeping=True))
         rows[:0] = [row for row in earlier if row.generation in versions and row.start < base.size]
-    reader = Reader(transaction)
+    reader = EventReader(transaction)
     return [reader.event(session.agent, row) for row in rows if not row.flags & PLAIN_TEXT]
 
 
 def _edited(agent: Agent, line: list[Event]) -> list[Event]:
-    seen = agent.edited([(table(event.payload), event.content) for event in line])
+    seen = agent.parser.apply_edits([(as_dict(event.payload), event.content) for event in line])
     return [replace(event, content=content) for event, content in zip(line, seen, strict=True)]
 
 
@@ -136,6 +136,6 @@ def _since_compaction(transaction: Transaction, session: SessionRow, line: list[
         covered = (tree.at_seq(transaction, session.key, mark.row.seq) or (0, 0, 0))[2] or 0
         start = next(at for at, event in enumerate(line) if event.row.seq > covered)
     else:
-        first_kept = agent.kept_from(mark.payload) if agent else None
+        first_kept = agent.parser.first_kept_id(mark.payload) if agent else None
         start = next((at for at in range(last) if first_kept and line[at].row.id == first_kept), last)
     return [mark, *(event for event in line[start:] if event.row.kind != "compaction")]

@@ -4,22 +4,25 @@ from collections.abc import Iterable
 from pathlib import Path
 from uuid import uuid4
 
-from moorage.agents.base import ORIGIN, Record
-from moorage.agents.writer import Blank, Scribe
+from moorage.agents.base.parser import ORIGIN
+from moorage.agents.base.restorer import restorer_of
+from moorage.agents.base.writer import NewSession, TranscriptWriter
 from moorage.core import codec, times
 from moorage.core.errors import MoorageError
 from moorage.core.model import SessionName
+from moorage.formats.values import Record
 from moorage.platform.files import add_file, make_folder
 from moorage.store.sessions import SessionRow
 
 
-def blank(folder: str) -> Blank:
-    return Blank(str(uuid4()), folder, times.now())
+def blank(folder: str) -> NewSession:
+    return NewSession(str(uuid4()), folder, times.now())
 
 
-def write(scribe: Scribe, new: Blank, origin: SessionRow, records: Iterable[Record]) -> Path:
-    agent, (first, *rest) = scribe.agent, records
-    root, within = agent.locate(agent.usual_place(SessionName(agent.name, new.id), new.cwd, new.at))
+def write(writer: TranscriptWriter, new: NewSession, origin: SessionRow, records: Iterable[Record]) -> Path:
+    agent, (first, *rest) = writer.agent, records
+    restorer = restorer_of(agent)
+    root, within = restorer.locate(restorer.usual_place(SessionName(agent.name, new.id), new.cwd, new.at))
     try:
         make_folder((path := root / within).parent)
         add_file(path, (codec.encode(record) + b"\n" for record in (first | {ORIGIN: origin.id}, *rest)))

@@ -5,13 +5,14 @@ import re
 
 from msgspec import Struct
 
-from moorage.agents.base import ORIGIN, Record
-from moorage.agents.writer import Blank, Fault, Scribe
+from moorage.agents.base.parser import ORIGIN
+from moorage.agents.base.writer import Fault, NewSession, TranscriptWriter
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.formats.json_lines import Located, OnDamage, Position, Splitter
+from moorage.formats.values import Record
 from moorage.store import blocks, entries, machines, sources
 from moorage.store.database import Transaction
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 from moorage.store.sessions import SessionRow
 
 # The first half of a pair without the second, or the second without the first.
@@ -24,7 +25,9 @@ class Repair(Struct):
     records: list[Record]
 
 
-def prepare(transaction: Transaction, session: SessionRow, scribe: Scribe, new: Blank, before: int | None) -> Repair:
+def prepare(
+    transaction: Transaction, session: SessionRow, writer: TranscriptWriter, new: NewSession, before: int | None
+) -> Repair:
     if not (kept := sources.of_session(transaction, session.key).get(sources.TRANSCRIPT)):
         raise NotFound(
             f"no transcript of {session.id} is kept", hint="`moorage handoff` makes a new one from its turns."
@@ -34,10 +37,10 @@ def prepare(transaction: Transaction, session: SessionRow, scribe: Scribe, new: 
     latest = max(kept, key=lambda generation: (generation.modified_at, generation.number))
     lost: list[int] = []
     data = b"".join(blocks.stream(transaction, latest.key, latest.size, lost.append))
-    faults = _faults(data, scribe)
+    faults = _faults(data, writer)
     faults += [Fault("lost block", f"Moorage's own copy of block {number} is damaged") for number in lost]
     faults += _losses(sources.paths(transaction, machines.own(transaction), session.key), latest.size)
-    reader, own = Reader(transaction), {generation.key for generation in kept}
+    reader, own = EventReader(transaction), {generation.key for generation in kept}
     rows = entries.before(transaction, session.key, before or _ALL, _ALL, bookkeeping=True)
     lines = {(row.generation, row.start): row for row in rows if row.generation in own}
     if before and before > session.last_seq:
@@ -48,12 +51,12 @@ def prepare(transaction: Transaction, session: SessionRow, scribe: Scribe, new: 
     if len(kept) == 1:  # a change log also needs the lines that only repeat others, which are no entries
         later = entries.after(transaction, session.key, (before or _ALL) - 1, _ALL, bookkeeping=True)
         end = min((row.start for row in later if row.generation in own), default=_ALL)
-        payloads = [record for _, start, _, record in _split(data, scribe, lambda *damage: None) if start < end]
-    records = [scribe.renamed({k: v for k, v in each.items() if k != ORIGIN}, new) for each in payloads if each]
-    if not any(map(scribe.is_header, records[:1])):
+        payloads = [record for _, start, _, record in _split(data, writer, lambda *damage: None) if start < end]
+    records = [writer.renamed({k: v for k, v in each.items() if k != ORIGIN}, new) for each in payloads if each]
+    if not any(map(writer.is_header, records[:1])):
         faults.append(Fault("lost header", "the first line, which names the session and its folder, is missing"))
-        records[:0] = scribe.lines(new, [])
-    scribe.mend(records)
+        records[:0] = writer.lines(new, [])
+    writer.mend(records)
     return Repair(faults, records)
 
 
@@ -67,7 +70,7 @@ def _losses(paths: list[str], kept: int) -> list[Fault]:
     return [Fault("cut short", f"the file has lost its last {kept - size:,} bytes, which Moorage has")] * (size < kept)
 
 
-def _faults(data: bytes, scribe: Scribe) -> list[Fault]:
+def _faults(data: bytes, writer: TranscriptWriter) -> list[Fault]:
     faults = []
 
     def damaged(number: int, line: bytes, reason: str) -> None:
@@ -75,15 +78,15 @@ def _faults(data: bytes, scribe: Scribe) -> list[Fault]:
         size = re.search(r"\(.*? bytes\)", reason)
         faults.append(Fault(kind, f"in line {number}" + (f" {size[0]}" if size else "")))
 
-    found = _split(data, scribe, damaged)
+    found = _split(data, writer, damaged)
     for number, start, length, _ in found:
         if any(_LONE_SURROGATE.findall(data, start, start + length)):
             faults.append(
                 Fault("lone surrogate", f"line {number}: half of a character, for which an API refuses the request")
             )
-    return faults + scribe.mend([record for *_, record in found])
+    return faults + writer.mend([record for *_, record in found])
 
 
-def _split(data: bytes, scribe: Scribe, on_damage: OnDamage) -> list[Located]:
+def _split(data: bytes, writer: TranscriptWriter, on_damage: OnDamage) -> list[Located]:
     """With a newline after it, a last line that was never finished counts too."""
-    return list(Splitter(Position(), scribe.agent.is_record, on_damage).feed(data.removesuffix(b"\n") + b"\n"))
+    return list(Splitter(Position(), writer.agent.parser.is_record, on_damage).feed(data.removesuffix(b"\n") + b"\n"))

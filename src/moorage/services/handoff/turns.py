@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage.agents.writer import Call, Turn
+from moorage.agents.base.writer import Call, Turn
 from moorage.core import codec
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.core.model import Part

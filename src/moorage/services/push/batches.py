@@ -9,10 +9,10 @@ from moorage.core import redaction, secret_patterns
 from moorage.core.model import Reply, derived_id
 from moorage.formats.values import digest
 from moorage.ingest.parse import cursor_of
-from moorage.store import blocks, entries, ledger, payloads, projects, push_source, sources
+from moorage.store import blocks, entries, ledger, payloads, projects, push_source, redacted_blocks, sources
 from moorage.store.blocks import BLOCK_BYTES, Spans
 from moorage.store.database import Transaction
-from moorage.store.events import Reader
+from moorage.store.events import EventReader
 from moorage.store.push_batch import Copy, File, Parcel, Reached, SentEntry, salt_of
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import Generation
@@ -121,7 +121,7 @@ class Packer:
     def _file(self, transaction: Transaction, kept: Generation, first: int, parcel: Parcel) -> File:
         file = File(kept, [])
         spans = Spans(transaction, blanks_damage=True)
-        for number, (_, data, own) in enumerate(redaction.windows(spans, kept.key, kept.size, first), first):
+        for number, (_, data, own) in enumerate(redacted_blocks.windows(spans, kept.key, kept.size, first), first):
             if parcel.weight >= BUDGET and number > first + 1:
                 file.generation = replace(kept, size=number * BLOCK_BYTES, is_partial=1)
                 break
@@ -130,7 +130,7 @@ class Packer:
         return file
 
     def _add_entries(self, transaction: Transaction, row: SessionRow, parcel: Parcel) -> bool:
-        reader, reached = Reader(transaction, redacts=self._redacts), parcel.reached
+        reader, reached = EventReader(transaction, redacts=self._redacts), parcel.reached
         quotes = entries.quotes(transaction, row.key, reached.last_seq)
         while found := entries.after(transaction, row.key, reached.last_seq, _ENTRIES_AT_ONCE, bookkeeping=True):
             for e in found:

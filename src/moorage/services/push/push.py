@@ -10,7 +10,7 @@ from moorage.core.model import Filters
 from moorage.indexes import projects as naming
 from moorage.services.push import erased_tokens, erasures
 from moorage.services.push.batches import BUDGET, Packer
-from moorage.store import machines, push_source, push_target, runs, sessions, sources
+from moorage.store import machines, parser_versions, push_source, push_target, runs, sessions
 from moorage.store.database import Database, Transaction
 from moorage.store.projects import of_sessions
 from moorage.store.push_batch import PUSHED, Copy, Parcel
@@ -86,8 +86,11 @@ class _Sender:
             erased_there = push_target.erased_names(transaction)
         with self._local.read() as transaction:
             rows, extents = self._chosen(transaction), push_source.extents(transaction)
-            places, parsers = of_sessions(transaction, [row.key for row in rows]), sources.parsing(transaction)[0]
-        stamps = {row.key: self._packer.stamp(row, extents.get(row.key), places.get(row.key), parsers) for row in rows}
+            places, parsers = of_sessions(transaction, [row.key for row in rows]), parser_versions.stored(transaction)
+        stamps = {}
+        for row in rows:
+            parsed_by = parsers.get(parser_versions.group_of(row.agent), parser_versions.Progress()).version
+            stamps[row.key] = self._packer.stamp(row, extents.get(row.key), places.get(row.key), parsed_by)
         copies = {
             row.key: sent[row.key] for row in rows if row.key in sent and sent[row.key].id in (row.id, row.former_id)
         }

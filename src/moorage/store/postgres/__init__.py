@@ -113,7 +113,7 @@ class PostgresDatabase:
         with self.write() as transaction:
             transaction.lock("feed")
             # A session's changes draw their keys under its row lock, so key order keeps them in seq order.
-            transaction.run(
+            transaction.execute(
                 "UPDATE changes SET position = numbered.position FROM (SELECT key, row_number() OVER (ORDER BY key)"
                 " + (SELECT coalesce(max(position), 0) FROM changes) AS position FROM changes WHERE position IS NULL)"
                 " numbered WHERE changes.key = numbered.key"
@@ -143,7 +143,7 @@ class PostgresDatabase:
             run("CREATE TABLE moorage_format AS SELECT 0 AS version")
         # Byte order, as in SQLite, whatever the database's locale.
         run(script.format_map(_DIALECT).replace(" TEXT", ' TEXT COLLATE "C"'))
-        transaction.run("UPDATE moorage_format SET version = ?", version)
+        transaction.execute("UPDATE moorage_format SET version = ?", version)
 
     def files(self) -> list[Path]:
         return []

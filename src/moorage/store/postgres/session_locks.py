@@ -85,7 +85,7 @@ class RowLines:
 
     def _free(self, session: int, token: int) -> None:
         with self._connections.transaction(writes=True, durable=False) as transaction:
-            transaction.run("UPDATE sessions SET line = NULL WHERE key = ? AND line = ?", session, token)
+            transaction.execute("UPDATE sessions SET line = NULL WHERE key = ? AND line = ?", session, token)
 
     def _prove_alive(self) -> int | None:
         with self._lock:
@@ -113,7 +113,7 @@ class RowLines:
                     del self._unreturned[token]
                 if not self._connections.direct and (held := self._held.copy()):
                     with self._connections.transaction(writes=True, durable=False) as transaction:
-                        transaction.run(
+                        transaction.execute(
                             f"UPDATE sessions SET line_until = {NOW} + {_LIFETIME} WHERE key IN (SELECT key"
                             " FROM sessions WHERE key = ANY(?) AND line = ANY(?) FOR UPDATE SKIP LOCKED)",
                             *(list(held.values()), list(held)),

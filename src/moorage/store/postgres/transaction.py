@@ -51,7 +51,7 @@ class PostgresTransaction:
             yield from rows
         self.script(f"CLOSE {name}")
 
-    def run(self, sql: str, *parameters: Any) -> int:
+    def execute(self, sql: str, *parameters: Any) -> int:
         return self._cursor.execute(_numbered(sql), parameters, prepare=False if "ANY(?)" in sql else None).rowcount
 
     def script(self, sql: str) -> None:
@@ -64,10 +64,10 @@ class PostgresTransaction:
                     copy.write_row(row)
             return
         for sql, parameters in insert_statements(table, columns, rows, conflict):
-            self.run(sql, *parameters)
+            self.execute(sql, *parameters)
 
     def lock(self, name: str, *, shared: bool = False) -> None:
-        self.run(f"SELECT pg_advisory_xact_lock{'_shared' * shared}(?)", lock_key(self._schema, name))
+        self.execute(f"SELECT pg_advisory_xact_lock{'_shared' * shared}(?)", lock_key(self._schema, name))
 
     def lock_table(self, table: str) -> None:
         self.script(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
@@ -78,7 +78,7 @@ class PostgresTransaction:
     def announce(self) -> None:
         # NOTIFY makes commits take turns, so it is sent only if the lock that listeners hold shows that there is one.
         channel = lock_key(self._schema, "listeners")
-        self.run("SELECT pg_notify(?, '') WHERE NOT pg_try_advisory_xact_lock(?)", f"moorage{channel}", channel)
+        self.execute("SELECT pg_notify(?, '') WHERE NOT pg_try_advisory_xact_lock(?)", f"moorage{channel}", channel)
 
     def free_keys(self, table: str) -> int:
         return int(self.value(f"SELECT coalesce(max(key), 0) + 1 FROM {table} WHERE key < {FIRST_DRAWN_KEY}"))
@@ -88,7 +88,7 @@ class PostgresTransaction:
             self.value("SELECT setval(pg_get_serial_sequence(?, 'key'), ?)", table, key)
         if table == "sessions":  # a sync goes on from this one, and has to stay below the sequence
             below = f"(SELECT coalesce(max(session), 0) FROM changes WHERE session < {FIRST_DRAWN_KEY})"
-            self.run(f"UPDATE erasing SET last_key = {below} WHERE last_key >= {FIRST_DRAWN_KEY}")
+            self.execute(f"UPDATE erasing SET last_key = {below} WHERE last_key >= {FIRST_DRAWN_KEY}")
 
     def indexed(self, keys: list[int]) -> set[int]:
         return {row[0] for row in self.rows("SELECT DISTINCT entry FROM search WHERE entry = ANY(?)", keys)}
@@ -105,7 +105,7 @@ class PostgresTransaction:
                 pieces.append(piece)
         step = _PIECES_PER_STATEMENT
         for start in range(0, len(pieces), step):
-            self.run(
+            self.execute(
                 "INSERT INTO search SELECT entry, to_tsvector('simple', piece) FROM"
                 " unnest(CAST(? AS BIGINT[]), string_to_array(?, ',')) AS pieces (entry, piece)",
                 keys[start : start + step],
@@ -113,7 +113,7 @@ class PostgresTransaction:
             )
 
     def unindex(self, keys: list[int]) -> None:
-        self.run("DELETE FROM search WHERE entry = ANY(?)", keys)
+        self.execute("DELETE FROM search WHERE entry = ANY(?)", keys)
 
     def compact_index(self, *, begin: bool) -> bool:
         return False  # autovacuum does

@@ -122,8 +122,8 @@ class SqliteDatabase:
 
     def snapshot(self, path: str) -> bool:
         with self.read() as transaction:
-            transaction.execute("COMMIT")  # this makes a view of its own
-            transaction.execute("VACUUM INTO ?; BEGIN", (path,))
+            transaction.cursor_execute("COMMIT")  # this makes a view of its own
+            transaction.cursor_execute("VACUUM INTO ?; BEGIN", (path,))
         return True
 
     def rewrite(self) -> None:
@@ -131,8 +131,8 @@ class SqliteDatabase:
         with self._between_transactions() as writer:
             try:
                 writer.rows("PRAGMA cache_size = -4096; PRAGMA temp_store = FILE")  # each page is needed only once
-                writer.run("INSERT INTO search(search) VALUES ('optimize')")  # deleted words stay until a merge
-                writer.run("VACUUM")
+                writer.execute("INSERT INTO search(search) VALUES ('optimize')")  # deleted words stay until a merge
+                writer.execute("VACUUM")
             finally:
                 writer.rows(_WRITER_MEMORY)
 
@@ -289,7 +289,7 @@ class _Scope(Struct, gc=False):
                 self.transaction = database._writer = database._writer or database._connect_to_write()
             else:
                 self.transaction = database._borrow_reader()
-            self.transaction.execute("BEGIN IMMEDIATE" if self.writes else "BEGIN")
+            self.transaction.cursor_execute("BEGIN IMMEDIATE" if self.writes else "BEGIN")
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
@@ -299,14 +299,14 @@ class _Scope(Struct, gc=False):
         transaction = self.transaction
         try:
             if transaction and error is None:
-                transaction.execute("COMMIT")
+                transaction.cursor_execute("COMMIT")
         except apsw.Error as failure:
             self.database._translate(failure)
             raise
         finally:
             try:
                 if transaction and transaction.connection.in_transaction:
-                    transaction.execute("ROLLBACK")
+                    transaction.cursor_execute("ROLLBACK")
             finally:
                 if self.writes:
                     self.database._write_lock.release()

@@ -93,7 +93,7 @@ def salvage(damaged: Path, new: Path) -> list[str]:
         if "sessions" in torn:
             _name_sessions(connection, transaction)
         _mend_heads(transaction)
-        transaction.run("UPDATE erasing SET marked = 1 WHERE marked = 0 AND EXISTS (SELECT 1 FROM marks)")
+        transaction.execute("UPDATE erasing SET marked = 1 WHERE marked = 0 AND EXISTS (SELECT 1 FROM marks)")
         tables.finish(database, transaction, layout)
     return torn
 
@@ -101,7 +101,7 @@ def salvage(damaged: Path, new: Path) -> list[str]:
 def _add_what_fits(transaction: Transaction, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
     sql = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
     for row in rows:
-        transaction.run(sql, *row)
+        transaction.execute(sql, *row)
 
 
 def _open(path: Path) -> tuple[apsw.Connection, int]:
@@ -149,19 +149,19 @@ def _mend_heads(transaction: Transaction) -> None:
     """A session's row has to agree with the entries that are left, and no seq may be drawn twice."""
     for table, column in (("entries", "seq"), ("state", "seq"), ("ledger", "seq"), ("changes", "last_seq")):
         used = f"(SELECT session, max({column}) AS seq FROM {table} GROUP BY session) AS used"
-        transaction.run(
+        transaction.execute(
             f"UPDATE sessions SET last_seq = used.seq FROM {used} WHERE key = used.session AND last_seq < used.seq"
         )
     has_tip = "EXISTS (SELECT 1 FROM entries WHERE session = sessions.key AND seq = sessions.tip)"
     last = (
         "SELECT seq, seq, id, run_start, run_parent FROM entries WHERE session = sessions.key ORDER BY seq DESC LIMIT 1"
     )
-    transaction.run(
+    transaction.execute(
         f"UPDATE sessions SET (tip, last_entry, last_id, run_start, run_parent) = ({last}) WHERE kept_by = 'library'"
         f" AND NOT {has_tip} AND (tip > 0 OR modified_at = 0) AND key IN (SELECT session FROM entries)"
     )
-    transaction.run(
+    transaction.execute(
         "INSERT OR IGNORE INTO entry_ids SELECT session, e.id, seq FROM entries e JOIN sessions s ON s.key = session"
         " WHERE kept_by = 'library' AND e.id IS NOT NULL"
     )
-    transaction.run("UPDATE sessions SET ids_to = last_entry")
+    transaction.execute("UPDATE sessions SET ids_to = last_entry")

@@ -20,13 +20,13 @@ class SqliteTransaction:
     def __init__(self, connection: apsw.Connection, unlocked_at: int | None = None) -> None:
         self.connection = connection
         self.unlocked_at = unlocked_at  # if it takes no locks, when the file was last written
-        self.execute = connection.cursor().execute
+        self.cursor_execute = connection.cursor().execute
 
     def rows(self, sql: str, *parameters: Any) -> list[Row]:
         if "ANY(?)" in sql:
             sql = _with_lists(sql)
             parameters = tuple(msgspec.json.encode(p).decode() if isinstance(p, list) else p for p in parameters)
-        return self.execute(sql, parameters).fetchall()
+        return self.cursor_execute(sql, parameters).fetchall()
 
     def value(self, sql: str, *parameters: Any) -> Any:
         rows = self.rows(sql, *parameters)
@@ -35,17 +35,17 @@ class SqliteTransaction:
     def stream(self, sql: str) -> Iterator[Row]:
         return iter(self.connection.execute(sql))
 
-    def run(self, sql: str, *parameters: Any) -> int:
+    def execute(self, sql: str, *parameters: Any) -> int:
         if "ANY(?)" in sql:
             self.rows(sql, *parameters)
         else:
-            self.execute(sql, parameters)
+            self.cursor_execute(sql, parameters)
         return self.connection.changes()
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
         # One statement for many rows runs without the GIL, which lets a sync parse while it writes.
         for sql, parameters in insert_statements(table, columns, rows, conflict):
-            self.execute(sql, parameters)
+            self.cursor_execute(sql, parameters)
 
     def lock(self, name: str, *, shared: bool = False) -> None:
         pass
@@ -65,8 +65,8 @@ class SqliteTransaction:
 
     def draw_keys_after(self, table: str, key: int) -> None:
         if self.value("SELECT sql LIKE '%AUTOINCREMENT%' FROM sqlite_schema WHERE name = ?", table):
-            self.run("DELETE FROM sqlite_sequence WHERE name = ?", table)
-            self.run("INSERT INTO sqlite_sequence VALUES (?, ?)", table, key)
+            self.execute("DELETE FROM sqlite_sequence WHERE name = ?", table)
+            self.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", table, key)
 
     def indexed(self, keys: list[int]) -> set[int]:
         return {row[0] for row in self.rows("SELECT id / 2 FROM search_docsize WHERE id = ANY(?)", _row_ids(keys))}
@@ -84,13 +84,13 @@ class SqliteTransaction:
                 gap = 0
             runs[-1][1].extend([""] * gap + [text])
         for first, texts in runs:
-            self.execute(
+            self.cursor_execute(
                 "INSERT INTO search(rowid, words) SELECT ? + rowid - 1, value FROM carray(?) WHERE value != ''",
                 (first, apsw.carray(tuple(texts))),
             )
 
     def unindex(self, keys: list[int]) -> None:
-        self.run("DELETE FROM search WHERE rowid = ANY(?)", _row_ids(keys))
+        self.execute("DELETE FROM search WHERE rowid = ANY(?)", _row_ids(keys))
 
     def compact_index(self, *, begin: bool) -> bool:
         before = self.connection.total_changes()

@@ -1,4 +1,4 @@
-"""What Moorage needs to know to write a new session of an agent's: the seam that each agent's `scribe.py` fills."""
+"""The interface for writing a new session in an agent's own format."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -7,8 +7,10 @@ from uuid import uuid4
 
 from msgspec import Struct
 
-from moorage.agents.base import Agent, Record
-from moorage.formats.values import string
+from moorage.agents.base.agent import Agent
+from moorage.agents.base.lazy import load
+from moorage.core.errors import InvalidInput
+from moorage.formats.values import Record, as_string
 
 ORPHAN = "[The result of a tool call that has been lost]\n"
 
@@ -29,7 +31,7 @@ class Turn(Struct):
     calls: list[Call] = []
 
 
-class Blank(Struct):
+class NewSession(Struct):
     """A session that is about to be written."""
 
     id: str
@@ -42,16 +44,16 @@ class Fault(Struct, frozen=True):
     explanation: str
 
 
-class Scribe(ABC):
+class TranscriptWriter(ABC):
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
 
     @abstractmethod
-    def lines(self, blank: Blank, turns: list[Turn]) -> Iterator[Record]:
+    def lines(self, blank: NewSession, turns: list[Turn]) -> Iterator[Record]:
         """A transcript that the agent resumes with those turns in place, and in which nothing is billed."""
 
     @abstractmethod
-    def renamed(self, record: Record, blank: Blank) -> Record:
+    def renamed(self, record: Record, blank: NewSession) -> Record:
         """A line of another session of this agent's, as a line of that one."""
 
     def is_header(self, record: Record) -> bool:
@@ -63,13 +65,21 @@ class Scribe(ABC):
         return []
 
 
+def writer_of(agent: Agent) -> TranscriptWriter:
+    if agent.spec.writer is None:
+        hint = "`moorage handoff` moves a session's turns to another agent."
+        raise InvalidInput(f"Moorage cannot write a transcript for {agent.label}", hint=hint)
+    writer: TranscriptWriter = load(agent.spec.writer)(agent)
+    return writer
+
+
 def bridge_gaps(nodes: list[Record], own: str, parent: str, known: set[str]) -> Iterator[Fault]:
     """An agent follows the parents back from the last line, and drops whatever lies beyond a gap."""
     last = None
     for node in nodes:
-        if not (name := string(node.get(own))):
+        if not (name := as_string(node.get(own))):
             name = node[own] = str(uuid4())
-        if last and node.get(parent, "") is not None and string(node.get(parent)) not in known:
+        if last and node.get(parent, "") is not None and as_string(node.get(parent)) not in known:
             node[parent] = last
             yield Fault(
                 "broken chain", f"the parent of the line {name[:8]} is missing, so all before it would be dropped"

@@ -1,4 +1,4 @@
-"""What Moorage needs to know to run an agent in a pane: the seam that each agent's `driver.py` fills."""
+"""The interface for starting an agent in a tmux pane, and for telling what it is doing there."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -8,13 +8,17 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
-from moorage.agents.base import Agent, Record
+from moorage.agents.base.agent import Agent
+from moorage.agents.base.lazy import load
+from moorage.agents.base.restorer import DatabaseRestorer, restorer_of
+from moorage.core.errors import InvalidInput
+from moorage.formats.values import Record
 
 # After a turn that failed or was interrupted, an agent waits for a prompt, as it does when it is idle.
 Activity = Literal["working", "waiting", "idle", "failed", "interrupted", "unknown"]
 
 
-class Start(Struct):
+class LaunchRequest(Struct):
     """What one launch is to do."""
 
     flags: list[str]  # the user's
@@ -28,14 +32,14 @@ class Start(Struct):
     unfinished: Literal["failed", "interrupted"] | None = None  # how that session's last turn ended, if badly
 
 
-class Plan(Struct):
+class LaunchPlan(Struct):
     arguments: list[str]
     session_id: str | None  # None until the agent tells
     files: dict[str, bytes] = {}  # to be in the launch's folder
     variables: dict[str, str] = {}
 
 
-class Pointing(Struct):
+class ProxyLaunch(Struct):
     """A launch that is to go through the proxy."""
 
     arguments: list[str]
@@ -43,10 +47,10 @@ class Pointing(Struct):
     folder: Path  # private, for files that it needs
     # Takes a dialect, and the base URL in the agent's own settings if there is one. Returns the URL to use instead.
     route: Callable[[str, str | None], str]
-    environment: dict[str, str]  # of the launch, which a driver may add to
+    environment: dict[str, str]  # of the launch, which a launcher may add to
 
 
-class Status(Struct):
+class ProcessStatus(Struct):
     """What an agent's process says of itself, in a file that it keeps current."""
 
     pid: int
@@ -57,8 +61,7 @@ class Status(Struct):
     detail: str
 
 
-class Driver(ABC):
-    folder_variables: ClassVar[tuple[str, ...]]  # they say where its settings and sessions are
+class Launcher(ABC):
     can_fork: ClassVar[bool] = True
     takes_url_as_argument: ClassVar[bool] = False  # where anyone can read it, so it must hold no secret
     hooks: ClassVar[dict[str, Activity]]  # the events that we ask for, and what each shows
@@ -73,7 +76,7 @@ class Driver(ABC):
         self.agent = agent
 
     @abstractmethod
-    def plan(self, start: Start) -> Plan: ...
+    def plan(self, start: LaunchRequest) -> LaunchPlan: ...
 
     @abstractmethod
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
@@ -87,9 +90,15 @@ class Driver(ABC):
     def transcripts(self, session_id: str) -> Iterable[Path]:
         """Where that session's transcript is now."""
 
-    def pointed(self, pointing: Pointing) -> list[str]:
+    def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
+        resume = self.agent.spec.resume
+        if resume is None:
+            raise InvalidInput(f"{self.agent.label} cannot resume a session", hint="Start a new one with --fresh.")
+        return resume.arguments_for(session_id, transcript, folder)
+
+    def proxy_arguments(self, launch: ProxyLaunch) -> list[str]:
         """Its arguments, with whatever it takes beyond the usual variables to send its requests through the proxy."""
-        return pointing.arguments
+        return launch.arguments
 
     def variables_in(self, flags: Sequence[str]) -> dict[str, str]:
         """The folder variables that those flags stand for."""
@@ -109,27 +118,37 @@ class Driver(ABC):
         """For an agent with a database: what that shows it to be doing, and since when."""
         return None
 
-    def status(self, pid: int) -> Status | None:
+    def status(self, pid: int) -> ProcessStatus | None:
         return None
 
-    def statuses(self) -> Iterator[Status]:
+    def statuses(self) -> Iterator[ProcessStatus]:
         """Of every process of this agent, be it still alive or not."""
         return iter(())
 
 
-class DatabaseDriver(Driver):
+class DatabaseLauncher(Launcher):
     """For an agent whose database stands in for a transcript."""
 
     def after_record(self, record: Record) -> Activity | None:
         return None
 
     def transcripts(self, session_id: str) -> Iterable[Path]:
+        restorer = restorer_of(self.agent)
         with suppress(ValueError, OSError):
-            return list(filter(None, [self.agent.database_with(session_id)]))
+            if isinstance(restorer, DatabaseRestorer) and (database := restorer.database_with(session_id)):
+                return [database]
         return []
 
 
-def take(
+def launcher_of(agent: Agent) -> Launcher:
+    if agent.spec.launcher is None:
+        hint = f"Start it as a plain command: moorage new -- {agent.name}"
+        raise InvalidInput(f"Moorage can read {agent.label}'s sessions, but cannot supervise it", hint=hint)
+    launcher: Launcher = load(agent.spec.launcher)(agent)
+    return launcher
+
+
+def take_options(
     flags: Sequence[str], valued: Collection[str] = (), bare: Collection[str] = ()
 ) -> tuple[list[str], dict[str, str]]:
     """Split some options off a command line. Returns the rest, and each that was found with its value or ""."""
@@ -146,7 +165,7 @@ def take(
     return rest + waiting, found
 
 
-def with_words(flags: Sequence[str], *words: str | None) -> list[str]:
+def with_positionals(flags: Sequence[str], *words: str | None) -> list[str]:
     """Flags, then words that must not be taken for options or for an option's values."""
     given = [word for word in words if word is not None]
     return [*flags, *["--"] * (bool(given) and "--" not in flags), *given]

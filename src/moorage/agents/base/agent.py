@@ -1,0 +1,62 @@
+"""An agent as it is set up on one machine: its spec, with the folders that an environment gives it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from moorage.agents.base.capabilities import SideFiles
+from moorage.agents.base.lazy import load
+from moorage.agents.base.parser import TranscriptParser
+from moorage.agents.base.sources import JournaledSource, Source, SqliteRows, TitleIndex
+from moorage.agents.base.spec import AgentSpec
+
+_Source = TypeVar("_Source", bound=Source)
+
+
+class Agent:
+    def __init__(self, spec: AgentSpec, environment: Mapping[str, str] = os.environ) -> None:
+        self.spec = spec
+        self.environment = environment
+        self.name = spec.name
+        self.label = spec.label
+        self.has_database = bool(self.sources(SqliteRows))
+        self.journaled_sources = [source for source in spec.sources if isinstance(source, JournaledSource)]
+
+    def within(self, environment: Mapping[str, str]) -> "Agent":
+        """Return this agent with its folders where those variables put them."""
+        return Agent(self.spec, environment)
+
+    @property
+    def parser(self) -> type[TranscriptParser]:
+        return load(self.spec.parser)
+
+    @property
+    def side_files(self) -> SideFiles | None:
+        return load(self.spec.side_files)
+
+    def variables(self) -> list[str]:
+        """Return the names of the environment variables that say where the agent's history is."""
+        return [*self.spec.home.moved_by, *self.spec.other_variables]
+
+    def home(self) -> Path:
+        return self.spec.home.path(self.environment)
+
+    def sources(self, kind: type[_Source]) -> list[_Source]:
+        return [source for source in self.spec.sources if isinstance(source, kind)]
+
+    def paths(self, source: Source) -> list[Path]:
+        """Return the files or folders of one source. They need not exist."""
+        if isinstance(source.location, str):
+            return [self.home() / source.location]
+        return source.location(self.home(), self.environment) if source.location else []
+
+    def folders(self) -> list[Path]:
+        """Return the folders that a sync searches for transcripts."""
+        return [path for source in self.spec.sources if source.is_folder for path in self.paths(source)]
+
+    def databases(self) -> list[Path]:
+        return [path for source in self.sources(SqliteRows) for path in self.paths(source)]
+
+    def title_indexes(self) -> list[Path]:
+        return [path for source in self.sources(TitleIndex) for path in self.paths(source)]

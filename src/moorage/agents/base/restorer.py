@@ -1,0 +1,63 @@
+"""The interface for putting a session back where its agent will find it.
+
+A *place* is a file's path within the agent's home, with forward slashes. It means the same on every machine.
+"""
+
+from abc import ABC, abstractmethod
+from pathlib import Path, PurePath
+from typing import Self
+
+from moorage.agents.base.agent import Agent
+from moorage.agents.base.lazy import load
+from moorage.core.errors import InvalidInput
+from moorage.core.model import SessionName
+from moorage.formats.values import file_name
+
+
+class Restorer(ABC):
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+
+    @abstractmethod
+    def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
+        """Return where the agent would put this session's transcript."""
+
+    def locate(self, place: str) -> tuple[Path, PurePath]:
+        """Return the folder on this machine that a place is in, and the path within that folder."""
+        folder, _, within = place.partition("/")
+        return self.agent.home() / folder, PurePath(within)
+
+    def place_to_resume(self, place: str) -> str:
+        """Return where a transcript has to be for the agent to find it when it is started without flags."""
+        return place
+
+    def place_from(self, place: str, folder: str) -> str:
+        """Return where a transcript has to be for the agent to find it when it is started in `folder`."""
+        return place
+
+
+class DatabaseRestorer(Restorer):
+    """Puts a session back through the agent's own import, because Moorage never writes to an agent's database."""
+
+    def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
+        return f"export/{file_name(name.id)}.json"
+
+    @abstractmethod
+    def database_with(self, session_id: str) -> Path | None:
+        """Return the database that has this session, if any does. Raise ValueError if that cannot be told."""
+
+    @abstractmethod
+    def import_command(self, program: str, export: Path) -> list[str]:
+        """Return the command that imports a file which the parser's `export` made."""
+
+    def for_database(self, database: Path) -> Self:
+        """Return a restorer that imports into that one of the agent's databases."""
+        return self
+
+
+def restorer_of(agent: Agent) -> Restorer:
+    if agent.spec.restore is None:
+        hint = "`moorage export --format raw` writes a session's file, and `moorage handoff` moves it to another agent."
+        raise InvalidInput(f"Moorage can read {agent.label}'s sessions, but cannot put one back", hint=hint)
+    restorer: Restorer = load(agent.spec.restore)(agent)
+    return restorer

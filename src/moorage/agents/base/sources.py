@@ -1,0 +1,148 @@
+"""The kinds of file that an agent's history can be in. A spec lists them, and a sync reads each kind incrementally."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec import Struct
+
+from moorage.agents.base.lazy import load
+from moorage.agents.base.parser import FileRole
+from moorage.formats import documents
+from moorage.formats.values import Record
+
+if TYPE_CHECKING:
+    from moorage.formats.sqlite_rows import Query
+
+# A path within the agent's home; or a function from that home and the environment to any number of paths.
+Location = str | Callable[[Path, Mapping[str, str]], list[Path]]
+
+
+class SourceSession(ABC):
+    """One session in a database, or in a file that its agent rewrites.
+
+    A sync appends each new version of each record to the session's journal, which it then treats as a transcript.
+    A record either has an `id`, or starts with a row that has one, as in `{"message": {"id": …}}`.
+    """
+
+    role: FileRole
+    stamp: str = ""  # changes whenever the session does. If it is empty, the file's own times tell
+    deletable_rows: Sequence[str] = ()  # the kinds of row that the agent may delete, such as "message"
+
+    @abstractmethod
+    def message_versions(self) -> Sequence[object]:
+        """Return one cheap value for each message, in order. A value must change whenever its message does."""
+
+    @abstractmethod
+    def records(self, start: int = 0) -> Iterable[Record]:
+        """Return the records about the session as a whole, and those of its messages from that position on."""
+
+    def row_ids(self) -> Collection[object]:
+        """Return the ids of all deletable rows that still exist."""
+        return ()
+
+
+class DocumentSession(SourceSession):
+    """A session whose messages have all been read into memory."""
+
+    def __init__(
+        self, role: FileRole, messages: Iterable[Any], to_records: Callable[[list[Any]], Iterable[Record]] = list
+    ) -> None:
+        self.role = role
+        self._unread = messages
+        self._to_records = to_records
+
+    @cached_property
+    def _messages(self) -> list[Any]:
+        return list(self._unread)
+
+    def message_versions(self) -> Sequence[object]:
+        return self._messages
+
+    def records(self, start: int = 0) -> Iterable[Record]:
+        return self._to_records(self._messages[start:])
+
+
+class Source(Struct, frozen=True):
+    location: Location | None  # None if such files lie only in the agent's other folders, or wherever a user names them
+    is_folder: ClassVar[bool] = True
+
+
+class JsonLines(Source, frozen=True, kw_only=True):
+    """A folder that holds transcripts, at any depth, which the agent appends JSON lines to."""
+
+    has_other_files: bool = False  # otherwise a sync reports each .jsonl file in it that is not a transcript
+
+
+class TitleIndex(Source, frozen=True, kw_only=True):
+    """One file of JSON lines that holds many sessions' titles."""
+
+    is_folder: ClassVar[bool] = False
+    id_field: str
+    title_field: str
+
+
+class JournaledSource(Source, frozen=True, kw_only=True):
+    """A file that is changed in place, so that its sessions are stored through journals."""
+
+    suffix: str = ""
+    # Whether a file with that suffix is worth opening, by its path. Any that is in `location`, or is named, also is.
+    matches: Callable[[PurePath], bool] = lambda path: False
+
+    def sessions(self, path: Path, *, is_own: bool) -> Iterator[SourceSession]:
+        """Yield the sessions in a file, or none if it is not this agent's. Raise ValueError if it is damaged.
+
+        `is_own` says that the file is in this source's location.
+        """
+        raise NotImplementedError
+
+    def companions(self, path: Path) -> list[Path]:
+        """Return the other files whose changes change this file's sessions."""
+        return []
+
+
+class Documents(JournaledSource, frozen=True, kw_only=True):
+    """A folder of JSON documents, each of which the agent rewrites as its session grows."""
+
+    suffix: str = ".json"
+    read: str | Callable[[Path, Record], Iterable[SourceSession]]
+    marker: bytes = b""  # is near the start of every such document, so that other files need not be parsed
+    needs_marker: bool = False  # a file without it is ignored even if its path matches, and not reported as damaged
+    other_files: Callable[[Path], list[Path]] | None = None
+
+    def sessions(self, path: Path, *, is_own: bool) -> Iterator[SourceSession]:
+        is_expected = (is_own or self.matches(path)) and not self.needs_marker
+        if document := documents.read_json(path, self.marker, is_expected=is_expected):
+            yield from load(self.read)(path, document)
+
+    def companions(self, path: Path) -> list[Path]:
+        return self.other_files(path) if self.other_files else []
+
+
+class TextFiles(JournaledSource, frozen=True, kw_only=True):
+    """A folder of plain text files, such as Markdown logs."""
+
+    suffix: str = ".md"
+    read: str | Callable[[Path, str], Iterable[SourceSession]]
+
+    def sessions(self, path: Path, *, is_own: bool) -> Iterator[SourceSession]:
+        yield from load(self.read)(path, documents.read_text(path))
+
+
+class SqliteRows(JournaledSource, frozen=True, kw_only=True):
+    """A SQLite database. It is only ever read."""
+
+    is_folder: ClassVar[bool] = False
+    suffix: str = ".db"
+    read: "str | Callable[[Path, Query, bool], Iterable[SourceSession]]"  # its last argument is `is_own`
+
+    def sessions(self, path: Path, *, is_own: bool) -> Iterator[SourceSession]:
+        from moorage.formats.sqlite_rows import open_read_only
+
+        with open_read_only(path) as query:
+            yield from load(self.read)(path, query, is_own)
+
+    def companions(self, path: Path) -> list[Path]:
+        return [documents.wal_path(path)]

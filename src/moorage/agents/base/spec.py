@@ -1,0 +1,52 @@
+"""The declaration of an agent: where its history is, how to parse it, and what else Moorage can do with it.
+
+A spec is plain data and cheap to import. Wherever it names code, it can give a "module:name" string, which is
+imported on first use.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from moorage.agents.base.capabilities import Cleanup, FileChain, QuotaReports, Resume, SideFiles, Wire
+from moorage.agents.base.parser import TranscriptParser
+from moorage.agents.base.sources import Source
+
+
+class Home(Struct, frozen=True):
+    """An agent's own folder, and the environment variables that move it."""
+
+    default: str
+    moved_by: Sequence[str] = ()  # the first of these that is set replaces `default`
+    subfolder: str = ""  # is added in either case
+
+    def path(self, environment: Mapping[str, str]) -> Path:
+        chosen = next(filter(None, map(environment.get, self.moved_by)), self.default)
+        if chosen.startswith("~/") and environment.get("HOME"):
+            chosen = environment["HOME"] + chosen[1:]
+        return Path(os.path.expanduser(chosen), self.subfolder).absolute()
+
+
+class AgentSpec(Struct, frozen=True, kw_only=True):
+    name: str  # also the name of its program, and of its module or entry point
+    label: str  # what people call it
+    home: Home
+    sources: Sequence[Source]
+    parser: str | type[TranscriptParser]
+    # Raise this when the parser gets more out of the same bytes. Stores then parse this agent's sessions again.
+    parser_version: int = 1
+    other_variables: Sequence[str] = ()  # environment variables, besides the home's, that move its history
+    former_name: str | None = None  # the agent under whose name an older store may hold this one's sessions
+
+    # Each capability is optional. A command that needs a missing one says so.
+    restore: str | type | None = None  # a `Restorer`, for `restore` and `resume`
+    resume: Resume | None = None
+    launcher: str | type | None = None  # a `Launcher`, for runs and `record`
+    writer: str | type | None = None  # a `TranscriptWriter`, for `handoff` to this agent and for `repair`
+    quota: QuotaReports | None = None
+    wire: Wire | None = None
+    side_files: str | SideFiles | None = None
+    file_chain: FileChain | None = None
+    cleanup: Cleanup | None = None

@@ -1,0 +1,114 @@
+"""Which session each of Claude Code's files belongs to: transcripts, subagents and side files."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+from moorage.agents.base.capabilities import SideFiles
+from moorage.agents.base.parser import FileRole, Form
+from moorage.core.model import SessionName
+from moorage.formats.values import UUID, Record, as_dict, identifier
+
+_SESSION_ID = re.compile(UUID)
+_SUBAGENT_FILE = re.compile(r"agent-(.+?)(\.jsonl|\.meta\.json)")
+_SIDE_NAMES = ("subagents", "tool-results", "custom-title.json")
+_TEXT_SUFFIXES = (".txt", ".json", ".md", ".log")
+
+
+def is_record(record: Record) -> bool:
+    if not isinstance(record.get("type"), str):
+        return False
+    return any(key in record for key in ("sessionId", "parentUuid", "leafUuid", "isSnapshotUpdate"))
+
+
+def identify(agent: str, path: PurePath, first_records: Sequence[Record]) -> FileRole | None:
+    records = [record for record in first_records if is_record(record)]
+    if not records or any(map(_has_geminis_messages, records)):
+        return None
+    session_ids = list(filter(None, (identifier(record.get("sessionId")) for record in records)))
+    first = next((record for record in records if "parentUuid" in record), {})
+    agent_id = identifier(first.get("agentId")) if first.get("isSidechain") else None
+    if subagent := _loose_subagent(agent, path, agent_id, session_ids[0] if session_ids else None):
+        return subagent
+    # The file's name is what Claude Code resumes by: a resumed file can open with lines of the earlier id.
+    is_named_by_id = _SESSION_ID.fullmatch(path.stem) or path.stem in session_ids or not session_ids
+    if not is_named_by_id:
+        return FileRole(SessionName(agent, session_ids[-1]))
+    place = _place(path, len(path.parts) - 1) if path.suffix == ".jsonl" else None
+    return FileRole(SessionName(agent, path.stem), place)
+
+
+def identify_by_path(agent: str, path: PurePath) -> FileRole | None:
+    place = _place(path, len(path.parts) - 1)
+    if place and _SESSION_ID.fullmatch(path.stem):
+        return FileRole(SessionName(agent, path.stem), place)
+    return None
+
+
+class ClaudeSideFiles(SideFiles):
+    def is_side_folder(self, path: str) -> bool:
+        parent, name = os.path.split(path)
+        if not _SESSION_ID.fullmatch(name):
+            return False
+        # Many people have a folder called projects; in Claude Code's, each name is a path with dashes for slashes.
+        projects, project = os.path.split(parent)
+        if project.startswith("-") and os.path.basename(projects) == "projects":
+            return True
+        return any(map(os.path.lexists, (f"{path}.jsonl", *(f"{path}/{side}" for side in _SIDE_NAMES))))
+
+    def folder_of(self, transcript: Path) -> Path | None:
+        folder = transcript.parent / transcript.stem
+        return folder if _SESSION_ID.fullmatch(folder.name) and os.path.isdir(folder) else None
+
+    def identify(self, path: PurePath) -> FileRole | None:
+        named = (at for at in reversed(range(len(path.parts) - 1)) if _SESSION_ID.fullmatch(path.parts[at]))
+        depth = next((at for at in named if self.is_side_folder(os.path.join(*path.parts[: at + 1]))), None)
+        if depth is None:
+            return None
+        session_id, within = path.parts[depth], path.parts[depth + 1 :]
+        place = _place(path, depth)
+        match = _SUBAGENT_FILE.fullmatch(path.name)
+        if within[0] == "subagents" and match:
+            subagent = SessionName("claude", match[1], session_id)
+            if match[2] == ".jsonl":
+                return FileRole(subagent, place, parent_id=session_id)
+            return FileRole(subagent, place, path.name, "document", session_id)
+        form: Form = "opaque"
+        if within == ("custom-title.json",):
+            form = "document"
+        elif path.name == "calls.jsonl.record":
+            form = "lines"
+        elif within[0] == "tool-results" and path.suffix in _TEXT_SUFFIXES:
+            form = "text"
+        return FileRole(SessionName("claude", session_id), place, "/".join(within), form)
+
+    def place(self, transcript_place: str, side: str) -> str:
+        if _SUBAGENT_FILE.fullmatch(side):
+            return str(PurePath(transcript_place).with_name(side))
+        return f"{transcript_place.removesuffix('.jsonl')}/{side}"
+
+
+SIDE_FILES = ClaudeSideFiles()
+
+
+def _has_geminis_messages(record: Record) -> bool:
+    """Some other agents write Claude Code's ids and links around messages of another shape."""
+    return "parentUuid" in record and ("parts" in as_dict(record.get("message")) or "systemPayload" in record)
+
+
+def _loose_subagent(agent: str, path: PurePath, agent_id: str | None, parent_id: str | None) -> FileRole | None:
+    """Identify a subagent's transcript that lies beside its parent's, as before version 2.1, or has been moved."""
+    if match := _SUBAGENT_FILE.fullmatch(path.name):
+        name = SessionName(agent, match[1], parent_id or "")
+        return FileRole(name, _place(path, len(path.parts) - 1), parent_id=parent_id)
+    if agent_id is None or _SESSION_ID.fullmatch(path.stem):
+        return None
+    return FileRole(SessionName(agent, agent_id, parent_id or ""), parent_id=parent_id)
+
+
+def _place(path: PurePath, depth: int) -> str | None:
+    """Return the path from `projects` down, if the part at `depth` lies directly in a project's folder."""
+    if depth >= 2 and path.parts[depth - 2] == "projects":
+        return "/".join(path.parts[depth - 2 :])
+    return None

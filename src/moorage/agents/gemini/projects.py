@@ -1,0 +1,48 @@
+"""How Gemini CLI names a project: by a hash in each chat, and by a short name for the folder of its chats."""
+
+import re
+from contextlib import suppress
+from itertools import count
+from pathlib import Path, PurePath
+
+from moorage.formats.documents import read_settings
+from moorage.formats.values import Record, as_dict, as_string, file_name
+
+_MARKER = ".project_root"  # in a folder of chats, this file has the project's path
+
+
+def project_hash(project: str) -> str:
+    from hashlib import sha256  # which loads OpenSSL
+
+    return sha256(project.encode(errors="surrogateescape")).hexdigest()
+
+
+def find_project(chats_parent: Path, wanted_hash: object) -> str | None:
+    """Return the path of the project that has this hash, if Gemini CLI's files name it."""
+    known = [_marked_project(chats_parent), *_registry(chats_parent.parent.parent)]
+    return next((project for project in known if project and project_hash(project) == wanted_hash), None)
+
+
+def folder_name(home: Path, project: str) -> str:
+    """Return the short name that Gemini CLI has given this project, or else the one that it would give it."""
+    names, chats = _registry(home), home / "tmp"
+    name = as_string(names.get(project))
+    if name and _marked_project(chats / name) in (None, project):
+        return file_name(name)
+    for marker in chats.glob(f"*/{_MARKER}"):
+        if _marked_project(marker.parent) == project:
+            return marker.parent.name
+    slug = re.sub("[^a-z0-9]+", "-", PurePath(project).name.lower()).strip("-") or "project"
+    candidates = (f"{slug}-{number}" if number else slug for number in count())
+    return next(each for each in candidates if each not in names.values() and _marked_project(chats / each) is None)
+
+
+def _marked_project(folder: Path) -> str | None:
+    with suppress(OSError, ValueError):
+        if (folder / _MARKER).is_file():
+            return (folder / _MARKER).read_text(encoding="utf-8").strip()
+    return None
+
+
+def _registry(home: Path) -> Record:
+    return as_dict(read_settings(home / "projects.json").get("projects"))

@@ -1,0 +1,55 @@
+"""Reading a file that is read whole: a JSON document, a text file, or an agent's settings."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from moorage.core import codec, limits
+from moorage.formats.values import Record, as_dict
+
+_MARKER_WITHIN = 1000  # bytes from the start
+
+
+def read_json(path: Path, marker: bytes, *, is_expected: bool) -> Record:
+    """Parse a JSON document, and raise ValueError if it is damaged.
+
+    Return an empty dict for a file that has no `marker` near its start, unless such a document `is_expected` there.
+    """
+    with _open(path) as file:
+        start = file.read(_MARKER_WITHIN)
+        if not start.strip() or not (is_expected or marker in start):
+            return {}
+        data = start + _read_rest(file, path)
+    try:
+        return as_dict(codec.decode(data.decode("utf-8-sig", errors="replace")))
+    except ValueError:
+        raise ValueError(f"not a whole JSON document ({path.name}); not kept") from None
+
+
+def read_text(path: Path) -> str:
+    with _open(path) as file:
+        return _read_rest(file, path).decode("utf-8-sig", errors="replace")
+
+
+def read_settings(path: Path) -> Record:
+    """Parse a JSON file of an agent's. One that is missing or damaged counts as empty."""
+    with suppress(OSError, ValueError):
+        return read_json(path, b"", is_expected=True)
+    return {}
+
+
+def wal_path(database: Path) -> Path:
+    """Return the path of a SQLite database's write-ahead log."""
+    return Path(f"{os.path.realpath(database)}-wal")
+
+
+def _open(path: Path) -> BinaryIO:
+    # Without O_NONBLOCK, a named pipe in the file's place would hang the sync.
+    return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")
+
+
+def _read_rest(file: BinaryIO, path: Path) -> bytes:
+    if os.fstat(file.fileno()).st_size > limits.DOCUMENT_BYTES:
+        raise ValueError(f"too large a document ({path.name}); not kept")
+    return file.read()

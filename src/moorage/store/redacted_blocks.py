@@ -1,0 +1,24 @@
+"""Read a stored file with its credentials masked, including those that cross the edge of a block."""
+
+from collections.abc import Iterator
+
+from moorage.core import secret_patterns
+from moorage.core.redaction import mask
+from moorage.store.blocks import BLOCK_BYTES, Spans
+
+
+def masked_span(spans: Spans, generation: int, size: int, start: int, length: int) -> bytes:
+    """Of a file of that size. A credential may cross either end of it."""
+    low, high = max(start - secret_patterns.LONGEST, 0), min(start + length + secret_patterns.LONGEST, size)
+    return mask(spans.read(generation, low, high - low))[start - low : start - low + length]
+
+
+def windows(spans: Spans, generation: int, size: int, first: int = 0) -> Iterator[tuple[int, bytes, slice]]:
+    """Each block of a kept file with enough on both sides: where that starts, its bytes, and the block's part."""
+    for start in range(first * BLOCK_BYTES, size, BLOCK_BYTES):
+        low, high = max(start - secret_patterns.LONGEST, 0), min(start + BLOCK_BYTES + secret_patterns.LONGEST, size)
+        yield low, spans.read(generation, low, high - low), slice(start - low, start - low + BLOCK_BYTES)
+
+
+def masked_blocks(spans: Spans, generation: int, size: int, first: int = 0) -> Iterator[bytes]:
+    return (mask(data)[own] for _, data, own in windows(spans, generation, size, first))
