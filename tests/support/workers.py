@@ -43,7 +43,7 @@ def hold_line(pipe, target):
 def fork_within_a_commit(pipe, target):
     """The child lives until the pipe is closed."""
     with moorage.open(target) as store, store._core.database.write() as transaction:
-        transaction.execute("UPDATE sessions SET title = 'uncommitted'")
+        transaction.execute("UPDATE sessions SET former_id = 'uncommitted'")
         if os.fork() == 0:
             pipe.send("forked")
             pipe.poll(None)

@@ -8,16 +8,17 @@ from typing import TypeVar
 
 from xxhash import xxh3_64_hexdigest
 
-from moorage.adapters._editing import Edit
 from moorage.core import limits, times
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.indexes import projects
 from moorage.library import AsyncStore, Store
 from moorage.library.committer import Target
+from moorage.library.editor import SessionEditor
 from moorage.library.session_lock import Hold
 from moorage.library.store import erase_in_turn
 from moorage.store import erasure, forks, library_commits, library_sessions, scrub, tags
-from moorage.store.database import Row, Transaction
+from moorage.store.database import Transaction
+from moorage.store.library_commits import Draft
 from moorage.store.library_sessions import Card, Head
 from moorage.store.payloads import Holdings
 from moorage.store.tags import as_id
@@ -48,17 +49,19 @@ class Shelf:
 
     def find(self, transaction: Transaction, name: Name) -> int | None:
         found = tags.get(transaction, self.label(name))
-        return found[0] if found else None
+        return found.session if found else None
 
     def card(self, transaction: Transaction, name: Name) -> Card | None:
         key = self.find(transaction, name)
         return None if key is None else library_sessions.card(transaction, key)
 
-    def under(self, transaction: Transaction, *start: str) -> list[Row]:
+    def under(self, transaction: Transaction, *start: str) -> list[tags.Tag]:
         """The key of each session whose name starts so, and the body of its label."""
         return tags.under(transaction, self.label(start))
 
-    def change(self, name: Name, work: Callable[[Edit], T], *, at: int | None = None, erases: bool = False) -> T | None:
+    def change(
+        self, name: Name, work: Callable[[SessionEditor], T], *, at: int | None = None, erases: bool = False
+    ) -> T | None:
         """Call `work` on the session's write line. None if there is no such session."""
         while card := last[1] if (last := self._last) and last[0] == name else self._card(name):
             self._last = name, card
@@ -72,7 +75,7 @@ class Shelf:
     def change_or_start(
         self,
         name: Name,
-        work: Callable[[Edit], T],
+        work: Callable[[SessionEditor], T],
         *,
         user: str | None = None,
         at: int | None = None,
@@ -97,8 +100,9 @@ class Shelf:
                 else:
                     key = self._start(transaction, name, self.user or user, now)
                 tags.put(transaction, key, {self.label(name): label})
-                result = work(edit := Edit(transaction, library_sessions.load(transaction, key, lock=True), now))
-                edit.finish()
+                edit = SessionEditor(Draft.of(transaction, library_sessions.load(transaction, key, lock=True), now))
+                result = work(edit)
+                edit.draft.finish()
             self.core.ring()
             return result
 
@@ -122,7 +126,7 @@ class Shelf:
     def _card(self, name: Name) -> Card | None:
         return self.core.read(lambda transaction: self.card(transaction, name))
 
-    def _edit(self, hold: Hold, target: Target, work: Callable[[Edit], T], at: int | None, erases: bool) -> T:
+    def _edit(self, hold: Hold, target: Target, work: Callable[[SessionEditor], T], at: int | None, erases: bool) -> T:
         core, line = self.core, target.claim(hold)
         with core.database.write() as transaction:
             if erases:
@@ -134,8 +138,9 @@ class Shelf:
             if self._has_moved_on(transaction, head):
                 raise _Gone
             library_commits.check_lease(head, None, lambda: core.lease_now(transaction))
-            result = work(edit := Edit(transaction, head, _plausible(at) or core.now()))
-            edit.finish()
+            edit = SessionEditor(Draft.of(transaction, head, _plausible(at) or core.now()))
+            result = work(edit)
+            edit.draft.finish()
         core.ring()
         return result
 

@@ -7,7 +7,7 @@ from moorage.core.errors import InvalidInput
 from moorage.library.aio import AsyncStore
 from moorage.library.store import Store
 from moorage.store import tags
-from moorage.store.database import Row, Transaction
+from moorage.store.database import Transaction
 
 _SDK = "langgraph"
 
@@ -30,14 +30,14 @@ class ThreadShelf(Shelf):
     def find(self, transaction: Transaction, name: Name) -> int | None:
         """With no user named, find the thread that is nobody's, or else the only one."""
         found = self.tagged(transaction, tags.SESSION, *name)
-        found = [row for row in found if row[2] == self.owner][:1] or found
+        found = [row for row in found if row.user == self.owner][:1] or found
         if len(found) > 1:
             hint = "Put a user_id in the config, or use MoorageSaver(store, user=…)."
             raise InvalidInput(f"{len(found)} users have a thread {name[0]!r:.60}", hint=hint)
-        return found[0][0] if found else None
+        return found[0].session if found else None
 
-    def tagged(self, transaction: Transaction, *start: str) -> list[Row]:
+    def tagged(self, transaction: Transaction, *start: str) -> list[tags.Tag]:
         """Return the session, body and user of each tag that starts so."""
         spaces = [self.user or ""] + ([""] if self.user else [self.owner] if self.owner else [])
         rows = [row for space in spaces for row in tags.owned_under(transaction, tags.name(_SDK, space, *start))]
-        return [row for row in rows if self.owner in (None, row[2])]
+        return [row for row in rows if self.owner in (None, row.user)]

@@ -12,12 +12,12 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from msgspec import msgpack
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
-from moorage.adapters._editing import Edit, reply
 from moorage.core import codec
 from moorage.core.errors import InvalidInput
 from moorage.core.model import SERIALISED, Reply
-from moorage.formats.usage import billed, is_unique, tier_variant
+from moorage.formats.usage import billed, is_unique, sdk_reply, tier_variant
 from moorage.formats.values import digest
+from moorage.library.editor import SessionEditor
 from moorage.store import ledger, library_writes, payloads, tree
 
 _CLASSES: dict[str, type[BaseMessage]] = {
@@ -76,7 +76,7 @@ def entry_ids(serde: SerializerProtocol, said: Sequence[Any]) -> list[str]:
     return ids
 
 
-def enter(edit: Edit, serde: SerializerProtocol, message: Any, entry_id: str) -> tuple[int, Any]:
+def enter(edit: SessionEditor, serde: SerializerProtocol, message: Any, entry_id: str) -> tuple[int, Any]:
     """Returns its seq and payload. An edited message is another entry, and is not billed again."""
     usage = None
     if isinstance(message, AIMessage):
@@ -85,18 +85,20 @@ def enter(edit: Edit, serde: SerializerProtocol, message: Any, entry_id: str) ->
     return edit.append(payload, id=entry_id, usage=usage), payload
 
 
-def bill_alone(edit: Edit, message: AIMessage) -> None:
+def bill_alone(edit: SessionEditor, message: AIMessage) -> None:
     """Bill a reply that a channel holds outside a list, which is no entry."""
     if (usage := _unbilled(edit, message)) and usage.universal:
         edit.write(library_writes.Bill(usage))
 
 
-def _unbilled(edit: Edit, message: AIMessage) -> Reply | None:
+def _unbilled(edit: SessionEditor, message: AIMessage) -> Reply | None:
     """Return its tokens, unless a thread was billed for them already: a program can carry a message to another."""
     if message.id and tree.has_id_starting(edit.transaction, edit.head.key, _hash_of_id(message.id)):
         return None
     about = message.response_metadata
-    usage = reply(message.usage_metadata, about.get("model_name") or about.get("model"), about.get("model_provider"))
+    usage = sdk_reply(
+        message.usage_metadata, about.get("model_name") or about.get("model"), about.get("model_provider")
+    )
     if usage is None:
         return None
     # LangChain's own counts leave out what only the provider's usage says.

@@ -10,8 +10,8 @@ from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
 from moorage.adapters import _graph_messages as messages
-from moorage.adapters._editing import Edit, value
 from moorage.adapters._graph_values import Freezer, Frozen, Thawer
+from moorage.library.editor import SessionEditor, stored_value
 from moorage.store import entries, entry_erasure, payloads, state
 from moorage.store.database import Transaction
 
@@ -92,7 +92,7 @@ def find(transaction: Transaction, session: int, namespace: str, checkpoint_id: 
     name = _name(_CHECKPOINTS, namespace, checkpoint_id or "")
     if not checkpoint_id:
         name = (state.last_name(transaction, session, name.encode()) or b"").decode()
-    plain = value(transaction, session, name)
+    plain = stored_value(transaction, session, name)
     return plain and msgspec.convert(plain, Saved)
 
 
@@ -120,13 +120,13 @@ def runs(transaction: Transaction, session: int) -> list[str | None]:
     return [*(saved.run_id for saved in everything(transaction, session)), *(each.run_id for each in written)]
 
 
-def prune(edit: Edit) -> None:
+def prune(edit: SessionEditor) -> None:
     kept = everything(edit.transaction, edit.head.key)
     if len(staying := _latest_with_ancestry(kept)) < len(kept):
         _erase_all_but(edit, staying)
 
 
-def erase_runs(edit: Edit, going: Collection[str]) -> None:
+def erase_runs(edit: SessionEditor, going: Collection[str]) -> None:
     for name, written in _writes(edit.transaction, edit.head.key, _WRITES).items():
         if len(staying := [each for each in written if each.run_id not in going]) < len(written):
             edit.set(name, _plain(staying) or None)
@@ -155,7 +155,7 @@ def _latest_with_ancestry(kept: Sequence[Saved]) -> list[Saved]:
     return needed
 
 
-def _erase_all_but(edit: Edit, staying: Collection[Saved]) -> None:
+def _erase_all_but(edit: SessionEditor, staying: Collection[Saved]) -> None:
     """The other checkpoints go with their writes, and so does each message that only they held."""
     transaction, session = edit.transaction, edit.head.key
     stay = {_name("", each.namespace, each.id) for each in staying}
@@ -170,10 +170,10 @@ def _erase_all_but(edit: Edit, staying: Collection[Saved]) -> None:
     for written in _writes(transaction, session, _WRITES).values():
         needed.update(seq for each in written for seq in each.value.seqs())
     unneeded = [row.seq for row in entries.with_bodies(transaction, session) if row.seq not in needed]
-    entry_erasure.excise(transaction, edit.head, unneeded, edit.draft.pending.holdings(), edit.draft.at)
+    entry_erasure.excise(transaction, edit.head, unneeded, edit.draft.pending.holdings())
 
 
-def _enter_deltas(edit: Edit, freezer: Freezer, tasks: dict[str, list[Written]], deltas: list[str]) -> None:
+def _enter_deltas(edit: SessionEditor, freezer: Freezer, tasks: dict[str, list[Written]], deltas: list[str]) -> None:
     """A delta channel's messages are in no checkpoint, but in the writes that led to it."""
     added = [each for each in _in_order(tasks) if each.channel in deltas]
     thawer = Thawer(edit.transaction, edit.head.key, freezer.serde, [each.value for each in added])
@@ -192,7 +192,7 @@ def _keep(freezer: Freezer, name: str, record: Saved | list[Written]) -> None:
     freezer.memory.written.append((name, b"".join(pieces)))
 
 
-def _point_at(edit: Edit, name: str, texts: dict[int, bytes]) -> None:
+def _point_at(edit: SessionEditor, name: str, texts: dict[int, bytes]) -> None:
     if plain := edit.get(name):
         record: Any = msgspec.convert(plain, Saved if name.startswith(_CHECKPOINTS) else list[Written])
         if sum(frozen.point_at(texts) for frozen in _values(record)):
@@ -222,8 +222,8 @@ def _in_order(tasks: dict[str, list[Written]]) -> list[Written]:
 
 def _scan(transaction: Transaction, session: int, start: str) -> Iterator[tuple[str, Any]]:
     decode = payloads.decoder(transaction)
-    for name, _, body in state.scan(transaction, session, "value", start.encode(), b"", _ALL):
-        yield name.decode(), decode(body)
+    for row in state.scan(transaction, session, "value", start.encode(), b"", _ALL):
+        yield row.name.decode(), decode(row.body)
 
 
 def _name(kind: str, namespace: str, checkpoint_id: str) -> str:

@@ -10,8 +10,8 @@ from langgraph.checkpoint.serde.types import SendProtocol, _DeltaSnapshot
 from msgspec import Struct
 
 from moorage.adapters import _graph_messages as messages
-from moorage.adapters._editing import Edit
 from moorage.core.errors import StorageError
+from moorage.library.editor import SessionEditor
 from moorage.store import entries, payloads, tree
 from moorage.store.database import Transaction
 
@@ -42,7 +42,7 @@ class Frozen(Struct, array_like=True):
 
 
 class Freezer:
-    def __init__(self, edit: Edit, serde: SerializerProtocol, memory: messages.Memory) -> None:
+    def __init__(self, edit: SessionEditor, serde: SerializerProtocol, memory: messages.Memory) -> None:
         self.edit, self.serde, self.memory = edit, serde, memory
         self.entered: list[tuple[int, Any]] = []  # seq and payload
         self.alone: list[AIMessage] = []  # replies that are in no list

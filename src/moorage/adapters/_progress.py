@@ -13,7 +13,7 @@ class Progress:
 
     def read(self, transaction: Transaction) -> int:
         found = tags.get(transaction, self._tag)
-        return int(found[1]) if found else 0
+        return int(found.body) if found else 0
 
     def write(self, transaction: Transaction, done: int) -> None:
         tags.put(transaction, library_sessions.internal(transaction, "(progress)", ""), {self._tag: b"%d" % done})

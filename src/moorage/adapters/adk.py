@@ -11,11 +11,13 @@ from weakref import WeakValueDictionary
 from msgspec import msgpack
 
 from moorage.adapters._directory import Name, Shelf
-from moorage.adapters._editing import Edit, reply, value
 from moorage.adapters._extras import needing
+from moorage.formats.usage import sdk_reply
 from moorage.library import AsyncStore, Store, threads
+from moorage.library.editor import SessionEditor, stored_value
 from moorage.store import library_sessions, payloads, tags, tree
 from moorage.store.database import Transaction
+from moorage.store.library_commits import Draft
 from moorage.store.library_sessions import Head
 
 with needing("adk"):
@@ -49,7 +51,7 @@ class MoorageSessionService(BaseSessionService):
     ) -> Session:
         name, now = (app_name, user_id, (session_id or "").strip() or uuid.new_uuid()), clock.get_time()
 
-        def create(edit: Edit) -> None:
+        def create(edit: SessionEditor) -> None:
             if self._label(edit.transaction, name):
                 raise AlreadyExistsError(f"Session with id {name[2]} already exists.")
             self._commit(edit, name, state or {}, now)
@@ -76,7 +78,7 @@ class MoorageSessionService(BaseSessionService):
     async def list_sessions(self, *, app_name: str, user_id: str | None = None) -> ListSessionsResponse:
         def listed(transaction: Transaction) -> list[Session]:
             labels = self._shelf.under(transaction, app_name, *([] if user_id is None else [user_id]))
-            found = [self._described(transaction, *label)[0] for label in labels]
+            found = [self._described(transaction, label.session, label.body)[0] for label in labels]
             return sorted(found, key=lambda each: (each.last_update_time, each.user_id, each.id))
 
         return ListSessionsResponse(sessions=await asyncio.to_thread(self._shelf.core.read, listed))
@@ -109,7 +111,7 @@ class MoorageSessionService(BaseSessionService):
                 session.last_update_time = event.timestamp
             session._storage_update_marker = done[1]
 
-    def _add(self, edit: Edit, session: Session, events: list[Event]) -> tuple[list[Event], str | None]:
+    def _add(self, edit: SessionEditor, session: Session, events: list[Event]) -> tuple[list[Event], str | None]:
         """Those that were new, and the session's marker after them."""
         new = {}
         for event in events:
@@ -126,14 +128,14 @@ class MoorageSessionService(BaseSessionService):
         for digest, (event, plain) in new.items():
             said = plain.pop("content", None)
             payload = {"event": plain} if said is None else {**said, "event": plain, "said": True}
-            usage = reply(event.usage_metadata, event.model_version or self._model)
+            usage = sdk_reply(event.usage_metadata, event.model_version or self._model)
             edit.append(payload, id=digest, usage=usage, kind="message" if said and said.get("parts") else _SILENT)
             delta |= event.actions.state_delta
         added = [event for event, _ in new.values()]
         self._commit(edit, (session.app_name, session.user_id, session.id), delta, added[-1].timestamp)
         return added, _marker(edit.head)
 
-    def _commit(self, edit: Edit, name: Name, delta: dict[str, Any], now: float) -> None:
+    def _commit(self, edit: SessionEditor, name: Name, delta: dict[str, Any], now: float) -> None:
         transaction, split = edit.transaction, extract_json_safe_state_delta(delta)
         tags.put(transaction, edit.head.key, {self._shelf.label(name): msgpack.encode([*name, now])})
         for scope, whose in (("session", ()), ("app", name[:1]), ("user", name[:2])):
@@ -144,7 +146,9 @@ class MoorageSessionService(BaseSessionService):
                     else None
                 )
                 own = (
-                    Edit(transaction, library_sessions.load(transaction, row, lock=True), 0, edit.draft.pending)
+                    SessionEditor(
+                        Draft.of(transaction, library_sessions.load(transaction, row, lock=True), 0, edit.draft.pending)
+                    )
                     if row
                     else edit
                 )
@@ -152,11 +156,11 @@ class MoorageSessionService(BaseSessionService):
 
     def _label(self, transaction: Transaction, name: Name) -> tuple[int, bytes] | None:
         label = tags.get(transaction, self._shelf.label(name))
-        return (label[0], label[1]) if label and label[1] else None
+        return (label.session, label.body) if label and label.body else None
 
     def _described(self, transaction: Transaction, key: int, label: bytes) -> tuple[Session, Head]:
         (app, user, session_id, updated), head = msgpack.decode(label), library_sessions.load(transaction, key)
-        state = value(transaction, key, _STATE) or {}
+        state = stored_value(transaction, key, _STATE) or {}
         for prefix, whose in ((State.APP_PREFIX, (app,)), (State.USER_PREFIX, (app, user))):
             state |= {prefix + name: each for name, each in self._shared(transaction, *whose).items()}
         session = Session(id=session_id, app_name=app, user_id=user, state=state, last_update_time=updated)
@@ -165,14 +169,14 @@ class MoorageSessionService(BaseSessionService):
 
     def _shared(self, transaction: Transaction, *whose: str) -> dict[str, Any]:
         row = library_sessions.find_internal(transaction, library_sessions.ADK_STATE, self._shelf.tag("state", *whose))
-        return (value(transaction, row, _STATE) if row else None) or {}
+        return (stored_value(transaction, row, _STATE) if row else None) or {}
 
 
 def _marker(head: Head) -> str:
     return f"{head.key}.{head.last_entry}"
 
 
-def _is_stale(edit: Edit, session: Session) -> bool:
+def _is_stale(edit: SessionEditor, session: Session) -> bool:
     if session._storage_update_marker is not None:
         return session._storage_update_marker != _marker(edit.head)
     # One that came by another way, such as JSON, is judged by its last event.
@@ -190,5 +194,5 @@ def _newest(transaction: Transaction, head: Head, expected: int | None) -> Itera
     for row in tree.scan(
         transaction, head.key, path, tree.BRIEF, kinds=["message", _SILENT], expected=expected or 2**62
     ):
-        plain = (said := decode(row[3])).pop("event")
+        plain = (said := decode(row.body)).pop("event")
         yield Event.model_validate_json(json.dumps(plain | {"content": said} if said.pop("said", None) else plain))

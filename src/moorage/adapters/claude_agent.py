@@ -70,7 +70,7 @@ class MoorageSessionStore(SessionStore):
 
     async def _labels(self, *start: str) -> list[Any]:
         rows = await self._reading(lambda transaction: self._shelf.under(transaction, *start))
-        return [json.loads(body) for _, body in sorted(rows) if body]
+        return [json.loads(tag.body) for tag in sorted(rows) if tag.body]
 
     def _append(self, transaction: Transaction, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         transaction.lock("import")
@@ -86,8 +86,8 @@ class MoorageSessionStore(SessionStore):
         mirror.add(transaction, role, b"".join(map(_line, new)))
         label: object = subpath
         if not subpath:
-            stored = (tags.get(transaction, self._shelf.label(_name(key))) or (0, None))[1]
-            summary = label = fold_session_summary(stored and json.loads(stored), key, new)
+            tag = tags.get(transaction, self._shelf.label(_name(key)))
+            summary = label = fold_session_summary(json.loads(tag.body) if tag and tag.body else None, key, new)
             summary["mtime"] = max(times.now(), summary["mtime"] + 1)
         tags.put(transaction, session, {self._shelf.label(_name(key)): json.dumps(label).encode()})
 

@@ -11,7 +11,6 @@ from functools import lru_cache, partial
 from itertools import groupby, islice
 from typing import Any
 
-from moorage.adapters._editing import Edit
 from moorage.adapters._extras import needing
 from moorage.adapters._graph_directory import ThreadShelf
 from moorage.adapters._progress import Progress
@@ -19,6 +18,7 @@ from moorage.adapters._sdk_database import snapshot
 from moorage.core import times
 from moorage.core.errors import AlreadyExists, InvalidInput
 from moorage.library import AsyncStore, Store
+from moorage.library.editor import SessionEditor
 from moorage.store import library_sessions, scrub, tags
 from moorage.store.database import Transaction
 
@@ -78,13 +78,13 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
             labels = shelf.tagged(transaction, tags.SESSION, *thread_ids)
             if thread_ids:
                 wanted = shelf.find(transaction, (thread_ids[0],))
-                labels = [label for label in labels if label[0] == wanted]
+                labels = [label for label in labels if label.session == wanted]
             named = [
-                (saved.id, json.loads(label), saved.namespace, owner or "")
-                for key, label, owner in labels
-                for saved in threads.everything(transaction, key, namespace)
+                (saved.id, json.loads(label.body), saved.namespace, label.user or "")
+                for label in labels
+                for saved in threads.everything(transaction, label.session, namespace)
                 if saved.id == (only or saved.id) and (not below or saved.id < below)
-                if not filter or _matches(threads.metadata(transaction, key, self.serde, saved), filter)
+                if not filter or _matches(threads.metadata(transaction, label.session, self.serde, saved), filter)
             ]
         found = (
             self._get(thread, space, checkpoint, _user(config) if config and thread_ids else owner)
@@ -112,7 +112,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         numbered = [(WRITES_IDX_MAP.get(channel, at), channel, value) for at, (channel, value) in enumerate(writes)]
         run_id = threads.run_of(get_checkpoint_metadata(config, {}))
 
-        def write(edit: Edit) -> None:
+        def write(edit: SessionEditor) -> None:
             threads.put_writes(self._freezer(edit), *place, numbered, task_id, task_path, run_id)
             self._tag_runs(edit, [run_id])
 
@@ -125,12 +125,12 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         going = set(map(str, run_ids))
         with self._shelf.core, self._shelf.core.database.read() as transaction:
-            keys = {row[0] for run in going for row in self._shelf.tagged(transaction, "run", run)}
+            keys = {row.session for run in going for row in self._shelf.tagged(transaction, "run", run)}
             labels = self._shelf.tagged(transaction, tags.SESSION) if keys else []
         erase = partial(threads.erase_runs, going=going)
-        for key, label, owner in labels:
-            if key in keys:
-                self._shelf_of(owner).change((json.loads(label),), erase, erases=True)
+        for label in labels:
+            if label.session in keys:
+                self._shelf_of(label.user).change((json.loads(label.body),), erase, erases=True)
         self._shelf.scrub()
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
@@ -157,7 +157,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
             forked.append(key)
             return key, library_sessions.load(transaction, key, lock=True).tip
 
-        def finish(edit: Edit) -> None:
+        def finish(edit: SessionEditor) -> None:
             if not forked:
                 raise AlreadyExists(f"there is a thread {target[0]!r} already", hint="Copy to a new one.")
             self._tag_runs(edit, threads.runs(edit.transaction, edit.head.key))
@@ -233,7 +233,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     def _with_subgraph(self, transaction: Transaction, thread: str, namespace: str) -> tuple[int | None, str | None]:
         """LangGraph asks for a subgraph's state without the user. Its namespace holds a task's id, which tells."""
         found = self._shelf.tagged(transaction, tags.SESSION, thread)
-        holders = [(key, owner) for key, _, owner in found if threads.find(transaction, key, namespace, None)]
+        holders = [(tag.session, tag.user) for tag in found if threads.find(transaction, tag.session, namespace, None)]
         if len(holders) > 1:  # a subgraph with a checkpointer of its own has no task's id there
             return self._shelf.find(transaction, (thread,)), None
         return holders[0] if holders else (None, None)
@@ -243,20 +243,25 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         place = {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
         return {"configurable": place | {"user_id": user} if user and not self._shelf.user else place}
 
-    def _change(self, config: RunnableConfig, work: Callable[[Edit], None], at: int | None = None) -> None:
+    def _change(self, config: RunnableConfig, work: Callable[[SessionEditor], None], at: int | None = None) -> None:
         thread, shelf = _thread(config), self._shelf_of(_user(config))
         shelf.change_or_start((thread,), work, user=shelf.owner, at=at, label=json.dumps(thread).encode())
 
     def _put(
-        self, edit: Edit, namespace: str, parent_id: str | None, checkpoint: Checkpoint, metadata: CheckpointMetadata
+        self,
+        edit: SessionEditor,
+        namespace: str,
+        parent_id: str | None,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
     ) -> None:
         threads.put(self._freezer(edit), namespace, parent_id, checkpoint, metadata)
         self._tag_runs(edit, [threads.run_of(metadata)])
 
-    def _freezer(self, edit: Edit) -> Freezer:
+    def _freezer(self, edit: SessionEditor) -> Freezer:
         return Freezer(edit, self.serde, self._memories(edit.head.key, scrub.serial(edit.transaction)))
 
-    def _tag_runs(self, edit: Edit, run_ids: Sequence[str | None]) -> None:
+    def _tag_runs(self, edit: SessionEditor, run_ids: Sequence[str | None]) -> None:
         tags.put(edit.transaction, edit.head.key, {self._shelf.tag("run", run): None for run in run_ids if run})
 
     def _copy(self, source: sqlite3.Connection, thread: str, namespace: str, checkpoint_id: str) -> bool:
@@ -267,7 +272,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         checkpoint, metadata = self.serde.loads_typed((form, data)), json.loads(about or "{}")
         progress, at, were_new = Progress(self._shelf, *place), times.from_record(checkpoint.get("ts")), []
 
-        def copy(edit: Edit) -> None:
+        def copy(edit: SessionEditor) -> None:
             progress.write(edit.transaction, 1)
             if not threads.find(edit.transaction, edit.head.key, namespace, checkpoint_id):
                 were_new.append(True)
@@ -292,7 +297,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         place = _namespace(config), config["configurable"]["checkpoint_id"]
         progress = Progress(self._shelf, _thread(config), *place, task, [(row["idx"], row["value"]) for row in rows])
 
-        def copy(edit: Edit) -> None:
+        def copy(edit: SessionEditor) -> None:
             progress.write(edit.transaction, 1)
             if threads.find(edit.transaction, edit.head.key, *place):
                 numbered = [(r["idx"], r["channel"], self.serde.loads_typed((r["type"], r["value"]))) for r in rows]

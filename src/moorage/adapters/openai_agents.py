@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from moorage.adapters._directory import Name, Shelf
-from moorage.adapters._editing import Edit, reply
 from moorage.adapters._extras import needing
 from moorage.adapters._progress import Progress
 from moorage.adapters._sdk_database import snapshot
 from moorage.core import times
+from moorage.formats.usage import sdk_reply
 from moorage.formats.values import as_dict
 from moorage.library import AsyncStore, Store
+from moorage.library.editor import SessionEditor
 from moorage.store import library_sessions, library_writes, payloads, tags, tree
 from moorage.store.database import Row, Transaction
 from moorage.store.library_sessions import Card, Head
@@ -106,7 +107,7 @@ class MoorageSession(SessionABC):
 
         requests = list(wrapper.usage.request_usage_entries) if wrapper else []
 
-        def add(edit: Edit) -> list[RequestUsage]:
+        def add(edit: SessionEditor) -> list[RequestUsage]:
             for item in plain:
                 edit.append(item)
             return self._bill(edit, requests, self._passed.get(wrapper), plain) if wrapper else []
@@ -121,15 +122,15 @@ class MoorageSession(SessionABC):
             await _settled(commit)
 
     async def pop_item(self, *, wrapper: _Run = None) -> TResponseInputItem | None:
-        def pop(edit: Edit) -> TResponseInputItem | None:
+        def pop(edit: SessionEditor) -> TResponseInputItem | None:
             rows, decode = _newest(edit.transaction, edit.head, 2), payloads.decoder(edit.transaction)
             if (row := next(rows, None)) is None:
                 return None
-            seq, kind, _, body, _, parent_id, _ = row
+            seq, kind, body, parent_id = row.seq, row.kind, row.body, row.parent_id
             summary = _summary_after(edit.transaction, edit.head, seq)
             edit.move_tip(None if kind == "compaction" else parent_id)
             if summary:
-                edit.add_summary(decode(summary[3]), summary[2])
+                edit.add_summary(decode(summary.body), summary.covers)
             item: TResponseInputItem = decode(body)
             return item
 
@@ -155,10 +156,10 @@ class MoorageSession(SessionABC):
             _newest(transaction, library_sessions.load(transaction, card.key), most),
             payloads.decoder(transaction),
         )
-        return [decode(row[3]) for row in islice(rows, most)][::-1]
+        return [decode(row.body) for row in islice(rows, most)][::-1]
 
     def _bill(
-        self, edit: Edit, requests: list[RequestUsage], passed: int | None, items: list[Any]
+        self, edit: SessionEditor, requests: list[RequestUsage], passed: int | None, items: list[Any]
     ) -> list[RequestUsage]:
         """A run that was resumed from a saved state brings back requests that were billed before it was saved."""
         counts, runs = [[each.input_tokens, each.output_tokens] for each in requests], edit.get(_BILLED) or []
@@ -167,7 +168,7 @@ class MoorageSession(SessionABC):
         new = [request for request in requests[passed:] if not hasattr(request, _IS_BILLED)]
         named = (as_dict(as_dict(item).get("provider_data")).get("model") for item in items)
         model = next(filter(None, named), self._model)
-        for usage in filter(None, (reply(request, model) for request in new)):
+        for usage in filter(None, (sdk_reply(request, model) for request in new)):
             edit.write(library_writes.Bill(usage))
         if len(requests) > passed:
             edit.set(_BILLED, [*(each for each in runs if each != counts[:passed]), counts][-_RUNS_REMEMBERED:])
@@ -182,7 +183,7 @@ def copy_from_sqlite(
     quoted = table.replace('"', '""')
     sql = f'SELECT session_id, id, message_data, created_at FROM "{quoted}" ORDER BY session_id, id'
     with snapshot(path, shelf, "an SQLiteSession") as source:
-        for session_id, group in groupby(source.execute(sql), key=lambda row: row[0]):
+        for session_id, group in groupby(source.execute(sql), key=lambda row: row.seq):
             rows = list(group)
             progress = Progress(shelf, rows[0])  # not by the file's path, which another file can take
             if rows[-1][1] > shelf.core.read(progress.read):
@@ -191,7 +192,7 @@ def copy_from_sqlite(
     return added
 
 
-def _copy(progress: Progress, rows: list[Row], edit: Edit) -> int:
+def _copy(progress: Progress, rows: list[Row], edit: SessionEditor) -> int:
     done, added = progress.read(edit.transaction), 0
     for _, number, data, written in rows:
         if number > done and (item := _item(data)) is not None:
@@ -210,14 +211,13 @@ def _item(data: Any) -> Any:
         return None
 
 
-def _newest(transaction: Transaction, head: Head, expected: int) -> Iterator[Row]:
+def _newest(transaction: Transaction, head: Head, expected: int) -> Iterator[tree.TreeEntry]:
     """Yield the messages from the tip back. The latest summary comes last, in the place of those that it covers."""
     summary = None
     for row in _scan(transaction, head, expected):
-        seq, kind, *_ = row
-        if summary and seq <= summary[2]:
+        if summary and row.seq <= summary.covers:
             break
-        if kind == "message":
+        if row.kind == "message":
             yield row
         else:
             summary = summary or row
@@ -225,12 +225,12 @@ def _newest(transaction: Transaction, head: Head, expected: int) -> Iterator[Row
         yield summary
 
 
-def _summary_after(transaction: Transaction, head: Head, seq: int) -> Row | None:
-    later = takewhile(lambda row: row[0] > seq, _scan(transaction, head, 2))
-    return next((row for row in later if row[1] == "compaction"), None)
+def _summary_after(transaction: Transaction, head: Head, seq: int) -> tree.TreeEntry | None:
+    later = takewhile(lambda row: row.seq > seq, _scan(transaction, head, 2))
+    return next((row for row in later if row.kind == "compaction"), None)
 
 
-def _scan(transaction: Transaction, head: Head, expected: int) -> Iterator[Row]:
+def _scan(transaction: Transaction, head: Head, expected: int) -> Iterator[tree.TreeEntry]:
     path = tree.runs(transaction, head, head.tip)
     return tree.scan(transaction, head.key, path, tree.WHOLE, kinds=["message", "compaction"], expected=expected)
 

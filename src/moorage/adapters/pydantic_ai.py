@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 from msgspec import msgpack
 
 from moorage.adapters._directory import Shelf
-from moorage.adapters._editing import Edit, reply
 from moorage.adapters._extras import needing
 from moorage.adapters._progress import Progress
 from moorage.core.model import Reply
 from moorage.formats import values
+from moorage.formats.usage import sdk_reply
 from moorage.library import AsyncStore, Store, arguments
+from moorage.library.editor import SessionEditor
 from moorage.store import library_sessions, library_writes, payloads, tags, tree
 from moorage.store.database import Transaction
 
@@ -46,7 +47,7 @@ class MoorageConversationStore(ConversationStore):
 
     async def read_records(self, *, scope: str | None = None, limit: int | None = None) -> Sequence[ConversationRecord]:
         def newest(transaction: Transaction) -> list[ConversationRecord]:
-            labels = [msgpack.decode(body) for _, body in sorted(self._shelf.under(transaction))]
+            labels = [msgpack.decode(tag.body) for tag in sorted(self._shelf.under(transaction))]
             wanted = [label for label in labels if scope in (None, label[0])]
             wanted.sort(key=lambda label: label[1], reverse=True)
             return [_RECORD.validate_json(label[2]) for label in wanted[:limit]]
@@ -64,7 +65,7 @@ class MoorageConversationStore(ConversationStore):
         dumped = ModelMessagesTypeAdapter.dump_python([entry.message for entry in new_entries], mode="json")
         base = new_entries[0].parent_id if new_entries else record.head_id
 
-        def write(edit: Edit) -> None:
+        def write(edit: SessionEditor) -> None:
             stored = self._record(edit.transaction, name)
             if (stored and stored.revision) != expected_revision:
                 raise ConversationConflict(name)
@@ -94,7 +95,7 @@ class MoorageConversationStore(ConversationStore):
         expected_revision: str,
         expected: ConversationDetails | None = None,
     ) -> ConversationRecord:
-        def write(edit: Edit) -> ConversationRecord:
+        def write(edit: SessionEditor) -> ConversationRecord:
             stored = self._expected(edit.transaction, conversation_id, expected_revision)
             if any(getattr(stored, field) != value for field, value in (expected or {}).items()):
                 raise ConversationConflict(conversation_id)
@@ -126,9 +127,9 @@ class MoorageConversationStore(ConversationStore):
             path = tree.runs(transaction, library_sessions.load(transaction, found[0]), found[1])
             scan = tree.scan(transaction, found[0], path, tree.WHOLE, kinds=["message"], expected=limit or 2**62)
             rows, decode = list(islice(scan, limit))[::-1], payloads.decoder(transaction)
-            said = ModelMessagesTypeAdapter.validate_python([decode(row[3]) for row in rows])
+            said = ModelMessagesTypeAdapter.validate_python([decode(row.body) for row in rows])
             return [
-                ConversationEntry(id=row[4], parent_id=row[5], message=each)
+                ConversationEntry(id=row.id, parent_id=row.parent_id, message=each)
                 for row, each in zip(rows, said, strict=True)
             ]
 
@@ -139,14 +140,14 @@ class MoorageConversationStore(ConversationStore):
 
     def _record(self, transaction: Transaction, name: str) -> ConversationRecord | None:
         label = tags.get(transaction, self._shelf.label((name,)))
-        return _RECORD.validate_json(msgpack.decode(label[1])[2]) if label and label[1] else None
+        return _RECORD.validate_json(msgpack.decode(label.body)[2]) if label and label.body else None
 
     def _expected(self, transaction: Transaction, name: str, revision: str) -> ConversationRecord:
         if (stored := self._record(transaction, name)) is None or stored.revision != revision:
             raise ConversationConflict(name)
         return stored
 
-    def _keep(self, edit: Edit, record: ConversationRecord) -> None:
+    def _keep(self, edit: SessionEditor, record: ConversationRecord) -> None:
         label: list[Any] = [record.scope, record.updated_at.timestamp(), _RECORD.dump_json(record)]
         tags.put(edit.transaction, edit.head.key, {self._shelf.label((record.conversation_id,)): msgpack.encode(label)})
         if (title := values.title(record.title)) and title != library_sessions.card(
@@ -154,17 +155,17 @@ class MoorageConversationStore(ConversationStore):
         ).title:
             edit.write(library_writes.Describe({"user_title": title}))
 
-    def _unbilled(self, edit: Edit, said: ModelResponse) -> Reply | None:
+    def _unbilled(self, edit: SessionEditor, said: ModelResponse) -> Reply | None:
         """A history that is saved with an edit has each later reply in a new entry."""
         about = said.timestamp.timestamp(), said.provider_response_id, said.usage.input_tokens, said.usage.output_tokens
         if (billed := Progress(self._shelf, about)).read(edit.transaction):
             return None
         billed.write(edit.transaction, 1)
-        return reply(said.usage, said.model_name, said.provider_name)
+        return sdk_reply(said.usage, said.model_name, said.provider_name)
 
     def _locate(self, transaction: Transaction, entry_id: str, likely: str | None = None) -> tuple[int, int] | None:
         """A session that has the entry, and its seq there."""
-        holders = [key for key, _ in tags.under(transaction, self._shelf.tag("entry", entry_id))]
+        holders = [tag.session for tag in tags.under(transaction, self._shelf.tag("entry", entry_id))]
         if not holders:
             return None
         named = None if likely is None else self._shelf.find(transaction, (likely,))
@@ -172,7 +173,7 @@ class MoorageConversationStore(ConversationStore):
         return key, tree.seq_of(transaction, library_sessions.load(transaction, key), entry_id)
 
 
-def _move_tip(edit: Edit, to: str | None, name: str) -> None:
+def _move_tip(edit: SessionEditor, to: str | None, name: str) -> None:
     if to is not None and not tree.with_ids(edit.transaction, edit.head, [to], "e.seq"):
         raise ConversationConflict(name)
     edit.move_tip(to)

@@ -31,7 +31,7 @@ def prices(context: click.Context, as_json: bool) -> None:
     chosen = common.settings()
     book = PriceBook(chosen)
     with common.opened(chosen) as database, database.read() as transaction:
-        schedules = book.schedules(each for each in ledger.tariffs(transaction).values() if each[2] != STATED)
+        schedules = book.schedules(each for each in ledger.price_keys(transaction).values() if each.variant != STATED)
         unpriced = report(transaction, book, "model", Filters()).unpriced
     rates = {(model, variant, schedule.at(times.now(), 0)) for (model, _, variant), schedule in schedules.items()}
     listed = [

@@ -10,7 +10,7 @@ from moorage.core.errors import InvalidInput, NotFound, StorageError
 from moorage.core.text import count, one_line
 from moorage.services.push import push as pushing
 from moorage.services.push import targets
-from moorage.store import erasure
+from moorage.store import erased_totals
 from moorage.store import push_source as remembered
 from moorage.store.database import Database
 from moorage.store.push_source import Projects
@@ -61,7 +61,7 @@ def _projects(local: Database, chosen: Config, url: str, typed: list[str]) -> Pr
         return settings.chosen
     with local.read() as transaction:
         found, earlier = pushing.chosen_projects(transaction, typed), remembered.teams(transaction)
-        for name in (name for name in typed if not found[name] and erasure.leftovers(transaction, [name])):
+        for name in (name for name in typed if not found[name] and erased_totals.leftovers(transaction, [name])):
             found[name] = (name,)  # all of its sessions are erased, but their tokens count
     if unknown := [name for name, projects in found.items() if not projects]:
         raise NotFound(f"no project is called {unknown[0]!r}", hint="`moorage cost --by project` lists them.")

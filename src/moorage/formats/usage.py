@@ -7,6 +7,7 @@ from typing import Any
 from moorage.core import limits
 from moorage.core.errors import InvalidInput
 from moorage.core.model import LOCAL, STATED, Reply
+from moorage.formats import values
 from moorage.formats.values import identifier
 
 _INPUT = ("input", "input_tokens", "inputTokens")
@@ -159,4 +160,13 @@ def _count(usage: Any, spellings: tuple[str, ...]) -> int | None:
         if count:
             return count
         found = 0
+    return found
+
+
+def sdk_reply(usage: object, model: object, provider: object = None) -> Reply | None:
+    """None if the SDK reports no tokens."""
+    found = billed(usage)
+    if not (found and any((found.input, found.output, found.cache_read, found.cache_write))):
+        return None
+    found.model, found.provider = (values.identifier(name) or "" for name in (model, provider))
     return found

@@ -23,12 +23,12 @@ def settle(transaction: Transaction, keys: list[int] | None = None) -> None:
         return
     found = projects.places(transaction)
     sizes = Counter[Place]()
-    for place, _, count in found:
-        sizes[place] += count
+    for each in found:
+        sizes[each.place] += each.sessions
     # On a team's store, a name must not depend on who pushed last.
     own_machine = "" if push_target.is_a_teams(transaction) else machines.own(transaction)
     named = _Grouping(sizes, own_machine).projects()
-    for place in {place for place, project, _ in found if project != named[place]}:
+    for place in {each.place for each in found if each.project != named[each.place]}:
         projects.assign(transaction, place, named[place])
 
 
@@ -46,7 +46,7 @@ def labels(transaction: Transaction, more: Iterable[str] = ()) -> dict[str, str]
 
 def labels_of_checkouts(transaction: Transaction, folders: Iterable[str]) -> dict[str, str]:
     """Do as `labels`, for checkouts that may have no session yet."""
-    known = dict(projects.by_checkout(transaction))
+    known = {each.checkout: each.project for each in projects.by_checkout(transaction)}
     wanted = {folder: known.get(folder, folder) for folder in folders}
     found = labels(transaction, wanted.values())
     return {folder: found[project] for folder, project in wanted.items()}
@@ -54,7 +54,7 @@ def labels_of_checkouts(transaction: Transaction, folders: Iterable[str]) -> dic
 
 def matching(transaction: Transaction, typed: str) -> tuple[str, ...]:
     """Return the projects that a person means by a name such as `shop`, or by any folder in any of their checkouts."""
-    known = projects.by_checkout(transaction)
+    known = [(each.checkout, each.project) for each in projects.by_checkout(transaction)]
     ending = "/" + typed.rstrip("/").casefold()
     for names in ([(project, project) for _, project in known], known):
         if named := {project for path, project in names if path == typed or path.casefold().endswith(ending)}:
@@ -84,7 +84,7 @@ def of_folder(transaction: Transaction, folder: str) -> str:
 def top_of(transaction: Transaction, folder: str) -> str:
     """Return the top of the checkout that a folder is in, or was in while it existed."""
     if not os.path.isdir(folder):
-        known = {path for path, _ in projects.by_checkout(transaction)}
+        known = {each.checkout for each in projects.by_checkout(transaction)}
         if top := next((each for each in map(str, (PurePath(folder), *PurePath(folder).parents)) if each in known), ""):
             return top
     return checkouts.top_of(folder)
@@ -93,7 +93,8 @@ def top_of(transaction: Transaction, folder: str) -> str:
 def of_checkout(transaction: Transaction, checkout: Checkout) -> str:
     if project := projects.of_checkout(transaction, checkout.folder, checkout.remote):
         return project
-    for place, project, _ in projects.places(transaction):
+    for each in projects.places(transaction):
+        place, project = each.place, each.project
         is_its_clone = checkout.remote and checkout.remote == (place.remote or place.likely_remote)
         if project and (is_its_clone or (place.checkout == checkout.folder and not place.remote)):
             return project

@@ -1,19 +1,21 @@
-"""The search index, beyond what a sync adds as it goes.
+"""The full-text index.
 
-The library's entries are left until a search, because indexing would double an append's work.
+Synced and recorded entries are indexed as they are written. The library's are left until a search,
+because indexing would double an append's work.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from moorage.core import codec
 from moorage.core.errors import StorageError
 from moorage.formats import messages
-from moorage.store import entries, feed
-from moorage.store.database import Database, Indexed, Transaction
+from moorage.store import entries, entry_writer, feed
+from moorage.store.database import Database, EntryText, Transaction
 from moorage.store.entries import EntryRow
 from moorage.store.events import EventReader
 from moorage.store.forks import SHARING
+from moorage.store.index_hooks import Additions, DerivedIndex, RemovedEntry
 from moorage.store.sessions import SessionRow
 from moorage.store.sync_batch import PLAIN_TEXT, PROSE
 from moorage.store.words import fold, in_folded
@@ -21,6 +23,26 @@ from moorage.store.words import fold, in_folded
 # Small enough that writers wait only a moment for each batch.
 _CHANGES_AT_ONCE = 500
 _CHARACTERS_AT_ONCE = 8 * 2**20
+
+
+class WordIndex(DerivedIndex):
+    def add(self, transaction: Transaction, additions: Additions) -> None:
+        if additions.texts:
+            transaction.index(additions.texts)
+
+    def remove(self, transaction: Transaction, entries: Sequence[RemovedEntry]) -> None:
+        transaction.unindex([entry.key for entry in entries])
+
+    def rebuild(self, database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:
+        transaction.lock(SHARING, shared=True)
+        transaction.lock("index")
+        rows = _due(database, transaction, sessions)
+        transaction.unindex([row.key for _, row in rows])
+        for batch in _in_batches(_words(transaction, rows)):
+            transaction.index(batch)
+
+
+WORDS = WordIndex()
 
 
 def catch_up(database: Database) -> None:
@@ -50,22 +72,13 @@ def catch_up_briefly(database: Database) -> str | None:
     return None
 
 
-def rebuild(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:
-    transaction.lock(SHARING, shared=True)
-    transaction.lock("index")
-    rows = _due(database, transaction, sessions)
-    transaction.unindex([row.key for _, row in rows])
-    _add(transaction, _words(transaction, rows))
-
-
 def unfindable(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> Counter[int]:
     """How many entries of each session have words that the index lacks."""
     rows = _due(database, transaction, sessions)
     found = transaction.indexed([row.key for _, row in rows])
     lacking = {row.key: (agent, row) for agent, row in rows if row.key not in found}
-    return Counter(
-        lacking[key][1].session for key, _, text in _words(transaction, list(lacking.values())) if in_folded(text)
-    )
+    texts = _words(transaction, list(lacking.values()))
+    return Counter(lacking[text.key][1].session for text in texts if in_folded(text.words))
 
 
 def _due(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> list[tuple[str, EntryRow]]:
@@ -80,38 +93,40 @@ def _due(database: Database, transaction: Transaction, sessions: list[SessionRow
     return sorted(rows, key=lambda each: each[1].key)
 
 
-def _words(transaction: Transaction, rows: list[tuple[str, EntryRow]]) -> Iterator[Indexed]:
+def _words(transaction: Transaction, rows: list[tuple[str, EntryRow]]) -> Iterator[EntryText]:
     reader = EventReader(transaction)
     events = (reader.event(*each) for each in rows)
-    return ((e.row.key, bool(e.row.flags & PROSE), fold(e.text)) for e in events if e.payload is not None)
+    return (EntryText(e.row.key, bool(e.row.flags & PROSE), fold(e.text)) for e in events if e.payload is not None)
 
 
 def _next_batch(database: Database, transaction: Transaction, after: int) -> tuple[int, list[tuple[int, int, int]]]:
     """The cursor after the next changes, and for each library session among them, the seqs that they span."""
     changes = feed.after(database, transaction, after, _CHANGES_AT_ONCE)
-    kept = feed.library_sessions(transaction, list({change[2] for change in changes}))
+    kept = feed.library_sessions(transaction, list({change.session for change in changes}))
     spans: dict[int, tuple[int, int, int]] = {}
-    for _, kind, session, _, _, first, last, _ in changes:
-        if kind == "commit" and session in kept:  # any other change is about seqs that came before
-            spans[session] = (session, spans[session][1] if session in spans else first, last)
-    return changes[-1][0] if changes else after, list(spans.values())
+    for change in changes:
+        session = change.session
+        if change.kind == "commit" and session in kept:  # any other change is about seqs that came before
+            first = spans[session][1] if session in spans else change.first_seq
+            spans[session] = (session, first, change.last_seq)
+    return changes[-1].cursor if changes else after, list(spans.values())
 
 
 def _index(transaction: Transaction, spans: list[tuple[int, int, int]]) -> None:
-    found = entries.unindexed(transaction, spans)
-    _add(
-        transaction,
-        ((key, prose, fold(messages.content(codec.as_json(body), kind).text)) for key, prose, kind, body in found),
+    texts = (
+        EntryText(entry.key, entry.is_prose, fold(messages.content(codec.as_json(entry.payload), entry.kind).text))
+        for entry in entries.unindexed(transaction, spans)
     )
+    for batch in _in_batches(texts):
+        entry_writer.add_texts(transaction, batch)
 
 
-def _add(transaction: Transaction, found: Iterable[Indexed]) -> None:
-    batch: list[Indexed] = []
-    size = 0
-    for each in found:
-        batch.append(each)
-        size += len(each[2])
+def _in_batches(texts: Iterable[EntryText]) -> Iterator[list[EntryText]]:
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        size += len(text.words)
         if size > _CHARACTERS_AT_ONCE:
-            transaction.index(batch)
+            yield batch
             batch, size = [], 0
-    transaction.index(batch)
+    yield batch

@@ -10,10 +10,20 @@ from msgspec.structs import replace
 from moorage.agents import AGENTS
 from moorage.agents.base.parser import FileRole
 from moorage.core.errors import Damaged
-from moorage.indexes import checkouts, projects, words
+from moorage.indexes import checkouts, projects
 from moorage.ingest import base_files
 from moorage.ingest.parse import FILE_PARSERS, Cursor, cursor_of
-from moorage.store import blocks, checksums, machines, parser_versions, reparse, reply_matches, sessions, sources
+from moorage.store import (
+    blocks,
+    checksums,
+    entry_writer,
+    machines,
+    parser_versions,
+    reparse,
+    reply_matches,
+    sessions,
+    sources,
+)
 from moorage.store import projects as stored_projects
 from moorage.store.database import Database, Transaction
 from moorage.store.reparse import Reading
@@ -50,7 +60,7 @@ def _rebuild(database: Database, shown: Shown, starts: dict[str, int]) -> None:
             transaction.lock("import")
             for session in sessions.by_keys(transaction, keys).values():
                 _read_again(transaction, session)
-            words.rebuild(database, transaction, list(sessions.by_keys(transaction, keys).values()))
+            entry_writer.rebuild_indexes(database, transaction, list(sessions.by_keys(transaction, keys).values()))
             parser_versions.save_progress(transaction, starts, keys[-1])
     with database.write() as transaction:
         transaction.lock("import")
@@ -80,10 +90,12 @@ def _with_its_real_agent(transaction: Transaction, session: SessionRow) -> Sessi
 def _examine_folders(transaction: Transaction) -> None:
     """Look for the repository of each folder whose sessions have none yet. One that is gone keeps what was found."""
     own_machine = machines.own(transaction)
-    for machine, cwd, before in stored_projects.unexamined(transaction):
-        checkout = checkouts.of_folder(cwd if os.path.isdir(cwd) else before) if machine == own_machine else None
-        checkout = checkout or checkouts.by_name(before)
-        stored_projects.note_checkout(transaction, machine, cwd, checkout)
+    for folder in stored_projects.unexamined(transaction):
+        if folder.machine == own_machine:
+            checkout = checkouts.of_folder(folder.cwd if os.path.isdir(folder.cwd) else folder.checkout)
+        else:
+            checkout = checkouts.by_name(folder.checkout)
+        stored_projects.note_checkout(transaction, folder.machine, folder.cwd, checkout)
     projects.settle(transaction)
 
 

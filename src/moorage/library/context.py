@@ -30,17 +30,18 @@ def read(transaction: Transaction, head: Head, branch: str, limit: int) -> Conte
     bodies: list[bytes] = []
     seqs: list[int] = []
     summary, summary_seq, floor, is_cut = b"", 0, 0, False
-    for seq, kind, covers, body in rows:
-        if seq <= floor:
+    for row in rows:
+        if row.seq <= floor:
             break
-        if kind == "compaction":
+        if row.kind == "compaction":
             if not summary:
-                summary, summary_seq, floor = body, seq, covers
-        elif is_cut := len(seqs) >= limit:
+                summary, summary_seq, floor = row.body, row.seq, row.covers
+        elif len(seqs) >= limit:
+            is_cut = True
             break
         else:
-            bodies.append(body)
-            seqs.append(seq)
+            bodies.append(row.body)
+            seqs.append(row.seq)
     decode = payloads.decoder(transaction)
     tail = [decode(body) for body in reversed(bodies)]
     start = whole_from(tail) if is_cut or summary else 0

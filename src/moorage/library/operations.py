@@ -14,7 +14,7 @@ from moorage.library import arguments, context, synced_sessions
 from moorage.library.arguments import EVERYTHING, Key
 from moorage.library.store_state import Core
 from moorage.store import library_writes, payloads, state, tree
-from moorage.store.database import Row, Transaction
+from moorage.store.database import Transaction
 from moorage.store.library_commits import Write
 from moorage.store.library_sessions import LIBRARY, Head
 from moorage.store.state import Space
@@ -64,8 +64,8 @@ class StateVerbs(ABC, Generic[R]):
         def work(transaction: Transaction, head: Head) -> Value[T] | None:
             if (row := state.get(transaction, head.key, "value", encoded)) is None:
                 return None
-            plain = payloads.decoder(transaction)(row[1])
-            return Value(text, arguments.from_plain(name, plain), row[0])
+            plain = payloads.decoder(transaction)(row.body)
+            return Value(text, arguments.from_plain(name, plain), row.seq)
 
         return self._read(work, "value", encoded)
 
@@ -94,7 +94,7 @@ class StateVerbs(ABC, Generic[R]):
                 payloads.decoder(transaction),
             )
             return SeqPage(
-                (arguments.from_plain(name, decode(body)) for _, body in rows), [row[0] for row in rows], start
+                (arguments.from_plain(name, decode(row.body)) for row in rows), [row.seq for row in rows], start
             )
 
         return self._read(work, "list", encoded)
@@ -119,7 +119,7 @@ class StateVerbs(ABC, Generic[R]):
                 state.scan(transaction, head.key, space, bounds[0], bounds[1], most),
                 payloads.decoder(transaction),
             )
-            return [Value(name.decode(errors="surrogatepass"), decode(body), seq) for name, seq, body in rows]
+            return [Value(row.name.decode(errors="surrogatepass"), decode(row.body), row.seq) for row in rows]
 
         return self._read(work, space)
 
@@ -211,7 +211,7 @@ class SessionVerbs(StateVerbs[R]):
             if stop_kind is not None:
                 path = tree.runs(transaction, head, top, floor)
                 nearest = next(tree.scan(transaction, head.key, path, "e.seq", kinds=[stop_kind], expected=1), None)
-                floor = nearest[0] - 1 if nearest else floor
+                floor = nearest.seq - 1 if nearest else floor
             if newest:
                 path = (
                     (low, min(high, cursor - 1))
@@ -257,7 +257,7 @@ class SessionVerbs(StateVerbs[R]):
         def work(transaction: Transaction, head: Head) -> dict[str, str | None]:
             named = state.scan(transaction, head.key, "branch", b"", b"", EVERYTHING)
             tips, decode = {tree.MAIN: tree.tip(transaction, head, tree.MAIN)}, payloads.decoder(transaction)
-            tips |= {name.decode(): decode(body) for name, _, body in named}
+            tips |= {row.name.decode(): decode(row.body) for row in named}
             return {name: tree.id_at(transaction, head.key, seq) for name, seq in tips.items()}
 
         return self._read(work)
@@ -330,8 +330,8 @@ def _id_or_none(entry: Entry | str | None) -> str | None:
     return None if entry is None else arguments.entry_id(entry)
 
 
-def _entries(transaction: Transaction, head: Head, rows: Iterator[Row]) -> list[Entry]:
+def _entries(transaction: Transaction, head: Head, rows: Iterator[tree.TreeEntry]) -> list[Entry]:
     if head.kept_by != LIBRARY:
-        return synced_sessions.entries(transaction, head, [row[0] for row in rows])
+        return synced_sessions.entries(transaction, head, [row.seq for row in rows])
     decode = payloads.decoder(transaction)
-    return [Entry(id, kind, decode(body), seq, parent, moment(at)) for seq, kind, _, body, id, parent, at in rows]
+    return [Entry(row.id, row.kind, decode(row.body), row.seq, row.parent_id, moment(row.at)) for row in rows]

@@ -194,14 +194,14 @@ class Session(Direct, SessionVerbs[Commit], Described):
             rows = ledger.written(transaction, head.key, start, most)
             found = [
                 Usage(
-                    model=model,
-                    provider=provider,
-                    cost_micros=counts[-1] if variant == STATED else None,
-                    **dict(zip(ledger.COUNTS[:5], counts, strict=False)),
+                    model=reply.model,
+                    provider=reply.provider,
+                    cost_micros=reply.stated_micros if reply.variant == STATED else None,
+                    **{name: getattr(reply, name) for name in ledger.COUNTS[:5]},
                 )
-                for _, _, model, provider, variant, *counts in rows
+                for reply in rows
             ]
-            return SeqPage(found, [row[0] for row in rows], after)
+            return SeqPage(found, [reply.seq or 0 for reply in rows], after)
 
         return self._read(work)
 

@@ -238,10 +238,10 @@ class Store:
         def find(transaction: Transaction) -> tuple[Target, builtins.list[int]]:
             card = _find(transaction, id, self._user)
             others = tags.renumbered(transaction, id)
-            owners = {owner for _, owner in others}
+            owners = {other.user for other in others}
             # As in `get`, the whole store takes the session that is nobody's, or else the only user's.
             owner = card.owner if card else self._user or (owners.pop() if len(owners) == 1 else None)
-            keys = ([card.key] if card else []) + [key for key, whose in others if whose == owner]
+            keys = ([card.key] if card else []) + [other.key for other in others if other.user == owner]
             if not keys:
                 raise _no_such_session(id)
             return Target(self._core, library_sessions.latest(transaction, keys[0])), keys[1:]
@@ -262,9 +262,10 @@ class Store:
             with database.read() as transaction:
                 rows = feed.after(database, transaction, cursor, most, self._user)
                 # With none of this user's, the cursor still moves past everyone else's.
-                cursor = rows[-1][0] if rows else max(feed.end(database, transaction), cursor)
+                cursor = rows[-1].cursor if rows else max(feed.end(database, transaction), cursor)
         found = [
-            Change(at, kind, id, user, first, last, moment(when)) for at, kind, _, id, user, first, last, when in rows
+            Change(row.cursor, row.kind, row.session_id, row.user, row.first_seq, row.last_seq, moment(row.at))
+            for row in rows
         ]
         return Page(found, cursor)
 

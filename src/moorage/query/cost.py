@@ -99,17 +99,18 @@ def by_session(
 
 
 def cells(transaction: Transaction, prices: PriceBook, filters: Filters) -> Iterator[Cell]:
-    rows, tariffs = ledger.cells(transaction, filters), ledger.tariffs(transaction)
-    schedules = prices.schedules(tariffs[key] for key in {row[2] for row in rows})
+    rows, price_keys = ledger.cells(transaction, filters), ledger.price_keys(transaction)
+    schedules = prices.schedules(price_keys[key] for key in {row.price_key for row in rows})
     for row in rows:
-        session, period, key, least, most, *counts = row
-        schedule, at = schedules[tariffs[key]], period * ledger.PERIOD
-        if schedule.tier(at, least) == schedule.tier(at, most):
-            sums = [(schedule.at(at, least), counts)]
+        schedule, at = schedules[price_keys[row.price_key]], row.period * ledger.PERIOD
+        if schedule.tier(at, row.least_context) == schedule.tier(at, row.most_context):
+            sums = [(schedule.at(at, row.least_context), row.figures)]
         else:
-            sums = [(schedule.at(at, context), own) for context, *own in ledger.in_cell(transaction, filters, row)]
-        if any(counts):
-            yield Cell(session, at, tariffs[key][0], price(sums))
+            sums = [
+                (schedule.at(at, reply.context), reply.figures) for reply in ledger.in_cell(transaction, filters, row)
+            ]
+        if any(row.figures):
+            yield Cell(row.session, at, price_keys[row.price_key].model, price(sums))
 
 
 def _period(at: int, by: str) -> str:

@@ -39,7 +39,7 @@ def so_far(transaction: Transaction, prices: PriceBook, groups: list[list[Wanted
         own.setdefault((row.agent, row.id), []).append(row)
         if row.parent_kind == "subagent":
             children.setdefault((row.agent, row.parent_id), []).append(row)
-    read = sources.cursors(transaction, machines.own(transaction), list(kept))
+    read = sources.transcripts_by_path(transaction, machines.own(transaction), list(kept))
     results = []
     for group in groups:
         family = [row for each in group for row in own.get((each.agent, each.id), ())]
@@ -54,10 +54,11 @@ def so_far(transaction: Transaction, prices: PriceBook, groups: list[list[Wanted
     return results
 
 
-def _since_last_sync(wanted: Wanted, read: dict[str, tuple[int, bytes]]) -> list[Reply]:
+def _since_last_sync(wanted: Wanted, read: dict[str, sources.Generation]) -> list[Reply]:
     if not (path := wanted.transcript) or not path.endswith(".jsonl"):
         return []
-    size, saved = read.get(path, (0, b"{}"))
+    stored = read.get(path)
+    size, saved = (stored.size, stored.cursor) if stored else (0, b"{}")
     with suppress(OSError, ValueError):
         if os.stat(path).st_size > size:
             cursor = msgspec.json.decode(saved, type=Cursor)
@@ -72,10 +73,10 @@ def _since_last_sync(wanted: Wanted, read: dict[str, tuple[int, bytes]]) -> list
 
 
 def _priced(prices: PriceBook, replies: list[Reply]) -> Totals:
-    schedules = prices.schedules({(reply.model, reply.provider, reply.variant) for reply in replies})
+    schedules = prices.schedules({ledger.PriceKey.of(reply) for reply in replies})
     return price(
         (
-            schedules[r.model, r.provider, r.variant].at(r.at or 0, r.input + r.cache_read + r.cache_write),
+            schedules[ledger.PriceKey.of(r)].at(r.at or 0, r.input + r.cache_read + r.cache_write),
             ledger.figures(r),
         )
         for r in replies

@@ -82,13 +82,13 @@ def gather(
     for cell in cost.cells(transaction, prices, replace(filters, compactions=True)):
         for tally in tallies(cell.session, cell.model):
             tally.summaries += cell.totals
-    tariffs = ledger.tariffs(transaction)
+    price_keys = ledger.price_keys(transaction)
     for done, session in enumerate(listed):
         progress(done, len(listed))
         replies = ledger.at_entries(transaction, session.key, 0, session.last_seq)
-        seqs = [reply[0] for reply in replies]
+        seqs = [reply.seq for reply in replies]
         for seq, tool, failed in _happenings(transaction, session, filters):
-            model = tariffs[replies[max(bisect_right(seqs, seq) - 1, 0)][4]][0] if replies else ""
+            model = price_keys[replies[max(bisect_right(seqs, seq) - 1, 0)].price_key].model if replies else ""
             for tally in (*tallies(session.key, model), *([] if tool is None else [tools[tool]])):
                 tally.compactions += tool is None
                 tally.calls += tool is not None

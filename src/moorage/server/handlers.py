@@ -82,7 +82,7 @@ def session_page(site: Site, query: schemas.PageQuery, id: str) -> Document:
             if size > _PAGE_CHARACTERS:
                 break
         oldest = entries.oldest(transaction, session.key, bookkeeping=shown)
-        total = entries.count(transaction, session.key, bookkeeping=True)[0] if shown else session.event_count
+        total = entries.count(transaction, session.key, bookkeeping=True) if shown else session.event_count
     return {
         "session": summary.as_json(),
         "events": events[::-1],

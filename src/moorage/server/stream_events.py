@@ -48,12 +48,17 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
     page, size = Page(after), 0
     with database.read() as transaction:
         changes = feed.after(database, transaction, after.cursor - (after.seq != _WHOLE), _CHANGES)
-        changes = [change for change in changes if change[0] <= end]
-        known, reader = sessions.by_keys(transaction, list({change[2] for change in changes})), EventReader(transaction)
-        for cursor, kind, key, session_id, user, first, last, at in changes:
-            session = known.get(key) if kind != "erasure" else None
+        changes = [change for change in changes if change.cursor <= end]
+        known, reader = (
+            sessions.by_keys(transaction, list({change.session for change in changes})),
+            EventReader(transaction),
+        )
+        for change in changes:
+            cursor, kind, session_id = change.cursor, change.kind, change.session_id
+            first, last, at = change.first_seq, change.last_seq, change.at
+            session = known.get(change.session) if kind != "erasure" else None
             ids = (session.id, session.former_id) if session else (session_id,)
-            about = {"sessionId": session.id if session and session_id else session_id, "user": user}
+            about = {"sessionId": session.id if session and session_id else session_id, "user": change.user}
             made: list[tuple[Position, str, dict[str, Any]]] = []
             if only is not None and only not in ids:
                 pass
@@ -63,7 +68,7 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
                 made.append((Position(cursor), "retracted", {**about, "firstSeq": first, "lastSeq": last}))
             elif session:
                 low = max(first, after.seq + 1) if cursor == after.cursor else first
-                rows = entries.between(transaction, key, low, last, _ENTRIES + 1)
+                rows = entries.between(transaction, change.session, low, last, _ENTRIES + 1)
                 for row in rows[:_ENTRIES]:
                     event = _abridged(reader.event(session.agent, row).as_json())
                     size += len(event["text"]) * 2 + 300

@@ -11,10 +11,9 @@ from msgspec import Struct
 from moorage import store
 from moorage.core.errors import Damaged, MoorageError, NotFound, Refused, StorageError
 from moorage.core.model import Filters
-from moorage.indexes import words
 from moorage.platform.files import TEMPORARY_PREFIX, make_folder, move_into_place
 from moorage.services.doctor import check
-from moorage.store import backups, checks, sessions, tables
+from moorage.store import backups, checks, entry_writer, sessions, tables
 from moorage.store.database import Database
 from moorage.store.session_batches import Shown
 
@@ -58,7 +57,9 @@ def copy(source: Database, target: Database, shown: Shown) -> Copied:
         keys = checks.session_keys(ours)
         for start in range(0, len(keys), _INDEXED_AT_ONCE):
             shown(start, len(keys))
-            words.rebuild(target, ours, list(sessions.by_keys(ours, keys[start : start + _INDEXED_AT_ONCE]).values()))
+            entry_writer.rebuild_indexes(
+                target, ours, list(sessions.by_keys(ours, keys[start : start + _INDEXED_AT_ONCE]).values())
+            )
     return _size(target)
 
 

@@ -3,17 +3,27 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from moorage.store import payloads
+from msgspec import Struct
+
+from moorage.store import entry_writer, payloads
 from moorage.store.database import Row, Transaction
 
 _KEYS = {"entries": "key", "state": "seq", "calls": "key", "links": "node"}  # with the session, each names a row
 
 
-def damaged(transaction: Transaction) -> list[tuple[str, int, int]]:
-    """The table, session and key of each row whose payload cannot be read."""
-    sound = {row[0] for row in transaction.stream("SELECT hash, data FROM blobs") if payloads.is_sound(*row)}
+class DamagedRow(Struct, gc=False):
+    table: str
+    session: int
+    key: int
+
+
+def damaged(transaction: Transaction) -> list[DamagedRow]:
+    """Return each row whose payload cannot be read."""
+    sound = {
+        digest for digest, data in transaction.stream("SELECT hash, data FROM blobs") if payloads.is_sound(digest, data)
+    }
     return [
-        (table, session, key)
+        DamagedRow(table, session, key)
         for table, column in _KEYS.items()
         for session, key, listed, body in transaction.stream(
             f"SELECT session, {column}, blobs, body FROM {table} WHERE body IS NOT NULL"
@@ -22,12 +32,12 @@ def damaged(transaction: Transaction) -> list[tuple[str, int, int]]:
     ]
 
 
-def give_up(transaction: Transaction, table: str, session: int, key: int) -> None:
-    """An entry keeps its place in the tree, as bookkeeping with no payload, and a call keeps its figures."""
+def drop_damaged_payload(transaction: Transaction, row: DamagedRow) -> None:
+    """Replace an unreadable payload with an empty one. An entry stays in the tree, and a call keeps its figures."""
+    table, session, key = row.table, row.session, row.key
     if table == "entries":
-        sql = "UPDATE entries SET kind = 'custom', role = NULL, blobs = NULL, shares = NULL, body = ?"
-        rows = transaction.rows(f"{sql} WHERE key = ? OR shares = ? RETURNING key", payloads.pack(None).body, key, key)
-        transaction.unindex([row[0] for row in rows])
+        emptied = "kind = 'custom', blobs = NULL, shares = NULL, body = ?"
+        entry_writer.hide(transaction, emptied, "key = ? OR shares = ?", payloads.pack(None).body, key, key)
     elif table == "calls":
         transaction.execute("UPDATE calls SET blobs = NULL, body = NULL, link = NULL WHERE key = ?", key)
     elif table == "links":

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from moorage.core import codec
 from moorage.core.errors import Damaged
-from moorage.store.database import Row, Transaction
+from moorage.store.database import Transaction, first_row
 
 # Larger blocks compress a little better, but every snippet has to unpack one.
 BLOCK_BYTES = 256 * 1024
@@ -88,10 +88,17 @@ def salvaged(transaction: Transaction, generation: int, size: int) -> Iterator[b
     return stream(transaction, generation, size, lambda number: None)
 
 
-def state(transaction: Transaction, generation: int, number: int) -> Row | None:
-    """Of a damaged block: its checksum, whether erased lines were blank in it, and whether it is given up."""
+class BlockState(Struct, gc=False):
+    """What is still known of a damaged block."""
+
+    checksum: int = 0
+    was_blanked: bool = False  # it had erased lines
+    is_given_up: bool = False
+
+
+def state(transaction: Transaction, generation: int, number: int) -> BlockState:
     sql = "SELECT checksum, blanked IS NOT NULL, length(data) = 0 FROM blocks WHERE generation = ? AND number = ?"
-    return next(iter(transaction.rows(sql, generation, number)), None)
+    return first_row(BlockState, transaction, sql, generation, number) or BlockState()
 
 
 def put(transaction: Transaction, generation: int, block: Block) -> None:

@@ -39,7 +39,12 @@ def bodies(transaction: Transaction, key: int) -> tuple[Any, list[Any]]:
     return request_bodies.load(transaction, session, body, link) if body else (None, [])
 
 
-def latencies(transaction: Transaction, session: int, replies: list[int]) -> dict[int, tuple[int | None, int]]:
+class Latency(Struct, gc=False):
+    first_byte_ms: int | None
+    duration_ms: int
+
+
+def latencies(transaction: Transaction, session: int, replies: list[int]) -> dict[int, Latency]:
     """For those of the replies that the proxy saw, the milliseconds to the first byte and to the last."""
     sql = "SELECT billed_as, first_byte_ms, duration_ms FROM calls WHERE billed_as = ANY(?) AND session = ?"
-    return {reply: (first, last) for reply, first, last in transaction.rows(sql, replies, session)}
+    return {reply: Latency(first, last) for reply, first, last in transaction.rows(sql, replies, session)}

@@ -3,11 +3,22 @@
 from collections import Counter
 
 from moorage.core.model import Reply
-from moorage.store import copies, ledger
+from moorage.store import copies, entry_writer, ledger, session_tables
 from moorage.store.database import Transaction
 from moorage.store.filters import REAL
+from moorage.store.payloads import Holdings
 
-_OF_SESSIONS = ("generations", "entries", "entry_ids", "ledger", "links", "state", "tags")
+_OF_SESSIONS = (
+    "generations",
+    "entries",
+    "entry_ids",
+    "ledger",
+    "links",
+    "state",
+    "tags",
+    "leases",
+    *session_tables.DETAIL_TABLES,
+)
 _LOST_SESSION = "session NOT IN (SELECT key FROM sessions)"
 _LOST_GENERATION = "generation NOT IN (SELECT key FROM generations)"
 _ORPHANS = (
@@ -31,7 +42,9 @@ def orphans(transaction: Transaction, *, remove: bool = False) -> Counter[str]:
     found = Counter[str]()
     for table, condition in _ORPHANS:
         found[table] += transaction.value(f"SELECT count(*) FROM {table} WHERE {condition}")
-        if remove and found[table]:
+        if remove and found[table] and table == "entries":
+            entry_writer.delete(transaction, Holdings(), condition)  # the caller counts the blobs' references afresh
+        elif remove and found[table]:
             transaction.execute(f"DELETE FROM {table} WHERE {condition}")
     return +found
 
@@ -48,8 +61,8 @@ def recount(transaction: Transaction, keys: list[int]) -> None:
 
 def misbilled(transaction: Transaction) -> list[int]:
     """The sessions that hold a reply which counts in none of its family, or in several."""
-    family = "coalesce(s.family, s.key)"
-    sql = f"SELECT DISTINCT min(s.key) FROM ledger l JOIN sessions s ON s.key = l.session GROUP BY l.reply, {family}"
+    sql = "SELECT DISTINCT min(s.key) FROM ledger l JOIN sessions s ON s.key = l.session"
+    sql += " LEFT JOIN session_sharing sharing ON sharing.session = s.key GROUP BY l.reply, coalesce(family, s.key)"
     return [row[0] for row in transaction.rows(f"{sql} HAVING sum(1 - l.copied) != 1")]
 
 
@@ -57,9 +70,11 @@ def settle_all(transaction: Transaction) -> None:
     transaction.execute("UPDATE ledger SET copied = 0 WHERE copied = 1")
     # A salvaged row has forgotten the family that is named after it.
     transaction.execute(
-        "UPDATE sessions SET family = key WHERE family IS NULL AND key IN (SELECT family FROM sessions)"
+        "INSERT INTO session_sharing (session, family) SELECT key, key FROM sessions"
+        " WHERE key IN (SELECT family FROM session_sharing)"
+        " ON CONFLICT (session) DO UPDATE SET family = coalesce(session_sharing.family, excluded.family)"
     )
-    for (family,) in transaction.rows("SELECT DISTINCT family FROM sessions WHERE family IS NOT NULL"):
+    for (family,) in transaction.rows("SELECT DISTINCT family FROM session_sharing WHERE family IS NOT NULL"):
         copies.settle_family(transaction, family)
 
 
@@ -76,5 +91,6 @@ def unbilled(transaction: Transaction, session: int, replies: list[Reply], *, ex
 
 def has_others_replies(transaction: Transaction, session: int) -> bool:
     """Whether the proxy, or a copy of the session, can have added to what its files tell."""
-    sql = "SELECT 1 FROM calls WHERE session = ? UNION ALL SELECT 1 FROM sessions WHERE key = ? AND family IS NOT NULL"
+    sql = "SELECT 1 FROM calls WHERE session = ?"
+    sql += " UNION ALL SELECT 1 FROM session_sharing WHERE session = ? AND family IS NOT NULL"
     return bool(transaction.value(f"{sql} LIMIT 1", session, session))

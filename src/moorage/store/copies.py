@@ -19,7 +19,7 @@ import msgspec
 from msgspec import Struct
 
 from moorage.core.model import Reply
-from moorage.store.database import Transaction
+from moorage.store.database import Transaction, upsert
 from moorage.store.ledger import GROWING
 from moorage.store.sync_batch import HANDED_OVER
 
@@ -59,8 +59,9 @@ def settle(
         links.update(
             transaction.rows(
                 "SELECT c.key, p.key FROM sessions c JOIN sessions p ON p.id = c.parent_id AND p.agent = c.agent"
-                f" WHERE {side}.key = ANY(?) AND c.parent_kind != 'subagent' AND c.base_id IS NULL"
-                " AND coalesce(c.family, c.key) != coalesce(p.family, p.key)",
+                " LEFT JOIN session_sharing cs ON cs.session = c.key LEFT JOIN session_sharing ps ON ps.session = p.key"
+                f" WHERE {side}.key = ANY(?) AND c.parent_kind != 'subagent' AND cs.base_id IS NULL"
+                " AND coalesce(cs.family, c.key) != coalesce(ps.family, p.key)",
                 sessions,
             )
         )
@@ -69,19 +70,19 @@ def settle(
     linked = {session for link in links for session in link}
     # In a family that exists already, only more shared lines, or a prefix that has grown, can change the order.
     changed = transaction.rows(
-        "SELECT s.key FROM sessions s WHERE s.key = ANY(?) AND s.family IS NOT NULL AND (s.is_prefix = 1"
-        " OR EXISTS (SELECT 1 FROM entries e CROSS JOIN sessions kin CROSS JOIN entries o"
-        " WHERE e.key >= ? AND e.key < ? AND e.session + 0 = s.key AND kin.family = s.family AND kin.key != s.key"
-        " AND o.session = kin.key AND o.fingerprint = e.fingerprint)"
-        " OR EXISTS (SELECT 1 FROM ledger l CROSS JOIN ledger o CROSS JOIN sessions kin WHERE l.reply = ANY(?)"
-        " AND l.session + 0 = s.key AND o.reply = l.reply AND o.session != s.key AND kin.key = o.session"
+        "SELECT s.session FROM session_sharing s WHERE s.session = ANY(?) AND s.family IS NOT NULL AND (s.is_prefix = 1"
+        " OR EXISTS (SELECT 1 FROM entries e CROSS JOIN session_sharing kin CROSS JOIN entries o"
+        " WHERE e.key >= ? AND e.key < ? AND e.session + 0 = s.session AND kin.family = s.family"
+        " AND kin.session != s.session AND o.session = kin.session AND o.fingerprint = e.fingerprint)"
+        " OR EXISTS (SELECT 1 FROM ledger l CROSS JOIN ledger o CROSS JOIN session_sharing kin WHERE l.reply = ANY(?)"
+        " AND l.session + 0 = s.session AND o.reply = l.reply AND o.session != s.session AND kin.session = o.session"
         " AND kin.family = s.family))",
         [session for session in sessions if session not in linked],
         *span,
         list({reply.key for _, reply in replies if not reply.universal}),
     )
     touched = [*linked, *(row[0] for row in changed)]
-    for (family,) in transaction.rows("SELECT DISTINCT family FROM sessions WHERE key = ANY(?)", touched):
+    for (family,) in transaction.rows("SELECT DISTINCT family FROM session_sharing WHERE session = ANY(?)", touched):
         settle_family(transaction, family)
     settle_handoffs(transaction, sessions)
 
@@ -105,16 +106,16 @@ def release_handoffs(transaction: Transaction, erased_ids: list[str]) -> None:
 
 
 def _join_families(transaction: Transaction, one: int, other: int) -> None:
-    rows = transaction.rows("SELECT coalesce(family, key) FROM sessions WHERE key IN (?, ?)", one, other)
-    families = [row[0] for row in rows]
-    if families[0] != families[1]:
-        transaction.execute(
-            "UPDATE sessions SET family = ? WHERE family = ? OR key IN (?, ?)", min(families), max(families), one, other
-        )
+    sql = "SELECT family FROM session_sharing WHERE session = ?"
+    kept, merged = sorted(transaction.value(sql, key) or key for key in (one, other))
+    if kept != merged:
+        transaction.execute("UPDATE session_sharing SET family = ? WHERE family = ?", kept, merged)
+        upsert(transaction, "session_sharing", ("session", "family"), [(one, kept), (other, kept)])
 
 
 def settle_family(transaction: Transaction, family: int) -> None:
-    rows = transaction.rows("SELECT key, id, agent, scope, parent_id FROM sessions WHERE family = ?", family)
+    sql = "SELECT key, id, agent, scope, parent_id FROM session_sharing JOIN sessions ON key = session WHERE family = ?"
+    rows = transaction.rows(sql, family)
     members = [_Member(*row) for row in rows]
     columns = ("coalesce(at, 0)", "fingerprint", "copied", "CAST(role IS NOT NULL AS INTEGER)")
     entries = {
@@ -133,7 +134,7 @@ def settle_family(transaction: Transaction, family: int) -> None:
     for member in members:
         origin, kind = _origin(member, owners)
         transaction.execute(
-            "UPDATE sessions SET origin = ?, origin_kind = ?, is_prefix = ? WHERE key = ?",
+            "UPDATE session_sharing SET origin = ?, origin_kind = ?, is_prefix = ? WHERE session = ?",
             *(origin, kind, int(member.key in prefixes), member.key),
         )
         wrong = [

@@ -6,14 +6,14 @@ Statements use `?` for a parameter, and `= ANY(?)` for a list of integers or str
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from msgspec import Struct
 
+_T = TypeVar("_T")
 Row = tuple[Any, ...]
-Indexed = tuple[int, bool, str]  # an entry's key, whether it is prose, and its folded words
 Job = Literal["sync", "scrub", "serve", "pull", "push"]
 
 SQLITE_MAGIC = b"SQLite format 3\0"
@@ -29,6 +29,14 @@ class TurnTaken(Exception):
 def refuse_to_wait() -> None:
     """An `on_wait` for `Database.turn`."""
     raise TurnTaken
+
+
+class EntryText(Struct, gc=False):
+    """What can be searched of one entry."""
+
+    key: int
+    is_prose: bool  # a person or the model wrote it, and not a tool
+    words: str  # folded
 
 
 class Term(Struct, frozen=True):
@@ -91,7 +99,7 @@ class Transaction(Protocol):
     def stray_words(self) -> list[int]:
         """The keys in the index that no entry has."""
 
-    def index(self, entries: Sequence[Indexed]) -> None:
+    def index(self, entries: Sequence[EntryText]) -> None:
         """Make entries findable. Their keys rise."""
 
     def unindex(self, keys: list[int]) -> None: ...
@@ -105,7 +113,7 @@ class Transaction(Protocol):
 class Lines(Protocol):
     """Each session's write line between processes. Within a process, only one caller at a time asks for a line."""
 
-    in_row: bool  # it shows in `sessions.line`, so a single commit need not take it, but only look
+    in_row: bool  # it shows in `sessions.lock_token`, so a single commit need not take it, but only look
 
     def try_take(self, session: int, *, politely: bool) -> int | None:
         """A token, or None if another process has it. `politely` lets one that is already waiting go first."""
@@ -188,3 +196,31 @@ def insert_statements(
 def insert_sql(table: str, columns: tuple[str, ...], count: int, conflict: str) -> str:
     row = f"({','.join('?' * len(columns))})"
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {','.join([row] * count)} {conflict}"
+
+
+def upsert(
+    transaction: Transaction,
+    table: str,
+    columns: Sequence[str],
+    rows: Sequence[Row],
+    unique: int = 1,
+    *,
+    only_if_changed: bool = False,
+) -> None:
+    """Insert or overwrite rows, which their first `unique` columns identify."""
+    updates = ", ".join(f"{column} = excluded.{column}" for column in columns[unique:])
+    conflict = f"ON CONFLICT ({', '.join(columns[:unique])}) DO UPDATE SET {updates}"
+    if only_if_changed:
+        changes = (f"{table}.{column} IS DISTINCT FROM excluded.{column}" for column in columns[unique:])
+        conflict += f" WHERE {' OR '.join(changes)}"
+    transaction.insert(table, columns, rows, conflict)
+
+
+def typed_rows(row_type: Callable[..., _T], transaction: Transaction, sql: str, *parameters: Any) -> list[_T]:
+    """Run a query whose columns are the fields of `row_type`, in order."""
+    return list(starmap(row_type, transaction.rows(sql, *parameters)))
+
+
+def first_row(row_type: Callable[..., _T], transaction: Transaction, sql: str, *parameters: Any) -> _T | None:
+    rows = transaction.rows(sql, *parameters)
+    return row_type(*rows[0]) if rows else None

@@ -9,7 +9,7 @@ from msgspec import Struct
 from moorage.core.errors import Damaged, NotFound
 from moorage.core.model import Filters
 from moorage.store import payloads
-from moorage.store.database import Row, Term, Transaction
+from moorage.store.database import Term, Transaction, first_row, typed_rows
 from moorage.store.filters import UPDATED, where
 from moorage.store.sync_batch import PROSE
 
@@ -53,10 +53,18 @@ def quotes(transaction: Transaction, session: int, after: int) -> dict[int, int]
     return dict(transaction.rows(sql, session, after))
 
 
-def quoted_line(transaction: Transaction, key: int) -> Row | None:
-    """Return the generation, start and length of the earlier line that holds an entry's text."""
+class Span(Struct, gc=False):
+    """Where a record lies in a stored file."""
+
+    generation: int
+    start: int
+    length: int
+
+
+def quoted_line(transaction: Transaction, key: int) -> Span | None:
+    """Return the earlier record that holds an entry's text."""
     sql = "SELECT o.generation, o.start, o.length FROM entries e JOIN entries o ON o.session = e.session"
-    return next(iter(transaction.rows(f"{sql} AND o.fingerprint = e.quotes WHERE e.key = ?", key)), None)
+    return first_row(Span, transaction, f"{sql} AND o.fingerprint = e.quotes WHERE e.key = ?", key)
 
 
 def bodies(transaction: Transaction, session: int, seqs: list[int]) -> dict[int, bytes]:
@@ -65,8 +73,15 @@ def bodies(transaction: Transaction, session: int, seqs: list[int]) -> dict[int,
     )
 
 
-def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> Iterator[tuple[int, bool, str, Any]]:
-    """The library's readable entries in those sessions, each between two seqs: key, if prose, kind and payload."""
+class UnindexedEntry(Struct, gc=False):
+    key: int
+    is_prose: bool
+    kind: str
+    payload: Any
+
+
+def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> Iterator[UnindexedEntry]:
+    """The library's readable entries in those sessions, each between two seqs."""
     readable = "session = ? AND seq >= ? AND seq <= ? AND run_start IS NOT NULL AND role IS NOT NULL"
     keys = sorted(
         row[0] for span in spans for row in transaction.rows(f"SELECT key FROM entries WHERE {readable}", *span)
@@ -76,7 +91,7 @@ def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> It
         sql = f"SELECT e.key, e.flags, e.kind, {BODY} FROM entries e WHERE e.key = ANY(?) ORDER BY e.key"
         for key, flags, kind, body in transaction.rows(sql, keys[start : start + _BODIES_AT_ONCE]):
             with suppress(Damaged):  # which is for `doctor` to tell of
-                yield key, bool(flags & PROSE), kind, decode(body)
+                yield UnindexedEntry(key, bool(flags & PROSE), kind, decode(body))
 
 
 def after(transaction: Transaction, session: int, seq: int, limit: int, *, bookkeeping: bool) -> list[EntryRow]:
@@ -104,29 +119,33 @@ def at_seqs(transaction: Transaction, session: int, seqs: list[int]) -> list[Ent
     return _select(transaction, "e.session = ? AND e.seq = ANY(?)", session, seqs)
 
 
-def count(transaction: Transaction, session: int, *, bookkeeping: bool) -> tuple[int, int | None]:
-    """How many entries a session has, and the seq of its oldest."""
-    sql = f"SELECT count(*), min(e.seq) FROM entries e WHERE e.session = ? {_shown(bookkeeping)}"
-    total, oldest = transaction.rows(sql, session)[0]
-    return total, oldest
+def count(transaction: Transaction, session: int, *, bookkeeping: bool) -> int:
+    return int(transaction.value(f"SELECT count(*) FROM entries e WHERE e.session = ? {_shown(bookkeeping)}", session))
 
 
-def landmarks(transaction: Transaction, session: int) -> list[Row]:
-    """The seq and kind of each prompt, compaction and branch summary."""
+def landmarks(transaction: Transaction, session: int) -> dict[int, str]:
+    """Return the kind of each prompt, compaction and branch summary, by seq."""
     sql = f"SELECT seq, kind FROM entries WHERE session = ? AND ((role = 'user' AND flags & {PROSE} > 0)"
-    return transaction.rows(f"{sql} OR kind IN ('compaction', 'branch_summary')) ORDER BY seq", session)
+    return dict(transaction.rows(f"{sql} OR kind IN ('compaction', 'branch_summary')) ORDER BY seq", session))
 
 
-def links(transaction: Transaction, session: int, low: int, high: int) -> list[Row]:
-    """The seq, id, parent's id and role of the entries between two seqs."""
+class EntryLink(Struct, gc=False):
+    seq: int
+    id: str | None
+    parent_id: str | None
+    role: str | None
+
+
+def links(transaction: Transaction, session: int, low: int, high: int) -> list[EntryLink]:
+    """Return how the entries between two seqs are linked to their parents."""
     sql = "SELECT seq, id, parent_id, role FROM entries WHERE session = ? AND seq BETWEEN ? AND ? ORDER BY seq"
-    return transaction.rows(sql, session, low, high)
+    return typed_rows(EntryLink, transaction, sql, session, low, high)
 
 
-def children(transaction: Transaction, session: int, parents: list[str], before: int) -> list[Row]:
+def children(transaction: Transaction, session: int, parents: list[str], before: int) -> list[EntryLink]:
     """As `links`, for those entries' children below a seq. No index helps with this."""
     sql = "SELECT seq, id, parent_id, role FROM entries WHERE session = ? AND seq < ? AND parent_id = ANY(?)"
-    return transaction.rows(f"{sql} ORDER BY seq", session, before, parents)
+    return typed_rows(EntryLink, transaction, f"{sql} ORDER BY seq", session, before, parents)
 
 
 def in_generation(transaction: Transaction, session: int, generation: int) -> list[EntryRow]:

@@ -1,20 +1,18 @@
 """Erasing some of a session's entries, where the session itself stays."""
 
-from moorage.store import feed, forks, scrub
+from moorage.store import entry_writer, forks, scrub, session_tables
 from moorage.store.database import Transaction
 from moorage.store.library_sessions import Head
 from moorage.store.payloads import Holdings
 
 
-def excise(transaction: Transaction, head: Head, seqs: list[int], holdings: Holdings, now: int) -> None:
+def excise(transaction: Transaction, head: Head, seqs: list[int], holdings: Holdings) -> None:
     """From a library session that has one branch. The caller has taken its turn at erasing, and saves `head`."""
     forks.hand_on_bodies(transaction, [head.key], seqs)
-    sql = "DELETE FROM entries WHERE session = ? AND seq = ANY(?) RETURNING key, blobs, role"
-    if gone := transaction.rows(sql, head.key, seqs):
-        transaction.unindex([key for key, _, _ in gone])
+    if removed := entry_writer.delete(transaction, holdings, "session = ? AND seq = ANY(?)", head.key, seqs):
         transaction.execute("DELETE FROM entry_ids WHERE session = ? AND seq = ANY(?)", head.key, seqs)
-        holdings.change((blobs for _, blobs, _ in gone), -1)
-        head.event_count -= sum(role is not None for _, _, role in gone)
+        head.event_count -= sum(entry.role is not None for entry in removed)
         head.prompt = None  # it may be of one of them
-        feed.add(transaction, "retraction", head.key, head.id, head.owner, min(seqs), max(seqs), now)
+        session_tables.update(transaction, head.key, prompt=None)
+        entry_writer.announce_removal(transaction, removed)
     scrub.owe(transaction)

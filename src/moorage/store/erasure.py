@@ -1,19 +1,27 @@
-"""Taking sessions out of every table, in the caller's one transaction. `scrubbing.py` then clears the files."""
+"""Taking sessions out of every table, in the caller's one transaction. `scrub.py` then clears the files."""
 
 import os
 from collections import Counter, defaultdict
 
+from msgspec import Struct
 from msgspec.structs import replace
-from xxhash import xxh3_64_digest
 
 from moorage.core import times
-from moorage.store import copies, feed, forks, library_sessions, payloads, scrub, tombstones
-from moorage.store.database import Row, Transaction
+from moorage.store import (
+    copies,
+    entry_writer,
+    feed,
+    forks,
+    library_sessions,
+    payloads,
+    scrub,
+    session_tables,
+    tombstones,
+)
+from moorage.store.database import Row, Transaction, typed_rows
 from moorage.store.payloads import Holdings
 from moorage.store.sessions import SessionRow
-from moorage.store.sources import SIDE
-
-ERASED = "(erased)"  # the id of the rows that hold erased sessions' tokens
+from moorage.store.sources import SIDE, SourceFile
 
 _AT_ONCE = 200
 _HOLDERS = ("entries", "state", "calls", "links")
@@ -32,21 +40,30 @@ def hold(transaction: Transaction, keys: list[int]) -> None:
     transaction.rows(f"SELECT key FROM sessions WHERE key = ANY(?) ORDER BY key{transaction.for_update}", keys)
 
 
-def leased(transaction: Transaction) -> set[int]:
-    sql = "SELECT key FROM sessions WHERE writer IS NOT NULL AND writer_until > ? OR compactor IS NOT NULL AND"
-    return {row[0] for row in transaction.rows(f"{sql} compactor_until > ?", *[transaction.now()] * 2)}
+class Tie(Struct, gc=False):
+    """A session, and another whose fate is tied to it."""
+
+    session: int
+    other: int
 
 
-def dependents(transaction: Transaction, keys: list[int]) -> list[tuple[int, int]]:
+def dependents(transaction: Transaction, keys: list[int]) -> list[Tie]:
     """Pairs of one of those sessions and another that shares its own content, or cannot be resumed without it."""
     pairs = "SELECT s.key, o.key FROM sessions s CROSS JOIN sessions o WHERE s.key = ANY(?) AND o.key != s.key AND"
-    return transaction.rows(
-        f"{pairs} o.family = s.family AND EXISTS (SELECT 1 FROM entries e CROSS JOIN entries twin"
-        " WHERE e.session = s.key AND e.copied = 0 AND e.role IS NOT NULL"
-        " AND twin.session = o.key AND twin.fingerprint = e.fingerprint)"
-        f" UNION {pairs} o.base_id = s.id AND o.agent = s.agent AND o.pusher = s.pusher"
+    same_origin = "o.agent = s.agent AND o.pusher = s.pusher"
+    return typed_rows(
+        Tie,
+        transaction,
+        "SELECT s.session, o.session FROM session_sharing s CROSS JOIN session_sharing o WHERE s.session = ANY(?)"
+        " AND o.session != s.session AND o.family = s.family"
+        " AND EXISTS (SELECT 1 FROM entries e CROSS JOIN entries twin"
+        " WHERE e.session = s.session AND e.copied = 0 AND e.role IS NOT NULL"
+        " AND twin.session = o.session AND twin.fingerprint = e.fingerprint)"
+        " UNION SELECT s.key, o.key FROM sessions s CROSS JOIN session_sharing b CROSS JOIN sessions o"
+        f" WHERE s.key = ANY(?) AND b.base_id = s.id AND o.key = b.session AND o.key != s.key AND {same_origin}"
         # A fork can name its base by the id of one of its parent's files.
-        f" UNION {pairs} o.parent_id = s.id AND o.base_id IS NOT NULL AND o.agent = s.agent AND o.pusher = s.pusher"
+        f" UNION {pairs} o.parent_id = s.id AND {same_origin}"
+        " AND EXISTS (SELECT 1 FROM session_sharing b WHERE b.session = o.key AND b.base_id IS NOT NULL)"
         f" UNION {pairs} o.parent_id = s.id AND o.kept_by = 'library' AND s.kept_by = 'library' AND o.scope = s.scope"
         " AND o.key > s.key"
         f" UNION {pairs} o.parent_id = s.id AND o.parent_kind = 'continuation' AND o.kept_by = 'sync'"  # a handoff
@@ -56,7 +73,7 @@ def dependents(transaction: Transaction, keys: list[int]) -> list[tuple[int, int
     )
 
 
-def rotations(transaction: Transaction, keys: list[int]) -> list[tuple[int, int]]:
+def rotations(transaction: Transaction, keys: list[int]) -> list[Tie]:
     """Return pairs of one of those sessions and another part of the same conversation, which was rotated."""
     rotated = "SELECT key, coalesce(lineage, key) FROM sessions WHERE key = ANY(?)"
     first_parts = transaction.rows(f"{rotated} AND (lineage IS NOT NULL OR successor IS NOT NULL)", keys)
@@ -64,7 +81,7 @@ def rotations(transaction: Transaction, keys: list[int]) -> list[tuple[int, int]
     parts = defaultdict(list)
     for key, first in transaction.rows(f"{rotated} OR lineage = ANY(?)", firsts, firsts) if firsts else ():
         parts[first].append(key)
-    return [(key, other) for key, first in first_parts for other in parts[first] if other != key]
+    return [Tie(key, other) for key, first in first_parts for other in parts[first] if other != key]
 
 
 def stored_bytes(transaction: Transaction, keys: list[int], *, blobs: bool = False) -> Counter[int]:
@@ -96,10 +113,12 @@ def _blob_lists(transaction: Transaction, keys: list[int]) -> list[Row]:
     return [row for table in _HOLDERS for row in transaction.rows(sql.format(table), keys)]
 
 
-def sources_of(transaction: Transaction, keys: list[int]) -> list[tuple[str, str, str]]:
-    """Return the machine, path and signature of each file that those sessions were read from."""
+def sources_of(transaction: Transaction, keys: list[int]) -> list[SourceFile]:
+    """Return each file that those sessions were read from."""
     sql = f"SELECT machine, path, signature FROM sources WHERE generation IN {_GENERATIONS} ORDER BY path"
-    return [(machine, os.fsdecode(path), signature) for machine, path, signature in transaction.rows(sql, keys)]
+    return [
+        SourceFile(machine, os.fsdecode(path), signature) for machine, path, signature in transaction.rows(sql, keys)
+    ]
 
 
 def forget_source(transaction: Transaction, machine: str, path: str) -> None:
@@ -116,21 +135,20 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     """The caller has taken its turn, and holds the sessions. With `everything`, titles of unknown sessions go too."""
     keys = [session.key for session in sessions]
     synced = [session for session in sessions if session.kept_by == "sync"]
-    families = transaction.rows("SELECT DISTINCT family FROM sessions WHERE key = ANY(?) AND family IS NOT NULL", keys)
+    sql = "SELECT session, family FROM session_sharing WHERE session = ANY(?) AND family IS NOT NULL"
+    families: dict[int, int] = dict(transaction.rows(sql, keys))
     has_titles = _erase_titles(transaction, synced, everything)
     holdings = Holdings()
     forks.hand_on_bodies(transaction, [session.key for session in sessions if session.kept_by == "library"])
+    entry_writer.prepare_erasure(transaction, sessions)
     for session in sessions:
-        _keep_totals(transaction, session)
         if session.kept_by == "library":
             lineage = "SELECT coalesce(lineage, key) FROM sessions WHERE key = ?"
             transaction.execute(f"DELETE FROM receipts WHERE lineage = ({lineage})", session.key)
     # These rows go first, so that a line which only erased sessions hold is not taken for one that stays.
-    kin: dict[int, int | None] = dict(
-        transaction.rows("DELETE FROM sessions WHERE key = ANY(?) RETURNING key, family", keys)
-    )
+    session_tables.delete(transaction, keys)
     for session in synced:
-        _mark(transaction, session, kin[session.key])
+        _mark(transaction, session, families.get(session.key))
     for start in range(0, len(keys), _AT_ONCE):
         delete_content(transaction, keys[start : start + _AT_ONCE], holdings)
     if everything:
@@ -141,7 +159,7 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     holdings.apply(transaction)
     transaction.execute("UPDATE pushed SET reached = NULL WHERE session = ANY(?)", keys)
     copies.release_handoffs(transaction, [session.id for session in sessions])
-    for (family,) in families:
+    for family in sorted(set(families.values())):
         copies.settle_family(transaction, family)
     named = [(session, id) for session in sessions for id in filter(None, (session.id, session.former_id))]
     last_seqs = {tombstones.whose(replace(session.name, id=id)): session.last_seq for session, id in named}
@@ -164,46 +182,12 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     feed.add_many(transaction, [("erasure", s.key, id, s.user, 1, s.last_seq, now) for s, id in named])
 
 
-def _keep_totals(transaction: Transaction, session: SessionRow) -> None:
-    """Its replies move to a nameless row of their own: costs are rounded by session, so one for all would not do."""
-    transaction.execute("DELETE FROM ledger WHERE session = ? AND copied = 1", session.key)
-    if transaction.value("SELECT 1 FROM ledger WHERE session = ? LIMIT 1", session.key):
-        nobody = library_sessions.internal(transaction, ERASED, os.urandom(8).hex(), session.user, session.agent)
-        transaction.execute(
-            "UPDATE ledger SET session = ?, seq = NULL, entry = NULL WHERE session = ?", nobody, session.key
-        )
-        kept = "(family, echo_key) = (SELECT family, echo_key FROM sessions WHERE key = ?)"
-        names = _hashed_names(session.project)
-        transaction.execute(f"UPDATE sessions SET {kept}, metadata = ? WHERE key = ?", session.key, names, nobody)
-
-
-def leftovers(transaction: Transaction, project_names: list[str] | None) -> list[tuple[int, str]]:
-    """Return the key and agent of each row that holds an erased session's tokens, of those projects or of all."""
-    sql = "SELECT key, agent, metadata FROM sessions WHERE id = ? AND kept_by = 'store' ORDER BY key"
-    wanted = set(map(_hash_of_project, project_names or ()))
-    return [
-        (key, agent)
-        for key, agent, hashes in transaction.rows(sql, ERASED)
-        if project_names is None
-        or any((hashes or b"")[at : at + 8] in wanted for at in range(0, len(hashes or b""), 8))
-    ]
-
-
-def _hash_of_project(name: str) -> bytes:
-    return xxh3_64_digest(name.strip("/").casefold().encode(errors="replace"))
-
-
-def _hashed_names(project: str | None) -> bytes:
-    """Hash each name that means the project, so that a push can tell whether these tokens are for its team."""
-    parts = (project or "").split("/")
-    return b"".join(_hash_of_project("/".join(parts[start:])) for start in range(len(parts)))
-
-
 def _mark(transaction: Transaction, session: SessionRow, family: int | None) -> None:
     whose, again = tombstones.whose(session.name), "ON CONFLICT (fingerprint, whose) DO NOTHING"
     transaction.execute(
-        "INSERT INTO marks SELECT ?, fingerprint, CAST(role IS NOT NULL AND NOT EXISTS (SELECT 1 FROM sessions s"
-        " CROSS JOIN entries o WHERE s.family = ? AND o.session = s.key AND o.fingerprint = e.fingerprint) AS INTEGER)"
+        "INSERT INTO marks SELECT ?, fingerprint, CAST(role IS NOT NULL AND NOT EXISTS (SELECT 1 FROM session_sharing s"
+        " CROSS JOIN entries o WHERE s.family = ? AND o.session = s.session AND o.fingerprint = e.fingerprint)"
+        " AS INTEGER)"
         f" FROM entries e WHERE session = ? AND fingerprint IS NOT NULL {again}",
         *(whose, family, session.key),
     )
@@ -237,9 +221,7 @@ def _erase_titles(transaction: Transaction, synced: list[SessionRow], everything
 
 
 def delete_content(transaction: Transaction, keys: list[int], holdings: Holdings) -> None:
-    entries = transaction.rows("DELETE FROM entries WHERE session = ANY(?) RETURNING key, blobs", keys)
-    transaction.unindex([key for key, _ in entries])
-    holdings.change((blobs for _, blobs in entries), -1)
+    entry_writer.delete(transaction, holdings, "session = ANY(?)", keys)
     for table in _HOLDERS[1:]:
         rows = transaction.rows(f"DELETE FROM {table} WHERE session = ANY(?) RETURNING blobs", keys)
         holdings.change((row[0] for row in rows), -1)

@@ -93,7 +93,7 @@ class EventReader:
         parser = AGENTS[agent].parser
         content = parser.content(record, row.flags >> VIEW_SHIFT) if row.role else None
         if row.role and content is None and (quoted := entries.quoted_line(self._transaction, row.key)):
-            content = parser.content(codec.decode(self._bytes(*quoted)))
+            content = parser.content(codec.decode(self._bytes(quoted.generation, quoted.start, quoted.length)))
         for part in content.parts if content and self._whole_outputs else ():
             if part.full_output and (saved := self._saved_output(row.session, part.full_output)) is not None:
                 part.text, part.full_output = saved, ""

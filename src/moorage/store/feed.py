@@ -1,11 +1,25 @@
 """The feed of commits and erasures."""
 
 from collections.abc import Sequence
+from typing import Literal
 
-from moorage.store.database import Database, Row, Transaction, insert_sql
+from msgspec import Struct
+
+from moorage.store.database import Database, Row, Transaction, insert_sql, typed_rows
 
 _COLUMNS = ("kind", "session", "id", "owner", "first_seq", "last_seq", "at")
 _ADD = insert_sql("changes", _COLUMNS, 1, "")
+
+
+class FeedRow(Struct, gc=False):
+    cursor: int
+    kind: Literal["commit", "erasure", "retraction"]
+    session: int
+    session_id: str | None  # None for the store-wide state
+    user: str | None
+    first_seq: int
+    last_seq: int
+    at: int
 
 
 def add(transaction: Transaction, *change: object) -> None:
@@ -19,11 +33,15 @@ def add_many(transaction: Transaction, changes: Sequence[Row]) -> None:
     transaction.announce()
 
 
-def after(database: Database, transaction: Transaction, cursor: int, limit: int, owner: str | None = None) -> list[Row]:
-    """Published changes, oldest first: each one's cursor, then its columns."""
+def after(
+    database: Database, transaction: Transaction, cursor: int, limit: int, owner: str | None = None
+) -> list[FeedRow]:
+    """Return the published changes after a cursor, oldest first."""
     order = database.feed_order
     whose, parameters = ("AND owner = ?", [owner]) if owner is not None else ("", [])
-    return transaction.rows(
+    return typed_rows(
+        FeedRow,
+        transaction,
         f"SELECT {order}, {', '.join(_COLUMNS)} FROM changes WHERE {order} > ? {whose} ORDER BY {order} LIMIT ?",
         *(cursor, *parameters, limit),
     )

@@ -5,15 +5,16 @@ from moorage.core.model import Filters
 REAL = "s.kept_by != 'store'"
 CREATED = "coalesce(s.created_at, s.modified_at)"
 UPDATED = "coalesce(s.updated_at, s.created_at, s.modified_at)"
+_IN_PLACES = "s.key IN (SELECT session FROM session_places WHERE"
 
 
 def where(filters: Filters, time: str) -> tuple[str, list[object]]:
     """A condition and its parameters. `time` is when a row happened."""
     tests = [
         ("s.agent = ?", filters.agent),
-        ("s.project = ANY(?)", None if filters.projects is None else list(filters.projects)),
+        (f"{_IN_PLACES} project = ANY(?))", None if filters.projects is None else list(filters.projects)),
         ("s.owner = ?", filters.user),
-        ("s.machine = ?", filters.machine),
+        (f"{_IN_PLACES} machine = ?)", filters.machine),
         ("s.key = ANY(?)", None if filters.sessions is None else list(filters.sessions)),
         (f"{time} >= ?", filters.since),
         (f"{time} < ?", filters.until),

@@ -2,7 +2,7 @@
 
 import os
 
-from moorage.store import blocks
+from moorage.store import blocks, session_tables
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Transaction
 from moorage.store.sources import Generation
@@ -20,7 +20,7 @@ def needed_generation(transaction: Transaction, kept: list[Generation], needed: 
 
 
 def set_base(transaction: Transaction, session: int, base_id: str | None, size: int | None) -> None:
-    transaction.execute("UPDATE sessions SET base_id = ?, base_bytes = ? WHERE key = ?", base_id, size, session)
+    session_tables.update(transaction, session, base_id=base_id, base_bytes=size)
 
 
 def copy(transaction: Transaction, source: Generation, size: int, heir: int, slot: str) -> None:

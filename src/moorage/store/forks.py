@@ -5,14 +5,15 @@ on to one of the entries that point at it.
 """
 
 from moorage.core.errors import AlreadyExists
-from moorage.store import feed, state, tree
+from moorage.store import entry_writer, feed, state, tree
 from moorage.store.database import Transaction
 from moorage.store.library_sessions import Head
 from moorage.store.payloads import Holdings
 
 # Taken, before any session's row, by whatever reads one session's entries to write rows that depend on them.
 SHARING = "sharing"
-_INHERITED = "kept_by, agent, scope, owner, machine, cwd, project, checkout, remote, prompt, metadata"
+_INHERITED = "kept_by, agent, scope, owner, metadata"
+_PLACE = "machine, cwd, project, checkout, remote"
 
 
 def fork(
@@ -20,22 +21,23 @@ def fork(
 ) -> int:
     """Make a child with the parent's details and state, and its branch above `span[0]` up to `span[1]`."""
     child: int | None = transaction.value(
-        f"INSERT INTO sessions ({_INHERITED}, id, created_at, modified_at, title, parent_id, parent_kind)"
-        f" SELECT {_INHERITED}, ?, ?, ?, coalesce(user_title, title), id, ? FROM sessions WHERE key = ?"
+        f"INSERT INTO sessions ({_INHERITED}, id, created_at, modified_at, parent_id, parent_kind)"
+        f" SELECT {_INHERITED}, ?, ?, ?, id, ? FROM sessions WHERE key = ?"
         " ON CONFLICT DO NOTHING RETURNING key",
         *(child_id, now, now, kind, parent.key),
     )
     if child is None:
         raise AlreadyExists(f"there is a session {child_id} already", hint="Nothing was written. Choose another id.")
+    for table, columns, inherited in (
+        ("session_places", _PLACE, _PLACE),
+        ("titles", "title, prompt", "coalesce(user_title, title), prompt"),
+    ):
+        sql = f"INSERT INTO {table} (session, {columns}) SELECT ?, {inherited} FROM {table} WHERE session = ?"
+        transaction.execute(sql, child, parent.key)
     path = list(tree.runs(transaction, parent, span[1], span[0]))[::-1]
     start, top = (path[0][0], path[-1][1]) if path else (0, 0)
     for low, high in path:
-        transaction.execute(
-            "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, copied, run_start, run_parent,"
-            " covers, shares) SELECT ?, seq, id, parent_id, kind, role, at, flags, 1, ?, 0, covers,"
-            " coalesce(shares, key) FROM entries WHERE session = ? AND seq >= ? AND seq <= ? ORDER BY seq",
-            *(child, start, parent.key, low, high),
-        )
+        entry_writer.add_shared(transaction, parent.key, child, low, high, start)
     # A rotation leaves the first entry's parent behind.
     transaction.execute("UPDATE entries SET parent_id = NULL WHERE session = ? AND seq = ?", child, start)
     transaction.execute(

@@ -2,12 +2,21 @@
 
 from typing import Literal
 
+from msgspec import Struct
+
 from moorage.core import times
 from moorage.core.errors import LeaseLost, SessionBusy
 from moorage.store import library_sessions
-from moorage.store.database import Transaction
+from moorage.store.database import Transaction, upsert
 
 Role = Literal["writer", "compactor"]
+
+
+class _Lease(Struct):
+    session_id: str
+    owner: str | None = None
+    expires_at: int = 0
+    fence: int = 0
 
 
 def busy(session_id: str, owner: str, until: int) -> SessionBusy:
@@ -26,36 +35,64 @@ def lost(session_id: str, owner: str | None) -> LeaseLost:
 
 def take(transaction: Transaction, session: int, role: Role, owner: str, now: int, until: int) -> int:
     """Returns the fencing number. An owner may displace itself, as a restarted worker has to."""
-    session_id, holder, held_until, fence = _current(transaction, session, role)
-    if holder not in (None, owner) and held_until > now:
-        raise busy(session_id, str(holder), held_until)
-    _set(transaction, session, role, owner, until, fence + 1)
-    return fence + 1
+    lease = _current(transaction, session, role)
+    if lease.owner is not None and lease.owner != owner and lease.expires_at > now:
+        raise busy(lease.session_id, lease.owner, lease.expires_at)
+    _assign(transaction, session, role, owner, until, lease.fence + 1)
+    return lease.fence + 1
 
 
 def check(transaction: Transaction, session: int, role: Role, fence: int) -> str:
     """A lease that has run out still holds as long as no one has displaced it. Returns its owner."""
-    session_id, holder, _, current = _current(transaction, session, role)
-    if holder is None or current != fence:
-        raise lost(session_id, holder)
-    return holder
+    lease = _current(transaction, session, role)
+    if lease.owner is None or lease.fence != fence:
+        raise lost(lease.session_id, lease.owner)
+    return lease.owner
 
 
 def renew(transaction: Transaction, session: int, role: Role, fence: int, until: int) -> None:
-    _set(transaction, session, role, check(transaction, session, role, fence), until, fence)
+    _assign(transaction, session, role, check(transaction, session, role, fence), until, fence)
 
 
 def release(transaction: Transaction, session: int, role: Role, fence: int) -> None:
-    transaction.execute(f"UPDATE sessions SET {role} = NULL WHERE key = ? AND {role}_fence = ?", session, fence)
+    if _lock_session(transaction, session) is None:
+        return
+    sql = "UPDATE leases SET owner = NULL WHERE session = ? AND role = ? AND fence = ?"
+    if transaction.execute(sql, session, role, fence) and role == "writer":
+        transaction.execute("UPDATE sessions SET has_writer = 0 WHERE key = ?", session)
 
 
-def _current(transaction: Transaction, session: int, role: Role) -> tuple[str, str | None, int, int]:
-    sql = f"SELECT id, {role}, {role}_until, {role}_fence FROM sessions WHERE key = ?{transaction.for_update}"
-    if not (rows := transaction.rows(sql, session)):
+def hand_on_writer(transaction: Transaction, parent: library_sessions.Head, child: int) -> None:
+    """Give a rotation's new session the writer's lease of the old one, with its fencing number."""
+    lease = _current(transaction, parent.key, "writer")
+    if lease.fence:
+        _assign(transaction, child, "writer", parent.writer, lease.expires_at, lease.fence)
+
+
+def leased_sessions(transaction: Transaction) -> set[int]:
+    sql = "SELECT session FROM leases WHERE owner IS NOT NULL AND expires_at > ?"
+    return {session for (session,) in transaction.rows(sql, transaction.now())}
+
+
+def _current(transaction: Transaction, session: int, role: Role) -> _Lease:
+    session_id = _lock_session(transaction, session)
+    if session_id is None:
         raise library_sessions.erased()
-    return rows[0]
+    rows = transaction.rows("SELECT owner, expires_at, fence FROM leases WHERE session = ? AND role = ?", session, role)
+    return _Lease(session_id, *rows[0]) if rows else _Lease(session_id)
 
 
-def _set(transaction: Transaction, session: int, role: Role, owner: str, until: int, fence: int) -> None:
-    sql = f"UPDATE sessions SET {role} = ?, {role}_until = ?, {role}_fence = ? WHERE key = ?"
-    transaction.execute(sql, owner, until, fence, session)
+def _lock_session(transaction: Transaction, session: int) -> str | None:
+    """Lock the session's row, which guards its leases. Return its id, or None if it has been erased."""
+    session_id: str | None = transaction.value(
+        f"SELECT id FROM sessions WHERE key = ?{transaction.for_update}", session
+    )
+    return session_id
+
+
+def _assign(transaction: Transaction, session: int, role: Role, owner: str | None, until: int, fence: int) -> None:
+    """Write a lease without any check. The caller has locked the session's row."""
+    columns = ("session", "role", "owner", "expires_at", "fence")
+    upsert(transaction, "leases", columns, [(session, role, owner, until, fence)], unique=2)
+    if role == "writer":
+        transaction.execute("UPDATE sessions SET has_writer = ? WHERE key = ?", int(owner is not None), session)

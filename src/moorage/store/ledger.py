@@ -1,12 +1,14 @@
 """Tokens, one counted row per model reply."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core.model import Filters, Reply
-from moorage.store.database import Row, Transaction
+from moorage.store.database import Transaction, typed_rows
 from moorage.store.filters import where
 
 COUNTS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "web_searches", "stated_micros")
@@ -14,7 +16,49 @@ COUNTS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "web
 # Every time zone's midnight and every time-of-day price starts on a quarter of an hour.
 PERIOD = 15 * 60 * 1000
 
-Tariff = tuple[str, str, str]  # model, provider and variant
+
+class PriceKey(NamedTuple):
+    """All that sets a reply's price, besides its time and size."""
+
+    model: str
+    provider: str
+    variant: str
+
+    @classmethod
+    def of(cls, reply: Reply) -> "PriceKey":
+        return cls(reply.model, reply.provider, reply.variant)
+
+
+# The counts in `COUNTS`, then the estimate of missing output and the number of uncounted calls. `prices.price` takes
+# this.
+Figures = Sequence[int]
+
+
+class LedgerCell(Struct, gc=False):
+    """The replies of one session in one period that have one price key."""
+
+    session: int
+    period: int
+    price_key: int
+    least_context: int
+    most_context: int
+    figures: Figures
+
+
+class BilledReply(Struct, gc=False):
+    seq: int
+    key: int
+    at: int
+    copied: int
+    price_key: int
+    context: int  # the tokens that the model was given
+    figures: Figures
+
+
+class ContextSize(Struct, gc=False):
+    seq: int
+    tokens: int
+
 
 # Of two sightings of one reply, the larger of each of these is right.
 GROWING = (*COUNTS, "likely_output", "is_final")
@@ -70,10 +114,10 @@ def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
     for session, reply in replies:
         if (first := merged.setdefault((session, reply.key), reply)) is not reply:
             merge(first, reply)
-    keys = _tariff_keys(transaction, [(r.model, r.provider, r.variant) for r in merged.values()])
+    keys = _row_keys(transaction, [PriceKey.of(r) for r in merged.values()])
     rows = [
         (
-            *(session, (r.at or 0) // PERIOD, keys[r.model, r.provider, r.variant], r.key, r.at),
+            *(session, (r.at or 0) // PERIOD, keys[PriceKey.of(r)], r.key, r.at),
             *(r.input, r.output, r.cache_read, r.cache_write, r.cache_write_1h, r.web_searches, r.stated_micros),
             *(r.likely_output, int(r.is_final), int(r.universal), int(r.echo), int(r.compacts), r.seq, r.entry),
             *(int(r.uncounted), int(r.unnamed), r.gist, r.echoes),
@@ -92,7 +136,7 @@ def unknown(transaction: Transaction, replies: list[Reply]) -> list[Reply]:
 
 def of_session(transaction: Transaction, session: int) -> list[Reply]:
     """Return all of a session's rows, in order of time."""
-    return _replies(transaction, "session = ?", session)
+    return _replies(transaction, "session = ? ORDER BY period, reply", session)
 
 
 def by_key(transaction: Transaction, session: int, key: int) -> Reply | None:
@@ -103,7 +147,7 @@ def _replies(transaction: Transaction, condition: str, *parameters: int) -> list
     flags = ("is_final", "universal", "echo", "compacts", "uncounted", "unnamed")
     names = ("key", "at", "model", "provider", "variant", *COUNTS, "likely_output", "seq", "entry", "gist", *flags)
     sql = f"SELECT reply, {', '.join(names[1:])} FROM ledger JOIN tariffs t ON t.key = tariff"
-    rows = transaction.rows(f"{sql} WHERE {condition} ORDER BY period, reply", *parameters)
+    rows = transaction.rows(f"{sql} WHERE {condition}", *parameters)
     return [msgspec.convert(dict(zip(names, row, strict=True)), Reply, strict=False) for row in rows]
 
 
@@ -117,58 +161,58 @@ def drop_billed_to_erased(transaction: Transaction, replies: list[tuple[int, Rep
     return [(session, reply) for session, reply in replies if (reply.former_key, reply.at) not in erased]
 
 
-def tariffs(transaction: Transaction) -> dict[int, Tariff]:
-    return {row[0]: row[1:] for row in transaction.rows("SELECT key, model, provider, variant FROM tariffs")}
+def price_keys(transaction: Transaction) -> dict[int, PriceKey]:
+    return {
+        key: PriceKey(*rest) for key, *rest in transaction.rows("SELECT key, model, provider, variant FROM tariffs")
+    }
 
 
-def cells(transaction: Transaction, filters: Filters) -> list[Row]:
-    """Sums by session, period and tariff. A row has those three, the least and most context, then its figures."""
+def cells(transaction: Transaction, filters: Filters) -> list[LedgerCell]:
     condition, parameters = _counted(filters)
     sums = ", ".join(f"CAST(sum({figure}) AS BIGINT)" for figure in _FIGURES)
-    return transaction.rows(
+    rows = transaction.rows(
         f"SELECT l.session, l.period, l.tariff, min({_CONTEXT}), max({_CONTEXT}), {sums}"
         f" FROM ledger l WHERE {condition} GROUP BY l.session, l.period, l.tariff",
         *parameters,
     )
+    return [
+        LedgerCell(session, period, key, least, most, figures) for session, period, key, least, most, *figures in rows
+    ]
 
 
-def in_cell(transaction: Transaction, filters: Filters, cell: Row) -> list[Row]:
-    """The context and figures of each reply in one of `cells`."""
+def in_cell(transaction: Transaction, filters: Filters, cell: LedgerCell) -> list[BilledReply]:
     condition, parameters = _counted(Filters(since=filters.since, until=filters.until, compactions=filters.compactions))
-    return transaction.rows(
-        f"SELECT {_CONTEXT}, {', '.join(_FIGURES)} FROM ledger l"
-        f" WHERE l.session = ? AND l.period = ? AND l.tariff = ? AND {condition}",
-        *cell[:3],
-        *parameters,
-    )
+    condition = f"l.session = ? AND l.period = ? AND l.tariff = ? AND {condition}"
+    return _billed(transaction, condition, cell.session, cell.period, cell.price_key, *parameters)
 
 
-def written(transaction: Transaction, session: int, after: int, limit: int) -> list[Row]:
-    """The library's rows: seq, time, model, provider, variant, then COUNTS."""
-    return transaction.rows(
-        f"SELECT l.seq, l.at, t.model, t.provider, t.variant, {', '.join(COUNTS)} FROM ledger l"
-        " JOIN tariffs t ON t.key = l.tariff WHERE l.session = ? AND l.seq > ? ORDER BY l.seq LIMIT ?",
-        *(session, after, limit),
-    )
+def at_entries(transaction: Transaction, session: int, low: int, high: int) -> list[BilledReply]:
+    """Return a session's replies between two seqs, in order."""
+    return _billed(transaction, f"l.session = ? AND {_SEQ} BETWEEN ? AND ? ORDER BY 1", session, low, high)
 
 
-def at_entries(transaction: Transaction, session: int, low: int, high: int) -> list[Row]:
-    """A session's replies between two seqs: seq, key, time, whether copied, tariff, then its figures."""
-    return transaction.rows(
-        f"SELECT {_SEQ}, l.reply, l.at, l.copied, l.tariff, {', '.join(_FIGURES)} FROM ledger l"
-        f" WHERE l.session = ? AND {_SEQ} BETWEEN ? AND ? ORDER BY 1",
-        *(session, low, high),
-    )
+def _billed(transaction: Transaction, condition: str, *parameters: object) -> list[BilledReply]:
+    columns = f"coalesce({_SEQ}, 0), l.reply, l.at, l.copied, l.tariff, {_CONTEXT}, {', '.join(_FIGURES)}"
+    rows = transaction.rows(f"SELECT {columns} FROM ledger l WHERE {condition}", *parameters)
+    return [
+        BilledReply(seq, key, at, copied, price_key, context, figures)
+        for seq, key, at, copied, price_key, context, *figures in rows
+    ]
 
 
-def contexts(transaction: Transaction, session: int) -> list[Row]:
-    """The seq of each reply in a session's conversation, and the tokens that the model was given for it."""
+def written(transaction: Transaction, session: int, after: int, limit: int) -> list[Reply]:
+    """Return the replies that the library wrote after a seq, in order."""
+    return _replies(transaction, "session = ? AND seq > ? ORDER BY seq LIMIT ?", session, after, limit)
+
+
+def context_sizes(transaction: Transaction, session: int) -> list[ContextSize]:
+    """Return how many tokens the model was given for each reply in a session's conversation."""
     sql = f"SELECT {_SEQ}, {_CONTEXT} FROM ledger l WHERE l.session = ? AND {_SEQ} IS NOT NULL AND {_CONTEXT} > 0"
-    return transaction.rows(f"{sql} ORDER BY 1", session)
+    return typed_rows(ContextSize, transaction, f"{sql} ORDER BY 1", session)
 
 
-def set_tariff(transaction: Transaction, session: int, reply: int, tariff: Tariff) -> None:
-    key = _tariff_keys(transaction, [tariff])[tariff]
+def set_price_key(transaction: Transaction, session: int, reply: int, price_key: PriceKey) -> None:
+    key = _row_keys(transaction, [price_key])[price_key]
     transaction.execute("UPDATE ledger SET tariff = ? WHERE session = ? AND reply = ?", key, session, reply)
 
 
@@ -182,13 +226,15 @@ def _counted(filters: Filters) -> tuple[str, list[object]]:
     of_sessions, more = where(replace(filters, since=None, until=None), "")
     if more:
         condition += f" AND l.session IN (SELECT s.key FROM sessions s WHERE {of_sessions})"
-    return f"l.copied = 0 AND {'l.compacts = 1 AND ' * filters.compactions}{condition}", parameters + more
+    if filters.compactions:
+        condition += " AND l.compacts = 1"
+    return f"l.copied = 0 AND {condition}", parameters + more
 
 
-def _tariff_keys(transaction: Transaction, wanted: list[Tariff]) -> dict[Tariff, int]:
-    keys = {tariff: key for key, tariff in tariffs(transaction).items()} if wanted else {}
-    if new := [tariff for tariff in dict.fromkeys(wanted) if tariff not in keys]:
+def _row_keys(transaction: Transaction, wanted: list[PriceKey]) -> dict[PriceKey, int]:
+    keys = {price_key: key for key, price_key in price_keys(transaction).items()} if wanted else {}
+    if new := [price_key for price_key in dict.fromkeys(wanted) if price_key not in keys]:
         transaction.lock("tariffs")  # or two commits that add the same two in either order would deadlock
         transaction.insert("tariffs", ("model", "provider", "variant"), new, "ON CONFLICT DO NOTHING")
-        keys = {tariff: key for key, tariff in tariffs(transaction).items()}
+        keys = {price_key: key for key, price_key in price_keys(transaction).items()}
     return keys

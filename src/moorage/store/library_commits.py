@@ -1,4 +1,4 @@
-"""A library commit: its checks, its seqs and its receipt. `writes.py` has what it can hold."""
+"""A library commit: its checks, its seqs and its receipt. `library_writes.py` has the writes that it can hold."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -10,15 +10,15 @@ from msgspec import Struct
 from moorage.core.errors import Conflict, LeaseLost
 from moorage.core.library_types import Commit, moment
 from moorage.core.model import Reply
-from moorage.store import feed, leases, ledger, library_sessions, reply_matches
+from moorage.store import entry_writer, feed, leases, library_sessions, reply_matches, titles
 from moorage.store.database import Transaction
 from moorage.store.forks import SHARING
 from moorage.store.library_sessions import Head
 from moorage.store.payloads import Holdings, Packed
 
 _SAVE = (
-    "UPDATE sessions SET last_seq = ?, event_count = ?, prompt = ?, tip = ?, last_entry = ?, last_id = ?,"
-    " run_start = ?, run_parent = ?, end_reason = ?, end_automatic = ?, writer = ?, ids_to = ?,"
+    "UPDATE sessions SET last_seq = ?, event_count = ?, tip = ?, last_entry = ?, last_id = ?,"
+    " run_start = ?, run_parent = ?, end_reason = ?, end_automatic = ?, ids_to = ?,"
     " updated_at = coalesce(?, updated_at) WHERE key = ?"
 )
 
@@ -59,31 +59,61 @@ class Request(Struct, gc=False):
 
 
 class Draft(Struct, gc=False):
-    """One session's part of a commit."""
+    """One session's part of a commit. The library and the SDK adapters both write through this.
+
+    The session's row is locked. Each write goes to the database at once, and `save` then updates that row and the feed.
+    """
 
     transaction: Transaction
     head: Head
     at: int
     pending: "Pending"
     seq_before: int
-    active: bool = False
+    prompt_before: str | None
+    is_active: bool = False
+
+    @classmethod
+    def of(cls, transaction: Transaction, head: Head, at: int, pending: "Pending | None" = None) -> "Draft":
+        return cls(transaction, head, at, pending or Pending(moment(at)), head.last_seq, head.prompt)
+
+    def write(self, write: Write) -> int:
+        """Apply a write, and return the seq that it took."""
+        head = self.head
+        if write.is_activity and not write.shared:
+            self.is_active = True
+            if head.end_automatic:  # a cleaner took the session for abandoned, and was wrong
+                head.end_reason, head.end_automatic = None, 0
+        seq = head.last_seq = head.last_seq + 1
+        write.apply(self, seq)
+        return seq
 
     def hold(self, packed: Packed) -> bytes | None:
         return self.pending.holdings().add(packed) if packed.blobs else None
 
+    def finish(self) -> None:
+        """Write the rows that sessions share, and then save."""
+        self.pending.apply(self.transaction)
+        self.save()
+
     def save(self) -> None:
-        h = self.head
-        if h.last_seq == self.seq_before and not self.active:
+        transaction, head = self.transaction, self.head
+        if head.last_seq == self.seq_before and not self.is_active:
             return
-        touched = self.at if self.active and h.kept_by not in ("sync", "push") else None
-        self.transaction.execute(
+        updated_at = self.at if self.is_active and head.kept_by not in ("sync", "push") else None
+        transaction.execute(
             _SAVE,
-            *(h.last_seq, h.event_count, h.prompt, h.tip, h.last_entry, h.last_id, h.run_start, h.run_parent),
-            *(h.end_reason, h.end_automatic, h.writer, h.ids_to, touched, h.key),
+            *(head.last_seq, head.event_count, head.tip, head.last_entry, head.last_id, head.run_start),
+            *(head.run_parent, head.end_reason, head.end_automatic, head.ids_to, updated_at, head.key),
         )
-        session_id = None if h.kept_by == "store" else h.id
-        if h.last_seq > self.seq_before:
-            feed.add(self.transaction, "commit", h.key, session_id, h.owner, self.seq_before + 1, h.last_seq, self.at)
+        if head.prompt != self.prompt_before:
+            titles.replace_prompt(transaction, head.key, self.prompt_before, head.prompt)
+        if head.has_writer and head.writer is None:
+            leases.release(transaction, head.key, "writer", head.writer_fence)
+        if head.last_seq > self.seq_before:
+            session_id = None if head.kept_by == "store" else head.id
+            feed.add(
+                transaction, "commit", head.key, session_id, head.owner, self.seq_before + 1, head.last_seq, self.at
+            )
 
 
 class Pending(Struct, gc=False):
@@ -104,7 +134,7 @@ class Pending(Struct, gc=False):
         if self.replies:
             reply_matches.match_calls(transaction, self.replies)
             rows = [(session, row) for session, reply in self.replies for row in reply.with_advisors()]
-            ledger.add(transaction, rows)
+            entry_writer.add_replies(transaction, rows)
 
 
 def locked(transaction: Transaction, session: int, line: int | None) -> Head:
@@ -143,29 +173,22 @@ def commit(
     writes, done, total = request.writes, 0, len(request.writes)
     while done < total:
         first = writes[done]
-        call = writes[done : (done := done + first.call_size)]
+        call = writes[done : done + first.call_size]
+        done += first.call_size
         if first.key and (earlier := _repeated(own, first.key, call, exact=True)):
             seqs += earlier.seqs
             continue
         for write in call:
-            draft = own
             if write.shared:
-                draft = shared = shared or _draft(
-                    transaction, request, pending, request.shared_session, request.shared_line
-                )
-            elif write.is_activity:
-                own.active = True
-                if head.end_automatic:  # a cleaner took the session for abandoned, and was wrong
-                    head.end_reason, head.end_automatic = None, 0
-            seq = draft.head.last_seq = draft.head.last_seq + 1
-            seqs.append(seq)
-            write.apply(draft, seq)
+                shared = shared or _draft(transaction, request, pending, request.shared_session, request.shared_line)
+                seqs.append(shared.write(write))
+            else:
+                seqs.append(own.write(write))
         if first.key and first.key != request.key:
             _keep_receipt(own, first.key, seqs[-len(call) :])
     if request.key:
         _keep_receipt(own, request.key, seqs)
-    pending.apply(transaction)
-    own.save()
+    own.finish()
     if shared:
         shared.save()
     return Commit(seqs, pending.moment), head
@@ -177,7 +200,7 @@ def _draft(transaction: Transaction, request: Request, pending: Pending, session
         if request.rehearsal
         else locked(transaction, session, line)
     )
-    return Draft(transaction, head, request.at, pending, head.last_seq)
+    return Draft.of(transaction, head, request.at, pending)
 
 
 def _not_on_line(head: Head, line: int | None) -> Exception:

@@ -7,7 +7,7 @@ from moorage.core.model import Checkout, SessionName
 from moorage.store import machines, tombstones
 from moorage.store.database import Transaction
 from moorage.store.filters import CREATED, REAL, UPDATED
-from moorage.store.sessions import TITLE
+from moorage.store.sessions import PARENT, TITLE, WHOLE
 
 LIBRARY = "library"
 ADK_STATE = "(adk)"  # the id of the internal rows that hold ADK's `app:` and `user:` state
@@ -24,7 +24,6 @@ class Head(Struct, gc=False):
     owner: str | None
     last_seq: int
     event_count: int
-    prompt: str | None
     tip: int
     last_entry: int
     last_id: str | None
@@ -32,12 +31,15 @@ class Head(Struct, gc=False):
     run_parent: int
     end_reason: str | None
     end_automatic: int
-    writer: str | None
-    writer_until: int
-    writer_fence: int
+    has_writer: int
     line: int | None
     lineage: int | None
     ids_to: int
+    prompt: str | None
+    # The writer's lease, if `has_writer`.
+    writer: str | None = None
+    writer_until: int = 0
+    writer_fence: int = 0
 
 
 class Card(Struct, gc=False):
@@ -69,15 +71,16 @@ class NewSession(Struct):
 
 
 # Stands for state that has never been written to.
-UNWRITTEN = Head(0, "store", "", None, 0, 0, None, 0, 0, None, 0, 0, None, 0, None, 0, 0, None, None, 0)
+UNWRITTEN = Head(0, "store", "", None, 0, 0, 0, 0, None, 0, 0, None, 0, 0, None, None, 0, None)
 
-_HEAD = f"SELECT {', '.join(Head.__struct_fields__)} FROM sessions WHERE key = ?"
+_HEAD = """
+SELECT key, kept_by, id, owner, last_seq, event_count, tip, last_entry, last_id, run_start, run_parent, end_reason,
+    end_automatic, has_writer, lock_token, lineage, ids_to, (SELECT prompt FROM titles WHERE session = key)
+FROM sessions WHERE key = ?"""
 _CARD = f"""
-SELECT s.key, s.id, s.agent, s.owner, s.cwd, {CREATED}, {UPDATED}, {TITLE}, coalesce(s.parent_id, origin.id),
-    coalesce(s.parent_kind, s.origin_kind), s.end_reason, s.successor, s.metadata
-FROM sessions s
-LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent
-LEFT JOIN sessions origin ON origin.key = s.origin
+SELECT s.key, s.id, s.agent, s.owner, cwd, {CREATED}, {UPDATED}, {TITLE}, {PARENT},
+    s.end_reason, s.successor, s.metadata
+FROM {WHOLE}
 """
 
 
@@ -89,7 +92,13 @@ def load(transaction: Transaction, key: int, *, lock: bool = False) -> Head:
     rows = transaction.rows(_HEAD + transaction.for_update if lock else _HEAD, key)
     if not rows:
         raise erased()
-    return Head(*rows[0])
+    head = Head(*rows[0])
+    if head.has_writer:
+        # Not by a join: on PostgreSQL, that would give the lease as it was before the wait for the row's lock.
+        sql = "SELECT owner, expires_at, fence FROM leases WHERE session = ? AND role = 'writer'"
+        for lease in transaction.rows(sql, key):
+            head.writer, head.writer_until, head.writer_fence = lease
+    return head
 
 
 def card(transaction: Transaction, key: int) -> Card:
@@ -131,19 +140,19 @@ def create(transaction: Transaction, new: NewSession, project: str | None) -> in
         "id": new.id,
         "scope": new.owner or "",
         "owner": new.owner,
-        "machine": machines.own(transaction),
-        "cwd": new.cwd,
-        "project": project,
-        "checkout": new.checkout.folder if new.checkout else None,
-        "remote": new.checkout.remote if new.checkout else None,
         "created_at": new.created_at,
         "modified_at": new.created_at,
-        "title": new.title,
         "metadata": new.metadata,
         "last_seq": erased_seq(transaction, new.id, new.owner),
     }
     sql = f"INSERT INTO sessions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     key: int | None = transaction.value(f"{sql} ON CONFLICT DO NOTHING RETURNING key", *row.values())
+    if key is not None:
+        place = {"machine": machines.own(transaction), "cwd": new.cwd, "project": project}
+        if new.checkout:
+            place |= {"checkout": new.checkout.folder, "remote": new.checkout.remote}
+        transaction.insert("session_places", ("session", *place), [(key, *place.values())])
+        transaction.insert("titles", ("session", "title"), [(key, new.title)])
     return key
 
 

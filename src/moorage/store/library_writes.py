@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 from moorage.core.errors import AlreadyExists, Conflict, Refused, SessionEnded
 from moorage.core.library_types import Entry, moment
 from moorage.core.model import Reply
-from moorage.store import forks, leases, library_sessions, payloads, state, tree
+from moorage.store import entry_writer, forks, leases, library_sessions, payloads, session_tables, state, tree
 from moorage.store.library_commits import Draft, Write
 from moorage.store.library_sessions import LIBRARY, ROTATED, Head
 from moorage.store.payloads import Packed
@@ -16,10 +16,6 @@ from moorage.store.state import Space
 from moorage.store.sync_batch import PROSE
 
 _UNINDEXED_IDS = 256  # a look-up by id goes through at most so many entries
-_ADD_ENTRY = (
-    "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, run_start, run_parent, covers,"
-    " blobs, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-)
 
 
 def check_has_tree(head: Head) -> None:
@@ -68,8 +64,8 @@ class Append(Write):
             tree.index_ids(transaction, head)
         flags = PROSE if self.role in ("user", "assistant") else 0
         blobs = draft.hold(self.packed)
-        transaction.execute(
-            _ADD_ENTRY,
+        entry_writer.add_from_library(
+            transaction,
             *(head.key, seq, entry.id, parent_id, entry.kind, self.role, draft.at, flags),
             *(head.run_start, head.run_parent, self.covers, blobs, self.packed.body),
         )
@@ -86,8 +82,8 @@ class Append(Write):
     def recall(self, draft: Draft, session: int, seq: int) -> bool:
         if row := tree.at_seq(draft.transaction, session, seq):
             entry, staged_id = self.entry, self.entry.id
-            entry.seq, entry.kind, _, body, entry.id, entry.parent_id, at = row
-            entry.payload, entry.at = payloads.decoder(draft.transaction)(body), moment(at)
+            entry.seq, entry.kind, entry.id, entry.parent_id = row.seq, row.kind, row.id, row.parent_id
+            entry.payload, entry.at = payloads.decoder(draft.transaction)(row.body), moment(row.at)
             draft.pending.recalled[staged_id] = entry.id
         return row is not None
 
@@ -148,8 +144,7 @@ class Describe(Write):
     columns: dict[str, Any]
 
     def apply(self, draft: Draft, seq: int) -> None:
-        for column, value in self.columns.items():
-            draft.transaction.execute(f"UPDATE sessions SET {column} = ? WHERE key = ?", value, draft.head.key)
+        session_tables.update(draft.transaction, draft.head.key, **self.columns)
 
 
 class TakeId(Write):
@@ -206,14 +201,12 @@ class Compact(Write):
             return
         kept = (summary.covers or 0, tip)
         child = forks.fork(transaction, head, self.child_id, "continuation", kept, draft.at, draft.pending.holdings())
-        transaction.execute(
-            "UPDATE sessions SET lineage = ?, writer = ?, writer_until = ?, writer_fence = ? WHERE key = ?",
-            *(head.lineage or head.key, head.writer, head.writer_until, head.writer_fence, child),
-        )
-        going_on = Draft(transaction, library_sessions.load(transaction, child), draft.at, draft.pending, head.last_seq)
-        going_on.head.last_seq += 1
-        replace(summary, branch=tree.MAIN).apply(going_on, going_on.head.last_seq)
-        going_on.save()
+        session_tables.update(transaction, child, lineage=head.lineage or head.key)
+        leases.hand_on_writer(transaction, head, child)
+        continuation = Draft.of(transaction, library_sessions.load(transaction, child), draft.at, draft.pending)
+        continuation.write(replace(summary, branch=tree.MAIN))
+        continuation.is_active = False  # it has the time at which it was made
+        continuation.save()
         transaction.execute("UPDATE sessions SET successor = ? WHERE key = ?", child, head.key)
         head.end_reason, head.end_automatic = ROTATED, 0
 

@@ -6,9 +6,8 @@ catches up with their calls; the calls themselves stay.
 
 from collections.abc import Sequence
 
-from moorage.core import times
 from moorage.core.model import PROXY, Reply
-from moorage.store import feed, ledger
+from moorage.store import entry_writer, session_tables
 from moorage.store.database import Transaction
 from moorage.store.payloads import Holdings
 
@@ -69,24 +68,20 @@ def give_way(transaction: Transaction, sessions: list[int], replies: Sequence[tu
 
 
 def _retract(transaction: Transaction, session: int, last_call: int) -> None:
-    sql = "DELETE FROM entries WHERE session = ? AND call <= ? RETURNING key, seq, blobs"
-    if not (gone := transaction.rows(sql, session, last_call)):
-        return
-    keys, seqs, blobs = zip(*gone, strict=True)
-    transaction.unindex(list(keys))
-    ledger.unlink(transaction, session, seqs)
-    (holdings := Holdings()).change(blobs, -1)
-    holdings.apply(transaction)
-    sql = "UPDATE sessions SET event_count = event_count - ? WHERE key = ? RETURNING id"
-    session_id = transaction.value(sql, len(gone), session)
-    feed.add(transaction, "retraction", session, session_id, None, min(seqs), max(seqs), times.now())
+    holdings = Holdings()
+    if removed := entry_writer.delete(transaction, holdings, "session = ? AND call <= ?", session, last_call):
+        holdings.apply(transaction)
+        transaction.execute("UPDATE sessions SET event_count = event_count - ? WHERE key = ?", len(removed), session)
+        entry_writer.announce_removal(transaction, removed)
 
 
 def merge(transaction: Transaction, recorded: int, session: int) -> None:
     """A session that was recorded under an id of ours turns out to be one of an agent's."""
     _retract(transaction, recorded, 2**62)
-    if (former_id := transaction.value("DELETE FROM sessions WHERE key = ? RETURNING id", recorded)) is None:
+    former_id = transaction.value("SELECT id FROM sessions WHERE key = ?", recorded)
+    if former_id is None:
         return
+    session_tables.delete(transaction, [recorded])
     transaction.execute("UPDATE erasing SET last_key = ? WHERE last_key < ?", recorded, recorded)
     transaction.execute("UPDATE sessions SET former_id = ? WHERE key = ?", former_id, session)
     transaction.execute("UPDATE calls SET session = ? WHERE session = ?", session, recorded)

@@ -1,11 +1,12 @@
 """What a push hands to a team's store: the next part of one session, and how far that takes its copy."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from moorage.core.model import Reply
 from moorage.store.blocks import Block
-from moorage.store.database import Row
 from moorage.store.payloads import Packed
 from moorage.store.sources import Generation
 
@@ -45,8 +46,23 @@ class File(Struct):
     blocks: list[Block]
 
 
+class EntryColumns(NamedTuple):
+    seq: int
+    id: str | None
+    parent_id: str | None
+    kind: str
+    role: str | None
+    at: int | None
+    flags: int
+    copied: int
+    fingerprint: int | None
+    start: int | None
+    length: int | None
+    quotes: int | None
+
+
 class SentEntry(Struct, gc=False):
-    columns: Row  # seq, id, parent_id, kind, role, at, flags, copied, fingerprint, start, length, quotes
+    columns: EntryColumns
     generation: int | None  # the original's key for it
     body: Packed | None
     words: str
@@ -64,6 +80,6 @@ class Parcel(Struct):
     generations: dict[int, tuple[str, int]] = {}  # slot and number, by the original's key
     files: list[File] = []
     entries: list[SentEntry] = []
-    staying: list[Row] | None = None  # if some earlier entries are gone, the seq and `copied` of all the others
+    staying: dict[int, int] | None = None  # if some earlier entries are gone, `copied` of all the others, by seq
     periods: dict[int, list[Reply]] = {}  # the ledger's rows, for each period in which they differ
     weight: int = 0

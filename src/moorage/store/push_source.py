@@ -3,7 +3,7 @@
 import msgspec
 
 from moorage.store import parser_versions
-from moorage.store.database import Row, Transaction
+from moorage.store.database import Transaction
 from moorage.store.ledger import GROWING
 
 Projects = list[str] | None  # None for all
@@ -27,8 +27,9 @@ def shape(transaction: Transaction, session: int, last_seq: int) -> list[int]:
     return list(transaction.rows(sql, session, last_seq)[0])
 
 
-def staying(transaction: Transaction, session: int, last_seq: int) -> list[Row]:
-    return transaction.rows("SELECT seq, copied FROM entries WHERE session = ? AND seq <= ?", session, last_seq)
+def staying(transaction: Transaction, session: int, last_seq: int) -> dict[int, int]:
+    """Return, by seq, whether each entry up to that one is copied."""
+    return dict(transaction.rows("SELECT seq, copied FROM entries WHERE session = ? AND seq <= ?", session, last_seq))
 
 
 def reading(transaction: Transaction, session: int, last_seq: int) -> list[int]:
@@ -38,9 +39,13 @@ def reading(transaction: Transaction, session: int, last_seq: int) -> list[int]:
     return [parser_versions.stored_version(transaction, agent), transaction.value(hidden, session, last_seq)]
 
 
-def erased(transaction: Transaction, keys: list[int]) -> set[Row]:
-    """The key and each id of those that the feed shows to have been erased."""
-    return set(transaction.rows("SELECT session, id FROM changes WHERE kind = 'erasure' AND session = ANY(?)", keys))
+def erased_ids(transaction: Transaction, keys: list[int]) -> dict[int, set[str]]:
+    """Return the ids of those sessions that the feed shows to have been erased, by key."""
+    sql = "SELECT session, id FROM changes WHERE kind = 'erasure' AND session = ANY(?)"
+    ids: dict[int, set[str]] = {}
+    for key, session_id in transaction.rows(sql, keys):
+        ids.setdefault(key, set()).add(session_id)
+    return ids
 
 
 def with_retractions(transaction: Transaction) -> set[int]:

@@ -2,22 +2,37 @@
 
 import os
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from moorage.core import times
 from moorage.core.model import Reply
-from moorage.store import copies, erasure, feed, ledger, scrub, sync_commits, team_duplicates, tombstones
-from moorage.store.database import Indexed, Row, Transaction
+from moorage.store import (
+    copies,
+    database,
+    entry_writer,
+    erasure,
+    feed,
+    scrub,
+    session_tables,
+    sync_commits,
+    team_duplicates,
+    tombstones,
+)
+from moorage.store.database import EntryText, Row, Transaction
 from moorage.store.payloads import Holdings
-from moorage.store.push_batch import PUSHED, Copy, Parcel, Reached
+from moorage.store.push_batch import PUSHED, Copy, EntryColumns, Parcel, Reached
 from moorage.store.sync_batch import PROSE
 
 _COPIES = "SELECT p.session, p.source, p.origin, p.stamp, s.id FROM pushed p LEFT JOIN sessions s ON s.key = p.session"
-_ENTRY = (
-    *("key", "session", "generation", "blobs", "body"),
-    *("seq", "id", "parent_id", "kind", "role", "at", "flags", "copied", "fingerprint", "start", "length", "quotes"),
-)
+_ENTRY = ("key", "session", "generation", "blobs", "body", *EntryColumns._fields)
 _Keyed = list[tuple[int, Parcel]]
+
+
+class Namesake(Struct, gc=False):
+    """A copy that has the same name as a session which is to be pushed."""
+
+    copy: Copy
+    event_count: int
 
 
 def is_a_teams(transaction: Transaction) -> bool:
@@ -37,14 +52,14 @@ def erased_names(transaction: Transaction) -> set[int]:
     return {row[0] for row in transaction.rows(sql)}
 
 
-def namesakes(transaction: Transaction, ids: list[str]) -> dict[Row, tuple[Copy, int]]:
-    """Copies with those ids, from any store, by id, agent and scope; and how many events each has."""
+def namesakes(transaction: Transaction, ids: list[str]) -> dict[tuple[str, str, str], Namesake]:
+    """Return the copies with those ids, from any store, by id, agent and scope."""
     rows = transaction.rows(
         "SELECT p.session, p.source, p.origin, p.stamp, s.id, s.agent, s.scope, s.event_count FROM sessions s"
         " JOIN pushed p ON p.session = s.key WHERE s.id = ANY(?)",
         ids,
     )
-    return {row[4:7]: (Copy(*row[:5]), row[7]) for row in rows}
+    return {row[4:7]: Namesake(Copy(*row[:5]), row[7]) for row in rows}
 
 
 def reached(transaction: Transaction, keys: list[int]) -> dict[int, Reached]:
@@ -61,12 +76,13 @@ def unbill(transaction: Transaction, keys: list[int]) -> None:
     transaction.execute("DELETE FROM ledger WHERE session = ANY(?)", keys)
 
 
-def excise(transaction: Transaction, key: int, staying: list[Row], title: str | None) -> None:
+def excise(transaction: Transaction, key: int, staying: dict[int, int], title: str | None) -> None:
     """Erase a copy's other entries. Its title may have been made of one."""
     _take_back(transaction, key, staying, holdings := Holdings())
     holdings.apply(transaction)
     counted = "(SELECT count(role) FROM entries WHERE session = sessions.key)"
-    transaction.execute(f"UPDATE sessions SET title = ?, event_count = {counted} WHERE key = ?", title, key)
+    transaction.execute(f"UPDATE sessions SET event_count = {counted} WHERE key = ?", key)
+    session_tables.update(transaction, key, title=title)
     scrub.owe(transaction)
 
 
@@ -98,7 +114,7 @@ def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> lis
     copies.settle(transaction, [key for key, parcel in keyed if parcel.session["agent"] != "library"], added, replies)
     now = times.now()
     changes = [
-        ("commit", key, p.session["id"], p.session["owner"], p.entries[0].columns[0], p.entries[-1].columns[0], now)
+        ("commit", key, p.session["id"], p.session["owner"], p.entries[0].columns.seq, p.entries[-1].columns.seq, now)
         for key, p in keyed
         if p.entries
     ]
@@ -108,26 +124,20 @@ def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> lis
 
 def _write_sessions(transaction: Transaction, source: str, keyed: _Keyed, known: dict[int, Reached]) -> None:
     columns = ("key", "kept_by", *keyed[0][1].session)
-    sync_commits.upsert(
-        transaction, "sessions", columns, [(key, PUSHED, *parcel.session.values()) for key, parcel in keyed]
-    )
+    session_tables.save(transaction, columns, [(key, PUSHED, *parcel.session.values()) for key, parcel in keyed])
     rows = [(key, source, each.origin, each.name, each.stamp, msgpack.encode(each.reached)) for key, each in keyed]
-    sync_commits.upsert(transaction, "pushed", ("session", "source", "origin", "name", "stamp", "reached"), rows)
+    database.upsert(transaction, "pushed", ("session", "source", "origin", "name", "stamp", "reached"), rows)
     for key, parcel in keyed:
         if parcel.reached.pinned != getattr(known.get(key), "pinned", 0):  # or the team's own choice stands
             transaction.execute("UPDATE sessions SET pinned = ? WHERE key = ?", parcel.reached.pinned, key)
 
 
-def _take_back(transaction: Transaction, key: int, staying: list[Row], holdings: Holdings) -> None:
-    sql = "DELETE FROM entries WHERE session = ? AND NOT (seq = ANY(?)) RETURNING key, seq, blobs"
-    if gone := transaction.rows(sql, key, [seq for seq, _ in staying]):
-        transaction.unindex([row[0] for row in gone])
-        holdings.change((row[2] for row in gone), -1)
-        [whose] = transaction.rows("SELECT id, owner FROM sessions WHERE key = ?", key)
-        seqs = sorted(row[1] for row in gone)
-        feed.add(transaction, "retraction", key, whose[0], whose[1], seqs[0], seqs[-1], times.now())
+def _take_back(transaction: Transaction, key: int, staying: dict[int, int], holdings: Holdings) -> None:
+    seqs = list(staying)
+    removed = entry_writer.delete(transaction, holdings, "session = ? AND NOT (seq = ANY(?))", key, seqs)
+    entry_writer.announce_removal(transaction, removed)
     sql = "UPDATE entries SET copied = 0 WHERE session = ? AND copied = 1 AND seq = ANY(?) AND body IS NOT NULL"
-    transaction.execute(sql, key, [seq for seq, copied in staying if not copied])
+    transaction.execute(sql, key, [seq for seq, copied in staying.items() if not copied])
 
 
 def _write_files(transaction: Transaction, keyed: _Keyed) -> dict[Row, int]:
@@ -146,15 +156,15 @@ def _write_files(transaction: Transaction, keyed: _Keyed) -> dict[Row, int]:
             where = (key, session, os.fsencode(kept.slot), kept.number, kept.place and os.fsencode(kept.place))
             rows.append((*where, kept.form, kept.size, kept.modified_at, kept.sound, b"{}", kept.is_partial))
             blocks += [(key, block.number, block.checksum, block.blanked, block.data) for block in file.blocks]
-    sync_commits.upsert(transaction, "generations", sync_commits.GENERATION_COLUMNS, rows)
-    sync_commits.upsert(transaction, "blocks", sync_commits.BLOCK_COLUMNS, blocks, unique=2)
+    database.upsert(transaction, "generations", sync_commits.GENERATION_COLUMNS, rows)
+    database.upsert(transaction, "blocks", sync_commits.BLOCK_COLUMNS, blocks, unique=2)
     return keys
 
 
 def _write_entries(transaction: Transaction, keyed: _Keyed, generations: dict[Row, int], holdings: Holdings) -> range:
     first = transaction.free_keys("entries")
     rows: list[Row] = []
-    indexed: list[Indexed] = []
+    texts: list[EntryText] = []
     for session, parcel in keyed:
         for entry in parcel.entries:
             key, body = first + len(rows), entry.body
@@ -164,9 +174,8 @@ def _write_entries(transaction: Transaction, keyed: _Keyed, generations: dict[Ro
             blobs = holdings.add(body) if body and body.blobs else None
             rows.append((key, session, generation, blobs, body and body.body, *entry.columns))
             if entry.words:
-                indexed.append((key, bool(entry.columns[6] & PROSE), entry.words))
-    transaction.insert("entries", _ENTRY, rows)
-    transaction.index(indexed)
+                texts.append(EntryText(key, bool(entry.columns.flags & PROSE), entry.words))
+    entry_writer.add(transaction, _ENTRY, rows, texts)
     return range(first, first + len(rows))
 
 
@@ -180,5 +189,5 @@ def _write_ledger(transaction: Transaction, keyed: _Keyed) -> list[tuple[int, Re
         sent = [reply for rows in parcel.periods.values() for reply in rows]
         own = team_duplicates.claim(transaction, session, str(parcel.session["owner"]), users, sent)
         replies += [(session, reply) for reply in own]
-    ledger.add(transaction, replies)
+    entry_writer.add_replies(transaction, replies)
     return replies

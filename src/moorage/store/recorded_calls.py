@@ -12,7 +12,8 @@ from moorage.core.model import PROXY, Checkout, Facts, Reply, SessionName
 from moorage.core.text import one_line
 from moorage.store import (
     copies,
-    erasure,
+    entry_writer,
+    erased_totals,
     feed,
     ledger,
     library_sessions,
@@ -98,7 +99,11 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
     name, known_to = (call.name, 0) if call.name else _by_history(transaction, call, followed)
     if (erased_to := _erased_to(transaction, call, name)) is not None:
         if tombstones.last_erased_at(transaction) >= call.at:  # while it was under way, so it goes with the rest
-            _bill(transaction, library_sessions.internal(transaction, erasure.ERASED, "calls", agent=name.agent), call)
+            _bill(
+                transaction,
+                library_sessions.internal(transaction, erased_totals.ERASED, "calls", agent=name.agent),
+                call,
+            )
             return None
         call.request, known_to = None, erased_to
     session = sync_commits.load_sessions(transaction, [name], machine)[name]
@@ -265,25 +270,30 @@ def _add_entries(
     ]
     sql = "SELECT id FROM entries WHERE session = ? AND fingerprint IS NULL AND id = ANY(?)"
     known = {row[0] for row in transaction.rows(sql, session.key, [_id(said.node) for said in wanted])}
-    indexed = []
     for said in (said for said in wanted if _id(said.node) not in known):
         packed, _ = request_bodies.piece(said.payload)
         session.last_seq, session.event_count = session.last_seq + 1, session.event_count + 1
         is_answer = any(said is each for each in call.answered)
-        at = call.at + call.duration_ms * is_answer
+        at = call.at + call.duration_ms if is_answer else call.at
         if is_answer and call.reply:
             call.reply.entry = call.reply.entry or session.last_seq
-        entry = transaction.value(
-            "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, call, blobs, body)"
-            " VALUES (?, ?, ?, ?, 'message', ?, ?, ?, ?, ?, ?) RETURNING key",
-            *(session.key, session.last_seq, _id(said.node), _id(said.parent) if said.parent else None, said.role, at),
-            *(PROSE * said.is_prose, key, holdings.add(packed), packed.body),
-        )
-        indexed.append((entry, said.is_prose, fold(said.text)))
+        values = {
+            "session": session.key,
+            "seq": session.last_seq,
+            "id": _id(said.node),
+            "parent_id": _id(said.parent) if said.parent else None,
+            "kind": "message",
+            "role": said.role,
+            "at": at,
+            "flags": PROSE if said.is_prose else 0,
+            "call": key,
+            "blobs": holdings.add(packed),
+            "body": packed.body,
+        }
+        entry_writer.add_recorded(transaction, values, said.is_prose, fold(said.text))
         # An agent's own additions to a prompt are in tags.
         if said.role == "user" and (typed := said.text.rpartition(">\n")[2].strip()) and not typed.endswith(">"):
             session.prompt = session.prompt or one_line(typed, limits.TITLE_CHARS)
-    transaction.index(indexed)
 
 
 def _place_errands(transaction: Transaction, launch: int, at: int) -> None:
@@ -302,7 +312,7 @@ def _place_errands(transaction: Transaction, launch: int, at: int) -> None:
 def _bill(transaction: Transaction, session: int, call: Call) -> None:
     if call.reply and not call.is_matched:
         replies = [(session, reply) for reply in call.reply.with_advisors()]
-        ledger.add(transaction, replies)
+        entry_writer.add_replies(transaction, replies)
         copies.settle(transaction, [session], range(0), replies)
 
 

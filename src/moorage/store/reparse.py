@@ -10,6 +10,7 @@ from moorage.store import (
     checks,
     copies,
     entries,
+    entry_writer,
     feed,
     ledger,
     proxy_overlap,
@@ -79,11 +80,11 @@ def write(transaction: Transaction, session: SessionRow, reading: Reading) -> No
     billed = [(session.key, reply) for reply in replies(transaction, session, reading)]
     reply_matches.match_calls(transaction, billed)
     proxy_overlap.give_way(transaction, [session.key], billed)
-    ledger.add(transaction, billed)
+    entry_writer.add_replies(transaction, billed)
     checks.recount(transaction, [session.key])
     subagent_copies.settle(transaction, sync_commits.echo_keys(reading.chunks.values()))
     copies.settle(transaction, [session.key], range(first_key, first_key + added), billed)
-    if family := transaction.value("SELECT family FROM sessions WHERE key = ?", session.key):
+    if family := transaction.value("SELECT family FROM session_sharing WHERE session = ?", session.key):
         copies.settle_family(transaction, family)
     if kept.last_seq > last_seq:
         feed.add(transaction, "commit", kept.key, kept.id, kept.owner, last_seq + 1, kept.last_seq, times.now())
@@ -116,7 +117,7 @@ def _update_roles(transaction: Transaction, session: SessionRow, reading: Readin
 def _unindex_if_bookkeeping(transaction: Transaction, key: int, former_role: str | None, entry: NewEntry) -> None:
     """Indexing the session again passes over bookkeeping, and so would leave its old words."""
     if former_role and not entry.role:
-        transaction.unindex([key])
+        entry_writer.hide(transaction, "kind = ?", "key = ?", entry.kind, key)
 
 
 def _write_entries(
@@ -151,7 +152,7 @@ def _write_entries(
             reply.entry = reply.entry or seq
         if e.at:
             kept.created_at, kept.updated_at = kept.created_at or e.at, max(kept.updated_at or 0, e.at)
-    transaction.insert("entries", sync_commits.ENTRY_COLUMNS, new)
+    entry_writer.add(transaction, sync_commits.ENTRY_COLUMNS, new, texts=())  # the caller rebuilds the indexes
     sync_commits.write_links(transaction, [(key, entry) for key, entry in linked if entry.quotes or entry.echoes])
     return len(new)
 

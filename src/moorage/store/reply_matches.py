@@ -11,7 +11,7 @@ from itertools import combinations, islice
 from msgspec import Struct
 
 from moorage.core.model import STATED, Reply, advisor_key
-from moorage.store import ledger
+from moorage.store import entry_writer, ledger
 from moorage.store.database import Transaction
 
 # How long before a call began, and how long after it ended, its reply can be dated. A program may save it much later.
@@ -105,7 +105,7 @@ def match_billed(transaction: Transaction, session: int) -> None:
     without_a_model = [reply for reply in replies if not reply.model]
     match_calls(transaction, [(session, reply) for reply in replies])
     for reply in without_a_model:
-        ledger.set_tariff(transaction, session, reply.key, (reply.model, reply.provider, reply.variant))
+        ledger.set_price_key(transaction, session, reply.key, ledger.PriceKey.of(reply))
 
 
 def find_reply(transaction: Transaction, call: Sighting) -> tuple[int, Reply] | None:
@@ -128,9 +128,9 @@ def complete(transaction: Transaction, session: int, reply: Reply, recorded: Rep
     _fill_in(reply, recorded)
     sql = f"UPDATE ledger SET {', '.join(f'{name} = ?' for name in _DETAILS)} WHERE session = ? AND reply = ?"
     transaction.execute(sql, *(getattr(reply, name) for name in _DETAILS), session, reply.key)
-    ledger.set_tariff(transaction, session, reply.key, (reply.model, reply.provider, reply.variant))
+    ledger.set_price_key(transaction, session, reply.key, ledger.PriceKey.of(reply))
     if recorded.advisors and ledger.unknown(transaction, [Reply(advisor_key(reply.key, 0), None, "")]):
-        ledger.add(transaction, [(session, advisor) for advisor in recorded.with_advisors()[1:]])
+        entry_writer.add_replies(transaction, [(session, advisor) for advisor in recorded.with_advisors()[1:]])
 
 
 def _fill_in(reply: Reply, recorded: Reply) -> None:

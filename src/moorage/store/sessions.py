@@ -4,18 +4,24 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core.model import Filters, SessionName
+from moorage.store import session_tables
 from moorage.store.database import Transaction
 from moorage.store.filters import CREATED, REAL, UPDATED, where
+from moorage.store.session_tables import JOIN_DETAILS
 
-TITLE = "coalesce(s.user_title, t.title, s.title, s.summary, s.prompt)"
-_SELECT = f"""
-SELECT s.key, s.id, s.agent, s.scope, {TITLE}, s.project, s.cwd, s.owner, s.machine,
-    coalesce(s.parent_id, origin.id), coalesce(s.parent_kind, s.origin_kind),
-    {CREATED}, {UPDATED}, s.event_count, s.last_seq, s.base_id, s.base_bytes, s.kept_by,
-    s.modified_at, s.pinned, s.former_id, s.pusher, s.is_redacted
-FROM sessions s
+TITLE = "coalesce(user_title, t.title, titles.title, summary, prompt)"
+# All that is known of a session, with the title that its agent keeps apart, and the session that it was copied from.
+WHOLE = f"""
+sessions s {JOIN_DETAILS}
 LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent
-LEFT JOIN sessions origin ON origin.key = s.origin
+LEFT JOIN sessions copied_from ON copied_from.key = origin
+"""
+PARENT = "coalesce(s.parent_id, copied_from.id), coalesce(s.parent_kind, origin_kind)"
+_SELECT = f"""
+SELECT s.key, s.id, s.agent, s.scope, {TITLE}, project, cwd, s.owner, machine, {PARENT},
+    {CREATED}, {UPDATED}, s.event_count, s.last_seq, base_id, base_bytes, s.kept_by,
+    s.modified_at, s.pinned, s.former_id, s.pusher, s.is_redacted
+FROM {WHOLE}
 """
 # Something was said or billed in a period. A session with no dated entry goes by when it was last written.
 _ACTIVE_BETWEEN = f"""
@@ -75,7 +81,8 @@ class Residence(Struct):
 def newest(transaction: Transaction, filters: Filters, *, everything: bool, limit: int | None) -> list[SessionRow]:
     """Without `everything`, subagents and sessions in which nothing was said are left out."""
     condition, parameters = _listed(filters, everything)
-    return _select(transaction, f"{condition} {_NEWEST_FIRST} LIMIT ?", *parameters, limit or 2**62)
+    chosen = f"SELECT s.key FROM sessions s WHERE {condition} {_NEWEST_FIRST} LIMIT ?"
+    return _select(transaction, f"s.key IN ({chosen}) {_NEWEST_FIRST}", *parameters, limit or 2**62)
 
 
 def page(
@@ -124,7 +131,7 @@ def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
 def children(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
     """Its subagents, forks and continuations, or the first 200 of them."""
     condition = "s.parent_id = ? AND (s.agent = ? OR s.parent_kind = 'continuation') AND s.pusher = ?"
-    condition += " OR (s.parent_id IS NULL AND s.origin = ?)"
+    condition += " OR (s.parent_id IS NULL AND s.key IN (SELECT session FROM session_sharing WHERE origin = ?))"
     given = (parent.id, parent.agent, parent.pusher, parent.key, parent.key)
     return _select(transaction, f"({condition}) AND s.key != ? ORDER BY {CREATED}, s.id LIMIT 200", *given)
 
@@ -148,7 +155,7 @@ def agents(transaction: Transaction) -> list[str]:
 
 
 def projects(transaction: Transaction) -> list[str]:
-    return [row[0] for row in transaction.rows("SELECT DISTINCT project FROM sessions WHERE project IS NOT NULL")]
+    return [row[0] for row in transaction.rows("SELECT DISTINCT project FROM session_places WHERE project IS NOT NULL")]
 
 
 def users(transaction: Transaction) -> list[str]:
@@ -156,21 +163,20 @@ def users(transaction: Transaction) -> list[str]:
 
 
 def machines(transaction: Transaction) -> list[str]:
-    return [row[0] for row in transaction.rows("SELECT DISTINCT machine FROM sessions WHERE machine IS NOT NULL")]
+    return [row[0] for row in transaction.rows("SELECT DISTINCT machine FROM session_places WHERE machine IS NOT NULL")]
 
 
 def named(transaction: Transaction, words: str) -> tuple[int, ...]:
     """The keys of those that have each word in their title, project or id. SQL would fold only ASCII."""
     wanted = words.casefold().split()
     rows = transaction.rows(
-        f"SELECT s.key, s.id || ' ' || coalesce({TITLE}, '') || ' ' || coalesce(s.project, '') FROM sessions s"
-        " LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent"
+        f"SELECT s.key, s.id || ' ' || coalesce({TITLE}, '') || ' ' || coalesce(project, '') FROM {WHOLE}"
     )
     return tuple(key for key, name in rows if all(map(name.casefold().__contains__, wanted)))
 
 
 def rename(transaction: Transaction, key: int, title: str | None) -> None:
-    transaction.execute("UPDATE sessions SET user_title = ? WHERE key = ?", title, key)
+    session_tables.update(transaction, key, user_title=title)
 
 
 def pin(transaction: Transaction, key: int, pinned: bool) -> None:

@@ -33,6 +33,14 @@ class Generation(Struct, gc=False):
     is_partial: int
 
 
+class SourceFile(Struct, gc=False):
+    """A file as it was when a sync last read it."""
+
+    machine: str
+    path: str
+    signature: str
+
+
 class Original(Struct):
     """Names a transcript's file as it lay on disk, where that was compressed or not UTF-8."""
 
@@ -72,38 +80,42 @@ def followed(transaction: Transaction, machine: str, path: str) -> int | None:
     return key
 
 
-def whole_start(transaction: Transaction, machine: str, path: str) -> Row | None:
-    """The key and size of that generation, unless erased lines are blank in it."""
-    sql = "SELECT key, size FROM sources JOIN generations ON key = generation WHERE machine = ? AND path = ?"
-    return next(iter(transaction.rows(f"{sql} AND is_partial = 0", machine, os.fsencode(path))), None)
+def whole_start(transaction: Transaction, machine: str, path: str) -> Generation | None:
+    """Return the generation that `followed` names, unless erased lines are blank in it."""
+    sql = f"SELECT {_GENERATION} FROM sources JOIN generations g ON key = generation WHERE machine = ? AND path = ?"
+    return next(map(_generation, transaction.rows(f"{sql} AND is_partial = 0", machine, os.fsencode(path))), None)
 
 
-def cursors(transaction: Transaction, machine: str, sessions: list[int]) -> dict[str, tuple[int, bytes]]:
-    """For each file that was read as a transcript of those sessions, how much of it is kept, and the cursor there."""
+def transcripts_by_path(transaction: Transaction, machine: str, sessions: list[int]) -> dict[str, Generation]:
+    """Return the stored generation of each file that was read as a transcript of those sessions."""
     rows = transaction.rows(
-        "SELECT path, g.size, g.cursor FROM generations g CROSS JOIN sources WHERE generation = g.key"
+        f"SELECT path, {_GENERATION} FROM generations g CROSS JOIN sources WHERE generation = g.key"
         " AND g.session = ANY(?) AND g.slot = ? AND machine = ?",
         *(sessions, TRANSCRIPT.encode(), machine),
     )
-    return {os.fsdecode(path): (size, cursor) for path, size, cursor in rows}
+    return {os.fsdecode(row[0]): _generation(row[1:]) for row in rows}
 
 
-def read_sizes(transaction: Transaction, machine: str) -> list[tuple[int, str, int]]:
-    """Each transcript's session and path, and its size when it was last read."""
+class TranscriptFile(Struct, gc=False):
+    session: int
+    path: str
+    size: int  # when it was last read
+
+
+def transcript_files(transaction: Transaction, machine: str) -> list[TranscriptFile]:
     rows = transaction.rows(
         "SELECT g.session, path, signature FROM sources JOIN generations g ON g.key = generation"
         " WHERE machine = ? AND g.slot = ?",
         *(machine, TRANSCRIPT.encode()),
     )
-    return [(session, os.fsdecode(path), int(signature.split()[1])) for session, path, signature in rows]
+    return [TranscriptFile(session, os.fsdecode(path), int(signature.split()[1])) for session, path, signature in rows]
 
 
-def of_generation(transaction: Transaction, machine: str, generation: int) -> list[tuple[str, str]]:
-    """The path and signature of each file that last matched it."""
-    rows = transaction.rows(
-        "SELECT path, signature FROM sources WHERE generation = ? AND machine = ?", generation, machine
-    )
-    return [(os.fsdecode(path), signature) for path, signature in rows]
+def of_generation(transaction: Transaction, machine: str, generation: int) -> list[SourceFile]:
+    """Return the files on that machine which last matched it."""
+    sql = "SELECT path, signature FROM sources WHERE generation = ? AND machine = ?"
+    rows = transaction.rows(sql, generation, machine)
+    return [SourceFile(machine, os.fsdecode(path), signature) for path, signature in rows]
 
 
 def paths_of(transaction: Transaction, generation: int) -> list[str]:
@@ -121,17 +133,21 @@ def mark_outdated(transaction: Transaction, agents: list[str]) -> None:
     )
 
 
-def faults(transaction: Transaction, machine: str) -> list[tuple[str, str]]:
+def faults(transaction: Transaction, machine: str) -> dict[str, str]:
     """Return each file that could not be kept when it was last read, and why."""
     rows = transaction.rows("SELECT path, fault FROM sources WHERE machine = ? AND fault IS NOT NULL", machine)
-    return sorted((os.fsdecode(path), fault) for path, fault in rows)
+    return {os.fsdecode(path): fault for path, fault in rows}
 
 
-def cursors_with(transaction: Transaction, field: str) -> list[tuple[int, str, bytes]]:
-    """Return the session, agent and cursor of each transcript or journal whose cursor has that field."""
-    sql = "SELECT s.key, s.agent, g.cursor FROM generations g JOIN sessions s ON s.key = g.session WHERE form = 'lines'"
+def cursors_with(transaction: Transaction, field: str) -> dict[str, list[bytes]]:
+    """Return, by agent, the cursors of the transcripts and journals that have that field."""
+    sql = "SELECT s.agent, g.cursor FROM generations g JOIN sessions s ON s.key = g.session WHERE form = 'lines'"
     wanted = f'"{field}":'.encode()
-    return [(key, agent, cursor) for key, agent, cursor in transaction.stream(sql) if wanted in cursor]
+    found: dict[str, list[bytes]] = {}
+    for agent, cursor in transaction.stream(sql):
+        if wanted in cursor:
+            found.setdefault(agent, []).append(cursor)
+    return found
 
 
 def size_of(transaction: Transaction, generation: int) -> int:

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from moorage.store.database import Row, Transaction
+from msgspec import Struct
+
+from moorage.store.database import Transaction, first_row, typed_rows
 from moorage.store.payloads import Holdings
 
 Space = Literal["value", "list", "label", "branch"]
@@ -10,16 +12,25 @@ Space = Literal["value", "list", "label", "branch"]
 _NAMED = "FROM state WHERE session = ? AND space = ? AND name = ?"
 
 
-def get(transaction: Transaction, session: int, space: Space, name: bytes) -> Row | None:
-    """Its seq and body."""
-    rows = transaction.rows(f"SELECT seq, body {_NAMED} AND item = 0", session, space, name)
-    return rows[0] if rows else None
+class StateRow(Struct, gc=False):
+    seq: int
+    body: bytes
+    name: bytes = b""  # only `scan` sets it
 
 
-def scan(transaction: Transaction, session: int, space: Space, prefix: bytes, after: bytes, limit: int) -> list[Row]:
-    """Name, seq and body, by name. No byte of UTF-8 is 0xFF, so that ends the range."""
-    return transaction.rows(
-        "SELECT name, seq, body FROM state WHERE session = ? AND space = ? AND name >= ? AND name < ?"
+def get(transaction: Transaction, session: int, space: Space, name: bytes) -> StateRow | None:
+    return first_row(StateRow, transaction, f"SELECT seq, body {_NAMED} AND item = 0", session, space, name)
+
+
+def scan(
+    transaction: Transaction, session: int, space: Space, prefix: bytes, after: bytes, limit: int
+) -> list[StateRow]:
+    """Return the rows whose names start with a prefix, in order of name."""
+    # No byte of UTF-8 is 0xFF, so that ends the range.
+    return typed_rows(
+        StateRow,
+        transaction,
+        "SELECT seq, body, name FROM state WHERE session = ? AND space = ? AND name >= ? AND name < ?"
         " ORDER BY name LIMIT ?",
         *(session, space, max(prefix, after + b"\0" if after else b""), prefix + b"\xff", limit),
     )
@@ -37,10 +48,11 @@ def last_name(transaction: Transaction, session: int, prefix: bytes) -> bytes | 
 
 def items(
     transaction: Transaction, session: int, name: bytes, after: int | None, limit: int, newest: bool
-) -> list[Row]:
-    """Seq and body."""
+) -> list[StateRow]:
     beyond, direction, start = ("<", "DESC", 2**62) if newest else (">", "ASC", 0)
-    return transaction.rows(
+    return typed_rows(
+        StateRow,
+        transaction,
         f"SELECT seq, body {_NAMED} AND item {beyond} ? ORDER BY item {direction} LIMIT ?",
         *(session, "list", name, start if after is None else after, limit),
     )

@@ -15,16 +15,19 @@ from moorage.core.errors import StorageError
 from moorage.core.model import Facts, SessionName
 from moorage.store import (
     copies,
+    entry_writer,
     feed,
     ledger,
     problems,
     proxy_overlap,
     reply_matches,
+    session_tables,
     subagent_copies,
     titles,
     tombstones,
 )
-from moorage.store.database import Indexed, Row, Transaction
+from moorage.store.database import EntryText, Row, Transaction, upsert
+from moorage.store.session_tables import JOIN_DETAILS
 from moorage.store.sources import TRANSCRIPT
 from moorage.store.sync_batch import PROSE, Batch, Chunk, NewEntry, Written
 
@@ -46,7 +49,7 @@ class Overtaken(Exception):
 
 
 class SyncedSession(Struct):
-    """The columns of `sessions` that a sync keeps up."""
+    """The columns of a session that a sync keeps up."""
 
     key: int
     id: str
@@ -99,6 +102,11 @@ class SyncedSession(Struct):
             self.base_id, self.base_bytes = facts.base_id, facts.base_bytes
 
 
+_SESSION_COLUMNS = ", ".join(
+    f"coalesce({name}, 0)" if name in ("title_rank", "title_at") else name for name in SyncedSession.__struct_fields__
+)
+
+
 def write(transaction: Transaction, batch: Batch) -> Written:
     transaction.lock("import")  # one batch at a time, from any machine: they may hold copies of each other
     if tombstones.serial(transaction) != batch.marked:
@@ -136,7 +144,7 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     proxy_overlap.resolve_aliases(transaction, replies)
     reply_matches.match_calls(transaction, replies)
     proxy_overlap.give_way(transaction, sorted(written.sessions), replies)
-    ledger.add(transaction, replies)
+    entry_writer.add_replies(transaction, replies)
     subagent_copies.settle(transaction, echo_keys(batch.chunks))
     copies.settle(transaction, sorted(written.sessions), new_entries, replies)
     leaves = [(sessions[s.session].key, s.facts.leaf_titles) for s in batch.chunks if s.facts and s.facts.leaf_titles]
@@ -172,11 +180,12 @@ def write_links(transaction: Transaction, linked: list[tuple[int, NewEntry]]) ->
 def load_sessions(transaction: Transaction, names: list[SessionName], machine: str) -> dict[SessionName, SyncedSession]:
     """Those that are new get a key, and are written by `save_sessions`."""
     wanted = dict.fromkeys(names)
-    rows = transaction.rows(
-        f"SELECT {', '.join(SyncedSession.__struct_fields__)} FROM sessions WHERE id = ANY(?) AND kept_by = 'sync'"
-        + transaction.for_update,
-        [name.id for name in wanted],
-    )
+    ids = [name.id for name in wanted]
+    # Locked first, so that the other tables are read as they are after any wait.
+    if transaction.for_update:
+        transaction.rows(f"SELECT 1 FROM sessions WHERE id = ANY(?) AND kept_by = 'sync'{transaction.for_update}", ids)
+    sql = f"SELECT {_SESSION_COLUMNS} FROM sessions s {JOIN_DETAILS} WHERE id = ANY(?) AND kept_by = 'sync'"
+    rows = transaction.rows(sql, ids)
     kept = {SessionName(row[2], row[1], row[3]): SyncedSession(*row) for row in rows}
     new = [name for name in wanted if name not in kept]
     last_seqs = tombstones.last_seqs(transaction, new) if new else {}
@@ -186,7 +195,7 @@ def load_sessions(transaction: Transaction, names: list[SessionName], machine: s
 
 
 def save_sessions(transaction: Transaction, sessions: list[SyncedSession]) -> None:
-    upsert(transaction, "sessions", SyncedSession.__struct_fields__, list(map(msgspec.structs.astuple, sessions)))
+    session_tables.save(transaction, SyncedSession.__struct_fields__, list(map(msgspec.structs.astuple, sessions)))
 
 
 def _write_bytes(
@@ -231,7 +240,7 @@ def _write_entries(
     """Add the entries that their sessions do not have yet: a rewritten or copied file repeats many that they do."""
     known = _known_fingerprints(transaction, chunks, sessions)
     rows: list[Row] = []
-    indexed: list[Indexed] = []
+    texts: list[EntryText] = []
     linked: list[tuple[int, NewEntry]] = []
     key = first_key
     for chunk in chunks:
@@ -248,7 +257,7 @@ def _write_entries(
             what = (key, session.key, seq, e.id, e.parent_id, e.kind, e.role, e.at, e.flags, e.fingerprint)
             rows.append((*what, generation, e.start, e.length))
             if e.words:
-                indexed.append((key, bool(e.flags & PROSE), e.words))
+                texts.append(EntryText(key, bool(e.flags & PROSE), e.words))
             if e.quotes or e.echoes:
                 linked.append((key, e))
             if e.role:
@@ -260,9 +269,8 @@ def _write_entries(
         if moments:
             session.created_at = session.created_at or moments[0]
             session.updated_at = max(session.updated_at or 0, *moments)
-    transaction.insert("entries", ENTRY_COLUMNS, rows)
+    entry_writer.add(transaction, ENTRY_COLUMNS, rows, texts)
     write_links(transaction, linked)
-    transaction.index(indexed)
     return len(rows)
 
 
@@ -299,9 +307,3 @@ def _write_seen(
         rows[seen.path] = (batch.machine, os.fsencode(seen.path), seen.signature, key, seen.fault)
     columns = ("machine", "path", "signature", "generation", "fault")
     upsert(transaction, "sources", columns, list(rows.values()), unique=2)
-
-
-def upsert(transaction: Transaction, table: str, columns: tuple[str, ...], rows: list[Row], unique: int = 1) -> None:
-    """Insert or overwrite rows, which their first `unique` columns identify."""
-    updates = ", ".join(f"{column} = excluded.{column}" for column in columns[unique:])
-    transaction.insert(table, columns, rows, f"ON CONFLICT ({', '.join(columns[:unique])}) DO UPDATE SET {updates}")

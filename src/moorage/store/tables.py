@@ -15,7 +15,7 @@ Layout = dict[str, dict[str, type]]  # each table's columns, and what they hold
 
 _TYPES = {"INTEGER": int, "BIGINT": int, "TEXT": str, "BLOB": bytes}
 _ROWS_AT_ONCE = 256
-_OF_A_CONNECTION = ("line", "line_holder", "line_until")  # columns of `sessions`
+_OF_A_CONNECTION = ("lock_token", "lock_holder", "lock_until")  # columns of `sessions`
 
 
 @cache

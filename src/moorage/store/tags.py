@@ -2,8 +2,10 @@
 
 from hashlib import sha256
 
+from msgspec import Struct
+
 from moorage.core import limits
-from moorage.store.database import Row, Transaction
+from moorage.store.database import Transaction, first_row, typed_rows
 
 _END = "\x1f"  # of each part; it sorts just before a space, and no part holds it
 _LONGEST_PART = 100
@@ -21,22 +23,27 @@ def put(transaction: Transaction, session: int, bodies: dict[str, bytes | None])
     transaction.insert("tags", ("name", "session", "body"), rows, conflict)
 
 
-def get(transaction: Transaction, tag: str) -> Row | None:
-    """The first session that has it, and its body there."""
-    rows = transaction.rows("SELECT session, body FROM tags WHERE name = ? ORDER BY session LIMIT 1", tag)
-    return rows[0] if rows else None
+class Tag(Struct, frozen=True, order=True, gc=False):
+    session: int
+    body: bytes
+    user: str | None = None  # of the session. Only `owned_under` sets it
 
 
-def under(transaction: Transaction, start: str) -> list[Row]:
-    """The session and body of each tag whose name starts with that name."""
+def get(transaction: Transaction, tag: str) -> Tag | None:
+    """Return the tag of the first session that has it."""
+    return first_row(Tag, transaction, "SELECT session, body FROM tags WHERE name = ? ORDER BY session LIMIT 1", tag)
+
+
+def under(transaction: Transaction, start: str) -> list[Tag]:
+    """Return each tag whose name starts with that name."""
     sql = "SELECT session, body FROM tags WHERE name >= ? AND name < ? ORDER BY name, session"
-    return transaction.rows(sql, start, start[:-1] + " ")
+    return typed_rows(Tag, transaction, sql, start, start[:-1] + " ")
 
 
-def owned_under(transaction: Transaction, start: str) -> list[Row]:
+def owned_under(transaction: Transaction, start: str) -> list[Tag]:
     """Do as `under`, and add each session's user."""
     sql = "SELECT session, body, owner FROM tags JOIN sessions ON key = session WHERE name >= ? AND name < ?"
-    return transaction.rows(f"{sql} ORDER BY name, session", start, start[:-1] + " ")
+    return typed_rows(Tag, transaction, f"{sql} ORDER BY name, session", start, start[:-1] + " ")
 
 
 def sdk_of(transaction: Transaction, session: int) -> str | None:
@@ -50,15 +57,22 @@ def as_id(text: str) -> str:
     return "".join(each if each.isprintable() else "?" for each in text[: limits.ID_CHARS - 16]) or "unnamed"
 
 
-def renumbered(transaction: Transaction, session_id: str) -> list[tuple[int, str | None]]:
-    """Return the key and user of each session that an SDK knows by that id, but whose id here is `x~2` or cut short."""
+class RenumberedSession(Struct, frozen=True, order=True, gc=False):
+    key: int
+    user: str | None
+
+
+def renumbered(transaction: Transaction, session_id: str) -> list[RenumberedSession]:
+    """Return each session that an SDK knows by that id, but whose id here is `x~2` or cut short."""
     first = as_id(session_id)
     rows = transaction.rows(
         "SELECT s.key, s.owner, t.name FROM sessions s JOIN tags t ON t.session = s.key"
         " WHERE (s.id > ? AND s.id < ? OR s.id = ?) AND s.id != ? ORDER BY s.key",
         *(f"{first}~", f"{first}~g", first, session_id),
     )
-    return list(dict.fromkeys((key, owner) for key, owner, tag in rows if _is_label_of(tag, session_id)))
+    return list(
+        dict.fromkeys(RenumberedSession(key, owner) for key, owner, tag in rows if _is_label_of(tag, session_id))
+    )
 
 
 def _is_label_of(tag: str, session_id: str) -> bool:

@@ -33,9 +33,18 @@ def apply(
         )
     for session, seq, title in rows:
         transaction.execute(
-            "UPDATE sessions SET summary = ?, summary_seq = ? WHERE key = ? AND coalesce(summary_seq, 0) <= ?",
-            *(title, seq, session, seq),
+            "INSERT INTO titles (session, summary, summary_seq) VALUES (?, ?, ?) ON CONFLICT (session) DO UPDATE"
+            " SET summary = excluded.summary, summary_seq = excluded.summary_seq"
+            " WHERE coalesce(titles.summary_seq, 0) <= excluded.summary_seq",
+            *(session, title, seq),
         )
+
+
+def replace_prompt(transaction: Transaction, session: int, old: str | None, new: str | None) -> None:
+    """Set the prompt that stands in for a title. A first prompt that another commit has just set is left as it is."""
+    sql = "INSERT INTO titles (session, prompt) VALUES (?, ?) ON CONFLICT (session)"
+    sql += " DO UPDATE SET prompt = excluded.prompt"
+    transaction.execute(sql + (" WHERE titles.prompt IS NULL" if old is None else ""), session, new)
 
 
 def _neighbours(transaction: Transaction, sessions: set[int]) -> list[int]:

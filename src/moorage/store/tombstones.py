@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from xxhash import xxh3_64_intdigest
 
-from moorage.core import times
 from moorage.core.model import SessionName
-from moorage.store import feed, ledger, sources
+from moorage.store import entry_writer, sources
 from moorage.store.database import Transaction
+from moorage.store.payloads import Holdings
 from moorage.store.sync_batch import Chunk, Withheld
 
 _AT_ONCE = 20_000
@@ -108,17 +108,15 @@ def make_way(transaction: Transaction, session: int, chunk: Chunk) -> int:
     )
     fingerprints = [entry.fingerprint for entry in chunk.entries]
     transaction.execute("UPDATE marks SET everywhere = 0 WHERE fingerprint = ANY(?) AND everywhere = 1", fingerprints)
-    later = transaction.rows(
-        "DELETE FROM entries WHERE session = ? AND fingerprint = ANY(?)"
-        " AND generation IN (SELECT key FROM generations WHERE session = ? AND is_partial = 1)"
-        " RETURNING key, role, seq",
+    later = entry_writer.delete(
+        transaction,
+        Holdings(),  # which stays empty, since a synced entry has no blobs
+        "session = ? AND fingerprint = ANY(?)"
+        " AND generation IN (SELECT key FROM generations WHERE session = ? AND is_partial = 1)",
         *(session, fingerprints, session),
     )
-    transaction.unindex([key for key, *_ in later])
-    if seqs := [seq for *_, seq in later]:
-        ledger.unlink(transaction, session, seqs)
-        feed.add(transaction, "retraction", session, chunk.session.id, None, min(seqs), max(seqs), times.now())
-    return sum(role is not None for _, role, _ in later)
+    entry_writer.announce_removal(transaction, later)
+    return sum(entry.role is not None for entry in later)
 
 
 def forget(transaction: Transaction, names: Iterable[SessionName]) -> None:

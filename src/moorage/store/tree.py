@@ -6,9 +6,11 @@ runs, and an unbranched session is just one, so reading either end costs the sam
 
 from collections.abc import Iterator, Sequence
 
+from msgspec import Struct
+
 from moorage.core.errors import AlreadyExists, NotFound
 from moorage.store import payloads, state
-from moorage.store.database import Row, Transaction
+from moorage.store.database import Row, Transaction, first_row, typed_rows
 from moorage.store.entries import BODY
 from moorage.store.library_sessions import LIBRARY, Head
 
@@ -29,8 +31,20 @@ WITH RECURSIVE runs (low, high, below, depth) AS (
 SELECT low, high, below FROM runs ORDER BY depth
 """
 # What a scan returns: only what a model's context needs, or all of an entry.
-BRIEF = f"e.seq, e.kind, e.covers, {BODY}"
+BRIEF = f"e.seq, e.kind, coalesce(e.covers, 0), {BODY}"
 WHOLE = f"{BRIEF}, e.id, e.parent_id, e.at"
+
+
+class TreeEntry(Struct, gc=False):
+    """An entry as a scan returns it. A scan that asks for fewer columns leaves the later fields unset."""
+
+    seq: int
+    kind: str = ""
+    covers: int = 0
+    body: bytes = b""
+    id: str = ""
+    parent_id: str | None = None
+    at: int = 0
 
 
 def tip(transaction: Transaction, head: Head, branch: str) -> int:
@@ -39,18 +53,20 @@ def tip(transaction: Transaction, head: Head, branch: str) -> int:
         return head.tip if head.kept_by == LIBRARY else head.last_seq
     if (found := state.get(transaction, head.key, "branch", branch.encode())) is None:
         raise NotFound(f"there is no branch {branch!r}", hint="Make it first, with branch(name, at=entry).")
-    return int(payloads.decoder(transaction)(found[1]))
+    return int(payloads.decoder(transaction)(found.body))
 
 
 def seq_of(transaction: Transaction, head: Head, entry_id: str) -> int:
     if not (rows := with_ids(transaction, head, [entry_id], "e.seq")):
         raise NotFound(f"session {head.id} has no entry {entry_id!r}", hint="Nothing was written.")
-    return int(rows[0][0])
+    return rows[0].seq
 
 
-def with_ids(transaction: Transaction, head: Head, ids: list[str], columns: str = WHOLE) -> list[Row]:
+def with_ids(transaction: Transaction, head: Head, ids: list[str], columns: str = WHOLE) -> list[TreeEntry]:
     select = f"SELECT {columns} FROM entries e WHERE e.session = ?"
-    return transaction.rows(
+    return typed_rows(
+        TreeEntry,
+        transaction,
         f"{select} AND e.seq IN (SELECT seq FROM entry_ids WHERE session = ? AND id = ANY(?))"
         f" UNION ALL {select} AND e.seq > ? AND e.id = ANY(?)",
         *(head.key, head.key, ids, head.key, head.ids_to, ids),
@@ -91,9 +107,10 @@ def ids(transaction: Transaction, session: int) -> list[str]:
     return [row[0] for row in transaction.rows("SELECT id FROM entries WHERE session = ?", session)]
 
 
-def at_seq(transaction: Transaction, session: int, seq: int) -> Row | None:
-    rows = transaction.rows(f"SELECT {WHOLE} FROM entries e WHERE e.session = ? AND e.seq = ?", session, seq)
-    return rows[0] if rows else None
+def at_seq(transaction: Transaction, session: int, seq: int) -> TreeEntry | None:
+    return first_row(
+        TreeEntry, transaction, f"SELECT {WHOLE} FROM entries e WHERE e.session = ? AND e.seq = ?", session, seq
+    )
 
 
 def id_at(transaction: Transaction, session: int, seq: int) -> str | None:
@@ -129,7 +146,7 @@ def scan(
     newest: bool = True,
     kinds: list[str] | None = None,
     expected: int = _LARGEST_PAGE,
-) -> Iterator[Row]:
+) -> Iterator[TreeEntry]:
     """The entries in some runs, fetched as they are asked for. The runs come in the order that is wanted."""
     select = f"SELECT {columns} FROM entries e WHERE e.session = ?"
     select += f" AND e.kind IN ({','.join('?' * len(kinds))})" if kinds else ""
@@ -138,15 +155,23 @@ def scan(
     for group in _grouped(path, size):
         if len(group) > 1:
             seqs = [seq for low, high in group for seq in range(low, high + 1)]
-            yield from transaction.rows(f"{select} AND e.seq = ANY(?) {order}", *given, seqs)
+            yield from typed_rows(TreeEntry, transaction, f"{select} AND e.seq = ANY(?) {order}", *given, seqs)
             continue
         low, high = group[0]
         while low <= high:
-            rows = transaction.rows(f"{select} AND e.seq >= ? AND e.seq <= ? {order} LIMIT ?", *given, low, high, size)
+            rows = typed_rows(
+                TreeEntry,
+                transaction,
+                f"{select} AND e.seq >= ? AND e.seq <= ? {order} LIMIT ?",
+                *given,
+                low,
+                high,
+                size,
+            )
             yield from rows
             if len(rows) < size:
                 break
-            low, high = (low, rows[-1][0] - 1) if newest else (rows[-1][0] + 1, high)
+            low, high = (low, rows[-1].seq - 1) if newest else (rows[-1].seq + 1, high)
             size = min(size * 4, _LARGEST_PAGE)
 
 

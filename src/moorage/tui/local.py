@@ -94,9 +94,9 @@ class Local:
             if cursor is None:
                 return feed.end(database, transaction), changes
             rows = feed.after(database, transaction, cursor, _CHANGES_AT_ONCE)
-        for _, kind, _, session_id, *_ in rows:
-            changes.add(_KINDS.get(kind, "commit"), session_id)
-        return rows[-1][0] if rows else cursor, changes
+        for row in rows:
+            changes.add(_KINDS.get(row.kind, "commit"), row.session_id)
+        return rows[-1].cursor if rows else cursor, changes
 
     async def _in_thread(self, work: Callable[[], _T]) -> _T:
         try:

@@ -69,7 +69,8 @@ class Remote(Origin):
 
     def _ask(self, found: Found) -> None:
         with self._database.read() as transaction:
-            generation, size = sources.whole_start(transaction, self.machine, found.path) or (0, 0)
+            stored = sources.whole_start(transaction, self.machine, found.path)
+            generation, size = (stored.key, stored.size) if stored else (0, 0)
             kept = min(size, found.size)
             kept_sum = cksum(blocks.stream(transaction, generation, kept))
         sizes = {"kept": kept, "rest_from": kept + 1, "rest": found.size - kept, "size": found.size}

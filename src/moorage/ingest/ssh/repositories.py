@@ -21,7 +21,9 @@ done </dev/null"""
 def examine(database: Database, shell: Shell, machine: str) -> None:
     """A folder that is gone is looked for under the repository that its name suggests."""
     with database.read() as transaction:
-        wanted = [(cwd, guess) for where, cwd, guess in stored_projects.unexamined(transaction) if where == machine]
+        wanted = [
+            (each.cwd, each.checkout) for each in stored_projects.unexamined(transaction) if each.machine == machine
+        ]
     found = {}
     for cwd, guess in wanted:
         answer = shell.ask(_ASK.format(folders=shlex.join([cwd, guess]))) if cwd.startswith("/") else b""

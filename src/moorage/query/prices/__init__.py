@@ -14,7 +14,7 @@ from moorage.core.config import Config, PriceOverride
 from moorage.core.model import LOCAL, STATED, Totals
 from moorage.platform.files import make_folder, replace_file
 from moorage.query.prices.rates import PICO, Rates, Schedule
-from moorage.store.ledger import Tariff
+from moorage.store.ledger import PriceKey
 
 # People choose their providers' names, such as `my-ollama`.
 _LOCAL_SERVERS = re.compile(
@@ -37,27 +37,27 @@ class PriceBook:
         self._memo_file = config.home / "prices-memo.json"
         self._memo: _Memo | None = None
 
-    def schedules(self, wanted: Iterable[Tariff]) -> dict[Tariff, Schedule]:
+    def schedules(self, wanted: Iterable[PriceKey]) -> dict[PriceKey, Schedule]:
         """A schedule for each; that of a model with no price is empty."""
         memo = self._memo = self._memo or self._load_memo()
         found, missing = {}, []
-        for tariff in wanted:
-            if tariff[2] == STATED:
-                found[tariff] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
-            elif override := self.override(tariff[0]):
-                found[tariff] = _flat(override)
-            elif is_free(tariff):
-                found[tariff] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
-            elif (schedule := memo.schedules.get("\n".join(tariff))) is not None:
-                found[tariff] = schedule
+        for price_key in wanted:
+            if price_key[2] == STATED:
+                found[price_key] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
+            elif override := self.override(price_key[0]):
+                found[price_key] = _flat(override)
+            elif is_free(price_key):
+                found[price_key] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
+            elif (schedule := memo.schedules.get("\n".join(price_key))) is not None:
+                found[price_key] = schedule
             else:
-                missing.append(tariff)
+                missing.append(price_key)
         if missing:
             from moorage.query.prices.catalog import Catalog
 
             catalog = Catalog(self.downloaded)
-            for tariff in missing:
-                found[tariff] = memo.schedules["\n".join(tariff)] = catalog.schedule(*tariff)
+            for price_key in missing:
+                found[price_key] = memo.schedules["\n".join(price_key)] = catalog.schedule(*price_key)
             with suppress(OSError):  # without the memo, the next call is only slower
                 make_folder(self._memo_file.parent)
                 replace_file(self._memo_file, [msgspec.json.encode(memo)])
@@ -77,9 +77,9 @@ class PriceBook:
         return _Memo(stamp)
 
 
-def is_free(tariff: Tariff) -> bool:
+def is_free(price_key: PriceKey) -> bool:
     """Tell whether a model ran on the user's own machine, or is one of a gateway's free ones."""
-    model, provider, variant = (name.lower() for name in tariff)
+    model, provider, variant = (name.lower() for name in price_key)
     if model.endswith((":cloud", "-cloud")) or "cloud" in provider:  # Ollama passes these on to its own servers
         return False
     is_local = _LOCAL_SERVERS.fullmatch(provider) or _LOCAL_SERVERS.fullmatch(model.partition("/")[0])

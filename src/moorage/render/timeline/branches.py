@@ -15,12 +15,15 @@ def marks(transaction: Transaction, session: SessionRow, low: int, high: int) ->
     """One before each entry that has an elder sibling. An agent's calls and results are siblings as a rule."""
     floor = low - _NEAR
     near = entries.links(transaction, session.key, floor, high)
-    ids = {entry_id for _, entry_id, _, _ in near}
+    ids = {link.id for link in near}
     is_library = session.agent == LIBRARY
-    near = [link for link in near if link[2] and (is_library or link[3] in ("user", "assistant"))]
-    if floor > 1 and (far := [parent for seq, _, parent, _ in near if seq >= low and parent not in ids]):
+    near = [link for link in near if is_library or link.role in ("user", "assistant")]
+    far = [link.parent_id for link in near if link.parent_id and link.seq >= low and link.parent_id not in ids]
+    if floor > 1 and far:
         near = entries.children(transaction, session.key, far, floor) + near
     eldest: dict[tuple[str, str | None], int] = {}
-    for seq, _, parent, role in near:
-        if (first := eldest.setdefault((parent, None if is_library else role), seq)) != seq and seq >= low:
-            yield Item("branch", seq, name=f"Branch: instead of #{first}", instead_of=first)
+    for link in near:
+        if link.parent_id:
+            first = eldest.setdefault((link.parent_id, None if is_library else link.role), link.seq)
+            if first != link.seq and link.seq >= low:
+                yield Item("branch", link.seq, name=f"Branch: instead of #{first}", instead_of=first)

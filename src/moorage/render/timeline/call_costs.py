@@ -15,20 +15,23 @@ from moorage.store.entries import EntryRow
 
 
 def usage(transaction: Transaction, prices: PriceBook, session: int, rows: list[EntryRow], high: int) -> Iterator[Item]:
-    replies, tariffs = ledger.at_entries(transaction, session, rows[0].seq, high), ledger.tariffs(transaction)
-    schedules = prices.schedules(tariffs[reply[4]] for reply in replies)
-    measured = calls.latencies(transaction, session, [reply[1] for reply in replies])
+    replies, price_keys = ledger.at_entries(transaction, session, rows[0].seq, high), ledger.price_keys(transaction)
+    schedules = prices.schedules(price_keys[reply.price_key] for reply in replies)
+    measured = calls.latencies(transaction, session, [reply.key for reply in replies])
     seqs = [row.seq for row in rows]
-    places = [bisect_right(seqs, reply[0]) - 1 for reply in replies]
+    places = [bisect_right(seqs, reply.seq) - 1 for reply in replies]
     taken = set(places)
-    for place, (_, key, at, copied, tariff, *counts) in zip(places, replies, strict=True):
+    for place, reply in zip(places, replies, strict=True):
         # Claude Code bills a reply at its first line, and Codex after its last.
         while place + 1 < len(rows) and place + 1 not in taken and _both_reply(rows[place], rows[place + 1]):
             place += 1
-        rates = schedules[tariffs[tariff]].at(at, counts[0] + counts[2] + counts[3])
-        billed = Billed(**asdict(price([(rates, counts)])), model=tariffs[tariff][0], copied=bool(copied))
-        billed.first_byte_ms, billed.duration_ms = measured.get(key) or (None, _time_taken(rows, place))
-        billed.measured = key in measured
+        price_key = price_keys[reply.price_key]
+        totals = price([(schedules[price_key].at(reply.at, reply.context), reply.figures)])
+        billed = Billed(**asdict(totals), model=price_key.model, copied=bool(reply.copied))
+        if latency := measured.get(reply.key):
+            billed.first_byte_ms, billed.duration_ms, billed.measured = latency.first_byte_ms, latency.duration_ms, True
+        else:
+            billed.duration_ms = _time_taken(rows, place)
         if billed.total_tokens or billed.cost_micros or billed.uncounted_calls:
             yield Item("usage", seqs[place], text=_in_words(billed), usage=billed)
 

@@ -34,13 +34,14 @@ class Outline(Struct, rename="camel"):
 
 def read(transaction: Transaction, session: SessionRow) -> Outline:
     found, reader = entries.landmarks(transaction, session.key), EventReader(transaction)
-    prompts = [seq for seq, kind in found if kind not in formatting.MARKS]
-    marks = [Landmark(seq, kind, formatting.MARKS[kind]) for seq, kind in found if kind in formatting.MARKS]
+    prompts = [seq for seq, kind in found.items() if kind not in formatting.MARKS]
+    marks = [Landmark(seq, kind, formatting.MARKS[kind]) for seq, kind in found.items() if kind in formatting.MARKS]
     landmarks = [group[0] for group in _grouped(marks, _MOST_MARKS)]
     rows = entries.at_seqs(transaction, session.key, [group[0] for group in _grouped(prompts, _MOST_PROMPTS)])
     landmarks += [Landmark(row.seq, "prompt", one_line(reader.event(session.agent, row).text, 120)) for row in rows]
-    groups = _grouped(ledger.contexts(transaction, session.key), _MOST_POINTS)
-    context = [Point(*max(group, key=lambda point: point[1])) for group in groups]
+    groups = _grouped(ledger.context_sizes(transaction, session.key), _MOST_POINTS)
+    largest = (max(group, key=lambda size: size.tokens) for group in groups)
+    context = [Point(size.seq, size.tokens) for size in largest]
     return Outline(sorted(landmarks, key=lambda each: each.seq), len(prompts), context)
 
 

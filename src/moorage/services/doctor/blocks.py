@@ -28,15 +28,16 @@ def damaged(transaction: Transaction, session: int) -> list[tuple[Generation, in
 
 
 def is_given_up(transaction: Transaction, kept: Generation, number: int) -> bool:
-    return bool((state := blocks.state(transaction, kept.key, number)) and state[2])
+    return bool(blocks.state(transaction, kept.key, number).is_given_up)
 
 
 def mend(transaction: Transaction, session: SessionRow, kept: Generation, number: int) -> bool:
     """Returns whether it is whole again. If not, it is given up as lost."""
-    checksum, was_blanked, _ = blocks.state(transaction, kept.key, number) or (0, False, False)
+    state = blocks.state(transaction, kept.key, number)
+    checksum = state.checksum
     length = min(kept.size - number * BLOCK_BYTES, BLOCK_BYTES)
     # The file of a block in which lines were erased has those lines.
-    for read, is_unchanged in () if was_blanked or kept.is_partial else _copies(transaction, session, kept):
+    for read, is_unchanged in () if state.was_blanked or kept.is_partial else _copies(transaction, session, kept):
         with suppress(OSError, Unreadable, Damaged):
             data = next((block for at, block in enumerate(read()) if at == number), b"")[:length]
             is_same = (
@@ -53,11 +54,14 @@ def mend(transaction: Transaction, session: SessionRow, kept: Generation, number
 
 def _copies(transaction: Transaction, session: SessionRow, kept: Generation) -> Iterator[tuple[_Read, bool]]:
     """Its files, each with whether it is as it was when it was read; then what has been synced in its place since."""
-    for path, then in (
+    for source in (
         () if kept.slot == JOURNAL else sources.of_generation(transaction, machines.own(transaction), kept.key)
     ):
-        with suppress(OSError, Unreadable), closing(OpenFile(path)) as file:
-            yield file.blocks if kept.slot == TRANSCRIPT else file.raw_blocks, then.startswith(signature(file.status))
+        with suppress(OSError, Unreadable), closing(OpenFile(source.path)) as file:
+            yield (
+                file.blocks if kept.slot == TRANSCRIPT else file.raw_blocks,
+                source.signature.startswith(signature(file.status)),
+            )
     for other in sources.of_slot(transaction, session.name, kept.slot):
         if other.number > kept.number and not other.is_partial:
             yield partial(blocks.stream, transaction, other.key, other.size), False

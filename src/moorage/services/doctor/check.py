@@ -73,7 +73,7 @@ def _check_session(
 
 def _report(transaction: Transaction, tallies: dict[str, Counter[int]], deeply: bool) -> Report:
     report = Report()
-    tallies["payloads"].update(session for _, session, _ in blob_references.damaged(transaction))
+    tallies["payloads"].update(row.session for row in blob_references.damaged(transaction))
     for name, (one, several) in _OF_EACH.items():
         if tally := +tallies[name]:
             what = count(tally.total(), one, several) + ", in {}"

@@ -122,9 +122,9 @@ def _mend_blocks(database: Database, shown: Shown, done: Repaired) -> None:
 def _mend_payloads(database: Database, done: Repaired) -> None:
     with database.write() as transaction:
         for row in (damaged := blob_references.damaged(transaction)):
-            blob_references.give_up(transaction, *row)
+            blob_references.drop_damaged_payload(transaction, row)
         blob_references.recount(transaction)
-    _name(database, done, "payloads", Counter(row[1] for row in damaged), ("payload", "payloads"), _FROM_A_BACKUP)
+    _name(database, done, "payloads", Counter(row.session for row in damaged), ("payload", "payloads"), _FROM_A_BACKUP)
 
 
 def _name(database: Database, done: Repaired, check: str, lost: Counter[int], nouns: tuple[str, str], fix: str) -> None:

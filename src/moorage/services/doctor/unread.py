@@ -23,8 +23,9 @@ _UPGRADE = "A newer Moorage may read them, and will then go back over them by it
 def unknown_records(transaction: Transaction) -> Iterator[Finding]:
     """Yield a finding for each agent that has written records of a type which its reader does not know."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for _, agent, cursor in sources.cursors_with(transaction, "unknown"):
-        counts[agent].update(msgspec.json.decode(cursor, type=Cursor).unknown)
+    for agent, cursors in sources.cursors_with(transaction, "unknown").items():
+        for cursor in cursors:
+            counts[agent].update(msgspec.json.decode(cursor, type=Cursor).unknown)
     for agent, types in sorted(counts.items()):
         if listed := ", ".join(f"{name} ({number:,})" for name, number in types.most_common()):
             what = f"{agent_label(agent)} wrote records of types that Moorage does not know: {listed}"
@@ -39,7 +40,7 @@ def unreadable_files(transaction: Transaction | None) -> Iterator[Finding]:
     signatures: dict[bytes, str] = {}
     if transaction:
         machine = machines.own(transaction)
-        reasons |= {path: why for path, why in sources.faults(transaction, machine) if os.path.lexists(path)}
+        reasons |= {path: why for path, why in sources.faults(transaction, machine).items() if os.path.lexists(path)}
         signatures = sources.signatures(transaction, machine, [found.path for found in discovery.files])
     identifier = identify.Identifier(AGENTS.values())
     for found in discovery.files:

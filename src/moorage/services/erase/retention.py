@@ -15,7 +15,7 @@ from moorage.query.sessions import ACTIVE
 from moorage.runs import active_sessions
 from moorage.services.erase import ownership
 from moorage.services.erase.sessions import Plan, carry_out, plan, scrubbed
-from moorage.store import erasure, machines, sessions, sources
+from moorage.store import erasure, leases, machines, sessions, sources
 from moorage.store.database import Database, Transaction
 from moorage.store.sessions import SessionRow
 
@@ -107,7 +107,7 @@ class _Choice:
             return
         self._date_by_files(transaction)
         self._tied = self._ties(transaction)
-        self._occupied, self._leased = active_sessions.in_use(transaction), erasure.leased(transaction)
+        self._occupied, self._leased = active_sessions.in_use(transaction), leases.leased_sessions(transaction)
         groups = {key: self._group(key) for key in self._rows}
         newest = {key: max(self._rows[each].updated_at for each in group) for key, group in groups.items()}
         excess = float(self.excess)
@@ -126,16 +126,16 @@ class _Choice:
 
     def _date_by_files(self, transaction: Transaction) -> None:
         """A session whose file has grown since the last sync is as new as that file."""
-        for key, path, size in sources.read_sizes(transaction, machines.own(transaction)):
+        for file in sources.transcript_files(transaction, machines.own(transaction)):
             with suppress(OSError):
-                if (status := os.stat(path)).st_size != size and (row := self._rows.get(key)):
+                if (status := os.stat(file.path)).st_size != file.size and (row := self._rows.get(file.session)):
                     row.updated_at = max(row.updated_at, status.st_mtime_ns // 1_000_000)
 
     def _ties(self, transaction: Transaction) -> dict[int, list[int]]:
         tied, named = defaultdict(list), defaultdict(list)
         keys = list(self._rows)
-        for key, dependent in erasure.dependents(transaction, keys) + erasure.rotations(transaction, keys):
-            tied[key].append(dependent)
+        for tie in erasure.dependents(transaction, keys) + erasure.rotations(transaction, keys):
+            tied[tie.session].append(tie.other)
         for row in self._rows.values():
             named[row.pusher, row.agent, row.id].append(row.key)
         for row in self._rows.values():

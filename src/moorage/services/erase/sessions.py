@@ -84,12 +84,12 @@ def plan(
     else:
         if len(named := sessions.by_keys(transaction, list(keys))) < len(set(keys)):
             raise NotFound("that session has just been erased")
-        named |= sessions.by_keys(transaction, [other for _, other in erasure.rotations(transaction, list(named))])
+        named |= sessions.by_keys(transaction, [tie.other for tie in erasure.rotations(transaction, list(named))])
         rows = list({row.key: row for each in named.values() for row in with_subagents(transaction, each)}.values())
         if is_own:
             ownership.refuse_others(rows, is_own)
     going, occupied = [row.key for row in rows], active_sessions.occupied(transaction)
-    sharers = set() if keys is None else {other for _, other in erasure.dependents(transaction, going)} - set(going)
+    sharers = set() if keys is None else {tie.other for tie in erasure.dependents(transaction, going)} - set(going)
     return Plan(
         rows,
         sum(not Summary(row, Totals(), (row.agent, row.id) in occupied, since).is_resident for row in rows),
@@ -102,7 +102,7 @@ def plan(
 
 def with_namesakes(transaction: Transaction, named: list[SessionRow]) -> list[int]:
     """Return the keys of sessions that a person named, and of those that an SDK knows by one of their ids."""
-    namesakes = [key for row in named for key, user in tags.renumbered(transaction, row.id) if user == row.user]
+    namesakes = [each.key for row in named for each in tags.renumbered(transaction, row.id) if each.user == row.user]
     return list(dict.fromkeys([*(row.key for row in named), *namesakes]))
 
 

@@ -24,8 +24,8 @@ def read(database: Database, keys: list[int]) -> set[str]:
     with database.read() as transaction:
         local = erasure.source_paths(transaction, machines.own(transaction), keys)
         known_hosts, paths = hosts.everything(transaction), defaultdict(list)
-        for machine, path, _ in erasure.sources_of(transaction, keys):
-            paths[machine].append(path)
+        for source in erasure.sources_of(transaction, keys):
+            paths[source.machine].append(source.path)
     # A failure stops no erasure: a full disk is a reason to erase.
     with suppress(MoorageError, TurnTaken):
         discovery = Discovery(database.files())
@@ -45,7 +45,8 @@ def forget_unread(database: Database, transaction: Transaction, keys: list[int],
     """
     own_machine, unread = machines.own(transaction), []
     half_written = _with_half_a_line(transaction, keys)
-    for machine, path, _ in erasure.sources_of(transaction, keys):
+    for source in erasure.sources_of(transaction, keys):
+        machine, path = source.machine, source.path
         is_read = _is_unchanged(database, transaction, machine, path) if machine == own_machine else machine in reached
         if not is_read or path in half_written:
             erasure.forget_source(transaction, machine, path)

@@ -133,7 +133,8 @@ def _since_compaction(transaction: Transaction, session: SessionRow, line: list[
         return line
     mark, agent = line[last], AGENTS.get(session.agent)
     if session.kept_by == library_sessions.LIBRARY:
-        covered = (tree.at_seq(transaction, session.key, mark.row.seq) or (0, 0, 0))[2] or 0
+        summary = tree.at_seq(transaction, session.key, mark.row.seq)
+        covered = summary.covers if summary else 0
         start = next(at for at, event in enumerate(line) if event.row.seq > covered)
     else:
         first_kept = agent.parser.first_kept_id(mark.payload) if agent else None

@@ -13,7 +13,7 @@ from moorage.store import blocks, entries, ledger, payloads, projects, push_sour
 from moorage.store.blocks import BLOCK_BYTES, Spans
 from moorage.store.database import Transaction
 from moorage.store.events import EventReader
-from moorage.store.push_batch import Copy, File, Parcel, Reached, SentEntry, salt_of
+from moorage.store.push_batch import Copy, EntryColumns, File, Parcel, Reached, SentEntry, salt_of
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import Generation
 from moorage.store.words import fold
@@ -144,7 +144,7 @@ class Packer:
                 columns = (e.seq, entry_id, e.parent_id, e.kind, e.role, e.at, e.flags, 0 if is_line else e.copied)
                 words = fold(event.text) if event else ""
                 line = (fingerprint, e.start, e.length, quotes[e.seq] ^ self._salt if e.seq in quotes else None)
-                parcel.entries.append(SentEntry((*columns, *line), e.generation, body, words))
+                parcel.entries.append(SentEntry(EntryColumns(*columns, *line), e.generation, body, words))
                 parcel.weight += (
                     _ROW_WEIGHT + len(words) + (sum(map(len, [body.body, *(body.blobs or {}).values()])) if body else 0)
                 )

@@ -14,8 +14,8 @@ def forward(local: Database, team: Database, source: str, user: str) -> int:
     with local.read() as transaction:
         present = sessions.by_keys(transaction, [copy.origin for copy in sent])
         absent = [copy for copy in sent if copy.origin not in present]
-        proofs = push_source.erased(transaction, [copy.origin for copy in absent]) if absent else set()
-        erased = {copy.session for copy in absent if (copy.origin, copy.id) in proofs}
+        proofs = push_source.erased_ids(transaction, [copy.origin for copy in absent]) if absent else {}
+        erased = {copy.session for copy in absent if copy.id in proofs.get(copy.origin, ())}
         # A recording that turned out to be part of an agent's session, which has its replies now.
         merged = [
             copy.session

@@ -150,7 +150,7 @@ class _Sender:
         rows, weight = sessions.by_keys(transaction, keys), 0
         with self._team.read() as reading:
             named = push_target.namesakes(reading, [row.id for row in rows.values()])
-            found = [*(copy for copy, _ in named.values()), *(copies[key] for key in keys if key in copies)]
+            found = [*(namesake.copy for namesake in named.values()), *(copies[key] for key in keys if key in copies)]
             reached = push_target.reached(reading, [copy.session for copy in found])
         for key in keys:
             if weight >= BUDGET:
@@ -158,7 +158,8 @@ class _Sender:
             if (row := rows.get(key)) is None:
                 yield key, None
                 continue
-            copy, events = named.get(self._packer.name(row), (copies.get(key), 0))
+            namesake = named.get(self._packer.name(row))
+            copy, events = (namesake.copy, namesake.event_count) if namesake else (copies.get(key), 0)
             is_ours = copy is None or (copy.source, copy.origin) == (self._source, key)
             if not is_ours and events >= row.event_count:
                 yield key, None

@@ -23,7 +23,7 @@ from moorage.store.postgres.transaction import NOW
 _LIFETIME = 10_000  # ms
 _RENEW_SECONDS = 1
 _ABANDONED = (
-    f"CASE WHEN line_holder IS NULL THEN line_until < {NOW} ELSE pg_try_advisory_xact_lock_shared(line_holder) END"
+    f"CASE WHEN lock_holder IS NULL THEN lock_until < {NOW} ELSE pg_try_advisory_xact_lock_shared(lock_holder) END"
 )
 
 
@@ -50,8 +50,8 @@ class RowLines:
             # Not flushed: a server that crashes and forgets a line fails its holder's commit, which is safe.
             with self._connections.transaction(writes=True, durable=False) as transaction:
                 taken = transaction.value(
-                    f"UPDATE sessions SET line = ?, line_holder = ?, line_until = {NOW} + {_LIFETIME}"
-                    f" WHERE key = ? AND (line IS NULL OR {_ABANDONED}) RETURNING 1",
+                    f"UPDATE sessions SET lock_token = ?, lock_holder = ?, lock_until = {NOW} + {_LIFETIME}"
+                    f" WHERE key = ? AND (lock_token IS NULL OR {_ABANDONED}) RETURNING 1",
                     *(token, holder, session),
                 )
                 # An erased session's line is anybody's; they find out when they use it.
@@ -85,7 +85,9 @@ class RowLines:
 
     def _free(self, session: int, token: int) -> None:
         with self._connections.transaction(writes=True, durable=False) as transaction:
-            transaction.execute("UPDATE sessions SET line = NULL WHERE key = ? AND line = ?", session, token)
+            transaction.execute(
+                "UPDATE sessions SET lock_token = NULL WHERE key = ? AND lock_token = ?", session, token
+            )
 
     def _prove_alive(self) -> int | None:
         with self._lock:
@@ -114,7 +116,7 @@ class RowLines:
                 if not self._connections.direct and (held := self._held.copy()):
                     with self._connections.transaction(writes=True, durable=False) as transaction:
                         transaction.execute(
-                            f"UPDATE sessions SET line_until = {NOW} + {_LIFETIME} WHERE key IN (SELECT key"
-                            " FROM sessions WHERE key = ANY(?) AND line = ANY(?) FOR UPDATE SKIP LOCKED)",
+                            f"UPDATE sessions SET lock_until = {NOW} + {_LIFETIME} WHERE key IN (SELECT key"
+                            " FROM sessions WHERE key = ANY(?) AND lock_token = ANY(?) FOR UPDATE SKIP LOCKED)",
                             *(list(held.values()), list(held)),
                         )

@@ -10,7 +10,7 @@ from psycopg import Connection, RawCursor
 from xxhash import xxh3_64_intdigest
 
 from moorage.store import words
-from moorage.store.database import Indexed, Matching, Row, Term, insert_statements
+from moorage.store.database import EntryText, Matching, Row, Term, insert_statements
 from moorage.store.sync_batch import PROSE
 
 NOW = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
@@ -96,12 +96,12 @@ class PostgresTransaction:
     def stray_words(self) -> list[int]:
         return [row[0] for row in self.rows("SELECT entry FROM search EXCEPT SELECT key FROM entries")]
 
-    def index(self, entries: Sequence[Indexed]) -> None:
+    def index(self, entries: Sequence[EntryText]) -> None:
         keys: list[int] = []
         pieces: list[str] = []
-        for key, _, text in entries:
-            for piece in _pieces(text):
-                keys.append(key)
+        for entry in entries:
+            for piece in _pieces(entry.words):
+                keys.append(entry.key)
                 pieces.append(piece)
         step = _PIECES_PER_STATEMENT
         for start in range(0, len(pieces), step):

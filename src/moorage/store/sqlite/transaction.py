@@ -8,7 +8,7 @@ import apsw
 import msgspec
 
 from moorage.core import times
-from moorage.store.database import Indexed, Matching, Row, Term, insert_statements
+from moorage.store.database import EntryText, Matching, Row, Term, insert_statements
 
 _MERGE_PAGES = 400
 _WIDEST_GAP = 2_000  # between keys that are indexed by one statement
@@ -74,15 +74,15 @@ class SqliteTransaction:
     def stray_words(self) -> list[int]:
         return [row[0] for row in self.rows("SELECT id / 2 FROM search_docsize EXCEPT SELECT key FROM entries")]
 
-    def index(self, entries: Sequence[Indexed]) -> None:
+    def index(self, entries: Sequence[EntryText]) -> None:
         # As few statements as can be, because FTS5 writes out a new segment for each.
         runs: list[tuple[int, list[str]]] = []
-        for entry, is_prose, text in entries:
-            key = 2 * entry + is_prose  # which spares ranking a look at every entry that matches
+        for entry in entries:
+            key = 2 * entry.key + entry.is_prose  # which spares ranking a look at every entry that matches
             if not runs or not 0 <= (gap := key - runs[-1][0] - len(runs[-1][1])) <= _WIDEST_GAP:
                 runs.append((key, []))
                 gap = 0
-            runs[-1][1].extend([""] * gap + [text])
+            runs[-1][1].extend([""] * gap + [entry.words])
         for first, texts in runs:
             self.cursor_execute(
                 "INSERT INTO search(rowid, words) SELECT ? + rowid - 1, value FROM carray(?) WHERE value != ''",

@@ -1,31 +1,29 @@
-"""Reading, deciding and writing within one transaction, which an SDK's every call can afford."""
+"""Reading, deciding and writing within one transaction, which is how the SDK adapters change a session.
+
+A mutation holds only the session's lock while the caller decides, and stages its writes. An adapter runs no user code
+in between, so it can afford to keep the transaction open. Both apply the same writes through the same `Draft`.
+"""
 
 from typing import Any
 
 from moorage.core import codec
-from moorage.core.library_types import Entry, moment
+from moorage.core.library_types import Entry
 from moorage.core.model import Reply
 from moorage.formats import messages, values
-from moorage.formats.usage import billed
 from moorage.library.ids import minted_at
 from moorage.store import library_writes, payloads, state, tree
 from moorage.store.database import Transaction
-from moorage.store.library_commits import Draft, Pending, Write
-from moorage.store.library_sessions import Head
+from moorage.store.library_commits import Draft
 
 
-class Edit:
+class SessionEditor:
     """One session's part of a transaction. Its row is locked, and each write is made at once."""
 
-    def __init__(self, transaction: Transaction, head: Head, at: int, pending: Pending | None = None) -> None:
-        self.transaction, self.head = transaction, head
-        self.draft = Draft(transaction, head, at, pending or Pending(moment(at)), head.last_seq)
-
-    def write(self, write: Write) -> int:
-        self.draft.active = True
-        seq = self.head.last_seq = self.head.last_seq + 1
-        write.apply(self.draft, seq)
-        return seq
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.transaction = draft.transaction
+        self.head = draft.head
+        self.write = draft.write
 
     def append(self, payload: Any, *, id: str | None = None, usage: Reply | None = None, kind: str = "message") -> int:
         role = messages.role(payload) if kind == "message" else None
@@ -48,28 +46,15 @@ class Edit:
             self.write(library_writes.Rewind(tree.MAIN, to))
 
     def get(self, name: str) -> Any:
-        return value(self.transaction, self.head.key, name)
+        return stored_value(self.transaction, self.head.key, name)
 
     def set(self, name: str, plain: Any) -> None:
         """With None, remove it. This takes no seq, so that entries' seqs follow one another."""
-        self.draft.active = True
+        self.draft.is_active = True
         packed = None if plain is None else payloads.pack(plain)
         library_writes.Put("value", name.encode(), packed).apply(self.draft, self.head.last_seq)
 
-    def finish(self) -> None:
-        self.draft.pending.apply(self.transaction)
-        self.draft.save()
 
-
-def value(transaction: Transaction, session: int, name: str) -> Any:
+def stored_value(transaction: Transaction, session: int, name: str) -> Any:
     row = state.get(transaction, session, "value", name.encode())
-    return row and payloads.decoder(transaction)(row[1])
-
-
-def reply(usage: object, model: object, provider: object = None) -> Reply | None:
-    """None if the SDK reports no tokens."""
-    found = billed(usage)
-    if not (found and any((found.input, found.output, found.cache_read, found.cache_write))):
-        return None
-    found.model, found.provider = (values.identifier(name) or "" for name in (model, provider))
-    return found
+    return row and payloads.decoder(transaction)(row.body)

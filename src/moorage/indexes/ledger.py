@@ -1,0 +1,34 @@
+"""Keeping the ledger of tokens in step with the entries. `store/ledger.py` has its SQL.
+
+It has no `rebuild`: parsing a session's files again adds their replies anew, and the library's and the proxy's are not
+derived from anything.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from moorage.store import erased_totals, ledger
+from moorage.store.database import Transaction
+from moorage.store.index_hooks import Additions, DerivedIndex, RemovedEntry
+from moorage.store.sessions import SessionRow
+
+
+class LedgerIndex(DerivedIndex):
+    def add(self, transaction: Transaction, additions: Additions) -> None:
+        if additions.replies:
+            ledger.add(transaction, additions.replies)
+
+    def remove(self, transaction: Transaction, entries: Sequence[RemovedEntry]) -> None:
+        """The tokens were spent all the same, so only their link to the entries goes."""
+        seqs = defaultdict(list)
+        for entry in entries:
+            seqs[entry.session].append(entry.seq)
+        for session, removed in seqs.items():
+            ledger.unlink(transaction, session, removed)
+
+    def erase(self, transaction: Transaction, sessions: Sequence[SessionRow]) -> None:
+        for session in sessions:
+            erased_totals.keep_totals(transaction, session)
+
+
+LEDGER = LedgerIndex()

@@ -1,0 +1,109 @@
+"""The one writer of entries. No other code inserts or deletes one, so no derived index can be left behind.
+
+A sync, the library, the proxy and a push each decide what to write. They all write it here, in their own transaction.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import starmap
+
+from moorage.core import times
+from moorage.core.model import Reply
+from moorage.store import feed
+from moorage.store.database import Database, EntryText, Row, Transaction, insert_sql
+from moorage.store.index_hooks import Additions, RemovedEntry, derived_indexes
+from moorage.store.payloads import Holdings
+from moorage.store.sessions import SessionRow
+
+_RETURNING = "RETURNING key, session, seq, role, blobs"
+_LIBRARY_COLUMNS = (
+    *("session", "seq", "id", "parent_id", "kind", "role", "at", "flags"),
+    *("run_start", "run_parent", "covers", "blobs", "body"),
+)
+_ADD_LIBRARY_ENTRY = insert_sql("entries", _LIBRARY_COLUMNS, 1, "")
+
+
+def add(transaction: Transaction, columns: Sequence[str], rows: Sequence[Row], texts: Sequence[EntryText]) -> None:
+    """Insert entries whose keys were drawn with `free_keys`."""
+    transaction.insert("entries", columns, rows)
+    _tell_indexes(transaction, Additions(texts=texts))
+
+
+def add_recorded(transaction: Transaction, values: dict[str, object], is_prose: bool, words: str) -> None:
+    """Insert one entry, and let the database choose its key."""
+    key = transaction.value(insert_sql("entries", tuple(values), 1, "RETURNING key"), *values.values())
+    _tell_indexes(transaction, Additions(texts=[EntryText(key, is_prose, words)]))
+
+
+def add_from_library(transaction: Transaction, *values: object) -> None:
+    """Insert one entry, given as `_LIBRARY_COLUMNS`.
+
+    Indexing it now would double an append's work, so its text reaches the indexes through `add_texts`, before a search.
+    """
+    transaction.execute(_ADD_LIBRARY_ENTRY, *values)
+
+
+def add_texts(transaction: Transaction, texts: Sequence[EntryText]) -> None:
+    _tell_indexes(transaction, Additions(texts=texts))
+
+
+def add_replies(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
+    _tell_indexes(transaction, Additions(replies=replies))
+
+
+def add_shared(transaction: Transaction, parent: int, child: int, low: int, high: int, run_start: int) -> None:
+    """Give a fork entries that point at its parent's, between two seqs."""
+    transaction.execute(
+        "INSERT INTO entries (session, seq, id, parent_id, kind, role, at, flags, copied, run_start, run_parent,"
+        " covers, shares) SELECT ?, seq, id, parent_id, kind, role, at, flags, 1, ?, 0, covers,"
+        " coalesce(shares, key) FROM entries WHERE session = ? AND seq >= ? AND seq <= ? ORDER BY seq",
+        *(child, run_start, parent, low, high),
+    )
+
+
+def delete(transaction: Transaction, holdings: Holdings, condition: str, *parameters: object) -> list[RemovedEntry]:
+    """Delete the entries that meet a condition. The caller applies `holdings`, which frees their blobs."""
+    rows = transaction.rows(f"DELETE FROM entries WHERE {condition} {_RETURNING}", *parameters)
+    removed = _remove_from_indexes(transaction, rows)
+    holdings.change((entry.blobs for entry in removed), -1)
+    return removed
+
+
+def hide(transaction: Transaction, assignments: str, condition: str, *parameters: object) -> list[RemovedEntry]:
+    """Make bookkeeping of the entries that meet a condition. They keep their seqs, but are no longer shown or found."""
+    sql = f"UPDATE entries SET role = NULL, {assignments} WHERE {condition} {_RETURNING}"
+    return _remove_from_indexes(transaction, transaction.rows(sql, *parameters))
+
+
+def announce_removal(transaction: Transaction, removed: Sequence[RemovedEntry]) -> None:
+    """Tell the feed's readers that entries have been taken out of sessions which stay."""
+    seqs = defaultdict(list)
+    for entry in removed:
+        seqs[entry.session].append(entry.seq)
+    for session, gone in seqs.items():
+        for session_id, owner in transaction.rows("SELECT id, owner FROM sessions WHERE key = ?", session):
+            feed.add(transaction, "retraction", session, session_id, owner, min(gone), max(gone), times.now())
+
+
+def prepare_erasure(transaction: Transaction, sessions: Sequence[SessionRow]) -> None:
+    """Tell the indexes that these sessions are about to be deleted."""
+    for index in derived_indexes():
+        index.erase(transaction, sessions)
+
+
+def rebuild_indexes(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:
+    for index in derived_indexes():
+        index.rebuild(database, transaction, sessions)
+
+
+def _tell_indexes(transaction: Transaction, additions: Additions) -> None:
+    for index in derived_indexes():
+        index.add(transaction, additions)
+
+
+def _remove_from_indexes(transaction: Transaction, rows: list[Row]) -> list[RemovedEntry]:
+    removed = list(starmap(RemovedEntry, rows))
+    if removed:
+        for index in derived_indexes():
+            index.remove(transaction, removed)
+    return removed

@@ -1,0 +1,53 @@
+"""The one hook through which derived data follows the entries that it is made from.
+
+To add an index, subclass `DerivedIndex` in `moorage.indexes` and name an instance in `_INDEXES`. Every write, erasure
+and rebuild then reaches it, in the same transaction.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+
+from msgspec import Struct
+
+from moorage.core.model import Reply
+from moorage.store.database import Database, EntryText, Transaction
+from moorage.store.sessions import SessionRow
+
+# They are named here and do not register themselves, so that no erasure can run before one of them is imported.
+_INDEXES = ("moorage.indexes.words:WORDS", "moorage.indexes.ledger:LEDGER")
+
+
+class Additions(Struct, gc=False):
+    texts: Sequence[EntryText] = ()  # of new entries, in the order of their keys
+    replies: Sequence[tuple[int, Reply]] = ()  # each with its session's key
+
+
+class RemovedEntry(Struct, gc=False):
+    """An entry that was deleted, or that became bookkeeping."""
+
+    key: int
+    session: int
+    seq: int
+    role: str | None
+    blobs: bytes | None
+
+
+class DerivedIndex:
+    def add(self, transaction: Transaction, additions: Additions) -> None:
+        """Take in what has just been written."""
+
+    def remove(self, transaction: Transaction, entries: Sequence[RemovedEntry]) -> None:
+        """Forget everything that was derived from these entries."""
+
+    def erase(self, transaction: Transaction, sessions: Sequence[SessionRow]) -> None:
+        """Deal with whatever is kept for these sessions as a whole. `remove` is called for their entries afterwards."""
+
+    def rebuild(self, database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:
+        """Derive these sessions' data again from their stored entries."""
+
+
+@cache
+def derived_indexes() -> list[DerivedIndex]:
+    references = (reference.split(":") for reference in _INDEXES)
+    return [getattr(import_module(module), name) for module, name in references]

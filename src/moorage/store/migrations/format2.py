@@ -1,0 +1,116 @@
+"""The step from format 1 to format 2."""
+
+_MOVED_COLUMNS = (
+    *("machine", "cwd", "project", "user_title", "title", "title_rank", "title_at", "summary", "summary_seq", "prompt"),
+    *("family", "is_prefix", "origin", "origin_kind", "base_id", "base_bytes"),
+    *("writer", "writer_until", "writer_fence", "compactor", "compactor_until", "compactor_fence"),
+)
+
+
+SCRIPT = """
+ALTER TABLE entries ADD COLUMN quotes BIGINT;   -- the fingerprint of the earlier entry whose line holds its text
+ALTER TABLE entries ADD COLUMN echoes BIGINT;   -- the `echo_key` of the subagent whose line it repeats
+CREATE INDEX entries_by_echo ON entries (echoes) WHERE echoes IS NOT NULL AND role IS NOT NULL;
+
+-- The comments on `Reply` in model.py say what these hold.
+ALTER TABLE ledger ADD COLUMN likely_output BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN is_final INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN uncounted INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN unnamed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE ledger ADD COLUMN gist BIGINT;
+ALTER TABLE ledger ADD COLUMN echoes BIGINT;
+CREATE INDEX ledger_by_echo ON ledger (echoes) WHERE echoes IS NOT NULL;
+UPDATE ledger SET unnamed = 1 WHERE seq IS NOT NULL;
+UPDATE ledger SET is_final = 1 WHERE reply IN (SELECT reply FROM calls);
+
+ALTER TABLE calls ADD COLUMN billed_as BIGINT;  -- the key of its reply in the ledger
+ALTER TABLE calls ADD COLUMN is_matched INTEGER NOT NULL DEFAULT 0;  -- that row is a transcript's or the library's
+ALTER TABLE calls ADD COLUMN gist BIGINT;       -- a hash of its reply's text
+UPDATE calls SET billed_as = coalesce(reply, (
+    SELECT min(l.reply) FROM ledger l WHERE l.session = calls.session AND l.at = calls.at AND l.output = calls.output
+));
+CREATE INDEX calls_by_bill ON calls (billed_as) WHERE billed_as IS NOT NULL;
+CREATE INDEX calls_by_time ON calls (at);
+
+-- Where a session ran. `project` is the same for all checkouts of one repository; see indexes/projects.py.
+CREATE TABLE session_places (
+    session BIGINT NOT NULL PRIMARY KEY,
+    machine TEXT,
+    cwd TEXT,
+    project TEXT,
+    checkout TEXT,
+    remote TEXT,                    -- '' for a repository without one, and NULL if it is not known
+    likely_remote TEXT
+) {CLUSTERED};
+INSERT INTO session_places (session, machine, cwd, project, checkout)
+SELECT key, machine, cwd, project, project FROM sessions
+WHERE machine IS NOT NULL OR cwd IS NOT NULL OR project IS NOT NULL;
+CREATE INDEX places_by_checkout ON session_places (checkout, remote, likely_remote, machine, project);
+
+-- What a session can be called. The first that it has of `user_title`, `title`, `summary` and `prompt` is shown.
+CREATE TABLE titles (
+    session BIGINT NOT NULL PRIMARY KEY,
+    user_title TEXT,
+    title TEXT,
+    title_rank INTEGER NOT NULL DEFAULT 0,
+    title_at BIGINT NOT NULL DEFAULT 0,  -- when the file that it came from was modified
+    summary TEXT,
+    summary_seq BIGINT,
+    prompt TEXT
+) {CLUSTERED};
+INSERT INTO titles SELECT key, user_title, title, title_rank, title_at, summary, summary_seq, prompt FROM sessions;
+
+-- What a session has in common with others; see copies.py.
+CREATE TABLE session_sharing (
+    session BIGINT NOT NULL PRIMARY KEY,
+    family BIGINT,                  -- the same for sessions that share records or replies
+    is_prefix INTEGER NOT NULL DEFAULT 0,
+    origin BIGINT,                  -- the session that its copied records came from
+    origin_kind TEXT,
+    base_id TEXT,                   -- the file that its own file continues, and how much of that it needs
+    base_bytes BIGINT,
+    echo_key BIGINT                 -- of a subagent: the key by which its parent's records refer to it
+) {CLUSTERED};
+INSERT INTO session_sharing (session, family, is_prefix, origin, origin_kind, base_id, base_bytes)
+SELECT key, family, is_prefix, origin, origin_kind, base_id, base_bytes FROM sessions;
+CREATE INDEX sharing_by_family ON session_sharing (family) WHERE family IS NOT NULL;
+CREATE INDEX sharing_by_base ON session_sharing (base_id) WHERE base_id IS NOT NULL;
+CREATE INDEX sharing_by_echo_key ON session_sharing (echo_key) WHERE echo_key IS NOT NULL;
+
+-- A row stays when its lease is released, so that the next fencing number is higher.
+CREATE TABLE leases (
+    session BIGINT NOT NULL,
+    role TEXT NOT NULL,             -- 'writer' or 'compactor'
+    owner TEXT,
+    expires_at BIGINT NOT NULL,
+    fence BIGINT NOT NULL,
+    PRIMARY KEY (session, role)
+) {CLUSTERED};
+INSERT INTO leases SELECT key, 'writer', writer, writer_until, writer_fence FROM sessions WHERE writer_fence > 0;
+INSERT INTO leases SELECT key, 'compactor', compactor, compactor_until, compactor_fence FROM sessions
+WHERE compactor_fence > 0;
+-- This spares most commits a look at `leases`.
+ALTER TABLE sessions ADD COLUMN has_writer INTEGER NOT NULL DEFAULT 0;
+UPDATE sessions SET has_writer = 1 WHERE writer IS NOT NULL;
+
+DROP INDEX sessions_by_base;
+DROP INDEX sessions_by_family;
+{MOVED_COLUMNS}
+ALTER TABLE sessions RENAME COLUMN line TO lock_token;
+ALTER TABLE sessions RENAME COLUMN line_holder TO lock_holder;
+ALTER TABLE sessions RENAME COLUMN line_until TO lock_until;
+CREATE INDEX sessions_by_lineage ON sessions (lineage) WHERE lineage IS NOT NULL;
+
+ALTER TABLE sources ADD COLUMN fault TEXT;      -- why the file could not be kept when it was last read
+-- In a file that the erasure did not read to its end, the lines up to this time count as erased too.
+ALTER TABLE erased_sessions ADD COLUMN erased_at BIGINT;
+
+DROP TABLE parsing;
+-- For each agent: the parser version that has read all its sessions; a newer one; and the last session it has read.
+CREATE TABLE parser_versions (
+    agent TEXT NOT NULL PRIMARY KEY, version INTEGER NOT NULL, target INTEGER NOT NULL, reached BIGINT NOT NULL
+);
+
+-- Each host name that a machine has had, and the one name by which the other tables know that machine.
+CREATE TABLE machines (host_name TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (id, host_name));
+""".replace("{MOVED_COLUMNS}", "\n".join(f"ALTER TABLE sessions DROP COLUMN {name};" for name in _MOVED_COLUMNS))
