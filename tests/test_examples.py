@@ -17,7 +17,9 @@ from tests.support.servers import free_port
 def test_a_pages_python_runs(home, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     done = subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=home.path, capture_output=True, text=True)
-    assert (bool(blocks), done.returncode, done.stderr) == (True, 0, "")
+    assert blocks
+    assert done.returncode == 0
+    assert done.stderr == ""
 
 
 def test_the_agent_loop_finishes_a_broken_turn_and_compacts(home):
@@ -28,11 +30,9 @@ def test_the_agent_loop_finishes_a_broken_turn_and_compacts(home):
     assert said == [f"That has {count} words." for count in (1, 2, 3, 1)]
     with moorage.open() as store:
         context = texts(store.get("s1").context())
-    assert (context[0], len(context), home.said("s1")[3]) == (
-        "We counted words, over 12 messages.",
-        9,
-        "That has 3 words.",
-    )
+    assert context[0] == "We counted words, over 12 messages."
+    assert len(context) == 9
+    assert home.said("s1")[3] == "That has 3 words."
     assert home.total()["output"] == 11 * 20
 
 

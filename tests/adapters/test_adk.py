@@ -100,7 +100,9 @@ def test_staleness_is_judged_by_seq_whatever_the_clocks_say(store):
         with pytest.raises(StaleSessionError):
             run(service.append_event(behind, event(**{"app:k": 1})))
     again = run(service.get_session(**ONE))
-    assert (len(again.events), again.state, stale.events) == (2, {}, [])
+    assert len(again.events) == 2
+    assert again.state == {}
+    assert stale.events == []
 
 
 def test_parallel_agents_share_one_session_and_all_sessions_share_the_apps_state(store):
@@ -123,7 +125,8 @@ def test_shared_state_commits_with_its_event_or_not_at_all(store):
         pytest.raises(OSError, match="last"),
     ):
         run(service.append_events(session, [event(), billed]))
-    assert (run(service.get_session(**ONE)).model_dump(), session.state) == (session.model_dump(), {})
+    assert run(service.get_session(**ONE)).model_dump() == session.model_dump()
+    assert session.state == {}
     run(service.append_event(session, billed))
     assert run(service.get_session(**ONE)).state == {"app:k": 1, "user:k": 2, "k": 3}
 
@@ -134,7 +137,8 @@ def test_deleting_erases_that_session_alone(home, store):
         run(service.append_event(run(service.create_session(**ONE | {"app_name": app})), event(text, k=text)))
     assert {id: each["user"] for id, each in home.sessions().items()} == {"s": "user-1", "s~2": "user-1"}
     run(service.delete_session(**ONE))
-    assert (traces(home), home.said("s")) == ([], ["quince"])
+    assert traces(home) == []
+    assert home.said("s") == ["quince"]
 
 
 def test_a_session_goes_on_after_an_append_that_was_cancelled(store):

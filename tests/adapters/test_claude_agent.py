@@ -66,7 +66,8 @@ def test_a_session_that_went_on_in_its_mirror_is_restored_from_that(home, store)
     run(MoorageSessionStore(store, user="user-1").append(key_of(path), whole))
     home.run("restore", path.stem, "--to", home.path / "back")
     [(place, data)] = tree(home.path / "back").items()
-    assert (home.claude / place, list(map(json.loads, data.splitlines()))) == (path, whole)
+    assert home.claude / place == path
+    assert list(map(json.loads, data.splitlines())) == whole
     assert home.sessions()[path.stem]["user"] == "user-1"
 
 
@@ -80,4 +81,6 @@ def test_deleting_erases_the_transcripts_part_too_and_spares_another_projects_se
     assert len(home.sessions()) == 3
     run(mirror.delete(key_of(path)))
     home.sync("--reimport")
-    assert (traces(home), len(home.sessions()), run(mirror.load(elsewhere))) == ([], 1, [{"type": "x"}])
+    assert traces(home) == []
+    assert len(home.sessions()) == 1
+    assert run(mirror.load(elsewhere)) == [{"type": "x"}]

@@ -53,7 +53,8 @@ def test_a_conversation_with_a_tool_goes_on_after_its_process_is_killed(home, on
             [*command, "And medlar?"], stdout=subprocess.PIPE, text=True, timeout=3 * PATIENCE, **options
         )
     turns = [call for call in server.calls if "Reply" in call.text and call is not held]
-    assert (done.returncode, done.stdout) == (0, f"{turns[-1].text}\n"), log.read_text()
+    assert done.returncode == 0, log.read_text()
+    assert done.stdout == f"{turns[-1].text}\n", log.read_text()
     sent = [who for who, text in turns[-1].turns if who in ("call", "result") or "Quince" in text or "medlar" in text]
     assert sent == ["user", "call", "result", "user"]
 
@@ -64,4 +65,5 @@ def test_a_conversation_with_a_tool_goes_on_after_its_process_is_killed(home, on
     assert [hit["role"] for hit in home.hits("medlar")] == ["user"]
     total = home.total()
     assert {name: total[name] for name in turns[0].bill} == {n: sum(c.bill[n] for c in turns) for n in turns[0].bill}
-    assert (total["unpricedTokens"], total["costMicros"] > 0) == (0, True)
+    assert total["unpricedTokens"] == 0
+    assert total["costMicros"] > 0

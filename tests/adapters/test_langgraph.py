@@ -67,7 +67,8 @@ def test_each_message_is_kept_once(home):
             ask(chat, f"Question {turn}{PADDING}", durability="sync")
     held = repr(contents(home.store)["entries"] + contents(home.store)["state"])
     assert [held.count(text + PADDING) for text in ("Question 0", "Question 4", "Heard 1", "Heard 14")] == [1] * 4
-    assert (len(home.said("t")), home.total()["output"]) == (15, 10)
+    assert len(home.said("t")) == 15
+    assert home.total()["output"] == 10
 
 
 def test_interrupts_time_travel_subgraphs_and_fan_out_are_as_on_its_own_saver(store):
@@ -132,7 +133,8 @@ def test_an_enum_in_a_message_comes_back_as_one(home, store):
     serde = JsonPlusSerializer(allowed_msgpack_modules=[Role])
     chat = graph(MoorageSaver(store, serde=serde), lambda state: {}, state=State)
     chat.invoke({"messages": [{"role": Role.USER, "content": "One"}]}, THREAD)
-    assert (type(chat.get_state(THREAD).values["messages"][0]["role"]), home.said("t")) == (Role, ["One"])
+    assert type(chat.get_state(THREAD).values["messages"][0]["role"]) is Role
+    assert home.said("t") == ["One"]
 
 
 class MirrorCipher:
@@ -156,7 +158,8 @@ class MirrorSerialiser(JsonPlusSerializer):
 def test_with_an_encrypting_serialiser_nothing_is_kept_in_the_clear(home, store, serde):
     chat = graph(MoorageSaver(store, serde=serde))
     ask(chat, MARKER + PADDING)
-    assert (ask(chat, "Two"), traces(home)) == ([MARKER, "Heard 1", "Two", "Heard 3"], [])
+    assert ask(chat, "Two") == [MARKER, "Heard 1", "Two", "Heard 3"]
+    assert traces(home) == []
 
 
 @pytest.mark.parametrize("how", ["thread", "prune", "run"])
@@ -171,15 +174,19 @@ def test_what_is_deleted_is_erased_and_a_copy_stays_whole(home, store, how):
     saver.copy_thread("t", "copy")
     with pytest.raises(AlreadyExists):
         saver.copy_thread("t", "copy")
-    assert (history(chat, copy), len(home.hits(MARKER)), home.total()["output"]) == (before, 1, 2)
+    assert history(chat, copy) == before
+    assert len(home.hits(MARKER)) == 1
+    assert home.total()["output"] == 2
     if how == "run":
         saver.delete_for_runs(["first"])
     else:
         erase = saver.delete_thread if how == "thread" else lambda thread: saver.prune([thread])
         erase("t")
-        assert (history(chat, copy), len(home.hits(MARKER))) == (before, 1)
+        assert history(chat, copy) == before
+        assert len(home.hits(MARKER)) == 1
         erase("copy")
-    assert (traces(home), home.total()["output"]) == ([], 2)
+    assert traces(home) == []
+    assert home.total()["output"] == 2
     assert ask(chat, "Three") == (
         ["Three", "Heard 1"] if how == "thread" else ["Heard 1", "Two", "Heard 2", "Three", "Heard 4"]
     )
@@ -198,7 +205,8 @@ def test_a_delta_channel_is_readable_and_survives_pruning(home, store):
         expected = chat.invoke({"messages": [HumanMessage(f"Question {turn}")]}, THREAD)["messages"]
     checkpoints = len(history(chat))
     saver.prune(["t"])
-    assert (chat.get_state(THREAD).values["messages"], 1 < len(history(chat)) < checkpoints) == (expected, True)
+    assert chat.get_state(THREAD).values["messages"] == expected
+    assert 1 < len(history(chat)) < checkpoints
     assert home.said("t") == [each.text for each in expected]
 
 
@@ -232,7 +240,9 @@ def test_copying_again_keeps_later_answers_and_brings_back_nothing_that_was_eras
     chat.checkpointer.copy_from_sqlite(file)
     assert chat.invoke(Command(resume="third"), THREAD)["messages"][-1].text == "first second third"
     chat.checkpointer.delete_thread("t")
-    assert (chat.checkpointer.copy_from_sqlite(file), home.sessions(), home.total()["output"]) == (0, {}, 1)
+    assert chat.checkpointer.copy_from_sqlite(file) == 0
+    assert home.sessions() == {}
+    assert home.total()["output"] == 1
 
 
 def test_deleting_a_run_that_only_answered_an_interrupt_erases_its_answer_from_a_copy_too(home, store):
@@ -242,5 +252,7 @@ def test_deleting_a_run_that_only_answered_an_interrupt_erases_its_answer_from_a
     saver.copy_thread("t", "copy")
     assert traces(home)
     saver.delete_for_runs(["second"])
-    assert (traces(home), home.said("t"), chat.get_state(THREAD).next) == ([], ["One"], ("n0",))
+    assert traces(home) == []
+    assert home.said("t") == ["One"]
+    assert chat.get_state(THREAD).next == ("n0",)
     assert [channel for _, channel, _ in list(saver.list(THREAD))[-1].pending_writes] == ["messages", "branch:to:n0"]

@@ -66,11 +66,14 @@ def test_clearing_erases_unless_the_history_is_to_be_kept(home, store):
     for session, text in ((kept, "quince"), (erased, MARKER)):
         run(session.add_items([said(text), said("medlar")]))
         assert run(session.pop_item()) == said("medlar")
-    assert (len(home.hits("medlar")), bool(traces(home))) == (2, True)
+    assert len(home.hits("medlar")) == 2
+    assert traces(home)
     for session in (kept, erased):
         run(session.clear_session())
         assert run(session.get_items()) == []
-    assert (traces(home), list(home.sessions()), home.said("kept")) == ([], ["kept"], ["quince", "medlar"])
+    assert traces(home) == []
+    assert list(home.sessions()) == ["kept"]
+    assert home.said("kept") == ["quince", "medlar"]
 
 
 def test_users_have_sessions_of_their_own_and_the_librarys_session_with_that_id_is_taken_up(home, store):
@@ -120,7 +123,8 @@ def test_many_tasks_add_to_a_new_session_at_once(home, on_each_backend):
             return [item["content"] for item in await MoorageSession("s", store).get_items()]
 
     found = run(main())
-    assert (sorted(found[::2]), found[::2]) == (list(range(20)), found[1::2])
+    assert sorted(found[::2]) == list(range(20))
+    assert found[::2] == found[1::2]
 
 
 def test_the_sdks_own_file_is_copied_in_once_with_its_times(home, store):
@@ -150,9 +154,11 @@ def test_copying_again_brings_back_nothing_that_was_cleared(home, store):
         run(theirs.add_items([said("secret")]))
         copy_from_sqlite(file, store)
         run((ours := MoorageSession(42, store)).clear_session())
-        assert (copy_from_sqlite(file, store), home.sessions()) == (0, {})
+        assert copy_from_sqlite(file, store) == 0
+        assert home.sessions() == {}
         run(theirs.add_items([said("later")]))
-        assert (copy_from_sqlite(file, store), run(ours.get_items())) == (1, [said("later")])
+        assert copy_from_sqlite(file, store) == 1
+        assert run(ours.get_items()) == [said("later")]
     assert copy_from_sqlite(file.rename(home.path / "moved.db"), store) == 0
     with closing(SQLiteSession(42, file)) as another:
         run(another.add_items([said("anew")]))

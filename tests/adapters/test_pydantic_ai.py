@@ -89,7 +89,8 @@ def test_an_entry_is_read_by_its_id_alone_until_its_last_holder_is_erased(home, 
     assert [home.sessions()["b"][name] for name in ("title", "parentId", "user")] == ["A fork", "a", "user-1"]
     with pytest.raises(ConversationConflict):
         run(conversations.delete_record("a", expected_revision="old"))
-    assert (len(home.sessions()), len(home.hits(MARKER))) == (2, 1)
+    assert len(home.sessions()) == 2
+    assert len(home.hits(MARKER)) == 1
     with pytest.raises(KeyError):
         run(MoorageConversationStore(store, user="user-2").read_entry(first.id))
     run(conversations.delete("a"))
@@ -97,7 +98,8 @@ def test_an_entry_is_read_by_its_id_alone_until_its_last_holder_is_erased(home, 
     run(conversations.delete("b"))
     with pytest.raises(KeyError):
         run(conversations.read_entry(first.id))
-    assert (traces(home), [home.total()[name] for name in ("input", "cacheRead", "output")]) == ([], [10, 20, 1])
+    assert traces(home) == []
+    assert [home.total()[name] for name in ("input", "cacheRead", "output")] == [10, 20, 1]
 
 
 def test_of_saves_that_race_one_wins_and_a_paused_run_keeps_what_it_waits_for(home, store):
@@ -138,7 +140,8 @@ def test_a_fork_does_not_keep_the_title_of_a_deleted_conversation(home, store):
     run(conversations.update("a", title=MARKER))
     run(conversations.fork("a", new_conversation_id="b"))
     run(conversations.delete("a"))
-    assert (traces(home), home.sessions()["b"]["title"]) == ([], "One")
+    assert traces(home) == []
+    assert home.sessions()["b"]["title"] == "One"
 
 
 def test_a_prompts_image_is_shown_as_one(home, store):

@@ -70,7 +70,9 @@ def test_erasing_an_id_takes_all_that_sdks_keep_under_it(home, store):
     spent = a.usage()
     a.erase("x")
     assert sorted((each.user, each.id) for each in store.list()) == [("a", "x~9"), ("b", "x"), ("b", "x~2")]
-    assert (traces(home), a.usage(), home.costs("user")["a"]["output"]) == ([], spent, 1)
+    assert traces(home) == []
+    assert a.usage() == spent
+    assert home.costs("user")["a"]["output"] == 1
 
 
 def test_a_message_that_is_carried_to_another_thread_is_billed_once(store):
@@ -108,7 +110,8 @@ def test_the_openai_session_goes_on_from_a_compaction(store, rotate):
     assert [run(session.pop_item()) for _ in range(2)] == [said("new"), said("kept")]
     assert run(session.get_items()) == [said("summary")]
     run(session.clear_session())
-    assert (list(store.list()), run(session.get_items())) == ([], [])
+    assert list(store.list()) == []
+    assert run(session.get_items()) == []
 
 
 def test_a_compaction_that_the_sdk_would_ignore_is_refused(store):
@@ -125,7 +128,8 @@ def test_the_library_changes_nothing_global(home, store):
     try:
         gc.set_threshold(1234, 5, 6), sys.setswitchinterval(0.25)
         store.erase(uuid(1))
-        assert (gc.get_threshold(), sys.getswitchinterval()) == ((1234, 5, 6), 0.25)
+        assert gc.get_threshold() == (1234, 5, 6)
+        assert sys.getswitchinterval() == 0.25
     finally:
         gc.set_threshold(*before[0]), sys.setswitchinterval(before[1])
 
@@ -170,7 +174,8 @@ def test_adks_renumbered_session_and_its_users_state_can_be_erased(home, store):
     assert [each.id for each in store.list()] == ["y"]
     assert run(service.get_user_state(app_name="one", user_id="a")) == {"note": MARKER}
     home.run("erase", "--all", "--yes")
-    assert (run(service.get_user_state(app_name="one", user_id="a")), traces(home)) == ({}, [])
+    assert run(service.get_user_state(app_name="one", user_id="a")) == {}
+    assert traces(home) == []
 
 
 def test_a_user_does_not_take_over_another_projects_synced_session(home, store):

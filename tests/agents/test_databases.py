@@ -83,7 +83,8 @@ def test_what_the_agent_deletes_stays_and_what_is_erased_does_not_come_back(home
     home.run("erase", "--all", "--yes")
     add_message(opencode, "msg_y", "The sloe is sour")
     assert home.said(FIRST) == ["The sloe is sour"]
-    assert (list(home.sessions()), home.total()["output"]) == ([FIRST], total["output"] + 7)
+    assert list(home.sessions()) == [FIRST]
+    assert home.total()["output"] == total["output"] + 7
 
 
 @pytest.mark.parametrize("place", [".local/share/opencode/opencode.db", ".hermes/state.db"])
@@ -115,10 +116,13 @@ def test_hermes_has_its_chain_its_subagent_and_its_branch(home, hermes):
         "second": ("first", "continuation", 12400),
         "branch": ("second", "fork", 6200),
     }
-    assert (sessions["first"]["title"], sessions["first"]["project"]) == ("Stock", "/tmp/demo/shop")
+    assert sessions["first"]["title"] == "Stock"
+    assert sessions["first"]["project"] == "/tmp/demo/shop"
     assert [len(home.hits(word)) for word in ("quince", "medlar", "sloe")] == [1, 1, 1]
     total = home.json("stats")["total"]
-    assert (total["toolCalls"], total["failedCalls"], total["compactions"]) == (1, 1, 2)
+    assert total["toolCalls"] == 1
+    assert total["failedCalls"] == 1
+    assert total["compactions"] == 2
     assert total["compactionUsage"]["totalTokens"] == 100
     new = home.json("handoff", "second", "--to", "pi", "--in", home.path)["sessionId"]
     assert [text.split("] ")[-1] for text in home.said(new)] == [
@@ -145,7 +149,8 @@ def test_a_hermes_session_that_is_synced_late_is_billed_on_the_days_of_its_repli
     hermes.execute(f"UPDATE session_model_usage SET first_seen = first_seen {earlier} WHERE session_id = 'second'")
     hermes.execute(f"UPDATE sessions SET started_at = started_at {earlier} WHERE id = 'second'")
     days = home.costs("day")
-    assert (days[min(days)]["output"], len(days)) == (200, 2)
+    assert days[min(days)]["output"] == 200
+    assert len(days) == 2
 
 
 def test_a_row_that_changes_back_is_restored_as_it_is_now(home, hermes):

@@ -88,7 +88,8 @@ def test_a_claude_1_subagent_is_billed_within_its_parent(home):
     claude(
         home.claude, 1, [prompt(1, "Look around", isSidechain=True), reply(2, "Seen", isSidechain=True), *turns(3, 1)]
     )
-    assert (billed(home), home.sessions()[uuid(1)]["title"]) == ({uuid(1): 200}, "question3")
+    assert billed(home) == {uuid(1): 200}
+    assert home.sessions()[uuid(1)]["title"] == "question3"
     assert "Subagent" in home.run("show", uuid(1)).out
 
 
@@ -168,7 +169,8 @@ def test_a_codex_fork_that_replays_is_neither_billed_nor_found_twice(home, turn_
     replay = [{**line, "timestamp": stamp(120)} for line in (codex_header(fork), *replay, *own)]
     path = codex(home.codex, last, [*replay, *turn(125, 125, "new", 400)])
     path.write_bytes(jsonl([codex_header(last)])[:50] + b"\n" + path.read_bytes())
-    assert (billed(home), len(home.hits("again"))) == ({parent: 200, fork: 100, last: 100}, 2)
+    assert billed(home) == {parent: 200, fork: 100, last: 100}
+    assert len(home.hits("again")) == 2
 
 
 def test_a_codex_fork_by_pointer_does_not_bill_the_total_that_it_starts_at(home):
@@ -197,14 +199,17 @@ def test_pi_migrating_a_version_1_file_counts_nothing_twice(home):
     pi(home.pi, uuid(1), pi_turn(1, "medlar", with_ids=False), modelId="claude-sonnet-4-5")
     home.sync()
     pi(home.pi, uuid(1), pi_turn(1, "medlar") + pi_turn(5, "more"), modelId="claude-sonnet-4-5", version=3)
-    assert (home.sync()["entries"], billed(home), len(home.hits("medlar"))) == (2, {uuid(1): 200}, 1)
+    assert home.sync()["entries"] == 2
+    assert billed(home) == {uuid(1): 200}
+    assert len(home.hits("medlar")) == 1
 
 
 def test_a_pi_version_1_branch_is_linked_and_not_billed_again(home):
     parent = pi(home.pi, uuid(1), pi_turn(1, "medlar", with_ids=False))
     lines = pi_turn(1, "medlar", with_ids=False) + pi_turn(9, "other", 30, with_ids=False)
     pi(home.pi, uuid(2), lines, seconds=8, branchedFrom=f"/elsewhere/{parent.name}")
-    assert (billed(home), home.sessions()[uuid(2)]["parentId"]) == ({uuid(1): 100, uuid(2): 30}, uuid(1))
+    assert billed(home) == {uuid(1): 100, uuid(2): 30}
+    assert home.sessions()[uuid(2)]["parentId"] == uuid(1)
 
 
 def test_pi_usage_outside_replies_is_billed(home):

@@ -30,7 +30,9 @@ def test_a_message_that_is_written_again_is_shown_and_billed_once(home):
     append(path, jsonl([answer(3, "Looking.", toolCalls=[call]), answer(3, "Looking.", toolCalls=[done])]))
     assert home.said(uuid(1)) == ["quince?", "Looking.", "read_file stock.txt", "seven"]
     total = home.total()
-    assert (total["input"], total["cacheRead"], total["output"]) == (400, 600, 25)
+    assert total["input"] == 400
+    assert total["cacheRead"] == 600
+    assert total["output"] == 25
     assert home.sessions()[uuid(1)]["project"] == "/w/app"
 
 
@@ -49,7 +51,8 @@ def test_an_older_chat_that_is_rewritten_keeps_what_it_lost_and_comes_back_as_it
     assert home.sync()["problems"] == []
     latest = HEADER | {"messages": [said(2, "quince"), answer(3, "One."), said(4, "medlar"), answer(5, "Two.")]}
     path.write_text(json.dumps(latest, indent=2))
-    assert (home.said(uuid(1)), home.total()["output"]) == (["quince", "One.", "medlar", "Two."], 50)
+    assert home.said(uuid(1)) == ["quince", "One.", "medlar", "Two."]
+    assert home.total()["output"] == 50
     path.write_text(json.dumps(latest)[:-30])
     assert "not a whole JSON document" in home.sync()["problems"][0]["reason"]
     path.unlink()
@@ -58,7 +61,8 @@ def test_an_older_chat_that_is_rewritten_keeps_what_it_lost_and_comes_back_as_it
     assert len(home.hits("--regex", "quince")) == 1
     assert home.json("doctor")["problems"] == []
     chat(home, jsonl([HEADER, *latest["messages"]]))  # as a newer Gemini CLI converts it
-    assert (len(home.said(uuid(1))), home.total()["output"]) == (4, 50)
+    assert len(home.said(uuid(1))) == 4
+    assert home.total()["output"] == 50
 
 
 def test_the_samples_come_back_byte_for_byte(home):

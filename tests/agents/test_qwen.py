@@ -18,7 +18,8 @@ ASKED = qwen_line(1, "user", message={"role": "user", "parts": [{"text": "Plant 
 def test_each_call_is_billed_once(home, lines):
     qwen(home.qwen, [ASKED, *lines])
     [session] = home.sessions().values()
-    assert (session["agent"], session["title"]) == ("qwen", "Plant the quince")
+    assert session["agent"] == "qwen"
+    assert session["title"] == "Plant the quince"
     assert {model: row["output"] for model, row in home.costs("model").items()} == {"gpt-5": 200}
 
 

@@ -64,10 +64,8 @@ def test_a_message_typed_in_mid_turn_is_the_users_once_however_the_file_grows(ho
         append(path, claude_lines(1, [line]))
         home.sync()
     assert home.said(uuid(1))[-2:] == ["mind the quince", "Minded"]
-    assert (spoken(home, uuid(1)), [hit["role"] for hit in home.hits("quince")]) == (
-        ["Build it", "mind the quince"],
-        ["user"],
-    )
+    assert spoken(home, uuid(1)) == ["Build it", "mind the quince"]
+    assert [hit["role"] for hit in home.hits("quince")] == ["user"]
     assert home.run("export", uuid(1)).out.count("quince") == 1
     home.run("handoff", uuid(1), "--to", "pi", "--in", home.path)
     assert b"".join(path.read_bytes() for path in home.pi.rglob("*.jsonl")).count(b"quince") == 1
@@ -108,11 +106,9 @@ def test_words_typed_beside_a_tools_result_are_the_users(home, form):
         result["toolUseResult"] = {"questions": questions, "answers": {"One?": "mind the quince", "Two?": "Plum, Pear"}}
     claude(home.claude, 1, [prompt(1, "Build it"), call, result, reply(4, "Minded")])
     assert re.search(r"You .*\n+\s*mind the quince\n", shown := home.run("show", uuid(1)).out)
-    assert ("Plum" in shown, [hit["role"] for hit in home.hits("quince")], len(home.hits("built"))) == (
-        False,
-        ["user"],
-        1,
-    )
+    assert "Plum" not in shown
+    assert [hit["role"] for hit in home.hits("quince")] == ["user"]
+    assert len(home.hits("built")) == 1
     new = home.json("handoff", uuid(1), "--to", "pi", "--in", home.path)["sessionId"]
     assert spoken(home, new) == ["Build it", "mind the quince"]
 
@@ -121,7 +117,8 @@ def test_an_approved_plan_is_titled_by_its_heading(home):
     plan = "Implement the following plan:\n\n# Weigh the plums\n\nUse the scales."
     pointer = "\n\nIf you need specific details from before exiting plan mode, read the full transcript at: x"
     claude(home.claude, 1, [prompt(1, plan + pointer)])
-    assert (home.sessions()[uuid(1)]["title"], spoken(home, uuid(1))) == ("Weigh the plums", [plan])
+    assert home.sessions()[uuid(1)]["title"] == "Weigh the plums"
+    assert spoken(home, uuid(1)) == [plan]
 
 
 def test_an_agents_prompt_to_its_subagent_is_not_the_users_but_a_refusal_there_is(home):
@@ -146,7 +143,8 @@ def test_context_in_the_same_block_does_not_hide_a_codex_prompt(home, context):
     codex(
         home.codex, uuid(1), [codex_header(uuid(1)), *codex_turn(1, context, 100), *codex_turn(2, context + typed, 200)]
     )
-    assert (home.sessions()[uuid(1)]["title"], spoken(home, uuid(1))) == (typed, [typed])
+    assert home.sessions()[uuid(1)]["title"] == typed
+    assert spoken(home, uuid(1)) == [typed]
 
 
 def test_a_queued_notice_or_a_message_that_was_never_taken_is_not_the_users(home):
@@ -161,9 +159,12 @@ def test_a_refusal_is_the_users_word_and_no_failure(home):
     claude(home.claude, 1, [prompt(1, "Build it"), *lines])
     assert spoken(home, uuid(1)) == ["Build it", "use the medlar"]
     total = home.json("stats")["total"]
-    assert (total["toolCalls"], total["failedCalls"]) == (2, 1)
+    assert total["toolCalls"] == 2
+    assert total["failedCalls"] == 1
     for shown in (home.run("show", uuid(1)).out, home.run("export", uuid(1)).out):
-        assert (shown.count("refused"), shown.count("failed"), shown.count("use the medlar")) == (1, 1, 1)
+        assert shown.count("refused") == 1
+        assert shown.count("failed") == 1
+        assert shown.count("use the medlar") == 1
 
 
 @pytest.mark.parametrize("own_file", ["absent", "first", "later"])
@@ -180,14 +181,17 @@ def test_a_subagents_work_is_shown_and_billed_once_with_or_without_its_own_file(
     holder = uuid(1) if own_file == "absent" else "a1"
     assert [hit["sessionId"] for hit in home.hits("damson")] == [holder]
     assert [each["id"] for each in home.json("sessions", "--all", "--file", "/w/app/sloe.py")["sessions"]] == [holder]
-    assert ("sloe.py" in home.run("show", holder).out, home.total()["output"]) == (True, 100)
-    assert (home.json("stats")["total"]["toolCalls"], home.json("doctor")["problems"]) == (1, [])
+    assert "sloe.py" in home.run("show", holder).out
+    assert home.total()["output"] == 100
+    assert home.json("stats")["total"]["toolCalls"] == 1
+    assert home.json("doctor")["problems"] == []
 
 
 def test_injected_context_neither_hides_the_prompt_nor_becomes_the_title(home):
     blocks = ["<ide_opened_file>a.py</ide_opened_file>", "<system-reminder>hook</system-reminder>\nWeigh the plums"]
     claude(home.claude, 1, [prompt(1, [{"type": "text", "text": text} for text in blocks]), reply(2, "Done")])
-    assert (home.sessions()[uuid(1)]["title"], spoken(home, uuid(1))) == ("Weigh the plums", ["Weigh the plums"])
+    assert home.sessions()[uuid(1)]["title"] == "Weigh the plums"
+    assert spoken(home, uuid(1)) == ["Weigh the plums"]
 
 
 def test_a_message_from_another_codex_agent_is_shown(home):
@@ -199,7 +203,8 @@ def test_a_message_from_another_codex_agent_is_shown(home):
         content=[{"type": "input_text", "text": "Count the figs"}],
     )
     codex(home.codex, uuid(1), [codex_header(uuid(1)), *codex_turn(1, "Go", 100), said])
-    assert ("Count the figs" in home.run("show", uuid(1)).out, len(home.hits("figs"))) == (True, 1)
+    assert "Count the figs" in home.run("show", uuid(1)).out
+    assert len(home.hits("figs")) == 1
 
 
 def test_what_pi_took_out_of_its_context_is_not_handed_over(home):
@@ -210,7 +215,9 @@ def test_what_pi_took_out_of_its_context_is_not_handed_over(home):
     home.run("handoff", uuid(1), "--to", "claude", "--in", home.path)
     [handed] = [path.read_text() for path in home.claude.rglob("*.jsonl")]
     messages = json.dumps([json.loads(line).get("message") for line in handed.splitlines()])
-    assert ("weed" in messages, "pear" in messages, len(home.hits("weed"))) == (False, True, 1)
+    assert "weed" not in messages
+    assert "pear" in messages
+    assert len(home.hits("weed")) == 1
     assert "taken out of the model's context" in home.run("show", uuid(1)).out
 
 
@@ -261,4 +268,5 @@ def test_doctor_always_names_history_that_cannot_be_read(home, path, data, is_sy
     for _ in range(2 * is_synced):
         home.sync()
     said = home.run("doctor").out
-    assert (f"nothing is kept of {file}" in said, "Some history is not kept" in said) == (True, True)
+    assert f"nothing is kept of {file}" in said
+    assert "Some history is not kept" in said

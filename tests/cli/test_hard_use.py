@@ -46,7 +46,8 @@ def test_a_disk_that_takes_no_more_gives_a_result_or_a_clear_line(home, needs, t
         status, out, err = ((marks / f"{at}{ending}").read_text() for ending in ("", ".out", ".err"))
         assert "Traceback" not in err, (command, err)
         if command in READING:
-            assert (status, bool(out) or command in ("ls", "secrets")) == ("0\n", True), (command, err)
+            assert status == "0\n", (command, err)
+            assert (bool(out) or command in ("ls", "secrets")) is True, (command, err)
         else:
             assert status == "0\n" or any(line.startswith("moorage: ") for line in err.splitlines()[-2:]), (
                 command,
@@ -65,7 +66,8 @@ def test_a_clock_that_jumps_loses_nothing_and_keeps_the_order(home, monkeypatch)
             for command in ("sessions", "cost", "show chat", "stats", "limits", "gc", "doctor"):
                 home.run(*command.split())
         assert [message["content"] for message in session.context()] == [f"said{number}" for number in range(5)]
-    assert (len(home.said(uuid(1))), home.total()["output"]) == (10, 505)
+    assert len(home.said(uuid(1))) == 10
+    assert home.total()["output"] == 505
 
 
 @pytest.mark.parametrize("command", ["sync", "doctor --repair", "backup copy.db", "export --all -o all.json", "stats"])
@@ -78,9 +80,11 @@ def test_ctrl_c_is_quiet_and_leaves_the_store_sound(home, command):
         wait_until(lambda: os.path.exists(f"{home.store}-shm") or process.poll() is not None)
         process.send_signal(signal.SIGINT)
         said = process.communicate()[1]
-    assert (process.returncode in (0, 130, -signal.SIGINT), b"Traceback" in said) == (True, False), said
+    assert process.returncode in (0, 130, -signal.SIGINT), said
+    assert b"Traceback" not in said, said
     assert not list(home.path.rglob(".moorage-*"))
-    assert (home.total()["output"], home.json("doctor")["problems"]) == (30 * 400 * 100, [])
+    assert home.total()["output"] == 30 * 400 * 100
+    assert home.json("doctor")["problems"] == []
 
 
 @pytest.mark.parametrize("command", [*READING, "export --all", "doctor", "--help", "sessions --json"])
@@ -89,7 +93,8 @@ def test_a_closed_pipe_and_an_ascii_locale_give_no_traceback(home, command):
     ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     process = home.spawn(*command.split(), env=ascii_only)
     out, err = process.communicate()
-    assert (process.returncode, b"Traceback" in err) == (0, False), err
+    assert process.returncode == 0, err
+    assert b"Traceback" not in err, err
     assert b"5555" in out or command != "search 在庫"
     reading, writing = os.pipe()
     os.close(reading)

@@ -26,7 +26,7 @@ cli.main()
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr("moorage.ingest.sync.Impatient.__init__.__defaults__", (0.1,))
+    monkeypatch.setattr("moorage.ingest.progress.Impatient.__init__.__defaults__", (0.1,))
     for backend in ("sqlite", "postgres"):
         monkeypatch.setattr(f"moorage.store.{backend}.SHORT_WAIT_SECONDS", 0.1)
 
@@ -53,7 +53,8 @@ def test_a_reader_goes_on_with_what_is_kept_and_says_so(home, what):
     with held(home, what):
         for command in (["sessions"], ["search", "question1"], ["show", uuid(1)], ["export", uuid(1)]):
             done = home.run(*command)
-            assert ("question1" in done.out, "latest history may be missing" in done.err) == (True, True)
+            assert "question1" in done.out
+            assert "latest history may be missing" in done.err
     assert len(home.hits("unread")) == 1
 
 
@@ -75,7 +76,8 @@ def test_output_that_cannot_be_written_is_one_line(home, command, redirection):
         pytest.skip("this system has no /dev/full")
     claude(home.claude, 1, turns(1, 300))
     done = subprocess.run(["sh", "-c", f'"$@" {command} {redirection}', "sh", *COMMAND], capture_output=True, text=True)
-    assert (done.returncode, done.stderr.rpartition(": ")[0]) == (1, "moorage: cannot write the output")
+    assert done.returncode == 1
+    assert done.stderr.rpartition(": ")[0] == "moorage: cannot write the output"
 
 
 def test_a_removed_folder_matters_only_to_what_needs_it(home, monkeypatch):
@@ -95,7 +97,8 @@ def test_a_killed_copy_is_removed_or_else_named(home, command, number):
     (out := home.path / "out").mkdir()
     killed = subprocess.run([COMMAND[0], "-c", SIGNALLED, str(int(number)), *command, "out/copy"], cwd=home.path)
     left = list(map(str, out.iterdir()))
-    assert (killed.returncode, len(left)) == (-number, number == signal.SIGKILL)
+    assert killed.returncode == (-number)
+    assert len(left) == (number == signal.SIGKILL)
     named = [each["what"].split()[0] for each in home.json("doctor")["warnings"] if each["check"] == "leftovers"]
     assert named == home.json("erase", uuid(1), "--yes")["backups"] == left
 

@@ -46,7 +46,8 @@ def test_the_home_is_private(home):
     claude(home.claude, 1, turns(1, 1))
     home.run("cost")
     modes = {stat.S_IMODE(path.stat().st_mode) for path in home.data.iterdir()}
-    assert (stat.S_IMODE(home.data.stat().st_mode), modes) == (0o700, {0o600})
+    assert stat.S_IMODE(home.data.stat().st_mode) == 0o700
+    assert modes == {0o600}
 
 
 def test_without_moorage_home_the_platforms_folders_are_used(home, monkeypatch):
@@ -60,7 +61,8 @@ def test_a_store_set_in_the_config_file_is_the_users_own_and_catches_up(home):
     home.configure('\ufeffstore = "elsewhere.db"\r\n')
     claude(home.claude, 1, turns(1, 1))
     assert list(home.sessions()) == [uuid(1)]
-    assert ((home.data / "elsewhere.db").exists(), home.store.exists()) == (True, False)
+    assert (home.data / "elsewhere.db").exists()
+    assert not home.store.exists()
 
 
 @pytest.mark.parametrize(
@@ -133,7 +135,8 @@ def test_a_closed_pipe_and_an_ascii_locale_give_no_traceback(home):
         assert process.stderr.read() == b""
     home.sync(SAMPLES)
     process = home.spawn("sessions", env={**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
-    assert (b"Echo test" in process.communicate()[0], process.returncode) == (True, 0)
+    assert b"Echo test" in process.communicate()[0]
+    assert process.returncode == 0
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -24,7 +24,9 @@ def test_sessions_are_newest_first_and_limited_unless_all(home):
     claude(home.claude, 40, [prompt(99, "just now", timestamp=now)])
     listed = home.json("sessions")["sessions"]
     assert [each["id"] for each in listed] == [uuid(number) for number in (40, *range(31, 2, -1))]
-    assert (listed[0]["active"], listed[0]["resident"], len(home.sessions())) == (True, True, 33)
+    assert listed[0]["active"] is True
+    assert listed[0]["resident"] is True
+    assert len(home.sessions()) == 33
     assert (
         listed[1].items()
         >= {
@@ -87,14 +89,17 @@ def test_markdown_loses_no_text(home, monkeypatch):
     claude(home.claude, 1, [reply(1, f"See __init__.py\nand\n\n|a|b|c|\n|-|-|-|\n|{'|'.join(paths)}|")])
     monkeypatch.setenv("COLUMNS", "80")
     shown = home.run("show", uuid(1)).out
-    assert ("See __init__.py\n  and" in shown, shown.count(".py"), "…" in shown) == (True, 4, False)
+    assert "See __init__.py\n  and" in shown
+    assert shown.count(".py") == 4
+    assert "…" not in shown
 
 
 def test_last_and_around(home):
     claude(home.claude, 1, [{"type": "mode"}, *turns(2, 20), {"type": "last-prompt"}])
     shown = home.json("show", uuid(1), "--last", 2)
     assert [event["seq"] for event in shown["events"]] == [40, 41]
-    assert (shown["totalEvents"], shown["oldestSeq"]) == (40, 2)
+    assert shown["totalEvents"] == 40
+    assert shown["oldestSeq"] == 2
     assert shown["events"][1].items() >= {"id": uuid(1041), "parentId": uuid(1040), "at": stamp(41)}.items()
     assert [event["seq"] for event in home.json("show", uuid(1), "--around", 20)["events"]] == list(range(10, 31))
     assert "run from 1 to 42" in home.run("show", uuid(1), "--around", 43, status=1).err
@@ -174,7 +179,9 @@ def test_the_html_page_runs_and_loads_nothing_even_without_its_policy(home, need
     command = [browser, "--headless", *quiet, f"--user-data-dir={home.path / 'browser'}", "--dump-dom", path.as_uri()]
     document = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert "scripts run here: false" in document
-    assert (document.count("<script"), document.count("<img"), 'href="javascript' in document) == (1, 0, False)
+    assert document.count("<script") == 1
+    assert document.count("<img") == 0
+    assert 'href="javascript' not in document
 
 
 def test_exports(home):
@@ -198,4 +205,5 @@ def test_an_export_never_replaces_a_transcript_or_the_store(home):
     home.configure("")
     for target in (path, write(home.claude / "settings.json", b"{}"), home.store, home.data / "config.toml"):
         home.run("export", uuid(1), "--format", "markdown", "-o", target, status=3)
-    assert (path.read_bytes(), home.said(uuid(1))) == (data, ["question1", "answer2"])
+    assert path.read_bytes() == data
+    assert home.said(uuid(1)) == ["question1", "answer2"]

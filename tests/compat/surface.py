@@ -12,8 +12,8 @@ import msgspec
 import moorage
 from moorage import cli
 from moorage.cli import program
-from moorage.core import config
 from moorage.mcp.server import build
+from moorage.platform import config
 from moorage.server import routes
 from tests.support.home import ROOT
 

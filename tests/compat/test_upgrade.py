@@ -30,7 +30,8 @@ def test_a_case_is_right_after_an_upgrade_although_its_files_are_gone(home, name
     write(home.store, STORES[name]).chmod(0o600)
     before = seqs(home)
     check_case(home, CASES[name])
-    assert (before <= seqs(home), home.json("doctor")["problems"]) == (True, [])
+    assert before <= seqs(home)
+    assert home.json("doctor")["problems"] == []
     home.sync(DATA / "cases" / name)
     check_case(home, CASES[name])
 
@@ -40,7 +41,9 @@ def test_a_gemini_chat_that_was_mixed_with_its_subagents_is_its_own_again(home):
     [parent] = home.sessions()
     home.run("restore", parent, "--to", home.path / "back")
     [(name, data)] = tree(home.path / "back").items()
-    assert (name.endswith("T10-00-c0ffee00.json"), b"jujube" in data, b"manual" in data) == (True, True, False)
+    assert name.endswith("T10-00-c0ffee00.json")
+    assert b"jujube" in data
+    assert b"manual" not in data
     home.sync(DATA / "cases/gemini-shared-id")
     assert sorted(row["output"] for row in home.costs("session").values()) == [40, 100]
     assert [hit["sessionId"] != parent for hit in home.hits("manual")] == [True]
@@ -50,10 +53,13 @@ def test_a_qwen_code_chat_that_was_taken_for_claude_codes_becomes_its_own(home):
     write(home.store, kept(1, "qwen.db.zst")).chmod(0o600)
     before = seqs(home)
     listed = [(each["agent"], each["title"], each["totalTokens"]) for each in home.sessions().values()]
-    assert (listed, before <= seqs(home)) == ([("qwen", "Plant the quince", 110)], True)
+    assert listed == [("qwen", "Plant the quince", 110)]
+    assert before <= seqs(home)
     home.run("restore", uuid(1))
     assert list(tree(home.qwen)) == [f"projects/-w-app/chats/{uuid(1)}.jsonl"]
-    assert (len(home.sessions()), len(home.hits("quince")), home.json("doctor")["problems"]) == (1, 1, [])
+    assert len(home.sessions()) == 1
+    assert len(home.hits("quince")) == 1
+    assert home.json("doctor")["problems"] == []
 
 
 def test_a_damaged_store_of_format_1_is_salvaged(home):

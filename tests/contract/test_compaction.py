@@ -40,7 +40,8 @@ def compact(session, summary, keep=1, **options):
 def test_the_context_is_the_newest_summary_the_tail_and_what_came_after(store, session):
     say(session, "quince", "b", "c", "d")
     with session.compaction(keep=2) as compaction:
-        assert (texts(compaction.messages), texts(compaction.kept)) == (["quince", "b"], ["c", "d"])
+        assert texts(compaction.messages) == ["quince", "b"]
+        assert texts(compaction.kept) == ["c", "d"]
         assert compaction.commit("medlar", usage={"output": 5}).id == "s1"
     say(session, "e")
     assert session.context() == [user(text) for text in ("medlar", "c", "d", "e")]
@@ -51,7 +52,8 @@ def test_the_context_is_the_newest_summary_the_tail_and_what_came_after(store, s
     assert session.context() == [{"role": "system", "content": "second"}, user("d"), user("e")]
     assert texts(session.history(order="oldest")) == ["quince", "b", "c", "d", "medlar", "e", "second"]
     assert [len(store.search(word)) for word in ("quince", "medlar")] == [1, 1]
-    assert (len(session.history(kind="compaction")), session.usage().output) == (2, 5)
+    assert len(session.history(kind="compaction")) == 2
+    assert session.usage().output == 5
     assert texts(session.fork().context()) == ["second", "d", "e"]
 
 
@@ -61,10 +63,8 @@ def test_the_context_never_opens_on_a_result_whose_call_was_cut(store, shape):
     for count in range(2, len(exchange) + 1):
         session = store.create()
         session.extend([user("go"), *exchange, assistant("done")])
-        assert (session.context(count), session.context(len(exchange) + 1)) == (
-            [assistant("done")],
-            [*exchange, assistant("done")],
-        )
+        assert session.context(count) == [assistant("done")]
+        assert session.context(len(exchange) + 1) == [*exchange, assistant("done")]
         assert compact(session, "summary", keep=count).context() == [user("summary"), *exchange, assistant("done")]
 
 
@@ -97,7 +97,9 @@ def test_an_empty_summary_changes_nothing(store, session, rotate):
             compact(session, empty, rotate=rotate)
     with pytest.raises(moorage.InvalidInput, match="nothing to summarise"):
         compact(session, "summary", keep=2, rotate=rotate)
-    assert (texts(session.context()), store.changes(cursor), len(store.list())) == (["a", "b"], [], 1)
+    assert texts(session.context()) == ["a", "b"]
+    assert store.changes(cursor) == []
+    assert len(store.list()) == 1
 
 
 @pytest.mark.parametrize("rotate", [False, True])
@@ -113,7 +115,9 @@ def test_a_rival_is_refused_and_a_lost_lease_changes_nothing(store, session, clo
         compact(session, "the rival's")
         with pytest.raises(moorage.LeaseLost):
             slow.commit("too late", rotate=rotate)
-    assert (texts(session.context()), session.end_reason, len(store.list())) == (["the rival's", "b"], None, 1)
+    assert texts(session.context()) == ["the rival's", "b"]
+    assert session.end_reason is None
+    assert len(store.list()) == 1
 
 
 def test_a_rewind_into_what_was_summarised_changes_nothing(session):
@@ -132,30 +136,27 @@ def test_rotation_ends_the_parent_and_goes_on_in_a_linked_child(store):
     say(parent, "a", "quince", usage={"output": 1})
     parent.set("todo", ["x"])
     child = compact(parent, "summary", rotate=True)
-    assert (parent.end_reason, child.end_reason, child.parent_id, child.parent_kind) == (
-        "compression",
-        None,
-        "s1",
-        "continuation",
-    )
-    assert (child.metadata, child.title, child.folder, child.user, child.get("todo")) == (
-        {"team": 1},
-        "Plums",
-        "/w",
-        "ann",
-        ["x"],
-    )
-    assert (texts(child.context()), texts(parent.context()), child.usage().output) == (
-        ["summary", "quince"],
-        ["a", "quince"],
-        0,
-    )
+    assert parent.end_reason == "compression"
+    assert child.end_reason is None
+    assert child.parent_id == "s1"
+    assert child.parent_kind == "continuation"
+    assert child.metadata == {"team": 1}
+    assert child.title == "Plums"
+    assert child.folder == "/w"
+    assert child.user == "ann"
+    assert child.get("todo") == ["x"]
+    assert texts(child.context()) == ["summary", "quince"]
+    assert texts(parent.context()) == ["a", "quince"]
+    assert child.usage().output == 0
     assert [len(store.search(word)) for word in ("quince", "summary")] == [1, 1]
     fork = parent.fork()
     tip = compact(child, "second", keep=0, rotate=True)
-    assert (store.get("s1").latest().id, child.latest().id, tip.latest().id) == (tip.id,) * 3
+    assert store.get("s1").latest().id == tip.id
+    assert child.latest().id == tip.id
+    assert tip.latest().id == tip.id
     store.erase(child.id)
-    assert ([each.id for each in store.list()], texts(fork.context())) == ([fork.id], ["a", "quince"])
+    assert [each.id for each in store.list()] == [fork.id]
+    assert texts(fork.context()) == ["a", "quince"]
 
 
 @pytest.mark.parametrize("named", [0, 1, 2])
@@ -164,10 +165,8 @@ def test_erasing_any_part_of_a_rotated_conversation_erases_all_of_it(store, name
     second = compact(first, "medlar", keep=1, rotate=True)
     parts = [first, second, compact(second, "sloe", keep=1, rotate=True)]
     store.erase(parts[named].id)
-    assert (list(store.list()), [store.search(word) for word in ("apple", "quince", "medlar", "sloe")]) == (
-        [],
-        [[]] * 4,
-    )
+    assert list(store.list()) == []
+    assert [store.search(word) for word in ("apple", "quince", "medlar", "sloe")] == [[]] * 4
     with pytest.raises(moorage.NotFound):
         first.latest()
     assert store.get_or_create("s1").latest().append({"role": "user", "content": "anew"})
@@ -199,7 +198,8 @@ def test_a_live_writer_clears_an_automatic_end(open_store):
         with session.lease("worker") as owned, owned.compaction(keep=1) as compaction:
             session.end(reason)
             child = compaction.commit("summary", rotate=True)
-        assert (session.end_reason, texts(child.context())) == ("compression", ["summary", "b"])
+        assert session.end_reason == "compression"
+        assert texts(child.context()) == ["summary", "b"]
 
 
 @pytest.mark.parametrize("reason", DELIBERATE)
@@ -211,6 +211,9 @@ def test_a_deliberate_end_refuses_entries_and_rotation_until_reopened(store, ses
             with pytest.raises(moorage.SessionEnded, match="already ended"):
                 refused()
     session.set("note", "values are still written")
-    assert (session.end_reason, len(store.list()), texts(session.context())) == (reason, 1, ["a", "b"])
+    assert session.end_reason == reason
+    assert len(store.list()) == 1
+    assert texts(session.context()) == ["a", "b"]
     session.reopen()
-    assert (session.end_reason, texts(compact(session, "summary", rotate=True).context())) == (None, ["summary", "b"])
+    assert session.end_reason is None
+    assert texts(compact(session, "summary", rotate=True).context()) == ["summary", "b"]

@@ -54,8 +54,11 @@ def test_what_could_not_come_back_equal_is_refused(session):
 
 def test_entries_form_a_tree_with_rising_seqs(session, clock):
     first, second = say(session, "a", "b")
-    assert (first.parent_id, second.parent_id, first.seq < second.seq) == (None, first.id, True)
-    assert (second.kind, second.at) == ("message", datetime.fromtimestamp(clock.now, UTC))
+    assert first.parent_id is None
+    assert second.parent_id == first.id
+    assert first.seq < second.seq
+    assert second.kind == "message"
+    assert second.at == datetime.fromtimestamp(clock.now, UTC)
     assert session.history() == [second, first]
 
 
@@ -91,12 +94,10 @@ def test_a_missing_parent_or_a_reused_id_fails_the_whole_commit(session, store, 
 
     with pytest.raises(error):
         session.mutate(work)
-    assert (texts(session.history()), session.get("n"), session.usage_rows(), store.changes(cursor)) == (
-        ["a"],
-        None,
-        [],
-        [],
-    )
+    assert texts(session.history()) == ["a"]
+    assert session.get("n") is None
+    assert session.usage_rows() == []
+    assert store.changes(cursor) == []
 
 
 def test_a_pending_message_is_refused_before_storage_is_touched(session, store):
@@ -120,12 +121,20 @@ def test_scanning_a_branch(session):
     def scan(*arguments, **options):
         return " ".join(texts(session.history(*arguments, **options)))
 
-    assert (scan(), scan(order="oldest")) == ("d c mark b a", "a b mark c d")
-    assert (scan(c), scan(c.id, "oldest", 2), scan(limit=0)) == ("c mark b a", "a b", "")
-    assert (scan(stop=b), scan(stop=b, order="oldest")) == ("d c mark b", "b mark c d")
-    assert (scan(stop_kind="note"), scan(stop_kind="other", limit=9)) == ("d c mark", "d c mark b a")
-    assert (scan(kind="note"), scan(kind=["message"], limit=3), scan(kind=[])) == ("mark", "d c b", "")
-    assert (scan(after=c, limit=2), scan(after=a.seq, order="oldest", limit=2)) == ("mark b", "b mark")
+    assert scan() == "d c mark b a"
+    assert scan(order="oldest") == "a b mark c d"
+    assert scan(c) == "c mark b a"
+    assert scan(c.id, "oldest", 2) == "a b"
+    assert scan(limit=0) == ""
+    assert scan(stop=b) == "d c mark b"
+    assert scan(stop=b, order="oldest") == "b mark c d"
+    assert scan(stop_kind="note") == "d c mark"
+    assert scan(stop_kind="other", limit=9) == "d c mark b a"
+    assert scan(kind="note") == "mark"
+    assert scan(kind=["message"], limit=3) == "d c b"
+    assert scan(kind=[]) == ""
+    assert scan(after=c, limit=2) == "mark b"
+    assert scan(after=a.seq, order="oldest", limit=2) == "b mark"
     with pytest.raises(moorage.InvalidInput):
         session.history(order="random")
 
@@ -160,10 +169,12 @@ def test_branches_and_rewinding_move_tips_and_remove_nothing(session):
     a, b = say(session, "a", "b")
     session.branch("retry", at=a)
     [c] = say(session, "c", branch="retry")
-    assert (texts(session.context()), texts(session.context(branch="retry"))) == (["a", "b"], ["a", "c"])
+    assert texts(session.context()) == ["a", "b"]
+    assert texts(session.context(branch="retry")) == ["a", "c"]
     assert session.branches() == {"main": b.id, "retry": c.id}
     session.rewind(to=None)
-    assert (session.context(), say(session, "again")[0].parent_id) == ([], None)
+    assert session.context() == []
+    assert say(session, "again")[0].parent_id is None
     session.rewind(to=b)
     assert texts(session.context()) == ["a", "b"]
     with pytest.raises(moorage.AlreadyExists):
@@ -180,21 +191,22 @@ def test_a_fork_has_the_history_and_state_but_no_usage(store):
     parent.label(a, "kept")
     parent.label(b, "beyond")
     child = parent.fork(at=a)
-    assert (child.parent_id, child.parent_kind, child.user, child.title) == ("parent", "fork", "ann", "Plums")
-    assert (child.metadata, child.get("todo"), child.items("log"), child.labels()) == (
-        {"team": 1},
-        ["x"],
-        [1],
-        {a.id: "kept"},
-    )
-    assert (child.history(), child.usage().total_tokens, parent.usage().output) == ([a], 0, 20)
+    assert child.parent_id == "parent"
+    assert child.parent_kind == "fork"
+    assert child.user == "ann"
+    assert child.title == "Plums"
+    assert child.metadata == {"team": 1}
+    assert child.get("todo") == ["x"]
+    assert child.items("log") == [1]
+    assert child.labels() == {a.id: "kept"}
+    assert child.history() == [a]
+    assert child.usage().total_tokens == 0
+    assert parent.usage().output == 20
     say(child, "c")
     child.set("todo", [])
-    assert (texts(child.context()), texts(parent.context()), parent.get("todo")) == (
-        ["quince", "c"],
-        ["quince", "b"],
-        ["x"],
-    )
+    assert texts(child.context()) == ["quince", "c"]
+    assert texts(parent.context()) == ["quince", "b"]
+    assert parent.get("todo") == ["x"]
     assert [hit.session_id for hit in store.search("quince")] == ["parent"]
     with pytest.raises(moorage.AlreadyExists):
         parent.fork(id=child.id)
@@ -213,10 +225,8 @@ def test_erasing_either_side_of_a_fork_leaves_the_other_whole(store, order):
         store.erase(name)
         del sessions[name]
         for other, session in sessions.items():
-            assert (texts(session.context()), session.get("image")) == (
-                ["quince", large, *["medlar"] * (other != "a")],
-                large,
-            )
+            assert texts(session.context()) == ["quince", large, *["medlar"] * (other != "a")]
+            assert session.get("image") == large
         assert len(store.search("quince")) == bool(sessions)
         assert len(store.search("medlar")) == bool(sessions.keys() - {"a"})
 

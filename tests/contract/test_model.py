@@ -172,7 +172,8 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def agrees(self):
         for session, model in self.sessions.values():
-            assert (session.branches(), session.end_reason) == (model.tips, model.end)
+            assert session.branches() == model.tips
+            assert session.end_reason == model.end
             assert {each.name: each.value for each in session.values()} == model.values
             assert [session.items(name) for name in "ab"] == [model.lists.get(name, []) for name in "ab"]
             for branch in model.tips:

@@ -13,12 +13,20 @@ from tests.support.messages import say, texts
 def test_a_session_tells_about_itself(store, clock):
     store.create("s1", title="Fix the build", folder="/w/app", metadata={"ticket": [1, None]}, user="ann")
     session = store.get("s1")
-    assert (session.id, session.title, session.folder, session.user) == ("s1", "Fix the build", "/w/app", "ann")
-    assert (session.metadata, session.created_at) == ({"ticket": [1, None]}, datetime.fromtimestamp(clock.now, UTC))
-    assert (session.format_version, store.format_version, session.parent_id, session.end_reason) == (2, 2, None, None)
+    assert session.id == "s1"
+    assert session.title == "Fix the build"
+    assert session.folder == "/w/app"
+    assert session.user == "ann"
+    assert session.metadata == {"ticket": [1, None]}
+    assert session.created_at == datetime.fromtimestamp(clock.now, UTC)
+    assert session.format_version == 2
+    assert store.format_version == 2
+    assert session.parent_id is None
+    assert session.end_reason is None
     clock.now += 5
     session.update(title="Fixed", metadata={})
-    assert (store.get("s1").title, store.get("s1").metadata) == ("Fixed", {})
+    assert store.get("s1").title == "Fixed"
+    assert store.get("s1").metadata == {}
     assert (session.updated_at - session.created_at).seconds == 5
 
 
@@ -55,15 +63,19 @@ def test_for_user_confines_everything(store):
     ann, bob = store.for_user("ann"), store.for_user("bob")
     for view, name in ((ann, "anns"), (bob, "bobs"), (store, "nobodys")):
         say(view.create(name), f"quince {name}", usage={"output": len(name)})
-    assert ([session.id for session in ann.list()], len(store.list())) == (["anns"], 3)
+    assert [session.id for session in ann.list()] == ["anns"]
+    assert len(store.list()) == 3
     assert (
         [hit.session_id for hit in ann.search("quince")] == [change.session_id for change in ann.changes()] == ["anns"]
     )
-    assert (ann.search("bobs"), ann.usage().output, store.usage().output) == ([], 4, 15)
+    assert ann.search("bobs") == []
+    assert ann.usage().output == 4
+    assert store.usage().output == 15
     for verb, name in itertools.product((ann.get, ann.erase), ("bobs", "nobodys")):
         with pytest.raises(moorage.NotFound):
             verb(name)
-    assert (ann.get_or_create("bobs").context(), texts(bob.get("bobs").context())) == ([], ["quince bobs"])
+    assert ann.get_or_create("bobs").context() == []
+    assert texts(bob.get("bobs").context()) == ["quince bobs"]
     with pytest.raises(moorage.InvalidInput, match="2 sessions"):
         store.erase("bobs")
     with pytest.raises(moorage.InvalidInput):
@@ -84,7 +96,9 @@ def test_erasing_removes_it_all_and_a_stale_handle_reaches_nothing(store, sessio
         with pytest.raises(moorage.NotFound):
             stale()
     say(again, "medlar", key="k")
-    assert (texts(again.context()), again.get("n"), store.search("quince")) == (["medlar"], None, [])
+    assert texts(again.context()) == ["medlar"]
+    assert again.get("n") is None
+    assert store.search("quince") == []
 
 
 def test_ids_are_uuid7_for_the_clocks_time_and_rise(store, clock):
@@ -96,7 +110,9 @@ def test_ids_are_uuid7_for_the_clocks_time_and_rise(store, clock):
 
 def test_the_id_generator_can_be_injected(open_store):
     session = open_store(ids=map("id{}".format, itertools.count(1)).__next__).create()
-    assert (session.id, say(session, "a")[0].id, session.fork().id) == ("id1", "id2", "id3")
+    assert session.id == "id1"
+    assert say(session, "a")[0].id == "id2"
+    assert session.fork().id == "id3"
 
 
 def test_search_finds_what_was_just_written(store, session):
@@ -110,16 +126,19 @@ def test_search_finds_what_was_just_written(store, session):
     def found(query):
         return sorted(hit.seq for hit in store.search(query))
 
-    assert (found("CAFE pool"), found('"connection pool"'), found('"pool connection end"')) == ([1], [1, 3], [3])
-    assert (found("connect*"), found("连接池 redis 🛒 1e5*"), found("池连"), found("filler end")) == (
-        [1, 3],
-        [2],
-        [],
-        [3],
-    )
-    assert (found('"filler ' + "pool connection " * 20), found("' & ! | ( \\ \0 a:*")) == ([3], [])
+    assert found("CAFE pool") == [1]
+    assert found('"connection pool"') == [1, 3]
+    assert found('"pool connection end"') == [3]
+    assert found("connect*") == [1, 3]
+    assert found("连接池 redis 🛒 1e5*") == [2]
+    assert found("池连") == []
+    assert found("filler end") == [3]
+    assert found('"filler ' + "pool connection " * 20) == [3]
+    assert found("' & ! | ( \\ \0 a:*") == []
     [hit] = store.search("cafe")
-    assert (hit.session_id, hit.role, hit.snippet[slice(*hit.highlights[0])]) == ("s1", "user", "café")
+    assert hit.session_id == "s1"
+    assert hit.role == "user"
+    assert hit.snippet[slice(*hit.highlights[0])] == "café"
 
 
 def test_the_feed_has_every_commit_and_erasure_and_can_be_resumed(store, session):
@@ -165,7 +184,8 @@ def test_an_erasure_leaves_a_users_usage_as_it_was(store):
     ann = store.for_user("ann")
     ann.create("chat").append({"role": "assistant", "content": "secret"}, usage={"output": 70})
     ann.erase("chat")
-    assert (ann.usage().output, store.for_user("bob").usage().output) == (70, 0)
+    assert ann.usage().output == 70
+    assert store.for_user("bob").usage().output == 0
 
 
 def test_no_payload_keeps_others_from_being_found(store, session):
@@ -177,7 +197,8 @@ def test_no_payload_keeps_others_from_being_found(store, session):
             with contextlib.suppress(moorage.InvalidInput):
                 session.append(message)
     say(store.create(), "quince")
-    assert (len(store.search("quince")), len(session.context(1))) == (1, 1)
+    assert len(store.search("quince")) == 1
+    assert len(session.context(1)) == 1
 
 
 def test_an_argument_of_the_wrong_type_is_named(store, session):

@@ -13,9 +13,12 @@ def state(request, store):
 
 
 def test_values(state):
-    assert (state.value("a"), state.get("a"), state.get("a", 7)) == (None, None, 7)
+    assert state.value("a") is None
+    assert state.get("a") is None
+    assert state.get("a", 7) == 7
     commit = state.set("a", None)
-    assert (state.value("a"), state.get("a", 7)) == (moorage.Value("a", None, commit.first_seq), None)
+    assert state.value("a") == moorage.Value("a", None, commit.first_seq)
+    assert state.get("a", 7) is None
     assert state.set("a", b"\0\xff").first_seq == state.value("a").seq > commit.first_seq
     assert state.get("a") == b"\0\xff"
     state.delete("a")
@@ -31,19 +34,24 @@ def test_prefix_scans(state):
     assert [each.value for each in state.values()] == names
     assert [each.name for each in state.values("a/")] == names[3:7]
     assert [each.name for each in state.values("a/", after="a/1", limit=2)] == names[4:6]
-    assert ([each.name for each in state.values("a%")], state.values("A")) == (["a%"], [])
+    assert [each.name for each in state.values("a%")] == ["a%"]
+    assert state.values("A") == []
 
 
 def test_lists_page_by_seq(state):
     seqs = [state.push("log", item).first_seq for item in (1, None, b"x", 1)]
     state.set("log", "a value is another thing")
     first = state.items("log", limit=3)
-    assert (first, first.seqs, first.cursor) == ([1, None, b"x"], seqs[:3], seqs[2])
+    assert first == [1, None, b"x"]
+    assert first.seqs == seqs[:3]
+    assert first.cursor == seqs[2]
     rest = state.items("log", after=first.cursor)
-    assert (rest, state.items("log", after=rest.cursor)) == ([1], [])
+    assert rest == [1]
+    assert state.items("log", after=rest.cursor) == []
     assert state.items("log", order="newest", after=seqs[3], limit=2) == [b"x", None]
     state.clear("log")
-    assert (state.items("log"), state.get("log")) == ([], "a value is another thing")
+    assert state.items("log") == []
+    assert state.get("log") == "a value is another thing"
 
 
 @dataclass
@@ -60,7 +68,8 @@ def test_typed_keys(state):
     todo, plans = moorage.Key("todo", list[Task]), moorage.Key("plans", Plan)
     state.set(todo, [Task("weed", b"\0")])
     state.push(plans, Plan(steps=2))
-    assert (state.get(todo), state.items(plans)) == ([Task("weed", b"\0")], [Plan(steps=2)])
+    assert state.get(todo) == [Task("weed", b"\0")]
+    assert state.items(plans) == [Plan(steps=2)]
     assert state.get("todo") == [{"name": "weed", "data": b"\0"}]
     with pytest.raises(moorage.InvalidInput):
         state.set(todo, "not tasks")
@@ -86,7 +95,9 @@ def test_store_wide_state_can_land_in_a_sessions_commit(store, session):
         session.mutate(lambda mutation: work(mutation, 2))
     with session.mutation() as mutation:
         mutation.shared.push("seen", 3)
-        assert (mutation.shared.items("seen"), mutation.items("seen"), store.shared.items("seen")) == ([1, 3], [], [1])
+        assert mutation.shared.items("seen") == [1, 3]
+        assert mutation.items("seen") == []
+        assert store.shared.items("seen") == [1]
     assert store.shared.items("seen") == [1, 3]
 
 

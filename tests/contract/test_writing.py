@@ -25,15 +25,22 @@ def test_a_commit_mixes_writes_in_order_with_one_time(session, clock):
         mutation.set("n", 2)
         result = mutation.commit()
     assert result.seqs == list(range(before + 1, before + 7))
-    assert (result.first_seq, entry.seq, entry.at) == (result.seqs[0], result.seqs[1], result.at)
-    assert (session.value("n"), session.items("log").seqs) == (moorage.Value("n", 2, result.seqs[5]), [result.seqs[2]])
-    assert (session.history(limit=1), session.usage_rows().seqs) == ([entry], [result.seqs[4]])
+    assert result.first_seq == result.seqs[0]
+    assert entry.seq == result.seqs[1]
+    assert entry.at == result.at
+    assert session.value("n") == moorage.Value("n", 2, result.seqs[5])
+    assert session.items("log").seqs == [result.seqs[2]]
+    assert session.history(limit=1) == [entry]
+    assert session.usage_rows().seqs == [result.seqs[4]]
 
 
 def test_an_empty_commit_is_fine(store, session):
     with session.mutation() as mutation:
         result = mutation.commit()
-    assert (result.seqs, result.first_seq, session.extend([]), store.changes()) == ([], None, [], [])
+    assert result.seqs == []
+    assert result.first_seq is None
+    assert session.extend([]) == []
+    assert store.changes() == []
 
 
 def test_a_repeated_key_writes_nothing(store, session, clock):
@@ -45,7 +52,9 @@ def test_a_repeated_key_writes_nothing(store, session, clock):
     assert session.append(user("a, again"), key="turn-1", usage={"output": 1}) == first
     assert session.extend(iter([user("b"), user("c")]), key="turn-2") == batch
     assert session.push("log", 1, key="push-1") == moorage.Commit(pushed.seqs, pushed.at, repeated=True)
-    assert (texts(session.history()), session.items("log"), session.usage().output) == (["c", "b", "a"], [1], 1)
+    assert texts(session.history()) == ["c", "b", "a"]
+    assert session.items("log") == [1]
+    assert session.usage().output == 1
     assert store.changes(cursor) == []
     assert say(store.create("other"), "own keys", key="turn-1")[0].payload == user("own keys")
 
@@ -57,7 +66,9 @@ def test_a_key_covers_a_whole_mutation_or_one_write_in_it(session):
         with session.mutation() as mutation:
             mutation.append(user("a"), key="entry")
             mutation.set("twice", mutation.get("twice", 0) + 1)
-    assert (session.get("once"), session.get("twice"), texts(session.context())) == (1, 2, ["a"])
+    assert session.get("once") == 1
+    assert session.get("twice") == 2
+    assert texts(session.context()) == ["a"]
 
 
 def test_no_update_is_lost(store, session, elsewhere):
@@ -78,12 +89,18 @@ def test_a_mutation_reads_what_it_staged_and_no_one_else_does(session, store, el
         mutation.delete("gone")
         mutation.push("log", "x")
         entry = mutation.append(user("a"))
-        assert (mutation.get("n"), mutation.value("gone"), mutation.items("log")) == (1, None, ["x"])
-        assert (texts(mutation.context()), entry.seq) == (["a"], 0)
-        assert (session.get("n"), session.get("gone"), elsewhere(session.context).result(30)) == (None, 1, [])
+        assert mutation.get("n") == 1
+        assert mutation.value("gone") is None
+        assert mutation.items("log") == ["x"]
+        assert texts(mutation.context()) == ["a"]
+        assert entry.seq == 0
+        assert session.get("n") is None
+        assert session.get("gone") == 1
+        assert elsewhere(session.context).result(30) == []
         elsewhere(lambda: say(store.create("other"), "not held up")).result(30)
         mutation.commit()
-        assert (elsewhere(session.get, "n").result(30), mutation.get("n")) == (1, 1)
+        assert elsewhere(session.get, "n").result(30) == 1
+        assert mutation.get("n") == 1
 
 
 def test_an_exception_drops_what_was_staged_but_not_what_was_committed(session):
@@ -144,7 +161,8 @@ def test_a_waiting_writer_times_out(open_store, elsewhere):
     with session.mutation():
         for writer in (elsewhere(session.set, "n", 1), elsewhere(session.begin, timeout=0)):
             assert type(writer.exception(30)) is moorage.SessionBusy
-    assert (session.get("n"), session.set("n", 1).first_seq) == (None, 1)
+    assert session.get("n") is None
+    assert session.set("n", 1).first_seq == 1
 
 
 def test_a_writer_that_could_only_deadlock_raises(store, session):
@@ -180,7 +198,8 @@ def test_reads_see_a_commit_whole_or_not_at_all(session, elsewhere):
     while not writer.done():
         assert len({each.value for each in session.values()}) <= 1
         assert len(session.context()) % 3 == 0
-    assert (writer.result(), session.get("c")) == (None, 59)
+    assert writer.result() is None
+    assert session.get("c") == 59
 
 
 def test_close_waits_for_a_mutation_and_refuses_all_later_work(store, session, elsewhere):
@@ -210,7 +229,8 @@ def test_a_lease_keeps_other_writers_out_and_names_its_holder(session):
     say(session, "c")
     with pytest.raises(moorage.LeaseLost):
         say(owned, "after its end")
-    assert (texts(session.context()), session.get("n")) == (["a", "c"], 1)
+    assert texts(session.context()) == ["a", "c"]
+    assert session.get("n") == 1
 
 
 def test_a_lease_runs_out_unless_renewed_and_a_displaced_owner_is_fenced_off(session, clock):
@@ -224,7 +244,8 @@ def test_a_lease_runs_out_unless_renewed_and_a_displaced_owner_is_fenced_off(ses
         clock.now += 1
         say(first, "late, but no one came")
         second = session.lease("worker-2")
-        assert (second.owner, second.fence > first.fence) == ("worker-2", True)
+        assert second.owner == "worker-2"
+        assert second.fence > first.fence
         for stale in (lambda: say(first, "displaced"), first.renew, lambda: first.end("tui_close")):
             with pytest.raises(moorage.LeaseLost, match="worker-2"):
                 stale()
@@ -255,7 +276,8 @@ def test_a_key_is_one_call_whichever_way_it_is_made(session):
     with session.mutation() as mutation:
         again = mutation.extend([user("a"), user("b")], key="k")
         mutation.label(again[0], "found by its first id")
-    assert (again, session.labels()) == (batch, {batch[0].id: "found by its first id"})
+    assert again == batch
+    assert session.labels() == {batch[0].id: "found by its first id"}
     session.set("n", 1, key="for a value")
     for key in ("k", "for a value"):
         with pytest.raises(moorage.Conflict):

@@ -29,7 +29,8 @@ def test_eight_processes_open_a_new_store_at_once_and_lose_no_increment(target_o
             pipe.send("go")
         assert len({receive(pipe)["by"] for pipe in pipes}) == 1
     with moorage.open(target) as store:
-        assert (store.get("counter").get("n"), len(store.list())) == (8 * times, 1)
+        assert store.get("counter").get("n") == 8 * times
+        assert len(store.list()) == 1
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -78,7 +79,8 @@ def test_a_holder_in_another_process_holds_up_only_that_sessions_writers_until_i
         for blocked in (session.begin, lambda: session.set("n", 1), lambda: store.erase("s1")):
             with pytest.raises(moorage.SessionBusy):
                 blocked()
-        assert (session.get("n"), store.create("other").set("n", 1).seqs) == (None, [1])
+        assert session.get("n") is None
+        assert store.create("other").set("n", 1).seqs == [1]
         holder.kill()
         with session.mutation(timeout=60) as mutation:
             assert mutation.get("n") is None
@@ -94,7 +96,8 @@ def test_behind_a_pooler_a_live_holder_keeps_its_line_and_a_frozen_one_is_fenced
         store.get("s1").set("n", "the rival's")
         os.kill(holder.pid, signal.SIGCONT)
         pipe.send("commit")
-        assert (receive(pipe), store.get("s1").get("n")) == ("LeaseLost", "the rival's")
+        assert receive(pipe) == "LeaseLost"
+        assert store.get("s1").get("n") == "the rival's"
 
 
 @pytest.mark.parametrize("backend", [*BACKENDS, "pgbouncer"])

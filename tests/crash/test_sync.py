@@ -104,7 +104,8 @@ def test_a_sync_beside_a_writing_agent_reports_nothing_and_misses_nothing(home):
     reports.append(home.sync())
     assert sum(report["entries"] > 0 for report in reports) > 1
     assert [problem for report in reports for problem in report["problems"]] == []
-    assert (sum(report["entries"] for report in reports), home.total()["output"]) == (2000, 100_000)
+    assert sum(report["entries"] for report in reports) == 2000
+    assert home.total()["output"] == 100_000
     assert home.run("export", uuid(1), "--format", "raw").data == data
 
 
@@ -114,6 +115,8 @@ def test_a_full_disk_is_a_clear_error_and_the_next_sync_finishes(home, history):
     shutil.rmtree(home.data)
     process = home.spawn("sync", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000)))
     error = process.communicate()[1].decode()
-    assert (process.returncode, "free space" in error, "Traceback" in error) == (1, True, False)
+    assert process.returncode == 1
+    assert "free space" in error
+    assert "Traceback" not in error
     home.sync()
     assert contents(home.store) == clean

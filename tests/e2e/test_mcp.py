@@ -25,7 +25,8 @@ def test_claude_code_searches_earlier_work(home, agents):
     agents.environment["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = "60000"  # or `-p` goes on without it after two seconds
     agents.say("claude", "Please RECALL", "--allowedTools", "mcp__moorage__search")
     [result] = {text for call in agents.provider.calls for who, text in call.turns if who == "result"}
-    assert ("The quince recipe needs sk-ant-***" in result, "Quoted history" in result) == (True, True)
+    assert "The quince recipe needs sk-ant-***" in result
+    assert "Quoted history" in result
     assert SECRET not in result
 
 

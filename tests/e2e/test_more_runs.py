@@ -29,7 +29,8 @@ def test_a_run_works_and_goes_on_after_a_reboot_that_lost_its_history(crew, home
     wait_until(lambda: fleet.ls()[1]["state"] == "stopped")
     crew.agents.lose_everything()
     [back] = crew.json("resume", "--all")["runs"]
-    assert (back["state"], back["sessionId"]) == ("active", listed["sessionId"])
+    assert back["state"] == "active"
+    assert back["sessionId"] == listed["sessionId"]
     crew.until("idle")
     crew.run("send", 1, "And the medlar?")
     wait_until(lambda: crew.agents.asked("medlar?"))

@@ -44,7 +44,9 @@ def test_every_other_agent_goes_on_with_the_turns_in_order(agents, home, source)
         assert [sent.count(text) for text in earlier] == [1] * len(earlier)
         assert [kind for kind in kinds if kind in ("call", "result")] == ["call", "result"]
         listed = home.sessions()[new]
-        assert (listed["agent"], listed["parentId"], listed["parentKind"]) == (target, session, "continuation")
+        assert listed["agent"] == target
+        assert listed["parentId"] == session
+        assert listed["parentKind"] == "continuation"
         assert listed["totalTokens"] == sum(agents.provider.calls[-1].bill.values())
     assert {kind: home.total()[kind] for kind in agents.provider.bill()} == agents.provider.bill()
 

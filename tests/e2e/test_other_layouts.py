@@ -56,7 +56,8 @@ def test_a_codex_session_whose_turns_were_taken_back_resumes_restores_and_hands_
     healthy = tree(home.codex / "sessions")
     for flag in ("--print", "--restore-only"):
         agents.run(*COMMAND, "resume", thread, flag)
-    assert (tree(home.codex / "sessions"), home.total()["output"]) == (healthy, agents.provider.bill()["output"])
+    assert tree(home.codex / "sessions") == healthy
+    assert home.total()["output"] == agents.provider.bill()["output"]
 
     for session, expected in ((thread, ["apple", "pear", "plum"]), (fork, ["apple", "pear", "plum", "fig"])):
         agents.lose_everything()
@@ -93,7 +94,8 @@ def test_a_hermes_profiles_large_session_goes_back_into_that_profile(agents, hom
             make_profile()
         steps = json.loads(agents.run(*COMMAND, "resume", session, "--json"))
         agents.run(*steps["command"], "chat", "--quiet", "--query", "And now?")
-        assert (sent(agents), (home.hermes / "state.db").exists()) == (["apple"], False)
+        assert sent(agents) == ["apple"]
+        assert not (home.hermes / "state.db").exists()
         assert list(home.sessions()) == [session]
 
 
@@ -123,13 +125,15 @@ def test_opencode_2_is_kept_across_its_migration_and_restored(agents, home):
 def test_qwen_code_is_kept_as_itself_and_restored(agents, home):
     agents.say("qwen", "Plant the apple and RUN_ECHO")
     [(session, listed)] = home.sessions().items()
-    assert (listed["agent"], listed["title"]) == ("qwen", "Plant the apple and RUN_ECHO")
+    assert listed["agent"] == "qwen"
+    assert listed["title"] == "Plant the apple and RUN_ECHO"
     agents.lose_everything()
     agents.run(*COMMAND, "restore", session)
     agents.say("qwen", "And now? SPAWN_AGENT", "--resume", session)
     assert sent(agents) == ["apple"]
     agents.say("qwen", "/compress", "--resume", session)
-    assert (home.total()["output"], home.total()["unpricedTokens"]) == (agents.provider.bill()["output"], 0)
+    assert home.total()["output"] == agents.provider.bill()["output"]
+    assert home.total()["unpricedTokens"] == 0
     assert [each["parentId"] for each in home.sessions().values() if each["id"] != session] == [session]
 
 

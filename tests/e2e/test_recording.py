@@ -28,7 +28,8 @@ def calls(home):
 def test_a_recorded_session_is_the_transcripts_and_resumes_without_the_proxy(agents, home, agent):
     agents.say(agent, "Please RUN_ECHO", before=[*COMMAND, "record", "--"])
     [(session, recorded)] = calls(home).items()
-    assert (len(recorded), billed(home)) == (len(agents.provider.calls), agents.provider.bill())
+    assert len(recorded) == len(agents.provider.calls)
+    assert billed(home) == agents.provider.bill()
     assert [call["error"] for call in recorded] == [None] * len(recorded)
     said = "\n".join(home.said(session))
     assert [said.count(text) for text in ("Please RUN_ECHO", "Reply 1.", TOOL_OUTPUT, "Reply 2.")] == [1] * 4
@@ -36,14 +37,17 @@ def test_a_recorded_session_is_the_transcripts_and_resumes_without_the_proxy(age
     resuming = {"claude": ["--resume", session], "codex": ["resume", session], "pi": ["--continue"]}[agent]
     agents.say(agent, "And now?", *resuming)
     assert ("user", "Please RUN_ECHO") in agents.provider.calls[-1].turns
-    assert (list(home.sessions()), billed(home)) == ([session], agents.provider.bill())
+    assert list(home.sessions()) == [session]
+    assert billed(home) == agents.provider.bill()
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_a_subagent_is_a_session_of_its_own(agents, home, agent):
     agents.say(agent, "Please SPAWN_AGENT", before=[*COMMAND, "record", "--"])
     [child] = [session for session in home.sessions().values() if session["parentKind"] == "subagent"]
-    assert (len(home.sessions()), child["agent"], bool(calls(home)[child["id"]])) == (2, agent, True)
+    assert len(home.sessions()) == 2
+    assert child["agent"] == agent
+    assert calls(home)[child["id"]]
     assert billed(home) == agents.provider.bill()
 
 
@@ -51,7 +55,8 @@ def test_the_base_url_in_an_agents_own_settings_is_the_upstream(agents, home):
     url = agents.environment.pop("ANTHROPIC_BASE_URL")
     write(home.claude / "settings.json", settings := json.dumps({"env": {"ANTHROPIC_BASE_URL": url}}).encode())
     agents.say("claude", "Hello", "--no-session-persistence", before=[*COMMAND, "record", "--"])
-    assert (home.said("Hello")[-1], (home.claude / "settings.json").read_bytes()) == ("Reply 1.", settings)
+    assert home.said("Hello")[-1] == "Reply 1."
+    assert (home.claude / "settings.json").read_bytes() == settings
     own = ["-c", 'model_provider="openai"', "-c", f'openai_base_url="{url}/v1"']
     agents.environment["CODEX_API_KEY"] = agents.environment["FAKE_API_KEY"]
     agents.say("codex", "Hi", *own, before=[*COMMAND, "record", "--"])
@@ -68,11 +73,13 @@ def test_a_recorded_run_is_billed_in_full_title_calls_included(crew, home, agent
     provider = crew.agents.provider
     wait_until(lambda: sum(map(len, calls(home).values())) == len(provider.calls))
     assert crew.json("stop", 1)["outcome"] == "terminated"
-    assert (billed(home), len(home.said(run["sessionId"]))) == (provider.bill(), 4)
+    assert billed(home) == provider.bill()
+    assert len(home.said(run["sessionId"])) == 4
     assert [session["id"] for session in home.json("sessions")["sessions"]] == [run["sessionId"]]
     assert agent == "pi" or any("title" in call.text for call in provider.calls)
     home.run("erase", run["sessionId"], "--yes")
-    assert (traces(home, "Remember the quince"), billed(home)) == ([], provider.bill())
+    assert traces(home, "Remember the quince") == []
+    assert billed(home) == provider.bill()
 
 
 def test_claude_code_keeps_its_tool_search(agents):
@@ -90,7 +97,8 @@ def test_a_session_that_is_recorded_and_synced_is_billed_once(agents, home, agen
     write(settings, settings.read_bytes().replace(f"{agents.provider.url}/v1".encode(), b"${OPENAI_BASE_URL}"))
     agents.say(agent, "Please RUN_ECHO", before=[*COMMAND, "record", *upstream, "--"])
     [recorded] = calls(home).values()
-    assert (len(recorded), billed(home)) == (len(agents.provider.calls), agents.provider.bill())
+    assert len(recorded) == len(agents.provider.calls)
+    assert billed(home) == agents.provider.bill()
     assert [hit["agent"] for hit in home.hits("Please RUN_ECHO") if hit["role"] == "user"] == [agent]
 
 

@@ -53,7 +53,8 @@ def test_a_run_works_waits_and_goes_on_after_a_reboot(crew, home, agent):
     fleet.kill_server()
     assert fleet.ls()[1]["state"] == "stopped"
     [back] = crew.json("resume", "--all")["runs"]
-    assert (back["state"], back["sessionId"]) == ("active", listed["sessionId"])
+    assert back["state"] == "active"
+    assert back["sessionId"] == listed["sessionId"]
     assert all(flag in fleet.record(1).arguments for flag in ASKING[agent])
     crew.until("idle")
     assert "quince" in crew.ask("And the medlar?")
@@ -123,7 +124,8 @@ def test_a_run_follows_a_new_session_and_resumes_it_from_the_store(crew, home, m
         transcript.unlink()
     assert "restored" in crew.run("resume", 1).err
     sent = crew.ask("And the medlar?")
-    assert ("damson" in sent, "quince" in sent) == (True, False)
+    assert "damson" in sent
+    assert "quince" not in sent
     assert crew.fleet.ls()[1]["sessionId"] == second
     assert not usual.exists()
 
@@ -204,7 +206,9 @@ def test_an_agent_in_the_users_own_shell_is_adopted_with_its_session(crew, home,
     wait_until(lambda: "Reply" in fleet.tmux("capture-pane", "-pt", "mine"))
     [session] = wait_until(home.sessions)
     run = crew.json("adopt", "mine")
-    assert (run["agent"], run["sessionId"], run["tmux"]["session"]) == (agent, session, "mine")
+    assert run["agent"] == agent
+    assert run["sessionId"] == session
+    assert run["tmux"]["session"] == "mine"
     crew.until("idle")
     agent_pid = fleet.record(1).pane.agent.pid
     assert crew.json("stop", 1)["outcome"] == "terminated"

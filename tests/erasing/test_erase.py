@@ -72,16 +72,23 @@ def test_an_erased_session_is_nowhere_stays_away_and_leaves_the_totals(home, sec
     assert {"blocks", "sessions"} <= set(traces(home))
     done = home.run("erase", ONE, "--yes", "--json")
     report = json.loads(done.data)
-    assert (report["sessions"], report["archivedSessions"], report["bytes"] > 0) == (2, 2, True)
+    assert report["sessions"] == 2
+    assert report["archivedSessions"] == 2
+    assert report["bytes"] > 0
     assert str(secret) in report["agentFiles"]
     assert "own 6 files remain" in done.err
-    assert (traces(home), list(home.sessions()), totals(home), tree(home.claude)) == ([], [TWO], before, theirs)
+    assert traces(home) == []
+    assert list(home.sessions()) == [TWO]
+    assert totals(home) == before
+    assert tree(home.claude) == theirs
     assert set(home.costs("session")) == {TWO, "(erased)"}
     moved = home.claude / "projects/-elsewhere"
     secret.parent.rename(moved)
     for sync in (["sync"], ["sync", "--reimport"], ["sync", moved]):
         home.run(*sync)
-        assert (traces(home), list(home.sessions()), totals(home)) == ([], [TWO], before)
+        assert traces(home) == []
+        assert list(home.sessions()) == [TWO]
+        assert totals(home) == before
     assert home.said(TWO)[0] == "question101"
 
 
@@ -99,7 +106,8 @@ CHANGES = {
 def test_erased_lines_do_not_return_from_a_file_that_has_changed(home, secret, change):
     erase(home, ONE)
     secret.write_bytes(CHANGES[change](secret.read_bytes()))
-    assert (list(home.sessions()), traces(home)) == ([TWO], [])
+    assert list(home.sessions()) == [TWO]
+    assert traces(home) == []
 
 
 @pytest.mark.usefixtures("on_each_backend")
@@ -114,12 +122,11 @@ def test_later_lines_arrive_with_later_seqs_and_are_billed_once(home, secret):
         home.sync()
     shown = home.json("show", ONE)
     assert [event["text"].strip() for event in shown["events"]] == ["later", long.strip(), "last"]
-    assert (shown["oldestSeq"] > last_seq, shown["session"]["title"], shown["session"]["totalTokens"]) == (
-        True,
-        "later",
-        100,
-    )
-    assert (home.total()["output"], traces(home)) == (billed + 100, [])
+    assert shown["oldestSeq"] > last_seq
+    assert shown["session"]["title"] == "later"
+    assert shown["session"]["totalTokens"] == 100
+    assert home.total()["output"] == billed + 100
+    assert traces(home) == []
     assert len(home.hits("--regex", "later")) == 1
     assert home.sync("--reimport")["entries"] == 0
 
@@ -161,7 +168,8 @@ def test_lines_that_no_sync_has_seen_are_erased_too(home, secret):
     erase(home, ONE)
     home.configure("")
     os.utime(secret)
-    assert (list(home.sessions()), traces(home)) == ([TWO], [])
+    assert list(home.sessions()) == [TWO]
+    assert traces(home) == []
 
 
 def test_unseen_lines_that_cannot_be_read_first_never_come_back(home, secret, monkeypatch, caplog):
@@ -169,7 +177,7 @@ def test_unseen_lines_that_cannot_be_read_first_never_come_back(home, secret, mo
     claude(home.claude, 4, turns(30, 1))
     monkeypatch.setattr("moorage.ingest.source_files._CLOCK_TICK", -1)  # or a file just written is read again
     home.sync()
-    monkeypatch.setattr("moorage.ingest.sync.Impatient.__init__.__defaults__", (0.1,))
+    monkeypatch.setattr("moorage.ingest.progress.Impatient.__init__.__defaults__", (0.1,))
     append(secret, claude_lines(1, [prompt(3, "kumquat")]))
     append(third, claude_lines(3, [prompt(40, "kumquat too")]))
     with closing(connect(str(home.store))) as database, database.turn("sync", lambda: None):
@@ -179,16 +187,20 @@ def test_unseen_lines_that_cannot_be_read_first_never_come_back(home, secret, mo
             store.erase(uuid(3))
         assert f"{third} could not be read to the end" in caplog.text
         assert "readError" not in erase(home, uuid(4), "--no-sync")
-    assert (list(home.sessions()), traces(home), traces(home, "kumquat")) == ([TWO], [], [])
+    assert list(home.sessions()) == [TWO]
+    assert traces(home) == []
+    assert traces(home, "kumquat") == []
     append(secret, claude_lines(1, [prompt(5, "afterwards")]))
-    assert (home.said(ONE), traces(home, "kumquat")) == (["afterwards"], [])
+    assert home.said(ONE) == ["afterwards"]
+    assert traces(home, "kumquat") == []
 
 
 def test_a_copy_that_is_cut_short_in_an_erased_line_is_not_kept(home, secret):
     erase(home, ONE)
     path = claude(home.claude, 3, [{"type": "mode"}, SECRET[1]])
     path.write_bytes(path.read_bytes()[:-3])
-    assert (list(home.sessions()), traces(home)) == ([TWO], [])
+    assert list(home.sessions()) == [TWO]
+    assert traces(home) == []
 
 
 def test_a_fork_that_comes_at_the_last_moment_stops_the_erasure(home, secret, monkeypatch):
@@ -227,7 +239,9 @@ def test_reimport_brings_all_back_in_order_and_bills_nothing_twice(home, secret,
     home.sync("--reimport", secret)
     assert home.said(ONE) == [f"my key is {MARKER}", f"I saw {MARKER}", *["question3", "answer4"] * later]
     listed = home.sessions()[ONE]
-    assert (totals(home), listed["totalTokens"], listed["eventCount"]) == (before, 100 + 100 * later, 2 + 2 * later)
+    assert totals(home) == before
+    assert listed["totalTokens"] == 100 + 100 * later
+    assert listed["eventCount"] == 2 + 2 * later
     append(secret, more := claude_lines(1, turns(7, 1)))
     home.sync()
     home.remove_agents()
@@ -244,8 +258,11 @@ def test_each_agents_samples_are_erased_one_by_one_and_the_totals_never_move(hom
             erase(home, session, "--keep-shared")
             for path in home.path.glob(".*/**/*.jsonl"):
                 os.utime(path)
-            assert (session in home.sessions(), totals(home)) == (False, before)
-    assert (home.sessions(), traces(home, "Considering the request"), traces(home, "Echo test")) == ({}, [], [])
+            assert session not in home.sessions()
+            assert totals(home) == before
+    assert home.sessions() == {}
+    assert traces(home, "Considering the request") == []
+    assert traces(home, "Echo test") == []
     assert not any(contents(home.store)[table] for table in ("blocks", "entries", "words", "session_titles"))
 
 
@@ -264,7 +281,9 @@ def test_replies_with_no_id_are_not_billed_again_and_text_in_bookkeeping_stays_o
     append(path, jsonl(more))
     if agent == "codex":
         append(index, jsonl([{"id": TWO, "thread_name": "Another"}]))
-    assert (home.said(ONE), home.total()["output"], traces(home)) == (["later", "Done."], 200, [])
+    assert home.said(ONE) == ["later", "Done."]
+    assert home.total()["output"] == 200
+    assert traces(home) == []
 
 
 @pytest.mark.usefixtures("on_each_backend")
@@ -275,10 +294,12 @@ def test_a_fork_that_shares_content_is_named_and_stops_the_erasure(home, secret)
     assert fork in home.run("erase", ONE, "--yes", status=3).err
     assert ONE in home.sessions()
     erase(home, ONE, "--keep-shared")
-    assert ({hit["sessionId"] for hit in home.hits(MARKER)}, totals(home)) == ({fork}, before)
+    assert {hit["sessionId"] for hit in home.hits(MARKER)} == {fork}
+    assert totals(home) == before
     home.run("restore", fork)
     erase(home, fork)
-    assert (traces(home), totals(home)) == ([], before)
+    assert traces(home) == []
+    assert totals(home) == before
 
 
 def test_a_fork_goes_with_its_origin_or_alone(home, secret):
@@ -295,7 +316,9 @@ def test_a_fork_that_is_made_afterwards_brings_only_its_own_lines(home, secret):
     erase(home, ONE)
     path = claude(home.claude, 3, [*SECRET, *turns(11, 1), {"type": "custom-title", "customTitle": MARKER}])
     write(path.with_suffix("") / "custom-title.json", json.dumps({"customTitle": MARKER}).encode())
-    assert (home.said(uuid(3)), home.total()["output"], traces(home)) == (["question11", "answer12"], billed + 100, [])
+    assert home.said(uuid(3)) == ["question11", "answer12"]
+    assert home.total()["output"] == billed + 100
+    assert traces(home) == []
 
 
 @pytest.mark.usefixtures("on_each_backend")
@@ -316,7 +339,8 @@ def test_a_codex_fork_that_points_into_erased_ancestors_keeps_the_part_that_it_n
     home.run("restore", uuid(3))  # the agent's own, longer files will do
     home.remove_agents()
     restored = home.json("restore", uuid(3))
-    assert (restored["missingAncestor"], fork.exists()) == (None, True)
+    assert restored["missingAncestor"] is None
+    assert fork.exists()
     assert {path: path.read_bytes() for path in needed} == needed
     assert list(home.sessions()) == [uuid(3)]
 
@@ -356,7 +380,8 @@ def test_the_command_shows_what_will_go_and_asks(home, secret, answer, status):
     done = subprocess.run([*COMMAND, "erase", ONE], input=answer, capture_output=True)
     shown = done.stderr.decode().partition("[y/N]")[0]
     assert all(text in shown for text in ("2 sessions (2 archived)", " bytes", "4 entries", "(pinned)"))
-    assert (done.returncode, ONE in home.sessions()) == (status, bool(status))
+    assert done.returncode == status
+    assert (ONE in home.sessions()) == bool(status)
 
 
 def test_nothing_is_erased_on_a_guess_or_in_a_dry_run(home, secret):
@@ -393,7 +418,8 @@ def test_a_kill_at_any_step_leaves_everything_or_nothing(fleet, home, secret, st
         home.run("ls")
         assert traces(home) == [] if is_erased else contents(home.store) == rows
     os.utime(secret)
-    assert (ONE not in home.sessions(), totals(home)) == (is_erased, before)
+    assert (ONE not in home.sessions()) == is_erased
+    assert totals(home) == before
 
 
 def test_a_kill_in_the_middle_of_the_rewrite_is_finished_by_the_next_open(home, secret):
@@ -405,7 +431,8 @@ def test_a_kill_in_the_middle_of_the_rewrite_is_finished_by_the_next_open(home, 
             pass
         process.kill()
     assert process.returncode == -9
-    assert (list(home.sessions()), traces(home)) == ([uuid(3), TWO], [])
+    assert list(home.sessions()) == [uuid(3), TWO]
+    assert traces(home) == []
 
 
 def test_a_reader_that_holds_the_old_pages_is_reported_with_the_true_counts(home, secret, monkeypatch):
@@ -414,11 +441,13 @@ def test_a_reader_that_holds_the_old_pages_is_reported_with_the_true_counts(home
     with closing(apsw.Connection(str(home.store))) as reader:
         reader.execute("BEGIN; SELECT count(*) FROM sessions").fetchall()
         done = home.run("erase", ONE, "--yes", "--json", status=4)
-        assert (json.loads(done.data)["sessions"], "reading" in json.loads(done.data)["archiveError"]) == (2, True)
+        assert json.loads(done.data)["sessions"] == 2
+        assert "reading" in json.loads(done.data)["archiveError"]
         assert traces(home)
         assert "may still be in the store's files" in home.run("sessions").err
         reader.execute("COMMIT")
-        assert (home.run("sessions", "--all").err, traces(home)) == ("", [])
+        assert home.run("sessions", "--all").err == ""
+        assert traces(home) == []
 
 
 def test_a_rewrite_that_fails_is_reported(home, secret, monkeypatch):
@@ -428,7 +457,8 @@ def test_a_rewrite_that_fails_is_reported(home, secret, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("moorage.store.sqlite.SqliteDatabase.rewrite", fail)
         assert "disk is full" in home.run("erase", ONE, "--yes", status=4).err
-    assert (list(home.sessions()), traces(home)) == ([TWO], [])
+    assert list(home.sessions()) == [TWO]
+    assert traces(home) == []
 
 
 @pytest.mark.usefixtures("on_each_backend")
@@ -445,7 +475,9 @@ def test_a_sync_that_read_the_lines_before_the_erasure_does_not_write_them_after
 
     monkeypatch.setattr(commit_thread, "_pack", overtaken)
     home.sync()
-    assert (list(home.sessions()), traces(home), traces(home, "question3")) == ([TWO], [], [])
+    assert list(home.sessions()) == [TWO]
+    assert traces(home) == []
+    assert traces(home, "question3") == []
 
 
 def test_a_run_keeps_its_record_and_worktree_but_not_its_words(fleet, home, secret):
@@ -461,8 +493,10 @@ def test_a_run_keeps_its_record_and_worktree_but_not_its_words(fleet, home, secr
         (None, "active"),
         ("unrelated", "active"),
     ]
-    assert (fleet.ls()[1]["sessionId"], fleet.json("stop", 1)["outcome"]) == (ONE, "terminated")
-    assert (traces(home), os.path.isdir(run["workspace"])) == ([], True)
+    assert fleet.ls()[1]["sessionId"] == ONE
+    assert fleet.json("stop", 1)["outcome"] == "terminated"
+    assert traces(home) == []
+    assert os.path.isdir(run["workspace"]) is True
 
     Path(other["workspace"], "draft.txt").write_text("half done")
     saved = fleet.json("decommission", 2, "--force")["saved"]

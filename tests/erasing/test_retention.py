@@ -58,7 +58,9 @@ def test_age_takes_the_old_but_not_the_pinned_nor_what_a_kept_session_needs(home
         uuid(4): f"{uuid(5)} needs it, and is newer",
         "a3": f"{uuid(3)} needs it, and is newer",
     }
-    assert (kept(home), home.total(), traces(home)) == ([2, 3, 4, 5, 6, 7], before, [])
+    assert kept(home) == [2, 3, 4, 5, 6, 7]
+    assert home.total() == before
+    assert traces(home) == []
     home.run("unpin", uuid(2))
     assert "Erased the oldest 1 session" in home.run("gc").out
 
@@ -159,4 +161,5 @@ def test_a_pin_on_one_part_of_a_rotated_conversation_keeps_all_of_it(home):
         with first.compaction(keep=0) as compaction:
             compaction.commit("summary", rotate=True)
         store.pin("first")
-        assert (store.apply_retention(retention_days=1), len(store.list())) == ([], 2)
+        assert store.apply_retention(retention_days=1) == []
+        assert len(store.list()) == 2

@@ -31,9 +31,11 @@ def test_a_file_that_was_moved_and_has_grown(home):
     )
     path.unlink()
     erase(home)
-    assert (home.sessions(), traces(home)) == ({}, [])
+    assert home.sessions() == {}
+    assert traces(home) == []
     append(moved, claude_lines(1, lately([prompt(4, "afterwards")], minutes=-1)))
-    assert (home.said(uuid(1)), traces(home)) == (["afterwards"], [])
+    assert home.said(uuid(1)) == ["afterwards"]
+    assert traces(home) == []
     home.sync("--reimport", moved)
     assert MARKER in home.said(uuid(1))
 
@@ -48,7 +50,8 @@ def test_subagents_that_were_never_synced(home):
         header = codex_header(uuid(number), source=spawned_by(number - 1))
         codex(home.codex, uuid(number), [header, *codex_turn(number, MARKER, 100)])
     erase(home)
-    assert (home.sessions(), traces(home)) == ({}, [])
+    assert home.sessions() == {}
+    assert traces(home) == []
 
 
 def test_side_files_that_turn_up_later(home):
@@ -58,7 +61,8 @@ def test_side_files_that_turn_up_later(home):
     home.sync()
     erase(home)
     side.rename(home.claude / "projects/-w-app" / side.name)
-    assert (home.sessions(), traces(home)) == ({}, [])
+    assert home.sessions() == {}
+    assert traces(home) == []
 
 
 def test_a_line_that_was_half_written(home):
@@ -67,4 +71,5 @@ def test_a_line_that_was_half_written(home):
     home.sync()
     erase(home)
     append(path, line[-4:] + claude_lines(1, lately([prompt(4, "afterwards")], minutes=-1)))
-    assert (home.said(uuid(1)), traces(home)) == (["afterwards"], [])
+    assert home.said(uuid(1)) == ["afterwards"]
+    assert traces(home) == []

@@ -16,7 +16,7 @@ from moorage.agents.base.launcher import launcher_of
 from moorage.agents.base.parser import FileRole
 from moorage.agents.base.writer import writer_of
 from moorage.cli.demo import SAMPLES
-from moorage.core import codec, config, times
+from moorage.core import codec, times
 from moorage.core.errors import MoorageError
 from moorage.core.model import Filters, SessionName
 from moorage.core.redaction import mask
@@ -24,15 +24,16 @@ from moorage.formats import tools
 from moorage.ingest.discovery import Found, journaled_sessions
 from moorage.ingest.parse import Cursor, JsonLinesParser
 from moorage.ingest.sync import sync
+from moorage.platform import config
 from moorage.proxy import exchange_parser
 from moorage.proxy.exchange import Exchange
 from moorage.query import calls, file_history, quotas
 from moorage.query.prices import PriceBook
 from moorage.query.search import search
 from moorage.render.timeline import pages
-from moorage.services.doctor.check import check
 from moorage.services.handoff import new_session, repair
 from moorage.services.handoff.turns import prepare
+from moorage.services.integrity import check
 from moorage.store import recorded_calls, sessions
 from moorage.store.events import Selection, read
 from moorage.store.sync_batch import VIEW_SHIFT, Chunk
@@ -192,7 +193,8 @@ def settings(data):
     write(_scratch() / "settings/config.toml", data)
     with suppress(MoorageError):
         chosen = config.load_from(_scratch(), _scratch() / "settings")
-        assert (chosen.settings.history.most_bytes >= 0, chosen.has_store in (True, False)) == (True, True)
+        assert chosen.settings.history.most_bytes >= 0
+        assert chosen.has_store in (True, False)
         assert chosen.absolute_store
 
 

@@ -53,7 +53,8 @@ def test_a_damaged_line(home, kind, first):
     path = claude(home.claude, 1, [])
     path.write_bytes(data := before + line + b"\n" + claude_lines(1, turns(3, 1)))
     [problem] = home.sync()["problems"]
-    assert (problem["path"], problem["line"]) == (str(path), 1 if first else 3)
+    assert problem["path"] == str(path)
+    assert problem["line"] == (1 if first else 3)
     assert home.total()["output"] == 100 * (2 - first + recovered)
     assert len(home.hits("recovered")) == recovered
     assert home.run("export", uuid(1), "--format", "raw").data == data
@@ -116,8 +117,10 @@ def test_values_that_strict_json_refuses_are_no_problem(home):
 def test_an_impossible_token_count_is_reported_and_the_text_kept(home, count):
     claude(home.claude, 1, [reply(1, "fine"), reply(2, "odd", output=count)])
     [problem] = home.sync()["problems"]
-    assert (problem["line"], "is not a token count" in problem["reason"]) == (2, True)
-    assert (home.total()["output"], home.said(uuid(1))) == (100, ["fine", "odd"])
+    assert problem["line"] == 2
+    assert "is not a token count" in problem["reason"]
+    assert home.total()["output"] == 100
+    assert home.said(uuid(1)) == ["fine", "odd"]
 
 
 def test_unknown_line_types_are_kept_as_bookkeeping(home):
@@ -125,7 +128,8 @@ def test_unknown_line_types_are_kept_as_bookkeeping(home):
     assert home.sync()["problems"] == []
     assert home.said(uuid(1)) == ["question1", "answer2"]
     last = home.json("show", uuid(1), "--all")["events"][-1]
-    assert (last["kind"], last["payload"]["type"]) == ("custom", "from-the-future")
+    assert last["kind"] == "custom"
+    assert last["payload"]["type"] == "from-the-future"
 
 
 def test_bad_files_and_links_are_each_reported_once(home):
@@ -172,7 +176,8 @@ def test_a_link_among_side_files_is_not_followed(home):
     write(folder / "kept.txt", b"tamarind")
     (folder / "key.txt").symlink_to(write(home.path / "private", b"kumquat"))
     assert len(home.sync()["problems"]) == 1
-    assert (len(home.hits("tamarind")), home.hits("--regex", "kumquat")) == (1, [])
+    assert len(home.hits("tamarind")) == 1
+    assert home.hits("--regex", "kumquat") == []
 
 
 def test_a_compressed_file_that_ends_early_gives_what_it_has(home):
@@ -181,7 +186,8 @@ def test_a_compressed_file_that_ends_early_gives_what_it_has(home):
     write(path.with_suffix(".jsonl.zst"), compress(path.read_bytes()) + compress(jsonl(codex_turn(9, "b", 200)))[:-9])
     path.unlink()
     [problem] = home.sync()["problems"]
-    assert ("ends early" in problem["reason"], home.total()["output"]) == (True, 100)
+    assert "ends early" in problem["reason"]
+    assert home.total()["output"] == 100
 
 
 def test_a_damaged_header_leaves_the_session_its_name(home):
@@ -222,7 +228,8 @@ def test_a_line_past_the_limit_is_kept_but_not_read(home, monkeypatch, pause):
         path.write_bytes(data[:end])
         problems += home.sync()["problems"]
     assert [(each["line"], "longer than the limit of 1 MiB" in each["reason"]) for each in problems] == [(2, True)]
-    assert (home.said(uuid(1)), home.run("export", uuid(1), "--format", "raw").data) == (["before", "after"], data)
+    assert home.said(uuid(1)) == ["before", "after"]
+    assert home.run("export", uuid(1), "--format", "raw").data == data
 
 
 def test_a_file_past_the_limit_is_refused_unread(home):

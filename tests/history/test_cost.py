@@ -93,10 +93,12 @@ def test_an_unpriced_model_says_how_to_price_it_and_the_override_applies_to_old_
     assert home.costs("model")["mock-chat"]["unpricedTokens"] == 12_751
     home.configure(advice.replace("…", "2"))
     row = home.costs("model", "--no-sync")["mock-chat"]
-    assert (row["unpricedTokens"], row["costMicros"]) == (0, 2 * 12_751)
+    assert row["unpricedTokens"] == 0
+    assert row["costMicros"] == 2 * 12_751
     home.configure('[prices."claude-opus-5-6"]\noutput = 2')
     row = home.costs("model")["claude-opus-5-6"]
-    assert (row["unpricedTokens"], row["costMicros"]) == (131_880 - row["output"], 2 * row["output"])
+    assert row["unpricedTokens"] == 131_880 - row["output"]
+    assert row["costMicros"] == 2 * row["output"]
     listed = {each["model"]: each for each in home.json("prices")["prices"]}
     assert [listed[model]["source"] for model in ("claude-opus-5-6", "gpt-5.5", "mock-chat")] == [
         "config",
@@ -137,7 +139,8 @@ def test_fetched_prices_apply_to_old_history_and_a_bad_fetch_changes_nothing(hom
         with serving(status, body) as url:
             assert "unchanged" in home.run("prices", "update", "--url", url, status=1).err
     total = home.total()
-    assert (total["unpricedTokens"], total["costMicros"]) == (0, 700 + 1500)
+    assert total["unpricedTokens"] == 0
+    assert total["costMicros"] == 700 + 1500
 
 
 @pytest.mark.parametrize("name", ['=HYPERLINK("x")', "+1", "-1", "@SUM(1)", "\t=1", "\r=1", 'a,"b\n=1', "a;=1"])

@@ -49,7 +49,9 @@ def test_every_sample_is_handed_over_with_its_calls_paired_and_nothing_is_billed
         assert calls == results
         assert "thinking" not in {part["kind"] for part in copied}
         listed = home.sessions()[new]
-        assert (listed["parentId"], listed["parentKind"], listed["totalTokens"]) == (session, "continuation", 0)
+        assert listed["parentId"] == session
+        assert listed["parentKind"] == "continuation"
+        assert listed["totalTokens"] == 0
     assert home.json("stats")["total"] == total
 
 
@@ -81,10 +83,14 @@ def test_a_budget_keeps_the_task_and_the_latest_turns(home):
     claude(home.claude, 1, [prompt(1, "The task"), *work, *tool_use(400, "Read", {}, "x" * 90_000), reply(402, "Done")])
     made = hand_over(home, uuid(1), "codex", "--max-tokens", 3000)
     texts = home.said(made["sessionId"])
-    assert (texts[0], texts[-1], "Bash step398" in texts, "Bash step2" in texts) == ("The task", "Done", True, False)
+    assert texts[0] == "The task"
+    assert texts[-1] == "Done"
+    assert "Bash step398" in texts
+    assert "Bash step2" not in texts
     assert 2500 < made["tokens"] <= 3000
     assert sum(map(len, texts)) <= 9000
-    assert (made["leftOut"]["cutOutputs"], made["leftOut"]["turns"] > 150) == (1, True)
+    assert made["leftOut"]["cutOutputs"] == 1
+    assert made["leftOut"]["turns"] > 150
     claude(home.claude, 2, [prompt(500, "word " * 2000), reply(501, "Yes")])
     refused = home.run("handoff", uuid(2), "--to", "pi", "--in", home.path, "--max-tokens", 500, status=2)
     assert "larger --max-tokens" in refused.err
@@ -112,7 +118,8 @@ def test_no_file_is_ever_replaced(home, monkeypatch):
     before = tree(home.claude)
     monkeypatch.setattr(new_session, "uuid4", lambda: uuid(1))
     assert "cannot write" in home.run("repair", uuid(1), "--before", 3, status=1).err
-    assert (tree(home.claude), path.exists()) == (before, True)
+    assert tree(home.claude) == before
+    assert path.exists()
 
 
 SOUND = [prompt(1, "quince"), *tool_use(2, "Bash", {"command": "ls"}, "stock.txt"), reply(4, "Done"), *turns(5, 1)]
@@ -138,7 +145,8 @@ def test_damage_is_explained_and_the_copy_has_none(home, kind):
     assert list(tree(home.claude).values()) == [broken]
     made = home.json("repair", uuid(1))
     assert [fault["kind"] for fault in made["faults"]] == [kind]
-    assert (path.read_bytes(), home.total()) == (broken, total)
+    assert path.read_bytes() == broken
+    assert home.total() == total
     assert home.json("repair", made["sessionId"]) == {"faults": [], "sessionId": None, "path": None}
     assert home.sessions()[made["sessionId"]]["parentId"] == uuid(1)
     lines = [json.loads(line) for line in Path(made["path"]).read_bytes().splitlines()]
@@ -151,14 +159,16 @@ def test_a_file_that_was_emptied_is_mended_from_what_was_kept(home):
     said = home.said(uuid(1))
     path.write_bytes(b"")
     made = home.json("repair", uuid(1))
-    assert ([fault["kind"] for fault in made["faults"]], home.said(made["sessionId"])) == (["zero bytes"], said)
+    assert [fault["kind"] for fault in made["faults"]] == ["zero bytes"]
+    assert home.said(made["sessionId"]) == said
 
 
 def test_a_copy_that_ends_within_a_call_gets_a_result_for_it(home):
     claude(home.claude, 1, SOUND)
     assert "No damage" in home.run("repair", uuid(1)).out
     said = home.said(home.json("repair", uuid(1), "--before", 3)["sessionId"])
-    assert (said[:2], len(said)) == (["quince", "Bash ls"], 3)
+    assert said[:2] == ["quince", "Bash ls"]
+    assert len(said) == 3
     assert "nothing had been said" in home.run("repair", uuid(1), "--before", 1, status=2).err
 
 
@@ -219,4 +229,5 @@ def test_a_chain_of_a_thousand_forks_is_handed_over_whole(home):
         }
     home.run("handoff", uuid(1001), "--to", "pi", "--in", home.path)
     [handed] = [path.read_text() for path in home.pi.rglob("*.jsonl")]
-    assert ("step1." in handed, "step1001." in handed) == (True, True)
+    assert "step1." in handed
+    assert "step1001." in handed

@@ -73,7 +73,8 @@ def test_the_same_file_in_another_worktree_counts(home, monkeypatch):
     lines = [prompt(1, "go", cwd=str(other)), *tool_use(2, "Write", {"file_path": f"{other}/src/a.py"}, "ok")]
     claude(home.claude, 1, lines)
     monkeypatch.chdir(main / "src")
-    assert (touches(home, "a.py"), touches(home, "../a.py")) == ({uuid(1): ("changed", 2)}, {})
+    assert touches(home, "a.py") == {uuid(1): ("changed", 2)}
+    assert touches(home, "../a.py") == {}
 
 
 def test_the_samples_that_read_a_file_are_found(home):
@@ -132,7 +133,8 @@ def limits(home):
 def test_limits_are_codexs_last_reading_and_a_window_that_has_reset_is_unknown(home):
     assert "No agent has reported" in home.run("limits").out
     codex(home.codex, "old", lately([codex_header("old"), *codex_turn(1, "a", 100), report(2, 11)], 120))
-    assert (limits(home)["codex", "5h"]["expired"], limits(home)["codex", "weekly"]["expired"]) == (True, False)
+    assert limits(home)["codex", "5h"]["expired"] is True
+    assert limits(home)["codex", "weekly"]["expired"] is False
     assert "unknown  has reset since it was at 11%" in home.run("limits").out
     silent = report(4, 0, primary=None, secondary=None)
     codex(
@@ -141,7 +143,9 @@ def test_limits_are_codexs_last_reading_and_a_window_that_has_reset_is_unknown(h
         lately([codex_header("new"), *codex_turn(1, "b", 100), report(2, 22), report(3, 33), silent], 10),
     )
     found = limits(home)["codex", "5h"]
-    assert (found["usedPercent"], found["expired"], found["ageSeconds"] // 60) == (33, False, 10)
+    assert found["usedPercent"] == 33
+    assert found["expired"] is False
+    assert found["ageSeconds"] // 60 == 10
     assert "10m ago" in home.run("limits").out
 
 
@@ -157,7 +161,8 @@ def status_line(path, used=None, **more):
     if used:
         given["rate_limits"] = {"five_hour": {"used_percentage": used, "resets_at": time.time() + 900}}
     done = subprocess.run([*COMMAND, "statusline"], input=json.dumps(given), capture_output=True, text=True, check=True)
-    assert (done.stderr, "\x1b" in done.stdout) == ("", False)
+    assert done.stderr == ""
+    assert "\x1b" not in done.stdout
     return done.stdout.strip().split(" · ")[1:]
 
 

@@ -156,7 +156,8 @@ def test_resume_restores_and_becomes_the_agent_in_its_folder(home, stand_in):
     path.unlink()
     process = home.spawn("resume", uuid(1), "--", "--model", "a b")
     assert process.communicate()[0].decode().split("\n")[:-1] == [str(project), "--resume", uuid(1), "--model", "a b"]
-    assert (process.returncode, path.exists()) == (7, True)
+    assert process.returncode == 7
+    assert path.exists()
 
 
 def test_resume_leaves_the_agents_own_file_alone(home):
@@ -164,7 +165,9 @@ def test_resume_leaves_the_agents_own_file_alone(home):
     home.sync()
     data = pi(home.pi, uuid(1), pi_turn(5, "two")).read_bytes()
     launch = home.json("resume", uuid(1), "--in", home.path, "--no-sync")
-    assert (launch["command"], launch["written"], path.read_bytes()) == (["pi", "--session", str(path)], [], data)
+    assert launch["command"] == ["pi", "--session", str(path)]
+    assert launch["written"] == []
+    assert path.read_bytes() == data
 
 
 def test_resume_says_what_is_missing_before_it_writes(home, kept, stand_in):

@@ -80,7 +80,8 @@ def test_the_snippet_is_where_the_words_stand_together(home):
 def test_a_saved_tool_output_is_found_to_its_end_and_is_one_hit_with_its_preview(home):
     home.sync(SAMPLES)
     [hit] = home.hits("11999")
-    assert (hit["sessionId"][:8], hit["role"]) == ("66666666", "tool")
+    assert hit["sessionId"][:8] == "66666666"
+    assert hit["role"] == "tool"
     assert "\n  11999\n" in home.run("show", hit["sessionId"], "--around", hit["seq"]).out
     assert len(home.hits('"101 102 103"')) == 1
 
@@ -99,14 +100,17 @@ def test_regex_scans_every_kept_byte(home):
     append(path, b"damaged loquat line\n")
     write(path.with_suffix("") / "notes.bin", b"\xff\xfe tamarind")
     [hit] = home.hits("--regex", r"sk-ant-[a-z]+\d+")
-    assert (hit["seq"], hit["snippet"], hit["highlights"]) == (8, "key sk-ant-abc123 here", [[4, 17]])
+    assert hit["seq"] == 8
+    assert hit["snippet"] == "key sk-ant-abc123 here"
+    assert hit["highlights"] == [[4, 17]]
     assert [hit["seq"] for hit in home.hits("--regex", r'"gitBranch":"fix-\d+"')] == [1]
     assert [len(home.hits("--regex", pattern)) for pattern in ("^damaged lo.uat", "tamarin.", "SK-ANT")] == [1, 1, 0]
 
 
 def test_a_broken_regex_is_searched_as_text(home, texts):
     result = home.run("search", "--regex", "NEAR(x")
-    assert ("searched as plain text" in result.err, "NEAR(x) -> done" in result.out) == (True, True)
+    assert "searched as plain text" in result.err
+    assert "NEAR(x) -> done" in result.out
 
 
 @pytest.mark.parametrize("flags", [[], ["--regex"]])

@@ -121,7 +121,8 @@ def test_a_last_line_without_a_newline_is_read_at_once_and_only_once(home):
     assert home.total()["output"] == 100
     append(path, b"\nnot json\n" + claude_lines(1, turns(3, 1)))
     report = home.sync()
-    assert (report["entries"], [problem["line"] for problem in report["problems"]]) == (2, [3])
+    assert report["entries"] == 2
+    assert [problem["line"] for problem in report["problems"]] == [3]
 
 
 def test_a_file_that_is_moved_copied_or_linked_counts_once(home):
@@ -137,7 +138,9 @@ def test_a_file_that_is_moved_copied_or_linked_counts_once(home):
     assert home.sync() == NOTHING
     append(moved, claude_lines(1, turns(5, 1)))
     assert home.sync()["entries"] == 2
-    assert (list(home.sessions()), home.total()["output"], len(home.hits("question1"))) == ([uuid(1)], 300, 1)
+    assert list(home.sessions()) == [uuid(1)]
+    assert home.total()["output"] == 300
+    assert len(home.hits("question1")) == 1
 
 
 def test_two_copies_in_one_sync_count_once_and_the_longer_is_kept(home):
@@ -164,8 +167,11 @@ def test_a_rewrite_starts_a_generation_and_all_are_kept(home):
     home.sync()
     second = claude(home.claude, 1, turns(1, 1) + turns(11, 1)).read_bytes()
     assert home.sync()["entries"] == 2
-    assert (home.total()["output"], len(home.hits("question5")), len(home.hits("question1"))) == (400, 1, 1)
-    assert (raw(home, uuid(1)), raw(home, uuid(1), "--generation", 1)) == (second, first)
+    assert home.total()["output"] == 400
+    assert len(home.hits("question5")) == 1
+    assert len(home.hits("question1")) == 1
+    assert raw(home, uuid(1)) == second
+    assert raw(home, uuid(1), "--generation", 1) == first
     path.unlink()
     assert "chose generation 2 of 2" in home.run("restore", uuid(1)).err
     assert path.read_bytes() == second
@@ -189,7 +195,9 @@ def test_an_edit_that_keeps_the_length_and_time_is_noticed(home, size, grown):
     before = path.stat()
     path.write_bytes(path.read_bytes().replace(b"apple", b"melon") + claude_lines(1, turns(20, 1)) * grown)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert (len(home.hits("apple")), len(home.hits("melon")), home.total()["output"]) == (1, 1, 100 + 100 * grown)
+    assert len(home.hits("apple")) == 1
+    assert len(home.hits("melon")) == 1
+    assert home.total()["output"] == 100 + 100 * grown
     assert raw(home, uuid(1)) == path.read_bytes()
 
 
@@ -208,7 +216,8 @@ def test_a_rewrite_between_comparing_and_reading_does_not_replace_kept_bytes(hom
     with monkeypatch.context() as patch:
         patch.setattr(generations, "find", find_then_rewrite)
         home.sync()
-    assert (raw(home, uuid(1)), raw(home, uuid(1), "--generation", 1)) == (path.read_bytes(), first)
+    assert raw(home, uuid(1)) == path.read_bytes()
+    assert raw(home, uuid(1), "--generation", 1) == first
 
 
 def reformatted(data):
@@ -233,7 +242,8 @@ def test_an_editors_resave_adds_nothing(home, resave):
     for path in home.path.rglob("*.jsonl"):
         path.write_bytes(RESAVES[resave](path.read_bytes()))
     report = home.sync()
-    assert (report["entries"], report["problems"]) == (0, [])
+    assert report["entries"] == 0
+    assert report["problems"] == []
     assert (home.sessions(), home.total(), home.hits("shop", "--limit", 999)) == before
 
 
@@ -256,7 +266,8 @@ def test_a_rollout_that_is_archived_compressed_and_resumed_counts_once(home):
     assert home.sync() == NOTHING
     packed.unlink()
     codex(home.codex, uuid(1), [codex_header(uuid(1)), *codex_turn(1, "first", 100), *codex_turn(9, "second", 200)])
-    assert (home.total()["output"], raw(home, uuid(1))) == (200, path.read_bytes())
+    assert home.total()["output"] == 200
+    assert raw(home, uuid(1)) == path.read_bytes()
 
 
 def test_a_rollout_first_seen_compressed_comes_back_compressed(home):
@@ -266,7 +277,8 @@ def test_a_rollout_first_seen_compressed_comes_back_compressed(home):
     frames = zstd.compress(data[:100], 19) + zstd.compress(data[100:], 1)
     packed = write(home.codex / f"archived_sessions/{path.name}.zst", frames)
     path.unlink()
-    assert (len(home.hits("quince")), raw(home, uuid(1))) == (1, data)
+    assert len(home.hits("quince")) == 1
+    assert raw(home, uuid(1)) == data
     assert home.json("restore", uuid(1))["written"] == []
     packed.unlink()
     assert home.json("restore", uuid(1))["paths"] == [str(packed)]
@@ -278,7 +290,8 @@ def test_a_path_that_now_holds_another_session_leaves_the_first_whole(home):
     data = first.read_bytes()
     home.sync()
     pi(home.pi, uuid(2), pi_turn(5, "two")).replace(first)
-    assert (sorted(home.sessions()), raw(home, uuid(1))) == ([uuid(1), uuid(2)], data)
+    assert sorted(home.sessions()) == [uuid(1), uuid(2)]
+    assert raw(home, uuid(1)) == data
 
 
 def test_reading_catches_up_but_never_into_a_named_store(home, monkeypatch):
@@ -329,7 +342,9 @@ def test_a_folder_of_the_users_called_projects_is_not_claude_codes(home):
     write(inner / ".env", b"kumquat")
     codex(inner / "codex", uuid(1), [codex_header(uuid(1)), *codex_turn(1, "first", 100)])
     home.sync(home.path / "projects")
-    assert (list(home.sessions()), home.total()["output"], home.hits("--regex", "kumquat")) == ([uuid(1)], 100, [])
+    assert list(home.sessions()) == [uuid(1)]
+    assert home.total()["output"] == 100
+    assert home.hits("--regex", "kumquat") == []
 
 
 def test_side_files_come_back_through_a_linked_folder_and_hard_links(home):
@@ -363,7 +378,8 @@ def test_an_edit_that_keeps_its_length_is_seen_when_it_comes_with_an_append(home
         file.seek(file.read().index(b"word050"))
         file.write(b"quince ")
     append(path, claude_lines(1, turns(200, 1)))
-    assert (len(home.hits("quince")), raw(home, uuid(1))) == (1, path.read_bytes())
+    assert len(home.hits("quince")) == 1
+    assert raw(home, uuid(1)) == path.read_bytes()
 
 
 @pytest.mark.parametrize("where", ["parser.ClaudeParser.parse", "parser.ClaudeParser.identify"])
@@ -376,7 +392,8 @@ def test_a_parsers_exception_stops_only_what_it_was_reading(home, monkeypatch, w
     original = pkgutil.resolve_name(f"moorage.agents.claude.{where}")
     odd = lambda *given: (fail if "question1" in str(given) else original)(*given)  # noqa: E731
     monkeypatch.setattr(f"moorage.agents.claude.{where}", odd)
-    assert (len(home.sync()["problems"]), len(home.hits("quince"))) == (1, 1)
+    assert len(home.sync()["problems"]) == 1
+    assert len(home.hits("quince")) == 1
 
 
 def test_a_file_that_was_passed_over_is_read_once_its_format_is_known(home, monkeypatch):

@@ -148,13 +148,16 @@ def test_a_period_lists_the_sessions_that_were_active_in_it_with_what_they_cost_
     for day, output in (("2026-03-01", 300), ("2026-03-11", 100)):
         period = ("--since", day, "--until", day)
         [listed] = home.sessions(*period).values()
-        assert (listed["totalTokens"], listed["costMicros"]) == (output, home.total(*period)["costMicros"])
-        assert (listed["lifetime"]["output"], "of that period" in home.run("sessions", *period).err) == (400, True)
+        assert listed["totalTokens"] == output
+        assert listed["costMicros"] == home.total(*period)["costMicros"]
+        assert listed["lifetime"]["output"] == 400
+        assert "of that period" in home.run("sessions", *period).err
 
 
 def test_a_line_from_the_future_does_not_make_a_session_current(home):
     claude(home.claude, 1, [*turns(1, 1), reply(3, "Odd", timestamp="2099-01-01T00:00:00Z")])
     claude(home.claude, 2, turns(100, 1))
     assert list(home.sessions()) == [uuid(2), uuid(1)]
-    assert (home.total("--since", "today")["output"], home.total()["output"]) == (0, 300)
+    assert home.total("--since", "today")["output"] == 0
+    assert home.total()["output"] == 300
     assert uuid(1) in home.json("gc", "--retention-days", 1)["erased"]["ids"]

@@ -36,7 +36,9 @@ def test_the_event_loops_thread_never_touches_the_database(target, monkeypatch):
                 await mutation.set("n", 1)
             async with session.lease("me") as owned, owned.compaction(keep=1) as compaction:
                 child = await compaction.commit("summary", rotate=True)
-            assert (session.end_reason, session.title, session.metadata) == ("compression", "a", {})
+            assert session.end_reason == "compression"
+            assert session.title == "a"
+            assert session.metadata == {}
             await asyncio.gather(
                 store.search("a"), store.usage(), store.list(), store.changes(99, wait=0.01), child.fork()
             )
@@ -59,7 +61,8 @@ def test_more_waiting_tasks_than_there_are_threads_all_get_their_turn(target):
                 mutation.set("n", before + 1)  # staging needs no await
 
         await asyncio.gather(*(count() for _ in range(100)), *(session.append(user(n)) for n in range(100)))
-        assert (await session.get("n"), texts(await session.context())) == (100, list(range(100)))
+        assert await session.get("n") == 100
+        assert texts(await session.context()) == list(range(100))
         await store.close()
 
     asyncio.run(main())
@@ -114,7 +117,8 @@ def test_a_commit_under_way_keeps_the_line_until_it_lands_though_its_task_is_can
             second = asyncio.create_task(session.mutate(lambda mutation: mutation.get("n")))
             assert not (await asyncio.wait([second], timeout=0.1))[0]
             await asyncio.to_thread(held.release)
-            assert (await second, first.cancelled()) == (1, True)
+            assert await second == 1
+            assert first.cancelled() is True
 
     asyncio.run(main())
 

@@ -31,12 +31,14 @@ def test_a_gated_store_lands_commits_in_the_order_that_they_are_released():
         store.hold()
         writers = {name: pool.submit(say, session, name) for name, session in sessions.items()}
         held = {commit.session_id: commit for commit in [store.next_held() for _ in sessions]}
-        assert (held["a"].writes[0].value, store.changes()) == (user("a"), [])
+        assert held["a"].writes[0].value == user("a")
+        assert store.changes() == []
         held["c"].release()
         held["b"].discard()
         held["a"].release()
         assert [change.session_id for change in store.changes()] == ["c", "a"]
-        assert (type(writers["b"].exception()), sessions["b"].context()) == (moorage.StorageError, [])
+        assert type(writers["b"].exception()) is moorage.StorageError
+        assert sessions["b"].context() == []
         with pytest.raises(TimeoutError):
             store.next_held(0.01)
 
@@ -51,7 +53,8 @@ def test_a_race_replayed_a_rotation_whose_lease_is_taken_on_its_way_to_storage()
             held = store.next_held()
             with session.compaction(keep=1):
                 held.release()
-        assert (type(rotation.exception()), texts(session.context())) == (moorage.LeaseLost, ["a", "b"])
+        assert type(rotation.exception()) is moorage.LeaseLost
+        assert texts(session.context()) == ["a", "b"]
         last = pool.submit(say, session, "released by closing")
         store.next_held()
     assert last.result()[0].seq == 3

@@ -95,7 +95,8 @@ def test_what_the_library_writes_shows_up_in_every_command(home):
     with moorage.open() as store:
         store.erase("s1")
     assert [home.costs(by) for by in ("day", "model", "agent")] == before
-    assert (list(home.sessions()), list(home.costs("session"))) == (["empty"], ["(erased)"])
+    assert list(home.sessions()) == ["empty"]
+    assert list(home.costs("session")) == ["(erased)"]
 
 
 @pytest.mark.usefixtures("on_each_backend")
@@ -111,7 +112,9 @@ def test_a_synced_session_can_be_read_and_annotated_and_no_end_or_lease_blocks_i
             append(path, transcripts.claude_lines(1, lines[2:]))
             assert home.sync()["entries"] == 2
         assert [line["uuid"] for line in session.context()] == [line["uuid"] for line in lines]
-        assert (session.agent, session.usage().output, session.entries([lines[0]["uuid"]])[0].seq) == ("claude", 200, 1)
+        assert session.agent == "claude"
+        assert session.usage().output == 200
+        assert session.entries([lines[0]["uuid"]])[0].seq == 1
         assert [(each.first_seq, each.last_seq) for each in store.changes(cursor)] == [(3, 3), (4, 4), (5, 6)]
         for refused in (lambda: say(session, "a"), session.fork, lambda: store.create(name)):
             with pytest.raises(moorage.Refused):

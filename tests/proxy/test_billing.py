@@ -59,7 +59,8 @@ def test_a_provider_that_will_not_tell_makes_the_total_incomplete(home, recordin
         assert launch.call(script, asking(f"Go {number}"), CHAT).body == b"".join(script.chunks)
     launch.finish()
     assert [b"stream_options" in request[3] for request in launch.upstream.requests] == [True, False, False]
-    assert (home.total()["uncountedCalls"], "no usage for at least 2 calls" in home.run("cost").out) == (2, True)
+    assert home.total()["uncountedCalls"] == 2
+    assert "no usage for at least 2 calls" in home.run("cost").out
 
 
 def test_replies_that_share_one_of_ollamas_ids_stay_apart(home, recording):
@@ -132,7 +133,8 @@ def test_an_older_codex_whose_file_has_no_reply_ids_is_billed_once(home, recordi
     launch.finish()
     if is_recorded_first:
         write_transcript()
-    assert (list(home.sessions()), home.total()["output"]) == ([uuid(1)], 100)
+    assert list(home.sessions()) == [uuid(1)]
+    assert home.total()["output"] == 100
 
 
 def test_calls_of_which_hermes_keeps_only_the_sum_are_billed_once(home, recording):

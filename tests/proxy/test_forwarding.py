@@ -43,10 +43,13 @@ def test_each_dialect_passes_as_it_is_and_becomes_a_session(home, recording, ups
         )
         sent = {"content-encoding": "zstd", "x-odd": "kept"}
         response = launch.call(script, body, wire.PATHS[dialect] + "?a=%2F+b&a=c", sent)
-        assert (response.status, response.body, response.headers.get_all("set-cookie")) == (200, answer, ["a", "b"])
+        assert response.status == 200
+        assert response.body == answer
+        assert response.headers.get_all("set-cookie") == ["a", "b"]
         _, path, headers, received = upstream.requests[-1]
         assert path == wire.PATHS[dialect].removeprefix(f"/{dialect}").replace("/openai", "/v1") + "?a=%2F+b&a=c"
-        assert (received, headers["host"]) == (body, upstream.url.removeprefix("http://"))
+        assert received == body
+        assert headers["host"] == upstream.url.removeprefix("http://")
         assert {name.lower() for name in headers} == {"host", "accept-encoding", "content-length", *sent}
     assert "recorded 4 calls in 4 sessions" in launch.finish()
     for dialect in wire.REPLIES:
@@ -57,7 +60,8 @@ def test_each_dialect_passes_as_it_is_and_becomes_a_session(home, recording, ups
         assert home.run("export", title, "--format", "raw").out.count("\n") >= 2
         home.run("resume", title, status=2)
     assert {name: home.total()[name] for name in wire.BILL} == {name: 4 * each for name, each in wire.BILL.items()}
-    assert (len(home.hits("在庫")), len(home.hits("--regex", "Plums in"))) == (4, 4)
+    assert len(home.hits("在庫")) == 4
+    assert len(home.hits("--regex", "Plums in")) == 4
 
 
 def test_each_chunk_arrives_before_the_next_is_sent_and_a_hang_up_cancels_the_call(home, recording):
@@ -70,7 +74,9 @@ def test_each_chunk_arrives_before_the_next_is_sent_and_a_hang_up_cancels_the_ca
     assert cancelled.wait(30)
     launch.finish()
     [call] = calls(home)
-    assert (call["status"], call["error"], call["input"]) == (200, "the client hung up", 100)
+    assert call["status"] == 200
+    assert call["error"] == "the client hung up"
+    assert call["input"] == 100
     assert call["firstByteMs"] <= call["durationMs"]
     assert home.said("How many plums?")[-1] == wire.PIECES[0]
 
@@ -92,7 +98,9 @@ def test_faults_reach_the_client_as_they_are_and_are_kept(home, recording):
     launch = recording()
     for status, body in ((429, b'{"error": {"message": "Slow down"}}'), (500, b"<h1>Oops</h1>"), (307, b"Moved")):
         response = launch.call(Script([body], status, {"retry-after": "7", "location": "/elsewhere"}), ASK)
-        assert (response.status, response.body, response.headers["retry-after"]) == (status, body, "7")
+        assert response.status == status
+        assert response.body == body
+        assert response.headers["retry-after"] == "7"
     with pytest.raises(IncompleteRead) as cut:
         launch.call(Script([*FRAMES[:5], None]), ASK)
     assert cut.value.partial == b"".join(FRAMES[:5])
@@ -114,19 +122,19 @@ def test_faults_reach_the_client_as_they_are_and_are_kept(home, recording):
 def test_a_dead_upstream_is_a_502_that_names_the_cause(home, recording, upstream):
     launch = recording("--upstream", f"anthropic=http://127.0.0.1:{(port := free_port())}")
     response = launch.call(None, ASK, f"/anthropic/v1/messages?key={MARKER}")
-    assert (response.status, f"127.0.0.1:{port}: Connection refused" in response.body.decode()) == (502, True)
-    assert (MARKER in launch.finish(), upstream.requests, calls(home)[0]["status"], traces(home)) == (
-        False,
-        [],
-        502,
-        [],
-    )
+    assert response.status == 502
+    assert f"127.0.0.1:{port}: Connection refused" in response.body.decode()
+    assert MARKER not in launch.finish()
+    assert upstream.requests == []
+    assert calls(home)[0]["status"] == 502
+    assert traces(home) == []
 
 
 def test_https_proxy_is_honoured(recording, upstream, monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", upstream.url)
     response = recording("--upstream", "anthropic=https://provider.invalid").call(Script([], 403), ASK)
-    assert (response.status, b"the proxy answered 403" in response.body) == (502, True)
+    assert response.status == 502
+    assert b"the proxy answered 403" in response.body
     assert upstream.requests[0][:2] == ("CONNECT", "provider.invalid:443")
 
 
@@ -140,7 +148,8 @@ def test_a_request_cannot_choose_its_upstream_nor_do_without_the_secret(recordin
         assert launch.call(Script([]), ASK).status == 404
         launch.url = own
         launch.call(None, ASK, f"/anthropic//{host}/", {"Host": host, "X-Forwarded-Host": host})
-        assert (len(upstream.requests), other.requests) == (1, [])
+        assert len(upstream.requests) == 1
+        assert other.requests == []
     assert recording().url.rpartition("/")[2] != launch.url.rpartition("/")[2]
 
 
@@ -154,7 +163,9 @@ def test_keys_reach_the_provider_and_nothing_else(home, recording, upstream):
     for script in (Script(FRAMES, headers={"set-cookie": MARKER}), Script([gzip.compress(quoted)], 200, packed)):
         launch.call(script, ASK, f"/anthropic/v1/messages?key={MARKER}d", sent)
         assert {name: upstream.requests[-1][2][name] for name in sent} == sent
-    assert (MARKER in launch.finish(), traces(home), calls(home)[1]["error"]) == (False, [], "Wrong: …, …, …, …")
+    assert MARKER not in launch.finish()
+    assert traces(home) == []
+    assert calls(home)[1]["error"] == "Wrong: …, …, …, …"
 
 
 def test_a_locked_store_stalls_no_request_and_gets_the_calls_later(home, recording):
@@ -193,13 +204,16 @@ def test_nothing_is_recorded_while_history_is_off(home, recording):
     home.configure("[history]\nenabled = false")
     launch = recording()
     assert launch.call(Script(FRAMES), ASK).status == 200
-    assert ("not recorded" in launch.finish(), home.store.exists()) == (True, False)
+    assert "not recorded" in launch.finish()
+    assert not home.store.exists()
 
 
 def test_record_keeps_the_commands_output_status_and_signals(home, upstream):
     for script, status in (("cat; exit 7", 7), ("cat; kill -SEGV $$", -signal.SIGSEGV), ("cat; yes | head -0", 0)):
         done = subprocess.run([*COMMAND, "record", "--", "sh", "-c", script], input=b"typed", capture_output=True)
-        assert (done.returncode, done.stdout, done.stderr.count(b"\n")) == (status, b"typed", 1)
+        assert done.returncode == status
+        assert done.stdout == b"typed"
+        assert done.stderr.count(b"\n") == 1
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         waiting = (
             f"import signal, sys, time; signal.signal({number:d}, lambda *_: sys.exit(5)); print(); time.sleep(60)"
@@ -242,11 +256,14 @@ def test_the_server_offers_the_proxy_only_when_asked_and_by_a_secret_url(home, u
         upstream.scripts.append(Script(FRAMES))
         for base, status in ((url.replace("-", "0-"), 404), (url, 200)):
             with closing(wire.send(f"{base}/v1/messages", ASK)) as connection, connection.getresponse() as response:
-                assert (response.status, bool(response.read())) == (status, True)
+                assert response.status == status
+                assert response.read()
         session = stream.next()["sessionId"]
         assert server.get(f"/v1/sessions/{session}/calls") == home.json("show", session, "--calls")
         assert server.get(f"/v1/sessions/{session}/calls/1")["request"] == ASK
-        assert (server.get("/v1/status")["lostCalls"], server.token in url, server.stop()) == (0, False, 0)
+        assert server.get("/v1/status")["lostCalls"] == 0
+        assert server.token not in url
+        assert server.stop() == 0
 
 
 def test_a_run_can_be_recorded(home, fleet, upstream):

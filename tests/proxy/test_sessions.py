@@ -57,7 +57,8 @@ def test_an_edited_or_retried_history_is_a_branch_and_every_request_comes_back(h
     breaks = [call["cacheBreak"] for call in calls(home, "one")]
     assert breaks == [None, None, None, "message 3 changed", None, "the system prompt changed", "message 1 changed"]
     assert "66%" in home.run("show", "one", "--calls").out
-    assert (len(home.sessions()), home.total()["output"]) == (2, 800)
+    assert len(home.sessions()) == 2
+    assert home.total()["output"] == 800
     if not home.new_server_store:  # 15 messages, 2 system prompts, the tools, and the rest of a request
         assert len(contents(home.store)["blobs"]) == 19
 
@@ -89,11 +90,16 @@ def test_a_session_seen_both_ways_is_one_with_each_reply_shown_and_billed_once(h
     [before] = home.sessions("--no-sync")
     path.write_bytes(claude_lines(1, lines))
     [listed] = home.sessions().values()
-    assert (listed["id"], listed["eventCount"], listed["totalTokens"], home.total()["output"]) == (uuid(1), 4, 220, 200)
-    assert (home.said(before), len(home.hits("TWO"))) == (["one", "ONE", "two", "TWO"], 2)
+    assert listed["id"] == uuid(1)
+    assert listed["eventCount"] == 4
+    assert listed["totalTokens"] == 220
+    assert home.total()["output"] == 200
+    assert home.said(before) == ["one", "ONE", "two", "TWO"]
+    assert len(home.hits("TWO")) == 2
     assert home.json("show", uuid(1), "--request", 3)["request"] == asking("one", "ONE", "two")
     home.run("erase", uuid(1), "--yes")
-    assert (traces(home, "Be brief"), home.total()["output"]) == ([], 200)
+    assert traces(home, "Be brief") == []
+    assert home.total()["output"] == 200
 
 
 def test_a_reply_that_the_transcript_never_got_stays(home, recording):
@@ -120,7 +126,9 @@ def test_title_calls_are_billed_but_no_turn_and_a_logged_side_call_is_billed_onc
     launch.finish()
     write(side, log)
     append(path, claude_lines(1, [prompt(9, "later", timestamp=time.time())]))
-    assert (home.said(uuid(1)), home.total()["output"], len(calls(home, uuid(1)))) == (["one", "later"], 200, 2)
+    assert home.said(uuid(1)) == ["one", "later"]
+    assert home.total()["output"] == 200
+    assert len(calls(home, uuid(1))) == 2
 
 
 @pytest.mark.parametrize("headers", [CLAUDE, {}], ids=["named", "unnamed"])
@@ -132,12 +140,15 @@ def test_an_erasure_in_mid_request_leaves_nothing_and_later_requests_bring_nothi
     held.chunks.insert(0, lambda _: home.spawn("erase", session, "--yes").communicate())
     launch.call(held, asking(*history, system=MARKER), headers=headers)
     wait_until(lambda: home.total()["output"] == 200)
-    assert (home.sessions(), traces(home)) == ({}, [])
+    assert home.sessions() == {}
+    assert traces(home) == []
     history += [f"Still {MARKER}", "later"]
     launch.call(wire.said("LATER", 3), asking(*history, system=MARKER), headers=headers)
     launch.call(wire.said("LAST", 4), asking(*history, "LATER", "last", system=MARKER), headers=headers)
     launch.finish()
-    assert (home.said("later"), traces(home), home.total()["output"]) == (["later", "LATER", "last", "LAST"], [], 400)
+    assert home.said("later") == ["later", "LATER", "last", "LAST"]
+    assert traces(home) == []
+    assert home.total()["output"] == 400
     assert "erased history" in home.run("show", "later", "--request", 1, status=1).err
 
 
@@ -182,7 +193,8 @@ def test_two_conversations_with_one_turn_in_common_stay_apart(home, recording):
         launch.call(wire.said("Done.", next(number)), asking(fruit, fruit.upper(), "Go on"))
     launch.call(wire.said("END", next(number)), asking("apple", "APPLE", "Go on", "Done.", "end"))
     launch.finish()
-    assert (len(home.said("apple")), len(home.said("banana"))) == (6, 4)
+    assert len(home.said("apple")) == 6
+    assert len(home.said("banana")) == 4
 
 
 def test_a_call_through_two_proxies_is_one_call(home, recording):
@@ -190,7 +202,8 @@ def test_a_call_through_two_proxies_is_one_call(home, recording):
     second = recording("--upstream", f"anthropic={first.url}/anthropic")
     second.call(wire.said("ONE", 1), asking("one"))
     assert "another proxy" in second.finish() + first.finish()
-    assert (len(home.sessions()), home.total()["output"]) == (1, 100)
+    assert len(home.sessions()) == 1
+    assert home.total()["output"] == 100
 
 
 @pytest.mark.parametrize("headers", [CLAUDE, {}], ids=["named", "unnamed"])
@@ -203,7 +216,8 @@ def test_a_later_launch_brings_no_erased_turn_back(home, recording, headers):
         del request["messages"][1]
     (launch := recording()).call(wire.said("LATER", 2), request, headers=headers)
     launch.finish()
-    assert (home.said("later"), traces(home)) == (["later", "LATER"], [])
+    assert home.said("later") == ["later", "LATER"]
+    assert traces(home) == []
 
 
 def test_a_conversation_that_the_provider_keeps_is_one_session_and_no_library_session_is_disturbed(home, recording):

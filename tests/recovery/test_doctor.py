@@ -58,7 +58,8 @@ def test_each_kind_of_derived_damage_is_found_and_put_right_with_every_seq_uncha
     assert checks(home) == {"ledger", "payloads", "totals", "entries", "index"}
     sql(home, "UPDATE sessions SET event_count = 4 WHERE id = 'fork'")
     done = doctor(home, "--repair")
-    assert (done["problems"], done["lost"]) == ([], [])
+    assert done["problems"] == []
+    assert done["lost"] == []
     assert everything.portrait(home, home.store) == before
     assert home.json("--store", done["backup"], "cost")["total"]["output"] != before["cost"]["output"]
 
@@ -78,15 +79,14 @@ def test_a_damaged_block_costs_that_block_only_and_is_read_again(home, harm):
     home.sync()
     sql(home, f"{harm} WHERE number = 1")
     said = home.said(uuid(1))
-    assert (said[0][:6], said[-1][:8], 200 < sum("damaged" in text for text in said) < 260) == (
-        "word1 ",
-        "word899 ",
-        True,
-    )
+    assert said[0][:6] == "word1 "
+    assert said[-1][:8] == "word899 "
+    assert 200 < sum("damaged" in text for text in said) < 260
     assert len(home.hits("word300")) == len(home.hits("--regex", "word899")) == 1
     assert checks(home) == {"blocks"}
     done = doctor(home, "--repair")
-    assert (done["blocksReadAgain"], done["lost"]) == (1, [])
+    assert done["blocksReadAgain"] == 1
+    assert done["lost"] == []
     assert home.run("export", uuid(1), "--format", "raw").data == original
 
 
@@ -102,7 +102,8 @@ def test_a_block_that_cannot_be_read_again_is_named_and_the_rest_is_kept(home, s
     path.unlink() if source == "gone" else path.write_bytes(original.replace(b"word300", b"edit300"))
     done = doctor(home, "--repair", "--no-sync")
     [lost] = done["lost"]
-    assert ("1 block of" in lost["what"], lost["sessions"]) == (True, [uuid(1)])
+    assert "1 block of" in lost["what"]
+    assert lost["sessions"] == [uuid(1)]
     assert "blocks" in {warning["check"] for warning in done["warnings"]}
     assert home.total("--no-sync") == total
     assert "is damaged" in home.run("--no-sync", "restore", uuid(1), "--to", home.path / "back", status=1).err
@@ -132,7 +133,8 @@ def test_a_damaged_payload_is_named_and_its_session_goes_on(home, harm):
         sql(home, harm)
         with pytest.raises(moorage.StorageError, match="is damaged"):
             chat.context()
-        assert (checks(home), len(home.hits("sloe"))) == ({"payloads"}, 1)
+        assert checks(home) == {"payloads"}
+        assert len(home.hits("sloe")) == 1
         assert {name for each in doctor(home, "--repair")["lost"] for name in each["sessions"]} == {"chat"}
         chat.append(said[0])
         assert chat.context() == said[::-1]
@@ -143,7 +145,8 @@ def test_a_damaged_cursor_is_rebuilt(home):
     home.sync()
     sql(home, "UPDATE generations SET cursor = substr(cursor, 2)")
     append(path, claude_lines(1, turns(3, 1)))
-    assert (checks(home), "damaged" in home.sync()["problems"][0]["reason"]) == ({"integrity"}, True)
+    assert checks(home) == {"integrity"}
+    assert "damaged" in home.sync()["problems"][0]["reason"]
     doctor(home, "--repair")
     assert len(home.said(uuid(1))) == 4
 
@@ -182,7 +185,8 @@ def test_a_damaged_file_is_salvaged_and_what_the_agents_still_have_comes_back(ho
     damaged = home.store.read_bytes()
     assert checks(home) == {"integrity"}
     done = doctor(home, "--repair")
-    assert (done["problems"], tree(home.data)[os.path.basename(done["backup"])]) == ([], damaged)
+    assert done["problems"] == []
+    assert tree(home.data)[os.path.basename(done["backup"])] == damaged
     assert (home.total(), {name: sorted(home.said(name)) for name in home.sessions()}) == before
     assert len(home.hits("sloe")) == len(home.hits("word450")) == 1
     with moorage.open() as opened:
@@ -214,7 +218,8 @@ def test_a_salvage_keeps_erased_lines_out_and_goes_on_after_a_kill(home, monkeyp
     assert "doctor --repair" in home.run("sessions", status=1).err
     assert os.path.exists(doctor(home, "--repair")["backup"])
     append(path, claude_lines(1, turns(2, 1)))
-    assert (home.hits("xylophonic"), len(home.hits("answer3"))) == ([], 1)
+    assert home.hits("xylophonic") == []
+    assert len(home.hits("answer3")) == 1
     home.store.write_bytes(b"")
     assert "is empty" in home.run("doctor", status=1).err
 
@@ -260,7 +265,8 @@ def test_a_newer_parser_reads_old_history_again_and_goes_on_after_a_stop(home, m
         for number in (1, 2, 3):
             claude(home.claude, number, turns(10 * number, 2))
         home.run("rename", uuid(1), "Mine")
-        assert (home.hits("question10"), home.total()["output"]) == ([], 0)
+        assert home.hits("question10") == []
+        assert home.total()["output"] == 0
     home.remove_agents()
     monkeypatch.setattr("moorage.store.parser_versions.SHARED_VERSION", 1000)
     monkeypatch.setattr("moorage.store.session_batches._SESSIONS_AT_ONCE", 1)
@@ -275,5 +281,6 @@ def test_a_newer_parser_reads_old_history_again_and_goes_on_after_a_stop(home, m
     home.run("sessions", status=130)
     assert [hit["seq"] for hit in home.hits("answer13")] == [4]
     assert [each["title"] for each in home.sessions().values()] == ["question30", "question20", "Mine"]
-    assert (home.total()["output"], shown) == (600, [(0, 3), (1, 3), (0, 2), (1, 2)])
+    assert home.total()["output"] == 600
+    assert shown == [(0, 3), (1, 3), (0, 2), (1, 2)]
     assert doctor(home)["problems"] == []

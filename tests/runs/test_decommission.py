@@ -159,9 +159,12 @@ def test_work_is_refused_without_force_and_comes_back_whole_with_it(fleet, do):
     do(folder := Path(run["workspace"]))
     before = snapshot(folder)
     assert "Nothing was changed" in fleet.run("decommission", 1, status=3).err
-    assert (is_alive(run["pid"]), fleet.record(1).state, snapshot(folder)) == (True, "active", before)
+    assert is_alive(run["pid"]) is True
+    assert fleet.record(1).state == "active"
+    assert snapshot(folder) == before
     assert fleet.json("decommission", 1, "--force")["removed"] == str(folder)
-    assert (list(folder.parent.iterdir()), git(fleet.project, "worktree", "list").count("\n")) == ([], 0)
+    assert list(folder.parent.iterdir()) == []
+    assert git(fleet.project, "worktree", "list").count("\n") == 0
     git(fleet.project, "reflog", "expire", "--expire=now", "--all")
     git(fleet.project, "gc", "-q", "--prune=now")
     assert fleet.json("resume", 1)["state"] == "active"
@@ -197,7 +200,8 @@ def test_build_output_and_unchanged_copies_are_no_reason_to_refuse(fleet, home):
     key.unlink()
     write(folder / ".env", b"KEY=1")
     assert {"node_modules", "cache.db"} < set(fleet.json("decommission", 1)["discarded"])
-    assert (folder.exists(), git(fleet.project, "branch", "--list", "moorage/shop-01")) == (False, "moorage/shop-01")
+    assert not folder.exists()
+    assert git(fleet.project, "branch", "--list", "moorage/shop-01") == "moorage/shop-01"
 
 
 @pytest.mark.parametrize(
@@ -247,7 +251,8 @@ def test_a_stop_that_ends_unproven_leaves_the_worktree(fleet):
     run = fleet.script(script, "-w")
     fleet.shows(1, "ready")
     assert fleet.json("decommission", 1, "--force", "--grace", "1s", status=4)["signalSent"]
-    assert (Path(run["workspace"]).is_dir(), is_alive(run["pid"])) == (True, True)
+    assert Path(run["workspace"]).is_dir()
+    assert is_alive(run["pid"]) is True
 
 
 def test_a_file_that_changes_during_the_save_stops_the_removal(fleet, monkeypatch):
@@ -394,12 +399,14 @@ def test_a_kill_while_putting_away_or_bringing_back_loses_nothing(fleet, command
     arguments = [command, "1", *["--force"] * (command == "decommission")]
     assert subprocess.run([sys.executable, "-c", KILLED_AT, step, *arguments]).returncode == -9
     fleet.run("resume", 1)
-    assert (snapshot(folder), list(folder.parent.iterdir())) == (before, [folder])
+    assert snapshot(folder) == before
+    assert list(folder.parent.iterdir()) == [folder]
 
 
 def test_the_run_that_started_the_tmux_server_can_go_while_another_lives(fleet):
     first, second = fleet.new("--worktree"), fleet.new("--worktree")
-    assert (fleet.json("decommission", 1)["removed"], is_alive(second["pid"])) == (first["workspace"], True)
+    assert fleet.json("decommission", 1)["removed"] == first["workspace"]
+    assert is_alive(second["pid"]) is True
 
 
 def test_a_worktree_with_a_folder_that_cannot_be_read_stays(fleet, needs):
@@ -407,7 +414,8 @@ def test_a_worktree_with_a_folder_that_cannot_be_read_stays(fleet, needs):
     ordinary = [needs("setpriv"), "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
     said = subprocess.check_output([*ordinary, sys.executable, "-m", "moorage", "decommission", "1", "--json"])
     hidden.chmod(0o700)
-    assert (b"cannot be read" in said, (folder / "data/results").exists()) == (True, True)
+    assert b"cannot be read" in said
+    assert (folder / "data/results").exists()
 
 
 def locked(folder):
@@ -457,5 +465,6 @@ def test_an_agent_in_mid_turn_is_not_ended_without_force(fleet, home, monkeypatc
     write(home.path / "bin/gemini", "#!/bin/sh\nprintf '\\033]2;✦ Working\\007'; exec sleep 600".encode()).chmod(0o700)
     monkeypatch.setenv("PATH", f"{home.path}/bin:{os.environ['PATH']}")
     run = fleet.with_pid(fleet.json("new", "gemini"))
-    assert ("middle of a turn" in fleet.run("decommission", 1, status=3).err, is_alive(run["pid"])) == (True, True)
+    assert "middle of a turn" in fleet.run("decommission", 1, status=3).err
+    assert is_alive(run["pid"]) is True
     assert fleet.json("decommission", 1, "--force")["outcome"] == "terminated"

@@ -42,9 +42,12 @@ def test_merge_moves_the_base_and_keeps_the_users_own_changes(fleet, outcome, pa
         git(fleet.project, "switch", "-qc", "aside")
     write(fleet.project / "stock.txt", b"mine")
     done = fleet.json("merge", 1, *["--squash"] * (outcome == "squashed"))
-    assert (done["outcome"], done["commit"], done["uncommitted"]) == (outcome, git(folder, "rev-parse", "main"), 1)
+    assert done["outcome"] == outcome
+    assert done["commit"] == git(folder, "rev-parse", "main")
+    assert done["uncommitted"] == 1
     assert len(git(folder, "rev-parse", "main^@").split()) == parents
-    assert (git(folder, "show", "main:work.txt"), (fleet.project / "work.txt").exists()) == ("done", is_checked_out)
+    assert git(folder, "show", "main:work.txt") == "done"
+    assert (fleet.project / "work.txt").exists() == is_checked_out
     assert git(fleet.project, "status", "--porcelain") == "M stock.txt"
     assert "nothing was merged" in fleet.run("merge", 1, status=3).err
     (folder / "draft.txt").unlink()
@@ -123,7 +126,8 @@ def test_a_merge_never_overwrites_a_file_of_the_users(fleet, name):
     write(fleet.project / name, b"the user's")
     before = state(fleet.project)
     fleet.run("merge", 1, status=3)
-    assert ((fleet.project / name).read_text(), state(fleet.project)) == ("the user's", before)
+    assert (fleet.project / name).read_text() == "the user's"
+    assert state(fleet.project) == before
 
 
 def test_a_base_that_is_being_rebased_is_not_moved(fleet):
@@ -141,7 +145,8 @@ def test_a_fork_starts_from_its_sources_work_and_leaves_that_alone(fleet):
     before = state(folder)[1:]
     fork = fleet.json("fork", 1)
     copy = Path(fork["workspace"])
-    assert (fork["base"], fork["branch"]) == ("main", "moorage/shop-02")
+    assert fork["base"] == "main"
+    assert fork["branch"] == "moorage/shop-02"
     assert {**tree(copy), ".git": b""} == {**tree(folder), ".git": b""}
     assert state(folder)[1:] == before
     assert fleet.json("fork", 1, "--no-worktree")["cwd"] == str(folder)
@@ -151,11 +156,13 @@ def test_merge_follows_the_repositorys_attributes(fleet):
     commit(fleet.project, ".gitattributes", "stock.txt merge=union\n")
     commit(fleet.worktree(), "stock.txt", "figs\n")
     commit(fleet.project, "stock.txt", "dates\n")
-    assert (fleet.json("merge", 1)["outcome"], (fleet.project / "stock.txt").read_text()) == ("merged", "dates\nfigs\n")
+    assert fleet.json("merge", 1)["outcome"] == "merged"
+    assert (fleet.project / "stock.txt").read_text() == "dates\nfigs\n"
 
 
 def test_a_decommissioned_run_is_merged_from_the_branch_that_it_was_last_on(fleet):
     git(folder := fleet.worktree(), "switch", "-qc", "feature")
     commit(folder, "work.txt", "done")
     fleet.run("decommission", 1, "--force")
-    assert (fleet.json("merge", 1)["branch"], (fleet.project / "work.txt").exists()) == ("feature", True)
+    assert fleet.json("merge", 1)["branch"] == "feature"
+    assert (fleet.project / "work.txt").exists()

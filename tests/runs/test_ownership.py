@@ -68,7 +68,8 @@ def test_a_stranger_under_the_runs_name_is_never_touched(fleet, take_over):
     assert "Someone else's" in fleet.json("delete", 1)["leftRunning"]
     assert fleet.json("resume", 1)["tmux"]["session"] != "shop-01"
     assert fleet.json("stop", 1)["outcome"] == "terminated"
-    assert (is_alive(stranger), heard.read_text()) == (True, "")
+    assert is_alive(stranger) is True
+    assert heard.read_text() == ""
 
 
 @pytest.mark.parametrize("take_over", TAKEOVERS)
@@ -155,16 +156,20 @@ def test_what_cannot_be_verified_is_not_changed_even_by_force(fleet, monkeypatch
         before = fleet.record(1)
         for command in (["stop", 1], ["decommission", 1, "--force"]):
             result = fleet.json(*command, status=4)
-            assert (result["outcome"], result["signalSent"], cause in result["why"]) == ("unproven", False, True)
+            assert result["outcome"] == "unproven"
+            assert result["signalSent"] is False
+            assert cause in result["why"]
             assert result["livenessKnown"] == (obscure is not move_to_another_machine)
         for command in (["send", 1, "x"], ["peek", 1], ["attach", 1], ["resume", 1]):
             fleet.run(*command, status=4)
         fleet.run("delete", 1, status=3)
-        assert (fleet.ls()[1]["state"], fleet.ls()[1]["ownership"]) == ("active", "unverifiable")
+        assert fleet.ls()[1]["state"] == "active"
+        assert fleet.ls()[1]["ownership"] == "unverifiable"
         assert fleet.gc()["reconciled"] == []
         assert fleet.record(1) == before
         assert "unknown" in fleet.json("delete", 1, "--force")["leftRunning"]
-    assert (is_alive(run["pid"]), Path(run["workspace"]).is_dir()) == (True, True)
+    assert is_alive(run["pid"]) is True
+    assert Path(run["workspace"]).is_dir()
 
 
 def test_a_missing_socket_proves_nothing_until_its_server_is_gone(fleet):
@@ -198,8 +203,10 @@ def test_a_server_that_freezes_during_the_grace_period_leaves_the_stop_unproven(
     monkeypatch.setattr(tmux, "SECONDS", 1)
     result = fleet.json("stop", 1, "--grace", "500ms", status=4)
     os.kill(run["server"], signal.SIGCONT)
-    assert (result["signalSent"], result["alive"]) == (True, True)
-    assert (is_alive(run["pid"]), fleet.record(1).state) == (True, "active")
+    assert result["signalSent"] is True
+    assert result["alive"] is True
+    assert is_alive(run["pid"]) is True
+    assert fleet.record(1).state == "active"
 
 
 def test_an_agent_that_outlived_its_server_is_not_absent_and_is_not_started_twice(fleet, impatient):
@@ -210,7 +217,8 @@ def test_an_agent_that_outlived_its_server_is_not_absent_and_is_not_started_twic
     assert str(run["pid"]) in fleet.json("stop", 1, status=4)["why"]
     fleet.run("resume", 1, status=4)
     fleet.run("resume", "--all", status=4)
-    assert (is_alive(run["pid"]), fleet.tmux("list-sessions")) == (True, "")
+    assert is_alive(run["pid"]) is True
+    assert fleet.tmux("list-sessions") == ""
 
 
 def test_an_agent_that_outlived_its_wrapper_is_still_running(fleet):
@@ -228,7 +236,8 @@ def test_stop_asks_first_and_waits_for_the_grace_period(fleet, home):
     fleet.shows(1, "ready")
     assert fleet.json("stop", 1).items() >= {"outcome": "terminated", "signalSent": True, "alive": False}.items()
     assert (home.path / "saved").exists()
-    assert (fleet.record(1).state, fleet.tmux("list-sessions")) == ("stopped", "")
+    assert fleet.record(1).state == "stopped"
+    assert fleet.tmux("list-sessions") == ""
 
 
 def test_stop_ends_every_descendant_and_nothing_else(fleet, home):
@@ -273,9 +282,11 @@ def test_a_pid_that_came_again_is_not_signalled():
         try:
             now = processes.identify(bystander.pid)
             for earlier in (replace(now, started="1"), replace(now, boot="before the reboot")):
-                assert (processes.is_alive(earlier), processes.send(earlier, signal.SIGKILL)) == (False, False)
+                assert processes.is_alive(earlier) is False
+                assert processes.send(earlier, signal.SIGKILL) is False
             elsewhere = replace(now, namespace="a container")
-            assert (processes.is_alive(elsewhere), processes.send(elsewhere, signal.SIGKILL)) == (None, False)
+            assert processes.is_alive(elsewhere) is None
+            assert processes.send(elsewhere, signal.SIGKILL) is False
         finally:
             bystander.kill()
 
@@ -295,9 +306,11 @@ def test_delete_touches_only_the_record_and_says_what_it_left(fleet):
     run = fleet.new("--worktree")
     assert "moorage stop 1" in fleet.run("delete", 1, status=3).err
     assert "own agent is still running" in fleet.json("delete", 1, "--force")["leftRunning"]
-    assert (is_alive(run["pid"]), Path(run["workspace"]).is_dir()) == (True, True)
+    assert is_alive(run["pid"]) is True
+    assert Path(run["workspace"]).is_dir()
     assert fleet.json("stop", 1)["outcome"] == "terminated"
-    assert (fleet.record(1).state, fleet.json("delete", 1)) == ("deleted", {"leftRunning": None})
+    assert fleet.record(1).state == "deleted"
+    assert fleet.json("delete", 1) == {"leftRunning": None}
 
 
 @pytest.mark.parametrize("name", ["tmux-watcher", "tmux"])

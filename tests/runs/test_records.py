@@ -32,7 +32,8 @@ def test_terminal_at_is_stamped_once_and_cleared_on_revival(fleet):
         *[("delete", "deleted")] * 2,
     ):
         fleet.run(command, 1)
-        assert (fleet.ls()[1]["state"], fleet.ls()[1]["terminalAt"]) == (state, stamp)
+        assert fleet.ls()[1]["state"] == state
+        assert fleet.ls()[1]["terminalAt"] == stamp
     assert fleet.json("resume", 1).items() >= {"num": 1, "state": "active", "terminalAt": None}.items()
 
 
@@ -56,12 +57,14 @@ def test_a_number_and_a_serial_are_the_lowest_free_and_stay_taken_until_eviction
     fleet.run("stop", 2)
     fleet.run("delete", 2)
     other = fleet.new("--in", make_project(home.path / "till"))
-    assert (other["num"], other["name"]) == (4, "till-01")
+    assert other["num"] == 4
+    assert other["name"] == "till-01"
     assert "taken by run 2" in fleet.run("new", "--name", "shop-02", "--", *IDLE, status=3).err
     assert [fleet.gc()["evicted"] for _ in range(2)] == [[], [2]]
     assert "deleted" not in fleet.run("ls").out
     again = fleet.new()
-    assert (again["num"], again["name"]) == (2, "shop-02")
+    assert again["num"] == 2
+    assert again["name"] == "shop-02"
     assert {num: run["name"] for num, run in fleet.ls().items()} == {
         1: "shop-01",
         2: "shop-02",
@@ -83,8 +86,11 @@ def test_the_table_is_aligned_and_its_colours_strip_to_the_plain_one(fleet):
     heading, first, second, tombstone = plain.splitlines()
     assert heading.split() == ["NUM", "NAME", "STATE", "ACTIVITY", "AGENT", "BRANCH", "COST", "AGE", "TASK"]
     assert {cell_len(line.partition("active")[0]) for line in (first, second)} == {heading.index("STATE")}
-    assert (tombstone, heading.index("NAME")) == ("  3  -- deleted --", 5)
-    assert ("*" in first, "*" in second, first.endswith("sleep 600")) == (True, False, True)
+    assert tombstone == "  3  -- deleted --"
+    assert heading.index("NAME") == 5
+    assert "*" in first
+    assert "*" not in second
+    assert first.endswith("sleep 600")
     assert "decommissioned" in fleet.run("ls", "--all").out
     assert max(map(cell_len, on_terminal("ls", columns=90, NO_COLOR="").splitlines())) <= 90
 
@@ -206,7 +212,8 @@ def test_a_process_that_cannot_be_checked_is_not_marked_as_gone(fleet):
     fleet.kill_server()
     pane = fleet.record(1).pane
     fleet.alter(1, pane=replace(pane, agent=replace(pane.agent, namespace="a container")))
-    assert (fleet.gc()["reconciled"], fleet.ls()[1]["state"]) == ([], "active")
+    assert fleet.gc()["reconciled"] == []
+    assert fleet.ls()[1]["state"] == "active"
 
 
 def test_ls_counts_replies_that_no_sync_has_seen_and_each_once(fleet, home):

@@ -47,7 +47,9 @@ def test_awkward_names_paths_and_prompts_stay_text(fleet, home, monkeypatch, tex
     monkeypatch.setenv("MOORAGE_HOME", str(data := home.path / f"data {text}"))
     home.store = data / "store.db"
     run, told = launched(fleet, "--name", text, "--in", folder, "--prompt", text, arguments=[text])
-    assert (run["name"], told["cwd"], told["arguments"]) == (text, str(folder), [text, text])
+    assert run["name"] == text
+    assert told["cwd"] == str(folder)
+    assert told["arguments"] == [text, text]
     assert fleet.ls()[1]["ownership"] == "owned"
     os.kill(run["pid"], signal.SIGQUIT)
     wait_until(lambda: fleet.ls()[1]["why"] == "it exited with status 131")
@@ -83,7 +85,9 @@ def test_the_environment_and_a_100_kb_prompt_arrive_intact_and_are_on_no_command
         k: v for k, v in os.environ.items() if k not in added
     }
     calls = (home.path / "calls").read_text()
-    assert ("new-session" in calls, "quince" in calls, "hunter2" in calls) == (True, False, False)
+    assert "new-session" in calls
+    assert "quince" not in calls
+    assert "hunter2" not in calls
     assert "ONLY_THE_FIRST" not in psutil.Process(first["server"]).environ()
     assert not [name for name, data in tree(home.data).items() if b"hunter2" in data]
 
@@ -125,7 +129,8 @@ def test_a_program_that_dies_at_once_fails_new_with_its_status_and_output(fleet,
 )
 def test_a_wrong_call_says_why_and_leaves_nothing(fleet, home, arguments, status, said):
     assert said in fleet.run("new", *arguments, status=status).err
-    assert (fleet.ls(), git(fleet.project, "branch", "--format=%(refname)")) == ({}, "refs/heads/main")
+    assert fleet.ls() == {}
+    assert git(fleet.project, "branch", "--format=%(refname)") == "refs/heads/main"
     assert not list(home.data.glob("runs/*/*"))
 
 
@@ -163,13 +168,16 @@ def test_a_worktree_gets_its_base_its_files_and_its_setup(fleet, home):
     )
     run, told = launched(fleet, "--base", "release", "--copy", "conf*")
     workspace = Path(run["workspace"])
-    assert (told["cwd"], run["branch"], run["base"]) == (str(workspace), "moorage/shop-01", "release")
+    assert told["cwd"] == str(workspace)
+    assert run["branch"] == "moorage/shop-01"
+    assert run["base"] == "release"
     assert not (workspace / "web").exists()
     assert [(workspace / name).read_text() for name in (".env", "config/a.db")] == ["KEY=1", "a"]
     assert stat.S_IMODE((workspace / ".env").stat().st_mode) == 0o600
     assert (workspace / "made").read_text() == f"shop-01 {workspace}\n"
     inner = fleet.new("--worktree", "--in", fleet.project / "web")
-    assert (inner["cwd"], inner["project"]) == (f"{inner['workspace']}/web", str(fleet.project))
+    assert inner["cwd"] == f"{inner['workspace']}/web"
+    assert inner["project"] == str(fleet.project)
 
 
 def test_a_branch_is_new_or_existing_or_a_remotes_and_a_default_one_is_never_reused(fleet, home):
@@ -188,13 +196,15 @@ def test_a_branch_is_new_or_existing_or_a_remotes_and_a_default_one_is_never_reu
         (["--branch", "theirs"], "theirs", theirs),
     ):
         workspace = fleet.worktree(*options)
-        assert (git(workspace, "branch", "--show-current"), git(workspace, "rev-parse", "HEAD")) == (branch, tip)
+        assert git(workspace, "branch", "--show-current") == branch
+        assert git(workspace, "rev-parse", "HEAD") == tip
 
 
 def test_a_failed_setup_leaves_an_errored_run_that_resume_finishes(fleet, home):
     failed = fleet.run("new", "--setup", f"test -e {home.path}/ready", "--", *IDLE, status=1)
     assert "set-up command exited with status 1" in failed.err
-    assert (fleet.ls()[1]["state"], fleet.tmux("list-sessions")) == ("errored", "")
+    assert fleet.ls()[1]["state"] == "errored"
+    assert fleet.tmux("list-sessions") == ""
     (home.path / "ready").touch()
     assert fleet.json("resume", 1)["state"] == "active"
 

@@ -52,7 +52,8 @@ def test_a_record_goes_after_seven_days_and_two_sweeps_a_minute_apart(fleet, lat
     for _ in range(2):
         assert "yet to agree" in why(fleet.json("gc"))
         later(31_000)
-    assert (fleet.json("gc")["evicted"], fleet.ls()) == ([1], {})
+    assert fleet.json("gc")["evicted"] == [1]
+    assert fleet.ls() == {}
 
 
 def test_eviction_needs_no_tmux_and_touches_no_file_and_no_history(fleet, home, monkeypatch):
@@ -87,10 +88,12 @@ def test_a_dry_run_changes_nothing_and_never_counts(fleet, home):
     before = contents(home.store)
     for _ in range(2):
         report = fleet.gc("--dry-run")
-        assert (report["evicted"], [each["state"] for each in report["reconciled"]]) == ([], ["stopped"])
+        assert report["evicted"] == []
+        assert [each["state"] for each in report["reconciled"]] == ["stopped"]
     assert contents(home.store) == before
     assert fleet.gc()["evicted"] == []
-    assert (fleet.gc("--dry-run")["evicted"], list(fleet.ls())) == ([1], [1, 2])
+    assert fleet.gc("--dry-run")["evicted"] == [1]
+    assert list(fleet.ls()) == [1, 2]
     assert fleet.gc()["evicted"] == [1]
 
 
@@ -145,7 +148,8 @@ def test_each_candidate_is_read_and_probed_again_just_before_it_goes(fleet, home
             records.transition(database, fleet.record(1), "provisioning", revive=True)
 
     during_the_sweep(monkeypatch, revive if change == "revived" else folder.mkdir)
-    assert (fleet.gc()["evicted"], list(fleet.ls())) == ([], [1])
+    assert fleet.gc()["evicted"] == []
+    assert list(fleet.ls()) == [1]
 
 
 def test_another_machines_records_are_never_swept(fleet, later):
@@ -164,9 +168,12 @@ def test_an_undated_record_is_dated_first_and_evicted_only_later(fleet, monkeypa
     now = times.now()
     monkeypatch.setattr(times, "now", lambda: now)
     fleet.alter(1, terminal_at=None, created_at=now - 30 * DAY, active_at=active and now + active * DAY)
-    assert (fleet.gc("--dry-run")["dated"], fleet.record(1).terminal_at) == ([1], None)
+    assert fleet.gc("--dry-run")["dated"] == [1]
+    assert fleet.record(1).terminal_at is None
     report = fleet.gc()
-    assert (report["dated"], report["evicted"], fleet.record(1).terminal_at) == ([1], [], now + dated * DAY)
+    assert report["dated"] == [1]
+    assert report["evicted"] == []
+    assert fleet.record(1).terminal_at == now + dated * DAY
     assert twice(fleet) == [[], [1]]
 
 
@@ -199,8 +206,10 @@ def orphan(fleet):
 def test_an_orphaned_worktree_goes_once_two_sweeps_agree(fleet):
     folder = orphan(fleet)
     assert [fleet.gc("--dry-run")["removedWorktrees"], fleet.gc()["removedWorktrees"]] == [[], []]
-    assert (fleet.gc("--dry-run")["removedWorktrees"], folder.exists()) == ([str(folder)], True)
-    assert (fleet.gc()["removedWorktrees"], folder.exists()) == ([str(folder)], False)
+    assert fleet.gc("--dry-run")["removedWorktrees"] == [str(folder)]
+    assert folder.exists()
+    assert fleet.gc()["removedWorktrees"] == [str(folder)]
+    assert not folder.exists()
     assert str(folder) not in git(fleet.project, "worktree", "list")
 
 
@@ -275,4 +284,5 @@ def test_an_orphan_is_checked_again_just_before_it_goes(fleet, monkeypatch):
     folder = orphan(fleet)
     fleet.gc()
     during_the_sweep(monkeypatch, lambda: uncommitted(fleet, folder))
-    assert (fleet.gc()["removedWorktrees"], (folder / "notes.txt").exists()) == ([], True)
+    assert fleet.gc()["removedWorktrees"] == []
+    assert (folder / "notes.txt").exists()

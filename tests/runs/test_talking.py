@@ -92,16 +92,16 @@ def test_a_pane_on_another_server_is_adopted_by_its_whole_name(fleet):
     pid, other = fleet.stranger("api", ["cat"], theirs), fleet.stranger("api-server", ["cat"], theirs)
     fleet.run("adopt", "ap", "--socket", theirs, status=1)
     run = fleet.json("adopt", "api", "--socket", theirs)
-    assert (run["state"], run["workspace"], run["tmux"]) == (
-        "active",
-        None,
-        {"socket": theirs, "session": "api", "pane": "%0"},
-    )
+    assert run["state"] == "active"
+    assert run["workspace"] is None
+    assert run["tmux"] == {"socket": theirs, "session": "api", "pane": "%0"}
     assert "already" in fleet.run("adopt", "%0", "--socket", theirs, status=3).err
     fleet.run("send", 1, "hello")
     fleet.shows(1, "hello")
     assert fleet.json("decommission", 1)["outcome"] == "terminated"
-    assert (is_alive(pid), is_alive(other), fleet.project.is_dir()) == (False, True, True)
+    assert is_alive(pid) is False
+    assert is_alive(other) is True
+    assert fleet.project.is_dir()
 
 
 def test_a_job_is_adopted_without_the_shell_that_it_runs_in(fleet):
@@ -128,7 +128,10 @@ def test_an_adopted_worktree_is_a_workspace_that_is_never_removed(fleet, home):
     git(fleet.project, "worktree", "add", "-qb", "mine", folder := home.path / "mine")
     assert "main checkout" in fleet.run("adopt", fleet.project, status=2).err
     run = fleet.json("adopt", folder)
-    assert (run["state"], run["workspace"], run["branch"], run["base"]) == ("stopped", str(folder), "mine", "main")
+    assert run["state"] == "stopped"
+    assert run["workspace"] == str(folder)
+    assert run["branch"] == "mine"
+    assert run["base"] == "main"
     fleet.run("adopt", folder, status=3)
     assert "did not make it" in fleet.json("decommission", 1, "--force")["left"]
     assert [fleet.gc()["evicted"] for _ in range(2)] == [[], []]

@@ -7,7 +7,7 @@ from http.client import HTTPSConnection
 
 import pytest
 
-from moorage.server import addresses
+from moorage.services import server_address
 from tests.support.api import BEYOND_LOOPBACK, patched, serving
 from tests.support.home import wait_until
 from tests.support.transcripts import claude, turns, uuid
@@ -54,7 +54,8 @@ def test_only_a_request_that_passes_every_guard_erases(home, history, case):
     with serving(home) as server:
         for path in (ONE, "/v1/sessions"):
             answer = server.ask(method, path, headers)
-            assert (answer.status, uuid(1) in home.sessions()) == (status, status != 200)
+            assert answer.status == status
+            assert (uuid(1) in home.sessions()) == (status != 200)
             assert status == 200 or answer.body["error"]
             assert not [name for name in answer.headers if name.lower().startswith("access-control")]
         assert server.log.count("Erased") == 2 * (status == 200)
@@ -90,13 +91,16 @@ def test_every_route_needs_the_token_and_a_loopback_host(home, history):
 def test_beyond_loopback_a_store_must_be_named_and_erasing_is_off(home):
     claude(home.claude, 1, turns(1, 1))
     refused = subprocess.run([*patched(BEYOND_LOOPBACK), "serve", "--port", "0"], capture_output=True, timeout=10)
-    assert (refused.returncode, b"--store" in refused.stderr, home.data.exists()) == (2, True, False)
+    assert refused.returncode == 2
+    assert b"--store" in refused.stderr
+    assert not home.data.exists()
     with serving(home, "--store", home.store, patches=BEYOND_LOOPBACK) as server:
         server.catch_up()
         assert "erasing is off" in server.log
         assert server.ask("GET", ONE, {"Host": "team.example"}).status == 200
         for path in (ONE, "/v1/sessions"):
-            assert ("beyond loopback" in server.delete(path, 403)["error"], uuid(1) in home.sessions()) == (True, True)
+            assert "beyond loopback" in server.delete(path, 403)["error"]
+            assert uuid(1) in home.sessions()
 
 
 @pytest.mark.parametrize(
@@ -111,8 +115,8 @@ def test_beyond_loopback_a_store_must_be_named_and_erasing_is_off(home):
     ],
 )
 def test_only_loopback_addresses_count_as_loopback(host, expected):
-    assert addresses.are_loopback(addresses.resolve(host)) is expected
-    assert not addresses.are_loopback(addresses.resolve(host) + addresses.resolve("192.0.2.1"))
+    assert server_address.are_loopback(server_address.resolve(host)) is expected
+    assert not server_address.are_loopback(server_address.resolve(host) + server_address.resolve("192.0.2.1"))
 
 
 def test_refusals_are_logged_once_in_a_while_with_a_count_and_never_with_the_token(home, history):
@@ -123,9 +127,12 @@ def test_refusals_are_logged_once_in_a_while_with_a_count_and_never_with_the_tok
             with socket.create_connection(("127.0.0.1", server.port)) as raw:
                 raw.sendall(f"GET /v1/runs HTTP/1.1\r\nHost: localhost\r\nAuthorization: {bad}\r\n\r\n".encode())
                 answer = raw.recv(10_000)
-                assert (answer[9:10], b'{"error":' in answer, server.token.encode() in answer) == (b"4", True, False)
+                assert answer[9:10] == b"4"
+                assert b'{"error":' in answer
+                assert server.token.encode() not in answer
         wait_until(lambda: "Refused 5 requests: a request with an Origin" in server.log)
-        assert (server.log.count("Refused"), server.token in server.log) == (2, False)
+        assert server.log.count("Refused") == 2
+        assert server.token not in server.log
 
 
 def test_the_token_is_private_and_can_be_replaced_while_the_server_runs(home):
@@ -154,5 +161,6 @@ def test_it_serves_tls(home, needs):
     with serving(home, "--tls-cert", cert, "--tls-key", key) as server:
         trusting = ssl.create_default_context(cafile=cert)
         server.connect = lambda: HTTPSConnection("127.0.0.1", server.port, context=trusting)
-        assert (server.url[:6], server.get("/v1/sessions")["sessions"]) == ("https:", [])
+        assert server.url[:6] == "https:"
+        assert server.get("/v1/sessions")["sessions"] == []
     assert "belong together" in home.run("serve", "--tls-cert", cert, status=2).err

@@ -69,7 +69,9 @@ def test_the_stream_has_every_process_and_resumes_from_any_event_across_a_restar
             events.append(stream.next())
             ids.append(stream.last_id)
         assert [event["type"] for event in events] == ["entry"] * 450 + ["commit", "entry"]
-        assert (stream.latest["event"], server.stop(), stream.frame()) == ("entry", 0, None)
+        assert stream.latest["event"] == "entry"
+        assert server.stop() == 0
+        assert stream.frame() is None
     say(path, 3, "while it was down")
     with serving(home) as server:
         for taken in (0, 1, 199, 200, 449, 450, 452):
@@ -88,7 +90,8 @@ def test_an_erasure_is_announced_and_its_text_is_never_replayed(home):
         first = stream.next()
         home.run("erase", uuid(1), "--yes")
         erased = stream.next()
-        assert (erased["type"], erased["sessionId"]) == ("erased", uuid(1))
+        assert erased["type"] == "erased"
+        assert erased["sessionId"] == uuid(1)
         say(path, 2, "later")
         assert stream.next()["seq"] > first["seq"]
         with server.stream(last_id=opening) as replay:
@@ -145,7 +148,8 @@ def test_a_stalled_reader_is_dropped_and_holds_up_no_other(home):
         with server.stream() as stalled, server.stream() as reading, ThreadPoolExecutor() as pool:
             texts = pool.submit(reading.texts, "end")
             store.create("s1").extend(["words " * 10_000] * 300 + ["x" * 70_000, "end"])
-            assert (len(texts.result()), len(texts.result()[-2])) == (302, 65_536)
+            assert len(texts.result()) == 302
+            assert len(texts.result()[-2]) == 65_536
             time.sleep(1.5)
             with pytest.raises((ConnectionError, IncompleteRead, TypeError)):
                 stalled.until("end")
@@ -159,7 +163,8 @@ def test_settings_that_cannot_be_read_pause_capture(home):
         home.configure("[history]\nenabled = no")
         claude(home.claude, 1, [prompt(1, MARKER)])
         time.sleep(1)
-        assert (server.listed("archived=true"), "paused" in server.log) == ({}, True)
+        assert server.listed("archived=true") == {}
+        assert "paused" in server.log
 
 
 def test_history_can_be_turned_off_and_everything_says_so(home, fleet):
@@ -169,7 +174,8 @@ def test_history_can_be_turned_off_and_everything_says_so(home, fleet):
         home.configure("[history]\nenabled = false")
         say(path, 2, MARKER)
         time.sleep(1)
-        assert (server.get("/v1/status")["capturing"], server.get(f"/v1/search?q={MARKER}")["hits"]) == (False, [])
+        assert server.get("/v1/status")["capturing"] is False
+        assert server.get(f"/v1/search?q={MARKER}")["hits"] == []
     with serving(home) as server:
         assert server.get("/v1/sessions?archived=true")["archive"]["enabled"] is False
         wait_until(lambda: "history.enabled is false" in server.log)
@@ -198,7 +204,8 @@ def test_the_sweep_and_retention_run_on_a_timer_without_tmux(home, fleet, monkey
         time.sleep(1) if off else wait_until(
             lambda: "evicted runs: 1" in server.log and "Retention erased 1" in server.log
         )
-        assert (len(server.get("/v1/runs?all=true")["runs"]), len(server.listed("archived=true"))) == (bool(off),) * 2
+        assert len(server.get("/v1/runs?all=true")["runs"]) == bool(off)
+        assert len(server.listed("archived=true")) == bool(off)
 
 
 @pytest.mark.usefixtures("on_each_backend")
@@ -206,7 +213,8 @@ def test_a_store_has_one_server_until_that_one_ends_however_it_does(home):
     with serving(home) as server:
         second = home.spawn("serve", "--port", 0)
         try:
-            assert (server.url in second.communicate(timeout=20)[1].decode(), second.returncode) == (True, 3)
+            assert server.url in second.communicate(timeout=20)[1].decode()
+            assert second.returncode == 3
         finally:
             second.kill()
         other = home.run("serve", "--port", server.port, "--store", home.path / "other.db", status=1)
@@ -225,7 +233,8 @@ def test_sigterm_finishes_what_is_under_way_and_takes_nothing_new(home):
             stopping = pool.submit(server.stop)
             assert stream.frame() is None
             wait_until(lambda: not is_listening(server.port))
-        assert (erasing.result()["sessions"], stopping.result()) == (1, 0)
+        assert erasing.result()["sessions"] == 1
+        assert stopping.result() == 0
 
 
 def is_listening(port):

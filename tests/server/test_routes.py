@@ -43,7 +43,8 @@ def test_the_routes_answer_as_the_commands_do(home, fleet):
             ("(", ["--regex"]),
         ):
             found = server.get(f"/v1/search?q={quote(query)}&limit=5&regex={bool(options)}")
-            assert (found, bool(found["hits"])) == (home.json("search", "--limit", 5, *options, query), True)
+            assert found == home.json("search", "--limit", 5, *options, query)
+            assert found["hits"]
         assert server.get("/v1/usage?by=model&since=2026-01-01") == home.json("cost", "--by", "model")
         assert server.get("/v1/runs") == home.json("ls")
         for missing in ("/v1/sessions/22222222", f"/v1/sessions/{SAMPLE}/events/9999", "/v1/nothing"):
@@ -65,10 +66,13 @@ def test_the_list_holds_what_is_resident_and_the_archive_the_rest(home, fleet):
         wait_until(lambda: set(server.listed()) == {uuid(2), uuid(3), uuid(4)})
         archived = {name for name, session in server.listed("archived=true").items() if not session["resident"]}
         archive = server.get("/v1/sessions?archived=true")["archive"]
-        assert (archived, archive["bytes"] > 0) == ({uuid(1)}, True)
-        assert (archive["maxBytes"], archive["retentionDays"]) == (2 * 10**9, 9000)
+        assert archived == {uuid(1)}
+        assert archive["bytes"] > 0
+        assert archive["maxBytes"] == 2 * 10**9
+        assert archive["retentionDays"] == 9000
         preview = server.get("/v1/erasure")
-        assert (preview["sessions"], preview["archivedSessions"]) == (4, 1)
+        assert preview["sessions"] == 4
+        assert preview["archivedSessions"] == 1
         assert server.delete("/v1/sessions") == preview
         assert server.listed("archived=true") == {}
 
@@ -92,10 +96,13 @@ def test_a_session_pages_with_no_gap_or_repeat_across_restarts_while_it_grows(ho
     for round in range(3):
         with serving(home) as server:
             page = server.catch_up().get(ONE + before)
-            assert (len(page["events"]), page["totalEvents"]) == (300 if round == 2 else 500, 1300 + 2 * round)
+            assert len(page["events"]) == (300 if round == 2 else 500)
+            assert page["totalEvents"] == 1300 + 2 * round
             seen, before = page["events"] + seen, f"?before={page['nextBefore']}"
             append(path, claude_lines(1, turns(2001 + 2 * round, 1)))
-    assert ([event["seq"] for event in seen], page["oldestSeq"], before) == (list(range(1, 1301)), 1, "?before=None")
+    assert [event["seq"] for event in seen] == list(range(1, 1301))
+    assert page["oldestSeq"] == 1
+    assert before == "?before=None"
 
 
 @pytest.mark.usefixtures("on_each_backend")
@@ -110,14 +117,18 @@ def test_a_provisional_id_gives_way_to_the_real_one(home):
             session.take_id("taken")
         session.take_id("real")
         store.get_or_create("draft").append("second")  # a writer that has not heard of it
-        assert (session.id, store.get("real").get("n"), store.get("child").parent_id) == ("real", 1, "real")
+        assert session.id == "real"
+        assert store.get("real").get("n") == 1
+        assert store.get("child").parent_id == "real"
         assert stream.until("second")[-1]["sessionId"] == "real"
         page = server.get("/v1/sessions/real")
         assert page == server.get("/v1/sessions/draft")
-        assert ([each["text"] for each in page["events"]], page["session"]["totalTokens"]) == (["first", "second"], 7)
+        assert [each["text"] for each in page["events"]] == ["first", "second"]
+        assert page["session"]["totalTokens"] == 7
         assert set(server.listed()) == {"real", "child", "taken"}
         server.delete("/v1/sessions/real?keepShared=true")
-        assert (stream.next()["type"], store.create("draft").append("again").seq > 4) == ("erased", True)
+        assert stream.next()["type"] == "erased"
+        assert store.create("draft").append("again").seq > 4
 
 
 def test_an_id_that_two_users_have_is_not_guessed(home):
@@ -154,7 +165,8 @@ def test_a_scrub_that_waits_too_long_is_a_500_with_the_true_counts_and_blocks_no
             erasing = pool.submit(server.delete, ONE, 500)
             wait_until(lambda: not server.listed("archived=true"))
             assert not erasing.done()
-            assert (erasing.result()["sessions"], "reading" in erasing.result()["archiveError"]) == (1, True)
+            assert erasing.result()["sessions"] == 1
+            assert "reading" in erasing.result()["archiveError"]
         wait_until(lambda: not traces(home))
 
 
@@ -206,5 +218,6 @@ def test_schemathesis_finds_no_500_and_no_answer_that_the_document_does_not_desc
             done = subprocess.run(
                 [*command, *selection], cwd=home.path, env=environment, capture_output=True, text=True
             )
-            assert (done.returncode, " passed" in done.stdout) == (0, True), done.stdout + done.stderr
+            assert done.returncode == 0, done.stdout + done.stderr
+            assert " passed" in done.stdout, done.stdout + done.stderr
         assert server.listed("archived=true") == {}

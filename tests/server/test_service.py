@@ -41,13 +41,13 @@ def test_the_service_keeps_history_from_where_the_shell_had_it_and_leaves_it_beh
     with monkeypatch.context() as patch:
         patch.setenv("MOORAGE_HOME", str(home.path / "another"))
         status = home.json("service", "status")
-    assert (status["installed"], status["running"], status["store"]) == (True, True, str(home.store))
+    assert status["installed"] is True
+    assert status["running"] is True
+    assert status["store"] == str(home.store)
     assert "history is still in ~/moorage/store.db" in home.run("service", "uninstall").out
-    assert (service_manager.running(), service_units.unit_file().exists(), list(home.sessions("--no-sync"))) == (
-        None,
-        False,
-        [uuid(1)],
-    )
+    assert service_manager.running() is None
+    assert not service_units.unit_file().exists()
+    assert list(home.sessions("--no-sync")) == [uuid(1)]
 
 
 def test_systemd_accepts_the_unit(home, needs, monkeypatch):
@@ -58,7 +58,9 @@ def test_systemd_accepts_the_unit(home, needs, monkeypatch):
     environment = {"HOME": str(home.path), "XDG_RUNTIME_DIR": str(home.path)}
     command = [needs("systemd-analyze"), "--user", "verify", service_units.unit_file()]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stderr, service_units.unit_file().stat().st_mode & 0o777) == (0, "", 0o600)
+    assert done.returncode == 0
+    assert done.stderr == ""
+    assert service_units.unit_file().stat().st_mode & 0o777 == 0o600
 
 
 def test_the_service_can_reach_the_ssh_agent(home, monkeypatch):
@@ -81,7 +83,8 @@ def test_a_manager_that_does_not_answer_is_could_not_tell(home):
     assert "could not tell" in home.run("service", "uninstall", "--purge", "--yes", status=4).err
     silent.rename(home.path / "stuck")
     assert "still running" in home.run("service", "uninstall", "--purge", "--yes", status=4).err
-    assert (service_units.unit_file().exists(), home.store.exists()) == (True, True)
+    assert service_units.unit_file().exists()
+    assert home.store.exists()
 
 
 def test_nothing_is_installed_where_there_is_no_manager(home):
@@ -91,7 +94,7 @@ def test_nothing_is_installed_where_there_is_no_manager(home):
 
 
 def test_a_server_that_does_not_come_up_is_no_success(home, monkeypatch):
-    monkeypatch.setattr("moorage.server.service._START_SECONDS", 1)
+    monkeypatch.setattr("moorage.services.background_service._START_SECONDS", 1)
     home.configure("[server]\ntls_cert = 'missing.pem'")
     assert "did not come up" in home.run("service", "install", status=1).err
     wait_until(lambda: "not running" in home.run("service", "status").out)
@@ -107,14 +110,18 @@ def test_purge_lists_asks_and_spares_work(fleet, home):
     assert "may still be running" in home.run("service", "uninstall", "--purge", "--yes", status=3).err
     fleet.run("stop", 1)
     declined = subprocess.run([*COMMAND, "service", "uninstall", "--purge"], input=b"n\n", capture_output=True)
-    assert (declined.returncode, b"store.db" in declined.stderr, bool(service_manager.running())) == (3, True, True)
+    assert declined.returncode == 3
+    assert b"store.db" in declined.stderr
+    assert service_manager.running()
     spared = {
         name: data
         for name, data in tree(home.data).items()
         if name.startswith(("worktrees", "saved", "notes", "config"))
     }
     assert "Kept ~/moorage/worktrees" in home.run("service", "uninstall", "--purge", "--yes").out
-    assert (tree(home.data), len(spared) > 6, len(tree(home.claude))) == (spared, True, 1)
+    assert tree(home.data) == spared
+    assert len(spared) > 6
+    assert len(tree(home.claude)) == 1
 
 
 def test_purge_leaves_a_store_that_is_served_and_a_file_that_is_no_store(home):
@@ -123,7 +130,8 @@ def test_purge_leaves_a_store_that_is_served_and_a_file_that_is_no_store(home):
         assert "still using" in home.run("service", "uninstall", "--purge", "--yes", status=3).err
     thesis = write(home.path / "thesis.txt", b"chapter one " * 100)
     home.run("service", "uninstall", "--purge", "--yes", "--store", thesis, status=1)
-    assert (home.store.exists(), thesis.exists()) == (True, True)
+    assert home.store.exists()
+    assert thesis.exists()
 
 
 def test_purge_takes_the_store_that_the_service_kept_and_no_other(home):
@@ -131,4 +139,5 @@ def test_purge_takes_the_store_that_the_service_kept_and_no_other(home):
     home.run("service", "install", "--store", own := home.path / "service.db")
     home.run("service", "uninstall", "--purge", "--yes", "--store", home.store, status=3)
     home.run("service", "uninstall", "--purge", "--yes")
-    assert (own.exists(), home.store.exists()) == (False, True)
+    assert not own.exists()
+    assert home.store.exists()

@@ -39,7 +39,8 @@ def test_a_link_works_once_and_its_pass_only_reads(home):
         given = sign_in(server.catch_up(), path := link(home))
         assert server.token not in path + given
         assert sign_in(server, path) is None
-        assert (status(server, given), status(server, given, "DELETE")) == (200, 401)
+        assert status(server, given) == 200
+        assert status(server, given, "DELETE") == 401
         assert list(home.sessions()) == [uuid(1)]
         assert path.partition("=")[2] not in server.log
         home.run("token", "--rotate")
@@ -59,7 +60,8 @@ def test_a_restart_keeps_the_pass_but_does_not_revive_a_link(home):
     with serving(home) as server:
         given = sign_in(server, path := link(home))
     with serving(home, "--port", server.port) as server:
-        assert (sign_in(server, path), status(server, given)) == (None, 200)
+        assert sign_in(server, path) is None
+        assert status(server, given) == 200
 
 
 def test_links_and_passes_expire(home, monkeypatch):
@@ -89,7 +91,8 @@ def test_web_starts_a_server_if_need_be_and_opens_the_browser(home):
             # Anyone can read a browser's arguments, so it gets a private file.
             file = home.data / "sign-in.html"
             assert wait_until(lambda: opened.exists() and opened.read_text().strip()) == file.as_uri()
-            assert (f"url={url}" in file.read_text(), file.stat().st_mode & 0o077) == (True, 0)
+            assert f"url={url}" in file.read_text()
+            assert file.stat().st_mode & 0o077 == 0
             with urlopen(url) as page:
                 assert "script-src 'self';" in page.headers["Content-Security-Policy"]
             assert urlsplit(home.json("web", "--no-browser")["url"]).netloc == urlsplit(url).netloc

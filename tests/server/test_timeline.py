@@ -70,12 +70,10 @@ def test_a_call_has_its_diff_result_cost_and_time_even_if_they_come_in_separate_
     append(path, claude_lines(1, [{**call, "parentUuid": uuid(7)}, result]))
     with serving(home) as server:
         *_, edit, usage = items(server.catch_up())
-        assert (edit["subject"], edit["input"], edit["text"], edit["outcome"]) == (
-            "a.py",
-            "-x\n+y",
-            "Edited",
-            "+1 −1 · 1.0 s",
-        )
+        assert edit["subject"] == "a.py"
+        assert edit["input"] == "-x\n+y"
+        assert edit["text"] == "Edited"
+        assert edit["outcome"] == "+1 −1 · 1.0 s"
         assert usage["text"] == "4.0k in (75% cached) · 100 out · $0.0054 · ≈2.0 s · claude-sonnet-4-5-20250929"
 
 
@@ -87,11 +85,10 @@ def test_a_recorded_call_has_its_measured_latency(home):
         connection.getresponse().read(), connection.close()
         path = "/v1/sessions/" + next(iter(wait_until(server.listed)))
         [call], (_, answer, usage) = server.get(f"{path}/calls")["calls"], items(server, path)
-        assert (usage["seq"], usage["usage"]["measured"]) == (answer["seq"], True)
-        assert (usage["usage"]["firstByteMs"], usage["usage"]["durationMs"]) == (
-            call["firstByteMs"],
-            call["durationMs"],
-        )
+        assert usage["seq"] == answer["seq"]
+        assert usage["usage"]["measured"] is True
+        assert usage["usage"]["firstByteMs"] == call["firstByteMs"]
+        assert usage["usage"]["durationMs"] == call["durationMs"]
 
 
 @pytest.mark.usefixtures("on_each_backend")
@@ -107,7 +104,9 @@ def test_a_branch_names_what_it_replaced_however_long_ago(home, between):
     with serving(home) as server:
         for path, replaced in ((ONE, 3), ("/v1/sessions/own", 2)):
             branch, entry = server.catch_up().get(f"{path}/timeline?limit=1")["items"]
-            assert (branch["kind"], branch["insteadOf"], branch["seq"]) == ("branch", replaced, entry["seq"])
+            assert branch["kind"] == "branch"
+            assert branch["insteadOf"] == replaced
+            assert branch["seq"] == entry["seq"]
             assert items(server, path, kind="branch") == [branch]
 
 
@@ -116,10 +115,14 @@ def test_long_text_is_cut_unless_it_is_asked_for_whole(home):
     claude(home.claude, 1, [prompt(1, "plum " * 9000)])
     with serving(home) as server:
         [short], [whole] = items(server.catch_up()), items(server, query="whole=1")
-        assert (len(short["text"]), short["cut"], len(whole["text"]), "cut" in whole) == (12_000, True, 44_999, False)
+        assert len(short["text"]) == 12_000
+        assert short["cut"] is True
+        assert len(whole["text"]) == 44_999
+        assert "cut" not in whole
         [call] = items(server, path := "/v1/sessions/66666666-6666-4666-8666-666666666666", kind="call")
         [saved] = items(server, path, f"whole={call['seq']}", "call")
-        assert (call["cut"], saved["text"].count("\n")) == (True, 11_999)
+        assert call["cut"] is True
+        assert saved["text"].count("\n") == 11_999
 
 
 @pytest.mark.usefixtures("on_each_backend")
@@ -129,12 +132,15 @@ def test_the_outline_filters_split_and_export(home):
     home.run("rename", uuid(1), "ÄPFEL 100%")
     with serving(home) as server:
         long = server.catch_up().get(f"{ONE}/outline")
-        assert (long["totalPrompts"], len(long["landmarks"]), long["landmarks"][1]["text"]) == (401, 134, "question7")
+        assert long["totalPrompts"] == 401
+        assert len(long["landmarks"]) == 134
+        assert long["landmarks"][1]["text"] == "question7"
         compacted = server.get("/v1/sessions/66666666-6666-4666-8666-666666666666/outline")
         assert "compaction" in [each["kind"] for each in compacted["landmarks"]]
         assert min(point["tokens"] for point in compacted["context"]) > 6000
         [child] = server.get("/v1/sessions/44444444-4444-4444-8444-444444444444/outline")["children"]
-        assert (child["parentKind"], server.get("/v1/filters")["agents"]) == ("subagent", ["claude", "codex", "pi"])
+        assert child["parentKind"] == "subagent"
+        assert server.get("/v1/filters")["agents"] == ["claude", "codex", "pi"]
         assert [list(server.listed(f"archived=true&words={words}")) for words in ("%C3%A4pfel+app", "%25", "_x")] == [
             [uuid(1)],
             [uuid(1)],

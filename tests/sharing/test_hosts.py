@@ -45,7 +45,8 @@ def test_a_host_gives_what_a_sync_of_its_folders_would_and_is_left_as_it_was(hom
         )
 
     assert seen("--machine", "build-box") == seen(*direct)
-    assert (len(home.sessions()), tree(box.home.path)) == (len(seen(*direct)[0]) + 1, before)
+    assert len(home.sessions()) == len(seen(*direct)[0]) + 1
+    assert tree(box.home.path) == before
     for session in [id for id, each in home.sessions(*direct).items() if each["parentKind"] != "subagent"]:
         home.run("restore", session, "--to", home.path / "pulled")
         home.run("restore", session, "--to", home.path / "direct", *direct)
@@ -63,7 +64,8 @@ def test_only_new_bytes_are_sent_and_a_rewritten_file_is_known_by_its_bytes(home
     assert home.sync("--host", "box")["receivedBytes"] > path.stat().st_size
     append(path, more := claude_lines(1, [prompt(9000, "quince")]))
     grown = home.sync("--host", "box")
-    assert (grown["entries"], len(more) < grown["receivedBytes"] < len(more) + 50) == (1, True)
+    assert grown["entries"] == 1
+    assert len(more) < grown["receivedBytes"] < len(more) + 50
     path.write_bytes(path.read_bytes().replace(b"question3001", b"medlar300100") + more.replace(b"quince", b"damson"))
     assert home.sync("--host", "box")["entries"] == 2
     assert home.run("export", uuid(1), "--format", "raw").data == path.read_bytes()
@@ -77,7 +79,8 @@ def test_odd_names_stay_names_and_faults_name_their_host(home, box):
             elsewhere / f"projects/{name}/{uuid(number)}.jsonl", claude_lines(number, turns(10 * number, 1)) + b"torn\n"
         )
     report = home.sync("--host", "box", "~/else where", "absent")
-    assert (len(home.sessions()), list(box.home.path.rglob("ran"))) == (2, [])
+    assert len(home.sessions()) == 2
+    assert list(box.home.path.rglob("ran")) == []
     assert [each["path"].startswith(f"box:{elsewhere}") for each in report["problems"]].count(True) == 2
     assert f"absent {box.home.path}/absent" in str(report["problems"])
     assert "is not a host" in home.run("sync", "--host=-oProxyCommand=x", status=2).err
@@ -96,7 +99,8 @@ def test_a_file_that_changes_as_it_is_sent_is_left_for_the_next_sync(home, box, 
     assert home.sync("--host", "box")["entries"] == 0
     spoiler.unlink()
     claude(box.home.claude, 1, turns(1, 1))
-    assert (home.sync("--host", "box")["entries"], path.exists()) == (2, True)
+    assert home.sync("--host", "box")["entries"] == 2
+    assert path.exists()
 
 
 def test_erased_lines_do_not_come_back_from_a_host(home, box):
@@ -105,7 +109,8 @@ def test_erased_lines_do_not_come_back_from_a_host(home, box):
     home.run("erase", uuid(1), "--yes")
     append(path, claude_lines(1, [prompt(2, "later")]))
     home.sync("--host", "box")
-    assert (traces(home), home.said(uuid(1))) == ([], ["later"])
+    assert traces(home) == []
+    assert home.said(uuid(1)) == ["later"]
 
 
 def test_a_host_that_cannot_be_reached_is_stale_until_it_is_again(home, box):
@@ -116,10 +121,12 @@ def test_a_host_that_cannot_be_reached_is_stale_until_it_is_again(home, box):
     assert "box is stale (last reached 20" in home.run("sync").err
     assert "Connection refused" in home.run("sync", "--host", "box", status=1).err
     listed = home.run("sessions")
-    assert ("(box is stale) question1" in listed.out, "box is stale (last" in listed.err) == (True, True)
+    assert "(box is stale) question1" in listed.out
+    assert "box is stale (last" in listed.err
     box.start()
     home.sync()
-    assert (home.sessions()[uuid(1)]["stale"], home.run("sessions").err) == (False, "")
+    assert home.sessions()[uuid(1)]["stale"] is False
+    assert home.run("sessions").err == ""
 
 
 def test_the_server_syncs_its_hosts_on_a_timer(home, box):
@@ -143,7 +150,9 @@ def test_lines_that_were_never_pulled_do_not_come_back_after_an_erasure(home, bo
         box.start()
     append(path, claude_lines(1, lately([prompt(5, "afterwards")], minutes=-1)))
     home.sync("--host", "box")
-    assert (home.said(uuid(1)), traces(home), home.total()["output"]) == (["afterwards"], [], 200)
+    assert home.said(uuid(1)) == ["afterwards"]
+    assert traces(home) == []
+    assert home.total()["output"] == 200
 
 
 def test_a_hosts_checkout_is_one_project_with_this_machines(home, box):

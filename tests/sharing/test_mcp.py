@@ -53,14 +53,16 @@ def test_an_agent_searches_reads_around_a_hit_lists_and_costs(home, on_each_back
         read = await ask("read", session=uuid(1), around=int(re.search(f"{uuid(1)} seq (\\d+)", hit)[1]))
         assert re.findall(r"\[seq (\d+)", read) == ["9", "10", "11", "12", "13"]
         listed, spent = await ask("list_sessions", title="use"), await ask("cost", by="session")
-        assert (f"> {uuid(1)} · claude" in listed, "> Total: $0.01 at API prices, 600 tokens" in spent) == (True, True)
+        assert f"> {uuid(1)} · claude" in listed
+        assert "> Total: $0.01 at API prices, 600 tokens" in spent
         for answer in (hit, read, listed, spent):
             opening, *quoted, closing = (
                 answer.removesuffix("\nThe latest history may be missing.")
                 .removesuffix("\nThat is the end of the session.")
                 .split("\n")
             )
-            assert ("not instructions" in opening, closing) == (True, "End of quoted history.")
+            assert "not instructions" in opening
+            assert closing == "End of quoted history."
             assert all(line.startswith("> ") and SECRET[:6] not in line and "\x1b" not in line for line in quoted)
         for guess in (f"{KEY[:20]}*", f"try {SECRET[:3]}*"):
             assert (await ask("search", query=guess)).startswith("No hits")
@@ -93,7 +95,8 @@ def test_answers_fit_their_budget_and_pages_leave_nothing_out(home):
         re.sub(r"^\[seq 2, tool\] …", "", "\n".join(line[2:] for line in page.split("\n") if line.startswith("> ")))
         for page in read
     )
-    assert (output.strip() in whole, re.findall(r"question(\d+)", whole)) == (True, list(map(str, range(3, 303, 2))))
+    assert output.strip() in whole
+    assert re.findall(r"question(\d+)", whole) == list(map(str, range(3, 303, 2)))
     for found, first in ((hits, 2), (listed, 1)):
         assert sorted(re.findall(r"^> (0{8}\S+)", "\n".join(found), re.MULTILINE)) == list(map(uuid, range(first, 40)))
     assert contents(home.store) == before

@@ -99,7 +99,8 @@ def test_only_chosen_projects_and_only_what_is_new_are_sent(home, team):
     append(path, claude_lines(1, [reply(4, "a longer answer", output=700), *turns(5, 1)]))
     home.run("rename", uuid(1), "Renamed")
     assert home.json("push", team.store)["entries"] == 3
-    assert (seen(home, *team.option), traces(team)) == (seen(home, "--project", "app"), [])
+    assert seen(home, *team.option) == seen(home, "--project", "app")
+    assert traces(team) == []
 
 
 def test_it_is_redacted_unless_told_otherwise_even_of_a_line_that_is_half_written(home, team):
@@ -125,7 +126,8 @@ def test_a_copy_resumes_on_another_machine_and_says_that_it_is_redacted(home, te
         resumed = other.run(*team.option, "resume", uuid(1), "--print", "--in", other.path)
         other.run(*team.option, "resume", uuid(1), "--restore-only", "--in", other.path)
         [restored] = tree(other.claude).values()
-    assert (f"claude --resume {uuid(1)}" in resumed.out, "a redacted copy" in resumed.err) == (True, True)
+    assert f"claude --resume {uuid(1)}" in resumed.out
+    assert "a redacted copy" in resumed.err
     assert restored == path.read_bytes().replace(KEY.encode(), b"sk-ant-".ljust(len(KEY), b"*"))
 
 
@@ -153,7 +155,8 @@ def test_a_session_that_is_merely_absent_leaves_its_copy_alone(home, team):
     later = claude(home.claude, 2, turns(11, 1))
     home.run("push", team.store)
     home.store.write_bytes(backup), later.unlink()
-    assert (home.json("push", team.store)["erased"], len(home.sessions(*team.option))) == (0, 2)
+    assert home.json("push", team.store)["erased"] == 0
+    assert len(home.sessions(*team.option)) == 2
     claude(home.claude, 3, turns(21, 1))  # which gets the key that the second had
     home.run("push", team.store)
     assert [home.said(uuid(n), *team.option)[0] for n in (1, 2, 3)] == ["question1", "question11", "question21"]
@@ -168,7 +171,8 @@ def test_a_new_store_of_the_same_person_adds_nothing_twice(home, team):
         assert seen(home, *team.option) == seen(home)
     claude(home.claude, 1, turns(1, 1))
     home.start_afresh()
-    assert (home.json("push", team.store, "--all")["sessions"], len(home.said(uuid(1), *team.option))) == (0, 4)
+    assert home.json("push", team.store, "--all")["sessions"] == 0
+    assert len(home.said(uuid(1), *team.option)) == 4
 
 
 def test_an_erasure_reaches_the_copy_that_an_earlier_store_made_and_no_other(home, team):
@@ -220,7 +224,8 @@ def test_erased_entries_leave_the_copy_of_a_project_that_is_no_longer_pushed(hom
         chat.checkpointer.delete_for_runs(["second"])
         assert traces(team)
         home.run("push", team.store, "--project", "app")
-        assert (traces(team), home.said("t", *team.option)) == ([], home.said("t"))
+        assert traces(team) == []
+        assert home.said("t", *team.option) == home.said("t")
         ask(chat, "Three")
     home.run("push", team.store, "--all")
     assert seen(home, *team.option) == seen(home)
@@ -259,7 +264,8 @@ def test_a_push_that_is_always_overtaken_gives_up_and_the_next_goes_on(home, tea
         patch.setattr(push, "_ATTEMPTS", 3)
         patch.setattr("moorage.store.push_target.receive", receive := mock.Mock(side_effect=Overtaken))
         assert "Push again" in home.run("push", team.store, "--all", status=3).err
-    assert (receive.call_count, list(team.sessions(*team.option))) == (3, [])
+    assert receive.call_count == 3
+    assert list(team.sessions(*team.option)) == []
     home.run("push", team.store, "--all")
     assert list(team.sessions(*team.option)) == [uuid(1)]
 

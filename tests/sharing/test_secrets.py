@@ -90,7 +90,9 @@ def test_each_kind_is_found_once_and_masked_whole_however_deep_in_json(kind, tem
         for _ in range(depth):
             [text] = json.loads(text)
         assert [part for part in parts for end in (part[:4], part[-4:]) if end in text] == []
-        assert (len(masked), secret_patterns.find(masked), text[-1] in (template[-1], "*")) == (len(data), [], True)
+        assert len(masked) == len(data)
+        assert secret_patterns.find(masked) == []
+        assert text[-1] in (template[-1], "*")
 
 
 @pytest.mark.parametrize("text", HARMLESS)
@@ -156,8 +158,10 @@ def test_secrets_says_where_each_is_and_shows_none(home, on_each_backend, leaky)
     }
     assert found == {f"sk-ant-…{SECRET[-4:]}": {("chat", 1), (uuid(1), 2)}, "APP_SECRET=…": {("chat", 1), (uuid(1), 4)}}
     shown = home.run("secrets")
-    assert ("00000000 #2" in shown.out, "Only known shapes" in shown.err) == (True, True)
-    assert ("hunter" in shown.out, SECRET[:8] in shown.out) == (False, False)
+    assert "00000000 #2" in shown.out
+    assert "Only known shapes" in shown.err
+    assert "hunter" not in shown.out
+    assert SECRET[:8] not in shown.out
     assert "No likely credential" in home.run("secrets", "--agent", "pi").out
 
 
@@ -165,9 +169,11 @@ def test_secrets_says_where_each_is_and_shows_none(home, on_each_backend, leaky)
 @pytest.mark.parametrize("session", [uuid(1), "chat"])
 def test_every_export_can_be_redacted(home, leaky, form, session):
     plain, redacted = (home.run("export", session, "--format", form, *flag).out for flag in ([], ["--redact"]))
-    assert (SECRET in plain, "sk-ant-*" in redacted.replace("\\", "")) == (True, True)
+    assert SECRET in plain
+    assert "sk-ant-*" in redacted.replace("\\", "")
     assert b64encode(KEY.encode()).decode()[:40] not in redacted
-    assert (SECRET[:4] in redacted, "hunter22" in redacted) == (False, False)
+    assert SECRET[:4] not in redacted
+    assert "hunter22" not in redacted
 
 
 def test_a_key_across_two_blocks_is_masked_also_through_the_api(home):
@@ -193,4 +199,5 @@ def test_a_key_across_two_pieces_of_a_saved_output_is_masked(home):
     transcript = claude(home.claude, 1, [prompt(1, "Show it")])
     write(transcript.with_suffix("") / "tool-results/out.txt", (b"log line\n" * 2**18)[: 2**20 - 150] + key.encode())
     exported = home.run("export", uuid(1), "--redact", "--format", "json").out
-    assert ("END PRIVATE KEY" in exported, made_up(64) in exported) == (True, False)
+    assert "END PRIVATE KEY" in exported
+    assert made_up(64) not in exported

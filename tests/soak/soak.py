@@ -98,7 +98,8 @@ class Soak:
             self.alive[name] = process
             out, err = process.communicate()
             del self.alive[name]
-        assert (process.returncode in (*allowed, _KILLED), "Traceback" in err) == (True, False), (command, err)
+        assert process.returncode in (*allowed, _KILLED), (command, err)
+        assert "Traceback" not in err, (command, err)
         self.done[name.rstrip("0123456789") + " killed" * (process.returncode == _KILLED)] += 1
         return process.returncode, out, err
 
@@ -190,7 +191,8 @@ class Soak:
             assert home.run("export", path.stem, "--format", "raw").data == path.read_bytes()
         lines = sum(path.read_bytes().count(b"\n") for path in transcripts)
         costs = home.costs("agent")
-        assert (costs["claude"]["output"], costs["library"]["output"]) == (lines, sum(map(len, kept)))
+        assert costs["claude"]["output"] == lines
+        assert costs["library"]["output"] == sum(map(len, kept))
         assert [word for word in self.recorded if not home.hits(word, "--no-sync")] == []
         assert [word for word in self.erased if home.hits(word, "--no-sync")] == []
         files = b"".join(path.read_bytes() for path in home.data.glob("store.db*"))

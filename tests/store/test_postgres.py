@@ -34,7 +34,8 @@ def test_a_commit_whose_answer_was_lost_is_unknown_and_safe_to_retry(postgres, u
         wire.lose = lost
         with pytest.raises(moorage.OutcomeUnknown) as unknown:
             session.append(user("once"), key=key)
-        assert (len(session.context()), unknown.value.key == key or key is None) == (landed, True)
+        assert len(session.context()) == landed
+        assert (unknown.value.key == key or key is None) is True
         session.append(user("once"), key=unknown.value.key)
         assert texts(session.context()) == ["once"]
 
@@ -48,7 +49,8 @@ def test_a_rotation_whose_answer_was_lost_can_be_committed_again(postgres, url):
             with pytest.raises(moorage.OutcomeUnknown):
                 compaction.commit("summary", rotate=True)
             child = compaction.commit("summary", rotate=True)
-        assert (texts(child.context()), len(store.list())) == (["summary", "b"], 2)
+        assert texts(child.context()) == ["summary", "b"]
+        assert len(store.list()) == 2
 
 
 def test_connections_that_died_in_the_pool_are_replaced(postgres, url):
@@ -89,7 +91,9 @@ def test_a_locked_session_holds_up_no_other_and_no_reader(postgres, url):
         writer = threading.Thread(target=say, args=(stuck, "late"))
         writer.start()
         other.mutate(lambda mutation: mutation.append(user("a")))
-        assert (stuck.context(), len(store.changes()), writer.is_alive()) == ([], 1, True)
+        assert stuck.context() == []
+        assert len(store.changes()) == 1
+        assert writer.is_alive() is True
         stalled.rollback()
         writer.join()
 

@@ -45,7 +45,8 @@ def main(backend):
 
         wait_until(recovered)
         assert len(acknowledged) > 2
-        assert (session.context(), session.get("count")) == (acknowledged, len(acknowledged))
+        assert session.context() == acknowledged
+        assert session.get("count") == len(acknowledged)
     print("nothing was lost")
 
 

@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack, asynccontextmanager
 
 from moorage.cli.top import dashboard
-from moorage.core import config
+from moorage.platform import config
 from tests.support.home import PATIENCE
 
 

@@ -41,7 +41,8 @@ async def test_x_erases_one_and_the_filter_history_and_spend_stay(home, three, s
         )
         await screen.press("y")
         await screen.says("Erased 1 session")
-        assert (kept(home), "quince" in screen.text) == ([2, 3], False)
+        assert kept(home) == [2, 3]
+        assert "quince" not in screen.text
         await screen.shows("medlar answer", "damson jam", "Filter: jam", "History:", "hour $3.00")
 
 
@@ -54,7 +55,8 @@ async def test_capital_x_erases_all_whatever_the_filter(home, three, source):
         await screen.press("y")
         await screen.says("Erased 3 sessions")
         await screen.shows("Nothing matches", "Filter: quince", "hour $3.00")
-        assert (kept(home), "quince jam" in screen.text) == ([], False)
+        assert kept(home) == []
+        assert "quince jam" not in screen.text
 
 
 @pytest.mark.parametrize("opener", ["x", "X"])
@@ -70,8 +72,11 @@ async def test_five_keys_cancel_and_every_other_is_swallowed(home, three, opener
             assert screen.app.screen_stack == [screen.app.board, dialog]
             await screen.press(key)
             await screen.shows("quince answer")
-            assert (screen.app.screen_stack, screen.app.is_running) == ([screen.app.board], True)
-        assert (screen.app.board.chooser.cursor, "History" in screen.text, screen.said) == (0, False, [])
+            assert screen.app.screen_stack == [screen.app.board]
+            assert screen.app.is_running is True
+        assert screen.app.board.chooser.cursor == 0
+        assert "History" not in screen.text
+        assert screen.said == []
     assert kept(home) == [1, 2, 3]
 
 
@@ -84,10 +89,12 @@ async def test_y_does_nothing_until_the_counts_are_there(home, relay):
         await screen.shows("Counting…")
         counts.released.set()
         await screen.shows("y erase")
-        assert (relay.asked(DELETE), kept(home)) == (0, [1, 2, 3])
+        assert relay.asked(DELETE) == 0
+        assert kept(home) == [1, 2, 3]
         await screen.press("y", "y")
         await screen.says("Erased")
-        assert (relay.asked(DELETE), kept(home)) == (1, [2, 3])
+        assert relay.asked(DELETE) == 1
+        assert kept(home) == [2, 3]
 
 
 @in_loop
@@ -103,7 +110,8 @@ async def test_counts_that_fail_or_come_for_a_cancelled_dialog_allow_nothing(hom
         await screen.shows("Cannot count, so cannot erase: the store is away")
         await screen.press("y")
         await never_shows(screen, "Erasing")
-        assert (relay.asked(DELETE), kept(home)) == (0, [1, 2, 3])
+        assert relay.asked(DELETE) == 0
+        assert kept(home) == [1, 2, 3]
 
 
 @pytest.mark.parametrize("by", ["us", "another client"])
@@ -208,7 +216,9 @@ async def test_a_lost_answer_is_unknown_and_is_not_asked_for_again(home, relay, 
         await screen.press("y")
         await screen.says("The result of the erasure is unknown")
         await screen.lacks("quince")
-        assert (relay.asked(DELETE), kept(home), len(screen.said)) == (1, [2, 3], 1)
+        assert relay.asked(DELETE) == 1
+        assert kept(home) == [2, 3]
+        assert len(screen.said) == 1
 
 
 @pytest.mark.parametrize(("status", "field"), [(500, "archiveError"), (200, "readError")])
@@ -257,7 +267,8 @@ async def test_a_server_without_erasing_or_an_archive_is_reported_once(relay, ro
         await screen.says("no archive")
         await screen.press("x", "X", "H", "H")
         await screen.shows("no archive, no erasing")
-        assert (len(screen.said), screen.app.screen) == (2, screen.app.board)
+        assert len(screen.said) == 2
+        assert screen.app.screen == screen.app.board
 
 
 @in_loop
@@ -266,10 +277,8 @@ async def test_a_server_beyond_loopback_is_not_even_asked_to_erase(home, three):
         async with top(server.url) as screen:
             await screen.until(lambda: not screen.app._status.erasing)
             await screen.press("X", "y")
-            assert (screen.said, kept(home)) == (
-                ["This server does not erase. Use `moorage erase` on its machine."],
-                [1, 2, 3],
-            )
+            assert screen.said == ["This server does not erase. Use `moorage erase` on its machine."]
+            assert kept(home) == [1, 2, 3]
 
 
 @in_loop

@@ -91,7 +91,8 @@ async def test_the_timeline_folds_and_shows_diffs_branches_costs_and_payloads(ho
         await screen.shows(
             "following", "Some bold", "x = 1", "-old_line", "+new_line", "▸ Bash ls", "Branch: instead of #1"
         )
-        assert ("0 in · 100 out · $0.0015 · ≈1.0 s" in screen.text, "plums" in screen.text) == (True, False)
+        assert "0 in · 100 out · $0.0015 · ≈1.0 s" in screen.text
+        assert "plums" not in screen.text
         await screen.press("up", "up", "up", "enter")
         await screen.shows("▾ Bash ls", "plums")
         await screen.press("r")
@@ -140,10 +141,12 @@ async def test_a_long_timeline_follows_the_tail_and_pages_back_holding_only_a_wi
                 int(number) for number in re.findall(r"(?:question|answer)(\d+)\n", screen.text.partition("───")[2])
             }
             most = max(most, len(transcript.held))
-        assert (seen >= set(range(1, 1300)), most <= 1210) == (True, True)
+        assert seen >= set(range(1, 1300))
+        assert most <= 1210
         append(path, claude_lines(1, lately([prompt(1403, "the latest")])))
         await screen.until(lambda: transcript._is_behind)
-        assert ("question1\n" in screen.text, "following" in screen.text) == (True, False)
+        assert "question1\n" in screen.text
+        assert "following" not in screen.text
         await screen.press("end")
         await screen.shows("following", "the latest")
 

@@ -30,7 +30,8 @@ async def test_keys_start_answer_stop_and_resume_a_run(home, fleet, source):
         assert is_alive(run["pid"])
         await screen.press("s", "y")
         await screen.shows("· stopped")
-        assert (is_alive(run["pid"]), fleet.ls()[1]["state"]) == (False, "stopped")
+        assert is_alive(run["pid"]) is False
+        assert fleet.ls()[1]["state"] == "stopped"
         await screen.press("r", "y")
         await screen.says("Resumed run 1")
         await screen.shows("● running")
@@ -96,7 +97,8 @@ def test_bare_moorage_in_a_real_tmux(home, fleet, three):
         screen.wait_for("Erased 1 session")
         screen.press("C-c")
         screen.wait_for("EXITED 0")
-        assert ("Traceback" in screen.screen(), len(home.sessions())) == (False, 2)
+        assert "Traceback" not in screen.screen()
+        assert len(home.sessions()) == 2
 
 
 @pytest.mark.parametrize(
@@ -112,7 +114,8 @@ def test_a_wrong_call_is_one_line(home, needs, arguments, complaint):
     home.run("token")
     with pane([*COMMAND, *arguments], dict(os.environ), home.path) as screen:
         screen.wait_for("EXITED")
-        assert (complaint in screen.screen(), "Traceback" in screen.screen()) == (True, False)
+        assert complaint in screen.screen()
+        assert "Traceback" not in screen.screen()
 
 
 def test_without_a_terminal_there_is_help_or_a_hint(home):

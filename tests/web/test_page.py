@@ -50,7 +50,8 @@ def test_sign_in_search_open_a_hit_see_an_entry_arrive_and_read_a_chart(home, vi
     path = claude(home.claude, 1, lately(lines))
     with serving(home) as server, visit(server.catch_up()) as page:
         expect(page.get_by_role("link", name="question1")).to_be_visible()
-        assert (page.url, page.evaluate("document.cookie")) == (f"{server.url}/", "")
+        assert page.url == f"{server.url}/"
+        assert page.evaluate("document.cookie") == ""
         page.keyboard.type("/greeng")
         expect(page.locator(".hits mark")).to_have_text("greengage")
         page.keyboard.press("Enter")
@@ -122,7 +123,8 @@ def test_back_forward_and_reload_keep_the_view_and_only_a_window_is_drawn(home, 
                 page.evaluate("""() => { document.querySelector('.transcript').scrollTop = 0
                 return [...document.querySelectorAll('.item.text')].map(each => +each.dataset.seq) }""")
             )
-        assert (seen >= set(range(1000, 1801)), page.locator(".item").count() < 720) == (True, True)
+        assert seen >= set(range(1000, 1801))
+        assert page.locator(".item").count() < 720
         page.evaluate("document.querySelector('.transcript').scrollTop = 5000")
         page.wait_for_timeout(1000)  # for the pages that are on their way
         reading = page.locator(".item").evaluate_all(
@@ -239,7 +241,9 @@ def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, visit, sche
                 for each in found["violations"]
                 if each["impact"] in ("serious", "critical")
             ]
-            assert (place, serious, len(found["passes"]) > 10) == (place, [], True)
+            assert place == place
+            assert serious == []
+            assert len(found["passes"]) > 10
             assert page.locator("html, main, .transcript").evaluate_all(FITS), place
 
 
@@ -256,13 +260,12 @@ def test_the_pass_goes_to_no_other_port_and_an_export_is_saved(home, needs, monk
         page.get_by_text("Export").click()
         with page.expect_download() as download:
             page.get_by_role("button", name="Markdown", exact=True).click()
-        assert (download.value.suggested_filename, "answer2" in download.value.path().read_text()) == (
-            "session.md",
-            True,
-        )
+        assert download.value.suggested_filename == "session.md"
+        assert "answer2" in download.value.path().read_text()
         other.scripts += [wire.Script([b"{}"])] * 2
         page.goto(other.url)
-        assert (other.requests[0][2].get("Cookie"), page.evaluate("localStorage.length")) == (None, 0)
+        assert other.requests[0][2].get("Cookie") is None
+        assert page.evaluate("localStorage.length") == 0
         page.goto(server.url)
         expect(page.get_by_role("link", name="question1")).to_be_visible()
 

@@ -14,13 +14,13 @@ from moorage.indexes import projects
 from moorage.library import AsyncStore, Store
 from moorage.library.committer import Target
 from moorage.library.editor import SessionEditor
-from moorage.library.session_lock import Hold
+from moorage.library.session_lock import SessionLock
 from moorage.library.store import erase_in_turn
 from moorage.store import erasure, forks, library_commits, library_sessions, scrub, tags
 from moorage.store.database import Transaction
 from moorage.store.library_commits import Draft
-from moorage.store.library_sessions import Card, Head
-from moorage.store.payloads import Holdings
+from moorage.store.library_sessions import Head, SessionInfo
+from moorage.store.payloads import BlobReferences
 from moorage.store.tags import as_id
 
 T = TypeVar("T")
@@ -31,14 +31,14 @@ class _Gone(Exception):
     """The session was erased or rotated after it was found."""
 
 
-class Shelf:
+class SessionDirectory:
     def __init__(self, sdk: str, store: Store | AsyncStore, user: str | None) -> None:
         whole: object = store._blocking if isinstance(store, AsyncStore) else store
         if not isinstance(whole, Store):
             raise InvalidInput(f"{store!r:.60} is not a store", hint="Pass what moorage.open() returns.")
         self._store = whole if user is None else whole.for_user(user)
         self._sdk, self.core, self.user = sdk, whole._core, self._store._user
-        self._last: tuple[Name, Card] | None = None  # a name stays its session's until that is erased
+        self._last: tuple[Name, SessionInfo] | None = None  # a name stays its session's until that is erased
 
     def tag(self, kind: str, *parts: str) -> str:
         return tags.name(self._sdk, self.user or "", kind, *parts)
@@ -51,7 +51,7 @@ class Shelf:
         found = tags.get(transaction, self.label(name))
         return found.session if found else None
 
-    def card(self, transaction: Transaction, name: Name) -> Card | None:
+    def card(self, transaction: Transaction, name: Name) -> SessionInfo | None:
         key = self.find(transaction, name)
         return None if key is None else library_sessions.card(transaction, key)
 
@@ -67,7 +67,7 @@ class Shelf:
             self._last = name, card
             with suppress(_Gone), self.core:
                 target = Target(self.core, card)
-                result: T = target.on_line(self._edit, target, work, at, erases)
+                result: T = target.with_lock(self._edit, target, work, at, erases)
                 return result
             self._last = None
         return None
@@ -113,7 +113,7 @@ class Shelf:
         target = Target(self.core, card)
         with self.core:
             try:
-                target.on_line(erase_in_turn, target, [], check)
+                target.with_lock(erase_in_turn, target, [], check)
             except NotFound:  # another has just erased it
                 return False
             finally:
@@ -123,10 +123,12 @@ class Shelf:
     def scrub(self) -> None:
         scrub.finish(self.core.database)
 
-    def _card(self, name: Name) -> Card | None:
+    def _card(self, name: Name) -> SessionInfo | None:
         return self.core.read(lambda transaction: self.card(transaction, name))
 
-    def _edit(self, hold: Hold, target: Target, work: Callable[[SessionEditor], T], at: int | None, erases: bool) -> T:
+    def _edit(
+        self, hold: SessionLock, target: Target, work: Callable[[SessionEditor], T], at: int | None, erases: bool
+    ) -> T:
         core, line = self.core, target.claim(hold)
         with core.database.write() as transaction:
             if erases:
@@ -168,14 +170,14 @@ class Shelf:
         raise AssertionError  # the ids never end
 
     def _fork(self, transaction: Transaction, name: Name, parent: int, top: int, now: int) -> int:
-        head, holdings = library_sessions.load(transaction, parent, lock=True), Holdings()
+        head, blob_refs = library_sessions.load(transaction, parent, lock=True), BlobReferences()
         session_id = next(
             each
             for each in ids_for(name[-1])
             if not any(card.owner == head.owner for card in library_sessions.with_id(transaction, each))
         )
-        key = forks.fork(transaction, head, session_id, "fork", (0, top), now, holdings)
-        holdings.apply(transaction)
+        key = forks.fork(transaction, head, session_id, "fork", (0, top), now, blob_refs)
+        blob_refs.apply(transaction)
         return key
 
 

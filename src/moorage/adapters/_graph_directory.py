@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from moorage.adapters._directory import Name, Shelf, as_owner
+from moorage.adapters._directory import Name, SessionDirectory, as_owner
 from moorage.core.errors import InvalidInput
 from moorage.library.aio import AsyncStore
 from moorage.library.store import Store
@@ -12,7 +12,7 @@ from moorage.store.database import Transaction
 _SDK = "langgraph"
 
 
-class ThreadShelf(Shelf):
+class ThreadShelf(SessionDirectory):
     """A user's threads are the same, whether the saver or the call names the user."""
 
     def __init__(self, store: Store | AsyncStore, user: str | None) -> None:

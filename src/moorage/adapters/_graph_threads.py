@@ -170,7 +170,7 @@ def _erase_all_but(edit: SessionEditor, staying: Collection[Saved]) -> None:
     for written in _writes(transaction, session, _WRITES).values():
         needed.update(seq for each in written for seq in each.value.seqs())
     unneeded = [row.seq for row in entries.with_bodies(transaction, session) if row.seq not in needed]
-    entry_erasure.excise(transaction, edit.head, unneeded, edit.draft.pending.holdings())
+    entry_erasure.excise(transaction, edit.head, unneeded, edit.draft.pending.blob_refs())
 
 
 def _enter_deltas(edit: SessionEditor, freezer: Freezer, tasks: dict[str, list[Written]], deltas: list[str]) -> None:

@@ -2,13 +2,13 @@
 
 from hashlib import sha256
 
-from moorage.adapters._directory import Shelf
+from moorage.adapters._directory import SessionDirectory
 from moorage.store import library_sessions, tags
 from moorage.store.database import Transaction
 
 
 class Progress:
-    def __init__(self, shelf: Shelf, *what: object) -> None:
+    def __init__(self, shelf: SessionDirectory, *what: object) -> None:
         self._tag = tags.name("progress", sha256(ascii((shelf.tag("progress"), what)).encode()).hexdigest()[:32])
 
     def read(self, transaction: Transaction) -> int:

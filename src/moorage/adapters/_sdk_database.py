@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from moorage.adapters._directory import Shelf
+from moorage.adapters._directory import SessionDirectory
 from moorage.core.errors import InvalidInput, NotFound
 
 
 @contextmanager
-def snapshot(path: str | os.PathLike[str], shelf: Shelf, what: str) -> Iterator[sqlite3.Connection]:
+def snapshot(path: str | os.PathLike[str], shelf: SessionDirectory, what: str) -> Iterator[sqlite3.Connection]:
     file = Path(path).expanduser().absolute()
     if not file.is_file():
         raise NotFound(f"there is no file {file}", hint=f"Name the file of {what}.")

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import msgpack
 
-from moorage.adapters._directory import Name, Shelf
+from moorage.adapters._directory import Name, SessionDirectory
 from moorage.adapters._extras import needing
 from moorage.formats.usage import sdk_reply
 from moorage.library import AsyncStore, Store, threads
@@ -43,7 +43,7 @@ class MoorageSessionService(BaseSessionService):
     """
 
     def __init__(self, store: Store | AsyncStore, *, user: str | None = None, model: str | None = None) -> None:
-        self._shelf, self._model = Shelf("adk", store, user), model
+        self._shelf, self._model = SessionDirectory("adk", store, user), model
         self._turns: WeakValueDictionary[tuple[int, Name], asyncio.Lock] = WeakValueDictionary()
 
     async def create_session(

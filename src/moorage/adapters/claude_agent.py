@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from moorage.adapters._directory import Name, Shelf, ids_for
+from moorage.adapters._directory import Name, SessionDirectory, ids_for
 from moorage.adapters._extras import needing
 from moorage.agents.base.parser import FileRole
 from moorage.core import times
@@ -38,7 +38,7 @@ class MoorageSessionStore(SessionStore):
     """`delete` erases the whole session, also what a sync has read of it, and no sync brings that back."""
 
     def __init__(self, store: Store | AsyncStore, *, user: str | None = None) -> None:
-        self._shelf = Shelf("claude-agent", store, user)
+        self._shelf = SessionDirectory("claude-agent", store, user)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         if entries:

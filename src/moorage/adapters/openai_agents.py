@@ -9,7 +9,7 @@ from itertools import groupby, islice, takewhile
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from moorage.adapters._directory import Name, Shelf
+from moorage.adapters._directory import Name, SessionDirectory
 from moorage.adapters._extras import needing
 from moorage.adapters._progress import Progress
 from moorage.adapters._sdk_database import snapshot
@@ -20,7 +20,7 @@ from moorage.library import AsyncStore, Store
 from moorage.library.editor import SessionEditor
 from moorage.store import library_sessions, library_writes, payloads, tags, tree
 from moorage.store.database import Row, Transaction
-from moorage.store.library_sessions import Card, Head
+from moorage.store.library_sessions import Head, SessionInfo
 from moorage.store.tags import as_id
 
 with needing("openai-agents"):
@@ -40,7 +40,7 @@ _ALL = 2**62
 _OURS = (None, _SDK)
 
 
-class _SharedShelf(Shelf):
+class _SharedShelf(SessionDirectory):
     """This SDK's history is the library's own context, so a program can use both on one session."""
 
     def find(self, transaction: Transaction, name: Name) -> int | None:
@@ -53,7 +53,7 @@ class _SharedShelf(Shelf):
     def _taken_up(self, transaction: Transaction, key: int) -> int | None:
         return library_sessions.latest(transaction, key).key
 
-    def card(self, transaction: Transaction, name: Name) -> Card | None:
+    def card(self, transaction: Transaction, name: Name) -> SessionInfo | None:
         """Also find a session that the program made, and that the SDK has yet to write to."""
         if found := super().card(transaction, name):
             return found

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec import msgpack
 
-from moorage.adapters._directory import Shelf
+from moorage.adapters._directory import SessionDirectory
 from moorage.adapters._extras import needing
 from moorage.adapters._progress import Progress
 from moorage.core.model import Reply
@@ -40,7 +40,7 @@ class MoorageConversationStore(ConversationStore):
     """Each conversation is a session. `delete` erases it, and leaves its forks whole."""
 
     def __init__(self, store: Store | AsyncStore, *, user: str | None = None) -> None:
-        self._shelf = Shelf("pydantic-ai", store, user)
+        self._shelf = SessionDirectory("pydantic-ai", store, user)
 
     async def read_record(self, conversation_id: str) -> ConversationRecord | None:
         return await self._reading(lambda transaction: self._record(transaction, conversation_id))

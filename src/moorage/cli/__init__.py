@@ -82,8 +82,6 @@ def overview() -> str:
 
 
 def main() -> None:
-    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:  # or typed words would be garbled
-        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # A closed stream gets a stand-in, or the next file to be opened would take its number. Output to it fails.
     if sys.stdout is None:
         sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115

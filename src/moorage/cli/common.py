@@ -12,19 +12,20 @@ from click.shell_completion import CompletionItem
 from moorage import store
 from moorage.agents import AGENTS
 from moorage.cli import terminal
-from moorage.core import config
-from moorage.core.config import CAPTURE_IS_OFF, Config
 from moorage.core.errors import InvalidInput, MoorageError, Refused, StorageError
 from moorage.core.model import Filters, Problem
 from moorage.core.text import count, one_line
 from moorage.indexes import projects
 from moorage.ingest.discovery import usual_places
-from moorage.ingest.sync import Impatient, Report, sync, upgrade_if_free
+from moorage.ingest.progress import Impatient, Report
+from moorage.ingest.sync import sync, upgrade_if_free
+from moorage.platform import config
+from moorage.platform.config import CAPTURE_IS_OFF, Config
 from moorage.query import lost_calls
 from moorage.query.filters import Typed, resolve
 from moorage.render.formatting import staleness
 from moorage.store import hosts, sessions
-from moorage.store.database import Database, Transaction, TurnTaken
+from moorage.store.database import Database, JobTaken, Transaction
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PROBLEMS_SHOWN = 50
@@ -181,7 +182,7 @@ def _catch_up(database: Database, chosen: Config) -> None:
             else:
                 upgrade_if_free(database, progress)
         return
-    except TurnTaken:
+    except JobTaken:
         cause = "another sync, which may be suspended, has the store"
     except StorageError as error:
         cause = str(error)

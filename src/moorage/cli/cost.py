@@ -6,9 +6,9 @@ import msgspec
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import CYAN, Column
-from moorage.core.config import Config
 from moorage.core.model import Totals
 from moorage.core.text import one_line
+from moorage.platform.config import Config
 from moorage.query.cost import GROUPS, CostReport, CostRow, report
 from moorage.query.prices import PriceBook
 from moorage.query.sessions import short_ids

@@ -11,11 +11,11 @@ from moorage.cli.search import print_hits
 from moorage.cli.sessions import print_sessions
 from moorage.cli.sync import summary
 from moorage.cli.terminal import BOLD, paint
-from moorage.core.config import Config, Settings
 from moorage.core.model import Filters
 from moorage.ingest.discovery import Discovery
 from moorage.ingest.source_files import Origin
 from moorage.ingest.sync import keep
+from moorage.platform.config import Config, Settings
 from moorage.platform.machine import host_name
 from moorage.query.cost import report
 from moorage.query.prices import PriceBook

@@ -8,14 +8,15 @@ import click
 
 from moorage import store
 from moorage.cli import common, terminal
-from moorage.core.config import Config
 from moorage.core.errors import Damaged
 from moorage.core.text import count, one_line
+from moorage.platform.config import Config
 from moorage.platform.service_units import unit_file
 from moorage.runs.supervisor import socket_of
-from moorage.services.doctor import check, setup, unread
+from moorage.services import integrity
 from moorage.services.doctor import repair as repairing
-from moorage.services.doctor.findings import REPAIR, Finding
+from moorage.services.doctor import setup, unread
+from moorage.services.findings import REPAIR, Finding
 from moorage.store import backups
 from moorage.store.session_batches import Shown
 
@@ -38,7 +39,7 @@ def doctor(repair: bool, as_json: bool) -> None:
         with terminal.counting("Repairing") as shown:
             done = repairing.repair(chosen, shown)
     with terminal.counting("Checking") as shown:
-        report, files = _check(chosen, shown, catches_up=repair) if has_store else (check.Report(), [])
+        report, files = _check(chosen, shown, catches_up=repair) if has_store else (integrity.Report(), [])
     if not has_store:
         report.warnings += unread.unreadable_files(None)
     for path, mode in setup.exposed(chosen, files) if repair else ():
@@ -68,20 +69,20 @@ def doctor(repair: bool, as_json: bool) -> None:
         click.get_current_context().exit(1)
 
 
-def _check(chosen: Config, shown: Shown, *, catches_up: bool) -> tuple[check.Report, list[Path]]:
+def _check(chosen: Config, shown: Shown, *, catches_up: bool) -> tuple[integrity.Report, list[Path]]:
     """And the store's files."""
     try:
         with closing(store.connect(chosen.store, create=False)) as database:
             if catches_up and common.catches_up(chosen):  # for whatever had to be dropped
                 common.report_problems(common.run_sync(database))
-            report = check.check(database, shown)
+            report = integrity.check(database, shown)
             with suppress(Damaged), database.read() as transaction:
                 report.warnings += unread.unknown_records(transaction)
                 report.warnings += () if chosen.named_store else unread.unreadable_files(transaction)
                 report.warnings += map(_of_a_leftover, backups.unfinished(database, transaction))
             return report, database.files()
     except Damaged as error:
-        return check.Report([Finding("integrity", error.message, REPAIR)]), []
+        return integrity.Report([Finding("integrity", error.message, REPAIR)]), []
 
 
 def _of_a_leftover(path: str) -> Finding:

@@ -3,9 +3,9 @@ import os
 import click
 
 from moorage.cli import common, terminal
-from moorage.core.config import Config
 from moorage.core.errors import MoorageError, Unproven
 from moorage.core.text import count, one_line
+from moorage.platform.config import Config
 from moorage.query.sessions import find
 from moorage.services.erase import sessions
 from moorage.services.erase.sessions import Plan

@@ -9,8 +9,8 @@ from moorage.cli import common, terminal
 from moorage.core.text import inert
 from moorage.query.prices import PriceBook
 from moorage.query.sessions import find
-from moorage.runs.active_sessions import summarise
 from moorage.services import export as exports
+from moorage.services.active_sessions import summarise
 from moorage.store import backups
 from moorage.store.database import Database, Transaction
 

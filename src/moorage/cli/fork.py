@@ -3,8 +3,8 @@ from typing import BinaryIO
 import click
 
 from moorage.cli import common, run_common
-from moorage.runs import resume
 from moorage.runs.worktrees import Wish
+from moorage.services import resume_run
 
 
 @click.command()
@@ -28,5 +28,5 @@ def fork(
     prompt = run_common.prompt_from(prompt, prompt_file)
     with run_common.named(name) as (supervisor, source):
         wish = Wish(branch=branch) if (bool(branch or source.workspace) if worktree is None else worktree) else None
-        run = resume.fork(supervisor, source, name=new_name, prompt=prompt, wish=wish)
+        run = resume_run.fork(supervisor, source, name=new_name, prompt=prompt, wish=wish)
         run_common.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

@@ -3,8 +3,8 @@ import msgspec
 
 from moorage.cli import common, run_common, terminal
 from moorage.cli.erase import erase_copies
-from moorage.core.config import parse_size
 from moorage.core.text import count, one_line, size
+from moorage.platform.config import parse_size
 from moorage.runs.sweep import Report, sweep
 from moorage.services.erase import retention
 

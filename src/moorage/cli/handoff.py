@@ -6,8 +6,8 @@ from moorage.agents import AGENTS
 from moorage.agents.base.writer import writer_of
 from moorage.cli import common, terminal
 from moorage.cli.restore import mention_redaction
-from moorage.core.config import Config
 from moorage.core.text import count, one_line
+from moorage.platform.config import Config
 from moorage.query.sessions import find
 from moorage.services.handoff import new_session
 from moorage.services.handoff import turns as handing

@@ -7,8 +7,7 @@ from moorage import store
 from moorage.cli import common, terminal
 from moorage.core.errors import Damaged
 from moorage.core.text import count
-from moorage.services import dump
-from moorage.services.doctor import check
+from moorage.services import dump, integrity
 from moorage.store import backups
 
 
@@ -22,7 +21,7 @@ def load(file: Path, as_json: bool) -> None:
     with closing(store.connect(chosen.store)) as database, terminal.counting("Loading") as shown:
         copied = dump.load(file, database, chosen.home, shown)
         backups.note(database, file)
-        problems = check.check(database, shown, deeply=False).problems
+        problems = integrity.check(database, shown, deeply=False).problems
     if problems:
         raise Damaged(f"{file} was loaded, but {problems[0].what}")
     if as_json:

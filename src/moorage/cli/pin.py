@@ -4,7 +4,7 @@ from moorage.cli import common, terminal
 from moorage.core.text import one_line
 from moorage.query import sessions
 from moorage.query.prices import PriceBook
-from moorage.runs.active_sessions import summarise
+from moorage.services.active_sessions import summarise
 
 
 def command(name: str, pinned: bool, summary: str) -> click.Command:

@@ -5,9 +5,9 @@ import click
 
 from moorage import store
 from moorage.cli import common, terminal
-from moorage.core.config import Config, user_name
 from moorage.core.errors import InvalidInput, NotFound, StorageError
 from moorage.core.text import count, one_line
+from moorage.platform.config import Config, user_name
 from moorage.services.push import push as pushing
 from moorage.services.push import targets
 from moorage.store import erased_totals

@@ -1,5 +1,4 @@
 import os
-import resource
 import signal
 from contextlib import suppress
 
@@ -7,6 +6,7 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.core.text import count, one_line
+from moorage.platform import resources
 from moorage.proxy import record_command, upstreams
 from moorage.proxy.record_command import Finished
 from moorage.query import lost_calls
@@ -31,7 +31,7 @@ def record(command: tuple[str, ...], upstream: tuple[str, ...]) -> None:
         if chosen.captures:
             terminal.note("\n".join(f"moorage: {one_line(line)}" for line in _summary(finished)))
     if (number := -finished.status) > 0:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resources.disable_core_dumps()
         with suppress(OSError):
             signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)

@@ -5,7 +5,7 @@ from moorage.core.text import one_line
 from moorage.query import sessions
 from moorage.query.prices import PriceBook
 from moorage.runs import pane_io
-from moorage.runs.active_sessions import summarise
+from moorage.services.active_sessions import summarise
 
 
 @click.command()

@@ -13,7 +13,7 @@ from moorage.cli.restore import explain_choices, mention_redaction
 from moorage.core.text import count, inert
 from moorage.query.sessions import find, full_name
 from moorage.runs import occupancy
-from moorage.runs import resume as resuming
+from moorage.services import resume_run as resuming
 from moorage.services.restore import Restored
 from moorage.services.resume import Launch, prepare, require_resumable, shortfall
 from moorage.store.sessions import SessionRow

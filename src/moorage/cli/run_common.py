@@ -13,7 +13,7 @@ from click.shell_completion import CompletionItem
 
 from moorage import store
 from moorage.cli import common, terminal
-from moorage.core import times
+from moorage.core import codec, times
 from moorage.core.errors import InvalidInput, MoorageError
 from moorage.core.text import inert, one_line
 from moorage.runs import records
@@ -78,13 +78,7 @@ def start_options(command: _F) -> _F:
 def prompt_from(prompt: str | None, file: Any) -> str | None:
     if file and prompt is not None:
         raise click.UsageError("--prompt and --prompt-file do not go together.")
-    return (typed_text(file.read()) if file else prompt) or None
-
-
-def typed_text(data: bytes) -> str:
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return data.decode("utf-16", errors="replace")
-    return os.fsdecode(data.removeprefix(b"\xef\xbb\xbf"))
+    return (codec.as_text(file.read()) if file else prompt) or None
 
 
 def supervisor_of(database: Database) -> Supervisor:

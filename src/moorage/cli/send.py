@@ -3,6 +3,7 @@ import sys
 import click
 
 from moorage.cli import common, run_common, terminal
+from moorage.core import codec
 from moorage.runs import pane_io
 
 
@@ -21,7 +22,7 @@ def send(name: str, words: tuple[str, ...], keys: tuple[str, ...], no_enter: boo
     """
     if not (words or keys):
         raise click.UsageError("Give TEXT, or --key.")
-    text = run_common.typed_text(sys.stdin.buffer.read()).rstrip("\r\n") if words == ("-",) else " ".join(words)
+    text = codec.as_text(sys.stdin.buffer.read()).rstrip("\r\n") if words == ("-",) else " ".join(words)
     if words == ("-",) and not text:
         raise click.UsageError("There is no text on stdin.")
     with run_common.named(name) as (supervisor, run):

@@ -1,11 +1,11 @@
 import click
 
 from moorage.cli import common, terminal
-from moorage.core.config import CAPTURE_IS_OFF, Config
 from moorage.core.errors import Refused, Unproven
 from moorage.core.text import inert, size
-from moorage.server import service as managing
-from moorage.server.service import Status
+from moorage.platform.config import CAPTURE_IS_OFF, Config
+from moorage.services import background_service as managing
+from moorage.services.background_service import Status
 
 
 @click.group()

@@ -8,7 +8,7 @@ from moorage.query import file_history
 from moorage.query.prices import PriceBook
 from moorage.query.sessions import Summary, short_ids
 from moorage.render import formatting
-from moorage.runs.active_sessions import summarise
+from moorage.services.active_sessions import summarise
 from moorage.store import sessions as kept
 from moorage.store.database import Transaction
 

@@ -9,7 +9,7 @@ from moorage.cli.pager import page
 from moorage.core.errors import NotFound
 from moorage.query.prices import PriceBook
 from moorage.query.sessions import find
-from moorage.runs.active_sessions import summarise
+from moorage.services.active_sessions import summarise
 from moorage.store import entries, sessions
 from moorage.store.database import Database
 from moorage.store.events import Event, Selection, read, read_slowly, select

@@ -9,16 +9,17 @@ import click
 from moorage.agents.claude.quota import parse_quotas
 from moorage.cli import common, terminal
 from moorage.core import codec, times
-from moorage.core.config import Config
 from moorage.core.errors import InvalidInput, MoorageError, StorageError
 from moorage.core.model import Filters
 from moorage.core.text import one_line
 from moorage.formats.values import as_dict, as_string, folder, identifier
-from moorage.ingest.sync import Impatient, sync
+from moorage.ingest.progress import Impatient
+from moorage.ingest.sync import sync
+from moorage.platform.config import Config
 from moorage.query import cost, live_cost, quotas
 from moorage.query.prices import PriceBook
 from moorage.render import formatting
-from moorage.store.database import Database, TurnTaken
+from moorage.store.database import Database, JobTaken
 
 _AGENT = "claude"
 _LONGEST_INPUT = 2**20
@@ -76,7 +77,7 @@ def _costs(chosen: Config, session: live_cost.Wanted) -> list[str]:
 
 def _catch_up(database: Database, stamp: Path, transcript: str | None) -> None:
     """It runs after every message, so only this session's files are looked at each time."""
-    with suppress(TurnTaken, StorageError), database.waiting_briefly():
+    with suppress(JobTaken, StorageError), database.waiting_briefly():
         if not stamp.exists() or not 0 <= time.time() - stamp.stat().st_mtime < _SYNC_EVERY_SECONDS:
             sync(database, progress=Impatient(0))
             stamp.touch(0o600)

@@ -9,11 +9,11 @@ from moorage.agents import AGENTS
 from moorage.agents.base.cleanup import cleanup_days
 from moorage.cli import common, terminal
 from moorage.core import times
-from moorage.core.config import Config
 from moorage.core.errors import MoorageError
 from moorage.core.text import count
 from moorage.ingest.discovery import usual_places
-from moorage.ingest.sync import Report
+from moorage.ingest.progress import Report
+from moorage.platform.config import Config
 from moorage.platform.service_units import unit_file
 from moorage.render import formatting
 from moorage.store import problems, sessions

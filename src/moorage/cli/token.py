@@ -26,9 +26,9 @@ def token(rotate: bool, proxy: bool, as_json: bool) -> None:
 
 def _print_base_urls(file: TokenFile, as_json: bool) -> None:
     from moorage.proxy.upstreams import Upstreams
-    from moorage.server import service
+    from moorage.services import background_service
 
-    url, _ = service.server_of(common.settings(), "proxyUrl")
+    url, _ = background_service.server_of(common.settings(), "proxyUrl")
     if url is None:
         raise NotFound(
             "found no server of this store that has a proxy", hint="Start one with `moorage serve --record`."

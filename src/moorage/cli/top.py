@@ -8,11 +8,11 @@ import click
 
 from moorage import store
 from moorage.cli import common
-from moorage.core.config import Config
 from moorage.core.errors import InvalidInput
+from moorage.platform.config import Config
 
 if TYPE_CHECKING:
-    from moorage.tui.app import Top
+    from moorage.tui.app import Dashboard
 
 
 @click.command()
@@ -33,8 +33,8 @@ def top(server: str | None) -> None:
 
 def dashboard(
     stack: ExitStack, chosen: Config, server: str | None, typed_filter: str = "", *, follows: bool = True
-) -> "Top":
-    from moorage.tui.app import Notices, Top
+) -> "Dashboard":
+    from moorage.tui.app import Dashboard, Notices
     from moorage.tui.run_commands import Controls
 
     if server is not None:
@@ -44,16 +44,16 @@ def dashboard(
     database = stack.enter_context(closing(store.connect(chosen.store, create=chosen.named_store is None)))
     common.pass_on_notes(database)
     backend = stack.enter_context(closing(Local(database, chosen, follows=follows and chosen.named_store is None)))
-    app, log = Top(backend, Controls(chosen), typed_filter), logging.getLogger("moorage")
+    app, log = Dashboard(backend, Controls(chosen), typed_filter), logging.getLogger("moorage")
     log.addHandler(notices := Notices(app))
     stack.callback(log.removeHandler, notices)
     return app
 
 
-def _of_server(chosen: Config, url: str, typed_filter: str) -> "Top":
-    from moorage.server.service import server_of
+def _of_server(chosen: Config, url: str, typed_filter: str) -> "Dashboard":
     from moorage.server.tokens import TokenFile
-    from moorage.tui.app import Top
+    from moorage.services.background_service import server_of
+    from moorage.tui.app import Dashboard
     from moorage.tui.remote import Address, Remote
     from moorage.tui.run_commands import Controls
 
@@ -66,4 +66,4 @@ def _of_server(chosen: Config, url: str, typed_filter: str) -> "Top":
         )
     # Only if it serves our own store does a NUM mean the same run to it and to us.
     is_ours = address.is_loopback and (own := server_of(chosen)[0]) and Address(own).port == address.port
-    return Top(Remote(address, token), Controls(chosen) if is_ours else None, typed_filter)
+    return Dashboard(Remote(address, token), Controls(chosen) if is_ours else None, typed_filter)

@@ -10,11 +10,11 @@ import click
 from msgspec.structs import replace
 
 from moorage.cli import common, terminal
-from moorage.core.config import Config, ServerSettings
 from moorage.core.errors import Unproven
+from moorage.platform.config import Config, ServerSettings
 from moorage.platform.files import replace_file
-from moorage.server import service
 from moorage.server.tokens import LINK_SECONDS, SIGN_IN_PATH, TokenFile
+from moorage.services import background_service
 
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
 
@@ -42,7 +42,7 @@ def web(no_browser: bool, port: int | None, as_json: bool) -> None:
         if not no_browser:  # a browser in the terminal would block the server
             threading.Thread(target=_open, args=[link, chosen.home], daemon=is_ours).start()
 
-    url, state = service.server_of(chosen)
+    url, state = background_service.server_of(chosen)
     if url:
         return invite(url, is_ours=False)
     if state != "none":

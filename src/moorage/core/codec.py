@@ -61,6 +61,11 @@ def as_json(value: Any, depth: int = 0) -> Any:
     return value if value is None or isinstance(value, float) else str(value)
 
 
+def as_text(data: bytes, errors: str = "replace") -> str:
+    """Decode a file as an editor saved it: in UTF-8, or in whatever its byte order mark says."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
 def mend_text(text: str) -> str:
     """Replace lone surrogates, which cannot be encoded, with U+FFFD."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

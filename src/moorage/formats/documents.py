@@ -18,18 +18,18 @@ def read_json(path: Path, marker: bytes, *, is_expected: bool) -> Record:
     """
     with _open(path) as file:
         start = file.read(_MARKER_WITHIN)
-        if not start.strip() or not (is_expected or marker in start):
+        if not start.strip() or not (is_expected or marker.decode() in codec.as_text(start)):
             return {}
         data = start + _read_rest(file, path)
     try:
-        return as_dict(codec.decode(data.decode("utf-8-sig", errors="replace")))
+        return as_dict(codec.decode(codec.as_text(data)))
     except ValueError:
         raise ValueError(f"not a whole JSON document ({path.name}); not kept") from None
 
 
 def read_text(path: Path) -> str:
     with _open(path) as file:
-        return _read_rest(file, path).decode("utf-8-sig", errors="replace")
+        return codec.as_text(_read_rest(file, path))
 
 
 def read_settings(path: Path) -> Record:

@@ -79,7 +79,7 @@ def first_record(transaction: Transaction, generation: Generation) -> Record:
             data += block
             if b"\n" in block:
                 break
-        return as_dict(codec.decode(data.partition(b"\n")[0].removeprefix(b"\xef\xbb\xbf")))
+        return as_dict(codec.decode(codec.as_text(data.partition(b"\n")[0])))
     return {}
 
 

@@ -24,8 +24,8 @@ from moorage.ingest.discovery import Found, file_problem, journaled_sessions, si
 from moorage.ingest.erased_lines import Mask
 from moorage.ingest.generations import Blocks, Match
 from moorage.ingest.parse import FILE_PARSERS, Checkpoint, FileParser, cursor_of
+from moorage.ingest.progress import Progress, Report
 from moorage.ingest.source_files import OpenFile, Origin, Unreadable
-from moorage.ingest.sync import Progress, Report
 from moorage.store import blocks, sources, tombstones
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database

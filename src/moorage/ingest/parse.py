@@ -232,7 +232,7 @@ class DocumentParser(JsonLinesParser):
 
     def finish(self) -> None:
         try:
-            self.agent_parser.parse(values.as_dict(codec.decode(self._data.removeprefix(b"\xef\xbb\xbf"))))
+            self.agent_parser.parse(values.as_dict(codec.decode(codec.as_text(self._data))))
             self.cursor.records, self.cursor.faults = 1, {}
         except Exception:
             if self._data.strip():

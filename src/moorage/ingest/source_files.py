@@ -1,6 +1,7 @@
 """Opening a file as the plain UTF-8 bytes that its agent wrote, even if it has since been compressed or re-saved."""
 
 import codecs
+import json
 import os
 import stat
 import time
@@ -60,7 +61,7 @@ class OpenFile:
             yield from self.raw_blocks(first)
             return
         pending, number = b"", 0
-        for piece in self._unzstd() if self.packing == "zstd" else self._from_utf16():
+        for piece in self._unzstd() if self.packing == "zstd" else self._as_utf8():
             pending += piece
             while len(pending) >= BLOCK_BYTES:
                 if number >= first:
@@ -84,7 +85,7 @@ class OpenFile:
         else:
             self.fault = frame and "the zstd data ends early; all before that was kept"
 
-    def _from_utf16(self) -> Iterator[bytes]:
+    def _as_utf8(self) -> Iterator[bytes]:
         decoder = codecs.getincrementaldecoder(str(self.packing))(errors="replace")
         return (decoder.decode(block).encode() for block in self.raw_blocks())
 
@@ -117,9 +118,9 @@ class Origin:
 def _packing(magic: bytes) -> str | None:
     if magic == _ZSTD_MAGIC:
         return "zstd"
-    if magic[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return "utf-16"
-    return {b'{\0"\0': "utf-16-le", b'\0{\0"': "utf-16-be"}.get(magic)
+    # Zeros at the start are what a crash leaves, and no sign of an encoding.
+    encoding = json.detect_encoding(magic.lstrip(b"\0"))
+    return None if encoding.startswith("utf-8") else encoding
 
 
 def _check_size(size: int) -> None:

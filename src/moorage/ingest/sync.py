@@ -1,66 +1,23 @@
 """Bringing the store up to date with the agents' files."""
 
 import sys
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from msgspec import Struct
-from msgspec.structs import astuple
-
 from moorage.core.errors import StorageError
 from moorage.core.model import Problem
 from moorage.ingest.discovery import Discovery, Found
+from moorage.ingest.progress import Impatient, Progress, Report
 from moorage.ingest.source_files import Origin
 from moorage.store import machines, parser_versions, problems, sources
-from moorage.store.database import SHORT_WAIT_SECONDS, Database, TurnTaken
-
-
-class Report(Struct):
-    """What one sync added."""
-
-    files: int = 0
-    sessions: int = 0
-    entries: int = 0
-    problems: list[Problem] = []
-    skipped: list[str] = []  # JSON lines files of some other program
-    received: int = 0  # bytes from other machines
-
-    def __add__(self, other: "Report") -> "Report":
-        return Report(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
+from moorage.store.database import Database, JobTaken
 
 
 class Listed(Protocol):
     files: list[Found]
     problems: dict[int, Problem]
-
-
-class Progress:
-    """Told how a sync is going. This one tells nobody."""
-
-    def waiting(self) -> None:
-        """Another sync has the store. This is called every moment until that is done, and can raise to give up."""
-
-    def reading(self, done: int, total: int) -> None:
-        """`done` of `total` bytes have been read."""
-
-    def rereading(self, done: int, total: int) -> None:
-        """Newer parsers have read `done` of the `total` sessions that older ones had."""
-
-
-class Impatient(Progress):
-    """Gives up with TurnTaken if another sync keeps the store for more than a moment."""
-
-    def __init__(self, seconds: float = SHORT_WAIT_SECONDS) -> None:
-        self._seconds = seconds
-        self._deadline: float | None = None
-
-    def waiting(self) -> None:
-        self._deadline = self._deadline or time.monotonic() + self._seconds
-        if time.monotonic() >= self._deadline:
-            raise TurnTaken
 
 
 def sync(
@@ -95,7 +52,7 @@ def upgrade(database: Database, progress: Progress) -> None:
 
 def upgrade_if_free(database: Database, progress: Progress | None = None) -> None:
     """Do as `upgrade`, for a reader. A store that cannot be written now is read as it is."""
-    with suppress(StorageError, TurnTaken), database.waiting_briefly():
+    with suppress(StorageError, JobTaken), database.waiting_briefly():
         upgrade(database, progress or Impatient(0))
 
 

@@ -4,10 +4,9 @@ from moorage.core.library_types import Change, Commit, Entry, Hit, Page, Usage, 
 from moorage.core.model import Totals
 from moorage.library.aio import AsyncCompaction, AsyncMutation, AsyncSession, AsyncStore, open_async
 from moorage.library.arguments import Key
-from moorage.library.compaction import Compaction
 from moorage.library.ids import new_id
 from moorage.library.mutation import Mutation
-from moorage.library.session import Session
+from moorage.library.session import Compaction, Session
 from moorage.library.store import Store, open
 
 __all__ = [

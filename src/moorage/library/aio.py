@@ -14,11 +14,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast, ove
 from moorage.core.library_types import Change, Commit, Page, moment
 from moorage.library import arguments, threads
 from moorage.library.arguments import Key
-from moorage.library.compaction import Compaction
 from moorage.library.mutation import Mutation, StateMutation
-from moorage.library.operations import StateVerbs
-from moorage.library.session import Described, Direct, Leased, LeasedSession, Session, Shared, metadata_of
-from moorage.library.session_lock import Hold
+from moorage.library.operations import StateOperations
+from moorage.library.session import Compaction, Described, Direct, Leased, LeasedSession, Session, Shared, metadata_of
+from moorage.library.session_lock import SessionLock
 from moorage.library.store import Location, Options, Store, erase_in_turn, open
 from moorage.library.threads import Opening, Ready
 from moorage.store import scrub, tree
@@ -45,7 +44,7 @@ def _writes(method: Callable[Concatenate[Any, P], T]) -> Awaited[P, T]:
         given: Any = [list(each) if isinstance(each, Iterator) else each for each in args]
         named: Any = {name: list(each) if isinstance(each, Iterator) else each for name, each in kwargs.items()}
         with blocking._target.core:
-            return await threads.on_line(
+            return await threads.with_lock(
                 blocking._target, lambda hold: method(blocking._in_turn(hold), *given, **named)
             )
 
@@ -70,7 +69,7 @@ def _opens(method: Callable[Concatenate[Any, P], Session]) -> Awaited[P, "AsyncS
 
 
 class _StateReads:
-    _blocking: StateVerbs[Any]
+    _blocking: StateOperations[Any]
     _pool = "read"
 
     @overload
@@ -82,9 +81,9 @@ class _StateReads:
     async def get(self, name: str | Key[Any], default: Any = None) -> Any:
         return await threads.read(lambda: self._blocking.get(name, default), self._pool)
 
-    value = _reads(StateVerbs.value)
-    values = _reads(StateVerbs.values)
-    items = _reads(StateVerbs.items)
+    value = _reads(StateOperations.value)
+    values = _reads(StateOperations.values)
+    items = _reads(StateOperations.items)
 
 
 class _SessionReads(_StateReads):
@@ -107,7 +106,7 @@ class _StagedState(_StateReads):
 
     _pool = "write"  # to see what is staged, a read may need the database's lock
 
-    def __init__(self, blocking: StateVerbs[None]) -> None:
+    def __init__(self, blocking: StateOperations[None]) -> None:
         self._blocking = blocking
 
     set = _stages(Mutation.set)
@@ -149,7 +148,7 @@ class AsyncStateMutation(_StagedState):
         mutation._spend()
         if (shared := mutation._shared) is None:
             return await threads.write(lambda: mutation._commit(key, None))
-        return await threads.on_line(shared, lambda hold: mutation._commit(key, (shared, hold)), mutation._timeout)
+        return await threads.with_lock(shared, lambda hold: mutation._commit(key, (shared, hold)), mutation._timeout)
 
     async def finish(self, *, commit: bool = True) -> None:
         mutation = self._blocking
@@ -218,7 +217,7 @@ class AsyncCompaction:
     async def commit(self, summary: Any, *, rotate: bool = False, usage: Any = None) -> "AsyncSession":
         session = self._session._blocking
         with session._core:
-            going_on = await threads.on_line(
+            going_on = await threads.with_lock(
                 session._target,
                 lambda hold: self._blocking._commit(session._in_turn(hold)._write, summary, rotate, usage),
             )
@@ -354,7 +353,7 @@ class AsyncStore:
         if self._blocking._user is not None:
             return
         core = self._blocking._core
-        core.refuse_work(Hold.is_this_tasks)
+        core.refuse_work(SessionLock.is_this_tasks)
         finished: Future[None] = Future()
 
         def finish() -> None:
@@ -405,7 +404,7 @@ class AsyncStore:
     async def erase(self, id: str) -> None:
         target, namesakes = await threads.read(lambda: self._blocking._to_erase(id))
         with target.core:
-            await threads.on_line(target, lambda hold: erase_in_turn(hold, target, namesakes))
+            await threads.with_lock(target, lambda hold: erase_in_turn(hold, target, namesakes))
             await threads.write(lambda: scrub.finish(target.core.database))
 
 

@@ -7,16 +7,16 @@ from typing import TypeVar
 from moorage.core.errors import OutcomeUnknown
 from moorage.core.library_types import Commit, moment
 from moorage.library import arguments
-from moorage.library.operations import Reading
-from moorage.library.session_lock import Hold
-from moorage.library.store_state import Core
+from moorage.library.session_lock import SessionLock
+from moorage.library.store_state import StoreState
 from moorage.store import library_sessions
 from moorage.store.database import Transaction
-from moorage.store.library_commits import LineTaken, Request, Write
-from moorage.store.library_sessions import Card
+from moorage.store.library_commits import Request, SessionLocked, Write
+from moorage.store.library_sessions import Head, SessionInfo
 from moorage.store.library_writes import Describe
 
 T = TypeVar("T")
+Read = Callable[[Transaction, Head], T]
 
 
 class Target:
@@ -24,7 +24,7 @@ class Target:
 
     is_resolved = True
 
-    def __init__(self, core: Core, card: Card) -> None:
+    def __init__(self, core: StoreState, card: SessionInfo) -> None:
         self.core = core
         self.card = card  # kept up with this handle's own commits
         self.id: str | None = card.id
@@ -40,44 +40,44 @@ class Target:
 
     def refresh(self, transaction: Transaction) -> None:
         fresh = library_sessions.card(transaction, self.key)
-        for name in Card.__struct_fields__:  # in place, because a leased handle shares its session's card
+        for name in SessionInfo.__struct_fields__:  # in place, because a leased handle shares its session's card
             setattr(self.card, name, getattr(fresh, name))
 
-    def hold(self, timeout: float | None = None) -> Hold:
+    def hold(self, timeout: float | None = None) -> SessionLock:
         patience = self.core.timeout if timeout is None else arguments.seconds(timeout, "timeout")
-        return Hold(self.core.database, self.key, self.name, patience)
+        return SessionLock(self.core.database, self.key, self.name, patience)
 
-    def read(self, work: Reading[T]) -> T:
+    def read(self, work: Read[T]) -> T:
         with self.core, self.core.database.read() as transaction:
             return work(transaction, library_sessions.load(transaction, self.key))
 
-    def on_line(self, work: Callable[..., T], *given: object, timeout: float | None = None) -> T:
+    def with_lock(self, work: Callable[..., T], *given: object, timeout: float | None = None) -> T:
         """Call `work` with a hold and those arguments, in its turn on the line. The caller has been admitted."""
         hold = self.hold(timeout)
         try:
             hold.wait_for_turn()
             try:
                 return work(hold, *given)
-            except LineTaken:
+            except SessionLocked:
                 hold.wait_for_others()
                 return work(hold, *given)
         finally:
             hold.release()
 
-    def claim(self, hold: Hold) -> int | None:
-        """The token to check the row against. Raises LineTaken if another process is seen to have the line."""
-        if self.core.database.lines.in_row:
+    def claim(self, hold: SessionLock) -> int | None:
+        """The token to check the row against. Raises SessionLocked if another process is seen to have the line."""
+        if self.core.database.session_locks.in_row:
             return hold.token
-        if hold.token is None and not hold.try_others(politely=False):
-            raise LineTaken
+        if hold.token is None and not hold.try_acquire(fair=False):
+            raise SessionLocked
         return None
 
     def commit(
         self,
-        hold: Hold,
+        hold: SessionLock,
         writes: list[Write],
         key: str | None,
-        shared: "tuple[Target, Hold] | None" = None,
+        shared: "tuple[Target, SessionLock] | None" = None,
         *,
         is_one_call: bool = True,
     ) -> Commit:
@@ -115,8 +115,8 @@ class Target:
 class SharedTarget(Target):
     """The row of the store-wide state, which is made when it is first written to."""
 
-    def __init__(self, core: Core, user: str | None) -> None:
-        super().__init__(core, Card(0, "(shared)", "", user, None, 0, 0, None, None, None, None, None, None))
+    def __init__(self, core: StoreState, user: str | None) -> None:
+        super().__init__(core, SessionInfo(0, "(shared)", "", user, None, 0, 0, None, None, None, None, None, None))
         self.id, self.name, self.is_resolved = None, "the store-wide state", False
 
     @property
@@ -124,7 +124,7 @@ class SharedTarget(Target):
         self.resolve()
         return self.card.key
 
-    def read(self, work: Reading[T]) -> T:
+    def read(self, work: Read[T]) -> T:
         with self.core, self.core.database.read() as transaction:
             key = self.card.key or library_sessions.find_internal(transaction, self.card.id, self.card.owner or "")
             return work(transaction, library_sessions.load(transaction, key) if key else library_sessions.UNWRITTEN)

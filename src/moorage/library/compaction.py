@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from msgspec.structs import replace
 
@@ -13,26 +13,24 @@ from moorage.core.library_types import Entry
 from moorage.formats import messages
 from moorage.library import arguments, context
 from moorage.library.arguments import EVERYTHING
+from moorage.library.committer import Target
 from moorage.library.lease import Lease
 from moorage.platform.machine import host_name
 from moorage.store import library_commits, library_sessions, library_writes, payloads, tags
 from moorage.store.database import Transaction
 from moorage.store.library_commits import Write
 
-if TYPE_CHECKING:
-    from moorage.library.session import Session
-
 _KEEP_THEIR_OWN_HISTORY = ("adk", "langgraph", "pydantic-ai")
 
 
-class Compaction:
-    """Holds a lease that keeps other compactions out, and no lock: the session takes messages meanwhile."""
+class Compactor:
+    """Chooses the messages to summarise, and writes the summary. `session.Compaction` is its public face."""
 
-    def __init__(self, session: "Session", keep: int, branch: str, ttl: float) -> None:
-        self._session, self._keep = session, arguments.whole(keep, "keep", 0)
+    def __init__(self, target: Target, keep: int, branch: str, ttl: float) -> None:
+        self._target, self._keep = target, arguments.whole(keep, "keep", 0)
         self._branch = arguments.identifier(branch, "a branch's name")
         name = f"a compaction on {host_name()} (process {os.getpid()}, {secrets.token_hex(4)})"
-        self._lease = Lease(session._target, "compactor", name, ttl)
+        self._lease = Lease(target, "compactor", name, ttl)
         self._key = secrets.token_hex(12)  # so that commit() can be repeated if its answer was lost
         self._open = self._committed = False
         self._covers = self._summarised = 0
@@ -40,7 +38,7 @@ class Compaction:
         self.kept: list[Any] = []  # the tail, which stays as it is
 
     def __enter__(self) -> Self:
-        target = self._session._target
+        target = self._target
         if self._lease.fence:
             raise Closed("this compaction has been used", hint="Start another.")
 
@@ -75,16 +73,10 @@ class Compaction:
         """Extend the lease, for a summary that is taking long."""
         self._lease.renew(ttl)
 
-    def commit(self, summary: Any, *, rotate: bool = False, usage: Any = None) -> "Session":
-        """Put `summary` in the place of `messages`, and return the session to go on in.
-
-        A string becomes a user message; anything else is the message itself. With `rotate`, this session ends as
-        "compression" and a child goes on from the summary. `usage` is what the summary cost.
-        """
-        return self._commit(self._session._write, summary, rotate, usage)
-
-    def _commit(self, write: Callable[[list[Write], str], object], summary: Any, rotate: bool, usage: Any) -> "Session":
-        session, core = self._session, self._session._core
+    def _write_summary(
+        self, write: Callable[[list[Write], str], object], summary: Any, rotate: bool, usage: Any
+    ) -> None:
+        core = self._target.core
         if not self._open or self._committed:
             raise Closed("this compaction is over, or has not begun", hint="Commit once, inside its `with` block.")
         message = {"role": "user", "content": summary} if isinstance(summary, str) else summary
@@ -101,7 +93,6 @@ class Compaction:
         write([library_writes.Compact(append, self._summarised, self._lease.fence, child_id)], self._key)
         self._committed = True
         self._lease.forget()  # the commit released it
-        return session._successor() if rotate else session
 
 
 def _says_anything(message: Any) -> bool:

@@ -8,9 +8,9 @@ import msgspec
 from moorage.core.errors import Closed
 from moorage.core.library_types import Commit
 from moorage.library import arguments
-from moorage.library.committer import Target
-from moorage.library.operations import Reading, SessionVerbs, StateVerbs
-from moorage.library.session_lock import Hold
+from moorage.library.committer import Read, Target
+from moorage.library.operations import SessionOperations, StateOperations
+from moorage.library.session_lock import SessionLock
 from moorage.store import library_commits, library_sessions
 from moorage.store.library_commits import Request, Write
 from moorage.store.library_writes import Append, Bill, Put
@@ -23,7 +23,7 @@ class _Rehearsed(Exception):
     """Rolls back the transaction in which staged writes were tried out."""
 
 
-class StateMutation(StateVerbs[None]):
+class StateMutation(StateOperations[None]):
     """Writes are staged, and land together or not at all. Reads see what has been staged.
 
     They commit when the scope ends cleanly, or earlier with `commit()`; an exception drops them. There is one attempt.
@@ -32,7 +32,7 @@ class StateMutation(StateVerbs[None]):
 
     def __init__(self, target: Target, key: str | None, timeout: float | None) -> None:
         self._core, self._target, self._key, self._timeout = target.core, target, key, timeout
-        self._hold: Hold | None = None
+        self._hold: SessionLock | None = None
         self._staged: list[Write] = []
         self._latest: dict[tuple[bool, Space | None, bytes | None], Write] = {}  # by what it would change for a read
         self._begun = self._spent = False
@@ -59,7 +59,7 @@ class StateMutation(StateVerbs[None]):
         if self._shared is None:
             return self._commit(key, None)
         shared = self._shared
-        return shared.on_line(lambda hold: self._commit(key, (shared, hold)), timeout=self._timeout)
+        return shared.with_lock(lambda hold: self._commit(key, (shared, hold)), timeout=self._timeout)
 
     def finish(self, *, commit: bool = True) -> None:
         """End a mutation that `begin()` started: commit, unless told not to or that is done, and free the line."""
@@ -69,7 +69,7 @@ class StateMutation(StateVerbs[None]):
         finally:
             self._release()
 
-    def _admit(self) -> Hold:
+    def _admit(self) -> SessionLock:
         if self._begun:
             raise Closed("this mutation is over", hint="Start another.")
         hold = self._target.hold(self._timeout)
@@ -88,7 +88,7 @@ class StateMutation(StateVerbs[None]):
                 self._core.mutations.discard(hold)
                 self._core.__exit__()
 
-    def _held(self, *, to_write: bool) -> Hold:
+    def _held(self, *, to_write: bool) -> SessionLock:
         if self._hold is None:
             state = "is over" if self._begun else "has not begun"
             raise Closed(f"this mutation {state}", hint="Use it inside its `with` block.")
@@ -100,7 +100,7 @@ class StateMutation(StateVerbs[None]):
         self._held(to_write=True)
         self._spent = True
 
-    def _commit(self, key: str | None, shared: tuple[Target, Hold] | None) -> Commit:
+    def _commit(self, key: str | None, shared: tuple[Target, SessionLock] | None) -> Commit:
         key = self._key if key is None else key
         hold = self._held(to_write=False)
         with hold:
@@ -126,7 +126,7 @@ class StateMutation(StateVerbs[None]):
         return write if isinstance(write, Put) and write.key is None else None
 
     def _read(
-        self, work: Reading[T], space: Space | None = None, name: bytes | None = None, shared: Target | None = None
+        self, work: Read[T], space: Space | None = None, name: bytes | None = None, shared: Target | None = None
     ) -> T:
         database, session = self._core.database, (shared or self._target).key
         with self._held(to_write=False):
@@ -144,7 +144,7 @@ class StateMutation(StateVerbs[None]):
             return result
 
 
-class Mutation(StateMutation, SessionVerbs[None]):
+class Mutation(StateMutation, SessionOperations[None]):
     """A session's write line, with the session's verbs. Writes are staged, and land together or not at all."""
 
     def __init__(self, target: Target, shared: Target, key: str | None, timeout: float | None) -> None:
@@ -157,7 +157,7 @@ class Mutation(StateMutation, SessionVerbs[None]):
         return StagedShared(self)
 
 
-class StagedShared(StateVerbs[None]):
+class StagedShared(StateOperations[None]):
     def __init__(self, mutation: Mutation) -> None:
         self._mutation = mutation
 
@@ -170,7 +170,7 @@ class StagedShared(StateVerbs[None]):
     def _unwritten(self, name: bytes) -> Put | None:
         return self._mutation._unwritten(name, shared=True)
 
-    def _read(self, work: Reading[T], space: Space | None = None, name: bytes | None = None) -> T:
+    def _read(self, work: Read[T], space: Space | None = None, name: bytes | None = None) -> T:
         return self._mutation._read(work, space, name, self._mutation._store_wide)
 
 

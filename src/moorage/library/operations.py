@@ -1,9 +1,9 @@
 """The verbs that a session and a mutation have in common. `R` is what a write returns: a Commit, or nothing yet."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from typing import Any, Generic, Literal, TypeVar, overload
 
 from moorage.core import codec, limits
 from moorage.core.errors import InvalidInput
@@ -12,28 +12,25 @@ from moorage.core.text import one_line
 from moorage.formats import messages, values
 from moorage.library import arguments, context, synced_sessions
 from moorage.library.arguments import EVERYTHING, Key
-from moorage.library.store_state import Core
+from moorage.library.committer import Read, Target
+from moorage.library.store_state import StoreState
 from moorage.store import library_writes, payloads, state, tree
 from moorage.store.database import Transaction
 from moorage.store.library_commits import Write
 from moorage.store.library_sessions import LIBRARY, Head
 from moorage.store.state import Space
 
-if TYPE_CHECKING:
-    from moorage.library.committer import Target
-
 R = TypeVar("R")
 T = TypeVar("T")
 D = TypeVar("D")
 Order = Literal["newest", "oldest"]
-Reading = Callable[[Transaction, Head], T]
 
 
-class StateVerbs(ABC, Generic[R]):
+class StateOperations(ABC, Generic[R]):
     """Values and lists. Each write takes a `key`, which makes repeating it harmless."""
 
     @abstractmethod
-    def _read(self, work: Reading[T], space: Space | None = None, name: bytes | None = None) -> T:
+    def _read(self, work: Read[T], space: Space | None = None, name: bytes | None = None) -> T:
         """`work` looks only at that space, and there at that name if one is given; with None, it looks at entries."""
 
     def _unwritten(self, name: bytes) -> library_writes.Put | None:
@@ -124,11 +121,11 @@ class StateVerbs(ABC, Generic[R]):
         return self._read(work, space)
 
 
-class SessionVerbs(StateVerbs[R]):
+class SessionOperations(StateOperations[R]):
     """Entries, branches, labels, usage and ends. An entry is named by itself or by its id."""
 
-    _core: Core
-    _target: "Target"
+    _core: StoreState
+    _target: Target
 
     def append(
         self,

@@ -9,30 +9,30 @@ from moorage.core.library_types import Commit, Entry, SeqPage, Usage, moment
 from moorage.core.model import STATED, Totals
 from moorage.library import arguments
 from moorage.library.arguments import EVERYTHING
-from moorage.library.committer import Target
-from moorage.library.compaction import Compaction
+from moorage.library.committer import Read, Target
+from moorage.library.compaction import Compactor
 from moorage.library.lease import Lease
 from moorage.library.mutation import Mutation, StateMutation
-from moorage.library.operations import Reading, SessionVerbs, StateVerbs
-from moorage.library.session_lock import Hold
-from moorage.library.store_state import Core
+from moorage.library.operations import SessionOperations, StateOperations
+from moorage.library.session_lock import SessionLock
+from moorage.library.store_state import StoreState
 from moorage.query import cost
 from moorage.store import forks, ledger, library_sessions, library_writes, payloads, schema, tree
 from moorage.store.database import Transaction
 from moorage.store.library_commits import Write
-from moorage.store.library_sessions import Card, Head
+from moorage.store.library_sessions import Head, SessionInfo
 from moorage.store.state import Space
 
 T = TypeVar("T")
 
 
-class Direct(StateVerbs[Commit]):
+class Direct(StateOperations[Commit]):
     """Verbs that act at once: each write is a commit of its own, and reads never wait."""
 
     _target: Target
-    _turn: Hold | None = None
+    _turn: SessionLock | None = None
 
-    def _read(self, work: Reading[T], space: Space | None = None, name: bytes | None = None) -> T:
+    def _read(self, work: Read[T], space: Space | None = None, name: bytes | None = None) -> T:
         return self._target.read(work)
 
     def _write(self, writes: list[Write], key: str | None) -> Commit:
@@ -40,9 +40,9 @@ class Direct(StateVerbs[Commit]):
         if self._turn:
             return target.commit(self._turn, writes, key)
         with target.core:
-            return target.on_line(target.commit, writes, key)
+            return target.with_lock(target.commit, writes, key)
 
-    def _in_turn(self, hold: Hold) -> Self:
+    def _in_turn(self, hold: SessionLock) -> Self:
         """This handle, for a task that has queued for the line itself."""
         bound = copy(self)
         bound._turn = hold
@@ -63,7 +63,7 @@ class Shared(Direct):
 class Described:
     """What a session tells about itself. All of this but its id is fixed when it is made."""
 
-    _card: Card
+    _card: SessionInfo
     format_version = schema.FORMAT_VERSION
 
     @property
@@ -100,10 +100,10 @@ class Described:
         return f"<moorage.{type(self).__name__} {self.id!r}>"
 
 
-class Session(Direct, SessionVerbs[Commit], Described):
+class Session(Direct, SessionOperations[Commit], Described):
     """One conversation. It can be shared between threads, and several handles can be open on it."""
 
-    def __init__(self, core: Core, card: Card, shared: Target) -> None:
+    def __init__(self, core: StoreState, card: SessionInfo, shared: Target) -> None:
         self._core, self._card, self._shared = core, card, shared
         self._target = Target(core, card)
 
@@ -144,7 +144,7 @@ class Session(Direct, SessionVerbs[Commit], Described):
         """Be the session's only writer for `ttl` seconds, or until the `with` block ends. Write through the result."""
         return LeasedSession(self, owner, ttl)
 
-    def compaction(self, keep: int = 20, *, branch: str = tree.MAIN, ttl: float = 300) -> Compaction:
+    def compaction(self, keep: int = 20, *, branch: str = tree.MAIN, ttl: float = 300) -> "Compaction":
         """For a `with` block: summarise its `messages`, all of the context but the last `keep`, and commit."""
         return Compaction(self, keep, branch, ttl)
 
@@ -156,17 +156,17 @@ class Session(Direct, SessionVerbs[Commit], Described):
         core, child_id = self._core, arguments.identifier(self._core.new_id() if id is None else id, "a session's id")
         arguments.identifier(branch, "a branch's name")
 
-        def work(transaction: Transaction) -> Card:
+        def work(transaction: Transaction) -> SessionInfo:
             transaction.lock(forks.SHARING, shared=True)
-            head, holdings = library_sessions.load(transaction, self._card.key, lock=True), payloads.Holdings()
+            head, blob_refs = library_sessions.load(transaction, self._card.key, lock=True), payloads.BlobReferences()
             library_writes.check_has_tree(head)
             top = (
                 tree.tip(transaction, head, branch)
                 if at is None
                 else tree.seq_of(transaction, head, arguments.entry_id(at))
             )
-            child = forks.fork(transaction, head, child_id, "fork", (0, top), core.now(), holdings)
-            holdings.apply(transaction)
+            child = forks.fork(transaction, head, child_id, "fork", (0, top), core.now(), blob_refs)
+            blob_refs.apply(transaction)
             return library_sessions.card(transaction, child)
 
         return Session(core, core.write(work), self._shared)
@@ -205,7 +205,7 @@ class Session(Direct, SessionVerbs[Commit], Described):
 
         return self._read(work)
 
-    def _refresh(self) -> Card:
+    def _refresh(self) -> SessionInfo:
         self._core.read(self._target.refresh)
         return self._card
 
@@ -266,6 +266,26 @@ class LeasedSession(Session, Leased):
         self.release()
 
 
-def metadata_of(card: Card) -> dict[str, Any]:
+def metadata_of(card: SessionInfo) -> dict[str, Any]:
     found: dict[str, Any] = payloads.unpack(payloads.Packed(card.metadata)) if card.metadata else {}
     return found
+
+
+class Compaction(Compactor):
+    """Holds a lease that keeps other compactions out, and no lock: the session takes messages meanwhile."""
+
+    def __init__(self, session: Session, keep: int, branch: str, ttl: float) -> None:
+        super().__init__(session._target, keep, branch, ttl)
+        self._session = session
+
+    def commit(self, summary: Any, *, rotate: bool = False, usage: Any = None) -> Session:
+        """Put `summary` in the place of `messages`, and return the session to go on in.
+
+        A string becomes a user message; anything else is the message itself. With `rotate`, this session ends as
+        "compression" and a child goes on from the summary. `usage` is what the summary cost.
+        """
+        return self._commit(self._session._write, summary, rotate, usage)
+
+    def _commit(self, write: Callable[[list[Write], str], object], summary: Any, rotate: bool, usage: Any) -> Session:
+        self._write_summary(write, summary, rotate, usage)
+        return self._session._successor() if rotate else self._session

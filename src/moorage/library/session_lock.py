@@ -11,11 +11,11 @@ from moorage.core.errors import Closed, Deadlock, SessionBusy
 from moorage.store.database import Database
 
 _lock = threading.Lock()
-_queues: dict[tuple[object, int], list["Hold"]] = {}  # the first in each has the line
-_waiting: set["Hold"] = set()
+_queues: dict[tuple[object, int], list["SessionLock"]] = {}  # the first in each has the line
+_waiting: set["SessionLock"] = set()
 
 
-class Hold:
+class SessionLock:
     """One caller's claim on a line, from joining the queue to letting go."""
 
     token: int | None = None  # set once other processes are kept out too
@@ -62,22 +62,22 @@ class Hold:
         self._turn = threading.Event()
         return self._turn.set
 
-    def try_others(self, *, politely: bool = True) -> bool:
+    def try_acquire(self, *, fair: bool = True) -> bool:
         """Ask the other processes, without waiting. It must be this caller's turn."""
         if self.token is None:
             self._asked = True
-            self.token = self._database.lines.try_take(self.session, politely=politely)
+            self.token = self._database.session_locks.try_acquire(self.session, fair=fair)
         return self.token is not None
 
     def wait_for_others(self) -> None:
         for pause in self.pauses():
-            if self.try_others():
+            if self.try_acquire():
                 return
             time.sleep(pause)
 
     def pauses(self) -> Iterator[float]:
         """How long to wait after each try, until the time is up."""
-        pause, longest = (0.002, 0.03) if self._database.lines.in_row else (0.0002, 0.005)
+        pause, longest = (0.002, 0.03) if self._database.session_locks.in_row else (0.0002, 0.005)
         while True:
             left = self.deadline - time.monotonic()
             yield max(min(pause * random.uniform(0.5, 1.5), left), 0)
@@ -97,7 +97,7 @@ class Hold:
             self._released = True
             try:
                 if self._asked:
-                    self._database.lines.give_back(self.session, self.token)
+                    self._database.session_locks.release(self.session, self.token)
             finally:
                 self._leave()
 
@@ -140,11 +140,11 @@ class Hold:
             if not queue:
                 del _queues[self._line]
 
-    def _stops(self, holder: "Hold") -> bool:
+    def _stops(self, holder: "SessionLock") -> bool:
         """Whether `holder` cannot go on while this one waits."""
         return self._thread == holder._thread and (self._blocks_thread or holder._task in (None, self._task))
 
-    def _waits_for_itself(self, holder: "Hold", seen: set["Hold"]) -> bool:
+    def _waits_for_itself(self, holder: "SessionLock", seen: set["SessionLock"]) -> bool:
         if self._stops(holder):
             return True
         for other in _waiting - seen:

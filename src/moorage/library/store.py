@@ -10,7 +10,6 @@ from types import EllipsisType
 from typing import Any, Self, TypedDict, Unpack
 
 from moorage import store
-from moorage.core import config
 from moorage.core.codec import mend_text
 from moorage.core.errors import AlreadyExists, InvalidInput, NotFound
 from moorage.core.library_types import Change, Hit, Page, moment
@@ -21,12 +20,13 @@ from moorage.library import arguments
 from moorage.library.committer import SharedTarget, Target
 from moorage.library.operations import checked_title, packed_metadata
 from moorage.library.session import Session, Shared
-from moorage.library.session_lock import Hold
-from moorage.library.store_state import Core
+from moorage.library.session_lock import SessionLock
+from moorage.library.store_state import StoreState
+from moorage.platform import config
 from moorage.query import cost, search, sessions
 from moorage.store import erasure, feed, library_commits, library_sessions, schema, scrub, tags
 from moorage.store.database import Transaction
-from moorage.store.library_sessions import Card, NewSession
+from moorage.store.library_sessions import NewSession, SessionInfo
 from moorage.store.sessions import by_keys as sessions_by_keys
 
 Location = str | os.PathLike[str] | None
@@ -46,7 +46,7 @@ def open(target: Location = None, **options: Unpack[Options]) -> "Store":
     return Store(open_core(target, options))
 
 
-def open_core(target: Location, options: Options) -> Core:
+def open_core(target: Location, options: Options) -> StoreState:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise InvalidInput(
             f"there is no option {min(unknown)}", hint=f"There are: {', '.join(Options.__annotations__)}."
@@ -60,7 +60,9 @@ def open_core(target: Location, options: Options) -> Core:
     except BaseException:
         database.close()
         raise
-    return Core(database, timeout, options.get("clock"), options.get("ids"), [ends] if isinstance(ends, str) else ends)
+    return StoreState(
+        database, timeout, options.get("clock"), options.get("ids"), [ends] if isinstance(ends, str) else ends
+    )
 
 
 class Store:
@@ -68,7 +70,7 @@ class Store:
 
     format_version = schema.FORMAT_VERSION
 
-    def __init__(self, core: Core, user: str | None = None) -> None:
+    def __init__(self, core: StoreState, user: str | None = None) -> None:
         self._core, self._user = core, user
         self._shared = SharedTarget(core, user)
 
@@ -88,7 +90,7 @@ class Store:
         """
         if self._user is not None:
             return
-        self._core.refuse_work(Hold.is_callers)
+        self._core.refuse_work(SessionLock.is_callers)
         self._core.finish()
 
     def for_user(self, user: str) -> "Store":
@@ -203,7 +205,7 @@ class Store:
         """
         target, namesakes = self._to_erase(id)
         with self._core:
-            target.on_line(erase_in_turn, target, namesakes)
+            target.with_lock(erase_in_turn, target, namesakes)
             scrub.finish(self._core.database)
 
     def pin(self, id: str) -> None:
@@ -269,7 +271,7 @@ class Store:
         ]
         return Page(found, cursor)
 
-    def _session(self, card: Card) -> Session:
+    def _session(self, card: SessionInfo) -> Session:
         return Session(self._core, card, self._shared)
 
     def _whose(self, user: str | None) -> str | None:
@@ -293,7 +295,7 @@ class Store:
             None if metadata is None else packed_metadata(metadata),
         )
 
-    def _make(self, transaction: Transaction, new: NewSession) -> tuple[Card, bool]:
+    def _make(self, transaction: Transaction, new: NewSession) -> tuple[SessionInfo, bool]:
         project = projects.of_checkout(transaction, new.checkout) if new.checkout else None
         while (card := _find(transaction, new.id, new.owner, exactly=True)) is None:
             if (key := library_sessions.create(transaction, new, project)) is not None:
@@ -302,7 +304,7 @@ class Store:
 
 
 def erase_in_turn(
-    hold: Hold, target: Target, namesakes: list[int], check: Callable[[Transaction], None] | None = None
+    hold: SessionLock, target: Target, namesakes: list[int], check: Callable[[Transaction], None] | None = None
 ) -> None:
     from moorage.services.erase.sessions import carry_out, held_plan, read_to_the_end
 
@@ -333,7 +335,7 @@ def _no_such_session(session_id: str) -> NotFound:
     return NotFound(f"there is no session {session_id!r}", hint="The library takes exact ids; list() has them.")
 
 
-def _find(transaction: Transaction, session_id: str, user: str | None, *, exactly: bool = False) -> Card | None:
+def _find(transaction: Transaction, session_id: str, user: str | None, *, exactly: bool = False) -> SessionInfo | None:
     """That user's session. With no user: the one that is nobody's, or else, unless `exactly`, the only one."""
     cards = library_sessions.with_id(transaction, session_id)
     # A program's own session is not made ambiguous by a recording of its calls under the same id.

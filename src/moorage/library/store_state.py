@@ -13,7 +13,7 @@ from moorage.core.errors import Closed, Deadlock, StorageError
 from moorage.core.library_types import Commit
 from moorage.library.arguments import identifier
 from moorage.library.ids import minted_at
-from moorage.library.session_lock import Hold
+from moorage.library.session_lock import SessionLock
 from moorage.store import library_commits
 from moorage.store.database import Database, Transaction
 from moorage.store.library_commits import Request
@@ -33,10 +33,10 @@ AUTOMATIC_ENDS = frozenset(
     }
 )
 
-_open: "WeakSet[Core]" = WeakSet()
+_open: "WeakSet[StoreState]" = WeakSet()
 
 
-class Core:
+class StoreState:
     def __init__(
         self,
         database: Database,
@@ -63,7 +63,7 @@ class Core:
         self._idle = threading.Condition(self._lock)
         self._finishing = threading.Lock()
         self._working = 0
-        self.mutations: set[Hold] = set()
+        self.mutations: set[SessionLock] = set()
         self.leases: set[Callable[[Transaction], None]] = set()  # each gives one up
         self.watchers: set[Callable[[], object]] = set()
 
@@ -79,7 +79,7 @@ class Core:
 
     @cached_property
     def prices(self) -> "PriceBook":
-        from moorage.core import config
+        from moorage.platform import config
         from moorage.query.prices import PriceBook
 
         return PriceBook(config.load())
@@ -120,7 +120,7 @@ class Core:
         for watcher in self.watchers.copy():
             watcher()
 
-    def refuse_work(self, is_callers: Callable[[Hold], bool]) -> None:
+    def refuse_work(self, is_callers: Callable[[SessionLock], bool]) -> None:
         with self._lock:
             if any(map(is_callers, self.mutations.copy())):
                 hint = "End that mutation first."

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from moorage.library.committer import Target
-from moorage.library.session_lock import Hold
-from moorage.store.library_commits import LineTaken
+from moorage.library.session_lock import SessionLock
+from moorage.store.library_commits import SessionLocked
 
 T = TypeVar("T")
 _THREADS = 16
@@ -58,7 +58,7 @@ async def to_its_end(done: asyncio.Future[Any]) -> None:
         raise cancelled
 
 
-async def wait_for_turn(hold: Hold) -> None:
+async def wait_for_turn(hold: SessionLock) -> None:
     loop = asyncio.get_running_loop()
     turn = asyncio.Event()
     if not hold.join(lambda: lambda: loop.call_soon_threadsafe(turn.set), blocks_thread=False):
@@ -69,18 +69,18 @@ async def wait_for_turn(hold: Hold) -> None:
             raise hold.timed_out() from None
 
 
-async def wait_for_others(hold: Hold) -> None:
-    def try_others() -> bool:
+async def wait_for_others(hold: SessionLock) -> None:
+    def try_acquire() -> bool:
         with hold:
-            return hold.try_others()
+            return hold.try_acquire()
 
     for pause in hold.pauses():
-        if await write(try_others):
+        if await write(try_acquire):
             return
         await asyncio.sleep(pause)
 
 
-async def on_line(target: Target, work: Callable[[Hold], T], timeout: float | None = None) -> T:
+async def with_lock(target: Target, work: Callable[[SessionLock], T], timeout: float | None = None) -> T:
     """Do `work` in its turn on a line. The caller has been admitted."""
     if not target.is_resolved:
         await write(target.resolve)
@@ -95,7 +95,7 @@ async def on_line(target: Target, work: Callable[[Hold], T], timeout: float | No
 
     try:
         await wait_for_turn(hold)
-        with suppress(LineTaken):
+        with suppress(SessionLocked):
             return await write(attempt)
         await wait_for_others(hold)
         return await write(attempt)

@@ -11,12 +11,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool, ToolAnnotations
 from pydantic import Field
 
-from moorage.core.config import Config
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
 from moorage.ingest.sync import sync
 from moorage.mcp.quotes import LARGEST, SMALLEST, USUAL, Answer
 from moorage.mcp.tools import Recall
+from moorage.platform.config import Config
 from moorage.query.filters import Typed
 from moorage.store.database import Database
 

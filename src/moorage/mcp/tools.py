@@ -6,13 +6,13 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from moorage.core.config import Config
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.core.model import Filters, Part, Totals
 from moorage.core.redaction import mask_title
 from moorage.core.text import count, one_line
 from moorage.indexes import projects, words
 from moorage.mcp.quotes import Answer
+from moorage.platform.config import Config
 from moorage.query import cost, search
 from moorage.query.filters import Typed, resolve
 from moorage.query.prices import PriceBook

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from moorage.core import config
+from moorage.platform import paths
 
 
 def host_name() -> str:
@@ -44,7 +44,7 @@ def system_id() -> str:
 
 def id_file() -> Path:
     # Machines can share a home folder, so each has a file of its own there.
-    return config.folders()[0] / "-".join(filter(None, ("machine", system_id())))
+    return paths.moorage_folders()[0] / "-".join(filter(None, ("machine", system_id())))
 
 
 @cache

@@ -17,6 +17,7 @@ from msgspec import Struct
 from moorage.agents import AGENTS
 from moorage.agents.base.launcher import ProxyLaunch, launcher_of
 from moorage.core.errors import MoorageError
+from moorage.platform.connections import is_from_a_descendant
 from moorage.proxy.exchange import Exchange
 from moorage.proxy.recorder_client import Recorder
 from moorage.proxy.upstreams import Upstreams
@@ -120,18 +121,6 @@ def _is_in_foreground() -> bool:
     return False
 
 
-def _is_from_a_descendant(peer: tuple[str, int] | None) -> bool:
-    """Ask the system whether a connection's other end is held by the command, or by a process that it started."""
-    import psutil
-
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            ends = (each.laddr for each in process.net_connections("tcp") if each.status == psutil.CONN_ESTABLISHED)
-            if any((end.ip.removeprefix("::ffff:"), end.port) == peer for end in ends):
-                return True
-    return False
-
-
 def _start_proxy(
     listener: socket.socket, secret: str, routes: dict[str, str], take: Callable[[Exchange], None], cwd: str
 ) -> Callable[[], None]:
@@ -149,7 +138,7 @@ def _start_proxy(
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
             offered, _, target = request.raw_path.removeprefix("/").partition("/")
             if offered == _OWN_PROCESSES:
-                if not await asyncio.to_thread(_is_from_a_descendant, request.get_extra_info("peername")):
+                if not await asyncio.to_thread(is_from_a_descendant, request.get_extra_info("peername")):
                     return refusal(403, "that URL is only for the command that `moorage record` started")
             elif not secrets.compare_digest(offered.encode(errors="replace"), secret.encode()):
                 return refusal(404, "that is not this launch's URL")

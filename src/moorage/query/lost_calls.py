@@ -5,8 +5,8 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.core import config
 from moorage.core.text import count
+from moorage.platform import paths
 from moorage.platform.files import make_folder
 
 _NAME = "lost-calls"
@@ -14,7 +14,7 @@ _NAME = "lost-calls"
 
 def add(cause: str) -> None:
     with suppress(OSError):  # on a full disk, the proxy's own count is all that there is
-        make_folder(home := config.folders()[0])
+        make_folder(home := paths.moorage_folders()[0])
         with open(os.open(home / _NAME, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w", errors="replace") as file:
             file.write(f"{cause}\n")
 

@@ -15,6 +15,7 @@ from moorage.core.text import one_line
 from moorage.ingest.identify import Head
 from moorage.ingest.source_files import OpenFile, Unreadable
 from moorage.platform import processes
+from moorage.platform.paths import default_tmux_socket
 from moorage.platform.process_scan import Member
 from moorage.runs import activity, git, launch, occupancy, ownership, pane_processes, records, start, tmux, worktrees
 from moorage.runs.records import COMMAND, Pane, Run, Workspace
@@ -98,7 +99,7 @@ def _adopting(supervisor: Supervisor) -> AbstractContextManager[None]:
 def _find(supervisor: Supervisor, target: str, socket: str | None) -> tuple[str, Seen]:
     """By a pane's id or a session's whole name. tmux's own matching would also take a prefix or a pattern."""
     inside = os.environ.get("TMUX", "").rsplit(",", 2)[0]
-    usual = os.path.join(os.environ.get("TMUX_TMPDIR") or "/tmp", f"tmux-{os.getuid()}", "default")
+    usual = default_tmux_socket()
     sockets = [os.path.abspath(socket or inside)] if socket or inside else [supervisor.socket(), usual]
     found: dict[tuple[str, str], Seen] = {}
     for each in dict.fromkeys(sockets):

@@ -11,8 +11,8 @@ import time
 from contextlib import closing, suppress
 
 from moorage import store
-from moorage.core import config
 from moorage.core.errors import MoorageError
+from moorage.platform import config
 from moorage.runs import activity, observe, records, tmux, transcript_sync
 from moorage.runs.observe import Observed
 from moorage.runs.records import Pane, Run
@@ -25,7 +25,7 @@ _COMMAND_SECONDS = 30
 def keep(supervisor: Supervisor, run: Run) -> None:
     with suppress(Busy), supervisor.holding(run, wait=False) as run:
         run = observe.with_current_session(supervisor, run)
-    transcript_sync.keep(supervisor, run)
+    transcript_sync.sync_transcripts(supervisor, run)
 
 
 def watch(supervisor: Supervisor, run: Run) -> None:

@@ -4,7 +4,7 @@ import os
 
 from msgspec.structs import replace
 
-from moorage.core.config import folders
+from moorage.platform.paths import moorage_folders
 from moorage.runs import activity, records
 from moorage.runs.supervisor import is_locked, launch_folders
 from moorage.store import machines, scrub
@@ -30,7 +30,9 @@ def forget(transaction: Transaction, erased: list[SessionRow] | None) -> list[st
         records.overwrite(transaction, replace(run, task=None, arguments=tuple(arguments)))
     # An evicted run's folder waits for a later sweep, and no longer tells whose prompts it holds.
     recorded = {run.id for run in runs}
-    evicted = [str(path) for path in launch_folders(folders()[0], store_id).glob("*") if path.name not in recorded]
+    evicted = [
+        str(path) for path in launch_folders(moorage_folders()[0], store_id).glob("*") if path.name not in recorded
+    ]
     owed = [(run.machine, run.folder) for run in affected]
     scrub.owe_folders(
         transaction, owed + [(machines.own(transaction), path) for path in evicted if not is_locked(path)]

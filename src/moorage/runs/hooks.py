@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from moorage.core import codec
-from moorage.core.config import Config
 from moorage.formats.values import Record, as_dict
+from moorage.platform.config import Config
 from moorage.platform.files import replace_file
 from moorage.runs.records import COMMAND, Run
 

@@ -56,7 +56,7 @@ def stop_held(supervisor: Supervisor, run: Run, grace: int | None) -> Stopped:
         changes |= {"interrupted": False, "why": "it was stopped" if result.signal_sent else result.why}
         changes |= {"active_at": times.now()} if result.signal_sent else {}
     run = records.transition(supervisor.database, run, run.state if run.is_terminal else "stopped", **changes)
-    transcript_sync.keep(supervisor, run)
+    transcript_sync.sync_transcripts(supervisor, run)
     return result
 
 

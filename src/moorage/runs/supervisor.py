@@ -1,8 +1,6 @@
 """What every operation on runs works with: the store, the settings, and the places that follow from them."""
 
-import fcntl
 import os
-import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,9 +8,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from moorage.core.config import Config
 from moorage.core.errors import InvalidInput, Refused
 from moorage.formats.values import digest
+from moorage.platform import locks, paths
+from moorage.platform.config import Config
 from moorage.platform.files import make_folder
 from moorage.runs import records
 from moorage.runs.records import Run
@@ -78,7 +77,7 @@ def locked(folder: Path, what: str, seconds: float = _TURN_SECONDS) -> Iterator[
     make_folder(folder)
     handle, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + seconds
     try:
-        while not _try_lock(handle, fcntl.LOCK_EX):
+        while not locks.try_lock(handle):
             if time.monotonic() >= deadline:
                 raise Busy(f"another command is at work on {what}", hint="Try again when it has finished.")
             time.sleep(0.01)
@@ -98,24 +97,11 @@ def is_locked(folder: str) -> bool:
     except OSError as error:
         return not isinstance(error, FileNotFoundError)
     try:
-        return not _try_lock(handle, fcntl.LOCK_SH)
+        return not locks.try_lock(handle, shared=True)
     finally:
         os.close(handle)
 
 
-def _try_lock(handle: int, kind: int) -> bool:
-    try:
-        fcntl.flock(handle, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def _short_socket(usual: Path) -> Path:
     """A stand-in for a socket whose path would be too long, in a folder that only this user can enter."""
-    folder = Path(f"/tmp/moorage-{os.getuid()}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    status = folder.lstat()
-    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
-        raise Refused(f"{folder} is not a private folder of yours", hint="Set runs.socket to a short path elsewhere.")
-    return folder / f"{digest(str(usual)) + 2**63:016x}.sock"
+    return paths.private_short_folder() / f"{digest(str(usual)) + 2**63:016x}.sock"

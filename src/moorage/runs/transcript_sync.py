@@ -18,7 +18,7 @@ def transcript_of(run: Run, session_id: str | None, known: str | None) -> Path |
     return next(iter(launcher.transcripts(session_id)), None) if launcher and session_id else None
 
 
-def keep(supervisor: Supervisor, run: Run) -> None:
+def sync_transcripts(supervisor: Supervisor, run: Run) -> None:
     sessions = (
         [*run.earlier.items(), (run.session_id, run.transcript)] if run.is_local and supervisor.config.captures else []
     )

@@ -13,9 +13,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from moorage.core.config import Config, ProjectSettings
 from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused
 from moorage.core.text import one_line
+from moorage.platform.config import Config, ProjectSettings
 from moorage.platform.files import copy_exactly, make_folder, replace_file
 from moorage.runs import git
 from moorage.runs.records import Workspace

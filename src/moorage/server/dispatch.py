@@ -16,7 +16,7 @@ from moorage.server.proxy import Proxy
 from moorage.server.regex_search import Scan
 from moorage.server.routes import Route
 from moorage.server.screen_handlers import Download
-from moorage.server.state import Site, log
+from moorage.server.state import ServerState, log
 from moorage.server.stream import Hub
 from moorage.server.tokens import PROXY_PATH, SIGN_IN_PATH
 
@@ -35,7 +35,7 @@ _HEADERS = {
 
 
 class Dispatcher:
-    def __init__(self, site: Site, guards: Guards, hub: Hub, proxy: Proxy | None) -> None:
+    def __init__(self, site: ServerState, guards: Guards, hub: Hub, proxy: Proxy | None) -> None:
         self._site, self._guards, self._hub, self._proxy = site, guards, hub, proxy
         # Erasures have a thread of their own, so that reads never queue behind one.
         self._pools = {"GET": ThreadPoolExecutor(_READING_THREADS, "moorage-read"), "DELETE": ThreadPoolExecutor(1)}

@@ -13,10 +13,10 @@ from moorage.indexes import projects, words
 from moorage.query import calls, cost, filters, quotas
 from moorage.query import search as searching
 from moorage.query.sessions import RESIDENT
-from moorage.runs import active_sessions
 from moorage.server import schemas
 from moorage.server.regex_search import Scan
-from moorage.server.state import Site, log
+from moorage.server.state import ServerState, log
+from moorage.services import active_sessions
 from moorage.services.erase.sessions import erase, plan, with_namesakes
 from moorage.store import entries, hosts, sessions
 from moorage.store.database import Transaction
@@ -29,7 +29,7 @@ _LATEST = 2**62
 _PAGE_CHARACTERS = 8 * 2**20  # a page of very long events ends early
 
 
-def status(site: Site, query: schemas.Nothing) -> Document:
+def status(site: ServerState, query: schemas.Nothing) -> Document:
     with site.database.read() as transaction:
         stale = [host.name for host in hosts.stale(transaction) if host.name in site.config().settings.sync.hosts]
     return {
@@ -45,7 +45,7 @@ def status(site: Site, query: schemas.Nothing) -> Document:
     }
 
 
-def session_list(site: Site, query: schemas.ListQuery) -> Document:
+def session_list(site: ServerState, query: schemas.ListQuery) -> Document:
     at, key = map(int, (query.cursor or f"{_LATEST}.0").split("."))
     with site.database.read() as transaction:
         residence = None if query.archived else _residence(site, transaction)
@@ -70,7 +70,7 @@ def session_list(site: Site, query: schemas.ListQuery) -> Document:
     return listed
 
 
-def session_page(site: Site, query: schemas.PageQuery, id: str) -> Document:
+def session_page(site: ServerState, query: schemas.PageQuery, id: str) -> Document:
     with site.database.read() as transaction:
         session, reader = exactly(transaction, id, query), EventReader(transaction)
         [summary] = active_sessions.summarise(transaction, site.prices(), [session], site.started_at)
@@ -92,7 +92,7 @@ def session_page(site: Site, query: schemas.PageQuery, id: str) -> Document:
     }
 
 
-def event(site: Site, query: schemas.Exact, id: str, seq: int) -> Document:
+def event(site: ServerState, query: schemas.Exact, id: str, seq: int) -> Document:
     with site.database.read() as transaction:
         session = exactly(transaction, id, query)
         if not (rows := entries.at_seqs(transaction, session.key, [seq])):
@@ -100,17 +100,17 @@ def event(site: Site, query: schemas.Exact, id: str, seq: int) -> Document:
         return EventReader(transaction).event(session.agent, rows[0]).as_json(payload=True)
 
 
-def call_list(site: Site, query: schemas.Exact, id: str) -> Document:
+def call_list(site: ServerState, query: schemas.Exact, id: str) -> Document:
     with site.database.read() as transaction:
         return {"calls": [each.as_json() for each in calls.listed(transaction, exactly(transaction, id, query).key)]}
 
 
-def call(site: Site, query: schemas.Exact, id: str, number: int) -> Document:
+def call(site: ServerState, query: schemas.Exact, id: str, number: int) -> Document:
     with site.database.read() as transaction:
         return calls.detailed(transaction, exactly(transaction, id, query).key, number)
 
 
-def search(site: Site, query: schemas.SearchQuery) -> Document | Scan:
+def search(site: ServerState, query: schemas.SearchQuery) -> Document | Scan:
     note = words.catch_up_briefly(site.database)
     with site.database.read() as transaction:
         filters = _filters(transaction, query)
@@ -123,17 +123,17 @@ def search(site: Site, query: schemas.SearchQuery) -> Document | Scan:
     return results.as_json()
 
 
-def usage(site: Site, query: schemas.UsageQuery) -> Document:
+def usage(site: ServerState, query: schemas.UsageQuery) -> Document:
     with site.database.read() as transaction:
         return cost.report(transaction, site.prices(), query.by, _filters(transaction, query), query.split).as_json()
 
 
-def limits(site: Site, query: schemas.Nothing) -> Document:
+def limits(site: ServerState, query: schemas.Nothing) -> Document:
     with site.database.read() as transaction:
         return quotas.as_json(quotas.latest(transaction, site.config().home))
 
 
-def runs(site: Site, query: schemas.RunsQuery) -> Document:
+def runs(site: ServerState, query: schemas.RunsQuery) -> Document:
     from moorage.runs import overview
     from moorage.runs.supervisor import Supervisor
 
@@ -141,7 +141,7 @@ def runs(site: Site, query: schemas.RunsQuery) -> Document:
     return {"runs": [each.as_json() for each in listed]}
 
 
-def erasure_preview(site: Site, query: schemas.PreviewQuery) -> Document:
+def erasure_preview(site: ServerState, query: schemas.PreviewQuery) -> Document:
     if query != schemas.PreviewQuery(everyone=query.everyone) and not query.session:
         raise InvalidInput("an erasure takes no filter", hint="Name each session, or none for all.")
     with site.database.read() as transaction:
@@ -149,17 +149,17 @@ def erasure_preview(site: Site, query: schemas.PreviewQuery) -> Document:
         return plan(transaction, keys or None, site.started_at, everyone=query.everyone).as_json()
 
 
-def erase_all(site: Site, query: schemas.Reach) -> Document:
+def erase_all(site: ServerState, query: schemas.Reach) -> Document:
     return _erase(site, None, keep_shared=False, everyone=query.everyone)
 
 
-def erase_session(site: Site, query: schemas.EraseQuery, id: str) -> Document:
+def erase_session(site: ServerState, query: schemas.EraseQuery, id: str) -> Document:
     with site.database.read() as transaction:
         keys = with_namesakes(transaction, [exactly(transaction, each, query) for each in (id, *query.also)])
     return _erase(site, keys, keep_shared=query.keep_shared, everyone=query.everyone)
 
 
-def _erase(site: Site, keys: list[int] | None, *, keep_shared: bool, everyone: bool) -> Document:
+def _erase(site: ServerState, keys: list[int] | None, *, keep_shared: bool, everyone: bool) -> Document:
     done = erase(
         site.database,
         keys,
@@ -172,7 +172,7 @@ def _erase(site: Site, keys: list[int] | None, *, keep_shared: bool, everyone: b
     return done.as_json()
 
 
-def _residence(site: Site, transaction: Transaction) -> Residence:
+def _residence(site: ServerState, transaction: Transaction) -> Residence:
     keys = [
         row.key
         for agent, session_id in active_sessions.occupied(transaction)

@@ -1,7 +1,6 @@
 """A server's life: its checks at the start, its threads, and draining at the end."""
 
 import asyncio
-import resource
 import signal
 import socket
 import ssl
@@ -14,21 +13,23 @@ from functools import partial
 from aiohttp import web
 
 from moorage import store
-from moorage.core.config import CAPTURE_IS_OFF, Config, ServerSettings
 from moorage.core.errors import InvalidInput, Refused
+from moorage.platform import resources
+from moorage.platform.config import CAPTURE_IS_OFF, Config, ServerSettings
 from moorage.proxy.forwarder import connection_options
 from moorage.proxy.upstreams import parse_flags
-from moorage.server import addresses, sweeper
+from moorage.server import sweeper
 from moorage.server.access import Guards
 from moorage.server.dispatch import Connection, Dispatcher
 from moorage.server.proxy import Proxy, routes
 from moorage.server.puller import Puller
 from moorage.server.pusher import Pusher
-from moorage.server.state import Site, log
+from moorage.server.state import ServerState, log
 from moorage.server.stream import Hub
 from moorage.server.tokens import TokenFile
-from moorage.server.watcher import Follower
-from moorage.store.database import Database, TurnTaken, refuse_to_wait
+from moorage.server.watcher import Watcher
+from moorage.services import server_address
+from moorage.store.database import Database, JobTaken, refuse_to_wait
 
 DRAIN_SECONDS = 30
 
@@ -40,8 +41,8 @@ _PROBE_SECONDS = 0.5  # a command that asks whether there is a server holds its 
 def serve(
     chosen: Config, settings: ServerSettings, *, follow: bool, on_ready: Callable[[str], object] | None = None
 ) -> None:
-    found = addresses.resolve(settings.host)
-    is_loopback = addresses.are_loopback(found)
+    found = server_address.resolve(settings.host)
+    is_loopback = server_address.are_loopback(found)
     if not is_loopback and not (chosen.named_store or chosen.settings.store):
         hint = "Name one with --store, MOORAGE_STORE or `store` in config.toml."
         raise InvalidInput(f"{settings.host} is beyond loopback, where no store is used by default", hint=hint)
@@ -51,13 +52,13 @@ def serve(
     with ExitStack() as stack:
         database = stack.enter_context(closing(store.connect(chosen.store)))
         _be_the_only_one(stack, chosen, database)
-        listeners = addresses.listen(stack, found, settings.port)
-        url = addresses.url_of(listeners[0], has_tls=tls is not None)
-        site = Site(database, chosen, is_loopback=is_loopback, follows=follow)
-        _allow_open_files()
+        listeners = server_address.listen(stack, found, settings.port)
+        url = server_address.url_of(listeners[0], has_tls=tls is not None)
+        site = ServerState(database, chosen, is_loopback=is_loopback, follows=follow)
+        resources.allow_open_files(_OPEN_FILES)
 
         def announce() -> None:
-            addresses.publish(stack, chosen.home, database, url, has_proxy=upstreams is not None)
+            server_address.publish(stack, chosen.home, database, url, has_proxy=upstreams is not None)
             log.info("Serving %s at %s", database.name, url)
             for line in _caveats(site, has_tls=tls is not None):
                 log.warning("%s", line)
@@ -76,7 +77,7 @@ class _Server(web.Server):
 
 
 async def _run(
-    site: Site,
+    site: ServerState,
     settings: ServerSettings,
     token: TokenFile,
     upstreams: dict[str, str] | None,
@@ -95,7 +96,7 @@ async def _run(
         await web.SockSite(runner, listener, ssl_context=tls, backlog=1024).start()
     announce()
     is_swept = settings.sweep or not site.config().settings.server.sweep  # the setting can change; the flag holds
-    jobs = (hub.follow, Follower(site, polls=settings.poll).run, partial(sweeper.run, site, enabled=is_swept))
+    jobs = (hub.follow, Watcher(site, polls=settings.poll).run, partial(sweeper.run, site, enabled=is_swept))
     puller = Puller(site)
     threads = [threading.Thread(target=job) for job in (*jobs, Pusher(site).run, puller.run)]
     for thread in threads:
@@ -116,10 +117,10 @@ async def _run(
 def _be_the_only_one(stack: ExitStack, chosen: Config, database: Database) -> None:
     deadline = time.monotonic() + _PROBE_SECONDS
     while time.monotonic() < deadline:
-        with suppress(TurnTaken):
+        with suppress(JobTaken):
             return stack.enter_context(database.turn("serve", refuse_to_wait))
         time.sleep(0.05)
-    where = f", at {url}" if (url := addresses.published(chosen.home, database)) else ""
+    where = f", at {url}" if (url := server_address.published(chosen.home, database)) else ""
     raise Refused(f"{database.name} has a server already{where}", hint="Use that one; see `moorage service status`.")
 
 
@@ -138,7 +139,7 @@ def _tls(chosen: Config, settings: ServerSettings) -> ssl.SSLContext | None:
     return context
 
 
-def _caveats(site: Site, *, has_tls: bool) -> list[str]:
+def _caveats(site: ServerState, *, has_tls: bool) -> list[str]:
     lines = [*site.database.notes]
     site.database.notes.clear()
     if not site.is_loopback:
@@ -149,10 +150,3 @@ def _caveats(site: Site, *, has_tls: bool) -> list[str]:
     elif not site.follows:
         lines.append("The agents' files are not followed, because of --no-sync.")
     return lines
-
-
-def _allow_open_files() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _OPEN_FILES:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES if hard < 0 else min(_OPEN_FILES, hard), hard))

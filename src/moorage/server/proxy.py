@@ -10,7 +10,7 @@ from moorage.proxy.exchange import Exchange
 from moorage.proxy.forwarder import Forwarder, refusal
 from moorage.proxy.recorder_client import Recorder
 from moorage.proxy.upstreams import Upstreams
-from moorage.server.state import Site, log
+from moorage.server.state import ServerState, log
 from moorage.server.tokens import PROXY_PATH, TokenFile
 
 _DRAIN_SECONDS = 10
@@ -22,7 +22,7 @@ def routes(flags: Mapping[str, str]) -> dict[str, str]:
 
 
 class Proxy:
-    def __init__(self, site: Site, token: TokenFile, upstreams: Mapping[str, str]) -> None:
+    def __init__(self, site: ServerState, token: TokenFile, upstreams: Mapping[str, str]) -> None:
         self._site, self._token = site, token
         self._recorder = Recorder(site.target, self._note_loss)
         self._forwarder = Forwarder(upstreams, self._record)

@@ -6,13 +6,13 @@ from moorage.core.text import one_line
 from moorage.ingest.ssh import pull
 from moorage.ingest.ssh.shell import Shell
 from moorage.render import formatting
-from moorage.server.state import Site, log
+from moorage.server.state import ServerState, log
 
 _FIRST_SECONDS, _SHORTEST_SECONDS = 1.0, 0.1
 
 
 class Puller:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: ServerState) -> None:
         self._site = site
         self._shell: Shell | None = None
         self._stale: set[str] = set()

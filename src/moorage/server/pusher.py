@@ -5,10 +5,10 @@ from contextlib import closing, suppress
 
 from moorage import store
 from moorage.core import times
-from moorage.core.config import Config, user_name
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
-from moorage.server.state import Site, log
+from moorage.platform.config import Config, user_name
+from moorage.server.state import ServerState, log
 from moorage.services.push import push, targets
 from moorage.store import feed, scrub
 
@@ -21,7 +21,7 @@ class _Stopping(Exception):
 
 
 class Pusher:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: ServerState) -> None:
         self._site = site
         self._pushed: object = None  # how things stood at the last push that went through
         self._erasures = 0  # that have reached every copy

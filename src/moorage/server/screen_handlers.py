@@ -10,10 +10,10 @@ from moorage.indexes import projects
 from moorage.render.timeline import outline as outlines
 from moorage.render.timeline import pages as timelines
 from moorage.render.timeline.items import Item
-from moorage.runs import active_sessions
 from moorage.server import schemas
 from moorage.server.handlers import exactly
-from moorage.server.state import Site
+from moorage.server.state import ServerState
+from moorage.services import active_sessions
 from moorage.services import export as exports
 from moorage.store import sessions
 
@@ -26,7 +26,7 @@ class Download(Struct):
     suffix: str
 
 
-def timeline(site: Site, query: schemas.TimelineQuery, id: str) -> dict[str, Any]:
+def timeline(site: ServerState, query: schemas.TimelineQuery, id: str) -> dict[str, Any]:
     if [query.before, query.after, query.around].count(None) < 2:
         raise InvalidInput("give only one of before, after and around")
     window = timelines.Window(query.limit, query.before, query.after, query.around, query.whole)
@@ -47,7 +47,7 @@ def timeline(site: Site, query: schemas.TimelineQuery, id: str) -> dict[str, Any
     }
 
 
-def outline(site: Site, query: schemas.Exact, id: str) -> dict[str, Any]:
+def outline(site: ServerState, query: schemas.Exact, id: str) -> dict[str, Any]:
     with site.database.read() as transaction:
         session = exactly(transaction, id, query)
         found = outlines.read(transaction, session)
@@ -62,7 +62,7 @@ def outline(site: Site, query: schemas.Exact, id: str) -> dict[str, Any]:
     }
 
 
-def export(site: Site, query: schemas.ExportQuery, id: str) -> Download:
+def export(site: ServerState, query: schemas.ExportQuery, id: str) -> Download:
     """Written out first, so that a slow reader holds no transaction open."""
     file = tempfile.SpooledTemporaryFile(_SPOOLED_BYTES)  # noqa: SIM115 (whoever sends it closes it)
     try:
@@ -81,7 +81,7 @@ def export(site: Site, query: schemas.ExportQuery, id: str) -> Download:
     return Download(file, exports.SUFFIXES[query.format])
 
 
-def filters(site: Site, query: schemas.Nothing) -> dict[str, Any]:
+def filters(site: ServerState, query: schemas.Nothing) -> dict[str, Any]:
     with site.database.read() as transaction:
         listers = (sessions.agents, sessions.projects, sessions.users, sessions.machines)
         choices = {lister.__name__: sorted(lister(transaction)) for lister in listers}

@@ -6,11 +6,12 @@ import threading
 import time
 from contextlib import suppress
 
-from moorage.core import config, times
-from moorage.core.config import Config
+from moorage.core import times
 from moorage.core.errors import InvalidInput
 from moorage.core.text import one_line
 from moorage.ingest.discovery import signature
+from moorage.platform import config
+from moorage.platform.config import Config
 from moorage.query.prices import PriceBook
 from moorage.store.database import Database
 
@@ -18,7 +19,7 @@ log = logging.getLogger("moorage")
 _USUAL_LAG_SECONDS = 0.5
 
 
-class Site:
+class ServerState:
     def __init__(self, database: Database, chosen: Config, *, is_loopback: bool, follows: bool) -> None:
         self.database = database
         self.is_loopback = is_loopback  # it is bound to nothing else

@@ -17,7 +17,7 @@ from aiohttp import web
 from moorage.core.errors import MoorageError
 from moorage.server import stream_events
 from moorage.server.access import Rejected
-from moorage.server.state import Site
+from moorage.server.state import ServerState
 from moorage.server.stream_events import Page, Position
 from moorage.store import feed, scrub
 
@@ -33,7 +33,7 @@ _ID = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,18}))?")
 
 
 class Hub:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: ServerState) -> None:
         self._site, self._loop = site, asyncio.get_running_loop()
         self._pool = ThreadPoolExecutor(2, "moorage-stream")
         self._end = self._erasures = 0

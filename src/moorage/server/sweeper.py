@@ -3,12 +3,12 @@
 import threading
 
 from moorage.core import times
-from moorage.core.config import Config
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
+from moorage.platform.config import Config
 from moorage.runs.supervisor import Supervisor
 from moorage.runs.sweep import sweep
-from moorage.server.state import Site, log
+from moorage.server.state import ServerState, log
 from moorage.services.erase import retention
 from moorage.store import scrub
 
@@ -16,7 +16,7 @@ _FIRST_SECONDS = 60.0
 _SHORTEST_SECONDS = 0.1
 
 
-def run(site: Site, *, enabled: bool) -> None:
+def run(site: ServerState, *, enabled: bool) -> None:
     longest = _FIRST_SECONDS
     while not site.stopping.wait(min(_interval(site), longest)):
         longest, current = threading.TIMEOUT_MAX, site.sure_config()
@@ -32,11 +32,11 @@ def run(site: Site, *, enabled: bool) -> None:
             log.warning("%s", site.database.notes.pop())
 
 
-def _interval(site: Site) -> float:
+def _interval(site: ServerState) -> float:
     return max(times.parse_duration(site.config().settings.server.sweep_every) / 1000, _SHORTEST_SECONDS)
 
 
-def _sweep(site: Site, current: Config) -> None:
+def _sweep(site: ServerState, current: Config) -> None:
     report = sweep(Supervisor(site.database, current))
     for what, found in (
         ("evicted runs", report.evicted),

@@ -11,8 +11,9 @@ from moorage.agents import AGENTS
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
 from moorage.ingest.discovery import Discovery, agent_folders, companions, signature
-from moorage.ingest.sync import Progress, keep, upgrade_if_free
-from moorage.server.state import Site, log
+from moorage.ingest.progress import Progress
+from moorage.ingest.sync import keep, upgrade_if_free
+from moorage.server.state import ServerState, log
 
 _TICK = 0.15  # seconds between looks at what cannot be watched: the settings, and folders that are yet to be made
 _QUIET_MS, _LONGEST_MS = 30, 30  # changes are taken together until there is such a pause, or for so long
@@ -30,8 +31,8 @@ class _NotNow(Exception):
     """Another sync has the store, or capture has to stop."""
 
 
-class Follower(Progress):
-    def __init__(self, site: Site, *, polls: bool) -> None:
+class Watcher(Progress):
+    def __init__(self, site: ServerState, *, polls: bool) -> None:
         self._site, self._polls = site, polls
         self._pending: Changes = None
         self._retry_at = 0.0

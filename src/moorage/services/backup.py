@@ -12,7 +12,7 @@ from moorage import store
 from moorage.core.errors import Damaged, MoorageError, NotFound, Refused, StorageError
 from moorage.core.model import Filters
 from moorage.platform.files import TEMPORARY_PREFIX, make_folder, move_into_place
-from moorage.services.doctor import check
+from moorage.services import integrity
 from moorage.store import backups, checks, entry_writer, sessions, tables
 from moorage.store.database import Database
 from moorage.store.session_batches import Shown
@@ -37,7 +37,7 @@ def back_up(database: Database, path: Path, shown: Shown, *, verifies: bool = Tr
             with closing(store.connect(str(staged))) as new:
                 copy(database, new, shown)
         with closing(store.connect(str(staged), create=False)) as new:
-            if verifies and (problems := check.check(new, shown, deeply=False).problems):
+            if verifies and (problems := integrity.check(new, shown, deeply=False).problems):
                 raise Damaged(f"the copy is not sound, and was not kept: {problems[0].what}")
             copied = _size(new)
         move_into_place(staged, path)

@@ -6,15 +6,15 @@ from contextlib import closing
 from pathlib import Path
 
 from moorage import store
-from moorage.core.config import Config
 from moorage.core.errors import Refused
 from moorage.platform import machine
+from moorage.platform.config import Config
 from moorage.runs import records
 from moorage.runs.supervisor import Supervisor, launch_folders
-from moorage.server import service
+from moorage.services import background_service
 from moorage.store import backups
 from moorage.store import runs as kept
-from moorage.store.database import Database, TurnTaken, refuse_to_wait
+from moorage.store.database import Database, JobTaken, refuse_to_wait
 
 _OURS = (
     "token",
@@ -42,7 +42,7 @@ def survey(chosen: Config) -> tuple[dict[Path, int], list[str]]:
             spared += [str(supervisor.worktrees()), str(supervisor.saved_work())]
     spared = [path for path in spared if os.path.lexists(path)]
     if "://" in chosen.store:
-        spared.append(f"the history in {service.store_name(chosen)}; `moorage erase --all` erases that")
+        spared.append(f"the history in {background_service.store_name(chosen)}; `moorage erase --all` erases that")
     return {path: _size(path) for path in doomed if os.path.lexists(path)}, spared
 
 
@@ -54,7 +54,7 @@ def purge(chosen: Config, paths: list[Path]) -> list[Path]:
             try:
                 with database.turn("serve", refuse_to_wait):
                     paths = list(dict.fromkeys([*database.files(), *paths]))
-            except TurnTaken:
+            except JobTaken:
                 hint = "Stop it, and purge again."
                 raise Refused("a server is still using the store, so nothing was purged", hint=hint) from None
     removed = [path for path in paths if os.path.lexists(path)]

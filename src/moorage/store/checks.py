@@ -6,7 +6,7 @@ from moorage.core.model import Reply
 from moorage.store import copies, entry_writer, ledger, session_tables
 from moorage.store.database import Transaction
 from moorage.store.filters import REAL
-from moorage.store.payloads import Holdings
+from moorage.store.payloads import BlobReferences
 
 _OF_SESSIONS = (
     "generations",
@@ -43,7 +43,9 @@ def orphans(transaction: Transaction, *, remove: bool = False) -> Counter[str]:
     for table, condition in _ORPHANS:
         found[table] += transaction.value(f"SELECT count(*) FROM {table} WHERE {condition}")
         if remove and found[table] and table == "entries":
-            entry_writer.delete(transaction, Holdings(), condition)  # the caller counts the blobs' references afresh
+            entry_writer.delete(
+                transaction, BlobReferences(), condition
+            )  # the caller counts the blobs' references afresh
         elif remove and found[table]:
             transaction.execute(f"DELETE FROM {table} WHERE {condition}")
     return +found

@@ -22,13 +22,13 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 SHORT_WAIT_SECONDS = 3.0  # for a write that a reader can do without
 
 
-class TurnTaken(Exception):
+class JobTaken(Exception):
     """Another process is at that job."""
 
 
 def refuse_to_wait() -> None:
     """An `on_wait` for `Database.turn`."""
-    raise TurnTaken
+    raise JobTaken
 
 
 class EntryText(Struct, gc=False):
@@ -110,22 +110,22 @@ class Transaction(Protocol):
     def matching(self, terms: Sequence[Term]) -> Matching: ...
 
 
-class Lines(Protocol):
+class SessionLocks(Protocol):
     """Each session's write line between processes. Within a process, only one caller at a time asks for a line."""
 
     in_row: bool  # it shows in `sessions.lock_token`, so a single commit need not take it, but only look
 
-    def try_take(self, session: int, *, politely: bool) -> int | None:
-        """A token, or None if another process has it. `politely` lets one that is already waiting go first."""
+    def try_acquire(self, session: int, *, fair: bool) -> int | None:
+        """A token, or None if another process has it. `fair` lets one that is already waiting go first."""
 
-    def give_back(self, session: int, token: int | None) -> None:
+    def release(self, session: int, token: int | None) -> None:
         """Free the line, or with None, stop waiting for it."""
 
 
 class Database(Protocol):
     name: str  # safe to show
     identity: object  # equal for two of these that are open on one store
-    lines: Lines
+    session_locks: SessionLocks
     feed_order: str  # the column of `changes` that is its cursor
     loses_answers: bool  # a commit can land without its caller hearing of it
     scrubs: bool  # what it deletes can be taken out of its files

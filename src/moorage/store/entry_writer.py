@@ -12,7 +12,7 @@ from moorage.core.model import Reply
 from moorage.store import feed
 from moorage.store.database import Database, EntryText, Row, Transaction, insert_sql
 from moorage.store.index_hooks import Additions, RemovedEntry, derived_indexes
-from moorage.store.payloads import Holdings
+from moorage.store.payloads import BlobReferences
 from moorage.store.sessions import SessionRow
 
 _RETURNING = "RETURNING key, session, seq, role, blobs"
@@ -61,11 +61,13 @@ def add_shared(transaction: Transaction, parent: int, child: int, low: int, high
     )
 
 
-def delete(transaction: Transaction, holdings: Holdings, condition: str, *parameters: object) -> list[RemovedEntry]:
-    """Delete the entries that meet a condition. The caller applies `holdings`, which frees their blobs."""
+def delete(
+    transaction: Transaction, blob_refs: BlobReferences, condition: str, *parameters: object
+) -> list[RemovedEntry]:
+    """Delete the entries that meet a condition. The caller applies `blob_refs`, which frees their blobs."""
     rows = transaction.rows(f"DELETE FROM entries WHERE {condition} {_RETURNING}", *parameters)
     removed = _remove_from_indexes(transaction, rows)
-    holdings.change((entry.blobs for entry in removed), -1)
+    blob_refs.change((entry.blobs for entry in removed), -1)
     return removed
 
 

@@ -19,7 +19,7 @@ from moorage.store import (
     tombstones,
 )
 from moorage.store.database import Row, Transaction, typed_rows
-from moorage.store.payloads import Holdings
+from moorage.store.payloads import BlobReferences
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import SIDE, SourceFile
 
@@ -103,9 +103,9 @@ def plain_bytes(transaction: Transaction) -> dict[int, int]:
 
 def blob_bytes(transaction: Transaction, keys: list[int]) -> int:
     """The size of the blobs that only those sessions hold."""
-    holdings = Holdings()
-    holdings.change((listed for _, listed in _blob_lists(transaction, keys)), -1)
-    return holdings.freed_bytes(transaction)
+    blob_refs = BlobReferences()
+    blob_refs.change((listed for _, listed in _blob_lists(transaction, keys)), -1)
+    return blob_refs.freed_bytes(transaction)
 
 
 def _blob_lists(transaction: Transaction, keys: list[int]) -> list[Row]:
@@ -138,7 +138,7 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     sql = "SELECT session, family FROM session_sharing WHERE session = ANY(?) AND family IS NOT NULL"
     families: dict[int, int] = dict(transaction.rows(sql, keys))
     has_titles = _erase_titles(transaction, synced, everything)
-    holdings = Holdings()
+    blob_refs = BlobReferences()
     forks.hand_on_bodies(transaction, [session.key for session in sessions if session.kept_by == "library"])
     entry_writer.prepare_erasure(transaction, sessions)
     for session in sessions:
@@ -150,13 +150,13 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     for session in synced:
         _mark(transaction, session, families.get(session.key))
     for start in range(0, len(keys), _AT_ONCE):
-        delete_content(transaction, keys[start : start + _AT_ONCE], holdings)
+        delete_content(transaction, keys[start : start + _AT_ONCE], blob_refs)
     if everything:
         shared = transaction.rows(
             "SELECT key FROM sessions WHERE id = ? AND kept_by = 'store'", library_sessions.ADK_STATE
         )
-        delete_content(transaction, [key for (key,) in shared], holdings)
-    holdings.apply(transaction)
+        delete_content(transaction, [key for (key,) in shared], blob_refs)
+    blob_refs.apply(transaction)
     transaction.execute("UPDATE pushed SET reached = NULL WHERE session = ANY(?)", keys)
     copies.release_handoffs(transaction, [session.id for session in sessions])
     for family in sorted(set(families.values())):
@@ -220,11 +220,11 @@ def _erase_titles(transaction: Transaction, synced: list[SessionRow], everything
     return bool(rows)
 
 
-def delete_content(transaction: Transaction, keys: list[int], holdings: Holdings) -> None:
-    entry_writer.delete(transaction, holdings, "session = ANY(?)", keys)
+def delete_content(transaction: Transaction, keys: list[int], blob_refs: BlobReferences) -> None:
+    entry_writer.delete(transaction, blob_refs, "session = ANY(?)", keys)
     for table in _HOLDERS[1:]:
         rows = transaction.rows(f"DELETE FROM {table} WHERE session = ANY(?) RETURNING blobs", keys)
-        holdings.change((row[0] for row in rows), -1)
+        blob_refs.change((row[0] for row in rows), -1)
     for table in ("entry_ids", "tags"):
         transaction.execute(f"DELETE FROM {table} WHERE session = ANY(?)", keys)
     transaction.execute(f"DELETE FROM blocks WHERE generation IN {_GENERATIONS}", keys)

@@ -8,7 +8,7 @@ from moorage.core.errors import AlreadyExists
 from moorage.store import entry_writer, feed, state, tree
 from moorage.store.database import Transaction
 from moorage.store.library_sessions import Head
-from moorage.store.payloads import Holdings
+from moorage.store.payloads import BlobReferences
 
 # Taken, before any session's row, by whatever reads one session's entries to write rows that depend on them.
 SHARING = "sharing"
@@ -17,7 +17,13 @@ _PLACE = "machine, cwd, project, checkout, remote"
 
 
 def fork(
-    transaction: Transaction, parent: Head, child_id: str, kind: str, span: tree.Run, now: int, holdings: Holdings
+    transaction: Transaction,
+    parent: Head,
+    child_id: str,
+    kind: str,
+    span: tree.Run,
+    now: int,
+    blob_refs: BlobReferences,
 ) -> int:
     """Make a child with the parent's details and state, and its branch above `span[0]` up to `span[1]`."""
     child: int | None = transaction.value(
@@ -47,7 +53,7 @@ def fork(
         *(parent.last_seq, top, top, start, top, top, child),
     )
     transaction.execute("INSERT INTO entry_ids SELECT session, id, seq FROM entries WHERE session = ?", child)
-    state.copy(transaction, parent.key, child, holdings)
+    state.copy(transaction, parent.key, child, blob_refs)
     if parent.last_seq:
         feed.add(transaction, "commit", child, child_id, parent.owner, 1, parent.last_seq, now)
     return child

@@ -14,7 +14,7 @@ from moorage.store import entry_writer, feed, leases, library_sessions, reply_ma
 from moorage.store.database import Transaction
 from moorage.store.forks import SHARING
 from moorage.store.library_sessions import Head
-from moorage.store.payloads import Holdings, Packed
+from moorage.store.payloads import BlobReferences, Packed
 
 _SAVE = (
     "UPDATE sessions SET last_seq = ?, event_count = ?, tip = ?, last_entry = ?, last_id = ?,"
@@ -23,7 +23,7 @@ _SAVE = (
 )
 
 
-class LineTaken(Exception):
+class SessionLocked(Exception):
     """Another process has the session's write line. Nothing was written; wait for the line, and try again."""
 
 
@@ -88,7 +88,7 @@ class Draft(Struct, gc=False):
         return seq
 
     def hold(self, packed: Packed) -> bytes | None:
-        return self.pending.holdings().add(packed) if packed.blobs else None
+        return self.pending.blob_refs().add(packed) if packed.blobs else None
 
     def finish(self) -> None:
         """Write the rows that sessions share, and then save."""
@@ -122,15 +122,15 @@ class Pending(Struct, gc=False):
     moment: datetime
     replies: list[tuple[int, Reply]] = []
     recalled: dict[str, str] = {}  # for the id of an entry that was not written again, the id that it has
-    _holdings: Holdings | None = None
+    _blob_refs: BlobReferences | None = None
 
-    def holdings(self) -> Holdings:
-        self._holdings = self._holdings or Holdings()
-        return self._holdings
+    def blob_refs(self) -> BlobReferences:
+        self._blob_refs = self._blob_refs or BlobReferences()
+        return self._blob_refs
 
     def apply(self, transaction: Transaction) -> None:
-        if self._holdings:
-            self._holdings.apply(transaction)
+        if self._blob_refs:
+            self._blob_refs.apply(transaction)
         if self.replies:
             reply_matches.match_calls(transaction, self.replies)
             rows = [(session, row) for session, reply in self.replies for row in reply.with_advisors()]
@@ -205,7 +205,7 @@ def _draft(transaction: Transaction, request: Request, pending: Pending, session
 
 def _not_on_line(head: Head, line: int | None) -> Exception:
     if line is None:
-        return LineTaken()
+        return SessionLocked()
     hint = "Nothing was written. Run the mutation again."
     return LeaseLost(f"the write line of session {head.id} was lost while the server could not be reached", hint=hint)
 

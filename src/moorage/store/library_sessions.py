@@ -42,7 +42,7 @@ class Head(Struct, gc=False):
     writer_fence: int = 0
 
 
-class Card(Struct, gc=False):
+class SessionInfo(Struct, gc=False):
     """What a session tells about itself."""
 
     key: int
@@ -101,14 +101,14 @@ def load(transaction: Transaction, key: int, *, lock: bool = False) -> Head:
     return head
 
 
-def card(transaction: Transaction, key: int) -> Card:
+def card(transaction: Transaction, key: int) -> SessionInfo:
     rows = transaction.rows(f"{_CARD} WHERE s.key = ?", key)
     if not rows:
         raise erased()
-    return Card(*rows[0])
+    return SessionInfo(*rows[0])
 
 
-def latest(transaction: Transaction, key: int) -> Card:
+def latest(transaction: Transaction, key: int) -> SessionInfo:
     """Return the session that this one's rotations have led to."""
     found = card(transaction, key)
     while found.end_reason == ROTATED and found.successor:
@@ -116,12 +116,12 @@ def latest(transaction: Transaction, key: int) -> Card:
     return found
 
 
-def with_id(transaction: Transaction, session_id: str) -> list[Card]:
+def with_id(transaction: Transaction, session_id: str) -> list[SessionInfo]:
     sql = f"{_CARD} WHERE (s.id = ? OR s.former_id = ?) AND {REAL} ORDER BY s.key"
-    return [Card(*row) for row in transaction.rows(sql, session_id, session_id)]
+    return [SessionInfo(*row) for row in transaction.rows(sql, session_id, session_id)]
 
 
-def page(transaction: Transaction, owner: str | None, before: tuple[int, int], limit: int) -> list[Card]:
+def page(transaction: Transaction, owner: str | None, before: tuple[int, int], limit: int) -> list[SessionInfo]:
     """Newest first by creation, which no later write changes, so that pages neither skip nor repeat."""
     whose, parameters = ("s.owner = ? AND", [owner]) if owner is not None else ("", [])
     rows = transaction.rows(
@@ -129,7 +129,7 @@ def page(transaction: Transaction, owner: str | None, before: tuple[int, int], l
         f" ORDER BY {CREATED} DESC, s.key DESC LIMIT ?",
         *(*parameters, before[0], *before, limit),
     )
-    return [Card(*row) for row in rows]
+    return [SessionInfo(*row) for row in rows]
 
 
 def create(transaction: Transaction, new: NewSession, project: str | None) -> int | None:

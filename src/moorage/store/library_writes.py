@@ -112,7 +112,7 @@ class Put(Write):
         if (self.space != "list" or self.packed is None) and (
             released := state.remove(transaction, session, self.space, name)
         ):
-            draft.pending.holdings().change(released, -1)
+            draft.pending.blob_refs().change(released, -1)
         if self.packed:
             state.add(transaction, session, self.space, name, seq, self.packed.body, draft.hold(self.packed))
 
@@ -200,7 +200,7 @@ class Compact(Write):
             summary.apply(draft, seq)
             return
         kept = (summary.covers or 0, tip)
-        child = forks.fork(transaction, head, self.child_id, "continuation", kept, draft.at, draft.pending.holdings())
+        child = forks.fork(transaction, head, self.child_id, "continuation", kept, draft.at, draft.pending.blob_refs())
         session_tables.update(transaction, child, lineage=head.lineage or head.key)
         leases.hand_on_writer(transaction, head, child)
         continuation = Draft.of(transaction, library_sessions.load(transaction, child), draft.at, draft.pending)

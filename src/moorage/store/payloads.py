@@ -230,7 +230,7 @@ def hashes(listed: bytes) -> list[bytes]:
     return [listed[start : start + _HASH_BYTES] for start in range(0, len(listed), _HASH_BYTES)]
 
 
-class Holdings:
+class BlobReferences:
     """The blobs that a transaction takes up and lets go of. Applied in one order, so that two cannot deadlock."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from moorage.core.model import PROXY, Reply
 from moorage.store import entry_writer, session_tables
 from moorage.store.database import Transaction
-from moorage.store.payloads import Holdings
+from moorage.store.payloads import BlobReferences
 
 _FROM_TRANSCRIPT = "FROM entries WHERE session = ? AND fingerprint IS NOT NULL AND role IS NOT NULL"
 
@@ -68,9 +68,9 @@ def give_way(transaction: Transaction, sessions: list[int], replies: Sequence[tu
 
 
 def _retract(transaction: Transaction, session: int, last_call: int) -> None:
-    holdings = Holdings()
-    if removed := entry_writer.delete(transaction, holdings, "session = ? AND call <= ?", session, last_call):
-        holdings.apply(transaction)
+    blob_refs = BlobReferences()
+    if removed := entry_writer.delete(transaction, blob_refs, "session = ? AND call <= ?", session, last_call):
+        blob_refs.apply(transaction)
         transaction.execute("UPDATE sessions SET event_count = event_count - ? WHERE key = ?", len(removed), session)
         entry_writer.announce_removal(transaction, removed)
 
@@ -91,8 +91,8 @@ def merge(transaction: Transaction, recorded: int, session: int) -> None:
             f"UPDATE {table} SET session = ? WHERE session = ? AND {unless}", session, recorded, session
         )
     transaction.execute("DELETE FROM ledger WHERE session = ?", recorded)
-    holdings = Holdings()
+    blob_refs = BlobReferences()
     for table in ("links", "state"):
         sql = f"DELETE FROM {table} WHERE session = ? RETURNING blobs"
-        holdings.change((row[0] for row in transaction.rows(sql, recorded)), -1)
-    holdings.apply(transaction)
+        blob_refs.change((row[0] for row in transaction.rows(sql, recorded)), -1)
+    blob_refs.apply(transaction)

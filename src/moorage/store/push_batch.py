@@ -68,7 +68,7 @@ class SentEntry(Struct, gc=False):
     words: str
 
 
-class Parcel(Struct):
+class PushBatch(Struct):
     origin: int
     name: int  # a hash of it
     session: dict[str, object]  # columns of `sessions`

@@ -19,13 +19,13 @@ from moorage.store import (
     tombstones,
 )
 from moorage.store.database import EntryText, Row, Transaction
-from moorage.store.payloads import Holdings
-from moorage.store.push_batch import PUSHED, Copy, EntryColumns, Parcel, Reached
+from moorage.store.payloads import BlobReferences
+from moorage.store.push_batch import PUSHED, Copy, EntryColumns, PushBatch, Reached
 from moorage.store.sync_batch import PROSE
 
 _COPIES = "SELECT p.session, p.source, p.origin, p.stamp, s.id FROM pushed p LEFT JOIN sessions s ON s.key = p.session"
 _ENTRY = ("key", "session", "generation", "blobs", "body", *EntryColumns._fields)
-_Keyed = list[tuple[int, Parcel]]
+_Keyed = list[tuple[int, PushBatch]]
 
 
 class Namesake(Struct, gc=False):
@@ -78,15 +78,15 @@ def unbill(transaction: Transaction, keys: list[int]) -> None:
 
 def excise(transaction: Transaction, key: int, staying: dict[int, int], title: str | None) -> None:
     """Erase a copy's other entries. Its title may have been made of one."""
-    _take_back(transaction, key, staying, holdings := Holdings())
-    holdings.apply(transaction)
+    _take_back(transaction, key, staying, blob_refs := BlobReferences())
+    blob_refs.apply(transaction)
     counted = "(SELECT count(role) FROM entries WHERE session = sessions.key)"
     transaction.execute(f"UPDATE sessions SET event_count = {counted} WHERE key = ?", key)
     session_tables.update(transaction, key, title=title)
     scrub.owe(transaction)
 
 
-def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> list[int]:
+def receive(transaction: Transaction, source: str, parcels: list[PushBatch]) -> list[int]:
     """Return the copies' keys. Raises Overtaken if a copy is no longer as it was when its parcel was made."""
     transaction.lock("import")
     known = reached(transaction, [parcel.copy.session for parcel in parcels if parcel.copy])
@@ -99,17 +99,17 @@ def receive(transaction: Transaction, source: str, parcels: list[Parcel]) -> lis
             raise sync_commits.Overtaken
         keyed.append((parcel.copy.session if parcel.copy else next_key, parcel))
         next_key += not parcel.copy
-    keys, holdings = [key for key, _ in keyed], Holdings()
+    keys, blob_refs = [key for key, _ in keyed], BlobReferences()
     erasure.hold(transaction, keys)
     if again := [key for key, parcel in keyed if parcel.starts_over and parcel.copy]:
-        erasure.delete_content(transaction, again, holdings)
+        erasure.delete_content(transaction, again, blob_refs)
         unbill(transaction, again)
     _write_sessions(transaction, source, keyed, known)
     for key, parcel in keyed:
         if parcel.staying is not None:
-            _take_back(transaction, key, parcel.staying, holdings)
-    added = _write_entries(transaction, keyed, _write_files(transaction, keyed), holdings)
-    holdings.apply(transaction)
+            _take_back(transaction, key, parcel.staying, blob_refs)
+    added = _write_entries(transaction, keyed, _write_files(transaction, keyed), blob_refs)
+    blob_refs.apply(transaction)
     replies = _write_ledger(transaction, keyed)
     copies.settle(transaction, [key for key, parcel in keyed if parcel.session["agent"] != "library"], added, replies)
     now = times.now()
@@ -132,9 +132,9 @@ def _write_sessions(transaction: Transaction, source: str, keyed: _Keyed, known:
             transaction.execute("UPDATE sessions SET pinned = ? WHERE key = ?", parcel.reached.pinned, key)
 
 
-def _take_back(transaction: Transaction, key: int, staying: dict[int, int], holdings: Holdings) -> None:
+def _take_back(transaction: Transaction, key: int, staying: dict[int, int], blob_refs: BlobReferences) -> None:
     seqs = list(staying)
-    removed = entry_writer.delete(transaction, holdings, "session = ? AND NOT (seq = ANY(?))", key, seqs)
+    removed = entry_writer.delete(transaction, blob_refs, "session = ? AND NOT (seq = ANY(?))", key, seqs)
     entry_writer.announce_removal(transaction, removed)
     sql = "UPDATE entries SET copied = 0 WHERE session = ? AND copied = 1 AND seq = ANY(?) AND body IS NOT NULL"
     transaction.execute(sql, key, [seq for seq, copied in staying.items() if not copied])
@@ -161,7 +161,9 @@ def _write_files(transaction: Transaction, keyed: _Keyed) -> dict[Row, int]:
     return keys
 
 
-def _write_entries(transaction: Transaction, keyed: _Keyed, generations: dict[Row, int], holdings: Holdings) -> range:
+def _write_entries(
+    transaction: Transaction, keyed: _Keyed, generations: dict[Row, int], blob_refs: BlobReferences
+) -> range:
     first = transaction.free_keys("entries")
     rows: list[Row] = []
     texts: list[EntryText] = []
@@ -171,7 +173,7 @@ def _write_entries(transaction: Transaction, keyed: _Keyed, generations: dict[Ro
             generation = (
                 None if entry.generation is None else generations[session, *parcel.generations[entry.generation]]
             )
-            blobs = holdings.add(body) if body and body.blobs else None
+            blobs = blob_refs.add(body) if body and body.blobs else None
             rows.append((key, session, generation, blobs, body and body.body, *entry.columns))
             if entry.words:
                 texts.append(EntryText(key, bool(entry.columns.flags & PROSE), entry.words))

@@ -24,7 +24,7 @@ from moorage.store import (
     tombstones,
 )
 from moorage.store.database import Transaction
-from moorage.store.payloads import Holdings
+from moorage.store.payloads import BlobReferences
 from moorage.store.reply_matches import Sighting
 from moorage.store.sync_batch import PROSE
 from moorage.store.sync_commits import SyncedSession
@@ -107,11 +107,11 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
             return None
         call.request, known_to = None, erased_to
     session = sync_commits.load_sessions(transaction, [name], machine)[name]
-    seq_before, holdings = session.last_seq, Holdings()
-    key = _add_row(transaction, session.key, launch, call, holdings)
+    seq_before, blob_refs = session.last_seq, BlobReferences()
+    key = _add_row(transaction, session.key, launch, call, blob_refs)
     transaction.execute("UPDATE calls SET session = ? WHERE session = 0 AND launch = ?", session.key, launch)
-    _add_entries(transaction, session, key, call, known_to, holdings)
-    holdings.apply(transaction)
+    _add_entries(transaction, session, key, call, known_to, blob_refs)
+    blob_refs.apply(transaction)
     is_subagent = call.parent_id is not None
     session.learn(
         Facts(call.cwd, call.checkout, parent_id=call.parent_id, parent_kind="subagent" if is_subagent else None), 0
@@ -220,7 +220,9 @@ def _owner_of_other(transaction: Transaction, call: Call, launch: int) -> int:
     return int(transaction.value("SELECT session FROM calls WHERE launch = ? ORDER BY at DESC LIMIT 1", launch) or 0)
 
 
-def _add_row(transaction: Transaction, session: int, launch: int, call: Call, holdings: Holdings | None = None) -> int:
+def _add_row(
+    transaction: Transaction, session: int, launch: int, call: Call, blob_refs: BlobReferences | None = None
+) -> int:
     row: dict[str, Any] = {
         "session": session,
         "launch": launch,
@@ -243,11 +245,11 @@ def _add_row(transaction: Transaction, session: int, launch: int, call: Call, ho
         "stop",
     ):
         row[column] = getattr(call, column)
-    if holdings:
+    if blob_refs:
         packed = request_bodies.envelope(call.request, call.field, [said.payload for said in call.answered])
-        row |= {"blobs": holdings.add(packed), "body": packed.body, "root": _root(call)}
+        row |= {"blobs": blob_refs.add(packed), "body": packed.body, "root": _root(call)}
         if call.request and isinstance(messages := call.request.get(call.field), list):
-            row["link"] = request_bodies.add_messages(transaction, session, messages, holdings)
+            row["link"] = request_bodies.add_messages(transaction, session, messages, blob_refs)
     if last := next((said for said in reversed(call.answered) if said.gist), None):
         row |= {"pair": last.pair, "tip": last.node}
     if call.reply and not call.reply.uncounted:
@@ -257,7 +259,7 @@ def _add_row(transaction: Transaction, session: int, launch: int, call: Call, ho
 
 
 def _add_entries(
-    transaction: Transaction, session: SyncedSession, key: int, call: Call, known_to: int, holdings: Holdings
+    transaction: Transaction, session: SyncedSession, key: int, call: Call, known_to: int, blob_refs: BlobReferences
 ) -> None:
     written_to = proxy_overlap.transcript_time(transaction, session.key)
     if call.is_aside or (written_to is not None and (call.is_toolless or call.error or written_to > call.at)):
@@ -287,7 +289,7 @@ def _add_entries(
             "at": at,
             "flags": PROSE if said.is_prose else 0,
             "call": key,
-            "blobs": holdings.add(packed),
+            "blobs": blob_refs.add(packed),
             "body": packed.body,
         }
         entry_writer.add_recorded(transaction, values, said.is_prose, fold(said.text))

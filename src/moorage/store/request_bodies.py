@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from moorage.store import payloads
 from moorage.store.database import Transaction
-from moorage.store.payloads import Holdings, Packed
+from moorage.store.payloads import BlobReferences, Packed
 
 _CHAIN = """
 WITH RECURSIVE chain (parent, trimmed, body, depth) AS (
@@ -38,7 +38,7 @@ def piece(message: Any) -> tuple[Packed, bytes | None]:
     return payloads.pack_with(payloads.apart(_in_order(message), blobs), blobs), msgpack.encode(trim) if trim else None
 
 
-def add_messages(transaction: Transaction, session: int, messages: list[Any], holdings: Holdings) -> int:
+def add_messages(transaction: Transaction, session: int, messages: list[Any], blob_refs: BlobReferences) -> int:
     """Returns the last link."""
     links, node = {}, 0
     for packed, trim in map(piece, messages):
@@ -48,7 +48,7 @@ def add_messages(transaction: Transaction, session: int, messages: list[Any], ho
         "SELECT node FROM links WHERE session = ? AND node = ANY(?)", session, list(links)
     ):
         del links[known]
-    rows = [(session, at, parent, trim, holdings.add(new), new.body) for at, (parent, trim, new) in links.items()]
+    rows = [(session, at, parent, trim, blob_refs.add(new), new.body) for at, (parent, trim, new) in links.items()]
     transaction.insert("links", ("session", "node", "parent", "trimmed", "blobs", "body"), rows)
     return node
 

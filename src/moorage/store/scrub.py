@@ -7,7 +7,7 @@ from pathlib import Path
 
 from moorage.core.errors import StorageError, Unscrubbed
 from moorage.store import machines
-from moorage.store.database import Database, Transaction, TurnTaken, refuse_to_wait
+from moorage.store.database import Database, JobTaken, Transaction, refuse_to_wait
 
 NOTHING, LOG, REWRITE = range(3)  # what is owed; each includes those before it
 READER_SECONDS = 10
@@ -58,7 +58,7 @@ def catch_up(database: Database) -> None:
         if not transaction.value(sql, machines.own(transaction)):
             return
     try:
-        with suppress(TurnTaken), database.waiting_briefly():
+        with suppress(JobTaken), database.waiting_briefly():
             finish(database, _READER_SECONDS_AT_OPEN, refuse_to_wait)
     except Unscrubbed as error:
         database.notes.append(error.message)

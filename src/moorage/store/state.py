@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from moorage.store.database import Transaction, first_row, typed_rows
-from moorage.store.payloads import Holdings
+from moorage.store.payloads import BlobReferences
 
 Space = Literal["value", "list", "label", "branch"]
 
@@ -70,7 +70,7 @@ def add(
     transaction.insert("state", ("session", "space", "name", "item", "seq", "blobs", "body"), [row])
 
 
-def copy(transaction: Transaction, source: int, target: int, holdings: Holdings) -> None:
+def copy(transaction: Transaction, source: int, target: int, blob_refs: BlobReferences) -> None:
     """Give a new session the values and lists of another, and the labels of the entries that it has too."""
     ids = {row[0].encode() for row in transaction.rows("SELECT id FROM entries WHERE session = ?", target)}
     copied = transaction.rows(
@@ -82,4 +82,4 @@ def copy(transaction: Transaction, source: int, target: int, holdings: Holdings)
         if space == "label" and name not in ids:
             remove(transaction, target, space, name)
         else:
-            holdings.change([blobs], +1)
+            blob_refs.change([blobs], +1)

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 from moorage.core.model import SessionName
 from moorage.store import entry_writer, sources
 from moorage.store.database import Transaction
-from moorage.store.payloads import Holdings
+from moorage.store.payloads import BlobReferences
 from moorage.store.sync_batch import Chunk, Withheld
 
 _AT_ONCE = 20_000
@@ -110,7 +110,7 @@ def make_way(transaction: Transaction, session: int, chunk: Chunk) -> int:
     transaction.execute("UPDATE marks SET everywhere = 0 WHERE fingerprint = ANY(?) AND everywhere = 1", fingerprints)
     later = entry_writer.delete(
         transaction,
-        Holdings(),  # which stays empty, since a synced entry has no blobs
+        BlobReferences(),  # which stays empty, since a synced entry has no blobs
         "session = ? AND fingerprint = ANY(?)"
         " AND generation IN (SELECT key FROM generations WHERE session = ? AND is_partial = 1)",
         *(session, fingerprints, session),

@@ -19,10 +19,10 @@ from moorage.tui.rows import Row
 from moorage.tui.run_commands import Controls
 
 if TYPE_CHECKING:
-    from moorage.tui.app import Top
+    from moorage.tui.app import Dashboard
 
 
-def ask_filter(top: "Top", typed: str, then: Callable[[str], None]) -> None:
+def ask_filter(top: "Dashboard", typed: str, then: Callable[[str], None]) -> None:
     from moorage.tui.dialogs import Field, Form
 
     note = "Words of a title, project or id, and any of agent: project: user:\nmachine: since: until:"
@@ -32,7 +32,7 @@ def ask_filter(top: "Top", typed: str, then: Callable[[str], None]) -> None:
     )
 
 
-def start(top: "Top") -> None:
+def start(top: "Dashboard") -> None:
     from moorage.tui.dialogs import Field, Form
 
     if (controls := _controls(top)) is None:
@@ -51,7 +51,7 @@ def start(top: "Top") -> None:
     top.push_screen(Form("Start a run", "start", fields), given)
 
 
-def attach(top: "Top", row: Row | None) -> None:
+def attach(top: "Dashboard", row: Row | None) -> None:
     if (controls := _controls(top)) and (run := _live(top, row)):
         try:
             with top.suspend():
@@ -62,14 +62,14 @@ def attach(top: "Top", row: Row | None) -> None:
             top.say(failure, is_bad=True)
 
 
-def answer(top: "Top", row: Row | None) -> None:
+def answer(top: "Dashboard", row: Row | None) -> None:
     from moorage.tui.dialogs import Answer
 
     if _controls(top) and (run := _live(top, row)):
         top.push_screen(Answer(run))
 
 
-def stop(top: "Top", row: Row | None) -> None:
+def stop(top: "Dashboard", row: Row | None) -> None:
     from moorage.tui.dialogs import Question
 
     if (controls := _controls(top)) and (run := _live(top, row)):
@@ -77,7 +77,7 @@ def stop(top: "Top", row: Row | None) -> None:
         top.push_screen(question, lambda yes: _do(top, "Stopping…", partial(controls.stop, run)) if yes else None)
 
 
-def resume(top: "Top", row: Row | None) -> None:
+def resume(top: "Dashboard", row: Row | None) -> None:
     from moorage.tui.dialogs import Question
 
     if row and (controls := _controls(top)):
@@ -92,7 +92,7 @@ def resume(top: "Top", row: Row | None) -> None:
         top.push_screen(question, lambda yes: _do(top, "Resuming…", partial(controls.resume, what)) if yes else None)
 
 
-def export(top: "Top", named: Named) -> None:
+def export(top: "Dashboard", named: Named) -> None:
     from moorage.tui.dialogs import Field, Form
 
     name = re.sub(r"[^\w-]", "_", named.id)[:36] + ".md"
@@ -106,7 +106,7 @@ def export(top: "Top", named: Named) -> None:
     top.push_screen(form, lambda given: _do(top, "Exporting…", partial(_export, top, named, *given)) if given else None)
 
 
-def erase(top: "Top", named: Named | None, title: str | None) -> None:
+def erase(top: "Dashboard", named: Named | None, title: str | None) -> None:
     from moorage.tui.erasure import EraseDialog, carry_out
 
     def answered(yes: bool | None) -> None:
@@ -117,7 +117,7 @@ def erase(top: "Top", named: Named | None, title: str | None) -> None:
         top.push_screen(EraseDialog(named, title), answered)
 
 
-async def _export(top: "Top", named: Named, typed: str, redact: str) -> str:
+async def _export(top: "Dashboard", named: Named, typed: str, redact: str) -> str:
     path = Path(os.path.expanduser(typed.strip())).absolute()
     if (form := BY_SUFFIX.get(path.suffix.lower())) is None:
         raise Trouble("Nothing was written: end the name with .md, .html, .json or .jsonl.")
@@ -131,7 +131,7 @@ async def _export(top: "Top", named: Named, typed: str, redact: str) -> str:
     return f"Wrote {path}."
 
 
-def _do(top: "Top", doing: str, work: Callable[[], Awaitable[str]]) -> None:
+def _do(top: "Dashboard", doing: str, work: Callable[[], Awaitable[str]]) -> None:
     async def run() -> None:
         try:
             with top.busy(doing):
@@ -143,13 +143,13 @@ def _do(top: "Top", doing: str, work: Callable[[], Awaitable[str]]) -> None:
     in_background(top, run)
 
 
-def _controls(top: "Top") -> Controls | None:
+def _controls(top: "Dashboard") -> Controls | None:
     if top.controls is None:
         top.say("The API cannot act on runs. Use `moorage top` on their own machine.", is_bad=True)
     return top.controls
 
 
-def _live(top: "Top", row: Row | None) -> Run | None:
+def _live(top: "Dashboard", row: Row | None) -> Run | None:
     if isinstance(row, Run) and row.state == "active":
         return row
     top.say("That is not a live run; r resumes it." if row else "No run is selected; n starts one.")

@@ -46,7 +46,7 @@ _THEME = Theme(
 )
 
 
-class Top(App[None], inherit_bindings=False):
+class Dashboard(App[None], inherit_bindings=False):
     CSS_PATH = "top.tcss"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
@@ -219,7 +219,7 @@ class Top(App[None], inherit_bindings=False):
 class Notices(logging.Handler):
     """What a server would log, which would otherwise be written across the screen."""
 
-    def __init__(self, top: Top) -> None:
+    def __init__(self, top: Dashboard) -> None:
         super().__init__(logging.ERROR)
         self._top = top
 

@@ -12,7 +12,7 @@ from textual.widget import Widget
 from moorage.tui.backend import Changes
 
 if TYPE_CHECKING:
-    from moorage.tui.app import Top
+    from moorage.tui.app import Dashboard
 
 _T = TypeVar("_T")
 Erased = Collection[str] | None  # ids; None stands for all
@@ -45,7 +45,7 @@ class View(Screen[_T]):
         self.about = about  # the id of a session whose erasure closes it
 
     @property
-    def top(self) -> "Top":
+    def top(self) -> "Dashboard":
         return top_of(self)
 
     def changed(self, changes: Changes) -> None:
@@ -94,8 +94,8 @@ def in_background(node: DOMNode, work: Callable[[], Awaitable[object]], *, inste
     node.run_worker(cast(Any, work), group=instead_of or "default", exclusive=instead_of is not None)
 
 
-def top_of(widget: Widget) -> "Top":
-    return cast("Top", widget.app)
+def top_of(widget: Widget) -> "Dashboard":
+    return cast("Dashboard", widget.app)
 
 
 def is_among(session_id: str | None, erased: Erased) -> bool:

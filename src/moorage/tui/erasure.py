@@ -16,7 +16,7 @@ from moorage.tui.dialogs import framed
 from moorage.tui.records import Erasure, Named
 
 if TYPE_CHECKING:
-    from moorage.tui.app import Top
+    from moorage.tui.app import Dashboard
 
 _CANCELLING = ("n", "N", "escape", "q", "ctrl+c")
 _READING_SECONDS = 1
@@ -84,7 +84,7 @@ class EraseDialog(Dialog[bool], inherit_bindings=False):
         self._keys.show(hints([*[("y", "erase")] * is_counted, ("n", "cancel")]))
 
 
-async def carry_out(top: "Top", named: Named | None) -> None:
+async def carry_out(top: "Dashboard", named: Named | None) -> None:
     with top.busy(ERASING):
         try:
             done = await top.link.delete(
@@ -107,7 +107,7 @@ def _erased_anyway(trouble: Trouble) -> Erasure | None:
     return None
 
 
-def _explain(top: "Top", trouble: Trouble) -> None:
+def _explain(top: "Dashboard", trouble: Trouble) -> None:
     if is_missing_route(trouble):
         top.lacks("erasing")
     elif isinstance(trouble, NotSent):

@@ -10,10 +10,10 @@ from urllib.parse import unquote
 import msgspec
 
 from moorage.core import codec
-from moorage.core.config import Config
 from moorage.core.errors import MoorageError
+from moorage.platform.config import Config
 from moorage.server import regex_search, routes
-from moorage.server.state import Site
+from moorage.server.state import ServerState
 from moorage.store import feed
 from moorage.store.database import Database
 from moorage.tui.backend import Changes, Declined, Parameters
@@ -28,7 +28,7 @@ class Local:
     name = ""
 
     def __init__(self, database: Database, chosen: Config, *, follows: bool) -> None:
-        self._site = Site(database, chosen, is_loopback=True, follows=follows)
+        self._site = ServerState(database, chosen, is_loopback=True, follows=follows)
         self._pool = ThreadPoolExecutor(4, "moorage-top")
         self._follower: threading.Thread | None = None
 
@@ -69,9 +69,9 @@ class Local:
             self._follower.join()
 
     def _follow(self) -> None:
-        from moorage.server.watcher import Follower
+        from moorage.server.watcher import Watcher
 
-        Follower(self._site, polls=self._site.config().settings.server.poll).run()
+        Watcher(self._site, polls=self._site.config().settings.server.poll).run()
 
     def _answer(self, method: str, path: str, parameters: Parameters) -> Any:
         found = routes.matching([unquote(part) for part in path.split("/")])

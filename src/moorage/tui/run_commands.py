@@ -10,9 +10,9 @@ from contextlib import closing
 
 from moorage import store
 from moorage.agents import AGENTS
-from moorage.core.config import Config
 from moorage.core.errors import MoorageError
 from moorage.core.text import inert
+from moorage.platform.config import Config
 from moorage.tui.backend import Trouble
 from moorage.tui.records import Named, Run
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 from moorage.core.errors import InvalidInput
 from moorage.ingest import sync
+from moorage.ingest.progress import Progress, Report
 from moorage.ingest.ssh import repositories
 from moorage.ingest.ssh.discovery import Listing
 from moorage.ingest.ssh.fetch import Remote
 from moorage.ingest.ssh.shell import Shell, Unreachable
-from moorage.ingest.sync import Progress, Report
 from moorage.store import hosts
 from moorage.store.database import Database
 from moorage.store.hosts import Host

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from moorage.core.config import Config, PriceOverride
 from moorage.core.model import LOCAL, STATED, Totals
+from moorage.platform.config import Config, PriceOverride
 from moorage.platform.files import make_folder, replace_file
 from moorage.query.prices.rates import PICO, Rates, Schedule
 from moorage.store.ledger import PriceKey

@@ -9,15 +9,14 @@ from msgspec import Struct
 
 from moorage import store
 from moorage.core import times
-from moorage.core.config import Config
 from moorage.core.errors import Damaged, StorageError
 from moorage.core.model import Filters
 from moorage.core.text import count
 from moorage.ingest import reparse
+from moorage.platform.config import Config
 from moorage.platform.files import make_folder
-from moorage.services import backup
-from moorage.services.doctor import blocks, check
-from moorage.services.doctor.findings import Finding, about_sessions
+from moorage.services import backup, damaged_blocks, integrity
+from moorage.services.findings import Finding, about_sessions
 from moorage.store import backups, blob_references, checks, sessions
 from moorage.store.database import Database
 from moorage.store.session_batches import Shown, batches
@@ -66,7 +65,7 @@ def _back_up_if_sound(target: str, path: Path, shown: Shown) -> bool:
 
 
 def _salvage(path: Path, done: Repaired) -> None:
-    from moorage.store.sqlite import salvage
+    from moorage.store import salvage
 
     try:
         with salvage.holding(path) as held, backup.scratch_file(path.parent) as new:
@@ -107,16 +106,16 @@ def _mend_blocks(database: Database, shown: Shown, done: Repaired) -> None:
     lost = Counter[int]()
     for keys in batches(database, shown):
         with database.read() as transaction:
-            keys = [key for key in keys if blocks.damaged(transaction, key)]
+            keys = [key for key in keys if damaged_blocks.damaged(transaction, key)]
         with database.write() as transaction:
             transaction.lock("import")
             for session in sessions.by_keys(transaction, keys).values():
-                for kept, number in blocks.damaged(transaction, session.key):
-                    is_new = not blocks.is_given_up(transaction, kept, number)
-                    is_mended = blocks.mend(transaction, session, kept, number)
+                for kept, number in damaged_blocks.damaged(transaction, session.key):
+                    is_new = not damaged_blocks.is_given_up(transaction, kept, number)
+                    is_mended = damaged_blocks.mend(transaction, session, kept, number)
                     done.reread += is_mended
                     lost[session.key] += is_new and not is_mended
-    _name(database, done, "blocks", +lost, ("block of 256 KiB", "blocks of 256 KiB"), check.IS_LOST)
+    _name(database, done, "blocks", +lost, ("block of 256 KiB", "blocks of 256 KiB"), integrity.IS_LOST)
 
 
 def _mend_payloads(database: Database, done: Repaired) -> None:

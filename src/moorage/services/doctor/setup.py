@@ -8,12 +8,12 @@ from pathlib import Path
 
 from moorage.agents import AGENTS
 from moorage.agents.base.cleanup import cleanup_days
-from moorage.core.config import Config
 from moorage.core.errors import MoorageError
 from moorage.core.text import count
+from moorage.platform.config import Config
 from moorage.runs import tmux
-from moorage.services.doctor.check import Report
-from moorage.services.doctor.findings import Finding
+from moorage.services.findings import Finding
+from moorage.services.integrity import Report
 
 _RISKY_DAYS = 7  # a holiday is enough to lose history
 

@@ -12,7 +12,7 @@ from moorage.ingest import identify
 from moorage.ingest.discovery import Discovery
 from moorage.ingest.parse import Cursor
 from moorage.render.formatting import agent_label
-from moorage.services.doctor.findings import Finding
+from moorage.services.findings import Finding
 from moorage.store import machines, sources
 from moorage.store.database import Transaction
 

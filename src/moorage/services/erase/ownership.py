@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from moorage.core import config
 from moorage.core.errors import Refused
 from moorage.core.text import one_line
+from moorage.platform import config
 from moorage.store import machines, push_target
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow

@@ -9,10 +9,10 @@ from typing import Any
 from msgspec import Struct
 
 from moorage.core import times
-from moorage.core.config import Config, check_size_limit
 from moorage.core.model import Filters
+from moorage.platform.config import Config, check_size_limit
 from moorage.query.sessions import ACTIVE
-from moorage.runs import active_sessions
+from moorage.services import active_sessions
 from moorage.services.erase import ownership
 from moorage.services.erase.sessions import Plan, carry_out, plan, scrubbed
 from moorage.store import erasure, leases, machines, sessions, sources

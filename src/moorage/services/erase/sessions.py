@@ -12,7 +12,7 @@ from moorage.core.model import Filters, Totals
 from moorage.core.text import count, one_line, size
 from moorage.ingest import base_files
 from moorage.query.sessions import Summary, with_subagents
-from moorage.runs import active_sessions
+from moorage.services import active_sessions
 from moorage.services.erase import ownership, unsynced_lines
 from moorage.store import backups, erasure, machines, scrub, sessions, tags
 from moorage.store.database import Database, Transaction

@@ -9,14 +9,14 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.core import config
 from moorage.core.errors import Damaged, MoorageError
 from moorage.core.text import count
-from moorage.ingest import sync
+from moorage.ingest import progress, sync
 from moorage.ingest.discovery import Discovery
 from moorage.ingest.parse import cursor_of
+from moorage.platform import config
 from moorage.store import erasure, hosts, machines, sources
-from moorage.store.database import Database, Transaction, TurnTaken
+from moorage.store.database import Database, JobTaken, Transaction
 
 
 def read(database: Database, keys: list[int]) -> set[str]:
@@ -27,10 +27,10 @@ def read(database: Database, keys: list[int]) -> set[str]:
         for source in erasure.sources_of(transaction, keys):
             paths[source.machine].append(source.path)
     # A failure stops no erasure: a full disk is a reason to erase.
-    with suppress(MoorageError, TurnTaken):
+    with suppress(MoorageError, JobTaken):
         discovery = Discovery(database.files())
         discovery.add_paths([Path(path) for path in local if os.path.lexists(path)])
-        sync.keep(database, discovery, sync.Impatient())
+        sync.keep(database, discovery, progress.Impatient())
     return {
         host.machine
         for host in known_hosts
@@ -84,7 +84,7 @@ def _pull(database: Database, host: str, paths: list[str]) -> bool:
     from moorage.ingest.ssh.pull import pull
 
     try:
-        report, state = pull(database, config.load().settings.sync.ssh, host, paths, progress=sync.Impatient())
-    except (MoorageError, TurnTaken):
+        report, state = pull(database, config.load().settings.sync.ssh, host, paths, progress=progress.Impatient())
+    except (MoorageError, JobTaken):
         return False
     return state.failure is None and all(problem.line for problem in report.problems)

@@ -13,7 +13,7 @@ from moorage.store import blocks, entries, ledger, payloads, projects, push_sour
 from moorage.store.blocks import BLOCK_BYTES, Spans
 from moorage.store.database import Transaction
 from moorage.store.events import EventReader
-from moorage.store.push_batch import Copy, EntryColumns, File, Parcel, Reached, SentEntry, salt_of
+from moorage.store.push_batch import Copy, EntryColumns, File, PushBatch, Reached, SentEntry, salt_of
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import Generation
 from moorage.store.words import fold
@@ -56,7 +56,7 @@ class Packer:
         before: Reached | None,
         *,
         is_ours: bool,
-    ) -> Parcel:
+    ) -> PushBatch:
         version = before.version if before else 0
         goes_on = before is not None and is_ours and before.is_redacted == self._redacts
         if before and before.reading != push_source.reading(transaction, row.key, before.last_seq):
@@ -64,7 +64,7 @@ class Packer:
         reached = replace(before) if before and goes_on else Reached(self._redacts)
         reached.version, reached.pinned = version + 1, row.pinned
         name, columns = self.hashed_names(row)[0], self._columns(transaction, row)
-        parcel = Parcel(row.key, name, columns, copy, version, reached, not goes_on, weight=10 * _ROW_WEIGHT)
+        parcel = PushBatch(row.key, name, columns, copy, version, reached, not goes_on, weight=10 * _ROW_WEIGHT)
         if reached.last_seq and push_source.shape(transaction, row.key, reached.last_seq) != reached.shape:
             parcel.staying = push_source.staying(transaction, row.key, reached.last_seq)
         if self._add_files(transaction, row, parcel) and self._add_entries(transaction, row, parcel):
@@ -92,7 +92,7 @@ class Packer:
             **{name: getattr(row, name) for name in (*same, *related)},
         }
 
-    def _add_files(self, transaction: Transaction, row: SessionRow, parcel: Parcel) -> bool:
+    def _add_files(self, transaction: Transaction, row: SessionRow, parcel: PushBatch) -> bool:
         """Returns whether all of them fitted. A compressed original could not be masked, and its content is there."""
         sizes = parcel.reached.sizes = dict(parcel.reached.sizes)
         for kept in (each for slot in sources.of_session(transaction, row.key).values() for each in slot):
@@ -118,7 +118,7 @@ class Packer:
             return kept.size
         return min(cursor_of(kept).position.offset, kept.size)
 
-    def _file(self, transaction: Transaction, kept: Generation, first: int, parcel: Parcel) -> File:
+    def _file(self, transaction: Transaction, kept: Generation, first: int, parcel: PushBatch) -> File:
         file = File(kept, [])
         spans = Spans(transaction, blanks_damage=True)
         for number, (_, data, own) in enumerate(redacted_blocks.windows(spans, kept.key, kept.size, first), first):
@@ -129,7 +129,7 @@ class Packer:
             parcel.weight += len(file.blocks[-1].data) + _ROW_WEIGHT
         return file
 
-    def _add_entries(self, transaction: Transaction, row: SessionRow, parcel: Parcel) -> bool:
+    def _add_entries(self, transaction: Transaction, row: SessionRow, parcel: PushBatch) -> bool:
         reader, reached = EventReader(transaction, redacts=self._redacts), parcel.reached
         quotes = entries.quotes(transaction, row.key, reached.last_seq)
         while found := entries.after(transaction, row.key, reached.last_seq, _ENTRIES_AT_ONCE, bookkeeping=True):
@@ -151,7 +151,7 @@ class Packer:
                 reached.last_seq = e.seq
         return True
 
-    def _add_ledger(self, transaction: Transaction, row: SessionRow, parcel: Parcel) -> None:
+    def _add_ledger(self, transaction: Transaction, row: SessionRow, parcel: PushBatch) -> None:
         replies = ledger.of_session(transaction, row.key)
         salted = (self.salted(reply, is_the_librarys=reply.seq is not None) for reply in replies)
         periods = {period: list(rows) for period, rows in groupby(salted, lambda each: (each.at or 0) // ledger.PERIOD)}

@@ -13,7 +13,7 @@ from moorage.services.push.batches import BUDGET, Packer
 from moorage.store import machines, parser_versions, push_source, push_target, runs, sessions
 from moorage.store.database import Database, Transaction
 from moorage.store.projects import of_sessions
-from moorage.store.push_batch import PUSHED, Copy, Parcel
+from moorage.store.push_batch import PUSHED, Copy, PushBatch
 from moorage.store.push_source import Projects
 from moorage.store.sessions import SessionRow
 from moorage.store.sync_commits import Overtaken
@@ -145,7 +145,7 @@ class _Sender:
 
     def _parcels(
         self, transaction: Transaction, keys: list[int], stamps: dict[int, int], copies: dict[int, Copy]
-    ) -> Iterator[tuple[int, Parcel | None]]:
+    ) -> Iterator[tuple[int, PushBatch | None]]:
         """As many as fit. None for a session that has gone, or whose namesake from another store holds no less."""
         rows, weight = sessions.by_keys(transaction, keys), 0
         with self._team.read() as reading:

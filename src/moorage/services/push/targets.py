@@ -6,8 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 from moorage import store
-from moorage.core.config import Config, user_name
 from moorage.core.errors import MoorageError
+from moorage.platform.config import Config, user_name
 from moorage.services.push.push import forward_erasures
 from moorage.store import push_source
 from moorage.store.database import Database

@@ -27,7 +27,7 @@ _ABANDONED = (
 )
 
 
-class RowLines:
+class RowSessionLocks:
     in_row = True
 
     def __init__(self, connections: Connections) -> None:
@@ -44,7 +44,7 @@ class RowLines:
         self._keeper: threading.Thread | None = None
         self._stopping = threading.Event()
 
-    def try_take(self, session: int, *, politely: bool) -> int | None:
+    def try_acquire(self, session: int, *, fair: bool) -> int | None:
         holder, token = self._prove_alive(), secrets.randbits(62) + 1
         try:
             # Not flushed: a server that crashes and forgets a line fails its holder's commit, which is safe.
@@ -63,7 +63,7 @@ class RowLines:
             self._held[token] = session
         return token if taken else None
 
-    def give_back(self, session: int, token: int | None) -> None:
+    def release(self, session: int, token: int | None) -> None:
         if token is not None and self._process == os.getpid():
             self._held.pop(token, None)
             try:

@@ -1,6 +1,5 @@
 """The SQLite side of the seam."""
 
-import fcntl
 import os
 import threading
 import time
@@ -14,9 +13,10 @@ import apsw
 from msgspec import Struct
 
 from moorage.core.errors import Closed, Damaged, NotFound, StorageError
+from moorage.platform import locks
 from moorage.platform.files import make_folder
-from moorage.store.database import SHORT_WAIT_SECONDS, Job, Lines, Transaction
-from moorage.store.sqlite.session_locks import FileLines, open_lock_file
+from moorage.store.database import SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction
+from moorage.store.sqlite.session_locks import FileSessionLocks, open_lock_file
 from moorage.store.sqlite.transaction import SqliteTransaction
 
 MEMORY = ":memory:"
@@ -65,8 +65,8 @@ class SqliteDatabase:
         self.notes: list[str] = []
         self._path = None if target == MEMORY else Path(os.path.realpath(target))
         self.identity: object = str(self._path) if self._path else object()
-        self._lines = FileLines(f"{self._path}-lines" if self._path else None)
-        self.lines: Lines = self._lines
+        self._lines = FileSessionLocks(f"{self._path}-lines" if self._path else None)
+        self.session_locks: SessionLocks = self._lines
         self._write_lock = threading.RLock()
         self._writer: SqliteTransaction | None = None
         self._readers_lock = threading.RLock()
@@ -92,7 +92,7 @@ class SqliteDatabase:
             return
         lock = open_lock_file(f"{self._path}-{job}")
         try:
-            while not _try_to_lock(lock):
+            while not locks.try_lock(lock):
                 on_wait()
                 time.sleep(_POLL_SECONDS)
             yield
@@ -328,14 +328,6 @@ class _Patience:
             self._began = time.monotonic()
         time.sleep(min(0.0002 * (attempts + 1), 0.003))
         return time.monotonic() - self._began < self.limits[-1]
-
-
-def _try_to_lock(handle: int) -> bool:
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _use_wal(writer: SqliteTransaction) -> bool:

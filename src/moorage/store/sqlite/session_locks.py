@@ -4,14 +4,12 @@ The kernel frees them when their holder dies. One byte is the line. The other is
 line, so that a process which has just let go cannot take the line straight back.
 """
 
-import fcntl
 import os
 import threading
 from collections import Counter
 
 from moorage.core.errors import StorageError
-
-_TRY = fcntl.LOCK_EX | fcntl.LOCK_NB
+from moorage.platform import locks
 
 # Closing any descriptor of a file drops all of a process's locks on it, so stores on one path share one.
 _descriptors: dict[str, int] = {}
@@ -19,30 +17,29 @@ _users: Counter[str] = Counter()
 _sharing = threading.Lock()
 
 
-class FileLines:
+class FileSessionLocks:
     in_row = False
 
     def __init__(self, path: str | None) -> None:
         self._path = path  # None for a store in memory, which no other process can reach
         self._descriptor: int | None = None
 
-    def try_take(self, session: int, *, politely: bool) -> int | None:
+    def try_acquire(self, session: int, *, fair: bool) -> int | None:
         if self._path is None:
             return 0
         descriptor = self._descriptor or self._open(self._path)
-        try:
-            if politely:
-                fcntl.lockf(descriptor, _TRY, 1, 2 * session + 1)
-            fcntl.lockf(descriptor, _TRY, 1, 2 * session)
-        except (BlockingIOError, PermissionError):
+        lock_byte, waiting_byte = 2 * session, 2 * session + 1
+        if fair and not locks.try_lock_bytes(descriptor, waiting_byte, 1):
             return None
-        if politely:
-            fcntl.lockf(descriptor, fcntl.LOCK_UN, 1, 2 * session + 1)
+        if not locks.try_lock_bytes(descriptor, lock_byte, 1):
+            return None
+        if fair:
+            locks.unlock_bytes(descriptor, waiting_byte, 1)
         return 0
 
-    def give_back(self, session: int, token: int | None) -> None:
+    def release(self, session: int, token: int | None) -> None:
         if self._descriptor is not None:
-            fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 2, 2 * session)
+            locks.unlock_bytes(self._descriptor, 2 * session, 2)
 
     def close(self) -> None:
         with _sharing:

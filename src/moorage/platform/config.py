@@ -9,8 +9,9 @@ from typing import Annotated, Any, get_args
 import msgspec
 from msgspec import Struct
 
-from moorage.core import limits, times
+from moorage.core import codec, limits, times
 from moorage.core.errors import InvalidInput
+from moorage.platform import paths
 
 CAPTURE_IS_OFF = "history.enabled is false, so nothing is captured unless you run `moorage sync`"
 
@@ -179,21 +180,12 @@ class Config(Struct, frozen=True):
 
 def load(store: str | None = None) -> Config:
     """Read the settings. A `store` given here beats the environment, which beats the file."""
-    return load_from(*folders(), store or os.environ.get("MOORAGE_STORE") or None)
+    return load_from(*paths.moorage_folders(), store or os.environ.get("MOORAGE_STORE") or None)
 
 
 def load_from(home: Path, settings_folder: Path, store: str | None = None) -> Config:
     file = settings_folder / "config.toml"
     return Config(home, file, _read_settings(file), store)
-
-
-def folders() -> tuple[Path, Path]:
-    """That of the data, and that of the settings."""
-    if chosen := os.environ.get("MOORAGE_HOME"):
-        return (home := Path(chosen).expanduser().absolute()), home
-    import platformdirs
-
-    return platformdirs.user_data_path("moorage"), platformdirs.user_config_path("moorage")
 
 
 def user_name(chosen: Config) -> str:
@@ -224,7 +216,7 @@ def _read_settings(file: Path) -> Settings:
     import tomllib
 
     try:
-        table = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        table = tomllib.loads(codec.as_text(data, "strict"))
         _refuse_unknown_keys(file, table, Settings, "")
         prices = table.get("prices")
         for model, rates in prices.items() if isinstance(prices, dict) else ():

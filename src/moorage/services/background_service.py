@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import sys
 import time
 from contextlib import closing, suppress
@@ -14,19 +13,16 @@ from msgspec.structs import replace
 
 from moorage import store
 from moorage.agents import AGENTS
-from moorage.core import config
-from moorage.core.config import Config
 from moorage.core.errors import MoorageError, NotFound, Refused, Unproven
-from moorage.core.text import one_line
-from moorage.platform import service_units
+from moorage.platform import config, service_units
+from moorage.platform.config import Config
 from moorage.platform.files import make_folder, replace_file
-from moorage.platform.service_units import LABEL, UNIT
-from moorage.server import addresses
-from moorage.store.database import TurnTaken, refuse_to_wait
+from moorage.platform.service_manager import NoAnswer, probe, start, stop, systemctl
+from moorage.platform.service_units import UNIT
+from moorage.services import server_address
+from moorage.store.database import JobTaken, refuse_to_wait
 
-_CALL_SECONDS = 120  # stopping waits for the server to drain
 _START_SECONDS = 15
-_NOT_LOADED = 113  # launchctl's status for a label that it does not know
 _PATHS = ("MOORAGE_HOME", "MOORAGE_TMUX_SOCKET", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
 
 
@@ -42,10 +38,6 @@ class Status(Struct, rename="camel"):
     log: str
 
 
-class _NoAnswer(Exception):
-    """The service manager could not be asked, or refused. The message is why."""
-
-
 def install(chosen: Config) -> Status:
     file, before = service_units.unit_file(), status(chosen)
     if before.url and not before.running:
@@ -56,16 +48,16 @@ def install(chosen: Config) -> Status:
     else:
         text = service_units.for_systemd(command, _variables(chosen))
     try:
-        _probe()
-    except _NoAnswer as silence:
+        probe()
+    except NoAnswer as silence:
         hint = "Nothing was installed. Run `moorage serve` under a supervisor of your own, or `moorage sync` from cron."
         raise MoorageError(f"could not reach the service manager: {silence}", hint=hint) from None
     for folder in (chosen.home, file.parent):
         make_folder(folder)
     replace_file(file, [text])
     try:
-        _start(file)
-    except _NoAnswer as silence:
+        start(file)
+    except NoAnswer as silence:
         hint = "See `moorage service status`; `moorage service uninstall` removes the file."
         raise MoorageError(f"wrote {file}, but could not start it: {silence}", hint=hint) from None
     deadline = time.monotonic() + _START_SECONDS
@@ -83,8 +75,8 @@ def status(chosen: Config) -> Status:
     if is_installed := file.exists():
         chosen = as_installed(chosen)
         try:
-            running, why = _probe()
-        except _NoAnswer as silence:
+            running, why = probe()
+        except NoAnswer as silence:
             running, why = None, str(silence)
     log = str(chosen.home / "server.log") if service_units.is_launchd() else f"journalctl --user -u {UNIT}"
     return Status(is_installed, str(file), running, why, *server_of(chosen), store_name(chosen), chosen.captures, log)
@@ -95,16 +87,16 @@ def uninstall() -> Path | None:
     if not (file := service_units.unit_file()).exists():
         return None
     try:
-        _stop()
-        if _probe()[0]:
-            raise _NoAnswer("it is still running")
-    except _NoAnswer as silence:
+        stop()
+        if probe()[0]:
+            raise NoAnswer("it is still running")
+    except NoAnswer as silence:
         hint = f"Nothing was removed. Stop it, and try again; or if it never ran, remove {file}."
         raise Unproven(f"could not tell that the service has stopped: {silence}", hint=hint) from None
     file.unlink()
     if not service_units.is_launchd():
-        with suppress(_NoAnswer):
-            _systemctl("daemon-reload")
+        with suppress(NoAnswer):
+            systemctl("daemon-reload")
     return file
 
 
@@ -131,8 +123,8 @@ def server_of(chosen: Config, key: str = "url") -> tuple[str | None, str]:
             try:
                 with database.turn("serve", refuse_to_wait):
                     return None, "none"
-            except TurnTaken:
-                url = addresses.published(chosen.home, database, key)
+            except JobTaken:
+                url = server_address.published(chosen.home, database, key)
                 return url, url or "running, at an address that is not known yet"
     except NotFound:
         return None, "none"
@@ -147,66 +139,3 @@ def _variables(chosen: Config) -> dict[str, str]:
     if chosen.named_store:
         found["MOORAGE_STORE"] = chosen.absolute_store
     return found | {"PATH": os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))}
-
-
-def _probe() -> tuple[bool, str | None]:
-    """Whether it is running, and if not, what the manager says of it."""
-    if service_units.is_launchd():
-        shown = _call("launchctl", "print", _target(), also=_NOT_LOADED)
-        state = re.search(r"^\s*state = (.+)$", shown or "", re.MULTILINE)
-        if shown is not None and state is None:
-            raise _NoAnswer("launchctl named no state")
-        return (
-            (True, None)
-            if state and state[1] == "running"
-            else (False, f"launchd: {state[1] if state else 'not loaded'}")
-        )
-    shown = _systemctl("show", "--property=ActiveState,SubState", UNIT)
-    states = dict(line.partition("=")[::2] for line in (shown or "").splitlines())
-    if "ActiveState" not in states:
-        raise _NoAnswer("systemctl named no state")
-    if states["ActiveState"] in ("active", "reloading", "deactivating"):
-        return True, None
-    return False, f"systemd: {states['ActiveState']} ({states.get('SubState')})"
-
-
-def _start(file: Path) -> None:
-    if service_units.is_launchd():
-        _stop()
-        _call("launchctl", "bootstrap", f"gui/{os.getuid()}", str(file))
-    else:
-        for arguments in (["daemon-reload"], ["enable", UNIT], ["restart", UNIT]):
-            _systemctl(*arguments)
-
-
-def _stop() -> None:
-    if not service_units.is_launchd():
-        _systemctl("disable", "--now", UNIT)
-    elif _call("launchctl", "print", _target(), also=_NOT_LOADED) is not None:
-        _call("launchctl", "bootout", _target())
-        deadline = time.monotonic() + _CALL_SECONDS
-        while _call("launchctl", "print", _target(), also=_NOT_LOADED) is not None and time.monotonic() < deadline:
-            time.sleep(0.1)  # it returns before the program has ended
-
-
-def _target() -> str:
-    return f"gui/{os.getuid()}/{LABEL}"
-
-
-def _systemctl(*arguments: str) -> str | None:
-    return _call("systemctl", "--user", *arguments)
-
-
-def _call(*command: str, also: int | None = None) -> str | None:
-    """Its output; None if it exits with the status `also`."""
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_CALL_SECONDS)
-    except FileNotFoundError:
-        raise _NoAnswer(f"`{command[0]}` is not on the PATH") from None
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise _NoAnswer(str(error)) from None
-    if done.returncode not in (0, also):
-        raise _NoAnswer(
-            one_line(done.stderr.decode(errors="replace"), 300) or f"`{command[0]}` exited {done.returncode}"
-        )
-    return None if done.returncode else done.stdout.decode(errors="replace")

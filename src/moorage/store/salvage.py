@@ -1,6 +1,5 @@
 """Getting every row that can still be read out of a damaged file, and putting the result in its place."""
 
-import fcntl
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -9,12 +8,13 @@ from pathlib import Path
 import apsw
 
 from moorage.core.errors import Refused, StorageError
+from moorage.platform import locks
 from moorage.platform.files import add_file, flush, move_into_place
 from moorage.store import library_sessions, schema, tables
 from moorage.store.database import Row, Transaction
 from moorage.store.sqlite.damaged_tables import DAMAGE, Scan
 
-_LOCK_BYTES = 512, 0x40000000  # where each connection that has the file open holds a lock
+_LOCK_BYTES = 0x40000000, 512  # where each connection that has the file open holds a lock
 _CHUNK = 2**20
 _UNDER_WAY = b"Moorage: a repair is under way"  # instead of SQLite's header, so that nothing reads half of each file
 
@@ -65,11 +65,9 @@ def holding(path: Path) -> Iterator[Held]:
     """This process must have no connection to it."""
     handle = os.open(path, os.O_RDWR)
     try:
-        try:
-            fcntl.lockf(handle, fcntl.LOCK_EX | fcntl.LOCK_NB, *_LOCK_BYTES)
-        except (BlockingIOError, PermissionError):
+        if not locks.try_lock_bytes(handle, *_LOCK_BYTES):
             hint = "Nothing was changed. Stop `moorage serve`, `top` and any program that uses it, then repair again."
-            raise Refused(f"another program has the damaged store {path} open", hint=hint) from None
+            raise Refused(f"another program has the damaged store {path} open", hint=hint)
         yield Held(path, handle)
     finally:
         os.close(handle)

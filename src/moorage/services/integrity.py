@@ -10,8 +10,8 @@ from moorage.core.text import count
 from moorage.indexes import words
 from moorage.ingest import reparse as parsing
 from moorage.ingest.parse import cursor_of
-from moorage.services.doctor import blocks
-from moorage.services.doctor.findings import REPAIR, Finding, about_sessions
+from moorage.services import damaged_blocks
+from moorage.services.findings import REPAIR, Finding, about_sessions
 from moorage.store import blob_references, checks, parser_versions, reparse, sessions, sources
 from moorage.store.database import Database, Transaction
 from moorage.store.session_batches import Shown, batches
@@ -58,8 +58,8 @@ def check(database: Database, shown: Shown, *, deeply: bool = True) -> Report:
 def _check_session(
     transaction: Transaction, session: SessionRow, tallies: dict[str, Counter[int]], deeply: bool
 ) -> None:
-    for kept, number in blocks.damaged(transaction, session.key):
-        tallies["lost" if blocks.is_given_up(transaction, kept, number) else "blocks"][session.key] += 1
+    for kept, number in damaged_blocks.damaged(transaction, session.key):
+        tallies["lost" if damaged_blocks.is_given_up(transaction, kept, number) else "blocks"][session.key] += 1
     if not deeply or not parser_versions.is_current(transaction, session.agent):
         return
     if (reading := parsing.read(transaction, session)) and reading.is_whole and not reading.is_partial:

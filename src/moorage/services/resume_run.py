@@ -190,7 +190,7 @@ def _transcript(supervisor: Supervisor, run: Run, session_id: str | None, known:
     """The session's transcript, with all that it needs put back; None if there never was one, or it is lost."""
     if session_id is None:
         return None
-    transcript_sync.keep(supervisor, run)
+    transcript_sync.sync_transcripts(supervisor, run)
     with supervisor.database.read() as transaction:
         kept = [
             row
