@@ -3,7 +3,6 @@
 import os
 import resource
 import shlex
-import signal
 import subprocess
 import sys
 
@@ -13,13 +12,26 @@ import pytest
 import moorage
 from moorage.cli.demo import SAMPLES
 from moorage.core import codec, times
-from tests.support.home import COMMAND, DATA, ROOT, wait_until, write
+from tests.support.home import COMMAND, DATA, ROOT, write
 from tests.support.transcripts import claude, prompt, turns, uuid
 
 READING = ["sessions", "show 5555", "search 在庫", "cost", "stats", "limits", "secrets", "export 5555", "ls", "prices"]
 WRITING = ["sync", "rename 5555 New", "pin 5555", "erase 5555 --yes", "doctor --repair", "backup ~/disk/b.db", "gc"]
 WRITING += ["export --all -o ~/disk/all.json", "token"]
 DAY = 86_400_000
+# Runs `moorage`, which gets Ctrl+C at its 40th query: in the middle of each command that is tested with this.
+INTERRUPTED = """
+import itertools, os, signal
+from moorage import cli
+from moorage.store.sqlite.transaction import SqliteTransaction
+rows, queries = SqliteTransaction.rows, itertools.count(1)
+def counted(*arguments):
+    if next(queries) == 40:
+        os.kill(os.getpid(), signal.SIGINT)
+    return rows(*arguments)
+SqliteTransaction.rows = counted
+cli.main()
+"""
 
 
 @pytest.mark.parametrize(
@@ -35,24 +47,29 @@ def test_a_disk_that_takes_no_more_gives_a_result_or_a_clear_line(home, needs, t
     """
     for at, command in enumerate(READING + WRITING):
         script += f"{program} {command} >said/{at}.out 2>said/{at}.err; echo $? >said/{at}\n"
-    script += f"mount -o remount,rw disk; rm -f disk/ballast; {program} doctor"
+    script += f"mount -o remount,rw disk; rm -f disk/ballast; {program} sessions --all >said/left; {program} doctor"
     done = subprocess.run(
         [needs("unshare"), "--user", "--map-root-user", "--mount", "sh", "-c", script], capture_output=True, text=True
     )
     if done.returncode == 77 or "unshare:" in done.stderr:
         pytest.skip("this system gives a user no mount namespace")
     assert "No problems" in done.stdout, done.stdout + done.stderr
+    refused = set()
     for at, command in enumerate(READING + WRITING):
         status, out, err = ((marks / f"{at}{ending}").read_text() for ending in ("", ".out", ".err"))
         assert "Traceback" not in err, (command, err)
         if command in READING:
             assert status == "0\n", (command, err)
-            assert (bool(out) or command in ("ls", "secrets")) is True, (command, err)
-        else:
-            assert status == "0\n" or any(line.startswith("moorage: ") for line in err.splitlines()[-2:]), (
-                command,
-                err,
-            )
+            assert out or command in ("ls", "secrets"), (command, err)
+        elif status != "0\n":
+            assert any(line.startswith("moorage: ") for line in err.splitlines()[-2:]), (command, err)
+            refused.add(command)
+    # A full disk can still have room in the store's log, but a backup needs a new file.
+    must_fail = {"backup ~/disk/b.db", "export --all -o ~/disk/all.json"}
+    if "remount" in trouble:
+        must_fail |= {"sync", "rename 5555 New", "pin 5555", "erase 5555 --yes", "token"}
+    assert must_fail - refused == set()
+    assert ("erase 5555 --yes" in refused) == ("55555555" in (marks / "left").read_text())
 
 
 def test_a_clock_that_jumps_loses_nothing_and_keeps_the_order(home, monkeypatch):
@@ -76,12 +93,9 @@ def test_ctrl_c_is_quiet_and_leaves_the_store_sound(home, command):
         claude(home.claude, number, turns(1000 * number, 400))
     if command != "sync":
         home.sync()
-    with home.spawn(*command.split(), cwd=home.path) as process:
-        wait_until(lambda: os.path.exists(f"{home.store}-shm") or process.poll() is not None)
-        process.send_signal(signal.SIGINT)
-        said = process.communicate()[1]
-    assert process.returncode in (0, 130, -signal.SIGINT), said
-    assert b"Traceback" not in said, said
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED, *command.split()], cwd=home.path, capture_output=True)
+    assert done.returncode == 130, done.stderr
+    assert b"Traceback" not in done.stderr, done.stderr
     assert not list(home.path.rglob(".moorage-*"))
     assert home.total()["output"] == 30 * 400 * 100
     assert home.json("doctor")["problems"] == []
@@ -92,10 +106,13 @@ def test_a_closed_pipe_and_an_ascii_locale_give_no_traceback(home, command):
     home.sync(SAMPLES)
     ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     process = home.spawn(*command.split(), env=ascii_only)
-    out, err = process.communicate()
+    _, err = process.communicate()
     assert process.returncode == 0, err
     assert b"Traceback" not in err, err
-    assert b"5555" in out or command != "search 在庫"
+    if command == "search 在庫":
+        assert b"Use a UTF-8 locale" in err
+        # Python itself takes the C locale for UTF-8, unless it is told not to.
+        assert b"5555" in home.spawn(*command.split(), env={**os.environ, "LC_ALL": "C"}).communicate()[0]
     reading, writing = os.pipe()
     os.close(reading)
     with home.spawn(*command.split(), stdout=writing) as process:

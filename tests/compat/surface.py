@@ -14,7 +14,7 @@ from moorage import cli
 from moorage.cli import program
 from moorage.mcp.server import build
 from moorage.platform import config
-from moorage.server import routes
+from moorage.server import openapi
 from tests.support.home import ROOT
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
@@ -74,7 +74,7 @@ def _command(name, command):
 
 
 def _routes():
-    document = routes.openapi()
+    document = openapi.document()
     for path, methods in document["paths"].items():
         for method, about in methods.items():
             yield (name := f"route {method.upper()} {path}")

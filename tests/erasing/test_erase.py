@@ -76,7 +76,7 @@ def test_an_erased_session_is_nowhere_stays_away_and_leaves_the_totals(home, sec
     assert report["archivedSessions"] == 2
     assert report["bytes"] > 0
     assert str(secret) in report["agentFiles"]
-    assert "own 6 files remain" in done.err
+    assert "left 6 files in the agents" in done.err
     assert traces(home) == []
     assert list(home.sessions()) == [TWO]
     assert totals(home) == before

@@ -34,6 +34,7 @@ from moorage.render.timeline import pages
 from moorage.services.handoff import new_session, repair
 from moorage.services.handoff.turns import prepare
 from moorage.services.integrity import check
+from moorage.services.show import event_result
 from moorage.store import recorded_calls, sessions
 from moorage.store.events import Selection, read
 from moorage.store.sync_batch import VIEW_SHIFT, Chunk
@@ -88,7 +89,9 @@ def transcripts(data):
 
 
 def _read_every_way(transaction, session):
-    codec.encode([event.as_json(payload=True) for event in read(transaction, session, Selection(bookkeeping=True))])
+    codec.encode(
+        [event_result(event, with_payload=True) for event in read(transaction, session, Selection(bookkeeping=True))]
+    )
     codec.encode(pages.read(transaction, _prices(), session, pages.Window(200, None, None, None, None)).items)
     with suppress(MoorageError):
         turns = prepare(transaction, session, 600).turns

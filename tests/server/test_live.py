@@ -18,11 +18,11 @@ from tests.support.servers import Postgres
 from tests.support.traces import MARKER
 from tests.support.transcripts import claude, claude_lines, codex, codex_header, codex_turn, jsonl, prompt, turns, uuid
 
-NO_RESCAN = {"server.follower:_RESCAN_SECONDS": "3600"}
+NO_RESCAN = {"server.watcher:_RESCAN_SECONDS": "3600"}
 WATCHING = {
     "watching": ([], {}),
     "polling": (["--poll"], {}),
-    "failing to watch": ([], {"server.follower:watchfiles": "type('', (), {'watch': lambda *a, **k: open('/')})"}),
+    "failing to watch": ([], {"server.watcher:watchfiles": "type('', (), {'watch': lambda *a, **k: open('/')})"}),
 }
 
 
@@ -108,7 +108,7 @@ def test_the_index_is_merged_after_a_large_sync(home):
     with closing(apsw.Connection(str(home.store))) as connection:
         pieces = "SELECT count(DISTINCT segid) FROM search_idx"
         assert connection.execute(pieces).get == 3
-        with serving(home, patches={"server.follower:_LARGE_SYNC": "5"}) as server:
+        with serving(home, patches={"server.watcher:_LARGE_SYNC": "5"}) as server:
             wait_until(lambda: connection.execute(pieces).get == 1)
             assert len(server.get("/v1/search?q=question*")["hits"]) == 6
 

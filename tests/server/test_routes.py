@@ -187,7 +187,7 @@ def test_input_past_a_limit_gets_a_4xx_that_names_it(home):
 def test_a_runaway_pattern_is_ended_and_holds_up_nothing(home):
     claude(home.claude, 1, [prompt(1, "a" * 60)])
     path = f"/v1/search?regex=true&q={quote('(a|aa)+b')}"
-    with serving(home, patches={"server.scanning:SECONDS": "3"}) as server, ThreadPoolExecutor() as pool:
+    with serving(home, patches={"server.regex_search:SECONDS": "3"}) as server, ThreadPoolExecutor() as pool:
         server.catch_up()
         stuck = [pool.submit(server.get, path, 422) for _ in range(2)]
         wait_until(lambda: len(psutil.Process(server.process.pid).children()) == 2)
@@ -204,7 +204,7 @@ def test_schemathesis_finds_no_500_and_no_answer_that_the_document_does_not_desc
         f'[dictionaries.ids]\nvalues = ["{SAMPLE}", "a81817f855d8f1ae8"]\n'
         '[parameters]\n"path.id" = { dictionary = "ids", probability = 0.5 }\n'
     )
-    with serving(home, patches={"server.scanning:SECONDS": "0.001"}) as server:
+    with serving(home, patches={"server.regex_search:SECONDS": "0.001"}) as server:
         server.catch_up()
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "-c", checks]

@@ -25,6 +25,9 @@ def paged(server, path, limit, forwards):
     return found
 
 
+OUTSIDE_THE_CONVERSATION = 1015 + 370 + 5015 + 215
+
+
 @pytest.mark.usefixtures("on_each_backend")
 def test_pages_of_any_size_join_up_and_their_calls_add_up_to_the_session(home):
     home.add_samples()
@@ -35,8 +38,9 @@ def test_pages_of_any_size_join_up_and_their_calls_add_up_to_the_session(home):
             billed = sum(
                 each["usage"]["totalTokens"] for each in whole if "usage" in each and not each["usage"]["copied"]
             )
-            # This one's compaction was a call outside the conversation.
-            assert billed == session["totalTokens"] or (session["id"][:8] == "66666666" and billed)
+            # One session's compaction was a call outside the conversation, which is on no page.
+            outside = OUTSIDE_THE_CONVERSATION if session["id"].startswith("66666666") else 0
+            assert billed == session["totalTokens"] - outside, session["id"]
 
 
 @pytest.mark.skipif(not PUBLIC.exists(), reason="the public transcripts are not here")

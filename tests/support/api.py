@@ -21,7 +21,9 @@ for target, value in json.loads(sys.argv.pop(1)).items():
     setattr(owner, name, eval(value))
 import_module("moorage.cli").main()
 """
-BEYOND_LOOPBACK = {"server.addresses:are_loopback": "lambda addresses: False"}  # while it listens on loopback alone
+BEYOND_LOOPBACK = {
+    "services.server_address:are_loopback": "lambda addresses: False"
+}  # while it listens on loopback alone
 
 
 @dataclass

@@ -1,5 +1,10 @@
-"""Shows that each guard has a test which fails without it. Run by scripts/break-guards."""
+"""Shows that each guard has a test which fails without it. Run by scripts/break-guards.
 
+A guard that was caught is noted in tests/guards/proven.txt, with a hash of its entry, its source file and its test
+file. With --changed, only the guards for which that hash differs are broken again.
+"""
+
+import hashlib
 import os
 import shutil
 import subprocess
@@ -11,6 +16,7 @@ from pathlib import Path
 
 from tests.support.home import ROOT
 
+PROVEN = ROOT / "tests/guards/proven.txt"
 _TESTS_FAILED = 1  # pytest's status; any other means that the test never ran
 
 
@@ -31,17 +37,36 @@ def verdict(guard):
     return f"its test did not fail (status {done.returncode}):\n{(done.stdout + done.stderr).decode()[-2000:]}"
 
 
-def main(wanted):
+def state_of(guard):
+    files = (ROOT / "src/moorage" / guard["file"], ROOT / "tests" / guard["test"].partition("::")[0])
+    contents = [repr(sorted(guard.items())).encode(), *(file.read_bytes() for file in files)]
+    return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]
+
+
+def main(arguments):
     files = sorted((ROOT / "tests/guards").glob("*.toml"))
     listed = tomllib.loads("\n".join(file.read_text(encoding="utf-8") for file in files))
-    guards = {name: guard for name, guard in listed.items() if not wanted or any(word in name for word in wanted)}
+    states = {name: f"{state_of(guard)} {name}" for name, guard in listed.items()}
+    proven = set(PROVEN.read_text(encoding="utf-8").splitlines()) & set(states.values())
+    if arguments == ["--changed"]:
+        names = [name for name in listed if states[name] not in proven]
+    else:
+        names = [name for name in listed if not arguments or any(word in name for word in arguments)]
+        if not names:
+            sys.exit("no guard has such a name")
     failed = 0
     with ThreadPoolExecutor((os.cpu_count() or 1) + 1) as pool:
-        for name, complaint in zip(guards, pool.map(verdict, guards.values()), strict=True):
-            print(f"{'NOT CAUGHT' if complaint else 'caught'}: {name}" + (f": {complaint}" if complaint else ""))
-            failed += complaint is not None
-    print(f"guards: {len(guards) - failed} passed, {failed} failed")
-    return 1 if failed or not guards else 0
+        for name, complaint in zip(names, pool.map(verdict, map(listed.get, names)), strict=True):
+            if complaint:
+                print(f"NOT CAUGHT: {name}: {complaint}", flush=True)
+                proven.discard(states[name])
+                failed += 1
+            else:
+                print(f"caught: {name}", flush=True)
+                proven.add(states[name])
+    PROVEN.write_text("".join(f"{state}\n" for state in states.values() if state in proven), encoding="utf-8")
+    print(f"guards: {len(names) - failed} passed, {failed} failed, {len(listed) - len(names)} not run")
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import click
 
 from moorage import cli
 from moorage.cli import program
-from moorage.server import routes
+from moorage.server import openapi
 from tests.compat.surface import MODULES
 
 _NOTE = "This page is made from the code by `scripts/docs`."
@@ -37,7 +37,7 @@ def api():
     yield "## Routes\n\n[The server](server.md) explains them, and `/openapi.json` has every field.\n"
     rows = [
         f"| `{method.upper()} {path}` | {about['summary']} | {_query(about)} |"
-        for path, methods in routes.openapi()["paths"].items()
+        for path, methods in openapi.document()["paths"].items()
         for method, about in methods.items()
     ]
     yield "\n".join(["| Route | Answer | Parameters |", "| --- | --- | --- |", *rows, ""])

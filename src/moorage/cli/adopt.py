@@ -4,7 +4,7 @@ import click
 
 from moorage.agents import AGENTS
 from moorage.cli import common, run_common, terminal
-from moorage.query.sessions import find
+from moorage.query.session_names import find
 from moorage.runs.adopt import adopt_pane, adopt_worktree
 from moorage.services.resume import require_resumable
 

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import click
@@ -16,7 +17,7 @@ def backup(file: Path, as_json: bool) -> None:
 
     The copy is a SQLite store: read it with --store FILE, or bring it back with `moorage load FILE`.
     """
-    file = file.absolute()
+    file = Path(os.path.realpath(file.parent), file.name)
     with common.opened(common.settings()) as database, terminal.counting("Backing up") as shown:
         copied = back_up(database, file, shown)
     written = file.stat().st_size

@@ -22,7 +22,7 @@ from moorage.ingest.sync import sync, upgrade_if_free
 from moorage.platform import config
 from moorage.platform.config import CAPTURE_IS_OFF, Config
 from moorage.query import lost_calls
-from moorage.query.filters import Typed, resolve
+from moorage.query.filters import FilterText, resolve
 from moorage.render.formatting import staleness
 from moorage.store import hosts, sessions
 from moorage.store.database import Database, JobTaken, Transaction
@@ -102,8 +102,14 @@ def settings() -> Config:
     return config.load(target)
 
 
-def filters(transaction: Transaction) -> Filters:
-    typed = Typed(*map(_given, Typed.__struct_fields__))
+def filters(database: Database) -> Filters:
+    """Return the filters that the command line gives."""
+    with database.read() as transaction:
+        return _resolved_filters(transaction)
+
+
+def _resolved_filters(transaction: Transaction) -> Filters:
+    typed = FilterText(*map(_given, FilterText.__struct_fields__))
     found = resolve(transaction, typed)
     if found.projects == () and (known := projects.labels(transaction)):
         from difflib import get_close_matches
@@ -115,7 +121,7 @@ def filters(transaction: Transaction) -> Filters:
 
 def typed_filter() -> str:
     """The filter options, as they are typed in `top`."""
-    given = [(name, value) for name in Typed.__struct_fields__ if (value := _given(name))]
+    given = [(name, value) for name in FilterText.__struct_fields__ if (value := _given(name))]
     return " ".join(f'{name}:"{value}"' if " " in value else f"{name}:{value}" for name, value in given)
 
 

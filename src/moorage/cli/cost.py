@@ -9,10 +9,11 @@ from moorage.cli.terminal import CYAN, Column
 from moorage.core.model import Totals
 from moorage.core.text import one_line
 from moorage.platform.config import Config
-from moorage.query.cost import GROUPS, CostReport, CostRow, report
-from moorage.query.prices import PriceBook
-from moorage.query.sessions import short_ids
+from moorage.query.cost import GROUPS, CostReport, CostRow
+from moorage.query.session_names import short_ids
 from moorage.render import formatting
+from moorage.services import usage
+from moorage.services.context import Context
 
 _FIGURES = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "TOKENS", "API COST")
 _BAR_WIDTHS = (8, 24)
@@ -34,11 +35,12 @@ def cost(by: str, as_csv: bool, as_json: bool) -> None:
     if as_csv and as_json:
         raise click.UsageError("Give --csv or --json, not both.")
     chosen = common.settings()
-    with common.opened(chosen) as database, database.read() as transaction:
-        found = report(transaction, PriceBook(chosen), by, common.filters(transaction))
-        short = short_ids(transaction) if by == "session" else {}
+    with common.opened(chosen) as database:
+        found = usage.cost_report(Context.of(database, chosen), by, common.filters(database))
+        with database.read() as transaction:
+            short = short_ids(transaction) if by == "session" else {}
     if as_json:
-        terminal.emit(found.as_json())
+        terminal.emit(usage.as_result(found))
     elif as_csv:
         _print_csv(found, titled=by == "session")
     else:

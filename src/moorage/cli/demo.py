@@ -17,11 +17,9 @@ from moorage.ingest.source_files import Origin
 from moorage.ingest.sync import keep
 from moorage.platform.config import Config, Settings
 from moorage.platform.machine import host_name
-from moorage.query.cost import report
 from moorage.query.prices import PriceBook
-from moorage.query.search import search
-from moorage.query.sessions import summarise
-from moorage.store import sessions
+from moorage.services import search, sessions, usage
+from moorage.services.context import Context
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 _QUERY, _HITS, _SESSIONS = "tiny demo shop", 3, 8
@@ -42,22 +40,23 @@ def demo(as_json: bool) -> None:
             discovery = Discovery(database.files())
             discovery.add_paths([SAMPLES])
             synced = keep(database, discovery, origin=Origin(host_name()))  # which stores no id for this machine
+            context = Context(database, chosen, prices)
+            found = search.search_history(database, _QUERY, everything, _HITS)
+            costs = usage.cost_report(context, "model", everything)
+            if as_json:
+                summaries = sessions.list_sessions(context, everything, everything=True, limit=None).summaries
+                listed = list(map(sessions.as_result, summaries))
+                terminal.emit(
+                    {"sessions": listed, "hits": search.as_result(found).hits, "cost": usage.as_result(costs)}
+                )
+                return
+            terminal.say(_prompt("sync"), summary(synced), "", _prompt(f"sessions --limit {_SESSIONS}"))
+            print_sessions(context, everything, everything=False, limit=_SESSIONS)
+            terminal.say("", _prompt(f"search {_QUERY} --limit {_HITS}"))
             with database.read() as transaction:
-                hits = search(transaction, _QUERY, everything, _HITS).hits
-                costs = report(transaction, prices, "model", everything)
-                if as_json:
-                    rows = sessions.newest(transaction, everything, everything=True, limit=None)
-                    listed = [each.as_json() for each in summarise(transaction, prices, rows)]
-                    terminal.emit(
-                        {"sessions": listed, "hits": [hit.as_json() for hit in hits], "cost": costs.as_json()}
-                    )
-                    return
-                terminal.say(_prompt("sync"), summary(synced), "", _prompt(f"sessions --limit {_SESSIONS}"))
-                print_sessions(transaction, prices, everything, everything=False, limit=_SESSIONS)
-                terminal.say("", _prompt(f"search {_QUERY} --limit {_HITS}"))
-                print_hits(transaction, hits)
-                terminal.say("", _prompt("cost --by model"))
-                print_report(costs, "model", {})
+                print_hits(transaction, found.hits)
+            terminal.say("", _prompt("cost --by model"))
+            print_report(costs, "model", {})
     terminal.say(
         "An unpriced model gets its price from `moorage prices update`, or your config.",
         "",

@@ -6,7 +6,7 @@ from moorage.cli import common, terminal
 from moorage.core.errors import MoorageError, Unproven
 from moorage.core.text import count, one_line
 from moorage.platform.config import Config
-from moorage.query.sessions import find
+from moorage.query.session_names import SessionRef, find
 from moorage.services.erase import sessions
 from moorage.services.erase.sessions import Plan
 from moorage.store.database import Database
@@ -35,21 +35,25 @@ def erase(
         raise click.UsageError("Name the sessions to erase, or give --all.")
     with common.opened(chosen := common.settings()) as database:
         with database.read() as transaction:
-            named = [find(transaction, name, guess=False) for name in names]
+            named = [find(transaction, SessionRef(name, "title")) for name in names]
             keys = None if everything else sessions.with_namesakes(transaction, named)
             plan = sessions.plan(transaction, keys, everyone=everyone)
         if not (keep_shared or dry_run):
             plan.refuse_if_shared()
-        if not (dry_run and as_json):
-            terminal.note(_preview(plan))
+        if dry_run and as_json:
+            return terminal.emit(plan.as_result())
         if dry_run:
-            return terminal.emit(plan.as_json()) if as_json else None
+            terminal.say(_preview(plan))
+            if plan.sharers and not keep_shared:
+                terminal.say("Without --dry-run this would be refused. Erase those too, or give --keep-shared.")
+            return None
+        terminal.note(_preview(plan))
         if not yes:
             common.confirm("Erase for good?")
         done = sessions.erase(database, keys, keep_shared=keep_shared, everyone=everyone)
         unreached = erase_copies(database, chosen)
     if as_json:
-        terminal.emit(done.as_json())
+        terminal.emit(done.as_result())
     else:
         terminal.say(f"Erased {done.amount}.")
     terminal.note(_what_remains(done, database))
@@ -82,9 +86,15 @@ def _preview(plan: Plan) -> str:
     if pinned := sum(row.pinned for row in plan.sessions[_LISTED:]):
         lines.append(f"Of those not listed, {pinned:,} {'is' if pinned == 1 else 'are'} pinned.")
     if plan.sharers:
-        lines += ["What these share or need of it stays with them:", *_some([one_line(r.id) for r in plan.sharers])]
+        lines += [
+            "These other sessions share or need part of it, and would keep that part:",
+            *_some([one_line(r.id) for r in plan.sharers]),
+        ]
     if plan.origins:
-        lines += ["What it has in common with these stays in them:", *_some(list(map(one_line, plan.origins)))]
+        lines += [
+            "It was copied from these sessions, which keep their own copy:",
+            *_some(list(map(one_line, plan.origins))),
+        ]
     return "\n".join(lines)
 
 
@@ -98,7 +108,7 @@ def _what_remains(done: Plan, database: Database) -> str:
     places = files if len(files) <= _LISTED else sorted({os.path.dirname(path) + "/" for path in files})
     if places:
         lines += [
-            f"The agents' own {count(len(files), 'file')} remain{'s' * (len(files) == 1)}:",
+            f"This left {count(len(files), 'file')} in the agents' own folders:",
             *_some(_shown(places)),
         ]
     if done.backups:

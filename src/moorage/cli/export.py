@@ -7,10 +7,10 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.core.text import inert
-from moorage.query.prices import PriceBook
-from moorage.query.sessions import find
+from moorage.query.session_names import find
 from moorage.services import export as exports
-from moorage.services.active_sessions import summarise
+from moorage.services.context import Context
+from moorage.services.sessions import summarise
 from moorage.store import backups
 from moorage.store.database import Database, Transaction
 
@@ -71,7 +71,7 @@ def export(
 
             chunks = dump(database, transaction)
         else:
-            [summary] = summarise(transaction, PriceBook(chosen), [find(transaction, name)])
+            [summary] = summarise(Context.of(database, chosen), transaction, [find(transaction, name)])
             chunks = exports.export(transaction, summary, form, generation, redacts=redact)
         if output:
             exports.save([*database.files(), chosen.file], transaction, output, chunks)

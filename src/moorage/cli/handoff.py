@@ -8,7 +8,7 @@ from moorage.cli import common, terminal
 from moorage.cli.restore import mention_redaction
 from moorage.core.text import count, one_line
 from moorage.platform.config import Config
-from moorage.query.sessions import find
+from moorage.query.session_names import find
 from moorage.services.handoff import new_session
 from moorage.services.handoff import turns as handing
 from moorage.services.resume import folder_for

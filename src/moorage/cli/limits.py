@@ -7,6 +7,8 @@ from moorage.cli.terminal import DIM, Column
 from moorage.core import times
 from moorage.query import quotas
 from moorage.render import formatting
+from moorage.services import usage
+from moorage.services.context import Context
 
 _COLUMNS = (Column("AGENT"), Column("WINDOW"), Column("USED", right=True), Column("RESETS"), Column("READ", style=DIM))
 
@@ -17,10 +19,10 @@ _COLUMNS = (Column("AGENT"), Column("WINDOW"), Column("USED", right=True), Colum
 def limits(as_json: bool) -> None:
     """Show how much of each subscription's quota is used, as its agent last reported. Nothing is estimated."""
     chosen = common.settings()
-    with common.opened(chosen) as database, database.read() as transaction:
-        found = quotas.latest(transaction, chosen.home)
+    with common.opened(chosen) as database:
+        found = usage.latest_quotas(Context.of(database, chosen))
     if as_json:
-        return terminal.emit(quotas.as_json(found))
+        return terminal.emit(usage.limits_result(found))
     terminal.say(*terminal.table(_COLUMNS, list(map(_row, found))) if found else ["No agent has reported its quota."])
     for name, agent in AGENTS.items():
         if agent.spec.quota and all(quota.agent != name for quota in found):

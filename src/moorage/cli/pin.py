@@ -2,9 +2,10 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.core.text import one_line
-from moorage.query import sessions
-from moorage.query.prices import PriceBook
-from moorage.services.active_sessions import summarise
+from moorage.query import session_names
+from moorage.services import sessions
+from moorage.services.context import Context
+from moorage.services.sessions import as_result, summarise
 
 
 def command(name: str, pinned: bool, summary: str) -> click.Command:
@@ -15,11 +16,13 @@ def command(name: str, pinned: bool, summary: str) -> click.Command:
     def run(names: tuple[str, ...], as_json: bool) -> None:
         chosen = common.settings()
         with common.opened(chosen) as database:
-            rows = sessions.pin(database, lambda within: [sessions.find(within, each).key for each in names], pinned)
+            rows = sessions.pin(
+                database, lambda within: [session_names.find(within, each).key for each in names], pinned
+            )
             if as_json:
                 with database.read() as transaction:
-                    summaries = summarise(transaction, PriceBook(chosen), rows)
-                terminal.emit({"sessions": [each.as_json() for each in summaries]})
+                    summaries = summarise(Context.of(database, chosen), transaction, rows)
+                terminal.emit({"sessions": list(map(as_result, summaries))})
             else:
                 terminal.say(*(one_line(f"{name.capitalize()}ned {row.id}  {row.title or ''}") for row in rows))
 

@@ -63,7 +63,7 @@ def prices(context: click.Context, as_json: bool) -> None:
 @click.option("--url", help="Fetch the list from here instead of from the genai-prices project.")
 @common.json_option
 def update(url: str | None, as_json: bool) -> None:
-    """Fetch the current price list. No other command goes online, and nothing about your history is sent."""
+    """Fetch the current price list from the internet. Nothing about your history is sent."""
     from moorage.query.prices import catalog
 
     models = catalog.update(PriceBook(common.settings()).downloaded, url)

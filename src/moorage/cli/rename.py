@@ -2,10 +2,10 @@ import click
 
 from moorage.cli import common, run_common, terminal
 from moorage.core.text import one_line
-from moorage.query import sessions
-from moorage.query.prices import PriceBook
 from moorage.runs import pane_io
-from moorage.services.active_sessions import summarise
+from moorage.services import sessions
+from moorage.services.context import Context
+from moorage.services.sessions import as_result, summarise
 
 
 @click.command()
@@ -31,6 +31,6 @@ def rename(name: str, title: tuple[str, ...], as_json: bool) -> None:
         row = sessions.rename(database, name, " ".join(title))
         if as_json:
             with database.read() as transaction:
-                terminal.emit(summarise(transaction, PriceBook(chosen), [row])[0].as_json())
+                terminal.emit(as_result(summarise(Context.of(database, chosen), transaction, [row])[0]))
         else:
             terminal.say(one_line(f"{row.id} is now called: {row.title or '(untitled)'}"))

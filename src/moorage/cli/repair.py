@@ -7,7 +7,7 @@ from moorage.agents.base.writer import writer_of
 from moorage.cli import common, terminal
 from moorage.cli.handoff import FOLDER, keep_new
 from moorage.core.text import count, one_line
-from moorage.query.sessions import find
+from moorage.query.session_names import find
 from moorage.services.handoff import new_session
 from moorage.services.handoff import repair as repairing
 from moorage.services.resume import require_resumable

@@ -4,7 +4,7 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.core.text import one_line
-from moorage.query.sessions import find
+from moorage.query.session_names import find
 from moorage.render import formatting
 from moorage.services import restore as restoring
 from moorage.store.sessions import SessionRow

@@ -11,7 +11,7 @@ from moorage.agents.base.launcher import launcher_of
 from moorage.cli import common, run_common, terminal
 from moorage.cli.restore import explain_choices, mention_redaction
 from moorage.core.text import count, inert
-from moorage.query.sessions import find, full_name
+from moorage.query.session_names import find, full_name
 from moorage.runs import occupancy
 from moorage.services import resume_run as resuming
 from moorage.services.restore import Restored

@@ -172,7 +172,7 @@ def complete_either(context: click.Context, parameter: click.Parameter, typed: s
 
 def run_or_none(database: Database, name: str) -> Run | None:
     """For a command that takes a run or a session: the run, if `name` means one."""
-    from moorage.query.sessions import named_exactly
+    from moorage.query.session_names import named_exactly
 
     if records.is_num(name):
         return records.find(database, name)

@@ -1,19 +1,17 @@
 import re
-from contextlib import AbstractContextManager
 
 import click
-import msgspec
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import BOLD, CYAN, DIM, RED, YELLOW, paint
+from moorage.core.codec import mend_text
 from moorage.core.text import one_line
-from moorage.indexes import words
-from moorage.query.search import search as find_hits
 from moorage.query.search.snippets import Hit
-from moorage.query.sessions import find, short_ids
+from moorage.query.session_names import SessionRef, short_ids
 from moorage.render import formatting
+from moorage.services.search import as_result, search_history, within_session
 from moorage.store import sessions
-from moorage.store.database import Database, Transaction
+from moorage.store.database import Transaction
 
 
 class _Search(click.Command):
@@ -65,34 +63,31 @@ def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as
       moorage search -- head -n            words that are also options
       moorage search --regex 'sk-\\w{20}'   anything in the files, JSON escapes and all
     """
-    with common.opened(common.settings()) as database, _indexed(database) as transaction:
-        filters = common.filters(transaction)
-        if name is not None:
-            filters = msgspec.structs.replace(filters, sessions=(find(transaction, name).key,))
-        results = find_hits(transaction, " ".join(query), filters, limit, regex=regex)
+    typed = " ".join(query)
+    if typed != mend_text(typed):
+        terminal.note("moorage: part of the query is not text in this locale's encoding. Use a UTF-8 locale.")
+    with common.opened(common.settings()) as database:
+        filters = within_session(database, common.filters(database), None if name is None else SessionRef(name))
+        results = search_history(database, typed, filters, limit, regex=regex)
         if results.note:
             terminal.note(f"moorage: {results.note}")
         if as_json:
-            terminal.emit(results.as_json())
-        elif results.hits:
-            print_hits(transaction, results.hits)
-            terminal.note("Read around a hit with: moorage show ID --around SEQ")
-        elif sessions.any_kept(transaction):
-            advice = "" if regex else " Words match whole: end one with * for its start, or use --regex for any part."
-            terminal.note(f"Nothing found.{advice}")
-
-
-def _indexed(database: Database) -> AbstractContextManager[Transaction]:
-    if shortfall := words.catch_up_briefly(database):
-        terminal.note(f"moorage: {shortfall}")
-    return database.read()
+            terminal.emit(as_result(results))
+            return
+        with database.read() as transaction:
+            if results.hits:
+                print_hits(transaction, results.hits)
+                terminal.note("Read around a hit with: moorage show ID --around SEQ")
+            elif sessions.any_kept(transaction):
+                advice = " Words match whole: end one with * for its start, or use --regex for any part."
+                terminal.note("Nothing found." + ("" if regex else advice))
 
 
 def print_hits(transaction: Transaction, hits: list[Hit]) -> None:
     short = short_ids(transaction)
     for hit in hits:
         session = hit.session
-        place = f"{one_line(short[session.id])} #{hit.seq}"
+        place = f"{one_line(short.get(session.id, session.id))} #{hit.seq}"
         about = f"{hit.role or 'raw'} · {session.agent} · {formatting.age(hit.at or session.updated_at)}"
         project = one_line(hit.project_label or "", 40)
         room = (terminal.width() or 160) - terminal.cells(place + about + project) - 6

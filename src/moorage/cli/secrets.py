@@ -4,7 +4,7 @@ from moorage.cli import common, terminal
 from moorage.cli.terminal import DIM, YELLOW, Column
 from moorage.core.text import count
 from moorage.query import secrets as listing
-from moorage.query.sessions import short_ids
+from moorage.query.session_names import short_ids
 from moorage.render import formatting
 from moorage.store import sources
 
@@ -34,7 +34,7 @@ def secrets(as_json: bool) -> None:
             line.show(done := done + read, total)
 
         try:
-            found = listing.secrets(transaction, common.filters(transaction), advance)
+            found = listing.secrets(transaction, common.filters(database), advance)
         finally:
             line.clear()
         short = short_ids(transaction)

@@ -1,14 +1,16 @@
 import click
+import msgspec
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import CYAN, DIM, YELLOW, Column
 from moorage.core.model import Filters
 from moorage.core.text import count, one_line
 from moorage.query import file_history
-from moorage.query.prices import PriceBook
-from moorage.query.sessions import Summary, short_ids
+from moorage.query.session_names import short_ids
+from moorage.query.sessions import Summary
 from moorage.render import formatting
-from moorage.services.active_sessions import summarise
+from moorage.services.context import Context
+from moorage.services.sessions import as_result, list_sessions, summarise
 from moorage.store import sessions as kept
 from moorage.store.database import Transaction
 
@@ -38,44 +40,48 @@ def sessions(everything: bool, limit: int | None, path: str | None, as_json: boo
     """
     chosen = common.settings()
     limit = limit or (None if everything else _LIMIT)
-    with common.opened(chosen) as database, database.read() as transaction:
-        filters = common.filters(transaction)
+    with common.opened(chosen) as database:
+        context, filters = Context.of(database, chosen), common.filters(database)
         if path is not None:
-            _print_touches(
-                transaction, PriceBook(chosen), file_history.find(transaction, path, filters), limit, as_json
-            )
+            with database.read() as transaction:
+                _print_touches(context, transaction, file_history.find(transaction, path, filters), limit, as_json)
         elif as_json:
-            rows = kept.newest(transaction, filters, everything=everything, limit=limit)
-            summaries = summarise(transaction, PriceBook(chosen), rows, filters=filters)
-            terminal.emit({"sessions": [each.as_json() for each in summaries]})
+            listed = list_sessions(context, filters, everything=everything, limit=limit)
+            terminal.emit({"sessions": list(map(as_result, listed.summaries))})
         else:
-            print_sessions(transaction, PriceBook(chosen), filters, everything=everything, limit=limit)
+            print_sessions(context, filters, everything=everything, limit=limit)
 
 
-def print_sessions(
-    transaction: Transaction, prices: PriceBook, filters: Filters, *, everything: bool, limit: int | None
-) -> None:
-    rows = kept.newest(transaction, filters, everything=everything, limit=limit)
-    if rows:
-        short, summaries = short_ids(transaction), summarise(transaction, prices, rows, filters=filters)
+def print_sessions(context: Context, filters: Filters, *, everything: bool, limit: int | None) -> None:
+    summaries = list_sessions(context, filters, everything=everything, limit=limit).summaries
+    with context.database.read() as transaction:
+        short = short_ids(transaction)
+        more = kept.count(transaction, filters, everything=True) - len(summaries)
+        has_any = kept.any_kept(transaction)
+    if summaries:
         terminal.say(*terminal.table(_COLUMNS, [_row(each, short) for each in summaries]))
         if summaries[0].lifetime:
             terminal.note("Tokens and cost are those of that period.")
         if any(formatting.is_undercounted(each.totals) for each in summaries):
             terminal.note("A + marks figures that are known to be too low. `moorage cost` estimates by how much.")
-    more = kept.count(transaction, filters, everything=True) - len(rows)
-    if more:
+    if more > 0:
         terminal.note(f"{count(more, 'more session')}{'' if everything else ' with --all'}.")
-    elif not rows and kept.any_kept(transaction):
+    elif not summaries and has_any:
         terminal.note("No session matches those filters.")
 
 
 def _print_touches(
-    transaction: Transaction, prices: PriceBook, found: list[file_history.Touched], limit: int | None, as_json: bool
+    context: Context, transaction: Transaction, found: list[file_history.Touched], limit: int | None, as_json: bool
 ) -> None:
-    pairs = list(zip(summarise(transaction, prices, [each.session for each in found[:limit]]), found, strict=False))
+    pairs = list(zip(summarise(context, transaction, [each.session for each in found[:limit]]), found, strict=False))
     if as_json:
-        terminal.emit({"sessions": [summary.as_json() | {"file": touch.as_json()} for summary, touch in pairs]})
+        terminal.emit(
+            {
+                "sessions": [
+                    msgspec.to_builtins(as_result(summary)) | {"file": touch.as_json()} for summary, touch in pairs
+                ]
+            }
+        )
     elif not found:
         terminal.note("No tool call names that file. `moorage search NAME` finds one in any folder.")
     else:
@@ -103,7 +109,7 @@ def _row(summary: Summary, short: dict[str, str]) -> list[str]:
     link = f"({row.machine} is stale) " * summary.is_stale + f"{row.user}: " * bool(row.user)
     link += f"↳ {row.parent_kind}: " if row.parent_id else ""
     return [
-        short[row.id],
+        short.get(row.id, row.id),
         row.agent,
         formatting.age(row.updated_at),
         formatting.tokens(summary.totals),

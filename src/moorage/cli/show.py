@@ -7,9 +7,11 @@ import click
 from moorage.cli import common, terminal
 from moorage.cli.pager import page
 from moorage.core.errors import NotFound
-from moorage.query.prices import PriceBook
-from moorage.query.sessions import find
-from moorage.services.active_sessions import summarise
+from moorage.query.session_names import SessionRef, find
+from moorage.services import results
+from moorage.services.context import Context
+from moorage.services.sessions import as_result, summarise
+from moorage.services.show import calls_result, event_result, list_calls, one_call
 from moorage.store import entries, sessions
 from moorage.store.database import Database
 from moorage.store.events import Event, Selection, read, read_slowly, select
@@ -52,10 +54,10 @@ def show(
     chosen = common.settings()
     with common.opened(chosen) as database:
         if list_calls or request:
-            return _show_calls(database, name, request, as_json)
+            return _show_calls(Context.of(database, chosen), SessionRef(name), request, as_json)
         with database.read() as transaction:
             session = find(transaction, name)
-            [summary] = summarise(transaction, PriceBook(chosen), [session])
+            [summary] = summarise(Context.of(database, chosen), transaction, [session])
             children = sessions.subagents(transaction, session)
             total = entries.count(transaction, session.key, bookkeeping=bookkeeping)
             oldest = entries.oldest(transaction, session.key, bookkeeping=bookkeeping)
@@ -64,10 +66,10 @@ def show(
         batches = chain([events], _new(database, session, bookkeeping, common.catches_up(chosen)) if follow else ())
         if as_json and follow:
             for event in chain.from_iterable(batches):
-                terminal.emit(event.as_json(payload=bookkeeping), indent=-1)
+                terminal.emit(event_result(event, with_payload=bookkeeping), indent=-1)
         elif as_json:
-            listed = [event.as_json(payload=bookkeeping) for event in events]
-            terminal.emit({"session": summary.as_json(), "events": listed, "totalEvents": total, "oldestSeq": oldest})
+            listed = [event_result(event, with_payload=bookkeeping) for event in events]
+            terminal.emit(results.Events(as_result(summary), listed, total, oldest))
         else:
             from moorage.cli.conversation_view import Renderer
 
@@ -77,20 +79,17 @@ def show(
     return None
 
 
-def _show_calls(database: Database, name: str, number: int | None, as_json: bool) -> None:
+def _show_calls(context: Context, ref: SessionRef, number: int | None, as_json: bool) -> None:
     from moorage.cli.calls import print_calls
-    from moorage.query import calls
 
-    with database.read() as transaction:
-        session = find(transaction, name).key
-        if number is None:
-            found = calls.listed(transaction, session)
-            return terminal.emit({"calls": [each.as_json() for each in found]}) if as_json else print_calls(found)
-        call = calls.detailed(transaction, session, number)
-    if call["request"] is None and not as_json:
-        why = "it repeats erased history" if call["dialect"] else "it only passed through"
+    if number is None:
+        listed = list_calls(context, ref)
+        return terminal.emit(calls_result(listed)) if as_json else print_calls(listed)
+    call = one_call(context, ref, number)
+    if call.request is None and not as_json:
+        why = "it repeats erased history" if call.dialect else "it only passed through"
         raise NotFound(f"the request of call {number} was not kept, because {why}")
-    return terminal.emit(call if as_json else call["request"])
+    return terminal.emit(call if as_json else call.request)
 
 
 def _new(database: Database, session: SessionRow, bookkeeping: bool, syncing: bool) -> Iterator[Iterator[Event]]:

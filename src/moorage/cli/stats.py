@@ -4,7 +4,7 @@ from moorage.cli import common, terminal
 from moorage.cli.terminal import Column
 from moorage.core.text import count, one_line
 from moorage.query.prices import PriceBook
-from moorage.query.sessions import short_ids
+from moorage.query.session_names import short_ids
 from moorage.query.stats import Tally, gather
 from moorage.render import formatting
 
@@ -24,7 +24,7 @@ def stats(limit: int, as_json: bool) -> None:
     """
     chosen = common.settings()
     with common.opened(chosen) as database, database.read() as transaction, terminal.counting("Reading") as shown:
-        found = gather(transaction, PriceBook(chosen), common.filters(transaction), limit, shown)
+        found = gather(transaction, PriceBook(chosen), common.filters(database), limit, shown)
         short = short_ids(transaction)
     if as_json:
         return terminal.emit(found.as_json())

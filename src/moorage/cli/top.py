@@ -12,7 +12,7 @@ from moorage.core.errors import InvalidInput
 from moorage.platform.config import Config
 
 if TYPE_CHECKING:
-    from moorage.tui.app import Dashboard
+    from moorage.tui.app import TopApp
 
 
 @click.command()
@@ -33,9 +33,9 @@ def top(server: str | None) -> None:
 
 def dashboard(
     stack: ExitStack, chosen: Config, server: str | None, typed_filter: str = "", *, follows: bool = True
-) -> "Dashboard":
-    from moorage.tui.app import Dashboard, Notices
-    from moorage.tui.run_commands import Controls
+) -> "TopApp":
+    from moorage.tui.app import Notices, TopApp
+    from moorage.tui.run_commands import RunCommands
 
     if server is not None:
         return _of_server(chosen, server, typed_filter)
@@ -44,18 +44,18 @@ def dashboard(
     database = stack.enter_context(closing(store.connect(chosen.store, create=chosen.named_store is None)))
     common.pass_on_notes(database)
     backend = stack.enter_context(closing(Local(database, chosen, follows=follows and chosen.named_store is None)))
-    app, log = Dashboard(backend, Controls(chosen), typed_filter), logging.getLogger("moorage")
+    app, log = TopApp(backend, RunCommands(chosen), typed_filter), logging.getLogger("moorage")
     log.addHandler(notices := Notices(app))
     stack.callback(log.removeHandler, notices)
     return app
 
 
-def _of_server(chosen: Config, url: str, typed_filter: str) -> "Dashboard":
+def _of_server(chosen: Config, url: str, typed_filter: str) -> "TopApp":
     from moorage.server.tokens import TokenFile
     from moorage.services.background_service import server_of
-    from moorage.tui.app import Dashboard
+    from moorage.tui.app import TopApp
     from moorage.tui.remote import Address, Remote
-    from moorage.tui.run_commands import Controls
+    from moorage.tui.run_commands import RunCommands
 
     address, token, file = Address(url), os.environ.get("MOORAGE_TOKEN", "").strip(), TokenFile(chosen.home)
     if not token and address.is_loopback and file.path.exists():  # our own token goes to no other machine
@@ -66,4 +66,4 @@ def _of_server(chosen: Config, url: str, typed_filter: str) -> "Dashboard":
         )
     # Only if it serves our own store does a NUM mean the same run to it and to us.
     is_ours = address.is_loopback and (own := server_of(chosen)[0]) and Address(own).port == address.port
-    return Dashboard(Remote(address, token), Controls(chosen) if is_ours else None, typed_filter)
+    return TopApp(Remote(address, token), RunCommands(chosen) if is_ours else None, typed_filter)

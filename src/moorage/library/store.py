@@ -23,7 +23,8 @@ from moorage.library.session import Session, Shared
 from moorage.library.session_lock import SessionLock
 from moorage.library.store_state import StoreState
 from moorage.platform import config
-from moorage.query import cost, search, sessions
+from moorage.query import cost, search
+from moorage.services.sessions import pin
 from moorage.store import erasure, feed, library_commits, library_sessions, schema, scrub, tags
 from moorage.store.database import Transaction
 from moorage.store.library_sessions import NewSession, SessionInfo
@@ -254,7 +255,7 @@ class Store:
     def _pin(self, id: str, pinned: bool) -> None:
         key = self.get(id)._target.key
         with self._core:
-            sessions.pin(self._core.database, lambda transaction: [key], pinned)
+            pin(self._core.database, lambda transaction: [key], pinned)
 
     def _changes(self, after: int | None, limit: int) -> Page[Change]:
         database, cursor = self._core.database, arguments.whole(after, "after", 0)

@@ -17,7 +17,7 @@ from moorage.ingest.sync import sync
 from moorage.mcp.quotes import LARGEST, SMALLEST, USUAL, Answer
 from moorage.mcp.tools import Recall
 from moorage.platform.config import Config
-from moorage.query.filters import Typed
+from moorage.query.filters import FilterText
 from moorage.store.database import Database
 
 _ABOUT = "Earlier sessions of this person's coding agents. Search for words, then read around a hit."
@@ -95,7 +95,7 @@ def build(database: Database, chosen: Config, project: str | None, most_tokens: 
         max_tokens: _Tokens = USUAL,
     ) -> str:
         """Search earlier sessions' prompts, replies, tool calls and tool output. Each hit has a session and a seq."""
-        typed = Typed(agent, project, since=since, until=until)
+        typed = FilterText(agent, project, since=since, until=until)
         return answered(max_tokens, lambda answer: recall.search(answer, query, typed, cursor))
 
     @tool
@@ -109,7 +109,7 @@ def build(database: Database, chosen: Config, project: str | None, most_tokens: 
         max_tokens: _Tokens = USUAL,
     ) -> str:
         """List earlier sessions, the newest first."""
-        typed = Typed(agent, project, since=since, until=until)
+        typed = FilterText(agent, project, since=since, until=until)
         return answered(max_tokens, lambda answer: recall.sessions(answer, title, typed, cursor))
 
     @tool
@@ -135,7 +135,7 @@ def build(database: Database, chosen: Config, project: str | None, most_tokens: 
         max_tokens: _Tokens = USUAL,
     ) -> str:
         """Add up the tokens of earlier sessions, and what they cost at API prices."""
-        typed = Typed(agent, project, since=since, until=until)
+        typed = FilterText(agent, project, since=since, until=until)
         return answered(max_tokens, lambda answer: recall.cost(answer, by, typed, cursor))
 
     return server

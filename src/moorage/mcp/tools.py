@@ -10,14 +10,18 @@ from moorage.core.errors import InvalidInput, NotFound
 from moorage.core.model import Filters, Part, Totals
 from moorage.core.redaction import mask_title
 from moorage.core.text import count, one_line
-from moorage.indexes import projects, words
+from moorage.indexes import projects
 from moorage.mcp.quotes import Answer
 from moorage.platform.config import Config
 from moorage.query import cost, search
-from moorage.query.filters import Typed, resolve
-from moorage.query.prices import PriceBook
-from moorage.query.sessions import Summary, full_name, summarise
+from moorage.query.filters import FilterText, resolve
+from moorage.query.session_names import SessionRef, candidates, full_name
+from moorage.query.sessions import Summary
 from moorage.render import formatting
+from moorage.services.context import Context
+from moorage.services.search import search_history
+from moorage.services.sessions import summarise
+from moorage.services.usage import cost_report
 from moorage.store import entries, sessions
 from moorage.store.database import Database, Transaction
 from moorage.store.entries import EntryRow
@@ -32,32 +36,35 @@ _CURSOR = re.compile(r"([0-9]{1,18})(?:\+([0-9]{1,10}))?")
 
 class Recall:
     def __init__(self, database: Database, chosen: Config, project: str | None) -> None:
-        self._database, self._prices, self._project = database, PriceBook(chosen), project
+        self._database = database
+        self._context = Context.of(database, chosen)
+        self._project = project
 
-    def search(self, answer: Answer, query: str, typed: Typed, cursor: str | None) -> str:
+    def search(self, answer: Answer, query: str, typed: FilterText, cursor: str | None) -> str:
         if search.needs_scan(query, regex=False):
             raise InvalidInput("the query has no word", hint="Punctuation is not searched.")
-        shortfall = words.catch_up_briefly(self._database)
         with self._database.read() as transaction:
-            start, filters = min(_position(cursor)[0], 10_000), self._filters(transaction, typed)
-            wanted = min(answer.room // 100 + 2, _AT_ONCE)
-            hits = search.search(transaction, query, filters, start + wanted + 1, redacts=True).hits[start:]
+            filters = self._filters(transaction, typed)
+        start, wanted = min(_position(cursor)[0], 10_000), min(answer.room // 100 + 2, _AT_ONCE)
+        found = search_history(self._database, query, filters, start + wanted + 1, redacts=True)
+        with self._database.read() as transaction:
             rows = [
                 f"{self._name(transaction, hit.session)} seq {hit.seq} · {hit.role}"
                 f" · {_about(hit.session, hit.project_label, hit.at)}\n  {hit.snippet}"
-                for hit in hits
+                for hit in found.hits[start:]
             ]
         if_none = "No hits. Every word must be in one entry; end one with * for its start."
-        return _page(answer, rows, start, wanted, if_none) + "\nThe latest history may be missing." * bool(shortfall)
+        page = _page(answer, rows, start, wanted, if_none)
+        return f"{page}\nThe latest history may be missing." if found.note else page
 
-    def sessions(self, answer: Answer, words: str, typed: Typed, cursor: str | None) -> str:
+    def sessions(self, answer: Answer, words: str, typed: FilterText, cursor: str | None) -> str:
         with self._database.read() as transaction:
             start, wanted = _position(cursor)[0], words.casefold().split()
             filters = self._filters(transaction, typed)
             found = sessions.newest(transaction, filters, everything=False, limit=None)
             named = (row for row in found if all(word in (mask_title(row.title) or "").casefold() for word in wanted))
             page = list(islice(named if wanted else found, start, start + _AT_ONCE + 1))
-            listed = summarise(transaction, self._prices, page, filters)
+            listed = summarise(self._context, transaction, page, filters)
             rows = [f"{self._name(transaction, each.row)} · {_described(each)}" for each in listed]
         return _page(answer, rows, start, _AT_ONCE, "No sessions.")
 
@@ -82,9 +89,10 @@ class Recall:
                 return answer.text(_more(str(rest[0].seq)))
         return answer.text("That is the end of the session." if rows else f"Its seqs end at {session.last_seq}.")
 
-    def cost(self, answer: Answer, by: str, typed: Typed, cursor: str | None) -> str:
+    def cost(self, answer: Answer, by: str, typed: FilterText, cursor: str | None) -> str:
         with self._database.read() as transaction:
-            found = cost.report(transaction, self._prices, by, self._filters(transaction, typed))
+            filters = self._filters(transaction, typed)
+        found = cost_report(self._context, by, filters)
         start, ordered = _position(cursor)[0], found.rows[::-1] if by in cost.TIME_GROUPS else found.rows
         answer.add(
             " ".join([f"Total: {_spent(found.total)}", *(f"({it})" for it in formatting.shortfalls(found.total))])
@@ -95,7 +103,7 @@ class Recall:
         ]
         return _page(answer, rows, start, _AT_ONCE, "")
 
-    def _filters(self, transaction: Transaction, typed: Typed) -> Filters:
+    def _filters(self, transaction: Transaction, typed: FilterText) -> Filters:
         filters = resolve(transaction, typed)
         if self._project is None:
             return filters
@@ -106,9 +114,8 @@ class Recall:
 
     def _find(self, transaction: Transaction, name: str) -> SessionRow:
         """Never a word of any session outside the project, not even in an error."""
-        allowed = sessions.newest(transaction, self._filters(transaction, Typed()), everything=True, limit=None)
-        found = [row for row in allowed if name in (row.id, full_name(row))]
-        found = found or [row for row in allowed if name and row.id.startswith(name)]
+        allowed = self._filters(transaction, FilterText()).projects
+        found = candidates(transaction, SessionRef(name, "prefix", projects=allowed))
         if len(found) != 1:
             cause = f"{len(found)} sessions have that id" if found else "there is no such session"
             raise NotFound(cause, hint="Name it as `search` or `list_sessions` does.")

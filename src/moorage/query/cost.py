@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import cache
-from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from moorage.core import times
@@ -41,14 +39,6 @@ class CostReport(Struct):
     total: Totals
     unpriced: dict[str, int]  # tokens, by model
     project_labels: dict[str, str] = {}  # if the rows are of projects
-
-    def as_json(self) -> dict[str, Any]:
-        rows = [
-            {"key": row.key, **({"part": row.part} if row.part else {}), **msgspec.to_builtins(row.totals)}
-            for row in self.rows
-        ]
-        labels = {"projectLabels": self.project_labels} if self.project_labels else {}
-        return {"rows": rows, "total": self.total, "unpricedModels": sorted(self.unpriced), **labels}
 
 
 def report(

@@ -13,7 +13,7 @@ from moorage.store import sessions
 from moorage.store.database import Transaction
 
 
-class Typed(Struct):
+class FilterText(Struct):
     agent: str | None = None
     project: str | None = None
     user: str | None = None
@@ -22,7 +22,7 @@ class Typed(Struct):
     until: str | None = None
 
 
-def resolve(transaction: Transaction, typed: Typed) -> Filters:
+def resolve(transaction: Transaction, typed: FilterText) -> Filters:
     agent, project, user, machine, since, until = (value and mend_text(value) for value in astuple(typed))
     agents = sorted({*AGENTS, "library", PROXY, *sessions.agents(transaction)}) if agent is not None else []
     if agent is not None and agent not in agents:

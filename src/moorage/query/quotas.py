@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -42,23 +41,6 @@ def window(quota: Quota) -> str:
 
 def has_reset(quota: Quota) -> bool:
     return (quota.resets_at or quota.at + quota.minutes * 60_000) <= times.now()
-
-
-def as_json(quotas: list[Quota]) -> dict[str, Any]:
-    listed = [
-        {
-            "agent": quota.agent,
-            "window": window(quota),
-            "windowMinutes": quota.minutes,
-            "usedPercent": quota.used_percent,
-            "resetsAt": times.iso(quota.resets_at),
-            "readAt": times.iso(quota.at),
-            "ageSeconds": max(times.now() - quota.at, 0) // 1000,
-            "expired": has_reset(quota),
-        }
-        for quota in quotas
-    ]
-    return {"limits": listed}
 
 
 def _newest(quotas: Iterable[Quota]) -> list[Quota]:

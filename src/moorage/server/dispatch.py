@@ -1,28 +1,31 @@
 """From a request to its answer: the guards, the limits, the parameters, and an error as JSON."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, get_origin
-from urllib.parse import unquote
+from functools import cache, partial
+from typing import Any, cast, get_origin
 
 import msgspec
 from aiohttp import http_exceptions, web
 
 from moorage.core import codec
 from moorage.core.errors import InvalidInput, MoorageError
-from moorage.server import regex_search, routes, schemas, static_files
+from moorage.server import openapi, parameters, regex_search, routes, static_files
 from moorage.server.access import Guards, Rejected
+from moorage.server.handlers import Download
 from moorage.server.proxy import Proxy
 from moorage.server.regex_search import Scan
 from moorage.server.routes import Route
-from moorage.server.screen_handlers import Download
 from moorage.server.state import ServerState, log
 from moorage.server.stream import Hub
 from moorage.server.tokens import PROXY_PATH, SIGN_IN_PATH
+from moorage.services import results
 
 MOST_WAITING = 256
 MOST_SCANS = 2
 
+_Handler = Callable[[web.BaseRequest, dict[str, str]], Awaitable[web.StreamResponse]]
 _READING_THREADS = 4
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -40,7 +43,10 @@ class Dispatcher:
         # Erasures have a thread of their own, so that reads never queue behind one.
         self._pools = {"GET": ThreadPoolExecutor(_READING_THREADS, "moorage-read"), "DELETE": ThreadPoolExecutor(1)}
         self._waiting = self._scans = 0
-        self._fixed = {routes.HEALTH: b'{"status":"ok"}', routes.OPENAPI: codec.encode(routes.openapi())}
+        self._router = web.UrlDispatcher()
+        for route in routes.ROUTES:
+            # By default a part of a path could not hold braces, which an id can.
+            self._router.add_route(route.method, route.path.replace("}", ":[^/]+}"), partial(self._handle, route))
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -64,13 +70,31 @@ class Dispatcher:
             for name, value in _HEADERS.items():
                 page.headers.setdefault(name, value)
             return page
-        route, in_path = self._admitted(request)
+        if request.path.split("/")[1:2] == ["v1"]:
+            self._guards.check_token(request)
+        match = await self._router.resolve(cast(web.Request, request))
+        if isinstance(match.http_exception, web.HTTPMethodNotAllowed):
+            raise self._guards.wrong_method(sorted(match.http_exception.allowed_methods, reverse=True))
+        if match.http_exception:
+            raise Rejected(404, f"there is no such route; {routes.OPENAPI} lists them")
+        return await cast(_Handler, match.handler)(request, match)
+
+    async def _handle(self, route: Route, request: web.BaseRequest, in_path: dict[str, str]) -> web.StreamResponse:
+        if route.method == "DELETE":
+            self._guards.check_erasing(request)
+        if request.body_exists:
+            raise Rejected(413, "no route takes a body")
         query = _query(request, route)
-        if route.path in self._fixed:
-            return _json(200, self._fixed[route.path])
-        if isinstance(query, schemas.StreamQuery):
+        if route.path == routes.HEALTH:
+            return _json(200, codec.encode(results.Health("ok")))
+        if route.path == routes.OPENAPI:
+            return _json(200, _openapi_document())
+        if isinstance(query, parameters.StreamQuery):
             return await self._hub.serve(request, query.session, _HEADERS)
-        arguments = {name: _converted(name, text, routes.PATH_PARAMETERS[name]) for name, text in in_path.items()}
+        arguments = {
+            name: _converted(name, codec.mend_text(text), routes.PATH_PARAMETERS[name])
+            for name, text in in_path.items()
+        }
         if self._waiting >= MOST_WAITING:
             raise Rejected(429, f"{MOST_WAITING} requests are waiting already", {"Retry-After": "1"})
         self._waiting += 1
@@ -87,29 +111,15 @@ class Dispatcher:
         path = request.rel_url.raw_path
         return self._guards.sign_ins.redeem(request) if path == SIGN_IN_PATH else static_files.response(path)
 
-    def _admitted(self, request: web.BaseRequest) -> tuple[Route, dict[str, str]]:
-        # Split before it is decoded, so that an id can hold a slash.
-        segments = [unquote(codec.mend_text(part)) for part in request.rel_url.raw_path.split("/")]
-        if segments[1:2] == ["v1"]:
-            self._guards.check_token(request)
-        if not (found := routes.matching(segments)):
-            raise Rejected(404, f"there is no such route; {routes.OPENAPI} lists them")
-        if not (chosen := [each for each in found if each[0].method == request.method]):
-            raise self._guards.wrong_method([route.method for route, _ in found])
-        if chosen[0][0].method == "DELETE":
-            self._guards.check_erasing(request)
-        if request.body_exists:
-            raise Rejected(413, "no route takes a body")
-        return chosen[0]
-
     def _work(
-        self, route: Route, query: schemas.Nothing, arguments: dict[str, Any]
+        self, route: Route, query: parameters.NoParameters, arguments: dict[str, Any]
     ) -> tuple[int, bytes] | Scan | Download:
-        assert route.answer
-        if isinstance(answer := route.answer(self._site, query, **arguments), Scan | Download):
+        assert route.handler
+        answer = route.handler(self._site, query, **arguments)
+        if isinstance(answer, Scan | Download):
             return answer
-        if doubt := answer.get("archiveError"):
-            return 500, codec.encode(answer | {"error": doubt})
+        if isinstance(answer, results.Erasure) and answer.archive_error:
+            return 500, codec.encode(msgspec.to_builtins(answer) | {"error": answer.archive_error})
         return 200, codec.encode(answer)
 
     async def _scan(self, scan: Scan) -> bytes:
@@ -144,6 +154,11 @@ class Connection(web.RequestHandler):
         return response
 
 
+@cache
+def _openapi_document() -> bytes:
+    return codec.encode(openapi.document())
+
+
 def error(status: int, message: str, headers: dict[str, str] | None = None) -> web.Response:
     return _json(status, codec.encode({"error": message}), headers)
 
@@ -165,7 +180,7 @@ async def _download(request: web.BaseRequest, download: Download) -> web.StreamR
     return response
 
 
-def _query(request: web.BaseRequest, route: Route) -> schemas.Nothing:
+def _query(request: web.BaseRequest, route: Route) -> parameters.NoParameters:
     fields = {field.encode_name: field for field in msgspec.structs.fields(route.query)}
     # An erasure that passed over a filter or a misspelt word would take more than was meant.
     if route.method == "DELETE" and request.query.keys() - fields.keys():

@@ -1,203 +1,207 @@
-"""What each route answers. These run on worker threads, and know nothing of HTTP."""
+"""What each route answers. A handler reads its parameters, calls a service, and returns the result.
 
+Handlers run on worker threads and know nothing of HTTP, so the dashboard can also call them directly.
+"""
+
+import tempfile
 from importlib.metadata import version
-from typing import Any
+from typing import IO, Any
 
-from msgspec.structs import replace
+from msgspec import UNSET, Struct
 
-from moorage.core import times
-from moorage.core.errors import Conflict, InvalidInput, NotFound
+from moorage.core.errors import InvalidInput, StorageError
 from moorage.core.model import Filters
-from moorage.core.text import one_line
-from moorage.indexes import projects, words
-from moorage.query import calls, cost, filters, quotas
-from moorage.query import search as searching
-from moorage.query.sessions import RESIDENT
-from moorage.server import schemas
+from moorage.indexes import projects
+from moorage.query.filters import FilterText, resolve
+from moorage.query.search import needs_scan
+from moorage.query.session_names import SessionRef, find
+from moorage.render.timeline.items import Item
+from moorage.render.timeline.pages import Window
+from moorage.server import parameters
 from moorage.server.regex_search import Scan
 from moorage.server.state import ServerState, log
-from moorage.services import active_sessions
+from moorage.services import export as exports
+from moorage.services import results, sessions, show
+from moorage.services import search as searches
+from moorage.services import usage as usages
 from moorage.services.erase.sessions import erase, plan, with_namesakes
-from moorage.store import entries, hosts, sessions
-from moorage.store.database import Transaction
-from moorage.store.events import EventReader
-from moorage.store.sessions import Residence, SessionRow
+from moorage.store import hosts
 
-Document = dict[str, Any]
-
-_LATEST = 2**62
-_PAGE_CHARACTERS = 8 * 2**20  # a page of very long events ends early
+_LARGEST_IMAGE = 400_000  # characters; a larger one comes only with `whole`
+_SPOOLED_BYTES = 8 * 2**20
 
 
-def status(site: ServerState, query: schemas.Nothing) -> Document:
-    with site.database.read() as transaction:
-        stale = [host.name for host in hosts.stale(transaction) if host.name in site.config().settings.sync.hosts]
-    return {
-        "version": version("moorage"),
-        "store": site.database.name,
-        "startedAt": times.iso(site.started_at),
-        "historyEnabled": site.config().captures,
-        "capturing": site.captures(),
-        "caughtUp": site.is_current(),
-        "erasing": site.is_loopback,
-        "lostCalls": site.lost_calls,
-        "staleHosts": stale,
-    }
+class Download(Struct):
+    file: IO[bytes]
+    suffix: str
 
 
-def session_list(site: ServerState, query: schemas.ListQuery) -> Document:
-    at, key = map(int, (query.cursor or f"{_LATEST}.0").split("."))
-    with site.database.read() as transaction:
-        residence = None if query.archived else _residence(site, transaction)
-        filters = _filters(transaction, query)
-        if query.words.strip():
-            filters = replace(filters, sessions=sessions.named(transaction, query.words))
-        rows = sessions.page(transaction, filters, residence, (at, key), query.limit + 1, everything=query.subagents)
-        rows, has_more = rows[: query.limit], len(rows) > query.limit
-        summaries = active_sessions.summarise(transaction, site.prices(), rows, site.started_at, filters)
-        listed: Document = {
-            "sessions": [each.as_json() for each in summaries],
-            "nextCursor": f"{rows[-1].updated_at}.{rows[-1].key}" if has_more else None,
-        }
-        if query.archived:
-            history = site.config().settings.history
-            listed["archive"] = {
-                "bytes": site.database.size(transaction),
-                "maxBytes": history.most_bytes or None,
-                "retentionDays": history.retention_days or None,
-                "enabled": history.enabled,
-            }
-    return listed
+def status(server: ServerState, query: parameters.NoParameters) -> results.Status:
+    config = server.config()
+    with server.database.read() as transaction:
+        stale = [host.name for host in hosts.stale(transaction) if host.name in config.settings.sync.hosts]
+    return results.Status(
+        version=version("moorage"),
+        store=server.database.name,
+        started_at=results.time(server.started_at),
+        history_enabled=config.captures,
+        capturing=server.captures(),
+        caught_up=server.is_current(),
+        erasing=server.is_loopback,
+        lost_calls=server.lost_calls,
+        stale_hosts=stale,
+    )
 
 
-def session_page(site: ServerState, query: schemas.PageQuery, id: str) -> Document:
-    with site.database.read() as transaction:
-        session, reader = exactly(transaction, id, query), EventReader(transaction)
-        [summary] = active_sessions.summarise(transaction, site.prices(), [session], site.started_at)
-        before, shown = _LATEST if query.before is None else query.before, query.bookkeeping
-        events, size = [], 0
-        for row in reversed(entries.before(transaction, session.key, before, query.limit, bookkeeping=shown)):
-            events.append((event := reader.event(session.agent, row)).as_json())
-            size += len(event.text) + sum(len(part.data) for part in events[-1]["parts"])
-            if size > _PAGE_CHARACTERS:
-                break
-        oldest = entries.oldest(transaction, session.key, bookkeeping=shown)
-        total = entries.count(transaction, session.key, bookkeeping=True) if shown else session.event_count
-    return {
-        "session": summary.as_json(),
-        "events": events[::-1],
-        "totalEvents": total,
-        "oldestSeq": oldest,
-        "nextBefore": events[-1]["seq"] if events and events[-1]["seq"] != oldest else None,
-    }
+def session_list(server: ServerState, query: parameters.ListQuery) -> results.Sessions:
+    context = server.context()
+    listed = sessions.list_sessions(
+        context,
+        _filters(server, query),
+        everything=query.subagents,
+        limit=query.limit,
+        words=query.words,
+        cursor=query.cursor or sessions.FIRST_PAGE,
+        only_resident=not query.archived,
+    )
+    archive = sessions.archive(context) if query.archived else UNSET
+    return results.Sessions(list(map(sessions.as_result, listed.summaries)), listed.next_cursor, archive)
 
 
-def event(site: ServerState, query: schemas.Exact, id: str, seq: int) -> Document:
-    with site.database.read() as transaction:
-        session = exactly(transaction, id, query)
-        if not (rows := entries.at_seqs(transaction, session.key, [seq])):
-            raise NotFound(f"this session has no event {seq}")
-        return EventReader(transaction).event(session.agent, rows[0]).as_json(payload=True)
+def session_page(server: ServerState, query: parameters.PageQuery, id: str) -> results.Events:
+    ref = _ref(server, id, query)
+    return show.page_of_events(
+        server.context(), ref, before=query.before, limit=query.limit, bookkeeping=query.bookkeeping
+    )
 
 
-def call_list(site: ServerState, query: schemas.Exact, id: str) -> Document:
-    with site.database.read() as transaction:
-        return {"calls": [each.as_json() for each in calls.listed(transaction, exactly(transaction, id, query).key)]}
+def event(server: ServerState, query: parameters.SessionChoice, id: str, seq: int) -> results.Event:
+    return show.one_event(server.context(), _ref(server, id, query), seq)
 
 
-def call(site: ServerState, query: schemas.Exact, id: str, number: int) -> Document:
-    with site.database.read() as transaction:
-        return calls.detailed(transaction, exactly(transaction, id, query).key, number)
+def call_list(server: ServerState, query: parameters.SessionChoice, id: str) -> results.Calls:
+    return show.calls_result(show.list_calls(server.context(), _ref(server, id, query)))
 
 
-def search(site: ServerState, query: schemas.SearchQuery) -> Document | Scan:
-    note = words.catch_up_briefly(site.database)
-    with site.database.read() as transaction:
-        filters = _filters(transaction, query)
-        if query.session is not None:
-            filters = replace(filters, sessions=(exactly(transaction, query.session, query).key,))
-        if searching.needs_scan(query.q, regex=query.regex):
-            return Scan(site.target, query.q, filters, query.limit, query.regex)
-        results = searching.search(transaction, query.q, filters, query.limit)
-    results.note = results.note or note
-    return results.as_json()
+def call(server: ServerState, query: parameters.SessionChoice, id: str, number: int) -> results.Call:
+    return show.one_call(server.context(), _ref(server, id, query), number)
 
 
-def usage(site: ServerState, query: schemas.UsageQuery) -> Document:
-    with site.database.read() as transaction:
-        return cost.report(transaction, site.prices(), query.by, _filters(transaction, query), query.split).as_json()
+def timeline(server: ServerState, query: parameters.TimelineQuery, id: str) -> results.Timeline:
+    if [query.before, query.after, query.around].count(None) < 2:
+        raise InvalidInput("give only one of before, after and around")
+    window = Window(query.limit, query.before, query.after, query.around, query.whole)
+    page = show.timeline(server.context(), _ref(server, id, query), window)
+    for item in page.items:
+        if query.html:
+            _replace_text_with_html(item, is_whole=item.seq == query.whole)
+        item.data = ""
+    return page
 
 
-def limits(site: ServerState, query: schemas.Nothing) -> Document:
-    with site.database.read() as transaction:
-        return quotas.as_json(quotas.latest(transaction, site.config().home))
+def outline(server: ServerState, query: parameters.SessionChoice, id: str) -> results.Outline:
+    return show.session_outline(server.context(), _ref(server, id, query))
 
 
-def runs(site: ServerState, query: schemas.RunsQuery) -> Document:
+def export(server: ServerState, query: parameters.ExportQuery, id: str) -> Download:
+    """Write the export to a temporary file first, so that a slow reader holds no transaction open."""
+    ref = _ref(server, id, query)
+    file = tempfile.SpooledTemporaryFile(_SPOOLED_BYTES)  # noqa: SIM115 (whoever sends it closes it)
+    try:
+        with server.database.read() as transaction:
+            [summary] = sessions.summarise(server.context(), transaction, [find(transaction, ref)])
+            for chunk in exports.export(transaction, summary, query.format, redacts=query.redact):
+                file.write(chunk)
+    except BaseException as error:
+        file.close()
+        if isinstance(error, OSError):
+            raise StorageError(f"cannot write a temporary file: {error.strerror}") from None
+        raise
+    file.seek(0)
+    return Download(file, exports.SUFFIXES[query.format])
+
+
+def filters(server: ServerState, query: parameters.NoParameters) -> results.FilterChoices:
+    return sessions.filter_choices(server.context())
+
+
+def search(server: ServerState, query: parameters.SearchQuery) -> results.Hits | Scan:
+    ref = None if query.session is None else _ref(server, query.session, query)
+    chosen = searches.within_session(server.database, _filters(server, query), ref)
+    if needs_scan(query.q, regex=query.regex):
+        return Scan(server.target, query.q, chosen, query.limit, query.regex)
+    return searches.as_result(searches.search_history(server.database, query.q, chosen, query.limit))
+
+
+def usage(server: ServerState, query: parameters.UsageQuery) -> results.Usage:
+    return usages.as_result(usages.cost_report(server.context(), query.by, _filters(server, query), query.split))
+
+
+def limits(server: ServerState, query: parameters.NoParameters) -> results.Limits:
+    return usages.limits_result(usages.latest_quotas(server.context()))
+
+
+def runs(server: ServerState, query: parameters.RunsQuery) -> dict[str, Any]:
     from moorage.runs import overview
     from moorage.runs.supervisor import Supervisor
 
-    listed = overview.everything(Supervisor(site.database, site.config()), decommissioned=query.all)
-    return {"runs": [each.as_json() for each in listed]}
+    listed = overview.everything(Supervisor(server.database, server.config()), decommissioned=query.all)
+    return {"runs": [run.as_json() for run in listed]}
 
 
-def erasure_preview(site: ServerState, query: schemas.PreviewQuery) -> Document:
-    if query != schemas.PreviewQuery(everyone=query.everyone) and not query.session:
+def erasure_preview(server: ServerState, query: parameters.PreviewQuery) -> results.Erasure:
+    if query != parameters.PreviewQuery(everyone=query.everyone) and not query.session:
         raise InvalidInput("an erasure takes no filter", hint="Name each session, or none for all.")
-    with site.database.read() as transaction:
-        keys = with_namesakes(transaction, [exactly(transaction, each, query) for each in query.session])
-        return plan(transaction, keys or None, site.started_at, everyone=query.everyone).as_json()
+    keys = _keys_to_erase(server, query.session, query)
+    with server.database.read() as transaction:
+        return plan(transaction, keys or None, server.started_at, everyone=query.everyone).as_result()
 
 
-def erase_all(site: ServerState, query: schemas.Reach) -> Document:
-    return _erase(site, None, keep_shared=False, everyone=query.everyone)
+def erase_all(server: ServerState, query: parameters.EraseAllQuery) -> results.Erasure:
+    return _erase(server, None, keep_shared=False, everyone=query.everyone)
 
 
-def erase_session(site: ServerState, query: schemas.EraseQuery, id: str) -> Document:
-    with site.database.read() as transaction:
-        keys = with_namesakes(transaction, [exactly(transaction, each, query) for each in (id, *query.also)])
-    return _erase(site, keys, keep_shared=query.keep_shared, everyone=query.everyone)
+def erase_session(server: ServerState, query: parameters.EraseQuery, id: str) -> results.Erasure:
+    keys = _keys_to_erase(server, [id, *query.also], query)
+    return _erase(server, keys, keep_shared=query.keep_shared, everyone=query.everyone)
 
 
-def _erase(site: ServerState, keys: list[int] | None, *, keep_shared: bool, everyone: bool) -> Document:
+def _keys_to_erase(server: ServerState, ids: list[str], query: parameters.SessionFilter) -> list[int]:
+    refs = [_ref(server, session_id, query) for session_id in ids]
+    with server.database.read() as transaction:
+        return with_namesakes(transaction, [find(transaction, ref) for ref in refs])
+
+
+def _erase(server: ServerState, keys: list[int] | None, *, keep_shared: bool, everyone: bool) -> results.Erasure:
     done = erase(
-        site.database,
+        server.database,
         keys,
         keep_shared=keep_shared,
         everyone=everyone,
-        since=site.started_at,
-        on_commit=site.changed.set,
+        since=server.started_at,
+        on_commit=server.changed.set,
     )
     log.info("Erased %s", done)
-    return done.as_json()
+    return done.as_result()
 
 
-def _residence(site: ServerState, transaction: Transaction) -> Residence:
-    keys = [
-        row.key
-        for agent, session_id in active_sessions.occupied(transaction)
-        for row in sessions.by_id(transaction, session_id)
-        if row.agent == agent
-    ]
-    return Residence(times.now(), RESIDENT, site.started_at, keys)
+def _filters(server: ServerState, query: parameters.HistoryFilter) -> Filters:
+    with server.database.read() as transaction:
+        return resolve(transaction, FilterText(*(getattr(query, name) for name in FilterText.__struct_fields__)))
 
 
-def _filters(transaction: Transaction, query: schemas.Whose) -> Filters:
-    typed = filters.Typed(*(getattr(query, name, None) for name in filters.Typed.__struct_fields__))
-    return filters.resolve(transaction, typed)
+def _ref(server: ServerState, session_id: str, query: parameters.SessionFilter) -> SessionRef:
+    in_projects = None
+    if query.project is not None:
+        with server.database.read() as transaction:
+            in_projects = projects.matching(transaction, query.project)
+    return SessionRef(session_id, "id", query.agent, getattr(query, "scope", None), query.user, in_projects)
 
 
-def exactly(transaction: Transaction, session_id: str, whose: schemas.Whose) -> SessionRow:
-    found = [
-        row
-        for row in sessions.by_id(transaction, session_id)
-        if whose.agent in (None, row.agent)
-        and getattr(whose, "scope", None) in (None, row.scope)
-        and whose.user in (None, row.user or "")
-        and (whose.project is None or row.project in projects.matching(transaction, whose.project))
-    ]
-    if not found:
-        raise NotFound(f"there is no session {one_line(session_id, 80)!r}", hint="The API takes exact ids.")
-    if len(found) > 1:
-        raise Conflict(f"{len(found)} sessions have that id", hint="Choose one by its agent, scope, user or project.")
-    return found[0]
+def _replace_text_with_html(item: Item, *, is_whole: bool) -> None:
+    from moorage.render.timeline.html import body
+
+    if len(item.data) > _LARGEST_IMAGE and not is_whole:
+        item.data, item.cut = "", True
+    item.html = body(item)
+    item.text = item.input = ""

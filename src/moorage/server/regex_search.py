@@ -13,6 +13,7 @@ from moorage.core import codec
 from moorage.core.errors import MoorageError, StorageError
 from moorage.core.model import Filters
 from moorage.query.search import search
+from moorage.services.search import as_result
 
 SECONDS = 20
 
@@ -52,4 +53,4 @@ if __name__ == "__main__":
             results = search(transaction, wanted.query, wanted.filters, wanted.limit, regex=wanted.regex)
     except MoorageError as error:
         sys.exit(error.message)
-    sys.stdout.buffer.write(codec.encode(results.as_json()))
+    sys.stdout.buffer.write(codec.encode(as_result(results)))

@@ -13,6 +13,7 @@ from moorage.ingest.discovery import signature
 from moorage.platform import config
 from moorage.platform.config import Config
 from moorage.query.prices import PriceBook
+from moorage.services.context import Context
 from moorage.store.database import Database
 
 log = logging.getLogger("moorage")
@@ -35,6 +36,9 @@ class ServerState:
         self._stamp: list[str] | None = None
         self._is_readable = True
         self._lock = threading.Lock()
+
+    def context(self) -> Context:
+        return Context(self.database, self.config(), self.prices(), self.started_at)
 
     def config(self) -> Config:
         """The settings as they are now, or if they cannot be read, as they last were."""

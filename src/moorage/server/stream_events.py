@@ -2,9 +2,12 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
+from msgspec.structs import astuple
 
 from moorage.core import codec, times
+from moorage.services import results
+from moorage.services.show import event_result
 from moorage.store import entries, feed, sessions
 from moorage.store.database import Database
 from moorage.store.events import EventReader
@@ -70,7 +73,7 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
                 low = max(first, after.seq + 1) if cursor == after.cursor else first
                 rows = entries.between(transaction, change.session, low, last, _ENTRIES + 1)
                 for row in rows[:_ENTRIES]:
-                    event = _abridged(reader.event(session.agent, row).as_json())
+                    event = _abridged(_fields(event_result(reader.event(session.agent, row))))
                     size += len(event["text"]) * 2 + 300
                     made.append(
                         (Position(cursor) if row is rows[-1] else Position(cursor, row.seq), "entry", about | event)
@@ -87,6 +90,11 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
     page.end = page.end if changes else Position(end)
     page.joined = b"".join(frame for _, frame in page.frames)
     return page
+
+
+def _fields(event: results.Event) -> dict[str, Any]:
+    names = zip(event.__struct_encode_fields__, astuple(event), strict=True)
+    return {name: value for name, value in names if value is not UNSET}
 
 
 def _abridged(event: dict[str, Any]) -> dict[str, Any]:

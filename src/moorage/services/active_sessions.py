@@ -1,12 +1,7 @@
-"""Sessions as they are listed: one is active while a live run is in it, however quiet."""
+"""Which sessions an agent is working in now."""
 
-from moorage.core.model import Filters
-from moorage.query import sessions
-from moorage.query.prices import PriceBook
-from moorage.query.sessions import Summary
 from moorage.store import runs as kept
 from moorage.store.database import Transaction
-from moorage.store.sessions import SessionRow
 
 
 def occupied(transaction: Transaction) -> set[tuple[str, str]]:
@@ -32,16 +27,3 @@ def in_use(transaction: Transaction) -> set[tuple[str, str]]:
         statuses = launcher_of(agent).statuses() if agent.spec.launcher else ()
         used += [(name, status.session_id) for status in statuses if activity.is_current(status)]
     return {(agent, session_id) for agent, session_id in used if session_id}
-
-
-def summarise(
-    transaction: Transaction,
-    prices: PriceBook,
-    rows: list[SessionRow],
-    since: int | None = None,
-    filters: Filters | None = None,
-) -> list[Summary]:
-    summaries, live = sessions.summarise(transaction, prices, rows, filters), occupied(transaction)
-    for summary in summaries:
-        summary.has_run, summary.since = (summary.row.agent, summary.row.id) in live, since
-    return summaries

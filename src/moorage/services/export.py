@@ -13,6 +13,8 @@ from moorage.core.errors import InvalidInput, MoorageError, Refused
 from moorage.platform.files import replace_file
 from moorage.query.sessions import Summary
 from moorage.services import restore
+from moorage.services.sessions import as_result
+from moorage.services.show import event_result
 from moorage.store import blocks, redacted_blocks, sources
 from moorage.store.database import SQLITE_MAGIC, Transaction
 from moorage.store.events import Selection, read
@@ -48,7 +50,7 @@ def export(
         transaction, session, Selection(bookkeeping=form == "json"), whole_outputs=form != "json", redacts=redacts
     )
     if form == "json":
-        return _json(summary, (msgspec.json.encode(event.as_json(payload=True)) for event in events))
+        return _json(summary, (msgspec.json.encode(event_result(event, with_payload=True)) for event in events))
     if form == "markdown":
         from moorage.render.markdown_export import document
     else:
@@ -83,7 +85,7 @@ def save(ours: list[Path], transaction: Transaction, path: Path, chunks: Iterabl
 
 
 def _json(summary: Summary, events: Iterator[bytes]) -> Iterator[bytes]:
-    yield b'{"session":' + msgspec.json.encode(summary.as_json()) + b',"events":['
+    yield b'{"session":' + msgspec.json.encode(as_result(summary)) + b',"events":['
     for index, event in enumerate(events):
         yield (b",\n" if index else b"\n") + event
     yield b"\n]}\n"

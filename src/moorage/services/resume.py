@@ -76,7 +76,8 @@ def folder_for(session: SessionRow, chosen: Path | None) -> Path:
         return chosen.absolute()
     if not (session.cwd and os.path.isabs(session.cwd) and os.path.isdir(session.cwd)):
         cause = f"its folder, {one_line(session.cwd)}, is gone" if session.cwd else "it names no folder"
-        raise NotFound(f"cannot go on with {one_line(session.id)}: {cause}", hint="Choose one with --in DIR.")
+        hint = "Choose one with --in DIR. To only put its files back, use `moorage restore`."
+        raise NotFound(f"cannot go on with {one_line(session.id)}: {cause}", hint=hint)
     return Path(session.cwd)
 
 

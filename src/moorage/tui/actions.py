@@ -6,23 +6,21 @@ import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from textual.app import SuspendNotSupported
 
 from moorage.platform.files import add_file
 from moorage.services.export import BY_SUFFIX
-from moorage.tui.backend import Trouble
-from moorage.tui.base_screen import in_background
-from moorage.tui.records import Named, Run
+from moorage.services.results import Run
+from moorage.tui.backend import RequestFailed
+from moorage.tui.dashboard import Dashboard
 from moorage.tui.rows import Row
-from moorage.tui.run_commands import Controls
+from moorage.tui.run_commands import RunCommands
+from moorage.tui.session_address import SessionAddress, address_of
+from moorage.tui.workers import in_background
 
-if TYPE_CHECKING:
-    from moorage.tui.app import Dashboard
 
-
-def ask_filter(top: "Dashboard", typed: str, then: Callable[[str], None]) -> None:
+def ask_filter(top: Dashboard, typed: str, then: Callable[[str], None]) -> None:
     from moorage.tui.dialogs import Field, Form
 
     note = "Words of a title, project or id, and any of agent: project: user:\nmachine: since: until:"
@@ -32,7 +30,7 @@ def ask_filter(top: "Dashboard", typed: str, then: Callable[[str], None]) -> Non
     )
 
 
-def start(top: "Dashboard") -> None:
+def start(top: Dashboard) -> None:
     from moorage.tui.dialogs import Field, Form
 
     if (controls := _controls(top)) is None:
@@ -51,7 +49,7 @@ def start(top: "Dashboard") -> None:
     top.push_screen(Form("Start a run", "start", fields), given)
 
 
-def attach(top: "Dashboard", row: Row | None) -> None:
+def attach(top: Dashboard, row: Row | None) -> None:
     if (controls := _controls(top)) and (run := _live(top, row)):
         try:
             with top.suspend():
@@ -62,14 +60,14 @@ def attach(top: "Dashboard", row: Row | None) -> None:
             top.say(failure, is_bad=True)
 
 
-def answer(top: "Dashboard", row: Row | None) -> None:
+def answer(top: Dashboard, row: Row | None) -> None:
     from moorage.tui.dialogs import Answer
 
     if _controls(top) and (run := _live(top, row)):
         top.push_screen(Answer(run))
 
 
-def stop(top: "Dashboard", row: Row | None) -> None:
+def stop(top: Dashboard, row: Row | None) -> None:
     from moorage.tui.dialogs import Question
 
     if (controls := _controls(top)) and (run := _live(top, row)):
@@ -77,22 +75,22 @@ def stop(top: "Dashboard", row: Row | None) -> None:
         top.push_screen(question, lambda yes: _do(top, "Stopping…", partial(controls.stop, run)) if yes else None)
 
 
-def resume(top: "Dashboard", row: Row | None) -> None:
+def resume(top: Dashboard, row: Row | None) -> None:
     from moorage.tui.dialogs import Question
 
     if row and (controls := _controls(top)):
-        what = row if isinstance(row, Run) else row.named
+        what = row if isinstance(row, Run) else address_of(row)
         title = f"Resume {row.label}?" if isinstance(row, Run) else "Resume this session as a run?"
         question = Question(
             title,
             "It starts in tmux, in its own folder, and a attaches to it.",
             "resume",
-            row.named.id if row.named else None,
+            row.session_id if isinstance(row, Run) else row.id,
         )
         top.push_screen(question, lambda yes: _do(top, "Resuming…", partial(controls.resume, what)) if yes else None)
 
 
-def export(top: "Dashboard", named: Named) -> None:
+def export(top: Dashboard, named: SessionAddress) -> None:
     from moorage.tui.dialogs import Field, Form
 
     name = re.sub(r"[^\w-]", "_", named.id)[:36] + ".md"
@@ -106,7 +104,7 @@ def export(top: "Dashboard", named: Named) -> None:
     top.push_screen(form, lambda given: _do(top, "Exporting…", partial(_export, top, named, *given)) if given else None)
 
 
-def erase(top: "Dashboard", named: Named | None, title: str | None) -> None:
+def erase(top: Dashboard, named: SessionAddress | None, title: str | None) -> None:
     from moorage.tui.erasure import EraseDialog, carry_out
 
     def answered(yes: bool | None) -> None:
@@ -117,39 +115,41 @@ def erase(top: "Dashboard", named: Named | None, title: str | None) -> None:
         top.push_screen(EraseDialog(named, title), answered)
 
 
-async def _export(top: "Dashboard", named: Named, typed: str, redact: str) -> str:
+async def _export(top: Dashboard, named: SessionAddress, typed: str, redact: str) -> str:
     path = Path(os.path.expanduser(typed.strip())).absolute()
     if (form := BY_SUFFIX.get(path.suffix.lower())) is None:
-        raise Trouble("Nothing was written: end the name with .md, .html, .json or .jsonl.")
+        raise RequestFailed("Nothing was written: end the name with .md, .html, .json or .jsonl.")
     with await top.link.download(
-        f"{named.path}/export", format=form, redact="true" if redact else None, **named.whose
+        "/v1/sessions/{id}/export", format=form, redact="true" if redact else None, **named.parameters
     ) as file:
         try:
             await asyncio.to_thread(add_file, path, iter(partial(file.read, 2**20), b""))
         except (OSError, ValueError) as error:
-            raise Trouble(f"Cannot write {path}: {getattr(error, 'strerror', error)}. Choose another name.") from None
+            raise RequestFailed(
+                f"Cannot write {path}: {getattr(error, 'strerror', error)}. Choose another name."
+            ) from None
     return f"Wrote {path}."
 
 
-def _do(top: "Dashboard", doing: str, work: Callable[[], Awaitable[str]]) -> None:
+def _do(top: Dashboard, doing: str, work: Callable[[], Awaitable[str]]) -> None:
     async def run() -> None:
         try:
             with top.busy(doing):
                 top.say(await work())
-        except Trouble as trouble:
+        except RequestFailed as trouble:
             top.say(str(trouble), is_bad=True)
-        top.board.refresh_runs()
+        top.refresh_runs()
 
     in_background(top, run)
 
 
-def _controls(top: "Dashboard") -> Controls | None:
+def _controls(top: Dashboard) -> RunCommands | None:
     if top.controls is None:
         top.say("The API cannot act on runs. Use `moorage top` on their own machine.", is_bad=True)
     return top.controls
 
 
-def _live(top: "Dashboard", row: Row | None) -> Run | None:
+def _live(top: Dashboard, row: Row | None) -> Run | None:
     if isinstance(row, Run) and row.state == "active":
         return row
     top.say("That is not a live run; r resumes it." if row else "No run is selected; n starts one.")

@@ -2,35 +2,30 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import aclosing, contextmanager
+from collections.abc import Sequence
+from contextlib import aclosing
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual import events
-from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.theme import Theme
 from textual.widget import AwaitMount
 
-from moorage.core.text import inert, one_line
-from moorage.tui.backend import Backend, Changes, Declined, Trouble
-from moorage.tui.base_screen import ERASING, Erased, StateLine, View, in_background, is_among
+from moorage.core.text import one_line
+from moorage.services.results import Status
+from moorage.tui.backend import Backend, Changes, Erased, RequestFailed, is_among
+from moorage.tui.base_screen import ERASING, StateLine, View
 from moorage.tui.board import Board
-from moorage.tui.connection import Link
-from moorage.tui.records import Named, Status
-from moorage.tui.run_commands import Controls
-
-Feature = Literal["erasing", "archive"]
+from moorage.tui.dashboard import Dashboard
+from moorage.tui.run_commands import RunCommands
+from moorage.tui.session_address import SessionAddress
+from moorage.tui.workers import in_background
 
 _RETRY_SECONDS = 1
 _STATUS_SECONDS = 1
-_LACKS = {
-    "erasing": "This server does not erase. Use `moorage erase` on its machine.",
-    "archive": "This server has no archive, so there is no more history to list.",
-}
 # The terminal's own colours, which suit it whether it is light or dark.
 _THEME = Theme(
     "terminal",
@@ -46,7 +41,7 @@ _THEME = Theme(
 )
 
 
-class Dashboard(App[None], inherit_bindings=False):
+class TopApp(Dashboard, inherit_bindings=False):
     CSS_PATH = "top.tcss"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
@@ -57,15 +52,12 @@ class Dashboard(App[None], inherit_bindings=False):
         Binding("ctrl+c", "quit", tooltip="Quit"),
     ]
 
-    def __init__(self, backend: Backend, controls: Controls | None, typed_filter: str = "") -> None:
-        super().__init__()
+    def __init__(self, backend: Backend, controls: RunCommands | None, typed_filter: str = "") -> None:
+        super().__init__(backend, controls)
+        self._typed_filter = typed_filter
+        self._outage = ""
         self.register_theme(_THEME)
         self.theme = _THEME.name
-        self.link, self.controls, self._typed_filter = Link(backend), controls, typed_filter
-        self._status = Status()
-        self._outage = self._complaint = ""
-        self._doing: list[str] = []
-        self._lacking: set[Feature] = set()
 
     @cached_property
     def board(self) -> Board:
@@ -86,7 +78,7 @@ class Dashboard(App[None], inherit_bindings=False):
             await AwaitMount(opened, [opened])
             opened.focused or opened.focus_next()
 
-    def read(self, named: Named, around: int | None = None, words: Sequence[str] = ()) -> None:
+    def read(self, named: SessionAddress, around: int | None = None, words: Sequence[str] = ()) -> None:
         from moorage.tui.timeline import TimelineView
 
         self.push_screen(TimelineView(named, around, words))
@@ -106,40 +98,6 @@ class Dashboard(App[None], inherit_bindings=False):
 
         self.push_screen(Help())
 
-    def say(self, text: str, *, is_bad: bool = False) -> None:
-        self.notify(
-            inert(text)[:1500], severity="error" if is_bad else "information", timeout=15 if is_bad else 4, markup=False
-        )
-
-    def trouble(self, trouble: Trouble) -> None:
-        """Of work that nobody asked for, and that is tried again: say it once. A lost server shows by itself."""
-        if isinstance(trouble, Declined) and str(trouble) != self._complaint:
-            self._complaint = str(trouble)
-            self.say(self._complaint, is_bad=True)
-
-    def lacks(self, feature: Feature) -> None:
-        if feature not in self._lacking:
-            self._lacking.add(feature)
-            self.say(_LACKS[feature], is_bad=True)
-            self.show_state()
-
-    def can(self, feature: Feature) -> bool:
-        if feature in self._lacking:
-            self.bell()
-        elif feature == "erasing" and not self._status.erasing:
-            self.lacks(feature)
-        return feature not in self._lacking
-
-    @contextmanager
-    def busy(self, doing: str) -> Iterator[None]:
-        self._doing.append(doing)
-        self.show_state()
-        try:
-            yield
-        finally:
-            self._doing.remove(doing)
-            self.show_state()
-
     def forget(self, erased: Erased) -> None:
         self.link.outdate()
         if doomed := [view for view in self._views() if is_among(view.about, erased)]:
@@ -154,23 +112,33 @@ class Dashboard(App[None], inherit_bindings=False):
         for view in self._views():
             view.reload()
 
-    def close(self, view: View[Any]) -> None:
+    def refresh_runs(self) -> None:
+        self.board.refresh_runs()
+
+    def close(self, view: Screen[Any]) -> None:
         """With all that was opened from it."""
         while view in self.screen_stack:
             self.pop_screen()
 
     def show_state(self) -> None:
         status, name = self._status, self.link.backend.name
-        notes = [Text(self._outage, "bold red")] * bool(self._outage) + [Text(each, "yellow") for each in self._doing]
-        notes += [Text("Capture is off", "yellow")] * (not status.history_enabled)
-        notes += [Text(f"{one_line(host, 30)} is stale", "yellow") for host in status.stale_hosts]
-        notes += [Text("Catching up…", "dim")] * (status.capturing and not status.caught_up and not self._outage)
-        place = [Text(name + "".join(f", no {each}" for each in sorted(self._lacking)), "dim")] * bool(
-            name and not self._outage
-        )
+        notes = [Text(self._outage, "bold red")] if self._outage else []
+        notes += [Text(doing, "yellow") for doing in self._doing]
+        if status and not status.history_enabled:
+            notes.append(Text("Capture is off", "yellow"))
+        if status:
+            notes += [Text(f"{one_line(host, 30)} is stale", "yellow") for host in status.stale_hosts]
+        if self._is_catching_up() and not self._outage:
+            notes.append(Text("Catching up…", "dim"))
+        place = []
+        if name and not self._outage:
+            place.append(Text(name + "".join(f", no {feature}" for feature in sorted(self._lacking)), "dim"))
         for view in self._views():
             for line in view.query(StateLine):
                 line.show(Text(" · ").join([*notes, *(self.board.notes() if view is self.board else ()), *place]))
+
+    def _is_catching_up(self) -> bool:
+        return self._status is not None and self._status.capturing and not self._status.caught_up
 
     def _views(self) -> list[View[Any]]:
         return [screen for screen in self.screen_stack if isinstance(screen, View)]
@@ -182,7 +150,7 @@ class Dashboard(App[None], inherit_bindings=False):
                 async with aclosing(backend.changes()) as heard:
                     async for changes in heard:
                         self._hear(changes)
-            except Trouble as trouble:
+            except RequestFailed as trouble:
                 self.link.is_up.clear()
                 self._outage = one_line(f"No connection to {backend.name or 'the store'}, trying again: {trouble}")
                 self.show_state()
@@ -209,11 +177,9 @@ class Dashboard(App[None], inherit_bindings=False):
             try:
                 self._status = await self.link.get(Status, "/v1/status")
                 self.show_state()
-            except Trouble:
-                self._status = Status()  # the line of state says what is wrong, if anything is
-            await asyncio.sleep(
-                _STATUS_SECONDS if self._status.capturing and not self._status.caught_up else 3 * _STATUS_SECONDS
-            )
+            except RequestFailed:
+                self._status = None  # the line of state says what is wrong, if anything is
+            await asyncio.sleep(_STATUS_SECONDS if self._is_catching_up() else 3 * _STATUS_SECONDS)
 
 
 class Notices(logging.Handler):

@@ -1,6 +1,6 @@
 """The seam between the screens and where they get their answers: the store itself, or a server. Both speak the API."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Collection, Mapping
 from typing import IO, Protocol
 
 from msgspec import Struct
@@ -8,17 +8,17 @@ from msgspec import Struct
 Parameters = Mapping[str, object]
 
 
-class Trouble(Exception):
+class RequestFailed(Exception):
     """A request that brought no result. The message is for a person."""
 
 
-class Declined(Trouble):
+class Declined(RequestFailed):
     def __init__(self, status: int, message: str, body: bytes = b"") -> None:
         super().__init__(message)
         self.status, self.body = status, body
 
 
-class NoAnswer(Trouble):
+class NoAnswer(RequestFailed):
     """It may have been carried out all the same."""
 
 
@@ -45,7 +45,7 @@ class Backend(Protocol):
     name: str  # of a server; empty for the store itself
 
     async def ask(self, method: str, path: str, parameters: Parameters) -> bytes:
-        """An answer, as JSON."""
+        """Return an answer as JSON. `path` is a route's template, and `parameters` fill both it and the query."""
 
     async def download(self, path: str, parameters: Parameters) -> IO[bytes]: ...
 
@@ -56,3 +56,10 @@ class Backend(Protocol):
         """Begin whatever would have slowed the first screen."""
 
     def close(self) -> None: ...
+
+
+Erased = Collection[str] | None  # ids; None stands for all
+
+
+def is_among(session_id: str | None, erased: Erased) -> bool:
+    return session_id is not None and (erased is None or session_id in erased)

@@ -1,21 +1,17 @@
 """What all screens have in common."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from collections.abc import Iterable
+from typing import TypeVar, cast
 
 from rich.text import Text
 from textual.binding import Binding
-from textual.dom import DOMNode
 from textual.screen import ModalScreen, Screen
 from textual.widget import Widget
 
-from moorage.tui.backend import Changes
-
-if TYPE_CHECKING:
-    from moorage.tui.app import Dashboard
+from moorage.tui.backend import Changes, Erased
+from moorage.tui.dashboard import Dashboard
 
 _T = TypeVar("_T")
-Erased = Collection[str] | None  # ids; None stands for all
 
 ERASING = "Erasing…"
 
@@ -45,7 +41,7 @@ class View(Screen[_T]):
         self.about = about  # the id of a session whose erasure closes it
 
     @property
-    def top(self) -> "Dashboard":
+    def top(self) -> Dashboard:
         return top_of(self)
 
     def changed(self, changes: Changes) -> None:
@@ -89,17 +85,8 @@ class StateLine(Line):
         return Text.assemble(rule[:1], " ", self.text, " ", rule) if self.text else Text.assemble(rule)
 
 
-def in_background(node: DOMNode, work: Callable[[], Awaitable[object]], *, instead_of: str | None = None) -> None:
-    """It ends with its node, or when other work is given the same `instead_of`."""
-    node.run_worker(cast(Any, work), group=instead_of or "default", exclusive=instead_of is not None)
-
-
-def top_of(widget: Widget) -> "Dashboard":
-    return cast("Dashboard", widget.app)
-
-
-def is_among(session_id: str | None, erased: Erased) -> bool:
-    return session_id is not None and (erased is None or session_id in erased)
+def top_of(widget: Widget) -> Dashboard:
+    return cast(Dashboard, widget.app)
 
 
 def key_name(key: str) -> str:

@@ -13,14 +13,16 @@ from textual.containers import Container, Vertical
 from moorage.core import times
 from moorage.core.text import count, one_line, size
 from moorage.render import formatting
+from moorage.services.results import Archive, Limit, Limits, Run, Usage
 from moorage.tui import actions, rows
-from moorage.tui.backend import Changes, Declined, Trouble
-from moorage.tui.base_screen import Erased, Line, StateLine, View, footer, in_background
+from moorage.tui.backend import Changes, Declined, Erased, RequestFailed
+from moorage.tui.base_screen import Line, StateLine, View, footer
 from moorage.tui.board_items import Listing
 from moorage.tui.connection import Repeater, is_missing_route
 from moorage.tui.preview import Preview
-from moorage.tui.records import Archive, Limit, Limits, Run, Usage, millis
+from moorage.tui.session_address import SessionAddress, address_of_row, millis
 from moorage.tui.virtual_list import Chooser
+from moorage.tui.workers import in_background
 
 _SIDE_BY_SIDE = 150  # columns
 _NEAR_THE_END = 50  # rows
@@ -119,8 +121,16 @@ class Board(View[None]):
         self.action_open()
 
     def action_open(self) -> None:
-        if row := self.chooser.selected:
-            self.top.read(row.named) if row.named else self.top.say("This run has no session to read; a attaches.")
+        if address := self._selected_session("This run has no session to read; a attaches."):
+            self.top.read(address)
+
+    def _selected_session(self, if_none: str) -> SessionAddress | None:
+        """Return the selected row's session. If it is a run that has none, tell the person `if_none`."""
+        row = self.chooser.selected
+        address = address_of_row(row) if row else None
+        if row and not address:
+            self.top.say(if_none)
+        return address
 
     def action_history(self) -> None:
         if self.listing.has_history or self.top.can("archive"):
@@ -154,15 +164,13 @@ class Board(View[None]):
         actions.resume(self.top, self.chooser.selected)
 
     def action_export(self) -> None:
-        if row := self.chooser.selected:
-            actions.export(self.top, row.named) if row.named else self.top.say("This run has no session to export.")
+        if address := self._selected_session("This run has no session to export."):
+            actions.export(self.top, address)
 
     def action_erase(self) -> None:
-        if row := self.chooser.selected:
-            title = row.task if isinstance(row, Run) else row.title
-            actions.erase(self.top, row.named, title) if row.named else self.top.say(
-                "This run has no session to erase."
-            )
+        row, address = self.chooser.selected, self._selected_session("This run has no session to erase.")
+        if row and address:
+            actions.erase(self.top, address, row.task if isinstance(row, Run) else row.title)
 
     def action_erase_all(self) -> None:
         actions.erase(self.top, None, None)
@@ -226,7 +234,7 @@ class Board(View[None]):
         ]
         self._strip.show(Text("   ").join([Text("moorage", "bold blue"), *spans]))
 
-    def _trouble(self, trouble: Trouble) -> None:
+    def _trouble(self, trouble: RequestFailed) -> None:
         if isinstance(trouble, Declined) and trouble.status == 400:
             self._failure = f"{one_line(str(trouble))}\nf changes the filter, and Esc clears it."
             self._show()

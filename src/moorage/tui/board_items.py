@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable
 
-from moorage.query.filters import Typed
+from moorage.query.filters import FilterText
+from moorage.services.results import Archive, Run, Runs, Session, Sessions
 from moorage.tui import rows
-from moorage.tui.base_screen import Erased, is_among
-from moorage.tui.connection import Link
-from moorage.tui.records import Archive, Run, Runs, Session, Sessions
+from moorage.tui.backend import Erased, is_among
+from moorage.tui.connection import Connection
+from moorage.tui.session_address import address_of
 
 _PAGE = 200
-_TERM = re.compile(rf"""(?<!\S)({"|".join(Typed.__struct_fields__)}):(?:"([^"]*)"|(\S+))""")
+_TERM = re.compile(rf"""(?<!\S)({"|".join(FilterText.__struct_fields__)}):(?:"([^"]*)"|(\S+))""")
 
 
 def as_parameters(typed: str) -> dict[str, str]:
@@ -20,7 +21,7 @@ def as_parameters(typed: str) -> dict[str, str]:
 
 
 class Listing:
-    def __init__(self, link: Link, on_change: Callable[[], None], typed: str) -> None:
+    def __init__(self, link: Connection, on_change: Callable[[], None], typed: str) -> None:
         self._link, self._on_change = link, on_change
         self.filter, self.has_history = typed, False
         self.archive: Archive | None = None
@@ -56,20 +57,20 @@ class Listing:
     async def refresh_sessions(self) -> None:
         page, older = await self._page(None), []
         if page.next_cursor and len(self._sessions) > _PAGE:
-            fresh, oldest = {each.named for each in page.sessions}, page.sessions[-1].updated_at
-            older = [each for each in self._sessions if each.named not in fresh and each.updated_at <= oldest]
-            if not any(each.named == page.sessions[-1].named for each in self._sessions):
+            fresh, oldest = {address_of(each) for each in page.sessions}, page.sessions[-1].updated_at
+            older = [each for each in self._sessions if address_of(each) not in fresh and each.updated_at <= oldest]
+            if not any(address_of(each) == address_of(page.sessions[-1]) for each in self._sessions):
                 older = []  # more than a page has come, so there is a gap
         self._sessions, self.next_cursor = page.sessions + older, self.next_cursor if older else page.next_cursor
-        self.archive, self.is_loaded = page.archive, True
+        self.archive, self.is_loaded = page.archive or None, True
         self._on_change()
 
     async def load_more(self) -> None:
         cursor = self.next_cursor
         page = await self._page(cursor)
         if cursor == self.next_cursor:
-            held = {each.named for each in self._sessions}
-            self._sessions += [each for each in page.sessions if each.named not in held]
+            held = {address_of(each) for each in self._sessions}
+            self._sessions += [each for each in page.sessions if address_of(each) not in held]
             self.next_cursor = page.next_cursor
             self._on_change()
 

@@ -10,14 +10,14 @@ from typing import IO, TypeVar
 import msgspec
 from textual.widget import Widget
 
-from moorage.tui.backend import Backend, Declined, NoAnswer, Parameters, Trouble
-from moorage.tui.base_screen import in_background
+from moorage.tui.backend import Backend, Declined, NoAnswer, Parameters, RequestFailed
+from moorage.tui.workers import in_background
 
 _T = TypeVar("_T")
 _IDLE_SHARE = 3  # slow work is repeated so many times less often than it could be
 
 
-class Link:
+class Connection:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.is_up = asyncio.Event()  # changes are being heard of; before that, an erasure could be missed
@@ -33,7 +33,7 @@ class Link:
             era = self._era
             try:
                 answer = await self.backend.ask("GET", path, _given(parameters))
-            except Trouble:
+            except RequestFailed:
                 if era == self._era:
                     raise
             if era == self._era:
@@ -57,7 +57,7 @@ def decoded(kind: type[_T], answer: bytes) -> _T:
         raise NoAnswer(f"its answer cannot be read: {problem}") from None
 
 
-def is_missing_route(trouble: Trouble) -> bool:
+def is_missing_route(trouble: RequestFailed) -> bool:
     """As opposed to a missing session."""
     return isinstance(trouble, Declined) and (
         trouble.status in (405, 501) or (trouble.status == 404 and "session" not in str(trouble))
@@ -71,7 +71,7 @@ class Repeater:
         self,
         owner: Widget,
         work: Callable[[], Awaitable[None]],
-        on_trouble: Callable[[Trouble], None],
+        on_trouble: Callable[[RequestFailed], None],
         *,
         pause: float,
         every: float | None = None,
@@ -95,7 +95,7 @@ class Repeater:
             try:
                 if self._owner.screen.is_current:
                     await self._work()
-            except Trouble as trouble:
+            except RequestFailed as trouble:
                 self._on_trouble(trouble)
                 every = min(every or 5, 5)
             await asyncio.sleep(min(max(self._pause, (time.monotonic() - began) * _IDLE_SHARE), 5))

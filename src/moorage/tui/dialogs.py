@@ -13,10 +13,11 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from moorage.core.text import one_line
-from moorage.tui.backend import Trouble
-from moorage.tui.base_screen import Dialog, Line, hints, in_background
+from moorage.services.results import Run
+from moorage.tui.backend import RequestFailed
+from moorage.tui.base_screen import Dialog, Line, hints
 from moorage.tui.preview import Pane
-from moorage.tui.records import Run
+from moorage.tui.workers import in_background
 
 _CANCEL = Binding("escape,ctrl+c", "dismiss", priority=True)
 
@@ -130,14 +131,14 @@ class Answer(Dialog[None]):
         assert self.top.controls
         try:
             await self.top.controls.press(self._run, key)
-        except Trouble as trouble:
+        except RequestFailed as trouble:
             self.top.say(str(trouble), is_bad=True)
 
     async def _send(self, text: str) -> None:
         assert self.top.controls
         try:
             await self.top.controls.send(self._run, text)
-        except Trouble as trouble:
+        except RequestFailed as trouble:
             self._is_sending = False
             return self.top.say(str(trouble), is_bad=True)
         if self.app.screen is self:

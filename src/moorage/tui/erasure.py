@@ -2,28 +2,26 @@
 
 import asyncio
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 
 from moorage.core.text import count, one_line, size
-from moorage.tui.backend import Changes, Declined, NotSent, Trouble
-from moorage.tui.base_screen import ERASING, Dialog, Erased, Line, hints
+from moorage.services.results import Erasure
+from moorage.tui.backend import Changes, Declined, Erased, NotSent, RequestFailed
+from moorage.tui.base_screen import ERASING, Dialog, Line, hints
 from moorage.tui.connection import Repeater, decoded, is_missing_route
+from moorage.tui.dashboard import Dashboard
 from moorage.tui.dialogs import framed
-from moorage.tui.records import Erasure, Named
-
-if TYPE_CHECKING:
-    from moorage.tui.app import Dashboard
+from moorage.tui.session_address import SessionAddress
 
 _CANCELLING = ("n", "N", "escape", "q", "ctrl+c")
 _READING_SECONDS = 1
 
 
 class EraseDialog(Dialog[bool], inherit_bindings=False):
-    def __init__(self, named: Named | None, title: str | None) -> None:
+    def __init__(self, named: SessionAddress | None, title: str | None) -> None:
         super().__init__(named.id if named else None)
         self._named, self._counts, self._keys = named, Line(), Line(id="keys")
         self._what = one_line(title or named.id, 60) if named else "Every session in the store, whatever the filter."
@@ -60,7 +58,9 @@ class EraseDialog(Dialog[bool], inherit_bindings=False):
         self._counter.now()
 
     async def _count(self) -> None:
-        asked = {"session": [self._named.id], **self._named.whose} if self._named else {}
+        asked = (
+            {"session": [self._named.id], "agent": self._named.agent, "scope": self._named.scope} if self._named else {}
+        )
         plan = await self.top.link.get(Erasure, "/v1/erasure", **asked)
         counts = Text(_amount(plan) + ", subagents included" * bool(self._named and plan.sessions > 1))
         if plan.shared_with:
@@ -72,7 +72,7 @@ class EraseDialog(Dialog[bool], inherit_bindings=False):
         self._sessions = plan.sessions
         self._show(counts, is_counted=plan.sessions > 0)
 
-    def _cannot_count(self, trouble: Trouble) -> None:
+    def _cannot_count(self, trouble: RequestFailed) -> None:
         if is_missing_route(trouble):
             self.top.close(self)
             return self.top.lacks("erasing")
@@ -84,13 +84,13 @@ class EraseDialog(Dialog[bool], inherit_bindings=False):
         self._keys.show(hints([*[("y", "erase")] * is_counted, ("n", "cancel")]))
 
 
-async def carry_out(top: "Dashboard", named: Named | None) -> None:
+async def carry_out(top: Dashboard, named: SessionAddress | None) -> None:
     with top.busy(ERASING):
         try:
             done = await top.link.delete(
-                Erasure, named.path if named else "/v1/sessions", **(named.whose if named else {})
+                Erasure, "/v1/sessions/{id}" if named else "/v1/sessions", **(named.parameters if named else {})
             )
-        except Trouble as trouble:
+        except RequestFailed as trouble:
             if (partly := _erased_anyway(trouble)) is None:
                 return _explain(top, trouble)
             done = partly
@@ -100,14 +100,14 @@ async def carry_out(top: "Dashboard", named: Named | None) -> None:
     return top.say(f"Erased {_amount(done)}.{doubt}", is_bad=bool(doubt))
 
 
-def _erased_anyway(trouble: Trouble) -> Erasure | None:
-    with suppress(Trouble):
+def _erased_anyway(trouble: RequestFailed) -> Erasure | None:
+    with suppress(RequestFailed):
         if isinstance(trouble, Declined) and trouble.status == 500:
             return decoded(Erasure, trouble.body)
     return None
 
 
-def _explain(top: "Dashboard", trouble: Trouble) -> None:
+def _explain(top: Dashboard, trouble: RequestFailed) -> None:
     if is_missing_route(trouble):
         top.lacks("erasing")
     elif isinstance(trouble, NotSent):

@@ -5,7 +5,6 @@ import threading
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, TypeVar
-from urllib.parse import unquote
 
 import msgspec
 
@@ -74,18 +73,15 @@ class Local:
         Watcher(self._site, polls=self._site.config().settings.server.poll).run()
 
     def _answer(self, method: str, path: str, parameters: Parameters) -> Any:
-        found = routes.matching([unquote(part) for part in path.split("/")])
-        route, in_path = next(each for each in found if each[0].method == method)
+        route = next(route for route in routes.ROUTES if (route.method, route.path) == (method, path))
+        in_path = {name: kind for name, kind in routes.PATH_PARAMETERS.items() if f"{{{name}}}" in path}
         try:
             query = msgspec.convert(parameters, route.query)
-            arguments = {
-                name: msgspec.convert(text, routes.PATH_PARAMETERS[name], strict=False)
-                for name, text in in_path.items()
-            }
+            arguments = {name: msgspec.convert(parameters[name], kind) for name, kind in in_path.items()}
         except msgspec.ValidationError as problem:
             raise Declined(400, str(problem)) from None
-        assert route.answer
-        return route.answer(self._site, query, **arguments)
+        assert route.handler
+        return route.handler(self._site, query, **arguments)
 
     def _after(self, cursor: int | None) -> tuple[int, Changes]:
         database, changes = self._site.database, Changes()

@@ -12,15 +12,17 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from moorage.core import codec
+from moorage.services.results import Result
 from moorage.tui import item_lines
-from moorage.tui.backend import Declined, Trouble
-from moorage.tui.base_screen import Line, StateLine, View, footer, in_background
-from moorage.tui.records import Named, Record
+from moorage.tui.backend import Declined, RequestFailed
+from moorage.tui.base_screen import Line, StateLine, View, footer
+from moorage.tui.session_address import SessionAddress
+from moorage.tui.workers import in_background
 
 _LONGEST = 1_000_000  # characters
 
 
-class _Event(Record):
+class _Event(Result):
     payload: Any = None
 
 
@@ -49,7 +51,7 @@ class PayloadView(View[None]):
         Binding("question_mark", "app.help", "keys"),
     ]
 
-    def __init__(self, named: Named, seqs: list[int]) -> None:
+    def __init__(self, named: SessionAddress, seqs: list[int]) -> None:
         super().__init__(named.id)
         self._named, self._seqs, self._body = named, seqs, _Lines()
 
@@ -73,12 +75,14 @@ class PayloadView(View[None]):
     async def _load(self) -> None:
         try:
             for seq in self._seqs:
-                event = await self.top.link.get(_Event, f"{self._named.path}/events/{seq}", **self._named.whose)
+                event = await self.top.link.get(
+                    _Event, "/v1/sessions/{id}/events/{seq}", seq=seq, **self._named.parameters
+                )
                 text = msgspec.json.format(codec.encode(event.payload)).decode()
                 self._body.text += (
                     text[:_LONGEST] + "\n… an export as .jsonl has the rest" * (len(text) > _LONGEST) + "\n\n"
                 )
                 self._body.on_resize()
-        except Trouble as trouble:
+        except RequestFailed as trouble:
             is_gone = isinstance(trouble, Declined) and trouble.status == 404
             self.top.say("That entry is gone." if is_gone else f"Cannot read it: {trouble}", is_bad=True)

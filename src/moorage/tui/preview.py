@@ -5,10 +5,12 @@ from textual.app import ComposeResult
 from textual.widget import Widget
 
 from moorage.core.text import one_line
+from moorage.services.results import Run
 from moorage.tui import rows
-from moorage.tui.base_screen import Erased, Line, is_among, top_of
+from moorage.tui.backend import Erased, is_among
+from moorage.tui.base_screen import Line, top_of
 from moorage.tui.connection import Repeater
-from moorage.tui.records import Named, Run
+from moorage.tui.session_address import SessionAddress, address_of_row
 from moorage.tui.transcript import Transcript
 
 _REST_SECONDS = 0.05  # of the cursor, before anything is asked for
@@ -39,7 +41,7 @@ class Preview(Widget):
     def __init__(self) -> None:
         super().__init__()
         self.transcript, self.pane = Transcript(), Pane()
-        self._subject: tuple[int | None, Named | None] = (None, None)
+        self._subject: tuple[int | None, SessionAddress | None] = (None, None)
 
     def compose(self) -> ComposeResult:
         self.pane.display = False
@@ -51,7 +53,7 @@ class Preview(Widget):
         title = row.label if isinstance(row, Run) else row.title or row.id if row else None
         about = [title, run.branch, run.why] if run else [title]
         self.border_title = Text(f" {one_line(' · '.join(filter(None, about)), 200)} " * bool(row), "bold")
-        if (subject := (run.num if run and has_pane else None, row.named if row else None)) != self._subject:
+        if (subject := (run.num if run and has_pane else None, address_of_row(row) if row else None)) != self._subject:
             self._subject, self.pane.display, self.transcript.display = subject, has_pane, not has_pane
             self.pane.watch_run(run if has_pane else None)
             self.transcript.open(None if has_pane else subject[1], delay=_REST_SECONDS)

@@ -6,8 +6,9 @@ from rich.text import Text
 
 from moorage.core.text import one_line
 from moorage.render import formatting
+from moorage.services.results import Run, Session
 from moorage.tui.base_screen import fitted
-from moorage.tui.records import Run, Session, millis
+from moorage.tui.session_address import address_of_row, millis
 
 Row = Run | Session
 
@@ -34,7 +35,7 @@ def ordered(runs: list[Run], sessions: list[Session]) -> list[Row]:
 
 
 def identify(row: Row) -> Hashable:
-    return row.num if isinstance(row, Run) else row.named
+    return row.num if isinstance(row, Run) else address_of_row(row)
 
 
 def heading(width: int) -> Text:

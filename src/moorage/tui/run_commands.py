@@ -1,4 +1,4 @@
-"""Acting on this machine's runs. Each action is the command of that name, so it has the same guards and outlives us."""
+"""What the dashboard can do to this machine's runs."""
 
 import asyncio
 import os
@@ -8,91 +8,107 @@ import sys
 import tempfile
 from contextlib import closing
 
+import msgspec
+
 from moorage import store
 from moorage.agents import AGENTS
+from moorage.core import codec
 from moorage.core.errors import MoorageError
 from moorage.core.text import inert
 from moorage.platform.config import Config
-from moorage.tui.backend import Trouble
-from moorage.tui.records import Named, Run
+from moorage.services import run_actions
+from moorage.services.results import Run
+from moorage.tui.backend import RequestFailed
+from moorage.tui.session_address import SessionAddress
 
-_COMMAND = (sys.executable, "-P", "-m", "moorage")
 _POLL_SECONDS = 0.05
 
 
-class Controls:
-    def __init__(self, chosen: Config) -> None:
-        self._chosen = chosen
-        self.usual_agent = chosen.settings.runs.agent
-        # Not as a flag, which would show a password to `ps`.
-        self._variables = {**os.environ, **({"MOORAGE_STORE": chosen.absolute_store} if chosen.named_store else {})}
+class RunCommands:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.usual_agent = config.settings.runs.agent
+        self._environment = dict(os.environ)
+        if config.named_store:  # not as an argument, which would show a password to `ps`
+            self._environment["MOORAGE_STORE"] = config.absolute_store
 
-    async def start(self, what: str, folder: str, prompt: str, *, worktree: bool) -> str:
-        """`what` is an agent with its flags, or any command."""
+    async def start(self, command: str, folder: str, prompt: str, *, worktree: bool) -> str:
+        """Start an agent with its flags, or any other command."""
         try:
-            words = shlex.split(what) or [self.usual_agent]
+            words = shlex.split(command) or [self.usual_agent]
         except ValueError as error:
-            raise Trouble(f"cannot read that command: {error}") from None
-        agent = words[:1] * (words[0] in AGENTS)
-        options = [f"--in={os.path.expanduser(folder)}", "--prompt-file=-", *["--worktree"] * worktree]
-        return await self._run("new", *agent, *options, "--", *words[len(agent) :], given=prompt)
+            raise RequestFailed(f"cannot read that command: {error}") from None
+        if words[0] in AGENTS:
+            return await self._perform(run_actions.StartRun(words[0], words[1:], folder, prompt, worktree))
+        if words[0].startswith("-"):
+            return await self._perform(run_actions.StartRun(self.usual_agent, words, folder, prompt, worktree))
+        return await self._perform(run_actions.StartRun(None, words, folder, prompt, worktree))
 
     async def send(self, run: Run, text: str) -> str:
-        return await self._run("send", str(run.num), "-" if text else "", given=text)
+        return await self._perform(run_actions.SendInput(run.num, text=text))
 
     async def press(self, run: Run, key: str) -> str:
-        return await self._run("send", str(run.num), "--key", key)
+        return await self._perform(run_actions.SendInput(run.num, key=key))
 
     async def stop(self, run: Run) -> str:
-        return await self._run("stop", str(run.num))
+        return await self._perform(run_actions.StopRun(run.num))
 
-    async def resume(self, what: Run | Named) -> str:
+    async def resume(self, what: Run | SessionAddress) -> str:
         if isinstance(what, Run):
-            return await self._run("resume", str(what.num))
-        return await self._run("resume", "/".join(filter(None, (what.agent, what.scope, what.id))), "--detach")
+            return await self._perform(run_actions.ResumeRun(what.num))
+        return await self._perform(run_actions.ResumeSession(what.id, what.agent, what.scope))
 
     def attach(self, run: Run) -> str | None:
-        """Returns when the person detaches, with why it failed if it did."""
-        done = subprocess.run([*_COMMAND, "attach", str(run.num)], env=self._variables, stderr=subprocess.PIPE)
-        return _said(done.stderr) or "could not attach" if done.returncode else None
+        """Attach the terminal to a run until the person detaches. Return the reason if that failed."""
+        from moorage.runs import pane_io, records
+
+        try:
+            with closing(store.connect(self._config.store, create=False)) as database:
+                command, environment = pane_io.attach_command(records.find(database, str(run.num)))
+        except MoorageError as error:
+            return error.message
+        done = subprocess.run(command, env=environment, stderr=subprocess.PIPE)
+        if done.returncode:
+            return inert(codec.as_text(done.stderr)).strip() or "could not attach"
+        return None
 
     async def screen(self, run: Run) -> str:
         try:
             return await asyncio.to_thread(self._peek, run.num)
         except MoorageError as error:
-            raise Trouble(error.message) from None
+            raise RequestFailed(error.message) from None
 
     def _peek(self, num: int) -> str:
         from moorage.runs import pane_io, records
 
-        with closing(store.connect(self._chosen.store, create=False)) as database:
+        with closing(store.connect(self._config.store, create=False)) as database:
             return pane_io.peek(records.find(database, str(num)), None)[0]
 
-    async def _run(self, *arguments: str, given: str = "") -> str:
-        # Files, since a pipe would break when we quit, and asyncio's own subprocess would be killed.
-        with tempfile.TemporaryFile() as typed, tempfile.TemporaryFile() as output:
-            typed.write(given.encode(errors="replace"))
-            typed.seek(0)
+    async def _perform(self, action: run_actions.Action) -> str:
+        """Return what to tell the person, or raise RequestFailed."""
+        # Files, since a pipe would break when the dashboard quits, and asyncio's own subprocess would be killed.
+        with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as answer:
+            request.write(codec.encode(action))
+            request.seek(0)
             try:
                 child = subprocess.Popen(
-                    [*_COMMAND, *arguments],
-                    env=self._variables,
-                    stdin=typed,
-                    stdout=output,
-                    stderr=output,
+                    [sys.executable, "-P", "-m", run_actions.__name__, str(answer.fileno())],
+                    env=self._environment,
+                    stdin=request,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=[answer.fileno()],
                     start_new_session=True,
                 )
-            except (OSError, ValueError) as error:
-                raise Trouble(f"cannot run that: {error}") from None
+            except OSError as error:
+                raise RequestFailed(f"cannot run that: {error}") from None
             while child.poll() is None:
                 await asyncio.sleep(_POLL_SECONDS)
-            output.seek(0)
-            said = _said(output.read())
-        if child.returncode:
-            raise Trouble(said or f"`moorage {arguments[0]}` ended with status {child.returncode}")
-        return said
-
-
-def _said(output: bytes) -> str:
-    text = inert(output.decode(errors="replace")).strip()
-    return text.rpartition("\nError: ")[2].removeprefix("moorage: ")
+            if child.returncode:
+                raise RequestFailed(f"that ended with status {child.returncode}; `moorage ls` shows what came of it")
+            answer.seek(0)
+            outcome = msgspec.json.decode(answer.read(), type=run_actions.Outcome)
+        text = inert("\n".join([*outcome.notes, outcome.message]))
+        if not outcome.is_done:
+            raise RequestFailed(text)
+        return text

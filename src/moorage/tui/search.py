@@ -9,11 +9,12 @@ from textual.containers import Horizontal
 
 from moorage.core.text import one_line
 from moorage.render import formatting
-from moorage.tui.backend import Trouble
-from moorage.tui.base_screen import Erased, Line, StateLine, View, fitted, footer, is_among
+from moorage.services.results import Hit, Hits
+from moorage.tui.backend import Erased, RequestFailed, is_among
+from moorage.tui.base_screen import Line, StateLine, View, fitted, footer
 from moorage.tui.connection import Repeater
 from moorage.tui.dialogs import entry
-from moorage.tui.records import Hit, Hits, millis
+from moorage.tui.session_address import address_of, millis
 from moorage.tui.virtual_list import Chooser
 
 _HITS = 50
@@ -35,7 +36,7 @@ class SearchView(View[None]):
     def __init__(self) -> None:
         super().__init__()
         self._input = entry(hint="Search")
-        self.chooser: Chooser[Hit] = Chooser(_draw, lambda hit: (hit.named, hit.seq), lines=2)
+        self.chooser: Chooser[Hit] = Chooser(_draw, lambda hit: (address_of(hit), hit.seq), lines=2)
         self.chooser.can_focus = False
         self._answered, self._opens_first = "", False
         self._searcher = Repeater(self, self._search, self._trouble, pause=0)
@@ -70,7 +71,9 @@ class SearchView(View[None]):
     def action_open(self) -> None:
         self._opens_first = self._answered != self._input.value  # the hits that are shown are of an earlier query
         if (hit := self.chooser.selected) and not self._opens_first:
-            self.top.read(hit.named, hit.seq, [hit.snippet[start:end] for start, end in hit.highlights if end > start])
+            self.top.read(
+                address_of(hit), hit.seq, [hit.snippet[start:end] for start, end in hit.highlights if end > start]
+            )
 
     async def _search(self) -> None:
         if (typed := self._input.value).strip():
@@ -86,7 +89,7 @@ class SearchView(View[None]):
         if self._opens_first:
             self.action_open()
 
-    def _trouble(self, trouble: Trouble) -> None:
+    def _trouble(self, trouble: RequestFailed) -> None:
         self.chooser.show([], one_line(f"Cannot search: {trouble}"))
 
 

@@ -11,9 +11,9 @@ from textual.binding import Binding, BindingType
 from moorage.core.text import count, one_line
 from moorage.render import formatting
 from moorage.tui import actions, item_lines
-from moorage.tui.backend import Changes
-from moorage.tui.base_screen import Erased, Line, StateLine, View, fitted, footer, is_among
-from moorage.tui.records import Named
+from moorage.tui.backend import Changes, Erased, is_among
+from moorage.tui.base_screen import Line, StateLine, View, fitted, footer
+from moorage.tui.session_address import SessionAddress
 from moorage.tui.transcript import Transcript
 
 
@@ -34,7 +34,7 @@ class TimelineView(View[None]):
         Binding("question_mark", "app.help", "keys"),
     ]
 
-    def __init__(self, named: Named, around: int | None = None, words: Sequence[str] = ()) -> None:
+    def __init__(self, named: SessionAddress, around: int | None = None, words: Sequence[str] = ()) -> None:
         super().__init__(named.id)
         self._named, self._around = named, around
         self.transcript, self._heading = Transcript(), Line(id="heading")
@@ -84,7 +84,7 @@ class TimelineView(View[None]):
         if (held := self.transcript.current) is None:
             return
         if child := held.item.session:
-            self.app.push_screen(TimelineView(Named(child.id, child.agent, child.scope)))
+            self.app.push_screen(TimelineView(SessionAddress(child.id, child.agent, child.scope)))
         elif held.item.instead_of:
             self.transcript.go({"around": held.item.instead_of})
         elif item_lines.folds(held.item):
@@ -122,7 +122,7 @@ class TimelineView(View[None]):
 
     def action_parent(self) -> None:
         if (session := self.transcript.session) and session.parent_id:
-            self.app.push_screen(TimelineView(Named(session.parent_id, session.agent)))
+            self.app.push_screen(TimelineView(SessionAddress(session.parent_id, session.agent)))
 
     def action_export(self) -> None:
         actions.export(self.top, self._named)

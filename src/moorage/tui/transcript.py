@@ -6,10 +6,11 @@ from textual.message import Message
 
 from moorage.core.text import one_line
 from moorage.render.timeline.items import Item
-from moorage.tui.backend import Changes, Declined, Trouble
+from moorage.services.results import Session, Timeline
+from moorage.tui.backend import Changes, Declined, RequestFailed
 from moorage.tui.base_screen import top_of
 from moorage.tui.connection import Repeater, is_missing_route
-from moorage.tui.records import Named, Session, Timeline
+from moorage.tui.session_address import SessionAddress
 from moorage.tui.virtual_scroll import Held, Scroll
 
 _PAGE = 100  # entries
@@ -23,7 +24,7 @@ class Transcript(Scroll):
 
     def __init__(self) -> None:
         super().__init__()
-        self.named: Named | None = None
+        self.named: SessionAddress | None = None
         self.session: Session | None = None
         self.opens_all = False
         self._before: int | None = None
@@ -34,7 +35,7 @@ class Transcript(Scroll):
         self._whole: int | None = None
         self._loader = Repeater(self, self._load, self._trouble, pause=0.1)
 
-    def open(self, named: Named | None, *, around: int | None = None, delay: float = 0) -> None:
+    def open(self, named: SessionAddress | None, *, around: int | None = None, delay: float = 0) -> None:
         self.named, self.session, self.when_empty = named, None, "Loading…" * bool(named)
         self.splice(0, len(self.held), [])
         self.go({} if around is None else {"around": around, "whole": around}, delay)
@@ -114,7 +115,7 @@ class Transcript(Scroll):
     async def _page(self, limit: int = _PAGE, **where: int | None) -> Timeline:
         assert self.named
         page = await top_of(self).link.get(
-            Timeline, f"{self.named.path}/timeline", limit=limit, **where, **self.named.whose
+            Timeline, "/v1/sessions/{id}/timeline", limit=limit, **where, **self.named.parameters
         )
         self.session, self.when_empty = page.session, "Nothing has been said in this session."
         return page
@@ -163,7 +164,7 @@ class Transcript(Scroll):
         """Of the first item beyond a seq."""
         return bisect_right(self.held, seq, key=lambda each: each.item.seq)
 
-    def _trouble(self, trouble: Trouble) -> None:
+    def _trouble(self, trouble: RequestFailed) -> None:
         if isinstance(trouble, Declined) and trouble.status == 404 and not is_missing_route(trouble):
             was_there, self.session, self._jump = self.session, None, {}
             self.when_empty = "Nothing of this session is in the store."

@@ -12,10 +12,10 @@ from moorage.core import times
 from moorage.core.model import Totals
 from moorage.core.text import one_line
 from moorage.render import formatting
-from moorage.tui.backend import Changes, Trouble
-from moorage.tui.base_screen import Erased, Line, StateLine, View, fitted, footer
+from moorage.services.results import Usage, UsageRow
+from moorage.tui.backend import Changes, Erased, RequestFailed
+from moorage.tui.base_screen import Line, StateLine, View, fitted, footer
 from moorage.tui.connection import Repeater
-from moorage.tui.records import Usage, UsageRow
 
 _SPLITS = ("model", "project", "agent", "user")
 _COLOURS = ("blue", "green", "magenta", "yellow", "cyan")
@@ -92,7 +92,7 @@ class UsageView(View[None]):
         )
         self._draw()
 
-    def _trouble(self, trouble: Trouble) -> None:
+    def _trouble(self, trouble: RequestFailed) -> None:
         self._chart.show(one_line(f"Cannot read the usage: {trouble}"))
 
     def _draw(self) -> None:
@@ -111,22 +111,23 @@ class UsageView(View[None]):
             return self._chart.show(
                 Text(f"\nNo usage in the last {len(periods)} {self._by}s.{hint}" if usage else "\nLoading…", "dim")
             )
-        parts = {row.part for row in usage.rows}
-        totals = {part: _sum([row for row in usage.rows if row.part == part]) for part in parts}
+        parts = {row.part or "" for row in usage.rows}
+        totals = {part: _sum([row for row in usage.rows if (row.part or "") == part]) for part in parts}
         ranked = sorted(parts, key=lambda part: (-self._value(totals[part]), -totals[part].total_tokens, part))
         groups = [[part] for part in ranked[: len(_COLOURS) - 1]] + [ranked[len(_COLOURS) - 1 :]] * (
             len(ranked) >= len(_COLOURS)
         )
         cells = {period: [row for row in usage.rows if row.key == period] for period in periods}
         stacks = [
-            [self._value(_sum([row for row in own if row.part in group])) for group in groups] for own in cells.values()
+            [self._value(_sum([row for row in own if (row.part or "") in group])) for group in groups]
+            for own in cells.values()
         ]
         step = max((self.size.width - _AXIS - 2) // len(periods), 1)
         lines = self._bars(stacks, step, max(self.size.height - len(groups) - len(lacking) - 10, 3))
         lines += self._under_the_bars(periods, [_sum(own) for own in cells.values()], step)
         for group, colour in zip(groups, _COLOURS, strict=False):
-            name = f"{len(group)} others" if group[1:] else usage.project_labels.get(group[0], group[0])
-            figures = _figures(_sum([row for row in rows if row.part in group]))
+            name = f"{len(group)} others" if group[1:] else (usage.project_labels or {}).get(group[0], group[0])
+            figures = _figures(_sum([row for row in rows if (row.part or "") in group]))
             lines.append(
                 Text.assemble(
                     ("█ ", colour), fitted(one_line(name), max(min(self.size.width - 58, 40), 8)), " ", figures

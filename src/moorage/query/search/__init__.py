@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from typing import Any
 
 from msgspec import Struct
 
@@ -10,8 +9,8 @@ from moorage.core.codec import mend_text
 from moorage.core.model import Filters
 from moorage.indexes import projects
 from moorage.query.search import scan, snippets
-from moorage.query.search import terms as query
 from moorage.query.search.snippets import Hit
+from moorage.query.search.terms import all_in, compile_pattern, parse_terms
 from moorage.store import entries, sessions
 from moorage.store.database import Term, Transaction
 from moorage.store.events import Event, EventReader
@@ -24,13 +23,10 @@ class Results(Struct):
     hits: list[Hit]
     note: str | None = None  # how the query was taken, if not as it was meant to be
 
-    def as_json(self) -> dict[str, Any]:
-        return {"hits": [hit.as_json() for hit in self.hits]} | ({"note": self.note} if self.note else {})
-
 
 def needs_scan(typed: str, *, regex: bool) -> bool:
     """Whether the index cannot answer a query, which may then take any time."""
-    return bool(typed.strip()) and (regex or not query.terms(mend_text(typed)))
+    return bool(typed.strip()) and (regex or not parse_terms(mend_text(typed)))
 
 
 def search(
@@ -59,14 +55,14 @@ def _search(transaction: Transaction, typed: str, filters: Filters, limit: int, 
         except (re.error, RecursionError, OverflowError, ValueError) as error:
             pattern, note = re.compile(re.escape(typed)), f"not a regular expression ({error}); searched as plain text"
         return Results(scan.in_bytes(transaction, pattern, filters, limit), note)
-    if terms := query.terms(typed):
+    if terms := parse_terms(typed):
         return Results(_by_words(transaction, terms, filters, limit, redacts))
     # Punctuation is not indexed, so a query of nothing else is looked for the slow way.
     return Results(scan.in_text(transaction, typed.strip(), filters, limit))
 
 
 def _by_words(transaction: Transaction, terms: list[Term], filters: Filters, limit: int, redacts: bool) -> list[Hit]:
-    reader, pattern = EventReader(transaction, redacts=redacts), query.pattern(terms)
+    reader, pattern = EventReader(transaction, redacts=redacts), compile_pattern(terms)
     hits: list[Hit] = []
     outputs: set[tuple[int, str]] = set()  # a saved tool output, in however many pieces, is one hit with its preview
     done, wanted = 0, limit * 2
@@ -77,7 +73,7 @@ def _by_words(transaction: Transaction, terms: list[Term], filters: Filters, lim
             if (row.session, row.id) in outputs:
                 continue
             event = reader.event(owners[row.session].agent, row)
-            if redacts and not query.all_in(event.text, terms):  # or a credential could be guessed letter by letter
+            if redacts and not all_in(event.text, terms):  # or a credential could be guessed letter by letter
                 continue
             if output := _saved_output(event):
                 if (row.session, output) in outputs:

@@ -5,11 +5,9 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 from msgspec import Struct
 
-from moorage.core import times
 from moorage.core.text import inert, without_escapes
 from moorage.store import words
 from moorage.store.events import Event
@@ -30,21 +28,6 @@ class Hit(Struct):
     snippet: str
     highlights: list[Span]
     project_label: str | None = None
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "sessionId": self.session.id,
-            "seq": self.seq,
-            "role": self.role,
-            "at": times.iso(self.at or self.session.updated_at),
-            "snippet": self.snippet,
-            "highlights": self.highlights,
-            "projectLabel": self.project_label,
-            "agent": self.session.agent,
-            "scope": self.session.scope,
-            "title": self.session.title,
-            "project": self.session.project,
-        }
 
 
 def hit(session: SessionRow, event: Event, text: str, spans: list[Span]) -> Hit:

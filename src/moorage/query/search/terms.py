@@ -14,7 +14,7 @@ from moorage.store.database import Term
 _PIECE = re.compile(r'["“”]([^"“”]*)["“”]?(\*?)|([^\s"“”]+)')
 
 
-def terms(typed: str) -> list[Term]:
+def parse_terms(typed: str) -> list[Term]:
     found: dict[Term, None] = {}
     for phrase, star, run in _PIECE.findall(typed):
         piece = phrase + star + run
@@ -25,7 +25,7 @@ def terms(typed: str) -> list[Term]:
     return list(found)
 
 
-def pattern(found: list[Term]) -> re.Pattern[str]:
+def compile_pattern(found: list[Term]) -> re.Pattern[str]:
     """Matches the terms in text that has been folded and put in lower case, each as a group of its own."""
     word, gap = words.WORD_CHARACTER, f"{words.BETWEEN_WORDS}+"
     choices = [
@@ -37,4 +37,4 @@ def pattern(found: list[Term]) -> re.Pattern[str]:
 
 def all_in(text: str, found: list[Term]) -> bool:
     folded = words.fold(text).lower()
-    return all(pattern([term]).search(folded) for term in found)
+    return all(compile_pattern([term]).search(folded) for term in found)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from moorage.core import times
@@ -51,7 +52,7 @@ class Retained(Struct):
 
     def as_json(self) -> dict[str, Any]:
         return {
-            "erased": self.erased.as_json() | {"ids": [row.id for row in self.erased.sessions]},
+            "erased": msgspec.to_builtins(self.erased.as_result()) | {"ids": [row.id for row in self.erased.sessions]},
             "keptSessions": [{"id": row.id, "why": why} for row, why in self.kept],
             "excessBytes": self.excess,
         }

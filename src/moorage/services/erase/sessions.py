@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from moorage.core import times
 from moorage.core.errors import NotFound, Refused, Unscrubbed
@@ -12,7 +11,7 @@ from moorage.core.model import Filters, Totals
 from moorage.core.text import count, one_line, size
 from moorage.ingest import base_files
 from moorage.query.sessions import Summary, with_subagents
-from moorage.services import active_sessions
+from moorage.services import active_sessions, results
 from moorage.services.erase import ownership, unsynced_lines
 from moorage.store import backups, erasure, machines, scrub, sessions, tags
 from moorage.store.database import Database, Transaction
@@ -48,18 +47,18 @@ class Plan(Struct):
         """The sessions that these came from, and that are not erased with them."""
         return sorted({row.parent_id for row in self.sessions if row.parent_id} - {row.id for row in self.sessions})
 
-    def as_json(self) -> dict[str, Any]:
-        shown = {
-            "sessions": len(self.sessions),
-            "archivedSessions": self.archived,
-            "bytes": self.bytes,
-            "sharedWith": [row.id for row in self.sharers],
-            "copiedFrom": self.origins,
-            "agentFiles": self.agent_files,
-            "backups": self.backups,
-        }
-        shown |= {"readError": self.unread} if self.unread else {}
-        return shown | ({"archiveError": self.unscrubbed.message} if self.unscrubbed else {})
+    def as_result(self) -> results.Erasure:
+        return results.Erasure(
+            sessions=len(self.sessions),
+            archived_sessions=self.archived,
+            bytes=self.bytes,
+            shared_with=[row.id for row in self.sharers],
+            copied_from=self.origins,
+            agent_files=self.agent_files,
+            backups=self.backups,
+            read_error=self.unread or UNSET,
+            archive_error=self.unscrubbed.message if self.unscrubbed else UNSET,
+        )
 
     def refuse_if_shared(self) -> None:
         if self.sharers:
@@ -67,7 +66,8 @@ class Plan(Struct):
             names += [count(len(self.sharers) - _NAMED, "more session")] * (len(self.sharers) > _NAMED)
             raise Refused(
                 f"some of this is shared with, or needed by, {', '.join(names)}",
-                hint="Nothing was erased. Erase that too, or let it keep its part: --keep-shared, or keepShared=true.",
+                hint="Nothing was erased. Erase those too, or let them keep their part with"
+                " --keep-shared (in the API, keepShared=true).",
             )
 
 

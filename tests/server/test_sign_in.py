@@ -65,7 +65,7 @@ def test_a_restart_keeps_the_pass_but_does_not_revive_a_link(home):
 
 
 def test_links_and_passes_expire(home, monkeypatch):
-    with serving(home, patches={"server.signing_in:LINK_SECONDS": "0"}) as server:
+    with serving(home, patches={"server.sign_in:LINK_SECONDS": "0"}) as server:
         path = link(home)
         made = times.now()
         wait_until(lambda: times.now() > made)

@@ -1,0 +1,73 @@
+"""The OpenAPI document, which is made from the table of routes and the types of their parameters and results."""
+
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from moorage.server.routes import EVENTS, PATH_PARAMETERS, ROUTES, Route
+from moorage.services import results
+
+_MEDIA_TYPES = {str: "text/event-stream", bytes: "application/octet-stream"}
+
+
+_REFUSALS = {
+    "400": "A parameter is wrong",
+    "401": "The token is missing or wrong",
+    "403": "A guard refused it",
+    "404": "There is no such session or event",
+    "409": "Several sessions have that id, or a kept one shares what would be erased",
+    "413": "The request has a body",
+    "414": "The URL is too long",
+    "422": "The search takes too long",
+    "429": "Too many streams or requests are open",
+    "503": "The store cannot be used now",
+}
+
+
+def document() -> dict[str, Any]:
+    from apispec import APISpec
+
+    spec = APISpec("Moorage", version("moorage"), openapi_version="3.1.0")
+    spec.components.security_scheme("token", {"type": "http", "scheme": "bearer"})
+    (error, *schemas), components = msgspec.json.schema_components(
+        [results.Error, *(route.returns for route in ROUTES)], ref_template="#/components/schemas/{name}"
+    )
+    for name, component in components.items():
+        spec.components.schema(name, component)
+    for route, schema in zip(ROUTES, schemas, strict=True):
+        spec.path(route.path, operations={route.method.lower(): _operation(route, schema, error)})
+    return spec.to_dict()
+
+
+def _operation(route: Route, schema: object, error: object) -> dict[str, Any]:
+    responses = {"200": _response("Done", schema, _MEDIA_TYPES.get(route.returns))}
+    responses |= {status: _response(text, error) for status, text in _REFUSALS.items()}
+    if route.method == "DELETE":
+        responses["500"] = _response("Erased, but the text may still be in a file: see archiveError", schema)
+    return {
+        "operationId": route.handler.__name__ if route.handler else route.path.rpartition("/")[2].partition(".")[0],
+        "summary": route.summary,
+        "parameters": _parameters(route),
+        "security": [{"token": []}] if route.path.startswith("/v1/") else [],
+        "responses": responses,
+    }
+
+
+def _response(description: str, schema: object, media_type: str | None = None) -> dict[str, Any]:
+    return {"description": description, "content": {media_type or "application/json": {"schema": schema}}}
+
+
+def _parameters(route: Route) -> list[dict[str, Any]]:
+    query = msgspec.json.schema(route.query)["$defs"][route.query.__name__]
+    listed = [
+        {"name": name, "in": "path", "required": True, "schema": msgspec.json.schema(kind)}
+        for name, kind in PATH_PARAMETERS.items()
+        if f"{{{name}}}" in route.path
+    ]
+    for name, schema in query["properties"].items():
+        without_null = schema.get("anyOf", [schema])[0]  # a parameter that can be left out has no null to send
+        listed.append({"name": name, "in": "query", "required": name in query["required"], "schema": without_null})
+    if route.path == EVENTS:
+        listed.append({"name": "Last-Event-ID", "in": "header", "schema": {"type": "string"}})
+    return listed

@@ -1,0 +1,50 @@
+"""Searching history."""
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from moorage.core.model import Filters
+from moorage.indexes import words
+from moorage.query import search
+from moorage.query.session_names import SessionRef, find
+from moorage.services import results
+from moorage.store.database import Database
+
+
+def within_session(database: Database, filters: Filters, ref: SessionRef | None) -> Filters:
+    """Narrow some filters down to one session, if one is named."""
+    if ref is None:
+        return filters
+    with database.read() as transaction:
+        return replace(filters, sessions=(find(transaction, ref).key,))
+
+
+def search_history(
+    database: Database, query: str, filters: Filters, limit: int, *, regex: bool = False, redacts: bool = False
+) -> search.Results:
+    """Index what the library has written lately, and then search. The result's note says if that was not possible."""
+    note = None if regex else words.catch_up_briefly(database)
+    with database.read() as transaction:
+        found = search.search(transaction, query, filters, limit, regex=regex, redacts=redacts)
+    found.note = found.note or note
+    return found
+
+
+def as_result(found: search.Results) -> results.Hits:
+    hits = [
+        results.Hit(
+            session_id=hit.session.id,
+            seq=hit.seq,
+            role=hit.role,
+            at=results.time(hit.at or hit.session.updated_at),
+            snippet=hit.snippet,
+            highlights=hit.highlights,
+            agent=hit.session.agent,
+            scope=hit.session.scope,
+            title=hit.session.title,
+            project=hit.session.project,
+            project_label=hit.project_label,
+        )
+        for hit in found.hits
+    ]
+    return results.Hits(hits, found.note or UNSET)

@@ -1,0 +1,154 @@
+"""Listing, renaming and pinning sessions."""
+
+from collections.abc import Callable
+
+from msgspec import UNSET, Struct
+from msgspec.structs import replace
+
+from moorage.core import limits, times
+from moorage.core.errors import InvalidInput, NotFound
+from moorage.core.model import Filters
+from moorage.core.text import one_line
+from moorage.indexes import projects
+from moorage.query import sessions as summaries
+from moorage.query.session_names import find
+from moorage.query.sessions import RESIDENT, Summary
+from moorage.services import active_sessions, results
+from moorage.services.context import Context
+from moorage.store import sessions
+from moorage.store.database import Database, Transaction
+from moorage.store.sessions import Residence, SessionRow
+
+FIRST_PAGE = f"{2**62}.0"
+
+
+class SessionList(Struct):
+    summaries: list[Summary]
+    next_cursor: str | None = None
+
+
+def list_sessions(
+    context: Context,
+    filters: Filters,
+    *,
+    everything: bool,
+    limit: int | None,
+    words: str = "",
+    cursor: str | None = None,
+    only_resident: bool = False,
+) -> SessionList:
+    """List the newest sessions. With `everything`, that includes subagents and empty sessions.
+
+    Each of `words` must be in the title, project or id. Paging, which `only_resident` needs, starts from `FIRST_PAGE`.
+    """
+    next_cursor = None
+    with context.database.read() as transaction:
+        if words.strip():
+            filters = replace(filters, sessions=sessions.named(transaction, words))
+        if cursor is None or limit is None:
+            rows = sessions.newest(transaction, filters, everything=everything, limit=limit)
+        else:
+            updated_at, key = map(int, cursor.split("."))
+            residence = _residence(context, transaction) if only_resident else None
+            rows = sessions.page(transaction, filters, residence, (updated_at, key), limit + 1, everything=everything)
+            if len(rows) > limit:
+                rows = rows[:limit]
+                next_cursor = f"{rows[-1].updated_at}.{rows[-1].key}"
+        return SessionList(summarise(context, transaction, rows, filters), next_cursor)
+
+
+def summarise(
+    context: Context, transaction: Transaction, rows: list[SessionRow], filters: Filters | None = None
+) -> list[Summary]:
+    """Add totals to sessions. One that a live run is in counts as active, however quiet it is."""
+    listed = summaries.summarise(transaction, context.prices, rows, filters)
+    in_runs = active_sessions.occupied(transaction)
+    for summary in listed:
+        summary.has_run = (summary.row.agent, summary.row.id) in in_runs
+        summary.since = context.server_started_at
+    return listed
+
+
+def as_result(summary: Summary) -> results.Session:
+    row, totals = summary.row, summary.totals
+    return results.Session(
+        id=row.id,
+        agent=row.agent,
+        scope=row.scope,
+        title=row.title,
+        project=row.project,
+        project_label=summary.project_label,
+        cwd=row.cwd,
+        user=row.user,
+        machine=row.machine,
+        parent_id=row.parent_id,
+        parent_kind=row.parent_kind,
+        created_at=results.time(row.created_at),
+        updated_at=results.time(row.updated_at),
+        event_count=row.event_count,
+        total_tokens=totals.total_tokens,
+        cost_micros=totals.cost_micros,
+        unpriced_tokens=totals.unpriced_tokens,
+        estimated_output=totals.estimated_output,
+        estimated_cost_micros=totals.estimated_cost_micros,
+        uncounted_calls=totals.uncounted_calls,
+        lifetime=summary.lifetime or UNSET,
+        active=summary.is_active,
+        resident=summary.is_resident,
+        pinned=bool(row.pinned),
+        stale=summary.is_stale,
+        redacted=bool(row.is_redacted),
+    )
+
+
+def archive(context: Context) -> results.Archive:
+    """Return the store's size and its limits."""
+    history = context.config.settings.history
+    with context.database.read() as transaction:
+        size = context.database.size(transaction)
+    return results.Archive(size, history.most_bytes or None, history.retention_days or None, history.enabled)
+
+
+def filter_choices(context: Context) -> results.FilterChoices:
+    with context.database.read() as transaction:
+        return results.FilterChoices(
+            agents=sorted(sessions.agents(transaction)),
+            projects=sorted(sessions.projects(transaction)),
+            users=sorted(sessions.users(transaction)),
+            machines=sorted(sessions.machines(transaction)),
+            project_labels=projects.labels(transaction),
+        )
+
+
+def rename(database: Database, name: str, title: str) -> SessionRow:
+    """Give a session a title of the user's. An empty one brings back the agent's."""
+    cleaned = one_line(title)
+    if len(cleaned) > limits.TITLE_CHARS:
+        raise InvalidInput(f"the title has {len(cleaned):,} characters", hint=f"Keep it to {limits.TITLE_CHARS}.")
+    with database.write() as transaction:
+        key = find(transaction, name).key
+        sessions.rename(transaction, key, cleaned or None)
+        return sessions.by_keys(transaction, [key])[key]
+
+
+def pin(database: Database, choose: Callable[[Transaction], list[int]], pinned: bool) -> list[SessionRow]:
+    """Protect sessions from retention, or stop doing so."""
+    with database.write() as transaction:
+        keys = choose(transaction)
+        for key in keys:
+            sessions.pin(transaction, key, pinned)
+        found = sessions.by_keys(transaction, keys)
+        if len(found) < len(set(keys)):
+            raise NotFound("that session has just been erased")
+        return list(found.values())
+
+
+def _residence(context: Context, transaction: Transaction) -> Residence:
+    in_runs = [
+        row.key
+        for agent, session_id in active_sessions.occupied(transaction)
+        for row in sessions.by_id(transaction, session_id)
+        if row.agent == agent
+    ]
+    now = times.now()
+    return Residence(now, RESIDENT, context.server_started_at or now, in_runs)
