@@ -1,1 +1,1 @@
-"""The model, errors, settings, and helpers for time and text, which every other package uses."""
+"""The data model, errors, limits, redaction, and helpers for JSON, time and text that every other package uses."""

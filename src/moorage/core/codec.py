@@ -1,4 +1,4 @@
-"""JSON and zstd, as tolerant as real transcripts need."""
+"""JSON and zstd helpers that tolerate the flaws of real transcripts."""
 
 import json
 import re
@@ -11,13 +11,13 @@ from typing import Any
 import msgspec
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_DEEPEST_SHOWN = 100
+_MAX_DEPTH = 100
 
 decode_strict = msgspec.json.Decoder().decode
 
 
 def decode(data: bytes | str) -> Any:
-    """Parse JSON that may hold lone surrogates, NaN or invalid UTF-8. Raises ValueError if it is not JSON."""
+    """Parse JSON that may contain lone surrogates, NaN or invalid UTF-8. Raise ValueError if it is not JSON."""
     try:
         try:
             return decode_strict(data)
@@ -29,7 +29,7 @@ def decode(data: bytes | str) -> Any:
 
 
 def unwrapped(value: object) -> object:
-    """A tool's arguments or output, which are often JSON inside a string."""
+    """Parse a string that contains a JSON object, as tool arguments and output often do. Return anything else as is."""
     if isinstance(value, str) and value.startswith("{"):
         with suppress(ValueError):
             return decode(value)
@@ -37,7 +37,7 @@ def unwrapped(value: object) -> object:
 
 
 def encode(document: object) -> bytes:
-    """JSON for a report, with U+FFFD for what cannot be encoded, such as the bytes of an odd file name."""
+    """Encode JSON for a report, with U+FFFD for what cannot be encoded, such as the bytes of an odd file name."""
     try:
         return msgspec.json.encode(document)
     except UnicodeEncodeError:
@@ -45,10 +45,10 @@ def encode(document: object) -> bytes:
 
 
 def as_json(value: Any, depth: int = 0) -> Any:
-    """The nearest thing to a value that JSON can hold and any reader can follow, for showing and indexing it."""
+    """Convert a value to the closest one that any JSON parser accepts, for display and indexing."""
     if isinstance(value, str):
         return mend_text(value)
-    if depth > _DEEPEST_SHOWN:
+    if depth > _MAX_DEPTH:
         return "…"
     if isinstance(value, dict):
         return {str(as_json(key, depth + 1)): as_json(item, depth + 1) for key, item in value.items()}
@@ -72,7 +72,7 @@ def mend_text(text: str) -> str:
 
 
 def zstd() -> ModuleType:
-    """The zstd module, imported on first use: a sync with nothing new never needs it."""
+    """Return the zstd module. It is imported on first use, because a sync with nothing new never needs it."""
     if sys.version_info >= (3, 14):
         from compression import zstd as module
     else:

@@ -1,4 +1,4 @@
-"""Every error that Moorage raises on purpose. Each names its cause, and `hint` the next step."""
+"""Every error that Moorage raises on purpose. The message names the cause, and `hint` suggests the next step."""
 
 
 class MoorageError(Exception):
@@ -16,7 +16,7 @@ class MoorageError(Exception):
 
 
 class InvalidInput(MoorageError, ValueError):
-    """An argument or setting that cannot be used as given."""
+    """An argument or setting cannot be used as given."""
 
     exit_status = 2
 
@@ -43,20 +43,20 @@ class Damaged(StorageError):
 
 
 class OutcomeUnknown(StorageError):
-    """A commit was sent, and its answer lost. Repeating it with `key` writes it only if it did not land."""
+    """A commit was sent, but its answer was lost. Repeating it with `key` writes it only if it did not succeed."""
 
     exit_status = 4
     key: str | None = None
 
 
 class Unproven(MoorageError):
-    """A probe could not tell, so what depended on it was not done."""
+    """A check was inconclusive, so the operation that depended on it was not done."""
 
     exit_status = 4
 
 
 class AlreadyExists(Refused):
-    """A session, entry or branch of that name is there already."""
+    """A session, entry or branch with that name already exists."""
 
 
 class SessionEnded(Refused):
@@ -72,7 +72,7 @@ class Deadlock(SessionBusy):
 
 
 class LeaseLost(Refused):
-    """The lease or write line that this write relied on has passed to someone else."""
+    """The lease or session lock that this write relied on has passed to someone else."""
 
 
 class Conflict(Refused):
@@ -80,7 +80,7 @@ class Conflict(Refused):
 
 
 class Closed(MoorageError):
-    """The store, mutation or compaction is finished with."""
+    """The store, mutation or compaction has been closed, and cannot be used any more."""
 
 
 class Unscrubbed(StorageError):

@@ -1,4 +1,4 @@
-"""What the library hands back."""
+"""The types that the library returns."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -10,11 +10,12 @@ T = TypeVar("T")
 
 
 def moment(millis: int) -> datetime:
+    """Convert milliseconds since the Unix epoch to a datetime in UTC."""
     return datetime.fromtimestamp(millis / 1000, UTC)
 
 
 class Entry(Struct):
-    """A node of a session's tree. One that a mutation has staged gets `seq`, `parent_id` and `at` as it commits."""
+    """A node of a session's tree. An entry staged in a mutation gets its `seq`, `parent_id` and `at` on commit."""
 
     id: str
     kind: str  # "message", "compaction", "branch_summary", or any other name for a custom entry
@@ -25,11 +26,12 @@ class Entry(Struct):
 
 
 class Commit(Struct, frozen=True):
-    """What a commit wrote: a seq for each write, in order, and one time for them all."""
+    """The result of a commit: a seq for each write, in order, and one time for them all."""
 
     seqs: list[int]
     at: datetime
-    repeated: bool = False  # its key had been used, so nothing was written; the rest is what was reported then
+    # Its key was already used, so nothing was written; the other fields describe the original commit.
+    repeated: bool = False
 
     @property
     def first_seq(self) -> int | None:
@@ -37,29 +39,32 @@ class Commit(Struct, frozen=True):
 
 
 class Value(Struct, Generic[T], frozen=True):
+    """A named piece of state and its current value."""
+
     name: str
     value: T
     seq: int  # of the write that set it
 
 
 class Usage(Struct, frozen=True, kw_only=True):
-    """The tokens of one model reply, or, with negative counts, an adjustment."""
+    """The token counts of one model reply or, with negative counts, an adjustment."""
 
     model: str = ""
     provider: str = ""
-    input: int = 0  # without cached tokens
-    output: int = 0  # with reasoning
+    input: int = 0  # excludes cached tokens
+    output: int = 0  # includes reasoning
     cache_read: int = 0
-    cache_write: int = 0  # with the one-hour writes
+    cache_write: int = 0  # includes the one-hour writes
     cache_write_1h: int = 0
-    cost_micros: int | None = None  # if given, it stands instead of the price list's
+    cost_micros: int | None = None  # if given, it overrides the cost from the price list
 
 
 class Change(Struct, frozen=True):
-    """A commit, an erasure or a retraction, by any process."""
+    """A commit, erasure or retraction made by any process."""
 
-    cursor: int  # pass it as `after` to go on from here
-    kind: Literal["commit", "erasure", "retraction"]  # the last: entries gave way to better ones of the same turns
+    cursor: int  # pass it as `after` to continue from here
+    # In a retraction, entries were replaced by better copies of the same turns.
+    kind: Literal["commit", "erasure", "retraction"]
     session_id: str | None  # None for a commit to the store-wide state
     user: str | None
     first_seq: int
@@ -68,17 +73,19 @@ class Change(Struct, frozen=True):
 
 
 class Hit(Struct, frozen=True):
+    """An entry that matched a search."""
+
     session_id: str
     user: str | None
     seq: int
     role: str | None
     at: datetime
     snippet: str
-    highlights: list[tuple[int, int]]  # each a start and an end in `snippet`
+    highlights: list[tuple[int, int]]  # the start and end of each match in `snippet`
 
 
 class Page(list[T]):
-    """A list. Pass its `cursor` as `after` to get what follows it; an empty page means that nothing does, yet."""
+    """A list with a `cursor`. Pass that as `after` to get the next page; an empty page means there is no more yet."""
 
     def __init__(self, items: Iterable[T], cursor: Any) -> None:
         super().__init__(items)
@@ -86,7 +93,7 @@ class Page(list[T]):
 
 
 class SeqPage(Page[T]):
-    """A page of things that have no seq of their own to show: `seqs` has each one's."""
+    """A page of items that carry no seq themselves. `seqs` gives the seq of each."""
 
     def __init__(self, items: Iterable[T], seqs: list[int], after: int | None) -> None:
         super().__init__(items, seqs[-1] if seqs else after)

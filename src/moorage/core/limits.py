@@ -1,4 +1,4 @@
-"""Bounds on input, each well above real use. `docs/reference.md` says what happens past them."""
+"""Limits on input, each well above real use. `docs/reference.md` says what happens when one is exceeded."""
 
 LINE_BYTES = 128 * 2**20
 DOCUMENT_BYTES = 512 * 2**20

@@ -11,12 +11,12 @@ Role = Literal["user", "assistant", "tool", "system"]
 ParentKind = Literal["fork", "continuation", "subagent"]
 PartKind = Literal["text", "thinking", "call", "result", "image", "notice"]
 
-PROXY = "proxy"  # the agent of a recorded session that is of no agent we know
-SERIALISED = "serialised"  # in a payload that is only for reading: the message as its SDK wrote it
+PROXY = "proxy"  # the agent name of a recorded session that belongs to no known agent
+SERIALISED = "serialised"  # the field of a display-only payload that has the message as its SDK serialised it
 STATED = "stated"  # the variant of a reply whose cost the caller gave
 LOCAL = "local"  # the variant of a reply from a model server on the user's own machine
 
-RESERVED_AGENT_NAMES = ("library", PROXY)  # these stand where a session would have the name of its agent
+RESERVED_AGENT_NAMES = ("library", PROXY)  # sessions that come from no agent use these as their agent name
 
 
 class Part(Struct, gc=False, omit_defaults=True, rename="camel"):
@@ -24,25 +24,25 @@ class Part(Struct, gc=False, omit_defaults=True, rename="camel"):
 
     kind: PartKind
     text: str = ""
-    name: str = ""  # of a tool, or an image's media type
+    name: str = ""  # a tool's name, or an image's media type
     call_id: str = ""
     arguments: Any = None
     failed: bool = False
-    refused: bool = False  # the user did not let the tool run, which is no failure of the tool
+    refused: bool = False  # the user did not let the tool run, which is not a failure of the tool
     data: str = ""  # an image, in base64
-    full_output: str = ""  # the side file that holds all of a result that is only previewed here
+    full_output: str = ""  # the side file with the whole result, if this is only a preview
 
 
 class Content(Struct, gc=False):
-    """What a person can read in an entry. Bookkeeping has none."""
+    """The readable content of an entry. Bookkeeping entries have none."""
 
     kind: Kind
     role: Role
     parts: list[Part]
     text: str
     aside: bool = False  # a subagent's turn, written into its parent's file
-    mid_turn: bool = False  # it reached the agent while that was working, so it starts no new turn
-    title: str | None = None  # what to call a session that opens with this, if not its text
+    mid_turn: bool = False  # it reached the agent while the agent was working, so it starts no new turn
+    title: str | None = None  # the title for a session that opens with this entry, if not its text
 
     @classmethod
     def of(cls, role: Role, parts: list[Part], kind: Kind = "message") -> "Content":
@@ -51,34 +51,36 @@ class Content(Struct, gc=False):
 
 
 class Reply(Struct, gc=False):
-    """The tokens that one model reply was billed."""
+    """The token counts that one model reply was billed for."""
 
     key: int
     at: int | None
     model: str
-    input: int = 0  # without cached tokens
-    output: int = 0  # with reasoning
+    input: int = 0  # excludes cached tokens
+    output: int = 0  # includes reasoning
     cache_read: int = 0
-    cache_write: int = 0  # with the one-hour writes
+    cache_write: int = 0  # includes the one-hour writes
     cache_write_1h: int = 0
     web_searches: int = 0
-    stated_micros: int = 0  # a cost that the caller gave, which then stands instead of the price list's
+    stated_micros: int = 0  # a cost that the caller gave, which overrides the price list
     provider: str = ""
-    variant: str = ""  # what else sets the price, such as "speed=fast" or "speed=fast;geo=us"
-    universal: bool = False  # the key comes from the provider's id, so it means this reply in any session
-    echo: bool = False  # another session's reply, mentioned here
+    variant: str = ""  # anything else that affects the price, such as "speed=fast" or "speed=fast;geo=us"
+    universal: bool = False  # the key comes from the provider's id, so it identifies this reply in any session
+    echo: bool = False  # it is another session's reply, and is only mentioned here
     compacts: bool = False  # it is the summary of a compaction
-    seq: int | None = None  # of the library write that added it
-    entry: int | None = None  # the seq of the first synced or recorded entry that tells of it
-    likely_output: int = 0  # the output that its length suggests, in case `output` was logged before it was written
+    seq: int | None = None  # the seq of the library write that added it
+    entry: int | None = None  # the seq of the first synced or recorded entry that reports it
+    # An estimate from the reply's length, in case `output` was logged before the reply was complete.
+    likely_output: int = 0
     is_final: bool = False  # `output` is known to be the whole count
     uncounted: bool = False  # the provider gave no counts at all
-    unnamed: bool = False  # the key is not the provider's id, so the proxy's sighting has to be found another way
+    # The key is not the provider's id, so the proxy's record of this reply must be matched another way.
+    unnamed: bool = False
     gist: int | None = None  # a hash of its text, for a reply whose counts are only a share of a running total
-    share_of: int | None = None  # without a text to go by: the replies with this number are even shares of one sum
-    echoes: int | None = None  # the `echo_key` of a subagent whose own file, if it is kept, has these tokens
+    share_of: int | None = None  # for a reply without text: replies with the same number are equal shares of one sum
+    echoes: int | None = None  # the `echo_key` of a subagent whose own file, if it is stored, has these tokens
     former_key: int | None = None  # the key under which an erased session may have been billed for these tokens
-    advisors: "tuple[Reply, ...]" = ()  # what other models were billed during this reply
+    advisors: "tuple[Reply, ...]" = ()  # the usage of other models that were consulted during this reply
 
     def with_advisors(self) -> "list[Reply]":
         """Return a ledger row for this reply, and one for each other model that it consulted."""
@@ -95,7 +97,7 @@ def advisor_key(reply_key: int, number: int) -> int:
 
 
 class SessionName(Struct, frozen=True, gc=False):
-    """What tells one session from another. An agent's id alone does not: some are short, or chosen by users."""
+    """The unique name of a session. An agent's id alone is not unique, because some are short or chosen by users."""
 
     agent: str
     id: str
@@ -105,30 +107,31 @@ class SessionName(Struct, frozen=True, gc=False):
 class Checkout(Struct, frozen=True, gc=False):
     """The repository that a session's folder is in, or else the folder itself."""
 
-    folder: str  # of the main worktree
-    remote: str | None = None  # as host/owner/name. It is "" for a repository that has none, and None if unknown
+    folder: str  # the folder of the main worktree
+    remote: str | None = None  # host/owner/name; "" if the repository has no remote, and None if that is unknown
 
 
 class Facts(Struct, gc=False):
-    """What a stretch of a source says about its session. None means that it said nothing."""
+    """What a chunk of a source says about its session. A field is None if the chunk does not mention it."""
 
     cwd: str | None = None
     checkout: "Checkout | None" = None
     remote: str | None = None  # the repository's URL, as the agent states it
-    likely_remote: str | None = None  # one that a git command printed in the session's folder
+    likely_remote: str | None = None  # a URL that a git command printed in the session's folder
     started_at: int | None = None
-    place: str | None = None  # where the file belongs in its agent's folder, if the store has that wrong
-    has_no_parent: bool = False  # whatever an earlier reading took for one
-    echo_key: int | None = None  # of a subagent: the key by which its parent's lines refer to it
+    place: str | None = None  # the file's correct path within its agent's folder, if the stored one is wrong
+    has_no_parent: bool = False  # clears a parent that an earlier parse wrongly found
+    echo_key: int | None = None  # for a subagent, the key by which its parent's records refer to it
     parent_id: str | None = None
     parent_kind: ParentKind | None = None
-    goes_on_from: str | None = None  # as Moorage itself noted, which stands whatever its copied lines say
+    # The session that Moorage itself noted this one continues; it overrides the copied records.
+    goes_on_from: str | None = None
     base_id: str | None = None  # the session whose file the agent needs to resume this one
     base_bytes: int | None = None
     title: str | None = None
     title_rank: int = 0  # a title replaces any of equal or lower rank
     prompt: str | None = None
-    leaf_titles: dict[str, str] = {}  # titles for whichever session holds the entry with that id
+    leaf_titles: dict[str, str] = {}  # titles for whichever session contains the entry with that id
 
     def offer_title(self, title: str | None, rank: int) -> None:
         if title and rank >= self.title_rank:
@@ -136,7 +139,7 @@ class Facts(Struct, gc=False):
 
 
 class Problem(Struct, frozen=True):
-    """Something that a sync could not use as it stood."""
+    """A part of a source that a sync could not use, and the reason."""
 
     path: str
     line: int | None
@@ -147,6 +150,8 @@ class Problem(Struct, frozen=True):
 
 
 class Totals(Struct, rename="camel", kw_only=True):
+    """Token counts and cost, summed over a set of replies."""
+
     input: int = 0
     output: int = 0
     cache_read: int = 0
@@ -154,7 +159,8 @@ class Totals(Struct, rename="camel", kw_only=True):
     total_tokens: int = 0
     cost_micros: int = 0
     unpriced_tokens: int = 0
-    # What the counts above are known to lack. The estimates come on top of `output` and `cost_micros`.
+    # These describe what the counts above are known to miss. The estimates are in addition to `output` and
+    # `cost_micros`.
     estimated_output: int = 0
     estimated_cost_micros: int = 0
     uncounted_calls: int = 0
@@ -174,7 +180,7 @@ class Totals(Struct, rename="camel", kw_only=True):
 
 
 class Filters(Struct, frozen=True):
-    """Which sessions, and which stretch of time, a read covers."""
+    """The sessions and the time range that a query covers."""
 
     agent: str | None = None
     projects: tuple[str, ...] | None = None
@@ -183,9 +189,9 @@ class Filters(Struct, frozen=True):
     since: int | None = None
     until: int | None = None  # exclusive
     sessions: tuple[int, ...] | None = None  # internal keys
-    compactions: bool = False  # of the ledger, only the replies that are their summaries
+    compactions: bool = False  # limits the ledger to the replies that are compaction summaries
 
 
 def derived_id(fingerprint: int) -> str:
-    """The id of an entry that its agent gave none."""
+    """Return the id for an entry that its agent gave no id."""
     return f"{fingerprint + 2**63:016x}"

@@ -1,4 +1,4 @@
-"""Masking credentials byte for byte, so that whatever points into a file by offset still holds."""
+"""Mask credentials byte for byte, so that offsets into a file stay valid."""
 
 import re
 from typing import Any
@@ -11,40 +11,50 @@ _MAYBE_A_LINE_END = re.compile(rb"(?<![:=]) ")
 
 
 def mask(data: bytes) -> bytes:
-    if not (found := secret_patterns.find(data)):
+    """Replace each credential with as many asterisks. Return `data` itself if it contains none."""
+    secrets = secret_patterns.find(data)
+    if not secrets:
         return data
     masked = bytearray(data)
-    for each in found:
-        start = each.start
+    for secret in secrets:
+        start = secret.start
+        # If the secret starts inside a JSON escape, leave the rest of that escape intact.
         if escape := _OPEN_ESCAPE.search(data[max(start - 5, 0) : start]):
-            start += 5 - len(escape[1] or b"") if data[start - len(escape[1] or b"")] == ord("u") else 1
-        masked[start : each.end] = b"*" * (each.end - start)
+            consumed = len(escape[1] or b"")
+            is_unicode_escape = data[start - consumed] == ord("u")
+            start += 5 - consumed if is_unicode_escape else 1
+        masked[start : secret.end] = b"*" * (secret.end - start)
     return bytes(masked)
 
 
 def mask_payload(payload: Any) -> Any:
-    """As JSON can hold it. It is masked as JSON too, where a key can show that its value is a secret."""
-    data = codec.encode(plain := codec.as_json(_without_opaque_secrets(payload, 0)))
-    return plain if (masked := mask(data)) is data else codec.decode(masked)
+    """Return a masked, JSON-compatible copy of a payload.
+
+    It is masked as JSON text, because a field's name can show that its value is a secret.
+    """
+    plain = codec.as_json(_without_opaque_secrets(payload, 0))
+    data = codec.encode(plain)
+    masked = mask(data)
+    return plain if masked is data else codec.decode(masked)
 
 
 def _without_opaque_secrets(value: Any, depth: int) -> Any:
-    """Bytes are about to become base64. An adapter's serialised copy of a message is not even readable, and goes."""
+    """Mask bytes before they become base64, and drop an adapter's serialised copy of a message, which is unreadable."""
     if isinstance(value, bytes):
         return mask(value)
     if isinstance(value, dict):
-        kept = (item for item in value.items() if depth or item[0] != SERIALISED)
-        return {key: _without_opaque_secrets(item, depth + 1) for key, item in kept}
+        items = (item for item in value.items() if depth or item[0] != SERIALISED)
+        return {key: _without_opaque_secrets(item, depth + 1) for key, item in items}
     if isinstance(value, list | tuple | set | frozenset):
         return [_without_opaque_secrets(item, depth + 1) for item in value]
     return value
 
 
 def mask_title(title: str | None) -> str | None:
-    """One that was cut short can end in too little of a credential to be known, and then loses that word."""
+    """Mask a title. If it was truncated, drop a last word that could be the unrecognisable start of a credential."""
     if title is None:
         return None
-    # Any space may have been the end of a line, which some credentials are known by.
+    # Any space may originally have been a line ending, and some credentials are only recognised by one.
     as_lines = _MAYBE_A_LINE_END.sub(b"\n", mask(title.encode(errors="replace")))
     masked = mask(as_lines).replace(b"\n", b" ").decode(errors="replace")
     start, _, last = masked.rpartition(" ")

@@ -1,4 +1,4 @@
-"""Keeping users' text as text: nothing in it may steer a terminal."""
+"""Helpers that format text for display, and stop users' text from controlling a terminal."""
 
 import re
 
@@ -14,12 +14,12 @@ def without_escapes(text: str) -> str:
 
 
 def inert(text: str) -> str:
-    """Text that is safe to print: escape sequences go, and any other control character shows as U+FFFD."""
+    """Make text safe to print: drop escape sequences, and show any other control character as U+FFFD."""
     return _CONTROL.sub("\ufffd", _LINE_END.sub("\n", without_escapes(text)))
 
 
 def one_line(text: str, limit: int | None = None) -> str:
-    """Inert text on a single line, of at most `limit` characters."""
+    """Return the text on a single line that is safe to print, cut to at most `limit` characters."""
     if limit is None:
         return " ".join(inert(text).split())
     line = " ".join(inert(text.lstrip()[: limit * 8]).split())
@@ -27,10 +27,12 @@ def one_line(text: str, limit: int | None = None) -> str:
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
+    """Return a number with its noun, such as "1 file" or "1,200 files"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def size(number: int) -> str:
+    """Format a number of bytes, such as "1.5 MB"."""
     for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if number >= scale:
             return f"{number / scale:,.1f} {unit}"

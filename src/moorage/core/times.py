@@ -1,4 +1,4 @@
-"""Reading and writing times. Inside Moorage a time is milliseconds since the Unix epoch."""
+"""Parse and format times. Inside Moorage, a time is milliseconds since the Unix epoch."""
 
 import re
 import time
@@ -22,7 +22,7 @@ def latest_plausible() -> int:
 
 
 def from_record(value: object) -> int | None:
-    """A transcript's time: ISO 8601, or epoch seconds or milliseconds. None if it is not a plausible one."""
+    """Parse a transcript's time: ISO 8601, or epoch seconds or milliseconds. Return None if it is not plausible."""
     if isinstance(value, str):
         try:
             moment = datetime.fromisoformat(value)
@@ -47,27 +47,28 @@ def local(millis: int) -> datetime:
 
 
 def parse_duration(text: str) -> int:
-    """A length of time such as 90s or 7d. A bare number is seconds."""
-    if not (typed := _DURATION.fullmatch(text.strip().lower())):
+    """Parse a duration such as 90s or 7d into milliseconds. A bare number means seconds."""
+    match = _DURATION.fullmatch(text.strip().lower())
+    if not match:
         raise InvalidInput(f"cannot read {text!r} as a length of time", hint="Write it as 500ms, 30s, 5m, 12h or 7d.")
-    return round(float(typed[1]) * (1 if typed[2] == "ms" else _UNIT_SECONDS[typed[2] or "s"] * 1000))
+    return round(float(match[1]) * (1 if match[2] == "ms" else _UNIT_SECONDS[match[2] or "s"] * 1000))
 
 
 def duration(millis: int) -> str:
-    """A length of time in its largest whole unit."""
+    """Format a duration in its largest whole unit."""
     unit = next((unit for unit in "dhm" if millis >= _UNIT_SECONDS[unit] * 1000), "s")
     return f"{max(millis, 0) // (_UNIT_SECONDS[unit] * 1000)}{unit}"
 
 
 def parse_bound(text: str, *, end: bool = False) -> int:
-    """A date as a person types it, in local time. With `end`, a whole day or month is included."""
-    typed = text.strip().lower()
-    if span := _SPAN.fullmatch(typed):
+    """Parse a date as a person types it, in local time. With `end`, return the end of a named day or month."""
+    normalised = text.strip().lower()
+    if span := _SPAN.fullmatch(normalised):
         return now() - int(span[1]) * _UNIT_SECONDS[span[2]] * 1000
-    if typed == "now":
+    if normalised == "now":
         return now()
     try:
-        if days := _days(typed):
+        if days := _days(normalised):
             moment = datetime.combine(days[1] if end else days[0], datetime.min.time())
         else:
             moment = datetime.fromisoformat(text.strip().upper())
@@ -80,15 +81,15 @@ def parse_bound(text: str, *, end: bool = False) -> int:
         ) from None
 
 
-def _days(typed: str) -> tuple[date, date] | None:
-    """The first day that `typed` names, and the day after its last."""
-    if typed in ("today", "yesterday"):
-        first = local(now()).date() - timedelta(days=typed == "yesterday")
-    elif match := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", typed) or re.fullmatch(
-        r"(\d{4})(\d\d)(\d\d)", typed
-    ):
+def _days(text: str) -> tuple[date, date] | None:
+    """Return the first day that `text` names, and the day after its last."""
+    if text == "today":
+        first = local(now()).date()
+    elif text == "yesterday":
+        first = local(now()).date() - timedelta(days=1)
+    elif match := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text):
         first = date(*map(int, match.groups()))
-    elif match := re.fullmatch(r"(\d{4})[-/](\d\d?)", typed):
+    elif match := re.fullmatch(r"(\d{4})[-/](\d\d?)", text):
         first = date(int(match[1]), int(match[2]), 1)
         return first, (first + timedelta(days=31)).replace(day=1)
     else:
