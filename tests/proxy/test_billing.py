@@ -51,7 +51,7 @@ def test_a_client_that_asks_for_usage_gets_it(home, recording):
     assert answer.body == b"".join(script.chunks)
 
 
-def test_a_provider_that_will_not_tell_makes_the_total_incomplete(home, recording):
+def test_a_provider_that_reports_no_usage_makes_the_total_incomplete(home, recording):
     launch = recording()
     launch.upstream.scripts.append(wire.Script([b'{"error": "unknown field stream_options"}'], status=400))
     for number in (1, 2):

@@ -81,7 +81,7 @@ def places(value):
 
 @each_dialect
 @given(JSON)
-def test_no_field_of_an_answer_can_fail_the_reading(dialect, odd):
+def test_no_field_of_an_answer_can_make_parsing_fail(dialect, odd):
     events = json.loads(json.dumps(wire.REPLIES[dialect][0]))
     for holder, key in list(places(events)):
         holder[key], usual = odd, holder[key]

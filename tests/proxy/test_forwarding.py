@@ -170,7 +170,7 @@ def test_keys_reach_the_provider_and_nothing_else(home, recording, upstream):
 
 def test_a_locked_store_stalls_no_request_and_gets_the_calls_later(home, recording):
     home.sync()
-    launch = recording(patches={"proxy.launch:DRAIN_SECONDS": "0.2"})
+    launch = recording(patches={"proxy.record_command:DRAIN_SECONDS": "0.2"})
     with closing(apsw.Connection(str(home.store))) as holder:
         holder.execute("BEGIN IMMEDIATE")
         for number in range(3):
@@ -180,9 +180,9 @@ def test_a_locked_store_stalls_no_request_and_gets_the_calls_later(home, recordi
 
 
 @pytest.mark.parametrize("fault", ["store", "backlog", "recorder"])
-def test_what_cannot_be_kept_is_counted_and_shown(home, recording, fault):
+def test_what_cannot_be_stored_is_counted_and_shown(home, recording, fault):
     options = ["--store", f"postgresql://127.0.0.1:{free_port()}/none"] * (fault == "store")
-    launch = recording(*options, patches={"proxy.handover:BACKLOG_BYTES": "10"} if fault == "backlog" else None)
+    launch = recording(*options, patches={"proxy.recorder_client:BACKLOG_BYTES": "10"} if fault == "backlog" else None)
     if fault == "recorder":
         children = psutil.Process(launch.process.pid).children
         [recorder] = wait_until(lambda: [each for each in children() if "moorage.proxy.recorder" in each.cmdline()])

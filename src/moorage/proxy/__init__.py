@@ -1,1 +1,1 @@
-"""The recording proxy. `forwarding` passes bytes on; a process of its own, `recorder`, reads and keeps them."""
+"""The recording proxy. `forwarder` relays requests, and `recorder`, a separate process, parses and stores them."""

@@ -1,4 +1,4 @@
-"""What forwarding hands to the recorder. Of the headers and the query it holds only what is named here."""
+"""The messages between the forwarder and the recorder. They carry only the headers and query values named here."""
 
 from msgspec import Struct
 
@@ -6,15 +6,17 @@ HUNG_UP = "the client hung up"
 
 
 class Exchange(Struct):
+    """One HTTP request and its response, as the proxy saw them."""
+
     launch: str
     cwd: str | None
     method: str
     path: str
     at: int
-    names: dict[str, str]  # the headers that say which session it is in
+    names: dict[str, str]  # the headers that identify its session
     request: bytes
     request_encoding: str
-    secrets: list[str]  # only so that they can be taken out of an error that quotes them
+    secrets: list[str]  # passed only so that they can be removed from an error that quotes them
     status: int | None = None
     request_id: str | None = None
     response: list[bytes] = []
@@ -30,8 +32,8 @@ class Exchange(Struct):
 
 
 class Outcome(Struct):
-    """What the recorder made of one."""
+    """The result of recording one exchange."""
 
     session_id: str | None = None
-    is_call: bool = True  # of a model; anything else is only noted
-    lost: str | None = None  # why
+    is_call: bool = True  # it was a call to a model; any other request is only counted
+    lost: str | None = None  # why it could not be stored, if it could not

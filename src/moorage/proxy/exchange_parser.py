@@ -1,4 +1,4 @@
-"""From the bytes of an exchange to what the store keeps of it."""
+"""Parse the raw bytes of an exchange into the call that the store records."""
 
 import os
 from contextlib import suppress
@@ -22,13 +22,13 @@ _SHORTEST_SECRET = 6
 
 
 def read(exchange: Exchange) -> Call:
-    claim = session_identity.claim(exchange.names)
+    identity = session_identity.identify(exchange.names)
     call = Call(
         at=exchange.at,
         launch=exchange.launch,
-        name=claim.name if claim else None,
-        parent_id=claim.parent_id if claim else None,
-        is_auxiliary=claim is not None and claim.is_auxiliary,
+        name=identity.name if identity else None,
+        parent_id=identity.parent_id if identity else None,
+        is_auxiliary=identity is not None and identity.is_auxiliary,
         cwd=exchange.cwd and codec.mend_text(exchange.cwd),
         checkout=checkouts.of_folder(exchange.cwd) if exchange.cwd else None,
         method=exchange.method,
@@ -38,72 +38,88 @@ def read(exchange: Exchange) -> Call:
         first_byte_ms=exchange.first_byte_ms,
         duration_ms=exchange.duration_ms,
     )
-    if exchange.method == "POST" and (known := dialects.of(exchange.path)):
+    route = dialects.of(exchange.path) if exchange.method == "POST" else None
+    if route:
+        dialect, model = route
         with suppress(ValueError):
             request = codec.decode(http_bodies.unpacked(exchange.request, exchange.request_encoding))
             # Other APIs have a /messages too.
-            if isinstance(request, dict) and (known[0].messages in request or "model" in request):
-                _understand(call, exchange, request, *known)
+            if isinstance(request, dict) and (dialect.messages in request or "model" in request):
+                _parse_bodies(call, exchange, request, dialect, model)
     return call
 
 
-def _understand(call: Call, exchange: Exchange, request: Record, dialect: Dialect, model: str | None) -> None:
+def _parse_bodies(call: Call, exchange: Exchange, request: Record, dialect: Dialect, model: str | None) -> None:
+    """Fill in a call's model, messages and usage from the request and response bodies."""
     body = http_bodies.unpacked(b"".join(exchange.response), exchange.response_encoding)
-    found, is_stream = http_bodies.documents(body)
-    answer = dialect.streamed(found) if is_stream else dialect.whole(found[0] if found else {})
-    call.dialect, call.request, call.field = dialect.name, request, dialect.messages
+    documents, is_stream = http_bodies.documents(body)
+    answer = dialect.streamed(documents) if is_stream else dialect.whole(documents[0] if documents else {})
+    call.dialect = dialect.name
+    call.request = request
+    call.field = dialect.messages
     call.model = identifier(answer.model) or identifier(request.get("model")) or identifier(model)
-    call.stop, call.error = identifier(answer.stop), _error(exchange, answer, body)
-    call.reply_id = _key_of(answer.id)
+    call.stop = identifier(answer.stop)
+    call.error = _error_message(exchange, answer, body)
+    call.reply_id = _reply_key(answer.id)
     call.reply = _bill(call, answer, LOCAL if answer.is_from_ollama else exchange.variant)
-    call.gist = messages.reply_gist([part for each in answer.messages for part in messages.content(each).parts])
+    call.gist = messages.reply_gist([part for message in answer.messages for part in messages.content(message).parts])
     call.alias = digest(exchange.request_id) if exchange.request_id else None
-    call.follows = _key_of(request.get("previous_response_id"))
-    kept = request.get("conversation")
-    if conversation := identifier(as_dict(kept).get("id", kept)):
-        call.name, call.is_kept_upstream = call.name or SessionName(PROXY, conversation), True
-    given = request.get(dialect.messages)
-    asked = [{"role": "user", "content": given}] if isinstance(given, str) else given if isinstance(given, list) else []
-    call.asked, call.answered = list(map(_said, asked)), list(map(_said, answer.messages))
-    # Agents ask for titles and the like with no tools, beside the conversation.
-    is_agents = call.name is not None and call.name.agent != PROXY
-    call.is_toolless = is_agents and not request.get("tools")
+    call.follows = _reply_key(request.get("previous_response_id"))
+    reference = request.get("conversation")
+    if conversation := identifier(as_dict(reference).get("id", reference)):
+        call.name = call.name or SessionName(PROXY, conversation)
+        call.is_kept_upstream = True
+    history = request.get(dialect.messages)
+    if isinstance(history, str):
+        history = [{"role": "user", "content": history}]
+    call.asked = list(map(_parse_message, history)) if isinstance(history, list) else []
+    call.answered = list(map(_parse_message, answer.messages))
+    # Agents make side calls for titles and the like, and offer no tools in them.
+    is_from_agent = call.name is not None and call.name.agent != PROXY
+    call.is_toolless = is_from_agent and not request.get("tools")
     call.is_aside = call.is_auxiliary or (call.is_toolless and "format" in as_dict(request.get("output_config")))
 
 
-def _error(exchange: Exchange, answer: Answer, body: bytes) -> str | None:
-    said = as_string(as_dict(answer.error).get("message")) or flatten(answer.error)
+def _error_message(exchange: Exchange, answer: Answer, body: bytes) -> str | None:
+    """Return the error message of a failed call, with any credentials removed, or None if it succeeded."""
+    text = as_string(as_dict(answer.error).get("message")) or flatten(answer.error)
     if (exchange.status or 0) >= 400:
-        said = (
-            said or exchange.error or body[: _ERROR_CHARS * 8].decode(errors="replace") or f"status {exchange.status}"
+        text = (
+            text or exchange.error or body[: _ERROR_CHARS * 8].decode(errors="replace") or f"status {exchange.status}"
         )
     elif answer.stop is None:
-        said = said or exchange.error or "the answer ended before the reply did"
+        text = text or exchange.error or "the answer ended before the reply did"
     elif exchange.error != HUNG_UP:  # a client may hang up as soon as it has the last event
-        said = said or exchange.error or ""
-    for secret in (
-        word.strip(";") for value in exchange.secrets for each in value.split() for word in (each, *each.split("="))
-    ):
-        said = said.replace(secret, "…") if len(secret) >= _SHORTEST_SECRET and secret != "Bearer" else said
-    return one_line(said, _ERROR_CHARS) or None
+        text = text or exchange.error or ""
+    for value in exchange.secrets:
+        for word in value.split():
+            for part in (word, *word.split("=")):
+                secret = part.strip(";")
+                if len(secret) >= _SHORTEST_SECRET and secret != "Bearer":
+                    text = text.replace(secret, "…")
+    return one_line(text, _ERROR_CHARS) or None
 
 
-def _key_of(reply_id: object) -> int | None:
-    named = identifier(reply_id)
-    return digest(named) if named and usage.is_unique(named) else None
+def _reply_key(reply_id: object) -> int | None:
+    provider_id = identifier(reply_id)
+    return digest(provider_id) if provider_id and usage.is_unique(provider_id) else None
 
 
 def _bill(call: Call, answer: Answer, server_variant: str) -> Reply | None:
+    """Return the ledger row for the answer, or None if the model produced nothing."""
     try:
         reply = usage.billed(answer.usage)
     except ValueError as error:
-        call.error, reply = call.error or f"not billed: {error}", None
+        call.error = call.error or f"not billed: {error}"
+        reply = None
     if reply is None:
         if not answer.messages:
             return None
         reply = Reply(0, None, "", uncounted=True)  # the model wrote something, so the call was not free
-    reply.key, reply.universal = call.reply_id or digest(os.urandom(16).hex()), call.reply_id is not None
-    reply.at, reply.model = call.at, call.model or ""
+    reply.key = call.reply_id or digest(os.urandom(16).hex())
+    reply.universal = call.reply_id is not None
+    reply.at = call.at
+    reply.model = call.model or ""
     if reply.variant != STATED:
         reply.variant = server_variant or usage.joined(reply.variant, usage.tier_variant(answer.tier))
     # A stream that was cut short has only the count that it opened with.
@@ -111,11 +127,12 @@ def _bill(call: Call, answer: Answer, server_variant: str) -> Reply | None:
     return reply
 
 
-def _said(message: Any) -> Said:
+def _parse_message(message: Any) -> Said:
+    """Parse one message, with a hash that stays the same when a client repeats it in a later request."""
     content = messages.content(message)
     # A client repeats a reply in its own way: with fields added or left out, and often without the thinking.
     gist = [
-        "".join(part.text.split()) if part.kind != "call" else f"{part.name}{_sorted(part.arguments).decode()}"
+        "".join(part.text.split()) if part.kind != "call" else f"{part.name}{_encode_sorted(part.arguments).decode()}"
         for part in content.parts
         if part.kind != "thinking"
     ]
@@ -130,4 +147,4 @@ def _said(message: Any) -> Said:
     )
 
 
-_sorted = msgspec.json.Encoder(order="sorted").encode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode

@@ -1,4 +1,4 @@
-"""`record`: one command, with a proxy of its own for as long as it runs."""
+"""The implementation of `moorage record`: execute one command with a private proxy that lasts as long as it does."""
 
 import asyncio
 import os
@@ -24,27 +24,30 @@ from moorage.proxy.upstreams import Upstreams
 
 DRAIN_SECONDS = 5.0
 
-_OWN_PROCESSES = "launched"  # stands in a URL for the secret, where the URL can be seen in `ps`
-_PASSED_ON = {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
+_SECRET_PLACEHOLDER = "launched"  # replaces the secret in a URL that `ps` could show
+_FORWARDED_SIGNALS = {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
 
 class CannotStart(MoorageError):
-    exit_status = 127  # as a shell has it
+    exit_status = 127  # the status that a shell would give
 
 
 class Finished(Struct):
-    status: int  # negative: the signal that ended it
+    """The result of a recorded command."""
+
+    status: int  # if negative, the signal that ended it
     recorder: Recorder
-    waiting: int
+    waiting: int  # how many exchanges had not been stored yet
 
 
 def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) -> Finished:
-    """With no `store`, requests are only passed on."""
+    """Execute a command behind the proxy, and wait for it. With no `store`, requests are forwarded but not recorded."""
     if (program := shutil.which(command[0])) is None:
         raise CannotStart(
             f"`{command[0]}` is not a program on the PATH", hint="Check its name, and that it may be run."
         )
-    secret, cwd = secrets.token_hex(16), os.getcwd()
+    secret = secrets.token_hex(16)
+    cwd = os.getcwd()
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener, tempfile.TemporaryDirectory() as private:
         origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
         upstreams = Upstreams(f"{origin}/{secret}", flags, os.environ)
@@ -53,17 +56,17 @@ def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) 
         agent = AGENTS.get(Path(program).name)
         if agent and agent.spec.launcher:
             launcher = launcher_of(agent)
-            prefix = f"{origin}/{_OWN_PROCESSES if launcher.takes_url_as_argument else secret}"
+            prefix = f"{origin}/{_SECRET_PLACEHOLDER if launcher.takes_url_as_argument else secret}"
 
             def route(dialect: str, configured: str | None) -> str:
                 return f"{prefix}/{upstreams.add(dialect, configured)}"
 
             arguments = launcher.proxy_arguments(ProxyLaunch(arguments, Path(cwd), Path(private), route, environment))
-        # From here on signals are only waited for, on this thread; those that it starts inherit that.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
-        signal.signal(signal.SIGCHLD, lambda *arguments: None)  # one that is ignored may never be pending
+        # From here on, signals are blocked and this thread waits for them. The threads that it starts inherit the mask.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_FORWARDED_SIGNALS, signal.SIGCHLD})
+        signal.signal(signal.SIGCHLD, lambda *arguments: None)  # an ignored signal may never become pending
         try:
-            # Its first requests wait in the listener's queue while the proxy loads.
+            # The command's first requests wait in the listener's queue while the proxy loads.
             pid = _spawn(program, [command[0], *arguments], environment, mask)
             recorder = Recorder(store)
             stop = _start_proxy(listener, secret, upstreams.routes, recorder.take, cwd)
@@ -83,36 +86,40 @@ def _spawn(program: str, arguments: list[str], environment: dict[str, str], mask
 
 
 def _bypassing_loopback(environment: Mapping[str, str]) -> dict[str, str]:
-    """Or the command would ask the user's own proxy for ours."""
+    """Return the variables that stop the command from reaching our proxy through the user's own HTTP proxy."""
     if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
         return {}
-    listed = environment.get("no_proxy") or environment.get("NO_PROXY")
+    exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
     return dict.fromkeys(
-        ("NO_PROXY", "no_proxy"), "*" if listed == "*" else ",".join(filter(None, (listed, "127.0.0.1")))
+        ("NO_PROXY", "no_proxy"), "*" if exempt == "*" else ",".join(filter(None, (exempt, "127.0.0.1")))
     )
 
 
 def _wait_for(pid: int) -> int:
+    """Wait for the command to exit, forwarding signals to it, and return its exit status."""
     while True:
         ended, status = os.waitpid(pid, os.WNOHANG | os.WUNTRACED)
         if ended and not os.WIFSTOPPED(status):
             return os.waitstatus_to_exitcode(status)
-        if ended:  # it has suspended itself, and the shell is waiting for us
+        if ended:  # the command has suspended itself, and the shell is waiting for this process
             if _is_in_foreground():
                 os.kill(os.getpid(), signal.SIGTSTP)
                 os.kill(pid, signal.SIGCONT)
             continue
         number, is_from_terminal = _next_signal()
-        if number != signal.SIGCHLD and not is_from_terminal:  # the terminal tells the command itself
+        if number != signal.SIGCHLD and not is_from_terminal:  # the terminal signals the command directly
             os.kill(pid, number)
 
 
 def _next_signal() -> tuple[int, bool]:
-    wanted, keys = {*_PASSED_ON, signal.SIGCHLD}, (signal.SIGINT, signal.SIGQUIT)
+    """Wait for a signal. Return its number, and whether it came from a key pressed at the terminal."""
+    wanted = {*_FORWARDED_SIGNALS, signal.SIGCHLD}
+    keyboard_signals = (signal.SIGINT, signal.SIGQUIT)
     if hasattr(signal, "sigwaitinfo"):
         info = signal.sigwaitinfo(wanted)
-        return info.si_signo, info.si_signo in keys and info.si_pid == 0
-    return (number := signal.sigwait(wanted)), number in keys and _is_in_foreground()  # macOS names no sender
+        return info.si_signo, info.si_signo in keyboard_signals and info.si_pid == 0
+    number = signal.sigwait(wanted)  # macOS does not report the sender
+    return number, number in keyboard_signals and _is_in_foreground()
 
 
 def _is_in_foreground() -> bool:
@@ -122,22 +129,24 @@ def _is_in_foreground() -> bool:
 
 
 def _start_proxy(
-    listener: socket.socket, secret: str, routes: dict[str, str], take: Callable[[Exchange], None], cwd: str
+    listener: socket.socket, secret: str, routes: dict[str, str], on_exchange: Callable[[Exchange], None], cwd: str
 ) -> Callable[[], None]:
-    """Returns what stops it."""
+    """Serve the proxy on a new thread, and return a function that stops it."""
     import uvloop
     from aiohttp import web
 
     from moorage.proxy.forwarder import Forwarder, connection_options, refusal
 
-    loop, stopping, launch = uvloop.new_event_loop(), asyncio.Event(), secrets.token_hex(8)
+    loop = uvloop.new_event_loop()
+    stopping = asyncio.Event()
+    launch = secrets.token_hex(8)
 
     async def serve() -> None:
-        forwarder = Forwarder(routes, take)
+        forwarder = Forwarder(routes, on_exchange)
 
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
             offered, _, target = request.raw_path.removeprefix("/").partition("/")
-            if offered == _OWN_PROCESSES:
+            if offered == _SECRET_PLACEHOLDER:
                 if not await asyncio.to_thread(is_from_a_descendant, request.get_extra_info("peername")):
                     return refusal(403, "that URL is only for the command that `moorage record` started")
             elif not secrets.compare_digest(offered.encode(errors="replace"), secret.encode()):
@@ -145,13 +154,15 @@ def _start_proxy(
             return await forwarder.forward(request, target, launch, cwd)
 
         server = web.Server(handle, handler_cancellation=True, **connection_options())
-        await (runner := web.ServerRunner(server, shutdown_timeout=0.1)).setup()
+        runner = web.ServerRunner(server, shutdown_timeout=0.1)
+        await runner.setup()
         await web.SockSite(runner, listener, backlog=1024).start()
         await stopping.wait()
         await runner.cleanup()
         await forwarder.close()
 
-    (thread := threading.Thread(target=loop.run_until_complete, args=(serve(),))).start()
+    thread = threading.Thread(target=loop.run_until_complete, args=(serve(),))
+    thread.start()
 
     def stop() -> None:
         loop.call_soon_threadsafe(stopping.set)

@@ -1,7 +1,7 @@
-"""The process that keeps exchanges. Apart from the proxy, neither its work nor its faults can touch a request.
+"""The process that stores exchanges. It is separate from the proxy, so that it can never slow or fail a request.
 
-It reads a line with the store, and then exchanges, each after its length. For each it prints a line: the session's id,
-or why it was lost. It ends when its input does, and all of that is dealt with.
+It reads one line that names the store, and then length-prefixed exchanges. For each exchange it prints one line, with
+the session's id or the reason why the exchange was lost. It exits once its input has ended and been processed.
 """
 
 import os
@@ -29,17 +29,18 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     target = os.fsdecode(bytes.fromhex(sys.stdin.buffer.readline().decode()))
-    waiting: SimpleQueue[bytes | None] = SimpleQueue()
-    threading.Thread(target=_take_in, args=(waiting,), daemon=True).start()
+    pending: SimpleQueue[bytes | None] = SimpleQueue()
+    threading.Thread(target=_read_input, args=(pending,), daemon=True).start()
     database: Database | None = None
-    while (data := waiting.get()) is not None:
+    while (data := pending.get()) is not None:
         try:
             call = exchange_parser.read(msgspec.msgpack.decode(data, type=Exchange))
             database = database or store.connect(target)
-            outcome = Outcome(_keep(database, call), call.dialect is not None)
+            outcome = Outcome(_store_call(database, call), call.dialect is not None)
         except Exception as error:
             cause = error.message if isinstance(error, MoorageError) else f"a fault in Moorage ({type(error).__name__})"
-            lost_calls.add(cause := one_line(cause, 300))
+            cause = one_line(cause, 300)
+            lost_calls.add(cause)
             outcome = Outcome(lost=cause)
         with suppress(OSError):  # the proxy may have ended meanwhile
             os.write(1, msgspec.json.encode(outcome) + b"\n")
@@ -47,8 +48,8 @@ def main() -> None:
         database.close()
 
 
-def _keep(database: Database, call: recorded_calls.Call) -> str | None:
-    """Return the id of the call's session."""
+def _store_call(database: Database, call: recorded_calls.Call) -> str | None:
+    """Store a call, and return the id of its session."""
     machine = machines.register(database)
     with database.write() as transaction:
         session_id = recorded_calls.add(transaction, machine, call)
@@ -57,11 +58,11 @@ def _keep(database: Database, call: recorded_calls.Call) -> str | None:
     return session_id
 
 
-def _take_in(waiting: "SimpleQueue[bytes | None]") -> None:
-    """At once, so that the proxy can end while the store is still locked."""
+def _read_input(pending: "SimpleQueue[bytes | None]") -> None:
+    """Queue exchanges as soon as they arrive, so that the proxy can exit while the store is still locked."""
     while length := int.from_bytes(sys.stdin.buffer.read(8)):
-        waiting.put(sys.stdin.buffer.read(length))
-    waiting.put(None)
+        pending.put(sys.stdin.buffer.read(length))
+    pending.put(None)
 
 
 if __name__ == "__main__":
