@@ -259,7 +259,7 @@ def test_a_file_that_changes_during_the_save_stops_the_removal(fleet, monkeypatc
     modified(folder := fleet.worktree())
     save = saved_work.save
     monkeypatch.setattr(
-        saved_work, "save", lambda *given: (save(*given), write(folder / "stock.txt", b"from an editor"))[0]
+        saved_work, "save", lambda *arguments: (save(*arguments), write(folder / "stock.txt", b"from an editor"))[0]
     )
     assert "changed while" in fleet.run("decommission", 1, "--force", status=3).err
     assert (folder / "stock.txt").read_text() == "from an editor"
@@ -384,13 +384,13 @@ def test_saved_work_comes_back_whatever_became_of_its_branch(fleet, since):
     [
         ("decommission", "saved_work:save:after"),
         ("decommission", "worktrees:remove:before"),
-        ("decommission", "worktrees:_forget:before"),
-        ("decommission", "worktrees:clear_remains:before"),
-        ("resume", "worktrees:mark:before"),
-        ("resume", "saved_work:put_back:after"),
+        ("decommission", "worktrees:_remove_git_folder:before"),
+        ("decommission", "worktrees:finish_removal:before"),
+        ("resume", "worktrees:write_marker:before"),
+        ("resume", "saved_work:restore_paths:after"),
     ],
 )
-def test_a_kill_while_putting_away_or_bringing_back_loses_nothing(fleet, command, step):
+def test_a_kill_during_a_decommission_or_a_restore_loses_nothing(fleet, command, step):
     staged_then_modified(folder := fleet.worktree())
     precious_ignored(folder)
     before = snapshot(folder)

@@ -11,7 +11,7 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.platform import processes
-from moorage.runs import stop, tmux
+from moorage.runs import pane_processes, tmux
 from tests.support.fleet import IDLE, is_alive
 from tests.support.home import COMMAND, wait_until
 
@@ -20,7 +20,7 @@ STUBBORN = "trap '' TERM HUP; echo ready; while :; do sleep 0.1; done"
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("moorage.runs.ownership._PARTING_SECONDS", 0.2)
+    monkeypatch.setattr("moorage.runs.ownership._EXIT_SECONDS", 0.2)
 
 
 def listener(fleet, name):
@@ -77,7 +77,7 @@ def test_a_pane_that_changes_hands_after_it_was_classified_is_not_killed(fleet, 
     run = fleet.new()
     pane = fleet.record(1).pane
     stranger, _ = take_over(fleet, run)
-    assert tmux.act(pane, ["kill-pane", "-t", "shop-01:"]) is None
+    assert tmux.call_if_ours(pane, ["kill-pane", "-t", "shop-01:"]) is None
     assert is_alive(stranger)
 
 
@@ -87,7 +87,7 @@ def test_each_id_of_a_pane_must_match(fleet, impatient, field):
     pane = fleet.record(1).pane
     value = getattr(pane, field)
     wrong = replace(pane, **{field: value + (1 if isinstance(value, int) else "9")})
-    assert tmux.act(wrong, ["kill-pane", "-t", pane.id]) is None
+    assert tmux.call_if_ours(wrong, ["kill-pane", "-t", pane.id]) is None
     fleet.alter(1, pane=wrong)
     assert fleet.json("stop", 1, status=4)["signalSent"] is False
     assert is_alive(run["pid"])
@@ -187,7 +187,7 @@ def test_a_frozen_server_is_an_error_and_not_an_absence(fleet, monkeypatch):
     run, ended = fleet.new(), fleet.new()
     os.kill(ended["pid"], signal.SIGKILL)
     with monkeypatch.context() as patch, fleet.frozen(run):
-        patch.setattr(tmux, "SECONDS", 0.3)
+        patch.setattr(tmux, "TIMEOUT_SECONDS", 0.3)
         for num in (1, 2):
             assert "did not answer" in fleet.json("stop", num, status=4)["why"]
         assert "active?" in fleet.run("ls").out
@@ -200,7 +200,7 @@ def test_a_frozen_server_is_an_error_and_not_an_absence(fleet, monkeypatch):
 def test_a_server_that_freezes_during_the_grace_period_leaves_the_stop_unproven(fleet, monkeypatch):
     run = fleet.script("trap 'kill -STOP $(echo $TMUX | cut -d, -f2)' TERM; echo ready; while :; do sleep 0.1; done")
     fleet.shows(1, "ready")
-    monkeypatch.setattr(tmux, "SECONDS", 1)
+    monkeypatch.setattr(tmux, "TIMEOUT_SECONDS", 1)
     result = fleet.json("stop", 1, "--grace", "500ms", status=4)
     os.kill(run["server"], signal.SIGCONT)
     assert result["signalSent"] is True
@@ -266,8 +266,8 @@ def test_stop_ends_every_descendant_and_nothing_else(fleet, home):
 def test_a_process_that_cannot_be_ended_is_not_reported_as_ended(fleet, monkeypatch):
     fleet.script("(trap '' HUP; exec setsid sleep 600) & echo ready; exec sleep 600")
     fleet.shows(1, "ready")
-    monkeypatch.setattr(stop.census, "_KILL_SECONDS", 0)
-    monkeypatch.setattr(processes, "send", lambda *arguments: False)  # as for another user's process
+    monkeypatch.setattr(pane_processes, "_KILL_SECONDS", 0)
+    monkeypatch.setattr(processes, "send_signal", lambda *arguments: False)  # as for another user's process
     assert "did not end" in fleet.json("stop", 1, "--grace", "0", status=4)["why"]
 
 
@@ -283,10 +283,10 @@ def test_a_pid_that_came_again_is_not_signalled():
             now = processes.identify(bystander.pid)
             for earlier in (replace(now, started="1"), replace(now, boot="before the reboot")):
                 assert processes.is_alive(earlier) is False
-                assert processes.send(earlier, signal.SIGKILL) is False
+                assert processes.send_signal(earlier, signal.SIGKILL) is False
             elsewhere = replace(now, namespace="a container")
             assert processes.is_alive(elsewhere) is None
-            assert processes.send(elsewhere, signal.SIGKILL) is False
+            assert processes.send_signal(elsewhere, signal.SIGKILL) is False
         finally:
             bystander.kill()
 

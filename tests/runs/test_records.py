@@ -114,7 +114,7 @@ def test_ls_shows_the_truth_and_changes_nothing(fleet, home):
 
 def test_a_new_worktrees_files_are_older_than_its_index_and_an_edit_of_the_same_size_is_seen(fleet):
     stock = fleet.worktree() / "stock.txt"
-    assert int(stock.stat().st_mtime) < int((worktrees.own_folder(str(stock.parent)) / "index").stat().st_mtime)
+    assert int(stock.stat().st_mtime) < int((worktrees.require_git_folder(str(stock.parent)) / "index").stat().st_mtime)
     assert fleet.ls()[1]["dirty"] is False
     stock.write_bytes(b"x" * stock.stat().st_size)
     assert fleet.ls()[1]["dirty"] is True

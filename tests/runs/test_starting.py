@@ -210,7 +210,7 @@ def test_a_failed_setup_leaves_an_errored_run_that_resume_finishes(fleet, home):
 
 
 @pytest.mark.usefixtures("on_each_backend")
-def test_twenty_news_at_once_get_their_own_numbers_names_panes_and_worktrees(fleet, home):
+def test_twenty_runs_started_at_once_get_their_own_numbers_names_panes_and_worktrees(fleet, home):
     started = [home.spawn("new", "--json", "--worktree", "--", *IDLE) for _ in range(20)]
     outputs = [process.communicate() for process in started]
     assert [err for _, err in outputs] == [b""] * 20
@@ -227,12 +227,12 @@ def test_twenty_news_at_once_get_their_own_numbers_names_panes_and_worktrees(fle
     ("step", "has_started"),
     [
         ("records:create:after", False),
-        ("worktrees:mark:before", False),
+        ("worktrees:write_marker:before", False),
         ("worktrees:set_up:after", False),
         ("launch:_open_pane:after", False),
-        ("launch:mark:after", False),
-        ("launch:_hand_over:before", False),
-        ("launch:_hand_over:after", True),
+        ("launch:tag_pane:after", False),
+        ("launch:_send_launch:before", False),
+        ("launch:_send_launch:after", True),
         ("records:transition:before", True),
     ],
 )

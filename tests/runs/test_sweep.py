@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from moorage.core import times
 from moorage.runs import records, sweep
-from moorage.store import runs as kept
+from moorage.store import runs
 from tests.support.fleet import DAY, IDLE, commit, git
 from tests.support.home import contents, tree, write
 
@@ -20,7 +20,7 @@ def later(monkeypatch):
     return lambda millis: offset.__setitem__(0, offset[0] + millis)
 
 
-def put_away(fleet, *options):
+def decommissioned_run(fleet, *options):
     run = fleet.new(*options)
     fleet.run("stop", run["num"])
     fleet.run("delete", run["num"])
@@ -38,12 +38,12 @@ def twice(fleet, key="evicted"):
 def during_the_sweep(monkeypatch, change):
     """Do something after a sweep has chosen its candidates, and before it acts."""
     evict = sweep._Sweep._evict
-    monkeypatch.setattr(sweep._Sweep, "_evict", lambda *given: (change(), evict(*given)))
+    monkeypatch.setattr(sweep._Sweep, "_evict", lambda *arguments: (change(), evict(*arguments)))
 
 
 @pytest.mark.usefixtures("on_each_backend")
 def test_a_record_goes_after_seven_days_and_two_sweeps_a_minute_apart(fleet, later):
-    put_away(fleet)
+    decommissioned_run(fleet)
     later(7 * DAY - 300_000)
     for _ in range(2):
         assert "kept for 7d" in why(fleet.json("gc"))
@@ -58,8 +58,8 @@ def test_a_record_goes_after_seven_days_and_two_sweeps_a_minute_apart(fleet, lat
 
 def test_eviction_needs_no_tmux_and_touches_no_file_and_no_history(fleet, home, monkeypatch):
     home.add_samples()
-    put_away(fleet)
-    put_away(fleet)
+    decommissioned_run(fleet)
+    decommissioned_run(fleet)
     fleet.alter(1, session_id=min(home.sessions()))
     fleet.gc()
     before, files = contents(home.store), (tree(fleet.project), tree(home.data / "runs"))
@@ -82,7 +82,7 @@ def test_a_record_that_is_not_terminal_is_never_evicted(fleet, later):
 
 
 def test_a_dry_run_changes_nothing_and_never_counts(fleet, home):
-    put_away(fleet)
+    decommissioned_run(fleet)
     fleet.new()
     fleet.kill_server()
     before = contents(home.store)
@@ -98,7 +98,7 @@ def test_a_dry_run_changes_nothing_and_never_counts(fleet, home):
 
 
 def test_a_record_stays_while_its_workspace_exists_and_a_lapse_starts_the_count_again(fleet, home):
-    folder, aside = Path(put_away(fleet, "--worktree")["workspace"]), home.path / "aside"
+    folder, aside = Path(decommissioned_run(fleet, "--worktree")["workspace"]), home.path / "aside"
     assert twice(fleet) == [[], []]
     folder.rename(aside)
     assert fleet.gc()["evicted"] == []
@@ -109,7 +109,7 @@ def test_a_record_stays_while_its_workspace_exists_and_a_lapse_starts_the_count_
 
 
 def test_a_revival_between_two_sweeps_starts_the_count_again(fleet):
-    put_away(fleet)
+    decommissioned_run(fleet)
     fleet.gc()
     fleet.run("resume", 1)
     fleet.run("decommission", 1)
@@ -118,7 +118,7 @@ def test_a_revival_between_two_sweeps_starts_the_count_again(fleet):
 
 @pytest.mark.parametrize("cause", ["a loop", "an unmounted disk"])
 def test_a_record_stays_while_its_workspace_cannot_be_checked(fleet, home, cause):
-    folder = Path(put_away(fleet, "--worktree")["workspace"])
+    folder = Path(decommissioned_run(fleet, "--worktree")["workspace"])
     shutil.rmtree(folder.parent)
     if cause == "a loop":
         folder.parent.symlink_to(folder.parent)
@@ -139,7 +139,7 @@ def test_a_record_stays_while_its_process_runs(fleet):
 
 @pytest.mark.parametrize("change", ["revived", "workspace is back"])
 def test_each_candidate_is_read_and_probed_again_just_before_it_goes(fleet, home, monkeypatch, change):
-    folder = Path(put_away(fleet, "--worktree")["workspace"])
+    folder = Path(decommissioned_run(fleet, "--worktree")["workspace"])
     shutil.rmtree(folder)
     fleet.gc()
 
@@ -153,7 +153,7 @@ def test_each_candidate_is_read_and_probed_again_just_before_it_goes(fleet, home
 
 
 def test_another_machines_records_are_never_swept(fleet, later):
-    put_away(fleet)
+    decommissioned_run(fleet)
     fleet.new()
     fleet.run("stop", 2)
     before = [fleet.alter(num, machine="laptop", pane=None) for num in (1, 2)]
@@ -164,7 +164,7 @@ def test_another_machines_records_are_never_swept(fleet, later):
 
 @pytest.mark.parametrize(("active", "dated"), [(-20, -20), (None, -30), (-40, -30), (5, 0)])
 def test_an_undated_record_is_dated_first_and_evicted_only_later(fleet, monkeypatch, active, dated):
-    put_away(fleet)
+    decommissioned_run(fleet)
     now = times.now()
     monkeypatch.setattr(times, "now", lambda: now)
     fleet.alter(1, terminal_at=None, created_at=now - 30 * DAY, active_at=active and now + active * DAY)
@@ -196,7 +196,7 @@ def test_five_runs_a_sweep_that_were_stopped_for_30_days_are_decommissioned_in_t
 
 def orphan(fleet):
     """A worktree of ours that was away while its record was evicted."""
-    folder = Path(put_away(fleet, "--worktree")["workspace"])
+    folder = Path(decommissioned_run(fleet, "--worktree")["workspace"])
     folder.rename(aside := fleet.home.path / "aside")
     assert twice(fleet) == [[], [1]]
     aside.rename(folder)
@@ -216,7 +216,7 @@ def test_an_orphaned_worktree_goes_once_two_sweeps_agree(fleet):
 def of_another_store(fleet, folder):
     with fleet.database() as database, database.write() as transaction:
         transaction.execute("UPDATE identity SET id = 'another'")
-        assert kept.store_id(transaction) == "another"
+        assert runs.store_id(transaction) == "another"
     return "not marked"
 
 
@@ -226,7 +226,7 @@ def unmarked(fleet, folder):
 
 
 def named_by_a_deleted_run(fleet, folder):
-    put_away(fleet, "--in", folder)
+    decommissioned_run(fleet, "--in", folder)
     fleet.alter(1, terminal_at=times.now() + DAY)
     return "names it"
 

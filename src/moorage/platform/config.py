@@ -1,4 +1,4 @@
-"""Where Moorage keeps things, and the settings in `config.toml`."""
+"""The settings in `config.toml`, and the location of the store."""
 
 import os
 import re
@@ -20,15 +20,17 @@ _Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
 
 def parse_size(text: str) -> int:
-    """A number of bytes, such as 500MB or 2GiB."""
-    if not (typed := re.fullmatch(r"(\d{1,18}(?:\.\d{1,3})?) ?(?:([kmgt])(i?)b?|b?)", text.strip().lower(), re.ASCII)):
+    """Parse a size such as 500MB or 2GiB into bytes."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d{1,3})?) ?(?:([kmgt])(i?)b?|b?)", text.strip().lower(), re.ASCII)
+    if not match:
         raise InvalidInput(f"cannot read {text!r} as a size", hint="Write it as 5000000, 500MB or 2GiB.")
-    unit: int = (1024 if typed[3] else 1000) ** " kmgt".index(typed[2] or " ")
-    return round(float(typed[1]) * unit)
+    number, prefix, is_binary = match.groups()
+    unit: int = (1024 if is_binary else 1000) ** " kmgt".index(prefix or " ")
+    return round(float(number) * unit)
 
 
 def check_size_limit(size: int) -> int:
-    """Refuse a limit that not even an empty store is within, since it can only have lost its unit."""
+    """Refuse a limit that is smaller than an empty store, since its unit must have been left out."""
     if 0 < size < _SMALLEST_LIMIT:
         hint = f'Add a unit, as in "{size}GB" or "{size}MB". To erase everything, use `moorage erase --all`.'
         raise InvalidInput(f"a limit of {size:,} bytes would erase all history", hint=hint)
@@ -38,12 +40,12 @@ def check_size_limit(size: int) -> int:
 def _check(parse: Callable[[str], int], text: str) -> None:
     try:
         parse(text)
-    except InvalidInput as error:  # to a plain ValueError, msgspec adds which table it is in
+    except InvalidInput as error:  # msgspec adds the table's name only to a plain ValueError
         raise ValueError(f"{error.message}. {error.hint}".rstrip(".")) from None
 
 
 class PriceOverride(Struct, frozen=True, forbid_unknown_fields=True):
-    """Dollars per million tokens. Tokens of a kind that has no rate here stay unpriced."""
+    """A model's prices in dollars per million tokens. Tokens of a kind that has no rate here stay unpriced."""
 
     input: _Dollars | None = None
     output: _Dollars | None = None
@@ -58,7 +60,7 @@ class HistorySettings(Struct, frozen=True, forbid_unknown_fields=True):
     max_bytes: Annotated[int, msgspec.Meta(ge=0)] | str = 0
 
     def __post_init__(self) -> None:
-        _check(lambda typed: check_size_limit(parse_size(typed)), str(self.max_bytes))
+        _check(lambda text: check_size_limit(parse_size(text)), str(self.max_bytes))
 
     @property
     def most_bytes(self) -> int:
@@ -101,6 +103,7 @@ class PushSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def chosen(self) -> list[str] | None:
+        """The projects to push, or None for all of them."""
         return None if self.all else list(self.projects)
 
 
@@ -119,7 +122,7 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ProjectSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    """What a project's new worktrees get, instead of what all do."""
+    """One project's overrides of the settings for new worktrees."""
 
     copy: list[str] | None = None
     setup: str | None = None
@@ -146,10 +149,12 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Config(Struct, frozen=True):
-    home: Path  # the store and other data
+    """The loaded settings, and the paths that they came from."""
+
+    home: Path  # the folder of the store and other data
     file: Path
     settings: Settings
-    named_store: str | None  # from --store or MOORAGE_STORE; only an explicit sync feeds such a store
+    named_store: str | None  # from --store or MOORAGE_STORE; only an explicit sync writes to such a store
 
     @property
     def store(self) -> str:
@@ -165,21 +170,21 @@ class Config(Struct, frozen=True):
 
     @property
     def has_store(self) -> bool:
-        """A server's is taken to be there."""
+        """Whether the store exists. A store on a database server is assumed to."""
         return "://" in self.store or os.path.exists(self.store)
 
     @property
     def captures(self) -> bool:
-        """Whether history may be kept without being asked for."""
+        """Whether history may be stored without an explicit sync."""
         return self.settings.history.enabled
 
     def path(self, configured: str) -> Path:
-        """A path in the settings, which starts from their folder."""
+        """Resolve a path from the settings, relative to the folder of `config.toml`."""
         return self.file.parent / os.path.expanduser(configured)
 
 
 def load(store: str | None = None) -> Config:
-    """Read the settings. A `store` given here beats the environment, which beats the file."""
+    """Read the settings. A `store` given here overrides the environment, which overrides the file."""
     return load_from(*paths.moorage_folders(), store or os.environ.get("MOORAGE_STORE") or None)
 
 
@@ -188,16 +193,16 @@ def load_from(home: Path, settings_folder: Path, store: str | None = None) -> Co
     return Config(home, file, _read_settings(file), store)
 
 
-def user_name(chosen: Config) -> str:
-    """Under which this person's sessions are pushed."""
+def user_name(config: Config) -> str:
+    """Return the name under which this person's sessions are pushed."""
     import getpass
 
     try:
-        name = os.environ.get("MOORAGE_USER") or chosen.settings.user or getpass.getuser()
+        name = os.environ.get("MOORAGE_USER") or config.settings.user or getpass.getuser()
     except (KeyError, OSError):
         name = ""
     if not (name.isprintable() and 0 < len(name) <= 100):
-        raise InvalidInput(f"{name!r:.60} cannot be your name on a team's store", hint=f"Set `user` in {chosen.file}.")
+        raise InvalidInput(f"{name!r:.60} cannot be your name on a team's store", hint=f"Set `user` in {config.file}.")
     return name
 
 
@@ -238,9 +243,11 @@ def _refuse_unknown_keys(file: Path, table: Any, shape: type[Struct], prefix: st
             kind = shape.__annotations__[key]
             if _is_table(kind):
                 _refuse_unknown_keys(file, value, kind, f"{prefix}{key}.")
-            elif isinstance(value, dict) and (inner := next(filter(_is_table, get_args(kind)), None)):
-                for name, each in value.items():
-                    _refuse_unknown_keys(file, each, inner, f"{prefix}{key}.{name}.")
+            elif isinstance(value, dict):
+                item_shape = next(filter(_is_table, get_args(kind)), None)
+                if item_shape:
+                    for name, item in value.items():
+                        _refuse_unknown_keys(file, item, item_shape, f"{prefix}{key}.{name}.")
             continue
         from difflib import get_close_matches
 

@@ -1,15 +1,19 @@
-"""Asking the operating system which process holds a network connection."""
+"""Ask the operating system which process owns a network connection."""
 
 from contextlib import suppress
 
 
 def is_from_a_descendant(peer: tuple[str, int] | None) -> bool:
-    """Ask the system whether a connection's other end is held by the command, or by a process that it started."""
+    """Return whether a connection's other end belongs to a descendant of this process."""
     import psutil
 
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            ends = (each.laddr for each in process.net_connections("tcp") if each.status == psutil.CONN_ESTABLISHED)
-            if any((end.ip.removeprefix("::ffff:"), end.port) == peer for end in ends):
+            addresses = (
+                connection.laddr
+                for connection in process.net_connections("tcp")
+                if connection.status == psutil.CONN_ESTABLISHED
+            )
+            if any((address.ip.removeprefix("::ffff:"), address.port) == peer for address in addresses):
                 return True
     return False

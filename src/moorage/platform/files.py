@@ -1,4 +1,4 @@
-"""Writing files that are private, durable, and either whole or absent."""
+"""Write files privately, durably and atomically."""
 
 import errno
 import fcntl
@@ -14,7 +14,7 @@ _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
 
 
 def make_folder(path: Path) -> None:
-    """Create `path` and any missing parents, each for its owner alone."""
+    """Create `path` and any missing parents, each accessible only to its owner."""
     if not path.is_dir():
         if path.parent != path:
             make_folder(path.parent)
@@ -22,25 +22,26 @@ def make_folder(path: Path) -> None:
 
 
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """Create or replace `path` atomically."""
     with _staged(path, chunks) as staged:
         staged.replace(path)
 
 
 def add_file(path: Path, chunks: Iterable[bytes]) -> None:
-    """Create `path`. Raises FileExistsError rather than touch anything that is there, however lately it came."""
+    """Create `path` atomically. Raise FileExistsError if anything is there, even if it has only just appeared."""
     with _staged(path, chunks) as staged:
         _link(staged, path)
 
 
 def move_into_place(staged: Path, path: Path) -> None:
-    """As `add_file`, for a file that another has written on the same disk."""
+    """Publish a file that was already written on the same disk, with the guarantees of `add_file`."""
     _sync(staged)
     _link(staged, path)
     _sync(path.parent)
 
 
 def temporary_files(folder: Path) -> list[Path]:
-    """Return the files and folders there that Moorage is writing, or was writing when it was killed."""
+    """Return the files and folders in `folder` that Moorage is writing, or was writing when it was killed."""
     return [path for path in folder.glob(f"{TEMPORARY_PREFIX}*") if _TEMPORARY_NAME.fullmatch(path.name)]
 
 

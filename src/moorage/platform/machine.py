@@ -1,4 +1,4 @@
-"""Which machine this is. Its host name cannot tell, because a Mac changes that with its network."""
+"""The identity of this machine. The host name is not enough, because a Mac changes it with its network."""
 
 import os
 from contextlib import suppress
@@ -15,19 +15,20 @@ def host_name() -> str:
 
 
 def stored_id() -> str:
-    """Return this machine's id, or the one that `store_id` would give it."""
+    """Return this machine's saved id or, if it has none yet, the id that would be saved."""
     with suppress(OSError, ValueError):
-        if found := id_file().read_text(encoding="ascii").strip():
-            return found
-    # Not random, so that a machine whose data folder was removed is still itself to a shared store.
+        if saved_id := id_file().read_text(encoding="ascii").strip():
+            return saved_id
+    # The id is not random, so that a shared store still recognises a machine whose data folder was removed.
     return xxh3_64_hexdigest(os.fsencode(f"{system_id() or _network_address()} {host_name()} {id_file()}"))
 
 
 def store_id() -> None:
-    """Write the id down, so that it outlasts the host name. Where that fails, it lasts as long as the name does."""
+    """Save the id, so that it survives a change of host name. If that fails, it lasts as long as the name does."""
     from moorage.platform.files import add_file, make_folder
 
-    if not (path := id_file()).exists():
+    path = id_file()
+    if not path.exists():
         with suppress(OSError):
             make_folder(path.parent)
             add_file(path, [f"{stored_id()}\n".encode()])
@@ -35,10 +36,10 @@ def store_id() -> None:
 
 @cache
 def system_id() -> str:
-    """Return a hash of the operating system's own id for the machine, which is meant to stay private, or ""."""
+    """Return a hash of the operating system's machine id, which is meant to stay private, or "" if it has none."""
     with suppress(OSError):
-        if known := Path("/etc/machine-id").read_bytes().strip():
-            return f"{xxh3_64_intdigest(known):x}"
+        if raw_id := Path("/etc/machine-id").read_bytes().strip():
+            return f"{xxh3_64_intdigest(raw_id):x}"
     return ""
 
 

@@ -1,4 +1,4 @@
-"""Where files go on this operating system."""
+"""The standard locations of files on this operating system."""
 
 import os
 import stat
@@ -9,8 +9,8 @@ from moorage.core.errors import Refused
 
 def moorage_folders() -> tuple[Path, Path]:
     """Return the folder for Moorage's data, and the one for its settings."""
-    if chosen := os.environ.get("MOORAGE_HOME"):
-        home = Path(chosen).expanduser().absolute()
+    if override := os.environ.get("MOORAGE_HOME"):
+        home = Path(override).expanduser().absolute()
         return home, home
     import platformdirs
 

@@ -1,4 +1,4 @@
-"""Looking through all processes: for a pane's descendants, and for whatever uses a folder or a session."""
+"""Scan all processes, to find a pane's descendants or whatever is using a folder or a session."""
 
 import os
 import sys
@@ -15,8 +15,8 @@ from moorage.platform.processes import Process
 _T = TypeVar("_T")
 
 
-class Member(Struct):
-    """A process. What the system will not show of it is empty."""
+class ProcessInfo(Struct):
+    """A running process. Any detail that the system refuses to show is empty."""
 
     process: Process
     parent: int
@@ -27,54 +27,59 @@ class Member(Struct):
         return f"process {self.process.pid} ({self.name})"
 
     def is_tmux_server(self) -> bool:
-        """On Linux a server gives itself a name. Elsewhere it is the tmux that leads a session without a terminal."""
+        """Return whether this is a tmux server.
+
+        On Linux a server renames itself. Elsewhere it is the tmux process that leads a session without a terminal.
+        """
         if sys.platform == "linux":
-            return self.name == "tmux: server" and os.path.basename(_shown(self.details.exe, "tmux")).startswith("tmux")
-        is_leader = self.name == "tmux" and _shown(lambda: os.getsid(self.process.pid), 0) == self.process.pid
-        return is_leader and _shown(self.details.terminal, None) is None
+            return self.name == "tmux: server" and os.path.basename(
+                _read_or_default(self.details.exe, "tmux")
+            ).startswith("tmux")
+        is_leader = self.name == "tmux" and _read_or_default(lambda: os.getsid(self.process.pid), 0) == self.process.pid
+        return is_leader and _read_or_default(self.details.terminal, None) is None
 
     def command(self) -> list[str]:
-        return _shown(self.details.cmdline, [])
+        return _read_or_default(self.details.cmdline, [])
 
     def environment(self) -> dict[str, str]:
-        return _shown(self.details.environ, {})
+        return _read_or_default(self.details.environ, {})
 
     def cwd(self) -> str:
-        return _shown(self.details.cwd, "")
+        return _read_or_default(self.details.cwd, "")
 
     def files(self) -> list[str]:
-        return _shown(lambda: [file.path for file in self.details.open_files()], [])
+        return _read_or_default(lambda: [file.path for file in self.details.open_files()], [])
 
 
-def everyone() -> Iterator[Member]:
+def all_processes() -> Iterator[ProcessInfo]:
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            # Identified first: should the pid pass to another in between, nothing can be done to that one.
+            # Identify it first: if the pid is reused in between, nothing can be done to the new process.
             if process := processes.identify(pid):
                 details = psutil.Process(pid)
-                yield Member(process, details.ppid(), details.name(), details)
+                yield ProcessInfo(process, details.ppid(), details.name(), details)
 
 
-def using(folder: str, *, but_us: bool = False) -> Member | None:
-    """A process that works in the folder, or has a file there open, or was started from one.
+def process_using(folder: str, *, ignore_caller: bool = False) -> ProcessInfo | None:
+    """Return a process that works in the folder, has a file open there, or was started with a path there.
 
-    `but_us` leaves out this command, its pipeline, and the shell that it was typed in.
+    `ignore_caller` leaves out this command, its pipeline, and the shell that it was typed in.
     """
-    inside = os.path.realpath(folder) + "/"
-    callers = {parent.pid for parent in psutil.Process().parents()} if but_us else set()
-    for member in everyone():
+    prefix = os.path.realpath(folder) + "/"
+    callers = {parent.pid for parent in psutil.Process().parents()} if ignore_caller else set()
+    for info in all_processes():
         with suppress(OSError):
-            if but_us and (member.process.pid in callers or os.getpgid(member.process.pid) == os.getpgrp()):
+            if ignore_caller and (info.process.pid in callers or os.getpgid(info.process.pid) == os.getpgrp()):
                 continue
         # A tmux server keeps the command line of its first session, whose folder it does not use.
-        command = [] if member.is_tmux_server() else member.command()
-        if any(f"{path}/".startswith(inside) for path in (member.cwd(), *command, *member.files())):
-            return member
+        command = [] if info.is_tmux_server() else info.command()
+        if any(f"{path}/".startswith(prefix) for path in (info.cwd(), *command, *info.files())):
+            return info
     return None
 
 
-def _shown(read: Callable[[], _T], hidden: _T) -> _T:
+def _read_or_default(read: Callable[[], _T], default: _T) -> _T:
     try:
         return read()
     except (psutil.Error, OSError):
-        return hidden
+        return default

@@ -1,4 +1,4 @@
-"""Knowing a process for certain. Its pid alone is not enough, because pids come again."""
+"""Identify and signal processes safely. A pid alone is not enough, because pids are reused."""
 
 import os
 import signal
@@ -15,8 +15,10 @@ _LINUX = sys.platform == "linux"
 
 
 class Process(Struct, frozen=True):
+    """The identity of one process, which a later process with the same pid does not share."""
+
     pid: int
-    started: str  # by the kernel's count, which a change of the clock does not move
+    started: str  # the kernel's own start time, which setting the clock does not change
     boot: str
     namespace: str  # the same pid means another process in a container
 
@@ -26,31 +28,32 @@ class Process(Struct, frozen=True):
 
 
 def identify(pid: int) -> Process | None:
-    """The process that has this pid now; None if it is proven that none has. Raises OSError if that is unknown."""
+    """Return the process that has this pid now, or None if none has. Raise OSError if that is unknown."""
     started = _started_by_proc(pid) if _LINUX else _started_by_psutil(pid)
-    return None if started is None else Process(pid, started, *_whereabouts())
+    return None if started is None else Process(pid, started, *_boot_and_namespace())
 
 
 def is_alive(process: Process | None) -> bool | None:
-    """None: can't tell."""
+    """Return whether exactly this process is alive, or None if that is unknown."""
     if process is None:
         return None
-    boot, namespace = _whereabouts()
+    boot, namespace = _boot_and_namespace()
     if boot and process.boot and process.boot != boot:
         return False
     if process.namespace != namespace:
         return None
     try:
-        found = identify(process.pid)
+        current = identify(process.pid)
     except OSError:
         return None
-    return found is not None and found.started == process.started
+    return current is not None and current.started == process.started
 
 
-def send(process: Process, number: signal.Signals) -> bool:
-    """Signal that very process, or none. Returns whether it did."""
+def send_signal(process: Process, number: signal.Signals) -> bool:
+    """Signal exactly this process, never a successor with its pid. Return whether the signal was sent."""
     handle = None
-    with suppress(AttributeError, OSError):  # a handle, where there are such, leaves no moment for the pid to be reused
+    # A pidfd, where available, leaves no moment in which the pid could be reused.
+    with suppress(AttributeError, OSError):
         handle = os.pidfd_open(process.pid)
     try:
         if not is_alive(process):
@@ -67,16 +70,19 @@ def send(process: Process, number: signal.Signals) -> bool:
     return True
 
 
-def outlasting(processes: Iterable[Process], seconds: float) -> list[Process]:
-    """Wait for those to end. Returns the ones that are not proven gone after so long."""
-    deadline, left = time.monotonic() + seconds, list(processes)
-    while (left := [each for each in left if is_alive(each) is not False]) and time.monotonic() < deadline:
+def wait_for_exit(processes: Iterable[Process], seconds: float) -> list[Process]:
+    """Wait up to `seconds` for the processes to exit, and return those that are not proven gone."""
+    deadline = time.monotonic() + seconds
+    remaining = list(processes)
+    while True:
+        remaining = [process for process in remaining if is_alive(process) is not False]
+        if not remaining or time.monotonic() >= deadline:
+            return remaining
         time.sleep(0.02)
-    return left
 
 
-def foreground(pid: int) -> int | None:
-    """The process group that has the terminal of that process."""
+def foreground_group(pid: int) -> int | None:
+    """Return the foreground process group of the terminal that this process is attached to."""
     with suppress(OSError, ValueError, IndexError):
         if _LINUX:
             return int(_read(f"/proc/{pid}/stat").rpartition(")")[2].split()[5])
@@ -87,7 +93,7 @@ def foreground(pid: int) -> int | None:
 
 
 @cache
-def _whereabouts() -> tuple[str, str]:
+def _boot_and_namespace() -> tuple[str, str]:
     namespace = ""
     with suppress(OSError):
         namespace = os.readlink("/proc/self/ns/pid")
@@ -103,13 +109,13 @@ def _read(path: str) -> str:
 
 
 def _started_by_proc(pid: int) -> str | None:
-    # Not psutil's create_time, which shifts when the clock is set.
+    # psutil's create_time is not used, because it shifts when the clock is set.
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
             fields = file.read(4096).rpartition(b")")[2].split()
     except (FileNotFoundError, ProcessLookupError):
         try:
-            os.kill(pid, 0)  # /proc can hide what is there
+            os.kill(pid, 0)  # /proc can hide a process that exists
         except ProcessLookupError:
             return None
         raise
@@ -121,9 +127,9 @@ def _started_by_psutil(pid: int) -> str | None:
     import psutil
 
     try:
-        found = psutil.Process(pid)
-        # Its hash is of the pid and the kernel's own start time. Its create_time moves when the clock is set.
-        return None if found.status() == psutil.STATUS_ZOMBIE else f"#{hash(found)}"
+        process = psutil.Process(pid)
+        # psutil hashes the pid and the kernel's own start time, whereas create_time shifts when the clock is set.
+        return None if process.status() == psutil.STATUS_ZOMBIE else f"#{hash(process)}"
     except psutil.NoSuchProcess:
         return None
     except psutil.Error as error:

@@ -1,4 +1,4 @@
-"""Starting, stopping and probing the user's service through systemd or launchd."""
+"""Start, stop and probe the user's service through systemd or launchd."""
 
 import os
 import re
@@ -11,29 +11,25 @@ from moorage.platform import service_units
 from moorage.platform.service_units import LABEL, UNIT
 
 _CALL_SECONDS = 120  # stopping waits for the server to drain
-
-
 _NOT_LOADED = 113  # launchctl's status for a label that it does not know
 
 
 class NoAnswer(Exception):
-    """The service manager could not be asked, or refused. The message is why."""
+    """The service manager could not be reached, or refused. The message says why."""
 
 
 def probe() -> tuple[bool, str | None]:
-    """Whether it is running, and if not, what the manager says of it."""
+    """Return whether the service is running and, if it is not, the state that the manager reports."""
     if service_units.is_launchd():
-        shown = _call("launchctl", "print", _target(), also=_NOT_LOADED)
-        state = re.search(r"^\s*state = (.+)$", shown or "", re.MULTILINE)
-        if shown is not None and state is None:
+        output = _call("launchctl", "print", _target(), absent_status=_NOT_LOADED)
+        state = re.search(r"^\s*state = (.+)$", output or "", re.MULTILINE)
+        if output is not None and state is None:
             raise NoAnswer("launchctl named no state")
-        return (
-            (True, None)
-            if state and state[1] == "running"
-            else (False, f"launchd: {state[1] if state else 'not loaded'}")
-        )
-    shown = systemctl("show", "--property=ActiveState,SubState", UNIT)
-    states = dict(line.partition("=")[::2] for line in (shown or "").splitlines())
+        if state and state[1] == "running":
+            return True, None
+        return False, f"launchd: {state[1] if state else 'not loaded'}"
+    output = systemctl("show", "--property=ActiveState,SubState", UNIT)
+    states = dict(line.partition("=")[::2] for line in (output or "").splitlines())
     if "ActiveState" not in states:
         raise NoAnswer("systemctl named no state")
     if states["ActiveState"] in ("active", "reloading", "deactivating"):
@@ -53,11 +49,15 @@ def start(file: Path) -> None:
 def stop() -> None:
     if not service_units.is_launchd():
         systemctl("disable", "--now", UNIT)
-    elif _call("launchctl", "print", _target(), also=_NOT_LOADED) is not None:
+    elif _is_loaded():
         _call("launchctl", "bootout", _target())
         deadline = time.monotonic() + _CALL_SECONDS
-        while _call("launchctl", "print", _target(), also=_NOT_LOADED) is not None and time.monotonic() < deadline:
-            time.sleep(0.1)  # it returns before the program has ended
+        while _is_loaded() and time.monotonic() < deadline:
+            time.sleep(0.1)  # bootout returns before the program has exited
+
+
+def _is_loaded() -> bool:
+    return _call("launchctl", "print", _target(), absent_status=_NOT_LOADED) is not None
 
 
 def _target() -> str:
@@ -68,16 +68,16 @@ def systemctl(*arguments: str) -> str | None:
     return _call("systemctl", "--user", *arguments)
 
 
-def _call(*command: str, also: int | None = None) -> str | None:
-    """Its output; None if it exits with the status `also`."""
+def _call(*command: str, absent_status: int | None = None) -> str | None:
+    """Execute a command and return its output, or None if it exits with `absent_status`."""
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_CALL_SECONDS)
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_CALL_SECONDS)
     except FileNotFoundError:
         raise NoAnswer(f"`{command[0]}` is not on the PATH") from None
     except (OSError, subprocess.TimeoutExpired) as error:
         raise NoAnswer(str(error)) from None
-    if done.returncode not in (0, also):
+    if result.returncode not in (0, absent_status):
         raise NoAnswer(
-            one_line(done.stderr.decode(errors="replace"), 300) or f"`{command[0]}` exited {done.returncode}"
+            one_line(result.stderr.decode(errors="replace"), 300) or f"`{command[0]}` exited {result.returncode}"
         )
-    return None if done.returncode else done.stdout.decode(errors="replace")
+    return None if result.returncode else result.stdout.decode(errors="replace")

@@ -1,4 +1,4 @@
-"""The file that tells systemd or launchd to run the server."""
+"""Generate and read the unit file that tells systemd or launchd to run the server."""
 
 import os
 import sys
@@ -6,7 +6,8 @@ from pathlib import Path
 
 from moorage.core.errors import InvalidInput
 
-UNIT, LABEL = "moorage.service", "moorage.serve"
+UNIT = "moorage.service"  # systemd's name for the service
+LABEL = "moorage.serve"  # launchd's name for it
 
 
 def is_launchd() -> bool:
@@ -58,7 +59,7 @@ def for_launchd(command: list[str], variables: dict[str, str], log: Path) -> byt
 
 
 def variables_in(data: bytes) -> dict[str, str]:
-    """Those that one of our own files sets."""
+    """Return the environment variables that a unit file written by Moorage sets."""
     if data.startswith(b"<?xml"):
         import plistlib
 

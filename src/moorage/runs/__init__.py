@@ -1,1 +1,1 @@
-"""Agents that run in tmux: their records, panes and worktrees. `docs/runs.md` gives the rules."""
+"""Runs, which are agents in tmux: their records, panes and worktrees. `docs/runs.md` gives the rules."""

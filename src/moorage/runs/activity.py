@@ -1,4 +1,4 @@
-"""What a run's agent is doing, and which session it is in, by the signs that it gives."""
+"""Work out what a run's agent is doing, and which session it is in, from its hooks, files and screen."""
 
 import os
 from contextlib import suppress
@@ -14,12 +14,12 @@ from moorage.formats import values
 from moorage.platform import processes
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.records import Pane, Run
-from moorage.runs.tmux import Seen
+from moorage.runs.tmux import PaneInfo
 
 _TAIL_BYTES = (2**13, 2**20)
-_STATUS_LAG = 2_000  # how long a status file may trail a hook
-_CLOCK_GRAIN = 20  # a file's time can differ from the clock's by so many milliseconds
-_LONGEST_LOAD = 30_000
+_STATUS_LAG_MS = 2_000  # how many milliseconds a status file may lag behind a hook
+_CLOCK_TOLERANCE_MS = 20  # a file's timestamp can differ from the clock by this many milliseconds
+_MAX_LOAD_MS = 30_000
 BETWEEN_TURNS = ("idle", "failed", "interrupted")
 DETAILS = {
     "working": "a turn is under way",
@@ -30,6 +30,8 @@ DETAILS = {
 
 
 class Sign(Struct, frozen=True):
+    """One piece of evidence about what an agent is doing, such as a hook call or a phrase on its screen."""
+
     source: str
     activity: Activity
     at: int | None
@@ -40,46 +42,49 @@ class Sign(Struct, frozen=True):
 
 
 def launcher_of_run(run: Run) -> Launcher | None:
-    """The run's agent, with its folders where they were at the start."""
+    """Return the launcher of the run's agent, using the agent's folders as they were when the run started."""
     if run.agent not in AGENTS:
         return None
     return launcher_of(AGENTS[run.agent].within({name: value for name, value in run.variables.items() if value}))
 
 
-def phrases(runs: list[Run]) -> list[str]:
-    """What to look for on the screens of those runs."""
+def screen_phrases(runs: list[Run]) -> list[str]:
+    """Return the phrases to look for on the screens of these runs."""
     agents = sorted({run.agent for run in runs} & set(AGENTS))
     return [phrase for agent in agents for phrase in launcher_of(AGENTS[agent]).phrases]
 
 
 def followed(run: Run) -> Run:
-    """The record, with the session that the agent is in now: `/clear` and the like start another."""
-    if not (run.is_local and run.pane and (launcher := launcher_of_run(run))):
+    """Return the run, updated with the session that its agent is in now. `/clear` and the like start a new session."""
+    launcher = launcher_of_run(run) if run.is_local and run.pane else None
+    if not (run.pane and launcher):
         return run
     visits = [*run.earlier.items(), (run.session_id, run.transcript)]
     for start in LaunchFiles(run).session_starts():
         if "agent_id" not in start:
             visits.append((values.identifier(start.get("session_id")), values.folder(start.get("transcript_path"))))
-    if status := _status(launcher, run.pane, next((each for each, _ in reversed(visits) if each), None)):
+
+    def latest_session_id() -> str | None:
+        return next((session_id for session_id, _ in reversed(visits) if session_id), None)
+
+    if status := _process_status(launcher, run.pane, latest_session_id()):
         visits.append((status.session_id, None))
-    visits.append(
-        (launcher.session_in(run.cwd, run.pane.since, next((each for each, _ in reversed(visits) if each), None)), None)
-    )
-    known: dict[str, str | None] = {}
+    visits.append((launcher.session_in(run.cwd, run.pane.since, latest_session_id()), None))
+    transcripts: dict[str, str | None] = {}
     for session_id, path in visits:
         if session_id:
-            before = known.pop(session_id, None)
-            known[session_id] = path or before
-    if not known:
+            earlier_path = transcripts.pop(session_id, None)
+            transcripts[session_id] = path or earlier_path
+    if not transcripts:
         return run
-    session_id, path = known.popitem()
+    session_id, path = transcripts.popitem()
     if path is None:
         path = next(map(str, launcher.transcripts(session_id)), None)
-    return replace(run, session_id=session_id, transcript=path, earlier=known)
+    return replace(run, session_id=session_id, transcript=path, earlier=transcripts)
 
 
 def lasting_flags(run: Run) -> list[str]:
-    """The run's flags, without any that chose its first session, or that turned out to be its first prompt."""
+    """Return the flags for a relaunch, without any that chose the first session or were really the first prompt."""
     if (launcher := launcher_of_run(run)) is None:
         return list(run.arguments)
     files = LaunchFiles(run)
@@ -88,65 +93,83 @@ def lasting_flags(run: Run) -> list[str]:
     return [flag for flag in flags if flag != "--" and not (first_prompt and flag.strip() == first_prompt)]
 
 
-def signs(run: Run, seen: Seen | None) -> list[Sign]:
-    """The signs that a live run has given since its launch. The one that decides comes first."""
-    if not (run.pane and (launcher := launcher_of_run(run))):
+def signs(run: Run, pane_info: PaneInfo | None) -> list[Sign]:
+    """Return the signs of activity that a live run has given since its launch. The deciding one comes first."""
+    launcher = launcher_of_run(run) if run.pane else None
+    if not (run.pane and launcher):
         return []
     pane, files = run.pane, LaunchFiles(run)
-    status = _status(launcher, pane, run.session_id)
-    own = status and status.activity != "unknown" and Sign("status file", status.activity, status.at, status.detail)
-    told = [_from_hook(launcher, files), _from_history(launcher, run)]
-    failure = next((sign for sign in told if sign and sign.activity == "failed"), None)
-    hooked, written = (sign and replace(sign, activity=_without_ending(sign.activity)) for sign in told)
-    dated = [sign for sign in (hooked, written, own) if sign and (sign.at or 0) >= pane.since]
-    found = sorted(dated, key=lambda sign: -(sign.at or 0))
-    # A status file follows what no hook does, such as Escape, so only a sign that it may not have caught up with wins.
-    if own and own in found and (times.now() - (found[0].at or 0) > _STATUS_LAG or found[0] is written):
-        found.sort(key=lambda sign: sign is not own)
-    shown = launcher.after_title(seen.title) if seen else None
-    if seen and shown and not (shown == "idle" and launcher.looks_ready_early and _is_loading(run, pane)):
-        # A title tells whether a question is open, but it can trail the end of a turn.
-        is_stale = shown == "working" and found and found[0].activity == "idle"
-        found.insert(1 if is_stale else 0, Sign("pane title", shown, None, seen.title))
-    if seen and not found:
-        found = [
-            Sign("screen", shown, None, phrase) for phrase, shown in launcher.phrases.items() if phrase in seen.phrases
-        ][:1]
-    elif seen and launcher.menu in seen.phrases and (found[0].activity == "idle" or not launcher.hooks):
-        found.insert(0, Sign("screen", "waiting", None, "a menu is open"))
-    elif seen and launcher.prompt in seen.phrases and found[0].activity == "working":
+    status = _process_status(launcher, pane, run.session_id)
+    status_sign = None
+    if status and status.activity != "unknown":
+        status_sign = Sign("status file", status.activity, status.at, status.detail)
+    reported = [_from_hook(launcher, files), _from_history(launcher, run)]
+    failure = next((sign for sign in reported if sign and sign.activity == "failed"), None)
+    hook_sign, history_sign = (
+        sign and replace(sign, activity=_between_turns_as_idle(sign.activity)) for sign in reported
+    )
+    recent = [sign for sign in (hook_sign, history_sign, status_sign) if sign and (sign.at or 0) >= pane.since]
+    ranked = sorted(recent, key=lambda sign: -(sign.at or 0))
+
+    # A status file reflects events that no hook reports, such as Escape. So it wins, unless the newest sign is a hook
+    # that it may not have caught up with yet.
+    if status_sign in ranked and (times.now() - (ranked[0].at or 0) > _STATUS_LAG_MS or ranked[0] is history_sign):
+        ranked.sort(key=lambda sign: sign is not status_sign)
+
+    from_title = launcher.after_title(pane_info.title) if pane_info else None
+    if (
+        pane_info
+        and from_title
+        and not (from_title == "idle" and launcher.looks_ready_early and _is_loading(run, pane))
+    ):
+        # The title shows whether a question is open, but it can lag behind the end of a turn.
+        is_stale = from_title == "working" and ranked and ranked[0].activity == "idle"
+        ranked.insert(1 if is_stale else 0, Sign("pane title", from_title, None, pane_info.title))
+
+    if pane_info and not ranked:
+        for phrase, activity in launcher.phrases.items():
+            if phrase in pane_info.phrases:
+                ranked.append(Sign("screen", activity, None, phrase))
+                break
+    elif pane_info and launcher.menu in pane_info.phrases and (ranked[0].activity == "idle" or not launcher.hooks):
+        ranked.insert(0, Sign("screen", "waiting", None, "a menu is open"))
+    elif pane_info and launcher.prompt in pane_info.phrases and ranked[0].activity == "working":
         if not launcher.reports_failures:
-            found.insert(0, Sign("screen", "idle", None, "its prompt is back"))
-            failure = Sign("screen", "failed", found[1].at, "its prompt is back, without an answer")
-        elif times.now() - (found[0].at or 0) > _STATUS_LAG:  # the screen can trail the start of a turn
-            found.insert(0, Sign("screen", "idle", None, "its prompt is back"))
-    if found and found[0].activity == "idle" and written not in dated and _is_prompt_due(pane, files):
-        found.insert(0, Sign("launch", "unknown", pane.since, "it has yet to take up its first prompt"))
-    if found and found[0].activity == "idle":
-        asked_at = files.payload("last-prompt")[1] if launcher.hooks else (written and written.at) or 0
-        if failure and (failure.at or 0) >= max(asked_at - _CLOCK_GRAIN, pane.since):
-            found = [failure, *(sign for sign in found if sign.source != failure.source)]
-        elif pane.unfinished and asked_at < pane.since:
-            found.insert(0, Sign("launch", pane.unfinished, pane.since, DETAILS[pane.unfinished]))
-    return found
+            ranked.insert(0, Sign("screen", "idle", None, "its prompt is back"))
+            failure = Sign("screen", "failed", ranked[1].at, "its prompt is back, without an answer")
+        elif times.now() - (ranked[0].at or 0) > _STATUS_LAG_MS:  # the screen can lag behind the start of a turn
+            ranked.insert(0, Sign("screen", "idle", None, "its prompt is back"))
+    if ranked and ranked[0].activity == "idle" and history_sign not in recent and _is_prompt_due(pane, files):
+        ranked.insert(0, Sign("launch", "unknown", pane.since, "it has yet to take up its first prompt"))
+    if ranked and ranked[0].activity == "idle":
+        prompted_at = files.payload("last-prompt")[1] if launcher.hooks else (history_sign and history_sign.at) or 0
+        if failure and (failure.at or 0) >= max(prompted_at - _CLOCK_TOLERANCE_MS, pane.since):
+            ranked = [failure, *(sign for sign in ranked if sign.source != failure.source)]
+        elif pane.unfinished and prompted_at < pane.since:
+            ranked.insert(0, Sign("launch", pane.unfinished, pane.since, DETAILS[pane.unfinished]))
+    return ranked
 
 
 def unfinished_turn(run: Run) -> Literal["failed", "interrupted"] | None:
-    """Return how the last turn of a run that has stopped ended, unless it was finished."""
-    if not (run.pane and (launcher := launcher_of_run(run))):
+    """Return how the last turn of a stopped run ended, or None if it finished normally."""
+    launcher = launcher_of_run(run) if run.pane else None
+    if not (run.pane and launcher):
         return None
     files = LaunchFiles(run)
-    told = [sign for sign in (_from_hook(launcher, files), _from_history(launcher, run)) if sign]
-    asked_at = files.payload("last-prompt")[1] if launcher.hooks else max((sign.at or 0 for sign in told), default=0)
-    if asked_at < run.pane.since:
+    reported = [sign for sign in (_from_hook(launcher, files), _from_history(launcher, run)) if sign]
+    if launcher.hooks:
+        prompted_at = files.payload("last-prompt")[1]
+    else:
+        prompted_at = max((sign.at or 0 for sign in reported), default=0)
+    if prompted_at < run.pane.since:
         return run.pane.unfinished
-    activities = {sign.activity for sign in told if (sign.at or 0) >= asked_at - _CLOCK_GRAIN}
+    activities = {sign.activity for sign in reported if (sign.at or 0) >= prompted_at - _CLOCK_TOLERANCE_MS}
     if "failed" in activities:
         return "failed"
     return "interrupted" if "interrupted" in activities or (activities and "idle" not in activities) else None
 
 
-def _without_ending(activity: Activity) -> Activity:
+def _between_turns_as_idle(activity: Activity) -> Activity:
     return "idle" if activity in BETWEEN_TURNS else activity
 
 
@@ -155,19 +178,23 @@ def _from_history(launcher: Launcher, run: Run) -> Sign | None:
 
 
 def _is_loading(run: Run, pane: Pane) -> bool:
+    """Return whether the agent is still loading its session, judging by when the transcript was last written."""
     with suppress(OSError):
         return os.stat(run.transcript or "").st_mtime_ns // 10**6 < pane.since
-    return run.session_id is not None and times.now() - pane.since < _LONGEST_LOAD
+    return run.session_id is not None and times.now() - pane.since < _MAX_LOAD_MS
 
 
 def _is_prompt_due(pane: Pane, files: LaunchFiles) -> bool:
-    """Also for a moment after the prompt's hook, since the signs of starting up can come after that."""
-    asked = files.payload("last-prompt")[1] if pane.has_prompt else None
-    return asked is not None and (asked < pane.since or times.now() - asked < _STATUS_LAG)
+    """Return whether the agent has yet to start on its launch prompt.
+
+    This stays true for a moment after the prompt's hook, because signs of starting up can still arrive then.
+    """
+    prompted_at = files.payload("last-prompt")[1] if pane.has_prompt else None
+    return prompted_at is not None and (prompted_at < pane.since or times.now() - prompted_at < _STATUS_LAG_MS)
 
 
-def _status(launcher: Launcher, pane: Pane, session_id: str | None) -> ProcessStatus | None:
-    """The status file of the run's own process, or of its child if the pane holds a wrapper."""
+def _process_status(launcher: Launcher, pane: Pane, session_id: str | None) -> ProcessStatus | None:
+    """Return the status file of the run's agent process, or of its child if the pane runs a wrapper."""
     if pane.process is None or pane.agent is None:
         return None
     if status := launcher.status(pane.agent.pid):
@@ -180,7 +207,7 @@ def _status(launcher: Launcher, pane: Pane, session_id: str | None) -> ProcessSt
 
 
 def is_current(status: ProcessStatus) -> bool:
-    """Whether the process that wrote a status file may still be there."""
+    """Return whether the process that wrote a status file may still be alive."""
     try:
         writer = processes.identify(status.pid)
     except OSError:
@@ -192,8 +219,8 @@ def _from_hook(launcher: Launcher, files: LaunchFiles) -> Sign | None:
     payload, at = files.payload("last")
     event = values.as_string(payload.get("hook_event_name"))
     activity = launcher.after_hook(event, payload)
-    is_subagents = "agent_id" in payload and activity != "waiting"  # one can work on after its parent's turn
-    return Sign("hook", activity, at, event) if activity and not is_subagents else None
+    is_from_subagent = "agent_id" in payload and activity != "waiting"  # a subagent can outlast its parent's turn
+    return Sign("hook", activity, at, event) if activity and not is_from_subagent else None
 
 
 def _from_database(launcher: Launcher, run: Run) -> Sign | None:
@@ -202,11 +229,14 @@ def _from_database(launcher: Launcher, run: Run) -> Sign | None:
 
 
 def _from_transcript(launcher: Launcher, path: str | None) -> Sign | None:
+    """Return the last sign of activity near the end of a transcript file."""
     with suppress(OSError), open(os.open(path or "", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         for length in _TAIL_BYTES:
             file.seek(max(size - length, 0))
-            for line in reversed((file.read(length) or b"").split(b"\n")[size > length : -1]):
+            lines = (file.read(length) or b"").split(b"\n")
+            # The last line is unfinished, and so is the first unless the whole file was read.
+            for line in reversed(lines[1:-1] if size > length else lines[:-1]):
                 with suppress(ValueError):
                     record = values.as_dict(codec.decode(line))
                     if activity := launcher.after_record(record):

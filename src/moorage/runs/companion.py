@@ -1,7 +1,7 @@
-"""The two helpers that a run starts for itself, so that no daemon is needed.
+"""The two background commands that a run starts for itself, so that no daemon is needed.
 
-`keep` syncs its transcript after a turn. `watch` tells the user when it starts waiting, stands in for the hooks of an
-agent that takes none, and ends with the run.
+`keep` syncs the run's transcripts after a turn. `watch` alerts the user when the agent starts waiting for an answer,
+syncs for an agent that has no hooks, and exits with the run. Live runs call both by name, so the names must not change.
 """
 
 import os
@@ -22,46 +22,61 @@ _POLL_SECONDS = 0.5
 _COMMAND_SECONDS = 30
 
 
-def keep(supervisor: Supervisor, run: Run) -> None:
+def sync_run(supervisor: Supervisor, run: Run) -> None:
+    """Record which session the run is in now, and sync its transcripts into the store."""
     with suppress(Busy), supervisor.holding(run, wait=False) as run:
         run = observe.with_current_session(supervisor, run)
     transcript_sync.sync_transcripts(supervisor, run)
 
 
 def watch(supervisor: Supervisor, run: Run) -> None:
-    pane, was_waiting = run.pane, False
-    launcher, kept = activity.launcher_of_run(run), None
+    """Poll a run until its pane ends, alerting when it waits and syncing between turns if it has no hooks."""
+    pane = run.pane
+    launcher = activity.launcher_of_run(run)
+    was_waiting = False
+    synced_times = None
     while pane and pane.is_alive():
         with suppress(MoorageError):
-            now = observe.observe(records.reread(supervisor.database, run.id))
-            if now.activity == "waiting" and not was_waiting:
-                _alert(supervisor.config.settings.runs, now, pane)
-            was_waiting = now.activity == "waiting" or (was_waiting and now.activity == "unknown")
-            written = [sign.at for sign in now.signs if sign.at]
-            if launcher and not launcher.hooks and now.activity in activity.BETWEEN_TURNS and written != kept:
-                keep(supervisor, now.run)
-                kept = written
+            observed = observe.observe(records.reread(supervisor.database, run.id))
+            if observed.activity == "waiting" and not was_waiting:
+                _alert(supervisor.config.settings.runs, observed, pane)
+            was_waiting = observed.activity == "waiting" or (was_waiting and observed.activity == "unknown")
+            sign_times = [sign.at for sign in observed.signs if sign.at]
+            if (
+                launcher
+                and not launcher.hooks
+                and observed.activity in activity.BETWEEN_TURNS
+                and sign_times != synced_times
+            ):
+                sync_run(supervisor, observed.run)
+                synced_times = sign_times
         time.sleep(_POLL_SECONDS)
 
 
-def _alert(settings: config.RunSettings, now: Observed, pane: Pane) -> None:
+def _alert(settings: config.RunSettings, observed: Observed, pane: Pane) -> None:
     if settings.bell:
         with suppress(MoorageError):
             for terminal in tmux.call(pane.socket, ["list-clients", "-F", "#{client_tty}"]).split():
-                _ring(terminal)
+                _ring_bell(terminal)
     if settings.on_waiting:
-        told = {"NUM": now.run.num, "NAME": now.run.name, "AGENT": now.run.agent, "WHY": now.signs[0].detail}
-        variables = os.environ | {f"MOORAGE_{name}": str(value) for name, value in told.items()}
+        details = {
+            "NUM": observed.run.num,
+            "NAME": observed.run.name,
+            "AGENT": observed.run.agent,
+            "WHY": observed.signs[0].detail,
+        }
+        variables = os.environ | {f"MOORAGE_{name}": str(value) for name, value in details.items()}
         with suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(settings.on_waiting, shell=True, env=variables, timeout=_COMMAND_SECONDS, check=False)
 
 
-def _ring(terminal: str) -> None:
+def _ring_bell(terminal: str) -> None:
     with suppress(OSError), open(os.open(terminal, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK), "wb", 0) as device:
         device.write(b"\a")
 
 
 if __name__ == "__main__":
-    chosen = config.load()
-    with closing(store.connect(chosen.store, create=False)) as database:
-        {"keep": keep, "watch": watch}[sys.argv[1]](Supervisor(database, chosen), records.reread(database, sys.argv[2]))
+    configuration = config.load()
+    with closing(store.connect(configuration.store, create=False)) as database:
+        command = {"keep": sync_run, "watch": watch}[sys.argv[1]]
+        command(Supervisor(database, configuration), records.reread(database, sys.argv[2]))

@@ -1,4 +1,4 @@
-"""Putting a run away: stop it, save its work, and remove the worktree that we made for it."""
+"""Decommission a run: stop it, save its work, and remove the worktree that Moorage made for it."""
 
 import os
 from pathlib import Path
@@ -19,12 +19,14 @@ from moorage.runs.unsaved_work import Work
 
 
 class Decommissioned(Struct):
+    """The result of decommissioning a run."""
+
     stopped: Stopped
     removed: str | None = None
     saved: str | None = None
-    left: str | None = None  # what stays where it is, and why
+    left: str | None = None  # which folder was left in place, and why
     discarded: list[str] = []  # build output, which is not saved
-    stray_commits: list[str] = []  # that only the worktree's reflog held, and that are saved with its work
+    stray_commits: list[str] = []  # commits that only the worktree's reflog had; they are saved with its work
 
     def as_json(self) -> dict[str, Any]:
         return self.stopped.as_json() | {
@@ -37,14 +39,16 @@ class Decommissioned(Struct):
 
 
 def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | None = None) -> Decommissioned:
+    """Stop a run and remove its worktree. Without `force`, refuse if it is in mid-turn or has unsaved work."""
     with supervisor.holding(run) as run:
-        if (verdict := classify(run)).kind == "unverifiable":
+        verdict = classify(run)
+        if verdict.kind == "unverifiable":
             return Decommissioned(stop.unproven(verdict))
         if not force:
             _refuse_in_mid_turn(run)
-        workspace, left = _to_remove(supervisor, run)
+        workspace, left = _worktree_to_remove(supervisor, run)
         if workspace:
-            _cleared(supervisor, run, workspace, force, "Nothing was changed.")
+            _examine_or_refuse(supervisor, run, workspace, force, "Nothing was changed.")
         result = Decommissioned(stop.stop_held(supervisor, run, grace), left=left)
         if result.stopped.outcome == "unproven":
             return result
@@ -52,19 +56,21 @@ def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | 
         if workspace is None:
             records.transition(supervisor.database, run, state)
             return result
-        # Looked at again, because the agent could write until it stopped.
-        so_far = "The run was stopped, and its worktree left as it is."
-        found = _cleared(supervisor, run, workspace, force, so_far)
-        if not force and (user := process_scan.using(workspace.path, but_us=True)):
-            raise Refused(f"{user} still uses {workspace.path}", hint=f"{so_far} End that first, or give --force.")
-        result.saved = str(save_unchanged(supervisor, workspace, found))
-        # A worktree that never came back whole does not stand for the work that it was to get.
+        # Examine the worktree again, because the agent could write to it until it stopped.
+        progress = "The run was stopped, and its worktree left as it is."
+        work = _examine_or_refuse(supervisor, run, workspace, force, progress)
+        process = None if force else process_scan.process_using(workspace.path, ignore_caller=True)
+        if process:
+            hint = f"{progress} End that first, or give --force."
+            raise Refused(f"{process} still uses {workspace.path}", hint=hint)
+        result.saved = str(save_unchanged(supervisor, workspace, work))
+        # A worktree that was only partly restored must not replace the save that it was being restored from.
         saved = (not workspace.is_whole and run.saved) or result.saved
-        as_left = replace(workspace, branch=found.branch or workspace.branch)
-        records.transition(supervisor.database, run, state, saved=saved, workspace=as_left)
+        final_workspace = replace(workspace, branch=work.branch or workspace.branch)
+        records.transition(supervisor.database, run, state, saved=saved, workspace=final_workspace)
         worktrees.remove(workspace)
-        result.removed, result.discarded = workspace.path, found.disposable
-        result.stray_commits = found.strays
+        result.removed, result.discarded = workspace.path, work.disposable
+        result.stray_commits = work.strays
         return result
 
 
@@ -78,57 +84,64 @@ def _refuse_in_mid_turn(run: Run) -> None:
             raise Refused(f"{run} is in the middle of a turn", hint=hint)
 
 
-def save_unchanged(supervisor: Supervisor, workspace: Workspace, found: Work) -> Path:
-    saved = saved_work.save(supervisor.saved_work(), workspace, found)
-    if unsaved_work.examine(workspace, supervisor.config.settings.worktrees.disposable) != found:
+def save_unchanged(supervisor: Supervisor, workspace: Workspace, work: Work) -> Path:
+    """Save a worktree's work and return the folder. Raise `Refused` if the worktree changed meanwhile."""
+    saved = saved_work.save(supervisor.saved_work(), workspace, work)
+    if unsaved_work.examine(workspace, supervisor.config.settings.worktrees.disposable) != work:
         hint = "It was left as it is. End whatever is writing there, and try again."
         raise Refused(f"{workspace.path} changed while its work was being saved", hint=hint)
     return saved
 
 
-def names(run: Run, path: str) -> bool:
-    """Whether a record has that folder as its workspace, or works anywhere within it."""
-    places = [run.cwd, run.workspace.path] if run.workspace else [run.cwd]
-    return any(Path(os.path.realpath(place)).is_relative_to(os.path.realpath(path)) for place in places)
+def uses_folder(run: Run, path: str) -> bool:
+    """Return whether the run's worktree or working folder is at or below `path`."""
+    folders = [run.cwd, run.workspace.path] if run.workspace else [run.cwd]
+    return any(Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(path)) for folder in folders)
 
 
-def hindrance(path: str) -> str | None:
-    """Why not even saving would make it right to remove a worktree."""
+def removal_blocker(path: str) -> str | None:
+    """Return the reason why a worktree must not be removed even after its work is saved, if there is one."""
     if os.path.lexists(f"{worktrees.git_folder(path)}/locked"):
         return "it is locked with `git worktree lock`"
-    unread: list[OSError] = []  # git only warns of those
-    for parent, _, _ in os.walk(path, onerror=unread.append):
+    read_errors: list[OSError] = []  # git only warns about unreadable folders
+    for parent, _, _ in os.walk(path, onerror=read_errors.append):
         if os.path.ismount(parent):
             return f"{parent} is a mount point"
-    return f"{unread[0].filename} cannot be read ({unread[0].strerror})" if unread else None
+    return f"{read_errors[0].filename} cannot be read ({read_errors[0].strerror})" if read_errors else None
 
 
-def _to_remove(supervisor: Supervisor, run: Run) -> tuple[Workspace | None, str | None]:
-    """The worktree to remove; or why the run's folder stays."""
+def _worktree_to_remove(supervisor: Supervisor, run: Run) -> tuple[Workspace | None, str | None]:
+    """Return the worktree to remove, or else the reason why the run's folder stays."""
     if (workspace := run.workspace) is None:
         return None, None
     if (exists := worktrees.exists(workspace)) is None:
         raise Unproven(f"cannot tell whether {workspace.path} is there", hint="Nothing was changed. Check its disk.")
     if not exists:
         if workspace.made and run.saved:
-            worktrees.clear_remains(workspace)
+            worktrees.finish_removal(workspace)
         return None, None
     others = [other for other in records.read_all(supervisor.database) if other.id != run.id and other.is_local]
-    sharing = [other for other in others if names(other, workspace.path)]
+    sharing = [other for other in others if uses_folder(other, workspace.path)]
     if not worktrees.is_ours(workspace, supervisor.store_id(), run.id):
         why = "it is no longer the worktree that Moorage made" if workspace.made else "Moorage did not make it"
-    elif user := next(
-        (other for other in sharing if not other.is_terminal or classify(other).alive is not False), None
-    ):
-        why = f"{user} works there too; decommission that, then this one again"
-    elif not (why := hindrance(workspace.path) or ""):
+    elif sharer := next(filter(_may_need_its_folder, sharing), None):
+        why = f"{sharer} works there too; decommission that, then this one again"
+    elif blocker := removal_blocker(workspace.path):
+        why = blocker
+    else:
         return workspace, None
     return None, f"{workspace.path} stays: {why}"
 
 
-def _cleared(supervisor: Supervisor, run: Run, workspace: Workspace, force: bool, so_far: str) -> Work:
-    found = unsaved_work.examine(workspace, supervisor.config.settings.worktrees.disposable)
-    if (risks := found.at_risk()) and not force:
-        hint = f"{so_far} With --force, this is saved first, and `moorage resume {run.num}` brings it back."
+def _may_need_its_folder(run: Run) -> bool:
+    return not run.is_terminal or classify(run).alive is not False
+
+
+def _examine_or_refuse(supervisor: Supervisor, run: Run, workspace: Workspace, force: bool, progress: str) -> Work:
+    """Return the worktree's work. Without `force`, raise `Refused` if any of it is at risk."""
+    work = unsaved_work.examine(workspace, supervisor.config.settings.worktrees.disposable)
+    risks = work.at_risk()
+    if risks and not force:
+        hint = f"{progress} With --force, this is saved first, and `moorage resume {run.num}` brings it back."
         raise Refused(f"the worktree of {run} holds:\n" + "\n".join(f"  {risk}" for risk in risks), hint=hint)
-    return found
+    return work

@@ -1,9 +1,9 @@
-"""Takes a launch from a private pipe, and becomes the agent.
+"""The script that reads a launch's command and environment from a private pipe, and then executes the agent.
 
-So neither the environment nor the prompt is on a command line of tmux, or on disk. The launch is sent only once the
-pane is on record: if its sender dies before that, nothing starts, and the pane removes itself.
+The pipe keeps the environment and the prompt off tmux's command line and off the disk. The launch is sent only once the
+pane is recorded: if the sender dies before that, nothing starts, and the pane removes itself.
 
-It runs as a script, without site packages.
+The script runs without site packages.
 """
 
 import json

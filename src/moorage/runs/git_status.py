@@ -1,4 +1,4 @@
-"""The branch of many checkouts, and whether each is dirty, asked of git in the background and several at a time."""
+"""Look up the branch and dirty state of many checkouts, by calling git in the background and in parallel."""
 
 import os
 import shutil
@@ -15,8 +15,8 @@ from msgspec import Struct
 
 from moorage.runs import git
 
-_SECONDS = 10
-# Starting a process costs a shell far less than it costs Python. No line of git's starts with "=".
+_TIMEOUT_SECONDS = 10
+# A shell starts processes far more cheaply than Python does. No line of git's output starts with "=".
 _SCRIPT = """
 git=$1; shift
 for folder; do
@@ -26,44 +26,45 @@ done
 """
 
 
-class Standing(Struct, frozen=True):
+class GitStatus(Struct, frozen=True):
     branch: str | None
-    dirty: bool | None  # None: can't tell
+    dirty: bool | None  # None if git could not tell
 
 
 @contextmanager
-def asking(folders: Iterable[str]) -> Iterator[Callable[[], dict[str, Standing]]]:
-    """Yields a function that waits for the answers. A folder that is in no checkout has none."""
-    wanted = [folder for folder in dict.fromkeys(folders) if _is_in_checkout(folder)]
-    program, workers = shutil.which("git"), min(os.cpu_count() or 1, 8, len(wanted))
-    deadline = time.monotonic() + _SECONDS
+def query_in_background(folders: Iterable[str]) -> Iterator[Callable[[], dict[str, GitStatus]]]:
+    """Start the queries, and yield a function that waits for the results. Folders outside a checkout get none."""
+    checkouts = [folder for folder in dict.fromkeys(folders) if _is_in_checkout(folder)]
+    program = shutil.which("git")
+    workers = min(os.cpu_count() or 1, 8, len(checkouts)) if program else 0
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     with ExitStack() as stack:
-        shares = []
-        for share in (wanted[first::workers] for first in range(workers if program else 0)):
+        jobs = []
+        for batch in (checkouts[first::workers] for first in range(workers)):
             output = stack.enter_context(tempfile.TemporaryFile())
-            command = ["/bin/sh", "-c", _SCRIPT, "sh", str(program), *share]
-            # The pipe's end tells at once that the shell is done, where a plain wait would poll every 50 ms.
+            command = ["/bin/sh", "-c", _SCRIPT, "sh", str(program), *batch]
+            # The stderr pipe closes as soon as the shell exits, whereas a plain wait would poll every 50 ms.
             shell = subprocess.Popen(
                 command, stdin=DEVNULL, stdout=output, stderr=PIPE, env=git.environment(), process_group=0
             )
-            stack.callback(_end, stack.enter_context(shell))
-            shares.append((share, shell, output))
+            stack.callback(_kill, stack.enter_context(shell))
+            jobs.append((batch, shell, output))
 
         @cache
-        def answers() -> dict[str, Standing]:
-            found = dict.fromkeys(wanted, Standing(None, None))
-            for share, shell, output in shares:
+        def results() -> dict[str, GitStatus]:
+            statuses = dict.fromkeys(checkouts, GitStatus(None, None))
+            for batch, shell, output in jobs:
                 with suppress(subprocess.TimeoutExpired):
                     shell.communicate(timeout=deadline - time.monotonic())
-                _end(shell)
+                _kill(shell)
                 output.seek(0)
-                found.update(zip(share, _standings(output), strict=False))
-            return found
+                statuses.update(zip(batch, _parse_statuses(output), strict=False))
+            return statuses
 
-        yield answers
+        yield results
 
 
-def _end(shell: "subprocess.Popen[bytes]") -> None:
+def _kill(shell: "subprocess.Popen[bytes]") -> None:
     if shell.poll() is None:  # still our child, so the group is still ours
         os.killpg(shell.pid, signal.SIGKILL)
         shell.wait()
@@ -73,16 +74,18 @@ def _is_in_checkout(folder: str) -> bool:
     if not os.path.isdir(folder):
         return False
     while not os.path.lexists(f"{folder}/.git"):
-        if folder == (folder := os.path.dirname(folder)):
+        parent = os.path.dirname(folder)
+        if parent == folder:
             return False
+        folder = parent
     return True
 
 
-def _standings(lines: Iterable[bytes]) -> Iterator[Standing]:
+def _parse_statuses(lines: Iterable[bytes]) -> Iterator[GitStatus]:
     branch, dirty = None, False
     for line in lines:
         if line.startswith(b"="):
-            yield Standing(branch, dirty if line == b"=0\n" else None)
+            yield GitStatus(branch, dirty if line == b"=0\n" else None)
             branch, dirty = None, False
         elif line.startswith(b"# branch.head "):
             branch = os.fsdecode(line[len(b"# branch.head ") : -1])

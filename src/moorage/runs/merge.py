@@ -1,4 +1,4 @@
-"""A run's work beside its base: showing the difference, and merging it."""
+"""Compare a run's work with its base branch, and merge it."""
 
 import os
 import shutil
@@ -32,56 +32,62 @@ class Merged(Struct):
     branch: str
     base: str
     commit: str
-    uncommitted: int  # changes in the worktree, which a merge does not carry
+    uncommitted: int  # the number of uncommitted changes in the worktree, which a merge leaves out
 
 
 def diff(run: Run) -> Difference:
-    """All that the run changed since it left its base: committed, uncommitted and untracked."""
-    workspace = _local(run).workspace
+    """Return everything that the run changed since it left its base: committed, uncommitted and untracked."""
+    workspace = _require_local(run).workspace
     if workspace and not os.path.isdir(workspace.path):
         raise NotFound(f"the worktree of {run} is gone", hint=f"`moorage resume {run.num}` brings it back.")
     checkout = git.checkout(workspace.path if workspace else run.cwd)
-    top, since = checkout.top, "HEAD"
-    if workspace and (bases := unsaved_work.base_tips(workspace) or list(filter(None, [workspace.start]))):
-        since = git.ask(top, "merge-base", "HEAD", *bases) or bases[0]
+    top = checkout.top
+    since = "HEAD"
+    if workspace:
+        bases = unsaved_work.base_tips(workspace) or list(filter(None, [workspace.start]))
+        if bases:
+            since = git.ask(top, "merge-base", "HEAD", *bases) or bases[0]
     with tempfile.TemporaryDirectory() as scratch:
-        own = {"GIT_INDEX_FILE": f"{scratch}/index"}  # so that untracked files show without being added
+        variables = {"GIT_INDEX_FILE": f"{scratch}/index"}  # a scratch index shows untracked files without staging them
         if os.path.exists(f"{checkout.own}/index"):
-            shutil.copy2(f"{checkout.own}/index", own["GIT_INDEX_FILE"])
-        git.attempt(top, "add", "--intent-to-add", "--all", "--ignore-errors", variables=own)
-        plain = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
-        patch = git.raw(top, *plain, since, "--", variables=own)
-        counts = git.raw(top, *plain, "--numstat", "-z", "--no-renames", since, "--", variables=own)
+            shutil.copy2(f"{checkout.own}/index", variables["GIT_INDEX_FILE"])
+        git.try_call(top, "add", "--intent-to-add", "--all", "--ignore-errors", variables=variables)
+        plain_diff = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
+        patch = git.call_raw(top, *plain_diff, since, "--", variables=variables)
+        counts = git.call_raw(top, *plain_diff, "--numstat", "-z", "--no-renames", since, "--", variables=variables)
     rows = (line.split("\t", 2) for line in counts.split("\0")[:-1])
     files = [
-        Change(path, *(None if each == "-" else int(each) for each in (added, removed)))
+        Change(path, *(None if number == "-" else int(number) for number in (added, removed)))
         for added, removed, path in rows
     ]
     return Difference((workspace and workspace.base) or since, files, patch)
 
 
 def merge(run: Run, *, into: str | None = None, squash: bool = False, message: str | None = None) -> Merged:
-    """The result is worked out apart from any checkout, and the base only ever moves forward to it."""
-    workspace, branch, base = _branches(_local(run), into)
+    """Merge the run's branch into its base. The result is computed outside any checkout, then fast-forwarded to."""
+    workspace, branch, base = _branches(_require_local(run), into)
     repository = workspace.repository
     tip, base_tip = git.branch_tip(repository, branch), git.branch_tip(repository, base)
     if tip is None or base_tip is None:
         raise NotFound(
             f"there is no local branch {base if tip else branch}", hint="Name one to merge into with --into."
         )
-    is_there = os.path.isdir(workspace.path)
-    changes = git.raw(workspace.path, "status", "--porcelain", "-z", "--no-renames", "-unormal") if is_there else ""
+    has_worktree = os.path.isdir(workspace.path)
+    changes = (
+        git.call_raw(workspace.path, "status", "--porcelain", "-z", "--no-renames", "-unormal") if has_worktree else ""
+    )
     merged = Merged("unchanged", branch, base, base_tip, changes.count("\0"))
-    # git reads .gitattributes, which can name a way of merging, from the checkout that it runs in.
-    places = (git.checked_out(repository).get(base), workspace.path, workspace.source)
-    checkout = next((place for place in places if place and os.path.exists(f"{place}/.git")), repository)
+    # git reads .gitattributes, which can name a merge driver, from the checkout that it is called in.
+    candidates = (git.checked_out_branches(repository).get(base), workspace.path, workspace.source)
+    checkout = next((path for path in candidates if path and os.path.exists(f"{path}/.git")), repository)
     ours = base_tip if git.is_ancestor(repository, tip, base_tip) else with_earlier_squash(checkout, base_tip, tip)
     if git.is_ancestor(repository, tip, ours) or unsaved_work.adds_nothing(checkout, tip, ours):
         if merged.uncommitted:
             hint = f"Commit them in {workspace.path}, or ask the agent to, and merge again."
             changes = count(merged.uncommitted, "uncommitted change")
             raise Refused(f"nothing was merged: all that {run} has for {base} is {changes}", hint=hint)
-        if not is_there and run.saved and (saved := saved_work.read(Path(run.saved))) and saved.has_changes:
+        saved = saved_work.read(Path(run.saved)) if not has_worktree and run.saved else None
+        if saved and saved.has_changes:
             hint = f"`moorage resume {run.num}` brings them back, to be committed and merged."
             raise Refused(f"nothing was merged: {run} had uncommitted changes, which are in {run.saved}", hint=hint)
         return merged
@@ -94,21 +100,22 @@ def merge(run: Run, *, into: str | None = None, squash: bool = False, message: s
             hint = f"Nothing was changed. Merge {base} into {branch} in the run's worktree, and resolve them there."
             raise Refused(f"{branch} conflicts with {base} in {count(len(conflicts), 'file')}:\n{listed}", hint=hint)
         parents = ["-p", base_tip] if squash else ["-p", base_tip, "-p", tip]
-        signing = ["-S"] * (git.ask(repository, "config", "--type=bool", "commit.gpgSign") == "true")
+        signing = ["-S"] if git.ask(repository, "config", "--type=bool", "commit.gpgSign") == "true" else []
         message = message or (f"Squash branch '{branch}'" if squash else f"Merge branch '{branch}' into {base}")
         merged.outcome = "squashed" if squash else "merged"
-        merged.commit = git.run(repository, "commit-tree", *signing, *parents, "-m", message, tree)
-    _advance(repository, base, merged.commit)
+        merged.commit = git.call(repository, "commit-tree", *signing, *parents, "-m", message, tree)
+    _fast_forward(repository, base, merged.commit)
     return merged
 
 
-def _local(run: Run) -> Run:
+def _require_local(run: Run) -> Run:
     if not run.is_local:
         raise MoorageError(f"{run} is a run of another machine, {run.machine}", hint="Do it there.")
     return run
 
 
 def _branches(run: Run, into: str | None) -> tuple[Workspace, str, str]:
+    """Return the run's worktree, its branch, and the branch to merge it into."""
     if (workspace := run.workspace) is None:
         raise InvalidInput(f"{run} has no worktree of its own", hint="Its changes are in its folder already.")
     branch = git.current_branch(workspace.path) if os.path.isdir(workspace.path) else workspace.branch
@@ -120,14 +127,14 @@ def _branches(run: Run, into: str | None) -> tuple[Workspace, str, str]:
     return workspace, branch, base
 
 
-def _advance(repository: str, base: str, commit: str) -> None:
-    """git refuses either way if the branch has moved meanwhile, or a file of the user's is in the way."""
-    if place := git.checked_out(repository).get(base):
-        status, _, complaint = git.attempt(
-            place, "merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", commit
+def _fast_forward(repository: str, base: str, commit: str) -> None:
+    """Fast-forward the base to `commit`. git refuses if the branch has moved, or a user's file is in the way."""
+    if path := git.checked_out_branches(repository).get(base):
+        status, _, stderr = git.try_call(
+            path, "merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", commit
         )
     else:
-        fetching = ("fetch", "--no-write-fetch-head", "--no-recurse-submodules", "--no-tags", "--no-prune")
-        status, _, complaint = git.attempt(repository, *fetching, ".", f"{commit}:refs/heads/{base}")
+        fetch = ("fetch", "--no-write-fetch-head", "--no-recurse-submodules", "--no-tags", "--no-prune")
+        status, _, stderr = git.try_call(repository, *fetch, ".", f"{commit}:refs/heads/{base}")
     if status:
-        raise Refused(f"cannot move {base}: {complaint}", hint="Nothing was changed.")
+        raise Refused(f"cannot move {base}: {stderr}", hint="Nothing was changed.")

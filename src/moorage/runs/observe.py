@@ -1,4 +1,4 @@
-"""A run as it really is, whatever its record says. Observing changes nothing; reconciling records what was proven."""
+"""Find a run's real state, whatever its record says. Observing changes nothing; reconciling stores what was proven."""
 
 from contextlib import suppress
 from typing import Any
@@ -13,16 +13,18 @@ from moorage.platform.processes import is_alive
 from moorage.runs import activity, records
 from moorage.runs.activity import Sign
 from moorage.runs.hooks import LaunchFiles
-from moorage.runs.ownership import Survey, Verdict
+from moorage.runs.ownership import PaneSnapshot, Verdict
 from moorage.runs.records import Run
-from moorage.runs.supervisor import Busy, Supervisor, is_held
+from moorage.runs.supervisor import Busy, Supervisor, is_run_locked
 
-_SHUTDOWN_STATUSES = ("129", "137", "143")  # of a process that was hung up on, killed or terminated
+_SHUTDOWN_STATUSES = ("129", "137", "143")  # the exit statuses after SIGHUP, SIGKILL and SIGTERM
 
 
 class Observed(Struct):
+    """A run together with the evidence about its pane and its activity."""
+
     run: Run
-    verdict: Verdict | None = None  # of a run that should have a pane
+    verdict: Verdict | None = None  # set only for a run that should have a pane
     signs: list[Sign] = []
 
     @property
@@ -35,7 +37,7 @@ class Observed(Struct):
 
     @property
     def doubt(self) -> str | None:
-        """Why its pane could not be checked."""
+        """The reason why the run's pane could not be checked, if it could not."""
         return self.verdict.why if self.verdict and self.verdict.kind == "unverifiable" else None
 
     def as_json(self) -> dict[str, Any]:
@@ -63,21 +65,26 @@ class Observed(Struct):
         }
 
 
-def observe(run: Run, survey: Survey | None = None) -> Observed:
-    if run.state not in ("provisioning", "active") or (run.state == "provisioning" and run.is_local and is_held(run)):
+def observe(run: Run, survey: PaneSnapshot | None = None) -> Observed:
+    """Return the run's real state and activity, without changing its record."""
+    if run.state not in ("provisioning", "active") or (
+        run.state == "provisioning" and run.is_local and is_run_locked(run)
+    ):
         return Observed(run)
-    verdict = (survey or Survey(activity.phrases([run]))).classify(run)
+    verdict = (survey or PaneSnapshot(activity.screen_phrases([run]))).classify(run)
     run = activity.followed(run)
     if run.is_local:
-        run = replace(run, **_proven(run, verdict.alive))
-    return Observed(run, verdict, activity.signs(run, verdict.seen) if run.state == "active" and verdict.alive else [])
+        run = replace(run, **_proven_changes(run, verdict.alive))
+    return Observed(
+        run, verdict, activity.signs(run, verdict.pane_info) if run.state == "active" and verdict.alive else []
+    )
 
 
 def reconciled(supervisor: Supervisor, run: Run, *, dry_run: bool = False) -> Run:
-    """Record what has become of a run that the caller holds. It needs no tmux: a process is proof enough."""
+    """Update the record of a locked run to match its processes. tmux is not asked: a process is proof enough."""
     if not run.is_local or run.state not in ("provisioning", "active"):
         return run
-    changes = _proven(run, run.is_alive())
+    changes = _proven_changes(run, run.is_alive())
     if dry_run:
         return replace(run, **changes)
     run = with_current_session(supervisor, run)
@@ -85,26 +92,29 @@ def reconciled(supervisor: Supervisor, run: Run, *, dry_run: bool = False) -> Ru
 
 
 def reconcile_all(supervisor: Supervisor) -> list[Run]:
-    """Returns the runs whose state changed."""
+    """Reconcile every local run that is not locked, and return those whose state changed."""
     changed = []
     for listed in records.read_all(supervisor.database):
         if listed.is_local and listed.state in ("provisioning", "active"):
             with suppress(Busy, NotFound), supervisor.holding(listed, wait=False) as run:
-                if (after := reconciled(supervisor, run)).state != run.state:
-                    changed.append(after)
+                updated = reconciled(supervisor, run)
+                if updated.state != run.state:
+                    changed.append(updated)
     return changed
 
 
 def with_current_session(supervisor: Supervisor, run: Run) -> Run:
-    if (now := activity.followed(run)) == run:
+    """Store the session that the run's agent is in now, and return the updated run."""
+    current = activity.followed(run)
+    if current == run:
         return run
     return records.amend(
-        supervisor.database, run, session_id=now.session_id, transcript=now.transcript, earlier=now.earlier
+        supervisor.database, run, session_id=current.session_id, transcript=current.transcript, earlier=current.earlier
     )
 
 
-def _proven(run: Run, alive: bool | None) -> dict[str, Any]:
-    """The changes that the evidence proves, for a run that no command is at work on."""
+def _proven_changes(run: Run, alive: bool | None) -> dict[str, Any]:
+    """Return the changes to a run's record that the evidence proves, given that no command is working on the run."""
     if alive is not False:
         return {"state": "active"} if alive and run.state == "provisioning" else {}
     ending = LaunchFiles(run).ending()

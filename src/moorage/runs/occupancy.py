@@ -1,4 +1,4 @@
-"""Who is in a session now? Two processes on one transcript would write over each other's turns."""
+"""Keep a second process out of a session, because two would overwrite each other's turns in the transcript."""
 
 import os
 from collections.abc import Iterator
@@ -9,58 +9,66 @@ from moorage.agents.base.launcher import Launcher
 from moorage.core.errors import Refused, Unproven
 from moorage.formats.values import digest
 from moorage.platform import process_scan
-from moorage.platform.process_scan import Member
+from moorage.platform.process_scan import ProcessInfo
 from moorage.runs import activity, records
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor, locked
 from moorage.store.database import Database
 
-_LOCKS = 64  # shared among all sessions, so that they never pile up
+_LOCK_COUNT = 64  # sessions share a fixed number of locks, so that lock folders never pile up
 
 
 @contextmanager
 def claiming(supervisor: Supervisor, run: Run, session_id: str | None) -> Iterator[None]:
-    """See that no process is in the session, and keep other commands from starting one until this block is over."""
-    if session_id is None or (launcher := activity.launcher_of_run(run)) is None:
+    """Check that no process is in the session, and stop other commands from starting one until the block ends."""
+    launcher = None if session_id is None else activity.launcher_of_run(run)
+    if session_id is None or launcher is None:
         yield
         return
-    with locked(supervisor.config.home / "locks" / str(digest(session_id) % _LOCKS), f"the session {session_id}", 600):
-        require_vacant(supervisor.database, launcher, session_id, but=run)
+    with locked(
+        supervisor.config.home / "locks" / str(digest(session_id) % _LOCK_COUNT), f"the session {session_id}", 600
+    ):
+        require_vacant(supervisor.database, launcher, session_id, excluding=run)
         yield
 
 
-def require_vacant(database: Database, launcher: Launcher, session_id: str, *, but: Run | None = None) -> None:
-    accounted: set[int] = set()  # the terminal sessions of runs, which tell for themselves where they are
+def require_vacant(database: Database, launcher: Launcher, session_id: str, *, excluding: Run | None = None) -> None:
+    """Raise if a run, or any process of the agent outside Moorage, is in the session or may be."""
+    run_sids: set[int] = set()  # the process sessions of live runs, whose records already say which session they are in
     for run in map(activity.followed, records.read_all(database)):
-        if run.agent != launcher.agent.name or run.pane is None or (but and run.id == but.id):
+        if run.agent != launcher.agent.name or run.pane is None or (excluding and run.id == excluding.id):
             continue
         alive = run.is_alive() if run.is_local or run.state in ("provisioning", "active") else False
-        accounted |= {run.pane.process.pid} if alive and run.pane.process else set()
+        if alive and run.pane.process:
+            run_sids.add(run.pane.process.pid)
         if run.session_id == session_id and alive:
             raise Refused(f"{run} is in the session {session_id}", hint=f"Join it: moorage attach {run.num}")
         if run.session_id == session_id and alive is None:
             hint = f"Stop it on {run.machine} first."
             raise Unproven(f"{run} may still be in the session {session_id}", hint=hint)
     statuses = {status.pid: status for status in launcher.statuses() if activity.is_current(status)}
-    for member in process_scan.everyone():
-        status = statuses.get(member.process.pid)
-        if status.session_id == session_id if status else _is_in(member, launcher, session_id, accounted):
-            raise Refused(f"{member} is in the session {session_id}", hint="Go on there, or end it first.")
+    for info in process_scan.all_processes():
+        status = statuses.get(info.process.pid)
+        is_in_session = (
+            status.session_id == session_id if status else _has_session_open(info, launcher, session_id, run_sids)
+        )
+        if is_in_session:
+            raise Refused(f"{info} is in the session {session_id}", hint="Go on there, or end it first.")
 
 
-def agent_of(member: Member) -> str | None:
-    """The agent that a process is, be it a program of its own or a script."""
-    names = {member.name, *map(os.path.basename, member.command()[:1])}
-    if names & {"node", "bun", "sh", "bash"} or member.name.startswith("python"):
-        names |= set(map(os.path.basename, member.command()[1:2]))
+def agent_of(info: ProcessInfo) -> str | None:
+    """Return the name of the agent that a process runs, either directly or as an interpreter's script."""
+    names = {info.name, *map(os.path.basename, info.command()[:1])}
+    if names & {"node", "bun", "sh", "bash"} or info.name.startswith("python"):
+        names |= set(map(os.path.basename, info.command()[1:2]))
     return next((agent.name for agent in AGENTS.values() if agent.name in names and agent.spec.launcher), None)
 
 
-def _is_in(member: Member, launcher: Launcher, session_id: str, accounted: set[int]) -> bool:
+def _has_session_open(info: ProcessInfo, launcher: Launcher, session_id: str, run_sids: set[int]) -> bool:
     try:
-        if os.getsid(member.process.pid) in accounted or agent_of(member) != launcher.agent.name:
+        if os.getsid(info.process.pid) in run_sids or agent_of(info) != launcher.agent.name:
             return False
     except OSError:
         return False
-    has_it_open = any(session_id in os.path.basename(path) for path in member.files())
-    return has_it_open or launcher.split(member.command()[1:])[1] == session_id
+    has_it_open = any(session_id in os.path.basename(path) for path in info.files())
+    return has_it_open or launcher.split(info.command()[1:])[1] == session_id

@@ -1,4 +1,4 @@
-"""All that `ls` shows, gathered without changing anything: one call of each tmux server, and one of git per folder."""
+"""Gather what `ls` shows without changing anything, with one call per tmux server and one git call per folder."""
 
 import os
 import shlex
@@ -13,29 +13,34 @@ from moorage.indexes import projects
 from moorage.query import live_cost
 from moorage.query.prices import PriceBook
 from moorage.runs import activity, git_status, records
-from moorage.runs.git_status import Standing
+from moorage.runs.git_status import GitStatus
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.observe import Observed, observe
-from moorage.runs.ownership import Survey
+from moorage.runs.ownership import PaneSnapshot
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor
 
 
 class Listed(Struct):
+    """One row of `ls`."""
+
     observed: Observed
-    standing: Standing | None  # None outside git
+    standing: GitStatus | None  # None outside git
     totals: Totals
     task: str | None
     project_label: str
 
     def as_json(self, *, evidence: bool = False) -> dict[str, Any]:
-        shown = self.observed.as_json() | {"task": self.task, "dirty": self.standing and self.standing.dirty}
-        shown |= {"branch": self.standing.branch} if self.standing else {}
-        shown |= {"totalTokens": self.totals.total_tokens, "costMicros": self.totals.cost_micros}
-        shown |= {"unpricedTokens": self.totals.unpriced_tokens, "uncountedCalls": self.totals.uncounted_calls}
-        shown |= {"estimatedOutput": self.totals.estimated_output, "projectLabel": self.project_label}
-        shown |= {"estimatedCostMicros": self.totals.estimated_cost_micros}
-        return shown | ({"evidence": [sign.as_json() for sign in self.observed.signs]} if evidence else {})
+        fields = self.observed.as_json() | {"task": self.task, "dirty": self.standing and self.standing.dirty}
+        if self.standing:
+            fields["branch"] = self.standing.branch
+        fields |= {"totalTokens": self.totals.total_tokens, "costMicros": self.totals.cost_micros}
+        fields |= {"unpricedTokens": self.totals.unpriced_tokens, "uncountedCalls": self.totals.uncounted_calls}
+        fields |= {"estimatedOutput": self.totals.estimated_output, "projectLabel": self.project_label}
+        fields |= {"estimatedCostMicros": self.totals.estimated_cost_micros}
+        if evidence:
+            fields["evidence"] = [sign.as_json() for sign in self.observed.signs]
+        return fields
 
 
 def everything(supervisor: Supervisor, *, decommissioned: bool) -> list[Listed]:
@@ -44,38 +49,43 @@ def everything(supervisor: Supervisor, *, decommissioned: bool) -> list[Listed]:
 
 
 def describe(supervisor: Supervisor, runs: list[Run]) -> list[Listed]:
-    with git_status.asking(run.cwd for run in runs if run.is_local and run.state != "deleted") as standings:
-        survey = Survey(activity.phrases([run for run in runs if run.state == "active"]))
-        observed = [observe(run, survey) for run in runs]
+    with git_status.query_in_background(
+        run.cwd for run in runs if run.is_local and run.state != "deleted"
+    ) as git_statuses:
+        survey = PaneSnapshot(activity.screen_phrases([run for run in runs if run.state == "active"]))
+        observations = [observe(run, survey) for run in runs]
         with supervisor.database.read() as transaction:
-            spent = live_cost.so_far(
-                transaction, PriceBook(supervisor.config), [_sessions(each.run) for each in observed]
+            costs = live_cost.so_far(
+                transaction, PriceBook(supervisor.config), [_sessions(observed.run) for observed in observations]
             )
             labels = projects.labels_of_checkouts(transaction, (run.project for run in runs))
         return [
             Listed(
-                each,
-                standings().get(each.run.cwd) if each.run.is_local else None,
-                own.totals,
-                _task(each.run, own.title),
-                labels[each.run.project],
+                observed,
+                git_statuses().get(observed.run.cwd) if observed.run.is_local else None,
+                cost.totals,
+                _task(observed.run, cost.title),
+                labels[observed.run.project],
             )
-            for each, own in zip(observed, spent, strict=True)
+            for observed, cost in zip(observations, costs, strict=True)
         ]
 
 
 def _sessions(run: Run) -> list[live_cost.Wanted]:
     visited = [(run.session_id, run.transcript), *run.earlier.items()]
-    return [live_cost.Wanted(run.agent, each, path if run.is_local else None) for each, path in visited if each]
+    return [
+        live_cost.Wanted(run.agent, session_id, path if run.is_local else None)
+        for session_id, path in visited
+        if session_id
+    ]
 
 
 def _task(run: Run, title: str | None) -> str | None:
     if run.task or title:
         return run.task or title
     if run.agent not in AGENTS:
-        return (
-            one_line(shlex.join([os.path.basename(run.arguments[0]), *run.arguments[1:]]), 200)
-            if run.arguments
-            else None
-        )
+        if not run.arguments:
+            return None
+        program, *arguments = run.arguments
+        return one_line(shlex.join([os.path.basename(program), *arguments]), 200)
     return one_line(str(LaunchFiles(run).payload("first-prompt")[0].get("prompt") or ""), 200) or None

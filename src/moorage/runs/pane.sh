@@ -1,5 +1,6 @@
-# usage: pane.sh FOLDER TOKEN COMMAND…   The process of a run's pane. It lives as long as the agent, and notes how that
-# ended. tmux's own record will not do: built with utempter, it can miss a child's end until the next one's.
+# usage: pane.sh FOLDER TOKEN COMMAND…
+# The process of a run's pane. It lives as long as the agent, and records how the agent exited. tmux's own record is
+# unreliable: when built with utempter, it can miss one child's exit until the next child exits.
 folder=$1 token=$2
 shift 2
 exec 3<&0

@@ -1,4 +1,4 @@
-"""A run's record: its states, its number and name, and the one function that moves it between states."""
+"""The stored record of a run: its states, its number and name, and the one function that changes its state."""
 
 import json
 import os
@@ -17,16 +17,15 @@ from moorage.core.errors import AlreadyExists, InvalidInput, NotFound, Refused, 
 from moorage.core.text import one_line
 from moorage.platform.machine import system_id
 from moorage.platform.processes import Process, is_alive
-from moorage.store import machines
-from moorage.store import runs as kept
+from moorage.store import machines, runs
 from moorage.store.database import Database, Transaction
 
 State = Literal["provisioning", "active", "stopped", "errored", "decommissioned", "deleted"]
 TERMINAL = ("decommissioned", "deleted")
-COMMAND = "command"  # the agent of a run that is any other program
-LAUNCH_VARIABLE = "MOORAGE_LAUNCH"  # holds the pane's token in the environment of all that a launch starts
+COMMAND = "command"  # the agent name of a run that starts an arbitrary program
+LAUNCH_VARIABLE = "MOORAGE_LAUNCH"  # carries the pane's token to every process that a launch starts
 
-_NEXT: dict[State, tuple[str, ...]] = {
+_ALLOWED_TRANSITIONS: dict[State, tuple[str, ...]] = {
     "provisioning": ("provisioning", "active", "stopped", "errored", *TERMINAL),
     "active": ("stopped", "errored", *TERMINAL),
     "stopped": ("provisioning", "stopped", *TERMINAL),
@@ -39,52 +38,55 @@ _NAME_CHARS = 80
 
 
 class Pane(Struct, frozen=True, kw_only=True):
-    """One launch, and all that it takes to know its pane again."""
+    """One launch of a run, with everything needed to recognise its tmux pane later."""
 
     socket: str
-    session: str  # tmux's name
+    session: str  # the name of the tmux session
     id: str | None = None
-    token: str | None = None  # also kept as an option of the pane
+    token: str | None = None  # also set as a tmux option on the pane
     server_pid: int | None = None
     server_started: int | None = None
     server: Process | None = None
-    process: Process | None = None  # the pane's own: our wrapper, or in an adopted pane often a shell
+    process: Process | None = None  # the pane's first process: our wrapper, or often a shell in an adopted pane
     agent: Process | None = None
     adopted: bool = False
-    since: int = 0  # signs from before this are an earlier launch's
+    since: int = 0  # signs of activity from before this time belong to an earlier launch
     has_prompt: bool = False
-    unfinished: Literal["failed", "interrupted"] | None = None  # how the last turn before this launch ended, if badly
+    # How the last turn before this launch ended, if it did not finish.
+    unfinished: Literal["failed", "interrupted"] | None = None
 
     @property
     def is_borrowed(self) -> bool:
-        """The agent runs under the user's own shell, which is no part of the run."""
+        """Whether the agent runs under the user's own shell, which is not part of the run."""
         return self.adopted and self.agent not in (None, self.process)
 
     @property
     def processes(self) -> list[Process]:
-        return [each for each in (None if self.is_borrowed else self.process, self.agent) if each]
+        return [process for process in (None if self.is_borrowed else self.process, self.agent) if process]
 
     def is_alive(self) -> bool | None:
-        """None: can't tell."""
+        """Return whether any of the launch's processes is alive, or None if that is unknown."""
         answers = set(map(is_alive, self.processes)) or {None}
-        return True if True in answers else None if None in answers else False
+        if True in answers:
+            return True
+        return None if None in answers else False
 
 
 class Workspace(Struct, frozen=True, kw_only=True):
-    """A git worktree that we made or adopted."""
+    """A git worktree that Moorage made or adopted."""
 
     path: str
-    repository: str  # its common git folder
-    made: bool
+    repository: str  # the repository's common git folder
+    made: bool  # Moorage created it, rather than adopting it
     source: str | None = None  # the checkout that files were copied from
     branch: str | None = None
-    base: str | None = None  # what its work is merged into
+    base: str | None = None  # the branch that its work is merged into
     start: str | None = None  # the commit that it began at
-    mount: str = "/"  # while that is not mounted, the worktree's absence proves nothing
+    mount: str = "/"  # its mount point; while that is unmounted, a missing worktree proves nothing
     copy: tuple[str, ...] = ()
     setup: str | None = None
     ready: bool = True
-    has_work: bool = False  # though not ready, it has been given all of its saved work
+    has_work: bool = False  # it is not ready yet, but all of its saved work has been restored
 
     @property
     def is_whole(self) -> bool:
@@ -92,30 +94,32 @@ class Workspace(Struct, frozen=True, kw_only=True):
 
 
 class Run(Struct, frozen=True, kw_only=True):
+    """The stored record of one agent or command in tmux."""
+
     id: str
     num: int = 0
     name: str = ""
     state: State = "provisioning"
     machine: str
-    machine_id: str = ""  # the operating system's
-    is_local: bool = True  # worked out as the record is read, and not stored
+    machine_id: str = ""  # the operating system's id for the machine
+    is_local: bool = True  # computed when the record is read, and not stored
     agent: str
-    arguments: tuple[str, ...] = ()  # the agent's flags, or all of a command
-    variables: dict[str, str | None] = {}  # that place the agent's folder, set or unset
+    arguments: tuple[str, ...] = ()  # the agent's flags, or the whole command line of a plain command
+    variables: dict[str, str | None] = {}  # the environment variables that locate the agent's folder; None means unset
     cwd: str
     project: str
-    folder: str  # holds its launch files
+    folder: str  # the private folder with its launch files
     task: str | None = None
     session_id: str | None = None
     transcript: str | None = None
     earlier: dict[str, str | None] = {}  # the sessions that it was in before, and their transcripts
     is_recorded: bool = False  # it goes through the proxy
-    fork_of: str | None = None  # a session
+    fork_of: str | None = None  # the id of the session that it was forked from
     pane: Pane | None = None
     workspace: Workspace | None = None
     saved: str | None = None  # the folder that holds the work of a removed worktree
-    why: str | None = None  # it is not running
-    interrupted: bool = False  # it neither exited nor was stopped
+    why: str | None = None  # why it is not running
+    interrupted: bool = False  # it was cut short: it neither exited by itself nor was stopped
     created_at: int
     active_at: int | None = None
     stopped_at: int | None = None
@@ -127,7 +131,7 @@ class Run(Struct, frozen=True, kw_only=True):
         return self.state in TERMINAL
 
     def is_alive(self) -> bool | None:
-        """Whether any process of its last launch is. None: can't tell."""
+        """Return whether any process of the last launch is alive, or None if that is unknown."""
         if self.pane is None:
             return False
         return self.pane.is_alive() if self.is_local else None
@@ -138,7 +142,7 @@ class Run(Struct, frozen=True, kw_only=True):
 
 def everything(transaction: Transaction) -> list[Run]:
     own_machine = machines.own(transaction)
-    return [_from_fields(fields, own_machine) for fields in kept.everything(transaction)]
+    return [_from_fields(fields, own_machine) for fields in runs.everything(transaction)]
 
 
 def read_all(database: Database) -> list[Run]:
@@ -155,66 +159,74 @@ def is_num(name: str) -> bool:
     return bool(_NUM.fullmatch(name))
 
 
-def matching(runs: Iterable[Run], name: str) -> Run | None:
-    """By NUM, or by the whole of a NAME: what may be killed is never guessed from a part."""
+def matching(candidates: Iterable[Run], name: str) -> Run | None:
+    """Return the run with this number or exact name. A partial name never matches, because the run may be killed."""
     name = mend_text(name)
-    return next((run for run in runs if (run.num == int(name) if is_num(name) else run.name == name)), None)
+    return next((run for run in candidates if (run.num == int(name) if is_num(name) else run.name == name)), None)
 
 
 def find(database: Database, name: str) -> Run:
-    runs = read_all(database)
-    if found := matching(runs, name):
-        return found
+    candidates = read_all(database)
+    if run := matching(candidates, name):
+        return run
     from difflib import get_close_matches
 
-    near = get_close_matches(name, [run.name for run in runs], 3)
-    hint = f"Did you mean {' or '.join(near)}?" if near else "`moorage ls --all` lists them; name one by NUM or NAME."
+    similar = get_close_matches(name, [run.name for run in candidates], 3)
+    hint = (
+        f"Did you mean {' or '.join(similar)}?"
+        if similar
+        else "`moorage ls --all` lists them; name one by NUM or NAME."
+    )
     raise NotFound(f"there is no run {one_line(name, 80)!r}", hint=hint)
 
 
 def create(database: Database, draft: Run, name: str | None, complete: Callable[[Run], Run] = lambda run: run) -> Run:
-    """Record a run under the lowest free number. `complete` adds what depends on its name."""
+    """Store a new run under the lowest free number. `complete` fills in the fields that depend on its name."""
     with database.write() as transaction:
-        kept.take_turn(transaction)
+        runs.take_turn(transaction)
         others = everything(transaction)
-        nums, names = {run.num for run in others}, {run.name for run in others}
+        nums = {run.num for run in others}
+        names = {run.name for run in others}
         if name is None:
             project = one_line(os.path.basename(draft.project), _NAME_CHARS - 8).lstrip("-") or "run"
-            name = next(free for serial in count(1) if (free := f"{project}-{serial:02}") not in names)
-        run = replace(draft, num=next(num for num in count(1) if num not in nums), name=_free_name(name, others))
-        kept.add(transaction, _to_fields(run := complete(run)))
+            numbered_names = (f"{project}-{serial:02}" for serial in count(1))
+            name = next(candidate for candidate in numbered_names if candidate not in names)
+        num = next(num for num in count(1) if num not in nums)
+        run = complete(replace(draft, num=num, name=_check_name(name, others)))
+        runs.add(transaction, _to_fields(run))
         return run
 
 
 def transition(database: Database, run: Run, state: State, *, revive: bool = False, **changes: Any) -> Run:
-    """Every change of state goes through here. Only with `revive` can a terminal record come back."""
+    """Change a run's state. Every state change goes through here, and only `revive` brings a terminal record back."""
     with database.write() as transaction:
-        kept.take_turn(transaction)
+        runs.take_turn(transaction)
         run = _get(transaction, run.id)
-        if state not in _NEXT[run.state] and not (revive and run.is_terminal and state == "provisioning"):
+        is_revival = revive and run.is_terminal and state == "provisioning"
+        if state not in _ALLOWED_TRANSITIONS[run.state] and not is_revival:
             raise Refused(f"{run} is {run.state}, and cannot become {state}", hint="See `moorage ls --all`.")
         now = times.now()
-        stamps: dict[str, Any] = {}
+        implied: dict[str, Any] = {}
         if state not in TERMINAL:
-            stamps["terminal_at"] = None
+            implied["terminal_at"] = None
         elif not run.is_terminal:
-            stamps["terminal_at"] = now
+            implied["terminal_at"] = now
         if state in ("provisioning", "active"):
-            stamps |= {
+            implied |= {
                 "active_at": now,
                 "stopped_at": None,
                 "why": None,
                 "interrupted": run.interrupted and state != "active",
             }
         elif run.state in ("provisioning", "active"):
-            stamps["stopped_at"] = now
-        return overwrite(transaction, replace(run, state=state, **(stamps | changes)))
+            implied["stopped_at"] = now
+        return overwrite(transaction, replace(run, state=state, **(implied | changes)))
 
 
 def amend(database: Database, run: Run, **changes: Any) -> Run:
-    """Change anything about a record but its state."""
+    """Change any fields of a run's record except its state."""
     with database.write() as transaction:
-        kept.take_turn(transaction)
+        runs.take_turn(transaction)
         run = _get(transaction, run.id)
         amended = replace(run, **changes | {"state": run.state})
         return run if amended == run else overwrite(transaction, amended)
@@ -222,46 +234,46 @@ def amend(database: Database, run: Run, **changes: Any) -> Run:
 
 def rename(database: Database, run: Run, name: str) -> Run:
     with database.write() as transaction:
-        kept.take_turn(transaction)
-        name = _free_name(name, [other for other in everything(transaction) if other.id != run.id])
+        runs.take_turn(transaction)
+        name = _check_name(name, [other for other in everything(transaction) if other.id != run.id])
         return overwrite(transaction, replace(_get(transaction, run.id), name=name))
 
 
 def slug(name: str) -> str:
-    """A name that tmux, git and a shell all take as it is."""
+    """Return a form of the name that tmux, git and a shell all accept unquoted."""
     return re.sub("[^A-Za-z0-9_]+", "-", name)[:48].strip("-") or "run"
 
 
-def _free_name(name: str, others: list[Run]) -> str:
+def _check_name(name: str, others: list[Run]) -> str:
     if not name or name != one_line(name) or len(name) > _NAME_CHARS or is_num(name) or name.startswith("-"):
         hint = f"A name is one line of up to {_NAME_CHARS} characters, is no NUM, and starts with no dash or space."
         raise InvalidInput(f"{one_line(name, 100)!r} cannot be a run's name", hint=hint)
-    if holder := matching(others, name):
-        raise AlreadyExists(f"that name is taken by {holder}, which is {holder.state}", hint="Choose another.")
+    if namesake := matching(others, name):
+        raise AlreadyExists(f"that name is taken by {namesake}, which is {namesake.state}", hint="Choose another.")
     return name
 
 
 def _get(transaction: Transaction, run_id: str) -> Run:
-    if (fields := kept.by_id(transaction, run_id)) is None:
+    if (fields := runs.by_id(transaction, run_id)) is None:
         raise NotFound("that run's record has just been evicted", hint="`moorage ls --all` lists the runs.")
     return _from_fields(fields, machines.own(transaction))
 
 
 def overwrite(transaction: Transaction, run: Run) -> Run:
-    """The caller has taken its turn, and read the record since."""
+    """Store a new version of the record. The caller must have locked the runs table, and read the record since."""
     run = replace(run, version=run.version + 1)
-    kept.update(transaction, _to_fields(run))
+    runs.update(transaction, _to_fields(run))
     return run
 
 
-def _to_fields(run: Run) -> kept.Fields:
+def _to_fields(run: Run) -> runs.Fields:
     details: dict[str, Any] = msgspec.to_builtins(run)
     del details["is_local"]
-    fields = {column: details.pop(column) for column in kept.COLUMNS[:-1]}
+    fields = {column: details.pop(column) for column in runs.COLUMNS[:-1]}
     return fields | {"details": json.dumps(details)}  # not msgspec, which refuses a path that is not UTF-8
 
 
-def _from_fields(fields: kept.Fields, own_machine: str) -> Run:
+def _from_fields(fields: runs.Fields, own_machine: str) -> Run:
     try:
         run = msgspec.convert(json.loads(fields["details"]) | fields, Run)
     except (ValueError, TypeError) as error:

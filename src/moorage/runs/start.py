@@ -1,4 +1,4 @@
-"""`new`: recording a run, making its worktree, and launching it."""
+"""The steps of `moorage new`: record a run, create its worktree, and launch it."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ def new(
     wish: Wish | None = None,
     record: bool = False,
 ) -> Run:
-    """Start an agent with `arguments` as its flags; or with COMMAND for the agent, start `arguments`."""
+    """Start an agent with `arguments` as its flags. If `agent` is COMMAND, `arguments` is the whole command line."""
     launch.check_prompt(prompt)
     run = draft(supervisor, agent, arguments, str(folder), task=summary(prompt), is_recorded=record)
     if wish:
@@ -43,7 +43,7 @@ def new(
     session_id = None
     if agent in AGENTS:
         launcher = launcher_of(AGENTS[agent])
-        launcher.plan(launch.start_of(run, prompt))  # refuses bad flags while nothing has been made
+        launcher.plan(launch.start_of(run, prompt))  # refuses bad flags before anything has been created
         session_id = launcher.split(arguments)[1]
     with occupancy.claiming(supervisor, run, session_id), recorded(supervisor, run, name) as run:
         if prompt:
@@ -53,12 +53,14 @@ def new(
 
 
 def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str, **fields: Any) -> Run:
+    """Build the record of a new run, without storing it."""
     if agent != COMMAND and agent not in AGENTS:
-        names = [name for name, known in AGENTS.items() if known.spec.launcher]
+        names = [name for name, candidate in AGENTS.items() if candidate.spec.launcher]
         hint = f"Choose from {', '.join(names)}; or for any other program: moorage new -- {one_line(agent, 40)}"
         raise InvalidInput(f"there is no agent called {one_line(agent, 40)!r}", hint=hint)
+    run_id = os.urandom(8).hex()
     try:
-        run_id, cwd = os.urandom(8).hex(), os.path.abspath(cwd)
+        cwd = os.path.abspath(cwd)
     except FileNotFoundError:
         raise NotFound("the current folder has been removed", hint="Go to another, or name one with --in.") from None
     return Run(
@@ -77,12 +79,13 @@ def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str
 
 
 def folder_variables(agent: str, flags: Sequence[str], cwd: str, environment: dict[str, str]) -> dict[str, str | None]:
+    """Return the environment variables that locate the agent's folders, as absolute paths, or None where unset."""
     if agent not in AGENTS:
         return {}
     launcher = launcher_of(AGENTS[agent])
-    chosen = environment | launcher.variables_in(flags)
+    values = environment | launcher.variables_in(flags)
     names = ("HOME", *launcher.agent.variables())
-    return {name: os.path.join(cwd, os.path.expanduser(chosen[name])) if chosen.get(name) else None for name in names}
+    return {name: os.path.join(cwd, os.path.expanduser(values[name])) if values.get(name) else None for name in names}
 
 
 def summary(prompt: str | None) -> str | None:
@@ -90,16 +93,16 @@ def summary(prompt: str | None) -> str | None:
 
 
 def with_worktree(supervisor: Supervisor, run: Run, wish: Wish) -> Run:
-    return replace(run, workspace=worktrees.design(supervisor.config, git.checkout(run.cwd), run.project, wish))
+    return replace(run, workspace=worktrees.plan(supervisor.config, git.checkout(run.cwd), run.project, wish))
 
 
 @contextmanager
 def recorded(supervisor: Supervisor, run: Run, name: str | None) -> Iterator[Run]:
-    """Record a draft and hold it. Whoever finds it provisioning and not held knows that its start was cut short."""
+    """Store a draft and hold its lock. A provisioning run that is not locked is known to have been cut short."""
     supervisor.socket()
     with locked(Path(run.folder), "a new run"):
         try:
-            run = records.create(supervisor.database, run, name, lambda named: _located(supervisor, named))
+            run = records.create(supervisor.database, run, name, lambda named: _with_worktree_path(supervisor, named))
         except BaseException:
             with suppress(OSError):
                 os.rmdir(run.folder)
@@ -108,14 +111,15 @@ def recorded(supervisor: Supervisor, run: Run, name: str | None) -> Iterator[Run
             yield run
 
 
-def _located(supervisor: Supervisor, run: Run) -> Run:
-    """Give a worktree its path and branch. No two runs ever have one path, so a session's folder names its work."""
-    if (workspace := run.workspace) is None or workspace.path:
+def _with_worktree_path(supervisor: Supervisor, run: Run) -> Run:
+    """Give a new worktree its path and branch. Paths are never reused, so a session's folder identifies its work."""
+    workspace = run.workspace
+    if workspace is None or workspace.path:
         return run
     slug = records.slug(run.name)
     path = supervisor.worktrees() / f"{slug}-{run.id[:6]}"
-    # Two names can have one slug, and the other's branch may have yet to be made.
+    # Two names can share a slug, and the other run's branch may not have been created yet.
     wanted = f"moorage/{slug if slug == run.name else path.name}"
     branch = workspace.branch or worktrees.free_branch(workspace.repository, wanted)
     cwd = os.path.normpath(path / os.path.relpath(os.path.realpath(run.cwd), workspace.source))
-    return replace(run, workspace=worktrees.placed(replace(workspace, branch=branch), str(path)), cwd=cwd)
+    return replace(run, workspace=worktrees.with_path(replace(workspace, branch=branch), str(path)), cwd=cwd)

@@ -1,4 +1,4 @@
-"""`stop` and `delete`: ending a run's processes, and ending its record."""
+"""Stop a run's processes (`moorage stop`), and delete its record (`moorage delete`)."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from msgspec import Struct
 from moorage.core import times
 from moorage.core.errors import MoorageError, Refused
 from moorage.platform import processes
-from moorage.platform.process_scan import Member
+from moorage.platform.process_scan import ProcessInfo
 from moorage.runs import activity, observe, pane_io, pane_processes, records, transcript_sync
 from moorage.runs.ownership import Verdict, classify
 from moorage.runs.records import Pane, Run
@@ -20,9 +20,11 @@ _DESCENDANTS_SECONDS = 2
 
 
 class Stopped(Struct, kw_only=True):
+    """The result of stopping a run."""
+
     outcome: Literal["terminated", "absent", "foreign", "unproven"]
     why: str
-    alive: bool | None = False  # None: can't tell
+    alive: bool | None = False  # None if unknown
     signal_sent: bool = False
     hint: str | None = None
 
@@ -37,24 +39,31 @@ def stop(supervisor: Supervisor, run: Run, grace: int | None = None) -> Stopped:
 
 
 def stop_held(supervisor: Supervisor, run: Run, grace: int | None) -> Stopped:
+    """Stop a run whose lock the caller holds, then sync its transcripts. `grace` is in milliseconds."""
     verdict = classify(run)
     if verdict.kind == "unverifiable":
         return unproven(verdict)
     run = activity.followed(run)  # while the agent's status file is still there
     if verdict.kind == "owned" and run.pane:
         grace = times.parse_duration(supervisor.config.settings.runs.grace) if grace is None else grace
-        result = _end(run, run.pane, verdict, grace / 1000)
+        result = _terminate(run, run.pane, verdict, grace / 1000)
         if result.outcome == "unproven":
             return result
     else:
         result = Stopped(outcome="foreign" if verdict.kind == "foreign" else "absent", why=verdict.why)
-        if run.pane and not run.pane.adopted and (strays := pane_processes.family(run.pane, [])):
+        strays = pane_processes.process_tree(run.pane, []) if run.pane and not run.pane.adopted else []
+        if strays:
             result.why += f"; left running from it: {', '.join(map(str, strays))}"
-    now = activity.followed(run)
-    changes: dict[str, Any] = {"session_id": now.session_id, "transcript": now.transcript, "earlier": now.earlier}
+    current = activity.followed(run)
+    changes: dict[str, Any] = {
+        "session_id": current.session_id,
+        "transcript": current.transcript,
+        "earlier": current.earlier,
+    }
     if run.state in ("provisioning", "active", "errored") or run.interrupted:
         changes |= {"interrupted": False, "why": "it was stopped" if result.signal_sent else result.why}
-        changes |= {"active_at": times.now()} if result.signal_sent else {}
+        if result.signal_sent:
+            changes["active_at"] = times.now()
     run = records.transition(supervisor.database, run, run.state if run.is_terminal else "stopped", **changes)
     transcript_sync.sync_transcripts(supervisor, run)
     return result
@@ -65,7 +74,7 @@ def unproven(verdict: Verdict, *, signal_sent: bool = False) -> Stopped:
 
 
 def delete(supervisor: Supervisor, run: Run, *, force: bool) -> str | None:
-    """Make the record a tombstone. Returns what was left running, if anything was."""
+    """Mark the run's record as deleted. Return a description of anything that was left running."""
     with supervisor.holding(run) as run:
         verdict = classify(run)
         if verdict.kind in ("owned", "unverifiable") and not force:
@@ -85,37 +94,39 @@ def delete(supervisor: Supervisor, run: Run, *, force: bool) -> str | None:
     return f"Whatever is in {where} was left alone; whether it is this run's is unknown, because {verdict.why}."
 
 
-def _end(run: Run, pane: Pane, verdict: Verdict, grace: float) -> Stopped:
-    # Listed first: once the agent is gone, its children are no longer its children.
-    members = pane_processes.family(pane, [])
-    known = [member.process for member in members]
-    asked = [member.process for member in members if _is_in_front(member, pane)] if verdict.alive else []
-    sent = any([processes.send(process, signal.SIGTERM) for process in asked])  # noqa: C419 (each must be sent)
-    stubborn = processes.outlasting(asked, grace)
-    known = [member.process for member in pane_processes.family(pane, known)]
-    again = classify(run)
-    if again.kind == "owned" and not pane.is_borrowed:
+def _terminate(run: Run, pane: Pane, verdict: Verdict, grace: float) -> Stopped:
+    """Send SIGTERM to the agent, wait up to `grace` seconds, then close the pane and kill what is left."""
+    # List the processes first, because the agent's children are reparented once it exits.
+    tree = pane_processes.process_tree(pane, [])
+    known = [info.process for info in tree]
+    foreground = [info.process for info in tree if _is_in_agent_group(info, pane)] if verdict.alive else []
+    sent = any([processes.send_signal(process, signal.SIGTERM) for process in foreground])  # noqa: C419 (each must be sent)
+    survivors = processes.wait_for_exit(foreground, grace)
+    known = [info.process for info in pane_processes.process_tree(pane, known)]
+    second_verdict = classify(run)
+    if second_verdict.kind == "owned" and not pane.is_borrowed:
         try:
             pane_io.close(run, pane)
         except MoorageError as error:
             return Stopped(outcome="unproven", why=error.message, alive=pane.is_alive(), signal_sent=sent)
-    elif again.kind == "unverifiable":
-        return unproven(again, signal_sent=sent)
-    if left := pane_processes.end_family(pane, known, min(grace, _DESCENDANTS_SECONDS)):
-        why = f"its processes {', '.join(str(process.pid) for process in left)} did not end when killed"
+    elif second_verdict.kind == "unverifiable":
+        return unproven(second_verdict, signal_sent=sent)
+    if unkillable := pane_processes.end_process_tree(pane, known, min(grace, _DESCENDANTS_SECONDS)):
+        why = f"its processes {', '.join(str(process.pid) for process in unkillable)} did not end when killed"
         return Stopped(outcome="unproven", why=why, alive=pane.is_alive(), signal_sent=True)
-    if again.kind == "foreign" and not pane.is_borrowed:
-        return Stopped(outcome="foreign", why=f"it has ended, and {again.why}", signal_sent=sent)
-    if (last := classify(run)).kind in ("owned", "unverifiable"):
-        return unproven(last, signal_sent=sent)
-    why = "it did not exit in time, and was killed" if stubborn else "it exited when asked to"
+    if second_verdict.kind == "foreign" and not pane.is_borrowed:
+        return Stopped(outcome="foreign", why=f"it has ended, and {second_verdict.why}", signal_sent=sent)
+    final_verdict = classify(run)
+    if final_verdict.kind in ("owned", "unverifiable"):
+        return unproven(final_verdict, signal_sent=sent)
+    why = "it did not exit in time, and was killed" if survivors else "it exited when asked to"
     return Stopped(outcome="terminated", why=why if sent else "it had exited; its pane is closed", signal_sent=sent)
 
 
-def _is_in_front(member: Member, pane: Pane) -> bool:
-    """The agent and its process group, but not the wrapper or shell that it runs under."""
-    if member.process == pane.agent:
+def _is_in_agent_group(info: ProcessInfo, pane: Pane) -> bool:
+    """Return whether a process is the agent or in its process group, but not the wrapper or shell above it."""
+    if info.process == pane.agent:
         return True
     with suppress(OSError):
-        return member.process != pane.process and os.getpgid(member.process.pid) == os.getpgid(pane.processes[-1].pid)
+        return info.process != pane.process and os.getpgid(info.process.pid) == os.getpgid(pane.processes[-1].pid)
     return False

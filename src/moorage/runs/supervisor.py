@@ -1,4 +1,4 @@
-"""What every operation on runs works with: the store, the settings, and the places that follow from them."""
+"""The context that every operation on runs needs: the store, the settings, and the paths and locks they imply."""
 
 import os
 import time
@@ -15,28 +15,30 @@ from moorage.platform.config import Config
 from moorage.platform.files import make_folder
 from moorage.runs import records
 from moorage.runs.records import Run
-from moorage.store import runs as kept
+from moorage.store import runs
 from moorage.store.database import Database
 
 _SOCKET_BYTES = 98  # macOS allows 103, and tmux adds ".lock"
-_TURN_SECONDS = 30
+_LOCK_WAIT_SECONDS = 30
 
 
 class Busy(Refused):
-    """Another command is at work on the run."""
+    """Another command holds the lock."""
 
 
 class Supervisor(Struct):
+    """The store and settings that a command manages runs with."""
+
     database: Database
     config: Config
-    tell: Callable[[str], None] = lambda text: None  # what a person should know, beside the result
+    tell: Callable[[str], None] = lambda text: None  # shows the user a note besides the result
 
     def store_id(self) -> str:
-        return kept.ensure_store_id(self.database)
+        return runs.ensure_store_id(self.database)
 
     def worktrees(self) -> Path:
-        chosen = self.config.settings.worktrees.folder
-        return Path(os.path.realpath(self.config.path(chosen) if chosen else self.config.home / "worktrees"))
+        configured = self.config.settings.worktrees.folder
+        return Path(os.path.realpath(self.config.path(configured) if configured else self.config.home / "worktrees"))
 
     def saved_work(self) -> Path:
         return self.config.home / "saved"
@@ -46,25 +48,26 @@ class Supervisor(Struct):
 
     @contextmanager
     def holding(self, run: Run, *, wait: bool = True) -> Iterator[Run]:
-        """Keep this machine's other commands off a run. Yields its record as it is by then."""
+        """Lock a run against this machine's other commands, and yield its record as read under the lock."""
         if not run.is_local:
             yield records.reread(self.database, run.id)
             return
-        with locked(Path(run.folder), str(run), _TURN_SECONDS * wait):
+        with locked(Path(run.folder), str(run), _LOCK_WAIT_SECONDS if wait else 0):
             yield records.reread(self.database, run.id)
 
 
 def socket_of(config: Config) -> str:
-    """Where new runs go. Each record names the socket of its own."""
-    variable, setting = os.environ.get("MOORAGE_TMUX_SOCKET"), config.settings.runs.socket
+    """Return the tmux socket for new runs. An existing run's record names its own socket."""
+    variable = os.environ.get("MOORAGE_TMUX_SOCKET")
+    setting = config.settings.runs.socket
     if not (variable or setting):
-        usual = config.home / "tmux.sock"
-        return str(usual if len(bytes(usual)) <= _SOCKET_BYTES else _short_socket(usual))
-    chosen = Path(variable).expanduser().absolute() if variable else config.path(setting or "")
-    if len(bytes(chosen)) > _SOCKET_BYTES:
+        default = config.home / "tmux.sock"
+        return str(default if len(bytes(default)) <= _SOCKET_BYTES else _short_socket(default))
+    configured = Path(variable).expanduser().absolute() if variable else config.path(setting or "")
+    if len(bytes(configured)) > _SOCKET_BYTES:
         hint = f"Set runs.socket or MOORAGE_TMUX_SOCKET to a path of at most {_SOCKET_BYTES} bytes."
-        raise InvalidInput(f"the path of the tmux socket is too long: {chosen}", hint=hint)
-    return str(chosen)
+        raise InvalidInput(f"the path of the tmux socket is too long: {configured}", hint=hint)
+    return str(configured)
 
 
 def launch_folders(home: Path, store_id: str) -> Path:
@@ -72,10 +75,11 @@ def launch_folders(home: Path, store_id: str) -> Path:
 
 
 @contextmanager
-def locked(folder: Path, what: str, seconds: float = _TURN_SECONDS) -> Iterator[None]:
-    """Take turns on a folder. A holder that is killed frees it."""
+def locked(folder: Path, what: str, seconds: float = _LOCK_WAIT_SECONDS) -> Iterator[None]:
+    """Lock a folder, waiting up to `seconds` before raising `Busy`. The lock is freed if its holder is killed."""
     make_folder(folder)
-    handle, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + seconds
+    handle = os.open(folder, os.O_RDONLY)
+    deadline = time.monotonic() + seconds
     try:
         while not locks.try_lock(handle):
             if time.monotonic() >= deadline:
@@ -86,8 +90,8 @@ def locked(folder: Path, what: str, seconds: float = _TURN_SECONDS) -> Iterator[
         os.close(handle)
 
 
-def is_held(run: Run) -> bool:
-    """Whether a command is at work on the run, or that cannot be told. Changes nothing."""
+def is_run_locked(run: Run) -> bool:
+    """Return whether a command holds the run's lock, or might. Nothing is changed."""
     return is_locked(run.folder)
 
 
@@ -102,6 +106,6 @@ def is_locked(folder: str) -> bool:
         os.close(handle)
 
 
-def _short_socket(usual: Path) -> Path:
-    """A stand-in for a socket whose path would be too long, in a folder that only this user can enter."""
-    return paths.private_short_folder() / f"{digest(str(usual)) + 2**63:016x}.sock"
+def _short_socket(long_path: Path) -> Path:
+    """Return a replacement for a socket path that is too long, in a folder that only this user can enter."""
+    return paths.private_short_folder() / f"{digest(str(long_path)) + 2**63:016x}.sock"

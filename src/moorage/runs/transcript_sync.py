@@ -1,4 +1,4 @@
-"""Bringing a run's own transcripts into the store, so that it can be resumed whatever becomes of them."""
+"""Sync a run's transcripts into the store, so that it can be resumed even if the files are lost."""
 
 import os
 from pathlib import Path
@@ -10,19 +10,20 @@ from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor
 
 
-def transcript_of(run: Run, session_id: str | None, known: str | None) -> Path | None:
-    """The agent's own file of one of the run's sessions, if it has one now."""
-    if known and os.path.exists(known):
-        return Path(known)
+def transcript_of(run: Run, session_id: str | None, recorded_path: str | None) -> Path | None:
+    """Return the agent's own file for one of the run's sessions, if it has one now."""
+    if recorded_path and os.path.exists(recorded_path):
+        return Path(recorded_path)
     launcher = activity.launcher_of_run(run)
     return next(iter(launcher.transcripts(session_id)), None) if launcher and session_id else None
 
 
 def sync_transcripts(supervisor: Supervisor, run: Run) -> None:
-    sessions = (
-        [*run.earlier.items(), (run.session_id, run.transcript)] if run.is_local and supervisor.config.captures else []
-    )
-    if paths := [path for each in sessions if (path := transcript_of(run, *each))]:
+    if not (run.is_local and supervisor.config.captures):
+        return
+    sessions = [*run.earlier.items(), (run.session_id, run.transcript)]
+    transcripts = (transcript_of(run, session_id, path) for session_id, path in sessions)
+    if paths := [path for path in transcripts if path]:
         try:
             sync(supervisor.database, paths)
         except StorageError as error:

@@ -1,4 +1,4 @@
-"""Making a run's worktree, knowing it again, and removing it."""
+"""Create a run's git worktree, recognise it later, and remove it."""
 
 import glob
 import json
@@ -21,13 +21,13 @@ from moorage.runs import git
 from moorage.runs.records import Workspace
 from moorage.runs.supervisor import locked
 
-MARK = "moorage.json"  # in the worktree's git folder, where no commit or `git clean` reaches it
-LEAVING = ".removing"
-_TURN_SECONDS = 600
+MARKER_FILE = "moorage.json"  # in the worktree's git folder, where no commit or `git clean` reaches it
+REMOVING_SUFFIX = ".removing"
+_LOCK_WAIT_SECONDS = 600
 
 
 class Wish(Struct, frozen=True):
-    """What the user asked of a new worktree."""
+    """The user's options for a new worktree."""
 
     base: str | None = None
     branch: str | None = None
@@ -35,107 +35,118 @@ class Wish(Struct, frozen=True):
     setup: str | None = None
 
 
-class Mark(Struct):
+class Marker(Struct):
+    """The contents of the marker file, which says which store and run a worktree was made for."""
+
     store: str
     run: str
     workspace: Workspace
 
 
-def design(config: Config, source: git.Checkout, project: str, wish: Wish) -> Workspace:
-    """Check a wish, and settle all of it but the path and a default branch. Nothing is made yet."""
-    top, settings = source.top, config.settings
-    base = wish.base or git.current_branch(top)
-    if (start := git.commit(top, base or "HEAD")) is None:
-        if wish.base:
-            raise NotFound(f"{top} has no branch or commit {one_line(wish.base, 80)!r}", hint="Check --base.")
+def plan(config: Config, source: git.Checkout, project: str, options: Wish) -> Workspace:
+    """Validate the options and decide everything but the path and the default branch. Nothing is created yet."""
+    top = source.top
+    settings = config.settings
+    base = options.base or git.current_branch(top)
+    if (start := git.resolve_commit(top, base or "HEAD")) is None:
+        if options.base:
+            raise NotFound(f"{top} has no branch or commit {one_line(options.base, 80)!r}", hint="Check --base.")
         raise MoorageError(f"{top} has no commit yet", hint="A worktree starts from one. Commit, and try again.")
-    if wish.base:  # a name such as HEAD~2 would mean another commit later
-        full = git.run(top, "rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", wish.base)
-        base = full.split("/", 2)[2] if full.startswith(("refs/heads/", "refs/remotes/")) else None
-    if wish.branch is not None:
-        git.check_branch_name(top, wish.branch)
-        if place := git.checked_out(top).get(wish.branch):
-            hint = f"Choose another, or start from it with --base {wish.branch}."
-            raise Refused(f"the branch {wish.branch} is checked out in {place}", hint=hint)
-    own = settings.projects.get(project) or settings.projects.get(os.path.basename(project)) or ProjectSettings()
-    patterns = [*(settings.worktrees.copy if own.copy is None else own.copy), *wish.copy]
-    setup = next((each for each in (wish.setup, own.setup, settings.worktrees.setup) if each is not None), None)
+    if options.base:  # a name such as HEAD~2 would mean another commit later
+        full_name = git.call(top, "rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", options.base)
+        base = full_name.split("/", 2)[2] if full_name.startswith(("refs/heads/", "refs/remotes/")) else None
+    if options.branch is not None:
+        git.check_branch_name(top, options.branch)
+        if path := git.checked_out_branches(top).get(options.branch):
+            hint = f"Choose another, or start from it with --base {options.branch}."
+            raise Refused(f"the branch {options.branch} is checked out in {path}", hint=hint)
+    overrides = settings.projects.get(project) or settings.projects.get(os.path.basename(project)) or ProjectSettings()
+    patterns = [*(settings.worktrees.copy if overrides.copy is None else overrides.copy), *options.copy]
+    setup = next(
+        (command for command in (options.setup, overrides.setup, settings.worktrees.setup) if command is not None), None
+    )
     return Workspace(
         path="",
         repository=source.common,
         made=True,
         source=top,
-        branch=wish.branch,
-        base=base if base != wish.branch else None,
+        branch=options.branch,
+        base=base if base != options.branch else None,
         start=start,
-        copy=_matches(top, patterns),
+        copy=_expand_patterns(top, patterns),
         setup=setup or None,
         ready=False,
     )
 
 
 def free_branch(repository: str, wanted: str) -> str:
-    taken = git.run(repository, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split("\n")
+    """Return `wanted`, or a variant of it that clashes with no existing branch."""
+    taken = git.call(repository, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split("\n")
     if wanted.partition("/")[0] in taken:  # git cannot have both `a` and `a/b`
         wanted = wanted.replace("/", "-")
     names = (f"{wanted}-{serial}" if serial > 1 else wanted for serial in range(1, len(taken) + 3))
-    return next(name for name in names if not any(f"{each}/".startswith(f"{name}/") for each in taken))
+    return next(name for name in names if not any(f"{branch}/".startswith(f"{name}/") for branch in taken))
 
 
 def add(workspace: Workspace, commit: str | None) -> None:
     """Check the workspace's branch out at its path. A branch that is not there yet starts at `commit`."""
     repository, branch = workspace.repository, workspace.branch
     make_folder(Path(workspace.path).parent)
-    with _taking_turns(repository):
-        _forget(workspace)
+    with _repository_lock(repository):
+        _remove_git_folder(workspace)
         if branch is None:
-            how = ["--detach", workspace.path, str(commit)]
+            arguments = ["--detach", workspace.path, str(commit)]
         elif git.branch_tip(repository, branch):
-            how = [workspace.path, branch]
+            arguments = [workspace.path, branch]
         elif commit is None:
-            how = ["--guess-remote", workspace.path, branch]
+            arguments = ["--guess-remote", workspace.path, branch]
         else:
-            how = ["--no-track", "-b", branch, workspace.path, commit]
-        if (failed := git.attempt(repository, "worktree", "add", "--quiet", *how))[0]:
-            raise MoorageError(f"cannot make the worktree {workspace.path}: {failed[2].removeprefix('fatal: ')}")
-    _settle_index(workspace.path)
+            arguments = ["--no-track", "-b", branch, workspace.path, commit]
+        status, _, stderr = git.try_call(repository, "worktree", "add", "--quiet", *arguments)
+        if status:
+            raise MoorageError(f"cannot make the worktree {workspace.path}: {stderr.removeprefix('fatal: ')}")
+    _backdate_files(workspace.path)
 
 
-def _settle_index(path: str) -> None:
-    """Date the files before the index. git reads any of the same second whole, at each `ls`, until it rewrites that."""
+def _backdate_files(path: str) -> None:
+    """Make a new checkout's files older than its index.
+
+    Otherwise git rereads every file from the same second as the index, at each `ls`, until the index is rewritten.
+    """
     earlier = int(time.time()) - 1
-    for name in git.attempt(path, "ls-files", "-z")[1].split("\0")[:-1]:
+    for name in git.try_call(path, "ls-files", "-z")[1].split("\0")[:-1]:
         with suppress(OSError):
-            if os.lstat(file := f"{path}/{name}").st_mtime >= earlier + 1:
+            file = f"{path}/{name}"
+            if os.lstat(file).st_mtime >= earlier + 1:
                 os.utime(file, (earlier, earlier), follow_symlinks=False)
-    git.attempt(path, "update-index", "-q", "--refresh", "--force-write-index")
+    git.try_call(path, "update-index", "-q", "--refresh", "--force-write-index")
 
 
 def is_only_remote(repository: str, branch: str) -> bool:
-    remote = git.run(repository, "for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes").split("\n")
+    remote = git.call(repository, "for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes").split("\n")
     return branch in remote and not git.branch_tip(repository, branch)
 
 
-def mark(workspace: Workspace, store_id: str, run_id: str) -> None:
-    data = json.dumps(msgspec.to_builtins(Mark(store_id, run_id, workspace))).encode()
-    replace_file(Path(own_folder(workspace.path), MARK), [data])
+def write_marker(workspace: Workspace, store_id: str, run_id: str) -> None:
+    data = json.dumps(msgspec.to_builtins(Marker(store_id, run_id, workspace))).encode()
+    replace_file(Path(require_git_folder(workspace.path), MARKER_FILE), [data])
 
 
 def copy_in(workspace: Workspace) -> None:
-    """Add the files that git does not carry. Nothing that is there is replaced, and no link is followed."""
-    waiting = list(workspace.copy)
-    for name in waiting:
+    """Copy in the configured files that git does not track. No file is replaced, and no link is followed."""
+    pending = list(workspace.copy)
+    for name in pending:
         original, target = Path(workspace.source or "", name), Path(workspace.path, name)
         if not os.path.lexists(original) or os.path.realpath(target.parent) != str(target.parent):
             continue
         if not os.path.lexists(target):
             copy_exactly(original, target)
         elif original.is_dir() and target.is_dir():
-            waiting += (f"{name}/{inner}" for inner in os.listdir(original))
+            pending += (f"{name}/{child}" for child in os.listdir(original))
 
 
 def set_up(workspace: Workspace, variables: dict[str, str]) -> int:
-    """Run the set-up command, if there is one, with its output on stderr. Returns its status."""
+    """Execute the set-up command, if there is one, with its output on stderr. Return its exit status."""
     if not workspace.setup:
         return 0
     variables = git.environment() | variables | {"PWD": workspace.path, "MOORAGE_SOURCE": workspace.source or ""}
@@ -144,23 +155,23 @@ def set_up(workspace: Workspace, variables: dict[str, str]) -> int:
     )
 
 
-def own_folder(path: str) -> Path:
+def require_git_folder(path: str) -> Path:
     if (folder := git_folder(path)) is None:
         raise MoorageError(f"{path} is not a git worktree", hint="`git worktree repair` may mend it.")
     return Path(folder)
 
 
 def git_folder(path: str) -> str | None:
-    """The git folder of the linked worktree that is at this very path, by git's pointers in both directions."""
+    """Return the git folder of the linked worktree at exactly this path, if git's pointers agree in both directions."""
     with suppress(OSError, ValueError):
-        folder = os.path.realpath(Path(path, _pointer(f"{path}/.git").removeprefix("gitdir: ")))
+        folder = os.path.realpath(Path(path, _read_pointer(f"{path}/.git").removeprefix("gitdir: ")))
         if not os.path.islink(path) and _points_at(folder, path):
             return folder
     return None
 
 
-def abandoned_folder(workspace: Workspace) -> str | None:
-    """The git folder of a worktree that is no longer at its path."""
+def leftover_git_folder(workspace: Workspace) -> str | None:
+    """Return the git folder of a worktree that is no longer at its path, if git still has it."""
     entry = os.path.join(workspace.repository, "worktrees", os.path.basename(workspace.path))
     with suppress(FileNotFoundError):
         if _points_at(entry, workspace.path) and not os.path.lexists(workspace.path):
@@ -168,26 +179,26 @@ def abandoned_folder(workspace: Workspace) -> str | None:
     return None
 
 
-def mark_at(path: str) -> Mark | None:
+def read_marker(path: str) -> Marker | None:
     with suppress(OSError, ValueError):
         if folder := git_folder(path):
-            found = msgspec.convert(json.loads(Path(folder, MARK).read_bytes()), Mark)
-            return found if found.workspace.path == path else None
+            marker = msgspec.convert(json.loads(Path(folder, MARKER_FILE).read_bytes()), Marker)
+            return marker if marker.workspace.path == path else None
     return None
 
 
 def is_ours(workspace: Workspace, store_id: str, run_id: str) -> bool:
-    """Whether what is at the path now is the worktree that we made for that run."""
+    """Return whether the folder at the workspace's path is the worktree that Moorage made for this run."""
     if not workspace.made:
         return False
-    if found := mark_at(workspace.path):
-        return (found.store, found.run) == (store_id, run_id)
-    # A crash can come before the mark. The path was drawn at random, and recorded first.
+    if marker := read_marker(workspace.path):
+        return (marker.store, marker.run) == (store_id, run_id)
+    # A crash can come before the marker is written. The path is random, and was recorded first.
     return not workspace.ready and (git_folder(workspace.path) or "").startswith(f"{workspace.repository}/")
 
 
 def exists(workspace: Workspace) -> bool | None:
-    """None: can't tell."""
+    """Return whether the worktree exists, or None if that is unknown, as when its disk is not mounted."""
     try:
         os.lstat(workspace.path)
     except FileNotFoundError:
@@ -197,23 +208,24 @@ def exists(workspace: Workspace) -> bool | None:
     return True
 
 
-def placed(workspace: Workspace, path: str) -> Workspace:
+def with_path(workspace: Workspace, path: str) -> Workspace:
     mount = next(str(folder) for folder in Path(path).parents if os.path.ismount(folder))
     return replace(workspace, path=path, mount=mount)
 
 
 def remove(workspace: Workspace) -> None:
-    """Remove a worktree whose work is saved. It leaves its path in one step, so that a crash leaves no half of it."""
-    os.rename(workspace.path, workspace.path + LEAVING)
-    clear_remains(workspace)
+    """Remove a worktree whose work is saved. It is renamed first, so that a crash leaves no partial worktree."""
+    os.rename(workspace.path, workspace.path + REMOVING_SUFFIX)
+    finish_removal(workspace)
 
 
-def clear_remains(workspace: Workspace) -> None:
-    """Finish removing a worktree that has left its path."""
+def finish_removal(workspace: Workspace) -> None:
+    """Finish removing a worktree that has been moved away from its path."""
     if os.path.isdir(workspace.repository):
-        with _taking_turns(workspace.repository):
-            _forget(workspace)
-    if os.path.isdir(remains := workspace.path + LEAVING) and not os.path.islink(remains):
+        with _repository_lock(workspace.repository):
+            _remove_git_folder(workspace)
+    remains = workspace.path + REMOVING_SUFFIX
+    if os.path.isdir(remains) and not os.path.islink(remains):
         for parent, folders, _ in os.walk(remains):
             for folder in (Path(parent, name) for name in folders):
                 if not folder.is_symlink():
@@ -221,29 +233,31 @@ def clear_remains(workspace: Workspace) -> None:
         shutil.rmtree(remains)
 
 
-def _taking_turns(repository: str) -> AbstractContextManager[None]:
-    """git itself can trip over another worktree that is half made."""
-    return locked(Path(repository), f"the worktrees of {repository}", _TURN_SECONDS)
+def _repository_lock(repository: str) -> AbstractContextManager[None]:
+    """Lock the repository's worktrees, because git can fail on another worktree that is half created."""
+    return locked(Path(repository), f"the worktrees of {repository}", _LOCK_WAIT_SECONDS)
 
 
-def _forget(workspace: Workspace) -> None:
+def _remove_git_folder(workspace: Workspace) -> None:
     """Drop git's entry for this one worktree, whose folder is gone. `git worktree prune` would drop others' too."""
-    if entry := abandoned_folder(workspace):
+    if entry := leftover_git_folder(workspace):
         shutil.rmtree(entry)
 
 
 def _points_at(folder: str, path: str) -> bool:
-    return os.path.realpath(Path(folder, _pointer(f"{folder}/gitdir"))) == os.path.realpath(f"{path}/.git")
+    return os.path.realpath(Path(folder, _read_pointer(f"{folder}/gitdir"))) == os.path.realpath(f"{path}/.git")
 
 
-def _pointer(file: str) -> str:
+def _read_pointer(file: str) -> str:
     return os.fsdecode(Path(file).read_bytes()).removesuffix("\n")
 
 
-def _matches(top: str, patterns: list[str]) -> tuple[str, ...]:
+def _expand_patterns(top: str, patterns: list[str]) -> tuple[str, ...]:
     for pattern in patterns:
         if not pattern or os.path.isabs(pattern) or ".." in PurePath(pattern).parts:
             hint = "Name files by their path from the checkout's top, such as .env or config/*.local."
             raise InvalidInput(f"cannot copy {pattern!r}: it is not within the checkout", hint=hint)
-    found = (name for each in patterns for name in glob.glob(each, root_dir=top, recursive=True, include_hidden=True))
-    return tuple(sorted({name for name in map(os.path.normpath, found) if name.split("/")[0] not in (".git", ".")}))
+    names = (
+        name for pattern in patterns for name in glob.glob(pattern, root_dir=top, recursive=True, include_hidden=True)
+    )
+    return tuple(sorted({name for name in map(os.path.normpath, names) if name.split("/")[0] not in (".git", ".")}))
