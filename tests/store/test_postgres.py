@@ -186,7 +186,7 @@ def test_syncs_at_once_add_each_entry_once(home, url):
     assert sorted(rival.communicate()[0][:8] for rival in rivals) == [b"Kept 796", b"Nothing ", b"Nothing "]
 
 
-def test_a_server_that_drops_idle_connections_leaves_a_holder_its_line(url):
+def test_a_server_that_drops_idle_connections_leaves_a_holder_its_lock(url):
     with moorage.open(f"{url}&options=-cidle_session_timeout%3D200") as store, store.create("s1").mutation():
         time.sleep(0.6)
         elsewhere = url.replace("127.0.0.1", "localhost")  # so that it does not queue within this process

@@ -1,15 +1,17 @@
-"""The store. All SQL lives here; `docs/storage.md` describes the tables."""
+"""The storage layer, which holds all of Moorage's SQL. `docs/storage.md` describes the tables."""
 
 from moorage.core.errors import InvalidInput, MoorageError
 from moorage.store.database import Database
 
 
 def connect(target: str, *, create: bool = True, schema: str | None = None, pool_size: int = 8) -> Database:
-    """Open the store at `target`, a path or a PostgreSQL URL, making or upgrading it if need be."""
+    """Open the store at `target`, a path or a PostgreSQL URL. Create or upgrade it if needed."""
     from moorage.store import scrub
     from moorage.store.schema import ensure_current
 
-    database = _postgres(target, schema, pool_size) if "://" in target else _sqlite(target, schema, create)
+    database = (
+        _connect_postgres(target, schema, pool_size) if "://" in target else _connect_sqlite(target, schema, create)
+    )
     try:
         ensure_current(database, create=create)
         scrub.catch_up(database)
@@ -19,7 +21,7 @@ def connect(target: str, *, create: bool = True, schema: str | None = None, pool
     return database
 
 
-def _sqlite(target: str, schema: str | None, create: bool) -> Database:
+def _connect_sqlite(target: str, schema: str | None, create: bool) -> Database:
     from moorage.store.sqlite import SqliteDatabase
 
     if schema is not None or not target or "\0" in target:
@@ -28,7 +30,7 @@ def _sqlite(target: str, schema: str | None, create: bool) -> Database:
     return SqliteDatabase(target, create=create)
 
 
-def _postgres(url: str, schema: str | None, pool_size: int) -> Database:
+def _connect_postgres(url: str, schema: str | None, pool_size: int) -> Database:
     if not url.startswith(("postgresql://", "postgres://")):
         hint = "Name a file, :memory:, or a postgresql:// URL."
         raise InvalidInput(f"a store cannot be a {url.partition('://')[0]}:// URL", hint=hint)

@@ -1,4 +1,4 @@
-"""The copies that have been made of a store, which an erasure does not reach."""
+"""The list of backups that were made of a store. An erasure does not reach them, so it has to report them."""
 
 import os
 from contextlib import suppress
@@ -11,14 +11,14 @@ from moorage.store.database import Database, Transaction
 
 
 def note(database: Database, path: Path) -> None:
-    """A store that cannot be written can still be copied."""
+    """Record a backup's path. A failure is ignored, since a read-only store can still be backed up."""
     with suppress(StorageError), database.waiting_briefly(), database.write() as transaction:
         row = machines.own(transaction), os.fsencode(path.absolute())
         transaction.insert("backups", ("machine", "path"), [row], "ON CONFLICT DO NOTHING")
 
 
 def note_folder(database: Database, folder: Path) -> None:
-    """Note where a copy is about to be written, so that whatever a kill leaves there can be found."""
+    """Record where a backup is about to be written, so that the leftovers of a killed one can be found."""
     with database.read() as transaction:
         is_known = folder.absolute() in _folders(transaction)
     if not is_known:
@@ -37,6 +37,6 @@ def _folders(transaction: Transaction) -> set[Path]:
 
 
 def remaining(transaction: Transaction) -> list[str]:
-    """Those that are still where they were made."""
+    """Return the paths of the backups that still exist where they were made."""
     rows = transaction.rows("SELECT path FROM backups WHERE machine = ? ORDER BY path", machines.own(transaction))
     return list(filter(os.path.isfile, (os.fsdecode(row[0]) for row in rows)))

@@ -1,4 +1,4 @@
-"""Checking and mending the rows that hold payloads, and the blobs that they refer to."""
+"""Checks and repairs for the rows that store payloads, and for the reference counts of their blobs."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +8,8 @@ from msgspec import Struct
 from moorage.store import entry_writer, payloads
 from moorage.store.database import Row, Transaction
 
-_KEYS = {"entries": "key", "state": "seq", "calls": "key", "links": "node"}  # with the session, each names a row
+# The column that, with the session, identifies a row.
+_KEY_COLUMNS = {"entries": "key", "state": "seq", "calls": "key", "links": "node"}
 
 
 class DamagedRow(Struct, gc=False):
@@ -19,16 +20,18 @@ class DamagedRow(Struct, gc=False):
 
 def damaged(transaction: Transaction) -> list[DamagedRow]:
     """Return each row whose payload cannot be read."""
-    sound = {
-        digest for digest, data in transaction.stream("SELECT hash, data FROM blobs") if payloads.is_sound(digest, data)
+    intact_blobs = {
+        digest
+        for digest, data in transaction.stream("SELECT hash, data FROM blobs")
+        if payloads.is_blob_intact(digest, data)
     }
     return [
         DamagedRow(table, session, key)
-        for table, column in _KEYS.items()
-        for session, key, listed, body in transaction.stream(
+        for table, column in _KEY_COLUMNS.items()
+        for session, key, blob_hashes, body in transaction.stream(
             f"SELECT session, {column}, blobs, body FROM {table} WHERE body IS NOT NULL"
         )
-        if not (payloads.is_whole(body) and sound.issuperset(payloads.hashes(listed or b"")))
+        if not (payloads.is_decodable(body) and intact_blobs.issuperset(payloads.hashes(blob_hashes or b"")))
     ]
 
 
@@ -48,18 +51,20 @@ def drop_damaged_payload(transaction: Transaction, row: DamagedRow) -> None:
 
 
 def counts_are_right(transaction: Transaction) -> bool:
-    return dict(transaction.rows("SELECT hash, number FROM holders")) == Counter(_held(transaction))
+    return dict(transaction.rows("SELECT hash, number FROM holders")) == Counter(_referenced_hashes(transaction))
 
 
 def recount(transaction: Transaction) -> None:
-    transaction.lock_table("holders")  # a commit that adds a holder counts it after this, and is not counted here
+    """Count every blob's references from scratch, and delete the blobs that have none."""
+    transaction.lock_table("holders")  # a concurrent commit then counts its new reference after this recount
     transaction.execute("DELETE FROM holders")
-    counted: list[Row] = list(Counter(_held(transaction)).items())
+    counted: list[Row] = list(Counter(_referenced_hashes(transaction)).items())
     transaction.insert("holders", ("hash", "number"), counted)
     transaction.execute("DELETE FROM blobs WHERE NOT EXISTS (SELECT 1 FROM holders WHERE holders.hash = blobs.hash)")
 
 
-def _held(transaction: Transaction) -> Iterator[bytes]:
-    for table in _KEYS:
-        for (listed,) in transaction.stream(f"SELECT blobs FROM {table} WHERE blobs IS NOT NULL"):
-            yield from payloads.hashes(listed)
+def _referenced_hashes(transaction: Transaction) -> Iterator[bytes]:
+    """Yield a blob's hash once for each reference to it."""
+    for table in _KEY_COLUMNS:
+        for (blob_hashes,) in transaction.stream(f"SELECT blobs FROM {table} WHERE blobs IS NOT NULL"):
+            yield from payloads.hashes(blob_hashes)

@@ -1,4 +1,4 @@
-"""A file's bytes, kept exactly, in compressed blocks of one size."""
+"""The exact bytes of stored files, in compressed blocks of a fixed size."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
@@ -28,21 +28,25 @@ def checksum(data: bytes) -> int:
 
 
 class Packer:
-    """Compresses blocks. One per thread, because it reuses its zstd context."""
+    """Compresses blocks. Each thread needs its own, because it reuses its zstd context."""
 
     def __init__(self) -> None:
         self._compressor = codec.zstd().ZstdCompressor(_LEVEL)
 
     def pack(self, number: int, data: bytes, blanked: bytes | None) -> Block:
-        """With `blanked`, only that is kept; the file is still known again by the checksum of `data`."""
+        """Compress a block.
+
+        `blanked` is the same block with its erased lines blanked out. If it is given, it is stored in place of `data`,
+        and the checksum of `data` still lets a sync recognise the file.
+        """
         packed = self._compressor.compress(blanked or data, self._compressor.FLUSH_FRAME)
         return Block(number, checksum(data), checksum(blanked) if blanked else None, packed)
 
 
 def checksum_of(transaction: Transaction, generation: int, number: int) -> int | None:
     sql = "SELECT checksum FROM blocks WHERE generation = ? AND number = ?"
-    found: int | None = transaction.value(sql, generation, number)
-    return found
+    stored_checksum: int | None = transaction.value(sql, generation, number)
+    return stored_checksum
 
 
 def checksums(transaction: Transaction, generation: int) -> list[int]:
@@ -54,12 +58,16 @@ def checksums(transaction: Transaction, generation: int) -> list[int]:
 
 
 def load(transaction: Transaction, generation: int, number: int) -> bytes:
+    """Return a block's bytes. Raise Damaged if it is missing or fails its checksum."""
     sql = "SELECT coalesce(blanked, checksum), data FROM blocks WHERE generation = ? AND number = ?"
     rows = transaction.rows(sql, generation, number)
     zstd = codec.zstd()
     try:
-        if rows and checksum(data := bytes(zstd.decompress(rows[0][1]))) == rows[0][0]:
-            return data
+        if rows:
+            expected_checksum, compressed = rows[0]
+            data = bytes(zstd.decompress(compressed))
+            if checksum(data) == expected_checksum:
+                return data
     except zstd.ZstdError:
         pass
     hint = "`moorage doctor --repair` reads it again from the agent's file, if that is still there."
@@ -76,7 +84,7 @@ def load_or_blank(transaction: Transaction, generation: int, number: int) -> byt
 def stream(
     transaction: Transaction, generation: int, size: int, on_damage: Callable[[int], None] | None = None
 ) -> Iterator[bytes]:
-    """With `on_damage`, a damaged block is told of, and is blank lines."""
+    """Yield a generation's bytes. With `on_damage`, report each damaged block to it and yield blank lines instead."""
     for number in range(-(-size // BLOCK_BYTES)):
         block = (load_or_blank if on_damage else load)(transaction, generation, number)
         if on_damage and block is _BLANK:
@@ -85,11 +93,12 @@ def stream(
 
 
 def salvaged(transaction: Transaction, generation: int, size: int) -> Iterator[bytes]:
+    """Yield a generation's bytes, with blank lines in place of damaged blocks."""
     return stream(transaction, generation, size, lambda number: None)
 
 
 class BlockState(Struct, gc=False):
-    """What is still known of a damaged block."""
+    """What is still known about a damaged block."""
 
     checksum: int = 0
     was_blanked: bool = False  # it had erased lines
@@ -102,14 +111,14 @@ def state(transaction: Transaction, generation: int, number: int) -> BlockState:
 
 
 def put(transaction: Transaction, generation: int, block: Block) -> None:
-    """One with no data is given up as lost."""
+    """Insert or replace a block. A block with no data marks the original as lost for good."""
     transaction.execute("DELETE FROM blocks WHERE generation = ? AND number = ?", generation, block.number)
     sql = "INSERT INTO blocks (generation, number, checksum, blanked, data) VALUES (?, ?, ?, ?, ?)"
     transaction.execute(sql, generation, block.number, block.checksum, block.blanked, block.data)
 
 
 class Spans:
-    """Reads chunks of kept files, remembering the last few blocks that it unpacked."""
+    """Reads byte ranges of stored files, and caches the last few blocks that it decompressed."""
 
     def __init__(self, transaction: Transaction, *, blanks_damage: bool = False) -> None:
         self._load = lru_cache(maxsize=8)(partial(load_or_blank if blanks_damage else load, transaction))

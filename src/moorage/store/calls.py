@@ -1,4 +1,4 @@
-"""Reading the calls that the proxy saw."""
+"""Queries for the calls that the proxy recorded."""
 
 from typing import Any
 
@@ -28,13 +28,13 @@ class CallRow(Struct):
 
 
 def of_session(transaction: Transaction, session: int) -> list[CallRow]:
-    """In the order in which they ended, which no later call changes."""
+    """Return a session's calls in the order in which they ended, which no later call changes."""
     sql = f"SELECT {', '.join(CallRow.__struct_fields__)} FROM calls WHERE session = ? ORDER BY key"
     return [CallRow(*row) for row in transaction.rows(sql, session)]
 
 
 def bodies(transaction: Transaction, key: int) -> tuple[Any, list[Any]]:
-    """Its request, or None if that was not kept; and its reply's messages."""
+    """Return a call's request, or None if that was not stored, and the messages of its reply."""
     [(session, body, link)] = transaction.rows("SELECT session, body, link FROM calls WHERE key = ?", key)
     return request_bodies.load(transaction, session, body, link) if body else (None, [])
 
@@ -45,6 +45,6 @@ class Latency(Struct, gc=False):
 
 
 def latencies(transaction: Transaction, session: int, replies: list[int]) -> dict[int, Latency]:
-    """For those of the replies that the proxy saw, the milliseconds to the first byte and to the last."""
+    """Return the latency of each of these replies that the proxy recorded, by the reply's key."""
     sql = "SELECT billed_as, first_byte_ms, duration_ms FROM calls WHERE billed_as = ANY(?) AND session = ?"
     return {reply: Latency(first, last) for reply, first, last in transaction.rows(sql, replies, session)}

@@ -1,14 +1,14 @@
-"""What `doctor` asks of the tables, and how it puts right what can be worked out from the rest."""
+"""The consistency checks that `doctor` makes, and the repairs that can be derived from other rows."""
 
 from collections import Counter
 
 from moorage.core.model import Reply
 from moorage.store import copies, entry_writer, ledger, session_tables
 from moorage.store.database import Transaction
-from moorage.store.filters import REAL
+from moorage.store.filters import IS_CONVERSATION
 from moorage.store.payloads import BlobReferences
 
-_OF_SESSIONS = (
+_SESSION_TABLES = (
     "generations",
     "entries",
     "entry_ids",
@@ -22,7 +22,7 @@ _OF_SESSIONS = (
 _LOST_SESSION = "session NOT IN (SELECT key FROM sessions)"
 _LOST_GENERATION = "generation NOT IN (SELECT key FROM generations)"
 _ORPHANS = (
-    *((table, _LOST_SESSION) for table in _OF_SESSIONS),
+    *((table, _LOST_SESSION) for table in _SESSION_TABLES),
     ("calls", f"session != 0 AND {_LOST_SESSION}"),
     *((table, f"generation IS NOT NULL AND {_LOST_GENERATION}") for table in ("blocks", "entries", "sources")),
     ("entries", "shares IS NOT NULL AND shares NOT IN (SELECT key FROM entries)"),
@@ -34,24 +34,24 @@ _MISCOUNTED = f"kept_by IN ('sync', 'library') AND (event_count != {_EVENTS} OR 
 
 
 def session_keys(transaction: Transaction) -> list[int]:
-    return [key for (key,) in transaction.rows(f"SELECT key FROM sessions s WHERE {REAL} ORDER BY key")]
+    return [key for (key,) in transaction.rows(f"SELECT key FROM sessions s WHERE {IS_CONVERSATION} ORDER BY key")]
 
 
 def orphans(transaction: Transaction, *, remove: bool = False) -> Counter[str]:
-    """Rows that belong to one that is not there, by table."""
-    found = Counter[str]()
+    """Count, by table, the rows that belong to a missing row. With `remove`, delete them too."""
+    counts = Counter[str]()
     for table, condition in _ORPHANS:
-        found[table] += transaction.value(f"SELECT count(*) FROM {table} WHERE {condition}")
-        if remove and found[table] and table == "entries":
-            entry_writer.delete(
-                transaction, BlobReferences(), condition
-            )  # the caller counts the blobs' references afresh
-        elif remove and found[table]:
+        counts[table] += transaction.value(f"SELECT count(*) FROM {table} WHERE {condition}")
+        if remove and counts[table] and table == "entries":
+            # The caller counts the blobs' references again from scratch.
+            entry_writer.delete(transaction, BlobReferences(), condition)
+        elif remove and counts[table]:
             transaction.execute(f"DELETE FROM {table} WHERE {condition}")
-    return +found
+    return +counts
 
 
 def miscounted(transaction: Transaction) -> list[int]:
+    """Return the sessions whose event count or last seq disagrees with their entries."""
     return [row[0] for row in transaction.rows(f"SELECT key FROM sessions WHERE {_MISCOUNTED}")]
 
 
@@ -62,15 +62,16 @@ def recount(transaction: Transaction, keys: list[int]) -> None:
 
 
 def misbilled(transaction: Transaction) -> list[int]:
-    """The sessions that hold a reply which counts in none of its family, or in several."""
+    """Return the sessions with a reply that is billed to no member of their family, or to several."""
     sql = "SELECT DISTINCT min(s.key) FROM ledger l JOIN sessions s ON s.key = l.session"
     sql += " LEFT JOIN session_sharing sharing ON sharing.session = s.key GROUP BY l.reply, coalesce(family, s.key)"
     return [row[0] for row in transaction.rows(f"{sql} HAVING sum(1 - l.copied) != 1")]
 
 
 def settle_all(transaction: Transaction) -> None:
+    """Decide again, for every family of sessions, which member owns each shared record and reply."""
     transaction.execute("UPDATE ledger SET copied = 0 WHERE copied = 1")
-    # A salvaged row has forgotten the family that is named after it.
+    # A salvaged session may have lost its membership of the family that is named after it.
     transaction.execute(
         "INSERT INTO session_sharing (session, family) SELECT key, key FROM sessions"
         " WHERE key IN (SELECT family FROM session_sharing)"
@@ -81,18 +82,20 @@ def settle_all(transaction: Transaction) -> None:
 
 
 def unbilled(transaction: Transaction, session: int, replies: list[Reply], *, exactly: bool) -> int:
-    """How many of a session's replies its ledger has wrong. Unless `exactly`, it may have more."""
+    """Count the replies that a session's ledger has wrong. Unless `exactly`, extra rows and tokens are allowed."""
     sql = f"SELECT reply, {', '.join(ledger.COUNTS)} FROM ledger WHERE session = ?"
-    kept = {row[0]: row[1:] for row in transaction.rows(sql, session)}
+    stored = {row[0]: row[1:] for row in transaction.rows(sql, session)}
     wrong = 0
     for reply in replies:
-        has, told = kept.pop(reply.key, None), tuple(getattr(reply, column) for column in ledger.COUNTS)
-        wrong += has is None or (has != told if exactly else any(map(int.__lt__, has, told)))
-    return wrong + len(kept) * exactly
+        billed = stored.pop(reply.key, None)
+        reported = tuple(getattr(reply, column) for column in ledger.COUNTS)
+        if billed is None or (billed != reported if exactly else any(map(int.__lt__, billed, reported))):
+            wrong += 1
+    return wrong + len(stored) if exactly else wrong
 
 
 def has_others_replies(transaction: Transaction, session: int) -> bool:
-    """Whether the proxy, or a copy of the session, can have added to what its files tell."""
+    """Return whether the proxy, or a copy of the session, may have billed replies that its files lack."""
     sql = "SELECT 1 FROM calls WHERE session = ?"
     sql += " UNION ALL SELECT 1 FROM session_sharing WHERE session = ? AND family IS NOT NULL"
     return bool(transaction.value(f"{sql} LIMIT 1", session, session))

@@ -1,4 +1,4 @@
-"""The seam between the store's SQL and a database.
+"""The interface between the store's SQL and a database backend.
 
 Statements use `?` for a parameter, and `= ANY(?)` for a list of integers or strings.
 """
@@ -19,161 +19,162 @@ Job = Literal["sync", "scrub", "serve", "pull", "push"]
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 
-SHORT_WAIT_SECONDS = 3.0  # for a write that a reader can do without
+SHORT_WAIT_SECONDS = 3.0  # for an optional write, such as indexing before a search
 
 
 class JobTaken(Exception):
-    """Another process is at that job."""
+    """Another process holds the lock for that job."""
 
 
 def refuse_to_wait() -> None:
-    """An `on_wait` for `Database.turn`."""
+    """Raise JobTaken. Pass this as `on_wait` to give up at once if a job's lock is held."""
     raise JobTaken
 
 
 class EntryText(Struct, gc=False):
-    """What can be searched of one entry."""
+    """The searchable text of one entry."""
 
     key: int
     is_prose: bool  # a person or the model wrote it, and not a tool
-    words: str  # folded
+    words: str  # already folded; see words.py
 
 
 class Term(Struct, frozen=True):
-    """Words that must stand next to each other; with `prefix`, the last may go on."""
+    """A search term: words that must be adjacent. With `prefix`, the last one may be the start of a longer word."""
 
     words: tuple[str, ...]
     prefix: bool = False
 
 
 class Matching(Struct, frozen=True):
-    """Pieces of SQL that find the entries, called `e`, which hold some terms."""
+    """SQL fragments that find the entries, aliased `e`, which contain some search terms."""
 
     source: str
     condition: str
-    parameters: list[str]  # of those two
+    parameters: list[str]  # for `source` and `condition`
     score: str  # higher is better, and prose counts double
-    # Quick ways to the best keys, to be tried in turn. Their last parameter is how many. A row has a key, its score,
-    # and the most that an entry could score which was not considered, or null if all were.
+    # Faster queries for the best keys, to be tried in order. Their last parameter is the limit. Each row has a key, its
+    # score, and the best score possible for an entry that the query left out, or null if it left none out.
     shortlists: Sequence[str] = ()
 
 
 class Transaction(Protocol):
-    for_update: str  # ends a SELECT whose rows no one else may change before this transaction is over
+    for_update: str  # append this to a SELECT to lock its rows until the transaction ends
 
     def rows(self, sql: str, *parameters: Any) -> list[Row]: ...
 
     def value(self, sql: str, *parameters: Any) -> Any:
-        """The first column of the first row, or None."""
+        """Return the first column of the first row, or None if there are no rows."""
 
     def stream(self, sql: str) -> Iterator[Row]:
-        """Rows that may not all fit in memory."""
+        """Yield the rows of a query whose result may not fit in memory."""
 
     def execute(self, sql: str, *parameters: Any) -> int:
-        """Returns how many rows it changed."""
+        """Execute a statement, and return how many rows it changed."""
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
         """Insert many rows. `conflict` is an ON CONFLICT clause."""
 
     def lock(self, name: str, *, shared: bool = False) -> None:
-        """Keep out other writing transactions that lock this name, until this one is over."""
+        """Take a named lock, which blocks other writers that ask for it until this transaction ends."""
 
     def lock_table(self, table: str) -> None:
-        """Keep out all other writers of it, until this transaction is over."""
+        """Block all other writers of a table until this transaction ends."""
 
     def now(self) -> int:
-        """The time, by a clock that every user of the store shares."""
+        """Return the time by a clock that every user of the store shares."""
 
     def announce(self) -> None:
         """Wake other processes' readers of the feed when this commits."""
 
-    def free_keys(self, table: str) -> int:
-        """The first of as many consecutive keys as a sync's batch needs."""
+    def next_free_key(self, table: str) -> int:
+        """Return the first unused key of a table. All the keys after it are free too."""
 
-    def draw_keys_after(self, table: str, key: int) -> None:
-        """For a table whose rows came from another store."""
+    def advance_keys_past(self, table: str, key: int) -> None:
+        """Make a table generate only keys above `key`, after its rows were loaded from another store."""
 
     def indexed(self, keys: list[int]) -> set[int]:
-        """Those of the entries that can be found."""
+        """Return those of these entries that are in the search index."""
 
     def stray_words(self) -> list[int]:
-        """The keys in the index that no entry has."""
+        """Return the keys that are in the search index but belong to no entry."""
 
     def index(self, entries: Sequence[EntryText]) -> None:
-        """Make entries findable. Their keys rise."""
+        """Add entries to the search index. They must be in ascending order of key."""
 
     def unindex(self, keys: list[int]) -> None: ...
 
     def compact_index(self, *, begin: bool) -> bool:
-        """A short step of merging the index. Returns whether there was any to do."""
+        """Do one short step of merging the search index. Return whether there was anything to merge."""
 
     def matching(self, terms: Sequence[Term]) -> Matching: ...
 
 
 class SessionLocks(Protocol):
-    """Each session's write line between processes. Within a process, only one caller at a time asks for a line."""
+    """The session locks between processes. Within a process, only one caller at a time asks for a session's lock."""
 
-    in_row: bool  # it shows in `sessions.lock_token`, so a single commit need not take it, but only look
+    in_row: bool  # the lock is stored in `sessions.lock_token`, so a lone commit only has to check that it is free
 
     def try_acquire(self, session: int, *, fair: bool) -> int | None:
-        """A token, or None if another process has it. `fair` lets one that is already waiting go first."""
+        """Return a token, or None if another process holds the lock. `fair` lets a waiting process go first."""
 
     def release(self, session: int, token: int | None) -> None:
-        """Free the line, or with None, stop waiting for it."""
+        """Release the lock. If `token` is None, stop waiting for it instead."""
 
 
 class Database(Protocol):
     name: str  # safe to show
-    identity: object  # equal for two of these that are open on one store
+    identity: object  # equal for all instances that are open on the same store
     session_locks: SessionLocks
     feed_order: str  # the column of `changes` that is its cursor
-    loses_answers: bool  # a commit can land without its caller hearing of it
-    scrubs: bool  # what it deletes can be taken out of its files
+    can_lose_commit_result: bool  # a commit can succeed although its caller sees a lost connection
+    scrubs: bool  # deleted data can be removed from its files
     notes: list[str]  # what a person should know about how it was opened
 
     def read(self) -> AbstractContextManager[Transaction]:
-        """One consistent view. It never waits for a writer."""
+        """Start a transaction that sees one consistent snapshot. It never waits for a writer."""
 
     def write(self) -> AbstractContextManager[Transaction]:
-        """All or nothing, and durable once it ends."""
+        """Start a write transaction, which is atomic, and durable once it ends."""
 
     def turn(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> AbstractContextManager[None]:
-        """Take turns at a job with the other processes that do it for this machine, or for the one that is named.
+        """Hold the lock that lets one process at a time do a job for this machine, or for the named one.
 
-        A holder that is killed frees it. While another has it, `on_wait` is called again and again, and can raise.
+        The lock is released if its holder is killed. While another process holds it, `on_wait` is called repeatedly,
+        and may raise.
         """
 
     def waiting_briefly(self) -> AbstractContextManager[None]:
         """Make every write fail with a StorageError after a short wait for a lock, and not after a minute."""
 
     def size(self, transaction: Transaction) -> int:
-        """The bytes that the store needs, without the space that it has freed."""
+        """Return the store's size in bytes, not counting freed space."""
 
     def faults(self) -> list[str]:
-        """What is wrong with the structure of its file. A server's files are its own to check."""
+        """Return what is wrong with the structure of the store's file. A server checks its own files."""
 
     def snapshot(self, path: str) -> bool:
-        """Write one consistent view to an empty file, as a SQLite store, if it has a quick way to."""
+        """Copy the store to an empty file as a SQLite store. Return False if this backend has no quick way to."""
 
     def rewrite(self) -> None:
-        """Write the store anew without what was deleted, if it `scrubs`."""
+        """Rewrite the store's file without its deleted data, if this backend `scrubs`."""
 
     def empty_log(self, seconds: float) -> bool:
-        """Drop the old pages that readers were kept. False if one still needs them after so long."""
+        """Empty the write-ahead log of old pages. Return False if a reader still needs them after `seconds`."""
 
     def publish_changes(self) -> None:
         """Give every committed change its place in the feed."""
 
     def watch(self, on_change: Callable[[], None]) -> float:
-        """Call `on_change` for other processes' commits, if that can be done. Returns how often to look anyway."""
+        """Call `on_change` when another process commits, if possible. Return how often to poll anyway, in seconds."""
 
     def format_version(self, transaction: Transaction) -> int:
-        """0 for an empty database."""
+        """Return the store's format version, or 0 for an empty database."""
 
     def migrate(self, transaction: Transaction, script: str, version: int) -> None: ...
 
     def files(self) -> list[Path]:
-        """The files that nothing else in this process may open: closing one would drop SQLite's locks."""
+        """Return the files that nothing else in this process may open: closing one would drop SQLite's locks."""
 
     def close(self) -> None: ...
 
@@ -181,7 +182,7 @@ class Database(Protocol):
 def insert_statements(
     table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str
 ) -> Iterator[tuple[str, Sequence[Any]]]:
-    """INSERTs of many rows each, in few and short enough sizes to stay prepared."""
+    """Yield multi-row INSERTs with their parameters. They come in only a few sizes, so that they stay prepared."""
     done = 0
     for size in (256, 64, 16, 4, 1):
         while len(rows) - done >= size:
@@ -217,7 +218,7 @@ def upsert(
 
 
 def typed_rows(row_type: Callable[..., _T], transaction: Transaction, sql: str, *parameters: Any) -> list[_T]:
-    """Run a query whose columns are the fields of `row_type`, in order."""
+    """Execute a query whose columns are the fields of `row_type`, in order."""
     return list(starmap(row_type, transaction.rows(sql, *parameters)))
 
 

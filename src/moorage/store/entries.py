@@ -1,4 +1,4 @@
-"""Reading entries: by position in a session, by their words, or by where their bytes lie."""
+"""Queries for entries: by position in a session, by their words, or by where their bytes are stored."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,10 +13,10 @@ from moorage.store.database import Term, Transaction, first_row, typed_rows
 from moorage.store.filters import UPDATED, where
 from moorage.store.sync_batch import PROSE
 
-_SHORTLIST = 5  # times as many as are wanted
+_SHORTLIST_FACTOR = 5  # a shortlist has this many times the rows that are wanted
 _BODIES_AT_ONCE = 500
 _TIME = f"coalesce(e.at, {UPDATED})"
-_TIES = f"{_TIME} DESC, s.id, e.seq"
+_TIE_BREAK = f"{_TIME} DESC, s.id, e.seq"
 
 
 class EntryRow(Struct, gc=False):
@@ -30,7 +30,7 @@ class EntryRow(Struct, gc=False):
     flags: int
     copied: int
     key: int
-    fingerprint: int | None  # None for an entry of the library's, which has a body instead of the next three
+    fingerprint: int | None  # None for a library entry, which has a body instead of the next three fields
     generation: int
     start: int
     length: int
@@ -41,14 +41,14 @@ BODY = "coalesce(e.body, (SELECT o.body FROM entries o WHERE o.key = e.shares))"
 
 
 def payload(transaction: Transaction, key: int) -> Any:
-    """That of an entry of the library's."""
+    """Return the payload of a library entry."""
     if (body := transaction.value(f"SELECT {BODY} FROM entries e WHERE e.key = ?", key)) is None:
         raise NotFound("the session was erased while it was being read")
     return payloads.decoder(transaction)(body)
 
 
 def quotes(transaction: Transaction, session: int, after: int) -> dict[int, int]:
-    """Return for each entry beyond that seq which has no text of its own the fingerprint of the line that has it."""
+    """Return, by seq, the fingerprint of the record that each entry after `after` takes its text from, if any."""
     sql = "SELECT seq, quotes FROM entries WHERE session = ? AND seq > ? AND quotes IS NOT NULL"
     return dict(transaction.rows(sql, session, after))
 
@@ -81,7 +81,7 @@ class UnindexedEntry(Struct, gc=False):
 
 
 def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> Iterator[UnindexedEntry]:
-    """The library's readable entries in those sessions, each between two seqs."""
+    """Yield the library entries to index. Each span is a session's key, a first seq and a last seq."""
     readable = "session = ? AND seq >= ? AND seq <= ? AND run_start IS NOT NULL AND role IS NOT NULL"
     keys = sorted(
         row[0] for span in spans for row in transaction.rows(f"SELECT key FROM entries WHERE {readable}", *span)
@@ -90,18 +90,18 @@ def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> It
     for start in range(0, len(keys), _BODIES_AT_ONCE):
         sql = f"SELECT e.key, e.flags, e.kind, {BODY} FROM entries e WHERE e.key = ANY(?) ORDER BY e.key"
         for key, flags, kind, body in transaction.rows(sql, keys[start : start + _BODIES_AT_ONCE]):
-            with suppress(Damaged):  # which is for `doctor` to tell of
+            with suppress(Damaged):  # `doctor` reports it
                 yield UnindexedEntry(key, bool(flags & PROSE), kind, decode(body))
 
 
 def after(transaction: Transaction, session: int, seq: int, limit: int, *, bookkeeping: bool) -> list[EntryRow]:
-    condition = f"e.session = ? AND e.seq > ? {_shown(bookkeeping)} ORDER BY e.seq LIMIT ?"
+    condition = f"e.session = ? AND e.seq > ? {_bookkeeping_filter(bookkeeping)} ORDER BY e.seq LIMIT ?"
     return _select(transaction, condition, session, seq, limit)
 
 
 def between(transaction: Transaction, session: int, low: int, high: int, limit: int) -> list[EntryRow]:
-    """Of the conversation, from the seq `low` to `high`."""
-    condition = f"e.session = ? AND e.seq >= ? AND e.seq <= ? {_shown(False)} ORDER BY e.seq LIMIT ?"
+    """Return the conversation's entries from the seq `low` to `high`, without bookkeeping."""
+    condition = f"e.session = ? AND e.seq >= ? AND e.seq <= ? {_bookkeeping_filter(False)} ORDER BY e.seq LIMIT ?"
     return _select(transaction, condition, session, low, high, limit)
 
 
@@ -110,8 +110,8 @@ def oldest(transaction: Transaction, session: int, *, bookkeeping: bool) -> int 
 
 
 def before(transaction: Transaction, session: int, seq: int, limit: int, *, bookkeeping: bool) -> list[EntryRow]:
-    """The last `limit` entries below `seq`, oldest first."""
-    condition = f"e.session = ? AND e.seq < ? {_shown(bookkeeping)} ORDER BY e.seq DESC LIMIT ?"
+    """Return the last `limit` entries below `seq`, oldest first."""
+    condition = f"e.session = ? AND e.seq < ? {_bookkeeping_filter(bookkeeping)} ORDER BY e.seq DESC LIMIT ?"
     return _select(transaction, condition, session, seq, limit)[::-1]
 
 
@@ -120,7 +120,11 @@ def at_seqs(transaction: Transaction, session: int, seqs: list[int]) -> list[Ent
 
 
 def count(transaction: Transaction, session: int, *, bookkeeping: bool) -> int:
-    return int(transaction.value(f"SELECT count(*) FROM entries e WHERE e.session = ? {_shown(bookkeeping)}", session))
+    return int(
+        transaction.value(
+            f"SELECT count(*) FROM entries e WHERE e.session = ? {_bookkeeping_filter(bookkeeping)}", session
+        )
+    )
 
 
 def landmarks(transaction: Transaction, session: int) -> dict[int, str]:
@@ -143,7 +147,7 @@ def links(transaction: Transaction, session: int, low: int, high: int) -> list[E
 
 
 def children(transaction: Transaction, session: int, parents: list[str], before: int) -> list[EntryLink]:
-    """As `links`, for those entries' children below a seq. No index helps with this."""
+    """Return the links of these entries' children below the seq `before`. No index supports this query."""
     sql = "SELECT seq, id, parent_id, role FROM entries WHERE session = ? AND seq < ? AND parent_id = ANY(?)"
     return typed_rows(EntryLink, transaction, f"{sql} ORDER BY seq", session, before, parents)
 
@@ -153,13 +157,14 @@ def in_generation(transaction: Transaction, session: int, generation: int) -> li
 
 
 def with_bodies(transaction: Transaction, session: int) -> list[EntryRow]:
+    """Return the entries that store their own payload, as opposed to a range of a synced file."""
     return _select(transaction, "e.session = ? AND e.fingerprint IS NULL ORDER BY e.seq", session)
 
 
 def ranked(
     transaction: Transaction, terms: Sequence[Term], filters: Filters, limit: int, *, copies: bool
 ) -> list[EntryRow]:
-    """The entries that hold every term, the best first."""
+    """Return the entries that contain every term, best first."""
     matching = transaction.matching(terms)
     for shortlist in matching.shortlists if filters == Filters() and not copies else ():
         if (best := _from_shortlist(transaction, shortlist, matching.parameters, limit)) is not None:
@@ -168,14 +173,14 @@ def ranked(
     rows = transaction.rows(
         f"SELECT {_COLUMNS} FROM {matching.source} CROSS JOIN sessions s"
         f" WHERE {matching.condition} AND s.key = e.session AND e.copied <= {copies:d} AND {condition}"
-        f" ORDER BY {matching.score} DESC, {_TIES} LIMIT ?",
+        f" ORDER BY {matching.score} DESC, {_TIE_BREAK} LIMIT ?",
         *(*matching.parameters, *parameters, limit),
     )
     return [EntryRow(*row) for row in rows]
 
 
 def said_by_models(transaction: Transaction, terms: Sequence[Term], filters: Filters) -> list[EntryRow]:
-    """Every reply and tool call that holds the terms and is no copy, by session and seq."""
+    """Return the replies and tool calls that contain the terms and are not copies, by session and seq."""
     matching, (condition, parameters) = transaction.matching(terms), where(filters, _TIME)
     rows = transaction.rows(
         f"SELECT {_COLUMNS} FROM {matching.source} CROSS JOIN sessions s WHERE {matching.condition}"
@@ -186,22 +191,22 @@ def said_by_models(transaction: Transaction, terms: Sequence[Term], filters: Fil
 
 
 def _from_shortlist(transaction: Transaction, sql: str, parameters: list[str], limit: int) -> list[EntryRow] | None:
-    """The same answer sooner; None if too few are sure to be better than all that is not on the list."""
-    if not (listed := transaction.rows(sql, *parameters, limit * _SHORTLIST)):
+    """Rank by a faster query. Return None if too few of its results are sure to beat everything that it left out."""
+    if not (shortlist := transaction.rows(sql, *parameters, limit * _SHORTLIST_FACTOR)):
         return None
-    scores: dict[int, float] = {key: score for key, score, _ in listed}
-    _, last, unconsidered = listed[-1]
-    bar = max(unconsidered or 0, last if len(listed) == limit * _SHORTLIST else 0)
+    scores: dict[int, float] = {key: score for key, score, _ in shortlist}
+    _, last_score, best_left_out = shortlist[-1]
+    threshold = max(best_left_out or 0, last_score if len(shortlist) == limit * _SHORTLIST_FACTOR else 0)
     rows = transaction.rows(
         f"SELECT {_COLUMNS} FROM entries e CROSS JOIN sessions s WHERE e.key = ANY(?) AND s.key = e.session"
-        f" AND e.copied = 0 ORDER BY {_TIES}",
-        [key for key, score in scores.items() if score > bar],
+        f" AND e.copied = 0 ORDER BY {_TIE_BREAK}",
+        [key for key, score in scores.items() if score > threshold],
     )
     best = sorted((EntryRow(*row) for row in rows), key=lambda row: -scores[row.key])
-    return best[:limit] if not bar or len(best) >= limit else None
+    return best[:limit] if not threshold or len(best) >= limit else None
 
 
-def _shown(bookkeeping: bool) -> str:
+def _bookkeeping_filter(bookkeeping: bool) -> str:
     return "" if bookkeeping else "AND e.role IS NOT NULL"
 
 

@@ -1,4 +1,4 @@
-"""The one writer of entries. No other code inserts or deletes one, so no derived index can be left behind.
+"""The only code that inserts or deletes entries, so that no derived index can fall behind.
 
 A sync, the library, the proxy and a push each decide what to write. They all write it here, in their own transaction.
 """
@@ -24,15 +24,15 @@ _ADD_LIBRARY_ENTRY = insert_sql("entries", _LIBRARY_COLUMNS, 1, "")
 
 
 def add(transaction: Transaction, columns: Sequence[str], rows: Sequence[Row], texts: Sequence[EntryText]) -> None:
-    """Insert entries whose keys were drawn with `free_keys`."""
+    """Insert entries whose keys came from `next_free_key`."""
     transaction.insert("entries", columns, rows)
-    _tell_indexes(transaction, Additions(texts=texts))
+    _add_to_indexes(transaction, Additions(texts=texts))
 
 
 def add_recorded(transaction: Transaction, values: dict[str, object], is_prose: bool, words: str) -> None:
     """Insert one entry, and let the database choose its key."""
     key = transaction.value(insert_sql("entries", tuple(values), 1, "RETURNING key"), *values.values())
-    _tell_indexes(transaction, Additions(texts=[EntryText(key, is_prose, words)]))
+    _add_to_indexes(transaction, Additions(texts=[EntryText(key, is_prose, words)]))
 
 
 def add_from_library(transaction: Transaction, *values: object) -> None:
@@ -44,11 +44,11 @@ def add_from_library(transaction: Transaction, *values: object) -> None:
 
 
 def add_texts(transaction: Transaction, texts: Sequence[EntryText]) -> None:
-    _tell_indexes(transaction, Additions(texts=texts))
+    _add_to_indexes(transaction, Additions(texts=texts))
 
 
 def add_replies(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
-    _tell_indexes(transaction, Additions(replies=replies))
+    _add_to_indexes(transaction, Additions(replies=replies))
 
 
 def add_shared(transaction: Transaction, parent: int, child: int, low: int, high: int, run_start: int) -> None:
@@ -72,19 +72,19 @@ def delete(
 
 
 def hide(transaction: Transaction, assignments: str, condition: str, *parameters: object) -> list[RemovedEntry]:
-    """Make bookkeeping of the entries that meet a condition. They keep their seqs, but are no longer shown or found."""
+    """Turn the entries that meet a condition into bookkeeping. They keep their seqs, but are not shown or found."""
     sql = f"UPDATE entries SET role = NULL, {assignments} WHERE {condition} {_RETURNING}"
     return _remove_from_indexes(transaction, transaction.rows(sql, *parameters))
 
 
 def announce_removal(transaction: Transaction, removed: Sequence[RemovedEntry]) -> None:
     """Tell the feed's readers that entries have been taken out of sessions which stay."""
-    seqs = defaultdict(list)
+    seqs_by_session = defaultdict(list)
     for entry in removed:
-        seqs[entry.session].append(entry.seq)
-    for session, gone in seqs.items():
+        seqs_by_session[entry.session].append(entry.seq)
+    for session, seqs in seqs_by_session.items():
         for session_id, owner in transaction.rows("SELECT id, owner FROM sessions WHERE key = ?", session):
-            feed.add(transaction, "retraction", session, session_id, owner, min(gone), max(gone), times.now())
+            feed.add(transaction, "retraction", session, session_id, owner, min(seqs), max(seqs), times.now())
 
 
 def prepare_erasure(transaction: Transaction, sessions: Sequence[SessionRow]) -> None:
@@ -98,7 +98,7 @@ def rebuild_indexes(database: Database, transaction: Transaction, sessions: list
         index.rebuild(database, transaction, sessions)
 
 
-def _tell_indexes(transaction: Transaction, additions: Additions) -> None:
+def _add_to_indexes(transaction: Transaction, additions: Additions) -> None:
     for index in derived_indexes():
         index.add(transaction, additions)
 

@@ -1,4 +1,4 @@
-"""A session's entries, read back out of the kept bytes."""
+"""Events: a session's entries together with their content, read back from the stored bytes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +19,7 @@ from moorage.store.sessions import SessionRow
 from moorage.store.sync_batch import PLAIN_TEXT, VIEW_SHIFT
 
 _PAGE = 200
-_EVERY = 2**62
+_NO_LIMIT = 2**62
 _AROUND = 10
 _DAMAGED = "This entry is damaged in the store; see `moorage doctor`."
 
@@ -68,7 +68,7 @@ class EventReader:
         self._spans = Spans(transaction)
 
     def event(self, agent: str, row: EntryRow) -> Event:
-        """One whose bytes are damaged says so, and has no payload."""
+        """Return an entry's event. If its bytes are damaged, the event says so and has no payload."""
         try:
             return self._event(agent, row)
         except (Damaged, ValueError):
@@ -85,27 +85,30 @@ class EventReader:
                 payload = codec.as_json(payload)
             return Event(row, payload, messages.content(payload, row.kind) if row.role else None)
         if row.flags & PLAIN_TEXT:
-            text = self._piece(row.generation, row.start, row.length).decode(errors="replace")
+            text = self._plain_text(row.generation, row.start, row.length).decode(errors="replace")
             return Event(row, text, Content.of("tool", [Part("result", text, full_output=row.id or "")], "custom"))
         record = codec.decode(self._bytes(row.generation, row.start, row.length))
         if agent not in AGENTS:  # its plugin has been removed
             return Event(row, record, Content.of("system", [Part("text", flatten(record))]) if row.role else None)
         parser = AGENTS[agent].parser
         content = parser.content(record, row.flags >> VIEW_SHIFT) if row.role else None
-        if row.role and content is None and (quoted := entries.quoted_line(self._transaction, row.key)):
-            content = parser.content(codec.decode(self._bytes(quoted.generation, quoted.start, quoted.length)))
+        if row.role and content is None:
+            quoted = entries.quoted_line(self._transaction, row.key)
+            if quoted:
+                content = parser.content(codec.decode(self._bytes(quoted.generation, quoted.start, quoted.length)))
         for part in content.parts if content and self._whole_outputs else ():
-            if part.full_output and (saved := self._saved_output(row.session, part.full_output)) is not None:
+            saved = self._saved_output(row.session, part.full_output) if part.full_output else None
+            if saved is not None:
                 part.text, part.full_output = saved, ""
         return Event(row, record, content)
 
     def _saved_output(self, session: int, name: str) -> str | None:
-        """A subagent's are kept with its parent, and a fork's with its origin."""
-        kept = sources.side_file(self._transaction, session, name)
-        return self._bytes(kept.key, 0, kept.size).decode(errors="replace") if kept and kept.size else None
+        """Return a tool's output from a side file, which a subagent's parent or a fork's origin may store."""
+        stored = sources.side_file(self._transaction, session, name)
+        return self._bytes(stored.key, 0, stored.size).decode(errors="replace") if stored and stored.size else None
 
-    def _piece(self, generation: int, start: int, length: int) -> bytes:
-        """Of a plain text, which is cut anywhere."""
+    def _plain_text(self, generation: int, start: int, length: int) -> bytes:
+        """Read a range of plain text. It may be cut anywhere, even inside a credential that has to be masked."""
         if not self._redacts:
             return self._spans.read(generation, start, length)
         from moorage.store.redacted_blocks import masked_span
@@ -122,17 +125,17 @@ class EventReader:
 
 
 def select(transaction: Transaction, session: SessionRow, selection: Selection) -> list[EntryRow]:
-    """The chosen entries, oldest first."""
-    key, shown = session.key, selection.bookkeeping
+    """Return the selected entries, oldest first."""
+    key, bookkeeping = session.key, selection.bookkeeping
     if (seq := selection.around) is not None:
         centre = entries.after(transaction, key, seq - 1, 1, bookkeeping=True)
         if not centre or centre[0].seq != seq:
             raise NotFound(f"this session has no entry {seq}", hint=f"Its seqs run from 1 to {session.last_seq}.")
-        before = entries.before(transaction, key, seq, _AROUND, bookkeeping=shown)
-        return before + centre + entries.after(transaction, key, seq, _AROUND, bookkeeping=shown)
+        before = entries.before(transaction, key, seq, _AROUND, bookkeeping=bookkeeping)
+        return before + centre + entries.after(transaction, key, seq, _AROUND, bookkeeping=bookkeeping)
     if selection.last is not None:
-        return entries.before(transaction, key, session.last_seq + 1, selection.last, bookkeeping=shown)
-    return entries.after(transaction, key, selection.after, _EVERY, bookkeeping=shown)
+        return entries.before(transaction, key, session.last_seq + 1, selection.last, bookkeeping=bookkeeping)
+    return entries.after(transaction, key, selection.after, _NO_LIMIT, bookkeeping=bookkeeping)
 
 
 def read(
@@ -148,7 +151,7 @@ def read(
 
 
 def read_slowly(database: Database, agent: str, rows: list[EntryRow], *, whole_outputs: bool) -> Iterator[Event]:
-    """For a person at a pager: no transaction stays open while they read, which would let the log grow unchecked."""
+    """Yield events for a person at a pager. No transaction stays open meanwhile, or the log could grow unchecked."""
     for start in range(0, len(rows), _PAGE):
         with database.read() as transaction:
             library_sessions.load(transaction, rows[start].session)  # raises if it has been erased meanwhile

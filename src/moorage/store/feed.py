@@ -23,7 +23,7 @@ class FeedRow(Struct, gc=False):
 
 
 def add(transaction: Transaction, *change: object) -> None:
-    """Add one, given as its columns."""
+    """Add one change, given as the values of `_COLUMNS`."""
     transaction.execute(_ADD, *change)
     transaction.announce()
 
@@ -38,11 +38,11 @@ def after(
 ) -> list[FeedRow]:
     """Return the published changes after a cursor, oldest first."""
     order = database.feed_order
-    whose, parameters = ("AND owner = ?", [owner]) if owner is not None else ("", [])
+    owner_filter, parameters = ("AND owner = ?", [owner]) if owner is not None else ("", [])
     return typed_rows(
         FeedRow,
         transaction,
-        f"SELECT {order}, {', '.join(_COLUMNS)} FROM changes WHERE {order} > ? {whose} ORDER BY {order} LIMIT ?",
+        f"SELECT {order}, {', '.join(_COLUMNS)} FROM changes WHERE {order} > ? {owner_filter} ORDER BY {order} LIMIT ?",
         *(cursor, *parameters, limit),
     )
 
@@ -52,11 +52,12 @@ def end(database: Database, transaction: Transaction) -> int:
 
 
 def indexed_to(transaction: Transaction) -> int:
+    """Return the cursor up to which library entries are in the search index."""
     return int(transaction.value("SELECT position FROM indexed"))
 
 
 def unindexed_from(database: Database, transaction: Transaction, sessions: list[int]) -> dict[int, int]:
-    """For those with commits that are yet to be indexed, the first seq of these."""
+    """Return the first unindexed seq of each of these sessions that has commits waiting to be indexed."""
     later = f"({database.feed_order} IS NULL OR {database.feed_order} > ?) AND kind = 'commit'"
     sql = f"SELECT session, min(first_seq) FROM changes WHERE {later} AND session = ANY(?) GROUP BY session"
     return dict(transaction.rows(sql, indexed_to(transaction), sessions)) if sessions else {}
@@ -67,6 +68,7 @@ def mark_indexed(transaction: Transaction, cursor: int) -> None:
 
 
 def library_sessions(transaction: Transaction, keys: list[int]) -> set[int]:
+    """Return those of these sessions that the library writes."""
     return {
         row[0] for row in transaction.rows("SELECT key FROM sessions WHERE key = ANY(?) AND kept_by = 'library'", keys)
     }

@@ -2,14 +2,14 @@
 
 from moorage.core.model import Filters
 
-REAL = "s.kept_by != 'store'"
+IS_CONVERSATION = "s.kept_by != 'store'"  # leaves out the store's internal rows, which are not conversations
 CREATED = "coalesce(s.created_at, s.modified_at)"
 UPDATED = "coalesce(s.updated_at, s.created_at, s.modified_at)"
 _IN_PLACES = "s.key IN (SELECT session FROM session_places WHERE"
 
 
 def where(filters: Filters, time: str) -> tuple[str, list[object]]:
-    """A condition and its parameters. `time` is when a row happened."""
+    """Return a SQL condition and its parameters. `time` is the expression for when a row happened."""
     tests = [
         ("s.agent = ?", filters.agent),
         (f"{_IN_PLACES} project = ANY(?))", None if filters.projects is None else list(filters.projects)),

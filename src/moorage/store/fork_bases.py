@@ -1,4 +1,7 @@
-"""A Codex fork only points into its ancestors' files. If they are erased without it, it gets the part it needs."""
+"""The bases of Codex forks, which only point into their ancestors' files.
+
+When the ancestors are erased and the fork is not, the fork gets a copy of the part that it needs.
+"""
 
 import os
 
@@ -8,14 +11,14 @@ from moorage.store.database import Transaction
 from moorage.store.sources import Generation
 
 
-def needed_generation(transaction: Transaction, kept: list[Generation], needed: int | None) -> Generation | None:
-    """A fork points into its ancestor by offset, so it needs a generation that has a line's end there."""
+def needed_generation(transaction: Transaction, generations: list[Generation], needed: int | None) -> Generation | None:
+    """Return the first complete generation that has a line ending at `needed`, the offset that a fork points to."""
     spans = blocks.Spans(transaction)
-    for each in kept:
-        if not each.is_partial and (
-            not needed or (each.size >= needed and spans.read(each.key, needed - 1, 1) == b"\n")
+    for generation in generations:
+        if not generation.is_partial and (
+            not needed or (generation.size >= needed and spans.read(generation.key, needed - 1, 1) == b"\n")
         ):
-            return each
+            return generation
     return None
 
 
@@ -23,21 +26,23 @@ def set_base(transaction: Transaction, session: int, base_id: str | None, size: 
     session_tables.update(transaction, session, base_id=base_id, base_bytes=size)
 
 
-def copy(transaction: Transaction, source: Generation, size: int, heir: int, slot: str) -> None:
-    key, (whole, rest) = transaction.free_keys("generations"), divmod(size, BLOCK_BYTES)
+def copy(transaction: Transaction, source: Generation, size: int, fork: int, slot: str) -> None:
+    """Copy the first `size` bytes of a generation into a slot of the fork, unless it has that slot already."""
+    key = transaction.next_free_key("generations")
+    full_blocks, rest = divmod(size, BLOCK_BYTES)
     if not transaction.execute(
         "INSERT INTO generations (key, session, slot, number, place, form, size, modified_at, sound, cursor,"
         " is_partial) SELECT ?, ?, ?, 1, place, 'opaque', ?, modified_at, 1, ?, 0 FROM generations WHERE key = ?"
         " ON CONFLICT DO NOTHING",
-        *(key, heir, os.fsencode(slot), size, b"{}", source.key),
+        *(key, fork, os.fsencode(slot), size, b"{}", source.key),
     ):
         return
     columns = ("generation", "number", "checksum", "data")
     transaction.execute(
         f"INSERT INTO blocks ({', '.join(columns)}) SELECT ?, number, checksum, data FROM blocks"
         " WHERE generation = ? AND number < ?",
-        *(key, source.key, whole),
+        *(key, source.key, full_blocks),
     )
     if rest:
-        last = blocks.Packer().pack(whole, blocks.load(transaction, source.key, whole)[:rest], None)
-        transaction.insert("blocks", columns, [(key, whole, last.checksum, last.data)])
+        last = blocks.Packer().pack(full_blocks, blocks.load(transaction, source.key, full_blocks)[:rest], None)
+        transaction.insert("blocks", columns, [(key, full_blocks, last.checksum, last.data)])

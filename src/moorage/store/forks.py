@@ -1,7 +1,7 @@
-"""Starting a session from part of another, so that erasing either leaves the other whole.
+"""Forks: sessions that start from part of another, such that erasing either leaves the other whole.
 
-A fork's entries are rows of its own that point at the entries which hold their bodies. Erasing a holder hands each body
-on to one of the entries that point at it.
+A fork's entries are rows of its own, which point at the entries that store the bodies. Before such an entry is erased,
+its body moves to one of the entries that point at it.
 """
 
 from moorage.core.errors import AlreadyExists
@@ -10,7 +10,7 @@ from moorage.store.database import Transaction
 from moorage.store.library_sessions import Head
 from moorage.store.payloads import BlobReferences
 
-# Taken, before any session's row, by whatever reads one session's entries to write rows that depend on them.
+# A lock for code that reads one session's entries to write rows that depend on them. Take it before any row lock.
 SHARING = "sharing"
 _INHERITED = "kept_by, agent, scope, owner, metadata"
 _PLACE = "machine, cwd, project, checkout, remote"
@@ -21,11 +21,11 @@ def fork(
     parent: Head,
     child_id: str,
     kind: str,
-    span: tree.Run,
+    span: tree.SeqSpan,
     now: int,
     blob_refs: BlobReferences,
 ) -> int:
-    """Make a child with the parent's details and state, and its branch above `span[0]` up to `span[1]`."""
+    """Create a child with the parent's details and state, and its branch above `span[0]` up to `span[1]`."""
     child: int | None = transaction.value(
         f"INSERT INTO sessions ({_INHERITED}, id, created_at, modified_at, parent_id, parent_kind)"
         f" SELECT {_INHERITED}, ?, ?, ?, id, ? FROM sessions WHERE key = ?"
@@ -40,7 +40,7 @@ def fork(
     ):
         sql = f"INSERT INTO {table} (session, {columns}) SELECT ?, {inherited} FROM {table} WHERE session = ?"
         transaction.execute(sql, child, parent.key)
-    path = list(tree.runs(transaction, parent, span[1], span[0]))[::-1]
+    path = list(tree.spans(transaction, parent, span[1], span[0]))[::-1]
     start, top = (path[0][0], path[-1][1]) if path else (0, 0)
     for low, high in path:
         entry_writer.add_shared(transaction, parent.key, child, low, high, start)
@@ -59,24 +59,25 @@ def fork(
     return child
 
 
-def hand_on_bodies(transaction: Transaction, sessions: list[int], seqs: list[int] | None = None) -> None:
-    """Of the other sessions' entries that point at one of these sessions', the first takes its body.
+def move_shared_bodies(transaction: Transaction, sessions: list[int], seqs: list[int] | None = None) -> None:
+    """Move the bodies of entries that are about to be erased to the entries of other sessions that share them.
 
-    The rest then point at that one.
+    The first such entry takes the body, and the rest then point at that one.
     """
-    some, given = ("", [sessions, sessions]) if seqs is None else ("AND e.seq = ANY(?)", [sessions, sessions, seqs])
+    seq_filter = "" if seqs is None else "AND e.seq = ANY(?)"
+    parameters = [sessions, sessions] if seqs is None else [sessions, sessions, seqs]
     heirs = (
         "(SELECT e.key AS holder, min(o.key) AS heir FROM entries e CROSS JOIN entries o WHERE e.session = ANY(?)"
-        f" AND o.shares = e.key AND NOT (o.session = ANY(?)) {some} GROUP BY e.key) AS h"
+        f" AND o.shares = e.key AND NOT (o.session = ANY(?)) {seq_filter} GROUP BY e.key) AS h"
     )
     if transaction.execute(
         f"UPDATE entries SET copied = 0, (blobs, body) = (SELECT blobs, body FROM entries o WHERE o.key = h.holder)"
         f" FROM {heirs} WHERE key = h.heir",
-        *given,
+        *parameters,
     ):
         transaction.execute(
-            f"UPDATE entries SET blobs = NULL FROM {heirs} WHERE key = h.holder AND blobs IS NOT NULL", *given
+            f"UPDATE entries SET blobs = NULL FROM {heirs} WHERE key = h.holder AND blobs IS NOT NULL", *parameters
         )
         transaction.execute(
-            f"UPDATE entries SET shares = nullif(h.heir, key) FROM {heirs} WHERE shares = h.holder", *given
+            f"UPDATE entries SET shares = nullif(h.heir, key) FROM {heirs} WHERE shares = h.holder", *parameters
         )

@@ -9,9 +9,9 @@ from moorage.store.database import Transaction
 
 
 class Host(Struct):
-    name: str  # as ssh is given it
+    name: str  # as it is passed to ssh
     reached_at: int | None
-    failure: str | None  # of the last try; what is kept of the host is then stale
+    failure: str | None  # why the last try failed; the host's stored sessions are then stale
 
     @property
     def machine(self) -> str:
@@ -36,6 +36,7 @@ def machines(transaction: Transaction) -> list[str]:
 
 
 def note(transaction: Transaction, name: str, failure: str | None) -> Host:
+    """Record the outcome of a try to reach a host."""
     sql = (
         "INSERT INTO hosts VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET failure = excluded.failure,"
         " reached_at = coalesce(excluded.reached_at, hosts.reached_at) RETURNING name, reached_at, failure"

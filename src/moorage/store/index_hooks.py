@@ -34,14 +34,16 @@ class RemovedEntry(Struct, gc=False):
 
 
 class DerivedIndex:
+    """Data that is derived from entries, and that has to change whenever they do."""
+
     def add(self, transaction: Transaction, additions: Additions) -> None:
-        """Take in what has just been written."""
+        """Index what has just been written."""
 
     def remove(self, transaction: Transaction, entries: Sequence[RemovedEntry]) -> None:
         """Forget everything that was derived from these entries."""
 
     def erase(self, transaction: Transaction, sessions: Sequence[SessionRow]) -> None:
-        """Deal with whatever is kept for these sessions as a whole. `remove` is called for their entries afterwards."""
+        """Handle the data that belongs to these sessions as a whole. `remove` is then called for their entries."""
 
     def rebuild(self, database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:
         """Derive these sessions' data again from their stored entries."""

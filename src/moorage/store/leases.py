@@ -34,7 +34,7 @@ def lost(session_id: str, owner: str | None) -> LeaseLost:
 
 
 def take(transaction: Transaction, session: int, role: Role, owner: str, now: int, until: int) -> int:
-    """Returns the fencing number. An owner may displace itself, as a restarted worker has to."""
+    """Take a lease and return its fencing number. An owner may displace itself, as a restarted worker has to."""
     lease = _current(transaction, session, role)
     if lease.owner is not None and lease.owner != owner and lease.expires_at > now:
         raise busy(lease.session_id, lease.owner, lease.expires_at)
@@ -43,7 +43,7 @@ def take(transaction: Transaction, session: int, role: Role, owner: str, now: in
 
 
 def check(transaction: Transaction, session: int, role: Role, fence: int) -> str:
-    """A lease that has run out still holds as long as no one has displaced it. Returns its owner."""
+    """Return the lease's owner, or raise LeaseLost. An expired lease stays valid until someone displaces it."""
     lease = _current(transaction, session, role)
     if lease.owner is None or lease.fence != fence:
         raise lost(lease.session_id, lease.owner)
@@ -62,7 +62,7 @@ def release(transaction: Transaction, session: int, role: Role, fence: int) -> N
         transaction.execute("UPDATE sessions SET has_writer = 0 WHERE key = ?", session)
 
 
-def hand_on_writer(transaction: Transaction, parent: library_sessions.Head, child: int) -> None:
+def transfer_writer(transaction: Transaction, parent: library_sessions.Head, child: int) -> None:
     """Give a rotation's new session the writer's lease of the old one, with its fencing number."""
     lease = _current(transaction, parent.key, "writer")
     if lease.fence:

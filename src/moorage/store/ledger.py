@@ -1,4 +1,4 @@
-"""Tokens, one counted row per model reply."""
+"""The ledger of tokens, which has one billed row for each model reply."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ PERIOD = 15 * 60 * 1000
 
 
 class PriceKey(NamedTuple):
-    """All that sets a reply's price, besides its time and size."""
+    """Everything that sets a reply's price, apart from its time and size."""
 
     model: str
     provider: str
@@ -60,15 +60,30 @@ class ContextSize(Struct, gc=False):
     tokens: int
 
 
-# Of two sightings of one reply, the larger of each of these is right.
-GROWING = (*COUNTS, "likely_output", "is_final")
+# When a reply is reported twice, the larger value of each of these columns is right.
+MAX_MERGED_COLUMNS = (*COUNTS, "likely_output", "is_final")
 _COLUMNS = (
-    *("session", "period", "tariff", "reply", "at", *GROWING, "universal", "echo", "compacts", "seq", "entry"),
+    *(
+        "session",
+        "period",
+        "tariff",
+        "reply",
+        "at",
+        *MAX_MERGED_COLUMNS,
+        "universal",
+        "echo",
+        "compacts",
+        "seq",
+        "entry",
+    ),
     *("uncounted", "unnamed", "gist", "echoes"),
 )
-# No complete reply that was measured has a length that suggests 1.6 times its count.
-_MISSING = "CASE WHEN l.is_final = 0 AND l.likely_output * 5 > l.output * 8 THEN l.likely_output - l.output ELSE 0 END"
-_FIGURES = (*(f"l.{column}" for column in COUNTS), _MISSING, "l.uncounted")  # what `prices.price` takes
+# The estimate is used only if it is over 1.6 times the reported output. No complete reply that was measured came to
+# that.
+_MISSING_OUTPUT = (
+    "CASE WHEN l.is_final = 0 AND l.likely_output * 5 > l.output * 8 THEN l.likely_output - l.output ELSE 0 END"
+)
+_FIGURES = (*(f"l.{column}" for column in COUNTS), _MISSING_OUTPUT, "l.uncounted")  # what `prices.price` takes
 _CONTEXT = "l.input + l.cache_read + l.cache_write"
 _SEQ = "coalesce(l.entry, l.seq)"
 
@@ -78,10 +93,10 @@ def _pick(column: str, comparison: str) -> str:
     return f"{column} = CASE WHEN {new} {comparison} {old} THEN {new} ELSE {old} END"
 
 
-# Early lines of a streamed reply carry partial counts, so the largest of each is the right one.
+# Early records of a streamed reply carry partial counts, so the largest of each is the right one.
 _MERGE = "ON CONFLICT (reply, session) DO UPDATE SET " + ", ".join(
     [
-        *(_pick(column, ">") for column in (*GROWING, "compacts")),
+        *(_pick(column, ">") for column in (*MAX_MERGED_COLUMNS, "compacts")),
         *(_pick(column, "<") for column in ("period", "at", "echo", "uncounted")),
         "entry = coalesce(ledger.entry, excluded.entry)",
         "tariff = CASE WHEN excluded.output > ledger.output THEN excluded.tariff ELSE ledger.tariff END",
@@ -90,14 +105,15 @@ _MERGE = "ON CONFLICT (reply, session) DO UPDATE SET " + ", ".join(
 
 
 def merge(into: Reply, other: Reply) -> None:
-    """Fold another sighting of a reply into the first, as the table does."""
+    """Merge a second report of a reply into the first, as the table does on a conflict."""
     if other.output > into.output:
         into.model, into.provider, into.variant = other.model, other.provider, other.variant
-    for column in GROWING:
+    for column in MAX_MERGED_COLUMNS:
         if (count := getattr(other, column)) > getattr(into, column):
             setattr(into, column, count)
     into.at = min(into.at, other.at) if into.at and other.at else into.at or other.at
-    into.echo, into.compacts = into.echo and other.echo, into.compacts or other.compacts
+    into.echo = into.echo and other.echo
+    into.compacts = into.compacts or other.compacts
     into.entry = into.entry or other.entry
 
 
@@ -128,7 +144,7 @@ def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
 
 
 def unknown(transaction: Transaction, replies: list[Reply]) -> list[Reply]:
-    """Those that no session has been billed for."""
+    """Return the replies that no session has been billed for."""
     rows = transaction.rows("SELECT reply FROM ledger WHERE reply = ANY(?)", [reply.key for reply in replies])
     known = {row[0] for row in rows}
     return [reply for reply in replies if reply.key not in known]
@@ -168,7 +184,7 @@ def price_keys(transaction: Transaction) -> dict[int, PriceKey]:
 
 
 def cells(transaction: Transaction, filters: Filters) -> list[LedgerCell]:
-    condition, parameters = _counted(filters)
+    condition, parameters = _billed_filter(filters)
     sums = ", ".join(f"CAST(sum({figure}) AS BIGINT)" for figure in _FIGURES)
     rows = transaction.rows(
         f"SELECT l.session, l.period, l.tariff, min({_CONTEXT}), max({_CONTEXT}), {sums}"
@@ -181,7 +197,9 @@ def cells(transaction: Transaction, filters: Filters) -> list[LedgerCell]:
 
 
 def in_cell(transaction: Transaction, filters: Filters, cell: LedgerCell) -> list[BilledReply]:
-    condition, parameters = _counted(Filters(since=filters.since, until=filters.until, compactions=filters.compactions))
+    condition, parameters = _billed_filter(
+        Filters(since=filters.since, until=filters.until, compactions=filters.compactions)
+    )
     condition = f"l.session = ? AND l.period = ? AND l.tariff = ? AND {condition}"
     return _billed(transaction, condition, cell.session, cell.period, cell.price_key, *parameters)
 
@@ -217,21 +235,23 @@ def set_price_key(transaction: Transaction, session: int, reply: int, price_key:
 
 
 def unlink(transaction: Transaction, session: int, seqs: Sequence[int]) -> None:
-    """Those entries are gone, and others will tell of their replies."""
+    """Detach replies from entries that are gone, so that other entries can take their place."""
     transaction.execute("UPDATE ledger SET entry = NULL WHERE session = ? AND entry = ANY(?)", session, list(seqs))
 
 
-def _counted(filters: Filters) -> tuple[str, list[object]]:
+def _billed_filter(filters: Filters) -> tuple[str, list[object]]:
+    """Return the SQL condition, and its parameters, for the billed rows that match the filters."""
     condition, parameters = where(Filters(since=filters.since, until=filters.until), "l.at")
-    of_sessions, more = where(replace(filters, since=None, until=None), "")
-    if more:
+    of_sessions, session_parameters = where(replace(filters, since=None, until=None), "")
+    if session_parameters:
         condition += f" AND l.session IN (SELECT s.key FROM sessions s WHERE {of_sessions})"
     if filters.compactions:
         condition += " AND l.compacts = 1"
-    return f"l.copied = 0 AND {condition}", parameters + more
+    return f"l.copied = 0 AND {condition}", parameters + session_parameters
 
 
 def _row_keys(transaction: Transaction, wanted: list[PriceKey]) -> dict[PriceKey, int]:
+    """Return the row key of every price key, and insert those of `wanted` that are new."""
     keys = {price_key: key for key, price_key in price_keys(transaction).items()} if wanted else {}
     if new := [price_key for price_key in dict.fromkeys(wanted) if price_key not in keys]:
         transaction.lock("tariffs")  # or two commits that add the same two in either order would deadlock

@@ -1,4 +1,4 @@
-"""A library commit: its checks, its seqs and its receipt. `library_writes.py` has the writes that it can hold."""
+"""A library commit: its checks, its seqs and its receipt. `library_writes.py` defines the writes in it."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -24,38 +24,42 @@ _SAVE = (
 
 
 class SessionLocked(Exception):
-    """Another process has the session's write line. Nothing was written; wait for the line, and try again."""
+    """Another process holds the session's lock. Nothing was written; wait for the lock, and try again."""
 
 
 class Write(Struct, kw_only=True):
-    """One write. It takes one seq."""
+    """One write in a commit. It takes one seq."""
 
     is_activity: ClassVar[bool] = True  # shows that the session is in use, and so needs the lease if there is one
     shares_entries: ClassVar[bool] = False
     shared: bool = False  # goes to the store-wide state
     key: bytes | None = None  # within a mutation, makes repeating this call harmless
-    call_size: int = 1  # how many writes, from this one on, that call made
+    call_size: int = 1  # the number of writes, starting with this one, that the same call made
 
     def apply(self, draft: "Draft", seq: int) -> None:
-        """Write it. Each kind does this its own way."""
+        """Make this write at `seq`. Each subclass overrides this."""
 
     def recall(self, draft: "Draft", session: int, seq: int) -> bool:
-        """Its key was used before, there: tell the caller what was written then. False if that was something else."""
+        """Fill in what was written when this key was first used. Return False if that was a different write."""
         return True
 
 
 class Request(Struct, gc=False):
+    """Everything that is needed to make one commit."""
+
     session: int
     writes: Sequence[Write]
     at: int
     key: bytes | None = None
     key_is_new: bool = False
-    is_one_call: bool = False  # so that a repeat must be of the same writes; a mutation may decide otherwise
+    is_one_call: bool = False  # if so, a repeat must have the same writes; a repeated mutation may decide differently
     fence: int | None = None  # of the lease that the writer holds
-    line: int | None = None  # the token of the write line, if the writer has it and tokens show in the row
+    lock_token: int | None = (
+        None  # the session lock's token, if the writer holds it and the backend stores it in the row
+    )
     shared_session: int = 0
-    shared_line: int | None = None
-    rehearsal: bool = False  # to be read from and rolled back, so that no line is needed
+    shared_lock_token: int | None = None
+    is_dry_run: bool = False  # it is only read from and then rolled back, so it needs no session lock
 
 
 class Draft(Struct, gc=False):
@@ -87,7 +91,8 @@ class Draft(Struct, gc=False):
         write.apply(self, seq)
         return seq
 
-    def hold(self, packed: Packed) -> bytes | None:
+    def add_blob_refs(self, packed: Packed) -> bytes | None:
+        """Count a reference to each of a payload's blobs, and return the value for its row's `blobs` column."""
         return self.pending.blob_refs().add(packed) if packed.blobs else None
 
     def finish(self) -> None:
@@ -117,11 +122,11 @@ class Draft(Struct, gc=False):
 
 
 class Pending(Struct, gc=False):
-    """Rows that sessions share. They are written last and in one order, so that two commits cannot deadlock."""
+    """The rows that sessions share. They are written last and in a fixed order, so that commits cannot deadlock."""
 
     moment: datetime
     replies: list[tuple[int, Reply]] = []
-    recalled: dict[str, str] = {}  # for the id of an entry that was not written again, the id that it has
+    recalled: dict[str, str] = {}  # maps a repeated entry's new id to the id that it was first written with
     _blob_refs: BlobReferences | None = None
 
     def blob_refs(self) -> BlobReferences:
@@ -137,15 +142,16 @@ class Pending(Struct, gc=False):
             entry_writer.add_replies(transaction, rows)
 
 
-def locked(transaction: Transaction, session: int, line: int | None) -> Head:
-    """A session's row, for the holder of its write line, or for anyone while that is free."""
+def locked(transaction: Transaction, session: int, lock_token: int | None) -> Head:
+    """Lock and return a session's row. The caller must hold the session lock, unless nobody does."""
     head = library_sessions.load(transaction, session, lock=True)
-    if head.line != line:
-        raise _not_on_line(head, line)
+    if head.lock_token != lock_token:
+        raise _lock_error(head, lock_token)
     return head
 
 
 def check_lease(head: Head, fence: int | None, now: Callable[[], int]) -> None:
+    """Raise unless a writer with this fencing number, or with no lease, may write to the session."""
     if fence is not None:
         if head.writer is None or head.writer_fence != fence:
             raise leases.lost(head.id, head.writer)
@@ -158,15 +164,18 @@ def check_lease(head: Head, fence: int | None, now: Callable[[], int]) -> None:
 def commit(
     transaction: Transaction, request: Request, lease_clock: Callable[[Transaction], int]
 ) -> tuple[Commit, Head]:
+    """Apply a request's writes, skipping those whose keys were used before. Return the result and the session's row."""
     pending = Pending(moment(request.at))
     for write in request.writes:
         if write.shares_entries:
             transaction.lock(SHARING, shared=True)
-    own = _draft(transaction, request, pending, request.session, request.line)
-    head, shared = own.head, None
-    known = request.key and not request.key_is_new
-    if known and (earlier := _repeated(own, request.key, request.writes, exact=request.is_one_call)):
-        return earlier, head
+    own = _draft(transaction, request, pending, request.session, request.lock_token)
+    head = own.head
+    shared = None
+    if request.key and not request.key_is_new:
+        earlier = _repeated(own, request.key, request.writes, exact=request.is_one_call)
+        if earlier:
+            return earlier, head
     if request.fence is not None or (head.writer and any(write.is_activity for write in request.writes)):
         check_lease(head, request.fence, lambda: lease_clock(transaction))
     seqs: list[int] = []
@@ -175,47 +184,51 @@ def commit(
         first = writes[done]
         call = writes[done : done + first.call_size]
         done += first.call_size
-        if first.key and (earlier := _repeated(own, first.key, call, exact=True)):
+        earlier = _repeated(own, first.key, call, exact=True) if first.key else None
+        if earlier:
             seqs += earlier.seqs
             continue
         for write in call:
             if write.shared:
-                shared = shared or _draft(transaction, request, pending, request.shared_session, request.shared_line)
+                shared = shared or _draft(
+                    transaction, request, pending, request.shared_session, request.shared_lock_token
+                )
                 seqs.append(shared.write(write))
             else:
                 seqs.append(own.write(write))
         if first.key and first.key != request.key:
-            _keep_receipt(own, first.key, seqs[-len(call) :])
+            _save_receipt(own, first.key, seqs[-len(call) :])
     if request.key:
-        _keep_receipt(own, request.key, seqs)
+        _save_receipt(own, request.key, seqs)
     own.finish()
     if shared:
         shared.save()
     return Commit(seqs, pending.moment), head
 
 
-def _draft(transaction: Transaction, request: Request, pending: Pending, session: int, line: int | None) -> Draft:
+def _draft(transaction: Transaction, request: Request, pending: Pending, session: int, lock_token: int | None) -> Draft:
     head = (
         library_sessions.load(transaction, session, lock=True)
-        if request.rehearsal
-        else locked(transaction, session, line)
+        if request.is_dry_run
+        else locked(transaction, session, lock_token)
     )
     return Draft.of(transaction, head, request.at, pending)
 
 
-def _not_on_line(head: Head, line: int | None) -> Exception:
-    if line is None:
+def _lock_error(head: Head, lock_token: int | None) -> Exception:
+    if lock_token is None:
         return SessionLocked()
     hint = "Nothing was written. Run the mutation again."
-    return LeaseLost(f"the write line of session {head.id} was lost while the server could not be reached", hint=hint)
+    return LeaseLost(f"the lock on session {head.id} was lost while the server could not be reached", hint=hint)
 
 
 def _repeated(draft: Draft, key: bytes | None, writes: Sequence[Write], *, exact: bool) -> Commit | None:
-    """What was reported when that key was used, if it was."""
+    """Return the result of the commit that first used this key, or None if it is unused."""
     sql = "SELECT session, seqs, at FROM receipts WHERE lineage = ? AND name = ?"
     if not (rows := draft.transaction.rows(sql, draft.head.lineage or draft.head.key, key)):
         return None
-    session, seqs, at = rows[0][0], msgspec.json.decode(rows[0][1]), rows[0][2]
+    session, encoded_seqs, at = rows[0]
+    seqs = msgspec.json.decode(encoded_seqs)
     alike = [write.recall(draft, session, seq) for write, seq in zip(writes, seqs, strict=False)]
     if exact and not (all(alike) and len(seqs) == len(writes)):
         hint = "Nothing was written. Give each different write a key of its own."
@@ -223,6 +236,6 @@ def _repeated(draft: Draft, key: bytes | None, writes: Sequence[Write], *, exact
     return Commit(seqs, moment(at), repeated=True)
 
 
-def _keep_receipt(draft: Draft, key: bytes, seqs: list[int]) -> None:
+def _save_receipt(draft: Draft, key: bytes, seqs: list[int]) -> None:
     row = (draft.head.lineage or draft.head.key, key, draft.head.key, str(seqs), draft.at)
     draft.transaction.insert("receipts", ("lineage", "name", "session", "seqs", "at"), [row], "ON CONFLICT DO NOTHING")

@@ -1,4 +1,4 @@
-"""A session's row, as the library finds, makes and writes to it."""
+"""A session's row, as the library finds, creates and locks it."""
 
 from msgspec import Struct
 
@@ -6,17 +6,17 @@ from moorage.core.errors import NotFound
 from moorage.core.model import Checkout, SessionName
 from moorage.store import machines, tombstones
 from moorage.store.database import Transaction
-from moorage.store.filters import CREATED, REAL, UPDATED
-from moorage.store.sessions import PARENT, TITLE, WHOLE
+from moorage.store.filters import CREATED, IS_CONVERSATION, UPDATED
+from moorage.store.sessions import FROM_DETAILS, PARENT, TITLE
 
 LIBRARY = "library"
 ADK_STATE = "(adk)"  # the id of the internal rows that hold ADK's `app:` and `user:` state
 ROTATED = "compression"  # the reason with which a rotation ends a session
-INTERNAL = "\x01"  # starts the scope of a row that is no conversation; no user's name can
+INTERNAL = "\x01"  # starts the scope of a row that is not a conversation; no user's name can start with it
 
 
 class Head(Struct, gc=False):
-    """All that a commit or a scan has to know."""
+    """The columns of a session that a commit or a scan needs."""
 
     key: int
     kept_by: str
@@ -24,17 +24,17 @@ class Head(Struct, gc=False):
     owner: str | None
     last_seq: int
     event_count: int
-    tip: int
-    last_entry: int
+    tip: int  # the seq at which `main` ends
+    last_entry: int  # the seq of the newest entry
     last_id: str | None
-    run_start: int
-    run_parent: int
+    run_start: int  # the first seq of the newest entry's span; see tree.py
+    run_parent: int  # the seq of that span's parent, or 0
     end_reason: str | None
     end_automatic: int
     has_writer: int
-    line: int | None
-    lineage: int | None
-    ids_to: int
+    lock_token: int | None
+    lineage: int | None  # after a rotation, the key of the conversation's first session
+    ids_to: int  # the seq up to which its entries are in `entry_ids`
     prompt: str | None
     # The writer's lease, if `has_writer`.
     writer: str | None = None
@@ -43,7 +43,7 @@ class Head(Struct, gc=False):
 
 
 class SessionInfo(Struct, gc=False):
-    """What a session tells about itself."""
+    """The columns of a session that the library shows as its properties."""
 
     key: int
     id: str
@@ -73,14 +73,14 @@ class NewSession(Struct):
 # Stands for state that has never been written to.
 UNWRITTEN = Head(0, "store", "", None, 0, 0, 0, 0, None, 0, 0, None, 0, 0, None, None, 0, None)
 
-_HEAD = """
+_SELECT_HEAD = """
 SELECT key, kept_by, id, owner, last_seq, event_count, tip, last_entry, last_id, run_start, run_parent, end_reason,
     end_automatic, has_writer, lock_token, lineage, ids_to, (SELECT prompt FROM titles WHERE session = key)
 FROM sessions WHERE key = ?"""
-_CARD = f"""
+_SELECT_INFO = f"""
 SELECT s.key, s.id, s.agent, s.owner, cwd, {CREATED}, {UPDATED}, {TITLE}, {PARENT},
     s.end_reason, s.successor, s.metadata
-FROM {WHOLE}
+FROM {FROM_DETAILS}
 """
 
 
@@ -89,7 +89,7 @@ def erased() -> NotFound:
 
 
 def load(transaction: Transaction, key: int, *, lock: bool = False) -> Head:
-    rows = transaction.rows(_HEAD + transaction.for_update if lock else _HEAD, key)
+    rows = transaction.rows(_SELECT_HEAD + transaction.for_update if lock else _SELECT_HEAD, key)
     if not rows:
         raise erased()
     head = Head(*rows[0])
@@ -101,8 +101,8 @@ def load(transaction: Transaction, key: int, *, lock: bool = False) -> Head:
     return head
 
 
-def card(transaction: Transaction, key: int) -> SessionInfo:
-    rows = transaction.rows(f"{_CARD} WHERE s.key = ?", key)
+def load_info(transaction: Transaction, key: int) -> SessionInfo:
+    rows = transaction.rows(f"{_SELECT_INFO} WHERE s.key = ?", key)
     if not rows:
         raise erased()
     return SessionInfo(*rows[0])
@@ -110,22 +110,22 @@ def card(transaction: Transaction, key: int) -> SessionInfo:
 
 def latest(transaction: Transaction, key: int) -> SessionInfo:
     """Return the session that this one's rotations have led to."""
-    found = card(transaction, key)
-    while found.end_reason == ROTATED and found.successor:
-        found = card(transaction, found.successor)
-    return found
+    info = load_info(transaction, key)
+    while info.end_reason == ROTATED and info.successor:
+        info = load_info(transaction, info.successor)
+    return info
 
 
 def with_id(transaction: Transaction, session_id: str) -> list[SessionInfo]:
-    sql = f"{_CARD} WHERE (s.id = ? OR s.former_id = ?) AND {REAL} ORDER BY s.key"
+    sql = f"{_SELECT_INFO} WHERE (s.id = ? OR s.former_id = ?) AND {IS_CONVERSATION} ORDER BY s.key"
     return [SessionInfo(*row) for row in transaction.rows(sql, session_id, session_id)]
 
 
 def page(transaction: Transaction, owner: str | None, before: tuple[int, int], limit: int) -> list[SessionInfo]:
-    """Newest first by creation, which no later write changes, so that pages neither skip nor repeat."""
-    whose, parameters = ("s.owner = ? AND", [owner]) if owner is not None else ("", [])
+    """Return a page of sessions, newest first by creation time. That never changes, so pages never skip or repeat."""
+    owner_filter, parameters = ("s.owner = ? AND", [owner]) if owner is not None else ("", [])
     rows = transaction.rows(
-        f"{_CARD} WHERE {whose} {REAL} AND {CREATED} <= ? AND ({CREATED} < ? OR s.key < ?)"
+        f"{_SELECT_INFO} WHERE {owner_filter} {IS_CONVERSATION} AND {CREATED} <= ? AND ({CREATED} < ? OR s.key < ?)"
         f" ORDER BY {CREATED} DESC, s.key DESC LIMIT ?",
         *(*parameters, before[0], *before, limit),
     )
@@ -133,7 +133,7 @@ def page(transaction: Transaction, owner: str | None, before: tuple[int, int], l
 
 
 def create(transaction: Transaction, new: NewSession, project: str | None) -> int | None:
-    """The new row's key, or None if that user has a session with that id."""
+    """Insert a session and return its key, or None if that user already has a session with that id."""
     row = {
         "kept_by": LIBRARY,
         "agent": LIBRARY,
@@ -157,7 +157,7 @@ def create(transaction: Transaction, new: NewSession, project: str | None) -> in
 
 
 def erased_seq(transaction: Transaction, session_id: str, owner: str | None) -> int:
-    """The last seq of the library's erased sessions that had this id, from which a new one goes on."""
+    """Return the last seq of any erased library session with this id. A new session continues from there."""
     name = SessionName(LIBRARY, session_id, owner or "")
     return tombstones.last_seqs(transaction, [name]).get(name, 0)
 
@@ -174,7 +174,7 @@ def internal_scopes(transaction: Transaction, name: str) -> set[str]:
 
 
 def internal(transaction: Transaction, name: str, scope: str, owner: str | None = None, agent: str = "") -> int:
-    """A row that is no conversation, but has what a session has: seqs, state, ledger rows and a write line."""
+    """Find or create an internal row. It is not a conversation, but has seqs, state, ledger rows and a lock."""
     while (key := find_internal(transaction, name, scope, agent)) is None:
         transaction.execute(
             "INSERT INTO sessions (kept_by, agent, id, scope, owner, modified_at) VALUES ('store', ?, ?, ?, ?, 0)"

@@ -1,4 +1,4 @@
-"""The writes that a commit can hold."""
+"""The kinds of write that a library commit can contain."""
 
 from typing import Any, ClassVar
 
@@ -15,16 +15,18 @@ from moorage.store.payloads import Packed
 from moorage.store.state import Space
 from moorage.store.sync_batch import PROSE
 
-_UNINDEXED_IDS = 256  # a look-up by id goes through at most so many entries
+_UNINDEXED_IDS = 256  # a look-up by id scans at most this many entries
 
 
 def check_has_tree(head: Head) -> None:
+    """Raise unless the library writes this session's entries."""
     if head.kept_by != LIBRARY:
         hint = "Only a sync adds to its entries. Values, lists and labels can be written."
         raise Refused(f"session {head.id} is kept from an agent's files", hint=hint)
 
 
 def check_open(head: Head) -> None:
+    """Raise unless entries can be appended to this session."""
     if head.kept_by != LIBRARY or (head.end_reason is not None and not head.end_automatic):
         check_has_tree(head)
         hint = "Go on in latest()." if head.end_reason == ROTATED else "Call reopen() to go on in it."
@@ -38,7 +40,7 @@ class Append(Write):
     packed: Packed
     role: str | None
     branch: str
-    id_is_minted: bool = False  # by us, so that it cannot be in use
+    id_is_generated: bool = False  # Moorage generated it, so it cannot be in use
     parent_id: str | None = None
     prompt: str | None = None  # stands in for a title
     usage: Reply | None = None
@@ -58,19 +60,21 @@ class Append(Write):
             parent_id = tree.id_at(transaction, head.key, parent)
         if parent != head.last_entry or not parent:
             head.run_start, head.run_parent = seq, parent
-        if not self.id_is_minted:
+        if not self.id_is_generated:
             tree.claim_id(transaction, head, entry.id, seq)
         elif seq - head.ids_to > _UNINDEXED_IDS:
             tree.index_ids(transaction, head)
         flags = PROSE if self.role in ("user", "assistant") else 0
-        blobs = draft.hold(self.packed)
+        blobs = draft.add_blob_refs(self.packed)
         entry_writer.add_from_library(
             transaction,
             *(head.key, seq, entry.id, parent_id, entry.kind, self.role, draft.at, flags),
             *(head.run_start, head.run_parent, self.covers, blobs, self.packed.body),
         )
-        head.last_entry, head.last_id, head.prompt = seq, entry.id, head.prompt or self.prompt
-        head.event_count += self.role is not None
+        head.last_entry, head.last_id = seq, entry.id
+        head.prompt = head.prompt or self.prompt
+        if self.role is not None:
+            head.event_count += 1
         if on_main:
             head.tip = seq
         else:
@@ -89,6 +93,8 @@ class Append(Write):
 
 
 class Bill(Write):
+    """Add tokens to the ledger."""
+
     usage: Reply
 
     def apply(self, draft: Draft, seq: int) -> None:
@@ -100,7 +106,7 @@ class Bill(Write):
 
 
 class Put(Write):
-    """Set a value, add to a list, or with no `packed`, remove either."""
+    """Set a value or add to a list. If `packed` is None, remove the value or the whole list."""
 
     space: Space
     name: bytes
@@ -109,12 +115,12 @@ class Put(Write):
     def apply(self, draft: Draft, seq: int) -> None:
         transaction, session = draft.transaction, draft.head.key
         name = _find(draft, self.name.decode())[0].encode() if self.space == "label" else self.name
-        if (self.space != "list" or self.packed is None) and (
-            released := state.remove(transaction, session, self.space, name)
-        ):
-            draft.pending.blob_refs().change(released, -1)
+        if self.space != "list" or self.packed is None:
+            released = state.remove(transaction, session, self.space, name)
+            if released:
+                draft.pending.blob_refs().change(released, -1)
         if self.packed:
-            state.add(transaction, session, self.space, name, seq, self.packed.body, draft.hold(self.packed))
+            state.add(transaction, session, self.space, name, seq, self.packed.body, draft.add_blob_refs(self.packed))
 
 
 class Branch(Write):
@@ -140,7 +146,9 @@ class Rewind(Write):
         _move_tip(draft, self.branch, 0 if self.to is None else _find(draft, self.to)[1], seq)
 
 
-class Describe(Write):
+class SetDetails(Write):
+    """Set descriptive columns of a session, such as its title and metadata."""
+
     columns: dict[str, Any]
 
     def apply(self, draft: Draft, seq: int) -> None:
@@ -148,6 +156,8 @@ class Describe(Write):
 
 
 class TakeId(Write):
+    """Replace a session's provisional id with its real one."""
+
     id: str
 
     def apply(self, draft: Draft, seq: int) -> None:
@@ -156,7 +166,7 @@ class TakeId(Write):
         if self.id == head.id:
             return
         if any(
-            card.owner == head.owner and card.key != head.key for card in library_sessions.with_id(transaction, self.id)
+            info.owner == head.owner and info.key != head.key for info in library_sessions.with_id(transaction, self.id)
         ):
             raise AlreadyExists(f"there is a session {self.id} already", hint="Nothing was written.")
         transaction.execute("UPDATE sessions SET former_id = id, id = ? WHERE key = ?", self.id, head.key)
@@ -164,11 +174,12 @@ class TakeId(Write):
             f"UPDATE sessions SET parent_id = ? WHERE parent_id = ? AND kept_by = '{LIBRARY}' AND scope = ?",
             *(self.id, head.id, head.owner or ""),
         )
-        head.id, head.last_seq = self.id, max(seq, library_sessions.erased_seq(transaction, self.id, head.owner))
+        head.id = self.id
+        head.last_seq = max(seq, library_sessions.erased_seq(transaction, self.id, head.owner))
 
 
 class End(Write):
-    """With no reason, reopens."""
+    """End a session, or reopen it if `reason` is None."""
 
     is_activity: ClassVar[bool] = False
     reason: str | None
@@ -181,11 +192,13 @@ class End(Write):
 
 
 class Compact(Write):
+    """Append a compaction's summary, either to the session itself or to a new one that continues it."""
+
     shares_entries: ClassVar[bool] = True
     summary: Append
     summarised: int  # the seq of the newest entry that went into the summary
     fence: int
-    child_id: str | None  # to go on in a new session
+    child_id: str | None  # set for a rotation, which continues in a new session
 
     def apply(self, draft: Draft, seq: int) -> None:
         transaction, head, summary = draft.transaction, draft.head, self.summary
@@ -199,10 +212,10 @@ class Compact(Write):
         if self.child_id is None:
             summary.apply(draft, seq)
             return
-        kept = (summary.covers or 0, tip)
-        child = forks.fork(transaction, head, self.child_id, "continuation", kept, draft.at, draft.pending.blob_refs())
+        tail = (summary.covers or 0, tip)
+        child = forks.fork(transaction, head, self.child_id, "continuation", tail, draft.at, draft.pending.blob_refs())
         session_tables.update(transaction, child, lineage=head.lineage or head.key)
-        leases.hand_on_writer(transaction, head, child)
+        leases.transfer_writer(transaction, head, child)
         continuation = Draft.of(transaction, library_sessions.load(transaction, child), draft.at, draft.pending)
         continuation.write(replace(summary, branch=tree.MAIN))
         continuation.is_active = False  # it has the time at which it was made
@@ -212,7 +225,7 @@ class Compact(Write):
 
 
 def _find(draft: Draft, entry_id: str) -> tuple[str, int]:
-    """The id and seq of an entry that a write names."""
+    """Return the id and seq of an entry that a write refers to."""
     entry_id = draft.pending.recalled.get(entry_id, entry_id)
     return entry_id, tree.seq_of(draft.transaction, draft.head, entry_id)
 

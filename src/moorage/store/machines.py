@@ -3,8 +3,8 @@
 from moorage.platform import machine
 from moorage.store.database import Database, Transaction
 
-_NAMED_IN = {"runs": "1 = 1", "sessions": "pusher = ''"}
-_KEYED_BY_IT = {"sources": "path", "backups": "path", "unscrubbed": "folder"}
+_TABLES_WITH_MACHINE = {"runs": "1 = 1", "sessions": "pusher = ''"}
+_TABLES_KEYED_BY_MACHINE = {"sources": "path", "backups": "path", "unscrubbed": "folder"}
 
 
 def own(transaction: Transaction) -> str:
@@ -21,7 +21,7 @@ def name_in(database: Database) -> str:
 
 
 def register(database: Database) -> str:
-    """Return this machine's name, having made sure that it will stay that. Most calls only read."""
+    """Record this machine's name so that it stays the same, and return it. Most calls only read."""
     machine.store_id()
     known = ("SELECT name FROM machines WHERE id = ? AND host_name = ?", machine.stored_id(), machine.host_name())
     with database.read() as transaction:
@@ -32,12 +32,12 @@ def register(database: Database) -> str:
         name, host_name = own(transaction), machine.host_name()
         row = (host_name, machine.stored_id(), name)
         transaction.insert("machines", ("host_name", "id", "name"), [row], "ON CONFLICT DO NOTHING")
-        if name != host_name and not _is_anothers(transaction, host_name):
+        if name != host_name and not _is_other_machine(transaction, host_name):
             _take_over(transaction, host_name, name)
     return name
 
 
-def _is_anothers(transaction: Transaction, name: str) -> bool:
+def _is_other_machine(transaction: Transaction, name: str) -> bool:
     from moorage.store import hosts
 
     return name in hosts.machines(transaction) or bool(transaction.value("SELECT 1 FROM machines WHERE name = ?", name))
@@ -45,9 +45,9 @@ def _is_anothers(transaction: Transaction, name: str) -> bool:
 
 def _take_over(transaction: Transaction, host_name: str, name: str) -> None:
     """Claim the rows that this machine wrote under that host name before it had an id."""
-    for table, condition in _NAMED_IN.items():
+    for table, condition in _TABLES_WITH_MACHINE.items():
         transaction.execute(f"UPDATE {table} SET machine = ? WHERE machine = ? AND {condition}", name, host_name)
-    for table, column in _KEYED_BY_IT.items():
+    for table, column in _TABLES_KEYED_BY_MACHINE.items():
         is_new = f"{column} NOT IN (SELECT {column} FROM {table} WHERE machine = ?)"
         transaction.execute(f"UPDATE {table} SET machine = ? WHERE machine = ? AND {is_new}", name, host_name, name)
         transaction.execute(f"DELETE FROM {table} WHERE machine = ?", host_name)

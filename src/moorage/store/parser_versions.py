@@ -12,7 +12,7 @@ _COLUMNS = ("agent", "version", "target", "reached")
 
 
 class Progress(Struct):
-    version: int = 0  # has read every session
+    version: int = 0  # the version that has parsed every session
     target: int = 0  # a newer version that has started
     reached: int = 0  # the key of the last session that `target` has read
 
@@ -41,7 +41,7 @@ def is_current(transaction: Transaction, agent: str) -> bool:
 
 
 def outdated(transaction: Transaction) -> dict[str, int]:
-    """Return the agents whose sessions have to be parsed again, each with the key after which to go on."""
+    """Return the agents whose sessions have to be parsed again, each with the key after which to continue."""
     progress, starts = stored(transaction), {}
     for agent, version in current().items():
         done = progress.get(agent, Progress())

@@ -1,7 +1,7 @@
-"""Payloads as bytes that come back equal, with whatever is large kept once.
+"""The encoding of payloads as bytes that decode to an equal value, with large parts stored once as blobs.
 
-A body is a marker byte, a checksum and MessagePack. Extension types hold what that cannot, and refer to blobs by their
-SHA-256. A body that is only such a reference needs no checksum, and one that format 1 wrote has none.
+A body is a marker byte, a checksum and MessagePack. Extension types encode what MessagePack cannot, and refer to blobs
+by their SHA-256. A body that is only such a reference needs no checksum, and one that format 1 wrote has none.
 """
 
 from collections import Counter
@@ -18,18 +18,18 @@ from moorage.core import codec, limits
 from moorage.core.errors import Damaged, InvalidInput
 from moorage.store.database import Transaction
 
-_LARGE = 16 * 1024
+_BLOB_THRESHOLD = 16 * 1024
 _HASH_BYTES = 32
-_SEAL = b"\xc1"  # the one byte that starts no MessagePack value
-_SEAL_BYTES = 9
-_DEEPEST = 200
-_SIZED_DEPTH = 4  # of a message, its content, a block and its source
+_CHECKSUM_MARKER = b"\xc1"  # the one byte that starts no MessagePack value
+_HEADER_BYTES = 9
+_MAX_DEPTH = 200
+_SIZED_DEPTH = 4  # deep enough for a message, its content, a block and the block's source
 
 _BLOB, _TUPLE, _SET, _FROZENSET, _INTEGER, _TEXT = range(6)
 _ZONED = 10
 _COLLECTIONS: dict[int, Any] = {_TUPLE: tuple, _SET: set, _FROZENSET: frozenset}
 # Each of these is written as its str, and read by the function beside it.
-_SPELLED: dict[int, tuple[type, Callable[[str], Any]]] = {
+_STRING_TYPES: dict[int, tuple[type, Callable[[str], Any]]] = {
     6: (datetime, datetime.fromisoformat),
     7: (date, date.fromisoformat),
     8: (Decimal, Decimal),
@@ -43,7 +43,7 @@ class Packed(Struct, gc=False):
 
 
 class _Extension:
-    """As msgpack.Ext, but fit to be a dictionary's key."""
+    """A wrapper for msgpack.Ext that can be a dictionary's key."""
 
     def __init__(self, code: int, data: bytes) -> None:
         self.ext = msgpack.Ext(code, data)
@@ -59,33 +59,34 @@ _encode = msgpack.Encoder(enc_hook=lambda extension: extension.ext).encode
 
 
 def pack(value: Any) -> Packed:
-    """Raises InvalidInput for a value that could not come back equal."""
+    """Encode a value. Raise InvalidInput if it would not decode to an equal one."""
     _check_size(_least_size(value, _SIZED_DEPTH))  # before any copy of it is made
     try:
         body = _encode_plain(value)
-        if len(body) < _LARGE and _decode_plain(body) == value:
-            return Packed(sealed(body))
+        if len(body) < _BLOB_THRESHOLD and _decode_plain(body) == value:
+            return Packed(with_checksum(body))
     except (TypeError, ValueError, OverflowError, RecursionError):
         pass
     blobs: dict[bytes, bytes] = {}
     body = _encode(_prepared(value, blobs, 0))
     _check_size(len(body) + sum(map(len, blobs.values())))
-    return Packed(_encode(_blob(body, blobs)) if len(body) >= _LARGE else sealed(body), blobs or None)
+    return Packed(_encode(_blob(body, blobs)) if len(body) >= _BLOB_THRESHOLD else with_checksum(body), blobs or None)
 
 
-def sealed(body: bytes) -> bytes:
-    return _SEAL + xxh3_64_digest(body) + body
+def with_checksum(body: bytes) -> bytes:
+    return _CHECKSUM_MARKER + xxh3_64_digest(body) + body
 
 
-def is_sealed(body: bytes) -> bool:
-    return body[:1] == _SEAL
+def has_checksum(body: bytes) -> bool:
+    return body[:1] == _CHECKSUM_MARKER
 
 
 def _least_size(value: Any, depth: int) -> int:
+    """Return a cheap lower bound for a value's encoded size."""
     if isinstance(value, str | bytes):
         return len(value)
     inner = value.values() if type(value) is dict else value if type(value) is list else ()
-    return max([_least_size(each, depth - 1) for each in inner], default=0) if depth and len(inner) < 100 else 0
+    return max([_least_size(item, depth - 1) for item in inner], default=0) if depth and len(inner) < 100 else 0
 
 
 def _check_size(size: int) -> None:
@@ -94,13 +95,13 @@ def _check_size(size: int) -> None:
         raise InvalidInput(f"the payload takes {size >> 20} MiB", hint=hint)
 
 
-def apart(value: Any, blobs: dict[bytes, bytes]) -> object:
-    """Make a blob of a value, whatever its size. The result stands for it in what is given to `pack_with`."""
+def as_blob(value: Any, blobs: dict[bytes, bytes]) -> object:
+    """Store a value as a blob, whatever its size. Return a reference to use in a value for `pack_with`."""
     return _blob(_encode(_prepared(value, blobs, 0)), blobs)
 
 
 def reference(packed: Packed) -> object:
-    """As `apart`, for a value that has been packed as one blob."""
+    """Return a reference, as `as_blob` does, to a value that has already been packed as one blob."""
     return _Extension(_BLOB, packed.body[-_HASH_BYTES:])
 
 
@@ -109,13 +110,14 @@ def pack_with(plain: object, blobs: dict[bytes, bytes]) -> Packed:
 
 
 def _prepared(value: Any, blobs: dict[bytes, bytes], depth: int) -> Any:
-    if depth > _DEEPEST:
-        raise InvalidInput(f"the payload holds itself, or is nested over {_DEEPEST} deep", hint="Flatten it.")
+    """Convert a value to what MessagePack can encode, and move its large strings into `blobs`."""
+    if depth > _MAX_DEPTH:
+        raise InvalidInput(f"the payload holds itself, or is nested over {_MAX_DEPTH} deep", hint="Flatten it.")
     if isinstance(value, str | bytes | bytearray):
         plain: Any = str.__str__(value) if isinstance(value, str) else bytes(value)
         if isinstance(plain, str) and codec.mend_text(plain) != plain:
             plain = _Extension(_TEXT, plain.encode(errors="surrogatepass"))
-        return _blob(_encode(plain), blobs) if len(value) >= _LARGE else plain
+        return _blob(_encode(plain), blobs) if len(value) >= _BLOB_THRESHOLD else plain
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int):
@@ -129,9 +131,10 @@ def _prepared(value: Any, blobs: dict[bytes, bytes], depth: int) -> Any:
     for code, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
             return _Extension(code, _encode(_prepared(list(value), blobs, depth)))
-    if isinstance(value, datetime) and isinstance(zone := getattr(value.tzinfo, "key", None), str):
+    zone = getattr(value.tzinfo, "key", None) if isinstance(value, datetime) else None
+    if isinstance(zone, str):
         return _Extension(_ZONED, _encode([str(value.replace(tzinfo=None)), zone, value.fold]))
-    for code, (kind, _) in _SPELLED.items():
+    for code, (kind, _) in _STRING_TYPES.items():
         if isinstance(value, kind):
             return _Extension(code, str(value).encode())
     raise InvalidInput(
@@ -149,6 +152,8 @@ def _blob(data: bytes, blobs: dict[bytes, bytes]) -> _Extension:
 
 
 def decoder(transaction: Transaction) -> Callable[[bytes], Any]:
+    """Return a function that decodes a body, and loads its blobs through this transaction."""
+
     def load(digest: bytes) -> bytes:
         if (data := _unpacked(digest, transaction.value("SELECT data FROM blobs WHERE hash = ?", digest))) is None:
             raise Damaged(f"the large payload {digest.hex()[:12]} in the store is damaged")
@@ -156,16 +161,16 @@ def decoder(transaction: Transaction) -> Callable[[bytes], Any]:
 
     def decode(body: bytes) -> Any:
         try:
-            return as_it_is(body)
+            return decode_unchecked(body)
         except (ValueError, LookupError, ArithmeticError) as error:
             raise Damaged(f"a payload in the store is damaged ({error})") from None
 
-    as_it_is = _decoder(load)
+    decode_unchecked = _decoder(load)
     return decode
 
 
-def is_whole(body: bytes) -> bool:
-    """Apart from its blobs."""
+def is_decodable(body: bytes) -> bool:
+    """Return whether a body can be decoded. Its blobs are not checked."""
     try:
         _decoder(lambda digest: _encode_plain(""))(body)
     except (ValueError, LookupError, ArithmeticError, TypeError):
@@ -173,15 +178,15 @@ def is_whole(body: bytes) -> bool:
     return True
 
 
-def is_sound(digest: bytes, kept: bytes) -> bool:
-    return _unpacked(digest, kept) is not None
+def is_blob_intact(digest: bytes, compressed: bytes) -> bool:
+    return _unpacked(digest, compressed) is not None
 
 
-def _unpacked(digest: bytes, kept: bytes | None) -> bytes | None:
+def _unpacked(digest: bytes, compressed: bytes | None) -> bytes | None:
     from hashlib import sha256
 
     try:
-        data = bytes(codec.zstd().decompress(kept or b""))
+        data = bytes(codec.zstd().decompress(compressed or b""))
     except codec.zstd().ZstdError:
         return None
     return data if sha256(data).digest() == digest else None
@@ -198,7 +203,7 @@ def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
             return decode(load(data))
         if code in _COLLECTIONS:
             return _COLLECTIONS[code](decode(data))
-        if code == _ZONED:  # in the hour that the clocks go back, a time equals no other zone's
+        if code == _ZONED:  # the zone is stored, since in the repeated hour a time equals no other zone's
             from zoneinfo import ZoneInfo
 
             wall, zone, fold = decode(data)
@@ -206,65 +211,68 @@ def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
         if code == _INTEGER:
             return int(data, 16)
         text = data.decode(errors="surrogatepass")
-        return text if code == _TEXT else _SPELLED[code][1](text)
+        return text if code == _TEXT else _STRING_TYPES[code][1](text)
 
     decode = msgpack.Decoder(ext_hook=extension).decode
 
     def checked(body: bytes) -> Any:
-        if body[:1] != _SEAL:
+        if body[:1] != _CHECKSUM_MARKER:
             return decode(body)
-        packed = body[_SEAL_BYTES:]
-        if xxh3_64_digest(packed) != body[1:_SEAL_BYTES]:
+        packed = body[_HEADER_BYTES:]
+        if xxh3_64_digest(packed) != body[1:_HEADER_BYTES]:
             raise ValueError("its checksum is wrong")
         return decode(packed)
 
     return checked
 
 
-def stored_bytes(transaction: Transaction, listed: bytes) -> int:
-    """Of the blobs in a holder's `blobs` column."""
-    return sum(transaction.value("SELECT length(data) FROM blobs WHERE hash = ?", each) or 0 for each in hashes(listed))
+def stored_bytes(transaction: Transaction, blob_hashes: bytes) -> int:
+    """Return the compressed size of the blobs that a row's `blobs` column lists."""
+    return sum(
+        transaction.value("SELECT length(data) FROM blobs WHERE hash = ?", digest) or 0
+        for digest in hashes(blob_hashes)
+    )
 
 
-def hashes(listed: bytes) -> list[bytes]:
-    return [listed[start : start + _HASH_BYTES] for start in range(0, len(listed), _HASH_BYTES)]
+def hashes(blob_hashes: bytes) -> list[bytes]:
+    return [blob_hashes[start : start + _HASH_BYTES] for start in range(0, len(blob_hashes), _HASH_BYTES)]
 
 
 class BlobReferences:
-    """The blobs that a transaction takes up and lets go of. Applied in one order, so that two cannot deadlock."""
+    """A transaction's changes to blobs' reference counts. They are applied in a fixed order, to avoid deadlocks."""
 
     def __init__(self) -> None:
         self._changes: Counter[bytes] = Counter()
         self._new: dict[bytes, bytes] = {}
 
     def add(self, packed: Packed) -> bytes:
-        """Returns what goes in the holder's `blobs` column."""
+        """Count a reference to each of a payload's blobs, and return the value for its row's `blobs` column."""
         self._new |= packed.blobs or {}
-        listed = b"".join(packed.blobs or ())
-        self.change([listed], +1)
-        return listed
+        blob_hashes = b"".join(packed.blobs or ())
+        self.change([blob_hashes], +1)
+        return blob_hashes
 
-    def change(self, columns: Iterable[bytes | None], by: int) -> None:
-        for listed in filter(None, columns):
-            for digest in hashes(listed):
-                self._changes[digest] += by
+    def change(self, columns: Iterable[bytes | None], delta: int) -> None:
+        for blob_hashes in filter(None, columns):
+            for digest in hashes(blob_hashes):
+                self._changes[digest] += delta
 
     def freed_bytes(self, transaction: Transaction) -> int:
-        """The size of the blobs that these changes would leave with no holder."""
+        """Return the size of the blobs that these changes would leave with no reference."""
         sql = "SELECT length(data) FROM holders JOIN blobs USING (hash) WHERE hash = ? AND number + ? <= 0"
-        return sum(transaction.value(sql, digest, by) or 0 for digest, by in self._changes.items())
+        return sum(transaction.value(sql, digest, delta) or 0 for digest, delta in self._changes.items())
 
     def apply(self, transaction: Transaction) -> None:
-        for digest, by in sorted(self._changes.items()):
-            left = transaction.value(
+        for digest, delta in sorted(self._changes.items()):
+            references = transaction.value(
                 "INSERT INTO holders VALUES (?, ?) ON CONFLICT (hash) DO UPDATE"
                 " SET number = holders.number + excluded.number RETURNING number",
-                *(digest, by),
+                *(digest, delta),
             )
-            if left == 0:
+            if references == 0:
                 transaction.execute("DELETE FROM holders WHERE hash = ?", digest)
                 transaction.execute("DELETE FROM blobs WHERE hash = ?", digest)
-            elif left == by:
+            elif references == delta:
                 transaction.execute(
                     "INSERT INTO blobs VALUES (?, ?)", digest, codec.zstd().compress(self._new[digest], 2)
                 )

@@ -6,16 +6,16 @@ from moorage.core.model import Problem
 from moorage.store.database import Transaction
 
 
-def unreported(transaction: Transaction, found: dict[int, Problem]) -> dict[int, Problem]:
-    if not found:
+def unreported(transaction: Transaction, problems: dict[int, Problem]) -> dict[int, Problem]:
+    if not problems:
         return {}
-    reported = {row[0] for row in transaction.rows("SELECT key FROM problems WHERE key = ANY(?)", list(found))}
-    return {key: problem for key, problem in found.items() if key not in reported}
+    reported = {row[0] for row in transaction.rows("SELECT key FROM problems WHERE key = ANY(?)", list(problems))}
+    return {key: problem for key, problem in problems.items() if key not in reported}
 
 
-def add(transaction: Transaction, found: dict[int, Problem]) -> list[Problem]:
-    """Returns those that are new."""
-    new = unreported(transaction, found)
+def add(transaction: Transaction, problems: dict[int, Problem]) -> list[Problem]:
+    """Store problems, and return those that had not been reported before."""
+    new = unreported(transaction, problems)
     rows = [(key, os.fsencode(problem.path), problem.line, problem.reason) for key, problem in new.items()]
     transaction.insert("problems", ("key", "path", "line", "reason"), rows)
     return list(new.values())

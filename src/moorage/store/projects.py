@@ -5,12 +5,12 @@ from msgspec import Struct
 from moorage.core.model import Checkout
 from moorage.store.database import Transaction, typed_rows
 
-_KIND = "checkout, remote, likely_remote, machine"
+_PLACE_COLUMNS = "checkout, remote, likely_remote, machine"
 _UNEXAMINED = "remote IS NULL AND cwd IS NOT NULL AND checkout IS NOT NULL AND machine IS NOT NULL"
 
 
 class Place(Struct, frozen=True):
-    """All that is known of where some sessions ran."""
+    """Everything that is known about where some sessions ran."""
 
     checkout: str
     remote: str | None
@@ -27,13 +27,14 @@ class PlaceCount(Struct, gc=False):
 
 
 def places(transaction: Transaction) -> list[PlaceCount]:
-    sql = f"SELECT {_KIND}, project, count(*) FROM session_places WHERE checkout IS NOT NULL GROUP BY {_KIND}, project"
+    sql = f"SELECT {_PLACE_COLUMNS}, project, count(*) FROM session_places WHERE checkout IS NOT NULL"
+    sql += f" GROUP BY {_PLACE_COLUMNS}, project"
     return [PlaceCount(Place(*place), project, number) for *place, project, number in transaction.rows(sql)]
 
 
 def is_settled(transaction: Transaction, keys: list[int]) -> bool:
-    """Tell whether each of those sessions has the place and the project of an older one, and so is nothing new."""
-    same = " AND ".join(f"coalesce(o.{name}, '-') = coalesce(s.{name}, '-')" for name in _KIND.split(", ")[1:])
+    """Return whether each of these sessions has the same place and project as an older one, so nothing has changed."""
+    same = " AND ".join(f"coalesce(o.{name}, '-') = coalesce(s.{name}, '-')" for name in _PLACE_COLUMNS.split(", ")[1:])
     older = f"SELECT 1 FROM session_places o WHERE o.checkout = s.checkout AND {same} AND o.project = s.project"
     sql = "SELECT 1 FROM session_places s WHERE s.session = ANY(?) AND s.checkout IS NOT NULL"
     return not transaction.value(f"{sql} AND NOT EXISTS ({older} AND NOT (o.session = ANY(?))) LIMIT 1", keys, keys)
@@ -71,7 +72,7 @@ def of_checkout(transaction: Transaction, folder: str, remote: str | None) -> st
 class UnexaminedFolder(Struct, gc=False):
     machine: str
     cwd: str
-    checkout: str  # as far as its name tells
+    checkout: str  # guessed from the folder's name
 
 
 def unexamined(transaction: Transaction) -> list[UnexaminedFolder]:
@@ -88,6 +89,6 @@ def note_checkout(transaction: Transaction, machine: str, cwd: str, checkout: Ch
 
 def of_sessions(transaction: Transaction, keys: list[int]) -> dict[int, Place]:
     rows = transaction.rows(
-        f"SELECT session, {_KIND} FROM session_places WHERE session = ANY(?) AND checkout IS NOT NULL", keys
+        f"SELECT session, {_PLACE_COLUMNS} FROM session_places WHERE session = ANY(?) AND checkout IS NOT NULL", keys
     )
     return {row[0]: Place(*row[1:]) for row in rows}

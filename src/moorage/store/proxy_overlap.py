@@ -1,7 +1,7 @@
-"""A session that both the proxy and a transcript show.
+"""The merging of a session that both the proxy and a transcript recorded.
 
-The transcript knows the conversation better. So the proxy's entries only stand in for it, and are retracted as it
-catches up with their calls; the calls themselves stay.
+The transcript is the better record of the conversation. So the proxy's entries are only placeholders, and are retracted
+as the transcript catches up with their calls. The calls themselves stay.
 """
 
 from collections.abc import Sequence
@@ -15,13 +15,13 @@ _FROM_TRANSCRIPT = "FROM entries WHERE session = ? AND fingerprint IS NOT NULL A
 
 
 def transcript_time(transaction: Transaction, session: int) -> int | None:
-    """When the last line of the conversation in its transcript was written. None if it has no such line."""
+    """Return the time of the last conversation record in a session's transcript, or None if it has none."""
     at: int | None = transaction.value(f"SELECT coalesce(at, 0) {_FROM_TRANSCRIPT} ORDER BY seq DESC LIMIT 1", session)
     return at
 
 
 def transcript_with(transaction: Transaction, reply: int | None) -> int | None:
-    """The session whose transcript has a reply that no call has been billed for yet."""
+    """Return the session whose transcript has this reply, for which no call has been billed yet."""
     session: int | None = transaction.value(
         "SELECT min(s.key) FROM ledger l JOIN sessions s ON s.key = l.session"
         " WHERE l.reply = ? AND l.copied = 0 AND s.kept_by = 'sync'",
@@ -31,7 +31,10 @@ def transcript_with(transaction: Transaction, reply: int | None) -> int | None:
 
 
 def add_alias(transaction: Transaction, alias: int, reply: int) -> int:
-    """Returns the key to bill the reply under: its request's, if a transcript has done so already."""
+    """Record a request's id as an alias of its reply, and return the key to bill the reply under.
+
+    That is the alias itself if a transcript has already been billed under it.
+    """
     if transaction.value("SELECT 1 FROM ledger WHERE reply = ?", alias):
         return alias
     transaction.execute("INSERT INTO aliases VALUES (?, ?) ON CONFLICT DO NOTHING", alias, reply)
@@ -46,22 +49,22 @@ def resolve_aliases(transaction: Transaction, replies: Sequence[tuple[int, Reply
             reply.key = known.get(reply.key, reply.key)
 
 
-def give_way(transaction: Transaction, sessions: list[int], replies: Sequence[tuple[int, Reply]]) -> None:
-    """After those sessions' transcripts have been read, and before their replies are billed."""
+def retract_covered(transaction: Transaction, sessions: list[int], replies: Sequence[tuple[int, Reply]]) -> None:
+    """Retract the proxy's entries that transcripts now cover. Call this before their replies are billed."""
     if not transaction.value("SELECT 1 FROM calls LIMIT 1"):
         return
-    whose = {reply.key: session for session, reply in replies if not reply.echo}
+    session_by_reply = {reply.key: session for session, reply in replies if not reply.echo}
     reached: dict[int, int] = {}  # for each session, its latest call whose reply the transcript has
     for key, reply, recorded, agent in transaction.rows(
         "SELECT c.key, c.billed_as, s.key, s.agent FROM calls c JOIN sessions s ON s.key = c.session"
         " WHERE c.billed_as = ANY(?) ORDER BY c.key",
-        list(whose),
+        list(session_by_reply),
     ):
         if agent == PROXY:
-            merge(transaction, recorded, whose[reply])
-        reached[whose[reply]] = key
-    standing_in = "SELECT DISTINCT session FROM entries WHERE session = ANY(?) AND call IS NOT NULL"
-    for (session,) in transaction.rows(standing_in, sessions):
+            merge(transaction, recorded, session_by_reply[reply])
+        reached[session_by_reply[reply]] = key
+    with_placeholders = "SELECT DISTINCT session FROM entries WHERE session = ANY(?) AND call IS NOT NULL"
+    for (session,) in transaction.rows(with_placeholders, sessions):
         sql = "SELECT coalesce(max(key), 0) FROM calls WHERE session = ? AND at < ?"
         passed = transaction.value(sql, session, transcript_time(transaction, session) or 0)
         _retract(transaction, session, max(passed, reached.get(session, 0)))
@@ -76,7 +79,7 @@ def _retract(transaction: Transaction, session: int, last_call: int) -> None:
 
 
 def merge(transaction: Transaction, recorded: int, session: int) -> None:
-    """A session that was recorded under an id of ours turns out to be one of an agent's."""
+    """Merge a session that the proxy recorded under a generated id into the agent's own session."""
     _retract(transaction, recorded, 2**62)
     former_id = transaction.value("SELECT id FROM sessions WHERE key = ?", recorded)
     if former_id is None:

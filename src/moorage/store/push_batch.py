@@ -1,4 +1,4 @@
-"""What a push hands to a team's store: the next part of one session, and how far that takes its copy."""
+"""The data that a push sends to a team's store: the next part of one session, and the copy's progress."""
 
 from typing import NamedTuple
 
@@ -13,36 +13,36 @@ from moorage.store.sources import Generation
 PUSHED = "push"  # `kept_by` of a copy
 
 
-def salt_of(whose: str) -> int:
-    """Lines and replies are copies of each other only within one person's history, so their keys are salted."""
-    return xxh3_64_intdigest(whose.encode(errors="surrogatepass")) - 2**63
+def salt_of(owner: str) -> int:
+    """Return a salt for keys, since records and replies count as copies only within one person's history."""
+    return xxh3_64_intdigest(owner.encode(errors="surrogatepass")) - 2**63
 
 
 class Reached(Struct, array_like=True):
-    """What a copy holds. The team's store keeps this with the copy, so a push goes on from wherever it was cut."""
+    """How much of a session its copy has. The team's store saves this, so that an interrupted push can continue."""
 
     is_redacted: bool
-    version: int = 0  # rises with each parcel
+    version: int = 0  # rises with each batch
     last_seq: int = 0
-    shape: list[int] = []  # of the entries up to there; it changes if any are taken back
+    shape: list[int] = []  # counts of the entries up to `last_seq`, which change if any are retracted
     sizes: dict[bytes, tuple[int, int]] = {}  # of each generation, by number and slot: as sent, and as it then was
-    periods: dict[int, int] = {}  # a hash of the ledger's rows in each
+    periods: dict[int, int] = {}  # a hash of the ledger's rows in each period
     pinned: int = 0
-    reading: list[int] = []  # it changes if the entries up to there have been read anew, and so have to be sent again
+    reading: list[int] = []  # changes when the sent entries are parsed again, and so have to be resent
 
 
 class Copy(Struct):
-    """A row of `pushed`."""
+    """A session's copy on a team's store, as a row of `pushed`."""
 
     session: int  # its key on the team's store
     source: str  # the id of the store that it came from
     origin: int  # its key there
-    stamp: int  # of the original, when all of that had been sent
+    stamp: int  # the original's stamp when the last of it had been sent
     id: str | None  # None once it has been erased on the team's store
 
 
 class File(Struct):
-    generation: Generation  # with the size that is reached
+    generation: Generation  # with the size that it has after this batch
     blocks: list[Block]
 
 
@@ -70,13 +70,13 @@ class SentEntry(Struct, gc=False):
 
 class PushBatch(Struct):
     origin: int
-    name: int  # a hash of it
+    name: int  # a hash of the session's name
     session: dict[str, object]  # columns of `sessions`
     copy: Copy | None
     version_before: int
     reached: Reached
     starts_over: bool
-    stamp: int = 0  # until the last parcel
+    stamp: int = 0  # 0 in all but the session's last batch
     generations: dict[int, tuple[str, int]] = {}  # slot and number, by the original's key
     files: list[File] = []
     entries: list[SentEntry] = []

@@ -1,28 +1,29 @@
-"""What a push reads from the store that it copies, and remembers there."""
+"""The queries that a push makes on the source store, and the teams that it remembers there."""
 
 import msgspec
 
 from moorage.store import parser_versions
 from moorage.store.database import Transaction
-from moorage.store.ledger import GROWING
+from moorage.store.ledger import MAX_MERGED_COLUMNS
 
 Projects = list[str] | None  # None for all
 
 
 def extents(transaction: Transaction) -> dict[int, list[int]]:
-    """For each session, figures that change with its files, its tokens or whose its entries are."""
-    found: dict[int, list[int]] = {}
+    """Return, for each session, numbers that change whenever its files, tokens or entries' ownership do."""
+    by_session: dict[int, list[int]] = {}
     for sql in (
         "SELECT session, count(*), sum(size) FROM generations GROUP BY session",
-        f"SELECT session, count(*), sum({' + '.join(GROWING)}) FROM ledger GROUP BY session",
+        f"SELECT session, count(*), sum({' + '.join(MAX_MERGED_COLUMNS)}) FROM ledger GROUP BY session",
         "SELECT session, count(*), 0 FROM entries WHERE shares IS NOT NULL GROUP BY session",
     ):
         for session, number, total in transaction.rows(sql):
-            found.setdefault(session, []).extend((number, int(total)))
-    return found
+            by_session.setdefault(session, []).extend((number, int(total)))
+    return by_session
 
 
 def shape(transaction: Transaction, session: int, last_seq: int) -> list[int]:
+    """Return how many entries a session has up to a seq, and how many of those share another entry's body."""
     sql = "SELECT count(*), count(shares) FROM entries WHERE session = ? AND seq <= ?"
     return list(transaction.rows(sql, session, last_seq)[0])
 
@@ -53,8 +54,8 @@ def with_retractions(transaction: Transaction) -> set[int]:
 
 
 def teams(transaction: Transaction) -> dict[str, Projects]:
-    """Where it has pushed to, and what."""
-    return {url: msgspec.json.decode(chosen) for url, chosen in transaction.rows("SELECT url, projects FROM teams")}
+    """Return the URL of each team that this store has pushed to, with the projects that it pushed."""
+    return {url: msgspec.json.decode(projects) for url, projects in transaction.rows("SELECT url, projects FROM teams")}
 
 
 def remember_team(transaction: Transaction, url: str, projects: Projects) -> None:

@@ -1,4 +1,4 @@
-"""Writing a push's parcels into a team's store, in the caller's one transaction and a few statements for them all."""
+"""The writing of a push's batches to a team's store, in the caller's transaction and in only a few statements."""
 
 import os
 
@@ -68,7 +68,7 @@ def reached(transaction: Transaction, keys: list[int]) -> dict[int, Reached]:
 
 
 def forget(transaction: Transaction, keys: list[int]) -> None:
-    """Without its row, a session that has that name again is pushed again."""
+    """Forget these copies, so that a session with the same name can be pushed again."""
     transaction.execute("DELETE FROM pushed WHERE session = ANY(?)", keys)
 
 
@@ -77,46 +77,60 @@ def unbill(transaction: Transaction, keys: list[int]) -> None:
 
 
 def excise(transaction: Transaction, key: int, staying: dict[int, int], title: str | None) -> None:
-    """Erase a copy's other entries. Its title may have been made of one."""
-    _take_back(transaction, key, staying, blob_refs := BlobReferences())
+    """Erase all of a copy's entries but those in `staying`. Replace its title, which may have come from one."""
+    blob_refs = BlobReferences()
+    _retract_others(transaction, key, staying, blob_refs)
     blob_refs.apply(transaction)
     counted = "(SELECT count(role) FROM entries WHERE session = sessions.key)"
     transaction.execute(f"UPDATE sessions SET event_count = {counted} WHERE key = ?", key)
     session_tables.update(transaction, key, title=title)
-    scrub.owe(transaction)
+    scrub.schedule(transaction)
 
 
-def receive(transaction: Transaction, source: str, parcels: list[PushBatch]) -> list[int]:
-    """Return the copies' keys. Raises Overtaken if a copy is no longer as it was when its parcel was made."""
+def receive(transaction: Transaction, source: str, batches: list[PushBatch]) -> list[int]:
+    """Write batches, and return their copies' keys. Raise Overtaken if a copy has changed since its batch was made."""
     transaction.lock("import")
-    known = reached(transaction, [parcel.copy.session for parcel in parcels if parcel.copy])
-    taken = namesakes(transaction, [str(parcel.session["id"]) for parcel in parcels if not parcel.copy])
-    keyed, next_key = [], max(transaction.free_keys("sessions"), tombstones.last_key(transaction) + 1)
-    for parcel in parcels:
-        if parcel.copy and getattr(known.get(parcel.copy.session), "version", None) != parcel.version_before:
+    known = reached(transaction, [batch.copy.session for batch in batches if batch.copy])
+    taken = namesakes(transaction, [str(batch.session["id"]) for batch in batches if not batch.copy])
+    keyed = []
+    next_key = max(transaction.next_free_key("sessions"), tombstones.last_key(transaction) + 1)
+    for batch in batches:
+        if batch.copy and getattr(known.get(batch.copy.session), "version", None) != batch.version_before:
             raise sync_commits.Overtaken
-        if not parcel.copy and tuple(parcel.session[name] for name in ("id", "agent", "scope")) in taken:
+        if not batch.copy and tuple(batch.session[name] for name in ("id", "agent", "scope")) in taken:
             raise sync_commits.Overtaken
-        keyed.append((parcel.copy.session if parcel.copy else next_key, parcel))
-        next_key += not parcel.copy
-    keys, blob_refs = [key for key, _ in keyed], BlobReferences()
+        if batch.copy:
+            keyed.append((batch.copy.session, batch))
+        else:
+            keyed.append((next_key, batch))
+            next_key += 1
+    keys = [key for key, _ in keyed]
+    blob_refs = BlobReferences()
     erasure.hold(transaction, keys)
-    if again := [key for key, parcel in keyed if parcel.starts_over and parcel.copy]:
-        erasure.delete_content(transaction, again, blob_refs)
-        unbill(transaction, again)
+    if restarted := [key for key, batch in keyed if batch.starts_over and batch.copy]:
+        erasure.delete_content(transaction, restarted, blob_refs)
+        unbill(transaction, restarted)
     _write_sessions(transaction, source, keyed, known)
-    for key, parcel in keyed:
-        if parcel.staying is not None:
-            _take_back(transaction, key, parcel.staying, blob_refs)
+    for key, batch in keyed:
+        if batch.staying is not None:
+            _retract_others(transaction, key, batch.staying, blob_refs)
     added = _write_entries(transaction, keyed, _write_files(transaction, keyed), blob_refs)
     blob_refs.apply(transaction)
     replies = _write_ledger(transaction, keyed)
-    copies.settle(transaction, [key for key, parcel in keyed if parcel.session["agent"] != "library"], added, replies)
+    copies.settle(transaction, [key for key, batch in keyed if batch.session["agent"] != "library"], added, replies)
     now = times.now()
     changes = [
-        ("commit", key, p.session["id"], p.session["owner"], p.entries[0].columns.seq, p.entries[-1].columns.seq, now)
-        for key, p in keyed
-        if p.entries
+        (
+            "commit",
+            key,
+            batch.session["id"],
+            batch.session["owner"],
+            batch.entries[0].columns.seq,
+            batch.entries[-1].columns.seq,
+            now,
+        )
+        for key, batch in keyed
+        if batch.entries
     ]
     feed.add_many(transaction, changes)
     return keys
@@ -124,15 +138,15 @@ def receive(transaction: Transaction, source: str, parcels: list[PushBatch]) -> 
 
 def _write_sessions(transaction: Transaction, source: str, keyed: _Keyed, known: dict[int, Reached]) -> None:
     columns = ("key", "kept_by", *keyed[0][1].session)
-    session_tables.save(transaction, columns, [(key, PUSHED, *parcel.session.values()) for key, parcel in keyed])
-    rows = [(key, source, each.origin, each.name, each.stamp, msgpack.encode(each.reached)) for key, each in keyed]
+    session_tables.save(transaction, columns, [(key, PUSHED, *batch.session.values()) for key, batch in keyed])
+    rows = [(key, source, batch.origin, batch.name, batch.stamp, msgpack.encode(batch.reached)) for key, batch in keyed]
     database.upsert(transaction, "pushed", ("session", "source", "origin", "name", "stamp", "reached"), rows)
-    for key, parcel in keyed:
-        if parcel.reached.pinned != getattr(known.get(key), "pinned", 0):  # or the team's own choice stands
-            transaction.execute("UPDATE sessions SET pinned = ? WHERE key = ?", parcel.reached.pinned, key)
+    for key, batch in keyed:
+        if batch.reached.pinned != getattr(known.get(key), "pinned", 0):  # or the team's own choice stands
+            transaction.execute("UPDATE sessions SET pinned = ? WHERE key = ?", batch.reached.pinned, key)
 
 
-def _take_back(transaction: Transaction, key: int, staying: dict[int, int], blob_refs: BlobReferences) -> None:
+def _retract_others(transaction: Transaction, key: int, staying: dict[int, int], blob_refs: BlobReferences) -> None:
     seqs = list(staying)
     removed = entry_writer.delete(transaction, blob_refs, "session = ? AND NOT (seq = ANY(?))", key, seqs)
     entry_writer.announce_removal(transaction, removed)
@@ -141,20 +155,37 @@ def _take_back(transaction: Transaction, key: int, staying: dict[int, int], blob
 
 
 def _write_files(transaction: Transaction, keyed: _Keyed) -> dict[Row, int]:
-    """Returns the key of each generation, by session, slot and number."""
+    """Write the batches' generations and blocks. Return each generation's key, by session, slot and number."""
     sql = "SELECT session, slot, number, key FROM generations WHERE session = ANY(?)"
     keys: dict[Row, int] = {
         (session, os.fsdecode(slot), number): key
         for session, slot, number, key in transaction.rows(sql, [key for key, _ in keyed])
     }
-    rows, blocks, next_key = [], [], transaction.free_keys("generations")
-    for session, parcel in keyed:
-        for file in parcel.files:
-            kept = file.generation
-            key = keys.setdefault((session, kept.slot, kept.number), next_key)
-            next_key += key == next_key
-            where = (key, session, os.fsencode(kept.slot), kept.number, kept.place and os.fsencode(kept.place))
-            rows.append((*where, kept.form, kept.size, kept.modified_at, kept.sound, b"{}", kept.is_partial))
+    rows, blocks, next_key = [], [], transaction.next_free_key("generations")
+    for session, batch in keyed:
+        for file in batch.files:
+            generation = file.generation
+            key = keys.setdefault((session, generation.slot, generation.number), next_key)
+            if key == next_key:
+                next_key += 1
+            where = (
+                key,
+                session,
+                os.fsencode(generation.slot),
+                generation.number,
+                generation.place and os.fsencode(generation.place),
+            )
+            rows.append(
+                (
+                    *where,
+                    generation.form,
+                    generation.size,
+                    generation.modified_at,
+                    generation.sound,
+                    b"{}",
+                    generation.is_partial,
+                )
+            )
             blocks += [(key, block.number, block.checksum, block.blanked, block.data) for block in file.blocks]
     database.upsert(transaction, "generations", sync_commits.GENERATION_COLUMNS, rows)
     database.upsert(transaction, "blocks", sync_commits.BLOCK_COLUMNS, blocks, unique=2)
@@ -164,14 +195,14 @@ def _write_files(transaction: Transaction, keyed: _Keyed) -> dict[Row, int]:
 def _write_entries(
     transaction: Transaction, keyed: _Keyed, generations: dict[Row, int], blob_refs: BlobReferences
 ) -> range:
-    first = transaction.free_keys("entries")
+    first = transaction.next_free_key("entries")
     rows: list[Row] = []
     texts: list[EntryText] = []
-    for session, parcel in keyed:
-        for entry in parcel.entries:
+    for session, batch in keyed:
+        for entry in batch.entries:
             key, body = first + len(rows), entry.body
             generation = (
-                None if entry.generation is None else generations[session, *parcel.generations[entry.generation]]
+                None if entry.generation is None else generations[session, *batch.generations[entry.generation]]
             )
             blobs = blob_refs.add(body) if body and body.blobs else None
             rows.append((key, session, generation, blobs, body and body.body, *entry.columns))
@@ -182,14 +213,15 @@ def _write_entries(
 
 
 def _write_ledger(transaction: Transaction, keyed: _Keyed) -> list[tuple[int, Reply]]:
-    replies, users = [], team_duplicates.users(transaction)
-    for session, parcel in keyed:
-        if parcel.copy and parcel.periods:
+    replies = []
+    users = team_duplicates.users(transaction)
+    for session, batch in keyed:
+        if batch.copy and batch.periods:
             transaction.execute(
-                "DELETE FROM ledger WHERE session = ? AND period = ANY(?)", session, list(parcel.periods)
+                "DELETE FROM ledger WHERE session = ? AND period = ANY(?)", session, list(batch.periods)
             )
-        sent = [reply for rows in parcel.periods.values() for reply in rows]
-        own = team_duplicates.claim(transaction, session, str(parcel.session["owner"]), users, sent)
+        sent = [reply for rows in batch.periods.values() for reply in rows]
+        own = team_duplicates.claim(transaction, session, str(batch.session["owner"]), users, sent)
         replies += [(session, reply) for reply in own]
     entry_writer.add_replies(transaction, replies)
     return replies

@@ -1,4 +1,4 @@
-"""Writing one call that the proxy saw, in the caller's one transaction: its session, request, entries and bill."""
+"""The writing of one call that the proxy recorded: its session, request, entries and tokens, in one transaction."""
 
 import os
 from typing import Any
@@ -25,13 +25,13 @@ from moorage.store import (
 )
 from moorage.store.database import Transaction
 from moorage.store.payloads import BlobReferences
-from moorage.store.reply_matches import Sighting
+from moorage.store.reply_matches import CallSummary
 from moorage.store.sync_batch import PROSE
 from moorage.store.sync_commits import SyncedSession
 from moorage.store.words import fold
 
-_ERRAND = 2  # in `calls.is_aside`
-_ERRAND_SPAN = 30_000
+_AUXILIARY = 2  # the value of `calls.is_aside` when the call's whole session is auxiliary
+_AUXILIARY_WINDOW_MS = 30_000  # how far from an auxiliary call to look for its parent, in milliseconds
 
 
 class Said(Struct):
@@ -39,12 +39,12 @@ class Said(Struct):
 
     payload: Any
     role: str | None  # None for instructions
-    gist: int | None  # the same however a client repeats it; None if a client may leave it out
+    gist: int | None  # a hash that survives a client's reformatting; None if a client may drop the message
     is_prose: bool
     text: str
-    node: int = 0  # stands for it with all that came before
+    node: int = 0  # a hash of this message and all those before it
     parent: int = 0
-    pair: int = 0  # stands for it with the one before, in this launch
+    pair: int = 0  # a hash of this message, the one before it, and the launch
 
 
 class Call(Struct, kw_only=True):
@@ -62,43 +62,44 @@ class Call(Struct, kw_only=True):
     duration_ms: int
     dialect: str | None = None  # None for a request that only passed through
     request: dict[str, Any] | None = None
-    field: str = ""  # that holds its messages
+    field: str = ""  # the request's field that holds its messages
     model: str | None = None
     stop: str | None = None
     reply: Reply | None = None
     reply_id: int | None = None
-    gist: int | None = None  # of its reply's text
+    gist: int | None = None  # a hash of its reply's text
     billed_as: int | None = None  # the key of its reply in the ledger
     is_matched: bool = False  # a transcript or the library has been billed for it already
     alias: int | None = None  # the request's id, by which a transcript may know the reply
-    follows: int | None = None  # the reply that the provider is to go on from
+    follows: int | None = None  # the reply that the request asks the provider to continue from
     is_kept_upstream: bool = False  # it names a conversation that the provider keeps
     asked: list[Said] = []
     answered: list[Said] = []
     is_toolless: bool = False
     is_aside: bool = False
-    is_auxiliary: bool = False  # all of its session is
+    is_auxiliary: bool = False  # its whole session is a side task of the agent's
 
 
 def add(transaction: Transaction, machine: str, call: Call) -> str | None:
-    """Returns the id of its session, if it has one."""
+    """Store a call, and return the id of its session, or None if it has none."""
     transaction.lock("import")
     launch = _digest(call.launch)
     if call.dialect is None:
-        _add_row(transaction, _owner_of_other(transaction, call, launch), launch, call)
+        _add_row(transaction, _session_for_passthrough(transaction, call, launch), launch, call)
         return None
-    followed = _followed(transaction, call, launch)
-    _chain(call, launch, followed[0][1] if followed else 0)
+    followed = _continued_call(transaction, call, launch)
+    _hash_messages(call, launch, followed[0][1] if followed else 0)
     if transaction.value("SELECT 1 FROM calls WHERE reply = ?", call.reply_id):
         if _is_recorded_already(transaction, call, launch):
             return None
         call.reply_id = call.alias = None  # some servers give every reply the same id
         if call.reply:
             call.reply.key, call.reply.universal = _digest(os.urandom(16).hex()), False
-    _find_its_bill(transaction, call)
-    name, known_to = (call.name, 0) if call.name else _by_history(transaction, call, followed)
+    _choose_ledger_key(transaction, call)
+    name, known_to = (call.name, 0) if call.name else _session_by_history(transaction, call, followed)
     if (erased_to := _erased_to(transaction, call, name)) is not None:
-        if tombstones.last_erased_at(transaction) >= call.at:  # while it was under way, so it goes with the rest
+        # Erased while the call was under way, so only its tokens stay.
+        if tombstones.last_erased_at(transaction) >= call.at:
             _bill(
                 transaction,
                 library_sessions.internal(transaction, erased_totals.ERASED, "calls", agent=name.agent),
@@ -107,7 +108,8 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
             return None
         call.request, known_to = None, erased_to
     session = sync_commits.load_sessions(transaction, [name], machine)[name]
-    seq_before, blob_refs = session.last_seq, BlobReferences()
+    seq_before = session.last_seq
+    blob_refs = BlobReferences()
     key = _add_row(transaction, session.key, launch, call, blob_refs)
     transaction.execute("UPDATE calls SET session = ? WHERE session = 0 AND launch = ?", session.key, launch)
     _add_entries(transaction, session, key, call, known_to, blob_refs)
@@ -116,17 +118,19 @@ def add(transaction: Transaction, machine: str, call: Call) -> str | None:
     session.learn(
         Facts(call.cwd, call.checkout, parent_id=call.parent_id, parent_kind="subagent" if is_subagent else None), 0
     )
-    session.created_at, session.updated_at = session.created_at or call.at, max(session.updated_at or 0, call.at)
-    session.last_seq += session.last_seq == seq_before  # so that even a call with no entry shows in the feed
+    session.created_at = session.created_at or call.at
+    session.updated_at = max(session.updated_at or 0, call.at)
+    if session.last_seq == seq_before:
+        session.last_seq += 1  # so that even a call with no entry shows in the feed
     sync_commits.save_sessions(transaction, [session])
-    _place_errands(transaction, launch, call.at)
+    _attach_auxiliary_sessions(transaction, launch, call.at)
     _bill(transaction, session.key, call)
     feed.add(transaction, "commit", session.key, session.id, None, seq_before + 1, session.last_seq, times.now())
     return session.id
 
 
-def _find_its_bill(transaction: Transaction, call: Call) -> None:
-    """Settle the key of the call's reply, which is that of a transcript or the library if one has told of it first."""
+def _choose_ledger_key(transaction: Transaction, call: Call) -> None:
+    """Choose the ledger key for the call's reply. If a transcript or the library reported it first, use their key."""
     if (reply := call.reply) is None:
         return
     if call.alias and reply.universal:
@@ -135,24 +139,24 @@ def _find_its_bill(transaction: Transaction, call: Call) -> None:
     if not ledger.unknown(transaction, [reply]):
         return
     context = reply.input + reply.cache_read + reply.cache_write
-    sighting = Sighting(call.at, call.duration_ms, call.model, context, reply.output, call.gist)
+    summary = CallSummary(call.at, call.duration_ms, call.model, context, reply.output, call.gist)
     if reply.uncounted:
-        sighting.context = sighting.output = None
-    if found := reply_matches.find_reply(transaction, sighting):
-        call.billed_as, call.is_matched = found[1].key, True
-        reply_matches.complete(transaction, *found, reply)
+        summary.context = summary.output = None
+    if match := reply_matches.find_reply(transaction, summary):
+        call.billed_as, call.is_matched = match[1].key, True
+        reply_matches.complete(transaction, *match, reply)
 
 
 def _is_recorded_already(transaction: Transaction, call: Call, launch: int) -> bool:
-    """By another proxy that it went through: the same reply to the same history, at the same time."""
-    tip = next((said.node for said in reversed(call.answered) if said.gist), 0)
+    """Return whether another proxy in the call's path recorded the same reply to the same history at the same time."""
+    tip = next((message.node for message in reversed(call.answered) if message.gist), 0)
     sql = "SELECT 1 FROM calls WHERE reply = ? AND launch != ? AND coalesce(tip, 0) = ? AND at <= ?"
     began, ended = call.at, call.at + call.duration_ms
     return bool(transaction.value(f"{sql} AND at + duration_ms >= ?", call.reply_id, launch, tip, ended, began))
 
 
-def _followed(transaction: Transaction, call: Call, launch: int) -> list[tuple[Any, ...]]:
-    """The session and tip of the call that this one goes on from, if the provider keeps the history."""
+def _continued_call(transaction: Transaction, call: Call, launch: int) -> list[tuple[Any, ...]]:
+    """Return the session and tip of the call that this one continues, if the provider stores the history."""
     if call.name and call.is_kept_upstream:
         sql = "SELECT session, tip FROM calls WHERE session = ? AND tip IS NOT NULL ORDER BY key DESC LIMIT 1"
         return transaction.rows(sql, _key_of(transaction, call.name))
@@ -166,18 +170,21 @@ def _key_of(transaction: Transaction, name: SessionName) -> int | None:
     return key
 
 
-def _chain(call: Call, launch: int, node: int) -> None:
+def _hash_messages(call: Call, launch: int, node: int) -> None:
+    """Set the `parent`, `node` and `pair` hashes of each of the call's messages."""
     before = None
-    for said in (*call.asked, *call.answered):
-        said.parent, said.node = node, _digest(f"{node} {said.gist or said.text}")
-        if said.gist is not None:
-            said.pair, node, before = _digest(f"{launch} {before} {said.gist}"), said.node, said.gist
+    for message in (*call.asked, *call.answered):
+        message.parent, message.node = node, _digest(f"{node} {message.gist or message.text}")
+        if message.gist is not None:
+            message.pair, node, before = _digest(f"{launch} {before} {message.gist}"), message.node, message.gist
 
 
-def _by_history(transaction: Transaction, call: Call, followed: list[tuple[Any, ...]]) -> tuple[SessionName, int]:
-    """The session that an unnamed call goes on with, and how many of its messages that has in another chain."""
-    pairs = {said.pair: at + 1 for at, said in enumerate(call.asked) if said.pair}
-    nodes = {said.node for said in call.asked}  # two conversations can have one pair, such as "Go on" and "Done"
+def _session_by_history(
+    transaction: Transaction, call: Call, followed: list[tuple[Any, ...]]
+) -> tuple[SessionName, int]:
+    """Return the session that an unnamed call continues, and how many of its messages are stored in another chain."""
+    pairs = {message.pair: at + 1 for at, message in enumerate(call.asked) if message.pair}
+    nodes = {message.node for message in call.asked}  # two conversations can have one pair, such as "Go on" and "Done"
     sql = "SELECT session, pair, tip FROM calls WHERE pair = ANY(?) ORDER BY key"
     repeated = transaction.rows(sql, list(pairs))
     session, known_to = followed[0][0] if followed else None, 0
@@ -197,25 +204,29 @@ def _by_history(transaction: Transaction, call: Call, followed: list[tuple[Any, 
 
 
 def _root(call: Call) -> int | None:
-    return next((said.pair for said in call.asked if said.gist), None)
+    return next((message.pair for message in call.asked if message.gist), None)
 
 
 def _erased_to(transaction: Transaction, call: Call, name: SessionName) -> int | None:
-    """If its history holds erased turns, how many of its messages to leave out: all but the latest turn's."""
+    """Return how many messages to leave out if the call's history has erased turns: all but the latest turn's."""
     if not tombstones.serial(transaction):
         return None
     was_erased = bool(tombstones.last_seqs(transaction, [name])) or tombstones.is_whole(transaction, name) is False
-    signs = [*(each for said in call.asked for each in (said.pair, said.node) if each), *filter(None, [call.follows])]
-    marked = tombstones.among(transaction, name, signs)
-    if not (marked or (was_erased and not tombstones.is_whole(transaction, name))):
+    hashes = [
+        *(digest for message in call.asked for digest in (message.pair, message.node) if digest),
+        *filter(None, [call.follows]),
+    ]
+    erased = tombstones.among(transaction, name, hashes)
+    if not (erased or (was_erased and not tombstones.is_whole(transaction, name))):
         return None
-    earlier = (at + 1 for at, said in enumerate(call.asked) if said.role == "assistant" or said.node in marked)
+    earlier = (at + 1 for at, message in enumerate(call.asked) if message.role == "assistant" or message.node in erased)
     return max(earlier, default=0)
 
 
-def _owner_of_other(transaction: Transaction, call: Call, launch: int) -> int:
-    """It starts no session. With none to go to, it waits for the launch's first."""
-    if call.name and (session := _key_of(transaction, call.name)):
+def _session_for_passthrough(transaction: Transaction, call: Call, launch: int) -> int:
+    """Return the session for a call that only passed through. If there is none, 0 waits for the launch's first."""
+    session = _key_of(transaction, call.name) if call.name else None
+    if session:
         return session
     return int(transaction.value("SELECT session FROM calls WHERE launch = ? ORDER BY at DESC LIMIT 1", launch) or 0)
 
@@ -226,7 +237,7 @@ def _add_row(
     row: dict[str, Any] = {
         "session": session,
         "launch": launch,
-        "is_aside": call.is_aside + call.is_auxiliary,
+        "is_aside": int(call.is_aside) + int(call.is_auxiliary),
         "reply": call.reply_id,
         "billed_as": call.billed_as,
         "is_matched": int(call.is_matched),
@@ -246,11 +257,12 @@ def _add_row(
     ):
         row[column] = getattr(call, column)
     if blob_refs:
-        packed = request_bodies.envelope(call.request, call.field, [said.payload for said in call.answered])
+        packed = request_bodies.envelope(call.request, call.field, [message.payload for message in call.answered])
         row |= {"blobs": blob_refs.add(packed), "body": packed.body, "root": _root(call)}
-        if call.request and isinstance(messages := call.request.get(call.field), list):
+        messages = call.request.get(call.field) if call.request else None
+        if isinstance(messages, list):
             row["link"] = request_bodies.add_messages(transaction, session, messages, blob_refs)
-    if last := next((said for said in reversed(call.answered) if said.gist), None):
+    if last := next((message for message in reversed(call.answered) if message.gist), None):
         row |= {"pair": last.pair, "tip": last.node}
     if call.reply and not call.reply.uncounted:
         row |= {column: getattr(call.reply, column) for column in ("input", "output", "cache_read", "cache_write")}
@@ -267,48 +279,49 @@ def _add_entries(
     if written_to is not None and proxy_overlap.transcript_with(transaction, call.billed_as):
         return
     # An agent's transcript has the prompt before the call is made.
-    wanted = [
-        said for said in (*call.asked[known_to:] * (written_to is None), *call.answered) if said.role and said.text
-    ]
+    prompts = call.asked[known_to:] if written_to is None else []
+    wanted = [message for message in (*prompts, *call.answered) if message.role and message.text]
     sql = "SELECT id FROM entries WHERE session = ? AND fingerprint IS NULL AND id = ANY(?)"
-    known = {row[0] for row in transaction.rows(sql, session.key, [_id(said.node) for said in wanted])}
-    for said in (said for said in wanted if _id(said.node) not in known):
-        packed, _ = request_bodies.piece(said.payload)
-        session.last_seq, session.event_count = session.last_seq + 1, session.event_count + 1
-        is_answer = any(said is each for each in call.answered)
+    known = {row[0] for row in transaction.rows(sql, session.key, [_id(message.node) for message in wanted])}
+    for message in (message for message in wanted if _id(message.node) not in known):
+        packed, _ = request_bodies.piece(message.payload)
+        session.last_seq += 1
+        session.event_count += 1
+        is_answer = any(message is answer for answer in call.answered)
         at = call.at + call.duration_ms if is_answer else call.at
         if is_answer and call.reply:
             call.reply.entry = call.reply.entry or session.last_seq
         values = {
             "session": session.key,
             "seq": session.last_seq,
-            "id": _id(said.node),
-            "parent_id": _id(said.parent) if said.parent else None,
+            "id": _id(message.node),
+            "parent_id": _id(message.parent) if message.parent else None,
             "kind": "message",
-            "role": said.role,
+            "role": message.role,
             "at": at,
-            "flags": PROSE if said.is_prose else 0,
+            "flags": PROSE if message.is_prose else 0,
             "call": key,
             "blobs": blob_refs.add(packed),
             "body": packed.body,
         }
-        entry_writer.add_recorded(transaction, values, said.is_prose, fold(said.text))
+        entry_writer.add_recorded(transaction, values, message.is_prose, fold(message.text))
         # An agent's own additions to a prompt are in tags.
-        if said.role == "user" and (typed := said.text.rpartition(">\n")[2].strip()) and not typed.endswith(">"):
+        typed = message.text.rpartition(">\n")[2].strip() if message.role == "user" else ""
+        if typed and not typed.endswith(">"):
             session.prompt = session.prompt or one_line(typed, limits.TITLE_CHARS)
 
 
-def _place_errands(transaction: Transaction, launch: int, at: int) -> None:
-    """Each becomes a subagent of the session whose call began nearest to it, so that it is erased with that one."""
+def _attach_auxiliary_sessions(transaction: Transaction, launch: int, at: int) -> None:
+    """Make each auxiliary session a subagent of the one whose call began nearest, so that they are erased together."""
     rows = transaction.rows(
         "SELECT c.at, c.is_aside, s.key, s.id FROM calls c JOIN sessions s ON s.key = c.session"
         " WHERE c.launch = ? AND c.dialect IS NOT NULL AND c.at BETWEEN ? AND ?",
-        *(launch, at - _ERRAND_SPAN, at + _ERRAND_SPAN),
+        *(launch, at - _AUXILIARY_WINDOW_MS, at + _AUXILIARY_WINDOW_MS),
     )
-    for began, _, errand, _ in (row for row in rows if row[1] == _ERRAND):
+    for began, _, auxiliary, _ in (row for row in rows if row[1] == _AUXILIARY):
         if turns := [(abs(other - began), name) for other, is_aside, _, name in rows if not is_aside]:
             sql = "UPDATE sessions SET parent_id = ?, parent_kind = 'subagent' WHERE key = ?"
-            transaction.execute(sql, min(turns)[1], errand)
+            transaction.execute(sql, min(turns)[1], auxiliary)
 
 
 def _bill(transaction: Transaction, session: int, call: Call) -> None:

@@ -1,4 +1,4 @@
-"""Read a stored file with its credentials masked, including those that cross the edge of a block."""
+"""Reads of stored files with their credentials masked, including any that cross the edge of a block."""
 
 from collections.abc import Iterator
 
@@ -8,13 +8,13 @@ from moorage.store.blocks import BLOCK_BYTES, Spans
 
 
 def masked_span(spans: Spans, generation: int, size: int, start: int, length: int) -> bytes:
-    """Of a file of that size. A credential may cross either end of it."""
+    """Return a masked range of a file of `size` bytes. A credential may cross either end of the range."""
     low, high = max(start - secret_patterns.LONGEST, 0), min(start + length + secret_patterns.LONGEST, size)
     return mask(spans.read(generation, low, high - low))[start - low : start - low + length]
 
 
 def windows(spans: Spans, generation: int, size: int, first: int = 0) -> Iterator[tuple[int, bytes, slice]]:
-    """Each block of a kept file with enough on both sides: where that starts, its bytes, and the block's part."""
+    """Yield each block with a margin on both sides: the window's offset, its bytes, and the block's slice of them."""
     for start in range(first * BLOCK_BYTES, size, BLOCK_BYTES):
         low, high = max(start - secret_patterns.LONGEST, 0), min(start + BLOCK_BYTES + secret_patterns.LONGEST, size)
         yield low, spans.read(generation, low, high - low), slice(start - low, start - low + BLOCK_BYTES)

@@ -1,4 +1,4 @@
-"""Putting a fresh reading of a session's kept files in the place of the last one. No seq or fingerprint changes."""
+"""The replacement of a session's entries with a new parse of its stored files. No seq or fingerprint changes."""
 
 import os
 
@@ -23,24 +23,27 @@ from moorage.store.entries import EntryRow
 from moorage.store.sessions import SessionRow
 from moorage.store.sync_batch import VIEW_SHIFT, Chunk, NewEntry
 
-_Place = tuple[int, int, int]  # a generation, a line's start there, and which of the things in that line
+_Place = tuple[int, int, int]  # a generation, a record's offset in it, and which of that record's entries
 
 _RECORDED = "SELECT billed_as FROM calls WHERE session = ? AND billed_as IS NOT NULL AND is_matched = 0"
 
 
 class Reading(Struct):
+    """The result of parsing all of a session's stored files again."""
+
     chunks: dict[int, Chunk]  # a whole generation each, by its key
     is_whole: bool  # no block was damaged
-    is_partial: bool = False  # lines were erased, and the rest do not tell what was billed
+    is_partial: bool = False  # some lines were erased, so the rest do not show all that was billed
 
 
 def replies(transaction: Transaction, session: SessionRow, reading: Reading) -> list[Reply]:
-    told = [(session.key, reply) for chunk in reading.chunks.values() for reply in chunk.replies]
-    subagent_copies.clear_covered(transaction, [reply for _, reply in told])
-    told = ledger.drop_billed_to_erased(transaction, told)
-    proxy_overlap.resolve_aliases(transaction, told)
+    """Return the replies to bill from a new parse, with repeated reports of each merged."""
+    reported = [(session.key, reply) for chunk in reading.chunks.values() for reply in chunk.replies]
+    subagent_copies.clear_covered(transaction, [reply for _, reply in reported])
+    reported = ledger.drop_billed_to_erased(transaction, reported)
+    proxy_overlap.resolve_aliases(transaction, reported)
     merged: dict[int, Reply] = {}
-    for _, reply in told:
+    for _, reply in reported:
         reply.at = reply.at or session.created_at
         if (first := merged.setdefault(reply.key, reply)) is not reply:
             ledger.merge(first, reply)
@@ -48,46 +51,50 @@ def replies(transaction: Transaction, session: SessionRow, reading: Reading) -> 
 
 
 def missing(transaction: Transaction, session: SessionRow, reading: Reading) -> int:
-    """How many of the lines are no entries."""
-    rows = _rows(transaction, session)
+    """Count the parsed records that have no entry in the store."""
+    rows = _stored_entries(transaction, session)
     known = {row.fingerprint for row in rows.values()}
-    return len({e.fingerprint for place, e in _found(reading).items() if place not in rows} - known)
+    return len({e.fingerprint for place, e in _parsed_entries(reading).items() if place not in rows} - known)
 
 
 def write(transaction: Transaction, session: SessionRow, reading: Reading) -> None:
-    """The caller has the import lock, and indexes the session afterwards."""
+    """Store a new parse. The caller holds the import lock, and indexes the session afterwards."""
     if reading.is_partial:
         _update_roles(transaction, session, reading)
         return
-    kept = sync_commits.load_sessions(transaction, [session.name], "")[session.name]
-    if (kept.updated_at or 0) > times.latest_plausible():
-        kept.created_at = kept.updated_at = None
-    kept.modified_at = min(kept.modified_at, times.now())
-    first_key, last_seq = transaction.free_keys("entries"), kept.last_seq
-    added = _write_entries(transaction, session, reading, kept, first_key)
+    synced = sync_commits.load_sessions(transaction, [session.name], "")[session.name]
+    if (synced.updated_at or 0) > times.latest_plausible():
+        synced.created_at = synced.updated_at = None
+    synced.modified_at = min(synced.modified_at, times.now())
+    first_key = transaction.next_free_key("entries")
+    last_seq = synced.last_seq
+    added = _write_entries(transaction, session, reading, synced, first_key)
     if reading.is_whole:
-        kept.title, kept.title_rank, kept.title_at, prompt, kept.prompt = None, 0, 0, kept.prompt, None
-        if kept.base_id == kept.id or any(each.facts and each.facts.has_no_parent for each in reading.chunks.values()):
-            kept.base_id = kept.base_bytes = None
+        synced.title, synced.title_rank, synced.title_at = None, 0, 0
+        prompt, synced.prompt = synced.prompt, None
+        if synced.base_id == synced.id or any(
+            chunk.facts and chunk.facts.has_no_parent for chunk in reading.chunks.values()
+        ):
+            synced.base_id = synced.base_bytes = None
         for key, chunk in reading.chunks.items():
             if chunk.facts:
-                kept.learn(chunk.facts, chunk.modified_at)
+                synced.learn(chunk.facts, chunk.modified_at)
             place = chunk.place and os.fsencode(chunk.place)
             transaction.execute("UPDATE generations SET cursor = ?, place = ? WHERE key = ?", chunk.cursor, place, key)
-        kept.prompt = kept.prompt or prompt
-        _unbill_all_but_the_proxys(transaction, session.key)
-    sync_commits.save_sessions(transaction, [kept])
+        synced.prompt = synced.prompt or prompt
+        _unbill_parsed_replies(transaction, session.key)
+    sync_commits.save_sessions(transaction, [synced])
     billed = [(session.key, reply) for reply in replies(transaction, session, reading)]
     reply_matches.match_calls(transaction, billed)
-    proxy_overlap.give_way(transaction, [session.key], billed)
+    proxy_overlap.retract_covered(transaction, [session.key], billed)
     entry_writer.add_replies(transaction, billed)
     checks.recount(transaction, [session.key])
     subagent_copies.settle(transaction, sync_commits.echo_keys(reading.chunks.values()))
     copies.settle(transaction, [session.key], range(first_key, first_key + added), billed)
     if family := transaction.value("SELECT family FROM session_sharing WHERE session = ?", session.key):
         copies.settle_family(transaction, family)
-    if kept.last_seq > last_seq:
-        feed.add(transaction, "commit", kept.key, kept.id, kept.owner, last_seq + 1, kept.last_seq, times.now())
+    if synced.last_seq > last_seq:
+        feed.add(transaction, "commit", synced.key, synced.id, synced.owner, last_seq + 1, synced.last_seq, times.now())
 
 
 def rename_agent(transaction: Transaction, session: SessionRow, agent: str) -> bool:
@@ -97,17 +104,18 @@ def rename_agent(transaction: Transaction, session: SessionRow, agent: str) -> b
     return bool(transaction.execute(sql, agent, session.key, agent))
 
 
-def _unbill_all_but_the_proxys(transaction: Transaction, session: int) -> None:
-    """The proxy's rows are in no file, so they cannot be read again."""
+def _unbill_parsed_replies(transaction: Transaction, session: int) -> None:
+    """Delete a session's ledger rows, except the proxy's. Those are in no file, so they cannot be parsed again."""
     recorded = [key for (key,) in transaction.rows(_RECORDED, session)]
     recorded += [advisor_key(key, number) for key in recorded for number in range(reply_matches.MOST_ADVISORS)]
     transaction.execute("DELETE FROM ledger WHERE session = ? AND NOT (reply = ANY(?))", session, recorded)
 
 
 def _update_roles(transaction: Transaction, session: SessionRow, reading: Reading) -> None:
-    rows = _rows(transaction, session)
-    for place, entry in _found(reading).items():
-        if (row := rows.get(place)) and (entry.kind, entry.role, entry.flags) != (row.kind, row.role, row.flags):
+    rows = _stored_entries(transaction, session)
+    for place, entry in _parsed_entries(reading).items():
+        row = rows.get(place)
+        if row and (entry.kind, entry.role, entry.flags) != (row.kind, row.role, row.flags):
             sql = "UPDATE entries SET kind = ?, role = ?, flags = ? WHERE key = ?"
             transaction.execute(sql, entry.kind, entry.role, entry.flags, row.key)
             _unindex_if_bookkeeping(transaction, row.key, row.role, entry)
@@ -115,49 +123,49 @@ def _update_roles(transaction: Transaction, session: SessionRow, reading: Readin
 
 
 def _unindex_if_bookkeeping(transaction: Transaction, key: int, former_role: str | None, entry: NewEntry) -> None:
-    """Indexing the session again passes over bookkeeping, and so would leave its old words."""
+    """Unindex an entry that has become bookkeeping. Reindexing skips those, and so would leave its old words."""
     if former_role and not entry.role:
         entry_writer.hide(transaction, "kind = ?", "key = ?", entry.kind, key)
 
 
 def _write_entries(
-    transaction: Transaction, session: SessionRow, reading: Reading, kept: sync_commits.SyncedSession, first_key: int
+    transaction: Transaction, session: SessionRow, reading: Reading, synced: sync_commits.SyncedSession, first_key: int
 ) -> int:
-    """Returns how many are new."""
-    rows, new = _rows(transaction, session), list[Row]()
+    """Update the stored entries and add the missing ones. Return how many were added."""
+    rows, new = _stored_entries(transaction, session), list[Row]()
     seqs = {row.fingerprint: row.seq for row in rows.values()}
-    taken = {row[0] for row in transaction.rows("SELECT seq FROM entries WHERE session = ?", session.key)}
+    used_seqs = {row[0] for row in transaction.rows("SELECT seq FROM entries WHERE session = ?", session.key)}
     # A gap is a lost row's own seq, unless erasures or the proxy can have left it.
     sql = "SELECT 1 FROM changes WHERE id = ? AND kind != 'commit' LIMIT 1"
-    may_fill = len(taken) < kept.last_seq and not transaction.value(sql, session.id)
+    may_fill = len(used_seqs) < synced.last_seq and not transaction.value(sql, session.id)
     seq, linked = 0, []
-    for place, e in _found(reading).items():
-        said = (e.id, e.parent_id, e.kind, e.role, e.at, e.flags)
+    for place, e in _parsed_entries(reading).items():
+        columns = (e.id, e.parent_id, e.kind, e.role, e.at, e.flags)
         if row := rows.get(place):
-            if said != (row.id, row.parent_id, row.kind, row.role, row.at, row.flags):
+            if columns != (row.id, row.parent_id, row.kind, row.role, row.at, row.flags):
                 sql = "UPDATE entries SET id = ?, parent_id = ?, kind = ?, role = ?, at = ?, flags = ? WHERE key = ?"
-                transaction.execute(sql, *said, row.key)
+                transaction.execute(sql, *columns, row.key)
                 _unindex_if_bookkeeping(transaction, row.key, row.role, e)
             seq = row.seq
             linked.append((row.key, e))
         elif e.fingerprint in seqs:
             seq = seqs[e.fingerprint]
         else:
-            seq = seq + 1 if may_fill and seq + 1 not in taken else kept.last_seq + 1
-            kept.last_seq, seqs[e.fingerprint] = max(kept.last_seq, seq), seq
-            taken.add(seq)
+            seq = seq + 1 if may_fill and seq + 1 not in used_seqs else synced.last_seq + 1
+            synced.last_seq, seqs[e.fingerprint] = max(synced.last_seq, seq), seq
+            used_seqs.add(seq)
             linked.append((first_key + len(new), e))
-            new.append((first_key + len(new), session.key, seq, *said, e.fingerprint, *place[:2], e.length))
+            new.append((first_key + len(new), session.key, seq, *columns, e.fingerprint, *place[:2], e.length))
         for reply in e.replies:
             reply.entry = reply.entry or seq
         if e.at:
-            kept.created_at, kept.updated_at = kept.created_at or e.at, max(kept.updated_at or 0, e.at)
+            synced.created_at, synced.updated_at = synced.created_at or e.at, max(synced.updated_at or 0, e.at)
     entry_writer.add(transaction, sync_commits.ENTRY_COLUMNS, new, texts=())  # the caller rebuilds the indexes
     sync_commits.write_links(transaction, [(key, entry) for key, entry in linked if entry.quotes or entry.echoes])
     return len(new)
 
 
-def _found(reading: Reading) -> dict[_Place, NewEntry]:
+def _parsed_entries(reading: Reading) -> dict[_Place, NewEntry]:
     return {
         (key, entry.start, entry.flags >> VIEW_SHIFT): entry
         for key, chunk in reading.chunks.items()
@@ -165,6 +173,6 @@ def _found(reading: Reading) -> dict[_Place, NewEntry]:
     }
 
 
-def _rows(transaction: Transaction, session: SessionRow) -> dict[_Place, EntryRow]:
+def _stored_entries(transaction: Transaction, session: SessionRow) -> dict[_Place, EntryRow]:
     rows = entries.after(transaction, session.key, 0, 2**62, bookkeeping=True)
     return {(row.generation, row.start, row.flags >> VIEW_SHIFT): row for row in rows if row.fingerprint is not None}

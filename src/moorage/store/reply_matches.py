@@ -1,7 +1,7 @@
-"""Finding a reply that the proxy saw, and that a transcript or the library also tells of without the provider's id.
+"""The matching of the proxy's calls to replies that a transcript or the library reports without the provider's id.
 
-Two sightings are one reply if their times fit, their models agree, and they have the same counts or the same text. Each
-call is matched at most once. The other sighting stays in the ledger, and the proxy's goes.
+Two reports are of one reply if their times fit, their models agree, and they have the same counts or the same text.
+Each call is matched at most once. The other report stays in the ledger, and the proxy's is deleted.
 """
 
 from collections import defaultdict
@@ -23,8 +23,8 @@ MOST_ADVISORS = 16
 _DETAILS = ("input", "cache_read", "cache_write", "cache_write_1h", "web_searches")
 
 
-class Sighting(Struct):
-    """A call, as far as it can be told from others."""
+class CallSummary(Struct):
+    """The details of a call that can be compared with a reply."""
 
     at: int
     duration_ms: int
@@ -36,7 +36,7 @@ class Sighting(Struct):
     session: int = 0
     billed_as: int | None = None
 
-    def is_of(self, reply: Reply) -> bool:
+    def matches(self, reply: Reply) -> bool:
         if not self.at - _BEFORE <= (reply.at or 0) <= self.at + self.duration_ms + _AFTER:
             return False
         has_the_counts = (self.context, self.output) == (_context(reply), reply.output)
@@ -61,7 +61,9 @@ def match_calls(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) 
         _match_shares(transaction, shares)
 
 
-def _unmatched(transaction: Transaction, replies: list[Reply], condition: str, *parameters: object) -> list[Sighting]:
+def _unmatched(
+    transaction: Transaction, replies: list[Reply], condition: str, *parameters: object
+) -> list[CallSummary]:
     moments = [reply.at or 0 for reply in replies]
     rows = transaction.rows(
         "SELECT at, duration_ms, model, input + cache_read + cache_write, output, gist, key, session, billed_as"
@@ -69,7 +71,7 @@ def _unmatched(transaction: Transaction, replies: list[Reply], condition: str, *
         f" AND {condition} ORDER BY at",
         *(min(moments) - _AFTER - _LONGEST_CALL, max(moments) + _BEFORE, *parameters),
     )
-    return [Sighting(*row) for row in rows]
+    return [CallSummary(*row) for row in rows]
 
 
 def _match_shares(transaction: Transaction, shares: list[Reply]) -> None:
@@ -79,26 +81,26 @@ def _match_shares(transaction: Transaction, shares: list[Reply]) -> None:
     wanted = sum(map(_context, shares)), sum(share.output for share in shares)
     calls = _unmatched(transaction, shares, "output <= ? AND input + cache_read + cache_write <= ?", *wanted[::-1])
     calls = [call for call in reversed(calls) if _could_be_one_model(call.model or "", shares[0].model)]
-    for chosen in islice(combinations(calls, len(shares)), _COMBINATIONS_TRIED):
-        if (sum(call.context or 0 for call in chosen), sum(call.output or 0 for call in chosen)) == wanted:
-            for call, share in zip(chosen, shares, strict=True):
-                _give_call_to(transaction, call, share)
+    for candidates in islice(combinations(calls, len(shares)), _COMBINATIONS_TRIED):
+        if (sum(call.context or 0 for call in candidates), sum(call.output or 0 for call in candidates)) == wanted:
+            for call, share in zip(candidates, shares, strict=True):
+                _link_call(transaction, call, share)
             return
 
 
-def _match_singly(transaction: Transaction, unnamed: list[Reply], calls: list[Sighting]) -> None:
-    taken = _claimed(transaction, [reply.key for reply in unnamed])
+def _match_singly(transaction: Transaction, unnamed: list[Reply], calls: list[CallSummary]) -> None:
+    claimed = _claimed(transaction, [reply.key for reply in unnamed])
     for reply in unnamed:
-        fitting = [] if reply.key in taken else [call for call in calls if call.is_of(reply)]
+        fitting = [] if reply.key in claimed else [call for call in calls if call.matches(reply)]
         if fitting:
-            call = min(fitting, key=lambda each: abs(each.at + each.duration_ms - (reply.at or 0)))
+            call = min(fitting, key=lambda candidate: abs(candidate.at + candidate.duration_ms - (reply.at or 0)))
             calls.remove(call)
-            taken.add(reply.key)
-            _give_call_to(transaction, call, reply)
+            claimed.add(reply.key)
+            _link_call(transaction, call, reply)
 
 
 def match_billed(transaction: Transaction, session: int) -> None:
-    """Do as `match_calls`, for a session's replies that are in the ledger already."""
+    """Match calls, as `match_calls` does, to a session's replies that are already in the ledger."""
     if not transaction.value("SELECT 1 FROM calls LIMIT 1"):
         return
     replies = ledger.of_session(transaction, session)
@@ -108,7 +110,7 @@ def match_billed(transaction: Transaction, session: int) -> None:
         ledger.set_price_key(transaction, session, reply.key, ledger.PriceKey.of(reply))
 
 
-def find_reply(transaction: Transaction, call: Sighting) -> tuple[int, Reply] | None:
+def find_reply(transaction: Transaction, call: CallSummary) -> tuple[int, Reply] | None:
     """Find a call's reply among those that were billed before the proxy's record of it arrived."""
     recent = f"SELECT session FROM changes ORDER BY key DESC LIMIT {_RECENT_CHANGES}"
     sessions = list({session for (session,) in transaction.rows(recent)})
@@ -117,10 +119,11 @@ def find_reply(transaction: Transaction, call: Sighting) -> tuple[int, Reply] | 
         " AND (output = ? OR gist = ?)",
         *(sessions, (call.at - _BEFORE) // ledger.PERIOD, call.output, call.gist),
     )
-    replies = [(session, reply) for session, key in rows if (reply := ledger.by_key(transaction, session, key))]
-    taken = _claimed(transaction, [reply.key for _, reply in replies])
-    fitting = [(session, reply) for session, reply in replies if reply.key not in taken and call.is_of(reply)]
-    return min(fitting, key=lambda each: abs(call.at + call.duration_ms - (each[1].at or 0)), default=None)
+    loaded = ((session, ledger.by_key(transaction, session, key)) for session, key in rows)
+    replies = [(session, reply) for session, reply in loaded if reply]
+    claimed = _claimed(transaction, [reply.key for _, reply in replies])
+    fitting = [(session, reply) for session, reply in replies if reply.key not in claimed and call.matches(reply)]
+    return min(fitting, key=lambda pair: abs(call.at + call.duration_ms - (pair[1].at or 0)), default=None)
 
 
 def complete(transaction: Transaction, session: int, reply: Reply, recorded: Reply) -> None:
@@ -134,7 +137,7 @@ def complete(transaction: Transaction, session: int, reply: Reply, recorded: Rep
 
 
 def _fill_in(reply: Reply, recorded: Reply) -> None:
-    """Some SDKs hand on no model's name, no split of the cache writes, and no web searches."""
+    """Copy from the proxy's record what some SDKs leave out: the model, the split of cache writes, and web searches."""
     if reply.variant == STATED:
         return
     reply.model, reply.variant = reply.model or recorded.model, reply.variant or recorded.variant
@@ -143,7 +146,7 @@ def _fill_in(reply: Reply, recorded: Reply) -> None:
             setattr(reply, name, getattr(recorded, name))
 
 
-def _give_call_to(transaction: Transaction, call: Sighting, reply: Reply) -> None:
+def _link_call(transaction: Transaction, call: CallSummary, reply: Reply) -> None:
     sql = "UPDATE calls SET is_matched = 1, billed_as = ? WHERE key = ? AND is_matched = 0"
     if not transaction.execute(sql, reply.key, call.key):  # another writer has just taken it
         return
@@ -164,6 +167,6 @@ def _context(reply: Reply) -> int:
 
 
 def _could_be_one_model(one: str, other: str) -> bool:
-    """A provider answers with a dated name for the one that was asked for, and a gateway puts its own in front."""
+    """Compare model names loosely, since a provider may add a date to the name and a gateway may add a prefix."""
     one, other = (name.rpartition("/")[2].lower().removesuffix("-latest") for name in (one, other))
     return one in other or other in one

@@ -16,23 +16,25 @@ Fields = dict[str, Any]
 
 
 def store_id(transaction: Transaction) -> str | None:
-    found: str | None = transaction.value("SELECT id FROM identity")
-    return found
+    identity: str | None = transaction.value("SELECT id FROM identity")
+    return identity
 
 
 def ensure_store_id(database: Database) -> str:
     with database.read() as transaction:
-        if found := store_id(transaction):
-            return found
+        if identity := store_id(transaction):
+            return identity
     with database.write() as transaction:
         take_turn(transaction)
-        if not (found := store_id(transaction)):
-            transaction.execute("INSERT INTO identity VALUES (?)", found := os.urandom(8).hex())
-        return found
+        identity = store_id(transaction)
+        if not identity:
+            identity = os.urandom(8).hex()
+            transaction.execute("INSERT INTO identity VALUES (?)", identity)
+        return identity
 
 
 def take_turn(transaction: Transaction) -> None:
-    """Keep out every other change to the runs until this transaction is over."""
+    """Block every other change to the runs until this transaction ends."""
     transaction.lock("runs")
 
 
@@ -69,4 +71,4 @@ def suspects(transaction: Transaction, machine: str) -> dict[str, int]:
 
 def set_suspects(transaction: Transaction, machine: str, since: Mapping[str, int]) -> None:
     transaction.execute("DELETE FROM suspects WHERE machine = ?", machine)
-    transaction.insert("suspects", ("machine", "subject", "since"), [(machine, *each) for each in since.items()])
+    transaction.insert("suspects", ("machine", "subject", "since"), [(machine, *suspect) for suspect in since.items()])

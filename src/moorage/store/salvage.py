@@ -1,4 +1,4 @@
-"""Getting every row that can still be read out of a damaged file, and putting the result in its place."""
+"""The recovery of every readable row from a damaged file, and the replacement of that file with the result."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,8 +19,8 @@ _CHUNK = 2**20
 _UNDER_WAY = b"Moorage: a repair is under way"  # instead of SQLite's header, so that nothing reads half of each file
 
 
-class Held:
-    """A store's file, which no other process can open meanwhile. Closing any other handle of it would end that."""
+class LockedStoreFile:
+    """A store's file, locked so that no other process can open it. Closing any other handle of it drops the lock."""
 
     def __init__(self, path: Path, handle: int) -> None:
         self._path, self._handle = path, handle
@@ -33,14 +33,14 @@ class Held:
             add_file(Path(f"{copy}-wal"), [Path(f"{self._path}-wal").read_bytes()])
 
     def overwrite(self, source: Path) -> None:
-        """In place, since a process that is waiting to open the store has this very file."""
+        """Overwrite the file in place, since a process that is waiting to open the store already has it open."""
         self._salvaged.unlink(missing_ok=True)
         move_into_place(source, self._salvaged)
         self._write([_UNDER_WAY], 0)
         self.finish()
 
     def finish(self) -> bool:
-        """Go on with an overwrite that has begun, if one has. The header comes last."""
+        """Complete an overwrite that has begun, and return whether there was one. The header is written last."""
         if os.pread(self._handle, len(_UNDER_WAY), 0) != _UNDER_WAY or not self._salvaged.exists():
             return False
         for suffix in ("-wal", "-shm", "-journal"):
@@ -61,14 +61,14 @@ class Held:
 
 
 @contextmanager
-def holding(path: Path) -> Iterator[Held]:
-    """This process must have no connection to it."""
+def holding(path: Path) -> Iterator[LockedStoreFile]:
+    """Lock a store's file. This process must have no connection to it."""
     handle = os.open(path, os.O_RDWR)
     try:
         if not locks.try_lock_bytes(handle, *_LOCK_BYTES):
             hint = "Nothing was changed. Stop `moorage serve`, `top` and any program that uses it, then repair again."
             raise Refused(f"another program has the damaged store {path} open", hint=hint)
-        yield Held(path, handle)
+        yield LockedStoreFile(path, handle)
     finally:
         os.close(handle)
 
@@ -80,23 +80,24 @@ def salvage(damaged: Path, new: Path) -> list[str]:
     """
     connection, version = _open(damaged)
     with closing(connection), closing(tables.new_file(str(new), version)) as database, database.write() as transaction:
-        torn, layout = [], tables.layout(version)
+        damaged_tables, layout = [], tables.layout(version)
         for table, columns in layout.items():
             defaults = transaction.rows(f"DELETE FROM {table} RETURNING *")  # of a table that always has one row
             scan = Scan(connection, table, columns)
-            _add_what_fits(transaction, table, list(columns), scan.rows())
+            _insert_valid_rows(transaction, table, list(columns), scan.rows())
             if not transaction.value(f"SELECT 1 FROM {table}"):
                 tables.fill(transaction, table, columns, defaults)
-            torn += [table] * scan.is_torn
-        if "sessions" in torn:
-            _name_sessions(connection, transaction)
-        _mend_heads(transaction)
+            if scan.is_damaged:
+                damaged_tables.append(table)
+        if "sessions" in damaged_tables:
+            _recreate_sessions(connection, transaction)
+        _repair_heads(transaction)
         transaction.execute("UPDATE erasing SET marked = 1 WHERE marked = 0 AND EXISTS (SELECT 1 FROM marks)")
         tables.finish(database, transaction, layout)
-    return torn
+    return damaged_tables
 
 
-def _add_what_fits(transaction: Transaction, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
+def _insert_valid_rows(transaction: Transaction, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
     sql = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
     for row in rows:
         transaction.execute(sql, *row)
@@ -112,39 +113,43 @@ def _open(path: Path) -> tuple[apsw.Connection, int]:
             connection.execute("PRAGMA writable_schema = ON")  # which allows a file that is cut short
             connection.execute("PRAGMA cell_size_check = ON")
             names = {name for (name,) in connection.execute("SELECT name FROM sqlite_schema").fetchall()}
-            fitting = [each for each in range(1, schema.FORMAT_VERSION + 1) if names >= tables.layout(each).keys()]
-            if fitting and connection.pragma("user_version") in (fitting[-1], schema.FORMAT_VERSION):
-                return connection, fitting[-1]
+            versions = [
+                version for version in range(1, schema.FORMAT_VERSION + 1) if names >= tables.layout(version).keys()
+            ]
+            if versions and connection.pragma("user_version") in (versions[-1], schema.FORMAT_VERSION):
+                return connection, versions[-1]
         connection.close()
     hint = "It was left as it was. If it is your store, move it aside, and load a backup or sync again."
     raise StorageError("nothing in the file can be told to be of a Moorage store", hint=hint)
 
 
 def _write_header(path: Path) -> None:
-    with closing(tables.new_file(str(model := path.with_name("model.db")))):
-        pass
+    model = path.with_name("model.db")
+    tables.new_file(str(model)).close()
     header = bytearray(model.read_bytes()[:100])
     header[28:40] = bytes(12)  # its size and its free pages, which are then not relied on
     with path.open("r+b") as file:
         file.write(header)
 
 
-def _name_sessions(connection: apsw.Connection, transaction: Transaction) -> None:
-    """An index still has the names of sessions whose rows are lost, which is enough to read their content again."""
+def _recreate_sessions(connection: apsw.Connection, transaction: Transaction) -> None:
+    """Recreate lost session rows from the index of their names, which is enough to read their content again."""
     sql = "SELECT key, id, agent, scope FROM sessions INDEXED BY sqlite_autoindex_sessions_1 ORDER BY id"
     pushed = {row[0] for row in transaction.rows("SELECT session FROM pushed")}
     with suppress(*DAMAGE):
         for key, name, agent, scope in connection.execute(sql):
-            kept_by = "library" if agent == "library" else "sync"
-            kept_by = (
-                "push" if key in pushed else "store" if str(scope).startswith(library_sessions.INTERNAL) else kept_by
-            )
+            if key in pushed:
+                kept_by = "push"
+            elif str(scope).startswith(library_sessions.INTERNAL):
+                kept_by = "store"
+            else:
+                kept_by = "library" if agent == "library" else "sync"
             columns = ("key", "kept_by", "id", "agent", "scope", "modified_at")
-            _add_what_fits(transaction, "sessions", columns, [(key, kept_by, name, agent, scope, 0)])
+            _insert_valid_rows(transaction, "sessions", columns, [(key, kept_by, name, agent, scope, 0)])
 
 
-def _mend_heads(transaction: Transaction) -> None:
-    """A session's row has to agree with the entries that are left, and no seq may be drawn twice."""
+def _repair_heads(transaction: Transaction) -> None:
+    """Make each session's row agree with the entries that are left, so that no seq is used twice."""
     for table, column in (("entries", "seq"), ("state", "seq"), ("ledger", "seq"), ("changes", "last_seq")):
         used = f"(SELECT session, max({column}) AS seq FROM {table} GROUP BY session) AS used"
         transaction.execute(

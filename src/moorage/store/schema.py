@@ -1,4 +1,4 @@
-"""Bringing a store up to the current format."""
+"""The migration of a store to the current format."""
 
 from moorage.core.errors import NotFound, StorageError
 from moorage.store import parser_versions

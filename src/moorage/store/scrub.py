@@ -1,4 +1,7 @@
-"""Taking erased text out of the files. What is owed is recorded with the erasure, so a crash only puts it off."""
+"""The removal of erased text from the store's files.
+
+The work that is owed is recorded in the erasure's transaction, so a crash only delays it.
+"""
 
 import os
 from collections.abc import Callable, Iterable
@@ -11,7 +14,7 @@ from moorage.store.database import Database, JobTaken, Transaction, refuse_to_wa
 
 NOTHING, LOG, REWRITE = range(3)  # what is owed; each includes those before it
 READER_SECONDS = 10
-ERASED_MARK = "erased"  # a file in a run's folder: its pane still shows erased text, so its screen is not to be kept
+ERASED_MARK = "erased"  # a file in a run's folder, which says that its pane shows erased text and must not be saved
 
 _READER_SECONDS_AT_OPEN = 1
 _INTERRUPTED = (
@@ -22,23 +25,23 @@ _LAUNCH_TEXTS = ("prompt", "first-prompt", "last-prompt", "last", "sessions", "s
 
 
 def serial(transaction: Transaction) -> int:
-    """It rises with each erasure."""
+    """Return a number that rises with each erasure."""
     return int(transaction.value("SELECT serial FROM erasing"))
 
 
-def owe(transaction: Transaction) -> None:
-    """Something has been erased in this transaction."""
+def schedule(transaction: Transaction) -> None:
+    """Record that this transaction has erased something, so that the files have to be scrubbed."""
     transaction.execute(f"UPDATE erasing SET serial = serial + 1, owed = {REWRITE}")
 
 
 def owe_folders(transaction: Transaction, folders: Iterable[tuple[str, str]]) -> None:
-    """Each is a machine, and the folder of a run there."""
+    """Record that some runs' folders have to be scrubbed. Each is given as a machine and a path."""
     rows = [(machine, os.fsencode(folder)) for machine, folder in folders]
     transaction.insert("unscrubbed", ("machine", "folder"), rows, "ON CONFLICT DO NOTHING")
 
 
 def finish(database: Database, seconds: float | None = None, on_wait: Callable[[], None] = lambda: None) -> None:
-    """Returns once nothing that was erased before this call is in a file. Raises Unscrubbed otherwise."""
+    """Remove from the files everything that was erased before this call, or raise Unscrubbed."""
     try:
         with database.turn("scrub", on_wait):
             _scrub(database, READER_SECONDS if seconds is None else seconds)
@@ -52,7 +55,7 @@ def finish(database: Database, seconds: float | None = None, on_wait: Callable[[
 
 
 def catch_up(database: Database) -> None:
-    """Finish what an earlier erasure left undone, unless another process is at it. With nothing owed, it only reads."""
+    """Finish an earlier erasure's scrub, unless another process is doing so. With nothing owed, this only reads."""
     with database.read() as transaction:
         sql = "SELECT owed > 0 OR EXISTS (SELECT 1 FROM unscrubbed WHERE machine = ?) FROM erasing"
         if not transaction.value(sql, machines.own(transaction)):
@@ -70,7 +73,7 @@ def _scrub(database: Database, seconds: float) -> None:
         folders = transaction.rows("SELECT folder FROM unscrubbed WHERE machine = ?", machines.own(transaction))
     if owed == REWRITE:
         database.rewrite()
-        _owe(database, latest, LOG)
+        _set_owed(database, latest, LOG)
     for (folder,) in folders:
         _clear(Path(os.fsdecode(folder)))
     if folders:
@@ -82,17 +85,18 @@ def _scrub(database: Database, seconds: float) -> None:
     if owed:
         if not database.empty_log(seconds):
             raise StorageError(f"another program has been reading the store for over {seconds:g} s")
-        _owe(database, latest, NOTHING)
+        _set_owed(database, latest, NOTHING)
 
 
-def _owe(database: Database, latest: int, what: int) -> None:
-    """Unless there has been another erasure since, which needs all of it again."""
+def _set_owed(database: Database, erasure_serial: int, owed: int) -> None:
+    """Lower the work that is owed, unless another erasure has happened since and needs all of it again."""
     with database.write() as transaction:
-        transaction.execute("UPDATE erasing SET owed = ? WHERE serial = ?", what, latest)
+        transaction.execute("UPDATE erasing SET owed = ? WHERE serial = ?", owed, erasure_serial)
 
 
 def _clear(folder: Path) -> None:
-    # A shared store's rows are not ours to trust with any other folder.
+    """Delete the prompts and screen text that are saved in a run's folder."""
+    # Others can write a shared store's rows, so never clear a folder that is not a run's.
     if folder.parent.parent.name == "runs" and folder.is_dir():
         for path in (path for pattern in _LAUNCH_TEXTS for path in folder.glob(pattern)):
             path.unlink(missing_ok=True)

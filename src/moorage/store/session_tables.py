@@ -1,4 +1,4 @@
-"""Writing a session's columns, which are spread over several tables.
+"""Writes to a session's columns, which are spread over several tables.
 
 `sessions` has a session's identity, and everything that each commit checks or changes, so that an append touches only
 one row. Each other concern has a table of its own, in which a session has at most one row.
@@ -21,8 +21,10 @@ JOIN_DETAILS = " ".join(f"LEFT JOIN {table} ON {table}.session = s.key" for tabl
 
 def save(transaction: Transaction, columns: Sequence[str], rows: Sequence[Row]) -> None:
     """Insert or overwrite those columns of some sessions. The first column is `key`."""
-    own = [at for at, column in enumerate(columns) if column not in _DETAIL_COLUMNS]
-    upsert(transaction, "sessions", [columns[at] for at in own], [tuple(row[at] for at in own) for row in rows])
+    own = [index for index, column in enumerate(columns) if column not in _DETAIL_COLUMNS]
+    upsert(
+        transaction, "sessions", [columns[index] for index in own], [tuple(row[index] for index in own) for row in rows]
+    )
     _save_details(transaction, columns, rows)
 
 
@@ -45,8 +47,8 @@ def delete(transaction: Transaction, keys: list[int]) -> None:
 
 
 def _save_details(transaction: Transaction, columns: Sequence[str], rows: Sequence[Row]) -> None:
-    for table, its_columns in DETAIL_TABLES.items():
-        if positions := [at for at, column in enumerate(columns) if column in its_columns]:
-            names = ("session", *(columns[at] for at in positions))
-            values = [(row[0], *(row[at] for at in positions)) for row in rows]
+    for table, table_columns in DETAIL_TABLES.items():
+        if positions := [index for index, column in enumerate(columns) if column in table_columns]:
+            names = ("session", *(columns[index] for index in positions))
+            values = [(row[0], *(row[index] for index in positions)) for row in rows]
             upsert(transaction, table, names, values, only_if_changed=True)

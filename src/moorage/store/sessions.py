@@ -1,4 +1,4 @@
-"""Finding, listing and renaming sessions."""
+"""Queries that find, list and rename sessions."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -6,12 +6,12 @@ from msgspec.structs import replace
 from moorage.core.model import Filters, SessionName
 from moorage.store import session_tables
 from moorage.store.database import Transaction
-from moorage.store.filters import CREATED, REAL, UPDATED, where
+from moorage.store.filters import CREATED, IS_CONVERSATION, UPDATED, where
 from moorage.store.session_tables import JOIN_DETAILS
 
 TITLE = "coalesce(user_title, t.title, titles.title, summary, prompt)"
 # All that is known of a session, with the title that its agent keeps apart, and the session that it was copied from.
-WHOLE = f"""
+FROM_DETAILS = f"""
 sessions s {JOIN_DETAILS}
 LEFT JOIN session_titles t ON t.id = s.id AND t.agent = s.agent
 LEFT JOIN sessions copied_from ON copied_from.key = origin
@@ -21,9 +21,10 @@ _SELECT = f"""
 SELECT s.key, s.id, s.agent, s.scope, {TITLE}, project, cwd, s.owner, machine, {PARENT},
     {CREATED}, {UPDATED}, s.event_count, s.last_seq, base_id, base_bytes, s.kept_by,
     s.modified_at, s.pinned, s.former_id, s.pusher, s.is_redacted
-FROM {WHOLE}
+FROM {FROM_DETAILS}
 """
-# Something was said or billed in a period. A session with no dated entry goes by when it was last written.
+# A session is active in a period if it has a message or tokens in it. One with no dated entry goes by when it was last
+# written.
 _ACTIVE_BETWEEN = f"""
 {UPDATED} >= ?
 AND EXISTS (SELECT 1 FROM entries e WHERE e.session = s.key AND e.role IS NOT NULL AND e.at >= ? AND e.at < ?)
@@ -61,7 +62,7 @@ class SessionRow(Struct, gc=False):
 
     @property
     def agents_name(self) -> SessionName:
-        """As its agent has it, even if this is a copy."""
+        """Return the name that its agent uses, even if this session is a pushed copy."""
         return SessionName(self.agent, self.id, self.scope[len(self.pusher) + 1 :] if self.pusher else self.scope)
 
     @property
@@ -70,7 +71,7 @@ class SessionRow(Struct, gc=False):
 
 
 class Residence(Struct):
-    """Sessions are resident if they are `live`, were written within `span` of `now`, or were touched `since`."""
+    """Selects the sessions that are `live`, were written within `span` of `now`, or were touched after `since`."""
 
     now: int
     span: int
@@ -79,10 +80,10 @@ class Residence(Struct):
 
 
 def newest(transaction: Transaction, filters: Filters, *, everything: bool, limit: int | None) -> list[SessionRow]:
-    """Without `everything`, subagents and sessions in which nothing was said are left out."""
-    condition, parameters = _listed(filters, everything)
-    chosen = f"SELECT s.key FROM sessions s WHERE {condition} {_NEWEST_FIRST} LIMIT ?"
-    return _select(transaction, f"s.key IN ({chosen}) {_NEWEST_FIRST}", *parameters, limit or 2**62)
+    """Return the newest sessions. Without `everything`, leave out subagents and sessions with no conversation."""
+    condition, parameters = _list_filter(filters, everything)
+    newest_keys = f"SELECT s.key FROM sessions s WHERE {condition} {_NEWEST_FIRST} LIMIT ?"
+    return _select(transaction, f"s.key IN ({newest_keys}) {_NEWEST_FIRST}", *parameters, limit or 2**62)
 
 
 def page(
@@ -94,8 +95,8 @@ def page(
     *,
     everything: bool,
 ) -> list[SessionRow]:
-    """The newest first, from beyond that time and key."""
-    condition, parameters = _listed(filters, everything)
+    """Return a page of sessions, newest first, starting after the time and key in `before`."""
+    condition, parameters = _list_filter(filters, everything)
     if residence:
         now, span, since = residence.now, residence.span, residence.since
         condition += f" AND ({UPDATED} BETWEEN ? AND ? OR s.modified_at BETWEEN ? AND ? OR s.key = ANY(?))"
@@ -107,12 +108,12 @@ def page(
 
 
 def count(transaction: Transaction, filters: Filters, *, everything: bool) -> int:
-    condition, parameters = _listed(filters, everything)
+    condition, parameters = _list_filter(filters, everything)
     return int(transaction.value(f"SELECT count(*) FROM sessions s WHERE {condition}", *parameters))
 
 
 def any_kept(transaction: Transaction) -> bool:
-    return bool(transaction.value(f"SELECT 1 FROM sessions s WHERE {REAL} LIMIT 1"))
+    return bool(transaction.value(f"SELECT 1 FROM sessions s WHERE {IS_CONVERSATION} LIMIT 1"))
 
 
 def by_keys(transaction: Transaction, keys: list[int]) -> dict[int, SessionRow]:
@@ -120,7 +121,9 @@ def by_keys(transaction: Transaction, keys: list[int]) -> dict[int, SessionRow]:
 
 
 def by_id(transaction: Transaction, session_id: str) -> list[SessionRow]:
-    return _select(transaction, f"(s.id = ? OR s.former_id = ?) AND {REAL} {_NEWEST_FIRST}", session_id, session_id)
+    return _select(
+        transaction, f"(s.id = ? OR s.former_id = ?) AND {IS_CONVERSATION} {_NEWEST_FIRST}", session_id, session_id
+    )
 
 
 def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
@@ -129,25 +132,25 @@ def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
 
 
 def children(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
-    """Its subagents, forks and continuations, or the first 200 of them."""
+    """Return a session's subagents, forks and continuations, or the first 200 of them."""
     condition = "s.parent_id = ? AND (s.agent = ? OR s.parent_kind = 'continuation') AND s.pusher = ?"
     condition += " OR (s.parent_id IS NULL AND s.key IN (SELECT session FROM session_sharing WHERE origin = ?))"
-    given = (parent.id, parent.agent, parent.pusher, parent.key, parent.key)
-    return _select(transaction, f"({condition}) AND s.key != ? ORDER BY {CREATED}, s.id LIMIT 200", *given)
+    parameters = (parent.id, parent.agent, parent.pusher, parent.key, parent.key)
+    return _select(transaction, f"({condition}) AND s.key != ? ORDER BY {CREATED}, s.id LIMIT 200", *parameters)
 
 
 def with_descendants(transaction: Transaction, session_ids: list[str]) -> list[SessionRow]:
-    """The sessions with those ids, their subagents, and theirs."""
-    found = {row.key: row for row in _select(transaction, f"s.id = ANY(?) AND {REAL}", session_ids)}
+    """Return the sessions with these ids, and their subagents at any depth."""
+    by_key = {row.key: row for row in _select(transaction, f"s.id = ANY(?) AND {IS_CONVERSATION}", session_ids)}
     while session_ids:
         children = _select(transaction, "s.parent_id = ANY(?) AND s.parent_kind = 'subagent'", session_ids)
-        session_ids = [row.id for row in children if row.key not in found]
-        found |= {row.key: row for row in children}
-    return list(found.values())
+        session_ids = [row.id for row in children if row.key not in by_key]
+        by_key |= {row.key: row for row in children}
+    return list(by_key.values())
 
 
 def ids(transaction: Transaction) -> list[str]:
-    return [row[0] for row in transaction.rows(f"SELECT id FROM sessions s WHERE {REAL}")]
+    return [row[0] for row in transaction.rows(f"SELECT id FROM sessions s WHERE {IS_CONVERSATION}")]
 
 
 def agents(transaction: Transaction) -> list[str]:
@@ -167,10 +170,10 @@ def machines(transaction: Transaction) -> list[str]:
 
 
 def named(transaction: Transaction, words: str) -> tuple[int, ...]:
-    """The keys of those that have each word in their title, project or id. SQL would fold only ASCII."""
+    """Return the keys of the sessions with every word in their title, project or id. SQL would fold only ASCII."""
     wanted = words.casefold().split()
     rows = transaction.rows(
-        f"SELECT s.key, s.id || ' ' || coalesce({TITLE}, '') || ' ' || coalesce(project, '') FROM {WHOLE}"
+        f"SELECT s.key, s.id || ' ' || coalesce({TITLE}, '') || ' ' || coalesce(project, '') FROM {FROM_DETAILS}"
     )
     return tuple(key for key, name in rows if all(map(name.casefold().__contains__, wanted)))
 
@@ -183,9 +186,9 @@ def pin(transaction: Transaction, key: int, pinned: bool) -> None:
     transaction.execute("UPDATE sessions SET pinned = ? WHERE key = ?", int(pinned), key)
 
 
-def _listed(filters: Filters, everything: bool) -> tuple[str, list[object]]:
+def _list_filter(filters: Filters, everything: bool) -> tuple[str, list[object]]:
     condition, parameters = where(replace(filters, since=None, until=None), "")
-    condition += f" AND {REAL}"
+    condition += f" AND {IS_CONVERSATION}"
     if filters.since is not None or filters.until is not None:
         condition += f" AND ({_ACTIVE_BETWEEN})"
         since, until = filters.since or 0, 2**62 if filters.until is None else filters.until

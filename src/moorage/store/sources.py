@@ -42,7 +42,7 @@ class SourceFile(Struct, gc=False):
 
 
 class Original(Struct):
-    """Names a transcript's file as it lay on disk, where that was compressed or not UTF-8."""
+    """The name of a transcript's original file, which is stored too if it was compressed or not UTF-8."""
 
     number: int  # of the generation that it unpacks to
     size: int  # of that generation
@@ -60,7 +60,7 @@ class Original(Struct):
 
 
 def signatures(transaction: Transaction, machine: str, paths: list[str]) -> dict[bytes, str]:
-    """At least of those paths."""
+    """Return the signatures of these paths. For a long list, return those of all the machine's files."""
     sql = "SELECT path, signature FROM sources WHERE machine = ?"
     if len(paths) > _FEW:
         return dict(transaction.rows(sql, machine))
@@ -68,20 +68,20 @@ def signatures(transaction: Transaction, machine: str, paths: list[str]) -> dict
 
 
 def signatures_within(transaction: Transaction, machine: str, path: str) -> dict[bytes, str]:
-    """Of the sessions that a file holds. Each is a source of its own, called `path#id`."""
+    """Return the signatures of the sessions in one file. Each is a source of its own, called `path#id`."""
     sql = "SELECT path, signature FROM sources WHERE machine = ? AND path > ? AND path < ?"
     return dict(transaction.rows(sql, machine, os.fsencode(f"{path}#"), os.fsencode(f"{path}$")))
 
 
 def followed(transaction: Transaction, machine: str, path: str) -> int | None:
-    """The generation that the file at `path` matched when it was last read."""
+    """Return the generation that the file at `path` matched when it was last read."""
     sql = "SELECT generation FROM sources WHERE machine = ? AND path = ?"
     key: int | None = transaction.value(sql, machine, os.fsencode(path))
     return key
 
 
 def whole_start(transaction: Transaction, machine: str, path: str) -> Generation | None:
-    """Return the generation that `followed` names, unless erased lines are blank in it."""
+    """Return the generation that the file at `path` last matched, unless erased lines are blank in it."""
     sql = f"SELECT {_GENERATION} FROM sources JOIN generations g ON key = generation WHERE machine = ? AND path = ?"
     return next(map(_generation, transaction.rows(f"{sql} AND is_partial = 0", machine, os.fsencode(path))), None)
 
@@ -134,7 +134,7 @@ def mark_outdated(transaction: Transaction, agents: list[str]) -> None:
 
 
 def faults(transaction: Transaction, machine: str) -> dict[str, str]:
-    """Return each file that could not be kept when it was last read, and why."""
+    """Return each file that could not be stored when it was last read, and why."""
     rows = transaction.rows("SELECT path, fault FROM sources WHERE machine = ? AND fault IS NOT NULL", machine)
     return {os.fsdecode(path): fault for path, fault in rows}
 
@@ -143,11 +143,11 @@ def cursors_with(transaction: Transaction, field: str) -> dict[str, list[bytes]]
     """Return, by agent, the cursors of the transcripts and journals that have that field."""
     sql = "SELECT s.agent, g.cursor FROM generations g JOIN sessions s ON s.key = g.session WHERE form = 'lines'"
     wanted = f'"{field}":'.encode()
-    found: dict[str, list[bytes]] = {}
+    cursors: dict[str, list[bytes]] = {}
     for agent, cursor in transaction.stream(sql):
         if wanted in cursor:
-            found.setdefault(agent, []).append(cursor)
-    return found
+            cursors.setdefault(agent, []).append(cursor)
+    return cursors
 
 
 def size_of(transaction: Transaction, generation: int) -> int:
@@ -163,7 +163,7 @@ def is_source(transaction: Transaction, path: str) -> bool:
 
 
 def paths(transaction: Transaction, machine: str, session: int) -> list[str]:
-    """Everywhere that this session's transcript has been seen."""
+    """Return every path at which this session's transcript has been seen."""
     rows = transaction.rows(
         "SELECT path FROM generations g CROSS JOIN sources WHERE generation = g.key"
         " AND g.session = ? AND g.slot = ? AND machine = ? ORDER BY path",
@@ -187,7 +187,7 @@ def of_slot(transaction: Transaction, name: SessionName, slot: str) -> list[Gene
 
 
 def of_session(transaction: Transaction, session: int) -> dict[str, list[Generation]]:
-    """Each slot's generations, the best first: sound ones, then one that a file still matched, then the latest."""
+    """Return each slot's generations, best first: sound ones, then one that a file still matched, then the latest."""
     rows = transaction.rows(
         f"SELECT {_GENERATION} FROM generations g WHERE g.session = ? ORDER BY g.slot, g.sound DESC,"
         " EXISTS (SELECT 1 FROM sources WHERE generation = g.key) DESC, g.modified_at DESC, g.number DESC",
@@ -196,8 +196,8 @@ def of_session(transaction: Transaction, session: int) -> dict[str, list[Generat
     slots: dict[str, list[Generation]] = {}
     for generation in map(_generation, rows):
         slots.setdefault(generation.slot, []).append(generation)
-    # A session that is resumed from its mirror goes on in a temporary folder, and leaves its transcript behind.
-    if MIRROR in slots and all(slots[MIRROR][0].size > each.size for each in slots.get(TRANSCRIPT, [])[:1]):
+    # A session that is resumed from its mirror continues in a temporary folder, and leaves its transcript behind.
+    if MIRROR in slots and all(slots[MIRROR][0].size > transcript.size for transcript in slots.get(TRANSCRIPT, [])[:1]):
         slots[TRANSCRIPT] = slots.pop(MIRROR) + slots.get(TRANSCRIPT, [])
     return slots
 
@@ -208,7 +208,7 @@ def mirror(transaction: Transaction, session: int) -> Generation | None:
 
 
 def side_file(transaction: Transaction, session: int, name: str) -> Generation | None:
-    """The latest of that name, the session's own or else its parent's."""
+    """Return the latest side file with that name, from the session itself or else from its parent."""
     rows = transaction.rows(
         f"SELECT {_GENERATION} FROM generations g WHERE g.slot = ? AND g.form = 'text' AND g.session IN (SELECT p.key"
         " FROM sessions s JOIN sessions p ON p.id IN (s.id, s.parent_id) AND p.agent = s.agent AND p.pusher = s.pusher"

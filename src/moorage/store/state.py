@@ -37,7 +37,7 @@ def scan(
 
 
 def last_name(transaction: Transaction, session: int, prefix: bytes) -> bytes | None:
-    """Of the values whose names start so."""
+    """Return the greatest name of any value whose name starts with a prefix."""
     name: bytes | None = transaction.value(
         "SELECT name FROM state WHERE session = ? AND space = 'value' AND name >= ? AND name < ?"
         " ORDER BY name DESC LIMIT 1",
@@ -59,7 +59,7 @@ def items(
 
 
 def remove(transaction: Transaction, session: int, space: Space, name: bytes) -> list[bytes]:
-    """Returns the `blobs` of the rows that had any."""
+    """Delete a value or a list, and return the `blobs` column of each deleted row that had one."""
     return [row[0] for row in transaction.rows(f"DELETE {_NAMED} RETURNING blobs", session, space, name) if row[0]]
 
 

@@ -1,4 +1,4 @@
-"""A subagent's work that its parent's file repeats. That copy counts only while the subagent's own is missing."""
+"""The copies of a subagent's work in its parent's file, which count only while the subagent's own file is missing."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ _CLEARED = (*ledger.COUNTS, "uncounted")
 
 
 def covered(transaction: Transaction, echo_keys: Iterable[int | None]) -> list[int]:
-    """Return those of the keys whose subagent is kept, or was until it was erased."""
+    """Return those of the keys whose subagent is stored, or was until it was erased."""
     keys = list({key for key in echo_keys if key is not None})
     if not keys:
         return []
@@ -21,7 +21,7 @@ def covered(transaction: Transaction, echo_keys: Iterable[int | None]) -> list[i
 
 
 def clear_covered(transaction: Transaction, replies: Sequence[Reply]) -> None:
-    """Do as `settle`, for replies that are not in the ledger."""
+    """Zero the tokens that repeat a stored subagent, as `settle` does, in replies that are not in the ledger."""
     keys = set(covered(transaction, (reply.echoes for reply in replies)))
     for reply in replies:
         if reply.echoes in keys:
@@ -30,10 +30,10 @@ def clear_covered(transaction: Transaction, replies: Sequence[Reply]) -> None:
 
 
 def settle(transaction: Transaction, echo_keys: Iterable[int | None]) -> None:
-    """Make bookkeeping of the lines that repeat a kept subagent, and stop billing the tokens that do."""
+    """Turn the entries that repeat a stored subagent into bookkeeping, and stop billing their tokens."""
     if not (keys := covered(transaction, echo_keys)):
         return
-    # The row stays, without its tokens, so that a copy of it in a fork is still known for one.
+    # The row stays, without its tokens, so that a copy of it in a fork is still recognised as a copy.
     cleared = ", ".join(f"{column} = 0" for column in _CLEARED)
     transaction.execute(f"UPDATE ledger SET {cleared} WHERE echoes = ANY(?)", keys)
     repeats = "echoes = ANY(?) AND echoes IS NOT NULL AND role IS NOT NULL"

@@ -1,4 +1,4 @@
-"""What a sync hands to the store: chunks of files, each with all that was read out of it."""
+"""The data that a sync hands to the store: chunks of files, each with everything that was parsed from it."""
 
 from msgspec import Struct
 
@@ -7,9 +7,9 @@ from moorage.store.blocks import Block
 
 # Bits of `entries.flags`.
 PROSE = 1  # written by a person or the model, not by a tool: ranks higher in a search
-PLAIN_TEXT = 2  # a stretch of a side file, not a JSON record
-HANDED_OVER = 4  # Moorage copied it here from the session that this one goes on from
-VIEW_SHIFT = 8  # the bits from here up say which of the things in its record an entry is
+PLAIN_TEXT = 2  # a range of a side file, not a JSON record
+HANDED_OVER = 4  # a handoff copied it here from the session that this one continues
+VIEW_SHIFT = 8  # the bits from here up number the entries that come from one record
 
 
 class NewEntry(Struct, gc=False):
@@ -23,7 +23,7 @@ class NewEntry(Struct, gc=False):
     at: int | None = None
     flags: int = 0
     words: str = ""
-    replies: tuple[Reply, ...] = ()  # that it tells of
+    replies: tuple[Reply, ...] = ()  # those whose tokens it reports
     quotes: int | None = None
     echoes: int | None = None
 
@@ -57,11 +57,11 @@ class Seen(Struct):
     generation: tuple[SessionName, str, int] | None = None  # session, slot and number
     place: str | None = None
     revives: bool = False
-    fault: str | None = None  # why it could not be kept
+    fault: str | None = None  # why it could not be stored
 
 
 class Withheld(Struct):
-    """What a file held of a session when that was erased, but what no sync had read by then."""
+    """The records that were in a session's file when it was erased, but that no sync had read by then."""
 
     session: SessionName
     erased_at: int
@@ -70,7 +70,7 @@ class Withheld(Struct):
 
 class Batch(Struct):
     machine: str
-    marked: int  # how many erasures had left marks when its files were read
+    marked: int  # the tombstones' serial number when its files were read
     chunks: list[Chunk] = []
     seen: list[Seen] = []
     titles: dict[tuple[str, str], str] = {}  # by session id and agent

@@ -1,4 +1,4 @@
-"""Writing a sync's batch: bytes, entries, ledger and cursors, all in the caller's one transaction.
+"""The writing of a sync's batch: bytes, entries, ledger rows and cursors, all in the caller's transaction.
 
 Each step is a few statements over the whole batch. The parser runs on another thread meanwhile, and every
 statement or fetched row has to win the GIL back from it.
@@ -45,11 +45,11 @@ ENTRY_COLUMNS = (
 
 
 class Overtaken(Exception):
-    """An erasure has come since the batch was read, so it may hold erased lines. Nothing of it was written."""
+    """An erasure has happened since the batch was read, so it may contain erased lines. None of it was written."""
 
 
 class SyncedSession(Struct):
-    """The columns of a session that a sync keeps up."""
+    """The columns of a session that a sync maintains."""
 
     key: int
     id: str
@@ -79,6 +79,7 @@ class SyncedSession(Struct):
     echo_key: int | None = None
 
     def learn(self, facts: Facts, modified_at: int) -> None:
+        """Update these columns with the facts that were parsed from one of the session's files."""
         if self.cwd is None and facts.checkout:
             self.cwd, self.remote = facts.cwd, facts.checkout.remote
             self.project = self.checkout = facts.checkout.folder
@@ -94,7 +95,7 @@ class SyncedSession(Struct):
             self.parent_id, self.parent_kind = facts.goes_on_from, "continuation"
         elif facts.parent_id and (facts.parent_id != self.id or facts.parent_kind == "subagent"):
             self.parent_id, self.parent_kind = facts.parent_id, facts.parent_kind
-        elif facts.parent_kind == "subagent":  # one that does not say whose it is
+        elif facts.parent_kind == "subagent":  # a subagent that does not name its parent
             self.parent_kind = "subagent"
         elif facts.has_no_parent:
             self.parent_id = self.parent_kind = None
@@ -112,17 +113,19 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     if tombstones.serial(transaction) != batch.marked:
         raise Overtaken
     written = Written(problems=problems.add(transaction, batch.problems))
-    names = [each.session for each in batch.chunks] + [seen.generation[0] for seen in batch.seen if seen.generation]
+    names = [chunk.session for chunk in batch.chunks] + [seen.generation[0] for seen in batch.seen if seen.generation]
     sessions = load_sessions(transaction, names, batch.machine)
     for chunk in batch.chunks:
         if chunk.revives:
-            sessions[chunk.session].event_count -= tombstones.make_way(transaction, sessions[chunk.session].key, chunk)
+            sessions[chunk.session].event_count -= tombstones.prepare_revival(
+                transaction, sessions[chunk.session].key, chunk
+            )
     tombstones.forget(transaction, [seen.generation[0] for seen in batch.seen if seen.revives and seen.generation])
     for withheld in batch.withheld:
         tombstones.add(transaction, withheld)
     seqs_before = {session.key: session.last_seq for session in sessions.values()}
     generations = _write_bytes(transaction, batch, sessions)
-    first_key = transaction.free_keys("entries")
+    first_key = transaction.next_free_key("entries")
     written.entries = _write_entries(transaction, batch.chunks, sessions, generations, first_key)
     new_entries = range(first_key, first_key + written.entries)
 
@@ -143,13 +146,13 @@ def write(transaction: Transaction, batch: Batch) -> Written:
         replies = ledger.drop_billed_to_erased(transaction, replies)
     proxy_overlap.resolve_aliases(transaction, replies)
     reply_matches.match_calls(transaction, replies)
-    proxy_overlap.give_way(transaction, sorted(written.sessions), replies)
+    proxy_overlap.retract_covered(transaction, sorted(written.sessions), replies)
     entry_writer.add_replies(transaction, replies)
     subagent_copies.settle(transaction, echo_keys(batch.chunks))
     copies.settle(transaction, sorted(written.sessions), new_entries, replies)
     leaves = [(sessions[s.session].key, s.facts.leaf_titles) for s in batch.chunks if s.facts and s.facts.leaf_titles]
     if batch.marked:
-        tombstones.drop_erased_titles(transaction, batch.titles, [found for _, found in leaves])
+        tombstones.drop_erased_titles(transaction, batch.titles, [leaf_titles for _, leaf_titles in leaves])
     titles.apply(transaction, batch.titles, leaves, new_entries)
     _write_seen(transaction, batch, sessions, generations)
     grown = [session for session in sessions.values() if session.last_seq > seqs_before[session.key]]
@@ -161,7 +164,7 @@ def write(transaction: Transaction, batch: Batch) -> Written:
 
 
 def echo_keys(chunks: Iterable[Chunk]) -> Iterator[int | None]:
-    """Yield the key of each subagent that these chunks are of, or repeat."""
+    """Yield the key of each subagent that these chunks belong to, or whose records they repeat."""
     for chunk in chunks:
         yield chunk.facts.echo_key if chunk.facts else None
         yield from (entry.echoes for entry in chunk.entries if entry.echoes)
@@ -169,7 +172,7 @@ def echo_keys(chunks: Iterable[Chunk]) -> Iterator[int | None]:
 
 
 def write_links(transaction: Transaction, linked: list[tuple[int, NewEntry]]) -> None:
-    """Set the columns that few entries have. Each entry comes with its key."""
+    """Set the `quotes` and `echoes` columns, which few entries have. Each entry comes with its key."""
     groups: dict[tuple[int | None, int | None], list[int]] = {}
     for key, entry in linked:
         groups.setdefault((entry.quotes, entry.echoes), []).append(key)
@@ -178,7 +181,7 @@ def write_links(transaction: Transaction, linked: list[tuple[int, NewEntry]]) ->
 
 
 def load_sessions(transaction: Transaction, names: list[SessionName], machine: str) -> dict[SessionName, SyncedSession]:
-    """Those that are new get a key, and are written by `save_sessions`."""
+    """Load and lock sessions by name. A new one gets a key, and is not written until `save_sessions`."""
     wanted = dict.fromkeys(names)
     ids = [name.id for name in wanted]
     # Locked first, so that the other tables are read as they are after any wait.
@@ -186,12 +189,12 @@ def load_sessions(transaction: Transaction, names: list[SessionName], machine: s
         transaction.rows(f"SELECT 1 FROM sessions WHERE id = ANY(?) AND kept_by = 'sync'{transaction.for_update}", ids)
     sql = f"SELECT {_SESSION_COLUMNS} FROM sessions s {JOIN_DETAILS} WHERE id = ANY(?) AND kept_by = 'sync'"
     rows = transaction.rows(sql, ids)
-    kept = {SessionName(row[2], row[1], row[3]): SyncedSession(*row) for row in rows}
-    new = [name for name in wanted if name not in kept]
+    sessions = {SessionName(row[2], row[1], row[3]): SyncedSession(*row) for row in rows}
+    new = [name for name in wanted if name not in sessions]
     last_seqs = tombstones.last_seqs(transaction, new) if new else {}
-    for key, name in enumerate(new, max(transaction.free_keys("sessions"), tombstones.last_key(transaction) + 1)):
-        kept[name] = SyncedSession(key, name.id, name.agent, name.scope, machine, last_seq=last_seqs.get(name, 0))
-    return {name: kept[name] for name in wanted}
+    for key, name in enumerate(new, max(transaction.next_free_key("sessions"), tombstones.last_key(transaction) + 1)):
+        sessions[name] = SyncedSession(key, name.id, name.agent, name.scope, machine, last_seq=last_seqs.get(name, 0))
+    return {name: sessions[name] for name in wanted}
 
 
 def save_sessions(transaction: Transaction, sessions: list[SyncedSession]) -> None:
@@ -208,13 +211,14 @@ def _write_bytes(
         [session.key for session in sessions.values()],
     ):
         keys[session, os.fsdecode(slot), number], sizes[key] = key, size
-    next_key = transaction.free_keys("generations")
+    next_key = transaction.next_free_key("generations")
     rows: dict[int, Row] = {}
     blocks: dict[tuple[int, int], Row] = {}
     for chunk in batch.chunks:
         session = sessions[chunk.session].key
         key = keys.setdefault((session, chunk.slot, chunk.number), next_key)
-        next_key += key == next_key
+        if key == next_key:
+            next_key += 1
         if sizes.get(key) != chunk.size_before:
             raise StorageError(
                 f"another sync added to session {chunk.session.id} at the same moment",
@@ -246,7 +250,7 @@ def _write_entries(
     for chunk in chunks:
         session = sessions[chunk.session]
         generation = generations[session.key, chunk.slot, chunk.number]
-        seen, seq, moments = known[session.key], session.last_seq, []
+        seen, seq, entry_times = known[session.key], session.last_seq, []
         for e in chunk.entries:
             if e.fingerprint in seen:
                 continue
@@ -254,8 +258,8 @@ def _write_entries(
             seq += 1
             for reply in e.replies:
                 reply.entry = reply.entry or seq
-            what = (key, session.key, seq, e.id, e.parent_id, e.kind, e.role, e.at, e.flags, e.fingerprint)
-            rows.append((*what, generation, e.start, e.length))
+            columns = (key, session.key, seq, e.id, e.parent_id, e.kind, e.role, e.at, e.flags, e.fingerprint)
+            rows.append((*columns, generation, e.start, e.length))
             if e.words:
                 texts.append(EntryText(key, bool(e.flags & PROSE), e.words))
             if e.quotes or e.echoes:
@@ -263,12 +267,12 @@ def _write_entries(
             if e.role:
                 session.event_count += 1
             if e.at:
-                moments.append(e.at)
+                entry_times.append(e.at)
             key += 1
         session.last_seq = seq
-        if moments:
-            session.created_at = session.created_at or moments[0]
-            session.updated_at = max(session.updated_at or 0, *moments)
+        if entry_times:
+            session.created_at = session.created_at or entry_times[0]
+            session.updated_at = max(session.updated_at or 0, *entry_times)
     entry_writer.add(transaction, ENTRY_COLUMNS, rows, texts)
     write_links(transaction, linked)
     return len(rows)

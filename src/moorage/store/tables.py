@@ -1,4 +1,4 @@
-"""A whole store as plain rows, which are the same on every back end. The search index is not among them."""
+"""A whole store as plain rows, which are the same on every backend. The search index is not among them."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -8,14 +8,14 @@ from itertools import islice
 from moorage.core.errors import Refused
 from moorage.store import feed, schema
 from moorage.store.database import Database, Row, Transaction
-from moorage.store.filters import REAL
+from moorage.store.filters import IS_CONVERSATION
 from moorage.store.sqlite import SqliteDatabase
 
 Layout = dict[str, dict[str, type]]  # each table's columns, and what they hold
 
 _TYPES = {"INTEGER": int, "BIGINT": int, "TEXT": str, "BLOB": bytes}
 _ROWS_AT_ONCE = 256
-_OF_A_CONNECTION = ("lock_token", "lock_holder", "lock_until")  # columns of `sessions`
+_LOCK_COLUMNS = ("lock_token", "lock_holder", "lock_until")  # columns of `sessions`
 
 
 @cache
@@ -30,7 +30,7 @@ def layout(version: int = schema.FORMAT_VERSION) -> Layout:
 
 
 def new_file(path: str, version: int = schema.FORMAT_VERSION) -> Database:
-    """An empty SQLite store of that format."""
+    """Create an empty SQLite store of that format."""
     database = SqliteDatabase(path, create=True)
     with database.write() as transaction:
         for number, script in enumerate(schema.MIGRATIONS[:version], 1):
@@ -39,7 +39,7 @@ def new_file(path: str, version: int = schema.FORMAT_VERSION) -> Database:
 
 
 def existing_file(path: str) -> Database:
-    """As it is: neither migrated nor written to."""
+    """Open a SQLite store as it is, without migrating it or writing to it."""
     return SqliteDatabase(path, create=False)
 
 
@@ -50,7 +50,7 @@ def read(database: Database, transaction: Transaction, table: str) -> Iterator[R
         later = f"{feed.end(database, transaction)} + row_number() OVER (PARTITION BY {order} IS NULL ORDER BY key)"
         columns[:2] = [f"coalesce({order}, {later})"] * 2
     elif table == "sessions":
-        columns = ["NULL" if name in _OF_A_CONNECTION else name for name in columns]
+        columns = ["NULL" if name in _LOCK_COLUMNS else name for name in columns]
     return transaction.stream(f"SELECT {', '.join(columns)} FROM {table}")
 
 
@@ -59,10 +59,10 @@ def counts(transaction: Transaction) -> dict[str, int]:
 
 
 def make_room(database: Database, transaction: Transaction, tables: Iterable[str]) -> None:
-    """Empty a store that holds nothing of anyone's. The caller goes on to fill it, in this transaction."""
+    """Empty a store that has no history or runs, for the caller to fill in this transaction."""
     transaction.lock("import")
     used = " UNION ALL ".join(f"SELECT 1 FROM {table}" for table in ("runs", "ledger", "state", "erased_sessions"))
-    if transaction.value(f"SELECT 1 FROM sessions s WHERE {REAL} UNION ALL {used} LIMIT 1"):
+    if transaction.value(f"SELECT 1 FROM sessions s WHERE {IS_CONVERSATION} UNION ALL {used} LIMIT 1"):
         hint = "Nothing was changed. Name a new one with --store; or move this away, and load before any other command."
         raise Refused(
             f"the store {database.name} has history or runs already, and only an empty one can be loaded", hint=hint
@@ -72,15 +72,17 @@ def make_room(database: Database, transaction: Transaction, tables: Iterable[str
 
 
 def fill(transaction: Transaction, table: str, columns: Iterable[str], rows: Iterable[Row], conflict: str = "") -> None:
-    names, left = list(columns), iter(rows)
-    while some := list(islice(left, _ROWS_AT_ONCE)):
-        transaction.insert(table, names, some, conflict)
+    names, remaining = list(columns), iter(rows)
+    while batch := list(islice(remaining, _ROWS_AT_ONCE)):
+        transaction.insert(table, names, batch, conflict)
 
 
 def finish(database: Database, transaction: Transaction, tables: Layout) -> None:
-    """After filling: no key is drawn twice, and the caller is to index every entry."""
+    """Complete a load, so that no key is used twice. The caller then has to index every entry."""
     erased = "SELECT max(last_key) AS key FROM erasing UNION ALL SELECT max(session) FROM changes"
     for table in (table for table, columns in tables.items() if "key" in columns):
-        used = f"SELECT max(key) AS key FROM {table}" + f" UNION ALL {erased}" * (table == "sessions")
-        transaction.draw_keys_after(table, transaction.value(f"SELECT coalesce(max(key), 0) FROM ({used}) AS used"))
+        used = f"SELECT max(key) AS key FROM {table}"
+        if table == "sessions":
+            used += f" UNION ALL {erased}"
+        transaction.advance_keys_past(table, transaction.value(f"SELECT coalesce(max(key), 0) FROM ({used}) AS used"))
     feed.mark_indexed(transaction, feed.end(database, transaction))

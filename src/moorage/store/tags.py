@@ -1,4 +1,4 @@
-"""Names under which an adapter finds its sessions again, whatever their ids. A tag goes when its session does."""
+"""Tags: the names by which an adapter finds its sessions, whatever their ids. A tag is deleted with its session."""
 
 from hashlib import sha256
 
@@ -7,13 +7,13 @@ from msgspec import Struct
 from moorage.core import limits
 from moorage.store.database import Transaction, first_row, typed_rows
 
-_END = "\x1f"  # of each part; it sorts just before a space, and no part holds it
+_END = "\x1f"  # ends each part; it sorts just before a space, and no part contains it
 _LONGEST_PART = 100
-SESSION = "session"  # the kind of tag by which a session is found. Its parts are SDK, user, this, and the SDK's names
+SESSION = "session"  # the kind of tag that finds a session: SDK, user, this word, then the SDK's names for it
 
 
 def name(*parts: str) -> str:
-    """Of any strings. It starts with the name of any of its beginnings."""
+    """Build a tag's name from any strings. The name built from its first few parts is a prefix of it."""
     return "".join(_part(part) + _END for part in parts)
 
 
@@ -34,16 +34,16 @@ def get(transaction: Transaction, tag: str) -> Tag | None:
     return first_row(Tag, transaction, "SELECT session, body FROM tags WHERE name = ? ORDER BY session LIMIT 1", tag)
 
 
-def under(transaction: Transaction, start: str) -> list[Tag]:
-    """Return each tag whose name starts with that name."""
+def under(transaction: Transaction, prefix: str) -> list[Tag]:
+    """Return each tag whose name starts with `prefix`."""
     sql = "SELECT session, body FROM tags WHERE name >= ? AND name < ? ORDER BY name, session"
-    return typed_rows(Tag, transaction, sql, start, start[:-1] + " ")
+    return typed_rows(Tag, transaction, sql, prefix, prefix[:-1] + " ")
 
 
-def owned_under(transaction: Transaction, start: str) -> list[Tag]:
-    """Do as `under`, and add each session's user."""
+def owned_under(transaction: Transaction, prefix: str) -> list[Tag]:
+    """Return each tag whose name starts with `prefix`, together with its session's user."""
     sql = "SELECT session, body, owner FROM tags JOIN sessions ON key = session WHERE name >= ? AND name < ?"
-    return typed_rows(Tag, transaction, f"{sql} ORDER BY name, session", start, start[:-1] + " ")
+    return typed_rows(Tag, transaction, f"{sql} ORDER BY name, session", prefix, prefix[:-1] + " ")
 
 
 def sdk_of(transaction: Transaction, session: int) -> str | None:
@@ -54,7 +54,10 @@ def sdk_of(transaction: Transaction, session: int) -> str | None:
 
 def as_id(text: str) -> str:
     """Return the id for an SDK's name of a session, with room for an ending such as `~2`."""
-    return "".join(each if each.isprintable() else "?" for each in text[: limits.ID_CHARS - 16]) or "unnamed"
+    return (
+        "".join(character if character.isprintable() else "?" for character in text[: limits.ID_CHARS - 16])
+        or "unnamed"
+    )
 
 
 class RenumberedSession(Struct, frozen=True, order=True, gc=False):
@@ -81,6 +84,7 @@ def _is_label_of(tag: str, session_id: str) -> bool:
 
 
 def among(transaction: Transaction, session: int, names: list[str]) -> set[str]:
+    """Return those of these names that the session has as tags."""
     return {
         row[0] for row in transaction.rows("SELECT name FROM tags WHERE name = ANY(?) AND session = ?", names, session)
     }

@@ -1,4 +1,4 @@
-"""Replies that two people have pushed, because one of them resumed the other's session. The first is billed."""
+"""Replies that two people have pushed, because one resumed the other's session. Only the first copy is billed."""
 
 from moorage.core.model import Reply
 from moorage.store.database import Transaction
@@ -16,14 +16,14 @@ def claim(transaction: Transaction, session: int, user: str, everyone: list[str]
 
     A teammate's newer copy gives up any that it was billed for.
     """
-    of_agents = sorted((reply for reply in replies if reply.seq is None), key=lambda reply: reply.at or 0)
+    agent_replies = sorted((reply for reply in replies if reply.seq is None), key=lambda reply: reply.at or 0)
     # Such a salt turns this user's key for a reply into a teammate's.
     salts = [salt_of(f"user {user}") ^ salt_of(f"user {other}") for other in everyone if other != user]
-    # What is shared comes first, so a session whose first replies are its own needs no more look-ups.
-    if not (of_agents and salts and _of_teammates(transaction, of_agents[:_PROBES], salts)):
+    # Shared replies come first in a session, so if its first replies are its own, no more look-ups are needed.
+    if not (agent_replies and salts and _of_teammates(transaction, agent_replies[:_PROBES], salts)):
         return replies
     theirs = set()
-    for own_key, their_key, their_session, kept_by in _of_teammates(transaction, of_agents, salts):
+    for own_key, their_key, their_session, kept_by in _of_teammates(transaction, agent_replies, salts):
         if their_session < session or kept_by == "store":
             theirs.add(own_key)
         else:
@@ -32,6 +32,7 @@ def claim(transaction: Transaction, session: int, user: str, everyone: list[str]
 
 
 def _of_teammates(transaction: Transaction, replies: list[Reply], salts: list[int]) -> list[tuple[int, int, int, str]]:
+    """Find the replies that teammates were billed for: our key, their key, their session, and its `kept_by`."""
     by_their_key = {reply.key ^ salt: reply for reply in replies for salt in salts}
     sql = "SELECT l.reply, l.at, s.key, s.kept_by FROM ledger l JOIN sessions s ON s.key = l.session"
     return [

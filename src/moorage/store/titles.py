@@ -1,4 +1,4 @@
-"""Titles that an agent keeps outside the session that they name. Either may be read first."""
+"""Titles that an agent stores outside the session that they name. Either one may be synced first."""
 
 from moorage.store.database import Transaction
 
@@ -11,14 +11,14 @@ def apply(
     by_leaf: list[tuple[int, dict[str, str]]],
     new_entries: range,
 ) -> None:
-    """Keep new titles. `by_leaf` pairs the session whose file held them with titles by entry id."""
+    """Store new titles. `by_leaf` pairs each session with the titles, by entry id, that its file contained."""
     transaction.insert(
         "session_titles",
         ("id", "agent", "title"),
         [(*name, title) for name, title in by_session.items()],
         "ON CONFLICT (id, agent) DO UPDATE SET title = excluded.title",
     )
-    leaves = {leaf: title for _, found in by_leaf for leaf, title in found.items()}
+    leaves = {leaf: title for _, leaf_titles in by_leaf for leaf, title in leaf_titles.items()}
     conflict = "ON CONFLICT (id) DO UPDATE SET title = excluded.title"
     transaction.insert("leaf_titles", ("id", "title"), list(leaves.items()), conflict)
     if not transaction.value("SELECT 1 FROM leaf_titles LIMIT 1"):
@@ -48,6 +48,7 @@ def replace_prompt(transaction: Transaction, session: int, old: str | None, new:
 
 
 def _neighbours(transaction: Transaction, sessions: set[int]) -> list[int]:
+    """Return the sessions whose transcripts are in the same folders as those of these sessions."""
     rows = transaction.rows("SELECT session, place FROM generations WHERE slot = ?", b"transcript")
     folders = [(session, (place or b"").rpartition(b"/")[0]) for session, place in rows]
     wanted = {folder for session, folder in folders if session in sessions}

@@ -1,4 +1,4 @@
-"""What is remembered of erased sessions, as hashes: enough to keep their lines out, and to let their seqs go on."""
+"""Tombstones: hashes of what was erased, enough to keep those records out and to let a session's seqs continue."""
 
 import os
 from collections.abc import Iterable
@@ -14,7 +14,8 @@ from moorage.store.sync_batch import Chunk, Withheld
 _AT_ONCE = 20_000
 
 
-def whose(name: SessionName) -> int:
+def of_session(name: SessionName) -> int:
+    """Return the hash of a session's name, which the `whose` column of its tombstones holds."""
     return _digest(name.agent, name.id, name.scope)
 
 
@@ -27,7 +28,7 @@ def of_title(subject: str, title: str) -> int:
 
 
 def serial(transaction: Transaction) -> int:
-    """0 until there is a mark; it rises whenever more are made."""
+    """Return a number that is 0 while there are no tombstones, and rises whenever more are written."""
     return int(transaction.value("SELECT marked FROM erasing"))
 
 
@@ -36,49 +37,52 @@ def last_erased_at(transaction: Transaction) -> int:
 
 
 def last_key(transaction: Transaction) -> int:
+    """Return the highest key that an erased synced session had, so that it is not used again."""
     return int(transaction.value("SELECT last_key FROM erasing"))
 
 
 def last_seqs(transaction: Transaction, names: list[SessionName]) -> dict[SessionName, int]:
-    """For those of the names that an erased session had."""
-    named = {whose(name): name for name in names}
-    rows = transaction.rows("SELECT name, last_seq FROM erased_sessions WHERE name = ANY(?)", list(named))
-    return {named[name]: seq for name, seq in rows}
+    """Return the last seq of each of these names that belonged to an erased session."""
+    by_hash = {of_session(name): name for name in names}
+    rows = transaction.rows("SELECT name, last_seq FROM erased_sessions WHERE name = ANY(?)", list(by_hash))
+    return {by_hash[name]: seq for name, seq in rows}
 
 
 def erased_at(transaction: Transaction, names: list[SessionName]) -> int | None:
     """Return when any of those sessions was last erased."""
     sql = "SELECT max(erased_at) FROM erased_sessions WHERE name = ANY(?)"
-    moment: int | None = transaction.value(sql, list(map(whose, names)))
+    moment: int | None = transaction.value(sql, list(map(of_session, names)))
     return moment
 
 
 def add(transaction: Transaction, withheld: Withheld) -> None:
-    name, again = whose(withheld.session), "ON CONFLICT DO NOTHING"
+    name, on_conflict = of_session(withheld.session), "ON CONFLICT DO NOTHING"
     rows = [(name, fingerprint, 0) for fingerprint in set(withheld.fingerprints)]
-    transaction.insert("marks", ("whose", "fingerprint", "everywhere"), rows, again)
-    transaction.insert("erased_sessions", ("name", "last_seq", "erased_at"), [(name, 0, withheld.erased_at)], again)
+    transaction.insert("marks", ("whose", "fingerprint", "everywhere"), rows, on_conflict)
+    transaction.insert(
+        "erased_sessions", ("name", "last_seq", "erased_at"), [(name, 0, withheld.erased_at)], on_conflict
+    )
 
 
 def of_first_format(transaction: Transaction, fingerprints: list[int]) -> set[int]:
-    """Return those that a store of format 1 erased from any session. It took some messages for bookkeeping."""
+    """Return the fingerprints that format 1 erased from any session. It mistook some messages for bookkeeping."""
     sql = "SELECT fingerprint FROM marks JOIN erased_sessions ON name = whose"
-    return _in_parts(transaction, f"{sql} WHERE fingerprint = ANY(?) AND erased_at IS NULL", fingerprints)
+    return _query_in_batches(transaction, f"{sql} WHERE fingerprint = ANY(?) AND erased_at IS NULL", fingerprints)
 
 
 def is_whole(transaction: Transaction, name: SessionName) -> bool | None:
-    """Whether a session's latest transcript lacks no erased lines. None if none is kept."""
-    kept = sources.of_slot(transaction, name, sources.TRANSCRIPT)
-    return not kept[-1].is_partial if kept else None
+    """Return whether a session's latest transcript has no blanked lines, or None if no transcript is stored."""
+    generations = sources.of_slot(transaction, name, sources.TRANSCRIPT)
+    return not generations[-1].is_partial if generations else None
 
 
 def among(transaction: Transaction, name: SessionName | None, fingerprints: list[int]) -> set[int]:
-    """Those that may not come into that session; with no session, into any."""
+    """Return the fingerprints that must stay out of that session, or with no name, out of every session."""
     sql = "SELECT fingerprint FROM marks WHERE fingerprint = ANY(?) AND (everywhere = 1 OR whose = ?)"
-    return _in_parts(transaction, sql, fingerprints, whose(name) if name else 0)
+    return _query_in_batches(transaction, sql, fingerprints, of_session(name) if name else 0)
 
 
-def _in_parts(transaction: Transaction, sql: str, fingerprints: list[int], *more: object) -> set[int]:
+def _query_in_batches(transaction: Transaction, sql: str, fingerprints: list[int], *more: object) -> set[int]:
     parts = (fingerprints[start : start + _AT_ONCE] for start in range(0, len(fingerprints), _AT_ONCE))
     return {fingerprint for part in parts for (fingerprint,) in transaction.rows(sql, part, *more)}
 
@@ -86,9 +90,11 @@ def _in_parts(transaction: Transaction, sql: str, fingerprints: list[int], *more
 def drop_erased_titles(
     transaction: Transaction, by_session: dict[tuple[str, str], str], by_leaf: list[dict[str, str]]
 ) -> None:
-    """These come from files that are not the erased session's own, and so are read again."""
+    """Remove the erased titles from these. They come from other sessions' files, so a sync reads them again."""
     wanted = [of_title(session_id, title) for (session_id, _), title in by_session.items()]
-    erased = among(transaction, None, wanted + [of_title(*each) for titles in by_leaf for each in titles.items()])
+    erased = among(
+        transaction, None, wanted + [of_title(*leaf_title) for titles in by_leaf for leaf_title in titles.items()]
+    )
     for name in [name for name, title in by_session.items() if of_title(name[0], title) in erased]:
         del by_session[name]
     for titles in by_leaf:
@@ -96,10 +102,11 @@ def drop_erased_titles(
             del titles[leaf]
 
 
-def make_way(transaction: Transaction, session: int, chunk: Chunk) -> int:
-    """For erased lines that are brought back. Returns how many events the session has fewer.
+def prepare_revival(transaction: Transaction, session: int, chunk: Chunk) -> int:
+    """Prepare a session for the return of its erased records. Return how many events this removed from it.
 
-    Their replies leave the erased sessions' totals; the lines that came since go, to be added again after them.
+    Their replies leave the erased sessions' totals. The entries that were synced since the erasure are deleted, to be
+    added again after them.
     """
     transaction.execute(
         "DELETE FROM ledger WHERE reply = ANY(?) AND (session = ? AND copied = 1"
@@ -120,7 +127,7 @@ def make_way(transaction: Transaction, session: int, chunk: Chunk) -> int:
 
 
 def forget(transaction: Transaction, names: Iterable[SessionName]) -> None:
-    if revived := list(set(map(whose, names))):
+    if revived := list(set(map(of_session, names))):
         transaction.execute("DELETE FROM marks WHERE whose = ANY(?)", revived)
         transaction.execute("UPDATE erased_sessions SET erased_at = NULL WHERE name = ANY(?)", revived)
 

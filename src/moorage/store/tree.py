@@ -1,7 +1,8 @@
-"""Walking a branch.
+"""Queries that walk a branch of a session.
 
-Entries that were appended one after another form a run, which a plain range of seqs selects. A branch is a chain of
-runs, and an unbranched session is just one, so reading either end costs the same at any length.
+Entries that were appended one after another form a span, which a plain range of seqs selects. A branch is a chain of
+spans, and an unbranched session is just one, so reading either end costs the same at any length. The columns
+`run_start` and `run_parent` hold the first seq of an entry's span, and the seq of that span's parent.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,18 +16,18 @@ from moorage.store.entries import BODY
 from moorage.store.library_sessions import LIBRARY, Head
 
 MAIN = "main"
-Run = tuple[int, int]  # its lowest and highest seq
+SeqSpan = tuple[int, int]  # its lowest and highest seq
 
-_RUNS_AT_ONCE = 256
+_SPANS_AT_ONCE = 256
 _SEQS_AT_ONCE = 512
 _LARGEST_PAGE = 4096
 
-_RUNS = f"""
+_SPANS = f"""
 WITH RECURSIVE runs (low, high, below, depth) AS (
     SELECT run_start, seq, run_parent, 1 FROM entries WHERE session = ? AND seq = ?
     UNION ALL
     SELECT e.run_start, e.seq, e.run_parent, depth + 1 FROM runs CROSS JOIN entries e
-    WHERE e.session = ? AND e.seq = runs.below AND depth < {_RUNS_AT_ONCE}
+    WHERE e.session = ? AND e.seq = runs.below AND depth < {_SPANS_AT_ONCE}
 )
 SELECT low, high, below FROM runs ORDER BY depth
 """
@@ -48,12 +49,12 @@ class TreeEntry(Struct, gc=False):
 
 
 def tip(transaction: Transaction, head: Head, branch: str) -> int:
-    """The seq at which a branch ends; 0 if it is empty."""
+    """Return the seq at which a branch ends, or 0 if it is empty."""
     if branch == MAIN:
         return head.tip if head.kept_by == LIBRARY else head.last_seq
-    if (found := state.get(transaction, head.key, "branch", branch.encode())) is None:
+    if (row := state.get(transaction, head.key, "branch", branch.encode())) is None:
         raise NotFound(f"there is no branch {branch!r}", hint="Make it first, with branch(name, at=entry).")
-    return int(payloads.decoder(transaction)(found.body))
+    return int(payloads.decoder(transaction)(row.body))
 
 
 def seq_of(transaction: Transaction, head: Head, entry_id: str) -> int:
@@ -93,12 +94,12 @@ def claim_id(transaction: Transaction, head: Head, entry_id: str, seq: int) -> N
 
 
 def seqs_of_claimed(transaction: Transaction, session: int, ids: list[str]) -> dict[str, int]:
-    """For those of the ids that callers gave to entries."""
+    """Return the seq of each of these ids that a caller has given to an entry."""
     return dict(transaction.rows("SELECT id, seq FROM entry_ids WHERE session = ? AND id = ANY(?)", session, ids))
 
 
 def has_id_starting(transaction: Transaction, session: int, start: str) -> bool:
-    """Of the ASCII ids that callers gave."""
+    """Return whether any ASCII id that a caller gave to an entry starts with `start`."""
     sql = "SELECT 1 FROM entry_ids WHERE session = ? AND id >= ? AND id < ? LIMIT 1"
     return bool(transaction.value(sql, session, start, start + "\x7f"))
 
@@ -114,48 +115,49 @@ def at_seq(transaction: Transaction, session: int, seq: int) -> TreeEntry | None
 
 
 def id_at(transaction: Transaction, session: int, seq: int) -> str | None:
-    found: str | None = transaction.value("SELECT id FROM entries WHERE session = ? AND seq = ?", session, seq)
-    return found
+    entry_id: str | None = transaction.value("SELECT id FROM entries WHERE session = ? AND seq = ?", session, seq)
+    return entry_id
 
 
-def runs(transaction: Transaction, head: Head, top: int, floor: int = 0) -> Iterator[Run]:
-    """The runs from the entry at `top` back to its root, the newest first, without seqs up to `floor`."""
+def spans(transaction: Transaction, head: Head, top: int, floor: int = 0) -> Iterator[SeqSpan]:
+    """Yield the spans from the entry at `top` back to its root, newest first, leaving out seqs up to `floor`."""
     while top > floor:
         if head.kept_by != LIBRARY:  # a synced session is read in the order in which it was written
-            found: Sequence[Row] = [(1, top, 0)]
+            rows: Sequence[Row] = [(1, top, 0)]
         elif head.run_start <= top <= head.last_entry:
-            found = [(head.run_start, top, head.run_parent)]
+            rows = [(head.run_start, top, head.run_parent)]
         else:
-            found = transaction.rows(_RUNS, head.key, top, head.key)
-        for low, high, _ in found:
+            rows = transaction.rows(_SPANS, head.key, top, head.key)
+        for low, high, _ in rows:
             if high > floor:
                 yield max(low, floor + 1), high
-        top = found[-1][2] if found else 0
+        top = rows[-1][2] if rows else 0
 
 
 def is_ancestor(transaction: Transaction, head: Head, seq: int, top: int) -> bool:
-    return seq == 0 or any(low == seq for low, _ in runs(transaction, head, top, seq - 1))
+    return seq == 0 or any(low == seq for low, _ in spans(transaction, head, top, seq - 1))
 
 
 def scan(
     transaction: Transaction,
     session: int,
-    path: Iterator[Run],
+    path: Iterator[SeqSpan],
     columns: str,
     *,
     newest: bool = True,
     kinds: list[str] | None = None,
     expected: int = _LARGEST_PAGE,
 ) -> Iterator[TreeEntry]:
-    """The entries in some runs, fetched as they are asked for. The runs come in the order that is wanted."""
+    """Yield the entries in some spans, fetching them on demand. The spans must come in the order that is wanted."""
     select = f"SELECT {columns} FROM entries e WHERE e.session = ?"
     select += f" AND e.kind IN ({','.join('?' * len(kinds))})" if kinds else ""
-    order, given = f"ORDER BY e.seq {'DESC' if newest else 'ASC'}", (session, *(kinds or ()))
+    order = f"ORDER BY e.seq {'DESC' if newest else 'ASC'}"
+    parameters = (session, *(kinds or ()))
     size = min(max(expected, 1), _LARGEST_PAGE)
     for group in _grouped(path, size):
         if len(group) > 1:
             seqs = [seq for low, high in group for seq in range(low, high + 1)]
-            yield from typed_rows(TreeEntry, transaction, f"{select} AND e.seq = ANY(?) {order}", *given, seqs)
+            yield from typed_rows(TreeEntry, transaction, f"{select} AND e.seq = ANY(?) {order}", *parameters, seqs)
             continue
         low, high = group[0]
         while low <= high:
@@ -163,7 +165,7 @@ def scan(
                 TreeEntry,
                 transaction,
                 f"{select} AND e.seq >= ? AND e.seq <= ? {order} LIMIT ?",
-                *given,
+                *parameters,
                 low,
                 high,
                 size,
@@ -175,19 +177,19 @@ def scan(
             size = min(size * 4, _LARGEST_PAGE)
 
 
-def _grouped(path: Iterator[Run], wanted: int) -> Iterator[list[Run]]:
-    """Short runs together, so that branches which took turns do not cost a statement for each entry."""
-    group: list[Run] = []
-    span = 0
-    for run in path:
-        length = run[1] - run[0] + 1
-        if group and span + length > _SEQS_AT_ONCE:
+def _grouped(path: Iterator[SeqSpan], wanted: int) -> Iterator[list[SeqSpan]]:
+    """Group short spans together, so that interleaved branches do not cost a statement for each entry."""
+    group: list[SeqSpan] = []
+    group_length = 0
+    for span in path:
+        length = span[1] - span[0] + 1
+        if group and group_length + length > _SEQS_AT_ONCE:
             yield group
-            group, span = [], 0
-        group.append(run)
-        span += length
-        if span >= wanted:
+            group, group_length = [], 0
+        group.append(span)
+        group_length += length
+        if group_length >= wanted:
             yield group
-            group, span = [], 0
+            group, group_length = [], 0
     if group:
         yield group

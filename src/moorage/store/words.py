@@ -1,6 +1,6 @@
-"""Folding text into the words that are indexed and searched.
+"""The folding of text into the words that are indexed and searched.
 
-A word is a run of ASCII letters and digits and of non-ASCII characters; a database needs to know no more than that.
+A word is a sequence of ASCII letters, digits and non-ASCII characters; a database needs to know no more than that.
 Folding drops case and accents, turns other punctuation into spaces, and makes a word of each emoji and of each
 character in a script that is written without spaces.
 """
@@ -12,7 +12,7 @@ from functools import lru_cache
 from moorage.core.text import without_escapes
 
 NON_ASCII = re.compile("[^\x01-\x7f]+")
-# Spelled as what they are not: a range beyond ASCII takes `re` milliseconds to compile.
+# Written as negated classes, because a range beyond ASCII takes `re` milliseconds to compile.
 WORD_CHARACTER, BETWEEN_WORDS = "[^\0-/:-`{-\x7f]", "[\0-/:-`{-\x7f]"
 
 _ASCII = bytes(range(128))
@@ -29,7 +29,7 @@ _STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae"
 
 
 def fold(text: str) -> str:
-    """`text` ready for the index. ASCII is left as it is, since tokenizers fold that themselves, and faster."""
+    """Prepare text for the index. ASCII is left as it is, since tokenizers fold that themselves, and faster."""
     text = without_escapes(text).replace("\0", " ")
     if text.isascii():
         return text
@@ -50,6 +50,7 @@ def split(text: str) -> tuple[str, ...]:
 
 
 def in_folded(text: str) -> list[str]:
+    """Return the words in text that has already been folded."""
     return re.findall(WORD_CHARACTER + "+", text.lower())
 
 
@@ -59,7 +60,7 @@ def _non_ascii(text: str) -> set[str]:
 
 @lru_cache(maxsize=65536)
 def _stands_alone(character: str) -> bool:
-    """Whether normalising leaves a character as it is, whatever is next to it."""
+    """Return whether normalising leaves a character as it is, whatever is next to it."""
     combines = unicodedata.category(character)[0] == "M" or "\u1100" <= character <= "\u11ff"
     return not combines and unicodedata.is_normalized("NFKC", character)
 

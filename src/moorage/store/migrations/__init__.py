@@ -1,1 +1,1 @@
-"""One SQL script for each format of the store. Run in order, they make today's tables; docs/storage.md lists those."""
+"""One SQL script for each format of the store. In order, they create the tables that docs/storage.md lists."""

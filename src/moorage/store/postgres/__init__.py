@@ -1,4 +1,4 @@
-"""The PostgreSQL side of the seam.
+"""The PostgreSQL backend.
 
 Sequence numbers can commit out of order, so a reader that followed them could skip a change for good. Writers
 therefore leave a change's `position` empty, and readers, one at a time, number the changes that have committed.
@@ -49,7 +49,7 @@ _open: "WeakSet[PostgresDatabase]" = WeakSet()
 
 class PostgresDatabase:
     feed_order = "position"
-    loses_answers = True
+    can_lose_commit_result = True
     scrubs = False  # VACUUM FULL would lock a whole team out, and still leave the server's log
 
     def __init__(self, url: str, schema: str | None, pool_size: int) -> None:
@@ -57,8 +57,8 @@ class PostgresDatabase:
         self.name = self._connections.name
         self.identity: object = self.name
         self.notes: list[str] = []
-        self._lines = RowSessionLocks(self._connections)
-        self.session_locks: SessionLocks = self._lines
+        self._session_locks = RowSessionLocks(self._connections)
+        self.session_locks: SessionLocks = self._session_locks
         self._listener: threading.Thread | None = None
         self._listener_lock = threading.Lock()
         _open.add(self)
@@ -73,13 +73,13 @@ class PostgresDatabase:
     def turn(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
         with self.write() as transaction:
             row = library_sessions.internal(transaction, f"({job})", machine or machines.own(transaction))
-        while (token := self._lines.try_acquire(row, fair=True)) is None:
+        while (token := self._session_locks.try_acquire(row, fair=True)) is None:
             on_wait()
             time.sleep(0.1)
         try:
             yield
         finally:
-            self._lines.release(row, token)
+            self._session_locks.release(row, token)
 
     @contextmanager
     def waiting_briefly(self) -> Iterator[None]:
@@ -90,7 +90,7 @@ class PostgresDatabase:
             self._connections.lock_limits.pop()
 
     def size(self, transaction: Transaction) -> int:
-        """Its files do not shrink as rows go, so this adds up the rows."""
+        """Add up the sizes of the rows, because the server's files do not shrink when rows are deleted."""
         sizes = (f"(SELECT coalesce(sum({size}), 0) FROM {table})" for table, size in _ROW_SIZES.items())
         return int(transaction.value(f"SELECT {' + '.join(sizes)}"))
 
@@ -129,27 +129,27 @@ class PostgresDatabase:
         return _POLL_SECONDS[self._connections.direct]
 
     def format_version(self, transaction: Transaction) -> int:
-        marked = "SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = ? AND tablename = 'moorage_format'"
-        if not transaction.value(marked, self._connections.schema):
+        has_format_table = "SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = ? AND tablename = 'moorage_format'"
+        if not transaction.value(has_format_table, self._connections.schema):
             return 0
         return int(transaction.value(f'SELECT version FROM "{self._connections.schema}".moorage_format'))
 
     def migrate(self, transaction: Transaction, script: str, version: int) -> None:
-        schema, run = self._connections.schema, cast(PostgresTransaction, transaction).script
+        schema, execute_script = self._connections.schema, cast(PostgresTransaction, transaction).script
         if version == 1:
             # Asked first, because even IF NOT EXISTS needs the right to create schemas.
             if not transaction.value("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = ?", schema):
-                run(f'CREATE SCHEMA "{schema}"')
-            run("CREATE TABLE moorage_format AS SELECT 0 AS version")
+                execute_script(f'CREATE SCHEMA "{schema}"')
+            execute_script("CREATE TABLE moorage_format AS SELECT 0 AS version")
         # Byte order, as in SQLite, whatever the database's locale.
-        run(script.format_map(_DIALECT).replace(" TEXT", ' TEXT COLLATE "C"'))
+        execute_script(script.format_map(_DIALECT).replace(" TEXT", ' TEXT COLLATE "C"'))
         transaction.execute("UPDATE moorage_format SET version = ?", version)
 
     def files(self) -> list[Path]:
         return []
 
     def close(self) -> None:
-        self._lines.close()
+        self._session_locks.close()
         self._connections.close()
         if self._listener:
             self._listener.join()
@@ -160,7 +160,7 @@ class PostgresDatabase:
             with suppress(psycopg.Error), self._connections.connect() as connection:
                 connection.execute(f"LISTEN moorage{channel:d}".encode())
                 connection.execute("SELECT pg_advisory_lock_shared(%s)", [channel])
-                on_change()  # for what came before writers could see that lock
+                on_change()  # for the commits made before writers could see that lock
                 while not self._connections.closed:
                     for _ in connection.notifies(timeout=0.1):
                         on_change()
@@ -170,7 +170,7 @@ class PostgresDatabase:
 
 def _after_fork() -> None:
     for database in list(_open):
-        database._lines.forget_parents()
+        database._session_locks.reset_after_fork()
         database._listener, database._listener_lock = None, threading.Lock()
 
 

@@ -1,4 +1,4 @@
-"""Reaching a PostgreSQL server: the URL, the pool, and what a lost connection means."""
+"""Connections to a PostgreSQL server: the URL, the pool, and what a lost connection means."""
 
 import os
 import re
@@ -42,56 +42,63 @@ _HINTS: dict[type[psycopg.Error], str] = {
 
 class Connections:
     def __init__(self, url: str, schema: str | None, pool_size: int) -> None:
-        named, given = _SCHEMA_PARAMETER.search(url), _settings_in(url)
-        search_path = re.search(r"search_path=([\w-]+)", str(given.get("options", "")))
-        self.schema = schema or (named and named[1]) or (search_path and search_path[1]) or "moorage"
+        schema_parameter = _SCHEMA_PARAMETER.search(url)
+        url_settings = _settings_in(url)
+        search_path = re.search(r"search_path=([\w-]+)", str(url_settings.get("options", "")))
+        self.schema = (
+            schema or (schema_parameter and schema_parameter[1]) or (search_path and search_path[1]) or "moorage"
+        )
         if not _SCHEMA_NAME.fullmatch(self.schema):
             raise InvalidInput(f"{self.schema!r} cannot name a schema", hint="Use up to 63 letters, digits, _ and -.")
-        place = f"{given.get('host', '')}:{given.get('port', 5432)}/{given.get('dbname', '')}"
-        self.name = f"postgresql://{place}?schema={self.schema}"
+        address = f"{url_settings.get('host', '')}:{url_settings.get('port', 5432)}/{url_settings.get('dbname', '')}"
+        self.name = f"postgresql://{address}?schema={self.schema}"
         self._settings: dict[str, Any] = {
             **_DEFAULTS,
             "application_name": "moorage",
-            **given,
+            **url_settings,
             "client_encoding": "UTF8",
         }
         self._pool_size = pool_size
-        self.lock_limits: list[float] = [_LOCK_SECONDS]  # in seconds; the last one holds
+        self.lock_limits: list[float] = [_LOCK_SECONDS]  # in seconds; the last one applies
         self._pool: ConnectionPool[Connection[Row]] | None = None
         self._opened: WeakSet[Connection[Row]] = WeakSet()
         self._starting = threading.Lock()
         self.closed = self.direct = False
-        with self.translating(), self.connect() as first:
-            [(backend, waits)] = first.execute("SELECT pg_backend_pid(), current_setting('synchronous_commit')")
+        with self.translating_errors(), self.connect() as first:
+            [(backend, synchronous_commit)] = first.execute(
+                "SELECT pg_backend_pid(), current_setting('synchronous_commit')"
+            )
             # A pooler hands out a made-up process id. Behind one, nothing may outlive a transaction.
             self.direct = backend == first.info.backend_pid
-        self._path = f'SET LOCAL search_path = "{self.schema}"'
-        self._durable = "; SET LOCAL synchronous_commit = on" * (waits == "off")
+        self._set_search_path = f'SET LOCAL search_path = "{self.schema}"'
+        self._set_durable = "; SET LOCAL synchronous_commit = on" if synchronous_commit == "off" else ""
 
     def connect(self) -> Connection[Row]:
-        """A connection outside the pool."""
-        self._set_up(connection := psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings))
+        """Open a connection outside the pool."""
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        self._set_up(connection)
         return connection
 
     @contextmanager
     def transaction(self, *, writes: bool, durable: bool = True) -> Iterator[PostgresTransaction]:
         if writes:
-            flushing = self._durable if durable else "; SET LOCAL synchronous_commit = off"
-            begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._path}{flushing}"
+            flushing = self._set_durable if durable else "; SET LOCAL synchronous_commit = off"
+            begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._set_search_path}{flushing}"
             begin += f"; SET LOCAL lock_timeout = '{self.lock_limits[-1]:g}s'"
         else:
-            begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {self._path}"
-        with self.translating():
+            begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {self._set_search_path}"
+        with self.translating_errors():
             pool = self._started_pool()
-            connection, transaction = self._begun(pool, begin)
+            connection, transaction = self._begin(pool, begin)
             try:
                 yield transaction
                 self._commit(connection, writes and durable)
             finally:
-                _give_back(pool, connection)
+                _return_to_pool(pool, connection)
 
     @contextmanager
-    def translating(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
+        """Turn psycopg's errors into StorageErrors with hints."""
         try:
             yield
         except psycopg.Error as error:
@@ -106,8 +113,8 @@ class Connections:
             if self._pool:
                 self._pool.close()
 
-    def forget_parents(self) -> None:
-        """In a forked child: its copies of the sockets would keep the parent's locks held after that has died."""
+    def reset_after_fork(self) -> None:
+        """Drop a forked child's copies of the sockets, which would keep the parent's locks held after it has died."""
         null = os.open(os.devnull, os.O_RDWR)
         for connection in self._opened:
             if not connection.closed:
@@ -138,8 +145,8 @@ class Connections:
                 )
             return self._pool
 
-    def _begun(self, pool: ConnectionPool[Connection[Row]], begin: str) -> tuple[Connection[Row], PostgresTransaction]:
-        """Begin on a live connection. Those that died in the pool, as in a restart, are passed over."""
+    def _begin(self, pool: ConnectionPool[Connection[Row]], begin: str) -> tuple[Connection[Row], PostgresTransaction]:
+        """Begin a transaction on a live connection. Skip those that died in the pool, as in a server restart."""
         for attempt in range(_POOL_SECONDS + self._pool_size):
             try:
                 connection = pool.getconn(timeout=1)
@@ -151,7 +158,7 @@ class Connections:
                 transaction.script(begin)
             except BaseException as error:
                 died = connection.broken and isinstance(error, psycopg.Error)
-                _give_back(pool, connection)
+                _return_to_pool(pool, connection)
                 if not died or attempt > self._pool_size:
                     raise
             else:
@@ -159,11 +166,11 @@ class Connections:
         hint = "Nothing was written. Try again, or open the store with a larger pool_size."
         raise StorageError(f"no connection to {self.name} came free in {_POOL_SECONDS} s", hint=hint)
 
-    def _commit(self, connection: Connection[Row], matters: bool) -> None:
+    def _commit(self, connection: Connection[Row], outcome_matters: bool) -> None:
         try:
             connection.commit()
         except psycopg.OperationalError as error:
-            if matters and connection.broken:
+            if outcome_matters and connection.broken:
                 raise OutcomeUnknown(
                     f"the connection to {self.name} was lost during a commit, which may or may not have landed",
                     hint="Repeat a sync, or a write with the same key. Before any other, read whether it landed.",
@@ -183,7 +190,7 @@ def _settings_in(url: str) -> dict[str, Any]:
 
 
 def has_died(connection: Connection[Row]) -> bool:
-    """Whether the server has hung up on an idle connection, which it otherwise never writes to."""
+    """Return whether the server has closed an idle connection. It never writes to one for any other reason."""
     if connection.closed:
         return True
     poller = select.poll()
@@ -191,7 +198,7 @@ def has_died(connection: Connection[Row]) -> bool:
     return bool(poller.poll(0))
 
 
-def _give_back(pool: ConnectionPool[Connection[Row]], connection: Connection[Row]) -> None:
+def _return_to_pool(pool: ConnectionPool[Connection[Row]], connection: Connection[Row]) -> None:
     status = connection.pgconn.transaction_status
     if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
         with suppress(psycopg.Error):

@@ -1,9 +1,9 @@
-"""Write lines between processes, as a token in the session's row.
+"""Session locks between processes, as a token in the session's row.
 
-A line pins no connection, so any number can be held on a small pool. To let others see that its holder has died:
+A lock pins no connection, so any number can be held on a small pool. To let others see that its holder has died:
 
 - Connected directly, a process holds one advisory lock for as long as it lives. A free lock is proof of death.
-- Behind a pooler no lock outlasts a transaction, so a line expires unless it is renewed.
+- Behind a pooler no lock outlasts a transaction, so a session lock expires unless it is renewed.
 
 Either way a commit checks the token, so a holder that was wrongly given up for dead fails, and overwrites nothing.
 """
@@ -37,27 +37,27 @@ class RowSessionLocks:
     def _reset(self) -> None:
         self._process = os.getpid()
         self._lock = threading.Lock()
-        self._held: dict[int, int] = {}  # session, by token
-        self._unreturned: dict[int, int] = {}  # those whose return, or taking, was not confirmed
-        self._alive: Connection[Row] | None = None
+        self._held: dict[int, int] = {}  # the session of each token
+        self._unconfirmed: dict[int, int] = {}  # tokens whose release, or acquisition, was not confirmed
+        self._liveness_connection: Connection[Row] | None = None
         self._holder: int | None = None
-        self._keeper: threading.Thread | None = None
+        self._maintenance_thread: threading.Thread | None = None
         self._stopping = threading.Event()
 
     def try_acquire(self, session: int, *, fair: bool) -> int | None:
         holder, token = self._prove_alive(), secrets.randbits(62) + 1
         try:
-            # Not flushed: a server that crashes and forgets a line fails its holder's commit, which is safe.
+            # Not flushed: if the server crashes and forgets the lock, its holder's commit fails, which is safe.
             with self._connections.transaction(writes=True, durable=False) as transaction:
                 taken = transaction.value(
                     f"UPDATE sessions SET lock_token = ?, lock_holder = ?, lock_until = {NOW} + {_LIFETIME}"
                     f" WHERE key = ? AND (lock_token IS NULL OR {_ABANDONED}) RETURNING 1",
                     *(token, holder, session),
                 )
-                # An erased session's line is anybody's; they find out when they use it.
+                # Anybody can lock an erased session. They find out that it is gone when they use it.
                 taken = taken or not transaction.value("SELECT 1 FROM sessions WHERE key = ?", session)
         except BaseException:
-            self._unreturned[token] = session
+            self._unconfirmed[token] = session
             raise
         if taken:
             self._held[token] = session
@@ -69,18 +69,18 @@ class RowSessionLocks:
             try:
                 self._free(session, token)
             except (StorageError, Closed):
-                self._unreturned[token] = session
+                self._unconfirmed[token] = session
 
     def close(self) -> None:
         if self._process == os.getpid():
             self._stopping.set()
-            if self._keeper:
-                self._keeper.join()
-            if self._alive:
-                self._alive.close()
+            if self._maintenance_thread:
+                self._maintenance_thread.join()
+            if self._liveness_connection:
+                self._liveness_connection.close()
 
-    def forget_parents(self) -> None:
-        self._connections.forget_parents()
+    def reset_after_fork(self) -> None:
+        self._connections.reset_after_fork()
         self._reset()
 
     def _free(self, session: int, token: int) -> None:
@@ -90,30 +90,33 @@ class RowSessionLocks:
             )
 
     def _prove_alive(self) -> int | None:
+        """Hold the advisory lock that shows this process is alive. Return its key, or None behind a pooler."""
         with self._lock:
-            if self._keeper is None:
-                self._keeper = threading.Thread(target=self._keep, name="moorage-lines", daemon=True)
-                self._keeper.start()
-            if self._connections.direct and (self._alive is None or has_died(self._alive)):
-                if self._alive:
-                    self._alive.close()
-                self._alive, self._holder = None, secrets.randbits(62)
-                with self._connections.translating():
+            if self._maintenance_thread is None:
+                self._maintenance_thread = threading.Thread(target=self._maintain, name="moorage-lines", daemon=True)
+                self._maintenance_thread.start()
+            if self._connections.direct and (self._liveness_connection is None or has_died(self._liveness_connection)):
+                if self._liveness_connection:
+                    self._liveness_connection.close()
+                self._liveness_connection, self._holder = None, secrets.randbits(62)
+                with self._connections.translating_errors():
                     alive = self._connections.connect()
                     alive.execute(
                         "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout';"
                         f" SELECT pg_advisory_lock({self._holder:d})".encode()
                     )
-                self._alive = alive
+                self._liveness_connection = alive
             return self._holder
 
-    def _keep(self) -> None:
+    def _maintain(self) -> None:
+        """Retry unconfirmed releases and, behind a pooler, renew the locks that are held."""
         while not self._stopping.wait(_RENEW_SECONDS):
             with suppress(StorageError, Closed):
-                for token, session in self._unreturned.copy().items():
+                for token, session in self._unconfirmed.copy().items():
                     self._free(session, token)
-                    del self._unreturned[token]
-                if not self._connections.direct and (held := self._held.copy()):
+                    del self._unconfirmed[token]
+                held = self._held.copy()
+                if held and not self._connections.direct:
                     with self._connections.transaction(writes=True, durable=False) as transaction:
                         transaction.execute(
                             f"UPDATE sessions SET lock_until = {NOW} + {_LIFETIME} WHERE key IN (SELECT key"

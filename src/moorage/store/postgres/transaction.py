@@ -67,7 +67,8 @@ class PostgresTransaction:
             self.execute(sql, *parameters)
 
     def lock(self, name: str, *, shared: bool = False) -> None:
-        self.execute(f"SELECT pg_advisory_xact_lock{'_shared' * shared}(?)", lock_key(self._schema, name))
+        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        self.execute(f"SELECT {function}(?)", lock_key(self._schema, name))
 
     def lock_table(self, table: str) -> None:
         self.script(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
@@ -76,17 +77,17 @@ class PostgresTransaction:
         return int(self.value(f"SELECT {NOW}"))
 
     def announce(self) -> None:
-        # NOTIFY makes commits take turns, so it is sent only if the lock that listeners hold shows that there is one.
+        # NOTIFY serialises commits, so it is sent only if someone holds the listeners' lock.
         channel = lock_key(self._schema, "listeners")
         self.execute("SELECT pg_notify(?, '') WHERE NOT pg_try_advisory_xact_lock(?)", f"moorage{channel}", channel)
 
-    def free_keys(self, table: str) -> int:
+    def next_free_key(self, table: str) -> int:
         return int(self.value(f"SELECT coalesce(max(key), 0) + 1 FROM {table} WHERE key < {FIRST_DRAWN_KEY}"))
 
-    def draw_keys_after(self, table: str, key: int) -> None:
+    def advance_keys_past(self, table: str, key: int) -> None:
         if key >= FIRST_DRAWN_KEY:
             self.value("SELECT setval(pg_get_serial_sequence(?, 'key'), ?)", table, key)
-        if table == "sessions":  # a sync goes on from this one, and has to stay below the sequence
+        if table == "sessions":  # a sync continues from `last_key`, which has to stay below the sequence
             below = f"(SELECT coalesce(max(session), 0) FROM changes WHERE session < {FIRST_DRAWN_KEY})"
             self.execute(f"UPDATE erasing SET last_key = {below} WHERE last_key >= {FIRST_DRAWN_KEY}")
 
@@ -116,7 +117,7 @@ class PostgresTransaction:
         self.execute("DELETE FROM search WHERE entry = ANY(?)", keys)
 
     def compact_index(self, *, begin: bool) -> bool:
-        return False  # autovacuum does
+        return False  # autovacuum does this
 
     def matching(self, terms: Sequence[Term]) -> Matching:
         queries = sorted({query for term in terms for query in _queries(term)})
@@ -133,11 +134,11 @@ def lock_key(schema: str, name: str) -> int:
     return xxh3_64_intdigest(f"moorage {schema} {name}".encode()) >> 1
 
 
-def _lexemes(found: Sequence[str]) -> list[str]:
-    """Words spelled so that PostgreSQL's parser takes each whole, in any locale: a letter, then letters and digits."""
+def _lexemes(folded_words: Sequence[str]) -> list[str]:
+    """Spell words so that PostgreSQL's parser never splits them, in any locale: a letter, then letters and digits."""
     return [
         "w" + (word if word.isascii() else _NON_ASCII.sub(lambda c: f"0z{ord(c[0]):05x}", word))[:_LONGEST_WORD]
-        for word in found
+        for word in folded_words
     ]
 
 
@@ -148,14 +149,16 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 def _queries(term: Term) -> Iterator[str]:
-    """A phrase that could straddle two pieces is asked for in parts that cannot."""
+    """Yield the tsqueries for a term. A phrase that could straddle two pieces is split into parts that cannot."""
     lexemes = _lexemes(term.words)
-    lexemes[-1] += ":*" * term.prefix
+    if term.prefix:
+        lexemes[-1] += ":*"
     for start in range(0, max(len(lexemes) - 1, 1), _OVERLAP):
         yield " <-> ".join(lexemes[start : start + _OVERLAP + 1])
 
 
 @lru_cache(maxsize=512)
 def _numbered(sql: str) -> bytes:
+    """Replace each `?` with PostgreSQL's `$1`, `$2` and so on."""
     first, *rest = sql.split("?")
     return (first + "".join(f"${number}{text}" for number, text in enumerate(rest, 1))).encode()

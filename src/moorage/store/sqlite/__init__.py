@@ -1,4 +1,4 @@
-"""The SQLite side of the seam."""
+"""The SQLite backend."""
 
 import os
 import threading
@@ -54,10 +54,10 @@ _opening = threading.RLock()
 
 
 class SqliteDatabase:
-    """One connection writes, and each reader borrows another, so that reads never queue behind a write."""
+    """A SQLite store. It has one connection for writes, and lends others to readers so that they never queue."""
 
     feed_order = "key"
-    loses_answers = False
+    can_lose_commit_result = False
     scrubs = True
 
     def __init__(self, target: str, *, create: bool) -> None:
@@ -65,25 +65,25 @@ class SqliteDatabase:
         self.notes: list[str] = []
         self._path = None if target == MEMORY else Path(os.path.realpath(target))
         self.identity: object = str(self._path) if self._path else object()
-        self._lines = FileSessionLocks(f"{self._path}-lines" if self._path else None)
-        self.session_locks: SessionLocks = self._lines
+        self._session_locks = FileSessionLocks(f"{self._path}-lines" if self._path else None)
+        self.session_locks: SessionLocks = self._session_locks
         self._write_lock = threading.RLock()
         self._writer: SqliteTransaction | None = None
         self._readers_lock = threading.RLock()
         self._idle_readers: list[SqliteTransaction] = []
         self._busy_readers: set[SqliteTransaction] = set()
         self._closed = False
-        self._patience = _Patience()  # the writer's
+        self._busy_handler = _BusyHandler()  # the writer's
         if self._path is not None:
             with _opening:
                 self._make_file(self._path, create)
                 _on_disk.add(self)
 
-    def read(self) -> "_Scope":
-        return _Scope(self, self._path is None)
+    def read(self) -> "_TransactionScope":
+        return _TransactionScope(self, self._path is None)
 
-    def write(self) -> "_Scope":
-        return _Scope(self, True)
+    def write(self) -> "_TransactionScope":
+        return _TransactionScope(self, True)
 
     @contextmanager
     def turn(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
@@ -101,11 +101,11 @@ class SqliteDatabase:
 
     @contextmanager
     def waiting_briefly(self) -> Iterator[None]:
-        self._patience.limits.append(SHORT_WAIT_SECONDS)
+        self._busy_handler.limits.append(SHORT_WAIT_SECONDS)
         try:
             yield
         finally:
-            self._patience.limits.pop()
+            self._busy_handler.limits.pop()
 
     def size(self, transaction: Transaction) -> int:
         sql = "SELECT (page_count - freelist_count) * page_size"
@@ -115,14 +115,14 @@ class SqliteDatabase:
         with self.read() as transaction:
             return [
                 line
-                for (said,) in transaction.rows("PRAGMA integrity_check(20)")
-                for line in said.split("\n")
+                for (report,) in transaction.rows("PRAGMA integrity_check(20)")
+                for line in report.split("\n")
                 if line != "ok" and "***" not in line
             ]
 
     def snapshot(self, path: str) -> bool:
         with self.read() as transaction:
-            transaction.cursor_execute("COMMIT")  # this makes a view of its own
+            transaction.cursor_execute("COMMIT")  # VACUUM INTO takes its own snapshot
             transaction.cursor_execute("VACUUM INTO ?; BEGIN", (path,))
         return True
 
@@ -141,17 +141,17 @@ class SqliteDatabase:
         while True:
             # In short tries, because writers have to wait while a checkpoint does.
             with self._between_transactions() as writer:
-                writer.connection.set_busy_handler(_Patience(min(seconds, _CHECKPOINT_SECONDS)))
+                writer.connection.set_busy_handler(_BusyHandler(min(seconds, _CHECKPOINT_SECONDS)))
                 try:
                     is_busy = writer.value("PRAGMA wal_checkpoint(TRUNCATE)")
                 finally:
-                    writer.connection.set_busy_handler(self._patience)
+                    writer.connection.set_busy_handler(self._busy_handler)
             if not is_busy or time.monotonic() >= deadline:
                 return not is_busy
             time.sleep(_POLL_SECONDS)
 
     def publish_changes(self) -> None:
-        """Commits land one at a time, so their keys are in order already."""
+        """Do nothing: commits land one at a time, so their keys are already in order."""
 
     def watch(self, on_change: Callable[[], None]) -> float:
         return _POLL_SECONDS
@@ -175,7 +175,7 @@ class SqliteDatabase:
         with self._write_lock, self._readers_lock:
             self._closed = True
             self._disconnect()
-        self._lines.close()
+        self._session_locks.close()
 
     @contextmanager
     def _between_transactions(self) -> Iterator[SqliteTransaction]:
@@ -184,10 +184,10 @@ class SqliteDatabase:
                 self._writer = self._writer or self._connect_to_write()
                 yield self._writer
             except apsw.Error as error:
-                self._translate(error)
+                self._translate_error(error)
                 raise
 
-    def _translate(self, error: BaseException) -> None:
+    def _translate_error(self, error: BaseException) -> None:
         if isinstance(error, apsw.CorruptError):
             raise Damaged(f"the store {self.name} is damaged: {error}") from error
         if isinstance(error, apsw.NotADBError):
@@ -216,7 +216,7 @@ class SqliteDatabase:
         if self._closed:
             raise Closed(f"the store {self.name} is closed")
         connection = apsw.Connection(str(self._path or MEMORY), apsw.SQLITE_OPEN_READWRITE, statementcachesize=256)
-        connection.set_busy_handler(_Patience())
+        connection.set_busy_handler(_BusyHandler())
         return SqliteTransaction(connection)
 
     def _disconnect(self) -> None:
@@ -242,7 +242,11 @@ class SqliteDatabase:
             raise StorageError(f"the store {self.name} was written while it was read without a lock", hint="Try again.")
 
     def _connect_to_read(self) -> SqliteTransaction:
-        """On a full or read-only disk, SQLite cannot make its locks. With no log, the file is all there is."""
+        """Open a connection for reading.
+
+        On a full or read-only disk, SQLite cannot create its lock files. If there is no write-ahead log, the main file
+        is complete, so it is then read without locks.
+        """
         reader = self._connect()
         try:
             reader.value("PRAGMA user_version")
@@ -251,14 +255,15 @@ class SqliteDatabase:
             reader.connection.close()
             if self._path is None or not isinstance(error, apsw.CantOpenError | apsw.IOError | apsw.ReadOnlyError):
                 raise
-            if (log := Path(f"{self._path}-wal")).exists() and log.stat().st_size:
+            log = Path(f"{self._path}-wal")
+            if log.exists() and log.stat().st_size:
                 raise
         modified, flags = self._path.stat().st_mtime_ns, apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
         return SqliteTransaction(apsw.Connection(f"{self._path.as_uri()}?immutable=1", flags), modified)
 
     def _connect_to_write(self) -> SqliteTransaction:
         writer = self._connect()
-        writer.connection.set_busy_handler(self._patience)
+        writer.connection.set_busy_handler(self._busy_handler)
         # fullfsync matters on macOS, where a plain fsync leaves the data in the drive's cache.
         # An append writes several pages, so small ones make it a tenth quicker.
         writer.rows(
@@ -273,8 +278,8 @@ class SqliteDatabase:
         return writer
 
 
-class _Scope(Struct, gc=False):
-    """One transaction on a borrowed connection. Flat, since each call here is a hundredth of an append's work."""
+class _TransactionScope(Struct, gc=False):
+    """One transaction on a borrowed connection. It avoids helpers, since each call adds 1% to an append's cost."""
 
     database: SqliteDatabase
     writes: bool
@@ -301,7 +306,7 @@ class _Scope(Struct, gc=False):
             if transaction and error is None:
                 transaction.cursor_execute("COMMIT")
         except apsw.Error as failure:
-            self.database._translate(failure)
+            self.database._translate_error(failure)
             raise
         finally:
             try:
@@ -313,14 +318,14 @@ class _Scope(Struct, gc=False):
                 elif transaction:
                     self.database._return_reader(transaction)
         if error is not None:
-            self.database._translate(error)
+            self.database._translate_error(error)
 
 
-class _Patience:
-    """Waits for a lock on a time budget. SQLite's own pauses grow to 100 ms, which starves a writer among busy ones."""
+class _BusyHandler:
+    """A busy handler with a time limit. SQLite's own pauses grow to 100 ms, which starves a writer among busy ones."""
 
     def __init__(self, seconds: float = _BUSY_SECONDS) -> None:
-        self.limits = [seconds]  # the last one holds, also for a wait that has begun
+        self.limits = [seconds]  # the last one applies, even to a wait that has begun
         self._began = 0.0
 
     def __call__(self, attempts: int) -> bool:
@@ -331,12 +336,12 @@ class _Patience:
 
 
 def _use_wal(writer: SqliteTransaction) -> bool:
-    patience, attempts = _Patience(), 0
+    busy_handler, attempts = _BusyHandler(), 0
     while True:
         try:
             return bool(writer.value("PRAGMA journal_mode = WAL") == "wal")
         except apsw.BusyError:  # SQLite does not wait here when two first opens meet
-            if not patience(attempts):
+            if not busy_handler(attempts):
                 raise
             attempts += 1
 

@@ -1,7 +1,7 @@
-"""Write lines between processes, as locks on two bytes for each session in a file beside the store.
+"""Session locks between processes, as locks on two bytes for each session in a file beside the store.
 
-The kernel frees them when their holder dies. One byte is the line. The other is a turnstile, held while waiting for the
-line, so that a process which has just let go cannot take the line straight back.
+The kernel frees them when their holder dies. One byte is the session lock. The other is a turnstile, held while waiting
+for the first, so that a process which has just released the lock cannot take it straight back.
 """
 
 import os

@@ -57,13 +57,13 @@ class SqliteTransaction:
         return times.now()
 
     def announce(self) -> None:
-        """SQLite cannot: readers of the feed poll."""
+        """Do nothing: SQLite cannot notify other processes, so readers of the feed poll."""
 
-    def free_keys(self, table: str) -> int:
+    def next_free_key(self, table: str) -> int:
         ever_used = "coalesce((SELECT seq FROM sqlite_sequence WHERE name = ?), 0)"
         return int(self.value(f"SELECT max(coalesce(max(key), 0), {ever_used}) + 1 FROM {table}", table))
 
-    def draw_keys_after(self, table: str, key: int) -> None:
+    def advance_keys_past(self, table: str, key: int) -> None:
         if self.value("SELECT sql LIKE '%AUTOINCREMENT%' FROM sqlite_schema WHERE name = ?", table):
             self.execute("DELETE FROM sqlite_sequence WHERE name = ?", table)
             self.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", table, key)
@@ -76,14 +76,15 @@ class SqliteTransaction:
 
     def index(self, entries: Sequence[EntryText]) -> None:
         # As few statements as can be, because FTS5 writes out a new segment for each.
-        runs: list[tuple[int, list[str]]] = []
+        spans: list[tuple[int, list[str]]] = []
         for entry in entries:
-            key = 2 * entry.key + entry.is_prose  # which spares ranking a look at every entry that matches
-            if not runs or not 0 <= (gap := key - runs[-1][0] - len(runs[-1][1])) <= _WIDEST_GAP:
-                runs.append((key, []))
+            key = 2 * entry.key + entry.is_prose  # so that ranking need not read each matching entry's flags
+            gap = key - spans[-1][0] - len(spans[-1][1]) if spans else -1
+            if not 0 <= gap <= _WIDEST_GAP:
+                spans.append((key, []))
                 gap = 0
-            runs[-1][1].extend([""] * gap + [entry.words])
-        for first, texts in runs:
+            spans[-1][1].extend([""] * gap + [entry.words])
+        for first, texts in spans:
             self.cursor_execute(
                 "INSERT INTO search(rowid, words) SELECT ? + rowid - 1, value FROM carray(?) WHERE value != ''",
                 (first, apsw.carray(tuple(texts))),
@@ -101,7 +102,7 @@ class SqliteTransaction:
 
     def matching(self, terms: Sequence[Term]) -> Matching:
         # Folded words hold no quote, so nothing that was typed is read as FTS5 syntax.
-        query = " ".join(f'"{" ".join(term.words)}"{"*" * term.prefix}' for term in terms)
+        query = " ".join(f'"{" ".join(term.words)}"{"*" if term.prefix else ""}' for term in terms)
         source = "search CROSS JOIN entries e ON e.key = search.rowid / 2"
         score = "-bm25(search) * (1 + search.rowid % 2)"
         best = f"SELECT rowid / 2, {score}, {{}} FROM search WHERE search MATCH ? {{}} ORDER BY 2 DESC LIMIT ?"
