@@ -1,4 +1,4 @@
-"""Which repository a folder is a checkout of, by git's own files or, once the folder is gone, by its name."""
+"""The detection of which repository a folder is a checkout of, by git's own files or, if it is gone, by its name."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from moorage.indexes.remotes import in_config
 # Where tools and people put a repository's worktrees. The group is the repository's own folder.
 _INSIDE = re.compile(r"(.+?)/(?:\.(?:worktrees?|trees|conductor|wt)|\.?(?:claude|gemini|qwen|git)/worktrees)/[^/]+")
 _BESIDE = re.compile(r"(.+?[^/.])(?:\.|-|__)worktrees/[^/]+")
-# These lie elsewhere, so the group is only the repository's name.
+# These worktrees are not near their repository, so the group is only the repository's name.
 _ELSEWHERE = re.compile(
     r"/(?:\.codex/worktrees/[^/]+|\.cursor/worktrees|conductor/workspaces|\.(?:claude-)?worktrees"
     r"|worktrees(?=/[^/]+/))/([^/]+)"
@@ -23,7 +23,8 @@ _LARGEST_CONFIG = 2**20
 
 
 def of_folder(folder: str) -> Checkout:
-    # Read from git's files, not by running git: the folder may be gone, and its config is not ours to trust.
+    """Return the checkout that a folder is in. A folder outside any repository is a checkout of its own."""
+    # Read git's files instead of running git: the folder may be gone, and its config cannot be trusted.
     if not os.path.isabs(folder):
         return Checkout(mend_text(folder))
     path = Path(os.path.normpath(folder))
@@ -32,7 +33,7 @@ def of_folder(folder: str) -> Checkout:
         if os.path.isfile(marker / "HEAD"):
             return _repository(os.path.realpath(candidate), marker)
         if os.path.isfile(marker):
-            return _of_marker(marker)
+            return _follow_git_file(marker)
     if os.path.isdir(path):
         return Checkout(mend_text(str(path)))
     guessed = by_name(str(path))
@@ -41,28 +42,28 @@ def of_folder(folder: str) -> Checkout:
 
 
 def by_name(folder: str) -> Checkout:
-    """Go by the usual names of worktrees' folders alone."""
+    """Guess a folder's checkout from the usual names of worktree folders alone."""
     folder = os.path.normpath(folder)
-    found = _INSIDE.match(folder) or _BESIDE.match(folder)
-    return Checkout(mend_text(found[1] if found and not _HOME.fullmatch(found[1]) else folder))
+    match = _INSIDE.match(folder) or _BESIDE.match(folder)
+    return Checkout(mend_text(match[1] if match and not _HOME.fullmatch(match[1]) else folder))
 
 
 def in_main_worktree(path: str) -> str:
     """Return where a file in a worktree with one of the usual names would be in its repository's own folder."""
-    found = _INSIDE.match(path) or _BESIDE.match(path)
-    return found[1] + path[found.end() :] if found and not _HOME.fullmatch(found[1]) else path
+    match = _INSIDE.match(path) or _BESIDE.match(path)
+    return match[1] + path[match.end() :] if match and not _HOME.fullmatch(match[1]) else path
 
 
 def above_worktrees(folder: str) -> str | None:
     """Return what is above a folder called `worktrees`. That may be the repository, or a home for several."""
-    above, found, _ = folder.partition("/worktrees/")
-    return above if found and not _HOME.fullmatch(above) else None
+    above, separator, _ = folder.partition("/worktrees/")
+    return above if separator and not _HOME.fullmatch(above) else None
 
 
 def repository_name(folder: str) -> str | None:
     """Return the name of the repository, if the folder is where some tool keeps worktrees apart from it."""
-    found = _ELSEWHERE.search(folder)
-    return found[1] if found else None
+    match = _ELSEWHERE.search(folder)
+    return match[1] if match else None
 
 
 def recorded_worktrees(repository: str) -> Iterator[str]:
@@ -75,11 +76,11 @@ def recorded_worktrees(repository: str) -> Iterator[str]:
 def top_of(folder: str) -> str:
     """Return the top of the worktree that a folder is in, or else the folder itself."""
     path = Path(folder)
-    return str(next((each for each in (path, *path.parents) if os.path.lexists(each / ".git")), path))
+    return str(next((candidate for candidate in (path, *path.parents) if os.path.lexists(candidate / ".git")), path))
 
 
-def _of_marker(marker: Path) -> Checkout:
-    """Follow a `.git` file. That of a worktree leads to its repository, and a submodule is a project of its own."""
+def _follow_git_file(marker: Path) -> Checkout:
+    """Follow a `.git` file. A worktree's leads to its repository, and a submodule is a project of its own."""
     own = os.path.realpath(marker.parent)
     try:
         git_folder = Path(os.path.realpath(marker.parent / _first_line(marker).removeprefix("gitdir: ")))
@@ -93,7 +94,8 @@ def _of_marker(marker: Path) -> Checkout:
 
 def _repository(folder: str, git_folder: Path) -> Checkout:
     remote = None
-    if os.path.isfile(config := git_folder / "config"):
+    config = git_folder / "config"
+    if os.path.isfile(config):
         with suppress(OSError), config.open(encoding="utf-8", errors="replace") as file:
             remote = in_config(file.read(_LARGEST_CONFIG))
     return Checkout(mend_text(folder), remote or "")

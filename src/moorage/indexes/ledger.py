@@ -1,4 +1,4 @@
-"""Keeping the ledger of tokens in step with the entries. `store/ledger.py` has its SQL.
+"""The hook that keeps the ledger of tokens in step with the entries. `store/ledger.py` has its SQL.
 
 It has no `rebuild`: parsing a session's files again adds their replies anew, and the library's and the proxy's are not
 derived from anything.
@@ -19,7 +19,7 @@ class LedgerIndex(DerivedIndex):
             ledger.add(transaction, additions.replies)
 
     def remove(self, transaction: Transaction, entries: Sequence[RemovedEntry]) -> None:
-        """The tokens were spent all the same, so only their link to the entries goes."""
+        """Unlink the entries from their replies. The tokens were still spent, so the rows stay."""
         seqs = defaultdict(list)
         for entry in entries:
             seqs[entry.session].append(entry.seq)

@@ -1,4 +1,4 @@
-"""Which project each session belongs to, and what to call a project.
+"""The rules for which project each session belongs to, and for what to call a project.
 
 A project is a repository, across all its clones and worktrees, or else a folder. It is named by the path of one of its
 checkouts: one on this machine if there is any, and otherwise the one that has the most sessions.
@@ -18,62 +18,63 @@ from moorage.store.projects import Place
 
 
 def settle(transaction: Transaction, keys: list[int] | None = None) -> None:
-    """Bring every session's project up to date, after those sessions were written. The caller has the import lock."""
+    """Update every session's project after these sessions were written. The caller holds the import lock."""
     if keys is not None and projects.is_settled(transaction, keys):
         return
-    found = projects.places(transaction)
+    place_counts = projects.places(transaction)
     sizes = Counter[Place]()
-    for each in found:
-        sizes[each.place] += each.sessions
+    for count in place_counts:
+        sizes[count.place] += count.sessions
     # On a team's store, a name must not depend on who pushed last.
     own_machine = "" if push_target.is_a_teams(transaction) else machines.own(transaction)
-    named = _Grouping(sizes, own_machine).projects()
-    for place in {each.place for each in found if each.project != named[each.place]}:
-        projects.assign(transaction, place, named[place])
+    project_by_place = _Grouping(sizes, own_machine).projects()
+    for place in {count.place for count in place_counts if count.project != project_by_place[count.place]}:
+        projects.assign(transaction, place, project_by_place[place])
 
 
-def labels(transaction: Transaction, more: Iterable[str] = ()) -> dict[str, str]:
+def labels(transaction: Transaction, extra_projects: Iterable[str] = ()) -> dict[str, str]:
     """Return for each project the shortest end of its path that no other project has."""
-    parts = {project: PurePath(project).parts for project in (*sessions.projects(transaction), *more)}
+    parts = {project: PurePath(project).parts for project in (*sessions.projects(transaction), *extra_projects)}
     endings = Counter(path[-length:] for path in parts.values() for length in range(1, len(path) + 1))
-    found = {}
+    label_by_project = {}
     for project, path in parts.items():
         unique = (path[-length:] for length in range(1, len(path)) if endings[path[-length:]] == 1)
         ending = next(unique, None)
-        found[project] = "/".join(ending) if ending else project
-    return found
+        label_by_project[project] = "/".join(ending) if ending else project
+    return label_by_project
 
 
 def labels_of_checkouts(transaction: Transaction, folders: Iterable[str]) -> dict[str, str]:
-    """Do as `labels`, for checkouts that may have no session yet."""
-    known = {each.checkout: each.project for each in projects.by_checkout(transaction)}
-    wanted = {folder: known.get(folder, folder) for folder in folders}
-    found = labels(transaction, wanted.values())
-    return {folder: found[project] for folder, project in wanted.items()}
+    """Return the label of each checkout's project, as `labels` does. The checkouts may have no session yet."""
+    known = {row.checkout: row.project for row in projects.by_checkout(transaction)}
+    project_by_folder = {folder: known.get(folder, folder) for folder in folders}
+    label_by_project = labels(transaction, project_by_folder.values())
+    return {folder: label_by_project[project] for folder, project in project_by_folder.items()}
 
 
 def matching(transaction: Transaction, typed: str) -> tuple[str, ...]:
     """Return the projects that a person means by a name such as `shop`, or by any folder in any of their checkouts."""
-    known = [(each.checkout, each.project) for each in projects.by_checkout(transaction)]
+    known = [(row.checkout, row.project) for row in projects.by_checkout(transaction)]
     ending = "/" + typed.rstrip("/").casefold()
     for names in ([(project, project) for _, project in known], known):
-        if named := {project for path, project in names if path == typed or path.casefold().endswith(ending)}:
-            return tuple(sorted(named))
+        if matches := {project for path, project in names if path == typed or path.casefold().endswith(ending)}:
+            return tuple(sorted(matches))
     if "\0" in typed:
         return ()
     folder = os.path.abspath(os.path.expanduser(typed))
     if not os.path.isdir(folder):
-        gone = checkouts.by_name(folder).folder
-        return tuple(sorted({project for path, project in known if path in (folder, gone)}))
+        guessed = checkouts.by_name(folder).folder
+        return tuple(sorted({project for path, project in known if path in (folder, guessed)}))
     return (of_folder(transaction, folder),)
 
 
 def only(transaction: Transaction, typed: str) -> tuple[str, ...]:
-    """Do as `matching`, where a second project of that name would be shared by mistake."""
-    if len(found := matching(transaction, typed)) > 1:
-        hint = f"Name one by its path: {', '.join(found)}"
-        raise InvalidInput(f"{len(found)} projects are called {typed!r}", hint=hint)
-    return found
+    """Return what `matching` does, but raise if it is ambiguous, so that no project is shared by mistake."""
+    matches = matching(transaction, typed)
+    if len(matches) > 1:
+        hint = f"Name one by its path: {', '.join(matches)}"
+        raise InvalidInput(f"{len(matches)} projects are called {typed!r}", hint=hint)
+    return matches
 
 
 def of_folder(transaction: Transaction, folder: str) -> str:
@@ -84,17 +85,18 @@ def of_folder(transaction: Transaction, folder: str) -> str:
 def top_of(transaction: Transaction, folder: str) -> str:
     """Return the top of the checkout that a folder is in, or was in while it existed."""
     if not os.path.isdir(folder):
-        known = {each.checkout for each in projects.by_checkout(transaction)}
-        if top := next((each for each in map(str, (PurePath(folder), *PurePath(folder).parents)) if each in known), ""):
-            return top
+        known = {row.checkout for row in projects.by_checkout(transaction)}
+        for candidate in map(str, (PurePath(folder), *PurePath(folder).parents)):
+            if candidate in known:
+                return candidate
     return checkouts.top_of(folder)
 
 
 def of_checkout(transaction: Transaction, checkout: Checkout) -> str:
     if project := projects.of_checkout(transaction, checkout.folder, checkout.remote):
         return project
-    for each in projects.places(transaction):
-        place, project = each.place, each.project
+    for count in projects.places(transaction):
+        place, project = count.place, count.project
         is_its_clone = checkout.remote and checkout.remote == (place.remote or place.likely_remote)
         if project and (is_its_clone or (place.checkout == checkout.folder and not place.remote)):
             return project
@@ -120,20 +122,20 @@ class _Grouping:
         groups: dict[str, list[Place]] = defaultdict(list)
         for place, remote in self._remotes().items():
             groups[self._resolved(remote) if remote else f"folder {self._folders[place]}"].append(place)
-        named: dict[Place, str] = {}
+        project_by_place: dict[Place, str] = {}
         taken: set[str] = set()
         for name, members in sorted(groups.items(), key=lambda group: (not group[0].startswith("folder "), group[0])):
             # Two repositories can have had one path, as in two containers. Then the remote names the second.
             project = next((path for path in self._paths(members) if path not in taken), name)
             taken.add(project)
-            named |= dict.fromkeys(members, project)
-        return named
+            project_by_place |= dict.fromkeys(members, project)
+        return project_by_place
 
     def _is_here(self, place: Place) -> bool:
         return place.machine == self._own_machine and place.remote is not None and os.path.isdir(place.checkout)
 
     def _main_folder(self, place: Place) -> str:
-        """Return the repository that a folder was part of, if nothing could be seen there when it was synced."""
+        """Return the repository that a folder was part of, if no repository was found there when it was synced."""
         if place.remote is not None or place.checkout in self._repositories:
             return place.checkout
         for folder in map(str, (PurePath(place.checkout), *PurePath(place.checkout).parents)):
@@ -152,7 +154,7 @@ class _Grouping:
         return namesakes.pop() if len(namesakes) == 1 else place.checkout
 
     def _remotes(self) -> dict[Place, str | None]:
-        """Give a place that names no remote the one that its folder is known, or failing that likely, to have."""
+        """Return each place's remote. One without a remote gets its folder's known, or else likely, remote."""
         stated: dict[object, Counter[str]] = defaultdict(Counter)
         likely: dict[object, Counter[str]] = defaultdict(Counter)
         for place, count in self._sizes.items():
@@ -164,16 +166,18 @@ class _Grouping:
         for known_for, remotes in stated.items():
             if isinstance(known_for, tuple):  # one machine's folder
                 self._join_moved(remotes)
-        found = {}
+        remote_by_place = {}
         for place in self._sizes:
             folder = self._folders[place]
             sources = (stated[place.machine, folder], likely[place.machine, folder], stated[folder], likely[folder])
             votes = next(filter(None, sources), None)
-            found[place] = place.remote or (min(votes, key=lambda each: (-votes[each], each)) if votes else None)
-        return found
+            remote_by_place[place] = place.remote or (
+                min(votes, key=lambda remote: (-votes[remote], remote)) if votes else None
+            )
+        return remote_by_place
 
     def _join_moved(self, remotes: Iterable[str]) -> None:
-        """One checkout whose remotes have one name is a repository that was forked, or moved to another owner."""
+        """Treat one checkout's remotes with the same name as one repository, which was forked or changed owner."""
         first_with_name: dict[str, str] = {}
         for remote in sorted(remotes):
             first = first_with_name.setdefault(remote.rpartition("/")[2], remote)

@@ -1,4 +1,4 @@
-"""A repository's remote URL, which is the same in everybody's clone of it."""
+"""The parsing of a repository's remote URL, which is the same in everybody's clone of it."""
 
 import re
 
@@ -13,13 +13,13 @@ _LONGEST_OUTPUT = 20_000
 
 
 def normalised(url: str | None) -> str | None:
-    """Return host/owner/name, without any password. A path on one machine's disk is no such URL."""
-    found = _URL.fullmatch(url.strip()) if url and not url.startswith(("/", ".", "file:")) else None
-    if found is None:
+    """Return a remote as host/owner/name, without any password. Return None for a local path."""
+    match = _URL.fullmatch(url.strip()) if url and not url.startswith(("/", ".", "file:")) else None
+    if match is None:
         return None
     # People give a host several names in their ssh settings, such as github.com-work.
-    host = re.sub(r"^(?:ssh|www)\.|(?<=\.com)[-_].*", "", found[1].lower())
-    return f"{host}/{found[2].lower().rstrip('/').removesuffix('.git')}"
+    host = re.sub(r"^(?:ssh|www)\.|(?<=\.com)[-_].*", "", match[1].lower())
+    return f"{host}/{match[2].lower().rstrip('/').removesuffix('.git')}"
 
 
 def in_config(config: str) -> str | None:
@@ -32,7 +32,7 @@ def in_config(config: str) -> str | None:
 
 
 class RemoteFinder:
-    """Watches a conversation for the remote that git printed, for a session whose folder cannot be looked at."""
+    """Watches a conversation for a remote that git printed, for a session whose folder cannot be inspected."""
 
     def __init__(self) -> None:
         self._git_calls: set[str] = set()
@@ -43,6 +43,6 @@ class RemoteFinder:
                 self._git_calls.add(part.call_id)
             elif part.kind == "result" and part.call_id in self._git_calls:
                 self._git_calls.remove(part.call_id)
-                if found := _IN_OUTPUT.search(part.text, 0, _LONGEST_OUTPUT):
-                    return found[1] or found[2]
+                if match := _IN_OUTPUT.search(part.text, 0, _LONGEST_OUTPUT):
+                    return match[1] or match[2]
         return None

@@ -36,9 +36,9 @@ class WordIndex(DerivedIndex):
     def rebuild(self, database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:
         transaction.lock(SHARING, shared=True)
         transaction.lock("index")
-        rows = _due(database, transaction, sessions)
+        rows = _expected_entries(database, transaction, sessions)
         transaction.unindex([row.key for _, row in rows])
-        for batch in _in_batches(_words(transaction, rows)):
+        for batch in _in_batches(_entry_texts(transaction, rows)):
             transaction.index(batch)
 
 
@@ -51,7 +51,7 @@ def catch_up(database: Database) -> None:
     with database.read() as transaction:
         cursor, end = feed.indexed_to(transaction), feed.end(database, transaction)
         reached, spans = _next_batch(database, transaction, cursor)
-        if reached >= end and not spans:  # only syncs, which index as they go
+        if reached >= end and not spans:  # only syncs have committed, and they index as they write
             return
     while cursor < end:
         with database.write() as transaction:
@@ -63,7 +63,7 @@ def catch_up(database: Database) -> None:
 
 
 def catch_up_briefly(database: Database) -> str | None:
-    """Do as `catch_up`, for a search that goes on without it. Return what to tell the user if it failed."""
+    """Try `catch_up` with only a short wait for locks. If it fails, return a warning for the user."""
     try:
         with database.waiting_briefly():
             catch_up(database)
@@ -73,40 +73,44 @@ def catch_up_briefly(database: Database) -> str | None:
 
 
 def unfindable(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> Counter[int]:
-    """How many entries of each session have words that the index lacks."""
-    rows = _due(database, transaction, sessions)
-    found = transaction.indexed([row.key for _, row in rows])
-    lacking = {row.key: (agent, row) for agent, row in rows if row.key not in found}
-    texts = _words(transaction, list(lacking.values()))
+    """Count each session's entries that have words but are missing from the index."""
+    rows = _expected_entries(database, transaction, sessions)
+    indexed = transaction.indexed([row.key for _, row in rows])
+    lacking = {row.key: (agent, row) for agent, row in rows if row.key not in indexed}
+    texts = _entry_texts(transaction, list(lacking.values()))
     return Counter(lacking[text.key][1].session for text in texts if in_folded(text.words))
 
 
-def _due(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> list[tuple[str, EntryRow]]:
-    """By key, each with its agent: the entries that belong in the index, but for those that wait for a search."""
-    waiting = feed.unindexed_from(database, transaction, [each.key for each in sessions if each.kept_by == "library"])
+def _expected_entries(
+    database: Database, transaction: Transaction, sessions: list[SessionRow]
+) -> list[tuple[str, EntryRow]]:
+    """Return the entries that should be in the index by now, in order of key, each with its agent."""
+    waiting = feed.unindexed_from(
+        database, transaction, [session.key for session in sessions if session.kept_by == "library"]
+    )
     rows = [
         (session.agent, row)
         for session in sessions
         for row in entries.before(transaction, session.key, waiting.get(session.key, 2**62), 2**62, bookkeeping=True)
         if row.role or row.flags & PLAIN_TEXT
     ]
-    return sorted(rows, key=lambda each: each[1].key)
+    return sorted(rows, key=lambda pair: pair[1].key)
 
 
-def _words(transaction: Transaction, rows: list[tuple[str, EntryRow]]) -> Iterator[EntryText]:
+def _entry_texts(transaction: Transaction, rows: list[tuple[str, EntryRow]]) -> Iterator[EntryText]:
     reader = EventReader(transaction)
-    events = (reader.event(*each) for each in rows)
+    events = (reader.event(agent, row) for agent, row in rows)
     return (EntryText(e.row.key, bool(e.row.flags & PROSE), fold(e.text)) for e in events if e.payload is not None)
 
 
 def _next_batch(database: Database, transaction: Transaction, after: int) -> tuple[int, list[tuple[int, int, int]]]:
-    """The cursor after the next changes, and for each library session among them, the seqs that they span."""
+    """Return the cursor after the next batch of changes, and the span of seqs of each library session in it."""
     changes = feed.after(database, transaction, after, _CHANGES_AT_ONCE)
-    kept = feed.library_sessions(transaction, list({change.session for change in changes}))
+    library_keys = feed.library_sessions(transaction, list({change.session for change in changes}))
     spans: dict[int, tuple[int, int, int]] = {}
     for change in changes:
         session = change.session
-        if change.kind == "commit" and session in kept:  # any other change is about seqs that came before
+        if change.kind == "commit" and session in library_keys:  # any other change is about seqs that came before
             first = spans[session][1] if session in spans else change.first_seq
             spans[session] = (session, first, change.last_seq)
     return changes[-1].cursor if changes else after, list(spans.values())
