@@ -35,7 +35,7 @@ class Recorded(Struct, frozen=True):
 
 
 class RecordingStore(Store):
-    """Lists in `commits` each commit that landed, in order."""
+    """A store that lists in `commits` each commit that landed, in order."""
 
     def __init__(self, target: Location = ":memory:", **options: Unpack[Options]) -> None:
         super().__init__(open_core(target, options))
@@ -45,32 +45,32 @@ class RecordingStore(Store):
     def _intercept(self, session_id: str | None, request: Request, commit: Committing) -> tuple[Commit, Head]:
         result, head = commit()
         if not result.repeated:
-            self.commits.append(Recorded(session_id, list(map(_described, request.writes)), result))
+            self.commits.append(Recorded(session_id, list(map(_describe, request.writes)), result))
         return result, head
 
 
 class HeldCommit:
-    """A commit that has its session's write line, and has not touched storage. Its caller is waiting."""
+    """A commit that holds its session's lock, and has not yet touched storage. Its caller is waiting."""
 
     def __init__(self, session_id: str | None, request: Request) -> None:
         self.session_id = session_id
-        self.writes = list(map(_described, request.writes))
+        self.writes = list(map(_describe, request.writes))
         self._decided, self._done = threading.Event(), threading.Event()
         self._discarded = False
 
     def release(self) -> None:
-        """Let it go on. Returns when it has landed or failed."""
+        """Let the commit continue, and return when it has landed or failed."""
         self._decided.set()
         self._done.wait()
 
     def discard(self) -> None:
-        """Make it fail with a StorageError, as if the disk had."""
+        """Make the commit fail with a StorageError, as if the disk had failed."""
         self._discarded = not self._decided.is_set()
         self.release()
 
 
 class GatedStore(RecordingStore):
-    """After `hold()`, each commit waits until it is released or discarded. Make them from another thread or task."""
+    """A store that holds commits, after `hold()`, until released or discarded. Commit from another thread or task."""
 
     def __init__(self, target: Location = ":memory:", **options: Unpack[Options]) -> None:
         super().__init__(target, **options)
@@ -81,10 +81,11 @@ class GatedStore(RecordingStore):
         self._core.on_close = self.release_all
 
     def hold(self) -> None:
+        """Hold back every commit from now on."""
         self._holding = True
 
     def next_held(self, timeout: float = 10) -> HeldCommit:
-        """The next commit to reach the gate. This blocks; in a task, use `asyncio.to_thread`."""
+        """Return the next commit to reach the gate. This blocks; in a task, use `asyncio.to_thread`."""
         try:
             return self._arrivals.get(timeout=timeout)
         except queue.Empty:
@@ -93,7 +94,9 @@ class GatedStore(RecordingStore):
     def release_all(self) -> None:
         """Stop holding, and release what is held, in order. Closing the store does this too."""
         with self._gate:
-            self._holding, held, self._held, self._arrivals = False, self._held, [], queue.SimpleQueue()
+            self._holding = False
+            held, self._held = self._held, []
+            self._arrivals = queue.SimpleQueue()
         for commit in held:
             commit.release()
 
@@ -114,7 +117,7 @@ class GatedStore(RecordingStore):
             held._done.set()
 
 
-def _described(write: Write) -> RecordedWrite:
+def _describe(write: Write) -> RecordedWrite:
     match write:
         case library_writes.Append():
             return RecordedWrite("append", write.entry.id, payloads.unpack(write.packed))

@@ -131,7 +131,7 @@ def test_a_rewind_into_what_was_summarised_changes_nothing(session):
     assert texts(session.context()) == ["a"]
 
 
-def test_rotation_ends_the_parent_and_goes_on_in_a_linked_child(store):
+def test_rotation_ends_the_parent_and_continues_in_a_linked_child(store):
     parent = store.create("s1", title="Plums", folder="/w", metadata={"team": 1}, user="ann")
     say(parent, "a", "quince", usage={"output": 1})
     parent.set("todo", ["x"])

@@ -140,7 +140,7 @@ def test_scanning_a_branch(session):
 
 
 @pytest.mark.parametrize("order", ["oldest", "newest"])
-def test_paging_through_branches_that_took_turns(session, order):
+def test_paging_through_interleaved_branches(session, order):
     with session.mutation() as mutation:
         mutation.branch("side")
         for number in range(600):

@@ -101,7 +101,7 @@ def test_store_wide_state_can_land_in_a_sessions_commit(store, session):
     assert store.shared.items("seen") == [1, 3]
 
 
-def test_a_large_value_outlasts_the_others_that_held_it(store, session):
+def test_a_large_value_outlasts_the_others_that_referred_to_it(store, session):
     large = b"\x01" * 40_000
     other = store.create("other")
     for holder, name in ((session, "a"), (session, "b"), (other, "a")):

@@ -1,4 +1,4 @@
-"""Commits, mutations, the write line, closing and leases."""
+"""Commits, mutations, the session lock, closing and leases."""
 
 import threading
 from concurrent.futures import wait
@@ -128,7 +128,7 @@ def test_there_is_one_attempt_spent_even_if_it_fails(session):
     assert session.get("n") is None
 
 
-def test_the_line_is_held_until_the_scope_ends_and_then_the_handle_is_dead(session, elsewhere):
+def test_the_lock_is_held_until_the_scope_ends_and_then_the_handle_is_dead(session, elsewhere):
     with session.mutation() as mutation:
         mutation.push("log", "holder")
         mutation.commit()
@@ -174,7 +174,7 @@ def test_a_writer_that_could_only_deadlock_raises(store, session):
     assert session.get("n") == 1
 
 
-def test_of_two_that_wait_for_each_other_one_raises_and_the_other_goes_on(store, elsewhere):
+def test_of_two_that_wait_for_each_other_one_raises_and_the_other_continues(store, elsewhere):
     sessions, both_hold = [store.create("a"), store.create("b")], threading.Barrier(2)
 
     def cross(first, second):

@@ -49,7 +49,7 @@ def test_the_event_loops_thread_never_touches_the_database(target, monkeypatch):
     assert threading.get_ident() not in threads
 
 
-def test_more_waiting_tasks_than_there_are_threads_all_get_their_turn(target):
+def test_more_waiting_tasks_than_there_are_threads_all_get_the_lock(target):
     async def main():
         store = await moorage.open_async(target)
         session = await store.create()
@@ -105,7 +105,7 @@ def test_a_task_cancelled_at_any_moment_frees_what_it_held(target):
     asyncio.run(main())
 
 
-def test_a_commit_under_way_keeps_the_line_until_it_lands_though_its_task_is_cancelled():
+def test_a_commit_under_way_keeps_the_lock_until_it_lands_though_its_task_is_cancelled():
     async def main():
         gated = GatedStore()
         async with moorage.open_async(gated) as store:
@@ -123,7 +123,7 @@ def test_a_commit_under_way_keeps_the_line_until_it_lands_though_its_task_is_can
     asyncio.run(main())
 
 
-def test_a_blocking_write_on_the_loop_that_holds_the_line_raises(home):
+def test_a_blocking_write_on_the_loop_that_holds_the_lock_raises(home):
     async def main():
         with moorage.open(home.store) as blocking:
             async with moorage.open_async(home.store) as store:
@@ -143,7 +143,7 @@ def test_it_has_the_same_names(name):
     assert public(getattr(moorage, name)) - public(getattr(moorage, f"Async{name}")) == set()
 
 
-def test_reads_go_on_while_every_writer_waits_for_the_databases_lock(home):
+def test_reads_continue_while_every_writer_waits_for_the_databases_lock(home):
     async def rehearse(session):
         async with session.mutation() as mutation:
             await mutation.push("log", 1)

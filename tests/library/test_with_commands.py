@@ -128,7 +128,7 @@ def size_after(path, work):
     return path.stat().st_size
 
 
-def test_large_payloads_are_kept_once_and_forks_copy_none(home):
+def test_large_payloads_are_stored_once_and_forks_copy_none(home):
     image = os.urandom(300_000).hex()
 
     def first(store):
@@ -158,7 +158,7 @@ def test_a_value_that_is_overwritten_or_erased_leaves_no_blob_behind(home):
     assert before < 1_000_000
 
 
-def test_ids_minted_for_one_time_differ_and_hold_it():
+def test_ids_generated_for_one_time_differ_and_contain_it():
     moment = datetime(2026, 3, 1, 10, 0, 0, 123000, tzinfo=UTC)
     ids = [moorage.new_id(moment) for _ in range(1000)] + [moorage.new_id(moment.timestamp())]
     assert ids == sorted(set(ids))

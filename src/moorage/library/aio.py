@@ -1,4 +1,4 @@
-"""The same library for asyncio. Each method is its blocking namesake, run on a thread; the docstrings are there."""
+"""The library for asyncio. Each method calls the blocking method of that name on a thread, and is documented there."""
 
 import asyncio
 import inspect
@@ -16,9 +16,18 @@ from moorage.library import arguments, threads
 from moorage.library.arguments import Key
 from moorage.library.mutation import Mutation, StateMutation
 from moorage.library.operations import StateOperations
-from moorage.library.session import Compaction, Described, Direct, Leased, LeasedSession, Session, Shared, metadata_of
+from moorage.library.session import (
+    Compaction,
+    DirectOperations,
+    LeasedSession,
+    LeaseProperties,
+    Session,
+    SessionProperties,
+    Shared,
+    metadata_of,
+)
 from moorage.library.session_lock import SessionLock
-from moorage.library.store import Location, Options, Store, erase_in_turn, open
+from moorage.library.store import Location, Options, Store, erase_under_lock, open
 from moorage.library.threads import Opening, Ready
 from moorage.store import scrub, tree
 
@@ -28,7 +37,9 @@ D = TypeVar("D")
 Awaited = Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]
 
 
-def _reads(method: Callable[Concatenate[Any, P], T]) -> Awaited[P, T]:
+def _wrap_read(method: Callable[Concatenate[Any, P], T]) -> Awaited[P, T]:
+    """Wrap a blocking method that needs no session lock."""
+
     @wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await threads.read(lambda: method(self._blocking, *args, **kwargs), self._pool)
@@ -36,22 +47,28 @@ def _reads(method: Callable[Concatenate[Any, P], T]) -> Awaited[P, T]:
     return call
 
 
-def _writes(method: Callable[Concatenate[Any, P], T]) -> Awaited[P, T]:
+def _wrap_write(method: Callable[Concatenate[Any, P], T]) -> Awaited[P, T]:
+    """Wrap a blocking method that commits, so that waiting for the session lock ties up no thread."""
+
     @wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        blocking: Direct = self._blocking
-        # An iterator could not be gone through again, if the line turns out to be taken.
-        given: Any = [list(each) if isinstance(each, Iterator) else each for each in args]
-        named: Any = {name: list(each) if isinstance(each, Iterator) else each for name, each in kwargs.items()}
+        blocking: DirectOperations = self._blocking
+        # The call is repeated if the lock turns out to be taken, and an iterator could not be read twice.
+        positional: Any = [list(argument) if isinstance(argument, Iterator) else argument for argument in args]
+        keywords: Any = {
+            name: list(argument) if isinstance(argument, Iterator) else argument for name, argument in kwargs.items()
+        }
         with blocking._target.core:
             return await threads.with_lock(
-                blocking._target, lambda hold: method(blocking._in_turn(hold), *given, **named)
+                blocking._target, lambda lock: method(blocking._with_queued_lock(lock), *positional, **keywords)
             )
 
     return call
 
 
-def _stages(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Ready[T]]:
+def _wrap_staging(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Ready[T]]:
+    """Wrap a method that only stages a write, and so needs no thread."""
+
     @wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Ready[T]:
         return Ready(method(self._blocking, *args, **kwargs))
@@ -59,11 +76,13 @@ def _stages(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[An
     return call
 
 
-def _opens(method: Callable[Concatenate[Any, P], Session]) -> Awaited[P, "AsyncSession"]:
+def _wrap_open(method: Callable[Concatenate[Any, P], Session]) -> Awaited[P, "AsyncSession"]:
+    """Wrap a blocking method that returns a session."""
+
     @wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> "AsyncSession":
-        run = threads.read if method in (Store.get, Session.latest) else threads.write
-        return AsyncSession(await run(lambda: method(self._blocking, *args, **kwargs)))
+        execute = threads.read if method in (Store.get, Session.latest) else threads.write
+        return AsyncSession(await execute(lambda: method(self._blocking, *args, **kwargs)))
 
     return call
 
@@ -81,38 +100,38 @@ class _StateReads:
     async def get(self, name: str | Key[Any], default: Any = None) -> Any:
         return await threads.read(lambda: self._blocking.get(name, default), self._pool)
 
-    value = _reads(StateOperations.value)
-    values = _reads(StateOperations.values)
-    items = _reads(StateOperations.items)
+    value = _wrap_read(StateOperations.value)
+    values = _wrap_read(StateOperations.values)
+    items = _wrap_read(StateOperations.items)
 
 
 class _SessionReads(_StateReads):
-    context = _reads(Session.context)
-    history = _reads(Session.history)
-    entries = _reads(Session.entries)
-    labels = _reads(Session.labels)
-    branches = _reads(Session.branches)
+    context = _wrap_read(Session.context)
+    history = _wrap_read(Session.history)
+    entries = _wrap_read(Session.entries)
+    labels = _wrap_read(Session.labels)
+    branches = _wrap_read(Session.branches)
 
 
 class _StateWrites(_StateReads):
-    set = _writes(Shared.set)
-    delete = _writes(Shared.delete)
-    push = _writes(Shared.push)
-    clear = _writes(Shared.clear)
+    set = _wrap_write(Shared.set)
+    delete = _wrap_write(Shared.delete)
+    push = _wrap_write(Shared.push)
+    clear = _wrap_write(Shared.clear)
 
 
 class _StagedState(_StateReads):
-    """Staging takes effect at once, so a forgotten `await` loses nothing."""
+    """The staged writes to values and lists. Staging takes effect at once, so a forgotten `await` loses nothing."""
 
     _pool = "write"  # to see what is staged, a read may need the database's lock
 
     def __init__(self, blocking: StateOperations[None]) -> None:
         self._blocking = blocking
 
-    set = _stages(Mutation.set)
-    delete = _stages(Mutation.delete)
-    push = _stages(Mutation.push)
-    clear = _stages(Mutation.clear)
+    set = _wrap_staging(Mutation.set)
+    delete = _wrap_staging(Mutation.delete)
+    push = _wrap_staging(Mutation.push)
+    clear = _wrap_staging(Mutation.clear)
 
 
 class AsyncStateMutation(_StagedState):
@@ -125,15 +144,15 @@ class AsyncStateMutation(_StagedState):
 
     async def __aenter__(self) -> Self:
         mutation = self._blocking
-        if mutation._hold is None:
+        if mutation._lock is None:
             if not mutation._target.is_resolved:
                 await threads.write(mutation._target.resolve)
-            hold = mutation._admit()
+            lock = mutation._admit()
             try:
-                await threads.wait_for_turn(hold)
-                await threads.wait_for_others(hold)
+                await threads.wait_in_queue(lock)
+                await threads.wait_for_other_processes(lock)
             except BaseException:
-                await threads.surely(mutation._release)
+                await threads.clean_up(mutation._release)
                 raise
         return self
 
@@ -145,34 +164,35 @@ class AsyncStateMutation(_StagedState):
 
     async def commit(self, *, key: str | None = None) -> Commit:
         mutation = self._blocking
-        mutation._spend()
-        if (shared := mutation._shared) is None:
+        mutation._use_attempt()
+        shared = mutation._shared
+        if shared is None:
             return await threads.write(lambda: mutation._commit(key, None))
-        return await threads.with_lock(shared, lambda hold: mutation._commit(key, (shared, hold)), mutation._timeout)
+        return await threads.with_lock(shared, lambda lock: mutation._commit(key, (shared, lock)), mutation._timeout)
 
     async def finish(self, *, commit: bool = True) -> None:
         mutation = self._blocking
         try:
-            if commit and mutation._hold and not mutation._spent:
+            if commit and mutation._lock and not mutation._attempted:
                 await self.commit()
         finally:
             if self._on_finish:
                 self._on_finish()
-            await threads.surely(mutation._release)
+            await threads.clean_up(mutation._release)
 
 
 class AsyncMutation(AsyncStateMutation, _SessionReads):
     _blocking: Mutation
 
-    append = _stages(Mutation.append)
-    extend = _stages(Mutation.extend)
-    label = _stages(Mutation.label)
-    branch = _stages(Mutation.branch)
-    rewind = _stages(Mutation.rewind)
-    add_usage = _stages(Mutation.add_usage)
-    update = _stages(Mutation.update)
-    end = _stages(Mutation.end)
-    reopen = _stages(Mutation.reopen)
+    append = _wrap_staging(Mutation.append)
+    extend = _wrap_staging(Mutation.extend)
+    label = _wrap_staging(Mutation.label)
+    branch = _wrap_staging(Mutation.branch)
+    rewind = _wrap_staging(Mutation.rewind)
+    add_usage = _wrap_staging(Mutation.add_usage)
+    update = _wrap_staging(Mutation.update)
+    end = _wrap_staging(Mutation.end)
+    reopen = _wrap_staging(Mutation.reopen)
 
     @property
     def shared(self) -> _StagedState:
@@ -206,7 +226,7 @@ class AsyncCompaction:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await threads.surely(self._blocking.__exit__)
+        await threads.clean_up(self._blocking.__exit__)
 
     def __await__(self) -> Any:
         return self.__aenter__().__await__()
@@ -217,53 +237,56 @@ class AsyncCompaction:
     async def commit(self, summary: Any, *, rotate: bool = False, usage: Any = None) -> "AsyncSession":
         session = self._session._blocking
         with session._core:
-            going_on = await threads.with_lock(
+            current = await threads.with_lock(
                 session._target,
-                lambda hold: self._blocking._commit(session._in_turn(hold)._write, summary, rotate, usage),
+                lambda lock: self._blocking._commit(session._with_queued_lock(lock)._write, summary, rotate, usage),
             )
-        if going_on is session:
+        if current is session:
             return self._session
-        return AsyncLeasedSession(going_on) if isinstance(going_on, LeasedSession) else AsyncSession(going_on)
+        return AsyncLeasedSession(current) if isinstance(current, LeasedSession) else AsyncSession(current)
 
 
-class AsyncSession(_StateWrites, _SessionReads, Described):
-    """A property cannot be awaited, so those that can change are as of this handle's last write or `refresh()`."""
+class AsyncSession(_StateWrites, _SessionReads, SessionProperties):
+    """A session for asyncio. Its properties are as of this handle's last write or `refresh()`.
+
+    A property cannot be awaited, so it cannot read the store.
+    """
 
     _blocking: Session
 
     def __init__(self, blocking: Session) -> None:
-        self._blocking, self._card = blocking, blocking._card
+        self._blocking, self._info = blocking, blocking._info
 
-    append = _writes(Session.append)
-    extend = _writes(Session.extend)
-    label = _writes(Session.label)
-    branch = _writes(Session.branch)
-    rewind = _writes(Session.rewind)
-    add_usage = _writes(Session.add_usage)
-    update = _writes(Session.update)
-    end = _writes(Session.end)
-    reopen = _writes(Session.reopen)
-    take_id = _writes(Session.take_id)
-    fork = _opens(Session.fork)
-    latest = _opens(Session.latest)
-    usage = _reads(Session.usage)
-    usage_rows = _reads(Session.usage_rows)
+    append = _wrap_write(Session.append)
+    extend = _wrap_write(Session.extend)
+    label = _wrap_write(Session.label)
+    branch = _wrap_write(Session.branch)
+    rewind = _wrap_write(Session.rewind)
+    add_usage = _wrap_write(Session.add_usage)
+    update = _wrap_write(Session.update)
+    end = _wrap_write(Session.end)
+    reopen = _wrap_write(Session.reopen)
+    take_id = _wrap_write(Session.take_id)
+    fork = _wrap_open(Session.fork)
+    latest = _wrap_open(Session.latest)
+    usage = _wrap_read(Session.usage)
+    usage_rows = _wrap_read(Session.usage_rows)
 
     @property
     def title(self) -> str | None:
-        return self._card.title
+        return self._info.title
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return metadata_of(self._card)
+        return metadata_of(self._info)
 
     @property
     def end_reason(self) -> str | None:
-        return self._card.end_reason
+        return self._info.end_reason
 
     @property
     def updated_at(self) -> datetime:
-        return moment(self._card.updated_at)
+        return moment(self._info.updated_at)
 
     async def refresh(self) -> Self:
         await threads.read(self._blocking._refresh)
@@ -303,7 +326,7 @@ class AsyncSession(_StateWrites, _SessionReads, Described):
         return AsyncCompaction(self, self._blocking.compaction(keep, branch=branch, ttl=ttl))
 
 
-class AsyncLeasedSession(AsyncSession, Leased):
+class AsyncLeasedSession(AsyncSession, LeaseProperties):
     _blocking: LeasedSession
 
     def __init__(self, blocking: LeasedSession) -> None:
@@ -314,7 +337,7 @@ class AsyncLeasedSession(AsyncSession, Leased):
         await threads.write(lambda: self._blocking.renew(ttl))
 
     async def release(self) -> None:
-        await threads.surely(self._blocking.release)
+        await threads.clean_up(self._blocking.release)
 
     async def __aenter__(self) -> Self:
         return self
@@ -330,14 +353,14 @@ class AsyncStore:
     def __init__(self, blocking: Store) -> None:
         self._blocking = blocking
 
-    create = _opens(Store.create)
-    get_or_create = _opens(Store.get_or_create)
-    get = _opens(Store.get)
-    search = _reads(Store.search)
-    usage = _reads(Store.usage)
-    pin = _reads(Store.pin)
-    unpin = _reads(Store.unpin)
-    apply_retention = _reads(Store.apply_retention)
+    create = _wrap_open(Store.create)
+    get_or_create = _wrap_open(Store.get_or_create)
+    get = _wrap_open(Store.get)
+    search = _wrap_read(Store.search)
+    usage = _wrap_read(Store.usage)
+    pin = _wrap_read(Store.pin)
+    unpin = _wrap_read(Store.unpin)
+    apply_retention = _wrap_read(Store.apply_retention)
 
     async def __aenter__(self) -> Self:
         return self
@@ -346,14 +369,14 @@ class AsyncStore:
         await self.close()
 
     def __await__(self) -> Any:
-        """So that `await store.for_user(id)` works too."""
+        """Let `await store.for_user(id)` work too."""
         return Ready(self).__await__()
 
     async def close(self) -> None:
         if self._blocking._user is not None:
             return
         core = self._blocking._core
-        core.refuse_work(SessionLock.is_this_tasks)
+        core.begin_close(SessionLock.is_owned_by_task)
         finished: Future[None] = Future()
 
         def finish() -> None:
@@ -363,7 +386,7 @@ class AsyncStore:
             except BaseException as error:
                 finished.set_exception(error)
 
-        # On a thread of its own: the work that it waits for may need every pooled one.
+        # Use a thread of its own, because the work that it waits for may need every pooled one.
         threading.Thread(target=finish, name="moorage-close", daemon=True).start()
         await asyncio.shield(asyncio.wrap_future(finished))
 
@@ -379,37 +402,41 @@ class AsyncStore:
         return Page(map(AsyncSession, page), page.cursor)
 
     async def changes(self, after: int | None = None, *, limit: int = 1000, wait: float = 0) -> Page[Change]:
-        deadline, core = time.monotonic() + arguments.seconds(wait, "wait"), self._blocking._core
+        deadline = time.monotonic() + arguments.seconds(wait, "wait")
+        core = self._blocking._core
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
 
-        def ring() -> None:
+        def wake() -> None:
             with suppress(RuntimeError):  # the loop has been closed
                 loop.call_soon_threadsafe(changed.set)
 
-        def look() -> Page[Change]:
+        def poll() -> Page[Change]:
             return self._blocking._changes(after, limit)
 
-        core.watchers.add(ring)
+        core.watchers.add(wake)
         try:
-            while not (page := await threads.read(look)) and (left := deadline - time.monotonic()) > 0:
+            while True:
+                page = await threads.read(poll)
+                remaining = deadline - time.monotonic()
+                if page or remaining <= 0:
+                    return page
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(core.database.watch(core.ring), left)):
+                    async with asyncio.timeout(min(core.database.watch(core.notify_watchers), remaining)):
                         await changed.wait()
                 changed.clear()
                 after = page.cursor
         finally:
-            core.watchers.discard(ring)
-        return page
+            core.watchers.discard(wake)
 
     async def erase(self, id: str) -> None:
-        target, namesakes = await threads.read(lambda: self._blocking._to_erase(id))
+        target, sdk_sessions = await threads.read(lambda: self._blocking._to_erase(id))
         with target.core:
-            await threads.with_lock(target, lambda hold: erase_in_turn(hold, target, namesakes))
+            await threads.with_lock(target, lambda lock: erase_under_lock(lock, target, sdk_sessions))
             await threads.write(lambda: scrub.finish(target.core.database))
 
 
 def open_async(target: Location | Store = None, **options: Unpack[Options]) -> Opening[AsyncStore]:
-    """As `moorage.open`, to be awaited or used in `async with`. It also takes a store that is open already."""
+    """Open a store for asyncio, to be awaited or used in `async with`. It also accepts a store that is already open."""
 
     async def opened() -> AsyncStore:
         if isinstance(target, Store):

@@ -1,4 +1,4 @@
-"""Checking what callers pass, before storage is touched."""
+"""Checks on the arguments that callers pass, which are made before storage is touched."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -58,7 +58,7 @@ def _model(kind: Any, plain: Any) -> Any:
 
 
 def name(key: str | Key[Any], what: str = "a name", *, may_be_empty: bool = False) -> bytes:
-    """Any string will do, as it is kept as bytes."""
+    """Check and encode the name of a value, a list or a key. Any string will do, since it is stored as bytes."""
     text: object = key.name if isinstance(key, Key) else key
     data = text.encode(errors="surrogatepass") if isinstance(text, str) else None
     if data is None or len(data) > limits.NAME_BYTES or not (data or may_be_empty):
@@ -76,12 +76,13 @@ def entry_id(entry: Entry | str) -> str:
     return identifier(entry.id if isinstance(entry, Entry) else entry, "an entry's id")
 
 
-def listed(given: Any) -> list[Any]:
-    """Several things, or one."""
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+def as_list(value: Any) -> list[Any]:
+    """Return an iterable as a list, or wrap a single value in one."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
 
 
-def whole(number: object, what: str, default: int) -> int:
+def whole_number(number: object, what: str, default: int) -> int:
+    """Check an optional whole number, and return it or `default`."""
     if number is None:
         return default
     if type(number) is not int or number < 0:
@@ -102,11 +103,11 @@ def is_newest_first(order: str) -> bool:
 
 
 def reply(usage: Usage | Mapping[str, Any] | object, message: Any = None) -> Reply:
-    """Usage as the ledger has it, from ours or from a provider's own, as a mapping or an SDK's object."""
-    if (found := billed(usage)) is None:
+    """Convert usage to a ledger row. It can be a `Usage` or a provider's own, as a mapping or an SDK's object."""
+    if (parsed := billed(usage)) is None:
         hint = "Pass a provider's usage, or moorage.Usage(model=…, input=…, output=…)."
         raise InvalidInput(f"there are no token counts in {usage!r:.100}", hint=hint)
     model, provider = (field(usage, key) or field(message, key) for key in ("model", "provider"))
-    found.model = identifier(model, "a model") if model else ""
-    found.provider = identifier(provider, "a provider") if provider else ""
-    return found
+    parsed.model = identifier(model, "a model") if model else ""
+    parsed.provider = identifier(provider, "a provider") if provider else ""
+    return parsed

@@ -1,4 +1,4 @@
-"""Getting a commit onto a session's write line."""
+"""Targets: the session rows that handles read, and that they commit to under the session lock."""
 
 import secrets
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from moorage.store import library_sessions
 from moorage.store.database import Transaction
 from moorage.store.library_commits import Request, SessionLocked, Write
 from moorage.store.library_sessions import Head, SessionInfo
-from moorage.store.library_writes import Describe
+from moorage.store.library_writes import SetDetails
 
 T = TypeVar("T")
 Read = Callable[[Transaction, Head], T]
@@ -24,91 +24,96 @@ class Target:
 
     is_resolved = True
 
-    def __init__(self, core: StoreState, card: SessionInfo) -> None:
+    def __init__(self, core: StoreState, info: SessionInfo) -> None:
         self.core = core
-        self.card = card  # kept up with this handle's own commits
-        self.id: str | None = card.id
-        self.name = f"session {card.id}"
+        self.info = info  # updated by this handle's own commits
+        self.id: str | None = info.id
+        self.name = f"session {info.id}"
         self.fence: int | None = None
 
     @property
     def key(self) -> int:
-        return self.card.key
+        return self.info.key
 
     def resolve(self) -> None:
-        """Do whatever `key` needs the database for."""
+        """Do any database work that `key` needs. An async caller does this on a thread beforehand."""
 
     def refresh(self, transaction: Transaction) -> None:
-        fresh = library_sessions.card(transaction, self.key)
-        for name in SessionInfo.__struct_fields__:  # in place, because a leased handle shares its session's card
-            setattr(self.card, name, getattr(fresh, name))
+        fresh = library_sessions.load_info(transaction, self.key)
+        # In place, because a leased handle shares this object with its session.
+        for name in SessionInfo.__struct_fields__:
+            setattr(self.info, name, getattr(fresh, name))
 
-    def hold(self, timeout: float | None = None) -> SessionLock:
-        patience = self.core.timeout if timeout is None else arguments.seconds(timeout, "timeout")
-        return SessionLock(self.core.database, self.key, self.name, patience)
+    def new_lock(self, timeout: float | None = None) -> SessionLock:
+        seconds = self.core.timeout if timeout is None else arguments.seconds(timeout, "timeout")
+        return SessionLock(self.core.database, self.key, self.name, seconds)
 
     def read(self, work: Read[T]) -> T:
         with self.core, self.core.database.read() as transaction:
             return work(transaction, library_sessions.load(transaction, self.key))
 
-    def with_lock(self, work: Callable[..., T], *given: object, timeout: float | None = None) -> T:
-        """Call `work` with a hold and those arguments, in its turn on the line. The caller has been admitted."""
-        hold = self.hold(timeout)
-        try:
-            hold.wait_for_turn()
-            try:
-                return work(hold, *given)
-            except SessionLocked:
-                hold.wait_for_others()
-                return work(hold, *given)
-        finally:
-            hold.release()
+    def with_lock(self, work: Callable[..., T], *args: object, timeout: float | None = None) -> T:
+        """Call `work` with the session lock and `args`. The caller has entered the store's state.
 
-    def claim(self, hold: SessionLock) -> int | None:
-        """The token to check the row against. Raises SessionLocked if another process is seen to have the line."""
+        Most commits meet no other process, so this waits for one only after `work` has raised SessionLocked.
+        """
+        lock = self.new_lock(timeout)
+        try:
+            lock.wait_in_queue()
+            try:
+                return work(lock, *args)
+            except SessionLocked:
+                lock.wait_for_other_processes()
+                return work(lock, *args)
+        finally:
+            lock.release()
+
+    def claim(self, lock: SessionLock) -> int | None:
+        """Return the token to check the row against. Raise SessionLocked if another process has the lock."""
         if self.core.database.session_locks.in_row:
-            return hold.token
-        if hold.token is None and not hold.try_acquire(fair=False):
+            return lock.token
+        if lock.token is None and not lock.try_acquire(fair=False):
             raise SessionLocked
         return None
 
     def commit(
         self,
-        hold: SessionLock,
+        lock: SessionLock,
         writes: list[Write],
         key: str | None,
         shared: "tuple[Target, SessionLock] | None" = None,
         *,
         is_one_call: bool = True,
     ) -> Commit:
-        """It must be `hold`'s turn."""
+        """Commit the writes. `lock` must be first in this process's queue for the session."""
         core = self.core
         if not writes:
             return Commit([], moment(core.now()))
-        is_made_up = key is None and core.database.loses_answers  # so that even this commit can be retried
-        key = secrets.token_hex(12) if is_made_up else key
+        is_generated = key is None and core.database.can_lose_commit_result  # so that even this commit can be retried
+        key = secrets.token_hex(12) if is_generated else key
         receipt = None if key is None else arguments.name(key, "a key")
         request = Request(
-            hold.session, writes, core.now(), receipt, is_made_up, is_one_call, self.fence, self.claim(hold)
+            lock.session, writes, core.now(), receipt, is_generated, is_one_call, self.fence, self.claim(lock)
         )
         if shared:
-            request.shared_session, request.shared_line = shared[0].key, shared[0].claim(shared[1])
+            request.shared_session, request.shared_lock_token = shared[0].key, shared[0].claim(shared[1])
         try:
-            result, head = (
-                core.intercept(self.id, request, lambda: core.commit(request))
-                if core.intercept
-                else core.commit(request)
-            )
+            if core.intercept:
+                result, head = core.intercept(self.id, request, lambda: core.commit(request))
+            else:
+                result, head = core.commit(request)
         except OutcomeUnknown as error:
             error.key, error.hint = key, f"Repeat the call with key={key!r}: it is written only if it did not land."
             raise
-        card = self.card
-        card.id, card.end_reason, card.title = head.id, head.end_reason, card.title or head.prompt
+        info = self.info
+        info.id, info.end_reason = head.id, head.end_reason
+        info.title = info.title or head.prompt
         for write in () if result.repeated else writes:
-            card.updated_at = request.at if write.is_activity else card.updated_at
-            if type(write) is Describe:
-                card.title = write.columns.get("user_title", card.title)
-                card.metadata = write.columns.get("metadata", card.metadata)
+            if write.is_activity:
+                info.updated_at = request.at
+            if type(write) is SetDetails:
+                info.title = write.columns.get("user_title", info.title)
+                info.metadata = write.columns.get("metadata", info.metadata)
         return result
 
 
@@ -117,24 +122,26 @@ class SharedTarget(Target):
 
     def __init__(self, core: StoreState, user: str | None) -> None:
         super().__init__(core, SessionInfo(0, "(shared)", "", user, None, 0, 0, None, None, None, None, None, None))
-        self.id, self.name, self.is_resolved = None, "the store-wide state", False
+        self.id = None
+        self.name = "the store-wide state"
+        self.is_resolved = False
 
     @property
     def key(self) -> int:
         self.resolve()
-        return self.card.key
+        return self.info.key
 
     def read(self, work: Read[T]) -> T:
         with self.core, self.core.database.read() as transaction:
-            key = self.card.key or library_sessions.find_internal(transaction, self.card.id, self.card.owner or "")
+            key = self.info.key or library_sessions.find_internal(transaction, self.info.id, self.info.owner or "")
             return work(transaction, library_sessions.load(transaction, key) if key else library_sessions.UNWRITTEN)
 
     def resolve(self) -> None:
         if not self.is_resolved:
-            card, database = self.card, self.core.database
+            info, database = self.info, self.core.database
             with database.read() as transaction:
-                key = library_sessions.find_internal(transaction, card.id, card.owner or "")
+                key = library_sessions.find_internal(transaction, info.id, info.owner or "")
             if key is None:
                 with database.write() as transaction:
-                    key = library_sessions.internal(transaction, card.id, card.owner or "", card.owner)
-            card.key, self.is_resolved = key, True
+                    key = library_sessions.internal(transaction, info.id, info.owner or "", info.owner)
+            info.key, self.is_resolved = key, True

@@ -1,4 +1,4 @@
-"""Replacing the older part of a context with a summary."""
+"""Compaction, which replaces the older part of a context with a summary."""
 
 import os
 import secrets
@@ -20,21 +20,22 @@ from moorage.store import library_commits, library_sessions, library_writes, pay
 from moorage.store.database import Transaction
 from moorage.store.library_commits import Write
 
-_KEEP_THEIR_OWN_HISTORY = ("adk", "langgraph", "pydantic-ai")
+_SDKS_WITH_OWN_HISTORY = ("adk", "langgraph", "pydantic-ai")
 
 
 class Compactor:
-    """Chooses the messages to summarise, and writes the summary. `session.Compaction` is its public face."""
+    """Chooses the messages to summarise, and writes the summary. `session.Compaction` is its public subclass."""
 
     def __init__(self, target: Target, keep: int, branch: str, ttl: float) -> None:
-        self._target, self._keep = target, arguments.whole(keep, "keep", 0)
+        self._target = target
+        self._keep = arguments.whole_number(keep, "keep", 0)
         self._branch = arguments.identifier(branch, "a branch's name")
         name = f"a compaction on {host_name()} (process {os.getpid()}, {secrets.token_hex(4)})"
         self._lease = Lease(target, "compactor", name, ttl)
         self._key = secrets.token_hex(12)  # so that commit() can be repeated if its answer was lost
         self._open = self._committed = False
         self._covers = self._summarised = 0
-        self.messages: list[Any] = []  # to be summarised, an earlier summary among them
+        self.messages: list[Any] = []  # those to summarise, including any earlier summary
         self.kept: list[Any] = []  # the tail, which stays as it is
 
     def __enter__(self) -> Self:
@@ -45,7 +46,7 @@ class Compactor:
         def take(transaction: Transaction) -> None:
             head = library_sessions.load(transaction, target.key, lock=True)
             library_writes.check_open(head)
-            if (sdk := tags.sdk_of(transaction, head.key)) in _KEEP_THEIR_OWN_HISTORY:
+            if (sdk := tags.sdk_of(transaction, head.key)) in _SDKS_WITH_OWN_HISTORY:
                 hint = "Nothing was changed. Use that SDK's own way to summarise or trim its messages."
                 raise Refused(f"{sdk} decides what the model sees of session {head.id}", hint=hint)
             library_commits.check_lease(head, target.fence, lambda: target.core.lease_now(transaction))
@@ -54,14 +55,14 @@ class Compactor:
         target.core.write(take)
         self._open = True
         try:
-            found = target.read(lambda transaction, head: context.read(transaction, head, self._branch, EVERYTHING))
+            current = target.read(lambda transaction, head: context.read(transaction, head, self._branch, EVERYTHING))
         except BaseException:
             self.__exit__()
             raise
-        cut = context.cut(found.messages, self._keep)
-        self.messages, self.kept = found.messages[:cut], found.messages[cut:]
-        self._covers = found.seqs[cut - 1] if cut else 0
-        self._summarised = max(self._covers, found.summary_seq)
+        cut = context.cut(current.messages, self._keep)
+        self.messages, self.kept = current.messages[:cut], current.messages[cut:]
+        self._covers = current.seqs[cut - 1] if cut else 0
+        self._summarised = max(self._covers, current.summary_seq)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -81,7 +82,7 @@ class Compactor:
             raise Closed("this compaction is over, or has not begun", hint="Commit once, inside its `with` block.")
         message = {"role": "user", "content": summary} if isinstance(summary, str) else summary
         packed = payloads.pack(message)
-        if not summary or not _says_anything(codec.as_json(message)):
+        if not summary or not _has_content(codec.as_json(message)):
             raise InvalidInput("the summary is empty", hint="Nothing was changed. Summarise again, or leave it.")
         if not self.messages:
             hint = "Nothing was changed. Commit only `if compaction.messages`."
@@ -95,8 +96,8 @@ class Compactor:
         self._lease.forget()  # the commit released it
 
 
-def _says_anything(message: Any) -> bool:
-    """Some providers' summaries are opaque items, with no text to read."""
+def _has_content(message: Any) -> bool:
+    """Return whether a summary has content. Some providers' summaries are opaque items, which count as content."""
     if isinstance(message, dict) and ("content" in message or "parts" in message):
         return bool(messages.content(message).text.strip())
     return not isinstance(message, dict) or bool(message.keys() - {"role", "type"})

@@ -1,4 +1,4 @@
-"""What a model should see, and where a conversation may be cut."""
+"""The context that a model should see, and the points at which a conversation may be cut."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -22,10 +22,10 @@ class Context(Struct):
 
 
 def read(transaction: Transaction, head: Head, branch: str, limit: int) -> Context:
-    """The newest summary, the tail that it kept, then what came after; of those, the last `limit`."""
+    """Return the last `limit` messages of the context: the newest summary, the tail that it kept, and all after."""
     top = tree.tip(transaction, head, branch)
     rows = tree.scan(
-        transaction, head.key, tree.runs(transaction, head, top), tree.BRIEF, kinds=_KINDS, expected=limit + 1
+        transaction, head.key, tree.spans(transaction, head, top), tree.BRIEF, kinds=_KINDS, expected=limit + 1
     )
     bodies: list[bytes] = []
     seqs: list[int] = []
@@ -44,7 +44,7 @@ def read(transaction: Transaction, head: Head, branch: str, limit: int) -> Conte
             seqs.append(row.seq)
     decode = payloads.decoder(transaction)
     tail = [decode(body) for body in reversed(bodies)]
-    start = whole_from(tail) if is_cut or summary else 0
+    start = orphaned_prefix_length(tail) if is_cut or summary else 0
     context = Context(tail[start:], seqs[::-1][start:], summary_seq)
     if summary and len(tail) < limit:
         context.messages.insert(0, decode(summary))
@@ -52,20 +52,23 @@ def read(transaction: Transaction, head: Head, branch: str, limit: int) -> Conte
     return context
 
 
-def whole_from(tail: list[Any]) -> int:
-    """How many messages to drop from a tail, so that it does not open on results whose calls were cut off."""
+def orphaned_prefix_length(tail: list[Any]) -> int:
+    """Count the messages to drop from a tail, so that it does not start with results whose calls were cut off."""
     start = 0
     called: set[str] = set()
     for index, message in enumerate(tail):
         role = messages.role(message)
         if role == "tool":
-            if called and called.issuperset(filter(None, _ids(message, "result"))):
+            if called and called.issuperset(filter(None, _call_ids(message, "result"))):
                 # Results come together, so the first whole exchange ends where they do.
                 if not any(map(_is_result, tail[index + 1 : index + 2])):
                     break
             else:
                 start, called = index + 1, set()
-        elif role == "assistant" and _is_followed_by_results(tail, index) and (calls := set(_ids(message, "call"))):
+        elif role == "assistant" and _is_followed_by_results(tail, index):
+            calls = set(_call_ids(message, "call"))
+            if not calls:
+                break
             called |= calls
         else:
             break
@@ -73,27 +76,30 @@ def whole_from(tail: list[Any]) -> int:
 
 
 def _is_followed_by_results(tail: list[Any], index: int) -> bool:
-    """By roles alone, which spares most reads from taking any message apart."""
+    """Return whether tool results come next. This checks only roles, so most reads never parse a message."""
     roles = (messages.role(message) for message in islice(tail, index + 1, None))
     return next((role for role in roles if role != "assistant"), None) == "tool"
 
 
 def cut(context: list[Any], keep: int) -> int:
-    """Where the kept tail starts: `keep` from the end, or earlier, so that no call is parted from its result."""
+    """Return where the kept tail starts: `keep` from the end, or earlier so that no call is parted from its result."""
     at = max(len(context) - keep, 0)
     unanswered: dict[str, int] = {}
-    first_call = [len(context)] * (len(context) + 1)  # for each message, the earliest whose call it or a later answers
-    exchange = 0  # where the run of calls and results that ends the context starts
+    # For each message, the earliest call that it or a later message answers.
+    first_call = [len(context)] * (len(context) + 1)
+    exchange = 0  # where the calls and results that end the context start
     for index, message in enumerate(context):
-        calls = list(_ids(message, "call"))
+        calls = list(_call_ids(message, "call"))
         unanswered.update((call_id, index) for call_id in calls if call_id)
-        first_call[index] = min((unanswered.pop(call_id, index) for call_id in _ids(message, "result")), default=index)
+        first_call[index] = min(
+            (unanswered.pop(call_id, index) for call_id in _call_ids(message, "result")), default=index
+        )
         exchange = exchange if calls or _is_result(message) else index + 1
     first_call[-1] = min((index for index in unanswered.values() if index >= exchange), default=len(context))
     for index in reversed(range(len(context))):
         first_call[index] = min(first_call[index], first_call[index + 1])
     while at > 0 and (
-        first_call[at] < at or _leads_on(context[at - 1]) or (at < len(context) and _is_result(context[at]))
+        first_call[at] < at or _needs_next(context[at - 1]) or (at < len(context) and _is_result(context[at]))
     ):
         at -= 1
     return at
@@ -103,11 +109,11 @@ def _is_result(message: Any) -> bool:
     return messages.role(message) == "tool"
 
 
-def _leads_on(message: Any) -> bool:
-    """A call, whose result may be yet to come, or a reasoning item, which providers want with what it led to."""
+def _needs_next(message: Any) -> bool:
+    """Return whether a message must stay with the next: a call, or a reasoning item, as providers require."""
     is_reasoning = isinstance(message, dict) and message.get("type") == "reasoning"
-    return is_reasoning or any(True for _ in _ids(message, "call"))
+    return is_reasoning or any(True for _ in _call_ids(message, "call"))
 
 
-def _ids(message: Any, kind: str) -> Iterator[str]:
+def _call_ids(message: Any, kind: str) -> Iterator[str]:
     return (part.call_id for part in messages.parts(codec.as_json(message)) if part.kind == kind)

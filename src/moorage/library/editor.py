@@ -1,4 +1,4 @@
-"""Reading, deciding and writing within one transaction, which is how the SDK adapters change a session.
+"""The editor through which SDK adapters read, decide and write within one transaction.
 
 A mutation holds only the session's lock while the caller decides, and stages its writes. An adapter runs no user code
 in between, so it can afford to keep the transaction open. Both apply the same writes through the same `Draft`.
@@ -32,8 +32,8 @@ class SessionEditor:
         )
         write.usage = usage
         if role == "user" and self.head.prompt is None:
-            said = (part.text for part in messages.parts(codec.as_json(payload)) if part.kind == "text")
-            write.prompt = values.title(next(said, None))
+            texts = (part.text for part in messages.parts(codec.as_json(payload)) if part.kind == "text")
+            write.prompt = values.title(next(texts, None))
         return self.write(write)
 
     def add_summary(self, payload: Any, covers: int) -> None:
@@ -49,7 +49,7 @@ class SessionEditor:
         return stored_value(self.transaction, self.head.key, name)
 
     def set(self, name: str, plain: Any) -> None:
-        """With None, remove it. This takes no seq, so that entries' seqs follow one another."""
+        """Set a value, or remove it if it is None. This takes no seq, so that entries' seqs stay consecutive."""
         self.draft.is_active = True
         packed = None if plain is None else payloads.pack(plain)
         library_writes.Put("value", name.encode(), packed).apply(self.draft, self.head.last_seq)

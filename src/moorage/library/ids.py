@@ -1,4 +1,4 @@
-"""UUIDv7 ids."""
+"""The generation of UUIDv7 ids."""
 
 import os
 import threading
@@ -15,7 +15,7 @@ _last = (-1, 0)  # a time, and the 74 bits that followed it
 
 
 def new_id(at: datetime | float | None = None) -> str:
-    """A UUIDv7 for now, or for `at`, a datetime or seconds since the epoch. Ids made in a row for one time rise."""
+    """Return a UUIDv7 for now, or for `at`, a datetime or seconds since the epoch. Ids made for one time ascend."""
     seconds = time.time() if at is None else at.timestamp() if isinstance(at, datetime) else at
     if not isinstance(seconds, int | float) or not 0 <= seconds < 2**48 / 1000:
         raise InvalidInput(f"{at!r} is not a time that an id can hold", hint="Give seconds since 1970, or a datetime.")

@@ -1,4 +1,4 @@
-"""The verbs that a session and a mutation have in common. `R` is what a write returns: a Commit, or nothing yet."""
+"""The methods that a session and a mutation share. `R` is what a write returns: a Commit, or None while staged."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -27,14 +27,14 @@ Order = Literal["newest", "oldest"]
 
 
 class StateOperations(ABC, Generic[R]):
-    """Values and lists. Each write takes a `key`, which makes repeating it harmless."""
+    """The methods for values and lists. Each write takes a `key`, which makes repeating it harmless."""
 
     @abstractmethod
     def _read(self, work: Read[T], space: Space | None = None, name: bytes | None = None) -> T:
-        """`work` looks only at that space, and there at that name if one is given; with None, it looks at entries."""
+        """Call `work`, which reads only `space`, or only `name` within it. With no space, it reads entries."""
 
-    def _unwritten(self, name: bytes) -> library_writes.Put | None:
-        """The staged write that is going to decide this value."""
+    def _staged_put(self, name: bytes) -> library_writes.Put | None:
+        """Return the staged write that will decide this value, if there is one."""
         return None
 
     @abstractmethod
@@ -47,15 +47,15 @@ class StateOperations(ABC, Generic[R]):
     @overload
     def get(self, name: str, default: Any = None) -> Any: ...
     def get(self, name: str | Key[Any], default: Any = None) -> Any:
-        """A value, or `default` if it is absent. One that was set to None is not absent."""
-        found = self.value(name)
-        return default if found is None else found.value
+        """Return a value, or `default` if it is absent. A value that was set to None is not absent."""
+        stored = self.value(name)
+        return default if stored is None else stored.value
 
     def value(self, name: str | Key[T]) -> Value[T] | None:
-        """A value with the seq that set it, or None if it is absent. One that is only staged has seq 0."""
+        """Return a value with the seq that set it, or None if it is absent. A value that is only staged has seq 0."""
         encoded = arguments.name(name)
         text = encoded.decode(errors="surrogatepass")
-        if staged := self._unwritten(encoded):
+        if staged := self._staged_put(encoded):
             return Value(text, arguments.from_plain(name, payloads.unpack(staged.packed)), 0) if staged.packed else None
 
         def work(transaction: Transaction, head: Head) -> Value[T] | None:
@@ -67,29 +67,29 @@ class StateOperations(ABC, Generic[R]):
         return self._read(work, "value", encoded)
 
     def values(self, prefix: str = "", *, after: str | None = None, limit: int | None = None) -> list[Value[Any]]:
-        """The values whose names start with `prefix`, by name."""
+        """Return the values whose names start with `prefix`, in order of name."""
         return self._scan("value", prefix, after, limit)
 
     def set(self, name: str | Key[T], value: T, *, key: str | None = None) -> R:
+        """Set a value."""
         return self._put("value", name, payloads.pack(arguments.to_plain(name, value)), key)
 
     def delete(self, name: str | Key[Any], *, key: str | None = None) -> R:
-        """Make a value absent."""
+        """Delete a value."""
         return self._put("value", name, None, key)
 
     def items(
         self, name: str | Key[T], *, after: int | None = None, limit: int | None = None, order: Order = "oldest"
     ) -> SeqPage[T]:
-        """A list's items, from beyond the seq `after`. The page has their `seqs`, and a `cursor` to go on from."""
-        encoded, newest = arguments.name(name), arguments.is_newest_first(order)
-        most = arguments.whole(limit, "limit", EVERYTHING)
-        start = None if after is None else arguments.whole(after, "after", 0)
+        """Return a list's items after the seq `after`. The page has their `seqs`, and a `cursor` to continue from."""
+        encoded = arguments.name(name)
+        newest = arguments.is_newest_first(order)
+        max_count = arguments.whole_number(limit, "limit", EVERYTHING)
+        start = None if after is None else arguments.whole_number(after, "after", 0)
 
         def work(transaction: Transaction, head: Head) -> SeqPage[T]:
-            rows, decode = (
-                state.items(transaction, head.key, encoded, start, most, newest),
-                payloads.decoder(transaction),
-            )
+            rows = state.items(transaction, head.key, encoded, start, max_count, newest)
+            decode = payloads.decoder(transaction)
             return SeqPage(
                 (arguments.from_plain(name, decode(row.body)) for row in rows), [row.seq for row in rows], start
             )
@@ -97,7 +97,7 @@ class StateOperations(ABC, Generic[R]):
         return self._read(work, "list", encoded)
 
     def push(self, name: str | Key[T], item: T, *, key: str | None = None) -> R:
-        """Add to the end of a list."""
+        """Add an item to the end of a list."""
         return self._put("list", name, payloads.pack(arguments.to_plain(name, item)), key)
 
     def clear(self, name: str | Key[Any], *, key: str | None = None) -> R:
@@ -109,20 +109,18 @@ class StateOperations(ABC, Generic[R]):
 
     def _scan(self, space: Space, prefix: str, after: str | None, limit: int | None) -> list[Value[Any]]:
         bounds = [arguments.name(text, "a prefix", may_be_empty=True) for text in (prefix, after or "")]
-        most = arguments.whole(limit, "limit", EVERYTHING)
+        max_count = arguments.whole_number(limit, "limit", EVERYTHING)
 
         def work(transaction: Transaction, head: Head) -> list[Value[Any]]:
-            rows, decode = (
-                state.scan(transaction, head.key, space, bounds[0], bounds[1], most),
-                payloads.decoder(transaction),
-            )
+            rows = state.scan(transaction, head.key, space, bounds[0], bounds[1], max_count)
+            decode = payloads.decoder(transaction)
             return [Value(row.name.decode(errors="surrogatepass"), decode(row.body), row.seq) for row in rows]
 
         return self._read(work, space)
 
 
 class SessionOperations(StateOperations[R]):
-    """Entries, branches, labels, usage and ends. An entry is named by itself or by its id."""
+    """The methods for entries, branches, labels, usage and ending. An entry can be passed as itself or as its id."""
 
     _core: StoreState
     _target: Target
@@ -143,7 +141,7 @@ class SessionOperations(StateOperations[R]):
         `kind` is "message", "branch_summary", or any name of your own for an entry that is no part of the context.
         With a `key` that was used before, nothing is written, and the entry from then is returned.
         """
-        write = self._appending(payload, kind, branch, id)
+        write = self._build_append(payload, kind, branch, id)
         if parent is not None:
             write.parent_id = arguments.entry_id(parent)
         if usage is not None:
@@ -155,23 +153,23 @@ class SessionOperations(StateOperations[R]):
         """Append several messages together."""
         if isinstance(payloads, str | bytes | dict) or not isinstance(payloads, Iterable):
             raise InvalidInput("extend takes a list of messages", hint="For one, use append.")
-        staged = [self._appending(payload, "message", branch, None) for payload in payloads]
+        staged = [self._build_append(payload, "message", branch, None) for payload in payloads]
         self._write(list(staged), key)
         return [write.entry for write in staged]
 
     def context(self, limit: int | None = None, *, branch: str = tree.MAIN) -> list[Any]:
-        """The messages that a model should see, as they were given, oldest first: at most the last `limit`.
+        """Return the messages that a model should see, as they were given, oldest first: at most the last `limit`.
 
         That is the newest summary, the tail that it kept, then what came after. It never opens on a tool result whose
         call was cut.
         """
-        most = arguments.whole(limit, "limit", EVERYTHING)
+        max_count = arguments.whole_number(limit, "limit", EVERYTHING)
         arguments.identifier(branch, "a branch's name")
         return self._read(
             lambda transaction, head: (
-                context.read(transaction, head, branch, most).messages
+                context.read(transaction, head, branch, max_count).messages
                 if head.kept_by == LIBRARY
-                else synced_sessions.context(transaction, head, most)
+                else synced_sessions.context(transaction, head, max_count)
             )
         )
 
@@ -187,14 +185,17 @@ class SessionOperations(StateOperations[R]):
         kind: str | Iterable[str] | None = None,
         after: Entry | int | None = None,
     ) -> list[Entry]:
-        """The entries from `start`, or else the branch's tip, back to the root.
+        """Return the entries from `start`, or else the branch's tip, back to the root.
 
         They reach back no further than `stop`, or the nearest entry of `stop_kind`, which are included. `after` is the
         last entry of the page before, or its seq.
         """
-        newest, most = arguments.is_newest_first(order), arguments.whole(limit, "limit", EVERYTHING)
-        cursor = arguments.whole(after.seq if isinstance(after, Entry) else after, "after", EVERYTHING if newest else 0)
-        kinds = None if kind is None else arguments.listed(kind)
+        newest = arguments.is_newest_first(order)
+        max_count = arguments.whole_number(limit, "limit", EVERYTHING)
+        cursor = arguments.whole_number(
+            after.seq if isinstance(after, Entry) else after, "after", EVERYTHING if newest else 0
+        )
+        kinds = None if kind is None else arguments.as_list(kind)
         for name in [branch, *(kinds or ()), *filter(None, [stop_kind])]:
             arguments.identifier(name, "a kind or a branch's name")
 
@@ -206,54 +207,55 @@ class SessionOperations(StateOperations[R]):
                 seq = tree.seq_of(transaction, head, arguments.entry_id(stop))
                 floor = seq - 1 if tree.is_ancestor(transaction, head, seq, top) else 0
             if stop_kind is not None:
-                path = tree.runs(transaction, head, top, floor)
+                path = tree.spans(transaction, head, top, floor)
                 nearest = next(tree.scan(transaction, head.key, path, "e.seq", kinds=[stop_kind], expected=1), None)
                 floor = nearest.seq - 1 if nearest else floor
             if newest:
                 path = (
                     (low, min(high, cursor - 1))
-                    for low, high in tree.runs(transaction, head, top, floor)
+                    for low, high in tree.spans(transaction, head, top, floor)
                     if low < cursor
                 )
             else:
-                path = reversed(list(tree.runs(transaction, head, top, max(floor, cursor))))
-            rows = tree.scan(transaction, head.key, path, tree.WHOLE, newest=newest, kinds=kinds, expected=most)
-            return _entries(transaction, head, islice(rows, 0 if kinds == [] else most))
+                path = reversed(list(tree.spans(transaction, head, top, max(floor, cursor))))
+            rows = tree.scan(transaction, head.key, path, tree.WHOLE, newest=newest, kinds=kinds, expected=max_count)
+            return _entries(transaction, head, islice(rows, 0 if kinds == [] else max_count))
 
         return self._read(work)
 
     def entries(self, ids: Iterable[Entry | str]) -> list[Entry]:
-        """The entries with those ids, on any branch, in the order asked for. Ids that it lacks are left out."""
-        wanted = [arguments.entry_id(each) for each in arguments.listed(ids)]
+        """Return the entries with these ids, on any branch, in the order asked for. Unknown ids are left out."""
+        wanted = [arguments.entry_id(reference) for reference in arguments.as_list(ids)]
 
         def work(transaction: Transaction, head: Head) -> list[Entry]:
-            found = {
+            by_id = {
                 entry.id: entry for entry in _entries(transaction, head, iter(tree.with_ids(transaction, head, wanted)))
             }
-            return [found[each] for each in wanted if each in found]
+            return [by_id[reference] for reference in wanted if reference in by_id]
 
         return self._read(work)
 
     def label(self, entry: Entry | str, text: str | None, *, key: str | None = None) -> R:
-        """Name an entry, or with None, remove its label."""
+        """Label an entry, or remove its label if `text` is None."""
         if not isinstance(text, str | None):
             raise InvalidInput(f"a label must be a string or None, not {text!r:.60}")
         return self._put("label", arguments.entry_id(entry), None if text is None else payloads.pack(text), key)
 
     def labels(self) -> dict[str, str]:
-        """Labels, by their entries' ids."""
-        return {each.name: each.value for each in self._scan("label", "", None, None)}
+        """Return the labels, by their entries' ids."""
+        return {label.name: label.value for label in self._scan("label", "", None, None)}
 
     def branch(self, name: str, at: Entry | str | None = None, *, key: str | None = None) -> R:
         """Start a branch whose tip is `at`, or else that of `main`."""
         return self._write([library_writes.Branch(arguments.identifier(name, "a branch's name"), _id_or_none(at))], key)
 
     def branches(self) -> dict[str, str | None]:
-        """Each branch's name, and the id of its tip."""
+        """Return each branch's name with the id of its tip."""
 
         def work(transaction: Transaction, head: Head) -> dict[str, str | None]:
             named = state.scan(transaction, head.key, "branch", b"", b"", EVERYTHING)
-            tips, decode = {tree.MAIN: tree.tip(transaction, head, tree.MAIN)}, payloads.decoder(transaction)
+            tips = {tree.MAIN: tree.tip(transaction, head, tree.MAIN)}
+            decode = payloads.decoder(transaction)
             tips |= {row.name.decode(): decode(row.body) for row in named}
             return {name: tree.id_at(transaction, head.key, seq) for name, seq in tips.items()}
 
@@ -266,7 +268,7 @@ class SessionOperations(StateOperations[R]):
         )
 
     def add_usage(self, usage: Any, *, key: str | None = None) -> R:
-        """Bill tokens that belong to no entry, or with negative counts, correct earlier ones."""
+        """Bill tokens that belong to no entry. Negative counts correct earlier ones."""
         return self._write([library_writes.Bill(arguments.reply(usage))], key)
 
     def update(self, *, title: str | None = None, metadata: dict[str, Any] | None = None, key: str | None = None) -> R:
@@ -274,7 +276,7 @@ class SessionOperations(StateOperations[R]):
         columns: dict[str, Any] = {} if title is None else {"user_title": checked_title(title)}
         if metadata is not None:
             columns["metadata"] = packed_metadata(metadata)
-        return self._write([library_writes.Describe(columns)] if columns else [], key)
+        return self._write([library_writes.SetDetails(columns)] if columns else [], key)
 
     def end(self, reason: str, *, key: str | None = None) -> R:
         """Mark the session as over. The first reason stands, except that a deliberate one replaces an automatic one."""
@@ -282,9 +284,10 @@ class SessionOperations(StateOperations[R]):
         return self._write([library_writes.End(reason, automatic)], key)
 
     def reopen(self, *, key: str | None = None) -> R:
+        """Reopen a session that has ended, so that entries can be appended again."""
         return self._write([library_writes.End(None)], key)
 
-    def _appending(self, payload: Any, kind: str, branch: str, given_id: str | None) -> library_writes.Append:
+    def _build_append(self, payload: Any, kind: str, branch: str, given_id: str | None) -> library_writes.Append:
         role: str | None = "system"
         prompt = None
         if kind == "message":
@@ -296,7 +299,7 @@ class SessionOperations(StateOperations[R]):
         elif arguments.identifier(kind, "a kind") != "branch_summary":
             role = None
         packed = payloads.pack(payload)
-        if role == "user" and self._target.card.title is None:
+        if role == "user" and self._target.info.title is None:
             prompt = values.title(messages.content(codec.as_json(payload)).text)
         if branch != tree.MAIN:
             arguments.identifier(branch, "a branch's name")
@@ -304,7 +307,7 @@ class SessionOperations(StateOperations[R]):
         entry = Entry(
             core.new_id() if given_id is None else arguments.identifier(given_id, "an entry's id"), kind, payload
         )
-        return library_writes.Append(entry, packed, role, branch, given_id is None and core.mints_ids, None, prompt)
+        return library_writes.Append(entry, packed, role, branch, given_id is None and core.generates_ids, None, prompt)
 
 
 def checked_title(title: object) -> str | None:
@@ -314,7 +317,8 @@ def checked_title(title: object) -> str | None:
 
 
 def packed_metadata(metadata: object) -> bytes:
-    if not isinstance(metadata, dict) or (packed := payloads.pack(metadata)).blobs:
+    packed = payloads.pack(metadata) if isinstance(metadata, dict) else None
+    if packed is None or packed.blobs:
         raise InvalidInput("metadata must be a dictionary of under 16 KiB", hint="Keep anything larger in a value.")
     return packed.body
 
@@ -329,6 +333,6 @@ def _id_or_none(entry: Entry | str | None) -> str | None:
 
 def _entries(transaction: Transaction, head: Head, rows: Iterator[tree.TreeEntry]) -> list[Entry]:
     if head.kept_by != LIBRARY:
-        return synced_sessions.entries(transaction, head, [row.seq for row in rows])
+        return synced_sessions.read_entries(transaction, head, [row.seq for row in rows])
     decode = payloads.decoder(transaction)
     return [Entry(row.id, row.kind, decode(row.body), row.seq, row.parent_id, moment(row.at)) for row in rows]

@@ -1,4 +1,4 @@
-"""A handle on one session."""
+"""The handles on one session: plain, leased, and compacting."""
 
 from collections.abc import Callable
 from copy import copy
@@ -26,90 +26,90 @@ from moorage.store.state import Space
 T = TypeVar("T")
 
 
-class Direct(StateOperations[Commit]):
-    """Verbs that act at once: each write is a commit of its own, and reads never wait."""
+class DirectOperations(StateOperations[Commit]):
+    """A base for handles that act at once: each write is a commit of its own, and reads never wait."""
 
     _target: Target
-    _turn: SessionLock | None = None
+    _queued_lock: SessionLock | None = None
 
     def _read(self, work: Read[T], space: Space | None = None, name: bytes | None = None) -> T:
         return self._target.read(work)
 
     def _write(self, writes: list[Write], key: str | None) -> Commit:
         target = self._target
-        if self._turn:
-            return target.commit(self._turn, writes, key)
+        if self._queued_lock:
+            return target.commit(self._queued_lock, writes, key)
         with target.core:
             return target.with_lock(target.commit, writes, key)
 
-    def _in_turn(self, hold: SessionLock) -> Self:
-        """This handle, for a task that has queued for the line itself."""
+    def _with_queued_lock(self, lock: SessionLock) -> Self:
+        """Return a copy of this handle that commits under a lock which a task has already queued for."""
         bound = copy(self)
-        bound._turn = hold
+        bound._queued_lock = lock
         return bound
 
 
-class Shared(Direct):
-    """Values and lists that belong to no session."""
+class Shared(DirectOperations):
+    """The store-wide values and lists, which belong to no session."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
 
     def mutation(self, *, key: str | None = None, timeout: float | None = None) -> StateMutation:
-        """Their write line, as a session has one."""
+        """Return a mutation of the store-wide state, which has a lock of its own, as a session does."""
         return StateMutation(self._target, key, timeout)
 
 
-class Described:
-    """What a session tells about itself. All of this but its id is fixed when it is made."""
+class SessionProperties:
+    """A session's properties. All but its id are fixed when it is created."""
 
-    _card: SessionInfo
+    _info: SessionInfo
     format_version = schema.FORMAT_VERSION
 
     @property
     def id(self) -> str:
-        return self._card.id
+        return self._info.id
 
     @property
     def agent(self) -> str:
-        """That of a synced session, or else "library"."""
-        return self._card.agent
+        """The agent of a synced session, or else "library"."""
+        return self._info.agent
 
     @property
     def user(self) -> str | None:
-        return self._card.owner
+        return self._info.owner
 
     @property
     def folder(self) -> str | None:
-        return self._card.cwd
+        return self._info.cwd
 
     @property
     def created_at(self) -> datetime:
-        return moment(self._card.created_at)
+        return moment(self._info.created_at)
 
     @property
     def parent_id(self) -> str | None:
-        return self._card.parent_id
+        return self._info.parent_id
 
     @property
     def parent_kind(self) -> str | None:
-        """One of "fork", "continuation" and "subagent", or None."""
-        return self._card.parent_kind
+        """How the session relates to its parent: "fork", "continuation", "subagent", or None."""
+        return self._info.parent_kind
 
     def __repr__(self) -> str:
         return f"<moorage.{type(self).__name__} {self.id!r}>"
 
 
-class Session(Direct, SessionOperations[Commit], Described):
+class Session(DirectOperations, SessionOperations[Commit], SessionProperties):
     """One conversation. It can be shared between threads, and several handles can be open on it."""
 
-    def __init__(self, core: StoreState, card: SessionInfo, shared: Target) -> None:
-        self._core, self._card, self._shared = core, card, shared
-        self._target = Target(core, card)
+    def __init__(self, core: StoreState, info: SessionInfo, shared: Target) -> None:
+        self._core, self._info, self._shared = core, info, shared
+        self._target = Target(core, info)
 
     @property
     def title(self) -> str | None:
-        """The one that it was given, or else its first prompt."""
+        """The title that the session was given, or else its first prompt."""
         return self._refresh().title
 
     @property
@@ -125,7 +125,7 @@ class Session(Direct, SessionOperations[Commit], Described):
         return moment(self._refresh().updated_at)
 
     def mutation(self, *, key: str | None = None, timeout: float | None = None) -> Mutation:
-        """The session's one write line, for a `with` block: read, decide and write, with no update lost.
+        """Return a mutation, which locks the session for a `with` block: read, decide and write, with no update lost.
 
         Other writers, in any task, thread or process, wait for it. `key` makes a retry of its commit harmless.
         """
@@ -137,37 +137,38 @@ class Session(Direct, SessionOperations[Commit], Described):
             return work(mutation)
 
     def begin(self, *, key: str | None = None, timeout: float | None = None) -> Mutation:
-        """A mutation that lasts until its `finish()`."""
+        """Start a mutation that lasts until its `finish()` is called."""
         return self.mutation(key=key, timeout=timeout).__enter__()
 
     def lease(self, owner: str, ttl: float = 60) -> "LeasedSession":
-        """Be the session's only writer for `ttl` seconds, or until the `with` block ends. Write through the result."""
+        """Become the only writer for `ttl` seconds, or until the `with` block ends. Write through the result."""
         return LeasedSession(self, owner, ttl)
 
     def compaction(self, keep: int = 20, *, branch: str = tree.MAIN, ttl: float = 300) -> "Compaction":
-        """For a `with` block: summarise its `messages`, all of the context but the last `keep`, and commit."""
+        """Return a compaction for a `with` block. Summarise its `messages`, all but the last `keep`, and commit."""
         return Compaction(self, keep, branch, ttl)
 
     def fork(self, at: Entry | str | None = None, *, id: str | None = None, branch: str = tree.MAIN) -> "Session":
-        """A new session whose `main` is the history up to `at`, or else the branch's tip.
+        """Create a session whose `main` is the history up to `at`, or else up to the branch's tip.
 
         It starts with this one's values, lists, labels and metadata, and with no usage.
         """
-        core, child_id = self._core, arguments.identifier(self._core.new_id() if id is None else id, "a session's id")
+        core = self._core
+        child_id = arguments.identifier(core.new_id() if id is None else id, "a session's id")
         arguments.identifier(branch, "a branch's name")
 
         def work(transaction: Transaction) -> SessionInfo:
             transaction.lock(forks.SHARING, shared=True)
-            head, blob_refs = library_sessions.load(transaction, self._card.key, lock=True), payloads.BlobReferences()
+            head = library_sessions.load(transaction, self._info.key, lock=True)
+            blob_refs = payloads.BlobReferences()
             library_writes.check_has_tree(head)
-            top = (
-                tree.tip(transaction, head, branch)
-                if at is None
-                else tree.seq_of(transaction, head, arguments.entry_id(at))
-            )
+            if at is None:
+                top = tree.tip(transaction, head, branch)
+            else:
+                top = tree.seq_of(transaction, head, arguments.entry_id(at))
             child = forks.fork(transaction, head, child_id, "fork", (0, top), core.now(), blob_refs)
             blob_refs.apply(transaction)
-            return library_sessions.card(transaction, child)
+            return library_sessions.load_info(transaction, child)
 
         return Session(core, core.write(work), self._shared)
 
@@ -176,23 +177,23 @@ class Session(Direct, SessionOperations[Commit], Described):
         return self._write([library_writes.TakeId(arguments.identifier(id, "a session's id"))], key)
 
     def latest(self) -> "Session":
-        """The session that this one's rotations have led to: itself, if there were none."""
-        card = self._core.read(lambda transaction: library_sessions.latest(transaction, self._card.key))
-        return self if card.key == self._card.key else Session(self._core, card, self._shared)
+        """Return the session that this one's rotations have led to, or itself if there were none."""
+        info = self._core.read(lambda transaction: library_sessions.latest(transaction, self._info.key))
+        return self if info.key == self._info.key else Session(self._core, info, self._shared)
 
     def usage(self) -> Totals:
-        """Its tokens, and what they cost at API prices."""
+        """Return the session's tokens, and what they cost at API prices."""
         return self._read(
             lambda transaction, head: cost.by_session(transaction, self._core.prices, [head.key])[head.key]
         )
 
     def usage_rows(self, *, after: int | None = None, limit: int | None = None) -> SeqPage[Usage]:
-        """Each usage that was written through the library, oldest first, from beyond the seq `after`."""
-        start, most = arguments.whole(after, "after", 0), arguments.whole(limit, "limit", EVERYTHING)
+        """Return each usage that was written through the library after the seq `after`, oldest first."""
+        start, max_count = arguments.whole_number(after, "after", 0), arguments.whole_number(limit, "limit", EVERYTHING)
 
         def work(transaction: Transaction, head: Head) -> SeqPage[Usage]:
-            rows = ledger.written(transaction, head.key, start, most)
-            found = [
+            rows = ledger.written(transaction, head.key, start, max_count)
+            usages = [
                 Usage(
                     model=reply.model,
                     provider=reply.provider,
@@ -201,24 +202,26 @@ class Session(Direct, SessionOperations[Commit], Described):
                 )
                 for reply in rows
             ]
-            return SeqPage(found, [reply.seq or 0 for reply in rows], after)
+            return SeqPage(usages, [reply.seq or 0 for reply in rows], after)
 
         return self._read(work)
 
     def _refresh(self) -> SessionInfo:
         self._core.read(self._target.refresh)
-        return self._card
+        return self._info
 
     def _successor(self) -> "Session":
         with self._core.database.read() as transaction:
             self._target.refresh(transaction)
             return Session(
-                self._core, library_sessions.card(transaction, self._card.successor or self._card.key), self._shared
+                self._core,
+                library_sessions.load_info(transaction, self._info.successor or self._info.key),
+                self._shared,
             )
 
 
-class Leased:
-    """What a leased session tells about its lease."""
+class LeaseProperties:
+    """A leased session's properties that describe its lease."""
 
     _lease: Lease
 
@@ -228,7 +231,7 @@ class Leased:
 
     @property
     def fence(self) -> int:
-        """Higher than that of any earlier lease on this session."""
+        """The fencing number, which is higher than that of any earlier lease on this session."""
         return self._lease.fence
 
     @property
@@ -236,17 +239,17 @@ class Leased:
         return moment(self._lease.until)
 
 
-class LeasedSession(Session, Leased):
-    """A session under a lease. While that lasts, other handles' writes are refused; once it is displaced, these are."""
+class LeasedSession(Session, LeaseProperties):
+    """A session under a lease. Other handles' writes are refused while it lasts, and its own once it is displaced."""
 
     def __init__(self, session: Session, owner: str, ttl: float) -> None:
-        super().__init__(session._core, session._card, session._shared)
+        super().__init__(session._core, session._info, session._shared)
         self._lease = Lease(self._target, "writer", owner, ttl)
         self._core.write(self._lease.take)
         self._target.fence = self._lease.fence
 
     def renew(self, ttl: float | None = None) -> None:
-        """Make it last `ttl` seconds from now; by default, as long as it was first taken for."""
+        """Make the lease last `ttl` seconds from now. By default, that is as long as it was first taken for."""
         self._lease.renew(ttl)
 
     def release(self) -> None:
@@ -254,9 +257,9 @@ class LeasedSession(Session, Leased):
 
     def _successor(self) -> "LeasedSession":
         child, leased = super()._successor(), copy(self)
-        leased._card, leased._target, leased._turn = child._card, child._target, None
+        leased._info, leased._target, leased._queued_lock = child._info, child._target, None
         leased._target.fence = self._lease.fence
-        self._lease.sessions.append(child._card.key)
+        self._lease.sessions.append(child._info.key)
         return leased
 
     def __enter__(self) -> Self:
@@ -266,23 +269,23 @@ class LeasedSession(Session, Leased):
         self.release()
 
 
-def metadata_of(card: SessionInfo) -> dict[str, Any]:
-    found: dict[str, Any] = payloads.unpack(payloads.Packed(card.metadata)) if card.metadata else {}
-    return found
+def metadata_of(info: SessionInfo) -> dict[str, Any]:
+    metadata: dict[str, Any] = payloads.unpack(payloads.Packed(info.metadata)) if info.metadata else {}
+    return metadata
 
 
 class Compaction(Compactor):
-    """Holds a lease that keeps other compactions out, and no lock: the session takes messages meanwhile."""
+    """A compaction under way. Its lease keeps out other compactions, but the session still accepts messages."""
 
     def __init__(self, session: Session, keep: int, branch: str, ttl: float) -> None:
         super().__init__(session._target, keep, branch, ttl)
         self._session = session
 
     def commit(self, summary: Any, *, rotate: bool = False, usage: Any = None) -> Session:
-        """Put `summary` in the place of `messages`, and return the session to go on in.
+        """Replace `messages` with `summary`, and return the session to continue in.
 
         A string becomes a user message; anything else is the message itself. With `rotate`, this session ends as
-        "compression" and a child goes on from the summary. `usage` is what the summary cost.
+        "compression" and a child continues from the summary. `usage` is what the summary cost.
         """
         return self._commit(self._session._write, summary, rotate, usage)
 

@@ -1,4 +1,4 @@
-"""Opening a store, and what can be asked of it as a whole."""
+"""The `Store` class, with the operations on a store as a whole, and `open`."""
 
 import builtins
 import os
@@ -33,16 +33,16 @@ Location = str | os.PathLike[str] | None
 
 
 class Options(TypedDict, total=False):
-    timeout: float  # seconds that a writer waits for a session's write line; 30
+    timeout: float  # seconds that a writer waits for a session's lock; 30 by default
     clock: Callable[[], float]  # seconds since the epoch, as time.time gives
     ids: Callable[[], str]  # makes the ids that callers do not supply
-    automatic_ends: Iterable[str]  # more reasons that a live writer may clear
-    schema: str  # on PostgreSQL; "moorage"
-    pool_size: int  # on PostgreSQL; 8
+    automatic_ends: Iterable[str]  # more end reasons that a later write clears
+    schema: str  # on PostgreSQL; "moorage" by default
+    pool_size: int  # on PostgreSQL; 8 by default
 
 
 def open(target: Location = None, **options: Unpack[Options]) -> "Store":
-    """Open a store, making it if need be: a path, ":memory:" or a postgresql:// URL. With no target, the user's own."""
+    """Open a store, creating it if needed: a path, ":memory:" or a postgresql:// URL. The default is the user's own."""
     return Store(open_core(target, options))
 
 
@@ -51,9 +51,10 @@ def open_core(target: Location, options: Options) -> StoreState:
         raise InvalidInput(
             f"there is no option {min(unknown)}", hint=f"There are: {', '.join(Options.__annotations__)}."
         )
-    timeout, ends = arguments.seconds(options.get("timeout", 30), "timeout"), options.get("automatic_ends", ())
+    timeout = arguments.seconds(options.get("timeout", 30), "timeout")
+    ends = options.get("automatic_ends", ())
     location = config.load().store if target is None else os.path.expanduser(os.fspath(target))
-    pool_size = max(arguments.whole(options.get("pool_size"), "pool_size", 8), 1)
+    pool_size = max(arguments.whole_number(options.get("pool_size"), "pool_size", 8), 1)
     database = store.connect(location, schema=options.get("schema"), pool_size=pool_size)
     try:
         sync.upgrade_if_free(database)
@@ -66,7 +67,7 @@ def open_core(target: Location, options: Options) -> StoreState:
 
 
 class Store:
-    """Sessions, by their exact ids. Threads can share one store, and processes its file or database."""
+    """A store of sessions, found by their exact ids. Threads can share one, and processes can share its database."""
 
     format_version = schema.FORMAT_VERSION
 
@@ -84,22 +85,22 @@ class Store:
         return f"<moorage.Store {self._core.database.name}" + (f" for {self._user!r}>" if self._user else ">")
 
     def close(self) -> None:
-        """Refuse new work, wait for what is under way, open mutations included, and let go. It can be repeated.
+        """Refuse new work, wait for what is under way, open mutations included, and disconnect. It can be repeated.
 
         What `for_user` returns is only a view, and closing that does nothing.
         """
         if self._user is not None:
             return
-        self._core.refuse_work(SessionLock.is_callers)
+        self._core.begin_close(SessionLock.is_owned_by_thread)
         self._core.finish()
 
     def for_user(self, user: str) -> "Store":
-        """This store as one user sees it: only their sessions, under ids and with store-wide state of their own."""
-        return Store(self._core, self._whose(arguments.identifier(user, "a user")))
+        """Return one user's view of this store: only their sessions, with ids and store-wide state of their own."""
+        return Store(self._core, self._resolve_user(arguments.identifier(user, "a user")))
 
     @property
     def shared(self) -> Shared:
-        """Values and lists that belong to no session."""
+        """The store-wide values and lists, which belong to no session."""
         return Shared(self._shared)
 
     def create(
@@ -111,12 +112,12 @@ class Store:
         metadata: dict[str, Any] | None = None,
         user: str | EllipsisType | None = ...,
     ) -> Session:
-        """A new session. Raises AlreadyExists if that user has one with that id."""
-        new = self._new(self._core.new_id() if id is None else id, title, folder, metadata, user)
-        card, made = self._core.write(lambda transaction: self._make(transaction, new))
-        if not made:
+        """Create a session. Raise AlreadyExists if that user has one with that id."""
+        new = self._new_session(self._core.new_id() if id is None else id, title, folder, metadata, user)
+        info, created = self._core.write(lambda transaction: self._find_or_insert(transaction, new))
+        if not created:
             raise AlreadyExists(f"there is a session {new.id} already", hint="Use get_or_create, or another id.")
-        return self._session(card)
+        return self._session(info)
 
     def get_or_create(
         self,
@@ -127,75 +128,80 @@ class Store:
         metadata: dict[str, Any] | None = None,
         user: str | EllipsisType | None = ...,
     ) -> Session:
-        """The session with that id, made with those details if there is none. Callers that race all get the same.
+        """Return the session with that id, creating it with these details if needed. Racing callers get the same one.
 
         It finds only that user's session, or with no user, only one that belongs to nobody.
         """
-        new = self._new(id, title, folder, metadata, user)
-        card = self._core.read(lambda transaction: _find(transaction, new.id, new.owner, exactly=True))
-        return self._session(card or self._core.write(lambda transaction: self._make(transaction, new))[0])
+        new = self._new_session(id, title, folder, metadata, user)
+        info = self._core.read(lambda transaction: _find(transaction, new.id, new.owner, exactly=True))
+        return self._session(info or self._core.write(lambda transaction: self._find_or_insert(transaction, new))[0])
 
     def get(self, id: str) -> Session:
-        """The session with exactly that id. Raises NotFound."""
+        """Return the session with exactly that id, or raise NotFound."""
         arguments.identifier(id, "a session's id")
-        if (card := self._core.read(lambda transaction: _find(transaction, id, self._user))) is None:
+        if (info := self._core.read(lambda transaction: _find(transaction, id, self._user))) is None:
             raise _no_such_session(id)
-        return self._session(card)
+        return self._session(info)
 
     def list(self, *, limit: int | None = 100, after: str | None = None) -> Page[Session]:
-        """Sessions, the newest made first. Pass the page's `cursor` as `after` for the next."""
-        most = arguments.whole(limit, "limit", arguments.EVERYTHING)
+        """Return a page of sessions, newest first by creation. Pass the page's `cursor` as `after` for the next."""
+        max_count = arguments.whole_number(limit, "limit", arguments.EVERYTHING)
         try:
             at, key = map(int, after.split(".")) if after is not None else (arguments.EVERYTHING, 0)
         except (ValueError, AttributeError):
             raise InvalidInput(f"{after!r:.60} is not a cursor", hint="Pass the `cursor` of the page before.") from None
-        bound = (arguments.whole(at, "a cursor", 0), arguments.whole(key, "a cursor", 0))
-        cards = self._core.read(lambda transaction: library_sessions.page(transaction, self._user, bound, most))
-        return Page(map(self._session, cards), f"{cards[-1].created_at}.{cards[-1].key}" if cards else after)
+        bound = (arguments.whole_number(at, "a cursor", 0), arguments.whole_number(key, "a cursor", 0))
+        infos = self._core.read(lambda transaction: library_sessions.page(transaction, self._user, bound, max_count))
+        return Page(map(self._session, infos), f"{infos[-1].created_at}.{infos[-1].key}" if infos else after)
 
     def search(self, query: str, *, limit: int = 20) -> builtins.list[Hit]:
-        """Entries that hold every word of `query`, the best first, as `moorage search` finds them."""
+        """Return the entries that contain every word of `query`, best first, as `moorage search` finds them."""
         if not isinstance(query, str):
             raise InvalidInput(f"a query must be a string, not {query!r:.60}")
-        most = min(arguments.whole(limit, "limit", 20), 2**31)
+        max_count = min(arguments.whole_number(limit, "limit", 20), 2**31)
         with self._core:
-            if missed := words.catch_up_briefly(self._core.database):
-                warnings.warn(missed, RuntimeWarning, stacklevel=2)
+            if warning := words.catch_up_briefly(self._core.database):
+                warnings.warn(warning, RuntimeWarning, stacklevel=2)
             with self._core.database.read() as transaction:
-                hits = search.search(transaction, query, Filters(user=self._user), most).hits if most else []
+                hits = search.search(transaction, query, Filters(user=self._user), max_count).hits if max_count else []
         return [
             Hit(
-                h.session.id,
-                h.session.user,
-                h.seq,
-                h.role,
-                moment(h.at or h.session.updated_at),
-                h.snippet,
-                h.highlights,
+                hit.session.id,
+                hit.session.user,
+                hit.seq,
+                hit.role,
+                moment(hit.at or hit.session.updated_at),
+                hit.snippet,
+                hit.highlights,
             )
-            for h in hits
+            for hit in hits
         ]
 
     def usage(self) -> Totals:
-        """All tokens, and what they cost at API prices. Those of erased sessions still count."""
+        """Return all tokens, and what they cost at API prices. Those of erased sessions still count."""
         filters = Filters(user=self._user)
         return self._core.read(lambda transaction: cost.report(transaction, self._core.prices, "month", filters).total)
 
     def changes(self, after: int | None = None, *, limit: int = 1000, wait: float = 0) -> Page[Change]:
-        """Every process's commits and erasures since the cursor `after`, oldest first; none is ever skipped.
+        """Return every process's commits and erasures since the cursor `after`, oldest first. None is ever skipped.
 
         If there are none yet, it waits up to `wait` seconds for one.
         """
-        deadline, core, changed = time.monotonic() + arguments.seconds(wait, "wait"), self._core, threading.Event()
+        deadline = time.monotonic() + arguments.seconds(wait, "wait")
+        core = self._core
+        changed = threading.Event()
         core.watchers.add(changed.set)
         try:
-            while not (page := self._changes(after, limit)) and (left := deadline - time.monotonic()) > 0:
-                changed.wait(min(core.database.watch(core.ring), left))
+            while True:
+                page = self._changes(after, limit)
+                remaining = deadline - time.monotonic()
+                if page or remaining <= 0:
+                    return page
+                changed.wait(min(core.database.watch(core.notify_watchers), remaining))
                 changed.clear()
                 after = page.cursor
         finally:
             core.watchers.discard(changed.set)
-        return page
 
     def erase(self, id: str) -> None:
         """Remove a conversation for good, with its subagents and every session that it was rotated from or into.
@@ -203,20 +209,21 @@ class Store:
         Its forks stay whole, and its tokens stay in the totals.
         It waits for an open mutation. On SQLite it rewrites the store, so that the text is in none of its files.
         """
-        target, namesakes = self._to_erase(id)
+        target, sdk_sessions = self._to_erase(id)
         with self._core:
-            target.with_lock(erase_in_turn, target, namesakes)
+            target.with_lock(erase_under_lock, target, sdk_sessions)
             scrub.finish(self._core.database)
 
     def pin(self, id: str) -> None:
-        """Keep a session, and all that it needs, from retention."""
+        """Protect a session, and all that it needs, from retention."""
         self._pin(id, True)
 
     def unpin(self, id: str) -> None:
+        """Let retention erase a session again."""
         self._pin(id, False)
 
     def apply_retention(self, *, retention_days: float = 0, max_bytes: int = 0) -> builtins.list[str]:
-        """Erase the sessions that are older than that, then the oldest until the store fits. Returns their ids.
+        """Erase the sessions older than `retention_days`, then the oldest until the store fits. Return their ids.
 
         Pinned and live ones stay, with all that they need. With neither limit given, those in `config.toml` apply.
         """
@@ -226,24 +233,24 @@ class Store:
             raise InvalidInput("retention is for all users at once", hint="Use the whole store.")
         if type(retention_days) not in (int, float) or not 0 <= retention_days <= 1e6:
             raise InvalidInput(f"retention_days must be a number, 0 or more, not {retention_days!r:.60}")
-        limits = retention.Limits(retention_days, arguments.whole(max_bytes, "max_bytes", 0))
+        limits = retention.Limits(retention_days, arguments.whole_number(max_bytes, "max_bytes", 0))
         with self._core:
             done = retention.apply(self._core.database, limits or retention.Limits.of(config.load()))
-        self._core.ring()
+        self._core.notify_watchers()
         if done.erased.unscrubbed:
             raise done.erased.unscrubbed
         return [row.id for row in done.erased.sessions]
 
     def _to_erase(self, id: str) -> tuple[Target, builtins.list[int]]:
-        """Return the session whose write line has to be waited for, and the others that SDKs know by that id."""
+        """Return the session whose lock has to be waited for, and the keys of the others that SDKs know by that id."""
 
         def find(transaction: Transaction) -> tuple[Target, builtins.list[int]]:
-            card = _find(transaction, id, self._user)
+            info = _find(transaction, id, self._user)
             others = tags.renumbered(transaction, id)
             owners = {other.user for other in others}
             # As in `get`, the whole store takes the session that is nobody's, or else the only user's.
-            owner = card.owner if card else self._user or (owners.pop() if len(owners) == 1 else None)
-            keys = ([card.key] if card else []) + [other.key for other in others if other.user == owner]
+            owner = info.owner if info else self._user or (owners.pop() if len(owners) == 1 else None)
+            keys = ([info.key] if info else []) + [other.key for other in others if other.user == owner]
             if not keys:
                 raise _no_such_session(id)
             return Target(self._core, library_sessions.latest(transaction, keys[0])), keys[1:]
@@ -257,29 +264,30 @@ class Store:
             sessions.pin(self._core.database, lambda transaction: [key], pinned)
 
     def _changes(self, after: int | None, limit: int) -> Page[Change]:
-        database, cursor = self._core.database, arguments.whole(after, "after", 0)
-        most = max(arguments.whole(limit, "limit", 1000), 1)
+        database, cursor = self._core.database, arguments.whole_number(after, "after", 0)
+        max_count = max(arguments.whole_number(limit, "limit", 1000), 1)
         with self._core:
             database.publish_changes()
             with database.read() as transaction:
-                rows = feed.after(database, transaction, cursor, most, self._user)
+                rows = feed.after(database, transaction, cursor, max_count, self._user)
                 # With none of this user's, the cursor still moves past everyone else's.
                 cursor = rows[-1].cursor if rows else max(feed.end(database, transaction), cursor)
-        found = [
+        changes = [
             Change(row.cursor, row.kind, row.session_id, row.user, row.first_seq, row.last_seq, moment(row.at))
             for row in rows
         ]
-        return Page(found, cursor)
+        return Page(changes, cursor)
 
-    def _session(self, card: SessionInfo) -> Session:
-        return Session(self._core, card, self._shared)
+    def _session(self, info: SessionInfo) -> Session:
+        return Session(self._core, info, self._shared)
 
-    def _whose(self, user: str | None) -> str | None:
+    def _resolve_user(self, user: str | None) -> str | None:
+        """Return the user to act for, and raise if this view belongs to another one."""
         if user is not None and self._user not in (None, arguments.identifier(user, "a user")):
             raise InvalidInput(f"this is the store of {self._user!r}, not of {user!r}", hint="Use the whole store.")
         return user or self._user
 
-    def _new(
+    def _new_session(
         self, id: str, title: str | None, folder: Location, metadata: object, user: str | EllipsisType | None
     ) -> NewSession:
         if not isinstance(folder, str | os.PathLike | None):
@@ -287,7 +295,7 @@ class Store:
         cwd = None if folder is None else mend_text(os.path.abspath(folder)).replace("\0", "\ufffd")
         return NewSession(
             arguments.identifier(id, "a session's id"),
-            self._whose(None if user is ... else user),
+            self._resolve_user(None if user is ... else user),
             cwd,
             checkouts.of_folder(cwd) if cwd else None,
             self._core.now(),
@@ -295,40 +303,42 @@ class Store:
             None if metadata is None else packed_metadata(metadata),
         )
 
-    def _make(self, transaction: Transaction, new: NewSession) -> tuple[SessionInfo, bool]:
+    def _find_or_insert(self, transaction: Transaction, new: NewSession) -> tuple[SessionInfo, bool]:
+        """Find or create a session. Return its details, and whether it was created."""
         project = projects.of_checkout(transaction, new.checkout) if new.checkout else None
-        while (card := _find(transaction, new.id, new.owner, exactly=True)) is None:
+        while (info := _find(transaction, new.id, new.owner, exactly=True)) is None:
             if (key := library_sessions.create(transaction, new, project)) is not None:
-                return library_sessions.card(transaction, key), True
-        return card, False
+                return library_sessions.load_info(transaction, key), True
+        return info, False
 
 
-def erase_in_turn(
-    hold: SessionLock, target: Target, namesakes: list[int], check: Callable[[Transaction], None] | None = None
+def erase_under_lock(
+    lock: SessionLock, target: Target, sdk_sessions: list[int], check: Callable[[Transaction], None] | None = None
 ) -> None:
+    """Erase a session, and the others that SDKs know by its id, under its lock. `check` can raise to prevent it."""
     from moorage.services.erase.sessions import carry_out, held_plan, read_to_the_end
 
-    core, line = target.core, target.claim(hold)
+    core = target.core
+    lock_token = target.claim(lock)
     everyone = check is not None  # an adapter has found it under a name of its own
-    has_files = target.card.agent != library_sessions.LIBRARY
+    has_files = target.info.agent != library_sessions.LIBRARY
     reached = read_to_the_end(core.database, [target.key], everyone=everyone) if has_files else set()
     with core.database.write() as transaction:
         erasure.take_turn(transaction)
-        head = library_commits.locked(transaction, target.key, line)
+        head = library_commits.locked(transaction, target.key, lock_token)
         library_commits.check_lease(head, None, lambda: core.lease_now(transaction))
         if check:
             check(transaction)
-        everyone = (
-            everyone or head.kept_by == library_sessions.LIBRARY
-        )  # a program can erase its users' sessions from any machine
-        keys = [head.key, *sessions_by_keys(transaction, namesakes)]
-        found = held_plan(transaction, keys, everyone=everyone)
-        carry_out(core.database, transaction, found, core.now(), reached)
-    if found.unread:
+        if head.kept_by == library_sessions.LIBRARY:
+            everyone = True  # a program can erase its users' sessions from any machine
+        keys = [head.key, *sessions_by_keys(transaction, sdk_sessions)]
+        plan = held_plan(transaction, keys, everyone=everyone)
+        carry_out(core.database, transaction, plan, core.now(), reached)
+    if plan.unread:
         import logging
 
-        logging.getLogger("moorage").warning("Erased %r, but %s.", target.card.id, found.unread)
-    core.ring()
+        logging.getLogger("moorage").warning("Erased %r, but %s.", target.info.id, plan.unread)
+    core.notify_watchers()
 
 
 def _no_such_session(session_id: str) -> NotFound:
@@ -336,16 +346,17 @@ def _no_such_session(session_id: str) -> NotFound:
 
 
 def _find(transaction: Transaction, session_id: str, user: str | None, *, exactly: bool = False) -> SessionInfo | None:
-    """That user's session. With no user: the one that is nobody's, or else, unless `exactly`, the only one."""
-    cards = library_sessions.with_id(transaction, session_id)
+    """Return that user's session. With no user, return the ownerless one or else, unless `exactly`, the only one."""
+    infos = library_sessions.with_id(transaction, session_id)
     # A program's own session is not made ambiguous by a recording of its calls under the same id.
-    cards = [card for card in cards if card.agent != PROXY] or cards
-    own = [card for card in cards if card.owner == user]
-    if len(found := own or ([] if user or exactly else cards)) > 1:
+    infos = [info for info in infos if info.agent != PROXY] or infos
+    own = [info for info in infos if info.owner == user]
+    matches = own or ([] if user or exactly else infos)
+    if len(matches) > 1:
         hint = (
             "Use for_user(user).get(id)."
-            if found[0].owner
+            if matches[0].owner
             else "Name it on the command line, which can tell them apart."
         )
-        raise InvalidInput(f"{len(found)} sessions have the id {session_id!r}", hint=hint)
-    return found[0] if found else None
+        raise InvalidInput(f"{len(matches)} sessions have the id {session_id!r}", hint=hint)
+    return matches[0] if matches else None

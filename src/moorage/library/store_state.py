@@ -1,4 +1,4 @@
-"""What every handle on one open store shares: the database, the settings, and the count of work in progress."""
+"""The state that every handle on one open store shares: the database, the settings, and the work in progress."""
 
 import os
 import threading
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Committing = Callable[[], tuple[Commit, Head]]
 
-# A cleaner's guesses that a session was abandoned.
+# End reasons that are only a cleaner's guess that the session was abandoned.
 AUTOMATIC_ENDS = frozenset(
     {
         *("tui_shutdown", "ws_disconnect", "idle_timeout", "lru_evict"),
@@ -37,6 +37,8 @@ _open: "WeakSet[StoreState]" = WeakSet()
 
 
 class StoreState:
+    """The state behind one open store, which handles call their `core`. Enter it around each piece of work."""
+
     def __init__(
         self,
         database: Database,
@@ -48,30 +50,31 @@ class StoreState:
         self.database = database
         self.timeout = timeout
         self.automatic_ends = AUTOMATIC_ENDS | set(automatic_ends)
-        self._clock, self._ids, self.mints_ids = clock, ids, ids is None
-        self.intercept: Callable[[str | None, Request, Committing], tuple[Commit, Head]] | None = (
-            None  # for moorage.testing
-        )
-        self.on_close: Callable[[], None] | None = None  # likewise
+        self._clock = clock
+        self._ids = ids
+        self.generates_ids = ids is None
+        # These two are hooks for moorage.testing.
+        self.intercept: Callable[[str | None, Request, Committing], tuple[Commit, Head]] | None = None
+        self.on_close: Callable[[], None] | None = None
         self.closing = False
         self.reset()
         _open.add(self)
 
     def reset(self) -> None:
-        """Also after a fork, where the parent's work in progress will never finish."""
+        """Forget all work in progress. A forked child does so too, as its parent's work never finishes there."""
         self._lock = threading.Lock()
         self._idle = threading.Condition(self._lock)
         self._finishing = threading.Lock()
         self._working = 0
         self.mutations: set[SessionLock] = set()
-        self.leases: set[Callable[[Transaction], None]] = set()  # each gives one up
+        self.leases: set[Callable[[Transaction], None]] = set()  # each releases one lease
         self.watchers: set[Callable[[], object]] = set()
 
     def now(self) -> int:
         return times.now() if self._clock is None else round(self._clock() * 1000)
 
     def lease_now(self, transaction: Transaction) -> int:
-        """Machines' clocks differ, so leases go by the server's, unless a clock was given."""
+        """Return the time for leases. Machines' clocks differ, so it is the server's, unless a clock was given."""
         return transaction.now() if self._clock is None else self.now()
 
     def new_id(self) -> str:
@@ -102,43 +105,46 @@ class StoreState:
             return work(transaction)
 
     def write(self, work: Callable[[Transaction], T]) -> T:
-        """A write that takes no seq, and so no line."""
+        """Call `work` in a write transaction. It takes no seq, and so needs no session lock."""
         with self, self.database.write() as transaction:
             result = work(transaction)
-        self.ring()
+        self.notify_watchers()
         return result
 
     def commit(self, request: Request) -> tuple[Commit, Head]:
-        """The caller has been admitted, and has the line."""
+        """Commit a request. The caller has entered this state, and holds the session lock."""
         with self.database.write() as transaction:
             result = library_commits.commit(transaction, request, self.lease_now)
         if self.watchers:
-            self.ring()
+            self.notify_watchers()
         return result
 
-    def ring(self) -> None:
+    def notify_watchers(self) -> None:
+        """Wake everything in this process that is waiting for changes."""
         for watcher in self.watchers.copy():
             watcher()
 
-    def refuse_work(self, is_callers: Callable[[SessionLock], bool]) -> None:
+    def begin_close(self, is_owned_by_thread: Callable[[SessionLock], bool]) -> None:
+        """Start closing. Raise Deadlock if the caller itself has a mutation open."""
         with self._lock:
-            if any(map(is_callers, self.mutations.copy())):
+            if any(map(is_owned_by_thread, self.mutations.copy())):
                 hint = "End that mutation first."
                 raise Deadlock("close() would wait for a mutation that its own caller has open", hint=hint)
             self.closing = True
-        self.ring()
+        self.notify_watchers()
 
     def finish(self) -> None:
+        """Wait for the work in progress, release the leases, and close the database."""
         if self.on_close:
             self.on_close()
         with self._lock:
             self._idle.wait_for(lambda: not self._working)
         with self._finishing:
-            held, self.leases = self.leases, set()
+            leases, self.leases = self.leases, set()
             with suppress(StorageError):  # they run out by themselves
-                for give_up in held:
+                for release in leases:
                     with self.database.write() as transaction:
-                        give_up(transaction)
+                        release(transaction)
             self.database.close()
 
 

@@ -1,4 +1,4 @@
-"""Running the library's blocking work for an event loop, so that cancelling a task leaves nothing held."""
+"""The threads that do the library's blocking work for an event loop, such that a cancelled task leaves no lock held."""
 
 import asyncio
 import os
@@ -15,7 +15,8 @@ from moorage.store.library_commits import SessionLocked
 T = TypeVar("T")
 _THREADS = 16
 
-# Writers can all be waiting for the database's lock, so readers have threads of their own. None waits for a line.
+# Writers can all be waiting for the database's lock, so readers have a pool of their own. No thread waits for a session
+# lock.
 _pools: dict[str, ThreadPoolExecutor] = {}
 os.register_at_fork(after_in_child=_pools.clear)
 
@@ -30,82 +31,82 @@ async def read(work: Callable[[], T], pool: str = "read") -> T:
 
 
 async def write(work: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:
-    """If the task is cancelled once the work has started, it runs to its end, and then `undo` is called."""
+    """Call `work` on a thread. If the task is cancelled once it has started, let it finish, and then call `undo`."""
     future = start("write", work)
     try:
         return await asyncio.wrap_future(future)
     except asyncio.CancelledError:
         if undo is not None and not future.cancel():
-            await surely(lambda: future.exception() or undo(future.result()))
+            await clean_up(lambda: future.exception() or undo(future.result()))
         raise
 
 
-async def surely(work: Callable[[], object]) -> None:
-    """Clean up, even if the task is cancelled."""
-    await to_its_end(asyncio.wrap_future(start("clean", work)))
+async def clean_up(work: Callable[[], object]) -> None:
+    """Call `work` on a thread, and wait for it even if the task is cancelled."""
+    await wait_uninterrupted(asyncio.wrap_future(start("clean", work)))
 
 
-async def to_its_end(done: asyncio.Future[Any]) -> None:
-    """If the task is cancelled meanwhile, it hears of that once this is done."""
+async def wait_uninterrupted(future: asyncio.Future[Any]) -> None:
+    """Wait for a future. If the task is cancelled meanwhile, raise that only once the future is done."""
     cancelled = None
-    while not done.done():
+    while not future.done():
         try:
-            await asyncio.wait([done])
+            await asyncio.wait([future])
         except asyncio.CancelledError as error:
             cancelled = error
-    done.result()
+    future.result()
     if cancelled:
         raise cancelled
 
 
-async def wait_for_turn(hold: SessionLock) -> None:
+async def wait_in_queue(lock: SessionLock) -> None:
     loop = asyncio.get_running_loop()
-    turn = asyncio.Event()
-    if not hold.join(lambda: lambda: loop.call_soon_threadsafe(turn.set), blocks_thread=False):
+    is_first = asyncio.Event()
+    if not lock.join(lambda: lambda: loop.call_soon_threadsafe(is_first.set), blocks_thread=False):
         try:
-            async with asyncio.timeout(hold.deadline - time.monotonic()):
-                await turn.wait()
+            async with asyncio.timeout(lock.deadline - time.monotonic()):
+                await is_first.wait()
         except TimeoutError:
-            raise hold.timed_out() from None
+            raise lock.timed_out() from None
 
 
-async def wait_for_others(hold: SessionLock) -> None:
+async def wait_for_other_processes(lock: SessionLock) -> None:
     def try_acquire() -> bool:
-        with hold:
-            return hold.try_acquire()
+        with lock:
+            return lock.try_acquire()
 
-    for pause in hold.pauses():
+    for pause in lock.pauses():
         if await write(try_acquire):
             return
         await asyncio.sleep(pause)
 
 
 async def with_lock(target: Target, work: Callable[[SessionLock], T], timeout: float | None = None) -> T:
-    """Do `work` in its turn on a line. The caller has been admitted."""
+    """Call `work` on a thread with the session lock. The caller has entered the store's state."""
     if not target.is_resolved:
         await write(target.resolve)
-    hold = target.hold(timeout)
-    hold.note_task()
+    lock = target.new_lock(timeout)
+    lock.note_task()
 
     def attempt() -> T:
-        with hold:
-            result = work(hold)
-        hold.release()  # here, to spare the usual case a second trip to a thread
+        with lock:
+            result = work(lock)
+        lock.release()  # here, to spare the usual case a second trip to a thread
         return result
 
     try:
-        await wait_for_turn(hold)
+        await wait_in_queue(lock)
         with suppress(SessionLocked):
             return await write(attempt)
-        await wait_for_others(hold)
+        await wait_for_other_processes(lock)
         return await write(attempt)
     except BaseException:
-        await surely(hold.release)
+        await clean_up(lock.release)
         raise
 
 
 class Ready(Generic[T]):
-    """The result of something that is done already, such as staging a write, for those who await it."""
+    """An awaitable result of something that is already done, such as staging a write."""
 
     def __init__(self, value: T) -> None:
         self._value = value
@@ -116,7 +117,7 @@ class Ready(Generic[T]):
 
 
 class Opening(Generic[T]):
-    """Can be awaited, or used in `async with`, which closes it again."""
+    """A resource that can be awaited, or used in `async with`, which closes it again."""
 
     def __init__(self, open: Callable[[], Awaitable[T]], close: Callable[[T], Awaitable[object]]) -> None:
         self._open, self._close = open, close
