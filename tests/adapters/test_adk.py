@@ -141,7 +141,7 @@ def test_deleting_erases_that_session_alone(home, store):
     assert home.said("s") == ["quince"]
 
 
-def test_a_session_goes_on_after_an_append_that_was_cancelled(store):
+def test_a_session_continues_after_an_append_that_was_cancelled(store):
     service = MoorageSessionService(store)
 
     async def main():

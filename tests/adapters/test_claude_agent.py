@@ -28,7 +28,7 @@ def test_the_sdks_conformance_suite_passes_with_every_optional_method(store):
     assert next(users) > 13  # it takes a new store for each contract, and fewer if it skips any
 
 
-def test_a_repeated_uuid_is_stored_once_and_entries_without_one_are_all_kept(store):
+def test_a_repeated_uuid_is_stored_once_and_entries_without_one_are_all_stored(store):
     mirror, key = MoorageSessionStore(store), {"project_key": "p", "session_id": "s"}
     one, other, tag = {"type": "x", "uuid": "1", "odd": "\ud800\u2028"}, {"type": "x", "uuid": "2"}, {"type": "tag"}
     large = {"type": "x", "uuid": "3", "text": "word " * 120_000}

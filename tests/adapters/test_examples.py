@@ -31,7 +31,7 @@ def environment(home, server):
 
 
 @pytest.mark.parametrize("sdk", ["openai_agents", "langgraph", "claude_agent", "pydantic_ai", "adk"])
-def test_a_conversation_with_a_tool_goes_on_after_its_process_is_killed(home, on_each_backend, sdk):
+def test_a_conversation_with_a_tool_continues_after_its_process_is_killed(home, on_each_backend, sdk):
     command = [sys.executable, ROOT / f"examples/sdks/with_{sdk}.py"]
     with provider() as server, (log := home.path / "log").open("wb") as output:
         options = {"env": environment(home, server), "cwd": home.path, "stdin": subprocess.DEVNULL, "stderr": output}

@@ -60,7 +60,7 @@ def test_all_81_cases_of_the_conformance_suite_pass(store):
     assert sum(result.tests_passed for result in results) == 81
 
 
-def test_each_message_is_kept_once(home):
+def test_each_message_is_stored_once(home):
     with moorage.open() as store:
         chat = graph(MoorageSaver(store), answer, graph(None))
         for turn in range(5):
@@ -93,7 +93,7 @@ def test_interrupts_time_travel_subgraphs_and_fan_out_are_as_on_its_own_saver(st
     assert story(MoorageSaver(store)) == story(InMemorySaver())
 
 
-def test_an_edited_reply_is_billed_once_and_one_changed_in_place_is_kept(home, store):
+def test_an_edited_reply_is_billed_once_and_one_changed_in_place_is_stored(home, store):
     def change(state):
         state["messages"][-1].content = "Changed in place"
         return {"messages": []}
@@ -155,7 +155,7 @@ class MirrorSerialiser(JsonPlusSerializer):
 
 
 @pytest.mark.parametrize("serde", [EncryptedSerializer(MirrorCipher()), MirrorSerialiser()])
-def test_with_an_encrypting_serialiser_nothing_is_kept_in_the_clear(home, store, serde):
+def test_with_an_encrypting_serialiser_nothing_is_stored_in_the_clear(home, store, serde):
     chat = graph(MoorageSaver(store, serde=serde))
     ask(chat, MARKER + PADDING)
     assert ask(chat, "Two") == [MARKER, "Heard 1", "Two", "Heard 3"]
@@ -210,7 +210,7 @@ def test_a_delta_channel_is_readable_and_survives_pruning(home, store):
     assert home.said("t") == [each.text for each in expected]
 
 
-def test_its_own_savers_file_is_copied_in_and_goes_on(home, store):
+def test_its_own_savers_file_is_copied_in_and_continues(home, store):
     def pause(state):
         return {"messages": [HumanMessage(interrupt("Go on?"))]}
 

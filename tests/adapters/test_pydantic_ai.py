@@ -81,7 +81,7 @@ def test_it_answers_as_the_sdks_own_store_does(store):
     compare()
 
 
-def test_an_entry_is_read_by_its_id_alone_until_its_last_holder_is_erased(home, store):
+def test_an_entry_is_read_by_its_id_alone_until_the_last_session_with_it_is_erased(home, store):
     conversations = MoorageConversationStore(store, user="user-1")
     first, reply = run(conversations.save(Conversation(messages=turn(MARKER), conversation_id="a")))
     run(conversations.fork("a", new_conversation_id="b"))

@@ -98,7 +98,7 @@ def test_pruning_leaves_the_live_messages_findable(store):
 
 
 @pytest.mark.parametrize("rotate", [False, True])
-def test_the_openai_session_goes_on_from_a_compaction(store, rotate):
+def test_the_openai_session_continues_from_a_compaction(store, rotate):
     session = MoorageSession("s", store)
     run(session.add_items([said("old"), said("kept")]))
     with store.get("s").compaction(keep=1) as compaction:

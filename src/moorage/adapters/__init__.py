@@ -1,1 +1,1 @@
-"""Moorage behind the session interfaces of agent SDKs: one module for each, and one extra of the same name."""
+"""Adapters that put Moorage behind agent SDKs' session interfaces: one module and one extra for each SDK."""

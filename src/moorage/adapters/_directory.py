@@ -1,4 +1,4 @@
-"""One SDK's sessions in a store, found by the SDK's own names for them."""
+"""The directory of one SDK's sessions in a store, which finds them by the SDK's own names."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ from moorage.library import AsyncStore, Store
 from moorage.library.committer import Target
 from moorage.library.editor import SessionEditor
 from moorage.library.session_lock import SessionLock
-from moorage.library.store import erase_in_turn
+from moorage.library.store import erase_under_lock
 from moorage.store import erasure, forks, library_commits, library_sessions, scrub, tags
 from moorage.store.database import Transaction
 from moorage.store.library_commits import Draft
@@ -24,53 +24,58 @@ from moorage.store.payloads import BlobReferences
 from moorage.store.tags import as_id
 
 T = TypeVar("T")
-Name = tuple[str, ...]  # the last part is the session's id, where that can be one and is free
+Name = tuple[str, ...]  # the last part becomes the session's id, if it is a valid id and is free
 
 
-class _Gone(Exception):
+class _SessionGone(Exception):
     """The session was erased or rotated after it was found."""
 
 
 class SessionDirectory:
     def __init__(self, sdk: str, store: Store | AsyncStore, user: str | None) -> None:
-        whole: object = store._blocking if isinstance(store, AsyncStore) else store
-        if not isinstance(whole, Store):
+        blocking: object = store._blocking if isinstance(store, AsyncStore) else store
+        if not isinstance(blocking, Store):
             raise InvalidInput(f"{store!r:.60} is not a store", hint="Pass what moorage.open() returns.")
-        self._store = whole if user is None else whole.for_user(user)
-        self._sdk, self.core, self.user = sdk, whole._core, self._store._user
-        self._last: tuple[Name, SessionInfo] | None = None  # a name stays its session's until that is erased
+        self._store = blocking if user is None else blocking.for_user(user)
+        self._sdk = sdk
+        self.core = blocking._core
+        self.user = self._store._user
+        self._last: tuple[Name, SessionInfo] | None = None  # a cache; a name keeps its session until that is erased
 
     def tag(self, kind: str, *parts: str) -> str:
         return tags.name(self._sdk, self.user or "", kind, *parts)
 
     def label(self, name: Name) -> str:
-        """The tag by which a session is found."""
+        """Return the tag by which a session is found."""
         return self.tag(tags.SESSION, *name)
 
     def find(self, transaction: Transaction, name: Name) -> int | None:
-        found = tags.get(transaction, self.label(name))
-        return found.session if found else None
+        tag = tags.get(transaction, self.label(name))
+        return tag.session if tag else None
 
-    def card(self, transaction: Transaction, name: Name) -> SessionInfo | None:
+    def find_info(self, transaction: Transaction, name: Name) -> SessionInfo | None:
         key = self.find(transaction, name)
-        return None if key is None else library_sessions.card(transaction, key)
+        return None if key is None else library_sessions.load_info(transaction, key)
 
     def under(self, transaction: Transaction, *start: str) -> list[tags.Tag]:
-        """The key of each session whose name starts so, and the body of its label."""
+        """Return the label of each session whose name starts with these parts."""
         return tags.under(transaction, self.label(start))
 
     def change(
         self, name: Name, work: Callable[[SessionEditor], T], *, at: int | None = None, erases: bool = False
     ) -> T | None:
-        """Call `work` on the session's write line. None if there is no such session."""
-        while card := last[1] if (last := self._last) and last[0] == name else self._card(name):
-            self._last = name, card
-            with suppress(_Gone), self.core:
-                target = Target(self.core, card)
+        """Call `work` under the session's lock, and return its result. Return None if there is no such session."""
+        while True:
+            last = self._last
+            info = last[1] if last and last[0] == name else self._read_info(name)
+            if info is None:
+                return None
+            self._last = name, info
+            with suppress(_SessionGone), self.core:
+                target = Target(self.core, info)
                 result: T = target.with_lock(self._edit, target, work, at, erases)
                 return result
             self._last = None
-        return None
 
     def change_or_start(
         self,
@@ -82,12 +87,12 @@ class SessionDirectory:
         label: bytes | None = None,
         forks_from: Callable[[Transaction], tuple[int, int] | None] | None = None,
     ) -> T:
-        """As `change`, in a session that is made with the work if there is none, or not at all if that fails.
+        """Call `work` as `change` does, but create the session if needed. If `work` fails, it is not created.
 
         `forks_from` can give a session and a seq, to start from its entries up to there.
         """
         while True:
-            if done := self.change(name, lambda edit: [work(edit)], at=at):
+            if done := self.change(name, lambda editor: [work(editor)], at=at):
                 return done[0]
             with self.core, self.core.database.write() as transaction:
                 transaction.lock(forks.SHARING, shared=True)
@@ -100,21 +105,21 @@ class SessionDirectory:
                 else:
                     key = self._start(transaction, name, self.user or user, now)
                 tags.put(transaction, key, {self.label(name): label})
-                edit = SessionEditor(Draft.of(transaction, library_sessions.load(transaction, key, lock=True), now))
-                result = work(edit)
-                edit.draft.finish()
-            self.core.ring()
+                editor = SessionEditor(Draft.of(transaction, library_sessions.load(transaction, key, lock=True), now))
+                result = work(editor)
+                editor.draft.finish()
+            self.core.notify_watchers()
             return result
 
     def erase(self, name: Name, check: Callable[[Transaction], None] = lambda transaction: None) -> bool:
-        """For good, unless `check` raises. Returns whether there was such a session."""
-        if (card := self._card(name)) is None:
+        """Erase a session for good, unless `check` raises. Return whether there was such a session."""
+        if (info := self._read_info(name)) is None:
             return False
-        target = Target(self.core, card)
+        target = Target(self.core, info)
         with self.core:
             try:
-                target.with_lock(erase_in_turn, target, [], check)
-            except NotFound:  # another has just erased it
+                target.with_lock(erase_under_lock, target, [], check)
+            except NotFound:  # another caller has just erased it
                 return False
             finally:
                 self.scrub()
@@ -123,46 +128,49 @@ class SessionDirectory:
     def scrub(self) -> None:
         scrub.finish(self.core.database)
 
-    def _card(self, name: Name) -> SessionInfo | None:
-        return self.core.read(lambda transaction: self.card(transaction, name))
+    def _read_info(self, name: Name) -> SessionInfo | None:
+        return self.core.read(lambda transaction: self.find_info(transaction, name))
 
     def _edit(
-        self, hold: SessionLock, target: Target, work: Callable[[SessionEditor], T], at: int | None, erases: bool
+        self, lock: SessionLock, target: Target, work: Callable[[SessionEditor], T], at: int | None, erases: bool
     ) -> T:
-        core, line = self.core, target.claim(hold)
+        core = self.core
+        lock_token = target.claim(lock)
         with core.database.write() as transaction:
             if erases:
                 erasure.take_turn(transaction)
             try:
-                head = library_commits.locked(transaction, target.key, line)
+                head = library_commits.locked(transaction, target.key, lock_token)
             except NotFound:
-                raise _Gone from None
-            if self._has_moved_on(transaction, head):
-                raise _Gone
+                raise _SessionGone from None
+            if self._was_rotated(transaction, head):
+                raise _SessionGone
             library_commits.check_lease(head, None, lambda: core.lease_now(transaction))
-            edit = SessionEditor(Draft.of(transaction, head, _plausible(at) or core.now()))
-            result = work(edit)
-            edit.draft.finish()
-        core.ring()
+            editor = SessionEditor(Draft.of(transaction, head, _plausible(at) or core.now()))
+            result = work(editor)
+            editor.draft.finish()
+        core.notify_watchers()
         return result
 
-    def _has_moved_on(self, transaction: Transaction, head: Head) -> bool:
+    def _was_rotated(self, transaction: Transaction, head: Head) -> bool:
+        """Return whether the session was rotated into another, which is then the one to write to."""
         return False
 
-    def _taken_up(self, transaction: Transaction, key: int) -> int | None:
-        """Return the session to write to, if the SDK can go on in one that the program made beforehand."""
+    def _adopt(self, transaction: Transaction, key: int) -> int | None:
+        """Return the session to write to, if the SDK can continue in one that the program created beforehand."""
         return key if library_sessions.load(transaction, key, lock=True).last_entry == 0 else None
 
     def _start(self, transaction: Transaction, name: Name, user: str | None, now: int) -> int:
         owner = user and as_owner(user)
         for number, session_id in enumerate(ids_for(name[-1])):
-            cards = [card for card in library_sessions.with_id(transaction, session_id) if card.owner == owner]
-            for card in cards if number == 0 and session_id == name[-1] else ():
-                is_free = card.agent == library_sessions.LIBRARY and not tags.any_on(transaction, card.key)
-                if is_free and (key := self._taken_up(transaction, card.key)):
+            infos = [info for info in library_sessions.with_id(transaction, session_id) if info.owner == owner]
+            for info in infos if number == 0 and session_id == name[-1] else ():
+                is_free = info.agent == library_sessions.LIBRARY and not tags.any_on(transaction, info.key)
+                key = self._adopt(transaction, info.key) if is_free else None
+                if key:
                     return key
-            if not any(card.agent == library_sessions.LIBRARY for card in cards):
-                new = self._store._new(session_id, None, _working_folder(), None, owner or None)
+            if not any(info.agent == library_sessions.LIBRARY for info in infos):
+                new = self._store._new_session(session_id, None, _working_folder(), None, owner or None)
                 new.created_at = now
                 project = projects.of_checkout(transaction, new.checkout) if new.checkout else None
                 if key := library_sessions.create(transaction, new, project):
@@ -170,11 +178,12 @@ class SessionDirectory:
         raise AssertionError  # the ids never end
 
     def _fork(self, transaction: Transaction, name: Name, parent: int, top: int, now: int) -> int:
-        head, blob_refs = library_sessions.load(transaction, parent, lock=True), BlobReferences()
+        head = library_sessions.load(transaction, parent, lock=True)
+        blob_refs = BlobReferences()
         session_id = next(
-            each
-            for each in ids_for(name[-1])
-            if not any(card.owner == head.owner for card in library_sessions.with_id(transaction, each))
+            candidate
+            for candidate in ids_for(name[-1])
+            if not any(info.owner == head.owner for info in library_sessions.with_id(transaction, candidate))
         )
         key = forks.fork(transaction, head, session_id, "fork", (0, top), now, blob_refs)
         blob_refs.apply(transaction)
@@ -182,18 +191,19 @@ class SessionDirectory:
 
 
 def _plausible(at: int | None) -> int | None:
-    """A copied row's date can lie in the future, which would keep its session current for ever."""
+    """Return a time unless it is in the future, where a copied row's date would keep its session current for ever."""
     return at if at and at <= times.latest_plausible() else None
 
 
 def as_owner(user: str) -> str:
-    """Return a name that the store can hold, and that no other user's would turn into."""
+    """Return a user name that the store accepts, and that no other user's would turn into."""
     if as_id(user) == user:
         return user
     return f"{as_id(user)[: limits.ID_CHARS // 2]}~{xxh3_64_hexdigest(user.encode(errors='surrogatepass'))}"
 
 
 def ids_for(wanted: str) -> Iterator[str]:
+    """Return an endless series of ids to try for an SDK's name, starting with the name itself."""
     first = as_id(wanted)
     return chain([first], (f"{first}~{number if number < 10 else os.urandom(4).hex()}" for number in count(2)))
 

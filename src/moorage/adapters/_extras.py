@@ -1,11 +1,11 @@
-"""Saying which extra an adapter needs."""
+"""The import error that tells the user which extra an adapter needs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 @contextmanager
-def needing(extra: str) -> Iterator[None]:
+def requiring_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:

@@ -1,12 +1,19 @@
-"""A LangGraph thread's messages as entries: each once, however many checkpoints hold it."""
+"""The storage of a LangGraph thread's messages as entries: each once, however many checkpoints contain it."""
 
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Sequence
 from enum import Enum
 from typing import Any
 
-from langchain_core import messages as kinds
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ChatMessage,
+    FunctionMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+)
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from msgspec import msgpack
@@ -21,12 +28,12 @@ from moorage.library.editor import SessionEditor
 from moorage.store import ledger, library_writes, payloads, tree
 
 _CLASSES: dict[str, type[BaseMessage]] = {
-    "human": kinds.HumanMessage,
-    "ai": kinds.AIMessage,
-    "tool": kinds.ToolMessage,
-    "system": kinds.SystemMessage,
-    "chat": kinds.ChatMessage,
-    "function": kinds.FunctionMessage,
+    "human": HumanMessage,
+    "ai": AIMessage,
+    "tool": ToolMessage,
+    "system": SystemMessage,
+    "chat": ChatMessage,
+    "function": FunctionMessage,
 }
 _READABLE: tuple[str, ...] = ("content", "tool_calls", "tool_call_id")
 _FIELDS = {kind: frozenset(kind.model_fields) for kind in _CLASSES.values()}
@@ -39,20 +46,22 @@ _SHORTEST_UNIQUE_ID = 12  # a shorter one may be a program's own numbering, whic
 _encode = msgpack.Encoder().encode
 
 
-class Memory:
-    """What a saver has seen of one thread. To compare a message with its entry is far quicker than to hash it."""
+class ThreadCache:
+    """A cache of what a saver has seen of one thread. Comparing a message with it is far quicker than hashing it."""
 
     def __init__(self) -> None:
         self._seen: dict[str, tuple[dict[str, Any], int]] = {}
         self.written: deque[tuple[str, bytes]] = deque(maxlen=RECENT)  # a value's name, and the bytes in it
 
-    def holding(self, texts: Collection[bytes]) -> set[str]:
+    def containing(self, texts: Collection[bytes]) -> set[str]:
+        """Return the names of the recently written values that contain any of these texts."""
         return {name for name, data in self.written if any(text in data for text in texts)}
 
     def seq_of(self, message: Any) -> int | None:
-        if type(message) in _FIELDS and not message.__pydantic_extra__ and (seen := self._seen.get(message.id)):
-            return seen[1] if seen[0] == message.__dict__ else None  # it can have been changed in place
-        return None
+        if type(message) not in _FIELDS or message.__pydantic_extra__:
+            return None
+        seen = self._seen.get(message.id)
+        return seen[1] if seen and seen[0] == message.__dict__ else None  # it may have been changed in place
 
     def note(self, message: Any, seq: int) -> None:
         if type(message) in _FIELDS and message.id:
@@ -65,57 +74,60 @@ def is_message(value: object) -> bool:
     return type(value) in _FIELDS or (isinstance(value, BaseMessage) and value.type != "remove")
 
 
-def entry_ids(serde: SerializerProtocol, said: Sequence[Any]) -> list[str]:
-    """Each starts with a hash of the message's id. One that is in the list twice is two entries."""
-    ids = [_entry_id(serde, message) for message in said]
+def entry_ids(serde: SerializerProtocol, messages: Sequence[Any]) -> list[str]:
+    """Return an entry id for each message, starting with a hash of its own id. A repeated message gets two."""
+    ids = [_entry_id(serde, message) for message in messages]
     if len(set(ids)) < len(ids):
         seen: Counter[str] = Counter()
-        for at, each in enumerate(ids):
-            ids[at] += f"-{seen[each]}" * bool(seen[each])
-            seen[each] += 1
+        for index, entry_id in enumerate(ids):
+            if seen[entry_id]:
+                ids[index] += f"-{seen[entry_id]}"
+            seen[entry_id] += 1
     return ids
 
 
-def enter(edit: SessionEditor, serde: SerializerProtocol, message: Any, entry_id: str) -> tuple[int, Any]:
-    """Returns its seq and payload. An edited message is another entry, and is not billed again."""
+def append_message(editor: SessionEditor, serde: SerializerProtocol, message: Any, entry_id: str) -> tuple[int, Any]:
+    """Append a message, and return its seq and payload. An edited message is a new entry, but is not billed again."""
     usage = None
     if isinstance(message, AIMessage):
-        usage = _unbilled(edit, message)
+        usage = _unbilled(editor, message)
     payload = _payload(serde, message)
-    return edit.append(payload, id=entry_id, usage=usage), payload
+    return editor.append(payload, id=entry_id, usage=usage), payload
 
 
-def bill_alone(edit: SessionEditor, message: AIMessage) -> None:
-    """Bill a reply that a channel holds outside a list, which is no entry."""
-    if (usage := _unbilled(edit, message)) and usage.universal:
-        edit.write(library_writes.Bill(usage))
+def bill_unlisted(editor: SessionEditor, message: AIMessage) -> None:
+    """Bill a reply that a channel holds outside a list, and that therefore is not an entry."""
+    usage = _unbilled(editor, message)
+    if usage and usage.universal:
+        editor.write(library_writes.Bill(usage))
 
 
-def _unbilled(edit: SessionEditor, message: AIMessage) -> Reply | None:
-    """Return its tokens, unless a thread was billed for them already: a program can carry a message to another."""
-    if message.id and tree.has_id_starting(edit.transaction, edit.head.key, _hash_of_id(message.id)):
+def _unbilled(editor: SessionEditor, message: AIMessage) -> Reply | None:
+    """Return a reply's tokens, unless they were billed already: a program can carry a message to another thread."""
+    if message.id and tree.has_id_starting(editor.transaction, editor.head.key, _hash_of_id(message.id)):
         return None
-    about = message.response_metadata
+    metadata = message.response_metadata
     usage = sdk_reply(
-        message.usage_metadata, about.get("model_name") or about.get("model"), about.get("model_provider")
+        message.usage_metadata, metadata.get("model_name") or metadata.get("model"), metadata.get("model_provider")
     )
     if usage is None:
         return None
     # LangChain's own counts leave out what only the provider's usage says.
-    if own := billed(about.get("usage")):
-        usage.web_searches, usage.advisors = own.web_searches, own.advisors
-        usage.variant = usage.variant or own.variant
-    usage.variant = usage.variant or tier_variant(about.get("service_tier"))
+    if provider_usage := billed(metadata.get("usage")):
+        usage.web_searches, usage.advisors = provider_usage.web_searches, provider_usage.advisors
+        usage.variant = usage.variant or provider_usage.variant
+    usage.variant = usage.variant or tier_variant(metadata.get("service_tier"))
     if message.id and len(message.id) >= _SHORTEST_UNIQUE_ID and is_unique(message.id):
         usage.key = digest(f"langgraph {message.id} {usage.input} {usage.cache_read} {usage.output}")
         usage.universal = True
-        is_pending = any(each.key == usage.key for _, each in edit.draft.pending.replies)
-        if is_pending or not ledger.unknown(edit.transaction, [usage]):
+        is_pending = any(pending.key == usage.key for _, pending in editor.draft.pending.replies)
+        if is_pending or not ledger.unknown(editor.transaction, [usage]):
             return None
     return usage
 
 
 def revive(serde: SerializerProtocol, payload: dict[str, Any]) -> Any:
+    """Rebuild a message from its entry's payload."""
     if SERIALISED in payload:
         return serde.loads_typed(tuple(payload[SERIALISED]))
     if "additional_kwargs" not in payload:
@@ -123,14 +135,14 @@ def revive(serde: SerializerProtocol, payload: dict[str, Any]) -> Any:
     kind = _CLASSES[payload["type"]]
     if payload.keys() != _FIELDS[kind]:  # it has extra fields, or is of another version of LangChain
         return kind(**payload)
-    message = kind.__new__(kind)  # as unpickling does: it was checked when it was made, and that is most of a read
+    message = kind.__new__(kind)  # as unpickling does, this skips validation, which would be most of a read
     state = {"__dict__": payload, "__pydantic_fields_set__": set(payload), "__pydantic_extra__": {}}
     message.__setstate__(state | {"__pydantic_private__": None})
     return message
 
 
 def texts(entries: Iterable[tuple[int, Any]]) -> dict[int, bytes]:
-    """The content of those whose content is one string."""
+    """Return, by seq, the content of those entries whose content is a single string."""
     contents = ((seq, payload.get("content")) for seq, payload in entries if isinstance(payload, dict))
     return {seq: text.encode(errors="surrogatepass") for seq, text in contents if isinstance(text, str)}
 
@@ -157,10 +169,10 @@ def _payload(serde: SerializerProtocol, message: Any) -> dict[str, Any]:
         plain["role"] if is_plain else next((name for name, kind in _CLASSES.items() if isinstance(message, kind)), "")
     )
     role = str(role.value if isinstance(role, Enum) else role)
-    if _may_encrypt(serde):  # so nothing is kept in the clear
+    if _may_encrypt(serde):  # so store nothing in the clear
         return {"role": role, "content": "(sealed)", SERIALISED: list(serde.dumps_typed(message))}
     is_usual = not plain.keys() & {"additional_kwargs", SERIALISED} if is_plain else type(message) in _FIELDS
-    if is_usual and not _holds_enum(plain):
+    if is_usual and not _contains_enum(plain):
         try:
             payloads.pack(plain)
         except InvalidInput:
@@ -175,7 +187,7 @@ def _may_encrypt(serde: SerializerProtocol) -> bool:
     return type(serde).dumps_typed is not JsonPlusSerializer.dumps_typed
 
 
-def _holds_enum(value: object) -> bool:
-    """As a payload, one would come back as its value."""
+def _contains_enum(value: object) -> bool:
+    """Return whether a value contains an enum, which a payload would decode as the enum's value."""
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    return isinstance(value, Enum) or any(map(_holds_enum, inner))
+    return isinstance(value, Enum) or any(map(_contains_enum, inner))

@@ -1,4 +1,4 @@
-"""A thread's checkpoints and their pending writes, as values of its session."""
+"""A LangGraph thread's checkpoints and their pending writes, stored as values of its session."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
-from moorage.adapters import _graph_messages as messages
+from moorage.adapters import _graph_messages
 from moorage.adapters._graph_values import Freezer, Frozen, Thawer
 from moorage.library.editor import SessionEditor, stored_value
 from moorage.store import entries, entry_erasure, payloads, state
@@ -19,7 +19,7 @@ _CHECKPOINTS, _WRITES = "langgraph/c/", "langgraph/w/"
 _ALL = 2**62
 
 
-class Saved(Struct, array_like=True):
+class StoredCheckpoint(Struct, array_like=True):
     namespace: str
     id: str
     parent_id: str | None
@@ -30,13 +30,13 @@ class Saved(Struct, array_like=True):
     channels: dict[str, Frozen]
 
 
-class Written(Struct, array_like=True):
+class StoredWrite(Struct, array_like=True):
     path: str
     task_id: str
     index: int
     channel: str
     value: Frozen
-    run_id: str | None = None  # a run that resumes writes to a checkpoint of the run before
+    run_id: str | None = None  # a LangGraph run that resumes writes to a checkpoint of the run before
 
 
 def put(
@@ -46,22 +46,22 @@ def put(
     checkpoint: Checkpoint,
     metadata: CheckpointMetadata,
 ) -> None:
-    edit, values = freezer.edit, checkpoint["channel_values"]
+    editor, values = freezer.editor, checkpoint["channel_values"]
     deltas = [name for name in metadata.get("counters_since_delta_snapshot") or () if name not in values]
     if deltas and parent_id:
-        _enter_deltas(edit, freezer, _tasks(edit.transaction, edit.head.key, namespace, parent_id), deltas)
-    saved = Saved(
+        _append_deltas(editor, freezer, _tasks(editor.transaction, editor.head.key, namespace, parent_id), deltas)
+    saved = StoredCheckpoint(
         *(namespace, checkpoint["id"], parent_id, run_of(metadata), deltas),
         freezer.freeze(dict(metadata)),
         freezer.freeze({**checkpoint, "channel_values": {}}),
-        {name: freezer.freeze(each, enters=_is_the_programs(name)) for name, each in values.items()},
+        {name: freezer.freeze(value, appends=_is_program_channel(name)) for name, value in values.items()},
     )
-    for message in freezer.alone:
-        messages.bill_alone(edit, message)
-    if texts := messages.texts(freezer.entered):
-        for name in freezer.memory.holding(texts.values()):
-            _point_at(edit, name, texts)
-    _keep(freezer, _name(_CHECKPOINTS, namespace, saved.id), saved)
+    for message in freezer.unlisted:
+        _graph_messages.bill_unlisted(editor, message)
+    if texts := _graph_messages.texts(freezer.appended):
+        for name in freezer.memory.containing(texts.values()):
+            _point_at(editor, name, texts)
+    _store(freezer, _name(_CHECKPOINTS, namespace, saved.id), saved)
 
 
 def put_writes(
@@ -73,151 +73,176 @@ def put_writes(
     path: str,
     run_id: str | None,
 ) -> None:
-    """A task's own writes stand once they are made; an error, an interrupt and the like replace the one before."""
-    edit, name = freezer.edit, f"{_name(_WRITES, namespace, checkpoint_id)}/{_short(task_id)}"
-    kept = {each.index: each for each in msgspec.convert(edit.get(name) or [], list[Written])}
-    last, decode = edit.head.last_entry, payloads.decoder(edit.transaction)
-    recent = entries.bodies(edit.transaction, edit.head.key, list(range(max(last - messages.RECENT, 0) + 1, last + 1)))
-    texts = messages.texts((seq, decode(body)) for seq, body in recent.items())
+    """Store a task's writes. Only special ones, such as an error or an interrupt, replace an earlier write."""
+    editor = freezer.editor
+    name = f"{_name(_WRITES, namespace, checkpoint_id)}/{_short_hash(task_id)}"
+    by_index = {write.index: write for write in msgspec.convert(editor.get(name) or [], list[StoredWrite])}
+    last = editor.head.last_entry
+    decode = payloads.decoder(editor.transaction)
+    recent_seqs = list(range(max(last - _graph_messages.RECENT, 0) + 1, last + 1))
+    recent = entries.bodies(editor.transaction, editor.head.key, recent_seqs)
+    texts = _graph_messages.texts((seq, decode(body)) for seq, body in recent.items())
     replaces = all(channel in WRITES_IDX_MAP for _, channel, _ in writes)
-    for index, channel, said in writes:
-        if replaces or index not in kept:
-            kept[index] = Written(path, task_id, index, channel, frozen := freezer.freeze(said), run_id)
+    for index, channel, value in writes:
+        if replaces or index not in by_index:
+            frozen = freezer.freeze(value)
+            by_index[index] = StoredWrite(path, task_id, index, channel, frozen, run_id)
             frozen.point_at(texts)
-    _keep(freezer, name, list(kept.values()))
+    _store(freezer, name, list(by_index.values()))
 
 
-def find(transaction: Transaction, session: int, namespace: str, checkpoint_id: str | None) -> Saved | None:
-    """With no id, the latest."""
+def find(transaction: Transaction, session: int, namespace: str, checkpoint_id: str | None) -> StoredCheckpoint | None:
+    """Return the checkpoint with that id, or the latest if no id is given."""
     name = _name(_CHECKPOINTS, namespace, checkpoint_id or "")
     if not checkpoint_id:
         name = (state.last_name(transaction, session, name.encode()) or b"").decode()
     plain = stored_value(transaction, session, name)
-    return plain and msgspec.convert(plain, Saved)
+    return plain and msgspec.convert(plain, StoredCheckpoint)
 
 
-def everything(transaction: Transaction, session: int, namespace: str | None = None) -> list[Saved]:
+def everything(transaction: Transaction, session: int, namespace: str | None = None) -> list[StoredCheckpoint]:
     start = _CHECKPOINTS if namespace is None else _name(_CHECKPOINTS, namespace, "")
-    return [msgspec.convert(plain, Saved) for _, plain in _scan(transaction, session, start)]
+    return [msgspec.convert(plain, StoredCheckpoint) for _, plain in _scan(transaction, session, start)]
 
 
 def thaw(
-    transaction: Transaction, session: int, serde: SerializerProtocol, saved: Saved
+    transaction: Transaction, session: int, serde: SerializerProtocol, saved: StoredCheckpoint
 ) -> tuple[Checkpoint, CheckpointMetadata, list[tuple[str, str, Any]]]:
     written = _in_order(_tasks(transaction, session, saved.namespace, saved.id))
-    thawed = Thawer(transaction, session, serde, [*_parts(saved), *(each.value for each in written)]).thaw
+    thawed = Thawer(transaction, session, serde, [*_parts(saved), *(write.value for write in written)]).thaw
     checkpoint: Checkpoint = thawed(saved.rest)
     checkpoint["channel_values"] = {name: thawed(frozen) for name, frozen in saved.channels.items()}
-    return checkpoint, thawed(saved.metadata), [(each.task_id, each.channel, thawed(each.value)) for each in written]
+    return (
+        checkpoint,
+        thawed(saved.metadata),
+        [(write.task_id, write.channel, thawed(write.value)) for write in written],
+    )
 
 
-def metadata(transaction: Transaction, session: int, serde: SerializerProtocol, saved: Saved) -> dict[str, Any]:
+def metadata(
+    transaction: Transaction, session: int, serde: SerializerProtocol, saved: StoredCheckpoint
+) -> dict[str, Any]:
     return dict(Thawer(transaction, session, serde, [saved.metadata]).thaw(saved.metadata))
 
 
-def runs(transaction: Transaction, session: int) -> list[str | None]:
-    written = (each for task in _writes(transaction, session, _WRITES).values() for each in task)
-    return [*(saved.run_id for saved in everything(transaction, session)), *(each.run_id for each in written)]
+def run_ids(transaction: Transaction, session: int) -> list[str | None]:
+    """Return the ids of the LangGraph runs that wrote a thread's checkpoints and writes."""
+    written = (write for task in _writes(transaction, session, _WRITES).values() for write in task)
+    return [*(saved.run_id for saved in everything(transaction, session)), *(write.run_id for write in written)]
 
 
-def prune(edit: SessionEditor) -> None:
-    kept = everything(edit.transaction, edit.head.key)
-    if len(staying := _latest_with_ancestry(kept)) < len(kept):
-        _erase_all_but(edit, staying)
+def prune(editor: SessionEditor) -> None:
+    """Erase all of a thread's checkpoints except the latest, and the ancestors that those need."""
+    checkpoints = everything(editor.transaction, editor.head.key)
+    staying = _latest_with_ancestry(checkpoints)
+    if len(staying) < len(checkpoints):
+        _erase_all_but(editor, staying)
 
 
-def erase_runs(edit: SessionEditor, going: Collection[str]) -> None:
-    for name, written in _writes(edit.transaction, edit.head.key, _WRITES).items():
-        if len(staying := [each for each in written if each.run_id not in going]) < len(written):
-            edit.set(name, _plain(staying) or None)
-    _erase_all_but(edit, [each for each in everything(edit.transaction, edit.head.key) if each.run_id not in going])
+def erase_runs(editor: SessionEditor, erased_run_ids: Collection[str]) -> None:
+    for name, written in _writes(editor.transaction, editor.head.key, _WRITES).items():
+        staying = [write for write in written if write.run_id not in erased_run_ids]
+        if len(staying) < len(written):
+            editor.set(name, _plain(staying) or None)
+    _erase_all_but(
+        editor,
+        [saved for saved in everything(editor.transaction, editor.head.key) if saved.run_id not in erased_run_ids],
+    )
 
 
 def run_of(metadata: CheckpointMetadata) -> str | None:
     return None if metadata.get("run_id") is None else str(metadata["run_id"])
 
 
-def _is_the_programs(channel: str) -> bool:
-    """A state that has no fields is all in `__root__`. Other such names are LangGraph's own."""
+def _is_program_channel(channel: str) -> bool:
+    """Return whether a channel is the program's own. `__root__` is a state with no fields; other `__` names are not."""
     return channel == "__root__" or not channel.startswith("__")
 
 
-def _latest_with_ancestry(kept: Sequence[Saved]) -> list[Saved]:
-    """Each namespace's latest, and the ancestors that its delta channels are worked out from."""
-    named = {(each.namespace, each.id): each for each in kept}
+def _latest_with_ancestry(checkpoints: Sequence[StoredCheckpoint]) -> list[StoredCheckpoint]:
+    """Return each namespace's latest checkpoint, and the ancestors that its delta channels are computed from."""
+    by_id = {(checkpoint.namespace, checkpoint.id): checkpoint for checkpoint in checkpoints}
     needed = []
-    for saved in {each.namespace: each for each in sorted(kept, key=lambda each: each.id)}.values():
-        wanting = set(saved.deltas)
+    for saved in {
+        checkpoint.namespace: checkpoint for checkpoint in sorted(checkpoints, key=lambda checkpoint: checkpoint.id)
+    }.values():
+        missing_channels = set(saved.deltas)
         needed.append(saved)
-        while wanting and (parent := named.pop((saved.namespace, needed[-1].parent_id or ""), None)):
+        while missing_channels:
+            parent = by_id.pop((saved.namespace, needed[-1].parent_id or ""), None)
+            if parent is None:
+                break
             needed.append(parent)
-            wanting -= parent.channels.keys()
+            missing_channels -= parent.channels.keys()
     return needed
 
 
-def _erase_all_but(edit: SessionEditor, staying: Collection[Saved]) -> None:
-    """The other checkpoints go with their writes, and so does each message that only they held."""
-    transaction, session = edit.transaction, edit.head.key
-    stay = {_name("", each.namespace, each.id) for each in staying}
+def _erase_all_but(editor: SessionEditor, staying: Collection[StoredCheckpoint]) -> None:
+    """Erase the other checkpoints, their writes, and each message that only they referred to."""
+    transaction, session = editor.transaction, editor.head.key
+    staying_names = {_name("", saved.namespace, saved.id) for saved in staying}
     needed = {seq for saved in staying for frozen in _parts(saved) for seq in frozen.seqs()}
     for saved in everything(transaction, session):
-        if _name("", saved.namespace, saved.id) not in stay:
+        if _name("", saved.namespace, saved.id) not in staying_names:
             for name in (
                 _name(_CHECKPOINTS, saved.namespace, saved.id),
                 *_tasks(transaction, session, saved.namespace, saved.id),
             ):
-                edit.set(name, None)
+                editor.set(name, None)
     for written in _writes(transaction, session, _WRITES).values():
-        needed.update(seq for each in written for seq in each.value.seqs())
+        needed.update(seq for write in written for seq in write.value.seqs())
     unneeded = [row.seq for row in entries.with_bodies(transaction, session) if row.seq not in needed]
-    entry_erasure.excise(transaction, edit.head, unneeded, edit.draft.pending.blob_refs())
+    entry_erasure.erase_entries(transaction, editor.head, unneeded, editor.draft.pending.blob_refs())
 
 
-def _enter_deltas(edit: SessionEditor, freezer: Freezer, tasks: dict[str, list[Written]], deltas: list[str]) -> None:
-    """A delta channel's messages are in no checkpoint, but in the writes that led to it."""
-    added = [each for each in _in_order(tasks) if each.channel in deltas]
-    thawer = Thawer(edit.transaction, edit.head.key, freezer.serde, [each.value for each in added])
-    for each in added:
-        if type(said := thawer.thaw(each.value)) is list:
-            each.value = freezer.freeze(said, enters=True)
+def _append_deltas(
+    editor: SessionEditor, freezer: Freezer, tasks: dict[str, list[StoredWrite]], deltas: list[str]
+) -> None:
+    """Append a delta channel's messages as entries. They are in no checkpoint, only in the writes that led to it."""
+    added = [write for write in _in_order(tasks) if write.channel in deltas]
+    thawer = Thawer(editor.transaction, editor.head.key, freezer.serde, [write.value for write in added])
+    for write in added:
+        value = thawer.thaw(write.value)
+        if type(value) is list:
+            write.value = freezer.freeze(value, appends=True)
         else:
-            each.value.spans += freezer.freeze([said], enters=True).spans
+            write.value.spans += freezer.freeze([value], appends=True).spans
     for name, written in tasks.items() if added else ():
-        edit.set(name, _plain(written))
+        editor.set(name, _plain(written))
 
 
-def _keep(freezer: Freezer, name: str, record: Saved | list[Written]) -> None:
-    freezer.edit.set(name, _plain(record))
+def _store(freezer: Freezer, name: str, record: StoredCheckpoint | list[StoredWrite]) -> None:
+    freezer.editor.set(name, _plain(record))
     pieces = (piece for frozen in _values(record) for piece in frozen.pieces if isinstance(piece, bytes))
     freezer.memory.written.append((name, b"".join(pieces)))
 
 
-def _point_at(edit: SessionEditor, name: str, texts: dict[int, bytes]) -> None:
-    if plain := edit.get(name):
-        record: Any = msgspec.convert(plain, Saved if name.startswith(_CHECKPOINTS) else list[Written])
+def _point_at(editor: SessionEditor, name: str, texts: dict[int, bytes]) -> None:
+    if plain := editor.get(name):
+        record: Any = msgspec.convert(plain, StoredCheckpoint if name.startswith(_CHECKPOINTS) else list[StoredWrite])
         if sum(frozen.point_at(texts) for frozen in _values(record)):
-            edit.set(name, _plain(record))
+            editor.set(name, _plain(record))
 
 
-def _values(record: Saved | list[Written]) -> list[Frozen]:
-    return [each.value for each in record] if isinstance(record, list) else list(record.channels.values())
+def _values(record: StoredCheckpoint | list[StoredWrite]) -> list[Frozen]:
+    return [write.value for write in record] if isinstance(record, list) else list(record.channels.values())
 
 
-def _parts(saved: Saved) -> list[Frozen]:
+def _parts(saved: StoredCheckpoint) -> list[Frozen]:
     return [saved.metadata, saved.rest, *saved.channels.values()]
 
 
-def _tasks(transaction: Transaction, session: int, namespace: str, checkpoint_id: str) -> dict[str, list[Written]]:
+def _tasks(transaction: Transaction, session: int, namespace: str, checkpoint_id: str) -> dict[str, list[StoredWrite]]:
     return _writes(transaction, session, _name(_WRITES, namespace, checkpoint_id) + "/")
 
 
-def _writes(transaction: Transaction, session: int, start: str) -> dict[str, list[Written]]:
-    return {name: msgspec.convert(plain, list[Written]) for name, plain in _scan(transaction, session, start)}
+def _writes(transaction: Transaction, session: int, start: str) -> dict[str, list[StoredWrite]]:
+    return {name: msgspec.convert(plain, list[StoredWrite]) for name, plain in _scan(transaction, session, start)}
 
 
-def _in_order(tasks: dict[str, list[Written]]) -> list[Written]:
-    written = (each for task in tasks.values() for each in task)
-    return sorted(written, key=lambda each: (each.path, each.task_id, each.index))
+def _in_order(tasks: dict[str, list[StoredWrite]]) -> list[StoredWrite]:
+    written = (write for task in tasks.values() for write in task)
+    return sorted(written, key=lambda write: (write.path, write.task_id, write.index))
 
 
 def _scan(transaction: Transaction, session: int, start: str) -> Iterator[tuple[str, Any]]:
@@ -227,10 +252,10 @@ def _scan(transaction: Transaction, session: int, start: str) -> Iterator[tuple[
 
 
 def _name(kind: str, namespace: str, checkpoint_id: str) -> str:
-    return f"{kind}{_short(namespace) if namespace else ''}/{checkpoint_id.replace('/', '/ ')}"
+    return f"{kind}{_short_hash(namespace) if namespace else ''}/{checkpoint_id.replace('/', '/ ')}"
 
 
-def _short(text: str) -> str:
+def _short_hash(text: str) -> str:
     return xxh3_128_hexdigest(text.encode(errors="surrogatepass"))[:20]
 
 

@@ -1,4 +1,4 @@
-"""A graph's values as bytes that point at the thread's messages instead of repeating them."""
+"""The encoding of a graph's values as bytes that point at the thread's messages instead of repeating them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
@@ -9,22 +9,24 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import SendProtocol, _DeltaSnapshot
 from msgspec import Struct
 
-from moorage.adapters import _graph_messages as messages
+from moorage.adapters import _graph_messages
 from moorage.core.errors import StorageError
 from moorage.library.editor import SessionEditor
 from moorage.store import entries, payloads, tree
 from moorage.store.database import Transaction
 
 _LIST = "\0messages"  # the one key of a dictionary that stands for a list of them
-_DEEPEST = 4  # a list of messages that lies deeper in a value is kept as it is
-_SHORTEST_TEXT = 48  # that is worth pointing at
+_MAX_DEPTH = 4  # a list of messages that lies deeper in a value is stored as it is
+_SHORTEST_TEXT = 48  # a shorter text is not worth pointing at
 _LEAVES = frozenset((str, int, float, bool, bytes, type(None)))
 
 
 class Frozen(Struct, array_like=True):
+    """A serialised value, in which messages are replaced by references to entries."""
+
     form: str
-    pieces: list[bytes | int]  # of what the serialiser wrote; a number stands for the content of that entry
-    spans: list[tuple[int, int]]  # of the seqs of the messages in its lists
+    pieces: list[bytes | int]  # the serialiser's output; a number stands for the content of the entry with that seq
+    spans: list[tuple[int, int]]  # the seqs of the messages in its lists
 
     def seqs(self) -> Iterator[int]:
         yield from (piece for piece in self.pieces if isinstance(piece, int))
@@ -32,61 +34,68 @@ class Frozen(Struct, array_like=True):
             yield from range(low, high + 1)
 
     def point_at(self, texts: dict[int, bytes]) -> bool:
-        """A node's output holds a message before a checkpoint does. Returns whether any of those was in here."""
+        """Replace these texts with references to their entries, and return whether any was found.
+
+        This is needed because a node's output contains a message before any checkpoint does.
+        """
         before = len(self.pieces)
         for seq, text in texts.items():
             if len(text) >= _SHORTEST_TEXT:
-                cut = ([piece] if isinstance(piece, int) else _between(piece.split(text), seq) for piece in self.pieces)
+                cut = (
+                    [piece] if isinstance(piece, int) else _interleave(piece.split(text), seq) for piece in self.pieces
+                )
                 self.pieces = [piece for pieces in cut for piece in pieces]
         return len(self.pieces) > before
 
 
 class Freezer:
-    def __init__(self, edit: SessionEditor, serde: SerializerProtocol, memory: messages.Memory) -> None:
-        self.edit, self.serde, self.memory = edit, serde, memory
-        self.entered: list[tuple[int, Any]] = []  # seq and payload
-        self.alone: list[AIMessage] = []  # replies that are in no list
+    """Serialises values, and stores the messages in them as entries."""
 
-    def freeze(self, value: Any, *, enters: bool = False) -> Frozen:
-        """With `enters`, new messages become entries; otherwise only known ones are pointed at."""
+    def __init__(self, editor: SessionEditor, serde: SerializerProtocol, memory: _graph_messages.ThreadCache) -> None:
+        self.editor, self.serde, self.memory = editor, serde, memory
+        self.appended: list[tuple[int, Any]] = []  # seq and payload
+        self.unlisted: list[AIMessage] = []  # replies that are in no list
+
+    def freeze(self, value: Any, *, appends: bool = False) -> Frozen:
+        """Serialise a value. With `appends`, new messages become entries; otherwise only known ones are referred to."""
         spans: list[tuple[int, int]] = []
 
-        def stand_in(listed: Any) -> Any:
-            if enters and isinstance(listed, AIMessage):
-                self.alone.append(listed)
-            is_list = type(listed) is list and any(map(messages.is_message, listed[:1] + listed[-1:]))
-            return {_LIST: self._runs(listed, enters, spans)} if is_list else None
+        def stand_in(items: Any) -> Any:
+            if appends and isinstance(items, AIMessage):
+                self.unlisted.append(items)
+            is_list = type(items) is list and any(map(_graph_messages.is_message, items[:1] + items[-1:]))
+            return {_LIST: self._encode_list(items, appends, spans)} if is_list else None
 
-        form, data = self.serde.dumps_typed(_replaced(value, stand_in, _DEEPEST))
+        form, data = self.serde.dumps_typed(_replaced(value, stand_in, _MAX_DEPTH))
         return Frozen(form, [bytes(data)], spans)
 
-    def _runs(self, listed: list[Any], enters: bool, spans: list[tuple[int, int]]) -> list[list[Any]]:
-        """Each is the first and last seq of messages that follow one another, or one thing that is no entry."""
-        seqs = list(map(self.memory.seq_of, listed))
-        unsure = [at for at, seq in enumerate(seqs) if seq is None]
-        ids = messages.entry_ids(self.serde, [listed[at] for at in unsure])
-        known = tree.seqs_of_claimed(self.edit.transaction, self.edit.head.key, ids) if ids else {}
-        for at, entry_id in zip(unsure, ids, strict=True):
-            seq = seqs[at] = known.get(entry_id)
-            if seq is not None and seq <= self.edit.draft.seq_before:  # and so is committed
-                self.memory.note(listed[at], seq)
-            elif seq is None and enters and messages.is_message(listed[at]):
-                self.entered.append(messages.enter(self.edit, self.serde, listed[at], entry_id))
-                seqs[at] = self.entered[-1][0]
-        runs: list[list[Any]] = []
+    def _encode_list(self, items: list[Any], appends: bool, spans: list[tuple[int, int]]) -> list[list[Any]]:
+        """Encode a list as groups: the first and last seq of consecutive messages, or one item that is not an entry."""
+        seqs = list(map(self.memory.seq_of, items))
+        unsure = [index for index, seq in enumerate(seqs) if seq is None]
+        ids = _graph_messages.entry_ids(self.serde, [items[index] for index in unsure])
+        known = tree.seqs_of_claimed(self.editor.transaction, self.editor.head.key, ids) if ids else {}
+        for index, entry_id in zip(unsure, ids, strict=True):
+            seq = seqs[index] = known.get(entry_id)
+            if seq is not None and seq <= self.editor.draft.seq_before:  # and so is committed
+                self.memory.note(items[index], seq)
+            elif seq is None and appends and _graph_messages.is_message(items[index]):
+                self.appended.append(_graph_messages.append_message(self.editor, self.serde, items[index], entry_id))
+                seqs[index] = self.appended[-1][0]
+        groups: list[list[Any]] = []
         following = None
-        for each, seq in zip(listed, seqs, strict=True):
+        for item, seq in zip(items, seqs, strict=True):
             if seq is not None and seq == following:
-                runs[-1][1] = seq
+                groups[-1][1] = seq
             else:
-                runs.append([each] if seq is None else [seq, seq])
+                groups.append([item] if seq is None else [seq, seq])
             following = seq and seq + 1
-        spans += [(run[0], run[1]) for run in runs if len(run) == 2]
-        return runs
+        spans += [(group[0], group[1]) for group in groups if len(group) == 2]
+        return groups
 
 
 class Thawer:
-    """Reads all the entries that some values need at once."""
+    """Deserialises values. It reads all the entries that they need in one query."""
 
     def __init__(
         self, transaction: Transaction, session: int, serde: SerializerProtocol, wanted: Iterable[Frozen]
@@ -100,27 +109,31 @@ class Thawer:
     def thaw(self, frozen: Frozen) -> Any:
         data = b"".join(self._text(piece) if isinstance(piece, int) else piece for piece in frozen.pieces)
         value = self._serde.loads_typed((frozen.form, data))
-        return _replaced(value, self._listed, _DEEPEST) if frozen.form != "bytes" else value
+        return _replaced(value, self._decode_list, _MAX_DEPTH) if frozen.form != "bytes" else value
 
     def _text(self, seq: int) -> bytes:
-        return messages.texts([(seq, self._decode(self._bodies[seq]))])[seq]
+        return _graph_messages.texts([(seq, self._decode(self._bodies[seq]))])[seq]
 
-    def _listed(self, value: Any) -> list[Any] | None:
+    def _decode_list(self, value: Any) -> list[Any] | None:
         if type(value) is not dict or _LIST not in value:
             return None
-        listed: list[Any] = []
-        for run in value[_LIST]:
-            bodies = (self._bodies[seq] for seq in range(run[0], run[1] + 1)) if len(run) == 2 else None
-            listed += run if bodies is None else [messages.revive(self._serde, self._decode(body)) for body in bodies]
-        return listed
+        items: list[Any] = []
+        for group in value[_LIST]:
+            bodies = (self._bodies[seq] for seq in range(group[0], group[1] + 1)) if len(group) == 2 else None
+            items += (
+                group
+                if bodies is None
+                else [_graph_messages.revive(self._serde, self._decode(body)) for body in bodies]
+            )
+        return items
 
 
 def _replaced(value: Any, replacement: Callable[[Any], Any], depth: int) -> Any:
-    """A copy, in which each part that has a replacement is replaced."""
+    """Return a copy of a value, in which each part that has a replacement is replaced."""
     if type(value) in _LEAVES:
         return value
-    if (found := replacement(value)) is not None:
-        return found
+    if (replaced := replacement(value)) is not None:
+        return replaced
     if not depth:
         return value
     if type(value) is dict:
@@ -135,5 +148,5 @@ def _replaced(value: Any, replacement: Callable[[Any], Any], depth: int) -> Any:
     return value
 
 
-def _between(pieces: list[bytes], seq: int) -> list[bytes | int]:
-    return [each for piece in pieces for each in (seq, piece)][1:]
+def _interleave(pieces: list[bytes], seq: int) -> list[bytes | int]:
+    return [item for piece in pieces for item in (seq, piece)][1:]

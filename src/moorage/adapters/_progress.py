@@ -1,4 +1,4 @@
-"""How much of something has been copied in or billed. That outlives an erasure, so that nothing is done twice."""
+"""Records of how much has been copied in or billed. They outlive an erasure, so that nothing is done twice."""
 
 from hashlib import sha256
 
@@ -8,12 +8,12 @@ from moorage.store.database import Transaction
 
 
 class Progress:
-    def __init__(self, shelf: SessionDirectory, *what: object) -> None:
-        self._tag = tags.name("progress", sha256(ascii((shelf.tag("progress"), what)).encode()).hexdigest()[:32])
+    def __init__(self, directory: SessionDirectory, *what: object) -> None:
+        self._tag = tags.name("progress", sha256(ascii((directory.tag("progress"), what)).encode()).hexdigest()[:32])
 
     def read(self, transaction: Transaction) -> int:
-        found = tags.get(transaction, self._tag)
-        return int(found.body) if found else 0
+        tag = tags.get(transaction, self._tag)
+        return int(tag.body) if tag else 0
 
     def write(self, transaction: Transaction, done: int) -> None:
         tags.put(transaction, library_sessions.internal(transaction, "(progress)", ""), {self._tag: b"%d" % done})

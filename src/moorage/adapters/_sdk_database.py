@@ -1,4 +1,4 @@
-"""Reading an SDK's own SQLite store, which is left as it is."""
+"""Read-only access to an SDK's own SQLite store."""
 
 import os
 import sqlite3
@@ -11,11 +11,11 @@ from moorage.core.errors import InvalidInput, NotFound
 
 
 @contextmanager
-def snapshot(path: str | os.PathLike[str], shelf: SessionDirectory, what: str) -> Iterator[sqlite3.Connection]:
+def snapshot(path: str | os.PathLike[str], directory: SessionDirectory, what: str) -> Iterator[sqlite3.Connection]:
     file = Path(path).expanduser().absolute()
     if not file.is_file():
         raise NotFound(f"there is no file {file}", hint=f"Name the file of {what}.")
-    if any(own.exists() and own.samefile(file) for own in shelf.core.database.files()):
+    if any(own.exists() and own.samefile(file) for own in directory.core.database.files()):
         raise InvalidInput(f"{file} is Moorage's own store", hint=f"Name the file of {what}.")
     try:
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, isolation_level=None)) as connection:

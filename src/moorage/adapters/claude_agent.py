@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from moorage.adapters._directory import Name, SessionDirectory, ids_for
-from moorage.adapters._extras import needing
+from moorage.adapters._extras import requiring_extra
 from moorage.agents.base.parser import FileRole
 from moorage.core import times
 from moorage.core.model import SessionName
@@ -17,7 +17,7 @@ from moorage.library import AsyncStore, Store
 from moorage.store import machines, sessions, sources, sync_commits, tags
 from moorage.store.database import Transaction
 
-with needing("claude-agent"):
+with requiring_extra("claude-agent"):
     from anyio import to_thread
     from claude_agent_sdk import (
         SessionKey,
@@ -35,26 +35,28 @@ _T = TypeVar("_T")
 
 
 class MoorageSessionStore(SessionStore):
-    """`delete` erases the whole session, also what a sync has read of it, and no sync brings that back."""
+    """A Claude Agent SDK session store. `delete` erases the whole session, including what a sync read, for good."""
 
     def __init__(self, store: Store | AsyncStore, *, user: str | None = None) -> None:
-        self._shelf = SessionDirectory("claude-agent", store, user)
+        self._directory = SessionDirectory("claude-agent", store, user)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         if entries:
-            await to_thread.run_sync(self._shelf.core.write, lambda writing: self._append(writing, key, entries))
+            await to_thread.run_sync(
+                self._directory.core.write, lambda transaction: self._append(transaction, key, entries)
+            )
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         def load(transaction: Transaction) -> list[SessionStoreEntry] | None:
-            session = self._shelf.find(transaction, _name(key))
+            session = self._directory.find(transaction, _name(key))
             lines = None if session is None else mirror.read(transaction, session)
             return None if lines is None else [json.loads(line) for line in lines.split(b"\n")[:-1]]
 
-        return await self._reading(load)
+        return await self._read_on_thread(load)
 
     async def list_sessions(self, project_key: str) -> list[SessionStoreListEntry]:
         summaries = await self.list_session_summaries(project_key)
-        return [{"session_id": each["session_id"], "mtime": each["mtime"]} for each in summaries]
+        return [{"session_id": summary["session_id"], "mtime": summary["mtime"]} for summary in summaries]
 
     async def list_session_summaries(self, project_key: str) -> list[SessionSummaryEntry]:
         return await self._labels("main", project_key)
@@ -63,13 +65,13 @@ class MoorageSessionStore(SessionStore):
         return await self._labels("sub", key["project_key"], key["session_id"])
 
     async def delete(self, key: SessionKey) -> None:
-        await to_thread.run_sync(self._shelf.erase, _name(key))
+        await to_thread.run_sync(self._directory.erase, _name(key))
 
-    async def _reading(self, work: Callable[[Transaction], _T]) -> _T:
-        return await to_thread.run_sync(self._shelf.core.read, work)
+    async def _read_on_thread(self, work: Callable[[Transaction], _T]) -> _T:
+        return await to_thread.run_sync(self._directory.core.read, work)
 
     async def _labels(self, *start: str) -> list[Any]:
-        rows = await self._reading(lambda transaction: self._shelf.under(transaction, *start))
+        rows = await self._read_on_thread(lambda transaction: self._directory.under(transaction, *start))
         return [json.loads(tag.body) for tag in sorted(rows) if tag.body]
 
     def _append(self, transaction: Transaction, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
@@ -86,45 +88,51 @@ class MoorageSessionStore(SessionStore):
         mirror.add(transaction, role, b"".join(map(_line, new)))
         label: object = subpath
         if not subpath:
-            tag = tags.get(transaction, self._shelf.label(_name(key)))
+            tag = tags.get(transaction, self._directory.label(_name(key)))
             summary = label = fold_session_summary(json.loads(tag.body) if tag and tag.body else None, key, new)
             summary["mtime"] = max(times.now(), summary["mtime"] + 1)
-        tags.put(transaction, session, {self._shelf.label(_name(key)): json.dumps(label).encode()})
+        tags.put(transaction, session, {self._directory.label(_name(key)): json.dumps(label).encode()})
 
     def _session(self, transaction: Transaction, name: Name, wanted_id: str, scope: str) -> tuple[int, SessionName]:
-        """The transcript's own session, unless another project or user has mirrored one with that id."""
-        if (key := self._shelf.find(transaction, name)) is not None:
+        """Find or create the session: the transcript's own, unless another project or user has mirrored that id."""
+        if (key := self._directory.find(transaction, name)) is not None:
             return key, sessions.by_keys(transaction, [key])[key].name
-        for candidate in (SessionName("claude", each, scope) for each in ids_for(wanted_id)):
+        for candidate in (SessionName("claude", session_id, scope) for session_id in ids_for(wanted_id)):
             row = sync_commits.load_sessions(transaction, [candidate], machines.own(transaction))[candidate]
-            is_free = row.owner in (None, self._shelf.user) and not tags.any_on(transaction, row.key)
-            if is_free and (row.owner == self._shelf.user or _is_in_project(transaction, row.key, name[1])):
+            is_free = row.owner in (None, self._directory.user) and not tags.any_on(transaction, row.key)
+            if is_free and (row.owner == self._directory.user or _is_in_project(transaction, row.key, name[1])):
                 break
-        row.owner, row.modified_at = self._shelf.user, row.modified_at or times.now()
+        row.owner, row.modified_at = self._directory.user, row.modified_at or times.now()
         sync_commits.save_sessions(transaction, [row])
-        tags.put(transaction, row.key, {self._shelf.label(name): None})
+        tags.put(transaction, row.key, {self._directory.label(name): None})
         return row.key, candidate
 
     def _unseen(
         self, transaction: Transaction, session: int, entries: list[SessionStoreEntry]
     ) -> list[SessionStoreEntry]:
-        """A batch is sent again if its answer is lost. Only entries that have a uuid can be known again."""
-        named = [
-            (each, tags.name("uuid", uuid) if isinstance(uuid := each.get("uuid"), str) else None) for each in entries
-        ]
-        seen = tags.among(transaction, session, [tag for _, tag in named if tag])
-        new, fresh = [], dict[str, bytes | None]()
-        for entry, tag in named:
-            if tag not in seen and tag not in fresh:
+        """Drop the entries that are stored already, since a batch can be sent twice. Only a uuid identifies one."""
+        uuids = (entry.get("uuid") for entry in entries)
+        names = [tags.name("uuid", uuid) if isinstance(uuid, str) else None for uuid in uuids]
+        seen = tags.among(transaction, session, [tag for tag in names if tag])
+        new = []
+        new_tags: dict[str, bytes | None] = {}
+        for entry, tag in zip(entries, names, strict=True):
+            if tag not in seen and tag not in new_tags:
                 new.append(entry)
-                fresh |= {tag: None} if tag else {}
-        tags.put(transaction, session, fresh)
+                if tag:
+                    new_tags[tag] = None
+        tags.put(transaction, session, new_tags)
         return new
 
 
 def _is_in_project(transaction: Transaction, session: int, project_key: str) -> bool:
-    """A user takes over a synced session only if its file is the one that their SDK is writing."""
-    places = [kept.place for slot in sources.of_session(transaction, session).values() for kept in slot if kept.place]
+    """Return whether all of a synced session's files are in this project. Only then may a user take it over."""
+    places = [
+        generation.place
+        for slot in sources.of_session(transaction, session).values()
+        for generation in slot
+        if generation.place
+    ]
     return all(place.startswith(f"projects/{file_name(project_key)}/") for place in places)
 
 

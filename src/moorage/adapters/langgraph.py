@@ -11,8 +11,8 @@ from functools import lru_cache, partial
 from itertools import groupby, islice
 from typing import Any
 
-from moorage.adapters._extras import needing
-from moorage.adapters._graph_directory import ThreadShelf
+from moorage.adapters._extras import requiring_extra
+from moorage.adapters._graph_directory import ThreadDirectory
 from moorage.adapters._progress import Progress
 from moorage.adapters._sdk_database import snapshot
 from moorage.core import times
@@ -22,7 +22,7 @@ from moorage.library.editor import SessionEditor
 from moorage.store import library_sessions, scrub, tags
 from moorage.store.database import Transaction
 
-with needing("langgraph"):
+with requiring_extra("langgraph"):
     from langchain_core.runnables import RunnableConfig
     from langgraph.checkpoint.base import (
         WRITES_IDX_MAP,
@@ -36,8 +36,8 @@ with needing("langgraph"):
     )
     from langgraph.checkpoint.serde.base import SerializerProtocol
 
-    from moorage.adapters import _graph_threads as threads
-    from moorage.adapters._graph_messages import Memory
+    from moorage.adapters import _graph_threads
+    from moorage.adapters._graph_messages import ThreadCache
     from moorage.adapters._graph_values import Freezer
 
 __all__ = ["MoorageSaver"]
@@ -46,7 +46,7 @@ _THREADS_REMEMBERED = 16
 
 
 class MoorageSaver(BaseCheckpointSaver[Any]):
-    """Each thread is a session, and each of its messages one entry.
+    """A LangGraph checkpoint saver, in which each thread is a session and each of its messages one entry.
 
     A call's user is `user`, or else the `user_id` in its `configurable`. Each user has threads of their own.
     """
@@ -55,9 +55,9 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         self, store: Store | AsyncStore, *, user: str | None = None, serde: SerializerProtocol | None = None
     ) -> None:
         super().__init__(serde=serde)
-        self._shelf = ThreadShelf(store, user)
-        self._shelf_of = lru_cache(_THREADS_REMEMBERED)(self._shelf.of)
-        self._memories = lru_cache(_THREADS_REMEMBERED)(lambda session, erasures: Memory())
+        self._directory = ThreadDirectory(store, user)
+        self._directory_for = lru_cache(_THREADS_REMEMBERED)(self._directory.of)
+        self._memories = lru_cache(_THREADS_REMEMBERED)(lambda session, erasures: ThreadCache())
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._get(_thread(config), _namespace(config), get_checkpoint_id(config), _user(config))
@@ -70,27 +70,29 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        only, below = (get_checkpoint_id(each) if each else None for each in (config, before))
-        with self._shelf.core, self._shelf.core.database.read() as transaction:
+        only_id = get_checkpoint_id(config) if config else None
+        before_id = get_checkpoint_id(before) if before else None
+        with self._directory.core, self._directory.core.database.read() as transaction:
             namespace = config["configurable"].get("checkpoint_ns") if config else None
-            shelf = self._shelf_of(_user(config) if config else None)
+            directory = self._directory_for(_user(config) if config else None)
             thread_ids = [_thread(config)] if config and "thread_id" in config["configurable"] else []
-            labels = shelf.tagged(transaction, tags.SESSION, *thread_ids)
+            labels = directory.tagged(transaction, tags.SESSION, *thread_ids)
             if thread_ids:
-                wanted = shelf.find(transaction, (thread_ids[0],))
+                wanted = directory.find(transaction, (thread_ids[0],))
                 labels = [label for label in labels if label.session == wanted]
-            named = [
+            matches = [
                 (saved.id, json.loads(label.body), saved.namespace, label.user or "")
                 for label in labels
-                for saved in threads.everything(transaction, label.session, namespace)
-                if saved.id == (only or saved.id) and (not below or saved.id < below)
-                if not filter or _matches(threads.metadata(transaction, label.session, self.serde, saved), filter)
+                for saved in _graph_threads.everything(transaction, label.session, namespace)
+                if saved.id == (only_id or saved.id) and (not before_id or saved.id < before_id)
+                if not filter
+                or _matches(_graph_threads.metadata(transaction, label.session, self.serde, saved), filter)
             ]
-        found = (
+        tuples = (
             self._get(thread, space, checkpoint, _user(config) if config and thread_ids else owner)
-            for checkpoint, thread, space, owner in sorted(named, reverse=True)
+            for checkpoint, thread, space, owner in sorted(matches, reverse=True)
         )
-        yield from islice((each for each in found if each), limit)
+        yield from islice((loaded for loaded in tuples if loaded), limit)
 
     def put(
         self,
@@ -99,9 +101,10 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        whole = get_checkpoint_metadata(config, metadata)
+        full_metadata = get_checkpoint_metadata(config, metadata)
         self._change(
-            config, lambda edit: self._put(edit, _namespace(config), get_checkpoint_id(config), checkpoint, whole)
+            config,
+            lambda editor: self._put(editor, _namespace(config), get_checkpoint_id(config), checkpoint, full_metadata),
         )
         return self._config(_thread(config), _namespace(config), checkpoint["id"], _user(config))
 
@@ -110,28 +113,28 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     ) -> None:
         place = _namespace(config), str(config["configurable"]["checkpoint_id"])
         numbered = [(WRITES_IDX_MAP.get(channel, at), channel, value) for at, (channel, value) in enumerate(writes)]
-        run_id = threads.run_of(get_checkpoint_metadata(config, {}))
+        run_id = _graph_threads.run_of(get_checkpoint_metadata(config, {}))
 
-        def write(edit: SessionEditor) -> None:
-            threads.put_writes(self._freezer(edit), *place, numbered, task_id, task_path, run_id)
-            self._tag_runs(edit, [run_id])
+        def write(editor: SessionEditor) -> None:
+            _graph_threads.put_writes(self._freezer(editor), *place, numbered, task_id, task_path, run_id)
+            self._tag_runs(editor, [run_id])
 
         if writes:
             self._change(config, write)
 
     def delete_thread(self, thread_id: str) -> None:
-        self._shelf.erase((str(thread_id),))
+        self._directory.erase((str(thread_id),))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        going = set(map(str, run_ids))
-        with self._shelf.core, self._shelf.core.database.read() as transaction:
-            keys = {row.session for run in going for row in self._shelf.tagged(transaction, "run", run)}
-            labels = self._shelf.tagged(transaction, tags.SESSION) if keys else []
-        erase = partial(threads.erase_runs, going=going)
+        erased_run_ids = set(map(str, run_ids))
+        with self._directory.core, self._directory.core.database.read() as transaction:
+            keys = {row.session for run in erased_run_ids for row in self._directory.tagged(transaction, "run", run)}
+            labels = self._directory.tagged(transaction, tags.SESSION) if keys else []
+        erase = partial(_graph_threads.erase_runs, erased_run_ids=erased_run_ids)
         for label in labels:
             if label.session in keys:
-                self._shelf_of(label.user).change((json.loads(label.body),), erase, erases=True)
-        self._shelf.scrub()
+                self._directory_for(label.user).change((json.loads(label.body),), erase, erases=True)
+        self._directory.scrub()
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         if strategy not in ("keep_latest", "delete"):
@@ -140,39 +143,41 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
             if strategy == "delete":
                 self.delete_thread(thread_id)
             else:
-                self._shelf.change((str(thread_id),), threads.prune, erases=True)
-        self._shelf.scrub()
+                self._directory.change((str(thread_id),), _graph_threads.prune, erases=True)
+        self._directory.scrub()
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        """The copy is a fork: it shares the messages, and none of them is billed again."""
+        """Copy a thread as a fork, which shares the messages, so that none of them is billed again."""
         source, target = (str(source_thread_id),), (str(target_thread_id),)
         forked = []
-        with self._shelf.core, self._shelf.core.database.read() as transaction:
-            found = self._shelf.find(transaction, source)
-            shelf = self._shelf_of(None if found is None else library_sessions.card(transaction, found).owner)
+        with self._directory.core, self._directory.core.database.read() as transaction:
+            source_key = self._directory.find(transaction, source)
+            directory = self._directory_for(
+                None if source_key is None else library_sessions.load_info(transaction, source_key).owner
+            )
 
         def origin(transaction: Transaction) -> tuple[int, int] | None:
-            if (key := shelf.find(transaction, source)) is None:
+            if (key := directory.find(transaction, source)) is None:
                 raise _NothingToCopy
             forked.append(key)
             return key, library_sessions.load(transaction, key, lock=True).tip
 
-        def finish(edit: SessionEditor) -> None:
+        def finish(editor: SessionEditor) -> None:
             if not forked:
                 raise AlreadyExists(f"there is a thread {target[0]!r} already", hint="Copy to a new one.")
-            self._tag_runs(edit, threads.runs(edit.transaction, edit.head.key))
+            self._tag_runs(editor, _graph_threads.run_ids(editor.transaction, editor.head.key))
 
         with suppress(_NothingToCopy):
-            shelf.change_or_start(target, finish, label=json.dumps(target[0]).encode(), forks_from=origin)
+            directory.change_or_start(target, finish, label=json.dumps(target[0]).encode(), forks_from=origin)
 
     def copy_from_sqlite(self, path: str | os.PathLike[str]) -> int:
         """Copy in what a `SqliteSaver`'s file holds, and return how many checkpoints were new. It can be repeated."""
-        with snapshot(path, self._shelf, "a SqliteSaver") as source:
+        with snapshot(path, self._directory, "a SqliteSaver") as source:
             named = source.execute("SELECT thread_id, checkpoint_ns, checkpoint_id FROM checkpoints ORDER BY 1, 3")
             return sum(self._copy(source, *place) for place in named.fetchall())
 
     def get_next_version(self, current: Any, channel: None) -> Any:
-        """A step's versions follow on from the highest so far, which is a string in a thread that was copied in."""
+        """Return the version after the highest so far, which is a string in a thread that was copied in."""
         if isinstance(current, str):
             return f"{int(current.split('.')[0]) + 1:032}.{random.random():016}"
         return (current or 0) + 1
@@ -188,9 +193,9 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        found = self.list(config, filter=filter, before=before, limit=limit)
-        while each := await asyncio.to_thread(next, found, None):
-            yield each
+        tuples = self.list(config, filter=filter, before=before, limit=limit)
+        while checkpoint := await asyncio.to_thread(next, tuples, None):
+            yield checkpoint
 
     async def aput(
         self,
@@ -219,72 +224,79 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
 
     def _get(self, thread: str, namespace: str, checkpoint_id: str | None, user: str | None) -> CheckpointTuple | None:
-        with self._shelf.core, self._shelf.core.database.read() as transaction:
-            if namespace and not (user or self._shelf.owner):
+        with self._directory.core, self._directory.core.database.read() as transaction:
+            if namespace and not (user or self._directory.owner):
                 key, user = self._with_subgraph(transaction, thread, namespace)
             else:
-                key = self._shelf_of(user).find(transaction, (thread,))
-            if key is None or (saved := threads.find(transaction, key, namespace, checkpoint_id)) is None:
+                key = self._directory_for(user).find(transaction, (thread,))
+            saved = None if key is None else _graph_threads.find(transaction, key, namespace, checkpoint_id)
+            if key is None or saved is None:
                 return None
-            checkpoint, metadata, writes = threads.thaw(transaction, key, self.serde, saved)
+            checkpoint, metadata, writes = _graph_threads.thaw(transaction, key, self.serde, saved)
         parent = self._config(thread, namespace, saved.parent_id, user) if saved.parent_id else None
         return CheckpointTuple(self._config(thread, namespace, saved.id, user), checkpoint, metadata, parent, writes)
 
     def _with_subgraph(self, transaction: Transaction, thread: str, namespace: str) -> tuple[int | None, str | None]:
-        """LangGraph asks for a subgraph's state without the user. Its namespace holds a task's id, which tells."""
-        found = self._shelf.tagged(transaction, tags.SESSION, thread)
-        holders = [(tag.session, tag.user) for tag in found if threads.find(transaction, tag.session, namespace, None)]
-        if len(holders) > 1:  # a subgraph with a checkpointer of its own has no task's id there
-            return self._shelf.find(transaction, (thread,)), None
-        return holders[0] if holders else (None, None)
+        """Find a subgraph's session and user by the task id in its namespace, as LangGraph passes no user."""
+        labels = self._directory.tagged(transaction, tags.SESSION, thread)
+        matches = [
+            (tag.session, tag.user) for tag in labels if _graph_threads.find(transaction, tag.session, namespace, None)
+        ]
+        if len(matches) > 1:  # a subgraph with a checkpointer of its own has no task's id there
+            return self._directory.find(transaction, (thread,)), None
+        return matches[0] if matches else (None, None)
 
     def _config(self, thread: str, namespace: str, checkpoint_id: str, user: str | None) -> RunnableConfig:
-        """LangGraph hands a config back to go on from it, so that has to say whose thread it is of."""
+        """Build a config that names the thread's user, since LangGraph passes it back to continue from it."""
         place = {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
-        return {"configurable": place | {"user_id": user} if user and not self._shelf.user else place}
+        return {"configurable": place | {"user_id": user} if user and not self._directory.user else place}
 
     def _change(self, config: RunnableConfig, work: Callable[[SessionEditor], None], at: int | None = None) -> None:
-        thread, shelf = _thread(config), self._shelf_of(_user(config))
-        shelf.change_or_start((thread,), work, user=shelf.owner, at=at, label=json.dumps(thread).encode())
+        thread, directory = _thread(config), self._directory_for(_user(config))
+        directory.change_or_start((thread,), work, user=directory.owner, at=at, label=json.dumps(thread).encode())
 
     def _put(
         self,
-        edit: SessionEditor,
+        editor: SessionEditor,
         namespace: str,
         parent_id: str | None,
         checkpoint: Checkpoint,
         metadata: CheckpointMetadata,
     ) -> None:
-        threads.put(self._freezer(edit), namespace, parent_id, checkpoint, metadata)
-        self._tag_runs(edit, [threads.run_of(metadata)])
+        _graph_threads.put(self._freezer(editor), namespace, parent_id, checkpoint, metadata)
+        self._tag_runs(editor, [_graph_threads.run_of(metadata)])
 
-    def _freezer(self, edit: SessionEditor) -> Freezer:
-        return Freezer(edit, self.serde, self._memories(edit.head.key, scrub.serial(edit.transaction)))
+    def _freezer(self, editor: SessionEditor) -> Freezer:
+        return Freezer(editor, self.serde, self._memories(editor.head.key, scrub.serial(editor.transaction)))
 
-    def _tag_runs(self, edit: SessionEditor, run_ids: Sequence[str | None]) -> None:
-        tags.put(edit.transaction, edit.head.key, {self._shelf.tag("run", run): None for run in run_ids if run})
+    def _tag_runs(self, editor: SessionEditor, run_ids: Sequence[str | None]) -> None:
+        tags.put(editor.transaction, editor.head.key, {self._directory.tag("run", run): None for run in run_ids if run})
 
     def _copy(self, source: sqlite3.Connection, thread: str, namespace: str, checkpoint_id: str) -> bool:
         place = thread, namespace, checkpoint_id
-        there = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
+        where = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
         columns = "parent_checkpoint_id, type, checkpoint, metadata"
-        parent_id, form, data, about = source.execute(f"SELECT {columns} FROM checkpoints {there}", place).fetchone()
-        checkpoint, metadata = self.serde.loads_typed((form, data)), json.loads(about or "{}")
-        progress, at, were_new = Progress(self._shelf, *place), times.from_record(checkpoint.get("ts")), []
+        parent_id, form, data, encoded_metadata = source.execute(
+            f"SELECT {columns} FROM checkpoints {where}", place
+        ).fetchone()
+        checkpoint, metadata = self.serde.loads_typed((form, data)), json.loads(encoded_metadata or "{}")
+        progress = Progress(self._directory, *place)
+        at = times.from_record(checkpoint.get("ts"))
+        were_new = []
 
-        def copy(edit: SessionEditor) -> None:
-            progress.write(edit.transaction, 1)
-            if not threads.find(edit.transaction, edit.head.key, namespace, checkpoint_id):
+        def copy(editor: SessionEditor) -> None:
+            progress.write(editor.transaction, 1)
+            if not _graph_threads.find(editor.transaction, editor.head.key, namespace, checkpoint_id):
                 were_new.append(True)
-                self._put(edit, namespace, parent_id, checkpoint, metadata)
+                self._put(editor, namespace, parent_id, checkpoint, metadata)
 
         # That file has one thread for each id, so all of it goes to the user who began it.
         first = "SELECT metadata FROM checkpoints WHERE thread_id = ? ORDER BY checkpoint_ns, checkpoint_id LIMIT 1"
         user = _user({"configurable": json.loads(source.execute(first, (thread,)).fetchone()[0] or "{}")})
         config = self._config(str(thread), namespace, checkpoint_id, user)
-        if not self._shelf.core.read(progress.read):
+        if not self._directory.core.read(progress.read):
             self._change(config, copy, at)
-        rows = source.execute(f"SELECT * FROM writes {there} ORDER BY task_id, idx", place)
+        rows = source.execute(f"SELECT * FROM writes {where} ORDER BY task_id, idx", place)
         writes = [dict(zip((column[0] for column in rows.description), row, strict=True)) for row in rows]
         for task, group in groupby(writes, key=lambda row: (row["task_id"], row.get("task_path", ""))):
             self._copy_writes(config, *task, list(group), at)
@@ -293,18 +305,20 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     def _copy_writes(
         self, config: RunnableConfig, task: str, path: str, rows: Sequence[dict[str, Any]], at: int | None
     ) -> None:
-        """Only once as they stand, or they would replace a later answer to an interrupt."""
+        """Copy a task's writes only once in each state, or they would replace a later answer to an interrupt."""
         place = _namespace(config), config["configurable"]["checkpoint_id"]
-        progress = Progress(self._shelf, _thread(config), *place, task, [(row["idx"], row["value"]) for row in rows])
+        progress = Progress(
+            self._directory, _thread(config), *place, task, [(row["idx"], row["value"]) for row in rows]
+        )
 
-        def copy(edit: SessionEditor) -> None:
-            progress.write(edit.transaction, 1)
-            if threads.find(edit.transaction, edit.head.key, *place):
+        def copy(editor: SessionEditor) -> None:
+            progress.write(editor.transaction, 1)
+            if _graph_threads.find(editor.transaction, editor.head.key, *place):
                 numbered = [(r["idx"], r["channel"], self.serde.loads_typed((r["type"], r["value"]))) for r in rows]
-                threads.put_writes(self._freezer(edit), *place, numbered, task, path, None)
+                _graph_threads.put_writes(self._freezer(editor), *place, numbered, task, path, None)
 
-        if not self._shelf.core.read(progress.read):
-            self._shelf_of(_user(config)).change((_thread(config),), copy, at=at)
+        if not self._directory.core.read(progress.read):
+            self._directory_for(_user(config)).change((_thread(config),), copy, at=at)
 
 
 class _NothingToCopy(Exception):

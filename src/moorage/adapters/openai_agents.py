@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from moorage.adapters._directory import Name, SessionDirectory
-from moorage.adapters._extras import needing
+from moorage.adapters._extras import requiring_extra
 from moorage.adapters._progress import Progress
 from moorage.adapters._sdk_database import snapshot
 from moorage.core import times
@@ -23,7 +23,7 @@ from moorage.store.database import Row, Transaction
 from moorage.store.library_sessions import Head, SessionInfo
 from moorage.store.tags import as_id
 
-with needing("openai-agents"):
+with requiring_extra("openai-agents"):
     from agents import RunContextWrapper, TResponseInputItem
     from agents.memory.session import SessionABC, await_session_mutation
     from agents.memory.session_settings import SessionSettings, coerce_session_settings, resolve_session_limit
@@ -32,7 +32,7 @@ with needing("openai-agents"):
 __all__ = ["MoorageSession", "copy_from_sqlite"]
 
 _T = TypeVar("_T")
-_Run = RunContextWrapper[Any] | None
+_RunContext = RunContextWrapper[Any] | None
 _SDK = "openai-agents"
 _BILLED = f"{_SDK}/billed"
 _IS_BILLED, _RUNS_REMEMBERED = "_moorage_is_billed", 100
@@ -40,35 +40,35 @@ _ALL = 2**62
 _OURS = (None, _SDK)
 
 
-class _SharedShelf(SessionDirectory):
-    """This SDK's history is the library's own context, so a program can use both on one session."""
+class _SharedDirectory(SessionDirectory):
+    """A directory whose sessions the program can also use, since this SDK's history is the library's own context."""
 
     def find(self, transaction: Transaction, name: Name) -> int | None:
         key = super().find(transaction, name)
         return None if key is None else library_sessions.latest(transaction, key).key
 
-    def _has_moved_on(self, transaction: Transaction, head: Head) -> bool:
+    def _was_rotated(self, transaction: Transaction, head: Head) -> bool:
         return head.end_reason is not None and library_sessions.latest(transaction, head.key).key != head.key
 
-    def _taken_up(self, transaction: Transaction, key: int) -> int | None:
+    def _adopt(self, transaction: Transaction, key: int) -> int | None:
         return library_sessions.latest(transaction, key).key
 
-    def card(self, transaction: Transaction, name: Name) -> SessionInfo | None:
-        """Also find a session that the program made, and that the SDK has yet to write to."""
-        if found := super().card(transaction, name):
-            return found
-        for card in library_sessions.with_id(transaction, name[-1]) if as_id(name[-1]) == name[-1] else ():
+    def find_info(self, transaction: Transaction, name: Name) -> SessionInfo | None:
+        """Find a session by its label, or else one that the program made and the SDK has yet to write to."""
+        if tagged := super().find_info(transaction, name):
+            return tagged
+        for info in library_sessions.with_id(transaction, name[-1]) if as_id(name[-1]) == name[-1] else ():
             if (
-                card.owner == self.user
-                and card.agent == library_sessions.LIBRARY
-                and tags.sdk_of(transaction, card.key) in _OURS
+                info.owner == self.user
+                and info.agent == library_sessions.LIBRARY
+                and tags.sdk_of(transaction, info.key) in _OURS
             ):
-                return library_sessions.latest(transaction, card.key)
+                return library_sessions.latest(transaction, info.key)
         return None
 
 
 class MoorageSession(SessionABC):
-    """In place of `SQLiteSession`.
+    """A replacement for the SDK's `SQLiteSession`.
 
     The SDK hands a session its tokens but not the model's name, so name the `model` to have them priced. With
     `keep_history`, `clear_session` only moves the tip, as `pop_item` does; otherwise it erases the session.
@@ -86,92 +86,101 @@ class MoorageSession(SessionABC):
     ) -> None:
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
-        self._shelf, self._model, self._keeps_history = _SharedShelf(_SDK, store, user), model, keep_history
-        self._passed: WeakKeyDictionary[RunContextWrapper[Any], int] = WeakKeyDictionary()  # requests, of each run
+        self._directory = _SharedDirectory(_SDK, store, user)
+        self._model = model
+        self._keeps_history = keep_history
+        # How many requests of each run need no more billing.
+        self._accounted: WeakKeyDictionary[RunContextWrapper[Any], int] = WeakKeyDictionary()
 
     # The SDK passes `wrapper`, which holds the run's usage, only if all four of these take it.
-    async def get_items(self, limit: int | None = None, *, wrapper: _Run = None) -> list[TResponseInputItem]:
-        if wrapper:  # a run starts so; an agent that is another's tool starts with that one's requests
-            self._passed.setdefault(wrapper, len(wrapper.usage.request_usage_entries))
-        window, most = self._take_history_window(), resolve_session_limit(limit, self.session_settings)
+    async def get_items(self, limit: int | None = None, *, wrapper: _RunContext = None) -> list[TResponseInputItem]:
+        if wrapper:  # a run starts with this call; an agent used as a tool inherits its caller's requests
+            self._accounted.setdefault(wrapper, len(wrapper.usage.request_usage_entries))
+        window = self._take_history_window()
+        max_count = resolve_session_limit(limit, self.session_settings)
         if window is not None:
-            window.limit = most
+            window.limit = max_count
         return await asyncio.to_thread(
-            self._shelf.core.read, partial(self._last, _ALL if most is None or most < 0 else most)
+            self._directory.core.read,
+            partial(self._last_items, _ALL if max_count is None or max_count < 0 else max_count),
         )
 
     _windowed_get_items = get_items
 
-    async def add_items(self, items: list[TResponseInputItem], *, wrapper: _Run = None) -> None:
+    async def add_items(self, items: list[TResponseInputItem], *, wrapper: _RunContext = None) -> None:
         plain = [item for item in json.loads(json.dumps(items)) if item is not None]
 
         requests = list(wrapper.usage.request_usage_entries) if wrapper else []
 
-        def add(edit: SessionEditor) -> list[RequestUsage]:
+        def add(editor: SessionEditor) -> list[RequestUsage]:
             for item in plain:
-                edit.append(item)
-            return self._bill(edit, requests, self._passed.get(wrapper), plain) if wrapper else []
+                editor.append(item)
+            return self._bill(editor, requests, self._accounted.get(wrapper), plain) if wrapper else []
 
         def commit() -> None:
-            for request in self._shelf.change_or_start(self._name, add):
+            for request in self._directory.change_or_start(self._name, add):
                 setattr(request, _IS_BILLED, True)  # nested runs share these, whatever their sessions
             if wrapper:
-                self._passed[wrapper] = len(requests)
+                self._accounted[wrapper] = len(requests)
 
         if plain:
-            await _settled(commit)
+            await _mutate(commit)
 
-    async def pop_item(self, *, wrapper: _Run = None) -> TResponseInputItem | None:
-        def pop(edit: SessionEditor) -> TResponseInputItem | None:
-            rows, decode = _newest(edit.transaction, edit.head, 2), payloads.decoder(edit.transaction)
+    async def pop_item(self, *, wrapper: _RunContext = None) -> TResponseInputItem | None:
+        def pop(editor: SessionEditor) -> TResponseInputItem | None:
+            rows, decode = _newest(editor.transaction, editor.head, 2), payloads.decoder(editor.transaction)
             if (row := next(rows, None)) is None:
                 return None
             seq, kind, body, parent_id = row.seq, row.kind, row.body, row.parent_id
-            summary = _summary_after(edit.transaction, edit.head, seq)
-            edit.move_tip(None if kind == "compaction" else parent_id)
+            summary = _summary_after(editor.transaction, editor.head, seq)
+            editor.move_tip(None if kind == "compaction" else parent_id)
             if summary:
-                edit.add_summary(decode(summary.body), summary.covers)
+                editor.add_summary(decode(summary.body), summary.covers)
             item: TResponseInputItem = decode(body)
             return item
 
-        return await _settled(lambda: self._shelf.change(self._name, pop))
+        return await _mutate(lambda: self._directory.change(self._name, pop))
 
-    async def clear_session(self, *, wrapper: _Run = None) -> None:
+    async def clear_session(self, *, wrapper: _RunContext = None) -> None:
         if self._keeps_history:
-            await _settled(lambda: self._shelf.change(self._name, lambda edit: edit.move_tip(None)))
+            await _mutate(lambda: self._directory.change(self._name, lambda editor: editor.move_tip(None)))
         else:
-            await _settled(lambda: self._shelf.erase(self._name))
+            await _mutate(lambda: self._directory.erase(self._name))
 
     def close(self) -> None:
-        """As `SQLiteSession` has. The store is the caller's to close."""
+        """Do nothing. `SQLiteSession` has this method, but here the caller closes the store."""
 
     @property
     def _name(self) -> tuple[str]:
         return (str(self.session_id),)
 
-    def _last(self, most: int, transaction: Transaction) -> list[TResponseInputItem]:
-        if (card := self._shelf.card(transaction, self._name)) is None:
+    def _last_items(self, max_count: int, transaction: Transaction) -> list[TResponseInputItem]:
+        if (info := self._directory.find_info(transaction, self._name)) is None:
             return []
-        rows, decode = (
-            _newest(transaction, library_sessions.load(transaction, card.key), most),
-            payloads.decoder(transaction),
-        )
-        return [decode(row.body) for row in islice(rows, most)][::-1]
+        rows = _newest(transaction, library_sessions.load(transaction, info.key), max_count)
+        decode = payloads.decoder(transaction)
+        return [decode(row.body) for row in islice(rows, max_count)][::-1]
 
     def _bill(
-        self, edit: SessionEditor, requests: list[RequestUsage], passed: int | None, items: list[Any]
+        self, editor: SessionEditor, requests: list[RequestUsage], accounted: int | None, items: list[Any]
     ) -> list[RequestUsage]:
-        """A run that was resumed from a saved state brings back requests that were billed before it was saved."""
-        counts, runs = [[each.input_tokens, each.output_tokens] for each in requests], edit.get(_BILLED) or []
-        if passed is None:
-            passed = max((len(earlier) for earlier in runs if counts[: len(earlier)] == earlier), default=0)
-        new = [request for request in requests[passed:] if not hasattr(request, _IS_BILLED)]
-        named = (as_dict(as_dict(item).get("provider_data")).get("model") for item in items)
-        model = next(filter(None, named), self._model)
+        """Bill and return the new requests. A run resumed from a saved state repeats those that were billed before."""
+        counts = [[request.input_tokens, request.output_tokens] for request in requests]
+        earlier_counts = editor.get(_BILLED) or []
+        if accounted is None:
+            accounted = max(
+                (len(earlier) for earlier in earlier_counts if counts[: len(earlier)] == earlier), default=0
+            )
+        new = [request for request in requests[accounted:] if not hasattr(request, _IS_BILLED)]
+        model_names = (as_dict(as_dict(item).get("provider_data")).get("model") for item in items)
+        model = next(filter(None, model_names), self._model)
         for usage in filter(None, (sdk_reply(request, model) for request in new)):
-            edit.write(library_writes.Bill(usage))
-        if len(requests) > passed:
-            edit.set(_BILLED, [*(each for each in runs if each != counts[:passed]), counts][-_RUNS_REMEMBERED:])
+            editor.write(library_writes.Bill(usage))
+        if len(requests) > accounted:
+            editor.set(
+                _BILLED,
+                [*(earlier for earlier in earlier_counts if earlier != counts[:accounted]), counts][-_RUNS_REMEMBERED:],
+            )
         return new
 
 
@@ -179,32 +188,33 @@ def copy_from_sqlite(
     path: str | os.PathLike[str], store: Store | AsyncStore, *, user: str | None = None, table: str = "agent_messages"
 ) -> int:
     """Copy in the sessions of an `SQLiteSession`'s file, and return how many items were new. It can be repeated."""
-    shelf, added = _SharedShelf(_SDK, store, user), 0
+    directory, added = _SharedDirectory(_SDK, store, user), 0
     quoted = table.replace('"', '""')
     sql = f'SELECT session_id, id, message_data, created_at FROM "{quoted}" ORDER BY session_id, id'
-    with snapshot(path, shelf, "an SQLiteSession") as source:
+    with snapshot(path, directory, "an SQLiteSession") as source:
         for session_id, group in groupby(source.execute(sql), key=lambda row: row.seq):
             rows = list(group)
-            progress = Progress(shelf, rows[0])  # not by the file's path, which another file can take
-            if rows[-1][1] > shelf.core.read(progress.read):
+            progress = Progress(directory, rows[0])  # not by the file's path, which another file can take
+            if rows[-1][1] > directory.core.read(progress.read):
                 copy = partial(_copy, progress, rows)
-                added += shelf.change_or_start((str(session_id),), copy, at=times.from_record(rows[0][3]))
+                added += directory.change_or_start((str(session_id),), copy, at=times.from_record(rows[0][3]))
     return added
 
 
-def _copy(progress: Progress, rows: list[Row], edit: SessionEditor) -> int:
-    done, added = progress.read(edit.transaction), 0
+def _copy(progress: Progress, rows: list[Row], editor: SessionEditor) -> int:
+    done, added = progress.read(editor.transaction), 0
     for _, number, data, written in rows:
-        if number > done and (item := _item(data)) is not None:
-            edit.draft.at = times.from_record(written) or edit.draft.at
-            edit.append(item)
+        item = _item(data) if number > done else None
+        if item is not None:
+            editor.draft.at = times.from_record(written) or editor.draft.at
+            editor.append(item)
             added += 1
-    progress.write(edit.transaction, max(done, rows[-1][1]))
+    progress.write(editor.transaction, max(done, rows[-1][1]))
     return added
 
 
 def _item(data: Any) -> Any:
-    """None for a row that `SQLiteSession` would pass over."""
+    """Decode a row's item. Return None for a row that `SQLiteSession` would skip."""
     try:
         return json.loads(data)
     except (ValueError, TypeError):
@@ -231,9 +241,10 @@ def _summary_after(transaction: Transaction, head: Head, seq: int) -> tree.TreeE
 
 
 def _scan(transaction: Transaction, head: Head, expected: int) -> Iterator[tree.TreeEntry]:
-    path = tree.runs(transaction, head, head.tip)
+    path = tree.spans(transaction, head, head.tip)
     return tree.scan(transaction, head.key, path, tree.WHOLE, kinds=["message", "compaction"], expected=expected)
 
 
-async def _settled(work: Callable[[], _T]) -> _T:
+async def _mutate(work: Callable[[], _T]) -> _T:
+    """Call `work` on a thread, and let it finish even if the task is cancelled."""
     return await await_session_mutation(asyncio.to_thread(work))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec import msgpack
 
 from moorage.adapters._directory import SessionDirectory
-from moorage.adapters._extras import needing
+from moorage.adapters._extras import requiring_extra
 from moorage.adapters._progress import Progress
 from moorage.core.model import Reply
 from moorage.formats import values
@@ -19,7 +19,7 @@ from moorage.library.editor import SessionEditor
 from moorage.store import library_sessions, library_writes, payloads, tags, tree
 from moorage.store.database import Transaction
 
-with needing("pydantic-ai"):
+with requiring_extra("pydantic-ai"):
     from pydantic import TypeAdapter
     from pydantic_ai.conversation_store import (
         ConversationConflict,
@@ -37,22 +37,22 @@ _RECORD = TypeAdapter(ConversationRecord)
 
 
 class MoorageConversationStore(ConversationStore):
-    """Each conversation is a session. `delete` erases it, and leaves its forks whole."""
+    """A Pydantic AI store in which each conversation is a session. `delete` erases it, and leaves its forks whole."""
 
     def __init__(self, store: Store | AsyncStore, *, user: str | None = None) -> None:
-        self._shelf = SessionDirectory("pydantic-ai", store, user)
+        self._directory = SessionDirectory("pydantic-ai", store, user)
 
     async def read_record(self, conversation_id: str) -> ConversationRecord | None:
-        return await self._reading(lambda transaction: self._record(transaction, conversation_id))
+        return await self._read_on_thread(lambda transaction: self._record(transaction, conversation_id))
 
     async def read_records(self, *, scope: str | None = None, limit: int | None = None) -> Sequence[ConversationRecord]:
         def newest(transaction: Transaction) -> list[ConversationRecord]:
-            labels = [msgpack.decode(tag.body) for tag in sorted(self._shelf.under(transaction))]
+            labels = [msgpack.decode(tag.body) for tag in sorted(self._directory.under(transaction))]
             wanted = [label for label in labels if scope in (None, label[0])]
             wanted.sort(key=lambda label: label[1], reverse=True)
             return [_RECORD.validate_json(label[2]) for label in wanted[:limit]]
 
-        return await self._reading(newest)
+        return await self._read_on_thread(newest)
 
     async def write_record(
         self,
@@ -65,27 +65,29 @@ class MoorageConversationStore(ConversationStore):
         dumped = ModelMessagesTypeAdapter.dump_python([entry.message for entry in new_entries], mode="json")
         base = new_entries[0].parent_id if new_entries else record.head_id
 
-        def write(edit: SessionEditor) -> None:
-            stored = self._record(edit.transaction, name)
+        def write(editor: SessionEditor) -> None:
+            stored = self._record(editor.transaction, name)
             if (stored and stored.revision) != expected_revision:
                 raise ConversationConflict(name)
             if not stored and base:  # a fork, which the SDK gives no title
-                edit.write(library_writes.Describe({"title": None}))
+                editor.write(library_writes.SetDetails({"title": None}))
             for entry, payload in zip(new_entries, dumped, strict=True):
-                _move_tip(edit, entry.parent_id, name)
-                usage = self._unbilled(edit, entry.message) if isinstance(entry.message, ModelResponse) else None
-                edit.append(payload, id=arguments.entry_id(entry.id), usage=usage)
-            _move_tip(edit, record.head_id, name)
-            ids = [entry.id for entry in new_entries] if stored else tree.ids(edit.transaction, edit.head.key)
-            tags.put(edit.transaction, edit.head.key, {self._shelf.tag("entry", each): None for each in ids})
-            self._keep(
-                edit, dataclasses.replace(record, title=stored.title, metadata=stored.metadata) if stored else record
+                _move_tip(editor, entry.parent_id, name)
+                usage = self._unbilled(editor, entry.message) if isinstance(entry.message, ModelResponse) else None
+                editor.append(payload, id=arguments.entry_id(entry.id), usage=usage)
+            _move_tip(editor, record.head_id, name)
+            ids = [entry.id for entry in new_entries] if stored else tree.ids(editor.transaction, editor.head.key)
+            tags.put(
+                editor.transaction, editor.head.key, {self._directory.tag("entry", entry_id): None for entry_id in ids}
+            )
+            self._save_record(
+                editor, dataclasses.replace(record, title=stored.title, metadata=stored.metadata) if stored else record
             )
 
         def origin(transaction: Transaction) -> tuple[int, int] | None:
             return self._locate(transaction, base, record.forked_from) if base else None
 
-        await asyncio.to_thread(self._shelf.change_or_start, (name,), write, forks_from=origin)
+        await asyncio.to_thread(self._directory.change_or_start, (name,), write, forks_from=origin)
 
     async def write_details(
         self,
@@ -95,24 +97,25 @@ class MoorageConversationStore(ConversationStore):
         expected_revision: str,
         expected: ConversationDetails | None = None,
     ) -> ConversationRecord:
-        def write(edit: SessionEditor) -> ConversationRecord:
-            stored = self._expected(edit.transaction, conversation_id, expected_revision)
+        def write(editor: SessionEditor) -> ConversationRecord:
+            stored = self._record_at_revision(editor.transaction, conversation_id, expected_revision)
             if any(getattr(stored, field) != value for field, value in (expected or {}).items()):
                 raise ConversationConflict(conversation_id)
             if "title" in details and details["title"] is None:
-                edit.write(library_writes.Describe({"user_title": None}))
-            self._keep(edit, changed := dataclasses.replace(stored, **details))
+                editor.write(library_writes.SetDetails({"user_title": None}))
+            changed = dataclasses.replace(stored, **details)
+            self._save_record(editor, changed)
             return changed
 
-        if (record := await asyncio.to_thread(self._shelf.change, (conversation_id,), write)) is None:
+        if (record := await asyncio.to_thread(self._directory.change, (conversation_id,), write)) is None:
             raise ConversationConflict(conversation_id)
         return record
 
     async def delete_record(self, conversation_id: str, *, expected_revision: str) -> None:
         def check(transaction: Transaction) -> None:
-            self._expected(transaction, conversation_id, expected_revision)
+            self._record_at_revision(transaction, conversation_id, expected_revision)
 
-        if not await asyncio.to_thread(self._shelf.erase, (conversation_id,), check):
+        if not await asyncio.to_thread(self._directory.erase, (conversation_id,), check):
             raise ConversationConflict(conversation_id)
 
     async def read_entry(self, entry_id: str) -> ConversationEntry:
@@ -122,58 +125,69 @@ class MoorageConversationStore(ConversationStore):
         def history(transaction: Transaction) -> list[ConversationEntry]:
             if head_id is None or limit == 0:
                 return []
-            if (found := self._locate(transaction, head_id)) is None:
+            if (location := self._locate(transaction, head_id)) is None:
                 raise KeyError(head_id)
-            path = tree.runs(transaction, library_sessions.load(transaction, found[0]), found[1])
-            scan = tree.scan(transaction, found[0], path, tree.WHOLE, kinds=["message"], expected=limit or 2**62)
+            session, seq = location
+            path = tree.spans(transaction, library_sessions.load(transaction, session), seq)
+            scan = tree.scan(transaction, session, path, tree.WHOLE, kinds=["message"], expected=limit or 2**62)
             rows, decode = list(islice(scan, limit))[::-1], payloads.decoder(transaction)
-            said = ModelMessagesTypeAdapter.validate_python([decode(row.body) for row in rows])
+            messages = ModelMessagesTypeAdapter.validate_python([decode(row.body) for row in rows])
             return [
-                ConversationEntry(id=row.id, parent_id=row.parent_id, message=each)
-                for row, each in zip(rows, said, strict=True)
+                ConversationEntry(id=row.id, parent_id=row.parent_id, message=message)
+                for row, message in zip(rows, messages, strict=True)
             ]
 
-        return await self._reading(history)
+        return await self._read_on_thread(history)
 
-    async def _reading(self, work: Callable[[Transaction], _T]) -> _T:
-        return await asyncio.to_thread(self._shelf.core.read, work)
+    async def _read_on_thread(self, work: Callable[[Transaction], _T]) -> _T:
+        return await asyncio.to_thread(self._directory.core.read, work)
 
     def _record(self, transaction: Transaction, name: str) -> ConversationRecord | None:
-        label = tags.get(transaction, self._shelf.label((name,)))
+        label = tags.get(transaction, self._directory.label((name,)))
         return _RECORD.validate_json(msgpack.decode(label.body)[2]) if label and label.body else None
 
-    def _expected(self, transaction: Transaction, name: str, revision: str) -> ConversationRecord:
-        if (stored := self._record(transaction, name)) is None or stored.revision != revision:
+    def _record_at_revision(self, transaction: Transaction, name: str, revision: str) -> ConversationRecord:
+        stored = self._record(transaction, name)
+        if stored is None or stored.revision != revision:
             raise ConversationConflict(name)
         return stored
 
-    def _keep(self, edit: SessionEditor, record: ConversationRecord) -> None:
+    def _save_record(self, editor: SessionEditor, record: ConversationRecord) -> None:
         label: list[Any] = [record.scope, record.updated_at.timestamp(), _RECORD.dump_json(record)]
-        tags.put(edit.transaction, edit.head.key, {self._shelf.label((record.conversation_id,)): msgpack.encode(label)})
-        if (title := values.title(record.title)) and title != library_sessions.card(
-            edit.transaction, edit.head.key
-        ).title:
-            edit.write(library_writes.Describe({"user_title": title}))
+        tags.put(
+            editor.transaction,
+            editor.head.key,
+            {self._directory.label((record.conversation_id,)): msgpack.encode(label)},
+        )
+        title = values.title(record.title)
+        if title and title != library_sessions.load_info(editor.transaction, editor.head.key).title:
+            editor.write(library_writes.SetDetails({"user_title": title}))
 
-    def _unbilled(self, edit: SessionEditor, said: ModelResponse) -> Reply | None:
-        """A history that is saved with an edit has each later reply in a new entry."""
-        about = said.timestamp.timestamp(), said.provider_response_id, said.usage.input_tokens, said.usage.output_tokens
-        if (billed := Progress(self._shelf, about)).read(edit.transaction):
+    def _unbilled(self, editor: SessionEditor, response: ModelResponse) -> Reply | None:
+        """Return a reply's tokens, unless they were billed already, as when an edited history is saved."""
+        identity = (
+            response.timestamp.timestamp(),
+            response.provider_response_id,
+            response.usage.input_tokens,
+            response.usage.output_tokens,
+        )
+        billed = Progress(self._directory, identity)
+        if billed.read(editor.transaction):
             return None
-        billed.write(edit.transaction, 1)
-        return sdk_reply(said.usage, said.model_name, said.provider_name)
+        billed.write(editor.transaction, 1)
+        return sdk_reply(response.usage, response.model_name, response.provider_name)
 
     def _locate(self, transaction: Transaction, entry_id: str, likely: str | None = None) -> tuple[int, int] | None:
-        """A session that has the entry, and its seq there."""
-        holders = [tag.session for tag in tags.under(transaction, self._shelf.tag("entry", entry_id))]
-        if not holders:
+        """Return a session that has the entry, preferring the conversation `likely`, and the entry's seq there."""
+        sessions = [tag.session for tag in tags.under(transaction, self._directory.tag("entry", entry_id))]
+        if not sessions:
             return None
-        named = None if likely is None else self._shelf.find(transaction, (likely,))
-        key = named if named is not None and named in holders else holders[0]
+        preferred = None if likely is None else self._directory.find(transaction, (likely,))
+        key = preferred if preferred is not None and preferred in sessions else sessions[0]
         return key, tree.seq_of(transaction, library_sessions.load(transaction, key), entry_id)
 
 
-def _move_tip(edit: SessionEditor, to: str | None, name: str) -> None:
-    if to is not None and not tree.with_ids(edit.transaction, edit.head, [to], "e.seq"):
+def _move_tip(editor: SessionEditor, to: str | None, name: str) -> None:
+    if to is not None and not tree.with_ids(editor.transaction, editor.head, [to], "e.seq"):
         raise ConversationConflict(name)
-    edit.move_tip(to)
+    editor.move_tip(to)
