@@ -1,4 +1,4 @@
-"""Reading a file that is read whole: a JSON document, a text file, or an agent's settings."""
+"""Reading files that are loaded whole: JSON documents, text files, and agents' settings."""
 
 import os
 from contextlib import suppress

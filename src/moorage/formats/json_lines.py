@@ -1,4 +1,4 @@
-"""Cutting bytes into JSON records, and getting every whole record out of a damaged line."""
+"""Splitting bytes into JSON records, and recovering every whole record from a damaged line."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from moorage.formats.values import Record
 
 _BLANK = " \t\r\n\xef\xbb\xbf"  # with the bytes of a byte order mark
 _RECORD_START = re.compile(r'\{[ \t]*"')
-_SALVAGE_ATTEMPTS = 1_000  # each failed one can scan the whole line
+_SALVAGE_ATTEMPTS = 1_000  # each failed attempt can scan the whole line
 _scan = json.JSONDecoder(strict=False, parse_int=str).raw_decode
 
 Located = tuple[int, int, int, Record]  # line number, start, length, record
@@ -19,7 +19,7 @@ OnDamage = Callable[[int, bytes, str], None]  # line number, the line, reason
 
 
 class Position(Struct):
-    """How far a file has been cut."""
+    """How far a file has been split into records. It is saved as part of the cursor."""
 
     offset: int = 0
     line: int = 1
@@ -28,7 +28,7 @@ class Position(Struct):
 
 
 class Splitter:
-    """Is fed a file from `position` on, and moves `position` past all that it has dealt with."""
+    """Splits a file into records, starting at `position`, and advances `position` past what it has handled."""
 
     def __init__(self, position: Position, is_record: Callable[[Record], bool], on_damage: OnDamage) -> None:
         self.position = position
@@ -38,12 +38,13 @@ class Splitter:
         self._pending_bytes = 0
 
     def feed(self, data: bytes) -> Iterator[Located]:
+        """Yield the records in the complete lines so far, and buffer the rest."""
         position, decode = self.position, codec.decode_strict
         # Only the byte \n ends a line: agents write U+2028 unescaped.
         lines = _split(data)
         rest = lines.pop()
         if lines and (self._pending or position.skipping):
-            self._hold(lines[0])
+            self._buffer(lines[0])
             lines[0], position.skipping = self._take_pending(), False
         for line in lines:
             try:
@@ -53,31 +54,32 @@ class Splitter:
             if type(record) is dict and not position.is_torn:
                 yield position.line, position.offset, len(line), record
             elif line:
-                yield from self._damaged(line)
+                yield from self._recover(line)
             position.offset += len(line) + 1
             position.line += 1
             position.is_torn = False
-        self._hold(rest)
+        self._buffer(rest)
 
     def finish(self) -> Iterator[Located]:
-        """The whole records in a last line that has no newline. Anything after them is waited for."""
+        """Yield the whole records in a last line that has no newline. Anything after them is left for a later sync."""
         line, position = self._take_pending(), self.position
         junk = line.partition(b"{")[0]
-        if junk.decode("latin-1").strip(_BLANK):  # no record starts so, however much more of it comes
-            yield from self._damaged(junk)
-            line, position.offset = line[len(junk) :], position.offset + len(junk)
+        if junk.decode("latin-1").strip(_BLANK):  # this cannot be the start of a record, whatever follows
+            yield from self._recover(junk)
+            line = line[len(junk) :]
+            position.offset += len(junk)
             position.is_torn |= bool(junk.decode("latin-1").strip(_BLANK + "\0"))
-        found, _ = self._salvage(line)
+        records, _ = self._salvage(line)
         start = position.offset
-        for at, length, record in found:
-            if position.is_torn or line[position.offset - start : at].decode("latin-1").strip(_BLANK):
-                # Behind damage, an object that closes the data so far may only be nested in a half-written record.
+        for offset, length, record in records:
+            if position.is_torn or line[position.offset - start : offset].decode("latin-1").strip(_BLANK):
+                # After damage, an object at the end of the data may only be nested in a half-written record.
                 return
-            self._check_encoding(line[at : at + length])
-            yield position.line, start + at, length, record
-            position.offset = start + at + length
+            self._check_encoding(line[offset : offset + length])
+            yield position.line, start + offset, length, record
+            position.offset = start + offset + length
 
-    def _hold(self, data: bytes) -> None:
+    def _buffer(self, data: bytes) -> None:
         position = self.position
         self._pending_bytes += len(data)
         if not position.skipping and self._pending_bytes > limits.LINE_BYTES:
@@ -94,17 +96,21 @@ class Splitter:
         pending, self._pending, self._pending_bytes = self._pending, [], 0
         return b"".join(pending)
 
-    def _damaged(self, line: bytes) -> Iterator[Located]:
+    def _recover(self, line: bytes) -> Iterator[Located]:
         position = self.position
-        found, junk = self._salvage(line)
+        records, junk = self._salvage(line)
         if junk:
-            what = "zero bytes" if not junk.strip("\0") else "a torn record" if junk[0] == "{" else "not a JSON object"
-            outcome = f"recovered {len(found)} whole record{'s' * (len(found) > 1)}" if found else "kept, but not read"
+            if not junk.strip("\0"):
+                what = "zero bytes"
+            else:
+                what = "a torn record" if junk[0] == "{" else "not a JSON object"
+            noun = "records" if len(records) > 1 else "record"
+            outcome = f"recovered {len(records)} whole {noun}" if records else "kept, but not read"
             self._on_damage(position.line, line, f"{what} ({len(junk):,} bytes); {outcome}")
-        elif found:
+        elif records:
             self._check_encoding(line)
-        for at, length, record in found:
-            yield position.line, position.offset + at, length, record
+        for offset, length, record in records:
+            yield position.line, position.offset + offset, length, record
 
     def _check_encoding(self, line: bytes) -> None:
         try:
@@ -113,29 +119,33 @@ class Splitter:
             self._on_damage(self.position.line, line, "not valid UTF-8; read with U+FFFD in place of the bad bytes")
 
     def _salvage(self, line: bytes) -> tuple[list[tuple[int, int, Record]], str]:
-        """The records in a line, each with its offset and length, and whatever else was there."""
+        """Return the records in a damaged line, each with its offset and length, and the text that is left over."""
         text = line.decode("latin-1")  # one character a byte, so that offsets agree
-        found = []
-        junk, taken, resume, failures = "", 0, 0, 0
-        while (match := _RECORD_START.search(text, resume)) and failures < _SALVAGE_ATTEMPTS:
+        records = []
+        junk = ""
+        consumed = search_from = failures = 0
+        while failures < _SALVAGE_ATTEMPTS:
+            match = _RECORD_START.search(text, search_from)
+            if match is None:
+                break
             start = match.start()
             try:
                 end = _scan(text, start)[1]
                 record = codec.decode(line[start:end])
             except (ValueError, RecursionError):
-                resume, failures = start + 1, failures + 1
+                search_from, failures = start + 1, failures + 1
                 continue
-            resume = end
-            gap = text[taken:start].strip(_BLANK)
-            is_at_start = not gap.strip("\0") and not (self.position.is_torn and taken == 0)
+            search_from = end
+            gap = text[consumed:start].strip(_BLANK)
+            is_at_start = not gap.strip("\0") and not (self.position.is_torn and consumed == 0)
             if is_at_start or (self._is_record(record) and text[end : end + 1] not in (",", "]", "}")):
-                found.append((start, end - start, record))
-                junk, taken = junk + gap, end
-        return found, junk + text[taken:].strip(_BLANK)
+                records.append((start, end - start, record))
+                junk, consumed = junk + gap, end
+        return records, junk + text[consumed:].strip(_BLANK)
 
 
 def _split(data: bytes) -> list[bytes]:
-    """As data.split(b"\\n"), which looks at a byte at a time where find uses memchr: slow for long lines."""
+    """Split on newlines. For long lines this beats `bytes.split`, because `find` uses memchr."""
     lines, start = [], 0
     while (end := data.find(b"\n", start)) >= 0:
         lines.append(data[start:end])

@@ -1,7 +1,7 @@
-"""What a person can read in a message of any provider's or framework's shape.
+"""Extracting the role and readable content of a message in any provider's or framework's shape.
 
 Known here: Anthropic, OpenAI Chat Completions and Responses, Gemini, Bedrock, pi, LangChain and Pydantic AI.
-Of any other shape, the strings are shown.
+For any other shape, all of its strings are shown.
 """
 
 from typing import Any, cast
@@ -17,57 +17,61 @@ _ROLES: dict[str, Role] = {
 }
 _CALLS = ("tool_use", "server_tool_use", "toolCall", "tool-call", "function")
 _RESULTS = ("tool_result", "tool-result", "tool-return")
-_ASIDES: dict[str, PartKind] = {"thinking": "thinking", "reasoning": "thinking", "system-prompt": "notice"}
+_NON_TEXT_KINDS: dict[str, PartKind] = {"thinking": "thinking", "reasoning": "thinking", "system-prompt": "notice"}
 _IDS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
-_FROM_URL_SAFE = str.maketrans("-_", "+/")  # which is how Pydantic writes base64
+_FROM_URL_SAFE = str.maketrans("-_", "+/")  # Pydantic writes base64 in the URL-safe alphabet
 
 
 def role(message: Any) -> Role:
-    """Quick, as every append asks it."""
+    """Return a message's role. This has to be fast, because every append calls it."""
     if not isinstance(message, dict):
         return "system"
-    if "role" not in message and isinstance(inner := message.get("message"), dict):
-        message = inner  # a transcript's line
+    if "role" not in message and isinstance(message.get("message"), dict):
+        message = message["message"]  # a transcript's record wraps the message
     # Gemini lets a prompt leave out its role.
-    named = message.get("role") or message.get("type") or message.get("kind") or ("parts" in message and "user")
-    if not isinstance(named, str):
+    role_name = message.get("role") or message.get("type") or message.get("kind") or ("parts" in message and "user")
+    if not isinstance(role_name, str):
         return "system"
-    found = _ROLES.get(named)
-    if found is None:
-        return "tool" if named.endswith("_output") else "assistant" if named.endswith("_call") else "system"
-    blocks = message.get("content") or message.get("parts") if found == "user" else None
-    return "tool" if isinstance(blocks, list) and any(map(_as_result, blocks)) else found
+    known_role = _ROLES.get(role_name)
+    if known_role is None:
+        if role_name.endswith("_output"):
+            return "tool"
+        return "assistant" if role_name.endswith("_call") else "system"
+    blocks = message.get("content") or message.get("parts") if known_role == "user" else None
+    return "tool" if isinstance(blocks, list) and any(map(_as_result, blocks)) else known_role
 
 
 def content(message: Any, kind: str = "message") -> Content:
-    found = parts(message)
-    if not found and _blocks(_unwrapped(message)) is None:
-        found = [Part("text", flatten(message))]
-    return Content.of(role(message) if kind == "message" else "system", found, cast(Kind, kind))
+    readable = parts(message)
+    if not readable and _blocks(_unwrapped(message)) is None:
+        readable = [Part("text", flatten(message))]
+    return Content.of(role(message) if kind == "message" else "system", readable, cast(Kind, kind))
 
 
 def parts(message: Any) -> list[Part]:
     message = _unwrapped(message)
     if not isinstance(message, dict):
-        return _of_blocks(message)
+        return _parts_of_blocks(message)
     if role(message) == "tool" and _ROLES.get(as_string(message.get("role") or message.get("type"))) != "user":
         if "parts" not in message and not any(map(_as_result, as_list(message.get("content")))):
             return _result(message)
     elif as_string(message.get("type")).endswith("_call"):
         return [_call(message)]
-    found = [Part("thinking", text) for text in [as_string(message.get("reasoning_content"))] if text]
+    reasoning = as_string(message.get("reasoning_content"))
+    result = [Part("thinking", reasoning)] if reasoning else []
     if message.get("type") == "reasoning":
-        found += [Part("thinking", part.text) for part in _of_blocks(message.get("summary"))]
-    found += _of_blocks(_blocks(message))
+        result += [Part("thinking", part.text) for part in _parts_of_blocks(message.get("summary"))]
+    result += _parts_of_blocks(_blocks(message))
     calls = [*as_list(message.get("tool_calls")), *filter(None, [message.get("function_call")])]
-    return found + [_call(as_dict(each)) for each in calls]
+    return result + [_call(as_dict(tool_call)) for tool_call in calls]
 
 
 def _unwrapped(message: Any) -> Any:
-    """The message inside a transcript's line, or inside LangChain's dictionary of one."""
+    """Return the message inside a transcript's record, or inside LangChain's serialised form."""
     if isinstance(message, dict) and "content" not in message and "role" not in message:
         for key in ("message", "payload", "data"):
-            if isinstance(inner := message.get(key), dict):
+            inner = message.get(key)
+            if isinstance(inner, dict):
                 return {"type": message.get("type"), **inner}
     return message
 
@@ -87,24 +91,27 @@ def _as_result(value: Any) -> dict[str, Any] | None:
     return as_dict(_first(block, "functionResponse", "function_response", "toolResult")) or None
 
 
-def _of_blocks(blocks: Any) -> list[Part]:
-    found = []
+def _parts_of_blocks(blocks: Any) -> list[Part]:
+    block_parts = []
     for block in blocks if isinstance(blocks, list) else [blocks]:
         if not isinstance(block, dict):
-            found += [Part("text", text) for text in [flatten(block)] if text]
+            if text := flatten(block):
+                block_parts.append(Part("text", text))
             continue
         kind = as_string(block.get("type") or block.get("part_kind"))
         if result := _as_result(block):
-            found += _result(result)
-        elif made := block if kind in _CALLS else as_dict(_first(block, "functionCall", "function_call", "toolUse")):
-            found.append(_call(made))
+            block_parts += _result(result)
+        elif kind in _CALLS:
+            block_parts.append(_call(block))
+        elif tool_call := as_dict(_first(block, "functionCall", "function_call", "toolUse")):
+            block_parts.append(_call(tool_call))
         elif kind == "user-prompt":
-            found += _of_blocks(block.get("content"))
+            block_parts += _parts_of_blocks(block.get("content"))
         elif picture := _image(block, kind):
-            found.append(picture)
+            block_parts.append(picture)
         elif text := flatten(_first(block, "text", "thinking", "content", "refusal", "json")):
-            found.append(Part("thinking" if block.get("thought") else _ASIDES.get(kind, "text"), text))
-    return found
+            block_parts.append(Part("thinking" if block.get("thought") else _NON_TEXT_KINDS.get(kind, "text"), text))
+    return block_parts
 
 
 def _call(block: dict[str, Any]) -> Part:
@@ -116,7 +123,7 @@ def _call(block: dict[str, Any]) -> Part:
 
 def _result(block: dict[str, Any]) -> list[Part]:
     output = _first(block, "content", "output", "response", "result")
-    inner = _of_blocks(output) if isinstance(output, list) else []
+    inner = _parts_of_blocks(output) if isinstance(output, list) else []
     text = "\n".join(part.text for part in inner if part.text) if inner else flatten(output)
     failed = _first(block, "is_error", "isError") is True or block.get("status") == "error"
     result = Part("result", text, call_id=as_string(_first(block, *_IDS)), failed=failed)
@@ -133,6 +140,6 @@ def _image(block: dict[str, Any], kind: str) -> Part | None:
     return image(media_type, as_string(source.get("data")).translate(_FROM_URL_SAFE))
 
 
-def reply_gist(said: list[Part]) -> int | None:
-    """Return a hash by which the proxy and an agent both know a reply: of its words and the ids of its calls."""
-    return gist("".join(part.text if part.kind == "text" else part.call_id for part in said))
+def reply_gist(reply_parts: list[Part]) -> int | None:
+    """Hash a reply's text and the ids of its calls, so that the proxy's copy can be matched with the agent's."""
+    return gist("".join(part.text if part.kind == "text" else part.call_id for part in reply_parts))

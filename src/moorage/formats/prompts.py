@@ -15,12 +15,16 @@ _CLOSING_TAG = re.compile(r"</([\w-]+)>$")
 def without_blocks(text: str, tags: Sequence[str]) -> str:
     """Take the elements with those tags off the start and the end of a text."""
     start, end = 0, len(text.rstrip())
-    while (opening := _OPENING_TAG.match(text, start)) and opening[1] in tags:
+    while opening := _OPENING_TAG.match(text, start):
+        if opening[1] not in tags:
+            break
         closing = text.find(f"</{opening[1]}>", opening.end())
         if closing < 0:
             break
         start = closing + len(opening[1]) + len("</>")
-    while (last := _CLOSING_TAG.search(text, max(start, end - 64), end)) and last[1] in tags:
+    while last := _CLOSING_TAG.search(text, max(start, end - 64), end):
+        if last[1] not in tags:
+            break
         opened = text.rfind(f"<{last[1]}>", start, end)
         if opened < 0:
             break
@@ -30,13 +34,15 @@ def without_blocks(text: str, tags: Sequence[str]) -> str:
 
 def typed_parts(parts: list[Part], tags: Sequence[str]) -> list[Part]:
     """Return the parts of a prompt without the elements that have those tags."""
-    kept = []
+    typed = []
     for part in parts:
         if part.kind != "text":
-            kept.append(part)
-        elif (text := without_blocks(part.text, tags)).strip():
-            kept.append(Part("text", text))
-    return kept
+            typed.append(part)
+            continue
+        text = without_blocks(part.text, tags)
+        if text.strip():
+            typed.append(Part("text", text))
+    return typed
 
 
 def command(name: str, arguments: str) -> Content:
@@ -45,12 +51,13 @@ def command(name: str, arguments: str) -> Content:
     return Content("message", "user", [Part("text", typed)], typed, title=typed)
 
 
-def refusal(call_id: str, words: str = "") -> Content:
-    """Return the result of a call that the user refused. With any words, it is the user's own message."""
-    result, words = Part("result", REFUSED, call_id=call_id, refused=True), words.strip()
-    if not words:
+def refusal(call_id: str, feedback: str = "") -> Content:
+    """Return the result of a call that the user refused. If they gave feedback, it is the user's own message."""
+    result = Part("result", REFUSED, call_id=call_id, refused=True)
+    feedback = feedback.strip()
+    if not feedback:
         return Content.of("tool", [result])
-    return Content("message", "user", [result, Part("text", words)], words, mid_turn=True)
+    return Content("message", "user", [result, Part("text", feedback)], feedback, mid_turn=True)
 
 
 def notice(text: str) -> Content:

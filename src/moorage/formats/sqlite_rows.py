@@ -15,7 +15,7 @@ BLOB = "$base64"  # the only key of the object that stands for a BLOB which is n
 
 
 class Query:
-    """Runs statements on one consistent view of a database."""
+    """Executes statements on one consistent snapshot of a database."""
 
     def __init__(self, connection: sqlite3.Connection, path: Path, unchanged_since: int | None) -> None:
         self._connection = connection
@@ -42,7 +42,7 @@ class Query:
 @contextmanager
 def open_read_only(path: Path) -> Iterator[Query]:
     """Open a database, with whatever is still in its write-ahead log. Raise ValueError if it cannot be read."""
-    # Opened the usual way, a database that nobody has open would be left with a new log and index of the log.
+    # If nobody has the database open, opening it the usual way would leave new -wal and -shm files beside it.
     is_at_rest = not wal_path(path).exists()
     unchanged_since = path.stat().st_mtime_ns if is_at_rest else None
     address = path.absolute().as_uri() + ("?mode=ro&immutable=1" if is_at_rest else "?mode=ro")

@@ -1,4 +1,4 @@
-"""The agents' built-in tools: what to say about a call in one line, and the change that it made to a file."""
+"""Describing calls to the agents' built-in tools: a one-line subject, the full input, and the files changed."""
 
 import re
 from collections.abc import Iterator
@@ -9,9 +9,9 @@ import msgspec
 from moorage.core.model import Part
 from moorage.formats.values import as_dict, as_string, flatten
 
-Touch = Literal["named", "read", "changed"]  # the first: in a shell command, which may have done anything to it
+Touch = Literal["named", "read", "changed"]  # a path is "named" in a shell command, which may have done anything to it
 
-HANDED = "call_handed_"  # starts the id of a call that a handoff copied
+HANDED = "call_handed_"  # the prefix of the id of a call that a handoff copied
 
 _SUBJECTS = (
     "command",
@@ -30,13 +30,13 @@ _EDIT_FIELDS = (("old_string", "new_string"), ("oldText", "newText"), ("oldStrin
 _PATCH = "*** Begin Patch"
 _PATCHED_FILE = ("*** Add File: ", "*** Update File: ", "*** Delete File: ")
 _PATHS = ("file_path", "filePath", "absolute_path", "notebook_path", "path")
-_CHANGING = re.compile("write|edit|replace|patch", re.IGNORECASE)
+_EDITING_TOOL = re.compile("write|edit|replace|patch", re.IGNORECASE)
 _WORD = re.compile(r"""[^\s"'`;|&<>()=,:\\]+""")
-_LONGEST_COMPARED = 2_000  # lines; difflib is quadratic
+_MAX_DIFF_LINES = 2_000  # lines; difflib is quadratic
 
 
 def subject(call: Part) -> str:
-    """What a call is about: its command, file or query."""
+    """Return what a call is about: its command, file or query."""
     if patch := _patch(call):
         return ", ".join(line.split(": ", 1)[1] for line in patch.split("\n") if line.startswith(_PATCHED_FILE))
     arguments = as_dict(call.arguments)
@@ -47,7 +47,7 @@ def subject(call: Part) -> str:
 
 
 def details(call: Part) -> tuple[str, str]:
-    """All of a call's input, and the language to highlight it as."""
+    """Return a call's whole input, and the language to highlight it as."""
     arguments = as_dict(call.arguments)
     if arguments.get("command") or arguments.get("cmd"):
         return subject(call), "bash"
@@ -55,16 +55,18 @@ def details(call: Part) -> tuple[str, str]:
         return call.arguments, "text"
     if any("\n" in as_string(value) for value in arguments.values()):  # as JSON, it would be one long line
         shown = {key: as_string(value) or msgspec.json.encode(value).decode() for key, value in arguments.items()}
-        return "\n".join(f"{key}:{chr(10) if chr(10) in text else ' '}{text}" for key, text in shown.items()), "text"
+        fields = [f"{key}:\n{text}" if "\n" in text else f"{key}: {text}" for key, text in shown.items()]
+        return "\n".join(fields), "text"
     return msgspec.json.format(msgspec.json.encode(call.arguments)).decode() if call.arguments else "", "json"
 
 
 def diff(call: Part) -> str | None:
-    """The lines that a call added and removed, each marked as in a unified diff."""
+    """Return the lines that a call added and removed, marked as in a unified diff, or None if it is not an edit."""
     if patch := _patch(call):
         return "\n".join(line for line in patch.split("\n") if not line.startswith((_PATCH, "*** End Patch"))).strip()
     arguments = as_dict(call.arguments)
-    if call.name.lower() in ("write", "write_file") and (content := as_string(arguments.get("content"))):
+    content = as_string(arguments.get("content"))
+    if content and call.name.lower() in ("write", "write_file"):
         return "\n".join("+" + line for line in content.removesuffix("\n").split("\n"))
     edits = arguments.get("edits")
     lines = [
@@ -78,7 +80,7 @@ def diff(call: Part) -> str | None:
 
 
 def files(call: Part) -> Iterator[tuple[str, Touch]]:
-    """The paths that a call names, as it spells them, and what it does with each."""
+    """Yield each path that a call names, as the call spells it, with what the call does to it."""
     arguments = as_dict(call.arguments)
     command = subject(call) if arguments.get("command") or arguments.get("cmd") else as_string(call.arguments)
     patch = _patch(call) or (command.replace("\\n", "\n") if _PATCH in command else "")
@@ -86,14 +88,14 @@ def files(call: Part) -> Iterator[tuple[str, Touch]]:
         yield from (
             (line.split(": ", 1)[1].strip(), "changed") for line in patch.split("\n") if line.startswith(_PATCHED_FILE)
         )
-    elif not command and (path := next(filter(None, (as_string(arguments.get(key)) for key in _PATHS)), None)):
-        yield path, "changed" if _CHANGING.search(call.name) else "read"
-    else:
+    elif command:
         yield from ((word, "named") for word in _WORD.findall(command))
+    elif path := next(filter(None, (as_string(arguments.get(key)) for key in _PATHS)), None):
+        yield path, "changed" if _EDITING_TOOL.search(call.name) else "read"
 
 
 def working_folder(call: Part) -> str:
-    """Where its paths start from, if that is not the session's folder."""
+    """Return the folder that a call's paths are relative to, or "" for the session's folder."""
     return next(
         filter(None, (as_string(as_dict(call.arguments).get(key)) for key in ("workdir", "dir_path", "cwd"))), ""
     )
@@ -115,7 +117,7 @@ def _compare(old: str, new: str) -> Iterator[str]:
     from difflib import unified_diff
 
     before, after = old.splitlines(), new.splitlines()
-    if len(before) + len(after) > _LONGEST_COMPARED:
+    if len(before) + len(after) > _MAX_DIFF_LINES:
         yield from ["@@", *("-" + line for line in before), *("+" + line for line in after)]
         return
     # The line numbers would count from the start of the excerpt, not of the file, so they are left out.

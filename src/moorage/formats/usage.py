@@ -1,4 +1,4 @@
-"""Token counts, in any provider's or framework's spelling."""
+"""Reading token counts in any provider's or framework's spelling."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ from typing import Any
 from moorage.core import limits
 from moorage.core.errors import InvalidInput
 from moorage.core.model import LOCAL, STATED, Reply
-from moorage.formats import values
 from moorage.formats.values import identifier
 
 _INPUT = ("input", "input_tokens", "inputTokens")
@@ -22,7 +21,7 @@ _WRITTEN = (
     *("cache_write", "cacheWrite", "cache_creation_input_tokens"),
     *("cacheWriteInputTokens", "cache_write_input_tokens"),
 )
-# Whoever spells a cache count in one of these ways has counted those tokens in the input too.
+# A provider that spells a cache count in one of these ways also counts those tokens in the input.
 _READ_IN_INPUT = (
     *("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens", "input_token_details.cache_read"),
     *("input_token_details.priority_cache_read", "input_token_details.flex_cache_read"),
@@ -54,7 +53,10 @@ _SHORT_SERIAL = re.compile(r"(?:chat)?cmpl-[0-9]{1,6}|resp_[0-9]{4,6}")
 
 
 def billed(usage: object) -> Reply | None:
-    """Read a mapping or an SDK's object. The result has no key, time or model yet, and is None without counts."""
+    """Read the token counts in a mapping or an SDK's object, or return None if it has none.
+
+    The reply has no key, time or model yet.
+    """
     reply = _counts(usage)
     if reply is None:
         return None
@@ -64,24 +66,28 @@ def billed(usage: object) -> Reply | None:
             setattr(reply, name, getattr(reply, name) + getattr(step, name))
     cost = _count(usage, _COST)
     if cost is None:
-        reply.variant, reply.advisors = variant(usage), advisors(usage)
+        reply.variant = variant(usage)
+        reply.advisors = advisors(usage)
     else:
         reply.variant, reply.stated_micros = STATED, cost
     return reply
 
 
 def advisors(usage: object) -> tuple[Reply, ...]:
-    found = []
+    """Return a reply for each call to an advisor model within an Anthropic request."""
+    replies = []
     for step in steps(usage, "advisor_message"):
         if advisor := _counts(step):
-            advisor.model, advisor.variant = identifier(field(step, "model")) or "", _region(usage)
-            found.append(advisor)
-    return tuple(found)
+            advisor.model = identifier(field(step, "model")) or ""
+            advisor.variant = _region(usage)
+            replies.append(advisor)
+    return tuple(replies)
 
 
 def steps(usage: object, kind: str) -> list[object]:
-    listed = field(usage, "iterations")
-    return [step for step in listed if field(step, "type") == kind] if isinstance(listed, list) else []
+    """Return the iterations of one type in an Anthropic usage."""
+    iterations = field(usage, "iterations")
+    return [step for step in iterations if field(step, "type") == kind] if isinstance(iterations, list) else []
 
 
 def variant(usage: object) -> str:
@@ -109,8 +115,9 @@ def is_unique(reply_id: str) -> bool:
     return _SHORT_SERIAL.fullmatch(reply_id) is None
 
 
-def field(holder: Any, key: str) -> Any:
-    return holder.get(key) if isinstance(holder, Mapping) else getattr(holder, key, None)
+def field(container: Any, key: str) -> Any:
+    """Return a mapping's item or an object's attribute, or None if it is missing."""
+    return container.get(key) if isinstance(container, Mapping) else getattr(container, key, None)
 
 
 def _region(usage: object) -> str:
@@ -118,20 +125,33 @@ def _region(usage: object) -> str:
 
 
 def _counts(usage: object) -> Reply | None:
-    prompt, given, output = _count(usage, _PROMPT), _count(usage, _INPUT), _count(usage, _OUTPUT)
-    read_within, written_within = _count(usage, _READ_IN_INPUT), _count(usage, _WRITTEN_IN_INPUT)
-    read, written, hour = _count(usage, _READ), _count(usage, _WRITTEN), _count(usage, _ONE_HOUR)
+    prompt, input_tokens, output = _count(usage, _PROMPT), _count(usage, _INPUT), _count(usage, _OUTPUT)
+    read_in_input, written_in_input = _count(usage, _READ_IN_INPUT), _count(usage, _WRITTEN_IN_INPUT)
+    read, written, written_1h = _count(usage, _READ), _count(usage, _WRITTEN), _count(usage, _ONE_HOUR)
     thoughts, tool_input = _count(usage, _THOUGHTS), _count(usage, _TOOL_INPUT)
     searches = _count(usage, _WEB_SEARCHES)
-    found = (prompt, given, output, read_within, written_within, read, written, hour, thoughts, tool_input, searches)
-    if all(count is None for count in found) and _count(usage, _COST) is None:
+    counts = (
+        prompt,
+        input_tokens,
+        output,
+        read_in_input,
+        written_in_input,
+        read,
+        written,
+        written_1h,
+        thoughts,
+        tool_input,
+        searches,
+    )
+    if all(count is None for count in counts) and _count(usage, _COST) is None:
         return None
 
     # Gateways give one count under several names, so these are alternatives and are never added.
-    reply = Reply(0, None, "", given or prompt or 0, output or 0, read or read_within or 0)
-    reply.cache_write = written or written_within or (_count(usage, _FIVE_MINUTES) or 0) + (hour or 0)
-    reply.cache_write_1h, reply.web_searches = hour or 0, searches or 0
-    cached, total = reply.cache_read + reply.cache_write, _count(usage, _TOTAL)
+    reply = Reply(0, None, "", input_tokens or prompt or 0, output or 0, read or read_in_input or 0)
+    reply.cache_write = written or written_in_input or (_count(usage, _FIVE_MINUTES) or 0) + (written_1h or 0)
+    reply.cache_write_1h, reply.web_searches = written_1h or 0, searches or 0
+    cached = reply.cache_read + reply.cache_write
+    total = _count(usage, _TOTAL)
     reply.input += tool_input or 0
 
     # The total, where there is one, shows what the input and output already hold.
@@ -140,7 +160,7 @@ def _counts(usage: object) -> Reply | None:
         reply.output += thoughts
     elif uncovered and uncovered == _count(usage, _REASONING):
         reply.output += uncovered
-    includes_cache = prompt is not None or read_within is not None or written_within is not None
+    includes_cache = prompt is not None or read_in_input is not None or written_in_input is not None
     if includes_cache and uncovered != cached:
         reply.input -= next((part for part in (cached, reply.cache_read) if part <= reply.input), 0)
     return reply
@@ -148,7 +168,7 @@ def _counts(usage: object) -> Reply | None:
 
 def _count(usage: Any, spellings: tuple[str, ...]) -> int | None:
     """Return the first of these counts that is not zero. That is 0 if all are zero, and None if none is there."""
-    found = None
+    result = None
     for spelling in spellings:
         count = usage
         for key in spelling.split("."):
@@ -159,14 +179,14 @@ def _count(usage: Any, spellings: tuple[str, ...]) -> int | None:
             raise InvalidInput(f"{spelling} must be a whole number of up to 10 digits, not {count!r:.60}")
         if count:
             return count
-        found = 0
-    return found
+        result = 0
+    return result
 
 
 def sdk_reply(usage: object, model: object, provider: object = None) -> Reply | None:
-    """None if the SDK reports no tokens."""
-    found = billed(usage)
-    if not (found and any((found.input, found.output, found.cache_read, found.cache_write))):
+    """Return the reply for an SDK's usage object, or None if it reports no tokens."""
+    reply = billed(usage)
+    if not (reply and any((reply.input, reply.output, reply.cache_read, reply.cache_write))):
         return None
-    found.model, found.provider = (values.identifier(name) or "" for name in (model, provider))
-    return found
+    reply.model, reply.provider = (identifier(name) or "" for name in (model, provider))
+    return reply

@@ -1,4 +1,4 @@
-"""A module for each wire dialect."""
+"""The wire formats of the providers' APIs, which are called dialects. Each has a module that parses its responses."""
 
 import re
 from urllib.parse import unquote
@@ -10,8 +10,8 @@ DIALECTS = (anthropic.DIALECT, responses.DIALECT, chat.DIALECT, gemini.DIALECT)
 
 
 def of(path: str) -> tuple[Dialect, str | None] | None:
-    """The dialect of a POST to that path, and the model if the path names one."""
+    """Return the dialect of a POST to this path, and the model if the path names one."""
     for dialect in DIALECTS:
-        if found := re.search(f"{dialect.path}/?$", unquote(path)):
-            return dialect, found.groupdict().get("model")
+        if match := re.search(f"{dialect.path}/?$", unquote(path)):
+            return dialect, match.groupdict().get("model")
     return None

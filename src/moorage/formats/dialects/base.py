@@ -1,4 +1,4 @@
-"""What each dialect's module fills in."""
+"""The types and helpers that all dialects share."""
 
 from collections.abc import Callable
 
@@ -8,19 +8,21 @@ from moorage.formats.values import Record, as_list
 
 
 class Answer(Struct):
-    """A reply, whole or as far as it came."""
+    """A provider's response, which may be incomplete."""
 
     messages: list[Record] = []  # in the shape in which a later request repeats them
     id: object = None
     model: object = None
     usage: Record = {}
-    stop: object = None  # why it ended; None if it never said
+    stop: object = None  # the stop reason, or None if the provider gave none
     error: object = None
     tier: object = None
     is_from_ollama: bool = False
 
 
 class Dialect(Struct, frozen=True):
+    """One API's wire format, with the functions that parse its streamed and plain responses."""
+
     name: str
     path: str  # a pattern for the end of its paths
     messages: str  # the request's field that holds the conversation
@@ -29,21 +31,22 @@ class Dialect(Struct, frozen=True):
 
 
 def records(value: object) -> list[Record]:
-    return [each for each in as_list(value) if isinstance(each, dict)]
+    """Return the objects in a JSON array, skipping anything else."""
+    return [item for item in as_list(value) if isinstance(item, dict)]
 
 
-class Joiner:
-    """Text that comes in pieces, joined once at the end."""
+class DeltaJoiner:
+    """Collects the streamed pieces of text fields, and joins each field once at the end."""
 
     def __init__(self) -> None:
         self._pieces: dict[tuple[int, str], tuple[Record, list[str]]] = {}
 
-    def add(self, holder: Record, field: str, piece: object) -> None:
+    def add(self, target: Record, field: str, piece: object) -> None:
         if isinstance(piece, str):
-            before = holder.get(field)
+            before = target.get(field)
             start = [before] if isinstance(before, str) else []
-            self._pieces.setdefault((id(holder), field), (holder, start))[1].append(piece)
+            self._pieces.setdefault((id(target), field), (target, start))[1].append(piece)
 
     def finish(self) -> None:
-        for (_, field), (holder, pieces) in self._pieces.items():
-            holder[field] = "".join(pieces)
+        for (_, field), (target, pieces) in self._pieces.items():
+            target[field] = "".join(pieces)

@@ -1,14 +1,14 @@
-"""OpenAI Chat Completions."""
+"""Parsing responses of OpenAI's Chat Completions API."""
 
-from moorage.formats.dialects.base import Answer, Dialect, Joiner, records
+from moorage.formats.dialects.base import Answer, DeltaJoiner, Dialect, records
 from moorage.formats.values import Record, as_dict
 
 
-def _whole(completion: Record) -> Answer:
+def _parse_body(completion: Record) -> Answer:
     choices = records(completion.get("choices"))
-    said = [{k: v for k, v in as_dict(each.get("message")).items() if v not in (None, [])} for each in choices]
+    messages = [{k: v for k, v in as_dict(choice.get("message")).items() if v not in (None, [])} for choice in choices]
     return Answer(
-        [{"role": "assistant"} | message for message in said if message.keys() - {"role"}],
+        [{"role": "assistant"} | message for message in messages if message.keys() - {"role"}],
         completion.get("id"),
         completion.get("model"),
         as_dict(completion.get("usage")),
@@ -19,21 +19,23 @@ def _whole(completion: Record) -> Answer:
     )
 
 
-def _streamed(chunks: list[Record]) -> Answer:
+def _parse_stream(chunks: list[Record]) -> Answer:
     completion: Record = {}
     choices: dict[str, Record] = {}
     calls: dict[tuple[str, str], Record] = {}
-    joiner = Joiner()
+    joiner = DeltaJoiner()
     for chunk in chunks:
         completion |= {name: value for name, value in chunk.items() if value}
-        for each in records(chunk.get("choices")):
-            choice = choices.setdefault(index := str(each.get("index", 0)), {"message": {}})
-            message, delta = choice["message"], as_dict(each.get("delta"))
-            choice["finish_reason"] = each.get("finish_reason") or choice.get("finish_reason")
+        for update in records(chunk.get("choices")):
+            index = str(update.get("index", 0))
+            choice = choices.setdefault(index, {"message": {}})
+            message, delta = choice["message"], as_dict(update.get("delta"))
+            choice["finish_reason"] = update.get("finish_reason") or choice.get("finish_reason")
             for field in delta.keys() - {"role", "tool_calls"}:
                 joiner.add(message, field, delta[field] or None)
             for piece in records(delta.get("tool_calls")):
-                if (key := (index, str(piece.get("index", piece.get("id"))))) not in calls:
+                key = index, str(piece.get("index", piece.get("id")))
+                if key not in calls:
                     calls[key] = {"type": "function", "function": {}}
                     message.setdefault("tool_calls", []).append(calls[key])
                 calls[key] |= {
@@ -42,7 +44,7 @@ def _streamed(chunks: list[Record]) -> Answer:
                 for field, text in as_dict(piece.get("function")).items():
                     joiner.add(calls[key]["function"], field, text)
     joiner.finish()
-    return _whole(completion | {"choices": list(choices.values())})
+    return _parse_body(completion | {"choices": list(choices.values())})
 
 
-DIALECT = Dialect("chat", r"/chat/completions", "messages", _streamed, _whole)
+DIALECT = Dialect("chat", r"/chat/completions", "messages", _parse_stream, _parse_body)

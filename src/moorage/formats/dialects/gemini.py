@@ -1,18 +1,17 @@
-"""Gemini."""
+"""Parsing responses of the Gemini API."""
 
-from moorage.formats.dialects.base import Answer, Dialect, Joiner, records
+from moorage.formats.dialects.base import Answer, DeltaJoiner, Dialect, records
 from moorage.formats.values import Record, as_dict
 
 
-def _streamed(chunks: list[Record]) -> Answer:
-    answer, joiner = Answer(), Joiner()
+def _parse_stream(chunks: list[Record]) -> Answer:
+    answer, joiner = Answer(), DeltaJoiner()
     parts: list[Record] = []
     for chunk in chunks:
-        answer.id, answer.model = chunk.get("responseId") or answer.id, chunk.get("modelVersion") or answer.model
-        answer.usage, answer.error = (
-            answer.usage | as_dict(chunk.get("usageMetadata")),
-            chunk.get("error") or answer.error,
-        )
+        answer.id = chunk.get("responseId") or answer.id
+        answer.model = chunk.get("modelVersion") or answer.model
+        answer.usage = answer.usage | as_dict(chunk.get("usageMetadata"))
+        answer.error = chunk.get("error") or answer.error
         answer.stop = as_dict(chunk.get("promptFeedback")).get("blockReason") or answer.stop
         for candidate in records(chunk.get("candidates"))[:1]:
             answer.stop = candidate.get("finishReason") or answer.stop
@@ -28,4 +27,4 @@ def _streamed(chunks: list[Record]) -> Answer:
 
 
 _PATH = r"/models/(?P<model>[^/:]+):(streamG|g)enerateContent"
-DIALECT = Dialect("gemini", _PATH, "contents", _streamed, lambda response: _streamed([response]))
+DIALECT = Dialect("gemini", _PATH, "contents", _parse_stream, lambda response: _parse_stream([response]))

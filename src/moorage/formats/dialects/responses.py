@@ -1,6 +1,6 @@
-"""OpenAI Responses."""
+"""Parsing responses of OpenAI's Responses API."""
 
-from moorage.formats.dialects.base import Answer, Dialect, Joiner, records
+from moorage.formats.dialects.base import Answer, DeltaJoiner, Dialect, records
 from moorage.formats.values import Record, as_dict, as_string
 
 # Where the text of each kind of delta goes in its item: a field, or a list and the type of its parts.
@@ -8,7 +8,7 @@ _FIELDS = {"function_call_arguments": "arguments", "custom_tool_call_input": "in
 _PARTS = {"output_text": ("content", "output_text"), "reasoning_summary_text": ("summary", "summary_text")}
 
 
-def _whole(response: Record) -> Answer:
+def _parse_body(response: Record) -> Answer:
     status = response.get("status") or ("completed" if "output" in response else None)
     return Answer(
         records(response.get("output")),
@@ -21,10 +21,10 @@ def _whole(response: Record) -> Answer:
     )
 
 
-def _streamed(events: list[Record]) -> Answer:
+def _parse_stream(events: list[Record]) -> Answer:
     response: Record = {"status": "in_progress"}
     items: dict[str, Record] = {}
-    joiner = Joiner()
+    joiner = DeltaJoiner()
     for event in events:
         kind, item = as_string(event.get("type")).removeprefix("response."), as_dict(event.get("item"))
         index = str(event.get("output_index", item.get("id") or event.get("item_id") or len(items)))
@@ -34,14 +34,16 @@ def _streamed(events: list[Record]) -> Answer:
             items[index] = dict(item)
         elif kind == "error":
             response["error"] = event.get("error") or event
-        elif kind.endswith(".delta") and (growing := items.get(index)) is not None:
+        elif kind.endswith(".delta") and index in items:
+            target = items[index]
             if field := _FIELDS.get(kind.removesuffix(".delta")):
-                joiner.add(growing, field, event.get("delta"))
+                joiner.add(target, field, event.get("delta"))
             elif part := _PARTS.get(kind.removesuffix(".delta")):
-                growing[part[0]] = records(growing.get(part[0])) or [{"type": part[1]}]
-                joiner.add(growing[part[0]][-1], "text", event.get("delta"))
+                list_name, part_type = part
+                target[list_name] = records(target.get(list_name)) or [{"type": part_type}]
+                joiner.add(target[list_name][-1], "text", event.get("delta"))
     joiner.finish()
-    return _whole(response | {"output": records(response.get("output")) or list(items.values())})
+    return _parse_body(response | {"output": records(response.get("output")) or list(items.values())})
 
 
-DIALECT = Dialect("responses", r"/responses(/compact)?", "input", _streamed, _whole)
+DIALECT = Dialect("responses", r"/responses(/compact)?", "input", _parse_stream, _parse_body)
