@@ -7,7 +7,7 @@ from tests.support.home import DATA
 
 
 def database(path, dump):
-    """Open, as if by its agent, so that what is written stays in the log."""
+    """Open a database as its agent would, so that what is written stays in the write-ahead log."""
     path.parent.mkdir(parents=True, exist_ok=True)
     connection = sqlite3.connect(path, isolation_level=None)
     connection.executescript("PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0;" + dump.read_text("utf-8"))

@@ -41,14 +41,14 @@ def fingerprints_and_reply_keys(home):
         }
 
 
-def check_golden(name, found):
+def check_golden(name, actual):
     """Erasures are remembered by these values, so one that changes would bring erased text back."""
     golden = json.loads(GOLDEN.read_text(encoding="utf-8"))
     if name not in golden and os.environ.get("ADD_TO_SNAPSHOTS"):
-        golden[name] = found
+        golden[name] = actual
         GOLDEN.write_text(json.dumps(golden, indent=1, sort_keys=True) + "\n", encoding="utf-8")
     for kind, pinned in golden[name].items():
-        assert set(pinned.split()) - set(found[kind].split()) == set(), f"these {kind} have changed"
+        assert set(pinned.split()) - set(actual[kind].split()) == set(), f"these {kind} have changed"
 
 
 def test_fingerprints_and_reply_keys_of_the_samples_never_change(home, agent):
@@ -145,13 +145,13 @@ def test_a_newer_parser_reads_only_its_own_agents_sessions_again(home, agent, mo
     install_samples(other)
     expected, parsed = everything(home), set()
     monkeypatch.setattr(agent, "spec", replace(agent.spec, parser_version=agent.spec.parser_version + 1))
-    for each in (agent, AGENTS[other]):
+    for candidate in (agent, AGENTS[other]):
 
-        def parse(self, record, original=each.parser.parse):
+        def parse(self, record, original=candidate.parser.parse):
             parsed.add(self.role.session.agent)
             return original(self, record)
 
-        monkeypatch.setattr(each.parser, "parse", parse)
+        monkeypatch.setattr(candidate.parser, "parse", parse)
     assert everything(home) == expected
     assert parsed == {agent.name}
 

@@ -12,7 +12,7 @@ FIRST = "ses_d53ce5fccffe1QI5NyuNpgQ22o"
 
 
 def as_tree(home, export):
-    """As OpenCode kept a session before it had a database."""
+    """Write a session as the tree of files that OpenCode used before it had a database."""
 
     def put(kind, owner, record):
         write(home.opencode / f"storage/{kind}/{owner}/{record['id']}.json", json.dumps(record, indent=2).encode())
@@ -110,7 +110,7 @@ def test_a_session_is_not_imported_over_the_agents_own_or_when_that_cannot_be_to
 def test_hermes_has_its_chain_its_subagent_and_its_branch(home, hermes):
     assert home.sync()["problems"] == []
     sessions = home.sessions()
-    assert {name: (each["parentId"], each["parentKind"], each["totalTokens"]) for name, each in sessions.items()} == {
+    assert {name: (row["parentId"], row["parentKind"], row["totalTokens"]) for name, row in sessions.items()} == {
         "first": (None, None, 6300),
         "helper": ("first", "subagent", 6200),
         "second": ("first", "continuation", 12400),
@@ -135,9 +135,9 @@ def test_hermes_has_its_chain_its_subagent_and_its_branch(home, hermes):
 
 def test_hermes_is_billed_what_its_totals_have_grown_by(home, hermes):
     before = home.total()["output"]
-    for table, whose in (("sessions", "id"), ("session_model_usage", "session_id")):
+    for table, id_column in (("sessions", "id"), ("session_model_usage", "session_id")):
         grown = "output_tokens = output_tokens + 50, api_call_count = api_call_count + 1"
-        hermes.execute(f"UPDATE {table} SET {grown} WHERE {whose} = 'branch'")
+        hermes.execute(f"UPDATE {table} SET {grown} WHERE {id_column} = 'branch'")
     assert home.total()["output"] == before + 50
     home.sync("--reimport")
     assert home.total()["output"] == before + 50

@@ -1,4 +1,4 @@
-"""What each agent's older and rarer lines mean."""
+"""Tests of each agent's older and rarer record types."""
 
 import json
 
@@ -71,7 +71,7 @@ def test_a_claude_1_summary_names_the_session_that_holds_its_leaf(home, order):
     paths = [claude(home.path / "a", 1, turns(1, 1)), claude(home.path / "a", 2, [summary, *turns(11, 1)])]
     for index in order:
         home.sync(paths[index])
-    assert {key: each["title"] for key, each in home.sessions().items()} == {
+    assert {key: session["title"] for key, session in home.sessions().items()} == {
         uuid(1): "Pruning the orchard",
         uuid(2): "question11",
     }
@@ -107,7 +107,7 @@ def test_a_subagent_in_either_layout_owns_the_replies_that_its_parent_echoes(hom
         home.sync(make())
     assert billed(home) == {uuid(1): 100, "a1b2c3d": 40}
     assert home.sessions()["a1b2c3d"]["parentId"] == uuid(1)
-    assert [each["id"] for each in home.json("sessions")["sessions"]] == [uuid(1)]
+    assert [session["id"] for session in home.json("sessions")["sessions"]] == [uuid(1)]
     home.run("restore", uuid(1), "--to", home.path / "b")
     assert tree(home.path / "b") == tree(folder)
 
@@ -232,7 +232,7 @@ def test_pi_usage_outside_replies_is_billed(home):
 def test_a_chosen_pi_id_may_be_used_twice(home):
     pi(home.pi, "review", pi_turn(1, "one"))
     pi(home.pi, "review", pi_turn(61, "two"), seconds=60)
-    assert sorted(each["title"] for each in home.json("sessions")["sessions"]) == ["one", "two"]
+    assert sorted(session["title"] for session in home.json("sessions")["sessions"]) == ["one", "two"]
 
 
 def test_edits_show_as_diffs_for_every_agent(home):

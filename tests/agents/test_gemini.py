@@ -9,12 +9,12 @@ HEADER = {"sessionId": uuid(1), "projectHash": sha256(b"/w/app").hexdigest(), "s
 TOKENS = {"input": 1000, "cached": 600, "output": 20, "thoughts": 5, "tool": 0}
 
 
-def said(number, text):
+def prompt(number, text):
     return {"id": uuid(number), "timestamp": stamp(number), "type": "user", "content": [{"text": text}]}
 
 
 def answer(number, text, **more):
-    return said(number, "") | {"type": "gemini", "content": text, "model": "gemini-2.5-pro", "tokens": TOKENS, **more}
+    return prompt(number, "") | {"type": "gemini", "content": text, "model": "gemini-2.5-pro", "tokens": TOKENS, **more}
 
 
 def chat(home, data, suffix="jsonl"):
@@ -24,7 +24,7 @@ def chat(home, data, suffix="jsonl"):
 
 def test_a_message_that_is_written_again_is_shown_and_billed_once(home):
     call = {"id": "read_1", "name": "read_file", "args": {"file_path": "stock.txt"}, "status": "executing"}
-    path = chat(home, jsonl([HEADER, said(2, "quince?"), answer(3, "Looking.", tokens=None), answer(3, "Looking.")]))
+    path = chat(home, jsonl([HEADER, prompt(2, "quince?"), answer(3, "Looking.", tokens=None), answer(3, "Looking.")]))
     home.sync()
     done = call | {"status": "success", "result": [{"functionResponse": {"response": {"output": "seven"}}}]}
     append(path, jsonl([answer(3, "Looking.", toolCalls=[call]), answer(3, "Looking.", toolCalls=[done])]))
@@ -37,9 +37,9 @@ def test_a_message_that_is_written_again_is_shown_and_billed_once(home):
 
 
 def test_what_is_rewound_or_removed_was_still_billed_and_is_not_handed_over(home):
-    turns = [said(2, "quince"), answer(3, "One."), said(4, "medlar"), answer(5, "Two."), {"$rewindTo": uuid(4)}]
-    turns += [said(6, "sloe"), answer(7, "Three."), {"$patch": {"removeIds": [uuid(6), uuid(7)]}}]
-    chat(home, jsonl([HEADER, *turns, said(8, "damson"), answer(9, "Four.")]))
+    turns = [prompt(2, "quince"), answer(3, "One."), prompt(4, "medlar"), answer(5, "Two."), {"$rewindTo": uuid(4)}]
+    turns += [prompt(6, "sloe"), answer(7, "Three."), {"$patch": {"removeIds": [uuid(6), uuid(7)]}}]
+    chat(home, jsonl([HEADER, *turns, prompt(8, "damson"), answer(9, "Four.")]))
     assert home.total()["output"] == 100
     assert len(home.hits("medlar")) == 1
     new = home.json("handoff", uuid(1), "--to", "pi", "--in", home.path)["sessionId"]
@@ -47,9 +47,9 @@ def test_what_is_rewound_or_removed_was_still_billed_and_is_not_handed_over(home
 
 
 def test_an_older_chat_that_is_rewritten_keeps_what_it_lost_and_comes_back_as_it_last_was(home):
-    path = chat(home, json.dumps(HEADER | {"messages": [said(2, "quince"), answer(3, "One.")]}).encode(), "json")
+    path = chat(home, json.dumps(HEADER | {"messages": [prompt(2, "quince"), answer(3, "One.")]}).encode(), "json")
     assert home.sync()["problems"] == []
-    latest = HEADER | {"messages": [said(2, "quince"), answer(3, "One."), said(4, "medlar"), answer(5, "Two.")]}
+    latest = HEADER | {"messages": [prompt(2, "quince"), answer(3, "One."), prompt(4, "medlar"), answer(5, "Two.")]}
     path.write_text(json.dumps(latest, indent=2))
     assert home.said(uuid(1)) == ["quince", "One.", "medlar", "Two."]
     assert home.total()["output"] == 50
@@ -73,21 +73,21 @@ def test_the_samples_come_back_byte_for_byte(home):
 
 
 def test_a_repaired_copy_has_the_lines_that_only_take_messages_away(home):
-    first = [said(2, "quince"), answer(3, "One.")]
-    chat(home, jsonl([HEADER, *first, said(4, "medlar"), {"$set": {"messages": first}}]) + b"{torn\n")
+    first = [prompt(2, "quince"), answer(3, "One.")]
+    chat(home, jsonl([HEADER, *first, prompt(4, "medlar"), {"$set": {"messages": first}}]) + b"{torn\n")
     copy = home.json("repair", uuid(1))["sessionId"]
     assert home.said(home.json("handoff", copy, "--to", "pi", "--in", home.path)["sessionId"]) == ["quince", "One."]
 
 
 def test_a_summary_beside_a_new_message_brings_no_erased_text_back(home):
-    path = chat(home, jsonl([HEADER, said(2, "xylophonic")]))
+    path = chat(home, jsonl([HEADER, prompt(2, "xylophonic")]))
     home.run("erase", uuid(1), "--yes")
-    append(path, jsonl([{"$set": {"messages": [said(3, "<state_snapshot> xylophonic"), said(4, "new")]}}]))
+    append(path, jsonl([{"$set": {"messages": [prompt(3, "<state_snapshot> xylophonic"), prompt(4, "new")]}}]))
     assert home.hits("--regex", "xylophonic") == []
 
 
 def test_a_sandboxed_chat_is_found(home):
-    chat(home, jsonl([HEADER, said(2, "quince"), answer(3, "One.")]))
+    chat(home, jsonl([HEADER, prompt(2, "quince"), answer(3, "One.")]))
     (home.path / ".cache").mkdir(exist_ok=True)
     home.gemini.rename(home.path / ".cache/.gemini")
     assert home.said(uuid(1)) == ["quince", "One."]

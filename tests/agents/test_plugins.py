@@ -55,14 +55,14 @@ def run(home, *arguments, status=0):
     return done.stdout if "--json" in arguments else done.stdout + done.stderr
 
 
-def said(home, session):
+def message_texts(home, session):
     return [event["text"] for event in json.loads(run(home, "show", session, "--json"))["events"]]
 
 
 def test_the_guides_agent_is_synced_searched_and_billed(home, plugin):
     plugin(TOY)
     write(home.path / ".toy/chats/first.jsonl", CHAT.encode())
-    assert said(home, "first") == ["Count the figs", "Seven."]
+    assert message_texts(home, "first") == ["Count the figs", "Seven."]
     assert "first" in run(home, "search", "figs", "--agent", "toy")
     total = json.loads(run(home, "cost", "--json"))["total"]
     assert total["input"] == 90
@@ -82,7 +82,7 @@ def test_a_missing_capability_is_named(home, plugin):
 def test_the_folder_decides_the_agent_before_the_content(home, plugin):
     plugin(TOY)
     like_claudes = [json.loads(line) | {"type": "user", "sessionId": "first"} for line in CHAT.splitlines()]
-    write(home.path / ".toy/chats/first.jsonl", "".join(json.dumps(each) + "\n" for each in like_claudes).encode())
+    write(home.path / ".toy/chats/first.jsonl", "".join(json.dumps(record) + "\n" for record in like_claudes).encode())
     assert [session["agent"] for session in json.loads(run(home, "sessions", "--json"))["sessions"]] == ["toy"]
 
 
@@ -126,6 +126,6 @@ def test_documents_text_files_and_databases_are_followed_as_they_change(home, pl
         database.execute("INSERT INTO m VALUES (?), (?)", (b"pear", b"\xff\x00"))
     document.write_bytes(b'{"messages": ["fig", "date"]}')
     append(log, b"\n\nquince")
-    assert said(home, "one") == ["fig", "date"]
-    assert said(home, "two") == ["plum", "quince"]
-    assert said(home, "rows") == ["sloe", "pear", "{'$base64': '/wA='}"]
+    assert message_texts(home, "one") == ["fig", "date"]
+    assert message_texts(home, "two") == ["plum", "quince"]
+    assert message_texts(home, "rows") == ["sloe", "pear", "{'$base64': '/wA='}"]

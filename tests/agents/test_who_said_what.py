@@ -73,7 +73,7 @@ def test_a_message_typed_in_mid_turn_is_the_users_once_however_the_file_grows(ho
 
 
 @pytest.mark.parametrize(
-    ("lines", "said"),
+    ("lines", "expected"),
     [
         ([*WORKING, queued(4, "enqueue", "/tmp is full"), queued(5, "remove")], ["Build it", "/tmp is full"]),
         ([*WORKING, queued(4, "enqueue", "/compact now"), queued(5, "remove")], ["Build it"]),
@@ -91,9 +91,9 @@ def test_a_message_typed_in_mid_turn_is_the_users_once_however_the_file_grows(ho
         ),
     ],
 )
-def test_the_queue_is_followed(home, lines, said):
+def test_the_queue_is_followed(home, lines, expected):
     claude(home.claude, 1, lines)
-    assert spoken(home, uuid(1)) == said
+    assert spoken(home, uuid(1)) == expected
 
 
 @pytest.mark.parametrize("form", ["with a permission", "as an answer"])
@@ -195,14 +195,14 @@ def test_injected_context_neither_hides_the_prompt_nor_becomes_the_title(home):
 
 
 def test_a_message_from_another_codex_agent_is_shown(home):
-    said = envelope(
+    message = envelope(
         2,
         "response_item",
         type="agent_message",
         author="/root",
         content=[{"type": "input_text", "text": "Count the figs"}],
     )
-    codex(home.codex, uuid(1), [codex_header(uuid(1)), *codex_turn(1, "Go", 100), said])
+    codex(home.codex, uuid(1), [codex_header(uuid(1)), *codex_turn(1, "Go", 100), message])
     assert "Count the figs" in home.run("show", uuid(1)).out
     assert len(home.hits("figs")) == 1
 
@@ -243,8 +243,8 @@ def test_doctor_counts_the_record_types_that_it_does_not_know(home):
     claude(home.claude, 1, [*turns(1, 1), {"type": "hologram", "n": 1}, {"type": "hologram", "n": 2}])
     codex(home.codex, uuid(2), [codex_header(uuid(2)), *codex_turn(1, "Go", 100), envelope(2, "telepathy")])
     home.sync()
-    said = [each["what"] for each in home.json("doctor")["warnings"] if each["check"] == "record-types"]
-    assert [each.rpartition(": ")[2] for each in said] == ["hologram (2)", "telepathy (1)"]
+    warnings = [warning["what"] for warning in home.json("doctor")["warnings"] if warning["check"] == "record-types"]
+    assert [warning.rpartition(": ")[2] for warning in warnings] == ["hologram (2)", "telepathy (1)"]
 
 
 @pytest.mark.parametrize("is_synced", [False, True])
@@ -267,6 +267,6 @@ def test_doctor_always_names_history_that_cannot_be_read(home, path, data, is_sy
     home.sync(write(home.path / "empty/none.txt", b"").parent)
     for _ in range(2 * is_synced):
         home.sync()
-    said = home.run("doctor").out
-    assert f"nothing is kept of {file}" in said
-    assert "Some history is not kept" in said
+    output = home.run("doctor").out
+    assert f"nothing is kept of {file}" in output
+    assert "Some history is not kept" in output

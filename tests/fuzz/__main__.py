@@ -38,7 +38,7 @@ def _places(value):
 
 
 def _mutate(data, longest, seed):
-    """Mostly a change to one value in a line of JSON: changes to its bytes seldom get past the decoder."""
+    """Mutate an input, usually by changing one JSON value. Changes to raw bytes seldom get past the decoder."""
     dice, lines = random.Random(seed), data[1:].split(b"\n")
     at = dice.randrange(len(lines))
     before, mark, rest = lines[at].partition(b"{")

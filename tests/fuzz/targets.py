@@ -1,4 +1,4 @@
-"""Each parser as a function of bytes that may raise nothing but a MoorageError, with inputs to start from."""
+"""The fuzz targets and their seed inputs. Each takes bytes, and may raise nothing but a MoorageError."""
 
 import gzip
 import json
@@ -60,7 +60,7 @@ def _scratch():
 
 @cache
 def _prices():
-    """One flat price, since the price list is not what is tried."""
+    """Return one flat price, since the price list is not under test."""
     book = PriceBook(config.load_from(_scratch(), _scratch()))
     book.override = lambda model: config.PriceOverride(1, 1, 1, 1, 1)
     return book
@@ -73,7 +73,7 @@ def _samples():
 
 
 def transcripts(data):
-    """The first byte chooses the file's name. It is synced in two halves, and then read in every way."""
+    """Sync a file in two halves, and then read it in every way. The first byte chooses the file's name."""
     path = _scratch() / _PLACES[data[0] % len(_PLACES) if data else 0]
     with closing(store.connect(":memory:")) as database:
         for end in (len(data) // 2, len(data)):
@@ -114,20 +114,20 @@ def _transcript_seeds():
 
 
 def records(data):
-    """The first byte chooses the agent. Without a store, this gets through many more inputs than `transcripts`."""
+    """Parse records without a store, which gets through many more inputs. The first byte chooses the agent."""
     agent = list(AGENTS.values())[data[0] % len(AGENTS) if data else 0]
     parser = JsonLinesParser(FileRole(SessionName(agent.name, "id"), None), Cursor(), lambda *damage: None)
     parser.feed(data := data[1:] + b"\n")
-    parser.hand_over(chunk := Chunk(parser.role.session, "", 1, None, "lines", 1, None))
+    parser.flush_into(chunk := Chunk(parser.role.session, "", 1, None, "lines", 1, None))
     msgspec.msgpack.encode(chunk)  # which takes no lone surrogate, and no integer of over 64 bits
-    found = [codec.decode(data[entry.start : entry.start + entry.length]) for entry in chunk.entries]
-    for entry, record in zip(chunk.entries, found, strict=True):
+    decoded = [codec.decode(data[entry.start : entry.start + entry.length]) for entry in chunk.entries]
+    for entry, record in zip(chunk.entries, decoded, strict=True):
         content = agent.parser.content(record, entry.flags >> VIEW_SHIFT) if entry.role else None
         for part in content.parts if content else ():
             codec.encode([tools.subject(part), tools.details(part), tools.diff(part), list(tools.files(part))])
         codec.encode([agent.spec.quota and agent.spec.quota.quotas(record, 1), launcher_of(agent).after_record(record)])
-    agent.parser.context_message_ids(found)
-    agent.parser.export(found)
+    agent.parser.context_message_ids(decoded)
+    agent.parser.export(decoded)
 
 
 def _record_seeds():
@@ -136,14 +136,14 @@ def _record_seeds():
     for number, name in enumerate(AGENTS):
         files = [path for folder in (SAMPLES, DATA / "agents") for path in sorted((folder / name).rglob("*.json*"))]
         for path in [hermes] if name == "hermes" else files:
-            found = journaled_sessions(Found(str(path), "", 0, 0, expected=False))
-            held = [codec.encode(record) for each in found for record in each.records()]
-            lines = held or [line for line in path.read_bytes().split(b"\n") if len(line) < 2500]
+            sessions = journaled_sessions(Found(str(path), "", 0, 0, expected=False))
+            encoded = [codec.encode(record) for session in sessions for record in session.records()]
+            lines = encoded or [line for line in path.read_bytes().split(b"\n") if len(line) < 2500]
             yield from (bytes([number]) + b"\n".join(lines[at : at + 3]) for at in range(0, len(lines), 3))
 
 
 def streams(data):
-    """The first byte chooses the dialect and the encoding; then come a line of request, and the answer."""
+    """Record a call. The first byte chooses the dialect and encoding, and a request line and the response follow."""
     choice, (request, _, answer) = data[0] if data else 0, data[1:].partition(b"\n")
     path, encoding = list(wire.PATHS.values())[choice % 4], _ENCODINGS[choice // 4 % len(_ENCODINGS)]
     exchange = Exchange("launch", None, "POST", path, times.now(), {}, request, "", [], 200, None, [answer], encoding)
@@ -166,7 +166,7 @@ def _stream_seeds():
 
 
 def queries(data):
-    """And the patterns that find credentials, which are also run over whatever was typed."""
+    """Try a search query, and the patterns that find credentials, which are also applied to whatever was typed."""
     typed = data.decode(errors="surrogateescape")
     as_parameters(typed)
     masked = mask(line := codec.encode({"text": typed}))

@@ -1,4 +1,4 @@
-"""What the fuzzer once found, and some of the inputs that it starts from. The targets assert for themselves."""
+"""Replays inputs that the fuzzer once found, and some of its seeds. The targets make the assertions."""
 
 import subprocess
 import sys

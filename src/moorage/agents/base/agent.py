@@ -1,4 +1,4 @@
-"""An agent as it is set up on one machine: its spec, with the folders that an environment gives it."""
+"""The `Agent` class, which combines a spec with the environment that says where the agent's folders are."""
 
 import os
 from collections.abc import Mapping
@@ -15,6 +15,8 @@ _Source = TypeVar("_Source", bound=Source)
 
 
 class Agent:
+    """An agent as it is set up on one machine."""
+
     def __init__(self, spec: AgentSpec, environment: Mapping[str, str] = os.environ) -> None:
         self.spec = spec
         self.environment = environment
@@ -24,7 +26,7 @@ class Agent:
         self.journaled_sources = [source for source in spec.sources if isinstance(source, JournaledSource)]
 
     def within(self, environment: Mapping[str, str]) -> "Agent":
-        """Return this agent with its folders where those variables put them."""
+        """Return a copy of this agent whose folders come from another environment."""
         return Agent(self.spec, environment)
 
     @property

@@ -15,10 +15,10 @@ from moorage.formats.values import Record
 class Resume(Struct, frozen=True):
     """How to start the agent's program so that it continues a session."""
 
-    # Words in which {id}, {transcript} and {folder} are filled in; or a function of the id and the transcript.
+    # Either templates in which {id}, {transcript} and {folder} are filled in, or a function of the id and transcript.
     arguments: Sequence[str] | Callable[[str, Path], list[str]]
     subagents: bool = True  # whether a subagent's session can be resumed on its own
-    # From the agent's home, the id and the transcript: the arguments of a command that has to be run first, if any.
+    # Takes the agent's home, the id and the transcript. Returns the arguments of a command to execute first, if any.
     prepare: Callable[[Path, str, Path], list[str] | None] = lambda home, session_id, transcript: None
 
     def arguments_for(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
@@ -31,8 +31,8 @@ class RequestIdentity(Struct, frozen=True):
     """The session that a request to a model says it belongs to."""
 
     name: SessionName
-    parent_id: str | None = None  # of a subagent
-    is_auxiliary: bool = False  # the request only serves some session that it does not name, such as to make its title
+    parent_id: str | None = None  # set for a subagent's request
+    is_auxiliary: bool = False  # the request serves a session that it does not name, for example to make its title
 
 
 class Wire(Struct, frozen=True):
@@ -50,7 +50,7 @@ class Quota(Struct, frozen=True):
     used_percent: float
     resets_at: int | None
     at: int
-    name: str = ""  # of a limit that is not the agent's main one
+    name: str = ""  # the limit's name, or empty for the agent's main limit
 
 
 class QuotaReports(Struct, frozen=True, kw_only=True):
@@ -58,25 +58,26 @@ class QuotaReports(Struct, frozen=True, kw_only=True):
 
     parse: str | Callable[[Record, int], list[Quota]]  # takes a record and its time
     in_transcripts: bool  # otherwise the records come from the agent's status line
-    hint: str  # for a user who has no reading from this agent yet
+    hint: str  # shown when no quota has been reported by this agent yet
 
     def quotas(self, record: Record, at: int) -> list[Quota]:
         return load(self.parse)(record, at)
 
 
 class Cleanup(Struct, frozen=True, kw_only=True):
-    """The agent deletes its own old transcripts."""
+    """The policy by which the agent deletes its own old transcripts."""
 
     setting: str  # the name of the setting in its settings.json
     default_days: int
-    days: Callable[[Record], int | None]  # from its settings: the days that are set, 0 if none are, or None for never
+    # Takes the agent's settings. Returns the configured days, 0 if unset, or None for never.
+    days: Callable[[Record], int | None]
 
 
 class FileChain(Struct, frozen=True, kw_only=True):
-    """One transcript can continue from the start of another file, without repeating it."""
+    """How to follow a transcript that continues from the start of another file without repeating it."""
 
-    file_id: str | Callable[[str], str | None]  # from a file's place. It is None for a session's first file
-    # From a file's first record: the id of the file that it continues, and how many bytes of that it needs.
+    file_id: str | Callable[[str], str | None]  # takes a file's place. Returns None for a session's first file
+    # Takes a file's first record. Returns the id of the file that it continues, and how many of its bytes are needed.
     base: str | Callable[[Record], tuple[str, int | None] | None]
 
 

@@ -7,7 +7,10 @@ from moorage.formats.documents import read_settings
 
 
 def cleanup_days(agent: Agent) -> int | None:
-    """Return after how many days an unused transcript is deleted, or None if it never is or there are none."""
+    """Return the days after which the agent deletes an unused transcript.
+
+    Return None if it never does, or if it has no transcript folder on this machine.
+    """
     cleanup = agent.spec.cleanup
     if cleanup is None or not any(map(os.path.isdir, agent.folders())):
         return None

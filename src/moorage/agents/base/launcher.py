@@ -19,39 +19,41 @@ Activity = Literal["working", "waiting", "idle", "failed", "interrupted", "unkno
 
 
 class LaunchRequest(Struct):
-    """What one launch is to do."""
+    """The settings for one launch of an agent."""
 
-    flags: list[str]  # the user's
+    flags: list[str]  # as the user gave them
     prompt: str | None
     cwd: Path
-    folder: Path  # private, for files that the launch needs
+    folder: Path  # a private folder for files that the launch needs
     hook: str  # a shell command that takes an event's name as `{event}`, and its JSON on stdin
     session_id: str | None = None
-    transcript: Path | None = None  # set to go on with that session, or to fork it
+    transcript: Path | None = None  # set to continue or fork that session
     forking: bool = False
     unfinished: Literal["failed", "interrupted"] | None = None  # how that session's last turn ended, if badly
 
 
 class LaunchPlan(Struct):
+    """The command line, files and environment variables that carry out a `LaunchRequest`."""
+
     arguments: list[str]
-    session_id: str | None  # None until the agent tells
-    files: dict[str, bytes] = {}  # to be in the launch's folder
+    session_id: str | None  # None if it is not known until the agent reports it
+    files: dict[str, bytes] = {}  # to be written into the launch's folder
     variables: dict[str, str] = {}
 
 
 class ProxyLaunch(Struct):
-    """A launch that is to go through the proxy."""
+    """A launch whose requests are to go through the proxy."""
 
     arguments: list[str]
     cwd: Path
-    folder: Path  # private, for files that it needs
+    folder: Path  # a private folder for files that the launch needs
     # Takes a dialect, and the base URL in the agent's own settings if there is one. Returns the URL to use instead.
     route: Callable[[str, str | None], str]
-    environment: dict[str, str]  # of the launch, which a launcher may add to
+    environment: dict[str, str]  # a launcher may add variables to this
 
 
 class ProcessStatus(Struct):
-    """What an agent's process says of itself, in a file that it keeps current."""
+    """The status that an agent's process reports in a file that it keeps up to date."""
 
     pid: int
     started: str | None  # the kernel's start time of that process
@@ -62,33 +64,38 @@ class ProcessStatus(Struct):
 
 
 class Launcher(ABC):
+    """Builds one agent's command line, and interprets its hooks, screen and transcript."""
+
     can_fork: ClassVar[bool] = True
-    takes_url_as_argument: ClassVar[bool] = False  # where anyone can read it, so it must hold no secret
-    hooks: ClassVar[dict[str, Activity]]  # the events that we ask for, and what each shows
-    phrases: ClassVar[dict[str, Activity]]  # patterns on its screen before it gives any other sign; the first counts
-    # Of those, a question that no hook reports, and a prompt that is there only between turns. They count later too.
+    takes_url_as_argument: ClassVar[bool] = False  # other users can see arguments, so the URL must hold no secret
+    hooks: ClassVar[dict[str, Activity]]  # the hook events to subscribe to, and the activity that each indicates
+    # Screen patterns that apply until the agent gives any other signal. The first match wins.
+    phrases: ClassVar[dict[str, Activity]]
+    # Two of those patterns apply later too: a question that no hook reports, and a prompt shown only between turns.
     menu: ClassVar[str | None] = None
     prompt: ClassVar[str | None] = None
-    reports_failures: ClassVar[bool] = True  # or else a prompt that is back without an answer is the only sign of one
-    looks_ready_early: ClassVar[bool] = False  # and is so only once it has written to its transcript
+    # If false, the only sign of a failure is a prompt that returns without an answer.
+    reports_failures: ClassVar[bool] = True
+    looks_ready_early: ClassVar[bool] = False  # if true, it is ready only once it has written to its transcript
 
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
 
     @abstractmethod
-    def plan(self, start: LaunchRequest) -> LaunchPlan: ...
+    def plan(self, request: LaunchRequest) -> LaunchPlan:
+        """Return the arguments, files and variables for a launch."""
 
     @abstractmethod
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        """The flags without those that choose a session, and the session that they would go on with."""
+        """Return the flags without those that select a session, and the id of the session that they would continue."""
 
     @abstractmethod
     def after_record(self, record: Record) -> Activity | None:
-        """What the agent is doing if this is the last line of its transcript that tells."""
+        """Return the activity that a transcript record indicates, or None if it indicates nothing."""
 
     @abstractmethod
     def transcripts(self, session_id: str) -> Iterable[Path]:
-        """Where that session's transcript is now."""
+        """Return the current paths of the session's transcript."""
 
     def resume_arguments(self, session_id: str, transcript: Path, folder: Path) -> list[str]:
         resume = self.agent.spec.resume
@@ -97,37 +104,46 @@ class Launcher(ABC):
         return resume.arguments_for(session_id, transcript, folder)
 
     def proxy_arguments(self, launch: ProxyLaunch) -> list[str]:
-        """Its arguments, with whatever it takes beyond the usual variables to send its requests through the proxy."""
+        """Return the launch's arguments, plus any that are needed to send its requests through the proxy.
+
+        An agent that obeys the usual environment variables needs none.
+        """
         return launch.arguments
 
     def variables_in(self, flags: Sequence[str]) -> dict[str, str]:
-        """The folder variables that those flags stand for."""
+        """Return the folder variables that are equivalent to these flags."""
         return {}
 
     def after_hook(self, event: str, payload: Record) -> Activity | None:
+        """Return the activity that a hook event indicates, if any."""
         return self.hooks.get(event)
 
     def after_title(self, title: str) -> Activity | None:
+        """Return the activity that the pane's title indicates, if any."""
         return None
 
     def session_in(self, cwd: str, since: int, known: str | None) -> str | None:
-        """For an agent that neither takes an id nor tells it: the session of a launch, if its files leave no doubt."""
+        """Find the session of a launch in the agent's files, if they leave no doubt.
+
+        This is for an agent that neither accepts a session id nor reports one.
+        """
         return known
 
     def last_sign(self, session_id: str) -> tuple[Activity, int | None] | None:
-        """For an agent with a database: what that shows it to be doing, and since when."""
+        """Return the activity that the agent's database shows, and when it began, if the agent has a database."""
         return None
 
     def status(self, pid: int) -> ProcessStatus | None:
+        """Return what the process with this id reports about itself, if the agent writes status files."""
         return None
 
     def statuses(self) -> Iterator[ProcessStatus]:
-        """Of every process of this agent, be it still alive or not."""
+        """Yield the status of every process of this agent, including those that have exited."""
         return iter(())
 
 
 class DatabaseLauncher(Launcher):
-    """For an agent whose database stands in for a transcript."""
+    """The launcher of an agent that has a database instead of transcript files."""
 
     def after_record(self, record: Record) -> Activity | None:
         return None
@@ -135,7 +151,8 @@ class DatabaseLauncher(Launcher):
     def transcripts(self, session_id: str) -> Iterable[Path]:
         restorer = restorer_of(self.agent)
         with suppress(ValueError, OSError):
-            if isinstance(restorer, DatabaseRestorer) and (database := restorer.database_with(session_id)):
+            database = restorer.database_with(session_id) if isinstance(restorer, DatabaseRestorer) else None
+            if database:
                 return [database]
         return []
 
@@ -151,21 +168,27 @@ def launcher_of(agent: Agent) -> Launcher:
 def take_options(
     flags: Sequence[str], valued: Collection[str] = (), bare: Collection[str] = ()
 ) -> tuple[list[str], dict[str, str]]:
-    """Split some options off a command line. Returns the rest, and each that was found with its value or ""."""
-    rest, found, waiting = [], {}, list(flags)
-    while waiting and waiting[0] != "--":
-        word = waiting.pop(0)
+    """Remove the named options from a command line. `valued` options take a value, and `bare` ones do not.
+
+    Return the remaining arguments, and the value of each option that was present. A bare option's value is empty.
+    """
+    rest, options = [], {}
+    remaining = list(flags)
+    while remaining and remaining[0] != "--":
+        word = remaining.pop(0)
         name, equals, value = word.partition("=")
         if word in bare:
-            found[word] = ""
+            options[word] = ""
         elif name in valued:
-            found[name] = value if equals or not waiting or waiting[0].startswith("-") else waiting.pop(0)
+            options[name] = value if equals or not remaining or remaining[0].startswith("-") else remaining.pop(0)
         else:
             rest.append(word)
-    return rest + waiting, found
+    return rest + remaining, options
 
 
 def with_positionals(flags: Sequence[str], *words: str | None) -> list[str]:
-    """Flags, then words that must not be taken for options or for an option's values."""
-    given = [word for word in words if word is not None]
-    return [*flags, *["--"] * (bool(given) and "--" not in flags), *given]
+    """Append positional arguments to the flags, after `--` so that they cannot be mistaken for options or values."""
+    positionals = [word for word in words if word is not None]
+    if positionals and "--" not in flags:
+        return [*flags, "--", *positionals]
+    return [*flags, *positionals]

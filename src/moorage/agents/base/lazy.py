@@ -10,11 +10,11 @@ _T = TypeVar("_T")
 def load(reference: str | _T) -> _T:
     """Import the object that a "module:name" string refers to. Any other value is returned as it is."""
     if isinstance(reference, str):
-        return cast(_T, _imported(reference))
+        return cast(_T, _import_reference(reference))
     return reference
 
 
 @cache
-def _imported(reference: str) -> object:
+def _import_reference(reference: str) -> object:
     module, _, name = reference.partition(":")
     return getattr(import_module(module), name)

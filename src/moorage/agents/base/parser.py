@@ -47,7 +47,7 @@ class ParsedRecord(Struct, gc=False):
     view: int = 0  # for a record that holds several entries, which of them this is
     more: "Sequence[ParsedRecord]" = ()  # the record's other entries. One without content only bills its reply
     quotes: int | None = None  # the fingerprint of the earlier record that holds this one's text
-    echoes: int | None = None  # the `echo_key` of a subagent whose own file, if it is stored, has this too
+    echoes: int | None = None  # the `echo_key` of a subagent whose own transcript also has this record
     unknown_type: str | None = None  # set if the parser does not know this type of record
 
 
@@ -81,7 +81,7 @@ class TranscriptParser(ABC):
     def content(record: Record, view: int = 0) -> Content | None:
         """Return what a person can read in a stored record. It must equal the content that `parse` gave."""
 
-    # Telling whose a file of JSON lines is. An agent that has only databases or documents needs none of these.
+    # These identify a file of JSON lines. An agent that has only databases or documents needs none of them.
 
     @staticmethod
     def is_record(record: Record) -> bool:
@@ -97,14 +97,14 @@ class TranscriptParser(ABC):
 
     @staticmethod
     def identify_by_path(agent: str, path: PurePath) -> FileRole | None:
-        """Return the session of a transcript whose records do not tell, such as an empty one."""
+        """Return the session of a transcript that its records cannot identify, such as an empty one."""
         return None
 
-    # Rebuilding a session for a handoff or a restore.
+    # These rebuild a session for a handoff or a restore.
 
     @staticmethod
     def context_message_ids(records: Iterable[Record]) -> list[str] | None:
-        """Return the ids of the messages that the model still sees, in order, or None if parent links tell that."""
+        """Return the ids of the messages that the model still sees, in order, or None if parent links decide that."""
         return None
 
     @staticmethod

@@ -63,14 +63,14 @@ class Registry(Mapping[str, Agent]):
         from importlib.metadata import entry_points
 
         agents, failures = {}, {}
-        for entry_point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda each: each.name):
+        for entry_point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
             try:
-                agents[entry_point.name] = Agent(self._checked(entry_point.name, entry_point.load()))
+                agents[entry_point.name] = Agent(self._validate_spec(entry_point.name, entry_point.load()))
             except Exception as error:  # a broken plugin must not keep the other agents' history from being stored
                 failures[entry_point.name] = f"{type(error).__name__}: {error}"
         return agents, failures
 
-    def _checked(self, name: str, spec: object) -> AgentSpec:
+    def _validate_spec(self, name: str, spec: object) -> AgentSpec:
         if not isinstance(spec, AgentSpec):
             raise TypeError(f"its entry point must refer to an AgentSpec, not to a {type(spec).__name__}")
         if spec.name != name:

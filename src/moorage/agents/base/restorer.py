@@ -15,6 +15,8 @@ from moorage.formats.values import file_name
 
 
 class Restorer(ABC):
+    """Decides where one agent's restored files go."""
+
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
 
@@ -24,8 +26,8 @@ class Restorer(ABC):
 
     def locate(self, place: str) -> tuple[Path, PurePath]:
         """Return the folder on this machine that a place is in, and the path within that folder."""
-        folder, _, within = place.partition("/")
-        return self.agent.home() / folder, PurePath(within)
+        folder, _, relative = place.partition("/")
+        return self.agent.home() / folder, PurePath(relative)
 
     def place_to_resume(self, place: str) -> str:
         """Return where a transcript has to be for the agent to find it when it is started without flags."""
@@ -44,14 +46,14 @@ class DatabaseRestorer(Restorer):
 
     @abstractmethod
     def database_with(self, session_id: str) -> Path | None:
-        """Return the database that has this session, if any does. Raise ValueError if that cannot be told."""
+        """Return the database that has this session, if any. Raise ValueError if a database cannot be read."""
 
     @abstractmethod
     def import_command(self, program: str, export: Path) -> list[str]:
         """Return the command that imports a file which the parser's `export` made."""
 
     def for_database(self, database: Path) -> Self:
-        """Return a restorer that imports into that one of the agent's databases."""
+        """Return a restorer that imports into the given one of the agent's databases."""
         return self
 
 

@@ -28,7 +28,7 @@ class SourceSession(ABC):
     """
 
     role: FileRole
-    stamp: str = ""  # changes whenever the session does. If it is empty, the file's own times tell
+    stamp: str = ""  # changes whenever the session does. If it is empty, the file's signature is used instead
     deletable_rows: Sequence[str] = ()  # the kinds of row that the agent may delete, such as "message"
 
     @abstractmethod
@@ -51,12 +51,12 @@ class DocumentSession(SourceSession):
         self, role: FileRole, messages: Iterable[Any], to_records: Callable[[list[Any]], Iterable[Record]] = list
     ) -> None:
         self.role = role
-        self._unread = messages
+        self._pending_messages = messages
         self._to_records = to_records
 
     @cached_property
     def _messages(self) -> list[Any]:
-        return list(self._unread)
+        return list(self._pending_messages)
 
     def message_versions(self) -> Sequence[object]:
         return self._messages
@@ -66,7 +66,9 @@ class DocumentSession(SourceSession):
 
 
 class Source(Struct, frozen=True):
-    location: Location | None  # None if such files lie only in the agent's other folders, or wherever a user names them
+    """The base of all kinds of source, which says where the files are."""
+
+    location: Location | None  # None if such files are only in the agent's other folders, or wherever a user names them
     is_folder: ClassVar[bool] = True
 
 
@@ -88,7 +90,8 @@ class JournaledSource(Source, frozen=True, kw_only=True):
     """A file that is changed in place, so that its sessions are stored through journals."""
 
     suffix: str = ""
-    # Whether a file with that suffix is worth opening, by its path. Any that is in `location`, or is named, also is.
+    # Tells from its path whether a file with that suffix is worth opening. Files in `location`, and files that the user
+    # names, are always opened.
     matches: Callable[[PurePath], bool] = lambda path: False
 
     def sessions(self, path: Path, *, is_own: bool) -> Iterator[SourceSession]:
@@ -108,7 +111,7 @@ class Documents(JournaledSource, frozen=True, kw_only=True):
 
     suffix: str = ".json"
     read: str | Callable[[Path, Record], Iterable[SourceSession]]
-    marker: bytes = b""  # is near the start of every such document, so that other files need not be parsed
+    marker: bytes = b""  # appears near the start of every such document, so other files need not be parsed
     needs_marker: bool = False  # a file without it is ignored even if its path matches, and not reported as damaged
     other_files: Callable[[Path], list[Path]] | None = None
 

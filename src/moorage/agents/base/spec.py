@@ -20,13 +20,13 @@ class Home(Struct, frozen=True):
 
     default: str
     moved_by: Sequence[str] = ()  # the first of these that is set replaces `default`
-    subfolder: str = ""  # is added in either case
+    subfolder: str = ""  # appended to the folder in either case
 
     def path(self, environment: Mapping[str, str]) -> Path:
-        chosen = next(filter(None, map(environment.get, self.moved_by)), self.default)
-        if chosen.startswith("~/") and environment.get("HOME"):
-            chosen = environment["HOME"] + chosen[1:]
-        return Path(os.path.expanduser(chosen), self.subfolder).absolute()
+        folder = next(filter(None, map(environment.get, self.moved_by)), self.default)
+        if folder.startswith("~/") and environment.get("HOME"):
+            folder = environment["HOME"] + folder[1:]
+        return Path(os.path.expanduser(folder), self.subfolder).absolute()
 
 
 class AgentSpec(Struct, frozen=True, kw_only=True):

@@ -12,10 +12,12 @@ from moorage.agents.base.lazy import load
 from moorage.core.errors import InvalidInput
 from moorage.formats.values import Record, as_string
 
-ORPHAN = "[The result of a tool call that has been lost]\n"
+ORPHAN_RESULT_PREFIX = "[The result of a tool call that has been lost]\n"
 
 
 class Call(Struct):
+    """A tool call together with its result."""
+
     id: str
     name: str
     arguments: Record
@@ -24,7 +26,7 @@ class Call(Struct):
 
 
 class Turn(Struct):
-    """A prompt, or a reply with its calls, each of which has its result."""
+    """A prompt, or a reply with its tool calls."""
 
     role: Literal["user", "assistant"]
     text: str
@@ -40,28 +42,32 @@ class NewSession(Struct):
 
 
 class Fault(Struct, frozen=True):
+    """A defect in a transcript that would keep the agent from resuming it properly."""
+
     kind: str
     explanation: str
 
 
 class TranscriptWriter(ABC):
+    """Writes and repairs transcripts in one agent's format."""
+
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
 
     @abstractmethod
-    def lines(self, blank: NewSession, turns: list[Turn]) -> Iterator[Record]:
-        """A transcript that the agent resumes with those turns in place, and in which nothing is billed."""
+    def lines(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
+        """Yield the records of a transcript that the agent can resume with these turns. None of them is billed."""
 
     @abstractmethod
-    def renamed(self, record: Record, blank: NewSession) -> Record:
-        """A line of another session of this agent's, as a line of that one."""
+    def renamed(self, record: Record, session: NewSession) -> Record:
+        """Return a record from another session of this agent, changed to belong to the new session."""
 
     def is_header(self, record: Record) -> bool:
-        """Whether a transcript can start so."""
+        """Tell whether a transcript can start with this record."""
         return True
 
     def mend(self, records: list[Record]) -> list[Fault]:
-        """Put right, in place, whatever the agent would stumble on in lines that are each sound."""
+        """Repair, in place, well-formed records that the agent would still fail on. Return the faults found."""
         return []
 
 
@@ -73,15 +79,23 @@ def writer_of(agent: Agent) -> TranscriptWriter:
     return writer
 
 
-def bridge_gaps(nodes: list[Record], own: str, parent: str, known: set[str]) -> Iterator[Fault]:
-    """An agent follows the parents back from the last line, and drops whatever lies beyond a gap."""
-    last = None
+def relink_orphans(nodes: list[Record], id_field: str, parent_field: str, known_ids: set[str]) -> Iterator[Fault]:
+    """Link each record whose parent is missing to the record before it, and yield a fault for each.
+
+    An agent follows parent links back from the last record, and drops everything before a gap.
+    """
+    previous_id = None
     for node in nodes:
-        if not (name := as_string(node.get(own))):
-            name = node[own] = str(uuid4())
-        if last and node.get(parent, "") is not None and as_string(node.get(parent)) not in known:
-            node[parent] = last
+        if not (node_id := as_string(node.get(id_field))):
+            node_id = node[id_field] = str(uuid4())
+        if (
+            previous_id
+            and node.get(parent_field, "") is not None
+            and as_string(node.get(parent_field)) not in known_ids
+        ):
+            node[parent_field] = previous_id
             yield Fault(
-                "broken chain", f"the parent of the line {name[:8]} is missing, so all before it would be dropped"
+                "broken chain", f"the parent of the line {node_id[:8]} is missing, so all before it would be dropped"
             )
-        known.add(last := name)
+        known_ids.add(node_id)
+        previous_id = node_id

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""The spec of Claude Code."""
 
 import os
 import re
@@ -11,11 +11,11 @@ from moorage.agents.base.spec import AgentSpec, Home
 from moorage.core.model import SessionName
 from moorage.formats.values import UUID, Record, identifier
 
-_FOR_EVER_DAYS = 3_650
+_FOREVER_DAYS = 3_650
 
 
 def _xdg_projects(home: Path, environment: Mapping[str, str]) -> list[Path]:
-    """Some 1.0 releases kept their history under the XDG folder."""
+    """Return the XDG folder, if it exists. Some 1.0 releases stored their history there."""
     folder = Home("~/.config", ["XDG_CONFIG_HOME"], "claude/projects").path(environment)
     return [folder] if not environment.get("CLAUDE_CONFIG_DIR") and os.path.isdir(folder) else []
 
@@ -36,7 +36,7 @@ def _cleanup_days(settings: Record) -> int | None:
     days = settings.get("cleanupPeriodDays")
     if type(days) is not int or days <= 0:
         return 0
-    return days if days < _FOR_EVER_DAYS else None
+    return days if days < _FOREVER_DAYS else None
 
 
 SPEC = AgentSpec(

@@ -1,7 +1,7 @@
-"""What a person can read in a Claude Code line.
+"""Extracting the readable content of a Claude Code record.
 
-A line's fingerprint is made from the text that `as_written` gives, so that function's results must never change.
-A better reading belongs in `meaning.py`.
+A record's fingerprint is made from the text that `raw_content` returns, so that function's results must never change.
+Improvements to how a record is shown belong in `speakers.py`.
 """
 
 import re
@@ -11,7 +11,7 @@ from moorage.core.model import Content, Part, Role
 from moorage.formats.values import Record, as_dict, as_string, call, flatten, image
 
 # Context that Claude Code puts in front of or behind what was typed.
-INJECTED = (
+INJECTED_TAGS = (
     *("system-reminder", "local-command-caveat", "ide_opened_file", "ide_selection", "ide_diagnostics"),
     *("user-prompt-submit-hook", "session-start-hook", "post-tool-use-hook", "user-memory-input"),
 )
@@ -28,21 +28,22 @@ _TAG = re.compile(r"</?[a-z][a-z_-]{0,40}>")
 _SAVED_OUTPUT = re.compile(r"<persisted-output>.{0,200}?saved to: [^\n]*?/(tool-results/[^\n]+)", re.DOTALL)
 
 
-def as_written(record: Record) -> Content | None:
+def raw_content(record: Record) -> Content | None:
+    """Return a record's content as it literally appears, or None for bookkeeping."""
     kind = record.get("type")
     if kind == "assistant":
-        found = _assistant(as_dict(record.get("message")))
+        content = _assistant(as_dict(record.get("message")))
     elif kind == "user":
-        found = _user(record)
+        content = _user(record)
     elif kind == "system":
-        found = _system(record)
-    elif kind == "attachment" and (attachment := as_dict(record.get("attachment"))).get("type") == "queued_command":
-        found = _from_user(parts_of(attachment.get("prompt")))  # typed while the agent was at work
+        content = _system(record)
+    elif kind == "attachment" and as_dict(record.get("attachment")).get("type") == "queued_command":
+        content = _from_user(parts_of(record["attachment"].get("prompt")))  # typed while the agent was working
     else:
         return None
-    if found and record.get("isSidechain") and "agentId" not in record:
-        found.aside = True
-    return found
+    if content and record.get("isSidechain") and "agentId" not in record:
+        content.aside = True
+    return content
 
 
 def _assistant(message: Record) -> Content | None:
@@ -64,7 +65,7 @@ def _user(record: Record) -> Content | None:
 def _from_user(parts: list[Part]) -> Content | None:
     for part in parts:
         if part.kind == "text" and "<" in part.text:
-            part.text = _as_typed(part.text)
+            part.text = _strip_injected_tags(part.text)
     parts = [part for part in parts if part.kind != "text" or part.text.strip()]
     if not parts:
         return None
@@ -76,18 +77,23 @@ def _from_user(parts: list[Part]) -> Content | None:
     return Content.of(role, parts)
 
 
-def _as_typed(text: str) -> str:
+def _strip_injected_tags(text: str) -> str:
     for tag in _LEFT_OUT_OF_FINGERPRINTS:
         opening, closing = f"<{tag}>", f"</{tag}>"
         if opening not in text:
             continue
         start, end = len(text) - len(text.lstrip()), len(text.rstrip())
-        while text.startswith(opening, start) and (close := text.find(closing, start)) >= 0:
+        while text.startswith(opening, start):
+            close = text.find(closing, start)
+            if close < 0:
+                break
             start = close + len(closing)
             while text[start : start + 1].isspace():
                 start += 1
-        if text.endswith(closing, start, end) and (last := text.rfind(opening, start, end)) >= 0:
-            end = last
+        if text.endswith(closing, start, end):
+            last = text.rfind(opening, start, end)
+            if last >= 0:
+                end = last
         text = text[start:end].rstrip()
     return text
 
@@ -102,18 +108,20 @@ def _system(record: Record) -> Content | None:
 
 
 def notice(text: str) -> Content | None:
-    if command := inside(text, "command-name"):
-        text = f"{command} {inside(text, 'command-args')}"
-    elif shell := inside(text, "bash-input"):
+    """Return a command, shell input or notification as a notice without its tags, or None if it is empty."""
+    if command := tag_text(text, "command-name"):
+        text = f"{command} {tag_text(text, 'command-args')}"
+    elif shell := tag_text(text, "bash-input"):
         text = f"! {shell}"
     elif text.startswith("<task-notification"):
-        text = "\n".join(filter(None, (inside(text, "summary"), inside(text, "result")))) or _TAG.sub(" ", text)
+        text = "\n".join(filter(None, (tag_text(text, "summary"), tag_text(text, "result")))) or _TAG.sub(" ", text)
     elif text.startswith("<"):
         text = _TAG.sub("", text)
     return Content.of("system", [Part("notice", text.strip())]) if text.strip() else None
 
 
-def inside(text: str, tag: str) -> str:
+def tag_text(text: str, tag: str) -> str:
+    """Return the text between the first opening and closing tag with this name."""
     return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0].strip()
 
 
@@ -132,8 +140,9 @@ def parts_of(blocks: Any) -> list[Part]:
             parts.append(call(block.get("name"), block.get("id"), block.get("input")))
         elif kind.endswith("tool_result"):
             parts += _result(block)
-        elif kind == "thinking" and (thought := as_string(block.get("thinking"))):
-            parts.append(Part("thinking", thought))
+        elif kind == "thinking":
+            if thought := as_string(block.get("thinking")):
+                parts.append(Part("thinking", thought))
         elif kind == "image":
             source = as_dict(block.get("source"))
             parts.append(image(source.get("media_type"), source.get("data")))

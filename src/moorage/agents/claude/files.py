@@ -1,4 +1,4 @@
-"""Which session each of Claude Code's files belongs to: transcripts, subagents and side files."""
+"""Identifying the session of each of Claude Code's files: transcripts, subagents and side files."""
 
 import os
 import re
@@ -24,14 +24,14 @@ def is_record(record: Record) -> bool:
 
 def identify(agent: str, path: PurePath, first_records: Sequence[Record]) -> FileRole | None:
     records = [record for record in first_records if is_record(record)]
-    if not records or any(map(_has_geminis_messages, records)):
+    if not records or any(map(_has_gemini_message, records)):
         return None
     session_ids = list(filter(None, (identifier(record.get("sessionId")) for record in records)))
     first = next((record for record in records if "parentUuid" in record), {})
     agent_id = identifier(first.get("agentId")) if first.get("isSidechain") else None
     if subagent := _loose_subagent(agent, path, agent_id, session_ids[0] if session_ids else None):
         return subagent
-    # The file's name is what Claude Code resumes by: a resumed file can open with lines of the earlier id.
+    # Claude Code resumes by the file's name, and a resumed file can start with records that have the earlier id.
     is_named_by_id = _SESSION_ID.fullmatch(path.stem) or path.stem in session_ids or not session_ids
     if not is_named_by_id:
         return FileRole(SessionName(agent, session_ids[-1]))
@@ -62,26 +62,30 @@ class ClaudeSideFiles(SideFiles):
         return folder if _SESSION_ID.fullmatch(folder.name) and os.path.isdir(folder) else None
 
     def identify(self, path: PurePath) -> FileRole | None:
-        named = (at for at in reversed(range(len(path.parts) - 1)) if _SESSION_ID.fullmatch(path.parts[at]))
-        depth = next((at for at in named if self.is_side_folder(os.path.join(*path.parts[: at + 1]))), None)
+        candidates = (
+            index for index in reversed(range(len(path.parts) - 1)) if _SESSION_ID.fullmatch(path.parts[index])
+        )
+        depth = next(
+            (index for index in candidates if self.is_side_folder(os.path.join(*path.parts[: index + 1]))), None
+        )
         if depth is None:
             return None
-        session_id, within = path.parts[depth], path.parts[depth + 1 :]
+        session_id, relative = path.parts[depth], path.parts[depth + 1 :]
         place = _place(path, depth)
         match = _SUBAGENT_FILE.fullmatch(path.name)
-        if within[0] == "subagents" and match:
+        if relative[0] == "subagents" and match:
             subagent = SessionName("claude", match[1], session_id)
             if match[2] == ".jsonl":
                 return FileRole(subagent, place, parent_id=session_id)
             return FileRole(subagent, place, path.name, "document", session_id)
         form: Form = "opaque"
-        if within == ("custom-title.json",):
+        if relative == ("custom-title.json",):
             form = "document"
         elif path.name == "calls.jsonl.record":
             form = "lines"
-        elif within[0] == "tool-results" and path.suffix in _TEXT_SUFFIXES:
+        elif relative[0] == "tool-results" and path.suffix in _TEXT_SUFFIXES:
             form = "text"
-        return FileRole(SessionName("claude", session_id), place, "/".join(within), form)
+        return FileRole(SessionName("claude", session_id), place, "/".join(relative), form)
 
     def place(self, transcript_place: str, side: str) -> str:
         if _SUBAGENT_FILE.fullmatch(side):
@@ -92,8 +96,8 @@ class ClaudeSideFiles(SideFiles):
 SIDE_FILES = ClaudeSideFiles()
 
 
-def _has_geminis_messages(record: Record) -> bool:
-    """Some other agents write Claude Code's ids and links around messages of another shape."""
+def _has_gemini_message(record: Record) -> bool:
+    """Detect another agent's record, which has Claude Code's ids and links around a message in Gemini's shape."""
     return "parentUuid" in record and ("parts" in as_dict(record.get("message")) or "systemPayload" in record)
 
 

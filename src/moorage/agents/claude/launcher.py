@@ -18,13 +18,13 @@ from moorage.agents.base.launcher import (
     with_positionals,
 )
 from moorage.agents.base.spec import Home
-from moorage.agents.claude.content import as_written
+from moorage.agents.claude.content import raw_content
 from moorage.core import codec, times
 from moorage.core.errors import InvalidInput
-from moorage.formats.values import Record, as_dict, as_string, file_name, identifier
+from moorage.formats.values import Record, as_dict, as_list, as_string, file_name, identifier
 
 _STATUSES: dict[str, Activity] = {"busy": "working", "waiting": "waiting", "idle": "idle"}
-_CHOOSING = ("--resume", "-r", "--session-id", "--from-pr", "--teleport"), ("--continue", "-c", "--fork-session")
+_SESSION_OPTIONS = ("--resume", "-r", "--session-id", "--from-pr", "--teleport"), ("--continue", "-c", "--fork-session")
 # Even after `--`, a prompt that is one of these words would run that subcommand.
 _SUBCOMMANDS = (
     *("accept-program", "agents", "attach", "auth", "auto-mode", "doctor", "gateway", "import", "install", "kill"),
@@ -52,50 +52,53 @@ class ClaudeLauncher(Launcher):
         "Press Enter to continue": "waiting",
     }
 
-    def plan(self, start: LaunchRequest) -> LaunchPlan:
-        flags, own = take_options(start.flags, ["--settings"])
+    def plan(self, request: LaunchRequest) -> LaunchPlan:
+        flags, user_options = take_options(request.flags, ["--settings"])
         # Only one --settings counts, so the user's are merged with our hooks.
-        settings = _read_settings(own["--settings"], start.cwd) if own else {}
+        settings = _read_settings(user_options["--settings"], request.cwd) if user_options else {}
         hooks = dict(as_dict(settings.get("hooks")))
         for event in self.hooks:
-            ours = {"hooks": [{"type": "command", "command": start.hook.replace("{event}", event), "timeout": 5}]}
-            hooks[event] = [*(theirs if isinstance(theirs := hooks.get(event), list) else ()), ours]
-        arguments = ["--settings", str(start.folder / "settings.json")]
-        session_id = start.session_id
-        if start.transcript and session_id:
-            arguments += self.resume_arguments(session_id, start.transcript, start.cwd)
-            if start.forking:
+            our_hook = {"hooks": [{"type": "command", "command": request.hook.replace("{event}", event), "timeout": 5}]}
+            hooks[event] = [*as_list(hooks.get(event)), our_hook]
+        arguments = ["--settings", str(request.folder / "settings.json")]
+        session_id = request.session_id
+        if request.transcript and session_id:
+            arguments += self.resume_arguments(session_id, request.transcript, request.cwd)
+            if request.forking:
                 session_id = _new_id()
                 arguments += ["--fork-session", "--session-id", session_id]
-        elif chosen := take_options(flags, *_CHOOSING)[1]:
-            session_id = chosen.get("--session-id") or self.split(flags)[1]
+        elif options := take_options(flags, *_SESSION_OPTIONS)[1]:
+            session_id = options.get("--session-id") or self.split(flags)[1]
         else:
             session_id = session_id or _new_id()
             arguments += ["--session-id", session_id]
-        prompt = f"{start.prompt} " if start.prompt in _SUBCOMMANDS else start.prompt
+        prompt = f"{request.prompt} " if request.prompt in _SUBCOMMANDS else request.prompt
         files = {"settings.json": json.dumps({**settings, "hooks": hooks}).encode()}
         return LaunchPlan([*arguments, *with_positionals(flags, prompt)], session_id, files)
 
     def proxy_arguments(self, launch: ProxyLaunch) -> list[str]:
-        """`env` in its settings beats the environment, and only --settings beats that."""
-        flags, own = take_options(launch.arguments, ["--settings"])
-        settings = _read_settings(own["--settings"], launch.cwd) if own else {}
+        """Pass the URL in --settings, because `env` in Claude Code's settings files overrides the environment."""
+        flags, user_options = take_options(launch.arguments, ["--settings"])
+        settings = _read_settings(user_options["--settings"], launch.cwd) if user_options else {}
         layers = [settings]
         sources = take_options(flags, ["--setting-sources"])[1].get("--setting-sources", "local,project,user")
         files = {"local": ".claude/settings.local.json", "project": ".claude/settings.json"}
         files["user"] = str(self.agent.home() / "settings.json")
         state = Home("~/", ["CLAUDE_CONFIG_DIR"]).path(self.agent.environment) / ".claude.json"
         for path in (*(files[name] for name in files if name in sources.replace(" ", "").split(",")), str(state)):
-            with suppress(InvalidInput):  # it passes over a file that it cannot read, too
+            with suppress(InvalidInput):  # Claude Code also skips a file that it cannot read
                 layers.append(_read_settings(path, launch.cwd))
-        configured = next(filter(None, (as_string(as_dict(each.get("env")).get(_BASE_URL)) for each in layers)), None)
+        configured = next(filter(None, (as_string(as_dict(layer.get("env")).get(_BASE_URL)) for layer in layers)), None)
         variables = as_dict(settings.get("env")) | {_BASE_URL: launch.route("anthropic", configured)}
-        (file := launch.folder / "settings.json").write_text(json.dumps(settings | {"env": variables}))
+        file = launch.folder / "settings.json"
+        file.write_text(json.dumps(settings | {"env": variables}))
         return ["--settings", str(file), *flags]
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take_options(flags, *_CHOOSING)
-        return rest, None if "--fork-session" in chosen else chosen.get("--resume") or chosen.get("-r") or None
+        rest, options = take_options(flags, *_SESSION_OPTIONS)
+        if "--fork-session" in options:
+            return rest, None
+        return rest, options.get("--resume") or options.get("-r") or None
 
     def after_hook(self, event: str, payload: Record) -> Activity | None:
         if event == "SessionStart" and payload.get("source") == "compact":  # can come in the middle of a turn
@@ -105,45 +108,44 @@ class ClaudeLauncher(Launcher):
     def after_record(self, record: Record) -> Activity | None:
         if record.get("isSidechain") or record.get("isCompactSummary") or record.get("type") == "system":
             return None
-        if (said := as_written(record)) is None:
+        content = raw_content(record)
+        if content is None:
             return None
         if record.get("type") == "assistant":
             if record.get("isApiErrorMessage"):
                 return "failed"
-            is_over = said.role == "system" or as_dict(record.get("message")).get("stop_reason") not in (
-                None,
-                "tool_use",
-            )
+            stop_reason = as_dict(record.get("message")).get("stop_reason")
+            is_over = content.role == "system" or stop_reason not in (None, "tool_use")
             return "idle" if is_over else "working"
-        if said.text.startswith("[Request interrupted") and said.role == "system":
+        if content.text.startswith("[Request interrupted") and content.role == "system":
             return "interrupted"
-        return None if said.role == "system" else "working"
+        return None if content.role == "system" else "working"
 
     def transcripts(self, session_id: str) -> Iterable[Path]:
         return self.agent.home().glob(f"projects/*/{file_name(session_id)}.jsonl")
 
     def status(self, pid: int) -> ProcessStatus | None:
         try:
-            said = as_dict(codec.decode((self.agent.home() / f"sessions/{pid}.json").read_bytes()))
+            report = as_dict(codec.decode((self.agent.home() / f"sessions/{pid}.json").read_bytes()))
         except (OSError, ValueError):
             return None
-        word, at = (
-            as_string(said.get("status")),
-            times.from_record(said.get("statusUpdatedAt") or said.get("updatedAt")),
-        )
+        status = as_string(report.get("status"))
+        at = times.from_record(report.get("statusUpdatedAt") or report.get("updatedAt"))
+        started = as_string(report.get("procStart"))
         return ProcessStatus(
             pid,
-            started if (started := as_string(said.get("procStart"))).isdigit() else None,
-            identifier(said.get("sessionId")),
-            _STATUSES.get(word, "unknown"),
+            started if started.isdigit() else None,
+            identifier(report.get("sessionId")),
+            _STATUSES.get(status, "unknown"),
             at or 0,
-            ": ".join(filter(None, (word, as_string(said.get("waitingFor"))))),
+            ": ".join(filter(None, (status, as_string(report.get("waitingFor"))))),
         )
 
     def statuses(self) -> Iterator[ProcessStatus]:
         for path in self.agent.home().glob("sessions/*.json"):
-            if path.stem.isdecimal() and (found := self.status(int(path.stem))):
-                yield found
+            status = self.status(int(path.stem)) if path.stem.isdecimal() else None
+            if status:
+                yield status
 
 
 def _new_id() -> str:
@@ -152,11 +154,12 @@ def _new_id() -> str:
     return str(uuid.uuid4())
 
 
-def _read_settings(given: str, cwd: Path) -> Record:
+def _read_settings(json_or_path: str, cwd: Path) -> Record:
     try:
-        is_inline = given.lstrip().startswith("{")
-        data = given if is_inline else (cwd / os.path.expanduser(given)).read_text(encoding="utf-8-sig")
-        if isinstance(settings := json.loads(data), dict):
+        is_inline = json_or_path.lstrip().startswith("{")
+        data = json_or_path if is_inline else (cwd / os.path.expanduser(json_or_path)).read_text(encoding="utf-8-sig")
+        settings = json.loads(data)
+        if isinstance(settings, dict):
             return settings
         cause = "it is not a JSON object"
     except (OSError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""The subscription quotas in what Claude Code gives its status line."""
+"""Parsing the subscription quotas that Claude Code passes to its status line."""
 
 from moorage.agents.base.capabilities import Quota
 from moorage.core import times

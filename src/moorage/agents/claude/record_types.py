@@ -12,7 +12,7 @@ _LINKS = (
     *("pr-link", "frame-link", "bridge-session", "continued-in", "fork-context-ref", "fork-request", "observer-ref"),
     *("host-row", "artifact-comment-monitor", "artifact-autoreact-ledger"),
 )
-# These repeat, count or back up what the conversation's own lines hold.
+# These repeat, count or back up what the conversation's own records hold.
 _LOGS = (
     *("last-prompt", "task-summary", "cost-state", "tools-used", "call-started", "declined-call"),
     *("api-request", "api-request-route", "api-request-shape", "api-request-blob", "api-request-resumed"),
@@ -20,7 +20,7 @@ _LOGS = (
     *("speculation-accept", "marble-origami-commit", "marble-origami-snapshot", "marble-origami-reset"),
 )
 _KNOWN = frozenset((*_CONVERSATION, *_TITLES, *_SETTINGS, *_LINKS, *_LOGS))
-_KNOWN_OF_THE_SYSTEM = frozenset(
+_KNOWN_SYSTEM_SUBTYPES = frozenset(
     (
         *("", "compact_boundary", "microcompact_boundary", "local_command", "away_summary", "informational"),
         *("stop_hook_summary", "turn_duration", "api_error", "api_metrics", "bridge_status", "scheduled_task_fire"),
@@ -34,5 +34,5 @@ def unknown_type(record: Record) -> str | None:
     kind = as_string(record.get("type"))
     if kind == "system":
         subtype = as_string(record.get("subtype"))
-        return None if subtype in _KNOWN_OF_THE_SYSTEM else f"system/{subtype}"
+        return None if subtype in _KNOWN_SYSTEM_SUBTYPES else f"system/{subtype}"
     return None if kind in _KNOWN else kind

@@ -1,103 +1,106 @@
-"""Who said what in a Claude Code line: the user, a subagent, or the program itself."""
+"""Attributing a Claude Code record to its speaker: the user, a subagent, or the program itself."""
 
 import re
 
-from moorage.agents.claude.content import INJECTED, as_written, inside, notice, parts_of
-from moorage.agents.claude.tool_feedback import with_typed_words
+from moorage.agents.claude.content import INJECTED_TAGS, notice, parts_of, raw_content, tag_text
+from moorage.agents.claude.tool_feedback import with_user_feedback
 from moorage.core.model import Content, Part
 from moorage.formats import prompts
 from moorage.formats.values import Record, as_dict
 
 _NOTIFICATION = re.compile(r"\s*<(?:[a-z]+-notification|teammate-message|cross-session-message|channel source=)")
 _OLD_NOTIFICATION = re.compile(r'\{"task_id":')
-_NOT_A_PERSON = ("task-notification", "peer", "channel", "coordinator", "auto-continuation")
+_AUTOMATED_ORIGINS = ("task-notification", "peer", "channel", "coordinator", "auto-continuation")
 # Claude Code writes these around a plan that the user has approved.
-_BEFORE_A_PLAN = "Implement the following plan:\n"
-_AFTER_A_PLAN = "\nIf you need specific details from before exiting plan mode"
+_PLAN_PREFIX = "Implement the following plan:\n"
+_PLAN_SUFFIX = "\nIf you need specific details from before exiting plan mode"
 
 
 def content(record: Record) -> Content | None:
-    return understood(record, as_written(record))
+    return interpret(record, raw_content(record))
 
 
-def understood(record: Record, written: Content | None) -> Content | None:
-    """Return what a record means, given what it literally says."""
+def interpret(record: Record, raw: Content | None) -> Content | None:
+    """Return the content to show for a record, given its raw content."""
     kind = record.get("type")
-    said: Content | None
-    if kind == "user" and written and not record.get("isCompactSummary"):
-        if written.role == "tool":
-            said = with_typed_words(record, written)
+    message: Content | None
+    if kind == "user" and raw and not record.get("isCompactSummary"):
+        if raw.role == "tool":
+            message = with_user_feedback(record, raw)
         else:
-            said = _prompt(as_dict(record.get("message")).get("content"), record, written)
-    elif kind == "attachment" and written:
+            message = _prompt(as_dict(record.get("message")).get("content"), record, raw)
+    elif kind == "attachment" and raw:
         attachment = as_dict(record.get("attachment"))
-        said = _prompt(attachment.get("prompt"), attachment, written)
-        if said:
-            said.mid_turn = said.role == "user"
+        message = _prompt(attachment.get("prompt"), attachment, raw)
+        if message:
+            message.mid_turn = message.role == "user"
     elif kind == "queue-operation":
-        return queued(record)
-    elif echoed := echoed_line(record):
-        if said := content(echoed):
-            said.aside = True
-            if said.role == "user" and not said.mid_turn:
-                said.role = "system"  # it is the agent that prompts its subagent
-        return said
+        return queued_message(record)
+    elif echoed := echoed_record(record):
+        if message := content(echoed):
+            message.aside = True
+            if message.role == "user" and not message.mid_turn:
+                message.role = "system"  # it is the agent that prompts its subagent
+        return message
     else:
-        return written
-    if said:
-        said.aside = written.aside
-    return said
+        return raw
+    if message:
+        message.aside = raw.aside
+    return message
 
 
-def echoed_line(record: Record) -> Record | None:
-    """Return the subagent's line that a progress line of its parent repeats."""
+def echoed_record(record: Record) -> Record | None:
+    """Return the subagent's record that a progress record of its parent repeats, if any."""
     echoed = as_dict(as_dict(record.get("data")).get("message")) if record.get("type") == "progress" else {}
     return echoed if echoed.get("type") in ("user", "assistant") else None
 
 
-def queued(record: Record) -> Content | None:
+def queued_message(record: Record) -> Content | None:
     """Return the message in a queue operation, if a person typed it."""
-    parts = prompts.typed_parts(parts_of(record.get("content")), INJECTED)
+    parts = prompts.typed_parts(parts_of(record.get("content")), INJECTED_TAGS)
     if not parts or _NOTIFICATION.match(parts[0].text) or _OLD_NOTIFICATION.match(parts[0].text):
         return None
-    said = Content.of("user", parts)
-    said.mid_turn = True
-    return said
+    message = Content.of("user", parts)
+    message.mid_turn = True
+    return message
 
 
 def command_in(text: str) -> Content | None:
-    name = inside(text, "command-name")
-    return prompts.command(name, inside(text, "command-args")) if name else None
+    name = tag_text(text, "command-name")
+    return prompts.command(name, tag_text(text, "command-args")) if name else None
 
 
-def _prompt(blocks: object, about: Record, written: Content) -> Content | None:
-    if as_dict(about.get("origin")).get("kind") in _NOT_A_PERSON or about.get("commandMode") == "task-notification":
-        return notice(written.text)
-    if about.get("isMeta"):
+def _prompt(blocks: object, metadata: Record, raw: Content) -> Content | None:
+    if (
+        as_dict(metadata.get("origin")).get("kind") in _AUTOMATED_ORIGINS
+        or metadata.get("commandMode") == "task-notification"
+    ):
+        return notice(raw.text)
+    if metadata.get("isMeta"):
         return None
-    if written.role == "user" and written.text.startswith(_BEFORE_A_PLAN):
-        return _approved_plan(written)
-    if written.role == "user" and "<" not in written.text:
-        return written
-    parts = prompts.typed_parts(parts_of(blocks), INJECTED)
+    if raw.role == "user" and raw.text.startswith(_PLAN_PREFIX):
+        return _approved_plan(raw)
+    if raw.role == "user" and "<" not in raw.text:
+        return raw
+    parts = prompts.typed_parts(parts_of(blocks), INJECTED_TAGS)
     if not parts:
-        return written if written.role == "system" else None
+        return raw if raw.role == "system" else None
     first = parts[0].text.lstrip()
     # A built-in command starts with its name. One that becomes a prompt starts with its message.
     if first.startswith("<command-message>") or (
-        first.startswith("<command-") and ":" in inside(first, "command-name")
+        first.startswith("<command-") and ":" in tag_text(first, "command-name")
     ):
-        return command_in(first) or written
+        return command_in(first) or raw
     if _NOTIFICATION.match(first):
-        return written if written.role == "system" else notice(first)
-    if written.role == "system" and first.startswith(("<", "[Request interrupted")):
-        return written
+        return raw if raw.role == "system" else notice(first)
+    if raw.role == "system" and first.startswith(("<", "[Request interrupted")):
+        return raw
     return Content.of("user", parts)
 
 
-def _approved_plan(written: Content) -> Content:
-    first, *others = written.parts
-    text = first.text.partition(_AFTER_A_PLAN)[0].rstrip()
-    said = Content.of("user", [Part("text", text), *others])
-    said.title = text.removeprefix(_BEFORE_A_PLAN).lstrip("# \n").partition("\n")[0]
-    return said
+def _approved_plan(raw: Content) -> Content:
+    first, *others = raw.parts
+    text = first.text.partition(_PLAN_SUFFIX)[0].rstrip()
+    message = Content.of("user", [Part("text", text), *others])
+    message.title = text.removeprefix(_PLAN_PREFIX).lstrip("# \n").partition("\n")[0]
+    return message

@@ -1,4 +1,4 @@
-"""Codex."""
+"""The spec of Codex."""
 
 from pathlib import Path
 

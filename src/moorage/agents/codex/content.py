@@ -1,8 +1,8 @@
-"""What a person can read in a Codex line.
+"""Extracting the readable content of a Codex record.
 
-The text comes from `response_item` lines. The `event_msg` lines repeat it for the screen, so they are bookkeeping.
-A line's fingerprint is made from what `as_written` gives, so that function's results must never change. A better
-reading belongs in `meaning.py`.
+The text comes from `response_item` records. The `event_msg` records repeat it for the screen, so they are bookkeeping.
+A record's fingerprint is made from what `raw_content` returns, so that function's results must never change.
+Improvements to how a record is shown belong in `speakers.py`.
 """
 
 import re
@@ -13,7 +13,7 @@ from moorage.core.model import Content, Part
 from moorage.formats.prompts import notice
 from moorage.formats.values import Record, as_dict, as_string, call, flatten, image_in_url
 
-# Before the envelope, these stood at the top of a line.
+# Before Codex wrapped items in an envelope, these were the types of the records themselves.
 ITEM_TYPES = (
     "message",
     "reasoning",
@@ -40,22 +40,24 @@ _EXIT_STATUS = re.compile(r"^(?:Exit code:|Process exited with code) (\d{1,9})$"
 
 
 def header(record: Record) -> Record | None:
-    """The session's description, if this line is one."""
+    """Return the session's metadata if this record is a header, or else None."""
     if record.get("type") == "session_meta":
         return as_dict(record.get("payload")) or None
     return record if "id" in record and "timestamp" in record and record.keys() <= _HEADER_KEYS else None
 
 
 def item_of(record: Record) -> Record | None:
-    """What the model saw or said, if this line holds that."""
+    """Return the model's input or output item in this record, if it has one."""
     kind = record.get("type")
     if kind == "response_item":
         return as_dict(record.get("payload"))
     return record if kind in ITEM_TYPES else None
 
 
-def as_written(record: Record) -> Content | None:
-    if (item := item_of(record)) is not None:
+def raw_content(record: Record) -> Content | None:
+    """Return a record's content as it literally appears, or None for bookkeeping."""
+    item = item_of(record)
+    if item is not None:
         return _item(item)
     payload = as_dict(record.get("payload"))
     if record.get("type") == "compacted":
@@ -130,6 +132,7 @@ def _result(item: Record) -> list[Part]:
         text = ", ".join(as_string(as_dict(tool).get("name")) for tool in item["tools"] or ())
     else:
         text = flatten(item.get("output"))
-    if status is None and (stated := _EXIT_STATUS.search(text, 0, 200)):
-        status = int(stated[1])
+    if status is None:
+        match = _EXIT_STATUS.search(text, 0, 200)
+        status = int(match[1]) if match else None
     return [Part("result", text, call_id=as_string(item.get("call_id")), failed=bool(status)), *images]

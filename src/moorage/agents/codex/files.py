@@ -28,31 +28,31 @@ def is_record(record: Record) -> bool:
 
 
 def identify(agent: str, path: PurePath, first_records: Sequence[Record]) -> FileRole | None:
-    named = FILE_NAME.fullmatch(path.name)
+    match = FILE_NAME.fullmatch(path.name)
     meta = next(filter(None, map(header, first_records)), None)
     has_envelopes = any(map(_is_enveloped, first_records))
-    if meta and (named or "instructions" in meta or has_envelopes):
+    if meta and (match or "instructions" in meta or has_envelopes):
         session_id = identifier(meta.get("id")) or path.stem
-        # With its own header damaged, a fork would open on the header that it copied from its parent.
-        if named and header(first_records[0]) is None:
-            session_id = named["thread"]
+        # If a fork's own header is damaged, the first header is the one that it copied from its parent.
+        if match and header(first_records[0]) is None:
+            session_id = match["thread"]
     elif has_envelopes:
-        session_id = named["thread"] if named else path.stem
+        session_id = match["thread"] if match else path.stem
     else:
         return None
-    is_in_place = named and named["thread"] == session_id
+    is_in_place = match and match["thread"] == session_id
     return FileRole(SessionName(agent, session_id), _place(path) if is_in_place else None)
 
 
 def identify_by_path(agent: str, path: PurePath) -> FileRole | None:
-    named = FILE_NAME.fullmatch(path.name)
-    return FileRole(SessionName(agent, named["thread"]), _place(path)) if named else None
+    match = FILE_NAME.fullmatch(path.name)
+    return FileRole(SessionName(agent, match["thread"]), _place(path)) if match else None
 
 
 def rollout_id(path: str) -> str | None:
     """Return the rollout id in a file's name, or None for a thread's first file."""
-    named = FILE_NAME.fullmatch(path.rpartition("/")[2].removesuffix(".zst"))
-    return named["rollout"] if named else None
+    match = FILE_NAME.fullmatch(path.rpartition("/")[2].removesuffix(".zst"))
+    return match["rollout"] if match else None
 
 
 def base_of_file(first_record: Record) -> tuple[str, int | None] | None:
@@ -76,7 +76,7 @@ def _place(path: PurePath) -> str | None:
     for folder, depth in (("archived_sessions", 2), ("sessions", 5), ("archived_sessions", 5), ("sessions", 2)):
         if path.parts[-depth:][0] == folder:
             return "/".join(path.parts[-depth:])
-    named = FILE_NAME.fullmatch(path.name)
-    if named and named["year"]:
-        return f"sessions/{named['year']}/{named['month']}/{named['day']}/{path.name}"
+    match = FILE_NAME.fullmatch(path.name)
+    if match and match["year"]:
+        return f"sessions/{match['year']}/{match['month']}/{match['day']}/{path.name}"
     return None

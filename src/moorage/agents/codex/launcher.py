@@ -42,35 +42,36 @@ class CodexLauncher(Launcher):
         "Ask Codex|for shortcuts": "idle",
     }
 
-    def plan(self, start: LaunchRequest) -> LaunchPlan:
+    def plan(self, request: LaunchRequest) -> LaunchPlan:
         # A daemon would run the session outside the pane, and outlive it.
-        flags = take_options(start.flags, bare=["--no-daemon"])[0]
-        ours = ["--no-daemon", *self._hook_flags(start.hook)]
-        if not (start.transcript and start.session_id):
-            return LaunchPlan([*ours, *with_positionals(flags, start.prompt)], self.split(flags)[1])
-        ours += [] if take_options(flags, ["--cd", "-C"])[1] else ["--cd", str(start.cwd)]
+        flags = take_options(request.flags, bare=["--no-daemon"])[0]
+        our_flags = ["--no-daemon", *self._hook_flags(request.hook)]
+        if not (request.transcript and request.session_id):
+            return LaunchPlan([*our_flags, *with_positionals(flags, request.prompt)], self.split(flags)[1])
+        if not take_options(flags, ["--cd", "-C"])[1]:
+            our_flags += ["--cd", str(request.cwd)]
         arguments = [
-            "fork" if start.forking else "resume",
-            *ours,
-            *with_positionals(flags, start.session_id, start.prompt),
+            "fork" if request.forking else "resume",
+            *our_flags,
+            *with_positionals(flags, request.session_id, request.prompt),
         ]
-        return LaunchPlan(arguments, None if start.forking else start.session_id)
+        return LaunchPlan(arguments, None if request.forking else request.session_id)
 
     def proxy_arguments(self, launch: ProxyLaunch) -> list[str]:
-        """Its provider keeps its name, or the session would not resume without the proxy."""
+        """Override only the provider's URL. With a renamed provider, the session would not resume without the proxy."""
         from moorage.agents.codex.settings import base_url_setting
 
         name, configured = base_url_setting(self.agent.home(), launch.arguments)
-        ours = ["-c", f"{name}={_json(launch.route('openai', configured))}"]
-        # After the user's last, because a subcommand's own take the place of those before it.
+        override = ["-c", f"{name}={_json(launch.route('openai', configured))}"]
+        # Ours goes after the user's last -c, because a subcommand's overrides replace those before it.
         words = launch.arguments[: [*launch.arguments, "--"].index("--")]
-        at = max((at + 2 for at, word in enumerate(words) if word in ("-c", "--config")), default=0)
-        return [*launch.arguments[:at], *ours, *launch.arguments[at:]]
+        index = max((index + 2 for index, word in enumerate(words) if word in ("-c", "--config")), default=0)
+        return [*launch.arguments[:index], *override, *launch.arguments[index:]]
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take_options(flags, ["resume", "fork"], ["--last", "--all", "--include-non-interactive"])
-        named = chosen.get("resume", "")
-        return rest, named if re.fullmatch(UUID, named) else None
+        rest, options = take_options(flags, ["resume", "fork"], ["--last", "--all", "--include-non-interactive"])
+        session_id = options.get("resume", "")
+        return rest, session_id if re.fullmatch(UUID, session_id) else None
 
     def after_record(self, record: Record) -> Activity | None:
         event = as_dict(record.get("payload")) if record.get("type") == "event_msg" else {}
@@ -84,24 +85,28 @@ class CodexLauncher(Launcher):
 
     def transcripts(self, session_id: str) -> Iterable[Path]:
         for folder in self.agent.folders():
-            found = folder.rglob(f"rollout-*-{file_name(session_id)}*.jsonl*")
-            yield from sorted(found, key=lambda path: rollout_id(path.name) or "", reverse=True)  # the latest revert
+            paths = folder.rglob(f"rollout-*-{file_name(session_id)}*.jsonl*")
+            yield from sorted(paths, key=lambda path: rollout_id(path.name) or "", reverse=True)  # latest revert first
 
     def _hook_flags(self, hook: str) -> list[str]:
-        """Our hooks, trusted by their hashes for this launch alone. Accepting them on screen would edit config.toml."""
+        """Return flags that add our hooks and trust them, by their hashes, for this launch only.
+
+        Accepting the hooks on screen would edit config.toml.
+        """
         from hashlib import sha256
 
         flags, trusted = [], []
         for event in self.hooks:
-            command, name = hook.replace("{event}", event), re.sub("(?<=.)(?=[A-Z])", "_", event).lower()
+            command = hook.replace("{event}", event)
+            name = re.sub("(?<=.)(?=[A-Z])", "_", event).lower()
             handler = {"async": False, "command": command, "timeout": _HOOK_SECONDS, "type": "command"}
             digest = sha256(_json({"event_name": name, "hooks": [handler]}).encode(errors="replace")).hexdigest()
-            listed = f'{{type="command",command={_json(command)},timeout={_HOOK_SECONDS}}}'
-            flags += ["-c", f"hooks.{event}=[{{hooks=[{listed}]}}]"]
+            handler_toml = f'{{type="command",command={_json(command)},timeout={_HOOK_SECONDS}}}'
+            flags += ["-c", f"hooks.{event}=[{{hooks=[{handler_toml}]}}]"]
             trusted.append(f'"/<session-flags>/config.toml:{name}:0:0"={{trusted_hash="sha256:{digest}"}}')
         return [*flags, "-c", f"hooks.state={{{','.join(trusted)}}}"]
 
 
 def _json(value: object) -> str:
-    """Compact JSON, which for a string is also TOML."""
+    """Encode a value as compact JSON. For a string, the result is also valid TOML."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -1,4 +1,4 @@
-"""Reading a Codex rollout: its header, which lines a fork replays, and usage in both of its forms."""
+"""The parser of Codex's rollouts: the header, the records that a fork replays, and both forms of token usage."""
 
 import re
 
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from moorage.agents.base.parser import FileRole, ParsedRecord, TranscriptParser
 from moorage.agents.codex import files, speakers
-from moorage.agents.codex.content import as_written, header, item_of
+from moorage.agents.codex.content import header, item_of, raw_content
 from moorage.agents.codex.files import base_of, rollout_id
 from moorage.core import times
 from moorage.core.model import Content, Reply
@@ -17,7 +17,7 @@ from moorage.formats.values import Record, as_dict, as_string, digest, flatten, 
 
 _UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
 _FOLDER = re.compile(r"(?:<cwd>|Current working directory: )([^<\n]+)")
-_REPLAY_GAP = 1_000  # ms. A replay is written in one burst, so a longer pause ends it.
+_REPLAY_GAP_MS = 1_000  # a replay is written in one burst, so a longer pause ends it
 _COUNTS = ("input_tokens", "cached_input_tokens", "output_tokens", "reasoning_output_tokens")
 
 
@@ -30,7 +30,7 @@ class _State(Struct, omit_defaults=True):
     tier: str = ""
 
     replaying: bool = False
-    own_from: int | None = None  # the ordinal of the first line that is not replayed
+    own_from: int | None = None  # the ordinal of the first record that is not replayed
     inherits: bool = False  # a fork that has had no reply of its own: its running total is still its parent's
     inherited: set[str] = set()
 
@@ -40,9 +40,9 @@ class _State(Struct, omit_defaults=True):
     prompts: dict[int, int] = {}
     in_turn: dict[int, int] = {}
 
-    last_reply: int | None = None  # its key, until anything more is said
+    last_reply: int | None = None  # the last reply's key, until the next content arrives
     total: str = ""  # the running total that was seen last
-    totals: dict[str, str] = {}  # the same for each rate limit, since their totals can take turns
+    totals: dict[str, str] = {}  # the last total for each rate limit, since their totals can alternate
     itemised: bool = False  # this turn has usage records, which its running totals would repeat
     unmatched: bool = False  # the running total has yet to catch up with the last record
 
@@ -67,37 +67,40 @@ class CodexParser(TranscriptParser):
     def parse(self, record: Record) -> ParsedRecord:
         state, payload = self.state, as_dict(record.get("payload"))
         kind = record.get("type")
-        written = as_written(record)
-        line = ParsedRecord(speakers.understood(record, written), at=times.from_record(record.get("timestamp")))
-        if state.replaying and self._ends_replay(record, payload, line.at):
+        raw = raw_content(record)
+        parsed = ParsedRecord(speakers.interpret(record, raw), at=times.from_record(record.get("timestamp")))
+        if state.replaying and self._ends_replay(record, payload, parsed.at):
             state.replaying = False
-        state.at = line.at or state.at
-        line.inherited = state.replaying
-        if written is None:
-            line.unknown_type = speakers.unknown_type(record)
-        if written:
-            line.fingerprint = self._fingerprint(written)
-            if written.role == "assistant" and not state.replaying:
+        state.at = parsed.at or state.at
+        parsed.inherited = state.replaying
+        if raw is None:
+            parsed.unknown_type = speakers.unknown_type(record)
+        if raw:
+            parsed.fingerprint = self._fingerprint(raw)
+            if raw.role == "assistant" and not state.replaying:
                 state.inherits = False
-            # A summary of its own is an ordinary reply, and is known for one only now. The provider's has no text.
+            # Codex's own summary is an ordinary reply, which only now turns out to be a compaction. A compaction by the
+            # provider has no text.
             if kind == "compacted" and state.last_reply and payload.get("message"):
-                line.reply = msgspec.structs.replace(self._billed(state.last_reply, {}), compacts=True)
+                parsed.reply = msgspec.structs.replace(self._make_reply(state.last_reply, {}), compacts=True)
             state.last_reply = None
         elif kind == "event_msg":
-            line.reply = self._event(payload)
+            parsed.reply = self._event(payload)
         elif kind == "token_usage_record":
-            line.reply = self._usage_record(payload)
+            parsed.reply = self._usage_record(payload)
         elif kind == "turn_context":
             self._note_settings(payload)
         elif meta := header(record):
             if self._is_revert() and not state.has_header:
-                line.content = speakers.content(record)
-            self._note_header(meta, line.at)
-        elif (item := item_of(record)) and item.get("role") == "user" and self.facts.cwd is None:
+                parsed.content = speakers.content(record)
+            self._note_header(meta, parsed.at)
+        elif self.facts.cwd is None:
             # The oldest rollouts name their folder only in the context that they send to the model.
-            found = _FOLDER.search(flatten(item.get("content")))
-            self.facts.cwd = values.folder(found and found[1].strip())
-        return line
+            item = item_of(record)
+            if item and item.get("role") == "user":
+                match = _FOLDER.search(flatten(item.get("content")))
+                self.facts.cwd = values.folder(match and match[1].strip())
+        return parsed
 
     def _is_revert(self) -> bool:
         return rollout_id(self.role.place or "") is not None
@@ -109,9 +112,10 @@ class CodexParser(TranscriptParser):
                 state.family = identifier(meta.get("id")) or state.family
             return
         state.has_header = True
-        if (named := identifier(meta.get("id"))) not in (None, self.role.session.id):
-            # A fork whose own header is damaged: this one is the first of the lines that it replays.
-            meta = {"forked_from_id": named, "cwd": meta.get("cwd"), "model_provider": meta.get("model_provider")}
+        header_id = identifier(meta.get("id"))
+        if header_id not in (None, self.role.session.id):
+            # This is a fork whose own header is damaged, so this header is the first record that it replays.
+            meta = {"forked_from_id": header_id, "cwd": meta.get("cwd"), "model_provider": meta.get("model_provider")}
         state.started_at = times.from_record(meta.get("timestamp")) or at
         state.provider = identifier(meta.get("model_provider")) or ""
         facts.cwd = values.folder(meta.get("cwd"))
@@ -120,7 +124,7 @@ class CodexParser(TranscriptParser):
         forked_from = identifier(meta.get("forked_from_id"))
         base = base_of(meta)
         facts.remote = as_string(as_dict(meta.get("git")).get("repository_url")) or None
-        # A revert goes on from the session's own earlier file, which says where the session began.
+        # A revert continues the session's own earlier file, which says where the session began.
         if not self._is_revert():
             facts.started_at = state.started_at
             facts.base_id, facts.base_bytes = base or (None, None)
@@ -130,29 +134,33 @@ class CodexParser(TranscriptParser):
             facts.parent_id, facts.parent_kind = parent_id, "fork"
         else:
             facts.has_no_parent = self._is_revert()
-        if type(start := meta.get("subagent_history_start_ordinal")) is int:
+        start = meta.get("subagent_history_start_ordinal")
+        if type(start) is int:
             state.own_from = start
         state.inherits = bool(forked_from or base)
         state.replaying = state.own_from is not None or (forked_from is not None and not base)
-        state.family = forked_from if state.replaying and forked_from else state.family
+        if state.replaying and forked_from:
+            state.family = forked_from
 
     def _ends_replay(self, record: Record, payload: Record, at: int | None) -> bool:
         state = self.state
-        if state.own_from is not None and type(ordinal := record.get("ordinal")) is int:
+        ordinal = record.get("ordinal")
+        if state.own_from is not None and type(ordinal) is int:
             return ordinal >= state.own_from
         if payload.get("type") == "task_started":
-            # Replayed lines get new timestamps, but a turn keeps its id and its start.
-            turn, fork = _minted(payload.get("turn_id")), _minted(self.role.session.id)
+            # Replayed records get new timestamps, but a turn keeps its id and its start time.
+            turn, fork = _uuid7_time(payload.get("turn_id")), _uuid7_time(self.role.session.id)
             if turn and fork:
                 return turn >= fork
-            if (began := times.from_record(payload.get("started_at"))) and state.started_at:
+            began = times.from_record(payload.get("started_at"))
+            if began and state.started_at:
                 return began >= state.started_at // 1000 * 1000
-        elif _minted(state.turn_id):
+        elif _uuid7_time(state.turn_id):
             return False
-        return at is not None and state.at is not None and at - state.at > _REPLAY_GAP
+        return at is not None and state.at is not None and at - state.at > _REPLAY_GAP_MS
 
     def _fingerprint(self, content: Content) -> int:
-        """Copies have new timestamps and often no ids, so a line is known by its turn and its text."""
+        """Fingerprint a record by its turn and its text, because copies have new timestamps and often no ids."""
         state = self.state
         if content.role == "user" and not state.turn_id:
             self._start_turn(str(occurrence(state.prompts, digest(f"{state.family} {content.text}"))))
@@ -190,21 +198,28 @@ class CodexParser(TranscriptParser):
         state.itemised = state.unmatched = True
         if state.replaying:
             return None
-        named = identifier(payload.get("response_id"))
+        response_id = identifier(payload.get("response_id"))
         usage = as_dict(payload.get("usage"))
         former_key = None
-        if named and not is_unique(named):
-            former_key, named = digest(named), None
-        reply = self._billed(digest(named or f"{self.role.session.id} {state.at} {_counts(usage)}"), usage)
+        if response_id and not is_unique(response_id):
+            former_key, response_id = digest(response_id), None
+        reply = self._make_reply(
+            digest(response_id or f"{self.role.session.id} {state.at} {_counts_text(usage)}"), usage
+        )
         reply.model = identifier(payload.get("model")) or reply.model
-        reply.universal, reply.unnamed, reply.former_key = named is not None, named is None, former_key
+        reply.universal = response_id is not None
+        reply.unnamed = response_id is None
+        reply.former_key = former_key
         return reply
 
     def _running_total(self, info: Record, limit: str) -> Reply | None:
-        """Rollouts without usage records have only a running total, which repeats, and restarts on a resume."""
+        """Bill a reply from the running total, which is all that a rollout without usage records has.
+
+        The total can be repeated, and it restarts on a resume.
+        """
         state = self.state
         running, last = as_dict(info.get("total_token_usage")), as_dict(info.get("last_token_usage"))
-        total = _counts(running or last)
+        total = _counts_text(running or last)
         if not last:
             return None
         is_repeated = total in (state.total, state.totals.get(limit))
@@ -212,41 +227,45 @@ class CodexParser(TranscriptParser):
         if is_repeated:
             return None
         state.total = total
-        already_billed, state.unmatched = state.itemised or state.unmatched, False
+        already_billed = state.itemised or state.unmatched
+        state.unmatched = False
         if state.replaying:
             state.inherited.add(total)
             return None
-        if state.inherits and (total in state.inherited or (not state.inherited and total != _counts(last))):
+        if state.inherits and (total in state.inherited or (not state.inherited and total != _counts_text(last))):
             return None
         state.inherits, state.inherited = False, set()
         if already_billed:
             return None
-        reply = self._billed(digest(f"{self.role.session.id} {state.at} {total}"), last)
+        reply = self._make_reply(digest(f"{self.role.session.id} {state.at} {total}"), last)
         reply.unnamed = True
         return reply
 
-    def _billed(self, key: int, usage: Record) -> Reply:
+    def _make_reply(self, key: int, usage: Record) -> Reply:
         state = self.state
         state.last_reply = key
-        read, written = tokens(usage.get("cached_input_tokens")), tokens(usage.get("cache_write_input_tokens"))
+        cache_read, cache_write = (
+            tokens(usage.get("cached_input_tokens")),
+            tokens(usage.get("cache_write_input_tokens")),
+        )
         return Reply(
             key,
             state.at,
             state.model,
-            max(tokens(usage.get("input_tokens")) - read - written, 0),
+            max(tokens(usage.get("input_tokens")) - cache_read - cache_write, 0),
             tokens(usage.get("output_tokens")),
-            read,
-            written,
+            cache_read,
+            cache_write,
             provider=state.provider,
             variant=tier_variant(state.tier),
         )
 
 
-def _counts(usage: Record) -> str:
+def _counts_text(usage: Record) -> str:
     return " ".join(str(usage.get(name) or 0) for name in _COUNTS)
 
 
-def _minted(uuid: object) -> int | None:
-    """When a version 7 UUID was made."""
+def _uuid7_time(uuid: object) -> int | None:
+    """Return the time at which a version 7 UUID was made, or None for any other value."""
     match = _UUID7.match(as_string(uuid))
     return int(match[1] + match[2], 16) if match else None

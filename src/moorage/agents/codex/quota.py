@@ -1,4 +1,4 @@
-"""The subscription quotas in Codex's token counts."""
+"""Parsing the subscription quotas in Codex's token counts."""
 
 from moorage.agents.base.capabilities import Quota
 from moorage.core import times
@@ -11,8 +11,8 @@ def parse_quotas(record: Record, at: int) -> list[Quota]:
     if reported.get("limit_id") not in (None, "codex"):
         name = title(reported.get("limit_name") or reported.get("limit_id")) or ""
     quotas = []
-    for which in ("primary", "secondary"):
-        window = as_dict(reported.get(which))
+    for window_name in ("primary", "secondary"):
+        window = as_dict(reported.get(window_name))
         used, minutes = amount(window.get("used_percent")), amount(window.get("window_minutes"))
         seconds_left = amount(window.get("resets_in_seconds"))
         if seconds_left is None:

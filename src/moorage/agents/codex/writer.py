@@ -10,32 +10,35 @@ from moorage.formats.values import Record, as_dict
 
 
 class CodexWriter(TranscriptWriter):
-    def lines(self, blank: NewSession, turns: list[Turn]) -> Iterator[Record]:
-        # Its screen locks a session whose provider is not one that it has been set up with.
-        about = {
+    def lines(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
+        # Codex's interface locks a session whose provider is not one that it has been configured with.
+        metadata = {
             "originator": "moorage",
             "cli_version": "0.0.0",
             "source": "cli",
             "model_provider": provider(self.agent.home()),
         }
-        first = ("session_meta", {"id": blank.id, "timestamp": times.iso(blank.at), "cwd": blank.cwd, **about})
-        for number, (kind, payload) in enumerate([first, *(each for turn in turns for each in _items(turn))]):
-            yield {"timestamp": times.iso(blank.at + number), "type": kind, "payload": payload}
+        first = ("session_meta", {"id": session.id, "timestamp": times.iso(session.at), "cwd": session.cwd, **metadata})
+        for number, (kind, payload) in enumerate([first, *(item for turn in turns for item in _items(turn))]):
+            yield {"timestamp": times.iso(session.at + number), "type": kind, "payload": payload}
 
     def is_header(self, record: Record) -> bool:
         return header(record) is not None
 
-    def renamed(self, record: Record, blank: NewSession) -> Record:
+    def renamed(self, record: Record, session: NewSession) -> Record:
         payload = as_dict(record.get("payload"))
         if record.get("type") == "session_meta":
-            return record | {"payload": payload | {name: blank.id for name in ("id", "session_id") if name in payload}}
-        if payload.get("type") == "token_count":  # a running total is known by its session, and would be billed again
+            return record | {
+                "payload": payload | {name: session.id for name in ("id", "session_id") if name in payload}
+            }
+        # A running total's key includes its session, so a copy would be billed again.
+        if payload.get("type") == "token_count":
             return record | {"payload": payload | {"info": None}}
         return record
 
 
 def _items(turn: Turn) -> Iterator[tuple[str, Record]]:
-    """The model is given the items, and the screen shows the events."""
+    """Yield a turn's records: response items for the model, and events for the screen."""
     if turn.text:
         block, event = ("input_text", "user_message") if turn.role == "user" else ("output_text", "agent_message")
         yield "response_item", {"type": "message", "role": turn.role, "content": [{"type": block, "text": turn.text}]}

@@ -1,4 +1,4 @@
-"""Gemini CLI."""
+"""The spec of Gemini CLI."""
 
 import os
 import re

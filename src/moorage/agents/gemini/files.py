@@ -1,4 +1,4 @@
-"""Which session each of Gemini CLI's chats belongs to."""
+"""Identifying the session of each of Gemini CLI's chats."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from moorage.agents.gemini import projects
 from moorage.core.model import SessionName
 from moorage.formats.values import UUID, Record, as_dict, as_list, identifier
 
-SANDBOXED = "sandboxed"  # starts the place of a chat that was written in the macOS sandbox
+SANDBOXED = "sandboxed"  # the first part of the place of a chat that was written in the macOS sandbox
 
 
 def is_header(record: Record) -> bool:
@@ -37,13 +37,13 @@ def read_chat(path: Path, chat: Record) -> Iterator[SourceSession]:
     if is_header(chat):
         header: Record = chat | {"messages": []}
         messages = map(as_dict, as_list(chat.get("messages")))
-        yield DocumentSession(_role("gemini", path, chat), messages, lambda some: [header, *some])
+        yield DocumentSession(_role("gemini", path, chat), messages, lambda batch: [header, *batch])
 
 
 def _role(agent: str, path: PurePath, header: Record) -> FileRole:
     is_subagent = path.parent.parent.name == "chats" and re.fullmatch(UUID, path.parent.name)
-    within = path.parts[-5:] if is_subagent else path.parts[-4:]
-    is_in_place = len(within) > 3 and (within[0], within[2]) == ("tmp", "chats")
+    relative = path.parts[-5:] if is_subagent else path.parts[-4:]
+    is_in_place = len(relative) > 3 and (relative[0], relative[2]) == ("tmp", "chats")
     name = SessionName(agent, identifier(header.get("sessionId")) or path.stem)
     parent_id = path.parent.name if is_subagent else None
     if header.get("kind") == "subagent" and parent_id in (None, name.id):
@@ -52,6 +52,6 @@ def _role(agent: str, path: PurePath, header: Record) -> FileRole:
     if not is_in_place:
         return FileRole(name, parent_id=parent_id)
     cwd = projects.find_project(Path(path.parents[2 if is_subagent else 1]), header.get("projectHash"))
-    if path.parts[: -len(within)][-2:] == (".cache", ".gemini"):
-        within = (SANDBOXED, *within[1:])
-    return FileRole(name, "/".join(within), parent_id=parent_id, cwd=cwd)
+    if path.parts[: -len(relative)][-2:] == (".cache", ".gemini"):
+        relative = (SANDBOXED, *relative[1:])
+    return FileRole(name, "/".join(relative), parent_id=parent_id, cwd=cwd)

@@ -1,4 +1,4 @@
-"""Running Gemini CLI in a pane. It takes no hooks for one launch, so its title and its files tell what it is doing."""
+"""Running Gemini CLI in a pane. Hooks cannot be set for one launch, so its title and files show its activity."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,27 +10,32 @@ from moorage.agents.base.launcher import Activity, Launcher, LaunchPlan, LaunchR
 from moorage.agents.gemini.parser import views
 from moorage.formats.values import Record, file_name
 
-_CHOOSING = ("--resume", "-r", "--session-id", "--session-file")
+_SESSION_OPTIONS = ("--resume", "-r", "--session-id", "--session-file")
 _TITLES: dict[str, Activity] = {"✋": "waiting", "✦": "working", "⏲": "working", "◇": "idle"}
 
 
 class GeminiLauncher(Launcher):
     can_fork = False
-    looks_ready_early = True  # a prompt that came before then would go without the earlier turns
+    looks_ready_early = True  # a prompt sent any earlier would reach the model without the earlier turns
     hooks: ClassVar[dict[str, Activity]] = {}
     phrases: ClassVar[dict[str, Activity]] = {
         "Do you trust": "waiting",
         "How would you like to authenticate": "waiting",
     }
 
-    def plan(self, start: LaunchRequest) -> LaunchPlan:
-        rest, session_id = self.split(start.flags)
-        arguments = list(start.flags)
-        if start.transcript and (session_id := start.session_id):
-            arguments += self.resume_arguments(session_id, start.transcript, start.cwd)
+    def plan(self, request: LaunchRequest) -> LaunchPlan:
+        rest, session_id = self.split(request.flags)
+        arguments = list(request.flags)
+        if request.transcript:
+            session_id = request.session_id
+        if request.transcript and session_id:
+            arguments += self.resume_arguments(session_id, request.transcript, request.cwd)
         elif len(rest) == len(arguments):
-            arguments += ["--session-id", session_id := str(uuid4())]
-        return LaunchPlan(arguments + [f"--prompt-interactive={start.prompt}"] * bool(start.prompt), session_id)
+            session_id = str(uuid4())
+            arguments += ["--session-id", session_id]
+        if request.prompt:
+            arguments.append(f"--prompt-interactive={request.prompt}")
+        return LaunchPlan(arguments, session_id)
 
     def proxy_arguments(self, launch: ProxyLaunch) -> list[str]:
         # The script is in the URL, because a program that Gemini CLI starts may outlive any file of ours.
@@ -40,9 +45,11 @@ class GeminiLauncher(Launcher):
         return launch.arguments
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take_options(flags, _CHOOSING)
-        named = chosen.get("--resume") or chosen.get("-r") or chosen.get("--session-id") or ""
-        return rest, named if len(named) >= 32 else None  # otherwise "latest", or a place in its list
+        rest, options = take_options(flags, _SESSION_OPTIONS)
+        session_id = options.get("--resume") or options.get("-r") or options.get("--session-id") or ""
+        return rest, session_id if len(
+            session_id
+        ) >= 32 else None  # a shorter value is "latest", or an index into its list
 
     def after_record(self, record: Record) -> Activity | None:
         if record.get("type") == "error":
@@ -55,6 +62,6 @@ class GeminiLauncher(Launcher):
         return _TITLES.get(title.lstrip()[:1])
 
     def transcripts(self, session_id: str) -> Iterable[Path]:
-        """A resume can leave a second file with that id, in which nothing was said."""
-        found = self.agent.folders()[0].glob(f"*/chats/session-*-{file_name(session_id)[:8]}.jsonl")
-        return sorted(found, key=lambda path: -path.stat().st_size)
+        """Return the largest file first, because a resume can leave a second file with the same id and no messages."""
+        paths = self.agent.folders()[0].glob(f"*/chats/session-*-{file_name(session_id)[:8]}.jsonl")
+        return sorted(paths, key=lambda path: -path.stat().st_size)

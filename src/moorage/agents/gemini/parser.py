@@ -1,4 +1,7 @@
-"""Reading Gemini CLI's change log. A message is written again as its tools go on; only what is new is an entry."""
+"""The parser of Gemini CLI's change log.
+
+A message is written again as its tool calls progress, and only what is new becomes an entry.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +22,7 @@ from moorage.formats.values import Record, as_dict, as_list, as_string, call, di
 _INJECTED = ("<session_context>", "<hook_context>")
 _INJECTED_TAGS = ("session_context", "hook_context")
 _SUMMARIES = ("<state_snapshot", "<summary>")
-_AFTER_A_SUMMARY = "Got it. Thanks for the additional context!"
+_SUMMARY_ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
 _NOTICES = ("info", "error", "warning")
 
 
@@ -31,27 +34,31 @@ _REFERENCED_FILES = "--- Content from referenced files ---"
 
 
 class View(Struct):
-    content: Content  # as it is written. Fingerprints are made from this, so it must never change
+    """One of the entries in a record: a message's text, a tool call, or a tool result."""
+
+    content: Content  # the raw content. Fingerprints are made from this, so it must never change
     message: Record
     anchor: str  # the id of the message, or of the call
-    follows_context: bool = False  # a prompt that a hook's context stands in front of
+    follows_context: bool = False  # true for a prompt that comes after a hook's context
 
-    def understood(self) -> Content:
-        written = self.content
-        if written.role == "tool" and written.parts[0].failed and any(map(written.text[:200].count, _REFUSALS)):
-            return prompts.refusal(written.parts[0].call_id)
-        if written.role != "user":
-            return written
-        if written.text.startswith(prompts.EDITOR_CONTEXT):
-            return prompts.notice(written.text)
-        typed = Content.of("user", prompts.typed_parts(written.parts, _INJECTED_TAGS) or written.parts)
+    def interpret(self) -> Content:
+        """Return the content to show, without the text that the agent added."""
+        raw = self.content
+        if raw.role == "tool" and raw.parts[0].failed and any(map(raw.text[:200].count, _REFUSALS)):
+            return prompts.refusal(raw.parts[0].call_id)
+        if raw.role != "user":
+            return raw
+        if raw.text.startswith(prompts.EDITOR_CONTEXT):
+            return prompts.notice(raw.text)
+        typed = Content.of("user", prompts.typed_parts(raw.parts, _INJECTED_TAGS) or raw.parts)
         typed.title = typed.text.partition(_REFERENCED_FILES)[0]
         return typed
 
 
 class _State(Struct, omit_defaults=True):
     after_context: set[str] = set()  # the ids of the prompts that followed a hook's context
-    # A store can hold a subagent's rows among those of the parent whose id it has. Within them, its `echo_key`.
+    # A subagent that has its parent's id can be stored among the parent's records. While parsing such records, this is
+    # the subagent's `echo_key`.
     echoes: int | None = None
 
 
@@ -68,25 +75,25 @@ class GeminiParser(TranscriptParser):
 
     @staticmethod
     def content(record: Record, view: int = 0) -> Content | None:
-        return next((each.understood() for each in views(record)[view : view + 1]), None)
+        return next((selected.interpret() for selected in views(record)[view : view + 1]), None)
 
     @staticmethod
     def context_message_ids(records: Iterable[Record]) -> list[str]:
-        return list(_messages_left(_without_subagents(list(records))))
+        return list(_remaining_messages(_without_subagents(list(records))))
 
     @staticmethod
     def export(journal: Sequence[Record]) -> bytes:
         records = _without_subagents(journal)
         header = next(filter(is_header, reversed(records)), {})
-        return msgspec.json.format(codec.encode(header | {"messages": list(_messages_left(records).values())}))
+        return msgspec.json.format(codec.encode(header | {"messages": list(_remaining_messages(records).values())}))
 
     def parse(self, record: Record) -> ParsedRecord:
-        about = record if is_header(record) else as_dict(record.get("$set"))
-        if self.role.parent_id is None:  # a subagent's is its result
-            self.facts.offer_title(values.title(about.get("summary")), values.GENERATED)
+        metadata = record if is_header(record) else as_dict(record.get("$set"))
+        if self.role.parent_id is None:  # a subagent's summary is its result, not a title
+            self.facts.offer_title(values.title(metadata.get("summary")), values.GENERATED)
         if is_header(record):
             self._note_header(record)
-        first, *more = [self._line(number, view) for number, view in enumerate(views(record))] or [ParsedRecord()]
+        first, *more = [self._parse_view(number, view) for number, view in enumerate(views(record))] or [ParsedRecord()]
         first.at = first.at or times.from_record(record.get("timestamp"))
         if not (is_header(record) or record.get("type") in _KNOWN_TYPES or record.keys() & _KNOWN_CHANGES):
             first.unknown_type = as_string(record.get("type")) or next(iter(record), "")
@@ -98,10 +105,11 @@ class GeminiParser(TranscriptParser):
         if billed and first.content and first.content.role == "assistant" and "tokens" in record:
             first.reply = billed.pop().reply
         first.more = more + billed
-        for line in (first, *first.more) if self.state.echoes else ():
-            line.echoes = self.state.echoes
-            if line.reply:
-                line.reply.echo = True
+        if self.state.echoes:
+            for parsed in (first, *first.more):
+                parsed.echoes = self.state.echoes
+                if parsed.reply:
+                    parsed.reply.echo = True
         return first
 
     def _note_header(self, header: Record) -> None:
@@ -111,40 +119,43 @@ class GeminiParser(TranscriptParser):
             if self.role.place and self._started:  # the subagent's file has given the session its name
                 self.facts.place = _MINUTE.sub(self._started[:16].replace(":", "-"), self.role.place, count=1)
             return
-        self.state.echoes, self._started = None, as_string(header.get("startTime"))
+        self.state.echoes = None
+        self._started = as_string(header.get("startTime"))
         self.facts.echo_key = key if header.get("kind") == "subagent" else None
         self.facts.started_at = times.from_record(header.get("startTime"))
         self.facts.cwd = self.role.cwd or values.folder(next(iter(as_list(header.get("directories"))), None))
 
-    def _line(self, number: int, view: View) -> ParsedRecord:
+    def _parse_view(self, number: int, view: View) -> ParsedRecord:
         content, at = view.content, times.from_record(view.message.get("timestamp"))
         kind = content.parts[0].kind
         # A result is in the message that made the call, and again in the next.
-        fingerprint = digest(f"{self._unique(view.anchor)} {kind if kind in ('call', 'result') else content.text}")
-        line = ParsedRecord(view.understood(), identifier(view.message.get("id")), None, at, fingerprint, view=number)
+        identity = kind if kind in ("call", "result") else content.text
+        fingerprint = digest(f"{self._unique_anchor(view.anchor)} {identity}")
+        parsed = ParsedRecord(view.interpret(), identifier(view.message.get("id")), None, at, fingerprint, view=number)
         if not view.anchor or (view.follows_context and number == 0):
-            line.fingerprint = None  # stores know such a record by all of its bytes
+            parsed.fingerprint = None  # existing stores fingerprint such a record by all of its bytes
         if view.follows_context:
-            if view.anchor in self.state.after_context:  # it is only written again
-                line.content = None
+            if view.anchor in self.state.after_context:  # this is a repeat of a prompt that was already seen
+                parsed.content = None
             self.state.after_context.add(view.anchor)
-        return line
+        return parsed
 
-    def _unique(self, anchor: str) -> str:
+    def _unique_anchor(self, anchor: str) -> str:
         return anchor if len(anchor) >= 16 and not anchor.startswith(HANDED) else f"{self.role.session.id} {anchor}"
 
     def _reply(self, message: Record) -> Reply:
-        given, cached, output, thoughts, tool = (
+        total_input, cached, output, thoughts, tool = (
             tokens(message["tokens"].get(name)) for name in ("input", "cached", "output", "thoughts", "tool")
         )
-        key, at = digest(self._unique(as_string(message.get("id")))), times.from_record(message.get("timestamp"))
+        key = digest(self._unique_anchor(as_string(message.get("id"))))
+        at = times.from_record(message.get("timestamp"))
         model = identifier(message.get("model")) or ""
-        fresh = max(given - cached, 0) + tool
-        return Reply(key, at, model, fresh, output + thoughts, cached, universal=True, unnamed=True)
+        uncached = max(total_input - cached, 0) + tool
+        return Reply(key, at, model, uncached, output + thoughts, cached, universal=True, unnamed=True)
 
 
 def _without_subagents(records: Sequence[Record]) -> Sequence[Record]:
-    """A store can hold a subagent's rows among those of the parent whose id it has. They are left out."""
+    """Leave out the records of subagents that have their parent's id, and so are stored among its records."""
     own, is_subagent = [], False
     for record in records:
         if is_header(record):
@@ -157,29 +168,29 @@ def _without_subagents(records: Sequence[Record]) -> Sequence[Record]:
 def views(record: Record) -> list[View]:
     if "$rewindTo" in record:
         return [View(Content.of("system", [Part("notice", "Rewound to an earlier point")]), {}, "")]
-    found = [view for message in _messages(record) for view in _views(message)]
-    # Stores know an entry by its place in this list, which therefore has to start as it always did.
-    return sorted(found, key=lambda view: view.follows_context)
+    all_views = [view for message in _messages(record) for view in _views(message)]
+    # Stores refer to an entry by its index in this list, so newer kinds of view must come last.
+    return sorted(all_views, key=lambda view: view.follows_context)
 
 
-def _messages_left(records: Iterable[Record]) -> dict[str, Record]:
-    """By id and in order, after every rewind and removal."""
-    left: dict[str, Record] = {}
+def _remaining_messages(records: Iterable[Record]) -> dict[str, Record]:
+    """Return the messages that remain after every rewind and removal, by id and in order."""
+    remaining: dict[str, Record] = {}
     for record in records:
         patch = as_dict(record.get("$patch"))
         if "$rewindTo" in record:
-            ids = list(left)
-            left = {
-                each: left[each] for each in ids[: ids.index(record["$rewindTo"]) if record["$rewindTo"] in ids else 0]
-            }
+            ids = list(remaining)
+            end = ids.index(record["$rewindTo"]) if record["$rewindTo"] in ids else 0
+            remaining = {message_id: remaining[message_id] for message_id in ids[:end]}
         elif "messages" in as_dict(record.get("$set")):
-            left = {}
-        left |= {as_string(message.get("id")): message for message in _messages(record)}
+            remaining = {}
+        remaining |= {as_string(message.get("id")): message for message in _messages(record)}
         for removed in map(as_string, as_list(patch.get("removeIds"))):
-            left.pop(removed, None)
-        for moved in (each for each in map(as_string, as_list(patch.get("orderIds"))) if each in left):
-            left[moved] = left.pop(moved)
-    return left
+            remaining.pop(removed, None)
+        for moved in map(as_string, as_list(patch.get("orderIds"))):
+            if moved in remaining:
+                remaining[moved] = remaining.pop(moved)
+    return remaining
 
 
 def _messages(record: Record) -> list[Record]:
@@ -189,45 +200,45 @@ def _messages(record: Record) -> list[Record]:
 
 
 def _views(message: Record) -> Iterator[View]:
-    kind, own_id = message.get("type"), as_string(message.get("id"))
-    given = message.get("content")
-    blocks = [
-        {"text": each} if isinstance(each, str) else as_dict(each)
-        for each in (given if isinstance(given, list) else [given])
-    ]
+    kind, message_id = message.get("type"), as_string(message.get("id"))
+    blocks = _blocks(message.get("content"))
     parts = [part for part in map(_part, blocks) if part]
     text = "\n".join(part.text for part in parts).lstrip()
     if kind == "gemini":
         if not any(part.kind == "thinking" for part in parts):
-            parts[:0] = [Part("thinking", _thought(as_dict(each))) for each in as_list(message.get("thoughts"))]
-        if parts and text != _AFTER_A_SUMMARY:
-            yield View(Content.of("assistant", parts), message, own_id)
+            parts[:0] = [Part("thinking", _thought(as_dict(thought))) for thought in as_list(message.get("thoughts"))]
+        if parts and text != _SUMMARY_ACKNOWLEDGEMENT:
+            yield View(Content.of("assistant", parts), message, message_id)
     elif kind == "user" and text.startswith(_SUMMARIES):
-        yield View(Content.of("system", parts, "compaction"), message, own_id)
+        yield View(Content.of("system", parts, "compaction"), message, message_id)
     elif kind == "user" and parts and not text.startswith(_INJECTED):
         is_output = any("functionResponse" in block for block in blocks)
-        yield View(Content.of("tool" if is_output else "user", parts), message, own_id)
-    elif kind == "user" and _has_words(parts):
-        yield View(Content.of("user", parts), message, own_id, follows_context=True)
+        yield View(Content.of("tool" if is_output else "user", parts), message, message_id)
+    elif kind == "user" and _has_user_text(parts):
+        yield View(Content.of("user", parts), message, message_id, follows_context=True)
     elif kind in _NOTICES and text:
-        yield View(Content.of("system", [Part("notice", text)]), message, own_id)
-    made = [as_dict(block["functionCall"]) for block in blocks if "functionCall" in block]
-    for number, each in enumerate([*made, *map(as_dict, as_list(message.get("toolCalls")))]):
-        call_id = as_string(each.get("id")) or f"{own_id} {number}"
-        yield View(Content.of("assistant", [call(each.get("name"), call_id, each.get("args"))]), message, call_id)
-    for number, each in enumerate(map(as_dict, as_list(message.get("toolCalls"))), len(made)):
-        if each.get("result") is not None:
-            yield _result(
-                message, as_string(each.get("id")) or f"{own_id} {number}", each["result"], each.get("status")
-            )
+        yield View(Content.of("system", [Part("notice", text)]), message, message_id)
+    inline_calls = [as_dict(block["functionCall"]) for block in blocks if "functionCall" in block]
+    for number, tool_call in enumerate([*inline_calls, *map(as_dict, as_list(message.get("toolCalls")))]):
+        call_id = as_string(tool_call.get("id")) or f"{message_id} {number}"
+        part = call(tool_call.get("name"), call_id, tool_call.get("args"))
+        yield View(Content.of("assistant", [part]), message, call_id)
+    for number, tool_call in enumerate(map(as_dict, as_list(message.get("toolCalls"))), len(inline_calls)):
+        if tool_call.get("result") is not None:
+            call_id = as_string(tool_call.get("id")) or f"{message_id} {number}"
+            yield _result(message, call_id, tool_call["result"], tool_call.get("status"))
     for number, block in enumerate(blocks):
         if "functionResponse" in block:
-            yield _result(
-                message, as_string(as_dict(block["functionResponse"]).get("id")) or f"{own_id} {number}", [block], None
-            )
+            call_id = as_string(as_dict(block["functionResponse"]).get("id")) or f"{message_id} {number}"
+            yield _result(message, call_id, [block], None)
 
 
-def _has_words(parts: list[Part]) -> bool:
+def _blocks(content: object) -> list[Record]:
+    items = content if isinstance(content, list) else [content]
+    return [{"text": item} if isinstance(item, str) else as_dict(item) for item in items]
+
+
+def _has_user_text(parts: list[Part]) -> bool:
     typed = prompts.typed_parts(parts, _INJECTED_TAGS)
     return bool(typed) and not typed[0].text.lstrip().startswith(_INJECTED)
 
@@ -236,11 +247,9 @@ def _part(block: Record) -> Part | None:
     if text := as_string(block.get("text")):
         return Part("thinking" if block.get("thought") else "text", text)
     inline = as_dict(block.get("inlineData"))
-    return (
-        image(inline["mimeType"], inline.get("data"))
-        if as_string(inline.get("mimeType")).startswith("image/")
-        else None
-    )
+    if as_string(inline.get("mimeType")).startswith("image/"):
+        return image(inline["mimeType"], inline.get("data"))
+    return None
 
 
 def _thought(thought: Record) -> str:
@@ -248,11 +257,8 @@ def _thought(thought: Record) -> str:
     return f"**{subject}** {description}" if subject else description
 
 
-def _result(message: Record, call_id: str, given: Any, status: object) -> View:
-    blocks = [
-        {"text": each} if isinstance(each, str) else as_dict(each)
-        for each in (given if isinstance(given, list) else [given])
-    ]
+def _result(message: Record, call_id: str, output: Any, status: object) -> View:
+    blocks = _blocks(output)
     answers = [
         as_dict(as_dict(block["functionResponse"]).get("response")) for block in blocks if "functionResponse" in block
     ]

@@ -12,7 +12,7 @@ _MARKER = ".project_root"  # in a folder of chats, this file has the project's p
 
 
 def project_hash(project: str) -> str:
-    from hashlib import sha256  # which loads OpenSSL
+    from hashlib import sha256  # imported here because it loads OpenSSL, which is slow
 
     return sha256(project.encode(errors="surrogateescape")).hexdigest()
 
@@ -34,7 +34,11 @@ def folder_name(home: Path, project: str) -> str:
             return marker.parent.name
     slug = re.sub("[^a-z0-9]+", "-", PurePath(project).name.lower()).strip("-") or "project"
     candidates = (f"{slug}-{number}" if number else slug for number in count())
-    return next(each for each in candidates if each not in names.values() and _marked_project(chats / each) is None)
+    return next(
+        candidate
+        for candidate in candidates
+        if candidate not in names.values() and _marked_project(chats / candidate) is None
+    )
 
 
 def _marked_project(folder: Path) -> str | None:

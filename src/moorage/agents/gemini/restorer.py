@@ -17,16 +17,16 @@ class GeminiRestorer(Restorer):
         return f"tmp/{project}/chats/session-{start}-{file_name(name.id)[:8]}.jsonl"
 
     def locate(self, place: str) -> tuple[Path, PurePath]:
-        folder, _, within = place.partition("/")
+        folder, _, relative = place.partition("/")
         if folder == SANDBOXED:
-            return sandbox_folder(self.agent.home()), PurePath(within)
+            return sandbox_folder(self.agent.home()), PurePath(relative)
         return super().locate(place)
 
     def place_to_resume(self, place: str) -> str:
         return "tmp/" + place.partition("/")[2]
 
     def place_from(self, place: str, folder: str) -> str:
-        root, project, *within = place.split("/")
+        root, project, *relative = place.split("/")
         if root != SANDBOXED:  # the sandbox has a list of projects of its own
             project = projects.folder_name(self.agent.home(), folder)
-        return "/".join([root, project, *within])
+        return "/".join([root, project, *relative])

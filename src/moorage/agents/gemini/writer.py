@@ -9,18 +9,18 @@ from moorage.agents.gemini.projects import project_hash
 from moorage.core import times
 from moorage.formats.values import Record, as_dict
 
-_PASSED_OVER = ("/", "?", "<session_context>", "<hook_context>")  # on a resume, a prompt that starts so is dropped
+_DROPPED_PREFIXES = ("/", "?", "<session_context>", "<hook_context>")  # a resume drops prompts that start with these
 
 
 class GeminiWriter(TranscriptWriter):
-    def lines(self, blank: NewSession, turns: list[Turn]) -> Iterator[Record]:
-        now = times.iso(blank.at)
-        about = {"startTime": now, "lastUpdated": now, "kind": "main", "directories": [blank.cwd]}
-        yield {"sessionId": blank.id, "projectHash": project_hash(blank.cwd), **about}
+    def lines(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
+        now = times.iso(session.at)
+        metadata = {"startTime": now, "lastUpdated": now, "kind": "main", "directories": [session.cwd]}
+        yield {"sessionId": session.id, "projectHash": project_hash(session.cwd), **metadata}
         for number, turn in enumerate(turns):
-            head = {"id": str(uuid4()), "timestamp": times.iso(blank.at + number)}
+            head = {"id": str(uuid4()), "timestamp": times.iso(session.at + number)}
             if turn.role == "user":
-                text = f"(typed) {turn.text}" if turn.text.lstrip().startswith(_PASSED_OVER) else turn.text
+                text = f"(typed) {turn.text}" if turn.text.lstrip().startswith(_DROPPED_PREFIXES) else turn.text
                 yield {**head, "type": "user", "content": [{"text": text}]}
             else:
                 calls = {"toolCalls": [_call(call) | {"timestamp": head["timestamp"]} for call in turn.calls]}
@@ -29,12 +29,13 @@ class GeminiWriter(TranscriptWriter):
     def is_header(self, record: Record) -> bool:
         return is_header(record)
 
-    def renamed(self, record: Record, blank: NewSession) -> Record:
-        if is_header(record):  # or its clean-up would go by the old time
-            return record | {"sessionId": blank.id, "lastUpdated": times.iso(blank.at)}
-        changed = {"sessionId": blank.id, "lastUpdated": times.iso(blank.at)}
-        if (about := as_dict(record.get("$set"))).keys() & changed.keys():
-            return {"$set": {name: changed.get(name, value) for name, value in about.items()}}
+    def renamed(self, record: Record, session: NewSession) -> Record:
+        if is_header(record):  # with the old time, Gemini CLI's cleanup could delete the new chat
+            return record | {"sessionId": session.id, "lastUpdated": times.iso(session.at)}
+        changed = {"sessionId": session.id, "lastUpdated": times.iso(session.at)}
+        metadata = as_dict(record.get("$set"))
+        if metadata.keys() & changed.keys():
+            return {"$set": {name: changed.get(name, value) for name, value in metadata.items()}}
         return record
 
 

@@ -1,4 +1,4 @@
-"""Hermes."""
+"""The spec of Hermes."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -48,11 +48,11 @@ class HermesSession(SourceSession):
         return self._query.tuples("SELECT * FROM messages WHERE session_id = ? ORDER BY id", self._row["id"])
 
     def message_versions(self) -> Sequence[object]:
-        # Hermes does not note when it changes a message, so only the whole row can tell.
+        # Hermes does not record when it changes a message, so the whole row is the version.
         return self._messages[1]
 
     def records(self, start: int = 0) -> Iterator[Record]:
-        # The system prompt and the counts are apart, since one is long and the others change with every reply.
+        # The system prompt gets its own record, because it is long and the session's counts change with every reply.
         session = dict(self._row)
         yield {"systemPrompt": session.pop("system_prompt", None)}
         columns, rows = self._messages

@@ -10,10 +10,10 @@ from moorage.agents.base.restorer import DatabaseRestorer
 from moorage.core.errors import MoorageError
 from moorage.formats.sqlite_rows import open_read_only
 
-# Its command line has no import, but its own code has.
+# Hermes has no import command, so this script calls its Python code.
 _IMPORT = (
     "import json, sys, hermes_state; kind = hermes_state.SessionDB;"
-    # Its limits are for uploads to its dashboard. A session that it wrote itself has to fit.
+    # These limits are meant for uploads to its dashboard. A session that Hermes wrote itself has to fit.
     " [setattr(kind, name, sys.maxsize) for name in dir(kind) if name.startswith('_IMPORT_MAX_')]; store = kind();"
     " done = store.import_sessions([json.load(open(sys.argv[1], encoding='utf-8'))]); store.close();"
     " sys.exit(None if done['ok'] else str(done['errors']))"

@@ -1,4 +1,4 @@
-"""OpenCode."""
+"""The spec of OpenCode."""
 
 from collections.abc import Mapping
 from pathlib import Path, PurePath
@@ -12,8 +12,8 @@ from moorage.formats.values import identifier
 
 def _databases(home: Path, environment: Mapping[str, str]) -> list[Path]:
     """Return the usual database first. A release from another channel has one of its own."""
-    chosen = home / (environment.get("OPENCODE_DB") or "opencode.db")
-    return [chosen, *(each for each in sorted(home.glob("opencode-*.db")) if each != chosen)]
+    usual = home / (environment.get("OPENCODE_DB") or "opencode.db")
+    return [usual, *(path for path in sorted(home.glob("opencode-*.db")) if path != usual)]
 
 
 def is_in_tree(path: PurePath) -> bool:

@@ -30,7 +30,7 @@ FROM session_v2 s ORDER BY s.time_created, s.id
 """
 _PARTS_STAMP = "|| (SELECT ' ' || count(*) || ' ' || total(time_updated) FROM session_part WHERE session_id = s.id)"
 _SESSION_TABLES = ("session_v2", "session")
-# A session's columns, and where each stands in an export. Those in `_AS_JSON` hold JSON.
+# A session's columns, and the dotted path of each in an export. Those in `_JSON_COLUMNS` hold JSON.
 _FIELDS = {
     **{name: name for name in ("id", "slug", "directory", "path", "title", "agent", "model", "version", "cost")},
     **{name: name for name in ("metadata", "revert", "permission")},
@@ -46,19 +46,24 @@ _FIELDS = {
     **{f"time_{name}": f"time.{name}" for name in ("created", "updated", "compacting", "archived")},
 }
 _FIELDS_2 = {
-    **{name: place for name, place in _FIELDS.items() if not name.startswith(("summary_", "share_", "workspace_"))},
+    **{
+        name: field_path
+        for name, field_path in _FIELDS.items()
+        if not name.startswith(("summary_", "share_", "workspace_"))
+    },
     "directory": "location.directory",
     "fork_session_id": "fork.sessionID",
     "fork_boundary": "fork.boundary",
 }
-_AS_JSON = ("model", "metadata", "revert", "permission", "summary_diffs", "fork_boundary")
+_JSON_COLUMNS = ("model", "metadata", "revert", "permission", "summary_diffs", "fork_boundary")
 
 
 def read(path: Path, query: Query, is_own: bool) -> Iterator[SourceSession]:
-    """After an upgrade a session can be in the tables of both versions, and then version 2 has the latest."""
+    """Yield the sessions in a database. After an upgrade one can be in both versions' tables, and version 2 wins."""
     if not (is_own or path.name.startswith("opencode")):
         return
-    tables, in_version2 = query.table_names(), set()
+    tables = query.table_names()
+    in_version2 = set()
     if "session_v2" in tables:
         has_parts = "session_part" in tables
         for row in query(_STAMPS_2.format(_PARTS_STAMP if has_parts else "")):
@@ -83,7 +88,7 @@ def has_session(path: Path, session_id: str) -> bool:
 
 
 class _Session(SourceSession):
-    """What both versions have in common: a table of messages and one of parts, whose rows say when they changed."""
+    """A session of either version, with a table of messages and one of parts, whose rows say when they changed."""
 
     message_table: str
     message_order: str
@@ -110,11 +115,11 @@ class _Session(SourceSession):
 
     def _rows_from(self, start: int) -> Iterator[tuple[Record, list[Record]]]:
         """Yield the row of each message from that position on, with the rows of its parts."""
-        wanted = [message_id for message_id, _ in self._message_times[start:]]
-        if not wanted:
+        message_ids = [message_id for message_id, _ in self._message_times[start:]]
+        if not message_ids:
             return
         # Ids rise with time, so this leaves out nearly all earlier rows.
-        lowest = min(wanted)
+        lowest = min(message_ids)
         sql = f"SELECT * FROM {self.message_table} WHERE session_id = ? AND id >= ?"
         messages = {row["id"]: row for row in self._query(sql, self._id, lowest)}
         parts = defaultdict(list)
@@ -124,7 +129,7 @@ class _Session(SourceSession):
             )
             for row in self._query(sql, self._id, lowest):
                 parts[row["message_id"]].append(row)
-        for message_id in wanted:
+        for message_id in message_ids:
             yield messages[message_id], parts[message_id]
 
 
@@ -173,12 +178,14 @@ def _data(row: Record) -> Record:
 
 
 def _info(row: Record, fields: dict[str, str]) -> Record:
+    """Convert a session's row to the nested `info` object of an export."""
     info: Record = {}
-    for column, place in fields.items():
-        if (value := row.get(column)) is not None:
-            *outer, name = place.split(".")
-            holder = info
-            for each in outer:
-                holder = holder.setdefault(each, {})
-            holder[name] = _data({"data": f'{{"v":{value}}}'}).get("v") if column in _AS_JSON else value
+    for column, field_path in fields.items():
+        value = row.get(column)
+        if value is not None:
+            *outer, name = field_path.split(".")
+            target = info
+            for key in outer:
+                target = target.setdefault(key, {})
+            target[name] = _data({"data": f'{{"v":{value}}}'}).get("v") if column in _JSON_COLUMNS else value
     return info

@@ -10,7 +10,7 @@ from typing import ClassVar
 from moorage.agents.base.launcher import Activity, DatabaseLauncher, LaunchPlan, LaunchRequest, take_options
 from moorage.formats.values import as_list
 
-_CHOOSING = ("--session", "-s"), ("--continue", "-c", "--fork")
+_SESSION_OPTIONS = ("--session", "-s"), ("--continue", "-c", "--fork")
 _SETTINGS = "OPENCODE_CONFIG_CONTENT"
 
 
@@ -24,24 +24,26 @@ class OpenCodeLauncher(DatabaseLauncher):
     }
     phrases: ClassVar[dict[str, Activity]] = {"ctrl.p commands": "idle"}
 
-    def plan(self, start: LaunchRequest) -> LaunchPlan:
-        arguments, session_id = list(start.flags), self.split(start.flags)[1]
-        if start.transcript and start.session_id:
-            arguments += (
-                self.resume_arguments(start.session_id, start.transcript, start.cwd) + ["--fork"] * start.forking
-            )
-            session_id = None if start.forking else start.session_id
-        plugin = (
-            Path(__file__).with_name("plugin.js").read_text(encoding="utf-8").replace('"HOOK"', json.dumps(start.hook))
-        )
+    def plan(self, request: LaunchRequest) -> LaunchPlan:
+        arguments, session_id = list(request.flags), self.split(request.flags)[1]
+        if request.transcript and request.session_id:
+            arguments += self.resume_arguments(request.session_id, request.transcript, request.cwd)
+            if request.forking:
+                arguments.append("--fork")
+            session_id = None if request.forking else request.session_id
+        template = Path(__file__).with_name("plugin.js").read_text(encoding="utf-8")
+        plugin = template.replace('"HOOK"', json.dumps(request.hook))
         variables = {}
-        with suppress(ValueError, AttributeError):  # with settings of the user's that we cannot read, it goes without
+        with suppress(ValueError, AttributeError):  # if the user's settings cannot be read, launch without the plugin
             settings = json.loads(os.environ.get(_SETTINGS) or "{}")
-            plugins = [*as_list(settings.get("plugin")), (start.folder / "moorage.js").as_uri()]
+            plugins = [*as_list(settings.get("plugin")), (request.folder / "moorage.js").as_uri()]
             variables[_SETTINGS] = json.dumps(settings | {"plugin": plugins})
-        arguments += [f"--prompt={start.prompt}"] * bool(start.prompt)
+        if request.prompt:
+            arguments.append(f"--prompt={request.prompt}")
         return LaunchPlan(arguments, session_id, {"moorage.js": plugin.encode()}, variables)
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take_options(flags, *_CHOOSING)
-        return rest, None if "--fork" in chosen else chosen.get("--session") or chosen.get("-s") or None
+        rest, options = take_options(flags, *_SESSION_OPTIONS)
+        if "--fork" in options:
+            return rest, None
+        return rest, options.get("--session") or options.get("-s") or None

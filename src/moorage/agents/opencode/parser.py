@@ -1,4 +1,4 @@
-"""Reading OpenCode's rows. A fork renews every id and keeps every time, so a copy is known by its times."""
+"""The parser of OpenCode's rows. A fork changes every id but no time, so a copy is recognised by its times."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ _KNOWN_PARTS = (
 
 
 class _State(Struct, omit_defaults=True):
-    first_version_until: int = 0  # OpenCode 2 copies the messages up to this time, and they are entries already
+    first_version_until: int = 0  # OpenCode 2 copies the messages up to this time, which are already entries
 
 
 class OpenCodeParser(TranscriptParser):
@@ -36,9 +36,11 @@ class OpenCodeParser(TranscriptParser):
     @staticmethod
     def context_message_ids(records: Iterable[Record]) -> list[str]:
         export = _export(list(records))
-        messages = [each.get("info", each) for each in export["messages"]]
-        summaries = [at for at, each in enumerate(messages) if each.get("summary") and each.get("role") != "user"]
-        ids = [as_string(each.get("id")) for each in messages[max(summaries, default=0) :]]
+        messages = [message.get("info", message) for message in export["messages"]]
+        summaries = [
+            index for index, message in enumerate(messages) if message.get("summary") and message.get("role") != "user"
+        ]
+        ids = [as_string(message.get("id")) for message in messages[max(summaries, default=0) :]]
         first_undone = as_string(as_dict(export["info"].get("revert")).get("messageID"))
         return ids[: ids.index(first_undone)] if first_undone in ids else ids
 
@@ -48,43 +50,44 @@ class OpenCodeParser(TranscriptParser):
 
     def parse(self, record: Record) -> ParsedRecord:
         if info := as_dict(record.get("session") or record.get(version2.SESSION)):
-            self._note(info)
-        part, message = as_dict(record.get("part")), as_dict(record.get("message") or record.get(version2.MESSAGE))
+            self._note_session(info)
+        part = as_dict(record.get("part"))
+        message = as_dict(record.get("message") or record.get(version2.MESSAGE))
         created = record.get("created") or as_dict(message.get("time")).get("created")
-        at, own_id = times.from_record(created), identifier(part.get("messageID") or message.get("id"))
+        at = times.from_record(created)
+        message_id = identifier(part.get("messageID") or message.get("id"))
         if version2.MESSAGE not in record:
             self.state.first_version_until = max(self.state.first_version_until, at or 0)
         elif at and at <= self.state.first_version_until:
             return ParsedRecord(at=at)
-        lines = []
+        entries = []
         for number, content in enumerate(views(record)):
-            first, moment = content.parts[0] if content.parts else Part("notice"), created or self.role.session.id
+            first = content.parts[0] if content.parts else Part("notice")
+            moment = created or self.role.session.id
             # Erased rows are remembered by this, so it must never change.
-            about = f"{first.kind} {first.call_id or content.text} {first.data[-64:]}"
+            identity = f"{first.kind} {first.call_id or content.text} {first.data[-64:]}"
             ended = as_dict(as_dict(part.get("state")).get("time")).get("end") if first.kind == "result" else None
-            lines.append(
-                ParsedRecord(
-                    content, own_id, None, times.from_record(ended) or at, digest(f"{moment} {about}"), view=number
-                )
+            fingerprint = digest(f"{moment} {identity}")
+            entries.append(
+                ParsedRecord(content, message_id, None, times.from_record(ended) or at, fingerprint, view=number)
             )
-        line, *more = lines or [ParsedRecord(at=at)]
-        line.more, line.unknown_type = more, _unknown_type(record)
-        # A message has the tokens of its last step alone.
+        parsed, *more = entries or [ParsedRecord(at=at)]
+        parsed.more = more
+        parsed.unknown_type = _unknown_type(record)
+        # A message has only the tokens of its last step.
         if usage := as_dict((part or message).get("tokens")):
             source = message or record
             if version2.MESSAGE in record:
                 model = as_dict(message.get("model"))
                 source = {"modelID": model.get("id"), "providerID": model.get("providerID"), "isVersion2": True}
                 source["isSummary"] = message.get("type") == "compaction"
-            line.reply = _reply(usage, created or own_id, at, source)
-        return line
+            parsed.reply = _reply(usage, created or message_id, at, source)
+        return parsed
 
-    def _note(self, info: Record) -> None:
+    def _note_session(self, info: Record) -> None:
         facts = self.facts
-        facts.cwd, facts.started_at = (
-            values.folder(info.get("directory") or as_dict(info.get("location")).get("directory")),
-            times.from_record(as_dict(info.get("time")).get("created")),
-        )
+        facts.cwd = values.folder(info.get("directory") or as_dict(info.get("location")).get("directory"))
+        facts.started_at = times.from_record(as_dict(info.get("time")).get("created"))
         if not as_string(info.get("title")).startswith(_UNTITLED):
             facts.offer_title(values.title(info.get("title")), values.GENERATED)
         if parent_id := identifier(info.get("parentID")):
@@ -95,12 +98,15 @@ class OpenCodeParser(TranscriptParser):
 
 def _unknown_type(record: Record) -> str | None:
     for key, known in (("part", _KNOWN_PARTS), (version2.MESSAGE, version2.KNOWN_TYPES)):
-        if key in record and (kind := as_string(as_dict(record[key]).get("type"))) not in known:
-            return kind or "unreadable"
+        if key in record:
+            kind = as_string(as_dict(record[key]).get("type"))
+            if kind not in known:
+                return kind or "unreadable"
     return None
 
 
 def views(record: Record) -> list[Content]:
+    """Return the content of each entry in a record."""
     if version2.MESSAGE in record:
         return version2.views(as_dict(record[version2.MESSAGE]))
     if failure := as_dict(as_dict(record.get("message")).get("error")):
@@ -109,16 +115,17 @@ def views(record: Record) -> list[Content]:
     part = as_dict(record.get("part"))
     kind, text, state = part.get("type"), as_string(part.get("text")), as_dict(part.get("state"))
     if kind == "tool":
-        made = [Content.of("assistant", [call(part.get("tool"), part.get("callID"), state.get("input"))])]
+        calls = [Content.of("assistant", [call(part.get("tool"), part.get("callID"), state.get("input"))])]
         if state.get("status") not in ("completed", "error"):
-            return made
+            return calls
         failed = state["status"] == "error" or bool(as_dict(state.get("metadata")).get("exit"))
         output = as_string(state.get("output") or state.get("error"))
         call_id = as_string(part.get("callID"))
         result = Content.of("tool", [Part("result", output, call_id=call_id, failed=failed)])
-        return [*made, version2.refusal(call_id, as_string(state.get("error"))) or result]
-    if kind == "file" and (picture := image_in_url(part.get("url"))) and picture.name.startswith("image/"):
-        return [Content.of("tool", [picture])]  # of a prompt, whose text is another part
+        return [*calls, version2.refusal(call_id, as_string(state.get("error"))) or result]
+    picture = image_in_url(part.get("url")) if kind == "file" else None
+    if picture and picture.name.startswith("image/"):
+        return [Content.of("tool", [picture])]  # an image in a prompt, whose text is another part
     if kind not in ("text", "reasoning") or not text or part.get("synthetic") or part.get("ignored"):
         return []
     if record.get("isSummary") and kind == "text":
@@ -132,7 +139,7 @@ def views(record: Record) -> list[Content]:
 
 
 def _export(records: Sequence[Record]) -> Record:
-    """The latest of each row, as `opencode export` would write it."""
+    """Return the latest version of each row, as `opencode export` would write it."""
     if any(version2.SESSION in record for record in records):
         return version2.export_of(records)
     infos = [as_dict(record["session"]) for record in records if "session" in record]
@@ -153,24 +160,31 @@ def _export(records: Sequence[Record]) -> Record:
             default={},
         ),
         "messages": [
-            {"info": messages[each], "parts": [parts[each][at] for at in sorted(parts[each])]} for each in messages
+            {
+                "info": messages[message_id],
+                "parts": [parts[message_id][part_id] for part_id in sorted(parts[message_id])],
+            }
+            for message_id in messages
         ],
     }
 
 
-def _reply(usage: Record, moment: object, at: int | None, about: Record) -> Reply | None:
+def _reply(usage: Record, moment: object, at: int | None, metadata: Record) -> Reply | None:
     cache = as_dict(usage.get("cache"))
-    fresh, output, reasoning = (tokens(usage.get(name)) for name in ("input", "output", "reasoning"))
-    read, written = tokens(cache.get("read")), tokens(cache.get("write"))
-    # Older versions left the reasoning in the output too, unless the provider did not.
-    is_within = reasoning <= output and "google" not in as_string(about.get("providerID"))
-    if about.get("isVersion2"):
-        is_within = False
+    uncached, output, reasoning = (tokens(usage.get(name)) for name in ("input", "output", "reasoning"))
+    cache_read, cache_write = tokens(cache.get("read")), tokens(cache.get("write"))
+    # Older versions also counted reasoning in the output, except where the provider reported it separately.
+    output_has_reasoning = reasoning <= output and "google" not in as_string(metadata.get("providerID"))
+    if metadata.get("isVersion2"):
+        output_has_reasoning = False
     elif "total" in usage:
-        is_within = tokens(usage["total"]) == fresh + output + read + written
-    counts = fresh, output + reasoning * (not is_within), read, written
+        output_has_reasoning = tokens(usage["total"]) == uncached + output + cache_read + cache_write
+    if not output_has_reasoning:
+        output += reasoning
+    counts = uncached, output, cache_read, cache_write
     if not any(counts):
         return None
-    model, provider = (identifier(about.get(name)) or "" for name in ("modelID", "providerID"))
-    key, compacts = digest(f"opencode {moment} {counts}"), True in (about.get("summary"), about.get("isSummary"))
+    model, provider = (identifier(metadata.get(name)) or "" for name in ("modelID", "providerID"))
+    key = digest(f"opencode {moment} {counts}")
+    compacts = True in (metadata.get("summary"), metadata.get("isSummary"))
     return Reply(key, at, model, *counts, provider=provider, universal=True, compacts=compacts, unnamed=True)

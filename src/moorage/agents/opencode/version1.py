@@ -7,15 +7,20 @@ from moorage.formats.values import Record, as_dict, as_list
 
 
 def records(info: Record, messages: Iterable[Record]) -> Iterator[Record]:
-    """Each part comes with what it needs of its message. One that is still being written waits."""
+    """Yield a session's journal records. Each part carries the fields that it needs from its message.
+
+    A part that is still being written is left for a later sync.
+    """
     yield {"session": info}
-    for each in messages:
-        message = as_dict(each.get("info"))
-        timing, parts = as_dict(message.get("time")), list(map(as_dict, as_list(each.get("parts"))))
-        about: dict[str, Any] = {name: message[name] for name in ("role", "modelID", "providerID") if name in message}
-        about |= {"created": timing.get("created"), "isSummary": message.get("summary") is True}
+    for exported in messages:
+        message = as_dict(exported.get("info"))
+        timing, parts = as_dict(message.get("time")), list(map(as_dict, as_list(exported.get("parts"))))
+        message_fields: dict[str, Any] = {
+            name: message[name] for name in ("role", "modelID", "providerID") if name in message
+        }
+        message_fields |= {"created": timing.get("created"), "isSummary": message.get("summary") is True}
         is_over = "completed" in timing or "error" in message
-        yield from ({"part": part, **about} for part in parts if is_over or not _is_being_written(part))
+        yield from ({"part": part, **message_fields} for part in parts if is_over or not _is_being_written(part))
         yield {"message": message}
 
 

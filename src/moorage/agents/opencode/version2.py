@@ -12,37 +12,41 @@ KNOWN_TYPES = (
     *("agent-switched", "model-switched", "location-switched"),
 )
 _REFUSALS = ("The user declined this tool call", "The user rejected permission", "The user dismissed this question")
-_BEFORE_THE_WORDS = "with the following feedback: "
+_FEEDBACK_PREFIX = "with the following feedback: "
 
 
 def records(info: Record, messages: Iterable[Record]) -> Iterator[Record]:
     yield {SESSION: info}
     for message in messages:
-        yield {MESSAGE: _settled(message)}
+        yield {MESSAGE: _without_unfinished(message)}
 
 
 def views(message: Record) -> list[Content]:
+    """Return the content of each entry in a message."""
     kind = message.get("type")
     if kind == "user":
         text = as_string(message.get("text"))
-        said = [Content.of("user", [Part("text", text)])] if text else []
-        return said + [Content.of("tool", [picture]) for picture in _images(message)]
-    if kind == "compaction" and message.get("status") != "running" and (summary := as_string(message.get("summary"))):
-        return [Content.of("system", [Part("text", summary)], "compaction")]
+        prompt = [Content.of("user", [Part("text", text)])] if text else []
+        return prompt + [Content.of("tool", [picture]) for picture in _images(message)]
+    if kind == "compaction" and message.get("status") != "running":
+        summary = as_string(message.get("summary"))
+        if summary:
+            return [Content.of("system", [Part("text", summary)], "compaction")]
     if kind == "shell" and "completed" in as_dict(message.get("time")):
         output = as_string(as_dict(message.get("output")).get("output") or message.get("output"))
         return [prompts.notice(f"! {as_string(message.get('command'))}\n{output}".strip())]
-    found = [view for item in map(as_dict, as_list(message.get("content"))) for view in _of_item(item)]
-    if kind != "idle" and (error := as_dict(message.get("error"))):
-        found.append(prompts.notice(f"Error: {as_string(error.get('message'))}"))
-    return found
+    contents = [view for item in map(as_dict, as_list(message.get("content"))) for view in _item_views(item)]
+    error = as_dict(message.get("error"))
+    if error and kind != "idle":
+        contents.append(prompts.notice(f"Error: {as_string(error.get('message'))}"))
+    return contents
 
 
 def refusal(call_id: str, error: str) -> Content | None:
-    """Return None if the error is no refusal by the user."""
+    """Return the content of a call that the user refused, or None if the error is not a refusal."""
     if not error.removeprefix("Error: ").startswith(_REFUSALS):
         return None
-    return prompts.refusal(call_id, error.partition(_BEFORE_THE_WORDS)[2])
+    return prompts.refusal(call_id, error.partition(_FEEDBACK_PREFIX)[2])
 
 
 def export_of(journal: Sequence[Record]) -> Record:
@@ -59,36 +63,36 @@ def export_of(journal: Sequence[Record]) -> Record:
     return {"info": info, "messages": list(messages.values())}
 
 
-def _settled(message: Record) -> Record:
-    """Leave out the part of a reply that is still being written, or each look would keep another piece of it."""
+def _without_unfinished(message: Record) -> Record:
+    """Leave out the part of a reply that is still being written, or each sync would store another piece of it."""
     if message.get("type") != "assistant" or "completed" in as_dict(message.get("time")) or "error" in message:
         return message
     items = list(map(as_dict, as_list(message.get("content"))))
     if items and as_dict(items[-1].get("state")).get("status") in (None, "streaming"):
         items.pop()
-    for at, item in enumerate(items):
+    for index, item in enumerate(items):
         if as_dict(item.get("state")).get("status") == "running":  # its output so far is in its metadata
-            items[at] = item | {"state": item["state"] | {"metadata": {}}}
+            items[index] = item | {"state": item["state"] | {"metadata": {}}}
     return message | {"content": items}
 
 
-def _of_item(item: Record) -> list[Content]:
+def _item_views(item: Record) -> list[Content]:
     kind, text, state = item.get("type"), as_string(item.get("text")), as_dict(item.get("state"))
     if kind in ("text", "reasoning") and text:
         return [Content.of("assistant", [Part("text" if kind == "text" else "thinking", text)])]
     if kind != "tool" or state.get("status") == "streaming":
         return []
     call_id = as_string(item.get("id"))
-    made = Content.of("assistant", [call(item.get("name"), call_id, state.get("input"))])
+    tool_call = Content.of("assistant", [call(item.get("name"), call_id, state.get("input"))])
     if state.get("status") not in ("completed", "error"):
-        return [made]
+        return [tool_call]
     error = as_string(as_dict(state.get("error")).get("message"))
     output = "\n".join(
-        filter(None, [*(as_string(as_dict(each).get("text")) for each in as_list(state.get("content"))), error])
+        filter(None, [*(as_string(as_dict(block).get("text")) for block in as_list(state.get("content"))), error])
     )
     failed = state["status"] == "error" or bool(as_dict(state.get("metadata")).get("exit"))
     return [
-        made,
+        tool_call,
         refusal(call_id, error) or Content.of("tool", [Part("result", output, call_id=call_id, failed=failed)]),
     ]
 

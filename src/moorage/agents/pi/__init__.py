@@ -1,4 +1,4 @@
-"""pi."""
+"""The spec of pi."""
 
 import os
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from moorage.formats.documents import read_settings
 _FOLDER_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
 
 
-def chosen_session_folder(home: Path, environment: Mapping[str, str]) -> list[Path]:
+def custom_session_folder(home: Path, environment: Mapping[str, str]) -> list[Path]:
     """Return the folder that the user has told pi to keep its sessions in, if any."""
     if environment.get(_FOLDER_VARIABLE):
         return [Home("", [_FOLDER_VARIABLE]).path(environment)]
@@ -28,7 +28,7 @@ SPEC = AgentSpec(
     label="pi",
     home=Home("~/.pi/agent", moved_by=["PI_CODING_AGENT_DIR"]),
     other_variables=[_FOLDER_VARIABLE],
-    sources=[JsonLines("sessions"), JsonLines(chosen_session_folder)],
+    sources=[JsonLines("sessions"), JsonLines(custom_session_folder)],
     parser="moorage.agents.pi.parser:PiParser",
     restore="moorage.agents.pi.restorer:PiRestorer",
     resume=Resume(["--session", "{transcript}"]),

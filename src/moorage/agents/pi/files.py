@@ -1,4 +1,4 @@
-"""Which session each of pi's files belongs to."""
+"""Identifying the session of each of pi's files."""
 
 import re
 from collections.abc import Sequence
@@ -26,8 +26,8 @@ def identify(agent: str, path: PurePath, first_records: Sequence[Record]) -> Fil
 
 
 def identify_by_path(agent: str, path: PurePath) -> FileRole | None:
-    named = SESSION_FILE.fullmatch(path.name)
-    return _role(agent, path, named[5], "{}:{}:{}.{}".format(*named.groups())) if named else None
+    match = SESSION_FILE.fullmatch(path.name)
+    return _role(agent, path, match[5], "{}:{}:{}.{}".format(*match.groups())) if match else None
 
 
 def _role(agent: str, path: PurePath, session_id: str, started: object) -> FileRole:
@@ -35,7 +35,7 @@ def _role(agent: str, path: PurePath, session_id: str, started: object) -> FileR
     scope = "" if re.fullmatch(UUID, session_id) else times.iso(times.from_record(started)) or ""
     name = SessionName(agent, session_id, scope)
     if parent_id := subagents.parent_id(path.as_posix()):
-        depth = next(at for at, part in enumerate(path.parts) if SESSION_FILE.fullmatch(f"{part}.jsonl"))
+        depth = next(index for index, part in enumerate(path.parts) if SESSION_FILE.fullmatch(f"{part}.jsonl"))
         place = "/".join(["sessions", *path.parts[depth - 1 :]]).replace("//", "/")
         return FileRole(name, place, parent_id=parent_id)
     is_in_place = path.parts[-3:][0] == "sessions" and path.suffix == ".jsonl"

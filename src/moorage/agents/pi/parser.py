@@ -1,4 +1,4 @@
-"""Reading pi's records, session versions 1 to 3."""
+"""The parser of pi's transcripts, for session versions 1 to 3."""
 
 import re
 from typing import Any
@@ -32,7 +32,7 @@ class _State(Struct, omit_defaults=True):
     model: str = ""
     provider: str = ""
     at: int | None = None
-    seen: dict[int, int] = {}  # at that very time
+    seen: dict[int, int] = {}  # how often each hash has occurred at the time `at`
 
 
 class PiParser(TranscriptParser):
@@ -44,7 +44,7 @@ class PiParser(TranscriptParser):
 
     @staticmethod
     def content(record: Record, view: int = 0) -> Content | None:
-        return _understood(record, _as_written(record))
+        return _interpret(record, _raw_content(record))
 
     @staticmethod
     def apply_edits(conversation: Conversation) -> list[Content | None]:
@@ -54,13 +54,13 @@ class PiParser(TranscriptParser):
             for record, _ in conversation
             if record.get("type") == "context_edit"
         }
-        seen = []
+        visible = []
         for record, content in conversation:
             target = identifier(record.get("id"))
             if target in replacements:
                 content = _replaced(record, replacements[target])
-            seen.append(content)
-        return seen
+            visible.append(content)
+        return visible
 
     @staticmethod
     def first_kept_id(compaction: Record) -> str | None:
@@ -71,19 +71,19 @@ class PiParser(TranscriptParser):
         at = times.from_record(record.get("timestamp")) or times.from_record(message.get("timestamp"))
         if at != state.at:
             state.at, state.seen = at, {}
-        written = _as_written(record)
-        line = ParsedRecord(
-            _understood(record, written), identifier(record.get("id")), identifier(record.get("parentId")), at
+        raw = _raw_content(record)
+        parsed = ParsedRecord(
+            _interpret(record, raw), identifier(record.get("id")), identifier(record.get("parentId")), at
         )
-        line.unknown_type = _unknown_type(record)
+        parsed.unknown_type = _unknown_type(record)
         # pi gives version 1 entries new ids when it migrates a file, so time stands in for the id.
         moment = f"{at or self.role.session.id} {message.get('timestamp')}"
-        if written:
-            line.fingerprint = occurrence(state.seen, digest(f"{moment} {written.role} {written.text}"))
+        if raw:
+            parsed.fingerprint = occurrence(state.seen, digest(f"{moment} {raw.role} {raw.text}"))
         else:
-            line.fingerprint = occurrence(state.seen, digest(f"{moment} {kind}"))
+            parsed.fingerprint = occurrence(state.seen, digest(f"{moment} {kind}"))
         if kind == "session":
-            line.id = None
+            parsed.id = None
             self._note_header(record, at)
         elif kind == "session_info":
             self.facts.offer_title(values.title(record.get("name")), values.CHOSEN)
@@ -91,43 +91,45 @@ class PiParser(TranscriptParser):
         if kind in ("session", "model_change") or message.get("role") == "assistant":
             state.model = identifier(source.get("model") or source.get("modelId")) or state.model
             state.provider = identifier(source.get("provider")) or state.provider
-        if isinstance(usage := source.get("usage"), dict):
-            line.reply = self._reply(moment, source, usage)
-            line.more = [
-                ParsedRecord(reply=share) for share in subagents.split_off(line.reply, message, self.role.session.id)
+        usage = source.get("usage")
+        if isinstance(usage, dict):
+            parsed.reply = self._reply(moment, source, usage)
+            parsed.more = [
+                ParsedRecord(reply=share)
+                for share in subagents.split_usage(parsed.reply, message, self.role.session.id)
             ]
-        if self.role.place and line.reply:
+        if self.role.place and parsed.reply:
             self.facts.echo_key = subagents.echo_key(self.role.place)
-        return line
+        return parsed
 
     def _note_header(self, record: Record, at: int | None) -> None:
         self.facts.cwd, self.facts.started_at = values.folder(record.get("cwd")), at
         if parent := as_string(record.get("parentSession") or record.get("branchedFrom")):
             name = re.split(r"[/\\]", parent)[-1]
-            named = files.SESSION_FILE.fullmatch(name)
-            self.facts.parent_id = identifier(named[5] if named else name.removesuffix(".jsonl"))
+            match = files.SESSION_FILE.fullmatch(name)
+            self.facts.parent_id = identifier(match[5] if match else name.removesuffix(".jsonl"))
             self.facts.parent_kind = "fork"
 
     def _reply(self, moment: str, source: Record, usage: Record) -> Reply:
         counts = [tokens(usage.get(name)) for name in ("input", "output", "cacheRead", "cacheWrite", "cacheWrite1h")]
-        fresh, output, read, written, hour = counts
-        named, former_key = identifier(source.get("responseId")), None
-        if named and not is_unique(named):
-            former_key, named = digest(named), None
+        uncached, output, cache_read, cache_write, cache_write_1h = counts
+        response_id, former_key = identifier(source.get("responseId")), None
+        if response_id and not is_unique(response_id):
+            former_key, response_id = digest(response_id), None
         return Reply(
-            digest(named) if named else occurrence(self.state.seen, digest(f"{moment} {counts}")),
+            digest(response_id) if response_id else occurrence(self.state.seen, digest(f"{moment} {counts}")),
             self.state.at,
             # A router or a fallback can answer with another model than the one that was asked for.
             identifier(source.get("responseModel")) or identifier(source.get("model")) or self.state.model,
-            fresh,
+            uncached,
             output,
-            read,
-            max(written, hour),
-            hour,
+            cache_read,
+            max(cache_write, cache_write_1h),
+            cache_write_1h,
             provider=identifier(source.get("provider")) or self.state.provider,
-            universal=named is not None,
+            universal=response_id is not None,
             compacts=source.get("type") == "compaction",
-            unnamed=named is None,
+            unnamed=response_id is None,
             former_key=former_key,
         )
 
@@ -143,8 +145,10 @@ def _replaced(record: Record, replacement: Any) -> Content | None:
 
 def _unknown_type(record: Record) -> str | None:
     kind = as_string(record.get("type"))
-    if kind == "message" and (role := as_string(as_dict(record.get("message")).get("role"))) not in _KNOWN_ROLES:
-        return f"message/{role}"
+    if kind == "message":
+        role = as_string(as_dict(record.get("message")).get("role"))
+        if role not in _KNOWN_ROLES:
+            return f"message/{role}"
     return None if kind in _KNOWN_TYPES else kind
 
 
@@ -156,24 +160,28 @@ def _describe_edit(replacement: Any) -> Content:
     return Content.of("system", [Part("notice", f"An earlier entry was replaced in the model's context:\n{text}")])
 
 
-def _understood(record: Record, written: Content | None) -> Content | None:
+def _interpret(record: Record, raw: Content | None) -> Content | None:
     if record.get("type") == "context_edit":
         return _describe_edit(record.get("replacement"))
-    if written is None or written.role != "user" or not written.text.startswith("<"):
-        return written
-    if skill := _SKILL.match(written.text):
-        called = prompts.command(f"/skill:{skill[1]}", prompts.without_blocks(written.text, ["skill"]))
-        called.parts += [part for part in written.parts if part.kind == "image"]
-        return called
-    return msgspec.structs.replace(written, title=prompts.without_blocks(written.text, ["file"]) or None)
+    if raw is None or raw.role != "user" or not raw.text.startswith("<"):
+        return raw
+    if skill := _SKILL.match(raw.text):
+        command = prompts.command(f"/skill:{skill[1]}", prompts.without_blocks(raw.text, ["skill"]))
+        command.parts += [part for part in raw.parts if part.kind == "image"]
+        return command
+    return msgspec.structs.replace(raw, title=prompts.without_blocks(raw.text, ["file"]) or None)
 
 
-def _as_written(record: Record) -> Content | None:
-    """A line's fingerprint is made from this, so its results must never change."""
+def _raw_content(record: Record) -> Content | None:
+    """Return a record's literal content. Its fingerprint is made from this, so the result must never change."""
     kind = as_string(record.get("type"))
     if kind in _SUMMARIES:
         return Content.of("system", _parts(record.get("summary")), _SUMMARIES[kind])
-    message = record if kind == "custom_message" else as_dict(record.get("message")) if kind == "message" else {}
+    message: Record = {}
+    if kind == "message":
+        message = as_dict(record.get("message"))
+    elif kind == "custom_message":
+        message = record
     role, parts = message.get("role"), _parts(message.get("content"))
     if role == "toolResult":
         result = Part(
@@ -187,7 +195,8 @@ def _as_written(record: Record) -> Content | None:
     if role == "bashExecution":
         command, output = as_string(message.get("command")), as_string(message.get("output"))
         return Content.of("system", [Part("notice", f"! {command}\n{output}".strip())])
-    if role == "assistant" and (error := as_string(message.get("errorMessage"))):
+    error = as_string(message.get("errorMessage"))
+    if error and role == "assistant":
         return Content.of("assistant" if parts else "system", [*parts, Part("notice", error)])
     if not parts:
         return None
@@ -202,8 +211,9 @@ def _parts(blocks: Any) -> list[Part]:
     parts = []
     for block in map(as_dict, blocks if isinstance(blocks, list) else ()):
         kind = block.get("type")
-        if kind in ("text", "thinking") and (text := as_string(block.get(kind))):
-            parts.append(Part(kind, text))
+        if kind in ("text", "thinking"):
+            if text := as_string(block.get(kind)):
+                parts.append(Part(kind, text))
         elif kind == "toolCall":
             parts.append(call(block.get("name"), block.get("id"), block.get("arguments")))
         elif kind == "image":

@@ -4,7 +4,7 @@ import re
 from pathlib import Path, PurePath
 
 from moorage.agents.base.restorer import Restorer
-from moorage.agents.pi import chosen_session_folder
+from moorage.agents.pi import custom_session_folder
 from moorage.core import times
 from moorage.core.model import SessionName
 from moorage.formats.values import as_string, file_name
@@ -17,6 +17,6 @@ class PiRestorer(Restorer):
         return f"sessions/--{project}--/{start}_{file_name(name.id)}.jsonl"
 
     def locate(self, place: str) -> tuple[Path, PurePath]:
-        if chosen := chosen_session_folder(self.agent.home(), self.agent.environment):
-            return chosen[0], PurePath(*PurePath(place).parts[2:])  # a chosen folder has no folder for each project
+        if custom := custom_session_folder(self.agent.home(), self.agent.environment):
+            return custom[0], PurePath(*PurePath(place).parts[2:])  # a custom folder has no subfolder for each project
         return super().locate(place)

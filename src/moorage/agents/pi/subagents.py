@@ -14,12 +14,12 @@ _COUNTS = {"input": "input", "output": "output", "cacheRead": "cache_read", "cac
 
 
 def parent_id(path: str) -> str | None:
-    found = _IN_A_PARENTS_FOLDER.search(path)
-    return found[1] if found else None
+    match = _IN_A_PARENTS_FOLDER.search(path)
+    return match[1] if match else None
 
 
 def echo_key(path: str) -> int | None:
-    """The key depends only on ids and on the path below the parent's folder, so it outlasts a move."""
+    """Return the echo key of a subagent's file. It depends only on ids and the relative path, so it survives a move."""
     path = path.replace("\\", "/")
     if inside := _IN_A_PARENTS_FOLDER.search(path):
         return digest(f"pi {inside[1]}/{inside[2]}")
@@ -27,24 +27,25 @@ def echo_key(path: str) -> int | None:
     return digest(f"pi {beside[1]}") if beside else None
 
 
-def split_off(total: Reply, result: Record, session_id: str) -> Iterator[Reply]:
+def split_usage(total: Reply, result: Record, session_id: str) -> Iterator[Reply]:
     """Take each subagent's share out of the usage on a tool result, since its own file may hold those tokens too."""
     details = as_dict(result.get("details"))
     children = list(enumerate(map(as_dict, as_list(details.get("results")))))
     # A child that states no usage of its own gets what the others leave.
-    for number, child in sorted(children, key=lambda each: "usage" not in each[1]):
+    for number, child in sorted(children, key=lambda pair: "usage" not in pair[1]):
         key = echo_key(as_string(child.get("sessionFile")))
-        if key is None and (run_id := identifier(details.get("runId"))):
+        run_id = identifier(details.get("runId"))
+        if key is None and run_id:
             key = digest(f"pi {session_id}/{run_id}/run-{child.get('index', number)}/session.jsonl")
         if key is None:
             continue
         share = replace(total, key=digest(f"{total.key} {number}"), former_key=total.key, echoes=key)
         share.cache_write_1h = 0
         for name, column in _COUNTS.items():
-            left = getattr(total, column)
-            count = min(tokens(as_dict(child["usage"]).get(name)), left) if "usage" in child else left
+            remaining = getattr(total, column)
+            count = min(tokens(as_dict(child["usage"]).get(name)), remaining) if "usage" in child else remaining
             setattr(share, column, count)
-            setattr(total, column, left - count)
+            setattr(total, column, remaining - count)
         total.cache_write_1h = min(total.cache_write_1h, total.cache_write)
         provider, _, model = (identifier(child.get("model")) or "").partition("/")
         if model:

@@ -1,4 +1,4 @@
-"""Qwen Code."""
+"""The spec of Qwen Code."""
 
 from moorage.agents.base.capabilities import Resume
 from moorage.agents.base.sources import JsonLines

@@ -1,4 +1,4 @@
-"""Running Qwen Code in a pane. Its transcript tells what it is doing."""
+"""Running Qwen Code in a pane. Its transcript shows its activity."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from moorage.agents.base.launcher import Activity, Launcher, LaunchPlan, LaunchR
 from moorage.agents.qwen.parser import QwenParser, logged_event
 from moorage.formats.values import Record, file_name
 
-_CHOOSING = ("--resume", "-r", "--session-id"), ("--continue", "-c")
+_SESSION_OPTIONS = ("--resume", "-r", "--session-id"), ("--continue", "-c")
 
 
 class QwenLauncher(Launcher):
@@ -25,30 +25,30 @@ class QwenLauncher(Launcher):
         "Type your message": "idle",
     }
 
-    def plan(self, start: LaunchRequest) -> LaunchPlan:
-        rest, session_id = self.split(start.flags)
-        arguments = list(start.flags)
-        if start.transcript and start.session_id:
-            session_id = start.session_id
-            arguments += self.resume_arguments(session_id, start.transcript, start.cwd)
+    def plan(self, request: LaunchRequest) -> LaunchPlan:
+        rest, session_id = self.split(request.flags)
+        arguments = list(request.flags)
+        if request.transcript and request.session_id:
+            session_id = request.session_id
+            arguments += self.resume_arguments(session_id, request.transcript, request.cwd)
         elif len(rest) == len(arguments):
             session_id = str(uuid4())
             arguments += ["--session-id", session_id]
-        if start.prompt:
-            arguments.append(f"--prompt-interactive={start.prompt}")
+        if request.prompt:
+            arguments.append(f"--prompt-interactive={request.prompt}")
         return LaunchPlan(arguments, session_id)
 
     def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
-        rest, chosen = take_options(flags, *_CHOOSING)
-        return rest, chosen.get("--resume") or chosen.get("-r") or chosen.get("--session-id") or None
+        rest, options = take_options(flags, *_SESSION_OPTIONS)
+        return rest, options.get("--resume") or options.get("-r") or options.get("--session-id") or None
 
     def after_record(self, record: Record) -> Activity | None:
         if logged_event(record).get("event.name") == "qwen-code.api_error":
             return "failed"
-        said = QwenParser.content(record)
-        if said is None or said.role == "system":
+        content = QwenParser.content(record)
+        if content is None or content.role == "system":
             return None
-        is_answer = said.role == "assistant" and not any(part.kind == "call" for part in said.parts)
+        is_answer = content.role == "assistant" and not any(part.kind == "call" for part in content.parts)
         return "idle" if is_answer else "working"
 
     def transcripts(self, session_id: str) -> Iterable[Path]:

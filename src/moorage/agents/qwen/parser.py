@@ -1,4 +1,4 @@
-"""Reading Qwen Code's records: Claude Code's ids and links around Gemini's messages."""
+"""The parser of Qwen Code's transcripts, which have Claude Code's ids and links around Gemini's messages."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _LOGGED_COUNTS = {
 
 class _State(Struct, omit_defaults=True):
     model: str = ""
-    # Most replies are written twice: as a logged call and as a message. This is the one that waits for its twin.
+    # Most replies are written twice: as a logged call and as a message. This describes one whose twin has not come yet.
     unpaired: str = ""
 
 
@@ -59,48 +59,52 @@ class QwenParser(TranscriptParser):
 
     def parse(self, record: Record) -> ParsedRecord:
         uuid, at = identifier(record.get("uuid")), times.from_record(record.get("timestamp"))
-        line = ParsedRecord(_content(record), uuid, identifier(record.get("parentUuid")), at)
+        parsed = ParsedRecord(_content(record), uuid, identifier(record.get("parentUuid")), at)
         if uuid:
-            line.fingerprint = digest(uuid if len(uuid) >= 16 else f"{uuid} {at or self.role.session.id}")
-        if (kind := as_string(record.get("type"))) not in _KNOWN_TYPES:
-            line.unknown_type = kind
+            parsed.fingerprint = digest(uuid if len(uuid) >= 16 else f"{uuid} {at or self.role.session.id}")
+        kind = as_string(record.get("type"))
+        if kind not in _KNOWN_TYPES:
+            parsed.unknown_type = kind
         self.facts.cwd = self.facts.cwd or values.folder(record.get("cwd"))
         if record.get("subtype") == "custom_title":
             self.facts.offer_title(values.title(as_dict(record.get("systemPayload")).get("customTitle")), values.CHOSEN)
         if origin := identifier(as_dict(record.get("forkedFrom")).get("sessionId")):
             self.facts.parent_id, self.facts.parent_kind = origin, "fork"
         self.state.model = identifier(record.get("model")) or self.state.model
-        if (event := logged_event(record)).get("event.name") == "qwen-code.api_response":
-            line.reply = self._logged_call(event, record, line)
+        event = logged_event(record)
+        if event.get("event.name") == "qwen-code.api_response":
+            parsed.reply = self._logged_call(event, record, parsed)
         elif kind == "assistant":
-            line.reply = self._message(record, line)
-        return line
+            parsed.reply = self._message(record, parsed)
+        return parsed
 
-    def _logged_call(self, event: Record, record: Record, line: ParsedRecord) -> Reply | None:
-        """The log also has the calls of compressions and subagents, each with its model."""
-        reply = self._reply({name: event.get(logged) for name, logged in _LOGGED_COUNTS.items()}, record, line)
+    def _logged_call(self, event: Record, record: Record, parsed: ParsedRecord) -> Reply | None:
+        """Bill a call from the log, which also has the calls of compressions and subagents, each with its model."""
+        reply = self._reply({name: event.get(logged) for name, logged in _LOGGED_COUNTS.items()}, record, parsed)
         if reply is None or (not event.get("subagent_name") and self._is_twin(reply, "call", "message")):
             return None
         reply.model = identifier(event.get("model")) or reply.model
         reply.compacts = as_string(event.get("prompt_id")).startswith("compress")
-        if (reply_id := identifier(event.get("response_id"))) and usage.is_unique(reply_id):
+        reply_id = identifier(event.get("response_id"))
+        if reply_id and usage.is_unique(reply_id):
             reply.key, reply.unnamed = digest(reply_id), False
         return reply
 
-    def _message(self, record: Record, line: ParsedRecord) -> Reply | None:
+    def _message(self, record: Record, parsed: ParsedRecord) -> Reply | None:
         if record.get("agentId") or record.get("forkedFrom"):  # the parent's log has these
             return None
-        reply = self._reply(as_dict(record.get("usageMetadata")), record, line)
+        reply = self._reply(as_dict(record.get("usageMetadata")), record, parsed)
         return None if reply is None or self._is_twin(reply, "message", "call") else reply
 
-    def _reply(self, counts: Record, record: Record, line: ParsedRecord) -> Reply | None:
+    def _reply(self, counts: Record, record: Record, parsed: ParsedRecord) -> Reply | None:
         if reply := usage.billed(counts):
-            reply.key = line.fingerprint or values.record_digest(record)
-            reply.at, reply.model = line.at, self.state.model
+            reply.key = parsed.fingerprint or values.record_digest(record)
+            reply.at, reply.model = parsed.at, self.state.model
             reply.universal = reply.unnamed = True
         return reply
 
     def _is_twin(self, reply: Reply, kind: str, other_kind: str) -> bool:
+        """Tell whether this reply repeats the previous one in the other form. If not, remember it."""
         counts = f"{reply.input} {reply.cache_read} {reply.output}"
         is_twin = self.state.unpaired == f"{other_kind} {counts}"
         self.state.unpaired = "" if is_twin else f"{kind} {counts}"
@@ -112,14 +116,16 @@ def logged_event(record: Record) -> Record:
 
 
 def _place(path: PurePath) -> str | None:
-    depth = next((at for at in reversed(range(len(path.parts) - 3)) if path.parts[at] == "projects"), None)
+    depth = next((index for index in reversed(range(len(path.parts) - 3)) if path.parts[index] == "projects"), None)
     return None if depth is None else "/".join(path.parts[depth:])
 
 
 def _content(record: Record) -> Content | None:
     kind, details = record.get("type"), as_dict(record.get("systemPayload"))
     if record.get("subtype") == "chat_compression":
-        summary = [part for each in as_list(details.get("compressedHistory"))[:1] for part in messages.parts(each)]
+        summary = [
+            part for message in as_list(details.get("compressedHistory"))[:1] for part in messages.parts(message)
+        ]
         return Content.of("system", summary, "compaction")
     parts = messages.parts(as_dict(record.get("message")))
     if not parts or kind == "system":
@@ -130,11 +136,11 @@ def _content(record: Record) -> Content | None:
         return Content.of("assistant", parts)
     if typed := as_string(details.get("displayText")):
         parts = [Part("text", typed), *(part for part in parts if part.kind == "image")]
-    said = Content.of("user", prompts.typed_parts(parts, _INJECTED) or parts)
-    if record.get("provenance") not in (None, "real_user") or said.text.startswith(prompts.EDITOR_CONTEXT):
-        return prompts.notice(said.text)
-    said.mid_turn = record.get("subtype") == "mid_turn_user_message"
-    return said
+    prompt = Content.of("user", prompts.typed_parts(parts, _INJECTED) or parts)
+    if record.get("provenance") not in (None, "real_user") or prompt.text.startswith(prompts.EDITOR_CONTEXT):
+        return prompts.notice(prompt.text)
+    prompt.mid_turn = record.get("subtype") == "mid_turn_user_message"
+    return prompt
 
 
 def _result(parts: list[Part], outcome: Record) -> Content:
