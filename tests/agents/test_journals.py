@@ -55,7 +55,7 @@ def test_a_new_message_reads_neither_the_journal_nor_the_earlier_messages(home, 
     home.sync()
     compared, checksum = [], journals._row_checksum
     monkeypatch.setattr(journals, "_row_checksum", lambda record: compared.append(record) or checksum(record))
-    monkeypatch.setattr(journals, "rewritten", lambda *given: pytest.fail("the whole journal was read"))
+    monkeypatch.setattr(journals, "compare_in_full", lambda *arguments: pytest.fail("the whole journal was read"))
     for number in range(200, 203):
         compared.clear()
         agent.put(number, f"quince {number}")

@@ -1,6 +1,6 @@
-"""The files that a session needs, where one file goes on from the start of another.
+"""Finding the files that a session needs when one file continues from the start of another.
 
-Codex writes such a file for a fork, and for the rest of a session in which a turn was taken back.
+Codex writes such a file for a fork, and for the rest of a session in which a turn was reverted.
 """
 
 from contextlib import suppress
@@ -18,21 +18,23 @@ from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import ANCESTOR, TRANSCRIPT, Generation
 
-_LONGEST_HEADER = 16 * 2**20
+_MAX_HEADER_BYTES = 16 * 2**20
 
 
 class Base(Struct):
-    """The start of a file that a later one goes on from."""
+    """The start of a file that a later file continues from."""
 
-    id: str  # by which the later file names it
-    session: SessionRow  # which holds it
+    id: str  # the id by which the later file refers to it
+    session: SessionRow  # the session that it is stored in
     generation: Generation
     size: int
 
 
 class Lineage(Struct):
+    """The chain of files that a transcript continues from."""
+
     bases: list[Base]  # the nearest first
-    missing: str | None = None  # the id of one that is not kept
+    missing: str | None = None  # the id of a base that is not stored
 
 
 def segments(session: SessionRow, generations: list[Generation]) -> list[list[Generation]]:
@@ -44,38 +46,45 @@ def segments(session: SessionRow, generations: list[Generation]) -> list[list[Ge
 
 
 def of(transaction: Transaction, session: SessionRow, transcript: Generation) -> Lineage:
-    lineage, holder, generation = Lineage([]), session, transcript
-    chain, passed = _chain_of(session), {transcript.key}
-    while chain and (wanted := load(chain.base)(first_record(transaction, generation))):
-        base = _find(transaction, holder, *wanted)
-        if base is None or base.generation.key in passed:
-            lineage.missing = wanted[0]
+    """Return the chain of files that a transcript continues from."""
+    lineage = Lineage([])
+    owner, generation = session, transcript
+    chain = _chain_of(session)
+    visited = {transcript.key}
+    while chain:
+        reference = load(chain.base)(first_record(transaction, generation))
+        if not reference:
+            break
+        base = _find(transaction, owner, *reference)
+        if base is None or base.generation.key in visited:
+            lineage.missing = reference[0]
             break
         lineage.bases.append(base)
-        holder, generation = base.session, base.generation
-        passed.add(generation.key)
+        owner, generation = base.session, base.generation
+        visited.add(generation.key)
     return lineage
 
 
-def hand_on(transaction: Transaction, erased: list[SessionRow], staying: list[SessionRow]) -> None:
-    """Give each session that stays the starts of the erased sessions' files that it needs."""
-    going = {row.key for row in erased}
-    for heir in staying:
-        files = segments(heir, sources.of_session(transaction, heir.key).get(TRANSCRIPT, []))
-        needed = [base for versions in files for base in of(transaction, heir, versions[0]).bases]
-        inherited = [base for base in needed if base.session.key in going]
-        for base in sorted(inherited, key=lambda base: -base.size):  # of one file, the longest start is kept
-            fork_bases.copy(transaction, base.generation, base.size, heir.key, ANCESTOR + base.id)
+def hand_on(transaction: Transaction, erased: list[SessionRow], remaining: list[SessionRow]) -> None:
+    """Copy into each remaining session the parts of the erased sessions' files that it continues from."""
+    erased_keys = {row.key for row in erased}
+    for session in remaining:
+        files = segments(session, sources.of_session(transaction, session.key).get(TRANSCRIPT, []))
+        needed = [base for versions in files for base in of(transaction, session, versions[0]).bases]
+        inherited = [base for base in needed if base.session.key in erased_keys]
+        # If a file is needed twice, its longest prefix is stored.
+        for base in sorted(inherited, key=lambda base: -base.size):
+            fork_bases.copy(transaction, base.generation, base.size, session.key, ANCESTOR + base.id)
         if inherited:
-            left = next((base for base in needed if base.session.key not in (*going, heir.key)), None)
-            base_id, size = (left.session.id, left.size) if left else (None, None)
-            fork_bases.set_base(transaction, heir.key, base_id, size)
+            surviving = next((base for base in needed if base.session.key not in (*erased_keys, session.key)), None)
+            base_id, size = (surviving.session.id, surviving.size) if surviving else (None, None)
+            fork_bases.set_base(transaction, session.key, base_id, size)
 
 
 def first_record(transaction: Transaction, generation: Generation) -> Record:
     data = b""
     with suppress(Damaged, ValueError):
-        for block in blocks.stream(transaction, generation.key, min(generation.size, _LONGEST_HEADER)):
+        for block in blocks.stream(transaction, generation.key, min(generation.size, _MAX_HEADER_BYTES)):
             data += block
             if b"\n" in block:
                 break
@@ -92,18 +101,21 @@ def _file_id(session: SessionRow, generation: Generation) -> str | None:
     return load(chain.file_id)(generation.place or "") if chain else None
 
 
-def _find(transaction: Transaction, holder: SessionRow, base_id: str, size: int | None) -> Base | None:
-    """Look in the session itself, in the one with that id, and then among its ancestors."""
-    waiting, passed = [holder], set()
-    while waiting:
-        if (session := waiting.pop(0)).key in passed:
+def _find(transaction: Transaction, owner: SessionRow, base_id: str, size: int | None) -> Base | None:
+    """Find a base file in the session itself, in the session with that id, or else among its ancestors."""
+    queue, visited = [owner], set()
+    while queue:
+        session = queue.pop(0)
+        if session.key in visited:
             continue
-        passed.add(session.key)
+        visited.add(session.key)
         slots = sources.of_session(transaction, session.key)
-        own = [each for each in slots.get(TRANSCRIPT, []) if (_file_id(session, each) or session.id) == base_id]
-        if found := fork_bases.needed_generation(transaction, own + slots.get(ANCESTOR + base_id, []), size):
-            return Base(base_id, session, found, size or found.size)
+        own = [
+            version for version in slots.get(TRANSCRIPT, []) if (_file_id(session, version) or session.id) == base_id
+        ]
+        if generation := fork_bases.needed_generation(transaction, own + slots.get(ANCESTOR + base_id, []), size):
+            return Base(base_id, session, generation, size or generation.size)
         for name in filter(None, (base_id, session.base_id, session.parent_id)):
-            named = sessions.by_id(transaction, name)
-            waiting += [row for row in named if (row.agent, row.pusher) == (holder.agent, holder.pusher)]
+            rows = sessions.by_id(transaction, name)
+            queue += [row for row in rows if (row.agent, row.pusher) == (owner.agent, owner.pusher)]
     return None

@@ -1,4 +1,4 @@
-"""Committing on a second thread, so that parsing goes on meanwhile: SQLite and zstd both let go of the GIL."""
+"""Committing on a second thread, so that parsing continues meanwhile. SQLite and zstd both release the GIL."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,14 +15,15 @@ _FIRST_BATCH = 2 * 2**20
 _LARGEST_BATCH = 24 * 2**20  # bounds memory, and what a killed sync has to read again
 
 
-_Unpacked = list[tuple[Chunk, int, bytes, bytes | None]]  # blocks yet to be compressed: whose, and what `pack` takes
+# The blocks that are still to be compressed: each one's chunk, and the arguments for `Packer.pack`.
+_Unpacked = list[tuple[Chunk, int, bytes, bytes | None]]
 
 
 class CommitThread:
-    """While one batch fills, the one before it is written. Whichever thread is ahead compresses the blocks."""
+    """Writes one batch while the next fills. Whichever thread is ahead compresses the blocks."""
 
-    def __init__(self, database: Database, machine: str, marked: int) -> None:
-        self.batch = Batch(machine, marked)
+    def __init__(self, database: Database, machine: str, tombstone_serial: int) -> None:
+        self.batch = Batch(machine, tombstone_serial)
         self.written = Written()
         self._database = database
         self._full_at = _FIRST_BATCH
@@ -39,14 +40,17 @@ class CommitThread:
     def add_block(self, chunk: Chunk, number: int, data: bytes, blanked: bytes | None) -> None:
         self._unpacked.append((chunk, number, data, blanked))
 
-    def offer(self, left: int) -> None:
-        """Start on the batch if it is full. They shrink again with the bytes `left`: the last is written alone."""
-        if self.batch.weight >= min(self._full_at, max(left, _FIRST_BATCH)):
+    def flush_if_full(self, bytes_left: int) -> None:
+        """Start writing the batch if it is full.
+
+        Batches shrink again as `bytes_left` does, because nothing overlaps with the write of the last one.
+        """
+        if self.batch.weight >= min(self._full_at, max(bytes_left, _FIRST_BATCH)):
             self._full_at = min(self._full_at * 2, _LARGEST_BATCH)
             self._start()
 
     def drain(self) -> None:
-        """Return when all that was added is in the store."""
+        """Wait until everything that was added is in the store."""
         if self.batch.chunks or self.batch.seen or self.batch.problems:
             self._start()
         self._wait()

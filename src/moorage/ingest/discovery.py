@@ -21,26 +21,32 @@ from moorage.formats.values import digest
 from moorage.platform.files import TEMPORARY_PREFIX
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
-# Named as an agent names a session, with an ending that no reader takes.
+# Matches a file that is named like an agent's session, but has a suffix that no parser accepts.
 _LOOKS_LIKE_HISTORY = re.compile(
     r"(?:(?:rollout|session)-[\w-]+|(?:[\w-]+_)?[0-9a-f]{8}-[0-9a-f-]{27})\.(?:json|ndjson|db|sqlite3?|pb|cbor|msgpack)"
     r"|.+\.jsonl?\.(?:gz|br|xz|bz2|lz4|zstd|enc)"
 )
-_DATA = re.compile(r".+\.(?:ndjson|db|sqlite3?|pb|cbor|msgpack)")  # where only transcripts lie, any of these is history
+_DATA_FILE = re.compile(
+    r".+\.(?:ndjson|db|sqlite3?|pb|cbor|msgpack)"
+)  # in a transcript folder, any of these is history
 _NEVER_HISTORY = (".git", "node_modules")
 
 
 class Found(Struct, gc=False):
+    """A file that discovery found."""
+
     path: str
     signature: str
     size: int
     modified: float  # in seconds
-    expected: bool  # it was named, or lies where only transcripts do, so that anything else there is a problem
+    # True if the user named it or it is in a transcript folder, so that not being a transcript is a problem.
+    expected: bool
     is_journaled: bool = False  # it may be a database or a document. Its signature then covers its companions
     is_named: bool = False
 
 
 def signature(status: os.stat_result) -> str:
+    """Return a string that changes whenever the file does."""
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
@@ -57,19 +63,21 @@ def file_problem(path: str, reason: str) -> dict[int, Problem]:
 
 
 class Discovery:
-    """Collects files in one order whatever the file system's: by name, a folder's files before its subfolders."""
+    """Collects files in a fixed order on any file system: by name, with a folder's files before its subfolders."""
 
     def __init__(self, forbidden: Iterable[Path]) -> None:
         self.files: list[Found] = []
         self.problems: dict[int, Problem] = {}
-        self._taken: set[tuple[int, int]] = set()  # files and folders are taken once, however many links lead to them
+        self._visited: set[tuple[int, int]] = (
+            set()
+        )  # each file or folder is visited once, however many links lead to it
         self._named: set[str] = set()
         self._forbidden: set[tuple[int, int]] = set()
         for path in forbidden:
             with suppress(OSError):
                 status = path.stat()
                 self._forbidden.add((status.st_dev, status.st_ino))
-        self._taken |= self._forbidden
+        self._visited |= self._forbidden
 
     def add_agent_folders(self) -> None:
         for name, reason in AGENTS.failures().items():
@@ -89,7 +97,9 @@ class Discovery:
             is_folder = os.path.isdir(path)
             self._named.add(str(path))
             self._add(str(path), expected=not is_folder)
-            for side_files in () if is_folder else side_file_rules():
+            if is_folder:
+                continue
+            for side_files in side_file_rules():
                 if side_folder := side_files.folder_of(Path(os.path.realpath(path))):
                     self._add(str(side_folder), expected=True)
 
@@ -98,14 +108,14 @@ class Discovery:
         self._visit(path, True, any(map(is_side_folder, map(str, PurePath(path).parents))), [])
 
     def add_title_indexes(self, paths: Sequence[Path]) -> None:
-        """Those of the agents in whose folders the paths lie."""
+        """Add the title indexes of the agents whose homes contain these paths."""
         for agent in AGENTS.values():
             if any(path.absolute().is_relative_to(agent.home()) for path in paths):
                 for index in agent.title_indexes():
                     self._add(str(index), expected=True)
 
     def add_changed(self, paths: Iterable[str]) -> None:
-        """Files and folders within the agents' folders, which may be gone again."""
+        """Add changed files and folders within the agents' folders. Some of them may no longer exist."""
         shared = tuple(
             str(folder)
             for agent in AGENTS.values()
@@ -116,7 +126,7 @@ class Discovery:
             folders = map(str, PurePath(path).parents)
             if os.path.basename(path).startswith(TEMPORARY_PREFIX):
                 continue
-            if side := next((each for each in folders if is_side_folder(each)), None):
+            if side := next((folder for folder in folders if is_side_folder(folder)), None):
                 self._add(side, expected=True)
             elif path.endswith(SUFFIXES) or os.path.isdir(path) or matching_sources(path):
                 self._add(path, expected=not path.startswith(shared))
@@ -131,18 +141,19 @@ class Discovery:
             prefix = os.path.join(folder, "")
             with self._listing(folder) as entries:
                 for entry in entries:
-                    if (name := entry.name).startswith(TEMPORARY_PREFIX):
+                    name = entry.name
+                    if name.startswith(TEMPORARY_PREFIX):
                         continue
                     if name.endswith(SUFFIXES) or (not is_side and matching_sources(prefix + name)):
                         self._visit(prefix + name, expected, is_side, inner, entry)
                     elif is_side and entry.is_symlink():
-                        # All of a side folder is kept, so a link there could pull in any file of the user's.
+                        # Everything in a side folder is stored, so a link there could pull in any of the user's files.
                         self.problems |= file_problem(
                             prefix + name, "a link among a session's side files; not followed"
                         )
-                    elif is_side or (name not in _NEVER_HISTORY and _leads_on(entry, prefix + name, expected)):
+                    elif is_side or (name not in _NEVER_HISTORY and _may_be_folder(entry, prefix + name, expected)):
                         self._visit(prefix + name, expected, is_side, inner, entry)
-                    elif _looks_like_history(name, expected) and _is_an_agents(folder):
+                    elif _looks_like_history(name, expected) and _is_in_agent_folder(folder):
                         self.problems |= file_problem(prefix + name, "history in a form that Moorage cannot read")
             folders += reversed(inner)
 
@@ -162,24 +173,25 @@ class Discovery:
             elif not isinstance(error, FileNotFoundError):
                 self.problems |= file_problem(path, f"cannot be read ({error.strerror})")
             return
-        identity, is_file = (status.st_dev, status.st_ino), stat.S_ISREG(status.st_mode)
+        identity = status.st_dev, status.st_ino
+        is_file = stat.S_ISREG(status.st_mode)
         # Two sessions' side files can be hard links to one file, and each session needs its own.
-        if identity in self._taken and (
+        if identity in self._visited and (
             identity in self._forbidden or not (is_side and is_file) or path.endswith(SUFFIXES)
         ):
             return
-        self._taken.add(identity)
+        self._visited.add(identity)
         if is_file:
-            found = Found(path, signature(status), status.st_size, status.st_mtime, expected)
+            file = Found(path, signature(status), status.st_size, status.st_mtime, expected)
             if not is_side and path.endswith(_journaled_suffixes()):
-                found.is_journaled, found.is_named = True, path in self._named
-                for each in companions(path):
+                file.is_journaled, file.is_named = True, path in self._named
+                for companion in companions(path):
                     with suppress(OSError):
-                        status = os.stat(each)
+                        status = os.stat(companion)
                         # Without its ctime, which merely reading a database can change.
-                        found.signature += f" {status.st_ino} {status.st_size} {status.st_mtime_ns}"
-                        found.modified = max(found.modified, status.st_mtime)
-            self.files.append(found)
+                        file.signature += f" {status.st_ino} {status.st_size} {status.st_mtime_ns}"
+                        file.modified = max(file.modified, status.st_mtime)
+            self.files.append(file)
         elif stat.S_ISDIR(status.st_mode):
             folders.append((path, is_side))
         else:
@@ -187,17 +199,18 @@ class Discovery:
 
     @contextmanager
     def _listing(self, folder: str) -> Iterator[list[os.DirEntry[str]]]:
-        """By a handle of the folder, so that looking at a file does not walk its whole path again."""
+        """List a folder through a descriptor, so that a `stat` of each file does not resolve its whole path again."""
         with ExitStack() as stack:
-            listed = []
+            entries = []
             try:
-                stack.callback(os.close, handle := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-                listed = sorted(stack.enter_context(os.scandir(handle)), key=attrgetter("name"))
+                handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+                stack.callback(os.close, handle)
+                entries = sorted(stack.enter_context(os.scandir(handle)), key=attrgetter("name"))
             except FileNotFoundError:
                 pass
             except OSError as error:
                 self.problems |= file_problem(folder, f"cannot be listed ({error.strerror})")
-            yield listed
+            yield entries
 
 
 def is_side_folder(folder: str) -> bool:
@@ -217,25 +230,25 @@ def matching_sources(path: str) -> list[JournaledSource]:
         source
         for agent in AGENTS.values()
         for source in agent.journaled_sources
-        if path.endswith(source.suffix) and _may_be_of(agent, source, PurePath(path))
+        if path.endswith(source.suffix) and _may_belong_to(agent, source, PurePath(path))
     ]
 
 
 def companions(path: str) -> list[Path]:
     """Return the other files whose changes change the sessions in this one."""
-    return [each for source in matching_sources(path) for each in source.companions(Path(path))]
+    return [companion for source in matching_sources(path) for companion in source.companions(Path(path))]
 
 
-def journaled_sessions(found: Found) -> Iterator[SourceSession]:
+def journaled_sessions(file: Found) -> Iterator[SourceSession]:
     """Yield the sessions in a database or a document. Raise ValueError if it is damaged."""
-    path = Path(found.path)
+    path = Path(file.path)
     for agent in AGENTS.values():
         for source in agent.journaled_sources:
-            if found.path.endswith(source.suffix) and (found.is_named or _may_be_of(agent, source, path)):
+            if file.path.endswith(source.suffix) and (file.is_named or _may_belong_to(agent, source, path)):
                 yield from source.sessions(path, is_own=_is_located_in(agent, source, path))
 
 
-def _may_be_of(agent: Agent, source: JournaledSource, path: PurePath) -> bool:
+def _may_belong_to(agent: Agent, source: JournaledSource, path: PurePath) -> bool:
     return source.matches(path) or _is_located_in(agent, source, path)
 
 
@@ -253,15 +266,15 @@ def _has_other_files(source: Source) -> bool:
 
 
 def _looks_like_history(name: str, is_among_transcripts: bool) -> bool:
-    return bool(_LOOKS_LIKE_HISTORY.fullmatch(name) or (is_among_transcripts and _DATA.fullmatch(name)))
+    return bool(_LOOKS_LIKE_HISTORY.fullmatch(name) or (is_among_transcripts and _DATA_FILE.fullmatch(name)))
 
 
-def _is_an_agents(folder: str) -> bool:
+def _is_in_agent_folder(folder: str) -> bool:
     return any(map(PurePath(folder).is_relative_to, agent_folders()))
 
 
-def _leads_on(entry: os.DirEntry[str], path: str, expected: bool) -> bool:
-    """Whether this is a folder, or a broken link in a place where it may have stood for one."""
+def _may_be_folder(entry: os.DirEntry[str], path: str, expected: bool) -> bool:
+    """Tell whether this is a folder, or a broken link that may have pointed to one."""
     if entry.is_symlink():
         return os.path.isdir(path) or (expected and not os.path.exists(path))
     return entry.is_dir()

@@ -1,6 +1,7 @@
-"""Keeping erased lines out. A file that holds any is kept as a partial generation: only its other messages, in place.
+"""Keeping erased lines out of the store.
 
-Bookkeeping and summaries repeat what was said before them, so none of those is kept from such a file.
+A file that has any is stored as a partial generation, with only its other messages, each at its original offset.
+Bookkeeping and summaries repeat earlier text, so none of those is stored from such a file.
 """
 
 from bisect import bisect_right
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from moorage.agents import AGENTS
 from moorage.agents.base.parser import FileRole
 from moorage.core.model import Facts, SessionName
-from moorage.ingest.generations import Blocks
+from moorage.ingest.generations import BlockReader
 from moorage.ingest.parse import FILE_PARSERS, Cursor, JsonLinesParser
 from moorage.store import sources, tombstones
 from moorage.store.blocks import BLOCK_BYTES
@@ -21,7 +22,7 @@ from moorage.store.sync_batch import Withheld
 _BLANKS = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
 
-class _Line(Struct, gc=False):
+class _RecordSpan(Struct, gc=False):
     fingerprint: int
     start: int
     end: int
@@ -30,30 +31,35 @@ class _Line(Struct, gc=False):
 
 
 class Mask(Struct):
-    """Which records to keep, of those from `offset` on."""
+    """The records that may be stored, among those from `offset` on."""
 
     offset: int
-    kept: list[_Line]
+    allowed: list[_RecordSpan]
     hides_any: bool
-    withheld: Withheld | None = None  # the lines that have no marks yet
+    withheld: Withheld | None = None  # erased records that have no tombstones yet
 
     def starts(self) -> set[int]:
-        return {line.start for line in self.kept}
+        return {record.start for record in self.allowed}
 
     def blank(self, start: int, block: bytes, stored: bytes) -> bytes:
-        """The block that begins at `start`, with only the kept records in it. What lies before `offset` is `stored`."""
-        blanked, end = bytearray(block.translate(_BLANKS)), start + len(block)
+        """Return the block that begins at `start`, with all but the allowed records blanked.
+
+        The bytes before `offset` are taken from `stored`.
+        """
+        blanked = bytearray(block.translate(_BLANKS))
+        end = start + len(block)
         before = stored[: max(self.offset - start, 0)]
         blanked[: len(before)] = before
-        for index in range(bisect_right(self.kept, start, key=lambda line: line.end), len(self.kept)):
-            if (line := self.kept[index]).start >= end:
+        for index in range(bisect_right(self.allowed, start, key=lambda record: record.end), len(self.allowed)):
+            record = self.allowed[index]
+            if record.start >= end:
                 break
-            span = slice(max(line.start - start, 0), line.end - start)
+            span = slice(max(record.start - start, 0), record.end - start)
             blanked[span] = block[span]
         return bytes(blanked)
 
 
-class Source(Struct):
+class SourceFile(Struct):
     """The file that is being read."""
 
     machine: str
@@ -62,19 +68,22 @@ class Source(Struct):
 
 
 class Erasures:
-    """Tells what a file holds of erased sessions, for one sync."""
+    """Finds the parts of files that belong to erased sessions, during one sync."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._subagents: dict[SessionName, int] = {}  # found in this sync to have been erased with their parents
 
-    def survey(self, source: Source, role: FileRole, cursor: Cursor, read: Blocks) -> Mask:
-        """Read the rest of a file ahead of keeping it. This uses up `cursor`."""
+    def build_mask(self, source: SourceFile, role: FileRole, cursor: Cursor, read_blocks: BlockReader) -> Mask:
+        """Scan the rest of a file before it is stored, and return its mask. This consumes `cursor`."""
         offset = cursor.position.offset
-        lines, end, parent_id = _lines(role, cursor, read)
-        fingerprints, names = [line.fingerprint for line in lines], _names(role.session)
+        records, end, parent_id = _scan(role, cursor, read_blocks)
+        fingerprints = [record.fingerprint for record in records]
+        names = _names(role.session)
         with self._database.read() as transaction:
-            erased = {each for name in names for each in tombstones.among(transaction, name, fingerprints)}
+            erased = {
+                fingerprint for name in names for fingerprint in tombstones.among(transaction, name, fingerprints)
+            }
             if erased:
                 erased |= tombstones.of_first_format(transaction, fingerprints)
             # With no message to go by, it may be the start of an erased session, or of a copy of one.
@@ -82,33 +91,33 @@ class Erasures:
                 cursor.position.offset < end or bool(tombstones.last_seqs(transaction, names))
             )
         withheld = None
-        if erased_at := self._unread_at(source, role.session, parent_id):
+        if erased_at := self._erased_while_unread_at(source, role.session, parent_id):
             # Another machine gives a file's time in whole seconds.
             is_untouched = source.modified_at + 1000 <= erased_at
-            old = [line.fingerprint for line in lines if is_untouched or line.at <= erased_at]
-            withheld = self._note(role.session, erased_at, old)
+            old = [record.fingerprint for record in records if is_untouched or record.at <= erased_at]
+            withheld = self._withhold(role.session, erased_at, old)
             erased.update(old)
         # A record can hold several entries.
-        tainted = {line.start for line in lines if line.fingerprint in erased or not line.is_message}
-        kept = [line for line in lines if line.start not in tainted]
-        return Mask(offset, kept, is_doubtful or bool(erased), withheld)
+        tainted = {record.start for record in records if record.fingerprint in erased or not record.is_message}
+        allowed = [record for record in records if record.start not in tainted]
+        return Mask(offset, allowed, is_doubtful or bool(erased), withheld)
 
-    def side_file(self, source: Source, role: FileRole, slot: str) -> Withheld | None:
-        """Return a mark for a file without lines, if that was there, unread, when its session was erased."""
-        erased_at = self._unread_at(source, role.session, role.parent_id)
+    def side_file(self, source: SourceFile, role: FileRole, slot: str) -> Withheld | None:
+        """Return a tombstone for a file that is not JSON lines, if it existed unread when its session was erased."""
+        erased_at = self._erased_while_unread_at(source, role.session, role.parent_id)
         is_old = erased_at is not None and source.modified_at <= erased_at
-        return self._note(role.session, erased_at or 0, [tombstones.of_slot(slot)]) if is_old else None
+        return self._withhold(role.session, erased_at or 0, [tombstones.of_slot(slot)]) if is_old else None
 
-    def _unread_at(self, source: Source, session: SessionName, parent_id: str | None) -> int | None:
+    def _erased_while_unread_at(self, source: SourceFile, session: SessionName, parent_id: str | None) -> int | None:
         """Return when the session or its parent was erased, unless this file has been read to its end since."""
         parents = [SessionName(session.agent, parent_id, scope) for scope in ("", session.scope)] if parent_id else []
         with self._database.read() as transaction:
-            found = tombstones.erased_at(transaction, [session, *parents])
-            found = found or next(filter(None, map(self._subagents.get, parents)), None)
-            is_read = found and sources.signatures(transaction, source.machine, [source.path])
-        return None if is_read else found
+            erased_at = tombstones.erased_at(transaction, [session, *parents])
+            erased_at = erased_at or next(filter(None, map(self._subagents.get, parents)), None)
+            is_read = erased_at and sources.signatures(transaction, source.machine, [source.path])
+        return None if is_read else erased_at
 
-    def _note(self, session: SessionName, erased_at: int, fingerprints: list[int]) -> Withheld | None:
+    def _withhold(self, session: SessionName, erased_at: int, fingerprints: list[int]) -> Withheld | None:
         if not fingerprints:
             return None
         self._subagents[session] = erased_at
@@ -121,24 +130,27 @@ def _names(session: SessionName) -> list[SessionName]:
     return [session, replace(session, agent=former)] if former else [session]
 
 
-def _lines(role: FileRole, cursor: Cursor, read: Blocks) -> tuple[list[_Line], int, str | None]:
-    """Return the file's lines, where it ends, and if it is a subagent's, the id of its parent."""
+def _scan(role: FileRole, cursor: Cursor, read_blocks: BlockReader) -> tuple[list[_RecordSpan], int, str | None]:
+    """Return the span of each entry in a file, the file's end, and the id of its parent if it is a subagent's."""
     parser = FILE_PARSERS[role.form](role, cursor, lambda *damage: None)
-    lines: list[_Line] = []
+    records: list[_RecordSpan] = []
 
     def take() -> None:
-        for e in parser.entries:
-            # A line that only points to another's text would be empty without that bookkeeping line.
-            is_message = e.role is not None and e.kind == "message" and e.quotes is None
-            lines.append(_Line(e.fingerprint, e.start, e.start + e.length, is_message, e.at or 0))
+        for entry in parser.entries:
+            # A record that only quotes another's text would be empty without that bookkeeping record.
+            is_message = entry.role is not None and entry.kind == "message" and entry.quotes is None
+            records.append(
+                _RecordSpan(entry.fingerprint, entry.start, entry.start + entry.length, is_message, entry.at or 0)
+            )
         parser.entries.clear()
 
     end = cursor.position.offset
-    for block in read(end // BLOCK_BYTES):
-        parser.feed(block := block[end % BLOCK_BYTES :])
+    for block in read_blocks(end // BLOCK_BYTES):
+        block = block[end % BLOCK_BYTES :]
+        parser.feed(block)
         end += len(block)
         take()
     parser.finish()
     take()
     facts = parser.agent_parser.facts if isinstance(parser, JsonLinesParser) else Facts()
-    return lines, end, role.parent_id or (facts.parent_id if facts.parent_kind == "subagent" else None)
+    return records, end, role.parent_id or (facts.parent_id if facts.parent_kind == "subagent" else None)

@@ -1,4 +1,4 @@
-"""Telling which agent and session a file belongs to. The folder that it lies in decides first, and then its content."""
+"""Identifying the agent and session of a file. Its folder decides first, and then its content."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -13,9 +13,10 @@ from moorage.formats.values import Record
 from moorage.ingest.discovery import Found, journaled_sessions, side_file_rules
 from moorage.ingest.source_files import OpenFile, Unreadable
 
-_HEAD_RECORDS = 64
-_ENOUGH_RECORDS, _ENOUGH_BYTES = 8, 16_000  # past the bookkeeping that a file can open with; each is parsed twice
-_HEAD_BYTES = 160 * 2**20  # room for a first line of the greatest length
+_MAX_HEAD_RECORDS = 64
+# Enough to get past the bookkeeping that a file can start with. The head is parsed twice, so it should be short.
+_ENOUGH_RECORDS, _ENOUGH_BYTES = 8, 16_000
+_MAX_HEAD_BYTES = 160 * 2**20  # room for a first line of the greatest length
 
 
 class Head:
@@ -26,15 +27,15 @@ class Head:
         self.damaged = False
         self._agents = agents
         splitter = Splitter(Position(), self._is_record, self._note_damage)
-        read = 0
+        bytes_read = 0
         for block in file.blocks():
-            read += len(block)
+            bytes_read += len(block)
             for _, start, _, record in splitter.feed(block):
                 self.records.append(record)
                 is_enough = start > _ENOUGH_BYTES and len(self.records) >= _ENOUGH_RECORDS and self._is_record(record)
-                if is_enough or len(self.records) >= _HEAD_RECORDS:
+                if is_enough or len(self.records) >= _MAX_HEAD_RECORDS:
                     return
-            if read > _HEAD_BYTES or any(map(self._is_record, self.records)):
+            if bytes_read > _MAX_HEAD_BYTES or any(map(self._is_record, self.records)):
                 return
         self.records += (record for *_, record in splitter.finish())
 
@@ -44,7 +45,7 @@ class Head:
     def _note_damage(self, line: int, data: bytes, reason: str) -> None:
         self.damaged = True
         if not self.records:
-            self.records.append({})  # stands for what the file began with, which may have been its header
+            self.records.append({})  # a placeholder for the damaged first record, which may have been the header
 
 
 class Identifier:
@@ -59,8 +60,8 @@ class Identifier:
         ]
         self._folders.sort(key=lambda pair: len(pair[0]), reverse=True)  # one agent's folder can be within another's
 
-    def transcript_role(self, found: Found, file: OpenFile) -> tuple[FileRole | None, Head]:
-        owners = [agent for folder, agent in self._folders if found.path.startswith(folder)]
+    def transcript_role(self, discovered: Found, file: OpenFile) -> tuple[FileRole | None, Head]:
+        owners = [agent for folder, agent in self._folders if discovered.path.startswith(folder)]
         if owners:
             head = Head(file, owners)
             if role := _role_among(owners, file.path, head):
@@ -69,17 +70,17 @@ class Identifier:
         head = Head(file, agents)
         return _role_among(agents, file.path, head), head
 
-    def why_unreadable(self, found: Found) -> str | None:
+    def why_unreadable(self, discovered: Found) -> str | None:
         """Look at a file as a sync would, but store nothing."""
         try:
-            if found.is_journaled:
-                next(journaled_sessions(found), None)
+            if discovered.is_journaled:
+                next(journaled_sessions(discovered), None)
                 return None
-            with closing(OpenFile(found.path)) as file:
+            with closing(OpenFile(discovered.path)) as file:
                 if side_role(file) or title_index(file):
                     return None
-                role, head = self.transcript_role(found, file)
-                return None if role else fault_of_unknown(found, file, head)
+                role, head = self.transcript_role(discovered, file)
+                return None if role else fault_of_unknown(discovered, file, head)
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -89,6 +90,7 @@ class Identifier:
 
 
 def side_role(file: OpenFile) -> FileRole | None:
+    """Return the role of a file in a session's side folder, or None for any other file."""
     return next(filter(None, (side_files.identify(file.path) for side_files in side_file_rules())), None)
 
 
@@ -100,10 +102,10 @@ def title_index(file: OpenFile) -> tuple[Agent, TitleIndex] | None:
     return None
 
 
-def fault_of_unknown(found: Found, file: OpenFile, head: Head) -> str | None:
-    """Return what to report of a file that is no agent's, or None if it is merely some other program's."""
+def fault_of_unknown(discovered: Found, file: OpenFile, head: Head) -> str | None:
+    """Return the problem to report for a file of no known agent, or None if it is merely another program's."""
     is_in_a_chats_folder = "chats" in file.path.parts[-3:-1]
-    if file.fault or head.damaged or ((found.expected or is_in_a_chats_folder) and any(head.records)):
+    if file.fault or head.damaged or ((discovered.expected or is_in_a_chats_folder) and any(head.records)):
         labels = ", ".join(agent.label for agent in AGENTS.values())
         return file.fault or f"not a transcript of a known agent ({labels}); not kept"
     return None

@@ -22,8 +22,8 @@ from moorage.store.sources import JOURNAL, Generation
 _RECENT_MESSAGES = 16  # an agent still changes its last few messages, so each sync compares these one by one
 
 
-class Appendix:
-    """The new lines at the end of a stored journal."""
+class JournalTail:
+    """The new lines to append to a stored journal."""
 
     def __init__(self, journal: Generation, last_block: bytes, lines: bytes) -> None:
         self.journal = journal
@@ -31,16 +31,16 @@ class Appendix:
         self._last_block = last_block
 
     def blocks(self, first: int) -> Iterator[bytes]:
-        """Yield the journal's blocks from that one on, which must not be before the one that it ended in."""
+        """Yield the extended journal's blocks from number `first`, which must not be before its last stored block."""
         data = self._last_block + self.lines
         for start in range((first - self.journal.size // BLOCK_BYTES) * BLOCK_BYTES, len(data), BLOCK_BYTES):
             yield data[start : start + BLOCK_BYTES]
 
 
-def appendix(transaction: Transaction, session: SourceSession, versions: Sequence[object]) -> Appendix | None:
+def new_tail(transaction: Transaction, session: SourceSession, versions: Sequence[object]) -> JournalTail | None:
     """Return the lines to append, without reading the journal or the session's earlier messages.
 
-    Return None if the checkpoint cannot prove that only recent messages have changed. Then `rewritten` has to be used.
+    Return None if the checkpoint cannot prove that only recent messages have changed. Then use `compare_in_full`.
     """
     journal = _latest(transaction, session)
     if journal is None:
@@ -61,10 +61,10 @@ def appendix(transaction: Transaction, session: SourceSession, versions: Sequenc
     except Damaged:
         return None
     # A row that is being written is left out for a while. Its last version is not known here, so it is appended again.
-    return Appendix(journal, last_block, b"".join(_changed_lines(records, dict(checkpoint.recent))))
+    return JournalTail(journal, last_block, b"".join(_changed_lines(records, dict(checkpoint.recent))))
 
 
-def rewritten(transaction: Transaction, session: SourceSession, modified_at: float) -> OpenFile:
+def compare_in_full(transaction: Transaction, session: SourceSession, modified_at: float) -> OpenFile:
     """Compare every row with the journal. Return a temporary file of the stored lines and then the new ones."""
     journal = _latest(transaction, session)
     lines = _lines(transaction, journal) if journal else []
@@ -97,6 +97,7 @@ def _latest(transaction: Transaction, session: SourceSession) -> Generation | No
 
 
 def _changed_lines(records: Iterable[Record], latest: dict[str, int]) -> Iterator[bytes]:
+    """Yield a line for each record whose checksum differs from that in `latest`, which is updated."""
     for record in records:
         key, checksum = _row_key(record), _row_checksum(record)
         if latest.get(key) != checksum:
@@ -107,8 +108,8 @@ def _changed_lines(records: Iterable[Record], latest: dict[str, int]) -> Iterato
 def _deletions(session: SourceSession, earlier: list[Record]) -> list[Record]:
     ids = [as_dict(record.get(kind)).get("id") for record in earlier for kind in session.deletable_rows]
     stored = {row_id for row_id in ids if isinstance(row_id, str | int)}
-    gone = stored.difference(session.row_ids()) if stored else set()
-    return [{"gone": row_id} for row_id in sorted(gone, key=str)]
+    deleted = stored.difference(session.row_ids()) if stored else set()
+    return [{"gone": row_id} for row_id in sorted(deleted, key=str)]
 
 
 def _lines(transaction: Transaction, journal: Generation) -> list[bytes]:

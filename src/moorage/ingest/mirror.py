@@ -1,4 +1,4 @@
-"""Lines that a program hands over as its agent writes them. They are kept like a file, beside any transcript."""
+"""Storing the lines that a program passes in as its agent writes them. They are stored like a file of the session."""
 
 from moorage.agents.base.parser import FileRole
 from moorage.core import times
@@ -12,19 +12,21 @@ from moorage.store.sync_batch import Batch, Chunk
 
 
 def add(transaction: Transaction, role: FileRole, lines: bytes) -> None:
-    """The caller has the import lock."""
-    kept = next(iter(sources.of_slot(transaction, role.session, sources.MIRROR)), None)
-    size, size_before = (kept.size, kept.size) if kept else (0, None)
+    """Append lines to a session's mirror, and parse them. The caller holds the import lock."""
+    stored = next(iter(sources.of_slot(transaction, role.session, sources.MIRROR)), None)
+    size, size_before = (stored.size, stored.size) if stored else (0, None)
     chunk = Chunk(role.session, sources.MIRROR, 0, role.place, "lines", times.now(), size_before, size + len(lines))
     first, rest = divmod(size, BLOCK_BYTES)
-    data, packer = (blocks.load(transaction, kept.key, first) if kept and rest else b"") + lines, blocks.Packer()
+    last_block = blocks.load(transaction, stored.key, first) if stored and rest else b""
+    data = last_block + lines
+    packer = blocks.Packer()
     chunk.blocks = [
         packer.pack(number, data[start : start + BLOCK_BYTES], None)
         for number, start in enumerate(range(0, len(data), BLOCK_BYTES), first)
     ]
-    parser = JsonLinesParser(role, cursor_of(kept), lambda *damage: None)
+    parser = JsonLinesParser(role, cursor_of(stored), lambda *damage: None)
     parser.feed(lines)
-    parser.hand_over(chunk)
+    parser.flush_into(chunk)
     facts = chunk.facts = chunk.facts or Facts()
     facts.checkout = checkouts.of_folder(facts.cwd) if facts.cwd else None
     if role.parent_id:
@@ -34,5 +36,5 @@ def add(transaction: Transaction, role: FileRole, lines: bytes) -> None:
 
 
 def read(transaction: Transaction, session: int) -> bytes | None:
-    kept = sources.mirror(transaction, session)
-    return None if kept is None else b"".join(blocks.stream(transaction, kept.key, kept.size))
+    stored = sources.mirror(transaction, session)
+    return None if stored is None else b"".join(blocks.stream(transaction, stored.key, stored.size))

@@ -24,7 +24,7 @@ from moorage.store.words import fold
 _TEXT_ENTRY_BYTES = 2**20
 _COMMAND = re.compile(r"/[\w:-]+\s*")  # a mistyped slash command reaches the model, but makes no title
 _NO_STATE = msgspec.Raw(b"null")
-_MOST_UNKNOWN_TYPES = 32
+_MAX_UNKNOWN_TYPES = 32
 
 
 class Checkpoint(Struct, array_like=True):
@@ -36,50 +36,52 @@ class Checkpoint(Struct, array_like=True):
 
 
 class Cursor(Struct, omit_defaults=True):
+    """How far a file has been parsed, and the state to continue from. It is saved with the file's generation."""
+
     position: Position = field(default_factory=Position)
-    at: int | None = None  # of the last line that had a time
-    tip: str | None = None  # the id of the last line of the conversation
+    at: int | None = None  # the time of the last record that had one
+    tip: str | None = None  # the id of the last entry of the conversation
     records: int = 0
     faults: dict[int, int] = {}  # how often each bad line has been seen, by its checksum
     packed: bool = False  # its last bytes came from a file that was compressed, or not UTF-8
     reader: msgspec.Raw = _NO_STATE
     unknown: dict[str, int] = {}  # how many records there were of each type that the parser does not know
-    # Moorage dates the lines of a handoff a millisecond apart. While they go on, this is the time of the first.
+    # Moorage dates the records of a handoff a millisecond apart. Within those records, this is the time of the first.
     handed_at: int | None = None
-    checkpoint: Checkpoint | None = None  # of a journal
+    checkpoint: Checkpoint | None = None  # set only for a journal
 
 
-def cursor_of(kept: Generation | Chunk | None) -> Cursor:
+def cursor_of(stored: Generation | Chunk | None) -> Cursor:
     try:
-        return msgspec.json.decode(kept.cursor, type=Cursor) if kept else Cursor()
+        return msgspec.json.decode(stored.cursor, type=Cursor) if stored else Cursor()
     except ValueError:
         raise Damaged("the store's note of how far a file was read is damaged") from None
 
 
 class FileParser:
-    """Keeps the bytes and reads nothing out of them. The other forms build on this."""
+    """The base of the file parsers. It only counts the bytes, which is all that an opaque file needs."""
 
     def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
         self.role = role
         self.cursor = cursor
         self.on_damage = on_damage
         self.entries: list[NewEntry] = []
-        self.only: set[int] | None = None  # if set, the starts of the records that are not withheld
+        self.allowed_starts: set[int] | None = None  # if set, the starts of the records that are not withheld
 
     def feed(self, data: bytes) -> None:
         self.cursor.position.offset += len(data)
 
     def finish(self) -> None:
-        """The file ends here, for now."""
+        """Parse whatever is buffered, because the file ends here for now."""
 
-    def hand_over(self, chunk: Chunk) -> None:
-        """Give `chunk` all that was read since the last one."""
+    def flush_into(self, chunk: Chunk) -> None:
+        """Move everything that was parsed since the previous chunk into `chunk`."""
         chunk.entries, self.entries = self.entries, []
         chunk.cursor = msgspec.json.encode(self.cursor)
 
 
 class TextParser(FileParser):
-    """A tool's whole output, saved beside the transcript. It becomes searchable in pieces."""
+    """Parses a tool's full output, saved beside the transcript, into searchable pieces."""
 
     def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
         super().__init__(role, cursor, on_damage)
@@ -88,7 +90,9 @@ class TextParser(FileParser):
     def feed(self, data: bytes) -> None:
         self._pending += data
         while len(self._pending) > _TEXT_ENTRY_BYTES:
-            line_end, word_end = (self._pending.rfind(mark, 0, _TEXT_ENTRY_BYTES) + 1 for mark in (b"\n", b" "))
+            line_end, word_end = (
+                self._pending.rfind(separator, 0, _TEXT_ENTRY_BYTES) + 1 for separator in (b"\n", b" ")
+            )
             self._take(line_end or word_end or _TEXT_ENTRY_BYTES)
 
     def finish(self) -> None:
@@ -97,7 +101,8 @@ class TextParser(FileParser):
 
     def _take(self, length: int) -> None:
         data, self._pending = self._pending[:length], self._pending[length:]
-        position, name = self.cursor.position, codec.mend_text(str(self.role.side))
+        position = self.cursor.position
+        name = codec.mend_text(str(self.role.side))
         text = data.decode(errors="replace")
         fingerprint = values.digest(f"{name} {position.offset} {text}")
         self.entries.append(NewEntry(fingerprint, position.offset, length, name, flags=PLAIN_TEXT, words=fold(text)))
@@ -105,7 +110,7 @@ class TextParser(FileParser):
 
 
 class JsonLinesParser(FileParser):
-    """JSON lines. Each record becomes an entry, whether or not its agent's reader knows the type."""
+    """Parses JSON lines. Each record becomes an entry, whether or not its agent's parser knows the type."""
 
     def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
         super().__init__(role, cursor, on_damage)
@@ -113,7 +118,7 @@ class JsonLinesParser(FileParser):
         self.agent_parser = parser_type(role, None if cursor.reader == _NO_STATE else bytes(cursor.reader))
         self._splitter = Splitter(self.cursor.position, parser_type.is_record, on_damage)
         self._replies: dict[int, Reply] = {}
-        self._latest = times.latest_plausible()
+        self._latest_time = times.latest_plausible()
         self._remotes = RemoteFinder()
 
     def feed(self, data: bytes) -> None:
@@ -123,26 +128,27 @@ class JsonLinesParser(FileParser):
         self._read(self._splitter.finish())
 
     def replies(self) -> list[Reply]:
-        """Those that were read since the last hand-over."""
+        """Return the replies that were parsed since the previous chunk."""
         return list(self._replies.values())
 
-    def hand_over(self, chunk: Chunk) -> None:
+    def flush_into(self, chunk: Chunk) -> None:
         self.cursor.reader = msgspec.Raw(msgspec.json.encode(self.agent_parser.state))
-        super().hand_over(chunk)
+        super().flush_into(chunk)
         chunk.replies, self._replies = self.replies(), {}
         facts = chunk.facts = self.agent_parser.facts
         self.agent_parser.facts = Facts()
         facts.remote, facts.likely_remote = normalised(facts.remote), normalised(facts.likely_remote)
-        if (facts.started_at or 0) > self._latest:
+        if (facts.started_at or 0) > self._latest_time:
             facts.started_at = None
         chunk.sound = self.cursor.records > sum(self.cursor.faults.values())
 
     def _read(self, records: Iterable[Located]) -> None:
         cursor = self.cursor
         for number, start, length, record in records:
-            is_withheld = self.only is not None and start not in self.only
-            first = self._withhold(number, record) if is_withheld else self._understand(number, record)
-            if cursor.records == 0 and (origin := values.identifier(record.get(ORIGIN))):
+            is_withheld = self.allowed_starts is not None and start not in self.allowed_starts
+            first = self._withhold(number, record) if is_withheld else self._parse_record(number, record)
+            origin = values.identifier(record.get(ORIGIN)) if cursor.records == 0 else None
+            if origin:
                 self.agent_parser.facts.goes_on_from = origin
                 cursor.handed_at = times.from_record(record.get("timestamp") or record.get("startTime"))
             elif cursor.handed_at and not 0 <= (first.at or 0) - cursor.handed_at <= cursor.records:
@@ -150,46 +156,50 @@ class JsonLinesParser(FileParser):
             if first.unknown_type is not None and not is_withheld:
                 self._note_unknown(first.unknown_type)
             cursor.records += 1
-            for line in (first, *first.more) if first.more else (first,):
-                if line.at and line.at <= self._latest:
-                    cursor.at = line.at
-                at, fingerprint = cursor.at, line.fingerprint or values.record_digest(record)
-                entry = NewEntry(fingerprint, start, length, line.id, line.parent_id, at=at)
-                if line.content:
-                    self._describe(entry, line.content, line.inherited)
-                    entry.flags |= line.view << VIEW_SHIFT | (HANDED_OVER if cursor.handed_at else 0)
-                    entry.quotes, entry.echoes = line.quotes, line.echoes
-                elif line is not first and line.reply is None:
+            for parsed in (first, *first.more) if first.more else (first,):
+                if parsed.at and parsed.at <= self._latest_time:
+                    cursor.at = parsed.at
+                at = cursor.at
+                fingerprint = parsed.fingerprint or values.record_digest(record)
+                entry = NewEntry(fingerprint, start, length, parsed.id, parsed.parent_id, at=at)
+                if parsed.content:
+                    self._apply_content(entry, parsed.content, parsed.inherited)
+                    entry.flags |= parsed.view << VIEW_SHIFT | (HANDED_OVER if cursor.handed_at else 0)
+                    entry.quotes, entry.echoes = parsed.quotes, parsed.echoes
+                elif parsed is not first and parsed.reply is None:
                     continue
-                if is_entry := not is_withheld and (line is first or line.content is not None):
+                is_entry = not is_withheld and (parsed is first or parsed.content is not None)
+                if is_entry:
                     self.entries.append(entry)
-                if reply := line.reply:
-                    if not reply.at or reply.at > self._latest:
+                if reply := parsed.reply:
+                    if not reply.at or reply.at > self._latest_time:
                         reply.at = at
-                    if (earlier := self._replies.setdefault(reply.key, reply)) is not reply:
+                    earlier = self._replies.setdefault(reply.key, reply)
+                    if earlier is not reply:
                         ledger.merge(earlier, reply)
                     if not (reply.echo or self.role.side):
-                        (entry if is_entry or is_withheld else self.entries[-1]).replies += (earlier,)
+                        owner = entry if is_entry or is_withheld else self.entries[-1]
+                        owner.replies += (earlier,)
 
     def _note_unknown(self, kind: str) -> None:
         unknown, name = self.cursor.unknown, one_line(kind, 60) or "(none)"
-        if name in unknown or len(unknown) < _MOST_UNKNOWN_TYPES:
+        if name in unknown or len(unknown) < _MAX_UNKNOWN_TYPES:
             unknown[name] = unknown.get(name, 0) + 1
 
     def _withhold(self, number: int, record: Record) -> ParsedRecord:
-        """The reader has to see the record, to understand later ones; but none of its words may stay."""
+        """Parse an erased record and drop all of its text. The parser has to see it to understand later records."""
         facts = self.agent_parser.facts
         titles = facts.title, facts.title_rank, facts.prompt, dict(facts.leaf_titles)
-        line = self._understand(number, record)
+        parsed = self._parse_record(number, record)
         facts.title, facts.title_rank, facts.prompt, facts.leaf_titles = titles
         facts.likely_remote = None
         self.agent_parser.forget_text()
-        for reply in filter(None, (each.reply for each in (line, *line.more))):
+        for reply in filter(None, (extra.reply for extra in (parsed, *parsed.more))):
             reply.universal = True  # so that it is found among the erased sessions' replies
-        more = [ParsedRecord(fingerprint=each.fingerprint, reply=each.reply) for each in line.more]
-        return ParsedRecord(at=line.at, fingerprint=line.fingerprint, reply=line.reply, more=more)
+        more = [ParsedRecord(fingerprint=extra.fingerprint, reply=extra.reply) for extra in parsed.more]
+        return ParsedRecord(at=parsed.at, fingerprint=parsed.fingerprint, reply=parsed.reply, more=more)
 
-    def _understand(self, number: int, record: Record) -> ParsedRecord:
+    def _parse_record(self, number: int, record: Record) -> ParsedRecord:
         try:
             return self.agent_parser.parse(record)
         except values.BadUsage as error:
@@ -200,7 +210,7 @@ class JsonLinesParser(FileParser):
             self.on_damage(number, str(number).encode(), reason)
             return ParsedRecord()
 
-    def _describe(self, entry: NewEntry, content: Content, inherited: bool) -> None:
+    def _apply_content(self, entry: NewEntry, content: Content, inherited: bool) -> None:
         entry.kind, entry.role, entry.words = content.kind, content.role, fold(content.text)
         for part in content.parts:
             if part.kind == "text":
@@ -220,7 +230,7 @@ class JsonLinesParser(FileParser):
 
 
 class DocumentParser(JsonLinesParser):
-    """One small JSON document, such as a title. It is read again whole whenever it changes."""
+    """Parses one small JSON document, such as a title. It is read again in full whenever it changes."""
 
     def __init__(self, role: FileRole, cursor: Cursor, on_damage: OnDamage) -> None:
         super().__init__(role, cursor, on_damage)

@@ -24,20 +24,23 @@ class Report(Struct):
 
 
 class Progress:
-    """Told how a sync is going. This one tells nobody."""
+    """Receives a sync's progress. This base class ignores it."""
 
     def waiting(self) -> None:
-        """Another sync has the store. This is called every moment until that is done, and can raise to give up."""
+        """Report that another sync holds the lock.
+
+        This is called repeatedly until it is free, and can raise to give up.
+        """
 
     def reading(self, done: int, total: int) -> None:
-        """`done` of `total` bytes have been read."""
+        """Report that `done` of `total` bytes have been read."""
 
     def rereading(self, done: int, total: int) -> None:
-        """Newer parsers have read `done` of the `total` sessions that older ones had."""
+        """Report that `done` of the `total` sessions with outdated parsers have been parsed again."""
 
 
 class Impatient(Progress):
-    """Gives up with TurnTaken if another sync keeps the store for more than a moment."""
+    """Gives up with JobTaken if another sync holds the lock for longer than `seconds`."""
 
     def __init__(self, seconds: float = SHORT_WAIT_SECONDS) -> None:
         self._seconds = seconds

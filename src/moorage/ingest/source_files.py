@@ -17,7 +17,7 @@ from moorage.ingest.discovery import Found
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Job
 
-_CLOCK_TICK = 20_000_000  # ns. A file's times move in steps, so a write within one step would leave them the same.
+_CLOCK_TICK = 20_000_000  # nanoseconds. File timestamps are coarse, so a write within one tick leaves them unchanged
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -26,8 +26,10 @@ class Unreadable(Exception):
 
 
 class OpenFile:
+    """An open source file, which can be read in blocks either as it is on disk or decoded."""
+
     def __init__(self, path: str, fetched: tuple[int, os.stat_result] | None = None) -> None:
-        """`fetched` is the descriptor of a copy of another machine's file, and the status of the original."""
+        """Open a file. For another machine's file, `fetched` is a local copy's descriptor and the original's status."""
         # Without O_NONBLOCK, a file swapped for a named pipe since it was found would hang the sync.
         self._descriptor = fetched[0] if fetched else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
@@ -48,15 +50,16 @@ class OpenFile:
         os.close(self._descriptor)
 
     def raw_blocks(self, first: int = 0) -> Iterator[bytes]:
-        """The file as it lies on disk, up to the size that it had when it was opened."""
+        """Yield the file's blocks as they are on disk, up to the size that it had when it was opened."""
         for start in range(first * BLOCK_BYTES, self.status.st_size, BLOCK_BYTES):
-            wanted = min(BLOCK_BYTES, self.status.st_size - start)
-            block = os.pread(self._descriptor, wanted, start)
+            length = min(BLOCK_BYTES, self.status.st_size - start)
+            block = os.pread(self._descriptor, length, start)
             yield block
-            if len(block) < wanted:
+            if len(block) < length:
                 return
 
     def blocks(self, first: int = 0) -> Iterator[bytes]:
+        """Yield the file's blocks, decompressed and converted to UTF-8 if necessary."""
         if self.packing is None:
             yield from self.raw_blocks(first)
             return
@@ -79,7 +82,10 @@ class OpenFile:
                 while data or (frame and not frame.needs_input):
                     frame = frame or zstd.ZstdDecompressor()
                     yield frame.decompress(data, BLOCK_BYTES)
-                    data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+                    if frame.eof:
+                        data, frame = frame.unused_data, None
+                    else:
+                        data = b""
         except zstd.ZstdError as error:
             self.fault = f"damaged zstd data ({error}); all before it was kept"
         else:
@@ -91,7 +97,7 @@ class OpenFile:
 
 
 class Origin:
-    """Where a sync's files lie. This is the machine that it runs on."""
+    """The machine that a sync's files are on. This base class is the local machine."""
 
     job: Job = "sync"
 
@@ -99,16 +105,17 @@ class Origin:
         self.machine = machine
 
     def expect(self, files: list[Found]) -> None:
-        """Each of these is about to be opened, in this order."""
+        """Announce the files that are about to be opened, in order, so that they can be fetched ahead."""
 
-    def open(self, found: Found) -> OpenFile:
-        return OpenFile(found.path)
+    def open(self, discovered: Found) -> OpenFile:
+        return OpenFile(discovered.path)
 
     def agents(self) -> Iterable[Agent]:
         """Return the agents, with their folders where this machine has them."""
         return AGENTS.values()
 
-    def shown(self, path: str) -> str:
+    def display_path(self, path: str) -> str:
+        """Return a path as it should appear in a message."""
         return path
 
     def checkout_of(self, folder: str) -> Checkout:
@@ -116,6 +123,7 @@ class Origin:
 
 
 def _packing(magic: bytes) -> str | None:
+    """Return "zstd" or the name of a text encoding, from a file's first bytes, or None for plain UTF-8."""
     if magic == _ZSTD_MAGIC:
         return "zstd"
     # Zeros at the start are what a crash leaves, and no sign of an encoding.

@@ -16,6 +16,8 @@ from moorage.store.database import Database, JobTaken
 
 
 class Listed(Protocol):
+    """The result of a local or remote discovery."""
+
     files: list[Found]
     problems: dict[int, Problem]
 
@@ -23,10 +25,10 @@ class Listed(Protocol):
 def sync(
     database: Database, paths: Sequence[Path] = (), *, reimport: bool = False, progress: Progress | None = None
 ) -> Report:
-    """Keep what is new in `paths`, or else in every agent's own folders.
+    """Store what is new in `paths`, or else in every agent's own folders.
 
-    With `reimport`, each file is compared with what is kept from its first byte, however unchanged it looks; and what
-    was erased of `paths` comes back.
+    With `reimport`, each file is compared with the store from its first byte, however unchanged it looks, and anything
+    that was erased from `paths` is stored again.
     """
     discovery = Discovery(database.files())
     if paths:
@@ -39,7 +41,7 @@ def sync(
 
 
 def upgrade(database: Database, progress: Progress) -> None:
-    """Read the kept history again, if older parsers read it last. Otherwise this only reads one small table."""
+    """Parse the stored history again if older parsers read it last. Otherwise this only reads one small table."""
     with database.read() as transaction:
         if not parser_versions.outdated(transaction):
             return
@@ -51,7 +53,7 @@ def upgrade(database: Database, progress: Progress) -> None:
 
 
 def upgrade_if_free(database: Database, progress: Progress | None = None) -> None:
-    """Do as `upgrade`, for a reader. A store that cannot be written now is read as it is."""
+    """Upgrade on behalf of a command that only reads. A store that cannot be written now is left as it is."""
     with suppress(StorageError, JobTaken), database.waiting_briefly():
         upgrade(database, progress or Impatient(0))
 
@@ -65,16 +67,17 @@ def keep(
     revive: bool = False,
     origin: Origin | None = None,
 ) -> Report:
-    """Keep what is new in the files that were found."""
+    """Store what is new in the discovered files."""
     origin, progress = origin or Origin(machines.register(database)), progress or Progress()
     upgrade(database, progress)
     machine = origin.machine
     with database.read() as transaction:
-        known = sources.signatures(transaction, machine, [] if reimport else [found.path for found in discovery.files])
+        known = sources.signatures(transaction, machine, [] if reimport else [file.path for file in discovery.files])
         unreported = problems.unreported(transaction, discovery.problems)
 
-    spelling = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()  # os.fsencode is slow, for every file
-    changed = [found for found in discovery.files if known.get(found.path.encode(*spelling)) != found.signature]
+    # Os.fsencode is too slow to call for every file.
+    encoding = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+    changed = [file for file in discovery.files if known.get(file.path.encode(*encoding)) != file.signature]
     if not changed and not unreported:
         return Report()
 
@@ -86,6 +89,6 @@ def keep(
         while True:
             importer = Importer(database, origin, progress, reimport, revive)
             with suppress(Overtaken):
-                importer.run(changed, unreported)
+                importer.import_files(changed, unreported)
                 return report + importer.report()
             report += importer.report()

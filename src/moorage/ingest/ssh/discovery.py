@@ -1,4 +1,4 @@
-"""Which files another machine's agents have."""
+"""Listing the files of another machine's agents."""
 
 import os
 import re
@@ -28,8 +28,10 @@ _LINE = re.compile(rb"(\d{1,20}) (\d{1,18}) (\d{1,12}) (\d{1,12}) (/.*)")
 
 
 class Listing:
+    """The history files on another machine, with the status of each."""
+
     def __init__(self, shell: Shell, host: str, paths: Sequence[str]) -> None:
-        shell.ask(":")  # takes whatever a login script prints
+        shell.ask(":")  # discards whatever a login script prints
         environment = _environment(shell)
         self.agents = [agent.within(environment) for agent in AGENTS.values() if not agent.has_database]
         roots = _roots(self.agents, environment["HOME"], paths)
@@ -40,14 +42,17 @@ class Listing:
         self.problems: dict[int, Problem] = {}
         self.now = int(now)
         for line in filter(None, lines[1:]):
-            if not (listed := _LINE.fullmatch(line)):
+            match = _LINE.fullmatch(line)
+            if not match:
                 if paths or not line.startswith(b"absent "):
                     self.problems |= discovery.file_problem(host, os.fsdecode(line))
-            elif _is_history(path := os.fsdecode(listed[5])) or path in roots:
-                self.statuses[path] = _status(*map(int, listed.groups()[:4]))
+                continue
+            path = os.fsdecode(match[5])
+            if _is_history(path) or path in roots:
+                self.statuses[path] = _status(*map(int, match.groups()[:4]))
         self.files = [
             Found(path, discovery.signature(status), status.st_size, status.st_mtime, not paths or path in roots)
-            for path, status in sorted(self.statuses.items(), key=lambda each: os.path.split(each[0]))
+            for path, status in sorted(self.statuses.items(), key=lambda item: os.path.split(item[0]))
         ]
 
 
@@ -70,7 +75,7 @@ def _is_history(path: str) -> bool:
     pure = PurePath(path)
     if pure.name.startswith(TEMPORARY_PREFIX) or {".git", "node_modules"} & set(pure.parts):
         return False
-    return path.endswith(discovery.SUFFIXES) or any(discovery.is_side_folder(str(each)) for each in pure.parents)
+    return path.endswith(discovery.SUFFIXES) or any(discovery.is_side_folder(str(folder)) for folder in pure.parents)
 
 
 def _status(inode: int, size: int, modified: int, changed: int) -> os.stat_result:

@@ -1,4 +1,4 @@
-"""Another machine's files, for the importer. Only what the store lacks of each crosses the network."""
+"""Fetching another machine's files for the importer. Only the part that the store lacks crosses the network."""
 
 import errno
 import os
@@ -21,88 +21,104 @@ from moorage.store import blocks, sources
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
 
-_AHEAD = 16  # files; their scripts fit in a pipe, so sending never waits for an answer to be read
-_SUM_BYTES = 40  # at most, after a file's bytes
-# The answer is a letter for what follows, the bytes, and on a line of its own the checksum of the whole.
+_PREFETCH_FILES = 16  # this many scripts fit in a pipe, so sending never waits for a response to be read
+_SUM_BYTES = 40  # the most bytes that the checksum after a file can take
+# The response is a letter, the bytes, and then the whole file's checksum on a line of its own. The letter is g (gone),
+# u (unreadable), r (the rest, after the stored prefix) or w (the whole file).
 _FETCH = """f={path}
 if [ ! -e "$f" ]; then printf g; elif [ ! -r "$f" ]; then printf u; else
-  if [ {kept} -gt 0 ] && [ "$(head -c {kept} "$f" | cksum | tr -s ' \\t' ' ')" = '{kept_sum}' ]
+  if [ {prefix} -gt 0 ] && [ "$(head -c {prefix} "$f" | cksum | tr -s ' \\t' ' ')" = '{prefix_sum}' ]
   then printf r; tail -c +{rest_from} "$f" | head -c {rest}; else printf w; head -c {size} "$f"; fi
   echo; head -c {size} "$f" | cksum
 fi"""
-_MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+_REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
 class Remote(Origin):
+    """An origin that fetches each file over ssh, sending requests ahead of the importer."""
+
     job = "pull"
 
     def __init__(self, database: Database, shell: Shell, listing: Listing, machine: str) -> None:
-        self._database, self._shell, self._listing, self.machine = database, shell, listing, machine
+        self._database = database
+        self._shell = shell
+        self._listing = listing
+        self.machine = machine
         self._waiting: deque[Found] = deque()
-        self._asked: deque[tuple[int, int]] = deque()  # for each file, the generation that it began as, and how far
+        # For each requested file: its stored generation, and the size of the stored prefix.
+        self._requested: deque[tuple[int, int]] = deque()
         self.received = 0
 
     def expect(self, files: list[Found]) -> None:
         self._shell.skip_answers()
-        self._waiting, self._asked = deque(each for each in files if each.size <= limits.FILE_BYTES), deque()
+        self._waiting = deque(file for file in files if file.size <= limits.FILE_BYTES)
+        self._requested = deque()
 
-    def open(self, found: Found) -> OpenFile:
-        if found.size > limits.FILE_BYTES:
+    def open(self, discovered: Found) -> OpenFile:
+        if discovered.size > limits.FILE_BYTES:
             raise Unreadable(f"larger than the limit of {limits.FILE_BYTES >> 30} GiB")
-        while self._waiting and len(self._asked) < _AHEAD:
-            self._ask(self._waiting.popleft())
-        status = self._listing.statuses[found.path]
-        with tempfile.TemporaryFile() as spool:  # which has no name, so that nothing is left of it after a crash
-            self._receive(spool, found.size, *self._asked.popleft())
-            file = OpenFile(found.path, (os.dup(spool.fileno()), status))
+        while self._waiting and len(self._requested) < _PREFETCH_FILES:
+            self._request(self._waiting.popleft())
+        status = self._listing.statuses[discovered.path]
+        with tempfile.TemporaryFile() as spool:  # it has no name, so a crash leaves nothing behind
+            self._receive(spool, discovered.size, *self._requested.popleft())
+            file = OpenFile(discovered.path, (os.dup(spool.fileno()), status))
         file.is_settled = status.st_ctime_ns // 10**9 < self._listing.now - 1
         return file
 
     def agents(self) -> Iterable[Agent]:
         return self._listing.agents
 
-    def shown(self, path: str) -> str:
+    def display_path(self, path: str) -> str:
         return f"{self.machine}:{path}"
 
     def checkout_of(self, folder: str) -> Checkout:
         return checkouts.by_name(folder)  # this machine's repositories tell nothing of that one's
 
-    def _ask(self, found: Found) -> None:
+    def _request(self, discovered: Found) -> None:
         with self._database.read() as transaction:
-            stored = sources.whole_start(transaction, self.machine, found.path)
+            stored = sources.whole_start(transaction, self.machine, discovered.path)
             generation, size = (stored.key, stored.size) if stored else (0, 0)
-            kept = min(size, found.size)
-            kept_sum = cksum(blocks.stream(transaction, generation, kept))
-        sizes = {"kept": kept, "rest_from": kept + 1, "rest": found.size - kept, "size": found.size}
-        self._shell.send(_FETCH.format(path=shlex.quote(found.path), kept_sum=kept_sum, **sizes))
-        self._asked.append((generation, kept))
+            prefix_size = min(size, discovered.size)
+            prefix_sum = cksum(blocks.stream(transaction, generation, prefix_size))
+        sizes = {
+            "prefix": prefix_size,
+            "rest_from": prefix_size + 1,
+            "rest": discovered.size - prefix_size,
+            "size": discovered.size,
+        }
+        self._shell.send(_FETCH.format(path=shlex.quote(discovered.path), prefix_sum=prefix_sum, **sizes))
+        self._requested.append((generation, prefix_size))
 
-    def _receive(self, spool: IO[bytes], size: int, generation: int, kept: int) -> None:
-        answer, form, failure = self._shell.answer(), b"", None
-        for data in answer:  # to its end, whatever happens, or the next file would get the rest
+    def _receive(self, spool: IO[bytes], size: int, generation: int, prefix_size: int) -> None:
+        answer, status, failure = self._shell.answer(), b"", None
+        for data in answer:  # always read to the end, or the next file would get the rest
             self.received += len(data)
             try:
-                if data and not form:
-                    form, data = data[:1], data[1:]
+                if data and not status:
+                    status, data = data[:1], data[1:]
                     with self._database.read() as transaction:
-                        spool.writelines(blocks.stream(transaction, generation, kept if form == b"r" else 0))
+                        spool.writelines(blocks.stream(transaction, generation, prefix_size if status == b"r" else 0))
                 if not failure and spool.tell() <= size + _SUM_BYTES:
                     spool.write(data)
             except OSError as error:
                 failure = error
-        if failure or form == b"u":
+        if failure or status == b"u":
             raise failure or PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         spool.flush()
-        told = os.pread(spool.fileno(), _SUM_BYTES, size).decode(errors="replace").split()
+        remote_sum = os.pread(spool.fileno(), _SUM_BYTES, size).decode(errors="replace").split()
         starts = range(0, size, BLOCK_BYTES)
-        if told != cksum(os.pread(spool.fileno(), min(BLOCK_BYTES, size - at), at) for at in starts).split():
-            raise FileNotFoundError  # it has gone, or was rewritten meanwhile; the next sync takes it as it then is
+        if (
+            remote_sum
+            != cksum(os.pread(spool.fileno(), min(BLOCK_BYTES, size - offset), offset) for offset in starts).split()
+        ):
+            raise FileNotFoundError  # it was deleted or rewritten meanwhile, so it is left to the next sync
 
 
 def cksum(chunks: Iterable[bytes]) -> str:
-    """As POSIX's cksum prints. Its CRC is zlib's with each byte's bits the other way round, and the length added."""
+    """Return what POSIX `cksum` prints. Its CRC is zlib's with each byte's bits reversed and the length appended."""
     length, crc = 0, 0xFFFFFFFF
     for chunk in chunks:
-        length, crc = length + len(chunk), zlib.crc32(chunk.translate(_MIRRORED), crc)
-    crc = zlib.crc32(length.to_bytes(8, "little").rstrip(b"\0").translate(_MIRRORED), crc)
+        length, crc = length + len(chunk), zlib.crc32(chunk.translate(_REVERSED_BITS), crc)
+    crc = zlib.crc32(length.to_bytes(8, "little").rstrip(b"\0").translate(_REVERSED_BITS), crc)
     return f"{int(f'{crc:032b}'[::-1], 2)} {length}"

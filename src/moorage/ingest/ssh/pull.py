@@ -26,11 +26,14 @@ def pull(
     may_ask: bool = False,
     on_connect: Callable[[Shell], object] = lambda shell: None,
 ) -> tuple[Report, Host]:
-    """What had arrived before a connection broke is kept. With `may_ask`, ssh can ask for a password."""
+    """Sync another machine's files. Whatever arrives before a connection breaks is stored.
+
+    With `may_ask`, ssh can prompt for a password.
+    """
     if not (host.isprintable() and host.strip() and len(host) <= 255 and " " not in host) or host.startswith("-"):
         raise InvalidInput(f"{host!r:.60} is not a host", hint="Name it as you would to ssh, such as dev@build-box.")
     report, failure = Report(), None
-    shell = Shell([os.path.expanduser(each) for each in ssh] or ["ssh"], host, may_ask=may_ask)
+    shell = Shell([os.path.expanduser(word) for word in ssh] or ["ssh"], host, may_ask=may_ask)
     try:
         with shell:
             on_connect(shell)
@@ -43,7 +46,7 @@ def pull(
             if report.files:
                 repositories.examine(database, shell, remote.machine)
     except Unreachable as error:
-        if shell.was_cut:  # by us, which tells nothing of the host
+        if shell.was_cut:  # we closed the connection, which says nothing about the host
             return report, Host(host, None, None)
         failure = str(error)
     with database.write() as transaction:

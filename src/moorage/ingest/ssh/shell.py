@@ -14,17 +14,22 @@ _OPTIONS = ("ConnectTimeout=10", "ServerAliveInterval=15", "ClearAllForwardings=
 
 
 class Unreachable(MoorageError):
-    """The message is the reason."""
+    """The other machine cannot be reached or used. The message is the reason."""
 
 
 class Shell:
-    """Scripts can be sent ahead of the answers, which come in order."""
+    """A remote shell. Several scripts can be sent before their answers are read, and the answers come in order."""
 
     def __init__(self, ssh: Sequence[str], host: str, *, may_ask: bool) -> None:
-        options = [f"-o{each}" for each in (*_OPTIONS, *["BatchMode=yes"] * (not may_ask))]
+        options = [f"-o{option}" for option in _OPTIONS]
+        if not may_ask:
+            options.append("-oBatchMode=yes")
         self._command = [*ssh, "-T", *options, "--", host, "sh"]
-        self._end = os.urandom(16).hex().encode()  # of each answer; no file can know it
-        self._pending, self._unanswered = b"", 0
+        self._end_marker = (
+            os.urandom(16).hex().encode()
+        )  # marks the end of each answer. It is random, so no file contains it
+        self._pending = b""
+        self._unanswered = 0
         self.was_cut = False
 
     def __enter__(self) -> Self:
@@ -43,7 +48,7 @@ class Shell:
             self._process.terminate()
 
     def hang_up(self) -> None:
-        """From any thread."""
+        """Close the connection. This can be called from any thread."""
         self.was_cut = True
         self._process.terminate()
 
@@ -54,20 +59,22 @@ class Shell:
     def send(self, script: str) -> None:
         assert self._process.stdin
         self._unanswered += 1
-        data = b"{\n" + os.fsencode(script) + b"\n} </dev/null 2>/dev/null; printf %s " + self._end + b"\n"
+        data = b"{\n" + os.fsencode(script) + b"\n} </dev/null 2>/dev/null; printf %s " + self._end_marker + b"\n"
         with suppress(BrokenPipeError):  # the answer will say why
             while data:
                 data = data[self._process.stdin.write(data) :]
 
     def answer(self) -> Iterator[bytes]:
+        """Yield the output of the oldest unanswered script, in pieces."""
         assert self._process.stdout
-        while (at := self._pending.find(self._end)) < 0:
-            ready, self._pending = self._pending[: -len(self._end)], self._pending[-len(self._end) :]
+        while (marker_at := self._pending.find(self._end_marker)) < 0:
+            ready, self._pending = self._pending[: -len(self._end_marker)], self._pending[-len(self._end_marker) :]
             yield ready
-            if not (data := self._process.stdout.read(2**20)):
-                raise Unreachable(self._last_words())
+            data = self._process.stdout.read(2**20)
+            if not data:
+                raise Unreachable(self._last_error())
             self._pending += data
-        ready, self._pending = self._pending[:at], self._pending[at + len(self._end) :]
+        ready, self._pending = self._pending[:marker_at], self._pending[marker_at + len(self._end_marker) :]
         self._unanswered -= 1
         yield ready
 
@@ -76,7 +83,7 @@ class Shell:
             for _ in self.answer():
                 pass
 
-    def _last_words(self) -> str:
+    def _last_error(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
         self._errors.seek(0)
