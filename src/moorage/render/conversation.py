@@ -1,4 +1,4 @@
-"""Events arranged for reading. The terminal, Markdown and HTML all draw from this."""
+"""Arranging events into steps for display. The terminal, Markdown and HTML views are all built on these."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -9,16 +9,16 @@ from moorage.core.model import Content, Part
 from moorage.store.entries import EntryRow
 from moorage.store.events import Event
 
-_REACH = 200
+_DEFAULT_REACH = 200
 _SPEAKERS = {"user": "You", "assistant": "Assistant"}
 
 
 class Step(Struct):
-    """One part of an event; a tool call has its result with it."""
+    """One part of an event. A tool call's step also has the call's result."""
 
     event: Event
     part: Part | None  # None for bookkeeping, and for a compaction that has no summary of its own
-    speaker: str | None = None  # set where the turn passes to someone
+    speaker: str | None = None  # set where the speaker changes
     opens: bool = False  # the first step of its event
     goes_back: bool = False  # a prompt that was typed instead of an earlier one
     result: Part | None = None
@@ -26,46 +26,49 @@ class Step(Struct):
 
     @property
     def heading(self) -> str:
-        return (self.speaker or "") + ", going back to an earlier point" * self.goes_back
+        speaker = self.speaker or ""
+        return f"{speaker}, going back to an earlier point" if self.goes_back else speaker
 
     @property
     def result_seq(self) -> int | None:
         return self.result_row.seq if self.result_row else None
 
 
-def steps(events: Iterable[Event], speaker: str | None = None, reach: int = _REACH) -> Iterator[Step]:
-    """A call waits for its result for `reach` events."""
-    held: deque[tuple[int, Step]] = deque()
-    waiting: dict[str, tuple[int, Step]] = {}
+def steps(events: Iterable[Event], speaker: str | None = None, reach: int = _DEFAULT_REACH) -> Iterator[Step]:
+    """Yield the steps of these events, pairing each call with its result if that comes within `reach` events."""
+    buffered: deque[tuple[int, Step]] = deque()
+    open_calls: dict[str, tuple[int, Step]] = {}
     prompt_parents = set()
     for number, event in enumerate(events):
         content = event.content
-        new = [Step(event, part) for part in content.parts] if content else []
-        is_open = False
-        for step in new or [Step(event, None)]:
+        event_steps = [Step(event, part) for part in content.parts] if content else []
+        has_first_step = False
+        for step in event_steps or [Step(event, None)]:
             part = step.part
-            if part and part.kind == "result" and part.call_id in waiting:
-                _, call = waiting.pop(part.call_id)
+            if part and part.kind == "result" and part.call_id in open_calls:
+                _, call = open_calls.pop(part.call_id)
                 call.result, call.result_row = part, event.row
                 continue
-            step.opens, is_open = not is_open, True
-            if content and (name := _speaker(content)) and step.opens:
+            step.opens = not has_first_step
+            has_first_step = True
+            name = _speaker(content) if content else None
+            if content and name and step.opens:
                 if content.role == "user" and not (content.mid_turn or content.aside):
                     step.goes_back = bool(event.row.parent_id) and event.row.parent_id in prompt_parents
                     prompt_parents.add(event.row.parent_id)
-                    waiting.clear()  # calls that were interrupted
+                    open_calls.clear()  # calls that were interrupted
                 if name != speaker or content.role == "user":
                     step.speaker = speaker = name
             elif content and (content.kind != "message" or (content.mid_turn and step.opens)):
                 speaker = None
             if part and part.kind == "call" and part.call_id:
-                waiting[part.call_id] = number, step
-            held.append((number, step))
-        waiting = {call_id: call for call_id, call in waiting.items() if number - call[0] < reach}
-        first_open = min((since for since, _ in waiting.values()), default=number + 1)
-        while held and held[0][0] < first_open:
-            yield held.popleft()[1]
-    yield from (step for _, step in held)
+                open_calls[part.call_id] = number, step
+            buffered.append((number, step))
+        open_calls = {call_id: call for call_id, call in open_calls.items() if number - call[0] < reach}
+        first_open = min((since for since, _ in open_calls.values()), default=number + 1)
+        while buffered and buffered[0][0] < first_open:
+            yield buffered.popleft()[1]
+    yield from (step for _, step in buffered)
 
 
 def _speaker(content: Content) -> str | None:

@@ -1,4 +1,4 @@
-"""How figures and facts are put to a person, the same in every view."""
+"""Formatting figures and facts for people, in the same way in every view."""
 
 from moorage.agents import AGENTS
 from moorage.core import times
@@ -9,13 +9,13 @@ from moorage.render.conversation import line_count
 from moorage.store.hosts import Host
 
 MARKS = {"compaction": "Conversation compacted", "branch_summary": "Summary of an abandoned branch"}
-LONGEST_FORMATTED = 200_000  # characters; beyond this, text is shown as it is
+MAX_FORMATTED_CHARS = 200_000  # characters. Longer text is shown without formatting
 
 _AGES = ((365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m"))
 
 
 def dollars(totals: Totals, *, fine: bool = False) -> str:
-    """A cost, if `fine` to a hundredth of a cent. A closing + means that the real cost is known to be higher."""
+    """Format a cost, to a hundredth of a cent if `fine`. A final + means that the real cost is known to be higher."""
     if totals.unpriced_tokens and not totals.cost_micros:
         return "unpriced"
     if totals.uncounted_calls and not totals.total_tokens:
@@ -37,33 +37,34 @@ def tokens(totals: Totals, *, exact: bool = False) -> str:
 
 def shortfalls(totals: Totals) -> list[str]:
     """Return a sentence for each thing that those totals are known to lack."""
-    found = []
+    sentences = []
     if totals.estimated_output:
         cost = f" (${totals.estimated_cost_micros / 1e6:,.2f})" if totals.estimated_cost_micros >= 5_000 else ""
-        found.append(
+        sentences.append(
             f"An estimated {count(totals.estimated_output, 'more output token')}{cost} went unrecorded,"
             " because the agent logged some counts before it had written the reply."
         )
     if totals.uncounted_calls:
-        found.append(f"This is incomplete: there is no usage for at least {count(totals.uncounted_calls, 'call')}.")
-    return found
+        sentences.append(f"This is incomplete: there is no usage for at least {count(totals.uncounted_calls, 'call')}.")
+    return sentences
 
 
 def brief_shortfalls(totals: Totals) -> list[str]:
-    return [f"{label}: {value}" for label, value in _lacking(totals)]
+    return [f"{label}: {value}" for label, value in _shortfall_rows(totals)]
 
 
-def _lacking(totals: Totals) -> list[tuple[str, str]]:
-    found = []
+def _shortfall_rows(totals: Totals) -> list[tuple[str, str]]:
+    rows = []
     if totals.estimated_output:
         missing = dollars(Totals(cost_micros=totals.estimated_cost_micros))
-        found.append(("Unrecorded", f"an estimated {count(totals.estimated_output, 'more output token')}, {missing}"))
+        rows.append(("Unrecorded", f"an estimated {count(totals.estimated_output, 'more output token')}, {missing}"))
     if totals.uncounted_calls:
-        found.append(("Incomplete", f"there is no usage for at least {count(totals.uncounted_calls, 'call')}"))
-    return found
+        rows.append(("Incomplete", f"there is no usage for at least {count(totals.uncounted_calls, 'call')}"))
+    return rows
 
 
 def compact(number: int) -> str:
+    """Abbreviate a number, as in 12.3k."""
     for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
         if number >= max(size * 0.99995, 1000):
             return f"{number / size:.1f}{suffix}"
@@ -71,7 +72,9 @@ def compact(number: int) -> str:
 
 
 def seconds(millis: int) -> str:
-    return f"{millis} ms" if millis < 1000 else f"{millis / 1000:.1f} s" if millis < 120_000 else times.duration(millis)
+    if millis < 1000:
+        return f"{millis} ms"
+    return f"{millis / 1000:.1f} s" if millis < 120_000 else times.duration(millis)
 
 
 def age(at: int) -> str:
@@ -93,21 +96,21 @@ def agent_label(name: str) -> str:
 
 
 def facts(summary: Summary) -> list[tuple[str, str]]:
+    """Return the labels and values that describe a session in a header."""
     row, totals = summary.row, summary.totals
-    listed = [("Agent", agent_label(row.agent)), ("Session", row.id), ("Project", row.project)]
+    rows = [("Agent", agent_label(row.agent)), ("Session", row.id), ("Project", row.project)]
     is_elsewhere = row.pusher or summary.is_elsewhere
-    listed += [
-        ("User", row.user),
-        ("Machine", f"{row.machine}{' (stale)' * summary.is_stale}" if row.machine and is_elsewhere else None),
-    ]
-    listed += [(f"{(row.parent_kind or '').capitalize()} of", row.parent_id), ("Started", moment(row.created_at))]
-    listed += [("Earlier turns", row.base_id and f"are in {row.parent_id or row.base_id}")]
-    listed += [("Tokens", tokens(totals, exact=True)), ("At API prices", dollars(totals))]
-    return [(label, value) for label, value in listed + _lacking(totals) if value]
+    rows.append(("User", row.user))
+    if row.machine and is_elsewhere:
+        rows.append(("Machine", f"{row.machine} (stale)" if summary.is_stale else row.machine))
+    rows += [(f"{(row.parent_kind or '').capitalize()} of", row.parent_id), ("Started", moment(row.created_at))]
+    rows += [("Earlier turns", row.base_id and f"are in {row.parent_id or row.base_id}")]
+    rows += [("Tokens", tokens(totals, exact=True)), ("At API prices", dollars(totals))]
+    return [(label, value) for label, value in rows + _shortfall_rows(totals) if value]
 
 
 def outcome(result: Part | None, change: str | None) -> str:
-    """What came of a tool call, in a word or two."""
+    """Describe the outcome of a tool call in a word or two."""
     if result and result.refused:
         return "refused"
     if result and result.failed:
@@ -117,4 +120,6 @@ def outcome(result: Part | None, change: str | None) -> str:
         return f"+{marks.count('+')} −{marks.count('-')}"
     if result is None:
         return ""
-    return "long output" if result.full_output else count(line_count(result.text), "line") if result.text else "done"
+    if result.full_output:
+        return "long output"
+    return count(line_count(result.text), "line") if result.text else "done"

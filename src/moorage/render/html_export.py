@@ -1,4 +1,4 @@
-"""A conversation as one HTML page that loads nothing and runs nothing."""
+"""Exporting a conversation as one HTML page that loads nothing and has no scripts."""
 
 from collections.abc import Iterable, Iterator
 from html import escape
@@ -9,7 +9,7 @@ from moorage.query.sessions import Summary
 from moorage.render import formatting
 from moorage.render.conversation import steps
 from moorage.render.timeline.html import body
-from moorage.render.timeline.items import of_step
+from moorage.render.timeline.items import items_of_step
 from moorage.store.events import Event
 
 # All text is escaped, and the policy would stop whatever slipped through.
@@ -32,12 +32,12 @@ def document(summary: Summary, events: Iterable[Event]) -> Iterator[str]:
     )
     for step in steps(events):
         row = step.event.row
-        for item in of_step(step, summary.row.cwd):
+        for item in items_of_step(step, summary.row.cwd):
             heading = ""
             if item.speaker:
                 when = formatting.moment(row.at) if row.at else ""
                 heading = f'<h2 class="speaker">{step.heading} <time>{when}</time></h2>'
-            anchor = f' id="seq-{row.seq}"' * step.opens
+            anchor = f' id="seq-{row.seq}"' if step.opens else ""
             link = f'<a class="place" href="#seq-{row.seq}">#{row.seq}</a>'
             yield f'<div class="item {item.kind} {row.role}"{anchor}>{heading}{body(item)}{link}</div>\n'
     yield "</main>\n</body>\n</html>\n"

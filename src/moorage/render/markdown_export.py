@@ -1,4 +1,4 @@
-"""A conversation as Markdown."""
+"""Exporting a conversation as Markdown."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -15,8 +15,8 @@ _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})(.*)$", re.MULTILINE)
 
 
 def document(summary: Summary, events: Iterable[Event]) -> Iterator[str]:
-    yield f"# {_plain(summary.row.title or summary.row.id)}\n\n"
-    yield "".join(f"- {label}: {_plain(value)}\n" for label, value in formatting.facts(summary))
+    yield f"# {_escape(summary.row.title or summary.row.id)}\n\n"
+    yield "".join(f"- {label}: {_escape(value)}\n" for label, value in formatting.facts(summary))
     for step in steps(events):
         yield from (f"\n{block}\n" for block in _blocks(step) if block)
 
@@ -25,42 +25,43 @@ def _blocks(step: Step) -> Iterator[str]:
     part, row = step.part, step.event.row
     if step.speaker:
         yield f"## {step.heading}" + (f" · {formatting.moment(row.at)}" if row.at else "")
-    if step.opens and (mark := formatting.MARKS.get(row.kind)):
-        yield f"---\n\n**{mark}**"
+    if step.opens and row.kind in formatting.MARKS:
+        yield f"---\n\n**{formatting.MARKS[row.kind]}**"
     if part is None:
         return
     if part.kind == "text":
-        yield _closed(inert(part.text).strip("\n"))
+        yield _close_fences(inert(part.text).strip("\n"))
     elif part.kind in ("thinking", "notice"):
-        text = _closed(inert(part.text).strip())
-        yield "\n".join(
-            f"> {line}".rstrip() for line in ("*Thinking:* " * (part.kind == "thinking") + text).split("\n")
-        )
+        text = _close_fences(inert(part.text).strip())
+        if part.kind == "thinking":
+            text = f"*Thinking:* {text}"
+        yield "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
     elif part.kind == "image":
-        yield f"*({_plain(part.name or 'image')})*"
+        yield f"*({_escape(part.name or 'image')})*"
     elif part.kind == "call":
         went_wrong = step.result and (step.result.failed or step.result.refused)
-        yield f"**{_plain(part.name)}**" + (f" ({formatting.outcome(step.result, None)})" if went_wrong else "")
+        yield f"**{_escape(part.name)}**" + (f" ({formatting.outcome(step.result, None)})" if went_wrong else "")
         if change := tools.diff(part):
-            yield f"{_plain(tools.subject(part))}\n\n{_fenced(change, 'diff')}"
+            yield f"{_escape(tools.subject(part))}\n\n{_fenced(change, 'diff')}"
         else:
             yield _fenced(*tools.details(part))
-    if result := part if part.kind == "result" else step.result:
+    result = part if part.kind == "result" else step.result
+    if result:
         yield _fenced(result.text, "text")
 
 
-def _plain(text: str) -> str:
+def _escape(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", one_line(text))
 
 
 def _fenced(text: str, language: str) -> str:
     text = inert(text).strip("\n")
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = "`" * max([3, *(len(backticks) + 1 for backticks in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}" if text else ""
 
 
-def _closed(text: str) -> str:
-    """A reply that was cut short inside a code block would swallow the rest of the document."""
+def _close_fences(text: str) -> str:
+    """Close a code block that a truncated reply left open, which would swallow the rest of the document."""
     opened = ""
     for fence, rest in _FENCE.findall(text):
         if not opened:

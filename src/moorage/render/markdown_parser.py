@@ -1,4 +1,4 @@
-"""Markdown as agents mean it, for every view."""
+"""The Markdown parser that all views share, adjusted to how agents and people write in a chat."""
 
 from collections.abc import Callable
 
@@ -12,19 +12,19 @@ class _Parser(MarkdownIt):
 
 
 def parser(highlight: Callable[[str, str, str], str] | None = None) -> MarkdownIt:
-    """What looks like HTML stays text, and a picture from the web is shown as a link to it."""
-    found = _Parser("commonmark", {"html": False, "highlight": highlight})
-    found.core.ruler.push("as_typed", _as_typed)
-    return found.enable(["table", "strikethrough"]).disable("image")
+    """Return a parser that leaves HTML as text, and shows an image from the web as a link to it."""
+    markdown = _Parser("commonmark", {"html": False, "highlight": highlight})
+    markdown.core.ruler.push("as_typed", _keep_literal)
+    return markdown.enable(["table", "strikethrough"]).disable("image")
 
 
-def is_as_typed(role: str | None, text: str) -> bool:
-    """A person's prompt is no Markdown, unless it fences code."""
+def is_plain_text(role: str | None, text: str) -> bool:
+    """Tell whether to show a text without Markdown. That is so for a person's prompt, unless it has a code fence."""
     return role == "user" and "```" not in text
 
 
-def _as_typed(state: StateCore) -> None:
-    """In a chat a new line is meant as one, and __init__.py is a file's name."""
+def _keep_literal(state: StateCore) -> None:
+    """Keep line breaks and double underscores. In a chat a newline is intended, and __init__.py is a file name."""
     for token in (child for block in state.tokens for child in block.children or ()):
         if token.type == "softbreak":
             token.type = "hardbreak"

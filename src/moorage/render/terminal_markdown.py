@@ -1,4 +1,4 @@
-"""Markdown and code for a terminal, in its own colours and background, so that they read well in light and dark."""
+"""Rendering Markdown and code in the terminal's own colours, so that they read well in light and dark themes."""
 
 import io
 from typing import ClassVar
@@ -55,7 +55,7 @@ def console(width: int) -> Console:
 
 
 def prose(role: str | None, text: str) -> RenderableType:
-    is_plain = markdown_parser.is_as_typed(role, text) or len(text) > formatting.LONGEST_FORMATTED
+    is_plain = markdown_parser.is_plain_text(role, text) or len(text) > formatting.MAX_FORMATTED_CHARS
     return Text(text.strip("\n")) if is_plain else _Markdown(text)
 
 
@@ -63,6 +63,6 @@ def code(text: str, language: str) -> RenderableType:
     text = text.rstrip()
     if language == "diff":
         return Text("\n").join(Text(line, _DIFF_STYLES.get(line[:1], "dim")) for line in text.split("\n"))
-    if len(text) > formatting.LONGEST_FORMATTED:
+    if len(text) > formatting.MAX_FORMATTED_CHARS:
         return Text(text)
     return Syntax(text, language, theme="ansi_light", background_color="default", word_wrap=True)

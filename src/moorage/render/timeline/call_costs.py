@@ -1,4 +1,4 @@
-"""Each model call's tokens, cost and latency, placed after what it said."""
+"""The items that show each model call's tokens, cost and latency after its reply."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -15,50 +15,55 @@ from moorage.store.entries import EntryRow
 
 
 def usage(transaction: Transaction, prices: PriceBook, session: int, rows: list[EntryRow], high: int) -> Iterator[Item]:
-    replies, price_keys = ledger.at_entries(transaction, session, rows[0].seq, high), ledger.price_keys(transaction)
+    replies = ledger.at_entries(transaction, session, rows[0].seq, high)
+    price_keys = ledger.price_keys(transaction)
     schedules = prices.schedules(price_keys[reply.price_key] for reply in replies)
-    measured = calls.latencies(transaction, session, [reply.key for reply in replies])
+    latencies = calls.latencies(transaction, session, [reply.key for reply in replies])
     seqs = [row.seq for row in rows]
-    places = [bisect_right(seqs, reply.seq) - 1 for reply in replies]
-    taken = set(places)
-    for place, reply in zip(places, replies, strict=True):
-        # Claude Code bills a reply at its first line, and Codex after its last.
-        while place + 1 < len(rows) and place + 1 not in taken and _both_reply(rows[place], rows[place + 1]):
-            place += 1
+    indexes = [bisect_right(seqs, reply.seq) - 1 for reply in replies]
+    taken = set(indexes)
+    for index, reply in zip(indexes, replies, strict=True):
+        # Claude Code bills a reply at its first record, and Codex after its last.
+        while index + 1 < len(rows) and index + 1 not in taken and _both_from_assistant(rows[index], rows[index + 1]):
+            index += 1
         price_key = price_keys[reply.price_key]
         totals = price([(schedules[price_key].at(reply.at, reply.context), reply.figures)])
         billed = Billed(**asdict(totals), model=price_key.model, copied=bool(reply.copied))
-        if latency := measured.get(reply.key):
-            billed.first_byte_ms, billed.duration_ms, billed.measured = latency.first_byte_ms, latency.duration_ms, True
+        if latency := latencies.get(reply.key):
+            billed.first_byte_ms = latency.first_byte_ms
+            billed.duration_ms = latency.duration_ms
+            billed.measured = True
         else:
-            billed.duration_ms = _time_taken(rows, place)
+            billed.duration_ms = _time_taken(rows, index)
         if billed.total_tokens or billed.cost_micros or billed.uncounted_calls:
-            yield Item("usage", seqs[place], text=_in_words(billed), usage=billed)
+            yield Item("usage", seqs[index], text=_describe(billed), usage=billed)
 
 
-def _both_reply(one: EntryRow, other: EntryRow) -> bool:
+def _both_from_assistant(one: EntryRow, other: EntryRow) -> bool:
     return one.role == other.role == "assistant"
 
 
-def _time_taken(rows: list[EntryRow], place: int) -> int | None:
-    """From what the model was last given to the last that it said."""
-    last = next((at for at in range(place, -1, -1) if rows[at].role != "tool"), 0)
-    given = next((row for row in reversed(rows[:last]) if row.role != "assistant"), None)
-    if rows[last].role == "assistant" and given and given.at and (ended := rows[last].at) and ended > given.at:
-        return ended - given.at
+def _time_taken(rows: list[EntryRow], index: int) -> int | None:
+    """Return the time from the model's last input to the end of its reply, if both are known."""
+    last = next((position for position in range(index, -1, -1) if rows[position].role != "tool"), 0)
+    last_input = next((row for row in reversed(rows[:last]) if row.role != "assistant"), None)
+    ended = rows[last].at
+    if rows[last].role == "assistant" and last_input and last_input.at and ended and ended > last_input.at:
+        return ended - last_input.at
     return None
 
 
-def _in_words(billed: Billed) -> str:
-    given = billed.input + billed.cache_read + billed.cache_write
-    cached = f" ({billed.cache_read * 100 // given}% cached)" if billed.cache_read and given > 0 else ""
-    likely = f" (an estimated {formatting.compact(billed.estimated_output)} more)" if billed.estimated_output else ""
-    pieces = [f"{formatting.compact(given)} in{cached}", f"{formatting.compact(billed.output)} out{likely}"]
+def _describe(billed: Billed) -> str:
+    total_input = billed.input + billed.cache_read + billed.cache_write
+    cached = f" ({billed.cache_read * 100 // total_input}% cached)" if billed.cache_read and total_input > 0 else ""
+    estimate = f" (an estimated {formatting.compact(billed.estimated_output)} more)" if billed.estimated_output else ""
+    pieces = [f"{formatting.compact(total_input)} in{cached}", f"{formatting.compact(billed.output)} out{estimate}"]
     if billed.uncounted_calls:
         pieces = ["no usage was given"]
     pieces.append("billed in the original" if billed.copied else formatting.dollars(billed, fine=True))
     if billed.duration_ms is not None:
-        pieces.append("≈" * (not billed.measured) + formatting.seconds(billed.duration_ms))
+        duration = formatting.seconds(billed.duration_ms)
+        pieces.append(duration if billed.measured else f"≈{duration}")
     if billed.first_byte_ms is not None:
         pieces.append(f"first byte {formatting.seconds(billed.first_byte_ms)}")
     return " · ".join(filter(None, [*pieces, one_line(billed.model, 60)]))

@@ -1,4 +1,4 @@
-"""An item as HTML, for the web page and the export. All text is escaped; page.css gives it its look."""
+"""Rendering a timeline item as HTML, for the web page and the export. All text is escaped, and page.css styles it."""
 
 import re
 from functools import cache, lru_cache
@@ -27,11 +27,9 @@ _FOLDS_FROM, _SCROLLS_FROM = 8, 30  # lines
 
 def body(item: Item) -> str:
     if item.kind == "text":
-        return (
-            f'<div class="typed">{escape(item.text)}</div>'
-            if markdown_parser.is_as_typed(item.role, item.text)
-            else _prose(item.text)
-        )
+        if markdown_parser.is_plain_text(item.role, item.text):
+            return f'<div class="typed">{escape(item.text)}</div>'
+        return _prose(item.text)
     if item.kind == "thinking":
         return f"<details><summary><span>{escape(item.subject)}</span></summary>{_prose(item.text)}</details>"
     if item.kind == "image":
@@ -44,13 +42,16 @@ def body(item: Item) -> str:
         return f'<details><summary class="mark">{item.name}</summary>{_prose(item.text)}</details>'
     if item.kind in formatting.MARKS:
         return f'<p class="mark">{item.name}</p>'
-    if (lines := item.text.count("\n") + 1) > _FOLDS_FROM:
+    lines = item.text.count("\n") + 1
+    if lines > _FOLDS_FROM:
         return _tool(replace(item, name="Output", subject=one_line(item.text, 100), outcome=f"{lines:,} lines"))
     return f'<p class="note">{escape(item.text)}</p>' if item.text else ""
 
 
 def _tool(item: Item) -> str:
-    attributes = ' class="failed"' * item.failed + " open" * item.open
+    attributes = ' class="failed"' if item.failed else ""
+    if item.open:
+        attributes += " open"
     summary = f"<b>{escape(item.name or 'Tool')}</b><code>{escape(item.subject)}</code>"
     summary += f"<small>{escape(item.outcome)}</small>"
     contents = _code(item.input, item.language) + _code(item.text, "")
@@ -58,25 +59,25 @@ def _tool(item: Item) -> str:
 
 
 def _prose(text: str) -> str:
-    if len(text) > formatting.LONGEST_FORMATTED:
+    if len(text) > formatting.MAX_FORMATTED_CHARS:
         return f'<div class="typed">{escape(text)}</div>'
     return inert(_markdown().render(text))  # again, since Markdown decodes entities
 
 
 def _code(text: str, language: str, _attributes: str = "") -> str:
-    if not (text := text.strip("\n")):
+    text = text.strip("\n")
+    if not text:
         return ""
     if language == "diff":
         lines = text.split("\n")
-        shown = "".join(
+        markup = "".join(
             f'<span class="line {_DIFF_CLASSES.get(line[:1], "")}">{escape(line)}\n</span>' for line in lines
         )
-    elif len(text) <= formatting.LONGEST_FORMATTED and (lexer := _lexer(language)):
-        shown = highlight(text, lexer, _FORMATTER)
     else:
-        shown = escape(text)
+        lexer = _lexer(language) if len(text) <= formatting.MAX_FORMATTED_CHARS else None
+        markup = highlight(text, lexer, _FORMATTER) if lexer else escape(text)
     attributes = 'class="code long" tabindex="0"' if text.count("\n") >= _SCROLLS_FROM else 'class="code"'
-    return f"<pre {attributes}>{shown}</pre>"
+    return f"<pre {attributes}>{markup}</pre>"
 
 
 @lru_cache(maxsize=64)
@@ -95,12 +96,12 @@ def _markdown() -> MarkdownIt:
 
 
 def _make_inert(state: StateCore) -> None:
-    """A link leads nowhere, and shows where it would. No style is inline, which the page's policy forbids."""
+    """Replace each link with its text and URL, and each inline style, which the page's policy forbids, with a class."""
     for block in state.tokens:
         if style := block.attrs.pop("style", None):
             block.attrs["class"] = str(style).rpartition(":")[2]
         if block.type == "table_open":
-            block.attrs["tabindex"] = "0"  # it scrolls
+            block.attrs["tabindex"] = "0"  # so that the keyboard can scroll it
         children, target = [], ""
         for token in block.children or ():
             if token.type == "link_open":

@@ -1,4 +1,4 @@
-"""What a screen draws of a conversation, already put into words."""
+"""The items of a timeline, with their text ready for display."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -12,21 +12,21 @@ from moorage.formats import tools
 from moorage.render import formatting
 from moorage.render.conversation import Step
 
-_SHORT_DIFF = 20  # lines
+_SHORT_DIFF_LINES = 20  # lines
 
 
 class Billed(Totals, kw_only=True):
-    """One model call."""
+    """The tokens, cost and latency of one model call."""
 
     model: str
     copied: bool  # another session is billed for it
     first_byte_ms: int | None = None
     duration_ms: int | None = None
-    measured: bool = False  # by the proxy; otherwise the duration is the time between two entries
+    measured: bool = False  # true if the proxy timed it. Otherwise the duration is the time between two entries
 
 
 class Ref(Struct, frozen=True):
-    """Names a session, even if others have its id."""
+    """A reference that identifies a session even if others have the same id."""
 
     id: str
     agent: str = ""
@@ -34,20 +34,22 @@ class Ref(Struct, frozen=True):
 
 
 class Item(Struct, rename="camel", omit_defaults=True):
+    """One thing that a timeline shows. Its fields are also the JSON that the web page receives."""
+
     kind: PartKind | Literal["compaction", "branch_summary", "branch", "subagent", "usage"]
     seq: int
     role: str | None = None
     at: str | None = None
-    speaker: str | None = None  # set where the turn passes to someone
-    name: str = ""  # of a tool or a mark, or an image's media type
+    speaker: str | None = None  # set where the speaker changes
+    name: str = ""  # a tool's name, a divider's label, or an image's media type
     subject: str = ""  # one line that stands for it while it is folded
     outcome: str = ""
     failed: bool = False
-    input: str = ""  # of a call
-    language: str = ""  # of that
-    text: str = ""  # of a call, its result
+    input: str = ""  # a call's input
+    language: str = ""  # the language to highlight the input as
+    text: str = ""  # for a call, this is its result
     open: bool = False  # a call that is best shown unfolded
-    cut: bool = False  # there is more of it
+    cut: bool = False  # the text or the input has been truncated
     result_seq: int | None = None
     instead_of: int | None = None  # the seq of what followed the same entry before this branch did
     usage: Billed | None = None
@@ -56,27 +58,29 @@ class Item(Struct, rename="camel", omit_defaults=True):
     html: str = ""
 
 
-def of_step(step: Step, folder: str | None) -> Iterator[Item]:
-    """Paths in the session's `folder` are given from there."""
+def items_of_step(step: Step, folder: str | None) -> Iterator[Item]:
+    """Yield the item for a step, if it has one. Paths within the session's `folder` are shown relative to it."""
     part, row, content = step.part, step.event.row, step.event.content
     item = Item(part.kind if part else "notice", row.seq, row.role, times.iso(row.at), step.speaker)
     if content and (content.kind == "compaction" or content.kind == "branch_summary"):
         if step.opens:
             yield Item(content.kind, row.seq, at=item.at, name=formatting.MARKS[content.kind], text=_text(content.text))
     elif part:
-        yield _filled(item, part, step, folder)
+        yield _fill(item, part, step, folder)
     elif step.speaker:
         item.text = "(empty)"
         yield item
 
 
-def shorten(item: Item, longest: int) -> None:
-    if max(len(item.text), len(item.input)) > longest:
-        item.text, item.input, item.cut = item.text[:longest], item.input[:longest], True
+def shorten(item: Item, max_chars: int) -> None:
+    if max(len(item.text), len(item.input)) > max_chars:
+        item.text, item.input, item.cut = item.text[:max_chars], item.input[:max_chars], True
 
 
-def _filled(item: Item, part: Part, step: Step, folder: str | None) -> Item:
-    item.name, item.text, item.data = one_line(part.name, 60), _text(part.text), part.data
+def _fill(item: Item, part: Part, step: Step, folder: str | None) -> Item:
+    item.name = one_line(part.name, 60)
+    item.text = _text(part.text)
+    item.data = part.data
     if part.kind == "thinking":
         item.subject = one_line(part.text, 200).replace("**", "")
     elif part.kind == "result":
@@ -84,12 +88,15 @@ def _filled(item: Item, part: Part, step: Step, folder: str | None) -> Item:
         item.outcome, item.failed = formatting.outcome(part, None), part.failed
     elif part.kind == "call":
         change, result = tools.diff(part), step.result
-        given, item.language = (change, "diff") if change else tools.details(part)
-        item.input, item.text = _text(given), _text(result.text) if result else ""
+        call_input, item.language = (change, "diff") if change else tools.details(part)
+        item.input = _text(call_input)
+        item.text = _text(result.text) if result else ""
         item.subject = one_line(tools.subject(part).removeprefix(f"{folder}/" if folder else ""), 200)
-        item.outcome, item.failed = formatting.outcome(result, change), bool(result and result.failed)
-        item.result_seq, item.cut = step.result_seq, bool(result and result.full_output)
-        item.open = bool(change) and not item.failed and given.count("\n") < _SHORT_DIFF
+        item.outcome = formatting.outcome(result, change)
+        item.failed = bool(result and result.failed)
+        item.result_seq = step.result_seq
+        item.cut = bool(result and result.full_output)
+        item.open = bool(change) and not item.failed and call_input.count("\n") < _SHORT_DIFF_LINES
         began, ended = step.event.row.at, step.result_row and step.result_row.at
         if began and ended and ended - began >= 1000:
             item.outcome += f" · {formatting.seconds(ended - began)}"

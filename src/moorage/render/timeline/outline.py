@@ -1,4 +1,4 @@
-"""A whole session at a glance: its prompts, its compactions, and how its context grew."""
+"""The outline of a whole session: its prompts, its compactions, and how its context grew."""
 
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from moorage.store.events import EventReader
 from moorage.store.sessions import SessionRow
 
 _T = TypeVar("_T")
-_MOST_PROMPTS, _MOST_MARKS, _MOST_POINTS = 150, 150, 400
+_MAX_PROMPTS, _MAX_DIVIDERS, _MAX_POINTS = 150, 150, 400
 
 
 class Landmark(Struct):
@@ -27,24 +27,26 @@ class Point(Struct):
 
 
 class Outline(Struct, rename="camel"):
-    landmarks: list[Landmark]  # of a long session, an even sample
+    landmarks: list[Landmark]  # for a long session, an evenly spaced sample
     total_prompts: int
-    context: list[Point]  # of a long session, the largest in each chunk
+    context: list[Point]  # for a long session, the largest size in each group of calls
 
 
 def read(transaction: Transaction, session: SessionRow) -> Outline:
-    found, reader = entries.landmarks(transaction, session.key), EventReader(transaction)
-    prompts = [seq for seq, kind in found.items() if kind not in formatting.MARKS]
-    marks = [Landmark(seq, kind, formatting.MARKS[kind]) for seq, kind in found.items() if kind in formatting.MARKS]
-    landmarks = [group[0] for group in _grouped(marks, _MOST_MARKS)]
-    rows = entries.at_seqs(transaction, session.key, [group[0] for group in _grouped(prompts, _MOST_PROMPTS)])
+    kinds = entries.landmarks(transaction, session.key)
+    reader = EventReader(transaction)
+    prompts = [seq for seq, kind in kinds.items() if kind not in formatting.MARKS]
+    dividers = [Landmark(seq, kind, formatting.MARKS[kind]) for seq, kind in kinds.items() if kind in formatting.MARKS]
+    landmarks = [group[0] for group in _grouped(dividers, _MAX_DIVIDERS)]
+    rows = entries.at_seqs(transaction, session.key, [group[0] for group in _grouped(prompts, _MAX_PROMPTS)])
     landmarks += [Landmark(row.seq, "prompt", one_line(reader.event(session.agent, row).text, 120)) for row in rows]
-    groups = _grouped(ledger.context_sizes(transaction, session.key), _MOST_POINTS)
+    groups = _grouped(ledger.context_sizes(transaction, session.key), _MAX_POINTS)
     largest = (max(group, key=lambda size: size.tokens) for group in groups)
     context = [Point(size.seq, size.tokens) for size in largest]
-    return Outline(sorted(landmarks, key=lambda each: each.seq), len(prompts), context)
+    return Outline(sorted(landmarks, key=lambda landmark: landmark.seq), len(prompts), context)
 
 
-def _grouped(values: list[_T], most: int) -> list[list[_T]]:
-    size = max(-(-len(values) // most), 1)
+def _grouped(values: list[_T], max_groups: int) -> list[list[_T]]:
+    """Split the values into at most `max_groups` consecutive groups of about the same size."""
+    size = max(-(-len(values) // max_groups), 1)
     return [values[start : start + size] for start in range(0, len(values), size)]
