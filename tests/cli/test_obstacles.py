@@ -26,7 +26,7 @@ cli.main()
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr("moorage.ingest.progress.Impatient.__init__.__defaults__", (0.1,))
+    monkeypatch.setattr("moorage.ingest.progress.WaitLimit.__init__.__defaults__", (0.1,))
     for backend in ("sqlite", "postgres"):
         monkeypatch.setattr(f"moorage.store.{backend}.SHORT_WAIT_SECONDS", 0.1)
 
@@ -35,7 +35,7 @@ def brief(monkeypatch):
 def held(home, what):
     with closing(store.connect(str(home.store))) as database, ExitStack() as stack:
         if what == "sync":
-            stack.enter_context(database.turn("sync", lambda: None))
+            stack.enter_context(database.job_lock("sync", lambda: None))
         else:
             transaction = stack.enter_context(database.write())
             transaction.lock("import"), transaction.lock("index")

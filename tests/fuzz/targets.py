@@ -21,7 +21,7 @@ from moorage.core.errors import MoorageError
 from moorage.core.model import Filters, SessionName
 from moorage.core.redaction import mask
 from moorage.formats import tools
-from moorage.ingest.discovery import Found, journaled_sessions
+from moorage.ingest.discovery import DiscoveredFile, journaled_sessions
 from moorage.ingest.parse import Cursor, JsonLinesParser
 from moorage.ingest.sync import sync
 from moorage.platform import config
@@ -95,7 +95,7 @@ def _read_every_way(transaction, session):
     codec.encode(pages.read(transaction, _prices(), session, pages.Window(200, None, None, None, None)).items)
     with suppress(MoorageError):
         turns = prepare(transaction, session, 600).turns
-        codec.encode(list(writer_of(AGENTS["claude"]).lines(new_session.blank("/"), turns)))
+        codec.encode(list(writer_of(AGENTS["claude"]).new_records(new_session.blank("/"), turns)))
     if session.agent in AGENTS and AGENTS[session.agent].spec.writer:
         writer = writer_of(AGENTS[session.agent])
         with suppress(MoorageError):
@@ -128,7 +128,9 @@ def records(data):
         content = agent.parser.content(record, entry.flags >> VIEW_SHIFT) if entry.role else None
         for part in content.parts if content else ():
             codec.encode([tools.subject(part), tools.details(part), tools.diff(part), list(tools.files(part))])
-        codec.encode([agent.spec.quota and agent.spec.quota.quotas(record, 1), launcher_of(agent).after_record(record)])
+        codec.encode(
+            [agent.spec.quota and agent.spec.quota.quotas(record, 1), launcher_of(agent).activity_from_record(record)]
+        )
     agent.parser.context_message_ids(decoded)
     agent.parser.export(decoded)
 
@@ -139,7 +141,7 @@ def _record_seeds():
     for number, name in enumerate(AGENTS):
         files = [path for folder in (SAMPLES, DATA / "agents") for path in sorted((folder / name).rglob("*.json*"))]
         for path in [hermes] if name == "hermes" else files:
-            sessions = journaled_sessions(Found(str(path), "", 0, 0, expected=False))
+            sessions = journaled_sessions(DiscoveredFile(str(path), "", 0, 0, expected=False))
             encoded = [codec.encode(record) for session in sessions for record in session.records()]
             lines = encoded or [line for line in path.read_bytes().split(b"\n") if len(line) < 2500]
             yield from (bytes([number]) + b"\n".join(lines[at : at + 3]) for at in range(0, len(lines), 3))
@@ -152,7 +154,7 @@ def streams(data):
     exchange = Exchange("launch", None, "POST", path, times.now(), {}, request, "", [], 200, None, [answer], encoding)
     with closing(store.connect(":memory:")) as database:
         with database.write() as transaction:
-            recorded_calls.add(transaction, "machine", exchange_parser.read(exchange))
+            recorded_calls.add(transaction, "machine", exchange_parser.parse(exchange))
         with database.read() as transaction:
             for session in sessions.newest(transaction, Filters(), everything=True, limit=None):
                 _read_every_way(transaction, session)
@@ -196,7 +198,7 @@ def settings(data):
     write(_scratch() / "settings/config.toml", data)
     with suppress(MoorageError):
         chosen = config.load_from(_scratch(), _scratch() / "settings")
-        assert chosen.settings.history.most_bytes >= 0
+        assert chosen.settings.history.size_limit >= 0
         assert chosen.has_store in (True, False)
         assert chosen.absolute_store
 

@@ -18,12 +18,12 @@ each_dialect = pytest.mark.parametrize("dialect", wire.REPLIES)
 def read(dialect, chunks, encoding=""):
     body = json.dumps(wire.request(dialect)).encode()
     sent = Exchange("l", None, "POST", wire.PATHS[dialect], 1, {}, body, "", [], 200, None, chunks, encoding)
-    return exchange_parser.read(sent)
+    return exchange_parser.parse(sent)
 
 
 def gist(call):
     bill = call.reply and {"input": call.reply.input, "output": call.reply.output, "cacheRead": call.reply.cache_read}
-    return [each.payload for each in call.answered], bill, call.model, call.error
+    return [each.payload for each in call.reply_messages], bill, call.model, call.error
 
 
 @each_dialect
@@ -31,7 +31,7 @@ def gist(call):
 def test_a_stream_split_at_every_byte_reads_as_the_whole_reply_does(dialect, end):
     events, whole = wire.REPLIES[dialect]
     expected = read(dialect, [json.dumps(whole).encode()])
-    assert "\n".join(each.text for each in expected.answered) == f"{wire.TEXT}\ncount plum"
+    assert "\n".join(each.text for each in expected.reply_messages) == f"{wire.TEXT}\ncount plum"
     assert gist(expected)[1:] == (wire.BILL, "m", None)
     data = b": comment" + end.encode() * 2 + b"".join(wire.frames(events, end))
     for cut in range(len(data) + 1):
@@ -46,7 +46,7 @@ def test_a_stream_that_ends_at_any_byte_gives_the_reply_so_far_and_says_so(diale
         texts = []
         for cut in range(len(data) + 1):
             call = read(dialect, [data[:cut]])
-            texts.append("".join(each.text for each in call.answered[:1]).partition("\n")[0])
+            texts.append("".join(each.text for each in call.reply_messages[:1]).partition("\n")[0])
             assert call.error or gist(call) == gist(read(dialect, [data]))
         assert list(dict.fromkeys(texts)) == ["".join(wire.PIECES[:count]) for count in range(4)]
 

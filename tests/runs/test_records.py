@@ -164,7 +164,7 @@ def test_a_resume_that_fails_keeps_neither_its_flags_nor_the_run_from_the_next(f
     fleet.new()
     fleet.kill_server()
     with monkeypatch.context() as patch:
-        patch.setattr("moorage.runs.launch._AT_ONCE", 30)
+        patch.setattr("moorage.runs.launch._SURVIVAL_SECONDS", 30)
         assert "bogus" in fleet.run("resume", 1, "--", "--bogus", status=1).err
     assert [run["state"] for run in fleet.json("resume", "--all")["runs"]] == ["active"]
 

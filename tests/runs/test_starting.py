@@ -102,7 +102,7 @@ def test_launch_files_are_private(fleet, home):
     ("ending", "said"), [("exit 7", "status 7"), ("exit 0", "status 0"), ("kill -SEGV $$", "status 139")]
 )
 def test_a_program_that_dies_at_once_fails_new_with_its_status_and_output(fleet, monkeypatch, ending, said):
-    monkeypatch.setattr("moorage.runs.launch._AT_ONCE", 30)
+    monkeypatch.setattr("moorage.runs.launch._SURVIVAL_SECONDS", 30)
     failed = fleet.run("new", "--", "sh", "-c", f"printf 'no \\033[31mkey\\n'; {ending}", status=1)
     assert said in failed.err
     assert "  no key\n" in failed.err

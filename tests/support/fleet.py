@@ -152,7 +152,9 @@ def fleet_in(home, monkeypatch):
     write(home.path / ".gitconfig", b"[user]\nname = Test\nemail = test@example.invalid\n")
     with tempfile.TemporaryDirectory(prefix="tmux") as private:  # short, as a socket's path must be
         fleet = Fleet(home, f"{private}/socket")
-        monkeypatch.setattr("moorage.runs.launch._AT_ONCE", 0.1)  # most tests need not wait to see a program live
+        monkeypatch.setattr(
+            "moorage.runs.launch._SURVIVAL_SECONDS", 0.1
+        )  # most tests need not wait to see a program live
         for name, value in {"MOORAGE_TMUX_SOCKET": fleet.socket, "GIT_CONFIG_NOSYSTEM": "1", _OURS: private}.items():
             monkeypatch.setenv(name, value)
         monkeypatch.chdir(fleet.project)

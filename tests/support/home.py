@@ -105,7 +105,7 @@ class Home:
 
 def as_machine(name):
     """Be another machine, with that host name and an id of its own."""
-    return mock.patch.multiple("moorage.platform.machine", host_name=lambda: name, stored_id=lambda: f"id-of-{name}")
+    return mock.patch.multiple("moorage.platform.machine", host_name=lambda: name, current_id=lambda: f"id-of-{name}")
 
 
 def write(path, data):

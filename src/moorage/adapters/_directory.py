@@ -138,7 +138,7 @@ class SessionDirectory:
         lock_token = target.claim(lock)
         with core.database.write() as transaction:
             if erases:
-                erasure.take_turn(transaction)
+                erasure.lock_for_erasure(transaction)
             try:
                 head = library_commits.locked(transaction, target.key, lock_token)
             except NotFound:

@@ -22,7 +22,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 from moorage.core import codec
 from moorage.core.errors import InvalidInput
 from moorage.core.model import SERIALISED, Reply
-from moorage.formats.usage import billed, is_unique, sdk_reply, tier_variant
+from moorage.formats.usage import is_unique_reply_id, parse_usage, sdk_reply, tier_variant
 from moorage.formats.values import digest
 from moorage.library.editor import SessionEditor
 from moorage.store import ledger, library_writes, payloads, tree
@@ -113,15 +113,15 @@ def _unbilled(editor: SessionEditor, message: AIMessage) -> Reply | None:
     if usage is None:
         return None
     # LangChain's own counts leave out what only the provider's usage says.
-    if provider_usage := billed(metadata.get("usage")):
+    if provider_usage := parse_usage(metadata.get("usage")):
         usage.web_searches, usage.advisors = provider_usage.web_searches, provider_usage.advisors
         usage.variant = usage.variant or provider_usage.variant
     usage.variant = usage.variant or tier_variant(metadata.get("service_tier"))
-    if message.id and len(message.id) >= _SHORTEST_UNIQUE_ID and is_unique(message.id):
+    if message.id and len(message.id) >= _SHORTEST_UNIQUE_ID and is_unique_reply_id(message.id):
         usage.key = digest(f"langgraph {message.id} {usage.input} {usage.cache_read} {usage.output}")
         usage.universal = True
         is_pending = any(pending.key == usage.key for _, pending in editor.draft.pending.replies)
-        if is_pending or not ledger.unknown(editor.transaction, [usage]):
+        if is_pending or not ledger.unbilled_replies(editor.transaction, [usage]):
             return None
     return usage
 

@@ -98,7 +98,7 @@ class MoorageSessionStore(SessionStore):
         if (key := self._directory.find(transaction, name)) is not None:
             return key, sessions.by_keys(transaction, [key])[key].name
         for candidate in (SessionName("claude", session_id, scope) for session_id in ids_for(wanted_id)):
-            row = sync_commits.load_sessions(transaction, [candidate], machines.own(transaction))[candidate]
+            row = sync_commits.load_sessions(transaction, [candidate], machines.own_name(transaction))[candidate]
             is_free = row.owner in (None, self._directory.user) and not tags.any_on(transaction, row.key)
             if is_free and (row.owner == self._directory.user or _is_in_project(transaction, row.key, name[1])):
                 break

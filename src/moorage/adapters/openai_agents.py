@@ -192,7 +192,7 @@ def copy_from_sqlite(
     quoted = table.replace('"', '""')
     sql = f'SELECT session_id, id, message_data, created_at FROM "{quoted}" ORDER BY session_id, id'
     with snapshot(path, directory, "an SQLiteSession") as source:
-        for session_id, group in groupby(source.execute(sql), key=lambda row: row.seq):
+        for session_id, group in groupby(source.execute(sql), key=lambda row: row[0]):
             rows = list(group)
             progress = Progress(directory, rows[0])  # not by the file's path, which another file can take
             if rows[-1][1] > directory.core.read(progress.read):

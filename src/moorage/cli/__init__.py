@@ -100,9 +100,9 @@ def main() -> None:
     except BrokenPipeError:
         status = 141
     except OSError as error:
-        from moorage.core.text import inert
+        from moorage.core.text import terminal_safe
 
-        print(f"moorage: {inert(_described(error))}", file=sys.stderr)
+        print(f"moorage: {terminal_safe(_described(error))}", file=sys.stderr)
         status = 1
     try:
         sys.stdout.flush()

@@ -16,8 +16,8 @@ from moorage.core.errors import InvalidInput, MoorageError, Refused, StorageErro
 from moorage.core.model import Filters, Problem
 from moorage.core.text import count, one_line
 from moorage.indexes import projects
-from moorage.ingest.discovery import usual_places
-from moorage.ingest.progress import Impatient, Report
+from moorage.ingest.discovery import default_locations
+from moorage.ingest.progress import Report, WaitLimit
 from moorage.ingest.sync import sync, upgrade_if_free
 from moorage.platform import config
 from moorage.platform.config import CAPTURE_IS_OFF, Config
@@ -25,7 +25,7 @@ from moorage.query import lost_calls
 from moorage.query.filters import FilterText, resolve
 from moorage.render.formatting import staleness
 from moorage.store import hosts, sessions
-from moorage.store.database import Database, JobTaken, Transaction
+from moorage.store.database import Database, JobLocked, Transaction
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PROBLEMS_SHOWN = 50
@@ -130,11 +130,11 @@ def wants_catching_up() -> bool:
 
 
 def catches_up(chosen: Config) -> bool:
-    return chosen.named_store is None and chosen.captures and wants_catching_up()
+    return chosen.named_store is None and chosen.history_enabled and wants_catching_up()
 
 
 def mention_if_off(chosen: Config) -> None:
-    if not chosen.captures:
+    if not chosen.history_enabled:
         terminal.note(f"moorage: {CAPTURE_IS_OFF}")
 
 
@@ -173,7 +173,7 @@ def opened(chosen: Config) -> Iterator[Database]:
             for host in hosts.stale(transaction) if chosen.settings.sync.hosts else ():
                 if host.name in chosen.settings.sync.hosts:
                     terminal.note(f"moorage: {staleness(host)}")
-            if not sessions.any_kept(transaction):
+            if not sessions.any_stored(transaction):
                 explain_emptiness(chosen)
         yield database
 
@@ -188,7 +188,7 @@ def _catch_up(database: Database, chosen: Config) -> None:
             else:
                 upgrade_if_free(database, progress)
         return
-    except JobTaken:
+    except JobLocked:
         cause = "another sync, which may be suspended, has the store"
     except StorageError as error:
         cause = str(error)
@@ -224,11 +224,11 @@ def explain_emptiness(chosen: Config, looked_in: Sequence[Path] | None = None) -
     else:
         skipped = looked_in is None and not catches_up(chosen)
         lines = [f"No history {'kept. A sync looks' if skipped else 'found. Looked'} in:"]
-        lines += [f"  {folder}" for folder in looked_in or usual_places()]
+        lines += [f"  {folder}" for folder in looked_in or default_locations()]
     terminal.note("\n".join([*lines, "To see Moorage at work on samples, run `moorage demo`."]))
 
 
-class ShownProgress(Impatient):
+class ShownProgress(WaitLimit):
     def __init__(self, *, gives_up: bool = False) -> None:
         super().__init__()
         self.line = terminal.ProgressLine("Syncing")

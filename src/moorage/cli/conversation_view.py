@@ -11,7 +11,7 @@ from rich.text import Text
 
 from moorage.cli import terminal
 from moorage.core.model import Part
-from moorage.core.text import count, inert, one_line
+from moorage.core.text import count, one_line, terminal_safe
 from moorage.formats import tools
 from moorage.query.sessions import Summary
 from moorage.render import formatting, terminal_markdown
@@ -55,19 +55,25 @@ class Renderer:
         focused = self._focus is not None and self._focus in (row.seq, step.result_seq)
         if step.speaker:
             self._previous = ""
-            place = f"  #{row.seq}" + (f" · {formatting.moment(row.at)}" if row.at else "") + " · copied" * row.copied
+            place = (
+                f"  #{row.seq}" + (f" · {formatting.local_time(row.at)}" if row.at else "") + " · copied" * row.copied
+            )
             yield Text()
             yield Text.assemble((step.heading, "bold green" if row.role == "user" else "bold blue"), (place, "dim"))
-        if step.opens and (mark := formatting.MARKS.get(row.kind)):
+        if step.starts_event and (mark := formatting.DIVIDER_LABELS.get(row.kind)):
             self._previous = ""
             yield Text()
             yield Rule(Text(f"{mark} · #{row.seq}"), style="yellow")
-        if focused and (step.opens or step.result_seq == self._focus):
+        if focused and (step.starts_event or step.result_seq == self._focus):
             yield Text(f"▶ #{self._focus}", style="bold yellow")
         if part is None:
             if step.event.content is None:
                 raw = f"#{row.seq} {msgspec.json.encode(step.event.payload).decode()}"
-                line = Text(inert(raw), "dim") if self._full or focused else _clipped(Text(one_line(raw, 400), "dim"))
+                line = (
+                    Text(terminal_safe(raw), "dim")
+                    if self._full or focused
+                    else _clipped(Text(one_line(raw, 400), "dim"))
+                )
                 yield Padding(line, (0, 0, 0, 2))
             return
         if self._previous and "text" in (self._previous, part.kind):
@@ -79,19 +85,21 @@ class Renderer:
     def _part(self, step: Step, part: Part, unfolded: bool) -> Iterator[RenderableType]:
         text = part.text
         if part.kind == "text":
-            yield terminal_markdown.prose(step.event.row.role, inert(text))
+            yield terminal_markdown.prose(step.event.row.role, terminal_safe(text))
         elif part.kind == "thinking":
             thought = text.replace("**", "")
-            line = Text("∴ " + (inert(thought).strip() if unfolded else one_line(thought, _WIDEST)), "dim italic")
+            line = Text(
+                "∴ " + (terminal_safe(thought).strip() if unfolded else one_line(thought, _WIDEST)), "dim italic"
+            )
             yield line if unfolded else _clipped(line)
         elif part.kind == "notice":
-            yield Text("※ " + _folded(inert(text), unfolded), "dim")
+            yield Text("※ " + _folded(terminal_safe(text), unfolded), "dim")
         elif part.kind == "image":
             yield Text(f"[{one_line(part.name, 40) or 'image'}]", "dim")
         elif part.kind == "call":
             yield from self._call(part, step.result, unfolded)
         elif unfolded:
-            yield Text(inert(text).strip("\n"), "red" if part.failed else "dim")
+            yield Text(terminal_safe(text).strip("\n"), "red" if part.failed else "dim")
         else:
             about = f"↳ result, {formatting.outcome(part, None)}: {one_line(text, _WIDEST)}"
             yield _clipped(Text(about.rstrip(": "), "red" if part.failed else "dim"))
@@ -103,11 +111,11 @@ class Renderer:
         subject = terminal.fit(one_line(tools.subject(call).removeprefix(self._folder), _WIDEST), max(room, 8))
         yield Text.assemble((name, "magenta"), f" {subject}  ", (outcome, "red" if failed else "dim"))
         if change and (unfolded or not failed):
-            yield Padding(terminal_markdown.code(_folded(inert(change), unfolded), "diff"), (0, 0, 0, 2))
+            yield Padding(terminal_markdown.code(_folded(terminal_safe(change), unfolded), "diff"), (0, 0, 0, 2))
         elif unfolded and (details := tools.details(call))[0] != subject:
-            yield Padding(terminal_markdown.code(inert(details[0]), details[1]), (0, 0, 0, 2))
+            yield Padding(terminal_markdown.code(terminal_safe(details[0]), details[1]), (0, 0, 0, 2))
         if unfolded and result and result.text.strip():
-            yield Padding(Text(inert(result.text).strip("\n"), "dim"), (0, 0, 0, 2))
+            yield Padding(Text(terminal_safe(result.text).strip("\n"), "dim"), (0, 0, 0, 2))
 
     def _draw(self, renderable: RenderableType) -> str:
         """Rich lays the text out, but the only escapes in the result are those written here."""
@@ -115,7 +123,7 @@ class Renderer:
         for segments in self._console.render_lines(renderable, pad=False):
             while segments and not segments[-1].text.strip():
                 segments.pop()
-            texts = [inert(segment.text) for segment in segments]  # again, since Markdown decodes entities
+            texts = [terminal_safe(segment.text) for segment in segments]  # again, since Markdown decodes entities
             texts[-1:] = [text.rstrip() for text in texts[-1:]]
             if self._colour:
                 texts = [s.style.render(text) if s.style else text for s, text in zip(segments, texts, strict=True)]

@@ -31,5 +31,5 @@ def decommission(name: str, force: bool, grace: int | None, as_json: bool) -> No
         )
     if done.discarded:
         run_common.say(f"Not saved, as build output: {one_line(', '.join(done.discarded), 200)}")
-    if done.left:
-        run_common.say(f"{done.left}.")
+    if done.left_in_place:
+        run_common.say(f"{done.left_in_place}.")

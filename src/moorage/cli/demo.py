@@ -14,7 +14,7 @@ from moorage.cli.terminal import BOLD, paint
 from moorage.core.model import Filters
 from moorage.ingest.discovery import Discovery
 from moorage.ingest.source_files import Origin
-from moorage.ingest.sync import keep
+from moorage.ingest.sync import sync_discovered
 from moorage.platform.config import Config, Settings
 from moorage.platform.machine import host_name
 from moorage.query.prices import PriceBook
@@ -39,7 +39,9 @@ def demo(as_json: bool) -> None:
         with closing(store.connect(chosen.store)) as database:
             discovery = Discovery(database.files())
             discovery.add_paths([SAMPLES])
-            synced = keep(database, discovery, origin=Origin(host_name()))  # which stores no id for this machine
+            synced = sync_discovered(
+                database, discovery, origin=Origin(host_name())
+            )  # which stores no id for this machine
             context = Context(database, chosen, prices)
             found = search.search_history(database, _QUERY, everything, _HITS)
             costs = usage.cost_report(context, "model", everything)

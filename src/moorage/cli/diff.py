@@ -6,7 +6,7 @@ import click
 from moorage.cli import common, run_common, terminal
 from moorage.cli.pager import page
 from moorage.cli.terminal import BOLD, CYAN, GREEN, RED, Column
-from moorage.core.text import inert
+from moorage.core.text import terminal_safe
 from moorage.runs import merge
 
 _STYLES = (("diff ", BOLD), ("+++", BOLD), ("---", BOLD), ("@@", CYAN), ("+", GREEN), ("-", RED))
@@ -34,7 +34,7 @@ def diff(name: str, stat: bool, as_json: bool) -> None:
         rows = [["binary" if c.added is None else str(c.added), str(c.removed or 0), c.path] for c in found.files]
         terminal.say(*terminal.table(_COLUMNS, rows))
     elif sys.stdout.isatty():
-        page(map(_painted, inert(found.patch).removesuffix("\n").split("\n")), enabled=True)
+        page(map(_painted, terminal_safe(found.patch).removesuffix("\n").split("\n")), enabled=True)
     else:
         sys.stdout.buffer.write(os.fsencode(found.patch))  # exact, so that `git apply` takes it
 

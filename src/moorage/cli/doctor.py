@@ -18,7 +18,7 @@ from moorage.services.doctor import repair as repairing
 from moorage.services.doctor import setup, unread
 from moorage.services.findings import REPAIR, Finding
 from moorage.store import backups
-from moorage.store.session_batches import Shown
+from moorage.store.session_batches import ProgressCallback
 
 
 @click.command()
@@ -69,7 +69,7 @@ def doctor(repair: bool, as_json: bool) -> None:
         click.get_current_context().exit(1)
 
 
-def _check(chosen: Config, shown: Shown, *, catches_up: bool) -> tuple[integrity.Report, list[Path]]:
+def _check(chosen: Config, shown: ProgressCallback, *, catches_up: bool) -> tuple[integrity.Report, list[Path]]:
     """And the store's files."""
     try:
         with closing(store.connect(chosen.store, create=False)) as database:

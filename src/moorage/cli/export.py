@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from moorage.cli import common, terminal
-from moorage.core.text import inert
+from moorage.core.text import terminal_safe
 from moorage.query.session_names import find
 from moorage.services import export as exports
 from moorage.services.context import Context
@@ -17,7 +17,7 @@ from moorage.store.database import Database, Transaction
 
 def _reading_for(database: Database, output: Path | None) -> AbstractContextManager[Transaction]:
     if output and not output.is_char_device():
-        backups.note_folder(database, output.resolve().parent)
+        backups.record_backup_folder(database, output.resolve().parent)
     return database.read()
 
 
@@ -76,7 +76,7 @@ def export(
         if output:
             exports.save([*database.files(), chosen.file], transaction, output, chunks)
             if everything:
-                backups.note(database, output)
+                backups.record_backup(database, output)
             if as_json:
                 terminal.emit({"paths": [str(output.absolute())]})
             else:
@@ -85,6 +85,6 @@ def export(
             for chunk in chunks:
                 terminal.emit_json_bytes(chunk)
         elif sys.stdout.isatty():  # even raw bytes must not drive a terminal
-            sys.stdout.writelines(map(inert, codecs.iterdecode(chunks, "utf-8", errors="replace")))
+            sys.stdout.writelines(map(terminal_safe, codecs.iterdecode(chunks, "utf-8", errors="replace")))
         else:
             sys.stdout.buffer.writelines(chunks)

@@ -3,7 +3,7 @@ from typing import BinaryIO
 import click
 
 from moorage.cli import common, run_common
-from moorage.runs.worktrees import Wish
+from moorage.runs.worktrees import WorktreeOptions
 from moorage.services import resume_run
 
 
@@ -27,6 +27,10 @@ def fork(
     """Start another run from a copy of a run's conversation, and of its work, uncommitted changes included."""
     prompt = run_common.prompt_from(prompt, prompt_file)
     with run_common.named(name) as (supervisor, source):
-        wish = Wish(branch=branch) if (bool(branch or source.workspace) if worktree is None else worktree) else None
+        wish = (
+            WorktreeOptions(branch=branch)
+            if (bool(branch or source.workspace) if worktree is None else worktree)
+            else None
+        )
         run = resume_run.fork(supervisor, source, name=new_name, prompt=prompt, wish=wish)
         run_common.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

@@ -49,7 +49,7 @@ def handoff(name: str, target: str, folder: Path | None, max_tokens: int, as_jso
             mention_redaction(session := find(transaction, name))
             new = new_session.blank(str(folder_for(session, folder)))
             made = handing.prepare(transaction, session, max_tokens)
-        path = new_session.write(writer, new, session, writer.lines(new, made.turns))
+        path = new_session.write(writer, new, session, writer.new_records(new, made.turns))
         keep_new(database, chosen, path)
     left_out = {what: made.left_out[what] for what in _LEFT_OUT}
     if as_json:
@@ -65,5 +65,5 @@ def handoff(name: str, target: str, folder: Path | None, max_tokens: int, as_jso
 
 def keep_new(database: Database, chosen: Config, path: Path) -> None:
     """A store that was named, such as a team's, is only read."""
-    if chosen.named_store is None and chosen.captures:
+    if chosen.named_store is None and chosen.history_enabled:
         common.run_sync(database, [path])

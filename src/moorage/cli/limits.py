@@ -35,7 +35,7 @@ def _row(quota: Quota) -> list[str]:
     if quotas.has_reset(quota):
         used, resets = "unknown", f"has reset since it was at {used}"
     elif quota.resets_at:
-        resets = f"{formatting.moment(quota.resets_at)} (in {times.duration(quota.resets_at - times.now())})"
+        resets = f"{formatting.local_time(quota.resets_at)} (in {times.duration(quota.resets_at - times.now())})"
     age = formatting.age(quota.at)
     return [
         formatting.agent_label(quota.agent),

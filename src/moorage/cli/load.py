@@ -20,7 +20,7 @@ def load(file: Path, as_json: bool) -> None:
     chosen = common.settings()
     with closing(store.connect(chosen.store)) as database, terminal.counting("Loading") as shown:
         copied = dump.load(file, database, chosen.home, shown)
-        backups.note(database, file)
+        backups.record_backup(database, file)
         problems = integrity.check(database, shown, deeply=False).problems
     if problems:
         raise Damaged(f"{file} was loaded, but {problems[0].what}")

@@ -5,7 +5,7 @@ from moorage.cli.terminal import CYAN, DIM, MAGENTA, RED, YELLOW, Column
 from moorage.core.text import one_line
 from moorage.render import formatting
 from moorage.runs import overview
-from moorage.runs.overview import Listed
+from moorage.runs.overview import RunListing
 
 _COLUMNS = (
     Column("NUM", right=True, style=MAGENTA),
@@ -31,7 +31,7 @@ def ls(everything: bool, evidence: bool, as_json: bool) -> None:
     A * after a branch marks uncommitted changes, and a ? anything that could not be checked.
     """
     with run_common.supervising() as supervisor:
-        runs = overview.everything(supervisor, decommissioned=everything)
+        runs = overview.list_runs(supervisor, decommissioned=everything)
     if as_json:
         terminal.emit({"runs": [each.as_json(evidence=evidence) for each in runs]})
     elif runs:
@@ -43,21 +43,21 @@ def ls(everything: bool, evidence: bool, as_json: bool) -> None:
         terminal.note("No runs. `moorage new` starts one.")
     doubts: dict[str, list[str]] = {}
     for each in runs:
-        if each.observed.run.is_local and (why := each.observed.doubt):
+        if each.observed.run.is_local and (why := each.observed.unverifiable_reason):
             doubts.setdefault(why, []).append(str(each.observed.run.num))
     for why, nums in doubts.items():
         terminal.note(f"moorage: cannot check run {', '.join(nums)}: {why}")
 
 
-def _row(listed: Listed) -> list[str]:
-    run, standing = listed.observed.run, listed.standing
+def _row(listed: RunListing) -> list[str]:
+    run, standing = listed.observed.run, listed.git_status
     if run.state == "deleted":
         return [str(run.num), "-- deleted --", *[""] * (len(_COLUMNS) - 2)]
     branch = (standing and standing.branch) or (run.workspace and run.workspace.branch) or ""
     return [
         str(run.num),
         run.name,
-        run.state + "?" * bool(listed.observed.doubt and run.state == "active"),
+        run.state + "?" * bool(listed.observed.unverifiable_reason and run.state == "active"),
         listed.observed.activity if run.state == "active" else "",
         run.agent if run.is_local else f"{run.agent}@{run.machine}",
         branch + ({True: "*", False: "", None: "?"}[standing.dirty] if standing else ""),
@@ -67,7 +67,7 @@ def _row(listed: Listed) -> list[str]:
     ]
 
 
-def _evidence(listed: Listed) -> list[str]:
+def _evidence(listed: RunListing) -> list[str]:
     observed = listed.observed
     lines = [f"pane: {observed.verdict.kind}; {observed.verdict.why}"] if observed.verdict else []
     lines += [f"{observed.run.state}: {observed.run.why}"] if observed.run.why else []

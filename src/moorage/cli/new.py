@@ -6,7 +6,7 @@ import click
 from moorage.cli import common, run_common
 from moorage.runs import start
 from moorage.runs.records import COMMAND
-from moorage.runs.worktrees import Wish
+from moorage.runs.worktrees import WorktreeOptions
 
 
 @click.command(cls=run_common.WithFlags)
@@ -46,7 +46,7 @@ def new(
       moorage new -- npm run dev
     """
     prompt = run_common.prompt_from(prompt, prompt_file)
-    wish = Wish(base, branch, copy, setup)
+    wish = WorktreeOptions(base, branch, copy, setup)
     with run_common.supervising(create=True) as supervisor:
         if agent is None:
             agent = COMMAND if flags and not flags[0].startswith("-") else supervisor.config.settings.runs.agent
@@ -61,6 +61,6 @@ def new(
             name=new_name,
             prompt=prompt,
             record=record,
-            wish=wish if worktree or wish != Wish() else None,
+            wish=wish if worktree or wish != WorktreeOptions() else None,
         )
         run_common.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

@@ -14,7 +14,7 @@ import click
 
 from moorage.cli import COMMANDS, overview
 from moorage.core.errors import MoorageError
-from moorage.core.text import inert
+from moorage.core.text import terminal_safe
 
 _WRITE_COPIES = ("backup", "export", "load", "doctor", "restore", "handoff", "repair", "demo")
 
@@ -104,7 +104,7 @@ def run() -> int:
             print(f"moorage: {note}", file=sys.stderr)
         return 130
     except MoorageError as error:
-        print(f"moorage: {inert(str(error))}", file=sys.stderr)
+        print(f"moorage: {terminal_safe(str(error))}", file=sys.stderr)
         return error.exit_status
     sys.stdout.flush()
     return status

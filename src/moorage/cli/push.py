@@ -58,10 +58,12 @@ def push(
 def _projects(local: Database, chosen: Config, url: str, typed: list[str]) -> Projects:
     settings = chosen.settings.push
     if not typed and url == settings.url and (settings.all or settings.projects):
-        return settings.chosen
+        return settings.selected_projects
     with local.read() as transaction:
         found, earlier = pushing.chosen_projects(transaction, typed), remembered.teams(transaction)
-        for name in (name for name in typed if not found[name] and erased_totals.leftovers(transaction, [name])):
+        for name in (
+            name for name in typed if not found[name] and erased_totals.anonymous_sessions(transaction, [name])
+        ):
             found[name] = (name,)  # all of its sessions are erased, but their tokens count
     if unknown := [name for name, projects in found.items() if not projects]:
         raise NotFound(f"no project is called {unknown[0]!r}", hint="`moorage cost --by project` lists them.")

@@ -53,6 +53,5 @@ def explain_choices(files: list[restoring.KeptFile]) -> None:
         if file.is_transcript:
             for kept in sorted(file.kept, key=lambda kept: kept.number):
                 state = "" if kept.sound else ", damaged"
-                terminal.note(
-                    f"  --generation {kept.number}: {kept.size:,} bytes, {formatting.moment(kept.modified_at)}{state}"
-                )
+                modified = formatting.local_time(kept.modified_at)
+                terminal.note(f"  --generation {kept.number}: {kept.size:,} bytes, {modified}{state}")

@@ -10,7 +10,7 @@ import click
 from moorage.agents.base.launcher import launcher_of
 from moorage.cli import common, run_common, terminal
 from moorage.cli.restore import explain_choices, mention_redaction
-from moorage.core.text import count, inert
+from moorage.core.text import count, terminal_safe
 from moorage.query.session_names import find, full_name
 from moorage.runs import occupancy
 from moorage.services import resume_run as resuming
@@ -90,7 +90,7 @@ def resume(
         terminal.emit(steps | launch.restored.as_json())
     elif only_print:
         commands = filter(None, (restoring, ["cd", str(launch.folder)], launch.first, command))
-        terminal.say(inert(" && ".join(map(shlex.join, commands))))
+        terminal.say(terminal_safe(" && ".join(map(shlex.join, commands))))
     elif starting:
         _become_the_agent(launch, command)
     return None

@@ -15,7 +15,7 @@ from moorage import store
 from moorage.cli import common, terminal
 from moorage.core import codec, times
 from moorage.core.errors import InvalidInput, MoorageError
-from moorage.core.text import inert, one_line
+from moorage.core.text import one_line, terminal_safe
 from moorage.runs import records
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor
@@ -103,7 +103,7 @@ def named(name: str) -> Iterator[tuple[Supervisor, Run]]:
 
 
 def say(text: str) -> None:
-    terminal.say(inert(text))
+    terminal.say(terminal_safe(text))
 
 
 def as_listed(supervisor: Supervisor, runs: list[Run]) -> list[dict[str, Any]]:
@@ -176,7 +176,7 @@ def run_or_none(database: Database, name: str) -> Run | None:
 
     if records.is_num(name):
         return records.find(database, name)
-    if (run := records.matching(records.read_all(database), name)) is None:
+    if (run := records.find_exact(records.read_all(database), name)) is None:
         return None
     with database.read() as transaction:
         others = [row for row in named_exactly(transaction, name) if row.id != run.session_id]

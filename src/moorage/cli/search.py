@@ -4,7 +4,7 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.cli.terminal import BOLD, CYAN, DIM, RED, YELLOW, paint
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.text import one_line
 from moorage.query.search.snippets import Hit
 from moorage.query.session_names import SessionRef, short_ids
@@ -64,7 +64,7 @@ def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as
       moorage search --regex 'sk-\\w{20}'   anything in the files, JSON escapes and all
     """
     typed = " ".join(query)
-    if typed != mend_text(typed):
+    if typed != replace_surrogates(typed):
         terminal.note("moorage: part of the query is not text in this locale's encoding. Use a UTF-8 locale.")
     with common.opened(common.settings()) as database:
         filters = within_session(database, common.filters(database), None if name is None else SessionRef(name))
@@ -78,7 +78,7 @@ def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as
             if results.hits:
                 print_hits(transaction, results.hits)
                 terminal.note("Read around a hit with: moorage show ID --around SEQ")
-            elif sessions.any_kept(transaction):
+            elif sessions.any_stored(transaction):
                 advice = " Words match whole: end one with * for its start, or use --regex for any part."
                 terminal.note("Nothing found." + ("" if regex else advice))
 

@@ -27,7 +27,7 @@ def secrets(as_json: bool) -> None:
     """
     line, done = terminal.ProgressLine("Searching"), 0
     with common.opened(common.settings()) as database, database.read() as transaction:
-        total = sources.kept_bytes(transaction)
+        total = sources.total_file_bytes(transaction)
 
         def advance(read: int) -> None:
             nonlocal done

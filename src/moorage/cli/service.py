@@ -2,7 +2,7 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.core.errors import Refused, Unproven
-from moorage.core.text import inert, size
+from moorage.core.text import size, terminal_safe
 from moorage.platform.config import CAPTURE_IS_OFF, Config
 from moorage.services import background_service as managing
 from moorage.services.background_service import Status
@@ -59,7 +59,7 @@ def uninstall(purge: bool, yes: bool, as_json: bool) -> None:
         lines.append("The agents' own files were not touched, and the next command that syncs reads them again.")
     elif chosen.has_store:
         lines.append(f"Your history is still in {_shown(managing.store_name(chosen))}.")
-    terminal.say(*map(inert, lines))
+    terminal.say(*map(terminal_safe, lines))
 
 
 def _installed_store(asked: Config) -> Config:
@@ -74,7 +74,7 @@ def _report(found: Status, chosen: Config, as_json: bool) -> None:
     if as_json:
         terminal.emit(found)
     else:
-        terminal.say(*map(inert, _lines(found, managing.as_installed(chosen))))
+        terminal.say(*map(terminal_safe, _lines(found, managing.as_installed(chosen))))
     if found.running is None:
         raise Unproven(f"could not tell whether the service is running: {found.why}")
 
@@ -90,7 +90,7 @@ def _lines(found: Status, chosen: Config) -> list[str]:
         lines.append(f"History  every prompt, reply and tool output that was captured, in {_shown(found.store)}")
     history = chosen.settings.history
     limits = [f"for {history.retention_days:g} days"] * bool(history.retention_days)
-    limits += [f"up to {size(history.most_bytes)}"] * bool(history.most_bytes)
+    limits += [f"up to {size(history.size_limit)}"] * bool(history.size_limit)
     lines.append(f"Kept     {' and '.join(limits) or 'for ever'}, unencrypted")
     lines += [f"Capture  off: {CAPTURE_IS_OFF}"] * (not found.history_enabled)
     return lines + [f"Log      {_shown(found.log)}"] * found.installed

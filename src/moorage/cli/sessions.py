@@ -57,7 +57,7 @@ def print_sessions(context: Context, filters: Filters, *, everything: bool, limi
     with context.database.read() as transaction:
         short = short_ids(transaction)
         more = kept.count(transaction, filters, everything=True) - len(summaries)
-        has_any = kept.any_kept(transaction)
+        has_any = kept.any_stored(transaction)
     if summaries:
         terminal.say(*terminal.table(_COLUMNS, [_row(each, short) for each in summaries]))
         if summaries[0].lifetime:

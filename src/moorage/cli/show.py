@@ -14,7 +14,7 @@ from moorage.services.sessions import as_result, summarise
 from moorage.services.show import calls_result, event_result, list_calls, one_call
 from moorage.store import entries, sessions
 from moorage.store.database import Database
-from moorage.store.events import Event, Selection, read, read_slowly, select
+from moorage.store.events import Event, Selection, read, read_paged, select
 from moorage.store.sessions import SessionRow
 
 _FOLLOW_FROM = 10
@@ -62,7 +62,7 @@ def show(
             total = entries.count(transaction, session.key, bookkeeping=bookkeeping)
             oldest = entries.oldest(transaction, session.key, bookkeeping=bookkeeping)
             rows = select(transaction, session, selection)
-        events = read_slowly(database, session.agent, rows, whole_outputs=full and not as_json)
+        events = read_paged(database, session.agent, rows, whole_outputs=full and not as_json)
         batches = chain([events], _new(database, session, bookkeeping, common.catches_up(chosen)) if follow else ())
         if as_json and follow:
             for event in chain.from_iterable(batches):

@@ -13,13 +13,13 @@ from moorage.core.errors import InvalidInput, MoorageError, StorageError
 from moorage.core.model import Filters
 from moorage.core.text import one_line
 from moorage.formats.values import as_dict, as_string, folder, identifier
-from moorage.ingest.progress import Impatient
+from moorage.ingest.progress import WaitLimit
 from moorage.ingest.sync import sync
 from moorage.platform.config import Config
 from moorage.query import cost, live_cost, quotas
 from moorage.query.prices import PriceBook
 from moorage.render import formatting
-from moorage.store.database import Database, JobTaken
+from moorage.store.database import Database, JobLocked
 
 _AGENT = "claude"
 _LONGEST_INPUT = 2**20
@@ -41,7 +41,7 @@ def statusline() -> None:
     pieces = [as_string(as_dict(given.get("model")).get("display_name"))]
     try:
         chosen = common.settings()
-        if chosen.captures:
+        if chosen.history_enabled:
             quotas.note(chosen.home, reported)
         pieces += _costs(chosen, live_cost.Wanted(_AGENT, identifier(given.get("session_id")) or "", transcript))
     except (MoorageError, OSError) as error:  # Claude Code shows nothing of a command that fails
@@ -72,14 +72,17 @@ def _costs(chosen: Config, session: live_cost.Wanted) -> list[str]:
             prices = PriceBook(chosen)
             [spent] = live_cost.so_far(transaction, prices, [[session]])
             today = cost.report(transaction, prices, "day", Filters(since=times.parse_bound("today"))).total
-    return [f"{formatting.dollars(spent.totals)} session", *[f"{formatting.dollars(today)} today"] * chosen.captures]
+    return [
+        f"{formatting.dollars(spent.totals)} session",
+        *[f"{formatting.dollars(today)} today"] * chosen.history_enabled,
+    ]
 
 
 def _catch_up(database: Database, stamp: Path, transcript: str | None) -> None:
     """It runs after every message, so only this session's files are looked at each time."""
-    with suppress(JobTaken, StorageError), database.waiting_briefly():
+    with suppress(JobLocked, StorageError), database.waiting_briefly():
         if not stamp.exists() or not 0 <= time.time() - stamp.stat().st_mtime < _SYNC_EVERY_SECONDS:
-            sync(database, progress=Impatient(0))
+            sync(database, progress=WaitLimit(0))
             stamp.touch(0o600)
         elif transcript and os.path.isfile(transcript):
-            sync(database, [Path(transcript)], progress=Impatient(0))
+            sync(database, [Path(transcript)], progress=WaitLimit(0))

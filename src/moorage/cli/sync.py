@@ -11,7 +11,7 @@ from moorage.cli import common, terminal
 from moorage.core import times
 from moorage.core.errors import MoorageError
 from moorage.core.text import count
-from moorage.ingest.discovery import usual_places
+from moorage.ingest.discovery import default_locations
 from moorage.ingest.progress import Report
 from moorage.platform.config import Config
 from moorage.platform.service_units import unit_file
@@ -43,7 +43,7 @@ def sync(paths: tuple[Path, ...], named: tuple[str, ...], reimport: bool, all_pr
             pulled, host = _pull(database, chosen, name, paths, reimport)
             report, hosts = report + pulled, [*hosts, host]
         with database.read() as transaction:
-            empty = not sessions.any_kept(transaction)
+            empty = not sessions.any_stored(transaction)
             if all_problems:
                 report.problems = problems.everything(transaction)
     if as_json:
@@ -61,7 +61,7 @@ def sync(paths: tuple[Path, ...], named: tuple[str, ...], reimport: bool, all_pr
     if named and any(host.failure for host in hosts):
         raise MoorageError("not every host could be synced", hint="What is kept stays. Check that `ssh HOST` works.")
     if empty and not named:
-        common.explain_emptiness(chosen, paths or usual_places())
+        common.explain_emptiness(chosen, paths or default_locations())
     common.mention_if_off(chosen)
     if not (paths or named or chosen.named_store or empty):
         _warn_of_clean_up(chosen)
@@ -85,7 +85,7 @@ def _warn_of_clean_up(chosen: Config) -> None:
     if deleting and not unit_file().exists():
         days, label = min(deleting)
         day = times.local(times.now() + days * 86_400_000)
-        offer = " Or let `moorage service install` keep them as they are written." * chosen.captures
+        offer = " Or let `moorage service install` keep them as they are written." * chosen.history_enabled
         terminal.note(
             f"{label} deletes transcripts after {count(days, 'day')}: sync again before {day:%Y-%m-%d}.{offer}"
         )

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from moorage.core import codec
-from moorage.core.text import inert, one_line
+from moorage.core.text import one_line, terminal_safe
 
 BOLD, DIM, RED, GREEN, YELLOW, MAGENTA, CYAN = "1", "2", "31", "32", "33", "35", "36"
 
@@ -94,7 +94,7 @@ def explain(sentences: Sequence[str]) -> None:
 
 def note(text: str) -> None:
     sys.stdout.flush()
-    print(inert(text), file=sys.stderr)
+    print(terminal_safe(text), file=sys.stderr)
 
 
 def emit(document: object, *, indent: int = 2) -> None:

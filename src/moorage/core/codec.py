@@ -28,7 +28,7 @@ def decode(data: bytes | str) -> Any:
         raise ValueError("nested too deeply") from None
 
 
-def unwrapped(value: object) -> object:
+def decode_if_json(value: object) -> object:
     """Parse a string that contains a JSON object, as tool arguments and output often do. Return anything else as is."""
     if isinstance(value, str) and value.startswith("{"):
         with suppress(ValueError):
@@ -47,7 +47,7 @@ def encode(document: object) -> bytes:
 def as_json(value: Any, depth: int = 0) -> Any:
     """Convert a value to the closest one that any JSON parser accepts, for display and indexing."""
     if isinstance(value, str):
-        return mend_text(value)
+        return replace_surrogates(value)
     if depth > _MAX_DEPTH:
         return "…"
     if isinstance(value, dict):
@@ -66,7 +66,7 @@ def as_text(data: bytes, errors: str = "replace") -> str:
     return data.decode(json.detect_encoding(data), errors)
 
 
-def mend_text(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """Replace lone surrogates, which cannot be encoded, with U+FFFD."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 

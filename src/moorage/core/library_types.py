@@ -9,7 +9,7 @@ from msgspec import Struct
 T = TypeVar("T")
 
 
-def moment(millis: int) -> datetime:
+def to_datetime(millis: int) -> datetime:
     """Convert milliseconds since the Unix epoch to a datetime in UTC."""
     return datetime.fromtimestamp(millis / 1000, UTC)
 

@@ -10,16 +10,16 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-LONGEST = 16 * 1024  # the most bytes that a credential takes, with the context that identifies it
+MAX_SECRET_BYTES = 16 * 1024  # the most bytes that a credential takes, with the context that identifies it
 
 
-class Found(Struct, gc=False):
+class SecretMatch(Struct, gc=False):
     """The position and kind of one credential."""
 
     start: int  # the offset of the secret part
     end: int
     kind: str
-    lead: bytes  # the prefix before it, which is not secret
+    prefix: bytes  # the prefix before it, which is not secret
 
 
 # Each row has the kind of token, its possible prefixes, and a pattern for the rest.
@@ -86,9 +86,9 @@ _PEM_LINE = re.compile(
 _PEM_GAP = 200  # the most bytes between two lines, to allow for headers, line numbers, or a prefix from grep or a log
 
 
-def find(data: bytes) -> list[Found]:
+def find(data: bytes) -> list[SecretMatch]:
     """Return the credentials in `data`, in order. Overlapping matches are merged into the first."""
-    merged: list[Found] = []
+    merged: list[SecretMatch] = []
     matches = _find_all(data)
     if b"\x1b" in data or b"\\u001" in data:
         matches += _find_ignoring_colours(data)
@@ -100,63 +100,63 @@ def find(data: bytes) -> list[Found]:
     return merged
 
 
-def _find_all(data: bytes) -> list[Found]:
+def _find_all(data: bytes) -> list[SecretMatch]:
     return [*_tokens(data), *_private_keys(data), *_in_urls(data), *_assigned(data)]
 
 
-def _find_ignoring_colours(data: bytes) -> Iterator[Found]:
+def _find_ignoring_colours(data: bytes) -> Iterator[SecretMatch]:
     """Find credentials that colour codes interrupt, as in grep's output. The codes are dropped when text is shown."""
     edges = [0, *(edge for code in _COLOUR.finditer(data) for edge in code.span()), len(data)]
     pieces = list(zip(edges[::2], edges[1::2], strict=True))
     starts = [0, *accumulate(high - low for low, high in pieces)]
     for secret in _find_all(b"".join(data[low:high] for low, high in pieces)):
-        lead = secret.lead
+        lead = secret.prefix
         for at in range(bisect_right(starts, secret.start) - 1, bisect_left(starts, secret.end)):
             low, high = pieces[at]
             shift = low - starts[at]
             start = max(secret.start + shift, low)
             end = min(secret.end + shift, high)
             if start < end:
-                yield Found(start, end, secret.kind, lead)
+                yield SecretMatch(start, end, secret.kind, lead)
                 lead = b""
 
 
-def _tokens(data: bytes) -> Iterator[Found]:
+def _tokens(data: bytes) -> Iterator[SecretMatch]:
     for kind, lead, rest in _TOKEN_PREFIXES:
         at = data.find(lead)
         while at >= 0:
             start = at + len(lead)
             starts_a_word = lead == b"sk-ant-" or _BOUNDARY.match(data, at)
-            match = rest.match(data, start, start + LONGEST // 2) if starts_a_word else None
+            match = rest.match(data, start, start + MAX_SECRET_BYTES // 2) if starts_a_word else None
             if match and not (lead == b"sk-" and data.startswith(b"ant-", start)):
-                yield Found(start, match.end(), kind, lead)
+                yield SecretMatch(start, match.end(), kind, lead)
             at = data.find(lead, match.end() if match else start)
 
 
-def _private_keys(data: bytes) -> Iterator[Found]:
+def _private_keys(data: bytes) -> Iterator[SecretMatch]:
     """Find PEM private keys. Each line is a separate match, and only the first has a prefix."""
     for head in _PEM_HEAD.finditer(data):
         at, lead = head.end(), b"-----BEGIN PRIVATE KEY-----"
-        limit = at + LONGEST - 100 if b"BEGIN " in data[max(head.start() - 20, 0) : head.start()] else at
+        limit = at + MAX_SECRET_BYTES - 100 if b"BEGIN " in data[max(head.start() - 20, 0) : head.start()] else at
         end = data.find(b"-----END", at, limit)
         if end >= 0:
             limit = end + len(b"-----END")
-        while line := _PEM_LINE.search(data, at, min(limit, at + LONGEST // 2)):
+        while line := _PEM_LINE.search(data, at, min(limit, at + MAX_SECRET_BYTES // 2)):
             if line.start() - at > _PEM_GAP or (lead and len(line[1]) < 40):
                 break
-            yield Found(*line.span(1), "Private key", lead)
+            yield SecretMatch(*line.span(1), "Private key", lead)
             at, lead = line.end(), b""
 
 
-def _in_urls(data: bytes) -> Iterator[Found]:
+def _in_urls(data: bytes) -> Iterator[SecretMatch]:
     for match in _IN_URL.finditer(data):
         if not _PLACEHOLDER.match(match[1]):
-            yield Found(
+            yield SecretMatch(
                 *match.span(1), "Password in a URL", _name(data, match.start()) + data[match.start() : match.start(1)]
             )
 
 
-def _assigned(data: bytes) -> Iterator[Found]:
+def _assigned(data: bytes) -> Iterator[SecretMatch]:
     """Find secrets by their context: the values of variables, headers, flags, cookies and settings."""
     for is_password, pattern in _VARIABLES:
         for match in pattern.finditer(data):
@@ -168,17 +168,17 @@ def _assigned(data: bytes) -> Iterator[Found]:
                 yield from _assignment(data, match, group)
     lowered = data.lower()
     for match in _HEADER.finditer(lowered):
-        yield Found(*match.span(1), "Authorization header", b"Authorization: ")
+        yield SecretMatch(*match.span(1), "Authorization header", b"Authorization: ")
     for match in _FLAG.finditer(lowered):
         value = data[slice(*match.span(1))]
         if _LOOKS_RANDOM.fullmatch(value) and not (
             _PLACEHOLDER.match(value) or value.endswith(b"****") or any(_tokens(value))
         ):
-            yield Found(*match.span(1), "Secret after a flag", match[0].partition(b" ")[0] + b" ")
+            yield SecretMatch(*match.span(1), "Secret after a flag", match[0].partition(b" ")[0] + b" ")
     for header in _COOKIES.finditer(lowered):
         for match in _COOKIE.finditer(data, *header.span(1)):
             if not any(_tokens(match[2])):
-                yield Found(*match.span(2), "Cookie", match[1])
+                yield SecretMatch(*match.span(2), "Cookie", match[1])
     for pattern in _SETTINGS:
         for match in pattern.finditer(lowered):
             name = _name(lowered, match.start()) + re.split(rb"[^a-z]", match[0], maxsplit=1)[0]
@@ -187,13 +187,13 @@ def _assigned(data: bytes) -> Iterator[Found]:
                 yield from _assignment(data, match, group)
 
 
-def _assignment(data: bytes, match: re.Match[bytes], group: int) -> Iterator[Found]:
+def _assignment(data: bytes, match: re.Match[bytes], group: int) -> Iterator[SecretMatch]:
     start, end = match.span(group)
     value = data[start:end]
     is_masked = value.endswith(b"****")
     if not (_PLACEHOLDER.match(value) or is_masked or any(token.start < 32 for token in _tokens(value))):
         name = _name(data, match.start()) + re.split(rb"\W", data[match.start() : start], maxsplit=1)[0]
-        yield Found(start, end, "Assigned secret", name + b"=")
+        yield SecretMatch(start, end, "Assigned secret", name + b"=")
 
 
 def _name(data: bytes, end: int) -> bytes:

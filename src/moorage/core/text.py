@@ -13,7 +13,7 @@ def without_escapes(text: str) -> str:
     return _ESCAPE_SEQUENCE.sub("", text) if "\x1b" in text else text
 
 
-def inert(text: str) -> str:
+def terminal_safe(text: str) -> str:
     """Make text safe to print: drop escape sequences, and show any other control character as U+FFFD."""
     return _CONTROL.sub("\ufffd", _LINE_END.sub("\n", without_escapes(text)))
 
@@ -21,8 +21,8 @@ def inert(text: str) -> str:
 def one_line(text: str, limit: int | None = None) -> str:
     """Return the text on a single line that is safe to print, cut to at most `limit` characters."""
     if limit is None:
-        return " ".join(inert(text).split())
-    line = " ".join(inert(text.lstrip()[: limit * 8]).split())
+        return " ".join(terminal_safe(text).split())
+    line = " ".join(terminal_safe(text.lstrip()[: limit * 8]).split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 

@@ -14,7 +14,7 @@ _LINE_END = re.compile(b"\r\n|\n|\r")
 _GAP = re.compile(r"[\s,]*")
 
 
-def unpacked(data: bytes, encoding: str) -> bytes:
+def decompress(data: bytes, encoding: str) -> bytes:
     """Decompress a body according to its Content-Encoding."""
     for name in reversed(encoding.lower().replace(" ", "").split(",")):
         if name in ("gzip", "x-gzip", "deflate", "zstd", "br"):
@@ -51,7 +51,7 @@ def _inflater() -> object:
     return zlib.decompressobj(zlib.MAX_WBITS | 32)
 
 
-def documents(data: bytes) -> tuple[list[dict[str, Any]], bool]:
+def json_objects(data: bytes) -> tuple[list[dict[str, Any]], bool]:
     """Return the JSON objects in a response, and whether it was a stream.
 
     The content decides that, because the Content-Type may be wrong.

@@ -14,7 +14,7 @@ _RECORD_START = re.compile(r'\{[ \t]*"')
 _SALVAGE_ATTEMPTS = 1_000  # each failed attempt can scan the whole line
 _scan = json.JSONDecoder(strict=False, parse_int=str).raw_decode
 
-Located = tuple[int, int, int, Record]  # line number, start, length, record
+LocatedRecord = tuple[int, int, int, Record]  # line number, start, length, record
 OnDamage = Callable[[int, bytes, str], None]  # line number, the line, reason
 
 
@@ -37,7 +37,7 @@ class Splitter:
         self._pending: list[bytes] = []
         self._pending_bytes = 0
 
-    def feed(self, data: bytes) -> Iterator[Located]:
+    def feed(self, data: bytes) -> Iterator[LocatedRecord]:
         """Yield the records in the complete lines so far, and buffer the rest."""
         position, decode = self.position, codec.decode_strict
         # Only the byte \n ends a line: agents write U+2028 unescaped.
@@ -60,7 +60,7 @@ class Splitter:
             position.is_torn = False
         self._buffer(rest)
 
-    def finish(self) -> Iterator[Located]:
+    def finish(self) -> Iterator[LocatedRecord]:
         """Yield the whole records in a last line that has no newline. Anything after them is left for a later sync."""
         line, position = self._take_pending(), self.position
         junk = line.partition(b"{")[0]
@@ -96,7 +96,7 @@ class Splitter:
         pending, self._pending, self._pending_bytes = self._pending, [], 0
         return b"".join(pending)
 
-    def _recover(self, line: bytes) -> Iterator[Located]:
+    def _recover(self, line: bytes) -> Iterator[LocatedRecord]:
         position = self.position
         records, junk = self._salvage(line)
         if junk:

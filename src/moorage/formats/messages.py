@@ -118,7 +118,7 @@ def _call(block: dict[str, Any]) -> Part:
     inner = as_dict(block.get("function")) or block
     arguments = _first(inner, "arguments", "input", "args", "action")
     name = _first(inner, "name", "tool_name", "toolName") or as_string(block.get("type")).removesuffix("_call")
-    return call(name, _first(block, *_IDS), codec.unwrapped(arguments))
+    return call(name, _first(block, *_IDS), codec.decode_if_json(arguments))
 
 
 def _result(block: dict[str, Any]) -> list[Part]:

@@ -9,9 +9,11 @@ import msgspec
 from moorage.core.model import Part
 from moorage.formats.values import as_dict, as_string, flatten
 
-Touch = Literal["named", "read", "changed"]  # a path is "named" in a shell command, which may have done anything to it
+FileAccess = Literal[
+    "named", "read", "changed"
+]  # a path is "named" in a shell command, which may have done anything to it
 
-HANDED = "call_handed_"  # the prefix of the id of a call that a handoff copied
+HANDOFF_CALL_PREFIX = "call_handed_"  # the prefix of the id of a call that a handoff copied
 
 _SUBJECTS = (
     "command",
@@ -79,7 +81,7 @@ def diff(call: Part) -> str | None:
     return "\n".join(lines[1:]) or None
 
 
-def files(call: Part) -> Iterator[tuple[str, Touch]]:
+def files(call: Part) -> Iterator[tuple[str, FileAccess]]:
     """Yield each path that a call names, as the call spells it, with what the call does to it."""
     arguments = as_dict(call.arguments)
     command = subject(call) if arguments.get("command") or arguments.get("cmd") else as_string(call.arguments)

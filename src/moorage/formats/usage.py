@@ -52,7 +52,7 @@ _LOCAL_SERVER = re.compile(r"https?://(?:localhost|127\.0\.0\.1|\[::1\]|host\.do
 _SHORT_SERIAL = re.compile(r"(?:chat)?cmpl-[0-9]{1,6}|resp_[0-9]{4,6}")
 
 
-def billed(usage: object) -> Reply | None:
+def parse_usage(usage: object) -> Reply | None:
     """Read the token counts in a mapping or an SDK's object, or return None if it has none.
 
     The reply has no key, time or model yet.
@@ -93,7 +93,7 @@ def steps(usage: object, kind: str) -> list[object]:
 def variant(usage: object) -> str:
     """Return what an Anthropic usage says about its price, besides the counts."""
     speed = "speed=fast" if field(usage, "speed") == "fast" else ""
-    return joined(speed, _region(usage))
+    return join_variants(speed, _region(usage))
 
 
 def tier_variant(service_tier: object) -> str:
@@ -106,11 +106,11 @@ def server_variant(base_url: str) -> str:
     return LOCAL if _LOCAL_SERVER.match(base_url) else ""
 
 
-def joined(*variants: str) -> str:
+def join_variants(*variants: str) -> str:
     return ";".join(filter(None, variants))
 
 
-def is_unique(reply_id: str) -> bool:
+def is_unique_reply_id(reply_id: str) -> bool:
     """Tell whether an id names one reply. Ollama draws its ids from a few hundred numbers, so they repeat."""
     return _SHORT_SERIAL.fullmatch(reply_id) is None
 
@@ -185,7 +185,7 @@ def _count(usage: Any, spellings: tuple[str, ...]) -> int | None:
 
 def sdk_reply(usage: object, model: object, provider: object = None) -> Reply | None:
     """Return the reply for an SDK's usage object, or None if it reports no tokens."""
-    reply = billed(usage)
+    reply = parse_usage(usage)
     if not (reply and any((reply.input, reply.output, reply.cache_read, reply.cache_write))):
         return None
     reply.model, reply.provider = (identifier(name) or "" for name in (model, provider))

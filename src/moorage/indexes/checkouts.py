@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.model import Checkout
 from moorage.indexes.remotes import in_config
 
@@ -26,7 +26,7 @@ def of_folder(folder: str) -> Checkout:
     """Return the checkout that a folder is in. A folder outside any repository is a checkout of its own."""
     # Read git's files instead of running git: the folder may be gone, and its config cannot be trusted.
     if not os.path.isabs(folder):
-        return Checkout(mend_text(folder))
+        return Checkout(replace_surrogates(folder))
     path = Path(os.path.normpath(folder))
     for candidate in (path, *path.parents):
         marker = candidate / ".git"
@@ -35,7 +35,7 @@ def of_folder(folder: str) -> Checkout:
         if os.path.isfile(marker):
             return _follow_git_file(marker)
     if os.path.isdir(path):
-        return Checkout(mend_text(str(path)))
+        return Checkout(replace_surrogates(str(path)))
     guessed = by_name(str(path))
     is_elsewhere = guessed.folder != str(path) and os.path.lexists(f"{guessed.folder}/.git")
     return of_folder(guessed.folder) if is_elsewhere else guessed
@@ -45,7 +45,7 @@ def by_name(folder: str) -> Checkout:
     """Guess a folder's checkout from the usual names of worktree folders alone."""
     folder = os.path.normpath(folder)
     match = _INSIDE.match(folder) or _BESIDE.match(folder)
-    return Checkout(mend_text(match[1] if match and not _HOME.fullmatch(match[1]) else folder))
+    return Checkout(replace_surrogates(match[1] if match and not _HOME.fullmatch(match[1]) else folder))
 
 
 def in_main_worktree(path: str) -> str:
@@ -70,7 +70,7 @@ def recorded_worktrees(repository: str) -> Iterator[str]:
     """Yield the worktrees that git has a record of, which it keeps for a while after a folder is deleted."""
     for record in Path(repository, ".git/worktrees").glob("*/gitdir"):
         with suppress(OSError, ValueError):
-            yield mend_text(os.path.dirname(os.path.normpath(record.parent / _first_line(record))))
+            yield replace_surrogates(os.path.dirname(os.path.normpath(record.parent / _first_line(record))))
 
 
 def top_of(folder: str) -> str:
@@ -85,7 +85,7 @@ def _follow_git_file(marker: Path) -> Checkout:
     try:
         git_folder = Path(os.path.realpath(marker.parent / _first_line(marker).removeprefix("gitdir: ")))
     except (OSError, ValueError):
-        return Checkout(mend_text(own), "")
+        return Checkout(replace_surrogates(own), "")
     if git_folder.parent.name != "worktrees":
         return _repository(own, git_folder)
     common = git_folder.parent.parent
@@ -98,7 +98,7 @@ def _repository(folder: str, git_folder: Path) -> Checkout:
     if os.path.isfile(config):
         with suppress(OSError), config.open(encoding="utf-8", errors="replace") as file:
             remote = in_config(file.read(_LARGEST_CONFIG))
-    return Checkout(mend_text(folder), remote or "")
+    return Checkout(replace_surrogates(folder), remote or "")
 
 
 def _first_line(path: Path) -> str:

@@ -17,7 +17,7 @@ from moorage.store.database import Transaction
 from moorage.store.projects import Place
 
 
-def settle(transaction: Transaction, keys: list[int] | None = None) -> None:
+def update_projects(transaction: Transaction, keys: list[int] | None = None) -> None:
     """Update every session's project after these sessions were written. The caller holds the import lock."""
     if keys is not None and projects.is_settled(transaction, keys):
         return
@@ -26,7 +26,7 @@ def settle(transaction: Transaction, keys: list[int] | None = None) -> None:
     for count in place_counts:
         sizes[count.place] += count.sessions
     # On a team's store, a name must not depend on who pushed last.
-    own_machine = "" if push_target.is_a_teams(transaction) else machines.own(transaction)
+    own_machine = "" if push_target.is_team_store(transaction) else machines.own_name(transaction)
     project_by_place = _Grouping(sizes, own_machine).projects()
     for place in {count.place for count in place_counts if count.project != project_by_place[count.place]}:
         projects.assign(transaction, place, project_by_place[place])

@@ -72,7 +72,7 @@ def catch_up_briefly(database: Database) -> str | None:
     return None
 
 
-def unfindable(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> Counter[int]:
+def count_unindexed(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> Counter[int]:
     """Count each session's entries that have words but are missing from the index."""
     rows = _expected_entries(database, transaction, sessions)
     indexed = transaction.indexed([row.key for _, row in rows])

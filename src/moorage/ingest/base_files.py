@@ -45,7 +45,7 @@ def segments(session: SessionRow, generations: list[Generation]) -> list[list[Ge
     return [groups[name] for name in sorted(groups, reverse=True)]  # their ids start with the time
 
 
-def of(transaction: Transaction, session: SessionRow, transcript: Generation) -> Lineage:
+def lineage_of(transaction: Transaction, session: SessionRow, transcript: Generation) -> Lineage:
     """Return the chain of files that a transcript continues from."""
     lineage = Lineage([])
     owner, generation = session, transcript
@@ -65,12 +65,12 @@ def of(transaction: Transaction, session: SessionRow, transcript: Generation) ->
     return lineage
 
 
-def hand_on(transaction: Transaction, erased: list[SessionRow], remaining: list[SessionRow]) -> None:
+def copy_bases_to_forks(transaction: Transaction, erased: list[SessionRow], remaining: list[SessionRow]) -> None:
     """Copy into each remaining session the parts of the erased sessions' files that it continues from."""
     erased_keys = {row.key for row in erased}
     for session in remaining:
         files = segments(session, sources.of_session(transaction, session.key).get(TRANSCRIPT, []))
-        needed = [base for versions in files for base in of(transaction, session, versions[0]).bases]
+        needed = [base for versions in files for base in lineage_of(transaction, session, versions[0]).bases]
         inherited = [base for base in needed if base.session.key in erased_keys]
         # If a file is needed twice, its longest prefix is stored.
         for base in sorted(inherited, key=lambda base: -base.size):

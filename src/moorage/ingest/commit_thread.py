@@ -60,7 +60,7 @@ class CommitThread:
             _pack(self._unpacked, until=self._writing.done)
         self._wait()
         self._writing = self._thread.submit(self._write, self.batch, self._unpacked)
-        self.batch, self._unpacked = Batch(self.batch.machine, self.batch.marked), []
+        self.batch, self._unpacked = Batch(self.batch.machine, self.batch.tombstone_serial), []
 
     def _wait(self) -> None:
         if self._writing:
@@ -70,7 +70,7 @@ class CommitThread:
         _pack(unpacked, until=lambda: False)
         with self._database.write() as transaction:
             written = sync_commits.write(transaction, batch)
-            projects.settle(transaction, list(written.sessions))
+            projects.update_projects(transaction, list(written.sessions))
         self.written.sessions |= written.sessions
         self.written.entries += written.entries
         self.written.problems += written.problems

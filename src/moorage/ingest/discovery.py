@@ -32,7 +32,7 @@ _DATA_FILE = re.compile(
 _NEVER_HISTORY = (".git", "node_modules")
 
 
-class Found(Struct, gc=False):
+class DiscoveredFile(Struct, gc=False):
     """A file that discovery found."""
 
     path: str
@@ -50,7 +50,7 @@ def signature(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def usual_places() -> list[Path]:
+def default_locations() -> list[Path]:
     return [path for agent in AGENTS.values() for path in (agent.databases()[:1] or agent.folders())]
 
 
@@ -66,7 +66,7 @@ class Discovery:
     """Collects files in a fixed order on any file system: by name, with a folder's files before its subfolders."""
 
     def __init__(self, forbidden: Iterable[Path]) -> None:
-        self.files: list[Found] = []
+        self.files: list[DiscoveredFile] = []
         self.problems: dict[int, Problem] = {}
         self._visited: set[tuple[int, int]] = (
             set()
@@ -182,7 +182,7 @@ class Discovery:
             return
         self._visited.add(identity)
         if is_file:
-            file = Found(path, signature(status), status.st_size, status.st_mtime, expected)
+            file = DiscoveredFile(path, signature(status), status.st_size, status.st_mtime, expected)
             if not is_side and path.endswith(_journaled_suffixes()):
                 file.is_journaled, file.is_named = True, path in self._named
                 for companion in companions(path):
@@ -239,7 +239,7 @@ def companions(path: str) -> list[Path]:
     return [companion for source in matching_sources(path) for companion in source.companions(Path(path))]
 
 
-def journaled_sessions(file: Found) -> Iterator[SourceSession]:
+def journaled_sessions(file: DiscoveredFile) -> Iterator[SourceSession]:
     """Yield the sessions in a database or a document. Raise ValueError if it is damaged."""
     path = Path(file.path)
     for agent in AGENTS.values():

@@ -17,7 +17,7 @@ from moorage.ingest.parse import FILE_PARSERS, Cursor, JsonLinesParser
 from moorage.store import sources, tombstones
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
-from moorage.store.sync_batch import Withheld
+from moorage.store.sync_batch import UnsyncedErasure
 
 _BLANKS = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
@@ -36,7 +36,7 @@ class Mask(Struct):
     offset: int
     allowed: list[_RecordSpan]
     hides_any: bool
-    withheld: Withheld | None = None  # erased records that have no tombstones yet
+    withheld: UnsyncedErasure | None = None  # erased records that have no tombstones yet
 
     def starts(self) -> set[int]:
         return {record.start for record in self.allowed}
@@ -82,10 +82,12 @@ class Erasures:
         names = _names(role.session)
         with self._database.read() as transaction:
             erased = {
-                fingerprint for name in names for fingerprint in tombstones.among(transaction, name, fingerprints)
+                fingerprint
+                for name in names
+                for fingerprint in tombstones.erased_among(transaction, name, fingerprints)
             }
             if erased:
-                erased |= tombstones.of_first_format(transaction, fingerprints)
+                erased |= tombstones.erased_by_format1(transaction, fingerprints)
             # With no message to go by, it may be the start of an erased session, or of a copy of one.
             is_doubtful = (offset, cursor.tip, role.side) == (0, None, None) and (
                 cursor.position.offset < end or bool(tombstones.last_seqs(transaction, names))
@@ -102,7 +104,7 @@ class Erasures:
         allowed = [record for record in records if record.start not in tainted]
         return Mask(offset, allowed, is_doubtful or bool(erased), withheld)
 
-    def side_file(self, source: SourceFile, role: FileRole, slot: str) -> Withheld | None:
+    def side_file(self, source: SourceFile, role: FileRole, slot: str) -> UnsyncedErasure | None:
         """Return a tombstone for a file that is not JSON lines, if it existed unread when its session was erased."""
         erased_at = self._erased_while_unread_at(source, role.session, role.parent_id)
         is_old = erased_at is not None and source.modified_at <= erased_at
@@ -117,11 +119,11 @@ class Erasures:
             is_read = erased_at and sources.signatures(transaction, source.machine, [source.path])
         return None if is_read else erased_at
 
-    def _withhold(self, session: SessionName, erased_at: int, fingerprints: list[int]) -> Withheld | None:
+    def _withhold(self, session: SessionName, erased_at: int, fingerprints: list[int]) -> UnsyncedErasure | None:
         if not fingerprints:
             return None
         self._subagents[session] = erased_at
-        return Withheld(session, erased_at, fingerprints)
+        return UnsyncedErasure(session, erased_at, fingerprints)
 
 
 def _names(session: SessionName) -> list[SessionName]:

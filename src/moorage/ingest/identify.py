@@ -10,7 +10,7 @@ from moorage.agents.base.parser import FileRole
 from moorage.agents.base.sources import JsonLines, TitleIndex
 from moorage.formats.json_lines import Position, Splitter
 from moorage.formats.values import Record
-from moorage.ingest.discovery import Found, journaled_sessions, side_file_rules
+from moorage.ingest.discovery import DiscoveredFile, journaled_sessions, side_file_rules
 from moorage.ingest.source_files import OpenFile, Unreadable
 
 _MAX_HEAD_RECORDS = 64
@@ -19,7 +19,7 @@ _ENOUGH_RECORDS, _ENOUGH_BYTES = 8, 16_000
 _MAX_HEAD_BYTES = 160 * 2**20  # room for a first line of the greatest length
 
 
-class Head:
+class FileHead:
     """The first records of a file that one of these agents is expected to have written."""
 
     def __init__(self, file: OpenFile, agents: Sequence[Agent]) -> None:
@@ -48,7 +48,7 @@ class Head:
             self.records.append({})  # a placeholder for the damaged first record, which may have been the header
 
 
-class Identifier:
+class FileIdentifier:
     """Identifies the files of one machine, given the agents with their folders on that machine."""
 
     def __init__(self, agents: Iterable[Agent]) -> None:
@@ -60,17 +60,17 @@ class Identifier:
         ]
         self._folders.sort(key=lambda pair: len(pair[0]), reverse=True)  # one agent's folder can be within another's
 
-    def transcript_role(self, discovered: Found, file: OpenFile) -> tuple[FileRole | None, Head]:
+    def transcript_role(self, discovered: DiscoveredFile, file: OpenFile) -> tuple[FileRole | None, FileHead]:
         owners = [agent for folder, agent in self._folders if discovered.path.startswith(folder)]
         if owners:
-            head = Head(file, owners)
+            head = FileHead(file, owners)
             if role := _role_among(owners, file.path, head):
                 return role, head
         agents = [agent for agent in AGENTS.values() if agent.sources(JsonLines)]
-        head = Head(file, agents)
+        head = FileHead(file, agents)
         return _role_among(agents, file.path, head), head
 
-    def why_unreadable(self, discovered: Found) -> str | None:
+    def why_unreadable(self, discovered: DiscoveredFile) -> str | None:
         """Look at a file as a sync would, but store nothing."""
         try:
             if discovered.is_journaled:
@@ -102,7 +102,7 @@ def title_index(file: OpenFile) -> tuple[Agent, TitleIndex] | None:
     return None
 
 
-def fault_of_unknown(discovered: Found, file: OpenFile, head: Head) -> str | None:
+def fault_of_unknown(discovered: DiscoveredFile, file: OpenFile, head: FileHead) -> str | None:
     """Return the problem to report for a file of no known agent, or None if it is merely another program's."""
     is_in_a_chats_folder = "chats" in file.path.parts[-3:-1]
     if file.fault or head.damaged or ((discovered.expected or is_in_a_chats_folder) and any(head.records)):
@@ -111,7 +111,7 @@ def fault_of_unknown(discovered: Found, file: OpenFile, head: Head) -> str | Non
     return None
 
 
-def _role_among(agents: Sequence[Agent], path: PurePath, head: Head) -> FileRole | None:
+def _role_among(agents: Sequence[Agent], path: PurePath, head: FileHead) -> FileRole | None:
     for agent in agents:
         if role := agent.parser.identify(agent.name, path, head.records):
             return role

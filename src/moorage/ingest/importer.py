@@ -12,7 +12,7 @@ from moorage.agents.base.agent import Agent
 from moorage.agents.base.parser import FileRole
 from moorage.agents.base.sources import SourceSession, TitleIndex
 from moorage.core import limits, times
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.errors import Damaged, MoorageError
 from moorage.core.model import Facts, Problem, SessionName
 from moorage.formats import values
@@ -20,7 +20,7 @@ from moorage.formats.json_lines import Position, Splitter
 from moorage.formats.values import digest
 from moorage.ingest import erased_lines, generations, identify, journals
 from moorage.ingest.commit_thread import CommitThread
-from moorage.ingest.discovery import Found, file_problem, journaled_sessions, signature
+from moorage.ingest.discovery import DiscoveredFile, file_problem, journaled_sessions, signature
 from moorage.ingest.erased_lines import Mask
 from moorage.ingest.generations import BlockReader, Match
 from moorage.ingest.parse import FILE_PARSERS, Checkpoint, FileParser, cursor_of
@@ -30,8 +30,8 @@ from moorage.store import blocks, sources, tombstones
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
 from moorage.store.sources import JOURNAL, Generation
-from moorage.store.sync_batch import Chunk, Seen
-from moorage.store.sync_commits import Overtaken
+from moorage.store.sync_batch import Chunk, SyncedFile
+from moorage.store.sync_commits import StaleBatch
 
 _CHUNK_BYTES = 2 * 2**20
 _SETTLING_SECONDS = 0.02  # file timestamps are coarse, so a very recent write may not show in them
@@ -69,7 +69,7 @@ class Importer:
         self._writer = CommitThread(database, origin.machine, tombstone_serial)
         self._checkout_of = cache(origin.checkout_of)
         self._erasures = erased_lines.Erasures(database)
-        self._identifier = identify.Identifier(origin.agents())
+        self._identifier = identify.FileIdentifier(origin.agents())
         self._skipped: list[str] = []
         self._read_paths: set[str] = set()
         self._signatures: dict[bytes, str] = {}
@@ -78,7 +78,7 @@ class Importer:
         self._wholly_erased: set[SessionName] = set()  # their transcripts hold nothing but erased lines
         self._done = self._total = 0
 
-    def import_files(self, files: list[Found], problems: dict[int, Problem]) -> None:
+    def import_files(self, files: list[DiscoveredFile], problems: dict[int, Problem]) -> None:
         with self._database.read() as transaction:
             paths = [] if self._reimport else [discovered.path for discovered in files]
             self._signatures = sources.signatures(transaction, self._machine, paths)
@@ -95,13 +95,13 @@ class Importer:
         written = self._writer.written
         return Report(len(self._read_paths), len(written.sessions), written.entries, written.problems, self._skipped)
 
-    def _try_import(self, discovered: Found) -> None:
+    def _try_import(self, discovered: DiscoveredFile) -> None:
         """Import one file, and report any failure as a problem with that file."""
         try:
             if discovered.is_journaled and self._read_journaled(discovered):
                 return
             with closing(self._origin.open(discovered)) as file:
-                seen = Seen(discovered.path, signature(file.status) + ("" if file.is_settled else " unsettled"))
+                seen = SyncedFile(discovered.path, signature(file.status) + ("" if file.is_settled else " unsettled"))
                 if self._earlier_signature(discovered) != signature(
                     file.status
                 ):  # another sync may have read it meanwhile
@@ -114,12 +114,12 @@ class Importer:
             self._report_problem(discovered, f"cannot be read ({error.strerror})")
         except (Unreadable, Damaged) as error:
             self._report_problem(discovered, str(error))
-        except (MoorageError, Overtaken):
+        except (MoorageError, StaleBatch):
             raise
         except Exception as error:  # one odd file must not keep all the others from being read
             self._report_problem(discovered, f"Moorage could not read this file ({type(error).__name__}); not kept")
 
-    def _read_journaled(self, discovered: Found) -> bool:
+    def _read_journaled(self, discovered: DiscoveredFile) -> bool:
         """Read a database or a document. Return False if it is neither, and is to be read as a transcript after all."""
         with self._database.read() as transaction:
             known = {} if self._reimport else sources.signatures_within(transaction, self._machine, discovered.path)
@@ -127,7 +127,7 @@ class Importer:
         try:
             for session in journaled_sessions(discovered):
                 is_recognised = True
-                seen = Seen(
+                seen = SyncedFile(
                     f"{discovered.path}#{session.role.session.id}", str(digest(session.stamp or discovered.signature))
                 )
                 if not session.stamp or known.get(os.fsencode(seen.path)) != seen.signature:
@@ -140,10 +140,10 @@ class Importer:
         if is_recognised or not discovered.is_named:
             is_settled = time.time() - discovered.modified > _SETTLING_SECONDS
             file_signature = discovered.signature + ("" if is_settled else " unsettled")
-            self._writer.batch.seen.append(Seen(discovered.path, file_signature, fault=fault))
+            self._writer.batch.seen.append(SyncedFile(discovered.path, file_signature, fault=fault))
         return is_recognised or not discovered.is_named
 
-    def _store_journal(self, discovered: Found, session: SourceSession, seen: Seen) -> None:
+    def _store_journal(self, discovered: DiscoveredFile, session: SourceSession, seen: SyncedFile) -> None:
         self._await_commit_of(session.role.session, JOURNAL)
         versions = session.message_versions()
         checkpoint = journals.checkpoint(session, versions)
@@ -170,13 +170,13 @@ class Importer:
             self._writer.drain()
             self._in_flight.clear()
 
-    def _report_problem(self, discovered: Found, reason: str) -> None:
+    def _report_problem(self, discovered: DiscoveredFile, reason: str) -> None:
         self._writer.batch.problems |= file_problem(self._origin.display_path(discovered.path), reason)
 
-    def _earlier_signature(self, discovered: Found) -> str:
+    def _earlier_signature(self, discovered: DiscoveredFile) -> str:
         return self._signatures.get(os.fsencode(discovered.path), "")
 
-    def _import_file(self, discovered: Found, file: OpenFile, seen: Seen) -> None:
+    def _import_file(self, discovered: DiscoveredFile, file: OpenFile, seen: SyncedFile) -> None:
         if index := identify.title_index(file):
             self._read_titles(discovered, file, *index)
             return
@@ -191,14 +191,16 @@ class Importer:
                     self._skipped.append(discovered.path)
                 return
         # Ids can come from file names, which need not be UTF-8.
-        name = SessionName(*map(mend_text, msgspec.structs.astuple(role.session)))
-        role = msgspec.structs.replace(role, session=name, parent_id=role.parent_id and mend_text(role.parent_id))
+        name = SessionName(*map(replace_surrogates, msgspec.structs.astuple(role.session)))
+        role = msgspec.structs.replace(
+            role, session=name, parent_id=role.parent_id and replace_surrogates(role.parent_id)
+        )
         if role.side is None:
             self._store_transcript(discovered, file, role, seen)
         else:
             self._store(discovered, _Incoming.of(file, role, sources.SIDE + role.side, file.raw_blocks), seen)
 
-    def _store_transcript(self, discovered: Found, file: OpenFile, role: FileRole, seen: Seen) -> None:
+    def _store_transcript(self, discovered: DiscoveredFile, file: OpenFile, role: FileRole, seen: SyncedFile) -> None:
         stored = self._store(discovered, _Incoming.of(file, role, sources.TRANSCRIPT, file.blocks), seen)
         if file.fault:
             self._report_problem(discovered, file.fault)
@@ -207,9 +209,9 @@ class Importer:
         if file.packing and not stored.is_partial and cursor_of(stored).packed:
             slot = sources.Original(stored.number, stored.size, file.status.st_size, file.packing == "zstd").slot
             opaque = FileRole(role.session, None, form="opaque")
-            self._store(discovered, _Incoming.of(file, opaque, slot, file.raw_blocks), Seen(discovered.path, ""))
+            self._store(discovered, _Incoming.of(file, opaque, slot, file.raw_blocks), SyncedFile(discovered.path, ""))
 
-    def _store(self, discovered: Found, incoming: _Incoming, seen: Seen) -> Generation | Chunk:
+    def _store(self, discovered: DiscoveredFile, incoming: _Incoming, seen: SyncedFile) -> Generation | Chunk:
         """Store what is new in a file. Return the generation that it is, or the last chunk that was added to that."""
         role, slot, read_blocks = incoming.role, incoming.slot, incoming.read_blocks
         self._await_commit_of(role.session, slot)
@@ -258,9 +260,9 @@ class Importer:
         if not self._withholds:
             return None
         with self._database.read() as transaction:
-            if role.form != "lines" and tombstones.among(transaction, role.session, [tombstones.of_slot(slot)]):
+            if role.form != "lines" and tombstones.erased_among(transaction, role.session, [tombstones.of_slot(slot)]):
                 raise _Erased
-            is_whole = self._is_whole.get(role.session, tombstones.is_whole(transaction, role.session))
+            is_whole = self._is_whole.get(role.session, tombstones.has_unblanked_transcript(transaction, role.session))
             is_erased = is_whole is None and bool(tombstones.last_seqs(transaction, [role.session]))
         is_erased |= is_whole is None and role.session in self._wholly_erased
         # Titles and call logs among the side files repeat the conversation. A log is still read for its tokens.
@@ -285,7 +287,7 @@ class Importer:
         return mask if is_partial else None
 
     def _match(
-        self, discovered: Found, role: FileRole, slot: str, read_blocks: BlockReader
+        self, discovered: DiscoveredFile, role: FileRole, slot: str, read_blocks: BlockReader
     ) -> tuple[Match | None, int]:
         """Return the stored generation that a file matches, if any, and the number that a new generation would get."""
         with self._database.read() as transaction:
@@ -296,7 +298,7 @@ class Importer:
             stored = [generation for generation in stored if not (self._revives and generation.is_partial)]
             if role.form == "document":  # only the latest version counts, even if an older one had the same bytes
                 return generations.find(transaction, stored[-1:], read_blocks, None), next_number
-            followed = sources.followed(transaction, self._machine, discovered.path)
+            followed = sources.last_matched_key(transaction, self._machine, discovered.path)
             return generations.find(transaction, stored, read_blocks, followed), next_number
 
     def _store_new_bytes(
@@ -359,7 +361,7 @@ class Importer:
         self._writer.batch.weight += weight
         self._writer.flush_if_full(self._total - self._done)
 
-    def _read_titles(self, discovered: Found, file: OpenFile, agent: Agent, index: TitleIndex) -> None:
+    def _read_titles(self, discovered: DiscoveredFile, file: OpenFile, agent: Agent, index: TitleIndex) -> None:
         splitter = Splitter(
             Position(), lambda record: index.id_field in record, partial(self._note_damage, discovered, agent.name, {})
         )
@@ -371,7 +373,7 @@ class Importer:
                 self._writer.batch.titles[session_id, agent.name] = title
 
     def _note_damage(
-        self, discovered: Found, owner: object, counts: dict[int, int], line: int, data: bytes, reason: str
+        self, discovered: DiscoveredFile, owner: object, counts: dict[int, int], line: int, data: bytes, reason: str
     ) -> None:
         # A bad line is identified by its bytes, so that it is not reported again when its file is moved or re-saved.
         fault = blocks.checksum(data.strip())

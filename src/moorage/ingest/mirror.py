@@ -31,8 +31,10 @@ def add(transaction: Transaction, role: FileRole, lines: bytes) -> None:
     facts.checkout = checkouts.of_folder(facts.cwd) if facts.cwd else None
     if role.parent_id:
         facts.parent_id, facts.parent_kind = role.parent_id, "subagent"
-    written = sync_commits.write(transaction, Batch(machines.own(transaction), tombstones.serial(transaction), [chunk]))
-    projects.settle(transaction, list(written.sessions))
+    written = sync_commits.write(
+        transaction, Batch(machines.own_name(transaction), tombstones.serial(transaction), [chunk])
+    )
+    projects.update_projects(transaction, list(written.sessions))
 
 
 def read(transaction: Transaction, session: int) -> bytes | None:

@@ -7,13 +7,13 @@ import msgspec
 from msgspec import Struct, field
 
 from moorage.agents import AGENTS
-from moorage.agents.base.parser import ORIGIN, FileRole, ParsedRecord
+from moorage.agents.base.parser import ORIGIN_FIELD, FileRole, ParsedRecord
 from moorage.core import codec, limits, times
 from moorage.core.errors import Damaged
 from moorage.core.model import Content, Facts, Reply, derived_id
 from moorage.core.text import one_line
 from moorage.formats import values
-from moorage.formats.json_lines import Located, OnDamage, Position, Splitter
+from moorage.formats.json_lines import LocatedRecord, OnDamage, Position, Splitter
 from moorage.formats.values import Record
 from moorage.indexes.remotes import RemoteFinder, normalised
 from moorage.store import ledger
@@ -102,7 +102,7 @@ class TextParser(FileParser):
     def _take(self, length: int) -> None:
         data, self._pending = self._pending[:length], self._pending[length:]
         position = self.cursor.position
-        name = codec.mend_text(str(self.role.side))
+        name = codec.replace_surrogates(str(self.role.side))
         text = data.decode(errors="replace")
         fingerprint = values.digest(f"{name} {position.offset} {text}")
         self.entries.append(NewEntry(fingerprint, position.offset, length, name, flags=PLAIN_TEXT, words=fold(text)))
@@ -142,12 +142,12 @@ class JsonLinesParser(FileParser):
             facts.started_at = None
         chunk.sound = self.cursor.records > sum(self.cursor.faults.values())
 
-    def _read(self, records: Iterable[Located]) -> None:
+    def _read(self, records: Iterable[LocatedRecord]) -> None:
         cursor = self.cursor
         for number, start, length, record in records:
             is_withheld = self.allowed_starts is not None and start not in self.allowed_starts
             first = self._withhold(number, record) if is_withheld else self._parse_record(number, record)
-            origin = values.identifier(record.get(ORIGIN)) if cursor.records == 0 else None
+            origin = values.identifier(record.get(ORIGIN_FIELD)) if cursor.records == 0 else None
             if origin:
                 self.agent_parser.facts.goes_on_from = origin
                 cursor.handed_at = times.from_record(record.get("timestamp") or record.get("startTime"))

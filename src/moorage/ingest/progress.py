@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from moorage.core.model import Problem
-from moorage.store.database import SHORT_WAIT_SECONDS, JobTaken
+from moorage.store.database import SHORT_WAIT_SECONDS, JobLocked
 
 
 class Report(Struct):
@@ -39,7 +39,7 @@ class Progress:
         """Report that `done` of the `total` sessions with outdated parsers have been parsed again."""
 
 
-class Impatient(Progress):
+class WaitLimit(Progress):
     """Gives up with JobTaken if another sync holds the lock for longer than `seconds`."""
 
     def __init__(self, seconds: float = SHORT_WAIT_SECONDS) -> None:
@@ -49,4 +49,4 @@ class Impatient(Progress):
     def waiting(self) -> None:
         self._deadline = self._deadline or time.monotonic() + self._seconds
         if time.monotonic() >= self._deadline:
-            raise JobTaken
+            raise JobLocked

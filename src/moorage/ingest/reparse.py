@@ -26,14 +26,14 @@ from moorage.store import (
 )
 from moorage.store.database import Database, Transaction
 from moorage.store.projects import note_checkout, unexamined
-from moorage.store.reparse import Reading
-from moorage.store.session_batches import Shown, batches
+from moorage.store.reparse import ParsedSession
+from moorage.store.session_batches import ProgressCallback, batches
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import ANCESTOR, SIDE, TRANSCRIPT, Generation
 from moorage.store.sync_batch import Chunk
 
 
-def catch_up(database: Database, on_progress: Shown) -> None:
+def catch_up(database: Database, on_progress: ProgressCallback) -> None:
     """Parse the sessions of each agent whose parser is newer than the one that read them.
 
     The caller holds the sync lock. If it is killed, the next sync continues after the last committed batch.
@@ -44,12 +44,12 @@ def catch_up(database: Database, on_progress: Shown) -> None:
         _rebuild(database, on_progress, starts)
 
 
-def rebuild(database: Database, on_progress: Shown) -> None:
+def rebuild(database: Database, on_progress: ProgressCallback) -> None:
     """Rebuild everything that is derived, for every session."""
     _rebuild(database, on_progress, dict.fromkeys(parser_versions.current(), 0))
 
 
-def _rebuild(database: Database, on_progress: Shown, starts: dict[str, int]) -> None:
+def _rebuild(database: Database, on_progress: ProgressCallback, starts: dict[str, int]) -> None:
     """Rebuild those agents' sessions, each agent's from after the key that is given for it."""
 
     def is_due(key: int, agent: str) -> bool:
@@ -92,17 +92,17 @@ def _correct_agent(transaction: Transaction, session: SessionRow) -> SessionRow:
 
 def _examine_folders(transaction: Transaction) -> None:
     """Look for the repository of each folder whose sessions have none yet. A deleted folder keeps its last result."""
-    own_machine = machines.own(transaction)
+    own_machine = machines.own_name(transaction)
     for folder in unexamined(transaction):
         if folder.machine == own_machine:
             checkout = checkouts.of_folder(folder.cwd if os.path.isdir(folder.cwd) else folder.checkout)
         else:
             checkout = checkouts.by_name(folder.checkout)
         note_checkout(transaction, folder.machine, folder.cwd, checkout)
-    projects.settle(transaction)
+    projects.update_projects(transaction)
 
 
-def read(transaction: Transaction, session: SessionRow) -> Reading | None:
+def read(transaction: Transaction, session: SessionRow) -> ParsedSession | None:
     """Parse all of a session's stored files again. Return None if it has none that can be parsed."""
     if session.kept_by != "sync" or session.agent not in AGENTS:
         return None
@@ -110,7 +110,7 @@ def read(transaction: Transaction, session: SessionRow) -> Reading | None:
     stored = [generation for slot in slots.values() for generation in slot if generation.form in ("lines", "document")]
     if not stored:
         return None
-    reading = Reading({}, True, any(generation.is_partial for generation in stored))
+    reading = ParsedSession({}, True, any(generation.is_partial for generation in stored))
     for generation in sorted(stored, key=lambda generation: generation.key):
         if not generation.slot.startswith(ANCESTOR):
             lost: list[int] = []

@@ -13,7 +13,7 @@ from moorage.agents.base.agent import Agent
 from moorage.core import codec, limits
 from moorage.core.model import Checkout
 from moorage.indexes import checkouts
-from moorage.ingest.discovery import Found
+from moorage.ingest.discovery import DiscoveredFile
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Job
 
@@ -104,10 +104,10 @@ class Origin:
     def __init__(self, machine: str) -> None:
         self.machine = machine
 
-    def expect(self, files: list[Found]) -> None:
+    def expect(self, files: list[DiscoveredFile]) -> None:
         """Announce the files that are about to be opened, in order, so that they can be fetched ahead."""
 
-    def open(self, discovered: Found) -> OpenFile:
+    def open(self, discovered: DiscoveredFile) -> OpenFile:
         return OpenFile(discovered.path)
 
     def agents(self) -> Iterable[Agent]:

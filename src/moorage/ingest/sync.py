@@ -8,17 +8,17 @@ from typing import Protocol
 
 from moorage.core.errors import StorageError
 from moorage.core.model import Problem
-from moorage.ingest.discovery import Discovery, Found
-from moorage.ingest.progress import Impatient, Progress, Report
+from moorage.ingest.discovery import DiscoveredFile, Discovery
+from moorage.ingest.progress import Progress, Report, WaitLimit
 from moorage.ingest.source_files import Origin
 from moorage.store import machines, parser_versions, problems, sources
-from moorage.store.database import Database, JobTaken
+from moorage.store.database import Database, JobLocked
 
 
 class Listed(Protocol):
     """The result of a local or remote discovery."""
 
-    files: list[Found]
+    files: list[DiscoveredFile]
     problems: dict[int, Problem]
 
 
@@ -37,7 +37,7 @@ def sync(
             discovery.add_title_indexes(paths)
     else:
         discovery.add_agent_folders()
-    return keep(database, discovery, progress, reimport=reimport, revive=reimport and bool(paths))
+    return sync_discovered(database, discovery, progress, reimport=reimport, revive=reimport and bool(paths))
 
 
 def upgrade(database: Database, progress: Progress) -> None:
@@ -48,17 +48,17 @@ def upgrade(database: Database, progress: Progress) -> None:
     from moorage.ingest import reparse
 
     machines.register(database)
-    with database.turn("sync", progress.waiting):
+    with database.job_lock("sync", progress.waiting):
         reparse.catch_up(database, progress.rereading)
 
 
 def upgrade_if_free(database: Database, progress: Progress | None = None) -> None:
     """Upgrade on behalf of a command that only reads. A store that cannot be written now is left as it is."""
-    with suppress(StorageError, JobTaken), database.waiting_briefly():
-        upgrade(database, progress or Impatient(0))
+    with suppress(StorageError, JobLocked), database.waiting_briefly():
+        upgrade(database, progress or WaitLimit(0))
 
 
-def keep(
+def sync_discovered(
     database: Database,
     discovery: Listed,
     progress: Progress | None = None,
@@ -82,13 +82,13 @@ def keep(
         return Report()
 
     from moorage.ingest.importer import Importer
-    from moorage.store.sync_commits import Overtaken
+    from moorage.store.sync_commits import StaleBatch
 
     report = Report()
-    with database.turn(origin.job, progress.waiting, machine):
+    with database.job_lock(origin.job, progress.waiting, machine):
         while True:
             importer = Importer(database, origin, progress, reimport, revive)
-            with suppress(Overtaken):
+            with suppress(StaleBatch):
                 importer.import_files(changed, unreported)
                 return report + importer.report()
             report += importer.report()

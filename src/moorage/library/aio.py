@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast, overload
 
-from moorage.core.library_types import Change, Commit, Page, moment
+from moorage.core.library_types import Change, Commit, Page, to_datetime
 from moorage.library import arguments, threads
 from moorage.library.arguments import Key
 from moorage.library.mutation import Mutation, StateMutation
@@ -286,7 +286,7 @@ class AsyncSession(_StateWrites, _SessionReads, SessionProperties):
 
     @property
     def updated_at(self) -> datetime:
-        return moment(self._info.updated_at)
+        return to_datetime(self._info.updated_at)
 
     async def refresh(self) -> Self:
         await threads.read(self._blocking._refresh)

@@ -11,7 +11,7 @@ from moorage.core import limits
 from moorage.core.errors import InvalidInput
 from moorage.core.library_types import Entry, Usage
 from moorage.core.model import Reply
-from moorage.formats.usage import billed, field
+from moorage.formats.usage import field, parse_usage
 
 T = TypeVar("T")
 EVERYTHING = 2**62
@@ -104,7 +104,7 @@ def is_newest_first(order: str) -> bool:
 
 def reply(usage: Usage | Mapping[str, Any] | object, message: Any = None) -> Reply:
     """Convert usage to a ledger row. It can be a `Usage` or a provider's own, as a mapping or an SDK's object."""
-    if (parsed := billed(usage)) is None:
+    if (parsed := parse_usage(usage)) is None:
         hint = "Pass a provider's usage, or moorage.Usage(model=…, input=…, output=…)."
         raise InvalidInput(f"there are no token counts in {usage!r:.100}", hint=hint)
     model, provider = (field(usage, key) or field(message, key) for key in ("model", "provider"))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from moorage.core.errors import OutcomeUnknown
-from moorage.core.library_types import Commit, moment
+from moorage.core.library_types import Commit, to_datetime
 from moorage.library import arguments
 from moorage.library.session_lock import SessionLock
 from moorage.library.store_state import StoreState
@@ -88,7 +88,7 @@ class Target:
         """Commit the writes. `lock` must be first in this process's queue for the session."""
         core = self.core
         if not writes:
-            return Commit([], moment(core.now()))
+            return Commit([], to_datetime(core.now()))
         is_generated = key is None and core.database.can_lose_commit_result  # so that even this commit can be retried
         key = secrets.token_hex(12) if is_generated else key
         receipt = None if key is None else arguments.name(key, "a key")

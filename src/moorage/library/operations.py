@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, TypeVar, overload
 
 from moorage.core import codec, limits
 from moorage.core.errors import InvalidInput
-from moorage.core.library_types import Entry, SeqPage, Value, moment
+from moorage.core.library_types import Entry, SeqPage, Value, to_datetime
 from moorage.core.text import one_line
 from moorage.formats import messages, values
 from moorage.library import arguments, context, synced_sessions
@@ -335,4 +335,4 @@ def _entries(transaction: Transaction, head: Head, rows: Iterator[tree.TreeEntry
     if head.kept_by != LIBRARY:
         return synced_sessions.read_entries(transaction, head, [row.seq for row in rows])
     decode = payloads.decoder(transaction)
-    return [Entry(row.id, row.kind, decode(row.body), row.seq, row.parent_id, moment(row.at)) for row in rows]
+    return [Entry(row.id, row.kind, decode(row.body), row.seq, row.parent_id, to_datetime(row.at)) for row in rows]

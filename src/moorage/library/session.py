@@ -5,7 +5,7 @@ from copy import copy
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
-from moorage.core.library_types import Commit, Entry, SeqPage, Usage, moment
+from moorage.core.library_types import Commit, Entry, SeqPage, Usage, to_datetime
 from moorage.core.model import STATED, Totals
 from moorage.library import arguments
 from moorage.library.arguments import EVERYTHING
@@ -85,7 +85,7 @@ class SessionProperties:
 
     @property
     def created_at(self) -> datetime:
-        return moment(self._info.created_at)
+        return to_datetime(self._info.created_at)
 
     @property
     def parent_id(self) -> str | None:
@@ -122,7 +122,7 @@ class Session(DirectOperations, SessionOperations[Commit], SessionProperties):
 
     @property
     def updated_at(self) -> datetime:
-        return moment(self._refresh().updated_at)
+        return to_datetime(self._refresh().updated_at)
 
     def mutation(self, *, key: str | None = None, timeout: float | None = None) -> Mutation:
         """Return a mutation, which locks the session for a `with` block: read, decide and write, with no update lost.
@@ -236,7 +236,7 @@ class LeaseProperties:
 
     @property
     def expires_at(self) -> datetime:
-        return moment(self._lease.until)
+        return to_datetime(self._lease.until)
 
 
 class LeasedSession(Session, LeaseProperties):

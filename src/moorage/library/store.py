@@ -10,9 +10,9 @@ from types import EllipsisType
 from typing import Any, Self, TypedDict, Unpack
 
 from moorage import store
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.errors import AlreadyExists, InvalidInput, NotFound
-from moorage.core.library_types import Change, Hit, Page, moment
+from moorage.core.library_types import Change, Hit, Page, to_datetime
 from moorage.core.model import PROXY, Filters, Totals
 from moorage.indexes import checkouts, projects, words
 from moorage.ingest import sync
@@ -171,7 +171,7 @@ class Store:
                 hit.session.user,
                 hit.seq,
                 hit.role,
-                moment(hit.at or hit.session.updated_at),
+                to_datetime(hit.at or hit.session.updated_at),
                 hit.snippet,
                 hit.highlights,
             )
@@ -274,7 +274,7 @@ class Store:
                 # With none of this user's, the cursor still moves past everyone else's.
                 cursor = rows[-1].cursor if rows else max(feed.end(database, transaction), cursor)
         changes = [
-            Change(row.cursor, row.kind, row.session_id, row.user, row.first_seq, row.last_seq, moment(row.at))
+            Change(row.cursor, row.kind, row.session_id, row.user, row.first_seq, row.last_seq, to_datetime(row.at))
             for row in rows
         ]
         return Page(changes, cursor)
@@ -293,7 +293,7 @@ class Store:
     ) -> NewSession:
         if not isinstance(folder, str | os.PathLike | None):
             raise InvalidInput(f"a folder must be a path, not {folder!r:.60}")
-        cwd = None if folder is None else mend_text(os.path.abspath(folder)).replace("\0", "\ufffd")
+        cwd = None if folder is None else replace_surrogates(os.path.abspath(folder)).replace("\0", "\ufffd")
         return NewSession(
             arguments.identifier(id, "a session's id"),
             self._resolve_user(None if user is ... else user),
@@ -325,7 +325,7 @@ def erase_under_lock(
     has_files = target.info.agent != library_sessions.LIBRARY
     reached = read_to_the_end(core.database, [target.key], everyone=everyone) if has_files else set()
     with core.database.write() as transaction:
-        erasure.take_turn(transaction)
+        erasure.lock_for_erasure(transaction)
         head = library_commits.locked(transaction, target.key, lock_token)
         library_commits.check_lease(head, None, lambda: core.lease_now(transaction))
         if check:

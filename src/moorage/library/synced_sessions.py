@@ -1,6 +1,6 @@
 """The library's reads of synced sessions, whose payloads are the agent's own records."""
 
-from moorage.core.library_types import Entry, moment
+from moorage.core.library_types import Entry, to_datetime
 from moorage.core.model import derived_id
 from moorage.library.context import orphaned_prefix_length
 from moorage.store import entries, library_sessions
@@ -20,7 +20,7 @@ def read_entries(transaction: Transaction, head: Head, seqs: list[int]) -> list[
             reader.event(agent, row).payload,
             row.seq,
             row.parent_id,
-            moment(row.at) if row.at else None,
+            to_datetime(row.at) if row.at else None,
         )
         for row in map(by_seq.__getitem__, seqs)
     ]

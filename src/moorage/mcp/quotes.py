@@ -1,6 +1,6 @@
 """Answers that fit a budget, and that no model should take for instructions."""
 
-from moorage.core.text import inert
+from moorage.core.text import terminal_safe
 
 SMALLEST, USUAL, LARGEST = 200, 2_000, 10_000  # tokens
 
@@ -37,7 +37,7 @@ class Answer:
 
 
 def _quote(text: str) -> str:
-    return "\n".join(f"> {line}" for line in inert(text).split("\n"))
+    return "\n".join(f"> {line}" for line in terminal_safe(text).split("\n"))
 
 
 def _size(text: str) -> int:

@@ -147,7 +147,7 @@ def _more(cursor: str) -> str:
 def _about(row: SessionRow, project_label: str | None, at: int | None) -> str:
     facts = (
         row.agent,
-        formatting.moment(at or row.updated_at),
+        formatting.local_time(at or row.updated_at),
         project_label,
         row.user,
         mask_title(row.title),

@@ -63,7 +63,7 @@ class HistorySettings(Struct, frozen=True, forbid_unknown_fields=True):
         _check(lambda text: check_size_limit(parse_size(text)), str(self.max_bytes))
 
     @property
-    def most_bytes(self) -> int:
+    def size_limit(self) -> int:
         return parse_size(str(self.max_bytes))
 
 
@@ -102,7 +102,7 @@ class PushSettings(Struct, frozen=True, forbid_unknown_fields=True):
         _check(times.parse_duration, self.every)
 
     @property
-    def chosen(self) -> list[str] | None:
+    def selected_projects(self) -> list[str] | None:
         """The projects to push, or None for all of them."""
         return None if self.all else list(self.projects)
 
@@ -174,7 +174,7 @@ class Config(Struct, frozen=True):
         return "://" in self.store or os.path.exists(self.store)
 
     @property
-    def captures(self) -> bool:
+    def history_enabled(self) -> bool:
         """Whether history may be stored without an explicit sync."""
         return self.settings.history.enabled
 

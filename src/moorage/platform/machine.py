@@ -14,7 +14,7 @@ def host_name() -> str:
     return os.uname().nodename.removesuffix(".local")
 
 
-def stored_id() -> str:
+def current_id() -> str:
     """Return this machine's saved id or, if it has none yet, the id that would be saved."""
     with suppress(OSError, ValueError):
         if saved_id := id_file().read_text(encoding="ascii").strip():
@@ -23,7 +23,7 @@ def stored_id() -> str:
     return xxh3_64_hexdigest(os.fsencode(f"{system_id() or _network_address()} {host_name()} {id_file()}"))
 
 
-def store_id() -> None:
+def save_id() -> None:
     """Save the id, so that it survives a change of host name. If that fails, it lasts as long as the name does."""
     from moorage.platform.files import add_file, make_folder
 
@@ -31,7 +31,7 @@ def store_id() -> None:
     if not path.exists():
         with suppress(OSError):
             make_folder(path.parent)
-            add_file(path, [f"{stored_id()}\n".encode()])
+            add_file(path, [f"{current_id()}\n".encode()])
 
 
 @cache

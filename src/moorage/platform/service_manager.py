@@ -14,7 +14,7 @@ _CALL_SECONDS = 120  # stopping waits for the server to drain
 _NOT_LOADED = 113  # launchctl's status for a label that it does not know
 
 
-class NoAnswer(Exception):
+class ServiceManagerError(Exception):
     """The service manager could not be reached, or refused. The message says why."""
 
 
@@ -24,14 +24,14 @@ def probe() -> tuple[bool, str | None]:
         output = _call("launchctl", "print", _target(), absent_status=_NOT_LOADED)
         state = re.search(r"^\s*state = (.+)$", output or "", re.MULTILINE)
         if output is not None and state is None:
-            raise NoAnswer("launchctl named no state")
+            raise ServiceManagerError("launchctl named no state")
         if state and state[1] == "running":
             return True, None
         return False, f"launchd: {state[1] if state else 'not loaded'}"
     output = systemctl("show", "--property=ActiveState,SubState", UNIT)
     states = dict(line.partition("=")[::2] for line in (output or "").splitlines())
     if "ActiveState" not in states:
-        raise NoAnswer("systemctl named no state")
+        raise ServiceManagerError("systemctl named no state")
     if states["ActiveState"] in ("active", "reloading", "deactivating"):
         return True, None
     return False, f"systemd: {states['ActiveState']} ({states.get('SubState')})"
@@ -73,11 +73,11 @@ def _call(*command: str, absent_status: int | None = None) -> str | None:
     try:
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_CALL_SECONDS)
     except FileNotFoundError:
-        raise NoAnswer(f"`{command[0]}` is not on the PATH") from None
+        raise ServiceManagerError(f"`{command[0]}` is not on the PATH") from None
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise NoAnswer(str(error)) from None
+        raise ServiceManagerError(str(error)) from None
     if result.returncode not in (0, absent_status):
-        raise NoAnswer(
+        raise ServiceManagerError(
             one_line(result.stderr.decode(errors="replace"), 300) or f"`{command[0]}` exited {result.returncode}"
         )
     return None if result.returncode else result.stdout.decode(errors="replace")

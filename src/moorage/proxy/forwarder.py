@@ -66,9 +66,9 @@ class Forwarder:
         path, question_mark, query = target.partition("?")
         route, slash, path = path.partition("/")
         if route not in self._routes or ".." in unquote(path).replace("\\", "/").split("/"):
-            return refusal(404, "there is no such upstream")
+            return error_response(404, "there is no such upstream")
         if "websocket" in request.headers.get("Upgrade", "").lower():
-            return refusal(426, "WebSockets are not recorded; use HTTP")  # Codex then falls back to HTTP at once
+            return error_response(426, "WebSockets are not recorded; use HTTP")  # Codex then falls back to HTTP at once
         if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = await request.content.read()
@@ -77,11 +77,11 @@ class Forwarder:
             launch,
             cwd,
             request.method,
-            codec.mend_text(slash + path),
+            codec.replace_surrogates(slash + path),
             times.now(),
-            {name: codec.mend_text(headers[name]) for name in session_identity.HEADERS if name in headers},
+            {name: codec.replace_surrogates(headers[name]) for name in session_identity.HEADERS if name in headers},
             body,
-            codec.mend_text(headers.get("Content-Encoding", "")),
+            codec.replace_surrogates(headers.get("Content-Encoding", "")),
             [],
         )
         base, proxy = self._routes[route]
@@ -97,7 +97,7 @@ class Forwarder:
         finally:
             exchange.duration_ms = round((time.perf_counter() - began) * 1000)
             pairs = [*headers.items(), *request.query.items()]
-            exchange.secrets = [codec.mend_text(value) for name, value in pairs if _SECRET_NAME.search(name)]
+            exchange.secrets = [codec.replace_surrogates(value) for name, value in pairs if _SECRET_NAME.search(name)]
             self._record(exchange)
 
     async def _relay(
@@ -109,7 +109,7 @@ class Forwarder:
             exchange.status = 502
             via = " through the proxy" if proxy else ""
             exchange.error = f"cannot reach {url.host}:{url.port}{via}: {_cause(error)}"
-            return refusal(502, exchange.error)
+            return error_response(502, exchange.error)
         async with upstream:  # leaving early closes the connection, which is what cancels the call
             exchange.status = upstream.status
             exchange.request_id = upstream.headers.get("request-id")
@@ -170,7 +170,7 @@ def _may_ask_for_usage(request: web.BaseRequest, exchange: Exchange) -> bool:
     return exchange.path.rstrip("/").endswith("/chat/completions") and not (is_signed or exchange.request_encoding)
 
 
-def refusal(status: int, message: str) -> web.Response:
+def error_response(status: int, message: str) -> web.Response:
     """Return an error response in a shape that every vendor's SDK can display."""
     body = {"type": "error", "error": {"type": "api_error", "code": status, "message": f"Moorage's proxy: {message}"}}
     return web.Response(status=status, body=codec.encode(body), content_type="application/json")

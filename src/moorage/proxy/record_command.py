@@ -32,7 +32,7 @@ class CannotStart(MoorageError):
     exit_status = 127  # the status that a shell would give
 
 
-class Finished(Struct):
+class CommandResult(Struct):
     """The result of a recorded command."""
 
     status: int  # if negative, the signal that ended it
@@ -40,7 +40,7 @@ class Finished(Struct):
     waiting: int  # how many exchanges had not been stored yet
 
 
-def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) -> Finished:
+def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) -> CommandResult:
     """Execute a command behind the proxy, and wait for it. With no `store`, requests are forwarded but not recorded."""
     if (program := shutil.which(command[0])) is None:
         raise CannotStart(
@@ -69,12 +69,12 @@ def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) 
             # The command's first requests wait in the listener's queue while the proxy loads.
             pid = _spawn(program, [command[0], *arguments], environment, mask)
             recorder = Recorder(store)
-            stop = _start_proxy(listener, secret, upstreams.routes, recorder.take, cwd)
+            stop = _start_proxy(listener, secret, upstreams.routes, recorder.submit, cwd)
             status = _wait_for(pid)
             stop()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    return Finished(status, recorder, recorder.close(DRAIN_SECONDS))
+    return CommandResult(status, recorder, recorder.close(DRAIN_SECONDS))
 
 
 def _spawn(program: str, arguments: list[str], environment: dict[str, str], mask: set[int | signal.Signals]) -> int:
@@ -135,7 +135,7 @@ def _start_proxy(
     import uvloop
     from aiohttp import web
 
-    from moorage.proxy.forwarder import Forwarder, connection_options, refusal
+    from moorage.proxy.forwarder import Forwarder, connection_options, error_response
 
     loop = uvloop.new_event_loop()
     stopping = asyncio.Event()
@@ -148,9 +148,9 @@ def _start_proxy(
             offered, _, target = request.raw_path.removeprefix("/").partition("/")
             if offered == _SECRET_PLACEHOLDER:
                 if not await asyncio.to_thread(is_from_a_descendant, request.get_extra_info("peername")):
-                    return refusal(403, "that URL is only for the command that `moorage record` started")
+                    return error_response(403, "that URL is only for the command that `moorage record` started")
             elif not secrets.compare_digest(offered.encode(errors="replace"), secret.encode()):
-                return refusal(404, "that is not this launch's URL")
+                return error_response(404, "that is not this launch's URL")
             return await forwarder.forward(request, target, launch, cwd)
 
         server = web.Server(handle, handler_cancellation=True, **connection_options())

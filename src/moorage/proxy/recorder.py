@@ -34,7 +34,7 @@ def main() -> None:
     database: Database | None = None
     while (data := pending.get()) is not None:
         try:
-            call = exchange_parser.read(msgspec.msgpack.decode(data, type=Exchange))
+            call = exchange_parser.parse(msgspec.msgpack.decode(data, type=Exchange))
             database = database or store.connect(target)
             outcome = Outcome(_store_call(database, call), call.dialect is not None)
         except Exception as error:
@@ -54,7 +54,7 @@ def _store_call(database: Database, call: recorded_calls.Call) -> str | None:
     with database.write() as transaction:
         session_id = recorded_calls.add(transaction, machine, call)
         if session_id and call.checkout:
-            projects.settle(transaction, [row.key for row in sessions.by_id(transaction, session_id)])
+            projects.update_projects(transaction, [row.key for row in sessions.by_id(transaction, session_id)])
     return session_id
 
 

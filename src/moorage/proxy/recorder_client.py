@@ -23,7 +23,7 @@ class Recorder:
 
     def __init__(self, store: str | None, on_loss: Callable[[str], object] = lambda cause: None) -> None:
         self.recorded: Counter[str] = Counter()  # calls, by session
-        self.noted = 0  # requests that were not calls to a model
+        self.other_requests = 0  # requests that were not calls to a model
         self.lost: Counter[str] = Counter()  # by cause
         self._store = store
         self._on_loss = on_loss
@@ -34,7 +34,7 @@ class Recorder:
         self._sender = threading.Thread(target=self._send_all, daemon=True)
         self._sender.start()
 
-    def take(self, exchange: Exchange) -> None:
+    def submit(self, exchange: Exchange) -> None:
         if self._store is None:
             return
         with self._condition:
@@ -81,7 +81,7 @@ class Recorder:
             elif outcome.is_call:
                 self.recorded[outcome.session_id or ""] += 1
             else:
-                self.noted += 1
+                self.other_requests += 1
             self._waiting -= 1
             self._backlog -= size
             self._condition.notify_all()

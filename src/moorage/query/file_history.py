@@ -8,18 +8,18 @@ from typing import Any, get_args
 from msgspec import Struct
 
 from moorage.core import times
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.errors import InvalidInput
 from moorage.core.model import Filters
 from moorage.formats import tools
-from moorage.formats.tools import Touch
+from moorage.formats.tools import FileAccess
 from moorage.indexes import checkouts, projects
 from moorage.store import entries, sessions, words
 from moorage.store.database import Term, Transaction
 from moorage.store.events import Event, EventReader
 from moorage.store.sessions import SessionRow
 
-_STRENGTH = {touch: rank for rank, touch in enumerate(get_args(Touch))}
+_STRENGTH = {touch: rank for rank, touch in enumerate(get_args(FileAccess))}
 _AHEAD = 50  # entries within which a call's result is looked for
 
 
@@ -27,7 +27,7 @@ class Touched(Struct):
     """The last of a session's strongest calls on the file."""
 
     session: SessionRow
-    action: Touch
+    action: FileAccess
     seq: int
     at: int
     calls: int = 1
@@ -38,7 +38,7 @@ class Touched(Struct):
 
 def find(transaction: Transaction, typed: str, filters: Filters) -> list[Touched]:
     """The latest first. The same file in another worktree of its repository counts."""
-    wanted = _resolved(os.getcwd(), mend_text(typed))
+    wanted = _resolved(os.getcwd(), replace_surrogates(typed))
     if not (split := words.split(os.path.basename(wanted))) or "\0" in wanted or os.path.isdir(wanted):
         raise InvalidInput(f"{typed!r:.80} does not name a file", hint="For a folder, use --project.")
     names = {wanted, os.path.realpath(wanted)}
@@ -46,7 +46,7 @@ def find(transaction: Transaction, typed: str, filters: Filters) -> list[Touched
     real = real if os.path.isdir(os.path.dirname(real)) else checkouts.in_main_worktree(real)
     top = projects.top_of(transaction, os.path.dirname(real))
     project, within, tops = projects.of_folder(transaction, top), os.path.relpath(real, top), cache(_possible_tops)
-    rows = entries.said_by_models(transaction, [Term(split)], filters)
+    rows = entries.matching_replies(transaction, [Term(split)], filters)
     owners, reader = sessions.by_keys(transaction, list({row.session for row in rows})), EventReader(transaction)
     found: dict[int, Touched] = {}
     for row in rows:
@@ -66,12 +66,12 @@ def _possible_tops(cwd: str) -> set[str]:
     return {checkouts.top_of(cwd)} if os.path.isdir(cwd) else {cwd, checkouts.by_name(cwd).folder}
 
 
-def _actions(transaction: Transaction, session: SessionRow, event: Event, paths: set[str]) -> Iterator[Touch]:
+def _actions(transaction: Transaction, session: SessionRow, event: Event, paths: set[str]) -> Iterator[FileAccess]:
     for call in (part for part in (event.content.parts if event.content else ()) if part.kind == "call"):
         folder = os.path.join(session.cwd or "", tools.working_folder(call))
         resolved = ((_resolved(folder, path), touch) for path, touch in tools.files(call))
         named = [touch for path, touch in resolved if path in paths or checkouts.in_main_worktree(path) in paths]
-        if named and not call.call_id.startswith(tools.HANDED):
+        if named and not call.call_id.startswith(tools.HANDOFF_CALL_PREFIX):
             is_done = named[0] == "named" or not _has_failed(transaction, session, event.row.seq, call.call_id)
             yield named[0] if is_done else "named"
 

@@ -5,7 +5,7 @@ from msgspec.structs import astuple
 
 from moorage.agents import AGENTS
 from moorage.core import times
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.errors import InvalidInput
 from moorage.core.model import PROXY, Filters
 from moorage.indexes import projects
@@ -23,7 +23,7 @@ class FilterText(Struct):
 
 
 def resolve(transaction: Transaction, typed: FilterText) -> Filters:
-    agent, project, user, machine, since, until = (value and mend_text(value) for value in astuple(typed))
+    agent, project, user, machine, since, until = (value and replace_surrogates(value) for value in astuple(typed))
     agents = sorted({*AGENTS, "library", PROXY, *sessions.agents(transaction)}) if agent is not None else []
     if agent is not None and agent not in agents:
         raise InvalidInput(f"there is no agent called {agent!r}", hint=f"Choose from {', '.join(agents)}.")

@@ -39,7 +39,7 @@ def so_far(transaction: Transaction, prices: PriceBook, groups: list[list[Wanted
         own.setdefault((row.agent, row.id), []).append(row)
         if row.parent_kind == "subagent":
             children.setdefault((row.agent, row.parent_id), []).append(row)
-    read = sources.transcripts_by_path(transaction, machines.own(transaction), list(kept))
+    read = sources.transcripts_by_path(transaction, machines.own_name(transaction), list(kept))
     results = []
     for group in groups:
         family = [row for each in group for row in own.get((each.agent, each.id), ())]
@@ -49,7 +49,7 @@ def so_far(transaction: Transaction, prices: PriceBook, groups: list[list[Wanted
             spent.totals += kept[row.key]
         for each in group:
             if replies := _since_last_sync(each, read):
-                spent.totals += _priced(prices, ledger.unknown(transaction, replies))
+                spent.totals += _priced(prices, ledger.unbilled_replies(transaction, replies))
         results.append(spent)
     return results
 

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from moorage.core import codec, redaction, secret_patterns, times
 from moorage.core.model import Filters
-from moorage.core.secret_patterns import Found
+from moorage.core.secret_patterns import SecretMatch
 from moorage.store import entries, redacted_blocks, sessions, sources
-from moorage.store.blocks import Spans
+from moorage.store.blocks import RangeReader
 from moorage.store.database import Transaction
 from moorage.store.entries import EntryRow
 from moorage.store.events import EventReader
@@ -48,7 +48,7 @@ def secrets(transaction: Transaction, filters: Filters, on_progress: Callable[[i
     known: dict[bytes, Secret] = {}
     for session in sessions.newest(transaction, filters, everything=True, limit=None):
         for found, value, row in _in_session(transaction, session, on_progress):
-            if not found.lead:
+            if not found.prefix:
                 continue
             secret = known.setdefault(value, Secret(found.kind, _shown(found, value), {}))
             place = secret.places.get(session.key)
@@ -66,8 +66,8 @@ def _is_said(transaction: Transaction, place: Place) -> bool:
 
 def _in_session(
     transaction: Transaction, session: SessionRow, on_progress: Callable[[int], None]
-) -> Iterator[tuple[Found, bytes, EntryRow | None]]:
-    spans, reader = Spans(transaction, blanks_damage=True), EventReader(transaction)
+) -> Iterator[tuple[SecretMatch, bytes, EntryRow | None]]:
+    spans, reader = RangeReader(transaction, blanks_damage=True), EventReader(transaction)
     for slot, generations in sources.of_session(transaction, session.key).items():
         for generation in () if sources.Original.from_slot(slot) else generations:
             rows = None
@@ -86,6 +86,6 @@ def _in_session(
         yield from ((found, data[found.start : found.end], row) for found in secret_patterns.find(data))
 
 
-def _shown(found: Found, value: bytes) -> str:
+def _shown(found: SecretMatch, value: bytes) -> str:
     tail = value[-4:] if len(value) >= _LONG_ENOUGH and found.kind != "Private key" else b""
-    return (redaction.mask(found.lead) + "…".encode() + tail).decode(errors="replace")
+    return (redaction.mask(found.prefix) + "…".encode() + tail).decode(errors="replace")

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.errors import Conflict, MoorageError, NotFound
 from moorage.core.model import Filters
 from moorage.core.text import one_line
@@ -36,7 +36,7 @@ class SessionRef(Struct, frozen=True):
 
 def candidates(transaction: Transaction, ref: SessionRef) -> list[SessionRow]:
     """Return the sessions that fit a name best."""
-    name = mend_text(ref.name)
+    name = replace_surrogates(ref.name)
     with_id = [row for row in sessions.by_id(transaction, name) if _is_allowed(row, ref)]
     name = name.strip()
     if with_id or ref.matching == "id" or not name:

@@ -47,7 +47,7 @@ def summarise(
         return []
     keys = [row.key for row in rows]
     totals, labels = cost.by_session(transaction, prices, keys), projects.labels(transaction)
-    stale, own_machine = {host.machine for host in hosts.stale(transaction)}, machines.own(transaction)
+    stale, own_machine = {host.machine for host in hosts.stale(transaction)}, machines.own_name(transaction)
     summaries = [
         Summary(
             row,

@@ -9,7 +9,7 @@ from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
 from moorage.core.model import Filters, Totals
-from moorage.formats.tools import HANDED
+from moorage.formats.tools import HANDOFF_CALL_PREFIX
 from moorage.query import cost
 from moorage.query.prices import PriceBook
 from moorage.store import entries, ledger, sessions
@@ -121,6 +121,6 @@ def _happenings(
             for part in content.parts if content else ():
                 if part.kind in ("call", "result") and (made := waiting.pop(part.call_id, None)):
                     yield *made, part.failed if part.kind == "result" and not part.refused else None
-                if part.kind == "call" and not part.call_id.startswith(HANDED):
+                if part.kind == "call" and not part.call_id.startswith(HANDOFF_CALL_PREFIX):
                     waiting[part.call_id] = row.seq, part.name or cost.UNKNOWN
     yield from ((*made, None) for made in waiting.values())

@@ -19,7 +19,7 @@ class Step(Struct):
     event: Event
     part: Part | None  # None for bookkeeping, and for a compaction that has no summary of its own
     speaker: str | None = None  # set where the speaker changes
-    opens: bool = False  # the first step of its event
+    starts_event: bool = False  # the first step of its event
     goes_back: bool = False  # a prompt that was typed instead of an earlier one
     result: Part | None = None
     result_row: EntryRow | None = None
@@ -49,17 +49,17 @@ def steps(events: Iterable[Event], speaker: str | None = None, reach: int = _DEF
                 _, call = open_calls.pop(part.call_id)
                 call.result, call.result_row = part, event.row
                 continue
-            step.opens = not has_first_step
+            step.starts_event = not has_first_step
             has_first_step = True
             name = _speaker(content) if content else None
-            if content and name and step.opens:
+            if content and name and step.starts_event:
                 if content.role == "user" and not (content.mid_turn or content.aside):
                     step.goes_back = bool(event.row.parent_id) and event.row.parent_id in prompt_parents
                     prompt_parents.add(event.row.parent_id)
                     open_calls.clear()  # calls that were interrupted
                 if name != speaker or content.role == "user":
                     step.speaker = speaker = name
-            elif content and (content.kind != "message" or (content.mid_turn and step.opens)):
+            elif content and (content.kind != "message" or (content.mid_turn and step.starts_event)):
                 speaker = None
             if part and part.kind == "call" and part.call_id:
                 open_calls[part.call_id] = number, step

@@ -8,7 +8,7 @@ from moorage.query.sessions import Summary
 from moorage.render.conversation import line_count
 from moorage.store.hosts import Host
 
-MARKS = {"compaction": "Conversation compacted", "branch_summary": "Summary of an abandoned branch"}
+DIVIDER_LABELS = {"compaction": "Conversation compacted", "branch_summary": "Summary of an abandoned branch"}
 MAX_FORMATTED_CHARS = 200_000  # characters. Longer text is shown without formatting
 
 _AGES = ((365 * 86_400, "y"), (86_400, "d"), (3600, "h"), (60, "m"))
@@ -82,12 +82,12 @@ def age(at: int) -> str:
     return next((f"{seconds // size}{unit}" for size, unit in _AGES if seconds >= size), "now")
 
 
-def moment(at: int) -> str:
+def local_time(at: int) -> str:
     return f"{times.local(at):%Y-%m-%d %H:%M}"
 
 
 def staleness(host: Host) -> str:
-    last = f"last reached {moment(host.reached_at)}" if host.reached_at else "never reached"
+    last = f"last reached {local_time(host.reached_at)}" if host.reached_at else "never reached"
     return one_line(f"{host.name} is stale ({last}): {host.failure}")
 
 
@@ -103,7 +103,7 @@ def facts(summary: Summary) -> list[tuple[str, str]]:
     rows.append(("User", row.user))
     if row.machine and is_elsewhere:
         rows.append(("Machine", f"{row.machine} (stale)" if summary.is_stale else row.machine))
-    rows += [(f"{(row.parent_kind or '').capitalize()} of", row.parent_id), ("Started", moment(row.created_at))]
+    rows += [(f"{(row.parent_kind or '').capitalize()} of", row.parent_id), ("Started", local_time(row.created_at))]
     rows += [("Earlier turns", row.base_id and f"are in {row.parent_id or row.base_id}")]
     rows += [("Tokens", tokens(totals, exact=True)), ("At API prices", dollars(totals))]
     return [(label, value) for label, value in rows + _shortfall_rows(totals) if value]

@@ -35,9 +35,9 @@ def document(summary: Summary, events: Iterable[Event]) -> Iterator[str]:
         for item in items_of_step(step, summary.row.cwd):
             heading = ""
             if item.speaker:
-                when = formatting.moment(row.at) if row.at else ""
+                when = formatting.local_time(row.at) if row.at else ""
                 heading = f'<h2 class="speaker">{step.heading} <time>{when}</time></h2>'
-            anchor = f' id="seq-{row.seq}"' if step.opens else ""
+            anchor = f' id="seq-{row.seq}"' if step.starts_event else ""
             link = f'<a class="place" href="#seq-{row.seq}">#{row.seq}</a>'
             yield f'<div class="item {item.kind} {row.role}"{anchor}>{heading}{body(item)}{link}</div>\n'
     yield "</main>\n</body>\n</html>\n"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from moorage.core.text import inert, one_line
+from moorage.core.text import one_line, terminal_safe
 from moorage.formats import tools
 from moorage.query.sessions import Summary
 from moorage.render import formatting
@@ -24,15 +24,15 @@ def document(summary: Summary, events: Iterable[Event]) -> Iterator[str]:
 def _blocks(step: Step) -> Iterator[str]:
     part, row = step.part, step.event.row
     if step.speaker:
-        yield f"## {step.heading}" + (f" · {formatting.moment(row.at)}" if row.at else "")
-    if step.opens and row.kind in formatting.MARKS:
-        yield f"---\n\n**{formatting.MARKS[row.kind]}**"
+        yield f"## {step.heading}" + (f" · {formatting.local_time(row.at)}" if row.at else "")
+    if step.starts_event and row.kind in formatting.DIVIDER_LABELS:
+        yield f"---\n\n**{formatting.DIVIDER_LABELS[row.kind]}**"
     if part is None:
         return
     if part.kind == "text":
-        yield _close_fences(inert(part.text).strip("\n"))
+        yield _close_fences(terminal_safe(part.text).strip("\n"))
     elif part.kind in ("thinking", "notice"):
-        text = _close_fences(inert(part.text).strip())
+        text = _close_fences(terminal_safe(part.text).strip())
         if part.kind == "thinking":
             text = f"*Thinking:* {text}"
         yield "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
@@ -55,7 +55,7 @@ def _escape(text: str) -> str:
 
 
 def _fenced(text: str, language: str) -> str:
-    text = inert(text).strip("\n")
+    text = terminal_safe(text).strip("\n")
     fence = "`" * max([3, *(len(backticks) + 1 for backticks in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}" if text else ""
 

@@ -45,16 +45,18 @@ def launcher_of_run(run: Run) -> Launcher | None:
     """Return the launcher of the run's agent, using the agent's folders as they were when the run started."""
     if run.agent not in AGENTS:
         return None
-    return launcher_of(AGENTS[run.agent].within({name: value for name, value in run.variables.items() if value}))
+    return launcher_of(
+        AGENTS[run.agent].with_environment({name: value for name, value in run.variables.items() if value})
+    )
 
 
 def screen_phrases(runs: list[Run]) -> list[str]:
     """Return the phrases to look for on the screens of these runs."""
     agents = sorted({run.agent for run in runs} & set(AGENTS))
-    return [phrase for agent in agents for phrase in launcher_of(AGENTS[agent]).phrases]
+    return [phrase for agent in agents for phrase in launcher_of(AGENTS[agent]).screen_patterns]
 
 
-def followed(run: Run) -> Run:
+def follow_session(run: Run) -> Run:
     """Return the run, updated with the session that its agent is in now. `/clear` and the like start a new session."""
     launcher = launcher_of_run(run) if run.is_local and run.pane else None
     if not (run.pane and launcher):
@@ -69,7 +71,7 @@ def followed(run: Run) -> Run:
 
     if status := _process_status(launcher, run.pane, latest_session_id()):
         visits.append((status.session_id, None))
-    visits.append((launcher.session_in(run.cwd, run.pane.since, latest_session_id()), None))
+    visits.append((launcher.find_session(run.cwd, run.pane.since, latest_session_id()), None))
     transcripts: dict[str, str | None] = {}
     for session_id, path in visits:
         if session_id:
@@ -83,13 +85,13 @@ def followed(run: Run) -> Run:
     return replace(run, session_id=session_id, transcript=path, earlier=transcripts)
 
 
-def lasting_flags(run: Run) -> list[str]:
+def relaunch_flags(run: Run) -> list[str]:
     """Return the flags for a relaunch, without any that chose the first session or were really the first prompt."""
     if (launcher := launcher_of_run(run)) is None:
         return list(run.arguments)
     files = LaunchFiles(run)
     first_prompt = "" if files.text("prompt") else str(files.payload("first-prompt")[0].get("prompt", "")).strip()
-    flags = launcher.split(run.arguments)[0]
+    flags = launcher.split_session_flags(run.arguments)[0]
     return [flag for flag in flags if flag != "--" and not (first_prompt and flag.strip() == first_prompt)]
 
 
@@ -116,7 +118,7 @@ def signs(run: Run, pane_info: PaneInfo | None) -> list[Sign]:
     if status_sign in ranked and (times.now() - (ranked[0].at or 0) > _STATUS_LAG_MS or ranked[0] is history_sign):
         ranked.sort(key=lambda sign: sign is not status_sign)
 
-    from_title = launcher.after_title(pane_info.title) if pane_info else None
+    from_title = launcher.activity_from_title(pane_info.title) if pane_info else None
     if (
         pane_info
         and from_title
@@ -127,7 +129,7 @@ def signs(run: Run, pane_info: PaneInfo | None) -> list[Sign]:
         ranked.insert(1 if is_stale else 0, Sign("pane title", from_title, None, pane_info.title))
 
     if pane_info and not ranked:
-        for phrase, activity in launcher.phrases.items():
+        for phrase, activity in launcher.screen_patterns.items():
             if phrase in pane_info.phrases:
                 ranked.append(Sign("screen", activity, None, phrase))
                 break
@@ -218,13 +220,13 @@ def is_current(status: ProcessStatus) -> bool:
 def _from_hook(launcher: Launcher, files: LaunchFiles) -> Sign | None:
     payload, at = files.payload("last")
     event = values.as_string(payload.get("hook_event_name"))
-    activity = launcher.after_hook(event, payload)
+    activity = launcher.activity_from_hook(event, payload)
     is_from_subagent = "agent_id" in payload and activity != "waiting"  # a subagent can outlast its parent's turn
     return Sign("hook", activity, at, event) if activity and not is_from_subagent else None
 
 
 def _from_database(launcher: Launcher, run: Run) -> Sign | None:
-    last = launcher.last_sign(run.session_id) if run.session_id else None
+    last = launcher.activity_from_database(run.session_id) if run.session_id else None
     return Sign("database", *last, DETAILS[last[0]]) if last else None
 
 
@@ -239,7 +241,7 @@ def _from_transcript(launcher: Launcher, path: str | None) -> Sign | None:
             for line in reversed(lines[1:-1] if size > length else lines[:-1]):
                 with suppress(ValueError):
                     record = values.as_dict(codec.decode(line))
-                    if activity := launcher.after_record(record):
+                    if activity := launcher.activity_from_record(record):
                         detail = DETAILS[activity]
                         return Sign("transcript", activity, times.from_record(record.get("timestamp")), detail)
             if size <= length:

@@ -12,7 +12,7 @@ from moorage.agents import AGENTS
 from moorage.core.errors import AlreadyExists, InvalidInput, MoorageError, NotFound
 from moorage.core.model import Filters
 from moorage.core.text import one_line
-from moorage.ingest.identify import Head
+from moorage.ingest.identify import FileHead
 from moorage.ingest.source_files import OpenFile, Unreadable
 from moorage.platform import processes
 from moorage.platform.paths import default_tmux_socket
@@ -45,7 +45,7 @@ def adopt_worktree(
         agent = session.agent if session else agent or supervisor.config.settings.runs.agent
         run = start.draft(supervisor, agent, flags, workspace.path, workspace=workspace)
         run = replace(run, session_id=session.id, task=session.title) if session else run
-        with start.recorded(supervisor, run, name) as run:
+        with start.record_and_lock(supervisor, run, name) as run:
             return records.transition(
                 supervisor.database, run, "stopped", why="it was adopted, and has yet to be started"
             )
@@ -80,7 +80,7 @@ def adopt_pane(
         elif not flags and program_arguments:
             # A prompt cannot be told apart from a flag's value, and must not be sent again.
             dropped = one_line(shlex.join(program_arguments), 200)
-            supervisor.tell(f"`resume` will not repeat `{dropped}`; give it any flags after --")
+            supervisor.notify(f"`resume` will not repeat `{dropped}`; give it any flags after --")
         run = start.draft(
             supervisor, agent, arguments, cwd, workspace=_adopted_workspace(supervisor, cwd, base) if worktree else None
         )
@@ -88,7 +88,7 @@ def adopt_pane(
             run, variables=start.folder_variables(agent, flags, cwd, program_process.environment() or dict(os.environ))
         )
         run = replace(run, session_id=session.id) if session else _with_detected_session(run, program_process)
-        with start.recorded(supervisor, run, name) as run:
+        with start.record_and_lock(supervisor, run, name) as run:
             pane = launch.tag_pane(run, socket, pane_info, os.urandom(8).hex(), ours=False)
             pane = replace(
                 pane, agent=program_process.process, since=int(program_process.details.create_time() * 1000) - 1000
@@ -177,7 +177,7 @@ def _with_detected_session(run: Run, info: ProcessInfo) -> Run:
     transcripts = {}
     for path in (path for path in info.files() if path.endswith(".jsonl")):
         with suppress(OSError, Unreadable), closing(OpenFile(path)) as file:
-            if role := agent.parser.identify(agent.name, file.path, Head(file, [agent]).records):
+            if role := agent.parser.identify(agent.name, file.path, FileHead(file, [agent]).records):
                 transcripts[role.session.id] = path
     if len(transcripts) != 1:
         return run

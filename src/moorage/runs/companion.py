@@ -24,7 +24,7 @@ _COMMAND_SECONDS = 30
 
 def sync_run(supervisor: Supervisor, run: Run) -> None:
     """Record which session the run is in now, and sync its transcripts into the store."""
-    with suppress(Busy), supervisor.holding(run, wait=False) as run:
+    with suppress(Busy), supervisor.lock_run(run, wait=False) as run:
         run = observe.with_current_session(supervisor, run)
     transcript_sync.sync_transcripts(supervisor, run)
 

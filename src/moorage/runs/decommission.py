@@ -24,7 +24,7 @@ class Decommissioned(Struct):
     stopped: Stopped
     removed: str | None = None
     saved: str | None = None
-    left: str | None = None  # which folder was left in place, and why
+    left_in_place: str | None = None  # which folder was left in place, and why
     discarded: list[str] = []  # build output, which is not saved
     stray_commits: list[str] = []  # commits that only the worktree's reflog had; they are saved with its work
 
@@ -32,7 +32,7 @@ class Decommissioned(Struct):
         return self.stopped.as_json() | {
             "removed": self.removed,
             "saved": self.saved,
-            "left": self.left,
+            "left": self.left_in_place,
             "discarded": self.discarded,
             "strayCommits": self.stray_commits,
         }
@@ -40,7 +40,7 @@ class Decommissioned(Struct):
 
 def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | None = None) -> Decommissioned:
     """Stop a run and remove its worktree. Without `force`, refuse if it is in mid-turn or has unsaved work."""
-    with supervisor.holding(run) as run:
+    with supervisor.lock_run(run) as run:
         verdict = classify(run)
         if verdict.kind == "unverifiable":
             return Decommissioned(stop.unproven(verdict))
@@ -49,7 +49,7 @@ def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | 
         workspace, left = _worktree_to_remove(supervisor, run)
         if workspace:
             _examine_or_refuse(supervisor, run, workspace, force, "Nothing was changed.")
-        result = Decommissioned(stop.stop_held(supervisor, run, grace), left=left)
+        result = Decommissioned(stop.stop_locked(supervisor, run, grace), left_in_place=left)
         if result.stopped.outcome == "unproven":
             return result
         state = run.state if run.is_terminal else "decommissioned"

@@ -30,7 +30,7 @@ PROMPT_BYTES = 131_000  # Linux passes no argument over 128 KiB
 
 _WINDOW_SIZE = ("-x", "120", "-y", "40")  # the window's size until someone attaches
 _HANDOVER_SECONDS = 30
-_AT_ONCE = 0.5  # a program that exits sooner has failed to start
+_SURVIVAL_SECONDS = 0.5  # a program that exits sooner has failed to start
 _PROXY_START_SECONDS = 1.5  # added for a program that goes through the proxy
 _FIRST_SIGN_SECONDS = 5.0  # how long an agent gets to show a sign of activity
 _CLOCK_TOLERANCE_MS = 20  # a file's timestamp can lag behind the clock by this many milliseconds
@@ -46,7 +46,7 @@ def check_prompt(prompt: str | None) -> None:
         raise InvalidInput(f"the prompt has {size:,} bytes", hint=hint)
 
 
-def locate(run: Run) -> str:
+def locate_program(run: Run) -> str:
     """Return the path of the run's program. Raise if it or tmux is not installed."""
     tmux.program()
     name = AGENTS[run.agent].name if run.agent in AGENTS else run.arguments[0]
@@ -64,7 +64,7 @@ def environment(run: Run) -> dict[str, str]:
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def start_of(run: Run, prompt: str | None) -> LaunchRequest:
+def launch_request(run: Run, prompt: str | None) -> LaunchRequest:
     files = LaunchFiles(run)
     return LaunchRequest(list(run.arguments), prompt, Path(run.cwd), Path(run.folder), files.hook_command())
 
@@ -81,7 +81,7 @@ def provisioning(supervisor: Supervisor, run: Run) -> Iterator[None]:
                 why = str(error).partition("\n")[0] or "its start was interrupted"
                 records.transition(supervisor.database, run, "errored", why=why)
             else:
-                observe.reconciled(supervisor, run)
+                observe.reconcile(supervisor, run)
         raise
 
 
@@ -93,7 +93,7 @@ def launch(supervisor: Supervisor, run: Run, request: LaunchRequest) -> Run:
         plan = launcher.plan(request)
     else:
         plan = LaunchPlan([*request.flags[1:], *filter(None, [request.prompt])], None)
-    command = [locate(run), *plan.arguments]
+    command = [locate_program(run), *plan.arguments]
     token = os.urandom(8).hex()
     if run.is_recorded:
         command = [sys.executable, "-P", "-m", "moorage", "record", "--", *command]
@@ -236,10 +236,14 @@ def _survives(run: Run) -> bool:
     """Return whether a newly launched program stays alive through its start-up."""
     began = time.monotonic()
     launched = run.pane.processes if run.pane else []
-    if not processes.wait_for_exit(launched, _AT_ONCE + _PROXY_START_SECONDS if run.is_recorded else _AT_ONCE):
+    if not processes.wait_for_exit(
+        launched, _SURVIVAL_SECONDS + _PROXY_START_SECONDS if run.is_recorded else _SURVIVAL_SECONDS
+    ):
         return False
     while run.agent in AGENTS and time.monotonic() < began + _FIRST_SIGN_SECONDS:
-        if activity.signs(activity.followed(run), PaneSnapshot(activity.screen_phrases([run])).classify(run).pane_info):
+        if activity.signs(
+            activity.follow_session(run), PaneSnapshot(activity.screen_phrases([run])).classify(run).pane_info
+        ):
             break
         if not processes.wait_for_exit(launched, 0.1):
             return False

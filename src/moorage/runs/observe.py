@@ -36,7 +36,7 @@ class Observed(Struct):
         return self.run.state not in ("provisioning", "active")
 
     @property
-    def doubt(self) -> str | None:
+    def unverifiable_reason(self) -> str | None:
         """The reason why the run's pane could not be checked, if it could not."""
         return self.verdict.why if self.verdict and self.verdict.kind == "unverifiable" else None
 
@@ -56,7 +56,7 @@ class Observed(Struct):
             "branch": workspace and workspace.branch,
             "base": workspace and workspace.base,
             "task": run.task,
-            "why": run.why or self.doubt,
+            "why": run.why or self.unverifiable_reason,
             "saved": run.saved,
             "createdAt": times.iso(run.created_at),
             "terminalAt": times.iso(run.terminal_at),
@@ -72,7 +72,7 @@ def observe(run: Run, survey: PaneSnapshot | None = None) -> Observed:
     ):
         return Observed(run)
     verdict = (survey or PaneSnapshot(activity.screen_phrases([run]))).classify(run)
-    run = activity.followed(run)
+    run = activity.follow_session(run)
     if run.is_local:
         run = replace(run, **_proven_changes(run, verdict.alive))
     return Observed(
@@ -80,7 +80,7 @@ def observe(run: Run, survey: PaneSnapshot | None = None) -> Observed:
     )
 
 
-def reconciled(supervisor: Supervisor, run: Run, *, dry_run: bool = False) -> Run:
+def reconcile(supervisor: Supervisor, run: Run, *, dry_run: bool = False) -> Run:
     """Update the record of a locked run to match its processes. tmux is not asked: a process is proof enough."""
     if not run.is_local or run.state not in ("provisioning", "active"):
         return run
@@ -96,8 +96,8 @@ def reconcile_all(supervisor: Supervisor) -> list[Run]:
     changed = []
     for listed in records.read_all(supervisor.database):
         if listed.is_local and listed.state in ("provisioning", "active"):
-            with suppress(Busy, NotFound), supervisor.holding(listed, wait=False) as run:
-                updated = reconciled(supervisor, run)
+            with suppress(Busy, NotFound), supervisor.lock_run(listed, wait=False) as run:
+                updated = reconcile(supervisor, run)
                 if updated.state != run.state:
                     changed.append(updated)
     return changed
@@ -105,7 +105,7 @@ def reconcile_all(supervisor: Supervisor) -> list[Run]:
 
 def with_current_session(supervisor: Supervisor, run: Run) -> Run:
     """Store the session that the run's agent is in now, and return the updated run."""
-    current = activity.followed(run)
+    current = activity.follow_session(run)
     if current == run:
         return run
     return records.amend(

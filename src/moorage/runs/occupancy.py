@@ -19,7 +19,7 @@ _LOCK_COUNT = 64  # sessions share a fixed number of locks, so that lock folders
 
 
 @contextmanager
-def claiming(supervisor: Supervisor, run: Run, session_id: str | None) -> Iterator[None]:
+def claim_session(supervisor: Supervisor, run: Run, session_id: str | None) -> Iterator[None]:
     """Check that no process is in the session, and stop other commands from starting one until the block ends."""
     launcher = None if session_id is None else activity.launcher_of_run(run)
     if session_id is None or launcher is None:
@@ -35,7 +35,7 @@ def claiming(supervisor: Supervisor, run: Run, session_id: str | None) -> Iterat
 def require_vacant(database: Database, launcher: Launcher, session_id: str, *, excluding: Run | None = None) -> None:
     """Raise if a run, or any process of the agent outside Moorage, is in the session or may be."""
     run_sids: set[int] = set()  # the process sessions of live runs, whose records already say which session they are in
-    for run in map(activity.followed, records.read_all(database)):
+    for run in map(activity.follow_session, records.read_all(database)):
         if run.agent != launcher.agent.name or run.pane is None or (excluding and run.id == excluding.id):
             continue
         alive = run.is_alive() if run.is_local or run.state in ("provisioning", "active") else False
@@ -71,4 +71,4 @@ def _has_session_open(info: ProcessInfo, launcher: Launcher, session_id: str, ru
     except OSError:
         return False
     has_it_open = any(session_id in os.path.basename(path) for path in info.files())
-    return has_it_open or launcher.split(info.command()[1:])[1] == session_id
+    return has_it_open or launcher.split_session_flags(info.command()[1:])[1] == session_id

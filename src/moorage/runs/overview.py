@@ -21,19 +21,19 @@ from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor
 
 
-class Listed(Struct):
+class RunListing(Struct):
     """One row of `ls`."""
 
     observed: Observed
-    standing: GitStatus | None  # None outside git
+    git_status: GitStatus | None  # None outside git
     totals: Totals
     task: str | None
     project_label: str
 
     def as_json(self, *, evidence: bool = False) -> dict[str, Any]:
-        fields = self.observed.as_json() | {"task": self.task, "dirty": self.standing and self.standing.dirty}
-        if self.standing:
-            fields["branch"] = self.standing.branch
+        fields = self.observed.as_json() | {"task": self.task, "dirty": self.git_status and self.git_status.dirty}
+        if self.git_status:
+            fields["branch"] = self.git_status.branch
         fields |= {"totalTokens": self.totals.total_tokens, "costMicros": self.totals.cost_micros}
         fields |= {"unpricedTokens": self.totals.unpriced_tokens, "uncountedCalls": self.totals.uncounted_calls}
         fields |= {"estimatedOutput": self.totals.estimated_output, "projectLabel": self.project_label}
@@ -43,12 +43,12 @@ class Listed(Struct):
         return fields
 
 
-def everything(supervisor: Supervisor, *, decommissioned: bool) -> list[Listed]:
+def list_runs(supervisor: Supervisor, *, decommissioned: bool) -> list[RunListing]:
     runs = records.read_all(supervisor.database)
     return describe(supervisor, [run for run in runs if decommissioned or run.state != "decommissioned"])
 
 
-def describe(supervisor: Supervisor, runs: list[Run]) -> list[Listed]:
+def describe(supervisor: Supervisor, runs: list[Run]) -> list[RunListing]:
     with git_status.query_in_background(
         run.cwd for run in runs if run.is_local and run.state != "deleted"
     ) as git_statuses:
@@ -60,7 +60,7 @@ def describe(supervisor: Supervisor, runs: list[Run]) -> list[Listed]:
             )
             labels = projects.labels_of_checkouts(transaction, (run.project for run in runs))
         return [
-            Listed(
+            RunListing(
                 observed,
                 git_statuses().get(observed.run.cwd) if observed.run.is_local else None,
                 cost.totals,

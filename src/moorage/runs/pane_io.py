@@ -9,7 +9,7 @@ from contextlib import suppress
 from moorage.agents import AGENTS
 from moorage.core import times
 from moorage.core.errors import InvalidInput, MoorageError, Refused, Unproven
-from moorage.core.text import inert
+from moorage.core.text import terminal_safe
 from moorage.platform import processes
 from moorage.runs import records, tmux
 from moorage.runs.activity import BETWEEN_TURNS, DETAILS
@@ -18,7 +18,7 @@ from moorage.runs.observe import Observed, observe
 from moorage.runs.ownership import classify, owned_pane
 from moorage.runs.records import Pane, Run
 from moorage.runs.supervisor import Supervisor
-from moorage.store.scrub import ERASED_MARK
+from moorage.store.scrub import ERASED_MARKER_FILE
 
 ENDED = "exited"
 
@@ -47,7 +47,7 @@ def send(
     if unknown := [key for key in keys if not _KEY.fullmatch(key)]:
         hint = "Name one character, or a key such as Enter, Escape, Tab, Up or C-c."
         raise InvalidInput(f"there is no key called {unknown[0]!r}", hint=hint)
-    with supervisor.holding(run) as run:
+    with supervisor.lock_run(run) as run:
         pane = owned_pane(run)
         before = _wait_until_started(run)
         if pane.is_borrowed and pane.agent and not _has_terminal(pane.agent.pid):
@@ -95,7 +95,7 @@ def close(run: Run, pane: Pane) -> str:
     """Kill a pane by its id, if it is still ours. Return its last output, which is also saved for `peek`."""
     output = _capture(pane, _SAVED_SCREEN_LINES) or ""
     with suppress(OSError):  # a full disk must not keep an agent running
-        if output and LaunchFiles(run).text(ERASED_MARK) is None:
+        if output and LaunchFiles(run).text(ERASED_MARKER_FILE) is None:
             LaunchFiles(run).write("screen", output.encode())
     try:
         tmux.call_if_ours(pane, ["kill-pane", "-t", str(pane.id)])
@@ -219,7 +219,9 @@ def _capture(pane: Pane, scrollback: int) -> str | None:
         output = tmux.call_if_ours(pane, ["capture-pane", "-p", "-J", "-S", str(-scrollback), "-t", str(pane.id)])
     except tmux.NoServer:
         return None
-    return output and _DEAD_PANE.sub("", "\n".join(line.rstrip() for line in inert(output).split("\n")).rstrip())
+    return output and _DEAD_PANE.sub(
+        "", "\n".join(line.rstrip() for line in terminal_safe(output).split("\n")).rstrip()
+    )
 
 
 def _require_done(run: Run, output: str | None) -> str:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core import times
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.errors import AlreadyExists, InvalidInput, NotFound, Refused, StorageError
 from moorage.core.text import one_line
 from moorage.platform.machine import system_id
@@ -140,14 +140,14 @@ class Run(Struct, frozen=True, kw_only=True):
         return f"run {self.num} ({self.name})"
 
 
-def everything(transaction: Transaction) -> list[Run]:
-    own_machine = machines.own(transaction)
+def all_runs_in(transaction: Transaction) -> list[Run]:
+    own_machine = machines.own_name(transaction)
     return [_from_fields(fields, own_machine) for fields in runs.everything(transaction)]
 
 
 def read_all(database: Database) -> list[Run]:
     with database.read() as transaction:
-        return everything(transaction)
+        return all_runs_in(transaction)
 
 
 def reread(database: Database, run_id: str) -> Run:
@@ -159,15 +159,15 @@ def is_num(name: str) -> bool:
     return bool(_NUM.fullmatch(name))
 
 
-def matching(candidates: Iterable[Run], name: str) -> Run | None:
+def find_exact(candidates: Iterable[Run], name: str) -> Run | None:
     """Return the run with this number or exact name. A partial name never matches, because the run may be killed."""
-    name = mend_text(name)
+    name = replace_surrogates(name)
     return next((run for run in candidates if (run.num == int(name) if is_num(name) else run.name == name)), None)
 
 
 def find(database: Database, name: str) -> Run:
     candidates = read_all(database)
-    if run := matching(candidates, name):
+    if run := find_exact(candidates, name):
         return run
     from difflib import get_close_matches
 
@@ -183,8 +183,8 @@ def find(database: Database, name: str) -> Run:
 def create(database: Database, draft: Run, name: str | None, complete: Callable[[Run], Run] = lambda run: run) -> Run:
     """Store a new run under the lowest free number. `complete` fills in the fields that depend on its name."""
     with database.write() as transaction:
-        runs.take_turn(transaction)
-        others = everything(transaction)
+        runs.lock_runs(transaction)
+        others = all_runs_in(transaction)
         nums = {run.num for run in others}
         names = {run.name for run in others}
         if name is None:
@@ -200,7 +200,7 @@ def create(database: Database, draft: Run, name: str | None, complete: Callable[
 def transition(database: Database, run: Run, state: State, *, revive: bool = False, **changes: Any) -> Run:
     """Change a run's state. Every state change goes through here, and only `revive` brings a terminal record back."""
     with database.write() as transaction:
-        runs.take_turn(transaction)
+        runs.lock_runs(transaction)
         run = _get(transaction, run.id)
         is_revival = revive and run.is_terminal and state == "provisioning"
         if state not in _ALLOWED_TRANSITIONS[run.state] and not is_revival:
@@ -226,7 +226,7 @@ def transition(database: Database, run: Run, state: State, *, revive: bool = Fal
 def amend(database: Database, run: Run, **changes: Any) -> Run:
     """Change any fields of a run's record except its state."""
     with database.write() as transaction:
-        runs.take_turn(transaction)
+        runs.lock_runs(transaction)
         run = _get(transaction, run.id)
         amended = replace(run, **changes | {"state": run.state})
         return run if amended == run else overwrite(transaction, amended)
@@ -234,8 +234,8 @@ def amend(database: Database, run: Run, **changes: Any) -> Run:
 
 def rename(database: Database, run: Run, name: str) -> Run:
     with database.write() as transaction:
-        runs.take_turn(transaction)
-        name = _check_name(name, [other for other in everything(transaction) if other.id != run.id])
+        runs.lock_runs(transaction)
+        name = _check_name(name, [other for other in all_runs_in(transaction) if other.id != run.id])
         return overwrite(transaction, replace(_get(transaction, run.id), name=name))
 
 
@@ -248,7 +248,7 @@ def _check_name(name: str, others: list[Run]) -> str:
     if not name or name != one_line(name) or len(name) > _NAME_CHARS or is_num(name) or name.startswith("-"):
         hint = f"A name is one line of up to {_NAME_CHARS} characters, is no NUM, and starts with no dash or space."
         raise InvalidInput(f"{one_line(name, 100)!r} cannot be a run's name", hint=hint)
-    if namesake := matching(others, name):
+    if namesake := find_exact(others, name):
         raise AlreadyExists(f"that name is taken by {namesake}, which is {namesake.state}", hint="Choose another.")
     return name
 
@@ -256,7 +256,7 @@ def _check_name(name: str, others: list[Run]) -> str:
 def _get(transaction: Transaction, run_id: str) -> Run:
     if (fields := runs.by_id(transaction, run_id)) is None:
         raise NotFound("that run's record has just been evicted", hint="`moorage ls --all` lists the runs.")
-    return _from_fields(fields, machines.own(transaction))
+    return _from_fields(fields, machines.own_name(transaction))
 
 
 def overwrite(transaction: Transaction, run: Run) -> Run:

@@ -78,7 +78,7 @@ def read(folder: Path) -> Manifest | None:
     return None
 
 
-def latest_holding(folder: Path, cwd: str) -> Path | None:
+def latest_save_for(folder: Path, cwd: str) -> Path | None:
     """Return the latest save of the worktree that contained `cwd`. A save can outlive its run's record."""
     saves = []
     for path in folder.glob("*"):

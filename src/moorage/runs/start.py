@@ -19,7 +19,7 @@ from moorage.runs import git, launch, occupancy, records, worktree_setup, worktr
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.records import COMMAND, Run
 from moorage.runs.supervisor import Supervisor, launch_folders, locked
-from moorage.runs.worktrees import Wish
+from moorage.runs.worktrees import WorktreeOptions
 from moorage.store import machines
 
 
@@ -31,25 +31,25 @@ def new(
     *,
     name: str | None = None,
     prompt: str | None = None,
-    wish: Wish | None = None,
+    wish: WorktreeOptions | None = None,
     record: bool = False,
 ) -> Run:
     """Start an agent with `arguments` as its flags. If `agent` is COMMAND, `arguments` is the whole command line."""
     launch.check_prompt(prompt)
-    run = draft(supervisor, agent, arguments, str(folder), task=summary(prompt), is_recorded=record)
+    run = draft(supervisor, agent, arguments, str(folder), task=task_from_prompt(prompt), is_recorded=record)
     if wish:
         run = with_worktree(supervisor, run, wish)
-    launch.locate(run)
+    launch.locate_program(run)
     session_id = None
     if agent in AGENTS:
         launcher = launcher_of(AGENTS[agent])
-        launcher.plan(launch.start_of(run, prompt))  # refuses bad flags before anything has been created
-        session_id = launcher.split(arguments)[1]
-    with occupancy.claiming(supervisor, run, session_id), recorded(supervisor, run, name) as run:
+        launcher.plan(launch.launch_request(run, prompt))  # refuses bad flags before anything has been created
+        session_id = launcher.split_session_flags(arguments)[1]
+    with occupancy.claim_session(supervisor, run, session_id), record_and_lock(supervisor, run, name) as run:
         if prompt:
             LaunchFiles(run).write("prompt", os.fsencode(prompt))
-        run = worktree_setup.provide(supervisor, run)
-        return launch.launch(supervisor, run, launch.start_of(run, prompt))
+        run = worktree_setup.ensure_worktree(supervisor, run)
+        return launch.launch(supervisor, run, launch.launch_request(run, prompt))
 
 
 def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str, **fields: Any) -> Run:
@@ -83,21 +83,21 @@ def folder_variables(agent: str, flags: Sequence[str], cwd: str, environment: di
     if agent not in AGENTS:
         return {}
     launcher = launcher_of(AGENTS[agent])
-    values = environment | launcher.variables_in(flags)
+    values = environment | launcher.variables_from_flags(flags)
     names = ("HOME", *launcher.agent.variables())
     return {name: os.path.join(cwd, os.path.expanduser(values[name])) if values.get(name) else None for name in names}
 
 
-def summary(prompt: str | None) -> str | None:
+def task_from_prompt(prompt: str | None) -> str | None:
     return one_line(prompt or "", limits.TITLE_CHARS) or None
 
 
-def with_worktree(supervisor: Supervisor, run: Run, wish: Wish) -> Run:
+def with_worktree(supervisor: Supervisor, run: Run, wish: WorktreeOptions) -> Run:
     return replace(run, workspace=worktrees.plan(supervisor.config, git.checkout(run.cwd), run.project, wish))
 
 
 @contextmanager
-def recorded(supervisor: Supervisor, run: Run, name: str | None) -> Iterator[Run]:
+def record_and_lock(supervisor: Supervisor, run: Run, name: str | None) -> Iterator[Run]:
     """Store a draft and hold its lock. A provisioning run that is not locked is known to have been cut short."""
     supervisor.socket()
     with locked(Path(run.folder), "a new run"):

@@ -34,16 +34,16 @@ class Stopped(Struct, kw_only=True):
 
 
 def stop(supervisor: Supervisor, run: Run, grace: int | None = None) -> Stopped:
-    with supervisor.holding(run) as run:
-        return stop_held(supervisor, run, grace)
+    with supervisor.lock_run(run) as run:
+        return stop_locked(supervisor, run, grace)
 
 
-def stop_held(supervisor: Supervisor, run: Run, grace: int | None) -> Stopped:
+def stop_locked(supervisor: Supervisor, run: Run, grace: int | None) -> Stopped:
     """Stop a run whose lock the caller holds, then sync its transcripts. `grace` is in milliseconds."""
     verdict = classify(run)
     if verdict.kind == "unverifiable":
         return unproven(verdict)
-    run = activity.followed(run)  # while the agent's status file is still there
+    run = activity.follow_session(run)  # while the agent's status file is still there
     if verdict.kind == "owned" and run.pane:
         grace = times.parse_duration(supervisor.config.settings.runs.grace) if grace is None else grace
         result = _terminate(run, run.pane, verdict, grace / 1000)
@@ -54,7 +54,7 @@ def stop_held(supervisor: Supervisor, run: Run, grace: int | None) -> Stopped:
         strays = pane_processes.process_tree(run.pane, []) if run.pane and not run.pane.adopted else []
         if strays:
             result.why += f"; left running from it: {', '.join(map(str, strays))}"
-    current = activity.followed(run)
+    current = activity.follow_session(run)
     changes: dict[str, Any] = {
         "session_id": current.session_id,
         "transcript": current.transcript,
@@ -75,7 +75,7 @@ def unproven(verdict: Verdict, *, signal_sent: bool = False) -> Stopped:
 
 def delete(supervisor: Supervisor, run: Run, *, force: bool) -> str | None:
     """Mark the run's record as deleted. Return a description of anything that was left running."""
-    with supervisor.holding(run) as run:
+    with supervisor.lock_run(run) as run:
         verdict = classify(run)
         if verdict.kind in ("owned", "unverifiable") and not force:
             doubt = "may still be running" if verdict.kind == "unverifiable" else "still has its pane"

@@ -31,7 +31,7 @@ class Supervisor(Struct):
 
     database: Database
     config: Config
-    tell: Callable[[str], None] = lambda text: None  # shows the user a note besides the result
+    notify: Callable[[str], None] = lambda text: None  # shows the user a note besides the result
 
     def store_id(self) -> str:
         return runs.ensure_store_id(self.database)
@@ -47,7 +47,7 @@ class Supervisor(Struct):
         return socket_of(self.config)
 
     @contextmanager
-    def holding(self, run: Run, *, wait: bool = True) -> Iterator[Run]:
+    def lock_run(self, run: Run, *, wait: bool = True) -> Iterator[Run]:
         """Lock a run against this machine's other commands, and yield its record as read under the lock."""
         if not run.is_local:
             yield records.reread(self.database, run.id)

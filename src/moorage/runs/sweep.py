@@ -61,7 +61,7 @@ class _Sweep:
         self._report = Report(dry_run)
         with self._database.read() as transaction:
             self._store_id = runs.store_id(transaction)
-            self._earlier_suspects = runs.suspects(transaction, machines.own(transaction))
+            self._earlier_suspects = runs.suspects(transaction, machines.own_name(transaction))
         self._suspects: dict[str, int] = {}
 
     def execute(self) -> Report:
@@ -84,7 +84,7 @@ class _Sweep:
         if self._dry_run:
             before = records.read_all(self._database)
             all_runs = [
-                run if is_run_locked(run) else observe.reconciled(self._supervisor, run, dry_run=True) for run in before
+                run if is_run_locked(run) else observe.reconcile(self._supervisor, run, dry_run=True) for run in before
             ]
             changed = [run for run, old in zip(all_runs, before, strict=True) if run.state != old.state]
         else:
@@ -138,7 +138,7 @@ class _Sweep:
         return f"it had no date, and is dated {times.iso(at)} now; only a later sweep may evict it"
 
     def _if_unchanged(self, run: Run, change: Callable[[], object]) -> bool:
-        with suppress(Busy, NotFound), self._supervisor.holding(run, wait=False) as current:
+        with suppress(Busy, NotFound), self._supervisor.lock_run(run, wait=False) as current:
             if current == run:
                 change()
                 return True
@@ -160,7 +160,7 @@ class _Sweep:
             self._report.evicted = sorted(run.num for run in due)
             return
         with self._database.write() as transaction:
-            runs.take_turn(transaction)
+            runs.lock_runs(transaction)
             for run in sorted(due, key=lambda run: run.num):
                 del self._suspects[_subject(run)]
                 if blocker := _eviction_blocker(run):
@@ -239,8 +239,8 @@ class _Sweep:
     def _store_suspects(self, suspects: dict[str, int]) -> None:
         if not self._dry_run and (suspects or self._earlier_suspects):
             with self._database.write() as transaction:
-                runs.take_turn(transaction)
-                runs.set_suspects(transaction, machines.own(transaction), suspects)
+                runs.lock_runs(transaction)
+                runs.set_suspects(transaction, machines.own_name(transaction), suspects)
 
     def _keep(self, run: Run, why: str) -> None:
         self._report.kept.append({"num": run.num, "name": run.name, "why": why})

@@ -15,8 +15,8 @@ from moorage.runs.records import Pane
 
 TOKEN_OPTION = "@moorage_token"
 TIMEOUT_SECONDS = 5.0
-OLDEST = 3, 2
-NEEDED = "Runs need tmux {}.{} or newer; install it, and try again.".format(*OLDEST)
+MINIMUM_VERSION = 3, 2
+INSTALL_HINT = "Runs need tmux {}.{} or newer; install it, and try again.".format(*MINIMUM_VERSION)
 
 _DONE_MARKER = "moorage-done"
 _SERVER_EXIT_MESSAGES = ("server exited", "lost server")
@@ -56,7 +56,7 @@ class PaneInfo(Struct, frozen=True):
 
 def program() -> str:
     if (path := shutil.which("tmux")) is None:
-        raise MoorageError("tmux is not on the PATH", hint=NEEDED)
+        raise MoorageError("tmux is not on the PATH", hint=INSTALL_HINT)
     return os.path.abspath(path)
 
 
@@ -65,7 +65,7 @@ def version() -> tuple[int, ...] | None:
     try:
         output = subprocess.run([program(), "-V"], capture_output=True, timeout=TIMEOUT_SECONDS).stdout
     except (OSError, subprocess.TimeoutExpired):
-        raise TmuxError("tmux does not start", hint=NEEDED) from None
+        raise TmuxError("tmux does not start", hint=INSTALL_HINT) from None
     match = re.search(rb"(\d+)\.(\d+)", output)
     return tuple(map(int, match.groups())) if match else None
 
@@ -138,7 +138,7 @@ class PaneFormat:
                 raise ValueError
             return [self._parse_pane(*values[at : at + width]) for at in range(0, len(values), width)]
         except ValueError:
-            raise TmuxError(f"cannot read what tmux answered: {one_line(output, 80)!r}", hint=NEEDED) from None
+            raise TmuxError(f"cannot read what tmux answered: {one_line(output, 80)!r}", hint=INSTALL_HINT) from None
 
     def _parse_pane(self, *values: str) -> PaneInfo:
         server, started, session, pane, pid, dead, token, title, *lines = values

@@ -19,7 +19,7 @@ def transcript_of(run: Run, session_id: str | None, recorded_path: str | None) -
 
 
 def sync_transcripts(supervisor: Supervisor, run: Run) -> None:
-    if not (run.is_local and supervisor.config.captures):
+    if not (run.is_local and supervisor.config.history_enabled):
         return
     sessions = [*run.earlier.items(), (run.session_id, run.transcript)]
     transcripts = (transcript_of(run, session_id, path) for session_id, path in sessions)
@@ -27,4 +27,4 @@ def sync_transcripts(supervisor: Supervisor, run: Run) -> None:
         try:
             sync(supervisor.database, paths)
         except StorageError as error:
-            supervisor.tell(f"could not keep the latest history of {run}: {error}")
+            supervisor.notify(f"could not keep the latest history of {run}: {error}")

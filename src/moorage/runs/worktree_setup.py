@@ -13,7 +13,7 @@ from moorage.runs.records import Run, Workspace
 from moorage.runs.supervisor import Supervisor
 
 
-def provide(supervisor: Supervisor, run: Run) -> Run:
+def ensure_worktree(supervisor: Supervisor, run: Run) -> Run:
     """Create or restore the run's worktree, if Moorage manages one for it. An interrupted attempt is continued."""
     workspace = run.workspace
     if workspace is None or not workspace.made:
@@ -27,10 +27,10 @@ def provide(supervisor: Supervisor, run: Run) -> Run:
         if run.saved and saved:
             return _restore(supervisor, run, workspace, Path(run.saved), saved)
         if run.saved:
-            supervisor.tell(f"the saved work of {run} is no longer in {run.saved}")
+            supervisor.notify(f"the saved work of {run} is no longer in {run.saved}")
         if workspace.ready:
             _refuse_if_moved(run, workspace)
-            supervisor.tell(f"the worktree of {run} had gone; it is made again from {workspace.branch}")
+            supervisor.notify(f"the worktree of {run} had gone; it is made again from {workspace.branch}")
             workspace = replace(workspace, ready=False)
             run = records.amend(supervisor.database, run, workspace=workspace)
         is_remote = workspace.branch and worktrees.is_only_remote(workspace.repository, workspace.branch)
@@ -41,7 +41,7 @@ def provide(supervisor: Supervisor, run: Run) -> Run:
         raise
 
 
-def provide_copy(supervisor: Supervisor, run: Run) -> Run:
+def create_worktree_copy(supervisor: Supervisor, run: Run) -> Run:
     """Create a worktree that also has the uncommitted work of the checkout that it starts from."""
     workspace = run.workspace
     if workspace is None or workspace.source is None:
@@ -76,14 +76,14 @@ def _restore(supervisor: Supervisor, run: Run, workspace: Workspace, folder: Pat
         newer = saved_work.save(supervisor.saved_work(), workspace, work)
         current = saved_work.read(newer) if workspace.has_work else None
         if current:
-            supervisor.tell(f"the worktree is taken as it is now; its earlier work stays in {folder}")
+            supervisor.notify(f"the worktree is taken as it is now; its earlier work stays in {folder}")
             run = records.amend(supervisor.database, run, saved=str(newer))
             folder, saved = newer, current
         else:
-            supervisor.tell(f"the worktree had not come back whole; what it held is saved in {newer}")
+            supervisor.notify(f"the worktree had not come back whole; what it held is saved in {newer}")
     run = _populate(supervisor, run, workspace, saved.head, lambda: saved_work.restore(folder, saved, workspace.path))
     branch = git.current_branch(workspace.path) or "no branch"
-    supervisor.tell(f"brought back the worktree {workspace.path}, on {branch}")
+    supervisor.notify(f"brought back the worktree {workspace.path}, on {branch}")
     return run
 
 
@@ -118,7 +118,7 @@ def _populate(
         failure = f"the set-up command exited with status {status}"
         if not write_work:
             raise MoorageError(failure)
-        supervisor.tell(failure)  # the work itself may be the cause, and must be restored anyway
+        supervisor.notify(failure)  # the work itself may be the cause, and must be restored anyway
     cwd = run.cwd if os.path.isdir(run.cwd) else workspace.path  # the caller's subfolder may not be in git
     ready = replace(workspace, ready=True, has_work=False)
     return records.amend(supervisor.database, run, workspace=ready, cwd=cwd, saved=None)

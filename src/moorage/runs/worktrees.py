@@ -26,7 +26,7 @@ REMOVING_SUFFIX = ".removing"
 _LOCK_WAIT_SECONDS = 600
 
 
-class Wish(Struct, frozen=True):
+class WorktreeOptions(Struct, frozen=True):
     """The user's options for a new worktree."""
 
     base: str | None = None
@@ -43,7 +43,7 @@ class Marker(Struct):
     workspace: Workspace
 
 
-def plan(config: Config, source: git.Checkout, project: str, options: Wish) -> Workspace:
+def plan(config: Config, source: git.Checkout, project: str, options: WorktreeOptions) -> Workspace:
     """Validate the options and decide everything but the path and the default branch. Nothing is created yet."""
     top = source.top
     settings = config.settings

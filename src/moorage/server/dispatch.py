@@ -92,7 +92,7 @@ class Dispatcher:
         if isinstance(query, parameters.StreamQuery):
             return await self._hub.serve(request, query.session, _HEADERS)
         arguments = {
-            name: _converted(name, codec.mend_text(text), routes.PATH_PARAMETERS[name])
+            name: _converted(name, codec.replace_surrogates(text), routes.PATH_PARAMETERS[name])
             for name, text in in_path.items()
         }
         if self._waiting >= MOST_WAITING:
@@ -187,7 +187,7 @@ def _query(request: web.BaseRequest, route: Route) -> parameters.NoParameters:
         raise InvalidInput(f"this takes {' and '.join(fields) or 'no parameter'}, and no other; nothing was erased")
     given: dict[str, object] = {}
     for name, field in fields.items():
-        values = [codec.mend_text(value) for value in request.query.getall(name, [])]
+        values = [codec.replace_surrogates(value) for value in request.query.getall(name, [])]
         is_list = get_origin(getattr(field.type, "__origin__", None)) is list
         if (field.required and not values) or (len(values) > 1 and not is_list):
             raise InvalidInput(f"give the parameter {name} once")

@@ -44,7 +44,7 @@ def status(server: ServerState, query: parameters.NoParameters) -> results.Statu
         version=version("moorage"),
         store=server.database.name,
         started_at=results.time(server.started_at),
-        history_enabled=config.captures,
+        history_enabled=config.history_enabled,
         capturing=server.captures(),
         caught_up=server.is_current(),
         erasing=server.is_loopback,
@@ -145,7 +145,7 @@ def runs(server: ServerState, query: parameters.RunsQuery) -> dict[str, Any]:
     from moorage.runs import overview
     from moorage.runs.supervisor import Supervisor
 
-    listed = overview.everything(Supervisor(server.database, server.config()), decommissioned=query.all)
+    listed = overview.list_runs(Supervisor(server.database, server.config()), decommissioned=query.all)
     return {"runs": [run.as_json() for run in listed]}
 
 

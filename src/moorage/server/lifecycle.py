@@ -29,7 +29,7 @@ from moorage.server.stream import Hub
 from moorage.server.tokens import TokenFile
 from moorage.server.watcher import Watcher
 from moorage.services import server_address
-from moorage.store.database import Database, JobTaken, refuse_to_wait
+from moorage.store.database import Database, JobLocked, refuse_to_wait
 
 DRAIN_SECONDS = 30
 
@@ -117,8 +117,8 @@ async def _run(
 def _be_the_only_one(stack: ExitStack, chosen: Config, database: Database) -> None:
     deadline = time.monotonic() + _PROBE_SECONDS
     while time.monotonic() < deadline:
-        with suppress(JobTaken):
-            return stack.enter_context(database.turn("serve", refuse_to_wait))
+        with suppress(JobLocked):
+            return stack.enter_context(database.job_lock("serve", refuse_to_wait))
         time.sleep(0.05)
     where = f", at {url}" if (url := server_address.published(chosen.home, database)) else ""
     raise Refused(f"{database.name} has a server already{where}", hint="Use that one; see `moorage service status`.")
@@ -145,7 +145,7 @@ def _caveats(site: ServerState, *, has_tls: bool) -> list[str]:
     if not site.is_loopback:
         lines.append("Bound beyond loopback: erasing is off.")
         lines += ["Without --tls-cert, the token and all history cross the network unencrypted."] * (not has_tls)
-    if not site.config().captures:
+    if not site.config().history_enabled:
         lines.append(f"{CAPTURE_IS_OFF}.")
     elif not site.follows:
         lines.append("The agents' files are not followed, because of --no-sync.")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from aiohttp import web
 
 from moorage.proxy.exchange import Exchange
-from moorage.proxy.forwarder import Forwarder, refusal
+from moorage.proxy.forwarder import Forwarder, error_response
 from moorage.proxy.recorder_client import Recorder
 from moorage.proxy.upstreams import Upstreams
 from moorage.server.state import ServerState, log
@@ -30,7 +30,7 @@ class Proxy:
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         offered, _, target = request.raw_path.removeprefix(PROXY_PATH).partition("/")
         if (launch := self._token.launch_of(offered)) is None:
-            return refusal(404, "that is not a URL that `moorage token --proxy` gave")
+            return error_response(404, "that is not a URL that `moorage token --proxy` gave")
         return await self._forwarder.forward(request, target, launch, None)
 
     async def close(self) -> None:
@@ -38,8 +38,8 @@ class Proxy:
         await asyncio.to_thread(self._recorder.close, _DRAIN_SECONDS)
 
     def _record(self, exchange: Exchange) -> None:
-        if (current := self._site.sure_config()) and current.captures:
-            self._recorder.take(exchange)
+        if (current := self._site.sure_config()) and current.history_enabled:
+            self._recorder.submit(exchange)
 
     def _note_loss(self, cause: str) -> None:
         self._site.lost_calls += 1

@@ -36,7 +36,7 @@ class Puller:
 
     def stop(self) -> None:
         if self._shell:
-            self._shell.hang_up()
+            self._shell.disconnect()
 
     def _pull(self, ssh: tuple[str, ...], name: str) -> None:
         _, host = pull.pull(self._site.database, ssh, name, on_connect=self._hold)
@@ -48,4 +48,4 @@ class Puller:
     def _hold(self, shell: Shell) -> None:
         self._shell = shell
         if self._site.stopping.is_set():
-            shell.hang_up()
+            shell.disconnect()

@@ -51,7 +51,7 @@ class Pusher:
         if settings.url and (settings.all or settings.projects) and not current.named_store and state != self._pushed:
             name, choice = (
                 targets.remembered_as(settings.url),
-                push.Choice(user_name(current), settings.chosen, settings.redact),
+                push.Choice(user_name(current), settings.selected_projects, settings.redact),
             )
             try:
                 with closing(store.connect(settings.url)) as team:

@@ -68,7 +68,7 @@ class ServerState:
 
     def captures(self) -> bool:
         current = self.sure_config()
-        return self.follows and current is not None and current.captures
+        return self.follows and current is not None and current.history_enabled
 
     def _reload(self) -> None:
         try:

@@ -12,7 +12,7 @@ from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
 from moorage.ingest.discovery import Discovery, agent_folders, companions, signature
 from moorage.ingest.progress import Progress
-from moorage.ingest.sync import keep, upgrade_if_free
+from moorage.ingest.sync import sync_discovered, upgrade_if_free
 from moorage.server.state import ServerState, log
 
 _TICK = 0.15  # seconds between looks at what cannot be watched: the settings, and folders that are yet to be made
@@ -133,7 +133,7 @@ class Watcher(Progress):
             else:
                 discovery.add_changed(self._pending)
             self._site.behind_since = self._site.behind_since or time.monotonic()
-            report = keep(self._site.database, discovery, self)
+            report = sync_discovered(self._site.database, discovery, self)
         except _NotNow:
             return
         except Exception as error:

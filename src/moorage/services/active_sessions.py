@@ -10,8 +10,8 @@ def occupied(transaction: Transaction) -> set[tuple[str, str]]:
         return set()
     from moorage.runs import activity, records
 
-    runs = [run for run in records.everything(transaction) if run.is_alive()]
-    return {(run.agent, run.session_id) for run in map(activity.followed, runs) if run.session_id}
+    runs = [run for run in records.all_runs_in(transaction) if run.is_alive()]
+    return {(run.agent, run.session_id) for run in map(activity.follow_session, runs) if run.session_id}
 
 
 def in_use(transaction: Transaction) -> set[tuple[str, str]]:
@@ -20,9 +20,9 @@ def in_use(transaction: Transaction) -> set[tuple[str, str]]:
     from moorage.agents.base.launcher import launcher_of
     from moorage.runs import activity, records
 
-    runs = records.everything(transaction)
+    runs = records.all_runs_in(transaction)
     runs = [run for run in runs if run.state in ("provisioning", "active") or (run.is_local and run.is_alive())]
-    used = [(run.agent, run.session_id) for run in map(activity.followed, runs) if run.is_alive() is not False]
+    used = [(run.agent, run.session_id) for run in map(activity.follow_session, runs) if run.is_alive() is not False]
     for name, agent in AGENTS.items():
         statuses = launcher_of(agent).statuses() if agent.spec.launcher else ()
         used += [(name, status.session_id) for status in statuses if activity.is_current(status)]

@@ -17,10 +17,10 @@ from moorage.core.errors import MoorageError, NotFound, Refused, Unproven
 from moorage.platform import config, service_units
 from moorage.platform.config import Config
 from moorage.platform.files import make_folder, replace_file
-from moorage.platform.service_manager import NoAnswer, probe, start, stop, systemctl
+from moorage.platform.service_manager import ServiceManagerError, probe, start, stop, systemctl
 from moorage.platform.service_units import UNIT
 from moorage.services import server_address
-from moorage.store.database import JobTaken, refuse_to_wait
+from moorage.store.database import JobLocked, refuse_to_wait
 
 _START_SECONDS = 15
 _PATHS = ("MOORAGE_HOME", "MOORAGE_TMUX_SOCKET", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
@@ -49,7 +49,7 @@ def install(chosen: Config) -> Status:
         text = service_units.for_systemd(command, _variables(chosen))
     try:
         probe()
-    except NoAnswer as silence:
+    except ServiceManagerError as silence:
         hint = "Nothing was installed. Run `moorage serve` under a supervisor of your own, or `moorage sync` from cron."
         raise MoorageError(f"could not reach the service manager: {silence}", hint=hint) from None
     for folder in (chosen.home, file.parent):
@@ -57,7 +57,7 @@ def install(chosen: Config) -> Status:
     replace_file(file, [text])
     try:
         start(file)
-    except NoAnswer as silence:
+    except ServiceManagerError as silence:
         hint = "See `moorage service status`; `moorage service uninstall` removes the file."
         raise MoorageError(f"wrote {file}, but could not start it: {silence}", hint=hint) from None
     deadline = time.monotonic() + _START_SECONDS
@@ -76,10 +76,12 @@ def status(chosen: Config) -> Status:
         chosen = as_installed(chosen)
         try:
             running, why = probe()
-        except NoAnswer as silence:
+        except ServiceManagerError as silence:
             running, why = None, str(silence)
     log = str(chosen.home / "server.log") if service_units.is_launchd() else f"journalctl --user -u {UNIT}"
-    return Status(is_installed, str(file), running, why, *server_of(chosen), store_name(chosen), chosen.captures, log)
+    return Status(
+        is_installed, str(file), running, why, *server_of(chosen), store_name(chosen), chosen.history_enabled, log
+    )
 
 
 def uninstall() -> Path | None:
@@ -89,13 +91,13 @@ def uninstall() -> Path | None:
     try:
         stop()
         if probe()[0]:
-            raise NoAnswer("it is still running")
-    except NoAnswer as silence:
+            raise ServiceManagerError("it is still running")
+    except ServiceManagerError as silence:
         hint = f"Nothing was removed. Stop it, and try again; or if it never ran, remove {file}."
         raise Unproven(f"could not tell that the service has stopped: {silence}", hint=hint) from None
     file.unlink()
     if not service_units.is_launchd():
-        with suppress(NoAnswer):
+        with suppress(ServiceManagerError):
             systemctl("daemon-reload")
     return file
 
@@ -121,9 +123,9 @@ def server_of(chosen: Config, key: str = "url") -> tuple[str | None, str]:
     try:
         with closing(store.connect(chosen.store, create=False)) as database:
             try:
-                with database.turn("serve", refuse_to_wait):
+                with database.job_lock("serve", refuse_to_wait):
                     return None, "none"
-            except JobTaken:
+            except JobLocked:
                 url = server_address.published(chosen.home, database, key)
                 return url, url or "running, at an address that is not known yet"
     except NotFound:

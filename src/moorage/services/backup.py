@@ -15,7 +15,7 @@ from moorage.platform.files import TEMPORARY_PREFIX, make_folder, move_into_plac
 from moorage.services import integrity
 from moorage.store import backups, checks, entry_writer, sessions, tables
 from moorage.store.database import Database
-from moorage.store.session_batches import Shown
+from moorage.store.session_batches import ProgressCallback
 
 _INDEXED_AT_ONCE = 50
 
@@ -25,13 +25,13 @@ class Copied(Struct):
     entries: int
 
 
-def back_up(database: Database, path: Path, shown: Shown, *, verifies: bool = True) -> Copied:
+def back_up(database: Database, path: Path, shown: ProgressCallback, *, verifies: bool = True) -> Copied:
     """It is there only once it is whole, and has been read back."""
     if os.path.lexists(path):
         raise Refused(f"{path} is there already", hint="Nothing was written. Name a new file.")
     if not path.parent.is_dir():
         raise NotFound(f"there is no folder {path.parent}", hint="Make it, or name another.")
-    backups.note_folder(database, path.parent)
+    backups.record_backup_folder(database, path.parent)
     with scratch_file(path.parent) as staged:
         if not database.snapshot(str(staged)):
             with closing(store.connect(str(staged))) as new:
@@ -41,14 +41,14 @@ def back_up(database: Database, path: Path, shown: Shown, *, verifies: bool = Tr
                 raise Damaged(f"the copy is not sound, and was not kept: {problems[0].what}")
             copied = _size(new)
         move_into_place(staged, path)
-    backups.note(database, path)
+    backups.record_backup(database, path)
     return copied
 
 
-def copy(source: Database, target: Database, shown: Shown) -> Copied:
+def copy(source: Database, target: Database, shown: ProgressCallback) -> Copied:
     """Fill an empty store from one view of another, all at once or not at all."""
     with source.read() as theirs, target.write() as ours:
-        tables.make_room(target, ours, tables.layout())
+        tables.clear_for_load(target, ours, tables.layout())
         for table, columns in tables.layout().items():
             tables.fill(ours, table, columns, tables.read(source, theirs, table))
         if tables.counts(ours) != tables.counts(theirs):

@@ -28,7 +28,7 @@ def damaged(transaction: Transaction, session: int) -> list[tuple[Generation, in
 
 
 def is_given_up(transaction: Transaction, kept: Generation, number: int) -> bool:
-    return bool(blocks.state(transaction, kept.key, number).is_given_up)
+    return bool(blocks.state(transaction, kept.key, number).is_lost)
 
 
 def mend(transaction: Transaction, session: SessionRow, kept: Generation, number: int) -> bool:
@@ -55,7 +55,7 @@ def mend(transaction: Transaction, session: SessionRow, kept: Generation, number
 def _copies(transaction: Transaction, session: SessionRow, kept: Generation) -> Iterator[tuple[_Read, bool]]:
     """Its files, each with whether it is as it was when it was read; then what has been synced in its place since."""
     for source in (
-        () if kept.slot == JOURNAL else sources.of_generation(transaction, machines.own(transaction), kept.key)
+        () if kept.slot == JOURNAL else sources.of_generation(transaction, machines.own_name(transaction), kept.key)
     ):
         with suppress(OSError, Unreadable), closing(OpenFile(source.path)) as file:
             yield (

@@ -16,7 +16,7 @@ from moorage.core.errors import InvalidInput, StorageError
 from moorage.services.backup import Copied, copy, scratch_file
 from moorage.store import schema, tables
 from moorage.store.database import SQLITE_MAGIC, Database, Row, Transaction
-from moorage.store.session_batches import Shown
+from moorage.store.session_batches import ProgressCallback
 
 _START, _END = b'{"moorageExport":', b'],"sha256":"%s"}\n'
 _LONGEST_LINE = 2 * limits.PAYLOAD_BYTES
@@ -41,7 +41,7 @@ def dump(database: Database, transaction: Transaction) -> Iterator[bytes]:
     yield _END % digest.hexdigest().encode()
 
 
-def load(path: Path, target: Database, scratch: Path, shown: Shown) -> Copied:
+def load(path: Path, target: Database, scratch: Path, shown: ProgressCallback) -> Copied:
     """From an export or a backup. Either is made a store of today's format first, in `scratch`, and is not changed."""
     if path.resolve() in target.files():
         raise InvalidInput(f"{path} is the store that is to be loaded", hint="Name another with --store.")
@@ -73,7 +73,7 @@ def _read(path: Path, file: IO[bytes], staged: Path) -> None:
             pass
         file.seek(start)
         with closing(tables.new_file(str(staged), version)) as database, database.write() as transaction:
-            tables.make_room(database, transaction, layout)
+            tables.clear_for_load(database, transaction, layout)
             for table, lines in groupby(_lines(file, first), lambda line: line.table):
                 shape: Any = tuple[*(kind | None for kind in layout[table].values())]  # type: ignore[misc]
                 rows: Iterator[Row] = (msgspec.json.decode(line.row, type=shape) for line in lines)

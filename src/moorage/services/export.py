@@ -40,7 +40,7 @@ def export(
         if (whole := restore.rebuilt(transaction, session, kept)) is not None:
             return iter([redaction.mask(whole) if redacts else whole])
         if redacts:
-            return redacted_blocks.masked_blocks(blocks.Spans(transaction), kept.key, kept.size)
+            return redacted_blocks.masked_blocks(blocks.RangeReader(transaction), kept.key, kept.size)
         return blocks.stream(transaction, kept.key, kept.size)
     if generation is not None:
         raise InvalidInput(

@@ -14,7 +14,7 @@ from moorage.services import damaged_blocks
 from moorage.services.findings import REPAIR, Finding, about_sessions
 from moorage.store import blob_references, checks, parser_versions, reparse, sessions, sources
 from moorage.store.database import Database, Transaction
-from moorage.store.session_batches import Shown, batches
+from moorage.store.session_batches import ProgressCallback, batches
 from moorage.store.sessions import SessionRow
 
 IS_LOST = (
@@ -37,7 +37,7 @@ class Report(Struct):
     warnings: list[Finding] = []
 
 
-def check(database: Database, shown: Shown, *, deeply: bool = True) -> Report:
+def check(database: Database, shown: ProgressCallback, *, deeply: bool = True) -> Report:
     """Unless `deeply`, only that all which cannot be derived is there."""
     try:
         if faults := database.faults():
@@ -48,7 +48,7 @@ def check(database: Database, shown: Shown, *, deeply: bool = True) -> Report:
                 for session in (found := list(sessions.by_keys(transaction, keys).values())):
                     _check_session(transaction, session, tallies, deeply)
                 if deeply:
-                    tallies["index"] += words.unfindable(database, transaction, found)
+                    tallies["index"] += words.count_unindexed(database, transaction, found)
         with database.read() as transaction:
             return _report(transaction, tallies, deeply)
     except Damaged as error:
@@ -65,8 +65,10 @@ def _check_session(
     if (reading := parsing.read(transaction, session)) and reading.is_whole and not reading.is_partial:
         tallies["entries"][session.key] += reparse.missing(transaction, session, reading)
         replies = reparse.replies(transaction, session, reading)
-        is_shared = checks.has_others_replies(transaction, session.key)
-        tallies["ledger"][session.key] += checks.unbilled(transaction, session.key, replies, exactly=not is_shared)
+        is_shared = checks.may_have_extra_replies(transaction, session.key)
+        tallies["ledger"][session.key] += checks.count_misbilled_replies(
+            transaction, session.key, replies, exactly=not is_shared
+        )
         for kept in (each for slot in sources.of_session(transaction, session.key).values() for each in slot):
             cursor_of(kept)  # raises if it is damaged
 
@@ -88,7 +90,7 @@ def _report(transaction: Transaction, tallies: dict[str, Counter[int]], deeply: 
 def _across_sessions(transaction: Transaction) -> Iterator[Finding]:
     for table, number in checks.orphans(transaction).items():
         yield Finding("integrity", f"the table {table} has {count(number, 'row')} with no owner", REPAIR)
-    if stray := len(transaction.stray_words()):
+    if stray := len(transaction.orphaned_index_keys()):
         yield Finding("index", f"the index has words of {count(stray, 'entry', 'entries')} not in the store", REPAIR)
     if keys := checks.miscounted(transaction):
         yield about_sessions(transaction, "totals", "the count of entries is wrong for {}", keys)

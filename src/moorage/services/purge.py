@@ -14,7 +14,7 @@ from moorage.runs.supervisor import Supervisor, launch_folders
 from moorage.services import background_service
 from moorage.store import backups
 from moorage.store import runs as kept
-from moorage.store.database import Database, JobTaken, refuse_to_wait
+from moorage.store.database import Database, JobLocked, refuse_to_wait
 
 _OURS = (
     "token",
@@ -52,9 +52,9 @@ def purge(chosen: Config, paths: list[Path]) -> list[Path]:
         with closing(store.connect(chosen.store, create=False)) as database:
             _require_no_runs(database)
             try:
-                with database.turn("serve", refuse_to_wait):
+                with database.job_lock("serve", refuse_to_wait):
                     paths = list(dict.fromkeys([*database.files(), *paths]))
-            except JobTaken:
+            except JobLocked:
                 hint = "Stop it, and purge again."
                 raise Refused("a server is still using the store, so nothing was purged", hint=hint) from None
     removed = [path for path in paths if os.path.lexists(path)]

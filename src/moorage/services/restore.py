@@ -17,7 +17,7 @@ from moorage.agents.base.restorer import DatabaseRestorer, Restorer, restorer_of
 from moorage.core.errors import MoorageError, NotFound, Refused
 from moorage.core.text import count
 from moorage.ingest import base_files, journals
-from moorage.ingest.identify import Head
+from moorage.ingest.identify import FileHead
 from moorage.ingest.source_files import OpenFile, Unreadable
 from moorage.platform.files import add_file, make_folder
 from moorage.query.sessions import with_subagents
@@ -91,7 +91,7 @@ def restore_missing(
         return _into_database(transaction, session, restorer, folder, dry_run=dry_run)
     if _best(transaction, session, None).is_partial:  # then only the agent's own file will do
         for path in map(
-            Path, filter(os.path.exists, sources.paths(transaction, machines.own(transaction), session.key))
+            Path, filter(os.path.exists, sources.paths(transaction, machines.own_name(transaction), session.key))
         ):
             return Restored(path, [path])
     files, missing = _Planner(transaction, None, resuming=agent, folder=folder).plan(session, None)
@@ -192,7 +192,7 @@ class _Planner:
         for subagent in with_subagents(self._transaction, session)[1:]:
             files += self._files(subagent, None, required=False)
         chosen = _best(self._transaction, session, number)
-        needed = base_files.of(self._transaction, session, chosen)
+        needed = base_files.lineage_of(self._transaction, session, chosen)
         bases = {file.path: file for file in map(self._base, needed.bases)}
         by_path = {file.path: file for file in reversed(files)}
         for path in bases.keys() & by_path.keys():
@@ -232,7 +232,7 @@ class _Planner:
         versions = next(each for each in base_files.segments(session, transcripts(slots)) if chosen in each)
         file = KeptFile(session, self._path(session, place), chosen, chosen.number, versions, True)
         file.data = rebuilt(self._transaction, session, chosen)
-        is_bound = place != self._restorer(session).place_from(place, "/")  # to where it is started
+        is_bound = place != self._restorer(session).place_for_cwd(place, "/")  # to where it is started
         if (
             self._to is None
             and not is_bound
@@ -246,7 +246,7 @@ class _Planner:
 
     def _still_there(self, session: SessionRow, usual: Path, root: Path) -> Path | None:
         """Where the agent has this transcript now, be it compressed or moved within its folder."""
-        seen = map(Path, sources.paths(self._transaction, machines.own(self._transaction), session.key))
+        seen = map(Path, sources.paths(self._transaction, machines.own_name(self._transaction), session.key))
         moved = [path for path in seen if path.is_relative_to(root) and path.name.startswith(usual.name)]
         return next((path for path in (usual, Path(f"{usual}.zst"), *moved) if os.path.lexists(path)), None)
 
@@ -255,12 +255,12 @@ class _Planner:
 
     def _place(self, session: SessionRow, kept: Generation | None) -> str:
         restorer = self._restorer(session)
-        place = (kept and kept.place) or restorer.usual_place(session.agents_name, session.cwd, session.created_at)
+        place = (kept and kept.place) or restorer.usual_place(session.original_name, session.cwd, session.created_at)
         if kept and kept.slot == JOURNAL:
             place = str(PurePath(place).with_suffix(".json"))
         if self._resuming:
             place = restorer.place_to_resume(place)
-        return restorer.place_from(place, self._folder) if self._folder else place
+        return restorer.place_for_cwd(place, self._folder) if self._folder else place
 
     def _root(self, session: SessionRow, place: str) -> Path:
         return self._to or self._restorer(session).locate(place)[0]
@@ -306,7 +306,7 @@ def _holds(transaction: Transaction, file: KeptFile) -> bool:
 def _has_records(path: Path, agent: Agent) -> bool:
     try:
         with closing(OpenFile(str(path))) as there:
-            return any(Head(there, [agent]).records)
+            return any(FileHead(there, [agent]).records)
     except (OSError, Unreadable):
         return False
 

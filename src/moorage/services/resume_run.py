@@ -25,9 +25,9 @@ from moorage.runs import (
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.ownership import classify
 from moorage.runs.records import Run
-from moorage.runs.start import draft, recorded, summary, with_worktree
+from moorage.runs.start import draft, record_and_lock, task_from_prompt, with_worktree
 from moorage.runs.supervisor import Supervisor
-from moorage.runs.worktrees import Wish
+from moorage.runs.worktrees import WorktreeOptions
 from moorage.services import resume as history
 from moorage.store import sessions, sources
 from moorage.store.sessions import SessionRow
@@ -43,19 +43,19 @@ def resume(
     supervisor: Supervisor, run: Run, *, flags: Sequence[str] = (), folder: Path | None = None, fresh: bool = False
 ) -> Run:
     """Start a run again, in its session. `flags` are added to its own; `fresh` starts a new session instead."""
-    with supervisor.holding(run) as run:
+    with supervisor.lock_run(run) as run:
         verdict = classify(run)
         if verdict.kind == "unverifiable":
             raise Unproven(f"{run} may still be running: {verdict.why}", hint=verdict.hint)
         if verdict.alive is not False:
             raise Refused(f"{run} is running already", hint=f"Join it: moorage attach {run.num}")
-        run = observe.with_current_session(supervisor, observe.reconciled(supervisor, run))
-        launch.locate(run)
+        run = observe.with_current_session(supervisor, observe.reconcile(supervisor, run))
+        launch.locate_program(run)
         _check_folder(run, folder)
-        with occupancy.claiming(supervisor, run, None if fresh else run.session_id):
+        with occupancy.claim_session(supervisor, run, None if fresh else run.session_id):
             start = _start(supervisor, run, fresh)
             start.unfinished = None if fresh else activity.unfinished_turn(run)
-            if verdict.kind == "owned" and (closed := stop.stop_held(supervisor, run, None)).outcome == "unproven":
+            if verdict.kind == "owned" and (closed := stop.stop_locked(supervisor, run, None)).outcome == "unproven":
                 raise Unproven(f"cannot close the old pane of {run}: {closed.why}", hint=closed.hint)
             run = records.transition(
                 supervisor.database,
@@ -68,7 +68,7 @@ def resume(
                 earlier=run.earlier | ({run.session_id: run.transcript} if fresh and run.session_id else {}),
             )
             with launch.provisioning(supervisor, run):
-                run = worktree_setup.provide(supervisor, run)
+                run = worktree_setup.ensure_worktree(supervisor, run)
                 run = launch.launch(supervisor, run, replace(start, flags=[*start.flags, *flags], cwd=Path(run.cwd)))
             return records.amend(supervisor.database, run, arguments=(*start.flags, *flags))  # now that they work
 
@@ -102,30 +102,32 @@ def from_history(
 ) -> Run:
     """Go on with a kept session in a run: the one that last had it, if that is still on record, or else a new one."""
     history.require_resumable(session)
-    runs = [run for run in map(activity.followed, records.read_all(supervisor.database)) if run.is_local]
+    runs = [run for run in map(activity.follow_session, records.read_all(supervisor.database)) if run.is_local]
     if name is None and (own := [run for run in runs if (run.agent, run.session_id) == (session.agent, session.id)]):
         return resume(supervisor, max(own, key=lambda run: run.active_at or 0), flags=flags, folder=folder)
     is_gone = folder is None and session.cwd and not os.path.isdir(session.cwd)
-    saved = saved_work.latest_holding(supervisor.saved_work(), session.cwd or "") if is_gone else None
+    saved = saved_work.latest_save_for(supervisor.saved_work(), session.cwd or "") if is_gone else None
     if any(run.saved == str(saved) for run in runs):
         saved = None  # it is that run's to bring back
     cwd = session.cwd if saved and session.cwd else str(history.folder_for(session, folder))
     run = draft(supervisor, session.agent, flags, cwd, session_id=session.id, task=session.title)
     if saved and (kept := saved_work.read(saved)):
         run = replace(run, saved=str(saved), workspace=kept.workspace, project=session.project or run.project)
-    launch.locate(run)
-    with occupancy.claiming(supervisor, run, session.id):
+    launch.locate_program(run)
+    with occupancy.claim_session(supervisor, run, session.id):
         transcript = _restored(supervisor, run, session)
-        with recorded(supervisor, run, name) as run:
-            run = worktree_setup.provide(supervisor, run)
-            start = replace(launch.start_of(run, None), session_id=session.id, transcript=transcript)
+        with record_and_lock(supervisor, run, name) as run:
+            run = worktree_setup.ensure_worktree(supervisor, run)
+            start = replace(launch.launch_request(run, None), session_id=session.id, transcript=transcript)
             return launch.launch(supervisor, run, start)
 
 
-def fork(supervisor: Supervisor, source: Run, *, name: str | None, prompt: str | None, wish: Wish | None) -> Run:
+def fork(
+    supervisor: Supervisor, source: Run, *, name: str | None, prompt: str | None, wish: WorktreeOptions | None
+) -> Run:
     """A new run with a copy of the conversation; and with `wish`, a worktree with a copy of the work."""
     launch.check_prompt(prompt)
-    source = activity.followed(source)
+    source = activity.follow_session(source)
     if not source.is_local:
         raise MoorageError(f"{source} is a run of another machine, {source.machine}", hint="Do it there.")
     if not os.path.isdir(source.cwd):
@@ -138,8 +140,8 @@ def fork(supervisor: Supervisor, source: Run, *, name: str | None, prompt: str |
     transcript = _transcript(supervisor, source, source.session_id, source.transcript)
     if launcher and transcript is None:
         raise NotFound(f"{source} has no conversation to fork yet", hint="Start another run with `moorage new`.")
-    run = draft(supervisor, source.agent, activity.lasting_flags(source), source.cwd, fork_of=source.session_id)
-    task = summary(prompt) or source.task
+    run = draft(supervisor, source.agent, activity.relaunch_flags(source), source.cwd, fork_of=source.session_id)
+    task = task_from_prompt(prompt) or source.task
     run = replace(run, variables=source.variables, task=task, is_recorded=source.is_recorded)
     if wish:
         run = with_worktree(supervisor, run, wish)
@@ -147,10 +149,12 @@ def fork(supervisor: Supervisor, source: Run, *, name: str | None, prompt: str |
         origin = source.workspace
         inherited = {"base": origin.base, "setup": origin.setup, "copy": tuple({*origin.copy, *run.workspace.copy})}
         run = replace(run, workspace=replace(run.workspace, **inherited))
-    launch.locate(run)
-    with recorded(supervisor, run, name) as run:
-        run = worktree_setup.provide_copy(supervisor, run)
-        start = replace(launch.start_of(run, prompt), session_id=source.session_id, transcript=transcript, forking=True)
+    launch.locate_program(run)
+    with record_and_lock(supervisor, run, name) as run:
+        run = worktree_setup.create_worktree_copy(supervisor, run)
+        start = replace(
+            launch.launch_request(run, prompt), session_id=source.session_id, transcript=transcript, forking=True
+        )
         return launch.launch(supervisor, run, start)
 
 
@@ -169,7 +173,7 @@ def _check_folder(run: Run, chosen: Path | None) -> None:
 
 def _start(supervisor: Supervisor, run: Run, fresh: bool) -> LaunchRequest:
     files, launcher = LaunchFiles(run), activity.launcher_of_run(run)
-    start = replace(launch.start_of(run, None), flags=activity.lasting_flags(run))
+    start = replace(launch.launch_request(run, None), flags=activity.relaunch_flags(run))
     if launcher is None:
         return replace(start, prompt=files.text("prompt"))
     if fresh:
@@ -210,10 +214,10 @@ def _restored(supervisor: Supervisor, run: Run, session: SessionRow) -> Path | N
     with supervisor.database.read() as transaction:
         restored = history.restore_whole(transaction, session, launcher.agent, run.cwd)
     if restored.written:
-        supervisor.tell(f"restored {count(len(restored.written), 'file')} of the session {session.id}")
+        supervisor.notify(f"restored {count(len(restored.written), 'file')} of the session {session.id}")
     if restored.lacks_turns:
-        supervisor.tell(history.shortfall(restored))
+        supervisor.notify(history.shortfall(restored))
     if first := history.preparation(launcher.agent, session.id, restored.transcript):
-        command, quiet = [launch.locate(run), *first], subprocess.DEVNULL
+        command, quiet = [launch.locate_program(run), *first], subprocess.DEVNULL
         subprocess.run(command, env=launch.environment(run), stdin=quiet, stdout=quiet, check=False)
     return restored.transcript

@@ -60,7 +60,7 @@ def perform(action: Action) -> Outcome:
     from moorage.query.session_names import SessionRef, find
     from moorage.runs import pane_io, records, start, stop
     from moorage.runs.supervisor import Supervisor
-    from moorage.runs.worktrees import Wish
+    from moorage.runs.worktrees import WorktreeOptions
     from moorage.services import resume_run
 
     settings, notes = config.load(), list[str]()
@@ -70,7 +70,7 @@ def perform(action: Action) -> Outcome:
             folder = Path(os.path.expanduser(action.folder))
             if not folder.is_dir():
                 return Outcome(False, f"there is no folder {folder}")
-            wish = Wish(None, None, (), None) if action.worktree else None
+            wish = WorktreeOptions(None, None, (), None) if action.worktree else None
             agent, prompt = action.agent or records.COMMAND, action.prompt or None
             run = start.new(supervisor, agent, action.arguments, folder, prompt=prompt, wish=wish)
             return Outcome(True, f"Started {run} in {run.cwd}.", notes)

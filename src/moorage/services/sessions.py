@@ -44,7 +44,7 @@ def list_sessions(
     next_cursor = None
     with context.database.read() as transaction:
         if words.strip():
-            filters = replace(filters, sessions=sessions.named(transaction, words))
+            filters = replace(filters, sessions=sessions.search_by_name(transaction, words))
         if cursor is None or limit is None:
             rows = sessions.newest(transaction, filters, everything=everything, limit=limit)
         else:
@@ -106,7 +106,7 @@ def archive(context: Context) -> results.Archive:
     history = context.config.settings.history
     with context.database.read() as transaction:
         size = context.database.size(transaction)
-    return results.Archive(size, history.most_bytes or None, history.retention_days or None, history.enabled)
+    return results.Archive(size, history.size_limit or None, history.retention_days or None, history.enabled)
 
 
 def filter_choices(context: Context) -> results.FilterChoices:

@@ -10,19 +10,19 @@ from moorage.store import machines
 from moorage.store.database import Database, Transaction
 
 
-def note(database: Database, path: Path) -> None:
+def record_backup(database: Database, path: Path) -> None:
     """Record a backup's path. A failure is ignored, since a read-only store can still be backed up."""
     with suppress(StorageError), database.waiting_briefly(), database.write() as transaction:
-        row = machines.own(transaction), os.fsencode(path.absolute())
+        row = machines.own_name(transaction), os.fsencode(path.absolute())
         transaction.insert("backups", ("machine", "path"), [row], "ON CONFLICT DO NOTHING")
 
 
-def note_folder(database: Database, folder: Path) -> None:
+def record_backup_folder(database: Database, folder: Path) -> None:
     """Record where a backup is about to be written, so that the leftovers of a killed one can be found."""
     with database.read() as transaction:
         is_known = folder.absolute() in _folders(transaction)
     if not is_known:
-        note(database, folder / TEMPORARY_PREFIX)
+        record_backup(database, folder / TEMPORARY_PREFIX)
 
 
 def unfinished(database: Database, transaction: Transaction) -> list[str]:
@@ -32,11 +32,11 @@ def unfinished(database: Database, transaction: Transaction) -> list[str]:
 
 
 def _folders(transaction: Transaction) -> set[Path]:
-    rows = transaction.rows("SELECT path FROM backups WHERE machine = ?", machines.own(transaction))
+    rows = transaction.rows("SELECT path FROM backups WHERE machine = ?", machines.own_name(transaction))
     return {Path(os.fsdecode(path)).parent for (path,) in rows}
 
 
 def remaining(transaction: Transaction) -> list[str]:
     """Return the paths of the backups that still exist where they were made."""
-    rows = transaction.rows("SELECT path FROM backups WHERE machine = ? ORDER BY path", machines.own(transaction))
+    rows = transaction.rows("SELECT path FROM backups WHERE machine = ? ORDER BY path", machines.own_name(transaction))
     return list(filter(os.path.isfile, (os.fsdecode(row[0]) for row in rows)))

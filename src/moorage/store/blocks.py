@@ -102,7 +102,7 @@ class BlockState(Struct, gc=False):
 
     checksum: int = 0
     was_blanked: bool = False  # it had erased lines
-    is_given_up: bool = False
+    is_lost: bool = False
 
 
 def state(transaction: Transaction, generation: int, number: int) -> BlockState:
@@ -117,7 +117,7 @@ def put(transaction: Transaction, generation: int, block: Block) -> None:
     transaction.execute(sql, generation, block.number, block.checksum, block.blanked, block.data)
 
 
-class Spans:
+class RangeReader:
     """Reads byte ranges of stored files, and caches the last few blocks that it decompressed."""
 
     def __init__(self, transaction: Transaction, *, blanks_damage: bool = False) -> None:

@@ -68,7 +68,7 @@ def misbilled(transaction: Transaction) -> list[int]:
     return [row[0] for row in transaction.rows(f"{sql} HAVING sum(1 - l.copied) != 1")]
 
 
-def settle_all(transaction: Transaction) -> None:
+def reassign_ownership(transaction: Transaction) -> None:
     """Decide again, for every family of sessions, which member owns each shared record and reply."""
     transaction.execute("UPDATE ledger SET copied = 0 WHERE copied = 1")
     # A salvaged session may have lost its membership of the family that is named after it.
@@ -81,7 +81,7 @@ def settle_all(transaction: Transaction) -> None:
         copies.settle_family(transaction, family)
 
 
-def unbilled(transaction: Transaction, session: int, replies: list[Reply], *, exactly: bool) -> int:
+def count_misbilled_replies(transaction: Transaction, session: int, replies: list[Reply], *, exactly: bool) -> int:
     """Count the replies that a session's ledger has wrong. Unless `exactly`, extra rows and tokens are allowed."""
     sql = f"SELECT reply, {', '.join(ledger.COUNTS)} FROM ledger WHERE session = ?"
     stored = {row[0]: row[1:] for row in transaction.rows(sql, session)}
@@ -94,7 +94,7 @@ def unbilled(transaction: Transaction, session: int, replies: list[Reply], *, ex
     return wrong + len(stored) if exactly else wrong
 
 
-def has_others_replies(transaction: Transaction, session: int) -> bool:
+def may_have_extra_replies(transaction: Transaction, session: int) -> bool:
     """Return whether the proxy, or a copy of the session, may have billed replies that its files lack."""
     sql = "SELECT 1 FROM calls WHERE session = ?"
     sql += " UNION ALL SELECT 1 FROM session_sharing WHERE session = ? AND family IS NOT NULL"

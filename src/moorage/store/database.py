@@ -22,13 +22,13 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 SHORT_WAIT_SECONDS = 3.0  # for an optional write, such as indexing before a search
 
 
-class JobTaken(Exception):
+class JobLocked(Exception):
     """Another process holds the lock for that job."""
 
 
 def refuse_to_wait() -> None:
     """Raise JobTaken. Pass this as `on_wait` to give up at once if a job's lock is held."""
-    raise JobTaken
+    raise JobLocked
 
 
 class EntryText(Struct, gc=False):
@@ -96,7 +96,7 @@ class Transaction(Protocol):
     def indexed(self, keys: list[int]) -> set[int]:
         """Return those of these entries that are in the search index."""
 
-    def stray_words(self) -> list[int]:
+    def orphaned_index_keys(self) -> list[int]:
         """Return the keys that are in the search index but belong to no entry."""
 
     def index(self, entries: Sequence[EntryText]) -> None:
@@ -137,7 +137,9 @@ class Database(Protocol):
     def write(self) -> AbstractContextManager[Transaction]:
         """Start a write transaction, which is atomic, and durable once it ends."""
 
-    def turn(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> AbstractContextManager[None]:
+    def job_lock(
+        self, job: Job, on_wait: Callable[[], None], machine: str | None = None
+    ) -> AbstractContextManager[None]:
         """Hold the lock that lets one process at a time do a job for this machine, or for the named one.
 
         The lock is released if its holder is killed. While another process holds it, `on_wait` is called repeatedly,

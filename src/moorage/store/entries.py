@@ -61,7 +61,7 @@ class Span(Struct, gc=False):
     length: int
 
 
-def quoted_line(transaction: Transaction, key: int) -> Span | None:
+def quoted_record(transaction: Transaction, key: int) -> Span | None:
     """Return the earlier record that holds an entry's text."""
     sql = "SELECT o.generation, o.start, o.length FROM entries e JOIN entries o ON o.session = e.session"
     return first_row(Span, transaction, f"{sql} AND o.fingerprint = e.quotes WHERE e.key = ?", key)
@@ -179,7 +179,7 @@ def ranked(
     return [EntryRow(*row) for row in rows]
 
 
-def said_by_models(transaction: Transaction, terms: Sequence[Term], filters: Filters) -> list[EntryRow]:
+def matching_replies(transaction: Transaction, terms: Sequence[Term], filters: Filters) -> list[EntryRow]:
     """Return the replies and tool calls that contain the terms and are not copies, by session and seq."""
     matching, (condition, parameters) = transaction.matching(terms), where(filters, _TIME)
     rows = transaction.rows(

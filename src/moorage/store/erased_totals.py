@@ -30,7 +30,7 @@ def keep_totals(transaction: Transaction, session: SessionRow) -> None:
         transaction.execute("UPDATE sessions SET metadata = ? WHERE key = ?", _hashed_names(session.project), anonymous)
 
 
-def leftovers(transaction: Transaction, project_names: list[str] | None) -> dict[int, str]:
+def anonymous_sessions(transaction: Transaction, project_names: list[str] | None) -> dict[int, str]:
     """Return the agent of each anonymous session, by key, that belongs to these projects, or with None, to any."""
     sql = "SELECT key, agent, metadata FROM sessions WHERE id = ? AND kept_by = 'store' ORDER BY key"
     wanted = set(map(_hash_of_project, project_names or ()))

@@ -29,13 +29,13 @@ _TOMBSTONE_COLUMNS = ("whose", "fingerprint", "everywhere")
 _GENERATIONS = "(SELECT key FROM generations WHERE session = ANY(?))"
 
 
-def take_turn(transaction: Transaction) -> None:
+def lock_for_erasure(transaction: Transaction) -> None:
     """Block syncs, forks and other erasures until this transaction ends."""
     transaction.lock("import")
     transaction.lock(forks.SHARING)
 
 
-def hold(transaction: Transaction, keys: list[int]) -> None:
+def lock_sessions(transaction: Transaction, keys: list[int]) -> None:
     """Lock these sessions' rows, which waits for the commits under way in them and blocks later ones."""
     transaction.rows(f"SELECT key FROM sessions WHERE key = ANY(?) ORDER BY key{transaction.for_update}", keys)
 
@@ -98,7 +98,7 @@ def stored_bytes(transaction: Transaction, keys: list[int], *, blobs: bool = Fal
     return sizes
 
 
-def plain_bytes(transaction: Transaction) -> dict[int, int]:
+def uncompressed_bytes(transaction: Transaction) -> dict[int, int]:
     """Return the size of each synced session's conversation, as its agent wrote it."""
     sql = "SELECT session, sum(length) FROM entries WHERE role IS NOT NULL AND length IS NOT NULL GROUP BY session"
     return {session: int(size) for session, size in transaction.rows(sql)}
@@ -154,7 +154,7 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     # These rows go first, so that a record which only erased sessions contain is not mistaken for one that stays.
     session_tables.delete(transaction, keys)
     for session in synced:
-        _mark(transaction, session, families.get(session.key))
+        _write_tombstones(transaction, session, families.get(session.key))
     for start in range(0, len(keys), _SESSIONS_AT_ONCE):
         delete_content(transaction, keys[start : start + _SESSIONS_AT_ONCE], blob_refs)
     if everything:
@@ -188,7 +188,7 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
     feed.add_many(transaction, [("erasure", s.key, id, s.user, 1, s.last_seq, now) for s, id in erased_ids])
 
 
-def _mark(transaction: Transaction, session: SessionRow, family: int | None) -> None:
+def _write_tombstones(transaction: Transaction, session: SessionRow, family: int | None) -> None:
     """Write the tombstones that keep a synced session's records, calls and side files from being stored again."""
     name_hash = tombstones.of_session(session.name)
     on_conflict = "ON CONFLICT (fingerprint, whose) DO NOTHING"

@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import Struct
 
 from moorage.agents import AGENTS
-from moorage.core import codec, times
+from moorage.core import codec
 from moorage.core.errors import Damaged, NotFound
-from moorage.core.model import Content, Part, derived_id
+from moorage.core.model import Content, Part
 from moorage.formats import messages
 from moorage.formats.values import flatten
 from moorage.store import entries, library_sessions, sources
-from moorage.store.blocks import Spans
+from moorage.store.blocks import RangeReader
 from moorage.store.database import Database, Transaction
 from moorage.store.entries import EntryRow
 from moorage.store.sessions import SessionRow
@@ -33,21 +33,6 @@ class Event(Struct):
     def text(self) -> str:
         return self.content.text if self.content else ""
 
-    def as_json(self, *, payload: bool = False) -> dict[str, Any]:
-        row = self.row
-        event = {
-            "seq": row.seq,
-            "id": row.id or derived_id(row.fingerprint or 0),
-            "parentId": row.parent_id,
-            "kind": row.kind,
-            "role": self.content.role if self.content else None,
-            "at": times.iso(row.at),
-            "text": self.text,
-            "parts": self.content.parts if self.content else [],
-            "copied": bool(row.copied),
-        }
-        return {**event, "payload": self.payload} if payload else event
-
 
 class Selection(Struct, frozen=True):
     """Which of a session's entries to read. With nothing set, its whole conversation."""
@@ -65,7 +50,7 @@ class EventReader:
         self._whole_outputs = whole_outputs
         self._redacts = redacts
         self._transaction = transaction
-        self._spans = Spans(transaction)
+        self._spans = RangeReader(transaction)
 
     def event(self, agent: str, row: EntryRow) -> Event:
         """Return an entry's event. If its bytes are damaged, the event says so and has no payload."""
@@ -93,7 +78,7 @@ class EventReader:
         parser = AGENTS[agent].parser
         content = parser.content(record, row.flags >> VIEW_SHIFT) if row.role else None
         if row.role and content is None:
-            quoted = entries.quoted_line(self._transaction, row.key)
+            quoted = entries.quoted_record(self._transaction, row.key)
             if quoted:
                 content = parser.content(codec.decode(self._bytes(quoted.generation, quoted.start, quoted.length)))
         for part in content.parts if content and self._whole_outputs else ():
@@ -150,7 +135,7 @@ def read(
     return (reader.event(session.agent, row) for row in select(transaction, session, selection))
 
 
-def read_slowly(database: Database, agent: str, rows: list[EntryRow], *, whole_outputs: bool) -> Iterator[Event]:
+def read_paged(database: Database, agent: str, rows: list[EntryRow], *, whole_outputs: bool) -> Iterator[Event]:
     """Yield events for a person at a pager. No transaction stays open meanwhile, or the log could grow unchecked."""
     for start in range(0, len(rows), _PAGE):
         with database.read() as transaction:

@@ -13,7 +13,7 @@ from moorage.store.sources import Generation
 
 def needed_generation(transaction: Transaction, generations: list[Generation], needed: int | None) -> Generation | None:
     """Return the first complete generation that has a line ending at `needed`, the offset that a fork points to."""
-    spans = blocks.Spans(transaction)
+    spans = blocks.RangeReader(transaction)
     for generation in generations:
         if not generation.is_partial and (
             not needed or (generation.size >= needed and spans.read(generation.key, needed - 1, 1) == b"\n")

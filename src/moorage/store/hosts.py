@@ -35,7 +35,7 @@ def machines(transaction: Transaction) -> list[str]:
     return [host.machine for host in everything(transaction)]
 
 
-def note(transaction: Transaction, name: str, failure: str | None) -> Host:
+def record_attempt(transaction: Transaction, name: str, failure: str | None) -> Host:
     """Record the outcome of a try to reach a host."""
     sql = (
         "INSERT INTO hosts VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET failure = excluded.failure,"

@@ -143,7 +143,7 @@ def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
     transaction.insert("ledger", _COLUMNS, rows, _MERGE)
 
 
-def unknown(transaction: Transaction, replies: list[Reply]) -> list[Reply]:
+def unbilled_replies(transaction: Transaction, replies: list[Reply]) -> list[Reply]:
     """Return the replies that no session has been billed for."""
     rows = transaction.rows("SELECT reply FROM ledger WHERE reply = ANY(?)", [reply.key for reply in replies])
     known = {row[0] for row in rows}

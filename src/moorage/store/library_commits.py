@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from moorage.core.errors import Conflict, LeaseLost
-from moorage.core.library_types import Commit, moment
+from moorage.core.library_types import Commit, to_datetime
 from moorage.core.model import Reply
 from moorage.store import entry_writer, feed, leases, library_sessions, reply_matches, titles
 from moorage.store.database import Transaction
@@ -78,7 +78,7 @@ class Draft(Struct, gc=False):
 
     @classmethod
     def of(cls, transaction: Transaction, head: Head, at: int, pending: "Pending | None" = None) -> "Draft":
-        return cls(transaction, head, at, pending or Pending(moment(at)), head.last_seq, head.prompt)
+        return cls(transaction, head, at, pending or Pending(to_datetime(at)), head.last_seq, head.prompt)
 
     def write(self, write: Write) -> int:
         """Apply a write, and return the seq that it took."""
@@ -165,7 +165,7 @@ def commit(
     transaction: Transaction, request: Request, lease_clock: Callable[[Transaction], int]
 ) -> tuple[Commit, Head]:
     """Apply a request's writes, skipping those whose keys were used before. Return the result and the session's row."""
-    pending = Pending(moment(request.at))
+    pending = Pending(to_datetime(request.at))
     for write in request.writes:
         if write.shares_entries:
             transaction.lock(SHARING, shared=True)
@@ -233,7 +233,7 @@ def _repeated(draft: Draft, key: bytes | None, writes: Sequence[Write], *, exact
     if exact and not (all(alike) and len(seqs) == len(writes)):
         hint = "Nothing was written. Give each different write a key of its own."
         raise Conflict(f"that key has been used in session {draft.head.id} for something else", hint=hint)
-    return Commit(seqs, moment(at), repeated=True)
+    return Commit(seqs, to_datetime(at), repeated=True)
 
 
 def _save_receipt(draft: Draft, key: bytes, seqs: list[int]) -> None:

@@ -148,7 +148,7 @@ def create(transaction: Transaction, new: NewSession, project: str | None) -> in
     sql = f"INSERT INTO sessions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     key: int | None = transaction.value(f"{sql} ON CONFLICT DO NOTHING RETURNING key", *row.values())
     if key is not None:
-        place = {"machine": machines.own(transaction), "cwd": new.cwd, "project": project}
+        place = {"machine": machines.own_name(transaction), "cwd": new.cwd, "project": project}
         if new.checkout:
             place |= {"checkout": new.checkout.folder, "remote": new.checkout.remote}
         transaction.insert("session_places", ("session", *place), [(key, *place.values())])

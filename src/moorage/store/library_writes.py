@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from moorage.core.errors import AlreadyExists, Conflict, Refused, SessionEnded
-from moorage.core.library_types import Entry, moment
+from moorage.core.library_types import Entry, to_datetime
 from moorage.core.model import Reply
 from moorage.store import entry_writer, forks, leases, library_sessions, payloads, session_tables, state, tree
 from moorage.store.library_commits import Draft, Write
@@ -87,7 +87,7 @@ class Append(Write):
         if row := tree.at_seq(draft.transaction, session, seq):
             entry, staged_id = self.entry, self.entry.id
             entry.seq, entry.kind, entry.id, entry.parent_id = row.seq, row.kind, row.id, row.parent_id
-            entry.payload, entry.at = payloads.decoder(draft.transaction)(row.body), moment(row.at)
+            entry.payload, entry.at = payloads.decoder(draft.transaction)(row.body), to_datetime(row.at)
             draft.pending.recalled[staged_id] = entry.id
         return row is not None
 

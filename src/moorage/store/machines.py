@@ -3,34 +3,37 @@
 from moorage.platform import machine
 from moorage.store.database import Database, Transaction
 
-_TABLES_WITH_MACHINE = {"runs": "1 = 1", "sessions": "pusher = ''"}
+_TABLES_WITH_MACHINE = {
+    "runs": "1 = 1",
+    "session_places": "session IN (SELECT key FROM sessions WHERE pusher = '')",
+}
 _TABLES_KEYED_BY_MACHINE = {"sources": "path", "backups": "path", "unscrubbed": "folder"}
 
 
-def own(transaction: Transaction) -> str:
+def own_name(transaction: Transaction) -> str:
     """Return this machine's name. If another machine has the same host name, part of the id tells them apart."""
-    own_id, host_name = machine.stored_id(), machine.host_name()
+    own_id, host_name = machine.current_id(), machine.host_name()
     sql = "SELECT id, name FROM machines WHERE id = ? OR name = ?"
     names: dict[str, str] = dict(transaction.rows(sql, own_id, host_name))
     return names.get(own_id) or (f"{host_name}-{own_id[:4]}" if names else host_name)
 
 
-def name_in(database: Database) -> str:
+def read_own_name(database: Database) -> str:
     with database.read() as transaction:
-        return own(transaction)
+        return own_name(transaction)
 
 
 def register(database: Database) -> str:
     """Record this machine's name so that it stays the same, and return it. Most calls only read."""
-    machine.store_id()
-    known = ("SELECT name FROM machines WHERE id = ? AND host_name = ?", machine.stored_id(), machine.host_name())
+    machine.save_id()
+    known = ("SELECT name FROM machines WHERE id = ? AND host_name = ?", machine.current_id(), machine.host_name())
     with database.read() as transaction:
         if name := transaction.value(*known):
             return str(name)
     with database.write() as transaction:
         transaction.lock("import")
-        name, host_name = own(transaction), machine.host_name()
-        row = (host_name, machine.stored_id(), name)
+        name, host_name = own_name(transaction), machine.host_name()
+        row = (host_name, machine.current_id(), name)
         transaction.insert("machines", ("host_name", "id", "name"), [row], "ON CONFLICT DO NOTHING")
         if name != host_name and not _is_other_machine(transaction, host_name):
             _take_over(transaction, host_name, name)

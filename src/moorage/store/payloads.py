@@ -115,7 +115,7 @@ def _prepared(value: Any, blobs: dict[bytes, bytes], depth: int) -> Any:
         raise InvalidInput(f"the payload holds itself, or is nested over {_MAX_DEPTH} deep", hint="Flatten it.")
     if isinstance(value, str | bytes | bytearray):
         plain: Any = str.__str__(value) if isinstance(value, str) else bytes(value)
-        if isinstance(plain, str) and codec.mend_text(plain) != plain:
+        if isinstance(plain, str) and codec.replace_surrogates(plain) != plain:
             plain = _Extension(_TEXT, plain.encode(errors="surrogatepass"))
         return _blob(_encode(plain), blobs) if len(value) >= _BLOB_THRESHOLD else plain
     if value is None or isinstance(value, bool):

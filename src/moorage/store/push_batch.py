@@ -18,7 +18,7 @@ def salt_of(owner: str) -> int:
     return xxh3_64_intdigest(owner.encode(errors="surrogatepass")) - 2**63
 
 
-class Reached(Struct, array_like=True):
+class CopyProgress(Struct, array_like=True):
     """How much of a session its copy has. The team's store saves this, so that an interrupted push can continue."""
 
     is_redacted: bool
@@ -31,7 +31,7 @@ class Reached(Struct, array_like=True):
     reading: list[int] = []  # changes when the sent entries are parsed again, and so have to be resent
 
 
-class Copy(Struct):
+class PushedCopy(Struct):
     """A session's copy on a team's store, as a row of `pushed`."""
 
     session: int  # its key on the team's store
@@ -72,14 +72,16 @@ class PushBatch(Struct):
     origin: int
     name: int  # a hash of the session's name
     session: dict[str, object]  # columns of `sessions`
-    copy: Copy | None
+    copy: PushedCopy | None
     version_before: int
-    reached: Reached
+    reached: CopyProgress
     starts_over: bool
     stamp: int = 0  # 0 in all but the session's last batch
     generations: dict[int, tuple[str, int]] = {}  # slot and number, by the original's key
     files: list[File] = []
     entries: list[SentEntry] = []
-    staying: dict[int, int] | None = None  # if some earlier entries are gone, `copied` of all the others, by seq
+    remaining_entries: dict[int, int] | None = (
+        None  # if some earlier entries are gone, `copied` of all the others, by seq
+    )
     periods: dict[int, list[Reply]] = {}  # the ledger's rows, for each period in which they differ
     weight: int = 0

@@ -9,7 +9,7 @@ from moorage.store.ledger import MAX_MERGED_COLUMNS
 Projects = list[str] | None  # None for all
 
 
-def extents(transaction: Transaction) -> dict[int, list[int]]:
+def change_signatures(transaction: Transaction) -> dict[int, list[int]]:
     """Return, for each session, numbers that change whenever its files, tokens or entries' ownership do."""
     by_session: dict[int, list[int]] = {}
     for sql in (
@@ -22,18 +22,18 @@ def extents(transaction: Transaction) -> dict[int, list[int]]:
     return by_session
 
 
-def shape(transaction: Transaction, session: int, last_seq: int) -> list[int]:
+def entry_counts(transaction: Transaction, session: int, last_seq: int) -> list[int]:
     """Return how many entries a session has up to a seq, and how many of those share another entry's body."""
     sql = "SELECT count(*), count(shares) FROM entries WHERE session = ? AND seq <= ?"
     return list(transaction.rows(sql, session, last_seq)[0])
 
 
-def staying(transaction: Transaction, session: int, last_seq: int) -> dict[int, int]:
+def copied_by_seq(transaction: Transaction, session: int, last_seq: int) -> dict[int, int]:
     """Return, by seq, whether each entry up to that one is copied."""
     return dict(transaction.rows("SELECT seq, copied FROM entries WHERE session = ? AND seq <= ?", session, last_seq))
 
 
-def reading(transaction: Transaction, session: int, last_seq: int) -> list[int]:
+def parse_signature(transaction: Transaction, session: int, last_seq: int) -> list[int]:
     """Return figures that change when entries which were sent already come to mean something else."""
     hidden = "SELECT count(*) FROM entries WHERE session = ? AND seq <= ? AND echoes IS NOT NULL AND role IS NULL"
     agent = transaction.value("SELECT agent FROM sessions WHERE key = ?", session)

@@ -20,7 +20,7 @@ from moorage.store import (
 )
 from moorage.store.database import EntryText, Row, Transaction
 from moorage.store.payloads import BlobReferences
-from moorage.store.push_batch import PUSHED, Copy, EntryColumns, PushBatch, Reached
+from moorage.store.push_batch import PUSHED, CopyProgress, EntryColumns, PushBatch, PushedCopy
 from moorage.store.sync_batch import PROSE
 
 _COPIES = "SELECT p.session, p.source, p.origin, p.stamp, s.id FROM pushed p LEFT JOIN sessions s ON s.key = p.session"
@@ -28,23 +28,23 @@ _ENTRY = ("key", "session", "generation", "blobs", "body", *EntryColumns._fields
 _Keyed = list[tuple[int, PushBatch]]
 
 
-class Namesake(Struct, gc=False):
+class NamedCopy(Struct, gc=False):
     """A copy that has the same name as a session which is to be pushed."""
 
-    copy: Copy
+    copy: PushedCopy
     event_count: int
 
 
-def is_a_teams(transaction: Transaction) -> bool:
+def is_team_store(transaction: Transaction) -> bool:
     return bool(transaction.value("SELECT 1 FROM pushed LIMIT 1"))
 
 
-def copies_from(transaction: Transaction, source: str) -> list[Copy]:
-    return [Copy(*row) for row in transaction.rows(f"{_COPIES} WHERE p.source = ?", source)]
+def copies_from(transaction: Transaction, source: str) -> list[PushedCopy]:
+    return [PushedCopy(*row) for row in transaction.rows(f"{_COPIES} WHERE p.source = ?", source)]
 
 
-def copies_of(transaction: Transaction, user: str) -> list[Copy]:
-    return [Copy(*row) for row in transaction.rows(f"{_COPIES} WHERE s.owner = ?", user)]
+def copies_of(transaction: Transaction, user: str) -> list[PushedCopy]:
+    return [PushedCopy(*row) for row in transaction.rows(f"{_COPIES} WHERE s.owner = ?", user)]
 
 
 def erased_names(transaction: Transaction) -> set[int]:
@@ -52,19 +52,19 @@ def erased_names(transaction: Transaction) -> set[int]:
     return {row[0] for row in transaction.rows(sql)}
 
 
-def namesakes(transaction: Transaction, ids: list[str]) -> dict[tuple[str, str, str], Namesake]:
+def copies_by_name(transaction: Transaction, ids: list[str]) -> dict[tuple[str, str, str], NamedCopy]:
     """Return the copies with those ids, from any store, by id, agent and scope."""
     rows = transaction.rows(
         "SELECT p.session, p.source, p.origin, p.stamp, s.id, s.agent, s.scope, s.event_count FROM sessions s"
         " JOIN pushed p ON p.session = s.key WHERE s.id = ANY(?)",
         ids,
     )
-    return {row[4:7]: Namesake(Copy(*row[:5]), row[7]) for row in rows}
+    return {row[4:7]: NamedCopy(PushedCopy(*row[:5]), row[7]) for row in rows}
 
 
-def reached(transaction: Transaction, keys: list[int]) -> dict[int, Reached]:
+def load_progress(transaction: Transaction, keys: list[int]) -> dict[int, CopyProgress]:
     sql = "SELECT session, reached FROM pushed WHERE session = ANY(?) AND reached IS NOT NULL"
-    return {key: msgpack.decode(data, type=Reached) for key, data in transaction.rows(sql, keys)}
+    return {key: msgpack.decode(data, type=CopyProgress) for key, data in transaction.rows(sql, keys)}
 
 
 def forget(transaction: Transaction, keys: list[int]) -> None:
@@ -76,7 +76,7 @@ def unbill(transaction: Transaction, keys: list[int]) -> None:
     transaction.execute("DELETE FROM ledger WHERE session = ANY(?)", keys)
 
 
-def excise(transaction: Transaction, key: int, staying: dict[int, int], title: str | None) -> None:
+def erase_other_entries(transaction: Transaction, key: int, staying: dict[int, int], title: str | None) -> None:
     """Erase all of a copy's entries but those in `staying`. Replace its title, which may have come from one."""
     blob_refs = BlobReferences()
     _retract_others(transaction, key, staying, blob_refs)
@@ -90,15 +90,15 @@ def excise(transaction: Transaction, key: int, staying: dict[int, int], title: s
 def receive(transaction: Transaction, source: str, batches: list[PushBatch]) -> list[int]:
     """Write batches, and return their copies' keys. Raise Overtaken if a copy has changed since its batch was made."""
     transaction.lock("import")
-    known = reached(transaction, [batch.copy.session for batch in batches if batch.copy])
-    taken = namesakes(transaction, [str(batch.session["id"]) for batch in batches if not batch.copy])
+    known = load_progress(transaction, [batch.copy.session for batch in batches if batch.copy])
+    taken = copies_by_name(transaction, [str(batch.session["id"]) for batch in batches if not batch.copy])
     keyed = []
     next_key = max(transaction.next_free_key("sessions"), tombstones.last_key(transaction) + 1)
     for batch in batches:
         if batch.copy and getattr(known.get(batch.copy.session), "version", None) != batch.version_before:
-            raise sync_commits.Overtaken
+            raise sync_commits.StaleBatch
         if not batch.copy and tuple(batch.session[name] for name in ("id", "agent", "scope")) in taken:
-            raise sync_commits.Overtaken
+            raise sync_commits.StaleBatch
         if batch.copy:
             keyed.append((batch.copy.session, batch))
         else:
@@ -106,14 +106,14 @@ def receive(transaction: Transaction, source: str, batches: list[PushBatch]) -> 
             next_key += 1
     keys = [key for key, _ in keyed]
     blob_refs = BlobReferences()
-    erasure.hold(transaction, keys)
+    erasure.lock_sessions(transaction, keys)
     if restarted := [key for key, batch in keyed if batch.starts_over and batch.copy]:
         erasure.delete_content(transaction, restarted, blob_refs)
         unbill(transaction, restarted)
     _write_sessions(transaction, source, keyed, known)
     for key, batch in keyed:
-        if batch.staying is not None:
-            _retract_others(transaction, key, batch.staying, blob_refs)
+        if batch.remaining_entries is not None:
+            _retract_others(transaction, key, batch.remaining_entries, blob_refs)
     added = _write_entries(transaction, keyed, _write_files(transaction, keyed), blob_refs)
     blob_refs.apply(transaction)
     replies = _write_ledger(transaction, keyed)
@@ -136,7 +136,7 @@ def receive(transaction: Transaction, source: str, batches: list[PushBatch]) -> 
     return keys
 
 
-def _write_sessions(transaction: Transaction, source: str, keyed: _Keyed, known: dict[int, Reached]) -> None:
+def _write_sessions(transaction: Transaction, source: str, keyed: _Keyed, known: dict[int, CopyProgress]) -> None:
     columns = ("key", "kept_by", *keyed[0][1].session)
     session_tables.save(transaction, columns, [(key, PUSHED, *batch.session.values()) for key, batch in keyed])
     rows = [(key, source, batch.origin, batch.name, batch.stamp, msgpack.encode(batch.reached)) for key, batch in keyed]

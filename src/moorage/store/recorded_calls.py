@@ -34,7 +34,7 @@ _AUXILIARY = 2  # the value of `calls.is_aside` when the call's whole session is
 _AUXILIARY_WINDOW_MS = 30_000  # how far from an auxiliary call to look for its parent, in milliseconds
 
 
-class Said(Struct):
+class CallMessage(Struct):
     """One message of a request or a reply."""
 
     payload: Any
@@ -72,9 +72,9 @@ class Call(Struct, kw_only=True):
     is_matched: bool = False  # a transcript or the library has been billed for it already
     alias: int | None = None  # the request's id, by which a transcript may know the reply
     follows: int | None = None  # the reply that the request asks the provider to continue from
-    is_kept_upstream: bool = False  # it names a conversation that the provider keeps
-    asked: list[Said] = []
-    answered: list[Said] = []
+    is_stored_upstream: bool = False  # it names a conversation that the provider keeps
+    request_messages: list[CallMessage] = []
+    reply_messages: list[CallMessage] = []
     is_toolless: bool = False
     is_aside: bool = False
     is_auxiliary: bool = False  # its whole session is a side task of the agent's
@@ -136,7 +136,7 @@ def _choose_ledger_key(transaction: Transaction, call: Call) -> None:
     if call.alias and reply.universal:
         reply.key = proxy_overlap.add_alias(transaction, call.alias, reply.key)
     call.billed_as = reply.key
-    if not ledger.unknown(transaction, [reply]):
+    if not ledger.unbilled_replies(transaction, [reply]):
         return
     context = reply.input + reply.cache_read + reply.cache_write
     summary = CallSummary(call.at, call.duration_ms, call.model, context, reply.output, call.gist)
@@ -149,7 +149,7 @@ def _choose_ledger_key(transaction: Transaction, call: Call) -> None:
 
 def _is_recorded_already(transaction: Transaction, call: Call, launch: int) -> bool:
     """Return whether another proxy in the call's path recorded the same reply to the same history at the same time."""
-    tip = next((message.node for message in reversed(call.answered) if message.gist), 0)
+    tip = next((message.node for message in reversed(call.reply_messages) if message.gist), 0)
     sql = "SELECT 1 FROM calls WHERE reply = ? AND launch != ? AND coalesce(tip, 0) = ? AND at <= ?"
     began, ended = call.at, call.at + call.duration_ms
     return bool(transaction.value(f"{sql} AND at + duration_ms >= ?", call.reply_id, launch, tip, ended, began))
@@ -157,7 +157,7 @@ def _is_recorded_already(transaction: Transaction, call: Call, launch: int) -> b
 
 def _continued_call(transaction: Transaction, call: Call, launch: int) -> list[tuple[Any, ...]]:
     """Return the session and tip of the call that this one continues, if the provider stores the history."""
-    if call.name and call.is_kept_upstream:
+    if call.name and call.is_stored_upstream:
         sql = "SELECT session, tip FROM calls WHERE session = ? AND tip IS NOT NULL ORDER BY key DESC LIMIT 1"
         return transaction.rows(sql, _key_of(transaction, call.name))
     sql = "SELECT session, tip FROM calls WHERE reply = ? AND tip IS NOT NULL ORDER BY launch = ? DESC LIMIT 1"
@@ -173,7 +173,7 @@ def _key_of(transaction: Transaction, name: SessionName) -> int | None:
 def _hash_messages(call: Call, launch: int, node: int) -> None:
     """Set the `parent`, `node` and `pair` hashes of each of the call's messages."""
     before = None
-    for message in (*call.asked, *call.answered):
+    for message in (*call.request_messages, *call.reply_messages):
         message.parent, message.node = node, _digest(f"{node} {message.gist or message.text}")
         if message.gist is not None:
             message.pair, node, before = _digest(f"{launch} {before} {message.gist}"), message.node, message.gist
@@ -183,8 +183,10 @@ def _session_by_history(
     transaction: Transaction, call: Call, followed: list[tuple[Any, ...]]
 ) -> tuple[SessionName, int]:
     """Return the session that an unnamed call continues, and how many of its messages are stored in another chain."""
-    pairs = {message.pair: at + 1 for at, message in enumerate(call.asked) if message.pair}
-    nodes = {message.node for message in call.asked}  # two conversations can have one pair, such as "Go on" and "Done"
+    pairs = {message.pair: at + 1 for at, message in enumerate(call.request_messages) if message.pair}
+    nodes = {
+        message.node for message in call.request_messages
+    }  # two conversations can have one pair, such as "Go on" and "Done"
     sql = "SELECT session, pair, tip FROM calls WHERE pair = ANY(?) ORDER BY key"
     repeated = transaction.rows(sql, list(pairs))
     session, known_to = followed[0][0] if followed else None, 0
@@ -204,22 +206,29 @@ def _session_by_history(
 
 
 def _root(call: Call) -> int | None:
-    return next((message.pair for message in call.asked if message.gist), None)
+    return next((message.pair for message in call.request_messages if message.gist), None)
 
 
 def _erased_to(transaction: Transaction, call: Call, name: SessionName) -> int | None:
     """Return how many messages to leave out if the call's history has erased turns: all but the latest turn's."""
     if not tombstones.serial(transaction):
         return None
-    was_erased = bool(tombstones.last_seqs(transaction, [name])) or tombstones.is_whole(transaction, name) is False
+    was_erased = (
+        bool(tombstones.last_seqs(transaction, [name]))
+        or tombstones.has_unblanked_transcript(transaction, name) is False
+    )
     hashes = [
-        *(digest for message in call.asked for digest in (message.pair, message.node) if digest),
+        *(digest for message in call.request_messages for digest in (message.pair, message.node) if digest),
         *filter(None, [call.follows]),
     ]
-    erased = tombstones.among(transaction, name, hashes)
-    if not (erased or (was_erased and not tombstones.is_whole(transaction, name))):
+    erased = tombstones.erased_among(transaction, name, hashes)
+    if not (erased or (was_erased and not tombstones.has_unblanked_transcript(transaction, name))):
         return None
-    earlier = (at + 1 for at, message in enumerate(call.asked) if message.role == "assistant" or message.node in erased)
+    earlier = (
+        at + 1
+        for at, message in enumerate(call.request_messages)
+        if message.role == "assistant" or message.node in erased
+    )
     return max(earlier, default=0)
 
 
@@ -257,12 +266,12 @@ def _add_row(
     ):
         row[column] = getattr(call, column)
     if blob_refs:
-        packed = request_bodies.envelope(call.request, call.field, [message.payload for message in call.answered])
+        packed = request_bodies.envelope(call.request, call.field, [message.payload for message in call.reply_messages])
         row |= {"blobs": blob_refs.add(packed), "body": packed.body, "root": _root(call)}
         messages = call.request.get(call.field) if call.request else None
         if isinstance(messages, list):
             row["link"] = request_bodies.add_messages(transaction, session, messages, blob_refs)
-    if last := next((message for message in reversed(call.answered) if message.gist), None):
+    if last := next((message for message in reversed(call.reply_messages) if message.gist), None):
         row |= {"pair": last.pair, "tip": last.node}
     if call.reply and not call.reply.uncounted:
         row |= {column: getattr(call.reply, column) for column in ("input", "output", "cache_read", "cache_write")}
@@ -279,15 +288,15 @@ def _add_entries(
     if written_to is not None and proxy_overlap.transcript_with(transaction, call.billed_as):
         return
     # An agent's transcript has the prompt before the call is made.
-    prompts = call.asked[known_to:] if written_to is None else []
-    wanted = [message for message in (*prompts, *call.answered) if message.role and message.text]
+    prompts = call.request_messages[known_to:] if written_to is None else []
+    wanted = [message for message in (*prompts, *call.reply_messages) if message.role and message.text]
     sql = "SELECT id FROM entries WHERE session = ? AND fingerprint IS NULL AND id = ANY(?)"
     known = {row[0] for row in transaction.rows(sql, session.key, [_id(message.node) for message in wanted])}
     for message in (message for message in wanted if _id(message.node) not in known):
         packed, _ = request_bodies.piece(message.payload)
         session.last_seq += 1
         session.event_count += 1
-        is_answer = any(message is answer for answer in call.answered)
+        is_answer = any(message is answer for answer in call.reply_messages)
         at = call.at + call.duration_ms if is_answer else call.at
         if is_answer and call.reply:
             call.reply.entry = call.reply.entry or session.last_seq

@@ -28,7 +28,7 @@ _Place = tuple[int, int, int]  # a generation, a record's offset in it, and whic
 _RECORDED = "SELECT billed_as FROM calls WHERE session = ? AND billed_as IS NOT NULL AND is_matched = 0"
 
 
-class Reading(Struct):
+class ParsedSession(Struct):
     """The result of parsing all of a session's stored files again."""
 
     chunks: dict[int, Chunk]  # a whole generation each, by its key
@@ -36,7 +36,7 @@ class Reading(Struct):
     is_partial: bool = False  # some lines were erased, so the rest do not show all that was billed
 
 
-def replies(transaction: Transaction, session: SessionRow, reading: Reading) -> list[Reply]:
+def replies(transaction: Transaction, session: SessionRow, reading: ParsedSession) -> list[Reply]:
     """Return the replies to bill from a new parse, with repeated reports of each merged."""
     reported = [(session.key, reply) for chunk in reading.chunks.values() for reply in chunk.replies]
     subagent_copies.clear_covered(transaction, [reply for _, reply in reported])
@@ -50,14 +50,14 @@ def replies(transaction: Transaction, session: SessionRow, reading: Reading) -> 
     return list(merged.values())
 
 
-def missing(transaction: Transaction, session: SessionRow, reading: Reading) -> int:
+def missing(transaction: Transaction, session: SessionRow, reading: ParsedSession) -> int:
     """Count the parsed records that have no entry in the store."""
     rows = _stored_entries(transaction, session)
     known = {row.fingerprint for row in rows.values()}
     return len({e.fingerprint for place, e in _parsed_entries(reading).items() if place not in rows} - known)
 
 
-def write(transaction: Transaction, session: SessionRow, reading: Reading) -> None:
+def write(transaction: Transaction, session: SessionRow, reading: ParsedSession) -> None:
     """Store a new parse. The caller holds the import lock, and indexes the session afterwards."""
     if reading.is_partial:
         _update_roles(transaction, session, reading)
@@ -111,7 +111,7 @@ def _unbill_parsed_replies(transaction: Transaction, session: int) -> None:
     transaction.execute("DELETE FROM ledger WHERE session = ? AND NOT (reply = ANY(?))", session, recorded)
 
 
-def _update_roles(transaction: Transaction, session: SessionRow, reading: Reading) -> None:
+def _update_roles(transaction: Transaction, session: SessionRow, reading: ParsedSession) -> None:
     rows = _stored_entries(transaction, session)
     for place, entry in _parsed_entries(reading).items():
         row = rows.get(place)
@@ -129,7 +129,11 @@ def _unindex_if_bookkeeping(transaction: Transaction, key: int, former_role: str
 
 
 def _write_entries(
-    transaction: Transaction, session: SessionRow, reading: Reading, synced: sync_commits.SyncedSession, first_key: int
+    transaction: Transaction,
+    session: SessionRow,
+    reading: ParsedSession,
+    synced: sync_commits.SyncedSession,
+    first_key: int,
 ) -> int:
     """Update the stored entries and add the missing ones. Return how many were added."""
     rows, new = _stored_entries(transaction, session), list[Row]()
@@ -165,7 +169,7 @@ def _write_entries(
     return len(new)
 
 
-def _parsed_entries(reading: Reading) -> dict[_Place, NewEntry]:
+def _parsed_entries(reading: ParsedSession) -> dict[_Place, NewEntry]:
     return {
         (key, entry.start, entry.flags >> VIEW_SHIFT): entry
         for key, chunk in reading.chunks.items()

@@ -132,7 +132,7 @@ def complete(transaction: Transaction, session: int, reply: Reply, recorded: Rep
     sql = f"UPDATE ledger SET {', '.join(f'{name} = ?' for name in _DETAILS)} WHERE session = ? AND reply = ?"
     transaction.execute(sql, *(getattr(reply, name) for name in _DETAILS), session, reply.key)
     ledger.set_price_key(transaction, session, reply.key, ledger.PriceKey.of(reply))
-    if recorded.advisors and ledger.unknown(transaction, [Reply(advisor_key(reply.key, 0), None, "")]):
+    if recorded.advisors and ledger.unbilled_replies(transaction, [Reply(advisor_key(reply.key, 0), None, "")]):
         entry_writer.add_replies(transaction, [(session, advisor) for advisor in recorded.with_advisors()[1:]])
 
 

@@ -25,7 +25,7 @@ def ensure_store_id(database: Database) -> str:
         if identity := store_id(transaction):
             return identity
     with database.write() as transaction:
-        take_turn(transaction)
+        lock_runs(transaction)
         identity = store_id(transaction)
         if not identity:
             identity = os.urandom(8).hex()
@@ -33,7 +33,7 @@ def ensure_store_id(database: Database) -> str:
         return identity
 
 
-def take_turn(transaction: Transaction) -> None:
+def lock_runs(transaction: Transaction) -> None:
     """Block every other change to the runs until this transaction ends."""
     transaction.lock("runs")
 

@@ -61,7 +61,7 @@ class LockedStoreFile:
 
 
 @contextmanager
-def holding(path: Path) -> Iterator[LockedStoreFile]:
+def lock_store_file(path: Path) -> Iterator[LockedStoreFile]:
     """Lock a store's file. This process must have no connection to it."""
     handle = os.open(path, os.O_RDWR)
     try:

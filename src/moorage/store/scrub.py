@@ -10,11 +10,13 @@ from pathlib import Path
 
 from moorage.core.errors import StorageError, Unscrubbed
 from moorage.store import machines
-from moorage.store.database import Database, JobTaken, Transaction, refuse_to_wait
+from moorage.store.database import Database, JobLocked, Transaction, refuse_to_wait
 
 NOTHING, LOG, REWRITE = range(3)  # what is owed; each includes those before it
 READER_SECONDS = 10
-ERASED_MARK = "erased"  # a file in a run's folder, which says that its pane shows erased text and must not be saved
+ERASED_MARKER_FILE = (
+    "erased"  # a file in a run's folder, which says that its pane shows erased text and must not be saved
+)
 
 _READER_SECONDS_AT_OPEN = 1
 _INTERRUPTED = (
@@ -34,7 +36,7 @@ def schedule(transaction: Transaction) -> None:
     transaction.execute(f"UPDATE erasing SET serial = serial + 1, owed = {REWRITE}")
 
 
-def owe_folders(transaction: Transaction, folders: Iterable[tuple[str, str]]) -> None:
+def schedule_folders(transaction: Transaction, folders: Iterable[tuple[str, str]]) -> None:
     """Record that some runs' folders have to be scrubbed. Each is given as a machine and a path."""
     rows = [(machine, os.fsencode(folder)) for machine, folder in folders]
     transaction.insert("unscrubbed", ("machine", "folder"), rows, "ON CONFLICT DO NOTHING")
@@ -43,7 +45,7 @@ def owe_folders(transaction: Transaction, folders: Iterable[tuple[str, str]]) ->
 def finish(database: Database, seconds: float | None = None, on_wait: Callable[[], None] = lambda: None) -> None:
     """Remove from the files everything that was erased before this call, or raise Unscrubbed."""
     try:
-        with database.turn("scrub", on_wait):
+        with database.job_lock("scrub", on_wait):
             _scrub(database, READER_SECONDS if seconds is None else seconds)
     except (StorageError, OSError) as error:
         cause = error.message if isinstance(error, StorageError) else str(error)
@@ -58,10 +60,10 @@ def catch_up(database: Database) -> None:
     """Finish an earlier erasure's scrub, unless another process is doing so. With nothing owed, this only reads."""
     with database.read() as transaction:
         sql = "SELECT owed > 0 OR EXISTS (SELECT 1 FROM unscrubbed WHERE machine = ?) FROM erasing"
-        if not transaction.value(sql, machines.own(transaction)):
+        if not transaction.value(sql, machines.own_name(transaction)):
             return
     try:
-        with suppress(JobTaken), database.waiting_briefly():
+        with suppress(JobLocked), database.waiting_briefly():
             finish(database, _READER_SECONDS_AT_OPEN, refuse_to_wait)
     except Unscrubbed as error:
         database.notes.append(error.message)
@@ -70,17 +72,17 @@ def catch_up(database: Database) -> None:
 def _scrub(database: Database, seconds: float) -> None:
     with database.read() as transaction:
         [(latest, owed)] = transaction.rows("SELECT serial, owed FROM erasing")
-        folders = transaction.rows("SELECT folder FROM unscrubbed WHERE machine = ?", machines.own(transaction))
+        folders = transaction.rows("SELECT folder FROM unscrubbed WHERE machine = ?", machines.own_name(transaction))
     if owed == REWRITE:
         database.rewrite()
         _set_owed(database, latest, LOG)
     for (folder,) in folders:
-        _clear(Path(os.fsdecode(folder)))
+        _clear_run_folder(Path(os.fsdecode(folder)))
     if folders:
         with database.write() as transaction:
             for (folder,) in folders:
                 transaction.execute(
-                    "DELETE FROM unscrubbed WHERE machine = ? AND folder = ?", machines.own(transaction), folder
+                    "DELETE FROM unscrubbed WHERE machine = ? AND folder = ?", machines.own_name(transaction), folder
                 )
     if owed:
         if not database.empty_log(seconds):
@@ -94,10 +96,10 @@ def _set_owed(database: Database, erasure_serial: int, owed: int) -> None:
         transaction.execute("UPDATE erasing SET owed = ? WHERE serial = ?", owed, erasure_serial)
 
 
-def _clear(folder: Path) -> None:
+def _clear_run_folder(folder: Path) -> None:
     """Delete the prompts and screen text that are saved in a run's folder."""
     # Others can write a shared store's rows, so never clear a folder that is not a run's.
     if folder.parent.parent.name == "runs" and folder.is_dir():
         for path in (path for pattern in _LAUNCH_TEXTS for path in folder.glob(pattern)):
             path.unlink(missing_ok=True)
-        (folder / ERASED_MARK).touch(0o600)
+        (folder / ERASED_MARKER_FILE).touch(0o600)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from moorage.store.database import Database
 from moorage.store.filters import IS_CONVERSATION
 
-Shown = Callable[[int, int], None]  # called with how many sessions are done, and how many there are
+ProgressCallback = Callable[[int, int], None]  # called with how many sessions are done, and how many there are
 
 _ENTRIES_AT_ONCE, _SESSIONS_AT_ONCE = 5_000, 200
 
 
 def batches(
-    database: Database, on_progress: Shown, is_wanted: Callable[[int, str], bool] | None = None
+    database: Database, on_progress: ProgressCallback, is_wanted: Callable[[int, str], bool] | None = None
 ) -> Iterator[list[int]]:
     with database.read() as transaction:
         rows = transaction.rows(f"SELECT key, agent, last_seq FROM sessions s WHERE {IS_CONVERSATION} ORDER BY key")

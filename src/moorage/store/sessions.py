@@ -61,7 +61,7 @@ class SessionRow(Struct, gc=False):
     is_redacted: int = 0
 
     @property
-    def agents_name(self) -> SessionName:
+    def original_name(self) -> SessionName:
         """Return the name that its agent uses, even if this session is a pushed copy."""
         return SessionName(self.agent, self.id, self.scope[len(self.pusher) + 1 :] if self.pusher else self.scope)
 
@@ -112,7 +112,7 @@ def count(transaction: Transaction, filters: Filters, *, everything: bool) -> in
     return int(transaction.value(f"SELECT count(*) FROM sessions s WHERE {condition}", *parameters))
 
 
-def any_kept(transaction: Transaction) -> bool:
+def any_stored(transaction: Transaction) -> bool:
     return bool(transaction.value(f"SELECT 1 FROM sessions s WHERE {IS_CONVERSATION} LIMIT 1"))
 
 
@@ -169,7 +169,7 @@ def machines(transaction: Transaction) -> list[str]:
     return [row[0] for row in transaction.rows("SELECT DISTINCT machine FROM session_places WHERE machine IS NOT NULL")]
 
 
-def named(transaction: Transaction, words: str) -> tuple[int, ...]:
+def search_by_name(transaction: Transaction, words: str) -> tuple[int, ...]:
     """Return the keys of the sessions with every word in their title, project or id. SQL would fold only ASCII."""
     wanted = words.casefold().split()
     rows = transaction.rows(

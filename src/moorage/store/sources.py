@@ -73,14 +73,14 @@ def signatures_within(transaction: Transaction, machine: str, path: str) -> dict
     return dict(transaction.rows(sql, machine, os.fsencode(f"{path}#"), os.fsencode(f"{path}$")))
 
 
-def followed(transaction: Transaction, machine: str, path: str) -> int | None:
+def last_matched_key(transaction: Transaction, machine: str, path: str) -> int | None:
     """Return the generation that the file at `path` matched when it was last read."""
     sql = "SELECT generation FROM sources WHERE machine = ? AND path = ?"
     key: int | None = transaction.value(sql, machine, os.fsencode(path))
     return key
 
 
-def whole_start(transaction: Transaction, machine: str, path: str) -> Generation | None:
+def unblanked_generation(transaction: Transaction, machine: str, path: str) -> Generation | None:
     """Return the generation that the file at `path` last matched, unless erased lines are blank in it."""
     sql = f"SELECT {_GENERATION} FROM sources JOIN generations g ON key = generation WHERE machine = ? AND path = ?"
     return next(map(_generation, transaction.rows(f"{sql} AND is_partial = 0", machine, os.fsencode(path))), None)
@@ -154,7 +154,7 @@ def size_of(transaction: Transaction, generation: int) -> int:
     return int(transaction.value("SELECT size FROM generations WHERE key = ?", generation))
 
 
-def kept_bytes(transaction: Transaction) -> int:
+def total_file_bytes(transaction: Transaction) -> int:
     return int(transaction.value("SELECT coalesce(sum(size), 0) FROM generations"))
 
 

@@ -49,7 +49,7 @@ class Chunk(Struct):
     revives: bool = False  # it brings back what was erased, on purpose
 
 
-class Seen(Struct):
+class SyncedFile(Struct):
     """A file that has been read to its end."""
 
     path: str
@@ -60,7 +60,7 @@ class Seen(Struct):
     fault: str | None = None  # why it could not be stored
 
 
-class Withheld(Struct):
+class UnsyncedErasure(Struct):
     """The records that were in a session's file when it was erased, but that no sync had read by then."""
 
     session: SessionName
@@ -70,12 +70,12 @@ class Withheld(Struct):
 
 class Batch(Struct):
     machine: str
-    marked: int  # the tombstones' serial number when its files were read
+    tombstone_serial: int  # the tombstones' serial number when its files were read
     chunks: list[Chunk] = []
-    seen: list[Seen] = []
+    seen: list[SyncedFile] = []
     titles: dict[tuple[str, str], str] = {}  # by session id and agent
     problems: dict[int, Problem] = {}  # by a key that is the same when the same fault is met again
-    withheld: list[Withheld] = []
+    withheld: list[UnsyncedErasure] = []
     weight: int = 0  # bytes read
 
 

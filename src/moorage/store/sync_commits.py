@@ -44,7 +44,7 @@ ENTRY_COLUMNS = (
 )
 
 
-class Overtaken(Exception):
+class StaleBatch(Exception):
     """An erasure has happened since the batch was read, so it may contain erased lines. None of it was written."""
 
 
@@ -110,8 +110,8 @@ _SESSION_COLUMNS = ", ".join(
 
 def write(transaction: Transaction, batch: Batch) -> Written:
     transaction.lock("import")  # one batch at a time, from any machine: they may hold copies of each other
-    if tombstones.serial(transaction) != batch.marked:
-        raise Overtaken
+    if tombstones.serial(transaction) != batch.tombstone_serial:
+        raise StaleBatch
     written = Written(problems=problems.add(transaction, batch.problems))
     names = [chunk.session for chunk in batch.chunks] + [seen.generation[0] for seen in batch.seen if seen.generation]
     sessions = load_sessions(transaction, names, batch.machine)
@@ -142,7 +142,7 @@ def write(transaction: Transaction, batch: Batch) -> Written:
             reply.at = reply.at or session.created_at or chunk.modified_at
             replies.append((session.key, reply))
     save_sessions(transaction, list(sessions.values()))
-    if batch.marked:
+    if batch.tombstone_serial:
         replies = ledger.drop_billed_to_erased(transaction, replies)
     proxy_overlap.resolve_aliases(transaction, replies)
     reply_matches.match_calls(transaction, replies)
@@ -151,7 +151,7 @@ def write(transaction: Transaction, batch: Batch) -> Written:
     subagent_copies.settle(transaction, echo_keys(batch.chunks))
     copies.settle(transaction, sorted(written.sessions), new_entries, replies)
     leaves = [(sessions[s.session].key, s.facts.leaf_titles) for s in batch.chunks if s.facts and s.facts.leaf_titles]
-    if batch.marked:
+    if batch.tombstone_serial:
         tombstones.drop_erased_titles(transaction, batch.titles, [leaf_titles for _, leaf_titles in leaves])
     titles.apply(transaction, batch.titles, leaves, new_entries)
     _write_seen(transaction, batch, sessions, generations)

@@ -58,7 +58,7 @@ def counts(transaction: Transaction) -> dict[str, int]:
     return {table: transaction.value(f"SELECT count(*) FROM {table}") for table in layout()}
 
 
-def make_room(database: Database, transaction: Transaction, tables: Iterable[str]) -> None:
+def clear_for_load(database: Database, transaction: Transaction, tables: Iterable[str]) -> None:
     """Empty a store that has no history or runs, for the caller to fill in this transaction."""
     transaction.lock("import")
     used = " UNION ALL ".join(f"SELECT 1 FROM {table}" for table in ("runs", "ledger", "state", "erased_sessions"))

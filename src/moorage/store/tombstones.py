@@ -9,7 +9,7 @@ from moorage.core.model import SessionName
 from moorage.store import entry_writer, sources
 from moorage.store.database import Transaction
 from moorage.store.payloads import BlobReferences
-from moorage.store.sync_batch import Chunk, Withheld
+from moorage.store.sync_batch import Chunk, UnsyncedErasure
 
 _AT_ONCE = 20_000
 
@@ -55,7 +55,7 @@ def erased_at(transaction: Transaction, names: list[SessionName]) -> int | None:
     return moment
 
 
-def add(transaction: Transaction, withheld: Withheld) -> None:
+def add(transaction: Transaction, withheld: UnsyncedErasure) -> None:
     name, on_conflict = of_session(withheld.session), "ON CONFLICT DO NOTHING"
     rows = [(name, fingerprint, 0) for fingerprint in set(withheld.fingerprints)]
     transaction.insert("marks", ("whose", "fingerprint", "everywhere"), rows, on_conflict)
@@ -64,19 +64,19 @@ def add(transaction: Transaction, withheld: Withheld) -> None:
     )
 
 
-def of_first_format(transaction: Transaction, fingerprints: list[int]) -> set[int]:
+def erased_by_format1(transaction: Transaction, fingerprints: list[int]) -> set[int]:
     """Return the fingerprints that format 1 erased from any session. It mistook some messages for bookkeeping."""
     sql = "SELECT fingerprint FROM marks JOIN erased_sessions ON name = whose"
     return _query_in_batches(transaction, f"{sql} WHERE fingerprint = ANY(?) AND erased_at IS NULL", fingerprints)
 
 
-def is_whole(transaction: Transaction, name: SessionName) -> bool | None:
+def has_unblanked_transcript(transaction: Transaction, name: SessionName) -> bool | None:
     """Return whether a session's latest transcript has no blanked lines, or None if no transcript is stored."""
     generations = sources.of_slot(transaction, name, sources.TRANSCRIPT)
     return not generations[-1].is_partial if generations else None
 
 
-def among(transaction: Transaction, name: SessionName | None, fingerprints: list[int]) -> set[int]:
+def erased_among(transaction: Transaction, name: SessionName | None, fingerprints: list[int]) -> set[int]:
     """Return the fingerprints that must stay out of that session, or with no name, out of every session."""
     sql = "SELECT fingerprint FROM marks WHERE fingerprint = ANY(?) AND (everywhere = 1 OR whose = ?)"
     return _query_in_batches(transaction, sql, fingerprints, of_session(name) if name else 0)
@@ -92,7 +92,7 @@ def drop_erased_titles(
 ) -> None:
     """Remove the erased titles from these. They come from other sessions' files, so a sync reads them again."""
     wanted = [of_title(session_id, title) for (session_id, _), title in by_session.items()]
-    erased = among(
+    erased = erased_among(
         transaction, None, wanted + [of_title(*leaf_title) for titles in by_leaf for leaf_title in titles.items()]
     )
     for name in [name for name, title in by_session.items() if of_title(name[0], title) in erased]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from textual.app import App
 from textual.screen import Screen
 
-from moorage.core.text import inert
+from moorage.core.text import terminal_safe
 from moorage.services.results import Status
 from moorage.tui.backend import Backend, Declined, Erased, RequestFailed
 from moorage.tui.connection import Connection
@@ -59,7 +59,10 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def say(self, text: str, *, is_bad: bool = False) -> None:
         self.notify(
-            inert(text)[:1500], severity="error" if is_bad else "information", timeout=15 if is_bad else 4, markup=False
+            terminal_safe(text)[:1500],
+            severity="error" if is_bad else "information",
+            timeout=15 if is_bad else 4,
+            markup=False,
         )
 
     def trouble(self, trouble: RequestFailed) -> None:

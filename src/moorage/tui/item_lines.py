@@ -10,7 +10,7 @@ from rich.style import Style
 from rich.text import Text
 
 from moorage.core import times
-from moorage.core.text import inert, one_line
+from moorage.core.text import one_line, terminal_safe
 from moorage.render import formatting
 from moorage.render.timeline.items import Item
 from moorage.tui.base_screen import fitted
@@ -23,16 +23,20 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "*": "bold"}
 
 
 def folds(item: Item) -> bool:
-    return item.kind in ("call", "result", "thinking") or (item.kind in formatting.MARKS and bool(item.text))
+    return item.kind in ("call", "result", "thinking") or (item.kind in formatting.DIVIDER_LABELS and bool(item.text))
 
 
 def lines(item: Item, width: int, *, is_open: bool, after: Item | None) -> list[Segments]:
     drawn: list[Segments] = []
-    if item.speaker or item.kind in (*formatting.MARKS, "branch") or (after and after.kind == "usage" != item.kind):
+    if (
+        item.speaker
+        or item.kind in (*formatting.DIVIDER_LABELS, "branch")
+        or (after and after.kind == "usage" != item.kind)
+    ):
         drawn.append([])
     if item.speaker:
         at = times.from_record(item.at)
-        place = f"  #{item.seq}" + (f" · {formatting.moment(at)}" if at else "")
+        place = f"  #{item.seq}" + (f" · {formatting.local_time(at)}" if at else "")
         colour = "bold green" if item.role == "user" else "bold blue"
         drawn.append(_one(Text.assemble((one_line(item.speaker), colour), (place, "dim")), width))
     drawn += _body(item, max(width, 10), is_open)
@@ -43,7 +47,7 @@ def lines(item: Item, width: int, *, is_open: bool, after: Item | None) -> list[
 
 def plain(text: str, width: int, style: str = "", indent: int = 0) -> Iterator[Segments]:
     """Quick at any length, since it breaks lines at the edge and not between words."""
-    for line in inert(text).expandtabs(4).split("\n"):
+    for line in terminal_safe(text).expandtabs(4).split("\n"):
         look = Style.parse((_DIFF_STYLES.get(line[:1], "dim") if style == "diff" else style) or "none")
         room = max(width - indent, 2)
         for piece in chop_cells(line, room) if len(line) * 2 > room else [line]:
@@ -55,7 +59,7 @@ def code(text: str, language: str, width: int, indent: int = 0) -> Iterator[Segm
 
     if language == "diff" or len(text) > _LONGEST_FORMATTED:
         return plain(text, width, "diff" * (language == "diff"), indent)
-    return _rendered(terminal_markdown.code(inert(text), language), width, indent)
+    return _rendered(terminal_markdown.code(terminal_safe(text), language), width, indent)
 
 
 def _body(item: Item, width: int, is_open: bool) -> Iterator[Segments]:
@@ -64,7 +68,9 @@ def _body(item: Item, width: int, is_open: bool) -> Iterator[Segments]:
         yield from _prose(item, width)
     elif item.kind == "thinking":
         yield _one(Text(f"{arrow} {'Thinking' if is_open else one_line(item.subject)}", "dim italic"), width)
-        yield from _rendered(Text(inert(item.text).replace("**", ""), "dim italic"), width, _INDENT) if is_open else ()
+        yield from (
+            _rendered(Text(terminal_safe(item.text).replace("**", ""), "dim italic"), width, _INDENT) if is_open else ()
+        )
     elif item.kind in ("call", "result"):
         yield _headline(item, arrow, "red" if item.failed else "magenta", width)
         if is_open and item.input and item.input != item.subject[: width // 2]:
@@ -78,7 +84,7 @@ def _body(item: Item, width: int, is_open: bool) -> Iterator[Segments]:
     elif item.kind == "image":
         yield _one(Text(f"[{one_line(item.name) or 'image'}; `moorage web` shows it]", "dim"), width)
     elif item.kind == "notice":
-        yield from _rendered(Text(f"※ {inert(item.text)}", "dim"), width)
+        yield from _rendered(Text(f"※ {terminal_safe(item.text)}", "dim"), width)
     else:
         label = f"{arrow if folds(item) else '─'} {one_line(item.name)} "
         yield _one(Text(label + "─" * (width - cell_len(label)), "yellow"), width)
@@ -90,7 +96,7 @@ def _prose(item: Item, width: int, indent: int = 0) -> Iterator[Segments]:
 
     if len(item.text) > _LONGEST_FORMATTED:
         return plain(item.text, width, indent=indent)
-    return _rendered(terminal_markdown.prose(item.role, inert(item.text)), width, indent)
+    return _rendered(terminal_markdown.prose(item.role, terminal_safe(item.text)), width, indent)
 
 
 def _headline(item: Item, sign: str, colour: str, width: int) -> Segments:
@@ -108,7 +114,7 @@ def _rendered(what: RenderableType, width: int, indent: int = 0) -> Iterator[Seg
     console = _console()
     for line in console.render_lines(what, console.options.update_width(width - indent), pad=False):
         # Inert again, since Markdown decodes entities.
-        yield [Segment(" " * indent), *(Segment(inert(each.text), each.style) for each in line)]
+        yield [Segment(" " * indent), *(Segment(terminal_safe(each.text), each.style) for each in line)]
 
 
 @lru_cache

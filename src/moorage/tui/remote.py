@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.errors import InvalidInput
 from moorage.core.text import one_line
 from moorage.tui.backend import Changes, Declined, NoAnswer, NotSent, Parameters
@@ -92,7 +92,7 @@ class Remote:
             if f"{{{name}}}" in path:
                 path = path.replace(f"{{{name}}}", quote(str(value), safe="").replace(".", "%2E"))
             else:
-                query[name] = mend_text(value) if isinstance(value, str) else value
+                query[name] = replace_surrogates(value) if isinstance(value, str) else value
         client = httpx2.AsyncClient(
             base_url=self._address.url,
             headers={"Authorization": f"Bearer {self._token}"},

@@ -14,7 +14,7 @@ from moorage import store
 from moorage.agents import AGENTS
 from moorage.core import codec
 from moorage.core.errors import MoorageError
-from moorage.core.text import inert
+from moorage.core.text import terminal_safe
 from moorage.platform.config import Config
 from moorage.services import run_actions
 from moorage.services.results import Run
@@ -69,7 +69,7 @@ class RunCommands:
             return error.message
         done = subprocess.run(command, env=environment, stderr=subprocess.PIPE)
         if done.returncode:
-            return inert(codec.as_text(done.stderr)).strip() or "could not attach"
+            return terminal_safe(codec.as_text(done.stderr)).strip() or "could not attach"
         return None
 
     async def screen(self, run: Run) -> str:
@@ -108,7 +108,7 @@ class RunCommands:
                 raise RequestFailed(f"that ended with status {child.returncode}; `moorage ls` shows what came of it")
             answer.seek(0)
             outcome = msgspec.json.decode(answer.read(), type=run_actions.Outcome)
-        text = inert("\n".join([*outcome.notes, outcome.message]))
+        text = terminal_safe("\n".join([*outcome.notes, outcome.message]))
         if not outcome.is_done:
             raise RequestFailed(text)
         return text

@@ -25,7 +25,7 @@ class Agent:
         self.has_database = bool(self.sources(SqliteRows))
         self.journaled_sources = [source for source in spec.sources if isinstance(source, JournaledSource)]
 
-    def within(self, environment: Mapping[str, str]) -> "Agent":
+    def with_environment(self, environment: Mapping[str, str]) -> "Agent":
         """Return a copy of this agent whose folders come from another environment."""
         return Agent(self.spec, environment)
 

@@ -70,7 +70,7 @@ class Launcher(ABC):
     takes_url_as_argument: ClassVar[bool] = False  # other users can see arguments, so the URL must hold no secret
     hooks: ClassVar[dict[str, Activity]]  # the hook events to subscribe to, and the activity that each indicates
     # Screen patterns that apply until the agent gives any other signal. The first match wins.
-    phrases: ClassVar[dict[str, Activity]]
+    screen_patterns: ClassVar[dict[str, Activity]]
     # Two of those patterns apply later too: a question that no hook reports, and a prompt shown only between turns.
     menu: ClassVar[str | None] = None
     prompt: ClassVar[str | None] = None
@@ -86,11 +86,11 @@ class Launcher(ABC):
         """Return the arguments, files and variables for a launch."""
 
     @abstractmethod
-    def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
+    def split_session_flags(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         """Return the flags without those that select a session, and the id of the session that they would continue."""
 
     @abstractmethod
-    def after_record(self, record: Record) -> Activity | None:
+    def activity_from_record(self, record: Record) -> Activity | None:
         """Return the activity that a transcript record indicates, or None if it indicates nothing."""
 
     @abstractmethod
@@ -110,26 +110,26 @@ class Launcher(ABC):
         """
         return launch.arguments
 
-    def variables_in(self, flags: Sequence[str]) -> dict[str, str]:
+    def variables_from_flags(self, flags: Sequence[str]) -> dict[str, str]:
         """Return the folder variables that are equivalent to these flags."""
         return {}
 
-    def after_hook(self, event: str, payload: Record) -> Activity | None:
+    def activity_from_hook(self, event: str, payload: Record) -> Activity | None:
         """Return the activity that a hook event indicates, if any."""
         return self.hooks.get(event)
 
-    def after_title(self, title: str) -> Activity | None:
+    def activity_from_title(self, title: str) -> Activity | None:
         """Return the activity that the pane's title indicates, if any."""
         return None
 
-    def session_in(self, cwd: str, since: int, known: str | None) -> str | None:
+    def find_session(self, cwd: str, since: int, known: str | None) -> str | None:
         """Find the session of a launch in the agent's files, if they leave no doubt.
 
         This is for an agent that neither accepts a session id nor reports one.
         """
         return known
 
-    def last_sign(self, session_id: str) -> tuple[Activity, int | None] | None:
+    def activity_from_database(self, session_id: str) -> tuple[Activity, int | None] | None:
         """Return the activity that the agent's database shows, and when it began, if the agent has a database."""
         return None
 
@@ -145,7 +145,7 @@ class Launcher(ABC):
 class DatabaseLauncher(Launcher):
     """The launcher of an agent that has a database instead of transcript files."""
 
-    def after_record(self, record: Record) -> Activity | None:
+    def activity_from_record(self, record: Record) -> Activity | None:
         return None
 
     def transcripts(self, session_id: str) -> Iterable[Path]:

@@ -13,7 +13,7 @@ from moorage.core.model import Content, Facts, Reply, SessionName
 from moorage.formats.values import Record
 
 # In the first record of a session that Moorage wrote, this field has the id of the session that it continues.
-ORIGIN = "moorageOrigin"
+ORIGIN_FIELD = "moorageOrigin"
 
 # How a file is read: as JSON lines, as a tool's plain output, as one JSON document, or not at all.
 Form = Literal["lines", "text", "document", "opaque"]

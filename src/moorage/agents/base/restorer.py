@@ -33,7 +33,7 @@ class Restorer(ABC):
         """Return where a transcript has to be for the agent to find it when it is started without flags."""
         return place
 
-    def place_from(self, place: str, folder: str) -> str:
+    def place_for_cwd(self, place: str, folder: str) -> str:
         """Return where a transcript has to be for the agent to find it when it is started in `folder`."""
         return place
 

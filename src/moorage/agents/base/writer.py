@@ -55,18 +55,18 @@ class TranscriptWriter(ABC):
         self.agent = agent
 
     @abstractmethod
-    def lines(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
+    def new_records(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
         """Yield the records of a transcript that the agent can resume with these turns. None of them is billed."""
 
     @abstractmethod
-    def renamed(self, record: Record, session: NewSession) -> Record:
+    def with_session_id(self, record: Record, session: NewSession) -> Record:
         """Return a record from another session of this agent, changed to belong to the new session."""
 
     def is_header(self, record: Record) -> bool:
         """Tell whether a transcript can start with this record."""
         return True
 
-    def mend(self, records: list[Record]) -> list[Fault]:
+    def repair(self, records: list[Record]) -> list[Fault]:
         """Repair, in place, well-formed records that the agent would still fail on. Return the faults found."""
         return []
 

@@ -44,7 +44,7 @@ class ClaudeLauncher(Launcher):
         "Stop": "idle",
         "StopFailure": "failed",
     }
-    phrases: ClassVar[dict[str, Activity]] = {
+    screen_patterns: ClassVar[dict[str, Activity]] = {
         "trust this folder": "waiting",
         "[Ee]nter to confirm": "waiting",
         "Choose the text style": "waiting",
@@ -68,7 +68,7 @@ class ClaudeLauncher(Launcher):
                 session_id = _new_id()
                 arguments += ["--fork-session", "--session-id", session_id]
         elif options := take_options(flags, *_SESSION_OPTIONS)[1]:
-            session_id = options.get("--session-id") or self.split(flags)[1]
+            session_id = options.get("--session-id") or self.split_session_flags(flags)[1]
         else:
             session_id = session_id or _new_id()
             arguments += ["--session-id", session_id]
@@ -94,18 +94,18 @@ class ClaudeLauncher(Launcher):
         file.write_text(json.dumps(settings | {"env": variables}))
         return ["--settings", str(file), *flags]
 
-    def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
+    def split_session_flags(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, options = take_options(flags, *_SESSION_OPTIONS)
         if "--fork-session" in options:
             return rest, None
         return rest, options.get("--resume") or options.get("-r") or None
 
-    def after_hook(self, event: str, payload: Record) -> Activity | None:
+    def activity_from_hook(self, event: str, payload: Record) -> Activity | None:
         if event == "SessionStart" and payload.get("source") == "compact":  # can come in the middle of a turn
             return None
-        return super().after_hook(event, payload)
+        return super().activity_from_hook(event, payload)
 
-    def after_record(self, record: Record) -> Activity | None:
+    def activity_from_record(self, record: Record) -> Activity | None:
         if record.get("isSidechain") or record.get("isCompactSummary") or record.get("type") == "system":
             return None
         content = raw_content(record)

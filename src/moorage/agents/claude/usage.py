@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from moorage.core.model import Content, Reply
-from moorage.formats.usage import advisors, is_unique, steps, variant
+from moorage.formats.usage import advisors, is_unique_reply_id, steps, variant
 from moorage.formats.values import Record, as_dict, digest, identifier, tokens
 
 _SUMMED = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -33,7 +33,7 @@ class Bills(Struct, omit_defaults=True):
         reply.universal = reply_id is not None
         reply.unnamed = reply_id is None
         self.model = reply.model
-        if reply_id and not is_unique(reply_id):
+        if reply_id and not is_unique_reply_id(reply_id):
             self._disambiguate(reply, reply_id, record)
         if message.get("stop_reason"):
             reply.is_final = True

@@ -13,7 +13,7 @@ _NO_RESULT = "This call was interrupted, and has no result."
 
 
 class ClaudeWriter(TranscriptWriter):
-    def lines(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
+    def new_records(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
         parent: str | None = None
         for number, (role, content) in enumerate(message for turn in turns for message in _messages(turn)):
             common = {
@@ -26,10 +26,10 @@ class ClaudeWriter(TranscriptWriter):
             parent = link["uuid"]
             yield {"type": role, **link, **common, "message": {"role": role, "content": content}}
 
-    def renamed(self, record: Record, session: NewSession) -> Record:
+    def with_session_id(self, record: Record, session: NewSession) -> Record:
         return record | {"sessionId": session.id} if "sessionId" in record else record
 
-    def mend(self, records: list[Record]) -> list[Fault]:
+    def repair(self, records: list[Record]) -> list[Fault]:
         latest = {as_string(record.get("uuid")): record for record in records}
         records[:] = [
             record for record in records if not record.get("uuid") or latest[as_string(record["uuid"])] is record

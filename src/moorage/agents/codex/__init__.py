@@ -18,7 +18,7 @@ def _unarchive(home: Path, session_id: str, transcript: Path) -> list[str] | Non
 def _identify_request(thread_id: str | None, parent_id: str | None, metadata: str | None) -> RequestIdentity | None:
     if thread_id is None or not identifier(thread_id):
         return None
-    makes_a_title = as_dict(codec.unwrapped(metadata)).get("thread_source") == "thread_title"
+    makes_a_title = as_dict(codec.decode_if_json(metadata)).get("thread_source") == "thread_title"
     return RequestIdentity(SessionName("codex", thread_id), identifier(parent_id), is_auxiliary=makes_a_title)
 
 

@@ -81,7 +81,7 @@ def _item(item: Record) -> Content | None:
     if kind.endswith("_call"):
         arguments = next((item[key] for key in ("arguments", "input", "action") if key in item), None)
         name = item.get("name") or kind.removesuffix("_call")
-        return Content.of("assistant", [call(name, item.get("call_id"), codec.unwrapped(arguments))])
+        return Content.of("assistant", [call(name, item.get("call_id"), codec.decode_if_json(arguments))])
     if kind.endswith("_output"):
         return Content.of("tool", _result(item))
     return None
@@ -119,7 +119,7 @@ def parts_of(blocks: Any) -> list[Part]:
 
 
 def _result(item: Record) -> list[Part]:
-    output = codec.unwrapped(item.get("output"))
+    output = codec.decode_if_json(item.get("output"))
     status = None
     images: list[Part] = []
     if isinstance(output, list):

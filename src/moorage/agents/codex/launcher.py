@@ -34,7 +34,7 @@ class CodexLauncher(Launcher):
         "Interrupt": "idle",
     }
     menu = "^ *enter (select|continue|confirm) · esc "
-    phrases: ClassVar[dict[str, Activity]] = {
+    screen_patterns: ClassVar[dict[str, Activity]] = {
         menu: "waiting",
         "[Tt]rust this folder|Do you trust": "waiting",
         "enter to (continue|confirm|select)": "waiting",
@@ -47,7 +47,9 @@ class CodexLauncher(Launcher):
         flags = take_options(request.flags, bare=["--no-daemon"])[0]
         our_flags = ["--no-daemon", *self._hook_flags(request.hook)]
         if not (request.transcript and request.session_id):
-            return LaunchPlan([*our_flags, *with_positionals(flags, request.prompt)], self.split(flags)[1])
+            return LaunchPlan(
+                [*our_flags, *with_positionals(flags, request.prompt)], self.split_session_flags(flags)[1]
+            )
         if not take_options(flags, ["--cd", "-C"])[1]:
             our_flags += ["--cd", str(request.cwd)]
         arguments = [
@@ -68,17 +70,17 @@ class CodexLauncher(Launcher):
         index = max((index + 2 for index, word in enumerate(words) if word in ("-c", "--config")), default=0)
         return [*launch.arguments[:index], *override, *launch.arguments[index:]]
 
-    def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
+    def split_session_flags(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, options = take_options(flags, ["resume", "fork"], ["--last", "--all", "--include-non-interactive"])
         session_id = options.get("resume", "")
         return rest, session_id if re.fullmatch(UUID, session_id) else None
 
-    def after_record(self, record: Record) -> Activity | None:
+    def activity_from_record(self, record: Record) -> Activity | None:
         event = as_dict(record.get("payload")) if record.get("type") == "event_msg" else {}
         activity = _EVENTS.get(as_string(event.get("type")))
         return "failed" if activity == "idle" and event.get("error") else activity
 
-    def after_title(self, title: str) -> Activity | None:
+    def activity_from_title(self, title: str) -> Activity | None:
         if "Action Required" in title:
             return "waiting"
         return "working" if "\u2801" <= title[:1] <= "\u28ff" else None  # a spinner, in Braille

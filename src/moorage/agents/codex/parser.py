@@ -12,7 +12,7 @@ from moorage.agents.codex.files import base_of, rollout_id
 from moorage.core import times
 from moorage.core.model import Content, Reply
 from moorage.formats import values
-from moorage.formats.usage import is_unique, tier_variant
+from moorage.formats.usage import is_unique_reply_id, tier_variant
 from moorage.formats.values import Record, as_dict, as_string, digest, flatten, identifier, occurrence, tokens
 
 _UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
@@ -201,7 +201,7 @@ class CodexParser(TranscriptParser):
         response_id = identifier(payload.get("response_id"))
         usage = as_dict(payload.get("usage"))
         former_key = None
-        if response_id and not is_unique(response_id):
+        if response_id and not is_unique_reply_id(response_id):
             former_key, response_id = digest(response_id), None
         reply = self._make_reply(
             digest(response_id or f"{self.role.session.id} {state.at} {_counts_text(usage)}"), usage

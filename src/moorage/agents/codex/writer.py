@@ -10,7 +10,7 @@ from moorage.formats.values import Record, as_dict
 
 
 class CodexWriter(TranscriptWriter):
-    def lines(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
+    def new_records(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
         # Codex's interface locks a session whose provider is not one that it has been configured with.
         metadata = {
             "originator": "moorage",
@@ -25,7 +25,7 @@ class CodexWriter(TranscriptWriter):
     def is_header(self, record: Record) -> bool:
         return header(record) is not None
 
-    def renamed(self, record: Record, session: NewSession) -> Record:
+    def with_session_id(self, record: Record, session: NewSession) -> Record:
         payload = as_dict(record.get("payload"))
         if record.get("type") == "session_meta":
             return record | {

@@ -18,13 +18,13 @@ class GeminiLauncher(Launcher):
     can_fork = False
     looks_ready_early = True  # a prompt sent any earlier would reach the model without the earlier turns
     hooks: ClassVar[dict[str, Activity]] = {}
-    phrases: ClassVar[dict[str, Activity]] = {
+    screen_patterns: ClassVar[dict[str, Activity]] = {
         "Do you trust": "waiting",
         "How would you like to authenticate": "waiting",
     }
 
     def plan(self, request: LaunchRequest) -> LaunchPlan:
-        rest, session_id = self.split(request.flags)
+        rest, session_id = self.split_session_flags(request.flags)
         arguments = list(request.flags)
         if request.transcript:
             session_id = request.session_id
@@ -44,21 +44,21 @@ class GeminiLauncher(Launcher):
         launch.environment["NODE_OPTIONS"] = f"{options} --import=data:text/javascript,{script}".lstrip()
         return launch.arguments
 
-    def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
+    def split_session_flags(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, options = take_options(flags, _SESSION_OPTIONS)
         session_id = options.get("--resume") or options.get("-r") or options.get("--session-id") or ""
         return rest, session_id if len(
             session_id
         ) >= 32 else None  # a shorter value is "latest", or an index into its list
 
-    def after_record(self, record: Record) -> Activity | None:
+    def activity_from_record(self, record: Record) -> Activity | None:
         if record.get("type") == "error":
             return "failed"
         if record.get("type") == "gemini":
             return "working" if record.get("toolCalls") else "idle"
         return "working" if "type" in record and any(view.content.role == "user" for view in views(record)) else None
 
-    def after_title(self, title: str) -> Activity | None:
+    def activity_from_title(self, title: str) -> Activity | None:
         return _TITLES.get(title.lstrip()[:1])
 
     def transcripts(self, session_id: str) -> Iterable[Path]:

@@ -16,7 +16,7 @@ from moorage.agents.gemini.files import is_header
 from moorage.core import codec, times
 from moorage.core.model import Content, Part, Reply
 from moorage.formats import prompts, values
-from moorage.formats.tools import HANDED
+from moorage.formats.tools import HANDOFF_CALL_PREFIX
 from moorage.formats.values import Record, as_dict, as_list, as_string, call, digest, flatten, identifier, image, tokens
 
 _INJECTED = ("<session_context>", "<hook_context>")
@@ -141,7 +141,11 @@ class GeminiParser(TranscriptParser):
         return parsed
 
     def _unique_anchor(self, anchor: str) -> str:
-        return anchor if len(anchor) >= 16 and not anchor.startswith(HANDED) else f"{self.role.session.id} {anchor}"
+        return (
+            anchor
+            if len(anchor) >= 16 and not anchor.startswith(HANDOFF_CALL_PREFIX)
+            else f"{self.role.session.id} {anchor}"
+        )
 
     def _reply(self, message: Record) -> Reply:
         total_input, cached, output, thoughts, tool = (

@@ -25,7 +25,7 @@ class GeminiRestorer(Restorer):
     def place_to_resume(self, place: str) -> str:
         return "tmp/" + place.partition("/")[2]
 
-    def place_from(self, place: str, folder: str) -> str:
+    def place_for_cwd(self, place: str, folder: str) -> str:
         root, project, *relative = place.split("/")
         if root != SANDBOXED:  # the sandbox has a list of projects of its own
             project = projects.folder_name(self.agent.home(), folder)

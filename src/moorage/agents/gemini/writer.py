@@ -13,7 +13,7 @@ _DROPPED_PREFIXES = ("/", "?", "<session_context>", "<hook_context>")  # a resum
 
 
 class GeminiWriter(TranscriptWriter):
-    def lines(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
+    def new_records(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
         now = times.iso(session.at)
         metadata = {"startTime": now, "lastUpdated": now, "kind": "main", "directories": [session.cwd]}
         yield {"sessionId": session.id, "projectHash": project_hash(session.cwd), **metadata}
@@ -29,7 +29,7 @@ class GeminiWriter(TranscriptWriter):
     def is_header(self, record: Record) -> bool:
         return is_header(record)
 
-    def renamed(self, record: Record, session: NewSession) -> Record:
+    def with_session_id(self, record: Record, session: NewSession) -> Record:
         if is_header(record):  # with the old time, Gemini CLI's cleanup could delete the new chat
             return record | {"sessionId": session.id, "lastUpdated": times.iso(session.at)}
         changed = {"sessionId": session.id, "lastUpdated": times.iso(session.at)}

@@ -23,7 +23,7 @@ class HermesLauncher(DatabaseLauncher):
     can_fork = False
     hooks: ClassVar[dict[str, Activity]] = {}
     prompt = "^❯"  # a turn that fails leaves no sign in the database
-    phrases: ClassVar[dict[str, Activity]] = {prompt: "idle"}
+    screen_patterns: ClassVar[dict[str, Activity]] = {prompt: "idle"}
     reports_failures = False
 
     def plan(self, request: LaunchRequest) -> LaunchPlan:
@@ -34,13 +34,13 @@ class HermesLauncher(DatabaseLauncher):
                 [*request.flags, *self.resume_arguments(request.session_id, request.transcript, request.cwd)],
                 request.session_id,
             )
-        return LaunchPlan(list(request.flags), self.split(request.flags)[1])
+        return LaunchPlan(list(request.flags), self.split_session_flags(request.flags)[1])
 
-    def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
+    def split_session_flags(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, options = take_options(flags, _SESSION_OPTIONS)
         return rest, options.get("--resume") or options.get("-r") or None
 
-    def session_in(self, cwd: str, since: int, known: str | None) -> str | None:
+    def find_session(self, cwd: str, since: int, known: str | None) -> str | None:
         """Find the only session that began in this folder when the run did, and follow its compactions."""
         if known is None:
             low, high = (f"{times.local(at):%Y%m%d_%H%M%S}" for at in (since, since + _STARTUP_MS))
@@ -56,7 +56,7 @@ class HermesLauncher(DatabaseLauncher):
             visited.add(known)
         return known
 
-    def last_sign(self, session_id: str) -> tuple[Activity, int | None] | None:
+    def activity_from_database(self, session_id: str) -> tuple[Activity, int | None] | None:
         sql = "SELECT role, tool_calls, timestamp FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT 1"
         for row in self._rows(sql, session_id):
             is_over = row["role"] == "assistant" and not row["tool_calls"]

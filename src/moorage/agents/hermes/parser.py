@@ -88,7 +88,7 @@ class HermesParser(TranscriptParser):
         facts.started_at = times.from_record(session.get("started_at"))
         facts.offer_title(values.title(session.get("title")), values.GENERATED)
         if parent_id := identifier(session.get("parent_session_id")):
-            settings = as_dict(codec.unwrapped(session.get("model_config")))
+            settings = as_dict(codec.decode_if_json(session.get("model_config")))
             facts.parent_id, facts.parent_kind, facts.has_no_parent = parent_id, "subagent", False
             if settings.get("_branched_from") or parent_end == "branched":
                 facts.parent_kind = "fork"
@@ -175,7 +175,7 @@ def _interpret(raw: Content | None) -> Content | None:
         return None
     text = raw.text
     if raw.role == "tool":
-        refused = _REFUSAL.match(as_string(as_dict(codec.unwrapped(text)).get("error")) or text)
+        refused = _REFUSAL.match(as_string(as_dict(codec.decode_if_json(text)).get("error")) or text)
         return prompts.refusal(raw.parts[0].call_id, refused[1] or "") if refused else raw
     if _FOLDED_SUMMARY in text and _PRIOR_CONTEXT in text:
         # The text before the summary is a message that the session already has.
@@ -204,7 +204,7 @@ def _raw_content(record: Record) -> Content | None:
     if parts[0].text.startswith(_SUMMARIES):
         return Content.of("system", [Part("text", parts[0].text)], "compaction")
     if parts[0].kind == "result":
-        outcome = as_dict(codec.unwrapped(parts[0].text))
+        outcome = as_dict(codec.decode_if_json(parts[0].text))
         parts[0].failed = bool(outcome.get("error") or outcome.get("exit_code"))
     return Content.of(message["role"], parts)
 

@@ -46,4 +46,4 @@ class HermesRestorer(DatabaseRestorer):
         home = self.agent.home()
         root = home.parents[1] if home.parent.name == "profiles" else home
         profile = root / "profiles" / database.parent.name
-        return type(self)(self.agent.within({**self.agent.environment, "HERMES_HOME": str(profile)}))
+        return type(self)(self.agent.with_environment({**self.agent.environment, "HERMES_HOME": str(profile)}))

@@ -22,10 +22,10 @@ class OpenCodeLauncher(DatabaseLauncher):
         "Stop": "idle",
         "StopFailure": "failed",
     }
-    phrases: ClassVar[dict[str, Activity]] = {"ctrl.p commands": "idle"}
+    screen_patterns: ClassVar[dict[str, Activity]] = {"ctrl.p commands": "idle"}
 
     def plan(self, request: LaunchRequest) -> LaunchPlan:
-        arguments, session_id = list(request.flags), self.split(request.flags)[1]
+        arguments, session_id = list(request.flags), self.split_session_flags(request.flags)[1]
         if request.transcript and request.session_id:
             arguments += self.resume_arguments(request.session_id, request.transcript, request.cwd)
             if request.forking:
@@ -42,7 +42,7 @@ class OpenCodeLauncher(DatabaseLauncher):
             arguments.append(f"--prompt={request.prompt}")
         return LaunchPlan(arguments, session_id, {"moorage.js": plugin.encode()}, variables)
 
-    def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
+    def split_session_flags(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, options = take_options(flags, *_SESSION_OPTIONS)
         if "--fork" in options:
             return rest, None

@@ -42,11 +42,11 @@ class PiLauncher(Launcher):
         "PermissionRequest": "waiting",
         "Stop": "idle",
     }
-    phrases: ClassVar[dict[str, Activity]] = {"Trust project folder": "waiting", "enter select": "waiting"}
+    screen_patterns: ClassVar[dict[str, Activity]] = {"Trust project folder": "waiting", "enter select": "waiting"}
 
     def plan(self, request: LaunchRequest) -> LaunchPlan:
         arguments = ["--extension", str(request.folder / "moorage.js")]
-        session_id = self.split(request.flags)[1]
+        session_id = self.split_session_flags(request.flags)[1]
         if request.transcript and request.forking:
             arguments += ["--fork", str(request.transcript)]
         elif request.transcript:
@@ -64,7 +64,7 @@ class PiLauncher(Launcher):
         """Add an extension that redirects each provider with a known base URL. pi reads no variable for that."""
         if launch.arguments[:1] and launch.arguments[0] in _SUBCOMMANDS:
             return launch.arguments
-        home = self.variables_in(launch.arguments).get("PI_CODING_AGENT_DIR") or self.agent.home()
+        home = self.variables_from_flags(launch.arguments).get("PI_CODING_AGENT_DIR") or self.agent.home()
         configured = _providers(Path(home, "models.json").expanduser())
         urls = {}
         for name in {*_BUILT_IN, *configured}:
@@ -82,16 +82,16 @@ class PiLauncher(Launcher):
         file.write_text(extension.replace('"URLS"', json.dumps(urls)))
         return ["--extension", str(file), *launch.arguments]
 
-    def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
+    def split_session_flags(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, options = take_options(flags, *_SESSION_OPTIONS)
         id_or_path = options.get("--session") or options.get("--session-id") or ""
         match = SESSION_FILE.fullmatch(os.path.basename(id_or_path))
         return rest, match[5] if match else id_or_path or None
 
-    def variables_in(self, flags: Sequence[str]) -> dict[str, str]:
+    def variables_from_flags(self, flags: Sequence[str]) -> dict[str, str]:
         return {_FOLDER_FLAGS[flag]: value for flag, value in take_options(flags, _FOLDER_FLAGS)[1].items() if value}
 
-    def after_record(self, record: Record) -> Activity | None:
+    def activity_from_record(self, record: Record) -> Activity | None:
         message = as_dict(record.get("message"))
         if message.get("role") == "assistant":
             return _ACTIVITY_BY_STOP_REASON.get(as_string(message.get("stopReason")), "idle")

@@ -11,7 +11,7 @@ from moorage.agents.pi import files, subagents
 from moorage.core import times
 from moorage.core.model import Content, Kind, Part, Reply
 from moorage.formats import prompts, values
-from moorage.formats.usage import is_unique
+from moorage.formats.usage import is_unique_reply_id
 from moorage.formats.values import Record, as_dict, as_string, call, digest, identifier, image, occurrence, tokens
 
 _SUMMARIES: dict[str, Kind] = {"compaction": "compaction", "branch_summary": "branch_summary"}
@@ -114,7 +114,7 @@ class PiParser(TranscriptParser):
         counts = [tokens(usage.get(name)) for name in ("input", "output", "cacheRead", "cacheWrite", "cacheWrite1h")]
         uncached, output, cache_read, cache_write, cache_write_1h = counts
         response_id, former_key = identifier(source.get("responseId")), None
-        if response_id and not is_unique(response_id):
+        if response_id and not is_unique_reply_id(response_id):
             former_key, response_id = digest(response_id), None
         return Reply(
             digest(response_id) if response_id else occurrence(self.state.seen, digest(f"{moment} {counts}")),

@@ -12,7 +12,7 @@ _NO_USAGE = {**_ZERO_COUNTS, "totalTokens": 0, "cost": {**_ZERO_COUNTS, "total":
 
 
 class PiWriter(TranscriptWriter):
-    def lines(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
+    def new_records(self, session: NewSession, turns: list[Turn]) -> Iterator[Record]:
         yield {
             "type": "session",
             "version": 3,
@@ -25,13 +25,13 @@ class PiWriter(TranscriptWriter):
             at = session.at + number
             yield {"type": "message", **link, "timestamp": times.iso(at), "message": message | {"timestamp": at}}
 
-    def renamed(self, record: Record, session: NewSession) -> Record:
+    def with_session_id(self, record: Record, session: NewSession) -> Record:
         return record | {"id": session.id} if record.get("type") == "session" else record
 
     def is_header(self, record: Record) -> bool:
         return record.get("type") == "session"
 
-    def mend(self, records: list[Record]) -> list[Fault]:
+    def repair(self, records: list[Record]) -> list[Fault]:
         """Relink broken chains, and turn each result that has no call into a message.
 
         pi makes up a result for a call that has none, but it would send a result without its call.

@@ -18,7 +18,7 @@ class QwenLauncher(Launcher):
     menu = "Waiting for user confirmation"
     # During a turn, its footer has "Enter to steer · " in front of these.
     prompt = r"^ *([A-Za-z -]+ \((shift \+ )?tab to cycle\)|\? for shortcuts)"
-    phrases: ClassVar[dict[str, Activity]] = {
+    screen_patterns: ClassVar[dict[str, Activity]] = {
         menu: "waiting",
         "Do you trust": "waiting",
         prompt: "idle",
@@ -26,7 +26,7 @@ class QwenLauncher(Launcher):
     }
 
     def plan(self, request: LaunchRequest) -> LaunchPlan:
-        rest, session_id = self.split(request.flags)
+        rest, session_id = self.split_session_flags(request.flags)
         arguments = list(request.flags)
         if request.transcript and request.session_id:
             session_id = request.session_id
@@ -38,11 +38,11 @@ class QwenLauncher(Launcher):
             arguments.append(f"--prompt-interactive={request.prompt}")
         return LaunchPlan(arguments, session_id)
 
-    def split(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
+    def split_session_flags(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, options = take_options(flags, *_SESSION_OPTIONS)
         return rest, options.get("--resume") or options.get("-r") or options.get("--session-id") or None
 
-    def after_record(self, record: Record) -> Activity | None:
+    def activity_from_record(self, record: Record) -> Activity | None:
         if logged_event(record).get("event.name") == "qwen-code.api_error":
             return "failed"
         content = QwenParser.content(record)

@@ -86,7 +86,7 @@ class QwenParser(TranscriptParser):
         reply.model = identifier(event.get("model")) or reply.model
         reply.compacts = as_string(event.get("prompt_id")).startswith("compress")
         reply_id = identifier(event.get("response_id"))
-        if reply_id and usage.is_unique(reply_id):
+        if reply_id and usage.is_unique_reply_id(reply_id):
             reply.key, reply.unnamed = digest(reply_id), False
         return reply
 
@@ -97,7 +97,7 @@ class QwenParser(TranscriptParser):
         return None if reply is None or self._is_twin(reply, "message", "call") else reply
 
     def _reply(self, counts: Record, record: Record, parsed: ParsedRecord) -> Reply | None:
-        if reply := usage.billed(counts):
+        if reply := usage.parse_usage(counts):
             reply.key = parsed.fingerprint or values.record_digest(record)
             reply.at, reply.model = parsed.at, self.state.model
             reply.universal = reply.unnamed = True

@@ -11,7 +11,7 @@ class QwenRestorer(Restorer):
     def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
         return f"projects/{_project_folder(cwd or '')}/chats/{file_name(name.id)}.jsonl"
 
-    def place_from(self, place: str, folder: str) -> str:
+    def place_for_cwd(self, place: str, folder: str) -> str:
         return "/".join(["projects", _project_folder(folder), *place.split("/")[2:]])
 
 

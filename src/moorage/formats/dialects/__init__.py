@@ -9,7 +9,7 @@ from moorage.formats.dialects.base import Dialect
 DIALECTS = (anthropic.DIALECT, responses.DIALECT, chat.DIALECT, gemini.DIALECT)
 
 
-def of(path: str) -> tuple[Dialect, str | None] | None:
+def dialect_for_path(path: str) -> tuple[Dialect, str | None] | None:
     """Return the dialect of a POST to this path, and the model if the path names one."""
     for dialect in DIALECTS:
         if match := re.search(f"{dialect.path}/?$", unquote(path)):

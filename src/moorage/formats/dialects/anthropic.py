@@ -1,20 +1,20 @@
 """Parsing responses of Anthropic's Messages API."""
 
 from moorage.core import codec
-from moorage.formats.dialects.base import Answer, DeltaJoiner, Dialect
+from moorage.formats.dialects.base import DeltaJoiner, Dialect, ParsedResponse
 from moorage.formats.values import Record, as_dict, as_list, as_string
 
 
-def _parse_body(message: Record) -> Answer:
+def _parse_body(message: Record) -> ParsedResponse:
     blocks = as_list(message.get("content"))
     messages = [{"role": "assistant", "content": blocks}] if blocks else []
     usage = as_dict(message.get("usage"))
-    return Answer(
+    return ParsedResponse(
         messages, message.get("id"), message.get("model"), usage, message.get("stop_reason"), message.get("error")
     )
 
 
-def _parse_stream(events: list[Record]) -> Answer:
+def _parse_stream(events: list[Record]) -> ParsedResponse:
     message: Record = {}
     blocks: dict[str, Record] = {}
     joiner = DeltaJoiner()
@@ -39,7 +39,7 @@ def _parse_stream(events: list[Record]) -> Answer:
     joiner.finish()
     for block in blocks.values():
         if arguments := as_string(block.pop("partial_json", None)):
-            block["input"] = codec.unwrapped(arguments.strip())  # this stays a string if the JSON was cut short
+            block["input"] = codec.decode_if_json(arguments.strip())  # this stays a string if the JSON was cut short
     return _parse_body(message | {"content": list(blocks.values()) or message.get("content")})
 
 

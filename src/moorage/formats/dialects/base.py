@@ -7,7 +7,7 @@ from msgspec import Struct
 from moorage.formats.values import Record, as_list
 
 
-class Answer(Struct):
+class ParsedResponse(Struct):
     """A provider's response, which may be incomplete."""
 
     messages: list[Record] = []  # in the shape in which a later request repeats them
@@ -26,8 +26,8 @@ class Dialect(Struct, frozen=True):
     name: str
     path: str  # a pattern for the end of its paths
     messages: str  # the request's field that holds the conversation
-    streamed: Callable[[list[Record]], Answer]
-    whole: Callable[[Record], Answer]
+    parse_stream: Callable[[list[Record]], ParsedResponse]
+    parse_body: Callable[[Record], ParsedResponse]
 
 
 def records(value: object) -> list[Record]:

@@ -1,13 +1,13 @@
 """Parsing responses of OpenAI's Chat Completions API."""
 
-from moorage.formats.dialects.base import Answer, DeltaJoiner, Dialect, records
+from moorage.formats.dialects.base import DeltaJoiner, Dialect, ParsedResponse, records
 from moorage.formats.values import Record, as_dict
 
 
-def _parse_body(completion: Record) -> Answer:
+def _parse_body(completion: Record) -> ParsedResponse:
     choices = records(completion.get("choices"))
     messages = [{k: v for k, v in as_dict(choice.get("message")).items() if v not in (None, [])} for choice in choices]
-    return Answer(
+    return ParsedResponse(
         [{"role": "assistant"} | message for message in messages if message.keys() - {"role"}],
         completion.get("id"),
         completion.get("model"),
@@ -19,7 +19,7 @@ def _parse_body(completion: Record) -> Answer:
     )
 
 
-def _parse_stream(chunks: list[Record]) -> Answer:
+def _parse_stream(chunks: list[Record]) -> ParsedResponse:
     completion: Record = {}
     choices: dict[str, Record] = {}
     calls: dict[tuple[str, str], Record] = {}

@@ -1,11 +1,11 @@
 """Parsing responses of the Gemini API."""
 
-from moorage.formats.dialects.base import Answer, DeltaJoiner, Dialect, records
+from moorage.formats.dialects.base import DeltaJoiner, Dialect, ParsedResponse, records
 from moorage.formats.values import Record, as_dict
 
 
-def _parse_stream(chunks: list[Record]) -> Answer:
-    answer, joiner = Answer(), DeltaJoiner()
+def _parse_stream(chunks: list[Record]) -> ParsedResponse:
+    answer, joiner = ParsedResponse(), DeltaJoiner()
     parts: list[Record] = []
     for chunk in chunks:
         answer.id = chunk.get("responseId") or answer.id

@@ -1,6 +1,6 @@
 """Parsing responses of OpenAI's Responses API."""
 
-from moorage.formats.dialects.base import Answer, DeltaJoiner, Dialect, records
+from moorage.formats.dialects.base import DeltaJoiner, Dialect, ParsedResponse, records
 from moorage.formats.values import Record, as_dict, as_string
 
 # Where the text of each kind of delta goes in its item: a field, or a list and the type of its parts.
@@ -8,9 +8,9 @@ _FIELDS = {"function_call_arguments": "arguments", "custom_tool_call_input": "in
 _PARTS = {"output_text": ("content", "output_text"), "reasoning_summary_text": ("summary", "summary_text")}
 
 
-def _parse_body(response: Record) -> Answer:
+def _parse_body(response: Record) -> ParsedResponse:
     status = response.get("status") or ("completed" if "output" in response else None)
-    return Answer(
+    return ParsedResponse(
         records(response.get("output")),
         response.get("id"),
         response.get("model"),
@@ -21,7 +21,7 @@ def _parse_body(response: Record) -> Answer:
     )
 
 
-def _parse_stream(events: list[Record]) -> Answer:
+def _parse_stream(events: list[Record]) -> ParsedResponse:
     response: Record = {"status": "in_progress"}
     items: dict[str, Record] = {}
     joiner = DeltaJoiner()

@@ -11,7 +11,7 @@ from moorage.agents import AGENTS
 from moorage.agents.base.agent import Agent
 from moorage.core.model import Problem
 from moorage.ingest import discovery
-from moorage.ingest.discovery import Found
+from moorage.ingest.discovery import DiscoveredFile
 from moorage.ingest.ssh.shell import Shell, Unreachable
 from moorage.platform.files import TEMPORARY_PREFIX
 
@@ -33,7 +33,7 @@ class Listing:
     def __init__(self, shell: Shell, host: str, paths: Sequence[str]) -> None:
         shell.ask(":")  # discards whatever a login script prints
         environment = _environment(shell)
-        self.agents = [agent.within(environment) for agent in AGENTS.values() if not agent.has_database]
+        self.agents = [agent.with_environment(environment) for agent in AGENTS.values() if not agent.has_database]
         roots = _roots(self.agents, environment["HOME"], paths)
         now, *lines = shell.ask(_LIST.format(roots=" ".join(map(shlex.quote, roots)))).split(b"\n")
         if not (now.isdigit() and lines and _LINE.fullmatch(lines[0])):
@@ -51,7 +51,9 @@ class Listing:
             if _is_history(path) or path in roots:
                 self.statuses[path] = _status(*map(int, match.groups()[:4]))
         self.files = [
-            Found(path, discovery.signature(status), status.st_size, status.st_mtime, not paths or path in roots)
+            DiscoveredFile(
+                path, discovery.signature(status), status.st_size, status.st_mtime, not paths or path in roots
+            )
             for path, status in sorted(self.statuses.items(), key=lambda item: os.path.split(item[0]))
         ]
 

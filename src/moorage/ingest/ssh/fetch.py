@@ -13,7 +13,7 @@ from moorage.agents.base.agent import Agent
 from moorage.core import limits
 from moorage.core.model import Checkout
 from moorage.indexes import checkouts
-from moorage.ingest.discovery import Found
+from moorage.ingest.discovery import DiscoveredFile
 from moorage.ingest.source_files import OpenFile, Origin, Unreadable
 from moorage.ingest.ssh.discovery import Listing
 from moorage.ingest.ssh.shell import Shell
@@ -44,17 +44,17 @@ class Remote(Origin):
         self._shell = shell
         self._listing = listing
         self.machine = machine
-        self._waiting: deque[Found] = deque()
+        self._waiting: deque[DiscoveredFile] = deque()
         # For each requested file: its stored generation, and the size of the stored prefix.
         self._requested: deque[tuple[int, int]] = deque()
         self.received = 0
 
-    def expect(self, files: list[Found]) -> None:
+    def expect(self, files: list[DiscoveredFile]) -> None:
         self._shell.skip_answers()
         self._waiting = deque(file for file in files if file.size <= limits.FILE_BYTES)
         self._requested = deque()
 
-    def open(self, discovered: Found) -> OpenFile:
+    def open(self, discovered: DiscoveredFile) -> OpenFile:
         if discovered.size > limits.FILE_BYTES:
             raise Unreadable(f"larger than the limit of {limits.FILE_BYTES >> 30} GiB")
         while self._waiting and len(self._requested) < _PREFETCH_FILES:
@@ -75,9 +75,9 @@ class Remote(Origin):
     def checkout_of(self, folder: str) -> Checkout:
         return checkouts.by_name(folder)  # this machine's repositories tell nothing of that one's
 
-    def _request(self, discovered: Found) -> None:
+    def _request(self, discovered: DiscoveredFile) -> None:
         with self._database.read() as transaction:
-            stored = sources.whole_start(transaction, self.machine, discovered.path)
+            stored = sources.unblanked_generation(transaction, self.machine, discovered.path)
             generation, size = (stored.key, stored.size) if stored else (0, 0)
             prefix_size = min(size, discovered.size)
             prefix_sum = cksum(blocks.stream(transaction, generation, prefix_size))

@@ -39,7 +39,7 @@ def pull(
             on_connect(shell)
             listing = Listing(shell, host, paths)
             remote = Remote(database, shell, listing, Host(host, None, None).machine)
-            report = sync.keep(
+            report = sync.sync_discovered(
                 database, listing, progress, origin=remote, reimport=reimport, revive=reimport and bool(paths)
             )
             report.received = remote.received
@@ -50,4 +50,4 @@ def pull(
             return report, Host(host, None, None)
         failure = str(error)
     with database.write() as transaction:
-        return report, hosts.note(transaction, host, failure)
+        return report, hosts.record_attempt(transaction, host, failure)

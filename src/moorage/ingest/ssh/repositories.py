@@ -3,7 +3,7 @@
 import os
 import shlex
 
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.model import Checkout
 from moorage.indexes import projects
 from moorage.indexes.remotes import in_config
@@ -28,7 +28,7 @@ def examine(database: Database, shell: Shell, machine: str) -> None:
     checkouts = {}
     for cwd, guess in folders:
         answer = shell.ask(_FIND_REPOSITORY.format(folders=shlex.join([cwd, guess]))) if cwd.startswith("/") else b""
-        common, _, settings = mend_text(os.fsdecode(answer)).partition("\n")
+        common, _, settings = replace_surrogates(os.fsdecode(answer)).partition("\n")
         if common.startswith("/") and "/modules/" not in common:
             checkouts[cwd] = Checkout(common.removesuffix("/.git").removesuffix("/.bare"), in_config(settings) or "")
     if checkouts:
@@ -36,4 +36,4 @@ def examine(database: Database, shell: Shell, machine: str) -> None:
             transaction.lock("import")
             for cwd, checkout in checkouts.items():
                 note_checkout(transaction, machine, cwd, checkout)
-            projects.settle(transaction)
+            projects.update_projects(transaction)

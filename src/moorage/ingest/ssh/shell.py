@@ -47,7 +47,7 @@ class Shell:
         with self._errors, self._process:
             self._process.terminate()
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         """Close the connection. This can be called from any thread."""
         self.was_cut = True
         self._process.terminate()

@@ -5,7 +5,7 @@ import warnings
 
 from msgspec import Struct
 
-from moorage.core.codec import mend_text
+from moorage.core.codec import replace_surrogates
 from moorage.core.model import Filters
 from moorage.indexes import projects
 from moorage.query.search import scan, snippets
@@ -26,7 +26,7 @@ class Results(Struct):
 
 def needs_scan(typed: str, *, regex: bool) -> bool:
     """Whether the index cannot answer a query, which may then take any time."""
-    return bool(typed.strip()) and (regex or not parse_terms(mend_text(typed)))
+    return bool(typed.strip()) and (regex or not parse_terms(replace_surrogates(typed)))
 
 
 def search(
@@ -36,7 +36,7 @@ def search(
 
     With `redacts`, which is for words alone, a credential is neither shown nor found.
     """
-    results = _search(transaction, mend_text(typed), filters, limit, regex, redacts)
+    results = _search(transaction, replace_surrogates(typed), filters, limit, regex, redacts)
     labels = projects.labels(transaction) if results.hits else {}
     for hit in results.hits:
         hit.project_label = labels.get(hit.session.project or "")

@@ -8,7 +8,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from moorage.core.text import inert, without_escapes
+from moorage.core.text import terminal_safe, without_escapes
 from moorage.store import words
 from moorage.store.events import Event
 from moorage.store.sessions import SessionRow
@@ -68,7 +68,7 @@ def excerpt(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
 
 
 def _flat(text: str, before: str) -> str:
-    flat = _SPACE.sub(" ", inert(text))
+    flat = _SPACE.sub(" ", terminal_safe(text))
     return flat if before and not before.endswith(" ") else flat.lstrip()
 
 

@@ -14,7 +14,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from moorage.core.text import inert, one_line
+from moorage.core.text import one_line, terminal_safe
 from moorage.render import formatting, markdown_parser
 from moorage.render.timeline.items import Item
 
@@ -38,9 +38,9 @@ def body(item: Item) -> str:
         return '<p class="note">(an image)</p>'
     if item.kind in ("call", "result"):
         return _tool(item)
-    if item.kind in formatting.MARKS and item.text:
+    if item.kind in formatting.DIVIDER_LABELS and item.text:
         return f'<details><summary class="mark">{item.name}</summary>{_prose(item.text)}</details>'
-    if item.kind in formatting.MARKS:
+    if item.kind in formatting.DIVIDER_LABELS:
         return f'<p class="mark">{item.name}</p>'
     lines = item.text.count("\n") + 1
     if lines > _FOLDS_FROM:
@@ -61,7 +61,7 @@ def _tool(item: Item) -> str:
 def _prose(text: str) -> str:
     if len(text) > formatting.MAX_FORMATTED_CHARS:
         return f'<div class="typed">{escape(text)}</div>'
-    return inert(_markdown().render(text))  # again, since Markdown decodes entities
+    return terminal_safe(_markdown().render(text))  # again, since Markdown decodes entities
 
 
 def _code(text: str, language: str, _attributes: str = "") -> str:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from moorage.core import times
 from moorage.core.model import Part, PartKind, Totals
-from moorage.core.text import inert, one_line
+from moorage.core.text import one_line, terminal_safe
 from moorage.formats import tools
 from moorage.render import formatting
 from moorage.render.conversation import Step
@@ -63,8 +63,14 @@ def items_of_step(step: Step, folder: str | None) -> Iterator[Item]:
     part, row, content = step.part, step.event.row, step.event.content
     item = Item(part.kind if part else "notice", row.seq, row.role, times.iso(row.at), step.speaker)
     if content and (content.kind == "compaction" or content.kind == "branch_summary"):
-        if step.opens:
-            yield Item(content.kind, row.seq, at=item.at, name=formatting.MARKS[content.kind], text=_text(content.text))
+        if step.starts_event:
+            yield Item(
+                content.kind,
+                row.seq,
+                at=item.at,
+                name=formatting.DIVIDER_LABELS[content.kind],
+                text=_text(content.text),
+            )
     elif part:
         yield _fill(item, part, step, folder)
     elif step.speaker:
@@ -104,4 +110,4 @@ def _fill(item: Item, part: Part, step: Step, folder: str | None) -> Item:
 
 
 def _text(text: str) -> str:
-    return inert(text).strip("\n").rstrip()
+    return terminal_safe(text).strip("\n").rstrip()

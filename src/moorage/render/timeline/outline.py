@@ -35,8 +35,12 @@ class Outline(Struct, rename="camel"):
 def read(transaction: Transaction, session: SessionRow) -> Outline:
     kinds = entries.landmarks(transaction, session.key)
     reader = EventReader(transaction)
-    prompts = [seq for seq, kind in kinds.items() if kind not in formatting.MARKS]
-    dividers = [Landmark(seq, kind, formatting.MARKS[kind]) for seq, kind in kinds.items() if kind in formatting.MARKS]
+    prompts = [seq for seq, kind in kinds.items() if kind not in formatting.DIVIDER_LABELS]
+    dividers = [
+        Landmark(seq, kind, formatting.DIVIDER_LABELS[kind])
+        for seq, kind in kinds.items()
+        if kind in formatting.DIVIDER_LABELS
+    ]
     landmarks = [group[0] for group in _grouped(dividers, _MAX_DIVIDERS)]
     rows = entries.at_seqs(transaction, session.key, [group[0] for group in _grouped(prompts, _MAX_PROMPTS)])
     landmarks += [Landmark(row.seq, "prompt", one_line(reader.event(session.agent, row).text, 120)) for row in rows]

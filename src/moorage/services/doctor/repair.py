@@ -19,7 +19,7 @@ from moorage.services import backup, damaged_blocks, integrity
 from moorage.services.findings import Finding, about_sessions
 from moorage.store import backups, blob_references, checks, sessions
 from moorage.store.database import Database
-from moorage.store.session_batches import Shown, batches
+from moorage.store.session_batches import ProgressCallback, batches
 
 _FROM_A_BACKUP = "Only an earlier backup has that."
 _SYNC_AGAIN = "What the agents' folders tell is read again; sync any other folder again yourself."
@@ -32,7 +32,7 @@ class Repaired(Struct):
     lost: list[Finding] = []
 
 
-def repair(chosen: Config, shown: Shown) -> Repaired:
+def repair(chosen: Config, shown: ProgressCallback) -> Repaired:
     path = chosen.home / "store.db" if "://" in chosen.store else Path(os.path.realpath(chosen.store))
     moment = f"{times.local(times.now()):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
     done = Repaired(path.with_name(f"{path.name}.backup-{moment}"))
@@ -41,8 +41,8 @@ def repair(chosen: Config, shown: Shown) -> Repaired:
     if not _back_up_if_sound(chosen.store, done.backup, shown):
         _salvage(path, done)
     with closing(store.connect(chosen.store, create=False)) as database:
-        backups.note(database, done.backup)
-        with database.turn("sync", lambda: None):
+        backups.record_backup(database, done.backup)
+        with database.job_lock("sync", lambda: None):
             before = _event_counts(database)
             _drop_orphans(database, done)
             _mend_blocks(database, shown, done)
@@ -51,12 +51,12 @@ def repair(chosen: Config, shown: Shown) -> Repaired:
             with database.write() as transaction:
                 transaction.lock("import")
                 checks.recount(transaction, checks.miscounted(transaction))
-                checks.settle_all(transaction)
+                checks.reassign_ownership(transaction)
         _name(database, done, "entries", before - _event_counts(database), ("entry", "entries"), _FROM_A_BACKUP)
     return done
 
 
-def _back_up_if_sound(target: str, path: Path, shown: Shown) -> bool:
+def _back_up_if_sound(target: str, path: Path, shown: ProgressCallback) -> bool:
     with suppress(Damaged), closing(store.connect(target, create=False)) as database:
         if not database.faults():
             backup.back_up(database, path, shown, verifies=False)
@@ -68,7 +68,7 @@ def _salvage(path: Path, done: Repaired) -> None:
     from moorage.store import salvage
 
     try:
-        with salvage.holding(path) as held, backup.scratch_file(path.parent) as new:
+        with salvage.lock_store_file(path) as held, backup.scratch_file(path.parent) as new:
             if held.finish():
                 done.backup = max(path.parent.glob(f"{path.name}.backup-*[!l]"), default=done.backup)
                 return
@@ -99,10 +99,10 @@ def _drop_orphans(database: Database, done: Repaired) -> None:
         if dropped := checks.orphans(transaction, remove=True):
             what = f"{count(dropped.total(), 'row')} that belonged to lost ones, of {', '.join(dropped)}"
             done.lost.append(Finding("integrity", what, _SYNC_AGAIN))
-        transaction.unindex(transaction.stray_words())
+        transaction.unindex(transaction.orphaned_index_keys())
 
 
-def _mend_blocks(database: Database, shown: Shown, done: Repaired) -> None:
+def _mend_blocks(database: Database, shown: ProgressCallback, done: Repaired) -> None:
     lost = Counter[int]()
     for keys in batches(database, shown):
         with database.read() as transaction:

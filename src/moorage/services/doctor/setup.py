@@ -37,12 +37,12 @@ def check(chosen: Config, files: list[Path], socket: str, *, has_service: bool) 
             finding = Finding("modes", what, f"Run `chmod 700 {shlex.quote(str(chosen.home))}`.")
             (report.problems if mode & 0o002 else report.warnings).append(finding)
     _check_tmux(report, socket)
-    for agent in () if has_service and chosen.captures else AGENTS.values():
+    for agent in () if has_service and chosen.history_enabled else AGENTS.values():
         if agent.spec.cleanup and (days := cleanup_days(agent)):
             what = f"{agent.label} deletes transcripts after {count(days, 'day')}, and nothing keeps them meanwhile"
             fix = (
                 "Run `moorage service install`"
-                if chosen.captures
+                if chosen.history_enabled
                 else "Set history.enabled, or run `moorage sync` often"
             )
             finding = Finding(
@@ -54,13 +54,15 @@ def check(chosen: Config, files: list[Path], socket: str, *, has_service: bool) 
 
 def _check_tmux(report: Report, socket: str) -> None:
     try:
-        if (version := tmux.version()) and version < tmux.OLDEST:
-            report.warnings.append(Finding("tmux", "tmux is of version {}.{}".format(*version), tmux.NEEDED))
+        if (version := tmux.version()) and version < tmux.MINIMUM_VERSION:
+            report.warnings.append(Finding("tmux", "tmux is of version {}.{}".format(*version), tmux.INSTALL_HINT))
     except MoorageError as error:
-        report.warnings.append(Finding("tmux", f"{error.message}, which only runs need", tmux.NEEDED))
+        report.warnings.append(Finding("tmux", f"{error.message}, which only runs need", tmux.INSTALL_HINT))
         return
     try:
         with suppress(tmux.NoServer, tmux.NoSocket):
             tmux.panes(socket)
     except MoorageError as error:
-        report.problems.append(Finding("tmux", f"cannot tell what runs: {error.message}", error.hint or tmux.NEEDED))
+        report.problems.append(
+            Finding("tmux", f"cannot tell what runs: {error.message}", error.hint or tmux.INSTALL_HINT)
+        )

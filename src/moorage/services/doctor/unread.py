@@ -39,10 +39,10 @@ def unreadable_files(transaction: Transaction | None) -> Iterator[Finding]:
     reasons = {problem.path: problem.reason for problem in discovery.problems.values()}
     signatures: dict[bytes, str] = {}
     if transaction:
-        machine = machines.own(transaction)
+        machine = machines.own_name(transaction)
         reasons |= {path: why for path, why in sources.faults(transaction, machine).items() if os.path.lexists(path)}
         signatures = sources.signatures(transaction, machine, [found.path for found in discovery.files])
-    identifier = identify.Identifier(AGENTS.values())
+    identifier = identify.FileIdentifier(AGENTS.values())
     for found in discovery.files:
         is_new = not signatures.get(os.fsencode(found.path), "").startswith(found.signature)
         if is_new and (why := identifier.why_unreadable(found)):

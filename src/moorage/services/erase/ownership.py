@@ -12,9 +12,9 @@ from moorage.store.sessions import SessionRow
 
 def rule(transaction: Transaction, everyone: bool) -> Callable[[SessionRow], bool] | None:
     """None if all are: nobody has pushed to this store, or the caller said so."""
-    if everyone or not push_target.is_a_teams(transaction):
+    if everyone or not push_target.is_team_store(transaction):
         return None
-    user, machine = config.user_name(config.load()), machines.own(transaction)
+    user, machine = config.user_name(config.load()), machines.own_name(transaction)
     return lambda row: row.user == user if row.pusher else row.machine == machine and row.user in (None, user)
 
 

@@ -42,7 +42,7 @@ class Limits(Struct, frozen=True):
 
     @classmethod
     def of(cls, config: Config) -> "Limits":
-        return cls(config.settings.history.retention_days, config.settings.history.most_bytes)
+        return cls(config.settings.history.retention_days, config.settings.history.size_limit)
 
 
 class Retained(Struct):
@@ -73,8 +73,8 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Retai
         if not choice.going or erased.unscrubbed:
             return Retained(erased, choice.kept, choice.excess)
         with database.write() as transaction:
-            erasure.take_turn(transaction)
-            erasure.hold(transaction, list(choice.going))
+            erasure.lock_for_erasure(transaction)
+            erasure.lock_sessions(transaction, list(choice.going))
             # Chosen again now that none of them can be pinned or written to.
             if (keys := _Choice(database, transaction, limits).going) - choice.going:
                 continue
@@ -127,7 +127,7 @@ class _Choice:
 
     def _date_by_files(self, transaction: Transaction) -> None:
         """A session whose file has grown since the last sync is as new as that file."""
-        for file in sources.transcript_files(transaction, machines.own(transaction)):
+        for file in sources.transcript_files(transaction, machines.own_name(transaction)):
             with suppress(OSError):
                 if (status := os.stat(file.path)).st_size != file.size and (row := self._rows.get(file.session)):
                     row.updated_at = max(row.updated_at, status.st_mtime_ns // 1_000_000)
@@ -158,7 +158,7 @@ class _Choice:
         if not self.excess:
             return {}
         stored = erasure.stored_bytes(transaction, list(self._rows), blobs=True)
-        plain = erasure.plain_bytes(transaction)
+        plain = erasure.uncompressed_bytes(transaction)
         weights = {
             key: stored[key] + _INDEX_SHARE * plain.get(key, 0) + _ENTRY_BYTES * (row.event_count + 1)
             for key, row in self._rows.items()

@@ -95,7 +95,7 @@ def plan(
         sum(not Summary(row, Totals(), (row.agent, row.id) in occupied, since).is_resident for row in rows),
         erasure.stored_bytes(transaction, going).total() + erasure.blob_bytes(transaction, going),
         sorted(sessions.by_keys(transaction, list(sharers)).values(), key=lambda row: row.id),
-        list(filter(os.path.lexists, erasure.source_paths(transaction, machines.own(transaction), going))),
+        list(filter(os.path.lexists, erasure.source_paths(transaction, machines.own_name(transaction), going))),
         everything=keys is None and not is_own,
     )
 
@@ -118,7 +118,7 @@ def erase(
     """Erase what `plan` finds. If its text cannot be shown to be out of the files, `unscrubbed` says why."""
     reached = read_to_the_end(database, keys, refuse_if_shared=not keep_shared, everyone=everyone)
     with database.write() as transaction:
-        erasure.take_turn(transaction)
+        erasure.lock_for_erasure(transaction)
         found = held_plan(transaction, keys, since, everyone=everyone)
         if not keep_shared:
             found.refuse_if_shared()
@@ -144,18 +144,18 @@ def held_plan(
     """A plan whose sessions nobody can write to any more. The caller has taken its turn."""
     found = plan(transaction, keys, since, everyone=everyone)
     if transaction.for_update:  # commits can land beside this transaction, until their rows are held
-        erasure.hold(transaction, [row.key for row in found.sessions])
+        erasure.lock_sessions(transaction, [row.key for row in found.sessions])
         found.sessions = list(sessions.by_keys(transaction, [row.key for row in found.sessions]).values())
     return found
 
 
 def carry_out(database: Database, transaction: Transaction, found: Plan, now: int, reached: set[str]) -> None:
-    from moorage.runs.erase import forget
+    from moorage.runs.erase import erase_prompts
 
-    found.backups = forget(transaction, None if found.everything else found.sessions)
+    found.backups = erase_prompts(transaction, None if found.everything else found.sessions)
     found.backups += backups.remaining(transaction) + backups.unfinished(database, transaction)
     found.unread = unsynced_lines.forget_unread(database, transaction, [row.key for row in found.sessions], reached)
-    base_files.hand_on(transaction, found.sessions, found.sharers)
+    base_files.copy_bases_to_forks(transaction, found.sessions, found.sharers)
     erasure.erase(transaction, found.sessions, now, everything=found.everything)
 
 

@@ -16,21 +16,21 @@ from moorage.ingest.discovery import Discovery
 from moorage.ingest.parse import cursor_of
 from moorage.platform import config
 from moorage.store import erasure, hosts, machines, sources
-from moorage.store.database import Database, JobTaken, Transaction
+from moorage.store.database import Database, JobLocked, Transaction
 
 
 def read(database: Database, keys: list[int]) -> set[str]:
     """Sync those sessions' files, even if capture is off. Return the other machines on which that worked."""
     with database.read() as transaction:
-        local = erasure.source_paths(transaction, machines.own(transaction), keys)
+        local = erasure.source_paths(transaction, machines.own_name(transaction), keys)
         known_hosts, paths = hosts.everything(transaction), defaultdict(list)
         for source in erasure.sources_of(transaction, keys):
             paths[source.machine].append(source.path)
     # A failure stops no erasure: a full disk is a reason to erase.
-    with suppress(MoorageError, JobTaken):
+    with suppress(MoorageError, JobLocked):
         discovery = Discovery(database.files())
         discovery.add_paths([Path(path) for path in local if os.path.lexists(path)])
-        sync.keep(database, discovery, progress.Impatient())
+        sync.sync_discovered(database, discovery, progress.WaitLimit())
     return {
         host.machine
         for host in known_hosts
@@ -43,7 +43,7 @@ def forget_unread(database: Database, transaction: Transaction, keys: list[int],
 
     Return what to tell the user, if any of them is still there.
     """
-    own_machine, unread = machines.own(transaction), []
+    own_machine, unread = machines.own_name(transaction), []
     half_written = _with_half_a_line(transaction, keys)
     for source in erasure.sources_of(transaction, keys):
         machine, path = source.machine, source.path
@@ -84,7 +84,7 @@ def _pull(database: Database, host: str, paths: list[str]) -> bool:
     from moorage.ingest.ssh.pull import pull
 
     try:
-        report, state = pull(database, config.load().settings.sync.ssh, host, paths, progress=progress.Impatient())
-    except (MoorageError, JobTaken):
+        report, state = pull(database, config.load().settings.sync.ssh, host, paths, progress=progress.WaitLimit())
+    except (MoorageError, JobLocked):
         return False
     return state.failure is None and all(problem.line for problem in report.problems)

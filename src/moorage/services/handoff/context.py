@@ -47,7 +47,7 @@ def _with_inherited(transaction: Transaction, session: SessionRow) -> list[Event
     files = base_files.segments(session, sources.of_session(transaction, session.key).get(sources.TRANSCRIPT, []))
     superseded = {generation.key for versions in files[1:] for generation in versions}
     rows = [row for row in rows if row.generation not in superseded]
-    for base in base_files.of(transaction, session, files[0][0]).bases if files else ():
+    for base in base_files.lineage_of(transaction, session, files[0][0]).bases if files else ():
         slots = sources.of_session(transaction, base.session.key)
         groups = base_files.segments(base.session, slots.get(sources.TRANSCRIPT, []))
         versions = {each.key for group in groups if base.generation in group for each in group}

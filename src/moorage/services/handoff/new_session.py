@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from uuid import uuid4
 
-from moorage.agents.base.parser import ORIGIN
+from moorage.agents.base.parser import ORIGIN_FIELD
 from moorage.agents.base.restorer import restorer_of
 from moorage.agents.base.writer import NewSession, TranscriptWriter
 from moorage.core import codec, times
@@ -25,7 +25,7 @@ def write(writer: TranscriptWriter, new: NewSession, origin: SessionRow, records
     root, within = restorer.locate(restorer.usual_place(SessionName(agent.name, new.id), new.cwd, new.at))
     try:
         make_folder((path := root / within).parent)
-        add_file(path, (codec.encode(record) + b"\n" for record in (first | {ORIGIN: origin.id}, *rest)))
+        add_file(path, (codec.encode(record) + b"\n" for record in (first | {ORIGIN_FIELD: origin.id}, *rest)))
     except OSError as error:
         raise MoorageError(f"cannot write {root / within}: {error.strerror}", hint="Nothing was changed.") from None
     return path

@@ -5,10 +5,10 @@ import re
 
 from msgspec import Struct
 
-from moorage.agents.base.parser import ORIGIN
+from moorage.agents.base.parser import ORIGIN_FIELD
 from moorage.agents.base.writer import Fault, NewSession, TranscriptWriter
 from moorage.core.errors import InvalidInput, NotFound
-from moorage.formats.json_lines import Located, OnDamage, Position, Splitter
+from moorage.formats.json_lines import LocatedRecord, OnDamage, Position, Splitter
 from moorage.formats.values import Record
 from moorage.store import blocks, entries, machines, sources
 from moorage.store.database import Transaction
@@ -39,7 +39,7 @@ def prepare(
     data = b"".join(blocks.stream(transaction, latest.key, latest.size, lost.append))
     faults = _faults(data, writer)
     faults += [Fault("lost block", f"Moorage's own copy of block {number} is damaged") for number in lost]
-    faults += _losses(sources.paths(transaction, machines.own(transaction), session.key), latest.size)
+    faults += _losses(sources.paths(transaction, machines.own_name(transaction), session.key), latest.size)
     reader, own = EventReader(transaction), {generation.key for generation in kept}
     rows = entries.before(transaction, session.key, before or _ALL, _ALL, bookkeeping=True)
     lines = {(row.generation, row.start): row for row in rows if row.generation in own}
@@ -52,11 +52,13 @@ def prepare(
         later = entries.after(transaction, session.key, (before or _ALL) - 1, _ALL, bookkeeping=True)
         end = min((row.start for row in later if row.generation in own), default=_ALL)
         payloads = [record for _, start, _, record in _split(data, writer, lambda *damage: None) if start < end]
-    records = [writer.renamed({k: v for k, v in each.items() if k != ORIGIN}, new) for each in payloads if each]
+    records = [
+        writer.with_session_id({k: v for k, v in each.items() if k != ORIGIN_FIELD}, new) for each in payloads if each
+    ]
     if not any(map(writer.is_header, records[:1])):
         faults.append(Fault("lost header", "the first line, which names the session and its folder, is missing"))
-        records[:0] = writer.lines(new, [])
-    writer.mend(records)
+        records[:0] = writer.new_records(new, [])
+    writer.repair(records)
     return Repair(faults, records)
 
 
@@ -84,9 +86,9 @@ def _faults(data: bytes, writer: TranscriptWriter) -> list[Fault]:
             faults.append(
                 Fault("lone surrogate", f"line {number}: half of a character, for which an API refuses the request")
             )
-    return faults + writer.mend([record for *_, record in found])
+    return faults + writer.repair([record for *_, record in found])
 
 
-def _split(data: bytes, writer: TranscriptWriter, on_damage: OnDamage) -> list[Located]:
+def _split(data: bytes, writer: TranscriptWriter, on_damage: OnDamage) -> list[LocatedRecord]:
     """With a newline after it, a last line that was never finished counts too."""
     return list(Splitter(Position(), writer.agent.parser.is_record, on_damage).feed(data.removesuffix(b"\n") + b"\n"))

@@ -10,7 +10,7 @@ from moorage.agents.base.writer import Call, Turn
 from moorage.core import codec
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.core.model import Part
-from moorage.formats.tools import HANDED
+from moorage.formats.tools import HANDOFF_CALL_PREFIX
 from moorage.services.handoff import context
 from moorage.store.database import Transaction
 from moorage.store.events import Event
@@ -94,7 +94,7 @@ def _call(part: Part, number: int) -> Call:
     """Each provider has its own rules for ids and names, and these fit them all."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", part.name)[:64] or "tool"
     arguments = part.arguments if isinstance(part.arguments, dict) else {"input": part.arguments or ""}
-    return Call(f"{HANDED}{number:04}", name, arguments, _NO_RESULT, True)
+    return Call(f"{HANDOFF_CALL_PREFIX}{number:04}", name, arguments, _NO_RESULT, True)
 
 
 def _fit(handoff: Handoff, room: int, opening: int, ending: list[Turn]) -> None:

@@ -10,10 +10,10 @@ from moorage.core.model import Reply, derived_id
 from moorage.formats.values import digest
 from moorage.ingest.parse import cursor_of
 from moorage.store import blocks, entries, ledger, payloads, projects, push_source, redacted_blocks, sources
-from moorage.store.blocks import BLOCK_BYTES, Spans
+from moorage.store.blocks import BLOCK_BYTES, RangeReader
 from moorage.store.database import Transaction
 from moorage.store.events import EventReader
-from moorage.store.push_batch import Copy, EntryColumns, File, PushBatch, Reached, SentEntry, salt_of
+from moorage.store.push_batch import CopyProgress, EntryColumns, File, PushBatch, PushedCopy, SentEntry, salt_of
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import Generation
 from moorage.store.words import fold
@@ -52,26 +52,26 @@ class Packer:
         transaction: Transaction,
         row: SessionRow,
         stamp: int,
-        copy: Copy | None,
-        before: Reached | None,
+        copy: PushedCopy | None,
+        before: CopyProgress | None,
         *,
         is_ours: bool,
     ) -> PushBatch:
         version = before.version if before else 0
         goes_on = before is not None and is_ours and before.is_redacted == self._redacts
-        if before and before.reading != push_source.reading(transaction, row.key, before.last_seq):
+        if before and before.reading != push_source.parse_signature(transaction, row.key, before.last_seq):
             goes_on = False
-        reached = replace(before) if before and goes_on else Reached(self._redacts)
+        reached = replace(before) if before and goes_on else CopyProgress(self._redacts)
         reached.version, reached.pinned = version + 1, row.pinned
         name, columns = self.hashed_names(row)[0], self._columns(transaction, row)
         parcel = PushBatch(row.key, name, columns, copy, version, reached, not goes_on, weight=10 * _ROW_WEIGHT)
-        if reached.last_seq and push_source.shape(transaction, row.key, reached.last_seq) != reached.shape:
-            parcel.staying = push_source.staying(transaction, row.key, reached.last_seq)
+        if reached.last_seq and push_source.entry_counts(transaction, row.key, reached.last_seq) != reached.shape:
+            parcel.remaining_entries = push_source.copied_by_seq(transaction, row.key, reached.last_seq)
         if self._add_files(transaction, row, parcel) and self._add_entries(transaction, row, parcel):
             self._add_ledger(transaction, row, parcel)
             parcel.stamp = stamp
-        reached.shape = push_source.shape(transaction, row.key, reached.last_seq)
-        reached.reading = push_source.reading(transaction, row.key, reached.last_seq)
+        reached.shape = push_source.entry_counts(transaction, row.key, reached.last_seq)
+        reached.reading = push_source.parse_signature(transaction, row.key, reached.last_seq)
         return parcel
 
     def _pusher(self, row: SessionRow) -> str:
@@ -104,7 +104,10 @@ class Packer:
                 return False
             size = self._settled_size(kept)
             file = self._file(
-                transaction, replace(kept, size=size), max(sent - secret_patterns.LONGEST, 0) // BLOCK_BYTES, parcel
+                transaction,
+                replace(kept, size=size),
+                max(sent - secret_patterns.MAX_SECRET_BYTES, 0) // BLOCK_BYTES,
+                parcel,
             )
             parcel.files.append(file)
             sizes[name] = file.generation.size, kept.size if file.generation.size == size else -1
@@ -120,7 +123,7 @@ class Packer:
 
     def _file(self, transaction: Transaction, kept: Generation, first: int, parcel: PushBatch) -> File:
         file = File(kept, [])
-        spans = Spans(transaction, blanks_damage=True)
+        spans = RangeReader(transaction, blanks_damage=True)
         for number, (_, data, own) in enumerate(redacted_blocks.windows(spans, kept.key, kept.size, first), first):
             if parcel.weight >= BUDGET and number > first + 1:
                 file.generation = replace(kept, size=number * BLOCK_BYTES, is_partial=1)

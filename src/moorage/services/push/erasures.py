@@ -3,7 +3,7 @@
 from moorage.core import redaction, times
 from moorage.store import erasure, hosts, machines, push_source, push_target, scrub, sessions, tombstones
 from moorage.store.database import Database
-from moorage.store.push_batch import Copy
+from moorage.store.push_batch import PushedCopy
 from moorage.store.sessions import SessionRow
 
 
@@ -30,8 +30,8 @@ def forward(local: Database, team: Database, source: str, user: str) -> int:
     erased |= _erased_by_name(local, team, [copy for copy in own if copy.session not in originals])
     if going := list({*erased, *merged}):
         with team.write() as transaction:
-            erasure.take_turn(transaction)
-            erasure.hold(transaction, going)
+            erasure.lock_for_erasure(transaction)
+            erasure.lock_sessions(transaction, going)
             push_target.unbill(transaction, merged)
             rows = list(sessions.by_keys(transaction, going).values())
             erasure.erase(transaction, rows, times.now(), everything=False)
@@ -41,15 +41,15 @@ def forward(local: Database, team: Database, source: str, user: str) -> int:
     return len(erased)
 
 
-def _erased_by_name(local: Database, team: Database, strays: list[Copy]) -> set[int]:
+def _erased_by_name(local: Database, team: Database, strays: list[PushedCopy]) -> set[int]:
     """Of copies that an earlier store of this person's made, or this one before it was restored from a backup."""
     with team.read() as transaction:
         rows = sessions.by_keys(transaction, [copy.session for copy in strays]).values()
     with local.read() as transaction:
-        names = {machines.own(transaction), *hosts.machines(transaction)}
+        names = {machines.own_name(transaction), *hosts.machines(transaction)}
         ours = [row for row in rows if row.machine in names]
-        erased = tombstones.last_seqs(transaction, [row.agents_name for row in ours])
-    return {row.key for row in ours if row.agents_name in erased}
+        erased = tombstones.last_seqs(transaction, [row.original_name for row in ours])
+    return {row.key for row in ours if row.original_name in erased}
 
 
 def _take_back_entries(local: Database, team: Database, originals: dict[int, SessionRow]) -> bool:
@@ -57,16 +57,19 @@ def _take_back_entries(local: Database, team: Database, originals: dict[int, Ses
     with local.read() as transaction:
         shrunk = push_source.with_retractions(transaction)
     with team.read() as transaction:
-        reached = push_target.reached(transaction, [key for key, row in originals.items() if row.key in shrunk])
-        held = {key: push_source.shape(transaction, key, each.last_seq)[0] for key, each in reached.items()}
+        reached = push_target.load_progress(transaction, [key for key, row in originals.items() if row.key in shrunk])
+        held = {key: push_source.entry_counts(transaction, key, each.last_seq)[0] for key, each in reached.items()}
     with local.read() as transaction:
         staying = {
-            key: push_source.staying(transaction, originals[key].key, each.last_seq) for key, each in reached.items()
+            key: push_source.copied_by_seq(transaction, originals[key].key, each.last_seq)
+            for key, each in reached.items()
         }
     if stale := [key for key in reached if len(staying[key]) < held[key]]:
         with team.write() as transaction:
-            erasure.take_turn(transaction)
-            erasure.hold(transaction, stale)
+            erasure.lock_for_erasure(transaction)
+            erasure.lock_sessions(transaction, stale)
             for key in stale:
-                push_target.excise(transaction, key, staying[key], redaction.mask_title(originals[key].title))
+                push_target.erase_other_entries(
+                    transaction, key, staying[key], redaction.mask_title(originals[key].title)
+                )
     return bool(stale)

@@ -13,10 +13,10 @@ from moorage.services.push.batches import BUDGET, Packer
 from moorage.store import machines, parser_versions, push_source, push_target, runs, sessions
 from moorage.store.database import Database, Transaction
 from moorage.store.projects import of_sessions
-from moorage.store.push_batch import PUSHED, Copy, PushBatch
+from moorage.store.push_batch import PUSHED, PushBatch, PushedCopy
 from moorage.store.push_source import Projects
 from moorage.store.sessions import SessionRow
-from moorage.store.sync_commits import Overtaken
+from moorage.store.sync_commits import StaleBatch
 
 _SESSIONS_AT_ONCE = 200
 _ATTEMPTS = 100  # another store of the same person may be pushing the same sessions
@@ -45,9 +45,9 @@ def push(
     if not is_known:  # before anything is sent, so that an erasure cannot miss it
         with local.write() as transaction:
             push_source.remember_team(transaction, url, choice.projects)
-    with local.turn("push", lambda: None):
+    with local.job_lock("push", lambda: None):
         for _ in range(_ATTEMPTS):
-            with suppress(Overtaken):
+            with suppress(StaleBatch):
                 report.erased += erasures.forward(local, team, source, choice.user)
                 sender = _Sender(local, team, source, choice, report)
                 sender.send_erased_tokens()
@@ -58,7 +58,7 @@ def push(
 def forward_erasures(local: Database, team: Database, user: str) -> int:
     """Returns how many copies it erased."""
     source = _source(local, team)
-    with local.turn("push", lambda: None):  # a push that is under way may hold what was just erased
+    with local.job_lock("push", lambda: None):  # a push that is under way may hold what was just erased
         return erasures.forward(local, team, source, user)
 
 
@@ -78,14 +78,14 @@ def _source(local: Database, team: Database) -> str:
 class _Sender:
     def __init__(self, local: Database, team: Database, source: str, choice: Choice, report: Report) -> None:
         self._local, self._team, self._source, self._choice, self._report = local, team, source, choice, report
-        self._packer = Packer(source, choice.user, machines.name_in(local), redacts=choice.redacts)
+        self._packer = Packer(source, choice.user, machines.read_own_name(local), redacts=choice.redacts)
 
     def send(self, on_step: Callable[[int, int], None]) -> None:
         with self._team.read() as transaction:
             sent = {copy.origin: copy for copy in push_target.copies_from(transaction, self._source) if copy.id}
             erased_there = push_target.erased_names(transaction)
         with self._local.read() as transaction:
-            rows, extents = self._chosen(transaction), push_source.extents(transaction)
+            rows, extents = self._chosen(transaction), push_source.change_signatures(transaction)
             places, parsers = of_sessions(transaction, [row.key for row in rows]), parser_versions.stored(transaction)
         stamps = {}
         for row in rows:
@@ -109,7 +109,7 @@ class _Sender:
                 made = dict(self._parcels(transaction, some, stamps, copies))
             if parcels := [parcel for parcel in made.values() if parcel]:
                 with self._team.write() as transaction:
-                    naming.settle(transaction, push_target.receive(transaction, self._source, parcels))
+                    naming.update_projects(transaction, push_target.receive(transaction, self._source, parcels))
             self._report.sessions |= {parcel.origin for parcel in parcels}
             self._report.entries += sum(len(parcel.entries) for parcel in parcels)
             waiting[: len(some)] = [
@@ -144,14 +144,14 @@ class _Sender:
         ]
 
     def _parcels(
-        self, transaction: Transaction, keys: list[int], stamps: dict[int, int], copies: dict[int, Copy]
+        self, transaction: Transaction, keys: list[int], stamps: dict[int, int], copies: dict[int, PushedCopy]
     ) -> Iterator[tuple[int, PushBatch | None]]:
         """As many as fit. None for a session that has gone, or whose namesake from another store holds no less."""
         rows, weight = sessions.by_keys(transaction, keys), 0
         with self._team.read() as reading:
-            named = push_target.namesakes(reading, [row.id for row in rows.values()])
+            named = push_target.copies_by_name(reading, [row.id for row in rows.values()])
             found = [*(namesake.copy for namesake in named.values()), *(copies[key] for key in keys if key in copies)]
-            reached = push_target.reached(reading, [copy.session for copy in found])
+            reached = push_target.load_progress(reading, [copy.session for copy in found])
         for key in keys:
             if weight >= BUDGET:
                 return

@@ -70,9 +70,9 @@ class PostgresDatabase:
         return self._connections.transaction(writes=True)
 
     @contextmanager
-    def turn(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
+    def job_lock(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
         with self.write() as transaction:
-            row = library_sessions.internal(transaction, f"({job})", machine or machines.own(transaction))
+            row = library_sessions.internal(transaction, f"({job})", machine or machines.own_name(transaction))
         while (token := self._session_locks.try_acquire(row, fair=True)) is None:
             on_wait()
             time.sleep(0.1)

@@ -94,7 +94,7 @@ class PostgresTransaction:
     def indexed(self, keys: list[int]) -> set[int]:
         return {row[0] for row in self.rows("SELECT DISTINCT entry FROM search WHERE entry = ANY(?)", keys)}
 
-    def stray_words(self) -> list[int]:
+    def orphaned_index_keys(self) -> list[int]:
         return [row[0] for row in self.rows("SELECT entry FROM search EXCEPT SELECT key FROM entries")]
 
     def index(self, entries: Sequence[EntryText]) -> None:

@@ -86,7 +86,7 @@ class SqliteDatabase:
         return _TransactionScope(self, True)
 
     @contextmanager
-    def turn(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
+    def job_lock(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
         if self._path is None:
             yield
             return

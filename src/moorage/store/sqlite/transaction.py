@@ -71,7 +71,7 @@ class SqliteTransaction:
     def indexed(self, keys: list[int]) -> set[int]:
         return {row[0] for row in self.rows("SELECT id / 2 FROM search_docsize WHERE id = ANY(?)", _row_ids(keys))}
 
-    def stray_words(self) -> list[int]:
+    def orphaned_index_keys(self) -> list[int]:
         return [row[0] for row in self.rows("SELECT id / 2 FROM search_docsize EXCEPT SELECT key FROM entries")]
 
     def index(self, entries: Sequence[EntryText]) -> None:
@@ -95,9 +95,7 @@ class SqliteTransaction:
 
     def compact_index(self, *, begin: bool) -> bool:
         before = self.connection.total_changes()
-        self.execute(
-            "INSERT INTO search(search, rank) VALUES ('merge', ?)", (-_MERGE_PAGES if begin else _MERGE_PAGES,)
-        )
+        self.execute("INSERT INTO search(search, rank) VALUES ('merge', ?)", -_MERGE_PAGES if begin else _MERGE_PAGES)
         return self.connection.total_changes() - before > 1
 
     def matching(self, terms: Sequence[Term]) -> Matching:

@@ -177,10 +177,10 @@ def test_unseen_lines_that_cannot_be_read_first_never_come_back(home, secret, mo
     claude(home.claude, 4, turns(30, 1))
     monkeypatch.setattr("moorage.ingest.source_files._CLOCK_TICK", -1)  # or a file just written is read again
     home.sync()
-    monkeypatch.setattr("moorage.ingest.progress.Impatient.__init__.__defaults__", (0.1,))
+    monkeypatch.setattr("moorage.ingest.progress.WaitLimit.__init__.__defaults__", (0.1,))
     append(secret, claude_lines(1, [prompt(3, "kumquat")]))
     append(third, claude_lines(3, [prompt(40, "kumquat too")]))
-    with closing(connect(str(home.store))) as database, database.turn("sync", lambda: None):
+    with closing(connect(str(home.store))) as database, database.job_lock("sync", lambda: None):
         done = home.run("erase", ONE, "--yes", "--json", "--no-sync")
         assert f"{secret} could not be read to the end" in json.loads(done.data)["readError"]
         with moorage.open() as store:
@@ -394,13 +394,13 @@ def test_nothing_is_erased_on_a_guess_or_in_a_dry_run(home, secret):
 
 
 STEPS = [
-    ("moorage.store.erasure:_mark:after", False),
+    ("moorage.store.erasure:_write_tombstones:after", False),
     ("moorage.store.erasure:delete_content:after", False),
     ("moorage.store.erasure:erase:after", False),
     ("moorage.store.scrub:finish:before", True),
     ("moorage.store.sqlite:SqliteDatabase._between_transactions:before", True),
     ("moorage.store.sqlite:SqliteDatabase.rewrite:after", True),
-    ("moorage.store.scrub:_clear:before", True),
+    ("moorage.store.scrub:_clear_run_folder:before", True),
     ("moorage.store.sqlite:SqliteDatabase.empty_log:before", True),
     ("moorage.store.sqlite:SqliteDatabase.empty_log:after", True),
 ]

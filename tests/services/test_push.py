@@ -10,7 +10,7 @@ import pytest
 import moorage
 from moorage.core.model import Totals
 from moorage.services.push import batches, push, targets
-from moorage.store.sync_commits import Overtaken
+from moorage.store.sync_commits import StaleBatch
 from tests.support import servers
 from tests.support.api import serving
 from tests.support.credentials import KEY, SECRET
@@ -262,7 +262,7 @@ def test_a_push_that_is_always_overtaken_gives_up_and_the_next_goes_on(home, tea
     claude(home.claude, 1, turns(0, 1))
     with monkeypatch.context() as patch:
         patch.setattr(push, "_ATTEMPTS", 3)
-        patch.setattr("moorage.store.push_target.receive", receive := mock.Mock(side_effect=Overtaken))
+        patch.setattr("moorage.store.push_target.receive", receive := mock.Mock(side_effect=StaleBatch))
         assert "Push again" in home.run("push", team.store, "--all", status=3).err
     assert receive.call_count == 3
     assert list(team.sessions(*team.option)) == []

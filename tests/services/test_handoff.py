@@ -1,4 +1,4 @@
-"""`handoff` and `repair`. tests/e2e/test_moving.py gives what they write to the real agents."""
+"""`handoff` and `repair`. tests/e2e/test_handoff.py gives what they write to the real agents."""
 
 import json
 from pathlib import Path

@@ -84,7 +84,7 @@ def forms(text):
 @pytest.mark.parametrize(("kind", "template", "parts"), [(kind, text, parts) for kind, text, *parts in FOUND])
 def test_each_kind_is_found_once_and_masked_whole_however_deep_in_json(kind, template, parts):
     for depth, data in zip((0, 1, 1, 2), forms(template.format(*parts)), strict=True):
-        assert len([found for found in secret_patterns.find(data) if found.lead]) == 1
+        assert len([found for found in secret_patterns.find(data) if found.prefix]) == 1
         assert kind in (found.kind for found in secret_patterns.find(data)) or "@example" in template
         text = (masked := mask(data)).decode()
         for _ in range(depth):

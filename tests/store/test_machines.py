@@ -36,7 +36,7 @@ def test_a_run_stays_this_machines(fleet):
 def test_two_machines_with_one_host_name_stay_apart(home):
     for number, own_id in enumerate(("aaaa", "bbbb"), 1):
         claude(home.claude, number, turns(10 * number, 1))
-        with as_machine("laptop"), mock.patch("moorage.platform.machine.stored_id", return_value=own_id):
+        with as_machine("laptop"), mock.patch("moorage.platform.machine.current_id", return_value=own_id):
             home.sync()
     assert sorted(each["machine"] for each in home.sessions().values()) == ["laptop", "laptop-bbbb"]
 

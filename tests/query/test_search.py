@@ -1,8 +1,11 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.cli.demo import SAMPLES
+from moorage.store import connect
 from tests.support.home import append, write
 from tests.support.transcripts import claude, prompt, reply, tool_use, turns, uuid
 
@@ -161,3 +164,15 @@ def test_the_best_hits_are_the_same_with_a_filter_and_without_when_tools_outscor
     claude(home.claude, 1, [*prose, *calls, *(prompt(n, "pear") for n in range(200, 400))])
     for limit in (1, 3, 10, 15, 30):
         assert home.hits("plum", "-n", limit) == home.hits("plum", "-n", limit, "--agent", "claude")
+
+
+def test_compacting_the_index_ends_and_changes_no_result(home):
+    for number in range(1, 4):
+        claude(home.claude, number, [prompt(number, f"quince number {number}")])
+        home.sync()
+    before = home.hits("quince")
+    assert len(before) == 3
+    with closing(connect(str(home.store))) as database, database.write() as transaction:
+        transaction.compact_index(begin=True)
+        assert not transaction.compact_index(begin=False)
+    assert home.hits("quince") == before
