@@ -31,7 +31,7 @@ class Parser(TranscriptParser):
 SPEC = AgentSpec(name="toy", label="Toy", home=Home("~/.toy"), parser=Parser, sources=[
     Documents("documents", read=lambda path, document: sessions(path, document["messages"])),
     TextFiles("logs", read=lambda path, text: sessions(path, text.split("\\n\\n"))),
-    SqliteRows("rows.db", read=lambda path, query, own: sessions(path, [row["t"] for row in query("SELECT t FROM m")])),
+    SqliteRows("rows.sqlite", read=lambda path, query, _: sessions(path, [r["t"] for r in query("SELECT t FROM m")])),
 ])
 """
 
@@ -105,8 +105,11 @@ def test_sessions_outlive_their_plugin(home, plugin):
         ("SPEC = 3", "toy", "must refer to an AgentSpec"),
         (TOY, "other", "must have the name of its spec"),
         (TOY.replace('name="toy"', 'name="claude"'), "claude", "is taken"),
+        (re.sub(r"parser=\w+", 'parser="missing_module:Parser"', TOY), "toy", "ModuleNotFoundError"),
+        (TOY.replace('name="toy"', 'name="toy", side_files="missing_module:RULES"'), "toy", "ModuleNotFoundError"),
+        (re.sub(r"JsonLines\(.*?\)", "JsonLines(lambda home, environment: 1 / 0)", TOY), "toy", "ZeroDivisionError"),
     ],
-    ids=["fails to import", "no spec", "another name", "a taken name"],
+    ids=["fails to import", "no spec", "another name", "a taken name", "no parser", "no side files", "no folder"],
 )
 def test_a_broken_plugin_is_reported_and_the_other_agents_are_synced(home, plugin, code, name, reason):
     plugin(code, name)
@@ -120,7 +123,7 @@ def test_documents_text_files_and_databases_are_followed_as_they_change(home, pl
     plugin(OTHER_KINDS)
     document = write(home.path / ".toy/documents/one.json", b'{"messages": ["fig"]}')
     log = write(home.path / ".toy/logs/two.md", b"plum")
-    with closing(sqlite3.connect(home.path / ".toy/rows.db", isolation_level=None)) as database:
+    with closing(sqlite3.connect(home.path / ".toy/rows.sqlite", isolation_level=None)) as database:
         database.executescript("CREATE TABLE m (t); INSERT INTO m VALUES ('sloe')")
         run(home, "sync")
         database.execute("INSERT INTO m VALUES (?), (?)", (b"pear", b"\xff\x00"))

@@ -59,6 +59,12 @@ def test_qwen_codes_chats_are_pulled_too(home, box):
     assert [(each["agent"], each["totalTokens"]) for each in home.sessions().values()] == [("qwen", 110)]
 
 
+def test_a_folder_that_exists_only_on_the_host_is_pulled(home, box):
+    claude(box.home.path / ".config/claude", 1, turns(1, 1))
+    home.sync("--host", "box")
+    assert list(home.sessions()) == [uuid(1)]
+
+
 def test_only_new_bytes_are_sent_and_a_rewritten_file_is_known_by_its_bytes(home, box):
     path = claude(box.home.claude, 1, turns(1, 3000))
     assert home.sync("--host", "box")["receivedBytes"] > path.stat().st_size

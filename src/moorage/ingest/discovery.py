@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from operator import attrgetter
@@ -14,7 +14,7 @@ from msgspec import Struct
 from moorage.agents import AGENTS
 from moorage.agents.base.agent import Agent
 from moorage.agents.base.capabilities import SideFiles
-from moorage.agents.base.sources import JournaledSource, JsonLines, Source, SourceSession
+from moorage.agents.base.sources import JournaledSource, JsonLines, Source, SourceSession, SqliteRows
 from moorage.core.errors import NotFound
 from moorage.core.model import Problem
 from moorage.formats.values import digest
@@ -26,9 +26,8 @@ _LOOKS_LIKE_HISTORY = re.compile(
     r"(?:(?:rollout|session)-[\w-]+|(?:[\w-]+_)?[0-9a-f]{8}-[0-9a-f-]{27})\.(?:json|ndjson|db|sqlite3?|pb|cbor|msgpack)"
     r"|.+\.jsonl?\.(?:gz|br|xz|bz2|lz4|zstd|enc)"
 )
-_DATA_FILE = re.compile(
-    r".+\.(?:ndjson|db|sqlite3?|pb|cbor|msgpack)"
-)  # in a transcript folder, any of these is history
+# In a transcript folder, any of these is history.
+_DATA_FILE = re.compile(r".+\.(?:ndjson|db|sqlite3?|pb|cbor|msgpack)")
 _NEVER_HISTORY = (".git", "node_modules")
 
 
@@ -51,7 +50,12 @@ def signature(status: os.stat_result) -> str:
 
 
 def default_locations() -> list[Path]:
-    return [path for agent in AGENTS.values() for path in (agent.databases()[:1] or agent.folders())]
+    """Return each agent's usual place, and those of its other folders that exist."""
+    locations = []
+    for agent in AGENTS.values():
+        paths = agent.databases()[:1] or agent.folders()
+        locations += [*paths[:1], *filter(os.path.isdir, paths[1:])]
+    return locations
 
 
 def agent_folders() -> list[Path]:
@@ -68,9 +72,9 @@ class Discovery:
     def __init__(self, forbidden: Iterable[Path]) -> None:
         self.files: list[DiscoveredFile] = []
         self.problems: dict[int, Problem] = {}
-        self._visited: set[tuple[int, int]] = (
-            set()
-        )  # each file or folder is visited once, however many links lead to it
+        # Each file or folder is visited once, however many links lead to it.
+        self._visited: set[tuple[int, int]] = set()
+        self._databases = own_databases()
         self._named: set[str] = set()
         self._forbidden: set[tuple[int, int]] = set()
         for path in forbidden:
@@ -128,7 +132,7 @@ class Discovery:
                 continue
             if side := next((folder for folder in folders if is_side_folder(folder)), None):
                 self._add(side, expected=True)
-            elif path.endswith(SUFFIXES) or os.path.isdir(path) or matching_sources(path):
+            elif path.endswith(SUFFIXES) or os.path.isdir(path) or path in self._databases or matching_sources(path):
                 self._add(path, expected=not path.startswith(shared))
 
     def _add(self, path: str, *, expected: bool) -> None:
@@ -183,9 +187,9 @@ class Discovery:
         self._visited.add(identity)
         if is_file:
             file = DiscoveredFile(path, signature(status), status.st_size, status.st_mtime, expected)
-            if not is_side and path.endswith(_journaled_suffixes()):
+            if not is_side and (path.endswith(_journaled_suffixes()) or path in self._databases):
                 file.is_journaled, file.is_named = True, path in self._named
-                for companion in companions(path):
+                for companion in companions(path, self._databases):
                     with suppress(OSError):
                         status = os.stat(companion)
                         # Without its ctime, which merely reading a database can change.
@@ -234,9 +238,20 @@ def matching_sources(path: str) -> list[JournaledSource]:
     ]
 
 
-def companions(path: str) -> list[Path]:
+def own_databases() -> dict[str, JournaledSource]:
+    """Return the agents' databases by path. The user may have given one a name with any suffix."""
+    return {
+        str(path): source
+        for agent in AGENTS.values()
+        for source in agent.sources(SqliteRows)
+        for path in agent.paths(source)
+    }
+
+
+def companions(path: str, databases: Mapping[str, JournaledSource]) -> list[Path]:
     """Return the other files whose changes change the sessions in this one."""
-    return [companion for source in matching_sources(path) for companion in source.companions(Path(path))]
+    sources = [databases[path]] if path in databases else matching_sources(path)
+    return [companion for source in sources for companion in source.companions(Path(path))]
 
 
 def journaled_sessions(file: DiscoveredFile) -> Iterator[SourceSession]:
@@ -244,7 +259,8 @@ def journaled_sessions(file: DiscoveredFile) -> Iterator[SourceSession]:
     path = Path(file.path)
     for agent in AGENTS.values():
         for source in agent.journaled_sources:
-            if file.path.endswith(source.suffix) and (file.is_named or _may_belong_to(agent, source, path)):
+            is_candidate = file.path.endswith(source.suffix) and (file.is_named or _may_belong_to(agent, source, path))
+            if is_candidate or (not source.is_folder and path in agent.paths(source)):
                 yield from source.sessions(path, is_own=_is_located_in(agent, source, path))
 
 

@@ -10,7 +10,7 @@ import watchfiles
 from moorage.agents import AGENTS
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
-from moorage.ingest.discovery import Discovery, agent_folders, companions, signature
+from moorage.ingest.discovery import Discovery, agent_folders, companions, own_databases, signature
 from moorage.ingest.progress import Progress
 from moorage.ingest.sync import sync_discovered, upgrade_if_free
 from moorage.server.state import ServerState, log
@@ -70,10 +70,10 @@ class Watcher(Progress):
         """Until the agents' folders come or go, or capture has to stop."""
         folders = list(map(str, agent_folders()))
         indexes = [str(path) for agent in AGENTS.values() for path in agent.title_indexes()]
-        databases = [str(path) for agent in AGENTS.values() for path in agent.databases()]
+        databases = own_databases()
         # These lie among files that change all the time, so they are looked at on each tick instead.
-        looked_at = {path: path for path in indexes + databases}
-        looked_at |= {str(each): path for path in databases for each in companions(path)}
+        looked_at = {path: path for path in [*indexes, *databases]}
+        looked_at |= {str(each): path for path in databases for each in companions(path, databases)}
         layout, looks = _identities(folders), _signatures(looked_at)
         self._pending, rescan_at = None, time.monotonic() + _RESCAN_SECONDS
         with closing(self._watched(list(layout)) if layout and not self._polls else self._polled()) as ticks:

@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from moorage.agents.base.agent import Agent
+from moorage.agents.base.lazy import load
 from moorage.agents.base.spec import AgentSpec
 from moorage.core.errors import NotFound
 from moorage.core.model import RESERVED_AGENT_NAMES
@@ -65,19 +66,25 @@ class Registry(Mapping[str, Agent]):
         agents, failures = {}, {}
         for entry_point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
             try:
-                agents[entry_point.name] = Agent(self._validate_spec(entry_point.name, entry_point.load()))
+                agents[entry_point.name] = self._load_plugin(entry_point.name, entry_point.load())
             except Exception as error:  # a broken plugin must not keep the other agents' history from being stored
                 failures[entry_point.name] = f"{type(error).__name__}: {error}"
         return agents, failures
 
-    def _validate_spec(self, name: str, spec: object) -> AgentSpec:
+    def _load_plugin(self, name: str, spec: object) -> Agent:
         if not isinstance(spec, AgentSpec):
             raise TypeError(f"its entry point must refer to an AgentSpec, not to a {type(spec).__name__}")
         if spec.name != name:
             raise ValueError(f"its entry point must have the name of its spec, {spec.name!r}")
         if name in self.built_in or name in RESERVED_AGENT_NAMES:
             raise ValueError(f"the name {name!r} is taken")
-        return spec
+        # A sync uses these of every agent, so a fault in one has to show here, where it affects only this plugin.
+        agent = Agent(spec)
+        load(spec.parser)
+        load(spec.side_files)
+        for source in spec.sources:
+            agent.paths(source)
+        return agent
 
 
 def _is_group_mentioned() -> bool:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from moorage.formats.sqlite_rows import Query
 
 # A path within the agent's home; or a function from that home and the environment to any number of paths.
+# The home may be on another machine, so a function should return its paths whether or not they exist here.
 Location = str | Callable[[Path, Mapping[str, str]], list[Path]]
 
 
@@ -90,8 +91,8 @@ class JournaledSource(Source, frozen=True, kw_only=True):
     """A file that is changed in place, so that its sessions are stored through journals."""
 
     suffix: str = ""
-    # Tells from its path whether a file with that suffix is worth opening. Files in `location`, and files that the user
-    # names, are always opened.
+    # Tells from its path whether a file with that suffix is worth opening. One that is in `location`, or that the user
+    # names, is always opened. So is a database at exactly its `location`, whatever its suffix.
     matches: Callable[[PurePath], bool] = lambda path: False
 
     def sessions(self, path: Path, *, is_own: bool) -> Iterator[SourceSession]:

@@ -1,6 +1,5 @@
 """The spec of Claude Code."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,9 +14,9 @@ _FOREVER_DAYS = 3_650
 
 
 def _xdg_projects(home: Path, environment: Mapping[str, str]) -> list[Path]:
-    """Return the XDG folder, if it exists. Some 1.0 releases stored their history there."""
+    """Return the XDG folder, where some 1.0 releases stored their history."""
     folder = Home("~/.config", ["XDG_CONFIG_HOME"], "claude/projects").path(environment)
-    return [folder] if not environment.get("CLAUDE_CONFIG_DIR") and os.path.isdir(folder) else []
+    return [] if environment.get("CLAUDE_CONFIG_DIR") else [folder]
 
 
 def _resume_arguments(session_id: str, transcript: Path) -> list[str]:

@@ -1,6 +1,5 @@
 """The spec of Gemini CLI."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path, PurePath
@@ -17,7 +16,7 @@ def sandbox_folder(home: Path) -> Path:
 
 
 def _sandboxed_chats(home: Path, environment: Mapping[str, str]) -> list[Path]:
-    return [sandbox_folder(home)] if os.path.isdir(sandbox_folder(home)) else []
+    return [sandbox_folder(home)]
 
 
 def _is_among_chats(path: PurePath) -> bool:
