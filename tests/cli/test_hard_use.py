@@ -162,7 +162,7 @@ def test_a_payload_or_a_packed_body_past_the_limit_is_refused_under_a_memory_cap
     packer = brotli.Compressor(quality=1)
     write(home.path / "br", b"".join(packer.process(bytes(2**24)) for _ in range(130)) + packer.finish())
     write(home.path / "zstd", codec.zstd().compress(bytes(2**24)) * 130)
-    unpack = "import sys; from moorage.formats.http_bodies import unpacked\n"
-    unpack += "print(len(unpacked(open(sys.argv[1], 'rb').read(), sys.argv[2])) >> 20)"
+    unpack = "import sys; from moorage.formats.http_bodies import decompress\n"
+    unpack += "print(len(decompress(open(sys.argv[1], 'rb').read(), sys.argv[2])) >> 20)"
     for name in ("br", "zstd"):
         assert int(capped(sys.executable, "-c", unpack, home.path / name, name, megabytes=1500)) in range(512, 600)

@@ -1,4 +1,4 @@
-"""A command whose store, output or folder is not to be had, or that is killed."""
+"""Commands whose store, output or folder is unavailable, and commands that are killed."""
 
 import os
 import signal
@@ -17,7 +17,8 @@ from tests.support.transcripts import claude, claude_lines, prompt, turns, uuid
 SIGNALLED = """
 import os, signal, sys
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
-from moorage import cli, files
+from moorage import cli
+from moorage.platform import files
 number, flush = int(sys.argv.pop(1)), files.flush
 files.flush = lambda handle: os.kill(os.getpid(), number) if files.temporary_files(files.Path("out")) else flush(handle)
 cli.main()
@@ -25,14 +26,14 @@ cli.main()
 
 
 @pytest.fixture
-def brief(monkeypatch):
+def short_waits(monkeypatch):
     monkeypatch.setattr("moorage.ingest.progress.WaitLimit.__init__.__defaults__", (0.1,))
     for backend in ("sqlite", "postgres"):
         monkeypatch.setattr(f"moorage.store.{backend}.SHORT_WAIT_SECONDS", 0.1)
 
 
 @contextmanager
-def held(home, what):
+def locked(home, what):
     with closing(store.connect(str(home.store))) as database, ExitStack() as stack:
         if what == "sync":
             stack.enter_context(database.job_lock("sync", lambda: None))
@@ -42,15 +43,15 @@ def held(home, what):
         yield
 
 
-@pytest.mark.usefixtures("on_each_backend", "brief")
+@pytest.mark.usefixtures("on_each_backend", "short_waits")
 @pytest.mark.parametrize("what", ["sync", "write lock"])
-def test_a_reader_goes_on_with_what_is_kept_and_says_so(home, what):
+def test_a_reader_continues_with_stored_history_and_says_so(home, what):
     path = claude(home.claude, 1, turns(1, 1))
     home.sync()
     with moorage.open() as opened:
         opened.create("own").append({"role": "user", "content": "not yet indexed"})
     append(path, claude_lines(1, [prompt(3, "unread")]))
-    with held(home, what):
+    with locked(home, what):
         for command in (["sessions"], ["search", "question1"], ["show", uuid(1)], ["export", uuid(1)]):
             done = home.run(*command)
             assert "question1" in done.out
@@ -59,11 +60,11 @@ def test_a_reader_goes_on_with_what_is_kept_and_says_so(home, what):
 
 
 @pytest.mark.parametrize("what", ["sync", "write lock"])
-def test_a_server_that_is_kept_from_syncing_is_not_caught_up(home, what):
+def test_a_server_that_is_blocked_from_syncing_is_not_caught_up(home, what):
     path = claude(home.claude, 1, turns(1, 1))
     with serving(home) as server:
         server.catch_up()
-        with held(home, what):
+        with locked(home, what):
             append(path, claude_lines(1, [prompt(3, "unread")]))
             wait_until(lambda: not server.get("/v1/status")["caughtUp"])
         assert len(server.catch_up().get("/v1/search?q=unread")["hits"]) == 1
@@ -131,12 +132,12 @@ def test_search_says_when_it_takes_an_option_for_a_word(home):
     assert "searching for" not in home.run("search", "--", "--role").err
 
 
-@pytest.mark.usefixtures("on_each_backend", "brief")
-def test_the_librarys_search_goes_on_with_what_is_indexed_and_warns(home):
+@pytest.mark.usefixtures("on_each_backend", "short_waits")
+def test_the_librarys_search_continues_with_what_is_indexed_and_warns(home):
     with moorage.open() as opened:
         session = opened.create("x")
         session.append({"role": "user", "content": "quince one"})
         opened.search("quince")
         session.append({"role": "user", "content": "quince two"})
-        with held(home, "write lock"), pytest.warns(RuntimeWarning, match="may be missed"):
+        with locked(home, "write lock"), pytest.warns(RuntimeWarning, match="may be missed"):
             assert len(opened.search("quince")) == 1

@@ -4,70 +4,71 @@ import errno
 import os
 import sys
 
-_HEAD = """Usage: moorage [OPTIONS] COMMAND [ARGS]...
+_HELP_HEADER = """Usage: moorage [OPTIONS] COMMAND [ARGS]...
 
   One durable home for AI-agent sessions: keep, search, cost and resume them.
 
 Options:
-  --store TARGET  Use this store instead of your own. Only `sync` adds history.
-  --no-sync       Read without catching up with the agents' files first.
+  --store TARGET  Use this store (a file or PostgreSQL URL) instead of your own.
+                  Your history is not synced into it unless you run `sync`.
+  --no-sync       Do not sync new history from the agents' files before reading.
   --version       Show the version and exit.
-  -h, --help      Show this message and exit. Each command has its own."""
+  -h, --help      Show this message and exit. Each command also takes --help."""
 _SECTIONS = {
     "History": {
-        "demo": "Try Moorage on bundled samples, in a throwaway store.",
-        "sync": "Keep what is new in the agents' folders, or in the paths given.",
-        "record": "Run a command through a proxy that keeps its model calls.",
+        "demo": "Try Moorage on sample sessions, in a temporary store.",
+        "sync": "Store new history from the agents' folders or from given paths.",
+        "record": "Run a command through a proxy that records its model calls.",
         "sessions": "List sessions, newest first.",
-        "show": "Read a conversation.",
-        "search": "Find words in prose, tool calls and tool output.",
-        "cost": "Add up tokens, and what they cost at API prices.",
+        "show": "Print a session's conversation.",
+        "search": "Search messages, tool calls and tool output.",
+        "cost": "Report the tokens used and their cost at API prices.",
         "stats": "Count tool calls, failures, cache hits and compactions.",
         "limits": "Show how much of each subscription's quota is used.",
-        "prices": "Show the prices in use, or fetch newer ones.",
-        "export": "Write a session as raw bytes, JSON, Markdown or HTML.",
-        "restore": "Put a session's files back, byte for byte.",
-        "resume": "Go on with a session or a run, restoring what is missing.",
-        "handoff": "Go on with a conversation in another agent.",
-        "repair": "Say why a session cannot be resumed, and write a mended copy.",
-        "rename": "Give a session or a run a name of your own.",
-        "pin": "Keep sessions from retention.",
-        "unpin": "Let retention erase them again.",
-        "erase": "Remove sessions for good.",
-        "secrets": "List likely credentials in the history, masked.",
-        "push": "Copy projects' sessions to a team's store, redacted.",
+        "prices": "Show the model prices in use, or download newer ones.",
+        "export": "Export a session as raw bytes, JSON, Markdown or HTML.",
+        "restore": "Restore a session's original files, byte for byte.",
+        "resume": "Continue a session or a run, restoring any missing files.",
+        "handoff": "Continue a conversation in a different agent.",
+        "repair": "Find why a session cannot be resumed, and write a fixed copy.",
+        "rename": "Rename a session or a run.",
+        "pin": "Protect sessions from being erased by retention limits.",
+        "unpin": "Let retention limits erase pinned sessions again.",
+        "erase": "Remove sessions from the store permanently.",
+        "secrets": "List likely credentials in your history, with values masked.",
+        "push": "Copy sessions to a team's store, with credentials masked.",
     },
     "Upkeep": {
-        "doctor": "Check the store and the set-up, and mend what can be mended.",
+        "doctor": "Check the store and your setup, and optionally repair them.",
         "backup": "Write a verified copy of the store.",
-        "load": "Fill an empty store from a backup or a whole export.",
+        "load": "Load a backup or a full export into an empty store.",
     },
     "Runs": {
-        "new": "Start an agent in tmux, here or in a worktree.",
-        "ls": "List the runs, and see which one needs you.",
-        "attach": "Show a run on this terminal.",
-        "send": "Type into a run.",
-        "peek": "Print a run's screen.",
-        "wait": "Wait until a run is idle, or needs you.",
-        "diff": "Show what a run has changed.",
-        "merge": "Merge a run's branch into its base.",
-        "fork": "Start another run from a copy of a run's conversation and work.",
-        "adopt": "Make a run of an existing pane or worktree.",
-        "stop": "End a run's agent, if its pane is proven to be ours.",
-        "decommission": "Stop a run and remove its worktree, saving the work first.",
-        "delete": "Delete a run's record, and nothing else.",
-        "gc": "Sweep old records and orphaned worktrees; apply retention.",
+        "new": "Start an agent in tmux, optionally in a new git worktree.",
+        "ls": "List the runs and show which ones are waiting for you.",
+        "attach": "Connect this terminal to a run.",
+        "send": "Type text or press keys in a run.",
+        "peek": "Print what is on a run's screen.",
+        "wait": "Wait until a run is idle or needs your answer.",
+        "diff": "Show the changes that a run has made to its files.",
+        "merge": "Merge a run's branch into its base branch.",
+        "fork": "Start a new run from a copy of a run's conversation and files.",
+        "adopt": "Turn an existing tmux pane or git worktree into a run.",
+        "stop": "Stop a run's agent, keeping its worktree and history.",
+        "decommission": "Stop a run and remove its worktree, without losing work.",
+        "delete": "Delete a run's record, leaving its process and files alone.",
+        "gc": "Clean up old runs and worktrees, and apply retention limits.",
     },
     "Screens": {
-        "top": "Watch runs, sessions and spend; also plain `moorage`.",
-        "web": "Read history and its charts in the browser.",
+        "top": "Open the live dashboard. `moorage` alone does the same.",
+        "web": "Browse your history and usage charts in a web browser.",
     },
     "Setting up": {
-        "serve": "Keep history current, and serve it over HTTP.",
-        "service": "Run the server in the background, from login on.",
-        "mcp": "Let an agent search and read history, over MCP.",
-        "statusline": "Be Claude Code's status line, with cost and quota.",
-        "token": "Print the token that the HTTP API needs.",
+        "serve": "Sync history continuously and serve it over HTTP.",
+        "service": "Run the server in the background whenever you log in.",
+        "mcp": "Let an agent search and read your history over MCP.",
+        "statusline": "Show cost and quota in Claude Code's status line.",
+        "token": "Print the access token for the HTTP API.",
         "completion": "Print the script that sets up tab completion.",
     },
 }
@@ -75,14 +76,17 @@ COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in
 
 
 def overview() -> str:
-    lines, widest = [_HEAD], max(map(len, COMMANDS))
+    """Return the text of `moorage --help`."""
+    lines = [_HELP_HEADER]
+    name_width = max(map(len, COMMANDS))
     for heading, section in _SECTIONS.items():
-        lines += [f"\n{heading}:", *(f"  {name:{widest}}  {summary}" for name, summary in section.items())]
+        lines += [f"\n{heading}:", *(f"  {name:{name_width}}  {summary}" for name, summary in section.items())]
     return "\n".join(lines)
 
 
 def main() -> None:
-    # A closed stream gets a stand-in, or the next file to be opened would take its number. Output to it fails.
+    # Replace a closed stream, or the next file to be opened would take its file descriptor.
+    # The replacement for stdout is read-only, so that writing to it still fails.
     if sys.stdout is None:
         sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115
     if sys.stderr is None:
@@ -102,25 +106,25 @@ def main() -> None:
     except OSError as error:
         from moorage.core.text import terminal_safe
 
-        print(f"moorage: {terminal_safe(_described(error))}", file=sys.stderr)
+        print(f"moorage: {terminal_safe(_describe_os_error(error))}", file=sys.stderr)
         status = 1
     try:
         sys.stdout.flush()
-    except OSError:  # Python would complain of it again as it exits
+    except OSError:  # discard the output, or Python would report the error again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)
 
 
-def _described(error: OSError) -> str:
-    if error.errno == errno.ENOENT and not os.path.isabs(error.filename or "") and _is_folder_gone():
+def _describe_os_error(error: OSError) -> str:
+    if error.errno == errno.ENOENT and not os.path.isabs(error.filename or "") and _is_cwd_removed():
         return "the current folder has been removed\nGo to another, and try again."
     if error.filename:
         return f"{os.fsdecode(error.filename)}: {error.strerror}"
-    is_of_output = error.errno in (errno.ENOSPC, errno.EBADF, errno.EFBIG, errno.EDQUOT)
-    return f"cannot write the output: {error.strerror}" if is_of_output else error.strerror or str(error)
+    is_output_error = error.errno in (errno.ENOSPC, errno.EBADF, errno.EFBIG, errno.EDQUOT)
+    return f"cannot write the output: {error.strerror}" if is_output_error else error.strerror or str(error)
 
 
-def _is_folder_gone() -> bool:
+def _is_cwd_removed() -> bool:
     try:
         os.getcwd()
     except FileNotFoundError:

@@ -1,3 +1,5 @@
+"""The `moorage adopt` command."""
+
 from pathlib import Path
 
 import click
@@ -8,20 +10,41 @@ from moorage.query.session_names import find
 from moorage.runs.adopt import adopt_pane, adopt_worktree
 from moorage.services.resume import require_resumable
 
-_AGENTS = [name for name, agent in AGENTS.items() if agent.spec.launcher]
+_LAUNCHABLE_AGENTS = [name for name, agent in AGENTS.items() if agent.spec.launcher]
 
 
-@click.command(cls=run_common.WithFlags)
+@click.command("adopt", cls=run_common.CommandWithFlags)
 @click.argument("target")
-@click.option("-n", "--name", metavar="NAME", help="Call it that, not by its project and a serial.")
-@click.option("--socket", metavar="PATH", help="The pane's tmux server.  [default: this one, or ours and your own]")
-@click.option("--session", "session_name", metavar="SESSION", help="The session that it is in, or is to go on with.")
-@click.option("--agent", type=click.Choice(_AGENTS), help="The agent that is to work in the worktree.")
-@click.option("-w", "--worktree", is_flag=True, help="Also adopt the worktree that the pane works in.")
-@click.option("--base", metavar="BRANCH", help="What the worktree is merged into.  [default: the main checkout's]")
+@click.option(
+    "-n",
+    "--name",
+    metavar="NAME",
+    help="Give the run this name. By default it gets the project's name and a number, such as shop-01.",
+)
+@click.option(
+    "--socket",
+    metavar="PATH",
+    help="Look for the pane on the tmux server with this socket.  [default: the server that you are in, or else "
+    "Moorage's and your default one]",
+)
+@click.option(
+    "--session",
+    "session_name",
+    metavar="SESSION",
+    help="Name the session that the agent has open, or that it should continue.",
+)
+@click.option(
+    "--agent", type=click.Choice(_LAUNCHABLE_AGENTS), help="Choose the agent that will work in the adopted worktree."
+)
+@click.option("-w", "--worktree", is_flag=True, help="Also adopt the git worktree that the pane is working in.")
+@click.option(
+    "--base",
+    metavar="BRANCH",
+    help="Set the branch that the worktree will be merged into.  [default: the main checkout's branch]",
+)
 @common.reading_options
 @common.json_option
-def adopt(
+def adopt_command(
     target: str,
     flags: list[str],
     name: str | None,
@@ -32,16 +55,18 @@ def adopt(
     base: str | None,
     as_json: bool,
 ) -> None:
-    """Make a run of TARGET: a tmux pane (%3, or a session's name), or a git worktree's folder.
+    """Turn an existing tmux pane or git worktree into a run.
 
-    FLAGS are given to the agent when the run is resumed. An adopted folder is never removed.
+    TARGET is a pane id such as %3, the name of a tmux session, or the folder of a git worktree. Any FLAGS after -- are
+    passed to the agent when the run is resumed. Moorage never removes a folder that it adopted.
     """
     is_folder = socket is None and not target.startswith("%") and Path(target).is_dir()
-    with run_common.supervising(create=True) as supervisor:
-        if (is_folder or session_name) and common.catches_up(supervisor.config):
+    with run_common.open_supervisor(create=True) as supervisor:
+        if (is_folder or session_name) and common.syncs_before_reading(supervisor.config):
             common.report_problems(common.run_sync(supervisor.database))
         with supervisor.database.read() as transaction:
-            if session := find(transaction, session_name) if session_name else None:
+            session = find(transaction, session_name) if session_name else None
+            if session:
                 require_resumable(session)
         if is_folder:
             run = adopt_worktree(

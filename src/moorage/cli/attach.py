@@ -1,13 +1,19 @@
+"""The `moorage attach` command."""
+
 import click
 
 from moorage.cli import common, run_common
 
 
-@click.command()
+@click.command("attach")
 @run_common.run_argument
 @common.store_option
-def attach(name: str) -> None:
-    """Show a run on this terminal, from inside tmux too. Ctrl+B, then D, leaves it running."""
-    with run_common.named(name) as (_, run):
+def attach_command(name: str) -> None:
+    """Connect this terminal to a run.
+
+    RUN is the run's number or name, as `moorage ls` shows it. This also works from inside tmux. To leave the run
+    without stopping it, press Ctrl+B and then D.
+    """
+    with run_common.open_run(name) as (_, run):
         pass
     run_common.attach_to(run)

@@ -1,4 +1,4 @@
-"""`show --calls`."""
+"""The table of recorded calls that `moorage show --calls` prints."""
 
 from moorage.cli import terminal
 from moorage.cli.terminal import DIM, YELLOW, Column
@@ -15,25 +15,31 @@ _COLUMNS = (
 )
 
 
-def print_calls(found: list[Listed]) -> None:
-    if found:
-        terminal.say(*terminal.table(_COLUMNS, list(map(_row, found))))
+def print_calls(calls: list[Listed]) -> None:
+    if calls:
+        terminal.say(*terminal.table(_COLUMNS, list(map(_row, calls))))
         terminal.note("FIRST is the time to the first byte. --request N prints a call's request.")
     else:
         terminal.note("No call of this session was recorded. `moorage record -- COMMAND` records them.")
 
 
 def _row(call: Listed) -> list[str]:
-    row, share = call.row, call.cached_share
-    notes = [row.error, call.cache_break and f"cache broken: {call.cache_break}", "side call" * row.is_aside]
-    notes += [f"passed through: {row.method} {row.path or '/'}"] * (row.dialect is None)
+    row = call.row
+    share = call.cached_share
+    notes = [row.error]
+    if call.cache_break:
+        notes.append(f"cache broken: {call.cache_break}")
+    if row.is_aside:
+        notes.append("side call")
+    if row.dialect is None:
+        notes.append(f"passed through: {row.method} {row.path or '/'}")
     return [
         str(call.number),
         f"{times.local(row.at):%H:%M:%S}",
         row.model or "",
         str(row.status or ""),
-        _time(row.first_byte_ms),
-        _time(row.duration_ms),
+        _format_duration(row.first_byte_ms),
+        _format_duration(row.duration_ms),
         "" if row.input is None else formatting.compact(call.prompt_tokens),
         "" if share is None else f"{share:.0%}",
         "" if row.output is None else formatting.compact(row.output),
@@ -41,5 +47,7 @@ def _row(call: Listed) -> list[str]:
     ]
 
 
-def _time(milliseconds: int | None) -> str:
-    return "" if milliseconds is None else f"{milliseconds}ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f}s"
+def _format_duration(milliseconds: int | None) -> str:
+    if milliseconds is None:
+        return ""
+    return f"{milliseconds}ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f}s"

@@ -1,4 +1,4 @@
-"""What the commands share: their options, and opening the store caught up."""
+"""The options that many commands share, and helpers that open the store and sync it before it is read."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -19,8 +19,7 @@ from moorage.indexes import projects
 from moorage.ingest.discovery import default_locations
 from moorage.ingest.progress import Report, WaitLimit
 from moorage.ingest.sync import sync, upgrade_if_free
-from moorage.platform import config
-from moorage.platform.config import CAPTURE_IS_OFF, Config
+from moorage.platform.config import CAPTURE_IS_OFF, Config, load
 from moorage.query import lost_calls
 from moorage.query.filters import FilterText, resolve
 from moorage.render.formatting import staleness
@@ -33,56 +32,63 @@ _PROBLEMS_SHOWN = 50
 POSITIVE = click.IntRange(1, 2**31)
 
 
-def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+def _save_in_context(context: click.Context, parameter: click.Parameter, value: object) -> None:
     if value is not None and value is not False:
         context.meta[str(parameter.name)] = value
 
 
-def _shared(*names: str, **settings: Any) -> Callable[[_F], _F]:
-    return click.option(*names, expose_value=False, callback=_remember, **settings)
+def _shared_option(*names: str, **settings: Any) -> Callable[[_F], _F]:
+    """Declare an option that is read with `_option_value`, and is not passed to the command's function."""
+    return click.option(*names, expose_value=False, callback=_save_in_context, **settings)
 
 
-def _given(name: str) -> Any:
-    """A shared option's value, be it typed before or after the subcommand."""
+def _option_value(name: str) -> Any:
+    """Return a shared option's value, whether it was given before or after the subcommand."""
     context = click.get_current_context()
     return context.meta.get(name, context.find_root().params.get(name))
 
 
 def store_option(command: _F) -> _F:
-    return _shared("--store", metavar="TARGET", help="Use this store instead of your own.")(command)
+    return _shared_option(
+        "--store", metavar="TARGET", help="Use this store (a file or a PostgreSQL URL) instead of your own."
+    )(command)
 
 
 def reading_options(command: _F) -> _F:
+    """Add --store and --no-sync to a command."""
     return store_option(
-        _shared("--no-sync", is_flag=True, help="Do not catch up with the agents' files first.")(command)
+        _shared_option("--no-sync", is_flag=True, help="Do not sync new history from the agents' files first.")(command)
     )
 
 
 def json_option(command: _F) -> _F:
-    return click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")(command)
+    return click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(command)
 
 
 def everyone_option(command: _F) -> _F:
-    text = "On a team's store, take other people's sessions too."
+    text = "On a team's store, include other people's sessions as well as your own."
     return click.option("--everyone", is_flag=True, help=text)(command)
 
 
 def upstream_option(command: _F) -> _F:
-    text = "Send anthropic, openai or gemini requests to that base URL, not the one that they would have gone to."
+    text = (
+        "Forward one API's requests to this base URL instead of the usual one. "
+        "DIALECT is anthropic, openai or gemini. This option can be repeated."
+    )
     return click.option("--upstream", multiple=True, metavar="DIALECT=URL", help=text)(command)
 
 
 def filter_options(command: _F) -> _F:
     for name, metavar, text in (
-        ("--until", "DATE", "Only up to then; a day is included whole."),
-        ("--since", "DATE", "Only from then on: 2026-03-01, 20260301, 7d, today."),
-        ("--machine", "NAME", "Only what was synced on that machine."),
-        ("--user", "NAME", "Only that user's sessions."),
-        ("--project", "NAME", "Only that project: its name, or any folder in it."),
-        ("--agent", "NAME", f"Only that agent: {', '.join(AGENTS)}, library or proxy."),
+        ("--until", "DATE", "Include only activity up to this date, including the whole of that day."),
+        ("--since", "DATE", "Include only activity from this date on, such as 2026-03-01, 20260301, 7d or today."),
+        ("--machine", "NAME", "Include only sessions from the machine with this name."),
+        ("--user", "NAME", "Include only this user's sessions."),
+        ("--project", "NAME", "Include only this project. Give its name or any folder in it."),
+        ("--agent", "NAME", f"Include only this agent's sessions: {', '.join(AGENTS)}, library or proxy."),
     ):
         complete = _complete_agent if name == "--agent" else None
-        command = _shared(name, metavar=metavar, help=text, shell_complete=complete)(command)
+        command = _shared_option(name, metavar=metavar, help=text, shell_complete=complete)(command)
     return command
 
 
@@ -90,16 +96,17 @@ def session_argument(command: _F) -> _F:
     return click.argument("name", metavar="SESSION", shell_complete=complete_session)(command)
 
 
-def typed_store() -> str | None:
-    target: str | None = _given("store")
+def store_option_value() -> str | None:
+    """Return the value of --store, if it was given."""
+    target: str | None = _option_value("store")
     return target
 
 
-def settings() -> Config:
-    target = typed_store()
+def load_config() -> Config:
+    target = store_option_value()
     if target == "":
         raise InvalidInput("--store is empty", hint="Name a store, or leave the option out to use your own.")
-    return config.load(target)
+    return load(target)
 
 
 def filters(database: Database) -> Filters:
@@ -109,42 +116,50 @@ def filters(database: Database) -> Filters:
 
 
 def _resolved_filters(transaction: Transaction) -> Filters:
-    typed = FilterText(*map(_given, FilterText.__struct_fields__))
-    found = resolve(transaction, typed)
-    if found.projects == () and (known := projects.labels(transaction)):
+    options = FilterText(*map(_option_value, FilterText.__struct_fields__))
+    resolved = resolve(transaction, options)
+    labels = projects.labels(transaction) if resolved.projects == () else {}
+    if labels:
         from difflib import get_close_matches
 
-        near = get_close_matches(typed.project or "", list(known.values()), 3, 0)
-        terminal.note(one_line(f"moorage: no project is called {typed.project!r}; the nearest are {', '.join(near)}"))
-    return found
+        nearest = get_close_matches(options.project or "", list(labels.values()), 3, 0)
+        terminal.note(
+            one_line(f"moorage: no project is called {options.project!r}; the nearest are {', '.join(nearest)}")
+        )
+    return resolved
 
 
-def typed_filter() -> str:
-    """The filter options, as they are typed in `top`."""
-    given = [(name, value) for name in FilterText.__struct_fields__ if (value := _given(name))]
-    return " ".join(f'{name}:"{value}"' if " " in value else f"{name}:{value}" for name, value in given)
+def filter_text() -> str:
+    """Return the filter options in the syntax of the filter box in `top`."""
+    values = {name: _option_value(name) for name in FilterText.__struct_fields__}
+    return " ".join(
+        f'{name}:"{value}"' if " " in value else f"{name}:{value}" for name, value in values.items() if value
+    )
 
 
-def wants_catching_up() -> bool:
-    return not _given("no_sync")
+def sync_requested() -> bool:
+    """Return whether --no-sync was left out."""
+    return not _option_value("no_sync")
 
 
-def catches_up(chosen: Config) -> bool:
-    return chosen.named_store is None and chosen.history_enabled and wants_catching_up()
+def syncs_before_reading(config: Config) -> bool:
+    """Return whether to sync before reading. A store named by --store or MOORAGE_STORE is never synced implicitly."""
+    return config.named_store is None and config.history_enabled and sync_requested()
 
 
-def mention_if_off(chosen: Config) -> None:
-    if not chosen.history_enabled:
+def warn_if_history_disabled(config: Config) -> None:
+    if not config.history_enabled:
         terminal.note(f"moorage: {CAPTURE_IS_OFF}")
 
 
-def pass_on_notes(database: Database) -> None:
+def print_notes(database: Database) -> None:
+    """Print and clear the messages that the database has queued for the user."""
     while database.notes:
         terminal.note(f"moorage: {database.notes.pop()}")
 
 
 def confirm(question: str) -> None:
-    """Returns only on a yes."""
+    """Ask a yes-or-no question, and raise Refused unless the answer is yes."""
     sys.stdout.flush()
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.buffer.readline(100) if sys.stdin else b""
@@ -154,36 +169,40 @@ def confirm(question: str) -> None:
         raise Refused("not confirmed, so nothing was changed", hint=None if answer else "In a script, pass --yes.")
 
 
-def connect(chosen: Config) -> Database:
-    """No store is made only to find it empty."""
-    exists = chosen.named_store is not None or catches_up(chosen) or chosen.has_store
-    return store.connect(chosen.store if exists else ":memory:", create=chosen.named_store is None)
+def connect(config: Config) -> Database:
+    """Connect to the store. If there is none and nothing will be synced, use an empty one in memory instead."""
+    uses_real_store = config.named_store is not None or syncs_before_reading(config) or config.has_store
+    return store.connect(config.store if uses_real_store else ":memory:", create=config.named_store is None)
 
 
 @contextmanager
-def opened(chosen: Config) -> Iterator[Database]:
-    """The store, with all that the agents have written since it was last used."""
-    with closing(connect(chosen)) as database:
-        pass_on_notes(database)
-        mention_if_off(chosen)
-        if lost := lost_calls.take(chosen.home):
+def open_store(config: Config) -> Iterator[Database]:
+    """Open the store for a command that reads it, first syncing whatever the agents have written since."""
+    with closing(connect(config)) as database:
+        print_notes(database)
+        warn_if_history_disabled(config)
+        if lost := lost_calls.take(config.home):
             terminal.note(f"moorage: {lost_calls.describe(lost)}")
-        _catch_up(database, chosen)
+        _catch_up(database, config)
         with database.read() as transaction:
-            for host in hosts.stale(transaction) if chosen.settings.sync.hosts else ():
-                if host.name in chosen.settings.sync.hosts:
-                    terminal.note(f"moorage: {staleness(host)}")
+            if config.settings.sync.hosts:
+                for host in hosts.stale(transaction):
+                    if host.name in config.settings.sync.hosts:
+                        terminal.note(f"moorage: {staleness(host)}")
             if not sessions.any_stored(transaction):
-                explain_emptiness(chosen)
+                explain_empty_store(config)
         yield database
 
 
-def _catch_up(database: Database, chosen: Config) -> None:
-    """Whatever stands in the way, such as a full disk or a suspended sync, what is kept can still be read."""
-    progress = ShownProgress(gives_up=True)
+def _catch_up(database: Database, config: Config) -> None:
+    """Sync or upgrade the store if possible.
+
+    An obstacle such as a full disk or a suspended sync is only a warning, so that stored history can still be read.
+    """
+    progress = ShownProgress(can_time_out=True)
     try:
         with database.waiting_briefly():
-            if catches_up(chosen):
+            if syncs_before_reading(config):
                 report_problems(sync(database, progress=progress))
             else:
                 upgrade_if_free(database, progress)
@@ -194,77 +213,88 @@ def _catch_up(database: Database, chosen: Config) -> None:
         cause = str(error)
     finally:
         progress.line.clear()
-        pass_on_notes(database)
+        print_notes(database)
     terminal.note(f"moorage: could not catch up, so the latest history may be missing: {cause}")
 
 
 def run_sync(database: Database, paths: Sequence[Path] = (), *, reimport: bool = False) -> Report:
+    """Sync with a progress display, waiting for any other sync to finish first."""
     progress = ShownProgress()
     try:
         return sync(database, paths, reimport=reimport, progress=progress)
     finally:
         progress.line.clear()
-        pass_on_notes(database)
+        print_notes(database)
 
 
-def describe(problem: Problem) -> str:
+def describe_problem(problem: Problem) -> str:
     return one_line(str(problem))
 
 
 def report_problems(report: Report) -> None:
     for problem in report.problems[:_PROBLEMS_SHOWN]:
-        terminal.note(describe(problem))
-    if (more := len(report.problems) - _PROBLEMS_SHOWN) > 0:
+        terminal.note(describe_problem(problem))
+    more = len(report.problems) - _PROBLEMS_SHOWN
+    if more > 0:
         terminal.note(f"and {count(more, 'more problem')}; `moorage sync --problems` lists all that were ever found")
 
 
-def explain_emptiness(chosen: Config, looked_in: Sequence[Path] | None = None) -> None:
-    if looked_in is None and chosen.named_store:
+def explain_empty_store(config: Config, looked_in: Sequence[Path] | None = None) -> None:
+    """Tell the user that the store has no history, and where Moorage looks for it."""
+    if looked_in is None and config.named_store:
         lines = ["No history in the store that was named. Only `moorage sync` adds to it."]
     else:
-        skipped = looked_in is None and not catches_up(chosen)
+        skipped = looked_in is None and not syncs_before_reading(config)
         lines = [f"No history {'kept. A sync looks' if skipped else 'found. Looked'} in:"]
         lines += [f"  {folder}" for folder in looked_in or default_locations()]
     terminal.note("\n".join([*lines, "To see Moorage at work on samples, run `moorage demo`."]))
 
 
 class ShownProgress(WaitLimit):
-    def __init__(self, *, gives_up: bool = False) -> None:
+    """Shows a sync's progress on stderr. With `can_time_out`, it waits only briefly for another sync."""
+
+    def __init__(self, *, can_time_out: bool = False) -> None:
         super().__init__()
         self.line = terminal.ProgressLine("Syncing")
-        self._gives_up, self._has_waited = gives_up, False
+        self._can_time_out = can_time_out
+        self._has_waited = False
 
     def waiting(self) -> None:
-        if self._gives_up:
+        if self._can_time_out:
             super().waiting()
         elif not self._has_waited:
             terminal.note("Waiting for another sync to finish…")
         self._has_waited = True
 
     def reading(self, done: int, total: int) -> None:
-        self.line.label, self.line.unit = "Syncing", "MB"
+        self.line.label = "Syncing"
+        self.line.unit = "MB"
         self.line.show(done, total)
 
     def rereading(self, done: int, total: int) -> None:
-        self.line.label, self.line.unit = "Reading old history anew", "sessions"
+        self.line.label = "Reading old history anew"
+        self.line.unit = "sessions"
         self.line.show(done, total)
 
 
-def _complete_agent(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    return [name for name in (*AGENTS, "library") if name.startswith(typed)]
+def _complete_agent(context: click.Context, parameter: click.Parameter, prefix: str) -> list[str]:
+    return [name for name in (*AGENTS, "library") if name.startswith(prefix)]
 
 
 def store_being_completed(context: click.Context) -> str:
-    return config.load(context.meta.get("store") or context.find_root().params.get("store")).store
+    """Return the store that the partly typed command line refers to, for tab completion."""
+    return load(context.meta.get("store") or context.find_root().params.get("store")).store
 
 
-def complete_session(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+def complete_session(context: click.Context, parameter: click.Parameter, prefix: str) -> list[CompletionItem]:
     try:
         target = store_being_completed(context)
         with closing(store.connect(target, create=False)) as database, database.read() as transaction:
-            rows = sessions.newest(transaction, Filters(), everything=bool(typed), limit=None)
+            rows = sessions.newest(transaction, Filters(), everything=bool(prefix), limit=None)
     except MoorageError:
         return []
-    # The shell would put an id on the command line as it is, so only plain ones are offered.
-    plain = (row for row in rows if row.id.startswith(typed) and row.id.replace("-", "").replace("_", "").isalnum())
-    return [CompletionItem(row.id, help=one_line(row.title or "", 60)) for row in plain][:200]
+    # The shell inserts a completion without quoting it, so offer only ids that have no special characters.
+    safe_rows = (
+        row for row in rows if row.id.startswith(prefix) and row.id.replace("-", "").replace("_", "").isalnum()
+    )
+    return [CompletionItem(row.id, help=one_line(row.title or "", 60)) for row in safe_rows][:200]

@@ -1,3 +1,5 @@
+"""The `moorage completion` command."""
+
 import click
 from click.shell_completion import get_completion_class
 
@@ -5,15 +7,17 @@ from moorage.cli import terminal
 from moorage.cli.program import moorage
 
 
-@click.command()
+@click.command("completion")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion(shell: str) -> None:
-    """Print the script that completes commands, options and session ids.
+def completion_command(shell: str) -> None:
+    """Print the script that sets up tab completion.
+
+    It completes commands, options and session ids. To turn it on, add the line for your shell:
 
     \b
       bash, in ~/.bashrc:    eval "$(moorage completion bash)"
       zsh, in ~/.zshrc:      eval "$(moorage completion zsh)"
       fish, in config.fish:  moorage completion fish | source
     """
-    if script := get_completion_class(shell):
-        terminal.say(script(moorage, {}, "moorage", "_MOORAGE_COMPLETE").source())
+    if completion_class := get_completion_class(shell):
+        terminal.say(completion_class(moorage, {}, "moorage", "_MOORAGE_COMPLETE").source())

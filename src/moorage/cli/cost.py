@@ -1,3 +1,5 @@
+"""The `moorage cost` command."""
+
 import csv
 import sys
 
@@ -16,108 +18,125 @@ from moorage.services import usage
 from moorage.services.context import Context
 
 _FIGURES = ("INPUT", "OUTPUT", "CACHE READ", "CACHE WRITE", "TOKENS", "API COST")
-_BAR_WIDTHS = (8, 24)
-_ROOMY = 100  # columns; in a narrower terminal, long keys take the place of the four kinds of tokens
+_MIN_BAR_WIDTH = 8
+_MAX_BAR_WIDTH = 24
+_WIDE_TERMINAL = 100  # columns; a narrower terminal drops the four kinds of tokens to make room for long labels
 
 
-@click.command()
-@click.option("--by", type=click.Choice(GROUPS), default="day", show_default=True, help="What each row stands for.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each key.")
+@click.command("cost")
+@click.option(
+    "--by", type=click.Choice(GROUPS), default="day", show_default=True, help="Choose how the rows are grouped."
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print the report as CSV.")
 @common.filter_options
 @common.reading_options
 @common.json_option
-def cost(by: str, as_csv: bool, as_json: bool) -> None:
-    """Add up tokens, and what they cost at API prices, which a subscriber does not pay.
+def cost_command(by: str, as_csv: bool, as_json: bool) -> None:
+    """Report the tokens used and their cost at API prices.
 
-    Each reply counts once, at the price of its date, cache kind and context tier. Days are local, and a week is
-    named after its Monday.
+    If you have a subscription, this is not what you pay. Each reply is counted once, at the price that applied on its
+    date to its kind of cache use and its context size. Days are in local time, and a week is labelled with the date of
+    its Monday.
     """
     if as_csv and as_json:
         raise click.UsageError("Give --csv or --json, not both.")
-    chosen = common.settings()
-    with common.opened(chosen) as database:
-        found = usage.cost_report(Context.of(database, chosen), by, common.filters(database))
+    config = common.load_config()
+    with common.open_store(config) as database:
+        report = usage.cost_report(Context.of(database, config), by, common.filters(database))
         with database.read() as transaction:
-            short = short_ids(transaction) if by == "session" else {}
+            abbreviations = short_ids(transaction) if by == "session" else {}
     if as_json:
-        terminal.emit(usage.as_result(found))
+        terminal.print_json(usage.as_result(report))
     elif as_csv:
-        _print_csv(found, titled=by == "session")
+        _print_csv(report, with_titles=by == "session")
+        for shortfall in formatting.shortfalls(report.total):
+            terminal.note(shortfall)
     else:
-        print_report(found, by, short)
-    for shortfall in formatting.shortfalls(found.total) if as_csv else ():
-        terminal.note(shortfall)
-    if found.unpriced and not as_json:
-        (terminal.note if as_csv else terminal.say)(unpriced_advice(found.unpriced, chosen))
+        print_report(report, by, abbreviations)
+    if report.unpriced and not as_json:
+        print_advice = terminal.note if as_csv else terminal.say
+        print_advice(unpriced_advice(report.unpriced, config))
 
 
-def print_report(found: CostReport, by: str, short: dict[str, str]) -> None:
-    if not found.rows:
+def print_report(report: CostReport, by: str, abbreviations: dict[str, str]) -> None:
+    if not report.rows:
         terminal.say("No tokens were used.")
         return
-    room = terminal.width()
-    brief = room is not None and room < _ROOMY and by in ("session", "project", "model")
+    terminal_width = terminal.width()
+    is_narrow = terminal_width is not None and terminal_width < _WIDE_TERMINAL and by in ("session", "project", "model")
+    first_figure = _FIGURES.index("TOKENS") if is_narrow else 0
     columns = [
         Column(by.upper(), shrinks=True, paths=by == "project"),
-        *(Column(heading, right=True) for heading in _FIGURES[4 * brief :]),
+        *(Column(heading, right=True) for heading in _FIGURES[first_figure:]),
     ]
-    rows = [*found.rows, CostRow("Total", found.total)]
-    texts = [[_label(row, short), *_figures(row.totals, exact=room is None)[4 * brief :]] for row in rows]
-    if room is not None:
-        used = sum(
-            max(map(terminal.cells, column)) + 2 for column in zip([c.heading for c in columns], *texts, strict=True)
-        )
+    rows = [*report.rows, CostRow("Total", report.total)]
+    texts = [
+        [_label(row, abbreviations), *_figures(row.totals, exact=terminal_width is None)[first_figure:]] for row in rows
+    ]
+    if terminal_width is not None:
+        headings = [column.heading for column in columns]
+        table_width = sum(max(map(terminal.display_width, cells)) + 2 for cells in zip(headings, *texts, strict=True))
         # With no price at all there is no cost to draw, so the bars stand for tokens.
-        sizes = [row.totals.cost_micros if found.total.cost_micros else row.totals.total_tokens for row in found.rows]
-        scale = min(max(room - used, _BAR_WIDTHS[0]), _BAR_WIDTHS[1]) / max(*sizes, 1)
+        sizes = [row.totals.cost_micros if report.total.cost_micros else row.totals.total_tokens for row in report.rows]
+        scale = min(max(terminal_width - table_width, _MIN_BAR_WIDTH), _MAX_BAR_WIDTH) / max(*sizes, 1)
         columns.append(Column("", style=CYAN))
         texts = [[*text, _bar(size * scale)] for text, size in zip(texts, [*sizes, 0], strict=True)]
-    terminal.say(*terminal.table(columns, texts, total=True))
+    terminal.say(*terminal.table(columns, texts, has_total=True))
     terminal.say("", "Dollars are API prices, which a subscriber does not pay.")
-    terminal.explain(formatting.shortfalls(found.total))
+    terminal.print_wrapped(formatting.shortfalls(report.total))
 
 
-def unpriced_advice(unpriced: dict[str, int], chosen: Config) -> str:
+def unpriced_advice(unpriced: dict[str, int], config: Config) -> str:
+    """Return a message that lists the models with no price, and says how to give them one."""
     models = sorted(unpriced, key=lambda model: -unpriced[model])
-    listed = ", ".join(f"{one_line(model)} ({unpriced[model]:,} tokens)" for model in models)
+    model_list = ", ".join(f"{one_line(model)} ({unpriced[model]:,} tokens)" for model in models)
     return (
-        f"Unpriced, and left out of the dollars: {listed}.\n"
+        f"Unpriced, and left out of the dollars: {model_list}.\n"
         "Run `moorage prices update`, or put dollars per million tokens in\n"
-        f"{one_line(terminal.home_relative(str(chosen.file)))}:\n"
+        f"{one_line(terminal.home_relative(str(config.file)))}:\n"
         f"  [prices.{msgspec.json.encode(one_line(models[0])).decode()}]\n"
         + "\n".join(f"  {kind} = …" for kind in ("input", "output", "cache_read", "cache_write", "cache_write_1h"))
     )
 
 
-def _label(row: CostRow, short: dict[str, str]) -> str:
-    return f"{short[row.key]} {one_line(row.title or '', 50)}" if row.key in short else terminal.home_relative(row.key)
+def _label(row: CostRow, abbreviations: dict[str, str]) -> str:
+    return (
+        f"{abbreviations[row.key]} {one_line(row.title or '', 50)}"
+        if row.key in abbreviations
+        else terminal.home_relative(row.key)
+    )
 
 
 def _figures(totals: Totals, *, exact: bool) -> list[str]:
     counts = (totals.input, totals.output, totals.cache_read, totals.cache_write)
     figures = [f"{number:,}" if exact else formatting.compact(number) for number in counts]
-    figures[1] += "+" * formatting.is_undercounted(totals)
+    if formatting.is_undercounted(totals):
+        figures[1] += "+"  # the output count is known to be too low
     return [*figures, formatting.tokens(totals, exact=exact), formatting.dollars(totals)]
 
 
 def _bar(length: float) -> str:
-    whole, eighths = divmod(max(round(length * 8), int(length > 0)), 8)
+    """Draw a bar of `length` cells, to the nearest eighth. Any length above zero is visible."""
+    minimum = 1 if length > 0 else 0
+    whole, eighths = divmod(max(round(length * 8), minimum), 8)
     return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
 
 
-def _print_csv(found: CostReport, *, titled: bool) -> None:
+def _print_csv(report: CostReport, *, with_titles: bool) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    # What the counts lack comes last, so that the other columns keep their places.
+    # The fields about missing tokens come last, so that the other columns keep their positions.
     fields = Totals.__struct_encode_fields__
     split = fields.index("estimatedOutput")
-    writer.writerow(["key", *fields[:split], "apiPriceDollars", *["title"] * titled, *fields[split:]])
-    for row in found.rows:
-        counts, dollars = msgspec.structs.astuple(row.totals), f"{row.totals.cost_micros / 10**6:.6f}"
-        title = [_as_text(row.title or "")] * titled
-        writer.writerow([_as_text(row.key), *counts[:split], dollars, *title, *counts[split:]])
+    title_heading = ["title"] if with_titles else []
+    writer.writerow(["key", *fields[:split], "apiPriceDollars", *title_heading, *fields[split:]])
+    for row in report.rows:
+        counts = msgspec.structs.astuple(row.totals)
+        dollars = f"{row.totals.cost_micros / 10**6:.6f}"
+        title = [_spreadsheet_safe(row.title or "")] if with_titles else []
+        writer.writerow([_spreadsheet_safe(row.key), *counts[:split], dollars, *title, *counts[split:]])
 
 
-def _as_text(key: str) -> str:
-    """A cell that no spreadsheet takes for a formula, even one that splits on semicolons."""
-    pieces = one_line(key).split(";")
+def _spreadsheet_safe(text: str) -> str:
+    """Escape a cell so that no spreadsheet treats it as a formula, even one that splits on semicolons."""
+    pieces = one_line(text).split(";")
     return ";".join("'" + piece if piece.lstrip(' "').startswith(tuple("=+-@＝＋－＠")) else piece for piece in pieces)

@@ -1,3 +1,5 @@
+"""The `moorage demo` command."""
+
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -22,42 +24,50 @@ from moorage.services import search, sessions, usage
 from moorage.services.context import Context
 
 SAMPLES = Path(__file__).parent.parent / "samples"
-_QUERY, _HITS, _SESSIONS = "tiny demo shop", 3, 8
+_QUERY = "tiny demo shop"
+_HITS_SHOWN = 3
+_SESSIONS_SHOWN = 8
 
 
-@click.command()
+@click.command("demo")
 @common.json_option
-def demo(as_json: bool) -> None:
-    """Sync, list, search and cost the bundled samples in a throwaway store.
+def demo_command(as_json: bool) -> None:
+    """Try Moorage on sample sessions, in a temporary store.
 
-    The samples are sessions of the real Claude Code, Codex and pi with a fake model. Nothing of yours is read or
-    written.
+    This shows the output of `sync`, `sessions`, `search` and `cost`. The samples were made by the real Claude Code,
+    Codex and pi, talking to a fake model. None of your own history is read or changed.
     """
     with tempfile.TemporaryDirectory(prefix="moorage-demo-") as folder:
-        chosen = Config(Path(folder), Path(folder, "config.toml"), Settings(), None)
-        prices, everything = PriceBook(chosen), Filters()
-        with closing(store.connect(chosen.store)) as database:
+        config = Config(Path(folder), Path(folder, "config.toml"), Settings(), None)
+        prices = PriceBook(config)
+        no_filters = Filters()
+        with closing(store.connect(config.store)) as database:
             discovery = Discovery(database.files())
             discovery.add_paths([SAMPLES])
-            synced = sync_discovered(
-                database, discovery, origin=Origin(host_name())
-            )  # which stores no id for this machine
-            context = Context(database, chosen, prices)
-            found = search.search_history(database, _QUERY, everything, _HITS)
-            costs = usage.cost_report(context, "model", everything)
+            # With an explicit origin, no id is stored for this machine.
+            synced = sync_discovered(database, discovery, origin=Origin(host_name()))
+            context = Context(database, config, prices)
+            search_results = search.search_history(database, _QUERY, no_filters, _HITS_SHOWN)
+            costs = usage.cost_report(context, "model", no_filters)
             if as_json:
-                summaries = sessions.list_sessions(context, everything, everything=True, limit=None).summaries
-                listed = list(map(sessions.as_result, summaries))
-                terminal.emit(
-                    {"sessions": listed, "hits": search.as_result(found).hits, "cost": usage.as_result(costs)}
+                summaries = sessions.list_sessions(context, no_filters, everything=True, limit=None).summaries
+                session_results = list(map(sessions.as_result, summaries))
+                terminal.print_json(
+                    {
+                        "sessions": session_results,
+                        "hits": search.as_result(search_results).hits,
+                        "cost": usage.as_result(costs),
+                    }
                 )
                 return
-            terminal.say(_prompt("sync"), summary(synced), "", _prompt(f"sessions --limit {_SESSIONS}"))
-            print_sessions(context, everything, everything=False, limit=_SESSIONS)
-            terminal.say("", _prompt(f"search {_QUERY} --limit {_HITS}"))
+            terminal.say(
+                _shell_prompt("sync"), summary(synced), "", _shell_prompt(f"sessions --limit {_SESSIONS_SHOWN}")
+            )
+            print_sessions(context, no_filters, everything=False, limit=_SESSIONS_SHOWN)
+            terminal.say("", _shell_prompt(f"search {_QUERY} --limit {_HITS_SHOWN}"))
             with database.read() as transaction:
-                print_hits(transaction, found.hits)
-            terminal.say("", _prompt("cost --by model"))
+                print_hits(transaction, search_results.hits)
+            terminal.say("", _shell_prompt("cost --by model"))
             print_report(costs, "model", {})
     terminal.say(
         "An unpriced model gets its price from `moorage prices update`, or your config.",
@@ -66,5 +76,5 @@ def demo(as_json: bool) -> None:
     )
 
 
-def _prompt(command: str) -> str:
+def _shell_prompt(command: str) -> str:
     return paint(f"$ moorage {command}", BOLD)

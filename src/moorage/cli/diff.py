@@ -1,3 +1,5 @@
+"""The `moorage diff` command."""
+
 import os
 import sys
 
@@ -17,27 +19,33 @@ _COLUMNS = (
 )
 
 
-@click.command()
+@click.command("diff")
 @run_common.run_argument
-@click.option("--stat", is_flag=True, help="List the files, with their counts of lines.")
+@click.option("--stat", is_flag=True, help="List the changed files with the numbers of lines added and removed.")
 @common.store_option
 @common.json_option
-def diff(name: str, stat: bool, as_json: bool) -> None:
-    """Show what a run has changed since it left its base: committed, uncommitted and untracked."""
-    with run_common.named(name) as (_, run):
-        found = merge.diff(run)
+def diff_command(name: str, stat: bool, as_json: bool) -> None:
+    """Show the changes that a run has made to its files.
+
+    The diff covers everything since the run branched from its base: commits, uncommitted changes and untracked files.
+    """
+    with run_common.open_run(name) as (_, run):
+        changes = merge.diff(run)
     if as_json:
-        terminal.emit(found)
-    elif not found.files:
-        terminal.note(f"No changes from {found.base}.")
+        terminal.print_json(changes)
+    elif not changes.files:
+        terminal.note(f"No changes from {changes.base}.")
     elif stat:
-        rows = [["binary" if c.added is None else str(c.added), str(c.removed or 0), c.path] for c in found.files]
+        rows = [
+            ["binary" if file.added is None else str(file.added), str(file.removed or 0), file.path]
+            for file in changes.files
+        ]
         terminal.say(*terminal.table(_COLUMNS, rows))
     elif sys.stdout.isatty():
-        page(map(_painted, terminal_safe(found.patch).removesuffix("\n").split("\n")), enabled=True)
+        page(map(_colour_line, terminal_safe(changes.patch).removesuffix("\n").split("\n")), enabled=True)
     else:
-        sys.stdout.buffer.write(os.fsencode(found.patch))  # exact, so that `git apply` takes it
+        sys.stdout.buffer.write(os.fsencode(changes.patch))  # unescaped, so that `git apply` accepts it
 
 
-def _painted(line: str) -> str:
+def _colour_line(line: str) -> str:
     return terminal.paint(line, next((style for start, style in _STYLES if line.startswith(start)), "")) + "\n"

@@ -1,3 +1,5 @@
+"""The `moorage erase` command."""
+
 import os
 
 import click
@@ -11,37 +13,45 @@ from moorage.services.erase import sessions
 from moorage.services.erase.sessions import Plan
 from moorage.store.database import Database
 
-_LISTED = 10
+_MAX_LISTED = 10
 
 
-@click.command()
+@click.command("erase")
 @click.argument("names", nargs=-1, metavar="[SESSION]...", shell_complete=common.complete_session)
 @click.option("--all", "everything", is_flag=True, help="Erase every session.")
-@click.option("--keep-shared", is_flag=True, help="Let a fork that is not erased keep what it shares or needs.")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@click.option(
+    "--keep-shared",
+    is_flag=True,
+    help="Erase the sessions even if a fork shares their history. The fork keeps the part that it shares or needs.",
+)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
+@click.option("--dry-run", is_flag=True, help="Show what would be erased, without erasing anything.")
 @common.everyone_option
 @common.reading_options
 @common.json_option
-def erase(
+def erase_command(
     names: tuple[str, ...], everything: bool, keep_shared: bool, yes: bool, dry_run: bool, everyone: bool, as_json: bool
 ) -> None:
-    """Remove sessions and their subagents from the store, for good. Their tokens stay in the totals.
+    """Remove sessions and their subagents from the store permanently.
 
-    SESSION is an id, the start of one, or a whole title. The agents' own files are left alone, and no sync brings
-    the erased lines back from them, except `moorage sync --reimport PATH`.
+    SESSION is a session's id, the start of its id, or its whole title. The tokens that the sessions used still count in
+    the cost totals.
+
+    The agents' own files are not changed. A later sync does not bring the erased content back from them, unless you run
+    `moorage sync --reimport PATH`.
     """
     if everything == bool(names):
         raise click.UsageError("Name the sessions to erase, or give --all.")
-    with common.opened(chosen := common.settings()) as database:
+    config = common.load_config()
+    with common.open_store(config) as database:
         with database.read() as transaction:
-            named = [find(transaction, SessionRef(name, "title")) for name in names]
-            keys = None if everything else sessions.with_namesakes(transaction, named)
+            named_sessions = [find(transaction, SessionRef(name, "title")) for name in names]
+            keys = None if everything else sessions.with_namesakes(transaction, named_sessions)
             plan = sessions.plan(transaction, keys, everyone=everyone)
         if not (keep_shared or dry_run):
             plan.refuse_if_shared()
         if dry_run and as_json:
-            return terminal.emit(plan.as_result())
+            return terminal.print_json(plan.as_result())
         if dry_run:
             terminal.say(_preview(plan))
             if plan.sharers and not keep_shared:
@@ -50,79 +60,84 @@ def erase(
         terminal.note(_preview(plan))
         if not yes:
             common.confirm("Erase for good?")
-        done = sessions.erase(database, keys, keep_shared=keep_shared, everyone=everyone)
-        unreached = erase_copies(database, chosen)
+        erased = sessions.erase(database, keys, keep_shared=keep_shared, everyone=everyone)
+        push_error = erase_copies(database, config)
     if as_json:
-        terminal.emit(done.as_result())
+        terminal.print_json(erased.as_result())
     else:
-        terminal.say(f"Erased {done.amount}.")
-    terminal.note(_what_remains(done, database))
-    if unsure := done.unscrubbed or unreached:
-        raise unsure
+        terminal.say(f"Erased {erased.amount}.")
+    terminal.note(_what_remains(erased, database))
+    if error := erased.unscrubbed or push_error:
+        raise error
     return None
 
 
-def erase_copies(database: Database, chosen: Config) -> Unproven | None:
-    """Returns what to raise if a team's store could not be reached."""
+def erase_copies(database: Database, config: Config) -> Unproven | None:
+    """Erase the copies on the team stores that were pushed to. Return an error to raise if one was unreachable."""
     from moorage.services.push.targets import reach_copies
 
-    unreached = None
-    for url, outcome in reach_copies(database, chosen):
+    push_error = None
+    for url, outcome in reach_copies(database, config):
         if isinstance(outcome, MoorageError):
             hint = "The next `moorage push` to it erases them, as does the server. `push URL --forget` gives it up."
-            unreached = Unproven(f"{url} may still hold copies: {outcome.message}", hint=hint)
+            push_error = Unproven(f"{url} may still hold copies: {outcome.message}", hint=hint)
         elif outcome:
             terminal.note(f"Erased {count(outcome, 'copy', 'copies')} on {url}.")
-    return unreached
+    return push_error
 
 
 def _preview(plan: Plan) -> str:
     rows = [
-        f"{one_line(row.id)}  {row.agent}  {'(pinned) ' * row.pinned}{one_line(row.title or '(untitled)', 50)}"
+        f"{one_line(row.id)}  {row.agent}  {'(pinned) ' if row.pinned else ''}"
+        + one_line(row.title or "(untitled)", 50)
         for row in plan.sessions
     ]
     entries = count(sum(row.event_count for row in plan.sessions), "entry", "entries")
-    lines = [f"To erase: {plan.amount}, {entries}.", *_some(rows)]
-    if pinned := sum(row.pinned for row in plan.sessions[_LISTED:]):
+    lines = [f"To erase: {plan.amount}, {entries}.", *_indented_list(rows)]
+    if pinned := sum(row.pinned for row in plan.sessions[_MAX_LISTED:]):
         lines.append(f"Of those not listed, {pinned:,} {'is' if pinned == 1 else 'are'} pinned.")
     if plan.sharers:
         lines += [
             "These other sessions share or need part of it, and would keep that part:",
-            *_some([one_line(r.id) for r in plan.sharers]),
+            *_indented_list([one_line(row.id) for row in plan.sharers]),
         ]
     if plan.origins:
         lines += [
             "It was copied from these sessions, which keep their own copy:",
-            *_some(list(map(one_line, plan.origins))),
+            *_indented_list(list(map(one_line, plan.origins))),
         ]
     return "\n".join(lines)
 
 
-def _what_remains(done: Plan, database: Database) -> str:
-    lines = ["The cost totals are kept.", *([f"{one_line(done.unread)}."] if done.unread else [])]
+def _what_remains(erased: Plan, database: Database) -> str:
+    """Return a message that lists what the erasure did not remove."""
+    lines = ["The cost totals are kept."]
+    if erased.unread:
+        lines.append(f"{one_line(erased.unread)}.")
     if not database.scrubs:
         lines.append(
             "The rows are deleted, but PostgreSQL keeps old bytes until VACUUM FULL, and in its log and backups."
         )
-    files = done.agent_files
-    places = files if len(files) <= _LISTED else sorted({os.path.dirname(path) + "/" for path in files})
+    files = erased.agent_files
+    places = files if len(files) <= _MAX_LISTED else sorted({os.path.dirname(path) + "/" for path in files})
     if places:
         lines += [
             f"This left {count(len(files), 'file')} in the agents' own folders:",
-            *_some(_shown(places)),
+            *_indented_list(_display_paths(places)),
         ]
-    if done.backups:
+    if erased.backups:
         lines += [
             "Backups, unfinished copies and work that was saved from worktrees remain:",
-            *_some(_shown(done.backups)),
+            *_indented_list(_display_paths(erased.backups)),
         ]
     return "\n".join(lines)
 
 
-def _shown(paths: list[str]) -> list[str]:
+def _display_paths(paths: list[str]) -> list[str]:
     return [one_line(terminal.home_relative(path)) for path in paths]
 
 
-def _some(lines: list[str]) -> list[str]:
-    more = [f"and {len(lines) - _LISTED:,} more"] * (len(lines) > _LISTED)
-    return [f"  {line}" for line in (*lines[:_LISTED], *more)]
+def _indented_list(lines: list[str]) -> list[str]:
+    """Indent the first few lines, and replace the rest with a count."""
+    more = [f"and {len(lines) - _MAX_LISTED:,} more"] if len(lines) > _MAX_LISTED else []
+    return [f"  {line}" for line in (*lines[:_MAX_LISTED], *more)]

@@ -1,3 +1,5 @@
+"""The `moorage export` command."""
+
 import codecs
 import sys
 from contextlib import AbstractContextManager
@@ -8,83 +10,102 @@ import click
 from moorage.cli import common, terminal
 from moorage.core.text import terminal_safe
 from moorage.query.session_names import find
-from moorage.services import export as exports
+from moorage.services import export
 from moorage.services.context import Context
 from moorage.services.sessions import summarise
 from moorage.store import backups
 from moorage.store.database import Database, Transaction
 
 
-def _reading_for(database: Database, output: Path | None) -> AbstractContextManager[Transaction]:
+def _begin_export(database: Database, output: Path | None) -> AbstractContextManager[Transaction]:
+    """Start a read transaction, first recording the output's folder so that an unfinished copy can be found."""
     if output and not output.is_char_device():
         backups.record_backup_folder(database, output.resolve().parent)
     return database.read()
 
 
-@click.command()
+@click.command("export")
 @click.argument("name", metavar="[SESSION]", required=False, shell_complete=common.complete_session)
-@click.option("--all", "everything", is_flag=True, help="The whole store, as JSON that `moorage load` takes.")
-@click.option("--format", "form", type=click.Choice(exports.FORMATS), help="[default: by FILE's ending, else markdown]")
+@click.option("--all", "everything", is_flag=True, help="Export the whole store, as JSON that `moorage load` can read.")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(export.FORMATS),
+    help="Choose the output format.  [default: based on FILE's extension, or else markdown]",
+)
 @click.option(
     "-o",
     "--output",
     metavar="FILE",
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="Write there, not to standard output.",
+    help="Write to FILE instead of standard output.",
 )
-@click.option("--generation", type=common.POSITIVE, metavar="N", help="With raw: that version of a rewritten file.")
-@click.option("--redact", is_flag=True, help="Mask likely credentials; `moorage secrets --help` says what that misses.")
+@click.option(
+    "--generation",
+    type=common.POSITIVE,
+    metavar="N",
+    help="With the raw format, export version N of a transcript that the agent has rewritten.",
+)
+@click.option(
+    "--redact", is_flag=True, help="Mask likely credentials. See `moorage secrets --help` for what this can miss."
+)
 @common.reading_options
 @common.json_option
-def export(
+def export_command(
     name: str | None,
     everything: bool,
-    form: str | None,
+    format_name: str | None,
     output: Path | None,
     generation: int | None,
     redact: bool,
     as_json: bool,
 ) -> None:
-    """Write a session to standard output, or to FILE.
+    """Export a session to standard output or to a file.
+
+    SESSION is a session's id, the start of its id, or its title. These are the formats:
 
     \b
-      raw       the transcript's own bytes, uncompressed
-      json      every entry, with its native payload
-      markdown  the conversation, with tool calls and their output
-      html      the same as one page that loads and runs nothing
+      raw       The original transcript, byte for byte, uncompressed.
+      json      Every entry, with the payload that the agent wrote.
+      markdown  The conversation, with tool calls and their output.
+      html      The conversation as one self-contained page with no scripts.
     """
     output = None if output == Path("-") else output
     if everything == (name is not None):
         raise click.UsageError("Either name a SESSION, or give --all.")
-    if everything and (
-        (form or exports.BY_SUFFIX.get(output.suffix if output else "")) not in (None, "json") or redact or generation
-    ):
-        raise click.UsageError("--all is always JSON, and whole: it takes no other format, --redact or --generation.")
-    form = "json" if everything else form
-    if as_json and output is None and form not in (None, "json"):
-        raise click.UsageError(f"--json with --format {form} needs -o FILE.")
-    form = form or exports.BY_SUFFIX.get(output.suffix.lower() if output else "", "json" if as_json else "markdown")
-    chosen = common.settings()
-    with common.opened(chosen) as database, _reading_for(database, output) as transaction:
+    if everything:
+        requested_format = format_name or export.BY_SUFFIX.get(output.suffix if output else "")
+        if requested_format not in (None, "json") or redact or generation:
+            raise click.UsageError(
+                "--all is always JSON, and whole: it takes no other format, --redact or --generation."
+            )
+        format_name = "json"
+    if as_json and output is None and format_name not in (None, "json"):
+        raise click.UsageError(f"--json with --format {format_name} needs -o FILE.")
+    if not format_name:
+        suffix = output.suffix.lower() if output else ""
+        format_name = export.BY_SUFFIX.get(suffix, "json" if as_json else "markdown")
+    config = common.load_config()
+    with common.open_store(config) as database, _begin_export(database, output) as transaction:
         if name is None:
             from moorage.services.dump import dump
 
             chunks = dump(database, transaction)
         else:
-            [summary] = summarise(Context.of(database, chosen), transaction, [find(transaction, name)])
-            chunks = exports.export(transaction, summary, form, generation, redacts=redact)
+            [summary] = summarise(Context.of(database, config), transaction, [find(transaction, name)])
+            chunks = export.export(transaction, summary, format_name, generation, redacts=redact)
         if output:
-            exports.save([*database.files(), chosen.file], transaction, output, chunks)
+            export.save([*database.files(), config.file], transaction, output, chunks)
             if everything:
                 backups.record_backup(database, output)
             if as_json:
-                terminal.emit({"paths": [str(output.absolute())]})
+                terminal.print_json({"paths": [str(output.absolute())]})
             else:
                 terminal.note(f"Wrote {output}.")
-        elif form == "json" and (name or sys.stdout.isatty()):
+        elif format_name == "json" and (name or sys.stdout.isatty()):
             for chunk in chunks:
-                terminal.emit_json_bytes(chunk)
-        elif sys.stdout.isatty():  # even raw bytes must not drive a terminal
+                terminal.print_json_bytes(chunk)
+        elif sys.stdout.isatty():  # escape even raw bytes, so that they cannot control the terminal
             sys.stdout.writelines(map(terminal_safe, codecs.iterdecode(chunks, "utf-8", errors="replace")))
         else:
             sys.stdout.buffer.writelines(chunks)

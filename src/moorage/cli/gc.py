@@ -1,3 +1,5 @@
+"""The `moorage gc` command."""
+
 import click
 import msgspec
 
@@ -11,18 +13,35 @@ from moorage.services.erase import retention
 _SESSIONS_SHOWN = 20
 
 
-@click.command()
-@click.option("--dry-run", is_flag=True, help="Say what a sweep would do. It does not count as one.")
-@click.option("--run-retention", type=run_common.Duration(), help="How long a terminal record is kept.  [default: 7d]")
+@click.command("gc")
 @click.option(
-    "--confirm-after", type=run_common.Duration(), help="The least time between two sweeps that agree.  [default: 1m]"
+    "--dry-run",
+    is_flag=True,
+    help="Show what would be removed, without changing anything. This does not count as a sweep.",
 )
-@click.option("--retention-days", type=click.FloatRange(0, 10**6), metavar="N", help="Erase sessions older than that.")
-@click.option("--max-bytes", metavar="SIZE", help="Erase the oldest sessions until the store fits, such as in 2GB.")
+@click.option(
+    "--run-retention",
+    type=run_common.Duration(),
+    help="Keep the record of a decommissioned or deleted run for this long.  [default: 7d]",
+)
+@click.option(
+    "--confirm-after",
+    type=run_common.Duration(),
+    help="Require at least this much time between the two sweeps that agree.  [default: 1m]",
+)
+@click.option(
+    "--retention-days",
+    type=click.FloatRange(0, 10**6),
+    metavar="N",
+    help="Erase sessions that are more than N days old.",
+)
+@click.option(
+    "--max-bytes", metavar="SIZE", help="Erase the oldest sessions until the store is no larger than SIZE, such as 2GB."
+)
 @common.everyone_option
 @common.reading_options
 @common.json_option
-def gc(
+def gc_command(
     dry_run: bool,
     run_retention: int | None,
     confirm_after: int | None,
@@ -31,56 +50,61 @@ def gc(
     everyone: bool,
     as_json: bool,
 ) -> None:
-    """Evict old records and remove orphaned worktrees, once two sweeps agree; and say why the rest is kept.
+    """Clean up old runs and worktrees, and apply retention limits.
 
-    History is kept for ever, unless a limit is given here or set under [history] in config.toml.
+    Each use of this command is one sweep. It removes the records of runs that were decommissioned or deleted long
+    enough ago, and worktrees that no run uses. Something is removed only when two sweeps in a row agree, and the output
+    explains why everything else was left.
+
+    Sessions are never erased unless you set a limit, either with the options below or under [history] in config.toml.
     """
-    configured = retention.Limits.of(common.settings())
+    configured = retention.Limits.of(common.load_config())
     limits = retention.Limits(
         configured.days if retention_days is None else retention_days,
         configured.max_bytes if max_bytes is None else parse_size(max_bytes),
         everyone,
     )
-    with run_common.supervising() as supervisor:
+    with run_common.open_supervisor() as supervisor:
         report = sweep(supervisor, dry_run=dry_run, retention=run_retention, confirm_after=confirm_after)
-        if limits and common.catches_up(supervisor.config):
+        if limits and common.syncs_before_reading(supervisor.config):
             common.report_problems(common.run_sync(supervisor.database))
         retained = retention.apply(supervisor.database, limits, dry_run=dry_run)
-        is_erased = bool(retained.erased.sessions) and not dry_run
-        unreached = erase_copies(supervisor.database, supervisor.config) if is_erased else None
+        has_erased = bool(retained.erased.sessions) and not dry_run
+        push_error = erase_copies(supervisor.database, supervisor.config) if has_erased else None
     if as_json:
-        terminal.emit(msgspec.to_builtins(report) | retained.as_json())
+        terminal.print_json(msgspec.to_builtins(report) | retained.as_json())
     else:
         if dry_run:
             terminal.say("A dry run: nothing was removed. A sweep now would say:")
-        run_common.say("\n".join([*_of_runs(report), *_of_history(retained)] or ["Nothing to sweep."]))
-    if unsure := retained.erased.unscrubbed or unreached:
-        raise unsure
+        run_common.say("\n".join([*_sweep_lines(report), *_retention_lines(retained)] or ["Nothing to sweep."]))
+    if error := retained.erased.unscrubbed or push_error:
+        raise error
 
 
-def _of_history(retained: retention.Retained) -> list[str]:
-    lines = (
-        [f"Erased the oldest {retained.erased.amount}. The agents' own files remain."]
-        if retained.erased.sessions
-        else []
-    )
-    lines += [f"Kept session {one_line(row.id)}: {one_line(why)}." for row, why in retained.kept[:_SESSIONS_SHOWN]]
-    if (more := len(retained.kept) - _SESSIONS_SHOWN) > 0:
+def _retention_lines(retained: retention.Retained) -> list[str]:
+    lines = []
+    if retained.erased.sessions:
+        lines.append(f"Erased the oldest {retained.erased.amount}. The agents' own files remain.")
+    lines += [
+        f"Kept session {one_line(row.id)}: {one_line(reason)}." for row, reason in retained.kept[:_SESSIONS_SHOWN]
+    ]
+    more = len(retained.kept) - _SESSIONS_SHOWN
+    if more > 0:
         lines.append(f"Kept {count(more, 'more session')} likewise; --json lists all.")
     if retained.excess:
         lines.append(f"The store is still {size(retained.excess)} over its limit.")
     return lines
 
 
-def _of_runs(report: Report) -> list[str]:
+def _sweep_lines(report: Report) -> list[str]:
     lines = [
-        f"Run {each['num']} is {each['state']}" + (f": {each['why']}." if each["why"] else ".")
-        for each in report.reconciled
+        f"Run {item['num']} is {item['state']}" + (f": {item['why']}." if item["why"] else ".")
+        for item in report.reconciled
     ]
     lines += [f"Evicted run {num}." for num in report.evicted]
     lines += [f"Removed the orphaned worktree {terminal.home_relative(path)}." for path in report.removed_worktrees]
     if report.removed_launch_folders:
         lines.append(f"Removed the launch files of {count(report.removed_launch_folders, 'evicted run')}.")
-    lines += [f"Kept run {each['num']} ({each['name']}): {each['why']}." for each in report.kept]
-    lines += [f"Kept {terminal.home_relative(each['path'])}: {each['why']}." for each in report.kept_worktrees]
+    lines += [f"Kept run {item['num']} ({item['name']}): {item['why']}." for item in report.kept]
+    lines += [f"Kept {terminal.home_relative(item['path'])}: {item['why']}." for item in report.kept_worktrees]
     return lines

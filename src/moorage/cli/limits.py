@@ -1,3 +1,5 @@
+"""The `moorage limits` command."""
+
 import click
 
 from moorage.agents import AGENTS
@@ -13,27 +15,35 @@ from moorage.services.context import Context
 _COLUMNS = (Column("AGENT"), Column("WINDOW"), Column("USED", right=True), Column("RESETS"), Column("READ", style=DIM))
 
 
-@click.command()
+@click.command("limits")
 @common.reading_options
 @common.json_option
-def limits(as_json: bool) -> None:
-    """Show how much of each subscription's quota is used, as its agent last reported. Nothing is estimated."""
-    chosen = common.settings()
-    with common.opened(chosen) as database:
-        found = usage.latest_quotas(Context.of(database, chosen))
+def limits_command(as_json: bool) -> None:
+    """Show how much of each subscription's quota is used.
+
+    The figures are the ones that each agent last reported. Moorage does not estimate them.
+    """
+    config = common.load_config()
+    with common.open_store(config) as database:
+        latest = usage.latest_quotas(Context.of(database, config))
     if as_json:
-        return terminal.emit(usage.limits_result(found))
-    terminal.say(*terminal.table(_COLUMNS, list(map(_row, found))) if found else ["No agent has reported its quota."])
+        return terminal.print_json(usage.limits_result(latest))
+    if latest:
+        terminal.say(*terminal.table(_COLUMNS, list(map(_row, latest))))
+    else:
+        terminal.say("No agent has reported its quota.")
     for name, agent in AGENTS.items():
-        if agent.spec.quota and all(quota.agent != name for quota in found):
+        if agent.spec.quota and all(quota.agent != name for quota in latest):
             terminal.note(agent.spec.quota.hint)
     return None
 
 
 def _row(quota: Quota) -> list[str]:
-    used, resets = f"{quota.used_percent:.0f}%", "not told"
+    used = f"{quota.used_percent:.0f}%"
+    resets = "not told"
     if quotas.has_reset(quota):
-        used, resets = "unknown", f"has reset since it was at {used}"
+        resets = f"has reset since it was at {used}"
+        used = "unknown"
     elif quota.resets_at:
         resets = f"{formatting.local_time(quota.resets_at)} (in {times.duration(quota.resets_at - times.now())})"
     age = formatting.age(quota.at)

@@ -1,3 +1,5 @@
+"""The `moorage load` command."""
+
 from contextlib import closing
 from pathlib import Path
 
@@ -11,20 +13,24 @@ from moorage.services import dump, integrity
 from moorage.store import backups
 
 
-@click.command()
+@click.command("load")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @common.store_option
 @common.json_option
-def load(file: Path, as_json: bool) -> None:
-    """Fill an empty store, on either back end, from a backup or from `export --all`. It lands whole or not at all."""
-    chosen = common.settings()
-    with closing(store.connect(chosen.store)) as database, terminal.counting("Loading") as shown:
-        copied = dump.load(file, database, chosen.home, shown)
+def load_command(file: Path, as_json: bool) -> None:
+    """Load a backup or a full export into an empty store.
+
+    FILE is the output of `moorage backup` or `moorage export --all`. The store can be SQLite or PostgreSQL. Either
+    everything is loaded or nothing is.
+    """
+    config = common.load_config()
+    with closing(store.connect(config.store)) as database, terminal.session_progress("Loading") as on_progress:
+        copied = dump.load(file, database, config.home, on_progress)
         backups.record_backup(database, file)
-        problems = integrity.check(database, shown, deeply=False).problems
+        problems = integrity.check(database, on_progress, deeply=False).problems
     if problems:
         raise Damaged(f"{file} was loaded, but {problems[0].what}")
     if as_json:
-        terminal.emit(copied)
+        terminal.print_json(copied)
     else:
         terminal.say(f"Loaded {count(copied.entries, 'entry', 'entries')} in {count(copied.sessions, 'session')}.")

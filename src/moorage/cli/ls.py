@@ -1,3 +1,5 @@
+"""The `moorage ls` command."""
+
 import click
 
 from moorage.cli import common, run_common, terminal
@@ -11,7 +13,7 @@ _COLUMNS = (
     Column("NUM", right=True, style=MAGENTA),
     Column("NAME", style=CYAN),
     Column("STATE"),
-    Column("ACTIVITY", marks={"waiting": YELLOW, "failed": RED, "interrupted": YELLOW, "unknown": DIM}),
+    Column("ACTIVITY", value_styles={"waiting": YELLOW, "failed": RED, "interrupted": YELLOW, "unknown": DIM}),
     Column("AGENT"),
     Column("BRANCH", shrinks=True, paths=True),
     Column("COST", right=True),
@@ -20,57 +22,63 @@ _COLUMNS = (
 )
 
 
-@click.command()
+@click.command("ls")
 @click.option("--all", "everything", is_flag=True, help="Also list decommissioned runs.")
-@click.option("--evidence", is_flag=True, help="Say what each run's state and activity rest on.")
+@click.option("--evidence", is_flag=True, help="Show the evidence for each run's state and activity.")
 @common.store_option
 @common.json_option
-def ls(everything: bool, evidence: bool, as_json: bool) -> None:
-    """List the runs. This changes nothing.
+def ls_command(everything: bool, evidence: bool, as_json: bool) -> None:
+    """List the runs and show what each one is doing.
 
-    A * after a branch marks uncommitted changes, and a ? anything that could not be checked.
+    A run is an agent or other command that Moorage manages in tmux. A * after a branch means that there are uncommitted
+    changes, and a ? marks anything that could not be checked. This command changes nothing.
     """
-    with run_common.supervising() as supervisor:
+    with run_common.open_supervisor() as supervisor:
         runs = overview.list_runs(supervisor, decommissioned=everything)
     if as_json:
-        terminal.emit({"runs": [each.as_json(evidence=evidence) for each in runs]})
+        terminal.print_json({"runs": [listing.as_json(evidence=evidence) for listing in runs]})
     elif runs:
         heading, *lines = terminal.table(_COLUMNS, list(map(_row, runs)))
         terminal.say(heading)
-        for line, each in zip(lines, runs, strict=True):
-            terminal.say(line, *(_evidence(each) if evidence else ()))
+        for line, listing in zip(lines, runs, strict=True):
+            terminal.say(line)
+            if evidence:
+                terminal.say(*_evidence(listing))
     else:
         terminal.note("No runs. `moorage new` starts one.")
-    doubts: dict[str, list[str]] = {}
-    for each in runs:
-        if each.observed.run.is_local and (why := each.observed.unverifiable_reason):
-            doubts.setdefault(why, []).append(str(each.observed.run.num))
-    for why, nums in doubts.items():
-        terminal.note(f"moorage: cannot check run {', '.join(nums)}: {why}")
+    unverifiable_runs: dict[str, list[str]] = {}
+    for listing in runs:
+        reason = listing.observed.unverifiable_reason
+        if listing.observed.run.is_local and reason:
+            unverifiable_runs.setdefault(reason, []).append(str(listing.observed.run.num))
+    for reason, nums in unverifiable_runs.items():
+        terminal.note(f"moorage: cannot check run {', '.join(nums)}: {reason}")
 
 
-def _row(listed: RunListing) -> list[str]:
-    run, standing = listed.observed.run, listed.git_status
+def _row(listing: RunListing) -> list[str]:
+    run = listing.observed.run
+    git_status = listing.git_status
     if run.state == "deleted":
         return [str(run.num), "-- deleted --", *[""] * (len(_COLUMNS) - 2)]
-    branch = (standing and standing.branch) or (run.workspace and run.workspace.branch) or ""
+    branch = (git_status and git_status.branch) or (run.workspace and run.workspace.branch) or ""
     return [
         str(run.num),
         run.name,
-        run.state + "?" * bool(listed.observed.unverifiable_reason and run.state == "active"),
-        listed.observed.activity if run.state == "active" else "",
+        "active?" if run.state == "active" and listing.observed.unverifiable_reason else run.state,
+        listing.observed.activity if run.state == "active" else "",
         run.agent if run.is_local else f"{run.agent}@{run.machine}",
-        branch + ({True: "*", False: "", None: "?"}[standing.dirty] if standing else ""),
-        formatting.dollars(listed.totals) if run.session_id else "",
+        branch + ({True: "*", False: "", None: "?"}[git_status.dirty] if git_status else ""),
+        formatting.dollars(listing.totals) if run.session_id else "",
         formatting.age(run.created_at),
-        one_line(listed.task or "", 80),
+        one_line(listing.task or "", 80),
     ]
 
 
-def _evidence(listed: RunListing) -> list[str]:
-    observed = listed.observed
+def _evidence(listing: RunListing) -> list[str]:
+    observed = listing.observed
     lines = [f"pane: {observed.verdict.kind}; {observed.verdict.why}"] if observed.verdict else []
-    lines += [f"{observed.run.state}: {observed.run.why}"] if observed.run.why else []
+    if observed.run.why:
+        lines.append(f"{observed.run.state}: {observed.run.why}")
     for sign in observed.signs:
         lines.append(
             f"{sign.source}: {sign.activity}; {sign.detail}" + (f" ({formatting.age(sign.at)})" if sign.at else "")

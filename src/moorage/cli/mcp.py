@@ -1,3 +1,5 @@
+"""The `moorage mcp` command."""
+
 import sys
 from contextlib import closing
 
@@ -9,23 +11,27 @@ from moorage.ingest.sync import upgrade_if_free
 from moorage.mcp.quotes import LARGEST, SMALLEST
 
 
-@click.command()
+@click.command("mcp")
 @click.option(
-    "--project", metavar="NAME", help="Confine it to that project: its name, or any folder in it, such as `.`"
+    "--project",
+    metavar="NAME",
+    help="Serve only this project's history. Give its name or any folder in it, such as `.` for the current one.",
 )
 @click.option(
     "--max-tokens",
     type=click.IntRange(SMALLEST, LARGEST),
     default=LARGEST,
     metavar="N",
-    help="Let no answer be longer.",
+    help="Limit each answer to N tokens.",
 )
 @common.reading_options
-def mcp(project: str | None, max_tokens: int) -> None:
-    """Serve history to an agent on standard input and output: search, list_sessions, read and cost.
+def mcp_command(project: str | None, max_tokens: int) -> None:
+    """Let an agent search and read your history over MCP.
+
+    This runs an MCP server on standard input and output, with the tools search, list_sessions, read and cost. The tools
+    only read, and they mask likely credentials. To add the server to an agent:
 
     \b
-    It only reads, and masks likely credentials. To add it:
       claude mcp add moorage -- moorage mcp
       codex mcp add moorage -- moorage mcp
     """
@@ -37,9 +43,11 @@ def mcp(project: str | None, max_tokens: int) -> None:
         terminal.note(
             "This waits for an MCP client; `moorage mcp --help` says how to add it to an agent. Ctrl+D ends it."
         )
-    chosen = common.settings()
-    target = chosen.store if chosen.named_store or chosen.has_store or common.catches_up(chosen) else ":memory:"
-    with closing(store.connect(target, create=chosen.named_store is None)) as database:
-        if not common.catches_up(chosen):
+    config = common.load_config()
+    target = (
+        config.store if config.named_store or config.has_store or common.syncs_before_reading(config) else ":memory:"
+    )
+    with closing(store.connect(target, create=config.named_store is None)) as database:
+        if not common.syncs_before_reading(config):
             upgrade_if_free(database)
-        build(database, chosen, project, max_tokens, catches_up=common.catches_up(chosen)).run("stdio")
+        build(database, config, project, max_tokens, catches_up=common.syncs_before_reading(config)).run("stdio")

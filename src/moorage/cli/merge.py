@@ -1,31 +1,34 @@
+"""The `moorage merge` command."""
+
 import click
 
 from moorage.cli import common, run_common, terminal
 from moorage.core.text import count
-from moorage.runs import merge as merging
+from moorage.runs import merge
 
 
-@click.command()
+@click.command("merge")
 @run_common.run_argument
-@click.option("--squash", is_flag=True, help="Make one commit of it all.")
-@click.option("--into", metavar="BRANCH", help="Merge into this instead of the run's base.")
-@click.option("-m", "--message", metavar="TEXT", help="The message of the new commit.")
+@click.option("--squash", is_flag=True, help="Combine all of the changes into a single commit.")
+@click.option("--into", metavar="BRANCH", help="Merge into this branch instead of the run's base branch.")
+@click.option("-m", "--message", metavar="TEXT", help="Use this message for the new commit.")
 @common.store_option
 @common.json_option
-def merge(name: str, squash: bool, into: str | None, message: str | None, as_json: bool) -> None:
-    """Merge a run's branch into its base. A conflict changes nothing.
+def merge_command(name: str, squash: bool, into: str | None, message: str | None, as_json: bool) -> None:
+    """Merge a run's branch into its base branch.
 
-    It fails if all that is left to merge is uncommitted.
+    Only committed work is merged, and the command fails if all that is left to merge is uncommitted. If there is a
+    conflict, nothing is changed.
     """
-    with run_common.named(name) as (_, run):
-        done = merging.merge(run, into=into, squash=squash, message=message)
+    with run_common.open_run(name) as (_, run):
+        result = merge.merge(run, into=into, squash=squash, message=message)
     if as_json:
-        terminal.emit(done)
-    elif done.outcome == "unchanged":
-        run_common.say(f"{done.base} already has all that is committed on {done.branch}.")
+        terminal.print_json(result)
+    elif result.outcome == "unchanged":
+        run_common.say(f"{result.base} already has all that is committed on {result.branch}.")
     else:
         run_common.say(
-            f"{'Squashed' if squash else 'Merged'} {done.branch} into {done.base}, now at {done.commit[:10]}."
+            f"{'Squashed' if squash else 'Merged'} {result.branch} into {result.base}, now at {result.commit[:10]}."
         )
-    if done.uncommitted:
-        terminal.note(f"Not merged: {count(done.uncommitted, 'uncommitted change')} in the worktree of {run}.")
+    if result.uncommitted:
+        terminal.note(f"Not merged: {count(result.uncommitted, 'uncommitted change')} in the worktree of {run}.")

@@ -1,3 +1,5 @@
+"""The `moorage new` command."""
+
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,19 +11,48 @@ from moorage.runs.records import COMMAND
 from moorage.runs.worktrees import WorktreeOptions
 
 
-@click.command(cls=run_common.WithFlags)
+@click.command("new", cls=run_common.CommandWithFlags)
 @click.argument("agent", required=False)
 @run_common.start_options
-@click.option("--in", "folder", type=run_common.FOLDER, default=".", metavar="DIR", help="Start there instead of here.")
-@click.option("-w", "--worktree", is_flag=True, help="Work in a new git worktree. Each option below implies this.")
-@click.option("--base", metavar="REF", help="Start from this, and merge into it.  [default: the current branch]")
-@click.option("--branch", metavar="NAME", help="A new or an existing branch.  [default: moorage/NAME]")
-@click.option("--copy", multiple=True, metavar="GLOB", help="Also copy these files from the checkout, such as .env.")
-@click.option("--setup", metavar="COMMAND", help="Run this in the worktree first, instead of the configured command.")
-@click.option("--record", is_flag=True, help="Keep its model calls too, through the proxy.")
+@click.option(
+    "--in",
+    "folder",
+    type=run_common.FOLDER,
+    default=".",
+    metavar="DIR",
+    help="Start in this folder instead of the current one.",
+)
+@click.option(
+    "-w",
+    "--worktree",
+    is_flag=True,
+    help="Work in a new git worktree. --base, --branch, --copy and --setup each imply this.",
+)
+@click.option(
+    "--base",
+    metavar="REF",
+    help="Start the worktree from this branch or commit, and merge into it later.  [default: the current branch]",
+)
+@click.option(
+    "--branch",
+    metavar="NAME",
+    help="Use this branch, new or existing, for the worktree.  [default: moorage/ followed by the run's name]",
+)
+@click.option(
+    "--copy",
+    multiple=True,
+    metavar="GLOB",
+    help="Copy matching files, such as .env, from your checkout into the worktree. This option can be repeated.",
+)
+@click.option(
+    "--setup",
+    metavar="COMMAND",
+    help="Run this command in the worktree before the agent starts, instead of the configured setup command.",
+)
+@click.option("--record", is_flag=True, help="Also record the agent's model calls, through the proxy.")
 @common.store_option
 @common.json_option
-def new(
+def new_command(
     agent: str | None,
     flags: list[str],
     new_name: str | None,
@@ -37,22 +68,23 @@ def new(
     record: bool,
     as_json: bool,
 ) -> None:
-    """Start AGENT, such as claude or codex, in tmux, with any FLAGS of its own.
+    """Start an agent in tmux, as a new run.
 
-    Without AGENT, what follows -- is any command, and a prompt becomes its last argument.
+    AGENT is the agent's name, such as claude or codex. Any FLAGS after -- are passed to it. If you leave out AGENT, you
+    can put any command after --, and the prompt becomes its last argument.
 
     \b
       moorage new claude -w -p "Fix the flaky test" -- --model opus
       moorage new -- npm run dev
     """
     prompt = run_common.prompt_from(prompt, prompt_file)
-    wish = WorktreeOptions(base, branch, copy, setup)
-    with run_common.supervising(create=True) as supervisor:
+    worktree_options = WorktreeOptions(base, branch, copy, setup)
+    with run_common.open_supervisor(create=True) as supervisor:
         if agent is None:
             agent = COMMAND if flags and not flags[0].startswith("-") else supervisor.config.settings.runs.agent
         if agent == COMMAND and not flags:
             raise click.UsageError("Put the command after --.")
-        common.mention_if_off(supervisor.config)
+        common.warn_if_history_disabled(supervisor.config)
         run = start.new(
             supervisor,
             agent,
@@ -61,6 +93,6 @@ def new(
             name=new_name,
             prompt=prompt,
             record=record,
-            wish=wish if worktree or wish != WorktreeOptions() else None,
+            wish=worktree_options if worktree or worktree_options != WorktreeOptions() else None,
         )
         run_common.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

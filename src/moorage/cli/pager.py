@@ -1,4 +1,4 @@
-"""Sending long text through the user's pager, as it is produced."""
+"""Sends long text through the user's pager as it is produced."""
 
 import os
 import shlex
@@ -11,16 +11,16 @@ from contextlib import suppress
 
 
 def page(texts: Iterable[str], *, enabled: bool) -> None:
-    command = _command() if enabled and sys.stdout.isatty() else None
+    command = _pager_command() if enabled and sys.stdout.isatty() else None
     if command is None:
         for text in texts:
             sys.stdout.write(text)
             sys.stdout.flush()
         return
-    # F: leave at once if it all fits. R: pass colours on. X: leave the text on the screen.
+    # Flags for less. F: exit at once if the text fits. R: show colours. X: leave the text on the screen.
     flags = os.environ.get("LESS", "-FX") + " -R"
     pager = subprocess.Popen(command, stdin=subprocess.PIPE, env={**os.environ, "LESS": flags}, bufsize=0)
-    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the pager's while it has the screen
+    previous_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # let the pager handle Ctrl+C
     try:
         with suppress(BrokenPipeError):
             for text in texts:
@@ -28,10 +28,10 @@ def page(texts: Iterable[str], *, enabled: bool) -> None:
                     pager.stdin.write(text.encode(sys.stdout.encoding, errors="replace"))
     finally:
         pager.communicate()
-        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGINT, previous_handler)
 
 
-def _command() -> list[str] | None:
+def _pager_command() -> list[str] | None:
     try:
         command = shlex.split(os.environ.get("PAGER", "less"))
     except ValueError:

@@ -1,20 +1,31 @@
+"""The `moorage peek` command."""
+
 import click
 
 from moorage.cli import common, run_common, terminal
 from moorage.runs import pane_io
 
 
-@click.command()
+@click.command("peek")
 @run_common.run_argument
-@click.option("-n", "--lines", type=click.IntRange(1, 10**6), metavar="N", help="The last N lines, with scrollback.")
+@click.option(
+    "-n",
+    "--lines",
+    type=click.IntRange(1, 10**6),
+    metavar="N",
+    help="Print the last N lines, including those that have scrolled off the screen.",
+)
 @common.store_option
 @common.json_option
-def peek(name: str, lines: int | None, as_json: bool) -> None:
-    """Print a run's screen; for a stopped run, its last one."""
-    with run_common.named(name) as (_, run):
+def peek_command(name: str, lines: int | None, as_json: bool) -> None:
+    """Print what is on a run's screen.
+
+    If the run has stopped, this prints the last screen that it showed.
+    """
+    with run_common.open_run(name) as (_, run):
         screen, is_live = pane_io.peek(run, lines)
     if as_json:
-        terminal.emit({"text": screen, "live": is_live})
+        terminal.print_json({"text": screen, "live": is_live})
         return
     run_common.say(screen)
     if not is_live:

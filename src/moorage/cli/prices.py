@@ -1,3 +1,5 @@
+"""The `moorage prices` command."""
+
 import click
 
 from moorage.cli import common, terminal
@@ -20,35 +22,44 @@ _KINDS = {
 }
 
 
-@click.group(invoke_without_command=True)
+@click.group("prices", invoke_without_command=True)
 @common.reading_options
 @common.json_option
 @click.pass_context
-def prices(context: click.Context, as_json: bool) -> None:
-    """Show today's price of each model in your history, in dollars per million tokens, at the lowest context tier."""
+def prices_command(context: click.Context, as_json: bool) -> None:
+    """Show the current price of each model in your history.
+
+    Prices are in dollars per million tokens. If a model's price depends on the size of the context, the price for the
+    smallest size is shown.
+    """
     if context.invoked_subcommand:
         return
-    chosen = common.settings()
-    book = PriceBook(chosen)
-    with common.opened(chosen) as database, database.read() as transaction:
-        schedules = book.schedules(each for each in ledger.price_keys(transaction).values() if each.variant != STATED)
+    config = common.load_config()
+    book = PriceBook(config)
+    with common.open_store(config) as database, database.read() as transaction:
+        schedules = book.schedules(key for key in ledger.price_keys(transaction).values() if key.variant != STATED)
         unpriced = report(transaction, book, "model", Filters()).unpriced
     rates = {(model, variant, schedule.at(times.now(), 0)) for (model, _, variant), schedule in schedules.items()}
-    listed = [
-        {"model": model or UNKNOWN, "variant": variant or None, "source": _source(book, model, now), **_dollars(now)}
-        for model, variant, now in sorted(rates, key=str)
+    price_list = [
+        {
+            "model": model or UNKNOWN,
+            "variant": variant or None,
+            "source": _source(book, model, current),
+            **_dollars(current),
+        }
+        for model, variant, current in sorted(rates, key=str)
     ]
     if as_json:
-        terminal.emit({"prices": listed})
-    elif listed:
+        terminal.print_json({"prices": price_list})
+    elif price_list:
         columns = [Column("MODEL"), *(Column(kind, right=True) for kind in _KINDS.values())]
         rows = [
             [
-                f"{each['model']} {each['variant'] or ''}",
-                *("-" if each[kind] is None else f"{each[kind]:g}" for kind in _KINDS),
-                str(each["source"] or "unpriced"),
+                f"{price['model']} {price['variant'] or ''}",
+                *("-" if price[kind] is None else f"{price[kind]:g}" for kind in _KINDS),
+                str(price["source"] or "unpriced"),
             ]
-            for each in listed
+            for price in price_list
         ]
         terminal.say(
             *terminal.table([*columns, Column("SOURCE")], rows),
@@ -56,25 +67,31 @@ def prices(context: click.Context, as_json: bool) -> None:
             "API prices, in dollars per million tokens. READ and WRITE are the cache's.",
         )
         if unpriced:
-            terminal.say(unpriced_advice(unpriced, chosen))
+            terminal.say(unpriced_advice(unpriced, config))
 
 
-@prices.command()
-@click.option("--url", help="Fetch the list from here instead of from the genai-prices project.")
+@prices_command.command()
+@click.option("--url", help="Download the price list from this URL instead of from the genai-prices project.")
 @common.json_option
 def update(url: str | None, as_json: bool) -> None:
-    """Fetch the current price list from the internet. Nothing about your history is sent."""
+    """Download the current price list.
+
+    This uses the internet, but sends nothing about your history.
+    """
     from moorage.query.prices import catalog
 
-    models = catalog.update(PriceBook(common.settings()).downloaded, url)
+    models = catalog.update(PriceBook(common.load_config()).downloaded, url)
     if as_json:
-        terminal.emit({"models": models})
+        terminal.print_json({"models": models})
     else:
         terminal.say(f"Fetched prices for {count(models, 'model')}. They apply to old history too.")
 
 
 def _source(book: PriceBook, model: str, rates: Rates) -> str | None:
-    return "config" if book.override(model) else None if rates == Rates() else "list"
+    """Return where a model's price comes from, or None if it has no price."""
+    if book.override(model):
+        return "config"
+    return None if rates == Rates() else "list"
 
 
 def _dollars(rates: Rates) -> dict[str, float | None]:

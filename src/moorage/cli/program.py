@@ -1,4 +1,4 @@
-"""Choosing the subcommand, and turning its errors into a line and an exit status."""
+"""The root click group, which loads a subcommand and turns its errors into a message and an exit status."""
 
 import atexit
 import gc
@@ -16,22 +16,26 @@ from moorage.cli import COMMANDS, overview
 from moorage.core.errors import MoorageError
 from moorage.core.text import terminal_safe
 
-_WRITE_COPIES = ("backup", "export", "load", "doctor", "restore", "handoff", "repair", "demo")
+_COMMANDS_THAT_WRITE_COPIES = ("backup", "export", "load", "doctor", "restore", "handoff", "repair", "demo")
 
 
 class _LazyGroup(click.Group):
+    """A command group that imports a subcommand's module only when it is needed."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"moorage.cli.{cmd_name}"), cmd_name)
+        command: click.Command = getattr(import_module(f"moorage.cli.{cmd_name}"), f"{cmd_name}_command")
         command.short_help = COMMANDS[cmd_name]
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        self.no_args_is_help = not (is_terminal := sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty())
+        # With no arguments, open the dashboard on a terminal, and print the help anywhere else.
+        is_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+        self.no_args_is_help = not is_terminal
         self.invoke_without_command = is_terminal
         return super().parse_args(ctx, args)
 
@@ -41,8 +45,8 @@ class _LazyGroup(click.Group):
         if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
-            near = get_close_matches(args[0], COMMANDS, 1)
-            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
+            suggestions = get_close_matches(args[0], COMMANDS, 1)
+            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {suggestions[0]!r}?" if suggestions else ""))
         return super().resolve_command(ctx, args)
 
     def get_help(self, ctx: click.Context) -> str:
@@ -54,9 +58,10 @@ class _LazyGroup(click.Group):
 @click.option("--no-sync", is_flag=True)
 @click.version_option(package_name="moorage", message="%(prog)s %(version)s")
 def moorage(store: str | None, no_sync: bool) -> None:
-    if (context := click.get_current_context()).invoked_subcommand is None:
-        context.invoke(import_module("moorage.cli.top").top)
-    elif context.invoked_subcommand in _WRITE_COPIES:
+    context = click.get_current_context()
+    if context.invoked_subcommand is None:
+        context.invoke(import_module("moorage.cli.top").top_command)
+    elif context.invoked_subcommand in _COMMANDS_THAT_WRITE_COPIES:
         context.with_resource(_cleaning_up_on_signals())
 
 
@@ -70,8 +75,9 @@ def _cleaning_up_on_signals() -> Iterator[None]:
         if len(received) == 1:  # a closing terminal can send two
             raise SystemExit(128 + number)
 
-    handled = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) == signal.SIG_DFL]
-    handled = handled if threading.current_thread() is threading.main_thread() else []
+    handled = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    if threading.current_thread() is not threading.main_thread():  # only the main thread may set handlers
+        handled = []
     for number in handled:
         signal.signal(number, unwind)
     try:
@@ -84,11 +90,11 @@ def _cleaning_up_on_signals() -> Iterator[None]:
 
 
 def run() -> int:
-    """Returns the exit status."""
-    # Looking for cycles among the modules, as they load and again at exit, would be a tenth of a quick command.
-    # Parsing makes millions of objects too, and no cycles.
+    """Execute the command line, and return its exit status."""
+    # Collect garbage rarely. Scanning the modules for cycles, as they load and again at exit, would take a tenth of
+    # a quick command's time. Parsing also creates millions of objects, with no cycles among them.
     gc.set_threshold(100_000)
-    # A sync's writer waits this long for the GIL after each statement. Python's default is 50 times as long.
+    # A sync's writer waits this long for the GIL after number statement. Python's default is 50 times as long.
     sys.setswitchinterval(0.0001)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):

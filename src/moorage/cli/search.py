@@ -1,3 +1,5 @@
+"""The `moorage search` command."""
+
 import re
 
 import click
@@ -14,18 +16,23 @@ from moorage.store import sessions
 from moorage.store.database import Transaction
 
 
-class _Search(click.Command):
+class _SearchCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Take a word such as --force or -rf for part of the query, whole."""
-        known = {name: option for option in self.get_params(ctx) for name in option.opts if name.startswith("-")}
+        """Treat an unknown option, such as --force or -rf, as one word of the query."""
+        known_options = {
+            name: option for option in self.get_params(ctx) for name in option.opts if name.startswith("-")
+        }
         options, words, rest = [], [], list(args)
-        while rest and (word := rest.pop(0)) != "--":
+        while rest:
+            word = rest.pop(0)
+            if word == "--":
+                break
             if re.fullmatch(r"-n\d+", word):
                 word = f"--limit={word[2:]}"
-            option = known.get(word.partition("=")[0] if word.startswith("--") else word)
+            option = known_options.get(word.partition("=")[0] if word.startswith("--") else word)
             if option is None:
                 if re.match("--?[^-\\s]", word) and not ctx.resilient_parsing:
-                    _mention_option(word, list(known))
+                    _warn_of_unknown_option(word, list(known_options))
                 words.append(word)
                 continue
             options.append(word)
@@ -36,43 +43,58 @@ class _Search(click.Command):
         return super().parse_args(ctx, [*options, "--", *words, *rest])
 
 
-def _mention_option(word: str, options: list[str]) -> None:
+def _warn_of_unknown_option(word: str, options: list[str]) -> None:
     from difflib import get_close_matches
 
-    near = get_close_matches(word.partition("=")[0], options, 1, 0.8)
-    advice = f"did you mean the option {near[0]}?" if near else "search has no such option."
+    suggestions = get_close_matches(word.partition("=")[0], options, 1, 0.8)
+    advice = f"did you mean the option {suggestions[0]}?" if suggestions else "search has no such option."
     terminal.note(f"moorage: searching for the word {one_line(word)}; {advice}")
 
 
-@click.command(cls=_Search)
+@click.command("search", cls=_SearchCommand)
 @click.argument("query", nargs=-1, required=True)
-@click.option("-n", "--limit", type=common.POSITIVE, default=20, metavar="N", help="Show at most N.  [default: 20]")
-@click.option("--regex", is_flag=True, help="Match a regular expression against the kept bytes, line by line.")
-@click.option("--session", "name", metavar="SESSION", help="Only in that session, its copied history included.")
+@click.option(
+    "-n", "--limit", type=common.POSITIVE, default=20, metavar="N", help="Show at most N matches.  [default: 20]"
+)
+@click.option(
+    "--regex",
+    is_flag=True,
+    help="Treat QUERY as a regular expression, and match it against each line of the raw transcripts, including "
+    "their JSON escapes.",
+)
+@click.option(
+    "--session",
+    "name",
+    metavar="SESSION",
+    help="Search only this session, including any history that it copied from another.",
+)
 @common.filter_options
 @common.reading_options
 @common.json_option
-def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as_json: bool) -> None:
-    """Find entries that hold every word of QUERY, the best first. Case and accents do not matter.
+def search_command(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as_json: bool) -> None:
+    """Search messages, tool calls and tool output.
+
+    This finds the entries that contain every word of QUERY, and lists the best matches first. Case and accents are
+    ignored.
 
     \b
       moorage search pool timeout          both words
-      moorage search '"pool timeout"'      that phrase
-      moorage search 'migrat*'             a word that starts so
-      moorage search src/db/pool.py        a path or identifier, as it is typed
-      moorage search -- head -n            words that are also options
-      moorage search --regex 'sk-\\w{20}'   anything in the files, JSON escapes and all
+      moorage search '"pool timeout"'      that exact phrase
+      moorage search 'migrat*'             any word that starts with migrat
+      moorage search src/db/pool.py        a path or an identifier
+      moorage search -- head -n            words that look like options
+      moorage search --regex 'sk-\\w{20}'   a pattern in the raw transcripts
     """
-    typed = " ".join(query)
-    if typed != replace_surrogates(typed):
+    query_text = " ".join(query)
+    if query_text != replace_surrogates(query_text):
         terminal.note("moorage: part of the query is not text in this locale's encoding. Use a UTF-8 locale.")
-    with common.opened(common.settings()) as database:
+    with common.open_store(common.load_config()) as database:
         filters = within_session(database, common.filters(database), None if name is None else SessionRef(name))
-        results = search_history(database, typed, filters, limit, regex=regex)
+        results = search_history(database, query_text, filters, limit, regex=regex)
         if results.note:
             terminal.note(f"moorage: {results.note}")
         if as_json:
-            terminal.emit(as_result(results))
+            terminal.print_json(as_result(results))
             return
         with database.read() as transaction:
             if results.hits:
@@ -84,23 +106,24 @@ def search(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as
 
 
 def print_hits(transaction: Transaction, hits: list[Hit]) -> None:
-    short = short_ids(transaction)
+    abbreviations = short_ids(transaction)
     for hit in hits:
         session = hit.session
-        place = f"{one_line(short.get(session.id, session.id))} #{hit.seq}"
-        about = f"{hit.role or 'raw'} · {session.agent} · {formatting.age(hit.at or session.updated_at)}"
+        position = f"{one_line(abbreviations.get(session.id, session.id))} #{hit.seq}"
+        details = f"{hit.role or 'raw'} · {session.agent} · {formatting.age(hit.at or session.updated_at)}"
         project = one_line(hit.project_label or "", 40)
-        room = (terminal.width() or 160) - terminal.cells(place + about + project) - 6
-        title = terminal.fit(one_line(session.title or ""), max(room, 12))
-        heading = [paint(place, YELLOW), paint(about, DIM), paint(project, CYAN), title]
+        title_width = (terminal.width() or 160) - terminal.display_width(position + details + project) - 6
+        title = terminal.truncate(one_line(session.title or ""), max(title_width, 12))
+        heading = [paint(position, YELLOW), paint(details, DIM), paint(project, CYAN), title]
         terminal.say("  ".join(filter(None, heading)), f"  {_highlighted(hit)}")
 
 
 def _highlighted(hit: Hit) -> str:
-    room = terminal.width()
-    snippet = terminal.fit(hit.snippet, max(room - 2, 70)) if room else hit.snippet
-    painted, at = "", 0
+    terminal_width = terminal.width()
+    snippet = terminal.truncate(hit.snippet, max(terminal_width - 2, 70)) if terminal_width else hit.snippet
+    painted = ""
+    offset = 0
     for start, end in hit.highlights:
-        painted += snippet[at:start] + paint(snippet[start:end], f"{BOLD};{RED}")
-        at = end
-    return painted + snippet[at:]
+        painted += snippet[offset:start] + paint(snippet[start:end], f"{BOLD};{RED}")
+        offset = end
+    return painted + snippet[offset:]

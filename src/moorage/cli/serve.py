@@ -1,3 +1,5 @@
+"""The `moorage serve` command."""
+
 import logging
 import os
 
@@ -10,26 +12,54 @@ from moorage.server import lifecycle
 _FILE = click.Path(exists=True, dir_okay=False)
 
 
-@click.command()
+@click.command("serve")
 @click.option(
-    "--host", metavar="H", help="Beyond loopback, a store must be named, and erasing is off.  [default: 127.0.0.1]"
+    "--host",
+    metavar="H",
+    help="Listen on this address. If it is not a loopback address, you must name a store, and erasing is disabled.  "
+    "[default: 127.0.0.1]",
 )
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="0 takes any that is free.  [default: 7466]")
-@click.option("--tls-cert", type=_FILE, help="Serve HTTPS with this certificate chain, in PEM.")
-@click.option("--tls-key", type=_FILE, help="Its private key, unless that is in the same file.")
-@click.option("--poll", is_flag=True, default=None, help="Look at the agents' files on a timer, as NFS needs.")
-@click.option("--no-sweep", "sweep", flag_value=False, default=None, help="Run neither the sweep nor retention.")
-@click.option("--record", is_flag=True, default=None, help="Offer the recording proxy; see `moorage token --proxy`.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="Listen on this port. Use 0 for any free port.  [default: 7466]",
+)
+@click.option("--tls-cert", type=_FILE, help="Serve HTTPS with the certificate chain in this PEM file.")
+@click.option(
+    "--tls-key",
+    type=_FILE,
+    help="Read the certificate's private key from this file, if it is not in the certificate's file.",
+)
+@click.option(
+    "--poll",
+    is_flag=True,
+    default=None,
+    help="Check the agents' files on a timer instead of waiting for change notifications. Use this on NFS.",
+)
+@click.option(
+    "--no-sweep", "sweep", flag_value=False, default=None, help="Do not clean up old runs or apply retention limits."
+)
+@click.option(
+    "--record",
+    is_flag=True,
+    default=None,
+    help="Also run the proxy that records model calls. See `moorage token --proxy` for its URLs.",
+)
 @common.upstream_option
 @common.reading_options
-def serve(**given: object) -> None:
-    """Follow the agents' files, run the sweep, and serve the HTTP API, until SIGTERM or Ctrl+C.
+def serve_command(**options: object) -> None:
+    """Sync history continuously and serve it over HTTP.
 
-    Every /v1 route needs `Authorization: Bearer $(moorage token)`. /openapi.json describes them.
+    The server watches the agents' files, and regularly does the same clean-up as `moorage gc`. It runs until you press
+    Ctrl+C or it receives SIGTERM.
+
+    Every /v1 route needs the header `Authorization: Bearer $(moorage token)`. The routes are described at
+    /openapi.json.
     """
-    chosen = common.settings()
-    flags = {name: value for name, value in given.items() if value not in (None, ())}
-    flags |= {name: os.path.abspath(str(value)) for name, value in flags.items() if name.startswith("tls")}
+    config = common.load_config()
+    overrides = {name: value for name, value in options.items() if value not in (None, ())}
+    overrides |= {name: os.path.abspath(str(value)) for name, value in overrides.items() if name.startswith("tls")}
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("moorage").setLevel(logging.INFO)
-    lifecycle.serve(chosen, replace(chosen.settings.server, **flags), follow=common.wants_catching_up())
+    lifecycle.serve(config, replace(config.settings.server, **overrides), follow=common.sync_requested())

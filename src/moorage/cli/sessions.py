@@ -1,3 +1,5 @@
+"""The `moorage sessions` command."""
+
 import click
 import msgspec
 
@@ -11,7 +13,7 @@ from moorage.query.sessions import Summary
 from moorage.render import formatting
 from moorage.services.context import Context
 from moorage.services.sessions import as_result, list_sessions, summarise
-from moorage.store import sessions as kept
+from moorage.store import sessions
 from moorage.store.database import Transaction
 
 _LIMIT = 30
@@ -26,28 +28,35 @@ _COLUMNS = (
 )
 
 
-@click.command()
-@click.option("--all", "everything", is_flag=True, help="List every session, subagents and empty ones included.")
-@click.option("-n", "--limit", type=common.POSITIVE, metavar="N", help=f"List at most N.  [default: {_LIMIT}]")
-@click.option("--file", "path", type=click.Path(), help="Only those whose tool calls read, changed or named that file.")
+@click.command("sessions")
+@click.option("--all", "everything", is_flag=True, help="List every session, including subagents and empty sessions.")
+@click.option("-n", "--limit", type=common.POSITIVE, metavar="N", help=f"List at most N sessions.  [default: {_LIMIT}]")
+@click.option(
+    "--file",
+    "path",
+    type=click.Path(),
+    help="List only sessions whose tool calls read, changed or mentioned this file.",
+)
 @common.filter_options
 @common.reading_options
 @common.json_option
-def sessions(everything: bool, limit: int | None, path: str | None, as_json: bool) -> None:
-    """List sessions, newest first. A session's tokens and cost are its own, without its subagents'.
+def sessions_command(everything: bool, limit: int | None, path: str | None, as_json: bool) -> None:
+    """List sessions, newest first.
 
-    With --since or --until, it lists those that were active in that period, with their tokens and cost in it.
+    Each session's tokens and cost do not include those of its subagents. With --since or --until, only the sessions
+    that were active in that period are listed, with their tokens and cost for that period.
     """
-    chosen = common.settings()
+    config = common.load_config()
     limit = limit or (None if everything else _LIMIT)
-    with common.opened(chosen) as database:
-        context, filters = Context.of(database, chosen), common.filters(database)
+    with common.open_store(config) as database:
+        context = Context.of(database, config)
+        filters = common.filters(database)
         if path is not None:
             with database.read() as transaction:
                 _print_touches(context, transaction, file_history.find(transaction, path, filters), limit, as_json)
         elif as_json:
-            listed = list_sessions(context, filters, everything=everything, limit=limit)
-            terminal.emit({"sessions": list(map(as_result, listed.summaries))})
+            listing = list_sessions(context, filters, everything=everything, limit=limit)
+            terminal.print_json({"sessions": list(map(as_result, listing.summaries))})
         else:
             print_sessions(context, filters, everything=everything, limit=limit)
 
@@ -55,65 +64,68 @@ def sessions(everything: bool, limit: int | None, path: str | None, as_json: boo
 def print_sessions(context: Context, filters: Filters, *, everything: bool, limit: int | None) -> None:
     summaries = list_sessions(context, filters, everything=everything, limit=limit).summaries
     with context.database.read() as transaction:
-        short = short_ids(transaction)
-        more = kept.count(transaction, filters, everything=True) - len(summaries)
-        has_any = kept.any_stored(transaction)
+        abbreviations = short_ids(transaction)
+        unlisted = sessions.count(transaction, filters, everything=True) - len(summaries)
+        has_any = sessions.any_stored(transaction)
     if summaries:
-        terminal.say(*terminal.table(_COLUMNS, [_row(each, short) for each in summaries]))
+        terminal.say(*terminal.table(_COLUMNS, [_row(summary, abbreviations) for summary in summaries]))
         if summaries[0].lifetime:
             terminal.note("Tokens and cost are those of that period.")
-        if any(formatting.is_undercounted(each.totals) for each in summaries):
+        if any(formatting.is_undercounted(summary.totals) for summary in summaries):
             terminal.note("A + marks figures that are known to be too low. `moorage cost` estimates by how much.")
-    if more > 0:
-        terminal.note(f"{count(more, 'more session')}{'' if everything else ' with --all'}.")
+    if unlisted > 0:
+        terminal.note(f"{count(unlisted, 'more session')}{'' if everything else ' with --all'}.")
     elif not summaries and has_any:
         terminal.note("No session matches those filters.")
 
 
 def _print_touches(
-    context: Context, transaction: Transaction, found: list[file_history.Touched], limit: int | None, as_json: bool
+    context: Context, transaction: Transaction, touches: list[file_history.Touched], limit: int | None, as_json: bool
 ) -> None:
-    pairs = list(zip(summarise(context, transaction, [each.session for each in found[:limit]]), found, strict=False))
+    """Print the sessions that used a file, for --file."""
+    summaries = summarise(context, transaction, [touch.session for touch in touches[:limit]])
+    pairs = list(zip(summaries, touches, strict=False))
     if as_json:
-        terminal.emit(
-            {
-                "sessions": [
-                    msgspec.to_builtins(as_result(summary)) | {"file": touch.as_json()} for summary, touch in pairs
-                ]
-            }
-        )
-    elif not found:
+        results = [msgspec.to_builtins(as_result(summary)) | {"file": touch.as_json()} for summary, touch in pairs]
+        terminal.print_json({"sessions": results})
+    elif not touches:
         terminal.note("No tool call names that file. `moorage search NAME` finds one in any folder.")
     else:
-        short = short_ids(transaction)
+        abbreviations = short_ids(transaction)
         rows = [
             [
-                short[each.row.id],
-                each.row.agent,
+                abbreviations[summary.row.id],
+                summary.row.agent,
                 formatting.age(touch.at),
                 touch.action,
                 str(touch.seq),
-                _row(each, short)[-1],
+                _row(summary, abbreviations)[-1],
             ]
-            for each, touch in pairs
+            for summary, touch in pairs
         ]
-        terminal.say(
-            *terminal.table([*_COLUMNS[:3], Column("FILE WAS"), Column("ENTRY", right=True), _COLUMNS[-1]], rows)
-        )
-        more = f"{count(len(found) - len(rows), 'more session')} with --all. " * (len(found) > len(rows))
+        columns = [*_COLUMNS[:3], Column("FILE WAS"), Column("ENTRY", right=True), _COLUMNS[-1]]
+        terminal.say(*terminal.table(columns, rows))
+        unlisted = len(touches) - len(rows)
+        more = f"{count(unlisted, 'more session')} with --all. " if unlisted > 0 else ""
         terminal.note(one_line(f"{more}To jump there: moorage show {rows[0][0]} --around {rows[0][4]}"))
 
 
-def _row(summary: Summary, short: dict[str, str]) -> list[str]:
-    row, label = summary.row, summary.project_label or ""
-    link = f"({row.machine} is stale) " * summary.is_stale + f"{row.user}: " * bool(row.user)
-    link += f"↳ {row.parent_kind}: " if row.parent_id else ""
+def _row(summary: Summary, abbreviations: dict[str, str]) -> list[str]:
+    row = summary.row
+    label = summary.project_label or ""
+    title_prefix = ""
+    if summary.is_stale:
+        title_prefix += f"({row.machine} is stale) "
+    if row.user:
+        title_prefix += f"{row.user}: "
+    if row.parent_id:
+        title_prefix += f"↳ {row.parent_kind}: "
     return [
-        short.get(row.id, row.id),
+        abbreviations.get(row.id, row.id),
         row.agent,
         formatting.age(row.updated_at),
         formatting.tokens(summary.totals),
         formatting.dollars(summary.totals),
-        label if "/" in label else terminal.fit(label, max((terminal.width() or 999) // 7, 12)),
-        link + one_line(row.title or "(untitled)", 80),
+        label if "/" in label else terminal.truncate(label, max((terminal.width() or 999) // 7, 12)),
+        title_prefix + one_line(row.title or "(untitled)", 80),
     ]

@@ -1,3 +1,5 @@
+"""The `moorage show` command."""
+
 import time
 from collections.abc import Iterator
 from itertools import chain
@@ -17,65 +19,91 @@ from moorage.store.database import Database
 from moorage.store.events import Event, Selection, read, read_paged, select
 from moorage.store.sessions import SessionRow
 
-_FOLLOW_FROM = 10
+_ENTRIES_BEFORE_FOLLOWING = 10
 _POLL_SECONDS = 0.25
 
 
-@click.command()
+@click.command("show")
 @common.session_argument
-@click.option("--last", type=click.IntRange(0, 2**31), metavar="N", help="Only the last N entries.")
-@click.option("--around", type=common.POSITIVE, metavar="SEQ", help="Only that entry, in full, and ten on each side.")
-@click.option("-f", "--follow", is_flag=True, help="Go on printing entries as they come; with --json, one a line.")
-@click.option("--full", is_flag=True, help="Unfold thinking, and tool calls with their output.")
-@click.option("--all", "bookkeeping", is_flag=True, help="Include the agent's bookkeeping lines.")
-@click.option("--calls", "list_calls", is_flag=True, help="List the calls that the proxy recorded.")
+@click.option("--last", type=click.IntRange(0, 2**31), metavar="N", help="Show only the last N entries.")
 @click.option(
-    "--request", type=common.POSITIVE, metavar="N", help="Print that call's request; with --json, its reply too."
+    "--around",
+    type=common.POSITIVE,
+    metavar="SEQ",
+    help="Show only the entry with this number, in full, and the ten entries on each side of it.",
 )
-@click.option("--no-pager", is_flag=True, help="Print straight to the terminal.")
+@click.option(
+    "-f",
+    "--follow",
+    is_flag=True,
+    help="Keep printing new entries as they arrive. With --json, each entry is printed on its own line.",
+)
+@click.option("--full", is_flag=True, help="Show the model's thinking, tool calls and tool output in full.")
+@click.option(
+    "--all",
+    "bookkeeping",
+    is_flag=True,
+    help="Include the agent's bookkeeping entries, which are not part of the conversation.",
+)
+@click.option("--calls", "show_calls", is_flag=True, help="List the session's model calls that the proxy recorded.")
+@click.option(
+    "--request",
+    type=common.POSITIVE,
+    metavar="N",
+    help="Print the request of recorded call N. With --json, print its reply too.",
+)
+@click.option("--no-pager", is_flag=True, help="Print directly to the terminal, without a pager.")
 @common.reading_options
 @common.json_option
-def show(
+def show_command(
     name: str,
     last: int | None,
     around: int | None,
     follow: bool,
     full: bool,
     bookkeeping: bool,
-    list_calls: bool,
+    show_calls: bool,
     request: int | None,
     no_pager: bool,
     as_json: bool,
 ) -> None:
-    """Read a conversation. SESSION is its id, the start of its id, or its title."""
+    """Print a session's conversation.
+
+    SESSION is a session's id, the start of its id, or its title.
+    """
     if around is not None and (last is not None or follow):
         raise click.UsageError("--around goes with neither --last nor --follow.")
-    selection = Selection(_FOLLOW_FROM if follow and last is None else last, around, bookkeeping=bookkeeping)
-    chosen = common.settings()
-    with common.opened(chosen) as database:
-        if list_calls or request:
-            return _show_calls(Context.of(database, chosen), SessionRef(name), request, as_json)
+    selection = Selection(
+        _ENTRIES_BEFORE_FOLLOWING if follow and last is None else last, around, bookkeeping=bookkeeping
+    )
+    config = common.load_config()
+    with common.open_store(config) as database:
+        if show_calls or request:
+            return _show_calls(Context.of(database, config), SessionRef(name), request, as_json)
         with database.read() as transaction:
             session = find(transaction, name)
-            [summary] = summarise(Context.of(database, chosen), transaction, [session])
-            children = sessions.subagents(transaction, session)
+            [summary] = summarise(Context.of(database, config), transaction, [session])
+            subagents = sessions.subagents(transaction, session)
             total = entries.count(transaction, session.key, bookkeeping=bookkeeping)
             oldest = entries.oldest(transaction, session.key, bookkeeping=bookkeeping)
             rows = select(transaction, session, selection)
         events = read_paged(database, session.agent, rows, whole_outputs=full and not as_json)
-        batches = chain([events], _new(database, session, bookkeeping, common.catches_up(chosen)) if follow else ())
+        batches = chain(
+            [events],
+            _poll_new_entries(database, session, bookkeeping, common.syncs_before_reading(config)) if follow else (),
+        )
         if as_json and follow:
             for event in chain.from_iterable(batches):
-                terminal.emit(event_result(event, with_payload=bookkeeping), indent=-1)
+                terminal.print_json(event_result(event, with_payload=bookkeeping), indent=-1)
         elif as_json:
-            listed = [event_result(event, with_payload=bookkeeping) for event in events]
-            terminal.emit(results.Events(as_result(summary), listed, total, oldest))
+            event_results = [event_result(event, with_payload=bookkeeping) for event in events]
+            terminal.print_json(results.Events(as_result(summary), event_results, total, oldest))
         else:
             from moorage.cli.conversation_view import Renderer
 
             renderer = Renderer(session.cwd, full=full, focus=around)
             body = chain.from_iterable(map(renderer.render, batches))
-            page(chain([renderer.heading(summary, children)], body), enabled=not (no_pager or follow))
+            page(chain([renderer.heading(summary, subagents)], body), enabled=not (no_pager or follow))
     return None
 
 
@@ -83,21 +111,23 @@ def _show_calls(context: Context, ref: SessionRef, number: int | None, as_json: 
     from moorage.cli.calls import print_calls
 
     if number is None:
-        listed = list_calls(context, ref)
-        return terminal.emit(calls_result(listed)) if as_json else print_calls(listed)
+        calls = list_calls(context, ref)
+        return terminal.print_json(calls_result(calls)) if as_json else print_calls(calls)
     call = one_call(context, ref, number)
     if call.request is None and not as_json:
-        why = "it repeats erased history" if call.dialect else "it only passed through"
-        raise NotFound(f"the request of call {number} was not kept, because {why}")
-    return terminal.emit(call if as_json else call.request)
+        reason = "it repeats erased history" if call.dialect else "it only passed through"
+        raise NotFound(f"the request of call {number} was not kept, because {reason}")
+    return terminal.print_json(call if as_json else call.request)
 
 
-def _new(database: Database, session: SessionRow, bookkeeping: bool, syncing: bool) -> Iterator[Iterator[Event]]:
-    """Each batch of entries that arrives from now on."""
+def _poll_new_entries(
+    database: Database, session: SessionRow, bookkeeping: bool, should_sync: bool
+) -> Iterator[Iterator[Event]]:
+    """Yield each batch of entries that arrives from now on."""
     seq = session.last_seq
     while True:
         time.sleep(_POLL_SECONDS)
-        if syncing:
+        if should_sync:
             common.report_problems(common.run_sync(database))
         with database.read() as transaction:
             events = list(read(transaction, session, Selection(after=seq, bookkeeping=bookkeeping)))

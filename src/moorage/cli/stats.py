@@ -1,3 +1,5 @@
+"""The `moorage stats` command."""
+
 import click
 
 from moorage.cli import common, terminal
@@ -8,59 +10,80 @@ from moorage.query.session_names import short_ids
 from moorage.query.stats import Tally, gather
 from moorage.render import formatting
 
-_OF_CALLS = ("CALLS", "FAILED")
-_FIGURES = ("API COST", "CACHE HITS", *_OF_CALLS, "COMPACTIONS")
+_TOOL_FIGURES = ("CALLS", "FAILED")
+_FIGURES = ("API COST", "CACHE HITS", *_TOOL_FIGURES, "COMPACTIONS")
 
 
-@click.command()
-@click.option("-n", "--limit", type=common.POSITIVE, default=10, metavar="N", help="Rows in each table.  [default: 10]")
+@click.command("stats")
+@click.option(
+    "-n",
+    "--limit",
+    type=common.POSITIVE,
+    default=10,
+    metavar="N",
+    help="Show at most N rows in each table.  [default: 10]",
+)
 @common.filter_options
 @common.reading_options
 @common.json_option
-def stats(limit: int, as_json: bool) -> None:
-    """Count tool calls and their failures, cache hits and compactions, by project and model.
+def stats_command(limit: int, as_json: bool) -> None:
+    """Count tool calls, failures, cache hits and compactions.
 
-    It also lists the costliest sessions. It reads every tool call, so --since makes it quicker.
+    The counts are grouped by project, model and tool, and the most expensive sessions are listed too. This reads every
+    tool call, so use --since to make it faster on a large store.
     """
-    chosen = common.settings()
-    with common.opened(chosen) as database, database.read() as transaction, terminal.counting("Reading") as shown:
-        found = gather(transaction, PriceBook(chosen), common.filters(database), limit, shown)
-        short = short_ids(transaction)
+    config = common.load_config()
+    with (
+        common.open_store(config) as database,
+        database.read() as transaction,
+        terminal.session_progress("Reading") as on_progress,
+    ):
+        statistics = gather(transaction, PriceBook(config), common.filters(database), limit, on_progress)
+        abbreviations = short_ids(transaction)
     if as_json:
-        return terminal.emit(found.as_json())
-    if not found.projects:
+        return terminal.print_json(statistics.as_json())
+    if not statistics.projects:
         return terminal.say("No tokens were used, and no tool was called.")
-    costliest = {f"{short[row.id]} {one_line(row.title or '', 50)}": tally for row, tally in found.sessions}
-    for heading, group in {
-        "PROJECT": found.projects,
-        "MODEL": found.models,
+    costliest = {
+        f"{abbreviations[row.id]} {one_line(row.title or '', 50)}": tally for row, tally in statistics.sessions
+    }
+    groups = {
+        "PROJECT": statistics.projects,
+        "MODEL": statistics.models,
         "SESSION": costliest,
-        "TOOL": found.tools,
-    }.items():
-        names = _OF_CALLS if heading == "TOOL" else _FIGURES
+        "TOOL": statistics.tools,
+    }
+    for heading, group in groups.items():
+        if not group:
+            continue
+        names = _TOOL_FIGURES if heading == "TOOL" else _FIGURES
         columns = [
             Column(heading, shrinks=True, paths=heading == "PROJECT"),
             *(Column(name, right=True) for name in names),
         ]
         rows = [[terminal.home_relative(key), *map(_figures(tally).__getitem__, names)] for key, tally in group.items()]
-        more = [f"and {count(len(rows) - limit, 'more row')}"] * (len(rows) > limit)
-        terminal.say(*[*terminal.table(columns, rows[:limit]), *more, ""] * bool(rows))
-    figures = ", ".join(f"{name.lower()} {figure}" for name, figure in _figures(found.total).items())
+        terminal.say(*terminal.table(columns, rows[:limit]))
+        if len(rows) > limit:
+            terminal.say(f"and {count(len(rows) - limit, 'more row')}")
+        terminal.say("")
+    figures = ", ".join(f"{name.lower()} {figure}" for name, figure in _figures(statistics.total).items())
     terminal.say(f"In all: {figures.replace('api', 'API', 1)}.")
-    return terminal.explain(formatting.shortfalls(found.total.totals))
+    return terminal.print_wrapped(formatting.shortfalls(statistics.total.totals))
 
 
 def _figures(tally: Tally) -> dict[str, str]:
-    spent = formatting.dollars(tally.summaries) if tally.summaries.total_tokens else "not recorded"
+    compaction_cost = formatting.dollars(tally.summaries) if tally.summaries.total_tokens else "not recorded"
     figures = (
         formatting.dollars(tally.totals),
         _percent(tally.cache_hit_rate),
         f"{tally.calls:,}",
         _percent(tally.failure_rate),
-        f"{tally.compactions:,} ({spent})" if tally.compactions or tally.summaries.total_tokens else "0",
+        f"{tally.compactions:,} ({compaction_cost})" if tally.compactions or tally.summaries.total_tokens else "0",
     )
     return dict(zip(_FIGURES, figures, strict=True))
 
 
 def _percent(share: float | None) -> str:
-    return "-" if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+    if share is None:
+        return "-"
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"

@@ -1,3 +1,5 @@
+"""The `moorage statusline` command."""
+
 import os
 import sys
 import time
@@ -22,67 +24,77 @@ from moorage.render import formatting
 from moorage.store.database import Database, JobLocked
 
 _AGENT = "claude"
-_LONGEST_INPUT = 2**20
+_MAX_INPUT_BYTES = 2**20
 _SYNC_EVERY_SECONDS = 60
 
 
-@click.command()
+@click.command("statusline")
 @common.reading_options
-def statusline() -> None:
-    """Be Claude Code's status line: this session's and today's cost at API prices, and the quota that is used.
+def statusline_command() -> None:
+    """Show cost and quota in Claude Code's status line.
+
+    The line shows the cost of the current session and of today at API prices, and how much of your quota is used. To
+    turn it on, add this to ~/.claude/settings.json:
 
     \b
-    In ~/.claude/settings.json:
       "statusLine": {"type": "command", "command": "moorage statusline"}
     """
-    given = _input()
-    transcript = folder(given.get("transcript_path"))
-    reported = parse_quotas(given, _last_written(transcript))
-    pieces = [as_string(as_dict(given.get("model")).get("display_name"))]
+    payload = _read_input()
+    transcript = folder(payload.get("transcript_path"))
+    reported = parse_quotas(payload, _last_written(transcript))
+    segments = [as_string(as_dict(payload.get("model")).get("display_name"))]
     try:
-        chosen = common.settings()
-        if chosen.history_enabled:
-            quotas.note(chosen.home, reported)
-        pieces += _costs(chosen, live_cost.Wanted(_AGENT, identifier(given.get("session_id")) or "", transcript))
-    except (MoorageError, OSError) as error:  # Claude Code shows nothing of a command that fails
-        pieces.append(f"cost unknown: {one_line(str(error), 80)}")
-    pieces += [f"{quotas.window(quota)} {quota.used_percent:.0f}%" for quota in reported if not quotas.has_reset(quota)]
-    terminal.say(one_line(" · ".join(filter(None, pieces))))
+        config = common.load_config()
+        if config.history_enabled:
+            quotas.note(config.home, reported)
+        segments += _costs(config, live_cost.Wanted(_AGENT, identifier(payload.get("session_id")) or "", transcript))
+    except (MoorageError, OSError) as error:  # Claude Code shows no output from a command that fails
+        segments.append(f"cost unknown: {one_line(str(error), 80)}")
+    segments += [
+        f"{quotas.window(quota)} {quota.used_percent:.0f}%" for quota in reported if not quotas.has_reset(quota)
+    ]
+    terminal.say(one_line(" · ".join(filter(None, segments))))
 
 
-def _input() -> dict[str, object]:
+def _read_input() -> dict[str, object]:
     with suppress(ValueError):
         if sys.stdin and not sys.stdin.isatty():
-            return as_dict(codec.decode(sys.stdin.buffer.read(_LONGEST_INPUT)))
+            return as_dict(codec.decode(sys.stdin.buffer.read(_MAX_INPUT_BYTES)))
     raise InvalidInput("this takes the JSON that Claude Code gives its status line", hint="See --help to set it up.")
 
 
 def _last_written(transcript: str | None) -> int:
-    """A reading came with the session's last reply, however often it is shown."""
+    """Return when the transcript was last written, or else the current time.
+
+    This dates the quota reading, which came with the session's last reply however often it is shown afterwards.
+    """
     with suppress(OSError):
         return min(os.stat(transcript or "").st_mtime_ns // 10**6, times.now())
     return times.now()
 
 
-def _costs(chosen: Config, session: live_cost.Wanted) -> list[str]:
-    with closing(common.connect(chosen)) as database:
-        if common.catches_up(chosen):
-            _catch_up(database, chosen.home / "statusline-synced", session.transcript)
+def _costs(config: Config, session: live_cost.Wanted) -> list[str]:
+    with closing(common.connect(config)) as database:
+        if common.syncs_before_reading(config):
+            _catch_up(database, config.home / "statusline-synced", session.transcript)
         with database.read() as transaction:
-            prices = PriceBook(chosen)
+            prices = PriceBook(config)
             [spent] = live_cost.so_far(transaction, prices, [[session]])
             today = cost.report(transaction, prices, "day", Filters(since=times.parse_bound("today"))).total
-    return [
-        f"{formatting.dollars(spent.totals)} session",
-        *[f"{formatting.dollars(today)} today"] * chosen.history_enabled,
-    ]
+    segments = [f"{formatting.dollars(spent.totals)} session"]
+    if config.history_enabled:
+        segments.append(f"{formatting.dollars(today)} today")
+    return segments
 
 
-def _catch_up(database: Database, stamp: Path, transcript: str | None) -> None:
-    """It runs after every message, so only this session's files are looked at each time."""
+def _catch_up(database: Database, stamp_file: Path, transcript: str | None) -> None:
+    """Sync everything at most once a minute, and otherwise only this session's files.
+
+    The status line is redrawn after every message, so this has to be quick.
+    """
     with suppress(JobLocked, StorageError), database.waiting_briefly():
-        if not stamp.exists() or not 0 <= time.time() - stamp.stat().st_mtime < _SYNC_EVERY_SECONDS:
+        if not stamp_file.exists() or not 0 <= time.time() - stamp_file.stat().st_mtime < _SYNC_EVERY_SECONDS:
             sync(database, progress=WaitLimit(0))
-            stamp.touch(0o600)
+            stamp_file.touch(0o600)
         elif transcript and os.path.isfile(transcript):
             sync(database, [Path(transcript)], progress=WaitLimit(0))

@@ -1,3 +1,5 @@
+"""The `moorage sync` command."""
+
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -21,73 +23,99 @@ from moorage.store.database import Database
 from moorage.store.hosts import Host
 
 
-@click.command()
+@click.command("sync")
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path, readable=False))
-@click.option("--host", "named", multiple=True, metavar="HOST", help="Sync that machine over ssh, and not this one.")
-@click.option("--reimport", is_flag=True, help="Read even unchanged files again; with PATH, undo their erasure.")
-@click.option("--problems", "all_problems", is_flag=True, help="List every problem found so far, not only new ones.")
+@click.option(
+    "--host",
+    "host_names",
+    multiple=True,
+    metavar="HOST",
+    help="Sync from this host over ssh, instead of from the local machine. This option can be repeated.",
+)
+@click.option(
+    "--reimport",
+    is_flag=True,
+    help="Read files again even if they have not changed. With PATH, this also brings back sessions that were erased"
+    " from those files.",
+)
+@click.option(
+    "--problems", "all_problems", is_flag=True, help="List every problem found so far, not only the new ones."
+)
 @common.store_option
 @common.json_option
-def sync(paths: tuple[Path, ...], named: tuple[str, ...], reimport: bool, all_problems: bool, as_json: bool) -> None:
-    """Keep what is new in the agents' own folders, or in each PATH.
+def sync_command(
+    paths: tuple[Path, ...], host_names: tuple[str, ...], reimport: bool, all_problems: bool, as_json: bool
+) -> None:
+    """Store new history from the agents' folders, or from each PATH.
 
-    A PATH is a transcript or any folder; its agent is told by content. A bad line, file or link is reported once,
-    and stops nothing. With no PATH, the hosts under [sync] in config.toml are synced too; with --host, a PATH is one on
-    that machine.
+    A PATH is a transcript or a folder. Moorage recognises the agent from the contents of each file. A line, file or
+    link that cannot be read is reported once, and does not stop the sync.
+
+    With no PATH, the hosts under [sync] in config.toml are synced too. With --host, each PATH is a path on that
+    machine.
     """
-    chosen = common.settings()
-    with closing(store.connect(chosen.store)) as database:
-        report = Report() if named else common.run_sync(database, paths, reimport=reimport)
+    config = common.load_config()
+    with closing(store.connect(config.store)) as database:
+        report = Report() if host_names else common.run_sync(database, paths, reimport=reimport)
         hosts: list[Host] = []
-        for name in named or (() if paths else chosen.settings.sync.hosts):
-            pulled, host = _pull(database, chosen, name, paths, reimport)
-            report, hosts = report + pulled, [*hosts, host]
+        for name in host_names or (() if paths else config.settings.sync.hosts):
+            pulled, host = _pull(database, config, name, paths, reimport)
+            report = report + pulled
+            hosts.append(host)
         with database.read() as transaction:
-            empty = not sessions.any_stored(transaction)
+            is_empty = not sessions.any_stored(transaction)
             if all_problems:
                 report.problems = problems.everything(transaction)
     if as_json:
-        afar = {"hosts": [host.as_json() for host in hosts], "receivedBytes": report.received} if hosts else {}
-        terminal.emit({name: getattr(report, name) for name in ("files", "sessions", "entries", "problems")} | afar)
-    elif all_problems:
-        terminal.say(
-            *map(common.describe, report.problems), summary(report) + " No problems so far." * (not report.problems)
+        remote_fields = {"hosts": [host.as_json() for host in hosts], "receivedBytes": report.received} if hosts else {}
+        terminal.print_json(
+            {name: getattr(report, name) for name in ("files", "sessions", "entries", "problems")} | remote_fields
         )
+    elif all_problems:
+        ending = "" if report.problems else " No problems so far."
+        terminal.say(*map(common.describe_problem, report.problems), summary(report) + ending)
     else:
         common.report_problems(report)
         terminal.say(summary(report))
-    for host in filter(lambda host: host.failure, hosts):
-        terminal.note(f"moorage: {formatting.staleness(host)}")
-    if named and any(host.failure for host in hosts):
+    for host in hosts:
+        if host.failure:
+            terminal.note(f"moorage: {formatting.staleness(host)}")
+    if host_names and any(host.failure for host in hosts):
         raise MoorageError("not every host could be synced", hint="What is kept stays. Check that `ssh HOST` works.")
-    if empty and not named:
-        common.explain_emptiness(chosen, paths or default_locations())
-    common.mention_if_off(chosen)
-    if not (paths or named or chosen.named_store or empty):
-        _warn_of_clean_up(chosen)
+    if is_empty and not host_names:
+        common.explain_empty_store(config, paths or default_locations())
+    common.warn_if_history_disabled(config)
+    if not (paths or host_names or config.named_store or is_empty):
+        _warn_of_clean_up(config)
 
 
 def _pull(
-    database: Database, chosen: Config, host: str, paths: tuple[Path, ...], reimport: bool
+    database: Database, config: Config, host: str, paths: tuple[Path, ...], reimport: bool
 ) -> tuple[Report, Host]:
     from moorage.ingest.ssh.pull import pull
 
-    progress, may_ask = common.ShownProgress(), sys.stdin is not None and sys.stdin.isatty()
+    progress = common.ShownProgress()
+    may_ask = sys.stdin is not None and sys.stdin.isatty()
     try:
-        ssh, there = chosen.settings.sync.ssh, list(map(str, paths))
-        return pull(database, ssh, host, there, reimport=reimport, progress=progress, may_ask=may_ask)
+        ssh = config.settings.sync.ssh
+        remote_paths = list(map(str, paths))
+        return pull(database, ssh, host, remote_paths, reimport=reimport, progress=progress, may_ask=may_ask)
     finally:
         progress.line.clear()
 
 
-def _warn_of_clean_up(chosen: Config) -> None:
-    deleting = [(days, agent.label) for agent in AGENTS.values() if (days := cleanup_days(agent))]
-    if deleting and not unit_file().exists():
-        days, label = min(deleting)
-        day = times.local(times.now() + days * 86_400_000)
-        offer = " Or let `moorage service install` keep them as they are written." * chosen.history_enabled
+def _warn_of_clean_up(config: Config) -> None:
+    """Warn that an agent deletes its old transcripts, unless the background service is installed to sync them."""
+    cleanups = []
+    for agent in AGENTS.values():
+        if days := cleanup_days(agent):
+            cleanups.append((days, agent.label))
+    if cleanups and not unit_file().exists():
+        days, label = min(cleanups)
+        deadline = times.local(times.now() + days * 86_400_000)
+        offer = " Or let `moorage service install` keep them as they are written." if config.history_enabled else ""
         terminal.note(
-            f"{label} deletes transcripts after {count(days, 'day')}: sync again before {day:%Y-%m-%d}.{offer}"
+            f"{label} deletes transcripts after {count(days, 'day')}: sync again before {deadline:%Y-%m-%d}.{offer}"
         )
 
 

@@ -1,4 +1,4 @@
-"""Writing to a terminal or a pipe: colour, tables, JSON and progress."""
+"""Helpers for writing to a terminal or a pipe: colour, tables, JSON and progress."""
 
 import os
 import re
@@ -18,16 +18,18 @@ BOLD, DIM, RED, GREEN, YELLOW, MAGENTA, CYAN = "1", "2", "31", "32", "33", "35",
 
 # JSON leaves these unescaped, and a terminal would act on them.
 _RAW_CONTROL = re.compile(b"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
-_NARROWEST = 12
+_MIN_COLUMN_WIDTH = 12
 
 
 class Column(Struct):
+    """The heading and layout of one column of a table."""
+
     heading: str
-    right: bool = False
+    right: bool = False  # align to the right
     style: str = ""
-    shrinks: bool = False  # is cut to fit the terminal
-    paths: bool = False  # and then loses its start, not its end
-    marks: dict[str, str] = {}  # styles for particular texts
+    shrinks: bool = False  # may be truncated so that the table fits the terminal
+    paths: bool = False  # holds paths, so truncation removes the start and not the end
+    value_styles: dict[str, str] = {}  # overrides `style` for cells with these exact texts
 
 
 def has_colour() -> bool:
@@ -35,15 +37,17 @@ def has_colour() -> bool:
 
 
 def width() -> int | None:
-    """None in a pipe, where nothing has to fit."""
+    """Return the terminal's width, or None in a pipe, where nothing has to fit."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
 def paint(text: str, style: str) -> str:
+    """Wrap text in the escape codes for `style`, if colour is on."""
     return f"\x1b[{style}m{text}\x1b[0m" if style and text and has_colour() else text
 
 
-def cells(text: str) -> int:
+def display_width(text: str) -> int:
+    """Return the number of terminal columns that the text takes up."""
     if text.isascii():
         return len(text)
     from rich.cells import cell_len
@@ -51,101 +55,116 @@ def cells(text: str) -> int:
     return cell_len(text)
 
 
-def fit(text: str, room: int) -> str:
-    if cells(text) <= room:
+def truncate(text: str, max_width: int) -> str:
+    """Truncate text to `max_width` terminal columns, ending it with an ellipsis if it is cut."""
+    if display_width(text) <= max_width:
         return text
     from rich.cells import set_cell_size
 
-    return set_cell_size(text, max(room - 1, 0)).rstrip() + "…"
+    return set_cell_size(text, max(max_width - 1, 0)).rstrip() + "…"
 
 
-def table(columns: Sequence[Column], rows: Sequence[Sequence[str]], *, total: bool = False) -> list[str]:
-    """The lines of a table, all text made inert. With `total`, the last row stands out."""
+def table(columns: Sequence[Column], rows: Sequence[Sequence[str]], *, has_total: bool = False) -> list[str]:
+    """Return the lines of a table, with all text made safe to print. With `has_total`, the last row is bold."""
     grid = [[column.heading for column in columns], *([one_line(text) for text in row] for row in rows)]
-    widths = [max(cells(row[index]) for row in grid) for index in range(len(columns))]
+    widths = [max(display_width(row[index]) for row in grid) for index in range(len(columns))]
     excess = sum(widths) + 2 * (len(columns) - 1) - (width() or sys.maxsize)
     shrinking = [index for index, column in enumerate(columns) if column.shrinks]
-    while excess > 0 and shrinking and widths[widest := max(shrinking, key=widths.__getitem__)] > _NARROWEST:
+    while excess > 0 and shrinking:
+        widest = max(shrinking, key=widths.__getitem__)
+        if widths[widest] <= _MIN_COLUMN_WIDTH:
+            break
         widths[widest] -= 1
         excess -= 1
     lines = []
     for number, row in enumerate(grid):
-        emphasis = BOLD if number == 0 or (total and number == len(rows)) else ""
+        emphasis = BOLD if number == 0 or (has_total and number == len(rows)) else ""
         padded = []
-        for column, room, text in zip(columns, widths, row, strict=True):
-            text = fit(text[::-1], room)[::-1] if column.paths else fit(text, room)
-            gap, painted = " " * (room - cells(text)), paint(text, emphasis or column.marks.get(text, column.style))
+        for column, column_width, text in zip(columns, widths, row, strict=True):
+            text = truncate(text[::-1], column_width)[::-1] if column.paths else truncate(text, column_width)
+            gap = " " * (column_width - display_width(text))
+            painted = paint(text, emphasis or column.value_styles.get(text, column.style))
             padded.append(gap + painted if column.right else painted + gap)
         lines.append("  ".join(padded).rstrip())
     return lines
 
 
 def say(*lines: str) -> None:
-    """Print lines that are already inert."""
+    """Print lines to stdout. The caller must already have made them safe for a terminal."""
     sys.stdout.write("".join(f"{line}\n" for line in lines))
 
 
-def explain(sentences: Sequence[str]) -> None:
-    """Print each of Moorage's own sentences, wrapped to the terminal."""
+def print_wrapped(sentences: Sequence[str]) -> None:
+    """Print sentences wrapped to the terminal's width. They are not escaped, so they must be Moorage's own text."""
     import textwrap
 
     say(*(textwrap.fill(sentence, width() or sys.maxsize) for sentence in sentences))
 
 
 def note(text: str) -> None:
+    """Print a message to stderr, made safe for a terminal."""
     sys.stdout.flush()
     print(terminal_safe(text), file=sys.stderr)
 
 
-def emit(document: object, *, indent: int = 2) -> None:
-    emit_json_bytes(msgspec.json.format(codec.encode(document), indent=indent) + b"\n")
+def print_json(document: object, *, indent: int = 2) -> None:
+    """Print a document to stdout as JSON."""
+    print_json_bytes(msgspec.json.format(codec.encode(document), indent=indent) + b"\n")
 
 
-def emit_json_bytes(data: bytes) -> None:
+def print_json_bytes(data: bytes) -> None:
+    """Print encoded JSON, escaping the control characters that a terminal would act on."""
     sys.stdout.flush()
-    sys.stdout.buffer.write(_RAW_CONTROL.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), data))
+    sys.stdout.buffer.write(_RAW_CONTROL.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), data))
     sys.stdout.buffer.flush()
 
 
 def home_relative(path: str) -> str:
+    """Abbreviate the user's home folder in a path to `~`."""
     home = os.path.expanduser("~").rstrip("/")
     return "~" + path.removeprefix(home) if home and path.startswith(home + "/") else path
 
 
 class ProgressLine:
-    """A bar on a terminal, and a line now and then elsewhere. Quick work shows nothing."""
+    """A progress display on stderr: a bar on a terminal, and an occasional line of text elsewhere.
+
+    Work that finishes quickly shows nothing.
+    """
 
     def __init__(self, label: str, unit: str = "MB") -> None:
-        self.label, self.unit = label, unit
-        self._live = sys.stderr.isatty()
-        self._due = time.monotonic() + (0.2 if self._live else 2)
-        self._drawn = False
+        self.label = label
+        self.unit = unit
+        self._is_terminal = sys.stderr.isatty()
+        self._next_update_at = time.monotonic() + (0.2 if self._is_terminal else 2)
+        self._is_drawn = False
 
     def show(self, done: int, total: int) -> None:
-        if (now := time.monotonic()) < self._due:
+        now = time.monotonic()
+        if now < self._next_update_at:
             return
-        self._due = now + (0.1 if self._live else 5)
-        share, scale = done / max(total, 1), 1e6 if self.unit == "MB" else 1
+        self._next_update_at = now + (0.1 if self._is_terminal else 5)
+        share = done / max(total, 1)
+        scale = 1e6 if self.unit == "MB" else 1
         figures = f"{share:4.0%}  {done / scale:,.0f} of {total / scale:,.0f} {self.unit}"
-        if self._live:
+        if self._is_terminal:
             filled = round(share * 20)
             sys.stderr.write(f"\r{self.label} {'█' * filled}{'░' * (20 - filled)} {figures}\x1b[K")
             sys.stderr.flush()
-            self._drawn = True
+            self._is_drawn = True
         else:
             print(f"{self.label} {figures}", file=sys.stderr)
 
     def clear(self) -> None:
-        if self._drawn:
+        if self._is_drawn:
             sys.stderr.write("\r\x1b[K")
-            self._drawn = False
+            self._is_drawn = False
 
 
 @contextmanager
-def counting(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Shows how many sessions of how many are done."""
-    line = ProgressLine(label, "sessions")
+def session_progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a callback that shows how many sessions are done, and clear the display afterwards."""
+    progress = ProgressLine(label, "sessions")
     try:
-        yield line.show
+        yield progress.show
     finally:
-        line.clear()
+        progress.clear()

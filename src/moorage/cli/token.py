@@ -1,3 +1,5 @@
+"""The `moorage token` command."""
+
 import shlex
 
 import click
@@ -7,34 +9,43 @@ from moorage.core.errors import NotFound
 from moorage.server.tokens import TokenFile
 
 
-@click.command()
-@click.option("--rotate", is_flag=True, help="Replace it. A running server takes only the new one from then on.")
-@click.option("--proxy", is_flag=True, help="Print new base URLs for one program, at the proxy of `serve --record`.")
+@click.command("token")
+@click.option(
+    "--rotate", is_flag=True, help="Replace the token with a new one. A running server stops accepting the old one."
+)
+@click.option(
+    "--proxy",
+    is_flag=True,
+    help="Print new base URLs that send one program's model calls through the proxy of `moorage serve --record`.",
+)
 @common.store_option
 @common.json_option
-def token(rotate: bool, proxy: bool, as_json: bool) -> None:
-    """Print the token that the HTTP API needs, making it if there is none."""
-    file = TokenFile(common.settings().home)
-    secret = file.rotate() if rotate else file.ensure()
+def token_command(rotate: bool, proxy: bool, as_json: bool) -> None:
+    """Print the access token for the HTTP API.
+
+    The token is created if it does not exist yet.
+    """
+    token_file = TokenFile(common.load_config().home)
+    secret = token_file.rotate() if rotate else token_file.ensure()
     if proxy:
-        _print_base_urls(file, as_json)
+        _print_base_urls(token_file, as_json)
     elif as_json:
-        terminal.emit({"token": secret, "path": str(file.path)})
+        terminal.print_json({"token": secret, "path": str(token_file.path)})
     else:
         terminal.say(secret)
 
 
-def _print_base_urls(file: TokenFile, as_json: bool) -> None:
+def _print_base_urls(token_file: TokenFile, as_json: bool) -> None:
     from moorage.proxy.upstreams import Upstreams
     from moorage.services import background_service
 
-    url, _ = background_service.server_of(common.settings(), "proxyUrl")
+    url, _ = background_service.server_of(common.load_config(), "proxyUrl")
     if url is None:
         raise NotFound(
             "found no server of this store that has a proxy", hint="Start one with `moorage serve --record`."
         )
-    variables = Upstreams(url + file.new_prefix(), {}, {}).variables()
+    variables = Upstreams(url + token_file.new_prefix(), {}, {}).variables()
     if as_json:
-        terminal.emit(variables)
+        terminal.print_json(variables)
     else:
         terminal.say(*(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))

@@ -1,3 +1,5 @@
+"""The `moorage top` command."""
+
 import logging
 import os
 import sys
@@ -15,55 +17,69 @@ if TYPE_CHECKING:
     from moorage.tui.app import TopApp
 
 
-@click.command()
-@click.option("--server", metavar="URL", help="Use that server's API. Beyond loopback, set MOORAGE_TOKEN.")
+@click.command("top")
+@click.option(
+    "--server",
+    metavar="URL",
+    help="Read from the Moorage server at this URL. If it is not on a loopback address, set MOORAGE_TOKEN to its "
+    "token.",
+)
 @common.filter_options
 @common.reading_options
-def top(server: str | None) -> None:
-    """Watch runs, sessions and spend, live. ? lists the keys."""
+def top_command(server: str | None) -> None:
+    """Open a live dashboard of runs, sessions and spending.
+
+    Press ? in the dashboard to list its keys.
+    """
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise InvalidInput("`top` needs a terminal", hint="In a script, use `moorage ls` or `moorage sessions`.")
-    if os.environ.get("NO_COLOR") == "":  # Textual heeds it only with a value
+    if os.environ.get("NO_COLOR") == "":  # Textual ignores it when it is empty
         os.environ["NO_COLOR"] = "1"
     with ExitStack() as stack:
-        app = dashboard(stack, common.settings(), server, common.typed_filter(), follows=common.wants_catching_up())
+        app = dashboard(stack, common.load_config(), server, common.filter_text(), follows=common.sync_requested())
         app.run()
     sys.exit(app.return_code)
 
 
 def dashboard(
-    stack: ExitStack, chosen: Config, server: str | None, typed_filter: str = "", *, follows: bool = True
+    stack: ExitStack, config: Config, server: str | None, filter_text: str = "", *, follows: bool = True
 ) -> "TopApp":
+    """Build the dashboard for the local store or for `server`. Closing `stack` releases what it uses."""
     from moorage.tui.app import Notices, TopApp
     from moorage.tui.run_commands import RunCommands
 
     if server is not None:
-        return _of_server(chosen, server, typed_filter)
+        return _remote_dashboard(config, server, filter_text)
     from moorage.tui.local import Local
 
-    database = stack.enter_context(closing(store.connect(chosen.store, create=chosen.named_store is None)))
-    common.pass_on_notes(database)
-    backend = stack.enter_context(closing(Local(database, chosen, follows=follows and chosen.named_store is None)))
-    app, log = TopApp(backend, RunCommands(chosen), typed_filter), logging.getLogger("moorage")
-    log.addHandler(notices := Notices(app))
+    database = stack.enter_context(closing(store.connect(config.store, create=config.named_store is None)))
+    common.print_notes(database)
+    backend = stack.enter_context(closing(Local(database, config, follows=follows and config.named_store is None)))
+    app = TopApp(backend, RunCommands(config), filter_text)
+    log = logging.getLogger("moorage")
+    notices = Notices(app)
+    log.addHandler(notices)
     stack.callback(log.removeHandler, notices)
     return app
 
 
-def _of_server(chosen: Config, url: str, typed_filter: str) -> "TopApp":
+def _remote_dashboard(config: Config, url: str, filter_text: str) -> "TopApp":
     from moorage.server.tokens import TokenFile
     from moorage.services.background_service import server_of
     from moorage.tui.app import TopApp
     from moorage.tui.remote import Address, Remote
     from moorage.tui.run_commands import RunCommands
 
-    address, token, file = Address(url), os.environ.get("MOORAGE_TOKEN", "").strip(), TokenFile(chosen.home)
-    if not token and address.is_loopback and file.path.exists():  # our own token goes to no other machine
-        token = file.read()
+    address = Address(url)
+    token = os.environ.get("MOORAGE_TOKEN", "").strip()
+    token_file = TokenFile(config.home)
+    if not token and address.is_loopback and token_file.path.exists():  # never send our token to another machine
+        token = token_file.read()
     if not (token and token.isascii() and token.isprintable()):
         raise InvalidInput(
             "that server needs its token", hint="Set MOORAGE_TOKEN to what `moorage token` prints there."
         )
-    # Only if it serves our own store does a NUM mean the same run to it and to us.
-    is_ours = address.is_loopback and (own := server_of(chosen)[0]) and Address(own).port == address.port
-    return TopApp(Remote(address, token), RunCommands(chosen) if is_ours else None, typed_filter)
+    # Act on runs only if the server uses our own store. Otherwise a run's number would mean another run here.
+    own_url = server_of(config)[0] if address.is_loopback else None
+    is_ours = own_url and Address(own_url).port == address.port
+    return TopApp(Remote(address, token), RunCommands(config) if is_ours else None, filter_text)

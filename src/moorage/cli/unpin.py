@@ -1,3 +1,5 @@
-from moorage.cli.pin import command
+"""The `moorage unpin` command."""
 
-unpin = command("unpin", False, "Let retention erase sessions that were pinned.")
+from moorage.cli.pin import build_command
+
+unpin_command = build_command("unpin", pinned=False, help_text="Let retention limits erase pinned sessions again.")

@@ -1,25 +1,35 @@
+"""The `moorage wait` command."""
+
 import click
 
 from moorage.cli import common, run_common, terminal
 from moorage.runs import pane_io
 
-_CHOICES = click.Choice(["idle", "waiting", "working", "failed", "interrupted", "unknown", pane_io.ENDED])
+_ACTIVITIES = click.Choice(["idle", "waiting", "working", "failed", "interrupted", "unknown", pane_io.ENDED])
 
 
-@click.command()
+@click.command("wait")
 @run_common.run_argument
-@click.option("--until", type=_CHOICES, multiple=True, help="Any of these will do.  [default: idle, waiting]")
-@click.option("--timeout", type=run_common.Duration(), help="Give up after so long, with status 1.")
+@click.option(
+    "--until",
+    type=_ACTIVITIES,
+    multiple=True,
+    help="Wait for this activity. Repeat the option to accept any of several.  [default: idle, waiting]",
+)
+@click.option(
+    "--timeout", type=run_common.Duration(), help="Give up after this long, such as 30s or 5m, and exit with status 1."
+)
 @common.store_option
 @common.json_option
-def wait(name: str, until: tuple[str, ...], timeout: int | None, as_json: bool) -> None:
-    """Wait until a run's activity is as asked, and print it.
+def wait_command(name: str, until: tuple[str, ...], timeout: int | None, as_json: bool) -> None:
+    """Wait until a run is idle or needs your answer.
 
-    It fails if the run ends first. Waiting for `idle` also fails if the last turn ended in an error, or was cut short.
+    Use --until to wait for a different activity. The activity that was reached is printed. The command fails if the run
+    ends first. Waiting for `idle` also fails if the last turn ended in an error or was interrupted.
     """
-    with run_common.named(name) as (supervisor, run):
+    with run_common.open_run(name) as (supervisor, run):
         reached = pane_io.wait(supervisor, run, until or ("idle", "waiting"), timeout)
         if as_json:
-            terminal.emit(run_common.as_listed(supervisor, [reached.run])[0] | {"activity": reached.activity})
+            terminal.print_json(run_common.runs_as_json(supervisor, [reached.run])[0] | {"activity": reached.activity})
         else:
             terminal.say(pane_io.ENDED if reached.is_over else reached.activity)

@@ -1,3 +1,5 @@
+"""The `moorage web` command."""
+
 import html
 import logging
 import socket
@@ -16,59 +18,70 @@ from moorage.platform.files import replace_file
 from moorage.server.tokens import LINK_SECONDS, SIGN_IN_PATH, TokenFile
 from moorage.services import background_service
 
-_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
+_LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
 
 
-@click.command()
-@click.option("--no-browser", is_flag=True, help="Only print the link.")
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="For a server that has to be started.")
+@click.command("web")
+@click.option("--no-browser", is_flag=True, help="Print the link without opening a browser.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Use this port if a server has to be started.")
 @common.reading_options
 @common.json_option
-def web(no_browser: bool, port: int | None, as_json: bool) -> None:
-    """Open the web page, through a link that works once.
+def web_command(no_browser: bool, port: int | None, as_json: bool) -> None:
+    """Browse your history and usage charts in a web browser.
 
-    If the store has no server, this is one until Ctrl+C: on loopback, and without the sweep.
+    This opens a sign-in link that works only once. If no server is running for the store, the command starts one, which
+    runs until you press Ctrl+C. That server listens only on 127.0.0.1, and does not clean up old runs or apply
+    retention limits.
     """
-    chosen = common.settings()
-    (token := TokenFile(chosen.home)).ensure()
+    config = common.load_config()
+    token_file = TokenFile(config.home)
+    token_file.ensure()
 
-    def invite(url: str, *, is_ours: bool) -> None:
+    def show_link(url: str, *, started_server: bool) -> None:
         parts = urlsplit(url)
-        if host := _ANY_ADDRESS.get(parts.hostname or ""):
+        if host := _LOOPBACK_FOR_WILDCARD.get(parts.hostname or ""):
             url = f"{parts.scheme}://{host}:{parts.port}"
-        link = f"{url}{SIGN_IN_PATH}?code={token.new_pass('link')}"
-        terminal.emit({"url": link}, indent=0) if as_json else print(link, flush=True)
-        terminal.note(f"The link works once, for {LINK_SECONDS // 60} minutes." + " Ctrl+C stops the server." * is_ours)
-        if not no_browser:  # a browser in the terminal would block the server
-            threading.Thread(target=_open, args=[link, chosen.home], daemon=is_ours).start()
+        link = f"{url}{SIGN_IN_PATH}?code={token_file.new_pass('link')}"
+        if as_json:
+            terminal.print_json({"url": link}, indent=0)
+        else:
+            print(link, flush=True)
+        ending = " Ctrl+C stops the server." if started_server else ""
+        terminal.note(f"The link works once, for {LINK_SECONDS // 60} minutes.{ending}")
+        if not no_browser:  # use a thread, because a text-mode browser would block the server
+            threading.Thread(target=_open_in_browser, args=[link, config.home], daemon=started_server).start()
 
-    url, state = background_service.server_of(chosen)
+    url, state = background_service.server_of(config)
     if url:
-        return invite(url, is_ours=False)
+        return show_link(url, started_server=False)
     if state != "none":
         raise Unproven(f"cannot tell where the store's server is: {state}", hint="Try again in a moment.")
     from moorage.server import lifecycle
 
     logging.basicConfig(format="moorage: %(message)s")
-    settings = _on_loopback(chosen, port)
+    settings = _loopback_settings(config, port)
     return lifecycle.serve(
-        chosen, settings, follow=common.wants_catching_up(), on_ready=lambda url: invite(url, is_ours=True)
+        config, settings, follow=common.sync_requested(), on_ready=lambda url: show_link(url, started_server=True)
     )
 
 
-def _open(link: str, home: Path) -> None:
-    """Hand the browser a private file that leads on to the link, since anyone can read its arguments in `ps`."""
-    onward = f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(link)}"><title>Moorage</title>\n'
-    replace_file(file := home / "sign-in.html", [onward.encode()])
+def _open_in_browser(link: str, home: Path) -> None:
+    """Open the link through a private file that redirects to it, since `ps` shows anyone a browser's arguments."""
+    redirect_page = (
+        f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(link)}"><title>Moorage</title>\n'
+    )
+    file = home / "sign-in.html"
+    replace_file(file, [redirect_page.encode()])
     if not webbrowser.open(file.as_uri()):
         terminal.note("Found no browser; open the link yourself.")
 
 
-def _on_loopback(chosen: Config, port: int | None) -> ServerSettings:
-    """The usual port if it is free, so that bookmarks hold."""
+def _loopback_settings(config: Config, port: int | None) -> ServerSettings:
+    """Return settings for a temporary local server. It uses the usual port if that is free, so that bookmarks work."""
     if port is None:
+        port = config.settings.server.port
         try:
-            socket.create_server(("127.0.0.1", port := chosen.settings.server.port)).close()
+            socket.create_server(("127.0.0.1", port)).close()
         except OSError:
             port = 0
-    return replace(chosen.settings.server, host="127.0.0.1", port=port, tls_cert=None, tls_key=None, sweep=False)
+    return replace(config.settings.server, host="127.0.0.1", port=port, tls_cert=None, tls_key=None, sweep=False)
