@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pty
+import re
 import shlex
 import struct
 import subprocess
@@ -12,9 +13,12 @@ from contextlib import contextmanager, suppress
 
 from tests.support.home import COMMAND, wait_until
 
+# A bar appears only if the machine is slow.
+_PROGRESS_BAR = re.compile(r"(?:\rSyncing [█░]{20} [\d %,]+of [\d,]+ MB\x1b\[K)+\r\x1b\[K")
+
 
 def on_terminal(*arguments, columns=100, **variables):
-    """All that `moorage` writes to a terminal, escapes included."""
+    """All that `moorage` writes to a terminal, escapes included, apart from a progress bar."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, columns, 0, 0))
     environment = {**os.environ, "TERM": "xterm-256color", "PAGER": "", **variables}
@@ -26,7 +30,7 @@ def on_terminal(*arguments, columns=100, **variables):
                 output += data
         os.close(ours)
     assert process.returncode == 0, output
-    return output.decode().replace("\r\n", "\n")
+    return _PROGRESS_BAR.sub("", output.decode().replace("\r\n", "\n"))
 
 
 class Pane:

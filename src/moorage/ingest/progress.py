@@ -40,7 +40,7 @@ class Progress:
 
 
 class WaitLimit(Progress):
-    """Gives up with JobTaken if another sync holds the lock for longer than `seconds`."""
+    """Gives up with JobLocked if another sync holds the lock for longer than `seconds`."""
 
     def __init__(self, seconds: float = SHORT_WAIT_SECONDS) -> None:
         self._seconds = seconds

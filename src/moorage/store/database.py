@@ -27,7 +27,7 @@ class JobLocked(Exception):
 
 
 def refuse_to_wait() -> None:
-    """Raise JobTaken. Pass this as `on_wait` to give up at once if a job's lock is held."""
+    """Raise JobLocked. Pass this as `on_wait` to give up at once if a job's lock is held."""
     raise JobLocked
 
 
