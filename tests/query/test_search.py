@@ -97,7 +97,7 @@ def test_copied_history_is_one_hit_unless_the_fork_is_asked(home, flags):
     assert len(home.hits("Please READ_FILE", "--session", "33333333", *flags)) == 1
 
 
-def test_regex_scans_every_kept_byte(home):
+def test_regex_scans_every_stored_byte(home):
     filler = [prompt(number, "é" * 30_000) for number in range(3, 9)]  # so that the match lies in a later block
     path = claude(home.claude, 1, [prompt(1, "x", gitBranch="fix-427"), *filler, reply(9, "key sk-ant-abc123 here")])
     append(path, b"damaged loquat line\n")

@@ -12,16 +12,18 @@ from moorage.store import calls, request_bodies
 from moorage.store.calls import CallRow
 from moorage.store.database import Transaction
 
-_SLACK = 0.9  # providers cache in blocks, so a little of what was cached may not be read
-_PREFIX = {"model": "model", "tools": "tool list", "system": "system prompt"}
-_PREFIX |= dict.fromkeys(("instructions", "systemInstruction"), "system prompt")
+_MIN_CACHE_READ_SHARE = 0.9  # providers cache in blocks, so a little of what was cached may not be read
+_PREFIX_FIELDS = {"model": "model", "tools": "tool list", "system": "system prompt"}
+_PREFIX_FIELDS |= dict.fromkeys(("instructions", "systemInstruction"), "system prompt")
 _NOT_CACHED = "x-anthropic-billing-header:"  # a block of Claude Code's system prompt that changes with each call
 
 
 class Listed(Struct):
+    """A recorded call, with its number in the session."""
+
     number: int
     row: CallRow
-    cache_break: str | None = None  # what had changed
+    cache_break: str | None = None  # what changed in the request, if the call missed the cache
 
     @property
     def prompt_tokens(self) -> int:
@@ -49,42 +51,50 @@ class Listed(Struct):
 
 
 def listed(transaction: Transaction, session: int) -> list[Listed]:
-    found = [Listed(number, row) for number, row in enumerate(calls.of_session(transaction, session), 1)]
-    billed = [each for each in found if each.prompt_tokens and not each.row.is_aside]
+    """Return a session's calls. Where a call missed the cache, note what had changed in its request."""
+    numbered = [Listed(number, row) for number, row in enumerate(calls.of_session(transaction, session), 1)]
+    billed = [call for call in numbered if call.prompt_tokens and not call.row.is_aside]
     for before, after in pairwise(billed):
         was_cached = (before.row.cache_read or 0) + (before.row.cache_write or 0)
-        if (after.row.cache_read or 0) < was_cached * _SLACK:
-            after.cache_break = _change(*(calls.bodies(transaction, each.row.key)[0] for each in (before, after)))
-    return found
+        if (after.row.cache_read or 0) < was_cached * _MIN_CACHE_READ_SHARE:
+            after.cache_break = _first_change(*(calls.bodies(transaction, call.row.key)[0] for call in (before, after)))
+    return numbered
 
 
 def detailed(transaction: Transaction, session: int, number: int) -> dict[str, Any]:
-    """One call, with its request and reply."""
-    found = listed(transaction, session)
-    if not 1 <= number <= len(found):
-        raise NotFound(f"there is no call {number}", hint=f"This session has {count(len(found), 'recorded call')}.")
-    request, reply = calls.bodies(transaction, found[number - 1].row.key)
-    return found[number - 1].as_json() | {"request": request, "reply": reply}
+    """Return one call as JSON, with its request and reply."""
+    numbered = listed(transaction, session)
+    if not 1 <= number <= len(numbered):
+        raise NotFound(f"there is no call {number}", hint=f"This session has {count(len(numbered), 'recorded call')}.")
+    request, reply = calls.bodies(transaction, numbered[number - 1].row.key)
+    return numbered[number - 1].as_json() | {"request": request, "reply": reply}
 
 
-def _change(before: Any, after: Any) -> str | None:
-    """The first thing in which a request does not start as the one before it did. With none, the cache had expired."""
+def _first_change(before: Any, after: Any) -> str | None:
+    """Describe the first difference between the start of a request and the request before it.
+
+    If there is none, the cache had simply expired.
+    """
     if before is None or after is None:
         return None
-    for field, name in _PREFIX.items():
-        if _cached(before.get(field)) != _cached(after.get(field)):
+    for field, name in _PREFIX_FIELDS.items():
+        if _cacheable(before.get(field)) != _cacheable(after.get(field)):
             return f"the {name} changed"
-    for field in () if "previous_response_id" in after else ("messages", "input", "contents"):
-        old, new = (value if isinstance(value := each.get(field), list) else [value] for each in (before, after))
+    if "previous_response_id" in after:
+        return None
+    for field in ("messages", "input", "contents"):
+        values = before.get(field), after.get(field)
+        old, new = (value if isinstance(value, list) else [value] for value in values)
         for number, (one, other) in enumerate(zip_longest(old, new[: len(old)]), 1):
             if request_bodies.piece(one)[0].body != request_bodies.piece(other)[0].body:
                 return f"message {number} {'was dropped' if other is None else 'changed'}"
     return None
 
 
-def _cached(value: Any) -> Any:
+def _cacheable(value: Any) -> Any:
+    """Return a request's field without the parts that do not affect caching."""
     if isinstance(value, list):
         return [
-            _cached(each) for each in value if not (isinstance(each, dict) and _NOT_CACHED in str(each.get("text")))
+            _cacheable(item) for item in value if not (isinstance(item, dict) and _NOT_CACHED in str(item.get("text")))
         ]
-    return {name: each for name, each in value.items() if name != "cache_control"} if isinstance(value, dict) else value
+    return {name: item for name, item in value.items() if name != "cache_control"} if isinstance(value, dict) else value

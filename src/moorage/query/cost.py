@@ -1,4 +1,4 @@
-"""What history cost. Prices are applied as it is read, so new ones hold for old replies too."""
+"""Cost reports. Prices are applied when the ledger is read, so new prices also apply to old replies."""
 
 from collections.abc import Callable, Iterator
 from datetime import timedelta
@@ -19,7 +19,10 @@ UNKNOWN = "unknown"
 
 
 class Cell(Struct, gc=False):
-    """One session's replies from one model in one quarter of an hour. Rounded here, every grouping adds up alike."""
+    """The totals of one session's replies from one model in one quarter of an hour.
+
+    Costs are rounded per cell, so that every grouping adds up to the same total.
+    """
 
     session: int
     at: int
@@ -38,34 +41,36 @@ class CostReport(Struct):
     rows: list[CostRow]
     total: Totals
     unpriced: dict[str, int]  # tokens, by model
-    project_labels: dict[str, str] = {}  # if the rows are of projects
+    project_labels: dict[str, str] = {}  # set if the report is grouped by project
 
 
 def report(
     transaction: Transaction, prices: PriceBook, by: str, filters: Filters, split: str | None = None
 ) -> CostReport:
+    """Add up costs, grouped by one of `GROUPS`, and within each group by `split` if that is given."""
     priced = list(cells(transaction, prices, filters))
     needs_sessions = not {by, split} <= {*TIME_GROUPS, "model", None}
-    known = sessions.by_keys(transaction, list({cell.session for cell in priced})) if needs_sessions else {}
+    session_rows = sessions.by_keys(transaction, list({cell.session for cell in priced})) if needs_sessions else {}
     period = cache(lambda at: _period(at, by))
-    keys: dict[str, Callable[[Cell], str | None]] = {
-        "session": lambda cell: known[cell.session].id,
-        "project": lambda cell: known[cell.session].project,
-        "agent": lambda cell: known[cell.session].agent,
-        "user": lambda cell: known[cell.session].user,
+    key_functions: dict[str, Callable[[Cell], str | None]] = {
+        "session": lambda cell: session_rows[cell.session].id,
+        "project": lambda cell: session_rows[cell.session].project,
+        "agent": lambda cell: session_rows[cell.session].agent,
+        "user": lambda cell: session_rows[cell.session].user,
         "model": lambda cell: cell.model,
     }
-    key_of = keys.get(by, lambda cell: period(cell.at))
+    key_of = key_functions.get(by, lambda cell: period(cell.at))
     rows: dict[object, CostRow] = {}
     total = Totals()
     unpriced: dict[str, int] = {}
     for cell in priced:
         key = key_of(cell) or UNKNOWN
-        is_one = by == "session" and known[cell.session].kept_by != "store"
-        part = split and (keys[split](cell) or UNKNOWN)
-        group = cell.session if is_one else key, part  # two sessions can have one id, and all erased ones have
+        # Erased sessions all have the same id, and are reported as one row.
+        has_own_row = by == "session" and session_rows[cell.session].kept_by != "store"
+        part = split and (key_functions[split](cell) or UNKNOWN)
+        group = cell.session if has_own_row else key, part  # two sessions can share an id
         if group not in rows:
-            rows[group] = CostRow(key, Totals(), known[cell.session].title if by == "session" else None, part)
+            rows[group] = CostRow(key, Totals(), session_rows[cell.session].title if by == "session" else None, part)
         rows[group].totals += cell.totals
         total += cell.totals
         if cell.totals.unpriced_tokens:
@@ -74,14 +79,15 @@ def report(
     ordered = sorted(rows.values(), key=lambda row: (row.key, row.part or ""))
     if by not in TIME_GROUPS:
         ordered.sort(key=lambda row: (row.totals.cost_micros, row.totals.total_tokens), reverse=True)
-    shown = {name for row in ordered for name in (row.key, row.part)}
+    reported = {name for row in ordered for name in (row.key, row.part)}
     labels = projects.labels(transaction) if "project" in (by, split) else {}
-    return CostReport(ordered, total, unpriced, {name: label for name, label in labels.items() if name in shown})
+    return CostReport(ordered, total, unpriced, {name: label for name, label in labels.items() if name in reported})
 
 
 def by_session(
     transaction: Transaction, prices: PriceBook, keys: list[int], since: int | None = None, until: int | None = None
 ) -> dict[int, Totals]:
+    """Return the totals of each of those sessions, optionally within a period."""
     totals = {key: Totals() for key in keys}
     for cell in cells(transaction, prices, Filters(since=since, until=until, sessions=tuple(keys))):
         totals[cell.session] += cell.totals
@@ -89,10 +95,13 @@ def by_session(
 
 
 def cells(transaction: Transaction, prices: PriceBook, filters: Filters) -> Iterator[Cell]:
-    rows, price_keys = ledger.cells(transaction, filters), ledger.price_keys(transaction)
+    """Yield the ledger's cells with their prices. A cell that spans two price tiers is priced reply by reply."""
+    rows = ledger.cells(transaction, filters)
+    price_keys = ledger.price_keys(transaction)
     schedules = prices.schedules(price_keys[key] for key in {row.price_key for row in rows})
     for row in rows:
-        schedule, at = schedules[price_keys[row.price_key]], row.period * ledger.PERIOD
+        schedule = schedules[price_keys[row.price_key]]
+        at = row.period * ledger.PERIOD
         if schedule.tier(at, row.least_context) == schedule.tier(at, row.most_context):
             sums = [(schedule.at(at, row.least_context), row.figures)]
         else:
@@ -104,6 +113,7 @@ def cells(transaction: Transaction, prices: PriceBook, filters: Filters) -> Iter
 
 
 def _period(at: int, by: str) -> str:
+    """Return the label of the local day, week or month that a time falls in."""
     day = times.local(at).date()
     if by == "week":
         return str(day - timedelta(days=day.weekday()))

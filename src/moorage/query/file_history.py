@@ -1,4 +1,4 @@
-"""Which sessions read or changed a file, going by their tool calls."""
+"""Finding the sessions that read or changed a file, from their tool calls."""
 
 import os
 from collections.abc import Iterator
@@ -19,12 +19,12 @@ from moorage.store.database import Term, Transaction
 from moorage.store.events import Event, EventReader
 from moorage.store.sessions import SessionRow
 
-_STRENGTH = {touch: rank for rank, touch in enumerate(get_args(FileAccess))}
-_AHEAD = 50  # entries within which a call's result is looked for
+_STRENGTH = {access: rank for rank, access in enumerate(get_args(FileAccess))}
+_RESULT_LOOKAHEAD = 50  # entries within which a call's result is looked for
 
 
 class Touched(Struct):
-    """The last of a session's strongest calls on the file."""
+    """A session's use of a file: the last of its calls with the strongest kind of access, and a count of all."""
 
     session: SessionRow
     action: FileAccess
@@ -36,53 +36,60 @@ class Touched(Struct):
         return {"action": self.action, "seq": self.seq, "at": times.iso(self.at), "calls": self.calls}
 
 
-def find(transaction: Transaction, typed: str, filters: Filters) -> list[Touched]:
-    """The latest first. The same file in another worktree of its repository counts."""
-    wanted = _resolved(os.getcwd(), replace_surrogates(typed))
-    if not (split := words.split(os.path.basename(wanted))) or "\0" in wanted or os.path.isdir(wanted):
-        raise InvalidInput(f"{typed!r:.80} does not name a file", hint="For a folder, use --project.")
+def find(transaction: Transaction, path: str, filters: Filters) -> list[Touched]:
+    """Return the sessions that used a file, the latest first. The same file in another worktree counts too."""
+    wanted = _resolve_path(os.getcwd(), replace_surrogates(path))
+    name_words = words.split(os.path.basename(wanted))
+    if not name_words or "\0" in wanted or os.path.isdir(wanted):
+        raise InvalidInput(f"{path!r:.80} does not name a file", hint="For a folder, use --project.")
     names = {wanted, os.path.realpath(wanted)}
     real = os.path.realpath(wanted)
     real = real if os.path.isdir(os.path.dirname(real)) else checkouts.in_main_worktree(real)
     top = projects.top_of(transaction, os.path.dirname(real))
-    project, within, tops = projects.of_folder(transaction, top), os.path.relpath(real, top), cache(_possible_tops)
-    rows = entries.matching_replies(transaction, [Term(split)], filters)
-    owners, reader = sessions.by_keys(transaction, list({row.session for row in rows})), EventReader(transaction)
-    found: dict[int, Touched] = {}
+    project = projects.of_folder(transaction, top)
+    relative_path = os.path.relpath(real, top)
+    possible_tops = cache(_possible_tops)
+    rows = entries.matching_replies(transaction, [Term(name_words)], filters)
+    session_rows = sessions.by_keys(transaction, list({row.session for row in rows}))
+    reader = EventReader(transaction)
+    uses: dict[int, Touched] = {}
     for row in rows:
-        session = owners[row.session]
+        session = session_rows[row.session]
         paths = names.copy()
         if session.cwd and session.project == project:
-            paths |= {os.path.join(each, within) for each in tops(session.cwd)}
+            paths |= {os.path.join(root, relative_path) for root in possible_tops(session.cwd)}
         for action in _actions(transaction, session, reader.event(session.agent, row), paths):
-            new, old = Touched(session, action, row.seq, row.at or session.updated_at), found.get(session.key)
-            best = found[session.key] = new if not old or _STRENGTH[action] >= _STRENGTH[old.action] else old
+            new = Touched(session, action, row.seq, row.at or session.updated_at)
+            old = uses.get(session.key)
+            best = new if not old or _STRENGTH[action] >= _STRENGTH[old.action] else old
             best.calls = old.calls + 1 if old else 1
-    return sorted(found.values(), key=lambda each: (-each.at, each.session.id))
+            uses[session.key] = best
+    return sorted(uses.values(), key=lambda use: (-use.at, use.session.id))
 
 
 def _possible_tops(cwd: str) -> set[str]:
-    """A worktree that was removed has left no sign of where its top was."""
+    """Return the folders that could be a worktree's root. Once it is removed, the root can only be guessed."""
     return {checkouts.top_of(cwd)} if os.path.isdir(cwd) else {cwd, checkouts.by_name(cwd).folder}
 
 
 def _actions(transaction: Transaction, session: SessionRow, event: Event, paths: set[str]) -> Iterator[FileAccess]:
+    """Yield the access that each call in an event made to one of `paths`. A failed call only names the file."""
     for call in (part for part in (event.content.parts if event.content else ()) if part.kind == "call"):
         folder = os.path.join(session.cwd or "", tools.working_folder(call))
-        resolved = ((_resolved(folder, path), touch) for path, touch in tools.files(call))
-        named = [touch for path, touch in resolved if path in paths or checkouts.in_main_worktree(path) in paths]
-        if named and not call.call_id.startswith(tools.HANDOFF_CALL_PREFIX):
-            is_done = named[0] == "named" or not _has_failed(transaction, session, event.row.seq, call.call_id)
-            yield named[0] if is_done else "named"
+        resolved = ((_resolve_path(folder, path), access) for path, access in tools.files(call))
+        accesses = [access for path, access in resolved if path in paths or checkouts.in_main_worktree(path) in paths]
+        if accesses and not call.call_id.startswith(tools.HANDOFF_CALL_PREFIX):
+            succeeded = accesses[0] == "named" or not _has_failed(transaction, session, event.row.seq, call.call_id)
+            yield accesses[0] if succeeded else "named"
 
 
-def _resolved(folder: str, path: str) -> str:
+def _resolve_path(folder: str, path: str) -> str:
     return os.path.normpath(os.path.expanduser(path) if path.startswith("~/") else os.path.join(folder, path))
 
 
 def _has_failed(transaction: Transaction, session: SessionRow, seq: int, call_id: str) -> bool:
     reader = EventReader(transaction)
-    rows = entries.after(transaction, session.key, seq, _AHEAD, bookkeeping=False)
-    said = (reader.event(session.agent, row).content for row in rows if row.role in ("tool", "user"))
-    results = (part for content in said if content for part in content.parts if part.kind == "result")
+    rows = entries.after(transaction, session.key, seq, _RESULT_LOOKAHEAD, bookkeeping=False)
+    contents = (reader.event(session.agent, row).content for row in rows if row.role in ("tool", "user"))
+    results = (part for content in contents if content for part in content.parts if part.kind == "result")
     return next((part.failed or part.refused for part in results if part.call_id == call_id), False)

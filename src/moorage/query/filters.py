@@ -1,4 +1,4 @@
-"""Filters, from what a person typed."""
+"""Turning the filters that a user typed into `Filters`."""
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -14,6 +14,8 @@ from moorage.store.database import Transaction
 
 
 class FilterText(Struct):
+    """Filters as a user typed them, before names and dates are resolved."""
+
     agent: str | None = None
     project: str | None = None
     user: str | None = None
@@ -22,8 +24,10 @@ class FilterText(Struct):
     until: str | None = None
 
 
-def resolve(transaction: Transaction, typed: FilterText) -> Filters:
-    agent, project, user, machine, since, until = (value and replace_surrogates(value) for value in astuple(typed))
+def resolve(transaction: Transaction, filter_text: FilterText) -> Filters:
+    agent, project, user, machine, since, until = (
+        value and replace_surrogates(value) for value in astuple(filter_text)
+    )
     agents = sorted({*AGENTS, "library", PROXY, *sessions.agents(transaction)}) if agent is not None else []
     if agent is not None and agent not in agents:
         raise InvalidInput(f"there is no agent called {agent!r}", hint=f"Choose from {', '.join(agents)}.")

@@ -1,4 +1,4 @@
-"""What sessions have cost up to this moment, without writing: the ledger, and what their files have gained since."""
+"""The current cost of sessions, found without writing: the ledger plus what their files have gained since a sync."""
 
 import os
 from contextlib import suppress
@@ -14,10 +14,12 @@ from moorage.query.prices import PriceBook, price
 from moorage.store import ledger, machines, sessions, sources
 from moorage.store.database import Transaction
 
-_BLOCK = 2**20
+_READ_BYTES = 2**20
 
 
 class Wanted(Struct, frozen=True):
+    """A session whose cost is asked for, with the path of its transcript if that is known."""
+
     agent: str
     id: str
     transcript: str | None
@@ -29,55 +31,59 @@ class Spent(Struct):
 
 
 def so_far(transaction: Transaction, prices: PriceBook, groups: list[list[Wanted]]) -> list[Spent]:
-    """For each group of sessions, their cost with their subagents'."""
-    wanted = [each for group in groups for each in group]
-    rows = sessions.with_descendants(transaction, [each.id for each in wanted])
-    kept = cost.by_session(transaction, prices, [row.key for row in rows])
-    own: dict[tuple[str, str | None], list[sessions.SessionRow]] = {}
+    """Return the cost of each group of sessions, including their subagents."""
+    wanted = [session for group in groups for session in group]
+    rows = sessions.with_descendants(transaction, [session.id for session in wanted])
+    synced_totals = cost.by_session(transaction, prices, [row.key for row in rows])
+    by_name: dict[tuple[str, str | None], list[sessions.SessionRow]] = {}
     children: dict[tuple[str, str | None], list[sessions.SessionRow]] = {}
     for row in rows:
-        own.setdefault((row.agent, row.id), []).append(row)
+        by_name.setdefault((row.agent, row.id), []).append(row)
         if row.parent_kind == "subagent":
             children.setdefault((row.agent, row.parent_id), []).append(row)
-    read = sources.transcripts_by_path(transaction, machines.own_name(transaction), list(kept))
+    generations = sources.transcripts_by_path(transaction, machines.own_name(transaction), list(synced_totals))
     results = []
     for group in groups:
-        family = [row for each in group for row in own.get((each.agent, each.id), ())]
+        family = [row for session in group for row in by_name.get((session.agent, session.id), ())]
         spent = Spent(Totals(), next((row.title for row in family if row.title), None))
         for row in family:
             family += [child for child in children.get((row.agent, row.id), ()) if child not in family]
-            spent.totals += kept[row.key]
-        for each in group:
-            if replies := _since_last_sync(each, read):
-                spent.totals += _priced(prices, ledger.unbilled_replies(transaction, replies))
+            spent.totals += synced_totals[row.key]
+        for session in group:
+            if replies := _unsynced_replies(session, generations):
+                spent.totals += _price_replies(prices, ledger.unbilled_replies(transaction, replies))
         results.append(spent)
     return results
 
 
-def _since_last_sync(wanted: Wanted, read: dict[str, sources.Generation]) -> list[Reply]:
-    if not (path := wanted.transcript) or not path.endswith(".jsonl"):
+def _unsynced_replies(session: Wanted, generations: dict[str, sources.Generation]) -> list[Reply]:
+    """Parse the part of a transcript that has not been synced yet, and return its replies."""
+    path = session.transcript
+    if not path or not path.endswith(".jsonl"):
         return []
-    stored = read.get(path)
-    size, saved = (stored.size, stored.cursor) if stored else (0, b"{}")
+    stored = generations.get(path)
+    size, saved_cursor = (stored.size, stored.cursor) if stored else (0, b"{}")
     with suppress(OSError, ValueError):
         if os.stat(path).st_size > size:
-            cursor = msgspec.json.decode(saved, type=Cursor)
-            parser = JsonLinesParser(FileRole(SessionName(wanted.agent, wanted.id), None), cursor, lambda *damage: None)
+            cursor = msgspec.json.decode(saved_cursor, type=Cursor)
+            parser = JsonLinesParser(
+                FileRole(SessionName(session.agent, session.id), None), cursor, lambda *damage: None
+            )
             with open(path, "rb") as file:
                 file.seek(cursor.position.offset)
-                while data := file.read(_BLOCK):
+                while data := file.read(_READ_BYTES):
                     parser.feed(data)
                     parser.entries.clear()
             return parser.replies()
     return []
 
 
-def _priced(prices: PriceBook, replies: list[Reply]) -> Totals:
+def _price_replies(prices: PriceBook, replies: list[Reply]) -> Totals:
     schedules = prices.schedules({ledger.PriceKey.of(reply) for reply in replies})
     return price(
         (
-            schedules[ledger.PriceKey.of(r)].at(r.at or 0, r.input + r.cache_read + r.cache_write),
-            ledger.figures(r),
+            schedules[ledger.PriceKey.of(reply)].at(reply.at or 0, reply.input + reply.cache_read + reply.cache_write),
+            ledger.figures(reply),
         )
-        for r in replies
+        for reply in replies
     )

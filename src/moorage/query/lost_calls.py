@@ -1,4 +1,4 @@
-"""Calls that the proxy could not keep. They are noted in a file, since it is the store that failed."""
+"""Calls that the proxy could not record. They are noted in a file, since it is the store that failed."""
 
 import os
 from collections import Counter
@@ -9,20 +9,24 @@ from moorage.core.text import count
 from moorage.platform import paths
 from moorage.platform.files import make_folder
 
-_NAME = "lost-calls"
+_FILE_NAME = "lost-calls"
 
 
 def add(cause: str) -> None:
+    """Note that a call was lost, and why."""
     with suppress(OSError):  # on a full disk, the proxy's own count is all that there is
-        make_folder(home := paths.moorage_folders()[0])
-        with open(os.open(home / _NAME, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w", errors="replace") as file:
+        home = paths.moorage_folders()[0]
+        make_folder(home)
+        with open(
+            os.open(home / _FILE_NAME, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w", errors="replace"
+        ) as file:
             file.write(f"{cause}\n")
 
 
 def take(home: Path) -> Counter[str]:
-    """Those since the last time that this was asked, by cause."""
+    """Count the calls that were lost since the last time, by cause, and clear the file."""
     with suppress(OSError):
-        taken = (home / _NAME).rename(home / f"{_NAME}.{os.getpid()}")
+        taken = (home / _FILE_NAME).rename(home / f"{_FILE_NAME}.{os.getpid()}")
         causes = Counter(taken.read_text(errors="replace").splitlines())
         taken.unlink()
         return causes

@@ -44,10 +44,10 @@ def candidates(transaction: Transaction, ref: SessionRef) -> list[SessionRow]:
     everything = sessions.newest(transaction, Filters(), everything=True, limit=None)
     rows = [row for row in everything if _is_allowed(row, ref)]
     title = None if ref.matching == "prefix" else one_line(name)
-    found = [row for row in rows if full_name(row) == name]
-    found = found or [row for row in rows if row.id.startswith(name) or (title and row.title == title)]
-    if found or ref.matching != "guess":
-        return found
+    matches = [row for row in rows if full_name(row) == name]
+    matches = matches or [row for row in rows if row.id.startswith(name) or (title and row.title == title)]
+    if matches or ref.matching != "guess":
+        return matches
     folded = one_line(name).casefold()
     return (
         [row for row in rows if (row.title or "").casefold() == folded]
@@ -84,7 +84,7 @@ def full_name(row: SessionRow) -> str:
 
 
 def short_ids(transaction: Transaction) -> dict[str, str]:
-    """Return for each id a start that is enough to name it. Ids that hold a time have long starts in common."""
+    """Return for each id a prefix that is enough to name it. Ids that contain a time share long prefixes."""
     ids = ["", *sorted(set(sessions.ids(transaction))), ""]
     shared = [_common_length(*pair) for pair in pairwise(ids)]
     return {

@@ -11,6 +11,7 @@ from moorage.store import hosts, machines, sessions
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 
+# For how many milliseconds after its last update a session counts as active, and as resident.
 ACTIVE = 2 * 60 * 1000
 RESIDENT = 24 * 60 * 60 * 1000
 
@@ -20,17 +21,18 @@ class Summary(Struct):
 
     row: SessionRow
     totals: Totals
-    has_run: bool = False  # a live one is in it
-    since: int | None = None  # when the server started, if it is one that asks
+    has_run: bool = False  # a live run is working in it
+    since: int | None = None  # when the server started, if the caller is a server
     is_stale: bool = False  # its machine could not be reached at the last try
-    is_elsewhere: bool = False  # it is another machine's
+    is_elsewhere: bool = False  # it belongs to another machine
     project_label: str | None = None
     lifetime: Totals | None = None  # set if `totals` are those of a period only
 
     @property
     def is_resident(self) -> bool:
-        """As `store.sessions.Residence` has it in SQL."""
-        row, now = self.row, times.now()
+        """Tell whether the session is recent or in use, and so not archived. `Residence` is the same rule in SQL."""
+        row = self.row
+        now = times.now()
         is_touched = self.since is not None and any(self.since <= at <= now for at in (row.updated_at, row.modified_at))
         return self.has_run or is_touched or abs(now - row.updated_at) < RESIDENT
 
@@ -42,12 +44,14 @@ class Summary(Struct):
 def summarise(
     transaction: Transaction, prices: PriceBook, rows: list[SessionRow], filters: Filters | None = None
 ) -> list[Summary]:
-    """With filters that name a period, each session's totals are those of that period, as `cost` has them."""
+    """Add totals to sessions. If the filters name a period, the totals cover only that period, as in `cost`."""
     if not rows:
         return []
     keys = [row.key for row in rows]
-    totals, labels = cost.by_session(transaction, prices, keys), projects.labels(transaction)
-    stale, own_machine = {host.machine for host in hosts.stale(transaction)}, machines.own_name(transaction)
+    totals = cost.by_session(transaction, prices, keys)
+    labels = projects.labels(transaction)
+    stale = {host.machine for host in hosts.stale(transaction)}
+    own_machine = machines.own_name(transaction)
     summaries = [
         Summary(
             row,
@@ -66,7 +70,7 @@ def summarise(
 
 
 def with_subagents(transaction: Transaction, session: SessionRow) -> list[SessionRow]:
-    """A session, then its subagents and theirs."""
+    """Return a session, followed by its subagents and theirs."""
     family = {session.key: session}
     waiting = [session]
     while waiting:

@@ -1,4 +1,4 @@
-"""What tokens cost: the user's overrides first, then the price list."""
+"""Pricing tokens, from the user's overrides first and then from the price list."""
 
 import os
 import re
@@ -24,32 +24,35 @@ _OLLAMA_TAG = re.compile(r"[\w.-]+:(?:latest|[\d.x]+b[\w.-]*)")  # such as qwen3
 
 
 class _Memo(Struct):
-    """Schedules that were looked up before. Loading the price list takes longer than all the rest of `cost`."""
+    """A cache of schedules on disk. Loading the price list takes longer than all the rest of `cost`."""
 
-    stamp: str
+    stamp: str  # identifies the files that the schedules came from
     schedules: dict[str, Schedule] = {}
 
 
 class PriceBook:
+    """Looks up the price schedules of models."""
+
     def __init__(self, config: Config) -> None:
         self.downloaded = config.home / "prices.json"
         self._overrides = {model.lower(): rates for model, rates in config.settings.prices.items()}
         self._memo_file = config.home / "prices-memo.json"
         self._memo: _Memo | None = None
 
-    def schedules(self, wanted: Iterable[PriceKey]) -> dict[PriceKey, Schedule]:
-        """A schedule for each; that of a model with no price is empty."""
+    def schedules(self, price_keys: Iterable[PriceKey]) -> dict[PriceKey, Schedule]:
+        """Return a schedule for each price key. A model with no known price gets an empty one."""
         memo = self._memo = self._memo or self._load_memo()
-        found, missing = {}, []
-        for price_key in wanted:
+        schedules = {}
+        missing = []
+        for price_key in price_keys:
             if price_key[2] == STATED:
-                found[price_key] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
+                schedules[price_key] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
             elif override := self.override(price_key[0]):
-                found[price_key] = _flat(override)
+                schedules[price_key] = _flat(override)
             elif is_free(price_key):
-                found[price_key] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
+                schedules[price_key] = Schedule.flat(Rates(0, 0, 0, 0, 0, 0))
             elif (schedule := memo.schedules.get("\n".join(price_key))) is not None:
-                found[price_key] = schedule
+                schedules[price_key] = schedule
             else:
                 missing.append(price_key)
         if missing:
@@ -57,11 +60,11 @@ class PriceBook:
 
             catalog = Catalog(self.downloaded)
             for price_key in missing:
-                found[price_key] = memo.schedules["\n".join(price_key)] = catalog.schedule(*price_key)
+                schedules[price_key] = memo.schedules["\n".join(price_key)] = catalog.schedule(*price_key)
             with suppress(OSError):  # without the memo, the next call is only slower
                 make_folder(self._memo_file.parent)
                 replace_file(self._memo_file, [msgspec.json.encode(memo)])
-        return found
+        return schedules
 
     def override(self, model: str) -> PriceOverride | None:
         return self._overrides.get(model.lower() or "unknown")
@@ -87,12 +90,13 @@ def is_free(price_key: PriceKey) -> bool:
 
 
 def price(sums: Iterable[tuple[Rates, Sequence[int]]]) -> Totals:
-    """Total some counts, in the ledger's order, each at its rates. The cost is rounded once."""
-    totals, picodollars, estimated = Totals(), 0, 0
-    for rates, (fresh, output, read, written, hour, searches, stated, missing, uncounted) in sums:
-        totals.estimated_output += missing
+    """Add up token counts, given in the ledger's column order, each at its own rates. The cost is rounded once."""
+    totals = Totals()
+    picodollars = estimated = 0
+    for rates, (fresh, output, read, written, written_1h, searches, stated, estimated_output, uncounted) in sums:
+        totals.estimated_output += estimated_output
         totals.uncounted_calls += uncounted
-        estimated += missing * (rates.output or 0)
+        estimated += estimated_output * (rates.output or 0)
         totals.input += fresh
         totals.output += output
         totals.cache_read += read
@@ -103,8 +107,8 @@ def price(sums: Iterable[tuple[Rates, Sequence[int]]]) -> Totals:
             (fresh, rates.input),
             (output, rates.output),
             (read, rates.cache_read),
-            (written - hour, rates.cache_write),
-            (hour, rates.cache_write_1h),
+            (written - written_1h, rates.cache_write),
+            (written_1h, rates.cache_write_1h),
         ):
             if rate is None:
                 totals.unpriced_tokens += tokens

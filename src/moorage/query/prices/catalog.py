@@ -1,4 +1,4 @@
-"""The price list of genai-prices: the one that it ships, and a newer one if the user has fetched it."""
+"""The price list of genai-prices: the bundled one, and a newer one if the user has fetched it."""
 
 import json
 import re
@@ -52,20 +52,29 @@ class Catalog:
             raise MoorageError(f"cannot read the price list {downloaded}: {error}", hint=hint) from None
 
     def schedule(self, model: str, provider: str, variant: str) -> Schedule:
-        context = dict(each.partition("=")[::2] for each in variant.split(";") if "=" in each)
+        """Return a model's prices over time, or an empty schedule if it is not listed."""
+        context = dict(pair.partition("=")[::2] for pair in variant.split(";") if "=" in pair)
         factor = _US_ONLY if context.pop("geo", None) == "us" else Decimal(1)
         info = self._find(model, provider)
-        # OpenCode names fast mode after the model. The list takes such a name for that of the ordinary model.
+        # OpenCode names fast mode after the model. The list would match that name to the ordinary model.
         if model.endswith("-fast") and not (info and "fast" in info.id):
             info = self._find(model.removesuffix("-fast"), provider)
             context = {"speed": "fast"} if "claude" in model else {"service_tier": "priority"}
-        if info and context and not any(_applies(each, context) for each in info.price_variants or ()):
-            info, context = self._sold_as_fast(info) if context == {"speed": "fast"} else None, {}
+        if (
+            info
+            and context
+            and not any(_applies(listed_variant, context) for listed_variant in info.price_variants or ())
+        ):
+            info = self._find_fast_mode(info) if context == {"speed": "fast"} else None
+            context = {}
         return _schedule(info, context, factor) if info else Schedule()
 
     def _find(self, model: str, provider: str) -> types.ModelInfo | None:
-        # The last two know names such as us.anthropic.claude-… and anthropic/claude-….
-        providers = [provider or None, None, *(["aws"] if "." in model else []), *(["openrouter"] * ("/" in model))]
+        providers = [provider or None, None]
+        if "." in model:  # such as us.anthropic.claude-…
+            providers.append("aws")
+        if "/" in model:  # such as anthropic/claude-…
+            providers.append("openrouter")
         for snapshot in self._snapshots:
             for provider_id in providers:
                 with suppress(LookupError):
@@ -73,14 +82,14 @@ class Catalog:
         route, _, name = model.partition("/")
         return self._find(name, _ROUTES[route]) if name and route in _ROUTES else None
 
-    def _sold_as_fast(self, info: types.ModelInfo) -> types.ModelInfo | None:
-        """For some models, the list has the price of fast mode only under a gateway's name for it."""
-        found = self._find("anthropic/" + re.sub(r"(?<=\d)-(?=\d)", ".", info.id) + "-fast", "openrouter")
-        return found if found and "fast" in found.id else None
+    def _find_fast_mode(self, info: types.ModelInfo) -> types.ModelInfo | None:
+        """Find a model's fast mode under a gateway's name for it, which is the only place some are listed."""
+        fast = self._find("anthropic/" + re.sub(r"(?<=\d)-(?=\d)", ".", info.id) + "-fast", "openrouter")
+        return fast if fast and "fast" in fast.id else None
 
 
 def update(downloaded: Path, url: str | None) -> int:
-    """Fetch the current list, and keep it if it can be read. Returns how many models it has."""
+    """Fetch the current price list, and save it if it can be parsed. Return how many models it has."""
     url = url or DEFAULT_UPDATE_URL
     if not url.startswith(("https://", "http://")):
         raise InvalidInput(f"{url!r} is not a web address", hint="It must start with https:// or http://.")
@@ -102,11 +111,11 @@ def update(downloaded: Path, url: str | None) -> int:
 
 def _parse(data: bytes) -> DataSnapshot:
     try:
-        listed = json.loads(data)
-        listed = listed["providers"] if isinstance(listed, dict) else listed
+        document = json.loads(data)
+        document = document["providers"] if isinstance(document, dict) else document
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about units that only a newer genai-prices knows; we use none of them
-            providers = _PROVIDERS.validate_python([_provider(each) for each in listed])
+            providers = _PROVIDERS.validate_python([_prepare_provider(provider) for provider in document])
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         providers = []
     if not providers:
@@ -114,19 +123,19 @@ def _parse(data: bytes) -> DataSnapshot:
     return DataSnapshot(providers, from_auto_update=True)
 
 
-def _provider(listed: dict[str, Any]) -> dict[str, Any]:
+def _prepare_provider(provider: dict[str, Any]) -> dict[str, Any]:
     """Prepare a provider for validation. Its extractors read providers' answers, which Moorage does itself."""
-    return listed | {"extractors": None, "models": list(map(_with_prices, listed["models"]))}
+    return provider | {"extractors": None, "models": list(map(_with_prices, provider["models"]))}
 
 
-def _with_prices(holder: dict[str, Any]) -> dict[str, Any]:
+def _with_prices(priced: dict[str, Any]) -> dict[str, Any]:
     """Build the price objects of a model, a dated price or a variant."""
-    prices = holder["prices"]
+    prices = priced["prices"]
     if isinstance(prices, list):
-        built = holder | {"prices": list(map(_with_prices, prices))}
+        built = priced | {"prices": list(map(_with_prices, prices))}
     else:
-        built = holder | {"prices": types.ModelPrice(**_PRICES.validate_python(prices))}
-    if variants := holder.get("price_variants"):
+        built = priced | {"prices": types.ModelPrice(**_PRICES.validate_python(prices))}
+    if variants := priced.get("price_variants"):
         built["price_variants"] = list(map(_with_prices, variants))
     return built
 
@@ -136,33 +145,34 @@ def _applies(variant: types.PriceVariant, context: dict[str, str]) -> bool:
 
 
 def _schedule(info: types.ModelInfo, context: dict[str, str], factor: Decimal) -> Schedule:
-    """Ask the list for its prices at each moment when they can change."""
+    """Build a schedule by asking the list for its prices at each moment when they can change."""
     conditions = [*(info.prices if isinstance(info.prices, list) else ()), *(info.price_variants or ())]
-    days, clock = {_EPOCH}, {0}
+    days = {_EPOCH}
+    times_of_day = {0}
     for constraint in (condition.constraint for condition in conditions):
         if isinstance(constraint, types.StartDateConstraint):
             days.add(constraint.start_date)
         elif isinstance(constraint, types.TimeOfDateConstraint):
-            clock |= {_millis_of_day(constraint.start_time), _millis_of_day(constraint.end_time)}
-    # A variant's first date is when the list began to tell of it, not when it began to cost more.
+            times_of_day |= {_millis_of_day(constraint.start_time), _millis_of_day(constraint.end_time)}
+    # A variant's first date is when it was added to the list, not when it began to cost more.
     constraints = [variant.constraint for variant in info.price_variants or () if _applies(variant, context)]
-    dated = [each.start_date for each in constraints if isinstance(each, types.StartDateConstraint)]
-    listed_from = min(dated) if dated and len(dated) == len(constraints) else _EPOCH
+    start_dates = [limit.start_date for limit in constraints if isinstance(limit, types.StartDateConstraint)]
+    listed_from = min(start_dates) if start_dates and len(start_dates) == len(constraints) else _EPOCH
     periods = []
     for day in sorted(days):
         midnight = datetime.combine(day, time(), UTC)
-        for millis in sorted(clock):
+        for millis in sorted(times_of_day):
             moment = midnight + timedelta(milliseconds=millis)
             if day < listed_from:
                 later = datetime.combine(listed_from, moment.timetz())
-                tiers = _tiers(info.get_prices(later, context), factor * _change(info, later, moment))
+                tiers = _tiers(info.get_prices(later, context), factor * _price_ratio(info, later, moment))
             else:
                 tiers = _tiers(info.get_prices(moment, context), factor)
             periods.append(Period(int(midnight.timestamp()) * 1000, millis, tiers))
     return Schedule(periods)
 
 
-def _change(info: types.ModelInfo, one: datetime, other: datetime) -> Decimal:
+def _price_ratio(info: types.ModelInfo, one: datetime, other: datetime) -> Decimal:
     """Return the factor between a model's ordinary prices at those two times."""
     before, after = (_rate(vars(info.get_prices(moment)).get("output_mtok"), 0) for moment in (one, other))
     return Decimal(after) / before if before and after else Decimal(1)
@@ -173,6 +183,7 @@ def _millis_of_day(moment: time) -> int:
 
 
 def _tiers(prices: types.ModelPrice, factor: Decimal) -> list[tuple[int, Rates]]:
+    """Return the rates of each tier, with the context size above which they apply."""
     listed = {key: price for key, price in vars(prices).items() if price is not None}
     # A cache that has no price of its own is billed as ordinary input.
     fresh = listed.get("input_mtok")

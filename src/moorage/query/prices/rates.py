@@ -7,7 +7,7 @@ _DAY = 86_400_000
 
 
 class Rates(Struct, frozen=True, array_like=True):
-    """Picodollars a token, or a search. None is unpriced."""
+    """Prices in picodollars for each token or search. None means that the price is not known."""
 
     input: int | None = None
     output: int | None = None
@@ -18,19 +18,22 @@ class Rates(Struct, frozen=True, array_like=True):
 
 
 class Period(Struct):
-    since: int  # a time
+    """The prices that apply from a date and a time of day."""
+
+    since: int  # milliseconds since the epoch
     time_of_day: int  # milliseconds after midnight, UTC
-    tiers: list[tuple[int, Rates]]  # rising; each holds for a context above that many tokens
+    tiers: list[tuple[int, Rates]]  # ascending; each applies to a context above that many tokens
 
 
 class Schedule(Struct):
-    periods: list[Period] = []  # in order of date, then of time of day; the last that has begun holds
+    periods: list[Period] = []  # in order of date, then of time of day; the last that has begun applies
 
     @classmethod
     def flat(cls, rates: Rates) -> "Schedule":
         return cls([Period(0, 0, [(-1, rates)])])
 
     def tier(self, time: int, context: int) -> tuple[int, Rates]:
+        """Return the tier that applies at a time to a context of that many tokens, as its threshold and rates."""
         for period in reversed(self.periods):
             if period.since <= time and period.time_of_day <= time % _DAY:
                 for tier in reversed(period.tiers):

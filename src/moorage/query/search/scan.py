@@ -1,4 +1,4 @@
-"""Searching without the index, by going through everything, the newest sessions first."""
+"""Searching without the index, by reading every session, the newest first."""
 
 import re
 from bisect import bisect_right
@@ -16,23 +16,23 @@ from moorage.store.events import Event, EventReader, Selection, read
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import Generation
 
-_SPANS = 20
+_MAX_SPANS = 20
 
 
 def in_text(transaction: Transaction, literal: str, filters: Filters, limit: int) -> list[Hit]:
-    """Entries whose readable text holds `literal`."""
+    """Find the entries whose readable text contains `literal`."""
     pattern = re.compile(re.escape(literal))
     hits = (
         snippets.hit(session, event, event.text, _spans(pattern, event.text))
         for session in sessions.newest(transaction, filters, everything=True, limit=None)
         for event in read(transaction, session, Selection())
-        if literal in event.text and _wanted(event.row, filters)
+        if literal in event.text and _passes_filters(event.row, filters)
     )
     return list(islice(hits, limit))
 
 
 def in_bytes(transaction: Transaction, pattern: re.Pattern[str], filters: Filters, limit: int) -> list[Hit]:
-    """Entries whose lines, exactly as the agent wrote them, match `pattern`."""
+    """Find the entries whose lines, exactly as the agent wrote them, match `pattern`."""
     hits: list[Hit] = []
     for session in sessions.newest(transaction, filters, everything=True, limit=None):
         for scan in (_in_files, _in_payloads):
@@ -45,10 +45,10 @@ def in_bytes(transaction: Transaction, pattern: re.Pattern[str], filters: Filter
 def _in_payloads(
     transaction: Transaction, session: SessionRow, pattern: re.Pattern[str], filters: Filters, limit: int
 ) -> list[Hit]:
-    """The line of an entry of the library's or the proxy's is its payload as JSON, as in a raw export."""
+    """Search the entries that the library or the proxy wrote, each as the JSON line of a raw export."""
     reader = EventReader(transaction)
     events = (reader.event(session.agent, row) for row in entries.with_bodies(transaction, session.key))
-    lines = ((event, codec.encode(event.payload).decode()) for event in events if _wanted(event.row, filters))
+    lines = ((event, codec.encode(event.payload).decode()) for event in events if _passes_filters(event.row, filters))
     return list(islice((_hit(session, event, line, pattern) for event, line in lines if pattern.search(line)), limit))
 
 
@@ -60,13 +60,16 @@ def _hit(session: SessionRow, event: Event, line: str, pattern: re.Pattern[str])
 def _in_files(
     transaction: Transaction, session: SessionRow, pattern: re.Pattern[str], filters: Filters, limit: int
 ) -> list[Hit]:
+    """Search a session's stored files. Hits in the conversation come before those in other lines."""
     reader = EventReader(transaction)
     conversation: dict[int, Hit] = {}
     # Bookkeeping repeats the conversation, so there a match counts only if that text matched nowhere else.
     elsewhere: dict[str, Hit] = {}
-    said = set()
+    seen_matches = set()
     for slot, generations in sources.of_session(transaction, session.key).items():
-        for generation in () if sources.Original.from_slot(slot) else generations:
+        if sources.Original.from_slot(slot):
+            continue
+        for generation in generations:
             rows: list[EntryRow] | None = None
             for offset, line, match in _matching_lines(transaction, generation, pattern):
                 if rows is None:
@@ -75,43 +78,48 @@ def _in_files(
                 row = rows[index] if index >= 0 else None
                 is_entry = row is not None and offset < row.start + row.length
                 if row and is_entry and row.role:
-                    said.add(match)
-                    if _wanted(row, filters) and row.seq not in conversation:
+                    seen_matches.add(match)
+                    if _passes_filters(row, filters) and row.seq not in conversation:
                         conversation[row.seq] = _hit(session, reader.event(session.agent, row), line, pattern)
                         if len(conversation) >= limit:
                             return list(conversation.values())
-                elif row and is_entry and not _wanted(row, filters):
-                    said.add(match)
+                elif row and is_entry and not _passes_filters(row, filters):
+                    seen_matches.add(match)
                 elif (
                     match not in elsewhere
-                    and len(elsewhere) < limit + len(said)
-                    and (is_entry or _unread(line, generation))
+                    and len(elsewhere) < limit + len(seen_matches)
+                    and (is_entry or _was_never_parsed(line, generation))
                 ):
                     seq, at = (row.seq, row.at) if row else (1, None)
                     elsewhere[match] = Hit(session, seq, None, at, *snippets.excerpt(line, _spans(pattern, line)))
-    extra = {hit.seq: hit for match, hit in reversed(elsewhere.items()) if match not in said}
+    extra = {hit.seq: hit for match, hit in reversed(elsewhere.items()) if match not in seen_matches}
     return [*conversation.values(), *sorted(extra.values(), key=lambda hit: hit.seq)][:limit]
 
 
 def _matching_lines(
     transaction: Transaction, generation: Generation, pattern: re.Pattern[str]
 ) -> Iterator[tuple[int, str, str]]:
-    """For each line that matches: the match's offset in the file, the line, and the text that matched."""
+    """Yield, for each line that matches, the match's offset in the file, the line, and the matched text."""
     for offset, data in _whole_lines(transaction, generation):
         text = data.decode(errors="surrogateescape")
         position = counted = 0
-        while position < len(text) and (match := pattern.search(text, position)):
+        while position < len(text):
+            match = pattern.search(text, position)
+            if not match:
+                break
             start = text.rfind("\n", 0, match.start()) + 1
             position = text.find("\n", match.start()) + 1 or len(text) + 1
             line = text[start : position - 1]
-            if start < len(text) and (within := pattern.search(line)):  # no match may span two lines
-                reached = start + within.start()
-                offset += len(text[counted:reached].encode(errors="surrogateescape"))
-                counted = reached
-                yield offset, line, within[0]
+            line_match = pattern.search(line) if start < len(text) else None  # no match may span two lines
+            if line_match:
+                match_start = start + line_match.start()
+                offset += len(text[counted:match_start].encode(errors="surrogateescape"))
+                counted = match_start
+                yield offset, line, line_match[0]
 
 
 def _whole_lines(transaction: Transaction, generation: Generation) -> Iterator[tuple[int, bytes]]:
+    """Yield a file in chunks that end at line breaks, each with its offset."""
     offset = 0
     pending: list[bytes] = []
     for block in blocks.salvaged(transaction, generation.key, generation.size):
@@ -125,8 +133,8 @@ def _whole_lines(transaction: Transaction, generation: Generation) -> Iterator[t
     yield offset, b"".join(pending)
 
 
-def _unread(line: str, generation: Generation) -> bool:
-    """Whether a line that is no entry was never read, rather than passed over as a repeat of one."""
+def _was_never_parsed(line: str, generation: Generation) -> bool:
+    """Tell whether a line that has no entry was never parsed, rather than skipped as a repeat of another."""
     if generation.form != "lines":
         return True
     try:
@@ -135,11 +143,11 @@ def _unread(line: str, generation: Generation) -> bool:
         return True
 
 
-def _wanted(row: EntryRow, filters: Filters) -> bool:
+def _passes_filters(row: EntryRow, filters: Filters) -> bool:
     if row.copied and filters.sessions is None:
         return False
     return row.at is None or (filters.since or 0) <= row.at < (filters.until or row.at + 1)
 
 
 def _spans(pattern: re.Pattern[str], text: str) -> list[snippets.Span]:
-    return [match.span() for match in islice(pattern.finditer(text), _SPANS)]
+    return [match.span() for match in islice(pattern.finditer(text), _MAX_SPANS)]

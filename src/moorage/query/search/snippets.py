@@ -1,4 +1,4 @@
-"""The few words around a match, and where in them to highlight."""
+"""Snippets: the few words around a match, and the parts of them to highlight."""
 
 import re
 import unicodedata
@@ -15,7 +15,8 @@ from moorage.store.sessions import SessionRow
 
 Span = tuple[int, int]
 
-_BEFORE, _LENGTH = 50, 180
+_BEFORE = 50  # characters of a snippet that come before the first match
+_LENGTH = 180
 _MATCHES_WEIGHED = 200
 _SPACE = re.compile(r"\s+")
 
@@ -36,48 +37,52 @@ def hit(session: SessionRow, event: Event, text: str, spans: list[Span]) -> Hit:
 
 
 def find_words(text: str, pattern: re.Pattern[str]) -> tuple[str, list[Span]]:
-    """The text as it was indexed, and its matches from the place where the most different terms stand together."""
+    """Return the text as it was indexed, and its matches from where the most distinct terms are close together."""
     text = without_escapes(text)
     folded = _Folded(text)
     matches = list(islice(pattern.finditer(folded.text), _MATCHES_WEIGHED))
-    spans = [(folded.source(m.start())[0], folded.source(m.end() - 1)[1]) for m in matches]
+    spans = [(folded.source(match.start())[0], folded.source(match.end() - 1)[1]) for match in matches]
 
-    def variety(first: int) -> int:
+    def distinct_terms(first: int) -> int:
         near = (i for i in range(first, len(spans)) if spans[i][1] - spans[first][0] <= _LENGTH - _BEFORE)
         return len({matches[i].lastindex for i in near})
 
-    return text, spans[max(range(len(spans)), key=variety, default=0) :]
+    return text, spans[max(range(len(spans)), key=distinct_terms, default=0) :]
 
 
 def excerpt(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
-    """One inert line from around the first span, and the spans that fall within it."""
+    """Return one line from around the first span, safe for a terminal, and the spans that fall within it."""
     first = spans[0][0] if spans else 0
     start = max(first - _BEFORE, 0)
-    if start and (gap := _SPACE.search(text, start, first)):
+    gap = _SPACE.search(text, start, first) if start else None
+    if gap:
         start = gap.end()
     end = min(start + _LENGTH, len(text))
-    snippet, highlights, at = "…" if start else "", [], start
+    snippet = "…" if start else ""
+    highlights = []
+    at = start
     for low, high in spans:
         if at <= low < end:
-            snippet += _flat(text[at:low], snippet)
+            snippet += _flatten(text[at:low], snippet)
             at = min(high, end)
-            marked = _flat(text[low:at], snippet)
-            highlights.append((len(snippet), len(snippet) + len(marked)))
-            snippet += marked
-    return snippet + _flat(text[at:end], snippet).rstrip() + "…" * (end < len(text)), highlights
+            highlighted = _flatten(text[low:at], snippet)
+            highlights.append((len(snippet), len(snippet) + len(highlighted)))
+            snippet += highlighted
+    return snippet + _flatten(text[at:end], snippet).rstrip() + ("…" if end < len(text) else ""), highlights
 
 
-def _flat(text: str, before: str) -> str:
+def _flatten(text: str, before: str) -> str:
+    """Put text on one line, without a leading space that would be redundant after `before`."""
     flat = _SPACE.sub(" ", terminal_safe(text))
     return flat if before and not before.endswith(" ") else flat.lstrip()
 
 
 class _Folded:
-    """Text folded as the index folds it, with the way back to positions in the original."""
+    """Text that is folded as the index folds it, with a map back to positions in the original."""
 
     def __init__(self, text: str) -> None:
         self._starts: list[int] = []
-        self._sources: list[tuple[int, int | None]] = []  # an end of None: a stretch of ASCII, the same on both sides
+        self._sources: list[tuple[int, int | None]] = []  # an end of None means ASCII, which maps one to one
         pieces, length = [], 0
         for start, end, piece in self._pieces(text):
             if piece:
@@ -88,6 +93,7 @@ class _Folded:
         self.text = "".join(pieces)
 
     def source(self, position: int) -> Span:
+        """Return the span of the original text that a position in the folded text came from."""
         index = bisect_right(self._starts, position) - 1
         start, end = self._sources[index]
         offset = position - self._starts[index]
@@ -96,12 +102,14 @@ class _Folded:
     @staticmethod
     def _pieces(text: str) -> Iterator[tuple[int, int | None, str]]:
         at = 0
-        for run in words.NON_ASCII.finditer(text):
-            yield at, None, text[at : run.start()].lower()
-            at = run.end()
-            if unicodedata.is_normalized("NFKC", run[0]) or len(unicodedata.normalize("NFKC", run[0])) == len(run[0]):
-                for index, character in enumerate(run[0], run.start()):
+        for non_ascii in words.NON_ASCII.finditer(text):
+            yield at, None, text[at : non_ascii.start()].lower()
+            at = non_ascii.end()
+            if unicodedata.is_normalized("NFKC", non_ascii[0]) or len(
+                unicodedata.normalize("NFKC", non_ascii[0])
+            ) == len(non_ascii[0]):
+                for index, character in enumerate(non_ascii[0], non_ascii.start()):
                     yield index, index + 1, words.fold(character)
             else:
-                yield run.start(), at, words.fold(run[0])
+                yield non_ascii.start(), at, words.fold(non_ascii[0])
         yield at, None, text[at:].lower()

@@ -1,7 +1,7 @@
-"""Reading what a person typed as terms. There is no way to get it wrong.
+"""Parsing a search query into terms. Any text is a valid query.
 
-Every piece must be found. A piece is a "quoted phrase" or a run without spaces, whose words must stand together, so
-that paths and identifiers work as they are typed. A closing * lets the last word go on.
+Every term must be found. A term is a "quoted phrase" or a piece of text without spaces. Its words must be adjacent, so
+that paths and identifiers work as they are typed. A closing * makes the last word a prefix.
 """
 
 import re
@@ -14,27 +14,29 @@ from moorage.store.database import Term
 _PIECE = re.compile(r'["“”]([^"“”]*)["“”]?(\*?)|([^\s"“”]+)')
 
 
-def parse_terms(typed: str) -> list[Term]:
-    found: dict[Term, None] = {}
-    for phrase, star, run in _PIECE.findall(typed):
-        piece = phrase + star + run
-        if split := words.split(piece):
-            found[Term(split, prefix=piece.rstrip().endswith("*"))] = None
-    if (length := sum(len(term.words) for term in found)) > limits.QUERY_WORDS:
+def parse_terms(query: str) -> list[Term]:
+    terms: dict[Term, None] = {}
+    for phrase, star, unquoted in _PIECE.findall(query):
+        piece = phrase + star + unquoted
+        if term_words := words.split(piece):
+            terms[Term(term_words, prefix=piece.rstrip().endswith("*"))] = None
+    length = sum(len(term.words) for term in terms)
+    if length > limits.QUERY_WORDS:
         raise InvalidInput(f"the query has {length:,} words", hint=f"Search for {limits.QUERY_WORDS:,} at most.")
-    return list(found)
+    return list(terms)
 
 
-def compile_pattern(found: list[Term]) -> re.Pattern[str]:
-    """Matches the terms in text that has been folded and put in lower case, each as a group of its own."""
+def compile_pattern(terms: list[Term]) -> re.Pattern[str]:
+    """Return a pattern that matches the terms in folded, lower-case text, each as a group of its own."""
     word, gap = words.WORD_CHARACTER, f"{words.BETWEEN_WORDS}+"
     choices = [
         f"({gap.join(map(re.escape, term.words))}{word + '*' if term.prefix else ''})"
-        for term in sorted(found, key=lambda term: -len(term.words))
+        for term in sorted(terms, key=lambda term: -len(term.words))
     ]
     return re.compile(f"(?<!{word})(?:{'|'.join(choices)})(?!{word})")
 
 
-def all_in(text: str, found: list[Term]) -> bool:
+def all_in(text: str, terms: list[Term]) -> bool:
+    """Tell whether the text contains every term."""
     folded = words.fold(text).lower()
-    return all(compile_pattern([term]).search(folded) for term in found)
+    return all(compile_pattern([term]).search(folded) for term in terms)
