@@ -126,7 +126,7 @@ def test_reading_a_block_again_does_not_bring_erased_lines_back(home):
 @pytest.mark.parametrize(
     "harm", ["UPDATE blobs SET data = substr(data, 9)", "UPDATE entries SET body = substr(body, 1, 9) WHERE seq = 1"]
 )
-def test_a_damaged_payload_is_named_and_its_session_goes_on(home, harm):
+def test_a_damaged_payload_is_named_and_its_session_continues(home, harm):
     said = [{"role": "user", "content": text} for text in ("plum " * 9000, "sloe")]
     with moorage.open() as opened:
         (chat := opened.create("chat")).extend(said)
@@ -194,7 +194,7 @@ def test_a_damaged_file_is_salvaged_and_what_the_agents_still_have_comes_back(ho
         assert len(opened.get("chat").context()) == 2
 
 
-def test_library_entries_that_are_lost_are_counted_and_the_session_goes_on(home):
+def test_library_entries_that_are_lost_are_counted_and_the_session_continues(home):
     with moorage.open() as opened:
         opened.create("chat").extend([{"role": "user", "content": f"{n} " + "plum " * 40} for n in range(200)])
     pages = pages_of(home, "entries")
@@ -208,7 +208,7 @@ def test_library_entries_that_are_lost_are_counted_and_the_session_goes_on(home)
         assert len(opened.get("chat").context()) == left + 1
 
 
-def test_a_salvage_keeps_erased_lines_out_and_goes_on_after_a_kill(home, monkeypatch):
+def test_a_salvage_keeps_erased_lines_out_and_continues_after_a_kill(home, monkeypatch):
     path = claude(home.claude, 1, [prompt(1, "xylophonic")])
     home.run("erase", uuid(1), "--yes")
     scribble(home, *pages_of(home, "erasing"))
@@ -258,7 +258,7 @@ def test_modes_tmux_and_the_agents_clean_up_each_have_a_fix(home, monkeypatch):
 
 
 @pytest.mark.usefixtures("on_each_backend")
-def test_a_newer_parser_reads_old_history_again_and_goes_on_after_a_stop(home, monkeypatch):
+def test_a_newer_parser_reads_old_history_again_and_continues_after_a_stop(home, monkeypatch):
     with monkeypatch.context() as older:
         read = parser.ClaudeParser.parse
         older.setattr(parser.ClaudeParser, "parse", lambda *given: replace(read(*given), content=None, reply=None))

@@ -154,7 +154,7 @@ def test_damage_is_explained_and_the_copy_has_none(home, kind):
     assert len(lines) >= len(SOUND)
 
 
-def test_a_file_that_was_emptied_is_mended_from_what_was_kept(home):
+def test_a_file_that_was_emptied_is_repaired_from_what_was_stored(home):
     path = claude(home.claude, 1, SOUND)
     said = home.said(uuid(1))
     path.write_bytes(b"")

@@ -258,7 +258,7 @@ def test_on_the_teams_store_erasure_and_retention_take_only_ones_own(home, team)
     assert people() == []
 
 
-def test_a_push_that_is_always_overtaken_gives_up_and_the_next_goes_on(home, team, monkeypatch):
+def test_a_push_that_is_always_overtaken_gives_up_and_the_next_continues(home, team, monkeypatch):
     claude(home.claude, 1, turns(0, 1))
     with monkeypatch.context() as patch:
         patch.setattr(push, "_ATTEMPTS", 3)

@@ -194,7 +194,7 @@ def test_a_wrecked_file_is_reported_and_does_not_displace_the_good_copy(home, wr
     assert path.read_bytes() == good
 
 
-def test_resume_does_not_go_on_quietly_from_a_truncated_file(home, kept):
+def test_resume_does_not_continue_quietly_from_a_truncated_file(home, kept):
     fork, parent = map(home.path.joinpath, home.json("restore", FORK)["paths"])
     resume = ["resume", FORK, "--print", "--in", home.path]
     os.truncate(fork, 5000)

@@ -93,7 +93,7 @@ def test_a_live_session_stays_whatever_the_limit(fleet, home):
     assert home.json("gc", "--retention-days", 30)["erased"]["ids"] == ["leased"]
 
 
-def test_a_session_that_has_gone_on_since_the_last_sync_is_not_old(home):
+def test_a_session_that_has_grown_since_the_last_sync_is_not_old(home):
     old = aged(home, 1, 40)
     home.sync()
     claude(home.claude, 1, [*old, prompt(90, "today", timestamp=time.time() - 3600)])

@@ -1,12 +1,12 @@
-"""Which sessions an agent is working in now."""
+"""Finding the sessions that an agent is working in now."""
 
-from moorage.store import runs as kept
 from moorage.store.database import Transaction
+from moorage.store.runs import any_recorded
 
 
 def occupied(transaction: Transaction) -> set[tuple[str, str]]:
-    """The agent and id of each session that a run of this machine is proven to be in."""
-    if not kept.any_recorded(transaction):
+    """Return the agent and id of each session that a run on this machine is proven to be in."""
+    if not any_recorded(transaction):
         return set()
     from moorage.runs import activity, records
 
@@ -15,7 +15,10 @@ def occupied(transaction: Transaction) -> set[tuple[str, str]]:
 
 
 def in_use(transaction: Transaction) -> set[tuple[str, str]]:
-    """Also those that a run may be in, on any machine, and those that an agent outside Moorage says it is in."""
+    """Return the agent and id of each session that may be in use.
+
+    That includes those that a run on any machine may be in, and those that an agent outside Moorage reports being in.
+    """
     from moorage.agents import AGENTS
     from moorage.agents.base.launcher import launcher_of
     from moorage.runs import activity, records

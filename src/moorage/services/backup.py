@@ -1,4 +1,4 @@
-"""A copy of a whole store, as one SQLite file, whichever back end it is from."""
+"""Backing up a whole store, from either back end, as one SQLite file."""
 
 import os
 from collections.abc import Iterator
@@ -25,8 +25,8 @@ class Copied(Struct):
     entries: int
 
 
-def back_up(database: Database, path: Path, shown: ProgressCallback, *, verifies: bool = True) -> Copied:
-    """It is there only once it is whole, and has been read back."""
+def back_up(database: Database, path: Path, on_progress: ProgressCallback, *, verifies: bool = True) -> Copied:
+    """Write a backup. The file appears at `path` only once it is complete and has been read back."""
     if os.path.lexists(path):
         raise Refused(f"{path} is there already", hint="Nothing was written. Name a new file.")
     if not path.parent.is_dir():
@@ -35,9 +35,10 @@ def back_up(database: Database, path: Path, shown: ProgressCallback, *, verifies
     with scratch_file(path.parent) as staged:
         if not database.snapshot(str(staged)):
             with closing(store.connect(str(staged))) as new:
-                copy(database, new, shown)
+                copy(database, new, on_progress)
         with closing(store.connect(str(staged), create=False)) as new:
-            if verifies and (problems := integrity.check(new, shown, deeply=False).problems):
+            problems = integrity.check(new, on_progress, deeply=False).problems if verifies else []
+            if problems:
                 raise Damaged(f"the copy is not sound, and was not kept: {problems[0].what}")
             copied = _size(new)
         move_into_place(staged, path)
@@ -45,34 +46,35 @@ def back_up(database: Database, path: Path, shown: ProgressCallback, *, verifies
     return copied
 
 
-def copy(source: Database, target: Database, shown: ProgressCallback) -> Copied:
-    """Fill an empty store from one view of another, all at once or not at all."""
-    with source.read() as theirs, target.write() as ours:
-        tables.clear_for_load(target, ours, tables.layout())
+def copy(source: Database, target: Database, on_progress: ProgressCallback) -> Copied:
+    """Fill an empty store from a consistent view of another, in one transaction."""
+    with source.read() as reading, target.write() as writing:
+        tables.clear_for_load(target, writing, tables.layout())
         for table, columns in tables.layout().items():
-            tables.fill(ours, table, columns, tables.read(source, theirs, table))
-        if tables.counts(ours) != tables.counts(theirs):
+            tables.fill(writing, table, columns, tables.read(source, reading, table))
+        if tables.counts(writing) != tables.counts(reading):
             raise StorageError(f"not every row of {source.name} reached {target.name}", hint="Nothing was kept.")
-        tables.finish(target, ours, tables.layout())
-        keys = checks.session_keys(ours)
+        tables.finish(target, writing, tables.layout())
+        keys = checks.session_keys(writing)
         for start in range(0, len(keys), _INDEXED_AT_ONCE):
-            shown(start, len(keys))
+            on_progress(start, len(keys))
             entry_writer.rebuild_indexes(
-                target, ours, list(sessions.by_keys(ours, keys[start : start + _INDEXED_AT_ONCE]).values())
+                target, writing, list(sessions.by_keys(writing, keys[start : start + _INDEXED_AT_ONCE]).values())
             )
     return _size(target)
 
 
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[Path]:
-    """An empty one, in a private folder that goes with all that SQLite puts beside it."""
+    """Yield an empty file in a private folder, which is removed afterwards with SQLite's side files."""
     try:
         make_folder(folder)
         scratch = TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=folder)
     except OSError as error:
         raise MoorageError(f"cannot write in {folder}: {error.strerror}", hint="Nothing was changed.") from None
     with scratch:
-        (path := Path(scratch.name, "store.db")).touch(0o600)
+        path = Path(scratch.name, "store.db")
+        path.touch(0o600)
         yield path
 
 

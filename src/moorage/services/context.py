@@ -1,4 +1,4 @@
-"""What every operation on history works with."""
+"""The store, settings and prices that every operation on history needs."""
 
 from msgspec import Struct
 

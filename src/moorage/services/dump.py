@@ -1,4 +1,4 @@
-"""A whole store as one JSON document, with a row on each line so that neither side has to hold it."""
+"""Exporting and loading a whole store as one JSON document. Each row has its own line, so that both can stream."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -18,7 +18,8 @@ from moorage.store import schema, tables
 from moorage.store.database import SQLITE_MAGIC, Database, Row, Transaction
 from moorage.store.session_batches import ProgressCallback
 
-_START, _END = b'{"moorageExport":', b'],"sha256":"%s"}\n'
+_START = b'{"moorageExport":'
+_END = b'],"sha256":"%s"}\n'
 _LONGEST_LINE = 2 * limits.PAYLOAD_BYTES
 
 
@@ -28,53 +29,61 @@ class _Line(Struct, array_like=True):
 
 
 def dump(database: Database, transaction: Transaction) -> Iterator[bytes]:
-    """Bytes are in base64. The hash is of all the lines before its own."""
+    """Yield the document line by line. Bytes are in base64, and the last line has a hash of all the others."""
     columns = {table: list(names) for table, names in tables.layout().items()}
     line = _START + msgspec.json.encode({"format": schema.FORMAT_VERSION, "columns": columns}) + b',"rows":[\n'
-    digest, comma = sha256(line), b""
+    digest = sha256(line)
+    comma = b""
     yield line
     for table in columns:
         for row in tables.read(database, transaction, table):
-            digest.update(line := comma + msgspec.json.encode((table, row)) + b"\n")
+            line = comma + msgspec.json.encode((table, row)) + b"\n"
+            digest.update(line)
             comma = b","
             yield line
     yield _END % digest.hexdigest().encode()
 
 
-def load(path: Path, target: Database, scratch: Path, shown: ProgressCallback) -> Copied:
-    """From an export or a backup. Either is made a store of today's format first, in `scratch`, and is not changed."""
+def load(path: Path, target: Database, scratch: Path, on_progress: ProgressCallback) -> Copied:
+    """Fill an empty store from an export or a backup.
+
+    The file is not changed: it is first copied to a store in `scratch`, which is upgraded to the current format.
+    """
     if path.resolve() in target.files():
         raise InvalidInput(f"{path} is the store that is to be loaded", hint="Name another with --store.")
     with path.open("rb") as file, scratch_file(scratch) as staged:
-        if (start := file.peek(len(_START))).startswith(SQLITE_MAGIC):
+        start = file.peek(len(_START))
+        if start.startswith(SQLITE_MAGIC):
             with closing(tables.existing_file(str(path))) as backup:
                 backup.snapshot(str(staged))
         elif start.startswith(_START):
-            _read(path, file, staged)
+            _stage_export(path, file, staged)
         else:
             hint = (
                 "`moorage backup` and `moorage export --all` write what this takes. `moorage sync` takes transcripts."
             )
             raise InvalidInput(f"{path} is neither a backup nor the output of `export --all`", hint=hint)
         with closing(store.connect(str(staged), create=False)) as source:
-            return copy(source, target, shown)
+            return copy(source, target, on_progress)
 
 
-def _read(path: Path, file: IO[bytes], staged: Path) -> None:
+def _stage_export(path: Path, file: IO[bytes], staged: Path) -> None:
+    """Write the rows of an export into a new SQLite store of the export's own format version."""
     try:
-        first = file.readline(2**20)
-        version = msgspec.convert(msgspec.json.decode(first + b"]}")["moorageExport"]["format"], int)
+        header = file.readline(2**20)
+        version = msgspec.convert(msgspec.json.decode(header + b"]}")["moorageExport"]["format"], int)
         if not 0 < version <= schema.FORMAT_VERSION:
             raise StorageError(
                 f"{path} has format {version}, which this Moorage does not know", hint="Upgrade Moorage."
             )
-        layout, start = tables.layout(version), file.tell()
-        for _ in _lines(file, first):  # first all of it, so that no edited row gets as far as the database
+        layout = tables.layout(version)
+        start = file.tell()
+        for _ in _read_rows(file, header):  # verify the checksum first, so that no edited row reaches the database
             pass
         file.seek(start)
         with closing(tables.new_file(str(staged), version)) as database, database.write() as transaction:
             tables.clear_for_load(database, transaction, layout)
-            for table, lines in groupby(_lines(file, first), lambda line: line.table):
+            for table, lines in groupby(_read_rows(file, header), lambda line: line.table):
                 shape: Any = tuple[*(kind | None for kind in layout[table].values())]  # type: ignore[misc]
                 rows: Iterator[Row] = (msgspec.json.decode(line.row, type=shape) for line in lines)
                 tables.fill(transaction, table, layout[table], rows)
@@ -84,9 +93,13 @@ def _read(path: Path, file: IO[bytes], staged: Path) -> None:
         ) from None
 
 
-def _lines(file: IO[bytes], first: bytes) -> Iterator[_Line]:
-    digest = sha256(first)
-    while (line := file.readline(_LONGEST_LINE)).endswith(b"]\n"):
+def _read_rows(file: IO[bytes], header: bytes) -> Iterator[_Line]:
+    """Yield the rows of an export. Raise ValueError at the end if the checksum is wrong or missing."""
+    digest = sha256(header)
+    while True:
+        line = file.readline(_LONGEST_LINE)
+        if not line.endswith(b"]\n"):
+            break
         digest.update(line)
         yield msgspec.json.decode(line.removeprefix(b","), type=_Line)
     if line != _END % digest.hexdigest().encode():

@@ -1,4 +1,4 @@
-"""A session as a file to keep or hand on."""
+"""Exporting one session as a file."""
 
 import os
 import stat
@@ -27,6 +27,7 @@ BY_SUFFIX = {suffix: form for form, suffix in SUFFIXES.items()} | {".htm": "html
 def export(
     transaction: Transaction, summary: Summary, form: str, generation: int | None = None, *, redacts: bool = False
 ) -> Iterator[bytes]:
+    """Return a session in one of `FORMATS`, as chunks of bytes."""
     session = summary.row
     if form == "raw" and not sources.of_session(transaction, session.key):
         payloads = (event.payload for event in read(transaction, session, Selection(bookkeeping=True), redacts=redacts))
@@ -36,12 +37,13 @@ def export(
 
         summary = replace(summary, row=replace(session, title=redaction.mask_title(session.title)))
     if form == "raw":
-        kept = restore.transcript(transaction, session, generation)
-        if (whole := restore.rebuilt(transaction, session, kept)) is not None:
-            return iter([redaction.mask(whole) if redacts else whole])
+        transcript = restore.transcript(transaction, session, generation)
+        rebuilt = restore.rebuild_from_journal(transaction, session, transcript)
+        if rebuilt is not None:
+            return iter([redaction.mask(rebuilt) if redacts else rebuilt])
         if redacts:
-            return redacted_blocks.masked_blocks(blocks.RangeReader(transaction), kept.key, kept.size)
-        return blocks.stream(transaction, kept.key, kept.size)
+            return redacted_blocks.masked_blocks(blocks.RangeReader(transaction), transcript.key, transcript.size)
+        return blocks.stream(transaction, transcript.key, transcript.size)
     if generation is not None:
         raise InvalidInput(
             "--generation goes with --format raw", hint="The other formats hold every generation's entries."
@@ -59,7 +61,7 @@ def export(
 
 
 def save(ours: list[Path], transaction: Transaction, path: Path, chunks: Iterable[bytes]) -> None:
-    """Write an export whole or not at all. It replaces a file, unless that is an agent's or one of `ours`."""
+    """Write an export atomically. An existing file is replaced, unless it is an agent's, a database, or in `ours`."""
     real = os.path.realpath(path)
     try:
         if os.path.exists(path):
@@ -74,8 +76,8 @@ def save(ours: list[Path], transaction: Transaction, path: Path, chunks: Iterabl
             if is_agents or real in map(os.path.realpath, ours):
                 what = "an agent's own file" if is_agents else "one of Moorage's own files"
                 raise Refused(f"{path} is {what}", hint="Nothing was written. Export to another file.")
-            with open(real, "rb") as there:
-                if there.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
+            with open(real, "rb") as existing:
+                if existing.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
                     raise Refused(
                         f"{path} is a backup or another database", hint="Nothing was written. Export to another file."
                     )

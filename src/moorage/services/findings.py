@@ -1,4 +1,4 @@
-"""Checking a store, mending it, and copying it whole."""
+"""Findings: the problems and warnings that `doctor` reports."""
 
 from collections.abc import Iterable
 
@@ -10,10 +10,12 @@ from moorage.store.database import Transaction
 
 REPAIR = "Run `moorage doctor --repair`."
 
-_NAMED = 5
+_MAX_NAMED = 5
 
 
 class Finding(Struct):
+    """One problem or warning: the check that found it, what is wrong, and how to fix it."""
+
     check: str
     what: str
     fix: str
@@ -21,7 +23,9 @@ class Finding(Struct):
 
 
 def about_sessions(transaction: Transaction, check: str, what: str, keys: Iterable[int], fix: str = REPAIR) -> Finding:
-    """`what` has a place for their names."""
+    """Build a finding about some sessions. Their ids replace the `{}` in `what`."""
     ids = sorted(row.id for row in sessions.by_keys(transaction, list(keys)).values())
-    named = [*map(one_line, ids[:_NAMED]), *[count(len(ids) - _NAMED, "more session")] * (len(ids) > _NAMED)]
+    named = [one_line(session_id) for session_id in ids[:_MAX_NAMED]]
+    if len(ids) > _MAX_NAMED:
+        named.append(count(len(ids) - _MAX_NAMED, "more session"))
     return Finding(check, what.format(", ".join(named) or "no session"), fix, ids)

@@ -1,15 +1,16 @@
-"""Whether a store is as it was written, and what is derived agrees with it. This only reads."""
+"""Checking, without writing, that a store's data is intact and that everything derived from it agrees with it."""
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from msgspec import Struct
 
 from moorage.core.errors import Damaged
 from moorage.core.text import count
 from moorage.indexes import words
-from moorage.ingest import reparse as parsing
 from moorage.ingest.parse import cursor_of
+from moorage.ingest.reparse import read
 from moorage.services import damaged_blocks
 from moorage.services.findings import REPAIR, Finding, about_sessions
 from moorage.store import blob_references, checks, parser_versions, reparse, sessions, sources
@@ -22,7 +23,8 @@ IS_LOST = (
     " If not, `moorage repair SESSION` copies the rest."
 )
 
-_OF_EACH = {
+# The singular and plural wording of each kind of problem that is counted per session.
+_PROBLEM_WORDING = {
     "blocks": ("block is damaged", "blocks are damaged"),
     "lost": ("block is lost", "blocks are lost"),
     "payloads": ("payload is damaged", "payloads are damaged"),
@@ -37,18 +39,19 @@ class Report(Struct):
     warnings: list[Finding] = []
 
 
-def check(database: Database, shown: ProgressCallback, *, deeply: bool = True) -> Report:
-    """Unless `deeply`, only that all which cannot be derived is there."""
+def check(database: Database, on_progress: ProgressCallback, *, deeply: bool = True) -> Report:
+    """Check a store. Without `deeply`, check only the data that cannot be derived again."""
     try:
         if faults := database.faults():
             return Report([Finding("integrity", f"the store's file is damaged: {faults[0]}", REPAIR)])
-        tallies = {name: Counter[int]() for name in _OF_EACH}
-        for keys in batches(database, shown):
+        tallies = {name: Counter[int]() for name in _PROBLEM_WORDING}
+        for keys in batches(database, on_progress):
             with database.read() as transaction:
-                for session in (found := list(sessions.by_keys(transaction, keys).values())):
+                rows = list(sessions.by_keys(transaction, keys).values())
+                for session in rows:
                     _check_session(transaction, session, tallies, deeply)
                 if deeply:
-                    tallies["index"] += words.count_unindexed(database, transaction, found)
+                    tallies["index"] += words.count_unindexed(database, transaction, rows)
         with database.read() as transaction:
             return _report(transaction, tallies, deeply)
     except Damaged as error:
@@ -58,32 +61,34 @@ def check(database: Database, shown: ProgressCallback, *, deeply: bool = True) -
 def _check_session(
     transaction: Transaction, session: SessionRow, tallies: dict[str, Counter[int]], deeply: bool
 ) -> None:
-    for kept, number in damaged_blocks.damaged(transaction, session.key):
-        tallies["lost" if damaged_blocks.is_given_up(transaction, kept, number) else "blocks"][session.key] += 1
+    for generation, number in damaged_blocks.find(transaction, session.key):
+        tallies["lost" if damaged_blocks.is_lost(transaction, generation, number) else "blocks"][session.key] += 1
     if not deeply or not parser_versions.is_current(transaction, session.agent):
         return
-    if (reading := parsing.read(transaction, session)) and reading.is_whole and not reading.is_partial:
-        tallies["entries"][session.key] += reparse.missing(transaction, session, reading)
-        replies = reparse.replies(transaction, session, reading)
+    parsed = read(transaction, session)
+    if parsed and parsed.is_whole and not parsed.is_partial:
+        tallies["entries"][session.key] += reparse.missing(transaction, session, parsed)
+        replies = reparse.replies(transaction, session, parsed)
         is_shared = checks.may_have_extra_replies(transaction, session.key)
         tallies["ledger"][session.key] += checks.count_misbilled_replies(
             transaction, session.key, replies, exactly=not is_shared
         )
-        for kept in (each for slot in sources.of_session(transaction, session.key).values() for each in slot):
-            cursor_of(kept)  # raises if it is damaged
+        for generation in chain.from_iterable(sources.of_session(transaction, session.key).values()):
+            cursor_of(generation)  # raises if it is damaged
 
 
 def _report(transaction: Transaction, tallies: dict[str, Counter[int]], deeply: bool) -> Report:
     report = Report()
     tallies["payloads"].update(row.session for row in blob_references.damaged(transaction))
-    for name, (one, several) in _OF_EACH.items():
+    for name, (one, several) in _PROBLEM_WORDING.items():
         if tally := +tallies[name]:
             what = count(tally.total(), one, several) + ", in {}"
             if name == "lost":
                 report.warnings.append(about_sessions(transaction, "blocks", what, tally, IS_LOST))
             else:
                 report.problems.append(about_sessions(transaction, name, what, tally))
-    report.problems += _across_sessions(transaction) if deeply else []
+    if deeply:
+        report.problems += _across_sessions(transaction)
     return report
 
 

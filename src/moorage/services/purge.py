@@ -1,4 +1,4 @@
-"""Removing all that Moorage keeps on this machine, except people's work. Only what is ours by name is touched."""
+"""Removing Moorage's own files from this machine. Only files with known names are touched, and never users' work."""
 
 import os
 import shutil
@@ -12,11 +12,10 @@ from moorage.platform.config import Config
 from moorage.runs import records
 from moorage.runs.supervisor import Supervisor, launch_folders
 from moorage.services import background_service
-from moorage.store import backups
-from moorage.store import runs as kept
+from moorage.store import backups, runs
 from moorage.store.database import Database, JobLocked, refuse_to_wait
 
-_OURS = (
+_OWN_FILES = (
     "token",
     "sign-in.html",
     "prices.json",
@@ -28,28 +27,31 @@ _OURS = (
 )
 
 
-def survey(chosen: Config) -> tuple[dict[Path, int], list[str]]:
-    """What a purge removes, with sizes; and what it spares."""
-    doomed, spared = [*(chosen.home / name for name in _OURS), machine.id_file()], [str(chosen.file)]
-    if chosen.has_store:
-        with closing(store.connect(chosen.store, create=False)) as database:  # which refuses any other file
+def survey(config: Config) -> tuple[dict[Path, int], list[str]]:
+    """Return the paths that a purge would remove, with their sizes, and a list of what it would leave."""
+    to_remove = [*(config.home / name for name in _OWN_FILES), machine.id_file()]
+    spared = [str(config.file)]
+    if config.has_store:
+        with closing(store.connect(config.store, create=False)) as database:  # which refuses any other file
             _require_no_runs(database)
             with database.read() as transaction:
-                store_id = kept.store_id(transaction)
+                store_id = runs.store_id(transaction)
                 spared += backups.remaining(transaction)
-            doomed += [launch_folders(chosen.home, store_id)] if store_id else []
-            doomed, supervisor = database.files() + doomed, Supervisor(database, chosen)
+            if store_id:
+                to_remove.append(launch_folders(config.home, store_id))
+            to_remove = database.files() + to_remove
+            supervisor = Supervisor(database, config)
             spared += [str(supervisor.worktrees()), str(supervisor.saved_work())]
     spared = [path for path in spared if os.path.lexists(path)]
-    if "://" in chosen.store:
-        spared.append(f"the history in {background_service.store_name(chosen)}; `moorage erase --all` erases that")
-    return {path: _size(path) for path in doomed if os.path.lexists(path)}, spared
+    if "://" in config.store:
+        spared.append(f"the history in {background_service.store_name(config)}; `moorage erase --all` erases that")
+    return {path: _size(path) for path in to_remove if os.path.lexists(path)}, spared
 
 
-def purge(chosen: Config, paths: list[Path]) -> list[Path]:
+def purge(config: Config, paths: list[Path]) -> list[Path]:
     """Remove what `survey` listed, and the store's side files as they are now."""
-    if chosen.has_store:
-        with closing(store.connect(chosen.store, create=False)) as database:
+    if config.has_store:
+        with closing(store.connect(config.store, create=False)) as database:
             _require_no_runs(database)
             try:
                 with database.job_lock("serve", refuse_to_wait):
@@ -67,10 +69,10 @@ def purge(chosen: Config, paths: list[Path]) -> list[Path]:
 
 
 def _require_no_runs(database: Database) -> None:
-    """Their records are the only proof of which panes are ours."""
+    """Refuse if a run may be alive, since the runs' records are the only proof of which panes are ours."""
     if running := [run for run in records.read_all(database) if run.is_local and run.is_alive() is not False]:
         raise Refused(f"{running[0]} may still be running", hint="Nothing was purged. Stop every run first.")
 
 
 def _size(path: Path) -> int:
-    return sum(each.lstat().st_size for each in (path.rglob("*") if path.is_dir() else [path]) if not each.is_dir())
+    return sum(file.lstat().st_size for file in (path.rglob("*") if path.is_dir() else [path]) if not file.is_dir())

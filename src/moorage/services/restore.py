@@ -1,4 +1,4 @@
-"""Putting a session's files back. This only ever adds files, and only beneath one folder."""
+"""Restoring a session's files. This only ever adds files, and only beneath one folder."""
 
 import os
 from collections.abc import Iterator
@@ -30,15 +30,15 @@ from moorage.store.sources import ANCESTOR, JOURNAL, SIDE, TRANSCRIPT, Generatio
 
 
 class KeptFile(Struct):
-    """One file of a session, and where it belongs."""
+    """A stored file of a session, and the path that it is restored to."""
 
     session: SessionRow
     path: Path
     generation: Generation  # whose bytes to write
     number: int  # of the transcript's or side file's generation
-    kept: list[Generation]  # all that there are of those
+    kept: list[Generation]  # all the generations of this file
     is_transcript: bool
-    needed_bytes: int | None = None  # of an ancestor, only so many are read by the fork; it may have grown since
+    needed_bytes: int | None = None  # how much of an ancestor's file the fork reads; it may have grown since
     data: bytes | None = None  # if the generation is a journal, the file that is made from it
 
     def chunks(self, transaction: Transaction) -> Iterator[bytes]:
@@ -48,13 +48,15 @@ class KeptFile(Struct):
 
 
 class Restored(Struct):
+    """The outcome of a restore."""
+
     transcript: Path
-    paths: list[Path] = []  # all that are in place now
+    paths: list[Path] = []  # all the files that are in place now
     written: list[Path] = []
-    unwritten: list[Path] = []  # in a dry run, those that would have been
-    choices: list[KeptFile] = []  # those that had several generations
+    unwritten: list[Path] = []  # in a dry run, the files that would have been written
+    choices: list[KeptFile] = []  # the files that had several generations
     missing_ancestor: str | None = None
-    lacks_turns: bool = False  # the agent's own transcript was left in place, and holds less than is kept
+    lacks_turns: bool = False  # the agent's own transcript was left in place, and has less than is stored
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -74,7 +76,8 @@ def restore(
         if isinstance(restorer, DatabaseRestorer):
             return _into_database(transaction, session, restorer, session.cwd)
     files, missing = _Planner(transaction, to, folder=session.cwd).plan(session, generation)
-    if different := [file.path for file in files if os.path.lexists(file.path) and not _holds(transaction, file)]:
+    different = [file.path for file in files if os.path.lexists(file.path) and not _matches_disk(transaction, file)]
+    if different:
         raise Refused(
             "\n".join(f"{path} is there already, and differs from what is kept" for path in different),
             hint="Nothing was written. Move that away first, or restore somewhere else with --to DIR.",
@@ -89,42 +92,43 @@ def restore_missing(
     restorer = restorer_of(agent)
     if isinstance(restorer, DatabaseRestorer):
         return _into_database(transaction, session, restorer, folder, dry_run=dry_run)
-    if _best(transaction, session, None).is_partial:  # then only the agent's own file will do
-        for path in map(
-            Path, filter(os.path.exists, sources.paths(transaction, machines.own_name(transaction), session.key))
-        ):
-            return Restored(path, [path])
+    if _find_transcript(transaction, session, None).is_partial:  # then only the agent's own file will do
+        for path in sources.paths(transaction, machines.own_name(transaction), session.key):
+            if os.path.exists(path):
+                return Restored(Path(path), [Path(path)])
     files, missing = _Planner(transaction, None, resuming=agent, folder=folder).plan(session, None)
     own = msgspec.structs.replace(files[0], needed_bytes=None if files[0].data else files[0].generation.size)
     needed = [own, *(file for file in files if file.needed_bytes is not None)]
-    short = [file for file in needed if os.path.lexists(file.path) and not _holds(transaction, file)]
-    for file in short:
+    incomplete = [file for file in needed if os.path.lexists(file.path) and not _matches_disk(transaction, file)]
+    for file in incomplete:
         if file is not own or (file.generation.sound and not file.data and not _has_records(file.path, agent)):
             raise Refused(
                 f"{file.path} has lost history that this session needs",
                 hint="Moorage has it, but overwrites nothing. Move that file away, and resume again.",
             )
-    return msgspec.structs.replace(_write(transaction, files, missing, dry_run=dry_run), lacks_turns=bool(short))
+    return msgspec.structs.replace(_write(transaction, files, missing, dry_run=dry_run), lacks_turns=bool(incomplete))
 
 
 def transcript(transaction: Transaction, session: SessionRow, number: int | None) -> Generation:
-    """A session's transcript: the generation with that number, or else the latest."""
-    return _whole(session, _best(transaction, session, number))
+    """Return the generation of a session's transcript with that number, or the latest. Refuse a partly erased one."""
+    return _require_whole(session, _find_transcript(transaction, session, number))
 
 
-def _best(transaction: Transaction, session: SessionRow, number: int | None) -> Generation:
-    return _choose(session, transcripts(sources.of_session(transaction, session.key)), number)
+def _find_transcript(transaction: Transaction, session: SessionRow, number: int | None) -> Generation:
+    """Return the generation with that number, or the latest, even if part of it was erased."""
+    return _choose_generation(session, transcripts(sources.of_session(transaction, session.key)), number)
 
 
 def transcripts(slots: dict[str, list[Generation]]) -> list[Generation]:
+    """Return the generations of a session's transcript, or of its journal if it has no transcript."""
     return slots.get(TRANSCRIPT) or slots.get(JOURNAL, [])
 
 
-def rebuilt(transaction: Transaction, session: SessionRow, kept: Generation) -> bytes | None:
-    """None unless that is a journal."""
-    if kept.slot != JOURNAL:
+def rebuild_from_journal(transaction: Transaction, session: SessionRow, generation: Generation) -> bytes | None:
+    """Return the file that the agent would export for a journal, or None if the generation is not a journal."""
+    if generation.slot != JOURNAL:
         return None
-    return installed_agent(session.agent).parser.export(journals.read(transaction, kept))
+    return installed_agent(session.agent).parser.export(journals.read(transaction, generation))
 
 
 def _into_database(
@@ -135,34 +139,39 @@ def _into_database(
     *,
     dry_run: bool = False,
 ) -> Restored:
-    """A session that the agent has is left as it is. Any other goes back into the database that it came from."""
-    for kept in transcripts(sources.of_session(transaction, session.key))[:1]:
-        came_from = [Path(path.rpartition("#")[0]) for path in sources.paths_of(transaction, kept.key)]
-        if came_from and restore_database.database_with(restorer, session) is None:
-            restorer = restorer.for_database(came_from[0])
-    found: list[Path] = []
+    """Restore a session and its subagents to the database that they came from, unless the agent has them."""
+    for generation in transcripts(sources.of_session(transaction, session.key))[:1]:
+        origins = [Path(path.rpartition("#")[0]) for path in sources.paths_of(transaction, generation.key)]
+        if origins and restore_database.database_with(restorer, session) is None:
+            restorer = restorer.for_database(origins[0])
+    databases: list[Path] = []
     is_lacking = False
-    for each in with_subagents(transaction, session):
-        database = restore_database.database_with(restorer, each)
-        if database is None and (each is session or not _best(transaction, each, None).is_partial):
-            export = rebuilt(transaction, each, transcript(transaction, each, None)) or b""
+    for member in with_subagents(transaction, session):
+        database = restore_database.database_with(restorer, member)
+        if database is None and (member is session or not _find_transcript(transaction, member, None).is_partial):
+            export = rebuild_from_journal(transaction, member, transcript(transaction, member, None)) or b""
             is_lacking = True
             database = (
-                restorer.agent.databases()[0] if dry_run else restore_database.put_back(restorer, each, export, folder)
+                restorer.agent.databases()[0]
+                if dry_run
+                else restore_database.import_session(restorer, member, export, folder)
             )
-        found += filter(None, [database])
-    changed = found[:1] if is_lacking else []
-    return Restored(found[0], [], [], changed) if dry_run and changed else Restored(found[0], found[:1], changed)
+        if database:
+            databases.append(database)
+    changed = databases[:1] if is_lacking else []
+    if dry_run and changed:
+        return Restored(databases[0], unwritten=changed)
+    return Restored(databases[0], paths=databases[:1], written=changed)
 
 
-def _whole(session: SessionRow, generation: Generation) -> Generation:
+def _require_whole(session: SessionRow, generation: Generation) -> Generation:
     if generation.is_partial:
         hint = "If the agent still has its file, `moorage sync --reimport PATH` brings back all of it."
         raise Refused(f"part of the transcript of {session.id} was erased, so it is not whole", hint=hint)
     return generation
 
 
-def _choose(session: SessionRow, generations: list[Generation], number: int | None) -> Generation:
+def _choose_generation(session: SessionRow, generations: list[Generation], number: int | None) -> Generation:
     if session.agent == "library":
         hint = "It has no agent's files. `moorage export` writes it out."
         raise NotFound(f"{session.id} was written through the library", hint=hint)
@@ -178,6 +187,8 @@ def _choose(session: SessionRow, generations: list[Generation], number: int | No
 
 
 class _Planner:
+    """Works out which files a restore needs, and the path of each."""
+
     def __init__(
         self, transaction: Transaction, to: Path | None, *, resuming: Agent | None = None, folder: str | None = None
     ) -> None:
@@ -187,12 +198,12 @@ class _Planner:
         self._resuming = resuming
 
     def plan(self, session: SessionRow, number: int | None) -> tuple[list[KeptFile], str | None]:
-        """The files to have in place, the session's transcript first, and the id of an ancestor that is not kept."""
+        """Return the files that should exist, the session's transcript first, and the id of any missing ancestor."""
         files = list(self._files(session, number, required=True))
         for subagent in with_subagents(self._transaction, session)[1:]:
             files += self._files(subagent, None, required=False)
-        chosen = _best(self._transaction, session, number)
-        needed = base_files.lineage_of(self._transaction, session, chosen)
+        generation = _find_transcript(self._transaction, session, number)
+        needed = base_files.lineage_of(self._transaction, session, generation)
         bases = {file.path: file for file in map(self._base, needed.bases)}
         by_path = {file.path: file for file in reversed(files)}
         for path in bases.keys() & by_path.keys():
@@ -202,50 +213,59 @@ class _Planner:
     def _files(self, session: SessionRow, number: int | None, *, required: bool) -> Iterator[KeptFile]:
         slots = sources.of_session(self._transaction, session.key)
         generations = transcripts(slots)
-        chosen = _choose(session, generations, number) if generations or required else None
-        place = self._place(session, chosen)
-        if chosen and (required or not chosen.is_partial):
-            yield self._transcript(session, place, _whole(session, chosen), slots)
+        generation = _choose_generation(session, generations, number) if generations or required else None
+        place = self._place(session, generation)
+        if generation and (required or not generation.is_partial):
+            yield self._transcript(session, place, _require_whole(session, generation), slots)
         for earlier, *_ in base_files.segments(session, generations)[1:] if number is None else ():
             if not earlier.is_partial:
                 yield self._transcript(session, self._place(session, earlier), earlier, slots)
-        for slot, kept in slots.items():
+        for slot, versions in slots.items():
             side_files = self._restorer(session).agent.side_files
-            if side_files and slot.startswith(SIDE) and not kept[0].is_partial:
+            if side_files and slot.startswith(SIDE) and not versions[0].is_partial:
                 path = self._path(session, side_files.place(place, slot.removeprefix(SIDE)))
-                yield KeptFile(session, path, kept[0], kept[0].number, kept, is_transcript=False)
+                yield KeptFile(session, path, versions[0], versions[0].number, versions, is_transcript=False)
 
     def _base(self, base: base_files.Base) -> KeptFile:
-        session, kept = base.session, base.generation
-        if kept.slot.startswith(ANCESTOR):  # the start of an erased session's file, which was kept for this fork
+        """Return the file of an ancestor whose start a fork needs."""
+        session = base.session
+        generation = base.generation
+        if generation.slot.startswith(
+            ANCESTOR
+        ):  # the start of an erased session's file, which was stored for this fork
             ancestor = msgspec.structs.replace(session, id=base.id)
-            path = self._path(session, self._place(ancestor, kept))
-            return KeptFile(session, path, kept, 1, [kept], is_transcript=False, needed_bytes=kept.size)
+            path = self._path(session, self._place(ancestor, generation))
+            return KeptFile(
+                session, path, generation, 1, [generation], is_transcript=False, needed_bytes=generation.size
+            )
         slots = sources.of_session(self._transaction, session.key)
-        file = self._transcript(session, self._place(session, kept), kept, slots)
+        file = self._transcript(session, self._place(session, generation), generation, slots)
         file.needed_bytes = base.size
         return file
 
     def _transcript(
-        self, session: SessionRow, place: str, chosen: Generation, slots: dict[str, list[Generation]]
+        self, session: SessionRow, place: str, generation: Generation, slots: dict[str, list[Generation]]
     ) -> KeptFile:
-        versions = next(each for each in base_files.segments(session, transcripts(slots)) if chosen in each)
-        file = KeptFile(session, self._path(session, place), chosen, chosen.number, versions, True)
-        file.data = rebuilt(self._transaction, session, chosen)
-        is_bound = place != self._restorer(session).place_for_cwd(place, "/")  # to where it is started
-        if (
-            self._to is None
-            and not is_bound
-            and (present := self._still_there(session, file.path, self._root(session, place)))
-        ):
+        versions = next(
+            segment for segment in base_files.segments(session, transcripts(slots)) if generation in segment
+        )
+        file = KeptFile(session, self._path(session, place), generation, generation.number, versions, True)
+        file.data = rebuild_from_journal(self._transaction, session, generation)
+        depends_on_cwd = place != self._restorer(session).place_for_cwd(place, "/")
+        present = None
+        if self._to is None and not depends_on_cwd:
+            present = self._existing_path(session, file.path, self._root(session, place))
+        if present:
             file.path = present
-        elif not self._resuming and (packed := _packed_form(chosen, slots)):
-            original, file.generation = packed
-            file.path = self._path(session, place + ".zst" * original.compressed)
+        elif not self._resuming:
+            packed = _packed_form(generation, slots)
+            if packed:
+                original, file.generation = packed
+                file.path = self._path(session, f"{place}.zst" if original.compressed else place)
         return file
 
-    def _still_there(self, session: SessionRow, usual: Path, root: Path) -> Path | None:
-        """Where the agent has this transcript now, be it compressed or moved within its folder."""
+    def _existing_path(self, session: SessionRow, usual: Path, root: Path) -> Path | None:
+        """Return the path at which the agent still has this transcript, even if it is compressed or was moved."""
         seen = map(Path, sources.paths(self._transaction, machines.own_name(self._transaction), session.key))
         moved = [path for path in seen if path.is_relative_to(root) and path.name.startswith(usual.name)]
         return next((path for path in (usual, Path(f"{usual}.zst"), *moved) if os.path.lexists(path)), None)
@@ -253,10 +273,13 @@ class _Planner:
     def _restorer(self, session: SessionRow) -> Restorer:
         return restorer_of(self._resuming or installed_agent(session.agent))
 
-    def _place(self, session: SessionRow, kept: Generation | None) -> str:
+    def _place(self, session: SessionRow, generation: Generation | None) -> str:
+        """Return a transcript's path relative to the agent's folder."""
         restorer = self._restorer(session)
-        place = (kept and kept.place) or restorer.usual_place(session.original_name, session.cwd, session.created_at)
-        if kept and kept.slot == JOURNAL:
+        place = (generation and generation.place) or restorer.usual_place(
+            session.original_name, session.cwd, session.created_at
+        )
+        if generation and generation.slot == JOURNAL:
             place = str(PurePath(place).with_suffix(".json"))
         if self._resuming:
             place = restorer.place_to_resume(place)
@@ -266,12 +289,13 @@ class _Planner:
         return self._to or self._restorer(session).locate(place)[0]
 
     def _path(self, session: SessionRow, place: str) -> Path:
-        root, within = (self._to, PurePath(place)) if self._to else self._restorer(session).locate(place)
-        path = root.absolute() / within
+        """Return the absolute path of a place, refusing one that leads outside the root folder."""
+        root, relative_path = (self._to, PurePath(place)) if self._to else self._restorer(session).locate(place)
+        path = root.absolute() / relative_path
         # Resolved, so that neither a name nor a link on the way can lead out.
         if (
             not Path(os.path.realpath(path.parent), path.name).is_relative_to(os.path.realpath(root))
-            or ".." in within.parts
+            or ".." in relative_path.parts
         ):
             raise Refused(
                 f"{path} leads outside {root}", hint="Nothing was written. Restore with --to an empty folder."
@@ -279,25 +303,25 @@ class _Planner:
         return path
 
 
-def _packed_form(chosen: Generation, slots: dict[str, list[Generation]]) -> tuple[Original, Generation] | None:
-    """The file that a generation was unpacked from, if all of that is kept."""
-    for slot, kept in slots.items():
+def _packed_form(generation: Generation, slots: dict[str, list[Generation]]) -> tuple[Original, Generation] | None:
+    """Return the original file that a generation was unpacked from, if all of it is stored."""
+    for slot, generations in slots.items():
         original = Original.from_slot(slot)
-        wanted = (chosen.number, chosen.size, kept[0].size)
+        wanted = (generation.number, generation.size, generations[0].size)
         if original and (original.number, original.size, original.packed_size) == wanted:
-            return original, kept[0]
+            return original, generations[0]
     return None
 
 
-def _holds(transaction: Transaction, file: KeptFile) -> bool:
-    """Whether the file that is there has the kept bytes. One that cannot be read does not count."""
+def _matches_disk(transaction: Transaction, file: KeptFile) -> bool:
+    """Tell whether the file on disk has the stored bytes. One that cannot be read does not."""
     try:
-        with closing(OpenFile(str(file.path))) as there:
+        with closing(OpenFile(str(file.path))) as on_disk:
             unpack = file.is_transcript and file.generation.slot == TRANSCRIPT
-            theirs = there.blocks() if unpack else there.raw_blocks()
+            theirs = on_disk.blocks() if unpack else on_disk.raw_blocks()
             if file.needed_bytes is not None and (unpack or not file.is_transcript):
-                kept = blocks.stream(transaction, file.generation.key, file.needed_bytes)
-                return all(next(theirs, b"").startswith(block) for block in kept)
+                stored = blocks.stream(transaction, file.generation.key, file.needed_bytes)
+                return all(next(theirs, b"").startswith(block) for block in stored)
             return all(one == other for one, other in zip_longest(file.chunks(transaction), theirs))
     except (OSError, Unreadable):
         return False
@@ -305,8 +329,8 @@ def _holds(transaction: Transaction, file: KeptFile) -> bool:
 
 def _has_records(path: Path, agent: Agent) -> bool:
     try:
-        with closing(OpenFile(str(path))) as there:
-            return any(FileHead(there, [agent]).records)
+        with closing(OpenFile(str(path))) as on_disk:
+            return any(FileHead(on_disk, [agent]).records)
     except (OSError, Unreadable):
         return False
 
@@ -314,6 +338,7 @@ def _has_records(path: Path, agent: Agent) -> bool:
 def _write(
     transaction: Transaction, files: list[KeptFile], missing_ancestor: str | None, *, dry_run: bool = False
 ) -> Restored:
+    """Write the files that do not exist yet."""
     restored = Restored(files[0].path, [file.path for file in files], missing_ancestor=missing_ancestor)
     restored.choices = [file for file in files if len(file.kept) > 1]
     if dry_run:

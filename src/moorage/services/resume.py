@@ -1,4 +1,4 @@
-"""Getting a session ready for its agent to go on with."""
+"""Preparing a session for its agent to resume."""
 
 import os
 import shutil
@@ -18,8 +18,10 @@ from moorage.store.sessions import SessionRow
 
 
 class Launch(Struct):
+    """How to start an agent so that it resumes a session."""
+
     command: list[str]
-    first: list[str] | None  # to be run before it
+    first: list[str] | None  # a command to execute before `command`
     folder: Path
     restored: Restored
 
@@ -27,11 +29,13 @@ class Launch(Struct):
 def prepare(
     transaction: Transaction, session: SessionRow, folder: Path | None, *, installed: bool = True, dry_run: bool = False
 ) -> Launch:
-    """Restore what is missing, and say how to start the agent. With `installed`, first check that it can be."""
-    agent, folder = require_resumable(session), folder_for(session, folder)
+    """Restore what is missing, and return how to start the agent. With `installed`, require it to be on the PATH."""
+    agent = require_resumable(session)
+    folder = folder_for(session, folder)
     program = agent.name
     if installed:
-        if (located := shutil.which(program)) is None:
+        located = shutil.which(program)
+        if located is None:
             hint = f"Install {agent.label}, or only put the files back: moorage restore {one_line(session.id)}"
             raise NotFound(f"`{program}` is not on the PATH", hint=hint)
         program = os.path.abspath(located)  # found from here, not from the session's folder
@@ -42,6 +46,7 @@ def prepare(
 
 
 def require_resumable(session: SessionRow) -> Agent:
+    """Return the agent that can resume a session, or raise an error that says why none can."""
     if session.agent == "library":
         hint = "Go on with it in the program that wrote it: store.get(id)."
         raise InvalidInput(f"{one_line(session.id)} was written through the library", hint=hint)
@@ -60,7 +65,7 @@ def require_resumable(session: SessionRow) -> Agent:
 
 
 def preparation(agent: Agent, session_id: str, transcript: Path) -> list[str] | None:
-    """Return the arguments with which the agent has to be run once before it will resume this session, if any."""
+    """Return the arguments with which the agent has to be started once before it will resume this session, if any."""
     return _resume_of(agent).prepare(agent.home(), session_id, transcript)
 
 
@@ -71,9 +76,10 @@ def _resume_of(agent: Agent) -> Resume:
     return agent.spec.resume
 
 
-def folder_for(session: SessionRow, chosen: Path | None) -> Path:
-    if chosen:
-        return chosen.absolute()
+def folder_for(session: SessionRow, requested: Path | None) -> Path:
+    """Return the folder to resume in: the one that the user asked for, or else the session's own."""
+    if requested:
+        return requested.absolute()
     if not (session.cwd and os.path.isabs(session.cwd) and os.path.isdir(session.cwd)):
         cause = f"its folder, {one_line(session.cwd)}, is gone" if session.cwd else "it names no folder"
         hint = "Choose one with --in DIR. To only put its files back, use `moorage restore`."
@@ -84,6 +90,7 @@ def folder_for(session: SessionRow, chosen: Path | None) -> Path:
 def restore_whole(
     transaction: Transaction, session: SessionRow, agent: Agent, folder: str, *, dry_run: bool = False
 ) -> Restored:
+    """Restore what the agent lacks, and raise an error if an ancestor's transcript is not stored."""
     restored = restore_missing(transaction, session, agent, folder, dry_run=dry_run)
     if restored.missing_ancestor:
         raise MoorageError(
@@ -94,5 +101,6 @@ def restore_whole(
 
 
 def shortfall(restored: Restored) -> str:
+    """Return the warning for when the agent's own transcript has less than is stored."""
     advice = "To go on from all that is kept, move that file away and resume again."
     return f"{restored.transcript} no longer holds all of this session. {advice}"

@@ -1,4 +1,4 @@
-"""Going on with a conversation in a pane: in the run that had it, in a new run, or in a fork of it."""
+"""Continuing a conversation in a pane: in the run that had it, in a new run, or in a fork of it."""
 
 import os
 import subprocess
@@ -28,7 +28,7 @@ from moorage.runs.records import Run
 from moorage.runs.start import draft, record_and_lock, task_from_prompt, with_worktree
 from moorage.runs.supervisor import Supervisor
 from moorage.runs.worktrees import WorktreeOptions
-from moorage.services import resume as history
+from moorage.services.resume import folder_for, preparation, require_resumable, restore_whole, shortfall
 from moorage.store import sessions, sources
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import JOURNAL, TRANSCRIPT
@@ -53,36 +53,43 @@ def resume(
         launch.locate_program(run)
         _check_folder(run, folder)
         with occupancy.claim_session(supervisor, run, None if fresh else run.session_id):
-            start = _start(supervisor, run, fresh)
-            start.unfinished = None if fresh else activity.unfinished_turn(run)
-            if verdict.kind == "owned" and (closed := stop.stop_locked(supervisor, run, None)).outcome == "unproven":
-                raise Unproven(f"cannot close the old pane of {run}: {closed.why}", hint=closed.hint)
+            request = _resume_request(supervisor, run, fresh)
+            request.unfinished = None if fresh else activity.unfinished_turn(run)
+            if verdict.kind == "owned":
+                closed = stop.stop_locked(supervisor, run, None)
+                if closed.outcome == "unproven":
+                    raise Unproven(f"cannot close the old pane of {run}: {closed.why}", hint=closed.hint)
             run = records.transition(
                 supervisor.database,
                 run,
                 "provisioning",
                 revive=True,
                 pane=None,
-                arguments=tuple(start.flags),
+                arguments=tuple(request.flags),
                 cwd=str(folder.absolute()) if folder else run.cwd,
                 earlier=run.earlier | ({run.session_id: run.transcript} if fresh and run.session_id else {}),
             )
             with launch.provisioning(supervisor, run):
                 run = worktree_setup.ensure_worktree(supervisor, run)
-                run = launch.launch(supervisor, run, replace(start, flags=[*start.flags, *flags], cwd=Path(run.cwd)))
-            return records.amend(supervisor.database, run, arguments=(*start.flags, *flags))  # now that they work
+                run = launch.launch(
+                    supervisor, run, replace(request, flags=[*request.flags, *flags], cwd=Path(run.cwd))
+                )
+            return records.amend(supervisor.database, run, arguments=(*request.flags, *flags))  # now that they work
 
 
 def resume_all(supervisor: Supervisor) -> Resumed:
-    """Bring back each of this machine's runs that neither exited nor was stopped."""
+    """Resume each of this machine's runs that neither exited nor was stopped."""
     result = Resumed()
     for run in records.read_all(supervisor.database):
-        if run.is_local and run.state == "active" and (verdict := classify(run)).kind == "unverifiable":
+        if not run.is_local or run.state != "active":
+            continue
+        verdict = classify(run)
+        if verdict.kind == "unverifiable":
             result.failures.append((run, Unproven(f"{run} may still be running: {verdict.why}", hint=verdict.hint)))
     observe.reconcile_all(supervisor)
-    doubted = {run.id for run, _ in result.failures}
+    unverifiable = {run.id for run, _ in result.failures}
     for run in records.read_all(supervisor.database):
-        if run.is_local and run.interrupted and not run.is_terminal and run.id not in doubted:
+        if run.is_local and run.interrupted and not run.is_terminal and run.id not in unverifiable:
             try:
                 result.runs.append(resume(supervisor, run))
             except MoorageError as error:
@@ -100,32 +107,34 @@ def from_history(
     folder: Path | None = None,
     name: str | None = None,
 ) -> Run:
-    """Go on with a kept session in a run: the one that last had it, if that is still on record, or else a new one."""
-    history.require_resumable(session)
+    """Continue a stored session in the run that last had it, if that is still on record, or else in a new run."""
+    require_resumable(session)
     runs = [run for run in map(activity.follow_session, records.read_all(supervisor.database)) if run.is_local]
-    if name is None and (own := [run for run in runs if (run.agent, run.session_id) == (session.agent, session.id)]):
-        return resume(supervisor, max(own, key=lambda run: run.active_at or 0), flags=flags, folder=folder)
+    session_runs = [run for run in runs if (run.agent, run.session_id) == (session.agent, session.id)]
+    if name is None and session_runs:
+        return resume(supervisor, max(session_runs, key=lambda run: run.active_at or 0), flags=flags, folder=folder)
     is_gone = folder is None and session.cwd and not os.path.isdir(session.cwd)
     saved = saved_work.latest_save_for(supervisor.saved_work(), session.cwd or "") if is_gone else None
     if any(run.saved == str(saved) for run in runs):
-        saved = None  # it is that run's to bring back
-    cwd = session.cwd if saved and session.cwd else str(history.folder_for(session, folder))
+        saved = None  # that saved work belongs to another run
+    cwd = session.cwd if saved and session.cwd else str(folder_for(session, folder))
     run = draft(supervisor, session.agent, flags, cwd, session_id=session.id, task=session.title)
-    if saved and (kept := saved_work.read(saved)):
-        run = replace(run, saved=str(saved), workspace=kept.workspace, project=session.project or run.project)
+    work = saved_work.read(saved) if saved else None
+    if work:
+        run = replace(run, saved=str(saved), workspace=work.workspace, project=session.project or run.project)
     launch.locate_program(run)
     with occupancy.claim_session(supervisor, run, session.id):
-        transcript = _restored(supervisor, run, session)
+        transcript = _restore_session(supervisor, run, session)
         with record_and_lock(supervisor, run, name) as run:
             run = worktree_setup.ensure_worktree(supervisor, run)
-            start = replace(launch.launch_request(run, None), session_id=session.id, transcript=transcript)
-            return launch.launch(supervisor, run, start)
+            request = replace(launch.launch_request(run, None), session_id=session.id, transcript=transcript)
+            return launch.launch(supervisor, run, request)
 
 
 def fork(
     supervisor: Supervisor, source: Run, *, name: str | None, prompt: str | None, wish: WorktreeOptions | None
 ) -> Run:
-    """A new run with a copy of the conversation; and with `wish`, a worktree with a copy of the work."""
+    """Start a new run with a copy of the conversation. With `wish`, it gets a worktree with a copy of the work."""
     launch.check_prompt(prompt)
     source = activity.follow_session(source)
     if not source.is_local:
@@ -137,7 +146,7 @@ def fork(
         raise InvalidInput(
             f"{launcher.agent.label} cannot fork a session", hint="`moorage handoff` makes a copy of one."
         )
-    transcript = _transcript(supervisor, source, source.session_id, source.transcript)
+    transcript = _restore_transcript(supervisor, source, source.session_id, source.transcript)
     if launcher and transcript is None:
         raise NotFound(f"{source} has no conversation to fork yet", hint="Start another run with `moorage new`.")
     run = draft(supervisor, source.agent, activity.relaunch_flags(source), source.cwd, fork_of=source.session_id)
@@ -152,72 +161,82 @@ def fork(
     launch.locate_program(run)
     with record_and_lock(supervisor, run, name) as run:
         run = worktree_setup.create_worktree_copy(supervisor, run)
-        start = replace(
+        request = replace(
             launch.launch_request(run, prompt), session_id=source.session_id, transcript=transcript, forking=True
         )
-        return launch.launch(supervisor, run, start)
+        return launch.launch(supervisor, run, request)
 
 
-def _check_folder(run: Run, chosen: Path | None) -> None:
+def _check_folder(run: Run, folder: Path | None) -> None:
     can_be_made = run.workspace and run.workspace.made and os.path.isdir(run.workspace.repository)
-    if not (chosen or os.path.isdir(run.cwd) or can_be_made):
+    if not (folder or os.path.isdir(run.cwd) or can_be_made):
         raise NotFound(f"cannot resume {run}: its folder, {run.cwd}, is gone", hint="Choose one with --in DIR.")
     if (
-        chosen
+        folder
         and run.workspace
-        and not Path(os.path.realpath(chosen)).is_relative_to(run.workspace.path)
+        and not Path(os.path.realpath(folder)).is_relative_to(run.workspace.path)
         and can_be_made
     ):
         raise InvalidInput(f"{run} works in its own worktree", hint="Leave out --in; the worktree is brought back.")
 
 
-def _start(supervisor: Supervisor, run: Run, fresh: bool) -> LaunchRequest:
-    files, launcher = LaunchFiles(run), activity.launcher_of_run(run)
-    start = replace(launch.launch_request(run, None), flags=activity.relaunch_flags(run))
+def _resume_request(supervisor: Supervisor, run: Run, fresh: bool) -> LaunchRequest:
+    """Build the launch request that resumes a run."""
+    files = LaunchFiles(run)
+    launcher = activity.launcher_of_run(run)
+    request = replace(launch.launch_request(run, None), flags=activity.relaunch_flags(run))
     if launcher is None:
-        return replace(start, prompt=files.text("prompt"))
+        return replace(request, prompt=files.text("prompt"))
     if fresh:
-        return start
-    if transcript := _transcript(supervisor, run, run.session_id, run.transcript):
-        return replace(start, session_id=run.session_id, transcript=transcript)
+        return request
+    if transcript := _restore_transcript(supervisor, run, run.session_id, run.transcript):
+        return replace(request, session_id=run.session_id, transcript=transcript)
     last_prompt = files.payload("last-prompt")[0]
     if last_prompt and last_prompt.get("session_id") == run.session_id:
         hint = "Sync it from a backup if you have one, or start a new conversation there with --fresh."
         raise NotFound(f"the transcript of {run} is gone, and was never kept", hint=hint)
     # Nothing was said in this session yet, so it starts as it would have.
-    if not last_prompt and not run.earlier and (parent := _transcript(supervisor, run, run.fork_of, None)):
-        return replace(start, session_id=run.fork_of, transcript=parent, forking=True)
-    return replace(start, session_id=run.session_id, prompt=None if last_prompt else files.text("prompt"))
+    if not last_prompt and not run.earlier:
+        parent = _restore_transcript(supervisor, run, run.fork_of, None)
+        if parent:
+            return replace(request, session_id=run.fork_of, transcript=parent, forking=True)
+    return replace(request, session_id=run.session_id, prompt=None if last_prompt else files.text("prompt"))
 
 
-def _transcript(supervisor: Supervisor, run: Run, session_id: str | None, known: str | None) -> Path | None:
-    """The session's transcript, with all that it needs put back; None if there never was one, or it is lost."""
+def _restore_transcript(
+    supervisor: Supervisor, run: Run, session_id: str | None, known_path: str | None
+) -> Path | None:
+    """Restore a session's files and return its transcript, or None if it never had one or that is lost."""
     if session_id is None:
         return None
     transcript_sync.sync_transcripts(supervisor, run)
     with supervisor.database.read() as transaction:
-        kept = [
+        rows = [
             row
             for row in sessions.by_id(transaction, session_id)
             if row.agent == run.agent and row.kept_by in ("sync", "push")
         ]
-        kept = [row for row in kept if sources.of_session(transaction, row.key).keys() & {TRANSCRIPT, JOURNAL}]
+        rows = [row for row in rows if sources.of_session(transaction, row.key).keys() & {TRANSCRIPT, JOURNAL}]
     # A pi id that a person chose can be in several projects.
-    if session := next((row for row in kept if row.cwd == run.cwd), kept[0] if kept else None):
-        return _restored(supervisor, run, session) if session.event_count or session.base_id else None
-    return transcript_sync.transcript_of(run, session_id, known)
+    if session := next((row for row in rows if row.cwd == run.cwd), rows[0] if rows else None):
+        return _restore_session(supervisor, run, session) if session.event_count or session.base_id else None
+    return transcript_sync.transcript_of(run, session_id, known_path)
 
 
-def _restored(supervisor: Supervisor, run: Run, session: SessionRow) -> Path | None:
-    if (launcher := activity.launcher_of_run(run)) is None:
+def _restore_session(supervisor: Supervisor, run: Run, session: SessionRow) -> Path | None:
+    """Restore a session's files, let the agent prepare to resume it, and return the transcript's path."""
+    launcher = activity.launcher_of_run(run)
+    if launcher is None:
         return None
     with supervisor.database.read() as transaction:
-        restored = history.restore_whole(transaction, session, launcher.agent, run.cwd)
+        restored = restore_whole(transaction, session, launcher.agent, run.cwd)
     if restored.written:
         supervisor.notify(f"restored {count(len(restored.written), 'file')} of the session {session.id}")
     if restored.lacks_turns:
-        supervisor.notify(history.shortfall(restored))
-    if first := history.preparation(launcher.agent, session.id, restored.transcript):
-        command, quiet = [launch.locate_program(run), *first], subprocess.DEVNULL
-        subprocess.run(command, env=launch.environment(run), stdin=quiet, stdout=quiet, check=False)
+        supervisor.notify(shortfall(restored))
+    if arguments := preparation(launcher.agent, session.id, restored.transcript):
+        command = [launch.locate_program(run), *arguments]
+        subprocess.run(
+            command, env=launch.environment(run), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False
+        )
     return restored.transcript

@@ -63,16 +63,18 @@ def perform(action: Action) -> Outcome:
     from moorage.runs.worktrees import WorktreeOptions
     from moorage.services import resume_run
 
-    settings, notes = config.load(), list[str]()
+    settings = config.load()
+    notes: list[str] = []
     with closing(store.connect(settings.store)) as database:
         supervisor = Supervisor(database, settings, notes.append)
         if isinstance(action, StartRun):
             folder = Path(os.path.expanduser(action.folder))
             if not folder.is_dir():
                 return Outcome(False, f"there is no folder {folder}")
-            wish = WorktreeOptions(None, None, (), None) if action.worktree else None
-            agent, prompt = action.agent or records.COMMAND, action.prompt or None
-            run = start.new(supervisor, agent, action.arguments, folder, prompt=prompt, wish=wish)
+            worktree_options = WorktreeOptions(None, None, (), None) if action.worktree else None
+            agent = action.agent or records.COMMAND
+            prompt = action.prompt or None
+            run = start.new(supervisor, agent, action.arguments, folder, prompt=prompt, wish=worktree_options)
             return Outcome(True, f"Started {run} in {run.cwd}.", notes)
         if isinstance(action, ResumeSession):
             with database.read() as transaction:
@@ -94,7 +96,8 @@ def perform(action: Action) -> Outcome:
 
 def main() -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the run that is stopped may be the one that asked
-    os.set_inheritable(descriptor := int(sys.argv[1]), False)
+    descriptor = int(sys.argv[1])
+    os.set_inheritable(descriptor, False)
     try:
         outcome = perform(msgspec.json.decode(sys.stdin.buffer.read(), type=Action))
     except MoorageError as error:

@@ -25,12 +25,12 @@ def search_history(
     """Index what the library has written lately, and then search. The result's note says if that was not possible."""
     note = None if regex else words.catch_up_briefly(database)
     with database.read() as transaction:
-        found = search.search(transaction, query, filters, limit, regex=regex, redacts=redacts)
-    found.note = found.note or note
-    return found
+        outcome = search.search(transaction, query, filters, limit, regex=regex, redacts=redacts)
+    outcome.note = outcome.note or note
+    return outcome
 
 
-def as_result(found: search.Results) -> results.Hits:
+def as_result(outcome: search.Results) -> results.Hits:
     hits = [
         results.Hit(
             session_id=hit.session.id,
@@ -45,6 +45,6 @@ def as_result(found: search.Results) -> results.Hits:
             project=hit.session.project,
             project_label=hit.project_label,
         )
-        for hit in found.hits
+        for hit in outcome.hits
     ]
-    return results.Hits(hits, found.note or UNSET)
+    return results.Hits(hits, outcome.note or UNSET)

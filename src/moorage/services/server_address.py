@@ -1,4 +1,4 @@
-"""Where a server listens, and how others find that out."""
+"""Opening a server's sockets, and publishing its address so that other processes can find it."""
 
 import errno
 import ipaddress
@@ -19,10 +19,10 @@ Address = tuple[socket.AddressFamily, tuple[Any, ...]]
 
 def resolve(host: str) -> list[Address]:
     try:
-        found = socket.getaddrinfo(host.strip("[]"), 0, type=socket.SOCK_STREAM)
+        results = socket.getaddrinfo(host.strip("[]"), 0, type=socket.SOCK_STREAM)
     except (OSError, ValueError) as error:
         raise InvalidInput(f"cannot listen on {host!r}: {error}", hint="Name an address of this machine.") from None
-    return list(dict.fromkeys((family, address) for family, *_, address in found))
+    return list(dict.fromkeys((family, address) for family, *_, address in results))
 
 
 def are_loopback(addresses: list[Address]) -> bool:
@@ -30,6 +30,7 @@ def are_loopback(addresses: list[Address]) -> bool:
 
 
 def listen(stack: ExitStack, addresses: list[Address], port: int) -> list[socket.socket]:
+    """Listen on the same port at each address. The sockets are closed with `stack`."""
     listeners: list[socket.socket] = []
     for number, (family, (host, _, *scope)) in enumerate(addresses, 1):
         try:
@@ -49,21 +50,26 @@ def listen(stack: ExitStack, addresses: list[Address], port: int) -> list[socket
 
 def url_of(listener: socket.socket, *, has_tls: bool) -> str:
     host, port = listener.getsockname()[:2]
-    return f"http{'s' * has_tls}://{f'[{host}]' if ':' in host else host}:{port}"
+    scheme = "https" if has_tls else "http"
+    if ":" in host:
+        host = f"[{host}]"
+    return f"{scheme}://{host}:{port}"
 
 
 def publish(stack: ExitStack, home: Path, database: Database, url: str, *, has_proxy: bool) -> None:
-    make_folder((path := _note(home, database)).parent)
-    replace_file(path, [json.dumps({"pid": os.getpid(), "url": url, "proxyUrl": url * has_proxy}).encode()])
+    """Write the server's address to a file, which is removed when `stack` closes."""
+    path = _address_file(home, database)
+    make_folder(path.parent)
+    replace_file(path, [json.dumps({"pid": os.getpid(), "url": url, "proxyUrl": url if has_proxy else ""}).encode()])
     stack.callback(path.unlink, missing_ok=True)
 
 
 def published(home: Path, database: Database, key: str = "url") -> str | None:
-    """Where the store's server listens. That means something only while it has its turn at serving."""
+    """Return the address of the store's server. It is valid only while a server holds the "serve" lock."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return str(json.loads(_note(home, database).read_bytes())[key]) or None
+        return str(json.loads(_address_file(home, database).read_bytes())[key]) or None
     return None
 
 
-def _note(home: Path, database: Database) -> Path:
+def _address_file(home: Path, database: Database) -> Path:
     return home / "servers" / f"{digest(ascii(database.identity)) + 2**63:016x}.json"

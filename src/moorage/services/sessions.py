@@ -121,7 +121,7 @@ def filter_choices(context: Context) -> results.FilterChoices:
 
 
 def rename(database: Database, name: str, title: str) -> SessionRow:
-    """Give a session a title of the user's. An empty one brings back the agent's."""
+    """Set a session's title. An empty title brings back the agent's own."""
     cleaned = one_line(title)
     if len(cleaned) > limits.TITLE_CHARS:
         raise InvalidInput(f"the title has {len(cleaned):,} characters", hint=f"Keep it to {limits.TITLE_CHARS}.")
@@ -137,10 +137,10 @@ def pin(database: Database, choose: Callable[[Transaction], list[int]], pinned: 
         keys = choose(transaction)
         for key in keys:
             sessions.pin(transaction, key, pinned)
-        found = sessions.by_keys(transaction, keys)
-        if len(found) < len(set(keys)):
+        rows = sessions.by_keys(transaction, keys)
+        if len(rows) < len(set(keys)):
             raise NotFound("that session has just been erased")
-        return list(found.values())
+        return list(rows.values())
 
 
 def _residence(context: Context, transaction: Transaction) -> Residence:

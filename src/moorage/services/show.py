@@ -40,10 +40,12 @@ def page_of_events(
 ) -> results.Events:
     """Return a session's last events, or the last of those before a seq."""
     with context.database.read() as transaction:
-        session, reader = find(transaction, ref), EventReader(transaction)
+        session = find(transaction, ref)
+        reader = EventReader(transaction)
         [summary] = summarise(context, transaction, [session])
         end = _LATEST if before is None else before
-        events, size = [], 0
+        events = []
+        size = 0
         for row in reversed(entries.before(transaction, session.key, end, limit, bookkeeping=bookkeeping)):
             event = event_result(reader.event(session.agent, row))
             events.append(event)
@@ -76,9 +78,9 @@ def timeline(context: Context, ref: SessionRef, window: pages.Window) -> results
 def session_outline(context: Context, ref: SessionRef) -> results.Outline:
     with context.database.read() as transaction:
         session = find(transaction, ref)
-        found = outline.read(transaction, session)
+        overview = outline.read(transaction, session)
         children = summarise(context, transaction, sessions.children(transaction, session))
-    return results.Outline(found.landmarks, found.total_prompts, found.context, list(map(as_result, children)))
+    return results.Outline(overview.landmarks, overview.total_prompts, overview.context, list(map(as_result, children)))
 
 
 def list_calls(context: Context, ref: SessionRef) -> list[calls.Listed]:

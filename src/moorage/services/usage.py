@@ -1,4 +1,4 @@
-"""What history cost, and how much of each subscription is used."""
+"""Reports of what history cost, and of how much of each subscription is used."""
 
 from msgspec import UNSET
 from msgspec.structs import asdict

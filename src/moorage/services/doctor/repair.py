@@ -1,4 +1,4 @@
-"""Mending a store, after a backup of it as it is."""
+"""Repairing a store, after making a backup of its current state."""
 
 import os
 from collections import Counter
@@ -23,110 +23,124 @@ from moorage.store.session_batches import ProgressCallback, batches
 
 _FROM_A_BACKUP = "Only an earlier backup has that."
 _SYNC_AGAIN = "What the agents' folders tell is read again; sync any other folder again yourself."
-_OF_ERASURES = ("marks", "erased_sessions")
+_ERASURE_TABLES = ("marks", "erased_sessions")
 
 
 class Repaired(Struct):
     backup: Path
-    reread: int = 0  # blocks
+    reread: int = 0  # how many blocks were read again
     lost: list[Finding] = []
 
 
-def repair(chosen: Config, shown: ProgressCallback) -> Repaired:
-    path = chosen.home / "store.db" if "://" in chosen.store else Path(os.path.realpath(chosen.store))
-    moment = f"{times.local(times.now()):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
-    done = Repaired(path.with_name(f"{path.name}.backup-{moment}"))
-    if "://" in chosen.store:
+def repair(config: Config, on_progress: ProgressCallback) -> Repaired:
+    """Back up the store, repair what can be repaired, and report what was lost."""
+    path = config.home / "store.db" if "://" in config.store else Path(os.path.realpath(config.store))
+    suffix = f"{times.local(times.now()):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
+    result = Repaired(path.with_name(f"{path.name}.backup-{suffix}"))
+    if "://" in config.store:
         make_folder(path.parent)
-    if not _back_up_if_sound(chosen.store, done.backup, shown):
-        _salvage(path, done)
-    with closing(store.connect(chosen.store, create=False)) as database:
-        backups.record_backup(database, done.backup)
+    if not _back_up_if_sound(config.store, result.backup, on_progress):
+        _salvage(path, result)
+    with closing(store.connect(config.store, create=False)) as database:
+        backups.record_backup(database, result.backup)
         with database.job_lock("sync", lambda: None):
             before = _event_counts(database)
-            _drop_orphans(database, done)
-            _mend_blocks(database, shown, done)
-            _mend_payloads(database, done)
-            reparse.rebuild(database, shown)
+            _drop_orphans(database, result)
+            _repair_blocks(database, on_progress, result)
+            _repair_payloads(database, result)
+            reparse.rebuild(database, on_progress)
             with database.write() as transaction:
                 transaction.lock("import")
                 checks.recount(transaction, checks.miscounted(transaction))
                 checks.reassign_ownership(transaction)
-        _name(database, done, "entries", before - _event_counts(database), ("entry", "entries"), _FROM_A_BACKUP)
-    return done
+        _report_loss(
+            database, result, "entries", before - _event_counts(database), ("entry", "entries"), _FROM_A_BACKUP
+        )
+    return result
 
 
-def _back_up_if_sound(target: str, path: Path, shown: ProgressCallback) -> bool:
+def _back_up_if_sound(target: str, path: Path, on_progress: ProgressCallback) -> bool:
+    """Make a backup and return True, unless the database file itself is damaged."""
     with suppress(Damaged), closing(store.connect(target, create=False)) as database:
         if not database.faults():
-            backup.back_up(database, path, shown, verifies=False)
+            backup.back_up(database, path, on_progress, verifies=False)
             return True
     return False
 
 
-def _salvage(path: Path, done: Repaired) -> None:
+def _salvage(path: Path, result: Repaired) -> None:
+    """Replace a damaged SQLite file with one that has its readable rows. The damaged file becomes the backup."""
     from moorage.store import salvage
 
     try:
-        with salvage.lock_store_file(path) as held, backup.scratch_file(path.parent) as new:
-            if held.finish():
-                done.backup = max(path.parent.glob(f"{path.name}.backup-*[!l]"), default=done.backup)
+        with salvage.lock_store_file(path) as store_file, backup.scratch_file(path.parent) as new:
+            if store_file.finish():
+                result.backup = max(path.parent.glob(f"{path.name}.backup-*[!l]"), default=result.backup)
                 return
-            held.copy_to(work := new.with_name("damaged.db"))
-            torn = salvage.salvage(work, new)
-            work.unlink()
-            held.copy_to(done.backup)
-            held.overwrite(new)
+            damaged_copy = new.with_name("damaged.db")
+            store_file.copy_to(damaged_copy)
+            damaged_tables = salvage.salvage(damaged_copy, new)
+            damaged_copy.unlink()
+            store_file.copy_to(result.backup)
+            store_file.overwrite(new)
     except OSError as error:
         hint = "Nothing more is lost. This needs free space of twice the store's size; then repair again."
         raise StorageError(f"cannot salvage {path}: {error.strerror}", hint=hint) from None
-    if torn:
-        done.lost.append(Finding("integrity", f"some rows of the tables {', '.join(torn)}", _SYNC_AGAIN))
-    if set(torn) & set(_OF_ERASURES):
+    if damaged_tables:
+        result.lost.append(Finding("integrity", f"some rows of the tables {', '.join(damaged_tables)}", _SYNC_AGAIN))
+    if set(damaged_tables) & set(_ERASURE_TABLES):
         fix = "Erased lines can come back from the agents' files. Delete those files, or erase again."
-        done.lost.append(Finding("integrity", "part of what is remembered of erasures", fix))
+        result.lost.append(Finding("integrity", "part of what is remembered of erasures", fix))
 
 
 def _event_counts(database: Database) -> Counter[int]:
+    """Return the number of entries in each library session."""
     with database.read() as transaction:
         rows = sessions.newest(transaction, Filters(), everything=True, limit=None)
     return Counter({row.key: row.event_count for row in rows if row.kept_by == "library"})
 
 
-def _drop_orphans(database: Database, done: Repaired) -> None:
+def _drop_orphans(database: Database, result: Repaired) -> None:
     with database.write() as transaction:
         transaction.lock("import")
         if dropped := checks.orphans(transaction, remove=True):
             what = f"{count(dropped.total(), 'row')} that belonged to lost ones, of {', '.join(dropped)}"
-            done.lost.append(Finding("integrity", what, _SYNC_AGAIN))
+            result.lost.append(Finding("integrity", what, _SYNC_AGAIN))
         transaction.unindex(transaction.orphaned_index_keys())
 
 
-def _mend_blocks(database: Database, shown: ProgressCallback, done: Repaired) -> None:
+def _repair_blocks(database: Database, on_progress: ProgressCallback, result: Repaired) -> None:
     lost = Counter[int]()
-    for keys in batches(database, shown):
+    for keys in batches(database, on_progress):
         with database.read() as transaction:
-            keys = [key for key in keys if damaged_blocks.damaged(transaction, key)]
+            keys = [key for key in keys if damaged_blocks.find(transaction, key)]
         with database.write() as transaction:
             transaction.lock("import")
             for session in sessions.by_keys(transaction, keys).values():
-                for kept, number in damaged_blocks.damaged(transaction, session.key):
-                    is_new = not damaged_blocks.is_given_up(transaction, kept, number)
-                    is_mended = damaged_blocks.mend(transaction, session, kept, number)
-                    done.reread += is_mended
-                    lost[session.key] += is_new and not is_mended
-    _name(database, done, "blocks", +lost, ("block of 256 KiB", "blocks of 256 KiB"), integrity.IS_LOST)
+                for generation, number in damaged_blocks.find(transaction, session.key):
+                    is_new = not damaged_blocks.is_lost(transaction, generation, number)
+                    if damaged_blocks.repair_block(transaction, session, generation, number):
+                        result.reread += 1
+                    elif is_new:
+                        lost[session.key] += 1
+    _report_loss(database, result, "blocks", lost, ("block of 256 KiB", "blocks of 256 KiB"), integrity.IS_LOST)
 
 
-def _mend_payloads(database: Database, done: Repaired) -> None:
+def _repair_payloads(database: Database, result: Repaired) -> None:
     with database.write() as transaction:
-        for row in (damaged := blob_references.damaged(transaction)):
+        damaged = blob_references.damaged(transaction)
+        for row in damaged:
             blob_references.drop_damaged_payload(transaction, row)
         blob_references.recount(transaction)
-    _name(database, done, "payloads", Counter(row.session for row in damaged), ("payload", "payloads"), _FROM_A_BACKUP)
+    _report_loss(
+        database, result, "payloads", Counter(row.session for row in damaged), ("payload", "payloads"), _FROM_A_BACKUP
+    )
 
 
-def _name(database: Database, done: Repaired, check: str, lost: Counter[int], nouns: tuple[str, str], fix: str) -> None:
+def _report_loss(
+    database: Database, result: Repaired, check: str, lost: Counter[int], nouns: tuple[str, str], fix: str
+) -> None:
+    """Add a finding that names the sessions which lost something, if any did."""
     if lost:
         with database.read() as transaction:
-            done.lost.append(about_sessions(transaction, check, count(lost.total(), *nouns) + " of {}", lost, fix))
+            result.lost.append(about_sessions(transaction, check, count(lost.total(), *nouns) + " of {}", lost, fix))

@@ -1,4 +1,4 @@
-"""What `doctor` says of history that Moorage has seen, but cannot read or does not understand."""
+"""The findings of `doctor` about history that Moorage has seen, but cannot read or does not understand."""
 
 import os
 from collections import Counter, defaultdict
@@ -16,12 +16,12 @@ from moorage.services.findings import Finding
 from moorage.store import machines, sources
 from moorage.store.database import Transaction
 
-_NAMED = 3
+_MAX_NAMED = 3
 _UPGRADE = "A newer Moorage may read them, and will then go back over them by itself."
 
 
 def unknown_records(transaction: Transaction) -> Iterator[Finding]:
-    """Yield a finding for each agent that has written records of a type which its reader does not know."""
+    """Yield a finding for each agent that has written records of a type which its parser does not know."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for agent, cursors in sources.cursors_with(transaction, "unknown").items():
         for cursor in cursors:
@@ -33,25 +33,30 @@ def unknown_records(transaction: Transaction) -> Iterator[Finding]:
 
 
 def unreadable_files(transaction: Transaction | None) -> Iterator[Finding]:
-    """Yield a finding for each reason why files in the agents' own folders are not kept."""
+    """Yield a finding for each reason why files in the agents' own folders are not stored."""
     discovery = Discovery([])
     discovery.add_agent_folders()
     reasons = {problem.path: problem.reason for problem in discovery.problems.values()}
     signatures: dict[bytes, str] = {}
     if transaction:
         machine = machines.own_name(transaction)
-        reasons |= {path: why for path, why in sources.faults(transaction, machine).items() if os.path.lexists(path)}
-        signatures = sources.signatures(transaction, machine, [found.path for found in discovery.files])
+        reasons |= {
+            path: reason for path, reason in sources.faults(transaction, machine).items() if os.path.lexists(path)
+        }
+        signatures = sources.signatures(transaction, machine, [file.path for file in discovery.files])
     identifier = identify.FileIdentifier(AGENTS.values())
-    for found in discovery.files:
-        is_new = not signatures.get(os.fsencode(found.path), "").startswith(found.signature)
-        if is_new and (why := identifier.why_unreadable(found)):
-            reasons[found.path] = why
+    for file in discovery.files:
+        is_new = not signatures.get(os.fsencode(file.path), "").startswith(file.signature)
+        reason = identifier.why_unreadable(file) if is_new else None
+        if reason:
+            reasons[file.path] = reason
     by_reason = defaultdict(list)
-    for path, why in sorted(reasons.items()):
-        by_reason[why.removesuffix("; not kept")].append(path)
-    for why, paths in by_reason.items():
-        named = ", ".join(paths[:_NAMED]) + f" and {count(len(paths) - _NAMED, 'more file')}" * (len(paths) > _NAMED)
+    for path, reason in sorted(reasons.items()):
+        by_reason[reason.removesuffix("; not kept")].append(path)
+    for reason, paths in by_reason.items():
+        named = ", ".join(paths[:_MAX_NAMED])
+        if len(paths) > _MAX_NAMED:
+            named += f" and {count(len(paths) - _MAX_NAMED, 'more file')}"
         agents = " or ".join(agent.label for agent in AGENTS.values() if paths[0].startswith(f"{agent.home()}/"))
         fix = f"Copy them before {agents or 'their agent'} deletes them, or make them readable. {_UPGRADE}"
-        yield Finding("unread", f"nothing is kept of {named}: {why}", fix)
+        yield Finding("unread", f"nothing is kept of {named}: {reason}", fix)

@@ -1,4 +1,4 @@
-"""On a team's store, which sessions are the caller's to erase."""
+"""Deciding which sessions on a team's store the caller may erase."""
 
 from collections.abc import Callable
 
@@ -10,17 +10,27 @@ from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 
 
-def rule(transaction: Transaction, everyone: bool) -> Callable[[SessionRow], bool] | None:
-    """None if all are: nobody has pushed to this store, or the caller said so."""
+def owner_filter(transaction: Transaction, everyone: bool) -> Callable[[SessionRow], bool] | None:
+    """Return a test of whether a session is the caller's.
+
+    Return None if the caller may erase them all, because nobody has pushed to this store or `everyone` is set.
+    """
     if everyone or not push_target.is_team_store(transaction):
         return None
-    user, machine = config.user_name(config.load()), machines.own_name(transaction)
-    return lambda row: row.user == user if row.pusher else row.machine == machine and row.user in (None, user)
+    user = config.user_name(config.load())
+    machine = machines.own_name(transaction)
+
+    def is_own(row: SessionRow) -> bool:
+        if row.pusher:
+            return row.user == user
+        return row.machine == machine and row.user in (None, user)
+
+    return is_own
 
 
 def refuse_others(rows: list[SessionRow], is_own: Callable[[SessionRow], bool]) -> None:
     for row in rows:
         if not is_own(row):
-            whose = row.user or row.machine or "someone else"
+            owner = row.user or row.machine or "someone else"
             hint = "Nothing was erased. If you mean it, give --everyone, or everyone=true."
-            raise Refused(one_line(f"session {row.id} is not yours, but belongs to {whose}"), hint=hint)
+            raise Refused(one_line(f"session {row.id} is not yours, but belongs to {owner}"), hint=hint)

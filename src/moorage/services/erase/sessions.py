@@ -1,4 +1,4 @@
-"""Erasing sessions: from the tables in one transaction, and then from the files."""
+"""Erasing sessions: first from the tables, in one transaction, and then from the store's files."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -17,25 +17,27 @@ from moorage.store import backups, erasure, machines, scrub, sessions, tags
 from moorage.store.database import Database, Transaction
 from moorage.store.sessions import SessionRow
 
-_NAMED = 10
+_MAX_NAMED = 10
 
 
 class Plan(Struct):
-    """What an erasure takes, and what it leaves."""
+    """What an erasure removes, and what it leaves behind."""
 
     sessions: list[SessionRow]
     archived: int
     bytes: int
-    sharers: list[SessionRow]  # kept sessions that share or need some of it
+    sharers: list[SessionRow]  # sessions that stay, but share or need some of the erased content
     agent_files: list[str]
     everything: bool = False
     backups: list[str] = []
     unscrubbed: Unscrubbed | None = None
-    unread: str | None = None  # says which files could not be read first
+    unread: str | None = None  # a message that says which files could not be read first
 
     def __str__(self) -> str:
-        """For a log."""
-        ids = ", ".join(one_line(row.id) for row in self.sessions[:_NAMED]) + ", …" * (len(self.sessions) > _NAMED)
+        """Describe the erasure for a log."""
+        ids = ", ".join(one_line(row.id) for row in self.sessions[:_MAX_NAMED])
+        if len(self.sessions) > _MAX_NAMED:
+            ids += ", …"
         return f"{self.amount}: {ids or 'none'}" + (f"; but {self.unscrubbed.message}" if self.unscrubbed else "")
 
     @property
@@ -44,7 +46,7 @@ class Plan(Struct):
 
     @property
     def origins(self) -> list[str]:
-        """The sessions that these came from, and that are not erased with them."""
+        """Return the ids of the sessions that these came from, and that are not erased with them."""
         return sorted({row.parent_id for row in self.sessions if row.parent_id} - {row.id for row in self.sessions})
 
     def as_result(self) -> results.Erasure:
@@ -62,8 +64,9 @@ class Plan(Struct):
 
     def refuse_if_shared(self) -> None:
         if self.sharers:
-            names = [one_line(row.id) for row in self.sharers[:_NAMED]]
-            names += [count(len(self.sharers) - _NAMED, "more session")] * (len(self.sharers) > _NAMED)
+            names = [one_line(row.id) for row in self.sharers[:_MAX_NAMED]]
+            if len(self.sharers) > _MAX_NAMED:
+                names.append(count(len(self.sharers) - _MAX_NAMED, "more session"))
             raise Refused(
                 f"some of this is shared with, or needed by, {', '.join(names)}",
                 hint="Nothing was erased. Erase those too, or let them keep their part with"
@@ -74,35 +77,43 @@ class Plan(Struct):
 def plan(
     transaction: Transaction, keys: Sequence[int] | None, since: int | None = None, *, everyone: bool = False
 ) -> Plan:
-    """Plan for those sessions, their subagents and their rotations, or with None, for all.
+    """Plan to erase those sessions with their subagents and rotations, or all sessions if `keys` is None.
 
-    `since` is when the server started, if one asks.
+    `since` is when the server started, if the caller is a server.
     """
-    is_own = ownership.rule(transaction, everyone)
+    is_own = ownership.owner_filter(transaction, everyone)
     if keys is None:
         rows = list(filter(is_own, sessions.newest(transaction, Filters(), everything=True, limit=None)))
     else:
-        if len(named := sessions.by_keys(transaction, list(keys))) < len(set(keys)):
+        named = sessions.by_keys(transaction, list(keys))
+        if len(named) < len(set(keys)):
             raise NotFound("that session has just been erased")
         named |= sessions.by_keys(transaction, [tie.other for tie in erasure.rotations(transaction, list(named))])
-        rows = list({row.key: row for each in named.values() for row in with_subagents(transaction, each)}.values())
+        rows = list(
+            {row.key: row for session in named.values() for row in with_subagents(transaction, session)}.values()
+        )
         if is_own:
             ownership.refuse_others(rows, is_own)
-    going, occupied = [row.key for row in rows], active_sessions.occupied(transaction)
-    sharers = set() if keys is None else {tie.other for tie in erasure.dependents(transaction, going)} - set(going)
+    erased_keys = [row.key for row in rows]
+    occupied = active_sessions.occupied(transaction)
+    sharers = (
+        set()
+        if keys is None
+        else {tie.other for tie in erasure.dependents(transaction, erased_keys)} - set(erased_keys)
+    )
     return Plan(
         rows,
         sum(not Summary(row, Totals(), (row.agent, row.id) in occupied, since).is_resident for row in rows),
-        erasure.stored_bytes(transaction, going).total() + erasure.blob_bytes(transaction, going),
+        erasure.stored_bytes(transaction, erased_keys).total() + erasure.blob_bytes(transaction, erased_keys),
         sorted(sessions.by_keys(transaction, list(sharers)).values(), key=lambda row: row.id),
-        list(filter(os.path.lexists, erasure.source_paths(transaction, machines.own_name(transaction), going))),
+        list(filter(os.path.lexists, erasure.source_paths(transaction, machines.own_name(transaction), erased_keys))),
         everything=keys is None and not is_own,
     )
 
 
 def with_namesakes(transaction: Transaction, named: list[SessionRow]) -> list[int]:
-    """Return the keys of sessions that a person named, and of those that an SDK knows by one of their ids."""
-    namesakes = [each.key for row in named for each in tags.renumbered(transaction, row.id) if each.user == row.user]
+    """Return the keys of the sessions that a user named, and of those that an SDK knows by one of their ids."""
+    namesakes = [other.key for row in named for other in tags.renumbered(transaction, row.id) if other.user == row.user]
     return list(dict.fromkeys([*(row.key for row in named), *namesakes]))
 
 
@@ -115,53 +126,59 @@ def erase(
     since: int | None = None,
     on_commit: Callable[[], object] = lambda: None,
 ) -> Plan:
-    """Erase what `plan` finds. If its text cannot be shown to be out of the files, `unscrubbed` says why."""
-    reached = read_to_the_end(database, keys, refuse_if_shared=not keep_shared, everyone=everyone)
+    """Erase what `plan` finds. If its text is not proven to be gone from the files, `unscrubbed` says why."""
+    reached_machines = read_to_the_end(database, keys, refuse_if_shared=not keep_shared, everyone=everyone)
     with database.write() as transaction:
         erasure.lock_for_erasure(transaction)
-        found = held_plan(transaction, keys, since, everyone=everyone)
+        planned = held_plan(transaction, keys, since, everyone=everyone)
         if not keep_shared:
-            found.refuse_if_shared()
-        carry_out(database, transaction, found, times.now(), reached)
+            planned.refuse_if_shared()
+        carry_out(database, transaction, planned, times.now(), reached_machines)
     on_commit()
-    return scrubbed(database, found)
+    return scrub_files(database, planned)
 
 
 def read_to_the_end(
     database: Database, keys: Sequence[int] | None, *, refuse_if_shared: bool = False, everyone: bool = False
 ) -> set[str]:
-    """Sync the files of all that is to be erased. Return the other machines that could be reached for that."""
+    """Sync the files of the sessions that are to be erased. Return the other machines that could be reached."""
     with database.read() as transaction:
-        found = plan(transaction, keys, everyone=everyone)
+        planned = plan(transaction, keys, everyone=everyone)
     if refuse_if_shared:
-        found.refuse_if_shared()
-    return unsynced_lines.read(database, [row.key for row in found.sessions])
+        planned.refuse_if_shared()
+    return unsynced_lines.sync_files(database, [row.key for row in planned.sessions])
 
 
 def held_plan(
     transaction: Transaction, keys: Sequence[int] | None, since: int | None = None, *, everyone: bool = False
 ) -> Plan:
-    """A plan whose sessions nobody can write to any more. The caller has taken its turn."""
-    found = plan(transaction, keys, since, everyone=everyone)
-    if transaction.for_update:  # commits can land beside this transaction, until their rows are held
-        erasure.lock_sessions(transaction, [row.key for row in found.sessions])
-        found.sessions = list(sessions.by_keys(transaction, [row.key for row in found.sessions]).values())
-    return found
+    """Plan an erasure and lock its sessions against writes. The caller must have called `lock_for_erasure`."""
+    planned = plan(transaction, keys, since, everyone=everyone)
+    if transaction.for_update:  # commits can land beside this transaction, until the sessions' rows are locked
+        erasure.lock_sessions(transaction, [row.key for row in planned.sessions])
+        planned.sessions = list(sessions.by_keys(transaction, [row.key for row in planned.sessions]).values())
+    return planned
 
 
-def carry_out(database: Database, transaction: Transaction, found: Plan, now: int, reached: set[str]) -> None:
+def carry_out(
+    database: Database, transaction: Transaction, planned: Plan, now: int, reached_machines: set[str]
+) -> None:
+    """Erase a plan's sessions from the tables, and note in the plan what could not be erased or read."""
     from moorage.runs.erase import erase_prompts
 
-    found.backups = erase_prompts(transaction, None if found.everything else found.sessions)
-    found.backups += backups.remaining(transaction) + backups.unfinished(database, transaction)
-    found.unread = unsynced_lines.forget_unread(database, transaction, [row.key for row in found.sessions], reached)
-    base_files.copy_bases_to_forks(transaction, found.sessions, found.sharers)
-    erasure.erase(transaction, found.sessions, now, everything=found.everything)
+    planned.backups = erase_prompts(transaction, None if planned.everything else planned.sessions)
+    planned.backups += backups.remaining(transaction) + backups.unfinished(database, transaction)
+    planned.unread = unsynced_lines.forget_unread(
+        database, transaction, [row.key for row in planned.sessions], reached_machines
+    )
+    base_files.copy_bases_to_forks(transaction, planned.sessions, planned.sharers)
+    erasure.erase(transaction, planned.sessions, now, everything=planned.everything)
 
 
-def scrubbed(database: Database, found: Plan) -> Plan:
+def scrub_files(database: Database, planned: Plan) -> Plan:
+    """Remove erased text from the store's files. A failure is noted in the plan, and not raised."""
     try:
         scrub.finish(database)
     except Unscrubbed as error:
-        found.unscrubbed = error
-    return found
+        planned.unscrubbed = error
+    return planned

@@ -1,12 +1,13 @@
-"""The lines that a session's files have gained since the last sync, which are to be erased with the rest.
+"""Erasing the lines that a session's files have gained since the last sync, along with the rest.
 
-They are read first, so that each gets a mark and its tokens stay in the totals. A file that cannot be read is forgotten
-instead. A later sync then takes it for a new one, and withholds whatever is dated before the erasure.
+They are synced first, so that each gets a tombstone and its tokens stay in the totals. A file that cannot be read is
+forgotten instead. A later sync then treats it as new, and skips whatever is dated before the erasure.
 """
 
 import os
 from collections import defaultdict
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from moorage.core.errors import Damaged, MoorageError
@@ -19,14 +20,15 @@ from moorage.store import erasure, hosts, machines, sources
 from moorage.store.database import Database, JobLocked, Transaction
 
 
-def read(database: Database, keys: list[int]) -> set[str]:
+def sync_files(database: Database, keys: list[int]) -> set[str]:
     """Sync those sessions' files, even if capture is off. Return the other machines on which that worked."""
     with database.read() as transaction:
         local = erasure.source_paths(transaction, machines.own_name(transaction), keys)
-        known_hosts, paths = hosts.everything(transaction), defaultdict(list)
+        known_hosts = hosts.everything(transaction)
+        paths = defaultdict(list)
         for source in erasure.sources_of(transaction, keys):
             paths[source.machine].append(source.path)
-    # A failure stops no erasure: a full disk is a reason to erase.
+    # A failure must not stop the erasure, since a full disk is one reason to erase.
     with suppress(MoorageError, JobLocked):
         discovery = Discovery(database.files())
         discovery.add_paths([Path(path) for path in local if os.path.lexists(path)])
@@ -43,8 +45,9 @@ def forget_unread(database: Database, transaction: Transaction, keys: list[int],
 
     Return what to tell the user, if any of them is still there.
     """
-    own_machine, unread = machines.own_name(transaction), []
-    half_written = _with_half_a_line(transaction, keys)
+    own_machine = machines.own_name(transaction)
+    unread = []
+    half_written = _half_written_files(transaction, keys)
     for source in erasure.sources_of(transaction, keys):
         machine, path = source.machine, source.path
         is_read = _is_unchanged(database, transaction, machine, path) if machine == own_machine else machine in reached
@@ -54,33 +57,36 @@ def forget_unread(database: Database, transaction: Transaction, keys: list[int],
                 unread.append(path if machine == own_machine else f"{machine}:{path}")
     if not unread:
         return None
-    files = unread[0] + f" and {count(len(unread) - 1, 'more file')}" * (len(unread) > 1)
+    files = unread[0]
+    if len(unread) > 1:
+        files += f" and {count(len(unread) - 1, 'more file')}"
     return f"{files} could not be read to the end. Lines dated before now stay out, but their tokens may not be counted"
 
 
-def _with_half_a_line(transaction: Transaction, keys: list[int]) -> set[str]:
-    """Return the files whose last line is still being written, so that it has no mark yet."""
+def _half_written_files(transaction: Transaction, keys: list[int]) -> set[str]:
+    """Return the files whose last line is still being written, and so cannot get a tombstone yet."""
     paths = set()
     for key in keys:
-        for kept in (each for slot in sources.of_session(transaction, key).values() for each in slot):
+        for generation in chain.from_iterable(sources.of_session(transaction, key).values()):
             with suppress(Damaged):
-                if kept.form == "lines" and cursor_of(kept).position.offset < kept.size:
-                    paths.update(sources.paths_of(transaction, kept.key))
+                if generation.form == "lines" and cursor_of(generation).position.offset < generation.size:
+                    paths.update(sources.paths_of(transaction, generation.key))
     return paths
 
 
 def _is_unchanged(database: Database, transaction: Transaction, machine: str, path: str) -> bool:
-    # A session that a database holds is the source `file#id`.
+    # The source of a session in an agent's database is named `file#id`.
     file = path if os.path.lexists(path) else path.rpartition("#")[0]
     if not os.path.lexists(file):
         return False
     discovery = Discovery(database.files())
     discovery.add_file(file)
-    then = sources.signatures(transaction, machine, [file]).get(os.fsencode(file), "")
-    return [found.signature for found in discovery.files] == [then.removesuffix(" unsettled")]
+    stored_signature = sources.signatures(transaction, machine, [file]).get(os.fsencode(file), "")
+    return [discovered.signature for discovered in discovery.files] == [stored_signature.removesuffix(" unsettled")]
 
 
 def _pull(database: Database, host: str, paths: list[str]) -> bool:
+    """Sync those files from another machine, and tell whether all of them could be read."""
     from moorage.ingest.ssh.pull import pull
 
     try:

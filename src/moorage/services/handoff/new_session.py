@@ -1,4 +1,4 @@
-"""Writing a new session for an agent out of a kept one: a handoff, or a repaired copy. No file is ever replaced."""
+"""Writing a new session into an agent's folder, for a handoff or a repaired copy. No file is ever replaced."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,12 +20,15 @@ def blank(folder: str) -> NewSession:
 
 
 def write(writer: TranscriptWriter, new: NewSession, origin: SessionRow, records: Iterable[Record]) -> Path:
-    agent, (first, *rest) = writer.agent, records
+    """Write the records as a new transcript that names its origin, and return its path."""
+    agent = writer.agent
+    first, *rest = records
     restorer = restorer_of(agent)
-    root, within = restorer.locate(restorer.usual_place(SessionName(agent.name, new.id), new.cwd, new.at))
+    root, relative_path = restorer.locate(restorer.usual_place(SessionName(agent.name, new.id), new.cwd, new.at))
+    path = root / relative_path
     try:
-        make_folder((path := root / within).parent)
+        make_folder(path.parent)
         add_file(path, (codec.encode(record) + b"\n" for record in (first | {ORIGIN_FIELD: origin.id}, *rest)))
     except OSError as error:
-        raise MoorageError(f"cannot write {root / within}: {error.strerror}", hint="Nothing was changed.") from None
+        raise MoorageError(f"cannot write {path}: {error.strerror}", hint="Nothing was changed.") from None
     return path

@@ -1,4 +1,4 @@
-"""What is wrong with a transcript, and a copy without that, made from every line that was ever kept of it."""
+"""Finding a transcript's faults, and making a repaired copy from every line of it that was ever stored."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from moorage.store.database import Transaction
 from moorage.store.events import EventReader
 from moorage.store.sessions import SessionRow
 
-# The first half of a pair without the second, or the second without the first.
+# Matches the first half of a surrogate pair without the second, or the second without the first.
 _LONE_SURROGATE = re.compile(rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
 _ALL = 2**62
 
@@ -28,32 +28,37 @@ class Repair(Struct):
 def prepare(
     transaction: Transaction, session: SessionRow, writer: TranscriptWriter, new: NewSession, before: int | None
 ) -> Repair:
-    if not (kept := sources.of_session(transaction, session.key).get(sources.TRANSCRIPT)):
+    """Return the faults and the records of a repaired copy. With `before`, the copy ends before that seq."""
+    generations = sources.of_session(transaction, session.key).get(sources.TRANSCRIPT)
+    if not generations:
         raise NotFound(
             f"no transcript of {session.id} is kept", hint="`moorage handoff` makes a new one from its turns."
         )
-    if any(generation.is_partial for generation in kept):
+    if any(generation.is_partial for generation in generations):
         raise InvalidInput("part of that transcript was erased", hint="`moorage handoff` goes on from the rest.")
-    latest = max(kept, key=lambda generation: (generation.modified_at, generation.number))
+    latest = max(generations, key=lambda generation: (generation.modified_at, generation.number))
     lost: list[int] = []
     data = b"".join(blocks.stream(transaction, latest.key, latest.size, lost.append))
     faults = _faults(data, writer)
     faults += [Fault("lost block", f"Moorage's own copy of block {number} is damaged") for number in lost]
     faults += _losses(sources.paths(transaction, machines.own_name(transaction), session.key), latest.size)
-    reader, own = EventReader(transaction), {generation.key for generation in kept}
+    reader = EventReader(transaction)
+    generation_keys = {generation.key for generation in generations}
     rows = entries.before(transaction, session.key, before or _ALL, _ALL, bookkeeping=True)
-    lines = {(row.generation, row.start): row for row in rows if row.generation in own}
+    rows_by_position = {(row.generation, row.start): row for row in rows if row.generation in generation_keys}
     if before and before > session.last_seq:
         raise NotFound(f"this session has no entry {before}", hint=f"Its seqs run from 1 to {session.last_seq}.")
-    if not any(row.role for row in lines.values()):
+    if not any(row.role for row in rows_by_position.values()):
         raise InvalidInput("nothing had been said by then" if before else "no line of the conversation is left to copy")
-    payloads = [reader.event(session.agent, row).payload for row in lines.values()]
-    if len(kept) == 1:  # a change log also needs the lines that only repeat others, which are no entries
+    payloads = [reader.event(session.agent, row).payload for row in rows_by_position.values()]
+    if len(generations) == 1:  # a change log also needs the lines that only repeat others, which have no entries
         later = entries.after(transaction, session.key, (before or _ALL) - 1, _ALL, bookkeeping=True)
-        end = min((row.start for row in later if row.generation in own), default=_ALL)
+        end = min((row.start for row in later if row.generation in generation_keys), default=_ALL)
         payloads = [record for _, start, _, record in _split(data, writer, lambda *damage: None) if start < end]
     records = [
-        writer.with_session_id({k: v for k, v in each.items() if k != ORIGIN_FIELD}, new) for each in payloads if each
+        writer.with_session_id({k: v for k, v in payload.items() if k != ORIGIN_FIELD}, new)
+        for payload in payloads
+        if payload
     ]
     if not any(map(writer.is_header, records[:1])):
         faults.append(Fault("lost header", "the first line, which names the session and its folder, is missing"))
@@ -62,14 +67,17 @@ def prepare(
     return Repair(faults, records)
 
 
-def _losses(paths: list[str], kept: int) -> list[Fault]:
-    """A file that has only lost its end is the same generation still."""
+def _losses(paths: list[str], stored_size: int) -> list[Fault]:
+    """Report a file that is shorter than what is stored. One that has only lost its end is the same generation."""
     size = max(
-        (os.path.getsize(path) for path in paths if path.endswith(".jsonl") and os.path.isfile(path)), default=kept
+        (os.path.getsize(path) for path in paths if path.endswith(".jsonl") and os.path.isfile(path)),
+        default=stored_size,
     )
     if size == 0:
         return [Fault("zero bytes", "the file is empty, and Moorage has what it held")]
-    return [Fault("cut short", f"the file has lost its last {kept - size:,} bytes, which Moorage has")] * (size < kept)
+    if size < stored_size:
+        return [Fault("cut short", f"the file has lost its last {stored_size - size:,} bytes, which Moorage has")]
+    return []
 
 
 def _faults(data: bytes, writer: TranscriptWriter) -> list[Fault]:
@@ -80,15 +88,15 @@ def _faults(data: bytes, writer: TranscriptWriter) -> list[Fault]:
         size = re.search(r"\(.*? bytes\)", reason)
         faults.append(Fault(kind, f"in line {number}" + (f" {size[0]}" if size else "")))
 
-    found = _split(data, writer, damaged)
-    for number, start, length, _ in found:
+    located = _split(data, writer, damaged)
+    for number, start, length, _ in located:
         if any(_LONE_SURROGATE.findall(data, start, start + length)):
             faults.append(
                 Fault("lone surrogate", f"line {number}: half of a character, for which an API refuses the request")
             )
-    return faults + writer.repair([record for *_, record in found])
+    return faults + writer.repair([record for *_, record in located])
 
 
 def _split(data: bytes, writer: TranscriptWriter, on_damage: OnDamage) -> list[LocatedRecord]:
-    """With a newline after it, a last line that was never finished counts too."""
+    """Split a transcript into records. A newline is added, so that an unfinished last line counts too."""
     return list(Splitter(Position(), writer.agent.parser.is_record, on_damage).feed(data.removesuffix(b"\n") + b"\n"))

@@ -1,4 +1,7 @@
-"""A conversation as turns that any agent takes: each call has its result, and nothing is signed by a model."""
+"""Converting a conversation into turns that any agent accepts.
+
+Each call has a result, and nothing carries a model's signature.
+"""
 
 import re
 from collections import Counter
@@ -38,6 +41,7 @@ class Handoff(Struct):
 
 
 def prepare(transaction: Transaction, session: SessionRow, tokens: int) -> Handoff:
+    """Convert a session's current context into turns that fit within `tokens`."""
     events, task = context.current(transaction, session)
     handoff = Handoff([], Counter())
     _add_turns(handoff, [*filter(None, [task]), *events])
@@ -46,23 +50,32 @@ def prepare(transaction: Transaction, session: SessionRow, tokens: int) -> Hando
         raise NotFound("nothing has been said in that session", hint="Start the other agent with `moorage new`.")
     if turns[0].role != "user":
         turns.insert(0, Turn("user", "(The start of this conversation was not kept.)"))
-    # Or the agent would answer it before it is asked anything.
-    ending = [Turn("assistant", _UNANSWERED)] * bool(turns[-1].role == "user" or turns[-1].calls)
+    ending = []
+    if turns[-1].role == "user" or turns[-1].calls:  # the agent would answer that before it is asked anything
+        ending.append(Turn("assistant", _UNANSWERED))
     has_summary = any(event.row.kind == "compaction" for event in events)
-    _fit(handoff, tokens * _BYTES_PER_TOKEN, 1 + (has_summary and task is not None), ending)
+    opening = 2 if has_summary and task is not None else 1
+    _fit(handoff, tokens * _BYTES_PER_TOKEN, opening, ending)
     return handoff
 
 
 def _add_turns(handoff: Handoff, events: list[Event]) -> None:
-    turns, waiting, made = handoff.turns, dict[str, Call](), 0
+    """Append the events to the handoff as turns, and count the parts that are left out."""
+    turns = handoff.turns
+    waiting: dict[str, Call] = {}  # calls that have no result yet, by their original id
+    call_count = 0
     is_answered = follows_compaction = False
     for event in events:
-        role, is_summary = event.row.role, event.row.kind in ("compaction", "branch_summary") or follows_compaction
+        role = event.row.role
+        is_summary = event.row.kind in ("compaction", "branch_summary") or follows_compaction
         is_mid_turn = event.content is not None and event.content.mid_turn
         follows_compaction = event.row.kind == "compaction" and not event.text  # Claude Code's summary is the next line
         for part in event.content.parts if event.content else ():
-            if part.kind == "result" and (call := waiting.pop(part.call_id, None)):
-                call.result, call.failed, is_answered = part.text or "(no output)", part.failed or part.refused, True
+            if part.kind == "result" and part.call_id in waiting:
+                call = waiting.pop(part.call_id)
+                call.result = part.text or "(no output)"
+                call.failed = part.failed or part.refused
+                is_answered = True
             elif part.kind == "call" or (part.kind == "text" and role == "assistant" and part.text.strip()):
                 if (
                     not turns
@@ -73,59 +86,69 @@ def _add_turns(handoff: Handoff, events: list[Event]) -> None:
                     turns.append(Turn("assistant", ""))
                     is_answered = False
                 if part.kind == "call":
-                    waiting[part.call_id] = _call(part, made := made + 1)
+                    call_count += 1
+                    waiting[part.call_id] = _call(part, call_count)
                     turns[-1].calls.append(waiting[part.call_id])
                 else:
                     turns[-1].text = f"{turns[-1].text}\n\n{part.text}".lstrip()
             elif part.kind == "text" and part.text.strip() and is_mid_turn:
                 turns.append(Turn("user", part.text))  # calls that are under way still get their results
             elif part.kind == "text" and part.text.strip() and (role == "user" or is_summary):
-                turns.append(
-                    Turn(
-                        "user", f"A summary of the conversation so far:\n\n{part.text}" if role != "user" else part.text
-                    )
-                )
+                text = part.text if role == "user" else f"A summary of the conversation so far:\n\n{part.text}"
+                turns.append(Turn("user", text))
                 waiting.clear()
             elif part.kind != "text" or part.text.strip():
                 handoff.left_out[_LEFT_OUT.get(part.kind, "notices")] += 1
 
 
 def _call(part: Part, number: int) -> Call:
-    """Each provider has its own rules for ids and names, and these fit them all."""
+    """Build a call whose id and name fit the rules of every provider. It has failed until its result is found."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", part.name)[:64] or "tool"
     arguments = part.arguments if isinstance(part.arguments, dict) else {"input": part.arguments or ""}
     return Call(f"{HANDOFF_CALL_PREFIX}{number:04}", name, arguments, _NO_RESULT, True)
 
 
 def _fit(handoff: Handoff, room: int, opening: int, ending: list[Turn]) -> None:
-    """The first `opening` turns are the task and any summary. They stay, with the last prompt and the latest turns."""
-    whole, longest = handoff.turns, room // 8
-    turns = whole + ending
+    """Fit the turns into `room` bytes, first by shortening tool outputs and then by dropping turns.
+
+    The first `opening` turns, which are the task and any summary, always stay. So do the last prompt and the last turn.
+    """
+    original = handoff.turns
+    output_limit = room // 8
+    turns = original + ending
     while sum(map(_size, turns)) > room:
-        turns = [replace(turn, calls=[_cut(call, longest) for call in turn.calls]) for turn in whole] + ending
-        if longest <= _SHORTEST_CUT:
+        turns = [
+            replace(turn, calls=[_shorten_result(call, output_limit) for call in turn.calls]) for turn in original
+        ] + ending
+        if output_limit <= _SHORTEST_CUT:
             break
-        longest = max(longest // 2, _SHORTEST_CUT)
+        output_limit = max(output_limit // 2, _SHORTEST_CUT)
     if sum(map(_size, turns)) > room:
-        prompt = max(at for at, turn in enumerate(whole) if turn.role == "user")
-        kept = {*range(min(opening, len(whole))), prompt, *range(len(whole) - 1, len(turns))}
-        if (left := room - sum(_size(turns[at]) for at in kept) - 2 * _size(_GAP)) < 0:
-            needed = (room - left) // _BYTES_PER_TOKEN + 1
+        prompt = max(index for index, turn in enumerate(original) if turn.role == "user")
+        included = {*range(min(opening, len(original))), prompt, *range(len(original) - 1, len(turns))}
+        remaining = room - sum(_size(turns[index]) for index in included) - 2 * _size(_GAP)
+        if remaining < 0:
+            needed = (room - remaining) // _BYTES_PER_TOKEN + 1
             raise InvalidInput(
                 f"the task and the last turn alone take {needed:,} tokens", hint="Give a larger --max-tokens."
             )
-        for at in (at for at in reversed(range(len(whole))) if at not in kept):
-            if (left := left - _size(turns[at])) < 0:
+        for index in (index for index in reversed(range(len(original))) if index not in included):
+            remaining -= _size(turns[index])
+            if remaining < 0:
                 break
-            kept.add(at)
-        handoff.left_out["turns"] = len(turns) - len(kept)
-        turns = [turns[at] if at in kept else _GAP for at in range(len(turns)) if {at, at - 1} & kept]
+            included.add(index)
+        handoff.left_out["turns"] = len(turns) - len(included)
+        turns = [
+            turns[index] if index in included else _GAP for index in range(len(turns)) if {index, index - 1} & included
+        ]
     handoff.left_out["cutOutputs"] = sum(_MIDDLE in call.result for turn in turns for call in turn.calls)
     handoff.turns = turns
 
 
-def _cut(call: Call, size: int) -> Call:
-    if len(data := call.result.encode()) <= size:
+def _shorten_result(call: Call, size: int) -> Call:
+    """Shorten a call's result to about `size` bytes by leaving out the middle."""
+    data = call.result.encode()
+    if len(data) <= size:
         return call
     ends = (end.decode(errors="ignore") for end in (data[: size // 2], data[-(size // 2) :]))
     return replace(call, result=_MIDDLE.join(ends))

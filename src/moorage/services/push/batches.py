@@ -1,7 +1,7 @@
-"""Making the next parcel of a session, from how far its copy has got."""
+"""Building the next batch of a session to push, starting from its copy's progress."""
 
 import os
-from itertools import groupby
+from itertools import chain, groupby
 
 from msgspec.structs import replace
 
@@ -18,36 +18,49 @@ from moorage.store.sessions import SessionRow
 from moorage.store.sources import Generation
 from moorage.store.words import fold
 
-BUDGET = 8 * 2**20  # bytes in one transaction: it bounds memory, what is lost with a connection, and others' wait
+BUDGET = 8 * 2**20  # bytes per transaction; limits memory, work lost with a connection, and other writers' wait
 _ENTRIES_AT_ONCE = 500
 _ROW_WEIGHT = 200
 
 
-class Packer:
+class BatchBuilder:
+    """Builds the batches of one user's sessions from one store."""
+
     def __init__(self, source: str, user: str, machine: str, *, redacts: bool) -> None:
-        self._source, self._user, self._machine, self._redacts = source, user, machine, redacts
-        self._salt, self._store_salt = salt_of(f"user {user}"), salt_of(f"store {source}")
+        self._source = source
+        self._user = user
+        self._machine = machine
+        self._redacts = redacts
+        self._salt = salt_of(f"user {user}")
+        self._store_salt = salt_of(f"store {source}")
         self._packer = blocks.Packer()
 
     def stamp(self, row: SessionRow, *more: object) -> int:
+        """Return a hash that changes whenever the session needs to be pushed again."""
         return digest(ascii((row, more, self._user, self._redacts)))
 
-    def salted(self, reply: Reply, *, is_the_librarys: bool) -> Reply:
-        """The library's replies are numbered within their store."""
-        return replace(reply, key=reply.key ^ (self._store_salt if is_the_librarys else self._salt))
+    def salted(self, reply: Reply, *, is_from_library: bool) -> Reply:
+        """Salt a reply's key with the user.
+
+        The library numbers its replies per store, so those get the store's salt.
+        """
+        return replace(reply, key=reply.key ^ (self._store_salt if is_from_library else self._salt))
 
     def name(self, row: SessionRow) -> tuple[str, str, str]:
-        """Its id, agent and scope on the team's store."""
+        """Return the session's id, agent and scope on the team's store."""
         # Programs choose their ids, so two stores can each have a "chat-1" of their own.
         scope = f"{row.scope}#{self._source[:8]}" if row.kept_by == "library" else row.scope
-        return row.id, row.agent, self._pusher(row) + f"/{scope}" * bool(scope)
+        return row.id, row.agent, self._pusher(row) + (f"/{scope}" if scope else "")
 
     def hashed_names(self, row: SessionRow) -> list[int]:
-        """By which a team's store knows one that was erased there, from whichever store it comes; the current first."""
-        made = row.created_at if row.kept_by == "library" else None  # a program may use an id again
-        return [digest(ascii((id, *self.name(row)[1:], made))) for id in (row.id, row.former_id) if id]
+        """Return the hashes of a session's current and former names, in that order.
 
-    def parcel(
+        A team's store uses them to recognise a session that was erased there, whichever store it comes from.
+        """
+        created_at = row.created_at if row.kept_by == "library" else None  # a program may use an id again
+        return [digest(ascii((id, *self.name(row)[1:], created_at))) for id in (row.id, row.former_id) if id]
+
+    def next_batch(
         self,
         transaction: Transaction,
         row: SessionRow,
@@ -57,22 +70,25 @@ class Packer:
         *,
         is_ours: bool,
     ) -> PushBatch:
+        """Build a session's next batch. It starts again from the beginning if the copy cannot be continued."""
         version = before.version if before else 0
-        goes_on = before is not None and is_ours and before.is_redacted == self._redacts
+        continues = before is not None and is_ours and before.is_redacted == self._redacts
         if before and before.reading != push_source.parse_signature(transaction, row.key, before.last_seq):
-            goes_on = False
-        reached = replace(before) if before and goes_on else CopyProgress(self._redacts)
-        reached.version, reached.pinned = version + 1, row.pinned
-        name, columns = self.hashed_names(row)[0], self._columns(transaction, row)
-        parcel = PushBatch(row.key, name, columns, copy, version, reached, not goes_on, weight=10 * _ROW_WEIGHT)
-        if reached.last_seq and push_source.entry_counts(transaction, row.key, reached.last_seq) != reached.shape:
-            parcel.remaining_entries = push_source.copied_by_seq(transaction, row.key, reached.last_seq)
-        if self._add_files(transaction, row, parcel) and self._add_entries(transaction, row, parcel):
-            self._add_ledger(transaction, row, parcel)
-            parcel.stamp = stamp
-        reached.shape = push_source.entry_counts(transaction, row.key, reached.last_seq)
-        reached.reading = push_source.parse_signature(transaction, row.key, reached.last_seq)
-        return parcel
+            continues = False
+        progress = replace(before) if before and continues else CopyProgress(self._redacts)
+        progress.version = version + 1
+        progress.pinned = row.pinned
+        name = self.hashed_names(row)[0]
+        columns = self._columns(transaction, row)
+        batch = PushBatch(row.key, name, columns, copy, version, progress, not continues, weight=10 * _ROW_WEIGHT)
+        if progress.last_seq and push_source.entry_counts(transaction, row.key, progress.last_seq) != progress.shape:
+            batch.remaining_entries = push_source.copied_by_seq(transaction, row.key, progress.last_seq)
+        if self._add_files(transaction, row, batch) and self._add_entries(transaction, row, batch):
+            self._add_ledger(transaction, row, batch)
+            batch.stamp = stamp
+        progress.shape = push_source.entry_counts(transaction, row.key, progress.last_seq)
+        progress.reading = push_source.parse_signature(transaction, row.key, progress.last_seq)
+        return batch
 
     def _pusher(self, row: SessionRow) -> str:
         return f"{self._user}@{row.machine or self._machine}"
@@ -92,72 +108,98 @@ class Packer:
             **{name: getattr(row, name) for name in (*same, *related)},
         }
 
-    def _add_files(self, transaction: Transaction, row: SessionRow, parcel: PushBatch) -> bool:
-        """Returns whether all of them fitted. A compressed original could not be masked, and its content is there."""
-        sizes = parcel.reached.sizes = dict(parcel.reached.sizes)
-        for kept in (each for slot in sources.of_session(transaction, row.key).values() for each in slot):
-            parcel.generations[kept.key] = kept.slot, kept.number
-            sent, then = sizes.get(name := os.fsencode(f"{kept.number} {kept.slot}"), (0, -1))
-            if then == kept.size or sources.Original.from_slot(kept.slot):
+    def _add_files(self, transaction: Transaction, row: SessionRow, batch: PushBatch) -> bool:
+        """Add the new blocks of a session's files, and return whether all of them fitted.
+
+        Compressed originals are skipped: they cannot be masked, and their content is sent anyway.
+        """
+        sizes = batch.reached.sizes = dict(batch.reached.sizes)
+        for generation in chain.from_iterable(sources.of_session(transaction, row.key).values()):
+            batch.generations[generation.key] = generation.slot, generation.number
+            name = os.fsencode(f"{generation.number} {generation.slot}")
+            sent_size, size_when_sent = sizes.get(name, (0, -1))
+            if size_when_sent == generation.size or sources.Original.from_slot(generation.slot):
                 continue
-            if parcel.weight >= BUDGET:
+            if batch.weight >= BUDGET:
                 return False
-            size = self._settled_size(kept)
-            file = self._file(
-                transaction,
-                replace(kept, size=size),
-                max(sent - secret_patterns.MAX_SECRET_BYTES, 0) // BLOCK_BYTES,
-                parcel,
-            )
-            parcel.files.append(file)
-            sizes[name] = file.generation.size, kept.size if file.generation.size == size else -1
+            size = self._settled_size(generation)
+            first_block = max(sent_size - secret_patterns.MAX_SECRET_BYTES, 0) // BLOCK_BYTES
+            file = self._pack_file(transaction, replace(generation, size=size), first_block, batch)
+            batch.files.append(file)
+            sizes[name] = file.generation.size, generation.size if file.generation.size == size else -1
             if file.generation.size < size:
                 return False
         return True
 
-    def _settled_size(self, kept: Generation) -> int:
-        """A half-written line could end in too little of a credential to be known."""
-        if not self._redacts or kept.form != "lines":
-            return kept.size
-        return min(cursor_of(kept).position.offset, kept.size)
+    def _settled_size(self, generation: Generation) -> int:
+        """Return how much of a file can be sent.
 
-    def _file(self, transaction: Transaction, kept: Generation, first: int, parcel: PushBatch) -> File:
-        file = File(kept, [])
-        spans = RangeReader(transaction, blanks_damage=True)
-        for number, (_, data, own) in enumerate(redacted_blocks.windows(spans, kept.key, kept.size, first), first):
-            if parcel.weight >= BUDGET and number > first + 1:
-                file.generation = replace(kept, size=number * BLOCK_BYTES, is_partial=1)
+        When redacting, a half-written line waits, since it could end in too little of a credential to be recognised.
+        """
+        if not self._redacts or generation.form != "lines":
+            return generation.size
+        return min(cursor_of(generation).position.offset, generation.size)
+
+    def _pack_file(self, transaction: Transaction, generation: Generation, first: int, batch: PushBatch) -> File:
+        """Pack a file's blocks from number `first` on, until the batch is full."""
+        file = File(generation, [])
+        ranges = RangeReader(transaction, blanks_damage=True)
+        windows = redacted_blocks.windows(ranges, generation.key, generation.size, first)
+        for number, (_, data, own) in enumerate(windows, first):
+            if batch.weight >= BUDGET and number > first + 1:
+                file.generation = replace(generation, size=number * BLOCK_BYTES, is_partial=1)
                 break
             file.blocks.append(self._packer.pack(number, (redaction.mask(data) if self._redacts else data)[own], None))
-            parcel.weight += len(file.blocks[-1].data) + _ROW_WEIGHT
+            batch.weight += len(file.blocks[-1].data) + _ROW_WEIGHT
         return file
 
-    def _add_entries(self, transaction: Transaction, row: SessionRow, parcel: PushBatch) -> bool:
-        reader, reached = EventReader(transaction, redacts=self._redacts), parcel.reached
-        quotes = entries.quotes(transaction, row.key, reached.last_seq)
-        while found := entries.after(transaction, row.key, reached.last_seq, _ENTRIES_AT_ONCE, bookkeeping=True):
-            for e in found:
-                if parcel.weight >= BUDGET:
+    def _add_entries(self, transaction: Transaction, row: SessionRow, batch: PushBatch) -> bool:
+        """Add the entries that the copy lacks, and return whether all of them fitted."""
+        reader = EventReader(transaction, redacts=self._redacts)
+        progress = batch.reached
+        quotes = entries.quotes(transaction, row.key, progress.last_seq)
+        while rows := entries.after(transaction, row.key, progress.last_seq, _ENTRIES_AT_ONCE, bookkeeping=True):
+            for entry in rows:
+                if batch.weight >= BUDGET:
                     return False
-                is_line = e.fingerprint is not None
-                event = reader.event(row.agent, e) if e.role or e.flags or not is_line else None
-                body = payloads.pack(event.payload) if event and not is_line else None
-                fingerprint = None if e.fingerprint is None else e.fingerprint ^ self._salt
-                entry_id = e.id or (derived_id(e.fingerprint) if e.role and e.fingerprint is not None else None)
-                columns = (e.seq, entry_id, e.parent_id, e.kind, e.role, e.at, e.flags, 0 if is_line else e.copied)
-                words = fold(event.text) if event else ""
-                line = (fingerprint, e.start, e.length, quotes[e.seq] ^ self._salt if e.seq in quotes else None)
-                parcel.entries.append(SentEntry(EntryColumns(*columns, *line), e.generation, body, words))
-                parcel.weight += (
-                    _ROW_WEIGHT + len(words) + (sum(map(len, [body.body, *(body.blobs or {}).values()])) if body else 0)
+                is_from_file = entry.fingerprint is not None
+                event = reader.event(row.agent, entry) if entry.role or entry.flags or not is_from_file else None
+                body = payloads.pack(event.payload) if event and not is_from_file else None
+                fingerprint = None if entry.fingerprint is None else entry.fingerprint ^ self._salt
+                entry_id = entry.id or None
+                if not entry_id and entry.role and entry.fingerprint is not None:
+                    entry_id = derived_id(entry.fingerprint)
+                columns = EntryColumns(
+                    seq=entry.seq,
+                    id=entry_id,
+                    parent_id=entry.parent_id,
+                    kind=entry.kind,
+                    role=entry.role,
+                    at=entry.at,
+                    flags=entry.flags,
+                    copied=0 if is_from_file else entry.copied,
+                    fingerprint=fingerprint,
+                    start=entry.start,
+                    length=entry.length,
+                    quotes=quotes[entry.seq] ^ self._salt if entry.seq in quotes else None,
                 )
-                reached.last_seq = e.seq
+                words = fold(event.text) if event else ""
+                batch.entries.append(SentEntry(columns, entry.generation, body, words))
+                batch.weight += _ROW_WEIGHT + len(words)
+                if body:
+                    batch.weight += sum(map(len, [body.body, *(body.blobs or {}).values()]))
+                progress.last_seq = entry.seq
         return True
 
-    def _add_ledger(self, transaction: Transaction, row: SessionRow, parcel: PushBatch) -> None:
+    def _add_ledger(self, transaction: Transaction, row: SessionRow, batch: PushBatch) -> None:
+        """Add the ledger's rows for each period that has changed since the last push."""
         replies = ledger.of_session(transaction, row.key)
-        salted = (self.salted(reply, is_the_librarys=reply.seq is not None) for reply in replies)
-        periods = {period: list(rows) for period, rows in groupby(salted, lambda each: (each.at or 0) // ledger.PERIOD)}
-        before = parcel.reached.periods
-        now = parcel.reached.periods = {period: digest(ascii(rows)) for period, rows in periods.items()}
-        parcel.periods = {each: periods.get(each, []) for each in before | now if before.get(each) != now.get(each)}
+        salted = (self.salted(reply, is_from_library=reply.seq is not None) for reply in replies)
+        periods = {
+            period: list(rows) for period, rows in groupby(salted, lambda reply: (reply.at or 0) // ledger.PERIOD)
+        }
+        before = batch.reached.periods
+        hashes = batch.reached.periods = {period: digest(ascii(rows)) for period, rows in periods.items()}
+        batch.periods = {
+            period: periods.get(period, []) for period in before | hashes if before.get(period) != hashes.get(period)
+        }

@@ -1,4 +1,4 @@
-"""Taking this store's erasures to its copies on a team's store. Only on proof: a mere absence erases nothing."""
+"""Applying this store's erasures to its copies on a team's store. A session that is merely absent is not erased."""
 
 from moorage.core import redaction, times
 from moorage.store import erasure, hosts, machines, push_source, push_target, scrub, sessions, tombstones
@@ -8,9 +8,13 @@ from moorage.store.sessions import SessionRow
 
 
 def forward(local: Database, team: Database, source: str, user: str) -> int:
-    """Returns how many copies it erased whole."""
+    """Erase the copies of sessions and entries that are proven to be erased here.
+
+    Return how many copies were erased whole.
+    """
     with team.read() as transaction:
-        sent, own = push_target.copies_from(transaction, source), push_target.copies_of(transaction, user)
+        sent = push_target.copies_from(transaction, source)
+        users_copies = push_target.copies_of(transaction, user)
     with local.read() as transaction:
         present = sessions.by_keys(transaction, [copy.origin for copy in sent])
         absent = [copy for copy in sent if copy.origin not in present]
@@ -22,27 +26,31 @@ def forward(local: Database, team: Database, source: str, user: str) -> int:
             for copy in absent
             if copy.id and any(row.former_id == copy.id for row in sessions.by_id(transaction, copy.id))
         ]
-    originals = {
-        copy.session: row
-        for copy in sent
-        if copy.id and (row := present.get(copy.origin)) and copy.id in (row.id, row.former_id)
-    }
-    erased |= _erased_by_name(local, team, [copy for copy in own if copy.session not in originals])
-    if going := list({*erased, *merged}):
+    originals = {}
+    for copy in sent:
+        row = present.get(copy.origin)
+        if copy.id and row and copy.id in (row.id, row.former_id):
+            originals[copy.session] = row
+    erased |= _erased_by_name(local, team, [copy for copy in users_copies if copy.session not in originals])
+    to_erase = list({*erased, *merged})
+    if to_erase:
         with team.write() as transaction:
             erasure.lock_for_erasure(transaction)
-            erasure.lock_sessions(transaction, going)
+            erasure.lock_sessions(transaction, to_erase)
             push_target.unbill(transaction, merged)
-            rows = list(sessions.by_keys(transaction, going).values())
+            rows = list(sessions.by_keys(transaction, to_erase).values())
             erasure.erase(transaction, rows, times.now(), everything=False)
-            push_target.forget(transaction, going)
-    if _take_back_entries(local, team, originals) or going:
+            push_target.forget(transaction, to_erase)
+    if _erase_retracted_entries(local, team, originals) or to_erase:
         scrub.finish(team)
     return len(erased)
 
 
 def _erased_by_name(local: Database, team: Database, strays: list[PushedCopy]) -> set[int]:
-    """Of copies that an earlier store of this person's made, or this one before it was restored from a backup."""
+    """Return the copies whose names have tombstones here.
+
+    An earlier store of this user's made these copies, or this store did before it was restored from a backup.
+    """
     with team.read() as transaction:
         rows = sessions.by_keys(transaction, [copy.session for copy in strays]).values()
     with local.read() as transaction:
@@ -52,24 +60,33 @@ def _erased_by_name(local: Database, team: Database, strays: list[PushedCopy]) -
     return {row.key for row in ours if row.original_name in erased}
 
 
-def _take_back_entries(local: Database, team: Database, originals: dict[int, SessionRow]) -> bool:
-    """Those that were erased from a session that stays, even if its project is no longer pushed."""
+def _erase_retracted_entries(local: Database, team: Database, originals: dict[int, SessionRow]) -> bool:
+    """Erase from copies the entries that were erased from sessions which remain.
+
+    This applies even if a session's project is no longer pushed. Return whether any copy changed.
+    """
     with local.read() as transaction:
         shrunk = push_source.with_retractions(transaction)
     with team.read() as transaction:
-        reached = push_target.load_progress(transaction, [key for key, row in originals.items() if row.key in shrunk])
-        held = {key: push_source.entry_counts(transaction, key, each.last_seq)[0] for key, each in reached.items()}
-    with local.read() as transaction:
-        staying = {
-            key: push_source.copied_by_seq(transaction, originals[key].key, each.last_seq)
-            for key, each in reached.items()
+        progress_by_key = push_target.load_progress(
+            transaction, [key for key, row in originals.items() if row.key in shrunk]
+        )
+        copy_counts = {
+            key: push_source.entry_counts(transaction, key, progress.last_seq)[0]
+            for key, progress in progress_by_key.items()
         }
-    if stale := [key for key in reached if len(staying[key]) < held[key]]:
+    with local.read() as transaction:
+        remaining = {
+            key: push_source.copied_by_seq(transaction, originals[key].key, progress.last_seq)
+            for key, progress in progress_by_key.items()
+        }
+    stale = [key for key in progress_by_key if len(remaining[key]) < copy_counts[key]]
+    if stale:
         with team.write() as transaction:
             erasure.lock_for_erasure(transaction)
             erasure.lock_sessions(transaction, stale)
             for key in stale:
                 push_target.erase_other_entries(
-                    transaction, key, staying[key], redaction.mask_title(originals[key].title)
+                    transaction, key, remaining[key], redaction.mask_title(originals[key].title)
                 )
     return bool(stale)

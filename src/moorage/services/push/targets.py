@@ -1,4 +1,4 @@
-"""The teams' stores that hold copies, which an erasure has to reach."""
+"""The teams' stores that have copies of this store's sessions, and that an erasure therefore has to reach."""
 
 import re
 from collections.abc import Iterator
@@ -14,22 +14,23 @@ from moorage.store.database import Database
 
 
 def remembered_as(url: str) -> str:
-    """Without its password, which the settings or ~/.pgpass have to supply later."""
+    """Return a store's URL as it is saved: without its password, which the settings or ~/.pgpass supply later."""
     if "://" not in url:
         return str(Path(url).expanduser().absolute())
     url = re.sub(r"(://[^/:@]*):(?:[^?]*|[^/]*)@", r"\1@", url, count=1)
     return re.sub(r"(?<=[?&])password=[^&]*&?", "", url).rstrip("?&")
 
 
-def reach_copies(local: Database, chosen: Config) -> Iterator[tuple[str, int | MoorageError]]:
-    """For each team's store, how many copies were erased there, or why that could not be done."""
+def reach_copies(local: Database, config: Config) -> Iterator[tuple[str, int | MoorageError]]:
+    """Forward erasures to each team's store. Yield its URL with the number of copies erased, or with the error."""
     with local.read() as transaction:
         urls = list(push_source.teams(transaction))
-    with_password = {remembered_as(url): url} if (url := chosen.settings.push.url) else {}
+    configured_url = config.settings.push.url
+    with_password = {remembered_as(configured_url): configured_url} if configured_url else {}
     for url in urls:
         try:
             with closing(store.connect(with_password.get(url, url), create=False)) as team:
-                outcome: int | MoorageError = forward_erasures(local, team, user_name(chosen))
+                outcome: int | MoorageError = forward_erasures(local, team, user_name(config))
         except MoorageError as error:
             outcome = error
         yield url, outcome
