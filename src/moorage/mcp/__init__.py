@@ -1,1 +1,1 @@
-"""History for agents, over the Model Context Protocol: it only reads, and masks what it hands out."""
+"""The Model Context Protocol server, which lets agents read history with credentials masked."""

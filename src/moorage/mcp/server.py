@@ -1,4 +1,4 @@
-"""The tools, as the `mcp` package serves them on standard input and output."""
+"""The MCP server's tool definitions, which the `mcp` package serves on standard input and output."""
 
 import threading
 from collections.abc import Callable
@@ -15,14 +15,14 @@ from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
 from moorage.ingest.sync import sync
 from moorage.mcp.quotes import LARGEST, SMALLEST, USUAL, Answer
-from moorage.mcp.tools import Recall
+from moorage.mcp.tools import HistoryTools
 from moorage.platform.config import Config
 from moorage.query.filters import FilterText
 from moorage.store.database import Database
 
-_ABOUT = "Earlier sessions of this person's coding agents. Search for words, then read around a hit."
+_INSTRUCTIONS = "Earlier sessions of this person's coding agents. Search for words, then read around a hit."
 _CATCH_UP_SECONDS = 3
-_READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 _Project = Annotated[str | None, Field(description="A project's name, or a folder in it")]
 _Agent = Annotated[str | None, Field(description="Such as claude, codex, pi or library")]
@@ -31,22 +31,24 @@ _Cursor = Annotated[str | None, Field(description="From the end of the answer be
 _Tokens = Annotated[int, Field(description=f"The answer's budget, from {SMALLEST} to {LARGEST}")]
 
 
-class _CatchingUp:
-    """A first sync can take minutes, so an answer waits only a moment for it."""
+class _BackgroundSync:
+    """Syncs before each answer. A first sync can take minutes, so an answer waits only a moment for it."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._lock = database, threading.Lock()
+        self._database = database
+        self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._has_failed = False
 
-    def caveat(self) -> str:
+    def sync_briefly(self) -> str:
+        """Start a sync and wait briefly. Return a warning for the answer if the sync is unfinished or has failed."""
         with self._lock:
             if not (self._thread and self._thread.is_alive()):
                 self._thread = threading.Thread(target=self._sync, daemon=True)
                 self._thread.start()
             thread = self._thread
         thread.join(_CATCH_UP_SECONDS)
-        return "\nThe latest history may be missing." * (thread.is_alive() or self._has_failed)
+        return "\nThe latest history may be missing." if thread.is_alive() or self._has_failed else ""
 
     def _sync(self) -> None:
         self._has_failed = True
@@ -56,7 +58,7 @@ class _CatchingUp:
 
 
 class _StrictServer(MCPServer):
-    """Refuses an unknown argument. A filter that was passed over would give the model a wrong answer."""
+    """A server that refuses unknown arguments, since an ignored filter would give the model a wrong answer."""
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
@@ -67,20 +69,23 @@ class _StrictServer(MCPServer):
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         for tool in await self.list_tools():
             known = tool.input_schema["properties"]
-            if tool.name == name and (unknown := sorted(arguments.keys() - known.keys())):
+            unknown = sorted(arguments.keys() - known.keys())
+            if tool.name == name and unknown:
                 raise ToolError(f"{name} has no argument {one_line(unknown[0], 60)}. It takes {', '.join(known)}.")
         return await super().call_tool(name, arguments, context)
 
 
-def build(database: Database, chosen: Config, project: str | None, most_tokens: int, *, catches_up: bool) -> MCPServer:
-    server = _StrictServer("moorage", instructions=_ABOUT, version=version("moorage"), log_level="WARNING")
-    recall, catching_up = Recall(database, chosen, project), _CatchingUp(database) if catches_up else None
-    tool = server.tool(annotations=_READS, structured_output=False)
+def build(database: Database, config: Config, project: str | None, token_limit: int, *, catches_up: bool) -> MCPServer:
+    """Build the server. With `project`, its tools can see only that project's sessions."""
+    server = _StrictServer("moorage", instructions=_INSTRUCTIONS, version=version("moorage"), log_level="WARNING")
+    history = HistoryTools(database, config, project)
+    background_sync = _BackgroundSync(database) if catches_up else None
+    tool = server.tool(annotations=_READ_ONLY, structured_output=False)
 
-    def answered(tokens: int, work: Callable[[Answer], str]) -> str:
-        caveat = catching_up.caveat() if catching_up else ""
+    def respond(tokens: int, fill: Callable[[Answer], str]) -> str:
+        caveat = background_sync.sync_briefly() if background_sync else ""
         try:
-            return work(Answer(max(min(tokens, most_tokens), SMALLEST))) + caveat
+            return fill(Answer(max(min(tokens, token_limit), SMALLEST))) + caveat
         except MoorageError as error:
             raise ToolError(str(error)) from None
 
@@ -95,8 +100,8 @@ def build(database: Database, chosen: Config, project: str | None, most_tokens: 
         max_tokens: _Tokens = USUAL,
     ) -> str:
         """Search earlier sessions' prompts, replies, tool calls and tool output. Each hit has a session and a seq."""
-        typed = FilterText(agent, project, since=since, until=until)
-        return answered(max_tokens, lambda answer: recall.search(answer, query, typed, cursor))
+        filter_text = FilterText(agent, project, since=since, until=until)
+        return respond(max_tokens, lambda answer: history.search(answer, query, filter_text, cursor))
 
     @tool
     def list_sessions(
@@ -109,8 +114,8 @@ def build(database: Database, chosen: Config, project: str | None, most_tokens: 
         max_tokens: _Tokens = USUAL,
     ) -> str:
         """List earlier sessions, the newest first."""
-        typed = FilterText(agent, project, since=since, until=until)
-        return answered(max_tokens, lambda answer: recall.sessions(answer, title, typed, cursor))
+        filter_text = FilterText(agent, project, since=since, until=until)
+        return respond(max_tokens, lambda answer: history.sessions(answer, title, filter_text, cursor))
 
     @tool
     def read(
@@ -122,7 +127,7 @@ def build(database: Database, chosen: Config, project: str | None, most_tokens: 
         max_tokens: _Tokens = USUAL,
     ) -> str:
         """Read an earlier session, from just before a hit on."""
-        return answered(max_tokens, lambda answer: recall.read(answer, session, around, cursor))
+        return respond(max_tokens, lambda answer: history.read(answer, session, around, cursor))
 
     @tool
     def cost(
@@ -135,7 +140,7 @@ def build(database: Database, chosen: Config, project: str | None, most_tokens: 
         max_tokens: _Tokens = USUAL,
     ) -> str:
         """Add up the tokens of earlier sessions, and what they cost at API prices."""
-        typed = FilterText(agent, project, since=since, until=until)
-        return answered(max_tokens, lambda answer: recall.cost(answer, by, typed, cursor))
+        filter_text = FilterText(agent, project, since=since, until=until)
+        return respond(max_tokens, lambda answer: history.cost(answer, by, filter_text, cursor))
 
     return server
