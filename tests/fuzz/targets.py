@@ -158,7 +158,7 @@ def streams(data):
         with database.read() as transaction:
             for session in sessions.newest(transaction, Filters(), everything=True, limit=None):
                 _read_every_way(transaction, session)
-                codec.encode([each.as_json() for each in calls.listed(transaction, session.key)])
+                codec.encode([each.as_json() for each in calls.numbered_calls(transaction, session.key)])
 
 
 def _stream_seeds():

@@ -277,7 +277,7 @@ def test_a_newer_parser_reads_old_history_again_and_continues_after_a_stop(home,
         if len(shown) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("moorage.cli.common.ShownProgress.rereading", stop_once)
+    monkeypatch.setattr("moorage.cli.common.SyncProgress.rereading", stop_once)
     home.run("sessions", status=130)
     assert [hit["seq"] for hit in home.hits("answer13")] == [4]
     assert [each["title"] for each in home.sessions().values()] == ["question30", "question20", "Mine"]

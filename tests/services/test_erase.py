@@ -69,7 +69,7 @@ def secret(home):
 def test_an_erased_session_is_nowhere_stays_away_and_leaves_the_totals(home, secret):
     home.run("rename", ONE, f"{MARKER} again")
     before, theirs = totals(home), tree(home.claude)
-    assert {"blocks", "sessions"} <= set(traces(home))
+    assert {"blocks", "titles"} <= set(traces(home))
     done = home.run("erase", ONE, "--yes", "--json")
     report = json.loads(done.data)
     assert report["sessions"] == 2

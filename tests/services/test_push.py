@@ -277,7 +277,7 @@ def test_a_password_is_not_remembered():
         "postgresql://db/team?password=x&schema=a",
         "postgresql://db:1/t?password=x",
     ]
-    assert list(map(targets.remembered_as, given)) == [
+    assert list(map(targets.url_to_save, given)) == [
         "postgresql://app@db/team?schema=a",
         "postgresql://app@db/team",
         "postgresql://db/team?schema=a",

@@ -5,7 +5,7 @@ import functools
 import time
 from contextlib import ExitStack, asynccontextmanager
 
-from moorage.cli.top import dashboard
+from moorage.cli.top import build_dashboard
 from moorage.platform import config
 from tests.support.home import PATIENCE
 
@@ -51,7 +51,7 @@ class Screen:
 @asynccontextmanager
 async def top(server=None, *, size=(80, 24), follows=True, typed_filter="", toasts=False):
     with ExitStack() as stack:
-        app = dashboard(stack, config.load(), server, typed_filter, follows=follows)
+        app = build_dashboard(stack, config.load(), server, typed_filter, follows=follows)
         app.said, notify = [], app.notify
         app.notify = lambda text, **options: (app.said.append(text), notify(text, **options))
         async with app.run_test(size=size, notifications=toasts) as pilot:

@@ -3,7 +3,7 @@
 from moorage.cli import terminal
 from moorage.cli.terminal import DIM, YELLOW, Column
 from moorage.core import times
-from moorage.query.calls import Listed
+from moorage.query.calls import NumberedCall
 from moorage.render import formatting
 
 _COLUMNS = (
@@ -15,7 +15,7 @@ _COLUMNS = (
 )
 
 
-def print_calls(calls: list[Listed]) -> None:
+def print_calls(calls: list[NumberedCall]) -> None:
     if calls:
         terminal.say(*terminal.table(_COLUMNS, list(map(_row, calls))))
         terminal.note("FIRST is the time to the first byte. --request N prints a call's request.")
@@ -23,7 +23,7 @@ def print_calls(calls: list[Listed]) -> None:
         terminal.note("No call of this session was recorded. `moorage record -- COMMAND` records them.")
 
 
-def _row(call: Listed) -> list[str]:
+def _row(call: NumberedCall) -> list[str]:
     row = call.row
     share = call.cached_share
     notes = [row.error]

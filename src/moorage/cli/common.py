@@ -199,7 +199,7 @@ def _catch_up(database: Database, config: Config) -> None:
 
     An obstacle such as a full disk or a suspended sync is only a warning, so that stored history can still be read.
     """
-    progress = ShownProgress(can_time_out=True)
+    progress = SyncProgress(can_time_out=True)
     try:
         with database.waiting_briefly():
             if syncs_before_reading(config):
@@ -219,7 +219,7 @@ def _catch_up(database: Database, config: Config) -> None:
 
 def run_sync(database: Database, paths: Sequence[Path] = (), *, reimport: bool = False) -> Report:
     """Sync with a progress display, waiting for any other sync to finish first."""
-    progress = ShownProgress()
+    progress = SyncProgress()
     try:
         return sync(database, paths, reimport=reimport, progress=progress)
     finally:
@@ -250,7 +250,7 @@ def explain_empty_store(config: Config, looked_in: Sequence[Path] | None = None)
     terminal.note("\n".join([*lines, "To see Moorage at work on samples, run `moorage demo`."]))
 
 
-class ShownProgress(WaitLimit):
+class SyncProgress(WaitLimit):
     """Shows a sync's progress on stderr. With `can_time_out`, it waits only briefly for another sync."""
 
     def __init__(self, *, can_time_out: bool = False) -> None:

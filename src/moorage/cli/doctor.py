@@ -54,14 +54,14 @@ def doctor_command(should_repair: bool, as_json: bool) -> None:
     if not has_store:
         report.warnings += unread.unreadable_files(None)
     if should_repair:
-        for path, mode in setup.exposed(config, files):
+        for path, mode in setup.exposed_paths(config, files):
             path.chmod(mode)
     setup_report = setup.check(config, files, socket_of(config), has_service=unit_file().exists())
     problems = report.problems + setup_report.problems
     warnings = report.warnings + setup_report.warnings
     if as_json:
         repair_fields = (
-            {"backup": str(repaired.backup), "blocksReadAgain": repaired.reread, "lost": repaired.lost}
+            {"backup": str(repaired.backup), "blocksReadAgain": repaired.blocks_reread, "lost": repaired.lost}
             if repaired
             else {}
         )
@@ -71,9 +71,8 @@ def doctor_command(should_repair: bool, as_json: bool) -> None:
             terminal.say(
                 one_line(f"The store as it was is in {repaired.backup}; remove that when you no longer need it.")
             )
-            terminal.say(
-                f"Rebuilt all that is derived, and read {count(repaired.reread, 'block')} again from the agents' files."
-            )
+            reread = count(repaired.blocks_reread, "block")
+            terminal.say(f"Rebuilt all that is derived, and read {reread} again from the agents' files.")
         _print_findings("Could not save", terminal.RED, repaired.lost if repaired else [])
         _print_findings("Problem", terminal.RED, problems)
         _print_findings("Warning", terminal.YELLOW, warnings)

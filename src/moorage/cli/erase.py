@@ -54,7 +54,7 @@ def erase_command(
             return terminal.print_json(plan.as_result())
         if dry_run:
             terminal.say(_preview(plan))
-            if plan.sharers and not keep_shared:
+            if plan.shared_with and not keep_shared:
                 terminal.say("Without --dry-run this would be refused. Erase those too, or give --keep-shared.")
             return None
         terminal.note(_preview(plan))
@@ -67,17 +67,17 @@ def erase_command(
     else:
         terminal.say(f"Erased {erased.amount}.")
     terminal.note(_what_remains(erased, database))
-    if error := erased.unscrubbed or push_error:
+    if error := erased.scrub_error or push_error:
         raise error
     return None
 
 
 def erase_copies(database: Database, config: Config) -> Unproven | None:
     """Erase the copies on the team stores that were pushed to. Return an error to raise if one was unreachable."""
-    from moorage.services.push.targets import reach_copies
+    from moorage.services.push.targets import forward_to_all_teams
 
     push_error = None
-    for url, outcome in reach_copies(database, config):
+    for url, outcome in forward_to_all_teams(database, config):
         if isinstance(outcome, MoorageError):
             hint = "The next `moorage push` to it erases them, as does the server. `push URL --forget` gives it up."
             push_error = Unproven(f"{url} may still hold copies: {outcome.message}", hint=hint)
@@ -96,10 +96,10 @@ def _preview(plan: Plan) -> str:
     lines = [f"To erase: {plan.amount}, {entries}.", *_indented_list(rows)]
     if pinned := sum(row.pinned for row in plan.sessions[_MAX_LISTED:]):
         lines.append(f"Of those not listed, {pinned:,} {'is' if pinned == 1 else 'are'} pinned.")
-    if plan.sharers:
+    if plan.shared_with:
         lines += [
             "These other sessions share or need part of it, and would keep that part:",
-            *_indented_list([one_line(row.id) for row in plan.sharers]),
+            *_indented_list([one_line(row.id) for row in plan.shared_with]),
         ]
     if plan.origins:
         lines += [
@@ -112,8 +112,8 @@ def _preview(plan: Plan) -> str:
 def _what_remains(erased: Plan, database: Database) -> str:
     """Return a message that lists what the erasure did not remove."""
     lines = ["The cost totals are kept."]
-    if erased.unread:
-        lines.append(f"{one_line(erased.unread)}.")
+    if erased.read_error:
+        lines.append(f"{one_line(erased.read_error)}.")
     if not database.scrubs:
         lines.append(
             "The rows are deleted, but PostgreSQL keeps old bytes until VACUUM FULL, and in its log and backups."

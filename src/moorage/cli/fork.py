@@ -44,5 +44,5 @@ def fork_command(
         if worktree is None:
             worktree = bool(branch or source.workspace)
         worktree_options = WorktreeOptions(branch=branch) if worktree else None
-        run = resume_run.fork(supervisor, source, name=new_name, prompt=prompt, wish=worktree_options)
+        run = resume_run.fork(supervisor, source, name=new_name, prompt=prompt, worktree_options=worktree_options)
         run_common.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

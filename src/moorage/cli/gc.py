@@ -77,11 +77,11 @@ def gc_command(
         if dry_run:
             terminal.say("A dry run: nothing was removed. A sweep now would say:")
         run_common.say("\n".join([*_sweep_lines(report), *_retention_lines(retained)] or ["Nothing to sweep."]))
-    if error := retained.erased.unscrubbed or push_error:
+    if error := retained.erased.scrub_error or push_error:
         raise error
 
 
-def _retention_lines(retained: retention.Retained) -> list[str]:
+def _retention_lines(retained: retention.RetentionResult) -> list[str]:
     lines = []
     if retained.erased.sessions:
         lines.append(f"Erased the oldest {retained.erased.amount}. The agents' own files remain.")

@@ -42,7 +42,7 @@ FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=P
 @click.option(
     "--max-tokens",
     type=click.IntRange(500, 10**7),
-    default=turns.USUAL_TOKENS,
+    default=turns.DEFAULT_TOKENS,
     metavar="N",
     help="Limit the copied conversation to about N tokens.  [default: 100000]",
 )

@@ -49,7 +49,7 @@ def _row(quota: Quota) -> list[str]:
     age = formatting.age(quota.at)
     return [
         formatting.agent_label(quota.agent),
-        quotas.window(quota),
+        quotas.window_label(quota),
         used,
         resets,
         age if age == "now" else f"{age} ago",

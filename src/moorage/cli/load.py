@@ -27,7 +27,7 @@ def load_command(file: Path, as_json: bool) -> None:
     with closing(store.connect(config.store)) as database, terminal.session_progress("Loading") as on_progress:
         copied = dump.load(file, database, config.home, on_progress)
         backups.record_backup(database, file)
-        problems = integrity.check(database, on_progress, deeply=False).problems
+        problems = integrity.check(database, on_progress, checks_derived=False).problems
     if problems:
         raise Damaged(f"{file} was loaded, but {problems[0].what}")
     if as_json:

@@ -8,7 +8,7 @@ import click
 from moorage import store
 from moorage.cli import common, terminal
 from moorage.ingest.sync import upgrade_if_free
-from moorage.mcp.quotes import LARGEST, SMALLEST
+from moorage.mcp.quotes import MAX_TOKENS, MIN_TOKENS
 
 
 @click.command("mcp")
@@ -19,8 +19,8 @@ from moorage.mcp.quotes import LARGEST, SMALLEST
 )
 @click.option(
     "--max-tokens",
-    type=click.IntRange(SMALLEST, LARGEST),
-    default=LARGEST,
+    type=click.IntRange(MIN_TOKENS, MAX_TOKENS),
+    default=MAX_TOKENS,
     metavar="N",
     help="Limit each answer to N tokens.",
 )

@@ -93,6 +93,6 @@ def new_command(
             name=new_name,
             prompt=prompt,
             record=record,
-            wish=worktree_options if worktree or worktree_options != WorktreeOptions() else None,
+            worktree_options=worktree_options if worktree or worktree_options != WorktreeOptions() else None,
         )
         run_common.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

@@ -59,11 +59,11 @@ def push_command(
         raise click.UsageError("Give a URL, such as postgresql://host/team, and either --project NAME or --all.")
     with common.open_store(config) as local:
         if forget:
-            return _forget(local, targets.remembered_as(url))
+            return _forget(local, targets.url_to_save(url))
         projects = None if everything else _projects_to_push(local, config, url, list(project_names))
         if redact is None:  # the setting applies only to the configured URL
             redact = config.settings.push.redact or url != config.settings.push.url
-        choice = push.Choice(user_name(config), projects, redact)
+        choice = push.PushOptions(user_name(config), projects, redact)
         with closing(store.connect(url)) as team:
             report = _push_with_retries(local, team, url, choice)
     if as_json:
@@ -79,7 +79,7 @@ def _projects_to_push(local: Database, config: Config, url: str, project_names: 
     if not project_names and url == settings.url and (settings.all or settings.projects):
         return settings.selected_projects
     with local.read() as transaction:
-        matches = push.chosen_projects(transaction, project_names)
+        matches = push.resolve_projects(transaction, project_names)
         last_pushed = push_source.teams(transaction)
         for name in project_names:
             if not matches[name] and erased_totals.anonymous_sessions(transaction, [name]):
@@ -88,13 +88,13 @@ def _projects_to_push(local: Database, config: Config, url: str, project_names: 
         raise NotFound(f"no project is called {unknown[0]!r}", hint="`moorage cost --by project` lists them.")
     if project_names:
         return sorted({project for projects in matches.values() for project in projects})
-    target = targets.remembered_as(url)
+    target = targets.url_to_save(url)
     if target not in last_pushed:
         raise InvalidInput("nothing is chosen to push", hint="Give --project NAME for each project, or --all.")
     return last_pushed[target]
 
 
-def _push_with_retries(local: Database, team: Database, url: str, choice: push.Choice) -> push.Report:
+def _push_with_retries(local: Database, team: Database, url: str, choice: push.PushOptions) -> push.Report:
     """Push, retrying after storage errors until `_OUTAGE_SECONDS` pass without any progress."""
     report = push.Report()
     progress = terminal.ProgressLine("Pushing", "sessions")
@@ -102,7 +102,7 @@ def _push_with_retries(local: Database, team: Database, url: str, choice: push.C
     while True:
         entries_before = report.entries
         try:
-            push.push(local, team, targets.remembered_as(url), choice, report, progress.show)
+            push.push(local, team, targets.url_to_save(url), choice, report, progress.show)
             return report
         except StorageError as error:
             if outage_start is None or report.entries > entries_before:
@@ -124,7 +124,7 @@ def _forget(local: Database, url: str) -> None:
     terminal.say(one_line(f"Erasures no longer go to {url}. Its copies stay."))
 
 
-def _summary(report: push.Report, choice: push.Choice, name: str) -> str:
+def _summary(report: push.Report, choice: push.PushOptions, name: str) -> str:
     sent = f"{count(report.entries, 'entry', 'entries')} in {count(len(report.sessions), 'session')}"
     how = f"as {choice.user}, {'redacted' if choice.redacts else 'not redacted'}"
     text = f"Pushed {sent} to {name}, {how}." if report.sessions else f"Nothing new for {name}."

@@ -46,7 +46,7 @@ def restore_command(name: str, to: str | None, generation: int | None, as_json: 
     else:
         for path in restored.paths:
             terminal.say(f"{'Restored' if path in restored.written else 'In place'} {one_line(str(path))}")
-    report_generations(restored.choices)
+    report_generations(restored.rewritten_files)
     if restored.missing_ancestor:
         terminal.note(f"moorage: this fork cannot be resumed without {restored.missing_ancestor}, which is not kept")
 
@@ -56,12 +56,14 @@ def warn_if_redacted(session: SessionRow) -> None:
         terminal.note("moorage: this is a redacted copy: where it held a credential, the agent will see asterisks")
 
 
-def report_generations(files: list[restore.KeptFile]) -> None:
+def report_generations(files: list[restore.StoredFile]) -> None:
     """Say which generation of each rewritten file was restored, and list a transcript's other generations."""
     for file in files:
-        terminal.note(one_line(f"{file.path.name} was rewritten: chose generation {file.number} of {len(file.kept)}."))
+        terminal.note(
+            one_line(f"{file.path.name} was rewritten: chose generation {file.number} of {len(file.generations)}.")
+        )
         if file.is_transcript:
-            for generation in sorted(file.kept, key=lambda generation: generation.number):
+            for generation in sorted(file.generations, key=lambda generation: generation.number):
                 state = "" if generation.sound else ", damaged"
                 modified = formatting.local_time(generation.modified_at)
                 terminal.note(f"  --generation {generation.number}: {generation.size:,} bytes, {modified}{state}")

@@ -17,7 +17,7 @@ from moorage.query.session_names import find, full_name
 from moorage.runs import occupancy
 from moorage.services import resume_run
 from moorage.services.restore import Restored
-from moorage.services.resume import Launch, prepare, require_resumable, shortfall
+from moorage.services.resume import Launch, incomplete_warning, prepare, require_resumable
 from moorage.store.sessions import SessionRow
 
 
@@ -101,10 +101,15 @@ def resume_command(
     command = [*launch.command, *flags]
     restore_command = _restore_only_command(session, folder) if launch.restored.unwritten else None
     if as_json:
-        steps = {"command": command, "first": launch.first, "restore": restore_command, "cwd": str(launch.folder)}
+        steps = {
+            "command": command,
+            "first": launch.prepare_command,
+            "restore": restore_command,
+            "cwd": str(launch.folder),
+        }
         terminal.print_json(steps | launch.restored.as_json())
     elif only_print:
-        commands = filter(None, (restore_command, ["cd", str(launch.folder)], launch.first, command))
+        commands = filter(None, (restore_command, ["cd", str(launch.folder)], launch.prepare_command, command))
         terminal.say(terminal_safe(" && ".join(map(shlex.join, commands))))
     elif starts_agent:
         _exec_agent(launch, command)
@@ -131,9 +136,9 @@ def _resume_all(as_json: bool) -> None:
 def _report_restored(restored: Restored) -> None:
     if restored.written:
         terminal.note(f"Restored {count(len(restored.written), 'file')}.")
-        report_generations([file for file in restored.choices if file.path in restored.written])
+        report_generations([file for file in restored.rewritten_files if file.path in restored.written])
     if restored.lacks_turns:
-        terminal.note(f"moorage: {shortfall(restored)}")
+        terminal.note(f"moorage: {incomplete_warning(restored)}")
 
 
 def _restore_only_command(session: SessionRow, folder: Path | None) -> list[str]:
@@ -147,7 +152,7 @@ def _exec_agent(launch: Launch, command: list[str]) -> None:
     """Replace this process with the agent."""
     sys.stdout.flush()
     os.chdir(launch.folder)
-    if launch.first:
-        subprocess.run(launch.first, check=False)  # if this fails, the agent will report the problem
+    if launch.prepare_command:
+        subprocess.run(launch.prepare_command, check=False)  # if this fails, the agent will report the problem
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the agent would inherit that
     os.execve(command[0], command, {**os.environ, "PWD": str(launch.folder)})

@@ -80,7 +80,7 @@ def print_sessions(context: Context, filters: Filters, *, everything: bool, limi
 
 
 def _print_touches(
-    context: Context, transaction: Transaction, touches: list[file_history.Touched], limit: int | None, as_json: bool
+    context: Context, transaction: Transaction, touches: list[file_history.FileUse], limit: int | None, as_json: bool
 ) -> None:
     """Print the sessions that used a file, for --file."""
     summaries = summarise(context, transaction, [touch.session for touch in touches[:limit]])

@@ -72,13 +72,17 @@ def stats_command(limit: int, as_json: bool) -> None:
 
 
 def _figures(tally: Tally) -> dict[str, str]:
-    compaction_cost = formatting.dollars(tally.summaries) if tally.summaries.total_tokens else "not recorded"
+    compaction_cost = (
+        formatting.dollars(tally.compaction_totals) if tally.compaction_totals.total_tokens else "not recorded"
+    )
     figures = (
         formatting.dollars(tally.totals),
         _percent(tally.cache_hit_rate),
         f"{tally.calls:,}",
         _percent(tally.failure_rate),
-        f"{tally.compactions:,} ({compaction_cost})" if tally.compactions or tally.summaries.total_tokens else "0",
+        f"{tally.compactions:,} ({compaction_cost})"
+        if tally.compactions or tally.compaction_totals.total_tokens
+        else "0",
     )
     return dict(zip(_FIGURES, figures, strict=True))
 

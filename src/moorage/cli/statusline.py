@@ -46,12 +46,14 @@ def statusline_command() -> None:
     try:
         config = common.load_config()
         if config.history_enabled:
-            quotas.note(config.home, reported)
-        segments += _costs(config, live_cost.Wanted(_AGENT, identifier(payload.get("session_id")) or "", transcript))
+            quotas.save_readings(config.home, reported)
+        segments += _costs(
+            config, live_cost.LiveSession(_AGENT, identifier(payload.get("session_id")) or "", transcript)
+        )
     except (MoorageError, OSError) as error:  # Claude Code shows no output from a command that fails
         segments.append(f"cost unknown: {one_line(str(error), 80)}")
     segments += [
-        f"{quotas.window(quota)} {quota.used_percent:.0f}%" for quota in reported if not quotas.has_reset(quota)
+        f"{quotas.window_label(quota)} {quota.used_percent:.0f}%" for quota in reported if not quotas.has_reset(quota)
     ]
     terminal.say(one_line(" · ".join(filter(None, segments))))
 
@@ -73,13 +75,13 @@ def _last_written(transcript: str | None) -> int:
     return times.now()
 
 
-def _costs(config: Config, session: live_cost.Wanted) -> list[str]:
+def _costs(config: Config, session: live_cost.LiveSession) -> list[str]:
     with closing(common.connect(config)) as database:
         if common.syncs_before_reading(config):
             _catch_up(database, config.home / "statusline-synced", session.transcript)
         with database.read() as transaction:
             prices = PriceBook(config)
-            [spent] = live_cost.so_far(transaction, prices, [[session]])
+            [spent] = live_cost.current_costs(transaction, prices, [[session]])
             today = cost.report(transaction, prices, "day", Filters(since=times.parse_bound("today"))).total
     segments = [f"{formatting.dollars(spent.totals)} session"]
     if config.history_enabled:

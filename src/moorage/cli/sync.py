@@ -94,7 +94,7 @@ def _pull(
 ) -> tuple[Report, Host]:
     from moorage.ingest.ssh.pull import pull
 
-    progress = common.ShownProgress()
+    progress = common.SyncProgress()
     may_ask = sys.stdin is not None and sys.stdin.isatty()
     try:
         ssh = config.settings.sync.ssh

@@ -36,12 +36,14 @@ def top_command(server: str | None) -> None:
     if os.environ.get("NO_COLOR") == "":  # Textual ignores it when it is empty
         os.environ["NO_COLOR"] = "1"
     with ExitStack() as stack:
-        app = dashboard(stack, common.load_config(), server, common.filter_text(), follows=common.sync_requested())
+        app = build_dashboard(
+            stack, common.load_config(), server, common.filter_text(), follows=common.sync_requested()
+        )
         app.run()
     sys.exit(app.return_code)
 
 
-def dashboard(
+def build_dashboard(
     stack: ExitStack, config: Config, server: str | None, filter_text: str = "", *, follows: bool = True
 ) -> "TopApp":
     """Build the dashboard for the local store or for `server`. Closing `stack` releases what it uses."""

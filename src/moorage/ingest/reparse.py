@@ -1,7 +1,7 @@
 """Parsing the stored bytes again, so that a newer parser improves old history too."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import PurePath
 
@@ -65,7 +65,8 @@ def _rebuild(database: Database, on_progress: ProgressCallback, starts: dict[str
     with database.write() as transaction:
         transaction.lock("import")
         _examine_folders(transaction)
-        sources.mark_outdated(transaction, list(parser_versions.outdated(transaction)))
+        if outdated := list(parser_versions.outdated(transaction)):
+            sources.mark_outdated(transaction, outdated)
         parser_versions.mark_current(transaction, list(starts))
 
 
@@ -117,7 +118,7 @@ def read(transaction: Transaction, session: SessionRow) -> ParsedSession | None:
             data = blocks.stream(transaction, generation.key, generation.size, lost.append)
             role = _role_from_paths(transaction, session, generation)
             placed = replace(generation, place=role.place) if role else generation
-            reading.chunks[generation.key] = parse(session, placed, data, role.parent_id if role else None)
+            reading.chunks[generation.key] = parse(session, placed, data, role.parent_id if role else None, lost)
             reading.is_whole &= not lost
     return reading
 
@@ -133,8 +134,17 @@ def _role_from_paths(transaction: Transaction, session: SessionRow, stored: Gene
     return None
 
 
-def parse(session: SessionRow, stored: Generation, data: Iterable[bytes], parent_from_path: str | None = None) -> Chunk:
-    """Parse one stored generation from its first byte, and return the result as a single chunk."""
+def parse(
+    session: SessionRow,
+    stored: Generation,
+    data: Iterable[bytes],
+    parent_from_path: str | None = None,
+    lost: Sequence[int] = (),
+) -> Chunk:
+    """Parse one stored generation from its first byte, and return the result as a single chunk.
+
+    `lost` lists the blocks that turn out to be damaged while `data` is read.
+    """
     side = stored.slot.removeprefix(SIDE) if stored.slot.startswith(SIDE) else None
     parent_id = parent_from_path or (session.parent_id if session.parent_kind == "subagent" else None)
     role = FileRole(
@@ -143,7 +153,7 @@ def parse(session: SessionRow, stored: Generation, data: Iterable[bytes], parent
     cursor = Cursor()
     with suppress(Damaged):
         before = cursor_of(stored)
-        cursor.packed, cursor.faults = before.packed, before.faults
+        cursor.packed, cursor.faults, cursor.checkpoint = before.packed, before.faults, before.checkpoint
     parser = FILE_PARSERS[stored.form](role, cursor, lambda *damage: None)
     for block in data:
         done = len(parser.entries)
@@ -151,6 +161,8 @@ def parse(session: SessionRow, stored: Generation, data: Iterable[bytes], parent
         for entry in parser.entries[done:]:
             entry.words = ""  # they would fill the memory, and are read again for the index
     parser.finish()
+    if lost:
+        cursor.checkpoint = None  # so that the next sync compares every row, and appends the lost ones again
     chunk = Chunk(session.name, stored.slot, stored.number, stored.place, stored.form, stored.modified_at, None)
     parser.flush_into(chunk)
     if chunk.facts and chunk.facts.cwd and not session.cwd:

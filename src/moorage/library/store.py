@@ -238,8 +238,8 @@ class Store:
         with self._core:
             done = retention.apply(self._core.database, limits or retention.Limits.of(config.load()))
         self._core.notify_watchers()
-        if done.erased.unscrubbed:
-            raise done.erased.unscrubbed
+        if done.erased.scrub_error:
+            raise done.erased.scrub_error
         return [row.id for row in done.erased.sessions]
 
     def _to_erase(self, id: str) -> tuple[Target, builtins.list[int]]:
@@ -317,7 +317,7 @@ def erase_under_lock(
     lock: SessionLock, target: Target, sdk_sessions: list[int], check: Callable[[Transaction], None] | None = None
 ) -> None:
     """Erase a session, and the others that SDKs know by its id, under its lock. `check` can raise to prevent it."""
-    from moorage.services.erase.sessions import carry_out, held_plan, read_to_the_end
+    from moorage.services.erase.sessions import execute_plan, plan_and_lock, read_to_the_end
 
     core = target.core
     lock_token = target.claim(lock)
@@ -333,12 +333,12 @@ def erase_under_lock(
         if head.kept_by == library_sessions.LIBRARY:
             everyone = True  # a program can erase its users' sessions from any machine
         keys = [head.key, *sessions_by_keys(transaction, sdk_sessions)]
-        plan = held_plan(transaction, keys, everyone=everyone)
-        carry_out(core.database, transaction, plan, core.now(), reached)
-    if plan.unread:
+        plan = plan_and_lock(transaction, keys, everyone=everyone)
+        execute_plan(core.database, transaction, plan, core.now(), reached)
+    if plan.read_error:
         import logging
 
-        logging.getLogger("moorage").warning("Erased %r, but %s.", target.info.id, plan.unread)
+        logging.getLogger("moorage").warning("Erased %r, but %s.", target.info.id, plan.read_error)
     core.notify_watchers()
 
 

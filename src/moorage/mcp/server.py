@@ -14,7 +14,7 @@ from pydantic import Field
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
 from moorage.ingest.sync import sync
-from moorage.mcp.quotes import LARGEST, SMALLEST, USUAL, Answer
+from moorage.mcp.quotes import DEFAULT_TOKENS, MAX_TOKENS, MIN_TOKENS, Answer
 from moorage.mcp.tools import HistoryTools
 from moorage.platform.config import Config
 from moorage.query.filters import FilterText
@@ -28,7 +28,7 @@ _Project = Annotated[str | None, Field(description="A project's name, or a folde
 _Agent = Annotated[str | None, Field(description="Such as claude, codex, pi or library")]
 _Date = Annotated[str | None, Field(description="Such as 2026-03-01, 7d or today")]
 _Cursor = Annotated[str | None, Field(description="From the end of the answer before")]
-_Tokens = Annotated[int, Field(description=f"The answer's budget, from {SMALLEST} to {LARGEST}")]
+_Tokens = Annotated[int, Field(description=f"The answer's budget, from {MIN_TOKENS} to {MAX_TOKENS}")]
 
 
 class _BackgroundSync:
@@ -85,7 +85,7 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
     def respond(tokens: int, fill: Callable[[Answer], str]) -> str:
         caveat = background_sync.sync_briefly() if background_sync else ""
         try:
-            return fill(Answer(max(min(tokens, token_limit), SMALLEST))) + caveat
+            return fill(Answer(max(min(tokens, token_limit), MIN_TOKENS))) + caveat
         except MoorageError as error:
             raise ToolError(str(error)) from None
 
@@ -97,7 +97,7 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
         since: _Date = None,
         until: _Date = None,
         cursor: _Cursor = None,
-        max_tokens: _Tokens = USUAL,
+        max_tokens: _Tokens = DEFAULT_TOKENS,
     ) -> str:
         """Search earlier sessions' prompts, replies, tool calls and tool output. Each hit has a session and a seq."""
         filter_text = FilterText(agent, project, since=since, until=until)
@@ -111,7 +111,7 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
         since: _Date = None,
         until: _Date = None,
         cursor: _Cursor = None,
-        max_tokens: _Tokens = USUAL,
+        max_tokens: _Tokens = DEFAULT_TOKENS,
     ) -> str:
         """List earlier sessions, the newest first."""
         filter_text = FilterText(agent, project, since=since, until=until)
@@ -124,7 +124,7 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
             int | None, Field(description="A hit's seq; with none, from the start", ge=1, le=2**53)
         ] = None,
         cursor: _Cursor = None,
-        max_tokens: _Tokens = USUAL,
+        max_tokens: _Tokens = DEFAULT_TOKENS,
     ) -> str:
         """Read an earlier session, from just before a hit on."""
         return respond(max_tokens, lambda answer: history.read(answer, session, around, cursor))
@@ -137,7 +137,7 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
         since: _Date = None,
         until: _Date = None,
         cursor: _Cursor = None,
-        max_tokens: _Tokens = USUAL,
+        max_tokens: _Tokens = DEFAULT_TOKENS,
     ) -> str:
         """Add up the tokens of earlier sessions, and what they cost at API prices."""
         filter_text = FilterText(agent, project, since=since, until=until)

@@ -18,7 +18,7 @@ _PREFIX_FIELDS |= dict.fromkeys(("instructions", "systemInstruction"), "system p
 _NOT_CACHED = "x-anthropic-billing-header:"  # a block of Claude Code's system prompt that changes with each call
 
 
-class Listed(Struct):
+class NumberedCall(Struct):
     """A recorded call, with its number in the session."""
 
     number: int
@@ -50,9 +50,9 @@ class Listed(Struct):
         }
 
 
-def listed(transaction: Transaction, session: int) -> list[Listed]:
+def numbered_calls(transaction: Transaction, session: int) -> list[NumberedCall]:
     """Return a session's calls. Where a call missed the cache, note what had changed in its request."""
-    numbered = [Listed(number, row) for number, row in enumerate(calls.of_session(transaction, session), 1)]
+    numbered = [NumberedCall(number, row) for number, row in enumerate(calls.of_session(transaction, session), 1)]
     billed = [call for call in numbered if call.prompt_tokens and not call.row.is_aside]
     for before, after in pairwise(billed):
         was_cached = (before.row.cache_read or 0) + (before.row.cache_write or 0)
@@ -61,9 +61,9 @@ def listed(transaction: Transaction, session: int) -> list[Listed]:
     return numbered
 
 
-def detailed(transaction: Transaction, session: int, number: int) -> dict[str, Any]:
+def call_details(transaction: Transaction, session: int, number: int) -> dict[str, Any]:
     """Return one call as JSON, with its request and reply."""
-    numbered = listed(transaction, session)
+    numbered = numbered_calls(transaction, session)
     if not 1 <= number <= len(numbered):
         raise NotFound(f"there is no call {number}", hint=f"This session has {count(len(numbered), 'recorded call')}.")
     request, reply = calls.bodies(transaction, numbered[number - 1].row.key)

@@ -23,7 +23,7 @@ _STRENGTH = {access: rank for rank, access in enumerate(get_args(FileAccess))}
 _RESULT_LOOKAHEAD = 50  # entries within which a call's result is looked for
 
 
-class Touched(Struct):
+class FileUse(Struct):
     """A session's use of a file: the last of its calls with the strongest kind of access, and a count of all."""
 
     session: SessionRow
@@ -36,7 +36,7 @@ class Touched(Struct):
         return {"action": self.action, "seq": self.seq, "at": times.iso(self.at), "calls": self.calls}
 
 
-def find(transaction: Transaction, path: str, filters: Filters) -> list[Touched]:
+def find(transaction: Transaction, path: str, filters: Filters) -> list[FileUse]:
     """Return the sessions that used a file, the latest first. The same file in another worktree counts too."""
     wanted = _resolve_path(os.getcwd(), replace_surrogates(path))
     name_words = words.split(os.path.basename(wanted))
@@ -52,14 +52,14 @@ def find(transaction: Transaction, path: str, filters: Filters) -> list[Touched]
     rows = entries.matching_replies(transaction, [Term(name_words)], filters)
     session_rows = sessions.by_keys(transaction, list({row.session for row in rows}))
     reader = EventReader(transaction)
-    uses: dict[int, Touched] = {}
+    uses: dict[int, FileUse] = {}
     for row in rows:
         session = session_rows[row.session]
         paths = names.copy()
         if session.cwd and session.project == project:
             paths |= {os.path.join(root, relative_path) for root in possible_tops(session.cwd)}
         for action in _actions(transaction, session, reader.event(session.agent, row), paths):
-            new = Touched(session, action, row.seq, row.at or session.updated_at)
+            new = FileUse(session, action, row.seq, row.at or session.updated_at)
             old = uses.get(session.key)
             best = new if not old or _STRENGTH[action] >= _STRENGTH[old.action] else old
             best.calls = old.calls + 1 if old else 1

@@ -17,7 +17,7 @@ from moorage.store.database import Transaction
 _READ_BYTES = 2**20
 
 
-class Wanted(Struct, frozen=True):
+class LiveSession(Struct, frozen=True):
     """A session whose cost is asked for, with the path of its transcript if that is known."""
 
     agent: str
@@ -25,12 +25,12 @@ class Wanted(Struct, frozen=True):
     transcript: str | None
 
 
-class Spent(Struct):
+class LiveCost(Struct):
     totals: Totals
     title: str | None = None  # of the first session that has one
 
 
-def so_far(transaction: Transaction, prices: PriceBook, groups: list[list[Wanted]]) -> list[Spent]:
+def current_costs(transaction: Transaction, prices: PriceBook, groups: list[list[LiveSession]]) -> list[LiveCost]:
     """Return the cost of each group of sessions, including their subagents."""
     wanted = [session for group in groups for session in group]
     rows = sessions.with_descendants(transaction, [session.id for session in wanted])
@@ -45,7 +45,7 @@ def so_far(transaction: Transaction, prices: PriceBook, groups: list[list[Wanted
     results = []
     for group in groups:
         family = [row for session in group for row in by_name.get((session.agent, session.id), ())]
-        spent = Spent(Totals(), next((row.title for row in family if row.title), None))
+        spent = LiveCost(Totals(), next((row.title for row in family if row.title), None))
         for row in family:
             family += [child for child in children.get((row.agent, row.id), ()) if child not in family]
             spent.totals += synced_totals[row.key]
@@ -56,7 +56,7 @@ def so_far(transaction: Transaction, prices: PriceBook, groups: list[list[Wanted
     return results
 
 
-def _unsynced_replies(session: Wanted, generations: dict[str, sources.Generation]) -> list[Reply]:
+def _unsynced_replies(session: LiveSession, generations: dict[str, sources.Generation]) -> list[Reply]:
     """Parse the part of a transcript that has not been synced yet, and return its replies."""
     path = session.transcript
     if not path or not path.endswith(".jsonl"):

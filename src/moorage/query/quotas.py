@@ -28,7 +28,7 @@ def latest(transaction: Transaction, home: Path) -> list[Quota]:
     return _newest([*_load_saved(home), *logged])
 
 
-def note(home: Path, quotas: list[Quota]) -> None:
+def save_readings(home: Path, quotas: list[Quota]) -> None:
     """Save readings, unless later ones are saved already: an idle session continues to show its last reading."""
     saved = _load_saved(home)
     newest = _newest([*saved, *quotas])
@@ -37,7 +37,7 @@ def note(home: Path, quotas: list[Quota]) -> None:
         replace_file(home / _FILE, [msgspec.json.encode(newest)])
 
 
-def window(quota: Quota) -> str:
+def window_label(quota: Quota) -> str:
     """Return the name of a quota's window. Early versions of Codex report five hours as 299 minutes."""
     length = _WINDOWS.get(quota.minutes) or _WINDOWS.get(quota.minutes + 1) or times.duration(quota.minutes * 60_000)
     return f"{quota.name} {length}".lstrip()

@@ -12,8 +12,8 @@ from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 
 # For how many milliseconds after its last update a session counts as active, and as resident.
-ACTIVE = 2 * 60 * 1000
-RESIDENT = 24 * 60 * 60 * 1000
+ACTIVE_MS = 2 * 60 * 1000
+RESIDENT_MS = 24 * 60 * 60 * 1000
 
 
 class Summary(Struct):
@@ -22,9 +22,9 @@ class Summary(Struct):
     row: SessionRow
     totals: Totals
     has_run: bool = False  # a live run is working in it
-    since: int | None = None  # when the server started, if the caller is a server
+    server_started_at: int | None = None  # when the server started, if the caller is a server
     is_stale: bool = False  # its machine could not be reached at the last try
-    is_elsewhere: bool = False  # it belongs to another machine
+    is_from_other_machine: bool = False  # it belongs to another machine
     project_label: str | None = None
     lifetime: Totals | None = None  # set if `totals` are those of a period only
 
@@ -33,15 +33,17 @@ class Summary(Struct):
         """Tell whether the session is recent or in use, and so not archived. `Residence` is the same rule in SQL."""
         row = self.row
         now = times.now()
-        is_touched = self.since is not None and any(self.since <= at <= now for at in (row.updated_at, row.modified_at))
-        return self.has_run or is_touched or abs(now - row.updated_at) < RESIDENT
+        is_touched = self.server_started_at is not None and any(
+            self.server_started_at <= at <= now for at in (row.updated_at, row.modified_at)
+        )
+        return self.has_run or is_touched or abs(now - row.updated_at) < RESIDENT_MS
 
     @property
     def is_active(self) -> bool:
-        return self.has_run or abs(times.now() - self.row.updated_at) < ACTIVE
+        return self.has_run or abs(times.now() - self.row.updated_at) < ACTIVE_MS
 
 
-def summarise(
+def with_totals(
     transaction: Transaction, prices: PriceBook, rows: list[SessionRow], filters: Filters | None = None
 ) -> list[Summary]:
     """Add totals to sessions. If the filters name a period, the totals cover only that period, as in `cost`."""
@@ -57,7 +59,7 @@ def summarise(
             row,
             totals[row.key],
             is_stale=row.machine in stale,
-            is_elsewhere=row.machine != own_machine,
+            is_from_other_machine=row.machine != own_machine,
             project_label=labels.get(row.project or ""),
         )
         for row in rows

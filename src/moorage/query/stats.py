@@ -22,7 +22,7 @@ class Tally(Struct):
     """The counts for one tool, project, model or session, or for all of history."""
 
     totals: Totals = field(default_factory=Totals)
-    summaries: Totals = field(default_factory=Totals)  # the part of `totals` that was spent on compactions
+    compaction_totals: Totals = field(default_factory=Totals)  # the part of `totals` that was spent on compactions
     calls: int = 0
     answered: int = 0
     failed: int = 0
@@ -41,7 +41,7 @@ class Tally(Struct):
         return {"toolCalls": self.calls, "failedCalls": self.failed, "failureRate": self.failure_rate}
 
     def as_json(self) -> dict[str, Any]:
-        compacting = {"compactions": self.compactions, "compactionUsage": self.summaries}
+        compacting = {"compactions": self.compactions, "compactionUsage": self.compaction_totals}
         return {**to_builtins(self.totals), "cacheHitRate": self.cache_hit_rate, **self._call_fields(), **compacting}
 
 
@@ -91,7 +91,7 @@ def gather(
             tally.totals += cell.totals
     for cell in cost.cells(transaction, prices, replace(filters, compactions=True)):
         for tally in tallies(cell.session, cell.model):
-            tally.summaries += cell.totals
+            tally.compaction_totals += cell.totals
     price_keys = ledger.price_keys(transaction)
     for done, session in enumerate(rows):
         progress(done, len(rows))

@@ -99,7 +99,7 @@ def facts(summary: Summary) -> list[tuple[str, str]]:
     """Return the labels and values that describe a session in a header."""
     row, totals = summary.row, summary.totals
     rows = [("Agent", agent_label(row.agent)), ("Session", row.id), ("Project", row.project)]
-    is_elsewhere = row.pusher or summary.is_elsewhere
+    is_elsewhere = row.pusher or summary.is_from_other_machine
     rows.append(("User", row.user))
     if row.machine and is_elsewhere:
         rows.append(("Machine", f"{row.machine} (stale)" if summary.is_stale else row.machine))

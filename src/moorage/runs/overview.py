@@ -55,7 +55,7 @@ def describe(supervisor: Supervisor, runs: list[Run]) -> list[RunListing]:
         survey = PaneSnapshot(activity.screen_phrases([run for run in runs if run.state == "active"]))
         observations = [observe(run, survey) for run in runs]
         with supervisor.database.read() as transaction:
-            costs = live_cost.so_far(
+            costs = live_cost.current_costs(
                 transaction, PriceBook(supervisor.config), [_sessions(observed.run) for observed in observations]
             )
             labels = projects.labels_of_checkouts(transaction, (run.project for run in runs))
@@ -71,10 +71,10 @@ def describe(supervisor: Supervisor, runs: list[Run]) -> list[RunListing]:
         ]
 
 
-def _sessions(run: Run) -> list[live_cost.Wanted]:
+def _sessions(run: Run) -> list[live_cost.LiveSession]:
     visited = [(run.session_id, run.transcript), *run.earlier.items()]
     return [
-        live_cost.Wanted(run.agent, session_id, path if run.is_local else None)
+        live_cost.LiveSession(run.agent, session_id, path if run.is_local else None)
         for session_id, path in visited
         if session_id
     ]

@@ -31,14 +31,14 @@ def new(
     *,
     name: str | None = None,
     prompt: str | None = None,
-    wish: WorktreeOptions | None = None,
+    worktree_options: WorktreeOptions | None = None,
     record: bool = False,
 ) -> Run:
     """Start an agent with `arguments` as its flags. If `agent` is COMMAND, `arguments` is the whole command line."""
     launch.check_prompt(prompt)
     run = draft(supervisor, agent, arguments, str(folder), task=task_from_prompt(prompt), is_recorded=record)
-    if wish:
-        run = with_worktree(supervisor, run, wish)
+    if worktree_options:
+        run = with_worktree(supervisor, run, worktree_options)
     launch.locate_program(run)
     session_id = None
     if agent in AGENTS:
@@ -92,8 +92,10 @@ def task_from_prompt(prompt: str | None) -> str | None:
     return one_line(prompt or "", limits.TITLE_CHARS) or None
 
 
-def with_worktree(supervisor: Supervisor, run: Run, wish: WorktreeOptions) -> Run:
-    return replace(run, workspace=worktrees.plan(supervisor.config, git.checkout(run.cwd), run.project, wish))
+def with_worktree(supervisor: Supervisor, run: Run, worktree_options: WorktreeOptions) -> Run:
+    return replace(
+        run, workspace=worktrees.plan(supervisor.config, git.checkout(run.cwd), run.project, worktree_options)
+    )
 
 
 @contextmanager

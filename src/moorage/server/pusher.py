@@ -45,13 +45,13 @@ class Pusher:
         with local.read() as transaction:
             end, erasures = feed.end(local, transaction), scrub.serial(transaction)
         if erasures != self._erasures:
-            outcomes = [self._note(*each) for each in targets.reach_copies(local, current)]
+            outcomes = [self._note(*each) for each in targets.forward_to_all_teams(local, current)]
             self._erasures = erasures if all(outcomes) else self._erasures
         state = (end, erasures, settings, time.monotonic() // _UNPROMPTED_SECONDS)
         if settings.url and (settings.all or settings.projects) and not current.named_store and state != self._pushed:
             name, choice = (
-                targets.remembered_as(settings.url),
-                push.Choice(user_name(current), settings.selected_projects, settings.redact),
+                targets.url_to_save(settings.url),
+                push.PushOptions(user_name(current), settings.selected_projects, settings.redact),
             )
             try:
                 with closing(store.connect(settings.url)) as team:

@@ -20,12 +20,12 @@ from moorage.store.session_batches import ProgressCallback
 _INDEXED_AT_ONCE = 50
 
 
-class Copied(Struct):
+class CopyCounts(Struct):
     sessions: int
     entries: int
 
 
-def back_up(database: Database, path: Path, on_progress: ProgressCallback, *, verifies: bool = True) -> Copied:
+def back_up(database: Database, path: Path, on_progress: ProgressCallback, *, verifies: bool = True) -> CopyCounts:
     """Write a backup. The file appears at `path` only once it is complete and has been read back."""
     if os.path.lexists(path):
         raise Refused(f"{path} is there already", hint="Nothing was written. Name a new file.")
@@ -37,7 +37,7 @@ def back_up(database: Database, path: Path, on_progress: ProgressCallback, *, ve
             with closing(store.connect(str(staged))) as new:
                 copy(database, new, on_progress)
         with closing(store.connect(str(staged), create=False)) as new:
-            problems = integrity.check(new, on_progress, deeply=False).problems if verifies else []
+            problems = integrity.check(new, on_progress, checks_derived=False).problems if verifies else []
             if problems:
                 raise Damaged(f"the copy is not sound, and was not kept: {problems[0].what}")
             copied = _size(new)
@@ -46,7 +46,7 @@ def back_up(database: Database, path: Path, on_progress: ProgressCallback, *, ve
     return copied
 
 
-def copy(source: Database, target: Database, on_progress: ProgressCallback) -> Copied:
+def copy(source: Database, target: Database, on_progress: ProgressCallback) -> CopyCounts:
     """Fill an empty store from a consistent view of another, in one transaction."""
     with source.read() as reading, target.write() as writing:
         tables.clear_for_load(target, writing, tables.layout())
@@ -78,6 +78,8 @@ def scratch_file(folder: Path) -> Iterator[Path]:
         yield path
 
 
-def _size(database: Database) -> Copied:
+def _size(database: Database) -> CopyCounts:
     with database.read() as transaction:
-        return Copied(sessions.count(transaction, Filters(), everything=True), tables.counts(transaction)["entries"])
+        return CopyCounts(
+            sessions.count(transaction, Filters(), everything=True), tables.counts(transaction)["entries"]
+        )

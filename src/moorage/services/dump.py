@@ -13,7 +13,7 @@ from msgspec import Struct
 from moorage import store
 from moorage.core import limits
 from moorage.core.errors import InvalidInput, StorageError
-from moorage.services.backup import Copied, copy, scratch_file
+from moorage.services.backup import CopyCounts, copy, scratch_file
 from moorage.store import schema, tables
 from moorage.store.database import SQLITE_MAGIC, Database, Row, Transaction
 from moorage.store.session_batches import ProgressCallback
@@ -44,7 +44,7 @@ def dump(database: Database, transaction: Transaction) -> Iterator[bytes]:
     yield _END % digest.hexdigest().encode()
 
 
-def load(path: Path, target: Database, scratch: Path, on_progress: ProgressCallback) -> Copied:
+def load(path: Path, target: Database, scratch: Path, on_progress: ProgressCallback) -> CopyCounts:
     """Fill an empty store from an export or a backup.
 
     The file is not changed: it is first copied to a store in `scratch`, which is upgraded to the current format.

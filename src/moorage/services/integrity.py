@@ -18,7 +18,7 @@ from moorage.store.database import Database, Transaction
 from moorage.store.session_batches import ProgressCallback, batches
 from moorage.store.sessions import SessionRow
 
-IS_LOST = (
+LOST_BLOCK_FIX = (
     "If you still have the file, `moorage sync` it and run `moorage doctor --repair` again."
     " If not, `moorage repair SESSION` copies the rest."
 )
@@ -39,8 +39,8 @@ class Report(Struct):
     warnings: list[Finding] = []
 
 
-def check(database: Database, on_progress: ProgressCallback, *, deeply: bool = True) -> Report:
-    """Check a store. Without `deeply`, check only the data that cannot be derived again."""
+def check(database: Database, on_progress: ProgressCallback, *, checks_derived: bool = True) -> Report:
+    """Check a store. Without `checks_derived`, check only the data that cannot be derived again."""
     try:
         if faults := database.faults():
             return Report([Finding("integrity", f"the store's file is damaged: {faults[0]}", REPAIR)])
@@ -49,21 +49,21 @@ def check(database: Database, on_progress: ProgressCallback, *, deeply: bool = T
             with database.read() as transaction:
                 rows = list(sessions.by_keys(transaction, keys).values())
                 for session in rows:
-                    _check_session(transaction, session, tallies, deeply)
-                if deeply:
+                    _check_session(transaction, session, tallies, checks_derived)
+                if checks_derived:
                     tallies["index"] += words.count_unindexed(database, transaction, rows)
         with database.read() as transaction:
-            return _report(transaction, tallies, deeply)
+            return _report(transaction, tallies, checks_derived)
     except Damaged as error:
         return Report([Finding("integrity", error.message, REPAIR)])
 
 
 def _check_session(
-    transaction: Transaction, session: SessionRow, tallies: dict[str, Counter[int]], deeply: bool
+    transaction: Transaction, session: SessionRow, tallies: dict[str, Counter[int]], checks_derived: bool
 ) -> None:
     for generation, number in damaged_blocks.find(transaction, session.key):
         tallies["lost" if damaged_blocks.is_lost(transaction, generation, number) else "blocks"][session.key] += 1
-    if not deeply or not parser_versions.is_current(transaction, session.agent):
+    if not checks_derived or not parser_versions.is_current(transaction, session.agent):
         return
     parsed = read(transaction, session)
     if parsed and parsed.is_whole and not parsed.is_partial:
@@ -77,17 +77,17 @@ def _check_session(
             cursor_of(generation)  # raises if it is damaged
 
 
-def _report(transaction: Transaction, tallies: dict[str, Counter[int]], deeply: bool) -> Report:
+def _report(transaction: Transaction, tallies: dict[str, Counter[int]], checks_derived: bool) -> Report:
     report = Report()
     tallies["payloads"].update(row.session for row in blob_references.damaged(transaction))
     for name, (one, several) in _PROBLEM_WORDING.items():
         if tally := +tallies[name]:
             what = count(tally.total(), one, several) + ", in {}"
             if name == "lost":
-                report.warnings.append(about_sessions(transaction, "blocks", what, tally, IS_LOST))
+                report.warnings.append(about_sessions(transaction, "blocks", what, tally, LOST_BLOCK_FIX))
             else:
                 report.problems.append(about_sessions(transaction, name, what, tally))
-    if deeply:
+    if checks_derived:
         report.problems += _across_sessions(transaction)
     return report
 

@@ -29,14 +29,14 @@ from moorage.store.sessions import SessionRow
 from moorage.store.sources import ANCESTOR, JOURNAL, SIDE, TRANSCRIPT, Generation, Original
 
 
-class KeptFile(Struct):
+class StoredFile(Struct):
     """A stored file of a session, and the path that it is restored to."""
 
     session: SessionRow
     path: Path
     generation: Generation  # whose bytes to write
     number: int  # of the transcript's or side file's generation
-    kept: list[Generation]  # all the generations of this file
+    generations: list[Generation]  # all the generations of this file
     is_transcript: bool
     needed_bytes: int | None = None  # how much of an ancestor's file the fork reads; it may have grown since
     data: bytes | None = None  # if the generation is a journal, the file that is made from it
@@ -54,7 +54,7 @@ class Restored(Struct):
     paths: list[Path] = []  # all the files that are in place now
     written: list[Path] = []
     unwritten: list[Path] = []  # in a dry run, the files that would have been written
-    choices: list[KeptFile] = []  # the files that had several generations
+    rewritten_files: list[StoredFile] = []  # the files that had several generations
     missing_ancestor: str | None = None
     lacks_turns: bool = False  # the agent's own transcript was left in place, and has less than is stored
 
@@ -62,7 +62,9 @@ class Restored(Struct):
         return {
             "paths": list(map(str, self.paths)),
             "written": list(map(str, self.written)),
-            "generations": [{"path": str(f.path), "generation": f.number, "of": len(f.kept)} for f in self.choices],
+            "generations": [
+                {"path": str(f.path), "generation": f.number, "of": len(f.generations)} for f in self.rewritten_files
+            ],
             "missingAncestor": self.missing_ancestor,
         }
 
@@ -197,7 +199,7 @@ class _Planner:
         self._to = to
         self._resuming = resuming
 
-    def plan(self, session: SessionRow, number: int | None) -> tuple[list[KeptFile], str | None]:
+    def plan(self, session: SessionRow, number: int | None) -> tuple[list[StoredFile], str | None]:
         """Return the files that should exist, the session's transcript first, and the id of any missing ancestor."""
         files = list(self._files(session, number, required=True))
         for subagent in with_subagents(self._transaction, session)[1:]:
@@ -210,7 +212,7 @@ class _Planner:
             by_path[path].needed_bytes = bases.pop(path).needed_bytes
         return [*reversed(by_path.values()), *bases.values()], needed.missing
 
-    def _files(self, session: SessionRow, number: int | None, *, required: bool) -> Iterator[KeptFile]:
+    def _files(self, session: SessionRow, number: int | None, *, required: bool) -> Iterator[StoredFile]:
         slots = sources.of_session(self._transaction, session.key)
         generations = transcripts(slots)
         generation = _choose_generation(session, generations, number) if generations or required else None
@@ -224,9 +226,9 @@ class _Planner:
             side_files = self._restorer(session).agent.side_files
             if side_files and slot.startswith(SIDE) and not versions[0].is_partial:
                 path = self._path(session, side_files.place(place, slot.removeprefix(SIDE)))
-                yield KeptFile(session, path, versions[0], versions[0].number, versions, is_transcript=False)
+                yield StoredFile(session, path, versions[0], versions[0].number, versions, is_transcript=False)
 
-    def _base(self, base: base_files.Base) -> KeptFile:
+    def _base(self, base: base_files.Base) -> StoredFile:
         """Return the file of an ancestor whose start a fork needs."""
         session = base.session
         generation = base.generation
@@ -235,7 +237,7 @@ class _Planner:
         ):  # the start of an erased session's file, which was stored for this fork
             ancestor = msgspec.structs.replace(session, id=base.id)
             path = self._path(session, self._place(ancestor, generation))
-            return KeptFile(
+            return StoredFile(
                 session, path, generation, 1, [generation], is_transcript=False, needed_bytes=generation.size
             )
         slots = sources.of_session(self._transaction, session.key)
@@ -245,11 +247,11 @@ class _Planner:
 
     def _transcript(
         self, session: SessionRow, place: str, generation: Generation, slots: dict[str, list[Generation]]
-    ) -> KeptFile:
+    ) -> StoredFile:
         versions = next(
             segment for segment in base_files.segments(session, transcripts(slots)) if generation in segment
         )
-        file = KeptFile(session, self._path(session, place), generation, generation.number, versions, True)
+        file = StoredFile(session, self._path(session, place), generation, generation.number, versions, True)
         file.data = rebuild_from_journal(self._transaction, session, generation)
         depends_on_cwd = place != self._restorer(session).place_for_cwd(place, "/")
         present = None
@@ -313,7 +315,7 @@ def _packed_form(generation: Generation, slots: dict[str, list[Generation]]) -> 
     return None
 
 
-def _matches_disk(transaction: Transaction, file: KeptFile) -> bool:
+def _matches_disk(transaction: Transaction, file: StoredFile) -> bool:
     """Tell whether the file on disk has the stored bytes. One that cannot be read does not."""
     try:
         with closing(OpenFile(str(file.path))) as on_disk:
@@ -336,11 +338,11 @@ def _has_records(path: Path, agent: Agent) -> bool:
 
 
 def _write(
-    transaction: Transaction, files: list[KeptFile], missing_ancestor: str | None, *, dry_run: bool = False
+    transaction: Transaction, files: list[StoredFile], missing_ancestor: str | None, *, dry_run: bool = False
 ) -> Restored:
     """Write the files that do not exist yet."""
     restored = Restored(files[0].path, [file.path for file in files], missing_ancestor=missing_ancestor)
-    restored.choices = [file for file in files if len(file.kept) > 1]
+    restored.rewritten_files = [file for file in files if len(file.generations) > 1]
     if dry_run:
         restored.unwritten = [path for path in restored.paths if not os.path.lexists(path)]
         restored.paths = [path for path in restored.paths if path not in restored.unwritten]

@@ -21,7 +21,7 @@ class Launch(Struct):
     """How to start an agent so that it resumes a session."""
 
     command: list[str]
-    first: list[str] | None  # a command to execute before `command`
+    prepare_command: list[str] | None  # a command to execute before `command`
     folder: Path
     restored: Restored
 
@@ -40,7 +40,7 @@ def prepare(
             raise NotFound(f"`{program}` is not on the PATH", hint=hint)
         program = os.path.abspath(located)  # found from here, not from the session's folder
     restored = restore_whole(transaction, session, agent, str(folder), dry_run=dry_run)
-    first = preparation(agent, session.id, restored.transcript)
+    first = preparation_arguments(agent, session.id, restored.transcript)
     command = [program, *_resume_of(agent).arguments_for(session.id, restored.transcript, folder)]
     return Launch(command, first and [program, *first], folder, restored)
 
@@ -64,7 +64,7 @@ def require_resumable(session: SessionRow) -> Agent:
     return agent
 
 
-def preparation(agent: Agent, session_id: str, transcript: Path) -> list[str] | None:
+def preparation_arguments(agent: Agent, session_id: str, transcript: Path) -> list[str] | None:
     """Return the arguments with which the agent has to be started once before it will resume this session, if any."""
     return _resume_of(agent).prepare(agent.home(), session_id, transcript)
 
@@ -100,7 +100,7 @@ def restore_whole(
     return restored
 
 
-def shortfall(restored: Restored) -> str:
+def incomplete_warning(restored: Restored) -> str:
     """Return the warning for when the agent's own transcript has less than is stored."""
     advice = "To go on from all that is kept, move that file away and resume again."
     return f"{restored.transcript} no longer holds all of this session. {advice}"

@@ -28,7 +28,13 @@ from moorage.runs.records import Run
 from moorage.runs.start import draft, record_and_lock, task_from_prompt, with_worktree
 from moorage.runs.supervisor import Supervisor
 from moorage.runs.worktrees import WorktreeOptions
-from moorage.services.resume import folder_for, preparation, require_resumable, restore_whole, shortfall
+from moorage.services.resume import (
+    folder_for,
+    incomplete_warning,
+    preparation_arguments,
+    require_resumable,
+    restore_whole,
+)
 from moorage.store import sessions, sources
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import JOURNAL, TRANSCRIPT
@@ -132,9 +138,14 @@ def from_history(
 
 
 def fork(
-    supervisor: Supervisor, source: Run, *, name: str | None, prompt: str | None, wish: WorktreeOptions | None
+    supervisor: Supervisor,
+    source: Run,
+    *,
+    name: str | None,
+    prompt: str | None,
+    worktree_options: WorktreeOptions | None,
 ) -> Run:
-    """Start a new run with a copy of the conversation. With `wish`, it gets a worktree with a copy of the work."""
+    """Start a new run with a copy of the conversation. It can also get a worktree with a copy of the work."""
     launch.check_prompt(prompt)
     source = activity.follow_session(source)
     if not source.is_local:
@@ -152,8 +163,8 @@ def fork(
     run = draft(supervisor, source.agent, activity.relaunch_flags(source), source.cwd, fork_of=source.session_id)
     task = task_from_prompt(prompt) or source.task
     run = replace(run, variables=source.variables, task=task, is_recorded=source.is_recorded)
-    if wish:
-        run = with_worktree(supervisor, run, wish)
+    if worktree_options:
+        run = with_worktree(supervisor, run, worktree_options)
     if run.workspace and source.workspace:
         origin = source.workspace
         inherited = {"base": origin.base, "setup": origin.setup, "copy": tuple({*origin.copy, *run.workspace.copy})}
@@ -233,8 +244,8 @@ def _restore_session(supervisor: Supervisor, run: Run, session: SessionRow) -> P
     if restored.written:
         supervisor.notify(f"restored {count(len(restored.written), 'file')} of the session {session.id}")
     if restored.lacks_turns:
-        supervisor.notify(shortfall(restored))
-    if arguments := preparation(launcher.agent, session.id, restored.transcript):
+        supervisor.notify(incomplete_warning(restored))
+    if arguments := preparation_arguments(launcher.agent, session.id, restored.transcript):
         command = [launch.locate_program(run), *arguments]
         subprocess.run(
             command, env=launch.environment(run), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False

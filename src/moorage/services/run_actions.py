@@ -74,7 +74,9 @@ def perform(action: Action) -> Outcome:
             worktree_options = WorktreeOptions(None, None, (), None) if action.worktree else None
             agent = action.agent or records.COMMAND
             prompt = action.prompt or None
-            run = start.new(supervisor, agent, action.arguments, folder, prompt=prompt, wish=worktree_options)
+            run = start.new(
+                supervisor, agent, action.arguments, folder, prompt=prompt, worktree_options=worktree_options
+            )
             return Outcome(True, f"Started {run} in {run.cwd}.", notes)
         if isinstance(action, ResumeSession):
             with database.read() as transaction:

@@ -10,9 +10,8 @@ from moorage.core.errors import InvalidInput, NotFound
 from moorage.core.model import Filters
 from moorage.core.text import one_line
 from moorage.indexes import projects
-from moorage.query import sessions as summaries
 from moorage.query.session_names import find
-from moorage.query.sessions import RESIDENT, Summary
+from moorage.query.sessions import RESIDENT_MS, Summary, with_totals
 from moorage.services import active_sessions, results
 from moorage.services.context import Context
 from moorage.store import sessions
@@ -61,11 +60,11 @@ def summarise(
     context: Context, transaction: Transaction, rows: list[SessionRow], filters: Filters | None = None
 ) -> list[Summary]:
     """Add totals to sessions. One that a live run is in counts as active, however quiet it is."""
-    listed = summaries.summarise(transaction, context.prices, rows, filters)
+    listed = with_totals(transaction, context.prices, rows, filters)
     in_runs = active_sessions.occupied(transaction)
     for summary in listed:
         summary.has_run = (summary.row.agent, summary.row.id) in in_runs
-        summary.since = context.server_started_at
+        summary.server_started_at = context.server_started_at
     return listed
 
 
@@ -151,4 +150,4 @@ def _residence(context: Context, transaction: Transaction) -> Residence:
         if row.agent == agent
     ]
     now = times.now()
-    return Residence(now, RESIDENT, context.server_started_at or now, in_runs)
+    return Residence(now, RESIDENT_MS, context.server_started_at or now, in_runs)

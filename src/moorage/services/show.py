@@ -83,16 +83,16 @@ def session_outline(context: Context, ref: SessionRef) -> results.Outline:
     return results.Outline(overview.landmarks, overview.total_prompts, overview.context, list(map(as_result, children)))
 
 
-def list_calls(context: Context, ref: SessionRef) -> list[calls.Listed]:
+def list_calls(context: Context, ref: SessionRef) -> list[calls.NumberedCall]:
     with context.database.read() as transaction:
-        return calls.listed(transaction, find(transaction, ref).key)
+        return calls.numbered_calls(transaction, find(transaction, ref).key)
 
 
-def calls_result(listed: list[calls.Listed]) -> results.Calls:
+def calls_result(listed: list[calls.NumberedCall]) -> results.Calls:
     return results.Calls([msgspec.convert(call.as_json(), results.Call) for call in listed])
 
 
 def one_call(context: Context, ref: SessionRef, number: int) -> results.Call:
     """Return a recorded call with its request and its reply."""
     with context.database.read() as transaction:
-        return msgspec.convert(calls.detailed(transaction, find(transaction, ref).key, number), results.Call)
+        return msgspec.convert(calls.call_details(transaction, find(transaction, ref).key, number), results.Call)

@@ -30,7 +30,7 @@ def limits_result(latest: list[Quota]) -> results.Limits:
     limits = [
         results.Limit(
             agent=quota.agent,
-            window=quotas.window(quota),
+            window=quotas.window_label(quota),
             window_minutes=quota.minutes,
             used_percent=quota.used_percent,
             resets_at=times.iso(quota.resets_at),

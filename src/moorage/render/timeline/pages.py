@@ -8,7 +8,7 @@ from msgspec import Struct
 from moorage.core import times
 from moorage.core.text import count, one_line
 from moorage.query.prices import PriceBook
-from moorage.query.sessions import summarise
+from moorage.query.sessions import with_totals
 from moorage.render import formatting
 from moorage.render.conversation import steps
 from moorage.render.timeline import branches, call_costs
@@ -91,7 +91,7 @@ def _subagents(
         seq = rows[max(bisect_right(entry_times, child.created_at) - 1, 0)].seq
         if low <= seq <= high:
             children[child.key] = child, seq
-    for summary in summarise(transaction, prices, [child for child, _ in children.values()]):
+    for summary in with_totals(transaction, prices, [child for child, _ in children.values()]):
         child, seq = children[summary.row.key]
         yield Item(
             "subagent",

@@ -28,7 +28,7 @@ _ERASURE_TABLES = ("marks", "erased_sessions")
 
 class Repaired(Struct):
     backup: Path
-    reread: int = 0  # how many blocks were read again
+    blocks_reread: int = 0  # how many blocks were read again
     lost: list[Finding] = []
 
 
@@ -120,10 +120,10 @@ def _repair_blocks(database: Database, on_progress: ProgressCallback, result: Re
                 for generation, number in damaged_blocks.find(transaction, session.key):
                     is_new = not damaged_blocks.is_lost(transaction, generation, number)
                     if damaged_blocks.repair_block(transaction, session, generation, number):
-                        result.reread += 1
+                        result.blocks_reread += 1
                     elif is_new:
                         lost[session.key] += 1
-    _report_loss(database, result, "blocks", lost, ("block of 256 KiB", "blocks of 256 KiB"), integrity.IS_LOST)
+    _report_loss(database, result, "blocks", lost, ("block of 256 KiB", "blocks of 256 KiB"), integrity.LOST_BLOCK_FIX)
 
 
 def _repair_payloads(database: Database, result: Repaired) -> None:

@@ -18,7 +18,7 @@ from moorage.services.integrity import Report
 _RISKY_DAYS = 7  # a holiday is enough to lose history
 
 
-def exposed(config: Config, files: list[Path]) -> Iterator[tuple[Path, int]]:
+def exposed_paths(config: Config, files: list[Path]) -> Iterator[tuple[Path, int]]:
     """Yield each private path that other users can access, with the mode that it should have."""
     for path in (config.home / "token", config.home / "runs", config.home / "saved", *files):
         with suppress(OSError):
@@ -29,7 +29,7 @@ def exposed(config: Config, files: list[Path]) -> Iterator[tuple[Path, int]]:
 
 def check(config: Config, files: list[Path], socket: str, *, has_service: bool) -> Report:
     report = Report()
-    for path, mode in exposed(config, files):
+    for path, mode in exposed_paths(config, files):
         fix = f"Run `chmod {mode:o} {shlex.quote(str(path))}`, or `moorage doctor --repair`."
         report.problems.append(Finding("modes", f"other users can get at {path}", fix))
     with suppress(OSError):  # it may be a folder that has other uses, so a repair leaves it alone

@@ -12,10 +12,10 @@ from msgspec import Struct
 from moorage.core import times
 from moorage.core.model import Filters
 from moorage.platform.config import Config, check_size_limit
-from moorage.query.sessions import ACTIVE
+from moorage.query.sessions import ACTIVE_MS
 from moorage.services import active_sessions
 from moorage.services.erase import ownership
-from moorage.services.erase.sessions import Plan, carry_out, plan, scrub_files
+from moorage.services.erase.sessions import Plan, execute_plan, plan, scrub_files
 from moorage.store import erasure, leases, machines, sessions, sources
 from moorage.store.database import Database, Transaction
 from moorage.store.sessions import SessionRow
@@ -47,7 +47,7 @@ class Limits(Struct, frozen=True):
         return cls(config.settings.history.retention_days, config.settings.history.size_limit)
 
 
-class Retained(Struct):
+class RetentionResult(Struct):
     """The outcome of applying the retention limits."""
 
     erased: Plan
@@ -62,23 +62,25 @@ class Retained(Struct):
         }
 
 
-def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Retained:
+def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> RetentionResult:
     """Erase what is over the limits.
 
     This works in rounds, because a session's share of the index is known only once it is gone.
     """
     erased = Plan([], 0, 0, [], [])
     if not limits:
-        return Retained(erased, [])
+        return RetentionResult(erased, [])
     if not dry_run:
         scrub_files(database, erased)  # or erased words would count towards the size
     while True:
         with database.read() as transaction:
             selection = _Selection(database, transaction, limits, at_once=dry_run)
             if dry_run:
-                return Retained(plan(transaction, list(selection.to_erase), everyone=limits.everyone), selection.kept)
-        if not selection.to_erase or erased.unscrubbed:
-            return Retained(erased, selection.kept, selection.excess)
+                return RetentionResult(
+                    plan(transaction, list(selection.to_erase), everyone=limits.everyone), selection.kept
+                )
+        if not selection.to_erase or erased.scrub_error:
+            return RetentionResult(erased, selection.kept, selection.excess)
         with database.write() as transaction:
             erasure.lock_for_erasure(transaction)
             erasure.lock_sessions(transaction, list(selection.to_erase))
@@ -88,7 +90,7 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Retai
                 continue
             round_plan = plan(transaction, list(keys), everyone=limits.everyone)
             if keys:
-                carry_out(database, transaction, round_plan, times.now(), reached_machines=set())
+                execute_plan(database, transaction, round_plan, times.now(), reached_machines=set())
         erased.sessions += round_plan.sessions
         erased.archived += round_plan.archived
         erased.bytes += round_plan.bytes
@@ -201,4 +203,4 @@ class _Selection:
         if row.pinned:
             return "pinned"
         is_live = (row.agent, row.id) in self._occupied or row.key in self._leased
-        return "live" if is_live or abs(self._now - row.updated_at) < ACTIVE else None
+        return "live" if is_live or abs(self._now - row.updated_at) < ACTIVE_MS else None

@@ -26,19 +26,19 @@ class Plan(Struct):
     sessions: list[SessionRow]
     archived: int
     bytes: int
-    sharers: list[SessionRow]  # sessions that stay, but share or need some of the erased content
+    shared_with: list[SessionRow]  # sessions that stay, but share or need some of the erased content
     agent_files: list[str]
     everything: bool = False
     backups: list[str] = []
-    unscrubbed: Unscrubbed | None = None
-    unread: str | None = None  # a message that says which files could not be read first
+    scrub_error: Unscrubbed | None = None
+    read_error: str | None = None  # a message that says which files could not be read first
 
     def __str__(self) -> str:
         """Describe the erasure for a log."""
         ids = ", ".join(one_line(row.id) for row in self.sessions[:_MAX_NAMED])
         if len(self.sessions) > _MAX_NAMED:
             ids += ", …"
-        return f"{self.amount}: {ids or 'none'}" + (f"; but {self.unscrubbed.message}" if self.unscrubbed else "")
+        return f"{self.amount}: {ids or 'none'}" + (f"; but {self.scrub_error.message}" if self.scrub_error else "")
 
     @property
     def amount(self) -> str:
@@ -54,19 +54,19 @@ class Plan(Struct):
             sessions=len(self.sessions),
             archived_sessions=self.archived,
             bytes=self.bytes,
-            shared_with=[row.id for row in self.sharers],
+            shared_with=[row.id for row in self.shared_with],
             copied_from=self.origins,
             agent_files=self.agent_files,
             backups=self.backups,
-            read_error=self.unread or UNSET,
-            archive_error=self.unscrubbed.message if self.unscrubbed else UNSET,
+            read_error=self.read_error or UNSET,
+            archive_error=self.scrub_error.message if self.scrub_error else UNSET,
         )
 
     def refuse_if_shared(self) -> None:
-        if self.sharers:
-            names = [one_line(row.id) for row in self.sharers[:_MAX_NAMED]]
-            if len(self.sharers) > _MAX_NAMED:
-                names.append(count(len(self.sharers) - _MAX_NAMED, "more session"))
+        if self.shared_with:
+            names = [one_line(row.id) for row in self.shared_with[:_MAX_NAMED]]
+            if len(self.shared_with) > _MAX_NAMED:
+                names.append(count(len(self.shared_with) - _MAX_NAMED, "more session"))
             raise Refused(
                 f"some of this is shared with, or needed by, {', '.join(names)}",
                 hint="Nothing was erased. Erase those too, or let them keep their part with"
@@ -126,14 +126,14 @@ def erase(
     since: int | None = None,
     on_commit: Callable[[], object] = lambda: None,
 ) -> Plan:
-    """Erase what `plan` finds. If its text is not proven to be gone from the files, `unscrubbed` says why."""
+    """Erase what `plan` finds. If its text is not proven to be gone from the files, `scrub_error` says why."""
     reached_machines = read_to_the_end(database, keys, refuse_if_shared=not keep_shared, everyone=everyone)
     with database.write() as transaction:
         erasure.lock_for_erasure(transaction)
-        planned = held_plan(transaction, keys, since, everyone=everyone)
+        planned = plan_and_lock(transaction, keys, since, everyone=everyone)
         if not keep_shared:
             planned.refuse_if_shared()
-        carry_out(database, transaction, planned, times.now(), reached_machines)
+        execute_plan(database, transaction, planned, times.now(), reached_machines)
     on_commit()
     return scrub_files(database, planned)
 
@@ -149,7 +149,7 @@ def read_to_the_end(
     return unsynced_lines.sync_files(database, [row.key for row in planned.sessions])
 
 
-def held_plan(
+def plan_and_lock(
     transaction: Transaction, keys: Sequence[int] | None, since: int | None = None, *, everyone: bool = False
 ) -> Plan:
     """Plan an erasure and lock its sessions against writes. The caller must have called `lock_for_erasure`."""
@@ -160,7 +160,7 @@ def held_plan(
     return planned
 
 
-def carry_out(
+def execute_plan(
     database: Database, transaction: Transaction, planned: Plan, now: int, reached_machines: set[str]
 ) -> None:
     """Erase a plan's sessions from the tables, and note in the plan what could not be erased or read."""
@@ -168,10 +168,10 @@ def carry_out(
 
     planned.backups = erase_prompts(transaction, None if planned.everything else planned.sessions)
     planned.backups += backups.remaining(transaction) + backups.unfinished(database, transaction)
-    planned.unread = unsynced_lines.forget_unread(
+    planned.read_error = unsynced_lines.forget_unread(
         database, transaction, [row.key for row in planned.sessions], reached_machines
     )
-    base_files.copy_bases_to_forks(transaction, planned.sessions, planned.sharers)
+    base_files.copy_bases_to_forks(transaction, planned.sessions, planned.shared_with)
     erasure.erase(transaction, planned.sessions, now, everything=planned.everything)
 
 
@@ -180,5 +180,5 @@ def scrub_files(database: Database, planned: Plan) -> Plan:
     try:
         scrub.finish(database)
     except Unscrubbed as error:
-        planned.unscrubbed = error
+        planned.scrub_error = error
     return planned

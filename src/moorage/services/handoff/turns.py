@@ -19,7 +19,7 @@ from moorage.store.database import Transaction
 from moorage.store.events import Event
 from moorage.store.sessions import SessionRow
 
-USUAL_TOKENS = 100_000
+DEFAULT_TOKENS = 100_000
 
 _BYTES_PER_TOKEN = 3  # prose takes about four, so this errs towards fitting
 _TURN_BYTES = 60  # around the text of a turn or a call

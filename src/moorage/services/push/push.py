@@ -22,7 +22,7 @@ _SESSIONS_AT_ONCE = 200
 _ATTEMPTS = 100  # another store of the same person may be pushing the same sessions
 
 
-class Choice(Struct, frozen=True):
+class PushOptions(Struct, frozen=True):
     """What to push: under which user, from which projects, and whether with credentials masked."""
 
     user: str
@@ -38,7 +38,7 @@ class Report(Struct):
 
 
 def push(
-    local: Database, team: Database, url: str, choice: Choice, report: Report, on_step: Callable[[int, int], None]
+    local: Database, team: Database, url: str, choice: PushOptions, report: Report, on_step: Callable[[int, int], None]
 ) -> None:
     """Push to a team's store.
 
@@ -67,7 +67,7 @@ def forward_erasures(local: Database, team: Database, user: str) -> int:
         return erasures.forward(local, team, source, user)
 
 
-def chosen_projects(transaction: Transaction, names: list[str]) -> dict[str, tuple[str, ...]]:
+def resolve_projects(transaction: Transaction, names: list[str]) -> dict[str, tuple[str, ...]]:
     """Return the stored projects that each of those names means."""
     known = sessions.projects(transaction)
     return {name: tuple(project for project in projects.only(transaction, name) if project in known) for name in names}
@@ -85,7 +85,7 @@ def _source_id(local: Database, team: Database) -> str:
 class _Sender:
     """One attempt to send all that a team's store lacks."""
 
-    def __init__(self, local: Database, team: Database, source: str, choice: Choice, report: Report) -> None:
+    def __init__(self, local: Database, team: Database, source: str, choice: PushOptions, report: Report) -> None:
         self._local = local
         self._team = team
         self._source = source
@@ -144,7 +144,7 @@ class _Sender:
         names = self._choice.projects
         wanted = None
         if names is not None:
-            wanted = {project for matches in chosen_projects(transaction, names).values() for project in matches}
+            wanted = {project for matches in resolve_projects(transaction, names).values() for project in matches}
         rows = [
             row for row in sessions.newest(transaction, Filters(), everything=True, limit=None) if row.kept_by != PUSHED
         ]

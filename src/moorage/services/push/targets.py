@@ -13,7 +13,7 @@ from moorage.store import push_source
 from moorage.store.database import Database
 
 
-def remembered_as(url: str) -> str:
+def url_to_save(url: str) -> str:
     """Return a store's URL as it is saved: without its password, which the settings or ~/.pgpass supply later."""
     if "://" not in url:
         return str(Path(url).expanduser().absolute())
@@ -21,12 +21,12 @@ def remembered_as(url: str) -> str:
     return re.sub(r"(?<=[?&])password=[^&]*&?", "", url).rstrip("?&")
 
 
-def reach_copies(local: Database, config: Config) -> Iterator[tuple[str, int | MoorageError]]:
+def forward_to_all_teams(local: Database, config: Config) -> Iterator[tuple[str, int | MoorageError]]:
     """Forward erasures to each team's store. Yield its URL with the number of copies erased, or with the error."""
     with local.read() as transaction:
         urls = list(push_source.teams(transaction))
     configured_url = config.settings.push.url
-    with_password = {remembered_as(configured_url): configured_url} if configured_url else {}
+    with_password = {url_to_save(configured_url): configured_url} if configured_url else {}
     for url in urls:
         try:
             with closing(store.connect(with_password.get(url, url), create=False)) as team:
