@@ -28,7 +28,7 @@ from moorage.platform import config
 from moorage.proxy import exchange_parser
 from moorage.proxy.exchange import Exchange
 from moorage.query import calls, file_history, quotas
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.query.search import search
 from moorage.render.timeline import pages
 from moorage.services.handoff import new_session, repair

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import moorage
 from moorage.cli.demo import SAMPLES
 from moorage.query.cost import GROUPS
-from moorage.query.prices import price
 from moorage.query.prices.catalog import Catalog
+from moorage.query.prices.totals import price
 from tests.support.transcripts import claude, prompt, reply
 
 pytestmark = pytest.mark.usefixtures("on_each_backend")

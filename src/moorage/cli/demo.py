@@ -19,7 +19,7 @@ from moorage.ingest.source_files import Origin
 from moorage.ingest.sync import sync_discovered
 from moorage.platform.config import Config, Settings
 from moorage.platform.machine import host_name
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.services import search, sessions, usage
 from moorage.services.context import Context
 

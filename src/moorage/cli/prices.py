@@ -9,7 +9,7 @@ from moorage.core import times
 from moorage.core.model import STATED, Filters
 from moorage.core.text import count
 from moorage.query.cost import UNKNOWN, report
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.query.prices.rates import PICO, Rates
 from moorage.store import ledger
 

@@ -5,7 +5,7 @@ import click
 from moorage.cli import common, terminal
 from moorage.cli.terminal import Column
 from moorage.core.text import count, one_line
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.query.session_names import short_ids
 from moorage.query.stats import Tally, gather
 from moorage.render import formatting

@@ -19,7 +19,7 @@ from moorage.ingest.progress import WaitLimit
 from moorage.ingest.sync import sync
 from moorage.platform.config import Config
 from moorage.query import cost, live_cost, quotas
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.render import formatting
 from moorage.store.database import Database, JobLocked
 

@@ -20,7 +20,7 @@ from moorage.store.library_commits import Request
 from moorage.store.library_sessions import Head
 
 if TYPE_CHECKING:
-    from moorage.query.prices import PriceBook
+    from moorage.query.prices.book import PriceBook
 
 T = TypeVar("T")
 Committing = Callable[[], tuple[Commit, Head]]
@@ -83,7 +83,7 @@ class StoreState:
     @cached_property
     def prices(self) -> "PriceBook":
         from moorage.platform import config
-        from moorage.query.prices import PriceBook
+        from moorage.query.prices.book import PriceBook
 
         return PriceBook(config.load())
 

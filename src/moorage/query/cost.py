@@ -9,7 +9,8 @@ from msgspec import Struct
 from moorage.core import times
 from moorage.core.model import Filters, Totals
 from moorage.indexes import projects
-from moorage.query.prices import PriceBook, price
+from moorage.query.prices.book import PriceBook
+from moorage.query.prices.totals import price
 from moorage.store import ledger, sessions
 from moorage.store.database import Transaction
 

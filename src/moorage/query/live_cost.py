@@ -10,7 +10,8 @@ from moorage.agents.base.parser import FileRole
 from moorage.core.model import Reply, SessionName, Totals
 from moorage.ingest.parse import Cursor, JsonLinesParser
 from moorage.query import cost
-from moorage.query.prices import PriceBook, price
+from moorage.query.prices.book import PriceBook
+from moorage.query.prices.totals import price
 from moorage.store import ledger, machines, sessions, sources
 from moorage.store.database import Transaction
 

@@ -6,7 +6,7 @@ from moorage.core import times
 from moorage.core.model import Filters, Totals
 from moorage.indexes import projects
 from moorage.query import cost
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.store import hosts, machines, sessions
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow

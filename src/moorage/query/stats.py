@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from moorage.core.model import Filters, Totals
 from moorage.formats.tools import HANDOFF_CALL_PREFIX
 from moorage.query import cost
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.store import entries, ledger, sessions
 from moorage.store.database import Transaction
 from moorage.store.events import EventReader

@@ -11,7 +11,7 @@ from moorage.core.model import Totals
 from moorage.core.text import one_line
 from moorage.indexes import projects
 from moorage.query import live_cost
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.runs import activity, git_status, records
 from moorage.runs.git_status import GitStatus
 from moorage.runs.hooks import LaunchFiles

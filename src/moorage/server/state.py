@@ -12,7 +12,7 @@ from moorage.core.text import one_line
 from moorage.ingest.discovery import signature
 from moorage.platform import config
 from moorage.platform.config import Config
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.services.context import Context
 from moorage.store.database import Database
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from moorage.platform.config import Config
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.store.database import Database
 
 

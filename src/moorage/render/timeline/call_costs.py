@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from moorage.core.text import one_line
-from moorage.query.prices import PriceBook, price
+from moorage.query.prices.book import PriceBook
+from moorage.query.prices.totals import price
 from moorage.render import formatting
 from moorage.render.timeline.items import Billed, Item
 from moorage.store import calls, ledger

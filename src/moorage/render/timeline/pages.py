@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from moorage.core import times
 from moorage.core.text import count, one_line
-from moorage.query.prices import PriceBook
+from moorage.query.prices.book import PriceBook
 from moorage.query.sessions import with_totals
 from moorage.render import formatting
 from moorage.render.conversation import steps
