@@ -130,7 +130,7 @@ def test_many_readers_lose_nothing_from_many_writers(home):
 
 
 def test_a_quiet_stream_has_heartbeats_and_their_number_is_limited(home):
-    patches = {"server.stream:HEARTBEAT_SECONDS": "0.1", "server.stream:MOST_STREAMS": "1"}
+    patches = {"server.stream:HEARTBEAT_SECONDS": "0.1", "server.stream:MAX_STREAMS": "1"}
     with serving(home, patches=patches) as server:
         with server.stream() as stream:
             assert [stream.frame()[""] for _ in range(2)] == ["heartbeat"] * 2

@@ -158,7 +158,7 @@ def test_delete_refuses_what_a_fork_shares_and_leaves_no_trace_while_the_server_
 def test_a_scrub_that_waits_too_long_is_a_500_with_the_true_counts_and_blocks_nothing(home):
     claude(home.claude, 1, [prompt(1, MARKER)])
     home.configure("[server]\nsweep_every = '200ms'")
-    with serving(home, patches={"store.scrubbing:READER_SECONDS": "3"}) as server, ThreadPoolExecutor() as pool:
+    with serving(home, patches={"store.scrub:READER_SECONDS": "3"}) as server, ThreadPoolExecutor() as pool:
         server.catch_up()
         with closing(apsw.Connection(str(home.store))) as reader:
             reader.execute("BEGIN; SELECT count(*) FROM sessions").fetchall()

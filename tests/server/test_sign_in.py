@@ -53,7 +53,7 @@ def test_no_signed_text_serves_another_purpose(home):
         prefix = TokenFile(home.data).new_prefix().rpartition("/")[2]
         assert [status(server, value) for value in (code, prefix, "9" + given, "x")] == [401] * 4
         assert [sign_in(server, f"/sign-in?code={value}") for value in (given, prefix, "", "%ff-")] == [None] * 4
-        assert TokenFile(home.data).launch_of(given) is None
+        assert TokenFile(home.data).launch_id_of(given) is None
 
 
 def test_a_restart_keeps_the_pass_but_does_not_revive_a_link(home):

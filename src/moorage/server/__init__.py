@@ -1,1 +1,1 @@
-"""`moorage serve`, and the service that runs it."""
+"""The HTTP server behind `moorage serve`, and its background jobs."""

@@ -1,4 +1,4 @@
-"""From a request to its answer: the guards, the limits, the parameters, and an error as JSON."""
+"""The path from a request to its response: access checks, limits, parameter parsing, and errors as JSON."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -18,12 +18,12 @@ from moorage.server.proxy import Proxy
 from moorage.server.regex_search import Scan
 from moorage.server.routes import Route
 from moorage.server.state import ServerState, log
-from moorage.server.stream import Hub
+from moorage.server.stream import StreamHub
 from moorage.server.tokens import PROXY_PATH, SIGN_IN_PATH
 from moorage.services import results
 
-MOST_WAITING = 256
-MOST_SCANS = 2
+MAX_WAITING = 256
+MAX_SCANS = 2
 
 _Handler = Callable[[web.BaseRequest, dict[str, str]], Awaitable[web.StreamResponse]]
 _READING_THREADS = 4
@@ -38,35 +38,38 @@ _HEADERS = {
 
 
 class Dispatcher:
-    def __init__(self, site: ServerState, guards: Guards, hub: Hub, proxy: Proxy | None) -> None:
-        self._site, self._guards, self._hub, self._proxy = site, guards, hub, proxy
+    """The handler of every request. It checks access, then passes the request to a route, a page or the proxy."""
+
+    def __init__(self, server: ServerState, guards: Guards, hub: StreamHub, proxy: Proxy | None) -> None:
+        self._server, self._guards, self._hub, self._proxy = server, guards, hub, proxy
         # Erasures have a thread of their own, so that reads never queue behind one.
         self._pools = {"GET": ThreadPoolExecutor(_READING_THREADS, "moorage-read"), "DELETE": ThreadPoolExecutor(1)}
-        self._waiting = self._scans = 0
+        self._waiting_requests = self._running_scans = 0
         self._router = web.UrlDispatcher()
         for route in routes.ROUTES:
-            # By default a part of a path could not hold braces, which an id can.
+            # aiohttp's default pattern for a path segment rejects braces, but a session id may contain them.
             self._router.add_route(route.method, route.path.replace("}", ":[^/]+}"), partial(self._handle, route))
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
-            return await self._answer(request)
+            return await self._respond(request)
         except Rejected as rejected:
-            return error(rejected.status, str(rejected), rejected.headers)
+            return error_response(rejected.status, str(rejected), rejected.headers)
         except MoorageError as failure:
-            return error(*routes.refusal(failure))
+            return error_response(*routes.refusal(failure))
 
     def close(self) -> None:
         for pool in self._pools.values():
             pool.shutdown(cancel_futures=True)
 
-    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def _respond(self, request: web.BaseRequest) -> web.StreamResponse:
         self._guards.check_host(request)
         if request.raw_path.startswith(PROXY_PATH):
             if self._proxy is None:
                 raise Rejected(404, "this server has no proxy; start it with --record")
             return await self._proxy(request)
-        if request.method == "GET" and (page := self._page(request)) is not None:
+        page = self._static_page(request) if request.method == "GET" else None
+        if page is not None:
             for name, value in _HEADERS.items():
                 page.headers.setdefault(name, value)
             return page
@@ -79,75 +82,83 @@ class Dispatcher:
             raise Rejected(404, f"there is no such route; {routes.OPENAPI} lists them")
         return await cast(_Handler, match.handler)(request, match)
 
-    async def _handle(self, route: Route, request: web.BaseRequest, in_path: dict[str, str]) -> web.StreamResponse:
+    async def _handle(
+        self, route: Route, request: web.BaseRequest, path_parameters: dict[str, str]
+    ) -> web.StreamResponse:
         if route.method == "DELETE":
             self._guards.check_erasing(request)
         if request.body_exists:
             raise Rejected(413, "no route takes a body")
-        query = _query(request, route)
+        query = _parse_query(request, route)
         if route.path == routes.HEALTH:
-            return _json(200, codec.encode(results.Health("ok")))
+            return _json_response(200, codec.encode(results.Health("ok")))
         if route.path == routes.OPENAPI:
-            return _json(200, _openapi_document())
+            return _json_response(200, _openapi_document())
         if isinstance(query, parameters.StreamQuery):
             return await self._hub.serve(request, query.session, _HEADERS)
         arguments = {
-            name: _converted(name, codec.replace_surrogates(text), routes.PATH_PARAMETERS[name])
-            for name, text in in_path.items()
+            name: _convert_parameter(name, codec.replace_surrogates(text), routes.PATH_PARAMETERS[name])
+            for name, text in path_parameters.items()
         }
-        if self._waiting >= MOST_WAITING:
-            raise Rejected(429, f"{MOST_WAITING} requests are waiting already", {"Retry-After": "1"})
-        self._waiting += 1
+        if self._waiting_requests >= MAX_WAITING:
+            raise Rejected(429, f"{MAX_WAITING} requests are waiting already", {"Retry-After": "1"})
+        self._waiting_requests += 1
         try:
             pool = self._pools[route.method]
-            answer = await asyncio.get_running_loop().run_in_executor(pool, self._work, route, query, arguments)
+            result = await asyncio.get_running_loop().run_in_executor(pool, self._call_handler, route, query, arguments)
         finally:
-            self._waiting -= 1
-        if isinstance(answer, Download):
-            return await _download(request, answer)
-        return _json(200, await self._scan(answer)) if isinstance(answer, Scan) else _json(*answer)
+            self._waiting_requests -= 1
+        if isinstance(result, Download):
+            return await _send_download(request, result)
+        if isinstance(result, Scan):
+            return _json_response(200, await self._run_scan(result))
+        return _json_response(*result)
 
-    def _page(self, request: web.BaseRequest) -> web.Response | None:
+    def _static_page(self, request: web.BaseRequest) -> web.Response | None:
         path = request.rel_url.raw_path
         return self._guards.sign_ins.redeem(request) if path == SIGN_IN_PATH else static_files.response(path)
 
-    def _work(
+    def _call_handler(
         self, route: Route, query: parameters.NoParameters, arguments: dict[str, Any]
     ) -> tuple[int, bytes] | Scan | Download:
+        """Call the route's handler and encode its result. This runs on a worker thread."""
         assert route.handler
-        answer = route.handler(self._site, query, **arguments)
-        if isinstance(answer, Scan | Download):
-            return answer
-        if isinstance(answer, results.Erasure) and answer.archive_error:
-            return 500, codec.encode(msgspec.to_builtins(answer) | {"error": answer.archive_error})
-        return 200, codec.encode(answer)
+        result = route.handler(self._server, query, **arguments)
+        if isinstance(result, Scan | Download):
+            return result
+        if isinstance(result, results.Erasure) and result.archive_error:
+            return 500, codec.encode(msgspec.to_builtins(result) | {"error": result.archive_error})
+        return 200, codec.encode(result)
 
-    async def _scan(self, scan: Scan) -> bytes:
-        if self._scans >= MOST_SCANS:
-            raise Rejected(429, f"{MOST_SCANS} searches without the index are running already", {"Retry-After": "1"})
-        self._scans += 1
+    async def _run_scan(self, scan: Scan) -> bytes:
+        if self._running_scans >= MAX_SCANS:
+            raise Rejected(429, f"{MAX_SCANS} searches without the index are running already", {"Retry-After": "1"})
+        self._running_scans += 1
         try:
             return await regex_search.run(scan)
         except TimeoutError:
-            why = f"the search took over {regex_search.SECONDS} s; narrow it with a filter, or use `moorage search`"
-            raise Rejected(422, why) from None
+            reason = f"the search took over {regex_search.SECONDS} s; narrow it with a filter, or use `moorage search`"
+            raise Rejected(422, reason) from None
         finally:
-            self._scans -= 1
+            self._running_scans -= 1
 
 
 class Connection(web.RequestHandler):
     def handle_error(
         self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
     ) -> web.StreamResponse:
-        """aiohttp's own would answer in plain text, and log the header that it could not read, token and all."""
+        """Answer a malformed or failed request with a JSON error.
+
+        aiohttp's default answers in plain text and logs the header that it could not read, which may contain the token.
+        """
         if status >= 500 and not isinstance(exc, ConnectionError):
             log.error("A request failed", exc_info=exc)
         if request.writer.output_size:
             raise ConnectionError("the answer had begun")
         if isinstance(exc, http_exceptions.LineTooLong):
-            response = error(414, "the URL or a header is too long")
+            response = error_response(414, "the URL or a header is too long")
         else:
-            response = error(
+            response = error_response(
                 status, "the request is not valid HTTP" if status < 500 else "a fault; see the server's log"
             )
         response.force_close()
@@ -159,45 +170,46 @@ def _openapi_document() -> bytes:
     return codec.encode(openapi.document())
 
 
-def error(status: int, message: str, headers: dict[str, str] | None = None) -> web.Response:
-    return _json(status, codec.encode({"error": message}), headers)
+def error_response(status: int, message: str, headers: dict[str, str] | None = None) -> web.Response:
+    return _json_response(status, codec.encode({"error": message}), headers)
 
 
-def _json(status: int, body: bytes, headers: dict[str, str] | None = None) -> web.Response:
+def _json_response(status: int, body: bytes, headers: dict[str, str] | None = None) -> web.Response:
     return web.Response(status=status, body=body, content_type="application/json", headers=_HEADERS | (headers or {}))
 
 
-async def _download(request: web.BaseRequest, download: Download) -> web.StreamResponse:
-    saving = {
+async def _send_download(request: web.BaseRequest, download: Download) -> web.StreamResponse:
+    attachment_headers = {
         "Content-Type": "application/octet-stream",
         "Content-Disposition": f"attachment; filename=session{download.suffix}",
     }
     with download.file as file:
-        response = web.StreamResponse(headers=_HEADERS | saving)
+        response = web.StreamResponse(headers=_HEADERS | attachment_headers)
         await response.prepare(request)
         while data := await asyncio.to_thread(file.read, 2**20):
             await response.write(data)
     return response
 
 
-def _query(request: web.BaseRequest, route: Route) -> parameters.NoParameters:
+def _parse_query(request: web.BaseRequest, route: Route) -> parameters.NoParameters:
+    """Parse and validate the request's query parameters."""
     fields = {field.encode_name: field for field in msgspec.structs.fields(route.query)}
-    # An erasure that passed over a filter or a misspelt word would take more than was meant.
+    # Ignoring a filter or a misspelt parameter would erase more than the client meant to.
     if route.method == "DELETE" and request.query.keys() - fields.keys():
         raise InvalidInput(f"this takes {' and '.join(fields) or 'no parameter'}, and no other; nothing was erased")
-    given: dict[str, object] = {}
+    arguments: dict[str, object] = {}
     for name, field in fields.items():
         values = [codec.replace_surrogates(value) for value in request.query.getall(name, [])]
         is_list = get_origin(getattr(field.type, "__origin__", None)) is list
         if (field.required and not values) or (len(values) > 1 and not is_list):
             raise InvalidInput(f"give the parameter {name} once")
         if values:
-            given[field.name] = _converted(name, values if is_list else values[0], field.type)
-    return route.query(**given)
+            arguments[field.name] = _convert_parameter(name, values if is_list else values[0], field.type)
+    return route.query(**arguments)
 
 
-def _converted(name: str, given: object, kind: Any) -> Any:
+def _convert_parameter(name: str, value: object, expected_type: Any) -> Any:
     try:
-        return msgspec.convert(given, kind, strict=False)
+        return msgspec.convert(value, expected_type, strict=False)
     except msgspec.ValidationError as problem:
         raise InvalidInput(f"the parameter {name} is wrong: {problem}") from None

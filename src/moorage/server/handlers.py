@@ -1,4 +1,4 @@
-"""What each route answers. A handler reads its parameters, calls a service, and returns the result.
+"""The route handlers. Each reads its parameters, calls a service, and returns the result.
 
 Handlers run on worker threads and know nothing of HTTP, so the dashboard can also call them directly.
 """
@@ -9,6 +9,9 @@ from typing import IO, Any
 
 from msgspec import UNSET, Struct
 
+import moorage.services.export
+import moorage.services.search
+import moorage.services.usage
 from moorage.core.errors import InvalidInput, StorageError
 from moorage.core.model import Filters
 from moorage.indexes import projects
@@ -20,18 +23,17 @@ from moorage.render.timeline.pages import Window
 from moorage.server import parameters
 from moorage.server.regex_search import Scan
 from moorage.server.state import ServerState, log
-from moorage.services import export as exports
 from moorage.services import results, sessions, show
-from moorage.services import search as searches
-from moorage.services import usage as usages
 from moorage.services.erase.sessions import erase, plan, with_namesakes
 from moorage.store import hosts
 
-_LARGEST_IMAGE = 400_000  # characters; a larger one comes only with `whole`
+_MAX_IMAGE_LENGTH = 400_000  # characters; a larger image is sent only if `whole` names its entry
 _SPOOLED_BYTES = 8 * 2**20
 
 
 class Download(Struct):
+    """A result that is sent as a file attachment."""
+
     file: IO[bytes]
     suffix: str
 
@@ -45,7 +47,7 @@ def status(server: ServerState, query: parameters.NoParameters) -> results.Statu
         store=server.database.name,
         started_at=results.time(server.started_at),
         history_enabled=config.history_enabled,
-        capturing=server.captures(),
+        capturing=server.is_capturing(),
         caught_up=server.is_current(),
         erasing=server.is_loopback,
         lost_calls=server.lost_calls,
@@ -55,9 +57,9 @@ def status(server: ServerState, query: parameters.NoParameters) -> results.Statu
 
 def session_list(server: ServerState, query: parameters.ListQuery) -> results.Sessions:
     context = server.context()
-    listed = sessions.list_sessions(
+    page = sessions.list_sessions(
         context,
-        _filters(server, query),
+        _resolve_filters(server, query),
         everything=query.subagents,
         limit=query.limit,
         words=query.words,
@@ -65,33 +67,33 @@ def session_list(server: ServerState, query: parameters.ListQuery) -> results.Se
         only_resident=not query.archived,
     )
     archive = sessions.archive(context) if query.archived else UNSET
-    return results.Sessions(list(map(sessions.as_result, listed.summaries)), listed.next_cursor, archive)
+    return results.Sessions(list(map(sessions.as_result, page.summaries)), page.next_cursor, archive)
 
 
 def session_page(server: ServerState, query: parameters.PageQuery, id: str) -> results.Events:
-    ref = _ref(server, id, query)
+    ref = _session_ref(server, id, query)
     return show.page_of_events(
         server.context(), ref, before=query.before, limit=query.limit, bookkeeping=query.bookkeeping
     )
 
 
 def event(server: ServerState, query: parameters.SessionChoice, id: str, seq: int) -> results.Event:
-    return show.one_event(server.context(), _ref(server, id, query), seq)
+    return show.one_event(server.context(), _session_ref(server, id, query), seq)
 
 
 def call_list(server: ServerState, query: parameters.SessionChoice, id: str) -> results.Calls:
-    return show.calls_result(show.list_calls(server.context(), _ref(server, id, query)))
+    return show.calls_result(show.list_calls(server.context(), _session_ref(server, id, query)))
 
 
 def call(server: ServerState, query: parameters.SessionChoice, id: str, number: int) -> results.Call:
-    return show.one_call(server.context(), _ref(server, id, query), number)
+    return show.one_call(server.context(), _session_ref(server, id, query), number)
 
 
 def timeline(server: ServerState, query: parameters.TimelineQuery, id: str) -> results.Timeline:
     if [query.before, query.after, query.around].count(None) < 2:
         raise InvalidInput("give only one of before, after and around")
     window = Window(query.limit, query.before, query.after, query.around, query.whole)
-    page = show.timeline(server.context(), _ref(server, id, query), window)
+    page = show.timeline(server.context(), _session_ref(server, id, query), window)
     for item in page.items:
         if query.html:
             _replace_text_with_html(item, is_whole=item.seq == query.whole)
@@ -100,17 +102,17 @@ def timeline(server: ServerState, query: parameters.TimelineQuery, id: str) -> r
 
 
 def outline(server: ServerState, query: parameters.SessionChoice, id: str) -> results.Outline:
-    return show.session_outline(server.context(), _ref(server, id, query))
+    return show.session_outline(server.context(), _session_ref(server, id, query))
 
 
 def export(server: ServerState, query: parameters.ExportQuery, id: str) -> Download:
-    """Write the export to a temporary file first, so that a slow reader holds no transaction open."""
-    ref = _ref(server, id, query)
+    """Export a session to a temporary file, so that a slow client does not hold a transaction open."""
+    ref = _session_ref(server, id, query)
     file = tempfile.SpooledTemporaryFile(_SPOOLED_BYTES)  # noqa: SIM115 (whoever sends it closes it)
     try:
         with server.database.read() as transaction:
             [summary] = sessions.summarise(server.context(), transaction, [find(transaction, ref)])
-            for chunk in exports.export(transaction, summary, query.format, redacts=query.redact):
+            for chunk in moorage.services.export.export(transaction, summary, query.format, redacts=query.redact):
                 file.write(chunk)
     except BaseException as error:
         file.close()
@@ -118,7 +120,7 @@ def export(server: ServerState, query: parameters.ExportQuery, id: str) -> Downl
             raise StorageError(f"cannot write a temporary file: {error.strerror}") from None
         raise
     file.seek(0)
-    return Download(file, exports.SUFFIXES[query.format])
+    return Download(file, moorage.services.export.SUFFIXES[query.format])
 
 
 def filters(server: ServerState, query: parameters.NoParameters) -> results.FilterChoices:
@@ -126,27 +128,33 @@ def filters(server: ServerState, query: parameters.NoParameters) -> results.Filt
 
 
 def search(server: ServerState, query: parameters.SearchQuery) -> results.Hits | Scan:
-    ref = None if query.session is None else _ref(server, query.session, query)
-    chosen = searches.within_session(server.database, _filters(server, query), ref)
+    """Search the index, or return a Scan for the caller to run if the index cannot answer the query."""
+    ref = None if query.session is None else _session_ref(server, query.session, query)
+    search_filters = moorage.services.search.within_session(server.database, _resolve_filters(server, query), ref)
     if needs_scan(query.q, regex=query.regex):
-        return Scan(server.target, query.q, chosen, query.limit, query.regex)
-    return searches.as_result(searches.search_history(server.database, query.q, chosen, query.limit))
+        return Scan(server.target, query.q, search_filters, query.limit, query.regex)
+    hits = moorage.services.search.search_history(server.database, query.q, search_filters, query.limit)
+    return moorage.services.search.as_result(hits)
 
 
 def usage(server: ServerState, query: parameters.UsageQuery) -> results.Usage:
-    return usages.as_result(usages.cost_report(server.context(), query.by, _filters(server, query), query.split))
+    report = moorage.services.usage.cost_report(
+        server.context(), query.by, _resolve_filters(server, query), query.split
+    )
+    return moorage.services.usage.as_result(report)
 
 
 def limits(server: ServerState, query: parameters.NoParameters) -> results.Limits:
-    return usages.limits_result(usages.latest_quotas(server.context()))
+    quotas = moorage.services.usage.latest_quotas(server.context())
+    return moorage.services.usage.limits_result(quotas)
 
 
 def runs(server: ServerState, query: parameters.RunsQuery) -> dict[str, Any]:
     from moorage.runs import overview
     from moorage.runs.supervisor import Supervisor
 
-    listed = overview.list_runs(Supervisor(server.database, server.config()), decommissioned=query.all)
-    return {"runs": [run.as_json() for run in listed]}
+    summaries = overview.list_runs(Supervisor(server.database, server.config()), decommissioned=query.all)
+    return {"runs": [run.as_json() for run in summaries]}
 
 
 def erasure_preview(server: ServerState, query: parameters.PreviewQuery) -> results.Erasure:
@@ -167,13 +175,13 @@ def erase_session(server: ServerState, query: parameters.EraseQuery, id: str) ->
 
 
 def _keys_to_erase(server: ServerState, ids: list[str], query: parameters.SessionFilter) -> list[int]:
-    refs = [_ref(server, session_id, query) for session_id in ids]
+    refs = [_session_ref(server, session_id, query) for session_id in ids]
     with server.database.read() as transaction:
         return with_namesakes(transaction, [find(transaction, ref) for ref in refs])
 
 
 def _erase(server: ServerState, keys: list[int] | None, *, keep_shared: bool, everyone: bool) -> results.Erasure:
-    done = erase(
+    report = erase(
         server.database,
         keys,
         keep_shared=keep_shared,
@@ -181,16 +189,16 @@ def _erase(server: ServerState, keys: list[int] | None, *, keep_shared: bool, ev
         since=server.started_at,
         on_commit=server.changed.set,
     )
-    log.info("Erased %s", done)
-    return done.as_result()
+    log.info("Erased %s", report)
+    return report.as_result()
 
 
-def _filters(server: ServerState, query: parameters.HistoryFilter) -> Filters:
+def _resolve_filters(server: ServerState, query: parameters.HistoryFilter) -> Filters:
     with server.database.read() as transaction:
         return resolve(transaction, FilterText(*(getattr(query, name) for name in FilterText.__struct_fields__)))
 
 
-def _ref(server: ServerState, session_id: str, query: parameters.SessionFilter) -> SessionRef:
+def _session_ref(server: ServerState, session_id: str, query: parameters.SessionFilter) -> SessionRef:
     in_projects = None
     if query.project is not None:
         with server.database.read() as transaction:
@@ -201,7 +209,7 @@ def _ref(server: ServerState, session_id: str, query: parameters.SessionFilter) 
 def _replace_text_with_html(item: Item, *, is_whole: bool) -> None:
     from moorage.render.timeline.html import body
 
-    if len(item.data) > _LARGEST_IMAGE and not is_whole:
+    if len(item.data) > _MAX_IMAGE_LENGTH and not is_whole:
         item.data, item.cut = "", True
     item.html = body(item)
     item.text = item.input = ""

@@ -1,4 +1,4 @@
-"""A server's life: its checks at the start, its threads, and draining at the end."""
+"""Starting and stopping the server: the checks at startup, the background threads, and draining at shutdown."""
 
 import asyncio
 import signal
@@ -21,11 +21,11 @@ from moorage.proxy.upstreams import parse_flags
 from moorage.server import sweeper
 from moorage.server.access import Guards
 from moorage.server.dispatch import Connection, Dispatcher
-from moorage.server.proxy import Proxy, routes
+from moorage.server.proxy import Proxy, upstream_routes
 from moorage.server.puller import Puller
 from moorage.server.pusher import Pusher
 from moorage.server.state import ServerState, log
-from moorage.server.stream import Hub
+from moorage.server.stream import StreamHub
 from moorage.server.tokens import TokenFile
 from moorage.server.watcher import Watcher
 from moorage.services import server_address
@@ -35,37 +35,39 @@ DRAIN_SECONDS = 30
 
 _OPEN_FILES = 4096
 _IDLE_SECONDS = 75
-_PROBE_SECONDS = 0.5  # a command that asks whether there is a server holds its turn for a moment
+_PROBE_SECONDS = 0.5  # a command that checks for a running server holds the server's lock for a moment
 
 
 def serve(
-    chosen: Config, settings: ServerSettings, *, follow: bool, on_ready: Callable[[str], object] | None = None
+    config: Config, settings: ServerSettings, *, follow: bool, on_ready: Callable[[str], object] | None = None
 ) -> None:
-    found = server_address.resolve(settings.host)
-    is_loopback = server_address.are_loopback(found)
-    if not is_loopback and not (chosen.named_store or chosen.settings.store):
+    """Run the server until SIGTERM or SIGINT. `on_ready` is called with its URL once it is listening."""
+    addresses = server_address.resolve(settings.host)
+    is_loopback = server_address.are_loopback(addresses)
+    if not is_loopback and not (config.named_store or config.settings.store):
         hint = "Name one with --store, MOORAGE_STORE or `store` in config.toml."
         raise InvalidInput(f"{settings.host} is beyond loopback, where no store is used by default", hint=hint)
-    tls, token = _tls(chosen, settings), TokenFile(chosen.home)
-    upstreams = routes(parse_flags(settings.upstream)) if settings.record or settings.upstream else None
+    tls = _tls_context(config, settings)
+    token = TokenFile(config.home)
+    upstreams = upstream_routes(parse_flags(settings.upstream)) if settings.record or settings.upstream else None
     token.ensure()
     with ExitStack() as stack:
-        database = stack.enter_context(closing(store.connect(chosen.store)))
-        _be_the_only_one(stack, chosen, database)
-        listeners = server_address.listen(stack, found, settings.port)
+        database = stack.enter_context(closing(store.connect(config.store)))
+        _take_server_lock(stack, config, database)
+        listeners = server_address.listen(stack, addresses, settings.port)
         url = server_address.url_of(listeners[0], has_tls=tls is not None)
-        site = ServerState(database, chosen, is_loopback=is_loopback, follows=follow)
+        server = ServerState(database, config, is_loopback=is_loopback, follows=follow)
         resources.allow_open_files(_OPEN_FILES)
 
         def announce() -> None:
-            server_address.publish(stack, chosen.home, database, url, has_proxy=upstreams is not None)
+            server_address.publish(stack, config.home, database, url, has_proxy=upstreams is not None)
             log.info("Serving %s at %s", database.name, url)
-            for line in _caveats(site, has_tls=tls is not None):
-                log.warning("%s", line)
+            for message in _startup_warnings(server, has_tls=tls is not None):
+                log.warning("%s", message)
             if on_ready:
                 on_ready(url)
 
-        asyncio.run(_run(site, settings, token, upstreams, listeners, tls, announce))
+        asyncio.run(_run(server, settings, token, upstreams, listeners, tls, announce))
     log.info("Stopped.")
 
 
@@ -77,7 +79,7 @@ class _Server(web.Server):
 
 
 async def _run(
-    site: ServerState,
+    server: ServerState,
     settings: ServerSettings,
     token: TokenFile,
     upstreams: dict[str, str] | None,
@@ -85,26 +87,28 @@ async def _run(
     tls: ssl.SSLContext | None,
     announce: Callable[[], None],
 ) -> None:
-    hub, told_to_stop = Hub(site), asyncio.Event()
-    proxy = Proxy(site, token, upstreams) if upstreams else None
-    dispatcher = Dispatcher(site, Guards(token, site.started_at, is_loopback=site.is_loopback), hub, proxy)
+    hub = StreamHub(server)
+    stop_requested = asyncio.Event()
+    proxy = Proxy(server, token, upstreams) if upstreams else None
+    dispatcher = Dispatcher(server, Guards(token, server.started_at, is_loopback=server.is_loopback), hub, proxy)
     runner = web.ServerRunner(_Server(dispatcher, handler_cancellation=True), shutdown_timeout=DRAIN_SECONDS)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signal_number, stop_requested.set)
     await runner.setup()
     for listener in listeners:
         await web.SockSite(runner, listener, ssl_context=tls, backlog=1024).start()
     announce()
-    is_swept = settings.sweep or not site.config().settings.server.sweep  # the setting can change; the flag holds
-    jobs = (hub.follow, Watcher(site, polls=settings.poll).run, partial(sweeper.run, site, enabled=is_swept))
-    puller = Puller(site)
-    threads = [threading.Thread(target=job) for job in (*jobs, Pusher(site).run, puller.run)]
+    # Only a flag turns the sweep off for good. The sweeper rereads config.toml, which may turn it on later.
+    sweep_enabled = settings.sweep or not server.config().settings.server.sweep
+    jobs = (hub.follow, Watcher(server, polls=settings.poll).run, partial(sweeper.run, server, enabled=sweep_enabled))
+    puller = Puller(server)
+    threads = [threading.Thread(target=job) for job in (*jobs, Pusher(server).run, puller.run)]
     for thread in threads:
         thread.start()
     try:
-        await told_to_stop.wait()
+        await stop_requested.wait()
     finally:
-        site.stopping.set()
+        server.stopping.set()
         hub.stop()
         puller.stop()
         await runner.cleanup()
@@ -114,39 +118,43 @@ async def _run(
             await asyncio.to_thread(finish)
 
 
-def _be_the_only_one(stack: ExitStack, chosen: Config, database: Database) -> None:
+def _take_server_lock(stack: ExitStack, config: Config, database: Database) -> None:
+    """Take the lock that allows one server per store, or raise Refused."""
     deadline = time.monotonic() + _PROBE_SECONDS
     while time.monotonic() < deadline:
         with suppress(JobLocked):
             return stack.enter_context(database.job_lock("serve", refuse_to_wait))
         time.sleep(0.05)
-    where = f", at {url}" if (url := server_address.published(chosen.home, database)) else ""
+    url = server_address.published(config.home, database)
+    where = f", at {url}" if url else ""
     raise Refused(f"{database.name} has a server already{where}", hint="Use that one; see `moorage service status`.")
 
 
-def _tls(chosen: Config, settings: ServerSettings) -> ssl.SSLContext | None:
+def _tls_context(config: Config, settings: ServerSettings) -> ssl.SSLContext | None:
     if settings.tls_cert is None:
         if settings.tls_key:
             raise InvalidInput("a TLS key needs its certificate", hint="Give --tls-cert too.")
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
-        key = chosen.path(settings.tls_key) if settings.tls_key else None
-        context.load_cert_chain(chosen.path(settings.tls_cert), key, password="")
+        key = config.path(settings.tls_key) if settings.tls_key else None
+        context.load_cert_chain(config.path(settings.tls_cert), key, password="")
     except OSError as error:
         hint = "Both must be PEM files that belong together, and the key must have no password."
         raise InvalidInput(f"cannot use that TLS certificate and key: {error}", hint=hint) from None
     return context
 
 
-def _caveats(site: ServerState, *, has_tls: bool) -> list[str]:
-    lines = [*site.database.notes]
-    site.database.notes.clear()
-    if not site.is_loopback:
-        lines.append("Bound beyond loopback: erasing is off.")
-        lines += ["Without --tls-cert, the token and all history cross the network unencrypted."] * (not has_tls)
-    if not site.config().history_enabled:
-        lines.append(f"{CAPTURE_IS_OFF}.")
-    elif not site.follows:
-        lines.append("The agents' files are not followed, because of --no-sync.")
-    return lines
+def _startup_warnings(server: ServerState, *, has_tls: bool) -> list[str]:
+    """Return the warnings to log at startup."""
+    warnings = [*server.database.notes]
+    server.database.notes.clear()
+    if not server.is_loopback:
+        warnings.append("Bound beyond loopback: erasing is off.")
+        if not has_tls:
+            warnings.append("Without --tls-cert, the token and all history cross the network unencrypted.")
+    if not server.config().history_enabled:
+        warnings.append(f"{CAPTURE_IS_OFF}.")
+    elif not server.follows:
+        warnings.append("The agents' files are not followed, because of --no-sync.")
+    return warnings

@@ -1,4 +1,4 @@
-"""The OpenAPI document, which is made from the table of routes and the types of their parameters and results."""
+"""The OpenAPI document, generated from the route table and the types of the routes' parameters and results."""
 
 from importlib.metadata import version
 from typing import Any
@@ -11,17 +11,17 @@ from moorage.services import results
 _MEDIA_TYPES = {str: "text/event-stream", bytes: "application/octet-stream"}
 
 
-_REFUSALS = {
-    "400": "A parameter is wrong",
+_ERROR_DESCRIPTIONS = {
+    "400": "A parameter is invalid",
     "401": "The token is missing or wrong",
-    "403": "A guard refused it",
+    "403": "The server does not allow this request",
     "404": "There is no such session or event",
-    "409": "Several sessions have that id, or a kept one shares what would be erased",
+    "409": "Several sessions have that id, or another session shares the data that would be erased",
     "413": "The request has a body",
     "414": "The URL is too long",
-    "422": "The search takes too long",
+    "422": "The search took too long",
     "429": "Too many streams or requests are open",
-    "503": "The store cannot be used now",
+    "503": "The store is unavailable",
 }
 
 
@@ -41,8 +41,8 @@ def document() -> dict[str, Any]:
 
 
 def _operation(route: Route, schema: object, error: object) -> dict[str, Any]:
-    responses = {"200": _response("Done", schema, _MEDIA_TYPES.get(route.returns))}
-    responses |= {status: _response(text, error) for status, text in _REFUSALS.items()}
+    responses = {"200": _response("Success", schema, _MEDIA_TYPES.get(route.returns))}
+    responses |= {status: _response(text, error) for status, text in _ERROR_DESCRIPTIONS.items()}
     if route.method == "DELETE":
         responses["500"] = _response("Erased, but the text may still be in a file: see archiveError", schema)
     return {
@@ -60,14 +60,14 @@ def _response(description: str, schema: object, media_type: str | None = None) -
 
 def _parameters(route: Route) -> list[dict[str, Any]]:
     query = msgspec.json.schema(route.query)["$defs"][route.query.__name__]
-    listed = [
-        {"name": name, "in": "path", "required": True, "schema": msgspec.json.schema(kind)}
-        for name, kind in PATH_PARAMETERS.items()
+    parameters = [
+        {"name": name, "in": "path", "required": True, "schema": msgspec.json.schema(parameter_type)}
+        for name, parameter_type in PATH_PARAMETERS.items()
         if f"{{{name}}}" in route.path
     ]
     for name, schema in query["properties"].items():
-        without_null = schema.get("anyOf", [schema])[0]  # a parameter that can be left out has no null to send
-        listed.append({"name": name, "in": "query", "required": name in query["required"], "schema": without_null})
+        without_null = schema.get("anyOf", [schema])[0]  # an optional parameter is left out, never sent as null
+        parameters.append({"name": name, "in": "query", "required": name in query["required"], "schema": without_null})
     if route.path == EVENTS:
-        listed.append({"name": "Last-Event-ID", "in": "header", "schema": {"type": "string"}})
-    return listed
+        parameters.append({"name": "Last-Event-ID", "in": "header", "schema": {"type": "string"}})
+    return parameters

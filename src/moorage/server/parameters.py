@@ -1,4 +1,4 @@
-"""The parameters that each route takes. They are validated by these types, which the OpenAPI document also shows."""
+"""The query parameters of each route. These types validate requests, and also appear in the OpenAPI document."""
 
 from typing import Annotated, Literal
 
@@ -13,7 +13,7 @@ class NoParameters(Struct, rename="camel"):
 
 
 class SessionFilter(NoParameters):
-    """For an id that several sessions have."""
+    """The parameters that pick one session when several have the same id."""
 
     agent: Text | None = None
     project: Text | None = None
@@ -26,31 +26,36 @@ class SessionChoice(SessionFilter):
 
 class HistoryFilter(SessionFilter):
     machine: Text | None = None
-    since: Annotated[Text, Meta(description="Such as 2026-03-01, 7d or today, in the server's time")] | None = None
+    since: (
+        Annotated[Text, Meta(description="A time such as 2026-03-01, 7d or today, in the server's time zone")] | None
+    ) = None
     until: Text | None = None
 
 
 class ListQuery(HistoryFilter):
-    archived: Annotated[bool, Meta(description="Also list the sessions that are not resident")] = False
-    subagents: Annotated[bool, Meta(description="false leaves out subagents and empty sessions")] = True
-    words: Annotated[Text, Meta(description="Each must be in the title, project or id")] = ""
+    archived: Annotated[bool, Meta(description="Also list archived sessions")] = False
+    subagents: Annotated[bool, Meta(description="Set to false to leave out subagents and empty sessions")] = True
+    words: Annotated[Text, Meta(description="Words that must all appear in the title, project or id")] = ""
     limit: Annotated[int, Meta(ge=1, le=2000)] = 200
-    cursor: Annotated[str, Meta(pattern="^-?[0-9]{1,18}\\.[0-9]{1,18}$", description="A nextCursor")] | None = None
+    cursor: (
+        Annotated[str, Meta(pattern="^-?[0-9]{1,18}\\.[0-9]{1,18}$", description="The nextCursor of the previous page")]
+        | None
+    ) = None
 
 
 class PageQuery(SessionChoice):
     limit: Annotated[int, Meta(ge=1, le=2000)] = 500
-    before: Annotated[Seq, Meta(description="Only events with a lower seq")] | None = None
+    before: Annotated[Seq, Meta(description="Return only events with a seq below this")] | None = None
     bookkeeping: bool = False
 
 
 class TimelineQuery(SessionChoice):
-    limit: Annotated[int, Meta(ge=1, le=500, description="How many entries")] = 100
+    limit: Annotated[int, Meta(ge=1, le=500, description="The maximum number of entries to return")] = 100
     before: Seq | None = None
     after: Seq | None = None
     around: Seq | None = None
-    whole: Annotated[Seq, Meta(description="The seq of an entry that is not to be cut")] | None = None
-    html: Annotated[bool, Meta(description="Give each item's text as HTML")] = False
+    whole: Annotated[Seq, Meta(description="The seq of an entry to return in full, however long it is")] | None = None
+    html: Annotated[bool, Meta(description="Return each item's text as HTML")] = False
 
 
 class ExportQuery(SessionChoice):
@@ -67,7 +72,10 @@ class SearchQuery(HistoryFilter, kw_only=True):
 
 class UsageQuery(HistoryFilter):
     by: Literal["day", "week", "month", "session", "project", "model", "agent", "user"] = "day"
-    split: Annotated[Literal["project", "model", "agent", "user"], Meta(description="A second grouping")] | None = None
+    split: (
+        Annotated[Literal["project", "model", "agent", "user"], Meta(description="Split each group further by this")]
+        | None
+    ) = None
 
 
 class RunsQuery(NoParameters):
@@ -79,15 +87,15 @@ class StreamQuery(NoParameters):
 
 
 class EraseAllQuery(NoParameters):
-    everyone: Annotated[bool, Meta(description="On a team's store, other people's sessions too")] = False
+    everyone: Annotated[bool, Meta(description="On a team's store, also erase other people's sessions")] = False
 
 
 class PreviewQuery(SessionChoice):
     everyone: bool = False
-    session: Annotated[list[Text], Meta(description="With none, all sessions")] = []
+    session: Annotated[list[Text], Meta(description="The ids of the sessions; leave out for all sessions")] = []
 
 
 class EraseQuery(SessionChoice):
-    also: Annotated[list[Text], Meta(description="More sessions to erase with it")] = []
+    also: Annotated[list[Text], Meta(description="The ids of more sessions to erase at the same time")] = []
     keep_shared: bool = False
     everyone: bool = False

@@ -1,4 +1,4 @@
-"""Searches that go through everything. Each has a process of its own, since no thread can be made to drop a pattern."""
+"""Searches that scan every entry. Each runs in its own process, because a thread cannot be stopped mid-match."""
 
 import asyncio
 import signal
@@ -19,6 +19,8 @@ SECONDS = 20
 
 
 class Scan(Struct):
+    """A search that the index cannot answer."""
+
     store: str
     query: str
     filters: Filters
@@ -27,30 +29,30 @@ class Scan(Struct):
 
 
 async def run(scan: Scan) -> bytes:
-    """The answer, as JSON. Raises TimeoutError."""
+    """Run the scan in a child process and return its result as JSON. Raise TimeoutError if it takes too long."""
     pipe = asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(
         sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=pipe
     )
     try:
         async with asyncio.timeout(SECONDS):
-            answer, complaint = await child.communicate(msgspec.json.encode(scan))
+            output, error_output = await child.communicate(msgspec.json.encode(scan))
     finally:
         with suppress(ProcessLookupError):
             if child.returncode is None:
                 child.kill()
         await child.wait()
     if child.returncode:
-        raise StorageError(f"the search failed: {complaint.decode(errors='replace').strip()[-300:]}")
-    return answer
+        raise StorageError(f"the search failed: {error_output.decode(errors='replace').strip()[-300:]}")
+    return output
 
 
 if __name__ == "__main__":
-    signal.alarm(2 * SECONDS)  # should the server be killed first
-    wanted = msgspec.json.decode(sys.stdin.buffer.read(), type=Scan)
+    signal.alarm(2 * SECONDS)  # ends this process even if the server is killed first
+    request = msgspec.json.decode(sys.stdin.buffer.read(), type=Scan)
     try:
-        with closing(store.connect(wanted.store, create=False)) as database, database.read() as transaction:
-            results = search(transaction, wanted.query, wanted.filters, wanted.limit, regex=wanted.regex)
+        with closing(store.connect(request.store, create=False)) as database, database.read() as transaction:
+            results = search(transaction, request.query, request.filters, request.limit, regex=request.regex)
     except MoorageError as error:
         sys.exit(error.message)
     sys.stdout.buffer.write(codec.encode(as_result(results)))

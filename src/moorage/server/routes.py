@@ -1,4 +1,4 @@
-"""The routes: one table, which both the dispatcher and the OpenAPI document read."""
+"""The table of routes, which both the dispatcher and the OpenAPI document read."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,7 @@ from moorage.services import results
 EVENTS, HEALTH, OPENAPI = "/v1/events", "/healthz", "/openapi.json"
 PATH_PARAMETERS: dict[str, Any] = {"id": parameters.Text, "seq": parameters.Seq, "number": parameters.Seq}
 
-_ONE = "/v1/sessions/{id}"
+_SESSION = "/v1/sessions/{id}"
 _STATUSES = {InvalidInput: 400, NotFound: 404, Refused: 409, MoorageError: 503}
 
 
@@ -22,17 +22,17 @@ class Route(Struct, frozen=True):
     summary: str
     query: type[parameters.NoParameters]
     returns: Any
-    handler: Callable[..., Any] | None = None  # None for those that the dispatcher answers itself
+    handler: Callable[..., Any] | None = None  # None if the dispatcher answers the route itself
 
 
 ROUTES = (
-    Route("GET", HEALTH, "Whether the server is up", parameters.NoParameters, results.Health),
-    Route("GET", OPENAPI, "This document", parameters.NoParameters, dict),
-    Route("GET", "/v1/status", "What the server is doing", parameters.NoParameters, results.Status, handlers.status),
+    Route("GET", HEALTH, "Check that the server is up", parameters.NoParameters, results.Health),
+    Route("GET", OPENAPI, "Get the OpenAPI document", parameters.NoParameters, dict),
+    Route("GET", "/v1/status", "Get the server's status", parameters.NoParameters, results.Status, handlers.status),
     Route(
         "GET",
         "/v1/sessions",
-        "Sessions, the newest first",
+        "List sessions, newest first",
         parameters.ListQuery,
         results.Sessions,
         handlers.session_list,
@@ -40,66 +40,82 @@ ROUTES = (
     Route(
         "DELETE", "/v1/sessions", "Erase all sessions", parameters.EraseAllQuery, results.Erasure, handlers.erase_all
     ),
-    Route("GET", _ONE, "Its newest events", parameters.PageQuery, results.Events, handlers.session_page),
-    Route("DELETE", _ONE, "Erase a session", parameters.EraseQuery, results.Erasure, handlers.erase_session),
+    Route(
+        "GET", _SESSION, "Get a session's newest events", parameters.PageQuery, results.Events, handlers.session_page
+    ),
+    Route("DELETE", _SESSION, "Erase a session", parameters.EraseQuery, results.Erasure, handlers.erase_session),
     Route(
         "GET",
-        f"{_ONE}/events/{{seq}}",
-        "An event and its payload",
+        f"{_SESSION}/events/{{seq}}",
+        "Get one event with its payload",
         parameters.SessionChoice,
         results.Event,
         handlers.event,
     ),
-    Route("GET", f"{_ONE}/calls", "Its recorded calls", parameters.SessionChoice, results.Calls, handlers.call_list),
     Route(
         "GET",
-        f"{_ONE}/calls/{{number}}",
-        "A call's request and reply",
+        f"{_SESSION}/calls",
+        "List a session's recorded calls",
+        parameters.SessionChoice,
+        results.Calls,
+        handlers.call_list,
+    ),
+    Route(
+        "GET",
+        f"{_SESSION}/calls/{{number}}",
+        "Get one call's request and reply",
         parameters.SessionChoice,
         results.Call,
         handlers.call,
     ),
     Route(
         "GET",
-        f"{_ONE}/timeline",
-        "A part of it, for reading",
+        f"{_SESSION}/timeline",
+        "Get a page of a session, laid out for reading",
         parameters.TimelineQuery,
         results.Timeline,
         handlers.timeline,
     ),
     Route(
         "GET",
-        f"{_ONE}/outline",
-        "Its prompts and context sizes",
+        f"{_SESSION}/outline",
+        "List a session's prompts and context sizes",
         parameters.SessionChoice,
         results.Outline,
         handlers.outline,
     ),
-    Route("GET", f"{_ONE}/export", "All of it, as a file", parameters.ExportQuery, bytes, handlers.export),
+    Route(
+        "GET",
+        f"{_SESSION}/export",
+        "Download a whole session as a file",
+        parameters.ExportQuery,
+        bytes,
+        handlers.export,
+    ),
     Route(
         "GET",
         "/v1/filters",
-        "The values to filter by",
+        "List the values that each filter can take",
         parameters.NoParameters,
         results.FilterChoices,
         handlers.filters,
     ),
-    Route("GET", EVENTS, "Entries, commits and erasures as they come", parameters.StreamQuery, str),
-    Route("GET", "/v1/search", "Search", parameters.SearchQuery, results.Hits, handlers.search),
-    Route("GET", "/v1/usage", "Tokens and cost", parameters.UsageQuery, results.Usage, handlers.usage),
+    Route("GET", EVENTS, "Stream entries, commits and erasures as they happen", parameters.StreamQuery, str),
+    Route("GET", "/v1/search", "Search the history", parameters.SearchQuery, results.Hits, handlers.search),
+    Route("GET", "/v1/usage", "Report tokens and cost", parameters.UsageQuery, results.Usage, handlers.usage),
     Route(
         "GET",
         "/v1/limits",
-        "The quota that the agents last reported",
+        "Get the quotas that the agents last reported",
         parameters.NoParameters,
         results.Limits,
         handlers.limits,
     ),
-    Route("GET", "/v1/runs", "Runs", parameters.RunsQuery, results.Runs, handlers.runs),
+    Route("GET", "/v1/runs", "List runs", parameters.RunsQuery, results.Runs, handlers.runs),
     Route(
         "GET",
         "/v1/erasure",
-        "What an erasure would take",
+        "Preview what an erasure would remove",
         parameters.PreviewQuery,
         results.Erasure,
         handlers.erasure_preview,
@@ -108,5 +124,6 @@ ROUTES = (
 
 
 def refusal(error: MoorageError) -> tuple[int, str]:
+    """Return the HTTP status and the message for an error."""
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return status, ". ".join(filter(None, (error.message, error.hint)))

@@ -1,7 +1,7 @@
-"""How a browser gets in: a link that works once, for a pass that can only read.
+"""Browser sign-in: a link that works once is exchanged for a read-only pass.
 
-Both are signed with the token, so `moorage web` needs no help from the server, and a rotation ends them. The page keeps
-the pass in its origin's storage, because a browser sends a cookie to every port of a host.
+Both are signed with the token, so `moorage web` needs no help from the server, and rotating the token revokes them. The
+page stores the pass in its origin's storage, not in a cookie, because a browser sends a cookie to every port of a host.
 """
 
 from aiohttp import web
@@ -19,15 +19,17 @@ class SignIns:
         self._used: set[str] = set()
 
     def redeem(self, request: web.BaseRequest) -> web.Response:
+        """Exchange a sign-in link for the page with a pass in it. Redirect if the link is used or expired."""
         code = request.query.get("code", "")
-        made_at = self._token.made_at("link", code)
-        # What an earlier server has used is not known, so a link that is older than this one is refused.
-        is_fresh = made_at is not None and max(self._started_at, times.now() - LINK_SECONDS * 1000) <= made_at
+        issued_at = self._token.issued_at("link", code)
+        # Used links are remembered only in memory, so a link made before this server started is refused.
+        is_fresh = issued_at is not None and max(self._started_at, times.now() - LINK_SECONDS * 1000) <= issued_at
         if not is_fresh or code in self._used:
             return web.Response(status=303, headers={"Location": "/#/expired"})
         self._used.add(code)
-        return static_files.with_pass(self._token.new_pass("page"))
+        return static_files.page_with_pass(self._token.new_pass("page"))
 
     def admits(self, request: web.BaseRequest, offered: str) -> bool:
-        made_at = self._token.made_at("page", offered)
-        return request.method == "GET" and made_at is not None and times.now() - made_at < _PASS_SECONDS * 1000
+        """Return whether `offered` is a valid pass and the request only reads."""
+        issued_at = self._token.issued_at("page", offered)
+        return request.method == "GET" and issued_at is not None and times.now() - issued_at < _PASS_SECONDS * 1000

@@ -1,4 +1,4 @@
-"""What all parts of one running server share."""
+"""The state that all parts of a running server share."""
 
 import logging
 import os
@@ -21,19 +21,20 @@ _USUAL_LAG_SECONDS = 0.5
 
 
 class ServerState:
-    def __init__(self, database: Database, chosen: Config, *, is_loopback: bool, follows: bool) -> None:
+    def __init__(self, database: Database, initial_config: Config, *, is_loopback: bool, follows: bool) -> None:
         self.database = database
-        self.is_loopback = is_loopback  # it is bound to nothing else
-        self.target = chosen.store
+        self.is_loopback = is_loopback  # the server listens on loopback addresses only
+        self.target = initial_config.store
         self.follows = follows
         self.lost_calls = 0
-        self.is_caught_up = False  # with all that the agents had written before
-        self.behind_since: float | None = None  # when it saw a change that it has yet to keep
+        self.is_caught_up = False  # the agents' existing files have all been synced
+        self.behind_since: float | None = None  # when the watcher saw a change that is not stored yet
         self.started_at = times.now()
         self.changed = threading.Event()  # a hint that the feed has grown
         self.stopping = threading.Event()
-        self._config, self._prices = chosen, PriceBook(chosen)
-        self._stamp: list[str] | None = None
+        self._config = initial_config
+        self._prices = PriceBook(initial_config)
+        self._file_signatures: list[str] | None = None
         self._is_readable = True
         self._lock = threading.Lock()
 
@@ -41,19 +42,22 @@ class ServerState:
         return Context(self.database, self.config(), self.prices(), self.started_at)
 
     def config(self) -> Config:
-        """The settings as they are now, or if they cannot be read, as they last were."""
-        stamp = []
+        """Return the current settings, or the last readable ones if the file cannot be read."""
+        signatures = []
         for path in (self._config.file, self._prices.downloaded):
             with suppress(OSError):
-                stamp.append(signature(os.stat(path)))
+                signatures.append(signature(os.stat(path)))
         with self._lock:
-            if stamp != self._stamp:
-                self._stamp = stamp
+            if signatures != self._file_signatures:
+                self._file_signatures = signatures
                 self._reload()
             return self._config
 
-    def sure_config(self) -> Config | None:
-        """None while they cannot be read: they may say not to capture, or not to erase."""
+    def config_if_readable(self) -> Config | None:
+        """Return the current settings, or None while they cannot be read.
+
+        Use this before capturing or erasing, because the unreadable file may forbid either.
+        """
         current = self.config()
         return current if self._is_readable else None
 
@@ -62,17 +66,18 @@ class ServerState:
         return self._prices
 
     def is_current(self) -> bool:
-        """A change is kept in a moment, unless something holds the store."""
+        """Return whether the store is up to date with the agents' files, allowing for the usual short lag."""
         since = self.behind_since
         return self.is_caught_up and (since is None or time.monotonic() - since < _USUAL_LAG_SECONDS)
 
-    def captures(self) -> bool:
-        current = self.sure_config()
+    def is_capturing(self) -> bool:
+        current = self.config_if_readable()
         return self.follows and current is not None and current.history_enabled
 
     def _reload(self) -> None:
         try:
-            self._config, self._is_readable = config.load(self._config.named_store), True
+            self._config = config.load(self._config.named_store)
+            self._is_readable = True
         except InvalidInput as error:
             self._is_readable = False
             log.warning("Capture and the sweep are paused: %s", one_line(str(error)))

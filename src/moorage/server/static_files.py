@@ -1,4 +1,4 @@
-"""The web page's files. They hold no history, so they need no token."""
+"""The web page's files. They contain no history, so they are served without a token."""
 
 import json
 from functools import cache
@@ -18,23 +18,26 @@ _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg"
 
 
 def response(path: str) -> web.Response | None:
-    if (body := _files().get(name := "index.html" if path == "/" else path.removeprefix("/page/"))) is None:
+    """Return the file at a URL path, or None if there is none."""
+    name = "index.html" if path == "/" else path.removeprefix("/page/")
+    body = _files().get(name)
+    if body is None:
         return None
     return web.Response(body=body, content_type=_TYPES[name.rpartition(".")[2]], charset="utf-8", headers=_HEADERS)
 
 
-def with_pass(signed: str) -> web.Response:
-    """Return the page with a pass in it, for its script to keep."""
+def page_with_pass(signed_pass: str) -> web.Response:
+    """Return the page with a pass embedded in it, for its script to store."""
     body = _files()["index.html"].replace(
-        b"<title>", f'<meta name="moorage-pass" content="{signed}">\n<title>'.encode()
+        b"<title>", f'<meta name="moorage-pass" content="{signed_pass}">\n<title>'.encode()
     )
     return web.Response(body=body, content_type="text/html", charset="utf-8", headers=_HEADERS)
 
 
 @cache
 def _files() -> dict[str, bytes]:
-    found = [*files("moorage.server").joinpath("page").iterdir(), files("moorage.render.timeline") / "page.css"]
-    served = {file.name: file.read_bytes() for file in found if file.name.rpartition(".")[2] in _TYPES}
+    candidates = [*files("moorage.server").joinpath("page").iterdir(), files("moorage.render.timeline") / "page.css"]
+    served = {file.name: file.read_bytes() for file in candidates if file.name.rpartition(".")[2] in _TYPES}
     labels = {name: agent.label for name, agent in AGENTS.items()}
     served["agents.js"] = f"export const AGENT_LABELS = {json.dumps(labels)};\n".encode()
     return served

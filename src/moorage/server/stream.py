@@ -1,7 +1,7 @@
-"""The feed as server-sent events.
+"""The store's change feed, served as server-sent events.
 
-Nothing is queued for a reader. Each has a position in the store's feed, and asks for the next page when it has taken
-the last; readers at one position share a page. So a slow reader loses nothing, and costs no memory.
+Nothing is queued for a client. Each client has a position in the feed, and gets the next page once it has taken the
+last one. Clients at the same position share a page. So a slow client loses nothing and costs no memory.
 """
 
 import asyncio
@@ -21,79 +21,86 @@ from moorage.server.state import ServerState
 from moorage.server.stream_events import Page, Position
 from moorage.store import feed, scrub
 
-MOST_STREAMS = 512
+MAX_STREAMS = 512
 HEARTBEAT_SECONDS = 10.0
 STALL_SECONDS = 10.0
 
 _POLL_SECONDS = 0.05
-_PAGES_KEPT = 32
+_CACHED_PAGES = 32
 _WRITE_BYTES = 32 * 1024
-_FAR_BEHIND = 1_000  # changes; a reader of one session then gets pages of its own, which skip the others
+_FAR_BEHIND = 1_000  # changes; beyond this, a client of one session gets its own pages, without other sessions
 _ID = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,18}))?")
 
 
-class Hub:
-    def __init__(self, site: ServerState) -> None:
-        self._site, self._loop = site, asyncio.get_running_loop()
+class StreamHub:
+    """The open event streams, and the pages of the feed that they share."""
+
+    def __init__(self, server: ServerState) -> None:
+        self._server = server
+        self._loop = asyncio.get_running_loop()
         self._pool = ThreadPoolExecutor(2, "moorage-stream")
-        self._end = self._erasures = 0
-        self._grown: asyncio.Future[None] = self._loop.create_future()
+        self._end = self._erasure_serial = 0
+        self._feed_grew: asyncio.Future[None] = self._loop.create_future()
         self._pages: dict[tuple[Position, str | None], asyncio.Future[Page]] = {}
-        self._readers: set[asyncio.BaseTransport] = set()
-        self._wanted = threading.Event()
+        self._clients: set[asyncio.BaseTransport] = set()
+        self._has_clients = threading.Event()
 
     def follow(self) -> None:
-        """On a thread of its own: look at the feed's end, while anyone is reading."""
-        site, seen = self._site, None
-        while self._wanted.wait() and not site.stopping.is_set():
-            site.changed.clear()
-            with suppress(MoorageError):  # the store is away for now
-                if (now := self._look()) != seen:
-                    self._loop.call_soon_threadsafe(self._advance, *(seen := now))
-            site.changed.wait(max(site.database.watch(site.changed.set), _POLL_SECONDS))
+        """Watch the end of the feed while any client is connected. This runs on its own thread."""
+        server = self._server
+        seen = None
+        while self._has_clients.wait() and not server.stopping.is_set():
+            server.changed.clear()
+            with suppress(MoorageError):  # the store is unavailable for now
+                latest = self._read_feed_state()
+                if latest != seen:
+                    seen = latest
+                    self._loop.call_soon_threadsafe(self._advance, *latest)
+            server.changed.wait(max(server.database.watch(server.changed.set), _POLL_SECONDS))
 
     def stop(self) -> None:
-        """After `stopping` is set."""
-        self._wanted.set()
-        self._site.changed.set()
+        """Wake the follower and every stream so that they end. Call this after `stopping` is set."""
+        self._has_clients.set()
+        self._server.changed.set()
         self._wake()
 
     def close(self) -> None:
         self._pool.shutdown()
 
     async def serve(self, request: web.BaseRequest, session: str | None, headers: dict[str, str]) -> web.StreamResponse:
-        start, transport = _position(request.headers.get("Last-Event-ID")), request.transport
-        if len(self._readers) >= MOST_STREAMS or transport is None:
-            raise Rejected(429, f"there are {MOST_STREAMS} open streams already", {"Retry-After": "5"})
-        self._readers.add(transport)
-        self._wanted.set()
+        start = _parse_last_event_id(request.headers.get("Last-Event-ID"))
+        transport = request.transport
+        if len(self._clients) >= MAX_STREAMS or transport is None:
+            raise Rejected(429, f"there are {MAX_STREAMS} open streams already", {"Retry-After": "5"})
+        self._clients.add(transport)
+        self._has_clients.set()
         try:
-            self._advance(*await self._loop.run_in_executor(self._pool, self._look))
+            self._advance(*await self._loop.run_in_executor(self._pool, self._read_feed_state))
             response = web.StreamResponse(headers={**headers, "Content-Type": "text/event-stream; charset=utf-8"})
             response.force_close()
-            is_lost = start is not None and start.cursor > self._end
-            position = Position(self._end) if start is None or is_lost else start
+            needs_reset = start is not None and start.cursor > self._end
+            position = Position(self._end) if start is None or needs_reset else start
             await response.prepare(request)
             try:
-                await _send(response, stream_events.opening(position, is_lost))
+                await _send(response, stream_events.opening(position, needs_reset))
                 await self._stream(response, position, session)
-            except (TimeoutError, ConnectionError, MoorageError):  # it resumes from its last id
+            except (TimeoutError, ConnectionError, MoorageError):  # the client resumes from its last id
                 transport.abort()
             return response
         finally:
-            self._readers.discard(transport)
-            if not (self._readers or self._site.stopping.is_set()):
-                self._wanted.clear()
+            self._clients.discard(transport)
+            if not (self._clients or self._server.stopping.is_set()):
+                self._has_clients.clear()
                 self._pages.clear()
 
     async def _stream(self, response: web.StreamResponse, position: Position, session: str | None) -> None:
         sent_at = time.monotonic()
-        while not self._site.stopping.is_set():
+        while not self._server.stopping.is_set():
             if position < Position(self._end):
                 page = await self._page(position, session if self._end - position.cursor > _FAR_BEHIND else None)
-                data, position = page.of(session), page.end
+                data, position = page.data_for(session), page.end
             else:
-                await asyncio.wait([self._grown], timeout=sent_at + HEARTBEAT_SECONDS - time.monotonic())
+                await asyncio.wait([self._feed_grew], timeout=sent_at + HEARTBEAT_SECONDS - time.monotonic())
                 data = b""
             if not data and time.monotonic() - sent_at >= HEARTBEAT_SECONDS:
                 data = stream_events.heartbeat(position)
@@ -102,30 +109,33 @@ class Hub:
                 sent_at = time.monotonic()
 
     async def _page(self, position: Position, session: str | None) -> Page:
-        if (page := self._pages.get(key := (position, session))) is None or (page.done() and page.exception()):
-            reading = partial(stream_events.read, self._site.database, position, self._end, session)
-            page = self._pages[key] = self._loop.run_in_executor(self._pool, reading)
-            if len(self._pages) > _PAGES_KEPT:
+        key = (position, session)
+        page = self._pages.get(key)
+        if page is None or (page.done() and page.exception()):
+            read_page = partial(stream_events.read, self._server.database, position, self._end, session)
+            page = self._pages[key] = self._loop.run_in_executor(self._pool, read_page)
+            if len(self._pages) > _CACHED_PAGES:
                 del self._pages[next(iter(self._pages))]
         return await asyncio.shield(page)
 
-    def _look(self) -> tuple[int, int]:
-        database = self._site.database
+    def _read_feed_state(self) -> tuple[int, int]:
+        """Return the end of the feed and the serial of the latest erasure."""
+        database = self._server.database
         database.publish_changes()
         with database.read() as transaction:
             return feed.end(database, transaction), scrub.serial(transaction)
 
-    def _advance(self, end: int, erasures: int) -> None:
-        if erasures > self._erasures:
-            self._erasures = erasures
-            self._pages.clear()  # they may hold what is erased now
+    def _advance(self, end: int, erasure_serial: int) -> None:
+        if erasure_serial > self._erasure_serial:
+            self._erasure_serial = erasure_serial
+            self._pages.clear()  # they may contain text that has just been erased
         if end > self._end:
             self._end = end
             self._wake()
 
     def _wake(self) -> None:
-        grown, self._grown = self._grown, self._loop.create_future()
-        grown.set_result(None)
+        feed_grew, self._feed_grew = self._feed_grew, self._loop.create_future()
+        feed_grew.set_result(None)
 
 
 async def _send(response: web.StreamResponse, data: bytes) -> None:
@@ -134,9 +144,9 @@ async def _send(response: web.StreamResponse, data: bytes) -> None:
             await response.write(data[start : start + _WRITE_BYTES])
 
 
-def _position(last_id: str | None) -> Position | None:
+def _parse_last_event_id(last_id: str | None) -> Position | None:
     if not last_id:
         return None
-    if not (found := _ID.fullmatch(last_id)):
+    if not (match := _ID.fullmatch(last_id)):
         raise Rejected(400, "Last-Event-ID is not an id that this stream sends")
-    return Position(int(found[1]), int(found[2])) if found[2] else Position(int(found[1]))
+    return Position(int(match[1]), int(match[2])) if match[2] else Position(int(match[1]))

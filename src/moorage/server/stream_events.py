@@ -1,4 +1,4 @@
-"""What the stream sends for the feed's changes."""
+"""The server-sent events that describe the changes in the feed."""
 
 from typing import Any
 
@@ -12,34 +12,36 @@ from moorage.store import entries, feed, sessions
 from moorage.store.database import Database
 from moorage.store.events import EventReader
 
-LONGEST_TEXT = 64 * 1024  # characters of an event; the rest is to be had from its own route
+MAX_TEXT_LENGTH = 64 * 1024  # characters; a client gets the rest of a longer event from the event's own route
 
-_WHOLE = 2**62
-_CHANGES, _ENTRIES, _BYTES = 500, 200, 256 * 1024  # in one page
+_WHOLE_CHANGE = 2**62  # the seq of a position that is past every entry of its change
+_PAGE_CHANGES = 500
+_PAGE_ENTRIES = 200
+_PAGE_BYTES = 256 * 1024
 
 
 class Position(Struct, frozen=True, order=True):
-    """All of the feed up to this change, and of that, its entries up to this seq."""
+    """A place in the feed: just after the change `cursor`, or inside it, just after the entry `seq`."""
 
     cursor: int
-    seq: int = _WHOLE
+    seq: int = _WHOLE_CHANGE
 
     def __str__(self) -> str:
-        return str(self.cursor) if self.seq == _WHOLE else f"{self.cursor}.{self.seq}"
+        return str(self.cursor) if self.seq == _WHOLE_CHANGE else f"{self.cursor}.{self.seq}"
 
 
 class Page(Struct):
     end: Position
-    frames: list[tuple[tuple[str | None, ...], bytes]] = []  # each with the ids of its session
+    frames: list[tuple[tuple[str | None, ...], bytes]] = []  # pairs of a session's ids and an encoded event
     joined: bytes = b""
 
-    def of(self, session: str | None) -> bytes:
+    def data_for(self, session: str | None) -> bytes:
         return self.joined if session is None else b"".join(frame for ids, frame in self.frames if session in ids)
 
 
-def opening(position: Position, is_lost: bool) -> bytes:
-    """Gives the reader an id to resume from, before there is any event."""
-    return _frame(position, "reset", {}) if is_lost else f"retry: 1000\nid: {position}\n\n".encode()
+def opening(position: Position, needs_reset: bool) -> bytes:
+    """Return a stream's first frame, which gives the client an id to resume from before any event arrives."""
+    return _frame(position, "reset", {}) if needs_reset else f"retry: 1000\nid: {position}\n\n".encode()
 
 
 def heartbeat(position: Position) -> bytes:
@@ -47,47 +49,48 @@ def heartbeat(position: Position) -> bytes:
 
 
 def read(database: Database, after: Position, end: int, only: str | None) -> Page:
-    """The next page, which ends at the change `end` at the latest."""
-    page, size = Page(after), 0
+    """Read the page that follows `after`, up to the change `end`. If `only` is given, skip other sessions."""
+    page = Page(after)
+    size = 0
     with database.read() as transaction:
-        changes = feed.after(database, transaction, after.cursor - (after.seq != _WHOLE), _CHANGES)
+        # A change that was only partly sent is read again.
+        start = after.cursor if after.seq == _WHOLE_CHANGE else after.cursor - 1
+        changes = feed.after(database, transaction, start, _PAGE_CHANGES)
         changes = [change for change in changes if change.cursor <= end]
-        known, reader = (
-            sessions.by_keys(transaction, list({change.session for change in changes})),
-            EventReader(transaction),
-        )
+        sessions_by_key = sessions.by_keys(transaction, list({change.session for change in changes}))
+        reader = EventReader(transaction)
         for change in changes:
             cursor, kind, session_id = change.cursor, change.kind, change.session_id
             first, last, at = change.first_seq, change.last_seq, change.at
-            session = known.get(change.session) if kind != "erasure" else None
+            session = sessions_by_key.get(change.session) if kind != "erasure" else None
             ids = (session.id, session.former_id) if session else (session_id,)
-            about = {"sessionId": session.id if session and session_id else session_id, "user": change.user}
-            made: list[tuple[Position, str, dict[str, Any]]] = []
+            common_fields = {"sessionId": session.id if session and session_id else session_id, "user": change.user}
+            messages: list[tuple[Position, str, dict[str, Any]]] = []
             if only is not None and only not in ids:
                 pass
             elif kind == "erasure":
-                made.append((Position(cursor), "erased", {**about, "at": times.iso(at)}))
+                messages.append((Position(cursor), "erased", {**common_fields, "at": times.iso(at)}))
             elif kind == "retraction":
-                made.append((Position(cursor), "retracted", {**about, "firstSeq": first, "lastSeq": last}))
+                messages.append((Position(cursor), "retracted", {**common_fields, "firstSeq": first, "lastSeq": last}))
             elif session:
-                low = max(first, after.seq + 1) if cursor == after.cursor else first
-                rows = entries.between(transaction, change.session, low, last, _ENTRIES + 1)
-                for row in rows[:_ENTRIES]:
-                    event = _abridged(_fields(event_result(reader.event(session.agent, row))))
+                first_unsent = max(first, after.seq + 1) if cursor == after.cursor else first
+                rows = entries.between(transaction, change.session, first_unsent, last, _PAGE_ENTRIES + 1)
+                for row in rows[:_PAGE_ENTRIES]:
+                    event = _truncated(_fields(event_result(reader.event(session.agent, row))))
                     size += len(event["text"]) * 2 + 300
-                    made.append(
-                        (Position(cursor) if row is rows[-1] else Position(cursor, row.seq), "entry", about | event)
-                    )
-                    if size >= _BYTES:
+                    position = Position(cursor) if row is rows[-1] else Position(cursor, row.seq)
+                    messages.append((position, "entry", common_fields | event))
+                    if size >= _PAGE_BYTES:
                         break
                 if not rows:
                     span = {"formerId": session.former_id, "firstSeq": first, "lastSeq": last, "at": times.iso(at)}
-                    made.append((Position(cursor), "commit", about | span))
-            page.frames += [(ids, _frame(*each)) for each in made]
-            page.end = made[-1][0] if made else Position(cursor)
-            if page.end.seq != _WHOLE or size >= _BYTES:
+                    messages.append((Position(cursor), "commit", common_fields | span))
+            page.frames += [(ids, _frame(*message)) for message in messages]
+            page.end = messages[-1][0] if messages else Position(cursor)
+            if page.end.seq != _WHOLE_CHANGE or size >= _PAGE_BYTES:
                 break
-    page.end = page.end if changes else Position(end)
+    if not changes:
+        page.end = Position(end)
     page.joined = b"".join(frame for _, frame in page.frames)
     return page
 
@@ -97,10 +100,10 @@ def _fields(event: results.Event) -> dict[str, Any]:
     return {name: value for name, value in names if value is not UNSET}
 
 
-def _abridged(event: dict[str, Any]) -> dict[str, Any]:
-    if len(event["text"]) + sum(len(part.data) for part in event["parts"]) <= LONGEST_TEXT:
+def _truncated(event: dict[str, Any]) -> dict[str, Any]:
+    if len(event["text"]) + sum(len(part.data) for part in event["parts"]) <= MAX_TEXT_LENGTH:
         return event
-    return event | {"text": event["text"][:LONGEST_TEXT], "parts": [], "truncated": True}
+    return event | {"text": event["text"][:MAX_TEXT_LENGTH], "parts": [], "truncated": True}
 
 
 def _frame(position: Position, kind: str, data: dict[str, Any]) -> bytes:

@@ -1,4 +1,4 @@
-"""The sweep and retention, on a timer."""
+"""The background job that sweeps runs and applies the retention limits on a timer."""
 
 import threading
 
@@ -12,42 +12,43 @@ from moorage.server.state import ServerState, log
 from moorage.services.erase import retention
 from moorage.store import scrub
 
-_FIRST_SECONDS = 60.0
-_SHORTEST_SECONDS = 0.1
+_FIRST_DELAY_SECONDS = 60.0
+_MIN_INTERVAL_SECONDS = 0.1
 
 
-def run(site: ServerState, *, enabled: bool) -> None:
-    longest = _FIRST_SECONDS
-    while not site.stopping.wait(min(_interval(site), longest)):
-        longest, current = threading.TIMEOUT_MAX, site.sure_config()
+def run(server: ServerState, *, enabled: bool) -> None:
+    max_wait = _FIRST_DELAY_SECONDS
+    while not server.stopping.wait(min(_interval(server), max_wait)):
+        max_wait = threading.TIMEOUT_MAX
+        config = server.config_if_readable()
         try:
-            scrub.catch_up(site.database)
-            if enabled and current and current.settings.server.sweep:
-                _sweep(site, current)
+            scrub.catch_up(server.database)
+            if enabled and config and config.settings.server.sweep:
+                _sweep(server, config)
         except Exception as error:
             log.error(
                 "The sweep failed: %s", one_line(str(error)), exc_info=not isinstance(error, MoorageError | OSError)
             )
-        while site.database.notes:
-            log.warning("%s", site.database.notes.pop())
+        while server.database.notes:
+            log.warning("%s", server.database.notes.pop())
 
 
-def _interval(site: ServerState) -> float:
-    return max(times.parse_duration(site.config().settings.server.sweep_every) / 1000, _SHORTEST_SECONDS)
+def _interval(server: ServerState) -> float:
+    return max(times.parse_duration(server.config().settings.server.sweep_every) / 1000, _MIN_INTERVAL_SECONDS)
 
 
-def _sweep(site: ServerState, current: Config) -> None:
-    report = sweep(Supervisor(site.database, current))
-    for what, found in (
+def _sweep(server: ServerState, config: Config) -> None:
+    report = sweep(Supervisor(server.database, config))
+    for action, affected in (
         ("evicted runs", report.evicted),
         ("decommissioned runs", report.decommissioned),
         ("removed worktrees", report.removed_worktrees),
     ):
-        if found:
-            log.info("The sweep %s: %s", what, one_line(", ".join(map(str, found))))
-    if site.captures() and not site.is_caught_up:  # a session that is in use could still look old
+        if affected:
+            log.info("The sweep %s: %s", action, one_line(", ".join(map(str, affected))))
+    if server.is_capturing() and not server.is_caught_up:  # a session that is in use could still look old
         return
-    erased = retention.apply(site.database, retention.Limits.of(current)).erased
+    erased = retention.apply(server.database, retention.Limits.of(config)).erased
     if erased.sessions:
-        site.changed.set()
+        server.changed.set()
         log.info("Retention erased %s", erased)

@@ -1,4 +1,4 @@
-"""The secret that every /v1 route needs."""
+"""The secret token that every /v1 route requires, and the proxy paths and passes that are signed with it."""
 
 import hmac
 import os
@@ -17,7 +17,7 @@ LINK_SECONDS = 300
 
 Purpose = Literal["proxy", "link", "page"]
 
-_ROTATE = "`moorage token --rotate` makes a new one."
+_ROTATE_HINT = "`moorage token --rotate` makes a new one."
 
 
 class TokenFile:
@@ -25,50 +25,58 @@ class TokenFile:
         self.path = home / "token"
 
     def ensure(self) -> str:
+        """Return the token, creating it first if there is none."""
         if not os.path.lexists(self.path):
             make_folder(self.path.parent)
             with suppress(FileExistsError):
-                add_file(self.path, [_new()])
+                add_file(self.path, [_new_token()])
         return self.read()
 
     def rotate(self) -> str:
         make_folder(self.path.parent)
-        replace_file(self.path, [_new()])
+        replace_file(self.path, [_new_token()])
         return self.read()
 
     def read(self) -> str:
         try:
             with open(os.open(self.path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-                mode, token = os.fstat(file.fileno()).st_mode, (file.read(1024) or b"").strip()
+                mode = os.fstat(file.fileno()).st_mode
+                token = (file.read(1024) or b"").strip()
         except OSError as error:
-            raise MoorageError(f"cannot read {self.path}: {error.strerror}", hint=_ROTATE) from None
+            raise MoorageError(f"cannot read {self.path}: {error.strerror}", hint=_ROTATE_HINT) from None
         if mode & 0o077:
-            raise Refused(f"others may have read {self.path}, whose mode is {mode & 0o777:o}", hint=_ROTATE)
+            raise Refused(f"others may have read {self.path}, whose mode is {mode & 0o777:o}", hint=_ROTATE_HINT)
         if not re.fullmatch(b"[!-~]{16,512}", token):
-            raise Refused(f"{self.path} holds no token of at least 16 characters", hint=_ROTATE)
+            raise Refused(f"{self.path} holds no token of at least 16 characters", hint=_ROTATE_HINT)
         return token.decode()
 
     def accepts(self, offered: bytes) -> bool:
-        """Read each time, so that a rotation holds at once."""
+        """Return whether `offered` is the token. The file is read each time, so a rotation applies at once."""
         with suppress(MoorageError):
             return secrets.compare_digest(offered, self.read().encode())
         return False
 
     def new_prefix(self) -> str:
-        """A path to the proxy. It is signed with the token, so it needs no record, and cannot be used to read."""
+        """Return a new path to the proxy.
+
+        It is signed with the token, so nothing has to be stored, and it cannot be used to read history.
+        """
         return PROXY_PATH + self._signed("proxy", secrets.token_hex(8))
 
-    def launch_of(self, offered: str) -> str | None:
+    def launch_id_of(self, offered: str) -> str | None:
+        """Return the launch id in a proxy path's signed part, or None if the signature is wrong."""
         return self._verified("proxy", offered)
 
     def new_pass(self, purpose: Purpose) -> str:
         return self._signed(purpose, f"{times.now()}.{secrets.token_hex(8)}")
 
-    def made_at(self, purpose: Purpose, offered: str) -> int | None:
-        """None unless it is a pass for that purpose."""
-        return int(text.partition(".")[0]) if (text := self._verified(purpose, offered)) else None
+    def issued_at(self, purpose: Purpose, offered: str) -> int | None:
+        """Return when a pass was issued, or None if `offered` is not a pass for that purpose."""
+        text = self._verified(purpose, offered)
+        return int(text.partition(".")[0]) if text else None
 
     def _verified(self, purpose: Purpose, offered: str) -> str | None:
+        """Return the text that `offered` signs, or None if the signature is wrong."""
         text = offered.partition("-")[0].encode(errors="replace").decode()
         with suppress(MoorageError):
             if secrets.compare_digest(offered.encode(errors="replace"), self._signed(purpose, text).encode()):
@@ -79,5 +87,5 @@ class TokenFile:
         return f"{text}-{hmac.new(self.read().encode(), f'{purpose} {text}'.encode(), 'sha256').hexdigest()[:32]}"
 
 
-def _new() -> bytes:
+def _new_token() -> bytes:
     return f"{secrets.token_hex(32)}\n".encode()

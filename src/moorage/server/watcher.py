@@ -1,4 +1,4 @@
-"""Keeping what the agents write, as they write it."""
+"""The background job that watches the agents' files and stores what they write, as they write it."""
 
 import os
 import time
@@ -15,94 +15,105 @@ from moorage.ingest.progress import Progress
 from moorage.ingest.sync import sync_discovered, upgrade_if_free
 from moorage.server.state import ServerState, log
 
-_TICK = 0.15  # seconds between looks at what cannot be watched: the settings, and folders that are yet to be made
-_QUIET_MS, _LONGEST_MS = 30, 30  # changes are taken together until there is such a pause, or for so long
-_RESCAN_SECONDS = 60  # for whatever the system did not report
+_TICK_SECONDS = 0.15  # between checks of what cannot be watched: the settings, and folders that do not exist yet
+_QUIET_MS = 30  # a batch of changes ends after a pause this long
+_MAX_BATCH_MS = 30  # or, at the latest, after this long
+_RESCAN_SECONDS = 60  # a full scan catches changes that the operating system did not report
 _RETRY_SECONDS = 5
-_POLLING_SHARE = 0.01  # of a core, at most, for looking at every file
-_HOT_SECONDS = 600  # when polling, a file that changed so lately is looked at on every tick
+_POLLING_SHARE = 0.01  # the largest share of a core that full scans may use
+_HOT_SECONDS = 600  # when polling, a file that changed this recently is checked on every tick
 _HOT_FILES = 200
 _LARGE_SYNC = 20_000  # entries
 
-Changes = set[str] | None  # None: anything may have
+Changes = set[str] | None  # the changed paths, or None if anything may have changed
 
 
-class _NotNow(Exception):
-    """Another sync has the store, or capture has to stop."""
+class _SyncAbandoned(Exception):
+    """Raised to abandon a sync, because another sync has the store or capture has to stop."""
 
 
 class Watcher(Progress):
-    def __init__(self, site: ServerState, *, polls: bool) -> None:
-        self._site, self._polls = site, polls
+    def __init__(self, server: ServerState, *, polls: bool) -> None:
+        self._server, self._polls = server, polls
         self._pending: Changes = None
         self._retry_at = 0.0
-        self._complaint = ""
+        self._last_error = ""
         self._scan_seconds = 0.0
-        self._hot: dict[str, str] = {}
-        self._compacting: int | None = None  # steps taken
+        self._hot_files: dict[str, str] = {}
+        self._compaction_steps: int | None = None  # None unless the index is being compacted
 
     def run(self) -> None:
-        was_capturing = self._site.captures()
+        was_capturing = self._server.is_capturing()
         if not was_capturing:  # otherwise the first sync does it
-            with suppress(_NotNow):
-                upgrade_if_free(self._site.database, self)
-        while not self._site.stopping.is_set():
-            if (captures := self._site.captures()) != was_capturing:
-                log.info("Capture is %s.", "on again" if captures else "off")
-            if was_capturing := captures:
+            with suppress(_SyncAbandoned):
+                upgrade_if_free(self._server.database, self)
+        while not self._server.stopping.is_set():
+            is_capturing = self._server.is_capturing()
+            if is_capturing != was_capturing:
+                log.info("Capture is %s.", "on again" if is_capturing else "off")
+            was_capturing = is_capturing
+            if is_capturing:
                 self._follow()
             else:
-                self._site.stopping.wait(5 * _TICK)
+                self._server.stopping.wait(5 * _TICK_SECONDS)
 
     def waiting(self) -> None:
-        self._site.is_caught_up = False
-        raise _NotNow
+        self._server.is_caught_up = False
+        raise _SyncAbandoned
 
     def reading(self, done: int, total: int) -> None:
-        if self._site.stopping.is_set() or not self._site.captures():
-            raise _NotNow
+        if self._server.stopping.is_set() or not self._server.is_capturing():
+            raise _SyncAbandoned
 
     def rereading(self, done: int, total: int) -> None:
-        if self._site.stopping.is_set():
-            raise _NotNow
+        if self._server.stopping.is_set():
+            raise _SyncAbandoned
 
     def _follow(self) -> None:
-        """Until the agents' folders come or go, or capture has to stop."""
+        """Sync changes until an agent's folder appears or disappears, or capture has to stop."""
         folders = list(map(str, agent_folders()))
         indexes = [str(path) for agent in AGENTS.values() for path in agent.title_indexes()]
         databases = [str(path) for agent in AGENTS.values() for path in agent.databases()]
-        # These lie among files that change all the time, so they are looked at on each tick instead.
-        looked_at = {path: path for path in indexes + databases}
-        looked_at |= {str(each): path for path in databases for each in companions(path)}
-        layout, looks = _identities(folders), _signatures(looked_at)
-        self._pending, rescan_at = None, time.monotonic() + _RESCAN_SECONDS
-        with closing(self._watched(list(layout)) if layout and not self._polls else self._polled()) as ticks:
+        # These lie among files that change all the time, so they are polled on each tick and not watched.
+        polled_paths = {path: path for path in indexes + databases}
+        polled_paths |= {str(companion): path for path in databases for companion in companions(path)}
+        inodes = _inodes(folders)
+        signatures = _signatures(polled_paths)
+        self._pending = None
+        rescan_at = time.monotonic() + _RESCAN_SECONDS
+        with closing(
+            self._watch_changes(list(inodes)) if inodes and not self._polls else self._poll_changes()
+        ) as ticks:
             for changes in ticks:
-                if self._site.stopping.is_set() or not self._site.captures() or _identities(folders) != layout:
+                if self._server.stopping.is_set() or not self._server.is_capturing() or _inodes(folders) != inodes:
                     return
                 if time.monotonic() > rescan_at:
                     if folders != list(map(str, agent_folders())):
                         return
-                    changes, rescan_at = None, time.monotonic() + _RESCAN_SECONDS
+                    changes = None
+                    rescan_at = time.monotonic() + _RESCAN_SECONDS
                 if changes is None or self._pending is None:
                     self._pending = None
                 else:
-                    looks, before = _signatures(looked_at), looks
-                    self._pending |= changes | {looked_at[path] for path, _ in looks.items() - before.items()}
+                    signatures, before = _signatures(polled_paths), signatures
+                    self._pending |= changes | {polled_paths[path] for path, _ in signatures.items() - before.items()}
                 if self._pending != set() and time.monotonic() >= self._retry_at:
-                    self._keep()
-                elif self._compacting is not None:
-                    self._compact()
+                    self._sync_pending()
+                elif self._compaction_steps is not None:
+                    self._compact_index()
 
-    def _watched(self, folders: list[str]) -> Generator[Changes, None, None]:
-        """The first tick comes once the watches are set, so a scan then misses nothing."""
+    def _watch_changes(self, folders: list[str]) -> Generator[Changes, None, None]:
+        """Yield the changed paths that the operating system reports, at least once a tick.
+
+        The first tick comes after the watches are set, so a scan that starts then misses nothing.
+        """
         try:
             for changes in watchfiles.watch(
                 *folders,
                 watch_filter=None,
-                debounce=_LONGEST_MS,
+                debounce=_MAX_BATCH_MS,
                 step=_QUIET_MS,
-                rust_timeout=round(_TICK * 1000),
+                rust_timeout=round(_TICK_SECONDS * 1000),
                 yield_on_timeout=True,
                 force_polling=False,
                 ignore_permission_denied=True,
@@ -113,70 +124,84 @@ class Watcher(Progress):
                 log.warning("Cannot watch the agents' files, so they are polled: %s", one_line(str(error)))
                 self._polls = True
 
-    def _polled(self) -> Generator[Changes, None, None]:
+    def _poll_changes(self) -> Generator[Changes, None, None]:
+        """Yield changes by polling: recently changed files on every tick, and a full scan now and then."""
         scanned_at = time.monotonic()
         yield None
-        while not self._site.stopping.wait(_TICK):
+        while not self._server.stopping.wait(_TICK_SECONDS):
             if self._polls and time.monotonic() - scanned_at > self._scan_seconds / _POLLING_SHARE:
                 scanned_at = time.monotonic()
                 yield None
             else:
-                self._hot, before = _signatures(self._hot), self._hot
-                yield {path for path, _ in self._hot.items() - before.items()}
+                self._hot_files, before = _signatures(self._hot_files), self._hot_files
+                yield {path for path, _ in self._hot_files.items() - before.items()}
 
-    def _keep(self) -> None:
-        discovery, began = Discovery(self._site.database.files()), time.thread_time()
+    def _sync_pending(self) -> None:
+        """Sync the pending changes. After a failure they stay pending, to be tried again."""
+        discovery = Discovery(self._server.database.files())
+        began = time.thread_time()
         try:
             if self._pending is None:
                 discovery.add_agent_folders()
-                self._hot = _hottest(discovery) if self._polls else {}
+                self._hot_files = _recently_changed(discovery) if self._polls else {}
             else:
                 discovery.add_changed(self._pending)
-            self._site.behind_since = self._site.behind_since or time.monotonic()
-            report = sync_discovered(self._site.database, discovery, self)
-        except _NotNow:
+            self._server.behind_since = self._server.behind_since or time.monotonic()
+            report = sync_discovered(self._server.database, discovery, self)
+        except _SyncAbandoned:
             return
         except Exception as error:
-            self._retry_at, self._site.is_caught_up = time.monotonic() + _RETRY_SECONDS, False
-            if (complaint := one_line(str(error))) != self._complaint:
-                log.error("Cannot keep history, and will try again: %s", complaint, exc_info=not _is_expected(error))
-            self._complaint = complaint
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            self._server.is_caught_up = False
+            message = one_line(str(error))
+            if message != self._last_error:
+                log.error("Cannot keep history, and will try again: %s", message, exc_info=not _is_expected(error))
+            self._last_error = message
             return
         finally:
-            self._site.changed.set()
+            self._server.changed.set()
         if self._pending is None and not report.files:
             self._scan_seconds = time.thread_time() - began
-        self._pending, self._complaint, self._site.is_caught_up, self._site.behind_since = set(), "", True, None
-        self._compacting = 0 if report.entries >= _LARGE_SYNC else self._compacting
+        self._pending = set()
+        self._last_error = ""
+        self._server.is_caught_up = True
+        self._server.behind_since = None
+        if report.entries >= _LARGE_SYNC:
+            self._compaction_steps = 0
         for problem in report.problems:
             log.warning("%s", one_line(str(problem)))
 
-    def _compact(self) -> None:
-        """A large sync leaves large pieces of index, and merging them would otherwise fall to some one later line."""
-        steps, self._compacting = self._compacting or 0, None
-        with suppress(MoorageError), self._site.database.write() as transaction:
+    def _compact_index(self) -> None:
+        """Take one step of merging the search index.
+
+        A large sync leaves large index segments. Otherwise some later small write would have to wait while they merge.
+        """
+        steps = self._compaction_steps or 0
+        self._compaction_steps = None
+        with suppress(MoorageError), self._server.database.write() as transaction:
             if transaction.compact_index(begin=steps == 0):
-                self._compacting = steps + 1
+                self._compaction_steps = steps + 1
 
 
 def _is_expected(error: Exception) -> bool:
     return isinstance(error, MoorageError | OSError)
 
 
-def _hottest(discovery: Discovery) -> dict[str, str]:
-    recent = [found for found in discovery.files if found.modified > time.time() - _HOT_SECONDS]
-    return {found.path: found.signature for found in sorted(recent, key=lambda found: found.modified)[-_HOT_FILES:]}
+def _recently_changed(discovery: Discovery) -> dict[str, str]:
+    """Return the signatures of the most recently changed files, by path."""
+    recent = [file for file in discovery.files if file.modified > time.time() - _HOT_SECONDS]
+    return {file.path: file.signature for file in sorted(recent, key=lambda file: file.modified)[-_HOT_FILES:]}
 
 
-def _statuses(paths: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+def _stat_existing(paths: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
     for path in paths:
         with suppress(OSError):
             yield path, os.stat(path)
 
 
-def _identities(folders: list[str]) -> dict[str, int]:
-    return {path: status.st_ino for path, status in _statuses(folders)}
+def _inodes(folders: list[str]) -> dict[str, int]:
+    return {path: status.st_ino for path, status in _stat_existing(folders)}
 
 
 def _signatures(paths: Iterable[str]) -> dict[str, str]:
-    return {path: signature(status) for path, status in _statuses(paths)}
+    return {path: signature(status) for path, status in _stat_existing(paths)}

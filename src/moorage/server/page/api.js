@@ -1,8 +1,8 @@
-// The API, and its stream of changes. No answer that was asked for before an erasure is used after it.
+// The client for the API and its stream of changes. A response requested before an erasure is never used after it.
 
 import { encoded } from "./place.js";
 
-// "written" and "erased" have a session's id as their detail. After "stale", nothing that is held can be relied on.
+// The detail of "written" and "erased" is a session's id. After "stale", everything must be loaded again.
 export const changes = new EventTarget();
 
 const RETRY_MS = 1500;
@@ -15,7 +15,7 @@ const settled = new Promise((resolve) => (settle = resolve));
 
 const tell = (type, detail) => changes.dispatchEvent(new CustomEvent(type, { detail }));
 
-// The pass is in this origin's storage. A cookie would also go to every other port of this host.
+// The pass is stored in this origin's storage, because a cookie would also go to every other port of this host.
 const given = document.querySelector(`meta[name=${PASS}]`)?.content;
 if (given) {
   localStorage.setItem(PASS, given);
@@ -28,7 +28,7 @@ function refusal(status, { error }) {
   return Object.assign(new Error(error[0].toUpperCase() + error.slice(1)), { status });
 }
 
-// Saves an answer as a file. A plain link could not carry the pass.
+// Saves a response as a file. A plain link could not carry the pass.
 export async function save(path, params) {
   const response = await ask(path + encoded(params));
   if (!response.ok) throw refusal(response.status, await response.json());
@@ -39,7 +39,7 @@ export async function save(path, params) {
 }
 
 export async function get(path, params = {}, signal = undefined) {
-  await settled; // the stream first, or an erasure could fall between the two
+  await settled; // wait for the stream to open, or an erasure could be missed
   for (;;) {
     const askedIn = era;
     let response, body;
@@ -108,7 +108,7 @@ function outdate(type, detail) {
   tell(type, detail);
 }
 
-// Runs `work` when asked, one at a time, resting between. `now` drops the answer that is awaited.
+// Runs `work` on request, one call at a time, with a rest between calls. `now` abandons the call in progress.
 export function repeater(work, onError, signal, restMs = 300) {
   let running = null;
   let isWanted = false;

@@ -1,4 +1,4 @@
-// Charts in SVG. Each has a line of text that gives the value under the pointer, or that the arrow keys have reached.
+// SVG charts. Each has a line of text that shows the value under the pointer, or the one picked with the arrow keys.
 
 import { fill, h } from "./dom.js";
 
@@ -19,7 +19,7 @@ export function bars({ series, ...options }) {
   );
 }
 
-// A null is a gap. Marks are places along it, which get a dashed line.
+// A null value leaves a gap in the line. Each mark is a position along the chart that gets a dashed line.
 export function line({ values, marks = [], ...options }) {
   return plot(values, options, (x, y, step) => {
     const path = values.map((value, at) => (value === null ? "" : `${at && values[at - 1] !== null ? "L" : "M"}${x(at)} ${y(value)}`));
@@ -32,7 +32,7 @@ export function line({ values, marks = [], ...options }) {
   });
 }
 
-// `days` start on a Monday.
+// `days` must start on a Monday.
 export function calendar({ days, values, ...options }) {
   const sorted = values.filter((value) => value > 0).sort((one, other) => one - other);
   const level = (value) => (value > 0 ? Math.ceil(((sorted.lastIndexOf(value) + 1) / sorted.length) * 4) : 0);

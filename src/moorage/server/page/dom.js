@@ -1,4 +1,4 @@
-// Building elements. Strings become text nodes, so nothing that a transcript holds is ever parsed.
+// Helpers that build elements. Strings become text nodes, so nothing in a transcript is ever parsed as HTML.
 
 export function h(name, attributes = {}, ...children) {
   const [tag, ...classes] = name.split(".");
@@ -40,7 +40,7 @@ export function failure(error, retry) {
   return state(error.message, advice, h("button", { onclick: retry }, "Try again"));
 }
 
-// Makes `parent` hold these elements. Those that stay are not moved, so they keep their focus.
+// Makes these elements the children of `parent`. Those already there are not moved, so they keep their focus.
 export function arrange(parent, elements) {
   const wanted = new Set(elements);
   for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
@@ -49,7 +49,7 @@ export function arrange(parent, elements) {
   });
 }
 
-// A function from records to their elements, which builds one anew only if its record has changed.
+// Returns a function that maps records to elements, and rebuilds an element only if its record has changed.
 export function reusing(build) {
   let built = new Map();
   return (records) => {

@@ -1,4 +1,4 @@
-// The controls that narrow a view. Each keeps its value in the address.
+// The controls that filter a view. Each stores its value in the URL.
 
 import { get, repeater, when } from "./api.js";
 import { fill, h } from "./dom.js";

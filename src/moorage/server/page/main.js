@@ -1,4 +1,4 @@
-// The shell: it shows the view that the address names, and says what is wrong with the connection.
+// The page's shell. It shows the view that the URL names, and reports connection problems.
 
 import { get, listen, repeater, stopListening, when } from "./api.js";
 import { failure, fill, h, state } from "./dom.js";
@@ -30,7 +30,7 @@ async function show() {
   } catch {
     if (own !== shown) return;
     fill(main, failure(new Error("The server cannot be reached."), () => location.reload()));
-    when("connected", (connected) => connected && location.reload(), own.ending.signal); // a failed import is never tried again
+    when("connected", (connected) => connected && location.reload(), own.ending.signal); // a browser never retries a failed import
   }
 }
 
@@ -93,10 +93,10 @@ function step(by) {
   (at < 0 ? stops.find((stop) => stop.getBoundingClientRect().top >= top) : stops[at + by])?.focus();
 }
 
-// A browser allows six connections to a server, so only the tabs that are seen keep a stream open.
+// A browser allows only six connections to a server, so only visible tabs keep a stream open.
 document.addEventListener("visibilitychange", () => (document.hidden || isSignedOut ? stopListening() : listen()));
 addEventListener("popstate", show);
 setInterval(() => document.hidden || isSignedOut || status.soon(), STATUS_MS);
 document.hidden ? stopListening() : listen();
 show();
-setTimeout(() => import(VIEWS.session).catch(() => {}), 1000); // it is what a person opens next
+setTimeout(() => import(VIEWS.session).catch(() => {}), 1000); // preload the view that is usually opened next

@@ -1,4 +1,4 @@
-// Beside a transcript: how its context grew, its prompts, and the sessions that came from it.
+// The panel beside a transcript, which shows how its context grew, its prompts, and its child sessions.
 
 import { get, repeater } from "./api.js";
 import { line } from "./charts.js";

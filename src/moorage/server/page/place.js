@@ -1,4 +1,4 @@
-// Where the reader is. The address holds the view; the history entry holds how far it is scrolled.
+// The user's place in the page. The URL names the view, and the history entry stores the scroll position.
 
 export function current() {
   const [path, query = ""] = location.hash.replace(/^#\/?/, "").split(/\?(.*)/s);
@@ -16,13 +16,13 @@ export function sessionLink(session, more = {}) {
   return link("session", { id: session.id ?? session.sessionId, agent: session.agent, scope: session.scope, ...more });
 }
 
-// Changes the address without drawing the view anew. Typing replaces the entry, so that Back does not spell it out.
+// Changes the URL without redrawing the view. Typing replaces the history entry, so Back does not undo each letter.
 export function amend(changes, { replace = false } = {}) {
   const { view, params } = current();
   history[replace ? "replaceState" : "pushState"](null, "", link(view, { ...params, ...changes }));
 }
 
-// Saves `describe()` when `scroller` comes to rest, and before anything that may leave the view.
+// Saves the result of `describe()` when `scroller` stops, and before anything that may leave the view.
 export function remember(scroller, describe, signal) {
   let timer;
   const save = () => {

@@ -1,4 +1,4 @@
-// One session: its heading, its outline, and its transcript.
+// The view of one session, with its heading, outline and transcript.
 
 import { save, when } from "./api.js";
 import { failure, fill, h, loading, state } from "./dom.js";
@@ -48,7 +48,7 @@ export function open(main, params, outer) {
   const menu = h("details.menu", {}, h("summary", {}, "Export"), h("div", {}, downloads));
   addEventListener("click", (event) => event.target.closest?.(".menu summary") || (menu.open = false), { signal });
   addEventListener("keydown", (event) => event.key === "Escape" && (menu.open = false), { signal });
-  // A link to where the address already is changes nothing by itself.
+  // The browser does nothing for a link to the current URL.
   main.addEventListener("click", (event) => {
     if (event.target.closest("a")?.hash !== location.hash || event.ctrlKey || event.metaKey) return;
     event.preventDefault();

@@ -1,4 +1,4 @@
-// The runs, with those that wait for a person first.
+// The view that lists runs. Those that are waiting for the user come first.
 
 import { get, repeater, when } from "./api.js";
 import { arrange, failure, fill, h, loading, reusing, state } from "./dom.js";

@@ -1,4 +1,4 @@
-// The hits for what is in the search box.
+// The view that shows the hits for the text in the search box.
 
 import { get, repeater, when } from "./api.js";
 import { arrange, failure, fill, h, loading, reusing, state } from "./dom.js";
@@ -20,7 +20,7 @@ export function open(main, params, signal) {
   async function search(stopped) {
     const typed = current().params.q ?? "";
     filteredBy = JSON.stringify(chosen());
-    // The word that is being typed may go on.
+    // The last word may be unfinished, so it is matched as a prefix.
     const q = typed + (/[\p{L}\p{N}]{2}$/u.test(typed) ? "*" : "");
     hits = typed.trim() ? (await get("/v1/search", { q, limit: HITS, ...chosen() }, stopped)).hits : [];
     arrange(list, elements(hits));
@@ -33,7 +33,7 @@ export function open(main, params, signal) {
     else fill(message, h("p.footnote", { role: "status" }, hits.length < HITS ? words.count(hits.length, "hit") : `The best ${HITS} hits. Add a word or a filter to narrow them.`));
   }
 
-  // If the hits are of an earlier query, once the right ones have come.
+  // Focuses the first hit. If the hits shown are for an earlier query, this waits until the right ones arrive.
   function choose() {
     isChosen = answered !== (current().params.q ?? "");
     if (!isChosen) list.querySelector("a.row")?.focus();

@@ -1,4 +1,4 @@
-// A window on a session's items. It pages both ways, lets go of what is far off, and follows the tail.
+// A window of a session's items. It loads pages in both directions, drops distant items, and follows the tail.
 
 import { get, repeater } from "./api.js";
 import { arrange, fill, h, rendered, reusing, state } from "./dom.js";
@@ -36,7 +36,7 @@ export class Transcript {
     remember(this.element, () => !this.#jump && this.#position(), signal);
   }
 
-  // At the entry that the address names, unless the reader had scrolled on from there.
+  // Starts at the entry that the URL names, unless the user had scrolled away from it.
   open({ seq, mark }, saved) {
     const target = Number(seq) || undefined;
     this.#marks = mark?.split("\n") ?? [];
@@ -79,7 +79,7 @@ export class Transcript {
   }
 
   #scrolled() {
-    // Content that grows is no reason to stop following; only scrolling up is.
+    // Only scrolling up stops following the tail. Growing content does not.
     if (this.#after === null && this.#below() < 4) this.#follows = true;
     else if (this.element.scrollTop < this.lastTop) this.#follows = false;
     this.lastTop = this.element.scrollTop;
@@ -118,7 +118,7 @@ export class Transcript {
     this.#isBehind = false;
     const page = await this.#page({ after }, stopped).catch((error) => ((this.#isBehind = true), Promise.reject(error)));
     [this.#after, this.#settled] = [page.nextAfter, page.settledSeq];
-    if (this.#follows && page.nextAfter !== null) this.#jump = {}; // too far behind to page there
+    if (this.#follows && page.nextAfter !== null) this.#jump = {}; // the tail is too far ahead to reach page by page
     const whole = this.items.filter((item) => item.isWhole);
     const fresh = page.items.map((item) => (item.cut && whole.find((each) => each.seq === item.seq && each.subject === item.subject)) || item);
     this.#show([...this.items.filter((item) => item.seq <= after), ...fresh]);
@@ -141,7 +141,7 @@ export class Transcript {
     this.lastTop = this.element.scrollTop;
   }
 
-  // Keeps what is in view where it is, which not every browser does by itself.
+  // Keeps the visible content in place, which not every browser does by itself.
   #show(items) {
     const top = this.#follows ? null : this.#firstInView();
     const seq = top ? Number(top.dataset.seq) : Infinity;

@@ -1,4 +1,4 @@
-// Spend, cache use and activity. One answer holds every day, so a change of span asks for nothing.
+// The view of spend, cache use and activity. One response covers every day, so changing the period needs no request.
 
 import { get, repeater, when } from "./api.js";
 import { bars, calendar, line } from "./charts.js";

@@ -1,6 +1,6 @@
-// Figures as people read them, as in render/formatting.py.
+// Formatting of figures for display, as in render/formatting.py.
 
-import { AGENT_LABELS } from "./agents.js"; // which the server makes from the agents that it knows
+import { AGENT_LABELS } from "./agents.js"; // the server generates this file from its list of agents
 
 const SIZES = [[1e9, "B"], [1e6, "M"], [1e3, "k"]];
 const AGES = [[365 * 86400, "y"], [86400, "d"], [3600, "h"], [60, "m"]];
@@ -31,7 +31,7 @@ export function dollars(totals) {
   return money(totals.costMicros) + (totals.unpricedTokens || isUndercounted(totals) ? "+" : "");
 }
 
-// What the totals are known to lack, as pairs of a label and a phrase.
+// Returns what is known to be missing from the totals, as pairs of a label and a phrase.
 export function shortfalls({ estimatedOutput, estimatedCostMicros, uncountedCalls }) {
   return [
     estimatedOutput > 0 && ["Unrecorded", `an estimated ${compact(estimatedOutput)} more output tokens, ${money(estimatedCostMicros)}`],
