@@ -275,7 +275,7 @@ async def test_a_server_without_erasing_or_an_archive_is_reported_once(relay, ro
 async def test_a_server_beyond_loopback_is_not_even_asked_to_erase(home, three):
     with serving(home, "--store", home.store, patches=BEYOND_LOOPBACK) as server:
         async with top(server.url) as screen:
-            await screen.until(lambda: not screen.app._status.erasing)
+            await screen.until(lambda: screen.app._status and not screen.app._status.erasing)
             await screen.press("X", "y")
             assert screen.said == ["This server does not erase. Use `moorage erase` on its machine."]
             assert kept(home) == [1, 2, 3]

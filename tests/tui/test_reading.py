@@ -140,7 +140,7 @@ async def test_a_long_timeline_follows_the_tail_and_pages_back_holding_only_a_wi
             seen |= {
                 int(number) for number in re.findall(r"(?:question|answer)(\d+)\n", screen.text.partition("───")[2])
             }
-            most = max(most, len(transcript.held))
+            most = max(most, len(transcript.loaded_items))
         assert seen >= set(range(1, 1300))
         assert most <= 1210
         append(path, claude_lines(1, lately([prompt(1403, "the latest")])))

@@ -1,4 +1,4 @@
-"""What the keys do to a run or a session. Each dialog is imported when it is first wanted."""
+"""What the keys do to a run or a session. Dialogs are imported on first use, so that the dashboard starts quickly."""
 
 import asyncio
 import os
@@ -20,107 +20,131 @@ from moorage.tui.session_address import SessionAddress, address_of
 from moorage.tui.workers import in_background
 
 
-def ask_filter(top: Dashboard, typed: str, then: Callable[[str], None]) -> None:
+def ask_filter(dashboard: Dashboard, current_filter: str, on_submit: Callable[[str], None]) -> None:
     from moorage.tui.dialogs import Field, Form
 
     note = "Words of a title, project or id, and any of agent: project: user:\nmachine: since: until:"
     note += ", as in  agent:codex since:7d flaky"
-    top.push_screen(
-        Form("Filter", "apply", [Field("Show", typed)], note), lambda given: then(given[0]) if given else None
+    dashboard.push_screen(
+        Form("Filter", "apply", [Field("Show", current_filter)], note),
+        lambda values: on_submit(values[0]) if values else None,
     )
 
 
-def start(top: Dashboard) -> None:
+def start(dashboard: Dashboard) -> None:
     from moorage.tui.dialogs import Field, Form
 
-    if (controls := _controls(top)) is None:
+    if (run_commands := _require_run_commands(dashboard)) is None:
         return
 
-    def given(values: list[str] | None) -> None:
+    def on_submit(values: list[str] | None) -> None:
         if values:
-            prompt, what, folder, worktree = values
-            _do(top, "Starting…", partial(controls.start, what, folder or ".", prompt, worktree=bool(worktree)))
+            prompt, command, folder, worktree = values
+            _perform(
+                dashboard,
+                "Starting…",
+                partial(run_commands.start, command, folder or ".", prompt, worktree=bool(worktree)),
+            )
 
     fields = [
         Field("Prompt", hint="optional"),
-        Field("Agent", controls.usual_agent, "an agent and its flags, or any command"),
+        Field("Agent", run_commands.default_agent, "an agent and its flags, or any command"),
     ]
     fields += [Field("Folder", os.getcwd()), Field("Worktree", False, "work in a new one (Space)")]
-    top.push_screen(Form("Start a run", "start", fields), given)
+    dashboard.push_screen(Form("Start a run", "start", fields), on_submit)
 
 
-def attach(top: Dashboard, row: Row | None) -> None:
-    if (controls := _controls(top)) and (run := _live(top, row)):
+def attach(dashboard: Dashboard, row: Row | None) -> None:
+    run_commands = _require_run_commands(dashboard)
+    run = _require_live_run(dashboard, row) if run_commands else None
+    if run_commands and run:
         try:
-            with top.suspend():
-                failure = controls.attach(run)
+            with dashboard.suspend():
+                failure = run_commands.attach(run)
         except SuspendNotSupported:
             failure = f"This terminal cannot be handed over; use `moorage attach {run.num}`."
         if failure:
-            top.say(failure, is_bad=True)
+            dashboard.show_message(failure, is_error=True)
 
 
-def answer(top: Dashboard, row: Row | None) -> None:
-    from moorage.tui.dialogs import Answer
+def answer(dashboard: Dashboard, row: Row | None) -> None:
+    from moorage.tui.dialogs import AnswerDialog
 
-    if _controls(top) and (run := _live(top, row)):
-        top.push_screen(Answer(run))
-
-
-def stop(top: Dashboard, row: Row | None) -> None:
-    from moorage.tui.dialogs import Question
-
-    if (controls := _controls(top)) and (run := _live(top, row)):
-        question = Question(f"Stop {run.label}?", "Its work and its conversation stay, and r resumes it.", "stop")
-        top.push_screen(question, lambda yes: _do(top, "Stopping…", partial(controls.stop, run)) if yes else None)
+    run = _require_live_run(dashboard, row) if _require_run_commands(dashboard) else None
+    if run:
+        dashboard.push_screen(AnswerDialog(run))
 
 
-def resume(top: Dashboard, row: Row | None) -> None:
-    from moorage.tui.dialogs import Question
+def stop(dashboard: Dashboard, row: Row | None) -> None:
+    from moorage.tui.dialogs import ConfirmDialog
 
-    if row and (controls := _controls(top)):
-        what = row if isinstance(row, Run) else address_of(row)
+    run_commands = _require_run_commands(dashboard)
+    run = _require_live_run(dashboard, row) if run_commands else None
+    if run_commands and run:
+        question = ConfirmDialog(f"Stop {run.label}?", "Its work and its conversation stay, and r resumes it.", "stop")
+        dashboard.push_screen(
+            question,
+            lambda confirmed: _perform(dashboard, "Stopping…", partial(run_commands.stop, run)) if confirmed else None,
+        )
+
+
+def resume(dashboard: Dashboard, row: Row | None) -> None:
+    from moorage.tui.dialogs import ConfirmDialog
+
+    run_commands = _require_run_commands(dashboard) if row else None
+    if row and run_commands:
+        target = row if isinstance(row, Run) else address_of(row)
         title = f"Resume {row.label}?" if isinstance(row, Run) else "Resume this session as a run?"
-        question = Question(
+        question = ConfirmDialog(
             title,
             "It starts in tmux, in its own folder, and a attaches to it.",
             "resume",
             row.session_id if isinstance(row, Run) else row.id,
         )
-        top.push_screen(question, lambda yes: _do(top, "Resuming…", partial(controls.resume, what)) if yes else None)
+        dashboard.push_screen(
+            question,
+            lambda confirmed: (
+                _perform(dashboard, "Resuming…", partial(run_commands.resume, target)) if confirmed else None
+            ),
+        )
 
 
-def export(top: Dashboard, named: SessionAddress) -> None:
+def export(dashboard: Dashboard, address: SessionAddress) -> None:
     from moorage.tui.dialogs import Field, Form
 
-    name = re.sub(r"[^\w-]", "_", named.id)[:36] + ".md"
+    name = re.sub(r"[^\w-]", "_", address.id)[:36] + ".md"
     form = Form(
         "Export",
         "write",
         [Field("File", name), Field("Redact", False, "mask likely credentials")],
         "The ending sets the format: .md, .html, .json, or .jsonl for raw.",
-        named.id,
+        address.id,
     )
-    top.push_screen(form, lambda given: _do(top, "Exporting…", partial(_export, top, named, *given)) if given else None)
+    dashboard.push_screen(
+        form,
+        lambda values: (
+            _perform(dashboard, "Exporting…", partial(_export, dashboard, address, *values)) if values else None
+        ),
+    )
 
 
-def erase(top: Dashboard, named: SessionAddress | None, title: str | None) -> None:
-    from moorage.tui.erasure import EraseDialog, carry_out
+def erase(dashboard: Dashboard, address: SessionAddress | None, title: str | None) -> None:
+    from moorage.tui.erasure import EraseDialog, perform_erasure
 
-    def answered(yes: bool | None) -> None:
-        if yes:
-            in_background(top, partial(carry_out, top, named))
+    def on_answer(confirmed: bool | None) -> None:
+        if confirmed:
+            in_background(dashboard, partial(perform_erasure, dashboard, address))
 
-    if top.can("erasing"):
-        top.push_screen(EraseDialog(named, title), answered)
+    if dashboard.supports("erasing"):
+        dashboard.push_screen(EraseDialog(address, title), on_answer)
 
 
-async def _export(top: Dashboard, named: SessionAddress, typed: str, redact: str) -> str:
-    path = Path(os.path.expanduser(typed.strip())).absolute()
-    if (form := BY_SUFFIX.get(path.suffix.lower())) is None:
+async def _export(dashboard: Dashboard, address: SessionAddress, file_name: str, redact: str) -> str:
+    path = Path(os.path.expanduser(file_name.strip())).absolute()
+    if (export_format := BY_SUFFIX.get(path.suffix.lower())) is None:
         raise RequestFailed("Nothing was written: end the name with .md, .html, .json or .jsonl.")
-    with await top.link.download(
-        "/v1/sessions/{id}/export", format=form, redact="true" if redact else None, **named.parameters
+    with await dashboard.connection.download(
+        "/v1/sessions/{id}/export", format=export_format, redact="true" if redact else None, **address.parameters
     ) as file:
         try:
             await asyncio.to_thread(add_file, path, iter(partial(file.read, 2**20), b""))
@@ -131,26 +155,30 @@ async def _export(top: Dashboard, named: SessionAddress, typed: str, redact: str
     return f"Wrote {path}."
 
 
-def _do(top: Dashboard, doing: str, work: Callable[[], Awaitable[str]]) -> None:
+def _perform(dashboard: Dashboard, activity: str, work: Callable[[], Awaitable[str]]) -> None:
+    """Run `work` in the background, showing `activity` meanwhile, and then show its message or its failure."""
+
     async def run() -> None:
         try:
-            with top.busy(doing):
-                top.say(await work())
-        except RequestFailed as trouble:
-            top.say(str(trouble), is_bad=True)
-        top.refresh_runs()
+            with dashboard.busy(activity):
+                dashboard.show_message(await work())
+        except RequestFailed as failure:
+            dashboard.show_message(str(failure), is_error=True)
+        dashboard.refresh_runs()
 
-    in_background(top, run)
-
-
-def _controls(top: Dashboard) -> RunCommands | None:
-    if top.controls is None:
-        top.say("The API cannot act on runs. Use `moorage top` on their own machine.", is_bad=True)
-    return top.controls
+    in_background(dashboard, run)
 
 
-def _live(top: Dashboard, row: Row | None) -> Run | None:
+def _require_run_commands(dashboard: Dashboard) -> RunCommands | None:
+    """Return the commands for runs, or tell the user why there are none."""
+    if dashboard.run_commands is None:
+        dashboard.show_message("The API cannot act on runs. Use `moorage top` on their own machine.", is_error=True)
+    return dashboard.run_commands
+
+
+def _require_live_run(dashboard: Dashboard, row: Row | None) -> Run | None:
+    """Return the row if it is a live run, or tell the user that it is not."""
     if isinstance(row, Run) and row.state == "active":
         return row
-    top.say("That is not a live run; r resumes it." if row else "No run is selected; n starts one.")
+    dashboard.show_message("That is not a live run; r resumes it." if row else "No run is selected; n starts one.")
     return None

@@ -1,4 +1,4 @@
-"""The dashboard: it hears of changes, and passes them on to its screens."""
+"""The dashboard application. It listens for changes and passes them on to its screens."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ from textual.widget import AwaitMount
 
 from moorage.core.text import one_line
 from moorage.services.results import Status
-from moorage.tui.backend import Backend, Changes, Erased, RequestFailed, is_among
+from moorage.tui.backend import Backend, Changes, Erased, RequestFailed, is_erased
 from moorage.tui.base_screen import ERASING, StateLine, View
 from moorage.tui.board import Board
 from moorage.tui.dashboard import Dashboard
@@ -52,8 +52,8 @@ class TopApp(Dashboard, inherit_bindings=False):
         Binding("ctrl+c", "quit", tooltip="Quit"),
     ]
 
-    def __init__(self, backend: Backend, controls: RunCommands | None, typed_filter: str = "") -> None:
-        super().__init__(backend, controls)
+    def __init__(self, backend: Backend, run_commands: RunCommands | None, typed_filter: str = "") -> None:
+        super().__init__(backend, run_commands)
         self._typed_filter = typed_filter
         self._outage = ""
         self.register_theme(_THEME)
@@ -68,20 +68,24 @@ class TopApp(Dashboard, inherit_bindings=False):
 
     def on_mount(self) -> None:
         in_background(self, self._listen)
-        in_background(self, self._watch_status)
+        in_background(self, self._poll_status)
 
     async def on_event(self, event: events.Event) -> None:
-        """Keys that come in one burst with the key that opens a screen are for that screen."""
+        """Wait for a newly opened screen to mount, so that it gets the keys typed in the same burst."""
         screen = self.screen if isinstance(event, events.Key) and not event.is_forwarded else None
         await super().on_event(event)
-        if screen and self.screen_stack and (opened := self.screen) is not screen and not opened.is_mounted:
+        if not (screen and self.screen_stack):
+            return
+        opened = self.screen
+        if opened is not screen and not opened.is_mounted:
             await AwaitMount(opened, [opened])
-            opened.focused or opened.focus_next()
+            if not opened.focused:
+                opened.focus_next()
 
-    def read(self, named: SessionAddress, around: int | None = None, words: Sequence[str] = ()) -> None:
+    def open_timeline(self, address: SessionAddress, around: int | None = None, words: Sequence[str] = ()) -> None:
         from moorage.tui.timeline import TimelineView
 
-        self.push_screen(TimelineView(named, around, words))
+        self.push_screen(TimelineView(address, around, words))
 
     def action_search(self) -> None:
         from moorage.tui.search import SearchView
@@ -99,43 +103,48 @@ class TopApp(Dashboard, inherit_bindings=False):
         self.push_screen(Help())
 
     def forget(self, erased: Erased) -> None:
-        self.link.outdate()
-        if doomed := [view for view in self._views() if is_among(view.about, erased)]:
-            self.close(doomed[0])
-            if ERASING not in self._doing:  # or its own answer says so
-                self.say("That session has been erased.")
+        self.connection.invalidate()
+        if erased_views := [view for view in self._views() if is_erased(view.session_id, erased)]:
+            self.close_screen(erased_views[0])
+            if ERASING not in self._activities:  # our own erasure reports its result itself
+                self.show_message("That session has been erased.")
         for view in self._views():
             view.forget(erased)
 
     def reload(self) -> None:
-        self.link.outdate()
+        self.connection.invalidate()
         for view in self._views():
             view.reload()
 
     def refresh_runs(self) -> None:
         self.board.refresh_runs()
 
-    def close(self, view: Screen[Any]) -> None:
-        """With all that was opened from it."""
+    def close_screen(self, view: Screen[Any]) -> None:
+        """Close a screen and every screen that was opened from it."""
         while view in self.screen_stack:
             self.pop_screen()
 
     def show_state(self) -> None:
-        status, name = self._status, self.link.backend.name
+        status = self._status
+        name = self.connection.backend.name
         notes = [Text(self._outage, "bold red")] if self._outage else []
-        notes += [Text(doing, "yellow") for doing in self._doing]
+        notes += [Text(activity, "yellow") for activity in self._activities]
         if status and not status.history_enabled:
             notes.append(Text("Capture is off", "yellow"))
         if status:
             notes += [Text(f"{one_line(host, 30)} is stale", "yellow") for host in status.stale_hosts]
         if self._is_catching_up() and not self._outage:
             notes.append(Text("Catching up…", "dim"))
-        place = []
+        server_notes = []
         if name and not self._outage:
-            place.append(Text(name + "".join(f", no {feature}" for feature in sorted(self._lacking)), "dim"))
+            server_notes.append(
+                Text(name + "".join(f", no {feature}" for feature in sorted(self._missing_features)), "dim")
+            )
         for view in self._views():
             for line in view.query(StateLine):
-                line.show(Text(" · ").join([*notes, *(self.board.notes() if view is self.board else ()), *place]))
+                line.show(
+                    Text(" · ").join([*notes, *(self.board.notes() if view is self.board else ()), *server_notes])
+                )
 
     def _is_catching_up(self) -> bool:
         return self._status is not None and self._status.capturing and not self._status.caught_up
@@ -144,23 +153,24 @@ class TopApp(Dashboard, inherit_bindings=False):
         return [screen for screen in self.screen_stack if isinstance(screen, View)]
 
     async def _listen(self) -> None:
-        backend = self.link.backend
+        backend = self.connection.backend
         while True:
             try:
-                async with aclosing(backend.changes()) as heard:
-                    async for changes in heard:
-                        self._hear(changes)
-            except RequestFailed as trouble:
-                self.link.is_up.clear()
-                self._outage = one_line(f"No connection to {backend.name or 'the store'}, trying again: {trouble}")
+                async with aclosing(backend.changes()) as stream:
+                    async for changes in stream:
+                        self._apply_changes(changes)
+            except RequestFailed as failure:
+                self.connection.is_listening.clear()
+                self._outage = one_line(f"No connection to {backend.name or 'the store'}, trying again: {failure}")
                 self.show_state()
             await asyncio.sleep(_RETRY_SECONDS)
 
-    def _hear(self, changes: Changes) -> None:
-        if not self.link.is_up.is_set():
-            self.link.is_up.set()
+    def _apply_changes(self, changes: Changes) -> None:
+        """Pass one batch of changes to the screens. After an outage, reload them all."""
+        if not self.connection.is_listening.is_set():
+            self.connection.is_listening.set()
             changes.unknown = bool(self._outage)
-            self._outage = self._complaint = ""
+            self._outage = self._last_failure = ""
             self.show_state()
         if changes.erased:
             self.forget(changes.erased)
@@ -170,24 +180,24 @@ class TopApp(Dashboard, inherit_bindings=False):
             for view in self._views():
                 view.changed(changes)
 
-    async def _watch_status(self) -> None:
+    async def _poll_status(self) -> None:
         await self.board.has_rows.wait()
-        self.link.backend.catch_up()
+        self.connection.backend.start_syncing()
         while True:
             try:
-                self._status = await self.link.get(Status, "/v1/status")
+                self._status = await self.connection.get(Status, "/v1/status")
                 self.show_state()
             except RequestFailed:
-                self._status = None  # the line of state says what is wrong, if anything is
+                self._status = None  # the state line says what is wrong, if anything is
             await asyncio.sleep(_STATUS_SECONDS if self._is_catching_up() else 3 * _STATUS_SECONDS)
 
 
 class Notices(logging.Handler):
-    """What a server would log, which would otherwise be written across the screen."""
+    """A log handler that shows errors as notifications, so that they are not written across the screen."""
 
-    def __init__(self, top: Dashboard) -> None:
+    def __init__(self, dashboard: Dashboard) -> None:
         super().__init__(logging.ERROR)
-        self._top = top
+        self._dashboard = dashboard
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._top.say(record.getMessage(), is_bad=True)
+        self._dashboard.show_message(record.getMessage(), is_error=True)

@@ -1,4 +1,7 @@
-"""The seam between the screens and where they get their answers: the store itself, or a server. Both speak the API."""
+"""The interface between the screens and their data, which comes from the store itself or from a server.
+
+Both backends use the routes and results of the HTTP API.
+"""
 
 from collections.abc import AsyncGenerator, Collection, Mapping
 from typing import IO, Protocol
@@ -9,30 +12,32 @@ Parameters = Mapping[str, object]
 
 
 class RequestFailed(Exception):
-    """A request that brought no result. The message is for a person."""
+    """A request that brought no result. The message is meant for the user."""
 
 
-class Declined(RequestFailed):
+class ErrorResponse(RequestFailed):
+    """A request that was answered with an error status."""
+
     def __init__(self, status: int, message: str, body: bytes = b"") -> None:
         super().__init__(message)
         self.status, self.body = status, body
 
 
 class NoAnswer(RequestFailed):
-    """It may have been carried out all the same."""
+    """A request that got no usable answer. It may still have been carried out."""
 
 
 class NotSent(NoAnswer):
-    """It never left."""
+    """A request that was never sent, and so was certainly not carried out."""
 
 
 class Changes(Struct):
-    """The ids of the sessions that something has happened to."""
+    """The ids of the sessions that have changed, by the kind of change."""
 
     written: set[str] = set()
     replaced: set[str] = set()
     erased: set[str] = set()
-    unknown: bool = False  # anything may have happened, to any
+    unknown: bool = False  # any session may have changed in any way
 
     def add(self, kind: str, session_id: str | None) -> None:
         if kind == "reset" or (kind == "erased" and session_id is None):
@@ -42,24 +47,27 @@ class Changes(Struct):
 
 
 class Backend(Protocol):
-    name: str  # of a server; empty for the store itself
+    name: str  # the server's address, or empty for the store itself
 
-    async def ask(self, method: str, path: str, parameters: Parameters) -> bytes:
-        """Return an answer as JSON. `path` is a route's template, and `parameters` fill both it and the query."""
+    async def request(self, method: str, path: str, parameters: Parameters) -> bytes:
+        """Return the response as JSON. `path` is a route's template, and `parameters` fill it and the query."""
 
     async def download(self, path: str, parameters: Parameters) -> IO[bytes]: ...
 
     def changes(self) -> AsyncGenerator[Changes, None]:
-        """First an empty one, once none can be missed. It ends only by raising Trouble."""
+        """Yield batches of changes until RequestFailed is raised.
 
-    def catch_up(self) -> None:
-        """Begin whatever would have slowed the first screen."""
+        The first batch is empty, and signals that no later change can be missed.
+        """
+
+    def start_syncing(self) -> None:
+        """Start the background sync. It is left until now so that it does not slow the first screen."""
 
     def close(self) -> None: ...
 
 
-Erased = Collection[str] | None  # ids; None stands for all
+Erased = Collection[str] | None  # the ids of erased sessions, or None for all sessions
 
 
-def is_among(session_id: str | None, erased: Erased) -> bool:
+def is_erased(session_id: str | None, erased: Erased) -> bool:
     return session_id is not None and (erased is None or session_id in erased)

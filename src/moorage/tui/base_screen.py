@@ -1,4 +1,4 @@
-"""What all screens have in common."""
+"""The base classes and small widgets that all screens share."""
 
 from collections.abc import Iterable
 from typing import TypeVar, cast
@@ -21,8 +21,6 @@ _KEY_NAMES = {
     "escape": "Esc",
     "left_square_bracket": "[",
     "right_square_bracket": "]",
-}
-_KEY_NAMES |= {
     "up": "↑",
     "down": "↓",
     "left": "←",
@@ -34,27 +32,27 @@ _KEY_NAMES |= {
 
 
 class View(Screen[_T]):
-    """A screen, and what it does when sessions change."""
+    """A screen with hooks that are called when sessions change."""
 
-    def __init__(self, about: str | None = None) -> None:
+    def __init__(self, session_id: str | None = None) -> None:
         super().__init__()
-        self.about = about  # the id of a session whose erasure closes it
+        self.session_id = session_id  # the screen closes if this session is erased
 
     @property
-    def top(self) -> Dashboard:
-        return top_of(self)
+    def dashboard(self) -> Dashboard:
+        return dashboard_of(self)
 
     def changed(self, changes: Changes) -> None:
-        """Catch up with these."""
+        """Update the screen for sessions that have changed."""
 
     def forget(self, erased: Erased) -> None:
-        """Drop all that is held of them, at once."""
+        """Drop everything that the screen has loaded of the erased sessions, at once."""
 
     def reload(self) -> None:
-        """Nothing that is held can be relied on."""
+        """Load everything again, because what the screen shows may be out of date."""
 
     def on_screen_resume(self) -> None:
-        self.top.show_state()
+        self.dashboard.show_state()
 
 
 class Dialog(View[_T], ModalScreen[_T]):
@@ -62,14 +60,16 @@ class Dialog(View[_T], ModalScreen[_T]):
 
 
 class Line(Widget):
-    """Text that is never read as markup, and is cut at the edge."""
+    """A widget for text that is never read as markup, and is cut off at the edge."""
 
     def __init__(self, text: Text | str = "", *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.text = Text(text) if isinstance(text, str) else text
 
     def show(self, text: Text | str) -> None:
-        if (text := Text(text) if isinstance(text, str) else text) != self.text:
+        if isinstance(text, str):
+            text = Text(text)
+        if text != self.text:
             self.text = text
             self.refresh(layout=True)
 
@@ -78,14 +78,14 @@ class Line(Widget):
 
 
 class StateLine(Line):
-    """A rule, which carries what there is to say about the connection and the list."""
+    """A horizontal rule that carries notes about the connection and the list."""
 
     def render(self) -> Text:
         rule = Text("─" * self.size.width, "bright_black")
         return Text.assemble(rule[:1], " ", self.text, " ", rule) if self.text else Text.assemble(rule)
 
 
-def top_of(widget: Widget) -> Dashboard:
+def dashboard_of(widget: Widget) -> Dashboard:
     return cast(Dashboard, widget.app)
 
 
@@ -93,19 +93,23 @@ def key_name(key: str) -> str:
     return _KEY_NAMES.get(key, key.capitalize() if len(key) > 1 else key)
 
 
-def hints(pairs: Iterable[tuple[str, str]]) -> Text:
+def key_hints(pairs: Iterable[tuple[str, str]]) -> Text:
     return Text("  ").join(Text.assemble((key, "bold blue"), (f" {label}", "dim")) for key, label in pairs)
 
 
 def footer(bindings: Iterable[object]) -> Line:
-    """Of the keys that have a short label."""
-    shown = [each for each in bindings if isinstance(each, Binding) and each.description]
+    """Return a footer that lists the bindings that have a short label."""
+    shown = [binding for binding in bindings if isinstance(binding, Binding) and binding.description]
     return Line(
-        hints((each.key_display or key_name(each.key.split(",")[0]), each.description) for each in shown), id="footer"
+        key_hints(
+            (binding.key_display or key_name(binding.key.split(",")[0]), binding.description) for binding in shown
+        ),
+        id="footer",
     )
 
 
-def fitted(text: str | Text, width: int, style: str = "", *, right: bool = False) -> Text:
+def fit_to_width(text: str | Text, width: int, style: str = "", *, right: bool = False) -> Text:
+    """Truncate or pad text to exactly `width` columns."""
     cell = Text(text, style) if isinstance(text, str) else text
     cell.truncate(max(width, 1), overflow="ellipsis")
     cell.align("right" if right else "left", max(width, 1))

@@ -1,4 +1,4 @@
-"""The first screen: spend, runs and sessions, and a preview."""
+"""The dashboard's first screen, which shows spend, runs and sessions, and a preview of the selected row."""
 
 import asyncio
 from itertools import groupby
@@ -15,19 +15,19 @@ from moorage.core.text import count, one_line, size
 from moorage.render import formatting
 from moorage.services.results import Archive, Limit, Limits, Run, Usage
 from moorage.tui import actions, rows
-from moorage.tui.backend import Changes, Declined, Erased, RequestFailed
+from moorage.tui.backend import Changes, Erased, ErrorResponse, RequestFailed
 from moorage.tui.base_screen import Line, StateLine, View, footer
 from moorage.tui.board_items import Listing
 from moorage.tui.connection import Repeater, is_missing_route
 from moorage.tui.preview import Preview
-from moorage.tui.session_address import SessionAddress, address_of_row, millis
+from moorage.tui.session_address import SessionAddress, address_of_row, epoch_millis
 from moorage.tui.virtual_list import Chooser
 from moorage.tui.workers import in_background
 
 _SIDE_BY_SIDE = 150  # columns
 _NEAR_THE_END = 50  # rows
 
-_BRING = "\n`moorage sync PATH` brings in transcripts from elsewhere."
+_SYNC_HINT = "\n`moorage sync PATH` brings in transcripts from elsewhere."
 
 
 class _Headings(Line):
@@ -57,135 +57,145 @@ class Board(View[None]):
 
     def __init__(self, typed_filter: str) -> None:
         super().__init__()
-        self.listing = Listing(self.top.link, self._show, typed_filter)
-        self.chooser, self.preview = Chooser(rows.draw, rows.identify), Preview()
-        self._strip, self._columns, self._spent = Line(id="strip"), _Headings(id="columns"), dict[str, str]()
+        self.listing = Listing(self.dashboard.connection, self._show_rows, typed_filter)
+        self.chooser = Chooser(rows.draw, rows.identify)
+        self.preview = Preview()
+        self._spend_line = Line(id="strip")
+        self._columns = _Headings(id="columns")
+        self._spent: dict[str, str] = {}
         self._quotas = Line(id="quotas")
-        self._failure, self.has_rows = "", asyncio.Event()
-        self._sessions = Repeater(self, self._refresh_sessions, self._trouble, pause=0.25, every=20)
-        self._more = Repeater(self, self._load_more, self.top.trouble, pause=0)
-        self._runs = Repeater(self, self.listing.refresh_runs, self.top.trouble, pause=0.5, every=1)
-        self._spend = Repeater(self, self._refresh_spend, self.top.trouble, pause=3, every=60)
+        self._failure = ""
+        self.has_rows = asyncio.Event()
+        self._session_loader = Repeater(self, self._refresh_sessions, self._handle_failure, pause=0.25, every=20)
+        self._page_loader = Repeater(self, self._load_more, self.dashboard.report_failure, pause=0)
+        self._run_loader = Repeater(self, self.listing.refresh_runs, self.dashboard.report_failure, pause=0.5, every=1)
+        self._spend_loader = Repeater(self, self._refresh_spend, self.dashboard.report_failure, pause=3, every=60)
 
     def compose(self) -> ComposeResult:
-        yield from (self._strip, self._quotas)
+        yield from (self._spend_line, self._quotas)
         yield Container(Vertical(self._columns, self.chooser, id="list"), self.preview, id="panels")
         yield from (StateLine(), footer(self.BINDINGS))
 
     def on_mount(self) -> None:
         self._show_spend()
-        self._show()
-        self._sessions.now()
-        in_background(self, self._start_the_rest)
+        self._show_rows()
+        self._session_loader.now()
+        in_background(self, self._start_other_loaders)
 
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.width >= _SIDE_BY_SIDE, "wide")
 
     def on_screen_resume(self) -> None:
-        for repeater in (self._sessions, self._runs, self._spend):
+        for repeater in (self._session_loader, self._run_loader, self._spend_loader):
             repeater.soon()
         self.preview.transcript.wake()
 
     def changed(self, changes: Changes) -> None:
-        self._sessions.soon()
-        self._spend.soon()
+        self._session_loader.soon()
+        self._spend_loader.soon()
         self.preview.transcript.changed(changes)
 
     def forget(self, erased: Erased) -> None:
         self.preview.forget(erased)
         self.listing.forget(erased)
-        self._sessions.soon()
+        self._session_loader.soon()
 
     def reload(self) -> None:
         self.listing.keep_first_page()
-        for repeater in (self._sessions, self._runs, self._spend):
+        for repeater in (self._session_loader, self._run_loader, self._spend_loader):
             repeater.now()
         self.preview.transcript.reload()
 
     def refresh_runs(self) -> None:
-        self._runs.now()
+        self._run_loader.now()
 
     def notes(self) -> list[Text]:
-        """For the line of state."""
+        """Return this screen's notes for the state line."""
         listing = self.listing
-        notes = [Text(f"Filter: {one_line(listing.filter)}", "cyan")] * bool(listing.filter)
-        notes += [Text(self._failure.partition("\n")[0], "red")] * bool(self._failure and self.chooser.rows)
-        return notes + ([Text(_kept(listing.archive))] if listing.has_history and listing.archive else [])
+        notes = []
+        if listing.filter:
+            notes.append(Text(f"Filter: {one_line(listing.filter)}", "cyan"))
+        if self._failure and self.chooser.rows:
+            notes.append(Text(self._failure.partition("\n")[0], "red"))
+        if listing.includes_archive and listing.archive:
+            notes.append(Text(_archive_summary(listing.archive)))
+        return notes
 
     def on_chooser_moved(self) -> None:
         self.preview.show(self.chooser.selected)
         if self._wants_more():
-            self._more.soon()
+            self._page_loader.soon()
 
     def on_chooser_chosen(self) -> None:
         self.action_open()
 
     def action_open(self) -> None:
         if address := self._selected_session("This run has no session to read; a attaches."):
-            self.top.read(address)
+            self.dashboard.open_timeline(address)
 
     def _selected_session(self, if_none: str) -> SessionAddress | None:
-        """Return the selected row's session. If it is a run that has none, tell the person `if_none`."""
+        """Return the selected row's session. If it is a run without one, show the message `if_none`."""
         row = self.chooser.selected
         address = address_of_row(row) if row else None
         if row and not address:
-            self.top.say(if_none)
+            self.dashboard.show_message(if_none)
         return address
 
     def action_history(self) -> None:
-        if self.listing.has_history or self.top.can("archive"):
-            self.listing.has_history = not self.listing.has_history
+        if self.listing.includes_archive or self.dashboard.supports("archive"):
+            self.listing.includes_archive = not self.listing.includes_archive
             self.listing.keep_first_page()
-            self._ask_anew()
+            self._reload_sessions()
 
     def action_filter(self) -> None:
-        actions.ask_filter(self.top, self.listing.filter, self.action_apply_filter)
+        actions.ask_filter(self.dashboard, self.listing.filter, self.action_apply_filter)
 
-    def action_apply_filter(self, typed: str) -> None:
-        if typed.strip() != self.listing.filter:
-            self.listing.filter = typed.strip()
+    def action_apply_filter(self, filter_text: str) -> None:
+        if filter_text.strip() != self.listing.filter:
+            self.listing.filter = filter_text.strip()
             self.listing.start_over()
-            self.chooser.show([], afresh=True)
-            self._ask_anew()
+            self.chooser.show([], reset_cursor=True)
+            self._reload_sessions()
 
     def action_start(self) -> None:
-        actions.start(self.top)
+        actions.start(self.dashboard)
 
     def action_attach(self) -> None:
-        actions.attach(self.top, self.chooser.selected)
+        actions.attach(self.dashboard, self.chooser.selected)
 
     def action_answer(self) -> None:
-        actions.answer(self.top, self.chooser.selected)
+        actions.answer(self.dashboard, self.chooser.selected)
 
     def action_stop(self) -> None:
-        actions.stop(self.top, self.chooser.selected)
+        actions.stop(self.dashboard, self.chooser.selected)
 
     def action_resume(self) -> None:
-        actions.resume(self.top, self.chooser.selected)
+        actions.resume(self.dashboard, self.chooser.selected)
 
     def action_export(self) -> None:
         if address := self._selected_session("This run has no session to export."):
-            actions.export(self.top, address)
+            actions.export(self.dashboard, address)
 
     def action_erase(self) -> None:
-        row, address = self.chooser.selected, self._selected_session("This run has no session to erase.")
+        row = self.chooser.selected
+        address = self._selected_session("This run has no session to erase.")
         if row and address:
-            actions.erase(self.top, address, row.task if isinstance(row, Run) else row.title)
+            actions.erase(self.dashboard, address, row.task if isinstance(row, Run) else row.title)
 
     def action_erase_all(self) -> None:
-        actions.erase(self.top, None, None)
+        actions.erase(self.dashboard, None, None)
 
-    async def _start_the_rest(self) -> None:
-        """They would slow the first rows."""
+    async def _start_other_loaders(self) -> None:
+        """Start the other loaders once the first rows are shown, so that they do not delay those."""
         await self.has_rows.wait()
-        for repeater in (self._runs, self._more, self._spend):
+        for repeater in (self._run_loader, self._page_loader, self._spend_loader):
             repeater.now()
 
-    def _ask_anew(self) -> None:
+    def _reload_sessions(self) -> None:
         self._failure = ""
-        self._sessions.now()
-        self._more.now()
-        self._show()
+        self._session_loader.now()
+        self._page_loader.now()
+        self._show_rows()
 
     def _wants_more(self) -> bool:
         return (
@@ -203,47 +213,48 @@ class Board(View[None]):
         finally:
             self.call_after_refresh(self.has_rows.set)
         self._failure = ""
-        if self.listing.has_history and self.listing.archive is None:
-            self.listing.has_history = False
-            self.top.lacks("archive")
+        if self.listing.includes_archive and self.listing.archive is None:
+            self.listing.includes_archive = False
+            self.dashboard.report_missing("archive")
 
     async def _refresh_spend(self) -> None:
         month = f"{times.local(times.now()):%Y-%m}"
         for label, since in (("hour", "1h"), ("today", "today"), ("7 days", "7d"), ("month", month)):
-            self._spent[label] = formatting.dollars(
-                (await self.top.link.get(Usage, "/v1/usage", by="month", since=since)).total
-            )
+            usage = await self.dashboard.connection.get(Usage, "/v1/usage", by="month", since=since)
+            self._spent[label] = formatting.dollars(usage.total)
             self._show_spend()
         await self._refresh_quotas()
 
     async def _refresh_quotas(self) -> None:
         try:
-            current = [each for each in (await self.top.link.get(Limits, "/v1/limits")).limits if not each.expired]
-        except Declined as trouble:
-            if not is_missing_route(trouble):
+            result = await self.dashboard.connection.get(Limits, "/v1/limits")
+            current = [limit for limit in result.limits if not limit.expired]
+        except ErrorResponse as failure:
+            if not is_missing_route(failure):
                 raise
             current = []
-        lines = [_quota_line(list(own)) for _, own in groupby(current, lambda limit: limit.agent)]
+        lines = [_quota_line(list(agent_limits)) for _, agent_limits in groupby(current, lambda limit: limit.agent)]
         self._quotas.show(Text("\n").join(lines))
-        self._quotas.styles.height, self._quotas.display = len(lines), bool(lines)
+        self._quotas.styles.height = len(lines)
+        self._quotas.display = bool(lines)
 
     def _show_spend(self) -> None:
         spans = [
             Text.assemble((f"{label} ", "dim"), (self._spent.get(label, "…"), "bold"))
             for label in ("hour", "today", "7 days", "month")
         ]
-        self._strip.show(Text("   ").join([Text("moorage", "bold blue"), *spans]))
+        self._spend_line.show(Text("   ").join([Text("moorage", "bold blue"), *spans]))
 
-    def _trouble(self, trouble: RequestFailed) -> None:
-        if isinstance(trouble, Declined) and trouble.status == 400:
-            self._failure = f"{one_line(str(trouble))}\nf changes the filter, and Esc clears it."
-            self._show()
+    def _handle_failure(self, failure: RequestFailed) -> None:
+        if isinstance(failure, ErrorResponse) and failure.status == 400:
+            self._failure = f"{one_line(str(failure))}\nf changes the filter, and Esc clears it."
+            self._show_rows()
         else:
-            self.top.trouble(trouble)
+            self.dashboard.report_failure(failure)
 
-    def _show(self) -> None:
+    def _show_rows(self) -> None:
         self.chooser.show(self.listing.rows(), self._failure or self._why_empty())
-        self.top.show_state()
+        self.dashboard.show_state()
 
     def _why_empty(self) -> str:
         listing = self.listing
@@ -251,14 +262,18 @@ class Board(View[None]):
             return "Loading…"
         if listing.filter:
             return "Nothing matches the filter. Esc clears it" + (
-                "." if listing.has_history else ", and H adds older sessions."
+                "." if listing.includes_archive else ", and H adds older sessions."
             )
-        if not listing.has_history:
-            return "No runs, and no session from the last day.\nH lists older sessions, and n starts an agent." + _BRING
-        return "No sessions yet. They appear here as your agents write them.\nn starts an agent." + _BRING
+        if not listing.includes_archive:
+            return (
+                "No runs, and no session from the last day.\nH lists older sessions, and n starts an agent."
+                + _SYNC_HINT
+            )
+        return "No sessions yet. They appear here as your agents write them.\nn starts an agent." + _SYNC_HINT
 
 
-def _kept(archive: Archive) -> str:
+def _archive_summary(archive: Archive) -> str:
+    """Describe the archive's size and its retention limits."""
     days = archive.retention_days
     span = f"for {count(int(days), 'day') if days == int(days) else f'{days:g} days'}" if days else "with no time limit"
     return f"History: {size(archive.bytes)} kept, {span}" + (
@@ -274,6 +289,7 @@ def _quota_line(limits: list[Limit]) -> Text:
             f"{limit.used_percent:.0f}%", f"bold {colour}"
         )
         if limit.resets_at:
-            line.append(f" resets in {times.duration(millis(limit.resets_at) - times.now())}", "dim default")
-    age = formatting.age(millis(limits[0].read_at))
-    return line.append(f"   read {age}{' ago' * (age != 'now')}", "dim default")
+            line.append(f" resets in {times.duration(epoch_millis(limit.resets_at) - times.now())}", "dim default")
+    age = formatting.age(epoch_millis(limits[0].read_at))
+    when = age if age == "now" else f"{age} ago"
+    return line.append(f"   read {when}", "dim default")

@@ -1,4 +1,4 @@
-"""What every screen can ask of the dashboard. `app.py` adds the screens themselves."""
+"""The operations that every screen can ask of the dashboard. `app.py` adds the screens themselves."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -10,31 +10,31 @@ from textual.screen import Screen
 
 from moorage.core.text import terminal_safe
 from moorage.services.results import Status
-from moorage.tui.backend import Backend, Declined, Erased, RequestFailed
+from moorage.tui.backend import Backend, Erased, ErrorResponse, RequestFailed
 from moorage.tui.connection import Connection
 from moorage.tui.run_commands import RunCommands
 from moorage.tui.session_address import SessionAddress
 
 Feature = Literal["erasing", "archive"]
 
-_LACKS = {
+_MISSING_FEATURE_MESSAGES = {
     "erasing": "This server does not erase. Use `moorage erase` on its machine.",
     "archive": "This server has no archive, so there is no more history to list.",
 }
 
 
 class Dashboard(App[None], inherit_bindings=False):
-    def __init__(self, backend: Backend, controls: RunCommands | None) -> None:
+    def __init__(self, backend: Backend, run_commands: RunCommands | None) -> None:
         super().__init__()
-        self.link = Connection(backend)
-        self.controls = controls  # None if the runs are on another machine
+        self.connection = Connection(backend)
+        self.run_commands = run_commands  # None if the runs are on another machine
         self._status: Status | None = None
-        self._complaint = ""
-        self._doing: list[str] = []
-        self._lacking: set[Feature] = set()
+        self._last_failure = ""
+        self._activities: list[str] = []
+        self._missing_features: set[Feature] = set()
 
     @abstractmethod
-    def read(self, named: SessionAddress, around: int | None = None, words: Sequence[str] = ()) -> None:
+    def open_timeline(self, address: SessionAddress, around: int | None = None, words: Sequence[str] = ()) -> None:
         """Open a session's timeline."""
 
     @abstractmethod
@@ -46,8 +46,8 @@ class Dashboard(App[None], inherit_bindings=False):
         """Make every screen ask for its content again."""
 
     @abstractmethod
-    def close(self, view: Screen[Any]) -> None:
-        """Close a screen, and all that were opened from it."""
+    def close_screen(self, view: Screen[Any]) -> None:
+        """Close a screen and every screen that was opened from it."""
 
     @abstractmethod
     def refresh_runs(self) -> None:
@@ -55,41 +55,47 @@ class Dashboard(App[None], inherit_bindings=False):
 
     @abstractmethod
     def show_state(self) -> None:
-        """Redraw the line that tells of the connection and of work in progress."""
+        """Redraw the state line, which shows the connection and the work in progress."""
 
-    def say(self, text: str, *, is_bad: bool = False) -> None:
+    def show_message(self, text: str, *, is_error: bool = False) -> None:
         self.notify(
             terminal_safe(text)[:1500],
-            severity="error" if is_bad else "information",
-            timeout=15 if is_bad else 4,
+            severity="error" if is_error else "information",
+            timeout=15 if is_error else 4,
             markup=False,
         )
 
-    def trouble(self, trouble: RequestFailed) -> None:
-        """Of work that nobody asked for, and that is tried again: say it once. A lost server shows by itself."""
-        if isinstance(trouble, Declined) and str(trouble) != self._complaint:
-            self._complaint = str(trouble)
-            self.say(self._complaint, is_bad=True)
+    def report_failure(self, failure: RequestFailed) -> None:
+        """Show the failure of background work, but only once, because that work is retried.
 
-    def lacks(self, feature: Feature) -> None:
-        if feature not in self._lacking:
-            self._lacking.add(feature)
-            self.say(_LACKS[feature], is_bad=True)
+        A lost connection is left out, since the state line shows it.
+        """
+        if isinstance(failure, ErrorResponse) and str(failure) != self._last_failure:
+            self._last_failure = str(failure)
+            self.show_message(self._last_failure, is_error=True)
+
+    def report_missing(self, feature: Feature) -> None:
+        """Record that the server lacks a feature, and tell the user the first time."""
+        if feature not in self._missing_features:
+            self._missing_features.add(feature)
+            self.show_message(_MISSING_FEATURE_MESSAGES[feature], is_error=True)
             self.show_state()
 
-    def can(self, feature: Feature) -> bool:
-        if feature in self._lacking:
+    def supports(self, feature: Feature) -> bool:
+        """Return whether the server has a feature. If not, tell the user or ring the bell."""
+        if feature in self._missing_features:
             self.bell()
         elif feature == "erasing" and self._status and not self._status.erasing:
-            self.lacks(feature)
-        return feature not in self._lacking
+            self.report_missing(feature)
+        return feature not in self._missing_features
 
     @contextmanager
-    def busy(self, doing: str) -> Iterator[None]:
-        self._doing.append(doing)
+    def busy(self, activity: str) -> Iterator[None]:
+        """Show an activity on the state line for the duration of the block."""
+        self._activities.append(activity)
         self.show_state()
         try:
             yield
         finally:
-            self._doing.remove(doing)
+            self._activities.remove(activity)
             self.show_state()

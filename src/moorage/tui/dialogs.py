@@ -1,4 +1,4 @@
-"""The small dialogs: a form, a question, and typing into a run."""
+"""The small dialogs: a form, a confirmation, and typing into a run."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -15,7 +15,7 @@ from textual.widgets import Input
 from moorage.core.text import one_line
 from moorage.services.results import Run
 from moorage.tui.backend import RequestFailed
-from moorage.tui.base_screen import Dialog, Line, hints
+from moorage.tui.base_screen import Dialog, Line, key_hints
 from moorage.tui.preview import Pane
 from moorage.tui.workers import in_background
 
@@ -34,18 +34,19 @@ def framed(title: str, *contents: Widget, classes: str = "") -> Vertical:
     return frame
 
 
-def entry(value: str = "", hint: str = "") -> Input:
+def text_input(value: str = "", hint: str = "") -> Input:
     return Input(value, hint, compact=True, select_on_focus=False, max_length=100_000)
 
 
-class Tick(Widget, can_focus=True):
-    """Textual's own checkbox tells on from off by colour alone."""
+class TextCheckbox(Widget, can_focus=True):
+    """A checkbox drawn as `[x]`. Textual's own shows its state by colour alone."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "tick")]
 
     def __init__(self, label: str) -> None:
         super().__init__()
-        self._label, self.value = label, False
+        self._label = label
+        self.value = False
 
     def action_tick(self) -> None:
         self.value = not self.value
@@ -59,50 +60,62 @@ class Tick(Widget, can_focus=True):
 
 
 class Form(Dialog[list[str]]):
-    """A ticked box comes back as "yes"."""
+    """A dialog that returns its fields' values. A checkbox gives "yes" if it is ticked, and "" if not."""
 
     BINDINGS: ClassVar[list[BindingType]] = [_CANCEL, Binding("enter", "submit", priority=True)]
 
     def __init__(
-        self, title: str, verb: str, fields: Sequence[Field], note: str = "", about: str | None = None
+        self, title: str, verb: str, fields: Sequence[Field], note: str = "", session_id: str | None = None
     ) -> None:
-        super().__init__(about)
+        super().__init__(session_id)
         self._title, self._verb, self._note = title, verb, note
         self._inputs = {
-            each.label: Tick(each.hint) if isinstance(each.value, bool) else entry(each.value, each.hint)
-            for each in fields
+            field.label: TextCheckbox(field.hint)
+            if isinstance(field.value, bool)
+            else text_input(field.value, field.hint)
+            for field in fields
         }
 
     def compose(self) -> ComposeResult:
-        keys = [("Enter", self._verb), *[("Tab", "next")] * (len(self._inputs) > 1), ("Esc", "cancel")]
+        keys = [("Enter", self._verb)]
+        if len(self._inputs) > 1:
+            keys.append(("Tab", "next"))
+        keys.append(("Esc", "cancel"))
         lines = [
             Horizontal(Line(Text(label, "dim"), id="label"), widget, classes="field")
             for label, widget in self._inputs.items()
         ]
-        note = [Line(Text(self._note, "dim"), id="note")] * bool(self._note)
-        yield framed(self._title, *lines, *note, Line(hints(keys), id="keys"))
+        note = [Line(Text(self._note, "dim"), id="note")] if self._note else []
+        yield framed(self._title, *lines, *note, Line(key_hints(keys), id="keys"))
 
     def action_submit(self) -> None:
-        (self.focused or self).call_later(self._submit)  # after the keys that it has yet to take
+        (self.focused or self).call_later(self._submit)  # lets the field take its queued keys first
 
     def _submit(self) -> None:
         if self.is_active:
-            fields = self._inputs.values()
-            self.dismiss([each.value if isinstance(each, Input) else "yes" * each.value for each in fields])
+            values = []
+            for widget in self._inputs.values():
+                if isinstance(widget, Input):
+                    values.append(widget.value)
+                else:
+                    values.append("yes" if widget.value else "")
+            self.dismiss(values)
 
 
-class Question(Dialog[bool]):
+class ConfirmDialog(Dialog[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)"), Binding("n,N,q", "dismiss"), _CANCEL]
 
-    def __init__(self, title: str, text: str, verb: str, about: str | None = None) -> None:
-        super().__init__(about)
-        self._frame = framed(title, Line(text), Line(hints([("y", verb), ("n", "cancel")]), id="keys"))
+    def __init__(self, title: str, text: str, verb: str, session_id: str | None = None) -> None:
+        super().__init__(session_id)
+        self._frame = framed(title, Line(text), Line(key_hints([("y", verb), ("n", "cancel")]), id="keys"))
 
     def compose(self) -> ComposeResult:
         yield self._frame
 
 
-class Answer(Dialog[None]):
+class AnswerDialog(Dialog[None]):
+    """A dialog that shows a run's screen and sends it text or arrow keys."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "press('Up')", tooltip="Press ↑ in the run"),
         Binding("down", "press('Down')", tooltip="Press ↓ in the run"),
@@ -111,36 +124,40 @@ class Answer(Dialog[None]):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run.session_id)
-        self._run, self._pane, self._is_sending = run, Pane(), False
+        self._run = run
+        self._pane = Pane()
+        self._is_sending = False
 
     def compose(self) -> ComposeResult:
-        keys = hints([("Enter", "send"), ("↑ ↓", "move in its menu"), ("Esc", "close")])
+        keys = key_hints([("Enter", "send"), ("↑ ↓", "move in its menu"), ("Esc", "close")])
         hint = "Text to send; for a menu, one character, or just Enter"
-        yield framed(f"Answer {self._run.label}", self._pane, entry(hint=hint), Line(keys, id="keys"), classes="answer")
+        yield framed(
+            f"Answer {self._run.label}", self._pane, text_input(hint=hint), Line(keys, id="keys"), classes="answer"
+        )
 
     def on_mount(self) -> None:
-        self._pane.watch_run(self._run)
+        self._pane.show_run(self._run)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if not self._is_sending:  # a second Enter would answer a question that nobody has seen
             self._is_sending = True
-            in_background(self.top, partial(self._send, event.value))
+            in_background(self.dashboard, partial(self._send, event.value))
 
     async def action_press(self, key: str) -> None:
-        """Not in a worker, so that an Enter cannot overtake it."""
-        assert self.top.controls
+        """Send a key to the run. This does not use a worker, so that a later Enter cannot overtake it."""
+        assert self.dashboard.run_commands
         try:
-            await self.top.controls.press(self._run, key)
-        except RequestFailed as trouble:
-            self.top.say(str(trouble), is_bad=True)
+            await self.dashboard.run_commands.press(self._run, key)
+        except RequestFailed as failure:
+            self.dashboard.show_message(str(failure), is_error=True)
 
     async def _send(self, text: str) -> None:
-        assert self.top.controls
+        assert self.dashboard.run_commands
         try:
-            await self.top.controls.send(self._run, text)
-        except RequestFailed as trouble:
+            await self.dashboard.run_commands.send(self._run, text)
+        except RequestFailed as failure:
             self._is_sending = False
-            return self.top.say(str(trouble), is_bad=True)
+            return self.dashboard.show_message(str(failure), is_error=True)
         if self.app.screen is self:
             self.dismiss()
-        return self.top.say(f"Sent to {self._run.label}.")
+        return self.dashboard.show_message(f"Sent to {self._run.label}.")

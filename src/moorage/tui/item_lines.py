@@ -1,4 +1,4 @@
-"""An item of a timeline, as lines of a given width."""
+"""Drawing one item of a timeline as lines of a given width."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -13,52 +13,53 @@ from moorage.core import times
 from moorage.core.text import one_line, terminal_safe
 from moorage.render import formatting
 from moorage.render.timeline.items import Item
-from moorage.tui.base_screen import fitted
+from moorage.tui.base_screen import fit_to_width
 
 Segments = list[Segment]
 
-_LONGEST_FORMATTED = 30_000  # characters; more would hold up the keys
+_MAX_FORMATTED_LENGTH = 30_000  # characters; formatting more would delay key presses
 _INDENT = 2
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "*": "bold"}
 
 
-def folds(item: Item) -> bool:
+def is_foldable(item: Item) -> bool:
     return item.kind in ("call", "result", "thinking") or (item.kind in formatting.DIVIDER_LABELS and bool(item.text))
 
 
-def lines(item: Item, width: int, *, is_open: bool, after: Item | None) -> list[Segments]:
+def lines(item: Item, width: int, *, is_open: bool, previous: Item | None) -> list[Segments]:
+    """Draw an item. `previous` is the item above it, which decides whether a blank line comes first."""
     drawn: list[Segments] = []
     if (
         item.speaker
         or item.kind in (*formatting.DIVIDER_LABELS, "branch")
-        or (after and after.kind == "usage" != item.kind)
+        or (previous and previous.kind == "usage" and item.kind != "usage")
     ):
         drawn.append([])
     if item.speaker:
         at = times.from_record(item.at)
-        place = f"  #{item.seq}" + (f" · {formatting.local_time(at)}" if at else "")
+        position = f"  #{item.seq}" + (f" · {formatting.local_time(at)}" if at else "")
         colour = "bold green" if item.role == "user" else "bold blue"
-        drawn.append(_one(Text.assemble((one_line(item.speaker), colour), (place, "dim")), width))
+        drawn.append(_single_line(Text.assemble((one_line(item.speaker), colour), (position, "dim")), width))
     drawn += _body(item, max(width, 10), is_open)
-    if item.cut and (is_open or not folds(item)):
-        drawn.append(_one(Text("  … there is more: w shows it", "dim italic"), width))
+    if item.cut and (is_open or not is_foldable(item)):
+        drawn.append(_single_line(Text("  … there is more: w shows it", "dim italic"), width))
     return drawn
 
 
 def plain(text: str, width: int, style: str = "", indent: int = 0) -> Iterator[Segments]:
-    """Quick at any length, since it breaks lines at the edge and not between words."""
+    """Draw unformatted text. Lines break at the edge, not between words, so this is fast at any length."""
     for line in terminal_safe(text).expandtabs(4).split("\n"):
-        look = Style.parse((_DIFF_STYLES.get(line[:1], "dim") if style == "diff" else style) or "none")
+        line_style = Style.parse((_DIFF_STYLES.get(line[:1], "dim") if style == "diff" else style) or "none")
         room = max(width - indent, 2)
         for piece in chop_cells(line, room) if len(line) * 2 > room else [line]:
-            yield [Segment(" " * indent + piece, look)]
+            yield [Segment(" " * indent + piece, line_style)]
 
 
 def code(text: str, language: str, width: int, indent: int = 0) -> Iterator[Segments]:
     from moorage.render import terminal_markdown
 
-    if language == "diff" or len(text) > _LONGEST_FORMATTED:
-        return plain(text, width, "diff" * (language == "diff"), indent)
+    if language == "diff" or len(text) > _MAX_FORMATTED_LENGTH:
+        return plain(text, width, "diff" if language == "diff" else "", indent)
     return _rendered(terminal_markdown.code(terminal_safe(text), language), width, indent)
 
 
@@ -67,10 +68,9 @@ def _body(item: Item, width: int, is_open: bool) -> Iterator[Segments]:
     if item.kind == "text":
         yield from _prose(item, width)
     elif item.kind == "thinking":
-        yield _one(Text(f"{arrow} {'Thinking' if is_open else one_line(item.subject)}", "dim italic"), width)
-        yield from (
-            _rendered(Text(terminal_safe(item.text).replace("**", ""), "dim italic"), width, _INDENT) if is_open else ()
-        )
+        yield _single_line(Text(f"{arrow} {'Thinking' if is_open else one_line(item.subject)}", "dim italic"), width)
+        if is_open:
+            yield from _rendered(Text(terminal_safe(item.text).replace("**", ""), "dim italic"), width, _INDENT)
     elif item.kind in ("call", "result"):
         yield _headline(item, arrow, "red" if item.failed else "magenta", width)
         if is_open and item.input and item.input != item.subject[: width // 2]:
@@ -80,21 +80,22 @@ def _body(item: Item, width: int, is_open: bool) -> Iterator[Segments]:
     elif item.kind == "subagent":
         yield _headline(item, "↳", "cyan", width)
     elif item.kind == "usage":
-        yield _one(Text(f"└ {one_line(item.text)}", "dim"), width)
+        yield _single_line(Text(f"└ {one_line(item.text)}", "dim"), width)
     elif item.kind == "image":
-        yield _one(Text(f"[{one_line(item.name) or 'image'}; `moorage web` shows it]", "dim"), width)
+        yield _single_line(Text(f"[{one_line(item.name) or 'image'}; `moorage web` shows it]", "dim"), width)
     elif item.kind == "notice":
         yield from _rendered(Text(f"※ {terminal_safe(item.text)}", "dim"), width)
     else:
-        label = f"{arrow if folds(item) else '─'} {one_line(item.name)} "
-        yield _one(Text(label + "─" * (width - cell_len(label)), "yellow"), width)
-        yield from _prose(item, width, _INDENT) if is_open and item.text else ()
+        label = f"{arrow if is_foldable(item) else '─'} {one_line(item.name)} "
+        yield _single_line(Text(label + "─" * (width - cell_len(label)), "yellow"), width)
+        if is_open and item.text:
+            yield from _prose(item, width, _INDENT)
 
 
 def _prose(item: Item, width: int, indent: int = 0) -> Iterator[Segments]:
     from moorage.render import terminal_markdown
 
-    if len(item.text) > _LONGEST_FORMATTED:
+    if len(item.text) > _MAX_FORMATTED_LENGTH:
         return plain(item.text, width, indent=indent)
     return _rendered(terminal_markdown.prose(item.role, terminal_safe(item.text)), width, indent)
 
@@ -103,18 +104,18 @@ def _headline(item: Item, sign: str, colour: str, width: int) -> Segments:
     name, outcome = f"{sign} {one_line(item.name)} ", f"  {one_line(item.outcome)}"
     subject = Text(one_line(item.subject))
     subject.truncate(max(width - cell_len(name + outcome), 8), overflow="ellipsis")
-    return _one(Text.assemble((name, colour), subject, (outcome, "red" if item.failed else "dim")), width)
+    return _single_line(Text.assemble((name, colour), subject, (outcome, "red" if item.failed else "dim")), width)
 
 
-def _one(text: Text, width: int) -> Segments:
-    return list(Text.assemble(fitted(text, width)).render(_console()))
+def _single_line(text: Text, width: int) -> Segments:
+    return list(Text.assemble(fit_to_width(text, width)).render(_console()))
 
 
-def _rendered(what: RenderableType, width: int, indent: int = 0) -> Iterator[Segments]:
+def _rendered(renderable: RenderableType, width: int, indent: int = 0) -> Iterator[Segments]:
     console = _console()
-    for line in console.render_lines(what, console.options.update_width(width - indent), pad=False):
-        # Inert again, since Markdown decodes entities.
-        yield [Segment(" " * indent), *(Segment(terminal_safe(each.text), each.style) for each in line)]
+    for line in console.render_lines(renderable, console.options.update_width(width - indent), pad=False):
+        # Sanitize again, because Markdown decodes entities, which can yield control characters.
+        yield [Segment(" " * indent), *(Segment(terminal_safe(segment.text), segment.style) for segment in line)]
 
 
 @lru_cache

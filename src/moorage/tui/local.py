@@ -1,9 +1,10 @@
-"""The store itself: the server's own answers and follower, with no HTTP between."""
+"""The backend for the store itself. It calls the server's handlers and watcher directly, without HTTP."""
 
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import IO, Any, TypeVar
 
 import msgspec
@@ -15,7 +16,7 @@ from moorage.server import regex_search, routes
 from moorage.server.state import ServerState
 from moorage.store import feed
 from moorage.store.database import Database
-from moorage.tui.backend import Changes, Declined, Parameters
+from moorage.tui.backend import Changes, ErrorResponse, Parameters
 
 _T = TypeVar("_T")
 _POLL_SECONDS = 0.15
@@ -26,65 +27,68 @@ _KINDS = {"erasure": "erased", "retraction": "retracted"}
 class Local:
     name = ""
 
-    def __init__(self, database: Database, chosen: Config, *, follows: bool) -> None:
-        self._site = ServerState(database, chosen, is_loopback=True, follows=follows)
+    def __init__(self, database: Database, config: Config, *, follows: bool) -> None:
+        self._server = ServerState(database, config, is_loopback=True, follows=follows)
         self._pool = ThreadPoolExecutor(4, "moorage-top")
-        self._follower: threading.Thread | None = None
+        self._watcher_thread: threading.Thread | None = None
 
-    async def ask(self, method: str, path: str, parameters: Parameters) -> bytes:
-        answer = await self._in_thread(lambda: self._answer(method, path, parameters))
-        if not isinstance(answer, regex_search.Scan):
-            return codec.encode(answer)
+    async def request(self, method: str, path: str, parameters: Parameters) -> bytes:
+        result = await self._in_thread(lambda: self._call_handler(method, path, parameters))
+        if not isinstance(result, regex_search.Scan):
+            return codec.encode(result)
         try:
-            return await regex_search.run(answer)
+            return await regex_search.run(result)
         except TimeoutError:
-            raise Declined(422, "that search takes too long here; use `moorage search`") from None
+            raise ErrorResponse(422, "that search takes too long here; use `moorage search`") from None
         except MoorageError as error:
-            raise Declined(*routes.refusal(error)) from None
+            raise ErrorResponse(*routes.refusal(error)) from None
 
     async def download(self, path: str, parameters: Parameters) -> IO[bytes]:
-        file: IO[bytes] = (await self._in_thread(lambda: self._answer("GET", path, parameters))).file
+        file: IO[bytes] = (await self._in_thread(lambda: self._call_handler("GET", path, parameters))).file
         return file
 
     async def changes(self) -> AsyncGenerator[Changes, None]:
-        cursor, _ = await self._in_thread(lambda: self._after(None))
+        cursor, _ = await self._in_thread(lambda: self._changes_after(None))
         yield Changes()
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            before, (cursor, changes) = cursor, await self._in_thread(lambda: self._after(cursor))  # noqa: B023
+            before = cursor
+            cursor, changes = await self._in_thread(partial(self._changes_after, cursor))
             if cursor != before:
                 yield changes
 
-    def catch_up(self) -> None:
-        if self._follower is None:
-            self._follower = threading.Thread(target=self._follow)
-            self._follower.start()
+    def start_syncing(self) -> None:
+        if self._watcher_thread is None:
+            self._watcher_thread = threading.Thread(target=self._follow)
+            self._watcher_thread.start()
 
     def close(self) -> None:
-        """Waits for an erasure that is under way."""
-        self._site.stopping.set()
+        """Stop the threads. This waits for an erasure that is in progress."""
+        self._server.stopping.set()
         self._pool.shutdown(cancel_futures=True)
-        if self._follower:
-            self._follower.join()
+        if self._watcher_thread:
+            self._watcher_thread.join()
 
     def _follow(self) -> None:
         from moorage.server.watcher import Watcher
 
-        Watcher(self._site, polls=self._site.config().settings.server.poll).run()
+        Watcher(self._server, polls=self._server.config().settings.server.poll).run()
 
-    def _answer(self, method: str, path: str, parameters: Parameters) -> Any:
+    def _call_handler(self, method: str, path: str, parameters: Parameters) -> Any:
         route = next(route for route in routes.ROUTES if (route.method, route.path) == (method, path))
-        in_path = {name: kind for name, kind in routes.PATH_PARAMETERS.items() if f"{{{name}}}" in path}
+        path_types = {name: kind for name, kind in routes.PATH_PARAMETERS.items() if f"{{{name}}}" in path}
         try:
             query = msgspec.convert(parameters, route.query)
-            arguments = {name: msgspec.convert(parameters[name], kind) for name, kind in in_path.items()}
+            arguments = {name: msgspec.convert(parameters[name], kind) for name, kind in path_types.items()}
         except msgspec.ValidationError as problem:
-            raise Declined(400, str(problem)) from None
+            raise ErrorResponse(400, str(problem)) from None
         assert route.handler
-        return route.handler(self._site, query, **arguments)
+        return route.handler(self._server, query, **arguments)
 
-    def _after(self, cursor: int | None) -> tuple[int, Changes]:
-        database, changes = self._site.database, Changes()
+    def _changes_after(self, cursor: int | None) -> tuple[int, Changes]:
+        """Return the new cursor and the changes after `cursor`. With no cursor, start at the feed's end."""
+        database = self._server.database
+        changes = Changes()
         database.publish_changes()
         with database.read() as transaction:
             if cursor is None:
@@ -98,4 +102,4 @@ class Local:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._pool, work)
         except MoorageError as error:
-            raise Declined(*routes.refusal(error)) from None
+            raise ErrorResponse(*routes.refusal(error)) from None

@@ -1,4 +1,4 @@
-"""The screen for an entry as its agent wrote it."""
+"""The screen that shows an entry's raw payload, as its agent wrote it."""
 
 from typing import Any, ClassVar
 
@@ -14,12 +14,12 @@ from textual.strip import Strip
 from moorage.core import codec
 from moorage.services.results import Result
 from moorage.tui import item_lines
-from moorage.tui.backend import Declined, RequestFailed
+from moorage.tui.backend import ErrorResponse, RequestFailed
 from moorage.tui.base_screen import Line, StateLine, View, footer
 from moorage.tui.session_address import SessionAddress
 from moorage.tui.workers import in_background
 
-_LONGEST = 1_000_000  # characters
+_MAX_LENGTH = 1_000_000  # characters
 
 
 class _Event(Result):
@@ -40,8 +40,8 @@ class _Lines(ScrollView, can_focus=True):
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        at = y + self.scroll_offset.y
-        line = Segment.apply_style(self._lines[at] if at < len(self._lines) else [], self.rich_style)
+        index = y + self.scroll_offset.y
+        line = Segment.apply_style(self._lines[index] if index < len(self._lines) else [], self.rich_style)
         return Strip(line).adjust_cell_length(self.size.width, self.rich_style)
 
 
@@ -51,9 +51,11 @@ class PayloadView(View[None]):
         Binding("question_mark", "app.help", "keys"),
     ]
 
-    def __init__(self, named: SessionAddress, seqs: list[int]) -> None:
-        super().__init__(named.id)
-        self._named, self._seqs, self._body = named, seqs, _Lines()
+    def __init__(self, address: SessionAddress, seqs: list[int]) -> None:
+        super().__init__(address.id)
+        self._address = address
+        self._seqs = seqs
+        self._body = _Lines()
 
     def compose(self) -> ComposeResult:
         entries = " and its result, ".join(f"#{seq}" for seq in self._seqs)
@@ -70,19 +72,21 @@ class PayloadView(View[None]):
     def reload(self) -> None:
         self._body.text = ""
         self._body.on_resize()
-        in_background(self, self._load, instead_of="load")
+        in_background(self, self._load, exclusive_group="load")
 
     async def _load(self) -> None:
         try:
             for seq in self._seqs:
-                event = await self.top.link.get(
-                    _Event, "/v1/sessions/{id}/events/{seq}", seq=seq, **self._named.parameters
+                event = await self.dashboard.connection.get(
+                    _Event, "/v1/sessions/{id}/events/{seq}", seq=seq, **self._address.parameters
                 )
                 text = msgspec.json.format(codec.encode(event.payload)).decode()
-                self._body.text += (
-                    text[:_LONGEST] + "\n… an export as .jsonl has the rest" * (len(text) > _LONGEST) + "\n\n"
-                )
+                if len(text) > _MAX_LENGTH:
+                    text = text[:_MAX_LENGTH] + "\n… an export as .jsonl has the rest"
+                self._body.text += text + "\n\n"
                 self._body.on_resize()
-        except RequestFailed as trouble:
-            is_gone = isinstance(trouble, Declined) and trouble.status == 404
-            self.top.say("That entry is gone." if is_gone else f"Cannot read it: {trouble}", is_bad=True)
+        except RequestFailed as failure:
+            is_gone = isinstance(failure, ErrorResponse) and failure.status == 404
+            self.dashboard.show_message(
+                "That entry is gone." if is_gone else f"Cannot read it: {failure}", is_error=True
+            )

@@ -1,4 +1,4 @@
-"""The selected row at a glance: a live run's screen, or else the end of the conversation."""
+"""The preview of the selected row: a live run's screen, or else the end of the conversation."""
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -7,40 +7,42 @@ from textual.widget import Widget
 from moorage.core.text import one_line
 from moorage.services.results import Run
 from moorage.tui import rows
-from moorage.tui.backend import Erased, is_among
-from moorage.tui.base_screen import Line, top_of
+from moorage.tui.backend import Erased, is_erased
+from moorage.tui.base_screen import Line, dashboard_of
 from moorage.tui.connection import Repeater
 from moorage.tui.session_address import SessionAddress, address_of_row
 from moorage.tui.transcript import Transcript
 
-_REST_SECONDS = 0.05  # of the cursor, before anything is asked for
+_REST_SECONDS = 0.05  # how long the cursor must rest on a row before its preview is loaded
 
 
 class Pane(Line):
-    """The last lines of a run's screen."""
+    """A widget that shows the last lines of a run's screen."""
 
     def __init__(self) -> None:
         super().__init__()
         self._run: Run | None = None
         self.repeater = Repeater(
-            self, self._peek, lambda trouble: self.show(one_line(str(trouble))), pause=0.2, every=0.5
+            self, self._peek, lambda failure: self.show(one_line(str(failure))), pause=0.2, every=0.5
         )
 
-    def watch_run(self, run: Run | None) -> None:
+    def show_run(self, run: Run | None) -> None:
         self._run = run
         self.show("")
         self.repeater.now(_REST_SECONDS)
 
     async def _peek(self) -> None:
-        if self._run and (controls := top_of(self).controls):
-            lines = [line for line in (await controls.screen(self._run)).split("\n") if line.strip()]
+        run_commands = dashboard_of(self).run_commands if self._run else None
+        if self._run and run_commands:
+            lines = [line for line in (await run_commands.screen(self._run)).split("\n") if line.strip()]
             self.show("\n".join(lines[-max(self.size.height, 1) :]))
 
 
 class Preview(Widget):
     def __init__(self) -> None:
         super().__init__()
-        self.transcript, self.pane = Transcript(), Pane()
+        self.transcript = Transcript()
+        self.pane = Pane()
         self._subject: tuple[int | None, SessionAddress | None] = (None, None)
 
     def compose(self) -> ComposeResult:
@@ -49,17 +51,24 @@ class Preview(Widget):
 
     def show(self, row: rows.Row | None) -> None:
         run = row if isinstance(row, Run) else None
-        has_pane = bool(run and top_of(self).controls and (run.state == "active" or not run.session_id))
-        title = row.label if isinstance(row, Run) else row.title or row.id if row else None
-        about = [title, run.branch, run.why] if run else [title]
-        self.border_title = Text(f" {one_line(' · '.join(filter(None, about)), 200)} " * bool(row), "bold")
-        if (subject := (run.num if run and has_pane else None, address_of_row(row) if row else None)) != self._subject:
-            self._subject, self.pane.display, self.transcript.display = subject, has_pane, not has_pane
-            self.pane.watch_run(run if has_pane else None)
+        has_pane = bool(run and dashboard_of(self).run_commands and (run.state == "active" or not run.session_id))
+        if row is None:
+            self.border_title = Text("", "bold")
+        else:
+            details = [row.label, row.branch, row.why] if isinstance(row, Run) else [row.title or row.id]
+            self.border_title = Text(f" {one_line(' · '.join(filter(None, details)), 200)} ", "bold")
+        subject = (run.num if run and has_pane else None, address_of_row(row) if row else None)
+        if subject != self._subject:
+            self._subject = subject
+            self.pane.display = has_pane
+            self.transcript.display = not has_pane
+            self.pane.show_run(run if has_pane else None)
             self.transcript.open(None if has_pane else subject[1], delay=_REST_SECONDS)
 
     def forget(self, erased: Erased) -> None:
-        named, held = self._subject[1], self.transcript.held
-        ids = [named and named.id, *(each.item.session and each.item.session.id for each in held)]
-        if erased is None or any(is_among(each or None, erased) for each in ids):
+        address = self._subject[1]
+        ids = [loaded.item.session.id for loaded in self.transcript.loaded_items if loaded.item.session]
+        if address:
+            ids.append(address.id)
+        if erased is None or any(is_erased(session_id or None, erased) for session_id in ids):
             self.show(None)

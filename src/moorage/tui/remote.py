@@ -1,4 +1,4 @@
-"""A back end that asks a server's HTTP API."""
+"""The backend that uses a server's HTTP API."""
 
 import json
 import ssl
@@ -13,7 +13,7 @@ import httpx2
 from moorage.core.codec import replace_surrogates
 from moorage.core.errors import InvalidInput
 from moorage.core.text import one_line
-from moorage.tui.backend import Changes, Declined, NoAnswer, NotSent, Parameters
+from moorage.tui.backend import Changes, ErrorResponse, NoAnswer, NotSent, Parameters
 
 ANSWER_SECONDS = 30.0  # also for the stream, which has a heartbeat every 10
 
@@ -22,6 +22,8 @@ _SPOOLED_BYTES = 8 * 2**20
 
 
 class Address:
+    """A server's URL, parsed and validated."""
+
     def __init__(self, text: str) -> None:
         try:
             self.url = httpx2.URL(text if "://" in text else f"http://{text}")
@@ -47,7 +49,7 @@ class Remote:
         self._token = token
         self._tls = ssl.create_default_context()
 
-    async def ask(self, method: str, path: str, parameters: Parameters) -> bytes:
+    async def request(self, method: str, path: str, parameters: Parameters) -> bytes:
         async with self._request(method, path, parameters) as response:
             return await response.aread()
 
@@ -78,7 +80,7 @@ class Remote:
                     yield changes
         raise NoAnswer("it closed the connection")
 
-    def catch_up(self) -> None:
+    def start_syncing(self) -> None:
         """Do nothing, because the server syncs by itself."""
 
     def close(self) -> None:
@@ -103,7 +105,7 @@ class Remote:
         try:
             async with client, client.stream(method, path, params=query) as response:
                 if response.status_code != 200:
-                    raise _declined(response.status_code, await response.aread())
+                    raise _error_response(response.status_code, await response.aread())
                 yield response
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise NotSent(_cause(error)) from None
@@ -111,13 +113,13 @@ class Remote:
             raise NoAnswer(_cause(error)) from None
 
 
-def _declined(status: int, body: bytes) -> Declined:
+def _error_response(status: int, body: bytes) -> ErrorResponse:
     if status == 401:
-        return Declined(status, "the token is wrong; set MOORAGE_TOKEN to what `moorage token` prints there", body)
+        return ErrorResponse(status, "the token is wrong; set MOORAGE_TOKEN to what `moorage token` prints there", body)
     message = f"the server answered with status {status}"
     with suppress(ValueError, KeyError, TypeError):
         message = str(json.loads(body)["error"])
-    return Declined(status, message, body)
+    return ErrorResponse(status, message, body)
 
 
 def _cause(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""Runs and sessions as rows of one table."""
+"""Drawing runs and sessions as the rows of one table."""
 
 from collections.abc import Hashable
 
@@ -7,8 +7,8 @@ from rich.text import Text
 from moorage.core.text import one_line
 from moorage.render import formatting
 from moorage.services.results import Run, Session
-from moorage.tui.base_screen import fitted
-from moorage.tui.session_address import address_of_row, millis
+from moorage.tui.base_screen import fit_to_width
+from moorage.tui.session_address import address_of_row, epoch_millis
 
 Row = Run | Session
 
@@ -22,16 +22,16 @@ _STATES = {  # in the order in which runs are listed
     "running": ("●", ""),
     "starting": ("…", ""),
 }
-_OVER = ("·", "dim")
+_ENDED = ("·", "dim")
 _SHORTENED = {"interrupted": "cut off"}
 
 
 def ordered(runs: list[Run], sessions: list[Session]) -> list[Row]:
-    """A session that a listed run is in has no row of its own."""
+    """Return the runs, most urgent first, and then the sessions that none of those runs is in."""
     ranks = {state: rank for rank, state in enumerate(_STATES)}
-    taken = {(run.agent, run.session_id) for run in runs}
+    in_runs = {(run.agent, run.session_id) for run in runs}
     runs = sorted(runs, key=lambda run: (ranks.get(_state(run), len(ranks)), -run.num))
-    return [*runs, *(each for each in sessions if (each.agent, each.id) not in taken)]
+    return [*runs, *(session for session in sessions if (session.agent, session.id) not in in_runs)]
 
 
 def identify(row: Row) -> Hashable:
@@ -39,17 +39,15 @@ def identify(row: Row) -> Hashable:
 
 
 def heading(width: int) -> Text:
-    return _joined([Text(each, "dim") for each in ("STATE", "AGENT", "PROJECT", "AGE", "COST", "TITLE")], width)
+    return _joined([Text(name, "dim") for name in ("STATE", "AGENT", "PROJECT", "AGE", "COST", "TITLE")], width)
 
 
 def draw(row: Row, width: int) -> list[Text]:
     if isinstance(row, Run):
-        sign, style = _STATES.get(_state(row), _OVER)
-        state, at, cost = (
-            Text(f"{sign} {one_line(_SHORTENED.get(_state(row), _state(row)))}", style),
-            row.created_at,
-            bool(row.session_id),
-        )
+        sign, style = _STATES.get(_state(row), _ENDED)
+        state = Text(f"{sign} {one_line(_SHORTENED.get(_state(row), _state(row)))}", style)
+        at = row.created_at
+        has_cost = bool(row.session_id)
         title = Text.assemble(
             (f"{row.num} ", "magenta"), (one_line(row.name), "cyan"), f" {one_line(row.task or '', 200)}"
         )
@@ -57,16 +55,19 @@ def draw(row: Row, width: int) -> list[Text]:
         state = (
             Text("● active", "green") if row.active else Text("  " + ("recent" if row.resident else "archived"), "dim")
         )
-        at, cost = row.updated_at, True
+        at = row.updated_at
+        has_cost = True
         kind = f"↳ {one_line(row.parent_kind)}: " if row.parent_kind else ""
-        marks = (
+        badges = (
             ("(cost in that period) " if row.lifetime and row.lifetime.total_tokens != row.total_tokens else "", "dim"),
-            ("★ " * row.pinned + "stale " * row.stale, "yellow"),
+            ("★ " if row.pinned else "", "yellow"),
+            ("stale " if row.stale else "", "yellow"),
             (f"{one_line(row.user, 20)} " if row.user else "", "cyan"),
         )
-        title = Text.assemble(*marks, (kind, "dim"), one_line(row.title or row.id, 200))
+        title = Text.assemble(*badges, (kind, "dim"), one_line(row.title or row.id, 200))
     cells = [state, Text(one_line(row.agent)), Text(_project(row.project_label or "", width), "blue")]
-    cells += [Text(formatting.age(millis(at)) if at else "", "dim"), Text(formatting.dollars(row.totals) * cost), title]
+    cost = formatting.dollars(row.totals) if has_cost else ""
+    cells += [Text(formatting.age(epoch_millis(at)) if at else "", "dim"), Text(cost), title]
     return [_joined(cells, width)]
 
 
@@ -77,8 +78,12 @@ def _state(run: Run) -> str:
 
 
 def _project(label: str, width: int) -> str:
-    """A label's first folder tells it from its namesakes and its last is its name, so the middle is cut first."""
-    first, *rest = (label := one_line(label)).split("/")
+    """Shorten a project's label by cutting out its middle.
+
+    The first folder tells it from projects of the same name, and the last folder is that name.
+    """
+    label = one_line(label)
+    first, *rest = label.split("/")
     return f"{first}/…/{rest[-1]}" if len(rest) > 1 and len(label) > _project_width(width) else label
 
 
@@ -90,6 +95,7 @@ def _joined(cells: list[Text], width: int) -> Text:
     *fixed, title = cells
     widths = (10, 7, _project_width(width), 4, 9)
     line = Text(" ").join(
-        fitted(cell, size, right=at >= 3) for at, (cell, size) in enumerate(zip(fixed, widths, strict=True))
+        fit_to_width(cell, size, right=column >= 3)
+        for column, (cell, size) in enumerate(zip(fixed, widths, strict=True))
     )
-    return Text.assemble(line, "  ", fitted(title, width - line.cell_len - 2))
+    return Text.assemble(line, "  ", fit_to_width(title, width - line.cell_len - 2))

@@ -1,4 +1,4 @@
-"""What the dashboard can do to this machine's runs."""
+"""The commands with which the dashboard starts, stops and talks to this machine's runs."""
 
 import asyncio
 import os
@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.05
 class RunCommands:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self.usual_agent = config.settings.runs.agent
+        self.default_agent = config.settings.runs.agent
         self._environment = dict(os.environ)
         if config.named_store:  # not as an argument, which would show a password to `ps`
             self._environment["MOORAGE_STORE"] = config.absolute_store
@@ -35,13 +35,13 @@ class RunCommands:
     async def start(self, command: str, folder: str, prompt: str, *, worktree: bool) -> str:
         """Start an agent with its flags, or any other command."""
         try:
-            words = shlex.split(command) or [self.usual_agent]
+            words = shlex.split(command) or [self.default_agent]
         except ValueError as error:
             raise RequestFailed(f"cannot read that command: {error}") from None
         if words[0] in AGENTS:
             return await self._perform(run_actions.StartRun(words[0], words[1:], folder, prompt, worktree))
         if words[0].startswith("-"):
-            return await self._perform(run_actions.StartRun(self.usual_agent, words, folder, prompt, worktree))
+            return await self._perform(run_actions.StartRun(self.default_agent, words, folder, prompt, worktree))
         return await self._perform(run_actions.StartRun(None, words, folder, prompt, worktree))
 
     async def send(self, run: Run, text: str) -> str:
@@ -53,10 +53,10 @@ class RunCommands:
     async def stop(self, run: Run) -> str:
         return await self._perform(run_actions.StopRun(run.num))
 
-    async def resume(self, what: Run | SessionAddress) -> str:
-        if isinstance(what, Run):
-            return await self._perform(run_actions.ResumeRun(what.num))
-        return await self._perform(run_actions.ResumeSession(what.id, what.agent, what.scope))
+    async def resume(self, target: Run | SessionAddress) -> str:
+        if isinstance(target, Run):
+            return await self._perform(run_actions.ResumeRun(target.num))
+        return await self._perform(run_actions.ResumeSession(target.id, target.agent, target.scope))
 
     def attach(self, run: Run) -> str | None:
         """Attach the terminal to a run until the person detaches. Return the reason if that failed."""
@@ -67,9 +67,9 @@ class RunCommands:
                 command, environment = pane_io.attach_command(records.find(database, str(run.num)))
         except MoorageError as error:
             return error.message
-        done = subprocess.run(command, env=environment, stderr=subprocess.PIPE)
-        if done.returncode:
-            return terminal_safe(codec.as_text(done.stderr)).strip() or "could not attach"
+        process = subprocess.run(command, env=environment, stderr=subprocess.PIPE)
+        if process.returncode:
+            return terminal_safe(codec.as_text(process.stderr)).strip() or "could not attach"
         return None
 
     async def screen(self, run: Run) -> str:
@@ -85,8 +85,8 @@ class RunCommands:
             return pane_io.peek(records.find(database, str(num)), None)[0]
 
     async def _perform(self, action: run_actions.Action) -> str:
-        """Return what to tell the person, or raise RequestFailed."""
-        # Files, since a pipe would break when the dashboard quits, and asyncio's own subprocess would be killed.
+        """Perform an action in a child process. Return a message for the user, or raise RequestFailed."""
+        # The action must outlive the dashboard. On exit a pipe would break, and an asyncio subprocess would be killed.
         with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as answer:
             request.write(codec.encode(action))
             request.seek(0)

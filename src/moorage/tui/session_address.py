@@ -7,7 +7,7 @@ from moorage.services.results import Hit, Run, Session
 
 
 class SessionAddress(Struct, frozen=True):
-    """A session's id, and what tells it from other sessions with that id."""
+    """A session's id, with the agent and scope that tell it from other sessions with that id."""
 
     id: str
     agent: str
@@ -28,5 +28,5 @@ def address_of_row(row: Run | Session) -> SessionAddress | None:
     return SessionAddress(row.session_id, row.agent) if row.session_id else None
 
 
-def millis(iso_time: str) -> int:
+def epoch_millis(iso_time: str) -> int:
     return times.from_record(iso_time) or 0

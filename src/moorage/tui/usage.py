@@ -1,4 +1,4 @@
-"""The screen of usage charts."""
+"""The screen that charts usage over time."""
 
 from datetime import date, timedelta
 from itertools import accumulate
@@ -14,13 +14,13 @@ from moorage.core.text import one_line
 from moorage.render import formatting
 from moorage.services.results import Usage, UsageRow
 from moorage.tui.backend import Changes, Erased, RequestFailed
-from moorage.tui.base_screen import Line, StateLine, View, fitted, footer
+from moorage.tui.base_screen import Line, StateLine, View, fit_to_width, footer
 from moorage.tui.connection import Repeater
 
 _SPLITS = ("model", "project", "agent", "user")
 _COLOURS = ("blue", "green", "magenta", "yellow", "cyan")
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
-_AXIS = 9  # columns
+_AXIS_WIDTH = 9  # columns
 
 
 class UsageView(View[None]):
@@ -38,11 +38,14 @@ class UsageView(View[None]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._by, self._split, self._in_tokens = "day", "model", False
+        self._by = "day"
+        self._split = "model"
+        self._in_tokens = False
         self._usage: Usage | None = None
-        self._picked: int | None = None
-        self._heading, self._chart = Line(id="heading"), Line(id="chart")
-        self._loader = Repeater(self, self._load, self._trouble, pause=2)
+        self._selected_bar: int | None = None
+        self._heading = Line(id="heading")
+        self._chart = Line(id="chart")
+        self._loader = Repeater(self, self._load, self._handle_failure, pause=2)
 
     def compose(self) -> ComposeResult:
         yield from (self._heading, self._chart, StateLine(), footer(self.BINDINGS))
@@ -69,9 +72,12 @@ class UsageView(View[None]):
 
     def action_pick(self, by: int) -> None:
         last = len(_periods(self._by)) - 1
-        self._picked = (
-            last if self._picked is None else max(self._picked + by, 0) if self._picked + by <= last else None
-        )
+        if self._selected_bar is None:
+            self._selected_bar = last
+        elif self._selected_bar + by > last:
+            self._selected_bar = None
+        else:
+            self._selected_bar = max(self._selected_bar + by, 0)
         self._draw()
 
     def action_split(self) -> None:
@@ -83,29 +89,33 @@ class UsageView(View[None]):
         self._draw()
 
     def action_period(self, by: str) -> None:
-        self._by, self._picked = by, None
+        self._by = by
+        self._selected_bar = None
         self.reload()
 
     async def _load(self) -> None:
-        self._usage = await self.top.link.get(
+        self._usage = await self.dashboard.connection.get(
             Usage, "/v1/usage", by=self._by, split=self._split, since=_periods(self._by)[0]
         )
         self._draw()
 
-    def _trouble(self, trouble: RequestFailed) -> None:
-        self._chart.show(one_line(f"Cannot read the usage: {trouble}"))
+    def _handle_failure(self, failure: RequestFailed) -> None:
+        self._chart.show(one_line(f"Cannot read the usage: {failure}"))
 
     def _draw(self) -> None:
-        periods, usage = _periods(self._by), self._usage
+        periods = _periods(self._by)
+        usage = self._usage
         title = f"{'Tokens' if self._in_tokens else 'Cost at API prices'} per {self._by}, by {self._split}"
         rows = [
-            row for row in (usage.rows if usage else ()) if self._picked is None or row.key == periods[self._picked]
+            row
+            for row in (usage.rows if usage else ())
+            if self._selected_bar is None or row.key == periods[self._selected_bar]
         ]
-        span = f"Last {len(periods)} {self._by}s" if self._picked is None else periods[self._picked]
+        span = f"Last {len(periods)} {self._by}s" if self._selected_bar is None else periods[self._selected_bar]
         total = _sum(rows)
-        lacking = [f"\n{sentence}" for sentence in formatting.brief_shortfalls(total)]
+        shortfalls = [f"\n{sentence}" for sentence in formatting.brief_shortfalls(total)]
         heading = Text.assemble((title, "bold"), "\n", (f"{span}: ", "dim"), _figures(total) if usage else "")
-        self._heading.show(Text.assemble(heading, ("".join(lacking), "yellow")))
+        self._heading.show(Text.assemble(heading, ("".join(shortfalls), "yellow")))
         if not (usage and usage.rows):
             hint = {"day": " w and m look further back.", "week": " m looks further back."}.get(self._by, "")
             return self._chart.show(
@@ -114,61 +124,78 @@ class UsageView(View[None]):
         parts = {row.part or "" for row in usage.rows}
         totals = {part: _sum([row for row in usage.rows if (row.part or "") == part]) for part in parts}
         ranked = sorted(parts, key=lambda part: (-self._value(totals[part]), -totals[part].total_tokens, part))
-        groups = [[part] for part in ranked[: len(_COLOURS) - 1]] + [ranked[len(_COLOURS) - 1 :]] * (
-            len(ranked) >= len(_COLOURS)
-        )
-        cells = {period: [row for row in usage.rows if row.key == period] for period in periods}
+        groups = [[part] for part in ranked[: len(_COLOURS) - 1]]
+        if len(ranked) >= len(_COLOURS):  # the rest share the last colour
+            groups.append(ranked[len(_COLOURS) - 1 :])
+        rows_by_period = {period: [row for row in usage.rows if row.key == period] for period in periods}
         stacks = [
-            [self._value(_sum([row for row in own if (row.part or "") in group])) for group in groups]
-            for own in cells.values()
+            [self._value(_sum([row for row in period_rows if (row.part or "") in group])) for group in groups]
+            for period_rows in rows_by_period.values()
         ]
-        step = max((self.size.width - _AXIS - 2) // len(periods), 1)
-        lines = self._bars(stacks, step, max(self.size.height - len(groups) - len(lacking) - 10, 3))
-        lines += self._under_the_bars(periods, [_sum(own) for own in cells.values()], step)
+        step = max((self.size.width - _AXIS_WIDTH - 2) // len(periods), 1)
+        lines = self._bars(stacks, step, max(self.size.height - len(groups) - len(shortfalls) - 10, 3))
+        lines += self._axis_and_strips(periods, [_sum(period_rows) for period_rows in rows_by_period.values()], step)
         for group, colour in zip(groups, _COLOURS, strict=False):
             name = f"{len(group)} others" if group[1:] else (usage.project_labels or {}).get(group[0], group[0])
             figures = _figures(_sum([row for row in rows if (row.part or "") in group]))
             lines.append(
                 Text.assemble(
-                    ("█ ", colour), fitted(one_line(name), max(min(self.size.width - 58, 40), 8)), " ", figures
+                    ("█ ", colour), fit_to_width(one_line(name), max(min(self.size.width - 58, 40), 8)), " ", figures
                 )
             )
         return self._chart.show(Text("\n").join(lines))
 
     def _bars(self, stacks: list[list[int]], step: int, height: int) -> list[Text]:
-        most, lines = max(map(sum, stacks)), []
+        """Draw the stacked bars. Each is `step` columns wide, including the gap."""
+        largest = max(map(sum, stacks))
+        gap = " " if step > 1 else ""
+        lines = []
         for level in reversed(range(height)):
-            label = self._label(most * (level + 1) // height) if most and level in (height - 1, height // 2 - 1) else ""
-            lines.append(line := Text.assemble((label.rjust(_AXIS - 2) + " │", "dim")))
+            label = (
+                self._label(largest * (level + 1) // height)
+                if largest and level in (height - 1, height // 2 - 1)
+                else ""
+            )
+            line = Text.assemble((label.rjust(_AXIS_WIDTH - 2) + " │", "dim"))
+            lines.append(line)
             for stack in stacks:
-                tall = max(round(sum(stack) * height * 8 / (most or 1)), 1) if sum(stack) > 0 else 0
-                filled = min(max(tall - level * 8, 0), 8)
-                middle = (level * 8 + filled / 2) / (tall or 1) * sum(stack)
+                eighths = max(round(sum(stack) * height * 8 / (largest or 1)), 1) if sum(stack) > 0 else 0
+                filled = min(max(eighths - level * 8, 0), 8)
+                middle = (level * 8 + filled / 2) / (eighths or 1) * sum(stack)
                 colour = next(
-                    (colour for colour, top in zip(_COLOURS, accumulate(stack), strict=False) if top >= middle), ""
+                    (
+                        colour
+                        for colour, subtotal in zip(_COLOURS, accumulate(stack), strict=False)
+                        if subtotal >= middle
+                    ),
+                    "",
                 )
-                line.append(_EIGHTHS[filled] * max(step - 1, 1) + " " * (step > 1), colour)
-        if not most:
+                line.append(_EIGHTHS[filled] * max(step - 1, 1) + gap, colour)
+        if not largest:
             lines[height // 2] = Text("None of these tokens has a price; t shows the tokens.".rjust(60), "dim")
         return lines
 
-    def _under_the_bars(self, periods: list[str], totals: list[Totals], step: int) -> list[Text]:
+    def _axis_and_strips(self, periods: list[str], totals: list[Totals], step: int) -> list[Text]:
+        """Draw the axis, its dates, and the strips for cached and unpriced tokens."""
+        gap = " " if step > 1 else ""
+
         def strip(label: str, shares: list[float], style: str) -> Text:
-            marks = (
+            blocks = (
                 _EIGHTHS[max(round(min(share, 1) * 8), 1) if share > 0 else 0] * max(step - 1, 1) for share in shares
             )
-            return Text.assemble((label.ljust(_AXIS), "dim"), ((" " * (step > 1)).join(marks), style))
+            return Text.assemble((label.ljust(_AXIS_WIDTH), "dim"), (gap.join(blocks), style))
 
-        width, most = step * len(periods) - 1, max(each.total_tokens for each in totals)
-        axis = Text(" " * (_AXIS - 1) + "└" + "─" * width, "dim")
-        if self._picked is not None:
-            at = _AXIS + self._picked * step + (step - 1) // 2
-            axis = Text.assemble(axis[:at], ("▲", "bold"), axis[at + 1 :])
+        width = step * len(periods) - 1
+        largest = max(total.total_tokens for total in totals)
+        axis = Text(" " * (_AXIS_WIDTH - 1) + "└" + "─" * width, "dim")
+        if self._selected_bar is not None:
+            column = _AXIS_WIDTH + self._selected_bar * step + (step - 1) // 2
+            axis = Text.assemble(axis[:column], ("▲", "bold"), axis[column + 1 :])
         return [
             axis,
-            Text(" " * _AXIS + periods[0].ljust(width - len(periods[-1])) + periods[-1], "dim"),
-            strip("cached", [_cached(each) for each in totals], "green"),
-            strip("unpriced", [each.unpriced_tokens / (most or 1) for each in totals], "red"),
+            Text(" " * _AXIS_WIDTH + periods[0].ljust(width - len(periods[-1])) + periods[-1], "dim"),
+            strip("cached", [_cached_share(total) for total in totals], "green"),
+            strip("unpriced", [total.unpriced_tokens / (largest or 1) for total in totals], "red"),
             Text(),
         ]
 
@@ -182,6 +209,7 @@ class UsageView(View[None]):
 
 
 def _periods(by: str) -> list[str]:
+    """Return the key of each day, week or month in the chart, oldest first."""
     today = times.local(times.now()).date()
     if by == "month":
         months = range(today.year * 12 + today.month - 12, today.year * 12 + today.month)
@@ -197,13 +225,13 @@ def _sum(rows: list[UsageRow]) -> Totals:
     return total
 
 
-def _cached(totals: Totals) -> float:
+def _cached_share(totals: Totals) -> float:
     return totals.cache_read / max(totals.input + totals.cache_read + totals.cache_write, 1)
 
 
 def _figures(totals: Totals) -> Text:
-    rest = f"  {formatting.tokens(totals)} tokens, {_cached(totals):.0%} cached"
-    unpriced = f"  {formatting.compact(totals.unpriced_tokens)} unpriced" * bool(
-        totals.unpriced_tokens and totals.cost_micros
-    )
+    rest = f"  {formatting.tokens(totals)} tokens, {_cached_share(totals):.0%} cached"
+    unpriced = ""
+    if totals.unpriced_tokens and totals.cost_micros:
+        unpriced = f"  {formatting.compact(totals.unpriced_tokens)} unpriced"
     return Text.assemble((formatting.dollars(totals), "bold"), (rest, "dim"), (unpriced, "red"))

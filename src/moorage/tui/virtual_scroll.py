@@ -1,4 +1,4 @@
-"""Items of any number and height, of which only those in view are ever laid out."""
+"""A scrolling widget for items of any number and height, which lays out only those in view."""
 
 import re
 from collections.abc import Iterator
@@ -17,12 +17,15 @@ from moorage.render.timeline.items import Item
 from moorage.tui import item_lines
 from moorage.tui.item_lines import Segments
 
-_GUTTER, _WIDEST = 2, 140
-_MARK = Style.parse("reverse yellow")
+_GUTTER = 2
+_MAX_WIDTH = 140
+_HIGHLIGHT = Style.parse("reverse yellow")
 _BAR = Segment("▌ ", Style.parse("blue"))
 
 
-class Held(Struct):
+class LoadedItem(Struct):
+    """An item with its fold state, and its lines once they have been drawn."""
+
     item: Item
     is_open: bool
     lines: list[Segments] | None = None
@@ -41,81 +44,92 @@ class Scroll(Widget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.held: list[Held] = []
+        self.loaded_items: list[LoadedItem] = []
         self.cursor = 0
-        self.sticks = True  # to the last line, as more come
-        self.marked: re.Pattern[str] | None = None
-        self.when_empty = ""
-        self._first = (0, 0)  # the item at the top, and how many of its lines are above that
+        self.follows_tail = True  # the view stays on the last line as more arrive
+        self.highlight_pattern: re.Pattern[str] | None = None
+        self.empty_text = ""
+        self._top_position = (0, 0)  # the item at the top, and how many of its lines are above that
         self._width = 0
-        self._seen: list[tuple[int, Segments]] = []
-        self._is_landing = False
+        self._visible_lines: list[tuple[int, Segments]] = []
+        self._scrolls_to_cursor = False
 
     @property
-    def current(self) -> Held | None:
-        return self.held[self.cursor] if self.held else None
+    def current(self) -> LoadedItem | None:
+        return self.loaded_items[self.cursor] if self.loaded_items else None
 
     @property
     def in_view(self) -> range:
-        return range(self._seen[0][0], self._seen[-1][0] + 1) if self._seen else range(0)
+        return range(self._visible_lines[0][0], self._visible_lines[-1][0] + 1) if self._visible_lines else range(0)
 
-    def splice(self, start: int, end: int, new: list[Held]) -> None:
-        """Replace some items, keeping the view and the cursor on what they are on."""
-        self.held[start:end] = new
+    def splice(self, start: int, end: int, new: list[LoadedItem]) -> None:
+        """Replace a range of items, keeping the view and the cursor on the same items."""
+        self.loaded_items[start:end] = new
         grown = len(new) - (end - start)
 
-        def moved(place: int) -> int:
-            return max(min(place + grown * (place >= end), len(self.held) - 1), 0)
+        def moved(index: int) -> int:
+            if index >= end:
+                index += grown
+            return max(min(index, len(self.loaded_items) - 1), 0)
 
-        self.cursor, self._first = moved(self.cursor), (moved(self._first[0]), self._first[1])
+        self.cursor = moved(self.cursor)
+        self._top_position = (moved(self._top_position[0]), self._top_position[1])
         self.lay_out()
 
-    def land(self, place: int) -> None:
-        """Put the cursor on an item, and that, or the first mark in it, a little below the top."""
-        self.cursor, self.sticks, self._is_landing = place, False, True
+    def move_cursor_to(self, index: int) -> None:
+        """Put the cursor on an item. Scroll so that it, or its first highlight, is a little below the top."""
+        self.cursor = index
+        self.follows_tail = False
+        self._scrolls_to_cursor = True
         self.lay_out()
 
     def reveal(self) -> None:
-        """After items have changed their height: show as much of the cursor's as fits, from its start."""
-        if self.held and not self.sticks:
-            start, end = (self.cursor, 0), (self.cursor, len(self._lines(self.cursor)))
-            self._first = min(max(self._first, self._shifted(end, -self.size.height)), start)
+        """Show as much of the cursor's item as fits, from its start. Call this after items change height."""
+        if self.loaded_items and not self.follows_tail:
+            start, end = (self.cursor, 0), (self.cursor, len(self._item_lines(self.cursor)))
+            self._top_position = min(max(self._top_position, self._shifted(end, -self.size.height)), start)
         self.lay_out()
 
     def lay_out(self) -> None:
-        if (width := min(self.size.width - _GUTTER - 1, _WIDEST)) != self._width:
+        width = min(self.size.width - _GUTTER - 1, _MAX_WIDTH)
+        if width != self._width:
             self._width = width
-            for each in self.held:
-                each.lines = None
-        self._seen = []
-        if self.held and self.size.height:
-            if self._is_landing:
-                marks = (at for at, line in enumerate(self._lines(self.cursor)) if any(self._marks(line)))
-                self._first, self._is_landing = (
-                    self._shifted((self.cursor, next(marks, 0)), -self.size.height // 3),
-                    False,
+            for loaded in self.loaded_items:
+                loaded.lines = None
+        self._visible_lines = []
+        if self.loaded_items and self.size.height:
+            if self._scrolls_to_cursor:
+                highlighted_lines = (
+                    i for i, line in enumerate(self._item_lines(self.cursor)) if any(self._find_highlights(line))
                 )
-            self._first = self._shifted(self._first, 0)
-            if self.sticks or len(self._from(self._first)) < self.size.height:
-                self._first = self._last_top()
-            self._seen = self._from(self._first)
+                self._top_position = self._shifted((self.cursor, next(highlighted_lines, 0)), -self.size.height // 3)
+                self._scrolls_to_cursor = False
+            self._top_position = self._shifted(self._top_position, 0)
+            if self.follows_tail or len(self._lines_from(self._top_position)) < self.size.height:
+                self._top_position = self._bottom_position()
+            self._visible_lines = self._lines_from(self._top_position)
             self.cursor = (
-                len(self.held) - 1 if self.sticks else min(max(self.cursor, self.in_view[0]), self.in_view[-1])
+                len(self.loaded_items) - 1
+                if self.follows_tail
+                else min(max(self.cursor, self.in_view[0]), self.in_view[-1])
             )
         self.refresh()
         self.post_message(self.Moved())
 
     def action_step(self, by: int) -> None:
-        """To the next item, but through a tall one line by line."""
-        if not self._seen:
+        """Move to the next or previous item, but scroll through a tall one a few lines at a time."""
+        if not self._visible_lines:
             return
-        self.sticks, target = False, min(max(self.cursor + by, 0), len(self.held) - 1)
-        if not self._hidden(self.cursor, by):
+        self.follows_tail = False
+        target = min(max(self.cursor + by, 0), len(self.loaded_items) - 1)
+        if not self._hidden_lines(self.cursor, by):
             self.cursor = target
-            self._first = self._shifted(self._first, by * min(self._hidden(target, by), self.size.height // 2))
+            self._top_position = self._shifted(
+                self._top_position, by * min(self._hidden_lines(target, by), self.size.height // 2)
+            )
         else:
-            self._first = self._shifted(self._first, by * 2)
-        self._moved(is_down=by > 0 and self.cursor == len(self.held) - 1)
+            self._top_position = self._shifted(self._top_position, by * 2)
+        self._after_scroll(is_down=by > 0 and self.cursor == len(self.loaded_items) - 1)
 
     def action_page(self, by: int) -> None:
         self._scroll_by(by * max(self.size.height - 2, 1))
@@ -130,79 +144,96 @@ class Scroll(Widget):
         self._scroll_by(-3)
 
     def on_click(self, event: events.Click) -> None:
-        if self.can_focus and event.y < len(self._seen):
-            self.cursor, self.sticks = self._seen[event.y][0], False
+        if self.can_focus and event.y < len(self._visible_lines):
+            self.cursor = self._visible_lines[event.y][0]
+            self.follows_tail = False
             self.lay_out()
 
     def render_line(self, y: int) -> Strip:
-        if y < len(self._seen):
-            place, line = self._seen[y]
-            has_bar = self.can_focus and place == self.cursor and bool(line)
-            segments = [_BAR if has_bar else Segment(" " * _GUTTER), *self._with_marks(line)]
+        if y < len(self._visible_lines):
+            index, line = self._visible_lines[y]
+            has_bar = self.can_focus and index == self.cursor and bool(line)
+            segments = [_BAR if has_bar else Segment(" " * _GUTTER), *self._with_highlights(line)]
+        elif y == 1 and not self.loaded_items:
+            segments = [Segment(f"  {self.empty_text}", Style(dim=True))]
         else:
-            segments = [Segment(f"  {self.when_empty}", Style(dim=True))] * (y == 1 and not self.held)
+            segments = []
         return Strip(Segment.apply_style(segments, self.rich_style)).adjust_cell_length(
             self.size.width, self.rich_style
         )
 
     def _scroll_by(self, lines: int) -> None:
-        if self._seen:
-            self.sticks, self._first = False, self._shifted(self._first, lines)
-            self._moved(is_down=lines > 0)
+        if self._visible_lines:
+            self.follows_tail = False
+            self._top_position = self._shifted(self._top_position, lines)
+            self._after_scroll(is_down=lines > 0)
 
-    def _moved(self, *, is_down: bool) -> None:
-        self.sticks = is_down and len(self._from(self._first, extra=1)) <= self.size.height and self.is_at_the_end()
+    def _after_scroll(self, *, is_down: bool) -> None:
+        self.follows_tail = (
+            is_down and len(self._lines_from(self._top_position, extra=1)) <= self.size.height and self.is_at_the_end()
+        )
         self.lay_out()
 
     def is_at_the_end(self) -> bool:
-        """Whether nothing comes after the items that are held."""
+        """Return whether nothing comes after the loaded items."""
         return True
 
-    def _hidden(self, place: int, direction: int) -> int:
-        """How many lines of an item lie beyond that edge of the view."""
-        height = len(self._lines(place))
+    def _hidden_lines(self, index: int, direction: int) -> int:
+        """Return how many lines of an item are above the view (direction -1) or below it (direction 1)."""
+        height = len(self._item_lines(index))
+        top_index, top_line = self._top_position
+        above = top_line if index == top_index else 0
         if direction < 0:
-            return height if place < self._first[0] else self._first[1] * (place == self._first[0])
-        above = self._first[1] * (place == self._first[0])
-        return height - above - sum(at == place for at, _ in self._seen)
+            return height if index < top_index else above
+        return height - above - sum(i == index for i, _ in self._visible_lines)
 
-    def _lines(self, place: int) -> list[Segments]:
-        if (each := self.held[place]).lines is None:
-            after = self.held[place - 1].item if place else None
-            each.lines = item_lines.lines(each.item, self._width, is_open=each.is_open, after=after) or [[]]
-        return each.lines
+    def _item_lines(self, index: int) -> list[Segments]:
+        loaded = self.loaded_items[index]
+        if loaded.lines is None:
+            previous = self.loaded_items[index - 1].item if index else None
+            loaded.lines = item_lines.lines(loaded.item, self._width, is_open=loaded.is_open, previous=previous) or [[]]
+        return loaded.lines
 
-    def _last_top(self) -> tuple[int, int]:
-        last = len(self.held) - 1
-        return self._shifted((last, len(self._lines(last))), -self.size.height)
+    def _bottom_position(self) -> tuple[int, int]:
+        """Return the scroll position at which the last line is at the bottom of the view."""
+        last = len(self.loaded_items) - 1
+        return self._shifted((last, len(self._item_lines(last))), -self.size.height)
 
     def _shifted(self, start: tuple[int, int], by: int) -> tuple[int, int]:
-        place, line = start[0], min(start[1], len(self._lines(start[0]))) + by
-        while line < 0 and place > 0:
-            place -= 1
-            line += len(self._lines(place))
-        while line >= len(self._lines(place)) and place < len(self.held) - 1:
-            line -= len(self._lines(place))
-            place += 1
-        return place, max(line, 0)
+        """Move a position, which is an item's index and a line within that item, by a number of lines."""
+        index, line = start[0], min(start[1], len(self._item_lines(start[0]))) + by
+        while line < 0 and index > 0:
+            index -= 1
+            line += len(self._item_lines(index))
+        while line >= len(self._item_lines(index)) and index < len(self.loaded_items) - 1:
+            line -= len(self._item_lines(index))
+            index += 1
+        return index, max(line, 0)
 
-    def _from(self, start: tuple[int, int], extra: int = 0) -> list[tuple[int, Segments]]:
-        found: list[tuple[int, Segments]] = []
-        (place, line), wanted = start, self.size.height + extra
-        while len(found) < wanted and place < len(self.held):
-            found += [(place, each) for each in self._lines(place)[line : line + wanted - len(found)]]
-            place, line = place + 1, 0
-        return found
+    def _lines_from(self, start: tuple[int, int], extra: int = 0) -> list[tuple[int, Segments]]:
+        """Return a screenful of lines from a position on, each with the index of its item."""
+        lines: list[tuple[int, Segments]] = []
+        index, line = start
+        wanted = self.size.height + extra
+        while len(lines) < wanted and index < len(self.loaded_items):
+            lines += [(index, segments) for segments in self._item_lines(index)[line : line + wanted - len(lines)]]
+            index, line = index + 1, 0
+        return lines
 
-    def _marks(self, line: Segments) -> Iterator[re.Match[str]]:
-        return self.marked.finditer("".join(each.text for each in line)) if self.marked else iter(())
+    def _find_highlights(self, line: Segments) -> Iterator[re.Match[str]]:
+        return (
+            self.highlight_pattern.finditer("".join(segment.text for segment in line))
+            if self.highlight_pattern
+            else iter(())
+        )
 
-    def _with_marks(self, line: Segments) -> Segments:
-        if not (inside := {at for found in self._marks(line) for at in range(*found.span())}):
+    def _with_highlights(self, line: Segments) -> Segments:
+        highlighted = {i for match in self._find_highlights(line) for i in range(*match.span())}
+        if not highlighted:
             return line
-        letters = [(letter, each.style) for each in line for letter in each.text]
+        letters = [(letter, segment.style) for segment in line for letter in segment.text]
         return list(
             Segment.simplify(
-                Segment(letter, _MARK if at in inside else style) for at, (letter, style) in enumerate(letters)
+                Segment(letter, _HIGHLIGHT if i in highlighted else style) for i, (letter, style) in enumerate(letters)
             )
         )

@@ -6,6 +6,6 @@ from typing import Any, cast
 from textual.dom import DOMNode
 
 
-def in_background(node: DOMNode, work: Callable[[], Awaitable[object]], *, instead_of: str | None = None) -> None:
-    """It ends with its node, or when other work is given the same `instead_of`."""
-    node.run_worker(cast(Any, work), group=instead_of or "default", exclusive=instead_of is not None)
+def in_background(node: DOMNode, work: Callable[[], Awaitable[object]], *, exclusive_group: str | None = None) -> None:
+    """Run `work` until its node is removed, or until other work starts in the same `exclusive_group`."""
+    node.run_worker(cast(Any, work), group=exclusive_group or "default", exclusive=exclusive_group is not None)
