@@ -38,7 +38,7 @@ from moorage.services.show import event_result
 from moorage.store import recorded_calls, sessions
 from moorage.store.events import Selection, read
 from moorage.store.sync_batch import VIEW_SHIFT, Chunk
-from moorage.tui.board_items import as_parameters
+from moorage.tui.board_items import parse_filter
 from tests.support import wire
 from tests.support.home import DATA, ROOT, write
 from tests.support.transcripts import uuid
@@ -173,7 +173,7 @@ def _stream_seeds():
 def queries(data):
     """Try a search query, and the patterns that find credentials, which are also applied to whatever was typed."""
     typed = data.decode(errors="surrogateescape")
-    as_parameters(typed)
+    parse_filter(typed)
     masked = mask(line := codec.encode({"text": typed}))
     assert len(masked) == len(line)
     codec.decode(masked)

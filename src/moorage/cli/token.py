@@ -44,7 +44,7 @@ def _print_base_urls(token_file: TokenFile, as_json: bool) -> None:
         raise NotFound(
             "found no server of this store that has a proxy", hint="Start one with `moorage serve --record`."
         )
-    variables = Upstreams(url + token_file.new_prefix(), {}, {}).variables()
+    variables = Upstreams(url + token_file.new_proxy_path(), {}, {}).variables()
     if as_json:
         terminal.print_json(variables)
     else:

@@ -47,19 +47,21 @@ def build_dashboard(
     stack: ExitStack, config: Config, server: str | None, filter_text: str = "", *, follows: bool = True
 ) -> "TopApp":
     """Build the dashboard for the local store or for `server`. Closing `stack` releases what it uses."""
-    from moorage.tui.app import Notices, TopApp
+    from moorage.tui.app import NotificationHandler, TopApp
     from moorage.tui.run_commands import RunCommands
 
     if server is not None:
         return _remote_dashboard(config, server, filter_text)
-    from moorage.tui.local import Local
+    from moorage.tui.local import LocalBackend
 
     database = stack.enter_context(closing(store.connect(config.store, create=config.named_store is None)))
     common.print_notes(database)
-    backend = stack.enter_context(closing(Local(database, config, follows=follows and config.named_store is None)))
+    backend = stack.enter_context(
+        closing(LocalBackend(database, config, follows=follows and config.named_store is None))
+    )
     app = TopApp(backend, RunCommands(config), filter_text)
     log = logging.getLogger("moorage")
-    notices = Notices(app)
+    notices = NotificationHandler(app)
     log.addHandler(notices)
     stack.callback(log.removeHandler, notices)
     return app
@@ -69,10 +71,10 @@ def _remote_dashboard(config: Config, url: str, filter_text: str) -> "TopApp":
     from moorage.server.tokens import TokenFile
     from moorage.services.background_service import server_of
     from moorage.tui.app import TopApp
-    from moorage.tui.remote import Address, Remote
+    from moorage.tui.remote import RemoteBackend, ServerUrl
     from moorage.tui.run_commands import RunCommands
 
-    address = Address(url)
+    address = ServerUrl(url)
     token = os.environ.get("MOORAGE_TOKEN", "").strip()
     token_file = TokenFile(config.home)
     if not token and address.is_loopback and token_file.path.exists():  # never send our token to another machine
@@ -83,5 +85,5 @@ def _remote_dashboard(config: Config, url: str, filter_text: str) -> "TopApp":
         )
     # Act on runs only if the server uses our own store. Otherwise a run's number would mean another run here.
     own_url = server_of(config)[0] if address.is_loopback else None
-    is_ours = own_url and Address(own_url).port == address.port
-    return TopApp(Remote(address, token), RunCommands(config) if is_ours else None, filter_text)
+    is_ours = own_url and ServerUrl(own_url).port == address.port
+    return TopApp(RemoteBackend(address, token), RunCommands(config) if is_ours else None, filter_text)
