@@ -34,6 +34,8 @@ from moorage.render.timeline import pages
 from moorage.services.handoff import new_session, repair
 from moorage.services.handoff.turns import prepare
 from moorage.services.integrity import check
+from moorage.services.limits import limits_result
+from moorage.services.search import as_result
 from moorage.services.show import event_result
 from moorage.store import recorded_calls, sessions
 from moorage.store.events import Selection, read
@@ -81,7 +83,7 @@ def transcripts(data):
             write(path, data[1:end])
             sync(database, [path], reimport=True)
         with database.read() as transaction:
-            codec.encode(quotas.as_json(quotas.latest(transaction, _scratch())))
+            codec.encode(limits_result(quotas.latest(transaction, _scratch())))
             file_history.find(transaction, "/tmp/demo/shop/README.md", Filters())
             for session in sessions.newest(transaction, Filters(), everything=True, limit=None):
                 _read_every_way(transaction, session)
@@ -178,7 +180,7 @@ def queries(data):
     assert len(masked) == len(line)
     codec.decode(masked)
     with _samples().read() as transaction, suppress(MoorageError):
-        codec.encode(search(transaction, typed, Filters(), 3).as_json())
+        codec.encode(as_result(search(transaction, typed, Filters(), 3)))
         file_history.find(transaction, typed, Filters())
 
 

@@ -118,6 +118,7 @@ def test_a_commit_under_way_keeps_the_lock_until_it_lands_though_its_task_is_can
             assert not (await asyncio.wait([second], timeout=0.1))[0]
             await asyncio.to_thread(held.release)
             assert await second == 1
+            await asyncio.wait([first])
             assert first.cancelled() is True
 
     asyncio.run(main())

@@ -9,7 +9,7 @@ from moorage.cli.terminal import DIM, Column
 from moorage.core import times
 from moorage.query import quotas
 from moorage.render import formatting
-from moorage.services import usage
+from moorage.services import limits
 from moorage.services.context import Context
 
 _COLUMNS = (Column("AGENT"), Column("WINDOW"), Column("USED", right=True), Column("RESETS"), Column("READ", style=DIM))
@@ -25,9 +25,9 @@ def limits_command(as_json: bool) -> None:
     """
     config = common.load_config()
     with common.open_store(config) as database:
-        latest = usage.latest_quotas(Context.of(database, config))
+        latest = limits.latest_quotas(Context.of(database, config))
     if as_json:
-        return terminal.print_json(usage.limits_result(latest))
+        return terminal.print_json(limits.limits_result(latest))
     if latest:
         terminal.say(*terminal.table(_COLUMNS, list(map(_row, latest))))
     else:

@@ -94,7 +94,7 @@ def run() -> int:
     # Collect garbage rarely. Scanning the modules for cycles, as they load and again at exit, would take a tenth of
     # a quick command's time. Parsing also creates millions of objects, with no cycles among them.
     gc.set_threshold(100_000)
-    # A sync's writer waits this long for the GIL after number statement. Python's default is 50 times as long.
+    # A sync's writer waits this long for the GIL after each statement. Python's default is 50 times as long.
     sys.setswitchinterval(0.0001)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):

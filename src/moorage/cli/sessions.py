@@ -1,5 +1,7 @@
 """The `moorage sessions` command."""
 
+from typing import TYPE_CHECKING
+
 import click
 import msgspec
 
@@ -7,7 +9,6 @@ from moorage.cli import common, terminal
 from moorage.cli.terminal import CYAN, DIM, YELLOW, Column
 from moorage.core.model import Filters
 from moorage.core.text import count, one_line
-from moorage.query import file_history
 from moorage.query.session_names import short_ids
 from moorage.query.sessions import Summary
 from moorage.render import formatting
@@ -15,6 +16,9 @@ from moorage.services.context import Context
 from moorage.services.sessions import as_result, list_sessions, summarise
 from moorage.store import sessions
 from moorage.store.database import Transaction
+
+if TYPE_CHECKING:
+    from moorage.query.file_history import FileUse
 
 _LIMIT = 30
 _COLUMNS = (
@@ -53,6 +57,8 @@ def sessions_command(everything: bool, limit: int | None, path: str | None, as_j
         filters = common.filters(database)
         if path is not None:
             with database.read() as transaction:
+                from moorage.query import file_history
+
                 _print_touches(context, transaction, file_history.find(transaction, path, filters), limit, as_json)
         elif as_json:
             listing = list_sessions(context, filters, everything=everything, limit=limit)
@@ -80,7 +86,7 @@ def print_sessions(context: Context, filters: Filters, *, everything: bool, limi
 
 
 def _print_touches(
-    context: Context, transaction: Transaction, touches: list[file_history.FileUse], limit: int | None, as_json: bool
+    context: Context, transaction: Transaction, touches: "list[FileUse]", limit: int | None, as_json: bool
 ) -> None:
     """Print the sessions that used a file, for --file."""
     summaries = summarise(context, transaction, [touch.session for touch in touches[:limit]])

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +37,11 @@ def has_colour() -> bool:
 
 def width() -> int | None:
     """Return the terminal's width, or None in a pipe, where nothing has to fit."""
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    if not sys.stdout.isatty():
+        return None
+    import shutil
+
+    return shutil.get_terminal_size().columns
 
 
 def paint(text: str, style: str) -> str:

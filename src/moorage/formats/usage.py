@@ -47,6 +47,7 @@ _WEB_SEARCHES = ("server_tool_use.web_search_requests", "web_searches", "details
 _COST = ("cost_micros", "costMicros")
 _ADDED_UP = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "web_searches")
 
+_MAPPINGS = (dict, Mapping)  # dict comes first, because checking for an abstract class is slow
 _USUAL_TIERS = (None, "", "auto", "default", "standard", "scale", "on_demand")
 _LOCAL_SERVER = re.compile(r"https?://(?:localhost|127\.0\.0\.1|\[::1\]|host\.docker\.internal):(?:11434|1234)(?:/|$)")
 _SHORT_SERIAL = re.compile(r"(?:chat)?cmpl-[0-9]{1,6}|resp_[0-9]{4,6}")
@@ -92,8 +93,8 @@ def steps(usage: object, kind: str) -> list[object]:
 
 def variant(usage: object) -> str:
     """Return what an Anthropic usage says about its price, besides the counts."""
-    speed = "speed=fast" if field(usage, "speed") == "fast" else ""
-    return join_variants(speed, _region(usage))
+    region = _region(usage)
+    return join_variants("speed=fast", region) if field(usage, "speed") == "fast" else region
 
 
 def tier_variant(service_tier: object) -> str:
@@ -117,7 +118,7 @@ def is_unique_reply_id(reply_id: str) -> bool:
 
 def field(container: Any, key: str) -> Any:
     """Return a mapping's item or an object's attribute, or None if it is missing."""
-    return container.get(key) if isinstance(container, Mapping) else getattr(container, key, None)
+    return container.get(key) if isinstance(container, _MAPPINGS) else getattr(container, key, None)
 
 
 def _region(usage: object) -> str:

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from moorage.core.codec import replace_surrogates
 from moorage.core.model import Checkout
-from moorage.indexes.remotes import in_config
 
 # Where tools and people put a repository's worktrees. The group is the repository's own folder.
-_INSIDE = re.compile(r"(.+?)/(?:\.(?:worktrees?|trees|conductor|wt)|\.?(?:claude|gemini|qwen|git)/worktrees)/[^/]+")
-_BESIDE = re.compile(r"(.+?[^/.])(?:\.|-|__)worktrees/[^/]+")
+# These patterns are compiled on first use, since most commands need none of them.
+_INSIDE = r"(.+?)/(?:\.(?:worktrees?|trees|conductor|wt)|\.?(?:claude|gemini|qwen|git)/worktrees)/[^/]+"
+_BESIDE = r"(.+?[^/.])(?:\.|-|__)worktrees/[^/]+"
 # These worktrees are not near their repository, so the group is only the repository's name.
-_ELSEWHERE = re.compile(
+_ELSEWHERE = (
     r"/(?:\.codex/worktrees/[^/]+|\.cursor/worktrees|conductor/workspaces|\.(?:claude-)?worktrees"
     r"|worktrees(?=/[^/]+/))/([^/]+)"
 )
-_HOME = re.compile(r"/(?:(?:home|Users)/[^/]+|root)(?:/\.[^/]+.*)?")
+_HOME = r"/(?:(?:home|Users)/[^/]+|root)(?:/\.[^/]+.*)?"
 _LARGEST_CONFIG = 2**20
 
 
@@ -44,25 +44,25 @@ def of_folder(folder: str) -> Checkout:
 def by_name(folder: str) -> Checkout:
     """Guess a folder's checkout from the usual names of worktree folders alone."""
     folder = os.path.normpath(folder)
-    match = _INSIDE.match(folder) or _BESIDE.match(folder)
-    return Checkout(replace_surrogates(match[1] if match and not _HOME.fullmatch(match[1]) else folder))
+    match = re.match(_INSIDE, folder) or re.match(_BESIDE, folder)
+    return Checkout(replace_surrogates(match[1] if match and not re.fullmatch(_HOME, match[1]) else folder))
 
 
 def in_main_worktree(path: str) -> str:
     """Return where a file in a worktree with one of the usual names would be in its repository's own folder."""
-    match = _INSIDE.match(path) or _BESIDE.match(path)
-    return match[1] + path[match.end() :] if match and not _HOME.fullmatch(match[1]) else path
+    match = re.match(_INSIDE, path) or re.match(_BESIDE, path)
+    return match[1] + path[match.end() :] if match and not re.fullmatch(_HOME, match[1]) else path
 
 
 def above_worktrees(folder: str) -> str | None:
     """Return what is above a folder called `worktrees`. That may be the repository, or a home for several."""
     above, separator, _ = folder.partition("/worktrees/")
-    return above if separator and not _HOME.fullmatch(above) else None
+    return above if separator and not re.fullmatch(_HOME, above) else None
 
 
 def repository_name(folder: str) -> str | None:
     """Return the name of the repository, if the folder is where some tool keeps worktrees apart from it."""
-    match = _ELSEWHERE.search(folder)
+    match = re.search(_ELSEWHERE, folder)
     return match[1] if match else None
 
 
@@ -93,6 +93,8 @@ def _follow_git_file(marker: Path) -> Checkout:
 
 
 def _repository(folder: str, git_folder: Path) -> Checkout:
+    from moorage.indexes.remotes import in_config
+
     remote = None
     config = git_folder / "config"
     if os.path.isfile(config):

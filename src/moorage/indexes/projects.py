@@ -12,7 +12,7 @@ from pathlib import PurePath
 from moorage.core.errors import InvalidInput
 from moorage.core.model import Checkout
 from moorage.indexes import checkouts
-from moorage.store import machines, projects, push_target, sessions
+from moorage.store import machines, projects, sessions
 from moorage.store.database import Transaction
 from moorage.store.projects import Place
 
@@ -26,7 +26,7 @@ def update_projects(transaction: Transaction, keys: list[int] | None = None) -> 
     for count in place_counts:
         sizes[count.place] += count.sessions
     # On a team's store, a name must not depend on who pushed last.
-    own_machine = "" if push_target.is_team_store(transaction) else machines.own_name(transaction)
+    own_machine = "" if sessions.is_team_store(transaction) else machines.own_name(transaction)
     project_by_place = _Grouping(sizes, own_machine).projects()
     for place in {count.place for count in place_counts if count.project != project_by_place[count.place]}:
         projects.assign(transaction, place, project_by_place[place])

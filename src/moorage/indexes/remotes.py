@@ -8,6 +8,7 @@ _URL = re.compile(r"(?:[a-z+]+://)?(?:[^/\s]*@)?([\w.-]+)(?::\d+/|:/?|/)([\w.~%-
 _IN_CONFIG = re.compile(r'^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^\s"]+)', re.MULTILINE | re.IGNORECASE)
 # What `git push` and `git fetch` print before the refs that they moved, and what `git remote -v` prints.
 _IN_OUTPUT = re.compile(r"^(?:To|From) (\S{5,300})\n [ *+!=-] |^origin\t(\S{5,300}) \(fetch\)", re.MULTILINE)
+_CALLS_GIT = re.compile(r"git (?<![a-z]git )")  # a pattern that starts with plain text is searched for much faster
 _LEAVES_THE_FOLDER = re.compile(r"\b(?:cd|pushd) | -C |--git-dir|://|git@|\bsubmodule\b|\bclone\b")
 _LONGEST_OUTPUT = 20_000
 
@@ -35,14 +36,15 @@ class RemoteFinder:
     """Watches a conversation for a remote that git printed, for a session whose folder cannot be inspected."""
 
     def __init__(self) -> None:
-        self._git_calls: set[str] = set()
+        self._git_calls: dict[str, str] = {}  # the text of each call that has no result yet, by its id
 
     def follow(self, content: Content) -> str | None:
         for part in content.parts:
-            if part.kind == "call" and "git " in part.text and not _LEAVES_THE_FOLDER.search(part.text):
-                self._git_calls.add(part.call_id)
+            if part.kind == "call" and _CALLS_GIT.search(part.text):
+                self._git_calls[part.call_id] = part.text
             elif part.kind == "result" and part.call_id in self._git_calls:
-                self._git_calls.remove(part.call_id)
-                if match := _IN_OUTPUT.search(part.text, 0, _LONGEST_OUTPUT):
+                command = self._git_calls.pop(part.call_id)
+                match = _IN_OUTPUT.search(part.text, 0, _LONGEST_OUTPUT)
+                if match and not _LEAVES_THE_FOLDER.search(command):
                     return match[1] or match[2]
         return None

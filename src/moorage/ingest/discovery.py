@@ -22,12 +22,12 @@ from moorage.platform.files import TEMPORARY_PREFIX
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
 # Matches a file that is named like an agent's session, but has a suffix that no parser accepts.
-_LOOKS_LIKE_HISTORY = re.compile(
+_LOOKS_LIKE_HISTORY = (
     r"(?:(?:rollout|session)-[\w-]+|(?:[\w-]+_)?[0-9a-f]{8}-[0-9a-f-]{27})\.(?:json|ndjson|db|sqlite3?|pb|cbor|msgpack)"
     r"|.+\.jsonl?\.(?:gz|br|xz|bz2|lz4|zstd|enc)"
 )
 # In a transcript folder, any of these is history.
-_DATA_FILE = re.compile(r".+\.(?:ndjson|db|sqlite3?|pb|cbor|msgpack)")
+_DATA_FILE = r".+\.(?:ndjson|db|sqlite3?|pb|cbor|msgpack)"
 _NEVER_HISTORY = (".git", "node_modules")
 
 
@@ -282,7 +282,7 @@ def _has_other_files(source: Source) -> bool:
 
 
 def _looks_like_history(name: str, is_among_transcripts: bool) -> bool:
-    return bool(_LOOKS_LIKE_HISTORY.fullmatch(name) or (is_among_transcripts and _DATA_FILE.fullmatch(name)))
+    return bool(re.fullmatch(_LOOKS_LIKE_HISTORY, name) or (is_among_transcripts and re.fullmatch(_DATA_FILE, name)))
 
 
 def _is_in_agent_folder(folder: str) -> bool:

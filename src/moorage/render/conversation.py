@@ -77,7 +77,3 @@ def _speaker(content: Content) -> str | None:
     if content.role == "assistant":
         return "Subagent"
     return "To the subagent" if any(part.kind == "text" for part in content.parts) else None
-
-
-def line_count(text: str) -> int:
-    return text.strip("\n").count("\n") + 1 if text.strip() else 0

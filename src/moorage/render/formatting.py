@@ -5,7 +5,6 @@ from moorage.core import times
 from moorage.core.model import Part, Totals
 from moorage.core.text import count, one_line
 from moorage.query.sessions import Summary
-from moorage.render.conversation import line_count
 from moorage.store.hosts import Host
 
 DIVIDER_LABELS = {"compaction": "Conversation compacted", "branch_summary": "Summary of an abandoned branch"}
@@ -123,3 +122,7 @@ def outcome(result: Part | None, change: str | None) -> str:
     if result.full_output:
         return "long output"
     return count(line_count(result.text), "line") if result.text else "done"
+
+
+def line_count(text: str) -> int:
+    return text.strip("\n").count("\n") + 1 if text.strip() else 0

@@ -18,13 +18,14 @@ from moorage.indexes import projects
 from moorage.query.filters import FilterText, resolve
 from moorage.query.search import needs_scan
 from moorage.query.session_names import SessionRef, find
-from moorage.render.timeline.items import Item
+from moorage.render.timeline.model import Item
 from moorage.render.timeline.pages import Window
 from moorage.server import parameters
 from moorage.server.regex_search import Scan
 from moorage.server.state import ServerState, log
 from moorage.services import results, sessions, show
 from moorage.services.erase.sessions import erase, plan, with_namesakes
+from moorage.services.limits import latest_quotas, limits_result
 from moorage.store import hosts
 
 _MAX_IMAGE_LENGTH = 400_000  # characters; a larger image is sent only if `whole` names its entry
@@ -145,8 +146,8 @@ def usage(server: ServerState, query: parameters.UsageQuery) -> results.Usage:
 
 
 def limits(server: ServerState, query: parameters.NoParameters) -> results.Limits:
-    quotas = moorage.services.usage.latest_quotas(server.context())
-    return moorage.services.usage.limits_result(quotas)
+    quotas = latest_quotas(server.context())
+    return limits_result(quotas)
 
 
 def runs(server: ServerState, query: parameters.RunsQuery) -> dict[str, Any]:

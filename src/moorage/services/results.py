@@ -10,8 +10,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from moorage.core import times
 from moorage.core.model import Part, Totals
-from moorage.render.timeline.items import Item
-from moorage.render.timeline.outline import Landmark, Point
+from moorage.render.timeline.model import Item, Landmark, Point
 
 
 class Result(Struct, rename="camel", kw_only=True):

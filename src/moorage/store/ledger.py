@@ -1,6 +1,7 @@
 """The ledger of tokens, which has one billed row for each model reply."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -62,6 +63,7 @@ class ContextSize(Struct, gc=False):
 
 # When a reply is reported twice, the larger value of each of these columns is right.
 MAX_MERGED_COLUMNS = (*COUNTS, "likely_output", "is_final")
+_max_merged = attrgetter(*MAX_MERGED_COLUMNS)
 _COLUMNS = (
     *(
         "session",
@@ -108,9 +110,9 @@ def merge(into: Reply, other: Reply) -> None:
     """Merge a second report of a reply into the first, as the table does on a conflict."""
     if other.output > into.output:
         into.model, into.provider, into.variant = other.model, other.provider, other.variant
-    for column in MAX_MERGED_COLUMNS:
-        if (count := getattr(other, column)) > getattr(into, column):
-            setattr(into, column, count)
+    for column, ours, theirs in zip(MAX_MERGED_COLUMNS, _max_merged(into), _max_merged(other), strict=True):
+        if theirs > ours:
+            setattr(into, column, theirs)
     into.at = min(into.at, other.at) if into.at and other.at else into.at or other.at
     into.echo = into.echo and other.echo
     into.compacts = into.compacts or other.compacts
@@ -130,10 +132,11 @@ def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
     for session, reply in replies:
         if (first := merged.setdefault((session, reply.key), reply)) is not reply:
             merge(first, reply)
-    keys = _row_keys(transaction, [PriceKey.of(r) for r in merged.values()])
+    price_names = attrgetter(*PriceKey._fields)  # gives a plain tuple, which equals the price key and is faster to make
+    keys = _row_keys(transaction, [PriceKey(*names) for names in dict.fromkeys(map(price_names, merged.values()))])
     rows = [
         (
-            *(session, (r.at or 0) // PERIOD, keys[PriceKey.of(r)], r.key, r.at),
+            *(session, (r.at or 0) // PERIOD, keys[price_names(r)], r.key, r.at),
             *(r.input, r.output, r.cache_read, r.cache_write, r.cache_write_1h, r.web_searches, r.stated_micros),
             *(r.likely_output, int(r.is_final), int(r.universal), int(r.echo), int(r.compacts), r.seq, r.entry),
             *(int(r.uncounted), int(r.unnamed), r.gist, r.echoes),
@@ -250,8 +253,9 @@ def _billed_filter(filters: Filters) -> tuple[str, list[object]]:
     return f"l.copied = 0 AND {condition}", parameters + session_parameters
 
 
-def _row_keys(transaction: Transaction, wanted: list[PriceKey]) -> dict[PriceKey, int]:
+def _row_keys(transaction: Transaction, wanted: list[PriceKey]) -> dict[tuple[str, str, str], int]:
     """Return the row key of every price key, and insert those of `wanted` that are new."""
+    keys: dict[tuple[str, str, str], int]
     keys = {price_key: key for key, price_key in price_keys(transaction).items()} if wanted else {}
     if new := [price_key for price_key in dict.fromkeys(wanted) if price_key not in keys]:
         transaction.lock("tariffs")  # or two commits that add the same two in either order would deadlock

@@ -159,21 +159,14 @@ def decoder(transaction: Transaction) -> Callable[[bytes], Any]:
             raise Damaged(f"the large payload {digest.hex()[:12]} in the store is damaged")
         return data
 
-    def decode(body: bytes) -> Any:
-        try:
-            return decode_unchecked(body)
-        except (ValueError, LookupError, ArithmeticError) as error:
-            raise Damaged(f"a payload in the store is damaged ({error})") from None
-
-    decode_unchecked = _decoder(load)
-    return decode
+    return _decoder(load)
 
 
 def is_decodable(body: bytes) -> bool:
     """Return whether a body can be decoded. Its blobs are not checked."""
     try:
         _decoder(lambda digest: _encode_plain(""))(body)
-    except (ValueError, LookupError, ArithmeticError, TypeError):
+    except (Damaged, TypeError):
         return False
     return True
 
@@ -216,12 +209,15 @@ def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
     decode = msgpack.Decoder(ext_hook=extension).decode
 
     def checked(body: bytes) -> Any:
-        if body[:1] != _CHECKSUM_MARKER:
-            return decode(body)
-        packed = body[_HEADER_BYTES:]
-        if xxh3_64_digest(packed) != body[1:_HEADER_BYTES]:
-            raise ValueError("its checksum is wrong")
-        return decode(packed)
+        try:
+            packed = body[_HEADER_BYTES:]
+            if body.startswith(_CHECKSUM_MARKER + xxh3_64_digest(packed)):
+                return decode(packed)
+            if body.startswith(_CHECKSUM_MARKER):
+                raise ValueError("its checksum is wrong")
+            return decode(body)  # format 1 stored no checksum
+        except (ValueError, LookupError, ArithmeticError) as error:
+            raise Damaged(f"a payload in the store is damaged ({error})") from None
 
     return checked
 

@@ -35,10 +35,6 @@ class NamedCopy(Struct, gc=False):
     event_count: int
 
 
-def is_team_store(transaction: Transaction) -> bool:
-    return bool(transaction.value("SELECT 1 FROM pushed LIMIT 1"))
-
-
 def copies_from(transaction: Transaction, source: str) -> list[PushedCopy]:
     return [PushedCopy(*row) for row in transaction.rows(f"{_COPIES} WHERE p.source = ?", source)]
 

@@ -4,7 +4,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core.model import Filters, SessionName
-from moorage.store import session_tables
+from moorage.store import (
+    session_tables,
+)
 from moorage.store.database import Transaction
 from moorage.store.filters import CREATED, IS_CONVERSATION, UPDATED, where
 from moorage.store.session_tables import JOIN_DETAILS
@@ -200,3 +202,7 @@ def _list_filter(filters: Filters, everything: bool) -> tuple[str, list[object]]
 
 def _select(transaction: Transaction, condition: str, *parameters: object) -> list[SessionRow]:
     return [SessionRow(*row) for row in transaction.rows(f"{_SELECT} WHERE {condition}", *parameters)]
+
+
+def is_team_store(transaction: Transaction) -> bool:
+    return bool(transaction.value("SELECT 1 FROM pushed LIMIT 1"))

@@ -12,7 +12,7 @@ from rich.text import Text
 from moorage.core import times
 from moorage.core.text import one_line, terminal_safe
 from moorage.render import formatting
-from moorage.render.timeline.items import Item
+from moorage.render.timeline.model import Item
 from moorage.tui.base_screen import fit_to_width
 
 Segments = list[Segment]

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from textual.message import Message
 
 from moorage.core.text import one_line
-from moorage.render.timeline.items import Item
+from moorage.render.timeline.model import Item
 from moorage.services.results import Session, Timeline
 from moorage.tui.backend import Changes, ErrorResponse, RequestFailed
 from moorage.tui.base_screen import dashboard_of

@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from moorage.render.timeline.items import Item
+from moorage.render.timeline.model import Item
 from moorage.tui import item_lines
 from moorage.tui.item_lines import Segments
 

@@ -23,6 +23,8 @@ def content(record: Record) -> Content | None:
 def interpret(record: Record, raw: Content | None) -> Content | None:
     """Return the content to show for a record, given its raw content."""
     kind = record.get("type")
+    if kind == "assistant":
+        return raw
     message: Content | None
     if kind == "user" and raw and not record.get("isCompactSummary"):
         if raw.role == "tool":
@@ -51,7 +53,9 @@ def interpret(record: Record, raw: Content | None) -> Content | None:
 
 def echoed_record(record: Record) -> Record | None:
     """Return the subagent's record that a progress record of its parent repeats, if any."""
-    echoed = as_dict(as_dict(record.get("data")).get("message")) if record.get("type") == "progress" else {}
+    if record.get("type") != "progress":
+        return None
+    echoed = as_dict(as_dict(record.get("data")).get("message"))
     return echoed if echoed.get("type") in ("user", "assistant") else None
 
 

@@ -27,6 +27,8 @@ def with_user_feedback(record: Record, raw: Content) -> Content:
     """Return the content of a record of tool results. It becomes the user's message if they typed anything in it."""
     parts: list[Part] = []
     typed = _typed_answers(as_dict(record.get("toolUseResult")))
+    if not typed and len(raw.parts) == 1 and not raw.parts[0].failed:  # nearly every result is like this
+        return raw
     for part in raw.parts:
         if part.failed and part.text.startswith(_REFUSALS):
             parts += prompts.refusal(part.call_id).parts

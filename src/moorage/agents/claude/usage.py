@@ -82,8 +82,10 @@ class Bills(Struct, omit_defaults=True):
 
 
 def reply_from_usage(key: int, at: int | None, model: str, usage: Record) -> Reply:
-    for step in map(as_dict, steps(usage, "compaction")):
-        usage = usage | {name: tokens(usage.get(name)) + tokens(step.get(name)) for name in _SUMMED}
+    has_steps = bool(usage.get("iterations"))
+    if has_steps:
+        for step in map(as_dict, steps(usage, "compaction")):
+            usage = usage | {name: tokens(usage.get(name)) + tokens(step.get(name)) for name in _SUMMED}
     writes = as_dict(usage.get("cache_creation"))
     hour = tokens(writes.get("ephemeral_1h_input_tokens"))
     return Reply(
@@ -95,7 +97,7 @@ def reply_from_usage(key: int, at: int | None, model: str, usage: Record) -> Rep
         tokens(usage.get("cache_read_input_tokens")),
         max(tokens(usage.get("cache_creation_input_tokens")), tokens(writes.get("ephemeral_5m_input_tokens")) + hour),
         hour,
-        tokens(as_dict(usage.get("server_tool_use")).get("web_search_requests")),
+        tokens(as_dict(usage["server_tool_use"]).get("web_search_requests")) if "server_tool_use" in usage else 0,
         variant=variant(usage),
-        advisors=advisors(usage) if usage.get("iterations") else (),
+        advisors=advisors(usage) if has_steps else (),
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from moorage.render.timeline.items import Item
+from moorage.render.timeline.model import Item
 from moorage.store import entries
 from moorage.store.database import Transaction
 from moorage.store.library_sessions import LIBRARY

@@ -9,7 +9,7 @@ from moorage.core.text import one_line
 from moorage.query.prices.book import PriceBook
 from moorage.query.prices.totals import price
 from moorage.render import formatting
-from moorage.render.timeline.items import Billed, Item
+from moorage.render.timeline.model import Billed, Item
 from moorage.store import calls, ledger
 from moorage.store.database import Transaction
 from moorage.store.entries import EntryRow

@@ -16,7 +16,7 @@ from pygments.util import ClassNotFound
 
 from moorage.core.text import one_line, terminal_safe
 from moorage.render import formatting, markdown_parser
-from moorage.render.timeline.items import Item
+from moorage.render.timeline.model import Item
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]+")

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from moorage.core.text import one_line
 from moorage.render import formatting
+from moorage.render.timeline.model import Landmark, Point
 from moorage.store import entries, ledger
 from moorage.store.database import Transaction
 from moorage.store.events import EventReader
@@ -13,17 +14,6 @@ from moorage.store.sessions import SessionRow
 
 _T = TypeVar("_T")
 _MAX_PROMPTS, _MAX_DIVIDERS, _MAX_POINTS = 150, 150, 400
-
-
-class Landmark(Struct):
-    seq: int
-    kind: str
-    text: str
-
-
-class Point(Struct):
-    seq: int
-    tokens: int
 
 
 class Outline(Struct, rename="camel"):

@@ -12,7 +12,8 @@ from moorage.query.sessions import with_totals
 from moorage.render import formatting
 from moorage.render.conversation import steps
 from moorage.render.timeline import branches, call_costs
-from moorage.render.timeline.items import Item, Ref, items_of_step, shorten
+from moorage.render.timeline.items import items_of_step, shorten
+from moorage.render.timeline.model import Item, Ref
 from moorage.store import entries, sessions
 from moorage.store.database import Transaction
 from moorage.store.entries import EntryRow

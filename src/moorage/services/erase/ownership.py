@@ -5,7 +5,7 @@ from collections.abc import Callable
 from moorage.core.errors import Refused
 from moorage.core.text import one_line
 from moorage.platform import config
-from moorage.store import machines, push_target
+from moorage.store import machines, sessions
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 
@@ -15,7 +15,7 @@ def owner_filter(transaction: Transaction, everyone: bool) -> Callable[[SessionR
 
     Return None if the caller may erase them all, because nobody has pushed to this store or `everyone` is set.
     """
-    if everyone or not push_target.is_team_store(transaction):
+    if everyone or not sessions.is_team_store(transaction):
         return None
     user = config.user_name(config.load())
     machine = machines.own_name(transaction)
