@@ -44,7 +44,9 @@ class RemoteFinder:
                 self._git_calls[part.call_id] = part.text
             elif part.kind == "result" and part.call_id in self._git_calls:
                 command = self._git_calls.pop(part.call_id)
-                match = _IN_OUTPUT.search(part.text, 0, _LONGEST_OUTPUT)
+                output = part.text[:_LONGEST_OUTPUT]
+                may_name_a_remote = "To " in output or "From " in output or "origin\t" in output  # a quick first test
+                match = _IN_OUTPUT.search(output) if may_name_a_remote else None
                 if match and not _LEAVES_THE_FOLDER.search(command):
                     return match[1] or match[2]
         return None
