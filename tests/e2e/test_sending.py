@@ -27,7 +27,7 @@ def test_an_agent_that_reads_late_still_gets_its_enter(crew, monkeypatch, agent)
         thaw.start()
         gives_up = time.monotonic() + PATIENCE
         crew.run("send", 1, text)
-        assert time.monotonic() < gives_up, "the text was never seen on the screen"
+        assert time.monotonic() < gives_up, f"the {word} was never seen in:\n{crew.run('peek', 1).out}"
         thaw.join()
         wait_until(lambda word=word: crew.agents.asked(word))
         assert text in crew.sent_with(word)
