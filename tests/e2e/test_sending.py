@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -31,6 +32,15 @@ def test_an_agent_that_reads_late_still_gets_its_enter(crew, monkeypatch, agent)
         thaw.join()
         wait_until(lambda word=word: crew.agents.asked(word))
         assert text in crew.sent_with(word)
+
+
+def test_hermes_gets_several_lines_as_one_message_while_it_has_bracketed_paste_off(crew):
+    started = psutil.Process(crew.fleet.with_pid(crew.json("new", "hermes"))["pid"])
+    crew.until("idle")
+    Path(started.terminal()).write_bytes(b"\x1b[?2004l")  # as it does itself whenever it prints
+    crew.run("send", 1, LONG)
+    wait_until(lambda: crew.agents.asked("medlar"))
+    assert LONG in crew.sent_with("medlar")
 
 
 def signal_all(family, action):

@@ -390,6 +390,7 @@ def test_nothing_is_erased_on_a_guess_or_in_a_dry_run(home, secret):
     home.run("erase", TWO, "missing", "--yes", status=1)
     home.run("erase", "--yes", status=2)
     home.run("erase", TWO, "--all", "--yes", status=2)
+    home.run("erase", "--all", "--yes", "--dry-run")
     assert erase(home, "--all", "--dry-run")["sessions"] == len(home.sessions()) == 3
 
 

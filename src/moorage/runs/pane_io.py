@@ -12,7 +12,7 @@ from moorage.core.errors import InvalidInput, MoorageError, Refused, Unproven
 from moorage.core.text import terminal_safe
 from moorage.platform import processes
 from moorage.runs import records, tmux
-from moorage.runs.activity import BETWEEN_TURNS, DETAILS
+from moorage.runs.activity import BETWEEN_TURNS, DETAILS, launcher_of_run
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.observe import Observed, observe
 from moorage.runs.ownership import classify, owned_pane
@@ -66,7 +66,7 @@ def send(
                 hint = f"See it with `moorage peek {run.num}`. The text may be in its prompt, unsent."
                 raise Refused(f"{run} has just asked a question, so Enter was not pressed", hint=hint)
         elif text:
-            _paste(run, pane, os.fsencode(text), "-p")
+            _paste_text(run, pane, text)
         if enter:
             _paste(run, pane, b"\r")
         for key in keys:
@@ -190,7 +190,7 @@ def _paste_before_enter(run: Run, pane: Pane, text: str) -> None:
         return screen.count(tail), screen.count("paste")
 
     before = echo_counts() if run.agent in AGENTS else None
-    _paste(run, pane, os.fsencode(text), "-p")
+    _paste_text(run, pane, text)
     deadline = time.monotonic() + _ECHO_SECONDS
     while before and echo_counts() == before and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS / 2)
@@ -200,6 +200,15 @@ def _paste_before_enter(run: Run, pane: Pane, text: str) -> None:
 def _letters(text: str) -> str:
     """Return only the text's letters and digits, to ignore the spaces and borders that wrapping adds."""
     return re.sub(r"\W", "", text).lower()
+
+
+def _paste_text(run: Run, pane: Pane, text: str) -> None:
+    """Paste text between the markers of a bracketed paste. tmux adds them only while the program asks for them."""
+    launcher = launcher_of_run(run)
+    if launcher and launcher.always_reads_pastes and "\n" in text:
+        _paste(run, pane, os.fsencode(f"\x1b[200~{text}\x1b[201~"))
+    else:
+        _paste(run, pane, os.fsencode(text), "-p")
 
 
 def _paste(run: Run, pane: Pane, data: bytes, *flags: str) -> None:

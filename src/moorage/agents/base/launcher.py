@@ -76,6 +76,8 @@ class Launcher(ABC):
     prompt: ClassVar[str | None] = None
     # If false, the only sign of a failure is a prompt that returns without an answer.
     reports_failures: ClassVar[bool] = True
+    # If true, it understands a bracketed paste even while it has that terminal mode switched off.
+    always_reads_pastes: ClassVar[bool] = False
     looks_ready_early: ClassVar[bool] = False  # if true, it is ready only once it has written to its transcript
 
     def __init__(self, agent: Agent) -> None:

@@ -25,6 +25,7 @@ class HermesLauncher(DatabaseLauncher):
     prompt = "^❯"  # a turn that fails leaves no sign in the database
     screen_patterns: ClassVar[dict[str, Activity]] = {prompt: "idle"}
     reports_failures = False
+    always_reads_pastes = True  # it switches the mode off whenever it prints, and would then send each line on its own
 
     def plan(self, request: LaunchRequest) -> LaunchPlan:
         if request.prompt:
