@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 from datetime import UTC, datetime
+from unittest import mock
 
 import pytest
 
@@ -164,6 +165,17 @@ def test_transcript_text_cannot_drive_the_terminal(home, command):
     shown = on_terminal(*command)
     assert "\x1b[8m" not in shown
     assert re.findall("[\0-\x08\x0b-\x1f\x7f-\x9f\u202e]", COLOUR.sub("", shown)) == []
+
+
+def test_a_progress_bar_is_cleared_before_a_problem_is_printed(home):
+    write(home.claude / "projects/-w-app/bad.jsonl", b"junk\n")
+    events = []
+    with (
+        mock.patch("moorage.cli.terminal.ProgressLine.clear", side_effect=lambda: events.append("clear")),
+        mock.patch("moorage.cli.common.report_problems", side_effect=lambda report: events.append("problems")),
+    ):
+        home.run("sessions")
+    assert events[:2] == ["clear", "problems"]
 
 
 def test_the_html_page_runs_and_loads_nothing_even_without_its_policy(home, needs):

@@ -203,7 +203,9 @@ def _catch_up(database: Database, config: Config) -> None:
     try:
         with database.waiting_briefly():
             if syncs_before_reading(config):
-                report_problems(sync(database, progress=progress))
+                report = sync(database, progress=progress)
+                progress.line.clear()  # or the first problem would be printed on the end of the bar
+                report_problems(report)
             else:
                 upgrade_if_free(database, progress)
         return
