@@ -4,10 +4,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-from click.shell_completion import CompletionItem
 
 from moorage import store
 from moorage.agents import AGENTS
@@ -25,6 +24,9 @@ from moorage.query.filters import FilterText, resolve
 from moorage.render.formatting import staleness
 from moorage.store import hosts, sessions
 from moorage.store.database import Database, JobLocked, Transaction
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PROBLEMS_SHOWN = 50
@@ -288,7 +290,9 @@ def store_being_completed(context: click.Context) -> str:
     return load(context.meta.get("store") or context.find_root().params.get("store")).store
 
 
-def complete_session(context: click.Context, parameter: click.Parameter, prefix: str) -> list[CompletionItem]:
+def complete_session(context: click.Context, parameter: click.Parameter, prefix: str) -> "list[CompletionItem]":
+    from click.shell_completion import CompletionItem
+
     try:
         target = store_being_completed(context)
         with closing(store.connect(target, create=False)) as database, database.read() as transaction:

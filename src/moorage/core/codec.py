@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = "[\ud800-\udfff]"  # compiled on first use
 _MAX_DEPTH = 100
 
 decode_strict = msgspec.json.Decoder().decode
@@ -68,7 +68,7 @@ def as_text(data: bytes, errors: str = "replace") -> str:
 
 def replace_surrogates(text: str) -> str:
     """Replace lone surrogates, which cannot be encoded, with U+FFFD."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() else re.sub(_SURROGATE, "\ufffd", text)
 
 
 def zstd() -> ModuleType:

@@ -2,20 +2,23 @@
 
 import re
 
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]{0,64}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)")
+# These are compiled on first use, because that takes over a millisecond and most text needs none of them.
+_ESCAPE_SEQUENCE = r"\x1b\[[0-?]{0,64}[ -/]{0,4}[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"
 # C0 and C1 controls but tab and newline, the marks that reorder text, and lone surrogates.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_LINE_END = re.compile("\r\n?|[\u2028\u2029]")
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_LINE_END = "\r\n?|[\u2028\u2029]"
 
 
 def without_escapes(text: str) -> str:
     """Drop the colour, cursor and title sequences that tool output is full of."""
-    return _ESCAPE_SEQUENCE.sub("", text) if "\x1b" in text else text
+    return re.sub(_ESCAPE_SEQUENCE, "", text) if "\x1b" in text else text
 
 
 def terminal_safe(text: str) -> str:
     """Make text safe to print: drop escape sequences, and show any other control character as U+FFFD."""
-    return _CONTROL.sub("\ufffd", _LINE_END.sub("\n", without_escapes(text)))
+    if text.replace("\n", "").isprintable():
+        return text
+    return re.sub(_CONTROL, "\ufffd", re.sub(_LINE_END, "\n", without_escapes(text)))
 
 
 def one_line(text: str, limit: int | None = None) -> str:

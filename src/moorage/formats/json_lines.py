@@ -1,5 +1,6 @@
 """Splitting bytes into JSON records, and recovering every whole record from a damaged line."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -41,23 +42,25 @@ class Splitter:
         """Yield the records in the complete lines so far, and buffer the rest."""
         position, decode = self.position, codec.decode_strict
         # Only the byte \n ends a line: agents write U+2028 unescaped.
-        lines = _split(data)
-        rest = lines.pop()
+        lines = io.BytesIO(data).readlines()
+        rest = lines.pop() if lines and not data.endswith(b"\n") else b""
         if lines and (self._pending or position.skipping):
-            self._buffer(lines[0])
-            lines[0], position.skipping = self._take_pending(), False
+            self._buffer(lines[0][:-1])
+            lines[0], position.skipping = self._take_pending() + b"\n", False
         for line in lines:
             try:
                 record = decode(line)
             except (ValueError, RecursionError):
                 record = None
+            length = len(line)
             if type(record) is dict and not position.is_torn:
-                yield position.line, position.offset, len(line), record
-            elif line:
-                yield from self._recover(line)
-            position.offset += len(line) + 1
+                yield position.line, position.offset, length - 1, record
+            else:
+                if length > 1:
+                    yield from self._recover(line[:-1])
+                position.is_torn = False
+            position.offset += length
             position.line += 1
-            position.is_torn = False
         self._buffer(rest)
 
     def finish(self) -> Iterator[LocatedRecord]:
@@ -142,12 +145,3 @@ class Splitter:
                 records.append((start, end - start, record))
                 junk, consumed = junk + gap, end
         return records, junk + text[consumed:].strip(_BLANK)
-
-
-def _split(data: bytes) -> list[bytes]:
-    """Split on newlines. For long lines this beats `bytes.split`, because `find` uses memchr."""
-    lines, start = [], 0
-    while (end := data.find(b"\n", start)) >= 0:
-        lines.append(data[start:end])
-        start = end + 1
-    return [*lines, data[start:]]

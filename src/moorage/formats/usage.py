@@ -67,7 +67,7 @@ def parse_usage(usage: object) -> Reply | None:
             setattr(reply, name, getattr(reply, name) + getattr(step, name))
     cost = _count(usage, _COST)
     if cost is None:
-        reply.variant = variant(usage)
+        reply.variant = anthropic_variant(field(usage, "speed"), field(usage, "inference_geo"))
         reply.advisors = advisors(usage)
     else:
         reply.variant, reply.stated_micros = STATED, cost
@@ -80,7 +80,7 @@ def advisors(usage: object) -> tuple[Reply, ...]:
     for step in steps(usage, "advisor_message"):
         if advisor := _counts(step):
             advisor.model = identifier(field(step, "model")) or ""
-            advisor.variant = _region(usage)
+            advisor.variant = anthropic_variant(None, field(usage, "inference_geo"))
             replies.append(advisor)
     return tuple(replies)
 
@@ -91,10 +91,10 @@ def steps(usage: object, kind: str) -> list[object]:
     return [step for step in iterations if field(step, "type") == kind] if isinstance(iterations, list) else []
 
 
-def variant(usage: object) -> str:
-    """Return what an Anthropic usage says about its price, besides the counts."""
-    region = _region(usage)
-    return join_variants("speed=fast", region) if field(usage, "speed") == "fast" else region
+def anthropic_variant(speed: object, inference_geo: object) -> str:
+    """Return the variant for what an Anthropic usage says about its price, besides the counts."""
+    region = "geo=us" if inference_geo == "us" else ""
+    return join_variants("speed=fast", region) if speed == "fast" else region
 
 
 def tier_variant(service_tier: object) -> str:
@@ -119,10 +119,6 @@ def is_unique_reply_id(reply_id: str) -> bool:
 def field(container: Any, key: str) -> Any:
     """Return a mapping's item or an object's attribute, or None if it is missing."""
     return container.get(key) if isinstance(container, _MAPPINGS) else getattr(container, key, None)
-
-
-def _region(usage: object) -> str:
-    return "geo=us" if field(usage, "inference_geo") == "us" else ""
 
 
 def _counts(usage: object) -> Reply | None:

@@ -8,7 +8,7 @@ _URL = re.compile(r"(?:[a-z+]+://)?(?:[^/\s]*@)?([\w.-]+)(?::\d+/|:/?|/)([\w.~%-
 _IN_CONFIG = re.compile(r'^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^\s"]+)', re.MULTILINE | re.IGNORECASE)
 # What `git push` and `git fetch` print before the refs that they moved, and what `git remote -v` prints.
 _IN_OUTPUT = re.compile(r"^(?:To|From) (\S{5,300})\n [ *+!=-] |^origin\t(\S{5,300}) \(fetch\)", re.MULTILINE)
-_CALLS_GIT = re.compile(r"git (?<![a-z]git )")  # a pattern that starts with plain text is searched for much faster
+_CALLS_GIT = re.compile(r"(?<![a-z])git ")
 _LEAVES_THE_FOLDER = re.compile(r"\b(?:cd|pushd) | -C |--git-dir|://|git@|\bsubmodule\b|\bclone\b")
 _LONGEST_OUTPUT = 20_000
 
@@ -40,9 +40,9 @@ class RemoteFinder:
 
     def follow(self, content: Content) -> str | None:
         for part in content.parts:
-            if part.kind == "call" and _CALLS_GIT.search(part.text):
+            if part.kind == "call" and "git " in part.text and _CALLS_GIT.search(part.text):
                 self._git_calls[part.call_id] = part.text
-            elif part.kind == "result" and part.call_id in self._git_calls:
+            elif part.call_id in self._git_calls and part.kind == "result":
                 command = self._git_calls.pop(part.call_id)
                 output = part.text[:_LONGEST_OUTPUT]
                 may_name_a_remote = "To " in output or "From " in output or "origin\t" in output  # a quick first test

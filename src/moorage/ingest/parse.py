@@ -143,43 +143,72 @@ class JsonLinesParser(FileParser):
         chunk.sound = self.cursor.records > sum(self.cursor.faults.values())
 
     def _read(self, records: Iterable[LocatedRecord]) -> None:
-        cursor = self.cursor
+        cursor, allowed_starts = self.cursor, self.allowed_starts
         for number, start, length, record in records:
-            is_withheld = self.allowed_starts is not None and start not in self.allowed_starts
-            first = self._withhold(number, record) if is_withheld else self._parse_record(number, record)
-            origin = values.identifier(record.get(ORIGIN_FIELD)) if cursor.records == 0 else None
-            if origin:
-                self.agent_parser.facts.goes_on_from = origin
-                cursor.handed_at = times.from_record(record.get("timestamp") or record.get("startTime"))
-            elif cursor.handed_at and not 0 <= (first.at or 0) - cursor.handed_at <= cursor.records:
-                cursor.handed_at = None
-            if first.unknown_type is not None and not is_withheld:
-                self._note_unknown(first.unknown_type)
+            is_withheld = allowed_starts is not None and start not in allowed_starts
+            parsed = self._withhold(number, record) if is_withheld else self._parse_record(number, record)
+            if cursor.handed_at or not cursor.records:
+                self._track_handoff(record, parsed)
             cursor.records += 1
-            for parsed in (first, *first.more) if first.more else (first,):
-                if parsed.at and parsed.at <= self._latest_time:
-                    cursor.at = parsed.at
-                at = cursor.at
-                fingerprint = parsed.fingerprint or values.record_digest(record)
-                entry = NewEntry(fingerprint, start, length, parsed.id, parsed.parent_id, at=at)
-                if parsed.content:
-                    self._apply_content(entry, parsed.content, parsed.inherited)
-                    entry.flags |= parsed.view << VIEW_SHIFT | (HANDED_OVER if cursor.handed_at else 0)
-                    entry.quotes, entry.echoes = parsed.quotes, parsed.echoes
-                elif parsed is not first and parsed.reply is None:
-                    continue
-                is_entry = not is_withheld and (parsed is first or parsed.content is not None)
-                if is_entry:
+            entry = self._new_entry(parsed, record, start, length)
+            if not is_withheld:
+                self.entries.append(entry)
+                if parsed.unknown_type is not None:
+                    self._note_unknown(parsed.unknown_type)
+            if parsed.reply:
+                self._bill(parsed.reply, entry)
+            for extra in parsed.more:
+                extra_entry = self._new_entry(extra, record, start, length)
+                if extra.content:  # which a withheld record never has
+                    entry = extra_entry
                     self.entries.append(entry)
-                if reply := parsed.reply:
-                    if not reply.at or reply.at > self._latest_time:
-                        reply.at = at
-                    earlier = self._replies.setdefault(reply.key, reply)
-                    if earlier is not reply:
-                        ledger.merge(earlier, reply)
-                    if not (reply.echo or self.role.side):
-                        owner = entry if is_entry or is_withheld else self.entries[-1]
-                        owner.replies += (earlier,)
+                if extra.reply:
+                    self._bill(extra.reply, entry)
+
+    def _track_handoff(self, record: Record, parsed: ParsedRecord) -> None:
+        """Notice where the records that a handoff wrote begin and end."""
+        cursor = self.cursor
+        origin = values.identifier(record.get(ORIGIN_FIELD)) if cursor.records == 0 else None
+        if origin:
+            self.agent_parser.facts.goes_on_from = origin
+            cursor.handed_at = times.from_record(record.get("timestamp") or record.get("startTime"))
+        elif cursor.handed_at and not 0 <= (parsed.at or 0) - cursor.handed_at <= cursor.records:
+            cursor.handed_at = None
+
+    def _new_entry(self, parsed: ParsedRecord, record: Record, start: int, length: int) -> NewEntry:
+        cursor, content = self.cursor, parsed.content
+        if parsed.at and parsed.at <= self._latest_time:
+            cursor.at = parsed.at
+        fingerprint = parsed.fingerprint or values.record_digest(record)
+        if content is None:
+            return NewEntry(fingerprint, start, length, parsed.id, parsed.parent_id, at=cursor.at)
+        flags = parsed.view << VIEW_SHIFT | (HANDED_OVER if cursor.handed_at else 0)
+        for part in content.parts:
+            if part.kind == "text":
+                flags |= PROSE
+        parent_id = cursor.tip if parsed.id is None else parsed.parent_id  # a format without ids is one chain
+        if not content.aside:
+            cursor.tip = parsed.id or derived_id(fingerprint)
+        facts = self.agent_parser.facts
+        if facts.likely_remote is None:
+            facts.likely_remote = self._remotes.follow(content)
+        if facts.prompt is None and not (content.aside or parsed.inherited):
+            facts.prompt = _title_of(content)
+        words = fold(content.text)
+        entry = NewEntry(
+            fingerprint, start, length, parsed.id, parent_id, content.kind, content.role, cursor.at, flags, words
+        )
+        entry.quotes, entry.echoes = parsed.quotes, parsed.echoes
+        return entry
+
+    def _bill(self, reply: Reply, entry: NewEntry) -> None:
+        if not reply.at or reply.at > self._latest_time:
+            reply.at = self.cursor.at
+        earlier = self._replies.setdefault(reply.key, reply)
+        if earlier is not reply:
+            ledger.merge(earlier, reply)
+        if not (reply.echo or self.role.side):
+            entry.replies += (earlier,)
 
     def _note_unknown(self, kind: str) -> None:
         unknown, name = self.cursor.unknown, one_line(kind, 60) or "(none)"
@@ -210,23 +239,14 @@ class JsonLinesParser(FileParser):
             self.on_damage(number, str(number).encode(), reason)
             return ParsedRecord()
 
-    def _apply_content(self, entry: NewEntry, content: Content, inherited: bool) -> None:
-        entry.kind, entry.role, entry.words = content.kind, content.role, fold(content.text)
-        for part in content.parts:
-            if part.kind == "text":
-                entry.flags = PROSE
-        if entry.id is None:  # a format without ids is one chain
-            entry.parent_id = self.cursor.tip
-        if not content.aside:
-            self.cursor.tip = entry.id or derived_id(entry.fingerprint)
-        facts = self.agent_parser.facts
-        if facts.likely_remote is None:
-            facts.likely_remote = self._remotes.follow(content)
-        if facts.prompt is None and not (content.aside or inherited):
-            if content.title:
-                facts.prompt = values.title(content.title)
-            elif content.role == "user" and not _COMMAND.fullmatch(content.text):
-                facts.prompt = values.title(content.text)
+
+def _title_of(content: Content) -> str | None:
+    """Return the title for a session that opens with this content, if it can give one."""
+    if content.title:
+        return values.title(content.title)
+    if content.role == "user" and not _COMMAND.fullmatch(content.text):
+        return values.title(content.text)
+    return None
 
 
 class DocumentParser(JsonLinesParser):

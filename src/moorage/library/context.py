@@ -42,12 +42,11 @@ def read(transaction: Transaction, head: Head, branch: str, limit: int) -> Conte
         else:
             bodies.append(row.body)
             seqs.append(row.seq)
-    decode = payloads.decoder(transaction)
-    tail = [decode(body) for body in reversed(bodies)]
+    tail = payloads.decode_all(transaction, bodies[::-1])
     start = orphaned_prefix_length(tail) if is_cut or summary else 0
     context = Context(tail[start:], seqs[::-1][start:], summary_seq)
     if summary and len(tail) < limit:
-        context.messages.insert(0, decode(summary))
+        context.messages.insert(0, payloads.decoder(transaction)(summary))
         context.seqs.insert(0, floor)
     return context
 

@@ -1,11 +1,15 @@
 """Formatting figures and facts for people, in the same way in every view."""
 
+from typing import TYPE_CHECKING
+
 from moorage.agents import AGENTS
 from moorage.core import times
 from moorage.core.model import Part, Totals
 from moorage.core.text import count, one_line
-from moorage.query.sessions import Summary
 from moorage.store.hosts import Host
+
+if TYPE_CHECKING:  # importing it would load the price book for every command
+    from moorage.query.sessions import Summary
 
 DIVIDER_LABELS = {"compaction": "Conversation compacted", "branch_summary": "Summary of an abandoned branch"}
 MAX_FORMATTED_CHARS = 200_000  # characters. Longer text is shown without formatting
@@ -94,7 +98,7 @@ def agent_label(name: str) -> str:
     return AGENTS[name].label if name in AGENTS else name
 
 
-def facts(summary: Summary) -> list[tuple[str, str]]:
+def facts(summary: "Summary") -> list[tuple[str, str]]:
     """Return the labels and values that describe a session in a header."""
     row, totals = summary.row, summary.totals
     rows = [("Agent", agent_label(row.agent)), ("Session", row.id), ("Project", row.project)]

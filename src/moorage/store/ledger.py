@@ -27,7 +27,10 @@ class PriceKey(NamedTuple):
 
     @classmethod
     def of(cls, reply: Reply) -> "PriceKey":
-        return cls(reply.model, reply.provider, reply.variant)
+        return cls(*_price_names(reply))
+
+
+_price_names = attrgetter(*PriceKey._fields)  # gives a plain tuple, which equals the price key and is faster to make
 
 
 # The counts in `COUNTS`, then the estimate of missing output and the number of uncounted calls. `prices.price` takes
@@ -63,27 +66,15 @@ class ContextSize(Struct, gc=False):
 
 # When a reply is reported twice, the larger value of each of these columns is right.
 MAX_MERGED_COLUMNS = (*COUNTS, "likely_output", "is_final")
-_max_merged = attrgetter(*MAX_MERGED_COLUMNS)
+_counts = attrgetter(*COUNTS)
 _COLUMNS = (
-    *(
-        "session",
-        "period",
-        "tariff",
-        "reply",
-        "at",
-        *MAX_MERGED_COLUMNS,
-        "universal",
-        "echo",
-        "compacts",
-        "seq",
-        "entry",
-    ),
-    *("uncounted", "unnamed", "gist", "echoes"),
+    *("session", "period", "tariff", "reply", "at", *MAX_MERGED_COLUMNS),
+    *("universal", "echo", "compacts", "seq", "entry", "uncounted", "unnamed", "gist", "echoes"),
 )
-# The estimate is used only if it is over 1.6 times the reported output. No complete reply that was measured came to
+# The estimate is used only if it is over 1.6 times the reported output. No complete reply that was measured reached
 # that.
 _MISSING_OUTPUT = (
-    "CASE WHEN l.is_final = 0 AND l.likely_output * 5 > l.output * 8 THEN l.likely_output - l.output ELSE 0 END"
+    "CASE WHEN l.likely_output * 5 > l.output * 8 AND l.is_final = 0 THEN l.likely_output - l.output ELSE 0 END"
 )
 _FIGURES = (*(f"l.{column}" for column in COUNTS), _MISSING_OUTPUT, "l.uncounted")  # what `prices.price` takes
 _CONTEXT = "l.input + l.cache_read + l.cache_write"
@@ -110,9 +101,11 @@ def merge(into: Reply, other: Reply) -> None:
     """Merge a second report of a reply into the first, as the table does on a conflict."""
     if other.output > into.output:
         into.model, into.provider, into.variant = other.model, other.provider, other.variant
-    for column, ours, theirs in zip(MAX_MERGED_COLUMNS, _max_merged(into), _max_merged(other), strict=True):
-        if theirs > ours:
-            setattr(into, column, theirs)
+    if _counts(other) != _counts(into):  # most often, they are the same
+        for column, ours, theirs in zip(COUNTS, _counts(into), _counts(other), strict=True):
+            setattr(into, column, max(ours, theirs))
+    into.likely_output = max(into.likely_output, other.likely_output)
+    into.is_final = into.is_final or other.is_final
     into.at = min(into.at, other.at) if into.at and other.at else into.at or other.at
     into.echo = into.echo and other.echo
     into.compacts = into.compacts or other.compacts
@@ -132,12 +125,10 @@ def add(transaction: Transaction, replies: Sequence[tuple[int, Reply]]) -> None:
     for session, reply in replies:
         if (first := merged.setdefault((session, reply.key), reply)) is not reply:
             merge(first, reply)
-    price_names = attrgetter(*PriceKey._fields)  # gives a plain tuple, which equals the price key and is faster to make
-    keys = _row_keys(transaction, [PriceKey(*names) for names in dict.fromkeys(map(price_names, merged.values()))])
+    keys = _row_keys(transaction, [PriceKey(*names) for names in dict.fromkeys(map(_price_names, merged.values()))])
     rows = [
         (
-            *(session, (r.at or 0) // PERIOD, keys[price_names(r)], r.key, r.at),
-            *(r.input, r.output, r.cache_read, r.cache_write, r.cache_write_1h, r.web_searches, r.stated_micros),
+            *(session, (r.at or 0) // PERIOD, keys[_price_names(r)], r.key, r.at, *_counts(r)),
             *(r.likely_output, int(r.is_final), int(r.universal), int(r.echo), int(r.compacts), r.seq, r.entry),
             *(int(r.uncounted), int(r.unnamed), r.gist, r.echoes),
         )

@@ -6,8 +6,10 @@ by their SHA-256. A body that is only such a reference needs no checksum, and on
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
@@ -22,6 +24,7 @@ _BLOB_THRESHOLD = 16 * 1024
 _HASH_BYTES = 32
 _CHECKSUM_MARKER = b"\xc1"  # the one byte that starts no MessagePack value
 _HEADER_BYTES = 9
+_checksum_in, _after_header = itemgetter(slice(1, _HEADER_BYTES)), itemgetter(slice(_HEADER_BYTES, None))
 _MAX_DEPTH = 200
 _SIZED_DEPTH = 4  # deep enough for a message, its content, a block and the block's source
 
@@ -162,6 +165,15 @@ def decoder(transaction: Transaction) -> Callable[[bytes], Any]:
     return _decoder(load)
 
 
+def decode_all(transaction: Transaction, bodies: list[bytes]) -> list[Any]:
+    """Decode many bodies. If all are intact and plain, as most are, no Python code runs for each."""
+    contents = list(map(_after_header, bodies))
+    if list(map(_checksum_in, bodies)) == list(map(xxh3_64_digest, contents)):
+        with suppress(TypeError):  # one has an extension type, such as a blob
+            return list(map(_decode_plain, contents))
+    return list(map(decoder(transaction), bodies))
+
+
 def is_decodable(body: bytes) -> bool:
     """Return whether a body can be decoded. Its blobs are not checked."""
     try:
@@ -210,7 +222,7 @@ def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
 
     def checked(body: bytes) -> Any:
         try:
-            packed = body[_HEADER_BYTES:]
+            packed = _after_header(body)
             if body.startswith(_CHECKSUM_MARKER + xxh3_64_digest(packed)):
                 return decode(packed)
             if body.startswith(_CHECKSUM_MARKER):

@@ -159,7 +159,7 @@ def _write_entries(
             synced.last_seq, seqs[e.fingerprint] = max(synced.last_seq, seq), seq
             used_seqs.add(seq)
             linked.append((first_key + len(new), e))
-            new.append((first_key + len(new), session.key, seq, *columns, e.fingerprint, *place[:2], e.length))
+            new.append((first_key + len(new), session.key, seq, place[0], *sync_commits.parsed_columns(e)))
         for reply in e.replies:
             reply.entry = reply.entry or seq
         if e.at:

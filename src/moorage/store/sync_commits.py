@@ -6,6 +6,7 @@ statement or fetched row has to win the GIL back from it.
 
 import os
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
@@ -38,10 +39,9 @@ GENERATION_COLUMNS = (
 BLOCK_COLUMNS = ("generation", "number", "checksum", "blanked", "data")
 
 _GenerationName = tuple[int, str, int]  # session key, slot and number
-ENTRY_COLUMNS = (
-    *("key", "session", "seq", "id", "parent_id", "kind", "role"),
-    *("at", "flags", "fingerprint", "generation", "start", "length"),
-)
+_PARSED_COLUMNS = ("id", "parent_id", "kind", "role", "at", "flags", "fingerprint", "start", "length")
+ENTRY_COLUMNS = ("key", "session", "seq", "generation", *_PARSED_COLUMNS)
+parsed_columns = attrgetter(*_PARSED_COLUMNS)  # takes a NewEntry
 
 
 class StaleBatch(Exception):
@@ -250,32 +250,34 @@ def _write_entries(
     for chunk in chunks:
         session = sessions[chunk.session]
         generation = generations[session.key, chunk.slot, chunk.number]
-        seen, seq, entry_times = known[session.key], session.last_seq, []
-        for e in chunk.entries:
-            if e.fingerprint in seen:
-                continue
-            seen.add(e.fingerprint)
-            seq += 1
+        new = _unseen(chunk.entries, known[session.key])
+        for seq, e in enumerate(new, session.last_seq + 1):
             for reply in e.replies:
                 reply.entry = reply.entry or seq
-            columns = (key, session.key, seq, e.id, e.parent_id, e.kind, e.role, e.at, e.flags, e.fingerprint)
-            rows.append((*columns, generation, e.start, e.length))
+            rows.append((key, session.key, seq, generation, *parsed_columns(e)))
             if e.words:
                 texts.append(EntryText(key, bool(e.flags & PROSE), e.words))
             if e.quotes or e.echoes:
                 linked.append((key, e))
-            if e.role:
-                session.event_count += 1
-            if e.at:
-                entry_times.append(e.at)
             key += 1
-        session.last_seq = seq
-        if entry_times:
+        session.last_seq += len(new)
+        session.event_count += len([e for e in new if e.role])
+        if entry_times := [e.at for e in new if e.at]:
             session.created_at = session.created_at or entry_times[0]
             session.updated_at = max(session.updated_at or 0, *entry_times)
     entry_writer.add(transaction, ENTRY_COLUMNS, rows, texts)
     write_links(transaction, linked)
     return len(rows)
+
+
+def _unseen(entries: list[NewEntry], seen: set[int]) -> list[NewEntry]:
+    """Return the first entry with each fingerprint that is not in `seen`, and add those fingerprints to it."""
+    unseen = []
+    for entry in entries:
+        if entry.fingerprint not in seen:
+            seen.add(entry.fingerprint)
+            unseen.append(entry)
+    return unseen
 
 
 def _known_fingerprints(

@@ -17,11 +17,14 @@ WORD_CHARACTER, BETWEEN_WORDS = "[^\0-/:-`{-\x7f]", "[\0-/:-`{-\x7f]"
 
 _ASCII = bytes(range(128))
 _FEW = 32
-_UNSPACED = (  # these three are compiled on first use
-    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Khmer
-    "\u1100-\u11ff\uac00-\ud7af"  # Hangul, whose words carry their particles
-    "\u2e80-\u2fdf\u3005-\u3007\u3040-\u312f\u31f0-\u31ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"
+# The ranges of the scripts that are written without spaces.
+_UNSPACED = (
+    *((0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF)),  # Thai, Lao, Myanmar, Khmer
+    *((0x1100, 0x11FF), (0xAC00, 0xD7AF)),  # Hangul, whose words carry their particles
+    *((0x2E80, 0x2FDF), (0x3005, 0x3007), (0x3040, 0x312F), (0x31F0, 0x31FF)),  # radicals, kana and Bopomofo
+    *((0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x323AF)),  # Chinese characters
 )
+# These two patterns are compiled on first use.
 _EMOJI = "[\u2600-\u27bf\u2b50\U0001f000-\U0001f3fa\U0001f400-\U0001faff]"
 # Marks that people leave out when they type: Latin, Greek and Cyrillic accents, Hebrew and Arabic vowels.
 _OPTIONAL = "[\xad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200c\u200d\ufe00-\ufe0f]"
@@ -33,14 +36,20 @@ def fold(text: str) -> str:
     text = without_escapes(text).replace("\0", " ")
     if text.isascii():
         return text
+    # Most other text is ASCII but for one symbol, such as the arrow after each line number in a tool's output.
+    match = NON_ASCII.search(text)
+    first = text[match.start()] if match else ""
+    if _stands_alone(first) and _fold_character(first) == " ":
+        text = text.replace(first, " ")
+        if text.isascii():
+            return text
     characters = _non_ascii(text)
     if not all(map(_stands_alone, characters)):
         text = unicodedata.normalize("NFKC", text)
         characters = _non_ascii(text)
     if len(characters) > _FEW:
         return text.translate({ord(character): _fold_character(character) for character in characters})
-    # Most text is ASCII with an arrow or a box-drawing character on every line: this is many times faster for it.
-    for character in characters:
+    for character in characters:  # for a few characters, this is many times faster than `translate`
         text = text.replace(character, _fold_character(character))
     return text
 
@@ -73,6 +82,6 @@ def _fold_character(character: str) -> str:
         return ""
     if unicodedata.category(character)[0] not in "LNM":
         return " "
-    if re.match(_UNSPACED, character):
+    if any(low <= ord(character) <= high for low, high in _UNSPACED):
         return f" {character} "
     return re.sub(_OPTIONAL, "", unicodedata.normalize("NFD", character.casefold())).translate(_STROKED)

@@ -57,8 +57,9 @@ def _user(record: Record) -> Content | None:
     parts = parts_of(as_dict(record.get("message")).get("content"))
     if record.get("isCompactSummary"):
         return Content.of("system", parts)
-    if any(part.kind == "result" for part in parts):
-        return Content.of("tool", parts)
+    for part in parts:
+        if part.kind == "result":
+            return Content.of("tool", parts)
     return None if record.get("isMeta") else _from_user(parts)
 
 
@@ -133,7 +134,9 @@ def parts_of(blocks: Any) -> list[Part]:
         if not isinstance(block, dict):
             parts.append(Part("text", flatten(block)))
             continue
-        kind = as_string(block.get("type"))
+        kind = block.get("type")
+        if not isinstance(kind, str):
+            continue
         if kind == "text":
             parts.append(Part("text", as_string(block.get("text"))))
         elif kind.endswith("tool_use"):

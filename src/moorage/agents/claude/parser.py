@@ -38,6 +38,7 @@ class ClaudeParser(TranscriptParser):
         self._own_ids = (role.session.id, role.session.scope, None)
         self._last_id: str | None = None
         self._command: str | None = None  # the slash command in the user's last record
+        self._echo_key = _echo_key(role.session.id, role.parent_id) if role.parent_id else None
 
     @staticmethod
     def content(record: Record, view: int = 0) -> Content | None:
@@ -49,7 +50,6 @@ class ClaudeParser(TranscriptParser):
             return self._read_side_file(record, parsed)
         raw = raw_content(record)
         kind = record.get("type")
-        parsed.content = None if kind == "queue-operation" else speakers.interpret(record, raw)
         if uuid := parsed.id:
             parent = record.get("parentUuid") or record.get("logicalParentUuid")
             parsed.parent_id = self._last_id if parent == self._last_id else identifier(parent)
@@ -66,30 +66,40 @@ class ClaudeParser(TranscriptParser):
         if self.facts.cwd is None:
             self.facts.cwd = values.folder(record.get("cwd"))
         if kind == "assistant":
+            content = parsed.content = raw
             self._bill(record, parsed, parsed.at)
         elif kind == "user":
-            self._note_command(record, parsed.content)
-            self._note_subagent(record, parsed)
+            content = parsed.content = speakers.interpret(record, raw)
+            if self._command or (content and content.role == "system"):
+                self._note_command(record, content)
+            if agent_id := as_dict(record.get("toolUseResult")).get("agentId"):
+                self._note_subagent(agent_id, parsed)
         elif kind == "queue-operation":
             self.state.queue.track_operation(record, parsed)
             return parsed
-        elif echoed := speakers.echoed_record(record):
-            self._read_echo(record, echoed, parsed)
-        elif parsed.content is None:
-            parsed.unknown_type = unknown_type(record)
-        if parsed.content and self.role.parent_id and self.facts.echo_key is None:
-            self.facts.echo_key = _echo_key(self.role.session.id, self.role.parent_id)
-        if parsed.content and not parsed.content.aside:
-            self.state.bills.track_content(parsed.content)
-            self.state.queue.track_content(parsed, parsed.content)
+        else:
+            content = parsed.content = speakers.interpret(record, raw)
+            if echoed := speakers.echoed_record(record):
+                self._read_echo(record, echoed, parsed)
+            elif content is None:
+                parsed.unknown_type = unknown_type(record)
+        if content:
+            if self._echo_key:
+                self.facts.echo_key = self._echo_key
+            if not content.aside:
+                state = self.state
+                if state.bills.serial:
+                    state.bills.track_content(content)
+                if content.role != "tool":
+                    state.queue.track_content(parsed, content)
         return parsed
 
     def forget_text(self) -> None:
         self.state.queue.forget_text()
         self._command = None
 
-    def _note_subagent(self, record: Record, parsed: ParsedRecord) -> None:
-        if agent_id := identifier(as_dict(record.get("toolUseResult")).get("agentId")):
+    def _note_subagent(self, named: object, parsed: ParsedRecord) -> None:
+        if agent_id := identifier(named):
             parsed.reply = self.state.bills.unseen_subagent(agent_id, parsed.at)
             if parsed.reply:
                 parsed.reply.echoes = _echo_key(agent_id, self.role.session.scope or self.role.session.id)

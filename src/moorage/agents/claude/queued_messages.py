@@ -54,7 +54,8 @@ class Queue(Struct, omit_defaults=True):
     def track_content(self, parsed: ParsedRecord, content: Content) -> None:
         """Apply any other record. If it only repeats messages that were delivered, `parsed` becomes bookkeeping."""
         if content.role == "assistant":
-            self.handed, self.attached = [], []
+            if self.handed or self.attached:
+                self.handed, self.attached = [], []
         elif content.role == "user" and self._take_handed(content.text.strip()):
             parsed.content = None
         elif content.role == "user" and content.mid_turn:

@@ -25,10 +25,11 @@ _STOCK_TEXTS = (
 
 def with_user_feedback(record: Record, raw: Content) -> Content:
     """Return the content of a record of tool results. It becomes the user's message if they typed anything in it."""
-    parts: list[Part] = []
-    typed = _typed_answers(as_dict(record.get("toolUseResult")))
+    outcome = as_dict(record.get("toolUseResult"))
+    typed = _typed_answers(outcome) if "answers" in outcome else []
     if not typed and len(raw.parts) == 1 and not raw.parts[0].failed:  # nearly every result is like this
         return raw
+    parts: list[Part] = []
     for part in raw.parts:
         if part.failed and part.text.startswith(_REFUSALS):
             parts += prompts.refusal(part.call_id).parts
@@ -59,8 +60,6 @@ def _user_text(text: str) -> str:
 
 def _typed_answers(outcome: Record) -> list[str]:
     """Return the answers to the agent's questions that were not among the choices, and the notes on any."""
-    if "answers" not in outcome:
-        return []
     questions = map(as_dict, as_list(outcome.get("questions")))
     choices = {
         as_string(as_dict(option).get("label")) for question in questions for option in as_list(question.get("options"))

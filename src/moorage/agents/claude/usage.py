@@ -1,9 +1,13 @@
 """Counting the tokens of Claude Code's replies, and estimating those that its transcript leaves out."""
 
+from typing import Annotated, Any
+
+import msgspec
 from msgspec import Struct
 
+from moorage.core import limits
 from moorage.core.model import Content, Reply
-from moorage.formats.usage import advisors, is_unique_reply_id, steps, variant
+from moorage.formats.usage import advisors, anthropic_variant, is_unique_reply_id, steps
 from moorage.formats.values import Record, as_dict, digest, identifier, tokens
 
 _SUMMED = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -11,6 +15,31 @@ _SUMMED = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_cr
 _BYTES_PER_TOKEN = 2.72
 _MAX_UNFINISHED = 12  # the records of parallel subagents are interleaved in their parent's file
 _MAX_ECHOED = 32
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=limits.TOKENS_PER_REPLY)]
+
+
+class _CacheWrites(Struct, frozen=True, gc=False):
+    ephemeral_5m_input_tokens: _Count = 0
+    ephemeral_1h_input_tokens: _Count = 0
+
+
+class _ServerTools(Struct, frozen=True, gc=False):
+    web_search_requests: _Count = 0
+
+
+class _Usage(Struct, gc=False):
+    """A reply's usage, as Anthropic's API reports it. Half of all records have one, so msgspec checks it."""
+
+    input_tokens: _Count = 0
+    output_tokens: _Count = 0
+    cache_read_input_tokens: _Count = 0
+    cache_creation_input_tokens: _Count = 0
+    cache_creation: _CacheWrites = _CacheWrites()
+    server_tool_use: _ServerTools = _ServerTools()
+    speed: Any = None
+    inference_geo: Any = None
+    iterations: Any = None
 
 
 class Bills(Struct, omit_defaults=True):
@@ -29,10 +58,11 @@ class Bills(Struct, omit_defaults=True):
         if not isinstance(usage, dict) or model == "<synthetic>":
             return None
         reply_id = identifier(message.get("id")) or identifier(record.get("requestId"))
-        reply = reply_from_usage(digest(reply_id or f"{record.get('uuid')} {at}"), at, identifier(model) or "", usage)
+        if model != self.model:
+            self.model = identifier(model) or ""
+        reply = reply_from_usage(digest(reply_id or f"{record.get('uuid')} {at}"), at, self.model, usage)
         reply.universal = reply_id is not None
         reply.unnamed = reply_id is None
-        self.model = reply.model
         if reply_id and not is_unique_reply_id(reply_id):
             self._disambiguate(reply, reply_id, record)
         if message.get("stop_reason"):
@@ -48,9 +78,8 @@ class Bills(Struct, omit_defaults=True):
         Tool results can lie between the records of one reply, so they end it only if it has no input count to identify
         it.
         """
-        if (content.role == "user" and not content.mid_turn) or (
-            content.role != "assistant" and self.serial.endswith(" 0 0")
-        ):
+        starts_turn = content.role == "user" and not content.mid_turn
+        if starts_turn or (content.role != "assistant" and self.serial.endswith(" 0 0")):
             self.serial = ""
 
     def note_echo(self, agent_id: str) -> None:
@@ -82,22 +111,36 @@ class Bills(Struct, omit_defaults=True):
 
 
 def reply_from_usage(key: int, at: int | None, model: str, usage: Record) -> Reply:
-    has_steps = bool(usage.get("iterations"))
-    if has_steps:
+    try:
+        counts = msgspec.convert(usage, _Usage)
+    except msgspec.ValidationError:
+        counts = msgspec.convert(_with_plain_counts(usage), _Usage)
+    hour = counts.cache_creation.ephemeral_1h_input_tokens
+    if counts.iterations:
         for step in map(as_dict, steps(usage, "compaction")):
-            usage = usage | {name: tokens(usage.get(name)) + tokens(step.get(name)) for name in _SUMMED}
-    writes = as_dict(usage.get("cache_creation"))
-    hour = tokens(writes.get("ephemeral_1h_input_tokens"))
-    return Reply(
+            for name in _SUMMED:
+                setattr(counts, name, getattr(counts, name) + tokens(step.get(name)))
+    reply = Reply(
         key,
         at,
         model,
-        tokens(usage.get("input_tokens")),
-        tokens(usage.get("output_tokens")),
-        tokens(usage.get("cache_read_input_tokens")),
-        max(tokens(usage.get("cache_creation_input_tokens")), tokens(writes.get("ephemeral_5m_input_tokens")) + hour),
+        counts.input_tokens,
+        counts.output_tokens,
+        counts.cache_read_input_tokens,
+        max(counts.cache_creation_input_tokens, counts.cache_creation.ephemeral_5m_input_tokens + hour),
         hour,
-        tokens(as_dict(usage["server_tool_use"]).get("web_search_requests")) if "server_tool_use" in usage else 0,
-        variant=variant(usage),
-        advisors=advisors(usage) if has_steps else (),
+        counts.server_tool_use.web_search_requests,
     )
+    if counts.speed or counts.inference_geo:
+        reply.variant = anthropic_variant(counts.speed, counts.inference_geo)
+    if counts.iterations:
+        reply.advisors = advisors(usage)
+    return reply
+
+
+def _with_plain_counts(usage: Record) -> Record:
+    """Return the usage with each count as a whole number. Gateways also write them as null, a float or a string."""
+    repaired = usage | {name: tokens(usage.get(name)) for name in _SUMMED}
+    for name, group in (("cache_creation", _CacheWrites), ("server_tool_use", _ServerTools)):
+        repaired[name] = {count: tokens(as_dict(usage.get(name)).get(count)) for count in group.__struct_fields__}
+    return repaired

@@ -77,13 +77,17 @@ class SqliteTransaction:
     def index(self, entries: Sequence[EntryText]) -> None:
         # As few statements as can be, because FTS5 writes out a new segment for each.
         spans: list[tuple[int, list[str]]] = []
+        texts: list[str] = []  # those of the last span, with an empty one for each row id that is skipped
+        next_id = -_WIDEST_GAP - 1
         for entry in entries:
-            key = 2 * entry.key + entry.is_prose  # so that ranking need not read each matching entry's flags
-            gap = key - spans[-1][0] - len(spans[-1][1]) if spans else -1
-            if not 0 <= gap <= _WIDEST_GAP:
-                spans.append((key, []))
-                gap = 0
-            spans[-1][1].extend([""] * gap + [entry.words])
+            row_id = 2 * entry.key + entry.is_prose  # so that ranking need not read each matching entry's flags
+            if 0 <= row_id - next_id <= _WIDEST_GAP:
+                texts += [""] * (row_id - next_id)
+            else:
+                texts = []
+                spans.append((row_id, texts))
+            texts.append(entry.words)
+            next_id = row_id + 1
         for first, texts in spans:
             self.cursor_execute(
                 "INSERT INTO search(rowid, words) SELECT ? + rowid - 1, value FROM carray(?) WHERE value != ''",
