@@ -150,7 +150,7 @@ def test_a_hostile_transcript_stays_inert_even_without_the_policy(home, visit):
             for place, sign in (
                 ("#/", ".row"),
                 ("#/search?q=marker", ".row"),
-                ("#/usage?to=2026-03-01&by=project", ".key"),
+                ("#/usage?to=2026-03-01&by=project", ".legend-item"),
                 (ONE, ".outline li"),
             ):
                 page.go(place)
@@ -241,8 +241,7 @@ def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, visit, sche
                 for each in found["violations"]
                 if each["impact"] in ("serious", "critical")
             ]
-            assert place == place
-            assert serious == []
+            assert serious == [], place
             assert len(found["passes"]) > 10
             assert page.locator("html, main, .transcript").evaluate_all(FITS), place
 

@@ -1,37 +1,37 @@
 // The client for the API and its stream of changes. A response requested before an erasure is never used after it.
 
-import { encoded } from "./place.js";
+import { queryString } from "./router.js";
 
-// The detail of "written" and "erased" is a session's id. After "stale", everything must be loaded again.
+// The "written", "replaced" and "erased" events carry a session's id. After "stale", everything must be loaded again.
 export const changes = new EventTarget();
 
 const RETRY_MS = 1500;
-const PASS = "moorage-pass";
-let era = 0;
-let source = null;
-let hasMissed = false;
-let settle;
-const settled = new Promise((resolve) => (settle = resolve));
+const PASS_KEY = "moorage-pass";
+let invalidations = 0; // A response is discarded if this count rose while it was on its way.
+let streamController = null;
+let hasMissedEvents = false;
+let resolveFirstAttempt;
+const firstStreamAttempt = new Promise((resolve) => (resolveFirstAttempt = resolve));
 
-const tell = (type, detail) => changes.dispatchEvent(new CustomEvent(type, { detail }));
+const emit = (type, detail) => changes.dispatchEvent(new CustomEvent(type, { detail }));
 
 // The pass is stored in this origin's storage, because a cookie would also go to every other port of this host.
-const given = document.querySelector(`meta[name=${PASS}]`)?.content;
-if (given) {
-  localStorage.setItem(PASS, given);
+const newPass = document.querySelector(`meta[name=${PASS_KEY}]`)?.content;
+if (newPass) {
+  localStorage.setItem(PASS_KEY, newPass);
   history.replaceState(null, "", `/${location.hash}`);
 }
-const ask = (address, signal) => fetch(address, { signal, headers: { Authorization: `Bearer ${localStorage.getItem(PASS)}` } });
+const fetchWithPass = (url, signal) => fetch(url, { signal, headers: { Authorization: `Bearer ${localStorage.getItem(PASS_KEY)}` } });
 
-function refusal(status, { error }) {
-  if (status === 401) tell("signed-out");
+function apiError(status, { error }) {
+  if (status === 401) emit("signed-out");
   return Object.assign(new Error(error[0].toUpperCase() + error.slice(1)), { status });
 }
 
 // Saves a response as a file. A plain link could not carry the pass.
-export async function save(path, params) {
-  const response = await ask(path + encoded(params));
-  if (!response.ok) throw refusal(response.status, await response.json());
+export async function saveResponse(path, params) {
+  const response = await fetchWithPass(path + queryString(params));
+  if (!response.ok) throw apiError(response.status, await response.json());
   const href = URL.createObjectURL(await response.blob());
   const download = response.headers.get("Content-Disposition").split("filename=")[1];
   Object.assign(document.createElement("a"), { href, download }).click();
@@ -39,96 +39,109 @@ export async function save(path, params) {
 }
 
 export async function get(path, params = {}, signal = undefined) {
-  await settled; // wait for the stream to open, or an erasure could be missed
+  await firstStreamAttempt; // Wait for the stream to open, or an erasure could be missed.
   for (;;) {
-    const askedIn = era;
+    const invalidationsAtStart = invalidations;
     let response, body;
     try {
-      response = await ask(path + encoded(params), signal);
+      response = await fetchWithPass(path + queryString(params), signal);
       body = await response.json();
     } catch {
       signal?.throwIfAborted();
       throw new Error("The server cannot be reached.");
     }
     signal?.throwIfAborted();
-    if (askedIn !== era) continue;
+    if (invalidationsAtStart !== invalidations) continue;
     if (response.ok) return body;
-    throw refusal(response.status, body);
+    throw apiError(response.status, body);
   }
 }
 
-const ON_EVENT = {
-  entry: (id) => tell("written", id),
-  commit: (id) => tell("written", id),
-  retracted: (id) => tell("replaced", id),
-  erased: (id) => outdate("erased", id),
-  reset: () => outdate("stale"),
+const EVENT_HANDLERS = {
+  entry: (id) => emit("written", id),
+  commit: (id) => emit("written", id),
+  retracted: (id) => emit("replaced", id),
+  erased: (id) => invalidate("erased", id),
+  reset: () => invalidate("stale"),
 };
 
-export async function listen() {
-  source?.abort();
-  const own = (source = new AbortController());
-  await follow(own.signal).catch(() => {});
-  if (source !== own) return;
-  hasMissed = true;
-  settle();
-  tell("connected", false);
-  setTimeout(() => source === own && listen(), RETRY_MS);
+export async function openStream() {
+  streamController?.abort();
+  const controller = (streamController = new AbortController());
+  await readStream(controller.signal).catch(() => {});
+  if (streamController !== controller) return;
+  hasMissedEvents = true;
+  resolveFirstAttempt();
+  emit("connected", false);
+  setTimeout(() => {
+    if (streamController === controller) openStream();
+  }, RETRY_MS);
 }
 
 // Reads the stream until it ends. EventSource could not carry the pass.
-async function follow(signal) {
-  const response = await ask("/v1/events", signal);
+async function readStream(signal) {
+  const response = await fetchWithPass("/v1/events", signal);
   if (!response.ok) return;
-  settle();
-  tell("connected", true);
-  if (hasMissed) outdate("stale");
-  hasMissed = false;
+  resolveFirstAttempt();
+  emit("connected", true);
+  if (hasMissedEvents) invalidate("stale");
+  hasMissedEvents = false;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
-    const frames = (rest + piece.value).split("\n\n");
-    rest = frames.pop();
+  let buffer = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const frames = (buffer + chunk.value).split("\n\n");
+    buffer = frames.pop();
     for (const frame of frames) {
       const field = (name) => frame.split("\n").find((line) => line.startsWith(`${name}: `))?.slice(name.length + 2);
-      ON_EVENT[field("event")]?.(JSON.parse(field("data")).sessionId);
+      EVENT_HANDLERS[field("event")]?.(JSON.parse(field("data")).sessionId);
     }
   }
 }
 
-export function stopListening() {
-  source?.abort();
-  source = null;
-  hasMissed = true;
-  settle();
+export function closeStream() {
+  streamController?.abort();
+  streamController = null;
+  hasMissedEvents = true;
+  resolveFirstAttempt();
 }
 
-function outdate(type, detail) {
-  era += 1;
-  tell(type, detail);
+function invalidate(type, detail) {
+  invalidations += 1;
+  emit(type, detail);
 }
 
-// Runs `work` on request, one call at a time, with a rest between calls. `now` abandons the call in progress.
-export function repeater(work, onError, signal, restMs = 300) {
-  let running = null;
-  let isWanted = false;
+// Calls `work` on request, one call at a time, with a pause between calls. `schedule` asks for another call after the
+// one in progress, and `restart` aborts that one and starts a new call at once.
+export function createLoader(work, onError, signal, pauseMs = 300) {
+  let activeController = null;
+  let isScheduled = false;
   async function run() {
-    const own = (running = new AbortController());
-    const stopped = AbortSignal.any([own.signal, signal]);
+    const controller = (activeController = new AbortController());
+    const requestSignal = AbortSignal.any([controller.signal, signal]);
     do {
-      isWanted = false;
-      const began = performance.now();
-      await work(stopped).catch((error) => stopped.aborted || onError(error));
-      await new Promise((resolve) => setTimeout(resolve, restMs && Math.max(restMs, 2 * (performance.now() - began))));
-    } while (isWanted && !stopped.aborted);
-    if (running === own) running = null;
+      isScheduled = false;
+      const startedAt = performance.now();
+      await work(requestSignal).catch((error) => {
+        if (!requestSignal.aborted) onError(error);
+      });
+      const delay = pauseMs ? Math.max(pauseMs, 2 * (performance.now() - startedAt)) : 0;
+      await new Promise((resolve) => setTimeout(resolve, delay));
+    } while (isScheduled && !requestSignal.aborted);
+    if (activeController === controller) activeController = null;
   }
   return {
-    soon: () => (running ? void (isWanted = true) : signal.aborted || void run()),
-    now: () => (running?.abort(), signal.aborted || void run()),
+    schedule() {
+      if (activeController) isScheduled = true;
+      else if (!signal.aborted) run();
+    },
+    restart() {
+      activeController?.abort();
+      if (!signal.aborted) run();
+    },
   };
 }
 
-export function when(types, act, signal) {
-  for (const type of types.split(" ")) changes.addEventListener(type, (event) => act(event.detail), { signal });
+// Calls `handler` for each event of the space-separated `types`, until `signal` aborts.
+export function subscribe(types, handler, signal) {
+  for (const type of types.split(" ")) changes.addEventListener(type, (event) => handler(event.detail), { signal });
 }

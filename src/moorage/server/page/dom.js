@@ -1,5 +1,6 @@
-// Helpers that build elements. Strings become text nodes, so nothing in a transcript is ever parsed as HTML.
+// These helpers build elements. Strings become text nodes, so nothing in a transcript is ever parsed as HTML.
 
+// Creates an element from a name such as "div.row" or "svg:rect". Attributes that start with "on" are event listeners.
 export function h(name, attributes = {}, ...children) {
   const [tag, ...classes] = name.split(".");
   const element = tag.startsWith("svg:")
@@ -10,56 +11,56 @@ export function h(name, attributes = {}, ...children) {
     if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
     else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
   }
-  return fill(element, ...children);
+  return setChildren(element, ...children);
 }
 
-export function fill(element, ...children) {
+export function setChildren(element, ...children) {
   element.replaceChildren(...children.flat(2).filter((child) => child || child === 0));
   return element;
 }
 
-// The one exception: HTML that the server made, with all text escaped. The page's policy allows no other.
+// The only HTML that is parsed comes from the server, which escapes all text. The page's policy allows no other.
 const policy = window.trustedTypes?.createPolicy("rendered", { createHTML: (html) => html });
 
-export function rendered(html) {
+export function parseServerHtml(html) {
   const template = document.createElement("template");
   template.innerHTML = policy ? policy.createHTML(html) : html;
   return template.content;
 }
 
-// An empty, loading or error state. `Backticks` in the advice mark a command.
-export function state(title, advice = "", ...more) {
-  const pieces = advice.split("`").map((piece, at) => (at % 2 ? h("code", {}, piece) : piece));
-  return h("div.state", { role: "status" }, h("p.lead", {}, title), advice && h("p", {}, pieces), more);
+// Returns the message for an empty, loading or failed view. `Backticks` in the advice mark a command.
+export function statusMessage(title, hint = "", ...actions) {
+  const pieces = hint.split("`").map((piece, index) => (index % 2 === 1 ? h("code", {}, piece) : piece));
+  return h("div.state", { role: "status" }, h("p.state-title", {}, title), hint && h("p", {}, pieces), actions);
 }
 
-export const loading = () => h("div.state.loading", { role: "status" }, "Loading…");
+export const loadingMessage = () => h("div.state.loading", { role: "status" }, "Loading…");
 
-export function failure(error, retry) {
-  const advice = error.status ? "" : "Start it again with `moorage web`; this page reconnects by itself.";
-  return state(error.message, advice, h("button", { onclick: retry }, "Try again"));
+export function errorMessage(error, retry) {
+  const hint = error.status ? "" : "Start it again with `moorage web`; this page reconnects by itself.";
+  return statusMessage(error.message, hint, h("button", { onclick: retry }, "Try again"));
 }
 
 // Makes these elements the children of `parent`. Those already there are not moved, so they keep their focus.
-export function arrange(parent, elements) {
+export function syncChildren(parent, elements) {
   const wanted = new Set(elements);
   for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
-  elements.forEach((element, at) => {
-    if (parent.children[at] !== element) parent.insertBefore(element, parent.children[at] ?? null);
+  elements.forEach((element, index) => {
+    if (parent.children[index] !== element) parent.insertBefore(element, parent.children[index] ?? null);
   });
 }
 
 // Returns a function that maps records to elements, and rebuilds an element only if its record has changed.
-export function reusing(build) {
-  let built = new Map();
+export function memoizeElements(build) {
+  let cache = new Map();
   return (records) => {
-    const before = built;
-    built = new Map();
+    const previous = cache;
+    cache = new Map();
     return records.map((record) => {
       let key = JSON.stringify(record);
-      while (built.has(key)) key += "+";
-      built.set(key, before.get(key) ?? build(record));
-      return built.get(key);
+      while (cache.has(key)) key += "+";
+      cache.set(key, previous.get(key) ?? build(record));
+      return cache.get(key);
     });
   };
 }

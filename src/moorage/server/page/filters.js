@@ -1,40 +1,47 @@
-// The controls that filter a view. Each stores its value in the URL.
+// These controls filter a view. Each stores its value in the URL.
 
-import { get, repeater, when } from "./api.js";
-import { fill, h } from "./dom.js";
-import { amend, current } from "./place.js";
-import * as words from "./words.js";
+import { createLoader, get, subscribe } from "./api.js";
+import { h, setChildren } from "./dom.js";
+import { currentRoute, updateParams } from "./router.js";
+import * as formatting from "./formatting.js";
 
-const SPANS = [["", "Any time"], ["today", "Today"], ["7d", "Last 7 days"], ["30d", "Last 30 days"], ["365d", "Last year"]];
-const NAMES = ["agent", "project", "user", "machine", "since", "until"];
+const PERIODS = [["", "Any time"], ["today", "Today"], ["7d", "Last 7 days"], ["30d", "Last 30 days"], ["365d", "Last year"]];
+const FILTER_NAMES = ["agent", "project", "user", "machine", "since", "until"];
 
-export const chosen = () => Object.fromEntries(NAMES.map((name) => [name, current().params[name]]));
-export const isFiltered = () => Object.values(chosen()).some(Boolean);
+export const selectedFilters = () => Object.fromEntries(FILTER_NAMES.map((name) => [name, currentRoute().params[name]]));
+export const isFiltered = () => Object.values(selectedFilters()).some(Boolean);
 
-export function choice(name, label, options, onChange) {
+export function paramSelect(name, label, options, onChange) {
   const select = h("select", { "aria-label": label, name });
-  select.addEventListener("change", () => (amend({ [name]: select.value, ...(name === "since" && { until: null }) }), onChange()));
-  return offer(select, options);
+  select.addEventListener("change", () => {
+    const changes = { [name]: select.value };
+    if (name === "since") changes.until = null;
+    updateParams(changes);
+    onChange();
+  });
+  return setOptions(select, options);
 }
 
-function offer(select, options) {
-  const value = current().params[select.name] ?? "";
+function setOptions(select, options) {
+  const value = currentRoute().params[select.name] ?? "";
   const all = options.some(([each]) => each === value) ? options : [...options, [value, value]];
-  return fill(select, all.map(([each, text]) => h("option", { value: each, selected: each === value }, text)));
+  return setChildren(select, all.map(([each, text]) => h("option", { value: each, selected: each === value }, text)));
 }
 
-export function filters(onChange, signal, { hasTime = true } = {}) {
-  const selects = Object.fromEntries(NAMES.slice(0, 4).map((name) => [name, choice(name, `Filter by ${name}`, [["", `All ${name}s`]], onChange)]));
+export function filterControls(onChange, signal, { hasTime = true } = {}) {
+  const selects = Object.fromEntries(FILTER_NAMES.slice(0, 4).map((name) => [name, paramSelect(name, `Filter by ${name}`, [["", `All ${name}s`]], onChange)]));
   selects.user.hidden = selects.machine.hidden = true;
-  let known;
-  const values = repeater(
-    async (stopped) => {
-      const found = await get("/v1/filters", {}, stopped);
-      if (known === (known = JSON.stringify(found))) return;
-      const labels = { agent: words.agent, project: (path) => words.project(found.projectLabels[path]) };
+  let lastJson;
+  const loader = createLoader(
+    async (requestSignal) => {
+      const response = await get("/v1/filters", {}, requestSignal);
+      const json = JSON.stringify(response);
+      if (json === lastJson) return;
+      lastJson = json;
+      const labels = { agent: formatting.agent, project: (path) => formatting.project(response.projectLabels[path]) };
       for (const [name, select] of Object.entries(selects)) {
-        const options = found[`${name}s`].map((value) => [value, (labels[name] ?? String)(value)]);
-        offer(select, [["", `All ${name}s`], ...options.sort((one, other) => one[1].localeCompare(other[1]))]);
+        const options = response[`${name}s`].map((value) => [value, (labels[name] ?? String)(value)]);
+        setOptions(select, [["", `All ${name}s`], ...options.sort((a, b) => a[1].localeCompare(b[1]))]);
         select.hidden = !labels[name] && options.length < (name === "user" ? 1 : 2) && !select.value;
       }
     },
@@ -42,7 +49,7 @@ export function filters(onChange, signal, { hasTime = true } = {}) {
     signal,
     3000,
   );
-  when("written erased stale", values.soon, signal);
-  setTimeout(values.soon, 50); // after the view's own request
-  return [...Object.values(selects), hasTime && choice("since", "Filter by time", SPANS, onChange)];
+  subscribe("written erased stale", loader.schedule, signal);
+  setTimeout(loader.schedule, 50); // Let the view's own request go first.
+  return [...Object.values(selects), hasTime && paramSelect("since", "Filter by time", PERIODS, onChange)];
 }

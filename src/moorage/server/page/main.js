@@ -1,102 +1,120 @@
-// The page's shell. It shows the view that the URL names, and reports connection problems.
+// This is the page's entry point. It shows the view that the URL names, and reports connection problems.
 
-import { get, listen, repeater, stopListening, when } from "./api.js";
-import { failure, fill, h, state } from "./dom.js";
-import { current, link } from "./place.js";
+import { closeStream, createLoader, get, openStream, subscribe } from "./api.js";
+import { errorMessage, h, setChildren, statusMessage } from "./dom.js";
+import { currentRoute, link } from "./router.js";
 
-const VIEWS = { sessions: "./sessions.js", session: "./reader.js", search: "./search.js", runs: "./runs.js", usage: "./usage.js" };
-const STATUS_MS = 4000;
-const [main, notice, query, waiting] = ["view", "notice", "query", "waiting"].map((id) => document.getElementById(id));
-const forever = new AbortController().signal;
-let shown = { ending: new AbortController() };
+const VIEWS = { sessions: "./sessions.js", session: "./session.js", search: "./search.js", runs: "./runs.js", usage: "./usage.js" };
+const STATUS_POLL_MS = 4000;
+const [main, notice, searchBox, waitingBadge] = ["view", "notice", "query", "waiting"].map((id) => document.getElementById(id));
+const pageSignal = new AbortController().signal;
+let currentView = { controller: new AbortController() };
 let isConnected = true;
 let isSignedOut = false;
 
-async function show() {
-  const { view, params } = current();
-  if (shown.view === view && shown.follow?.(params)) return;
-  shown.ending.abort();
-  const own = (shown = { view, ending: new AbortController() });
+// Shows the view that the URL names. A view's `open` may return a function that is given the next URL's parameters,
+// and returns true if the view has updated itself in place.
+async function showView() {
+  const { view, params } = currentRoute();
+  if (currentView.view === view && currentView.update?.(params)) return;
+  currentView.controller.abort();
+  const opening = (currentView = { view, controller: new AbortController() });
   main.className = view;
   document.title = "Moorage";
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
-  if (document.activeElement !== query || view !== "search") main.focus({ focusVisible: false });
-  if (query.value !== (params.q ?? "")) query.value = params.q ?? "";
-  if (isSignedOut || view === "expired") return signIn(view === "expired");
-  if (!Object.hasOwn(VIEWS, view)) return fill(main, state("There is no such page.", "", h("a", { href: "#/" }, "List the sessions")));
+  if (document.activeElement !== searchBox || view !== "search") main.focus({ focusVisible: false });
+  if (searchBox.value !== (params.q ?? "")) searchBox.value = params.q ?? "";
+  if (isSignedOut || view === "expired") return showSignIn(view === "expired");
+  if (!Object.hasOwn(VIEWS, view)) return setChildren(main, statusMessage("There is no such page.", "", h("a", { href: "#/" }, "List the sessions")));
   try {
     const { open } = await import(VIEWS[view]);
-    if (own === shown) own.follow = open(main, params, own.ending.signal);
+    if (opening === currentView) opening.update = open(main, params, opening.controller.signal);
   } catch {
-    if (own !== shown) return;
-    fill(main, failure(new Error("The server cannot be reached."), () => location.reload()));
-    when("connected", (connected) => connected && location.reload(), own.ending.signal); // a browser never retries a failed import
+    if (opening !== currentView) return;
+    setChildren(main, errorMessage(new Error("The server cannot be reached."), () => location.reload()));
+    // A browser never retries a failed import, so reload the page when the server is back.
+    subscribe("connected", (connected) => {
+      if (connected) location.reload();
+    }, opening.controller.signal);
   }
 }
 
-function signIn(hasExpired) {
+function showSignIn(hasExpired) {
   const title = hasExpired ? "That link has been used, or is too old." : "You are not signed in.";
-  const onward = !isSignedOut && h("a", { href: "#/" }, "Go on, if you have signed in before");
-  fill(main, h("h1.unseen", {}, "Sign in"), state(title, "Run `moorage web` in a terminal, and it opens this page with a new link.", onward));
+  const continueLink = !isSignedOut && h("a", { href: "#/" }, "Go on, if you have signed in before");
+  setChildren(main, h("h1.visually-hidden", {}, "Sign in"), statusMessage(title, "Run `moorage web` in a terminal, and it opens this page with a new link.", continueLink));
 }
 
-const status = repeater(
+const statusLoader = createLoader(
   async (signal) => {
     const { historyEnabled, capturing, caughtUp, staleHosts } = await get("/v1/status", {}, signal);
     if (isConnected && !historyEnabled) notice.textContent = "Capture is off (history.enabled = false), so nothing new is kept.";
     else if (isConnected && staleHosts.length) notice.textContent = `Stale, because it cannot be reached: ${staleHosts.join(", ")}.`;
     else if (isConnected) notice.textContent = capturing && !caughtUp ? "Catching up with the agents’ files…" : "";
-    const number = (await get("/v1/runs", {}, signal)).runs.filter((run) => run.activity === "waiting").length;
-    waiting.hidden = !number;
-    waiting.textContent = `${number} waiting`;
+    const waitingCount = (await get("/v1/runs", {}, signal)).runs.filter((run) => run.activity === "waiting").length;
+    waitingBadge.hidden = !waitingCount;
+    waitingBadge.textContent = `${waitingCount} waiting`;
   },
   () => {},
-  forever,
+  pageSignal,
 );
 
-when("connected", (connected) => {
+subscribe("connected", (connected) => {
   isConnected = connected;
   notice.textContent = connected ? "" : "The server is lost; trying again. If it has stopped, run “moorage web”.";
-  setTimeout(status.soon, 200); // after the view's own requests
+  setTimeout(statusLoader.schedule, 200); // Let the view's own requests go first.
 });
-when("signed-out", () => {
+subscribe("signed-out", () => {
   if (isSignedOut) return;
   isSignedOut = true;
-  stopListening();
+  closeStream();
   notice.textContent = "";
-  shown.follow = null;
-  show();
+  currentView.update = null;
+  showView();
 });
 
-query.addEventListener("input", () => {
-  const { view, params } = current();
+searchBox.addEventListener("input", () => {
+  const { view, params } = currentRoute();
   const isSearching = view === "search";
-  history[isSearching ? "replaceState" : "pushState"](null, "", link("search", { ...(isSearching && params), q: query.value }));
-  show();
+  history[isSearching ? "replaceState" : "pushState"](null, "", link("search", { ...(isSearching && params), q: searchBox.value }));
+  showView();
 });
 addEventListener("keydown", (event) => {
   const isTyping = event.target.matches?.("input, select");
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "/" && !isTyping) query.select(), query.focus();
-  else if (event.key === "Escape" && event.target === query) main.focus();
-  else if (event.target === query && ["Enter", "ArrowDown"].includes(event.key)) main.dispatchEvent(new Event("choose"));
-  else if (!isTyping && ["j", "k"].includes(event.key)) step(event.key === "j" ? 1 : -1);
-  else if (event.target.matches?.("a.row") && ["ArrowDown", "ArrowUp"].includes(event.key)) step(event.key === "ArrowDown" ? 1 : -1);
+  if (event.key === "/" && !isTyping) focusSearchBox();
+  else if (event.key === "Escape" && event.target === searchBox) main.focus();
+  else if (event.target === searchBox && ["Enter", "ArrowDown"].includes(event.key)) main.dispatchEvent(new Event("choose"));
+  else if (!isTyping && ["j", "k"].includes(event.key)) moveFocus(event.key === "j" ? 1 : -1);
+  else if (event.target.matches?.("a.row") && ["ArrowDown", "ArrowUp"].includes(event.key)) moveFocus(event.key === "ArrowDown" ? 1 : -1);
   else return;
   event.preventDefault();
 });
 
-function step(by) {
-  const stops = [...main.querySelectorAll("a.row, .item summary, .item > .jump")];
-  const at = stops.indexOf(document.activeElement);
+function focusSearchBox() {
+  searchBox.select();
+  searchBox.focus();
+}
+
+function moveFocus(offset) {
+  const focusable = [...main.querySelectorAll("a.row, .item summary, .item > .jump")];
+  const index = focusable.indexOf(document.activeElement);
   const top = main.getBoundingClientRect().top;
-  (at < 0 ? stops.find((stop) => stop.getBoundingClientRect().top >= top) : stops[at + by])?.focus();
+  const next = index < 0 ? focusable.find((element) => element.getBoundingClientRect().top >= top) : focusable[index + offset];
+  next?.focus();
 }
 
 // A browser allows only six connections to a server, so only visible tabs keep a stream open.
-document.addEventListener("visibilitychange", () => (document.hidden || isSignedOut ? stopListening() : listen()));
-addEventListener("popstate", show);
-setInterval(() => document.hidden || isSignedOut || status.soon(), STATUS_MS);
-document.hidden ? stopListening() : listen();
-show();
-setTimeout(() => import(VIEWS.session).catch(() => {}), 1000); // preload the view that is usually opened next
+function updateStream() {
+  if (document.hidden || isSignedOut) closeStream();
+  else openStream();
+}
+
+document.addEventListener("visibilitychange", updateStream);
+addEventListener("popstate", showView);
+setInterval(() => {
+  if (!document.hidden && !isSignedOut) statusLoader.schedule();
+}, STATUS_POLL_MS);
+updateStream();
+showView();
+setTimeout(() => import(VIEWS.session).catch(() => {}), 1000); // Preload the view that is usually opened next.

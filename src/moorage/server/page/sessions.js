@@ -1,106 +1,129 @@
-// The list of sessions. It loads a page at a time, and only the rows near the window exist.
+// This view lists sessions. It loads a page at a time, and creates elements only for the rows near the viewport.
 
-import { get, repeater, when } from "./api.js";
-import { arrange, failure, fill, h, loading, reusing, state } from "./dom.js";
-import { chosen, filters, isFiltered } from "./filters.js";
-import { amend, current, remember, sessionLink } from "./place.js";
-import * as words from "./words.js";
+import { createLoader, get, subscribe } from "./api.js";
+import { errorMessage, h, loadingMessage, memoizeElements, setChildren, statusMessage, syncChildren } from "./dom.js";
+import { filterControls, isFiltered, selectedFilters } from "./filters.js";
+import { currentRoute, saveScrollPosition, sessionLink, updateParams } from "./router.js";
+import * as formatting from "./formatting.js";
 
-const PAGE = 100;
-const LARGEST_PAGE = 2000;
+const PAGE_SIZE = 100;
+const MAX_PAGE_SIZE = 2000;
 const ROW_REMS = 3.75;
-const SPARE_ROWS = 8;
+const OVERSCAN_ROWS = 8;
 
 export function open(main, params, signal) {
   const list = h("ul.rows", { "aria-label": "Sessions" });
-  const message = h("div", {}, loading());
-  const elements = reusing(row);
+  const message = h("div", {}, loadingMessage());
+  const toElements = memoizeElements(row);
   const rowHeight = ROW_REMS * parseFloat(getComputedStyle(document.documentElement).fontSize);
   let sessions = [];
   let cursor = null;
-  let isBehind = true;
-  let saved = history.state;
+  let needsRefresh = true;
+  let savedPosition = history.state;
 
-  const ask = (more, stopped) =>
-    get("/v1/sessions", { archived: true, subagents: false, words: current().params.words, ...chosen(), limit: PAGE, ...more }, stopped);
+  const fetchPage = (extraParams, requestSignal) =>
+    get("/v1/sessions", { archived: true, subagents: false, words: currentRoute().params.words, ...selectedFilters(), limit: PAGE_SIZE, ...extraParams }, requestSignal);
   const firstInView = () => Math.floor((main.getBoundingClientRect().top - list.getBoundingClientRect().top) / rowHeight);
-  const lastWanted = () => firstInView() + Math.ceil(main.clientHeight / rowHeight) + SPARE_ROWS;
-  const wanted = () => Math.max(lastWanted() + PAGE / 4, saved?.rows ?? 0);
+  const lastRowToDraw = () => firstInView() + Math.ceil(main.clientHeight / rowHeight) + OVERSCAN_ROWS;
+  const rowsToLoad = () => Math.max(lastRowToDraw() + PAGE_SIZE / 4, savedPosition?.rows ?? 0);
 
-  async function load(stopped) {
-    if (isBehind) {
-      isBehind = false;
-      merge(await ask({}, stopped).catch((error) => ((isBehind = true), Promise.reject(error))));
+  async function load(requestSignal) {
+    if (needsRefresh) {
+      needsRefresh = false;
+      const page = await fetchPage({}, requestSignal).catch((error) => {
+        needsRefresh = true;
+        throw error;
+      });
+      mergeFirstPage(page);
     }
-    while (cursor && sessions.length < wanted()) {
-      const page = await ask({ cursor, limit: Math.min(Math.max(wanted() - sessions.length, PAGE), LARGEST_PAGE) }, stopped);
-      const held = new Set(sessions.map(identity));
-      sessions.push(...page.sessions.filter((each) => !held.has(identity(each))));
+    while (cursor && sessions.length < rowsToLoad()) {
+      const page = await fetchPage({ cursor, limit: Math.min(Math.max(rowsToLoad() - sessions.length, PAGE_SIZE), MAX_PAGE_SIZE) }, requestSignal);
+      const loaded = new Set(sessions.map(sessionKey));
+      sessions.push(...page.sessions.filter((each) => !loaded.has(sessionKey(each))));
       cursor = page.nextCursor;
     }
     draw();
-    if (saved) main.scrollTop = saved.top;
-    saved = null;
+    if (savedPosition) main.scrollTop = savedPosition.top;
+    savedPosition = null;
     draw();
-    fill(message, !sessions.length && whyEmpty());
+    setChildren(message, !sessions.length && emptyMessage());
   }
 
-  function merge(page) {
-    const fresh = new Set(page.sessions.map(identity));
-    const joint = page.nextCursor ? sessions.findIndex((each) => identity(each) === identity(page.sessions.at(-1))) : -1;
-    const older = joint < 0 ? [] : sessions.slice(joint + 1).filter((each) => !fresh.has(identity(each)));
+  function mergeFirstPage(page) {
+    const fresh = new Set(page.sessions.map(sessionKey));
+    const overlapIndex = page.nextCursor ? sessions.findIndex((each) => sessionKey(each) === sessionKey(page.sessions.at(-1))) : -1;
+    const older = overlapIndex < 0 ? [] : sessions.slice(overlapIndex + 1).filter((each) => !fresh.has(sessionKey(each)));
     sessions = [...page.sessions, ...older];
     if (!older.length) cursor = page.nextCursor;
   }
 
   function draw() {
-    const first = Math.max(Math.min(firstInView(), sessions.length) - SPARE_ROWS, 0);
+    const first = Math.max(Math.min(firstInView(), sessions.length) - OVERSCAN_ROWS, 0);
     list.style.height = `${sessions.length * rowHeight}px`;
     list.style.paddingTop = `${first * rowHeight}px`;
-    arrange(list, elements(sessions.slice(first, lastWanted()).map((each) => ({ ...each, age: words.age(each.updatedAt) }))));
+    syncChildren(list, toElements(sessions.slice(first, lastRowToDraw()).map((each) => ({ ...each, age: formatting.age(each.updatedAt) }))));
   }
 
-  function startOver() {
-    [sessions, cursor, isBehind] = [[], null, true];
-    loader.now();
+  function reload() {
+    [sessions, cursor, needsRefresh] = [[], null, true];
+    loader.restart();
   }
 
-  function failed(error) {
+  function onError(error) {
     if (error.status === 400) sessions = [];
     draw();
-    if (!sessions.length) fill(message, failure(error, loader.now));
+    if (!sessions.length) setChildren(message, errorMessage(error, loader.restart));
   }
 
-  const loader = repeater(load, failed, signal);
-  const refresh = () => ((isBehind = true), loader.soon());
-  const named = h("input", { type: "search", value: params.words, placeholder: "Filter by title", "aria-label": "Filter by title" });
-  named.addEventListener("input", () => (amend({ words: named.value }, { replace: true }), startOver()));
-  fill(main, h("div.sheet", {}, h("div.controls", {}, h("h1", {}, "Sessions"), named, filters(startOver, signal)), list, message));
+  function refresh() {
+    needsRefresh = true;
+    loader.schedule();
+  }
 
-  main.addEventListener("scroll", () => (draw(), cursor && sessions.length < wanted() && loader.soon()), { signal, passive: true });
+  const loader = createLoader(load, onError, signal);
+  const titleFilter = h("input", { type: "search", value: params.words, placeholder: "Filter by title", "aria-label": "Filter by title" });
+  titleFilter.addEventListener("input", () => {
+    updateParams({ words: titleFilter.value }, { replace: true });
+    reload();
+  });
+  setChildren(main, h("div.page-content", {}, h("div.controls", {}, h("h1", {}, "Sessions"), titleFilter, filterControls(reload, signal)), list, message));
+
+  main.addEventListener("scroll", () => {
+    draw();
+    if (cursor && sessions.length < rowsToLoad()) loader.schedule();
+  }, { signal, passive: true });
   addEventListener("resize", draw, { signal });
-  remember(main, () => !saved && { top: main.scrollTop, rows: lastWanted() }, signal);
-  when("written", refresh, signal);
-  when("stale", () => ((saved = { top: main.scrollTop, rows: lastWanted() }), startOver()), signal);
-  when("erased", (id) => ((sessions = sessions.filter((each) => each.id !== id)), draw(), refresh()), signal);
-  const ageing = setInterval(() => document.hidden || refresh(), 30_000);
-  signal.addEventListener("abort", () => clearInterval(ageing));
-  loader.now();
+  saveScrollPosition(main, () => !savedPosition && { top: main.scrollTop, rows: lastRowToDraw() }, signal);
+  subscribe("written", refresh, signal);
+  subscribe("stale", () => {
+    savedPosition = { top: main.scrollTop, rows: lastRowToDraw() };
+    reload();
+  }, signal);
+  subscribe("erased", (id) => {
+    sessions = sessions.filter((each) => each.id !== id);
+    draw();
+    refresh();
+  }, signal);
+  const refreshTimer = setInterval(() => {
+    if (!document.hidden) refresh();
+  }, 30_000);
+  signal.addEventListener("abort", () => clearInterval(refreshTimer));
+  loader.restart();
 }
 
-const identity = (session) => `${session.agent}/${session.scope}/${session.id}`;
+const sessionKey = (session) => `${session.agent}/${session.scope}/${session.id}`;
 
-function whyEmpty() {
-  if (isFiltered() || current().params.words) return state("No session matches.", "", h("a", { href: "#/" }, "Clear the filters"));
-  return state("No sessions yet.", "They appear here as your agents write them. To add a folder of transcripts, run `moorage sync PATH`.");
+function emptyMessage() {
+  if (isFiltered() || currentRoute().params.words) return statusMessage("No session matches.", "", h("a", { href: "#/" }, "Clear the filters"));
+  return statusMessage("No sessions yet.", "They appear here as your agents write them. To add a folder of transcripts, run `moorage sync PATH`.");
 }
 
 function row(session) {
-  const about = [words.agent(session.agent), words.project(session.projectLabel), session.user, session.stale && `${session.machine} is stale`, session.parentKind, words.count(session.eventCount, "entry", "entries")];
+  const meta = [formatting.agent(session.agent), formatting.project(session.projectLabel), session.user, session.stale && `${session.machine} is stale`, session.parentKind, formatting.pluralize(session.eventCount, "entry", "entries")];
   return h("li", {}, h("a.row", { href: sessionLink(session) },
-    h("span.name", {}, session.active && h("span.badge.live", {}, "active"), session.pinned && h("span.badge.plain", {}, "pinned"), h("bdi", {}, words.title(session))),
-    h("span.figure", {}, words.dollars(session), session.lifetime && " in period"),
-    h("span.about", {}, about.filter(Boolean).join(" · ")),
-    h("span.about.figure", {}, h("span.roomy", {}, `${words.tokens(session)} tokens · `), h("time", { title: words.moment(session.updatedAt) }, session.age)),
+    h("span.name", {}, session.active && h("span.badge.live", {}, "active"), session.pinned && h("span.badge.plain", {}, "pinned"), h("bdi", {}, formatting.title(session))),
+    h("span.numeric", {}, formatting.cost(session), session.lifetime && " in period"),
+    h("span.meta", {}, meta.filter(Boolean).join(" · ")),
+    h("span.meta.numeric", {}, h("span.wide-only", {}, `${formatting.tokens(session)} tokens · `), h("time", { title: formatting.dateTime(session.updatedAt) }, session.age)),
   ));
 }

@@ -1,60 +1,64 @@
-// A window of a session's items. It loads pages in both directions, drops distant items, and follows the tail.
+// A transcript shows a window of a session's items. It loads pages in both directions, drops distant items, and follows the tail.
 
-import { get, repeater } from "./api.js";
-import { arrange, fill, h, rendered, reusing, state } from "./dom.js";
-import { remember, sessionLink } from "./place.js";
-import * as words from "./words.js";
+import { createLoader, get } from "./api.js";
+import { h, memoizeElements, parseServerHtml, setChildren, statusMessage, syncChildren } from "./dom.js";
+import { saveScrollPosition, sessionLink } from "./router.js";
+import * as formatting from "./formatting.js";
 
-const PAGE = 80; // entries
-const MOST_ITEMS = 700;
-const NEAR_PIXELS = 700;
+const PAGE_ENTRIES = 80;
+const MAX_ITEMS = 700;
+const PRELOAD_PIXELS = 700;
 
 export class Transcript {
   items = [];
   message = h("div");
   #list = h("div.items");
-  #elements = reusing((item) => this.#build(item));
-  #before = null;
-  #after = null;
-  #settled = 0;
-  #jump = null;
-  #whole = null;
-  #isBehind = false;
-  #follows = false;
-  #marks = [];
+  #toElements = memoizeElements((item) => this.#buildItem(item));
+  #olderCursor = null;
+  #newerCursor = null;
+  #settledSeq = 0;
+  #pendingJump = null;
+  #seqToExpand = null;
+  #needsRefresh = false;
+  #followsTail = false;
+  #highlightTerms = [];
 
   constructor(session, signal) {
     this.session = session;
     this.element = h("section.transcript", { tabindex: 0, "aria-label": "Transcript" }, this.#list, this.message);
-    this.loader = repeater((stopped) => this.#load(stopped), session.failed, signal, 30);
-    this.element.addEventListener("scroll", () => this.#scrolled(), { passive: true });
-    this.#list.addEventListener("click", (event) => event.target.closest("summary") && (this.#follows = false));
-    const watcher = new ResizeObserver(() => this.#follows && this.#toTheEnd());
-    watcher.observe(this.#list);
-    watcher.observe(this.element);
-    signal.addEventListener("abort", () => watcher.disconnect());
-    remember(this.element, () => !this.#jump && this.#position(), signal);
+    this.loader = createLoader((requestSignal) => this.#load(requestSignal), session.onError, signal, 30);
+    this.element.addEventListener("scroll", () => this.#onScroll(), { passive: true });
+    this.#list.addEventListener("click", (event) => {
+      if (event.target.closest("summary")) this.#followsTail = false;
+    });
+    const resizeObserver = new ResizeObserver(() => {
+      if (this.#followsTail) this.#scrollToEnd();
+    });
+    resizeObserver.observe(this.#list);
+    resizeObserver.observe(this.element);
+    signal.addEventListener("abort", () => resizeObserver.disconnect());
+    saveScrollPosition(this.element, () => !this.#pendingJump && this.#position(), signal);
   }
 
   // Starts at the entry that the URL names, unless the user had scrolled away from it.
-  open({ seq, mark }, saved) {
+  open({ seq, mark }, savedPosition) {
     const target = Number(seq) || undefined;
-    this.#marks = mark?.split("\n") ?? [];
-    this.go({ ...(saved ?? (target && { around: target })), target });
+    this.#highlightTerms = mark?.split("\n") ?? [];
+    this.jumpTo({ ...(savedPosition ?? (target && { around: target })), target });
   }
 
-  go(where) {
-    this.#jump = where;
-    this.loader.now();
+  jumpTo(where) {
+    this.#pendingJump = where;
+    this.loader.restart();
   }
 
   reload() {
-    this.go(this.#jump ?? this.#position());
+    this.jumpTo(this.#pendingJump ?? this.#position());
   }
 
   catchUp() {
-    this.#isBehind = true;
-    this.loader.soon();
+    this.#needsRefresh = true;
+    this.loader.schedule();
   }
 
   hasSubagent(id) {
@@ -63,139 +67,147 @@ export class Transcript {
 
   #position() {
     const top = this.#firstInView();
-    return this.#follows || !top ? {} : { around: Number(top.dataset.seq), offset: this.#offsetOf(this.#elementAt(top.dataset.seq)) };
+    return this.#followsTail || !top ? {} : { around: Number(top.dataset.seq), offset: this.#offsetOf(this.#elementAt(top.dataset.seq)) };
   }
 
   #offsetOf = (element) => element.getBoundingClientRect().top - this.element.getBoundingClientRect().top;
   #elementAt = (seq) => [...this.#list.children].find((each) => Number(each.dataset.seq) >= seq) ?? this.#list.lastElementChild;
   #firstInView = () => [...this.#list.children].find((each) => this.#offsetOf(each) + each.offsetHeight > 0);
-  #below = () => this.element.scrollHeight - this.element.scrollTop - this.element.clientHeight;
-  #wantsOlder = () => this.#before !== null && this.element.scrollTop < NEAR_PIXELS;
-  #wantsNewer = () => this.#after !== null && this.#below() < NEAR_PIXELS;
+  #pixelsBelow = () => this.element.scrollHeight - this.element.scrollTop - this.element.clientHeight;
+  #needsOlder = () => this.#olderCursor !== null && this.element.scrollTop < PRELOAD_PIXELS;
+  #needsNewer = () => this.#newerCursor !== null && this.#pixelsBelow() < PRELOAD_PIXELS;
 
-  #toTheEnd() {
+  #scrollToEnd() {
     this.element.scrollTop = this.element.scrollHeight;
-    this.lastTop = this.element.scrollTop;
+    this.lastScrollTop = this.element.scrollTop;
   }
 
-  #scrolled() {
+  #onScroll() {
     // Only scrolling up stops following the tail. Growing content does not.
-    if (this.#after === null && this.#below() < 4) this.#follows = true;
-    else if (this.element.scrollTop < this.lastTop) this.#follows = false;
-    this.lastTop = this.element.scrollTop;
-    if (this.#wantsOlder() || this.#wantsNewer()) this.loader.soon();
+    if (this.#newerCursor === null && this.#pixelsBelow() < 4) this.#followsTail = true;
+    else if (this.element.scrollTop < this.lastScrollTop) this.#followsTail = false;
+    this.lastScrollTop = this.element.scrollTop;
+    if (this.#needsOlder() || this.#needsNewer()) this.loader.schedule();
   }
 
-  async #page(where, stopped) {
-    const page = await get(`${this.session.path}/timeline`, { ...this.session.whose, html: true, limit: PAGE, ...where }, stopped);
-    this.session.described(page.session);
+  async #fetchPage(where, requestSignal) {
+    const page = await get(`${this.session.path}/timeline`, { ...this.session.sessionParams, html: true, limit: PAGE_ENTRIES, ...where }, requestSignal);
+    this.session.onSession(page.session);
     return page;
   }
 
-  async #load(stopped) {
-    if (this.#jump) {
-      const { around, after, target } = this.#jump;
-      this.#land(await this.#page({ around, after, whole: target }, stopped), this.#jump);
-    } else if (this.#whole) {
-      const seq = this.#whole;
-      const { items } = await this.#page({ after: seq - 1, limit: 1, whole: seq }, stopped);
-      this.#whole = null;
-      this.#show([...this.items.filter((item) => item.seq < seq), ...items.map((item) => ({ ...item, isWhole: true })), ...this.items.filter((item) => item.seq > seq)]);
-    } else if (this.#wantsOlder()) {
-      const page = await this.#page({ before: this.#before }, stopped);
-      this.#before = page.nextBefore;
-      this.#show([...page.items, ...this.items]);
-    } else if (this.#wantsNewer() || (this.#isBehind && this.#after === null)) {
-      await this.#extend(stopped);
+  async #load(requestSignal) {
+    if (this.#pendingJump) {
+      const { around, after, target } = this.#pendingJump;
+      this.#showJumpResult(await this.#fetchPage({ around, after, whole: target }, requestSignal), this.#pendingJump);
+    } else if (this.#seqToExpand) {
+      const seq = this.#seqToExpand;
+      const { items } = await this.#fetchPage({ after: seq - 1, limit: 1, whole: seq }, requestSignal);
+      this.#seqToExpand = null;
+      this.#replaceItems([...this.items.filter((item) => item.seq < seq), ...items.map((item) => ({ ...item, isExpanded: true })), ...this.items.filter((item) => item.seq > seq)]);
+    } else if (this.#needsOlder()) {
+      const page = await this.#fetchPage({ before: this.#olderCursor }, requestSignal);
+      this.#olderCursor = page.nextBefore;
+      this.#replaceItems([...page.items, ...this.items]);
+    } else if (this.#needsNewer() || (this.#needsRefresh && this.#newerCursor === null)) {
+      await this.#loadNewer(requestSignal);
     } else {
       return;
     }
-    this.loader.soon();
+    this.loader.schedule();
   }
 
-  async #extend(stopped) {
-    const after = Math.max(Math.min(this.#settled, this.#after ?? Infinity), (this.#before ?? 0) - 1);
-    this.#isBehind = false;
-    const page = await this.#page({ after }, stopped).catch((error) => ((this.#isBehind = true), Promise.reject(error)));
-    [this.#after, this.#settled] = [page.nextAfter, page.settledSeq];
-    if (this.#follows && page.nextAfter !== null) this.#jump = {}; // the tail is too far ahead to reach page by page
-    const whole = this.items.filter((item) => item.isWhole);
-    const fresh = page.items.map((item) => (item.cut && whole.find((each) => each.seq === item.seq && each.subject === item.subject)) || item);
-    this.#show([...this.items.filter((item) => item.seq <= after), ...fresh]);
+  async #loadNewer(requestSignal) {
+    const after = Math.max(Math.min(this.#settledSeq, this.#newerCursor ?? Infinity), (this.#olderCursor ?? 0) - 1);
+    this.#needsRefresh = false;
+    const page = await this.#fetchPage({ after }, requestSignal).catch((error) => {
+      this.#needsRefresh = true;
+      throw error;
+    });
+    [this.#newerCursor, this.#settledSeq] = [page.nextAfter, page.settledSeq];
+    if (this.#followsTail && page.nextAfter !== null) this.#pendingJump = {}; // The tail is too far ahead to reach page by page.
+    const expanded = this.items.filter((item) => item.isExpanded);
+    const fresh = page.items.map((item) => (item.cut && expanded.find((each) => each.seq === item.seq && each.subject === item.subject)) || item);
+    this.#replaceItems([...this.items.filter((item) => item.seq <= after), ...fresh]);
   }
 
-  #land(page, { around, after, offset, target }) {
-    [this.#before, this.#after, this.#settled, this.#jump] = [page.nextBefore, page.nextAfter, page.settledSeq, null];
-    this.#follows = around === undefined && after === undefined;
+  #showJumpResult(page, { around, after, offset, target }) {
+    [this.#olderCursor, this.#newerCursor, this.#settledSeq, this.#pendingJump] = [page.nextBefore, page.nextAfter, page.settledSeq, null];
+    this.#followsTail = around === undefined && after === undefined;
     const isTarget = (item) => target && [item.seq, item.resultSeq].includes(target) && item.kind !== "usage";
-    this.items = page.items.map((item) => (isTarget(item) ? { ...item, isWhole: true } : item));
+    this.items = page.items.map((item) => (isTarget(item) ? { ...item, isExpanded: true } : item));
     this.#draw();
-    const targets = [...this.#list.children].filter((each, at) => each.classList.toggle("target", Boolean(isTarget(this.items[at]))));
+    const targets = [...this.#list.children].filter((each, index) => each.classList.toggle("target", Boolean(isTarget(this.items[index]))));
     for (const each of targets) each.querySelector("details")?.setAttribute("open", "");
-    const mark = targets.map((each) => highlight(each, this.#marks)).find(Boolean);
-    if (this.#follows) this.#toTheEnd();
+    const firstMatch = targets.map((each) => highlight(each, this.#highlightTerms)).find(Boolean);
+    if (this.#followsTail) this.#scrollToEnd();
     else if (after !== undefined || !this.items.length) this.element.scrollTop = 0;
     else if (offset !== undefined) this.element.scrollTop += this.#offsetOf(this.#elementAt(around)) - offset;
-    else if (mark) mark.scrollIntoView({ block: "center" });
+    else if (firstMatch) firstMatch.scrollIntoView({ block: "center" });
     else this.element.scrollTop += this.#offsetOf(targets[0] ?? this.#elementAt(around)) - 24;
-    this.lastTop = this.element.scrollTop;
+    this.lastScrollTop = this.element.scrollTop;
   }
 
   // Keeps the visible content in place, which not every browser does by itself.
-  #show(items) {
-    const top = this.#follows ? null : this.#firstInView();
+  #replaceItems(items) {
+    const top = this.#followsTail ? null : this.#firstInView();
     const seq = top ? Number(top.dataset.seq) : Infinity;
     const offset = top && this.#offsetOf(this.#elementAt(seq));
-    this.items = this.#trimmed(items, seq);
+    this.items = this.#trim(items, seq);
     this.#draw();
-    if (this.#follows) this.#toTheEnd();
+    if (this.#followsTail) this.#scrollToEnd();
     else if (top && this.items.length) this.element.scrollTop += this.#offsetOf(this.#elementAt(seq)) - offset;
   }
 
-  #trimmed(items, seqInView) {
-    if (items.length <= MOST_ITEMS) return items;
+  #trim(items, seqInView) {
+    if (items.length <= MAX_ITEMS) return items;
     if (items.filter((item) => item.seq < seqInView).length > items.length / 2) {
-      this.#before = items.at(-MOST_ITEMS).seq;
-      return items.filter((item) => item.seq >= this.#before);
+      this.#olderCursor = items.at(-MAX_ITEMS).seq;
+      return items.filter((item) => item.seq >= this.#olderCursor);
     }
-    this.#after = items[MOST_ITEMS - 1].seq;
-    return items.filter((item) => item.seq <= this.#after);
+    this.#newerCursor = items[MAX_ITEMS - 1].seq;
+    return items.filter((item) => item.seq <= this.#newerCursor);
   }
 
   #draw() {
     const opened = new Set([...this.#list.querySelectorAll("details[open]")].map((each) => each.parentElement.dataset.key));
     const before = new Set(this.#list.children);
-    const elements = this.#elements(this.items);
+    const elements = this.#toElements(this.items);
     for (const each of elements) if (!before.has(each) && opened.has(each.dataset.key)) each.querySelector("details")?.setAttribute("open", "");
-    arrange(this.#list, elements);
-    fill(this.message, !this.items.length && state("Nothing has been said in this session yet."));
+    syncChildren(this.#list, elements);
+    setChildren(this.message, !this.items.length && statusMessage("Nothing has been said in this session yet."));
   }
 
-  #build(item) {
+  #buildItem(item) {
     const element = h(`div.item.${item.kind}.${item.role ?? "aside"}`, { "data-seq": item.seq, "data-key": `${item.seq} ${item.kind} ${item.subject}` },
-      item.speaker && h("h2.speaker", {}, item.speaker, item.at && h("time", { datetime: item.at }, words.moment(item.at))),
-      item.html && rendered(item.html),
+      item.speaker && h("h2.speaker", {}, item.speaker, item.at && h("time", { datetime: item.at }, formatting.dateTime(item.at))),
+      item.html && parseServerHtml(item.html),
       item.session && h("a.jump", { href: sessionLink(item.session) }, h("b", {}, "↳ Subagent"), h("span", {}, item.subject), h("small", {}, item.outcome)),
       item.insteadOf && h("a.jump.mark", { href: this.session.linkTo(item.insteadOf) }, item.name),
       !["usage", "subagent", "branch"].includes(item.kind) && h("a.place", { href: this.session.linkTo(item.seq), title: "Link to this entry" }, `#${item.seq}`),
     );
     if (item.cut) {
-      const more = h("button.more", { onclick: () => ((this.#whole = item.seq), (this.#follows = false), this.loader.now()) }, "Show all of it");
-      (element.querySelector("details") ?? element).append(item.isWhole ? h("p.note", {}, "An export has the rest.") : more);
+      const expand = () => {
+        this.#seqToExpand = item.seq;
+        this.#followsTail = false;
+        this.loader.restart();
+      };
+      const more = h("button.more", { onclick: expand }, "Show all of it");
+      (element.querySelector("details") ?? element).append(item.isExpanded ? h("p.note", {}, "An export has the rest.") : more);
     }
     return element;
   }
 }
 
-// Wraps each of the words in <mark>, and returns the first.
-function highlight(element, wanted) {
-  if (!wanted.length || element.querySelector("mark")) return element.querySelector("mark");
-  const pattern = new RegExp(`(${wanted.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
+// Wraps each of the terms in <mark>, and returns the first match.
+function highlight(element, terms) {
+  if (!terms.length || element.querySelector("mark")) return element.querySelector("mark");
+  const pattern = new RegExp(`(${terms.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
   const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
   const nodes = [];
   while (walker.nextNode()) if (!walker.currentNode.parentElement.closest(".speaker, .place")) nodes.push(walker.currentNode);
   for (const node of nodes.filter((each) => pattern.test(each.data))) {
-    node.replaceWith(fill(new DocumentFragment(), node.data.split(pattern).map((piece, at) => (at % 2 ? h("mark", {}, piece) : piece))));
+    node.replaceWith(setChildren(new DocumentFragment(), node.data.split(pattern).map((piece, index) => (index % 2 === 1 ? h("mark", {}, piece) : piece))));
   }
   return element.querySelector("mark");
 }

@@ -1,164 +1,174 @@
-// The view of spend, cache use and activity. One response covers every day, so changing the period needs no request.
+// This view shows spend, cache use and activity. One response covers every day, so changing the period needs no request.
 
-import { get, repeater, when } from "./api.js";
-import { bars, calendar, line } from "./charts.js";
-import { failure, fill, h, loading, state } from "./dom.js";
-import { choice, chosen, filters, isFiltered } from "./filters.js";
-import { current, link, remember } from "./place.js";
-import * as words from "./words.js";
+import { createLoader, get, subscribe } from "./api.js";
+import { barChart, calendarChart, lineChart } from "./charts.js";
+import { errorMessage, h, loadingMessage, setChildren, statusMessage } from "./dom.js";
+import { filterControls, isFiltered, paramSelect, selectedFilters } from "./filters.js";
+import { currentRoute, link, saveScrollPosition } from "./router.js";
+import * as formatting from "./formatting.js";
 
 const FIELDS = ["input", "output", "cacheRead", "cacheWrite", "totalTokens", "costMicros", "unpricedTokens", "estimatedOutput", "estimatedCostMicros", "uncountedCalls"];
-const SERIES = 6;
+const MAX_SERIES = 6;
 const DAY_MS = 86_400_000;
 
-const shifted = (key, days) => new Date(Date.parse(key) + days * DAY_MS).toISOString().slice(0, 10);
-const daysUpTo = (last, length) => Array.from({ length }, (_, at) => shifted(last, at - length + 1));
+const addDays = (key, days) => new Date(Date.parse(key) + days * DAY_MS).toISOString().slice(0, 10);
+const daysUpTo = (last, length) => Array.from({ length }, (_, index) => addDays(last, index - length + 1));
 const sum = (rows = []) => Object.fromEntries(FIELDS.map((name) => [name, rows.reduce((total, row) => total + row[name], 0)]));
-const given = (totals) => totals.input + totals.cacheRead + totals.cacheWrite;
-const hitRate = (totals) => (given(totals) > 0 ? totals.cacheRead / given(totals) : null);
+const inputTokens = (totals) => totals.input + totals.cacheRead + totals.cacheWrite;
+const hitRate = (totals) => (inputTokens(totals) > 0 ? totals.cacheRead / inputTokens(totals) : null);
 const today = () => new Date(Date.now() - new Date().getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
 
 export function open(main, params, signal) {
-  const body = h("div", {}, loading());
+  const body = h("div", {}, loadingMessage());
   let usage;
-  let saved = history.state;
+  let savedPosition = history.state;
 
   function draw() {
     if (!usage) return;
-    body.style.minHeight = `${body.offsetHeight}px`; // or the page would jump while the charts are laid out
-    fill(body, report(usage, current().params));
+    body.style.minHeight = `${body.offsetHeight}px`; // This stops the page from jumping while the charts are laid out.
+    setChildren(body, report(usage, currentRoute().params));
     setTimeout(() => {
       body.style.minHeight = "";
-      if (saved && !signal.aborted) main.scrollTop = saved.top;
-      saved = null;
+      if (savedPosition && !signal.aborted) main.scrollTop = savedPosition.top;
+      savedPosition = null;
     }, 100);
   }
 
-  async function load(stopped) {
-    const found = await get("/v1/usage", { by: "day", split: current().params.by ?? "model", ...chosen() }, stopped);
+  async function load(requestSignal) {
+    const response = await get("/v1/usage", { by: "day", split: currentRoute().params.by ?? "model", ...selectedFilters() }, requestSignal);
     const isInUse = usage && body.querySelector("svg:hover, svg:focus-visible");
-    if (isInUse) return loader.soon();
-    if (JSON.stringify(usage) !== JSON.stringify((usage = found))) draw();
+    if (isInUse) return loader.schedule();
+    const hasChanged = JSON.stringify(usage) !== JSON.stringify(response);
+    usage = response;
+    if (hasChanged) draw();
   }
 
-  const loader = repeater(load, (error) => usage || fill(body, failure(error, anew)), signal, 2000);
-  const anew = () => ((usage = null), loader.now());
+  function onError(error) {
+    if (!usage) setChildren(body, errorMessage(error, reload));
+  }
+
+  function reload() {
+    usage = null;
+    loader.restart();
+  }
+
+  const loader = createLoader(load, onError, signal, 2000);
   const controls = [
-    choice("days", "Span", [["", "30 days"], ["7", "7 days"], ["90", "90 days"], ["365", "365 days"]], draw),
-    choice("show", "Measure", [["", "Cost"], ["tokens", "Tokens"]], draw),
-    choice("by", "Stack by", [["", "By model"], ["project", "By project"], ["agent", "By agent"], ["user", "By user"]], anew),
+    paramSelect("days", "Span", [["", "30 days"], ["7", "7 days"], ["90", "90 days"], ["365", "365 days"]], draw),
+    paramSelect("show", "Measure", [["", "Cost"], ["tokens", "Tokens"]], draw),
+    paramSelect("by", "Stack by", [["", "By model"], ["project", "By project"], ["agent", "By agent"], ["user", "By user"]], reload),
   ];
-  fill(main, h("div.sheet", {}, h("div.controls", {}, h("h1", {}, "Usage"), controls, filters(anew, signal, { hasTime: false })), body));
-  remember(main, () => !saved && { top: main.scrollTop }, signal);
-  when("written", loader.soon, signal);
-  when("erased stale", anew, signal);
-  loader.now();
+  setChildren(main, h("div.page-content", {}, h("div.controls", {}, h("h1", {}, "Usage"), controls, filterControls(reload, signal, { hasTime: false })), body));
+  saveScrollPosition(main, () => !savedPosition && { top: main.scrollTop }, signal);
+  subscribe("written", loader.schedule, signal);
+  subscribe("erased stale", reload, signal);
+  loader.restart();
 }
 
 function report({ rows, unpricedModels, projectLabels = {} }, params) {
-  if (!rows.length) return state("No usage yet.", isFiltered() ? "Try fewer filters." : "Tokens and cost appear here once an agent has had a reply.");
+  if (!rows.length) return statusMessage("No usage yet.", isFiltered() ? "Try fewer filters." : "Tokens and cost appear here once an agent has had a reply.");
   const length = Math.min(Math.max(Math.round(params.days) || 30, 2), 731);
   const latest = [today(), rows.at(-1).key].sort().pop();
   const last = /^20\d\d-\d\d-\d\d$/.test(params.to) && Date.parse(params.to) ? params.to : latest;
   const days = daysUpTo(last, length);
   const byDay = Map.groupBy(rows, (row) => row.key);
-  const own = days.flatMap((key) => byDay.get(key) ?? []);
-  const to = (key) => link("usage", { ...params, to: key < latest ? key : null });
+  const periodRows = days.flatMap((key) => byDay.get(key) ?? []);
+  const linkEndingOn = (key) => link("usage", { ...params, to: key < latest ? key : null });
   const earlier = rows.findLast((row) => row.key < days[0]);
-  const span = h("p.span", {},
-    earlier && h("a", { href: to(own.length ? shifted(last, -length) : earlier.key) }, "‹ Earlier"),
-    h("span", {}, `${words.day(days[0])} to ${words.day(last)}`),
-    last < latest && h("a", { href: to(shifted(last, length)) }, "Later ›"),
+  const periodNav = h("p.period", {},
+    earlier && h("a", { href: linkEndingOn(periodRows.length ? addDays(last, -length) : earlier.key) }, "‹ Earlier"),
+    h("span", {}, `${formatting.day(days[0])} to ${formatting.day(last)}`),
+    last < latest && h("a", { href: linkEndingOn(addDays(last, length)) }, "Later ›"),
   );
   const perDay = days.map((key) => sum(byDay.get(key)));
-  const frame = { days, perDay, ticks: days.map((key) => words.day(key).replace(/ \d+$/, "")) };
-  const charts = own.length
-    ? [tiles(sum(own)), ...lacking(sum(own)), spend(own, byDay, frame, params, projectLabels), unpriced(frame, unpricedModels), cacheRate(frame, sum(own))]
-    : state("No usage in these days.", "", earlier && h("a", { href: to(earlier.key) }, `Go to the last before them, on ${words.day(earlier.key)}`));
-  return [span, charts, activity(byDay, last)];
+  const period = { days, perDay, ticks: days.map((key) => formatting.day(key).replace(/ \d+$/, "")) };
+  const charts = periodRows.length
+    ? [tiles(sum(periodRows)), ...missingUsageNotes(sum(periodRows)), spendPanel(periodRows, byDay, period, params, projectLabels), unpricedPanel(period, unpricedModels), cacheRatePanel(period, sum(periodRows))]
+    : statusMessage("No usage in these days.", "", earlier && h("a", { href: linkEndingOn(earlier.key) }, `Go to the last before them, on ${formatting.day(earlier.key)}`));
+  return [periodNav, charts, activityPanel(byDay, last)];
 }
 
 const panel = (title, ...contents) => h("section.panel", {}, h("h2", {}, title), contents);
 
 function tiles(total) {
   const figures = [
-    ["At API prices", words.dollars(total)],
-    ["Tokens", words.tokens(total)],
-    ["Cache hit rate", words.percent(hitRate(total) ?? 0)],
-    ["Unpriced tokens", words.compact(total.unpricedTokens)],
+    ["At API prices", formatting.cost(total)],
+    ["Tokens", formatting.tokens(total)],
+    ["Cache hit rate", formatting.percent(hitRate(total) ?? 0)],
+    ["Unpriced tokens", formatting.compact(total.unpricedTokens)],
   ];
   return h("dl.tiles", {}, figures.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
 }
 
-const lacking = (total) => words.shortfalls(total).map(([label, phrase]) => h("p.footnote", {}, `+ ${label}: ${phrase}.`));
+const missingUsageNotes = (total) => formatting.missingUsage(total).map(([label, phrase]) => h("p.footnote", {}, `+ ${label}: ${phrase}.`));
 
-function spend(rows, byDay, { days, perDay, ticks }, { show, by = "model" }, projectLabels) {
-  const names = { project: (path) => words.project(projectLabels[path] ?? path), agent: words.agent };
-  const [field, format] = show === "tokens" ? ["totalTokens", words.compact] : ["costMicros", (micros) => words.money(micros).replace(/\.00$/, "")];
-  const said = (totals) => (show === "tokens" ? words.tokens(totals) : words.dollars(totals));
-  const parts = [...Map.groupBy(rows, (row) => row.part)].map(([part, own]) => ({ part, ...sum(own) }));
-  parts.sort((one, other) => other[field] - one[field] || other.totalTokens - one.totalTokens);
-  const groups = parts.length > SERIES ? [...parts.slice(0, SERIES - 1).map((each) => [each]), parts.slice(SERIES - 1)] : parts.map((each) => [each]);
-  const series = groups.map((group, at) => {
+function spendPanel(rows, byDay, { days, perDay, ticks }, { show, by = "model" }, projectLabels) {
+  const names = { project: (path) => formatting.project(projectLabels[path] ?? path), agent: formatting.agent };
+  const [field, format] = show === "tokens" ? ["totalTokens", formatting.compact] : ["costMicros", (micros) => formatting.money(micros).replace(/\.00$/, "")];
+  const formatTotal = (totals) => (show === "tokens" ? formatting.tokens(totals) : formatting.cost(totals));
+  const parts = [...Map.groupBy(rows, (row) => row.part)].map(([part, partRows]) => ({ part, ...sum(partRows) }));
+  parts.sort((a, b) => b[field] - a[field] || b.totalTokens - a.totalTokens);
+  const groups = parts.length > MAX_SERIES ? [...parts.slice(0, MAX_SERIES - 1).map((each) => [each]), parts.slice(MAX_SERIES - 1)] : parts.map((each) => [each]);
+  const series = groups.map((group, index) => {
     const members = new Set(group.map((each) => each.part));
     const totals = days.map((key) => sum(byDay.get(key)?.filter((row) => members.has(row.part))));
     const name = group.length > 1 ? `${group.length} others` : (names[by] ?? String)(group[0].part);
-    return { name, look: `series${at}`, totals, total: sum(group), values: totals.map((each) => each[field]) };
+    return { name, className: `series${index}`, totals, total: sum(group), values: totals.map((each) => each[field]) };
   });
-  const key = (each, totals) => h("span.key", {}, h(`i.${each.look}`), `${each.name} `, h("b", {}, said(totals)));
-  return panel(`${show === "tokens" ? "Tokens" : "Spend"} per day, by ${by}`, bars({
+  const legendItem = (each, totals) => h("span.legend-item", {}, h(`i.${each.className}`), `${each.name} `, h("b", {}, formatTotal(totals)));
+  return panel(`${show === "tokens" ? "Tokens" : "Spend"} per day, by ${by}`, barChart({
     label: `${show === "tokens" ? "Tokens" : "Spend"} per day`,
     height: 230,
     series,
     ticks,
     format,
-    most: perDay.some((each) => each[field] > 0) ? undefined : 1e6,
-    summary: series.map((each) => key(each, each.total)),
-    describe: (at) => [
-      h("span.key", {}, `${words.day(days[at])}: `, h("b", {}, said(perDay[at]))),
-      series.map((each) => each.totals[at].totalTokens > 0 && key(each, each.totals[at])),
+    maximum: perDay.some((each) => each[field] > 0) ? undefined : 1e6,
+    summary: series.map((each) => legendItem(each, each.total)),
+    describe: (index) => [
+      h("span.legend-item", {}, `${formatting.day(days[index])}: `, h("b", {}, formatTotal(perDay[index]))),
+      series.map((each) => each.totals[index].totalTokens > 0 && legendItem(each, each.totals[index])),
     ],
   }));
 }
 
-function unpriced({ days, perDay, ticks }, models) {
+function unpricedPanel({ days, perDay, ticks }, models) {
   const values = perDay.map((each) => each.unpricedTokens);
   if (!values.some(Boolean)) return null;
-  const advice = h("p.footnote", {}, `No price is known for ${models.join(", ")}. Run `, h("code", {}, "moorage prices update"), ", or set one in config.toml.");
-  return panel("Unpriced tokens", bars({
+  const hint = h("p.footnote", {}, `No price is known for ${models.join(", ")}. Run `, h("code", {}, "moorage prices update"), ", or set one in config.toml.");
+  return panel("Unpriced tokens", barChart({
     label: "Unpriced tokens per day",
     height: 90,
-    series: [{ values, look: "unpriced" }],
+    series: [{ values, className: "unpriced" }],
     ticks,
-    format: words.compact,
+    format: formatting.compact,
     summary: "These are in no dollar figure.",
-    describe: (at) => `${words.day(days[at])}: ${words.count(values[at], "unpriced token")}`,
-  }), advice);
+    describe: (index) => `${formatting.day(days[index])}: ${formatting.pluralize(values[index], "unpriced token")}`,
+  }), hint);
 }
 
-function cacheRate({ days, perDay, ticks }, total) {
+function cacheRatePanel({ days, perDay, ticks }, total) {
   const values = perDay.map(hitRate);
-  return panel("Cache hit rate", line({
+  return panel("Cache hit rate", lineChart({
     label: "Cache hit rate per day",
     height: 140,
     values,
-    most: 1,
+    maximum: 1,
     ticks,
-    format: words.percent,
-    summary: `${words.percent(hitRate(total) ?? 0)} of input tokens were read from the cache.`,
-    describe: (at) => `${words.day(days[at])}: ${values[at] === null ? "no input" : `${words.percent(values[at])} of ${words.compact(given(perDay[at]))} input tokens`}`,
+    format: formatting.percent,
+    summary: `${formatting.percent(hitRate(total) ?? 0)} of input tokens were read from the cache.`,
+    describe: (index) => `${formatting.day(days[index])}: ${values[index] === null ? "no input" : `${formatting.percent(values[index])} of ${formatting.compact(inputTokens(perDay[index]))} input tokens`}`,
   }));
 }
 
-function activity(byDay, last) {
+function activityPanel(byDay, last) {
   const days = daysUpTo(last, 52 * 7 + ((new Date(last).getUTCDay() + 6) % 7) + 1);
   const totals = days.map((key) => sum(byDay.get(key)));
-  return panel("Activity", calendar({
+  return panel("Activity", calendarChart({
     label: "Tokens on each day of a year",
     days,
     values: totals.map((each) => each.totalTokens),
-    summary: `${words.count(totals.filter((each) => each.totalTokens).length, "active day")} in the year to ${words.day(last)}${innerWidth < 720 ? ", of which the last months are shown" : ""}. Choose one to list its sessions.`,
-    describe: (at) => `${words.day(days[at])}: ${words.count(totals[at].totalTokens, "token")}, ${words.dollars(totals[at])}`,
-    choose: (at) => (location.hash = link("sessions", { ...chosen(), since: days[at], until: days[at] })),
+    summary: `${formatting.pluralize(totals.filter((each) => each.totalTokens).length, "active day")} in the year to ${formatting.day(last)}${innerWidth < 720 ? ", of which the last months are shown" : ""}. Choose one to list its sessions.`,
+    describe: (index) => `${formatting.day(days[index])}: ${formatting.pluralize(totals[index].totalTokens, "token")}, ${formatting.cost(totals[index])}`,
+    onSelect: (index) => (location.hash = link("sessions", { ...selectedFilters(), since: days[index], until: days[index] })),
   }));
 }

@@ -1,19 +1,19 @@
-// Formatting of figures for display, as in render/formatting.py.
+// These functions format figures for display, as render/formatting.py does.
 
-import { AGENT_LABELS } from "./agents.js"; // the server generates this file from its list of agents
+import { AGENT_LABELS } from "./agents.js"; // The server generates this file from its list of agents.
 
 const SIZES = [[1e9, "B"], [1e6, "M"], [1e3, "k"]];
 const AGES = [[365 * 86400, "y"], [86400, "d"], [3600, "h"], [60, "m"]];
-const MOMENT = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
-const DAY = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
+const DATE_TIME_FORMAT = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
+const DAY_FORMAT = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
 
 export const agent = (name) => (Object.hasOwn(AGENT_LABELS, name) ? AGENT_LABELS[name] : name);
 export const project = (label) => label?.replace(/\p{Cc}|[\u202a-\u202e\u2066-\u2069]/gu, " ") ?? "";
-export const whole = (number) => number.toLocaleString("en-US");
-export const count = (number, noun, plural = `${noun}s`) => `${whole(number)} ${number === 1 ? noun : plural}`;
+export const integer = (number) => number.toLocaleString("en-US");
+export const pluralize = (number, noun, plural = `${noun}s`) => `${integer(number)} ${number === 1 ? noun : plural}`;
 export const percent = (share) => `${Math.round(share * 100)}%`;
-export const moment = (iso) => MOMENT.format(new Date(iso));
-export const day = (key) => DAY.format(new Date(key));
+export const dateTime = (iso) => DATE_TIME_FORMAT.format(new Date(iso));
+export const day = (key) => DAY_FORMAT.format(new Date(key));
 export const title = (session) => (session.title || session.id || session.sessionId).replace(/[\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
 
 export function money(micros) {
@@ -25,17 +25,17 @@ const isUndercounted = (totals) => Boolean(totals.estimatedOutput || totals.unco
 export const tokens = (totals) => compact(totals.totalTokens) + (isUndercounted(totals) ? "+" : "");
 
 // A closing + means that the real cost is known to be higher.
-export function dollars(totals) {
+export function cost(totals) {
   if (totals.unpricedTokens && !totals.costMicros) return "unpriced";
   if (totals.uncountedCalls && !totals.totalTokens) return "unknown";
   return money(totals.costMicros) + (totals.unpricedTokens || isUndercounted(totals) ? "+" : "");
 }
 
 // Returns what is known to be missing from the totals, as pairs of a label and a phrase.
-export function shortfalls({ estimatedOutput, estimatedCostMicros, uncountedCalls }) {
+export function missingUsage({ estimatedOutput, estimatedCostMicros, uncountedCalls }) {
   return [
     estimatedOutput > 0 && ["Unrecorded", `an estimated ${compact(estimatedOutput)} more output tokens, ${money(estimatedCostMicros)}`],
-    uncountedCalls > 0 && ["Incomplete", `there is no usage for at least ${count(uncountedCalls, "call")}`],
+    uncountedCalls > 0 && ["Incomplete", `there is no usage for at least ${pluralize(uncountedCalls, "call")}`],
   ].filter(Boolean);
 }
 
