@@ -23,7 +23,7 @@ def test_every_command_is_documented():
 
 
 @pytest.mark.parametrize("name", reference.PAGES)
-def test_a_generated_page_is_as_the_code_has_it(name):
+def test_a_generated_page_is_up_to_date(name):
     assert (ROOT / "docs" / name).read_text(encoding="utf-8") == "\n".join(reference.PAGES[name]()), "run scripts/docs"
 
 

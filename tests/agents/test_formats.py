@@ -33,7 +33,7 @@ def billed(home):
     return {key: row["output"] for key, row in home.costs("session").items()}
 
 
-def test_titles_are_the_agents_else_the_first_real_prompt(home):
+def test_a_title_comes_from_the_agent_or_else_the_first_real_prompt(home):
     home.sync(SAMPLES)
     titles = {key[:13]: session["title"] for key, session in home.sessions().items()}
     assert titles["77777777-7777"] == titles["01a2ac30-9f17"] == "Shop review"
@@ -42,7 +42,7 @@ def test_titles_are_the_agents_else_the_first_real_prompt(home):
     assert titles["01a2ac30-9699"] == "Child task: RUN_ECHO and report."
 
 
-def test_claude_commands_and_injected_context_are_no_prompts(home):
+def test_claude_commands_and_injected_context_are_not_prompts(home):
     typed = [{"type": "text", "text": "<ide_opened_file>a.py</ide_opened_file>"}, {"type": "text", "text": "Fix it"}]
     lines = [
         prompt(1, "Caveat: local commands follow", isMeta=True),
@@ -66,7 +66,7 @@ def test_claude_commands_and_injected_context_are_no_prompts(home):
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
-def test_a_claude_1_summary_names_the_session_that_holds_its_leaf(home, order):
+def test_a_claude_1_summary_titles_the_session_that_contains_its_leaf(home, order):
     summary = {"type": "summary", "summary": "Pruning the orchard", "leafUuid": uuid(1002)}
     paths = [claude(home.path / "a", 1, turns(1, 1)), claude(home.path / "a", 2, [summary, *turns(11, 1)])]
     for index in order:
@@ -120,7 +120,7 @@ def test_subagents_of_two_sessions_may_have_one_id(home):
     assert home.said(f"claude/{uuid(2)}/a1") == ["child2"]
 
 
-def test_codex_before_its_envelope(home):
+def test_an_early_codex_rollout_without_envelopes_is_parsed(home):
     call = {"type": "function_call", "name": "shell", "call_id": "c", "arguments": '{"command":["bash","-lc","ls -a"]}'}
     output = json.dumps({"output": "no such quince", "metadata": {"exit_code": 2}})
     lines = [

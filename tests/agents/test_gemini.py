@@ -46,7 +46,7 @@ def test_what_is_rewound_or_removed_was_still_billed_and_is_not_handed_over(home
     assert home.said(new) == ["quince", "One.", "damson", "Four."]
 
 
-def test_an_older_chat_that_is_rewritten_keeps_what_it_lost_and_comes_back_as_it_last_was(home):
+def test_a_rewritten_older_chat_keeps_its_removed_messages_and_is_restored_as_last_seen(home):
     path = chat(home, json.dumps(HEADER | {"messages": [prompt(2, "quince"), answer(3, "One.")]}).encode(), "json")
     assert home.sync()["problems"] == []
     latest = HEADER | {"messages": [prompt(2, "quince"), answer(3, "One."), prompt(4, "medlar"), answer(5, "Two.")]}
@@ -72,7 +72,7 @@ def test_the_samples_come_back_byte_for_byte(home):
     assert tree(home.path / "back") == {name: data for name, data in tree(home.gemini).items() if "chats" in name}
 
 
-def test_a_repaired_copy_has_the_lines_that_only_take_messages_away(home):
+def test_a_repaired_copy_includes_the_records_that_only_remove_messages(home):
     first = [prompt(2, "quince"), answer(3, "One.")]
     chat(home, jsonl([HEADER, *first, prompt(4, "medlar"), {"$set": {"messages": first}}]) + b"{torn\n")
     copy = home.json("repair", uuid(1))["sessionId"]

@@ -91,7 +91,7 @@ def test_a_message_typed_in_mid_turn_is_the_users_once_however_the_file_grows(ho
         ),
     ],
 )
-def test_the_queue_is_followed(home, lines, expected):
+def test_queued_messages_are_shown_only_if_they_were_delivered(home, lines, expected):
     claude(home.claude, 1, lines)
     assert spoken(home, uuid(1)) == expected
 
@@ -154,7 +154,7 @@ def test_a_queued_notice_or_a_message_that_was_never_taken_is_not_the_users(home
     assert spoken(home, uuid(1)) == ["Build it"]
 
 
-def test_a_refusal_is_the_users_word_and_no_failure(home):
+def test_a_refused_tool_call_counts_as_user_input_and_not_as_a_failure(home):
     lines = [*tool_use(2, "Edit", {}, REFUSAL + "use the medlar", failed=True), *tool_use(4, "Bash", {}, "no", True)]
     claude(home.claude, 1, [prompt(1, "Build it"), *lines])
     assert spoken(home, uuid(1)) == ["Build it", "use the medlar"]

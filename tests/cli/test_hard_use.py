@@ -37,7 +37,7 @@ cli.main()
 @pytest.mark.parametrize(
     "trouble", ["cat /dev/zero >disk/ballast 2>/dev/null", "mount -o remount,ro disk"], ids=["full", "read-only"]
 )
-def test_a_disk_that_takes_no_more_gives_a_result_or_a_clear_line(home, needs, trouble):
+def test_an_unwritable_disk_gives_a_result_or_a_one_line_error(home, needs, trouble):
     home.add_samples()
     program, marks = shlex.join(COMMAND), home.path / "said"
     script = f"""
@@ -88,7 +88,7 @@ def test_a_clock_that_jumps_loses_nothing_and_keeps_the_order(home, monkeypatch)
 
 
 @pytest.mark.parametrize("command", ["sync", "doctor --repair", "backup copy.db", "export --all -o all.json", "stats"])
-def test_ctrl_c_is_quiet_and_leaves_the_store_sound(home, command):
+def test_ctrl_c_is_quiet_and_leaves_the_store_intact(home, command):
     for number in range(30):
         claude(home.claude, number, turns(1000 * number, 400))
     if command != "sync":
@@ -156,7 +156,7 @@ def test_files_past_a_limit_are_refused_under_a_memory_cap(home):
     assert "config.toml" in capped(*COMMAND, "sessions")
 
 
-def test_a_payload_or_a_packed_body_past_the_limit_is_refused_under_a_memory_cap(home):
+def test_a_payload_or_a_compressed_body_past_the_limit_is_refused_under_a_memory_cap(home):
     append = "import sys, moorage; sys.tracebacklimit = 0; moorage.open().create().append('x' * (520 << 20))"
     assert "The limit is 512 MiB" in capped(sys.executable, "-c", append)
     packer = brotli.Compressor(quality=1)

@@ -45,7 +45,7 @@ def locked(home, what):
 
 @pytest.mark.usefixtures("on_each_backend", "short_waits")
 @pytest.mark.parametrize("what", ["sync", "write lock"])
-def test_a_reader_continues_with_stored_history_and_says_so(home, what):
+def test_read_commands_use_stored_history_and_warn_when_sync_is_blocked(home, what):
     path = claude(home.claude, 1, turns(1, 1))
     home.sync()
     with moorage.open() as opened:
@@ -72,7 +72,7 @@ def test_a_server_that_is_blocked_from_syncing_is_not_caught_up(home, what):
 
 @pytest.mark.parametrize("command", ["--help", "sessions", "cost --json", "export question1"])
 @pytest.mark.parametrize("redirection", [">&-", ">/dev/full"])
-def test_output_that_cannot_be_written_is_one_line(home, command, redirection):
+def test_output_that_cannot_be_written_gives_a_one_line_error(home, command, redirection):
     if not os.path.exists("/dev/full"):
         pytest.skip("this system has no /dev/full")
     claude(home.claude, 1, turns(1, 300))
@@ -81,7 +81,7 @@ def test_output_that_cannot_be_written_is_one_line(home, command, redirection):
     assert done.stderr.rpartition(": ")[0] == "moorage: cannot write the output"
 
 
-def test_a_removed_folder_matters_only_to_what_needs_it(home, monkeypatch):
+def test_a_removed_current_folder_fails_only_the_commands_that_need_it(home, monkeypatch):
     claude(home.claude, 1, turns(1, 1))
     (gone := home.path / "gone").mkdir()
     monkeypatch.chdir(gone)
@@ -93,7 +93,7 @@ def test_a_removed_folder_matters_only_to_what_needs_it(home, monkeypatch):
 
 @pytest.mark.parametrize("command", [["backup"], ["export", "--all", "-o"], ["export", uuid(1), "-o"]])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
-def test_a_killed_copy_is_removed_or_else_named(home, command, number):
+def test_the_partial_file_of_a_killed_backup_or_export_is_removed_or_reported(home, command, number):
     claude(home.claude, 1, turns(1, 1))
     (out := home.path / "out").mkdir()
     killed = subprocess.run([COMMAND[0], "-c", SIGNALLED, str(int(number)), *command, "out/copy"], cwd=home.path)

@@ -96,7 +96,7 @@ def test_a_bad_setting_is_named(home, text, message):
         (["--store", "", "sessions"], "--store is empty"),
     ],
 )
-def test_a_wrong_call_exits_2_with_the_next_step(home, command, message):
+def test_a_usage_error_exits_2_with_a_hint(home, command, message):
     assert message in home.run(*command, status=2).err
 
 

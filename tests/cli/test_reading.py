@@ -95,7 +95,7 @@ def test_markdown_loses_no_text(home, monkeypatch):
     assert "…" not in shown
 
 
-def test_last_and_around(home):
+def test_show_selects_entries_with_last_and_around(home):
     claude(home.claude, 1, [{"type": "mode"}, *turns(2, 20), {"type": "last-prompt"}])
     shown = home.json("show", uuid(1), "--last", 2)
     assert [event["seq"] for event in shown["events"]] == [40, 41]

@@ -48,7 +48,7 @@ def restored(request, home, needs):
 
 
 @pytest.mark.parametrize("version", FORMATS)
-def test_a_kept_store_opens_whole_and_works_on(home, restored, version):
+def test_a_store_of_each_released_format_opens_intact_and_stays_usable(home, restored, version):
     target, then = restored(version), kept(version, "portrait.json")
     assert within(everything.portrait(home, target), then) == then
     with closing(store.connect(target)) as database, database.read() as transaction:
@@ -65,7 +65,7 @@ def test_a_kept_store_opens_whole_and_works_on(home, restored, version):
 
 
 @pytest.mark.parametrize("version", FORMATS)
-def test_the_steps_to_a_kept_format_are_as_they_were(home, version):
+def test_the_migrations_to_a_released_format_are_unchanged(home, version):
     def described(database):
         with closing(database), database.read() as transaction:
             return transaction.rows("SELECT name, sql FROM sqlite_schema ORDER BY name")

@@ -26,7 +26,7 @@ def seqs(home):
 
 
 @pytest.mark.parametrize("name", STORES)
-def test_a_case_is_right_after_an_upgrade_although_its_files_are_gone(home, name):
+def test_known_totals_are_right_after_an_upgrade_without_the_source_files(home, name):
     write(home.store, STORES[name]).chmod(0o600)
     before = seqs(home)
     check_case(home, CASES[name])
@@ -36,7 +36,7 @@ def test_a_case_is_right_after_an_upgrade_although_its_files_are_gone(home, name
     check_case(home, CASES[name])
 
 
-def test_a_gemini_chat_that_was_mixed_with_its_subagents_is_its_own_again(home):
+def test_an_upgrade_separates_a_gemini_chat_from_its_subagents(home):
     write(home.store, STORES["gemini-shared-id"]).chmod(0o600)
     [parent] = home.sessions()
     home.run("restore", parent, "--to", home.path / "back")
@@ -49,7 +49,7 @@ def test_a_gemini_chat_that_was_mixed_with_its_subagents_is_its_own_again(home):
     assert [hit["sessionId"] != parent for hit in home.hits("manual")] == [True]
 
 
-def test_a_qwen_code_chat_that_was_taken_for_claude_codes_becomes_its_own(home):
+def test_an_upgrade_reassigns_a_qwen_code_chat_that_was_mistaken_for_claude_code(home):
     write(home.store, kept(1, "qwen.db.zst")).chmod(0o600)
     before = seqs(home)
     listed = [(each["agent"], each["title"], each["totalTokens"]) for each in home.sessions().values()]

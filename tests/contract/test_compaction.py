@@ -103,7 +103,7 @@ def test_an_empty_summary_changes_nothing(store, session, rotate):
 
 
 @pytest.mark.parametrize("rotate", [False, True])
-def test_a_rival_is_refused_and_a_lost_lease_changes_nothing(store, session, clock, rotate):
+def test_a_concurrent_compaction_is_refused_and_a_lost_lease_changes_nothing(store, session, clock, rotate):
     say(session, "a", "b")
     with session.compaction(keep=1, ttl=60) as slow:
         clock.now += 59

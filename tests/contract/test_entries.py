@@ -43,7 +43,7 @@ def test_an_entry_is_immutable(session):
     assert texts(session.context()) == ["first"]
 
 
-def test_what_could_not_come_back_equal_is_refused(session):
+def test_a_payload_that_would_not_round_trip_is_refused(session):
     circular = []
     circular.append(circular)
     for payload in ({"x": object()}, [moorage.Usage()], circular):
@@ -231,7 +231,7 @@ def test_erasing_either_side_of_a_fork_leaves_the_other_whole(store, order):
         assert len(store.search("medlar")) == bool(sessions.keys() - {"a"})
 
 
-def test_minted_ids_are_found_and_cannot_be_reused_however_many_there_are(session):
+def test_generated_ids_are_found_and_cannot_be_reused_however_many_there_are(session):
     minted = session.extend(map(user, range(600)))
     wanted = [minted[0], minted[255], minted[256], minted[599]]
     for holder in (session, session.fork()):

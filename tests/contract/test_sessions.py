@@ -10,7 +10,7 @@ import moorage
 from tests.support.messages import say, texts
 
 
-def test_a_session_tells_about_itself(store, clock):
+def test_a_session_reports_its_metadata(store, clock):
     store.create("s1", title="Fix the build", folder="/w/app", metadata={"ticket": [1, None]}, user="ann")
     session = store.get("s1")
     assert session.id == "s1"
@@ -30,7 +30,7 @@ def test_a_session_tells_about_itself(store, clock):
     assert (session.updated_at - session.created_at).seconds == 5
 
 
-def test_only_exact_ids_are_taken(store):
+def test_only_exact_ids_are_accepted(store):
     store.create("session-one", title="One")
     for name in ("session", "One", "SESSION-ONE", "session%"):
         with pytest.raises(moorage.NotFound):
@@ -172,7 +172,7 @@ def test_the_feed_can_wait(store, session, elsewhere):
     assert isinstance(waiting.exception(30), moorage.Closed)
 
 
-def test_nobody_in_particular_does_not_get_a_users_session(store):
+def test_get_or_create_without_a_user_does_not_return_a_users_session(store):
     with store.for_user("ann") as view:  # and closing a view leaves the store open
         say(view.create("chat"), "secret")
     assert texts(store.get("chat").context()) == ["secret"]
@@ -188,7 +188,7 @@ def test_an_erasure_leaves_a_users_usage_as_it_was(store):
     assert store.for_user("bob").usage().output == 0
 
 
-def test_no_payload_keeps_others_from_being_found(store, session):
+def test_an_extreme_payload_does_not_break_search_for_other_entries(store, session):
     deep = []
     for _ in range(600):
         deep = [deep]

@@ -12,7 +12,7 @@ def state(request, store):
     return store.create("s1") if request.param == "session" else store.shared
 
 
-def test_values(state):
+def test_values_can_be_set_read_and_deleted(state):
     assert state.value("a") is None
     assert state.get("a") is None
     assert state.get("a", 7) == 7
@@ -101,7 +101,7 @@ def test_store_wide_state_can_land_in_a_sessions_commit(store, session):
     assert store.shared.items("seen") == [1, 3]
 
 
-def test_a_large_value_outlasts_the_others_that_referred_to_it(store, session):
+def test_a_shared_large_value_survives_when_its_other_references_are_deleted(store, session):
     large = b"\x01" * 40_000
     other = store.create("other")
     for holder, name in ((session, "a"), (session, "b"), (other, "a")):
@@ -122,7 +122,7 @@ USAGES = [
 ]
 
 
-def test_usage_is_read_in_each_providers_spelling(session):
+def test_usage_is_parsed_in_each_providers_format(session):
     for usage in USAGES:
         session.append({**assistant("a"), "model": "gpt-5"}, usage=usage)
     assert session.usage_rows() == [moorage.Usage(model="gpt-5", input=10, output=5, cache_read=30)] * len(USAGES)

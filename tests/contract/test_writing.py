@@ -43,7 +43,7 @@ def test_an_empty_commit_is_fine(store, session):
     assert store.changes() == []
 
 
-def test_a_repeated_key_writes_nothing(store, session, clock):
+def test_a_repeated_idempotency_key_writes_nothing(store, session, clock):
     first = session.append(user("a"), key="turn-1", usage={"output": 1})
     batch = session.extend([user("b"), user("c")], key="turn-2")
     pushed = session.push("log", 1, key="push-1")
@@ -116,7 +116,7 @@ def test_an_exception_drops_what_was_staged_but_not_what_was_committed(session):
     assert [each.name for each in session.values()] == ["committed"]
 
 
-def test_there_is_one_attempt_spent_even_if_it_fails(session):
+def test_a_mutation_cannot_be_used_after_a_failed_commit(session):
     with session.mutation() as mutation:
         mutation.set("n", 1)
         mutation.append(user("a"), parent="missing")
@@ -233,7 +233,7 @@ def test_a_lease_keeps_other_writers_out_and_names_its_holder(session):
     assert session.get("n") == 1
 
 
-def test_a_lease_runs_out_unless_renewed_and_a_displaced_owner_is_fenced_off(session, clock):
+def test_a_lease_expires_unless_renewed_and_a_displaced_owner_is_fenced_off(session, clock):
     with session.lease("worker-1", ttl=60) as first:
         clock.now += 59
         first.renew()
@@ -263,7 +263,7 @@ def test_an_owner_is_also_displaced_by_its_own_restart_or_a_plain_write_after_ex
         say(after, "x")
 
 
-def test_leases_run_out_by_the_real_clock(open_store):
+def test_leases_expire_by_the_real_clock(open_store):
     session = open_store().create()
     session.lease("brief", ttl=0)
     session.lease("lasting", ttl=60)
@@ -271,7 +271,7 @@ def test_leases_run_out_by_the_real_clock(open_store):
         session.lease("third")
 
 
-def test_a_key_is_one_call_whichever_way_it_is_made(session):
+def test_an_idempotency_key_is_shared_by_direct_writes_and_mutations(session):
     batch = session.extend([user("a"), user("b")], key="k")
     with session.mutation() as mutation:
         again = mutation.extend([user("a"), user("b")], key="k")
@@ -305,7 +305,7 @@ def test_keys_and_a_lease_last_through_a_rotation(store, session):
 
 
 @pytest.mark.parametrize("flavour", [("sqlite", "sync"), ("postgres", "async")])
-def test_closing_gives_up_leases(open_store):
+def test_closing_releases_leases(open_store):
     store = open_store()
     session = store.create("s1")
     with session.lease("worker") as owned, owned.compaction():

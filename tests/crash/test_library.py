@@ -71,7 +71,7 @@ def test_200_kills_lose_no_acknowledged_commit_and_show_no_partial_one(target_on
 
 
 @pytest.mark.parametrize("backend", [*BACKENDS, "pgbouncer"])
-def test_a_holder_in_another_process_holds_up_only_that_sessions_writers_until_it_is_killed(target_on, backend):
+def test_a_lock_holder_in_another_process_blocks_only_that_sessions_writers_until_it_is_killed(target_on, backend):
     target = target_on(backend)
     with moorage.open(target, timeout=0.2) as store, running(workers.hold_line, target) as (holder, pipe):
         receive(pipe)
@@ -86,7 +86,7 @@ def test_a_holder_in_another_process_holds_up_only_that_sessions_writers_until_i
             assert mutation.get("n") is None
 
 
-def test_behind_a_pooler_a_live_holder_keeps_its_line_and_a_frozen_one_is_fenced_off(target_on):
+def test_behind_a_pooler_a_live_holder_keeps_its_session_lock_and_a_frozen_one_is_fenced_off(target_on):
     target = target_on("pgbouncer")
     with moorage.open(target) as store, running(workers.hold_line, target) as (holder, pipe):
         receive(pipe)

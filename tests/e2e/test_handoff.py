@@ -35,7 +35,7 @@ def go_on(agents, agent, session):
 
 
 @pytest.mark.parametrize("source", RESUME)
-def test_every_other_agent_goes_on_with_the_turns_in_order(agents, home, source):
+def test_every_other_agent_continues_a_handoff_with_the_turns_in_order(agents, home, source):
     session, earlier = converse(agents, home, source)
     for target in sorted(RESUME.keys() - {source}):
         new = home.json("handoff", session, "--to", target)["sessionId"]
@@ -52,7 +52,7 @@ def test_every_other_agent_goes_on_with_the_turns_in_order(agents, home, source)
 
 
 @pytest.mark.parametrize("target", RESUME)
-def test_its_own_screen_opens_a_handoff(agents, home, target):
+def test_an_agents_interactive_mode_opens_a_handoff(agents, home, target):
     agents.say("codex" if target == "pi" else "pi", "Remember the quince, and RUN_ECHO")
     new = home.json("handoff", *home.sessions(), "--to", target)["sessionId"]
     sent = agents.resume_and_ask(target, new)

@@ -31,6 +31,6 @@ def test_claude_code_searches_earlier_work(home, agents):
 
 
 @pytest.mark.parametrize("agent", ["codex", "pi"])
-def test_the_documented_line_adds_it(agents, agent):
+def test_the_documented_command_adds_the_mcp_server(agents, agent):
     add_as_documented(agents, agent)
     assert "moorage" in agents.run(agent, "mcp", "list")

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.agents
 
 
 @pytest.mark.parametrize("agent", ["gemini", "qwen", "opencode", "hermes"])
-def test_a_run_works_and_goes_on_after_a_reboot_that_lost_its_history(crew, home, agent):
+def test_a_run_works_and_resumes_after_a_reboot_that_lost_its_history(crew, home, agent):
     fleet, provider = crew.fleet, crew.agents.provider
     crew.json("new", agent)
     crew.until("idle")
@@ -64,7 +64,7 @@ def test_a_turn_that_a_reboot_cut_short_is_not_a_finished_one(crew, agent):
 
 
 @pytest.mark.parametrize("agent", ["gemini", "qwen", "opencode"])
-def test_a_question_is_waiting(crew, monkeypatch, agent):
+def test_a_permission_prompt_makes_a_run_waiting(crew, monkeypatch, agent):
     monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", '{"permission": {"bash": "ask"}}')
     crew.json("new", agent, "--prompt", "Please ASK_FIRST")
     crew.until("waiting")

@@ -122,7 +122,7 @@ def test_opencode_2_is_kept_across_its_migration_and_restored(agents, home):
     assert sent(agents) == ["plum"]
 
 
-def test_qwen_code_is_kept_as_itself_and_restored(agents, home):
+def test_qwen_code_is_stored_under_its_own_agent_name_and_restored(agents, home):
     agents.say("qwen", "Plant the apple and RUN_ECHO")
     [(session, listed)] = home.sessions().items()
     assert listed["agent"] == "qwen"

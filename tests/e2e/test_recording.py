@@ -25,7 +25,7 @@ def calls(home):
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "pi"])
-def test_a_recorded_session_is_the_transcripts_and_resumes_without_the_proxy(agents, home, agent):
+def test_a_recorded_session_is_merged_with_its_transcript_and_resumes_without_the_proxy(agents, home, agent):
     agents.say(agent, "Please RUN_ECHO", before=[*COMMAND, "record", "--"])
     [(session, recorded)] = calls(home).items()
     assert len(recorded) == len(agents.provider.calls)

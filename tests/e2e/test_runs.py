@@ -27,7 +27,7 @@ def settings(home):
 
 
 @pytest.mark.parametrize("agent", NAMES)
-def test_a_run_works_waits_and_goes_on_after_a_reboot(crew, home, agent):
+def test_a_run_works_waits_and_resumes_after_a_reboot(crew, home, agent):
     fleet, provider = crew.fleet, crew.agents.provider
     write(home.claude / "settings.json", b"{}")
     before = settings(home)

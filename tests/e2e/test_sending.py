@@ -49,7 +49,7 @@ def signal_all(family, action):
             action(process)
 
 
-def test_enter_is_kept_from_a_question_that_opens_meanwhile(crew, monkeypatch):
+def test_enter_is_not_sent_to_a_question_that_opens_meanwhile(crew, monkeypatch):
     crew.json("new", "gemini")
     crew.until("idle")
     paste = pane_io._paste_before_enter

@@ -64,7 +64,7 @@ def test_a_damaged_line(home, kind, first):
 
 
 @given(st.data())
-def test_a_record_torn_anywhere_costs_no_other(home, data):
+def test_a_record_torn_anywhere_loses_no_other_record(home, data):
     name = data.draw(st.sampled_from(sorted(SAMPLES.glob("*/*s/**/*-*.jsonl"))))
     lines, place = name.read_bytes().split(b"\n")[:-1], name.relative_to(SAMPLES)
     at = data.draw(st.integers(1, len(lines) - 1))
@@ -114,7 +114,7 @@ def test_values_that_strict_json_refuses_are_no_problem(home):
 
 
 @pytest.mark.parametrize("count", [-5, 10**40, "many", [1]])
-def test_an_impossible_token_count_is_reported_and_the_text_kept(home, count):
+def test_an_impossible_token_count_is_reported_and_the_text_is_stored(home, count):
     claude(home.claude, 1, [reply(1, "fine"), reply(2, "odd", output=count)])
     [problem] = home.sync()["problems"]
     assert problem["line"] == 2
@@ -123,7 +123,7 @@ def test_an_impossible_token_count_is_reported_and_the_text_kept(home, count):
     assert home.said(uuid(1)) == ["fine", "odd"]
 
 
-def test_unknown_line_types_are_kept_as_bookkeeping(home):
+def test_unknown_record_types_are_stored_as_bookkeeping(home):
     claude(home.claude, 1, [*turns(1, 1), {"type": "from-the-future", "message": {"role": "user", "content": "hm"}}])
     assert home.sync()["problems"] == []
     assert home.said(uuid(1)) == ["question1", "answer2"]
@@ -190,7 +190,7 @@ def test_a_compressed_file_that_ends_early_gives_what_it_has(home):
     assert home.total()["output"] == 100
 
 
-def test_a_damaged_header_leaves_the_session_its_name(home):
+def test_a_session_with_a_damaged_header_keeps_its_id(home):
     for path in (
         codex(home.codex, uuid(1), [codex_header(uuid(1)), *codex_turn(1, "first", 100)]),
         pi(home.pi, uuid(2), pi_turn(1, "second")),
@@ -200,7 +200,7 @@ def test_a_damaged_header_leaves_the_session_its_name(home):
     assert {key: row["output"] for key, row in home.costs("session").items()} == {uuid(1): 100, uuid(2): 100}
 
 
-def test_a_name_that_is_not_utf8_is_kept_and_restored(home):
+def test_a_name_that_is_not_utf8_is_stored_and_restored(home):
     try:
         path = write(home.claude / os.fsdecode(b"projects/caf\xe9") / f"{uuid(1)}.jsonl", b"bad\n" + WHOLE + b"\n")
     except OSError:
@@ -220,7 +220,7 @@ def test_a_line_of_15_mb_is_searched_to_its_end(home):
 
 
 @pytest.mark.parametrize("pause", [False, True])
-def test_a_line_past_the_limit_is_kept_but_not_read(home, monkeypatch, pause):
+def test_a_line_past_the_limit_is_stored_but_not_parsed(home, monkeypatch, pause):
     monkeypatch.setattr(limits, "LINE_BYTES", 2**20)
     path = claude(home.claude, 1, [reply(1, "before"), reply(2, "x" * 3 * 2**20), reply(3, "after")])
     data, problems = path.read_bytes(), []
@@ -247,7 +247,7 @@ def test_a_flood_of_bad_lines_is_cut_short(home):
     assert home.total()["output"] == 200
 
 
-def test_the_same_fault_later_is_another_problem_and_zeros_at_the_end_are_one(home):
+def test_repeated_damage_is_reported_each_time_and_trailing_zeros_once(home):
     path = claude(home.claude, 1, turns(1, 1))
     for more, lines in ((b"junk\n", [3]), (b"junk\n", [4]), (b"\0" * 99, [5]), (WHOLE + b"\n", [])):
         append(path, more)

@@ -78,7 +78,7 @@ def test_only_new_bytes_are_sent_and_a_rewritten_file_is_known_by_its_bytes(home
     wait_until(lambda: home.sync("--host", "box")["receivedBytes"] == 0)
 
 
-def test_odd_names_stay_names_and_faults_name_their_host(home, box):
+def test_odd_file_names_are_taken_literally_and_problems_name_their_host(home, box):
     elsewhere = box.home.path / "else where"
     for number, name in enumerate(["-it's $(touch ran) `touch ran` {0}", os.fsdecode(b"-\xff*")], 1):
         write(
@@ -92,7 +92,7 @@ def test_odd_names_stay_names_and_faults_name_their_host(home, box):
     assert "is not a host" in home.run("sync", "--host=-oProxyCommand=x", status=2).err
 
 
-def test_its_own_variables_say_where_its_agents_files_are(home, box):
+def test_a_hosts_own_environment_says_where_its_agents_files_are(home, box):
     claude(box.home.path / "moved", 1, turns(1, 1))
     (box.home.path / "variables").write_text("CLAUDE_CONFIG_DIR=~/moved")
     assert home.sync("--host", "box")["sessions"] == 1
@@ -119,7 +119,7 @@ def test_erased_lines_do_not_come_back_from_a_host(home, box):
     assert home.said(uuid(1)) == ["later"]
 
 
-def test_a_host_that_cannot_be_reached_is_stale_until_it_is_again(home, box):
+def test_an_unreachable_host_is_stale_until_it_answers_again(home, box):
     claude(box.home.claude, 1, turns(1, 1))
     home.configure(box.settings + 'hosts = ["box"]\n')
     assert [each["stale"] for each in home.sync()["hosts"]] == [False]

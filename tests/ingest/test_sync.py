@@ -70,7 +70,7 @@ def test_the_session_folder_in_pi_settings_is_followed(home):
     assert home.sync()["sessions"] == 6
 
 
-def test_the_agent_is_told_by_content(home):
+def test_the_agent_is_identified_by_content(home):
     for number, agent in enumerate(("claude", "codex", "pi")):
         path = write(home.path / f"notes{number}.txt", (DATA / f"handbuilt/{agent}.jsonl").read_bytes())
         home.sync(path)
@@ -100,7 +100,7 @@ def test_only_what_is_new_is_parsed(home, monkeypatch):
 
 
 @given(st.data())
-def test_a_file_caught_at_any_bytes_ends_up_as_one_read_whole(home, data):
+def test_a_file_synced_at_any_byte_offsets_matches_one_synced_whole(home, data):
     name = data.draw(st.sampled_from(sorted(SAMPLES.glob("*/*s/**/*-*.jsonl"))))
     whole, place = name.read_bytes(), name.relative_to(SAMPLES)
     cuts = sorted(data.draw(st.lists(st.integers(0, len(whole)), min_size=1, max_size=5)))
@@ -143,7 +143,7 @@ def test_a_file_that_is_moved_copied_or_linked_counts_once(home):
     assert len(home.hits("question1")) == 1
 
 
-def test_two_copies_in_one_sync_count_once_and_the_longer_is_kept(home):
+def test_two_copies_in_one_sync_count_once_and_the_longer_is_stored(home):
     claude(home.path / "a", 1, turns(1, 1))
     longer = claude(home.path / "b", 1, turns(1, 3))
     claude(home.path / "c", 1, turns(1, 2))
@@ -161,7 +161,7 @@ def test_truncation_loses_nothing(home, keep):
     assert raw(home, uuid(1)) == whole
 
 
-def test_a_rewrite_starts_a_generation_and_all_are_kept(home):
+def test_a_rewrite_starts_a_generation_and_all_are_stored(home):
     path = claude(home.claude, 1, turns(1, 3))
     first = path.read_bytes()
     home.sync()
@@ -201,7 +201,7 @@ def test_an_edit_that_keeps_the_length_and_time_is_noticed(home, size, grown):
     assert raw(home, uuid(1)) == path.read_bytes()
 
 
-def test_a_rewrite_between_comparing_and_reading_does_not_replace_kept_bytes(home, monkeypatch):
+def test_a_rewrite_between_comparing_and_reading_does_not_replace_stored_bytes(home, monkeypatch):
     path = claude(home.claude, 1, turns(1, 2))
     first = path.read_bytes()
     home.sync()
@@ -294,7 +294,7 @@ def test_a_path_that_now_holds_another_session_leaves_the_first_whole(home):
     assert raw(home, uuid(1)) == data
 
 
-def test_reading_catches_up_but_never_into_a_named_store(home, monkeypatch):
+def test_read_commands_sync_first_but_never_into_a_named_store(home, monkeypatch):
     named = home.path / "named.db"
     assert "there is no store" in home.run("--store", named, "sessions", status=1).err
     assert not named.exists()
@@ -396,7 +396,7 @@ def test_a_parsers_exception_stops_only_what_it_was_reading(home, monkeypatch, w
     assert len(home.hits("quince")) == 1
 
 
-def test_a_file_that_was_passed_over_is_read_once_its_format_is_known(home, monkeypatch):
+def test_a_skipped_file_is_read_once_its_format_is_known(home, monkeypatch):
     path = qwen(home.path / "elsewhere", [qwen_reply(1, 100)])
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(AGENTS["qwen"].parser, "identify", lambda *given: None)

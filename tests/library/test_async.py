@@ -68,7 +68,7 @@ def test_more_waiting_tasks_than_there_are_threads_all_get_the_lock(target):
     asyncio.run(main())
 
 
-def test_a_task_cancelled_at_any_moment_frees_what_it_held(target):
+def test_a_task_cancelled_at_any_moment_releases_its_lock(target):
     async def mutate(session):
         async with session.mutation() as mutation:
             await mutation.push("pairs", await mutation.get("n", 0))
@@ -137,7 +137,7 @@ def test_a_blocking_write_on_the_loop_that_holds_the_lock_raises(home):
 
 
 @pytest.mark.parametrize("name", ["Store", "Session", "Mutation", "Compaction"])
-def test_it_has_the_same_names(name):
+def test_the_async_api_has_the_same_names_as_the_blocking_one(name):
     def public(kind):
         return {each for each in dir(kind) if not each.startswith("_")}
 

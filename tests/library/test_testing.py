@@ -43,7 +43,7 @@ def test_a_gated_store_lands_commits_in_the_order_that_they_are_released():
             store.next_held(0.01)
 
 
-def test_a_race_replayed_a_rotation_whose_lease_is_taken_on_its_way_to_storage():
+def test_a_gated_store_replays_a_rotation_that_loses_its_lease_before_it_commits():
     with ThreadPoolExecutor() as pool, GatedStore() as store:
         session = store.create()
         say(session, "a", "b")

@@ -80,7 +80,7 @@ def test_replies_that_share_one_of_ollamas_ids_stay_apart(home, recording):
 
 
 @pytest.mark.parametrize("is_recorded_first", [True, False])
-def test_a_reply_that_the_library_also_holds_is_billed_once_to_its_user(home, recording, is_recorded_first):
+def test_a_reply_that_the_library_also_stored_is_billed_once_to_its_user(home, recording, is_recorded_first):
     def save():
         with moorage.open() as store:
             usage = {"model": "gpt-5", "prompt_tokens": 9, "completion_tokens": 30}

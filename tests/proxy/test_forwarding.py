@@ -94,7 +94,7 @@ def test_a_client_that_hangs_up_before_any_answer_cancels_the_call_too(home, rec
     assert [(call["status"], call["error"]) for call in calls(home)] == [(None, "the client hung up")]
 
 
-def test_faults_reach_the_client_as_they_are_and_are_kept(home, recording):
+def test_upstream_errors_reach_the_client_unchanged_and_are_recorded(home, recording):
     launch = recording()
     for status, body in ((429, b'{"error": {"message": "Slow down"}}'), (500, b"<h1>Oops</h1>"), (307, b"Moved")):
         response = launch.call(Script([body], status, {"retry-after": "7", "location": "/elsewhere"}), ASK)
@@ -138,7 +138,7 @@ def test_https_proxy_is_honoured(recording, upstream, monkeypatch):
     assert upstream.requests[0][:2] == ("CONNECT", "provider.invalid:443")
 
 
-def test_a_request_cannot_choose_its_upstream_nor_do_without_the_secret(recording, upstream):
+def test_a_request_needs_the_secret_and_cannot_choose_its_upstream(recording, upstream):
     launch = recording()
     with wire.upstream() as other:
         host = other.url.removeprefix("http://")

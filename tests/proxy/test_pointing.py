@@ -20,7 +20,7 @@ def upstreams(home, agent, *arguments):
     return found
 
 
-def test_claude_codes_settings_count_in_its_own_order(home):
+def test_claude_codes_settings_are_read_in_its_own_order_of_precedence(home):
     assert upstreams(home, "claude") == [None]
     for name in (".claude.json", ".claude/settings.json", "shop/.claude/settings.json"):
         write(home.path / name, json.dumps({"env": {"ANTHROPIC_BASE_URL": f"http://{name}"}}).encode())
@@ -28,7 +28,7 @@ def test_claude_codes_settings_count_in_its_own_order(home):
     assert upstreams(home, "claude", "--setting-sources", "user") == ["http://.claude/settings.json"]
 
 
-def test_codexs_provider_profile_and_sign_in_count(home):
+def test_codexs_provider_profile_and_sign_in_decide_the_upstream(home):
     assert upstreams(home, "codex") == [None]
     write(home.codex / "auth.json", b'{"auth_mode": "chatgpt"}')
     assert upstreams(home, "codex") == ["https://chatgpt.com/backend-api/codex"]

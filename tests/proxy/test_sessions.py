@@ -78,7 +78,7 @@ def test_headers_name_sessions_and_subagents_and_a_repeated_id_is_another_reply(
 
 @pytest.mark.parametrize("headers", [CLAUDE, {}], ids=["named", "unnamed"])
 @pytest.mark.parametrize("order", ["proxy first", "transcript first", "in turns"])
-def test_a_session_seen_both_ways_is_one_with_each_reply_shown_and_billed_once(home, recording, headers, order):
+def test_a_recorded_and_synced_session_is_one_with_each_reply_shown_and_billed_once(home, recording, headers, order):
     lines = [prompt(1, "one"), reply(2, "ONE"), prompt(3, "two"), reply(4, "TWO")]
     path = claude(home.claude, 1, lines[: {"proxy first": 0, "transcript first": 4, "in turns": 2}[order]])
     home.sync() if order != "proxy first" else None
@@ -112,7 +112,9 @@ def test_a_reply_that_the_transcript_never_got_stays(home, recording):
 
 
 @pytest.mark.parametrize("is_logged_first", [False, True])
-def test_title_calls_are_billed_but_no_turn_and_a_logged_side_call_is_billed_once(home, recording, is_logged_first):
+def test_title_calls_are_billed_but_are_not_turns_and_a_logged_auxiliary_call_is_billed_once(
+    home, recording, is_logged_first
+):
     path = claude(home.claude, 1, [prompt(1, "one")])
     log = claude_lines(
         1, [{"type": "attachment", "attachment": {"came": {"requestId": "req_8", "usage": {"output_tokens": 100}}}}]
@@ -220,7 +222,7 @@ def test_a_later_launch_brings_no_erased_turn_back(home, recording, headers):
     assert traces(home) == []
 
 
-def test_a_conversation_that_the_provider_keeps_is_one_session_and_no_library_session_is_disturbed(home, recording):
+def test_a_conversation_that_the_provider_stores_is_one_session_and_no_library_session_is_disturbed(home, recording):
     launch = recording()
     for number, conversation in enumerate(("s1", {"id": "s1"})):
         whole = wire.REPLIES["responses"][1] | {"id": f"resp_{number}"}

@@ -155,7 +155,7 @@ def test_no_cell_of_the_csv_is_a_formula(home, name):
             assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
 
 
-def test_what_a_provider_counts_apart_is_billed(home):
+def test_tokens_that_a_provider_reports_separately_are_billed(home):
     steps = [
         {"type": "compaction", "input_tokens": 900, "output_tokens": 30},
         {"type": "message", "output_tokens": 100},

@@ -60,7 +60,7 @@ def test_every_sample_has_its_own_prompts_calls_results_and_compactions(home):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_case(home, name):
+def test_each_case_has_its_known_totals_and_is_restored(home, name):
     case = CASES[name]
     assert len(home.sync(DATA / "cases" / name)["problems"]) == case.get("problems", 0)
     assert home.sync(DATA / "cases" / name) == {"files": 0, "sessions": 0, "entries": 0, "problems": []}

@@ -194,7 +194,7 @@ def test_a_title_that_was_made_of_several_lines_is_masked(title):
     assert mask_title(title.format("correcthorse")) == title.format("*" * 12)
 
 
-def test_a_key_across_two_pieces_of_a_saved_output_is_masked(home):
+def test_a_key_across_two_entries_of_a_saved_output_is_masked(home):
     key = "-----BEGIN PRIVATE KEY-----\n" + f"{made_up(64)}\n" * 20 + "-----END PRIVATE KEY-----\n"
     transcript = claude(home.claude, 1, [prompt(1, "Show it")])
     write(transcript.with_suffix("") / "tool-results/out.txt", (b"log line\n" * 2**18)[: 2**20 - 150] + key.encode())

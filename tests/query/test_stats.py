@@ -150,7 +150,7 @@ def test_limits_are_codexs_last_reading_and_a_window_that_has_reset_is_unknown(h
 
 
 @in_loop
-async def test_top_shows_the_readings(home):
+async def test_top_shows_the_quota_readings(home):
     codex(home.codex, "new", lately([codex_header("new"), *codex_turn(1, "b", 100), report(2, 22)], 10))
     async with top() as screen:
         await screen.shows("codex     5h 22% resets in 49m   weekly 80% resets in 3d   read 10m ago")
@@ -166,7 +166,7 @@ def status_line(path, used=None, **more):
     return done.stdout.strip().split(" · ")[1:]
 
 
-def test_the_status_line_has_the_cost_and_keeps_the_quota(home):
+def test_the_status_line_shows_the_cost_and_stores_the_quota(home):
     paid = [prompt(1, "go"), reply(2, "Done", output=100_000)]
     path, idle = claude(home.claude, 1, lately(paid, 0)), claude(home.claude, 2, turns(10, 1))
     claude(home.claude, 3, lately([prompt(20, "other"), reply(21, "Done", output=200_000)], 0))

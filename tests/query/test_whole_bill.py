@@ -32,7 +32,7 @@ def finished(line):
     return line | {"message": line["message"] | {"stop_reason": "end_turn"}}
 
 
-def test_output_that_was_counted_before_it_was_written_is_estimated_apart(home):
+def test_output_missing_from_an_early_token_count_is_estimated_separately(home):
     claude(home.claude, 1, lately([prompt(1, "Go"), reply(2, LONG, output=1), finished(reply(3, LONG, output=2))]))
     total = home.total()
     assert [total[name] for name in ("output", "costMicros")] == [3, 45]
@@ -44,7 +44,7 @@ def test_output_that_was_counted_before_it_was_written_is_estimated_apart(home):
     assert home.run("cost", "--csv").out.splitlines()[1].endswith(",999,14985,0")
 
 
-def test_a_later_line_with_the_whole_count_ends_the_estimate(home):
+def test_a_later_record_with_the_final_count_replaces_the_estimate(home):
     path = claude(home.claude, 1, [prompt(1, "Go"), early := reply(2, LONG, output=1)])
     assert home.total()["estimatedOutput"] == 999
     last = finished(reply(2, "Done", output=700)) | {"uuid": uuid(2000), "parentUuid": early["uuid"]}
@@ -52,7 +52,7 @@ def test_a_later_line_with_the_whole_count_ends_the_estimate(home):
     assert [home.total()[name] for name in ("output", "estimatedOutput")] == [700, 0]
 
 
-def test_a_line_that_is_written_again_adds_nothing_to_the_estimate(home):
+def test_a_repeated_record_adds_nothing_to_the_estimate(home):
     path = claude(home.claude, 1, [prompt(1, "Go"), early := reply(2, LONG, output=1)])
     home.sync()
     append(path, claude_lines(1, [early]))
@@ -99,7 +99,7 @@ def test_a_pi_subagent_is_billed_once(home, form):
 
 
 @pytest.mark.parametrize(("provider", "micros"), [("my-ollama", 0), ("lmstudio-local", 0), ("ollama-cloud", 1500)])
-def test_a_local_server_is_known_under_a_name_of_the_users(home, provider, micros):
+def test_a_local_server_is_recognised_under_a_custom_provider_name(home, provider, micros):
     asked, answer = pi_turn(1, "Go")
     answer["message"]["provider"] = provider
     pi(home.pi, uuid(1), [asked, answer])
@@ -154,7 +154,7 @@ def test_a_period_lists_the_sessions_that_were_active_in_it_with_what_they_cost_
         assert "of that period" in home.run("sessions", *period).err
 
 
-def test_a_line_from_the_future_does_not_make_a_session_current(home):
+def test_a_future_timestamp_does_not_make_a_session_recent(home):
     claude(home.claude, 1, [*turns(1, 1), reply(3, "Odd", timestamp="2099-01-01T00:00:00Z")])
     claude(home.claude, 2, turns(100, 1))
     assert list(home.sessions()) == [uuid(2), uuid(1)]

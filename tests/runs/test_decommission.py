@@ -154,7 +154,7 @@ WORK = [
 
 
 @pytest.mark.parametrize("do", WORK)
-def test_work_is_refused_without_force_and_comes_back_whole_with_it(fleet, do):
+def test_unsaved_work_needs_force_and_is_then_restored_intact(fleet, do):
     run = fleet.new("--worktree")
     do(folder := Path(run["workspace"]))
     before = snapshot(folder)
@@ -272,7 +272,7 @@ def test_nothing_is_removed_if_it_cannot_be_saved(fleet, home):
     assert (folder / "stock.txt").exists()
 
 
-def test_nothing_is_removed_if_git_cannot_tell_what_it_holds(fleet):
+def test_nothing_is_removed_if_git_cannot_tell_what_the_worktree_contains(fleet):
     modified(folder := fleet.worktree())
     git(folder, "config", "status.aheadBehind", "not a boolean")
     fleet.run("decommission", 1, "--force", status=4)
@@ -354,7 +354,7 @@ def test_a_locked_worktree_stays(fleet):
     assert folder.is_dir()
 
 
-def test_the_entry_of_another_worktree_that_is_away_is_not_pruned(fleet, home):
+def test_gits_entry_for_another_missing_worktree_is_not_pruned(fleet, home):
     git(fleet.project, "worktree", "add", "-q", "--detach", away := home.path / "on-a-stick")
     shutil.rmtree(away)
     fleet.worktree()
@@ -423,7 +423,7 @@ def locked(folder):
 
 
 @pytest.mark.parametrize("do", [locked, staged_then_modified, detached_commit, submodule_with_its_own_commit])
-def test_a_worktree_that_was_moved_away_is_not_made_again_over_what_git_has_of_it(fleet, home, do):
+def test_a_moved_worktree_is_not_recreated_over_its_git_metadata(fleet, home, do):
     do(folder := fleet.worktree())
     fleet.run("stop", 1)
     before, away = snapshot(folder), folder.rename(home.path / "on-a-stick")
@@ -446,7 +446,7 @@ def test_work_that_is_done_after_an_interrupted_resume_is_kept(fleet, is_put_awa
 
 
 @pytest.mark.parametrize("how", ["detached", "reset"])
-def test_commits_that_only_the_reflog_holds_are_kept(fleet, how):
+def test_commits_that_are_only_in_the_reflog_are_saved(fleet, how):
     folder = fleet.worktree()
     if how == "detached":
         git(folder, "switch", "-q", "--detach")

@@ -58,7 +58,7 @@ TAKEOVERS = [reuse_name, restart_server, respawn_pane]
 
 
 @pytest.mark.parametrize("take_over", TAKEOVERS)
-def test_a_stranger_under_the_runs_name_is_never_touched(fleet, take_over):
+def test_a_foreign_tmux_session_with_the_runs_name_is_never_touched(fleet, take_over):
     stranger, heard = take_over(fleet, fleet.new())
     for command in (["send", 1, "rm -rf"], ["send", 1, "--key", "C-c"], ["peek", 1], ["attach", 1]):
         assert "someone else's" in fleet.run(*command, status=3).err
@@ -73,7 +73,7 @@ def test_a_stranger_under_the_runs_name_is_never_touched(fleet, take_over):
 
 
 @pytest.mark.parametrize("take_over", TAKEOVERS)
-def test_a_pane_that_changes_hands_after_it_was_classified_is_not_killed(fleet, take_over):
+def test_a_pane_whose_owner_changes_after_the_check_is_not_killed(fleet, take_over):
     run = fleet.new()
     pane = fleet.record(1).pane
     stranger, _ = take_over(fleet, run)
@@ -93,7 +93,7 @@ def test_each_id_of_a_pane_must_match(fleet, impatient, field):
     assert is_alive(run["pid"])
 
 
-def test_a_name_that_is_anothers_prefix_means_only_itself(fleet):
+def test_a_name_that_is_a_prefix_of_another_matches_only_itself(fleet):
     longer, stranger = fleet.new("--name", "api-server"), fleet.stranger("api-gateway")
     assert "Did you mean api-server" in fleet.run("stop", "api-serve", status=1).err
     fleet.run("stop", "", status=1)
@@ -102,7 +102,7 @@ def test_a_name_that_is_anothers_prefix_means_only_itself(fleet):
     assert [is_alive(pid) for pid in (short["pid"], longer["pid"], stranger)] == [False, True, True]
 
 
-def test_a_name_that_a_stranger_has_already_is_left_to_it(fleet):
+def test_a_name_in_use_by_a_foreign_tmux_session_is_left_to_it(fleet):
     stranger = fleet.stranger("shop-01")
     assert fleet.new()["tmux"]["session"].startswith("shop-01-")
     assert fleet.json("stop", 1)["outcome"] == "terminated"
@@ -231,7 +231,7 @@ def test_an_agent_that_outlived_its_wrapper_is_still_running(fleet):
     assert not is_alive(run["pid"])
 
 
-def test_stop_asks_first_and_waits_for_the_grace_period(fleet, home):
+def test_stop_sends_sigterm_first_and_waits_for_the_grace_period(fleet, home):
     fleet.script(f"trap 'sleep 0.5; touch {home.path}/saved; exit' TERM; echo ready; while :; do sleep 0.1; done")
     fleet.shows(1, "ready")
     assert fleet.json("stop", 1).items() >= {"outcome": "terminated", "signalSent": True, "alive": False}.items()
@@ -277,7 +277,7 @@ def test_a_run_can_stop_itself(fleet):
     wait_until(lambda: fleet.record(1).state == "stopped")
 
 
-def test_a_pid_that_came_again_is_not_signalled():
+def test_a_reused_pid_is_not_signalled():
     with subprocess.Popen(IDLE) as bystander:
         try:
             now = processes.identify(bystander.pid)

@@ -95,7 +95,7 @@ def test_the_table_is_aligned_and_its_colours_strip_to_the_plain_one(fleet):
     assert max(map(cell_len, on_terminal("ls", columns=90, NO_COLOR="").splitlines())) <= 90
 
 
-def test_ls_shows_the_truth_and_changes_nothing(fleet, home):
+def test_ls_shows_the_observed_state_and_changes_nothing(fleet, home):
     assert fleet.json("ls") == {"runs": []}
     assert not home.data.exists()
     home.add_samples()
@@ -135,7 +135,7 @@ def test_a_checkout_that_git_cannot_read_is_not_shown_as_clean(fleet):
         ("", "stopped", True),
     ],
 )
-def test_resume_all_brings_back_only_what_was_cut_short(fleet, ending, state, comes_back):
+def test_resume_all_resumes_only_interrupted_runs(fleet, ending, state, comes_back):
     fleet.script(f"read go; {ending}\nsleep 600")
     fleet.new()
     fleet.run("stop", 2)
@@ -160,7 +160,7 @@ def test_five_worktrees_come_back_though_one_other_run_cannot(fleet, home):
     assert fleet.json("resume", 1, "--in", home.path)["cwd"] == str(home.path)
 
 
-def test_a_resume_that_fails_keeps_neither_its_flags_nor_the_run_from_the_next(fleet, monkeypatch):
+def test_a_failed_resume_does_not_save_its_flags_or_block_the_next_resume(fleet, monkeypatch):
     fleet.new()
     fleet.kill_server()
     with monkeypatch.context() as patch:
@@ -179,7 +179,7 @@ def test_a_live_run_is_not_started_twice(fleet, home):
     assert fleet.tmux("list-panes", "-aF", "#{pane_dead}") == "0"
 
 
-def test_rename_keeps_the_number_and_the_proof(fleet, home):
+def test_rename_keeps_the_runs_number_and_ownership(fleet, home):
     fleet.new()
     fleet.new()
     assert (
@@ -195,7 +195,7 @@ def test_rename_keeps_the_number_and_the_proof(fleet, home):
 
 
 @pytest.mark.usefixtures("on_each_backend")
-def test_numbers_are_unique_when_many_are_drawn_at_once(fleet):
+def test_numbers_are_unique_when_many_are_allocated_at_once(fleet):
     fleet.new()
     draft = fleet.record(1)
 
@@ -244,6 +244,6 @@ def test_a_bad_setting_is_named(home, setting, named):
     assert "config.toml" in error
 
 
-def test_lengths_of_time_are_read_as_people_type_them():
+def test_durations_are_parsed_as_people_type_them():
     typed = ["0", "90", "500ms", "1.5s", " 2 MIN", "12h", "7d", "2w"]
     assert list(map(parse_duration, typed)) == [0, 90_000, 500, 1_500, 120_000, DAY // 2, 7 * DAY, 14 * DAY]

@@ -127,7 +127,7 @@ def test_a_program_that_dies_at_once_fails_new_with_its_status_and_output(fleet,
         (["--in", "..", "--worktree", "--", *IDLE], 1, "in no git checkout"),
     ],
 )
-def test_a_wrong_call_says_why_and_leaves_nothing(fleet, home, arguments, status, said):
+def test_a_usage_error_says_why_and_leaves_nothing(fleet, home, arguments, status, said):
     assert said in fleet.run("new", *arguments, status=status).err
     assert fleet.ls() == {}
     assert git(fleet.project, "branch", "--format=%(refname)") == "refs/heads/main"
@@ -236,7 +236,7 @@ def test_twenty_runs_started_at_once_get_their_own_numbers_names_panes_and_workt
         ("records:transition:before", True),
     ],
 )
-def test_a_new_that_is_killed_leaves_an_agent_on_record_or_none(fleet, home, step, has_started):
+def test_killing_the_new_command_leaves_no_unrecorded_agent(fleet, home, step, has_started):
     starts = home.path / "starts"
     arguments = ["new", "--worktree", "--", "sh", "-c", f"echo $$ >>{starts}; exec sleep 600"]
     assert subprocess.run([sys.executable, "-c", KILLED_AT, step, *arguments]).returncode == -9
@@ -252,7 +252,7 @@ def test_a_new_that_is_killed_leaves_an_agent_on_record_or_none(fleet, home, ste
     assert list((home.data / "worktrees").iterdir()) == []
 
 
-def test_a_new_that_is_still_at_work_is_not_taken_for_a_crashed_one(fleet, home):
+def test_a_new_command_in_progress_is_not_mistaken_for_a_crashed_one(fleet, home):
     gate = home.path / "gate"
     with home.spawn("new", "--setup", f"touch {gate}; while test -e {gate}; do sleep 0.05; done", "--", *IDLE) as slow:
         try:

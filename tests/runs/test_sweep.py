@@ -177,7 +177,7 @@ def test_an_undated_record_is_dated_first_and_evicted_only_later(fleet, monkeypa
     assert twice(fleet) == [[], [1]]
 
 
-def test_five_runs_a_sweep_that_were_stopped_for_30_days_are_decommissioned_in_the_record_only(fleet, later):
+def test_a_sweep_marks_at_most_five_runs_stopped_for_30_days_as_decommissioned(fleet, later):
     folder = fleet.worktree()
     for _ in range(6):
         fleet.new()

@@ -113,7 +113,7 @@ def test_the_index_is_merged_after_a_large_sync(home):
             assert len(server.get("/v1/search?q=question*")["hits"]) == 6
 
 
-def test_many_readers_lose_nothing_from_many_writers(home):
+def test_many_subscribers_lose_nothing_from_many_writers(home):
     def agent(number):
         path = claude(home.claude, number, [])
         for line in range(20):
@@ -143,7 +143,7 @@ def test_a_quiet_stream_has_heartbeats_and_their_number_is_limited(home):
         wait_until(is_free)
 
 
-def test_a_stalled_reader_is_dropped_and_holds_up_no_other(home):
+def test_a_stalled_subscriber_is_dropped_and_blocks_no_other(home):
     with serving(home, patches={"server.stream:STALL_SECONDS": "0.5"}) as server, moorage.open() as store:
         with server.stream() as stalled, server.stream() as reading, ThreadPoolExecutor() as pool:
             texts = pool.submit(reading.texts, "end")
@@ -209,7 +209,7 @@ def test_the_sweep_and_retention_run_on_a_timer_without_tmux(home, fleet, monkey
 
 
 @pytest.mark.usefixtures("on_each_backend")
-def test_a_store_has_one_server_until_that_one_ends_however_it_does(home):
+def test_a_store_has_one_server_until_that_one_exits_or_is_killed(home):
     with serving(home) as server:
         second = home.spawn("serve", "--port", 0)
         try:

@@ -52,7 +52,7 @@ def test_the_routes_answer_as_the_commands_do(home, fleet):
 
 
 @pytest.mark.usefixtures("on_each_backend")
-def test_the_list_holds_what_is_resident_and_the_archive_the_rest(home, fleet):
+def test_the_list_has_resident_sessions_and_the_archive_has_the_rest(home, fleet):
     for number in range(1, 5):
         at = {"timestamp": time.time() - 3600} if number == 2 else {}
         touched = claude(home.claude, number, [prompt(number, "words", **at)])
@@ -78,7 +78,7 @@ def test_the_list_holds_what_is_resident_and_the_archive_the_rest(home, fleet):
 
 
 @pytest.mark.usefixtures("on_each_backend")
-def test_the_list_pages_through_sessions_of_one_age(home):
+def test_the_list_pages_through_sessions_with_equal_timestamps(home):
     with moorage.open(home.store, clock=lambda: 1e9) as store:
         names = {store.create(f"a/b {number}?é").id for number in range(7)}
     with serving(home) as server:
@@ -184,7 +184,7 @@ def test_input_past_a_limit_gets_a_4xx_that_names_it(home):
             assert server.ask("GET", "/v1/events", {"Last-Event-ID": last_id}).status == 400
 
 
-def test_a_runaway_pattern_is_ended_and_holds_up_nothing(home):
+def test_a_runaway_regex_is_stopped_and_blocks_nothing(home):
     claude(home.claude, 1, [prompt(1, "a" * 60)])
     path = f"/v1/search?regex=true&q={quote('(a|aa)+b')}"
     with serving(home, patches={"server.regex_search:SECONDS": "3"}) as server, ThreadPoolExecutor() as pool:

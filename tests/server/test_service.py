@@ -28,7 +28,7 @@ def manager(home, monkeypatch):
 
 
 @pytest.mark.parametrize("is_launchd", [False, True])
-def test_the_service_keeps_history_from_where_the_shell_had_it_and_leaves_it_behind(home, monkeypatch, is_launchd):
+def test_the_service_syncs_the_shells_agent_folders_and_uninstall_leaves_the_history(home, monkeypatch, is_launchd):
     monkeypatch.setattr(service_units, "is_launchd", lambda: is_launchd)
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(moved := home.path / 'odd %h $HOME "name" \\ <é>'))
     claude(moved, 1, turns(1, 1))
@@ -75,7 +75,7 @@ def test_a_path_cannot_add_a_line_to_the_unit(home, monkeypatch):
     assert not service_units.unit_file().exists()
 
 
-def test_a_manager_that_does_not_answer_is_could_not_tell(home):
+def test_an_unresponsive_service_manager_gives_an_unknown_status(home):
     home.run("service", "install")
     silent = write(home.path / "silent", b"")
     assert json.loads(home.run("service", "status", "--json", status=4).data)["running"] is None
@@ -93,7 +93,7 @@ def test_nothing_is_installed_where_there_is_no_manager(home):
     assert not service_units.unit_file().exists()
 
 
-def test_a_server_that_does_not_come_up_is_no_success(home, monkeypatch):
+def test_install_fails_if_the_server_does_not_start(home, monkeypatch):
     monkeypatch.setattr("moorage.services.background_service._START_SECONDS", 1)
     home.configure("[server]\ntls_cert = 'missing.pem'")
     assert "did not come up" in home.run("service", "install", status=1).err
@@ -134,7 +134,7 @@ def test_purge_leaves_a_store_that_is_served_and_a_file_that_is_no_store(home):
     assert thesis.exists()
 
 
-def test_purge_takes_the_store_that_the_service_kept_and_no_other(home):
+def test_purge_removes_the_services_store_and_no_other(home):
     home.sync()
     home.run("service", "install", "--store", own := home.path / "service.db")
     home.run("service", "uninstall", "--purge", "--yes", "--store", home.store, status=3)

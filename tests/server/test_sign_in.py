@@ -47,7 +47,7 @@ def test_a_link_works_once_and_its_pass_only_reads(home):
         assert status(server, given) == 401
 
 
-def test_no_signed_text_serves_another_purpose(home):
+def test_a_signed_code_pass_or_proxy_path_is_valid_only_for_its_own_purpose(home):
     with serving(home, "--record") as server:
         given, code = sign_in(server, link(home)), link(home).partition("=")[2]
         prefix = TokenFile(home.data).new_proxy_path().rpartition("/")[2]

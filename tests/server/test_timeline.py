@@ -130,7 +130,7 @@ def test_long_text_is_cut_unless_it_is_asked_for_whole(home):
 
 
 @pytest.mark.usefixtures("on_each_backend")
-def test_the_outline_filters_split_and_export(home):
+def test_the_outline_filters_usage_and_export_routes_answer(home):
     home.add_samples()
     claude(home.claude, 1, [*turns(1, 400), prompt(900, "ÄPFEL")])
     home.run("rename", uuid(1), "ÄPFEL 100%")

@@ -21,7 +21,7 @@ def sql(target, statement, *given):
         return transaction.execute(statement, *given)
 
 
-def test_everything_goes_through_an_export_and_a_backup_into_either_back_end_and_works_on(home, target_on):
+def test_an_export_or_a_backup_loads_intact_into_either_back_end_and_stays_usable(home, target_on):
     everything.fill(home)
     source, before = home.store, everything.portrait(home, home.store)
     with moorage.open(source) as opened:
@@ -50,7 +50,7 @@ def test_everything_goes_through_an_export_and_a_backup_into_either_back_end_and
 
 
 @pytest.mark.usefixtures("on_each_backend")
-def test_a_backup_is_of_one_moment_while_a_writer_runs(home):
+def test_a_backup_is_a_consistent_snapshot_during_writes(home):
     stop = threading.Event()
 
     def write_on(session):
@@ -77,7 +77,7 @@ def test_a_backup_is_of_one_moment_while_a_writer_runs(home):
     assert str(home.path / "3.db") in home.json("erase", "--all", "--yes")["backups"]
 
 
-def test_a_backup_replaces_no_file_even_one_that_comes_meanwhile(home, monkeypatch):
+def test_a_backup_replaces_no_file_even_one_created_meanwhile(home, monkeypatch):
     claude(home.claude, 1, turns(1, 1))
     assert "is there already" in home.run("backup", write(home.path / "notes", b"mine"), status=3).err
     home.run("backup", home.path / "good.db")
@@ -108,7 +108,7 @@ def test_only_an_empty_store_is_loaded(home):
     assert len(home.sessions("--no-sync")) == 2
 
 
-def test_an_export_that_is_not_whole_loads_nothing(home):
+def test_an_incomplete_export_loads_nothing(home):
     claude(home.claude, 1, turns(1, 1))
     data, new = home.run("export", "--all").data, ("--store", home.path / "new.db")
     for broken, status, message in (

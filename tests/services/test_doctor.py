@@ -42,7 +42,7 @@ def long_session(home, lines=900):
 
 
 @pytest.mark.usefixtures("on_each_backend")
-def test_each_kind_of_derived_damage_is_found_and_put_right_with_every_seq_unchanged(home):
+def test_each_kind_of_derived_damage_is_found_and_repaired_with_every_seq_unchanged(home):
     everything.fill(home)
     before = everything.portrait(home, home.store)
     assert doctor(home)["problems"] == []
@@ -64,7 +64,7 @@ def test_each_kind_of_derived_damage_is_found_and_put_right_with_every_seq_uncha
     assert home.json("--store", done["backup"], "cost")["total"]["output"] != before["cost"]["output"]
 
 
-def test_a_repair_of_a_sound_store_changes_no_row(home):
+def test_a_repair_of_a_healthy_store_changes_no_row(home):
     home.sync(SAMPLES, DATA / "agents", DATA / "cases")
     before = contents(home.store)
     doctor(home, "--repair")
@@ -74,7 +74,7 @@ def test_a_repair_of_a_sound_store_changes_no_row(home):
 
 @pytest.mark.usefixtures("on_each_backend")
 @pytest.mark.parametrize("harm", ["UPDATE blocks SET data = substr(data, 9)", "DELETE FROM blocks"])
-def test_a_damaged_block_costs_that_block_only_and_is_read_again(home, harm):
+def test_a_damaged_block_affects_no_other_and_is_read_again(home, harm):
     original = long_session(home).read_bytes()
     home.sync()
     sql(home, f"{harm} WHERE number = 1")

@@ -138,7 +138,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
-def test_damage_is_explained_and_the_copy_has_none(home, kind):
+def test_repair_explains_the_damage_and_writes_a_clean_copy(home, kind):
     (path := claude(home.claude, 1, [])).write_bytes(broken := DAMAGE[kind]())
     total = home.total()
     assert f"{kind.capitalize()}: " in home.run("repair", uuid(1), "--dry-run").out
@@ -178,7 +178,7 @@ def test_erasing_the_original_names_the_handoff_that_holds_its_words(home):
     assert new in home.run("erase", uuid(1), "--yes", status=3).err
 
 
-def test_the_last_prompt_is_kept_whatever_the_budget_and_a_notice_is_no_tip(home):
+def test_the_last_prompt_is_included_whatever_the_budget_and_a_notice_is_not_the_branch_tip(home):
     work = [line for n in range(4, 60, 2) for line in tool_use(n, "Bash", {}, "output " * 30)]
     shell = prompt(99, "<local-command-stdout>ok</local-command-stdout>", parentUuid=uuid(1001))
     claude(home.claude, 1, [*turns(1, 1), prompt(3, "Now this"), *work, shell])
@@ -196,7 +196,7 @@ def test_erasing_one_handoff_takes_nothing_from_another(home):
 
 
 @pytest.mark.parametrize("agent", ["codex", "pi"])
-def test_a_torn_header_is_made_anew_and_so_is_pis_chain(home, agent):
+def test_repair_rebuilds_a_torn_header_and_pis_parent_chain(home, agent):
     home.add_samples()
     [path] = getattr(home, agent).rglob("*900d*.jsonl" if agent == "codex" else "*bbbb*.jsonl")
     lines = path.read_bytes().splitlines(keepends=True)

@@ -258,7 +258,7 @@ def test_on_the_teams_store_erasure_and_retention_take_only_ones_own(home, team)
     assert people() == []
 
 
-def test_a_push_that_is_always_overtaken_gives_up_and_the_next_continues(home, team, monkeypatch):
+def test_a_push_whose_batches_are_always_stale_gives_up_and_the_next_continues(home, team, monkeypatch):
     claude(home.claude, 1, turns(0, 1))
     with monkeypatch.context() as patch:
         patch.setattr(push, "_ATTEMPTS", 3)
@@ -340,7 +340,7 @@ def test_the_server_keeps_a_copy_current_through_an_outage(home, needs):
             assert ours.log.count("will keep trying") == 1
 
 
-def test_two_stores_sessions_of_one_name_stay_two_and_a_project_name_must_be_of_one(home, team):
+def test_same_named_sessions_from_two_stores_stay_apart_and_a_project_name_must_be_unambiguous(home, team):
     for number in (1, 2):
         with moorage.open(own := home.path / f"{number}.db") as store:
             store.create("chat-1").extend([{"role": "user", "content": "Hello"}] * number)

@@ -100,7 +100,7 @@ def test_a_file_that_appears_at_the_last_moment_is_not_overwritten(home, monkeyp
 
 
 @pytest.mark.parametrize("hostile", ["../../../escape", "/tmp/escape", "..", "a/../../..", "x" * 250, "-rf"])
-def test_no_id_or_path_in_a_transcript_leads_out(home, hostile):
+def test_no_id_or_path_in_a_transcript_escapes_the_target_folder(home, hostile):
     sources = {
         "a": [prompt(1, "hi", sessionId=hostile, cwd=hostile)],
         "b": [prompt(2, "hi", sessionId=hostile, cwd=hostile, isSidechain=True, agentId=hostile + "b")],
@@ -117,7 +117,7 @@ def test_no_id_or_path_in_a_transcript_leads_out(home, hostile):
     assert all(name.startswith("home/one/two/three/four/") for name in new)
 
 
-def test_a_linked_folder_does_not_lead_out(home, kept):
+def test_a_symlinked_folder_does_not_escape_the_target_folder(home, kept):
     outside = home.path / "outside"
     outside.mkdir()
     for link, flags in (
@@ -148,7 +148,7 @@ def stand_in(home, monkeypatch):
     monkeypatch.setenv("PATH", str(home.path / "bin"))
 
 
-def test_resume_restores_and_becomes_the_agent_in_its_folder(home, stand_in):
+def test_resume_restores_the_session_and_execs_the_agent_in_its_folder(home, stand_in):
     project = home.path / "my project; $(x)"
     project.mkdir()
     path = claude(home.claude, 1, [prompt(1, "hi", cwd=str(project))])
@@ -181,7 +181,7 @@ def test_resume_says_what_is_missing_before_it_writes(home, kept, stand_in):
 
 
 @pytest.mark.parametrize("wreck", [b"\0" * 900, b"oops", b"oops\n"])
-def test_a_wrecked_file_is_reported_and_does_not_displace_the_good_copy(home, wreck):
+def test_a_damaged_file_is_reported_and_does_not_displace_the_good_copy(home, wreck):
     path = claude(home.claude, 1, turns(1, 2))
     good = path.read_bytes()
     home.sync()

@@ -40,7 +40,7 @@ def outcome(home):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_ownership(home, family):
+def test_shared_replies_have_the_same_owner_in_any_sync_order(home, family):
     sessions, billed, parents = FAMILIES[family]
     paths = [claude(home.path / "files", number, lines) for number, lines in sessions.items()]
     for order in permutations(paths):

@@ -26,7 +26,7 @@ def test_a_new_host_name_reads_no_file_again(home, monkeypatch):
         assert [each["machine"] for each in home.sessions().values()] == [before] * 2
 
 
-def test_a_run_stays_this_machines(fleet):
+def test_a_run_is_still_owned_after_the_host_is_renamed(fleet):
     fleet.new()
     with renamed():
         assert fleet.ls()[1]["ownership"] == "owned"
@@ -41,7 +41,7 @@ def test_two_machines_with_one_host_name_stay_apart(home):
     assert sorted(each["machine"] for each in home.sessions().values()) == ["laptop", "laptop-bbbb"]
 
 
-def test_without_proc_a_process_outlives_a_step_of_the_clock(monkeypatch):
+def test_without_proc_a_process_is_still_recognised_after_the_clock_jumps(monkeypatch):
     monkeypatch.setattr(processes, "_LINUX", False)
     own, create_time = processes.identify(psutil.Process().pid), psutil.Process.create_time
     monkeypatch.setattr(psutil.Process, "create_time", lambda process: create_time(process) + 3600)

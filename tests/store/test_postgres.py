@@ -84,7 +84,7 @@ def test_the_feed_is_woken_by_a_notification(url, monkeypatch):
             assert len(page) == 1
 
 
-def test_a_locked_session_holds_up_no_other_and_no_reader(postgres, url):
+def test_a_locked_session_blocks_no_other_session_and_no_read(postgres, url):
     with moorage.open(url) as store, psycopg.connect(postgres.url) as stalled:
         stuck, other = store.create("stuck"), store.create("other")
         stalled.execute(f"SELECT 1 FROM {schema_of(url)}.sessions WHERE id = 'stuck' FOR UPDATE")
@@ -186,7 +186,7 @@ def test_syncs_at_once_add_each_entry_once(home, url):
     assert sorted(rival.communicate()[0][:8] for rival in rivals) == [b"Kept 796", b"Nothing ", b"Nothing "]
 
 
-def test_a_server_that_drops_idle_connections_leaves_a_holder_its_lock(url):
+def test_a_session_lock_survives_a_server_that_drops_idle_connections(url):
     with moorage.open(f"{url}&options=-cidle_session_timeout%3D200") as store, store.create("s1").mutation():
         time.sleep(0.6)
         elsewhere = url.replace("127.0.0.1", "localhost")  # so that it does not queue within this process

@@ -34,7 +34,7 @@ async def test_the_list_is_live_and_history_adds_the_archive(home, three, source
 
 @pytest.mark.parametrize("columns", [80, 140, 200])
 @in_loop
-async def test_the_headings_stand_over_their_columns_and_namesakes_stay_apart(home, columns):
+async def test_headings_align_with_their_columns_and_equal_names_are_told_apart(home, columns):
     for number, owner in enumerate(("one", "two"), 1):
         claude(home.claude, number, lately([prompt(number, "quince", cwd=f"/w/{owner}/a/long/way/down/to/the/app")]))
     async with top(size=(columns, 24)) as screen:
@@ -122,7 +122,7 @@ async def test_subagents_open_and_compactions_are_marked(home):
 
 
 @in_loop
-async def test_a_long_timeline_follows_the_tail_and_pages_back_holding_only_a_window(home, source):
+async def test_a_long_timeline_follows_the_tail_and_pages_back_with_only_a_window_in_memory(home, source):
     path = claude(home.claude, 1, lately(turns(1, 700)))
     async with top(source, size=(80, 300)) as screen:
         await screen.shows("question1")
@@ -183,7 +183,7 @@ async def test_usage_charts(home, three, source):
 
 
 @in_loop
-async def test_the_help_lists_every_key_in_80_by_24_and_the_footer_no_erasing(three):
+async def test_the_help_lists_every_key_in_80_by_24_and_the_footer_omits_the_erase_keys(three):
     async with top() as screen:
         await screen.shows("quince jam", "q quit")
         assert "rase" not in screen.text

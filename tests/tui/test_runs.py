@@ -109,7 +109,7 @@ def test_bare_moorage_in_a_real_tmux(home, fleet, three):
         (["--store", "missing.db"], "no store"),
     ],
 )
-def test_a_wrong_call_is_one_line(home, needs, arguments, complaint):
+def test_a_usage_error_is_one_line(home, needs, arguments, complaint):
     needs("tmux")
     home.run("token")
     with pane([*COMMAND, *arguments], dict(os.environ), home.path) as screen:

@@ -76,7 +76,7 @@ def test_sign_in_search_open_a_hit_see_an_entry_arrive_and_read_a_chart(home, vi
         assert abs(sum(float(re.search(r"\d{4}: \$([\d.]+)", each)[1]) for each in said) - 15) < 0.02
 
 
-def test_the_reader_has_an_outline_diffs_images_subagents_and_links(home, visit):
+def test_the_session_view_has_an_outline_diffs_images_subagents_and_links(home, visit):
     home.add_samples()
     image = {"type": "image", "source": {"media_type": "image/png", "data": PIXEL}}
     edit = tool_use(2, "Edit", {"file_path": "a.py", "old_string": "old_line", "new_string": "new_line"}, "ok")
