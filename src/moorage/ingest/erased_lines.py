@@ -5,6 +5,7 @@ Bookkeeping and summaries repeat earlier text, so none of those is stored from s
 """
 
 from bisect import bisect_right
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from moorage.ingest.generations import BlockReader
 from moorage.ingest.parse import FILE_PARSERS, Cursor, JsonLinesParser
 from moorage.store import sources, tombstones
 from moorage.store.blocks import BLOCK_BYTES
-from moorage.store.database import Database
+from moorage.store.database import Database, Transaction
 from moorage.store.sync_batch import UnsyncedErasure
 
 _BLANKS = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
@@ -73,6 +74,7 @@ class Erasures:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._subagents: dict[SessionName, int] = {}  # found in this sync to have been erased with their parents
+        self._withheld_messages: set[int] = set()  # found in this sync, so their tombstones may not be committed yet
 
     def build_mask(self, source: SourceFile, role: FileRole, cursor: Cursor, read_blocks: BlockReader) -> Mask:
         """Scan the rest of a file before it is stored, and return its mask. This consumes `cursor`."""
@@ -86,8 +88,10 @@ class Erasures:
                 for name in names
                 for fingerprint in tombstones.erased_among(transaction, name, fingerprints)
             }
+            erased |= self._withheld_messages.intersection(fingerprints)
             if erased:
                 erased |= tombstones.erased_by_format1(transaction, fingerprints)
+            erased |= _copies_of_unread_lines(transaction, role.session, records)
             # With no message to go by, it may be the start of an erased session, or of a copy of one.
             is_doubtful = (offset, cursor.tip, role.side) == (0, None, None) and (
                 cursor.position.offset < end or bool(tombstones.last_seqs(transaction, names))
@@ -96,9 +100,12 @@ class Erasures:
         if erased_at := self._erased_while_unread_at(source, role.session, parent_id):
             # Another machine gives a file's time in whole seconds.
             is_untouched = source.modified_at + 1000 <= erased_at
-            old = [record.fingerprint for record in records if is_untouched or record.at <= erased_at]
-            withheld = self._withhold(role.session, erased_at, old)
-            erased.update(old)
+            old = [record for record in records if is_untouched or record.at <= erased_at]
+            exclusive = {record.fingerprint for record in old if record.is_message}
+            with self._database.read() as transaction:
+                exclusive -= tombstones.still_stored(transaction, fingerprints)
+            withheld = self._withhold(role.session, erased_at, [record.fingerprint for record in old], exclusive)
+            erased.update(record.fingerprint for record in old)
         # A record can hold several entries.
         tainted = {record.start for record in records if record.fingerprint in erased or not record.is_message}
         allowed = [record for record in records if record.start not in tainted]
@@ -108,7 +115,7 @@ class Erasures:
         """Return a tombstone for a file that is not JSON lines, if it existed unread when its session was erased."""
         erased_at = self._erased_while_unread_at(source, role.session, role.parent_id)
         is_old = erased_at is not None and source.modified_at <= erased_at
-        return self._withhold(role.session, erased_at or 0, [tombstones.of_slot(slot)]) if is_old else None
+        return self._withhold(role.session, erased_at or 0, [tombstones.of_slot(slot)], set()) if is_old else None
 
     def _erased_while_unread_at(self, source: SourceFile, session: SessionName, parent_id: str | None) -> int | None:
         """Return when the session or its parent was erased, unless this file has been read to its end since."""
@@ -119,11 +126,45 @@ class Erasures:
             is_read = erased_at and sources.signatures(transaction, source.machine, [source.path])
         return None if is_read else erased_at
 
-    def _withhold(self, session: SessionName, erased_at: int, fingerprints: list[int]) -> UnsyncedErasure | None:
+    def _withhold(
+        self, session: SessionName, erased_at: int, fingerprints: list[int], exclusive: set[int]
+    ) -> UnsyncedErasure | None:
         if not fingerprints:
             return None
         self._subagents[session] = erased_at
-        return UnsyncedErasure(session, erased_at, fingerprints)
+        self._withheld_messages |= exclusive
+        return UnsyncedErasure(session, erased_at, fingerprints, exclusive)
+
+
+def parent_of(role: FileRole, read_blocks: BlockReader) -> str | None:
+    """Return the id of the session whose subagent wrote a file, going by the start of the file."""
+    if role.parent_id or role.form != "lines":
+        return role.parent_id
+    _, _, parent_id = _scan(role, Cursor(), lambda first: islice(read_blocks(first), 1))
+    return parent_id
+
+
+def _copies_of_unread_lines(transaction: Transaction, session: SessionName, records: list[_RecordSpan]) -> set[int]:
+    """Return the records of a fork that may come from a session which was erased before it was read to its end.
+
+    Such lines have no tombstones, and look like the fork's own. Only their dates show that they can be copies.
+    """
+    erased_at = tombstones.unread_origin_erased_at(
+        transaction, session, [record.fingerprint for record in records if record.is_message]
+    )
+    if erased_at is None or _is_stored_whole(transaction, session):
+        return set()
+    old = {record.fingerprint for record in records if record.is_message and record.at <= erased_at}
+    return old - tombstones.still_stored(transaction, [record.fingerprint for record in records])
+
+
+def _is_stored_whole(transaction: Transaction, session: SessionName) -> bool:
+    """Tell whether a session is stored with nothing blanked, as one is that an erasure let keep what it shared."""
+    return any(
+        not generation.is_partial
+        for slot in (sources.TRANSCRIPT, sources.JOURNAL)
+        for generation in sources.of_slot(transaction, session, slot)
+    )
 
 
 def _names(session: SessionName) -> list[SessionName]:

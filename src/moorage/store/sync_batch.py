@@ -66,6 +66,7 @@ class UnsyncedErasure(Struct):
     session: SessionName
     erased_at: int
     fingerprints: list[int]
+    exclusive: set[int]  # the messages among them that no stored session has, so that no copy may come in either
 
 
 class Batch(Struct):

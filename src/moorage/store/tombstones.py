@@ -12,6 +12,7 @@ from moorage.store.payloads import BlobReferences
 from moorage.store.sync_batch import Chunk, UnsyncedErasure
 
 _AT_ONCE = 20_000
+_UNREAD = "unread lines"  # the hash of this is the one tombstone for all the lines of a session that were never read
 
 
 def of_session(name: SessionName) -> int:
@@ -57,11 +58,38 @@ def erased_at(transaction: Transaction, names: list[SessionName]) -> int | None:
 
 def add(transaction: Transaction, withheld: UnsyncedErasure) -> None:
     name, on_conflict = of_session(withheld.session), "ON CONFLICT DO NOTHING"
-    rows = [(name, fingerprint, 0) for fingerprint in set(withheld.fingerprints)]
+    rows = [(name, fingerprint, int(fingerprint in withheld.exclusive)) for fingerprint in set(withheld.fingerprints)]
     transaction.insert("marks", ("whose", "fingerprint", "everywhere"), rows, on_conflict)
     transaction.insert(
         "erased_sessions", ("name", "last_seq", "erased_at"), [(name, 0, withheld.erased_at)], on_conflict
     )
+
+
+def mark_unread(transaction: Transaction, names: list[SessionName]) -> None:
+    """Note that these sessions are being erased with lines that may never have been read, and so have no tombstones."""
+    rows = [(of_session(name), _digest(_UNREAD), 0) for name in names]
+    transaction.insert("marks", ("whose", "fingerprint", "everywhere"), rows, "ON CONFLICT DO NOTHING")
+
+
+def unread_origin_erased_at(transaction: Transaction, fork: SessionName, fingerprints: list[int]) -> int | None:
+    """Return when another session that had any of a fork's records was last erased before it was read to its end."""
+    sql = (
+        "SELECT DISTINCT erased_at FROM marks m CROSS JOIN erased_sessions"
+        " WHERE m.fingerprint = ANY(?) AND m.whose != ? AND name = m.whose AND erased_at IS NOT NULL"
+        " AND EXISTS (SELECT 1 FROM marks unread WHERE unread.fingerprint = ? AND unread.whose = m.whose)"
+    )
+    return max(_query_in_batches(transaction, sql, fingerprints, of_session(fork), _digest(_UNREAD)), default=None)
+
+
+def still_stored(transaction: Transaction, fingerprints: list[int]) -> set[int]:
+    """Return those of one file's fingerprints that a stored session has."""
+    # Only prompts are indexed across sessions, and a session that shares a part of the file also shares a prompt.
+    sql = (
+        "SELECT DISTINCT session FROM entries WHERE fingerprint = ANY(?) AND role = 'user' AND fingerprint IS NOT NULL"
+    )
+    sharers = list(_query_in_batches(transaction, sql, fingerprints))
+    sql = "SELECT fingerprint FROM entries WHERE fingerprint = ANY(?) AND session = ANY(?)"
+    return _query_in_batches(transaction, sql, fingerprints, sharers) if sharers else set()
 
 
 def erased_by_format1(transaction: Transaction, fingerprints: list[int]) -> set[int]:

@@ -90,7 +90,7 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Reten
                 continue
             round_plan = plan(transaction, list(keys), everyone=limits.everyone)
             if keys:
-                execute_plan(database, transaction, round_plan, times.now(), reached_machines=set())
+                execute_plan(database, transaction, round_plan, times.now(), reached_machines=set(), is_retention=True)
         erased.sessions += round_plan.sessions
         erased.archived += round_plan.archived
         erased.bytes += round_plan.bytes

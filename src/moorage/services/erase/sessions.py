@@ -141,12 +141,12 @@ def erase(
 def read_to_the_end(
     database: Database, keys: Sequence[int] | None, *, refuse_if_shared: bool = False, everyone: bool = False
 ) -> set[str]:
-    """Sync the files of the sessions that are to be erased. Return the other machines that could be reached."""
+    """Sync the files of the sessions that are to be erased. Return the machines that could be reached."""
     with database.read() as transaction:
         planned = plan(transaction, keys, everyone=everyone)
     if refuse_if_shared:
         planned.refuse_if_shared()
-    return unsynced_lines.sync_files(database, [row.key for row in planned.sessions])
+    return unsynced_lines.sync_files(database, planned.sessions)
 
 
 def plan_and_lock(
@@ -161,13 +161,22 @@ def plan_and_lock(
 
 
 def execute_plan(
-    database: Database, transaction: Transaction, planned: Plan, now: int, reached_machines: set[str]
+    database: Database,
+    transaction: Transaction,
+    planned: Plan,
+    now: int,
+    reached_machines: set[str],
+    *,
+    is_retention: bool = False,
 ) -> None:
     """Erase a plan's sessions from the tables, and note in the plan what could not be erased or read."""
     from moorage.runs.erase import erase_prompts
 
     planned.backups = erase_prompts(transaction, None if planned.everything else planned.sessions)
     planned.backups += backups.remaining(transaction) + backups.unfinished(database, transaction)
+    # Nobody asked retention to remove this text, so it must not cost a newer fork any lines of its own.
+    if not is_retention:
+        unsynced_lines.keep_out_of_forks(database, transaction, planned.sessions, reached_machines)
     planned.read_error = unsynced_lines.forget_unread(
         database, transaction, [row.key for row in planned.sessions], reached_machines
     )

@@ -1,7 +1,8 @@
 """Erasing the lines that a session's files have gained since the last sync, along with the rest.
 
 They are synced first, so that each gets a tombstone and its tokens stay in the totals. A file that cannot be read is
-forgotten instead. A later sync then treats it as new, and skips whatever is dated before the erasure.
+forgotten instead. A later sync then treats it as new, and skips whatever is dated before the erasure. It
+skips the same in a new fork of that session.
 """
 
 import os
@@ -16,28 +17,45 @@ from moorage.ingest import progress, sync
 from moorage.ingest.discovery import Discovery
 from moorage.ingest.parse import cursor_of
 from moorage.platform import config
-from moorage.store import erasure, hosts, machines, sources
+from moorage.services.erase import unknown_files
+from moorage.store import erasure, hosts, machines, sources, tombstones
 from moorage.store.database import Database, JobLocked, Transaction
+from moorage.store.sessions import SessionRow
+from moorage.store.sources import SourceFile
 
 
-def sync_files(database: Database, keys: list[int]) -> set[str]:
-    """Sync those sessions' files, even if capture is off. Return the other machines on which that worked."""
+def sync_files(database: Database, rows: list[SessionRow]) -> set[str]:
+    """Sync those sessions' files, even if capture is off. Return the machines on which that worked."""
+    keys = [row.key for row in rows]
     with database.read() as transaction:
-        local = erasure.source_paths(transaction, machines.own_name(transaction), keys)
+        own_machine = machines.own_name(transaction)
+        local = erasure.source_paths(transaction, own_machine, keys)
         known_hosts = hosts.everything(transaction)
         paths = defaultdict(list)
         for source in erasure.sources_of(transaction, keys):
             paths[source.machine].append(source.path)
+    if names := [row.name for row in rows if row.kept_by == "sync"]:
+        local += unknown_files.find(database, names)
+    reached = set()
     # A failure must not stop the erasure, since a full disk is one reason to erase.
     with suppress(MoorageError, JobLocked):
         discovery = Discovery(database.files())
         discovery.add_paths([Path(path) for path in local if os.path.lexists(path)])
         sync.sync_discovered(database, discovery, progress.WaitLimit())
-    return {
+        reached.add(own_machine)
+    return reached | {
         host.machine
         for host in known_hosts
         if host.machine in paths and _pull(database, host.name, paths[host.machine])
     }
+
+
+def keep_out_of_forks(database: Database, transaction: Transaction, rows: list[SessionRow], reached: set[str]) -> None:
+    """Mark each session that may have lines which were never read, so that no fork can bring them back."""
+    synced = [row for row in rows if row.kept_by == "sync"]
+    if machines.own_name(transaction) in reached:
+        synced = [row for row in synced if not _is_read_to_the_end(database, transaction, row.key, reached)]
+    tombstones.mark_unread(transaction, [row.name for row in synced])
 
 
 def forget_unread(database: Database, transaction: Transaction, keys: list[int], reached: set[str]) -> str | None:
@@ -47,20 +65,47 @@ def forget_unread(database: Database, transaction: Transaction, keys: list[int],
     """
     own_machine = machines.own_name(transaction)
     unread = []
-    half_written = _half_written_files(transaction, keys)
-    for source in erasure.sources_of(transaction, keys):
+    for source in _unread_files(database, transaction, keys, reached):
         machine, path = source.machine, source.path
-        is_read = _is_unchanged(database, transaction, machine, path) if machine == own_machine else machine in reached
-        if not is_read or path in half_written:
-            erasure.forget_source(transaction, machine, path)
-            if machine != own_machine or os.path.lexists(path):
-                unread.append(path if machine == own_machine else f"{machine}:{path}")
+        erasure.forget_source(transaction, machine, path)
+        if machine != own_machine or os.path.lexists(path):
+            unread.append(path if machine == own_machine else f"{machine}:{path}")
     if not unread:
         return None
     files = unread[0]
     if len(unread) > 1:
         files += f" and {count(len(unread) - 1, 'more file')}"
     return f"{files} could not be read to the end. Lines dated before now stay out, but their tokens may not be counted"
+
+
+def _is_read_to_the_end(database: Database, transaction: Transaction, key: int, reached: set[str]) -> bool:
+    """Tell whether each of a session's files has been read. One that is gone counts only if it was read elsewhere."""
+    unread = _unread_files(database, transaction, [key], reached)
+    own_machine = machines.own_name(transaction)
+    read_names = {
+        os.path.basename(source.path)
+        for source in erasure.sources_of(transaction, [key])
+        if source.machine == own_machine and source not in unread
+    }
+    return all(
+        source.machine == own_machine
+        and not os.path.lexists(source.path)
+        and os.path.basename(source.path) in read_names
+        for source in unread
+    )
+
+
+def _unread_files(database: Database, transaction: Transaction, keys: list[int], reached: set[str]) -> list[SourceFile]:
+    """Return each of those sessions' files that is not proven to be as it was when it was last read."""
+    own_machine = machines.own_name(transaction)
+    half_written = _half_written_files(transaction, keys)
+    unread = []
+    for source in erasure.sources_of(transaction, keys):
+        machine, path = source.machine, source.path
+        is_read = _is_unchanged(database, transaction, machine, path) if machine == own_machine else machine in reached
+        if not is_read or path in half_written:
+            unread.append(source)
+    return unread
 
 
 def _half_written_files(transaction: Transaction, keys: list[int]) -> set[str]:

@@ -1,0 +1,57 @@
+"""Finding the files of stored sessions that no sync has seen: those that were moved or copied, and new subagents'."""
+
+import os
+from contextlib import closing, suppress
+
+from msgspec import Struct
+
+from moorage.agents import AGENTS
+from moorage.core.model import SessionName
+from moorage.ingest import erased_lines, identify
+from moorage.ingest.discovery import DiscoveredFile, Discovery, journaled_sessions
+from moorage.ingest.source_files import OpenFile
+from moorage.store import machines, sources
+from moorage.store.database import Database
+
+
+class _SessionInFile(Struct, gc=False):
+    path: str
+    session: SessionName
+    parent_id: str | None  # set only for a subagent
+
+
+def find(database: Database, sessions: list[SessionName]) -> list[str]:
+    """Return the new and changed files in the agents' folders that belong to those sessions or their subagents."""
+    discovery = Discovery(database.files())
+    discovery.add_agent_folders()
+    with database.read() as transaction:
+        known = sources.signatures(transaction, machines.own_name(transaction), [file.path for file in discovery.files])
+    identifier = identify.FileIdentifier(AGENTS.values())
+    candidates: list[_SessionInFile] = []
+    for file in discovery.files:
+        if known.get(os.fsencode(file.path)) != file.signature:
+            # A sync cannot store a file that fails here either, and one odd file must not stop an erasure.
+            with suppress(Exception):
+                candidates += _sessions_in(file, identifier)
+    paths = set()
+    seen, wanted = set(sessions), set(sessions)
+    while wanted:
+        parents = {(name.agent, name.id) for name in wanted}
+        found = [
+            each for each in candidates if each.session in wanted or (each.session.agent, each.parent_id) in parents
+        ]
+        paths |= {each.path for each in found}
+        wanted = {each.session for each in found} - seen
+        seen |= wanted
+    return sorted(paths)
+
+
+def _sessions_in(discovered: DiscoveredFile, identifier: identify.FileIdentifier) -> list[_SessionInFile]:
+    if discovered.is_journaled:
+        roles = [session.role for session in journaled_sessions(discovered)]
+        return [_SessionInFile(discovered.path, role.session, role.parent_id) for role in roles]
+    with closing(OpenFile(discovered.path)) as file:
+        role = identify.side_role(file) or identifier.transcript_role(discovered, file)[0]
+        if role is None:
+            return []
+        return [_SessionInFile(discovered.path, role.session, erased_lines.parent_of(role, file.blocks))]
