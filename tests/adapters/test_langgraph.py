@@ -99,8 +99,9 @@ def test_an_edited_reply_is_billed_once_and_one_changed_in_place_is_stored(home,
         return {"messages": []}
 
     chat = graph(MoorageSaver(store), answer, change)
-    ask(chat, "One", {"configurable": {"thread_id": "t", "user_id": "user-1"}}, durability="sync")
-    assert [said[-1][1] for said, *_ in history(chat)[:2]] == ["Changed in place", f"Heard 1{PADDING}"]
+    config = {"configurable": {"thread_id": "t", "user_id": "user-1"}}
+    ask(chat, "One", config, durability="sync")
+    assert [said[-1][1] for said, *_ in history(chat, config)[:2]] == ["Changed in place", f"Heard 1{PADDING}"]
     assert {user: row["output"] for user, row in home.costs("user").items()} == {"user-1": 1}
 
 

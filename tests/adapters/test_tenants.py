@@ -2,7 +2,9 @@
 
 import asyncio
 import gc
+import json
 import sys
+from contextlib import closing
 
 import pytest
 from langchain_core.messages import AIMessage, RemoveMessage
@@ -13,8 +15,9 @@ from moorage.adapters.adk import MoorageSessionService
 from moorage.adapters.claude_agent import MoorageSessionStore
 from moorage.adapters.langgraph import MoorageSaver
 from moorage.adapters.openai_agents import MoorageSession
+from moorage.store import connect, sessions, sources
 from tests.adapters.test_langgraph import THREAD, answer, ask, graph
-from tests.support.home import append
+from tests.support.home import append, write
 from tests.support.traces import MARKER, traces
 from tests.support.transcripts import claude, claude_lines, turns, uuid
 
@@ -32,18 +35,51 @@ def said(text):
 def test_two_users_of_one_thread_id_never_see_each_other(store):
     chat = graph(saver := MoorageSaver(store))
     assert ask(chat, "quince", as_user("alice")) == ["quince", "Heard 1"]
-    assert len(chat.get_state(THREAD).values["messages"]) == 2
     assert ask(chat, "medlar", as_user("bob")) == ["medlar", "Heard 1"]
     assert ask(chat, "again", chat.get_state(as_user("alice")).config) == ["quince", "Heard 1", "again", "Heard 3"]
     assert ask(graph(MoorageSaver(store, user="bob")), "more")[0] == "medlar"
     assert {each.config["configurable"]["user_id"] for each in saver.list(as_user("bob"))} == {"bob"}
     assert {each.config["configurable"]["user_id"] for each in saver.list(None)} == {"alice", "bob"}
     assert [(hit.session_id, hit.user) for hit in store.search("medlar")] == [("t", "bob")]
-    for unsure in (lambda: chat.get_state(THREAD), lambda: saver.delete_thread("t")):
-        with pytest.raises(moorage.InvalidInput, match="2 users have a thread"):
-            unsure()
     MoorageSaver(store, user="alice").delete_thread("t")
     assert [(each.id, each.user) for each in store.list()] == [("t", "bob")]
+
+
+def test_a_call_with_no_user_gets_no_users_thread(store):
+    chat = graph(saver := MoorageSaver(store))
+    ask(chat, "quince", as_user("alice"))
+    assert chat.get_state(THREAD).values == {}
+    assert list(saver.list(THREAD)) == []
+    assert ask(chat, "medlar") == ["medlar", "Heard 1"]
+    saver.delete_thread("t")
+    assert ask(chat, "again", as_user("alice")) == ["quince", "Heard 1", "again", "Heard 3"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda saver: saver.delete_thread("t"),
+        lambda saver: saver.prune(["t"]),
+        lambda saver: saver.prune(["t"], strategy="delete"),
+        lambda saver: saver.copy_thread("t", "copy"),
+    ],
+    ids=["delete", "prune", "prune-delete", "copy"],
+)
+def test_a_change_that_names_no_user_is_refused_for_a_users_thread(store, change):
+    ask(graph(saver := MoorageSaver(store)), "quince", as_user("alice"))
+    before = list(saver.list(None))
+    with pytest.raises(moorage.InvalidInput, match="belongs to a user"):
+        change(saver)
+    assert list(saver.list(None)) == before
+
+
+def test_a_call_with_no_user_gets_no_users_subgraph(store):
+    chat = graph(saver := MoorageSaver(store), graph(True))
+    ask(chat, "quince", as_user("alice"))
+    subgraph = {"thread_id": "t", "checkpoint_ns": "n0"}
+    assert saver.get_tuple({"configurable": subgraph | {"user_id": "alice"}}) is not None
+    assert saver.get_tuple({"configurable": subgraph}) is None
+    assert ask(chat, "medlar") == ["medlar", "Heard 1"]
 
 
 def test_user_ids_that_the_store_cannot_hold_stay_apart(store):
@@ -153,6 +189,8 @@ def test_a_subgraphs_state_is_its_users(store):
         chat.invoke({"messages": [("user", name)]}, config)
     for name, config in configs.items():
         assert chat.get_state(config, subgraphs=True).tasks[0].state.values["messages"][0].content == name
+        history = chat.get_state_history(chat.get_state(config).tasks[0].state)
+        assert next(history).values["messages"][0].content == name
     chat.update_state(chat.get_state(as_user("bob")).tasks[0].state, {"messages": [("user", "quince")]}, as_node="n0")
     assert [hit.user for hit in store.search("quince")] == ["bob"]
 
@@ -184,3 +222,45 @@ def test_a_user_does_not_take_over_another_projects_synced_session(home, store):
     key = {"project_key": "-w-other", "session_id": uuid(1)}
     run(MoorageSessionStore(store, user="b").append(key, turns(11, 1)))
     assert [len(store.for_user("b").search(word)) for word in ("question1", "question11")] == [0, 1]
+
+
+def mirror_with_subagent(tenant, number, project_key="p"):
+    """Mirror a session that has the same id for every tenant, and a subagent of it. Return the session's key."""
+    key, mirror = {"project_key": project_key, "session_id": uuid(1)}, MoorageSessionStore(tenant)
+    lines = [json.loads(line) for line in claude_lines(1, turns(number, 2)).splitlines()]
+    run(mirror.append(key, lines[:2]))
+    run(mirror.append(key | {"subpath": "subagents/agent-a1"}, lines[2:]))
+    return key
+
+
+@pytest.mark.parametrize(("erased", "kept"), ["ab", "ba"])
+def test_a_mirror_has_its_own_id_whoever_else_has_it(home, store, erased, kept):
+    for number, user in ((1, "a"), (11, "b")):
+        key = mirror_with_subagent(store.for_user(user), number)
+    for user in "ab":
+        assert sorted(each.id for each in store.for_user(user).list()) == [uuid(1), "a1"]
+    with closing(connect(str(home.store))) as database, database.read() as transaction:
+        for row in sessions.by_id(transaction, uuid(1)):
+            assert [child.user for child in sessions.children(transaction, row)] == [row.user]
+    store.for_user(erased).erase(uuid(1))
+    assert sorted((each.user, each.id) for each in store.list()) == [(kept, uuid(1)), (kept, "a1")]
+    assert run(MoorageSessionStore(store, user=kept).list_subkeys(key)) == ["subagents/agent-a1"]
+
+
+def test_only_a_users_own_sessions_renumber_a_mirror(store):
+    a, b = store.for_user("a"), store.for_user("b")
+    mirror_with_subagent(a, 1)
+    mirror_with_subagent(b, 11)
+    a.erase(uuid(1))
+    mirror_with_subagent(b, 21, "another")
+    assert sorted(each.id for each in b.list()) == [uuid(1), f"{uuid(1)}~2", "a1", "a1"]
+
+
+def test_a_mirror_reads_no_side_file_of_another_session_with_its_id(home, store):
+    path = claude(home.claude, 1, turns(1, 1))
+    write(path.with_suffix("") / "tool-results/out.txt", MARKER.encode())
+    home.sync()
+    mirror_with_subagent(store.for_user("b"), 11)
+    with closing(connect(str(home.store))) as database, database.read() as transaction:
+        rows = sessions.by_id(transaction, uuid(1)) + sessions.by_id(transaction, "a1")
+        assert [row.user for row in rows if sources.side_file(transaction, row.key, "tool-results/out.txt")] == [None]

@@ -17,7 +17,7 @@ class ThreadDirectory(SessionDirectory):
 
     def __init__(self, store: Store | AsyncStore, user: str | None) -> None:
         super().__init__(_SDK, store, user)
-        self.owner = self.user  # whose threads it sees; with None, everybody's
+        self.owner = self.user  # whose threads it finds; with None, only `tagged` sees everybody's
 
     def of(self, user: str | None) -> "ThreadDirectory":
         """Return the directory for a call that names that user. The saver's own user takes precedence."""
@@ -28,13 +28,16 @@ class ThreadDirectory(SessionDirectory):
         return narrowed
 
     def find(self, transaction: Transaction, name: Name) -> int | None:
-        """Return a thread's session. With no user named, that is the ownerless thread, or else the only one."""
+        """Return the session of this user's thread. With no user named, that is the thread which belongs to nobody."""
         matches = self.tagged(transaction, tags.SESSION, *name)
-        matches = [row for row in matches if row.user == self.owner][:1] or matches
-        if len(matches) > 1:
-            hint = "Put a user_id in the config, or use MoorageSaver(store, user=…)."
-            raise InvalidInput(f"{len(matches)} users have a thread {name[0]!r:.60}", hint=hint)
-        return matches[0].session if matches else None
+        return next((row.session for row in matches if row.user == self.owner), None)
+
+    def refuse_if_only_users_have(self, thread_id: str) -> None:
+        """Refuse a change that names no user but can only mean a user's thread, rather than silently do nothing."""
+        matches = self.core.read(lambda transaction: self.tagged(transaction, tags.SESSION, thread_id))
+        if matches and all(row.user != self.owner for row in matches):
+            hint = "Nothing was changed. Name the user with MoorageSaver(store, user=…)."
+            raise InvalidInput(f"the thread {thread_id!r:.60} belongs to a user", hint=hint)
 
     def tagged(self, transaction: Transaction, *start: str) -> list[tags.Tag]:
         """Return each tag whose name starts with these parts, with its session's user."""

@@ -1,7 +1,7 @@
 """A `SessionStore` for the Claude Agent SDK. What it mirrors joins the session that a sync reads from disk."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -78,11 +78,12 @@ class MoorageSessionStore(SessionStore):
         transaction.lock("import")
         session_id, subpath = key["session_id"], key.get("subpath")
         session, name = self._session(transaction, ("main", key["project_key"], session_id), session_id, "")
-        role = FileRole(name, f"projects/{file_name(key['project_key'])}/{file_name(name.id)}.jsonl")
+        folder = f"projects/{file_name(key['project_key'])}/{file_name(name.id)}"
+        role = FileRole(name, f"{folder}.jsonl")
         if subpath:
             agent_id = subpath.rpartition("/")[2].removeprefix("agent-")
-            session, own = self._session(transaction, _name(key), agent_id, name.id)
-            role = FileRole(own, None, parent_id=name.id)
+            session, own = self._session(transaction, _name(key), agent_id, name.scope or name.id)
+            role = FileRole(own, f"{folder}/subagents/agent-{file_name(own.id)}.jsonl", parent_id=name.id)
         if not (new := self._unseen(transaction, session, entries)):
             return
         mirror.add(transaction, role, b"".join(map(_line, new)))
@@ -97,7 +98,7 @@ class MoorageSessionStore(SessionStore):
         """Find or create the session: the transcript's own, unless another project or user has mirrored that id."""
         if (key := self._directory.find(transaction, name)) is not None:
             return key, sessions.by_keys(transaction, [key])[key].name
-        for candidate in (SessionName("claude", session_id, scope) for session_id in ids_for(wanted_id)):
+        for candidate in self._candidates(transaction, wanted_id, scope):
             row = sync_commits.load_sessions(transaction, [candidate], machines.own_name(transaction))[candidate]
             is_free = row.owner in (None, self._directory.user) and not tags.any_on(transaction, row.key)
             if is_free and (row.owner == self._directory.user or _is_in_project(transaction, row.key, name[1])):
@@ -106,6 +107,22 @@ class MoorageSessionStore(SessionStore):
         sync_commits.save_sessions(transaction, [row])
         tags.put(transaction, row.key, {self._directory.label(name): None})
         return row.key, candidate
+
+    def _candidates(self, transaction: Transaction, wanted_id: str, scope: str) -> Iterator[SessionName]:
+        """Yield the names to try for a new session.
+
+        Only a user's own sessions may change its id, or the id would reveal another user's. If someone else has the
+        id, the session gets a scope of its own instead.
+        """
+        user = self._directory.user
+        for session_id in ids_for(wanted_id):
+            if scope or not user:
+                yield SessionName("claude", session_id, scope)
+                continue
+            scopes = ["", sessions.user_scope_for(user, session_id)]
+            own = [row for row in sessions.by_id(transaction, session_id) if (row.agent, row.user) == ("claude", user)]
+            for candidate_scope in [row.scope for row in own if row.scope in scopes] or scopes:
+                yield SessionName("claude", session_id, candidate_scope)
 
     def _unseen(
         self, transaction: Transaction, session: int, entries: list[SessionStoreEntry]

@@ -72,13 +72,13 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     ) -> Iterator[CheckpointTuple]:
         only_id = get_checkpoint_id(config) if config else None
         before_id = get_checkpoint_id(before) if before else None
+        user = _user(config) if config else None
         with self._directory.core, self._directory.core.database.read() as transaction:
             namespace = config["configurable"].get("checkpoint_ns") if config else None
-            directory = self._directory_for(_user(config) if config else None)
             thread_ids = [_thread(config)] if config and "thread_id" in config["configurable"] else []
-            labels = directory.tagged(transaction, tags.SESSION, *thread_ids)
+            labels = self._directory_for(user).tagged(transaction, tags.SESSION, *thread_ids)
             if thread_ids:
-                wanted = directory.find(transaction, (thread_ids[0],))
+                wanted, _ = self._find(transaction, thread_ids[0], namespace or "", user)
                 labels = [label for label in labels if label.session == wanted]
             matches = [
                 (saved.id, json.loads(label.body), saved.namespace, label.user or "")
@@ -89,7 +89,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
                 or _matches(_graph_threads.metadata(transaction, label.session, self.serde, saved), filter)
             ]
         tuples = (
-            self._get(thread, space, checkpoint, _user(config) if config and thread_ids else owner)
+            self._get(thread, space, checkpoint, user or owner)
             for checkpoint, thread, space, owner in sorted(matches, reverse=True)
         )
         yield from islice((loaded for loaded in tuples if loaded), limit)
@@ -123,6 +123,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
             self._change(config, write)
 
     def delete_thread(self, thread_id: str) -> None:
+        self._directory.refuse_if_only_users_have(str(thread_id))
         self._directory.erase((str(thread_id),))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
@@ -140,6 +141,8 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         if strategy not in ("keep_latest", "delete"):
             raise InvalidInput(f"there is no strategy {strategy!r}", hint="There are keep_latest and delete.")
         for thread_id in thread_ids:
+            self._directory.refuse_if_only_users_have(str(thread_id))
+        for thread_id in thread_ids:
             if strategy == "delete":
                 self.delete_thread(thread_id)
             else:
@@ -150,14 +153,10 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         """Copy a thread as a fork, which shares the messages, so that none of them is billed again."""
         source, target = (str(source_thread_id),), (str(target_thread_id),)
         forked = []
-        with self._directory.core, self._directory.core.database.read() as transaction:
-            source_key = self._directory.find(transaction, source)
-            directory = self._directory_for(
-                None if source_key is None else library_sessions.load_info(transaction, source_key).owner
-            )
+        self._directory.refuse_if_only_users_have(source[0])
 
         def origin(transaction: Transaction) -> tuple[int, int] | None:
-            if (key := directory.find(transaction, source)) is None:
+            if (key := self._directory.find(transaction, source)) is None:
                 raise _NothingToCopy
             forked.append(key)
             return key, library_sessions.load(transaction, key, lock=True).tip
@@ -168,7 +167,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
             self._tag_runs(editor, _graph_threads.run_ids(editor.transaction, editor.head.key))
 
         with suppress(_NothingToCopy):
-            directory.change_or_start(target, finish, label=json.dumps(target[0]).encode(), forks_from=origin)
+            self._directory.change_or_start(target, finish, label=json.dumps(target[0]).encode(), forks_from=origin)
 
     def copy_from_sqlite(self, path: str | os.PathLike[str]) -> int:
         """Copy in what a `SqliteSaver`'s file holds, and return how many checkpoints were new. It can be repeated."""
@@ -225,10 +224,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
 
     def _get(self, thread: str, namespace: str, checkpoint_id: str | None, user: str | None) -> CheckpointTuple | None:
         with self._directory.core, self._directory.core.database.read() as transaction:
-            if namespace and not (user or self._directory.owner):
-                key, user = self._with_subgraph(transaction, thread, namespace)
-            else:
-                key = self._directory_for(user).find(transaction, (thread,))
+            key, user = self._find(transaction, thread, namespace, user)
             saved = None if key is None else _graph_threads.find(transaction, key, namespace, checkpoint_id)
             if key is None or saved is None:
                 return None
@@ -236,15 +232,18 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         parent = self._config(thread, namespace, saved.parent_id, user) if saved.parent_id else None
         return CheckpointTuple(self._config(thread, namespace, saved.id, user), checkpoint, metadata, parent, writes)
 
-    def _with_subgraph(self, transaction: Transaction, thread: str, namespace: str) -> tuple[int | None, str | None]:
-        """Find a subgraph's session and user by the task id in its namespace, as LangGraph passes no user."""
-        labels = self._directory.tagged(transaction, tags.SESSION, thread)
-        matches = [
-            (tag.session, tag.user) for tag in labels if _graph_threads.find(transaction, tag.session, namespace, None)
-        ]
-        if len(matches) > 1:  # a subgraph with a checkpointer of its own has no task's id there
-            return self._directory.find(transaction, (thread,)), None
-        return matches[0] if matches else (None, None)
+    def _find(
+        self, transaction: Transaction, thread: str, namespace: str, user: str | None
+    ) -> tuple[int | None, str | None]:
+        """Return a thread's session and user."""
+        # LangGraph drops the user when it reads a subgraph's state. A namespace such as `node:task-id` still proves
+        # whose thread is meant, because only that thread's state reveals the task's id.
+        if ":" in namespace and not (user or self._directory.owner):
+            labels = self._directory.tagged(transaction, tags.SESSION, thread)
+            matches = [tag for tag in labels if _graph_threads.find(transaction, tag.session, namespace, None)]
+            if len(matches) == 1:
+                return matches[0].session, matches[0].user
+        return self._directory_for(user).find(transaction, (thread,)), user
 
     def _config(self, thread: str, namespace: str, checkpoint_id: str, user: str | None) -> RunnableConfig:
         """Build a config that names the thread's user, since LangGraph passes it back to continue from it."""

@@ -35,6 +35,8 @@ OR {UPDATED} >= ? AND {UPDATED} < ?
     AND NOT EXISTS (SELECT 1 FROM entries e WHERE e.session = s.key AND e.role IS NOT NULL AND e.at IS NOT NULL)
 """
 _NEWEST_FIRST = f"ORDER BY {UPDATED} DESC, s.id, s.agent, s.scope"
+# Starts the scope of a user's mirrored session, and of its subagents, if someone else's session has the same id.
+USER_SCOPE = "user:"
 
 
 class SessionRow(Struct, gc=False):
@@ -70,6 +72,13 @@ class SessionRow(Struct, gc=False):
     @property
     def name(self) -> SessionName:
         return SessionName(self.agent, self.id, self.scope)
+
+    @property
+    def user_scope(self) -> str | None:
+        """Return the scope that sets this session and its subagents apart from another user's with the same ids."""
+        scope = self.original_name.scope
+        # An ordinary subagent's scope is its parent's id, which can be any text.
+        return scope if scope.startswith(USER_SCOPE) and scope != self.parent_id else None
 
 
 class Residence(Struct):
@@ -128,9 +137,14 @@ def by_id(transaction: Transaction, session_id: str) -> list[SessionRow]:
     )
 
 
+def user_scope_for(user: str, session_id: str) -> str:
+    return f"{USER_SCOPE}{user}:{session_id}"
+
+
 def subagents(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
     condition = "s.parent_id = ? AND s.agent = ? AND s.pusher = ? AND s.parent_kind = 'subagent'"
-    return _select(transaction, f"{condition} ORDER BY {CREATED}, s.id", parent.id, parent.agent, parent.pusher)
+    rows = _select(transaction, f"{condition} ORDER BY {CREATED}, s.id", parent.id, parent.agent, parent.pusher)
+    return [row for row in rows if row.user_scope == parent.user_scope]
 
 
 def children(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
@@ -138,7 +152,8 @@ def children(transaction: Transaction, parent: SessionRow) -> list[SessionRow]:
     condition = "s.parent_id = ? AND (s.agent = ? OR s.parent_kind = 'continuation') AND s.pusher = ?"
     condition += " OR (s.parent_id IS NULL AND s.key IN (SELECT session FROM session_sharing WHERE origin = ?))"
     parameters = (parent.id, parent.agent, parent.pusher, parent.key, parent.key)
-    return _select(transaction, f"({condition}) AND s.key != ? ORDER BY {CREATED}, s.id LIMIT 200", *parameters)
+    rows = _select(transaction, f"({condition}) AND s.key != ? ORDER BY {CREATED}, s.id LIMIT 200", *parameters)
+    return [row for row in rows if row.parent_kind != "subagent" or row.user_scope == parent.user_scope]
 
 
 def with_descendants(transaction: Transaction, session_ids: list[str]) -> list[SessionRow]:

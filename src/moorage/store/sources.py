@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from moorage.core.model import SessionName
 from moorage.store.database import Row, Transaction
+from moorage.store.sessions import USER_SCOPE
 
 TRANSCRIPT = "transcript"
 MIRROR = "mirror"  # a transcript's lines, as a program handed them over
@@ -212,8 +213,9 @@ def side_file(transaction: Transaction, session: int, name: str) -> Generation |
     rows = transaction.rows(
         f"SELECT {_GENERATION} FROM generations g WHERE g.slot = ? AND g.form = 'text' AND g.session IN (SELECT p.key"
         " FROM sessions s JOIN sessions p ON p.id IN (s.id, s.parent_id) AND p.agent = s.agent AND p.pusher = s.pusher"
+        " AND (s.scope NOT LIKE ? OR s.scope IN (p.id, p.scope))"  # another user's session can have the same id
         " WHERE s.key = ?) ORDER BY g.session = ? DESC, g.number DESC LIMIT 1",
-        *(os.fsencode(SIDE + name), session, session),
+        *(os.fsencode(SIDE + name), f"{USER_SCOPE}%", session, session),
     )
     return _generation(rows[0]) if rows else None
 

@@ -157,11 +157,11 @@ class _Selection:
         for tie in erasure.dependents(transaction, keys) + erasure.rotations(transaction, keys):
             tied[tie.session].append(tie.other)
         for row in self._rows.values():
-            by_name[row.pusher, row.agent, row.id].append(row.key)
+            by_name[row.pusher, row.agent, row.user_scope, row.id].append(row.key)
         for row in self._rows.values():
             if row.parent_kind != "subagent":
                 continue
-            for parent in by_name[row.pusher, row.agent, row.parent_id or ""]:
+            for parent in by_name[row.pusher, row.agent, row.user_scope, row.parent_id or ""]:
                 tied[parent].append(row.key)
                 tied[row.key].append(parent)
         return tied

@@ -172,7 +172,9 @@ def execute_plan(
     """Erase a plan's sessions from the tables, and note in the plan what could not be erased or read."""
     from moorage.runs.erase import erase_prompts
 
-    planned.backups = erase_prompts(transaction, None if planned.everything else planned.sessions)
+    # A run knows its session only by id, and the id of a session with a user's scope is also someone else's.
+    with_runs = [row for row in planned.sessions if not row.user_scope]
+    planned.backups = erase_prompts(transaction, None if planned.everything else with_runs)
     planned.backups += backups.remaining(transaction) + backups.unfinished(database, transaction)
     # Nobody asked retention to remove this text, so it must not cost a newer fork any lines of its own.
     if not is_retention:
