@@ -520,3 +520,13 @@ def test_a_row_in_the_store_cannot_have_any_other_folder_cleared(home):
         connection.execute("INSERT INTO unscrubbed VALUES (?, ?)", (host_name(), bytes(precious.parent)))
     home.sync()
     assert tree(precious.parent) == {"prompt": b"mine"}
+
+
+@pytest.mark.parametrize("command", ["sessions", "sync"])
+def test_a_store_that_an_erasure_emptied_says_so(home, command):
+    assert "erased" not in home.run(command).err
+    claude(home.claude, 1, turns(1, 1))
+    erase(home, ONE)
+    said = home.run(command).err
+    assert "has been erased" in said
+    assert "No history found" not in said

@@ -9,5 +9,8 @@ def requiring_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        advice = f"Install Moorage with its `{extra}` extra; in a checkout: pip install '.[{extra}]'"
+        advice = (
+            f"Install Moorage with its `{extra}` extra: pip install 'moorage[{extra}] @ git+REPOSITORY_URL',"
+            " where REPOSITORY_URL is the address of Moorage's git repository."
+        )
         raise ImportError(f"this adapter needs its SDK ({error})\n{advice}", name=error.name) from error

@@ -23,7 +23,7 @@ from moorage.platform.config import CAPTURE_IS_OFF, Config, load
 from moorage.query import lost_calls
 from moorage.query.filters import FilterText, resolve
 from moorage.render.formatting import staleness
-from moorage.store import hosts, sessions
+from moorage.store import hosts, sessions, tombstones
 from moorage.store.database import Database, JobLocked, Transaction
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -190,7 +190,7 @@ def open_store(config: Config) -> Iterator[Database]:
                     if host.name in config.settings.sync.hosts:
                         terminal.note(f"moorage: {staleness(host)}")
             if not sessions.any_stored(transaction):
-                explain_empty_store(config)
+                explain_empty_store(config, was_erased=tombstones.any_erased(transaction))
         yield database
 
 
@@ -241,8 +241,14 @@ def report_problems(report: Report) -> None:
         terminal.note(f"and {count(more, 'more problem')}; `moorage sync --problems` lists all that were ever found")
 
 
-def explain_empty_store(config: Config, looked_in: Sequence[Path] | None = None) -> None:
-    """Tell the user that the store has no history, and where Moorage looks for it."""
+def explain_empty_store(config: Config, looked_in: Sequence[Path] | None = None, *, was_erased: bool) -> None:
+    """Tell the user that the store has no history: that it was erased, or else where Moorage looks for it."""
+    if was_erased:
+        terminal.note(
+            "The history in this store has been erased, and a sync does not bring it back.\n"
+            "To store an erased session again from its agent's file, run `moorage sync --reimport PATH`."
+        )
+        return
     if looked_in is None and config.named_store:
         lines = ["No history in the store that was named. Only `moorage sync` adds to it."]
     else:

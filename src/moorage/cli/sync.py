@@ -18,7 +18,7 @@ from moorage.ingest.progress import Report
 from moorage.platform.config import Config
 from moorage.platform.service_units import unit_file
 from moorage.render import formatting
-from moorage.store import problems, sessions
+from moorage.store import problems, sessions, tombstones
 from moorage.store.database import Database
 from moorage.store.hosts import Host
 
@@ -64,6 +64,7 @@ def sync_command(
             hosts.append(host)
         with database.read() as transaction:
             is_empty = not sessions.any_stored(transaction)
+            was_erased = tombstones.any_erased(transaction)
             if all_problems:
                 report.problems = problems.everything(transaction)
     if as_json:
@@ -83,7 +84,7 @@ def sync_command(
     if host_names and any(host.failure for host in hosts):
         raise MoorageError("not every host could be synced", hint="What is kept stays. Check that `ssh HOST` works.")
     if is_empty and not host_names:
-        common.explain_empty_store(config, paths or default_locations())
+        common.explain_empty_store(config, paths or default_locations(), was_erased=was_erased)
     common.warn_if_history_disabled(config)
     if not (paths or host_names or config.named_store or is_empty):
         _warn_of_clean_up(config)

@@ -37,6 +37,9 @@ def _connect_postgres(url: str, schema: str | None, pool_size: int) -> Database:
     try:
         from moorage.store.postgres import PostgresDatabase
     except ImportError as error:
-        hint = "Install Moorage with its `postgres` extra; in a checkout: pip install '.[postgres]'"
+        hint = (
+            "Install 'moorage[postgres] @ git+REPOSITORY_URL' with uv tool, pipx or pip, as you installed Moorage."
+            " REPOSITORY_URL is the address of Moorage's git repository."
+        )
         raise MoorageError(f"a PostgreSQL store needs psycopg ({error})", hint=hint) from None
     return PostgresDatabase(url, schema, pool_size)

@@ -33,6 +33,10 @@ def serial(transaction: Transaction) -> int:
     return int(transaction.value("SELECT marked FROM erasing"))
 
 
+def any_erased(transaction: Transaction) -> bool:
+    return bool(transaction.value("SELECT 1 FROM erased_sessions LIMIT 1"))
+
+
 def last_erased_at(transaction: Transaction) -> int:
     return int(transaction.value("SELECT at FROM erasing"))
 
