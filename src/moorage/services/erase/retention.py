@@ -90,7 +90,7 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Reten
                 continue
             round_plan = plan(transaction, list(keys), everyone=limits.everyone)
             if keys:
-                execute_plan(database, transaction, round_plan, times.now(), reached_machines=set())
+                execute_plan(database, transaction, round_plan, times.now(), reached_machines=set(), is_retention=True)
         erased.sessions += round_plan.sessions
         erased.archived += round_plan.archived
         erased.bytes += round_plan.bytes
@@ -157,11 +157,11 @@ class _Selection:
         for tie in erasure.dependents(transaction, keys) + erasure.rotations(transaction, keys):
             tied[tie.session].append(tie.other)
         for row in self._rows.values():
-            by_name[row.pusher, row.agent, row.id].append(row.key)
+            by_name[row.pusher, row.agent, row.user_scope, row.id].append(row.key)
         for row in self._rows.values():
             if row.parent_kind != "subagent":
                 continue
-            for parent in by_name[row.pusher, row.agent, row.parent_id or ""]:
+            for parent in by_name[row.pusher, row.agent, row.user_scope, row.parent_id or ""]:
                 tied[parent].append(row.key)
                 tied[row.key].append(parent)
         return tied
