@@ -437,7 +437,12 @@ def test_a_moved_worktree_is_not_recreated_over_its_git_metadata(fleet, home, do
 def test_work_that_is_done_after_an_interrupted_resume_is_kept(fleet, is_put_away_again):
     modified(folder := fleet.worktree("--setup", "true"))
     fleet.run("decommission", 1, "--force")
-    assert subprocess.run([sys.executable, "-c", KILLED_AT, "worktrees:set_up:before", "resume", "1"]).returncode == -9
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", KILLED_AT, "worktree_setup:run_setup_command:before", "resume", "1"]
+        ).returncode
+        == -9
+    )
     write(folder / "stock.txt", b"an afternoon of work")
     if is_put_away_again:
         fleet.run("decommission", 1, "--force")

@@ -228,7 +228,7 @@ def test_twenty_runs_started_at_once_get_their_own_numbers_names_panes_and_workt
     [
         ("records:create:after", False),
         ("worktrees:write_marker:before", False),
-        ("worktrees:set_up:after", False),
+        ("worktree_setup:run_setup_command:after", False),
         ("launch:_open_pane:after", False),
         ("launch:tag_pane:after", False),
         ("launch:_send_launch:before", False),

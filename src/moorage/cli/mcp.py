@@ -8,7 +8,7 @@ import click
 from moorage import store
 from moorage.cli import common, terminal
 from moorage.ingest.sync import upgrade_if_free
-from moorage.mcp.quotes import MAX_TOKENS, MIN_TOKENS
+from moorage.mcp.token_budget import MAX_TOKENS, MIN_TOKENS
 
 
 @click.command("mcp")

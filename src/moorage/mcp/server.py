@@ -14,7 +14,7 @@ from pydantic import Field
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
 from moorage.ingest.sync import sync
-from moorage.mcp.quotes import DEFAULT_TOKENS, MAX_TOKENS, MIN_TOKENS, Answer
+from moorage.mcp.token_budget import DEFAULT_TOKENS, MAX_TOKENS, MIN_TOKENS, Answer
 from moorage.mcp.tools import HistoryTools
 from moorage.platform.config import Config
 from moorage.query.filters import FilterText

@@ -11,7 +11,7 @@ from moorage.core.model import Filters, Part, Totals
 from moorage.core.redaction import mask_title
 from moorage.core.text import count, one_line
 from moorage.indexes import projects
-from moorage.mcp.quotes import Answer
+from moorage.mcp.token_budget import Answer
 from moorage.platform.config import Config
 from moorage.query import cost, search
 from moorage.query.filters import FilterText, resolve

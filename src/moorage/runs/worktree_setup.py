@@ -2,12 +2,14 @@
 
 import os
 import shlex
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from moorage.core.errors import MoorageError, Refused, Unproven
+from moorage.platform.files import copy_exactly
 from moorage.runs import git, records, saved_work, unsaved_work, worktrees
 from moorage.runs.records import Run, Workspace
 from moorage.runs.supervisor import Supervisor
@@ -108,9 +110,9 @@ def _populate(
             records.amend(supervisor.database, run, workspace=replace(workspace, has_work=True))
 
     apply_work()
-    worktrees.copy_in(workspace)
+    copy_untracked_files(workspace)
     try:
-        status = worktrees.set_up(workspace, {"MOORAGE_NUM": str(run.num), "MOORAGE_NAME": run.name})
+        status = run_setup_command(workspace, {"MOORAGE_NUM": str(run.num), "MOORAGE_NAME": run.name})
     finally:
         if workspace.setup:
             apply_work()  # the set-up command had to see the work, but must not overwrite it
@@ -122,3 +124,26 @@ def _populate(
     cwd = run.cwd if os.path.isdir(run.cwd) else workspace.path  # the caller's subfolder may not be in git
     ready = replace(workspace, ready=True, has_work=False)
     return records.amend(supervisor.database, run, workspace=ready, cwd=cwd, saved=None)
+
+
+def copy_untracked_files(workspace: Workspace) -> None:
+    """Copy in the configured files that git does not track. No file is replaced, and no link is followed."""
+    pending = list(workspace.copy)
+    for name in pending:
+        original, target = Path(workspace.source or "", name), Path(workspace.path, name)
+        if not os.path.lexists(original) or os.path.realpath(target.parent) != str(target.parent):
+            continue
+        if not os.path.lexists(target):
+            copy_exactly(original, target)
+        elif original.is_dir() and target.is_dir():
+            pending += (f"{name}/{child}" for child in os.listdir(original))
+
+
+def run_setup_command(workspace: Workspace, variables: dict[str, str]) -> int:
+    """Execute the set-up command, if there is one, with its output on stderr. Return its exit status."""
+    if not workspace.setup:
+        return 0
+    variables = git.environment() | variables | {"PWD": workspace.path, "MOORAGE_SOURCE": workspace.source or ""}
+    return subprocess.call(
+        workspace.setup, shell=True, cwd=workspace.path, env=variables, stdin=subprocess.DEVNULL, stdout=2
+    )

@@ -4,7 +4,6 @@ import glob
 import json
 import os
 import shutil
-import subprocess
 import time
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePath
@@ -16,7 +15,7 @@ from msgspec.structs import replace
 from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused
 from moorage.core.text import one_line
 from moorage.platform.config import Config, ProjectSettings
-from moorage.platform.files import copy_exactly, make_folder, replace_file
+from moorage.platform.files import make_folder, replace_file
 from moorage.runs import git
 from moorage.runs.records import Workspace
 from moorage.runs.supervisor import locked
@@ -130,29 +129,6 @@ def is_only_remote(repository: str, branch: str) -> bool:
 def write_marker(workspace: Workspace, store_id: str, run_id: str) -> None:
     data = json.dumps(msgspec.to_builtins(Marker(store_id, run_id, workspace))).encode()
     replace_file(Path(require_git_folder(workspace.path), MARKER_FILE), [data])
-
-
-def copy_in(workspace: Workspace) -> None:
-    """Copy in the configured files that git does not track. No file is replaced, and no link is followed."""
-    pending = list(workspace.copy)
-    for name in pending:
-        original, target = Path(workspace.source or "", name), Path(workspace.path, name)
-        if not os.path.lexists(original) or os.path.realpath(target.parent) != str(target.parent):
-            continue
-        if not os.path.lexists(target):
-            copy_exactly(original, target)
-        elif original.is_dir() and target.is_dir():
-            pending += (f"{name}/{child}" for child in os.listdir(original))
-
-
-def set_up(workspace: Workspace, variables: dict[str, str]) -> int:
-    """Execute the set-up command, if there is one, with its output on stderr. Return its exit status."""
-    if not workspace.setup:
-        return 0
-    variables = git.environment() | variables | {"PWD": workspace.path, "MOORAGE_SOURCE": workspace.source or ""}
-    return subprocess.call(
-        workspace.setup, shell=True, cwd=workspace.path, env=variables, stdin=subprocess.DEVNULL, stdout=2
-    )
 
 
 def require_git_folder(path: str) -> Path:
