@@ -36,6 +36,9 @@ from moorage.store.sync_commits import StaleBatch
 _CHUNK_BYTES = 2 * 2**20
 _SETTLING_SECONDS = 0.02  # file timestamps are coarse, so a very recent write may not show in them
 _FILE_WEIGHT = 4096  # what a file adds to a batch's weight, however little of it is new
+_RECHECK_SECONDS = 60  # while an agent keeps writing to its database, the old rows are checked this often
+# Ends the signature of a database or session whose old rows were skipped, so that a later sync returns to it.
+_UNCHECKED = " unchecked"
 
 
 class _Incoming(Struct):
@@ -47,6 +50,9 @@ class _Incoming(Struct):
     modified_at: int
     is_packed: bool = False
     checkpoint: Checkpoint | None = None  # set only for a journal
+    # Store the checkpoint even if no line is new. An agent can save an old row again without changing it, and the
+    # stored checkpoint would then send every later check of the old rows through the whole journal.
+    renews_checkpoint: bool = False
     match: Match | None = None  # set if it is already known which stored generation these bytes continue
 
     @classmethod
@@ -123,43 +129,79 @@ class Importer:
         """Read a database or a document. Return False if it is neither, and is to be read as a transcript after all."""
         with self._database.read() as transaction:
             known = {} if self._reimport else sources.signatures_within(transaction, self._machine, discovered.path)
-        is_recognised, fault = False, None
+        is_quick, fault = self._may_skip_old_rows(discovered), None
         try:
-            for session in journaled_sessions(discovered):
-                is_recognised = True
-                seen = SyncedFile(
-                    f"{discovered.path}#{session.role.session.id}", str(digest(session.stamp or discovered.signature))
-                )
-                if not session.stamp or known.get(os.fsencode(seen.path)) != seen.signature:
-                    with suppress(_Erased):
-                        self._store_journal(discovered, session, seen)
-                    self._writer.batch.seen.append(seen)
+            is_quick = is_quick and self._read_latest_rows(discovered, known)
+            is_recognised = is_quick or self._read_all_rows(discovered, known)
         except (ValueError, RecursionError) as error:
             is_recognised, fault = True, str(error)
             self._report_problem(discovered, fault)
         if is_recognised or not discovered.is_named:
             is_settled = time.time() - discovered.modified > _SETTLING_SECONDS
-            file_signature = discovered.signature + ("" if is_settled else " unsettled")
-            self._writer.batch.seen.append(SyncedFile(discovered.path, file_signature, fault=fault))
+            suffix = _UNCHECKED if is_quick else "" if is_settled else " unsettled"
+            self._writer.batch.seen.append(SyncedFile(discovered.path, discovered.signature + suffix, fault=fault))
         return is_recognised or not discovered.is_named
 
-    def _store_journal(self, discovered: DiscoveredFile, session: SourceSession, seen: SyncedFile) -> None:
-        self._await_commit_of(session.role.session, JOURNAL)
-        versions = session.message_versions()
-        checkpoint = journals.checkpoint(session, versions)
+    def _may_skip_old_rows(self, discovered: DiscoveredFile) -> bool:
+        """Tell whether this is a database that its agent is still writing, and whose old rows were checked lately."""
+        if self._reimport or discovered.is_named:
+            return False
+        if self._earlier_signature(discovered).removesuffix(_UNCHECKED) == discovered.signature:
+            return False
+        note = _path_of_last_check(discovered)
         with self._database.read() as transaction:
-            tail = None if self._reimport else journals.new_tail(transaction, session, versions)
+            checked = sources.signatures(transaction, self._machine, [note]).get(os.fsencode(note))
+        return checked is not None and abs(time.time() - float(checked)) < _RECHECK_SECONDS
+
+    def _read_latest_rows(self, discovered: DiscoveredFile, known: dict[bytes, str]) -> bool:
+        """Store the sessions whose latest messages have changed.
+
+        Return False if there are none, since the agent may then have changed an old row.
+        """
+        has_news = False
+        for session in journaled_sessions(discovered):
+            path, quick_digest = _path_of(discovered, session), digest(session.quick_stamp)
+            if not session.quick_stamp or not known.get(os.fsencode(path), "").startswith(f"{quick_digest} "):
+                has_news = True
+                self._store_session(discovered, session, SyncedFile(path, f"{quick_digest}{_UNCHECKED}"), is_quick=True)
+        return has_news
+
+    def _read_all_rows(self, discovered: DiscoveredFile, known: dict[bytes, str]) -> bool:
+        """Store the sessions that have changed in any way. Return False if the file has no sessions at all."""
+        has_sessions = has_quick_stamps = False
+        for session in journaled_sessions(discovered):
+            has_sessions = True
+            has_quick_stamps |= bool(session.quick_stamp)
+            stamps = f"{digest(session.quick_stamp)} {digest(session.stamp or discovered.signature)}"
+            seen = SyncedFile(_path_of(discovered, session), stamps)
+            if not session.stamp or known.get(os.fsencode(seen.path)) != seen.signature:
+                self._store_session(discovered, session, seen, is_quick=False)
+        if has_quick_stamps:
+            self._writer.batch.seen.append(SyncedFile(_path_of_last_check(discovered), str(discovered.modified)))
+        return has_sessions
+
+    def _store_session(
+        self, discovered: DiscoveredFile, session: SourceSession, seen: SyncedFile, *, is_quick: bool
+    ) -> None:
+        self._await_commit_of(session.role.session, JOURNAL)
+        with self._database.read() as transaction:
+            tail = journals.quick_tail(transaction, session) if is_quick else None
+            if tail is None and not self._reimport:
+                tail = journals.new_tail(transaction, session)
             file = None if tail else journals.compare_in_full(transaction, session, discovered.modified)
-        if tail:
-            incoming = _Incoming(session.role, JOURNAL, tail.blocks, int(discovered.modified * 1000))
-            incoming.checkpoint = checkpoint
-            incoming.match = Match(tail.journal, grown=bool(tail.lines))
-            self._store(discovered, incoming, seen)
-        elif file:
-            with closing(file):
-                incoming = _Incoming.of(file, session.role, JOURNAL, file.raw_blocks)
-                incoming.checkpoint = checkpoint
+        with suppress(_Erased):
+            if tail:
+                incoming = _Incoming(session.role, JOURNAL, tail.blocks, int(discovered.modified * 1000))
+                incoming.checkpoint = tail.checkpoint
+                incoming.match = Match(tail.journal, grown=bool(tail.lines))
                 self._store(discovered, incoming, seen)
+            elif file:
+                with closing(file):
+                    incoming = _Incoming.of(file, session.role, JOURNAL, file.raw_blocks)
+                    incoming.checkpoint = journals.checkpoint(session)
+                    incoming.renews_checkpoint = bool(session.quick_stamp) and not self._reimport
+                    self._store(discovered, incoming, seen)
+        self._writer.batch.seen.append(seen)
 
     def _await_commit_of(self, session: SessionName, slot: str) -> None:
         """Wait until anything pending for this slot is committed.
@@ -219,6 +261,8 @@ class Importer:
         match, next_number = (incoming.match, 0) if incoming.match else self._match(discovered, role, slot, read_blocks)
         stored = match.generation if match else None
         is_stored_already = match is not None and not match.grown
+        if stored and is_stored_already and incoming.renews_checkpoint and cursor_of(stored).checkpoint:
+            is_stored_already, incoming.modified_at = False, stored.modified_at
         source = erased_lines.SourceFile(self._machine, seen.path, incoming.modified_at)
         mask = None if is_stored_already else self._mask(source, role, slot, read_blocks, stored)
         seen.generation = role.session, slot, stored.number if stored else next_number
@@ -382,6 +426,15 @@ class Importer:
         counts[fault] = counts.get(fault, 0) + 1
         key = digest(f"{owner} {fault} {counts[fault] if fault else 0}")
         self._writer.batch.problems.setdefault(key, Problem(self._origin.display_path(discovered.path), line, reason))
+
+
+def _path_of(discovered: DiscoveredFile, session: SourceSession) -> str:
+    return f"{discovered.path}#{session.role.session.id}"
+
+
+def _path_of_last_check(discovered: DiscoveredFile) -> str:
+    """Name the source whose signature is the time that a database had when all its rows were last checked."""
+    return f"{discovered.path}#"
 
 
 class _Erased(Exception):

@@ -1,11 +1,15 @@
 """Journals, which turn a session in a database or a rewritten document into a file that only grows.
 
 Each version of each row is one line of the journal, so a sync can treat it like any other transcript.
+
+There are three ways to find the new lines. Each costs more than the one before, and is used if that one cannot tell:
+`quick_tail` reads the session's latest messages, `new_tail` reads a version of every message, and `compare_in_full`
+reads every row and the whole journal. Only the first can miss a change, so the importer follows it up with the others.
 """
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from moorage.agents.base.sources import SourceSession
@@ -20,14 +24,20 @@ from moorage.store.database import Transaction
 from moorage.store.sources import JOURNAL, Generation
 
 _RECENT_MESSAGES = 16  # an agent still changes its last few messages, so each sync compares these one by one
+# Every sync also checks that this many messages before those are unchanged. A rewind or a compaction changes all the
+# messages from some point on, so it shows here however far back it reaches.
+_OVERLAP_MESSAGES = 240
+_NEW_MESSAGES = 32  # the most new messages that `quick_tail` allows for
+_NOT_STORED = 0  # stands for the checksum of a row that has no record while it is being written
 
 
 class JournalTail:
-    """The new lines to append to a stored journal."""
+    """The new lines to append to a stored journal, and its checkpoint after them."""
 
-    def __init__(self, journal: Generation, last_block: bytes, lines: bytes) -> None:
+    def __init__(self, journal: Generation, last_block: bytes, lines: bytes, checkpoint: Checkpoint) -> None:
         self.journal = journal
         self.lines = lines
+        self.checkpoint = checkpoint
         self._last_block = last_block
 
     def blocks(self, first: int) -> Iterator[bytes]:
@@ -37,31 +47,38 @@ class JournalTail:
             yield data[start : start + BLOCK_BYTES]
 
 
-def new_tail(transaction: Transaction, session: SourceSession, versions: Sequence[object]) -> JournalTail | None:
-    """Return the lines to append, without reading the journal or the session's earlier messages.
+def quick_tail(transaction: Transaction, session: SourceSession) -> JournalTail | None:
+    """Return the lines to append if the session's old messages have not changed. Those are not read.
+
+    Return None if its latest messages do not continue from the checkpoint. Then use `new_tail`.
+    """
+    journal = _latest(transaction, session)
+    before = _checkpoint_of(journal)
+    if journal is None or before is None or not before.settled:
+        return None
+    latest = session.latest(_OVERLAP_MESSAGES + _RECENT_MESSAGES + _NEW_MESSAGES)
+    checksums = _message_checksums(latest)
+    if before.last_settled not in checksums:
+        return None
+    start = checksums.index(before.last_settled) + 1
+    if _sum(checksums[:start][-_OVERLAP_MESSAGES:]) != before.overlap:
+        return None
+    return _tail_from(transaction, journal, before, latest, checksums, start)
+
+
+def new_tail(transaction: Transaction, session: SourceSession) -> JournalTail | None:
+    """Return the lines to append, without reading the journal or converting the session's earlier messages.
 
     Return None if the checkpoint cannot prove that only recent messages have changed. Then use `compare_in_full`.
     """
     journal = _latest(transaction, session)
-    if journal is None:
+    before = _checkpoint_of(journal)
+    if journal is None or before is None:
         return None
-    cursor = cursor_of(journal)
-    checkpoint = cursor.checkpoint
-    if checkpoint is None or cursor.position.offset != journal.size:
+    checksums = _message_checksums(session)
+    if _sum(checksums[: before.settled]) != before.checksum:
         return None
-    if _checksum(versions[: checkpoint.settled]) != checkpoint.checksum:
-        return None
-    records = list(session.records(checkpoint.settled))
-    missing = checkpoint.recent.keys() - set(map(_row_key, records))
-    if missing and session.deletable_rows and not missing <= set(map(str, session.row_ids())):
-        return None
-    try:
-        number, length = divmod(journal.size, BLOCK_BYTES)
-        last_block = blocks.load(transaction, journal.key, number) if length else b""
-    except Damaged:
-        return None
-    # A row that is being written is left out for a while. Its last version is not known here, so it is appended again.
-    return JournalTail(journal, last_block, b"".join(_changed_lines(records, dict(checkpoint.recent))))
+    return _tail_from(transaction, journal, before, session, checksums, before.settled)
 
 
 def compare_in_full(transaction: Transaction, session: SourceSession, modified_at: float) -> OpenFile:
@@ -79,15 +96,64 @@ def compare_in_full(transaction: Transaction, session: SourceSession, modified_a
         return OpenFile("", (os.dup(spool.fileno()), os.fstat(spool.fileno())))
 
 
-def checkpoint(session: SourceSession, versions: Sequence[object]) -> Checkpoint:
+def checkpoint(session: SourceSession) -> Checkpoint:
     """Describe a session whose rows are all in its journal."""
-    settled = max(len(versions) - _RECENT_MESSAGES, 0)
-    recent = {_row_key(record): _row_checksum(record) for record in session.records(settled)}
-    return Checkpoint(settled, _checksum(versions[:settled]), recent)
+    return _advance(Checkpoint(0, 0, {}), session, _message_checksums(session), 0, {})
 
 
 def read(transaction: Transaction, journal: Generation) -> list[Record]:
     return _records(_lines(transaction, journal))
+
+
+def _tail_from(
+    transaction: Transaction,
+    journal: Generation,
+    before: Checkpoint,
+    session: SourceSession,
+    checksums: list[int],
+    start: int,
+) -> JournalTail | None:
+    """Compare the rows of the messages from position `start`, which is the first that `before` has not settled."""
+    records = list(session.records(start))
+    missing = before.recent.keys() - set(map(_row_key, records))
+    if missing and session.deletable_rows and not missing <= set(map(str, session.row_ids(start))):
+        return None
+    try:
+        number, length = divmod(journal.size, BLOCK_BYTES)
+        last_block = blocks.load(transaction, journal.key, number) if length else b""
+    except Damaged:
+        return None
+    row_checksums = dict(before.recent)
+    lines = b"".join(_changed_lines(records, row_checksums))
+    return JournalTail(journal, last_block, lines, _advance(before, session, checksums, start, row_checksums))
+
+
+def _advance(
+    before: Checkpoint, session: SourceSession, checksums: list[int], start: int, row_checksums: dict[str, int]
+) -> Checkpoint:
+    """Return the checkpoint that also settles the messages from position `start`, except for the recent ones.
+
+    `row_checksums` has those of the journal's rows that are already known.
+    """
+    end = max(len(checksums) - _RECENT_MESSAGES, start)
+    # A row that is being written has no record. It is listed all the same, so that its deletion is noticed.
+    recent = {key: row_checksums.get(key, _NOT_STORED) for key in sorted(map(str, session.row_ids(end)))}
+    for record in session.records(end):
+        key = _row_key(record)
+        recent[key] = row_checksums.get(key) or _row_checksum(record)
+    return Checkpoint(
+        settled=before.settled + end - start,
+        checksum=_sum([before.checksum, *checksums[start:end]]),
+        recent=recent,
+        last_settled=checksums[end - 1] if end else 0,
+        overlap=_sum(checksums[:end][-_OVERLAP_MESSAGES:]),
+    )
+
+
+def _checkpoint_of(journal: Generation | None) -> Checkpoint | None:
+    """Return a journal's checkpoint, if it has one that describes all of it."""
+    cursor = cursor_of(journal)
+    return cursor.checkpoint if journal and cursor.position.offset == journal.size else None
 
 
 def _latest(transaction: Transaction, session: SourceSession) -> Generation | None:
@@ -138,5 +204,9 @@ def _row_checksum(record: Record) -> int:
     return blocks.checksum(canonical(codec.as_json(record)))
 
 
-def _checksum(versions: Sequence[object]) -> int:
-    return blocks.checksum(codec.encode(versions))
+def _message_checksums(session: SourceSession) -> list[int]:
+    return [blocks.checksum(codec.encode(version)) for version in session.message_versions()]
+
+
+def _sum(checksums: list[int]) -> int:
+    return sum(checksums) % 2**63

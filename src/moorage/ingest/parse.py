@@ -31,8 +31,10 @@ class Checkpoint(Struct, array_like=True):
     """What a sync saw of a journal's session, so that the next can skip the messages that have not changed."""
 
     settled: int  # how many of the session's first messages `checksum` covers
-    checksum: int
+    checksum: int  # a sum over those messages, so that more can be added without reading them again
     recent: dict[str, int]  # for the records of the later messages and of the session itself: each row's checksum
+    last_settled: int = 0  # the checksum of the last of those messages, by which it is found among the latest
+    overlap: int = 0  # the sum over only the last few hundred of them, which every sync checks
 
 
 class Cursor(Struct, omit_defaults=True):

@@ -29,8 +29,21 @@ class SourceSession(ABC):
     """
 
     role: FileRole
-    stamp: str = ""  # changes whenever the session does. If it is empty, the file's signature is used instead
     deletable_rows: Sequence[str] = ()  # the kinds of row that the agent may delete, such as "message"
+
+    @cached_property
+    def stamp(self) -> str:
+        """A text that changes whenever the session does. If it is empty, the file's signature is used instead."""
+        return ""
+
+    @cached_property
+    def quick_stamp(self) -> str:
+        """A text that changes with each new message, and costs little however long the session is.
+
+        If there is one, a sync of a busy database asks only for this and for `latest`. It leaves `stamp` and the older
+        messages to a later sync.
+        """
+        return ""
 
     @abstractmethod
     def message_versions(self) -> Sequence[object]:
@@ -40,9 +53,13 @@ class SourceSession(ABC):
     def records(self, start: int = 0) -> Iterable[Record]:
         """Return the records about the session as a whole, and those of its messages from that position on."""
 
-    def row_ids(self) -> Collection[object]:
-        """Return the ids of all deletable rows that still exist."""
+    def row_ids(self, start: int = 0) -> Collection[object]:
+        """Return the ids of the deletable rows of the messages from that position on, even if they have no record."""
         return ()
+
+    def latest(self, count: int) -> "SourceSession":
+        """Return this session as if it had only that many of its last messages. It may have more."""
+        return self
 
 
 class DocumentSession(SourceSession):

@@ -12,6 +12,9 @@ from moorage.core.model import SessionName
 from moorage.formats.sqlite_rows import Query, as_record
 from moorage.formats.values import Record, identifier
 
+_LATEST_BY_TIME = "SELECT id FROM messages WHERE session_id = ? ORDER BY timestamp DESC LIMIT ?"
+_MAX_ROWS_TO_WALK = 10_000
+
 
 def read(path: Path, query: Query, is_own: bool) -> Iterator[SourceSession]:
     tables = query.table_names()
@@ -19,10 +22,7 @@ def read(path: Path, query: Query, is_own: bool) -> Iterator[SourceSession]:
         if tables and is_own:
             raise ValueError("a database of Hermes whose tables Moorage does not know; not kept")
         return
-    has_active_flag = query("SELECT 1 FROM pragma_table_info('messages') WHERE name = 'active'")
-    active = "total(active)" if has_active_flag else "0"
-    counts = query(f"SELECT session_id AS id, count(*), max(id), {active} FROM messages GROUP BY 1")
-    counts_by_session = {row["id"]: row for row in counts}
+    has_active_flag = bool(query("SELECT 1 FROM pragma_table_info('messages') WHERE name = 'active'"))
     usage = defaultdict(list)
     if "session_model_usage" in tables:
         for row in query("SELECT * FROM session_model_usage"):
@@ -30,22 +30,51 @@ def read(path: Path, query: Query, is_own: bool) -> Iterator[SourceSession]:
     for listed in query("SELECT id FROM sessions ORDER BY started_at, id"):
         if session_id := identifier(listed["id"]):
             [row] = query("SELECT * FROM sessions WHERE id = ?", session_id)
-            yield HermesSession(query, row, usage[session_id], counts_by_session.get(session_id))
+            yield HermesSession(query, row, usage[session_id], has_active_flag)
 
 
 class HermesSession(SourceSession):
     deletable_rows = ("message",)
 
-    def __init__(self, query: Query, row: Record, usage: list[Record], message_counts: Record | None) -> None:
+    def __init__(
+        self, query: Query, row: Record, usage: list[Record], has_active_flag: bool, limit: int | None = None
+    ) -> None:
         self.role = FileRole(SessionName("hermes", row["id"]))
-        self.stamp = ascii((row, usage, message_counts))
         self._query = query
         self._row = row
         self._usage = usage
+        self._has_active_flag = has_active_flag
+        self._limit = limit
+
+    @cached_property
+    def quick_stamp(self) -> str:
+        # Hermes counts messages and rewinds in the session's row.
+        return ascii((self._row, self._usage, self._query(_LATEST_BY_TIME, self._row["id"], 1)))
+
+    @cached_property
+    def stamp(self) -> str:
+        active = "total(active)" if self._has_active_flag else "0"
+        counts = self._query(f"SELECT count(*), max(id), {active} FROM messages WHERE session_id = ?", self._row["id"])
+        return f"{self.quick_stamp} {counts}"
+
+    def latest(self, count: int) -> SourceSession:
+        return HermesSession(self._query, self._row, self._usage, self._has_active_flag, count)
 
     @cached_property
     def _messages(self) -> tuple[list[str], list[tuple[Any, ...]]]:
-        return self._query.tuples("SELECT * FROM messages WHERE session_id = ? ORDER BY id", self._row["id"])
+        session_id = self._row["id"]
+        if self._limit is None:
+            return self._query.tuples("SELECT * FROM messages WHERE session_id = ? ORDER BY id", session_id)
+        # Hermes indexes a session's messages by time, but a compaction gives old times to new rows. So the index only
+        # shows from which id on there are enough messages.
+        sql = f"SELECT min(id), (SELECT max(id) FROM messages) FROM ({_LATEST_BY_TIME})"
+        [(lowest, highest)] = self._query.tuples(sql, session_id, self._limit)[1]
+        # The plus makes SQLite walk back from the table's end, rather than sort the whole session. That is the shorter
+        # way unless other sessions have written very much meanwhile.
+        column = "+session_id" if lowest and highest - lowest < _MAX_ROWS_TO_WALK else "session_id"
+        sql = f"SELECT * FROM messages WHERE {column} = ? AND id >= ? ORDER BY id DESC LIMIT ?"
+        columns, rows = self._query.tuples(sql, session_id, lowest, self._limit)
+        return columns, rows[::-1]
 
     def message_versions(self) -> Sequence[object]:
         # Hermes does not record when it changes a message, so the whole row is the version.
@@ -63,10 +92,10 @@ class HermesSession(SourceSession):
             record |= {"parentEnd": parent.get("end_reason"), "parentEndedAt": parent.get("ended_at")}
         yield record | {"usage": self._usage}
 
-    def row_ids(self) -> Collection[object]:
+    def row_ids(self, start: int = 0) -> Collection[object]:
         columns, rows = self._messages
         position = columns.index("id")
-        return {row[position] for row in rows}
+        return {row[position] for row in rows[start:]}
 
 
 def _without_nulls(row: Record) -> Record:

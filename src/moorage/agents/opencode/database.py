@@ -17,18 +17,8 @@ from moorage.formats.sqlite_rows import Query, open_read_only
 from moorage.formats.values import Record, as_dict, as_string, identifier
 
 _UNKNOWN_TABLES = "a database of OpenCode with sessions in tables that Moorage does not know; those are not kept"
-_STAMPS = """
-SELECT s.id, s.time_updated || ' ' || s.title || ' '
-    || (SELECT count(*) || ' ' || total(time_updated) FROM message WHERE session_id = s.id) || ' '
-    || (SELECT count(*) || ' ' || total(time_updated) FROM part WHERE session_id = s.id) AS stamp
-FROM session s ORDER BY s.time_created, s.id
-"""
-_STAMPS_2 = """
-SELECT s.id, s.time_updated || ' ' || coalesce(s.title, '') || ' '
-    || (SELECT count(*) || ' ' || total(time_updated) FROM session_message WHERE session_id = s.id) {} AS stamp
-FROM session_v2 s ORDER BY s.time_created, s.id
-"""
-_PARTS_STAMP = "|| (SELECT ' ' || count(*) || ' ' || total(time_updated) FROM session_part WHERE session_id = s.id)"
+_SESSIONS = "SELECT id, time_updated, title FROM {} ORDER BY time_created, id"
+_QUICK_STAMP_MESSAGES = 4  # a reply that is being written is not the last message if prompts are queued behind it
 _SESSION_TABLES = ("session_v2", "session")
 # A session's columns, and the dotted path of each in an export. Those in `_JSON_COLUMNS` hold JSON.
 _FIELDS = {
@@ -65,15 +55,15 @@ def read(path: Path, query: Query, is_own: bool) -> Iterator[SourceSession]:
     tables = query.table_names()
     in_version2 = set()
     if "session_v2" in tables:
-        has_parts = "session_part" in tables
-        for row in query(_STAMPS_2.format(_PARTS_STAMP if has_parts else "")):
+        part_table = "session_part" if "session_part" in tables else None
+        for row in query(_SESSIONS.format("session_v2")):
             if identifier(row["id"]):
                 in_version2.add(row["id"])
-                yield _Version2Session(query, row["id"], f"2 {row['stamp']}", "session_part" if has_parts else None)
+                yield _Version2Session(query, row, part_table)
     if "session" in tables:
-        for row in query(_STAMPS):
+        for row in query(_SESSIONS.format("session")):
             if identifier(row["id"]) and row["id"] not in in_version2:
-                yield _Version1Session(query, row["id"], str(row["stamp"]), "part")
+                yield _Version1Session(query, row, "part")
     is_newer = any(re.fullmatch(r"session_v[0-9]+", name) for name in tables - {"session_v2"})
     if is_newer or (tables and tables.isdisjoint(_SESSION_TABLES)):
         raise ValueError(_UNKNOWN_TABLES)
@@ -91,51 +81,68 @@ class _Session(SourceSession):
     """A session of either version, with a table of messages and one of parts, whose rows say when they changed."""
 
     message_table: str
-    message_order: str
+    newest_first: str  # the order of its messages, reversed
     part_order: str
 
-    def __init__(self, query: Query, session_id: str, stamp: str, part_table: str | None) -> None:
-        self.role = FileRole(SessionName("opencode", session_id))
-        self.stamp = stamp
+    def __init__(self, query: Query, row: Record, part_table: str | None, limit: int = -1) -> None:
+        self.role = FileRole(SessionName("opencode", row["id"]))
         self._query = query
-        self._id = session_id
+        self._row = row
+        self._id = row["id"]
         self._part_table = part_table
+        self._limit = limit  # how many of its last messages to read. To SQLite, -1 means all
+
+    @cached_property
+    def quick_stamp(self) -> str:
+        return ascii((self.message_table, self._row, self.latest(_QUICK_STAMP_MESSAGES).message_versions()))
+
+    @cached_property
+    def stamp(self) -> str:
+        totals = [
+            self._query(f"SELECT count(*), total(time_updated) FROM {table} WHERE session_id = ?", self._id)
+            for table in filter(None, (self.message_table, self._part_table))
+        ]
+        return f"{self.quick_stamp} {totals}"
+
+    def latest(self, count: int) -> SourceSession:
+        return type(self)(self._query, self._row, self._part_table, count)
+
+    def _last_messages(self, columns: str) -> str:
+        """Return a query for a session's last messages, newest first. It takes the session's id and their number."""
+        return f"SELECT {columns} FROM {self.message_table} WHERE session_id = ? ORDER BY {self.newest_first} LIMIT ?"
+
+    def _their_parts(self, columns: str) -> str:
+        """Return a query for the parts of those messages, which takes the same parameters."""
+        return f"SELECT {columns} FROM {self._part_table} WHERE message_id IN ({self._last_messages('id')})"
 
     @cached_property
     def _message_times(self) -> list[tuple[Any, ...]]:
-        sql = f"SELECT id, time_updated FROM {self.message_table} WHERE session_id = ? ORDER BY {self.message_order}"
-        return self._query.tuples(sql, self._id)[1]
+        return self._query.tuples(self._last_messages("id, time_updated"), self._id, self._limit)[1][::-1]
 
     def message_versions(self) -> Sequence[object]:
         if self._part_table is None:
             return self._message_times
-        sql = f"SELECT message_id, count(*) || ' ' || sum(time_updated) FROM {self._part_table} WHERE session_id = ?"
-        part_times = dict(self._query.tuples(f"{sql} GROUP BY message_id", self._id)[1])
+        sql = self._their_parts("message_id, count(*) || ' ' || sum(time_updated)")
+        part_times = dict(self._query.tuples(f"{sql} GROUP BY message_id", self._id, self._limit)[1])
         return [(message, part_times.get(message[0])) for message in self._message_times]
 
     def _rows_from(self, start: int) -> Iterator[tuple[Record, list[Record]]]:
         """Yield the row of each message from that position on, with the rows of its parts."""
-        message_ids = [message_id for message_id, _ in self._message_times[start:]]
-        if not message_ids:
-            return
-        # Ids rise with time, so this leaves out nearly all earlier rows.
-        lowest = min(message_ids)
-        sql = f"SELECT * FROM {self.message_table} WHERE session_id = ? AND id >= ?"
-        messages = {row["id"]: row for row in self._query(sql, self._id, lowest)}
+        count = len(self._message_times[start:])
         parts = defaultdict(list)
         if self._part_table:
-            sql = (
-                f"SELECT * FROM {self._part_table} WHERE session_id = ? AND message_id >= ? ORDER BY {self.part_order}"
-            )
-            for row in self._query(sql, self._id, lowest):
+            for row in self._query(f"{self._their_parts('*')} ORDER BY message_id, {self.part_order}", self._id, count):
                 parts[row["message_id"]].append(row)
-        for message_id in message_ids:
-            yield messages[message_id], parts[message_id]
+        for row in reversed(self._query(self._last_messages("*"), self._id, count)):
+            yield row, parts[row["id"]]
+
+    def row_ids(self, start: int = 0) -> Collection[object]:
+        return {message_id for message_id, _ in self._message_times[start:]}
 
 
 class _Version1Session(_Session):
     deletable_rows = ("message", "part")
-    message_table, message_order, part_order = "message", "time_created, id", "id"
+    message_table, newest_first, part_order = "message", "time_created DESC, id DESC", "id"
 
     def records(self, start: int = 0) -> Iterable[Record]:
         messages = []
@@ -147,15 +154,14 @@ class _Version1Session(_Session):
         [session] = self._query("SELECT * FROM session WHERE id = ?", self._id)
         return version1.records(_info(session, _FIELDS), messages)
 
-    def row_ids(self) -> Collection[object]:
-        messages = {message_id for message_id, _ in self._message_times}
-        _, parts = self._query.tuples("SELECT id, message_id FROM part WHERE session_id = ?", self._id)
-        return messages | {part_id for part_id, message_id in parts if message_id in messages}
+    def row_ids(self, start: int = 0) -> Collection[object]:
+        messages = super().row_ids(start)
+        return {*messages, *(part["id"] for part in self._query(self._their_parts("id"), self._id, len(messages)))}
 
 
 class _Version2Session(_Session):
     deletable_rows = (version2.MESSAGE,)
-    message_table, message_order, part_order = "session_message", "seq", "ordinal"
+    message_table, newest_first, part_order = "session_message", "seq DESC", "ordinal"
 
     def records(self, start: int = 0) -> Iterable[Record]:
         messages = []
@@ -166,9 +172,6 @@ class _Version2Session(_Session):
             messages.append(message)
         [session] = self._query("SELECT * FROM session_v2 WHERE id = ?", self._id)
         return version2.records(_info(session, _FIELDS_2), messages)
-
-    def row_ids(self) -> Collection[object]:
-        return {message_id for message_id, _ in self._message_times}
 
 
 def _data(row: Record) -> Record:
