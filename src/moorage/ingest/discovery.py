@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from operator import attrgetter
@@ -12,9 +12,8 @@ from pathlib import Path, PurePath
 from msgspec import Struct
 
 from moorage.agents import AGENTS
-from moorage.agents.base.agent import Agent
 from moorage.agents.base.capabilities import SideFiles
-from moorage.agents.base.sources import JournaledSource, JsonLines, Source, SourceSession, SqliteRows
+from moorage.agents.base.sources import JournaledSource, JsonLines, Source, SourceSession
 from moorage.core.errors import NotFound
 from moorage.core.model import Problem
 from moorage.formats.values import digest
@@ -66,6 +65,45 @@ def file_problem(path: str, reason: str) -> dict[int, Problem]:
     return {digest(f"{path} {reason}"): Problem(path, None, reason)}
 
 
+class Owner(Struct, gc=False):
+    """A kind of database or document that a file may be."""
+
+    source: JournaledSource
+    is_own: bool  # the file is where its agent keeps that kind
+
+
+class JournaledSources:
+    """The agents' databases and documents, with the paths that they have now."""
+
+    def __init__(self) -> None:
+        self._located = [
+            (source, agent.paths(source)) for agent in AGENTS.values() for source in agent.journaled_sources
+        ]
+        self.databases = {str(path) for source, paths in self._located if not source.is_folder for path in paths}
+        self._suffixes = tuple({source.suffix for source, _ in self._located})
+
+    def owners(self, path: str, *, is_named: bool = False) -> list[Owner]:
+        """Return the sources that a file may belong to, going by its path alone.
+
+        A file that the user names needs only the right suffix. An agent's own database can have any suffix.
+        """
+        if not (path.endswith(self._suffixes) or path in self.databases):
+            return []
+        file, owners = PurePath(path), []
+        for source, locations in self._located:
+            if not source.is_folder and file in locations:
+                owners.append(Owner(source, is_own=True))
+            elif path.endswith(source.suffix):
+                is_own = any(map(file.is_relative_to, locations))
+                if is_own or is_named or source.matches(file):
+                    owners.append(Owner(source, is_own))
+        return owners
+
+    def companions(self, path: str) -> list[Path]:
+        """Return the other files whose changes change the sessions in this one."""
+        return [companion for owner in self.owners(path) for companion in owner.source.companions(Path(path))]
+
+
 class Discovery:
     """Collects files in a fixed order on any file system: by name, with a folder's files before its subfolders."""
 
@@ -74,7 +112,7 @@ class Discovery:
         self.problems: dict[int, Problem] = {}
         # Each file or folder is visited once, however many links lead to it.
         self._visited: set[tuple[int, int]] = set()
-        self._databases = own_databases()
+        self._journaled = JournaledSources()
         self._named: set[str] = set()
         self._forbidden: set[tuple[int, int]] = set()
         for path in forbidden:
@@ -132,7 +170,7 @@ class Discovery:
                 continue
             if side := next((folder for folder in folders if is_side_folder(folder)), None):
                 self._add(side, expected=True)
-            elif path.endswith(SUFFIXES) or os.path.isdir(path) or path in self._databases or matching_sources(path):
+            elif path.endswith(SUFFIXES) or os.path.isdir(path) or self._journaled.owners(path):
                 self._add(path, expected=not path.startswith(shared))
 
     def _add(self, path: str, *, expected: bool) -> None:
@@ -148,7 +186,7 @@ class Discovery:
                     name = entry.name
                     if name.startswith(TEMPORARY_PREFIX):
                         continue
-                    if name.endswith(SUFFIXES) or (not is_side and matching_sources(prefix + name)):
+                    if name.endswith(SUFFIXES) or (not is_side and self._journaled.owners(prefix + name)):
                         self._visit(prefix + name, expected, is_side, inner, entry)
                     elif is_side and entry.is_symlink():
                         # Everything in a side folder is stored, so a link there could pull in any of the user's files.
@@ -187,9 +225,9 @@ class Discovery:
         self._visited.add(identity)
         if is_file:
             file = DiscoveredFile(path, signature(status), status.st_size, status.st_mtime, expected)
-            if not is_side and (path.endswith(_journaled_suffixes()) or path in self._databases):
+            if not is_side and self._journaled.owners(path, is_named=True):
                 file.is_journaled, file.is_named = True, path in self._named
-                for companion in companions(path, self._databases):
+                for companion in self._journaled.companions(path):
                     with suppress(OSError):
                         status = os.stat(companion)
                         # Without its ctime, which merely reading a database can change.
@@ -226,55 +264,10 @@ def side_file_rules() -> list[SideFiles]:
     return [agent.side_files for agent in AGENTS.values() if agent.side_files]
 
 
-def matching_sources(path: str) -> list[JournaledSource]:
-    """Return the kinds of database and document that a file may be, going by its path alone."""
-    if not path.endswith(_journaled_suffixes()):
-        return []
-    return [
-        source
-        for agent in AGENTS.values()
-        for source in agent.journaled_sources
-        if path.endswith(source.suffix) and _may_belong_to(agent, source, PurePath(path))
-    ]
-
-
-def own_databases() -> dict[str, JournaledSource]:
-    """Return the agents' databases by path. The user may have given one a name with any suffix."""
-    return {
-        str(path): source
-        for agent in AGENTS.values()
-        for source in agent.sources(SqliteRows)
-        for path in agent.paths(source)
-    }
-
-
-def companions(path: str, databases: Mapping[str, JournaledSource]) -> list[Path]:
-    """Return the other files whose changes change the sessions in this one."""
-    sources = [databases[path]] if path in databases else matching_sources(path)
-    return [companion for source in sources for companion in source.companions(Path(path))]
-
-
 def journaled_sessions(file: DiscoveredFile) -> Iterator[SourceSession]:
     """Yield the sessions in a database or a document. Raise ValueError if it is damaged."""
-    path = Path(file.path)
-    for agent in AGENTS.values():
-        for source in agent.journaled_sources:
-            is_candidate = file.path.endswith(source.suffix) and (file.is_named or _may_belong_to(agent, source, path))
-            if is_candidate or (not source.is_folder and path in agent.paths(source)):
-                yield from source.sessions(path, is_own=_is_located_in(agent, source, path))
-
-
-def _may_belong_to(agent: Agent, source: JournaledSource, path: PurePath) -> bool:
-    return source.matches(path) or _is_located_in(agent, source, path)
-
-
-def _is_located_in(agent: Agent, source: JournaledSource, path: PurePath) -> bool:
-    return any(map(path.is_relative_to, agent.paths(source)))
-
-
-@cache
-def _journaled_suffixes() -> tuple[str, ...]:
-    return tuple({source.suffix for agent in AGENTS.values() for source in agent.journaled_sources})
+    for owner in JournaledSources().owners(file.path, is_named=file.is_named):
+        yield from owner.source.sessions(Path(file.path), is_own=owner.is_own)
 
 
 def _has_other_files(source: Source) -> bool:

@@ -10,7 +10,7 @@ import watchfiles
 from moorage.agents import AGENTS
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
-from moorage.ingest.discovery import Discovery, agent_folders, companions, own_databases, signature
+from moorage.ingest.discovery import Discovery, JournaledSources, agent_folders, signature
 from moorage.ingest.progress import Progress
 from moorage.ingest.sync import sync_discovered, upgrade_if_free
 from moorage.server.state import ServerState, log
@@ -73,10 +73,12 @@ class Watcher(Progress):
         """Sync changes until an agent's folder appears or disappears, or capture has to stop."""
         folders = list(map(str, agent_folders()))
         indexes = [str(path) for agent in AGENTS.values() for path in agent.title_indexes()]
-        databases = own_databases()
+        journaled = JournaledSources()
         # These lie among files that change all the time, so they are polled on each tick and not watched.
-        polled_paths = {path: path for path in [*indexes, *databases]}
-        polled_paths |= {str(companion): path for path in databases for companion in companions(path, databases)}
+        polled_paths = {path: path for path in [*indexes, *journaled.databases]}
+        polled_paths |= {
+            str(companion): path for path in journaled.databases for companion in journaled.companions(path)
+        }
         inodes = _inodes(folders)
         signatures = _signatures(polled_paths)
         self._pending = None
