@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
 from urllib.parse import quote
-from uuid import uuid4
 
-from moorage.agents.base.launcher import Activity, Launcher, LaunchPlan, LaunchRequest, ProxyLaunch, take_options
+from moorage.agents.base.launcher import Activity, ProxyLaunch, take_options
+from moorage.agents.gemini.command_line import GeminiStyleLauncher
 from moorage.agents.gemini.parser import views
 from moorage.formats.values import Record, file_name
 
@@ -14,28 +14,13 @@ _SESSION_OPTIONS = ("--resume", "-r", "--session-id", "--session-file")
 _TITLES: dict[str, Activity] = {"✋": "waiting", "✦": "working", "⏲": "working", "◇": "idle"}
 
 
-class GeminiLauncher(Launcher):
-    can_fork = False
+class GeminiLauncher(GeminiStyleLauncher):
     looks_ready_early = True  # a prompt sent any earlier would reach the model without the earlier turns
     hooks: ClassVar[dict[str, Activity]] = {}
     screen_patterns: ClassVar[dict[str, Activity]] = {
         "Do you trust": "waiting",
         "How would you like to authenticate": "waiting",
     }
-
-    def plan(self, request: LaunchRequest) -> LaunchPlan:
-        rest, session_id = self.split_session_flags(request.flags)
-        arguments = list(request.flags)
-        if request.transcript:
-            session_id = request.session_id
-        if request.transcript and session_id:
-            arguments += self.resume_arguments(session_id, request.transcript, request.cwd)
-        elif len(rest) == len(arguments):
-            session_id = str(uuid4())
-            arguments += ["--session-id", session_id]
-        if request.prompt:
-            arguments.append(f"--prompt-interactive={request.prompt}")
-        return LaunchPlan(arguments, session_id)
 
     def proxy_arguments(self, launch: ProxyLaunch) -> list[str]:
         # The script is in the URL, because a program that Gemini CLI starts may outlive any file of ours.

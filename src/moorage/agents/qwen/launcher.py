@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
-from uuid import uuid4
 
-from moorage.agents.base.launcher import Activity, Launcher, LaunchPlan, LaunchRequest, take_options
+from moorage.agents.base.launcher import Activity, take_options
+from moorage.agents.gemini.command_line import GeminiStyleLauncher
 from moorage.agents.qwen.parser import QwenParser, logged_event
 from moorage.formats.values import Record, file_name
 
 _SESSION_OPTIONS = ("--resume", "-r", "--session-id"), ("--continue", "-c")
 
 
-class QwenLauncher(Launcher):
-    can_fork = False
+class QwenLauncher(GeminiStyleLauncher):
     hooks: ClassVar[dict[str, Activity]] = {}
     menu = "Waiting for user confirmation"
     # During a turn, its footer has "Enter to steer · " in front of these.
@@ -24,19 +23,6 @@ class QwenLauncher(Launcher):
         prompt: "idle",
         "Type your message": "idle",
     }
-
-    def plan(self, request: LaunchRequest) -> LaunchPlan:
-        rest, session_id = self.split_session_flags(request.flags)
-        arguments = list(request.flags)
-        if request.transcript and request.session_id:
-            session_id = request.session_id
-            arguments += self.resume_arguments(session_id, request.transcript, request.cwd)
-        elif len(rest) == len(arguments):
-            session_id = str(uuid4())
-            arguments += ["--session-id", session_id]
-        if request.prompt:
-            arguments.append(f"--prompt-interactive={request.prompt}")
-        return LaunchPlan(arguments, session_id)
 
     def split_session_flags(self, flags: Sequence[str]) -> tuple[list[str], str | None]:
         rest, options = take_options(flags, *_SESSION_OPTIONS)
