@@ -151,6 +151,13 @@ def test_a_rewind_is_seen_at_once_however_far_it_goes(home, long_session):
     assert "message 10 " not in exported(home, long_session)
 
 
+def test_an_edit_two_hundred_messages_back_is_seen_at_once(home, long_session):
+    long_session.put(400, "medlar", version=1)
+    long_session.put(600, "quince")
+    home.sync()
+    assert "medlar" in exported(home, long_session)
+
+
 def test_a_change_to_an_old_row_alone_is_seen_at_once(home, long_session):
     long_session.delete(5)
     home.sync()
