@@ -20,6 +20,7 @@ from moorage.ingest.sync import sync_discovered
 from moorage.platform.config import Config, Settings
 from moorage.platform.machine import host_name
 from moorage.query.prices.book import PriceBook
+from moorage.query.search import Options
 from moorage.services import search, sessions, usage
 from moorage.services.context import Context
 
@@ -47,7 +48,7 @@ def demo_command(as_json: bool) -> None:
             # With an explicit origin, no id is stored for this machine.
             synced = sync_discovered(database, discovery, origin=Origin(host_name()))
             context = Context(database, config, prices)
-            search_results = search.search_history(database, _QUERY, no_filters, _HITS_SHOWN)
+            search_results = search.search_history(database, _QUERY, no_filters, _HITS_SHOWN, Options())
             costs = usage.cost_report(context, "model", no_filters)
             if as_json:
                 summaries = sessions.list_sessions(context, no_filters, everything=True, limit=None).summaries

@@ -1,6 +1,7 @@
 """The `moorage search` command."""
 
 import re
+from typing import get_args
 
 import click
 
@@ -8,10 +9,12 @@ from moorage.cli import common, terminal
 from moorage.cli.terminal import BOLD, CYAN, DIM, RED, YELLOW, paint
 from moorage.core.codec import replace_surrogates
 from moorage.core.text import one_line
+from moorage.query.search import Options
+from moorage.query.search.entry_filter import EntryFilter, SearchRole
 from moorage.query.search.snippets import Hit
 from moorage.query.session_names import SessionRef, short_ids
 from moorage.render import formatting
-from moorage.services.search import as_result, search_history, within_session
+from moorage.services.search import as_result, search_history, similar_sessions, within_session
 from moorage.store import sessions
 from moorage.store.database import Transaction
 
@@ -52,10 +55,11 @@ def _warn_of_unknown_option(word: str, options: list[str]) -> None:
 
 
 @click.command("search", cls=_SearchCommand)
-@click.argument("query", nargs=-1, required=True)
+@click.argument("query", nargs=-1)
 @click.option(
     "-n", "--limit", type=common.POSITIVE, default=20, metavar="N", help="Show at most N matches.  [default: 20]"
 )
+@click.option("--exact", is_flag=True, help="Find only the entries that have every word, just as it is written.")
 @click.option(
     "--regex",
     is_flag=True,
@@ -68,17 +72,37 @@ def _warn_of_unknown_option(word: str, options: list[str]) -> None:
     metavar="SESSION",
     help="Search only this session, including any history that it copied from another.",
 )
+@click.option("--like", metavar="SESSION", help="List the sessions that are most like this one, instead of a QUERY.")
+@click.option(
+    "--role",
+    type=click.Choice(get_args(SearchRole)),
+    help="Search only what you said, what the agent said, its commands and other tool calls, or their output.",
+)
+@click.option("--tool", metavar="NAME", help="Search only the calls of this tool, such as Bash, and their output.")
+@click.option("--failed", is_flag=True, help="Search only the tool calls that failed, and their output.")
 @common.filter_options
 @common.reading_options
 @common.json_option
-def search_command(query: tuple[str, ...], limit: int, regex: bool, name: str | None, as_json: bool) -> None:
+def search_command(
+    query: tuple[str, ...],
+    limit: int,
+    exact: bool,
+    regex: bool,
+    name: str | None,
+    like: str | None,
+    role: SearchRole | None,
+    tool: str | None,
+    failed: bool,
+    as_json: bool,
+) -> None:
     """Search messages, tool calls and tool output.
 
-    This finds the entries that contain every word of QUERY, and lists the best matches first. Case and accents are
-    ignored.
+    QUERY is a question or some keywords. The best sessions come first, each with its best passages. A passage that
+    lacks some of the words says so. Case, accents and the endings of English words are ignored.
 
     \b
-      moorage search pool timeout          both words
+      moorage search why did the pool time out
+      moorage search --exact pool timeout  both words, in one entry
       moorage search '"pool timeout"'      that exact phrase
       moorage search 'migrat*'             any word that starts with migrat
       moorage search src/db/pool.py        a path or an identifier
@@ -86,11 +110,21 @@ def search_command(query: tuple[str, ...], limit: int, regex: bool, name: str | 
       moorage search --regex 'sk-\\w{20}'   a pattern in the raw transcripts
     """
     query_text = " ".join(query)
+    options = Options(regex, exact, only=EntryFilter(role, tool, failed))
+    if like is None and not query:
+        raise click.UsageError("Missing argument 'QUERY...'.")
+    if like is not None and (query or name is not None or options != Options()):
+        raise click.UsageError(
+            "--like takes no QUERY, and none of --exact, --regex, --session, --role, --tool and --failed."
+        )
     if query_text != replace_surrogates(query_text):
         terminal.note("moorage: part of the query is not text in this locale's encoding. Use a UTF-8 locale.")
     with common.open_store(common.load_config()) as database:
         filters = within_session(database, common.filters(database), None if name is None else SessionRef(name))
-        results = search_history(database, query_text, filters, limit, regex=regex)
+        if like is None:
+            results = search_history(database, query_text, filters, limit, options)
+        else:
+            results = similar_sessions(database, SessionRef(like), filters, limit, options)
         if results.note:
             terminal.note(f"moorage: {results.note}")
         if as_json:
@@ -102,25 +136,33 @@ def search_command(query: tuple[str, ...], limit: int, regex: bool, name: str | 
                 terminal.note("Read around a hit with: moorage show ID --around SEQ")
             elif sessions.any_stored(transaction):
                 advice = " Words match whole: end one with * for its start, or use --regex for any part."
-                terminal.note("Nothing found." + ("" if regex else advice))
+                terminal.note("Nothing found." + (advice if query and not regex else ""))
 
 
 def print_hits(transaction: Transaction, hits: list[Hit]) -> None:
+    """Print the hits under their sessions, in the order of each session's best hit."""
     abbreviations = short_ids(transaction)
+    by_session: dict[int, list[Hit]] = {}
     for hit in hits:
-        session = hit.session
-        position = f"{one_line(abbreviations.get(session.id, session.id))} #{hit.seq}"
-        details = f"{hit.role or 'raw'} · {session.agent} · {formatting.age(hit.at or session.updated_at)}"
-        project = one_line(hit.project_label or "", 40)
-        title_width = (terminal.width() or 160) - terminal.display_width(position + details + project) - 6
+        by_session.setdefault(hit.session.key, []).append(hit)
+    for session_hits in by_session.values():
+        best = session_hits[0]
+        session = best.session
+        short_id = one_line(abbreviations.get(session.id, session.id))
+        details = f"{session.agent} · {formatting.age(best.at or session.updated_at)}"
+        project = one_line(best.project_label or "", 40)
+        title_width = (terminal.width() or 160) - terminal.display_width(short_id + details + project) - 6
         title = terminal.truncate(one_line(session.title or ""), max(title_width, 12))
-        heading = [paint(position, YELLOW), paint(details, DIM), paint(project, CYAN), title]
-        terminal.say("  ".join(filter(None, heading)), f"  {_highlighted(hit)}")
+        heading = [paint(short_id, YELLOW), paint(details, DIM), paint(project, CYAN), paint(title, BOLD)]
+        terminal.say("  ".join(filter(None, heading)))
+        for hit in session_hits:
+            label = " · ".join(filter(None, (hit.role or "raw", formatting.match_note(hit.match, hit.missing))))
+            terminal.say(f"  {paint(f'#{hit.seq}', YELLOW)} {paint(label, DIM)}", f"    {_highlighted(hit)}")
 
 
 def _highlighted(hit: Hit) -> str:
     terminal_width = terminal.width()
-    snippet = terminal.truncate(hit.snippet, max(terminal_width - 2, 70)) if terminal_width else hit.snippet
+    snippet = terminal.truncate(hit.snippet, max(terminal_width - 4, 70)) if terminal_width else hit.snippet
     painted = ""
     offset = 0
     for start, end in hit.highlights:

@@ -82,6 +82,8 @@ class Hit(Struct, frozen=True):
     at: datetime
     snippet: str
     highlights: list[tuple[int, int]]  # the start and end of each match in `snippet`
+    match: str = "all"  # it has the "phrase", "all" of the words or "some", or is only close in "meaning"
+    missing: tuple[str, ...] = ()  # the query's words that it lacks
 
 
 class Page(list[T]):

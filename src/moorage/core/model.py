@@ -191,6 +191,11 @@ class Filters(Struct, frozen=True):
     sessions: tuple[int, ...] | None = None  # internal keys
     compactions: bool = False  # limits the ledger to the replies that are compaction summaries
 
+    @property
+    def includes_copies(self) -> bool:
+        """Tell whether history that was copied from another session counts. It does within a single session."""
+        return self.sessions is not None and len(self.sessions) == 1
+
 
 def derived_id(fingerprint: int) -> str:
     """Return the id for an entry that its agent gave no id."""

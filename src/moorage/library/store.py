@@ -155,8 +155,8 @@ class Store:
         infos = self._core.read(lambda transaction: library_sessions.page(transaction, self._user, bound, max_count))
         return Page(map(self._session, infos), f"{infos[-1].created_at}.{infos[-1].key}" if infos else after)
 
-    def search(self, query: str, *, limit: int = 20) -> builtins.list[Hit]:
-        """Return the entries that contain every word of `query`, best first, as `moorage search` finds them."""
+    def search(self, query: str, *, limit: int = 20, exact: bool = False) -> builtins.list[Hit]:
+        """Return the entries that best match `query`, as `moorage search` does. With `exact`, each has every word."""
         if not isinstance(query, str):
             raise InvalidInput(f"a query must be a string, not {query!r:.60}")
         max_count = min(arguments.whole_number(limit, "limit", 20), 2**31)
@@ -164,7 +164,8 @@ class Store:
             if warning := words.catch_up_briefly(self._core.database):
                 warnings.warn(warning, RuntimeWarning, stacklevel=2)
             with self._core.database.read() as transaction:
-                hits = search.search(transaction, query, Filters(user=self._user), max_count).hits if max_count else []
+                filters, options = Filters(user=self._user), search.Options(exact=bool(exact))
+                hits = search.search(transaction, query, filters, max_count, options).hits if max_count else []
         return [
             Hit(
                 hit.session.id,
@@ -174,6 +175,8 @@ class Store:
                 to_datetime(hit.at or hit.session.updated_at),
                 hit.snippet,
                 hit.highlights,
+                hit.match,
+                tuple(hit.missing),
             )
             for hit in hits
         ]

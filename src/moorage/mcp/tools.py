@@ -49,7 +49,7 @@ class HistoryTools:
             filters = self._filters(transaction, filter_text)
         start = min(_parse_cursor(cursor)[0], 10_000)
         page_size = min(answer.room // 100 + 2, _MAX_ROWS)
-        results = search_history(self._database, query, filters, start + page_size + 1, redacts=True)
+        results = search_history(self._database, query, filters, start + page_size + 1, search.Options(redacts=True))
         with self._database.read() as transaction:
             rows = [
                 f"{self._name(transaction, hit.session)} seq {hit.seq} · {hit.role}"

@@ -14,7 +14,7 @@ from moorage.core.model import Filters
 from moorage.formats import tools
 from moorage.formats.tools import FileAccess
 from moorage.indexes import checkouts, projects
-from moorage.store import entries, sessions, words
+from moorage.store import entries, search_index, sessions, words
 from moorage.store.database import Term, Transaction
 from moorage.store.events import Event, EventReader
 from moorage.store.sessions import SessionRow
@@ -49,7 +49,7 @@ def find(transaction: Transaction, path: str, filters: Filters) -> list[FileUse]
     project = projects.of_folder(transaction, top)
     relative_path = os.path.relpath(real, top)
     possible_tops = cache(_possible_tops)
-    rows = entries.matching_replies(transaction, [Term(name_words)], filters)
+    rows = search_index.matching_replies(transaction, [Term(name_words)], filters)
     session_rows = sessions.by_keys(transaction, list({row.session for row in rows}))
     reader = EventReader(transaction)
     uses: dict[int, FileUse] = {}

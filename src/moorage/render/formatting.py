@@ -94,6 +94,13 @@ def staleness(host: Host) -> str:
     return one_line(f"{host.name} is stale ({last}): {host.failure}")
 
 
+def match_note(match: str, missing: list[str]) -> str:
+    """Say how a search hit falls short of the query, or return "" if it has every word."""
+    if match == "meaning":
+        return "similar in meaning"
+    return one_line(f"lacks {', '.join(missing)}", 70) if missing else ""
+
+
 def agent_label(name: str) -> str:
     return AGENTS[name].label if name in AGENTS else name
 

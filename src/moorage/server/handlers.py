@@ -16,7 +16,8 @@ from moorage.core.errors import InvalidInput, StorageError
 from moorage.core.model import Filters
 from moorage.indexes import projects
 from moorage.query.filters import FilterText, resolve
-from moorage.query.search import needs_scan
+from moorage.query.search import Options, needs_scan
+from moorage.query.search.entry_filter import EntryFilter
 from moorage.query.session_names import SessionRef, find
 from moorage.render.timeline.model import Item
 from moorage.render.timeline.pages import Window
@@ -132,9 +133,10 @@ def search(server: ServerState, query: parameters.SearchQuery) -> results.Hits |
     """Search the index, or return a Scan for the caller to run if the index cannot answer the query."""
     ref = None if query.session is None else _session_ref(server, query.session, query)
     search_filters = moorage.services.search.within_session(server.database, _resolve_filters(server, query), ref)
-    if needs_scan(query.q, regex=query.regex):
+    options = Options(query.regex, query.exact, only=EntryFilter(query.role, query.tool, query.failed))
+    if needs_scan(query.q, regex=query.regex) and options.only == EntryFilter():
         return Scan(server.target, query.q, search_filters, query.limit, query.regex)
-    hits = moorage.services.search.search_history(server.database, query.q, search_filters, query.limit)
+    hits = moorage.services.search.search_history(server.database, query.q, search_filters, query.limit, options)
     return moorage.services.search.as_result(hits)
 
 

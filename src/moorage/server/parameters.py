@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from moorage.query.search.entry_filter import SearchRole
+
 Text = Annotated[str, Meta(max_length=1024, pattern="^[^\\x00]*$")]
 Seq = Annotated[int, Meta(ge=0, le=2**53)]
 
@@ -67,7 +69,11 @@ class SearchQuery(HistoryFilter, kw_only=True):
     q: Annotated[str, Meta(max_length=4096)]
     limit: Annotated[int, Meta(ge=1, le=200)] = 20
     regex: bool = False
+    exact: Annotated[bool, Meta(description="Find only the entries that have every word as it is written")] = False
     session: Text | None = None
+    role: SearchRole | None = None
+    tool: Text | None = None
+    failed: bool = False
 
 
 class UsageQuery(HistoryFilter):

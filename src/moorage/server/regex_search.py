@@ -12,7 +12,7 @@ from moorage import store
 from moorage.core import codec
 from moorage.core.errors import MoorageError, StorageError
 from moorage.core.model import Filters
-from moorage.query.search import search
+from moorage.query.search import Options, search
 from moorage.services.search import as_result
 
 SECONDS = 20
@@ -52,7 +52,7 @@ if __name__ == "__main__":
     request = msgspec.json.decode(sys.stdin.buffer.read(), type=Scan)
     try:
         with closing(store.connect(request.store, create=False)) as database, database.read() as transaction:
-            results = search(transaction, request.query, request.filters, request.limit, regex=request.regex)
+            results = search(transaction, request.query, request.filters, request.limit, Options(regex=request.regex))
     except MoorageError as error:
         sys.exit(error.message)
     sys.stdout.buffer.write(codec.encode(as_result(results)))

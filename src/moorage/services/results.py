@@ -159,11 +159,14 @@ class Hit(Result, kw_only=True):
     title: str | None
     project: str | None
     project_label: str | None = None
+    match: str = "all"  # "phrase", "all", "some", "meaning" or "similar"
+    missing: list[str] = []
 
 
 class Hits(Result):
     hits: list[Hit]
     note: str | UnsetType = UNSET
+    corrections: dict[str, str] | UnsetType = UNSET
 
 
 class UsageRow(Totals, kw_only=True):

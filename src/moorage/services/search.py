@@ -20,13 +20,24 @@ def within_session(database: Database, filters: Filters, ref: SessionRef | None)
 
 
 def search_history(
-    database: Database, query: str, filters: Filters, limit: int, *, regex: bool = False, redacts: bool = False
+    database: Database, query: str, filters: Filters, limit: int, options: search.Options
 ) -> search.Results:
     """Index what the library has written lately, and then search. The result's note says if that was not possible."""
-    note = None if regex else words.catch_up_briefly(database)
+    note = None if options.regex else words.catch_up_briefly(database)
     with database.read() as transaction:
-        outcome = search.search(transaction, query, filters, limit, regex=regex, redacts=redacts)
-    outcome.note = outcome.note or note
+        outcome = search.search(transaction, query, filters, limit, options)
+    outcome.note = "; ".join(filter(None, (outcome.note, note))) or None
+    return outcome
+
+
+def similar_sessions(
+    database: Database, ref: SessionRef, filters: Filters, limit: int, options: search.Options
+) -> search.Results:
+    """Find the sessions that are most like the one that is named."""
+    note = words.catch_up_briefly(database)
+    with database.read() as transaction:
+        outcome = search.like(transaction, find(transaction, ref), filters, limit, options)
+    outcome.note = note
     return outcome
 
 
@@ -44,7 +55,9 @@ def as_result(outcome: search.Results) -> results.Hits:
             title=hit.session.title,
             project=hit.session.project,
             project_label=hit.project_label,
+            match=hit.match,
+            missing=hit.missing,
         )
         for hit in outcome.hits
     ]
-    return results.Hits(hits, outcome.note or UNSET)
+    return results.Hits(hits, outcome.note or UNSET, outcome.corrections or UNSET)

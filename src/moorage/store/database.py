@@ -46,10 +46,17 @@ class Term(Struct, frozen=True):
     prefix: bool = False
 
 
+Clause = Sequence[Term]  # an entry matches a clause if it has any of its terms
+
+
 class Matching(Struct, frozen=True):
-    """SQL fragments that find the entries, aliased `e`, which contain some search terms."""
+    """SQL fragments that find the entries, aliased `e`, which match every one of some clauses."""
 
     source: str
+    index: str  # a quicker source, for a query that needs only the next three expressions
+    key: str
+    is_prose: str  # 1 or 0
+    age_order: str  # higher is newer
     condition: str
     parameters: list[str]  # for `source` and `condition`
     score: str  # higher is better, and prose counts double
@@ -107,7 +114,13 @@ class Transaction(Protocol):
     def compact_index(self, *, begin: bool) -> bool:
         """Do one short step of merging the search index. Return whether there was anything to merge."""
 
-    def matching(self, terms: Sequence[Term]) -> Matching: ...
+    def matching(self, clauses: Sequence[Clause]) -> Matching: ...
+
+    def indexed_words(self, words: list[str]) -> set[str]:
+        """Return those of these folded words that any entry has."""
+
+    def word_counts(self, keys: list[int]) -> dict[int, int]:
+        """Return about how many words each of these entries has, by key."""
 
 
 class SessionLocks(Protocol):

@@ -1,22 +1,17 @@
-"""Queries for entries: by position in a session, by their words, or by where their bytes are stored."""
+"""Queries for entries: by position in a session, by key, or by where their bytes are stored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
 from moorage.core.errors import Damaged, NotFound
-from moorage.core.model import Filters
 from moorage.store import payloads
-from moorage.store.database import Term, Transaction, first_row, typed_rows
-from moorage.store.filters import UPDATED, where
+from moorage.store.database import Transaction, first_row, typed_rows
 from moorage.store.sync_batch import PROSE
 
-_SHORTLIST_FACTOR = 5  # a shortlist has this many times the rows that are wanted
 _BODIES_AT_ONCE = 500
-_TIME = f"coalesce(e.at, {UPDATED})"
-_TIE_BREAK = f"{_TIME} DESC, s.id, e.seq"
 
 
 class EntryRow(Struct, gc=False):
@@ -36,7 +31,7 @@ class EntryRow(Struct, gc=False):
     length: int
 
 
-_COLUMNS = ", ".join(f"e.{name}" for name in EntryRow.__struct_fields__)
+COLUMNS = ", ".join(f"e.{name}" for name in EntryRow.__struct_fields__)
 BODY = "coalesce(e.body, (SELECT o.body FROM entries o WHERE o.key = e.shares))"
 
 
@@ -161,49 +156,8 @@ def with_bodies(transaction: Transaction, session: int) -> list[EntryRow]:
     return _select(transaction, "e.session = ? AND e.fingerprint IS NULL ORDER BY e.seq", session)
 
 
-def ranked(
-    transaction: Transaction, terms: Sequence[Term], filters: Filters, limit: int, *, copies: bool
-) -> list[EntryRow]:
-    """Return the entries that contain every term, best first."""
-    matching = transaction.matching(terms)
-    for shortlist in matching.shortlists if filters == Filters() and not copies else ():
-        if (best := _from_shortlist(transaction, shortlist, matching.parameters, limit)) is not None:
-            return best
-    condition, parameters = where(filters, _TIME)
-    rows = transaction.rows(
-        f"SELECT {_COLUMNS} FROM {matching.source} CROSS JOIN sessions s"
-        f" WHERE {matching.condition} AND s.key = e.session AND e.copied <= {copies:d} AND {condition}"
-        f" ORDER BY {matching.score} DESC, {_TIE_BREAK} LIMIT ?",
-        *(*matching.parameters, *parameters, limit),
-    )
-    return [EntryRow(*row) for row in rows]
-
-
-def matching_replies(transaction: Transaction, terms: Sequence[Term], filters: Filters) -> list[EntryRow]:
-    """Return the replies and tool calls that contain the terms and are not copies, by session and seq."""
-    matching, (condition, parameters) = transaction.matching(terms), where(filters, _TIME)
-    rows = transaction.rows(
-        f"SELECT {_COLUMNS} FROM {matching.source} CROSS JOIN sessions s WHERE {matching.condition}"
-        f" AND s.key = e.session AND e.copied = 0 AND e.role = 'assistant' AND {condition} ORDER BY e.session, e.seq",
-        *(*matching.parameters, *parameters),
-    )
-    return [EntryRow(*row) for row in rows]
-
-
-def _from_shortlist(transaction: Transaction, sql: str, parameters: list[str], limit: int) -> list[EntryRow] | None:
-    """Rank by a faster query. Return None if too few of its results are sure to beat everything that it left out."""
-    if not (shortlist := transaction.rows(sql, *parameters, limit * _SHORTLIST_FACTOR)):
-        return None
-    scores: dict[int, float] = {key: score for key, score, _ in shortlist}
-    _, last_score, best_left_out = shortlist[-1]
-    threshold = max(best_left_out or 0, last_score if len(shortlist) == limit * _SHORTLIST_FACTOR else 0)
-    rows = transaction.rows(
-        f"SELECT {_COLUMNS} FROM entries e CROSS JOIN sessions s WHERE e.key = ANY(?) AND s.key = e.session"
-        f" AND e.copied = 0 ORDER BY {_TIE_BREAK}",
-        [key for key, score in scores.items() if score > threshold],
-    )
-    best = sorted((EntryRow(*row) for row in rows), key=lambda row: -scores[row.key])
-    return best[:limit] if not threshold or len(best) >= limit else None
+def by_keys(transaction: Transaction, keys: list[int]) -> list[EntryRow]:
+    return _select(transaction, "e.key = ANY(?)", keys)
 
 
 def _bookkeeping_filter(bookkeeping: bool) -> str:
@@ -211,5 +165,5 @@ def _bookkeeping_filter(bookkeeping: bool) -> str:
 
 
 def _select(transaction: Transaction, condition: str, *parameters: object) -> list[EntryRow]:
-    rows = transaction.rows(f"SELECT {_COLUMNS} FROM entries e WHERE {condition}", *parameters)
+    rows = transaction.rows(f"SELECT {COLUMNS} FROM entries e WHERE {condition}", *parameters)
     return [EntryRow(*row) for row in rows]

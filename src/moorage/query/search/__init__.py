@@ -2,26 +2,47 @@
 
 import re
 import warnings
+from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct
 
 from moorage.core.codec import replace_surrogates
+from moorage.core.errors import InvalidInput
 from moorage.core.model import Filters
+from moorage.core.text import one_line
 from moorage.indexes import projects
-from moorage.query.search import scan, snippets
+from moorage.query.search import ranking
+from moorage.query.search.entry_filter import EntryFilter
+from moorage.query.search.passages import PassageReader
+from moorage.query.search.postings import Collector
+from moorage.query.search.ranking import Passage
 from moorage.query.search.snippets import Hit
-from moorage.query.search.terms import all_in, compile_pattern, parse_terms
-from moorage.store import entries, sessions
+from moorage.query.search.terms import Keyword, parse_keywords, parse_terms, whole_phrase
+from moorage.store import search_index
 from moorage.store.database import Term, Transaction
-from moorage.store.events import Event, EventReader
+from moorage.store.search_index import Scope
+from moorage.store.sessions import SessionRow
 
 # A leading .* or .+ is dropped: a pattern matches anywhere in a line without it, and takes quadratic time with it.
-_LEADING_ANYTHING = re.compile(r"^(\(\?[a-z]+\))?(?:\.\*|(\.)\+)\??(?=[^*+?{|])")
+_LEADING_ANYTHING = r"^(\(\?[a-z]+\))?(?:\.\*|(\.)\+)\??(?=[^*+?{|])"
+_PASSAGES_PER_SESSION = 3
+_FILTERED_DEPTH = 50_000  # whether an entry passes an EntryFilter is known only once it is read, so more are ranked
+
+
+class Options(Struct, frozen=True):
+    """How to search."""
+
+    regex: bool = False
+    exact: bool = False  # an entry must have every word, just as it is written
+    redacts: bool = False  # a credential is neither shown nor found. This applies only to searches by words
+    only: EntryFilter = EntryFilter()
 
 
 class Results(Struct):
     hits: list[Hit]
     note: str | None = None  # a warning for the user, such as that the query was not taken as intended
+    corrections: dict[str, str] = {}  # the spelling that was searched for, by each word that is nowhere in the history
 
 
 def needs_scan(query: str, *, regex: bool) -> bool:
@@ -29,66 +50,88 @@ def needs_scan(query: str, *, regex: bool) -> bool:
     return bool(query.strip()) and (regex or not parse_terms(replace_surrogates(query)))
 
 
-def search(
-    transaction: Transaction, query: str, filters: Filters, limit: int, *, regex: bool = False, redacts: bool = False
-) -> Results:
-    """Search history. Any text is a valid query.
-
-    Within one session (`filters.sessions`), its copied history is found too. With `redacts`, which applies only to
-    searches by words, a credential is neither shown nor found.
-    """
-    results = _search(transaction, replace_surrogates(query), filters, limit, regex, redacts)
-    labels = projects.labels(transaction) if results.hits else {}
-    for hit in results.hits:
-        hit.project_label = labels.get(hit.session.project or "")
+def search(transaction: Transaction, query: str, filters: Filters, limit: int, options: Options) -> Results:
+    """Search history. Any text is a valid query. Within one session, its copied history is found too."""
+    query = replace_surrogates(query)
+    if not query.strip():
+        return Results([])
+    if needs_scan(query, regex=options.regex):
+        results = _scan(transaction, query, filters, limit, options)
+    elif options.exact:
+        results = _exact(transaction, parse_terms(query), filters, limit, options)
+    else:
+        results = _ranked(transaction, query, filters, limit, options)
+    _label_projects(transaction, results.hits)
     return results
 
 
-def _search(transaction: Transaction, query: str, filters: Filters, limit: int, regex: bool, redacts: bool) -> Results:
-    if not query.strip():
-        return Results([])
-    if regex:
-        note = None
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about syntax whose meaning a later Python may change
-                pattern = re.compile(_LEADING_ANYTHING.sub(r"\1\2", query), re.MULTILINE)
-        except (re.error, RecursionError, OverflowError, ValueError) as error:
-            pattern, note = re.compile(re.escape(query)), f"not a regular expression ({error}); searched as plain text"
-        return Results(scan.in_bytes(transaction, pattern, filters, limit), note)
-    if terms := parse_terms(query):
-        return Results(_by_words(transaction, terms, filters, limit, redacts))
-    # Punctuation is not indexed, so a query of nothing else is looked for the slow way.
-    return Results(scan.in_text(transaction, query.strip(), filters, limit))
+def like(transaction: Transaction, session: SessionRow, filters: Filters, limit: int, options: Options) -> Results:
+    """Find the sessions that are most like one, each with one passage."""
+    from moorage.query.search.similar import sessions_like
+
+    hits = sessions_like(transaction, session, Scope(filters), limit, redacts=options.redacts)
+    _label_projects(transaction, hits)
+    return Results(hits)
 
 
-def _by_words(transaction: Transaction, terms: list[Term], filters: Filters, limit: int, redacts: bool) -> list[Hit]:
-    reader = EventReader(transaction, redacts=redacts)
-    pattern = compile_pattern(terms)
-    hits: list[Hit] = []
-    outputs: set[tuple[int, str]] = set()  # a saved tool output, in however many pieces, is one hit with its preview
-    rows_seen, rows_wanted = 0, limit * 2
-    while True:
-        rows = entries.ranked(transaction, terms, filters, rows_wanted, copies=filters.sessions is not None)
-        session_rows = sessions.by_keys(transaction, list({row.session for row in rows[rows_seen:]}))
-        for row in rows[rows_seen:]:
-            if (row.session, row.id) in outputs:
-                continue
-            event = reader.event(session_rows[row.session].agent, row)
-            if redacts and not all_in(event.text, terms):  # or a credential could be guessed letter by letter
-                continue
-            if output := _saved_output(event):
-                if (row.session, output) in outputs:
-                    continue
-                outputs.add((row.session, output))
-            hits.append(snippets.hit(session_rows[row.session], event, *snippets.find_words(event.text, pattern)))
-            if len(hits) == limit:
-                return hits
-        if len(rows) < rows_wanted:
-            return hits
-        rows_seen, rows_wanted = rows_wanted, rows_wanted * 8
+def _label_projects(transaction: Transaction, hits: list[Hit]) -> None:
+    labels = projects.labels(transaction) if hits else {}
+    for hit in hits:
+        hit.project_label = labels.get(hit.session.project or "")
 
 
-def _saved_output(event: Event) -> str | None:
-    """Return the name of the saved tool output that an event is a preview of, if any."""
-    return next((part.full_output for part in event.content.parts if part.full_output), None) if event.content else None
+def _ranked(transaction: Transaction, query: str, filters: Filters, limit: int, options: Options) -> Results:
+    reader = PassageReader(transaction, options.only, redacts=options.redacts)
+    scope = Scope(filters, options.only.stored_roles())
+    depth = max(limit * 4, _FILTERED_DEPTH if options.only != EntryFilter() else 0)
+    collector = Collector(transaction, scope, depth, reader.showing if options.redacts else None)
+    evidence = collector.collect(parse_keywords(query), whole_phrase(query))
+    keywords = [postings.keyword for postings in evidence.postings]
+    ranked = ranking.rank(transaction, evidence, scope, depth)
+    per_session = min(_PASSAGES_PER_SESSION, max(limit // _PASSAGES_PER_SESSION, 1))
+    hits = list(islice(reader.hits(ranking.in_order(ranked, per_session), keywords), limit))
+    corrections = {
+        keyword.label: keyword.forms[0].words[0]
+        for keyword in keywords
+        if keyword.is_corrected and any(keyword.label not in hit.missing for hit in hits)
+    }
+    notes = [
+        f'"{one_line(typed)}" is not in the history, so "{used}" was searched for'
+        for typed, used in corrections.items()
+    ]
+    return Results(hits, "; ".join(notes) or None, corrections)
+
+
+def _exact(transaction: Transaction, terms: list[Term], filters: Filters, limit: int, options: Options) -> Results:
+    scope = Scope(filters, options.only.stored_roles())
+
+    def passages() -> Iterator[Passage]:
+        rows_seen, rows_wanted = 0, limit * 2
+        while True:
+            rows = search_index.with_every_term(transaction, terms, scope, rows_wanted)
+            yield from (Passage(row.key, 0, "all", (1 << len(terms)) - 1) for row in rows[rows_seen:])
+            if len(rows) < rows_wanted:
+                return
+            rows_seen, rows_wanted = rows_wanted, rows_wanted * 8
+
+    reader = PassageReader(transaction, options.only, redacts=options.redacts)
+    keywords = [Keyword(" ".join(term.words), [term], is_required=True) for term in terms]
+    return Results(list(islice(reader.hits(passages(), keywords, min(limit, 50)), limit)))
+
+
+def _scan(transaction: Transaction, query: str, filters: Filters, limit: int, options: Options) -> Results:
+    from moorage.query.search import scan
+
+    if options.only != EntryFilter():
+        hint = "Search for words, or leave out the role, the tool and the failure."
+        raise InvalidInput("a search of the raw text cannot be narrowed by role, tool or failure", hint=hint)
+    if not options.regex:  # punctuation is not indexed, so a query of nothing else is looked for the slow way
+        return Results(scan.in_text(transaction, query.strip(), filters, limit))
+    note = None
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about syntax whose meaning a later Python may change
+            pattern = re.compile(re.sub(_LEADING_ANYTHING, r"\1\2", query), re.MULTILINE)
+    except (re.error, RecursionError, OverflowError, ValueError) as error:
+        pattern, note = re.compile(re.escape(query)), f"not a regular expression ({error}); searched as plain text"
+    return Results(scan.in_bytes(transaction, pattern, filters, limit), note)

@@ -144,7 +144,7 @@ def _was_never_parsed(line: str, generation: Generation) -> bool:
 
 
 def _passes_filters(row: EntryRow, filters: Filters) -> bool:
-    if row.copied and filters.sessions is None:
+    if row.copied and not filters.includes_copies:
         return False
     return row.at is None or (filters.since or 0) <= row.at < (filters.until or row.at + 1)
 

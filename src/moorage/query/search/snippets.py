@@ -29,6 +29,8 @@ class Hit(Struct):
     snippet: str
     highlights: list[Span]
     project_label: str | None = None
+    match: str = "all"  # a `ranking.Match`, or "similar" for a session that is like another
+    missing: list[str] = []  # the keywords that it lacks
 
 
 def hit(session: SessionRow, event: Event, text: str, spans: list[Span]) -> Hit:

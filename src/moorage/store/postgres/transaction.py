@@ -10,7 +10,8 @@ from psycopg import Connection, RawCursor
 from xxhash import xxh3_64_intdigest
 
 from moorage.store import words
-from moorage.store.database import EntryText, Matching, Row, Term, insert_statements
+from moorage.store.database import Clause, EntryText, Matching, Row, Term, insert_statements
+from moorage.store.identifiers import with_tails
 from moorage.store.sync_batch import PROSE
 
 NOW = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
@@ -101,7 +102,7 @@ class PostgresTransaction:
         keys: list[int] = []
         pieces: list[str] = []
         for entry in entries:
-            for piece in _pieces(entry.words):
+            for piece in _pieces(with_tails(entry.words).decode()):
                 keys.append(entry.key)
                 pieces.append(piece)
         step = _PIECES_PER_STATEMENT
@@ -119,15 +120,27 @@ class PostgresTransaction:
     def compact_index(self, *, begin: bool) -> bool:
         return False  # autovacuum does this
 
-    def matching(self, terms: Sequence[Term]) -> Matching:
-        queries = sorted({query for term in terms for query in _queries(term)})
+    def matching(self, clauses: Sequence[Clause]) -> Matching:
+        queries = sorted({query for clause in clauses for query in _clause_queries(clause)})
         source = (
             "(SELECT entry, sum(ts_rank(words, CAST(query AS tsquery), 1)) / count(*) AS score"
             " FROM unnest(string_to_array(?, ',')) AS query JOIN search ON words @@ CAST(query AS tsquery)"
             f" GROUP BY entry HAVING count(DISTINCT query) = {len(queries)}) found"
             " JOIN entries e ON e.key = found.entry"
         )
-        return Matching(source, "1 = 1", [",".join(queries)], f"found.score * (1 + (e.flags & {PROSE}))")
+        is_prose = f"(e.flags & {PROSE})"
+        score = f"found.score * (1 + {is_prose})"
+        return Matching(source, source, "e.key", is_prose, "e.key", "1 = 1", [",".join(queries)], score)
+
+    def indexed_words(self, words: list[str]) -> set[str]:
+        by_lexeme = dict(zip(_lexemes(words), words, strict=True))
+        sql = "SELECT DISTINCT query FROM unnest(string_to_array(?, ',')) AS query"
+        rows = self.rows(f"{sql} JOIN search ON words @@ CAST(query AS tsquery)", ",".join(by_lexeme))
+        return {by_lexeme[lexeme] for (lexeme,) in rows}
+
+    def word_counts(self, keys: list[int]) -> dict[int, int]:
+        sql = "SELECT entry, CAST(sum(length(words)) AS BIGINT) FROM search WHERE entry = ANY(?) GROUP BY entry"
+        return dict(self.rows(sql, keys))
 
 
 def lock_key(schema: str, name: str) -> int:
@@ -146,6 +159,14 @@ def _pieces(text: str) -> Iterator[str]:
     lexemes = _lexemes(words.in_folded(text))
     for start in range(0, max(len(lexemes) - _OVERLAP, bool(lexemes)), _PIECE_WORDS - _OVERLAP):
         yield " ".join(lexemes[start : start + _PIECE_WORDS])
+
+
+def _clause_queries(clause: Clause) -> Iterator[str]:
+    """Yield tsqueries that an entry's pieces must all match between them."""
+    if len(clause) == 1:
+        yield from _queries(clause[0])
+    else:
+        yield " | ".join(f"({' & '.join(f'({query})' for query in _queries(term))})" for term in clause)
 
 
 def _queries(term: Term) -> Iterator[str]:

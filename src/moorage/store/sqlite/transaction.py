@@ -8,7 +8,8 @@ import apsw
 import msgspec
 
 from moorage.core import times
-from moorage.store.database import EntryText, Matching, Row, Term, insert_statements
+from moorage.store.database import Clause, EntryText, Matching, Row, Term, insert_statements
+from moorage.store.identifiers import with_tails
 
 _MERGE_PAGES = 400
 _WIDEST_GAP = 2_000  # between keys that are indexed by one statement
@@ -76,21 +77,21 @@ class SqliteTransaction:
 
     def index(self, entries: Sequence[EntryText]) -> None:
         # As few statements as can be, because FTS5 writes out a new segment for each.
-        spans: list[tuple[int, list[str]]] = []
-        texts: list[str] = []  # those of the last span, with an empty one for each row id that is skipped
+        spans: list[tuple[int, list[bytes]]] = []
+        texts: list[bytes] = []  # those of the last span, with an empty one for each row id that is skipped
         next_id = -_WIDEST_GAP - 1
         for entry in entries:
             row_id = 2 * entry.key + entry.is_prose  # so that ranking need not read each matching entry's flags
             if 0 <= row_id - next_id <= _WIDEST_GAP:
-                texts += [""] * (row_id - next_id)
+                texts += [b""] * (row_id - next_id)
             else:
                 texts = []
                 spans.append((row_id, texts))
-            texts.append(entry.words)
+            texts.append(with_tails(entry.words))
             next_id = row_id + 1
         for first, texts in spans:
             self.cursor_execute(
-                "INSERT INTO search(rowid, words) SELECT ? + rowid - 1, value FROM carray(?) WHERE value != ''",
+                "INSERT INTO search(rowid, words) SELECT ? + rowid - 1, value FROM carray(?) WHERE value != x''",
                 (first, apsw.carray(tuple(texts))),
             )
 
@@ -102,15 +103,39 @@ class SqliteTransaction:
         self.execute("INSERT INTO search(search, rank) VALUES ('merge', ?)", -_MERGE_PAGES if begin else _MERGE_PAGES)
         return self.connection.total_changes() - before > 1
 
-    def matching(self, terms: Sequence[Term]) -> Matching:
-        # Folded words hold no quote, so nothing that was typed is read as FTS5 syntax.
-        query = " ".join(f'"{" ".join(term.words)}"{"*" if term.prefix else ""}' for term in terms)
+    def matching(self, clauses: Sequence[Clause]) -> Matching:
+        query = " AND ".join(f"({' OR '.join(map(_phrase, clause))})" for clause in clauses)
         source = "search CROSS JOIN entries e ON e.key = search.rowid / 2"
         score = "-bm25(search) * (1 + search.rowid % 2)"
         best = f"SELECT rowid / 2, {score}, {{}} FROM search WHERE search MATCH ? {{}} ORDER BY 2 DESC LIMIT ?"
         # Prose alone is mostly enough. Nothing else can outscore an entry that has each term countless times.
         shortlists = best.format("-bm25(search, 1e18)", "AND rowid % 2"), best.format("NULL", "")
-        return Matching(source, "search MATCH ?", [query], score, shortlists)
+        row_id = "search.rowid"
+        return Matching(
+            source, "search", f"{row_id} / 2", f"{row_id} % 2", row_id, "search MATCH ?", [query], score, shortlists
+        )
+
+    def indexed_words(self, words: list[str]) -> set[str]:
+        sql = (
+            """SELECT value FROM carray(?) WHERE EXISTS (SELECT 1 FROM search WHERE search MATCH '"' || value || '"')"""
+        )
+        return {word for (word,) in self.cursor_execute(sql, (apsw.carray(tuple(words)),))}
+
+    def word_counts(self, keys: list[int]) -> dict[int, int]:
+        rows = self.rows("SELECT id / 2, sz FROM search_docsize WHERE id = ANY(?)", _row_ids(keys))
+        return {key: _from_varint(size) for key, size in rows}
+
+
+def _phrase(term: Term) -> str:
+    # Folded words hold no quote, so nothing that was typed is read as FTS5 syntax.
+    return f'"{" ".join(term.words)}"{"*" if term.prefix else ""}'
+
+
+def _from_varint(data: bytes) -> int:
+    number = 0
+    for byte in data:
+        number = number << 7 | byte & 0x7F
+    return number
 
 
 def _row_ids(keys: list[int]) -> list[int]:
