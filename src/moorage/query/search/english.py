@@ -17,13 +17,21 @@ keep kind know last later let like little long look lot made make making many ma
 new next nothing now off often old one other over own part people place put really right said same say see set side
 sign signs since small something start stay still such take tell thing things think time today took try two under use
 used using want way week well went without won work world year yesterday
+january february march april june july august september october november december
 """
 STOP_WORDS = frozenset(_GRAMMAR.split())  # these are left out of a query, unless it has no other words
-EVERYDAY_WORDS = frozenset(_EVERYDAY.split())  # these are searched, but are weak proof that a hit is on the subject
+_EVERYDAY_WORDS = frozenset(_EVERYDAY.split())
 
 _INFLECTIONS = ("", "e", "s", "es", "ed", "ing", "ings", "er", "ers", "ly", "ment", "ments", "ion", "ions", "al")
 _LATIN_ENDINGS = ("ate", "ates", "ated", "ating", "ation", "ations", "ator", "ize", "ized", "ization", "ity", "able")
 _LONGEST_WORD = 30
+
+
+def is_everyday(word: str) -> bool:
+    """Tell whether a word, such as "take" or a year, is only weak proof that a hit is on the query's subject."""
+    return word in _EVERYDAY_WORDS or (
+        word.isdigit() and (len(word) <= 2 or ("1900" <= word <= "2099" and len(word) == 4))
+    )
 
 
 @lru_cache(maxsize=4096)

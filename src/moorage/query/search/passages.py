@@ -30,7 +30,7 @@ class PassageReader:
         self, passages: Iterable[Passage], keywords: Sequence[Keyword], at_once: int = _READ_AT_ONCE
     ) -> Iterator[Hit]:
         """Yield a hit for each passage that the user may see."""
-        pattern = compile_pattern([keyword.forms for keyword in keywords]) if keywords else None
+        pattern = compile_pattern([keyword.forms + keyword.synonyms for keyword in keywords]) if keywords else None
         outputs: set[tuple[int, str | None]] = set()  # a saved tool output, in however many pieces, is one hit
         for passage, session, event in self._read(passages, at_once):
             output = _saved_output(event)

@@ -8,13 +8,15 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from moorage.query.search import spelling
+from moorage.query.search import english, spelling, synonyms
 from moorage.query.search.terms import Keyword, word_keyword
 from moorage.store import search_index
 from moorage.store.database import Clause, Term, Transaction
 from moorage.store.search_index import Scope
 
-_MOST_PROSE, _MOST_OTHERS = 1_500, 400  # entries that are fetched for one keyword
+_MOST_PROSE, _MOST_OTHERS = 1_000, 300  # entries that are fetched for one keyword
+_FEWEST_FOR_SYNONYMS = 3  # keywords
+_ENOUGH_WITHOUT_SYNONYMS = 3  # entries that have every keyword
 _MOST_CORRECTIONS = 3
 _MOST_SPELLINGS = 8
 _MOST_VERIFIED = 50
@@ -35,7 +37,8 @@ class Postings(Struct):
 
 class Evidence(Struct):
     postings: list[Postings]
-    # For each entry, a mask whose bit N says that it has the keyword of `postings[N]`.
+    synonyms: list[Postings] = []  # either none, or the prose that has a synonym of each keyword
+    # For each entry, a mask whose bit N says that it is in `[*postings, *synonyms][N]`.
     prose: dict[int, int] = {}
     others: dict[int, int] = {}
     with_phrase: set[int] = set()  # the entries that have the query just as it was typed
@@ -66,7 +69,22 @@ class Collector:
                 with_phrase = self._keys([[phrase]], is_prose)
                 evidence.with_phrase.update(with_phrase)
                 _credit(masks, [] if self._verify else with_phrase, every_bit)
+        with_every_keyword = list(evidence.prose.values()).count(every_bit)
+        if phrase and len(keywords) >= _FEWEST_FOR_SYNONYMS and with_every_keyword < _ENOUGH_WITHOUT_SYNONYMS:
+            evidence.synonyms = [self._synonym_postings(postings.keyword, keywords) for postings in all_postings]
+            for number, postings in enumerate(evidence.synonyms, len(all_postings)):
+                _credit(evidence.prose, postings.prose, 1 << number)
         return evidence
+
+    def _synonym_postings(self, keyword: Keyword, keywords: list[Keyword]) -> Postings:
+        typed = keyword.forms[0]
+        if keyword.is_required or typed.prefix or len(typed.words) > 1:
+            return Postings(keyword)
+        searched = {form for other in keywords for form in other.forms}
+        terms = (Term((word,)) for word in synonyms.of(english.forms(typed.words[0])))
+        keyword.synonyms = [term for term in terms if term not in searched]
+        prose = self._keys([keyword.synonyms], True) if keyword.synonyms else []
+        return Postings(Keyword(keyword.label, keyword.synonyms), prose, is_common=len(prose) == self._limits[True])
 
     def _postings(self, keyword: Keyword) -> Postings:
         keyword.forms[1:] = self._existing(keyword.forms[1:])

@@ -30,14 +30,14 @@ _TYPICAL_WORDS = 60
 _ENTRY_LENGTH_PENALTY = 0.2
 _SESSION_WEIGHT, _SESSION_SATURATION, _SESSION_LENGTH_PENALTY = 2.0, 2.0, 0.75
 _TITLE_WEIGHT = 0.6
+_SYNONYM_WEIGHT = 0.7
 _PHRASE_BONUS = 1.5
-_SHORTLIST = 500  # entries whose length is looked up
+_SHORTLIST = 200  # entries whose length is looked up
 _TITLED_SESSIONS = 40
 
 # See `_is_related`.
 _LEAST_RELATEDNESS, _UNKNOWN_PENALTY = 0.2, 0.5
-_FOCUSED_PROSE_WORDS = 1000
-_FOCUSED_WORDS = 400  # a longer text, such as a whole file, has many words together by chance
+_FOCUSED_WORDS = 200  # a longer text, such as a whole file, has many words together by chance
 
 
 class Passage(Struct, gc=False):
@@ -80,11 +80,22 @@ class _Ranker:
         self._evidence = evidence
         self._scope = scope
         self._size = search_index.size_of(transaction, scope)
-        self._rarities = [self._rarity(postings) for postings in evidence.postings]
-        weights = [postings.keyword.weight for postings in evidence.postings]
-        self._every_bit = (1 << len(weights)) - 1
-        self._rarity_of = cache(lambda mask: _masked_sum(self._rarities, mask))
-        self._share_of = cache(lambda mask: _masked_sum(weights, mask) / sum(weights))
+        self._all_postings = [*evidence.postings, *evidence.synonyms]
+        self._keyword_count = len(evidence.postings)
+        self._every_bit = (1 << self._keyword_count) - 1
+        own_weights = [postings.keyword.weight for postings in evidence.postings]
+        self._weights = own_weights + [weight * _SYNONYM_WEIGHT for weight in own_weights if evidence.synonyms]
+        self._rarities = [
+            weight * self._rarity(one) for weight, one in zip(self._weights, self._all_postings, strict=True)
+        ]
+        self._rarity_of = cache(lambda mask: self._total(self._rarities, mask))
+        self._share_of = cache(lambda mask: self._total(self._weights, mask) / sum(own_weights))
+
+    def _total(self, values: list[float], mask: int) -> float:
+        """Add up the value of each keyword in a mask, or else that of its synonyms."""
+        own = mask & self._every_bit
+        counted = own | (mask & ~(own << self._keyword_count))
+        return sum(value for number, value in enumerate(values) if counted >> number & 1)
 
     def rank(self, shortlist_size: int) -> list[RankedSession]:
         evidence = self._evidence
@@ -92,7 +103,7 @@ class _Ranker:
         shortlist = self._shortlist(evidence.prose, shortlist_size) + self._shortlist(
             evidence.others, shortlist_size // 2
         )
-        mentions = [key for postings in evidence.postings if not postings.is_common for key in postings.prose]
+        mentions = [key for postings in self._all_postings if not postings.is_common for key in postings.prose]
         candidates = search_index.candidates(self._transaction, list({*shortlist, *mentions}), self._scope)
         lengths = self._transaction.word_counts([key for key in shortlist if key in candidates])
         focused = [masks[key] for key in lengths if key in evidence.prose or lengths[key] <= _FOCUSED_WORDS]
@@ -101,7 +112,7 @@ class _Ranker:
         least_share = max(self._share_of(masks[key]) for key in lengths) / 3 - 1e-9
         passages: dict[int, list[Passage]] = defaultdict(list)
         for key in sorted(lengths, key=lambda key: (-candidates[key].at, candidates[key].session, key)):
-            if self._share_of(masks[key]) >= least_share:
+            if masks[key] & self._every_bit and self._share_of(masks[key]) >= least_share:
                 passages[candidates[key].session].append(self._passage(candidates[key], masks[key], lengths[key]))
         subject_scores = self._subject_scores(candidates)
         ranked = []
@@ -111,7 +122,7 @@ class _Ranker:
         ranked.sort(key=_session_order)
         self._add_title_scores(ranked[:_TITLED_SESSIONS])
         for ranked_session in ranked:
-            if ranked_session.passages[0].match == "phrase" and len(self._rarities) > 1:
+            if ranked_session.passages[0].match == "phrase" and self._keyword_count > 1:
                 ranked_session.score *= _PHRASE_BONUS
         return sorted(ranked, key=_session_order)
 
@@ -128,7 +139,7 @@ class _Ranker:
 
         Some of its keywords must occur together, and the more of them are unknown in the history, the more must.
         """
-        if self._every_bit in masks:
+        if any(mask & self._every_bit == self._every_bit for mask in masks):
             return True
         best_share = max(map(self._share_of, focused_masks), default=max(map(self._share_of, masks), default=0) / 2)
         unknown = 0
@@ -144,35 +155,41 @@ class _Ranker:
         if candidate.key in self._evidence.prose:
             weight = _ENTRY_WEIGHTS.get(candidate.role or "", _OTHER_PROSE_WEIGHT)
         score = weight * self._rarity_of(mask) / (1 + _ENTRY_LENGTH_PENALTY * (length / _TYPICAL_WORDS - 1))
-        if mask != self._every_bit:
+        if mask & self._every_bit != self._every_bit:
             return Passage(candidate.key, score, "some", mask)
         if candidate.key in self._evidence.with_phrase:
             return Passage(candidate.key, score * _PHRASE_BONUS, "phrase", mask)
-        longest = _FOCUSED_PROSE_WORDS if candidate.key in self._evidence.prose else _FOCUSED_WORDS
-        return Passage(candidate.key, score, "all", mask, is_scattered=length > longest and mask > 1)
+        return Passage(candidate.key, score, "all", mask, is_scattered=length > _FOCUSED_WORDS and self._every_bit > 1)
 
     def _subject_scores(self, candidates: dict[int, Candidate]) -> dict[int, float]:
         """Score each session by how often its conversation mentions each keyword, for a session of its length."""
         typical_length = self._size.entries / self._size.sessions
         lengths = search_index.session_lengths(self._transaction, list({one.session for one in candidates.values()}))
-        scores: dict[int, float] = defaultdict(float)
-        for postings in self._evidence.postings:
+        by_keyword: dict[tuple[int, int], float] = defaultdict(float)  # the better of a keyword and its synonyms
+        for number, postings in enumerate(self._all_postings):
             mentions: dict[int, float] = defaultdict(float)
             for candidate in filter(None, map(candidates.get, () if postings.is_common else postings.prose)):
                 mentions[candidate.session] += _MENTION_WEIGHTS.get(candidate.role or "", 0.5)
-            weight = _SESSION_WEIGHT * _inverse_frequency(len(mentions), self._size.sessions)
+            weight = _SESSION_WEIGHT * self._weights[number] * _inverse_frequency(len(mentions), self._size.sessions)
             for session, count in mentions.items():
                 length = 1 + _SESSION_LENGTH_PENALTY * (lengths[session] / typical_length - 1)
-                scores[session] += weight * count * (_SESSION_SATURATION + 1) / (count + _SESSION_SATURATION * length)
+                score = weight * count * (_SESSION_SATURATION + 1) / (count + _SESSION_SATURATION * length)
+                place = session, number % self._keyword_count
+                by_keyword[place] = max(by_keyword[place], score)
+        scores: dict[int, float] = defaultdict(float)
+        for (session, _), score in by_keyword.items():
+            scores[session] += score
         return scores
 
     def _add_title_scores(self, ranked: list[RankedSession]) -> None:
         rows = sessions.by_keys(self._transaction, [session.session for session in ranked])
         for session in ranked:
             title_words = set(words.split(rows[session.session].title or ""))
-            for postings, rarity in zip(self._evidence.postings, self._rarities, strict=True):
+            mask = 0
+            for number, postings in enumerate(self._all_postings):
                 if postings.prose and any(title_words.issuperset(form.words) for form in postings.keyword.forms):
-                    session.score += _TITLE_WEIGHT * rarity
+                    mask |= 1 << number
+            session.score += _TITLE_WEIGHT * self._rarity_of(mask)
 
 
 def _session_order(session: RankedSession) -> tuple[bool, float]:
@@ -181,7 +198,3 @@ def _session_order(session: RankedSession) -> tuple[bool, float]:
 
 def _inverse_frequency(count: int, total: int) -> float:
     return math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
-
-
-def _masked_sum(values: list[float], mask: int) -> float:
-    return sum(value for number, value in enumerate(values) if mask >> number & 1)

@@ -73,5 +73,5 @@ def _distinctive_keywords(transaction: Transaction, session: SessionRow, scope: 
 
 
 def _can_name_a_subject(word: str) -> bool:
-    is_telling = word not in english.STOP_WORDS and word not in english.EVERYDAY_WORDS
+    is_telling = word not in english.STOP_WORDS and not english.is_everyday(word)
     return is_telling and word.isalpha() and (len(word) > 2 or not word.isascii())

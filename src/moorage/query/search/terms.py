@@ -32,6 +32,7 @@ class Keyword(Struct):
     is_required: bool = False
     weight: float = 1.0  # how much it says about the query's subject
     is_corrected: bool = False  # its forms are those of a near spelling
+    synonyms: list[Term] = []  # set only if they were searched for
 
 
 def parse_terms(query: str) -> list[Term]:
@@ -62,7 +63,7 @@ def word_keyword(word: str, label: str) -> Keyword:
     forms = [Term((form,)) for form in english.forms(word)]
     if word.isascii() and word.isalpha() and len(word) >= _SHORTEST_COMPOUND:
         forms.append(Term((TAIL_MARK + word,)))
-    return Keyword(label, forms, weight=_EVERYDAY_WEIGHT if word in english.EVERYDAY_WORDS else 1.0)
+    return Keyword(label, forms, weight=_EVERYDAY_WEIGHT if english.is_everyday(word) else 1.0)
 
 
 def whole_phrase(query: str) -> Term:
