@@ -68,7 +68,7 @@ def python_peer(*requirements):
 
 
 def node_peer(requirement):
-    folder = PEERS / requirement.replace("@", "-")
+    folder = PEERS / re.sub("[@/]", "-", requirement.removeprefix("@"))
     if not (folder / "node_modules/.bin").exists():
         subprocess.run(["npm", "install", "--silent", "--prefix", folder, requirement], check=True, stdout=sys.stderr)
     return folder / "node_modules/.bin"
