@@ -1,5 +1,6 @@
 import asyncio
 import json
+from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pytest
@@ -9,7 +10,7 @@ from claude_agent_sdk.testing import run_session_store_conformance
 from moorage.adapters.claude_agent import MoorageSessionStore
 from tests.support.home import tree
 from tests.support.traces import MARKER, traces
-from tests.support.transcripts import claude, turns
+from tests.support.transcripts import claude, prompt, reply, turns, uuid
 
 run = asyncio.run
 
@@ -84,3 +85,51 @@ def test_deleting_erases_the_transcripts_part_too_and_spares_another_projects_se
     assert traces(home) == []
     assert len(home.sessions()) == 1
     assert run(mirror.load(elsewhere)) == [{"type": "x"}]
+
+
+def dated(line, seconds_from_now):
+    return line | {"timestamp": (datetime.now(UTC) + timedelta(seconds=seconds_from_now)).isoformat()}
+
+
+def erased_mirror(store):
+    """Mirror a session and delete it. Return the adapter, the session's key and its lines."""
+    mirror, key = MoorageSessionStore(store), {"project_key": "p", "session_id": uuid(1)}
+    lines = [prompt(1, MARKER, parentUuid=None), reply(2, "Noted")]
+    run(mirror.append(key, lines))
+    run(mirror.delete(key))
+    return mirror, key, lines
+
+
+def test_erased_lines_that_are_mirrored_again_stay_out(home, store):
+    mirror, key, lines = erased_mirror(store)
+    run(mirror.append(key, lines))
+    assert traces(home) == []
+    assert home.sessions() == {}
+
+
+def test_a_mirrored_fork_of_an_erased_session_keeps_only_its_own_messages(home, store):
+    mirror, key, lines = erased_mirror(store)
+    fork, own = key | {"session_id": uuid(2)}, prompt(3, "Something new")
+    run(mirror.append(fork, lines))
+    run(mirror.append(fork, [own, {"type": "ai-title", "aiTitle": MARKER}]))
+    assert traces(home) == []
+    assert run(mirror.load(fork)) == [own]
+
+
+def test_a_mirror_that_goes_on_after_its_erasure_keeps_only_new_messages(home, store):
+    mirror, key, _ = erased_mirror(store)
+    new, repeating = dated(prompt(4, "Something new"), 5), {"type": "last-prompt", "lastPrompt": MARKER}
+    run(mirror.append(key, [repeating]))
+    run(mirror.append(key | {"subpath": "subagents/agent-a1"}, [prompt(11, MARKER, parentUuid=None)]))
+    run(mirror.append(key, [reply(3, f"A late word on {MARKER}"), new]))
+    run(mirror.append(key, [repeating]))
+    assert traces(home) == []
+    assert run(mirror.load(key)) == [new]
+
+
+def test_an_erased_sessions_id_can_start_a_whole_new_conversation(store):
+    mirror, key, _ = erased_mirror(store)
+    lines = [prompt(21, "Something new", parentUuid=None), {"type": "ai-title", "aiTitle": "New"}]
+    for line in lines:
+        run(mirror.append(key, [line]))
+    assert run(mirror.load(key)) == lines

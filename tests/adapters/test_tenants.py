@@ -15,6 +15,9 @@ from moorage.adapters.adk import MoorageSessionService
 from moorage.adapters.claude_agent import MoorageSessionStore
 from moorage.adapters.langgraph import MoorageSaver
 from moorage.adapters.openai_agents import MoorageSession
+from moorage.platform.config import load_from
+from moorage.query import live_cost
+from moorage.query.prices.book import PriceBook
 from moorage.store import connect, sessions, sources
 from tests.adapters.test_langgraph import THREAD, answer, ask, graph
 from tests.support.home import append, write
@@ -264,3 +267,12 @@ def test_a_mirror_reads_no_side_file_of_another_session_with_its_id(home, store)
     with closing(connect(str(home.store))) as database, database.read() as transaction:
         rows = sessions.by_id(transaction, uuid(1)) + sessions.by_id(transaction, "a1")
         assert [row.user for row in rows if sources.side_file(transaction, row.key, "tool-results/out.txt")] == [None]
+
+
+def test_a_live_cost_leaves_out_another_users_session_with_its_id(home, store):
+    mirror_with_subagent(store.for_user("a"), 1)
+    mirror_with_subagent(store.for_user("b"), 11)
+    with closing(connect(str(home.store))) as database, database.read() as transaction:
+        prices = PriceBook(load_from(home.data, home.path))
+        [spent] = live_cost.current_costs(transaction, prices, [[live_cost.LiveSession("claude", uuid(1), None)]])
+    assert spent.totals.output == 200

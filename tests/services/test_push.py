@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ import psycopg
 import pytest
 
 import moorage
+from moorage.adapters.claude_agent import MoorageSessionStore
 from moorage.core.model import Totals
 from moorage.services.push import batches, push, targets
 from moorage.store.sync_commits import StaleBatch
@@ -395,3 +397,16 @@ def test_a_copy_has_the_estimate_the_queued_messages_and_the_teams_one_project(h
             person.run("push", team.store, "--all")
     assert [row["estimatedOutput"] for row in home.costs("project", *team.option).values()] == [2 * 999]
     assert [hit["snippet"] for hit in home.hits("quince2", *team.option)] == ["quince2"]
+
+
+def test_pushing_a_project_leaves_the_subagents_of_another_users_session_with_the_same_id(home, team):
+    key = {"project_key": "p", "session_id": uuid(1)}
+    with moorage.open() as store:
+        for number, user, folder in ((1, "a", "/w/app"), (11, "b", "/w/private")):
+            mirror = MoorageSessionStore(store, user=user)
+            asyncio.run(mirror.append(key, [prompt(number, f"Asked by {user}", cwd=folder)]))
+            task = prompt(number + 1, f"Delegated by {user}", cwd="/w/elsewhere")
+            asyncio.run(mirror.append(key | {"subpath": f"subagents/agent-{user}"}, [task]))
+    home.run("push", team.store, "--project", "app")
+    pushed = home.sessions(*team.option).values()
+    assert sorted(each["title"] for each in pushed) == ["Asked by a", "Delegated by a"]

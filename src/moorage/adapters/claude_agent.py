@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import compress
 from typing import Any, TypeVar
 
 import msgspec
@@ -34,6 +36,10 @@ __all__ = ["MoorageSessionStore"]
 _T = TypeVar("_T")
 
 
+class _NothingButErased(Exception):
+    """Rolls an append back, so that an erased session does not return as an empty one."""
+
+
 class MoorageSessionStore(SessionStore):
     """A Claude Agent SDK session store. `delete` erases the whole session, including what a sync read, for good."""
 
@@ -42,9 +48,10 @@ class MoorageSessionStore(SessionStore):
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         if entries:
-            await to_thread.run_sync(
-                self._directory.core.write, lambda transaction: self._append(transaction, key, entries)
-            )
+            with suppress(_NothingButErased):
+                await to_thread.run_sync(
+                    self._directory.core.write, lambda transaction: self._append(transaction, key, entries)
+                )
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         def load(transaction: Transaction) -> list[SessionStoreEntry] | None:
@@ -86,7 +93,12 @@ class MoorageSessionStore(SessionStore):
             role = FileRole(own, f"{folder}/subagents/agent-{file_name(own.id)}.jsonl", parent_id=name.id)
         if not (new := self._unseen(transaction, session, entries)):
             return
-        mirror.add(transaction, role, b"".join(map(_line, new)))
+        lines = list(map(_line, new))
+        screening = mirror.screen(transaction, role, lines)
+        new = list(compress(new, screening.allowed))
+        if screening.was_erased and not new:
+            raise _NothingButErased
+        mirror.add(transaction, role, b"".join(compress(lines, screening.allowed)), is_partial=screening.is_partial)
         label: object = subpath
         if not subpath:
             tag = tags.get(transaction, self._directory.label(_name(key)))

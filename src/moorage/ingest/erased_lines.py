@@ -18,7 +18,7 @@ from moorage.ingest.parse import FILE_PARSERS, Cursor, JsonLinesParser
 from moorage.store import sources, tombstones
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database, Transaction
-from moorage.store.sync_batch import UnsyncedErasure
+from moorage.store.sync_batch import NewEntry, UnsyncedErasure
 
 _BLANKS = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
@@ -136,6 +136,12 @@ class Erasures:
         return UnsyncedErasure(session, erased_at, fingerprints, exclusive)
 
 
+def is_plain_message(entry: NewEntry) -> bool:
+    """Tell whether an entry may be stored from a file that has erased lines."""
+    # A record that only quotes another's text would be empty without that bookkeeping record.
+    return entry.role is not None and entry.kind == "message" and entry.quotes is None
+
+
 def parent_of(role: FileRole, read_blocks: BlockReader) -> str | None:
     """Return the id of the session whose subagent wrote a file, going by the start of the file."""
     if role.parent_id or role.form != "lines":
@@ -180,8 +186,7 @@ def _scan(role: FileRole, cursor: Cursor, read_blocks: BlockReader) -> tuple[lis
 
     def take() -> None:
         for entry in parser.entries:
-            # A record that only quotes another's text would be empty without that bookkeeping record.
-            is_message = entry.role is not None and entry.kind == "message" and entry.quotes is None
+            is_message = is_plain_message(entry)
             records.append(
                 _RecordSpan(entry.fingerprint, entry.start, entry.start + entry.length, is_message, entry.at or 0)
             )

@@ -35,6 +35,8 @@ def current_costs(transaction: Transaction, prices: PriceBook, groups: list[list
     """Return the cost of each group of sessions, including their subagents."""
     wanted = [session for group in groups for session in group]
     rows = sessions.with_descendants(transaction, [session.id for session in wanted])
+    # A session with a user's scope only shares its id with the one that an agent on this machine is writing.
+    rows = [row for row in rows if row.user_scope is None]
     synced_totals = cost.by_session(transaction, prices, [row.key for row in rows])
     by_name: dict[tuple[str, str | None], list[sessions.SessionRow]] = {}
     children: dict[tuple[str, str | None], list[sessions.SessionRow]] = {}

@@ -148,13 +148,13 @@ class _Sender:
         rows = [
             row for row in sessions.newest(transaction, Filters(), everything=True, limit=None) if row.kept_by != PUSHED
         ]
-        ids = {(row.agent, row.id) for row in rows if wanted is None or row.project in wanted}
+        ids = {(row.agent, row.user_scope, row.id) for row in rows if wanted is None or row.project in wanted}
         return [
             row
             for row in reversed(rows)
             if wanted is None
             or row.project in wanted
-            or (row.parent_kind == "subagent" and (row.agent, row.parent_id) in ids)
+            or (row.parent_kind == "subagent" and (row.agent, row.user_scope, row.parent_id) in ids)
         ]
 
     def _next_batches(
