@@ -12,7 +12,7 @@ from moorage.core import codec, limits, times
 from moorage.core.errors import Damaged
 from moorage.core.model import Content, Facts, Reply, derived_id
 from moorage.core.text import one_line
-from moorage.formats import values
+from moorage.formats import titles, values
 from moorage.formats.json_lines import LocatedRecord, OnDamage, Position, Splitter
 from moorage.formats.values import Record
 from moorage.indexes.remotes import RemoteFinder, normalised
@@ -218,9 +218,9 @@ class JsonLinesParser(FileParser):
     def _withhold(self, number: int, record: Record) -> ParsedRecord:
         """Parse an erased record and drop all of its text. The parser has to see it to understand later records."""
         facts = self.agent_parser.facts
-        titles = facts.title, facts.title_rank, facts.prompt, dict(facts.leaf_titles)
+        before = facts.title, facts.title_rank, facts.prompt, dict(facts.leaf_titles)
         parsed = self._parse_record(number, record)
-        facts.title, facts.title_rank, facts.prompt, facts.leaf_titles = titles
+        facts.title, facts.title_rank, facts.prompt, facts.leaf_titles = before
         facts.likely_remote = None
         self.agent_parser.forget_text()
         for reply in filter(None, (extra.reply for extra in (parsed, *parsed.more))):
@@ -243,9 +243,9 @@ class JsonLinesParser(FileParser):
 def _title_of(content: Content) -> str | None:
     """Return the title for a session that opens with this content, if it can give one."""
     if content.title:
-        return values.title(content.title)
+        return titles.from_prompt(content.title)
     if content.role == "user" and not _COMMAND.fullmatch(content.text):
-        return values.title(content.text)
+        return titles.from_prompt(content.text)
     return None
 
 

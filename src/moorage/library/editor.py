@@ -9,7 +9,7 @@ from typing import Any
 from moorage.core import codec
 from moorage.core.library_types import Entry
 from moorage.core.model import Reply
-from moorage.formats import messages, values
+from moorage.formats import messages, titles
 from moorage.library.ids import minted_at
 from moorage.store import library_writes, payloads, state, tree
 from moorage.store.database import Transaction
@@ -33,7 +33,7 @@ class SessionEditor:
         write.usage = usage
         if role == "user" and self.head.prompt is None:
             texts = (part.text for part in messages.parts(codec.as_json(payload)) if part.kind == "text")
-            write.prompt = values.title(next(texts, None))
+            write.prompt = titles.from_prompt(next(texts, None))
         return self.write(write)
 
     def add_summary(self, payload: Any, covers: int) -> None:

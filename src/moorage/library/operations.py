@@ -9,7 +9,7 @@ from moorage.core import codec, limits
 from moorage.core.errors import InvalidInput
 from moorage.core.library_types import Entry, SeqPage, Value, to_datetime
 from moorage.core.text import one_line
-from moorage.formats import messages, values
+from moorage.formats import messages, titles, values
 from moorage.library import arguments, context, synced_sessions
 from moorage.library.arguments import EVERYTHING, Key
 from moorage.library.committer import Read, Target
@@ -300,7 +300,7 @@ class SessionOperations(StateOperations[R]):
             role = None
         packed = payloads.pack(payload)
         if role == "user" and self._target.info.title is None:
-            prompt = values.title(messages.content(codec.as_json(payload)).text)
+            prompt = titles.from_prompt(messages.content(codec.as_json(payload)).text)
         if branch != tree.MAIN:
             arguments.identifier(branch, "a branch's name")
         core = self._core

@@ -7,9 +7,9 @@ from uuid import uuid4
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-from moorage.core import limits, times
+from moorage.core import times
 from moorage.core.model import PROXY, Checkout, Facts, Reply, SessionName
-from moorage.core.text import one_line
+from moorage.formats.titles import from_prompt
 from moorage.store import (
     copies,
     entry_writer,
@@ -317,7 +317,7 @@ def _add_entries(
         # An agent's own additions to a prompt are in tags.
         typed = message.text.rpartition(">\n")[2].strip() if message.role == "user" else ""
         if typed and not typed.endswith(">"):
-            session.prompt = session.prompt or one_line(typed, limits.TITLE_CHARS)
+            session.prompt = session.prompt or from_prompt(typed)
 
 
 def _attach_auxiliary_sessions(transaction: Transaction, launch: int, at: int) -> None:

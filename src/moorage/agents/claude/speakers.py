@@ -5,7 +5,7 @@ import re
 from moorage.agents.claude.content import INJECTED_TAGS, notice, parts_of, raw_content, tag_text
 from moorage.agents.claude.tool_feedback import with_user_feedback
 from moorage.core.model import Content, Part
-from moorage.formats import prompts
+from moorage.formats import prompts, titles
 from moorage.formats.values import Record, as_dict
 
 _NOTIFICATION = re.compile(r"\s*<(?:[a-z]+-notification|teammate-message|cross-session-message|channel source=)")
@@ -106,5 +106,5 @@ def _approved_plan(raw: Content) -> Content:
     first, *others = raw.parts
     text = first.text.partition(_PLAN_SUFFIX)[0].rstrip()
     message = Content.of("user", [Part("text", text), *others])
-    message.title = text.removeprefix(_PLAN_PREFIX).lstrip("# \n").partition("\n")[0]
+    message.title = titles.of_plan(text.removeprefix(_PLAN_PREFIX))
     return message
