@@ -8,12 +8,14 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.cli.pager import page
+from moorage.core import times
 from moorage.core.errors import NotFound
+from moorage.core.text import count, one_line
 from moorage.query.session_names import SessionRef, find
 from moorage.services import results
 from moorage.services.context import Context
 from moorage.services.sessions import as_result, summarise
-from moorage.services.show import calls_result, event_result, list_calls, one_call
+from moorage.services.show import calls_result, event_result, list_calls, one_call, session_digest
 from moorage.store import entries, sessions
 from moorage.store.database import Database
 from moorage.store.events import Event, Selection, read, read_paged, select
@@ -25,6 +27,15 @@ _POLL_SECONDS = 0.25
 
 @click.command("show")
 @common.session_argument
+@click.option(
+    "--brief",
+    is_flag=True,
+    help="Show only the prompts, the final answers, the files and the commands, shortened to about two pages. "
+    "With --full, nothing is shortened.",
+)
+@click.option(
+    "--since", metavar="DATE", help="Show only the entries from this date on, such as 2026-03-01, 2h, 7d or today."
+)
 @click.option("--last", type=click.IntRange(0, 2**31), metavar="N", help="Show only the last N entries.")
 @click.option(
     "--around",
@@ -57,6 +68,8 @@ _POLL_SECONDS = 0.25
 @common.json_option
 def show_command(
     name: str,
+    brief: bool,
+    since: str | None,
     last: int | None,
     around: int | None,
     follow: bool,
@@ -73,13 +86,21 @@ def show_command(
     """
     if around is not None and (last is not None or follow):
         raise click.UsageError("--around goes with neither --last nor --follow.")
-    selection = Selection(
-        _ENTRIES_BEFORE_FOLLOWING if follow and last is None else last, around, bookkeeping=bookkeeping
-    )
+    if since is not None and (around or show_calls or request):
+        raise click.UsageError("--since goes with none of --around, --calls and --request.")
+    if brief and (last is not None or around or follow or bookkeeping or show_calls or request):
+        raise click.UsageError("Of the options that choose what to show, --brief goes only with --since and --full.")
+    start = None if since is None else times.parse_bound(since)
+    if follow and last is None and start is None:
+        last = _ENTRIES_BEFORE_FOLLOWING
+    selection = Selection(last, around, bookkeeping=bookkeeping, since=start)
     config = common.load_config()
     with common.open_store(config) as database:
         if show_calls or request:
             return _show_calls(Context.of(database, config), SessionRef(name), request, as_json)
+        if brief:
+            digest = session_digest(Context.of(database, config), SessionRef(name), since=start, whole=full)
+            return terminal.print_json(digest) if as_json else page(_digest_lines(digest), enabled=not no_pager)
         with database.read() as transaction:
             session = find(transaction, name)
             [summary] = summarise(Context.of(database, config), transaction, [session])
@@ -105,6 +126,19 @@ def show_command(
             body = chain.from_iterable(map(renderer.render, batches))
             page(chain([renderer.heading(summary, subagents)], body), enabled=not (no_pager or follow))
     return None
+
+
+def _digest_lines(digest: results.Digest) -> Iterator[str]:
+    from moorage.render.digest import model, text
+
+    session = digest.session
+    facts = (session.agent, session.id, session.project_label, count(session.event_count, "entry", "entries"))
+    yield one_line(session.title or "(untitled)") + "\n"
+    yield one_line(" · ".join(filter(None, facts))) + "\n\n"
+    for line in text.lines(model.Digest(digest.turns, digest.files, digest.commands, digest.left_out)):
+        yield line + "\n"
+    if not digest.turns:
+        yield "There is nothing to show.\n"
 
 
 def _show_calls(context: Context, ref: SessionRef, number: int | None, as_json: bool) -> None:

@@ -48,6 +48,23 @@ def subject(call: Part) -> str:
     return flatten(value)
 
 
+def command(call: Part) -> str:
+    """Return the shell command that a call runs, or "" if it runs none."""
+    arguments = as_dict(call.arguments)
+    value = arguments.get("command") or arguments.get("cmd")
+    # An editing tool can have a `command` too, such as "view", beside the path of its file.
+    if not value or _patch(call) or any(arguments.get(key) for key in _PATHS):
+        return ""
+    if isinstance(value, list) and not (len(value) == 3 and value[1] in ("-lc", "-c")):
+        return " ".join(map(flatten, value))
+    return subject(call).strip()
+
+
+def is_search(call: Part) -> bool:
+    """Tell whether a call looks for a pattern. Its path is then only where it looks."""
+    return "pattern" in as_dict(call.arguments)
+
+
 def details(call: Part) -> tuple[str, str]:
     """Return a call's whole input, and the language to highlight it as."""
     arguments = as_dict(call.arguments)

@@ -10,6 +10,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from moorage.core import times
 from moorage.core.model import Part, Totals
+from moorage.render.digest.model import Command, File, LeftOut, Turn
 from moorage.render.timeline.model import Item, Landmark, Point
 
 
@@ -111,6 +112,14 @@ class Outline(Result):
     total_prompts: int
     context: list[Point]
     children: list[Session]
+
+
+class Digest(Result):
+    session: Session
+    turns: list[Turn]
+    files: list[File]
+    commands: list[Command]
+    left_out: LeftOut
 
 
 class FilterChoices(Result):

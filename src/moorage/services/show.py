@@ -1,4 +1,4 @@
-"""Reading one session: its events, its timeline and outline, and the calls that the proxy recorded."""
+"""Reading one session: its events, its timeline, outline and digest, and the calls that the proxy recorded."""
 
 import msgspec
 from msgspec import UNSET
@@ -8,13 +8,15 @@ from moorage.core.errors import NotFound
 from moorage.core.model import derived_id
 from moorage.query import calls
 from moorage.query.session_names import SessionRef, find
+from moorage.render.digest import build, shorten
 from moorage.render.timeline import outline, pages
 from moorage.services import results
 from moorage.services.context import Context
 from moorage.services.sessions import as_result, summarise
 from moorage.store import entries, sessions
-from moorage.store.events import Event, EventReader
+from moorage.store.events import Event, EventReader, Selection, select
 
+_DIGEST_BYTES = 6_000  # about as much as one answer of the MCP tools
 _LATEST = 2**62
 _PAGE_CHARACTERS = 8 * 2**20  # a page of very long events ends early
 
@@ -81,6 +83,17 @@ def session_outline(context: Context, ref: SessionRef) -> results.Outline:
         overview = outline.read(transaction, session)
         children = summarise(context, transaction, sessions.children(transaction, session))
     return results.Outline(overview.landmarks, overview.total_prompts, overview.context, list(map(as_result, children)))
+
+
+def session_digest(context: Context, ref: SessionRef, *, since: int | None, whole: bool) -> results.Digest:
+    """Return a session's digest. Unless it is to be `whole`, it is shortened to about two pages."""
+    with context.database.read() as transaction:
+        session = find(transaction, ref)
+        [summary] = summarise(context, transaction, [session])
+        digest = build.read(transaction, session, select(transaction, session, Selection(since=since)), redacts=False)
+    if not whole:
+        digest = shorten.shorten(digest, _DIGEST_BYTES)
+    return results.Digest(as_result(summary), digest.turns, digest.files, digest.commands, digest.left_out)
 
 
 def list_calls(context: Context, ref: SessionRef) -> list[calls.NumberedCall]:

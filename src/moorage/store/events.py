@@ -41,6 +41,7 @@ class Selection(Struct, frozen=True):
     around: int | None = None
     after: int = 0
     bookkeeping: bool = False
+    since: int | None = None  # an entry without a date goes by when its session was last updated
 
 
 class EventReader:
@@ -112,6 +113,10 @@ class EventReader:
 def select(transaction: Transaction, session: SessionRow, selection: Selection) -> list[EntryRow]:
     """Return the selected entries, oldest first."""
     key, bookkeeping = session.key, selection.bookkeeping
+    if selection.since is not None:
+        rows = entries.after(transaction, key, selection.after, _NO_LIMIT, bookkeeping=bookkeeping)
+        rows = [row for row in rows if (row.at or session.updated_at) >= selection.since]
+        return rows if selection.last is None else rows[max(len(rows) - selection.last, 0) :]
     if (seq := selection.around) is not None:
         centre = entries.after(transaction, key, seq - 1, 1, bookkeeping=True)
         if not centre or centre[0].seq != seq:
