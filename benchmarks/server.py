@@ -162,7 +162,23 @@ async def live(ours, home):
     return delays, sum(outcomes[:STREAMS]), idle
 
 
+def mcp_start(home):
+    """The time from starting `moorage mcp`, with nothing synced yet, to its answer to `initialize`."""
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}).encode() + b"\n"
+    environment = {"HOME": str(home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "MOORAGE_HOME": f"{home}/moorage"}
+    began = time.perf_counter()
+    with subprocess.Popen([MOORAGE, "mcp"], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(request)
+        process.stdin.flush()
+        if "result" not in json.loads(process.stdout.readline()):
+            sys.exit("`moorage mcp` refused `initialize`.")
+        return time.perf_counter() - began
+
+
 def measure(home):
+    starts = [mcp_start(home) for _ in range(11)]
+    yield ["From starting `moorage mcp` to its first answer", milliseconds(median(starts)), "", "", "500 ms"]
     agentsview, data = harness.python_peer("agentsview==0.46.1") / "agentsview", {"MOORAGE_HOME": f"{home}/moorage"}
     harness.run([agentsview, "sync"], home, **QUIET)
     token = harness.run([MOORAGE, "token"], home, **data).output.strip()

@@ -38,6 +38,7 @@ def test_no_json_field_of_a_command_is_lost(fleet, home):
     [recorded] = home.sessions("--agent", "proxy")
     commands = f"""
         sync --problems | sync --host far | sessions | sessions --file /tmp/demo/shop/README.md | show 22222222 --all
+        show 22222222 --brief
         show {recorded} --calls | show {recorded} --request 1 | search shop | search --regex ( | cost | stats | limits
         prices | export 22222222 | export 22222222 -o out.md | restore {uuid(1)} --to back | resume {uuid(7)} | secrets
         demo | handoff {uuid(7)} --to pi | repair {uuid(1)} --before 3 | rename {uuid(1)} Other | pin chat | unpin chat

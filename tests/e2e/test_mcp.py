@@ -22,7 +22,6 @@ def test_claude_code_searches_earlier_work(home, agents):
     home.sync()
     add_as_documented(agents, "claude")
     agents.environment["ENABLE_TOOL_SEARCH"] = "false"  # or the model would first have to look the tool up
-    agents.environment["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = "60000"  # or `-p` goes on without it after two seconds
     agents.say("claude", "Please RECALL", "--allowedTools", "mcp__moorage__search")
     [result] = {text for call in agents.provider.calls for who, text in call.turns if who == "result"}
     assert "The quince recipe needs sk-ant-***" in result

@@ -1,14 +1,18 @@
 """The `moorage mcp` command."""
 
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import click
 
 from moorage import store
 from moorage.cli import common, terminal
+from moorage.core.errors import MoorageError
 from moorage.ingest.sync import upgrade_if_free
+from moorage.mcp.handshake import Handshake
 from moorage.mcp.token_budget import MAX_TOKENS, MIN_TOKENS
+from moorage.platform.config import Config
+from moorage.store.database import Database
 
 
 @click.command("mcp")
@@ -35,8 +39,6 @@ def mcp_command(project: str | None, max_tokens: int) -> None:
       claude mcp add moorage -- moorage mcp
       codex mcp add moorage -- moorage mcp
     """
-    from moorage.mcp.server import build
-
     if project == "":
         raise click.UsageError("--project is empty. Name one, or leave the option out to serve all.")
     if sys.stdin.isatty():
@@ -44,10 +46,29 @@ def mcp_command(project: str | None, max_tokens: int) -> None:
             "This waits for an MCP client; `moorage mcp --help` says how to add it to an agent. Ctrl+D ends it."
         )
     config = common.load_config()
-    target = (
-        config.store if config.named_store or config.has_store or common.syncs_before_reading(config) else ":memory:"
-    )
-    with closing(store.connect(target, create=config.named_store is None)) as database:
-        if not common.syncs_before_reading(config):
-            upgrade_if_free(database)
+    if config.named_store and not config.has_store:
+        store.connect(config.store, create=False)  # raises, so that the agent reports the mistake as it starts
+    handshake = Handshake()
+    if not handshake.answer_opening_requests():
+        return
+    try:
+        database = _open_store(config)
+    except MoorageError as error:
+        handshake.refuse(str(error))
+        raise
+    with closing(database), handshake.handing_over():
+        from moorage.mcp.server import build
+
         build(database, config, project, max_tokens, catches_up=common.syncs_before_reading(config)).run("stdio")
+
+
+def _open_store(config: Config) -> Database:
+    """Open the store. That can start a long upgrade, so it is put off until a tool is called."""
+    syncs = common.syncs_before_reading(config)
+    target = config.store if config.named_store or config.has_store or syncs else ":memory:"
+    with ExitStack() as on_failure:
+        database = on_failure.enter_context(closing(store.connect(target, create=config.named_store is None)))
+        if not syncs:
+            upgrade_if_free(database)
+        on_failure.pop_all()
+    return database

@@ -14,13 +14,18 @@ from pydantic import Field
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
 from moorage.ingest.sync import sync
+from moorage.mcp.handshake import INSTRUCTIONS
 from moorage.mcp.token_budget import DEFAULT_TOKENS, MAX_TOKENS, MIN_TOKENS, Answer
 from moorage.mcp.tools import HistoryTools
+from moorage.mcp.views import View
 from moorage.platform.config import Config
 from moorage.query.filters import FilterText
 from moorage.store.database import Database
 
-_INSTRUCTIONS = "Earlier sessions of this person's coding agents. Search for words, then read around a hit."
+_VIEWS = (
+    "digest: prompts, final answers, files and commands, each with its seq. outline: a line for each prompt."
+    " prose: all that was said, without tools. everything: tool calls and output too"
+)
 _CATCH_UP_SECONDS = 3
 _READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
@@ -77,7 +82,7 @@ class _StrictServer(MCPServer):
 
 def build(database: Database, config: Config, project: str | None, token_limit: int, *, catches_up: bool) -> MCPServer:
     """Build the server. With `project`, its tools can see only that project's sessions."""
-    server = _StrictServer("moorage", instructions=_INSTRUCTIONS, version=version("moorage"), log_level="WARNING")
+    server = _StrictServer("moorage", instructions=INSTRUCTIONS, version=version("moorage"), log_level="WARNING")
     history = HistoryTools(database, config, project)
     background_sync = _BackgroundSync(database) if catches_up else None
     tool = server.tool(annotations=_READ_ONLY, structured_output=False)
@@ -123,11 +128,12 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
         around: Annotated[
             int | None, Field(description="A hit's seq; with none, from the start", ge=1, le=2**53)
         ] = None,
+        view: Annotated[View, Field(description=_VIEWS)] = "everything",
         cursor: _Cursor = None,
         max_tokens: _Tokens = DEFAULT_TOKENS,
     ) -> str:
-        """Read an earlier session, from just before a hit on."""
-        return respond(max_tokens, lambda answer: history.read(answer, session, around, cursor))
+        """Read an earlier session, from its start or from just before a hit. Its digest usually fits in one answer."""
+        return respond(max_tokens, lambda answer: history.read(answer, session, view, around, cursor))
 
     @tool
     def cost(

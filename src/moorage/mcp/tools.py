@@ -1,17 +1,18 @@
 """The implementation of each MCP tool."""
 
-import re
 from collections.abc import Iterable
 from itertools import islice
 
 from msgspec.structs import replace
 
 from moorage.core.errors import InvalidInput, NotFound
-from moorage.core.model import Filters, Part, Totals
+from moorage.core.model import Filters, Totals
 from moorage.core.redaction import mask_title
 from moorage.core.text import count, one_line
 from moorage.indexes import projects
+from moorage.mcp.cursors import more_note, parse_cursor
 from moorage.mcp.token_budget import Answer
+from moorage.mcp.views import SessionViews, View
 from moorage.platform.config import Config
 from moorage.query import cost, search
 from moorage.query.filters import FilterText, resolve
@@ -22,16 +23,11 @@ from moorage.services.context import Context
 from moorage.services.search import search_history
 from moorage.services.sessions import summarise
 from moorage.services.usage import cost_report
-from moorage.store import entries, sessions
+from moorage.store import sessions
 from moorage.store.database import Database, Transaction
-from moorage.store.entries import EntryRow
-from moorage.store.events import Event, EventReader
 from moorage.store.sessions import SessionRow
 
-_MAX_ROWS = 100  # the most rows or entries in one answer
-_ENTRIES_BEFORE = 3  # entries that are shown before a hit, in up to a quarter of the answer
-_NEIGHBOUR_CHARACTERS = 300
-_CURSOR = re.compile(r"([0-9]{1,18})(?:\+([0-9]{1,10}))?")
+_MAX_ROWS = 100  # the most rows in one answer
 
 
 class HistoryTools:
@@ -47,7 +43,7 @@ class HistoryTools:
             raise InvalidInput("the query has no word", hint="Punctuation is not searched.")
         with self._database.read() as transaction:
             filters = self._filters(transaction, filter_text)
-        start = min(_parse_cursor(cursor)[0], 10_000)
+        start = min(parse_cursor(cursor)[0], 10_000)
         page_size = min(answer.room // 100 + 2, _MAX_ROWS)
         results = search_history(self._database, query, filters, start + page_size + 1, redacts=True)
         with self._database.read() as transaction:
@@ -62,7 +58,7 @@ class HistoryTools:
 
     def sessions(self, answer: Answer, words: str, filter_text: FilterText, cursor: str | None) -> str:
         with self._database.read() as transaction:
-            start = _parse_cursor(cursor)[0]
+            start = parse_cursor(cursor)[0]
             wanted = words.casefold().split()
             filters = self._filters(transaction, filter_text)
             newest = sessions.newest(transaction, filters, everything=False, limit=None)
@@ -74,36 +70,15 @@ class HistoryTools:
             rows = [f"{self._name(transaction, summary.row)} · {_describe_session(summary)}" for summary in summaries]
         return _page(answer, rows, start, _MAX_ROWS, "No sessions.")
 
-    def read(self, answer: Answer, name: str, around: int | None, cursor: str | None) -> str:
+    def read(self, answer: Answer, name: str, view: View, around: int | None, cursor: str | None) -> str:
         with self._database.read() as transaction:
-            session = self._find(transaction, name)
-            reader = EventReader(transaction, whole_outputs=True, redacts=True)
-            seq, offset = _parse_cursor(cursor) if cursor else (around or 0, 0)
-            if around and not cursor:
-                reserved = answer.room - answer.room // 4
-                for row in reversed(entries.before(transaction, session.key, seq, _ENTRIES_BEFORE, bookkeeping=False)):
-                    line = _heading(row) + one_line(_text(reader.event(session.agent, row)), _NEIGHBOUR_CHARACTERS)
-                    if answer.room - len(line.encode()) < reserved or not answer.add(line, first=True):
-                        break
-            rows = entries.at_seqs(transaction, session.key, [seq])
-            rows += entries.after(transaction, session.key, seq, _MAX_ROWS, bookkeeping=False)
-            for row in rows:
-                text = _text(reader.event(session.agent, row))
-                start = offset if row.seq == seq else 0
-                heading = _heading(row) + ("…" if start else "")
-                if not answer.add(heading + text[start:]):
-                    added = answer.add_truncated(heading, text[start:])
-                    return answer.text(_more_note(f"{row.seq}+{start + added}"))
-            rest = entries.after(transaction, session.key, rows[-1].seq, 1, bookkeeping=False) if rows else []
-            if rest:
-                return answer.text(_more_note(str(rest[0].seq)))
-        return answer.text("That is the end of the session." if rows else f"Its seqs end at {session.last_seq}.")
+            return SessionViews(transaction, self._find(transaction, name), answer).read(view, around, cursor)
 
     def cost(self, answer: Answer, by: str, filter_text: FilterText, cursor: str | None) -> str:
         with self._database.read() as transaction:
             filters = self._filters(transaction, filter_text)
         report = cost_report(self._context, by, filters)
-        start = _parse_cursor(cursor)[0]
+        start = parse_cursor(cursor)[0]
         ordered = report.rows[::-1] if by in cost.TIME_GROUPS else report.rows
         answer.add(
             " ".join(
@@ -150,21 +125,9 @@ def _page(answer: Answer, rows: Iterable[str], start: int, page_size: int, if_no
     shown = 0
     for row in rows:
         if shown == page_size or not (answer.add(row) or (not shown and answer.add_truncated("", row))):
-            return answer.text(_more_note(str(start + shown)))
+            return answer.text(more_note(str(start + shown)))
         shown += 1
     return answer.text("" if shown else if_none)
-
-
-def _parse_cursor(cursor: str | None) -> tuple[int, int]:
-    """Parse a cursor into a row number or seq, and a character offset within that entry."""
-    match = _CURSOR.fullmatch(cursor or "0")
-    if not match:
-        raise InvalidInput("that is not a cursor", hint="Pass the one that the last answer ended with.")
-    return int(match[1]), int(match[2] or 0)
-
-
-def _more_note(cursor: str) -> str:
-    return f'There is more: call again with cursor="{cursor}".'
 
 
 def _session_facts(row: SessionRow, project_label: str | None, at: int | None) -> str:
@@ -188,20 +151,3 @@ def _describe_session(summary: Summary) -> str:
 
 def _describe_cost(totals: Totals) -> str:
     return f"{formatting.dollars(totals)} at API prices, {formatting.tokens(totals, exact=True)} tokens"
-
-
-def _heading(row: EntryRow) -> str:
-    return f"[seq {row.seq}, {row.role or 'other'}] "
-
-
-def _text(event: Event) -> str:
-    return "\n".join(map(_part_text, event.content.parts)) if event.content else ""
-
-
-def _part_text(part: Part) -> str:
-    labels = {"call": "(tool call) ", "thinking": "(thinking) ", "image": "(image)", "notice": "(notice) "}
-    if part.kind in labels:
-        return labels[part.kind] + part.text
-    if part.refused:
-        return "(refused) " + part.text
-    return "(failed) " + part.text if part.failed else part.text
