@@ -124,6 +124,41 @@ def test_confined_to_a_project_it_tells_nothing_of_any_other(home):
 
 def test_an_unknown_argument_is_refused(home):
     async def work(ask, client):
-        assert "no argument role" in await ask("search", fails=True, query="quince", role="user")
+        assert "no argument model" in await ask("search", fails=True, query="quince", model="opus")
+
+    talking(home, work)
+
+
+def test_a_search_is_ranked_labelled_corrected_and_filtered(home):
+    claude(home.claude, 1, [prompt(1, "the kubernetes rollout stalls"), reply(2, "kubernetes is slow")])
+    claude(home.claude, 2, [prompt(3, "another kubernetes rollout")])
+    home.sync()
+
+    async def work(ask, client):
+        answer = await ask("search", query="why did the kubrenetes rollout stall?")
+        assert "> kubrenetes is not in the history, so kubernetes was searched for." in answer
+        assert re.findall(r"> (\S+) seq 1", answer) == [uuid(1), uuid(2)]
+        assert "seq 1 · user · lacks stall" in answer
+        assert re.findall(r"seq (\d)", await ask("search", query="kubernetes", role="assistant")) == ["2"]
+        assert "No hits" in await ask("search", query="kubernetes stall", exact=True)
+        assert re.findall(r"> (\S+) seq", await ask("search", like=uuid(1))) == [uuid(2)]
+        assert "either `query` or `like`" in await ask("search", fails=True)
+
+    talking(home, work)
+
+
+def test_a_right_guess_at_a_credential_gets_the_same_answer_as_a_wrong_one(home):
+    claude(home.claude, 1, [prompt(1, f"deploy with {KEY}"), prompt(2, "deploy again")])
+    home.sync()
+    secret = SECRET.lower()
+    guesses = [(f"{secret[:9]}*", f"{secret[:8]}0*"), (secret, secret[:-1] + "0")]
+
+    async def work(ask, client):
+        for right, wrong in guesses:
+            assert home.hits(right)
+            assert not home.hits(wrong)
+            for query in ("{}", "deploy {}", 'deploy "{}"', "deploy again {}"):
+                answers = [await ask("search", query=query.format(guess)) for guess in (right, wrong)]
+                assert answers[0].replace(right, wrong) == answers[1], query
 
     talking(home, work)

@@ -72,6 +72,10 @@ class Home:
         return {session["id"]: session for session in self.json("sessions", "--all", *arguments)["sessions"]}
 
     def hits(self, *arguments):
+        """Return the entries that have every word as it is written."""
+        return self.json("search", "--exact", *arguments)["hits"]
+
+    def ranked(self, *arguments):
         return self.json("search", *arguments)["hits"]
 
     def total(self, *arguments):

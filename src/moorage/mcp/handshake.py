@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 INSTRUCTIONS = (
-    "Earlier sessions of this person's coding agents. Search for words, then read around a hit, or read a digest."
+    "Earlier sessions of this person's coding agents. Search with a question, then read around a hit, or read a digest."
 )
 TOOLS_FILE = Path(__file__).with_name("tools.json")
 

@@ -16,10 +16,11 @@ from moorage.core.text import one_line
 from moorage.ingest.sync import sync
 from moorage.mcp.handshake import INSTRUCTIONS
 from moorage.mcp.token_budget import DEFAULT_TOKENS, MAX_TOKENS, MIN_TOKENS, Answer
-from moorage.mcp.tools import HistoryTools
+from moorage.mcp.tools import HistoryTools, SearchRequest
 from moorage.mcp.views import View
 from moorage.platform.config import Config
 from moorage.query.filters import FilterText
+from moorage.query.search.entry_filter import EntryFilter, SearchRole
 from moorage.store.database import Database
 
 _VIEWS = (
@@ -85,7 +86,7 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
     server = _StrictServer("moorage", instructions=INSTRUCTIONS, version=version("moorage"), log_level="WARNING")
     history = HistoryTools(database, config, project)
     background_sync = _BackgroundSync(database) if catches_up else None
-    tool = server.tool(annotations=_READ_ONLY, structured_output=False)
+    register = server.tool(annotations=_READ_ONLY, structured_output=False)
 
     def respond(tokens: int, fill: Callable[[Answer], str]) -> str:
         caveat = background_sync.sync_briefly() if background_sync else ""
@@ -94,9 +95,14 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
         except MoorageError as error:
             raise ToolError(str(error)) from None
 
-    @tool
+    @register
     def search(
-        query: Annotated[str, Field(description='Words that must all be in one entry; "a phrase"; a start*')],
+        query: Annotated[str, Field(description='A question or keywords; "a required phrase"; a start*')] = "",
+        like: Annotated[str | None, Field(description="A session's id, to find similar sessions instead")] = None,
+        exact: Annotated[bool, Field(description="Every word must be in one entry, as it is written")] = False,
+        role: SearchRole | None = None,
+        tool: Annotated[str | None, Field(description="Only this tool's calls and output")] = None,
+        failed: Annotated[bool, Field(description="Only failed tool calls")] = False,
         project: _Project = None,
         agent: _Agent = None,
         since: _Date = None,
@@ -106,9 +112,10 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
     ) -> str:
         """Search earlier sessions' prompts, replies, tool calls and tool output. Each hit has a session and a seq."""
         filter_text = FilterText(agent, project, since=since, until=until)
-        return respond(max_tokens, lambda answer: history.search(answer, query, filter_text, cursor))
+        request = SearchRequest(query, like, exact, EntryFilter(role, tool, failed))
+        return respond(max_tokens, lambda answer: history.search(answer, request, filter_text, cursor))
 
-    @tool
+    @register
     def list_sessions(
         title: Annotated[str, Field(description="Words that the title must hold")] = "",
         project: _Project = None,
@@ -122,7 +129,7 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
         filter_text = FilterText(agent, project, since=since, until=until)
         return respond(max_tokens, lambda answer: history.sessions(answer, title, filter_text, cursor))
 
-    @tool
+    @register
     def read(
         session: Annotated[str, Field(description="Its id")],
         around: Annotated[
@@ -135,7 +142,7 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
         """Read an earlier session, from its start or from just before a hit. Its digest usually fits in one answer."""
         return respond(max_tokens, lambda answer: history.read(answer, session, view, around, cursor))
 
-    @tool
+    @register
     def cost(
         by: Literal["day", "week", "month", "session", "project", "model", "agent", "user"] = "day",
         project: _Project = None,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core.errors import InvalidInput, NotFound
@@ -16,6 +17,8 @@ from moorage.mcp.views import SessionViews, View
 from moorage.platform.config import Config
 from moorage.query import cost, search
 from moorage.query.filters import FilterText, resolve
+from moorage.query.search.entry_filter import EntryFilter
+from moorage.query.search.snippets import Hit
 from moorage.query.session_names import SessionRef, candidates, full_name
 from moorage.query.sessions import Summary
 from moorage.render import formatting
@@ -30,6 +33,13 @@ from moorage.store.sessions import SessionRow
 _MAX_ROWS = 100  # the most rows in one answer
 
 
+class SearchRequest(Struct):
+    query: str
+    like: str | None  # the name of a session, to find those like it
+    exact: bool
+    only: EntryFilter
+
+
 class HistoryTools:
     """Answers the tools' calls from one store, optionally confined to one project."""
 
@@ -38,23 +48,35 @@ class HistoryTools:
         self._context = Context.of(database, config)
         self._project = project
 
-    def search(self, answer: Answer, query: str, filter_text: FilterText, cursor: str | None) -> str:
-        if search.needs_scan(query, regex=False):
+    def search(self, answer: Answer, request: SearchRequest, filter_text: FilterText, cursor: str | None) -> str:
+        if bool(request.query.strip()) == bool(request.like):
+            raise InvalidInput("a search needs either `query` or `like`", hint="Pass one of them.")
+        if search.needs_scan(request.query, regex=False):
             raise InvalidInput("the query has no word", hint="Punctuation is not searched.")
-        with self._database.read() as transaction:
-            filters = self._filters(transaction, filter_text)
         start = min(parse_cursor(cursor)[0], 10_000)
         page_size = min(answer.room // 100 + 2, _MAX_ROWS)
-        results = search_history(self._database, query, filters, start + page_size + 1, search.Options(redacts=True))
+        limit = max(start + page_size + 1, search.STABLE_LIMIT)
+        options = search.Options(exact=request.exact, redacts=True, only=request.only)
         with self._database.read() as transaction:
-            rows = [
-                f"{self._name(transaction, hit.session)} seq {hit.seq} · {hit.role}"
-                f" · {_session_facts(hit.session, hit.project_label, hit.at)}\n  {hit.snippet}"
-                for hit in results.hits[start:]
-            ]
-        if_none = "No hits. Every word must be in one entry; end one with * for its start."
-        page = _page(answer, rows, start, page_size, if_none)
-        return f"{page}\nThe latest history may be missing." if results.note else page
+            filters = self._filters(transaction, filter_text)
+            like = self._find(transaction, request.like) if request.like else None
+            results = search.like(transaction, like, filters, limit, options) if like else None
+        results = results or search_history(self._database, request.query, filters, limit, options)
+        for typed, used in results.corrections.items():
+            answer.add(f"{one_line(typed, 30)} is not in the history, so {used} was searched for.")
+        with self._database.read() as transaction:
+            rows = [self._describe_hit(transaction, hit) for hit in results.hits[start:]]
+        page = _page(answer, rows, start, page_size, "No hits. Try other words, or fewer filters.")
+        return f"{page}\nThe latest history may be missing." if results.is_behind else page
+
+    def _describe_hit(self, transaction: Transaction, hit: Hit) -> str:
+        facts = (
+            f"{self._name(transaction, hit.session)} seq {hit.seq}",
+            hit.role,
+            formatting.match_note(hit.match, hit.missing),
+            _session_facts(hit.session, hit.project_label, hit.at),
+        )
+        return f"{' · '.join(filter(None, facts))}\n  {hit.snippet}"
 
     def sessions(self, answer: Answer, words: str, filter_text: FilterText, cursor: str | None) -> str:
         with self._database.read() as transaction:

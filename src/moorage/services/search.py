@@ -27,6 +27,7 @@ def search_history(
     with database.read() as transaction:
         outcome = search.search(transaction, query, filters, limit, options)
     outcome.note = "; ".join(filter(None, (outcome.note, note))) or None
+    outcome.is_behind = note is not None
     return outcome
 
 

@@ -27,6 +27,7 @@ from moorage.store.sessions import SessionRow
 # A leading .* or .+ is dropped: a pattern matches anywhere in a line without it, and takes quadratic time with it.
 _LEADING_ANYTHING = r"^(\(\?[a-z]+\))?(?:\.\*|(\.)\+)\??(?=[^*+?{|])"
 _PASSAGES_PER_SESSION = 3
+STABLE_LIMIT = _PASSAGES_PER_SESSION**2  # from this limit on, a higher one only adds hits at the end
 _FILTERED_DEPTH = 50_000  # whether an entry passes an EntryFilter is known only once it is read, so more are ranked
 
 
@@ -43,6 +44,7 @@ class Results(Struct):
     hits: list[Hit]
     note: str | None = None  # a warning for the user, such as that the query was not taken as intended
     corrections: dict[str, str] = {}  # the spelling that was searched for, by each word that is nowhere in the history
+    is_behind: bool = False  # the library's latest entries could not be indexed first
 
 
 def needs_scan(query: str, *, regex: bool) -> bool:

@@ -140,5 +140,7 @@ class Collector:
 
 
 def _credit(masks: dict[int, int], keys: list[int], bits: int) -> None:
-    for key in keys:
-        masks[key] = masks.get(key, 0) | bits
+    credited = dict.fromkeys(keys, bits)
+    for key in credited.keys() & masks.keys():
+        credited[key] |= masks[key]
+    masks.update(credited)

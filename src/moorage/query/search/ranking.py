@@ -4,9 +4,8 @@ An entry's score is BM25 without term frequency, weighted by who wrote it. A ses
 plus BM25 over its conversation as a whole, plus a bonus for the keywords in its title.
 """
 
-import heapq
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from typing import Literal
@@ -95,7 +94,7 @@ class _Ranker:
         """Add up the value of each keyword in a mask, or else that of its synonyms."""
         own = mask & self._every_bit
         counted = own | (mask & ~(own << self._keyword_count))
-        return sum(value for number, value in enumerate(values) if counted >> number & 1)
+        return sum([value for number, value in enumerate(values) if counted >> number & 1])
 
     def rank(self, shortlist_size: int) -> list[RankedSession]:
         evidence = self._evidence
@@ -131,8 +130,19 @@ class _Ranker:
         return rarity / 2 if postings.is_common else rarity  # how common it is has not been counted
 
     def _shortlist(self, masks: dict[int, int], size: int) -> list[int]:
-        with_phrase = self._evidence.with_phrase
-        return heapq.nlargest(size, masks, key=lambda key: (self._rarity_of(masks[key]), key in with_phrase, key))
+        """Return the entries with the rarest keywords. Of equals, those with the phrase win, and then the newest."""
+        counts = Counter(masks.values())
+        better: set[int] = set()
+        last = None
+        for mask in sorted(counts, key=self._rarity_of, reverse=True):
+            if counts[mask] > size:
+                last = mask
+                break
+            better.add(mask)
+            size -= counts[mask]
+        equals = sorted([key for key, mask in masks.items() if mask == last], reverse=True)
+        equals.sort(key=self._evidence.with_phrase.__contains__, reverse=True)
+        return [key for key, mask in masks.items() if mask in better] + equals[:size]
 
     def _is_related(self, masks: list[int], focused_masks: list[int]) -> bool:
         """Tell whether the query has anything to do with the history.
@@ -183,12 +193,14 @@ class _Ranker:
 
     def _add_title_scores(self, ranked: list[RankedSession]) -> None:
         rows = sessions.by_keys(self._transaction, [session.session for session in ranked])
+        bits = {
+            form.words[0]: 1 << number
+            for number, postings in enumerate(self._all_postings)
+            for form in postings.keyword.forms
+            if postings.prose and len(form.words) == 1
+        }
         for session in ranked:
-            title_words = set(words.split(rows[session.session].title or ""))
-            mask = 0
-            for number, postings in enumerate(self._all_postings):
-                if postings.prose and any(title_words.issuperset(form.words) for form in postings.keyword.forms):
-                    mask |= 1 << number
+            mask = sum({bits[word] for word in words.split(rows[session.session].title or "") if word in bits})
             session.score += _TITLE_WEIGHT * self._rarity_of(mask)
 
 

@@ -45,9 +45,11 @@ def find_words(text: str, pattern: re.Pattern[str]) -> tuple[str, list[Span]]:
     matches = list(islice(pattern.finditer(folded.text), _MATCHES_WEIGHED))
     spans = [(folded.source(match.start())[0], folded.source(match.end() - 1)[1]) for match in matches]
 
+    ends = [end for _, end in spans]
+    terms = [match.lastindex for match in matches]
+
     def distinct_terms(first: int) -> int:
-        near = (i for i in range(first, len(spans)) if spans[i][1] - spans[first][0] <= _LENGTH - _BEFORE)
-        return len({matches[i].lastindex for i in near})
+        return len(set(terms[first : bisect_right(ends, spans[first][0] + _LENGTH - _BEFORE)]))
 
     return text, spans[max(range(len(spans)), key=distinct_terms, default=0) :]
 

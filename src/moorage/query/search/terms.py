@@ -96,7 +96,7 @@ def _pieces(query: str) -> Iterator[tuple[str, Term, bool]]:
 
 def _unquoted_keyword(text: str) -> Keyword:
     term = Term(words.split(text))
-    cased_words = re.findall(f"{words.WORD_CHARACTER}+", words.fold(text))
+    cased_words = re.findall(f"(?:[A-Z]|{words.WORD_CHARACTER})+", words.fold(text))
     parts = tuple(part.lower() for word in cased_words for part in identifiers.parts(word))
     joined = "".join(parts)
     is_compound = len(parts) > 1 and joined.isascii() and joined.isalpha() and len(joined) >= _SHORTEST_COMPOUND
