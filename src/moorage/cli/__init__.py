@@ -66,6 +66,7 @@ _SECTIONS = {
     "Setting up": {
         "serve": "Sync history continuously and serve it over HTTP.",
         "service": "Run the server in the background whenever you log in.",
+        "semantic": "Turn search by meaning on or off.",
         "mcp": "Let an agent search and read your history over MCP.",
         "statusline": "Show cost and quota in Claude Code's status line.",
         "token": "Print the access token for the HTTP API.",

@@ -231,6 +231,17 @@ def run_sync(database: Database, paths: Sequence[Path] = (), *, reimport: bool =
         print_notes(database)
 
 
+def build_vectors(database: Database) -> None:
+    """Give new history its vectors, if search by meaning is on. A failure is only a warning."""
+    from moorage.services import semantic
+
+    try:
+        with terminal.session_progress("Embedding") as on_progress:
+            semantic.catch_up(database, on_progress)
+    except MoorageError as error:
+        terminal.note(f"moorage: search by meaning was not brought up to date: {error}")
+
+
 def describe_problem(problem: Problem) -> str:
     return one_line(str(problem))
 

@@ -50,7 +50,7 @@ def doctor_command(should_repair: bool, as_json: bool) -> None:
         with terminal.session_progress("Repairing") as on_progress:
             repaired = repair.repair(config, on_progress)
     with terminal.session_progress("Checking") as on_progress:
-        report, files = _check(config, on_progress, sync_first=should_repair) if has_store else (integrity.Report(), [])
+        report, files = _check(config, on_progress, is_repaired=should_repair) if has_store else (integrity.Report(), [])
     if not has_store:
         report.warnings += unread.unreadable_files(None)
     if should_repair:
@@ -89,12 +89,14 @@ def doctor_command(should_repair: bool, as_json: bool) -> None:
         click.get_current_context().exit(1)
 
 
-def _check(config: Config, on_progress: ProgressCallback, *, sync_first: bool) -> tuple[integrity.Report, list[Path]]:
+def _check(config: Config, on_progress: ProgressCallback, *, is_repaired: bool) -> tuple[integrity.Report, list[Path]]:
     """Check the store, and return the findings and the paths of the store's files."""
     try:
         with closing(store.connect(config.store, create=False)) as database:
-            if sync_first and common.syncs_before_reading(config):  # read again whatever the repair had to drop
+            if is_repaired and common.syncs_before_reading(config):  # read again whatever the repair had to drop
                 common.report_problems(common.run_sync(database))
+            if is_repaired:
+                common.build_vectors(database)
             report = integrity.check(database, on_progress)
             with suppress(Damaged), database.read() as transaction:
                 report.warnings += unread.unknown_records(transaction)

@@ -67,6 +67,7 @@ def sync_command(
             was_erased = tombstones.any_erased(transaction)
             if all_problems:
                 report.problems = problems.everything(transaction)
+        common.build_vectors(database)
     if as_json:
         remote_fields = {"hosts": [host.as_json() for host in hosts], "receivedBytes": report.received} if hosts else {}
         terminal.print_json(

@@ -1,7 +1,12 @@
 """The operating system's limits on this process."""
 
+import os
 import resource
+import sys
 from contextlib import suppress
+
+_LOW_PRIORITY = 10
+_DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000  # Python names these only from 3.12
 
 
 def allow_open_files(wanted: int) -> None:
@@ -14,3 +19,12 @@ def allow_open_files(wanted: int) -> None:
 
 def disable_core_dumps() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def lower_thread_priority() -> None:
+    """Make the calling thread give way to other work, for the rest of its life."""
+    with suppress(OSError):  # its priority may be lower already
+        if sys.platform == "darwin":
+            os.setpriority(_DARWIN_THREAD, 0, _DARWIN_BACKGROUND)
+        else:
+            os.setpriority(os.PRIO_PROCESS, 0, _LOW_PRIORITY)  # on Linux, this affects only the one thread

@@ -13,7 +13,7 @@ from moorage.core.errors import Damaged, MoorageError, NotFound, Refused, Storag
 from moorage.core.model import Filters
 from moorage.platform.files import TEMPORARY_PREFIX, make_folder, move_into_place
 from moorage.services import integrity
-from moorage.store import backups, checks, entry_writer, sessions, tables
+from moorage.store import backups, checks, entry_writer, sessions, tables, vectors
 from moorage.store.database import Database
 from moorage.store.session_batches import ProgressCallback
 
@@ -55,6 +55,7 @@ def copy(source: Database, target: Database, on_progress: ProgressCallback) -> C
         if tables.counts(writing) != tables.counts(reading):
             raise StorageError(f"not every row of {source.name} reached {target.name}", hint="Nothing was kept.")
         tables.finish(target, writing, tables.layout())
+        vectors.turn_off(writing)  # the vectors are not copied, and the target may be a server without pgvector
         keys = checks.session_keys(writing)
         for start in range(0, len(keys), _INDEXED_AT_ONCE):
             on_progress(start, len(keys))

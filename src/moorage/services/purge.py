@@ -22,6 +22,7 @@ _OWN_FILES = (
     "prices-memo.json",
     "server.log",
     "lost-calls",
+    "models",
     "quotas.json",
     "statusline-synced",
 )

@@ -17,6 +17,7 @@ _SESSION_TABLES = (
     "state",
     "tags",
     "leases",
+    "embedded",
     *session_tables.DETAIL_TABLES,
 )
 _LOST_SESSION = "session NOT IN (SELECT key FROM sessions)"
@@ -26,6 +27,7 @@ _ORPHANS = (
     ("calls", f"session != 0 AND {_LOST_SESSION}"),
     *((table, f"generation IS NOT NULL AND {_LOST_GENERATION}") for table in ("blocks", "entries", "sources")),
     ("entries", "shares IS NOT NULL AND shares NOT IN (SELECT key FROM entries)"),
+    ("vectors", "entry NOT IN (SELECT key FROM entries)"),
     ("ledger", "tariff NOT IN (SELECT key FROM tariffs)"),
 )
 _EVENTS = "(SELECT count(role) FROM entries WHERE session = sessions.key)"

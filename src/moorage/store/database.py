@@ -14,7 +14,7 @@ from msgspec import Struct
 
 _T = TypeVar("_T")
 Row = tuple[Any, ...]
-Job = Literal["sync", "scrub", "serve", "pull", "push"]
+Job = Literal["sync", "scrub", "serve", "pull", "push", "embed"]
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 
@@ -59,6 +59,7 @@ class Matching(Struct, frozen=True):
 
 
 class Transaction(Protocol):
+    backend: str  # "sqlite" or "postgres"
     for_update: str  # append this to a SELECT to lock its rows until the transaction ends
 
     def rows(self, sql: str, *parameters: Any) -> list[Row]: ...

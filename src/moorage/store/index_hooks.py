@@ -15,7 +15,7 @@ from moorage.store.database import Database, EntryText, Transaction
 from moorage.store.sessions import SessionRow
 
 # They are named here and do not register themselves, so that no erasure can run before one of them is imported.
-_INDEXES = ("moorage.indexes.words:WORDS", "moorage.indexes.ledger:LEDGER")
+_INDEXES = ("moorage.indexes.words:WORDS", "moorage.indexes.ledger:LEDGER", "moorage.indexes.vectors:VECTORS")
 
 
 class Additions(Struct, gc=False):

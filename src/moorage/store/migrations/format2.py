@@ -113,4 +113,14 @@ CREATE TABLE parser_versions (
 
 -- Each host name that a machine has had, and the one name by which the other tables know that machine.
 CREATE TABLE machines (host_name TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (id, host_name));
+
+-- Search by meaning is on if this has a row. The comments on `ModelRow` in vectors.py say what the columns hold.
+CREATE TABLE embedding_model (
+    name TEXT NOT NULL, checksum TEXT NOT NULL, floor BIGINT NOT NULL, floor_vectors BIGINT NOT NULL
+);
+-- On PostgreSQL, turning the search on changes the type of `vector` to pgvector's.
+CREATE TABLE vectors (entry {KEY}, session BIGINT NOT NULL, vector {BYTES} NOT NULL);
+CREATE INDEX vectors_by_session ON vectors (session);
+-- The seq up to which a session's entries have their vectors.
+CREATE TABLE embedded (session BIGINT NOT NULL PRIMARY KEY, seq BIGINT NOT NULL) {CLUSTERED};
 """.replace("{MOVED_COLUMNS}", "\n".join(f"ALTER TABLE sessions DROP COLUMN {name};" for name in _MOVED_COLUMNS))

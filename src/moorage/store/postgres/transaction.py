@@ -28,6 +28,7 @@ _NON_ASCII = re.compile("[^\0-\x7f]")
 
 
 class PostgresTransaction:
+    backend = "postgres"
     for_update = " FOR UPDATE"
 
     def __init__(self, connection: Connection[Row], schema: str) -> None:

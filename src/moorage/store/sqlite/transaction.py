@@ -15,6 +15,7 @@ _WIDEST_GAP = 2_000  # between keys that are indexed by one statement
 
 
 class SqliteTransaction:
+    backend = "sqlite"
     for_update = ""  # there is one writer at a time, which is also why `lock` has nothing to do
 
     def __init__(self, connection: apsw.Connection, unlocked_at: int | None = None) -> None:
