@@ -33,6 +33,17 @@ install_postgresql() {
     ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || install_program initdb postgresql postgresql
 }
 
+# Puts a second PostgreSQL, with pgvector, in .tools/pgvector. It is conda-forge's, because Debian 12 has no pgvector.
+install_pgvector() {
+    [ ! -x "$root/.tools/pgvector/bin/initdb" ] || return 0
+    if installer=$(command -v micromamba || command -v mamba || command -v conda); then
+        echo "Installing pgvector…" >&2
+        "$installer" create --quiet --yes --prefix "$root/.tools/pgvector" --override-channels --channel conda-forge \
+            postgresql pgvector >&2 && return
+    fi
+    echo "Could not install pgvector with micromamba: the tests that need it will be skipped, or fail under CI." >&2
+}
+
 # The tests start their own, on loopback. This file keeps Debian's package from starting one that listens everywhere.
 install_sshd() {
     install_program ssh openssh-client openssh

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.home import wait_until
+from tests.support.home import ROOT, wait_until
 
 PATH = os.pathsep.join([*map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"))), os.environ["PATH"], "/usr/sbin"])
+PGVECTOR = ROOT / ".tools/pgvector/bin"  # a PostgreSQL that has pgvector, which scripts/test installs
 # Neither runs as root.
 _NOBODY = pwd.getpwnam("nobody")
 _USER = {"user": _NOBODY.pw_uid, "group": _NOBODY.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
@@ -27,6 +28,8 @@ def free_port():
 
 
 class _Server:
+    programs = PATH
+
     def __init__(self, within=None):
         self.folder = Path(tempfile.mkdtemp(prefix="moorage-server-", dir=within))
         if _USER:
@@ -43,7 +46,7 @@ class _Server:
         shutil.rmtree(self.folder)
 
     def spawn(self, program, *arguments):
-        command = [shutil.which(program, path=PATH), *map(str, arguments)]
+        command = [shutil.which(program, path=self.programs), *map(str, arguments)]
         with (self.folder / "log").open("ab") as log:
             return subprocess.Popen(command, cwd=self.folder, env={"LC_ALL": "C"}, stdout=log, stderr=log, **_USER)
 
@@ -68,8 +71,9 @@ class _Server:
 class Postgres(_Server):
     abrupt = signal.SIGQUIT  # no checkpoint: the next start has to recover from the log
 
-    def __init__(self, *settings, within=None):
+    def __init__(self, *settings, within=None, programs=PATH):
         super().__init__(within)
+        self.programs = programs
         self.settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=200", *settings]
         made = self.spawn("initdb", "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "-N", "--wal-segsize=1")
         assert made.wait() == 0, (self.folder / "log").read_text()

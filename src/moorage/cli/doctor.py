@@ -50,7 +50,9 @@ def doctor_command(should_repair: bool, as_json: bool) -> None:
         with terminal.session_progress("Repairing") as on_progress:
             repaired = repair.repair(config, on_progress)
     with terminal.session_progress("Checking") as on_progress:
-        report, files = _check(config, on_progress, is_repaired=should_repair) if has_store else (integrity.Report(), [])
+        report, files = (
+            _check(config, on_progress, is_repaired=should_repair) if has_store else (integrity.Report(), [])
+        )
     if not has_store:
         report.warnings += unread.unreadable_files(None)
     if should_repair:

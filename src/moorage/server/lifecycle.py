@@ -102,7 +102,9 @@ async def _run(
     sweep_enabled = settings.sweep or not server.config().settings.server.sweep
     jobs = (hub.follow, Watcher(server, polls=settings.poll).run, partial(sweeper.run, server, enabled=sweep_enabled))
     puller = Puller(server)
-    threads = [threading.Thread(target=job) for job in (*jobs, Pusher(server).run, puller.run, partial(embedder.run, server))]
+    threads = [
+        threading.Thread(target=job) for job in (*jobs, Pusher(server).run, puller.run, partial(embedder.run, server))
+    ]
     for thread in threads:
         thread.start()
     try:

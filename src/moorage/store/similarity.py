@@ -11,9 +11,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from moorage.core.model import Filters
 from moorage.store.database import Row, Transaction
-from moorage.store.filters import UPDATED, where
+from moorage.store.search_index import Scope
 
 Vector: TypeAlias = NDArray[np.float32]
 
@@ -57,16 +56,10 @@ def of_session(transaction: Transaction, session: int) -> Vector:
     return _backend(transaction).of_session(transaction, session)
 
 
-def compare(transaction: Transaction, vector: Vector, filters: Filters) -> Similarities:
-    """Compare a vector with those of all the entries that pass the filters.
-
-    As in a search by words, a copied entry counts only if the filters name its session.
-    """
-    condition, parameters = where(filters, f"coalesce(e.at, {UPDATED})")
-    source = (
-        "vectors v CROSS JOIN sessions s CROSS JOIN entries e WHERE s.key = v.session AND e.key = v.entry"
-        f" AND e.copied <= {filters.sessions is not None:d} AND {condition}"
-    )
+def compare(transaction: Transaction, vector: Vector, scope: Scope) -> Similarities:
+    """Compare a vector with those of all the entries in a scope."""
+    condition, parameters = scope.condition()
+    source = f"vectors v CROSS JOIN entries e CROSS JOIN sessions s WHERE e.key = v.entry AND s.key = e.session AND {condition}"
     rows, values = _backend(transaction).compare(transaction, vector, source, parameters)
     entries, sessions = (np.array([row[column] for row in rows], np.int64) for column in (0, 1))
     return Similarities(entries, sessions, values)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from moorage.store.database import Transaction, first_row, typed_rows, upsert
-from moorage.store.entries import EntryRow
+from moorage.store.entries import COLUMNS, EntryRow
 from moorage.store.filters import IS_CONVERSATION, UPDATED
 from moorage.store.forks import SHARING
 from moorage.store.sync_batch import PROSE
@@ -17,7 +17,6 @@ _WAITING = (
     "FROM sessions s LEFT JOIN embedded done ON done.session = s.key"
     f" WHERE {IS_CONVERSATION} AND s.last_seq > coalesce(done.seq, 0)"
 )
-_ENTRY_COLUMNS = ", ".join(f"e.{name}" for name in EntryRow.__struct_fields__)
 
 
 class ModelRow(Struct, frozen=True):
@@ -103,7 +102,7 @@ def prose_without_vectors(
     return typed_rows(
         EntryRow,
         transaction,
-        f"SELECT {_ENTRY_COLUMNS} FROM entries e WHERE e.session = ? AND e.seq > ? AND e.seq <= ?"
+        f"SELECT {COLUMNS} FROM entries e WHERE e.session = ? AND e.seq > ? AND e.seq <= ?"
         f" AND e.role IN ('user', 'assistant') AND e.flags & {PROSE} > 0"
         " AND NOT EXISTS (SELECT 1 FROM vectors v WHERE v.entry = e.key)"
         f" ORDER BY e.seq LIMIT ?{transaction.for_update if locks else ''}",

@@ -12,7 +12,7 @@ from moorage.core.errors import InvalidInput
 from moorage.core.model import Filters
 from moorage.core.text import one_line
 from moorage.indexes import projects
-from moorage.query.search import ranking
+from moorage.query.search import meaning, ranking
 from moorage.query.search.entry_filter import EntryFilter
 from moorage.query.search.passages import PassageReader
 from moorage.query.search.postings import Collector
@@ -70,6 +70,13 @@ def like(transaction: Transaction, session: SessionRow, filters: Filters, limit:
     from moorage.query.search.similar import sessions_like
 
     hits = sessions_like(transaction, session, Scope(filters), limit, redacts=options.redacts)
+    if len(hits) < limit:
+        found = {hit.session.key for hit in hits}
+        near = meaning.like_session(transaction, session, Scope(filters))
+        passages = [other.passages[0] for other in near if other.session not in found][: limit - len(hits)]
+        for hit in PassageReader(transaction, EntryFilter(), redacts=options.redacts).hits(passages, []):
+            hit.match = "similar"
+            hits.append(hit)
     _label_projects(transaction, hits)
     return Results(hits)
 
@@ -87,7 +94,10 @@ def _ranked(transaction: Transaction, query: str, filters: Filters, limit: int, 
     collector = Collector(transaction, scope, depth, reader.showing if options.redacts else None)
     evidence = collector.collect(parse_keywords(query), whole_phrase(query))
     keywords = [postings.keyword for postings in evidence.postings]
-    ranked = ranking.rank(transaction, evidence, scope, depth)
+    near = meaning.nearest(transaction, query, scope) if _can_be_prose(options.only) else meaning.Nearest()
+    # Quotes and prefixes ask for certain words, so meaning may then only change the order.
+    is_literal = any(keyword.is_required or keyword.forms[0].prefix for keyword in parse_keywords(query))
+    ranked = meaning.fuse(ranking.rank(transaction, evidence, scope, depth), near.sessions, adds=not is_literal)
     per_session = min(_PASSAGES_PER_SESSION, max(limit // _PASSAGES_PER_SESSION, 1))
     hits = list(islice(reader.hits(ranking.in_order(ranked, per_session), keywords), limit))
     corrections = {
@@ -99,7 +109,12 @@ def _ranked(transaction: Transaction, query: str, filters: Filters, limit: int, 
         f'"{one_line(typed)}" is not in the history, so "{used}" was searched for'
         for typed, used in corrections.items()
     ]
-    return Results(hits, "; ".join(notes) or None, corrections)
+    return Results(hits, "; ".join(filter(None, (*notes, near.note))) or None, corrections)
+
+
+def _can_be_prose(only: EntryFilter) -> bool:
+    """Tell whether a filter lets prompts or replies pass, which are all that has vectors."""
+    return only.role in (None, "user", "assistant") and not (only.tool or only.failed)
 
 
 def _exact(transaction: Transaction, terms: list[Term], filters: Filters, limit: int, options: Options) -> Results:

@@ -15,8 +15,10 @@ from moorage.store.database import Row, Transaction
 
 def prepare(transaction: Transaction) -> None:
     """Give the table of vectors pgvector's type, or raise Refused."""
-    if transaction.value("SELECT atttypid != regtype 'bytea' FROM pg_attribute WHERE attrelid = regclass 'vectors'"
-                         " AND attname = 'vector'"):
+    if transaction.value(
+        "SELECT atttypid != regtype 'bytea' FROM pg_attribute WHERE attrelid = regclass 'vectors'"
+        " AND attname = 'vector'"
+    ):
         return
     if not transaction.value("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
         hint = "Nothing was changed. Install pgvector on the server, and try again. Search by words works without it."

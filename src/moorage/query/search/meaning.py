@@ -1,0 +1,95 @@
+"""Finding sessions by meaning, and fusing them with those that words found.
+
+While search by meaning is off, this costs one small query and imports nothing of the extra.
+"""
+
+from msgspec import Struct
+
+from moorage.core.errors import MoorageError
+from moorage.core.text import count
+from moorage.indexes.meaning import models
+from moorage.query.search.ranking import Passage, RankedSession, is_full
+from moorage.store import sessions, vectors
+from moorage.store.database import Transaction
+from moorage.store.search_index import Scope
+from moorage.store.sessions import SessionRow
+
+_MEANING_WEIGHT = 2.5  # of the nearest session, where the best session by words has 1
+_TOLERATED_WAITING = 0.1  # if a larger share of the sessions lacks vectors, the user is told
+
+
+class Nearest(Struct):
+    """Sessions in order of their nearness in meaning, with scores that fall from 1 towards 0.
+
+    The list is empty if no passage reaches the floor. Otherwise a session in it has the passages that do, which may be
+    none. Such a session is no hit by itself, but its score still helps if words find it.
+    """
+
+    sessions: list[RankedSession] = []
+    note: str | None = None  # for the user, if meaning could not be used in full
+
+
+def nearest(transaction: Transaction, query: str, scope: Scope) -> Nearest:
+    """Return the sessions that are nearest in meaning to a query. This uses the vectors that exist, and builds none."""
+    if not (model := vectors.model(transaction)):
+        return Nearest()
+    try:
+        encoder = models.load(model)
+    except MoorageError as error:
+        return Nearest(note=f"only words were searched, because {error.message}. {error.hint}")
+    from moorage.query.search.nearness import rank_by_nearness
+
+    return Nearest(rank_by_nearness(transaction, encoder.query(query), scope, model), _waiting_note(transaction))
+
+
+def like_session(transaction: Transaction, session: SessionRow, scope: Scope) -> list[RankedSession]:
+    """Return the sessions that are nearest in meaning to one, without itself and its subagents."""
+    if not (model := vectors.model(transaction)):
+        return []
+    try:
+        models.require_extra()
+    except MoorageError:
+        return []
+    from moorage.query.search.nearness import centre_of, rank_by_nearness
+
+    if (centre := centre_of(transaction, session.key)) is None:
+        return []
+    near = [other for other in rank_by_nearness(transaction, centre, scope, model) if other.passages]
+    rows = sessions.by_keys(transaction, [other.session for other in near])
+    subagents = {key for key, row in rows.items() if (row.parent_kind, row.parent_id) == ("subagent", session.id)}
+    return [other for other in near if other.session != session.key and other.session not in subagents]
+
+
+def fuse(by_words: list[RankedSession], by_meaning: list[RankedSession], *, adds: bool) -> list[RankedSession]:
+    """Rank sessions by the sum of both scores. Those that have the whole query in words stay ahead of all others.
+
+    Unless it `adds`, meaning only changes the order of what words found.
+    """
+    if not by_meaning:
+        return by_words
+    best_by_words = max((found.score for found in by_words), default=0) or 1
+    fused = {
+        found.session: RankedSession(found.session, found.score / best_by_words, found.passages) for found in by_words
+    }
+    for near in by_meaning:
+        if adds and near.passages:
+            both = fused.setdefault(near.session, RankedSession(near.session, 0, []))
+            both.passages = _merge_passages(both.passages, near.passages)
+        if near.session in fused:
+            fused[near.session].score += _MEANING_WEIGHT * near.score
+    return sorted(fused.values(), key=lambda found: (not is_full(found.passages[0]), -found.score))
+
+
+def _merge_passages(by_words: list[Passage], by_meaning: list[Passage]) -> list[Passage]:
+    """Put a session's near passages before those that have only some of the words. An entry keeps its label by words."""
+    labelled = {passage.key: passage for passage in by_words}
+    complete = [passage for passage in by_words if passage.match != "some"]
+    near = [labelled.get(passage.key, passage) for passage in by_meaning]
+    return list({passage.key: passage for passage in (*complete, *near, *by_words)}.values())
+
+
+def _waiting_note(transaction: Transaction) -> str | None:
+    waiting = vectors.count_waiting(transaction)
+    if not waiting or waiting <= _TOLERATED_WAITING * vectors.count_sessions(transaction):
+        return None
+    return f"search by meaning does not yet cover {count(waiting, 'session')}; `moorage sync` brings it up to date"

@@ -1,0 +1,315 @@
+"""Search by meaning, with a real model."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from threading import Event
+
+import huggingface_hub
+import numpy as np
+import pytest
+
+import moorage
+from moorage.indexes.meaning import hub
+from moorage.indexes.meaning.encoder import Encoder
+from moorage.services import semantic
+from moorage.store import connect, entry_writer
+from moorage.store.payloads import BlobReferences
+from tests.support import servers
+from tests.support.api import serving
+from tests.support.credentials import KEY
+from tests.support.home import append, wait_until, write
+from tests.support.transcripts import claude, claude_lines, prompt, reply, uuid
+
+SMALLEST_MODEL = "Xenova/all-MiniLM-L6-v2"
+PROMPTS = {
+    1: "Users get logged out after five minutes, because their auth token expires",
+    2: "The Postgres query for the monthly invoices takes forty seconds",
+    3: "Make the navigation bar collapse into a menu on small screens",
+    4: "The Docker image is two gigabytes; shrink it",
+}
+# These share no word with any prompt.
+SIGN_IN, SLOW_SQL = "login session timeout", "slow database billing lookup"
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model") / "minilm"
+    hub.download(SMALLEST_MODEL, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pgvector(needs):
+    needs(str(servers.PGVECTOR / "initdb"))
+    with servers.Postgres("fsync=off", programs=servers.PGVECTOR) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_backend(request, home):
+    if request.param == "postgres":
+        url = request.getfixturevalue("pgvector").url
+        home.new_server_store = lambda: f"{url}?schema=test_{os.urandom(6).hex()}"
+        home.start_afresh()
+
+
+@pytest.fixture
+def history(home):
+    return {
+        number: claude(home.claude, number, [prompt(number * 10, text, cwd=f"/work/project{number}")])
+        for number, text in PROMPTS.items()
+    }
+
+
+@pytest.fixture
+def on(home, each_backend, history, model):
+    home.run("semantic", "on", "--model", model)
+
+
+def found(home, *arguments):
+    return [hit["sessionId"] for hit in home.hits(*arguments)]
+
+
+def status(home):
+    return home.json("semantic", "status")
+
+
+def stored_vectors(home):
+    with closing(connect(str(home.store))) as database, database.read() as transaction:
+        return transaction.value("SELECT count(*) FROM vectors")
+
+
+def add_session(home, number, *texts):
+    return claude(home.claude, number, [prompt(number * 10 + index, text) for index, text in enumerate(texts)])
+
+
+def hide_the_extra(monkeypatch):
+    for package in ("numpy", "onnxruntime", "tokenizers"):
+        monkeypatch.setitem(sys.modules, package, None)
+
+
+def test_other_words_find_a_session_only_while_it_is_on(home, on):
+    hit = home.hits(SIGN_IN)[0]
+    assert hit["sessionId"] == uuid(1)
+    assert hit["match"] == "meaning"
+    assert found(home, SLOW_SQL)[0] == uuid(2)
+    home.run("semantic", "off")
+    assert found(home, SIGN_IN) == []
+    assert stored_vectors(home) == 0
+
+
+def test_an_unrelated_query_finds_nothing(home, on):
+    assert found(home, "sourdough starter hydration") == []
+    assert found(home, "who won the world cup?") == []
+
+
+def test_literal_searches_get_nothing_by_meaning(home, on):
+    assert found(home, SIGN_IN, "--exact") == []
+    assert found(home, SIGN_IN, "--regex") == []
+    assert found(home, f'"{SIGN_IN}"') == []
+    assert found(home, f"{SIGN_IN}*") == []
+
+
+def test_a_session_with_all_the_words_stays_first(home, on):
+    shopping = "Buy apples, flour, butter, candles and a birthday card for grandmother before the party on Sunday."
+    add_session(home, 5, f"{shopping} Book a yoga session. Give the puppy a timeout. Find the gym login.")
+    home.sync()
+    assert found(home, SIGN_IN)[:2] == [uuid(5), uuid(1)]
+
+
+def test_filters_confine_it(home, on):
+    assert found(home, SIGN_IN, "--project", "project1") == [uuid(1)]
+    assert uuid(1) not in found(home, SIGN_IN, "--project", "project2")
+    assert found(home, SIGN_IN, "--until", "2001-01-01") == []
+    assert found(home, SIGN_IN, "--role", "assistant") == []
+
+
+def test_a_user_of_the_library_finds_only_their_own(home, on):
+    with moorage.open(str(home.store)) as store:
+        store.for_user("ann").create("hers").append({"role": "user", "content": PROMPTS[1]})
+        home.sync()
+        assert [hit.session_id for hit in store.for_user("ann").search(SIGN_IN)] == ["hers"]
+        assert store.for_user("bob").search(SIGN_IN) == []
+
+
+def test_sessions_like_one_need_share_no_word(home, on):
+    add_session(home, 5, "Login sessions time out too early, so people must sign in again")
+    home.sync()
+    assert found(home, "--like", uuid(1))[0] == uuid(5)
+
+
+def test_a_search_does_not_build_vectors_and_a_sync_builds_only_the_new(home, on, history, monkeypatch):
+    text = "Translate the error messages into German"
+    append(history[4], claude_lines(4, [prompt(41, text), reply(42, "On it."), prompt(43, "yes")]))
+    assert "does not yet cover 1 session" in home.json("search", SIGN_IN)["note"]
+    embedded, embed = [], Encoder.passage
+    monkeypatch.setattr(Encoder, "passage", lambda self, text: embedded.append(text) or embed(self, text))
+    home.sync()
+    assert embedded == [text]
+    assert found(home, "localise warnings for Germany")[0] == uuid(4)
+
+
+def test_building_starts_with_the_newest_and_resumes(home, on):
+    add_session(home, 5, "An older session about caching thumbnails")
+    add_session(home, 6, *(f"A newer session about flaky test number {number}" for number in range(60)))
+    home.sessions()
+    stop = Event()
+    with closing(connect(str(home.store))) as database:
+        semantic.catch_up(database, lambda done, total: done and stop.set(), stop=stop)
+    assert stored_vectors(home) == 4 + 60
+    home.sync()
+    assert stored_vectors(home) == 4 + 60 + 1
+    assert status(home)["waiting"] == 0
+
+
+def test_a_credential_is_masked_before_it_is_embedded(home, on, monkeypatch):
+    embedded, embed = [], Encoder.passage
+    monkeypatch.setattr(Encoder, "passage", lambda self, text: embedded.append(text) or embed(self, text))
+    add_session(home, 5, f"Please deploy with the key {KEY}")
+    home.sync()
+    [text] = embedded
+    assert KEY[-20:] not in text
+
+
+def test_erasure_deletes_vectors_without_the_extra(home, on, monkeypatch):
+    hide_the_extra(monkeypatch)
+    home.run("erase", uuid(1), "--yes")
+    assert stored_vectors(home) == 3
+
+
+def test_what_is_erased_while_it_is_embedded_gets_no_vector(home, on, monkeypatch):
+    add_session(home, 5, "A confidential plan to buy a competitor")
+    home.sessions()
+    embed = Encoder.passage
+
+    def erase_and_embed(self, text):
+        assert home.spawn("erase", uuid(5), "--yes", stdout=None, stderr=None).wait() == 0
+        return embed(self, text)
+
+    monkeypatch.setattr(Encoder, "passage", erase_and_embed)
+    home.sync()
+    assert stored_vectors(home) == 4
+
+
+def test_an_entry_that_is_removed_while_it_is_embedded_gets_no_vector(home, on, monkeypatch):
+    add_session(home, 5, "A confidential plan to buy a competitor")
+    embed = Encoder.passage
+
+    def remove_and_embed(self, text):
+        with closing(connect(str(home.store))) as database, database.write() as transaction:
+            last = transaction.value("SELECT max(key) FROM entries")
+            entry_writer.delete(transaction, BlobReferences(), "key = ?", last)
+        return embed(self, text)
+
+    monkeypatch.setattr(Encoder, "passage", remove_and_embed)
+    home.sync()
+    assert stored_vectors(home) == 4
+
+
+def test_no_vector_is_added_once_it_is_turned_off(home, on, monkeypatch):
+    add_session(home, 5, "A confidential plan to buy a competitor")
+    embed = Encoder.passage
+
+    def turn_off_and_embed(self, text):
+        with closing(connect(str(home.store))) as database:
+            semantic.turn_off(database)
+        return embed(self, text)
+
+    monkeypatch.setattr(Encoder, "passage", turn_off_and_embed)
+    home.sync()
+    assert stored_vectors(home) == 0
+
+
+def test_repair_rebuilds_the_vectors(home, on):
+    with closing(connect(str(home.store))) as database, database.write() as transaction:
+        transaction.execute("UPDATE vectors SET vector = (SELECT vector FROM vectors ORDER BY entry LIMIT 1)")
+    home.run("doctor", "--repair")
+    assert found(home, SIGN_IN)[0] == uuid(1)
+    assert found(home, SLOW_SQL)[0] == uuid(2)
+
+
+def test_a_loaded_backup_has_it_off(home, on, model):
+    home.run("backup", home.path / "backup.db")
+    home.start_afresh()
+    home.run("load", home.path / "backup.db")
+    assert not status(home)["on"]
+    assert home.json("semantic", "on", "--model", model)["vectors"] == 4
+
+
+def test_without_the_extra_or_the_model_words_still_work(home, history, model, monkeypatch):
+    folder = shutil.copytree(model, home.path / "model")
+    home.run("semantic", "on", "--model", folder)
+    shutil.rmtree(folder)
+    result = home.json("search", "docker")
+    assert result["hits"][0]["sessionId"] == uuid(4)
+    assert "is not on this machine" in result["note"]
+    hide_the_extra(monkeypatch)
+    assert "moorage[semantic]" in home.json("search", "docker")["note"]
+    assert "moorage[semantic]" in home.run("semantic", "on", status=1).err
+    add_session(home, 5, "One more session, which has to wait")
+    assert "moorage[semantic]" in home.run("sync").err
+
+
+def test_the_server_embeds_new_history(home, history, model):
+    home.run("semantic", "on", "--model", model)
+    with serving(home, patches={"server.embedder:_INTERVAL_SECONDS": "0.05"}):
+        add_session(home, 5, "Translate the error messages into German")
+        wait_until(lambda: stored_vectors(home) == 5)
+
+
+def test_a_model_is_downloaded_by_name_and_then_works_offline(home, history):
+    assert "Downloading" in home.run("semantic", "on", "--model", SMALLEST_MODEL).err
+    assert "Downloading" not in home.run("semantic", "on").err
+    modules = imported_by("search", SIGN_IN)
+    assert "onnxruntime" in modules
+    assert "huggingface_hub" not in modules
+
+
+def test_the_runtime_is_started_without_telemetry(model, monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "true")
+    Encoder(model)
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+
+def test_while_it_is_off_no_command_imports_numpy(home, history):
+    assert "numpy" not in imported_by("sync")
+    assert "numpy" not in imported_by("search", "docker")
+
+
+def imported_by(*arguments):
+    script = "import sys; from moorage import cli\ntry: cli.main()\nfinally: print(*sys.modules, file=sys.stderr)"
+    return subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True
+    ).stderr.split()
+
+
+def test_safetensors_agree_with_onnx_and_a_new_model_replaces_the_vectors(home, history, model):
+    home.run("semantic", "on", "--model", model)
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    folder = home.path / "safetensors"
+    huggingface_hub.snapshot_download(name, local_dir=folder, allow_patterns=["*.json", "model.safetensors"])
+    assert np.dot(Encoder(folder).passage(PROMPTS[1]), Encoder(model).passage(PROMPTS[1])) > 0.98
+    with closing(connect(str(home.store))) as database:
+        semantic.turn_on(database, str(folder), print)
+    assert stored_vectors(home) == 0
+
+
+def test_a_model_that_does_not_work_changes_nothing(home, history, model):
+    home.run("semantic", "on", "--model", model)
+    broken = write(home.path / "broken/model.onnx", b"not a model").parent
+    assert "neither a folder nor" in home.run("semantic", "on", "--model", "../nowhere", status=2).err
+    assert "no model in" in home.run("semantic", "on", "--model", home.claude, status=2).err
+    assert "needs tokenizer.json" in home.run("semantic", "on", "--model", broken, status=2).err
+    assert found(home, SIGN_IN)[0] == uuid(1)
+
+
+def test_a_postgres_server_without_pgvector_refuses(home, history, model, target_on, postgres):
+    if postgres.query("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
+        pytest.skip("this machine's PostgreSQL has pgvector")
+    home.new_server_store = lambda: target_on("postgres")
+    home.start_afresh()
+    assert "Install pgvector" in home.run("semantic", "on", "--model", model, status=3).err
+    assert found(home, "docker") == [uuid(4)]
