@@ -106,6 +106,12 @@ def test_an_unrelated_query_finds_nothing(home, on):
     assert found(home, "who won the world cup?") == []
 
 
+def test_a_script_that_the_model_does_not_know_finds_nothing_by_meaning(home, on):
+    add_session(home, 5, "Почему запрос к базе данных такой медленный?")
+    home.sync()
+    assert found(home, "рецепт яблочного пирога") == []
+
+
 def test_literal_searches_get_nothing_by_meaning(home, on):
     assert found(home, SIGN_IN, "--exact") == []
     assert found(home, SIGN_IN, "--regex") == []
@@ -118,6 +124,11 @@ def test_a_session_with_all_the_words_stays_first(home, on):
     add_session(home, 5, f"{shopping} Book a yoga session. Give the puppy a timeout. Find the gym login.")
     home.sync()
     assert found(home, SIGN_IN)[:2] == [uuid(5), uuid(1)]
+
+
+def test_a_session_that_waits_for_its_vectors_is_not_ranked_down(home, on):
+    add_session(home, 5, "Raise the login timeout")
+    assert found(home, f"{SIGN_IN} token")[0] == uuid(5)
 
 
 def test_filters_confine_it(home, on):

@@ -16,6 +16,8 @@ from moorage.store.search_index import Scope
 
 Vector: TypeAlias = NDArray[np.float32]
 
+_JOINED = "vectors v CROSS JOIN entries e CROSS JOIN sessions s WHERE e.key = v.entry AND s.key = e.session"
+
 
 class _Backend(Protocol):
     """What sqlite/vectors.py and postgres/vectors.py each provide."""
@@ -59,7 +61,7 @@ def of_session(transaction: Transaction, session: int) -> Vector:
 def compare(transaction: Transaction, vector: Vector, scope: Scope) -> Similarities:
     """Compare a vector with those of all the entries in a scope."""
     condition, parameters = scope.condition()
-    source = f"vectors v CROSS JOIN entries e CROSS JOIN sessions s WHERE e.key = v.entry AND s.key = e.session AND {condition}"
+    source = f"{_JOINED} AND {condition}"
     rows, values = _backend(transaction).compare(transaction, vector, source, parameters)
     entries, sessions = (np.array([row[column] for row in rows], np.int64) for column in (0, 1))
     return Similarities(entries, sessions, values)

@@ -28,6 +28,7 @@ WHAT_WORKS = (
 Network: TypeAlias = Callable[[NDArray[np.int64]], Vector]  # takes a text's tokens, and returns a vector for each
 
 _MOST_TOKENS = 256
+_MOST_TOKENS_PER_LETTER = 0.8
 _E5 = re.compile(r"\be5\b", re.IGNORECASE)
 
 
@@ -45,6 +46,15 @@ class Encoder:
             cause = one_line(str(error), 200)
             raise InvalidInput(f"cannot use the model in {folder}: {cause}", hint=WHAT_WORKS) from error
 
+    def can_read(self, text: str) -> bool:
+        """Tell whether the model knows a text's script. If not, it takes the text apart letter by letter.
+
+        All texts in such a script look alike to it, so their similarities would be nonsense.
+        """
+        start = text[:100]
+        tokens = self._tokenizer.encode(replace_surrogates(start), add_special_tokens=False).ids
+        return len(tokens) < _MOST_TOKENS_PER_LETTER * len("".join(start.split()))
+
     def query(self, text: str) -> Vector:
         return self._embed(self._query_prefix + text)
 
@@ -53,7 +63,7 @@ class Encoder:
 
     def _load(self, folder: Path, weights: Path) -> None:
         with weights.open("rb") as file:
-            self.checksum = file_digest(file, xxh3_128).hexdigest()  # type: ignore[arg-type]
+            self.checksum = file_digest(file, xxh3_128).hexdigest()
         self._tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MOST_TOKENS)

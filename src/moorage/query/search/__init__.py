@@ -97,7 +97,7 @@ def _ranked(transaction: Transaction, query: str, filters: Filters, limit: int, 
     near = meaning.nearest(transaction, query, scope) if _can_be_prose(options.only) else meaning.Nearest()
     # Quotes and prefixes ask for certain words, so meaning may then only change the order.
     is_literal = any(keyword.is_required or keyword.forms[0].prefix for keyword in parse_keywords(query))
-    ranked = meaning.fuse(ranking.rank(transaction, evidence, scope, depth), near.sessions, adds=not is_literal)
+    ranked = meaning.fuse(ranking.rank(transaction, evidence, scope, depth), near, adds=not is_literal)
     per_session = min(_PASSAGES_PER_SESSION, max(limit // _PASSAGES_PER_SESSION, 1))
     hits = list(islice(reader.hits(ranking.in_order(ranked, per_session), keywords), limit))
     corrections = {

@@ -14,7 +14,7 @@ from moorage.store.database import Transaction
 from moorage.store.search_index import Scope
 from moorage.store.sessions import SessionRow
 
-_MEANING_WEIGHT = 2.5  # of the nearest session, where the best session by words has 1
+_MEANING_WEIGHT = 1.5  # of the nearest session, where the best session by words has 1
 _TOLERATED_WAITING = 0.1  # if a larger share of the sessions lacks vectors, the user is told
 
 
@@ -26,6 +26,7 @@ class Nearest(Struct):
     """
 
     sessions: list[RankedSession] = []
+    waiting: set[int] = set()  # the sessions that still lack some of their vectors
     note: str | None = None  # for the user, if meaning could not be used in full
 
 
@@ -37,9 +38,14 @@ def nearest(transaction: Transaction, query: str, scope: Scope) -> Nearest:
         encoder = models.load(model)
     except MoorageError as error:
         return Nearest(note=f"only words were searched, because {error.message}. {error.hint}")
+    if not encoder.can_read(query):
+        return Nearest()
     from moorage.query.search.nearness import rank_by_nearness
 
-    return Nearest(rank_by_nearness(transaction, encoder.query(query), scope, model), _waiting_note(transaction))
+    ranked = rank_by_nearness(transaction, encoder.query(query), scope, model)
+    waiting = set(vectors.waiting_sessions(transaction))
+    # The count is of the whole store, which is not the business of one of its users.
+    return Nearest(ranked, waiting, _waiting_note(transaction, len(waiting)) if scope.filters.user is None else None)
 
 
 def like_session(transaction: Transaction, session: SessionRow, scope: Scope) -> list[RankedSession]:
@@ -60,36 +66,39 @@ def like_session(transaction: Transaction, session: SessionRow, scope: Scope) ->
     return [other for other in near if other.session != session.key and other.session not in subagents]
 
 
-def fuse(by_words: list[RankedSession], by_meaning: list[RankedSession], *, adds: bool) -> list[RankedSession]:
+def fuse(by_words: list[RankedSession], near: Nearest, *, adds: bool) -> list[RankedSession]:
     """Rank sessions by the sum of both scores. Those that have the whole query in words stay ahead of all others.
 
     Unless it `adds`, meaning only changes the order of what words found.
     """
-    if not by_meaning:
+    if not near.sessions:
         return by_words
     best_by_words = max((found.score for found in by_words), default=0) or 1
-    fused = {
-        found.session: RankedSession(found.session, found.score / best_by_words, found.passages) for found in by_words
-    }
-    for near in by_meaning:
-        if adds and near.passages:
-            both = fused.setdefault(near.session, RankedSession(near.session, 0, []))
-            both.passages = _merge_passages(both.passages, near.passages)
-        if near.session in fused:
-            fused[near.session].score += _MEANING_WEIGHT * near.score
-    return sorted(fused.values(), key=lambda found: (not is_full(found.passages[0]), -found.score))
+    word_scores = {found.session: found.score / best_by_words for found in by_words}
+    meaning_scores = {found.session: found.score for found in near.sessions}
+    # Words speak for a session that still lacks vectors, or the newest sessions would always rank low.
+    for session in near.waiting & word_scores.keys():
+        meaning_scores[session] = max(meaning_scores.get(session, 0), word_scores[session])
+    passages = {found.session: found.passages for found in by_words}
+    for found in near.sessions:
+        if adds and found.passages:
+            passages[found.session] = _merge_passages(passages.get(found.session, []), found.passages)
+    fused = [
+        RankedSession(session, word_scores.get(session, 0) + _MEANING_WEIGHT * meaning_scores.get(session, 0), merged)
+        for session, merged in passages.items()
+    ]
+    return sorted(fused, key=lambda found: (not is_full(found.passages[0]), -found.score))
 
 
 def _merge_passages(by_words: list[Passage], by_meaning: list[Passage]) -> list[Passage]:
-    """Put a session's near passages before those that have only some of the words. An entry keeps its label by words."""
+    """Put near passages before those that have only some of the words. An entry that has words keeps its label."""
     labelled = {passage.key: passage for passage in by_words}
     complete = [passage for passage in by_words if passage.match != "some"]
     near = [labelled.get(passage.key, passage) for passage in by_meaning]
     return list({passage.key: passage for passage in (*complete, *near, *by_words)}.values())
 
 
-def _waiting_note(transaction: Transaction) -> str | None:
-    waiting = vectors.count_waiting(transaction)
+def _waiting_note(transaction: Transaction, waiting: int) -> str | None:
     if not waiting or waiting <= _TOLERATED_WAITING * vectors.count_sessions(transaction):
         return None
     return f"search by meaning does not yet cover {count(waiting, 'session')}; `moorage sync` brings it up to date"

@@ -10,7 +10,7 @@ from moorage.store.similarity import Vector
 from moorage.store.vectors import ModelRow
 
 # A session's mean similarity says what it is about, while its best passage may be a remark in passing.
-_MEAN_WEIGHT = 0.6
+_MEAN_WEIGHT = 0.7
 _MOST_SESSIONS = 200
 _MOST_PASSAGES = 3  # of each session, unless only one is searched
 _MOST_PASSAGES_WITHIN_ONE = 20
