@@ -36,10 +36,13 @@ install_postgresql() {
 # Puts a second PostgreSQL, with pgvector, in .tools/pgvector. It is conda-forge's, because Debian 12 has no pgvector.
 install_pgvector() {
     [ ! -x "$root/.tools/pgvector/bin/initdb" ] || return 0
+    # Under root the tests run it as nobody, who may not be able to enter the checkout. It cannot be moved afterwards.
+    prefix="$root/.tools/pgvector"
+    [ "$(id -u)" != 0 ] || prefix=/usr/local/lib/moorage-pgvector
     if installer=$(command -v micromamba || command -v mamba || command -v conda); then
         echo "Installing pgvector…" >&2
-        "$installer" create --quiet --yes --prefix "$root/.tools/pgvector" --override-channels --channel conda-forge \
-            postgresql pgvector >&2 && return
+        "$installer" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge postgresql pgvector >&2 &&
+            { [ -e "$root/.tools/pgvector" ] || ln -sfn "$prefix" "$root/.tools/pgvector"; } && return
     fi
     echo "Could not install pgvector with micromamba: the tests that need it will be skipped, or fail under CI." >&2
 }

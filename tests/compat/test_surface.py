@@ -44,11 +44,12 @@ def test_no_json_field_of_a_command_is_lost(fleet, home):
         token | push team.db --project app | doctor | doctor --repair | backup copy.db | load copy.db --store loaded.db
         new -- sleep 600 | ls --evidence | send 1 hi | peek 1 | wait 1 --until unknown | diff 1 | merge 1
         rename 2 other | stop 2 | resume 2 | resume --all | decommission 1 --force | delete 2 --force | gc
-        erase {uuid(7)} --keep-shared --yes | semantic status
+        erase {uuid(7)} --keep-shared --yes
     """
     home.configure("[sync]\nssh = ['false']")
     found = set()
     for name, *rest in (each.split() for line in commands.split("\n") for each in line.split("|") if each.strip()):
         status = int(rest[:1] == ["--host"] or (name, rest) == ("doctor", []))
         found |= set(fields(fleet.json(name, *rest, status=status), name))
+    found |= set(fields(home.json("semantic", "status"), "semantic"))
     compare(surface.FIELDS, found)

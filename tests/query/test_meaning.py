@@ -15,8 +15,7 @@ import moorage
 from moorage.indexes.meaning import hub
 from moorage.indexes.meaning.encoder import Encoder
 from moorage.services import semantic
-from moorage.store import connect, entry_writer
-from moorage.store.payloads import BlobReferences
+from moorage.store import connect
 from tests.support import servers
 from tests.support.api import serving
 from tests.support.credentials import KEY
@@ -138,6 +137,19 @@ def test_filters_confine_it(home, on):
     assert found(home, SIGN_IN, "--role", "assistant") == []
 
 
+def test_copied_history_is_found_once_and_outlives_its_origin(home, on):
+    with moorage.open(str(home.store)) as store:
+        original = store.create("original")
+        original.append({"role": "user", "content": "Translate the error messages into German"})
+        original.fork(id="fork")
+    home.sync()
+    query = "localise warnings for Germany"
+    assert found(home, query) == ["original"]
+    assert found(home, query, "--session", "fork") == ["fork"]
+    home.run("erase", "original", "--keep-shared", "--yes")
+    assert found(home, query) == ["fork"]
+
+
 def test_a_user_of_the_library_finds_only_their_own(home, on):
     with moorage.open(str(home.store)) as store:
         store.for_user("ann").create("hers").append({"role": "user", "content": PROMPTS[1]})
@@ -203,19 +215,24 @@ def test_what_is_erased_while_it_is_embedded_gets_no_vector(home, on, monkeypatc
     monkeypatch.setattr(Encoder, "passage", erase_and_embed)
     home.sync()
     assert stored_vectors(home) == 4
+    assert home.json("doctor")["problems"] == []
 
 
-def test_an_entry_that_is_removed_while_it_is_embedded_gets_no_vector(home, on, monkeypatch):
+def test_an_entry_that_takes_the_key_of_a_removed_one_does_not_get_its_vector(home, on, monkeypatch):
     add_session(home, 5, "A confidential plan to buy a competitor")
     embed = Encoder.passage
 
-    def remove_and_embed(self, text):
+    def replace_and_embed(self, text):
+        """Put the text of the first entry in the place of the last, as a push can."""
         with closing(connect(str(home.store))) as database, database.write() as transaction:
-            last = transaction.value("SELECT max(key) FROM entries")
-            entry_writer.delete(transaction, BlobReferences(), "key = ?", last)
+            transaction.execute(
+                "UPDATE entries SET (generation, start, length) ="
+                " (SELECT generation, start, length FROM entries ORDER BY key LIMIT 1)"
+                " WHERE key = (SELECT max(key) FROM entries)"
+            )
         return embed(self, text)
 
-    monkeypatch.setattr(Encoder, "passage", remove_and_embed)
+    monkeypatch.setattr(Encoder, "passage", replace_and_embed)
     home.sync()
     assert stored_vectors(home) == 4
 

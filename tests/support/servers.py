@@ -16,7 +16,7 @@ import psycopg
 from tests.support.home import ROOT, wait_until
 
 PATH = os.pathsep.join([*map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"))), os.environ["PATH"], "/usr/sbin"])
-PGVECTOR = ROOT / ".tools/pgvector/bin"  # a PostgreSQL that has pgvector, which scripts/test installs
+PGVECTOR = (ROOT / ".tools/pgvector/bin").resolve()  # a PostgreSQL that has pgvector, which scripts/test installs
 # Neither runs as root.
 _NOBODY = pwd.getpwnam("nobody")
 _USER = {"user": _NOBODY.pw_uid, "group": _NOBODY.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}

@@ -12,11 +12,13 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from moorage.store.database import Row, Transaction
+from moorage.store.filters import UPDATED, where
 from moorage.store.search_index import Scope
+from moorage.store.sync_batch import PROSE
 
 Vector: TypeAlias = NDArray[np.float32]
 
-_JOINED = "vectors v CROSS JOIN entries e CROSS JOIN sessions s WHERE e.key = v.entry AND s.key = e.session"
+_COPIED_PROSE = f"SELECT key FROM entries WHERE copied = 1 AND flags & {PROSE} > 0"  # an index has just these
 
 
 class _Backend(Protocol):
@@ -47,10 +49,12 @@ def prepare(transaction: Transaction) -> None:
     _backend(transaction).prepare(transaction)
 
 
-def add(transaction: Transaction, session: int, vectors: Mapping[int, Vector]) -> None:
-    """Store the vectors of some of a session's entries, which are given by key."""
-    rows = [(entry, session, _backend(transaction).pack(vector)) for entry, vector in vectors.items()]
-    transaction.insert("vectors", ("entry", "session", "vector"), rows, "ON CONFLICT DO NOTHING")
+def add(transaction: Transaction, vectors: Mapping[int, Vector]) -> None:
+    """Store the vectors of some entries, which are given by key."""
+    pack = _backend(transaction).pack
+    entries = transaction.rows("SELECT key, session, role, at FROM entries WHERE key = ANY(?)", list(vectors))
+    rows = [(key, session, role, at, pack(vectors[key])) for key, session, role, at in entries]
+    transaction.insert("vectors", ("entry", "session", "role", "at", "vector"), rows, "ON CONFLICT DO NOTHING")
 
 
 def of_session(transaction: Transaction, session: int) -> Vector:
@@ -60,11 +64,15 @@ def of_session(transaction: Transaction, session: int) -> Vector:
 
 def compare(transaction: Transaction, vector: Vector, scope: Scope) -> Similarities:
     """Compare a vector with those of all the entries in a scope."""
-    condition, parameters = scope.condition()
-    source = f"{_JOINED} AND {condition}"
+    condition, parameters = where(scope.filters, f"coalesce(v.at, {UPDATED})")
+    if scope.roles is not None:
+        condition, parameters = f"{condition} AND v.role = ANY(?)", [*parameters, scope.roles]
+    source = f"vectors v CROSS JOIN sessions s WHERE s.key = v.session AND {condition}"
     rows, values = _backend(transaction).compare(transaction, vector, source, parameters)
     entries, sessions = (np.array([row[column] for row in rows], np.int64) for column in (0, 1))
-    return Similarities(entries, sessions, values)
+    copies = [] if scope.filters.includes_copies else [key for (key,) in transaction.rows(_COPIED_PROSE)]
+    is_kept = ~np.isin(entries, copies)
+    return Similarities(entries[is_kept], sessions[is_kept], values[is_kept])
 
 
 def _backend(transaction: Transaction) -> _Backend:

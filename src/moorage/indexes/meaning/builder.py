@@ -43,7 +43,7 @@ def _add(database: Database, encoder: Encoder, embed: Callable[[str], Vector], b
         vectors.lock_for_adding(transaction)
         if not _is_in_use(transaction, encoder) or passages.has_changed(transaction, batch):
             return False
-        similarity.add(transaction, batch.session, embedded)
+        similarity.add(transaction, embedded)
         vectors.set_progress(transaction, batch.session, batch.through)
     return True
 

@@ -119,7 +119,9 @@ CREATE TABLE embedding_model (
     name TEXT NOT NULL, checksum TEXT NOT NULL, floor BIGINT NOT NULL, floor_vectors BIGINT NOT NULL
 );
 -- On PostgreSQL, turning the search on changes the type of `vector` to pgvector's.
-CREATE TABLE vectors (entry {KEY}, session BIGINT NOT NULL, vector {BYTES} NOT NULL);
+-- `role` and `at` repeat the entry's, because looking up each vector's entry would double a search's time.
+CREATE TABLE vectors (entry {KEY}, session BIGINT NOT NULL, role TEXT NOT NULL, at BIGINT, vector {BYTES} NOT NULL);
+CREATE INDEX copied_prose ON entries (key) WHERE copied = 1 AND flags & 1 > 0;
 CREATE INDEX vectors_by_session ON vectors (session);
 -- The seq up to which a session's entries have their vectors.
 CREATE TABLE embedded (session BIGINT NOT NULL PRIMARY KEY, seq BIGINT NOT NULL) {CLUSTERED};

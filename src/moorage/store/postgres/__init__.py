@@ -40,6 +40,7 @@ _ROW_SIZES = {
     **dict.fromkeys(("blocks", "blobs"), "60 + pg_column_size(data)"),
     **dict.fromkeys(("entries", "state"), "200 + coalesce(pg_column_size(body), 0)"),
     "search": "50 + pg_column_size(words)",
+    "vectors": "70 + pg_column_size(vector)",
     "ledger": "200",
     "sessions": "400",
 }
