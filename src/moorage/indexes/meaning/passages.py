@@ -9,7 +9,8 @@ from moorage.store.events import Event, EventReader
 
 _ENTRIES_AT_ONCE = 50
 _LONGEST = 600  # characters
-# Shorter prompts are mostly "yes" or "go on", and shorter replies mostly announce a tool call.
+# Shorter prompts are mostly "yes" or "go on", and shorter replies mostly announce a tool call. These are bytes of
+# UTF-8, because a few Chinese characters say as much as many Latin ones.
 _SHORTEST = {"user": 20, "assistant": 200}
 
 
@@ -58,4 +59,4 @@ def _passage(event: Event) -> str | None:
         return None
     prose = " ".join(part.text for part in event.content.parts if part.kind == "text")
     text = " ".join(prose.split(maxsplit=_LONGEST))[:_LONGEST]
-    return text if len(text) >= _SHORTEST[event.row.role or "user"] else None
+    return text if len(text.encode(errors="replace")) >= _SHORTEST[event.row.role or "user"] else None
