@@ -14,7 +14,7 @@ from moorage.store.database import Transaction
 from moorage.store.search_index import Scope
 from moorage.store.sessions import SessionRow
 
-_MEANING_WEIGHT = 2.0  # of the nearest session, where the best session by words has 1
+_MEANING_WEIGHT = 1.5  # of the nearest session, where the best session by words has 1
 _TOLERATED_WAITING = 0.1  # if a larger share of the sessions lacks vectors, the user is told
 
 
