@@ -52,4 +52,5 @@ def test_no_json_field_of_a_command_is_lost(fleet, home):
     for name, *rest in (each.split() for line in commands.split("\n") for each in line.split("|") if each.strip()):
         status = int(rest[:1] == ["--host"] or (name, rest) == ("doctor", []))
         found |= set(fields(fleet.json(name, *rest, status=status), name))
+    found |= set(fields(home.json("semantic", "status"), "semantic"))
     compare(surface.FIELDS, found)

@@ -1,0 +1,79 @@
+"""Storing vectors and comparing them with a query's, on either backend. This needs numpy.
+
+Every vector has a length of 1, so the similarity of two is their dot product.
+"""
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Protocol, TypeAlias, cast
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from moorage.store.database import Row, Transaction
+from moorage.store.filters import UPDATED, where
+from moorage.store.search_index import Scope
+from moorage.store.sync_batch import PROSE
+
+Vector: TypeAlias = NDArray[np.float32]
+
+_COPIED_PROSE = f"SELECT key FROM entries WHERE copied = 1 AND flags & {PROSE} > 0"  # an index has just these
+
+
+class _Backend(Protocol):
+    """What sqlite/vectors.py and postgres/vectors.py each provide."""
+
+    def prepare(self, transaction: Transaction) -> None: ...
+
+    def pack(self, vector: Vector) -> object: ...
+
+    def of_session(self, transaction: Transaction, session: int) -> Vector: ...
+
+    def compare(
+        self, transaction: Transaction, vector: Vector, source: str, parameters: Sequence[object]
+    ) -> tuple[list[Row], Vector]:
+        """Return the rows of `vectors v` in `source`, which start with entry and session, and their similarities."""
+
+
+class Similarities(Struct):
+    """How similar each of many entries is to one vector. The arrays have an element for each entry."""
+
+    entries: NDArray[np.int64]
+    sessions: NDArray[np.int64]
+    values: Vector
+
+
+def prepare(transaction: Transaction) -> None:
+    """Make the store ready to hold vectors, or raise Refused if it cannot."""
+    _backend(transaction).prepare(transaction)
+
+
+def add(transaction: Transaction, vectors: Mapping[int, Vector]) -> None:
+    """Store the vectors of some entries, which are given by key."""
+    pack = _backend(transaction).pack
+    entries = transaction.rows("SELECT key, session, role, at FROM entries WHERE key = ANY(?)", list(vectors))
+    rows = [(key, session, role, at, pack(vectors[key])) for key, session, role, at in entries]
+    transaction.insert("vectors", ("entry", "session", "role", "at", "vector"), rows, "ON CONFLICT DO NOTHING")
+
+
+def of_session(transaction: Transaction, session: int) -> Vector:
+    """Return a session's vectors, as the rows of a matrix."""
+    return _backend(transaction).of_session(transaction, session)
+
+
+def compare(transaction: Transaction, vector: Vector, scope: Scope) -> Similarities:
+    """Compare a vector with those of all the entries in a scope."""
+    condition, parameters = where(scope.filters, f"coalesce(v.at, {UPDATED})")
+    if scope.roles is not None:
+        condition, parameters = f"{condition} AND v.role = ANY(?)", [*parameters, scope.roles]
+    source = f"vectors v CROSS JOIN sessions s WHERE s.key = v.session AND {condition}"
+    rows, values = _backend(transaction).compare(transaction, vector, source, parameters)
+    entries, sessions = (np.array([row[column] for row in rows], np.int64) for column in (0, 1))
+    copies = [] if scope.filters.includes_copies else [key for (key,) in transaction.rows(_COPIED_PROSE)]
+    is_kept = ~np.isin(entries, copies)
+    return Similarities(entries[is_kept], sessions[is_kept], values[is_kept])
+
+
+def _backend(transaction: Transaction) -> _Backend:
+    return cast(_Backend, import_module(f"moorage.store.{transaction.backend}.vectors"))
