@@ -127,9 +127,9 @@ def test_a_size_limit_without_its_unit_erases_nothing(home, size):
 
 def test_search_says_when_it_takes_an_option_for_a_word(home):
     claude(home.claude, 1, turns(1, 1))
-    for word in ("--role", "-x", "--colour=never"):
+    for word in ("--force", "-x", "--colour=never"):
         assert f"searching for the word {word}" in home.run("search", "question1", word).err
-    assert "searching for" not in home.run("search", "--", "--role").err
+    assert "searching for" not in home.run("search", "--", "--force").err
 
 
 @pytest.mark.usefixtures("on_each_backend", "short_waits")

@@ -124,7 +124,7 @@ def test_search_finds_what_was_just_written(store, session):
     )
 
     def found(query):
-        return sorted(hit.seq for hit in store.search(query))
+        return sorted(hit.seq for hit in store.search(query, exact=True))
 
     assert found("CAFE pool") == [1]
     assert found('"connection pool"') == [1, 3]

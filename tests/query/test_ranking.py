@@ -157,11 +157,21 @@ def test_an_old_entry_is_credited_with_words_that_are_too_common_to_fetch(home, 
     assert (with_common_words.session_id, with_common_words.match) == ("old", "all")
 
 
+def test_many_copies_do_not_hide_the_original(home, monkeypatch):
+    monkeypatch.setattr(postings, "_MOST_PROSE", 2)
+    for number in range(1, 12):
+        claude(home.claude, number, [prompt(0, "quince"), prompt(number, f"fork number {number}")])
+        home.sync()
+    assert len(home.ranked("quince", "-n", 1)) == 1
+
+
 def test_a_user_is_not_corrected_to_or_told_of_another_users_words(home):
     with moorage.open(home.store) as store:
         store.for_user("a").create("s").append({"role": "user", "content": "the zeppelin project"})
         store.for_user("b").create("s").append({"role": "user", "content": "the zeppelim typo"})
-        assert [hit.user for hit in store.for_user("b").search("zeppelin")] == ["b"]
+        [hit] = store.for_user("b").search("zeppelin")
+        assert hit.user == "b"
+        assert hit.corrections == {"zeppelin": "zeppelim"}
         assert store.for_user("c").search("zeppelin") == []
         assert store.for_user("b").search("zeppelin", exact=True) == []
 

@@ -110,7 +110,7 @@ def portrait(home, target):
         }
     words = ("medlar", "sloe", "damson", "pear", "quince", "11999", "question500", "在庫")
     seen["hits"] = {
-        word: sorted([hit["sessionId"], hit["seq"]] for hit in ask("search", word, "--limit", 99)["hits"])
+        word: sorted([hit["sessionId"], hit["seq"]] for hit in ask("search", "--exact", word, "--limit", 99)["hits"])
         for word in words
     }
     shutil.rmtree(back := home.path / "back", ignore_errors=True)

@@ -84,6 +84,7 @@ class Hit(Struct, frozen=True):
     highlights: list[tuple[int, int]]  # the start and end of each match in `snippet`
     match: str = "all"  # it has the "phrase", "all" of the words or "some", or is only close in "meaning"
     missing: tuple[str, ...] = ()  # the query's words that it lacks
+    corrections: dict[str, str] = {}  # for each word that is nowhere in the store, the spelling that was searched for
 
 
 class Page(list[T]):

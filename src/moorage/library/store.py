@@ -165,7 +165,9 @@ class Store:
                 warnings.warn(warning, RuntimeWarning, stacklevel=2)
             with self._core.database.read() as transaction:
                 filters, options = Filters(user=self._user), search.Options(exact=bool(exact))
-                hits = search.search(transaction, query, filters, max_count, options).hits if max_count else []
+                found = (
+                    search.search(transaction, query, filters, max_count, options) if max_count else search.Results([])
+                )
         return [
             Hit(
                 hit.session.id,
@@ -177,8 +179,9 @@ class Store:
                 hit.highlights,
                 hit.match,
                 tuple(hit.missing),
+                found.corrections,
             )
-            for hit in hits
+            for hit in found.hits
         ]
 
     def usage(self) -> Totals:

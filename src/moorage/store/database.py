@@ -53,10 +53,8 @@ class Matching(Struct, frozen=True):
     """SQL fragments that find the entries, aliased `e`, which match every one of some clauses."""
 
     source: str
-    index: str  # a quicker source, for a query that needs only the next three expressions
-    key: str
-    is_prose: str  # 1 or 0
-    age_order: str  # higher is newer
+    is_prose: str  # an expression that is 1 or 0
+    age_order: str  # an expression that is higher for a newer entry
     condition: str
     parameters: list[str]  # for `source` and `condition`
     score: str  # higher is better, and prose counts double

@@ -46,25 +46,25 @@ class HistorySize(Struct):
 def newest_keys(
     transaction: Transaction, clauses: Sequence[Clause], scope: Scope, is_prose: bool, limit: int
 ) -> list[int]:
-    """Return the keys of the newest entries that match, among the prose or among the rest. Some may be copies."""
+    """Return the keys of the newest entries that match, among the prose or among the rest."""
     matching = transaction.matching(clauses)
-    source, condition, parameters = matching.index, "1 = 1", list[object]()
-    if scope != Scope(Filters()):
-        source = f"{matching.source} CROSS JOIN sessions s"
-        condition, parameters = scope.condition()
+    source = matching.source
+    condition, parameters = scope.condition()
+    if scope.filters != Filters():
+        source += " CROSS JOIN sessions s"
         condition += " AND s.key = e.session"
     rows = transaction.rows(
-        f"SELECT {matching.key} FROM {source} WHERE {matching.condition} AND {matching.is_prose} = {is_prose:d}"
+        f"SELECT e.key FROM {source} WHERE {matching.condition} AND {matching.is_prose} = {is_prose:d}"
         f" AND {condition} ORDER BY {matching.age_order} DESC LIMIT ?",
         *(*matching.parameters, *parameters, limit),
     )
     return [key for (key,) in rows]
 
 
-def candidates(transaction: Transaction, keys: list[int], scope: Scope) -> dict[int, Candidate]:
-    """Return what ranking needs to know of these entries, by key. Copies are left out, unless the scope has them."""
-    sql = "SELECT key, session, role, coalesce(at, 0) FROM entries WHERE key = ANY(?) AND copied <= ?"
-    rows = typed_rows(Candidate, transaction, sql, keys, int(scope.filters.includes_copies))
+def candidates(transaction: Transaction, keys: list[int]) -> dict[int, Candidate]:
+    """Return what ranking needs to know of these entries, by key."""
+    sql = "SELECT key, session, role, coalesce(at, 0) FROM entries WHERE key = ANY(?)"
+    rows = typed_rows(Candidate, transaction, sql, keys)
     return {row.key: row for row in rows}
 
 

@@ -77,7 +77,6 @@ class _Ranker:
     def __init__(self, transaction: Transaction, evidence: Evidence, scope: Scope) -> None:
         self._transaction = transaction
         self._evidence = evidence
-        self._scope = scope
         self._size = search_index.size_of(transaction, scope)
         self._all_postings = [*evidence.postings, *evidence.synonyms]
         self._keyword_count = len(evidence.postings)
@@ -103,8 +102,8 @@ class _Ranker:
             evidence.others, shortlist_size // 2
         )
         mentions = [key for postings in self._all_postings if not postings.is_common for key in postings.prose]
-        candidates = search_index.candidates(self._transaction, list({*shortlist, *mentions}), self._scope)
-        lengths = self._transaction.word_counts([key for key in shortlist if key in candidates])
+        candidates = search_index.candidates(self._transaction, list({*shortlist, *mentions}))
+        lengths = self._transaction.word_counts(shortlist)
         focused = [masks[key] for key in lengths if key in evidence.prose or lengths[key] <= _FOCUSED_WORDS]
         if not self._is_related([masks[key] for key in lengths], focused):
             return []

@@ -131,7 +131,7 @@ class PostgresTransaction:
         )
         is_prose = f"(e.flags & {PROSE})"
         score = f"found.score * (1 + {is_prose})"
-        return Matching(source, source, "e.key", is_prose, "e.key", "1 = 1", [",".join(queries)], score)
+        return Matching(source, is_prose, "e.key", "1 = 1", [",".join(queries)], score)
 
     def indexed_words(self, words: list[str]) -> set[str]:
         by_lexeme = dict(zip(_lexemes(words), words, strict=True))

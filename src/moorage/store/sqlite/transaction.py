@@ -111,10 +111,7 @@ class SqliteTransaction:
         best = f"SELECT rowid / 2, {score}, {{}} FROM search WHERE search MATCH ? {{}} ORDER BY 2 DESC LIMIT ?"
         # Prose alone is mostly enough. Nothing else can outscore an entry that has each term countless times.
         shortlists = best.format("-bm25(search, 1e18)", "AND rowid % 2"), best.format("NULL", "")
-        row_id = "search.rowid"
-        return Matching(
-            source, "search", f"{row_id} / 2", f"{row_id} % 2", row_id, "search MATCH ?", [query], score, shortlists
-        )
+        return Matching(source, "search.rowid % 2", "search.rowid", "search MATCH ?", [query], score, shortlists)
 
     def indexed_words(self, words: list[str]) -> set[str]:
         sql = (
