@@ -410,3 +410,12 @@ def test_pushing_a_project_leaves_the_subagents_of_another_users_session_with_th
     home.run("push", team.store, "--project", "app")
     pushed = home.sessions(*team.option).values()
     assert sorted(each["title"] for each in pushed) == ["Asked by a", "Delegated by a"]
+
+
+def test_branches_are_pushed_with_their_credentials_masked(home, team):
+    claude(home.claude, 1, [prompt(1, "a timeout", gitBranch="fix/pool"), prompt(2, "again", gitBranch=f"try/{KEY}")])
+    home.sync()
+    home.run("push", team.store, "--all", "--redact")
+    assert home.hits("timeout", "--branch", "fix/pool", *team.option)
+    assert home.hits("timeout", "--branch", f"try/{KEY}")
+    assert home.hits("timeout", "--branch", f"try/{KEY}", *team.option) == []

@@ -1,5 +1,6 @@
 """The `moorage search` command."""
 
+import os
 import re
 from typing import get_args
 
@@ -14,7 +15,7 @@ from moorage.query.search.entry_filter import EntryFilter, SearchRole
 from moorage.query.search.snippets import Hit
 from moorage.query.session_names import SessionRef, short_ids
 from moorage.render import formatting
-from moorage.services.search import as_result, search_history, similar_sessions, within_session
+from moorage.services.search import as_result, search_history, similar_sessions, within_file_and_branch, within_session
 from moorage.store import sessions
 from moorage.store.database import Transaction
 
@@ -80,6 +81,12 @@ def _warn_of_unknown_option(word: str, options: list[str]) -> None:
 )
 @click.option("--tool", metavar="NAME", help="Search only the calls of this tool, such as Bash, and their output.")
 @click.option("--failed", is_flag=True, help="Search only the tool calls that failed, and their output.")
+@click.option(
+    "--file",
+    metavar="PATH",
+    help="Search only the sessions that read or changed this file. Its name or the end of its path is enough.",
+)
+@click.option("--branch", metavar="NAME", help="Search only the sessions that worked on this git branch.")
 @common.filter_options
 @common.reading_options
 @common.json_option
@@ -93,6 +100,8 @@ def search_command(
     role: SearchRole | None,
     tool: str | None,
     failed: bool,
+    file: str | None,
+    branch: str | None,
     as_json: bool,
 ) -> None:
     """Search messages, tool calls and tool output.
@@ -119,8 +128,11 @@ def search_command(
         )
     if query_text != replace_surrogates(query_text):
         terminal.note("moorage: part of the query is not text in this locale's encoding. Use a UTF-8 locale.")
+    if file and file.startswith(("./", "../")):
+        file = os.path.join(os.getcwd(), file)
     with common.open_store(common.load_config()) as database:
         filters = within_session(database, common.filters(database), None if name is None else SessionRef(name))
+        filters = within_file_and_branch(database, filters, file, branch)
         if like is None:
             results = search_history(database, query_text, filters, limit, options)
         else:

@@ -118,6 +118,7 @@ class Facts(Struct, gc=False):
     checkout: "Checkout | None" = None
     remote: str | None = None  # the repository's URL, as the agent states it
     likely_remote: str | None = None  # a URL that a git command printed in the session's folder
+    branches: tuple[str, ...] = ()  # the git branches that the agent says it was on
     started_at: int | None = None
     place: str | None = None  # the file's correct path within its agent's folder, if the stored one is wrong
     has_no_parent: bool = False  # clears a parent that an earlier parse wrongly found
@@ -190,11 +191,12 @@ class Filters(Struct, frozen=True):
     until: int | None = None  # exclusive
     sessions: tuple[int, ...] | None = None  # internal keys
     compactions: bool = False  # limits the ledger to the replies that are compaction summaries
+    skips_copies: bool = False  # set if `sessions` came from a filter, and so may be a single session only by chance
 
     @property
     def includes_copies(self) -> bool:
         """Tell whether history that was copied from another session counts. It does within a single session."""
-        return self.sessions is not None and len(self.sessions) == 1
+        return self.sessions is not None and len(self.sessions) == 1 and not self.skips_copies
 
 
 def derived_id(fingerprint: int) -> str:

@@ -50,6 +50,11 @@ def _without_opaque_secrets(value: Any, depth: int) -> Any:
     return value
 
 
+def mask_name(name: str) -> str:
+    """Mask a name that has no spaces, such as a git branch's."""
+    return mask(name.encode(errors="replace")).decode(errors="replace")
+
+
 def mask_title(title: str | None) -> str | None:
     """Mask a title. If it was truncated, drop a last word that could be the unrecognisable start of a credential."""
     if title is None:

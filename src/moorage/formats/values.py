@@ -66,6 +66,12 @@ def folder(value: object) -> str | None:
     return value if isinstance(value, str) and 0 < len(value) <= 4096 and "\0" not in value else None
 
 
+def branch(value: object) -> str | None:
+    """Return the value if it can be a git branch's name, or else None. Agents write HEAD when they are on no branch."""
+    name = None if value == "HEAD" else identifier(value)
+    return name if name and name.split() == [name] else None
+
+
 def title(value: object) -> str | None:
     return one_line(as_string(value), limits.TITLE_CHARS) or None
 

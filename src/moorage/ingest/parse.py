@@ -220,9 +220,9 @@ class JsonLinesParser(FileParser):
     def _withhold(self, number: int, record: Record) -> ParsedRecord:
         """Parse an erased record and drop all of its text. The parser has to see it to understand later records."""
         facts = self.agent_parser.facts
-        before = facts.title, facts.title_rank, facts.prompt, dict(facts.leaf_titles)
+        before = facts.title, facts.title_rank, facts.prompt, dict(facts.leaf_titles), facts.branches
         parsed = self._parse_record(number, record)
-        facts.title, facts.title_rank, facts.prompt, facts.leaf_titles = before
+        facts.title, facts.title_rank, facts.prompt, facts.leaf_titles, facts.branches = before
         facts.likely_remote = None
         self.agent_parser.forget_text()
         for reply in filter(None, (extra.reply for extra in (parsed, *parsed.more))):

@@ -1,7 +1,7 @@
 """Finding the sessions that read or changed a file, from their tool calls."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, get_args
 
@@ -36,29 +36,71 @@ class FileUse(Struct):
         return {"action": self.action, "seq": self.seq, "at": times.iso(self.at), "calls": self.calls}
 
 
+# Tells whether a full path, as a session's call named it, is the file that is looked for.
+_PathTest = Callable[[SessionRow, str], bool]
+
+
 def find(transaction: Transaction, path: str, filters: Filters) -> list[FileUse]:
     """Return the sessions that used a file, the latest first. The same file in another worktree counts too."""
     wanted = _resolve_path(os.getcwd(), replace_surrogates(path))
-    name_words = words.split(os.path.basename(wanted))
-    if not name_words or "\0" in wanted or os.path.isdir(wanted):
-        raise InvalidInput(f"{path!r:.80} does not name a file", hint="For a folder, use --project.")
-    names = {wanted, os.path.realpath(wanted)}
+    if not _can_be_a_file(wanted) or os.path.isdir(wanted):
+        raise _not_a_file(path)
+    return _uses(transaction, wanted, _same_file(transaction, wanted), filters, redacts=False)
+
+
+def find_anywhere(transaction: Transaction, path: str, filters: Filters, *, redacts: bool = False) -> list[FileUse]:
+    """Do as `find` does, but take a relative path, such as `db/pool.py`, for the end of a path in any folder.
+
+    With `redacts`, the calls are read with their credentials masked, so that a path cannot be used to guess one.
+    """
+    wanted = _resolve_path("", replace_surrogates(path))
+    if not _can_be_a_file(wanted) or path.endswith("/"):
+        raise _not_a_file(path)
+    is_wanted = _same_file(transaction, wanted) if os.path.isabs(wanted) else _ending_with(wanted)
+    return _uses(transaction, wanted, is_wanted, filters, redacts=redacts)
+
+
+def _can_be_a_file(path: str) -> bool:
+    return "\0" not in path and bool(words.split(os.path.basename(path)))
+
+
+def _not_a_file(path: str) -> InvalidInput:
+    return InvalidInput(f"{path!r:.80} does not name a file", hint="For a folder, use --project.")
+
+
+def _ending_with(ending: str) -> _PathTest:
+    return lambda session, path: f"/{path}".endswith(f"/{ending}")
+
+
+def _same_file(transaction: Transaction, wanted: str) -> _PathTest:
     real = os.path.realpath(wanted)
+    names = {wanted, real}
     real = real if os.path.isdir(os.path.dirname(real)) else checkouts.in_main_worktree(real)
     top = projects.top_of(transaction, os.path.dirname(real))
     project = projects.of_folder(transaction, top)
     relative_path = os.path.relpath(real, top)
-    possible_tops = cache(_possible_tops)
-    rows = search_index.matching_replies(transaction, [Term(name_words)], filters)
+
+    @cache
+    def names_from(cwd: str) -> set[str]:
+        return names | {os.path.join(root, relative_path) for root in _possible_tops(cwd)}
+
+    def is_wanted(session: SessionRow, path: str) -> bool:
+        paths = names_from(session.cwd) if session.cwd and session.project == project else names
+        return path in paths or checkouts.in_main_worktree(path) in paths
+
+    return is_wanted
+
+
+def _uses(
+    transaction: Transaction, wanted: str, is_wanted: _PathTest, filters: Filters, *, redacts: bool
+) -> list[FileUse]:
+    rows = search_index.matching_replies(transaction, [Term(words.split(os.path.basename(wanted)))], filters)
     session_rows = sessions.by_keys(transaction, list({row.session for row in rows}))
-    reader = EventReader(transaction)
+    reader = EventReader(transaction, redacts=redacts)
     uses: dict[int, FileUse] = {}
     for row in rows:
         session = session_rows[row.session]
-        paths = names.copy()
-        if session.cwd and session.project == project:
-            paths |= {os.path.join(root, relative_path) for root in possible_tops(session.cwd)}
-        for action in _actions(transaction, session, reader.event(session.agent, row), paths):
+        for action in _actions(transaction, session, reader.event(session.agent, row), is_wanted):
             new = FileUse(session, action, row.seq, row.at or session.updated_at)
             old = uses.get(session.key)
             best = new if not old or _STRENGTH[action] >= _STRENGTH[old.action] else old
@@ -72,12 +114,12 @@ def _possible_tops(cwd: str) -> set[str]:
     return {checkouts.top_of(cwd)} if os.path.isdir(cwd) else {cwd, checkouts.by_name(cwd).folder}
 
 
-def _actions(transaction: Transaction, session: SessionRow, event: Event, paths: set[str]) -> Iterator[FileAccess]:
-    """Yield the access that each call in an event made to one of `paths`. A failed call only names the file."""
+def _actions(transaction: Transaction, session: SessionRow, event: Event, is_wanted: _PathTest) -> Iterator[FileAccess]:
+    """Yield the access that each call in an event made to the wanted file. A failed call only names the file."""
     for call in (part for part in (event.content.parts if event.content else ()) if part.kind == "call"):
         folder = os.path.join(session.cwd or "", tools.working_folder(call))
         resolved = ((_resolve_path(folder, path), access) for path, access in tools.files(call))
-        accesses = [access for path, access in resolved if path in paths or checkouts.in_main_worktree(path) in paths]
+        accesses = [access for path, access in resolved if is_wanted(session, path)]
         if accesses and not call.call_id.startswith(tools.HANDOFF_CALL_PREFIX):
             succeeded = accesses[0] == "named" or not _has_failed(transaction, session, event.row.seq, call.call_id)
             yield accesses[0] if succeeded else "named"

@@ -10,7 +10,6 @@ from typing import IO, Any
 from msgspec import UNSET, Struct
 
 import moorage.services.export
-import moorage.services.search
 import moorage.services.usage
 from moorage.core.errors import InvalidInput, StorageError
 from moorage.core.model import Filters
@@ -27,6 +26,14 @@ from moorage.server.state import ServerState, log
 from moorage.services import results, sessions, show
 from moorage.services.erase.sessions import erase, plan, with_namesakes
 from moorage.services.limits import latest_quotas, limits_result
+from moorage.services.search import (
+    as_result,
+    search_history,
+    search_while_typing,
+    similar_sessions,
+    within_file_and_branch,
+    within_session,
+)
 from moorage.store import hosts
 
 _MAX_IMAGE_LENGTH = 400_000  # characters; a larger image is sent only if `whole` names its entry
@@ -132,12 +139,19 @@ def filters(server: ServerState, query: parameters.NoParameters) -> results.Filt
 def search(server: ServerState, query: parameters.SearchQuery) -> results.Hits | Scan:
     """Search the index, or return a Scan for the caller to run if the index cannot answer the query."""
     ref = None if query.session is None else _session_ref(server, query.session, query)
-    search_filters = moorage.services.search.within_session(server.database, _resolve_filters(server, query), ref)
+    search_filters = within_session(server.database, _resolve_filters(server, query), ref)
+    search_filters = within_file_and_branch(server.database, search_filters, query.file, query.branch)
     options = Options(query.regex, query.exact, only=EntryFilter(query.role, query.tool, query.failed))
     if needs_scan(query.q, regex=query.regex) and options.only == EntryFilter():
         return Scan(server.target, query.q, search_filters, query.limit, query.regex)
-    hits = moorage.services.search.search_history(server.database, query.q, search_filters, query.limit, options)
-    return moorage.services.search.as_result(hits)
+    run_search = search_while_typing if query.typing else search_history
+    return as_result(run_search(server.database, query.q, search_filters, query.limit, options))
+
+
+def similar(server: ServerState, query: parameters.SimilarQuery) -> results.Hits:
+    ref = SessionRef(query.session, "id", query.session_agent, query.session_scope)
+    among = within_file_and_branch(server.database, _resolve_filters(server, query), query.file, query.branch)
+    return as_result(similar_sessions(server.database, ref, among, query.limit, Options()))
 
 
 def usage(server: ServerState, query: parameters.UsageQuery) -> results.Usage:

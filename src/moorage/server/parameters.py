@@ -65,7 +65,15 @@ class ExportQuery(SessionChoice):
     redact: Annotated[bool, Meta(description="Mask likely credentials")] = False
 
 
-class SearchQuery(HistoryFilter, kw_only=True):
+class SearchFilter(HistoryFilter):
+    file: (
+        Annotated[Text, Meta(description="Only the sessions that used this file: a full path, or the end of one")]
+        | None
+    ) = None
+    branch: Annotated[Text, Meta(description="Only the sessions that worked on this git branch")] | None = None
+
+
+class SearchQuery(SearchFilter, kw_only=True):
     q: Annotated[str, Meta(max_length=4096)]
     limit: Annotated[int, Meta(ge=1, le=200)] = 20
     regex: bool = False
@@ -74,6 +82,16 @@ class SearchQuery(HistoryFilter, kw_only=True):
     role: SearchRole | None = None
     tool: Text | None = None
     failed: bool = False
+    typing: Annotated[bool, Meta(description="The last word of the query may be unfinished")] = False
+
+
+class SimilarQuery(SearchFilter, kw_only=True):
+    """The filters narrow the sessions that are found, so the one to compare them with has parameters of its own."""
+
+    session: Annotated[Text, Meta(description="The id of the session to compare with")]
+    session_agent: Annotated[Text, Meta(description="Its agent, if several sessions have that id")] | None = None
+    session_scope: Annotated[Text, Meta(description="Its scope, if several sessions have that id")] | None = None
+    limit: Annotated[int, Meta(ge=1, le=200)] = 20
 
 
 class UsageQuery(HistoryFilter):

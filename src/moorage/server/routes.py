@@ -102,6 +102,14 @@ ROUTES = (
     ),
     Route("GET", EVENTS, "Stream entries, commits and erasures as they happen", parameters.StreamQuery, str),
     Route("GET", "/v1/search", "Search the history", parameters.SearchQuery, results.Hits, handlers.search),
+    Route(
+        "GET",
+        "/v1/similar",
+        "Find the sessions that are most like one",
+        parameters.SimilarQuery,
+        results.Hits,
+        handlers.similar,
+    ),
     Route("GET", "/v1/usage", "Report tokens and cost", parameters.UsageQuery, results.Usage, handlers.usage),
     Route(
         "GET",

@@ -3,11 +3,13 @@
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from moorage.core import redaction
 from moorage.core.model import Filters
 from moorage.indexes import words
-from moorage.query import search
+from moorage.query import file_history, search
 from moorage.query.session_names import SessionRef, find
 from moorage.services import results
+from moorage.store import git_branches
 from moorage.store.database import Database
 
 
@@ -19,6 +21,30 @@ def within_session(database: Database, filters: Filters, ref: SessionRef | None)
         return replace(filters, sessions=(find(transaction, ref).key,))
 
 
+def within_file_and_branch(
+    database: Database, filters: Filters, file: str | None, branch: str | None, *, redacts: bool = False
+) -> Filters:
+    """Narrow some filters down to the sessions that used a file and worked on a git branch, if either is named.
+
+    `file` is a full path or the end of one. With `redacts`, neither matches a credential. Call this after
+    `within_session`.
+    """
+    if not (file or branch):
+        return filters
+    filters = replace(filters, skips_copies=not filters.includes_copies)
+    if file:
+        words.catch_up_briefly(database)  # calls are found through the index
+    with database.read() as transaction:
+        if branch:
+            shown = redaction.mask_name if redacts else str
+            branches = git_branches.by_session(transaction, filters)
+            filters = replace(filters, sessions=tuple(key for key in branches if branch in map(shown, branches[key])))
+        if file:
+            uses = file_history.find_anywhere(transaction, file, filters, redacts=redacts)
+            filters = replace(filters, sessions=tuple(use.session.key for use in uses))
+    return filters
+
+
 def search_history(
     database: Database, query: str, filters: Filters, limit: int, options: search.Options
 ) -> search.Results:
@@ -28,6 +54,28 @@ def search_history(
         outcome = search.search(transaction, query, filters, limit, options)
     outcome.note = "; ".join(filter(None, (outcome.note, note))) or None
     return outcome
+
+
+def search_while_typing(
+    database: Database, query: str, filters: Filters, limit: int, options: search.Options
+) -> search.Results:
+    """Search for a query whose last word may be unfinished.
+
+    That word is taken for the start of a word only if it finds nothing by itself, because a prefix gets no other
+    endings and no correction.
+    """
+    as_typed = search_history(database, query, filters, limit, options)
+    if options.exact or options.regex or len(query) < 2 or not query[-2:].isalnum():
+        return as_typed
+    last_word = query.split()[-1].lstrip("(")
+    if last_word not in as_typed.corrections and _is_found(last_word, as_typed):
+        return as_typed
+    as_prefix = search_history(database, f"{query}*", filters, limit, options)
+    return as_prefix if _is_found(f"{last_word}*", as_prefix) else as_typed
+
+
+def _is_found(word: str, outcome: search.Results) -> bool:
+    return any(word not in hit.missing and hit.match != "meaning" for hit in outcome.hits)
 
 
 def similar_sessions(

@@ -71,6 +71,7 @@ def write(transaction: Transaction, session: SessionRow, reading: ParsedSession)
     added = _write_entries(transaction, session, reading, synced, first_key)
     if reading.is_whole:
         synced.title, synced.title_rank, synced.title_at = None, 0, 0
+        synced.branches = None
         prompt, synced.prompt = synced.prompt, None
         if synced.base_id == synced.id or any(
             chunk.facts and chunk.facts.has_no_parent for chunk in reading.chunks.values()

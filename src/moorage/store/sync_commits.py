@@ -18,6 +18,7 @@ from moorage.store import (
     copies,
     entry_writer,
     feed,
+    git_branches,
     ledger,
     problems,
     proxy_overlap,
@@ -76,6 +77,7 @@ class SyncedSession(Struct):
     checkout: str | None = None
     remote: str | None = None
     likely_remote: str | None = None
+    branches: str | None = None
     echo_key: int | None = None
 
     def learn(self, facts: Facts, modified_at: int) -> None:
@@ -85,6 +87,7 @@ class SyncedSession(Struct):
             self.project = self.checkout = facts.checkout.folder
         self.remote = facts.remote or self.remote
         self.likely_remote = self.likely_remote or facts.likely_remote
+        self.branches = git_branches.added(self.branches, facts.branches)
         self.echo_key = facts.echo_key or self.echo_key
         self.prompt = self.prompt or facts.prompt
         if facts.started_at:

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 import msgspec
 from msgspec import Struct
 
-from moorage.core import codec
+from moorage.core import codec, limits
 from moorage.core.model import Content, Facts, Reply, SessionName
-from moorage.formats.values import Record
+from moorage.formats.values import Record, branch
 
 # In the first record of a session that Moorage wrote, this field has the id of the session that it continues.
 ORIGIN_FIELD = "moorageOrigin"
@@ -72,6 +72,12 @@ class TranscriptParser(ABC):
     @abstractmethod
     def parse(self, record: Record) -> ParsedRecord:
         """Parse the next record, and add what it says about the whole session to `self.facts`."""
+
+    def note_branch(self, stated: object) -> None:
+        """Add a git branch to the facts. Some agents repeat it in every record, so a known one is passed over first."""
+        known = self.facts.branches
+        if stated and stated not in known and len(known) < limits.BRANCHES_PER_SESSION and (name := branch(stated)):
+            self.facts.branches = (*known, name)
 
     def forget_text(self) -> None:  # noqa: B027
         """Remove the user's text from `state`, because the records that were just parsed have been erased."""

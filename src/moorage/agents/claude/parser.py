@@ -65,6 +65,7 @@ class ClaudeParser(TranscriptParser):
             self._note_title(record)
         if self.facts.cwd is None:
             self.facts.cwd = values.folder(record.get("cwd"))
+        self.note_branch(record.get("gitBranch"))
         if kind == "assistant":
             content = parsed.content = raw
             self._bill(record, parsed, parsed.at)

@@ -124,6 +124,7 @@ class CodexParser(TranscriptParser):
         forked_from = identifier(meta.get("forked_from_id"))
         base = base_of(meta)
         facts.remote = as_string(as_dict(meta.get("git")).get("repository_url")) or None
+        self.note_branch(as_dict(meta.get("git")).get("branch"))
         # A revert continues the session's own earlier file, which says where the session began.
         if not self._is_revert():
             facts.started_at = state.started_at

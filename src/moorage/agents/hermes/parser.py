@@ -85,6 +85,7 @@ class HermesParser(TranscriptParser):
     def _note_session(self, session: Record, record: Record) -> None:
         facts, parent_end = self.facts, record.get("parentEnd")
         facts.cwd = values.folder(session.get("cwd"))
+        self.note_branch(session.get("git_branch"))
         facts.started_at = times.from_record(session.get("started_at"))
         facts.offer_title(values.title(session.get("title")), values.GENERATED)
         if parent_id := identifier(session.get("parent_session_id")):

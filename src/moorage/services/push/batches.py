@@ -6,10 +6,20 @@ from itertools import chain, groupby
 from msgspec.structs import replace
 
 from moorage.core import redaction, secret_patterns
-from moorage.core.model import Reply, derived_id
+from moorage.core.model import Filters, Reply, derived_id
 from moorage.formats.values import digest
 from moorage.ingest.parse import cursor_of
-from moorage.store import blocks, entries, ledger, payloads, projects, push_source, redacted_blocks, sources
+from moorage.store import (
+    blocks,
+    entries,
+    git_branches,
+    ledger,
+    payloads,
+    projects,
+    push_source,
+    redacted_blocks,
+    sources,
+)
 from moorage.store.blocks import BLOCK_BYTES, RangeReader
 from moorage.store.database import Transaction
 from moorage.store.events import EventReader
@@ -95,6 +105,7 @@ class BatchBuilder:
 
     def _columns(self, transaction: Transaction, row: SessionRow) -> dict[str, object]:
         place = projects.of_sessions(transaction, [row.key]).get(row.key)
+        branches = git_branches.by_session(transaction, Filters(sessions=(row.key,))).get(row.key, [])
         same = ("former_id", "cwd", "project", "created_at", "updated_at", "modified_at", "last_seq", "event_count")
         related = ("parent_id", "parent_kind", "base_id", "base_bytes")
         return {
@@ -103,6 +114,7 @@ class BatchBuilder:
             "machine": row.machine or self._machine,
             "pusher": self._pusher(row),
             "title": redaction.mask_title(row.title) if self._redacts else row.title,
+            "branches": git_branches.added(None, map(redaction.mask_name, branches) if self._redacts else branches),
             "is_redacted": int(self._redacts),
             **{name: getattr(place, name, None) for name in ("checkout", "remote", "likely_remote")},
             **{name: getattr(row, name) for name in (*same, *related)},

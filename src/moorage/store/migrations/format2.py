@@ -40,7 +40,8 @@ CREATE TABLE session_places (
     project TEXT,
     checkout TEXT,
     remote TEXT,                    -- '' for a repository without one, and NULL if it is not known
-    likely_remote TEXT
+    likely_remote TEXT,
+    branches TEXT                   -- the git branches that it worked on, one on each line
 ) {CLUSTERED};
 INSERT INTO session_places (session, machine, cwd, project, checkout)
 SELECT key, machine, cwd, project, project FROM sessions
