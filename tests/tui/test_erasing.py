@@ -176,7 +176,7 @@ async def test_all_that_is_held_goes_when_another_client_erases(home, three, sou
     async with top(source) as screen:
         await screen.press("/", *"jam")
         await screen.shows("quince jam", "damson jam")
-        while screen.app.screen.chooser.selected.session_id != uuid(1):
+        while screen.app.screen.chooser.selected.hit.session_id != uuid(1):
             await screen.press("down")
         await screen.press("enter")
         await screen.shows("quince answer")

@@ -222,6 +222,7 @@ def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, visit, sche
     views = {
         "#/": ".row",
         "#/search?q=shop": "mark",
+        "#/similar?session=11111111-1111-4111-8111-111111111111": ".subject a",
         "#/runs": ".row",
         "#/usage?to=2026-12-25": "rect.level4",
         "#/expired": ".state",
@@ -274,3 +275,59 @@ def test_the_usage_page_says_what_its_total_lacks(home, visit):
     with serving(home) as server, visit(server.catch_up()) as page:
         page.go("#/usage")
         expect(page.locator(".footnote").first).to_contain_text("an estimated 999 more output tokens")
+
+
+def write_two_sessions_about_a_pool(home):
+    failure = tool_use(3, "Bash", {"command": "grow pool"}, "pool is locked", failed=True)
+    claude(
+        home.claude, 1, [prompt(1, "Mend the pool timeout", gitBranch="fix/pool"), reply(2, "A small pool"), *failure]
+    )
+    reading = tool_use(12, "Read", {"file_path": "/w/app/db/pool.py"}, "pool = 4")
+    claude(home.claude, 2, [prompt(11, "Explain the pool timeout"), *reading])
+
+
+def test_hits_are_grouped_labelled_and_filtered(home, visit):
+    write_two_sessions_about_a_pool(home)
+    with serving(home) as server, visit(server.catch_up()) as page:
+        titles, roles = page.locator(".hits h2"), page.locator(".hits .role")
+        page.get_by_label("Search everything").fill("pools timeuot")
+        expect(page.locator(".search-note")).to_contain_text('so "timeout" was searched for')
+        expect(titles).to_have_count(2)
+        first_group = page.locator(".hits > li", has_text="Mend")
+        expect(first_group.locator(".row", has_text="A small pool")).to_have_text("assistantA small poollacks timeuot")
+        expect(first_group.locator(".row", has_text="Mend").locator(".badge")).to_have_count(0)
+        page.get_by_label("Filter by role").select_option(label="What I said")
+        expect(roles).to_have_text(["user", "user"])
+        page.go_back()
+        expect(page.get_by_label("Filter by role")).to_have_value("")
+        for name, value, title in (
+            ("tool", "bash", "Mend"),
+            ("file", "db/pool.py", "Explain"),
+            ("branch", "fix/pool", "Mend"),
+        ):
+            page.get_by_label(f"Filter by {name}").fill(value)
+            expect(titles).to_have_text([re.compile(title)])
+            page.keyboard.press("Enter")
+            expect(page.locator(".hits a.row").first).to_be_focused()
+            page.get_by_label(f"Filter by {name}").clear()
+            expect(titles).to_have_count(2)
+        page.get_by_label("Failed calls").check()
+        expect(titles).to_have_text(["Mend the pool timeout"])
+        page.get_by_label("Exact words").check()
+        expect(page.locator("main")).to_contain_text("No hits.Try other words, or fewer filters.")
+        page.reload()
+        expect(page.get_by_label("Exact words")).to_be_checked()
+
+
+def test_sessions_like_this_one_from_a_hit_and_from_a_session(home, visit):
+    write_two_sessions_about_a_pool(home)
+    with serving(home) as server, visit(server.catch_up(), "404") as page:
+        page.go("#/search?q=mend")
+        page.get_by_role("link", name="Sessions like this").click()
+        expect(page.locator(".subject")).to_have_text("Like Mend the pool timeout")
+        page.locator(".hits h2", has_text="Explain").click()
+        page.get_by_role("link", name="Similar").click()
+        expect(page.locator(".hits h2")).to_have_text(["Mend the pool timeout"])
+        home.run("erase", uuid(2), "--yes")
+        expect(page.locator("main")).to_contain_text("This session is not in the store.")
+        expect(page.locator("main")).not_to_contain_text("pool")

@@ -87,6 +87,11 @@ class TopApp(Dashboard, inherit_bindings=False):
 
         self.push_screen(TimelineView(address, around, words))
 
+    def open_similar(self, address: SessionAddress) -> None:
+        from moorage.tui.similar import SimilarView
+
+        self.push_screen(SimilarView(address))
+
     def action_search(self) -> None:
         from moorage.tui.search import SearchView
 

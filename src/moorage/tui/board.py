@@ -47,6 +47,7 @@ class Board(View[None]):
         Binding("i", "answer", priority=True, tooltip="Answer the run, or type"),
         Binding("s", "stop", tooltip="Stop the run"),
         Binding("r", "resume", tooltip="Resume the run or session"),
+        Binding("l", "similar", tooltip="Sessions like this one"),
         Binding("e", "export", tooltip="Export the session"),
         Binding("x", "erase", tooltip="Erase the session"),
         Binding("X", "erase_all", tooltip="Erase all sessions"),
@@ -171,6 +172,10 @@ class Board(View[None]):
 
     def action_resume(self) -> None:
         actions.resume(self.dashboard, self.chooser.selected)
+
+    def action_similar(self) -> None:
+        if address := self._selected_session("This run has no session to compare with."):
+            self.dashboard.open_similar(address)
 
     def action_export(self) -> None:
         if address := self._selected_session("This run has no session to export."):

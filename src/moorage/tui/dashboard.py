@@ -38,6 +38,10 @@ class Dashboard(App[None], inherit_bindings=False):
         """Open a session's timeline."""
 
     @abstractmethod
+    def open_similar(self, address: SessionAddress) -> None:
+        """List the sessions that are most like one."""
+
+    @abstractmethod
     def forget(self, erased: Erased) -> None:
         """Make every screen drop what it has of those sessions."""
 

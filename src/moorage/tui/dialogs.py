@@ -9,6 +9,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
+from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input
 
@@ -43,6 +44,9 @@ class TextCheckbox(Widget, can_focus=True):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "tick")]
 
+    class Changed(Message):
+        pass
+
     def __init__(self, label: str) -> None:
         super().__init__()
         self._label = label
@@ -51,6 +55,7 @@ class TextCheckbox(Widget, can_focus=True):
     def action_tick(self) -> None:
         self.value = not self.value
         self.refresh()
+        self.post_message(self.Changed())
 
     def on_click(self) -> None:
         self.action_tick()

@@ -28,6 +28,7 @@ class TimelineView(View[None]):
         Binding("home,g", "start", tooltip="To the start"),
         Binding("end,G", "tail", "follow", tooltip="To the end, and follow it"),
         Binding("p", "parent", tooltip="Its parent session"),
+        Binding("l", "similar", tooltip="Sessions like this one"),
         Binding("e", "export", "export", tooltip="Export it"),
         Binding("x", "erase", tooltip="Erase it"),
         Binding("escape,q", "app.pop_screen", "back", tooltip="Back"),
@@ -117,6 +118,9 @@ class TimelineView(View[None]):
             self.app.push_screen(
                 PayloadView(self._address, list(filter(None, (current.item.seq, current.item.result_seq))))
             )
+
+    def action_similar(self) -> None:
+        self.dashboard.open_similar(self._address)
 
     def action_prompt(self, direction: int) -> None:
         """Move to the next or previous prompt. If none is loaded, move to the edge, which loads more."""

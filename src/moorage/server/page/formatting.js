@@ -16,6 +16,12 @@ export const dateTime = (iso) => DATE_TIME_FORMAT.format(new Date(iso));
 export const day = (key) => DAY_FORMAT.format(new Date(key));
 export const title = (session) => (session.title || session.id || session.sessionId).replace(/[\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
 
+// Says how a search hit falls short of the query, or returns "" if it has every word.
+export function matchNote({ match, missing }) {
+  if (match === "meaning") return "similar in meaning";
+  return missing.length ? `lacks ${missing.join(", ")}` : "";
+}
+
 export function money(micros) {
   if (micros > 0 && micros < 5000) return "<$0.01";
   return `$${(micros / 1e6).toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 })}`;

@@ -4,7 +4,7 @@ import { closeStream, createLoader, get, openStream, subscribe } from "./api.js"
 import { errorMessage, h, setChildren, statusMessage } from "./dom.js";
 import { currentRoute, link } from "./router.js";
 
-const VIEWS = { sessions: "./sessions.js", session: "./session.js", search: "./search.js", runs: "./runs.js", usage: "./usage.js" };
+const VIEWS = { sessions: "./sessions.js", session: "./session.js", search: "./search.js", similar: "./similar.js", runs: "./runs.js", usage: "./usage.js" };
 const STATUS_POLL_MS = 4000;
 const [main, notice, searchBox, waitingBadge] = ["view", "notice", "query", "waiting"].map((id) => document.getElementById(id));
 const pageSignal = new AbortController().signal;
@@ -80,7 +80,7 @@ searchBox.addEventListener("input", () => {
   showView();
 });
 addEventListener("keydown", (event) => {
-  const isTyping = event.target.matches?.("input, select");
+  const isTyping = event.target.matches?.("input:not([type=checkbox]), select");
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "/" && !isTyping) focusSearchBox();
   else if (event.key === "Escape" && event.target === searchBox) main.focus();

@@ -16,6 +16,10 @@ export function sessionLink(session, extraParams = {}) {
   return link("session", { id: session.id ?? session.sessionId, agent: session.agent, scope: session.scope, ...extraParams });
 }
 
+export function similarLink(session) {
+  return link("similar", { session: session.id ?? session.sessionId, sessionAgent: session.agent, sessionScope: session.scope });
+}
+
 // Changes the URL without redrawing the view. Typing replaces the history entry, so Back does not undo each letter.
 export function updateParams(changes, { replace = false } = {}) {
   const { view, params } = currentRoute();

@@ -1,77 +1,98 @@
 // This view shows the hits for the text in the search box.
 
 import { createLoader, get, subscribe } from "./api.js";
-import { errorMessage, h, loadingMessage, memoizeElements, setChildren, statusMessage, syncChildren } from "./dom.js";
-import { filterControls, isFiltered, selectedFilters } from "./filters.js";
-import { currentRoute, saveScrollPosition, sessionLink } from "./router.js";
+import { errorMessage, h, loadingMessage, setChildren, statusMessage } from "./dom.js";
+import { filterControls, selectedFilters } from "./filters.js";
+import { createHitList } from "./hits.js";
+import { currentRoute, saveScrollPosition } from "./router.js";
+import { searchFilterControls, selectedSearchFilters } from "./search_filters.js";
 import * as formatting from "./formatting.js";
 
 const MAX_HITS = 100;
 const DEBOUNCE_MS = 120;
 
+const allFilters = () => ({ ...selectedFilters(), ...selectedSearchFilters() });
+const currentSearch = () => ({ q: currentRoute().params.q ?? "", ...allFilters() });
+
 export function open(main, params, signal) {
-  const list = h("ul.hits", { "aria-label": "Hits" });
+  const list = createHitList();
+  const note = h("p.search-note", { role: "status" });
   const message = h("div", {}, loadingMessage());
-  const toElements = memoizeElements(row);
-  let hits = [];
   let savedPosition = history.state;
-  let lastFilters, timer, lastQuery, isFocusPending;
+  let filtersInControls = JSON.stringify(allFilters());
+  let timer, shownSearch, isFocusPending;
 
   async function search(requestSignal) {
-    const typed = currentRoute().params.q ?? "";
-    lastFilters = JSON.stringify(selectedFilters());
-    // The last word may be unfinished, so it is matched as a prefix.
-    const q = typed + (/[\p{L}\p{N}]{2}$/u.test(typed) ? "*" : "");
-    hits = typed.trim() ? (await get("/v1/search", { q, limit: MAX_HITS, ...selectedFilters() }, requestSignal)).hits : [];
-    syncChildren(list, toElements(hits));
+    const wanted = currentSearch();
+    const isEmpty = !wanted.q.trim();
+    const found = isEmpty ? { hits: [] } : await get("/v1/search", { ...wanted, typing: true, limit: MAX_HITS }, requestSignal);
+    list.show(found.hits);
+    note.textContent = found.note ?? "";
     if (savedPosition) main.scrollTop = savedPosition.top;
     savedPosition = null;
-    lastQuery = typed;
+    shownSearch = JSON.stringify(wanted);
     if (isFocusPending) focusFirstHit();
-    if (!typed.trim()) setChildren(message, statusMessage("Search every session.", "Prompts, replies, tool calls and their output. Put quotes around a whole phrase."));
-    else if (!hits.length) setChildren(message, statusMessage("No hits.", `Every word must be in one entry. Try fewer words${isFiltered() ? ", or fewer filters" : ""}.`));
-    else setChildren(message, h("p.footnote", { role: "status" }, hits.length < MAX_HITS ? formatting.pluralize(hits.length, "hit") : `The best ${MAX_HITS} hits. Add a word or a filter to narrow them.`));
+    setChildren(message, isEmpty ? invitation() : summary(found.hits.length, list.sessionCount()));
   }
 
-  // Focuses the first hit. If the hits shown are for an earlier query, this waits until the right ones arrive.
+  function searchSoon() {
+    clearTimeout(timer);
+    timer = setTimeout(loader.restart, DEBOUNCE_MS);
+  }
+
+  function onFilterChange() {
+    filtersInControls = JSON.stringify(allFilters());
+    searchSoon();
+  }
+
+  // Focuses the first hit. If the hits shown are for an earlier search, this waits until the right ones arrive.
   function focusFirstHit() {
-    isFocusPending = lastQuery !== (currentRoute().params.q ?? "");
-    if (!isFocusPending) list.querySelector("a.row")?.focus();
+    isFocusPending = shownSearch !== JSON.stringify(currentSearch());
+    if (!isFocusPending) list.element.querySelector("a.row")?.focus();
+  }
+
+  function onFilterKey(event) {
+    if (event.key !== "Enter" || !event.target.matches("input")) return;
+    event.preventDefault();
+    focusFirstHit();
   }
 
   function onError(error) {
-    setChildren(list);
+    isFocusPending = false;
+    list.show([]);
+    note.textContent = "";
     setChildren(message, errorMessage(error, loader.restart));
   }
 
   const loader = createLoader(search, onError, signal);
-  setChildren(main, h("div.page-content", {}, h("div.controls", {}, h("h1", {}, "Search"), filterControls(() => loader.restart(), signal)), list, message));
+  setChildren(main, h("div.page-content", {},
+    h("div.controls", {}, h("h1", {}, "Search"), filterControls(onFilterChange, signal)),
+    h("div.controls.search-filters", { onkeydown: onFilterKey }, searchFilterControls(onFilterChange)),
+    note, list.element, message,
+  ));
   saveScrollPosition(main, () => !savedPosition && { top: main.scrollTop }, signal);
   subscribe("stale", loader.restart, signal);
   subscribe("erased", (id) => {
-    hits = hits.filter((hit) => hit.sessionId !== id);
-    syncChildren(list, toElements(hits));
+    list.forget(id);
+    note.textContent = ""; // A corrected spelling may be a word of the erased session.
     loader.restart();
   }, signal);
   main.addEventListener("choose", focusFirstHit, { signal });
   loader.restart();
 
+  // Back and Forward can change the filters, and then the view is opened again so that the controls show them.
   return () => {
-    clearTimeout(timer);
-    timer = setTimeout(loader.restart, DEBOUNCE_MS);
-    return lastFilters === JSON.stringify(selectedFilters());
+    searchSoon();
+    return filtersInControls === JSON.stringify(allFilters());
   };
 }
 
-function row(hit) {
-  const codePoints = [...hit.snippet]; // The offsets count code points.
-  const text = (start, end) => codePoints.slice(start, end).join("");
-  const pieces = hit.highlights.map(([start, end], index) => [text(hit.highlights[index - 1]?.[1] ?? 0, start), h("mark", {}, text(start, end))]);
-  const terms = [...new Set(hit.highlights.map((span) => text(...span).toLowerCase()))].join("\n");
-  const meta = [hit.role, formatting.agent(hit.agent), formatting.project(hit.projectLabel), formatting.age(hit.at)];
-  return h("li", {}, h("a.row", { href: sessionLink(hit, { seq: hit.seq, mark: terms }) },
-    h("span.name", {}, h("bdi", {}, formatting.title(hit))),
-    h("span.meta.numeric", {}, meta.filter(Boolean).join(" · ")),
-    h("span.snippet", {}, pieces, text(hit.highlights.at(-1)?.[1] ?? 0)),
-  ));
+function invitation() {
+  return statusMessage("Search every session.", "Ask a question, give some keywords, or put quotes around a whole phrase.");
+}
+
+function summary(hitCount, sessionCount) {
+  if (!hitCount) return statusMessage("No hits.", `Try other words${Object.values(allFilters()).some(Boolean) ? ", or fewer filters" : ""}.`);
+  const counts = `${formatting.pluralize(hitCount, "hit")} in ${formatting.pluralize(sessionCount, "session")}`;
+  return h("p.footnote", { role: "status" }, hitCount < MAX_HITS ? counts : `The best ${counts}. Add a word or a filter to narrow them.`);
 }

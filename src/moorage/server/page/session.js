@@ -3,7 +3,7 @@
 import { saveResponse, subscribe } from "./api.js";
 import { errorMessage, h, loadingMessage, setChildren, statusMessage } from "./dom.js";
 import { createOutline } from "./outline.js";
-import { currentRoute, sessionLink } from "./router.js";
+import { currentRoute, sessionLink, similarLink } from "./router.js";
 import { Transcript } from "./transcript.js";
 import * as formatting from "./formatting.js";
 
@@ -71,6 +71,7 @@ export function open(main, params, viewSignal) {
   const toolbar = h("div.toolbar", {}, outlineButton,
     h("button", { onclick: () => transcript.jumpTo({ after: 0 }) }, "Start"),
     h("button", { onclick: () => transcript.jumpTo({}) }, "Latest"),
+    h("a.button", { href: similarLink({ id: params.id, ...sessionParams }), title: "Sessions like this one" }, "Similar"),
     menu,
   );
   setChildren(transcript.message, loadingMessage());
