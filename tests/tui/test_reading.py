@@ -207,7 +207,7 @@ async def test_transcript_text_stays_text_on_every_screen(home, text):
             (["enter"], "following"),
             (["o", "up", "r"], "Raw payload"),
             (["escape", "x"], "y erase"),
-            (["n", "/", *"marker"], "assistant · claude"),
+            (["n", "/", *"marker"], "assistant marker"),
             (["escape", "u", "m"], "per month"),
         ):
             await screen.press(*keys)
