@@ -45,7 +45,7 @@ def test_no_json_field_of_a_command_is_lost(fleet, home):
         token | push team.db --project app | doctor | doctor --repair | backup copy.db | load copy.db --store loaded.db
         new -- sleep 600 | ls --evidence | send 1 hi | peek 1 | wait 1 --until unknown | diff 1 | merge 1
         rename 2 other | stop 2 | resume 2 | resume --all | decommission 1 --force | delete 2 --force | gc
-        erase {uuid(7)} --keep-shared --yes
+        erase {uuid(7)} --keep-shared --yes | setup --agent claude --dry-run
     """
     home.configure("[sync]\nssh = ['false']")
     found = set()

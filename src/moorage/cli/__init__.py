@@ -64,11 +64,13 @@ _SECTIONS = {
         "web": "Browse your history and usage charts in a web browser.",
     },
     "Setting up": {
+        "setup": "Add Moorage to the agents that you have installed.",
         "serve": "Sync history continuously and serve it over HTTP.",
         "service": "Run the server in the background whenever you log in.",
         "semantic": "Turn search by meaning on or off.",
         "mcp": "Let an agent search and read your history over MCP.",
         "statusline": "Show cost and quota in Claude Code's status line.",
+        "recall": "Tell an agent of related earlier sessions, as a prompt hook.",
         "token": "Print the access token for the HTTP API.",
         "completion": "Print the script that sets up tab completion.",
     },
@@ -95,6 +97,12 @@ def main() -> None:
     try:
         if sys.argv[1:] in (["--help"], ["-h"]):
             print(overview(), flush=True)
+            status = 0
+        elif sys.argv[1:2] == ["recall"] and not {"--help", "-h"} & set(sys.argv):
+            # This runs before every prompt. Click is slow to load, and its usage errors would block the prompt.
+            from moorage.cli.prompt_hook import run_with_arguments
+
+            run_with_arguments(sys.argv[2:])
             status = 0
         else:
             from moorage.cli.program import run

@@ -23,18 +23,18 @@ from moorage.query.prices.book import PriceBook
 from moorage.render import formatting
 from moorage.store.database import Database, JobLocked
 
-_AGENT = "claude"
 _MAX_INPUT_BYTES = 2**20
 _SYNC_EVERY_SECONDS = 60
 
 
 @click.command("statusline")
+@click.option("--agent", default="claude", metavar="NAME", help="The agent that shows the line, if not Claude Code.")
 @common.reading_options
-def statusline_command() -> None:
+def statusline_command(agent: str) -> None:
     """Show cost and quota in Claude Code's status line.
 
     The line shows the cost of the current session and of today at API prices, and how much of your quota is used. To
-    turn it on, add this to ~/.claude/settings.json:
+    turn it on, run `moorage setup`, or add this to ~/.claude/settings.json:
 
     \b
       "statusLine": {"type": "command", "command": "moorage statusline"}
@@ -48,7 +48,7 @@ def statusline_command() -> None:
         if config.history_enabled:
             quotas.save_readings(config.home, reported)
         segments += _costs(
-            config, live_cost.LiveSession(_AGENT, identifier(payload.get("session_id")) or "", transcript)
+            config, live_cost.LiveSession(agent, identifier(payload.get("session_id")) or "", transcript)
         )
     except (MoorageError, OSError) as error:  # Claude Code shows no output from a command that fails
         segments.append(f"cost unknown: {one_line(str(error), 80)}")

@@ -27,6 +27,20 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
         staged.replace(path)
 
 
+def replace_if_unchanged(path: Path, expected: bytes, data: bytes) -> bool:
+    """Replace `path` atomically, keeping its mode and owner. Return False if it no longer holds `expected`."""
+    with _staged(path, [data]) as staged:
+        status = path.stat()
+        with suppress(PermissionError):
+            os.chown(staged, status.st_uid, status.st_gid)
+        staged.chmod(status.st_mode & 0o7777)
+        # This is checked last, to leave another writer as little time as possible.
+        if path.read_bytes() != expected:
+            return False
+        staged.replace(path)
+    return True
+
+
 def add_file(path: Path, chunks: Iterable[bytes]) -> None:
     """Create `path` atomically. Raise FileExistsError if anything is there, even if it has only just appeared."""
     with _staged(path, chunks) as staged:

@@ -21,6 +21,21 @@ def connect(target: str, *, create: bool = True, schema: str | None = None, pool
     return database
 
 
+def connect_if_current(target: str) -> Database | None:
+    """Open an existing store without writing to it or waiting for a writer. Return None if it has another format."""
+    from moorage.store.schema import FORMAT_VERSION
+
+    database = _connect_postgres(target, None, 1) if "://" in target else _connect_sqlite(target, None, False)
+    is_current = False
+    try:
+        with database.read() as transaction:
+            is_current = database.format_version(transaction) == FORMAT_VERSION
+    finally:
+        if not is_current:
+            database.close()
+    return database if is_current else None
+
+
 def _connect_sqlite(target: str, schema: str | None, create: bool) -> Database:
     from moorage.store.sqlite import SqliteDatabase
 

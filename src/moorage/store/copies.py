@@ -105,6 +105,13 @@ def release_handoffs(transaction: Transaction, erased_ids: list[str]) -> None:
     )
 
 
+def family_of(transaction: Transaction, sessions: list[int]) -> list[int]:
+    """Return these sessions, and all that share records or replies with them."""
+    families = "SELECT family FROM session_sharing WHERE session = ANY(?)"
+    members = transaction.rows(f"SELECT session FROM session_sharing WHERE family IN ({families})", sessions)
+    return list({*sessions, *(key for (key,) in members)})
+
+
 def _join_families(transaction: Transaction, one: int, other: int) -> None:
     sql = "SELECT family FROM session_sharing WHERE session = ?"
     surviving, merged = sorted(transaction.value(sql, key) or key for key in (one, other))

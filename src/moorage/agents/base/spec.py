@@ -45,6 +45,7 @@ class AgentSpec(Struct, frozen=True, kw_only=True):
     resume: Resume | None = None
     launcher: str | type | None = None  # a `Launcher`, for runs and `record`
     writer: str | type | None = None  # a `TranscriptWriter`, for `handoff` to this agent and for `repair`
+    integration: str | type | None = None  # an `Integration`, for `setup` and the prompt hook
     quota: QuotaReports | None = None
     wire: Wire | None = None
     side_files: str | SideFiles | None = None

@@ -48,6 +48,7 @@ SPEC = AgentSpec(
     restore="moorage.agents.claude.restorer:ClaudeRestorer",
     resume=Resume(_resume_arguments, subagents=False),
     launcher="moorage.agents.claude.launcher:ClaudeLauncher",
+    integration="moorage.agents.claude.integration:ClaudeIntegration",
     writer="moorage.agents.claude.writer:ClaudeWriter",
     quota=QuotaReports(
         parse="moorage.agents.claude.quota:parse_quotas",

@@ -38,6 +38,7 @@ SPEC = AgentSpec(
     restore="moorage.agents.codex.restorer:CodexRestorer",
     resume=Resume(["resume", "--cd", "{folder}", "{id}"], prepare=_unarchive),
     launcher="moorage.agents.codex.launcher:CodexLauncher",
+    integration="moorage.agents.codex.integration:CodexIntegration",
     writer="moorage.agents.codex.writer:CodexWriter",
     quota=QuotaReports(
         parse="moorage.agents.codex.quota:parse_quotas",

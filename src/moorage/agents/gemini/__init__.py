@@ -45,6 +45,7 @@ SPEC = AgentSpec(
     restore="moorage.agents.gemini.restorer:GeminiRestorer",
     resume=Resume(["--resume", "{id}"], subagents=False),
     launcher="moorage.agents.gemini.launcher:GeminiLauncher",
+    integration="moorage.agents.gemini.integration:GeminiIntegration",
     writer="moorage.agents.gemini.writer:GeminiWriter",
     cleanup=Cleanup(setting="general.sessionRetention.maxAge", default_days=30, days=_cleanup_days),
 )

@@ -35,4 +35,5 @@ SPEC = AgentSpec(
     restore="moorage.agents.hermes.restorer:HermesRestorer",
     resume=Resume(_resume_arguments),
     launcher="moorage.agents.hermes.launcher:HermesLauncher",
+    integration="moorage.agents.hermes.integration:HermesIntegration",
 )

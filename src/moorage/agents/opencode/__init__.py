@@ -67,5 +67,6 @@ SPEC = AgentSpec(
     restore="moorage.agents.opencode.restorer:OpenCodeRestorer",
     resume=Resume(["--session", "{id}"]),
     launcher="moorage.agents.opencode.launcher:OpenCodeLauncher",
+    integration="moorage.agents.opencode.integration:OpenCodeIntegration",
     wire=Wire(["x-opencode-session-id", "x-opencode-parent-session-id"], _identify_request),
 )

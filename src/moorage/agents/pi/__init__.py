@@ -33,5 +33,6 @@ SPEC = AgentSpec(
     restore="moorage.agents.pi.restorer:PiRestorer",
     resume=Resume(["--session", "{transcript}"]),
     launcher="moorage.agents.pi.launcher:PiLauncher",
+    integration="moorage.agents.pi.integration:PiIntegration",
     writer="moorage.agents.pi.writer:PiWriter",
 )

@@ -14,4 +14,5 @@ SPEC = AgentSpec(
     restore="moorage.agents.qwen.restorer:QwenRestorer",
     resume=Resume(["--resume", "{id}"], subagents=False),
     launcher="moorage.agents.qwen.launcher:QwenLauncher",
+    integration="moorage.agents.qwen.integration:QwenIntegration",
 )
