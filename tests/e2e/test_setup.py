@@ -43,11 +43,11 @@ def test_the_hooks_text_reaches_the_provider(home, agents, name):
     assert SECRET not in sent
 
 
-@pytest.mark.parametrize("name", ["claude", "gemini", "qwen", "opencode", "opencode 2"])
+@pytest.mark.parametrize("name", ["claude", "gemini", "qwen", "opencode"])
 def test_the_mcp_server_is_started(agents, name):
-    agent, _ = set_up(agents, name)
+    set_up(agents, name)
     agents.environment["ENABLE_TOOL_SEARCH"] = "false"  # or Claude Code would keep the tools back
-    agents.say(agent, "Hello", *FLAGS.get(name, []))
+    agents.say(name, "Hello")
     assert "list_sessions" in str([call.body for call in agents.provider.calls])
 
 

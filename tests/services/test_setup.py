@@ -160,9 +160,11 @@ def test_what_the_user_has_put_there_is_not_replaced(home):
     hooks = {"UserPromptSubmit": [{"hooks": [{"command": "moorage recall --timeout 1"}]}]}
     write(home.path / CLAUDE, json.dumps({"statusLine": {"command": SECRET}, "hooks": hooks}).encode())
     write(home.path / ".claude.json", b'{"mcpServers": {"moorage": {"args": ["mcp", "--project", "."]}}}')
+    write(home.path / OPENCODE, b'{"mcp": {"servers": {"moorage": {}}}}')
     before = tree(home.path)
-    shown = home.run("setup", "--yes", "--no-service", "--prompt-hook").out
-    assert shown.count("Skipped. You have one of your own") == 3
+    shown = home.run("setup", "--yes", "--agent", "claude", "--prompt-hook").out
+    shown += home.run("setup", "--yes", "--agent", "opencode").out
+    assert shown.count("Skipped. You have one of your own") == 4
     assert SECRET not in shown
     assert tree(home.path) == before
 

@@ -32,7 +32,7 @@ MOST_SESSIONS = 3
 # The bar for "closely related", which was chosen on the queries in benchmarks/data and on real prompts.
 _FEWEST_WORDS = 3
 _LEAST_SHARE = 0.75  # of the prompt's keywords
-_LEAST_RARITY = 4.0  # the sum of `_Word.rarity`
+_LEAST_RARITY = 5.0  # the sum of `_Word.rarity`
 
 # Words that steer an agent in any task, and so do not say what this task is about.
 _STEERING = """

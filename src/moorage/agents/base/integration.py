@@ -21,6 +21,7 @@ class Setting(Struct, frozen=True, tag="setting"):
     keys: tuple[str, ...]
     value: Any
     is_list_item: bool = False  # the keys lead to a list, and the value joins its items
+    other_keys: tuple[str, ...] = ()  # a second place from which the agent reads the same setting
     next_step: str | None = None  # what the user has to do before the agent uses it
 
 

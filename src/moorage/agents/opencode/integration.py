@@ -13,7 +13,9 @@ class OpenCodeIntegration(Integration):
         folder = _SETTINGS_FOLDER.path(self.agent.environment)
         with_comments = folder / "opencode.jsonc"
         file = with_comments if with_comments.exists() else folder / "opencode.json"
-        return Setting(file, ("mcp", SERVER_NAME), {"type": "local", "command": command})
+        # OpenCode 2 keeps its servers one level deeper, but also reads them from where OpenCode 1 does.
+        entry = {"type": "local", "command": command}
+        return Setting(file, ("mcp", SERVER_NAME), entry, other_keys=("mcp", "servers", SERVER_NAME))
 
     def prompt_hook(self, command: list[str]) -> PluginFile:
         text = plugin_text(Path(__file__).with_name("recall.js"), command)

@@ -87,6 +87,8 @@ def _is_taken(data: bytes | None, addition: Addition) -> bool:
     settings = SettingsText(addition.file, data)
     if addition.is_list_item:
         return any("moorage" in str(item) and " recall" in str(item) for item in _items(settings, addition))
+    if addition.other_keys and settings.get(addition.other_keys) is not None:
+        return True
     parent = settings.get(addition.keys[:-1])
     return isinstance(parent, dict) and addition.keys[-1] in parent
 
