@@ -274,7 +274,7 @@ def test_qwen_codes_status_line_shows_the_cost_of_its_own_session(home, monkeypa
     setup(home, "--agent", "qwen")
     command = json.loads((home.qwen / "settings.json").read_bytes())["ui"]["statusLine"]["command"]
     answer(monkeypatch, json.dumps({"session_id": session}))
-    assert "$0.00 session" not in home.run(*command[command.index("statusline") :].split()).out
+    assert "$1.00 session" in home.run(*command[command.index("statusline") :].split()).out
 
 
 def test_a_stores_password_is_not_written(home):
