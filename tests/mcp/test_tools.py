@@ -131,7 +131,7 @@ def test_an_unknown_argument_is_refused(home):
 
 def test_a_search_is_ranked_labelled_corrected_and_filtered(home):
     claude(home.claude, 1, [prompt(1, "the kubernetes rollout stalls"), reply(2, "kubernetes is slow")])
-    claude(home.claude, 2, [prompt(3, "another kubernetes rollout")])
+    claude(home.claude, 2, [prompt(3, "another kubernetes rollout", gitBranch="canary")])
     home.sync()
 
     async def work(ask, client):
@@ -142,6 +142,8 @@ def test_a_search_is_ranked_labelled_corrected_and_filtered(home):
         assert re.findall(r"seq (\d)", await ask("search", query="kubernetes", role="assistant")) == ["2"]
         assert "No hits" in await ask("search", query="kubernetes stall", exact=True)
         assert re.findall(r"> (\S+) seq", await ask("search", like=uuid(1))) == [uuid(2)]
+        assert re.findall(r"> (\S+) seq", await ask("search", query="rollout", branch="canary")) == [uuid(2)]
+        assert "No hits" in await ask("search", query="rollout", file="chart.yaml")
         assert "either `query` or `like`" in await ask("search", fails=True)
 
     talking(home, work)
@@ -160,5 +162,10 @@ def test_a_right_guess_at_a_credential_gets_the_same_answer_as_a_wrong_one(home)
             for query in ("{}", "deploy {}", 'deploy "{}"', "deploy again {}"):
                 answers = [await ask("search", query=query.format(guess)) for guess in (right, wrong)]
                 assert answers[0].replace(right, wrong) == answers[1], query
+        # An agent can also write its guesses into the history first, so that they are known words.
+        right, wrong = guesses[0]
+        claude(home.claude, 2, [prompt(3, f"{right} {wrong}")])
+        for guess in (right, wrong):
+            assert f"{uuid(1)} seq 1 · user · lacks {guess}" in await ask("search", query=f"deploy {guess}")
 
     talking(home, work)

@@ -103,6 +103,8 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
         role: SearchRole | None = None,
         tool: Annotated[str | None, Field(description="Only this tool's calls and output")] = None,
         failed: Annotated[bool, Field(description="Only failed tool calls")] = False,
+        file: Annotated[str | None, Field(description="Only sessions that used this file; its name is enough")] = None,
+        branch: Annotated[str | None, Field(description="Only sessions on this git branch")] = None,
         project: _Project = None,
         agent: _Agent = None,
         since: _Date = None,
@@ -112,7 +114,7 @@ def build(database: Database, config: Config, project: str | None, token_limit: 
     ) -> str:
         """Search earlier sessions' prompts, replies, tool calls and tool output. Each hit has a session and a seq."""
         filter_text = FilterText(agent, project, since=since, until=until)
-        request = SearchRequest(query, like, exact, EntryFilter(role, tool, failed))
+        request = SearchRequest(query, like, exact, EntryFilter(role, tool, failed), file, branch)
         return respond(max_tokens, lambda answer: history.search(answer, request, filter_text, cursor))
 
     @register

@@ -23,7 +23,7 @@ from moorage.query.session_names import SessionRef, candidates, full_name
 from moorage.query.sessions import Summary
 from moorage.render import formatting
 from moorage.services.context import Context
-from moorage.services.search import search_history
+from moorage.services.search import search_history, within_file_and_branch
 from moorage.services.sessions import summarise
 from moorage.services.usage import cost_report
 from moorage.store import sessions
@@ -38,6 +38,8 @@ class SearchRequest(Struct):
     like: str | None  # the name of a session, to find those like it
     exact: bool
     only: EntryFilter
+    file: str | None
+    branch: str | None
 
 
 class HistoryTools:
@@ -60,8 +62,12 @@ class HistoryTools:
         with self._database.read() as transaction:
             filters = self._filters(transaction, filter_text)
             like = self._find(transaction, request.like) if request.like else None
-            results = search.like(transaction, like, filters, limit, options) if like else None
-        results = results or search_history(self._database, request.query, filters, limit, options)
+        filters = within_file_and_branch(self._database, filters, request.file, request.branch, redacts=True)
+        if like:
+            with self._database.read() as transaction:
+                results = search.like(transaction, like, filters, limit, options)
+        else:
+            results = search_history(self._database, request.query, filters, limit, options)
         for typed, used in results.corrections.items():
             answer.add(f"{one_line(typed, 30)} is not in the history, so {used} was searched for.")
         with self._database.read() as transaction:

@@ -93,15 +93,21 @@ def _ranked(transaction: Transaction, query: str, filters: Filters, limit: int, 
     reader = PassageReader(transaction, options.only, redacts=options.redacts)
     scope = Scope(filters, options.only.stored_roles())
     depth = max(limit * 4, _FILTERED_DEPTH if options.only != EntryFilter() else 0)
-    collector = Collector(transaction, scope, depth, reader.showing if options.redacts else None)
+    collector = Collector(transaction, scope, depth, reader.from_first_showing if options.redacts else None)
     evidence = collector.collect(parse_keywords(query), whole_phrase(query))
     keywords = [postings.keyword for postings in evidence.postings]
     near = meaning.nearest(transaction, query, scope) if _can_be_prose(options.only) else meaning.Nearest()
     # Quotes and prefixes ask for certain words, so meaning may then only change the order.
-    is_literal = any(keyword.is_required or keyword.forms[0].prefix for keyword in parse_keywords(query))
-    ranked = meaning.fuse(ranking.rank(transaction, evidence, scope, depth), near, adds=not is_literal)
+    is_literal = any(keyword.is_required or keyword.forms[0].prefix for keyword in keywords)
     per_session = min(_PASSAGES_PER_SESSION, max(limit // _PASSAGES_PER_SESSION, 1))
-    hits = list(islice(reader.hits(ranking.in_order(ranked, per_session), keywords), limit))
+    while True:
+        ranked = meaning.fuse(ranking.rank(transaction, evidence, scope, depth), near, adds=not is_literal)
+        hits = list(islice(reader.hits(ranking.in_order(ranked, per_session), keywords), limit))
+        if not reader.masked:
+            break
+        # Rank again as if the credentials were not there. Merely dropping those hits would confirm a guess at one.
+        while reader.masked:
+            evidence.withdraw(*reader.masked.pop())
     corrections = {
         keyword.label: keyword.forms[0].words[0]
         for keyword in keywords

@@ -24,6 +24,8 @@ class PassageReader:
         self._reader = EventReader(transaction, redacts=redacts)
         self._picker = PartPicker(transaction, self._reader, only)
         self._redacts = redacts
+        # The key of each entry that had a keyword only within a credential, with that keyword's number.
+        self.masked: list[tuple[int, int]] = []
         self._hides_text = redacts or self._picker.is_narrowing
 
     def hits(
@@ -48,10 +50,12 @@ class PassageReader:
             hit.missing = missing
             yield hit
 
-    def showing(self, keys: list[int], keyword: Keyword) -> list[int]:
-        """Return those of some entries in which the user may see a keyword."""
-        read = self._read((Passage(key, 0, "some") for key in keys), _READ_AT_ONCE)
-        return [passage.key for passage, _, event in read if _has(words.fold(event.text).lower(), keyword)]
+    def from_first_showing(self, keys: list[int], keyword: Keyword) -> list[int]:
+        """Drop entries from the front of a list until the user may see a keyword in one."""
+        for place, (_, _, event) in enumerate(self._read((Passage(key, 0, "some") for key in keys), 1)):
+            if _has(words.fold(event.text).lower(), keyword):
+                return keys[place:]
+        return []
 
     def _missing(self, text: str, passage: Passage, keywords: Sequence[Keyword]) -> list[str] | None:
         """Return the keywords that a passage lacks, or None if what it was found by is hidden from the user."""
@@ -63,7 +67,10 @@ class PassageReader:
             is_credited = bool(passage.keywords >> number & 1)
             if (is_credited and not self._hides_text) or _has(folded, keyword):
                 continue
-            if keyword.is_required or (is_credited and self._redacts):
+            if is_credited and self._redacts:
+                self.masked.append((passage.key, number))
+                return None
+            if keyword.is_required:
                 return None
             missing.append(keyword.label)
         is_hidden = not text or (len(missing) == len(keywords) and passage.match != "meaning")

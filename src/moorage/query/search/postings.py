@@ -19,9 +19,8 @@ _FEWEST_FOR_SYNONYMS = 3  # keywords
 _ENOUGH_WITHOUT_SYNONYMS = 3  # entries that have every keyword
 _MOST_CORRECTIONS = 3
 _MOST_SPELLINGS = 8
-_MOST_VERIFIED = 50
 
-# Takes some entries' keys, and returns those in which the user may see a keyword.
+# Takes some entries' keys, and drops the first ones until the user may see a keyword in one.
 Verifier = Callable[[list[int], Keyword], list[int]]
 
 
@@ -42,6 +41,15 @@ class Evidence(Struct):
     prose: dict[int, int] = {}
     others: dict[int, int] = {}
     with_phrase: set[int] = set()  # the entries that have the query just as it was typed
+
+    def withdraw(self, key: int, number: int) -> None:
+        """Forget that an entry has a keyword."""
+        postings = self.postings[number]
+        for masks, keys in ((self.prose, postings.prose), (self.others, postings.others)):
+            if key in keys:
+                keys.remove(key)
+            if remaining := masks.pop(key, 0) & ~(1 << number):
+                masks[key] = remaining
 
 
 class Collector:
@@ -91,8 +99,7 @@ class Collector:
         prose, others = self._keys([keyword.forms], True), self._keys([keyword.forms], False)
         is_common = len(prose) == self._limits[True]
         is_complete = not is_common and len(others) < self._limits[False]
-        # A credential is rare, or is guessed a letter at a time by a prefix. Neither may have any effect on the result.
-        if self._verify and (len(prose) + len(others) <= _MOST_VERIFIED or any(form.prefix for form in keyword.forms)):
+        if self._verify:  # a keyword that is only within credentials must count as unknown
             prose, others = self._verify(prose, keyword), self._verify(others, keyword)
         return Postings(keyword, prose, others, is_common, is_complete)
 

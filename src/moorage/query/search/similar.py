@@ -32,13 +32,16 @@ def sessions_like(
     if not keywords:
         return []
     reader = PassageReader(transaction, EntryFilter(), redacts=redacts)
-    evidence = Collector(transaction, scope, limit, reader.showing if redacts else None).collect(keywords, None)
+    evidence = Collector(transaction, scope, limit, reader.from_first_showing if redacts else None).collect(
+        keywords, None
+    )
     ranked = ranking.rank(transaction, evidence, scope, limit)
     rows = sessions.by_keys(transaction, [other.session for other in ranked])
     others = [other for other in ranked if not _belongs_to(rows[other.session], session)]
     # One shared word is chance, unless the session has hardly any.
     least_shared = min(2, len(keywords))
-    passages = (other.passages[0] for other in others if other.passages[0].keywords.bit_count() >= least_shared)
+    best_prose = (next((one for one in other.passages if one.key in evidence.prose), None) for other in others)
+    passages = (passage for passage in best_prose if passage and passage.keywords.bit_count() >= least_shared)
     hits = list(islice(reader.hits(passages, keywords), limit))
     for hit in hits:
         hit.match, hit.missing = "similar", []
