@@ -89,10 +89,13 @@ def by_session(
     transaction: Transaction, prices: PriceBook, keys: list[int], since: int | None = None, until: int | None = None
 ) -> dict[int, Totals]:
     """Return the totals of each of those sessions, optionally within a period."""
-    totals = {key: Totals() for key in keys}
+    totals: dict[int, Totals] = {}
     for cell in cells(transaction, prices, Filters(since=since, until=until, sessions=tuple(keys))):
-        totals[cell.session] += cell.totals
-    return totals
+        if cell.session in totals:
+            totals[cell.session] += cell.totals
+        else:
+            totals[cell.session] = cell.totals
+    return {key: totals.get(key) or Totals() for key in keys}
 
 
 def cells(transaction: Transaction, prices: PriceBook, filters: Filters) -> Iterator[Cell]:
@@ -103,8 +106,9 @@ def cells(transaction: Transaction, prices: PriceBook, filters: Filters) -> Iter
     for row in rows:
         schedule = schedules[price_keys[row.price_key]]
         at = row.period * ledger.PERIOD
-        if schedule.tier(at, row.least_context) == schedule.tier(at, row.most_context):
-            sums = [(schedule.at(at, row.least_context), row.figures)]
+        threshold, rates = schedule.tier(at, row.most_context)
+        if row.least_context > threshold:
+            sums = [(rates, row.figures)]
         else:
             sums = [
                 (schedule.at(at, reply.context), reply.figures) for reply in ledger.in_cell(transaction, filters, row)

@@ -3,13 +3,11 @@
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from moorage.core import redaction
 from moorage.core.model import Filters
 from moorage.indexes import words
-from moorage.query import file_history, search
+from moorage.query import search
 from moorage.query.session_names import SessionRef, find
 from moorage.services import results
-from moorage.store import git_branches
 from moorage.store.database import Database
 
 
@@ -31,6 +29,10 @@ def within_file_and_branch(
     """
     if not (file or branch):
         return filters
+    from moorage.core import redaction
+    from moorage.query import file_history
+    from moorage.store import git_branches
+
     filters = replace(filters, skips_copies=not filters.includes_copies)
     if file:
         words.catch_up_briefly(database)  # calls are found through the index

@@ -5,14 +5,13 @@ extra words with a mark in front, which folding removes from all other text. So 
 """
 
 import re
-import string
 from functools import lru_cache
 
 TAIL_MARK = "·"
 
 _LONGEST_TAIL = 64  # anything longer is encoded data
-_SHAPE_OF = {**dict.fromkeys(string.ascii_lowercase.encode(), ord("a")), **dict.fromkeys(range(65, 91), ord("A"))}
-_SHAPES = bytes(_SHAPE_OF.get(byte, ord(" ")) for byte in range(256))
+_BYTES = [bytes([number]) for number in range(256)]
+_SHAPES = b"".join(b"a" if byte.islower() else b"A" if byte.isupper() else b" " for byte in _BYTES)
 # This runs over all of history. It is three times as fast on the shapes of the letters as on the letters themselves.
 _TAIL_SHAPE = re.compile(rb"A(?<=aA)(?:a+A|A+a)[aA]*")
 _PART = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^A-Za-z]+"

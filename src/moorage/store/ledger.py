@@ -73,10 +73,20 @@ _COLUMNS = (
 )
 # The estimate is used only if it is over 1.6 times the reported output. No complete reply that was measured reached
 # that.
-_MISSING_OUTPUT = (
-    "CASE WHEN l.likely_output * 5 > l.output * 8 AND l.is_final = 0 THEN l.likely_output - l.output ELSE 0 END"
+_IS_SHORT = "l.likely_output * 5 > l.output * 8 AND l.is_final = 0"
+_SHORTFALL = "l.likely_output - l.output"
+# What `prices.price` takes, for one reply.
+_FIGURES = (*(f"l.{column}" for column in COUNTS), f"CASE WHEN {_IS_SHORT} THEN {_SHORTFALL} ELSE 0 END", "l.uncounted")
+# The same for many replies. The last few figures are nearly always zero, and skipping a zero is quicker than adding it.
+_SUMS = ", ".join(
+    f"CAST(coalesce({total}, 0) AS BIGINT)"
+    for total in (
+        *(f"sum(l.{column})" for column in COUNTS[:4]),
+        *(f"sum(l.{column}) FILTER (WHERE l.{column} != 0)" for column in COUNTS[4:]),
+        f"sum({_SHORTFALL}) FILTER (WHERE {_IS_SHORT})",
+        "sum(l.uncounted) FILTER (WHERE l.uncounted != 0)",
+    )
 )
-_FIGURES = (*(f"l.{column}" for column in COUNTS), _MISSING_OUTPUT, "l.uncounted")  # what `prices.price` takes
 _CONTEXT = "l.input + l.cache_read + l.cache_write"
 _SEQ = "coalesce(l.entry, l.seq)"
 
@@ -179,9 +189,8 @@ def price_keys(transaction: Transaction) -> dict[int, PriceKey]:
 
 def cells(transaction: Transaction, filters: Filters) -> list[LedgerCell]:
     condition, parameters = _billed_filter(filters)
-    sums = ", ".join(f"CAST(sum({figure}) AS BIGINT)" for figure in _FIGURES)
     rows = transaction.rows(
-        f"SELECT l.session, l.period, l.tariff, min({_CONTEXT}), max({_CONTEXT}), {sums}"
+        f"SELECT l.session, l.period, l.tariff, min({_CONTEXT}), max({_CONTEXT}), {_SUMS}"
         f" FROM ledger l WHERE {condition} GROUP BY l.session, l.period, l.tariff",
         *parameters,
     )

@@ -11,9 +11,10 @@ def price(sums: Iterable[tuple[Rates, Sequence[int]]]) -> Totals:
     totals = Totals()
     picodollars = estimated = 0
     for rates, (fresh, output, read, written, written_1h, searches, stated, estimated_output, uncounted) in sums:
-        totals.estimated_output += estimated_output
-        totals.uncounted_calls += uncounted
-        estimated += estimated_output * (rates.output or 0)
+        if estimated_output or uncounted:
+            totals.estimated_output += estimated_output
+            totals.uncounted_calls += uncounted
+            estimated += estimated_output * (rates.output or 0)
         totals.input += fresh
         totals.output += output
         totals.cache_read += read
@@ -32,5 +33,6 @@ def price(sums: Iterable[tuple[Rates, Sequence[int]]]) -> Totals:
             else:
                 picodollars += tokens * rate
     totals.cost_micros = (picodollars + PICO // 2) // PICO
-    totals.estimated_cost_micros = (estimated + PICO // 2) // PICO
+    if estimated:
+        totals.estimated_cost_micros = (estimated + PICO // 2) // PICO
     return totals

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from moorage.core.errors import MoorageError
 from moorage.core.text import count
-from moorage.indexes.meaning import models
 from moorage.query.search.ranking import Passage, RankedSession, is_full
 from moorage.store import sessions, vectors
 from moorage.store.database import Transaction
@@ -34,6 +33,8 @@ def nearest(transaction: Transaction, query: str, scope: Scope) -> Nearest:
     """Return the sessions that are nearest in meaning to a query. This uses the vectors that exist, and builds none."""
     if not (model := vectors.model(transaction)):
         return Nearest()
+    from moorage.indexes.meaning import models
+
     try:
         encoder = models.load(model)
     except MoorageError as error:
@@ -52,6 +53,8 @@ def like_session(transaction: Transaction, session: SessionRow, scope: Scope) ->
     """Return the sessions that are nearest in meaning to one, without itself and its subagents."""
     if not (model := vectors.model(transaction)):
         return []
+    from moorage.indexes.meaning import models
+
     try:
         models.require_extra()
     except MoorageError:

@@ -1,6 +1,6 @@
 """The words that a mistyped word may have been meant to be."""
 
-import string
+_LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
 # In a short word, most changes of one letter give another real word, which the person did not mean.
 _SHORTEST_FOR_SWAPS = 4
@@ -17,6 +17,6 @@ def near_spellings(word: str) -> list[str]:
     spellings = [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(first, len(word) - 1)]
     if len(word) >= _SHORTEST_FOR_EDITS:
         for at in range(first, len(word) + 1):
-            spellings += [word[:at] + letter + word[at:] for letter in string.ascii_lowercase]
-            spellings += [word[:at] + letter + word[at + 1 :] for letter in ("", *string.ascii_lowercase)]
+            spellings += [word[:at] + letter + word[at:] for letter in _LETTERS]
+            spellings += [word[:at] + letter + word[at + 1 :] for letter in ("", *_LETTERS)]
     return [spelling for spelling in dict.fromkeys(spellings) if spelling != word]
