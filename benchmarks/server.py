@@ -31,6 +31,13 @@ QUERIES = (
     *("deadlock", "mailbox", "zipfile", "idempotent", "quince", "keyword argument", "raise ValueError", "os.path.join"),
     *("event loop", "connection refused"),
 )
+QUESTIONS = (
+    "why does the socket connection time out when reading a file?",
+    "how did we parse the encoding of an email header?",
+    "where was the deadlock between the two threads fixed?",
+    "which session changed how zip archives are extracted?",
+    "picking up the old folder failed after the test was removed",
+)
 STREAMS, AGENTS, LINES, LINE_SECONDS = 200, 50, 30, 1.0
 
 
@@ -109,6 +116,8 @@ def reads(ours, theirs):
     times = [median(ours.timed(f"/v1/search?q={quote(query)}")[0] for _ in range(3)) for query in QUERIES]
     yield [f"Search, {len(QUERIES)} queries", milliseconds(median(times)), "", "", "50 ms"]
     yield ["The slowest of them", milliseconds(max(times)), "", "", ""]
+    times = [median(ours.timed(f"/v1/search?q={quote(query)}")[0] for _ in range(3)) for query in QUESTIONS]
+    yield [f"Search, {len(QUESTIONS)} questions", milliseconds(median(times)), "", "", "50 ms"]
     # The peer takes half a minute for some, so it gets every third.
     queries, search = [quote(query) for query in QUERIES[::3]], "/api/v1/search/content?limit=20"
     search += "&include_one_shot=true&include_automated=true&include_children=true&pattern="

@@ -1,8 +1,8 @@
 """Finding the earlier sessions that are closely related to a prompt.
 
 Nobody asked for this search, so a wrong hit costs more than a missed one, and it has to be quick. It uses the index,
-the keywords and the masking reader of `query/search/`. It does without that package's ranking, which with masking reads
-hundreds of entries, and reads only the few messages that could clear the bar.
+the keywords and the masking reader of `query/search/`. It does without that package's ranking, and reads only the few
+messages that could clear the bar.
 """
 
 import heapq
