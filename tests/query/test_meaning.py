@@ -69,7 +69,7 @@ def on(home, each_backend, history, model):
 
 
 def found(home, *arguments):
-    return [hit["sessionId"] for hit in home.hits(*arguments)]
+    return [hit["sessionId"] for hit in home.ranked(*arguments)]
 
 
 def status(home):
@@ -91,7 +91,7 @@ def hide_the_extra(monkeypatch):
 
 
 def test_other_words_find_a_session_only_while_it_is_on(home, on):
-    hit = home.hits(SIGN_IN)[0]
+    hit = home.ranked(SIGN_IN)[0]
     assert hit["sessionId"] == uuid(1)
     assert hit["match"] == "meaning"
     assert found(home, SLOW_SQL)[0] == uuid(2)

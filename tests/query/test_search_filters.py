@@ -37,7 +37,7 @@ def work(home, number, path, branch, **more):
 
 
 def found(home, *options):
-    return {hit["sessionId"] for hit in home.hits("timeout", *options)}
+    return {hit["sessionId"] for hit in home.ranked("timeout", *options)}
 
 
 def ids(*numbers):
@@ -116,7 +116,7 @@ def test_codex_qwen_and_hermes_state_their_branches(home):
         hermes.executescript((ROOT / "tests/data/agents/hermes/state.sql").read_text("utf-8"))
         hermes.executescript("UPDATE sessions SET git_branch = 'three'; UPDATE messages SET content = 'a timeout'")
     for branch, agent in (("one", "codex"), ("two", "qwen"), ("three", "hermes")):
-        assert {hit["agent"] for hit in home.hits("timeout", "--branch", branch)} == {agent}
+        assert {hit["agent"] for hit in home.ranked("timeout", "--branch", branch)} == {agent}
 
 
 def test_a_branch_is_erased_with_its_session_and_does_not_come_back(home):
