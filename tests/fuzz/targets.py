@@ -29,7 +29,7 @@ from moorage.proxy import exchange_parser
 from moorage.proxy.exchange import Exchange
 from moorage.query import calls, file_history, quotas
 from moorage.query.prices.book import PriceBook
-from moorage.query.search import search
+from moorage.query.search import Options, search
 from moorage.render.timeline import pages
 from moorage.services.handoff import new_session, repair
 from moorage.services.handoff.turns import prepare
@@ -180,7 +180,8 @@ def queries(data):
     assert len(masked) == len(line)
     codec.decode(masked)
     with _samples().read() as transaction, suppress(MoorageError):
-        codec.encode(as_result(search(transaction, typed, Filters(), 3)))
+        for options in (Options(), Options(exact=True), Options(redacts=True)):
+            codec.encode(as_result(search(transaction, typed, Filters(), 3, options)))
         file_history.find(transaction, typed, Filters())
 
 
