@@ -122,12 +122,12 @@ def reads(ours, theirs):
     queries, search = [quote(query) for query in QUERIES[::3]], "/api/v1/search/content?limit=20"
     search += "&include_one_shot=true&include_automated=true&include_children=true&pattern="
     searches, default, fts = in_turn(
-        (ours, [f"/v1/search?q={query}" for query in queries]),
+        (ours, [f"/v1/search?exact=true&q={query}" for query in queries]),
         (theirs, [f"{search}{query}" for query in queries]),
         (theirs, [f"{search}{query}&mode=fts" for query in queries]),
     )
-    yield compared(f"Search, {len(queries)} of them", searches, default, target="3×")
-    yield compared(f"Search, {len(queries)} of them", searches, fts, "agentsview `--fts`, messages only")
+    yield compared(f"Exact search, {len(queries)} of the queries", searches, default, target="3×")
+    yield compared(f"Exact search, {len(queries)} of the queries", searches, fts, "agentsview `--fts`, messages only")
 
 
 async def live(ours, home):
