@@ -1,4 +1,4 @@
-"""Finding which entries have which of a query's keywords, in a time that does not grow with the history.
+"""Finding which entries have which of a query's keywords.
 
 Only the newest entries of a common keyword are fetched. An older entry is still credited with that keyword if it also
 has a rarer one, or has them all.
