@@ -204,9 +204,23 @@ def test_a_short_answer_gets_a_vector_but_not_the_announcement_of_a_tool_call(ho
 
 def test_vectors_are_compared_a_few_at_a_time(home, history, model, monkeypatch):
     home.run("semantic", "on", "--model", model)
-    monkeypatch.setattr("moorage.store.sqlite.vectors._KEYS_AT_ONCE", 1)
+    monkeypatch.setattr("moorage.store.sqlite.vectors._READ_AT_ONCE", 1)
     assert found(home, SIGN_IN) == [uuid(1)]
     assert found(home, SLOW_SQL, "--project", "/work/project2") == [uuid(2)]
+
+
+def test_vectors_in_memory_follow_additions_and_replacements(home, history, model, monkeypatch):
+    home.run("semantic", "on", "--model", model)
+    assert found(home, SIGN_IN) == [uuid(1)]
+    add_session(home, 5, "The kettle leaks whenever it boils")
+    home.sync()
+    assert found(home, "water drips from a hot teapot")[0] == uuid(5)
+    # The same entries get other vectors, as when a newer parser reads other text from them.
+    embed = Encoder.passage
+    monkeypatch.setattr(Encoder, "passage", lambda self, text: embed(self, PROMPTS[1] if "kettle" in text else "-"))
+    home.run("doctor", "--repair")
+    home.sync()
+    assert found(home, SIGN_IN) == [uuid(5)]
 
 
 def test_a_credential_is_masked_before_it_is_embedded(home, on, monkeypatch):

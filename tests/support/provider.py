@@ -11,6 +11,7 @@ import json
 import re
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -35,6 +36,7 @@ class Call:
     headers: dict
     body: dict
     extras: dict = field(default_factory=dict)  # more that its usage says; see EXTRAS
+    was_limited: bool = False
 
     @property
     def bill(self):
@@ -246,6 +248,22 @@ def _unstreamed(call, events):
     return message | events[-2]["delta"] | {"content": content, "usage": message["usage"] | events[-2]["usage"]}
 
 
+def _usage_limit(dialect, limited_until):
+    """Return the body and the headers with which a subscription's usage limit is refused."""
+    if dialect is _anthropic:
+        reset = limited_until["anthropic"]
+        error = {"type": "rate_limit_error", "message": "This request would exceed your account's rate limit."}
+        facts = {"status": "rejected", "reset": reset, "representative-claim": "five_hour", "5h-status": "rejected"}
+        facts |= {"5h-reset": reset, "5h-utilization": 1, "overage-status": "rejected"}
+        headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in facts.items()}
+        return json.dumps({"type": "error", "error": error}), headers | {"x-should-retry": "false"}
+    reset = limited_until["responses"]
+    error = {"type": "usage_limit_reached", "message": "The usage limit has been reached", "plan_type": "plus"}
+    facts = {"used-percent": 100, "window-minutes": 300, "reset-at": reset}
+    headers = {f"x-codex-primary-{name}": value for name, value in facts.items()}
+    return json.dumps({"error": error | {"resets_at": reset}}), headers
+
+
 _DIALECTS = {"/v1/messages": _anthropic, "/v1/responses": _responses, "/v1/chat/completions": _chat}
 
 
@@ -266,6 +284,9 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             call = Call(len(self.server.calls) + 1, dict(self.headers), json.loads(data) | in_path, self.server.extras)
             self.server.calls.append(call)
+        if time.time() < self.server.limited_until.get(dialect.__name__.strip("_"), 0):
+            call.was_limited = True
+            return self._send(429, "application/json", *_usage_limit(dialect, self.server.limited_until))
         if reason := "scripted failure" if call.asks("FAIL_REQUEST") else call.refusal:
             failure = {"type": "error", "error": {"type": "invalid_request_error", "message": reason}}
             return self._send(400, "application/json", json.dumps(failure))
@@ -279,11 +300,13 @@ class _Handler(BaseHTTPRequestHandler):
         )
         return self._send(200, "text/event-stream", stream)
 
-    def _send(self, status, kind, text):
+    def _send(self, status, kind, text, headers=()):
         data = b"" if self.command == "HEAD" else text.encode()
         self.send_response(status)
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(data)))
+        for name, value in dict(headers).items():
+            self.send_header(name, str(value))
         if named := self.headers.get("request-id"):
             self.send_header("request-id", named)
         self.end_headers()
@@ -297,6 +320,7 @@ class Provider(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.extras = f"http://127.0.0.1:{self.server_port}", {}
+        self.limited_until = {}  # a time in whole seconds, for "anthropic" or "responses"
         self.calls, self.lock, self.released = [], threading.Lock(), threading.Event()
 
     def bill(self):

@@ -57,22 +57,34 @@ def newest_prose_and_others(
 
     To find that only a few entries match, the index has to be read to its end. This reads it once, and not twice.
     """
-    rows = _newest(transaction, transaction.matching(clauses), scope, None, prose_limit + others_limit)
+    matching = transaction.matching(clauses)
+    rows = _newest(transaction, matching, scope, None, prose_limit + others_limit)
 
     def keys_of(is_prose: bool, limit: int) -> list[int]:
-        keys = [key for key, row_is_prose in rows if row_is_prose == is_prose][:limit]
-        is_whole = len(keys) == limit or len(rows) < prose_limit + others_limit
-        return keys if is_whole else newest_keys(transaction, clauses, scope, is_prose, limit)
+        keys = [key for key, row_is_prose, _ in rows if row_is_prose == is_prose][:limit]
+        if len(keys) < limit and len(rows) == prose_limit + others_limit:
+            older = replace(matching, condition=f"{matching.condition} AND {matching.age_order} < {rows[-1][2]:d}")
+            keys += [key for (key,) in _newest(transaction, older, scope, is_prose, limit - len(keys))]
+        return keys
 
     return keys_of(True, prose_limit), keys_of(False, others_limit)
 
 
 def has_match(transaction: Transaction, clauses: Sequence[Clause], scope: Scope) -> bool:
-    return bool(_newest(transaction, transaction.matching(clauses), scope, None, 1))
+    source, parameters = _matches(transaction.matching(clauses), scope, None)
+    return bool(transaction.rows(f"SELECT 1 FROM {source} LIMIT 1", *parameters))
 
 
 def _newest(transaction: Transaction, matching: Matching, scope: Scope, is_prose: bool | None, limit: int) -> list[Row]:
-    """Select the keys of the newest matches. If `is_prose` is None, select that too, in place of filtering by it."""
+    """Select the keys of the newest matches. If `is_prose` is None, select that too, and their places in the index."""
+    columns = f"{matching.key}, {matching.is_prose}, {matching.age_order}" if is_prose is None else matching.key
+    source, parameters = _matches(matching, scope, is_prose)
+    sql = f"SELECT {columns} FROM {source} ORDER BY {matching.age_order} DESC LIMIT ?"
+    return transaction.rows(sql, *parameters, limit)
+
+
+def _matches(matching: Matching, scope: Scope, is_prose: bool | None) -> tuple[str, list[object]]:
+    """Return the SQL that follows FROM, for the matches within a scope, and its parameters."""
     source = matching.source
     condition, parameters = scope.condition()
     if scope == Scope(Filters()):
@@ -80,16 +92,9 @@ def _newest(transaction: Transaction, matching: Matching, scope: Scope, is_prose
     elif scope.filters != Filters():
         source += " CROSS JOIN sessions s"
         condition += " AND s.key = e.session"
-    columns = matching.key
-    if is_prose is None:
-        columns += f", {matching.is_prose}"
-    else:
+    if is_prose is not None:
         condition = f"{matching.is_prose} = {is_prose:d} AND {condition}"
-    return transaction.rows(
-        f"SELECT {columns} FROM {source} WHERE {matching.condition} AND {condition}"
-        f" ORDER BY {matching.age_order} DESC LIMIT ?",
-        *(*matching.parameters, *parameters, limit),
-    )
+    return f"{source} WHERE {matching.condition} AND {condition}", [*matching.parameters, *parameters]
 
 
 def candidates(transaction: Transaction, keys: list[int]) -> dict[int, Candidate]:

@@ -17,7 +17,8 @@ from moorage.store.filters import UPDATED, where
 from moorage.store.search_index import Scope
 
 Vector: TypeAlias = NDArray[np.float32]
-Compared: TypeAlias = tuple[list[int], list[int], Vector]  # the entries, their sessions and their similarities
+# The entries, their sessions and their similarities.
+Compared: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64], Vector]
 
 _COPIES = "SELECT key FROM entries WHERE copied = 1"  # an index has just these
 
@@ -69,8 +70,7 @@ def compare(transaction: Transaction, vector: Vector, scope: Scope) -> Similarit
     source = f"vectors v CROSS JOIN sessions s WHERE s.key = v.session AND {condition}"
     if scope.filters == Filters():
         source = f"vectors v WHERE {condition}"
-    entry_keys, session_keys, values = _backend(transaction).compare(transaction, vector, source, parameters)
-    entries, sessions = np.array(entry_keys, np.int64), np.array(session_keys, np.int64)
+    entries, sessions, values = _backend(transaction).compare(transaction, vector, source, parameters)
     copies = [] if scope.filters.includes_copies else [key for (key,) in transaction.rows(_COPIES)]
     is_kept = ~np.isin(entries, copies)
     return Similarities(entries[is_kept], sessions[is_kept], values[is_kept])

@@ -3,6 +3,8 @@
 None of this needs the `semantic` extra, so any installation can erase vectors. See similarity.py for their contents.
 """
 
+import os
+
 from msgspec import Struct
 from msgspec.structs import astuple
 
@@ -37,6 +39,7 @@ def turn_on(transaction: Transaction, name: str, checksum: str) -> None:
     if not transaction.execute("UPDATE embedding_model SET name = ? WHERE checksum = ?", name, checksum):
         turn_off(transaction)
         transaction.insert("embedding_model", ModelRow.__struct_fields__, [astuple(ModelRow(name, checksum))])
+        _renew_revision(transaction)
 
 
 def turn_off(transaction: Transaction) -> None:
@@ -50,6 +53,17 @@ def clear(transaction: Transaction) -> None:
     transaction.execute("DELETE FROM vectors")
     transaction.execute("DELETE FROM embedded")
     transaction.execute("UPDATE embedding_model SET floor_vectors = 0")
+    _renew_revision(transaction)
+
+
+def revision(transaction: Transaction) -> int:
+    """Return a random number that changes whenever vectors are deleted. While it stays, vectors are only added."""
+    return int(transaction.value("SELECT revision FROM embedding_model") or 0)
+
+
+def _renew_revision(transaction: Transaction) -> None:
+    if transaction.backend == "sqlite":  # only its vectors are cached, and elsewhere this would make erasures queue
+        transaction.execute("UPDATE embedding_model SET revision = ?", int.from_bytes(os.urandom(7)))
 
 
 def set_floor(transaction: Transaction, measured: ModelRow) -> None:
@@ -128,11 +142,13 @@ def lock_for_adding(transaction: Transaction) -> None:
 
 
 def delete_of_entries(transaction: Transaction, keys: list[int]) -> None:
-    transaction.execute("DELETE FROM vectors WHERE entry = ANY(?)", keys)
+    if transaction.execute("DELETE FROM vectors WHERE entry = ANY(?)", keys):
+        _renew_revision(transaction)
 
 
 def delete_of_sessions(transaction: Transaction, sessions: list[int]) -> None:
-    transaction.execute("DELETE FROM vectors WHERE session = ANY(?)", sessions)
+    if transaction.execute("DELETE FROM vectors WHERE session = ANY(?)", sessions):
+        _renew_revision(transaction)
 
 
 def reset_progress(transaction: Transaction, sessions: list[int]) -> None:

@@ -34,11 +34,12 @@ def rank_by_nearness(transaction: Transaction, vector: Vector, scope: Scope, mod
     above_median = np.maximum(scores - np.median(scores), 0) + 1e-6
     most_passages = _MOST_PASSAGES if len(keys) > 1 else _MOST_PASSAGES_WITHIN_ONE
     related = np.flatnonzero(is_related)
-    related = related[np.argsort(-found.values[related], kind="stable")]
-    related_owners, top_score = owners[related], above_median.max()
+    related = related[np.lexsort((found.entries[related], -found.values[related], owners[related]))]
+    starts = np.searchsorted(owners[related], np.arange(len(keys) + 1))  # of each session's part of `related`
+    top_score = above_median.max()
     ranked = []
     for owner in np.argsort(-scores, kind="stable")[:_MOST_SESSIONS]:
-        nearest = related[related_owners == owner][:most_passages]
+        nearest = related[starts[owner] : starts[owner + 1]][:most_passages]
         passages = [Passage(int(found.entries[row]), float(found.values[row]), "meaning") for row in nearest]
         ranked.append(RankedSession(int(keys[owner]), float(above_median[owner] / top_score), passages))
     return ranked

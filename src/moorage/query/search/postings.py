@@ -16,11 +16,13 @@ from moorage.store.database import Clause, Term, Transaction
 from moorage.store.search_index import Scope
 
 _MOST_PROSE, _MOST_OTHERS = 1_000, 300  # entries that are fetched for one keyword
+SHORTLIST = 200  # the prose entries that are ranked in full. Half as many others are
 _FEWEST_FOR_SYNONYMS = 3  # keywords
 _ENOUGH_WITHOUT_SYNONYMS = 3  # entries that have every keyword
 _SYNONYM_WEIGHT = 0.7
 _MOST_CORRECTIONS = 3
 _MOST_SPELLINGS = 8
+_LITTLE_WORDS = frozenset(("the", "a", "an", "of", "to", "in", "is", "and", "for", "if"))
 
 # Takes some entries' keys, and drops the first ones until the user may see a keyword in one.
 Verifier = Callable[[list[int], Keyword], list[int]]
@@ -84,6 +86,7 @@ class Collector:
         self._transaction = transaction
         self._scope = scope
         self._limits = {True: max(_MOST_PROSE, depth), False: max(_MOST_OTHERS, depth)}
+        self._shortlist_size = max(SHORTLIST, depth)
         self._verify = verify
         self._required: list[Clause] = []
 
@@ -115,10 +118,8 @@ class Collector:
         if evidence.every_bit not in (*evidence.prose.values(), *evidence.others.values()):
             return
         # A sentence is slow to look up, because its little words are in nearly every entry.
-        piece = _longest_piece_without_stop_words(phrase)
-        if 1 < len(piece.words) < len(phrase.words) and not search_index.has_match(
-            self._transaction, [[piece]], self._scope
-        ):
+        pieces = _pieces_without_little_words(phrase)
+        if pieces and not search_index.has_match(self._transaction, pieces, self._scope):
             return
         for masks, keys in zip((evidence.prose, evidence.others), self._prose_and_others([[phrase]]), strict=True):
             evidence.with_phrase.update(keys)
@@ -195,18 +196,22 @@ class Collector:
         return search_index.newest_keys(self._transaction, self._with_required(clauses), self._scope, is_prose, limit)
 
     def _prose_and_others(self, clauses: list[list[Term]]) -> tuple[list[int], list[int]]:
+        """Return the newest entries that have the whole query. Those that overflow the shortlist are of no use."""
+        size = self._shortlist_size
         return search_index.newest_prose_and_others(
-            self._transaction, self._with_required(clauses), self._scope, self._limits[True], self._limits[False]
+            self._transaction, self._with_required(clauses), self._scope, size, size // 2
         )
 
     def _with_required(self, clauses: list[list[Term]]) -> list[Clause]:
         return [*clauses, *(clause for clause in self._required if clause not in clauses)]
 
 
-def _longest_piece_without_stop_words(phrase: Term) -> Term:
+def _pieces_without_little_words(phrase: Term) -> list[Clause]:
+    if _LITTLE_WORDS.isdisjoint(phrase.words):
+        return []
     whole_words = phrase.words[:-1] if phrase.prefix else phrase.words
-    pieces = groupby(whole_words, english.STOP_WORDS.__contains__)
-    return Term(max((tuple(piece) for is_stop_word, piece in pieces if not is_stop_word), key=len, default=()))
+    pieces = groupby(whole_words, _LITTLE_WORDS.__contains__)
+    return [[Term(tuple(piece))] for is_little, piece in pieces if not is_little]
 
 
 def _credit(masks: dict[int, int], keys: list[int], bits: int) -> None:

@@ -12,7 +12,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from moorage.query.search.postings import Evidence, Postings
+from moorage.query.search.postings import SHORTLIST, Evidence, Postings
 from moorage.query.search.relatedness import is_related
 from moorage.store import search_index, sessions, words
 from moorage.store.database import Transaction
@@ -31,7 +31,6 @@ _ENTRY_LENGTH_PENALTY = 0.2
 _SESSION_WEIGHT, _SESSION_SATURATION, _SESSION_LENGTH_PENALTY = 2.0, 2.0, 0.75
 _TITLE_WEIGHT = 0.6
 _PHRASE_BONUS = 1.5
-_SHORTLIST = 200  # entries whose length is looked up
 _TITLED_SESSIONS = 40
 _FOCUSED_WORDS = 200  # a longer text, such as a whole file, has many words together by chance
 
@@ -55,7 +54,7 @@ def rank(transaction: Transaction, evidence: Evidence, scope: Scope, depth: int)
     """Return the sessions that have a passage on the query's subject, best first."""
     if not (evidence.prose or evidence.others):
         return []
-    return _Ranker(transaction, evidence, scope).rank(max(_SHORTLIST, depth))
+    return _Ranker(transaction, evidence, scope).rank(max(SHORTLIST, depth))
 
 
 def in_order(ranked: list[RankedSession], per_session: int) -> Iterator[Passage]:

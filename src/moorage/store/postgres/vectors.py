@@ -43,11 +43,12 @@ def of_session(transaction: Transaction, session: int) -> NDArray[np.float32]:
 
 def compare(
     transaction: Transaction, vector: NDArray[np.float32], source: str, parameters: Sequence[object]
-) -> tuple[list[int], list[int], NDArray[np.float32]]:
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float32]]:
     schema = _schema(transaction)
     similarity = f"{schema}.inner_product(v.vector, (SELECT CAST(? AS {schema}.vector)))"
     rows = transaction.rows(f"SELECT v.entry, v.session, {similarity} FROM {source}", pack(vector), *parameters)
-    return [row[0] for row in rows], [row[1] for row in rows], np.array([row[2] for row in rows], np.float32)
+    entries, sessions, values = zip(*rows, strict=True) if rows else ((), (), ())
+    return np.array(entries, np.int64), np.array(sessions, np.int64), np.array(values, np.float32)
 
 
 def _schema(transaction: Transaction) -> str:
