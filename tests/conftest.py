@@ -7,9 +7,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from moorage.agents import AGENTS
-from tests.support import servers
+from tests.support import scripted_agent, servers
 from tests.support.fleet import fleet_in
 from tests.support.home import Home
+from tests.support.other_machine import other_machine
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -66,6 +67,18 @@ def needs():
         return found
 
     return find
+
+
+@pytest.fixture
+def scripted_claude(home, monkeypatch):
+    scripted_agent.install(home, monkeypatch)
+
+
+@pytest.fixture
+def there(fleet, tmp_path, needs):
+    """Another machine, which ssh calls `box`."""
+    with other_machine(fleet, tmp_path / "box", needs) as machine:
+        yield machine
 
 
 @pytest.fixture

@@ -201,7 +201,6 @@ def test_build_output_and_unchanged_copies_are_no_reason_to_refuse(fleet, home):
     write(folder / ".env", b"KEY=1")
     assert {"node_modules", "cache.db"} < set(fleet.json("decommission", 1)["discarded"])
     assert not folder.exists()
-    assert git(fleet.project, "branch", "--list", "moorage/shop-01") == "moorage/shop-01"
 
 
 @pytest.mark.parametrize(

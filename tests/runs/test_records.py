@@ -84,7 +84,7 @@ def test_the_table_is_aligned_and_its_colours_strip_to_the_plain_one(fleet):
     assert re.sub(r"\x1b\[\d+m", "", coloured) == plain == on_terminal("ls", columns=200, NO_COLOR="")
     assert "\x1b[35m1\x1b[0m  \x1b[36m日本語の🛒\x1b[0m" in coloured
     heading, first, second, tombstone = plain.splitlines()
-    assert heading.split() == ["NUM", "NAME", "STATE", "ACTIVITY", "AGENT", "BRANCH", "COST", "AGE", "TASK"]
+    assert heading.split() == ["NUM", "NAME", "STATE", "ACTIVITY", "AGENT", "BRANCH", "MERGE", "COST", "AGE", "TASK"]
     assert {cell_len(line.partition("active")[0]) for line in (first, second)} == {heading.index("STATE")}
     assert tombstone == "  3  -- deleted --"
     assert heading.index("NAME") == 5

@@ -22,7 +22,7 @@ class Sshd:
             "PidFile none\nStrictModes no\nUsePAM no\nPermitUserRC no\nAuthenticationMethods publickey\n"
             f"SetEnv HOME={self.home.path}\n"
             f"ForceCommand cd {self.home.path} && echo Welcome && exec env -i HOME=$PWD PATH=$PWD/bin:/usr/bin:/bin"
-            " $(cat variables 2>/dev/null) $SSH_ORIGINAL_COMMAND\n"
+            ' $(cat variables 2>/dev/null) sh -c "$SSH_ORIGINAL_COMMAND"\n'
         )
         (folder / "ssh_config").write_text(
             f"Host *\nHostName 127.0.0.1\nPort {port}\nUser {getpass.getuser()}\nIdentityFile {folder}/user\n"

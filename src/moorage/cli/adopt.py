@@ -6,9 +6,9 @@ import click
 
 from moorage.agents import AGENTS
 from moorage.cli import common, run_common, terminal
-from moorage.query.session_names import find
 from moorage.runs.adopt import adopt_pane, adopt_worktree
 from moorage.services.resume import require_resumable
+from moorage.services.session_refs import find
 
 _LAUNCHABLE_AGENTS = [name for name, agent in AGENTS.items() if agent.spec.launcher]
 

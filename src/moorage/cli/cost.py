@@ -14,10 +14,11 @@ from moorage.core.model import Totals
 from moorage.core.text import one_line
 from moorage.platform.config import Config
 from moorage.query.cost import CODE_GROUPS, GROUPS, CostReport, CostRow
-from moorage.query.session_names import find, short_ids
+from moorage.query.session_names import short_ids
 from moorage.render import formatting
 from moorage.services import usage
 from moorage.services.context import Context
+from moorage.services.session_refs import find
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 

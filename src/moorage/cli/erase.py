@@ -8,9 +8,9 @@ from moorage.cli import common, terminal
 from moorage.core.errors import MoorageError, Unproven
 from moorage.core.text import count, one_line
 from moorage.platform.config import Config
-from moorage.query.session_names import SessionRef, find
 from moorage.services.erase import sessions
 from moorage.services.erase.sessions import Plan
+from moorage.services.session_refs import find
 from moorage.store.database import Database
 
 _MAX_LISTED = 10
@@ -34,8 +34,8 @@ def erase_command(
 ) -> None:
     """Remove sessions and their subagents from the store permanently.
 
-    SESSION is a session's id, the start of its id, or its whole title. The tokens that the sessions used still count in
-    the cost totals.
+    SESSION is a session's id, the start of its id, its whole title, or a run. The tokens that the sessions used still
+    count in the cost totals.
 
     The agents' own files are not changed. A later sync does not bring the erased content back from them, unless you run
     `moorage sync --reimport PATH`.
@@ -45,7 +45,7 @@ def erase_command(
     config = common.load_config()
     with common.open_store(config) as database:
         with database.read() as transaction:
-            named_sessions = [find(transaction, SessionRef(name, "title")) for name in names]
+            named_sessions = [find(transaction, name, "title") for name in names]
             keys = None if everything else sessions.with_namesakes(transaction, named_sessions)
             plan = sessions.plan(transaction, keys, everyone=everyone)
         if not (keep_shared or dry_run):

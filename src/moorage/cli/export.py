@@ -9,10 +9,9 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.core.text import terminal_safe
-from moorage.query.session_names import find
 from moorage.services import export
 from moorage.services.context import Context
-from moorage.services.sessions import summarise
+from moorage.services.session_refs import find
 from moorage.store import backups
 from moorage.store.database import Database, Transaction
 
@@ -95,8 +94,8 @@ def export_command(
 
             chunks = dump(database, transaction)
         else:
-            [summary] = summarise(Context.of(database, config), transaction, [find(transaction, name)])
-            chunks = export.export(transaction, summary, format_name, generation, redacts=redact)
+            context, session = Context.of(database, config), find(transaction, name)
+            chunks = export.export(context, transaction, session, format_name, generation, redacts=redact)
         if output:
             export.save([*database.files(), config.file], transaction, output, chunks)
             if everything:

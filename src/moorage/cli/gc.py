@@ -103,6 +103,7 @@ def _sweep_lines(report: Report) -> list[str]:
     ]
     lines += [f"Evicted run {num}." for num in report.evicted]
     lines += [f"Removed the orphaned worktree {terminal.home_relative(path)}." for path in report.removed_worktrees]
+    lines += [f"Removed the branch {branch}, which is merged." for branch in report.removed_branches]
     if report.removed_launch_folders:
         lines.append(f"Removed the launch files of {count(report.removed_launch_folders, 'evicted run')}.")
     lines += [f"Kept run {item['num']} ({item['name']}): {item['why']}." for item in report.kept]

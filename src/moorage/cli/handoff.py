@@ -8,16 +8,16 @@ import click
 
 from moorage.agents import AGENTS
 from moorage.agents.base.agent import Agent
-from moorage.agents.base.writer import writer_of
 from moorage.cli import common, terminal
 from moorage.cli.restore import warn_if_redacted
 from moorage.cli.resume import exec_agent, resume_command
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.core.text import count, one_line
 from moorage.platform.config import Config
-from moorage.query.session_names import find
-from moorage.services.handoff import brief, new_session, turns
+from moorage.services.handoff import brief, turns
+from moorage.services.handoff.session import hand_off
 from moorage.services.resume import folder_for
+from moorage.services.session_refs import find
 from moorage.store.database import Database
 
 # The singular for each kind of omitted content, and its plural if that is irregular.
@@ -70,31 +70,29 @@ def handoff_command(name: str, target: str, folder: Path | None, max_tokens: int
     config = common.load_config()
     if AGENTS[target].spec.writer is None:
         return _hand_brief(config, name, AGENTS[target], folder, max_tokens, start=start, as_json=as_json)
-    writer = writer_of(AGENTS[target])
     with common.open_store(config) as database:
         with database.read() as transaction:
             session = find(transaction, name)
-            warn_if_redacted(session)
-            new = new_session.blank(writer, session, str(folder_for(session, folder)))
-            prepared = turns.prepare(transaction, session, max_tokens)
-        path = new_session.write(writer, new, session, writer.new_records(new, prepared.turns))
-        sync_new_transcript(database, config, path)
+        warn_if_redacted(session)
+        new = hand_off(database, session, AGENTS[target], folder, max_tokens)
+        sync_new_transcript(database, config, new.path)
+    prepared = new.copied
     left_out = {kind: prepared.left_out[kind] for kind in _LEFT_OUT_NOUNS}
     if as_json:
-        fields = {"sessionId": new.id, "agent": target, "path": str(path), "parentId": session.id}
+        fields = {"sessionId": new.session_id, "agent": target, "path": str(new.path), "parentId": session.id}
         return terminal.print_json(
             fields | {"turns": len(prepared.turns), "tokens": prepared.tokens, "leftOut": left_out}
         )
     omitted = [count(number, *_LEFT_OUT_NOUNS[kind]) for kind, number in left_out.items() if number]
     omitted.append("the agent's own instructions")
     terminal.say(
-        f"Handed {count(len(prepared.turns), 'turn')}, about {prepared.tokens:,} tokens, to {writer.agent.label}.",
+        f"Handed {count(len(prepared.turns), 'turn')}, about {prepared.tokens:,} tokens, to {AGENTS[target].label}.",
         f"Left out: {', '.join(omitted)}, and any encrypted reasoning.",
     )
     if start:
-        click.get_current_context().invoke(resume_command, name=new.id, flags=[])
+        click.get_current_context().invoke(resume_command, name=new.session_id, flags=[])
         return None
-    return terminal.say(one_line(f"Go on with: moorage resume {new.id}"))
+    return terminal.say(one_line(f"Go on with: moorage resume {new.session_id}"))
 
 
 def _hand_brief(

@@ -49,6 +49,12 @@ from moorage.runs.worktrees import WorktreeOptions
     metavar="COMMAND",
     help="Run this command in the worktree before the agent starts, instead of the configured setup command.",
 )
+@click.option(
+    "--on-limit",
+    metavar="wait|AGENT|none",
+    help="At a usage limit, continue the turn after the reset, or hand the conversation to AGENT, which may have "
+    "flags.  [default: runs.on_limit, or none]",
+)
 @click.option("--record", is_flag=True, help="Also record the agent's model calls, through the proxy.")
 @common.store_option
 @common.json_option
@@ -65,6 +71,7 @@ def new_command(
     branch: str | None,
     copy: tuple[str, ...],
     setup: str | None,
+    on_limit: str | None,
     record: bool,
     as_json: bool,
 ) -> None:
@@ -93,6 +100,7 @@ def new_command(
             name=new_name,
             prompt=prompt,
             record=record,
+            on_limit=on_limit,
             worktree_options=worktree_options if worktree or worktree_options != WorktreeOptions() else None,
         )
         run_common.report_start(supervisor, run, "Started", as_json=as_json, attach=attach)

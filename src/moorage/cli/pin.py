@@ -4,8 +4,7 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.core.text import one_line
-from moorage.query import session_names
-from moorage.services import sessions
+from moorage.services import session_refs, sessions
 from moorage.services.context import Context
 from moorage.services.sessions import as_result, summarise
 
@@ -20,7 +19,7 @@ def build_command(name: str, *, pinned: bool, help_text: str) -> click.Command:
         with common.open_store(config) as database:
             rows = sessions.pin(
                 database,
-                lambda transaction: [session_names.find(transaction, session_name).key for session_name in names],
+                lambda transaction: [session_refs.find(transaction, session_name).key for session_name in names],
                 pinned,
             )
             if as_json:

@@ -10,9 +10,9 @@ from moorage.cli import common, terminal
 from moorage.cli.handoff import FOLDER, sync_new_transcript
 from moorage.core.errors import InvalidInput
 from moorage.core.text import count, one_line
-from moorage.query.session_names import find
 from moorage.services.handoff import new_session, repair
 from moorage.services.resume import require_resumable
+from moorage.services.session_refs import find
 
 _FAULTS_SHOWN = 20
 

@@ -6,9 +6,9 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.core.text import one_line
-from moorage.query.session_names import find
 from moorage.render import formatting
 from moorage.services import restore
+from moorage.services.session_refs import find
 from moorage.store.sessions import SessionRow
 
 

@@ -3,10 +3,10 @@
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
@@ -17,7 +17,7 @@ from moorage.core import codec, times
 from moorage.core.errors import InvalidInput, MoorageError
 from moorage.core.text import one_line, terminal_safe
 from moorage.runs import records
-from moorage.runs.records import Run
+from moorage.runs.records import LAUNCH_VARIABLE, Run
 from moorage.runs.supervisor import Supervisor
 from moorage.store.database import Database
 
@@ -27,6 +27,14 @@ if TYPE_CHECKING:
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+class Ending(NamedTuple):
+    """What came of stopping or decommissioning one run."""
+
+    stopped: "Stopped"
+    document: dict[str, Any]
+    lines: list[str]
 
 
 class Duration(click.ParamType[int]):
@@ -56,6 +64,10 @@ class CommandWithFlags(click.Command):
 
 def run_argument(command: _F) -> _F:
     return click.argument("name", metavar="RUN", shell_complete=complete_run)(command)
+
+
+def runs_argument(command: _F) -> _F:
+    return click.argument("names", metavar="RUN...", nargs=-1, required=True, shell_complete=complete_run)(command)
 
 
 def grace_option(command: _F) -> _F:
@@ -113,6 +125,42 @@ def open_run(name: str) -> Iterator[tuple[Supervisor, Run]]:
         yield supervisor, records.find(supervisor.database, name)
 
 
+@contextmanager
+def open_runs(names: Sequence[str]) -> Iterator[tuple[Supervisor, list[Run]]]:
+    """Do as `open_run` does for several runs. If any name is wrong, this raises before anything is done."""
+    with open_supervisor() as supervisor:
+        runs = [records.find(supervisor.database, name) for name in names]
+        yield supervisor, list({run.id: run for run in runs}.values())
+
+
+def act_on_each(names: Sequence[str], act: Callable[[Supervisor, Run], "Ending"], *, as_json: bool) -> None:
+    """Stop or decommission each run, going on after a failure. The exit status is the highest of any run."""
+    ignore_hangup()
+    documents, statuses = [], [0]
+    with open_runs(names) as (supervisor, runs):
+        # A command that was typed inside a run ends with that run, so that run comes last.
+        for run in sorted(runs, key=lambda run: bool(run.pane and run.pane.token == os.environ.get(LAUNCH_VARIABLE))):
+            try:
+                ending = act(supervisor, run)
+            except MoorageError as error:
+                if len(names) == 1:
+                    raise
+                terminal.note(f"moorage: {error}")
+                documents.append({"num": run.num, "error": error.message})
+                statuses.append(error.exit_status)
+                continue
+            documents.append(ending.document if len(names) == 1 else {"num": run.num} | ending.document)
+            if ending.stopped.outcome == "unproven":
+                _explain_unproven(run, ending.stopped)
+                statuses.append(4)
+            elif not as_json:
+                say("\n".join(ending.lines))
+    if as_json:
+        terminal.print_json(documents[0] if len(names) == 1 else {"runs": documents})
+    if max(statuses):
+        raise click.exceptions.Exit(max(statuses))
+
+
 def say(text: str) -> None:
     """Print text to stdout, made safe for a terminal."""
     terminal.say(terminal_safe(text))
@@ -156,20 +204,15 @@ def ignore_hangup() -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
-def finish_stop(run: Run, stopped: "Stopped", document: dict[str, Any] | None) -> None:
-    """Print the JSON document, if there is one, and exit with status 4 if the stop could not be verified."""
-    if document:
-        terminal.print_json(document)
-    if stopped.outcome == "unproven":
-        liveness = {True: "is alive", False: "is gone", None: "may be alive"}[stopped.alive]
-        effect = (
-            "A signal was sent, and nothing else changed"
-            if stopped.signal_sent
-            else "No signal was sent, and nothing changed"
-        )
-        lines = (f"moorage: unproven: {run}: {stopped.why}.", f"Its process {liveness}. {effect}.", stopped.hint)
-        terminal.note("\n".join(filter(None, lines)))
-        raise click.exceptions.Exit(4)
+def _explain_unproven(run: Run, stopped: "Stopped") -> None:
+    liveness = {True: "is alive", False: "is gone", None: "may be alive"}[stopped.alive]
+    effect = (
+        "A signal was sent, and nothing else changed"
+        if stopped.signal_sent
+        else "No signal was sent, and nothing changed"
+    )
+    lines = (f"moorage: unproven: {run}: {stopped.why}.", f"Its process {liveness}. {effect}.", stopped.hint)
+    terminal.note("\n".join(filter(None, lines)))
 
 
 def complete_run(context: click.Context, parameter: click.Parameter, prefix: str) -> list[CompletionItem]:

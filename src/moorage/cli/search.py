@@ -13,9 +13,10 @@ from moorage.core.text import one_line
 from moorage.query.search import Options
 from moorage.query.search.entry_filter import EntryFilter, SearchRole
 from moorage.query.search.snippets import Hit
-from moorage.query.session_names import SessionRef, short_ids
+from moorage.query.session_names import short_ids
 from moorage.render import formatting
 from moorage.services.search import as_result, search_history, similar_sessions, within_file_and_branch, within_session
+from moorage.services.session_refs import resolve_in
 from moorage.store import sessions
 from moorage.store.database import Transaction
 
@@ -131,12 +132,14 @@ def search_command(
     if file and file.startswith(("./", "../")):
         file = os.path.join(os.getcwd(), file)
     with common.open_store(common.load_config()) as database:
-        filters = within_session(database, common.filters(database), None if name is None else SessionRef(name))
+        filters = within_session(
+            database, common.filters(database), None if name is None else resolve_in(database, name)
+        )
         filters = within_file_and_branch(database, filters, file, branch)
         if like is None:
             results = search_history(database, query_text, filters, limit, options)
         else:
-            results = similar_sessions(database, SessionRef(like), filters, limit, options)
+            results = similar_sessions(database, resolve_in(database, like), filters, limit, options)
         if results.note:
             terminal.note(f"moorage: {results.note}")
         if as_json:

@@ -16,7 +16,8 @@ _FILE = click.Path(exists=True, dir_okay=False)
 @click.option(
     "--host",
     metavar="H",
-    help="Listen on this address. If it is not a loopback address, you must name a store, and erasing is disabled.  "
+    help="Listen on this address. If it is not a loopback address, you must name a store, and erasing and acting "
+    "are off.  "
     "[default: 127.0.0.1]",
 )
 @click.option(
@@ -30,6 +31,12 @@ _FILE = click.Path(exists=True, dir_okay=False)
     "--tls-key",
     type=_FILE,
     help="Read the certificate's private key from this file, if it is not in the certificate's file.",
+)
+@click.option(
+    "--remote-actions",
+    is_flag=True,
+    default=None,
+    help="Beyond loopback, let a credential that may act control runs and change sessions. This needs TLS.",
 )
 @click.option(
     "--poll",

@@ -17,6 +17,7 @@ from moorage.platform import paths
 from moorage.query.session_names import SessionRef, find
 from moorage.services import results
 from moorage.services.context import Context
+from moorage.services.session_refs import resolve_in
 from moorage.services.sessions import as_result, summarise
 from moorage.services.show import calls_result, event_result, list_calls, one_call, session_digest
 from moorage.store import entries, sessions
@@ -113,15 +114,16 @@ def show_command(
     selection = Selection(last, around, bookkeeping=bookkeeping, since=start)
     config = common.load_config()
     with common.open_store(config) as database:
+        ref = resolve_in(database, name)
         if show_calls or request:
-            return _show_calls(Context.of(database, config), SessionRef(name), request, as_json)
+            return _show_calls(Context.of(database, config), ref, request, as_json)
         if show_diff:
-            return _show_diff(database, name, as_json, no_pager)
+            return _show_diff(database, ref, as_json, no_pager)
         if brief:
-            digest = session_digest(Context.of(database, config), SessionRef(name), since=start, whole=full)
+            digest = session_digest(Context.of(database, config), ref, since=start, whole=full)
             return terminal.print_json(digest) if as_json else page(_digest_lines(digest), enabled=not no_pager)
         with database.read() as transaction:
-            session = find(transaction, name)
+            session = find(transaction, ref)
             [summary] = summarise(Context.of(database, config), transaction, [session])
             subagents = sessions.subagents(transaction, session)
             total = entries.count(transaction, session.key, bookkeeping=bookkeeping)
@@ -171,13 +173,13 @@ def _changes_lines(database: Database, session: SessionRow, full: bool) -> Itera
         yield f"{line}\n"
 
 
-def _show_diff(database: Database, name: str, as_json: bool, no_pager: bool) -> None:
+def _show_diff(database: Database, ref: SessionRef, as_json: bool, no_pager: bool) -> None:
     from moorage.cli.commit_views import diff_lines
     from moorage.services.commits import diff_of
 
     common.index_library_entries(database)
     with database.read() as transaction:
-        diff = diff_of(transaction, find(transaction, name))
+        diff = diff_of(transaction, find(transaction, ref))
     if as_json:
         terminal.print_json(diff)
     elif diff.files:

@@ -10,8 +10,11 @@ from moorage.server.tokens import TokenFile
 
 
 @click.command("token")
+@click.option("--act", is_flag=True, help="Use the token that may also control runs, and so can run code here.")
 @click.option(
-    "--rotate", is_flag=True, help="Replace the token with a new one. A running server stops accepting the old one."
+    "--rotate",
+    is_flag=True,
+    help="Replace the token with a new one. Without --act, the token that may act is revoked too.",
 )
 @click.option(
     "--proxy",
@@ -20,12 +23,17 @@ from moorage.server.tokens import TokenFile
 )
 @common.store_option
 @common.json_option
-def token_command(rotate: bool, proxy: bool, as_json: bool) -> None:
+def token_command(act: bool, rotate: bool, proxy: bool, as_json: bool) -> None:
     """Print the access token for the HTTP API.
 
     The token is created if it does not exist yet.
     """
-    token_file = TokenFile(common.load_config().home)
+    if act and proxy:
+        raise click.UsageError("--act and --proxy do not go together.")
+    home = common.load_config().home
+    token_file = TokenFile(home, may_act=act)
+    if rotate:
+        TokenFile(home, may_act=True).path.unlink(missing_ok=True)
     secret = token_file.rotate() if rotate else token_file.ensure()
     if proxy:
         _print_base_urls(token_file, as_json)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     "--server",
     metavar="URL",
     help="Read from the Moorage server at this URL. If it is not on a loopback address, set MOORAGE_TOKEN to its "
-    "token.",
+    "token. To control its runs, use the token from `moorage token --act`.",
 )
 @common.filter_options
 @common.reading_options
@@ -48,7 +48,6 @@ def build_dashboard(
 ) -> "TopApp":
     """Build the dashboard for the local store or for `server`. Closing `stack` releases what it uses."""
     from moorage.tui.app import NotificationHandler, TopApp
-    from moorage.tui.run_commands import RunCommands
 
     if server is not None:
         return _remote_dashboard(config, server, filter_text)
@@ -59,7 +58,7 @@ def build_dashboard(
     backend = stack.enter_context(
         closing(LocalBackend(database, config, follows=follows and config.named_store is None))
     )
-    app = TopApp(backend, RunCommands(config), filter_text)
+    app = TopApp(backend, config, filter_text)
     log = logging.getLogger("moorage")
     notices = NotificationHandler(app)
     log.addHandler(notices)
@@ -72,18 +71,19 @@ def _remote_dashboard(config: Config, url: str, filter_text: str) -> "TopApp":
     from moorage.services.background_service import server_of
     from moorage.tui.app import TopApp
     from moorage.tui.remote import RemoteBackend, ServerUrl
-    from moorage.tui.run_commands import RunCommands
 
     address = ServerUrl(url)
     token = os.environ.get("MOORAGE_TOKEN", "").strip()
+    own_url = server_of(config)[0] if address.is_loopback else None
+    is_ours = own_url and ServerUrl(own_url).port == address.port
     token_file = TokenFile(config.home)
-    if not token and address.is_loopback and token_file.path.exists():  # never send our token to another machine
+    if not token and is_ours:
+        token = TokenFile(config.home, may_act=True).ensure()
+    elif not token and address.is_loopback and token_file.path.exists():  # never send our token to another machine
         token = token_file.read()
     if not (token and token.isascii() and token.isprintable()):
         raise InvalidInput(
             "that server needs its token", hint="Set MOORAGE_TOKEN to what `moorage token` prints there."
         )
-    # Act on runs only if the server uses our own store. Otherwise a run's number would mean another run here.
-    own_url = server_of(config)[0] if address.is_loopback else None
-    is_ours = own_url and ServerUrl(own_url).port == address.port
-    return TopApp(RemoteBackend(address, token), RunCommands(config) if is_ours else None, filter_text)
+    # Attach only if the server uses our own store. Otherwise a run's number would mean another run here.
+    return TopApp(RemoteBackend(address, token), config if is_ours else None, filter_text)

@@ -73,6 +73,7 @@ class ServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 7466
     tls_cert: str | None = None
     tls_key: str | None = None
+    remote_actions: bool = False
     poll: bool = False
     record: bool = False
     upstream: tuple[str, ...] = ()
@@ -113,13 +114,22 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
     socket: str | None = None
     on_waiting: str | None = None
     bell: bool = False
+    webhook: Annotated[str, msgspec.Meta(pattern="^https?://")] | None = None
+    on_limit: str = "none"
+    limit_tries: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 5
+    limit_margin: str = "30s"
+    remote_command: str | None = None
     grace: str = "5s"
     retention: str = "7d"
     confirm_after: str = "1m"
 
     def __post_init__(self) -> None:
-        for length in (self.grace, self.retention, self.confirm_after):
+        for length in (self.grace, self.retention, self.confirm_after, self.limit_margin):
             _check(times.parse_duration, length)
+
+    @property
+    def has_alerts(self) -> bool:
+        return bool(self.on_waiting or self.bell or self.webhook)
 
 
 class ProjectSettings(Struct, frozen=True, forbid_unknown_fields=True):

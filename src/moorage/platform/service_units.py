@@ -31,6 +31,7 @@ def for_systemd(command: list[str], variables: dict[str, str]) -> bytes:
         *(f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()),
         "Restart=on-failure",
         "RestartSec=5",
+        "KillMode=process",  # runs that were started through the server outlive it
         "UMask=0077",
         "",
         "[Install]",
@@ -51,6 +52,7 @@ def for_launchd(command: list[str], variables: dict[str, str], log: Path) -> byt
             "EnvironmentVariables": variables,
             "RunAtLoad": True,
             "KeepAlive": {"SuccessfulExit": False},
+            "AbandonProcessGroup": True,
             "ExitTimeOut": 90,
             "Umask": 0o077,
             "StandardErrorPath": str(log),

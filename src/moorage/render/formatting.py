@@ -97,6 +97,19 @@ def local_time(at: int) -> str:
     return f"{times.local(at):%Y-%m-%d %H:%M}"
 
 
+def usage_limit(resets_at: int | None, on_limit: str | None) -> str:
+    """Say when a run's usage limit resets, and what Moorage will do about it."""
+    reset = "the agent did not say when its limit resets"
+    if resets_at:
+        left = resets_at - times.now()
+        reset = f"its limit resets at {local_time(resets_at)}, in {times.duration(left)}"
+        if left <= 0:
+            reset = f"its limit was reset at {local_time(resets_at)}"
+    if on_limit is None:
+        return reset
+    return f"{reset}; it will be continued" if on_limit == "wait" else f"{reset}; it will be handed to {on_limit}"
+
+
 def staleness(host: Host) -> str:
     last = f"last reached {local_time(host.reached_at)}" if host.reached_at else "never reached"
     return one_line(f"{host.name} is stale ({last}): {host.failure}")

@@ -14,8 +14,17 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>&#|~]")
 _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})(.*)$", re.MULTILINE)
 
 
-def document(summary: Summary, events: Iterable[Event]) -> Iterator[str]:
-    yield f"# {escape(summary.row.title or summary.row.id)}\n\n"
+def document(
+    summary: Summary, events: Iterable[Event], subagents: Iterable[tuple[Summary, Iterable[Event]]] = ()
+) -> Iterator[str]:
+    yield from _conversation("", summary, events)
+    for subagent, its_events in subagents:
+        yield "\n"
+        yield from _conversation("Subagent: ", subagent, its_events)
+
+
+def _conversation(kind: str, summary: Summary, events: Iterable[Event]) -> Iterator[str]:
+    yield f"# {kind}{escape(summary.row.title or summary.row.id)}\n\n"
     yield "".join(f"- {label}: {escape(value)}\n" for label, value in formatting.facts(summary))
     for step in steps(events):
         yield from (f"\n{block}\n" for block in _blocks(step) if block)

@@ -1,16 +1,19 @@
 """Work out what a run's agent is doing, and which session it is in, from its hooks, files and screen."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Literal
+from itertools import chain
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.agents import AGENTS
-from moorage.agents.base.launcher import Activity, Launcher, ProcessStatus, launcher_of
+from moorage.agents.base.launcher import Activity, Launcher, ProcessStatus, Unfinished, launcher_of
 from moorage.core import codec, times
 from moorage.formats import values
+from moorage.formats.values import Record
 from moorage.platform import processes
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.records import Pane, Run
@@ -18,14 +21,17 @@ from moorage.runs.tmux import PaneInfo
 
 _TAIL_BYTES = (2**13, 2**20)
 _STATUS_LAG_MS = 2_000  # how many milliseconds a status file may lag behind a hook
+_HOOK_LAG_MS = 1_000
 _CLOCK_TOLERANCE_MS = 20  # a file's timestamp can differ from the clock by this many milliseconds
 _MAX_LOAD_MS = 30_000
-BETWEEN_TURNS = ("idle", "failed", "interrupted")
+BETWEEN_TURNS = ("idle", "failed", "limited", "interrupted")
+LIMIT_MENU = "its menu for usage limits is open"
 DETAILS = {
     "working": "a turn is under way",
     "waiting": "it has asked a question",
     "idle": "its last turn is over",
     "failed": "its last turn ended in an error",
+    "limited": "its last turn was stopped by a usage limit",
     "interrupted": "its last turn was cut short",
 }
 
@@ -37,6 +43,7 @@ class Sign(Struct, frozen=True):
     activity: Activity
     at: int | None
     detail: str
+    resets_at: int | None = None  # when a usage limit ends, if the agent said
 
     def as_json(self) -> dict[str, Any]:
         return {"source": self.source, "activity": self.activity, "at": times.iso(self.at), "detail": self.detail}
@@ -54,7 +61,8 @@ def launcher_of_run(run: Run) -> Launcher | None:
 def screen_phrases(runs: list[Run]) -> list[str]:
     """Return the phrases to look for on the screens of these runs."""
     agents = sorted({run.agent for run in runs} & set(AGENTS))
-    return [phrase for agent in agents for phrase in launcher_of(AGENTS[agent]).screen_patterns]
+    launchers = [launcher_of(AGENTS[agent]) for agent in agents]
+    return [phrase for each in launchers for phrase in (*each.screen_patterns, each.limit_menu) if phrase]
 
 
 def follow_session(run: Run) -> Run:
@@ -107,7 +115,7 @@ def signs(run: Run, pane_info: PaneInfo | None) -> list[Sign]:
     if status and status.activity != "unknown":
         status_sign = Sign("status file", status.activity, status.at, status.detail)
     reported = [_from_hook(launcher, files), _from_history(launcher, run)]
-    failure = next((sign for sign in reported if sign and sign.activity == "failed"), None)
+    failure = _failure(*reported)
     hook_sign, history_sign = (
         sign and replace(sign, activity=_between_turns_as_idle(sign.activity)) for sign in reported
     )
@@ -116,8 +124,13 @@ def signs(run: Run, pane_info: PaneInfo | None) -> list[Sign]:
 
     # A status file reflects events that no hook reports, such as Escape. So it wins, unless the newest sign is a hook
     # that it may not have caught up with yet.
-    if status_sign in ranked and (times.now() - (ranked[0].at or 0) > _STATUS_LAG_MS or ranked[0] is history_sign):
+    if status_sign in ranked and (_age(ranked[0]) > _STATUS_LAG_MS or ranked[0] is history_sign):
         ranked.sort(key=lambda sign: sign is not status_sign)
+
+    # The file says "idle" a moment before a hook says whether the turn succeeded.
+    is_turn_ending = hook_sign and hook_sign in ranked and hook_sign.activity == "working"
+    if is_turn_ending and status_sign and status_sign.activity == "idle" and _age(status_sign) < _HOOK_LAG_MS:
+        ranked.sort(key=lambda sign: sign is not hook_sign)
 
     from_title = launcher.activity_from_title(pane_info.title) if pane_info else None
     if (
@@ -140,20 +153,28 @@ def signs(run: Run, pane_info: PaneInfo | None) -> list[Sign]:
         if not launcher.reports_failures:
             ranked.insert(0, Sign("screen", "idle", None, "its prompt is back"))
             failure = Sign("screen", "failed", ranked[1].at, "its prompt is back, without an answer")
-        elif times.now() - (ranked[0].at or 0) > _STATUS_LAG_MS:  # the screen can lag behind the start of a turn
+        elif _age(ranked[0]) > _STATUS_LAG_MS:  # the screen can lag behind the start of a turn
             ranked.insert(0, Sign("screen", "idle", None, "its prompt is back"))
     if ranked and ranked[0].activity == "idle" and history_sign not in recent and _is_prompt_due(pane, files):
         ranked.insert(0, Sign("launch", "unknown", pane.since, "it has yet to take up its first prompt"))
+    is_waiting = ranked and ranked[0].activity == "waiting"
+    if failure and failure.activity == "limited" and pane_info and ranked and ranked[0].activity in ("waiting", "idle"):
+        # The menu is drawn a moment before or after the agent reports that it is waiting.
+        if launcher.limit_menu in pane_info.phrases:
+            return [failure, Sign("screen", "limited", None, LIMIT_MENU), *ranked]
+        if is_waiting and _age(failure) < _STATUS_LAG_MS:
+            return [failure, *ranked]
     if ranked and ranked[0].activity == "idle":
         prompted_at = files.payload("last-prompt")[1] if launcher.hooks else (history_sign and history_sign.at) or 0
         if failure and (failure.at or 0) >= max(prompted_at - _CLOCK_TOLERANCE_MS, pane.since):
             ranked = [failure, *(sign for sign in ranked if sign.source != failure.source)]
         elif pane.unfinished and prompted_at < pane.since:
-            ranked.insert(0, Sign("launch", pane.unfinished, pane.since, DETAILS[pane.unfinished]))
+            resets_at = failure.resets_at if failure else None
+            ranked.insert(0, Sign("launch", pane.unfinished, pane.since, DETAILS[pane.unfinished], resets_at))
     return ranked
 
 
-def unfinished_turn(run: Run) -> Literal["failed", "interrupted"] | None:
+def unfinished_turn(run: Run) -> Unfinished | None:
     """Return how the last turn of a stopped run ended, or None if it finished normally."""
     launcher = launcher_of_run(run) if run.pane else None
     if not (run.pane and launcher):
@@ -167,9 +188,27 @@ def unfinished_turn(run: Run) -> Literal["failed", "interrupted"] | None:
     if prompted_at < run.pane.since:
         return run.pane.unfinished
     activities = {sign.activity for sign in reported if (sign.at or 0) >= prompted_at - _CLOCK_TOLERANCE_MS}
+    if "limited" in activities:
+        return "limited"
     if "failed" in activities:
         return "failed"
     return "interrupted" if "interrupted" in activities or (activities and "idle" not in activities) else None
+
+
+def _age(sign: Sign) -> int:
+    return times.now() - (sign.at or 0)
+
+
+def _failure(from_hook: Sign | None, from_history: Sign | None) -> Sign | None:
+    """Return the sign that the last turn ended in an error. Only the history says when a usage limit resets."""
+    if not (from_hook and from_hook.activity in ("failed", "limited")):
+        return from_history if from_history and from_history.activity in ("failed", "limited") else None
+    if from_history and from_history.activity == "limited":
+        # The history may be written after the hook is called, so this can still be the limit of an earlier turn.
+        is_same_turn = abs((from_history.at or 0) - (from_hook.at or 0)) < _STATUS_LAG_MS
+        if is_same_turn:
+            return replace(from_hook, activity="limited", resets_at=from_history.resets_at)
+    return from_hook
 
 
 def _between_turns_as_idle(activity: Activity) -> Activity:
@@ -233,18 +272,29 @@ def _from_database(launcher: Launcher, run: Run) -> Sign | None:
 
 def _from_transcript(launcher: Launcher, path: str | None) -> Sign | None:
     """Return the last sign of activity near the end of a transcript file."""
+    records = _last_records(path)
+    for record in records:
+        if activity := launcher.activity_from_record(record):
+            resets_at = launcher.limit_reset(chain([record], records)) if activity == "limited" else None
+            return Sign(
+                "transcript", activity, times.from_record(record.get("timestamp")), DETAILS[activity], resets_at
+            )
+    return None
+
+
+def _last_records(path: str | None) -> Iterator[Record]:
+    """Yield the records near the end of a transcript file, the newest first."""
     with suppress(OSError), open(os.open(path or "", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
+        seen = 0
         for length in _TAIL_BYTES:
             file.seek(max(size - length, 0))
-            lines = (file.read(length) or b"").split(b"\n")
+            pieces = (file.read(min(length, size)) or b"").split(b"\n")
             # The last line is unfinished, and so is the first unless the whole file was read.
-            for line in reversed(lines[1:-1] if size > length else lines[:-1]):
+            lines = pieces[1:-1] if size > length else pieces[:-1]
+            for line in lines[::-1][seen:]:
                 with suppress(ValueError):
-                    record = values.as_dict(codec.decode(line))
-                    if activity := launcher.activity_from_record(record):
-                        detail = DETAILS[activity]
-                        return Sign("transcript", activity, times.from_record(record.get("timestamp")), detail)
+                    yield values.as_dict(codec.decode(line))
+            seen = len(lines)
             if size <= length:
                 break
-    return None

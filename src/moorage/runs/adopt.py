@@ -94,8 +94,7 @@ def adopt_pane(
                 pane, agent=program_process.process, since=int(program_process.details.create_time() * 1000) - 1000
             )
             run = records.transition(supervisor.database, run, "active", pane=pane)
-    launch.start_watcher(supervisor, run)
-    return run
+    return launch.start_watcher(supervisor, run)
 
 
 def _adoption_lock(supervisor: Supervisor) -> AbstractContextManager[None]:

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from moorage.core.errors import Refused, Unproven
 from moorage.platform import process_scan
-from moorage.runs import records, saved_work, stop, unsaved_work, worktrees
-from moorage.runs.observe import observe
+from moorage.runs import branches, records, saved_work, stop, unsaved_work, worktrees
+from moorage.runs.observe import refuse_in_mid_turn
 from moorage.runs.ownership import classify
-from moorage.runs.records import LAUNCH_VARIABLE, Run, Workspace
+from moorage.runs.records import Run, Workspace
 from moorage.runs.stop import Stopped
 from moorage.runs.supervisor import Supervisor
 from moorage.runs.unsaved_work import Work
@@ -27,6 +27,7 @@ class Decommissioned(Struct):
     left_in_place: str | None = None  # which folder was left in place, and why
     discarded: list[str] = []  # build output, which is not saved
     stray_commits: list[str] = []  # commits that only the worktree's reflog had; they are saved with its work
+    removed_branch: str | None = None  # it was merged
 
     def as_json(self) -> dict[str, Any]:
         return self.stopped.as_json() | {
@@ -35,6 +36,7 @@ class Decommissioned(Struct):
             "left": self.left_in_place,
             "discarded": self.discarded,
             "strayCommits": self.stray_commits,
+            "removedBranch": self.removed_branch,
         }
 
 
@@ -45,7 +47,7 @@ def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | 
         if verdict.kind == "unverifiable":
             return Decommissioned(stop.unproven(verdict))
         if not force:
-            _refuse_in_mid_turn(run)
+            refuse_in_mid_turn(run, f"Let it finish with `moorage wait {run.num}`, or give --force.")
         workspace, left = _worktree_to_remove(supervisor, run)
         if workspace:
             _examine_or_refuse(supervisor, run, workspace, force, "Nothing was changed.")
@@ -67,21 +69,15 @@ def decommission(supervisor: Supervisor, run: Run, *, force: bool, grace: int | 
         # A worktree that was only partly restored must not replace the save that it was being restored from.
         saved = (not workspace.is_whole and run.saved) or result.saved
         final_workspace = replace(workspace, branch=work.branch or workspace.branch)
-        records.transition(supervisor.database, run, state, saved=saved, workspace=final_workspace)
+        run = records.transition(supervisor.database, run, state, saved=saved, workspace=final_workspace)
         worktrees.remove(workspace)
         result.removed, result.discarded = workspace.path, work.disposable
         result.stray_commits = work.strays
+        needs_branch = work.uncommitted or work.unfinished  # its saved changes are to go back on that branch
+        tip = None if needs_branch else branches.removable_tip(run, records.read_all(supervisor.database))
+        if tip and branches.remove(supervisor, run, tip):
+            result.removed_branch = final_workspace.branch
         return result
-
-
-def _refuse_in_mid_turn(run: Run) -> None:
-    if run.pane and run.pane.token and os.environ.get(LAUNCH_VARIABLE) == run.pane.token:
-        return  # the agent itself is asking
-    for sign in observe(run).signs[:1]:
-        is_in_a_turn = sign.activity == "working" or (sign.activity == "waiting" and sign.source != "screen")
-        if is_in_a_turn or (sign.source, sign.activity) == ("launch", "unknown"):
-            hint = f"Nothing was changed. Let it finish with `moorage wait {run.num}`, or give --force."
-            raise Refused(f"{run} is in the middle of a turn", hint=hint)
 
 
 def save_unchanged(supervisor: Supervisor, workspace: Workspace, work: Work) -> Path:

@@ -26,8 +26,7 @@ def erase_prompts(transaction: Transaction, erased: list[SessionRow] | None) -> 
         run
         # Do this now, because the hook files that name the session are about to be deleted.
         for run in map(activity.follow_session, all_runs)
-        if erased is None
-        or any((run.agent, session_id) in erased_names for session_id in (run.session_id, *run.earlier))
+        if erased is None or any((visit.agent, visit.session_id) in erased_names for visit in run.visits)
     ]
     for run in affected:
         arguments = activity.relaunch_flags(run) if run.is_local else run.arguments

@@ -87,10 +87,7 @@ class LaunchFiles:
         """Return the shell script that the hook runs after a turn to sync the run's transcripts."""
         variables = {name: os.environ.get(name, "") for name in _LOCATION_VARIABLES}
         variables |= {"MOORAGE_HOME": str(config.home) if os.environ.get("MOORAGE_HOME") else "", "MOORAGE_STORE": ""}
-        command = ["env", *map("=".join, variables.items()), *companion_command("keep", self._run.id)]
+        companion = [sys.executable, "-P", "-m", "moorage.runs.companion", "keep", self._run.id]
+        command = ["env", *map("=".join, variables.items()), *companion]
         # An agent writes a turn's last lines after it calls the hook.
         return f"sleep 1; cd / && exec {shlex.join(command)}\n"
-
-
-def companion_command(*arguments: str) -> list[str]:
-    return [sys.executable, "-P", "-m", "moorage.runs.companion", *arguments]

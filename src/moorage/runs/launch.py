@@ -19,8 +19,8 @@ from moorage.core.errors import InvalidInput, MoorageError, NotFound
 from moorage.platform import processes
 from moorage.platform.files import make_folder
 from moorage.platform.processes import Process
-from moorage.runs import activity, observe, pane_io, records, tmux
-from moorage.runs.hooks import LaunchFiles, companion_command
+from moorage.runs import activity, limit_policy, observe, pane_io, records, tmux
+from moorage.runs.hooks import LaunchFiles
 from moorage.runs.ownership import PaneSnapshot
 from moorage.runs.records import LAUNCH_VARIABLE, Pane, Run
 from moorage.runs.supervisor import Supervisor
@@ -35,6 +35,7 @@ _PROXY_START_SECONDS = 1.5  # added for a program that goes through the proxy
 _FIRST_SIGN_SECONDS = 5.0  # how long an agent gets to show a sign of activity
 _CLOCK_TOLERANCE_MS = 20  # a file's timestamp can lag behind the clock by this many milliseconds
 _OUTPUT_LINES = 20
+_WATCHER = "moorage.services.run_watcher"
 
 
 def check_prompt(prompt: str | None) -> None:
@@ -89,8 +90,9 @@ def launch(supervisor: Supervisor, run: Run, request: LaunchRequest) -> Run:
     """Start a run whose lock the caller holds, and return once it is active."""
     launcher = activity.launcher_of_run(run)
     files = LaunchFiles(run)
+    on_limit = limit_policy.of_run(run, supervisor.config.settings.runs)
     if launcher:
-        plan = launcher.plan(request)
+        plan = launcher.plan(replace(request, handles_limits=on_limit is not None))
     else:
         plan = LaunchPlan([*request.flags[1:], *filter(None, [request.prompt])], None)
     command = [locate_program(run), *plan.arguments]
@@ -107,7 +109,7 @@ def launch(supervisor: Supervisor, run: Run, request: LaunchRequest) -> Run:
             since=times.now() - _CLOCK_TOLERANCE_MS,
             has_prompt=expects_prompt,
         )
-        pane = replace(pane, unfinished=request.unfinished)
+        pane = replace(pane, unfinished=request.unfinished, on_limit=on_limit)
         transcript = None if request.forking or not request.transcript else str(request.transcript)
         run = records.amend(supervisor.database, run, pane=pane, session_id=plan.session_id, transcript=transcript)
         mask = os.umask(0o077)  # the umask can only be read by setting it
@@ -116,7 +118,7 @@ def launch(supervisor: Supervisor, run: Run, request: LaunchRequest) -> Run:
         if run.is_recorded and supervisor.config.named_store:
             variables["MOORAGE_STORE"] = supervisor.config.absolute_store
         _send_launch(pane, pipe, {"command": command, "cwd": run.cwd, "environment": variables, "umask": mask})
-    start_watcher(supervisor, run)
+    run = start_watcher(supervisor, run)
     if not _survives(run):
         raise _record_early_exit(supervisor, run, pane)
     return observe.with_current_session(supervisor, records.transition(supervisor.database, run, "active"))
@@ -146,16 +148,22 @@ def tag_pane(run: Run, socket: str, pane_info: PaneInfo, token: str, *, ours: bo
     return replace(pane, token=token)
 
 
-def start_watcher(supervisor: Supervisor, run: Run) -> None:
-    """Start the process that watches a run, if the user wants alerts when it waits, or its agent has no hooks."""
-    settings = supervisor.config.settings.runs
-    if run.agent in AGENTS and (settings.on_waiting or settings.bell or not launcher_of(AGENTS[run.agent]).hooks):
-        variables = {name: value for name, value in os.environ.items() if name != LAUNCH_VARIABLE}
-        if os.environ.get("MOORAGE_HOME"):
-            variables["MOORAGE_HOME"] = str(supervisor.config.home)
-        variables["MOORAGE_STORE"] = supervisor.config.absolute_store
-        detached = ["/bin/sh", "-c", '"$@" </dev/null >/dev/null 2>&1 &', "sh", *companion_command("watch", run.id)]
-        subprocess.run(detached, env=variables, cwd="/", start_new_session=True, check=False)
+def start_watcher(supervisor: Supervisor, run: Run) -> Run:
+    """Start the process that watches a run, if there are alerts to give or limits to act on, or it has no hooks."""
+    if not (run.pane and run.agent in AGENTS):
+        return run
+    has_hooks = launcher_of(AGENTS[run.agent]).hooks
+    if has_hooks and not (run.pane.on_limit or supervisor.config.settings.runs.has_alerts):
+        return run
+    variables = {name: value for name, value in os.environ.items() if name != LAUNCH_VARIABLE}
+    if os.environ.get("MOORAGE_HOME"):
+        variables["MOORAGE_HOME"] = str(supervisor.config.home)
+    variables["MOORAGE_STORE"] = supervisor.config.absolute_store
+    command = [sys.executable, "-P", "-m", _WATCHER, run.id, str(run.pane.token)]
+    detached = ["/bin/sh", "-c", '"$@" </dev/null >/dev/null 2>&1 & echo $!', "sh", *command]
+    pid = subprocess.run(detached, env=variables, cwd="/", start_new_session=True, stdout=subprocess.PIPE).stdout
+    watcher = processes.identify(int(pid)) if pid else None
+    return records.amend(supervisor.database, run, pane=replace(run.pane, watcher=watcher))
 
 
 @contextmanager

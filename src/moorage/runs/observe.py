@@ -1,5 +1,6 @@
 """Find a run's real state, whatever its record says. Observing changes nothing; reconciling stores what was proven."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -8,13 +9,13 @@ from msgspec.structs import replace
 
 from moorage.agents.base.launcher import Activity
 from moorage.core import times
-from moorage.core.errors import NotFound
+from moorage.core.errors import NotFound, Refused
 from moorage.platform.processes import is_alive
 from moorage.runs import activity, records
 from moorage.runs.activity import Sign
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.ownership import PaneSnapshot, Verdict
-from moorage.runs.records import Run
+from moorage.runs.records import LAUNCH_VARIABLE, Run
 from moorage.runs.supervisor import Busy, Supervisor, is_run_locked
 
 _SHUTDOWN_STATUSES = ("129", "137", "143")  # the exit statuses after SIGHUP, SIGKILL and SIGTERM
@@ -32,6 +33,17 @@ class Observed(Struct):
         return self.signs[0].activity if self.signs else "unknown"
 
     @property
+    def resets_at(self) -> int | None:
+        """When the usage limit that stopped it ends, if it is limited and the agent said."""
+        return self.signs[0].resets_at if self.activity == "limited" else None
+
+    @property
+    def on_limit(self) -> str | None:
+        """What Moorage will do at a usage limit, if it is still going to do anything."""
+        pane = self.run.pane
+        return pane.on_limit if pane and pane.on_limit and not self.is_over and is_alive(pane.watcher) else None
+
+    @property
     def is_over(self) -> bool:
         return self.run.state not in ("provisioning", "active")
 
@@ -47,6 +59,8 @@ class Observed(Struct):
             "name": run.name,
             "state": run.state,
             "activity": self.activity,
+            "resetsAt": times.iso(self.resets_at),
+            "onLimit": self.on_limit,
             "agent": run.agent,
             "sessionId": run.session_id,
             "workspace": workspace and workspace.path,
@@ -60,7 +74,11 @@ class Observed(Struct):
             "saved": run.saved,
             "createdAt": times.iso(run.created_at),
             "terminalAt": times.iso(run.terminal_at),
+            "log": [{"at": times.iso(line.at), "text": line.text} for line in run.log],
+            "movedTo": run.moved and {"host": run.moved.host, "num": run.moved.num},
             "ownership": self.verdict and self.verdict.kind,
+            "ownershipWhy": self.verdict and self.verdict.why,
+            "isLocal": run.is_local,
             "tmux": {"socket": pane and pane.socket, "session": pane and pane.session, "pane": pane and pane.id},
         }
 
@@ -78,6 +96,16 @@ def observe(run: Run, survey: PaneSnapshot | None = None) -> Observed:
     return Observed(
         run, verdict, activity.signs(run, verdict.pane_info) if run.state == "active" and verdict.alive else []
     )
+
+
+def refuse_in_mid_turn(run: Run, advice: str) -> None:
+    """Raise Refused if the run's agent is in the middle of a turn, unless that agent is the caller."""
+    if run.pane and run.pane.token and os.environ.get(LAUNCH_VARIABLE) == run.pane.token:
+        return
+    for sign in observe(run).signs[:1]:
+        is_in_a_turn = sign.activity == "working" or (sign.activity == "waiting" and sign.source != "screen")
+        if is_in_a_turn or (sign.source, sign.activity) == ("launch", "unknown"):
+            raise Refused(f"{run} is in the middle of a turn", hint=f"Nothing was changed. {advice}")
 
 
 def reconcile(supervisor: Supervisor, run: Run, *, dry_run: bool = False) -> Run:

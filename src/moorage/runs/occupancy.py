@@ -10,6 +10,7 @@ from moorage.core.errors import Refused, Unproven
 from moorage.formats.values import digest
 from moorage.platform import process_scan
 from moorage.platform.process_scan import ProcessInfo
+from moorage.platform.processes import Process, is_alive
 from moorage.runs import activity, records
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor, locked
@@ -19,8 +20,13 @@ _LOCK_COUNT = 64  # sessions share a fixed number of locks, so that lock folders
 
 
 @contextmanager
-def claim_session(supervisor: Supervisor, run: Run, session_id: str | None) -> Iterator[None]:
-    """Check that no process is in the session, and stop other commands from starting one until the block ends."""
+def claim_session(
+    supervisor: Supervisor, run: Run, session_id: str | None, *, original: Process | None = None
+) -> Iterator[None]:
+    """Check that no process is in the session, and stop other commands from starting one until the block ends.
+
+    `original` is the first process of a pane that has the session in another agent folder, and so does not count.
+    """
     launcher = None if session_id is None else activity.launcher_of_run(run)
     if session_id is None or launcher is None:
         yield
@@ -28,13 +34,22 @@ def claim_session(supervisor: Supervisor, run: Run, session_id: str | None) -> I
     with locked(
         supervisor.config.home / "locks" / str(digest(session_id) % _LOCK_COUNT), f"the session {session_id}", 600
     ):
-        require_vacant(supervisor.database, launcher, session_id, excluding=run)
+        require_vacant(supervisor.database, launcher, session_id, excluding=run, original=original)
         yield
 
 
-def require_vacant(database: Database, launcher: Launcher, session_id: str, *, excluding: Run | None = None) -> None:
+def require_vacant(
+    database: Database,
+    launcher: Launcher,
+    session_id: str,
+    *,
+    excluding: Run | None = None,
+    original: Process | None = None,
+) -> None:
     """Raise if a run, or any process of the agent outside Moorage, is in the session or may be."""
     run_sids: set[int] = set()  # the process sessions of live runs, whose records already say which session they are in
+    if original and is_alive(original):
+        run_sids.add(original.pid)
     for run in map(activity.follow_session, records.read_all(database)):
         if run.agent != launcher.agent.name or run.pane is None or (excluding and run.id == excluding.id):
             continue

@@ -12,7 +12,8 @@ from moorage.core.text import one_line
 from moorage.indexes import projects
 from moorage.query import live_cost
 from moorage.query.prices.book import PriceBook
-from moorage.runs import activity, git_status, records
+from moorage.runs import activity, branches, git_status, records
+from moorage.runs.branches import Standing
 from moorage.runs.git_status import GitStatus
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.observe import Observed, observe
@@ -29,15 +30,18 @@ class RunListing(Struct):
     totals: Totals
     task: str | None
     project_label: str
+    standing: Standing | None  # None if it has no branch of its own, or no commits on it
 
     def as_json(self, *, evidence: bool = False) -> dict[str, Any]:
         fields = self.observed.as_json() | {"task": self.task, "dirty": self.git_status and self.git_status.dirty}
-        if self.git_status:
+        fields["inGit"] = self.git_status is not None
+        if self.git_status and self.git_status.branch:
             fields["branch"] = self.git_status.branch
         fields |= {"totalTokens": self.totals.total_tokens, "costMicros": self.totals.cost_micros}
         fields |= {"unpricedTokens": self.totals.unpriced_tokens, "uncountedCalls": self.totals.uncounted_calls}
         fields |= {"estimatedOutput": self.totals.estimated_output, "projectLabel": self.project_label}
         fields |= {"estimatedCostMicros": self.totals.estimated_cost_micros}
+        fields |= {"merge": self.standing and self.standing.state, "ahead": self.standing.ahead if self.standing else 0}
         if evidence:
             fields["evidence"] = [sign.as_json() for sign in self.observed.signs]
         return fields
@@ -59,24 +63,20 @@ def describe(supervisor: Supervisor, runs: list[Run]) -> list[RunListing]:
                 transaction, PriceBook(supervisor.config), [_sessions(observed.run) for observed in observations]
             )
             labels = projects.labels_of_checkouts(transaction, (run.project for run in runs))
-        return [
-            RunListing(
-                observed,
-                git_statuses().get(observed.run.cwd) if observed.run.is_local else None,
-                cost.totals,
-                _task(observed.run, cost.title),
-                labels[observed.run.project],
-            )
-            for observed, cost in zip(observations, costs, strict=True)
-        ]
+        statuses = [git_statuses().get(run.cwd) if run.is_local else None for run in runs]
+    standings = branches.standings(runs, [status.branch if status else None for status in statuses])
+    return [
+        RunListing(
+            observed, status, cost.totals, _task(observed.run, cost.title), labels[observed.run.project], standing
+        )
+        for observed, status, cost, standing in zip(observations, statuses, costs, standings, strict=True)
+    ]
 
 
 def _sessions(run: Run) -> list[live_cost.LiveSession]:
-    visited = [(run.session_id, run.transcript), *run.earlier.items()]
     return [
-        live_cost.LiveSession(run.agent, session_id, path if run.is_local else None)
-        for session_id, path in visited
-        if session_id
+        live_cost.LiveSession(visit.agent, visit.session_id, visit.transcript if run.is_local else None)
+        for visit in reversed(run.visits)
     ]
 
 

@@ -1,26 +1,24 @@
-"""Type into a run's pane, read its screen, wait for it, and attach to it."""
+"""Type into a run's pane, read its screen, and attach to it."""
 
 import os
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from moorage.agents import AGENTS
 from moorage.core import times
-from moorage.core.errors import InvalidInput, MoorageError, Refused, Unproven
+from moorage.core.errors import InvalidInput, MoorageError, Refused
 from moorage.core.text import terminal_safe
 from moorage.platform import processes
 from moorage.runs import records, tmux
-from moorage.runs.activity import BETWEEN_TURNS, DETAILS, launcher_of_run
+from moorage.runs.activity import LIMIT_MENU, launcher_of_run
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.observe import Observed, observe
 from moorage.runs.ownership import classify, owned_pane
 from moorage.runs.records import Pane, Run
 from moorage.runs.supervisor import Supervisor
 from moorage.store.scrub import ERASED_MARKER_FILE
-
-ENDED = "exited"
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NAMED_KEYS = "Enter|Escape|Tab|BTab|Space|BSpace|Up|Down|Left|Right|Home|End|PageUp|PageDown|DC|IC|F[1-9]|F1[0-2]"
@@ -40,42 +38,69 @@ def send(
     supervisor: Supervisor, run: Run, text: str, keys: Sequence[str] = (), *, enter: bool = True, force: bool = False
 ) -> None:
     """Paste `text` and press Enter, then press `keys`. Return once the agent shows a change, or has had time to."""
-    text = text.replace("\r\n", "\n")
-    if control := _CONTROL.search(text):
+    check_input(text, keys)
+    with supervisor.lock_run(run) as run:
+        before = send_locked(run, text, keys, enter=enter, force=force)
+    if enter or keys:
+        wait_for_notice(before)
+
+
+def check_input(text: str, keys: Sequence[str]) -> None:
+    if control := _CONTROL.search(text.replace("\r\n", "\n")):
         hint = "It would act as a key. Take it out, or name the key with --key."
         raise InvalidInput(f"the text holds the control character {control[0]!r}", hint=hint)
     if unknown := [key for key in keys if not _KEY.fullmatch(key)]:
         hint = "Name one character, or a key such as Enter, Escape, Tab, Up or C-c."
         raise InvalidInput(f"there is no key called {unknown[0]!r}", hint=hint)
-    with supervisor.lock_run(run) as run:
-        pane = owned_pane(run)
-        before = _wait_until_started(run)
-        if pane.is_borrowed and pane.agent and not _has_terminal(pane.agent.pid):
-            raise Refused(f"{run} is suspended, so its shell would get the keys", hint="Attach, and type `fg`.")
-        if before.activity == "waiting" and text and not force:
-            # A menu ignores pasted text, so the Enter after "no" would choose its first answer, which is often yes.
-            if not _KEY.fullmatch(text) or len(text) > 1:
-                hint = (
-                    f"See it with `moorage peek {run.num}`. Answer with one character or --key; --force types anyway."
-                )
-                raise Refused(f"{run} is waiting for an answer, and would take Enter for its default", hint=hint)
-            text, keys, enter = "", [text, *keys], False
-        if text and enter:
-            _paste_before_enter(run, pane, text)
-            if not force and observe(run).activity == "waiting":
-                hint = f"See it with `moorage peek {run.num}`. The text may be in its prompt, unsent."
-                raise Refused(f"{run} has just asked a question, so Enter was not pressed", hint=hint)
-        elif text:
-            _paste_text(run, pane, text)
-        if enter:
-            _paste(run, pane, b"\r")
-        for key in keys:
-            commands = ["copy-mode", "-q", "-t", str(pane.id)], ["send-keys", "-t", str(pane.id), "--", key]
-            _require_done(run, tmux.call_if_ours(pane, *commands, also=[_PANE_IS_ALIVE, ("pane_synchronized", 0)]))
-            time.sleep(_POLL_SECONDS)
-    deadline = time.monotonic() + (_NOTICE_SECONDS if before.signs and (enter or keys) else 0)
+
+
+def send_locked(
+    run: Run,
+    text: str,
+    keys: Sequence[str] = (),
+    *,
+    enter: bool = True,
+    force: bool = False,
+    check: Callable[[Observed], None] = lambda observed: None,
+) -> Observed:
+    """Type into a run whose lock the caller holds, and return it as it was just before.
+
+    `check` is called at the last moment before anything is typed, and may raise.
+    """
+    text = text.replace("\r\n", "\n")
+    records.require_accepted(run)
+    pane = owned_pane(run)
+    before = _wait_until_started(run)
+    if pane.is_borrowed and pane.agent and not _has_terminal(pane.agent.pid):
+        raise Refused(f"{run} is suspended, so its shell would get the keys", hint="Attach, and type `fg`.")
+    if text and enter and _has_limit_menu(before):
+        before = _close_limit_menu(run, pane)
+    check(before)
+    if before.activity == "waiting" and text and not force:
+        # A menu ignores pasted text, so the Enter after "no" would choose its first answer, which is often yes.
+        if not _KEY.fullmatch(text) or len(text) > 1:
+            hint = f"See it with `moorage peek {run.num}`. Answer with one character or --key; --force types anyway."
+            raise Refused(f"{run} is waiting for an answer, and would take Enter for its default", hint=hint)
+        text, keys, enter = "", [text, *keys], False
+    if text and enter:
+        _paste_before_enter(run, pane, text)
+        if not force and observe(run).activity == "waiting":
+            hint = f"See it with `moorage peek {run.num}`. The text may be in its prompt, unsent."
+            raise Refused(f"{run} has just asked a question, so Enter was not pressed", hint=hint)
+    elif text:
+        _paste_text(run, pane, text)
+    if enter:
+        _paste(run, pane, b"\r")
+    for key in keys:
+        _press(run, pane, key)
+    return before
+
+
+def wait_for_notice(before: Observed) -> None:
+    """Wait until an agent shows that it has taken what was typed, or has had time to."""
+    deadline = time.monotonic() + (_NOTICE_SECONDS if before.signs else 0)
     while time.monotonic() < deadline:
-        after = observe(run)
+        after = observe(before.run)
         if after.is_over or (after.signs and _progress_marker(after) != _progress_marker(before)):
             break
         time.sleep(_POLL_SECONDS / 2)
@@ -105,30 +130,6 @@ def close(run: Run, pane: Pane) -> str:
     return output
 
 
-def wait(supervisor: Supervisor, run: Run, until: Collection[str], timeout: int | None) -> Observed:
-    """Poll a run until its activity is one of `until`. Raise if that cannot happen, or after `timeout` ms."""
-    if run.agent not in AGENTS and not {ENDED, "unknown"} & set(until):
-        raise InvalidInput(f"{run} is a plain command, whose activity is never known", hint=f"Use --until {ENDED}.")
-    began = time.monotonic()
-    while True:
-        observed = observe(records.reread(supervisor.database, run.id))
-        if (ENDED if observed.is_over else observed.activity) in until:
-            return observed
-        if "idle" in until and observed.activity in BETWEEN_TURNS:
-            hint = f"`moorage peek {run.num}` shows its screen, and `moorage send {run.num} TEXT` makes it go on."
-            raise MoorageError(f"{run} is not done: {DETAILS[observed.activity]} ({observed.activity})", hint=hint)
-        if observed.is_over:
-            raise MoorageError(f"{run} is {observed.run.state}: {observed.run.why or 'it is not running'}")
-        if observed.verdict and observed.verdict.kind == "unverifiable" and not observed.verdict.only_process_left:
-            raise Unproven(f"cannot tell what {run} is doing: {observed.verdict.why}", hint=observed.verdict.hint)
-        if timeout is not None and time.monotonic() - began >= timeout / 1000:
-            hint = f"`moorage peek {run.num}` shows its screen."
-            raise MoorageError(
-                f"after {times.duration(timeout)}, the activity of {run} is {observed.activity}", hint=hint
-            )
-        time.sleep(_POLL_SECONDS if time.monotonic() < began + 10 else 5 * _POLL_SECONDS)
-
-
 def rename(supervisor: Supervisor, run: Run, name: str) -> Run:
     """Rename a run. Its tmux session keeps the old name, which is part of the proof that the pane is ours."""
     run = records.rename(supervisor.database, run, name)
@@ -154,6 +155,27 @@ def attach_command(run: Run) -> tuple[list[str], dict[str, str]]:
         variables.pop("TMUX", None)  # without this, tmux refuses to nest inside another server's pane
         variables.pop("TMUX_PANE", None)
     return tmux.command(pane.socket, tmux.guarded_command(pane, [verb, "-t", str(pane.id)])), variables
+
+
+def _press(run: Run, pane: Pane, key: str) -> None:
+    commands = ["copy-mode", "-q", "-t", str(pane.id)], ["send-keys", "-t", str(pane.id), "--", key]
+    _require_done(run, tmux.call_if_ours(pane, *commands, also=[_PANE_IS_ALIVE, ("pane_synchronized", 0)]))
+    time.sleep(_POLL_SECONDS)
+
+
+def _has_limit_menu(observed: Observed) -> bool:
+    return any(sign.detail == LIMIT_MENU for sign in observed.signs)
+
+
+def _close_limit_menu(run: Run, pane: Pane) -> Observed:
+    """Close the menu, which would swallow a text and take its Enter for a choice."""
+    _press(run, pane, "Escape")
+    deadline = time.monotonic() + _ECHO_SECONDS
+    while _has_limit_menu(observed := observe(run)) or observed.activity == "waiting":
+        if time.monotonic() > deadline:
+            raise Refused(f"{run} did not close its menu", hint=f"See it with `moorage peek {run.num}`.")
+        time.sleep(_POLL_SECONDS)
+    return observed
 
 
 def _wait_until_started(run: Run) -> Observed:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from moorage.agents.base.launcher import Unfinished
 from moorage.core import times
 from moorage.core.codec import replace_surrogates
 from moorage.core.errors import AlreadyExists, InvalidInput, NotFound, Refused, StorageError
@@ -35,6 +36,7 @@ _ALLOWED_TRANSITIONS: dict[State, tuple[str, ...]] = {
 }
 _NUM = re.compile("[0-9]{1,4}")
 _NAME_CHARS = 80
+_LOG_LINES = 50
 
 
 class Pane(Struct, frozen=True, kw_only=True):
@@ -53,7 +55,9 @@ class Pane(Struct, frozen=True, kw_only=True):
     since: int = 0  # signs of activity from before this time belong to an earlier launch
     has_prompt: bool = False
     # How the last turn before this launch ended, if it did not finish.
-    unfinished: Literal["failed", "interrupted"] | None = None
+    unfinished: Unfinished | None = None
+    on_limit: str | None = None  # what this launch does at a usage limit: "wait", or an agent with its flags
+    watcher: Process | None = None  # the process that does that, and alerts the user
 
     @property
     def is_borrowed(self) -> bool:
@@ -87,10 +91,33 @@ class Workspace(Struct, frozen=True, kw_only=True):
     setup: str | None = None
     ready: bool = True
     has_work: bool = False  # it is not ready yet, but all of its saved work has been restored
+    merged_tip: str | None = None  # where its branch was, when that was removed because it was merged
 
     @property
     def is_whole(self) -> bool:
         return self.ready or self.has_work
+
+
+class Visit(Struct, frozen=True):
+    """A session that a run has been in."""
+
+    agent: str
+    session_id: str
+    transcript: str | None
+
+
+class LogLine(Struct, frozen=True):
+    at: int
+    text: str
+
+
+class Move(Struct, frozen=True):
+    """A run's move to another machine."""
+
+    id: str
+    host: str
+    num: int  # of the copy there
+    is_confirmed: bool = False  # until it is, the other machine may or may not have kept the copy
 
 
 class Run(Struct, frozen=True, kw_only=True):
@@ -113,6 +140,14 @@ class Run(Struct, frozen=True, kw_only=True):
     session_id: str | None = None
     transcript: str | None = None
     earlier: dict[str, str | None] = {}  # the sessions that it was in before, and their transcripts
+    handed_from: tuple[Visit, ...] = ()  # the sessions of the agents that had this run before
+    on_limit: str | None = None  # as the user chose it for this run. None leaves it to the settings
+    limit_tries: int = 0  # how often it was continued after a usage limit, since a turn last finished
+    handled_limit: int | None = None  # the time of the last usage limit that was acted on
+    log: tuple[LogLine, ...] = ()  # what was done to it that the user did not see
+    moved: Move | None = None
+    arrival: str | None = None  # the id of the move that brought it here
+    is_on_trial: bool = False  # that move has not been completed, so the original may still be in use
     is_recorded: bool = False  # it goes through the proxy
     fork_of: str | None = None  # the id of the session that it was forked from
     pane: Pane | None = None
@@ -129,6 +164,12 @@ class Run(Struct, frozen=True, kw_only=True):
     @property
     def is_terminal(self) -> bool:
         return self.state in TERMINAL
+
+    @property
+    def visits(self) -> list[Visit]:
+        """Every session that it has been in, the current one last."""
+        own = [*self.earlier.items(), (self.session_id, self.transcript)]
+        return [*self.handed_from, *(Visit(self.agent, session_id, path) for session_id, path in own if session_id)]
 
     def is_alive(self) -> bool | None:
         """Return whether any process of the last launch is alive, or None if that is unknown."""
@@ -230,6 +271,22 @@ def amend(database: Database, run: Run, **changes: Any) -> Run:
         run = _get(transaction, run.id)
         amended = replace(run, **changes | {"state": run.state})
         return run if amended == run else overwrite(transaction, amended)
+
+
+def log(database: Database, run: Run, text: str, **changes: Any) -> Run:
+    """Add a line to a run's log, and make any changes to its record in the same commit."""
+    with database.write() as transaction:
+        runs.lock_runs(transaction)
+        run = _get(transaction, run.id)
+        lines = (*run.log, LogLine(times.now(), one_line(text, 500)))[-_LOG_LINES:]
+        return overwrite(transaction, replace(run, log=lines, **changes))
+
+
+def require_accepted(run: Run) -> None:
+    """Refuse to give work to the copy that an unfinished move left here, because its original may be in use."""
+    if run.is_on_trial:
+        hint = f"Move it again from there, which clears this copy away, or use `moorage decommission {run.num}`."
+        raise Refused(f"{run} is a copy from another machine, whose move was not completed", hint=hint)
 
 
 def rename(database: Database, run: Run, name: str) -> Run:

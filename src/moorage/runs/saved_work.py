@@ -50,7 +50,7 @@ def save(folder: Path, workspace: Workspace, work: Work) -> Path:
     make_folder(target)
     try:
         for path in work.paths:
-            if _exists_in_tree(Path(top), path) and not os.path.lexists(target / "files" / path):
+            if exists_in_tree(Path(top), path) and not os.path.lexists(target / "files" / path):
                 copy_exactly(Path(top, path), target / "files" / path)
         has_changes = bool(
             work.uncommitted or work.unfinished or (git_folder / "modules").exists() or worktree_ref_tips(top)
@@ -120,18 +120,18 @@ def workspace_for(saved: Manifest) -> Workspace:
 def restore_paths(top: str, paths: list[str], originals: Path) -> None:
     """Make these paths in a fresh checkout match `originals`, deleting the ones that are absent there."""
     for path in sorted(paths, reverse=True):
-        if _exists_in_tree(Path(top), path):
+        if exists_in_tree(Path(top), path):
             target = Path(top, path)
             if target.is_dir() and not target.is_symlink():
                 shutil.rmtree(target)
             else:
                 target.unlink()
     for path in sorted(paths):
-        if _exists_in_tree(originals, path) and not os.path.lexists(Path(top, path)):
+        if exists_in_tree(originals, path) and not os.path.lexists(Path(top, path)):
             copy_exactly(originals / path, Path(top, path))
 
 
-def _exists_in_tree(top: Path, path: str) -> bool:
+def exists_in_tree(top: Path, path: str) -> bool:
     """Return whether a path exists as git sees it: anything behind a symbolic link is not in the tree."""
     return os.path.lexists(top / path) and not any((top / parent).is_symlink() for parent in Path(path).parents[:-1])
 

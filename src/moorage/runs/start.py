@@ -16,7 +16,7 @@ from moorage.core.text import one_line
 from moorage.indexes import checkouts
 from moorage.platform import git
 from moorage.platform.machine import system_id
-from moorage.runs import launch, occupancy, records, worktree_setup, worktrees
+from moorage.runs import launch, limit_policy, occupancy, records, worktree_setup, worktrees
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.records import COMMAND, Run
 from moorage.runs.supervisor import Supervisor, launch_folders, locked
@@ -34,10 +34,13 @@ def new(
     prompt: str | None = None,
     worktree_options: WorktreeOptions | None = None,
     record: bool = False,
+    on_limit: str | None = None,
 ) -> Run:
     """Start an agent with `arguments` as its flags. If `agent` is COMMAND, `arguments` is the whole command line."""
     launch.check_prompt(prompt)
     run = draft(supervisor, agent, arguments, str(folder), task=task_from_prompt(prompt), is_recorded=record)
+    run = replace(run, on_limit=on_limit)
+    _check_limit_policy(supervisor, run)
     if worktree_options:
         run = with_worktree(supervisor, run, worktree_options)
     launch.locate_program(run)
@@ -51,6 +54,19 @@ def new(
             LaunchFiles(run).write("prompt", os.fsencode(prompt))
         run = worktree_setup.ensure_worktree(supervisor, run)
         return launch.launch(supervisor, run, launch.launch_request(run, prompt))
+
+
+def _check_limit_policy(supervisor: Supervisor, run: Run) -> None:
+    """Refuse a policy that could not be carried out, now that the user is still there to hear of it."""
+    policy = limit_policy.of_run(run, supervisor.config.settings.runs)
+    if run.on_limit not in (None, limit_policy.NOTHING):
+        if not (run.agent in AGENTS and launcher_of(AGENTS[run.agent]).reports_limits):
+            hint = "Leave out --on-limit. It works for Claude Code and Codex."
+            raise InvalidInput("Moorage cannot tell when this program meets a usage limit", hint=hint)
+        if policy is None:
+            raise InvalidInput(f"{run.agent} cannot take over from itself", hint="Name another agent, or wait.")
+    if policy and policy != limit_policy.WAIT:
+        launch.locate_program(replace(run, agent=limit_policy.successor(policy)[0].name))
 
 
 def draft(supervisor: Supervisor, agent: str, arguments: Sequence[str], cwd: str, **fields: Any) -> Run:

@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,8 @@ from msgspec import Struct
 
 from moorage.core import times
 from moorage.core.errors import MoorageError, NotFound
-from moorage.platform import process_scan
-from moorage.runs import decommission, observe, records, unsaved_work, worktrees
+from moorage.platform import git, process_scan
+from moorage.runs import branches, decommission, observe, records, saved_work, unsaved_work, worktrees
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Busy, Supervisor, is_run_locked, launch_folders, locked
 from moorage.store import machines, runs
@@ -36,6 +37,7 @@ class Report(Struct, rename="camel"):
     removed_worktrees: list[str] = []
     kept_worktrees: list[dict[str, str]] = []
     removed_launch_folders: int = 0
+    removed_branches: list[str] = []
 
 
 def sweep(
@@ -68,6 +70,8 @@ class _Sweep:
         # Clear the stored suspects first, so that an interrupted sweep starts every count again.
         self._store_suspects({})
         all_runs = self._reconcile()
+        if self._remove_merged_branches(all_runs):
+            all_runs = records.read_all(self._database)
         due = [run for run in sorted(all_runs, key=lambda run: run.stopped_at or 0) if self._is_due(run)]
         orphans = [path for path in self._worktrees() if self._is_orphan_due(path, all_runs)]
         self._evict(due)
@@ -92,6 +96,24 @@ class _Sweep:
             all_runs = records.read_all(self._database)
         self._report.reconciled = [{"num": run.num, "state": run.state, "why": run.why} for run in changed]
         return all_runs
+
+    def _remove_merged_branches(self, all_runs: list[Run]) -> bool:
+        """Remove the branches that were merged after their runs were decommissioned. Return whether any was."""
+        has_removed = False
+        for run in all_runs:
+            workspace = run.workspace
+            if not (run.is_local and run.is_terminal and workspace and worktrees.exists(workspace) is False):
+                continue
+            saved = saved_work.read(Path(run.saved)) if run.saved else None
+            tip = branches.removable_tip(run, all_runs) if saved and not saved.has_changes else None
+            if tip is None or self._reason_to_keep(f"branch {run.id} {tip}", None):
+                continue
+            if not self._dry_run:
+                self._if_unchanged(run, partial(branches.remove, self._supervisor, run, tip))
+                has_removed = True
+            if self._dry_run or git.branch_tip(workspace.repository, workspace.branch) is None:
+                self._report.removed_branches.append(str(workspace.branch))
+        return has_removed
 
     def _is_due(self, run: Run) -> bool:
         """Return whether a record should be evicted. Any other change that a sweep makes to a record happens here."""

@@ -1,13 +1,17 @@
 """Sync a run's transcripts into the store, so that it can be resumed even if the files are lost."""
 
 import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
+from moorage import store
 from moorage.core.errors import StorageError
 from moorage.ingest.sync import sync
 from moorage.runs import activity
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor
+from moorage.store.database import Database
 
 
 def transcript_of(run: Run, session_id: str | None, recorded_path: str | None) -> Path | None:
@@ -28,3 +32,13 @@ def sync_transcripts(supervisor: Supervisor, run: Run) -> None:
             sync(supervisor.database, paths)
         except StorageError as error:
             supervisor.notify(f"could not keep the latest history of {run}: {error}")
+
+
+@contextmanager
+def current_history(supervisor: Supervisor, run: Run) -> Iterator[Database]:
+    """Yield a store that has all of the run's current session. While capture is off, that is one in memory."""
+    is_captured = supervisor.config.history_enabled
+    with nullcontext(supervisor.database) if is_captured else closing(store.connect(":memory:")) as database:
+        if transcript := transcript_of(run, run.session_id, run.transcript):
+            sync(database, [transcript])
+        yield database

@@ -223,9 +223,13 @@ def _is_precious_anywhere(name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in _PRECIOUS_ANYWHERE)
 
 
+def was_copied(workspace: Workspace, name: str) -> bool:
+    """Tell whether a path is, has or is within one of those that were copied into the worktree."""
+    return any(f"{name}/".startswith(f"{copied}/") or copied.startswith(f"{name}/") for copied in workspace.copy)
+
+
 def _is_unchanged_copy(workspace: Workspace, name: str) -> bool:
-    was_copied = any(f"{name}/".startswith(f"{copied}/") or copied.startswith(f"{name}/") for copied in workspace.copy)
-    return was_copied and _is_subset_of(Path(workspace.path, name), Path(workspace.source or "", name))
+    return was_copied(workspace, name) and _is_subset_of(Path(workspace.path, name), Path(workspace.source or "", name))
 
 
 def _is_subset_of(copy: Path, original: Path) -> bool:

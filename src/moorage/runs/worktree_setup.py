@@ -37,7 +37,7 @@ def ensure_worktree(supervisor: Supervisor, run: Run) -> Run:
             workspace = replace(workspace, ready=False)
             run = records.amend(supervisor.database, run, workspace=workspace)
         is_remote = workspace.branch and worktrees.is_only_remote(workspace.repository, workspace.branch)
-        return _populate(supervisor, run, workspace, None if is_remote else workspace.start)
+        return populate(supervisor, run, workspace, None if is_remote else workspace.start)
     except MoorageError as error:
         retry = f"`moorage resume {run.num}` tries again, and `moorage decommission {run.num}` clears it away."
         error.hint = error.hint or retry
@@ -52,7 +52,7 @@ def create_worktree_copy(supervisor: Supervisor, run: Run) -> Run:
     source = Path(workspace.source)
     work = unsaved_work.examine(replace(workspace, path=str(source)), ())
     paths = [*work.uncommitted, *(path for path in workspace.copy if path in work.precious)]
-    return _populate(
+    return populate(
         supervisor, run, workspace, workspace.start, lambda: saved_work.restore_paths(workspace.path, paths, source)
     )
 
@@ -84,13 +84,13 @@ def _restore(supervisor: Supervisor, run: Run, workspace: Workspace, folder: Pat
             folder, saved = newer, current
         else:
             supervisor.notify(f"the worktree had not come back whole; what it held is saved in {newer}")
-    run = _populate(supervisor, run, workspace, saved.head, lambda: saved_work.restore(folder, saved, workspace.path))
+    run = populate(supervisor, run, workspace, saved.head, lambda: saved_work.restore(folder, saved, workspace.path))
     branch = git.current_branch(workspace.path) or "no branch"
     supervisor.notify(f"brought back the worktree {workspace.path}, on {branch}")
     return run
 
 
-def _populate(
+def populate(
     supervisor: Supervisor,
     run: Run,
     workspace: Workspace,

@@ -1,4 +1,4 @@
-"""The checks that decide who may read and who may erase.
+"""The checks that decide who may read, who may erase and who may act.
 
 A web page can make a browser send requests to loopback, even under its own host name (DNS rebinding). The `Host` and
 `Origin` headers give such a request away.
@@ -10,7 +10,7 @@ import re
 from aiohttp import web
 
 from moorage.server.sign_in import SignIns
-from moorage.server.state import log
+from moorage.server.state import ServerState, log
 from moorage.server.tokens import TokenFile
 
 _LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?")
@@ -29,9 +29,12 @@ class Rejected(Exception):
 class Guards:
     """The access checks for requests. Refusals are logged at most once a minute, so they cannot flood the log."""
 
-    def __init__(self, token: TokenFile, started_at: int, *, is_loopback: bool) -> None:
-        self.sign_ins = SignIns(token, started_at)
-        self._token, self._is_loopback = token, is_loopback
+    def __init__(self, server: ServerState, *, has_tls: bool, remote_actions: bool) -> None:
+        home = server.config().home
+        self._token, self._action_token = TokenFile(home), TokenFile(home, may_act=True)
+        self.sign_ins = SignIns(self._token, self._action_token, server.started_at)
+        self._is_loopback, self._scheme = server.is_loopback, "https" if has_tls else "http"
+        self.allows_acting = server.is_loopback or (remote_actions and has_tls)
         self._unlogged_reasons: list[str] = []
         self._unlogged_count = 0
         self._log_timer: asyncio.TimerHandle | None = None
@@ -42,11 +45,30 @@ class Guards:
             raise self._refusal(403, "the Host header must be localhost, 127.0.0.1 or [::1]")
 
     def check_token(self, request: web.BaseRequest) -> None:
-        scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-        offered = offered.strip() if scheme.lower() == "bearer" else ""
-        if not (self._token.accepts(offered.encode(errors="replace")) or self.sign_ins.admits(request, offered)):
+        offered = _credential(request)
+        is_token = self._token.accepts(offered.encode(errors="replace"))
+        if not (is_token or self.sign_ins.admits(request, offered) or self._has_action_credential(request)):
             reason = "this needs `Authorization: Bearer TOKEN`, with what `moorage token` prints"
             raise self._refusal(401, reason, {"WWW-Authenticate": "Bearer"})
+
+    def why_not_act(self, request: web.BaseRequest) -> str | None:
+        """Return why a request may not act, or None if it may. The Host header must have been checked already."""
+        if not self.allows_acting:
+            return "acting is off, because the server is bound beyond loopback; it needs TLS and --remote-actions"
+        if not self._has_action_credential(request):
+            return "this needs a credential that may act, from `moorage web --act` or `moorage token --act`"
+        own_origin = f"{self._scheme}://{request.headers.get('Host', '')}"
+        if request.headers.getall("Origin", [own_origin]) != [own_origin]:
+            return "a request from another origin may not act"
+        return None
+
+    def check_acting(self, request: web.BaseRequest) -> None:
+        if reason := self.why_not_act(request):
+            raise self._refusal(403, reason)
+
+    def _has_action_credential(self, request: web.BaseRequest) -> bool:
+        offered = _credential(request)
+        return self._action_token.accepts(offered.encode(errors="replace")) or self.sign_ins.may_act(offered)
 
     def wrong_method(self, allowed: list[str]) -> Rejected:
         return self._refusal(405, f"this takes only {' and '.join(allowed)}", {"Allow": ", ".join(allowed)})
@@ -77,3 +99,8 @@ class Guards:
             )
             self._unlogged_count, self._unlogged_reasons = 0, []
             self._log_timer = asyncio.get_running_loop().call_later(_LOG_SECONDS, self._log_refusals)
+
+
+def _credential(request: web.BaseRequest) -> str:
+    scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
+    return offered.strip() if scheme.lower() == "bearer" else ""

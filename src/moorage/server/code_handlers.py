@@ -6,14 +6,18 @@ and only for a repository that has sessions in the store.
 
 import os
 
+from msgspec.structs import replace
+
+from moorage.core import times
 from moorage.core.errors import InvalidInput, NotFound, Refused
 from moorage.core.model import Filters
 from moorage.query.code.repository import Repository
 from moorage.query.session_names import find
 from moorage.server import parameters
-from moorage.server.handlers import session_ref
+from moorage.server.handlers import resolve_filters, session_ref
 from moorage.server.state import ServerState
 from moorage.services import code_results
+from moorage.services import recap as recaps
 from moorage.store import sessions
 
 
@@ -44,6 +48,15 @@ def diff(server: ServerState, query: parameters.SessionChoice, id: str) -> code_
     ref = session_ref(server, id, query)
     with server.database.read() as transaction:
         return diff_of(transaction, find(transaction, ref))
+
+
+def recap(server: ServerState, query: parameters.RecapQuery) -> recaps.Recap:
+    if not server.is_loopback:
+        raise Refused("a server that other machines can reach does not read repositories", hint="Use `moorage recap`.")
+    filters = resolve_filters(server, query)
+    if filters.since is None and query.branch is None:
+        filters = replace(filters, since=(filters.until or times.now()) - times.parse_duration("7d"))
+    return recaps.recap(server.context(), filters, query.branch, None)
 
 
 def _checkout(server: ServerState, folder: str) -> str:

@@ -4,29 +4,32 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import Any, cast, get_origin
+from typing import Any, TypeVar, cast, get_origin
 
 import msgspec
 from aiohttp import http_exceptions, web
 
 from moorage.core import codec
 from moorage.core.errors import InvalidInput, MoorageError
+from moorage.core.text import one_line
 from moorage.server import openapi, parameters, regex_search, routes, static_files
 from moorage.server.access import Guards, Rejected
 from moorage.server.handlers import Download
 from moorage.server.proxy import Proxy
 from moorage.server.regex_search import Scan
 from moorage.server.routes import Route
-from moorage.server.state import ServerState, log
+from moorage.server.state import ServerState, action_log, log
 from moorage.server.stream import StreamHub
 from moorage.server.tokens import PROXY_PATH, SIGN_IN_PATH
 from moorage.services import results
 
 MAX_WAITING = 256
 MAX_SCANS = 2
+MAX_BODY_BYTES = 2**20 - 1  # below aiohttp's own limit
 
+_Result = TypeVar("_Result")
 _Handler = Callable[[web.BaseRequest, dict[str, str]], Awaitable[web.StreamResponse]]
-_READING_THREADS = 4
+_READING_THREADS, _ACTING_THREADS = 4, 8
 _HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
@@ -42,8 +45,12 @@ class Dispatcher:
 
     def __init__(self, server: ServerState, guards: Guards, hub: StreamHub, proxy: Proxy | None) -> None:
         self._server, self._guards, self._hub, self._proxy = server, guards, hub, proxy
-        # Erasures have a thread of their own, so that reads never queue behind one.
-        self._pools = {"GET": ThreadPoolExecutor(_READING_THREADS, "moorage-read"), "DELETE": ThreadPoolExecutor(1)}
+        # Erasures and actions have threads of their own, so that reads never queue behind one.
+        self._pools = {
+            "GET": ThreadPoolExecutor(_READING_THREADS, "moorage-read"),
+            "POST": ThreadPoolExecutor(_ACTING_THREADS, "moorage-act"),
+            "DELETE": ThreadPoolExecutor(1),
+        }
         self._waiting_requests = self._running_scans = 0
         self._router = web.UrlDispatcher()
         for route in routes.ROUTES:
@@ -85,11 +92,15 @@ class Dispatcher:
     async def _handle(
         self, route: Route, request: web.BaseRequest, path_parameters: dict[str, str]
     ) -> web.StreamResponse:
-        if route.method == "DELETE":
+        if route.acts:
+            self._guards.check_acting(request)
+        # The web page may erase one session, if it may act.
+        if route.method == "DELETE" and not (path_parameters and self._guards.why_not_act(request) is None):
             self._guards.check_erasing(request)
-        if request.body_exists:
-            raise Rejected(413, "no route takes a body")
-        query = _parse_query(request, route)
+        query = await _parse_body(request, route) if route.method == "POST" else _parse_query(request, route)
+        if route.path == routes.ACCESS:
+            reason = self._guards.why_not_act(request)
+            return _json_response(200, codec.encode(results.Access(reason is None, reason)))
         if route.path == routes.HEALTH:
             return _json_response(200, codec.encode(results.Health("ok")))
         if route.path == routes.OPENAPI:
@@ -105,7 +116,12 @@ class Dispatcher:
         self._waiting_requests += 1
         try:
             pool = self._pools[route.method]
-            result = await asyncio.get_running_loop().run_in_executor(pool, self._call_handler, route, query, arguments)
+            call = partial(self._call_handler, route, query, arguments)
+            if route.method == "POST":
+                call = partial(_logged, call, f"{request.remote} POST {one_line(request.rel_url.raw_path, 200)}")
+            result = await asyncio.get_running_loop().run_in_executor(pool, call)
+        except MoorageError as failure:
+            return error_response(*routes.refusal(failure, route))
         finally:
             self._waiting_requests -= 1
         if isinstance(result, Download):
@@ -116,7 +132,9 @@ class Dispatcher:
 
     def _static_page(self, request: web.BaseRequest) -> web.Response | None:
         path = request.rel_url.raw_path
-        return self._guards.sign_ins.redeem(request) if path == SIGN_IN_PATH else static_files.response(path)
+        if path == SIGN_IN_PATH:
+            return self._guards.sign_ins.redeem(request, allows_acting=self._guards.allows_acting)
+        return static_files.response(path)
 
     def _call_handler(
         self, route: Route, query: parameters.NoParameters, arguments: dict[str, Any]
@@ -191,8 +209,31 @@ async def _send_download(request: web.BaseRequest, download: Download) -> web.St
     return response
 
 
+def _logged(call: Callable[[], _Result], request: str) -> _Result:
+    """Perform an action, and log it. What was typed is left out, because it may be a secret."""
+    action_log.info("Action from %s", request)
+    try:
+        return call()
+    except MoorageError as error:
+        action_log.info("Action from %s was not done (%s)", request, type(error).__name__)
+        raise
+
+
+async def _parse_body(request: web.BaseRequest, route: Route) -> parameters.NoParameters:
+    if request.query:
+        raise InvalidInput("this takes its parameters as JSON in the body, and none in the URL; nothing was done")
+    if (request.content_length or 0) > MAX_BODY_BYTES or (request.body_exists and request.content_length is None):
+        raise Rejected(413, f"a body needs a Content-Length of at most {MAX_BODY_BYTES:,}")
+    try:
+        return msgspec.json.decode(await request.read() or b"{}", type=route.query)
+    except (ValueError, RecursionError) as problem:
+        raise InvalidInput(f"the body is wrong: {problem}") from None
+
+
 def _parse_query(request: web.BaseRequest, route: Route) -> parameters.NoParameters:
     """Parse and validate the request's query parameters."""
+    if request.body_exists:
+        raise Rejected(413, "only a POST request takes a body")
     fields = {field.encode_name: field for field in msgspec.structs.fields(route.query)}
     # Ignoring a filter or a misspelt parameter would erase more than the client meant to.
     if route.method == "DELETE" and request.query.keys() - fields.keys():

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from typing import IO, Any
 
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 import moorage.services.budgets
 import moorage.services.export
@@ -19,12 +20,13 @@ from moorage.query.filters import FilterText, resolve
 from moorage.query.search import Options, needs_scan
 from moorage.query.search.entry_filter import EntryFilter
 from moorage.query.session_names import SessionRef, find
+from moorage.query.sessions import with_subagents
 from moorage.render.timeline.model import Item
 from moorage.render.timeline.pages import Window
 from moorage.server import parameters
 from moorage.server.regex_search import Scan
-from moorage.server.state import ServerState, log
-from moorage.services import results, sessions, show
+from moorage.server.state import ServerState, action_log
+from moorage.services import explain, results, sessions, show
 from moorage.services.erase.sessions import erase, plan, with_namesakes
 from moorage.services.limits import latest_quotas, limits_result
 from moorage.services.search import (
@@ -38,6 +40,7 @@ from moorage.services.search import (
 from moorage.store import hosts
 
 _MAX_IMAGE_LENGTH = 400_000  # characters; a larger image is sent only if `whole` names its entry
+_COSTLIEST_ITEMS = 10
 _SPOOLED_BYTES = 8 * 2**20
 
 
@@ -62,20 +65,22 @@ def status(server: ServerState, query: parameters.NoParameters) -> results.Statu
         erasing=server.is_loopback,
         lost_calls=server.lost_calls,
         stale_hosts=stale,
+        default_agent=config.settings.runs.agent,
     )
 
 
 def session_list(server: ServerState, query: parameters.ListQuery) -> results.Sessions:
     context = server.context()
-    page = sessions.list_sessions(
-        context,
-        _resolve_filters(server, query),
-        everything=query.subagents,
-        limit=query.limit,
-        words=query.words,
-        cursor=query.cursor or sessions.FIRST_PAGE,
-        only_resident=not query.archived,
-    )
+    shared: dict[str, Any] = {"everything": query.subagents, "limit": query.limit, "words": query.words}
+    if query.sort == "cost" or query.model:
+        page = sessions.costliest_page(
+            context, resolve_filters(server, query), model=query.model, cursor=query.cursor, **shared
+        )
+    else:
+        cursor = query.cursor or sessions.FIRST_PAGE
+        page = sessions.list_sessions(
+            context, resolve_filters(server, query), cursor=cursor, only_resident=not query.archived, **shared
+        )
     archive = sessions.archive(context) if query.archived else UNSET
     return results.Sessions(list(map(sessions.as_result, page.summaries)), page.next_cursor, archive)
 
@@ -121,8 +126,10 @@ def export(server: ServerState, query: parameters.ExportQuery, id: str) -> Downl
     file = tempfile.SpooledTemporaryFile(_SPOOLED_BYTES)  # noqa: SIM115 (whoever sends it closes it)
     try:
         with server.database.read() as transaction:
-            [summary] = sessions.summarise(server.context(), transaction, [find(transaction, ref)])
-            for chunk in moorage.services.export.export(transaction, summary, query.format, redacts=query.redact):
+            chunks = moorage.services.export.export(
+                server.context(), transaction, find(transaction, ref), query.format, redacts=query.redact
+            )
+            for chunk in chunks:
                 file.write(chunk)
     except BaseException as error:
         file.close()
@@ -140,7 +147,7 @@ def filters(server: ServerState, query: parameters.NoParameters) -> results.Filt
 def search(server: ServerState, query: parameters.SearchQuery) -> results.Hits | Scan:
     """Search the index, or return a Scan for the caller to run if the index cannot answer the query."""
     ref = None if query.session is None else session_ref(server, query.session, query)
-    search_filters = within_session(server.database, _resolve_filters(server, query), ref)
+    search_filters = within_session(server.database, resolve_filters(server, query), ref)
     search_filters = within_file_and_branch(server.database, search_filters, query.file, query.branch)
     options = Options(query.regex, query.exact, only=EntryFilter(query.role, query.tool, query.failed))
     if needs_scan(query.q, regex=query.regex) and options.only == EntryFilter():
@@ -151,15 +158,23 @@ def search(server: ServerState, query: parameters.SearchQuery) -> results.Hits |
 
 def similar(server: ServerState, query: parameters.SimilarQuery) -> results.Hits:
     ref = SessionRef(query.session, "id", query.session_agent, query.session_scope)
-    among = within_file_and_branch(server.database, _resolve_filters(server, query), query.file, query.branch)
+    among = within_file_and_branch(server.database, resolve_filters(server, query), query.file, query.branch)
     return as_result(similar_sessions(server.database, ref, among, query.limit, Options()))
 
 
 def usage(server: ServerState, query: parameters.UsageQuery) -> results.Usage:
-    report = moorage.services.usage.cost_report(
-        server.context(), query.by, _resolve_filters(server, query), query.split
-    )
+    report = moorage.services.usage.cost_report(server.context(), query.by, resolve_filters(server, query), query.split)
     return moorage.services.usage.as_result(report)
+
+
+def causes(server: ServerState, query: parameters.CausesQuery) -> explain.CostExplanation:
+    among, subject = resolve_filters(server, query), None
+    if query.session is not None:
+        ref = session_ref(server, query.session, query)
+        with server.database.read() as transaction:
+            family = with_subagents(transaction, find(transaction, ref))
+        among, subject = replace(among, sessions=tuple(row.key for row in family)), family[0].key
+    return explain.explain_cost(server.context(), among, _COSTLIEST_ITEMS, subject)
 
 
 def limits(server: ServerState, query: parameters.NoParameters) -> results.Limits:
@@ -211,11 +226,11 @@ def _erase(server: ServerState, keys: list[int] | None, *, keep_shared: bool, ev
         since=server.started_at,
         on_commit=server.changed.set,
     )
-    log.info("Erased %s", report)
+    action_log.info("Erased %s", report)
     return report.as_result()
 
 
-def _resolve_filters(server: ServerState, query: parameters.HistoryFilter) -> Filters:
+def resolve_filters(server: ServerState, query: parameters.HistoryFilter) -> Filters:
     with server.database.read() as transaction:
         return resolve(transaction, FilterText(*(getattr(query, name) for name in FilterText.__struct_fields__)))
 

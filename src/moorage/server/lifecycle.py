@@ -48,6 +48,9 @@ def serve(
         hint = "Name one with --store, MOORAGE_STORE or `store` in config.toml."
         raise InvalidInput(f"{settings.host} is beyond loopback, where no store is used by default", hint=hint)
     tls = _tls_context(config, settings)
+    if settings.remote_actions and not (is_loopback or tls):
+        hint = "Give --tls-cert too, or listen on loopback and use an ssh tunnel."
+        raise InvalidInput("beyond loopback, acting needs TLS, because it lets a client run code here", hint=hint)
     token = TokenFile(config.home)
     upstreams = upstream_routes(parse_flags(settings.upstream)) if settings.record or settings.upstream else None
     token.ensure()
@@ -62,7 +65,7 @@ def serve(
         def announce() -> None:
             server_address.publish(stack, config.home, database, url, has_proxy=upstreams is not None)
             log.info("Serving %s at %s", database.name, url)
-            for message in _startup_warnings(server, has_tls=tls is not None):
+            for message in _startup_warnings(server, has_tls=tls is not None, remote_actions=settings.remote_actions):
                 log.warning("%s", message)
             if on_ready:
                 on_ready(url)
@@ -90,7 +93,8 @@ async def _run(
     hub = StreamHub(server)
     stop_requested = asyncio.Event()
     proxy = Proxy(server, token, upstreams) if upstreams else None
-    dispatcher = Dispatcher(server, Guards(token, server.started_at, is_loopback=server.is_loopback), hub, proxy)
+    guards = Guards(server, has_tls=tls is not None, remote_actions=settings.remote_actions)
+    dispatcher = Dispatcher(server, guards, hub, proxy)
     runner = web.ServerRunner(_Server(dispatcher, handler_cancellation=True), shutdown_timeout=DRAIN_SECONDS)
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop_requested.set)
@@ -146,12 +150,14 @@ def _tls_context(config: Config, settings: ServerSettings) -> ssl.SSLContext | N
     return context
 
 
-def _startup_warnings(server: ServerState, *, has_tls: bool) -> list[str]:
+def _startup_warnings(server: ServerState, *, has_tls: bool, remote_actions: bool) -> list[str]:
     """Return the warnings to log at startup."""
     warnings = [*server.database.notes]
     server.database.notes.clear()
     if not server.is_loopback:
-        warnings.append("Bound beyond loopback: erasing is off.")
+        acting = "whoever has a credential that may act can run code here" if remote_actions else "so is acting"
+        erasing = "erasing is off for the token" if remote_actions else "erasing is off"
+        warnings.append(f"Bound beyond loopback: {erasing}, and {acting}.")
         if not has_tls:
             warnings.append("Without --tls-cert, the token and all history cross the network unencrypted.")
     if not server.config().history_enabled:

@@ -15,13 +15,13 @@ _ERROR_DESCRIPTIONS = {
     "400": "A parameter is invalid",
     "401": "The token is missing or wrong",
     "403": "The server does not allow this request",
-    "404": "There is no such session or event",
-    "409": "Several sessions have that id, or another session shares the data that would be erased",
-    "413": "The request has a body",
+    "404": "There is no such session, event or run",
+    "409": "It was refused: the id is ambiguous, the data is shared, or the run is not in the state for it",
+    "413": "The request has a body that it should not have, or one that is too large",
     "414": "The URL is too long",
     "422": "The search took too long",
     "429": "Too many streams or requests are open",
-    "503": "The store is unavailable",
+    "503": "The store is unavailable, or a check was inconclusive",
 }
 
 
@@ -30,13 +30,18 @@ def document() -> dict[str, Any]:
 
     spec = APISpec("Moorage", version("moorage"), openapi_version="3.1.0")
     spec.components.security_scheme("token", {"type": "http", "scheme": "bearer"})
-    (error, *schemas), components = msgspec.json.schema_components(
-        [results.Error, *(route.returns for route in ROUTES)], ref_template="#/components/schemas/{name}"
-    )
+    spec.components.security_scheme("actionToken", {"type": "http", "scheme": "bearer"})
+    bodies = [route.query for route in ROUTES if route.method == "POST"]
+    types = list(dict.fromkeys([results.Error, *(route.returns for route in ROUTES), *bodies]))
+    references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    schemas = dict(zip(types, references, strict=True))
     for name, component in components.items():
         spec.components.schema(name, component)
-    for route, schema in zip(ROUTES, schemas, strict=True):
-        spec.path(route.path, operations={route.method.lower(): _operation(route, schema, error)})
+    for route in ROUTES:
+        operation = _operation(route, schemas[route.returns], schemas[results.Error])
+        if route.method == "POST":
+            operation["requestBody"] = {"content": {"application/json": {"schema": schemas[route.query]}}}
+        spec.path(route.path, operations={route.method.lower(): operation})
     return spec.to_dict()
 
 
@@ -49,7 +54,7 @@ def _operation(route: Route, schema: object, error: object) -> dict[str, Any]:
         "operationId": route.handler.__name__ if route.handler else route.path.rpartition("/")[2].partition(".")[0],
         "summary": route.summary,
         "parameters": _parameters(route),
-        "security": [{"token": []}] if route.path.startswith("/v1/") else [],
+        "security": [{"actionToken" if route.acts else "token": []}] if route.path.startswith("/v1/") else [],
         "responses": responses,
     }
 
@@ -65,7 +70,7 @@ def _parameters(route: Route) -> list[dict[str, Any]]:
         for name, parameter_type in PATH_PARAMETERS.items()
         if f"{{{name}}}" in route.path
     ]
-    for name, schema in query["properties"].items():
+    for name, schema in query["properties"].items() if route.method != "POST" else ():
         without_null = schema.get("anyOf", [schema])[0]  # an optional parameter is left out, never sent as null
         parameters.append({"name": name, "in": "query", "required": name in query["required"], "schema": without_null})
     if route.path == EVENTS:

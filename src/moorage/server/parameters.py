@@ -1,4 +1,4 @@
-"""The query parameters of each route. These types validate requests, and also appear in the OpenAPI document."""
+"""The parameters of each route. These types validate requests, and also appear in the OpenAPI document."""
 
 from typing import Annotated, Literal
 
@@ -38,6 +38,8 @@ class ListQuery(HistoryFilter):
     archived: Annotated[bool, Meta(description="Also list archived sessions")] = False
     subagents: Annotated[bool, Meta(description="Set to false to leave out subagents and empty sessions")] = True
     words: Annotated[Text, Meta(description="Words that must all appear in the title, project or id")] = ""
+    sort: Annotated[Literal["recent", "cost"], Meta(description="By cost, archived sessions are listed too")] = "recent"
+    model: Annotated[Text, Meta(description="List only the sessions that used this model, by its cost")] | None = None
     limit: Annotated[int, Meta(ge=1, le=2000)] = 200
     cursor: (
         Annotated[str, Meta(pattern="^-?[0-9]{1,18}\\.[0-9]{1,18}$", description="The nextCursor of the previous page")]
@@ -75,7 +77,7 @@ class SearchFilter(HistoryFilter):
 
 class SearchQuery(SearchFilter, kw_only=True):
     q: Annotated[str, Meta(max_length=4096)]
-    limit: Annotated[int, Meta(ge=1, le=200)] = 20
+    limit: Annotated[int, Meta(ge=1, le=2000)] = 20
     regex: bool = False
     exact: Annotated[bool, Meta(description="Find only the entries that have every word as it is written")] = False
     session: Text | None = None
@@ -100,6 +102,17 @@ class UsageQuery(HistoryFilter):
         Annotated[Literal["project", "model", "agent", "user"], Meta(description="Split each group further by this")]
         | None
     ) = None
+
+
+class CausesQuery(HistoryFilter):
+    session: Annotated[Text, Meta(description="The id of one session, to be explained with its subagents")] | None = (
+        None
+    )
+    scope: Text | None = None
+
+
+class RecapQuery(HistoryFilter):
+    branch: Text | None = None
 
 
 class BlameQuery(NoParameters):
@@ -137,3 +150,53 @@ class EraseQuery(SessionChoice):
     also: Annotated[list[Text], Meta(description="The ids of more sessions to erase at the same time")] = []
     keep_shared: bool = False
     everyone: bool = False
+
+
+class Body(NoParameters, forbid_unknown_fields=True):
+    """The parameters of a POST request, which come as a JSON object in its body."""
+
+
+LongText = Annotated[str, Meta(max_length=500_000, pattern="^[^\\x00]*$")]
+
+
+class StartBody(Body, kw_only=True):
+    folder: Annotated[Text, Meta(description="The full path of a folder on the server. It may start with ~")]
+    command: Annotated[LongText, Meta(description="An agent and its flags, or any command. Empty for the default")] = ""
+    prompt: LongText = ""
+    worktree: bool = False
+    name: Text | None = None
+    on_limit: Text | None = None
+
+
+class InputBody(Body):
+    text: LongText = ""
+    enter: Annotated[bool, Meta(description="Press Enter after the text")] = True
+    keys: Annotated[list[Text], Meta(max_length=20, description="Keys to press after that, such as Escape")] = []
+
+
+class AnswerBody(Body, kw_only=True):
+    question: Annotated[Text, Meta(description="The id of the question that the user was shown")]
+    text: Annotated[LongText, Meta(description="Text to type, without Enter")] = ""
+    key: Annotated[Text, Meta(description="A choice's key, or one such as Enter, Escape or Down")] | None = None
+
+
+class MergeBody(Body):
+    commit: Annotated[LongText, Meta(description="First commit the uncommitted work, with this message")] | None = None
+    squash: bool = False
+
+
+class SessionBody(Body, SessionChoice, forbid_unknown_fields=True):
+    pass
+
+
+class TitleBody(SessionBody, kw_only=True):
+    title: Annotated[Text, Meta(description="An empty title brings back the agent's own")]
+
+
+class PinBody(SessionBody):
+    pinned: bool = True
+
+
+class HandoffBody(SessionBody, kw_only=True):
+    to: Annotated[Text, Meta(description="The name of an agent whose sessions Moorage can write")]
+    start: Annotated[bool, Meta(description="Also start the new session as a run")] = False

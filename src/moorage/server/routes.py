@@ -6,13 +6,20 @@ from typing import Any
 from msgspec import Struct
 
 from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused
-from moorage.server import code_handlers, handlers, parameters
+from moorage.server import action_handlers, code_handlers, handlers, parameters
 from moorage.services import code_results, results
+from moorage.services.explain import CostExplanation
+from moorage.services.recap import Recap
 
-EVENTS, HEALTH, OPENAPI = "/v1/events", "/healthz", "/openapi.json"
-PATH_PARAMETERS: dict[str, Any] = {"id": parameters.Text, "seq": parameters.Seq, "number": parameters.Seq}
+ACCESS, EVENTS, HEALTH, OPENAPI = "/v1/access", "/v1/events", "/healthz", "/openapi.json"
+PATH_PARAMETERS: dict[str, Any] = {
+    "id": parameters.Text,
+    "run": parameters.Text,
+    "seq": parameters.Seq,
+    "number": parameters.Seq,
+}
 
-_SESSION = "/v1/sessions/{id}"
+_SESSION, _RUN = "/v1/sessions/{id}", "/v1/runs/{run}"
 _STATUSES = {InvalidInput: 400, NotFound: 404, Refused: 409, MoorageError: 503}
 
 
@@ -23,11 +30,13 @@ class Route(Struct, frozen=True):
     query: type[parameters.NoParameters]
     returns: Any
     handler: Callable[..., Any] | None = None  # None if the dispatcher answers the route itself
+    acts: bool = False  # it needs a credential that may act
 
 
-ROUTES = (
+_READING_AND_ERASING = (
     Route("GET", HEALTH, "Check that the server is up", parameters.NoParameters, results.Health),
     Route("GET", OPENAPI, "Get the OpenAPI document", parameters.NoParameters, dict),
+    Route("GET", ACCESS, "Find out whether this credential may act", parameters.NoParameters, results.Access),
     Route("GET", "/v1/status", "Get the server's status", parameters.NoParameters, results.Status, handlers.status),
     Route(
         "GET",
@@ -159,6 +168,10 @@ ROUTES = (
         results.Budgets,
         handlers.budgets,
     ),
+    Route(
+        "GET", "/v1/causes", "Explain what a cost came from", parameters.CausesQuery, CostExplanation, handlers.causes
+    ),
+    Route("GET", "/v1/recap", "Summarise what was done", parameters.RecapQuery, Recap, code_handlers.recap),
     Route("GET", "/v1/runs", "List runs", parameters.RunsQuery, results.Runs, handlers.runs),
     Route(
         "GET",
@@ -171,7 +184,40 @@ ROUTES = (
 )
 
 
-def refusal(error: MoorageError) -> tuple[int, str]:
+def _action(path: str, summary: str, body: type[parameters.Body], handler: Callable[..., results.Done]) -> Route:
+    return Route("POST", path, summary, body, results.Done, handler, acts=True)
+
+
+def _look(path: str, summary: str, returns: Any, handler: Callable[..., Any]) -> Route:
+    """Describe a route that only reads, but shows what is not in the history, and so is not for every token."""
+    return Route("GET", path, summary, parameters.NoParameters, returns, handler, acts=True)
+
+
+ROUTES = (
+    *_READING_AND_ERASING,
+    _action("/v1/runs", "Start a run", parameters.StartBody, action_handlers.start_run),
+    _look(f"{_RUN}/screen", "Get a run's screen and its open question", results.Screen, action_handlers.screen),
+    _look(f"{_RUN}/diff", "Get a run's changes", action_handlers.RunDiff, action_handlers.run_diff),
+    _action(
+        f"{_RUN}/input", "Type into a run that has no question open", parameters.InputBody, action_handlers.send_input
+    ),
+    _action(f"{_RUN}/answer", "Answer the question that a run showed", parameters.AnswerBody, action_handlers.answer),
+    _action(f"{_RUN}/stop", "Stop a run", parameters.Body, action_handlers.stop_run),
+    _action(f"{_RUN}/resume", "Resume a run", parameters.Body, action_handlers.resume_run),
+    _action(f"{_RUN}/merge", "Merge a run's branch into its base", parameters.MergeBody, action_handlers.merge_run),
+    _action(f"{_SESSION}/rename", "Set a session's title", parameters.TitleBody, action_handlers.rename_session),
+    _action(f"{_SESSION}/pin", "Pin or unpin a session", parameters.PinBody, action_handlers.pin_session),
+    _action(f"{_SESSION}/resume", "Resume a session as a run", parameters.SessionBody, action_handlers.resume_session),
+    _action(
+        f"{_SESSION}/handoff", "Hand a session to an agent", parameters.HandoffBody, action_handlers.hand_off_session
+    ),
+)
+
+
+def refusal(error: MoorageError, route: Route | None = None) -> tuple[int, str]:
     """Return the HTTP status and the message for an error."""
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return status, ". ".join(filter(None, (error.message, error.hint)))
+    if route and route.acts and type(error) is MoorageError:  # it could not be done, and would not be on a retry
+        status = 409
+    separator = "\n" if "\n" in error.message else ". "
+    return status, separator.join(filter(None, (error.message, error.hint)))

@@ -17,6 +17,8 @@ from moorage.services.context import Context
 from moorage.store.database import Database
 
 log = logging.getLogger("moorage")
+action_log = logging.getLogger("moorage.actions")
+action_log.setLevel(logging.INFO)  # even a server that is otherwise quiet logs its actions
 _USUAL_LAG_SECONDS = 0.5
 
 

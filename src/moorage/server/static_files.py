@@ -10,6 +10,7 @@ from moorage.agents import AGENTS
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self';"
+    " worker-src 'self';"
     " base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
     " require-trusted-types-for 'script'; trusted-types rendered"
 )
@@ -39,5 +40,10 @@ def _files() -> dict[str, bytes]:
     candidates = [*files("moorage.server").joinpath("page").iterdir(), files("moorage.render.timeline") / "page.css"]
     served = {file.name: file.read_bytes() for file in candidates if file.name.rpartition(".")[2] in _TYPES}
     labels = {name: agent.label for name, agent in AGENTS.items()}
-    served["agents.js"] = f"export const AGENT_LABELS = {json.dumps(labels)};\n".encode()
+    lists = {
+        "AGENT_LABELS": labels,
+        "RUNNABLE_AGENTS": [name for name, agent in AGENTS.items() if agent.spec.launcher],
+        "HANDOFF_AGENTS": [name for name, agent in AGENTS.items() if agent.spec.launcher and agent.spec.writer],
+    }
+    served["agents.js"] = "".join(f"export const {name} = {json.dumps(it)};\n" for name, it in lists.items()).encode()
     return served

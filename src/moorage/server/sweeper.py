@@ -43,6 +43,7 @@ def _sweep(server: ServerState, config: Config) -> None:
         ("evicted runs", report.evicted),
         ("decommissioned runs", report.decommissioned),
         ("removed worktrees", report.removed_worktrees),
+        ("removed merged branches", report.removed_branches),
     ):
         if affected:
             log.info("The sweep %s: %s", action, one_line(", ".join(map(str, affected))))

@@ -1,4 +1,7 @@
-"""The secret token that every /v1 route requires, and the proxy paths and passes that are signed with it."""
+"""The secret tokens that the /v1 routes require, and the proxy paths and passes that are signed with them.
+
+The token that may act is a secret of its own, so that nothing which can act can be made from the one that reads.
+"""
 
 import hmac
 import os
@@ -21,8 +24,8 @@ _ROTATE_HINT = "`moorage token --rotate` makes a new one."
 
 
 class TokenFile:
-    def __init__(self, home: Path) -> None:
-        self.path = home / "token"
+    def __init__(self, home: Path, *, may_act: bool = False) -> None:
+        self.path = home / ("action-token" if may_act else "token")
 
     def ensure(self) -> str:
         """Return the token, creating it first if there is none."""

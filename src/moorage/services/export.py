@@ -12,13 +12,15 @@ from moorage.agents import AGENTS
 from moorage.core import codec
 from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused
 from moorage.platform.files import replace_file
-from moorage.query.sessions import Summary
+from moorage.query.sessions import Summary, with_subagents
 from moorage.services import restore
-from moorage.services.sessions import as_result
+from moorage.services.context import Context
+from moorage.services.sessions import as_result, summarise
 from moorage.services.show import event_result
 from moorage.store import blocks, ledger, redacted_blocks, sources
 from moorage.store.database import SQLITE_MAGIC, Transaction
 from moorage.store.events import Event, Selection, read
+from moorage.store.sessions import SessionRow
 
 SUFFIXES = {"raw": ".jsonl", "json": ".json", "markdown": ".md", "html": ".html", "atif": ".atif.json"}
 FORMATS = tuple(SUFFIXES)
@@ -26,17 +28,26 @@ BY_SUFFIX = {suffix: form for form, suffix in SUFFIXES.items()} | {".htm": "html
 
 
 def export(
-    transaction: Transaction, summary: Summary, form: str, generation: int | None = None, *, redacts: bool = False
+    context: Context,
+    transaction: Transaction,
+    session: SessionRow,
+    form: str,
+    generation: int | None = None,
+    *,
+    redacts: bool = False,
 ) -> Iterator[bytes]:
-    """Return a session in one of `FORMATS`, as chunks of bytes."""
-    session = summary.row
+    """Return a session in one of `FORMATS`, as chunks of bytes. Markdown and HTML have its subagents too."""
+    family = with_subagents(transaction, session) if form in ("markdown", "html") else [session]
+    summaries = summarise(context, transaction, family)
     if form == "raw" and not sources.of_session(transaction, session.key):
         payloads = (event.payload for event in read(transaction, session, Selection(bookkeeping=True), redacts=redacts))
         return (msgspec.json.encode(payload) + b"\n" for payload in payloads)
     if redacts:
         from moorage.core import redaction
 
-        summary = replace(summary, row=replace(session, title=redaction.mask_title(session.title)))
+        for each in summaries:
+            each.row = replace(each.row, title=redaction.mask_title(each.row.title))
+    summary = summaries[0]
     if form == "raw":
         transcript = restore.transcript(transaction, session, generation)
         rebuilt = restore.rebuild_from_journal(transaction, session, transcript)
@@ -60,7 +71,10 @@ def export(
         from moorage.render.markdown_export import document
     else:
         from moorage.render.html_export import document
-    return (piece.encode() for piece in document(summary, events))
+    subagents = (
+        (each, read(transaction, each.row, Selection(), whole_outputs=True, redacts=redacts)) for each in summaries[1:]
+    )
+    return (piece.encode() for piece in document(summary, events, subagents))
 
 
 def save(ours: list[Path], transaction: Transaction, path: Path, chunks: Iterable[bytes]) -> None:

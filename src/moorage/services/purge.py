@@ -17,6 +17,7 @@ from moorage.store.database import Database, JobLocked, refuse_to_wait
 
 _OWN_FILES = (
     "token",
+    "action-token",
     "sign-in.html",
     "prices.json",
     "prices-memo.json",

@@ -29,27 +29,30 @@ def database_with(restorer: DatabaseRestorer, session: SessionRow) -> Path | Non
 def import_session(restorer: DatabaseRestorer, session: SessionRow, export: bytes, folder: str | None) -> Path:
     """Import a session that the agent is known to lack, and return the database that has it now."""
     agent = restorer.agent
-    program = shutil.which(agent.program)
-    if program is None:
+    if shutil.which(agent.program) is None:
         hint = f"Install {agent.label}, or get the session as a file: moorage restore {one_line(session.id)} --to DIR"
         raise NotFound(f"`{agent.name}` is not on the PATH, and only it can take a session back", hint=hint)
+    output = run_import(restorer, export, folder)
+    database = database_with(restorer, session)
+    if database is None:
+        hint = "Restore with --to DIR to get it as a file."
+        raise MoorageError(f"{agent.label} did not import the session: {output}", hint=hint)
+    return database
+
+
+def run_import(restorer: DatabaseRestorer, export: bytes, folder: str | None) -> str:
+    """Give an export to the agent's import command, and return the end of what that printed."""
+    agent = restorer.agent
     with tempfile.TemporaryDirectory(prefix="moorage-") as temporary:
         file = Path(temporary, "session.json")
         file.write_bytes(export)
         cwd = folder if folder and os.path.isdir(folder) else temporary  # OpenCode files it under that folder's project
         variables = {**os.environ, **agent.environment, "PWD": cwd}
-        command = restorer.import_command(os.path.abspath(program), file)
+        command = restorer.import_command(os.path.abspath(shutil.which(agent.program) or agent.program), file)
         try:
             process = subprocess.run(
                 command, cwd=cwd, env=variables, input=b"", capture_output=True, timeout=_IMPORT_SECONDS
             )
-            output = (process.stderr + process.stdout).decode(errors="replace")
         except subprocess.TimeoutExpired:
-            output = f"it did not finish in {_IMPORT_SECONDS} s"
-    database = database_with(restorer, session)
-    if database is None:
-        hint = "Restore with --to DIR to get it as a file."
-        raise MoorageError(
-            f"{agent.label} did not import the session: {one_line(output[-400:]) or 'it said nothing'}", hint=hint
-        )
-    return database
+            return f"it did not finish in {_IMPORT_SECONDS} s"
+    return one_line((process.stderr + process.stdout).decode(errors="replace")[-400:]) or "it said nothing"

@@ -238,6 +238,16 @@ class Budgets(Result):
     budgets: list[Budget]
 
 
+class LogLine(Result):
+    at: str
+    text: str
+
+
+class Destination(Result):
+    host: str
+    num: int
+
+
 class Run(Priced, kw_only=True):
     """The fields of a run that the API promises. `runs.overview` gives some more, for a person who inspects one."""
 
@@ -257,6 +267,19 @@ class Run(Priced, kw_only=True):
     branch: str | None = None
     task: str | None = None
     why: str | None = None
+    machine: str | None = None
+    is_local: bool = True  # it belongs to the machine that listed it
+    ownership: str | None = None
+    ownership_why: str | None = None
+    in_git: bool = False
+    base: str | None = None
+    dirty: bool | None = None
+    merge: str | None = None  # "ahead", "merged", "conflict" or "unknown", if its branch has commits
+    ahead: int = 0
+    resets_at: str | None = None
+    on_limit: str | None = None
+    log: list[LogLine] = []
+    moved_to: Destination | None = None
 
     @property
     def label(self) -> str:
@@ -265,6 +288,37 @@ class Run(Priced, kw_only=True):
 
 class Runs(Result):
     runs: list[Run]
+
+
+class Choice(Result):
+    key: str
+    label: str
+
+
+class Question(Result):
+    id: str
+    text: str
+    choices: list[Choice]
+
+
+class Screen(Result):
+    text: str
+    live: bool  # false if it is the last screen of a run that has ended
+    question: Question | None = None
+
+
+class Done(Result):
+    """What an action did."""
+
+    message: str
+    notes: list[str] = []
+    run: int | None = None  # the number of the run that it was about
+    session_id: str | None = None  # of a session that it made
+
+
+class Access(Result):
+    may_act: bool
+    why_not: str | None = None
 
 
 class Erasure(Result):
@@ -289,6 +343,7 @@ class Status(Result):
     erasing: bool
     lost_calls: int
     stale_hosts: list[str]
+    default_agent: str = "claude"
 
 
 class Health(Result):

@@ -1,12 +1,16 @@
-"""Acting on a run in a process of its own, which finishes even if the program that asked for it quits.
+"""Starting, stopping and resuming runs in a process of its own, which finishes even if the one that asked quits.
 
 As a program, this reads one action as JSON from standard input, and writes its outcome as JSON to the descriptor that
 its argument names.
 """
 
 import os
+import shlex
 import signal
+import subprocess
 import sys
+import tempfile
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -14,96 +18,146 @@ import msgspec
 from msgspec import Struct
 
 from moorage import store
-from moorage.core import codec
-from moorage.core.errors import MoorageError
+from moorage.agents import AGENTS
+from moorage.core import codec, errors
+from moorage.core.errors import InvalidInput, MoorageError, Unproven
 from moorage.platform import config
+from moorage.platform.config import Config
+from moorage.query.session_names import SessionRef, find
+from moorage.runs import records, start, stop
+from moorage.runs.supervisor import Supervisor
+from moorage.runs.worktrees import WorktreeOptions
+from moorage.services import resume_run
+from moorage.services.results import Done
+
+_POLL_SECONDS = 0.05
 
 
 class StartRun(Struct, tag=True):
-    agent: str | None  # None for a plain command
-    arguments: list[str]
+    command: str  # an agent with its flags, only flags for the default agent, or any other command
     folder: str
     prompt: str
     worktree: bool
-
-
-class SendInput(Struct, tag=True):
-    num: int
-    text: str | None = None
-    key: str | None = None
+    name: str | None
+    on_limit: str | None
 
 
 class StopRun(Struct, tag=True):
-    num: int
+    run_id: str
 
 
 class ResumeRun(Struct, tag=True):
-    num: int
+    run_id: str
 
 
 class ResumeSession(Struct, tag=True):
-    id: str
-    agent: str
-    scope: str | None
+    session: SessionRef
 
 
-Action = StartRun | SendInput | StopRun | ResumeRun | ResumeSession
+Action = StartRun | StopRun | ResumeRun | ResumeSession
 
 
-class Outcome(Struct):
-    is_done: bool
-    message: str  # for a person
-    notes: list[str] = []
+class _Failure(Struct):
+    kind: str  # the name of a class in core/errors.py
+    message: str
+    hint: str | None
 
 
-def perform(action: Action) -> Outcome:
-    from moorage.query.session_names import SessionRef, find
-    from moorage.runs import pane_io, records, start, stop
-    from moorage.runs.supervisor import Supervisor
-    from moorage.runs.worktrees import WorktreeOptions
-    from moorage.services import resume_run
+class _Outcome(Struct):
+    done: Done | None = None
+    failure: _Failure | None = None
 
-    settings = config.load()
-    notes: list[str] = []
-    with closing(store.connect(settings.store)) as database:
-        supervisor = Supervisor(database, settings, notes.append)
-        if isinstance(action, StartRun):
-            folder = Path(os.path.expanduser(action.folder))
-            if not folder.is_dir():
-                return Outcome(False, f"there is no folder {folder}")
-            worktree_options = WorktreeOptions(None, None, (), None) if action.worktree else None
-            agent = action.agent or records.COMMAND
-            prompt = action.prompt or None
-            run = start.new(
-                supervisor, agent, action.arguments, folder, prompt=prompt, worktree_options=worktree_options
-            )
-            return Outcome(True, f"Started {run} in {run.cwd}.", notes)
-        if isinstance(action, ResumeSession):
-            with database.read() as transaction:
-                session = find(transaction, SessionRef(action.id, "id", action.agent, action.scope))
-            run = resume_run.from_history(supervisor, session)
-            return Outcome(True, f"Resumed {run} in {run.cwd}.", notes)
-        run = records.find(database, str(action.num))
-        if isinstance(action, ResumeRun):
-            run = resume_run.resume(supervisor, run)
-            return Outcome(True, f"Resumed {run} in {run.cwd}.", notes)
-        if isinstance(action, SendInput):
-            keys = [action.key] if action.key else []
-            pane_io.send(supervisor, run, action.text or "", keys, enter=action.text is not None, force=False)
-            return Outcome(True, "", notes)
+
+def perform(settings: Config, action: Action, stop_waiting: threading.Event) -> Done:
+    """Perform an action in a child process, and return its result or raise its error."""
+    variables = dict(os.environ)
+    if settings.named_store:  # not as an argument, which would show a password to `ps`
+        variables["MOORAGE_STORE"] = settings.absolute_store
+    # Files, because a pipe would break if this process ended first.
+    with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as answer:
+        request.write(codec.encode(action))
+        request.seek(0)
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "moorage.services.run_actions", str(answer.fileno())],
+            env=variables,
+            stdin=request,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[answer.fileno()],
+            start_new_session=True,
+        )
+        while child.poll() is None:
+            if stop_waiting.wait(_POLL_SECONDS):
+                threading.Thread(target=child.wait, daemon=True).start()
+                raise Unproven("that is still under way", hint="`moorage ls` shows what comes of it.")
+        if child.returncode:
+            raise Unproven(f"that ended with status {child.returncode}", hint="`moorage ls` shows what came of it.")
+        answer.seek(0)
+        outcome = msgspec.json.decode(answer.read(), type=_Outcome)
+    if outcome.failure:
+        raise getattr(errors, outcome.failure.kind)(outcome.failure.message, hint=outcome.failure.hint)
+    assert outcome.done
+    return outcome.done
+
+
+def _perform_here(supervisor: Supervisor, action: Action) -> Done:
+    database = supervisor.database
+    if isinstance(action, StopRun):
+        run = records.reread(database, action.run_id)
         stopped = stop.stop(supervisor, run, None)
-        message = f"{stopped.outcome}: {run}: {stopped.why}."
-        return Outcome(stopped.outcome != "unproven", " ".join(filter(None, [message, stopped.hint])), notes)
+        if stopped.outcome == "unproven":
+            raise Unproven(f"unproven: {run}: {stopped.why}", hint=stopped.hint)
+        return Done(f"{stopped.outcome}: {run}: {stopped.why}.", run=run.num)
+    if isinstance(action, StartRun):
+        run = _start(supervisor, action)
+        return Done(f"Started {run} in {run.cwd}.", run=run.num)
+    if isinstance(action, ResumeRun):
+        run = resume_run.resume(supervisor, records.reread(database, action.run_id))
+    else:
+        with database.read() as transaction:
+            session = find(transaction, action.session)
+        run = resume_run.from_history(supervisor, session)
+    return Done(f"Resumed {run} in {run.cwd}.", run=run.num)
+
+
+def _start(supervisor: Supervisor, action: StartRun) -> records.Run:
+    try:
+        words = shlex.split(action.command)
+    except ValueError as error:
+        raise InvalidInput(f"cannot read that command: {error}") from None
+    if not words or words[0].startswith("-"):
+        words.insert(0, supervisor.config.settings.runs.agent)
+    agent, arguments = (words[0], words[1:]) if words[0] in AGENTS else (records.COMMAND, words)
+    folder = Path(os.path.expanduser(action.folder))
+    if not (folder.is_absolute() and folder.is_dir()):
+        raise InvalidInput(f"there is no folder {folder}", hint="Give its full path.")
+    return start.new(
+        supervisor,
+        agent,
+        arguments,
+        folder,
+        name=action.name,
+        prompt=action.prompt or None,
+        on_limit=action.on_limit,
+        worktree_options=WorktreeOptions() if action.worktree else None,
+    )
 
 
 def main() -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the run that is stopped may be the one that asked
     descriptor = int(sys.argv[1])
     os.set_inheritable(descriptor, False)
+    action = msgspec.json.decode(sys.stdin.buffer.read(), type=Action)
+    notes: list[str] = []
     try:
-        outcome = perform(msgspec.json.decode(sys.stdin.buffer.read(), type=Action))
+        settings = config.load()
+        with closing(store.connect(settings.store)) as database:
+            done = _perform_here(Supervisor(database, settings, notes.append), action)
+        done.notes = notes
+        outcome = _Outcome(done)
     except MoorageError as error:
-        outcome = Outcome(False, "\n".join(filter(None, [error.message, error.hint])))
+        kind = next(kind.__name__ for kind in type(error).__mro__ if hasattr(errors, kind.__name__))
+        outcome = _Outcome(failure=_Failure(kind, error.message, error.hint))
     os.write(descriptor, codec.encode(outcome))
 
 

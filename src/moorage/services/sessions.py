@@ -1,5 +1,6 @@
 """Listing, renaming and pinning sessions."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Literal
 
@@ -12,7 +13,7 @@ from moorage.core.model import Filters, Totals
 from moorage.core.text import one_line
 from moorage.indexes import projects
 from moorage.query import cost
-from moorage.query.session_names import find
+from moorage.query.session_names import SessionRef, find
 from moorage.query.sessions import RESIDENT_MS, Summary, with_totals
 from moorage.services import active_sessions, results
 from moorage.services.context import Context
@@ -69,6 +70,33 @@ def largest_sessions(
         totals = cost.by_session(transaction, context.prices, [row.key for row in rows], filters.since, filters.until)
         rows.sort(key=lambda row: size_of(totals[row.key], by), reverse=True)
         return summarise(context, transaction, rows[:limit], filters)
+
+
+def costliest_page(
+    context: Context,
+    filters: Filters,
+    *,
+    everything: bool,
+    limit: int,
+    words: str,
+    model: str | None,
+    cursor: str | None,
+) -> SessionList:
+    """List a page of the sessions that cost most, or cost most with one model. The cursor is a place in that order."""
+    start = int(cursor.partition(".")[0]) if cursor else 0
+    with context.database.read() as transaction:
+        if words.strip():
+            filters = replace(filters, sessions=sessions.search_by_name(transaction, words))
+        spent: dict[int, Totals] = defaultdict(Totals)
+        for cell in cost.cells(transaction, context.prices, filters):
+            if model in (None, cell.model or cost.UNKNOWN):
+                spent[cell.session] += cell.totals
+        keys = [key for key in sessions.keys(transaction, filters, everything=everything) if not model or key in spent]
+        keys.sort(key=lambda key: (size_of(spent[key], "cost"), key), reverse=True)
+        wanted = keys[max(start, 0) : max(start, 0) + limit]
+        rows = sessions.by_keys(transaction, wanted)
+        summaries = summarise(context, transaction, [rows[key] for key in wanted], filters)
+    return SessionList(summaries, f"{start + limit}.0" if start + limit < len(keys) else None)
 
 
 def size_of(totals: Totals, by: Size) -> tuple[int, int]:
@@ -141,7 +169,7 @@ def filter_choices(context: Context) -> results.FilterChoices:
         )
 
 
-def rename(database: Database, name: str, title: str) -> SessionRow:
+def rename(database: Database, name: SessionRef | str, title: str) -> SessionRow:
     """Set a session's title. An empty title brings back the agent's own."""
     cleaned = one_line(title)
     if len(cleaned) > limits.TITLE_CHARS:

@@ -130,9 +130,9 @@ def count(transaction: Transaction, filters: Filters, *, everything: bool) -> in
     return int(transaction.value(f"SELECT count(*) FROM sessions s WHERE {condition}", *parameters))
 
 
-def keys(transaction: Transaction, filters: Filters) -> set[int]:
-    """Return the keys of the sessions that pass the filters, including subagents and empty sessions."""
-    condition, parameters = _list_filter(filters, everything=True)
+def keys(transaction: Transaction, filters: Filters, *, everything: bool = True) -> set[int]:
+    """Return the keys of the sessions that pass the filters."""
+    condition, parameters = _list_filter(filters, everything)
     return {key for (key,) in transaction.rows(f"SELECT s.key FROM sessions s WHERE {condition}", *parameters)}
 
 
@@ -260,6 +260,13 @@ def pin(transaction: Transaction, key: int, pinned: bool) -> None:
     transaction.execute("UPDATE sessions SET pinned = ? WHERE key = ?", int(pinned), key)
 
 
+# A subagent is reached through its parent, so one whose parent is not listed has to be listed itself.
+_HAS_STORED_PARENT = (
+    "coalesce(s.parent_kind, '') = 'subagent' AND EXISTS (SELECT 1 FROM sessions parent WHERE parent.id = s.parent_id"
+    " AND parent.agent = s.agent AND parent.key != s.key AND (parent.event_count > 0 OR parent.kept_by = 'library'))"
+)
+
+
 def _list_filter(filters: Filters, everything: bool) -> tuple[str, list[object]]:
     condition, parameters = where(replace(filters, since=None, until=None), "")
     condition += f" AND {IS_CONVERSATION}"
@@ -268,7 +275,7 @@ def _list_filter(filters: Filters, everything: bool) -> tuple[str, list[object]]
         since, until = filters.since or 0, 2**62 if filters.until is None else filters.until
         parameters += [since, since, until, since, until, since, until]
     if not everything:
-        condition += " AND (s.event_count > 0 OR s.kept_by = 'library') AND coalesce(s.parent_kind, '') != 'subagent'"
+        condition += f" AND (s.event_count > 0 OR s.kept_by = 'library') AND NOT ({_HAS_STORED_PARENT})"
     return condition, parameters
 
 

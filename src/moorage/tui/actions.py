@@ -40,24 +40,30 @@ def start(dashboard: Dashboard) -> None:
     def on_submit(values: list[str] | None) -> None:
         if values:
             prompt, command, folder, worktree = values
+            if run_commands.are_local:
+                folder = os.path.abspath(os.path.expanduser(folder))
             _perform(
                 dashboard,
                 "Starting…",
-                partial(run_commands.start, command, folder or ".", prompt, worktree=bool(worktree)),
+                partial(run_commands.start, command, folder, prompt, worktree=bool(worktree)),
             )
 
     fields = [
         Field("Prompt", hint="optional"),
-        Field("Agent", run_commands.default_agent, "an agent and its flags, or any command"),
+        Field("Agent", dashboard.default_agent, "an agent and its flags, or any command"),
     ]
-    fields += [Field("Folder", os.getcwd()), Field("Worktree", False, "work in a new one (Space)")]
+    fields += [
+        Field("Folder", os.getcwd() if run_commands.are_local else "~"),
+        Field("Worktree", False, "work in a new one (Space)"),
+    ]
     dashboard.push_screen(Form("Start a run", "start", fields), on_submit)
 
 
 def attach(dashboard: Dashboard, row: Row | None) -> None:
-    run_commands = _require_run_commands(dashboard)
-    run = _require_live_run(dashboard, row) if run_commands else None
-    if run_commands and run:
+    run_commands = dashboard.run_commands
+    if not run_commands.are_local:
+        dashboard.show_message("The run is on the server's machine. Press i to type into it.", is_error=True)
+    elif run := _require_live_run(dashboard, row):
         try:
             with dashboard.suspend():
                 failure = run_commands.attach(run)
@@ -171,8 +177,9 @@ def _perform(dashboard: Dashboard, activity: str, work: Callable[[], Awaitable[s
 
 def _require_run_commands(dashboard: Dashboard) -> RunCommands | None:
     """Return the commands for runs, or tell the user why there are none."""
-    if dashboard.run_commands is None:
-        dashboard.show_message("The API cannot act on runs. Use `moorage top` on their own machine.", is_error=True)
+    if dashboard.why_not_act:
+        dashboard.show_message(f"Cannot act on runs: {dashboard.why_not_act}.", is_error=True)
+        return None
     return dashboard.run_commands
 
 

@@ -15,12 +15,13 @@ from textual.theme import Theme
 from textual.widget import AwaitMount
 
 from moorage.core.text import one_line
-from moorage.services.results import Status
+from moorage.platform.config import Config
+from moorage.services.results import Access, Status
 from moorage.tui.backend import Backend, Changes, Erased, RequestFailed, is_erased
 from moorage.tui.base_screen import ERASING, StateLine, View
 from moorage.tui.board import Board
+from moorage.tui.connection import is_missing_route
 from moorage.tui.dashboard import Dashboard
-from moorage.tui.run_commands import RunCommands
 from moorage.tui.session_address import SessionAddress
 from moorage.tui.workers import in_background
 
@@ -52,8 +53,8 @@ class TopApp(Dashboard, inherit_bindings=False):
         Binding("ctrl+c", "quit", tooltip="Quit"),
     ]
 
-    def __init__(self, backend: Backend, run_commands: RunCommands | None, typed_filter: str = "") -> None:
-        super().__init__(backend, run_commands)
+    def __init__(self, backend: Backend, local_config: Config | None, typed_filter: str = "") -> None:
+        super().__init__(backend, local_config)
         self._typed_filter = typed_filter
         self._outage = ""
         self.register_theme(_THEME)
@@ -185,9 +186,18 @@ class TopApp(Dashboard, inherit_bindings=False):
             for view in self._views():
                 view.changed(changes)
 
+    async def _ask_for_access(self) -> None:
+        try:
+            self.why_not_act = (await self.connection.get(Access, "/v1/access")).why_not
+        except RequestFailed as failure:
+            if is_missing_route(failure):
+                self.why_not_act = "this server's version of Moorage has no routes for that"
+
     async def _poll_status(self) -> None:
         await self.board.has_rows.wait()
         self.connection.backend.start_syncing()
+        if self.connection.backend.name:
+            await self._ask_for_access()
         while True:
             try:
                 self._status = await self.connection.get(Status, "/v1/status")

@@ -50,7 +50,7 @@ class Backend(Protocol):
     name: str  # the server's address, or empty for the store itself
 
     async def request(self, method: str, path: str, parameters: Parameters) -> bytes:
-        """Return the response as JSON. `path` is a route's template, and `parameters` fill it and the query."""
+        """Return the response as JSON. `path` is a route's template, and `parameters` fill it and the query or body."""
 
     async def download(self, path: str, parameters: Parameters) -> IO[bytes]: ...
 

@@ -41,7 +41,7 @@ class Board(View[None]):
         Binding("enter", "open", "open", tooltip="Open the timeline"),
         Binding("slash", "app.search", "search", priority=True),
         Binding("f", "filter", priority=True, tooltip="Filter the list"),
-        Binding("H", "history", "history", tooltip="List archived sessions too"),
+        Binding("H", "history", "history", tooltip="Hide or list older sessions"),
         Binding("u", "app.usage", "usage"),
         Binding("n", "start", "new", priority=True, tooltip="Start a run"),
         Binding("a", "attach", "attach", tooltip="Attach to the run"),

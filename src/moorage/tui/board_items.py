@@ -29,7 +29,7 @@ class Listing:
     def __init__(self, connection: Connection, on_change: Callable[[], None], filter_text: str) -> None:
         self._connection, self._on_change = connection, on_change
         self.filter = filter_text
-        self.includes_archive = False
+        self.includes_archive = True
         self.archive: Archive | None = None
         self.is_loaded = False
         self.next_cursor: str | None = None

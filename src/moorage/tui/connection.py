@@ -49,6 +49,9 @@ class Connection:
         finally:
             self.invalidate()
 
+    async def post(self, result_type: type[_T], path: str, **parameters: object) -> _T:
+        return decode_response(result_type, await self.backend.request("POST", path, _without_none(parameters)))
+
     async def download(self, path: str, **parameters: object) -> IO[bytes]:
         return await self.backend.download(path, _without_none(parameters))
 

@@ -9,6 +9,7 @@ from textual.app import App
 from textual.screen import Screen
 
 from moorage.core.text import terminal_safe
+from moorage.platform.config import Config
 from moorage.services.results import Status
 from moorage.tui.backend import Backend, Erased, ErrorResponse, RequestFailed
 from moorage.tui.connection import Connection
@@ -24,10 +25,11 @@ _MISSING_FEATURE_MESSAGES = {
 
 
 class Dashboard(App[None], inherit_bindings=False):
-    def __init__(self, backend: Backend, run_commands: RunCommands | None) -> None:
+    def __init__(self, backend: Backend, local_config: Config | None) -> None:
         super().__init__()
         self.connection = Connection(backend)
-        self.run_commands = run_commands  # None if the runs are on another machine
+        self.run_commands = RunCommands(self.connection, local_config)
+        self.why_not_act: str | None = None  # set if the server does not let this dashboard control runs
         self._status: Status | None = None
         self._last_failure = ""
         self._activities: list[str] = []
@@ -60,6 +62,10 @@ class Dashboard(App[None], inherit_bindings=False):
     @abstractmethod
     def show_state(self) -> None:
         """Redraw the state line, which shows the connection and the work in progress."""
+
+    @property
+    def default_agent(self) -> str:
+        return self._status.default_agent if self._status else ""
 
     def show_message(self, text: str, *, is_error: bool = False) -> None:
         self.notify(

@@ -14,7 +14,7 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from moorage.core.text import one_line
-from moorage.services.results import Run
+from moorage.services.results import Question, Run
 from moorage.tui.backend import RequestFailed
 from moorage.tui.base_screen import Dialog, Line, key_hints
 from moorage.tui.preview import Pane
@@ -146,20 +146,19 @@ class AnswerDialog(Dialog[None]):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if not self._is_sending:  # a second Enter would answer a question that nobody has seen
             self._is_sending = True
-            in_background(self.dashboard, partial(self._send, event.value))
+            in_background(self.dashboard, partial(self._send, self._pane.question, event.value))
 
     async def action_press(self, key: str) -> None:
         """Send a key to the run. This does not use a worker, so that a later Enter cannot overtake it."""
-        assert self.dashboard.run_commands
         try:
-            await self.dashboard.run_commands.press(self._run, key)
+            await self.dashboard.run_commands.press(self._run, self._pane.question, key)
+            await self._pane.peek()
         except RequestFailed as failure:
             self.dashboard.show_message(str(failure), is_error=True)
 
-    async def _send(self, text: str) -> None:
-        assert self.dashboard.run_commands
+    async def _send(self, shown: Question | None, text: str) -> None:
         try:
-            await self.dashboard.run_commands.send(self._run, text)
+            await self.dashboard.run_commands.send(self._run, shown, text)
         except RequestFailed as failure:
             self._is_sending = False
             return self.dashboard.show_message(str(failure), is_error=True)

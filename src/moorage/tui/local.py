@@ -29,7 +29,7 @@ class LocalBackend:
 
     def __init__(self, database: Database, config: Config, *, follows: bool) -> None:
         self._server = ServerState(database, config, is_loopback=True, follows=follows)
-        self._pool = ThreadPoolExecutor(4, "moorage-top")
+        self._pool = ThreadPoolExecutor(6, "moorage-top")
         self._watcher_thread: threading.Thread | None = None
 
     async def request(self, method: str, path: str, parameters: Parameters) -> bytes:
@@ -78,7 +78,8 @@ class LocalBackend:
         route = next(route for route in routes.ROUTES if (route.method, route.path) == (method, path))
         path_types = {name: kind for name, kind in routes.PATH_PARAMETERS.items() if f"{{{name}}}" in path}
         try:
-            query = msgspec.convert(parameters, route.query)
+            others = {name: value for name, value in parameters.items() if name not in path_types}
+            query = msgspec.convert(others, route.query)
             arguments = {name: msgspec.convert(parameters[name], kind) for name, kind in path_types.items()}
         except msgspec.ValidationError as problem:
             raise ErrorResponse(400, str(problem)) from None

@@ -4,8 +4,10 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from moorage.core.text import one_line
-from moorage.services.results import Run
+from moorage.core import times
+from moorage.core.text import one_line, terminal_safe
+from moorage.render import formatting
+from moorage.services.results import Question, Run
 from moorage.tui import rows
 from moorage.tui.backend import Erased, is_erased
 from moorage.tui.base_screen import Line, dashboard_of
@@ -22,20 +24,26 @@ class Pane(Line):
     def __init__(self) -> None:
         super().__init__()
         self._run: Run | None = None
+        self.question: Question | None = None  # the one that is on show
         self.repeater = Repeater(
-            self, self._peek, lambda failure: self.show(one_line(str(failure))), pause=0.2, every=0.5
+            self, self.peek, lambda failure: self.show(one_line(str(failure))), pause=0.2, every=0.5
         )
 
     def show_run(self, run: Run | None) -> None:
-        self._run = run
+        self._run, self.question = run, None
         self.show("")
         self.repeater.now(_REST_SECONDS)
 
-    async def _peek(self) -> None:
-        run_commands = dashboard_of(self).run_commands if self._run else None
-        if self._run and run_commands:
-            lines = [line for line in (await run_commands.screen(self._run)).split("\n") if line.strip()]
+    async def peek(self) -> None:
+        if self._run:
+            screen = await dashboard_of(self).run_commands.screen(self._run)
+            lines = [line for line in terminal_safe(screen.text).split("\n") if line.strip()]
             self.show("\n".join(lines[-max(self.size.height, 1) :]))
+            self.question = screen.question
+
+
+def _limit(run: Run) -> str | None:
+    return formatting.usage_limit(times.from_record(run.resets_at), run.on_limit) if run.activity == "limited" else None
 
 
 class Preview(Widget):
@@ -51,11 +59,11 @@ class Preview(Widget):
 
     def show(self, row: rows.Row | None) -> None:
         run = row if isinstance(row, Run) else None
-        has_pane = bool(run and dashboard_of(self).run_commands and (run.state == "active" or not run.session_id))
+        has_pane = bool(run and not dashboard_of(self).why_not_act and (run.state == "active" or not run.session_id))
         if row is None:
             self.border_title = Text("", "bold")
         else:
-            details = [row.label, row.branch, row.why] if isinstance(row, Run) else [row.title or row.id]
+            details = [row.label, _limit(row), row.branch, row.why] if isinstance(row, Run) else [row.title or row.id]
             self.border_title = Text(f" {one_line(' · '.join(filter(None, details)), 200)} ", "bold")
         subject = (run.num if run and has_pane else None, address_of_row(row) if row else None)
         if subject != self._subject:

@@ -18,6 +18,7 @@ from moorage.tui.backend import Changes, ErrorResponse, NoAnswer, NotSent, Param
 ANSWER_SECONDS = 30.0  # also for the stream, which has a heartbeat every 10
 
 _CONNECT_SECONDS = 5
+_ACTION_SECONDS = 600.0  # a new worktree's set-up command can be slow
 _SPOOLED_BYTES = 8 * 2**20
 
 
@@ -95,15 +96,17 @@ class RemoteBackend:
                 path = path.replace(f"{{{name}}}", quote(str(value), safe="").replace(".", "%2E"))
             else:
                 query[name] = replace_surrogates(value) if isinstance(value, str) else value
+        sent: dict[str, Any] = {"json": query} if method == "POST" else {"params": query}
+        seconds = _ACTION_SECONDS if method == "POST" else ANSWER_SECONDS
         client = httpx2.AsyncClient(
             base_url=self._address.url,
             headers={"Authorization": f"Bearer {self._token}"},
-            timeout=httpx2.Timeout(ANSWER_SECONDS, connect=_CONNECT_SECONDS),
+            timeout=httpx2.Timeout(seconds, connect=_CONNECT_SECONDS),
             verify=self._tls,
             trust_env=False,  # the token must not go through a proxy that the environment names
         )
         try:
-            async with client, client.stream(method, path, params=query) as response:
+            async with client, client.stream(method, path, **sent) as response:
                 if response.status_code != 200:
                     raise _error_response(response.status_code, await response.aread())
                 yield response

@@ -15,6 +15,7 @@ Row = Run | Session
 _STATES = {  # in the order in which runs are listed
     "waiting": ("◆", "bold yellow"),
     "failed": ("✗", "bold red"),
+    "limited": ("◷", "yellow"),
     "interrupted": ("✗", "yellow"),
     "working": ("●", "green"),
     "idle": ("○", "cyan"),

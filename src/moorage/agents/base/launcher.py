@@ -14,8 +14,9 @@ from moorage.agents.base.restorer import DatabaseRestorer, restorer_of
 from moorage.core.errors import InvalidInput
 from moorage.formats.values import Record
 
-# After a turn that failed or was interrupted, an agent waits for a prompt, as it does when it is idle.
-Activity = Literal["working", "waiting", "idle", "failed", "interrupted", "unknown"]
+Activity = Literal["working", "waiting", "idle", "failed", "limited", "interrupted", "unknown"]
+# After a turn that ended in one of these ways, an agent waits for a prompt, as it does when it is idle.
+Unfinished = Literal["failed", "limited", "interrupted"]
 
 
 class LaunchRequest(Struct):
@@ -29,7 +30,8 @@ class LaunchRequest(Struct):
     session_id: str | None = None
     transcript: Path | None = None  # set to continue or fork that session
     forking: bool = False
-    unfinished: Literal["failed", "interrupted"] | None = None  # how that session's last turn ended, if badly
+    unfinished: Unfinished | None = None  # how that session's last turn ended, if badly
+    handles_limits: bool = False  # Moorage will act on a usage limit, so the agent must not
 
 
 class LaunchPlan(Struct):
@@ -76,6 +78,8 @@ class Launcher(ABC):
     prompt: ClassVar[str | None] = None
     # If false, the only sign of a failure is a prompt that returns without an answer.
     reports_failures: ClassVar[bool] = True
+    reports_limits: ClassVar[bool] = False  # if true, it tells a usage limit from other failures
+    limit_menu: ClassVar[str | None] = None  # a screen pattern for the menu that it opens at one, which Escape closes
     # If true, it understands a bracketed paste even while it has that terminal mode switched off.
     always_reads_pastes: ClassVar[bool] = False
     looks_ready_early: ClassVar[bool] = False  # if true, it is ready only once it has written to its transcript
@@ -119,6 +123,10 @@ class Launcher(ABC):
     def activity_from_hook(self, event: str, payload: Record) -> Activity | None:
         """Return the activity that a hook event indicates, if any."""
         return self.hooks.get(event)
+
+    def limit_reset(self, records: Iterator[Record]) -> int | None:
+        """Return when a usage limit resets, if the agent said. `records` go back in time from the one that met it."""
+        return None
 
     def activity_from_title(self, title: str) -> Activity | None:
         """Return the activity that the pane's title indicates, if any."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -32,9 +33,13 @@ _SUBCOMMANDS = (
     "upgrade",
 )
 _BASE_URL = "ANTHROPIC_BASE_URL"
+# An API key's rate limit has the same error code as a subscription's usage limit, but other words.
+_USAGE_LIMIT = r"You.ve (hit|reached) your .{0,40}limit|(Claude AI usage|[\w -]{1,20}) limit reached"
 
 
 class ClaudeLauncher(Launcher):
+    reports_limits = True
+    limit_menu = "Stop and wait for limit to reset"
     hooks: ClassVar[dict[str, Activity]] = {
         "SessionStart": "idle",
         "UserPromptSubmit": "working",
@@ -73,6 +78,8 @@ class ClaudeLauncher(Launcher):
             session_id = session_id or _new_id()
             arguments += ["--session-id", session_id]
         prompt = f"{request.prompt} " if request.prompt in _SUBCOMMANDS else request.prompt
+        if request.handles_limits:
+            settings = settings | {"autoContinueAtUsageLimit": False}
         files = {"settings.json": json.dumps({**settings, "hooks": hooks}).encode()}
         return LaunchPlan([*arguments, *with_positionals(flags, prompt)], session_id, files)
 
@@ -103,6 +110,8 @@ class ClaudeLauncher(Launcher):
     def activity_from_hook(self, event: str, payload: Record) -> Activity | None:
         if event == "SessionStart" and payload.get("source") == "compact":  # can come in the middle of a turn
             return None
+        if event == "StopFailure" and _is_usage_limit(payload, as_string(payload.get("last_assistant_message"))):
+            return "limited"
         return super().activity_from_hook(event, payload)
 
     def activity_from_record(self, record: Record) -> Activity | None:
@@ -113,13 +122,18 @@ class ClaudeLauncher(Launcher):
             return None
         if record.get("type") == "assistant":
             if record.get("isApiErrorMessage"):
-                return "failed"
+                return "limited" if _is_usage_limit(record, content.text) else "failed"
             stop_reason = as_dict(record.get("message")).get("stop_reason")
             is_over = content.role == "system" or stop_reason not in (None, "tool_use")
             return "idle" if is_over else "working"
         if content.text.startswith("[Request interrupted") and content.role == "system":
             return "interrupted"
         return None if content.role == "system" else "working"
+
+    def limit_reset(self, records: Iterator[Record]) -> int | None:
+        record = next(records)
+        details = as_dict(record.get("quotaLimits") or as_dict(record.get("apiErrorParams")).get("rate_limit_info"))
+        return times.from_record(details.get("resetsAt"))
 
     def transcripts(self, session_id: str) -> Iterable[Path]:
         return self.agent.home().glob(f"projects/*/{file_name(session_id)}.jsonl")
@@ -146,6 +160,12 @@ class ClaudeLauncher(Launcher):
             status = self.status(int(path.stem)) if path.stem.isdecimal() else None
             if status:
                 yield status
+
+
+def _is_usage_limit(report: Record, text: str) -> bool:
+    if report.get("apiError") == "usage_limit_reached":
+        return True
+    return report.get("error") == "rate_limit" and re.match(_USAGE_LIMIT, text) is not None
 
 
 def _new_id() -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,6 +16,8 @@ from moorage.agents.base.launcher import (
     with_positionals,
 )
 from moorage.agents.codex.files import rollout_id
+from moorage.agents.codex.quota import parse_quotas
+from moorage.core import times
 from moorage.formats.values import UUID, Record, as_dict, as_string, file_name
 
 _EVENTS: dict[str, Activity] = {"task_started": "working", "task_complete": "idle", "turn_aborted": "interrupted"}
@@ -24,6 +26,7 @@ _HOOK_SECONDS = 3
 
 class CodexLauncher(Launcher):
     takes_url_as_argument = True
+    reports_limits = True
     hooks: ClassVar[dict[str, Activity]] = {
         "SessionStart": "working",  # it comes with the first prompt
         "UserPromptSubmit": "working",
@@ -46,6 +49,8 @@ class CodexLauncher(Launcher):
         # A daemon would run the session outside the pane, and outlive it.
         flags = take_options(request.flags, bare=["--no-daemon"])[0]
         our_flags = ["--no-daemon", *self._hook_flags(request.hook)]
+        if request.handles_limits:  # near a limit, it would open a menu that offers a cheaper model
+            our_flags += ["-c", "notice.hide_rate_limit_model_nudge=true"]
         if not (request.transcript and request.session_id):
             return LaunchPlan(
                 [*our_flags, *with_positionals(flags, request.prompt)], self.split_session_flags(flags)[1]
@@ -78,7 +83,18 @@ class CodexLauncher(Launcher):
     def activity_from_record(self, record: Record) -> Activity | None:
         event = as_dict(record.get("payload")) if record.get("type") == "event_msg" else {}
         activity = _EVENTS.get(as_string(event.get("type")))
-        return "failed" if activity == "idle" and event.get("error") else activity
+        if activity != "idle" or not event.get("error"):
+            return activity
+        return "limited" if as_dict(event["error"]).get("codex_error_info") == "usage_limit_exceeded" else "failed"
+
+    def limit_reset(self, records: Iterator[Record]) -> int | None:
+        """Return the latest reset of the windows that are used up, from the last report of the quotas."""
+        met_at = times.from_record(next(records).get("timestamp")) or 0
+        for record in records:
+            if quotas := parse_quotas(record, times.from_record(record.get("timestamp")) or 0):
+                resets = (quota.resets_at or 0 for quota in quotas if quota.used_percent >= 100)
+                return max((reset for reset in resets if reset > met_at), default=None)
+        return None
 
     def activity_from_title(self, title: str) -> Activity | None:
         if "Action Required" in title:

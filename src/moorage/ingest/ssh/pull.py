@@ -1,9 +1,7 @@
 """Syncing another machine's agents over ssh. Nothing is installed or written there."""
 
-import os
 from collections.abc import Callable, Sequence
 
-from moorage.core.errors import InvalidInput
 from moorage.ingest import sync
 from moorage.ingest.progress import Progress, Report
 from moorage.ingest.ssh import repositories
@@ -30,10 +28,8 @@ def pull(
 
     With `may_ask`, ssh can prompt for a password.
     """
-    if not (host.isprintable() and host.strip() and len(host) <= 255 and " " not in host) or host.startswith("-"):
-        raise InvalidInput(f"{host!r:.60} is not a host", hint="Name it as you would to ssh, such as dev@build-box.")
     report, failure = Report(), None
-    shell = Shell([os.path.expanduser(word) for word in ssh] or ["ssh"], host, may_ask=may_ask)
+    shell = Shell(ssh, host, may_ask=may_ask)
     try:
         with shell:
             on_connect(shell)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Self
 
-from moorage.core.errors import MoorageError
+from moorage.core.errors import InvalidInput, MoorageError
 from moorage.core.text import one_line
 
 _OPTIONS = ("ConnectTimeout=10", "ServerAliveInterval=15", "ClearAllForwardings=yes", "RemoteCommand=none")
@@ -17,17 +17,23 @@ class Unreachable(MoorageError):
     """The other machine cannot be reached or used. The message is the reason."""
 
 
+def ssh_command(ssh: Sequence[str], host: str, *, may_ask: bool) -> list[str]:
+    """Return the command line that reaches a host, up to the remote command. With `may_ask`, ssh can prompt."""
+    if not (host.isprintable() and host.strip() and len(host) <= 255 and " " not in host) or host.startswith("-"):
+        raise InvalidInput(f"{host!r:.60} is not a host", hint="Name it as you would to ssh, such as dev@build-box.")
+    options = [f"-o{option}" for option in _OPTIONS]
+    if not may_ask:
+        options.append("-oBatchMode=yes")
+    return [*map(os.path.expanduser, ssh or ["ssh"]), "-T", *options, "--", host]
+
+
 class Shell:
     """A remote shell. Several scripts can be sent before their answers are read, and the answers come in order."""
 
     def __init__(self, ssh: Sequence[str], host: str, *, may_ask: bool) -> None:
-        options = [f"-o{option}" for option in _OPTIONS]
-        if not may_ask:
-            options.append("-oBatchMode=yes")
-        self._command = [*ssh, "-T", *options, "--", host, "sh"]
-        self._end_marker = (
-            os.urandom(16).hex().encode()
-        )  # marks the end of each answer. It is random, so no file contains it
+        self._command = [*ssh_command(ssh, host, may_ask=may_ask), "sh"]
+        # This marks the end of each answer. It is random, so no file contains it.
+        self._end_marker = os.urandom(16).hex().encode()
         self._pending = b""
         self._unanswered = 0
         self.was_cut = False

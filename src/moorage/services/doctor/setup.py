@@ -20,7 +20,7 @@ _RISKY_DAYS = 7  # a holiday is enough to lose history
 
 def exposed_paths(config: Config, files: list[Path]) -> Iterator[tuple[Path, int]]:
     """Yield each private path that other users can access, with the mode that it should have."""
-    for path in (config.home / "token", config.home / "runs", config.home / "saved", *files):
+    for path in (*(config.home / name for name in ("token", "action-token", "runs", "saved")), *files):
         with suppress(OSError):
             mode = path.stat().st_mode
             if mode & 0o077:
