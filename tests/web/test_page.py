@@ -151,7 +151,7 @@ def test_a_hostile_transcript_stays_inert_even_without_the_policy(home, visit):
             for place, sign in (
                 ("#/", ".row"),
                 ("#/search?q=marker", ".row"),
-                ("#/usage?to=2026-03-01&by=project", ".legend-item"),
+                ("#/usage?until=2026-03-01&by=project", ".legend-item"),
                 (ONE, ".outline li"),
             ):
                 page.go(place)
@@ -225,7 +225,7 @@ def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, visit, sche
         "#/search?q=shop": "mark",
         "#/similar?session=11111111-1111-4111-8111-111111111111": ".subject a",
         "#/runs": ".row",
-        "#/usage?to=2026-12-25": "rect.level4",
+        "#/usage?until=2026-12-25": "rect.level4",
         "#/expired": ".state",
     }
     home.configure("[budget]\ndaily = 5\nweekly = 25\nmonthly = 100\n")

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 import moorage.services.budgets
 import moorage.services.export
 import moorage.services.usage
+from moorage.core import times
 from moorage.core.errors import InvalidInput, StorageError
 from moorage.core.model import Filters
 from moorage.indexes import projects
@@ -105,9 +106,10 @@ def call(server: ServerState, query: parameters.SessionChoice, id: str, number: 
 
 
 def timeline(server: ServerState, query: parameters.TimelineQuery, id: str) -> results.Timeline:
-    if [query.before, query.after, query.around].count(None) < 2:
-        raise InvalidInput("give only one of before, after and around")
-    window = Window(query.limit, query.before, query.after, query.around, query.whole)
+    if [query.before, query.after, query.around, query.at].count(None) < 3:
+        raise InvalidInput("give only one of before, after, around and at")
+    at = None if query.at is None else times.from_record(query.at) or times.parse_bound(query.at)
+    window = Window(query.limit, query.before, query.after, query.around, query.whole, at)
     page = show.timeline(server.context(), session_ref(server, id, query), window)
     for item in page.items:
         if query.html:

@@ -58,6 +58,7 @@ class TimelineQuery(SessionChoice):
     before: Seq | None = None
     after: Seq | None = None
     around: Seq | None = None
+    at: Annotated[Text, Meta(description="A time; the page is around the last entry up to then")] | None = None
     whole: Annotated[Seq, Meta(description="The seq of an entry to return in full, however long it is")] | None = None
     html: Annotated[bool, Meta(description="Return each item's text as HTML")] = False
 

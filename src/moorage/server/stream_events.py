@@ -65,6 +65,8 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
             session = sessions_by_key.get(change.session) if kind != "erasure" else None
             ids = (session.id, session.former_id) if session else (session_id,)
             common_fields = {"sessionId": session.id if session and session_id else session_id, "user": change.user}
+            if session and session.parent_kind == "subagent":
+                common_fields["subagentOf"] = session.parent_id
             messages: list[tuple[Position, str, dict[str, Any]]] = []
             if only is not None and only not in ids:
                 pass

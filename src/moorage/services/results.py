@@ -145,6 +145,7 @@ class FilterChoices(Result):
     users: list[str]
     machines: list[str]
     project_labels: dict[str, str]
+    first_at: str | None = None  # when the oldest session began
 
 
 class Call(Result):

@@ -166,6 +166,7 @@ def filter_choices(context: Context) -> results.FilterChoices:
             users=sorted(sessions.users(transaction)),
             machines=sorted(sessions.machines(transaction)),
             project_labels=projects.labels(transaction),
+            first_at=times.iso(sessions.first_created_at(transaction)),
         )
 
 

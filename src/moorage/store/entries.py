@@ -188,3 +188,9 @@ def _bookkeeping_filter(bookkeeping: bool) -> str:
 def _select(transaction: Transaction, condition: str, *parameters: object) -> list[EntryRow]:
     rows = transaction.rows(f"SELECT {COLUMNS} FROM entries e WHERE {condition}", *parameters)
     return [EntryRow(*row) for row in rows]
+
+
+def last_seq_until(transaction: Transaction, session: int, at: int) -> int:
+    """Return the seq of the last entry of the conversation up to a time, or 1 if none is that early."""
+    sql = "SELECT max(seq) FROM entries WHERE session = ? AND at <= ? AND role IS NOT NULL"
+    return int(transaction.value(sql, session, at) or 1)

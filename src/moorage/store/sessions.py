@@ -209,6 +209,11 @@ def ids(transaction: Transaction) -> list[str]:
     return [row[0] for row in transaction.rows(f"SELECT id FROM sessions s WHERE {IS_CONVERSATION}")]
 
 
+def first_created_at(transaction: Transaction) -> int | None:
+    at: int | None = transaction.value(f"SELECT min({CREATED}) FROM sessions s WHERE {IS_CONVERSATION}")
+    return at
+
+
 def agents(transaction: Transaction) -> list[str]:
     return [row[0] for row in transaction.rows("SELECT DISTINCT agent FROM sessions WHERE agent != ''")]
 

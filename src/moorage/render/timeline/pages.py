@@ -34,6 +34,7 @@ class Window(Struct, frozen=True):
     after: int | None = None
     around: int | None = None
     whole: int | None = None  # the seq of an entry that is not to be truncated
+    at: int | None = None  # a time, in place of `around`
 
 
 class Page(Struct, rename="camel"):
@@ -70,6 +71,8 @@ def read(transaction: Transaction, prices: PriceBook, session: SessionRow, windo
 
 def _rows(transaction: Transaction, key: int, window: Window) -> tuple[list[EntryRow], list[EntryRow], list[EntryRow]]:
     """Return the margin before the window, the window's own entries, and the margin after it."""
+    if window.at is not None:
+        window = Window(window.limit, around=entries.last_seq_until(transaction, key, window.at))
     if window.after is not None:
         split, back, forth = window.after + 1, 0, window.limit
     elif window.around is not None:

@@ -2,8 +2,12 @@
 
 import { queryString } from "./router.js";
 
-// The "written", "replaced" and "erased" events carry a session's id. After "stale", everything must be loaded again.
-export const changes = new EventTarget();
+// The "written", "replaced" and "erased" events carry a session's id, and its parent's if it is a subagent.
+// After "stale", everything must be loaded again. "access" says that `access` has changed.
+const changes = new EventTarget();
+
+// Whether this page may act, and why not.
+export const access = { mayAct: false, whyNot: null };
 
 const RETRY_MS = 1500;
 const PASS_KEY = "moorage-pass";
@@ -15,28 +19,31 @@ const firstStreamAttempt = new Promise((resolve) => (resolveFirstAttempt = resol
 
 const emit = (type, detail) => changes.dispatchEvent(new CustomEvent(type, { detail }));
 
+// Calls `handler` for each event of the space-separated `types`, until `signal` aborts.
+export function subscribe(types, handler, signal) {
+  for (const type of types.split(" ")) changes.addEventListener(type, (event) => handler(event.detail), { signal });
+}
+
 // The pass is stored in this origin's storage, because a cookie would also go to every other port of this host.
 const newPass = document.querySelector(`meta[name=${PASS_KEY}]`)?.content;
 if (newPass) {
   localStorage.setItem(PASS_KEY, newPass);
   history.replaceState(null, "", `/${location.hash}`);
 }
-const fetchWithPass = (url, signal) => fetch(url, { signal, headers: { Authorization: `Bearer ${localStorage.getItem(PASS_KEY)}` } });
+addEventListener("storage", (event) => {
+  if (event.key === PASS_KEY && event.newValue) emit("signed-in");
+});
+
+function fetchWithPass(url, options) {
+  return fetch(url, { ...options, headers: { Authorization: `Bearer ${localStorage.getItem(PASS_KEY)}`, ...options.headers } });
+}
 
 function apiError(status, { error }) {
   if (status === 401) emit("signed-out");
   return Object.assign(new Error(error[0].toUpperCase() + error.slice(1)), { status });
 }
 
-// Saves a response as a file. A plain link could not carry the pass.
-export async function saveResponse(path, params) {
-  const response = await fetchWithPass(path + queryString(params));
-  if (!response.ok) throw apiError(response.status, await response.json());
-  const href = URL.createObjectURL(await response.blob());
-  const download = response.headers.get("Content-Disposition").split("filename=")[1];
-  Object.assign(document.createElement("a"), { href, download }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
+export const sessionPath = (id) => `/v1/sessions/${encodeURIComponent(id)}`;
 
 export async function get(path, params = {}, signal = undefined) {
   await firstStreamAttempt; // Wait for the stream to open, or an erasure could be missed.
@@ -44,7 +51,7 @@ export async function get(path, params = {}, signal = undefined) {
     const invalidationsAtStart = invalidations;
     let response, body;
     try {
-      response = await fetchWithPass(path + queryString(params), signal);
+      response = await fetchWithPass(path + queryString(params), { signal });
       body = await response.json();
     } catch {
       signal?.throwIfAborted();
@@ -57,11 +64,47 @@ export async function get(path, params = {}, signal = undefined) {
   }
 }
 
+export function post(path, body = {}) {
+  return act(path, { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } });
+}
+
+export const erase = (path, params) => act(path + queryString(params), { method: "DELETE" });
+
+// An action is sent once, and never again by itself.
+async function act(url, options) {
+  let response, body;
+  try {
+    response = await fetchWithPass(url, options);
+    body = await response.json();
+  } catch {
+    throw new Error("The server did not answer, so it is unknown whether that was done. Look before you try again.");
+  }
+  if (!response.ok) throw apiError(response.status, body);
+  return body;
+}
+
+export async function loadAccess(signal) {
+  const found = await get("/v1/access", {}, signal);
+  if (found.mayAct === access.mayAct && found.whyNot === access.whyNot) return;
+  Object.assign(access, found);
+  emit("access");
+}
+
+// Saves a response as a file. A plain link could not carry the pass.
+export async function saveResponse(path, params) {
+  const response = await fetchWithPass(path + queryString(params), {});
+  if (!response.ok) throw apiError(response.status, await response.json());
+  const href = URL.createObjectURL(await response.blob());
+  const download = response.headers.get("Content-Disposition").split("filename=")[1];
+  Object.assign(document.createElement("a"), { href, download }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 const EVENT_HANDLERS = {
-  entry: (id) => emit("written", id),
-  commit: (id) => emit("written", id),
-  retracted: (id) => emit("replaced", id),
-  erased: (id) => invalidate("erased", id),
+  entry: (session) => emit("written", session),
+  commit: (session) => emit("written", session),
+  retracted: (session) => emit("replaced", session),
+  erased: (session) => invalidate("erased", session),
   reset: () => invalidate("stale"),
 };
 
@@ -80,7 +123,7 @@ export async function openStream() {
 
 // Reads the stream until it ends. EventSource could not carry the pass.
 async function readStream(signal) {
-  const response = await fetchWithPass("/v1/events", signal);
+  const response = await fetchWithPass("/v1/events", { signal });
   if (!response.ok) return;
   resolveFirstAttempt();
   emit("connected", true);
@@ -91,11 +134,16 @@ async function readStream(signal) {
   for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
     const frames = (buffer + chunk.value).split("\n\n");
     buffer = frames.pop();
-    for (const frame of frames) {
-      const field = (name) => frame.split("\n").find((line) => line.startsWith(`${name}: `))?.slice(name.length + 2);
-      EVENT_HANDLERS[field("event")]?.(JSON.parse(field("data")).sessionId);
-    }
+    frames.forEach(handleFrame);
   }
+}
+
+function handleFrame(frame) {
+  const field = (name) => frame.split("\n").find((line) => line.startsWith(`${name}: `))?.slice(name.length + 2);
+  const handler = EVENT_HANDLERS[field("event")];
+  if (!handler) return;
+  const { sessionId, subagentOf } = JSON.parse(field("data"));
+  handler({ id: sessionId, subagentOf });
 }
 
 export function closeStream() {
@@ -108,40 +156,4 @@ export function closeStream() {
 function invalidate(type, detail) {
   invalidations += 1;
   emit(type, detail);
-}
-
-// Calls `work` on request, one call at a time, with a pause between calls. `schedule` asks for another call after the
-// one in progress, and `restart` aborts that one and starts a new call at once.
-export function createLoader(work, onError, signal, pauseMs = 300) {
-  let activeController = null;
-  let isScheduled = false;
-  async function run() {
-    const controller = (activeController = new AbortController());
-    const requestSignal = AbortSignal.any([controller.signal, signal]);
-    do {
-      isScheduled = false;
-      const startedAt = performance.now();
-      await work(requestSignal).catch((error) => {
-        if (!requestSignal.aborted) onError(error);
-      });
-      const delay = pauseMs ? Math.max(pauseMs, 2 * (performance.now() - startedAt)) : 0;
-      await new Promise((resolve) => setTimeout(resolve, delay));
-    } while (isScheduled && !requestSignal.aborted);
-    if (activeController === controller) activeController = null;
-  }
-  return {
-    schedule() {
-      if (activeController) isScheduled = true;
-      else if (!signal.aborted) run();
-    },
-    restart() {
-      activeController?.abort();
-      if (!signal.aborted) run();
-    },
-  };
-}
-
-// Calls `handler` for each event of the space-separated `types`, until `signal` aborts.
-export function subscribe(types, handler, signal) {
-  for (const type of types.split(" ")) changes.addEventListener(type, (event) => handler(event.detail), { signal });
 }

@@ -1,6 +1,7 @@
-// These functions draw SVG charts. A line of text under each shows the value picked with the pointer or the arrow keys.
+// These functions describe the shapes of charts. interactive_chart.js lists the options that they all take.
 
-import { h, setChildren } from "./dom.js";
+import { interactiveChart } from "./interactive_chart.js";
+import { h } from "./dom.js";
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [50, 6, 8, 22];
 
@@ -9,13 +10,13 @@ export function barChart({ series, ...options }) {
   return plot(totals, options, (x, y, step) =>
     totals.map((_, index) => {
       let base = 0;
-      return series.map(({ values, className }) => {
+      return series.map(({ values, className, part }) => {
         if (values[index] <= 0) return null;
         const bottom = y(base);
         base += values[index];
         const top = y(base);
         const width = Math.min(step * 0.78, 48);
-        return h(`svg:rect.${className}`, { x: x(index) - width / 2, y: Math.min(top, bottom - 1), width, height: Math.max(bottom - top, 1) });
+        return h(`svg:rect.${className}`, { "data-part": part, x: x(index) - width / 2, y: Math.min(top, bottom - 1), width, height: Math.max(bottom - top, 1) });
       });
     }),
   );
@@ -48,7 +49,7 @@ export function calendarChart({ days, values, ...options }) {
     const shapes = days.map((_, index) => index >= first && [h(`svg:rect.level${level(values[index])}`, box(index)), startsMonth(index) && h("svg:text", { x: box(index).x, y: 11 }, month(index))]);
     const names = ["Mon", "Wed", "Fri"].map((name, index) => h("svg:text", { x: 0, y: 18 + (index * 2 + 0.68) * size }, name));
     const indexAt = (x, y) => first + Math.floor((x - 30) / size) * 7 + Math.min(Math.max(Math.floor((y - 18) / size), 0), 6);
-    return { height: 18 + 7 * size, shapes: [names, shapes.flat()], box, indexAt, first };
+    return { height: 18 + 7 * size, shapes: [names, shapes], box, indexAt, first };
   });
 }
 
@@ -66,57 +67,11 @@ function plot(values, { height, format, maximum, ticks, ...options }, draw) {
     const tickInterval = Math.ceil(90 / step);
     const labels = ticks?.map((text, index) => index % tickInterval === 0 && x(index) < width - 25 && h("svg:text", { x: x(index), y: height - 5, "text-anchor": "middle" }, text));
     const box = (index) => ({ x: x(index) - Math.max(step, 2) / 2, y: TOP, width: Math.max(step, 2), height: baseline - TOP });
-    return { height, shapes: [grid.flat(), labels, draw(x, y, step).flat()], box, indexAt: (left) => Math.floor((left - LEFT) / step), first: 0 };
+    return { height, shapes: [grid, labels, draw(x, y, step)], box, indexAt: (left) => Math.floor((left - LEFT) / step), first: 0 };
   });
 }
 
 function roundUp(value) {
   const unit = 10 ** Math.floor(Math.log10(value));
   return unit * [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find((multiple) => multiple * unit >= value);
-}
-
-function interactiveChart({ label, length, summary, describe, onSelect, strides = [1, 0] }, layOut) {
-  const readout = h("div.readout", { role: "status" }, summary);
-  const cursor = h("svg:rect.cursor");
-  const svg = h("svg:svg", { role: "img", "aria-label": `${label}. The arrow keys read its values.`, tabindex: 0 });
-  let layout;
-  let selected = null;
-
-  function select(index) {
-    if (!layout) return;
-    selected = index === null ? null : Math.min(Math.max(index, layout.first), length - 1);
-    for (const [name, value] of Object.entries(selected === null ? { width: 0 } : layout.box(selected))) cursor.setAttribute(name, value);
-    setChildren(readout, selected === null ? summary : describe(selected));
-  }
-
-  const selectAtPointer = (event) => select(layout.indexAt(event.clientX - svg.getBoundingClientRect().left, event.clientY - svg.getBoundingClientRect().top));
-  svg.addEventListener("pointermove", selectAtPointer);
-  svg.addEventListener("pointerleave", (event) => {
-    if (event.pointerType === "mouse") select(null);
-  });
-  svg.addEventListener("click", (event) => {
-    selectAtPointer(event);
-    onSelect?.(selected);
-  });
-  svg.addEventListener("focus", () => select(selected ?? length - 1));
-  svg.addEventListener("blur", () => select(null));
-  svg.addEventListener("keydown", (event) => {
-    const offset = { ArrowLeft: -strides[0], ArrowRight: strides[0], ArrowUp: -strides[1], ArrowDown: strides[1], Home: -length, End: length }[event.key];
-    if (offset && !event.altKey) {
-      select((selected ?? length - 1) + offset);
-      event.preventDefault();
-    } else if (event.key === "Enter" && selected !== null) {
-      onSelect?.(selected);
-    }
-  });
-  const chart = h("div.chart", {}, svg, readout);
-  let drawnWidth = 0;
-  new ResizeObserver(() => requestAnimationFrame(() => {
-    if (!chart.clientWidth || chart.clientWidth === drawnWidth) return;
-    drawnWidth = chart.clientWidth;
-    layout = layOut(drawnWidth);
-    svg.setAttribute("height", layout.height);
-    setChildren(svg, layout.shapes, cursor);
-  })).observe(chart);
-  return chart;
 }

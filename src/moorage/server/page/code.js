@@ -1,51 +1,51 @@
 // This view goes from code to sessions: who wrote the lines of a file, and which sessions are behind a commit.
 
-import { createLoader, get, subscribe } from "./api.js";
-import { errorMessage, h, loadingMessage, setChildren, statusMessage } from "./dom.js";
-import { link, sessionLink } from "./router.js";
+import { get } from "./api.js";
+import { h, render } from "./dom.js";
+import { createResource } from "./loading.js";
+import { statusMessage, whenLoaded } from "./messages.js";
+import { keepScroll, link, sessionLink } from "./router.js";
 import * as formatting from "./formatting.js";
 
 const FOLDER_KEY = "moorage-folder";
 
 export function open(main, { folder = localStorage.getItem(FOLDER_KEY) ?? "", file = "", rev = "" }, signal) {
-  const body = h("div");
-  const folders = h("datalist", { id: "folders" });
-  const field = (label, value, placeholder, more = {}) => h("label", {}, label, h("input", { value, placeholder, spellcheck: "false", autocomplete: "off", ...more }));
-  const fields = [
-    field("Repository", folder, "/home/you/shop", { list: "folders" }),
-    field("File", file, "src/cart.py:10-20"),
-    field("or commit", rev, "HEAD or main..HEAD"),
-  ];
-  const [folderBox, fileBox, revBox] = fields.map((label) => label.lastChild);
-  fileBox.addEventListener("input", () => (revBox.value = ""));
-  revBox.addEventListener("input", () => (fileBox.value = ""));
+  const restoreScroll = keepScroll(main, signal);
+  const choices = createResource((requestSignal) => get("/v1/filters", {}, requestSignal), draw, signal);
+  const load = (requestSignal) => (file ? get("/v1/blame", { folder, file }, requestSignal) : get("/v1/commits", { folder, rev }, requestSignal));
+  const answer = folder && (file || rev) && createResource(load, draw, signal);
 
   function onSubmit(event) {
     event.preventDefault();
-    localStorage.setItem(FOLDER_KEY, folderBox.value.trim());
-    const target = link("code", { folder: folderBox.value.trim(), file: fileBox.value.trim(), rev: revBox.value.trim() });
-    if (target === location.hash) loader.restart();
-    else location.hash = target;
+    const values = Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()]));
+    localStorage.setItem(FOLDER_KEY, values.folder);
+    if (link("code", values) !== location.hash) location.hash = link("code", values);
+    else if (answer) answer.restart();
   }
 
-  async function load(requestSignal) {
-    if (!folder || !(file || rev)) {
-      return setChildren(body, statusMessage("Which session wrote this?", "Name a repository on this machine, and a file or a commit in it."));
-    }
-    setChildren(body, loadingMessage());
-    if (file) setChildren(body, blameTable(await get("/v1/blame", { folder, file }, requestSignal), folder));
-    else setChildren(body, sessionList(await get("/v1/commits", { folder, rev }, requestSignal)));
+  function field(label, name, value, placeholder, more) {
+    return h("label", {}, label, h("input", { name, value, placeholder, spellcheck: "false", autocomplete: "off", ...more }));
   }
 
-  const loader = createLoader(load, (error) => setChildren(body, errorMessage(error, loader.restart)), signal);
-  const form = h("form.controls.code-form", { onsubmit: onSubmit }, h("h1", {}, "Code"), fields, folders, h("button", {}, "Find sessions"));
-  setChildren(main, h("div.page-content.wide", {}, form, body));
-  get("/v1/filters", {}, signal).then(({ projects }) => {
-    setChildren(folders, projects.map((project) => h("option", { value: project })));
-    if (!folderBox.value && projects.length === 1) folderBox.value = projects[0];
-  }, () => {});
-  subscribe("erased stale", loader.restart, signal);
-  loader.restart();
+  function draw() {
+    const projects = choices.value?.projects ?? [];
+    const clear = (name) => ({ oninput: (event) => (event.target.form.elements[name].value = "") });
+    render(main, h("div.page-content.wide", {},
+      h("form.controls.code-form", { onsubmit: onSubmit },
+        h("h1", {}, "Code"),
+        field("Repository", "folder", folder || (projects.length === 1 ? projects[0] : ""), "/home/you/shop", { list: "folders" }),
+        field("File", "file", file, "src/cart.py:10-20", clear("rev")),
+        field("or commit", "rev", rev, "HEAD or main..HEAD", clear("file")),
+        h("datalist", { id: "folders" }, projects.map((project) => h("option", { value: project }))),
+        h("button.primary", {}, "Find sessions"),
+      ),
+      answer && whenLoaded(answer, (value) => (file ? blameTable(value, folder) : sessionList(value))),
+      !answer && statusMessage("Which session wrote this?", "Name a repository on the server's machine, and a file or a commit in it."),
+    ));
+    if (answer?.value) restoreScroll();
+  }
+
+  draw();
 }
 
 function blameTable({ file, lines }, folder) {
@@ -61,7 +61,7 @@ function blameTable({ file, lines }, folder) {
         h("td", {}, line.commit ? h("a", { href: link("code", { folder, rev: line.commit }) }, line.commit.slice(0, 8)) : "(new)"),
         h("td", {}, source ? h("a", { href: sessionLink(line, { seq: line.seq }) }, `${line.sessionId.slice(0, 8)} #${line.seq}`) : "–"),
         h("td.number", {}, line.line),
-        h("td.text", {}, line.text.replace(/[\u202a-\u202e\u2066-\u2069]/g, "\ufffd")),
+        h("td.text", {}, formatting.visible(line.text)),
       ),
     ];
   });

@@ -1,66 +1,90 @@
-// These helpers build elements. Strings become text nodes, so nothing in a transcript is ever parsed as HTML.
+// A small renderer. A view describes what it shows with `h`, and `render` changes only the elements that differ.
+// The other elements stay, and with them their focus, selection, scroll position and whatever was typed or unfolded.
+// Strings become text nodes, so nothing in a transcript is ever parsed as HTML.
 
-// Creates an element from a name such as "div.row" or "svg:rect". Attributes that start with "on" are event listeners.
+const SVG = "http://www.w3.org/2000/svg";
+const descriptions = new WeakMap(); // For each element that was rendered, its last description.
+const childrenByKey = new WeakMap();
+
+// Describes an element, by a name such as "div.row" or "svg:rect". Some attributes have a special meaning:
+//   key       tells it from its siblings in a list, wherever it moves
+//   onclick   and the like are event listeners
+//   .value    and other names with a dot are properties
+//   style     is an object of CSS properties
+//   fill      is a function that makes the element's contents itself. It is called again only when `version` changes
+// An attribute is set only when its description changes, so a user's change to it is not undone.
 export function h(name, attributes = {}, ...children) {
   const [tag, ...classes] = name.split(".");
-  const element = tag.startsWith("svg:")
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag.slice(4))
-    : document.createElement(tag);
-  if (classes.length) element.classList.add(...classes);
-  for (const [key, value] of Object.entries(attributes)) {
-    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
-    else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
-  }
-  return setChildren(element, ...children);
+  const className = [...classes, attributes.class].filter(Boolean).join(" ");
+  return { tag, attributes: { ...attributes, class: className || null }, children };
 }
 
-export function setChildren(element, ...children) {
-  element.replaceChildren(...children.flat(2).filter((child) => child || child === 0));
+export function render(parent, ...children) {
+  const previous = childrenByKey.get(parent) ?? new Map();
+  const current = new Map();
+  for (const [key, child] of withKeys(children, "")) {
+    const fullKey = unique(`${key} ${child.tag ?? "text"}`, current);
+    current.set(fullKey, update(previous.get(fullKey), child));
+  }
+  childrenByKey.set(parent, current);
+  arrange(parent, [...current.values()]);
+}
+
+// A child without a key is known by its position. Empty positions count, so one that is left out moves no other.
+function* withKeys(children, path) {
+  for (const [index, child] of children.entries()) {
+    if (Array.isArray(child)) yield* withKeys(child, `${path}${index}.`);
+    else if (child?.attributes?.key != null) yield [`${path}#${child.attributes.key}`, child];
+    else if (child || child === 0) yield [`${path}${index}`, child];
+  }
+}
+
+function unique(key, taken) {
+  return taken.has(key) ? unique(`${key}+`, taken) : key;
+}
+
+function update(node, description) {
+  if (!description.tag) {
+    if (node && node.data !== String(description)) node.data = description;
+    return node ?? document.createTextNode(description);
+  }
+  const { tag, attributes, children } = description;
+  const element = node ?? (tag.startsWith("svg:") ? document.createElementNS(SVG, tag.slice(4)) : document.createElement(tag));
+  const before = descriptions.get(element)?.attributes ?? {};
+  descriptions.set(element, description);
+  // The children come first, because a select takes only a value that is among its options.
+  if (attributes.fill && (!node || before.version !== attributes.version)) attributes.fill(element);
+  else if (!attributes.fill && !tag.includes("-")) render(element, ...children);
+  for (const name of Object.keys({ ...before, ...attributes })) {
+    if (before[name] !== attributes[name]) setAttribute(element, name, attributes[name], before[name]);
+  }
   return element;
 }
 
-// The only HTML that is parsed comes from the server, which escapes all text. The page's policy allows no other.
-const policy = window.trustedTypes?.createPolicy("rendered", { createHTML: (html) => html });
-
-export function parseServerHtml(html) {
-  const template = document.createElement("template");
-  template.innerHTML = policy ? policy.createHTML(html) : html;
-  return template.content;
+function setAttribute(element, name, value, before) {
+  if (["key", "fill", "version"].includes(name)) return;
+  if (name.startsWith("on")) element.addEventListener(name.slice(2), callListener);
+  else if (name.startsWith(".")) setProperty(element, name.slice(1), value);
+  else if (name === "style") for (const property in { ...before, ...value }) element.style.setProperty(property, value?.[property] ?? "");
+  else if (value === false || value == null) element.removeAttribute(name);
+  else element.setAttribute(name, value === true ? "" : value);
 }
 
-// Returns the message for an empty, loading or failed view. `Backticks` in the advice mark a command.
-export function statusMessage(title, hint = "", ...actions) {
-  const pieces = hint.split("`").map((piece, index) => (index % 2 === 1 ? h("code", {}, piece) : piece));
-  return h("div.state", { role: "status" }, h("p.state-title", {}, title), hint && h("p", {}, pieces), actions);
+function setProperty(element, name, value) {
+  if (element[name] !== value) element[name] = value; // Setting an input's own value again would move its caret.
 }
 
-export const loadingMessage = () => h("div.state.loading", { role: "status" }, "Loading…");
-
-export function errorMessage(error, retry) {
-  const hint = error.status ? "" : "Start it again with `moorage web`; this page reconnects by itself.";
-  return statusMessage(error.message, hint, h("button", { onclick: retry }, "Try again"));
+function callListener(event) {
+  descriptions.get(event.currentTarget).attributes[`on${event.type}`]?.(event);
 }
 
-// Makes these elements the children of `parent`. Those already there are not moved, so they keep their focus.
-export function syncChildren(parent, elements) {
-  const wanted = new Set(elements);
-  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
-  elements.forEach((element, index) => {
-    if (parent.children[index] !== element) parent.insertBefore(element, parent.children[index] ?? null);
-  });
-}
-
-// Returns a function that maps records to elements, and rebuilds an element only if its record has changed.
-export function memoizeElements(build) {
-  let cache = new Map();
-  return (records) => {
-    const previous = cache;
-    cache = new Map();
-    return records.map((record) => {
-      let key = JSON.stringify(record);
-      while (cache.has(key)) key += "+";
-      cache.set(key, previous.get(key) ?? build(record));
-      return cache.get(key);
-    });
-  };
+// Puts the nodes in order. One that has the focus would lose it if it were moved, so the others move around it.
+function arrange(parent, nodes) {
+  const wanted = new Set(nodes);
+  for (const child of [...parent.childNodes]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }

@@ -1,55 +1,78 @@
 // These controls filter a view. Each stores its value in the URL.
 
-import { createLoader, get, subscribe } from "./api.js";
-import { h, setChildren } from "./dom.js";
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { createResource } from "./loading.js";
+import { PRESETS, addMonths, daysOf, isDay, isMonth, localDay, today } from "./periods.js";
 import { currentRoute, updateParams } from "./router.js";
 import * as formatting from "./formatting.js";
 
-const PERIODS = [["", "Any time"], ["today", "Today"], ["7d", "Last 7 days"], ["30d", "Last 30 days"], ["365d", "Last year"]];
 const FILTER_NAMES = ["agent", "project", "user", "machine", "since", "until"];
+const CUSTOM = "dates";
+const MOST_MONTHS = 240;
 
 export const selectedFilters = () => Object.fromEntries(FILTER_NAMES.map((name) => [name, currentRoute().params[name]]));
 export const isFiltered = () => Object.values(selectedFilters()).some(Boolean);
 
-export function paramSelect(name, label, options, onChange) {
-  const select = h("select", { "aria-label": label, name });
-  select.addEventListener("change", () => {
-    const changes = { [name]: select.value };
-    if (name === "since") changes.until = null;
-    updateParams(changes);
-    onChange();
-  });
-  return setOptions(select, options);
-}
-
-function setOptions(select, options) {
-  const value = currentRoute().params[select.name] ?? "";
+// `options` are pairs of a value and its label.
+export function select(attributes, value, options) {
   const all = options.some(([each]) => each === value) ? options : [...options, [value, value]];
-  return setChildren(select, all.map(([each, text]) => h("option", { value: each, selected: each === value }, text)));
+  return h("select", { ...attributes, ".value": value }, all.map(([each, text]) => h("option", { key: each, value: each }, text)));
 }
 
-export function filterControls(onChange, signal, { hasTime = true } = {}) {
-  const selects = Object.fromEntries(FILTER_NAMES.slice(0, 4).map((name) => [name, paramSelect(name, `Filter by ${name}`, [["", `All ${name}s`]], onChange)]));
-  selects.user.hidden = selects.machine.hidden = true;
-  let lastJson;
-  const loader = createLoader(
-    async (requestSignal) => {
-      const response = await get("/v1/filters", {}, requestSignal);
-      const json = JSON.stringify(response);
-      if (json === lastJson) return;
-      lastJson = json;
-      const labels = { agent: formatting.agent, project: (path) => formatting.project(response.projectLabels[path]) };
-      for (const [name, select] of Object.entries(selects)) {
-        const options = response[`${name}s`].map((value) => [value, (labels[name] ?? String)(value)]);
-        setOptions(select, [["", `All ${name}s`], ...options.sort((a, b) => a[1].localeCompare(b[1]))]);
-        select.hidden = !labels[name] && options.length < (name === "user" ? 1 : 2) && !select.value;
-      }
-    },
-    () => {},
-    signal,
-    3000,
-  );
-  subscribe("written erased stale", loader.schedule, signal);
-  setTimeout(loader.schedule, 50); // Let the view's own request go first.
-  return [...Object.values(selects), hasTime && paramSelect("since", "Filter by time", PERIODS, onChange)];
+export function paramSelect(name, label, options, onChange) {
+  function onchange(event) {
+    updateParams({ [name]: event.target.value });
+    onChange();
+  }
+  return select({ "aria-label": label, name, onchange }, currentRoute().params[name] ?? "", options);
+}
+
+// Returns a function that describes the controls. `usualPeriod` is the preset that applies if the URL names none.
+export function createFilters(draw, onChange, signal, { usualPeriod = "" } = {}) {
+  const choices = createResource((requestSignal) => get("/v1/filters", {}, requestSignal), draw, signal, { on: "written", pauseMs: 3000 });
+
+  function nameSelect(name) {
+    const labels = { agent: formatting.agent, project: (path) => formatting.project(choices.value.projectLabels[path]) };
+    const options = (choices.value?.[`${name}s`] ?? []).map((value) => [value, (labels[name] ?? String)(value)]);
+    const isUseful = labels[name] || options.length > (name === "user" ? 0 : 1) || currentRoute().params[name];
+    options.sort((a, b) => a[1].localeCompare(b[1]));
+    return isUseful && paramSelect(name, `Filter by ${name}`, [["", `All ${name}s`], ...options], onChange);
+  }
+
+  return () => [FILTER_NAMES.slice(0, 4).map(nameSelect), periodControls(choices.value?.firstAt, usualPeriod, onChange)];
+}
+
+function periodControls(firstAt, usualPeriod, onChange) {
+  const { since = "", until = "" } = currentRoute().params;
+  const hasDates = isDay(since) || (until !== "" && !(isMonth(since) && since === until));
+  const [first, last] = daysOf({ since: since || usualPeriod, until });
+
+  function change(period, options) {
+    updateParams(period, options);
+    onChange();
+  }
+
+  function onchange({ target: { value } }) {
+    if (value === CUSTOM) change({ since: first, until: last });
+    else change({ since: value, until: isMonth(value) ? value : null });
+  }
+
+  function dateField(name, label, value) {
+    const onDate = ({ target }) => isDay(target.value) && change({ since: first, until: last, [name]: target.value }, { replace: true });
+    return h("label.inline", {}, label, h("input", { type: "date", ".value": isDay(currentRoute().params[name]) ? currentRoute().params[name] : value, onchange: onDate }));
+  }
+
+  const options = [...(usualPeriod ? [] : [["", "Any time"]]), ...PRESETS, [CUSTOM, "Choose dates…"], ...months(firstAt)];
+  return [
+    select({ "aria-label": "Filter by time", onchange }, hasDates ? CUSTOM : since || usualPeriod, options),
+    hasDates && [dateField("since", "From", first), dateField("until", "to", last)],
+  ];
+}
+
+// Returns an option for each calendar month since the history began, the latest first.
+function months(firstAt) {
+  const earliest = (firstAt ? localDay(Date.parse(firstAt)) : today()).slice(0, 7);
+  const all = Array.from({ length: MOST_MONTHS }, (_, index) => addMonths(today().slice(0, 7), -index));
+  return all.filter((month) => month >= earliest).map((month) => [month, formatting.month(month)]);
 }

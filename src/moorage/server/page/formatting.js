@@ -5,6 +5,7 @@ import { AGENT_LABELS } from "./agents.js"; // The server generates this file fr
 const SIZES = [[1e9, "B"], [1e6, "M"], [1e3, "k"]];
 const AGES = [[365 * 86400, "y"], [86400, "d"], [3600, "h"], [60, "m"]];
 const DATE_TIME_FORMAT = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
+const MONTH_FORMAT = new Intl.DateTimeFormat("en-GB", { month: "long", year: "numeric", timeZone: "UTC" });
 const DAY_FORMAT = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
 
 export const agent = (name) => (Object.hasOwn(AGENT_LABELS, name) ? AGENT_LABELS[name] : name);
@@ -14,7 +15,12 @@ export const pluralize = (number, noun, plural = `${noun}s`) => `${integer(numbe
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const dateTime = (iso) => DATE_TIME_FORMAT.format(new Date(iso));
 export const day = (key) => DAY_FORMAT.format(new Date(key));
-export const title = (session) => (session.title || session.id || session.sessionId).replace(/[\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
+export const month = (key) => MONTH_FORMAT.format(new Date(key));
+
+// Replaces the characters that would make text read in another order than it has.
+export const visible = (text) => text.replace(/[\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
+export const title = (session) => visible(session.title || session.id || session.sessionId);
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.!?]$/.test(text) ? "" : ".");
 
 // Says how a search hit falls short of the query, or returns "" if it has every word.
 export function matchNote({ match, missing }) {
@@ -45,6 +51,8 @@ export function missingUsage({ estimatedOutput, estimatedCostMicros, uncountedCa
     uncountedCalls > 0 && ["Incomplete", `there is no usage for at least ${pluralize(uncountedCalls, "call")}`],
   ].filter(Boolean);
 }
+
+export const bytes = (number) => `${compact(number).replace("B", "G").replace(/[kMG]?$/, " $&")}B`;
 
 export function compact(number) {
   const [size, suffix] = SIZES.find(([size]) => number >= Math.max(size * 0.99995, 1000)) ?? [];

@@ -1,99 +1,85 @@
-// This is the page's entry point. It shows the view that the URL names, and reports connection problems.
+// This is the page's entry point. It shows the view that the URL names, and handles the keys that work everywhere.
 
-import { closeStream, createLoader, get, openStream, subscribe } from "./api.js";
-import { errorMessage, h, setChildren, statusMessage } from "./dom.js";
+import { closeStream, openStream, subscribe } from "./api.js";
+import { h, render } from "./dom.js";
+import { errorMessage, statusMessage } from "./messages.js";
 import { currentRoute, link } from "./router.js";
+import { startStatusBar } from "./status_bar.js";
 
-const VIEWS = { sessions: "./sessions.js", session: "./session.js", search: "./search.js", similar: "./similar.js", runs: "./runs.js", usage: "./usage.js", code: "./code.js", changes: "./changes.js" };
-const STATUS_POLL_MS = 4000;
-const BUDGET_POLL_MS = 20_000;
-const [main, notice, searchBox, waitingBadge, budgetLine] = ["view", "notice", "query", "waiting", "budgets"].map((id) => document.getElementById(id));
-const pageSignal = new AbortController().signal;
+// Each view is the module of its name. The value is the tab that it belongs to.
+const VIEWS = {
+  sessions: "sessions", session: "sessions", changes: "sessions", similar: "sessions", search: null,
+  runs: "runs", run: "runs", usage: "usage", recap: "recap", code: "code",
+};
+const main = document.getElementById("view");
+const searchBox = document.getElementById("query");
 let currentView = { controller: new AbortController() };
-let isConnected = true;
-let isSignedOut = false;
+let signIn = new AbortController(); // It is aborted while the user is signed out.
 
 // Shows the view that the URL names. A view's `open` may return a function that is given the next URL's parameters,
 // and returns true if the view has updated itself in place.
 async function showView() {
   const { view, params } = currentRoute();
+  if (searchBox.value !== (params.q ?? "")) searchBox.value = params.q ?? "";
   if (currentView.view === view && currentView.update?.(params)) return;
   currentView.controller.abort();
   const opening = (currentView = { view, controller: new AbortController() });
-  main.className = view;
+  const { signal } = opening.controller;
   document.title = "Moorage";
-  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
+  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.view === VIEWS[view] ? "page" : null;
   if (document.activeElement !== searchBox || view !== "search") main.focus({ focusVisible: false });
-  if (searchBox.value !== (params.q ?? "")) searchBox.value = params.q ?? "";
-  if (isSignedOut || view === "expired") return showSignIn(view === "expired");
-  if (!Object.hasOwn(VIEWS, view)) return setChildren(main, statusMessage("There is no such page.", "", h("a", { href: "#/" }, "List the sessions")));
-  try {
-    const { open } = await import(VIEWS[view]);
-    if (opening === currentView) opening.update = open(main, params, opening.controller.signal);
-  } catch {
-    if (opening !== currentView) return;
-    setChildren(main, errorMessage(new Error("The server cannot be reached."), () => location.reload()));
-    // A browser never retries a failed import, so reload the page when the server is back.
-    subscribe("connected", (connected) => {
-      if (connected) location.reload();
-    }, opening.controller.signal);
-  }
+  render(main);
+  main.className = view;
+  if (signIn.signal.aborted || view === "expired") return showSignIn(view === "expired");
+  if (!Object.hasOwn(VIEWS, view)) return render(main, statusMessage("There is no such page.", "", h("a", { href: "#/" }, "List the sessions")));
+  const module = await import(`./${view}.js`).catch(() => null);
+  if (signal.aborted) return;
+  if (module) return (opening.update = module.open(main, params, signal));
+  render(main, errorMessage(new Error("The server cannot be reached."), () => location.reload()));
+  // A browser never retries a failed import, so reload the page when the server is back.
+  subscribe("connected", (connected) => connected && location.reload(), signal);
 }
 
 function showSignIn(hasExpired) {
   const title = hasExpired ? "That link has been used, or is too old." : "You are not signed in.";
-  const continueLink = !isSignedOut && h("a", { href: "#/" }, "Go on, if you have signed in before");
-  setChildren(main, h("h1.visually-hidden", {}, "Sign in"), statusMessage(title, "Run `moorage web` in a terminal, and it opens this page with a new link.", continueLink));
+  const hint = "Run `moorage web` in a terminal, and it opens this page with a new link. Add `--act` to control runs.";
+  const continueLink = !signIn.signal.aborted && h("a", { href: "#/" }, "Go on, if you have signed in before");
+  render(main, h("h1.visually-hidden", {}, "Sign in"), statusMessage(title, hint, continueLink));
 }
 
-const statusLoader = createLoader(
-  async (signal) => {
-    const { historyEnabled, capturing, caughtUp, staleHosts } = await get("/v1/status", {}, signal);
-    if (isConnected && !historyEnabled) notice.textContent = "Capture is off (history.enabled = false), so nothing new is kept.";
-    else if (isConnected && staleHosts.length) notice.textContent = `Stale, because it cannot be reached: ${staleHosts.join(", ")}.`;
-    else if (isConnected) notice.textContent = capturing && !caughtUp ? "Catching up with the agents’ files…" : "";
-    const waitingCount = (await get("/v1/runs", {}, signal)).runs.filter((run) => run.activity === "waiting").length;
-    waitingBadge.hidden = !waitingCount;
-    waitingBadge.textContent = `${waitingCount} waiting`;
-  },
-  () => {},
-  pageSignal,
-);
+// A browser allows only six connections to a server, so only visible tabs keep a stream open.
+function updateStream() {
+  if (document.hidden || signIn.signal.aborted) closeStream();
+  else openStream();
+}
 
-const budgetLoader = createLoader(
-  async (signal) => {
-    const { budgets } = await get("/v1/budgets", {}, signal);
-    const badge = ({ state, description }) => h(state === "over" ? "span.badge.bad" : "span.badge.plain", {}, state === "over" && "Over: ", description);
-    setChildren(budgetLine, budgets.length > 0 && ["Budgets", budgets.map(badge)]);
-  },
-  () => {},
-  pageSignal,
-);
-
-subscribe("connected", (connected) => {
-  isConnected = connected;
-  notice.textContent = connected ? "" : "The server is lost; trying again. If it has stopped, run “moorage web”.";
-  setTimeout(statusLoader.schedule, 200); // Let the view's own requests go first.
-  setTimeout(budgetLoader.schedule, 200);
-});
-subscribe("signed-out", () => {
-  if (isSignedOut) return;
-  isSignedOut = true;
-  closeStream();
-  notice.textContent = "";
+function reopenView() {
+  updateStream();
   currentView.update = null;
   showView();
+}
+
+subscribe("signed-out", () => {
+  if (signIn.signal.aborted) return;
+  signIn.abort();
+  reopenView();
+});
+subscribe("signed-in", () => {
+  if (!signIn.signal.aborted) return;
+  signIn = new AbortController();
+  startStatusBar(signIn.signal);
+  reopenView();
 });
 
 searchBox.addEventListener("input", () => {
   const { view, params } = currentRoute();
   const isSearching = view === "search";
-  history[isSearching ? "replaceState" : "pushState"](null, "", link("search", { ...(isSearching && params), q: searchBox.value }));
+  history[isSearching ? "replaceState" : "pushState"](null, "", link("search", { ...(isSearching && params), q: searchBox.value, hits: null }));
   showView();
 });
 addEventListener("keydown", (event) => {
-  const isTyping = event.target.matches?.("input:not([type=checkbox]), select");
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const isTyping = event.target.matches?.("input:not([type=checkbox]), select, textarea");
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest?.("dialog")) return;
   if (event.key === "/" && !isTyping) focusSearchBox();
   else if (event.key === "Escape" && event.target === searchBox) main.focus();
   else if (event.target === searchBox && ["Enter", "ArrowDown"].includes(event.key)) main.dispatchEvent(new Event("choose"));
@@ -116,20 +102,9 @@ function moveFocus(offset) {
   next?.focus();
 }
 
-// A browser allows only six connections to a server, so only visible tabs keep a stream open.
-function updateStream() {
-  if (document.hidden || isSignedOut) closeStream();
-  else openStream();
-}
-
 document.addEventListener("visibilitychange", updateStream);
 addEventListener("popstate", showView);
-setInterval(() => {
-  if (!document.hidden && !isSignedOut) statusLoader.schedule();
-}, STATUS_POLL_MS);
-setInterval(() => {
-  if (!document.hidden && !isSignedOut) budgetLoader.schedule();
-}, BUDGET_POLL_MS);
 updateStream();
 showView();
-setTimeout(() => import(VIEWS.session).catch(() => {}), 1000); // Preload the view that is usually opened next.
+startStatusBar(signIn.signal);
+setTimeout(() => import("./session.js").catch(() => {}), 1000); // Preload the view that is usually opened next.

@@ -1,4 +1,4 @@
-// These functions handle navigation. The URL names the view, and the history entry stores the scroll position.
+// These functions handle navigation. The URL names the view, and the history entry stores the user's place in it.
 
 export function currentRoute() {
   const [path, query = ""] = location.hash.replace(/^#\/?/, "").split(/\?(.*)/s);
@@ -26,20 +26,30 @@ export function updateParams(changes, { replace = false } = {}) {
   history[replace ? "replaceState" : "pushState"](null, "", link(view, { ...params, ...changes }));
 }
 
-// Saves the result of `getPosition()` when scrolling stops, and before anything that may leave the view.
-export function saveScrollPosition(scroller, getPosition, signal) {
+// Saves the result of `getPlace()` soon after anything in `element` scrolls, and before anything that may leave the view.
+export function savePlace(element, getPlace, signal) {
   let timer;
   const save = () => {
     clearTimeout(timer);
-    const position = signal.aborted ? null : getPosition();
-    if (position) history.replaceState(position, "");
+    const place = signal.aborted ? null : getPlace();
+    if (place) history.replaceState(place, "");
   };
   const saveSoon = () => {
     clearTimeout(timer);
     timer = setTimeout(save, 150);
   };
-  scroller.addEventListener("scroll", saveSoon, { signal, passive: true });
-  addEventListener("click", save, { signal, capture: true });
+  for (const type of ["scroll", "toggle"]) element.addEventListener(type, saveSoon, { signal, passive: true, capture: true });
+  addEventListener("click", save, { signal });
   addEventListener("beforeunload", save, { signal });
   addEventListener("popstate", () => clearTimeout(timer), { signal });
+}
+
+// Remembers how far a plain view is scrolled. Call the result once the view has its content, to go back there.
+export function keepScroll(main, signal) {
+  let saved = history.state;
+  savePlace(main, () => !saved && { top: main.scrollTop }, signal);
+  return () => {
+    if (saved) main.scrollTop = saved.top;
+    saved = null;
+  };
 }

@@ -1,54 +1,51 @@
 // This view shows the hits for the text in the search box.
 
-import { createLoader, get, subscribe } from "./api.js";
-import { errorMessage, h, loadingMessage, setChildren, statusMessage } from "./dom.js";
-import { filterControls, selectedFilters } from "./filters.js";
-import { createHitList } from "./hits.js";
-import { currentRoute, saveScrollPosition } from "./router.js";
+import { get } from "./api.js";
+import { h, render } from "./dom.js";
+import { createFilters, selectedFilters } from "./filters.js";
+import { PAGE_HITS, bySession, hitList, moreHits } from "./hits.js";
+import { createResource } from "./loading.js";
+import { statusMessage, whenLoaded } from "./messages.js";
+import { currentRoute, keepScroll, updateParams } from "./router.js";
 import { searchFilterControls, selectedSearchFilters } from "./search_filters.js";
 import * as formatting from "./formatting.js";
 
-const MAX_HITS = 100;
 const DEBOUNCE_MS = 120;
 
 const allFilters = () => ({ ...selectedFilters(), ...selectedSearchFilters() });
-const currentSearch = () => ({ q: currentRoute().params.q ?? "", ...allFilters() });
+
+function currentSearch() {
+  const { q = "", hits } = currentRoute().params;
+  return { q, limit: Number(hits) || PAGE_HITS, ...allFilters() };
+}
 
 export function open(main, params, signal) {
-  const list = createHitList();
-  const note = h("p.search-note", { role: "status" });
-  const message = h("div", {}, loadingMessage());
-  let savedPosition = history.state;
-  let filtersInControls = JSON.stringify(allFilters());
-  let timer, shownSearch, isFocusPending;
+  const restoreScroll = keepScroll(main, signal);
+  const filters = createFilters(draw, searchSoon, signal);
+  const found = createResource(search, onFound, signal);
+  let timer, isFocusPending;
 
   async function search(requestSignal) {
     const wanted = currentSearch();
-    const isEmpty = !wanted.q.trim();
-    const found = isEmpty ? { hits: [] } : await get("/v1/search", { ...wanted, typing: true, limit: MAX_HITS }, requestSignal);
-    list.show(found.hits);
-    note.textContent = found.note ?? "";
-    if (savedPosition) main.scrollTop = savedPosition.top;
-    savedPosition = null;
-    shownSearch = JSON.stringify(wanted);
-    if (isFocusPending) focusFirstHit();
-    setChildren(message, isEmpty ? invitation() : summary(found.hits.length, list.sessionCount()));
+    return { wanted, ...(wanted.q.trim() ? await get("/v1/search", { ...wanted, typing: true }, requestSignal) : { hits: [] }) };
   }
 
   function searchSoon() {
+    draw();
     clearTimeout(timer);
-    timer = setTimeout(loader.restart, DEBOUNCE_MS);
+    timer = setTimeout(found.restart, DEBOUNCE_MS);
   }
 
-  function onFilterChange() {
-    filtersInControls = JSON.stringify(allFilters());
-    searchSoon();
+  function onFound() {
+    draw();
+    restoreScroll();
+    if (isFocusPending) focusFirstHit();
   }
 
   // Focuses the first hit. If the hits shown are for an earlier search, this waits until the right ones arrive.
   function focusFirstHit() {
-    isFocusPending = shownSearch !== JSON.stringify(currentSearch());
-    if (!isFocusPending) list.element.querySelector("a.row")?.focus();
+    isFocusPending = !found.error && JSON.stringify(found.value?.wanted) !== JSON.stringify(currentSearch());
+    if (!isFocusPending) main.querySelector("a.row")?.focus();
   }
 
   function onFilterKey(event) {
@@ -57,42 +54,35 @@ export function open(main, params, signal) {
     focusFirstHit();
   }
 
-  function onError(error) {
-    isFocusPending = false;
-    list.show([]);
-    note.textContent = "";
-    setChildren(message, errorMessage(error, loader.restart));
+  function showMore(limit) {
+    updateParams({ hits: limit }, { replace: true });
+    found.restart();
   }
 
-  const loader = createLoader(search, onError, signal);
-  setChildren(main, h("div.page-content", {},
-    h("div.controls", {}, h("h1", {}, "Search"), filterControls(onFilterChange, signal)),
-    h("div.controls.search-filters", { onkeydown: onFilterKey }, searchFilterControls(onFilterChange)),
-    note, list.element, message,
-  ));
-  saveScrollPosition(main, () => !savedPosition && { top: main.scrollTop }, signal);
-  subscribe("stale", loader.restart, signal);
-  subscribe("erased", (id) => {
-    list.forget(id);
-    note.textContent = ""; // A corrected spelling may be a word of the erased session.
-    loader.restart();
-  }, signal);
-  main.addEventListener("choose", focusFirstHit, { signal });
-  loader.restart();
+  function results({ wanted, hits, note }) {
+    if (!wanted.q.trim()) return statusMessage("Search every session.", "Ask a question, give some keywords, or put quotes around a whole phrase.");
+    const counts = `${formatting.pluralize(hits.length, "hit")} in ${formatting.pluralize(bySession(hits).size, "session")}`;
+    return [
+      h("p.search-note", { role: "status" }, note),
+      hitList(hits),
+      hits.length > 0 && h("p.footnote", { role: "status" }, hits.length < wanted.limit ? counts : `The best ${counts}`),
+      !hits.length && statusMessage("No hits.", `Try other words${Object.values(allFilters()).some(Boolean) ? ", or fewer filters" : ""}.`),
+      moreHits(hits.length, wanted.limit, showMore),
+    ];
+  }
 
-  // Back and Forward can change the filters, and then the view is opened again so that the controls show them.
+  function draw() {
+    render(main, h("div.page-content", {},
+      h("div.controls", {}, h("h1", {}, "Search"), filters()),
+      h("div.controls.search-filters", { onkeydown: onFilterKey }, searchFilterControls(searchSoon)),
+      whenLoaded(found, results),
+    ));
+  }
+
+  main.addEventListener("choose", focusFirstHit, { signal });
+  draw();
   return () => {
     searchSoon();
-    return filtersInControls === JSON.stringify(allFilters());
+    return true;
   };
-}
-
-function invitation() {
-  return statusMessage("Search every session.", "Ask a question, give some keywords, or put quotes around a whole phrase.");
-}
-
-function summary(hitCount, sessionCount) {
-  if (!hitCount) return statusMessage("No hits.", `Try other words${Object.values(allFilters()).some(Boolean) ? ", or fewer filters" : ""}.`);
-  const counts = `${formatting.pluralize(hitCount, "hit")} in ${formatting.pluralize(sessionCount, "session")}`;
-  return h("p.footnote", { role: "status" }, hitCount < MAX_HITS ? counts : `The best ${counts}. Add a word or a filter to narrow them.`);
 }

@@ -7,7 +7,9 @@ import { currentRoute, updateParams } from "./router.js";
 const ROLES = [["", "Any role"], ["user", "What I said"], ["assistant", "What the agent said"], ["command", "Commands"], ["output", "Output"]];
 const NAMES = ["role", "tool", "file", "branch", "failed", "exact"];
 
-export const selectedSearchFilters = () => Object.fromEntries(NAMES.map((name) => [name, currentRoute().params[name]]));
+export function selectedSearchFilters() {
+  return Object.fromEntries(NAMES.map((name) => [name, currentRoute().params[name]?.trim()]));
+}
 
 export function searchFilterControls(onChange) {
   return [
@@ -22,11 +24,11 @@ export function searchFilterControls(onChange) {
 
 function textField(name, placeholder, onChange) {
   function oninput(event) {
-    updateParams({ [name]: event.target.value.trim() }, { replace: true });
+    updateParams({ [name]: event.target.value }, { replace: true });
     onChange();
   }
-  const value = currentRoute().params[name];
-  return h("input", { type: "search", name, value, placeholder, "aria-label": `Filter by ${name}`, autocomplete: "off", spellcheck: "false", oninput });
+  const value = currentRoute().params[name] ?? "";
+  return h("input", { type: "search", name, ".value": value, placeholder, "aria-label": `Filter by ${name}`, autocomplete: "off", spellcheck: "false", oninput });
 }
 
 function checkbox(name, label, onChange) {
@@ -34,5 +36,5 @@ function checkbox(name, label, onChange) {
     updateParams({ [name]: event.target.checked ? "true" : null });
     onChange();
   }
-  return h("label", {}, h("input", { type: "checkbox", name, checked: currentRoute().params[name] === "true", onchange }), label);
+  return h("label.check", {}, h("input", { type: "checkbox", name, ".checked": currentRoute().params[name] === "true", onchange }), label);
 }

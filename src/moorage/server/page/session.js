@@ -1,100 +1,85 @@
-// This view shows one session, with its heading, outline and transcript.
+// This view shows one session, with its heading, its side panel and its transcript.
 
-import { saveResponse, subscribe } from "./api.js";
-import { errorMessage, h, loadingMessage, setChildren, statusMessage } from "./dom.js";
-import { createOutline } from "./outline.js";
+import { subscribe } from "./api.js";
+import { h, render } from "./dom.js";
+import { errorMessage, loadingMessage, missingSession, statusMessage } from "./messages.js";
 import { currentRoute, link, sessionLink, similarLink } from "./router.js";
+import { actionMenu, closeMenusOnOutsideUse, exportMenu } from "./session_menus.js";
+import { createSidePanel } from "./side_panel.js";
 import { Transcript } from "./transcript.js";
 import * as formatting from "./formatting.js";
 
-const FORMATS = { html: "HTML", markdown: "Markdown", json: "JSON" };
-
 export function open(main, params, viewSignal) {
-  const controller = new AbortController();
-  const signal = AbortSignal.any([viewSignal, controller.signal]);
-  const sessionParams = { agent: params.agent, scope: params.scope };
-  const path = `/v1/sessions/${encodeURIComponent(params.id ?? "")}`;
-  const linkTo = (seq) => sessionLink({ id: params.id, ...sessionParams }, { seq });
-  const [title, facts] = [h("h1", {}, "Session"), h("dl.facts")];
-  let lastJson, outlineLoader;
+  const erasure = new AbortController();
+  const signal = AbortSignal.any([viewSignal, erasure.signal]);
+  const choice = { id: params.id ?? "", agent: params.agent, scope: params.scope };
+  const linkTo = (seq) => sessionLink(choice, { seq });
+  const panel = createSidePanel({ choice, linkTo, draw }, signal);
+  let transcript = null;
 
-  function onSession(session) {
-    const json = JSON.stringify(session);
-    if (json === lastJson) return;
-    lastJson = json;
-    document.title = `${formatting.title(session)} · Moorage`;
-    setChildren(title, session.active && h("span.badge.live", {}, "active"), h("bdi", {}, formatting.title(session)));
-    setChildren(facts, sessionFacts(session).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value))));
-    outlineLoader ??= createOutline(aside, { path, sessionParams, linkTo }, signal);
-    outlineLoader.schedule();
+  function onChange() {
+    if (transcript.session) {
+      document.title = `${formatting.title(transcript.session)} · Moorage`;
+      panel.follow(transcript.session);
+    }
+    if (transcript.session && transcript.error?.status === 404) showErased();
+    else draw();
   }
 
-  function showMissing(message, hint = "") {
-    controller.abort();
+  function showErased() {
+    erasure.abort();
     document.title = "Moorage";
-    setChildren(main, h("h1.visually-hidden", {}, "Session"), statusMessage(message, hint, h("a", { href: "#/" }, "List the sessions")));
+    const all = h("a", { href: "#/" }, "List the sessions");
+    render(main, h("h1.visually-hidden", {}, "Session"), statusMessage("This session has been erased.", "", all));
   }
 
-  function onError(error) {
-    if (error.status === 404) showMissing("This session is not in the store.", "It has been erased, or its agent has not written it yet.");
-    else if (!transcript.items.length) setChildren(transcript.message, errorMessage(error, () => transcript.reload()));
+  function message() {
+    if (transcript?.error?.status === 404) return missingSession("It has been erased, or its agent has not written it yet. It appears here if it arrives.");
+    return transcript?.error ? errorMessage(transcript.error, () => transcript.reload()) : loadingMessage();
   }
 
-  function closeOutlineOnLink(event) {
-    if (event.target.closest("a")) toggleOutline(false);
+  function toolbar(session) {
+    return h("div.toolbar", {},
+      panel.toggleButton(),
+      h("button", { onclick: () => transcript.goToStart() }, "Start"),
+      h("button", { onclick: () => transcript.goToEnd() }, "Latest"),
+      h("a.button.wide-only", { href: similarLink(choice), title: "Sessions like this one" }, "Similar"),
+      h("a.button.wide-only", { href: link("changes", choice), title: "Its commits and its net change to each file" }, "Changes"),
+      exportMenu(choice),
+      actionMenu(session, () => transcript.catchUp(), signal),
+    );
   }
 
-  function onExportError(error) {
-    if (error.status === 404) onError(error);
-    else alert(`The export failed. ${error.message}`);
+  function draw() {
+    if (signal.aborted) return;
+    const { session, unseenCount } = transcript ?? {};
+    const title = session ? [session.active && h("span.badge.live", {}, "active"), session.pinned && h("span.badge.plain", {}, "pinned"), h("bdi", {}, formatting.title(session))] : "Session";
+    render(main,
+      h("header", {}, h("h1", {}, title), session && [toolbar(session), facts(session)]),
+      session && panel.view(),
+      h("section.transcript", { tabindex: 0, "aria-label": "Transcript", fill: (element) => (transcript = new Transcript(element, { choice, linkTo, onChange }, signal)) }),
+      !session && h("div.instead", {}, message()),
+      unseenCount > 0 && h("button.pill.below", { onclick: () => transcript.goToEnd() }, `↓ ${formatting.pluralize(unseenCount, "new entry", "new entries")}`),
+    );
   }
 
-  const transcript = new Transcript({ path, sessionParams, linkTo, onSession, onError }, signal);
-  const aside = h("aside.outline", { id: "outline", "aria-label": "Outline", onclick: closeOutlineOnLink });
-  const outlineButton = h("button.narrow-only", { "aria-expanded": "false", "aria-controls": "outline", onclick: () => toggleOutline() }, "Outline");
-  const toggleOutline = (force) => (outlineButton.ariaExpanded = String(aside.classList.toggle("open", force)));
-  const exportButton = (name, query) => h("button", { onclick: () => saveResponse(`${path}/export`, { ...sessionParams, ...query }).catch(onExportError) }, name);
-  const exportButtons = [false, true].map((redact) => Object.entries(FORMATS).map(([format, name]) => (redact ? exportButton(`${name}, redacted`, { format, redact }) : exportButton(name, { format }))));
-  const menu = h("details.menu", {}, h("summary", {}, "Export"), h("div", {}, exportButtons));
-  addEventListener("click", (event) => {
-    if (!event.target.closest?.(".menu summary")) menu.open = false;
-  }, { signal });
-  addEventListener("keydown", (event) => {
-    if (event.key === "Escape") menu.open = false;
-  }, { signal });
+  const isThisSession = (id) => id === choice.id || id === transcript.session?.id;
+  subscribe("written", ({ id, subagentOf }) => {
+    if (isThisSession(id)) transcript.catchUp();
+    else if (subagentOf && isThisSession(subagentOf)) transcript.updateSubagent(id);
+    if (subagentOf && isThisSession(subagentOf)) panel.refresh();
+  }, signal);
+  subscribe("replaced", ({ id }) => isThisSession(id) && transcript.reload(), signal);
+  subscribe("stale", () => transcript.reload(), signal);
+  subscribe("erased", ({ id }) => (isThisSession(id) ? showErased() : transcript.reload()), signal);
   // The browser does nothing for a link to the current URL.
   main.addEventListener("click", (event) => {
     if (event.target.closest("a")?.hash !== location.hash || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     transcript.open(currentRoute().params);
   }, { signal });
-  const toolbar = h("div.toolbar", {}, outlineButton,
-    h("button", { onclick: () => transcript.jumpTo({ after: 0 }) }, "Start"),
-    h("button", { onclick: () => transcript.jumpTo({}) }, "Latest"),
-    h("a.button", { href: similarLink({ id: params.id, ...sessionParams }), title: "Sessions like this one" }, "Similar"),
-    h("a.button", { href: link("changes", { id: params.id, ...sessionParams }), title: "Its commits and its net change to each file" }, "Changes"),
-    menu,
-  );
-  setChildren(transcript.message, loadingMessage());
-  setChildren(main, h("header", {}, title, toolbar, facts), aside, transcript.element);
-  transcript.element.focus({ focusVisible: false });
-
-  const isThisSession = (id) => id === params.id || id === JSON.parse(lastJson ?? "{}").id;
-  subscribe("written", (id) => {
-    if (isThisSession(id) || transcript.hasSubagent(id)) transcript.catchUp();
-  }, signal);
-  subscribe("replaced", (id) => {
-    if (isThisSession(id)) transcript.reload();
-  }, signal);
-  subscribe("stale", () => {
-    transcript.reload();
-    outlineLoader?.restart();
-  }, signal);
-  subscribe("erased", (id) => {
-    if (isThisSession(id)) return showMissing("This session has been erased.");
-    if (transcript.hasSubagent(id)) transcript.reload();
-    outlineLoader?.schedule();
-  }, signal);
+  closeMenusOnOutsideUse(main, signal);
+  draw();
   transcript.open(params, history.state);
 
   return (next) => {
@@ -104,18 +89,20 @@ export function open(main, params, viewSignal) {
   };
 }
 
-function sessionFacts(session) {
-  const parent = session.parentId && h("a", { href: sessionLink({ id: session.parentId, agent: session.agent }) }, session.parentId.slice(0, 8));
+function facts(session) {
+  const place = session.parentKind === "subagent" && { subagent: session.id, at: session.createdAt };
+  const parent = session.parentId && h("a", { href: sessionLink({ id: session.parentId, agent: session.parentKind === "continuation" ? null : session.agent }, place) }, session.parentId.slice(0, 8));
   const unpriced = session.unpricedTokens && session.costMicros ? ` (${formatting.compact(session.unpricedTokens)} tokens unpriced)` : "";
-  return [
+  const all = [
     ["Agent", formatting.agent(session.agent)],
     ["Project", session.project && h("span", { title: session.project }, formatting.project(session.projectLabel))],
     [`${session.parentKind?.replace(/^./, (first) => first.toUpperCase())} of`, parent],
-    ["Started", formatting.dateTime(session.createdAt)],
-    ["Entries", formatting.integer(session.eventCount)],
+    ["Started", formatting.dateTime(session.createdAt), "wide-only"],
+    ["Entries", formatting.integer(session.eventCount), "wide-only"],
     ["Prompts only", session.promptsOnly && "its transcript was deleted before it was synced"],
-    ["Tokens", formatting.tokens(session)],
+    ["Tokens", formatting.tokens(session), "wide-only"],
     ["At API prices", formatting.cost(session) + unpriced],
-    ...formatting.missingUsage(session),
+    ...formatting.missingUsage(session).map((fact) => [...fact, "wide-only"]),
   ];
+  return h("dl.facts", {}, all.map(([name, value, className]) => value && h("div", { class: className }, h("dt", {}, name), h("dd", {}, value))));
 }

@@ -1,213 +1,253 @@
-// A transcript shows a window of a session's items. It loads pages in both directions, drops distant items, and follows the tail.
+// A transcript scrolls through a session's timeline. It follows the end, and otherwise keeps the user's place: the item
+// at the top, what is unfolded, and how far each long output is scrolled. That place is stored in the history entry.
 
-import { createLoader, get } from "./api.js";
-import { h, memoizeElements, parseServerHtml, setChildren, statusMessage, syncChildren } from "./dom.js";
-import { saveScrollPosition, sessionLink } from "./router.js";
-import * as formatting from "./formatting.js";
+import { showImage } from "./dialogs.js";
+import { h, render } from "./dom.js";
+import { createLoader } from "./loading.js";
+import { statusMessage } from "./messages.js";
+import { savePlace } from "./router.js";
+import { Timeline } from "./timeline.js";
+import { transcriptItem } from "./transcript_item.js";
 
-const PAGE_ENTRIES = 80;
-const MAX_ITEMS = 700;
 const PRELOAD_PIXELS = 700;
 
 export class Transcript {
-  items = [];
-  message = h("div");
-  #list = h("div.items");
-  #toElements = memoizeElements((item) => this.#buildItem(item));
-  #olderCursor = null;
-  #newerCursor = null;
-  #settledSeq = 0;
-  #pendingJump = null;
-  #seqToExpand = null;
-  #needsRefresh = false;
+  error = null;
+  #element;
+  #timeline;
+  #loader;
+  #view;
+  #target = {}; // What the URL points at: a seq or a subagent, and the words to highlight.
+  #unfolded = {}; // By an item's key, whether the user has unfolded or folded it.
+  #scrolls = {}; // By an item's key, how far each of its long outputs is scrolled.
   #followsTail = false;
-  #highlightTerms = [];
+  #lastScrollTop = 0;
+  #entriesSeen = null;
+  #pending = {}; // The work that waits for the loader.
 
-  constructor(session, signal) {
-    this.session = session;
-    this.element = h("section.transcript", { tabindex: 0, "aria-label": "Transcript" }, this.#list, this.message);
-    this.loader = createLoader((requestSignal) => this.#load(requestSignal), session.onError, signal, 30);
-    this.element.addEventListener("scroll", () => this.#onScroll(), { passive: true });
-    this.#list.addEventListener("click", (event) => {
-      if (event.target.closest("summary")) this.#followsTail = false;
+  // `view` has the session's `choice` of id, agent and scope, `linkTo(seq)`, and `onChange()`.
+  constructor(element, view, signal) {
+    [this.#element, this.#view, this.#timeline] = [element, view, new Timeline(view.choice)];
+    this.#loader = createLoader((requestSignal) => this.#load(requestSignal), (error) => this.#fail(error), signal, 30);
+    element.addEventListener("scroll", (event) => this.#onScroll(event), { passive: true, capture: true });
+    element.addEventListener("toggle", ({ target }) => (this.#unfolded[keyOf(target)] = target.open), { capture: true });
+    element.addEventListener("keydown", (event) => this.#onKey(event));
+    element.addEventListener("click", ({ target }) => {
+      if (target.closest("summary, a, button")) this.#followsTail = false;
+      if (target.matches("img")) showImage(target.src, signal);
     });
-    const resizeObserver = new ResizeObserver(() => {
-      if (this.#followsTail) this.#scrollToEnd();
-    });
-    resizeObserver.observe(this.#list);
-    resizeObserver.observe(this.element);
+    this.#draw();
+    const resizeObserver = new ResizeObserver(() => this.#followsTail && this.#scrollTo(element.scrollHeight));
+    for (const each of [element, element.firstChild]) resizeObserver.observe(each);
     signal.addEventListener("abort", () => resizeObserver.disconnect());
-    saveScrollPosition(this.element, () => !this.#pendingJump && this.#position(), signal);
+    savePlace(element, () => !this.#pending.jump && this.#place(), signal);
   }
 
-  // Starts at the entry that the URL names, unless the user had scrolled away from it.
-  open({ seq, mark }, savedPosition) {
-    const target = Number(seq) || undefined;
-    this.#highlightTerms = mark?.split("\n") ?? [];
-    this.jumpTo({ ...(savedPosition ?? (target && { around: target })), target });
+  get session() {
+    return this.#timeline.session;
   }
 
-  jumpTo(where) {
-    this.#pendingJump = where;
-    this.loader.restart();
+  // How many entries have arrived since the user was last at the end.
+  get unseenCount() {
+    return this.#followsTail || !this.session ? 0 : this.session.eventCount - (this.#entriesSeen ?? Infinity);
+  }
+
+  // Goes to what the URL names, unless the user has a saved place in it.
+  open({ seq, mark, subagent, at }, place) {
+    this.#target = { seq: Number(seq) || null, subagent, marks: mark?.split("\n").filter(Boolean) ?? [] };
+    if (place) [this.#unfolded, this.#scrolls] = [place.unfolded ?? {}, place.scrolls ?? {}];
+    if (place) this.#jump({ where: { around: place.anchor?.seq }, place });
+    else this.#jump({ where: subagent ? { at } : { around: this.#target.seq ?? undefined }, showsTarget: Boolean(subagent || this.#target.seq) });
+  }
+
+  goToStart() {
+    this.#jump({ where: { after: 0 } });
+  }
+
+  goToEnd() {
+    this.#jump({ where: {} });
   }
 
   reload() {
-    this.jumpTo(this.#pendingJump ?? this.#position());
+    this.#pending.reload = true;
+    this.#loader.restart();
   }
 
   catchUp() {
-    this.#needsRefresh = true;
-    this.loader.schedule();
+    this.#pending.newer = true;
+    this.#loader.schedule();
   }
 
-  hasSubagent(id) {
-    return this.items.some((item) => item.session?.id === id);
+  // A subagent's row may be new, or be among the items that catching up does not load again.
+  updateSubagent(id) {
+    const row = this.#timeline.items.find((item) => item.session?.id === id);
+    if (!row || this.#timeline.isSettled(row.seq)) this.#pending.reload = true;
+    this.catchUp();
   }
 
-  #position() {
-    const top = this.#firstInView();
-    return this.#followsTail || !top ? {} : { around: Number(top.dataset.seq), offset: this.#offsetOf(this.#elementAt(top.dataset.seq)) };
+  #jump(jump) {
+    this.#pending.jump = jump;
+    this.#loader.restart();
   }
 
-  #offsetOf = (element) => element.getBoundingClientRect().top - this.element.getBoundingClientRect().top;
-  #elementAt = (seq) => [...this.#list.children].find((each) => Number(each.dataset.seq) >= seq) ?? this.#list.lastElementChild;
-  #firstInView = () => [...this.#list.children].find((each) => this.#offsetOf(each) + each.offsetHeight > 0);
-  #pixelsBelow = () => this.element.scrollHeight - this.element.scrollTop - this.element.clientHeight;
-  #needsOlder = () => this.#olderCursor !== null && this.element.scrollTop < PRELOAD_PIXELS;
-  #needsNewer = () => this.#newerCursor !== null && this.#pixelsBelow() < PRELOAD_PIXELS;
-
-  #scrollToEnd() {
-    this.element.scrollTop = this.element.scrollHeight;
-    this.lastScrollTop = this.element.scrollTop;
-  }
-
-  #onScroll() {
-    // Only scrolling up stops following the tail. Growing content does not.
-    if (this.#newerCursor === null && this.#pixelsBelow() < 4) this.#followsTail = true;
-    else if (this.element.scrollTop < this.lastScrollTop) this.#followsTail = false;
-    this.lastScrollTop = this.element.scrollTop;
-    if (this.#needsOlder() || this.#needsNewer()) this.loader.schedule();
-  }
-
-  async #fetchPage(where, requestSignal) {
-    const page = await get(`${this.session.path}/timeline`, { ...this.session.sessionParams, html: true, limit: PAGE_ENTRIES, ...where }, requestSignal);
-    this.session.onSession(page.session);
-    return page;
-  }
-
-  async #load(requestSignal) {
-    if (this.#pendingJump) {
-      const { around, after, target } = this.#pendingJump;
-      this.#showJumpResult(await this.#fetchPage({ around, after, whole: target }, requestSignal), this.#pendingJump);
-    } else if (this.#seqToExpand) {
-      const seq = this.#seqToExpand;
-      const { items } = await this.#fetchPage({ after: seq - 1, limit: 1, whole: seq }, requestSignal);
-      this.#seqToExpand = null;
-      this.#replaceItems([...this.items.filter((item) => item.seq < seq), ...items.map((item) => ({ ...item, isExpanded: true })), ...this.items.filter((item) => item.seq > seq)]);
+  async #load(signal) {
+    const [timeline, pending] = [this.#timeline, this.#pending];
+    if (pending.jump) {
+      const wholeSeqsOf = (items) => [...(pending.jump.place?.wholeSeqs ?? []), ...items.filter((item) => this.#isTarget(item)).map((item) => item.seq)];
+      Object.assign(pending, { reload: false, newer: false });
+      (await timeline.loadAt(pending.jump.where, wholeSeqsOf, signal))();
+      this.#arrive(pending.jump);
+    } else if (pending.reload) {
+      await this.#complete("reload", timeline.reload(signal));
+    } else if (pending.wholeSeq) {
+      await this.#complete("wholeSeq", timeline.loadWhole(pending.wholeSeq, signal));
     } else if (this.#needsOlder()) {
-      const page = await this.#fetchPage({ before: this.#olderCursor }, requestSignal);
-      this.#olderCursor = page.nextBefore;
-      this.#replaceItems([...page.items, ...this.items]);
-    } else if (this.#needsNewer() || (this.#needsRefresh && this.#newerCursor === null)) {
-      await this.#loadNewer(requestSignal);
+      this.#apply(await timeline.loadOlder(signal));
+    } else if (this.#needsNewer() || pending.newer) {
+      const isNearby = this.#needsNewer() || timeline.newerCursor === null;
+      await this.#complete("newer", isNearby ? timeline.loadNewer(signal) : timeline.loadFacts(signal));
     } else {
       return;
     }
-    this.loader.schedule();
+    // The end can be too far ahead to reach page by page.
+    if (this.#followsTail && timeline.newerCursor !== null) pending.jump = { where: {} };
+    if (this.#followsTail || this.#entriesSeen === null) this.#entriesSeen = this.session.eventCount;
+    this.error = null;
+    this.#view.onChange();
+    this.#loader.schedule();
   }
 
-  async #loadNewer(requestSignal) {
-    const after = Math.max(Math.min(this.#settledSeq, this.#newerCursor ?? Infinity), (this.#olderCursor ?? 0) - 1);
-    this.#needsRefresh = false;
-    const page = await this.#fetchPage({ after }, requestSignal).catch((error) => {
-      this.#needsRefresh = true;
+  // Applies a load that some pending work asked for. If it fails, the work stays pending.
+  async #complete(name, loading) {
+    const request = this.#pending[name];
+    this.#pending[name] = false;
+    const change = await loading.catch((error) => {
+      this.#pending[name] ||= request;
       throw error;
     });
-    [this.#newerCursor, this.#settledSeq] = [page.nextAfter, page.settledSeq];
-    if (this.#followsTail && page.nextAfter !== null) this.#pendingJump = {}; // The tail is too far ahead to reach page by page.
-    const expanded = this.items.filter((item) => item.isExpanded);
-    const fresh = page.items.map((item) => (item.cut && expanded.find((each) => each.seq === item.seq && each.subject === item.subject)) || item);
-    this.#replaceItems([...this.items.filter((item) => item.seq <= after), ...fresh]);
+    this.#apply(change);
   }
 
-  #showJumpResult(page, { around, after, offset, target }) {
-    [this.#olderCursor, this.#newerCursor, this.#settledSeq, this.#pendingJump] = [page.nextBefore, page.nextAfter, page.settledSeq, null];
-    this.#followsTail = around === undefined && after === undefined;
-    const isTarget = (item) => target && [item.seq, item.resultSeq].includes(target) && item.kind !== "usage";
-    this.items = page.items.map((item) => (isTarget(item) ? { ...item, isExpanded: true } : item));
+  #fail(error) {
+    this.error = error;
+    this.#view.onChange();
+  }
+
+  // Changes the items, and keeps those in view where they are, which not every browser does by itself.
+  #apply(change) {
+    const anchor = this.#anchor();
+    change();
+    this.#timeline.trimAround(anchor?.seq ?? Infinity);
     this.#draw();
-    const targets = [...this.#list.children].filter((each, index) => each.classList.toggle("target", Boolean(isTarget(this.items[index]))));
-    for (const each of targets) each.querySelector("details")?.setAttribute("open", "");
-    const firstMatch = targets.map((each) => highlight(each, this.#highlightTerms)).find(Boolean);
-    if (this.#followsTail) this.#scrollToEnd();
-    else if (after !== undefined || !this.items.length) this.element.scrollTop = 0;
-    else if (offset !== undefined) this.element.scrollTop += this.#offsetOf(this.#elementAt(around)) - offset;
-    else if (firstMatch) firstMatch.scrollIntoView({ block: "center" });
-    else this.element.scrollTop += this.#offsetOf(targets[0] ?? this.#elementAt(around)) - 24;
-    this.lastScrollTop = this.element.scrollTop;
+    this.#scrollToAnchor(anchor);
   }
 
-  // Keeps the visible content in place, which not every browser does by itself.
-  #replaceItems(items) {
-    const top = this.#followsTail ? null : this.#firstInView();
-    const seq = top ? Number(top.dataset.seq) : Infinity;
-    const offset = top && this.#offsetOf(this.#elementAt(seq));
-    this.items = this.#trim(items, seq);
+  #arrive({ where, place, showsTarget }) {
+    this.#pending.jump = null;
+    this.#followsTail = Object.values(where).every((value) => value == null);
     this.#draw();
-    if (this.#followsTail) this.#scrollToEnd();
-    else if (top && this.items.length) this.element.scrollTop += this.#offsetOf(this.#elementAt(seq)) - offset;
-  }
-
-  #trim(items, seqInView) {
-    if (items.length <= MAX_ITEMS) return items;
-    if (items.filter((item) => item.seq < seqInView).length > items.length / 2) {
-      this.#olderCursor = items.at(-MAX_ITEMS).seq;
-      return items.filter((item) => item.seq >= this.#olderCursor);
+    const target = this.#element.querySelector(".target");
+    if (showsTarget && target) {
+      for (const details of this.#element.querySelectorAll(".target details")) details.open = true;
+      this.#scrollToAnchor({ key: target.dataset.key, offset: 24 });
+      const mark = this.#element.querySelector(".target details > :not(summary) mark") ?? this.#element.querySelector(".target mark");
+      mark?.scrollIntoView({ block: "center" });
+      this.#lastScrollTop = this.#element.scrollTop;
+    } else if (where.after === 0) {
+      this.#scrollTo(0);
+    } else {
+      this.#scrollToAnchor(place?.anchor ?? (where.around && { seq: where.around, offset: 24 }));
     }
-    this.#newerCursor = items[MAX_ITEMS - 1].seq;
-    return items.filter((item) => item.seq <= this.#newerCursor);
+    // Tab goes on from the focus, and the keys scroll whatever has it.
+    const link = place?.focusKey && this.#itemElement({ key: place.focusKey })?.querySelector("a.jump, summary");
+    const isTyping = document.activeElement.matches("input");
+    if (!isTyping) (link || (showsTarget && target) || this.#element).focus({ preventScroll: true, focusVisible: false });
+  }
+
+  #place() {
+    const focusKey = this.#element.contains(document.activeElement) ? keyOf(document.activeElement) : undefined;
+    return { anchor: this.#anchor(), unfolded: this.#unfolded, scrolls: this.#scrolls, wholeSeqs: this.#timeline.wholeSeqs, focusKey };
+  }
+
+  // Returns the first item in view and where it is, or null while the end is being followed.
+  #anchor() {
+    const top = this.#followsTail ? null : this.#itemElements().find((each) => this.#offsetOf(each) + each.offsetHeight > 0);
+    return top ? { seq: Number(top.dataset.seq), key: top.dataset.key, offset: this.#offsetOf(top) } : null;
+  }
+
+  #scrollToAnchor(anchor) {
+    const item = anchor && this.#itemElement(anchor);
+    if (this.#followsTail) this.#scrollTo(this.#element.scrollHeight);
+    else if (item) this.#scrollTo(this.#element.scrollTop + this.#offsetOf(item) - anchor.offset);
+  }
+
+  #scrollTo(top) {
+    if (Math.abs(top - this.#element.scrollTop) >= 1) this.#element.scrollTop = top; // Setting it stops a fling.
+    this.#lastScrollTop = this.#element.scrollTop;
+  }
+
+  #itemElement({ key, seq }) {
+    const all = this.#itemElements();
+    return all.find((each) => each.dataset.key === key) ?? (seq && (all.find((each) => Number(each.dataset.seq) >= seq) ?? all.at(-1)));
+  }
+
+  #itemElements = () => [...this.#element.firstChild.children];
+  #offsetOf = (element) => element.getBoundingClientRect().top - this.#element.getBoundingClientRect().top;
+  #pixelsBelow = () => this.#element.scrollHeight - this.#element.scrollTop - this.#element.clientHeight;
+  #needsOlder = () => this.#timeline.olderCursor !== null && this.#element.scrollTop < PRELOAD_PIXELS;
+  #needsNewer = () => this.#timeline.newerCursor !== null && this.#pixelsBelow() < PRELOAD_PIXELS;
+
+  #isTarget(item) {
+    const { seq, subagent } = this.#target;
+    return subagent ? item.session?.id === subagent : Boolean(seq) && [item.seq, item.resultSeq].includes(seq) && !["usage", "subagent"].includes(item.kind);
+  }
+
+  #onScroll({ target }) {
+    if (target !== this.#element) {
+      this.#scrolls[keyOf(target)] = [...target.closest(".item").querySelectorAll("pre.long")].map((each) => each.scrollTop);
+      return;
+    }
+    // Only the user's own scrolling starts or stops following the end.
+    const moved = this.#element.scrollTop - this.#lastScrollTop;
+    const isAtEnd = this.#timeline.newerCursor === null && this.#pixelsBelow() < 4;
+    this.#lastScrollTop = this.#element.scrollTop;
+    if (moved < 0 && !isAtEnd) this.#followsTail = false;
+    if (moved > 0 && isAtEnd && !this.#followsTail) {
+      [this.#followsTail, this.#entriesSeen] = [true, this.session.eventCount];
+      this.#view.onChange();
+    }
+    if (this.#needsOlder() || this.#needsNewer()) this.#loader.schedule();
+  }
+
+  #onKey(event) {
+    if (event.target.matches("pre, table") || event.shiftKey || event.altKey) return;
+    if (event.key === "Home") this.goToStart();
+    else if (event.key === "End") this.goToEnd();
+    else if (event.key === "Enter" && event.target.matches("img")) event.target.click();
+    else return;
+    event.preventDefault();
   }
 
   #draw() {
-    const opened = new Set([...this.#list.querySelectorAll("details[open]")].map((each) => each.parentElement.dataset.key));
-    const before = new Set(this.#list.children);
-    const elements = this.#toElements(this.items);
-    for (const each of elements) if (!before.has(each) && opened.has(each.dataset.key)) each.querySelector("details")?.setAttribute("open", "");
-    syncChildren(this.#list, elements);
-    setChildren(this.message, !this.items.length && statusMessage("Nothing has been said in this session yet."));
-  }
-
-  #buildItem(item) {
-    const element = h(`div.item.${item.kind}.${item.role ?? "aside"}`, { "data-seq": item.seq, "data-key": `${item.seq} ${item.kind} ${item.subject}` },
-      item.speaker && h("h2.speaker", {}, item.speaker, item.at && h("time", { datetime: item.at }, formatting.dateTime(item.at))),
-      item.html && parseServerHtml(item.html),
-      item.session && h("a.jump", { href: sessionLink(item.session) }, h("b", {}, "↳ Subagent"), h("span", {}, item.subject), h("small", {}, item.outcome)),
-      item.insteadOf && h("a.jump.mark", { href: this.session.linkTo(item.insteadOf) }, item.name),
-      !["usage", "subagent", "branch"].includes(item.kind) && h("a.place", { href: this.session.linkTo(item.seq), title: "Link to this entry" }, `#${item.seq}`),
+    const items = this.#timeline.items;
+    const filled = [];
+    const shared = {
+      linkTo: this.#view.linkTo,
+      onFill: (body, key) => filled.push([body, key]),
+      onExpand: (seq) => {
+        this.#pending.wholeSeq = seq;
+        this.#loader.restart();
+      },
+    };
+    render(this.#element,
+      h("div.items", {}, items.map((item) => transcriptItem(item, { ...shared, marks: this.#isTarget(item) ? this.#target.marks : null }))),
+      this.session && !items.length && statusMessage("Nothing has been said in this session yet."),
     );
-    if (item.cut) {
-      const expand = () => {
-        this.#seqToExpand = item.seq;
-        this.#followsTail = false;
-        this.loader.restart();
-      };
-      const more = h("button.more", { onclick: expand }, "Show all of it");
-      (element.querySelector("details") ?? element).append(item.isExpanded ? h("p.note", {}, "An export has the rest.") : more);
+    for (const [body, key] of filled) {
+      if (key in this.#unfolded) body.querySelector("details")?.toggleAttribute("open", this.#unfolded[key]);
+      if (key in this.#scrolls) body.querySelectorAll("pre.long").forEach((output, index) => (output.scrollTop = this.#scrolls[key][index] ?? 0));
     }
-    return element;
   }
 }
 
-// Wraps each of the terms in <mark>, and returns the first match.
-function highlight(element, terms) {
-  if (!terms.length || element.querySelector("mark")) return element.querySelector("mark");
-  const pattern = new RegExp(`(${terms.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
-  const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
-  const nodes = [];
-  while (walker.nextNode()) if (!walker.currentNode.parentElement.closest(".speaker, .place")) nodes.push(walker.currentNode);
-  for (const node of nodes.filter((each) => pattern.test(each.data))) {
-    node.replaceWith(setChildren(new DocumentFragment(), node.data.split(pattern).map((piece, index) => (index % 2 === 1 ? h("mark", {}, piece) : piece))));
-  }
-  return element.querySelector("mark");
-}
+const keyOf = (element) => element.closest(".item")?.dataset.key;

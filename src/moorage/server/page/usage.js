@@ -1,174 +1,90 @@
-// This view shows spend, cache use and activity. One response covers every day, so changing the period needs no request.
+// This view shows spend, its causes, cache use and activity. One response has every day, so any period is drawn from it.
 
-import { createLoader, get, subscribe } from "./api.js";
-import { barChart, calendarChart, lineChart } from "./charts.js";
-import { errorMessage, h, loadingMessage, setChildren, statusMessage } from "./dom.js";
-import { filterControls, isFiltered, paramSelect, selectedFilters } from "./filters.js";
-import { currentRoute, link, saveScrollPosition } from "./router.js";
+import { get } from "./api.js";
+import { causeList, costliestItems } from "./causes.js";
+import { h, render } from "./dom.js";
+import { createFilters, isFiltered, paramSelect, selectedFilters } from "./filters.js";
+import { createResource } from "./loading.js";
+import { statusMessage, whenLoaded } from "./messages.js";
+import { addDays, dayCount, daysOf, neighbour, today } from "./periods.js";
+import { currentRoute, keepScroll, link } from "./router.js";
+import { activityPanel, panel, periodPanels } from "./usage_panels.js";
 import * as formatting from "./formatting.js";
 
-const FIELDS = ["input", "output", "cacheRead", "cacheWrite", "totalTokens", "costMicros", "unpricedTokens", "estimatedOutput", "estimatedCostMicros", "uncountedCalls"];
-const MAX_SERIES = 6;
-const DAY_MS = 86_400_000;
-
-const addDays = (key, days) => new Date(Date.parse(key) + days * DAY_MS).toISOString().slice(0, 10);
-const daysUpTo = (last, length) => Array.from({ length }, (_, index) => addDays(last, index - length + 1));
-const sum = (rows = []) => Object.fromEntries(FIELDS.map((name) => [name, rows.reduce((total, row) => total + row[name], 0)]));
-const inputTokens = (totals) => totals.input + totals.cacheRead + totals.cacheWrite;
-const hitRate = (totals) => (inputTokens(totals) > 0 ? totals.cacheRead / inputTokens(totals) : null);
-const today = () => new Date(Date.now() - new Date().getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
+const POLL_MS = 5000; // No event announces a change of prices.
+const MEASURES = [["", "Cost"], ["tokens", "Tokens"]];
+const GROUPINGS = [["", "By model"], ["project", "By project"], ["agent", "By agent"], ["user", "By user"]];
 
 export function open(main, params, signal) {
-  const body = h("div", {}, loadingMessage());
-  let usage;
-  let savedPosition = history.state;
+  const restoreScroll = keepScroll(main, signal);
+  const usage = createResource(loadUsage, draw, signal, { on: "written", everyMs: POLL_MS, pauseMs: 1500 });
+  const causes = createResource(loadCauses, draw, signal, { pauseMs: 10_000 });
+  const filters = createFilters(draw, onChange, signal, { usualPeriod: "30d" });
+  let lastTotal;
+
+  async function loadUsage(requestSignal) {
+    const by = currentRoute().params.by ?? "model";
+    const response = await get("/v1/usage", { by: "day", split: by, ...selectedFilters(), since: null, until: null }, requestSignal);
+    if (lastTotal !== undefined && lastTotal !== response.total.costMicros) causes.schedule();
+    lastTotal = response.total.costMicros;
+    return { ...response, by };
+  }
+
+  function loadCauses(requestSignal) {
+    const [since, until] = daysOf(currentRoute().params);
+    return get("/v1/causes", { ...selectedFilters(), since, until }, requestSignal);
+  }
+
+  function onChange() {
+    causes.value = null;
+    draw();
+    usage.restart();
+    causes.restart();
+  }
 
   function draw() {
-    if (!usage) return;
-    body.style.minHeight = `${body.offsetHeight}px`; // This stops the page from jumping while the charts are laid out.
-    setChildren(body, report(usage, currentRoute().params));
-    setTimeout(() => {
-      body.style.minHeight = "";
-      if (savedPosition && !signal.aborted) main.scrollTop = savedPosition.top;
-      savedPosition = null;
-    }, 100);
+    render(main, h("div.page-content", {},
+      h("div.controls", {},
+        h("h1", {}, "Usage"),
+        paramSelect("show", "Measure", MEASURES, draw),
+        paramSelect("by", "Stack by", GROUPINGS, usage.restart),
+        filters(),
+      ),
+      whenLoaded(usage, (value) => report(value, causes, currentRoute().params)),
+    ));
+    if (usage.value && (causes.value || causes.error)) restoreScroll();
   }
 
-  async function load(requestSignal) {
-    const response = await get("/v1/usage", { by: "day", split: currentRoute().params.by ?? "model", ...selectedFilters() }, requestSignal);
-    const isInUse = usage && body.querySelector("svg:hover, svg:focus-visible");
-    if (isInUse) return loader.schedule();
-    const hasChanged = JSON.stringify(usage) !== JSON.stringify(response);
-    usage = response;
-    if (hasChanged) draw();
-  }
-
-  function onError(error) {
-    if (!usage) setChildren(body, errorMessage(error, reload));
-  }
-
-  function reload() {
-    usage = null;
-    loader.restart();
-  }
-
-  const loader = createLoader(load, onError, signal, 2000);
-  const controls = [
-    paramSelect("days", "Span", [["", "30 days"], ["7", "7 days"], ["90", "90 days"], ["365", "365 days"]], draw),
-    paramSelect("show", "Measure", [["", "Cost"], ["tokens", "Tokens"]], draw),
-    paramSelect("by", "Stack by", [["", "By model"], ["project", "By project"], ["agent", "By agent"], ["user", "By user"]], reload),
-  ];
-  setChildren(main, h("div.page-content", {}, h("div.controls", {}, h("h1", {}, "Usage"), controls, filterControls(reload, signal, { hasTime: false })), body));
-  saveScrollPosition(main, () => !savedPosition && { top: main.scrollTop }, signal);
-  subscribe("written", loader.schedule, signal);
-  subscribe("erased stale", reload, signal);
-  loader.restart();
+  draw();
+  return () => {
+    onChange();
+    return true;
+  };
 }
 
-function report({ rows, unpricedModels, projectLabels = {} }, params) {
+function report(usage, causes, params) {
+  const { rows } = usage;
   if (!rows.length) return statusMessage("No usage yet.", isFiltered() ? "Try fewer filters." : "Tokens and cost appear here once an agent has had a reply.");
-  const length = Math.min(Math.max(Math.round(params.days) || 30, 2), 731);
-  const latest = [today(), rows.at(-1).key].sort().pop();
-  const last = /^20\d\d-\d\d-\d\d$/.test(params.to) && Date.parse(params.to) ? params.to : latest;
-  const days = daysUpTo(last, length);
-  const byDay = Map.groupBy(rows, (row) => row.key);
-  const periodRows = days.flatMap((key) => byDay.get(key) ?? []);
-  const linkEndingOn = (key) => link("usage", { ...params, to: key < latest ? key : null });
-  const earlier = rows.findLast((row) => row.key < days[0]);
-  const periodNav = h("p.period", {},
-    earlier && h("a", { href: linkEndingOn(periodRows.length ? addDays(last, -length) : earlier.key) }, "‹ Earlier"),
-    h("span", {}, `${formatting.day(days[0])} to ${formatting.day(last)}`),
-    last < latest && h("a", { href: linkEndingOn(addDays(last, length)) }, "Later ›"),
-  );
-  const perDay = days.map((key) => sum(byDay.get(key)));
-  const period = { days, perDay, ticks: days.map((key) => formatting.day(key).replace(/ \d+$/, "")) };
-  const charts = periodRows.length
-    ? [tiles(sum(periodRows)), ...missingUsageNotes(sum(periodRows)), spendPanel(periodRows, byDay, period, params, projectLabels), unpricedPanel(period, unpricedModels), cacheRatePanel(period, sum(periodRows))]
-    : statusMessage("No usage in these days.", "", earlier && h("a", { href: linkEndingOn(earlier.key) }, `Go to the last before them, on ${formatting.day(earlier.key)}`));
-  return [periodNav, charts, activityPanel(byDay, last)];
-}
-
-const panel = (title, ...contents) => h("section.panel", {}, h("h2", {}, title), contents);
-
-function tiles(total) {
-  const figures = [
-    ["At API prices", formatting.cost(total)],
-    ["Tokens", formatting.tokens(total)],
-    ["Cache hit rate", formatting.percent(hitRate(total) ?? 0)],
-    ["Unpriced tokens", formatting.compact(total.unpricedTokens)],
+  const [first, last] = daysOf(params);
+  const periodRows = rows.filter((row) => first <= row.key && row.key <= last);
+  const earlier = rows.findLast((row) => row.key < first);
+  const linkTo = (period) => link("usage", { ...params, ...period });
+  const lastActive = earlier && linkTo({ since: addDays(earlier.key, 1 - dayCount(first, last)), until: earlier.key });
+  const hasLater = last < today() || last < rows.at(-1).key;
+  const nothing = statusMessage("No usage in these days.", "", earlier && h("a", { href: lastActive }, `Go to the last before them, on ${formatting.day(earlier.key)}`));
+  return [
+    h("p.period", {},
+      earlier && h("a", { href: linkTo(neighbour(params, -1)) }, "‹ Earlier"),
+      h("span", {}, `${formatting.day(first)} to ${formatting.day(last)}`),
+      hasLater && h("a", { href: linkTo(neighbour(params, 1)) }, "Later ›"),
+    ),
+    periodRows.length ? periodPanels({ ...usage, rows: periodRows }, first, last, params.show === "tokens") : nothing,
+    activityPanel(rows, last),
+    periodRows.length > 0 && panel("What the cost came from", whenLoaded(causes, explanation)),
   ];
-  return h("dl.tiles", {}, figures.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
 }
 
-const missingUsageNotes = (total) => formatting.missingUsage(total).map(([label, phrase]) => h("p.footnote", {}, `+ ${label}: ${phrase}.`));
-
-function spendPanel(rows, byDay, { days, perDay, ticks }, { show, by = "model" }, projectLabels) {
-  const names = { project: (path) => formatting.project(projectLabels[path] ?? path), agent: formatting.agent };
-  const [field, format] = show === "tokens" ? ["totalTokens", formatting.compact] : ["costMicros", (micros) => formatting.money(micros).replace(/\.00$/, "")];
-  const formatTotal = (totals) => (show === "tokens" ? formatting.tokens(totals) : formatting.cost(totals));
-  const parts = [...Map.groupBy(rows, (row) => row.part)].map(([part, partRows]) => ({ part, ...sum(partRows) }));
-  parts.sort((a, b) => b[field] - a[field] || b.totalTokens - a.totalTokens);
-  const groups = parts.length > MAX_SERIES ? [...parts.slice(0, MAX_SERIES - 1).map((each) => [each]), parts.slice(MAX_SERIES - 1)] : parts.map((each) => [each]);
-  const series = groups.map((group, index) => {
-    const members = new Set(group.map((each) => each.part));
-    const totals = days.map((key) => sum(byDay.get(key)?.filter((row) => members.has(row.part))));
-    const name = group.length > 1 ? `${group.length} others` : (names[by] ?? String)(group[0].part);
-    return { name, className: `series${index}`, totals, total: sum(group), values: totals.map((each) => each[field]) };
-  });
-  const legendItem = (each, totals) => h("span.legend-item", {}, h(`i.${each.className}`), `${each.name} `, h("b", {}, formatTotal(totals)));
-  return panel(`${show === "tokens" ? "Tokens" : "Spend"} per day, by ${by}`, barChart({
-    label: `${show === "tokens" ? "Tokens" : "Spend"} per day`,
-    height: 230,
-    series,
-    ticks,
-    format,
-    maximum: perDay.some((each) => each[field] > 0) ? undefined : 1e6,
-    summary: series.map((each) => legendItem(each, each.total)),
-    describe: (index) => [
-      h("span.legend-item", {}, `${formatting.day(days[index])}: `, h("b", {}, formatTotal(perDay[index]))),
-      series.map((each) => (each.totals[index].totalTokens > 0 || each.totals[index].uncountedCalls > 0) && legendItem(each, each.totals[index])),
-    ],
-  }));
-}
-
-function unpricedPanel({ days, perDay, ticks }, models) {
-  const values = perDay.map((each) => each.unpricedTokens);
-  if (!values.some(Boolean)) return null;
-  const hint = h("p.footnote", {}, `No price is known for ${models.join(", ")}. Run `, h("code", {}, "moorage prices update"), ", or set one in config.toml.");
-  return panel("Unpriced tokens", barChart({
-    label: "Unpriced tokens per day",
-    height: 90,
-    series: [{ values, className: "unpriced" }],
-    ticks,
-    format: formatting.compact,
-    summary: "These are in no dollar figure.",
-    describe: (index) => `${formatting.day(days[index])}: ${formatting.pluralize(values[index], "unpriced token")}`,
-  }), hint);
-}
-
-function cacheRatePanel({ days, perDay, ticks }, total) {
-  const values = perDay.map(hitRate);
-  return panel("Cache hit rate", lineChart({
-    label: "Cache hit rate per day",
-    height: 140,
-    values,
-    maximum: 1,
-    ticks,
-    format: formatting.percent,
-    summary: `${formatting.percent(hitRate(total) ?? 0)} of input tokens were read from the cache.`,
-    describe: (index) => `${formatting.day(days[index])}: ${values[index] === null ? "no input" : `${formatting.percent(values[index])} of ${formatting.compact(inputTokens(perDay[index]))} input tokens`}`,
-  }));
-}
-
-function activityPanel(byDay, last) {
-  const days = daysUpTo(last, 52 * 7 + ((new Date(last).getUTCDay() + 6) % 7) + 1);
-  const totals = days.map((key) => sum(byDay.get(key)));
-  return panel("Activity", calendarChart({
-    label: "Tokens on each day of a year",
-    days,
-    values: totals.map((each) => each.totalTokens),
-    summary: `${formatting.pluralize(totals.filter((each) => each.totalTokens).length, "active day")} in the year to ${formatting.day(last)}${innerWidth < 720 ? ", of which the last months are shown" : ""}. Choose one to list its sessions.`,
-    describe: (index) => `${formatting.day(days[index])}: ${totals[index].uncountedCalls ? `${formatting.tokens(totals[index])} tokens` : formatting.pluralize(totals[index].totalTokens, "token")}, ${formatting.cost(totals[index])}`,
-    onSelect: (index) => (location.hash = link("sessions", { ...selectedFilters(), since: days[index], until: days[index] })),
-  }));
+function explanation(value) {
+  if (!value.causes.length) return h("p.footnote", {}, "None of these tokens has a price.");
+  return h("div.columns", {}, h("div", {}, causeList(value)), h("div", {}, h("h3", {}, "Largest items"), costliestItems(value, { withTitles: true })));
 }
