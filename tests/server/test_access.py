@@ -80,7 +80,7 @@ def test_a_request_that_says_more_than_an_erasure_understands_erases_nothing(hom
 def test_every_route_needs_the_token_and_a_loopback_host(home, history):
     with serving(home) as server:
         paths = server.ask("GET", "/openapi.json", {"Authorization": None}).body["paths"]
-        for path in (each.format(id=uuid(1), seq=1, number=1) for each in paths):
+        for path in (each.format(id=uuid(1), seq=1, number=1, run=1) for each in paths):
             wanted = 401 if path.startswith("/v1/") else 200
             assert server.ask("GET", f"{path}?token={server.token}", {"Authorization": None}).status == wanted
             assert server.ask("GET", path, {"Host": "evil.example"}).status == 403

@@ -68,7 +68,7 @@ class Stream:
 
 class Server:
     def __init__(self, home, process, log):
-        self.process, self._log = process, log
+        self.process, self._log, self._home = process, log, home
 
         def address():
             assert process.poll() is None, self.log
@@ -104,6 +104,16 @@ class Server:
         answer = self.ask(method, path)
         assert answer.status == status, answer.body
         return answer.body
+
+    def post(self, path, body=None, status=200, headers=()):
+        """Act, with the token that may."""
+        answer = self.ask("POST", path, self.acting | dict(headers), json.dumps(body or {}).encode())
+        assert answer.status == status, answer.body
+        return answer.body
+
+    @property
+    def acting(self):
+        return {"Authorization": f"Bearer {self._home.run('token', '--act').out.strip()}"}
 
     def delete(self, path, status=200):
         return self.get(path, status, "DELETE")

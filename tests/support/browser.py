@@ -16,3 +16,15 @@ def chromium(path):
             yield browser
         finally:
             browser.close()
+
+
+PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+
+
+def look_away_and_back(page):
+    """Do what another tab in front does. Playwright's pages always count as visible."""
+    with page.expect_response(lambda response: "/v1/events" in response.url):
+        for is_hidden in ("true", "false"):
+            page.evaluate(f"Object.defineProperty(document, 'hidden', {{value: {is_hidden}, configurable: true}})")
+            page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")

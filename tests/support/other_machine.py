@@ -51,7 +51,9 @@ def other_machine(fleet, folder, needs):
     server = Sshd(folder, needs)
     fleet.home.configure(server.settings)
     server.start()
+    machine = OtherMachine(server, fleet)
     try:
-        yield OtherMachine(server, fleet)
+        yield machine
     finally:
+        fleet.tmux("kill-server", socket=machine.socket)
         server.stop()

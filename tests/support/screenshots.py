@@ -18,7 +18,6 @@ READ = "44444444-4444-4444-8444-444444444444"
 
 async def dashboard():
     async with top(size=(132, 34)) as screen:
-        await screen.press("H")
         await screen.shows("History:", "month ", "Shop review")
         await screen.press("down", "down", "down")
         await asyncio.sleep(2)

@@ -3,7 +3,8 @@
 It calls the hooks and writes the records that Claude Code does. tests/e2e checks the same features with the real one.
 While the file `limit` is in HOME, each turn meets a usage limit that resets at the time in that file. ASK in a prompt
 opens a question, and each ASK after it opens the same one again. HOLD keeps a turn going until the file `release` is
-there. Everything that it is sent goes to the file `heard`.
+there. With the file `slow`, an answered question stays on the screen for a moment.
+Everything that it is sent goes to the file `heard`.
 """
 
 import json
@@ -68,6 +69,7 @@ class Agent:
         print(f"\x1b[2J\x1b[H{QUESTION}", flush=True)
         self.hook("PermissionRequest")
         self.note(f"answer {os.read(0, 100).decode().strip()}")
+        time.sleep(0.7 if (Path.home() / "slow").exists() else 0)
         termios.tcsetattr(0, termios.TCSANOW, settings)
         print("\x1b[2J\x1b[H", end="", flush=True)
         self.hook("PostToolUse")

@@ -33,7 +33,6 @@ async def never_shows(screen, text, seconds=0.6):
 async def test_x_erases_one_and_the_filter_history_and_spend_stay(home, three, source):
     plan = home.json("erase", uuid(1), "--dry-run")
     async with top(source, typed_filter="jam") as screen:
-        await screen.press("H")
         await screen.shows("damson jam", "quince answer", "hour $3.00")
         await screen.press("x")
         await screen.shows(
@@ -119,6 +118,8 @@ async def test_counts_that_fail_or_come_for_a_cancelled_dialog_allow_nothing(hom
 async def test_no_late_list_brings_a_row_back(home, relay, by):
     async with top(relay.url) as screen:
         await screen.shows("quince jam")
+        await screen.press("H")
+        await screen.lacks("damson jam")
         late, later = relay.hold(LIST, times=1), None
         await screen.press("H")
         await screen.until(lambda: late.caught)

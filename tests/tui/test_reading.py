@@ -14,18 +14,16 @@ from tests.support.transcripts import claude, claude_lines, lately, prompt, repl
 
 
 @in_loop
-async def test_the_list_is_live_and_history_adds_the_archive(home, three, source):
+async def test_the_list_is_live_and_starts_with_older_history(home, three, source):
     home.configure("[history]\nretention_days = 9000\nmax_bytes = '2GB'")
     async with top(source) as screen:
         await screen.shows("quince jam", "medlar jam", "quince answer", "hour $3.00", "7 days $3.00")
-        assert "damson" not in screen.text
         await screen.press("down")
         await screen.shows("medlar answer")
         claude(home.claude, 4, lately([prompt(40, "sloe jam"), reply(41, "sloe answer", output=100_000)]))
         await screen.shows("sloe jam", "hour $4.50")
         append(home.claude / f"projects/-w-app/{uuid(2)}.jsonl", claude_lines(2, lately([prompt(22, "and more?")])))
         await screen.shows("and more?")  # the cursor has stayed on its session
-        await screen.press("H")
         await screen.shows("damson jam", "kept, for 9,000 days, up to 2.0 GB")
         assert re.search("archived .*damson jam", screen.text)
         await screen.press("H")
@@ -47,9 +45,9 @@ async def test_headings_align_with_their_columns_and_equal_names_are_told_apart(
 async def test_an_empty_store_and_a_filter_say_what_to_do(home):
     home.configure("[history]\nenabled = false")
     async with top() as screen:
-        await screen.shows("H lists older sessions", "Capture is off")
+        await screen.shows("No sessions yet", "Capture is off")
         await screen.press("enter", "x", "e", "r", "H")
-        await screen.shows("No sessions yet")
+        await screen.shows("H lists older sessions")
         await screen.press("f", *"agent:nobody", "enter")
         await screen.shows("there is no agent called 'nobody'", "Esc clears it")
         await screen.press("escape", "u")
@@ -62,7 +60,6 @@ async def test_a_long_list_pages_as_the_cursor_goes_down(home, source):
         claude(home.claude, number, [prompt(number * 2, f"title{number}.")])
     home.sync()
     async with top(source) as screen:
-        await screen.press("H")
         await screen.shows("title449.")
         assert len(screen.app.board.chooser.rows) == 200
         for held in (400, 450):
@@ -107,7 +104,6 @@ async def test_the_timeline_folds_and_shows_diffs_branches_costs_and_payloads(ho
 async def test_subagents_open_and_compactions_are_marked(home):
     home.add_samples()
     async with top(size=(100, 50), typed_filter="agent:claude SPAWN") as screen:
-        await screen.press("H")
         await screen.shows("Please SPAWN_AGENT")
         await screen.press("enter")
         await screen.shows("following", "↳ Subagent Check stock")
@@ -203,7 +199,7 @@ async def test_transcript_text_stays_text_on_every_screen(home, text):
     home.sync()
     async with top(size=(200, 60), toasts=True) as screen:
         for keys, sign in (
-            (["H"], "marker"),
+            ([], "marker"),
             (["enter"], "following"),
             (["o", "up", "r"], "Raw payload"),
             (["escape", "x"], "y erase"),

@@ -10,6 +10,7 @@ from tests.support.fleet import is_alive
 from tests.support.home import COMMAND, wait_until
 from tests.support.relay import relayed
 from tests.support.screens import in_loop, top
+from tests.support.scripted_agent import heard
 from tests.support.terminal import pane
 
 ECHO = "sh -c 'echo got:$0; while read line; do echo heard:$line; done'"
@@ -36,6 +37,21 @@ async def test_keys_start_answer_stop_and_resume_a_run(home, fleet, source):
         await screen.says("Resumed run 1")
         await screen.shows("● running")
         assert fleet.with_pid(fleet.ls()[1])["pid"] != run["pid"]
+
+
+@in_loop
+async def test_an_answer_is_for_the_question_on_show(home, fleet, scripted_claude, source):
+    fleet.json("new", "claude", "--prompt", "Please ASK")
+    async with top(source) as screen:
+        await screen.shows("◆ waiting")
+        await screen.press("i")
+        await screen.shows("Answer run 1", "Do you want to proceed?")
+        await screen.until(lambda: screen.app.screen._pane.question)
+        await screen.press(*"no", "enter")
+        await screen.says("Give one character")
+        await screen.press("ctrl+u", "2", "enter")
+        await screen.says("Sent to run 1")
+    assert heard(home) == ["Please ASK", "answer 2"]
 
 
 @in_loop
@@ -66,8 +82,11 @@ async def test_waiting_runs_come_first_and_another_stores_are_not_acted_on(home,
                 ("first", ""),
                 ("", "quince"),
             ]
+            await screen.until(lambda: screen.app.why_not_act)
             await screen.press("s", "y")
-            await screen.says("The API cannot act on runs")
+            await screen.says("needs a credential that may act")
+            await screen.press("a")
+            await screen.says("on the server's machine")
     assert all(is_alive(run["pid"]) for run in runs)
 
 

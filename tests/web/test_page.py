@@ -2,47 +2,22 @@
 
 import os
 import re
-from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support import wire
 from tests.support.api import serving
-from tests.support.browser import NAMES, chromium
+from tests.support.browser import PIXEL
 from tests.support.home import PATIENCE, ROOT, append, wait_until
 from tests.support.hostile import SCRIPT, everywhere
 from tests.support.repositories import CART, Repository
 from tests.support.transcripts import claude, claude_lines, lately, prompt, reply, tool_use, turns, uuid
 
 AXE = ROOT / ".tools/axe/node_modules/axe-core/axe.min.js"
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 ONE = f"#/session?id={uuid(1)}"
 FITS = "all => all.every(each => each.scrollWidth <= each.clientWidth)"
-expect.set_options(timeout=PATIENCE * 1000)
-
-
-@pytest.fixture
-def visit(home, needs):
-    """Signs in to a server. Afterwards, no other has been asked anything, and every error was an allowed one."""
-
-    @contextmanager
-    def signed_in(server, allowed="^$", **options):
-        with chromium(needs(*NAMES)) as browser:
-            page, errors, requests = browser.new_page(timezone_id="UTC", **options), [], []
-            page.set_default_timeout(PATIENCE * 1000)
-            page.on(
-                "console", lambda message: errors.append(message.text) if message.type in ("error", "warning") else None
-            )
-            page.on("pageerror", lambda error: errors.append(str(error)))
-            page.on("request", lambda request: requests.append(f"{request.method} {request.url}"))
-            page.goto(home.json("web", "--no-browser")["url"])
-            page.go = lambda place: page.goto(f"{server.url}/{place}")
-            yield page
-            assert [error for error in errors if not re.search(allowed, error)] == []
-            assert [each for each in requests if not each.startswith((f"GET {server.url}/", "GET data:"))] == []
-
-    return signed_in
 
 
 def test_sign_in_search_open_a_hit_see_an_entry_arrive_and_read_a_chart(home, visit):
@@ -207,11 +182,12 @@ def test_a_lost_server_a_used_link_and_a_rotated_token_say_what_to_do(home, visi
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 1280), ("light", 360)])
-def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, visit, scheme, width):
+def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, scripted_claude, visit, scheme, width):
     if not AXE.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("axe-core is not installed")
     home.add_samples()
-    fleet.new()
+    tree = fleet.json("new", "claude", "--worktree", "--prompt", "Please ASK")["workspace"]
+    Path(tree, "draft.txt").write_text("y" * 300)
     edit = tool_use(
         3, "Edit", {"file_path": "a.py", "old_string": "x", "new_string": "y" * 300}, "no\n" * 99, failed=True
     )
@@ -225,6 +201,9 @@ def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, visit, sche
         "#/search?q=shop": "mark",
         "#/similar?session=11111111-1111-4111-8111-111111111111": ".subject a",
         "#/runs": ".row",
+        "#/run?num=1": ".question",
+        "#/run?num=1&tab=changes": ".net-diff",
+        "#/recap?since=2026-01-01": ".project-recap",
         "#/usage?until=2026-12-25": "rect.level4",
         "#/expired": ".state",
     }
@@ -239,7 +218,7 @@ def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, visit, sche
     views |= {f"{ONE}&seq=3&mark=no": ".target mark", "#/session?id=44444444-4444-4444-8444-444444444444": ".subagent"}
     with (
         serving(home) as server,
-        visit(server.catch_up(), color_scheme=scheme, viewport={"width": width, "height": 800}) as page,
+        visit(server.catch_up(), acts=True, color_scheme=scheme, viewport={"width": width, "height": 800}) as page,
     ):
         page.evaluate(AXE.read_text(encoding="utf-8"))
         for place, sign in views.items():
@@ -256,11 +235,11 @@ def test_no_view_has_a_serious_axe_finding_or_overflows(home, fleet, visit, sche
             assert page.locator("html, main, .transcript").evaluate_all(FITS), place
 
 
-def test_the_pass_goes_to_no_other_port_and_an_export_is_saved(home, needs, monkeypatch):
+def test_the_pass_goes_to_no_other_port_and_an_export_is_saved(home, browser, monkeypatch):
     monkeypatch.setattr("webbrowser.open", lambda address: True)
     claude(home.claude, 1, turns(1, 1))
-    with serving(home) as server, wire.upstream() as other, chromium(needs(*NAMES)) as browser:
-        (page := browser.new_page()).set_default_timeout(PATIENCE * 1000)
+    with serving(home) as server, wire.upstream() as other, browser.new_page() as page:
+        page.set_default_timeout(PATIENCE * 1000)
         server.catch_up()
         home.run("web")
         wait_until((home.data / "sign-in.html").exists)

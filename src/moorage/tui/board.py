@@ -67,6 +67,7 @@ class Board(View[None]):
         self._spent: dict[str, str] = {}
         self._quotas = Line(id="quotas")
         self._failure = ""
+        self._has_asked_for_history = False
         self.has_rows = asyncio.Event()
         self._session_loader = Repeater(self, self._refresh_sessions, self._handle_failure, pause=0.25, every=20)
         self._page_loader = Repeater(self, self._load_more, self.dashboard.report_failure, pause=0)
@@ -145,6 +146,7 @@ class Board(View[None]):
 
     def action_history(self) -> None:
         if self.listing.includes_archive or self.dashboard.supports("archive"):
+            self._has_asked_for_history = True
             self.listing.includes_archive = not self.listing.includes_archive
             self.listing.keep_first_page()
             self._reload_sessions()
@@ -221,7 +223,8 @@ class Board(View[None]):
         self._failure = ""
         if self.listing.includes_archive and self.listing.archive is None:
             self.listing.includes_archive = False
-            self.dashboard.report_missing("archive")
+            if self._has_asked_for_history:
+                self.dashboard.report_missing("archive")
 
     async def _refresh_spend(self) -> None:
         month = f"{times.local(times.now()):%Y-%m}"

@@ -66,7 +66,7 @@ function periodControls(firstAt, usualPeriod, onChange) {
   const options = [...(usualPeriod ? [] : [["", "Any time"]]), ...PRESETS, [CUSTOM, "Choose dates…"], ...months(firstAt)];
   return [
     select({ "aria-label": "Filter by time", onchange }, hasDates ? CUSTOM : since || usualPeriod, options),
-    hasDates && [dateField("since", "From", first), dateField("until", "to", last)],
+    hasDates && h("div.dates", {}, dateField("since", "From", first), dateField("until", "to", last)),
   ];
 }
 

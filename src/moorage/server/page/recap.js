@@ -42,7 +42,7 @@ function report({ projects, total }) {
   ];
   return [
     h("dl.tiles", {}, figures.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)))),
-    projects.map((project) => h("section.panel.recap", { key: project.label },
+    projects.map((project) => h("section.panel.project-recap", { key: project.label },
       h("h2", {}, h("bdi", {}, formatting.project(project.label)), h("span", {}, formatting.cost(project.total))),
       project.branches.map((branch) => branchRecap(branch, project.project)),
     )),

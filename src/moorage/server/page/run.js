@@ -118,7 +118,7 @@ function fileList({ base, files, patch, truncated }) {
     return fileDiff(path, [kind, counts].filter(Boolean).join(", "), diff, diffs.length <= OPEN_FILES);
   }
 
-  return h("div.changes", {},
+  return h("section.panel.changes", {},
     h("p.footnote", {}, `${formatting.pluralize(files.length, "file")} changed from ${base}, committed or not.`, truncated && " The diff is too long to show in full."),
     diffs.map(file),
   );

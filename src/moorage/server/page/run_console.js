@@ -57,7 +57,7 @@ export function createConsole(path, draw, signal) {
 
   function controls(question) {
     const busy = { "aria-disabled": (isSending || (question && isReading)) && "true" };
-    const keyButton = ([key, label]) => h("button", { type: "button", "aria-label": `Press ${key === "C-c" ? label : key}`, onclick: () => send(question, { key }), ...busy }, label);
+    const keyButton = ([key, label]) => h("button", { type: "button", title: `Press ${label} in the run`, onclick: () => send(question, { key }), ...busy }, label);
     const choiceButton = ({ key, label }) => h("button", { key, onclick: () => send(question, { key }), ...busy }, h("b", {}, key), formatting.visible(label));
 
     function onsubmit(event) {
@@ -70,7 +70,7 @@ export function createConsole(path, draw, signal) {
       if (event.key === "Enter" && !event.shiftKey && !event.isComposing && !question && matchMedia("(pointer: fine)").matches) onsubmit(event);
     }
 
-    const placeholder = question ? "Text for its question. Enter is not pressed" : "Message the agent";
+    const placeholder = question ? "Or type an answer" : "Message the agent";
     return [
       question && h("section.question", { "aria-label": "Its question" },
         h("pre", {}, formatting.visible(narrowed(question.text))),
@@ -86,10 +86,12 @@ export function createConsole(path, draw, signal) {
 
   function show({ text, live, question }, run) {
     const shown = formatting.visible(matchMedia("(max-width: 60rem)").matches ? narrowed(text) : text).replace(/\n{3,}/g, "\n\n");
+    const terminal = h("div.screen", { tabindex: 0, role: "region", "aria-label": "Its screen" }, h("pre", {}, shown));
     return [
-      h("div.screen", { tabindex: 0, role: "region", "aria-label": "Its screen", class: question && "asking" }, h("pre", {}, shown)),
+      !question && terminal,
       !live && h("p.footnote", {}, "That was its last screen."),
       live && run.state === "active" && controls(question),
+      question && h("details.whole-screen", {}, h("summary", {}, "Its whole screen"), terminal),
     ];
   }
 
