@@ -4,6 +4,7 @@ import re
 import signal
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import serving
@@ -32,7 +33,7 @@ def scroll_top(locator):
 
 
 def top_of(locator):
-    return round(locator.bounding_box()["y"])
+    return pytest.approx(locator.bounding_box()["y"], abs=1.5)  # scrolling goes by whole pixels
 
 
 def test_a_hit_and_the_place_in_its_output_survive_another_tab_and_a_reload(home, visit):
@@ -55,7 +56,7 @@ def test_a_hit_and_the_place_in_its_output_survive_another_tab_and_a_reload(home
         assert scroll_top(output) == 9000
         tab.reload()
         expect(output).to_have_js_property("scrollTop", 9000)
-        assert top_of(output) == before
+        assert output.bounding_box()["y"] == before
 
 
 def test_the_way_back_from_a_subagent_leads_to_its_row(home, visit):
@@ -74,7 +75,7 @@ def test_the_way_back_from_a_subagent_leads_to_its_row(home, visit):
         page.go_back()
         expect(row).to_be_focused()
         expect(details).to_have_attribute("open", "")
-        assert top_of(row) == before
+        assert row.bounding_box()["y"] == before
         row.click()
         page.locator(".facts a").click()
         expect(page.locator(".target.subagent")).to_be_in_viewport()
@@ -123,7 +124,7 @@ def test_new_entries_are_announced_to_someone_who_is_reading(home, visit):
         append(path, claude_lines(1, turns(43, 10)))
         sign = page.get_by_role("button", name="20 new entries")
         expect(sign).to_be_visible()
-        assert top_of(summary) == before
+        assert summary.bounding_box()["y"] == before
         sign.click()
         expect(page.locator(".items").get_by_text("answer62")).to_be_in_viewport()
         expect(sign).to_have_count(0)
@@ -140,7 +141,7 @@ def test_a_scrolled_list_stays_put_when_a_session_arrives(home, visit):
         before = top_of(row)
         claude(home.claude, 99, lately([prompt(500, "The newest")]))
         expect(page.get_by_role("button", name="Newer sessions")).to_be_visible()
-        assert top_of(row) == before
+        assert row.bounding_box()["y"] == before
         expect(row).to_be_focused()
 
 
