@@ -34,6 +34,9 @@ def test_the_interrupted_turn_is_continued_after_the_reset(crew, subscription, a
     crew.start(agent, "Remember the quince", "--on-limit", "wait")
     reset = meet_limit(crew, agent, 10)
     crew.until("limited")
+    crew.run("send", 1, "--key", "Escape")
+    wait_until(lambda: crew.fleet.ls()[1]["evidence"][1]["source"] != "screen")
+    crew.run("send", 1, "--no-enter", "--force", "delete the half-typed")
     wait_until(lambda: crew.fleet.ls()[1]["resetsAt"] == times.iso(reset * 1000))
     assert "ontinuing automatically" not in crew.run("peek", 1).out  # or Claude Code would continue it a second time
     reply = crew.json("wait", 1, "--timeout", "60s")["reply"]
@@ -41,6 +44,7 @@ def test_the_interrupted_turn_is_continued_after_the_reset(crew, subscription, a
     assert not call.was_limited
     assert reply == call.text
     assert in_order(crew.sent_with(AFTER_RESET), "quince", "medlar", AFTER_RESET)
+    assert "half-typed" not in crew.sent_with(AFTER_RESET)
 
 
 @pytest.mark.parametrize(("agent", "other"), [("claude", "codex"), ("codex", "claude")])

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.api import serving
 from tests.support.fleet import git, is_alive
 from tests.support.home import tree, wait_until, write
 from tests.support.terminal import pane
@@ -24,6 +25,19 @@ def settings(home):
     codex = tomllib.loads((home.codex / "config.toml").read_text())
     codex.pop("tui", None)  # Codex notes there which tips it has shown
     return codex, (home.claude / "settings.json").read_bytes(), (home.pi / "models.json").read_bytes()
+
+
+def refuses_text_at_each_choice(crew, home):
+    """Codex drops such text, and Claude Code puts it in its input box. Either way, Enter would not mean it."""
+    with serving(home) as server:
+        for cause, key in (("takes no text", "Up"), ("did not take the text", "Down")):
+            question = server.get("/v1/runs/1/screen", server.acting)["question"]
+            assert "Please ASK_FIRST" not in question["text"]
+            answer = {"question": question["id"], "text": "no, do not"}
+            assert cause in server.post("/v1/runs/1/answer", answer, 409)["error"]
+            wait_until(lambda: "no, do" not in crew.run("peek", 1).out)
+            question = server.get("/v1/runs/1/screen", server.acting)["question"]
+            server.post("/v1/runs/1/answer", {"question": question["id"], "key": key})
 
 
 @pytest.mark.parametrize("agent", NAMES)
@@ -43,6 +57,7 @@ def test_a_run_works_waits_and_resumes_after_a_reboot(crew, home, agent):
         crew.until("waiting")
         time.sleep(1)  # a question ignores keys for a moment
         crew.run("send", 1, "no, do not", status=3)
+        refuses_text_at_each_choice(crew, home)
         assert not (fleet.project / "note.txt").exists()
         crew.run("send", 1, {"claude": "1", "codex": "y"}[agent])
         crew.until("idle")
@@ -70,8 +85,12 @@ def test_escape_leaves_it_idle_and_an_api_error_leaves_it_failed(crew, agent):
     assert crew.fleet.ls()[1]["activity"] == "working"
     crew.run("send", 1, "--key", "Escape")
     crew.until("idle")
-    crew.run("send", 1, "--key", "C-u")  # Claude Code puts the prompt back for editing
-    crew.run("send", 1, "FAIL_REQUEST")
+    if agent == "claude":  # which puts the prompt back for editing
+        wait_until(lambda: "❯\xa0HOLD_REPLY" in crew.run("peek", 1).out)
+        assert "has unsent text" in crew.run("send", 1, "FAIL_REQUEST", status=3).err
+        crew.run("send", 1, "--key", "C-u")
+    crew.run("send", 1, "--no-enter", "FAIL_")
+    crew.run("send", 1, "REQUEST")
     crew.fleet.shows(1, "scripted failure")
     assert "ended in an error" in crew.run("wait", 1, "--timeout", "40s", status=1).err
     assert crew.fleet.ls()[1]["activity"] == "failed"

@@ -58,6 +58,8 @@ def test_the_conversation_the_commits_and_the_uncommitted_work_arrive(fleet, the
     assert (tree / ".env").exists()
     assert "moved to box, where it is run 1" in fleet.run("ls").out
     assert "was moved to box" in fleet.run("resume", 1, status=3).err
+    assert "may be out of date" in fleet.run("merge", 1, "--commit", "Stale", status=3).err
+    assert "It is run 1 on box" in fleet.run("send", 1, "Hello", status=1).err
 
 
 def test_a_clone_that_is_there_gets_a_worktree_and_keeps_its_own_branches(fleet, there):

@@ -187,6 +187,16 @@ def test_an_answer_is_refused_once_another_question_has_opened(home, fleet, scri
     assert heard(home) == ["ASK and ASK", "answer 2"]
 
 
+def test_text_is_refused_by_a_question_that_enter_would_approve(home, fleet, scripted_claude):
+    fleet.json("new", "claude", "--prompt", "Please ASK")
+    with serving(home) as server:
+        question = wait_until(lambda: screen(server)["question"])
+        assert [choice["selected"] for choice in question["choices"]] == [True, False]
+        refusal = server.post("/v1/runs/1/answer", {"question": question["id"], "text": "No, do not"}, 409)
+    assert "takes no text" in refusal["error"]
+    assert heard(home) == ["Please ASK"]
+
+
 def test_a_double_tap_answers_one_question(home, fleet, scripted_claude):
     write(home.path / "slow", b"")
     fleet.json("new", "claude", "--prompt", "ASK and ASK")

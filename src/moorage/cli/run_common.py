@@ -14,7 +14,7 @@ from click.shell_completion import CompletionItem
 from moorage import store
 from moorage.cli import common, terminal
 from moorage.core import codec, times
-from moorage.core.errors import InvalidInput, MoorageError
+from moorage.core.errors import InvalidInput, MoorageError, NotFound
 from moorage.core.text import one_line, terminal_safe
 from moorage.runs import records
 from moorage.runs.records import LAUNCH_VARIABLE, Run
@@ -129,7 +129,12 @@ def open_run(name: str) -> Iterator[tuple[Supervisor, Run]]:
 def open_runs(names: Sequence[str]) -> Iterator[tuple[Supervisor, list[Run]]]:
     """Do as `open_run` does for several runs. If any name is wrong, this raises before anything is done."""
     with open_supervisor() as supervisor:
-        runs = [records.find(supervisor.database, name) for name in names]
+        try:
+            runs = [records.find(supervisor.database, name) for name in names]
+        except NotFound as error:
+            if len(names) > 1:
+                error.hint = f"Nothing was done to the others. {error.hint}"
+            raise
         yield supervisor, list({run.id: run for run in runs}.values())
 
 

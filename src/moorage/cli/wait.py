@@ -55,7 +55,7 @@ def wait_command(
             else:
                 run_common.say(f"{run.num} {run.name} {outcome.reached}" if is_list else outcome.reached)
                 if text := words["question"].text if words["question"] else words["reply"]:
-                    terminal.note(terminal_safe(text))
+                    terminal.note(terminal_safe(f"{run}:\n{text}" if is_list else text))
             if outcome.error:
                 terminal.note(f"moorage: {outcome.error}")
                 errors.append(outcome.error)

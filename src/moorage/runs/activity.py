@@ -89,8 +89,8 @@ def follow_session(run: Run) -> Run:
     if not transcripts:
         return run
     session_id, path = transcripts.popitem()
-    if path is None:
-        path = next(map(str, launcher.transcripts(session_id)), None)
+    if path is None or not os.path.exists(path):  # a session that is resumed in another folder keeps its old file
+        path = next(map(str, launcher.transcripts(session_id)), path)
     return replace(run, session_id=session_id, transcript=path, earlier=transcripts)
 
 

@@ -139,5 +139,7 @@ def _examine_or_refuse(supervisor: Supervisor, run: Run, workspace: Workspace, f
     risks = work.at_risk()
     if risks and not force:
         hint = f"{progress} With --force, this is saved first, and `moorage resume {run.num}` brings it back."
+        if run.moved:
+            hint = f"{progress} It was moved to {run.moved.host}. With --force, a copy of this is saved here first."
         raise Refused(f"the worktree of {run} holds:\n" + "\n".join(f"  {risk}" for risk in risks), hint=hint)
     return work

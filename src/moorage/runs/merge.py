@@ -78,7 +78,7 @@ def commit(supervisor: Supervisor, run: Run, message: str, into: str | None = No
     if not message.strip():
         raise InvalidInput("the commit's message is empty", hint="Nothing was changed. Say what the work does.")
     with supervisor.lock_run(run) as run:
-        workspace, _, base = _branches(_require_local(run), into)
+        workspace, _, base = _branches(_require_latest_work(run), into)
         top = workspace.path
         if git.branch_tip(workspace.repository, base) is None:
             raise NotFound(f"there is no local branch {base}", hint="Name one to merge into with --into.")
@@ -107,7 +107,7 @@ def commit(supervisor: Supervisor, run: Run, message: str, into: str | None = No
 
 def merge(run: Run, *, into: str | None = None, squash: bool = False, message: str | None = None) -> Merged:
     """Merge the run's branch into its base. The result is computed outside any checkout, then fast-forwarded to."""
-    workspace, branch, base = _branches(_require_local(run), into)
+    workspace, branch, base = _branches(_require_latest_work(run), into)
     repository = workspace.repository
     tip, base_tip = git.branch_tip(repository, branch), git.branch_tip(repository, base)
     if tip is None and base_tip and workspace.merged_tip:
@@ -169,6 +169,12 @@ def _require_local(run: Run) -> Run:
     if not run.is_local:
         raise MoorageError(f"{run} is a run of another machine, {run.machine}", hint="Do it there.")
     return run
+
+
+def _require_latest_work(run: Run) -> Run:
+    if run.moved:
+        raise Refused(f"{run} was moved, so its work here may be out of date", hint=run.how_to_reach_copy())
+    return _require_local(run)
 
 
 def _count_uncommitted(workspace: Workspace) -> int:

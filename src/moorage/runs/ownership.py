@@ -94,7 +94,7 @@ def owned_pane(run: Run, *, live: bool = True) -> Pane:
     verdict = classify(run)
     if verdict.kind == "unverifiable":
         raise Unproven(f"cannot tell that the pane of {run} is ours: {verdict.why}", hint=verdict.hint)
-    hint = f"`moorage resume {run.num}` starts it again."
+    hint = run.how_to_reach_copy() if run.moved else f"`moorage resume {run.num}` starts it again."
     if verdict.kind == "foreign":
         raise Refused(f"{run} is not running: {verdict.why}", hint=hint)
     if not (run.pane and verdict.pane_info) or (live and not verdict.alive):

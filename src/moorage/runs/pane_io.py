@@ -5,13 +5,14 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Literal
 
 from moorage.agents import AGENTS
 from moorage.core import times
 from moorage.core.errors import InvalidInput, MoorageError, Refused
 from moorage.core.text import terminal_safe
 from moorage.platform import processes
-from moorage.runs import records, tmux
+from moorage.runs import drafts, records, tmux
 from moorage.runs.activity import LIMIT_MENU, launcher_of_run
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.observe import Observed, observe
@@ -19,6 +20,8 @@ from moorage.runs.ownership import classify, owned_pane
 from moorage.runs.records import Pane, Run
 from moorage.runs.supervisor import Supervisor
 from moorage.store.scrub import ERASED_MARKER_FILE
+
+CHOOSE_FIRST = "Choose one of its answers first. To refuse, choose No or press Escape, and then send your text."
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NAMED_KEYS = "Enter|Escape|Tab|BTab|Space|BSpace|Up|Down|Left|Right|Home|End|PageUp|PageDown|DC|IC|F[1-9]|F1[0-2]"
@@ -32,6 +35,8 @@ _POLL_SECONDS = 0.1
 _START_SECONDS = 15
 _NOTICE_SECONDS = 3
 _SAVED_SCREEN_LINES = 2_000
+_FIELD_SECONDS = 2
+_UNSENT_MARKER_FILE = "unsent"  # it is there while the draft is one that `send --no-enter` typed
 
 
 def send(
@@ -40,7 +45,12 @@ def send(
     """Paste `text` and press Enter, then press `keys`. Return once the agent shows a change, or has had time to."""
     check_input(text, keys)
     with supervisor.lock_run(run) as run:
-        before = send_locked(run, text, keys, enter=enter, force=force)
+        files = LaunchFiles(run)
+        adds_to_draft = force or not enter or files.text(_UNSENT_MARKER_FILE) == "yes"
+        before = send_locked(run, text, keys, enter=enter, force=force, on_draft="add" if adds_to_draft else "refuse")
+        is_sent = enter or "enter" in map(str.lower, keys)
+        if (text and not is_sent) or (is_sent and adds_to_draft):
+            files.write(_UNSENT_MARKER_FILE, b"no" if is_sent else b"yes")
     if enter or keys:
         wait_for_notice(before)
 
@@ -61,11 +71,13 @@ def send_locked(
     *,
     enter: bool = True,
     force: bool = False,
+    on_draft: Literal["refuse", "add", "put aside"] = "refuse",
     check: Callable[[Observed], None] = lambda observed: None,
 ) -> Observed:
     """Type into a run whose lock the caller holds, and return it as it was just before.
 
-    `check` is called at the last moment before anything is typed, and may raise.
+    `on_draft` says what to do if unsent text is in the way. `check` is called at the last moment before anything is typed,
+    and may raise.
     """
     text = text.replace("\r\n", "\n")
     records.require_accepted(run)
@@ -75,6 +87,12 @@ def send_locked(
         raise Refused(f"{run} is suspended, so its shell would get the keys", hint="Attach, and type `fg`.")
     if text and enter and _has_limit_menu(before):
         before = _close_limit_menu(run, pane)
+    if text and on_draft == "put aside":
+        _put_draft_aside(run, pane)
+    is_typing = text or any(len(key) == 1 for key in keys)
+    if is_typing and on_draft != "add" and drafts.has_draft(run, pane):
+        hint = f"Send it with Enter, or clear it with Ctrl+U, as `moorage send {run.num} --key C-u` does."
+        raise Refused(f"{run} has unsent text in its input box, so nothing was added to it", hint=hint)
     check(before)
     if before.activity == "waiting" and text and not force:
         # A menu ignores pasted text, so the Enter after "no" would choose its first answer, which is often yes.
@@ -94,6 +112,19 @@ def send_locked(
     for key in keys:
         _press(run, pane, key)
     return before
+
+
+def fill_field(run: Run, text: str, check: Callable[[Observed], None]) -> None:
+    """Type into the text field of an open question. Raise if the text does not appear there, as in a plain menu."""
+    pane = owned_pane(run)
+    echoes = _count_echoes(pane, text)
+    send_locked(run, text, enter=False, force=True, check=check)
+    is_shown = _wait_for_echo(pane, text, echoes, _FIELD_SECONDS)
+    if drafts.has_draft(run, pane):  # the input box has taken it, and would take the next keys too
+        _press(run, pane, "BSpace", repeats=len(text))
+    elif is_shown:
+        return
+    raise Refused(f"the question of {run} did not take the text", hint=CHOOSE_FIRST)
 
 
 def wait_for_notice(before: Observed) -> None:
@@ -157,10 +188,19 @@ def attach_command(run: Run) -> tuple[list[str], dict[str, str]]:
     return tmux.command(pane.socket, tmux.guarded_command(pane, [verb, "-t", str(pane.id)])), variables
 
 
-def _press(run: Run, pane: Pane, key: str) -> None:
-    commands = ["copy-mode", "-q", "-t", str(pane.id)], ["send-keys", "-t", str(pane.id), "--", key]
+def _press(run: Run, pane: Pane, key: str, repeats: int = 1) -> None:
+    commands = ["copy-mode", "-q", "-t", str(pane.id)], ["send-keys", "-N", str(repeats), "-t", str(pane.id), "--", key]
     _require_done(run, tmux.call_if_ours(pane, *commands, also=[_PANE_IS_ALIVE, ("pane_synchronized", 0)]))
     time.sleep(_POLL_SECONDS)
+
+
+def _put_draft_aside(run: Run, pane: Pane) -> None:
+    launcher = launcher_of_run(run)
+    if launcher and launcher.put_aside_key and drafts.has_draft(run, pane):
+        _press(run, pane, launcher.put_aside_key)
+        deadline = time.monotonic() + _ECHO_SECONDS
+        while drafts.has_draft(run, pane) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
 
 
 def _has_limit_menu(observed: Observed) -> bool:
@@ -205,18 +245,26 @@ def _paste_before_enter(run: Run, pane: Pane, text: str) -> None:
 
     A busy agent reads a paste late, so the pause starts once its screen shows the end of the text, or a placeholder.
     """
-    tail = _letters(text)[-_TAIL_LETTERS:]
-
-    def echo_counts() -> tuple[int, int]:
-        screen = _letters(_capture(pane, 0) or "")
-        return screen.count(tail), screen.count("paste")
-
-    before = echo_counts() if run.agent in AGENTS else None
+    echoes = _count_echoes(pane, text) if run.agent in AGENTS else None
     _paste_text(run, pane, text)
-    deadline = time.monotonic() + _ECHO_SECONDS
-    while before and echo_counts() == before and time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS / 2)
+    if echoes:
+        _wait_for_echo(pane, text, echoes, _ECHO_SECONDS)
     time.sleep(_PASTE_PAUSE_SECONDS)
+
+
+def _count_echoes(pane: Pane, text: str) -> tuple[int, int]:
+    """Return how often the screen shows the end of a text, and how often a placeholder for a paste."""
+    screen = _letters(_capture(pane, 0) or "")
+    return screen.count(_letters(text)[-_TAIL_LETTERS:]), screen.count("paste")
+
+
+def _wait_for_echo(pane: Pane, text: str, before: tuple[int, int], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while _count_echoes(pane, text) == before:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_POLL_SECONDS / 2)
+    return True
 
 
 def _letters(text: str) -> str:

@@ -15,6 +15,9 @@ from moorage.runs.supervisor import Supervisor
 
 _RULE = re.compile(r"\s*[╭┌]?[─▔]{20,}[╮┐]?")
 _CHOICE = re.compile(r"[\s│❯›>●○→]*([1-9])[.)] +(.*?)[\s│]*")
+_SELECTED = re.compile(r"[\s│]*[❯›>●→]")
+_APPROVAL = re.compile(r"(Yes|Allow|Approve|Trust)\b")
+_TRANSCRIPT_ITEM = re.compile("[•■✗✔] ")  # Codex draws no border, but indents all of a dialog's text
 _SPINNER = re.compile("[\u2800-\u28ff]")
 _MOST_LINES = 30
 _CLOSING_SECONDS = 1.5
@@ -23,6 +26,7 @@ _CLOSING_SECONDS = 1.5
 class Choice(Struct):
     key: str
     label: str
+    selected: bool  # Enter chooses it. In some menus, `key` only selects a choice
 
 
 class Question(Struct):
@@ -43,7 +47,7 @@ def current(observed: Observed, screen: str | None = None) -> Question | None:
 
 
 def answer(supervisor: Supervisor, run: Run, question_id: str, text: str, keys: Sequence[str]) -> None:
-    """Type `text` without Enter, and press `keys`, but only if the question with that id is still the open one."""
+    """Type `text` without Enter, or press `keys`, but only if the question with that id is still the open one."""
     pane_io.check_input(text, keys)
 
     def require_same_question(observed: Observed) -> None:
@@ -51,9 +55,14 @@ def answer(supervisor: Supervisor, run: Run, question_id: str, text: str, keys: 
         if question is None or question.id != question_id:
             change = "no longer has that question open" if question is None else "now shows another question"
             raise Refused(f"{run} {change}, so nothing was typed", hint="Look at it again.")
+        if text and any(choice.selected and _APPROVAL.match(choice.label) for choice in question.choices):
+            raise Refused(f"the question of {run} takes no text, and Enter would approve", hint=pane_io.CHOOSE_FIRST)
 
     with supervisor.lock_run(run) as run:
-        pane_io.send_locked(run, text, keys, enter=False, force=True, check=require_same_question)
+        if text:
+            pane_io.fill_field(run, text, require_same_question)
+        else:
+            pane_io.send_locked(run, "", keys, enter=False, check=require_same_question)
         # Keep the lock until the screen has changed, or a second tap would pass the check and answer what comes next.
         deadline = time.monotonic() + _CLOSING_SECONDS
         while time.monotonic() < deadline and (question := current(observe(run))) and question.id == question_id:
@@ -80,7 +89,8 @@ def _dialog(screen: list[str]) -> list[str]:
     firsts = [number for number, line in enumerate(lines) if (match := _CHOICE.fullmatch(line)) and match[1] == "1"]
     above_choices = lines[: firsts[-1]] if firsts else lines[:-3]
     borders = [number for number, line in enumerate(above_choices) if _RULE.fullmatch(line)]
-    return lines[borders[-1] + 1 :] if borders else lines[-_MOST_LINES:]
+    borders += [number for number, line in enumerate(above_choices) if _TRANSCRIPT_ITEM.match(line)]
+    return lines[max(borders) + 1 :] if borders else lines[-_MOST_LINES:]
 
 
 def _choices(lines: list[str]) -> list[Choice]:
@@ -89,10 +99,10 @@ def _choices(lines: list[str]) -> list[Choice]:
     label_column = None  # while a choice can go on in the next line
     for line in lines:
         match = _CHOICE.fullmatch(line)
-        if match and match[1] == "1":
-            choices = []
-        if match and int(match[1]) == len(choices) + 1:
-            choices.append(Choice(match[1], match[2]))
+        if match:
+            if choices and int(match[1]) != int(choices[-1].key) + 1:
+                choices = []
+            choices.append(Choice(match[1], match[2], selected=_SELECTED.match(line) is not None))
             label_column = match.start(2)
         elif label_column and not line[:label_column].strip(" │"):
             choices[-1].label += f" {line.strip(' │')}"

@@ -171,6 +171,13 @@ class Run(Struct, frozen=True, kw_only=True):
         own = [*self.earlier.items(), (self.session_id, self.transcript)]
         return [*self.handed_from, *(Visit(self.agent, session_id, path) for session_id, path in own if session_id)]
 
+    def how_to_reach_copy(self) -> str:
+        """Return the advice for someone who tries to use a run that has been moved."""
+        assert self.moved
+        if not self.moved.is_confirmed:
+            return f"`moorage resume {self.num}` finds out where it is."
+        return f"It is run {self.moved.num} on {self.moved.host}. Use it there, or move it back from there."
+
     def is_alive(self) -> bool | None:
         """Return whether any process of the last launch is alive, or None if that is unknown."""
         if self.pane is None:

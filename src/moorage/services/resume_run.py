@@ -117,7 +117,8 @@ def fork(
     if not source.is_local:
         raise MoorageError(f"{source} is a run of another machine, {source.machine}", hint="Do it there.")
     if not os.path.isdir(source.cwd):
-        raise NotFound(f"the folder of {source} is gone", hint=f"`moorage resume {source.num}` brings a worktree back.")
+        hint = source.how_to_reach_copy() if source.moved else f"`moorage resume {source.num}` brings a worktree back."
+        raise NotFound(f"the folder of {source} is gone", hint=hint)
     launcher = activity.launcher_of_run(source)
     if launcher and not launcher.can_fork:
         raise InvalidInput(

@@ -61,7 +61,7 @@ def _act(supervisor: Supervisor, observed: Observed) -> None:
     run = records.amend(database, run, handled_limit=times.now(), limit_tries=run.limit_tries + 1)
     try:
         if policy == limit_policy.WAIT:
-            pane_io.send_locked(run, AFTER_RESET)
+            pane_io.send_locked(run, AFTER_RESET, on_draft="put aside")
             records.log(
                 database, run, f"Continued the turn after a usage limit (try {run.limit_tries} of {most_tries})."
             )

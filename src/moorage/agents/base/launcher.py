@@ -80,6 +80,9 @@ class Launcher(ABC):
     reports_failures: ClassVar[bool] = True
     reports_limits: ClassVar[bool] = False  # if true, it tells a usage limit from other failures
     limit_menu: ClassVar[str | None] = None  # a screen pattern for the menu that it opens at one, which Escape closes
+    # The key that takes unsent text out of its input box without losing it. Only agents that draw that box between
+    # two rules have one, because only there can Moorage see such text.
+    put_aside_key: ClassVar[str | None] = None
     # If true, it understands a bracketed paste even while it has that terminal mode switched off.
     always_reads_pastes: ClassVar[bool] = False
     looks_ready_early: ClassVar[bool] = False  # if true, it is ready only once it has written to its transcript

@@ -40,6 +40,7 @@ _USAGE_LIMIT = r"You.ve (hit|reached) your .{0,40}limit|(Claude AI usage|[\w -]{
 class ClaudeLauncher(Launcher):
     reports_limits = True
     limit_menu = "Stop and wait for limit to reset"
+    put_aside_key = "C-s"  # the text comes back after the next prompt
     hooks: ClassVar[dict[str, Activity]] = {
         "SessionStart": "idle",
         "UserPromptSubmit": "working",

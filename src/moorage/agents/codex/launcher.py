@@ -27,6 +27,7 @@ _HOOK_SECONDS = 3
 class CodexLauncher(Launcher):
     takes_url_as_argument = True
     reports_limits = True
+    put_aside_key = "C-c"  # the text goes into the history that Up recalls
     hooks: ClassVar[dict[str, Activity]] = {
         "SessionStart": "working",  # it comes with the first prompt
         "UserPromptSubmit": "working",

@@ -1,5 +1,6 @@
 // What a view shows in place of its content: that it is empty, is loading, or has failed.
 
+import { access } from "./api.js";
 import { h } from "./dom.js";
 
 // `Backticks` in a text mark a command.
@@ -18,7 +19,7 @@ export function errorMessage(error, retry) {
 
 export function restartAdvice() {
   const isLocal = ["localhost", "127.0.0.1", "[::1]"].includes(location.hostname) && location.protocol === "http:";
-  return isLocal ? `If it has stopped, run \`moorage web --port ${location.port || 80}\`.` : "If it has stopped, start it again on its machine.";
+  return isLocal ? `If it has stopped, run \`moorage web --port ${location.port || 80}${access.mayAct ? " --act" : ""}\`.` : "If it has stopped, start it again on its machine.";
 }
 
 export const missingSession = (hint = "") => statusMessage("This session is not in the store.", hint, h("a", { href: "#/" }, "List the sessions"));

@@ -9,7 +9,7 @@ import * as formatting from "./formatting.js";
 
 const POLL_MS = 500;
 const READING_MS = 700; // A tap that lands sooner than this after a question appears was meant for something else.
-const KEYS = [["Up", "↑"], ["Down", "↓"], ["Enter", "Enter"], ["Escape", "Esc"], ["Tab", "Tab"], ["Space", "Space"], ["C-c", "Ctrl+C"]];
+const KEYS = [["Up", "↑"], ["Down", "↓"], ["Enter", "Enter"], ["Escape", "Esc"], ["Tab", "Tab"], ["Space", "Space"], ["C-u", "Ctrl+U"], ["C-c", "Ctrl+C"]];
 
 // A terminal's rules and padding are as wide as its window, which a phone is not.
 const narrowed = (text) => text.replace(/([─╌━▔▁═])\1{24,}/g, (_, rule) => rule.repeat(24)).replace(/ {12,}/g, "  ");
@@ -58,7 +58,7 @@ export function createConsole(path, draw, signal) {
   function controls(question) {
     const busy = { "aria-disabled": (isSending || (question && isReading)) && "true" };
     const keyButton = ([key, label]) => h("button", { type: "button", title: `Press ${label} in the run`, onclick: () => send(question, { key }), ...busy }, label);
-    const choiceButton = ({ key, label }) => h("button", { key, onclick: () => send(question, { key }), ...busy }, h("b", {}, key), formatting.visible(label));
+    const choiceButton = ({ key, label, selected }) => h("button", { key, onclick: () => send(question, { key: selected ? "Enter" : key }), ...busy }, h("b", {}, key), formatting.visible(label));
 
     function onsubmit(event) {
       event.preventDefault();
@@ -70,7 +70,7 @@ export function createConsole(path, draw, signal) {
       if (event.key === "Enter" && !event.shiftKey && !event.isComposing && !question && matchMedia("(pointer: fine)").matches) onsubmit(event);
     }
 
-    const placeholder = question ? "Or type an answer" : "Message the agent";
+    const placeholder = question ? "Text, if the question has a field for it" : "Message the agent";
     return [
       question && h("section.question", { "aria-label": "Its question" },
         h("pre", {}, formatting.visible(narrowed(question.text))),

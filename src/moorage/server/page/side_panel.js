@@ -56,6 +56,7 @@ export function createSidePanel({ choice, linkTo, draw }, signal) {
 
   function choose(name) {
     [tab, words] = [name, ""];
+    updateParams({ find: "" }, { replace: true });
     resources[name]?.schedule();
     draw();
   }

@@ -1,5 +1,7 @@
 """Finding out what became of a move whose last answer was lost."""
 
+import os
+
 from msgspec.structs import replace
 
 from moorage.core.errors import MoorageError, Refused, Unproven
@@ -46,6 +48,8 @@ def require_not_moved(supervisor: Supervisor, run: Run) -> Run:
     """Return a locked run, or raise if it is, or may be, on another machine now."""
     run = settle(supervisor, run)
     if run.moved:
-        hint = f"Move it back from there. To go on here from where it left, use `moorage fork {run.num}`."
+        hint = "Move it back from there."
+        if os.path.isdir(run.cwd):
+            hint += f" To go on here from where it left, use `moorage fork {run.num}`."
         raise Refused(f"{run} was moved to {run.moved.host}, where it is run {run.moved.num}", hint=hint)
     return run
