@@ -34,8 +34,9 @@ def test_the_interrupted_turn_is_continued_after_the_reset(crew, subscription, a
     crew.start(agent, "Remember the quince", "--on-limit", "wait")
     reset = meet_limit(crew, agent, 10)
     crew.until("limited")
-    crew.run("send", 1, "--key", "Escape")
-    wait_until(lambda: crew.fleet.ls()[1]["evidence"][1]["source"] != "screen")
+    if agent == "claude":
+        crew.fleet.shows(1, "Stop and wait")
+        crew.run("send", 1, "--key", "Escape")
     crew.run("send", 1, "--no-enter", "--force", "delete the half-typed")
     wait_until(lambda: crew.fleet.ls()[1]["resetsAt"] == times.iso(reset * 1000))
     assert "ontinuing automatically" not in crew.run("peek", 1).out  # or Claude Code would continue it a second time

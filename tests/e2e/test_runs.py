@@ -31,12 +31,12 @@ def refuses_text_at_each_choice(crew, home):
     """Codex drops such text, and Claude Code puts it in its input box. Either way, Enter would not mean it."""
     with serving(home) as server:
         for cause, key in (("takes no text", "Up"), ("did not take the text", "Down")):
-            question = server.get("/v1/runs/1/screen", server.acting)["question"]
+            question = server.ask("GET", "/v1/runs/1/screen", server.acting).body["question"]
             assert "Please ASK_FIRST" not in question["text"]
             answer = {"question": question["id"], "text": "no, do not"}
             assert cause in server.post("/v1/runs/1/answer", answer, 409)["error"]
             wait_until(lambda: "no, do" not in crew.run("peek", 1).out)
-            question = server.get("/v1/runs/1/screen", server.acting)["question"]
+            question = server.ask("GET", "/v1/runs/1/screen", server.acting).body["question"]
             server.post("/v1/runs/1/answer", {"question": question["id"], "key": key})
 
 

@@ -76,8 +76,8 @@ def send_locked(
 ) -> Observed:
     """Type into a run whose lock the caller holds, and return it as it was just before.
 
-    `on_draft` says what to do if unsent text is in the way. `check` is called at the last moment before anything is typed,
-    and may raise.
+    `on_draft` says what to do if unsent text is in the way.
+    `check` is called at the last moment before anything is typed, and may raise.
     """
     text = text.replace("\r\n", "\n")
     records.require_accepted(run)
@@ -132,7 +132,9 @@ def wait_for_notice(before: Observed) -> None:
     deadline = time.monotonic() + (_NOTICE_SECONDS if before.signs else 0)
     while time.monotonic() < deadline:
         after = observe(before.run)
-        if after.is_over or (after.signs and _progress_marker(after) != _progress_marker(before)):
+        # Before the first turn, a title can flicker while the agent loads, and only its screen says "idle" after that.
+        is_only_title = [sign.source for sign in after.signs] == ["pane title"] and before.signs[0].source == "screen"
+        if after.is_over or (after.signs and not is_only_title and _progress_marker(after) != _progress_marker(before)):
             break
         time.sleep(_POLL_SECONDS / 2)
 
