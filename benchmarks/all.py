@@ -6,7 +6,7 @@ import sys
 
 from benchmarks.harness import ROOT
 
-NAMES = ("history", "library", "langgraph", "runs", "server", "screens", "proxy", "recall", "code")
+NAMES = ("history", "library", "langgraph", "tenants", "runs", "server", "screens", "proxy", "recall", "code")
 PAGE = ROOT / "docs/benchmarks.md"
 _TABLE = re.compile(r"(?:^\|.*\n)+", re.MULTILINE)
 

@@ -67,3 +67,37 @@ def test_a_conversation_with_a_tool_continues_after_its_process_is_killed(home, 
     assert {name: total[name] for name in turns[0].bill} == {n: sum(c.bill[n] for c in turns) for n in turns[0].bill}
     assert total["unpricedTokens"] == 0
     assert total["costMicros"] > 0
+
+
+_CLAUDE_TURNS = """
+import asyncio, contextlib, uuid, moorage
+from claude_agent_sdk import ClaudeAgentOptions, project_key_for_directory, query
+from moorage.adapters.claude_agent import MoorageSessionStore
+
+async def main(mirror):
+    session = {"project_key": project_key_for_directory("."), "session_id": str(uuid.uuid4())}
+
+    async def one_turn(prompt, fails=False):
+        with contextlib.suppress(ZeroDivisionError):
+            async with mirror.turn(session, key=prompt):
+                which = {"resume" if await mirror.load(session) else "session_id": session["session_id"]}
+                async for _ in query(prompt=prompt, options=ClaudeAgentOptions(session_store=mirror, **which)):
+                    pass
+                if fails:
+                    raise ZeroDivisionError
+
+    await one_turn("Quince")
+    await one_turn("Medlar", fails=True)
+    await one_turn("Medlar")
+
+asyncio.run(main(MoorageSessionStore(moorage.open())))
+"""
+
+
+def test_claude_code_does_not_see_a_turn_that_was_taken_back(home):
+    with provider() as server:
+        options = {"env": environment(home, server), "cwd": home.path, "stdin": subprocess.DEVNULL}
+        subprocess.run([sys.executable, "-c", _CLAUDE_TURNS], check=True, timeout=3 * PATIENCE, **options)
+    *_, last = (call for call in server.calls if "Reply" in call.text)
+    sent = " ".join(text for who, text in last.turns if who == "user")
+    assert (sent.count("Quince"), sent.count("Medlar")) == (1, 1)

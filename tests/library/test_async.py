@@ -162,3 +162,24 @@ def test_reads_continue_while_every_writer_waits_for_the_databases_lock(home):
             assert await writers == [[1]] * 20
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("backend", ["sqlite", "postgres"])
+def test_a_change_wakes_only_the_followers_of_its_user(target_on, backend, monkeypatch):
+    target = target_on(backend)
+
+    async def main():
+        async with moorage.open_async(target) as store, moorage.open_async(target) as other_worker:
+            polls, read = [], moorage.Store._changes
+            monkeypatch.setattr(moorage.Store, "_changes", lambda self, *a: polls.append(self._user) or read(self, *a))
+            session = await other_worker.for_user("0").create("s")
+            everybody = asyncio.create_task(store.changes(wait=30))
+            await asyncio.sleep(0.3)
+            own, *idle = (asyncio.create_task(store.for_user(str(user)).changes(wait=30)) for user in range(100))
+            await asyncio.sleep(0.3)
+            await session.set("n", 1)
+            assert [change.user for change in await own + await everybody] == ["0", "0"]
+            assert max(polls.count(str(user)) for user in range(1, 100)) <= 2
+        assert {type(error) for error in await asyncio.gather(*idle, return_exceptions=True)} == {moorage.Closed}
+
+    asyncio.run(main())

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from hashlib import sha256
 from itertools import chain, count
 from typing import TypeVar
 
 from xxhash import xxh3_64_hexdigest
 
+from moorage.adapters import _turn_writes
 from moorage.core import limits, times
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.indexes import projects
@@ -16,7 +18,7 @@ from moorage.library.committer import Target
 from moorage.library.editor import SessionEditor
 from moorage.library.session_lock import SessionLock
 from moorage.library.store import erase_under_lock
-from moorage.store import erasure, forks, library_commits, library_sessions, scrub, tags
+from moorage.store import erasure, forks, library_commits, library_sessions, scrub, tags, turns
 from moorage.store.database import Transaction
 from moorage.store.library_commits import Draft
 from moorage.store.library_sessions import Head, SessionInfo
@@ -32,6 +34,8 @@ class _SessionGone(Exception):
 
 
 class SessionDirectory:
+    follows_tip = True  # the SDK's conversation is the path to the session's tip
+
     def __init__(self, sdk: str, store: Store | AsyncStore, user: str | None) -> None:
         blocking: object = store._blocking if isinstance(store, AsyncStore) else store
         if not isinstance(blocking, Store):
@@ -40,6 +44,7 @@ class SessionDirectory:
         self._sdk = sdk
         self.core = blocking._core
         self.user = self._store._user
+        self.owner = self.user  # whose sessions it finds; a LangGraph call can name a user of its own
         self._last: tuple[Name, SessionInfo] | None = None  # a cache; a name keeps its session until that is erased
 
     def tag(self, kind: str, *parts: str) -> str:
@@ -48,6 +53,19 @@ class SessionDirectory:
     def label(self, name: Name) -> str:
         """Return the tag by which a session is found."""
         return self.tag(tags.SESSION, *name)
+
+    def queue_name(self, name: Name) -> str:
+        """Return the name of the queue in which a session's turns wait."""
+        return sha256(ascii((self._sdk, self.owner, name)).encode()).hexdigest()[:32]
+
+    def claim(self, name: Name) -> _turn_writes.Claim | None:
+        """Return the turn of that session that the caller is in, if any."""
+        claim = _turn_writes.current_claim(self.queue_name(name)) if _turn_writes.claims.get() else None
+        return claim if claim and claim.store == self.core.database.identity else None
+
+    def recording(self, editor: SessionEditor, name: Name) -> AbstractContextManager[_turn_writes.Note | None]:
+        """Make the block's writes part of the turn that the caller is in, if any."""
+        return _turn_writes.recording(editor, self.claim(name), self.label(name))
 
     def find(self, transaction: Transaction, name: Name) -> int | None:
         tag = tags.get(transaction, self.label(name))
@@ -73,7 +91,7 @@ class SessionDirectory:
             self._last = name, info
             with suppress(_SessionGone), self.core:
                 target = Target(self.core, info)
-                result: T = target.with_lock(self._edit, target, work, at, erases)
+                result: T = target.with_lock(self._edit, target, name, work, at, erases)
                 return result
             self._last = None
 
@@ -106,24 +124,32 @@ class SessionDirectory:
                     key = self._start(transaction, name, self.user or user, now)
                 tags.put(transaction, key, {self.label(name): label})
                 editor = SessionEditor(Draft.of(transaction, library_sessions.load(transaction, key, lock=True), now))
-                result = work(editor)
+                with self.recording(editor, name):
+                    result = work(editor)
                 editor.draft.finish()
-            self.core.notify_watchers()
+            self.core.followers.notify()
             return result
 
     def erase(self, name: Name, check: Callable[[Transaction], None] = lambda transaction: None) -> bool:
         """Erase a session for good, unless `check` raises. Return whether there was such a session."""
         if (info := self._read_info(name)) is None:
             return False
-        target = Target(self.core, info)
+        target, claim = Target(self.core, info), self.claim(name)
+
+        def prepare(transaction: Transaction) -> None:
+            check(transaction)
+            # A turn that clears its own session goes on.
+            if claim and (claim.is_over or not turns.bind(transaction, claim.ticket, None)):
+                raise _turn_writes.lost()
+
         with self.core:
             try:
-                target.with_lock(erase_under_lock, target, [], check)
+                target.with_lock(erase_under_lock, target, [], prepare)
+                was_there = True
             except NotFound:  # another caller has just erased it
-                return False
-            finally:
-                self.scrub()
-        return True
+                was_there = False
+            self.scrub()
+        return was_there
 
     def scrub(self) -> None:
         scrub.finish(self.core.database)
@@ -132,13 +158,21 @@ class SessionDirectory:
         return self.core.read(lambda transaction: self.find_info(transaction, name))
 
     def _edit(
-        self, lock: SessionLock, target: Target, work: Callable[[SessionEditor], T], at: int | None, erases: bool
+        self,
+        lock: SessionLock,
+        target: Target,
+        name: Name,
+        work: Callable[[SessionEditor], T],
+        at: int | None,
+        erases: bool,
     ) -> T:
         core = self.core
         lock_token = target.claim(lock)
         with core.database.write() as transaction:
+            erasures_before = None
             if erases:
                 erasure.lock_for_erasure(transaction)
+                erasures_before = scrub.serial(transaction)
             try:
                 head = library_commits.locked(transaction, target.key, lock_token)
             except NotFound:
@@ -147,9 +181,12 @@ class SessionDirectory:
                 raise _SessionGone
             library_commits.check_lease(head, None, lambda: core.lease_now(transaction))
             editor = SessionEditor(Draft.of(transaction, head, _plausible(at) or core.now()))
-            result = work(editor)
+            with self.recording(editor, name):
+                result = work(editor)
+            if erases and scrub.serial(transaction) != erasures_before:
+                _turn_writes.forget_texts(editor)
             editor.draft.finish()
-        core.notify_watchers()
+        core.followers.notify()
         return result
 
     def _was_rotated(self, transaction: Transaction, head: Head) -> bool:

@@ -15,9 +15,10 @@ _SDK = "langgraph"
 class ThreadDirectory(SessionDirectory):
     """Finds threads by id. A user's threads are the same whether the saver or the call names the user."""
 
+    follows_tip = False  # checkpoints point at the messages
+
     def __init__(self, store: Store | AsyncStore, user: str | None) -> None:
         super().__init__(_SDK, store, user)
-        self.owner = self.user  # whose threads it finds; with None, only `tagged` sees everybody's
 
     def of(self, user: str | None) -> "ThreadDirectory":
         """Return the directory for a call that names that user. The saver's own user takes precedence."""

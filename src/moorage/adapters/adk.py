@@ -3,15 +3,17 @@
 import asyncio
 import json
 from collections.abc import Iterator
+from functools import partial
 from hashlib import sha256
 from itertools import islice
-from typing import Any
+from typing import Any, Unpack
 from weakref import WeakValueDictionary
 
 from msgspec import msgpack
 
-from moorage.adapters._directory import Name, SessionDirectory
+from moorage.adapters._directory import Name, SessionDirectory, as_owner
 from moorage.adapters._extras import requiring_extra
+from moorage.adapters.turns import Turn, TurnOptions
 from moorage.formats.usage import sdk_reply
 from moorage.library import AsyncStore, Store, threads
 from moorage.library.editor import SessionEditor, stored_value
@@ -47,6 +49,12 @@ class MoorageSessionService(BaseSessionService):
         self._directory, self._model = SessionDirectory("adk", store, user), model
         self._append_locks: WeakValueDictionary[tuple[int, Name], asyncio.Lock] = WeakValueDictionary()
 
+    def turn(self, *, app_name: str, user_id: str, session_id: str, **options: Unpack[TurnOptions]) -> Turn:
+        """Return a turn of a session. Call the runner in its `async with` block."""
+        name = (app_name, user_id, session_id.strip())
+        create = partial(self._directory.change_or_start, name, lambda editor: None, user=user_id)
+        return Turn(self._directory, name, create, as_owner(user_id), **options)
+
     async def create_session(
         self, *, app_name: str, user_id: str, state: dict[str, Any] | None = None, session_id: str | None = None
     ) -> Session:
@@ -57,7 +65,7 @@ class MoorageSessionService(BaseSessionService):
                 raise AlreadyExistsError(f"Session with id {name[2]} already exists.")
             self._save_state(editor, name, state or {}, now)
 
-        await asyncio.to_thread(self._directory.change_or_start, name, create, user=user_id)
+        await threads.without_waiting(lambda: self._directory.change_or_start(name, create, user=user_id))
         if created := await self.get_session(app_name=app_name, user_id=user_id, session_id=name[2]):
             return created
         raise SessionNotFoundError(f"Session {name[2]} was deleted as it was made.")
@@ -78,22 +86,22 @@ class MoorageSessionService(BaseSessionService):
             session.events = list(islice(events, max_count))[::-1]
             return session
 
-        return await asyncio.to_thread(self._directory.core.read, get)
+        return await threads.read(lambda: self._directory.core.read(get))
 
     async def list_sessions(self, *, app_name: str, user_id: str | None = None) -> ListSessionsResponse:
         def read(transaction: Transaction) -> list[Session]:
             labels = self._directory.under(transaction, app_name, *([] if user_id is None else [user_id]))
-            sessions = [self._load_session(transaction, label.session, label.body)[0] for label in labels]
+            sessions = [self._load_session(transaction, label.session, label.body)[0] for label in labels if label.body]
             return sorted(sessions, key=lambda session: (session.last_update_time, session.user_id, session.id))
 
-        return ListSessionsResponse(sessions=await asyncio.to_thread(self._directory.core.read, read))
+        return ListSessionsResponse(sessions=await threads.read(lambda: self._directory.core.read(read)))
 
     async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
-        await asyncio.to_thread(self._directory.erase, (app_name, user_id, session_id.strip()))
+        await threads.without_waiting(lambda: self._directory.erase((app_name, user_id, session_id.strip())))
 
     async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
-        return await asyncio.to_thread(
-            self._directory.core.read, lambda transaction: self._shared_state(transaction, app_name, user_id)
+        return await threads.read(
+            lambda: self._directory.core.read(lambda transaction: self._shared_state(transaction, app_name, user_id))
         )
 
     async def append_event(self, session: Session, event: Event) -> Event:
@@ -110,8 +118,8 @@ class MoorageSessionService(BaseSessionService):
         name = (session.app_name, session.user_id, session.id)
         # Parallel agents share one session object, which has to be up to date before the next append is checked.
         async with self._append_locks.setdefault((id(asyncio.get_running_loop()), name), asyncio.Lock()):
-            result = await asyncio.to_thread(
-                self._directory.change, name, lambda editor: self._add(editor, session, complete)
+            result = await threads.without_waiting(
+                lambda: self._directory.change(name, lambda editor: self._add(editor, session, complete))
             )
             if result is None:
                 raise SessionNotFoundError(f"Session {session.id} not found.")

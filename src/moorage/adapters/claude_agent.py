@@ -4,20 +4,24 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import msgspec
 
 from moorage.adapters._directory import Name, SessionDirectory, ids_for
 from moorage.adapters._extras import requiring_extra
+from moorage.adapters._turn_writes import ABANDONED_LINES
+from moorage.adapters.turns import Turn, TurnOptions
 from moorage.agents.base.parser import FileRole
 from moorage.core import times
 from moorage.core.model import SessionName
 from moorage.formats.values import file_name
 from moorage.ingest import mirror
 from moorage.library import AsyncStore, Store
-from moorage.store import machines, sessions, sources, sync_commits, tags
+from moorage.library.editor import SessionEditor, stored_value
+from moorage.store import library_sessions, machines, sessions, sources, sync_commits, tags
 from moorage.store.database import Transaction
+from moorage.store.library_commits import Draft
 
 with requiring_extra("claude-agent"):
     from anyio import to_thread
@@ -45,6 +49,17 @@ class MoorageSessionStore(SessionStore):
 
     def __init__(self, store: Store | AsyncStore, *, user: str | None = None) -> None:
         self._directory = SessionDirectory("claude-agent", store, user)
+        self._directory.follows_tip = False  # the transcript's lines say what follows what
+
+    def turn(self, session: SessionKey, **options: Unpack[TurnOptions]) -> Turn:
+        """Return a turn of a session. Call `query` in its `async with` block, under asyncio."""
+
+        def create(transaction: Transaction) -> None:
+            transaction.lock("import")
+            created = self._session(transaction, _name(session), session["session_id"], "")[0]
+            self._join_turn(transaction, created, session, [])
+
+        return Turn(self._directory, _name(session), lambda: self._directory.core.write(create), **options)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         if entries:
@@ -57,7 +72,13 @@ class MoorageSessionStore(SessionStore):
         def load(transaction: Transaction) -> list[SessionStoreEntry] | None:
             session = self._directory.find(transaction, _name(key))
             lines = None if session is None else mirror.read(transaction, session)
-            return None if lines is None else [json.loads(line) for line in lines.split(b"\n")[:-1]]
+            if session is None or lines is None:
+                return None
+            entries = [json.loads(line) for line in lines.split(b"\n")[:-1]]
+            if abandoned := stored_value(transaction, session, ABANDONED_LINES):
+                entries = [entry for entry in entries if entry.get("uuid") not in abandoned]
+                return entries if any("uuid" in entry for entry in entries) else None
+            return entries
 
         return await self._read_on_thread(load)
 
@@ -87,6 +108,7 @@ class MoorageSessionStore(SessionStore):
         session, name = self._session(transaction, ("main", key["project_key"], session_id), session_id, "")
         folder = f"projects/{file_name(key['project_key'])}/{file_name(name.id)}"
         role = FileRole(name, f"{folder}.jsonl")
+        self._join_turn(transaction, session, key, [] if subpath else entries)
         if subpath:
             agent_id = subpath.rpartition("/")[2].removeprefix("agent-")
             session, own = self._session(transaction, _name(key), agent_id, name.scope or name.id)
@@ -105,6 +127,21 @@ class MoorageSessionStore(SessionStore):
             summary = label = fold_session_summary(json.loads(tag.body) if tag and tag.body else None, key, new)
             summary["mtime"] = max(times.now(), summary["mtime"] + 1)
         tags.put(transaction, session, {self._directory.label(_name(key)): json.dumps(label).encode()})
+
+    def _join_turn(
+        self, transaction: Transaction, session: int, key: SessionKey, entries: list[SessionStoreEntry]
+    ) -> None:
+        """Note new lines as part of the turn that the caller is in, if any."""
+        name = ("main", key["project_key"], key["session_id"])
+        if self._directory.claim(name):
+            head = library_sessions.load(transaction, session, lock=True)
+            editor = SessionEditor(Draft.of(transaction, head, self._directory.core.now()))
+            with self._directory.recording(editor, name) as note:
+                assert note
+                uuids = {tags.name("uuid", entry["uuid"]): entry["uuid"] for entry in entries if "uuid" in entry}
+                stored = tags.among(transaction, session, list(uuids))
+                note.lines += [uuid for tag, uuid in uuids.items() if tag not in stored]
+            editor.draft.finish()
 
     def _session(self, transaction: Transaction, name: Name, wanted_id: str, scope: str) -> tuple[int, SessionName]:
         """Find or create the session: the transcript's own, unless another project or user has mirrored that id."""

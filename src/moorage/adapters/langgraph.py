@@ -1,6 +1,5 @@
 """A checkpoint saver for LangGraph, sync and async."""
 
-import asyncio
 import json
 import os
 import random
@@ -9,15 +8,16 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, Unpack
 
 from moorage.adapters._extras import requiring_extra
 from moorage.adapters._graph_directory import ThreadDirectory
 from moorage.adapters._progress import Progress
 from moorage.adapters._sdk_database import snapshot
+from moorage.adapters.turns import Turn, TurnOptions
 from moorage.core import times
 from moorage.core.errors import AlreadyExists, InvalidInput
-from moorage.library import AsyncStore, Store
+from moorage.library import AsyncStore, Store, threads
 from moorage.library.editor import SessionEditor
 from moorage.store import library_sessions, scrub, tags
 from moorage.store.database import Transaction
@@ -58,6 +58,11 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         self._directory = ThreadDirectory(store, user)
         self._directory_for = lru_cache(_THREADS_REMEMBERED)(self._directory.of)
         self._memories = lru_cache(_THREADS_REMEMBERED)(lambda session, erasures: ThreadCache())
+
+    def turn(self, config: RunnableConfig, **options: Unpack[TurnOptions]) -> Turn:
+        """Return a turn of the thread that a config names. Call the graph in its `with` or `async with` block."""
+        create = partial(self._change, config, lambda editor: None)
+        return Turn(self._directory_for(_user(config)), (_thread(config),), create, **options)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._get(_thread(config), _namespace(config), get_checkpoint_id(config), _user(config))
@@ -182,7 +187,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         return (current or 0) + 1
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await asyncio.to_thread(self.get_tuple, config)
+        return await threads.read(lambda: self.get_tuple(config))
 
     async def alist(
         self,
@@ -193,7 +198,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
         tuples = self.list(config, filter=filter, before=before, limit=limit)
-        while checkpoint := await asyncio.to_thread(next, tuples, None):
+        while checkpoint := await threads.read(lambda: next(tuples, None)):
             yield checkpoint
 
     async def aput(
@@ -203,24 +208,24 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
+        return await threads.without_waiting(lambda: self.put(config, checkpoint, metadata, new_versions))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
+        await threads.without_waiting(lambda: self.put_writes(config, writes, task_id, task_path))
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await asyncio.to_thread(self.delete_thread, thread_id)
+        await threads.without_waiting(lambda: self.delete_thread(thread_id))
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await asyncio.to_thread(self.delete_for_runs, run_ids)
+        await threads.without_waiting(lambda: self.delete_for_runs(run_ids))
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
+        await threads.without_waiting(lambda: self.copy_thread(source_thread_id, target_thread_id))
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
+        await threads.without_waiting(lambda: self.prune(thread_ids, strategy=strategy))
 
     def _get(self, thread: str, namespace: str, checkpoint_id: str | None, user: str | None) -> CheckpointTuple | None:
         with self._directory.core, self._directory.core.database.read() as transaction:

@@ -1,22 +1,22 @@
 """A `Session` for the OpenAI Agents SDK."""
 
-import asyncio
 import json
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby, islice, takewhile
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 from weakref import WeakKeyDictionary
 
 from moorage.adapters._directory import Name, SessionDirectory
 from moorage.adapters._extras import requiring_extra
 from moorage.adapters._progress import Progress
 from moorage.adapters._sdk_database import snapshot
+from moorage.adapters.turns import Turn, TurnOptions
 from moorage.core import times
 from moorage.formats.usage import sdk_reply
 from moorage.formats.values import as_dict
-from moorage.library import AsyncStore, Store
+from moorage.library import AsyncStore, Store, threads
 from moorage.library.editor import SessionEditor
 from moorage.store import library_sessions, library_writes, payloads, tags, tree
 from moorage.store.database import Row, Transaction
@@ -92,6 +92,11 @@ class MoorageSession(SessionABC):
         # How many requests of each run need no more billing.
         self._accounted: WeakKeyDictionary[RunContextWrapper[Any], int] = WeakKeyDictionary()
 
+    def turn(self, **options: Unpack[TurnOptions]) -> Turn:
+        """Return a turn of this session. Call `Runner.run` in its `async with` block."""
+        create = partial(self._directory.change_or_start, self._name, lambda editor: None)
+        return Turn(self._directory, self._name, create, **options)
+
     # The SDK passes `wrapper`, which holds the run's usage, only if all four of these take it.
     async def get_items(self, limit: int | None = None, *, wrapper: _RunContext = None) -> list[TResponseInputItem]:
         if wrapper:  # a run starts with this call; an agent used as a tool inherits its caller's requests
@@ -100,10 +105,8 @@ class MoorageSession(SessionABC):
         max_count = resolve_session_limit(limit, self.session_settings)
         if window is not None:
             window.limit = max_count
-        return await asyncio.to_thread(
-            self._directory.core.read,
-            partial(self._last_items, _ALL if max_count is None or max_count < 0 else max_count),
-        )
+        read = partial(self._last_items, _ALL if max_count is None or max_count < 0 else max_count)
+        return await threads.read(lambda: self._directory.core.read(read))
 
     _windowed_get_items = get_items
 
@@ -247,4 +250,4 @@ def _scan(transaction: Transaction, head: Head, expected: int) -> Iterator[tree.
 
 async def _mutate(work: Callable[[], _T]) -> _T:
     """Call `work` on a thread, and let it finish even if the task is cancelled."""
-    return await await_session_mutation(asyncio.to_thread(work))
+    return await await_session_mutation(threads.without_waiting(work))

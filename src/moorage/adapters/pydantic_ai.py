@@ -1,20 +1,21 @@
 """A `ConversationStore` for Pydantic AI."""
 
-import asyncio
 import dataclasses
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from msgspec import msgpack
 
 from moorage.adapters._directory import SessionDirectory
 from moorage.adapters._extras import requiring_extra
 from moorage.adapters._progress import Progress
+from moorage.adapters.turns import Turn, TurnOptions
 from moorage.core.model import Reply
 from moorage.formats import values
 from moorage.formats.usage import sdk_reply
-from moorage.library import AsyncStore, Store, arguments
+from moorage.library import AsyncStore, Store, arguments, threads
 from moorage.library.editor import SessionEditor
 from moorage.store import library_sessions, library_writes, payloads, tags, tree
 from moorage.store.database import Transaction
@@ -42,12 +43,17 @@ class MoorageConversationStore(ConversationStore):
     def __init__(self, store: Store | AsyncStore, *, user: str | None = None) -> None:
         self._directory = SessionDirectory("pydantic-ai", store, user)
 
+    def turn(self, conversation_id: str, **options: Unpack[TurnOptions]) -> Turn:
+        """Return a turn of a conversation. Run the agent in its `with` or `async with` block."""
+        create = partial(self._directory.change_or_start, (conversation_id,), lambda editor: None)
+        return Turn(self._directory, (conversation_id,), create, **options)
+
     async def read_record(self, conversation_id: str) -> ConversationRecord | None:
         return await self._read_on_thread(lambda transaction: self._record(transaction, conversation_id))
 
     async def read_records(self, *, scope: str | None = None, limit: int | None = None) -> Sequence[ConversationRecord]:
         def newest(transaction: Transaction) -> list[ConversationRecord]:
-            labels = [msgpack.decode(tag.body) for tag in sorted(self._directory.under(transaction))]
+            labels = [msgpack.decode(tag.body) for tag in sorted(self._directory.under(transaction)) if tag.body]
             wanted = [label for label in labels if scope in (None, label[0])]
             wanted.sort(key=lambda label: label[1], reverse=True)
             return [_RECORD.validate_json(label[2]) for label in wanted[:limit]]
@@ -87,7 +93,7 @@ class MoorageConversationStore(ConversationStore):
         def origin(transaction: Transaction) -> tuple[int, int] | None:
             return self._locate(transaction, base, record.forked_from) if base else None
 
-        await asyncio.to_thread(self._directory.change_or_start, (name,), write, forks_from=origin)
+        await threads.without_waiting(lambda: self._directory.change_or_start((name,), write, forks_from=origin))
 
     async def write_details(
         self,
@@ -107,7 +113,7 @@ class MoorageConversationStore(ConversationStore):
             self._save_record(editor, changed)
             return changed
 
-        if (record := await asyncio.to_thread(self._directory.change, (conversation_id,), write)) is None:
+        if (record := await threads.without_waiting(lambda: self._directory.change((conversation_id,), write))) is None:
             raise ConversationConflict(conversation_id)
         return record
 
@@ -115,7 +121,7 @@ class MoorageConversationStore(ConversationStore):
         def check(transaction: Transaction) -> None:
             self._record_at_revision(transaction, conversation_id, expected_revision)
 
-        if not await asyncio.to_thread(self._directory.erase, (conversation_id,), check):
+        if not await threads.without_waiting(lambda: self._directory.erase((conversation_id,), check)):
             raise ConversationConflict(conversation_id)
 
     async def read_entry(self, entry_id: str) -> ConversationEntry:
@@ -140,7 +146,7 @@ class MoorageConversationStore(ConversationStore):
         return await self._read_on_thread(history)
 
     async def _read_on_thread(self, work: Callable[[Transaction], _T]) -> _T:
-        return await asyncio.to_thread(self._directory.core.read, work)
+        return await threads.read(lambda: self._directory.core.read(work))
 
     def _record(self, transaction: Transaction, name: str) -> ConversationRecord | None:
         label = tags.get(transaction, self._directory.label((name,)))

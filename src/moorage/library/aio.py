@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
 from datetime import datetime
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast, overload
@@ -403,30 +402,17 @@ class AsyncStore:
 
     async def changes(self, after: int | None = None, *, limit: int = 1000, wait: float = 0) -> Page[Change]:
         deadline = time.monotonic() + arguments.seconds(wait, "wait")
-        core = self._blocking._core
-        loop, changed = asyncio.get_running_loop(), asyncio.Event()
-
-        def wake() -> None:
-            with suppress(RuntimeError):  # the loop has been closed
-                loop.call_soon_threadsafe(changed.set)
+        store, changed = self._blocking, threads.Signal()
 
         def poll() -> Page[Change]:
-            return self._blocking._changes(after, limit)
+            return store._changes(after, limit)
 
-        core.watchers.add(wake)
-        try:
-            while True:
-                page = await threads.read(poll)
-                remaining = deadline - time.monotonic()
-                if page or remaining <= 0:
-                    return page
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(core.database.watch(core.notify_watchers), remaining)):
-                        await changed.wait()
-                changed.clear()
+        if not wait:
+            return await threads.read(poll)
+        with store._core.followers.following(store._user, changed.set):
+            while not (page := await threads.read(poll)) and await changed.wait_until(deadline):
                 after = page.cursor
-        finally:
-            core.watchers.discard(wake)
+        return page
 
     async def erase(self, id: str) -> None:
         target, sdk_sessions = await threads.read(lambda: self._blocking._to_erase(id))

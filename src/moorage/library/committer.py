@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TypeVar
 
 from moorage.core.errors import OutcomeUnknown
@@ -17,6 +18,16 @@ from moorage.store.library_writes import SetDetails
 
 T = TypeVar("T")
 Read = Callable[[Transaction, Head], T]
+
+# It is set on a thread that works for a task, and that must not wait for a session lock. It lists those it may use.
+lent_locks: ContextVar[list[SessionLock] | None] = ContextVar("lent_locks", default=None)
+
+
+class LockNeeded(Exception):
+    """A session's lock is taken. The task is to wait for it, and then repeat the work."""
+
+    def __init__(self, target: "Target") -> None:
+        self.target = target
 
 
 class Target:
@@ -57,6 +68,8 @@ class Target:
 
         Most commits meet no other process, so this waits for one only after `work` has raised SessionLocked.
         """
+        if (lent := lent_locks.get()) is not None:
+            return self._without_waiting(lent, work, *args)
         lock = self.new_lock(timeout)
         try:
             lock.wait_in_queue()
@@ -65,6 +78,21 @@ class Target:
             except SessionLocked:
                 lock.wait_for_other_processes()
                 return work(lock, *args)
+        finally:
+            lock.release()
+
+    def _without_waiting(self, lent: list[SessionLock], work: Callable[..., T], *args: object) -> T:
+        for lock in lent:
+            if lock.session == self.key:
+                with lock:
+                    return work(lock, *args)
+        lock = self.new_lock()
+        if not lock.join_if_free():
+            raise LockNeeded(self)
+        try:
+            return work(lock, *args)
+        except SessionLocked:
+            raise LockNeeded(self) from None
         finally:
             lock.release()
 

@@ -24,6 +24,7 @@ class SessionEditor:
         self.transaction = draft.transaction
         self.head = draft.head
         self.write = draft.write
+        self.earlier_values: dict[str, Any] | None = None  # if this is set, `set` notes there what it replaces
 
     def append(self, payload: Any, *, id: str | None = None, usage: Reply | None = None, kind: str = "message") -> int:
         role = messages.role(payload) if kind == "message" else None
@@ -50,6 +51,8 @@ class SessionEditor:
 
     def set(self, name: str, plain: Any) -> None:
         """Set a value, or remove it if it is None. This takes no seq, so that entries' seqs stay consecutive."""
+        if self.earlier_values is not None and name not in self.earlier_values:
+            self.earlier_values[name] = self.get(name)
         self.draft.is_active = True
         packed = None if plain is None else payloads.pack(plain)
         library_writes.Put("value", name.encode(), packed).apply(self.draft, self.head.last_seq)

@@ -52,6 +52,11 @@ class SessionLock:
             _waiting.add(self)
             return False
 
+    def join_if_free(self) -> bool:
+        """Join the queue only if it is empty, and return whether it was."""
+        with _lock:
+            return _queues.setdefault(self._queue_key, [self])[0] is self
+
     def wait_in_queue(self) -> None:
         """Block until this caller is first in this process's queue."""
         is_first = self.join(self._make_event, blocks_thread=True)

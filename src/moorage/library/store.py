@@ -195,20 +195,16 @@ class Store:
         If there are none yet, it waits up to `wait` seconds for one.
         """
         deadline = time.monotonic() + arguments.seconds(wait, "wait")
-        core = self._core
+        if not wait:
+            return self._changes(after, limit)
         changed = threading.Event()
-        core.watchers.add(changed.set)
-        try:
-            while True:
-                page = self._changes(after, limit)
-                remaining = deadline - time.monotonic()
-                if page or remaining <= 0:
-                    return page
-                changed.wait(min(core.database.watch(core.notify_watchers), remaining))
+        with self._core.followers.following(self._user, changed.set):
+            while not (page := self._changes(after, limit)) and changed.wait(deadline - time.monotonic()):
                 changed.clear()
                 after = page.cursor
-        finally:
-            core.watchers.discard(changed.set)
+                if time.monotonic() >= deadline:
+                    break
+        return page
 
     def erase(self, id: str) -> None:
         """Remove a conversation for good, with its subagents and every session that it was rotated from or into.
@@ -243,7 +239,7 @@ class Store:
         limits = retention.Limits(retention_days, arguments.whole_number(max_bytes, "max_bytes", 0))
         with self._core:
             done = retention.apply(self._core.database, limits or retention.Limits.of(config.load()))
-        self._core.notify_watchers()
+        self._core.followers.notify()
         if done.erased.scrub_error:
             raise done.erased.scrub_error
         return [row.id for row in done.erased.sessions]
@@ -345,7 +341,7 @@ def erase_under_lock(
         import logging
 
         logging.getLogger("moorage").warning("Erased %r, but %s.", target.info.id, plan.read_error)
-    core.notify_watchers()
+    core.followers.notify()
 
 
 def _no_such_session(session_id: str) -> NotFound:

@@ -12,8 +12,10 @@ from moorage.core import times
 from moorage.core.errors import Closed, Deadlock, StorageError
 from moorage.core.library_types import Commit
 from moorage.library.arguments import identifier
+from moorage.library.followers import Followers
 from moorage.library.ids import minted_at
 from moorage.library.session_lock import SessionLock
+from moorage.library.turn_queue import TurnQueue
 from moorage.store import library_commits
 from moorage.store.database import Database, Transaction
 from moorage.store.library_commits import Request
@@ -68,7 +70,8 @@ class StoreState:
         self._working = 0
         self.mutations: set[SessionLock] = set()
         self.leases: set[Callable[[Transaction], None]] = set()  # each releases one lease
-        self.watchers: set[Callable[[], object]] = set()
+        self.followers = Followers(self.database)
+        self.turns = TurnQueue(self.database)
 
     def now(self) -> int:
         return times.now() if self._clock is None else round(self._clock() * 1000)
@@ -108,21 +111,15 @@ class StoreState:
         """Call `work` in a write transaction. It takes no seq, and so needs no session lock."""
         with self, self.database.write() as transaction:
             result = work(transaction)
-        self.notify_watchers()
+        self.followers.notify()
         return result
 
     def commit(self, request: Request) -> tuple[Commit, Head]:
         """Commit a request. The caller has entered this state, and holds the session lock."""
         with self.database.write() as transaction:
             result = library_commits.commit(transaction, request, self.lease_now)
-        if self.watchers:
-            self.notify_watchers()
+        self.followers.notify()
         return result
-
-    def notify_watchers(self) -> None:
-        """Wake everything in this process that is waiting for changes."""
-        for watcher in self.watchers.copy():
-            watcher()
 
     def begin_close(self, is_owned_by_thread: Callable[[SessionLock], bool]) -> None:
         """Start closing. Raise Deadlock if the caller itself has a mutation open."""
@@ -131,10 +128,11 @@ class StoreState:
                 hint = "End that mutation first."
                 raise Deadlock("close() would wait for a mutation that its own caller has open", hint=hint)
             self.closing = True
-        self.notify_watchers()
 
     def finish(self) -> None:
         """Wait for the work in progress, release the leases, and close the database."""
+        self.followers.close()
+        self.turns.close()
         if self.on_close:
             self.on_close()
         with self._lock:

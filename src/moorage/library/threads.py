@@ -6,9 +6,10 @@ import time
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any, Generic, TypeVar
 
-from moorage.library.committer import Target
+from moorage.library.committer import LockNeeded, Target, lent_locks
 from moorage.library.session_lock import SessionLock
 from moorage.store.library_commits import SessionLocked
 
@@ -103,6 +104,60 @@ async def with_lock(target: Target, work: Callable[[SessionLock], T], timeout: f
     except BaseException:
         await clean_up(lock.release)
         raise
+
+
+async def without_waiting(work: Callable[[], T]) -> T:
+    """Call blocking code on a thread. If it needs a session lock that is taken, wait here, and call it again.
+
+    If the task is cancelled, a call that has started finishes first.
+    """
+
+    def attempt(locks: list[SessionLock]) -> Awaitable[T]:
+        context = copy_context()
+        context.run(lent_locks.set, locks)
+        return write(lambda: context.run(work), undo=lambda result: None)
+
+    try:
+        return await attempt([])
+    except LockNeeded as needed:
+        target = needed.target
+    deadline = time.monotonic() + target.core.timeout
+    while True:
+        lock = target.new_lock(max(deadline - time.monotonic(), 0))
+        lock.note_task()
+        with target.core:
+            try:
+                await wait_in_queue(lock)
+                await wait_for_other_processes(lock)
+                return await attempt([lock])
+            except LockNeeded as needed:  # that of another session, such as the one that this was rotated into
+                target = needed.target
+            finally:
+                await clean_up(lock.release)
+
+
+class Signal:
+    """An event that any thread can set, and that one task waits for."""
+
+    def __init__(self) -> None:
+        self._loop, self._event = asyncio.get_running_loop(), asyncio.Event()
+
+    def set(self) -> None:
+        with suppress(RuntimeError):  # the loop has been closed
+            self._loop.call_soon_threadsafe(self._event.set)
+
+    async def wait_until(self, deadline: float) -> bool:
+        """Return whether it was set before a time of the monotonic clock, and clear it."""
+        remaining = deadline - time.monotonic()
+        if remaining <= 0:
+            return False
+        try:
+            async with asyncio.timeout(remaining):
+                await self._event.wait()
+        except TimeoutError:
+            return False
+        self._event.clear()
+        return True
 
 
 class Ready(Generic[T]):

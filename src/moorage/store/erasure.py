@@ -17,6 +17,7 @@ from moorage.store import (
     scrub,
     session_tables,
     tombstones,
+    turns,
 )
 from moorage.store.database import Row, Transaction, typed_rows
 from moorage.store.payloads import BlobReferences
@@ -153,6 +154,7 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
             transaction.execute(f"DELETE FROM receipts WHERE lineage = ({lineage})", session.key)
     # These rows go first, so that a record which only erased sessions contain is not mistaken for one that stays.
     session_tables.delete(transaction, keys)
+    turns.end_in_sessions(transaction, keys)
     for session in synced:
         _write_tombstones(transaction, session, families.get(session.key))
     for start in range(0, len(keys), _SESSIONS_AT_ONCE):

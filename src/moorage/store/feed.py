@@ -47,6 +47,12 @@ def after(
     )
 
 
+def users_after(database: Database, transaction: Transaction, cursor: int) -> set[str | None]:
+    """Return the users whose sessions have changed since a cursor."""
+    sql = f"SELECT DISTINCT owner FROM changes WHERE {database.feed_order} > ?"
+    return {user for (user,) in transaction.rows(sql, cursor)}
+
+
 def end(database: Database, transaction: Transaction) -> int:
     return int(transaction.value(f"SELECT coalesce(max({database.feed_order}), 0) FROM changes"))
 

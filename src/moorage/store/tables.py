@@ -17,6 +17,7 @@ _TYPES = {"INTEGER": int, "BIGINT": int, "TEXT": str, "BLOB": bytes}
 _ROWS_AT_ONCE = 256
 _LOCK_COLUMNS = ("lock_token", "lock_holder", "lock_until")  # columns of `sessions`
 _INDEX_TABLES = ("vectors", "embedded", "tool_calls", "file_calls")
+_TRANSIENT_TABLES = ("turns",)
 
 
 @cache
@@ -27,7 +28,7 @@ def layout(version: int = schema.FORMAT_VERSION) -> Layout:
         return {
             table: {name: _TYPES[kind] for name, kind in transaction.rows(columns, table)}
             for (table,) in sorted(transaction.rows(sql))
-            if table not in _INDEX_TABLES
+            if table not in (*_INDEX_TABLES, *_TRANSIENT_TABLES)
         }
 
 

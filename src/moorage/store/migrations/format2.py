@@ -165,4 +165,14 @@ CREATE TABLE file_calls (
 ) {CLUSTERED};
 CREATE INDEX file_calls_by_name ON file_calls (name);
 CREATE INDEX compactions ON entries (session, seq) WHERE kind = 'compaction';
+
+-- The turns that are under way or waiting. Of those with one name, the one with the lowest key goes first.
+CREATE TABLE turns (
+    key {LASTING_KEY},
+    name TEXT NOT NULL,             -- a hash of the SDK's name for the session
+    owner TEXT,
+    session BIGINT,                 -- NULL until the turn has started and its session exists
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX turns_by_name ON turns (name, key);
 """.replace("{MOVED_COLUMNS}", "\n".join(f"ALTER TABLE sessions DROP COLUMN {name};" for name in _MOVED_COLUMNS))

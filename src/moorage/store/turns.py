@@ -1,0 +1,53 @@
+"""The queue of turns. A turn holds a ticket, which expires unless its process renews it."""
+
+from moorage.store.database import Transaction
+
+
+def join(transaction: Transaction, name: str, owner: str | None, lifetime_ms: int) -> int:
+    """Add a ticket at the end of a queue, and return it."""
+    _lock_queue(transaction, name)
+    sql = "INSERT INTO turns (name, owner, expires_at) VALUES (?, ?, ?) RETURNING key"
+    return int(transaction.value(sql, name, owner, transaction.now() + lifetime_ms))
+
+
+def start(transaction: Transaction, name: str, ticket: int, session: int | None) -> bool | None:
+    """Start a turn if no live ticket is ahead of it. Return whether it started, or None if its ticket is gone."""
+    _lock_queue(transaction, name)
+    sql = "DELETE FROM turns WHERE name = ? AND key < ? AND expires_at <= ?"
+    transaction.execute(sql, name, ticket, transaction.now())
+    if transaction.value("SELECT 1 FROM turns WHERE name = ? AND key < ? LIMIT 1", name, ticket):
+        return False
+    return bind(transaction, ticket, session) or None
+
+
+def bind(transaction: Transaction, ticket: int, session: int | None) -> bool:
+    """Name the session whose erasure ends a turn. Return whether the ticket exists, and keep it so until the commit."""
+    return bool(transaction.execute("UPDATE turns SET session = ? WHERE key = ?", session, ticket))
+
+
+def first_tickets(transaction: Transaction, names: list[str]) -> dict[str, int]:
+    """Return the first ticket that has not expired in each of these queues."""
+    sql = "SELECT name, min(key) FROM turns WHERE name = ANY(?) AND expires_at > ? GROUP BY name"
+    return dict(transaction.rows(sql, names, transaction.now()))
+
+
+def renew(transaction: Transaction, tickets: list[int], lifetime_ms: int) -> None:
+    # Waiting for one row while holding others could deadlock with an erasure.
+    locking = " FOR UPDATE SKIP LOCKED" if transaction.for_update else ""
+    sql = f"UPDATE turns SET expires_at = ? WHERE key IN (SELECT key FROM turns WHERE key = ANY(?){locking})"
+    transaction.execute(sql, transaction.now() + lifetime_ms, tickets)
+
+
+def leave(transaction: Transaction, ticket: int) -> bool:
+    """Remove a ticket, and return whether it was still there."""
+    return bool(transaction.execute("DELETE FROM turns WHERE key = ?", ticket))
+
+
+def end_in_sessions(transaction: Transaction, sessions: list[int]) -> None:
+    """End the turns under way in sessions that are being erased, so that they cannot create them again."""
+    transaction.execute("DELETE FROM turns WHERE session = ANY(?)", sessions)
+
+
+def _lock_queue(transaction: Transaction, name: str) -> None:
+    """On PostgreSQL, keys can commit out of order unless they are drawn one at a time."""
+    transaction.lock(f"turns {name}")

@@ -1,0 +1,240 @@
+"""One turn at a time, through each SDK. Two stores that are open on one database stand for two workers."""
+
+import asyncio
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from contextvars import Context
+
+import pytest
+from langgraph.types import Command, interrupt
+
+import moorage
+from moorage.adapters.langgraph import MoorageSaver
+from moorage.core.errors import Conflict, Deadlock, LeaseLost, SessionBusy
+from moorage.library import session_lock
+from tests.adapters import conversations
+from tests.adapters.test_langgraph import THREAD, answer, ask, graph
+from tests.support.home import ROOT
+from tests.support.traces import MARKER, traces
+
+run = asyncio.run
+each_sdk = pytest.mark.parametrize("sdk", conversations.ALL)
+
+
+def saying(text):
+    async def reply():
+        await asyncio.sleep(0.005)
+        return text
+
+    return reply
+
+
+async def one_turn(chat, prompt, reply=None, **options):
+    async with chat.turn(**options) as turn:
+        if not turn.repeated:
+            await chat.ask(prompt, reply or saying(f"re {prompt}"))
+            turn.result = f"re {prompt}"
+    return turn.result
+
+
+async def until_tickets(store, number):
+    def count(transaction):
+        return transaction.value("SELECT count(*) FROM turns")
+
+    while await asyncio.to_thread(store._core.read, count) < number:
+        await asyncio.sleep(0.002)
+
+
+@each_sdk
+def test_twenty_turns_from_two_workers_run_one_at_a_time_and_in_order(store, sdk):
+    async def main(other):
+        chats, tasks = [sdk(store), sdk(other)], []
+        async with chats[0].turn():
+            for number in range(20):
+                tasks.append(asyncio.create_task(one_turn(chats[number % 2], str(number))))
+                await until_tickets(store, number + 2)
+        await asyncio.gather(*tasks)
+        return await chats[0].said()
+
+    with moorage.open() as other:
+        assert run(main(other)) == [text for number in range(20) for text in (str(number), f"re {number}")]
+
+
+@each_sdk
+def test_a_retried_turn_says_its_prompt_once(store, sdk):
+    async def main():
+        chat = sdk(store)
+        for prompt in ("quince", "medlar"):  # the first turn also creates the session
+            with suppress(ZeroDivisionError):
+                async with chat.turn(key=prompt):
+                    await chat.ask(prompt, saying("lost"))
+                    raise ZeroDivisionError
+            assert await one_turn(chat, prompt, key=prompt) == f"re {prompt}"
+        assert await one_turn(chat, "other words", key="quince") == "re quince"
+        with pytest.raises(Conflict, match="finished before"):
+            async with chat.turn(key="quince"):
+                await chat.ask("quince", saying("again"))
+        return await chat.said()
+
+    assert run(main()) == ["quince", "re quince", "medlar", "re medlar"]
+
+
+@each_sdk
+def test_a_turn_under_way_does_not_bring_back_an_erased_session(home, store, sdk):
+    async def erase():
+        await asyncio.to_thread(store.for_user("ann").erase, "t")
+        return MARKER
+
+    async def main():
+        await one_turn(chat := sdk(store), "quince")
+        with pytest.raises(Exception, match=r"turn is over|not found|saved or deleted"):
+            await one_turn(chat, "medlar", erase)
+
+    run(main())
+    assert store.list() == []
+    assert not traces(home)
+
+
+@each_sdk
+def test_followers_see_a_reply_while_it_is_written(store, sdk):
+    async def main():
+        chat, follower = sdk(store), (await moorage.open_async(store)).for_user("ann")
+        async with chat.turn() as turn:
+            await turn.apublish("Qui")
+            waiting = asyncio.create_task(follower.changes((await follower.changes()).cursor, wait=30))
+            await turn.apublish("nce")
+            assert [change.session_id for change in await waiting] == ["t"]
+            session = await follower.get("t")
+            assert await session.items("partial") == ["Qui", "nce"]
+            await chat.ask("Which?", saying("Quince"))
+        assert await session.items("partial") == []
+        return await chat.said()
+
+    assert run(main()) == ["Which?", "Quince"]
+
+
+_DYING = """
+import asyncio, os, moorage
+from tests.adapters.conversations import LangGraph
+
+async def main(chat):
+    async def die():
+        os._exit(9)
+    async with chat.turn(key="k", ttl=0.5):
+        await chat.ask("medlar", die)
+
+asyncio.run(main(LangGraph(moorage.open())))
+"""
+
+
+def test_the_next_turn_takes_over_from_a_dead_worker(store):
+    chat = conversations.LangGraph(store)
+    run(one_turn(chat, "quince"))
+    assert subprocess.run([sys.executable, "-c", _DYING], cwd=ROOT).returncode == 9
+    assert run(chat.said())[-1] == "medlar"
+    run(one_turn(chat, "sloe"))
+    run(one_turn(chat, "medlar", key="k"))
+    assert run(chat.said()) == ["quince", "re quince", "sloe", "re sloe", "medlar", "re medlar"]
+
+
+def test_a_worker_that_was_taken_for_dead_writes_nothing_more(store):
+    async def main(other):
+        async def stall():
+            await asyncio.to_thread(store._core.turns.close)  # as if its process were suspended
+            await one_turn(conversations.OpenAIAgents(other), "sloe")
+            return "too late"
+
+        chat = conversations.OpenAIAgents(store)
+        with pytest.raises(LeaseLost):
+            await one_turn(chat, "quince", lambda: asyncio.create_task(stall()), ttl=0.2)
+        return await chat.said()
+
+    with moorage.open() as other:
+        assert run(main(other)) == ["sloe", "re sloe"]
+
+
+def test_what_was_added_outside_any_turn_is_not_taken_back(store):
+    async def main():
+        chat = conversations.LangGraph(store)
+        with suppress(ZeroDivisionError):
+            async with chat.turn():
+                await chat.ask("quince", saying("re quince"))
+                await asyncio.create_task(chat.ask("sloe", saying("re sloe")), context=Context())
+                raise ZeroDivisionError
+        return await chat.said()
+
+    assert run(main()) == ["quince", "re quince", "sloe", "re sloe"]
+
+
+def test_a_stored_result_is_erased_with_the_run_that_it_quotes(home, store):
+    saver = MoorageSaver(store)
+    with saver.turn(THREAD, key="k") as turn:
+        turn.result = ask(graph(saver), MARKER, THREAD | {"metadata": {"run_id": "r"}})
+    saver.delete_for_runs(["r"])
+    assert not traces(home)
+    with saver.turn(THREAD, key="k") as turn:
+        assert (turn.repeated, turn.result) == (True, None)
+
+
+def test_a_turn_outlasts_its_ttl_while_its_worker_lives_and_a_waiter_can_give_up(store):
+    async def main():
+        chat = conversations.OpenAIAgents(store)
+        async with chat.turn(ttl=2):
+            cancelled = asyncio.create_task(one_turn(chat, "cancelled"))
+            with pytest.raises(SessionBusy, match="earlier turn"):
+                await asyncio.create_task(one_turn(chat, "late", timeout=2.3))
+            cancelled.cancel()
+            with pytest.raises(Deadlock):
+                await one_turn(chat, "nested")
+            await chat.ask("quince", saying("re quince"))
+            await chat.session.clear_session()
+            await chat.ask("sloe", saying("re sloe"))
+        await one_turn(chat, "medlar", timeout=5)
+        return await chat.said()
+
+    assert run(main()) == ["sloe", "re sloe", "medlar", "re medlar"]
+
+
+def test_threads_take_turns_and_a_failed_answer_leaves_its_question_open(store):
+    saver = MoorageSaver(store)
+    chat = graph(saver)
+
+    def work(text):
+        with saver.turn(THREAD):
+            ask(chat, text)
+
+    workers = [threading.Thread(target=work, args=(str(number),)) for number in range(4)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    assert len(chat.get_state(THREAD).values["messages"]) == 8
+
+    asking = graph(saver, lambda state: {"messages": [("user", interrupt("Sure?"))]}, answer)
+    ask(asking, "Delete it")
+    with suppress(ZeroDivisionError), saver.turn(THREAD):
+        asking.invoke(Command(resume="yes"), THREAD)
+        raise ZeroDivisionError
+    assert [question.value for question in asking.get_state(THREAD).interrupts] == ["Sure?"]
+    assert asking.invoke(Command(resume="no"), THREAD)["messages"][-2].text == "no"
+
+
+@pytest.mark.parametrize("sdk", conversations.ALL[:4])
+def test_writers_that_wait_for_a_session_hold_no_thread(store, sdk):
+    async def main():
+        await one_turn(chat := sdk(store), "quince")
+        everybody = await moorage.open_async(store)
+        async with (await everybody.for_user("ann").get("t")).mutation():
+            waiting = [asyncio.create_task(sdk(store).ask("medlar", saying("re"))) for _ in range(40)]
+            while len(next(iter(session_lock._queues.values()))) <= 40:
+                await asyncio.sleep(0.01)
+            await everybody.for_user("bob").create("other")
+            assert await chat.said() == ["quince", "re quince"]
+            for task in waiting[1:]:
+                task.cancel()
+        await asyncio.gather(*waiting, return_exceptions=True)
+        assert "medlar" in await chat.said()
+
+    run(asyncio.wait_for(main(), 25))
