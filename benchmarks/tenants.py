@@ -13,7 +13,7 @@ from benchmarks import harness
 from moorage.adapters.openai_agents import MoorageSession
 from tests.support.servers import Postgres
 
-ROUNDS, SECONDS = 5, 0.4
+ROUNDS, SECONDS = 5, 0.25
 FOLLOWERS, WAIT_SECONDS, WRITERS = 2_000, 30, 40
 MESSAGE = {"role": "user", "content": "Hello"}
 
@@ -71,9 +71,11 @@ async def measure(target):
                 async with others(store):
                     for name, call in calls.items():
                         took[name, case].append(await latency(call))
-    for name in calls:
-        alone, *beside = (median(took[name, case]) for case in cases)
-        yield name, f"{alone * 1000:.2f} ms", *(f"{seconds / alone:.2f}×" for seconds in beside), "1.5×"
+    for case, others in (("followers", f"{FOLLOWERS:,} followers"), ("writers", f"{WRITERS} waiting writers")):
+        for name in calls:
+            alone, beside = median(took[name, "alone"]), median(took[name, case])
+            times = (f"{seconds * 1000:.2f} ms" for seconds in (beside, alone))
+            yield f"{name} beside {others}", *times, f"{beside / alone:.2f} of it", "1.5"
 
 
 async def main():
@@ -81,7 +83,7 @@ async def main():
         targets = {"SQLite": f"{folder}/store.db", "PostgreSQL": server.url}
         rows = [[f"{backend}, {name}", *rest] for backend in targets async for name, *rest in measure(targets[backend])]
     print(f"{harness.machine()}.\n")
-    harness.print_table(["", "Alone", "Beside 2,000 followers", "Beside 40 waiting writers", "Target"], rows)
+    harness.print_table(["", "Time", "Alone", "Ratio", "Target"], rows)
 
 
 if __name__ == "__main__":

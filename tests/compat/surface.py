@@ -19,7 +19,7 @@ from tests.support.home import ROOT
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 FIELDS = Path(__file__).with_name("json-fields.txt")
-_ADAPTERS = ("adk", "claude_agent", "langgraph", "openai_agents", "pydantic_ai")
+_ADAPTERS = ("adk", "claude_agent", "langgraph", "openai_agents", "pydantic_ai", "turns")
 MODULES = ("moorage", "moorage.testing", *(f"moorage.adapters.{name}" for name in _ADAPTERS))
 
 
@@ -39,7 +39,7 @@ def _member(name, member):
         yield from (f"{name} is a {base.__name__}" for base in member.__mro__[1:] if issubclass(base, Exception))
         yield from (f"{name}.{field}" for field in getattr(member, "__annotations__", ()) if field[0] != "_")
         ours = [base for base in member.__mro__ if base.__module__.startswith("moorage")]
-        is_made_by_users = "adapters" in name or "testing" in name
+        is_made_by_users = "Moorage" in name or "testing" in name
         for each in {
             each for base in ours for each in vars(base) if each[0] != "_" or (each == "__init__" and is_made_by_users)
         }:

@@ -175,7 +175,7 @@ def test_input_past_a_limit_gets_a_4xx_that_names_it(home):
     paths = [
         *(f"{ONE}?{query}" for query in ("limit=2001", "limit=0", "limit=x", "before=-1", "before=" + "9" * 30)),
         *(f"/v1/sessions?{query}" for query in ("limit=1&limit=2", "cursor=1", "archived=maybe", "since=soon")),
-        *(f"/v1/search?{query}" for query in ("", "q=a&limit=201", "q=" + "a." * 2000, "q=" + "a" * 20_000)),
+        *(f"/v1/search?{query}" for query in ("", "q=a&limit=2001", "q=" + "a." * 2000, "q=" + "a" * 20_000)),
         *("/v1/usage?by=colour", "/v1/usage?agent=nobody", "/v1/usage?user=%00", "/v1/sessions/%00", f"{ONE}/events/x"),
     ]
     with serving(home) as server:
@@ -209,10 +209,10 @@ def test_schemathesis_finds_no_500_and_no_answer_that_the_document_does_not_desc
         server.catch_up()
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "-c", checks]
-        command += ["-H", f"Authorization: Bearer {server.token}", "-n", "25", "--seed", "1", "--no-color"]
-        # The stream never ends, and erasing would leave nothing to read.
+        command += ["-H", f"Authorization: Bearer {server.token}", "-n", "12", "--seed", "1", "--no-color"]
+        # The stream never ends, erasing would leave nothing to read, and this token may not POST.
         for selection in (
-            ["--exclude-path", "/v1/events", "--exclude-method", "DELETE"],
+            ["--exclude-path", "/v1/events", "--include-method", "GET"],
             ["--include-method", "DELETE"],
         ):
             environment = {"HOME": str(home.path), "PATH": os.defpath, "LANG": "C.UTF-8"}

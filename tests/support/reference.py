@@ -43,8 +43,9 @@ def api():
     yield "\n".join(["| Route | Answer | Parameters |", "| --- | --- | --- |", *rows, ""])
     for module in map(import_module, MODULES):
         yield f"## {module.__name__}\n"
+        is_made_by_users = module.__name__ not in ("moorage", "moorage.adapters.turns")
         for name in (name for name in module.__all__ if not name.startswith("Async")):
-            yield from _described(name, getattr(module, name), is_made_by_users=module.__name__ != "moorage")
+            yield from _described(name, getattr(module, name), is_made_by_users=is_made_by_users)
         yield from ["Each `Async…` class has the same names as its blocking twin, awaited.\n"] * (
             module.__name__ == "moorage"
         )
@@ -64,11 +65,12 @@ def _described(name, member, *, is_made_by_users):
     names = sorted(
         {each for base in ours for each in vars(base) if each[0] != "_"} - set(getattr(member, "__struct_fields__", ()))
     )
+    is_adapter = "adapters" in member.__module__ and name != "Turn"  # its other methods are its SDK's
     rows = [
         f"| `{each}{_parameters(inner) if inspect.isfunction(inner) else ''}` | {_summary(inner)} |"
         for each in names
         if isinstance(inner := getattr(member, each), property)
-        or (inspect.isfunction(inner) and "adapters" not in member.__module__)
+        or (inspect.isfunction(inner) and (each == "turn" or not is_adapter))
     ]
     yield from ["\n".join(["| Name | |", "| --- | --- |", *rows, ""])] * bool(rows)
 

@@ -74,7 +74,7 @@ async def test_five_keys_cancel_and_every_other_is_swallowed(home, three, opener
             assert screen.app.screen_stack == [screen.app.board]
             assert screen.app.is_running is True
         assert screen.app.board.chooser.cursor == 0
-        assert "History" not in screen.text
+        assert "damson jam" in screen.text  # so H has not hidden the history
         assert screen.said == []
     assert kept(home) == [1, 2, 3]
 
@@ -153,7 +153,7 @@ async def test_no_late_answer_shows_what_another_client_erased(home, relay, keys
         await screen.until(lambda: late.caught)
         await asyncio.sleep(0.3)  # for the request of the last key
         home.run("erase", uuid(1), "--yes")
-        await screen.until(lambda: [row.id for row in screen.app.board.chooser.rows] == [uuid(2)])
+        await screen.until(lambda: [row.id for row in screen.app.board.chooser.rows] == [uuid(2), uuid(3)])
         late.released.set()
         await never_shows(screen, "quince jam")
         await screen.shows("No hits" if keys[0] == "/" else "medlar answer")

@@ -22,6 +22,8 @@ __all__ = ["Turn", "TurnOptions"]
 
 
 class TurnOptions(TypedDict, total=False):
+    """The options of an adapter's `turn()`, which are `key`, `timeout` and `ttl`."""
+
     key: str | None  # names the request, so that a retry of it runs no second turn
     timeout: float  # seconds to wait for earlier turns; 300 by default
     ttl: float  # seconds after a worker's death at which the next turn takes over; 15 by default
@@ -77,6 +79,7 @@ class Turn:
             self._create()
 
     async def apublish(self, part: object) -> None:
+        """Do as `publish` does, in async code."""
         await threads.without_waiting(lambda: self.publish(part))
 
     def __enter__(self) -> Self:

@@ -294,6 +294,7 @@ class Runs(Result):
 class Choice(Result):
     key: str
     label: str
+    selected: bool
 
 
 class Question(Result):

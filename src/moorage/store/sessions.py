@@ -265,10 +265,12 @@ def pin(transaction: Transaction, key: int, pinned: bool) -> None:
     transaction.execute("UPDATE sessions SET pinned = ? WHERE key = ?", int(pinned), key)
 
 
-# A subagent is reached through its parent, so one whose parent is not listed has to be listed itself.
-_HAS_STORED_PARENT = (
-    "coalesce(s.parent_kind, '') = 'subagent' AND EXISTS (SELECT 1 FROM sessions parent WHERE parent.id = s.parent_id"
-    " AND parent.agent = s.agent AND parent.key != s.key AND (parent.event_count > 0 OR parent.kept_by = 'library'))"
+# A subagent is reached through its parent, so one whose parent is not listed has to be listed itself. One that names
+# no parent is an agent's own helper, and no session of the user's.
+_IS_UNLISTED_SUBAGENT = (
+    "coalesce(s.parent_kind, '') = 'subagent' AND (s.parent_id IS NULL"
+    " OR EXISTS (SELECT 1 FROM sessions parent WHERE parent.id = s.parent_id AND parent.agent = s.agent"
+    " AND parent.key != s.key AND (parent.event_count > 0 OR parent.kept_by = 'library')))"
 )
 
 
@@ -280,7 +282,7 @@ def _list_filter(filters: Filters, everything: bool) -> tuple[str, list[object]]
         since, until = filters.since or 0, 2**62 if filters.until is None else filters.until
         parameters += [since, since, until, since, until, since, until]
     if not everything:
-        condition += f" AND (s.event_count > 0 OR s.kept_by = 'library') AND NOT ({_HAS_STORED_PARENT})"
+        condition += f" AND (s.event_count > 0 OR s.kept_by = 'library') AND NOT ({_IS_UNLISTED_SUBAGENT})"
     return condition, parameters
 
 
