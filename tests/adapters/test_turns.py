@@ -8,10 +8,13 @@ from contextlib import suppress
 from contextvars import Context
 
 import pytest
+from google.adk.events import Event
+from google.genai.types import UserContent
 from langgraph.types import Command, interrupt
 
 import moorage
 from moorage.adapters.langgraph import MoorageSaver
+from moorage.adapters.openai_agents import MoorageSession
 from moorage.core.errors import Conflict, Deadlock, LeaseLost, SessionBusy
 from moorage.library import session_lock
 from tests.adapters import conversations
@@ -155,17 +158,85 @@ def test_a_worker_that_was_taken_for_dead_writes_nothing_more(store):
         assert run(main(other)) == ["sloe", "re sloe"]
 
 
-def test_what_was_added_outside_any_turn_is_not_taken_back(store):
-    async def main():
-        chat = conversations.LangGraph(store)
+@pytest.mark.parametrize("writes_again", [False, True])
+def test_what_was_added_outside_any_turn_is_not_taken_back(store, writes_again):
+    async def main(other):
+        chat = conversations.OpenAIAgents(store)
         with suppress(ZeroDivisionError):
             async with chat.turn():
                 await chat.ask("quince", saying("re quince"))
-                await asyncio.create_task(chat.ask("sloe", saying("re sloe")), context=Context())
+                outsider = conversations.OpenAIAgents(other).ask("sloe", saying("re sloe"))
+                await asyncio.create_task(outsider, context=Context())
+                if writes_again:
+                    await chat.ask("medlar", saying("re medlar"))
                 raise ZeroDivisionError
         return await chat.said()
 
-    assert run(main()) == ["quince", "re quince", "sloe", "re sloe"]
+    with moorage.open() as other:
+        assert run(main(other)) == ["quince", "re quince", "sloe", "re sloe"]
+
+
+def test_a_failed_turn_does_not_bring_back_a_history_that_was_cleared_beside_it(store):
+    async def main():
+        await one_turn(chat := conversations.OpenAIAgents(store), "quince")
+        clearing = MoorageSession("t", store, user="ann", keep_history=True).clear_session
+        with suppress(ZeroDivisionError):
+            async with chat.turn():
+                await chat.ask("medlar", saying("re medlar"))
+                await asyncio.create_task(clearing(), context=Context())
+                raise ZeroDivisionError
+        return await chat.said()
+
+    assert run(main()) == []
+
+
+def test_a_streaming_turn_is_taken_back_although_each_step_has_a_new_context(store):
+    saver = MoorageSaver(store)
+    chat = graph(saver, answer, answer, lambda state: 1 / 0)
+
+    def stream():
+        with saver.turn(THREAD):
+            yield from chat.stream({"messages": [("user", "quince")]}, THREAD, durability="sync")
+
+    steps = stream()
+    with suppress(ZeroDivisionError):
+        while True:
+            Context().run(next, steps)  # as Starlette resumes a generator
+    assert chat.get_state(THREAD).values == {}
+
+
+def test_a_key_is_kept_without_a_message_and_a_fork_gets_no_result(home, store):
+    saver = MoorageSaver(store)
+    for is_repeat in (False, True):
+        with saver.turn(THREAD, key="k") as turn:
+            assert turn.repeated is is_repeat
+            turn.result = MARKER
+    store.get("t").fork(id="fork")
+    store.erase("t")
+    assert not traces(home)
+
+
+def test_an_adk_event_that_was_taken_back_can_be_appended_again(store):
+    async def main():
+        chat, event = conversations.Adk(store), Event(author="user", content=UserContent("quince"))
+        await chat.service.create_session(app_name="app", **chat.name)
+        for divisor in (0, 1, 1):
+            with suppress(ZeroDivisionError):
+                async with chat.turn():
+                    await chat.service.append_event(await chat.service.get_session(app_name="app", **chat.name), event)
+                    assert 1 / divisor
+        return await chat.said()
+
+    assert run(main()) == ["quince"]
+
+
+def test_an_expired_ticket_gets_a_last_chance_and_closing_gives_tickets_up(store):
+    with moorage.open() as other:
+        other._core.turns._is_closed = True  # it renews nothing, as during a long write
+        Context().run(MoorageSaver(other).turn(THREAD, ttl=0.1).__enter__)
+        with pytest.raises(SessionBusy):
+            Context().run(MoorageSaver(store).turn(THREAD, timeout=0.4).__enter__)
+    assert store._core.read(lambda transaction: transaction.rows("SELECT key FROM turns")) == []
 
 
 def test_a_stored_result_is_erased_with_the_run_that_it_quotes(home, store):

@@ -18,6 +18,7 @@ from moorage.library.committer import Target
 from moorage.library.editor import SessionEditor
 from moorage.library.session_lock import SessionLock
 from moorage.library.store import erase_under_lock
+from moorage.library.turn_queue import Claim
 from moorage.store import erasure, forks, library_commits, library_sessions, scrub, tags, turns
 from moorage.store.database import Transaction
 from moorage.store.library_commits import Draft
@@ -58,14 +59,27 @@ class SessionDirectory:
         """Return the name of the queue in which a session's turns wait."""
         return sha256(ascii((self._sdk, self.owner, name)).encode()).hexdigest()[:32]
 
-    def claim(self, name: Name) -> _turn_writes.Claim | None:
-        """Return the turn of that session that the caller is in, if any."""
-        claim = _turn_writes.current_claim(self.queue_name(name)) if _turn_writes.claims.get() else None
-        return claim if claim and claim.store == self.core.database.identity else None
+    def claim(self, name: Name, *, by_context: bool = False) -> Claim | None:
+        """Return the turn of that session that a write belongs to, if any.
 
-    def recording(self, editor: SessionEditor, name: Name) -> AbstractContextManager[_turn_writes.Note | None]:
-        """Make the block's writes part of the turn that the caller is in, if any."""
-        return _turn_writes.recording(editor, self.claim(name), self.label(name))
+        A generator that is resumed in another thread or task loses its context, so any write in this worker counts as
+        part of the turn under way. With `by_context`, only one whose context proves it does.
+        """
+        under_way = self.core.turns.under_way
+        if not (under_way or _turn_writes.claims.get()):
+            return None
+        queue = self.queue_name(name)
+        claim = _turn_writes.current_claim(queue)
+        if claim and claim.store == self.core.database.identity:
+            return claim
+        return None if by_context else under_way.get(queue)
+
+    def recording(
+        self, editor: SessionEditor, name: Name, *, by_context: bool = False
+    ) -> AbstractContextManager[_turn_writes.Note | None]:
+        """Make the block's writes part of the turn that they belong to, if any."""
+        claim = self.claim(name, by_context=by_context)
+        return _turn_writes.recording(editor, claim, self.label(name) if claim else "", follows_tip=self.follows_tip)
 
     def find(self, transaction: Transaction, name: Name) -> int | None:
         tag = tags.get(transaction, self.label(name))
@@ -80,9 +94,18 @@ class SessionDirectory:
         return tags.under(transaction, self.label(start))
 
     def change(
-        self, name: Name, work: Callable[[SessionEditor], T], *, at: int | None = None, erases: bool = False
+        self,
+        name: Name,
+        work: Callable[[SessionEditor], T],
+        *,
+        at: int | None = None,
+        erases: bool = False,
+        is_upkeep: bool = False,
     ) -> T | None:
-        """Call `work` under the session's lock, and return its result. Return None if there is no such session."""
+        """Call `work` under the session's lock, and return its result. Return None if there is no such session.
+
+        Upkeep, such as renaming or clearing, is usually done beside a turn and not by it.
+        """
         while True:
             last = self._last
             info = last[1] if last and last[0] == name else self._read_info(name)
@@ -91,7 +114,7 @@ class SessionDirectory:
             self._last = name, info
             with suppress(_SessionGone), self.core:
                 target = Target(self.core, info)
-                result: T = target.with_lock(self._edit, target, name, work, at, erases)
+                result: T = target.with_lock(self._edit, target, name, work, at, erases, is_upkeep or erases)
                 return result
             self._last = None
 
@@ -134,13 +157,15 @@ class SessionDirectory:
         """Erase a session for good, unless `check` raises. Return whether there was such a session."""
         if (info := self._read_info(name)) is None:
             return False
-        target, claim = Target(self.core, info), self.claim(name)
+        target, claim = Target(self.core, info), self.claim(name, by_context=True)
 
         def prepare(transaction: Transaction) -> None:
             check(transaction)
             # A turn that clears its own session goes on.
-            if claim and (claim.is_over or not turns.bind(transaction, claim.ticket, None)):
-                raise _turn_writes.lost()
+            if claim:
+                if claim.is_over or not turns.bind(transaction, claim.ticket, None):
+                    raise _turn_writes.lost()
+                claim.has_erased = True
 
         with self.core:
             try:
@@ -165,6 +190,7 @@ class SessionDirectory:
         work: Callable[[SessionEditor], T],
         at: int | None,
         erases: bool,
+        is_upkeep: bool,
     ) -> T:
         core = self.core
         lock_token = target.claim(lock)
@@ -181,7 +207,7 @@ class SessionDirectory:
                 raise _SessionGone
             library_commits.check_lease(head, None, lambda: core.lease_now(transaction))
             editor = SessionEditor(Draft.of(transaction, head, _plausible(at) or core.now()))
-            with self.recording(editor, name):
+            with self.recording(editor, name, by_context=is_upkeep):
                 result = work(editor)
             if erases and scrub.serial(transaction) != erasures_before:
                 _turn_writes.forget_texts(editor)

@@ -11,28 +11,16 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from xxhash import xxh3_64_hexdigest
 
 from moorage.core.errors import Conflict, LeaseLost
 from moorage.library.arguments import EVERYTHING
 from moorage.library.editor import SessionEditor
+from moorage.library.turn_queue import Claim
 from moorage.store import library_writes, state, tags, tree, turns
+from moorage.store.turns import NOTE, PARTIAL, RECEIPTS
 
-NOTE = "turn/unfinished"
-PARTIAL = "partial"  # the list that holds a reply while it is being written
-RECEIPTS = "turn/done/"  # starts the name of each value that holds a finished turn's result
-ABANDONED_LINES = "turn/abandoned"
-
-
-class Claim(Struct):
-    """A turn's right to write."""
-
-    store: object  # the database's identity
-    ticket: int
-    caller: object  # the task or thread that began the turn
-    is_repeat: bool = False
-    is_over: bool = False
-    has_finished: bool = False
-
+ABANDONED_LINES = "moorage/abandoned-lines"
 
 # The turns that the current code is part of, by their queues' names. A task inherits them from the one that made it.
 claims: ContextVar[Mapping[str, Claim]] = ContextVar("claims", default=MappingProxyType({}))
@@ -41,11 +29,11 @@ claims: ContextVar[Mapping[str, Claim]] = ContextVar("claims", default=MappingPr
 class Note(Struct, omit_defaults=True):
     """How a session was before a turn that has not finished."""
 
-    session: int  # a fork inherits the note, and must ignore it
+    session: int  # the session that this one is rotated into inherits the note, and must ignore it
     ticket: int
     tip: str | None
     label: bytes | None
-    last_entry: int = 0  # after the turn's last write
+    left_as: str = ""  # the fingerprint after the turn's last write
     values: dict[str, Any] = {}
     lines: list[str] = []  # the uuids of the transcript lines that the turn has added
 
@@ -64,7 +52,7 @@ def lost() -> LeaseLost:
 
 
 @contextmanager
-def recording(editor: SessionEditor, claim: Claim | None, label: str) -> Iterator[Note | None]:
+def recording(editor: SessionEditor, claim: Claim | None, label: str, *, follows_tip: bool) -> Iterator[Note | None]:
     """Note what the block changes, if it is part of a turn. Raise LeaseLost if that turn is over."""
     if claim is None:
         yield None
@@ -76,23 +64,23 @@ def recording(editor: SessionEditor, claim: Claim | None, label: str) -> Iterato
     if claim.is_over or not turns.bind(transaction, claim.ticket, head.key):
         raise lost()
     note = _note_of(editor)
-    if note is None or note.ticket != claim.ticket:
+    if note is None or (note.ticket, note.left_as) != (claim.ticket, _fingerprint(editor, label, follows_tip)):
         tag = tags.get(transaction, label)
         note = Note(head.key, claim.ticket, tree.id_at(transaction, head.key, head.tip), tag.body if tag else None)
     editor.earlier_values = note.values
     yield note
     editor.earlier_values = None
-    note.last_entry = head.last_entry
+    note.left_as = _fingerprint(editor, label, follows_tip)
     editor.set(NOTE, msgspec.to_builtins(note, builtin_types=(bytes,)))
 
 
-def take_back(editor: SessionEditor, label: str, *, moves_tip: bool) -> None:
-    """Undo the turn that did not finish, unless something else has added to the session since. No entry is removed."""
+def take_back(editor: SessionEditor, label: str, *, follows_tip: bool) -> None:
+    """Undo the turn that did not finish, unless another writer has changed the session since. No entry is removed."""
     note = _note_of(editor)
-    if note and note.last_entry == editor.head.last_entry:
+    if note and note.left_as == _fingerprint(editor, label, follows_tip):
         for name, value in note.values.items():
             editor.set(name, value)
-        if moves_tip:
+        if follows_tip:
             editor.move_tip(note.tip)
         if note.lines:
             editor.set(ABANDONED_LINES, [*(editor.get(ABANDONED_LINES) or []), *note.lines])
@@ -114,6 +102,12 @@ def forget_texts(editor: SessionEditor) -> None:
     forget(editor)
     for row in state.scan(editor.transaction, editor.head.key, "value", RECEIPTS.encode(), b"", EVERYTHING):
         editor.set(row.name.decode(), [None])
+
+
+def _fingerprint(editor: SessionEditor, label: str, follows_tip: bool) -> str:
+    """Return a text that changes when anyone changes the conversation."""
+    tag = tags.get(editor.transaction, label) if follows_tip else None
+    return f"{editor.head.last_entry} {editor.head.tip} {xxh3_64_hexdigest((tag and tag.body) or b'')}"
 
 
 def _note_of(editor: SessionEditor) -> Note | None:

@@ -36,6 +36,7 @@ with requiring_extra("adk"):
 __all__ = ["MoorageSessionService"]
 
 _STATE, _SILENT = "adk/state", "adk-event"
+_AGAIN = "+"  # ends the id of an event that is stored again, after its turn was taken back
 
 
 class MoorageSessionService(BaseSessionService):
@@ -134,20 +135,20 @@ class MoorageSessionService(BaseSessionService):
         new = {}
         for event in events:
             data = _stored_form(event).model_dump_json(exclude_none=True)
-            digest = sha256(data.encode()).hexdigest()[:32]
-            if not tree.with_ids(editor.transaction, editor.head, [digest], "e.seq"):
-                new[digest] = event, json.loads(data)
+            if entry_id := _unused_id(editor, sha256(data.encode()).hexdigest()[:32]):
+                new[entry_id] = event, json.loads(data)
         if not new:
             return [], session._storage_update_marker
         if _is_stale(editor, session):
             raise StaleSessionError("The session has been added to since it was read. Get it again.")
         delta: dict[str, Any] = {}
-        for digest, (event, plain) in new.items():
+        for entry_id, (event, plain) in new.items():
             content = plain.pop("content", None)
             payload = {"event": plain} if content is None else {**content, "event": plain, "said": True}
-            usage = sdk_reply(event.usage_metadata, event.model_version or self._model)
+            is_billed = entry_id.endswith(_AGAIN)
+            usage = None if is_billed else sdk_reply(event.usage_metadata, event.model_version or self._model)
             editor.append(
-                payload, id=digest, usage=usage, kind="message" if content and content.get("parts") else _SILENT
+                payload, id=entry_id, usage=usage, kind="message" if content and content.get("parts") else _SILENT
             )
             delta |= event.actions.state_delta
         added = [event for event, _ in new.values()]
@@ -188,6 +189,16 @@ class MoorageSessionService(BaseSessionService):
             transaction, library_sessions.ADK_STATE, self._directory.tag("state", *owner_path)
         )
         return (stored_value(transaction, row, _STATE) if row else None) or {}
+
+
+def _unused_id(editor: SessionEditor, entry_id: str) -> str | None:
+    """Return the id to store an event under, or None if it is in the conversation already."""
+    while tree.with_ids(editor.transaction, editor.head, [entry_id], "e.seq"):
+        seq = tree.seq_of(editor.transaction, editor.head, entry_id)
+        if tree.is_ancestor(editor.transaction, editor.head, seq, editor.head.tip):
+            return None
+        entry_id += _AGAIN
+    return entry_id
 
 
 def _marker(head: Head) -> str:

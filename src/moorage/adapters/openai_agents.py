@@ -142,11 +142,13 @@ class MoorageSession(SessionABC):
             item: TResponseInputItem = decode(body)
             return item
 
-        return await _mutate(lambda: self._directory.change(self._name, pop))
+        return await _mutate(lambda: self._directory.change(self._name, pop, is_upkeep=True))
 
     async def clear_session(self, *, wrapper: _RunContext = None) -> None:
         if self._keeps_history:
-            await _mutate(lambda: self._directory.change(self._name, lambda editor: editor.move_tip(None)))
+            await _mutate(
+                lambda: self._directory.change(self._name, lambda editor: editor.move_tip(None), is_upkeep=True)
+            )
         else:
             await _mutate(lambda: self._directory.erase(self._name))
 

@@ -113,7 +113,11 @@ class MoorageConversationStore(ConversationStore):
             self._save_record(editor, changed)
             return changed
 
-        if (record := await threads.without_waiting(lambda: self._directory.change((conversation_id,), write))) is None:
+        if (
+            record := await threads.without_waiting(
+                lambda: self._directory.change((conversation_id,), write, is_upkeep=True)
+            )
+        ) is None:
             raise ConversationConflict(conversation_id)
         return record
 

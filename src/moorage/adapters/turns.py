@@ -10,13 +10,14 @@ from typing import Self, TypedDict, Unpack
 
 from moorage.adapters import _turn_writes
 from moorage.adapters._directory import Name, SessionDirectory
-from moorage.adapters._turn_writes import NOTE, PARTIAL, RECEIPTS, Claim, claims
+from moorage.adapters._turn_writes import claims
 from moorage.core.errors import Closed, Deadlock, InvalidInput, MoorageError, SessionBusy
 from moorage.library import arguments, threads
 from moorage.library.editor import SessionEditor, stored_value
-from moorage.library.turn_queue import Ticket
+from moorage.library.turn_queue import Claim, Ticket
 from moorage.store import library_writes, payloads, turns
 from moorage.store.database import Transaction
+from moorage.store.turns import NOTE, PARTIAL, RECEIPTS
 
 __all__ = ["Turn", "TurnOptions"]
 
@@ -93,10 +94,10 @@ class Turn:
                 is_first.clear()
                 has_started = self._core.write(self._start)
             self._prepare()
+            return self._begin(caller)
         except BaseException:
             self._leave()
             raise
-        return self._begin(caller)
 
     async def __aenter__(self) -> Self:
         is_first, deadline = threads.Signal(), time.monotonic() + self._timeout
@@ -108,10 +109,10 @@ class Turn:
                     raise self._timed_out()
                 has_started = await threads.without_waiting(lambda: self._core.write(self._start))
             await threads.without_waiting(self._prepare)
+            return self._begin(caller)
         except BaseException:
             await threads.clean_up(self._leave)
             raise
-        return self._begin(caller)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._stop_writing()
@@ -160,6 +161,8 @@ class Turn:
 
     def _start(self, transaction: Transaction) -> bool:
         assert self._ticket
+        if self._queue in self._core.turns.under_way:  # it may have lost its ticket, and has yet to find that out
+            return False
         info = self._directory.find_info(transaction, self._name)
         has_started = turns.start(transaction, self._queue, self._ticket.key, info.key if info else None)
         if has_started is None:
@@ -186,12 +189,15 @@ class Turn:
     def _begin(self, caller: object) -> Self:
         assert self._ticket
         self._claim = Claim(self._core.database.identity, self._ticket.key, caller, is_repeat=self.repeated)
+        if self._core.turns.under_way.setdefault(self._queue, self._claim) is not self._claim:
+            raise _turn_writes.lost()
         claims.set({**claims.get(), self._queue: self._claim})
         return self
 
     def _stop_writing(self) -> None:
         assert self._claim
         self._claim.is_over = True
+        self._core.turns.under_way.pop(self._queue, None)
         claims.set({queue: claim for queue, claim in claims.get().items() if claim is not self._claim})
 
     def _finish(self) -> None:
@@ -210,8 +216,12 @@ class Turn:
                 editor.set(self._receipt, [self._result])
             return leave(editor.transaction)
 
-        if not self._directory.change(self._name, finish):
-            self._core.write(leave)
+        while not self._directory.change(self._name, finish):
+            needs_session = self._receipt and not self._claim.has_erased
+            if not (needs_session and self._core.write(lambda transaction: turns.bind(transaction, ticket.key, None))):
+                self._core.write(leave)
+                break
+            self._create()
         self._claim.has_finished, self._ticket = True, None
         self._core.turns.remove(ticket)
 
@@ -223,12 +233,16 @@ class Turn:
         assert self._ticket
         if not turns.bind(editor.transaction, self._ticket.key, editor.head.key):
             raise _turn_writes.lost()
-        _turn_writes.take_back(editor, self._directory.label(self._name), moves_tip=self._directory.follows_tip)
+        _turn_writes.take_back(editor, self._directory.label(self._name), follows_tip=self._directory.follows_tip)
 
     def _leave(self) -> None:
         if ticket := self._ticket:
-            with suppress(MoorageError):  # it then expires
+            try:
                 self._core.write(lambda transaction: turns.leave(transaction, ticket.key))
+            except Closed:
+                return  # closing the store gives it up
+            except MoorageError:
+                pass  # it expires
             self._core.turns.remove(ticket)
 
     def _timed_out(self) -> SessionBusy:

@@ -140,6 +140,7 @@ class StoreState:
         with self._finishing:
             leases, self.leases = self.leases, set()
             with suppress(StorageError):  # they run out by themselves
+                self.turns.leave_all()
                 for release in leases:
                     with self.database.write() as transaction:
                         release(transaction)

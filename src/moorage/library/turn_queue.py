@@ -18,6 +18,18 @@ _LINGER_SECONDS = 2  # so that a run of short turns does not start a thread for 
 _RENEWALS_PER_LIFETIME = 4
 
 
+class Claim(Struct):
+    """A turn's right to write."""
+
+    store: object  # the database's identity
+    ticket: int
+    caller: object  # the task or thread that began the turn
+    is_repeat: bool = False
+    has_erased: bool = False  # it has erased its own session
+    is_over: bool = False
+    has_finished: bool = False
+
+
 class Ticket(Struct):
     key: int
     name: str
@@ -33,6 +45,7 @@ class Ticket(Struct):
 class TurnQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.under_way: dict[str, Claim] = {}  # the turns whose blocks are running, by their queues' names
         self._lock = threading.Lock()
         self._tickets: dict[int, Ticket] = {}
         self._changed = threading.Event()
@@ -61,6 +74,14 @@ class TurnQueue:
             wake()
         if thread:
             thread.join()
+
+    def leave_all(self) -> None:
+        """Give up every ticket, so that other workers need not wait for them to expire."""
+        with self._lock:
+            keys, self._tickets = list(self._tickets), {}
+        for key in keys:
+            with self._database.write() as transaction:
+                turns.leave(transaction, key)
 
     def _maintain(self) -> None:
         needed_at = time.monotonic()

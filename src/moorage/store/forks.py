@@ -5,7 +5,7 @@ its body moves to one of the entries that point at it.
 """
 
 from moorage.core.errors import AlreadyExists
-from moorage.store import entry_writer, feed, state, tree
+from moorage.store import entry_writer, feed, state, tree, turns
 from moorage.store.database import Transaction
 from moorage.store.library_sessions import Head
 from moorage.store.payloads import BlobReferences
@@ -54,6 +54,8 @@ def fork(
     )
     transaction.execute("INSERT INTO entry_ids SELECT session, id, seq FROM entries WHERE session = ?", child)
     state.copy(transaction, parent.key, child, blob_refs)
+    if kind == "fork":
+        turns.drop_from_fork(transaction, child, blob_refs)
     if parent.last_seq:
         feed.add(transaction, "commit", child, child_id, parent.owner, 1, parent.last_seq, now)
     return child

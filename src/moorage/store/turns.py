@@ -1,6 +1,15 @@
 """The queue of turns. A turn holds a ticket, which expires unless its process renews it."""
 
+from moorage.store import state
 from moorage.store.database import Transaction
+from moorage.store.payloads import BlobReferences
+
+# The names of what turns keep in their session's state.
+NOTE = "moorage/turn/unfinished"
+RECEIPTS = "moorage/turn/done/"  # starts the name of each value that holds a finished turn's result
+PARTIAL = "partial"  # the list that holds a reply while it is being written
+
+_GRACE_MS = 1_000
 
 
 def join(transaction: Transaction, name: str, owner: str | None, lifetime_ms: int) -> int:
@@ -13,8 +22,11 @@ def join(transaction: Transaction, name: str, owner: str | None, lifetime_ms: in
 def start(transaction: Transaction, name: str, ticket: int, session: int | None) -> bool | None:
     """Start a turn if no live ticket is ahead of it. Return whether it started, or None if its ticket is gone."""
     _lock_queue(transaction, name)
-    sql = "DELETE FROM turns WHERE name = ? AND key < ? AND expires_at <= ?"
-    transaction.execute(sql, name, ticket, transaction.now())
+    expired, now = "name = ? AND key < ? AND expires_at <= ?", transaction.now()
+    transaction.execute(f"DELETE FROM turns WHERE {expired} AND is_doubted = 1", name, ticket, now)
+    # A long write, such as an erasure, can have kept a living worker from renewing.
+    sql = f"UPDATE turns SET is_doubted = 1, expires_at = ? WHERE {expired}"
+    transaction.execute(sql, now + _GRACE_MS, name, ticket, now)
     if transaction.value("SELECT 1 FROM turns WHERE name = ? AND key < ? LIMIT 1", name, ticket):
         return False
     return bind(transaction, ticket, session) or None
@@ -34,7 +46,8 @@ def first_tickets(transaction: Transaction, names: list[str]) -> dict[str, int]:
 def renew(transaction: Transaction, tickets: list[int], lifetime_ms: int) -> None:
     # Waiting for one row while holding others could deadlock with an erasure.
     locking = " FOR UPDATE SKIP LOCKED" if transaction.for_update else ""
-    sql = f"UPDATE turns SET expires_at = ? WHERE key IN (SELECT key FROM turns WHERE key = ANY(?){locking})"
+    unlocked = f"SELECT key FROM turns WHERE key = ANY(?){locking}"
+    sql = f"UPDATE turns SET expires_at = ?, is_doubted = 0 WHERE key IN ({unlocked})"
     transaction.execute(sql, transaction.now() + lifetime_ms, tickets)
 
 
@@ -46,6 +59,14 @@ def leave(transaction: Transaction, ticket: int) -> bool:
 def end_in_sessions(transaction: Transaction, sessions: list[int]) -> None:
     """End the turns under way in sessions that are being erased, so that they cannot create them again."""
     transaction.execute("DELETE FROM turns WHERE session = ANY(?)", sessions)
+
+
+def drop_from_fork(transaction: Transaction, fork: int, blob_refs: BlobReferences) -> None:
+    """Remove what a fork has copied of its origin's turns, which can quote messages that the fork does not have."""
+    for row in state.scan(transaction, fork, "value", b"moorage/turn/", b"", 2**62):
+        blob_refs.change(state.remove(transaction, fork, "value", row.name), -1)
+        if row.name == NOTE.encode():
+            blob_refs.change(state.remove(transaction, fork, "list", PARTIAL.encode()), -1)
 
 
 def _lock_queue(transaction: Transaction, name: str) -> None:

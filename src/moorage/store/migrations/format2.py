@@ -172,7 +172,8 @@ CREATE TABLE turns (
     name TEXT NOT NULL,             -- a hash of the SDK's name for the session
     owner TEXT,
     session BIGINT,                 -- NULL until the turn has started and its session exists
-    expires_at BIGINT NOT NULL
+    expires_at BIGINT NOT NULL,
+    is_doubted INTEGER NOT NULL DEFAULT 0  -- it has expired once, and is in its last second
 );
 CREATE INDEX turns_by_name ON turns (name, key);
 """.replace("{MOVED_COLUMNS}", "\n".join(f"ALTER TABLE sessions DROP COLUMN {name};" for name in _MOVED_COLUMNS))
