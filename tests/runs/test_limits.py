@@ -9,6 +9,7 @@ from moorage.agents import AGENTS
 from moorage.agents.base.launcher import launcher_of
 from moorage.core import times
 from moorage.platform import config
+from moorage.runs.hooks import LaunchFiles
 from moorage.runs.observe import observe
 from moorage.runs.supervisor import Supervisor
 from moorage.services import usage_limits
@@ -89,6 +90,15 @@ def test_it_gives_up_after_the_stated_tries_and_tells_the_webhook(fleet, at_once
         [request] = wait_until(lambda: webhook.requests)
     assert request[1] == "/topic"
     assert request[3] == b"Run 1 (shop-01) is limited."
+
+
+def test_a_prompt_whose_hook_is_half_done_does_not_make_a_limited_run_look_idle(fleet, at_once):
+    start_limited(fleet, 3600)
+    wait_until(lambda: observe(fleet.record(1)).signs[0].source == "hook")
+    run = fleet.record(1)
+    time.sleep(0.05)
+    LaunchFiles(run).write("last-prompt", b"{}")  # the hook writes this before the file that names its event
+    assert observe(run).activity == "working"
 
 
 def test_nothing_is_typed_into_a_pane_that_is_not_proven_to_be_the_runs(fleet, at_once, monkeypatch):

@@ -166,7 +166,10 @@ def signs(run: Run, pane_info: PaneInfo | None) -> list[Sign]:
             return [failure, *ranked]
     if ranked and ranked[0].activity == "idle":
         prompted_at = files.payload("last-prompt")[1] if launcher.hooks else (history_sign and history_sign.at) or 0
-        if failure and (failure.at or 0) >= max(prompted_at - _CLOCK_TOLERANCE_MS, pane.since):
+        is_new_prompt = hook_sign and prompted_at > (hook_sign.at or 0) and times.now() - prompted_at < _STATUS_LAG_MS
+        if is_new_prompt:  # it came after the other signs were read
+            ranked.insert(0, Sign("hook", "working", prompted_at, DETAILS["working"]))
+        elif failure and (failure.at or 0) >= max(prompted_at - _CLOCK_TOLERANCE_MS, pane.since):
             ranked = [failure, *(sign for sign in ranked if sign.source != failure.source)]
         elif pane.unfinished and prompted_at < pane.since:
             resets_at = failure.resets_at if failure else None
