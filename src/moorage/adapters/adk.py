@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import msgpack
 
-from moorage.adapters._directory import Name, SessionDirectory, as_owner
+from moorage.adapters._directory import Name, SessionDirectory
 from moorage.adapters._extras import requiring_extra
 from moorage.adapters.turns import Turn, TurnOptions
 from moorage.formats.usage import sdk_reply
@@ -54,7 +54,7 @@ class MoorageSessionService(BaseSessionService):
         """Return a turn of a session. Call the runner in its `async with` block."""
         name = (app_name, user_id, session_id.strip())
         create = partial(self._directory.change_or_start, name, lambda editor: None, user=user_id)
-        return Turn(self._directory, name, create, as_owner(user_id), **options)
+        return Turn(self._directory, name, create, **options)
 
     async def create_session(
         self, *, app_name: str, user_id: str, state: dict[str, Any] | None = None, session_id: str | None = None

@@ -44,13 +44,12 @@ class Turn:
         directory: SessionDirectory,
         name: Name,
         create: Callable[[], object],
-        user: str | None = None,
         **options: Unpack[TurnOptions],
     ) -> None:
         if unknown := options.keys() - TurnOptions.__annotations__.keys():
             raise InvalidInput(f"there is no option {min(unknown)}", hint="There are: key, timeout, ttl.")
         self._directory, self._core, self._name, self._create = directory, directory.core, name, create
-        self._queue, self._user = directory.queue_name(name), directory.owner or user
+        self._queue = directory.queue_name(name)
         key = options.get("key")
         self._receipt = None
         if key is not None:
@@ -146,7 +145,7 @@ class Turn:
         """Take a ticket, and return whether the turn could start at once."""
 
         def join(transaction: Transaction) -> bool:
-            key = turns.join(transaction, self._queue, self._user, self._lifetime_ms)
+            key = turns.join(transaction, self._queue, self._lifetime_ms)
             self._ticket = Ticket(key, self._queue, self._lifetime_ms, wake, time.monotonic())
             return self._start(transaction)
 

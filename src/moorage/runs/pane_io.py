@@ -36,7 +36,7 @@ _START_SECONDS = 15
 _NOTICE_SECONDS = 3
 _SAVED_SCREEN_LINES = 2_000
 _FIELD_SECONDS = 2
-_UNSENT_MARKER_FILE = "unsent"  # it is there while the draft is one that `send --no-enter` typed
+_UNSENT_MARKER_FILE = "unsent"  # it says "yes" while the draft is one that `send --no-enter` typed
 
 
 def send(

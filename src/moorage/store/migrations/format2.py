@@ -170,7 +170,6 @@ CREATE INDEX compactions ON entries (session, seq) WHERE kind = 'compaction';
 CREATE TABLE turns (
     key {LASTING_KEY},
     name TEXT NOT NULL,             -- a hash of the SDK's name for the session
-    owner TEXT,
     session BIGINT,                 -- NULL until the turn has started and its session exists
     expires_at BIGINT NOT NULL,
     is_doubted INTEGER NOT NULL DEFAULT 0  -- it has expired once, and is in its last second
