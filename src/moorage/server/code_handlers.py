@@ -51,19 +51,21 @@ def diff(server: ServerState, query: parameters.SessionChoice, id: str) -> code_
 
 
 def recap(server: ServerState, query: parameters.RecapQuery) -> recaps.Recap:
-    if not server.is_loopback:
-        raise Refused("a server that other machines can reach does not read repositories", hint="Use `moorage recap`.")
+    _require_loopback(server, "Use `moorage recap`.")
     filters = resolve_filters(server, query)
     if filters.since is None and query.branch is None:
         filters = replace(filters, since=(filters.until or times.now()) - times.parse_duration("7d"))
     return recaps.recap(server.context(), filters, query.branch, None)
 
 
+def _require_loopback(server: ServerState, hint: str) -> None:
+    if not server.is_loopback:
+        raise Refused("a server that other machines can reach does not read repositories", hint=hint)
+
+
 def _checkout(server: ServerState, folder: str) -> str:
     """Return the top of the checkout that a folder is in, if it may be read."""
-    if not server.is_loopback:
-        hint = "Use `moorage blame` or `moorage sessions --commit` in a clone."
-        raise Refused("a server that other machines can reach does not read repositories", hint=hint)
+    _require_loopback(server, "Use `moorage blame` or `moorage sessions --commit` in a clone.")
     if not os.path.isabs(folder):
         raise InvalidInput("the folder has to be a full path")
     with server.database.read() as transaction:
