@@ -6,7 +6,20 @@ import sys
 
 from benchmarks.harness import ROOT
 
-NAMES = ("history", "library", "langgraph", "tenants", "runs", "server", "screens", "proxy", "recall", "code")
+NAMES = (
+    "history",
+    "library",
+    "langgraph",
+    "postgres",
+    "erasure",
+    "tenants",
+    "runs",
+    "server",
+    "screens",
+    "proxy",
+    "recall",
+    "code",
+)
 PAGE = ROOT / "docs/benchmarks.md"
 _TABLE = re.compile(r"(?:^\|.*\n)+", re.MULTILINE)
 

@@ -1,29 +1,20 @@
-"""Appends, loads and size beside other session stores, and PostgreSQL's commit rate. Prints Markdown tables."""
+"""Appends, loads and size beside other session stores, on SQLite. Prints a Markdown table."""
 
 import json
-import multiprocessing
 import os
 import random
 import sys
 import sysconfig
 import tempfile
-import time
 from collections import Counter
-from itertools import cycle
 from pathlib import Path
 from statistics import median
 
-import psycopg
-
-import moorage
 from benchmarks.generate import Corpus, Session
 from benchmarks.harness import ROOT, machine, print_table, python_peer, run
-from tests.support.servers import Postgres
 
 MESSAGES = 2_000
 ROUNDS = 7
-WRITERS = (1, 2, 4, 8, 16)
-SECONDS = 3
 
 
 def conversation():
@@ -91,49 +82,12 @@ def on_sqlite(messages):
     ]
 
 
-def write_for_a_while(url, bare, messages, together, counts):
-    with psycopg.connect(url, autocommit=True) if bare else moorage.open(url) as store:
-        session, done = None if bare else store.create(), 0
-        together.wait()
-        deadline = time.monotonic() + SECONDS
-        for message in cycle(messages):
-            if time.monotonic() > deadline:
-                break
-            if bare:
-                store.execute("INSERT INTO m (body) VALUES (%s)", [json.dumps(message)])
-            else:
-                session.append(message)
-            done += 1
-    counts.put(done)
-
-
-def on_postgres(messages):
-    def rate(writers, bare):
-        together, counts = multiprocessing.Barrier(writers), multiprocessing.Queue()
-        arguments = (server.url, bare, messages, together, counts)
-        processes = [multiprocessing.Process(target=write_for_a_while, args=arguments) for _ in range(writers)]
-        for process in processes:
-            process.start()
-        total = sum(counts.get(timeout=120) for _ in processes)
-        for process in processes:
-            process.join()
-        return total / SECONDS
-
-    with Postgres("max_wal_size=1GB") as server:
-        server.query("CREATE TABLE m (id BIGSERIAL PRIMARY KEY, body TEXT)")
-        for writers in WRITERS:
-            ours, bare = rate(writers, False), rate(writers, True)
-            yield [str(writers), f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.2f}"]
-
-
 def main():
     messages = conversation()
     sizes = [len(json.dumps(message)) for message in messages]
     print(f"{machine()}. {len(sizes):,} messages, of {median(sizes):,.0f} bytes at the median", end=" ")
     print(f"and {sum(sizes) / len(sizes):,.0f} on average.\n")
     print_table(["", "Moorage", "Peer", "Ratio", "Target"], list(on_sqlite(messages)))
-    print()
-    print_table(["Writers", "Moorage, commits a second", "A bare INSERT", "Ratio"], list(on_postgres(messages)))
 
 
 if __name__ == "__main__":

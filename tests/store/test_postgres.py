@@ -28,16 +28,49 @@ def schema_of(url):
 
 @pytest.mark.parametrize(("lost", "landed"), [("answer", True), ("request", False)])
 @pytest.mark.parametrize("key", ["turn-1", None])
-def test_a_commit_whose_answer_was_lost_is_unknown_and_safe_to_retry(postgres, url, lost, landed, key):
+@pytest.mark.parametrize("before", [[], ["the next append is a plain one"]], ids=["first", "plain"])
+def test_a_commit_whose_answer_was_lost_is_unknown_and_safe_to_retry(postgres, url, lost, landed, key, before):
     with Wire(postgres) as wire, moorage.open(wire.url, schema=schema_of(url)) as store:
         session = store.create("s1")
+        say(session, *before)
         wire.lose = lost
         with pytest.raises(moorage.OutcomeUnknown) as unknown:
             session.append(user("once"), key=key)
-        assert len(session.context()) == landed
+        assert len(session.context()) == len(before) + landed
         assert (unknown.value.key == key or key is None) is True
         session.append(user("once"), key=unknown.value.key)
-        assert texts(session.context()) == ["once"]
+        assert texts(session.context()) == [*before, "once"]
+
+
+@pytest.mark.parametrize("backend", ["postgres", "pgbouncer"])
+def test_a_plain_append_takes_one_round_trip(request, url, backend):
+    with Wire(request.getfixturevalue(backend)) as wire, moorage.open(wire.url, schema=schema_of(url)) as store:
+        say(session := store.create("s1"), "first")
+        before = wire.round_trips
+        for number in range(10):
+            session.append(user(number), key=str(number) if number % 2 else None)
+        assert wire.round_trips - before == 10
+
+
+def test_a_plain_append_writes_just_what_any_other_commit_does(postgres, target_on, monkeypatch):
+    def tables(target):
+        numbers = iter(range(10_000))
+        monkeypatch.setattr("moorage.library.store_state.minted_at", lambda now: f"id{next(numbers)}")
+        with moorage.open(target, clock=lambda: 1e9) as store:
+            session = store.for_user("ann").create("s1")
+            entries = [session.append(user(number), key=None if number % 7 else str(number)) for number in range(300)]
+            session.rewind(to=entries[5])
+            entries += [session.append({"step": number}, kind="custom") for number in range(3)]
+            session.end("idle_timeout")
+            entries += [session.append({"role": "tool", "content": "output"}) for _ in range(3)]
+            entries.append(session.append(user(7), key="7"))
+        queries = [f"SELECT * FROM {schema_of(target)}.{name} ORDER BY 1, 2" for name in ("sessions", "entries", "changes")]
+        queries.append(f"SELECT * FROM {schema_of(target)}.receipts WHERE length(name) < 4 ORDER BY 2")
+        return [entries, *map(postgres.query, queries)]
+
+    at_once = tables(target_on("postgres"))
+    monkeypatch.setattr(backend.PostgresDatabase, "commit_at_once", lambda database, request: None)
+    assert at_once == tables(target_on("postgres"))
 
 
 def test_a_rotation_whose_answer_was_lost_can_be_committed_again(postgres, url):

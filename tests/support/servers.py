@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
@@ -109,6 +110,7 @@ class Wire:
         self._listener, self._port = socket.create_server(("127.0.0.1", 0)), server.port
         self.url = f"postgresql://test@127.0.0.1:{self._listener.getsockname()[1]}/postgres"
         self.lose = None  # "request" or "answer"
+        self.round_trips = 0
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -128,11 +130,17 @@ class Wire:
                     threading.Thread(target=self._pump, args=(source, sink, what, wrote), daemon=True).start()
 
     def _pump(self, source, sink, what, wrote):
+        prepared = {}
         with source, suppress(OSError):
             while data := source.recv(65536):
-                if b"BEGIN I" in data or b"INSERT 0 1" in data:
-                    wrote[:] = [True] * (b"INSERT" in data)
-                if wrote and b"COMMIT\0" in data and self.lose == what:
+                said = data
+                if what == "request":
+                    self.round_trips += 1
+                    prepared.update(re.findall(rb"(moorage\d+)\0(\s*[A-Z][^\0]*\0)", data))
+                    said += b"".join(prepared.get(name, b"") for name in re.findall(rb"\0(moorage\d+)\0", data))
+                    if b"BEGIN I" in said or b"INSERT" in said:
+                        wrote[:] = [b"WITH head" in said] * (b"INSERT" in said)  # a plain append commits by itself
+                if wrote and (wrote[0] or b"COMMIT\0" in said) and self.lose == what:
                     self.lose = None
                     break
                 sink.sendall(data)

@@ -29,6 +29,8 @@ from moorage.store.tags import as_id
 T = TypeVar("T")
 Name = tuple[str, ...]  # the last part becomes the session's id, if it is a valid id and is free
 
+_MOST_REMEMBERED = 10_000
+
 
 class _SessionGone(Exception):
     """The session was erased or rotated after it was found."""
@@ -46,7 +48,8 @@ class SessionDirectory:
         self.core = blocking._core
         self.user = self._store._user
         self.owner = self.user  # whose sessions it finds; a LangGraph call can name a user of its own
-        self._last: tuple[Name, SessionInfo] | None = None  # a cache; a name keeps its session until that is erased
+        # By owner and name. A name keeps its session until that is erased.
+        self._remembered: dict[tuple[str | None, Name], SessionInfo] = {}
 
     def tag(self, kind: str, *parts: str) -> str:
         return tags.name(self._sdk, self.user or "", kind, *parts)
@@ -89,6 +92,15 @@ class SessionDirectory:
         key = self.find(transaction, name)
         return None if key is None else library_sessions.load_info(transaction, key)
 
+    def remembered(self, name: Name) -> SessionInfo | None:
+        """Return the session that a name had when it was last used. It may have been erased since."""
+        return self._remembered.get((self.owner, name))
+
+    def remember(self, name: Name, info: SessionInfo) -> None:
+        if len(self._remembered) >= _MOST_REMEMBERED:
+            self._remembered.clear()
+        self._remembered[self.owner, name] = info
+
     def under(self, transaction: Transaction, *start: str) -> list[tags.Tag]:
         """Return the label of each session whose name starts with these parts."""
         return tags.under(transaction, self.label(start))
@@ -107,16 +119,15 @@ class SessionDirectory:
         Upkeep, such as renaming or clearing, is usually done beside a turn and not by it.
         """
         while True:
-            last = self._last
-            info = last[1] if last and last[0] == name else self._read_info(name)
+            info = self.remembered(name) or self._read_info(name)
             if info is None:
                 return None
-            self._last = name, info
+            self.remember(name, info)
             with suppress(_SessionGone), self.core:
                 target = Target(self.core, info)
                 result: T = target.with_lock(self._edit, target, name, work, at, erases, is_upkeep or erases)
                 return result
-            self._last = None
+            self._remembered.pop((self.owner, name), None)
 
     def change_or_start(
         self,
@@ -135,7 +146,7 @@ class SessionDirectory:
         while True:
             if done := self.change(name, lambda editor: [work(editor)], at=at):
                 return done[0]
-            with self.core, self.core.database.write() as transaction:
+            with self.core, self.core.observing("commit"), self.core.database.write() as transaction:
                 transaction.lock(forks.SHARING, shared=True)
                 transaction.lock(self.label(name))
                 if self.find(transaction, name) is not None:
@@ -150,7 +161,10 @@ class SessionDirectory:
                 with self.recording(editor, name):
                     result = work(editor)
                 editor.draft.finish()
-            self.core.followers.notify()
+                info = library_sessions.load_info(transaction, key)
+            editor.outcome.is_committed = True
+            self.remember(name, info)
+            self.core.after_commit()
             return result
 
     def erase(self, name: Name, check: Callable[[Transaction], None] = lambda transaction: None) -> bool:
@@ -194,7 +208,7 @@ class SessionDirectory:
     ) -> T:
         core = self.core
         lock_token = target.claim(lock)
-        with core.database.write() as transaction:
+        with core.observing("commit"), core.database.write() as transaction:
             erasures_before = None
             if erases:
                 erasure.lock_for_erasure(transaction)
@@ -212,7 +226,8 @@ class SessionDirectory:
             if erases and scrub.serial(transaction) != erasures_before:
                 _turn_writes.forget_texts(editor)
             editor.draft.finish()
-        core.followers.notify()
+        editor.outcome.is_committed = True
+        core.after_commit()
         return result
 
     def _was_rotated(self, transaction: Transaction, head: Head) -> bool:

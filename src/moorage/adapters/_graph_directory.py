@@ -25,7 +25,7 @@ class ThreadDirectory(SessionDirectory):
         if self.owner or not user:
             return self
         narrowed = copy(self)
-        narrowed.owner, narrowed._last = as_owner(user), None
+        narrowed.owner = as_owner(user)
         return narrowed
 
     def find(self, transaction: Transaction, name: Name) -> int | None:

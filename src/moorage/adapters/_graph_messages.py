@@ -1,7 +1,7 @@
 """The storage of a LangGraph thread's messages as entries: each once, however many checkpoints contain it."""
 
-from collections import Counter, deque
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
@@ -19,13 +19,14 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from msgspec import msgpack
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
+from moorage.adapters._graph_cache import ThreadCache
 from moorage.core import codec
 from moorage.core.errors import InvalidInput
 from moorage.core.model import SERIALISED, Reply
 from moorage.formats.usage import is_unique_reply_id, parse_usage, sdk_reply, tier_variant
 from moorage.formats.values import digest
 from moorage.library.editor import SessionEditor
-from moorage.store import ledger, library_writes, payloads, tree
+from moorage.store import ledger, library_writes, payloads
 
 _CLASSES: dict[str, type[BaseMessage]] = {
     "human": HumanMessage,
@@ -38,34 +39,23 @@ _CLASSES: dict[str, type[BaseMessage]] = {
 _READABLE: tuple[str, ...] = ("content", "tool_calls", "tool_call_id")
 _FIELDS = {kind: frozenset(kind.model_fields) for kind in _CLASSES.values()}
 
-# Checkpoints and writes come on several threads, in no fixed order. So new entries are looked for in the latest few of
-# those, and new writes are searched for the latest few entries.
-RECENT = 8
 _SHORTEST_UNIQUE_ID = 12  # a shorter one may be a program's own numbering, which starts again in each thread
 
 _encode = msgpack.Encoder().encode
 
 
-class ThreadCache:
-    """A cache of what a saver has seen of one thread. Comparing a message with it is far quicker than hashing it."""
+def known_seq(cache: ThreadCache, message: Any) -> int | None:
+    """Return the seq of a message that the cache has seen. Comparing it is far quicker than hashing it."""
+    if type(message) not in _FIELDS or message.__pydantic_extra__:
+        return None
+    seen = cache.seen.get(message.id)
+    return seen[1] if seen and seen[0] == message.__dict__ else None  # it may have been changed in place
 
-    def __init__(self) -> None:
-        self._seen: dict[str, tuple[dict[str, Any], int]] = {}
-        self.written: deque[tuple[str, bytes]] = deque(maxlen=RECENT)  # a value's name, and the bytes in it
 
-    def containing(self, texts: Collection[bytes]) -> set[str]:
-        """Return the names of the recently written values that contain any of these texts."""
-        return {name for name, data in self.written if any(text in data for text in texts)}
-
-    def seq_of(self, message: Any) -> int | None:
-        if type(message) not in _FIELDS or message.__pydantic_extra__:
-            return None
-        seen = self._seen.get(message.id)
-        return seen[1] if seen and seen[0] == message.__dict__ else None  # it may have been changed in place
-
-    def note(self, message: Any, seq: int) -> None:
-        if type(message) in _FIELDS and message.id:
-            self._seen[message.id] = message.model_dump(), seq
+def note(cache: ThreadCache, message: Any, seq: int, fields: dict[str, Any] | None = None) -> None:
+    if type(message) in _FIELDS and message.id:
+        cache.seen[message.id] = fields or message.model_dump(), seq
+        cache.bytes += len(str(message.content))
 
 
 def is_message(value: object) -> bool:
@@ -86,25 +76,30 @@ def entry_ids(serde: SerializerProtocol, messages: Sequence[Any]) -> list[str]:
     return ids
 
 
-def append_message(editor: SessionEditor, serde: SerializerProtocol, message: Any, entry_id: str) -> tuple[int, Any]:
+def append_message(
+    editor: SessionEditor, cache: ThreadCache, serde: SerializerProtocol, message: Any, entry_id: str
+) -> tuple[int, Any]:
     """Append a message, and return its seq and payload. An edited message is a new entry, but is not billed again."""
     usage = None
     if isinstance(message, AIMessage):
-        usage = _unbilled(editor, message)
+        usage = _unbilled(editor, cache, message)
     payload = _payload(serde, message)
-    return editor.append(payload, id=entry_id, usage=usage), payload
+    seq = editor.append(payload, id=entry_id, usage=usage, id_is_free=True)
+    cache.add(entry_id, seq, payload)
+    note(cache, message, seq, None if SERIALISED in payload else payload)
+    return seq, payload
 
 
-def bill_unlisted(editor: SessionEditor, message: AIMessage) -> None:
+def bill_unlisted(editor: SessionEditor, cache: ThreadCache, message: AIMessage) -> None:
     """Bill a reply that a channel holds outside a list, and that therefore is not an entry."""
-    usage = _unbilled(editor, message)
+    usage = _unbilled(editor, cache, message)
     if usage and usage.universal:
         editor.write(library_writes.Bill(usage))
 
 
-def _unbilled(editor: SessionEditor, message: AIMessage) -> Reply | None:
+def _unbilled(editor: SessionEditor, cache: ThreadCache, message: AIMessage) -> Reply | None:
     """Return a reply's tokens, unless they were billed already: a program can carry a message to another thread."""
-    if message.id and tree.has_id_starting(editor.transaction, editor.head.key, _hash_of_id(message.id)):
+    if message.id and _hash_of_id(message.id) in cache.message_hashes:
         return None
     metadata = message.response_metadata
     usage = sdk_reply(
@@ -139,12 +134,6 @@ def revive(serde: SerializerProtocol, payload: dict[str, Any]) -> Any:
     state = {"__dict__": payload, "__pydantic_fields_set__": set(payload), "__pydantic_extra__": {}}
     message.__setstate__(state | {"__pydantic_private__": None})
     return message
-
-
-def texts(entries: Iterable[tuple[int, Any]]) -> dict[int, bytes]:
-    """Return, by seq, the content of those entries whose content is a single string."""
-    contents = ((seq, payload.get("content")) for seq, payload in entries if isinstance(payload, dict))
-    return {seq: text.encode(errors="surrogatepass") for seq, text in contents if isinstance(text, str)}
 
 
 def _entry_id(serde: SerializerProtocol, message: Any) -> str:

@@ -1,6 +1,6 @@
 """A LangGraph thread's checkpoints and their pending writes, stored as values of its session."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -9,11 +9,14 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
-from moorage.adapters import _graph_messages
+from moorage.adapters import _graph_cache, _graph_messages
+from moorage.adapters._graph_cache import Written
 from moorage.adapters._graph_values import Freezer, Frozen, Thawer
-from moorage.library.editor import SessionEditor, stored_value
+from moorage.adapters._group_read import Steps
+from moorage.library.editor import SessionEditor
 from moorage.store import entries, entry_erasure, payloads, state
 from moorage.store.database import Transaction
+from moorage.store.payloads import Packed
 
 _CHECKPOINTS, _WRITES = "langgraph/c/", "langgraph/w/"
 _ALL = 2**62
@@ -39,6 +42,22 @@ class StoredWrite(Struct, array_like=True):
     run_id: str | None = None  # a LangGraph run that resumes writes to a checkpoint of the run before
 
 
+class Loaded(Struct):
+    id: str
+    parent_id: str | None
+    checkpoint: Checkpoint
+    metadata: CheckpointMetadata
+    writes: list[tuple[str, str, Any]]
+
+
+def checkpoint_name(namespace: str, checkpoint_id: str) -> str:
+    return _name(_CHECKPOINTS, namespace, checkpoint_id)
+
+
+def writes_name(namespace: str, checkpoint_id: str, task_id: str) -> str:
+    return f"{_name(_WRITES, namespace, checkpoint_id)}/{_short_hash(task_id)}"
+
+
 def put(
     freezer: Freezer,
     namespace: str,
@@ -57,11 +76,11 @@ def put(
         {name: freezer.freeze(value, appends=_is_program_channel(name)) for name, value in values.items()},
     )
     for message in freezer.unlisted:
-        _graph_messages.bill_unlisted(editor, message)
-    if texts := _graph_messages.texts(freezer.appended):
-        for name in freezer.memory.containing(texts.values()):
-            _point_at(editor, name, texts)
-    _store(freezer, _name(_CHECKPOINTS, namespace, saved.id), saved)
+        _graph_messages.bill_unlisted(editor, freezer.memory, message)
+    if texts := _graph_cache.texts(freezer.appended):
+        for written in freezer.memory.containing(texts.values()):
+            _point_at(editor, written, texts)
+    _store(freezer, checkpoint_name(namespace, saved.id), saved)
 
 
 def put_writes(
@@ -75,29 +94,32 @@ def put_writes(
 ) -> None:
     """Store a task's writes. Only special ones, such as an error or an interrupt, replace an earlier write."""
     editor = freezer.editor
-    name = f"{_name(_WRITES, namespace, checkpoint_id)}/{_short_hash(task_id)}"
+    name = writes_name(namespace, checkpoint_id, task_id)
     by_index = {write.index: write for write in msgspec.convert(editor.get(name) or [], list[StoredWrite])}
-    last = editor.head.last_entry
-    decode = payloads.decoder(editor.transaction)
-    recent_seqs = list(range(max(last - _graph_messages.RECENT, 0) + 1, last + 1))
-    recent = entries.bodies(editor.transaction, editor.head.key, recent_seqs)
-    texts = _graph_messages.texts((seq, decode(body)) for seq, body in recent.items())
     replaces = all(channel in WRITES_IDX_MAP for _, channel, _ in writes)
     for index, channel, value in writes:
         if replaces or index not in by_index:
             frozen = freezer.freeze(value)
             by_index[index] = StoredWrite(path, task_id, index, channel, frozen, run_id)
-            frozen.point_at(texts)
+            frozen.point_at(freezer.memory.texts)
     _store(freezer, name, list(by_index.values()))
 
 
 def find(transaction: Transaction, session: int, namespace: str, checkpoint_id: str | None) -> StoredCheckpoint | None:
     """Return the checkpoint with that id, or the latest if no id is given."""
-    name = _name(_CHECKPOINTS, namespace, checkpoint_id or "")
-    if not checkpoint_id:
-        name = (state.last_name(transaction, session, name.encode()) or b"").decode()
-    plain = stored_value(transaction, session, name)
-    return plain and msgspec.convert(plain, StoredCheckpoint)
+    return _ask_for_checkpoint(transaction, session, namespace, checkpoint_id)()
+
+
+def _ask_for_checkpoint(
+    transaction: Transaction, session: int, namespace: str, checkpoint_id: str | None
+) -> Callable[[], StoredCheckpoint | None]:
+    name = checkpoint_name(namespace, checkpoint_id or "").encode()
+    if checkpoint_id:
+        answer = state.ask_for_value(transaction, session, name)
+    else:
+        answer = state.ask_for_values(transaction, session, name, only_last=True)
+    decode = payloads.decoder(transaction)
+    return lambda: next((msgspec.convert(decode(body), StoredCheckpoint) for (body,) in answer()), None)
 
 
 def everything(transaction: Transaction, session: int, namespace: str | None = None) -> list[StoredCheckpoint]:
@@ -105,18 +127,24 @@ def everything(transaction: Transaction, session: int, namespace: str | None = N
     return [msgspec.convert(plain, StoredCheckpoint) for _, plain in _scan(transaction, session, start)]
 
 
-def thaw(
-    transaction: Transaction, session: int, serde: SerializerProtocol, saved: StoredCheckpoint
-) -> tuple[Checkpoint, CheckpointMetadata, list[tuple[str, str, Any]]]:
-    written = _in_order(_tasks(transaction, session, saved.namespace, saved.id))
+def load(
+    transaction: Transaction, session: int, serde: SerializerProtocol, namespace: str, checkpoint_id: str | None
+) -> Steps[Loaded | None]:
+    """Load the checkpoint that `find` would, with its metadata and pending writes."""
+    found = _ask_for_checkpoint(transaction, session, namespace, checkpoint_id)
+    yield
+    if (saved := found()) is None:
+        return None
+    prefix = f"{_name(_WRITES, namespace, saved.id)}/".encode()
+    tasks, decode = state.ask_for_values(transaction, session, prefix, only_last=False), payloads.decoder(transaction)
+    yield
+    written = _in_order(msgspec.convert(decode(body), list[StoredWrite]) for (body,) in tasks())
     thawed = Thawer(transaction, session, serde, [*_parts(saved), *(write.value for write in written)]).thaw
+    yield
     checkpoint: Checkpoint = thawed(saved.rest)
     checkpoint["channel_values"] = {name: thawed(frozen) for name, frozen in saved.channels.items()}
-    return (
-        checkpoint,
-        thawed(saved.metadata),
-        [(write.task_id, write.channel, thawed(write.value)) for write in written],
-    )
+    writes = [(write.task_id, write.channel, thawed(write.value)) for write in written]
+    return Loaded(saved.id, saved.parent_id, checkpoint, thawed(saved.metadata), writes)
 
 
 def metadata(
@@ -199,7 +227,7 @@ def _append_deltas(
     editor: SessionEditor, freezer: Freezer, tasks: dict[str, list[StoredWrite]], deltas: list[str]
 ) -> None:
     """Append a delta channel's messages as entries. They are in no checkpoint, only in the writes that led to it."""
-    added = [write for write in _in_order(tasks) if write.channel in deltas]
+    added = [write for write in _in_order(tasks.values()) if write.channel in deltas]
     thawer = Thawer(editor.transaction, editor.head.key, freezer.serde, [write.value for write in added])
     for write in added:
         value = thawer.thaw(write.value)
@@ -212,15 +240,22 @@ def _append_deltas(
 
 
 def _store(freezer: Freezer, name: str, record: StoredCheckpoint | list[StoredWrite]) -> None:
-    freezer.editor.set(name, _plain(record))
+    packed = freezer.editor.set(name, _plain(record))
+    assert packed
     pieces = (piece for frozen in _values(record) for piece in frozen.pieces if isinstance(piece, bytes))
-    freezer.memory.written.append((name, b"".join(pieces)))
+    freezer.memory.written.append(Written(name, b"".join(pieces), None if packed.blobs else packed.body))
 
 
-def _point_at(editor: SessionEditor, name: str, texts: dict[int, bytes]) -> None:
-    if plain := editor.get(name):
+def _point_at(editor: SessionEditor, written: Written, texts: dict[int, bytes]) -> None:
+    """Replace these texts, in a value that was written before their entries were, with references to those."""
+    name, body = written.name, written.body
+    if plain := payloads.unpack(Packed(body)) if body else editor.get(name):
         record: Any = msgspec.convert(plain, StoredCheckpoint if name.startswith(_CHECKPOINTS) else list[StoredWrite])
-        if sum(frozen.point_at(texts) for frozen in _values(record)):
+        if not sum(frozen.point_at(texts) for frozen in _values(record)):
+            return
+        if body:
+            written.body = editor.shorten(name, body, _plain(record))
+        else:
             editor.set(name, _plain(record))
 
 
@@ -240,8 +275,8 @@ def _writes(transaction: Transaction, session: int, start: str) -> dict[str, lis
     return {name: msgspec.convert(plain, list[StoredWrite]) for name, plain in _scan(transaction, session, start)}
 
 
-def _in_order(tasks: dict[str, list[StoredWrite]]) -> list[StoredWrite]:
-    written = (write for task in tasks.values() for write in task)
+def _in_order(tasks: Iterable[list[StoredWrite]]) -> list[StoredWrite]:
+    written = (write for task in tasks for write in task)
     return sorted(written, key=lambda write: (write.path, write.task_id, write.index))
 
 

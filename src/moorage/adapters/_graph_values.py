@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -10,9 +11,10 @@ from langgraph.checkpoint.serde.types import SendProtocol, _DeltaSnapshot
 from msgspec import Struct
 
 from moorage.adapters import _graph_messages
+from moorage.adapters._graph_cache import ThreadCache, texts
 from moorage.core.errors import StorageError
 from moorage.library.editor import SessionEditor
-from moorage.store import entries, payloads, tree
+from moorage.store import entries, payloads
 from moorage.store.database import Transaction
 
 _LIST = "\0messages"  # the one key of a dictionary that stands for a list of them
@@ -33,13 +35,13 @@ class Frozen(Struct, array_like=True):
         for low, high in self.spans:
             yield from range(low, high + 1)
 
-    def point_at(self, texts: dict[int, bytes]) -> bool:
+    def point_at(self, by_seq: dict[int, bytes]) -> bool:
         """Replace these texts with references to their entries, and return whether any was found.
 
         This is needed because a node's output contains a message before any checkpoint does.
         """
         before = len(self.pieces)
-        for seq, text in texts.items():
+        for seq, text in by_seq.items():
             if len(text) >= _SHORTEST_TEXT:
                 cut = (
                     [piece] if isinstance(piece, int) else _interleave(piece.split(text), seq) for piece in self.pieces
@@ -51,7 +53,7 @@ class Frozen(Struct, array_like=True):
 class Freezer:
     """Serialises values, and stores the messages in them as entries."""
 
-    def __init__(self, editor: SessionEditor, serde: SerializerProtocol, memory: _graph_messages.ThreadCache) -> None:
+    def __init__(self, editor: SessionEditor, serde: SerializerProtocol, memory: ThreadCache) -> None:
         self.editor, self.serde, self.memory = editor, serde, memory
         self.appended: list[tuple[int, Any]] = []  # seq and payload
         self.unlisted: list[AIMessage] = []  # replies that are in no list
@@ -71,17 +73,18 @@ class Freezer:
 
     def _encode_list(self, items: list[Any], appends: bool, spans: list[tuple[int, int]]) -> list[list[Any]]:
         """Encode a list as groups: the first and last seq of consecutive messages, or one item that is not an entry."""
-        seqs = list(map(self.memory.seq_of, items))
+        seqs = [_graph_messages.known_seq(self.memory, item) for item in items]
         unsure = [index for index, seq in enumerate(seqs) if seq is None]
         ids = _graph_messages.entry_ids(self.serde, [items[index] for index in unsure])
-        known = tree.seqs_of_claimed(self.editor.transaction, self.editor.head.key, ids) if ids else {}
         for index, entry_id in zip(unsure, ids, strict=True):
-            seq = seqs[index] = known.get(entry_id)
-            if seq is not None and seq <= self.editor.draft.seq_before:  # and so is committed
-                self.memory.note(items[index], seq)
-            elif seq is None and appends and _graph_messages.is_message(items[index]):
-                self.appended.append(_graph_messages.append_message(self.editor, self.serde, items[index], entry_id))
-                seqs[index] = self.appended[-1][0]
+            message = items[index]
+            seq = seqs[index] = self.memory.seqs.get(entry_id)
+            if seq is not None:
+                _graph_messages.note(self.memory, message, seq)
+            elif appends and _graph_messages.is_message(message):
+                added = _graph_messages.append_message(self.editor, self.memory, self.serde, message, entry_id)
+                self.appended.append(added)
+                seqs[index] = added[0]
         groups: list[list[Any]] = []
         following = None
         for item, seq in zip(items, seqs, strict=True):
@@ -95,16 +98,21 @@ class Freezer:
 
 
 class Thawer:
-    """Deserialises values. It reads all the entries that they need in one query."""
+    """Deserialises values. It asks for all the entries that they need in one query."""
 
     def __init__(
         self, transaction: Transaction, session: int, serde: SerializerProtocol, wanted: Iterable[Frozen]
     ) -> None:
         self._serde, self._decode = serde, payloads.decoder(transaction)
         seqs = sorted({seq for frozen in wanted for seq in frozen.seqs()})
-        self._bodies = entries.bodies(transaction, session, seqs) if seqs else {}
-        if len(self._bodies) < len(seqs):
+        self._needed, self._answer = len(seqs), entries.ask_for_bodies(transaction, session, seqs)
+
+    @cached_property
+    def _bodies(self) -> dict[int, bytes]:
+        bodies: dict[int, bytes] = dict(self._answer())
+        if len(bodies) < self._needed:
             raise StorageError("a checkpoint points at a message that its session has lost", hint="Restore a backup.")
+        return bodies
 
     def thaw(self, frozen: Frozen) -> Any:
         data = b"".join(self._text(piece) if isinstance(piece, int) else piece for piece in frozen.pieces)
@@ -112,7 +120,7 @@ class Thawer:
         return _replaced(value, self._decode_list, _MAX_DEPTH) if frozen.form != "bytes" else value
 
     def _text(self, seq: int) -> bytes:
-        return _graph_messages.texts([(seq, self._decode(self._bodies[seq]))])[seq]
+        return texts([(seq, self._decode(self._bodies[seq]))])[seq]
 
     def _decode_list(self, value: Any) -> list[Any] | None:
         if type(value) is not dict or _LIST not in value:

@@ -11,7 +11,11 @@ from itertools import groupby, islice
 from typing import Any, Unpack
 
 from moorage.adapters._extras import requiring_extra
+from moorage.adapters._graph_cache import ThreadCaches
 from moorage.adapters._graph_directory import ThreadDirectory
+from moorage.adapters._group_commit import GroupCommitter
+from moorage.adapters._group_read import Steps, read_together
+from moorage.adapters._groups import Groups
 from moorage.adapters._progress import Progress
 from moorage.adapters._sdk_database import snapshot
 from moorage.adapters.turns import Turn, TurnOptions
@@ -19,7 +23,7 @@ from moorage.core import times
 from moorage.core.errors import AlreadyExists, InvalidInput
 from moorage.library import AsyncStore, Store, threads
 from moorage.library.editor import SessionEditor
-from moorage.store import library_sessions, scrub, tags
+from moorage.store import library_sessions, tags
 from moorage.store.database import Transaction
 
 with requiring_extra("langgraph"):
@@ -37,12 +41,12 @@ with requiring_extra("langgraph"):
     from langgraph.checkpoint.serde.base import SerializerProtocol
 
     from moorage.adapters import _graph_threads
-    from moorage.adapters._graph_messages import ThreadCache
     from moorage.adapters._graph_values import Freezer
 
 __all__ = ["MoorageSaver"]
 
-_THREADS_REMEMBERED = 16
+_USERS_REMEMBERED = 1024
+_Load = Callable[[Transaction], Steps[CheckpointTuple | None]]
 
 
 class MoorageSaver(BaseCheckpointSaver[Any]):
@@ -56,8 +60,12 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     ) -> None:
         super().__init__(serde=serde)
         self._directory = ThreadDirectory(store, user)
-        self._directory_for = lru_cache(_THREADS_REMEMBERED)(self._directory.of)
-        self._memories = lru_cache(_THREADS_REMEMBERED)(lambda session, erasures: ThreadCache())
+        self._directory_for = lru_cache(_USERS_REMEMBERED)(self._directory.of)
+        self._caches = ThreadCaches()
+        self._writes = GroupCommitter(self._directory.core)
+        self._reads: Groups[_Load, CheckpointTuple | None] = Groups(
+            "read", partial(read_together, self._directory.core)
+        )
 
     def turn(self, config: RunnableConfig, **options: Unpack[TurnOptions]) -> Turn:
         """Return a turn of the thread that a config names. Call the graph in its `with` or `async with` block."""
@@ -106,26 +114,14 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        full_metadata = get_checkpoint_metadata(config, metadata)
-        self._change(
-            config,
-            lambda editor: self._put(editor, _namespace(config), get_checkpoint_id(config), checkpoint, full_metadata),
-        )
+        self._change(config, self._putting(config, checkpoint, metadata))
         return self._config(_thread(config), _namespace(config), checkpoint["id"], _user(config))
 
     def put_writes(
-        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+        self, config: RunnableConfig, writes: Sequence[tuple[str, object]], task_id: str, task_path: str = ""
     ) -> None:
-        place = _namespace(config), str(config["configurable"]["checkpoint_id"])
-        numbered = [(WRITES_IDX_MAP.get(channel, at), channel, value) for at, (channel, value) in enumerate(writes)]
-        run_id = _graph_threads.run_of(get_checkpoint_metadata(config, {}))
-
-        def write(editor: SessionEditor) -> None:
-            _graph_threads.put_writes(self._freezer(editor), *place, numbered, task_id, task_path, run_id)
-            self._tag_runs(editor, [run_id])
-
         if writes:
-            self._change(config, write)
+            self._change(config, self._putting_writes(config, writes, task_id, task_path))
 
     def delete_thread(self, thread_id: str) -> None:
         self._directory.refuse_if_only_users_have(str(thread_id))
@@ -187,7 +183,11 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         return (current or 0) + 1
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await threads.read(lambda: self.get_tuple(config))
+        place = _thread(config), _namespace(config), get_checkpoint_id(config), _user(config)
+        try:
+            return await self._reads.result_of(partial(self._load, *place))
+        except Exception:  # it may be the error of another read in the group
+            return await threads.read(lambda: self._get(*place))
 
     async def alist(
         self,
@@ -208,12 +208,16 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await threads.without_waiting(lambda: self.put(config, checkpoint, metadata, new_versions))
+        value = _graph_threads.checkpoint_name(_namespace(config), checkpoint["id"])
+        await self._change_in_group(config, self._putting(config, checkpoint, metadata), value)
+        return self._config(_thread(config), _namespace(config), checkpoint["id"], _user(config))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await threads.without_waiting(lambda: self.put_writes(config, writes, task_id, task_path))
+        if writes:
+            value = _graph_threads.writes_name(_namespace(config), _checkpoint_id(config), task_id)
+            await self._change_in_group(config, self._putting_writes(config, writes, task_id, task_path), value)
 
     async def adelete_thread(self, thread_id: str) -> None:
         await threads.without_waiting(lambda: self.delete_thread(thread_id))
@@ -228,14 +232,23 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         await threads.without_waiting(lambda: self.prune(thread_ids, strategy=strategy))
 
     def _get(self, thread: str, namespace: str, checkpoint_id: str | None, user: str | None) -> CheckpointTuple | None:
-        with self._directory.core, self._directory.core.database.read() as transaction:
+        return read_together(self._directory.core, [partial(self._load, thread, namespace, checkpoint_id, user)])[0]
+
+    def _load(
+        self, thread: str, namespace: str, checkpoint_id: str | None, user: str | None, transaction: Transaction
+    ) -> Steps[CheckpointTuple | None]:
+        loaded = None
+        if not namespace and (info := self._directory_for(user).remembered((thread,))):
+            loaded = yield from _graph_threads.load(transaction, info.key, self.serde, namespace, checkpoint_id)
+        if loaded is None:
             key, user = self._find(transaction, thread, namespace, user)
-            saved = None if key is None else _graph_threads.find(transaction, key, namespace, checkpoint_id)
-            if key is None or saved is None:
-                return None
-            checkpoint, metadata, writes = _graph_threads.thaw(transaction, key, self.serde, saved)
-        parent = self._config(thread, namespace, saved.parent_id, user) if saved.parent_id else None
-        return CheckpointTuple(self._config(thread, namespace, saved.id, user), checkpoint, metadata, parent, writes)
+            if key is not None:
+                loaded = yield from _graph_threads.load(transaction, key, self.serde, namespace, checkpoint_id)
+        if loaded is None:
+            return None
+        config = self._config(thread, namespace, loaded.id, user)
+        parent = self._config(thread, namespace, loaded.parent_id, user) if loaded.parent_id else None
+        return CheckpointTuple(config, loaded.checkpoint, loaded.metadata, parent, loaded.writes)
 
     def _find(
         self, transaction: Transaction, thread: str, namespace: str, user: str | None
@@ -259,6 +272,30 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         thread, directory = _thread(config), self._directory_for(_user(config))
         directory.change_or_start((thread,), work, user=directory.owner, at=at, label=json.dumps(thread).encode())
 
+    async def _change_in_group(self, config: RunnableConfig, work: Callable[[SessionEditor], None], value: str) -> None:
+        directory = self._directory_for(_user(config))
+        await self._writes.write(directory, (_thread(config),), work, value, lambda: self._change(config, work))
+
+    def _putting(
+        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
+    ) -> Callable[[SessionEditor], None]:
+        namespace, parent_id = _namespace(config), get_checkpoint_id(config)
+        full_metadata = get_checkpoint_metadata(config, metadata)
+        return lambda editor: self._put(editor, namespace, parent_id, checkpoint, full_metadata)
+
+    def _putting_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, object]], task_id: str, task_path: str
+    ) -> Callable[[SessionEditor], None]:
+        place = _namespace(config), _checkpoint_id(config)
+        numbered = [(WRITES_IDX_MAP.get(channel, at), channel, value) for at, (channel, value) in enumerate(writes)]
+        run_id = _graph_threads.run_of(get_checkpoint_metadata(config, {}))
+
+        def write(editor: SessionEditor) -> None:
+            _graph_threads.put_writes(self._freezer(editor), *place, numbered, task_id, task_path, run_id)
+            self._tag_runs(editor, [run_id])
+
+        return write
+
     def _put(
         self,
         editor: SessionEditor,
@@ -271,7 +308,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         self._tag_runs(editor, [_graph_threads.run_of(metadata)])
 
     def _freezer(self, editor: SessionEditor) -> Freezer:
-        return Freezer(editor, self.serde, self._memories(editor.head.key, scrub.serial(editor.transaction)))
+        return Freezer(editor, self.serde, self._caches.of(editor))
 
     def _tag_runs(self, editor: SessionEditor, run_ids: Sequence[str | None]) -> None:
         tags.put(editor.transaction, editor.head.key, {self._directory.tag("run", run): None for run in run_ids if run})
@@ -339,6 +376,10 @@ def _thread(config: RunnableConfig) -> str:
 
 def _namespace(config: RunnableConfig) -> str:
     return str(config["configurable"].get("checkpoint_ns") or "")
+
+
+def _checkpoint_id(config: RunnableConfig) -> str:
+    return str(config["configurable"]["checkpoint_id"])
 
 
 def _user(config: RunnableConfig) -> str | None:

@@ -6,18 +6,20 @@ because indexing would double an append's work.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from moorage.core import codec
-from moorage.core.errors import StorageError
+from moorage.core.errors import Damaged, StorageError
 from moorage.formats import messages
 from moorage.formats.tool_reader import FactReader
-from moorage.store import entries, entry_writer, feed
+from moorage.store import entries, entry_writer, feed, parser_versions
 from moorage.store.database import Database, EntryText, Transaction
 from moorage.store.entries import EntryRow
 from moorage.store.events import EventReader
 from moorage.store.forks import SHARING
 from moorage.store.identifiers import index_text
 from moorage.store.index_hooks import Additions, DerivedIndex, EntryTools, RemovedEntry
+from moorage.store.library_sessions import LIBRARY
 from moorage.store.sessions import SessionRow
 from moorage.store.sync_batch import PLAIN_TEXT, PROSE
 from moorage.store.words import in_folded
@@ -25,6 +27,8 @@ from moorage.store.words import in_folded
 # Small enough that writers wait only a moment for each batch.
 _CHANGES_AT_ONCE = 500
 _CHARACTERS_AT_ONCE = 8 * 2**20
+# To erase more than this, it is quicker to merge the whole index than to cut out each word.
+_MOST_NAMED_ENTRIES, _MOST_NAMED_BYTES = 5_000, 2**20
 
 
 class WordIndex(DerivedIndex):
@@ -33,13 +37,29 @@ class WordIndex(DerivedIndex):
             transaction.index(additions.texts)
 
     def remove(self, transaction: Transaction, entries: Sequence[RemovedEntry]) -> None:
-        transaction.unindex([entry.key for entry in entries])
+        transaction.unindex([entry.key for entry in entries], {entry.session for entry in entries})
+
+    def erase(self, transaction: Transaction, sessions: Sequence[SessionRow]) -> None:
+        if transaction.backend == "sqlite" and sum(session.event_count for session in sessions) <= _MOST_NAMED_ENTRIES:
+            # Another version of a parser may have indexed other words.
+            outdated = parser_versions.outdated(transaction)
+            rows = [
+                (session.agent, row)
+                for session in sessions
+                if parser_versions.group_of(session.agent) not in outdated
+                for row in entries.before(transaction, session.key, 2**62, 2**62, bookkeeping=True)
+            ]
+            _name_words(transaction, rows)
+
+    def erase_entries(self, transaction: Transaction, session: int, seqs: list[int]) -> None:
+        if transaction.backend == "sqlite" and len(seqs) <= _MOST_NAMED_ENTRIES:
+            _name_words(transaction, [(LIBRARY, row) for row in entries.at_seqs(transaction, session, seqs)])
 
     def rebuild(self, database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:
         transaction.lock(SHARING, shared=True)
         transaction.lock("index")
         rows = _expected_entries(database, transaction, sessions)
-        transaction.unindex([row.key for _, row in rows])
+        transaction.unindex([row.key for _, row in rows], [session.key for session in sessions])
         for batch in _in_batches(_entry_texts(transaction, rows)):
             transaction.index(batch)
 
@@ -81,6 +101,19 @@ def count_unindexed(database: Database, transaction: Transaction, sessions: list
     lacking = {row.key: (agent, row) for agent, row in rows if row.key not in indexed}
     texts = _entry_texts(transaction, list(lacking.values()))
     return Counter(lacking[text.key][1].session for text in texts if in_folded(text.words.decode()))
+
+
+def _name_words(transaction: Transaction, rows: list[tuple[str, EntryRow]]) -> None:
+    """Tell the index which words these entries have, before they are erased."""
+    indexed = transaction.indexed([row.key for _, row in rows])
+    texts, size = [], 0
+    with suppress(Damaged):  # the rest are left to a merge
+        for text in _entry_texts(transaction, [(agent, row) for agent, row in rows if row.key in indexed]):
+            texts.append(text)
+            size += len(text.words)
+            if size > _MOST_NAMED_BYTES:
+                return
+    transaction.prepare_to_erase_words(texts)
 
 
 def _expected_entries(

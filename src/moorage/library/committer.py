@@ -12,9 +12,9 @@ from moorage.library.session_lock import SessionLock
 from moorage.library.store_state import StoreState
 from moorage.store import library_sessions
 from moorage.store.database import Transaction
-from moorage.store.library_commits import Request, SessionLocked, Write
+from moorage.store.library_commits import ENTRY_KEY, Request, SessionLocked, Write
 from moorage.store.library_sessions import Head, SessionInfo
-from moorage.store.library_writes import SetDetails
+from moorage.store.library_writes import Append, SetDetails
 
 T = TypeVar("T")
 Read = Callable[[Transaction, Head], T]
@@ -60,7 +60,7 @@ class Target:
         return SessionLock(self.core.database, self.key, self.name, seconds)
 
     def read(self, work: Read[T]) -> T:
-        with self.core, self.core.database.read() as transaction:
+        with self.core, self.core.observing("read"), self.core.database.read() as transaction:
             return work(transaction, library_sessions.load(transaction, self.key))
 
     def with_lock(self, work: Callable[..., T], *args: object, timeout: float | None = None) -> T:
@@ -118,11 +118,12 @@ class Target:
         if not writes:
             return Commit([], to_datetime(core.now()))
         is_generated = key is None and core.database.can_lose_commit_result  # so that even this commit can be retried
-        key = secrets.token_hex(12) if is_generated else key
+        key = _new_key(writes) if is_generated else key
         receipt = None if key is None else arguments.name(key, "a key")
         request = Request(
             lock.session, writes, core.now(), receipt, is_generated, is_one_call, self.fence, self.claim(lock)
         )
+        request.needs_title = self.info.title is None
         if shared:
             request.shared_session, request.shared_lock_token = shared[0].key, shared[0].claim(shared[1])
         try:
@@ -135,6 +136,7 @@ class Target:
             raise
         info = self.info
         info.id, info.end_reason = head.id, head.end_reason
+        info.ended_at, info.end_automatic = head.ended_at, head.end_automatic
         info.title = info.title or head.prompt
         for write in () if result.repeated else writes:
             if write.is_activity:
@@ -143,6 +145,13 @@ class Target:
                 info.title = write.columns.get("user_title", info.title)
                 info.metadata = write.columns.get("metadata", info.metadata)
         return result
+
+
+def _new_key(writes: list[Write]) -> str:
+    write = writes[0]
+    if len(writes) == 1 and type(write) is Append and write.id_is_generated:
+        return ENTRY_KEY + write.entry.id
+    return secrets.token_hex(12)
 
 
 class SharedTarget(Target):
@@ -160,7 +169,7 @@ class SharedTarget(Target):
         return self.info.key
 
     def read(self, work: Read[T]) -> T:
-        with self.core, self.core.database.read() as transaction:
+        with self.core, self.core.observing("read"), self.core.database.read() as transaction:
             key = self.info.key or library_sessions.find_internal(transaction, self.info.id, self.info.owner or "")
             return work(transaction, library_sessions.load(transaction, key) if key else library_sessions.UNWRITTEN)
 

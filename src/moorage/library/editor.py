@@ -16,6 +16,12 @@ from moorage.store.database import Transaction
 from moorage.store.library_commits import Draft
 
 
+class Outcome:
+    """Whether an editor's transaction has committed. A cache that it has changed is wrong unless it has."""
+
+    is_committed = False
+
+
 class SessionEditor:
     """One session's part of a transaction. Its row is locked, and each write is made at once."""
 
@@ -25,13 +31,24 @@ class SessionEditor:
         self.head = draft.head
         self.write = draft.write
         self.earlier_values: dict[str, Any] | None = None  # if this is set, `set` notes there what it replaces
+        self.outcome = Outcome()
+        self.bodies: dict[str, bytes | None] = {}  # of the values that were read ahead; None for an absent one
+        self.erasure_serial: int | None = None  # if it was read ahead
 
-    def append(self, payload: Any, *, id: str | None = None, usage: Reply | None = None, kind: str = "message") -> int:
+    def append(
+        self,
+        payload: Any,
+        *,
+        id: str | None = None,
+        usage: Reply | None = None,
+        kind: str = "message",
+        id_is_free: bool = False,
+    ) -> int:
         role = messages.role(payload) if kind == "message" else None
         write = library_writes.Append(
             Entry(id or minted_at(self.draft.at), kind, payload), payloads.pack(payload), role, tree.MAIN, id is None
         )
-        write.usage = usage
+        write.usage, write.id_is_free = usage, id_is_free
         if role == "user" and self.head.prompt is None:
             texts = (part.text for part in messages.parts(codec.as_json(payload)) if part.kind == "text")
             write.prompt = titles.from_prompt(next(texts, None))
@@ -47,15 +64,29 @@ class SessionEditor:
             self.write(library_writes.Rewind(tree.MAIN, to))
 
     def get(self, name: str) -> Any:
+        if name in self.bodies:
+            body = self.bodies[name]
+            return body and payloads.decoder(self.transaction)(body)
         return stored_value(self.transaction, self.head.key, name)
 
-    def set(self, name: str, plain: Any) -> None:
+    def set(self, name: str, plain: Any) -> payloads.Packed | None:
         """Set a value, or remove it if it is None. This takes no seq, so that entries' seqs stay consecutive."""
         if self.earlier_values is not None and name not in self.earlier_values:
             self.earlier_values[name] = self.get(name)
         self.draft.is_active = True
         packed = None if plain is None else payloads.pack(plain)
-        library_writes.Put("value", name.encode(), packed).apply(self.draft, self.head.last_seq)
+        is_new = self.bodies.pop(name, b"") is None
+        library_writes.Put("value", name.encode(), packed, is_new).apply(self.draft, self.head.last_seq)
+        return packed
+
+    def shorten(self, name: str, body: bytes, plain: Any) -> bytes:
+        """Store a shorter form of the same value, if its body is still that one. Return what its body should be."""
+        packed = payloads.pack(plain)
+        if packed.blobs:
+            return body
+        self.bodies.pop(name, None)
+        state.replace_body(self.transaction, self.head.key, name.encode(), body, packed.body)
+        return packed.body
 
 
 def stored_value(transaction: Transaction, session: int, name: str) -> Any:

@@ -15,6 +15,7 @@ from moorage.library.arguments import identifier
 from moorage.library.followers import Followers
 from moorage.library.ids import minted_at
 from moorage.library.session_lock import SessionLock
+from moorage.library.telemetry import Observer
 from moorage.library.turn_queue import TurnQueue
 from moorage.store import library_commits
 from moorage.store.database import Database, Transaction
@@ -59,6 +60,9 @@ class StoreState:
         self.intercept: Callable[[str | None, Request, Committing], tuple[Commit, Head]] | None = None
         self.on_close: Callable[[], None] | None = None
         self.closing = False
+        self._observer = Observer(database)
+        self.observing = self._observer.observing
+        self._commits = 0  # since the feed was last pruned
         self.reset()
         _open.add(self)
 
@@ -104,22 +108,29 @@ class StoreState:
                 self._idle.notify_all()
 
     def read(self, work: Callable[[Transaction], T]) -> T:
-        with self, self.database.read() as transaction:
+        with self, self.observing("read"), self.database.read() as transaction:
             return work(transaction)
 
     def write(self, work: Callable[[Transaction], T]) -> T:
         """Call `work` in a write transaction. It takes no seq, and so needs no session lock."""
-        with self, self.database.write() as transaction:
+        with self, self.observing("write"), self.database.write() as transaction:
             result = work(transaction)
         self.followers.notify()
         return result
 
     def commit(self, request: Request) -> tuple[Commit, Head]:
         """Commit a request. The caller has entered this state, and holds the session lock."""
-        with self.database.write() as transaction:
-            result = library_commits.commit(transaction, request, self.lease_now)
-        self.followers.notify()
+        with self.observing("commit"):
+            result: tuple[Commit, Head] | None = self.database.commit_at_once(request)
+            if result is None:
+                with self.database.write() as transaction:
+                    result = library_commits.commit(transaction, request, self.lease_now)
+        self.after_commit()
         return result
+
+    def after_commit(self, commits: int = 1) -> None:
+        self.followers.notify()
+        self._commits += commits
 
     def begin_close(self, is_owned_by_thread: Callable[[SessionLock], bool]) -> None:
         """Start closing. Raise Deadlock if the caller itself has a mutation open."""
@@ -144,6 +155,7 @@ class StoreState:
                 for release in leases:
                     with self.database.write() as transaction:
                         release(transaction)
+            self._observer.close()
             self.database.close()
 
 

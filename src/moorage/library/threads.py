@@ -24,7 +24,7 @@ os.register_at_fork(after_in_child=_pools.clear)
 
 def start(pool: str, work: Callable[[], T]) -> Future[T]:
     executor = _pools.get(pool) or _pools.setdefault(pool, ThreadPoolExecutor(_THREADS, f"moorage-{pool}"))
-    return executor.submit(work)
+    return executor.submit(copy_context().run, work)  # so that a span has the caller's as its parent
 
 
 async def read(work: Callable[[], T], pool: str = "read") -> T:

@@ -3,7 +3,7 @@
 Statements use `?` for a parameter, and `= ANY(?)` for a list of integers or strings.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from itertools import chain, starmap
@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
 from msgspec import Struct
+
+from moorage.core.errors import StorageError
+from moorage.core.pool_stats import PoolStats
 
 _T = TypeVar("_T")
 Row = tuple[Any, ...]
@@ -29,6 +32,11 @@ class JobLocked(Exception):
 def refuse_to_wait() -> None:
     """Raise JobLocked. Pass this as `on_wait` to give up at once if a job's lock is held."""
     raise JobLocked
+
+
+def migrated_under_us(name: str, version: int) -> StorageError:
+    hint = "Nothing was written. Upgrade Moorage in this program, and start it again."
+    return StorageError(f"the store {name} has been migrated to format {version} since it was opened", hint=hint)
 
 
 class EntryText(Struct, gc=False):
@@ -70,6 +78,7 @@ class Matching(Struct, frozen=True):
 class Transaction(Protocol):
     backend: str  # "sqlite" or "postgres"
     for_update: str  # append this to a SELECT to lock its rows until the transaction ends
+    member: str | None  # the user whom a team's rules confine this connection to, if they do; see postgres/members.py
 
     def rows(self, sql: str, *parameters: Any) -> list[Row]: ...
 
@@ -82,8 +91,14 @@ class Transaction(Protocol):
     def execute(self, sql: str, *parameters: Any) -> int:
         """Execute a statement, and return how many rows it changed."""
 
+    def ask(self, sql: str, *parameters: Any) -> Callable[[], list[Row]]:
+        """Start a query without waiting for it, so that several share a round trip. Call the result for its rows."""
+
+    def send(self, sql: str, *parameters: Any) -> None:
+        """Execute a statement without waiting for it, to save a round trip. A later call raises its error."""
+
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
-        """Insert many rows. `conflict` is an ON CONFLICT clause."""
+        """Insert many rows, as `send` does. `conflict` is an ON CONFLICT clause."""
 
     def lock(self, name: str, *, shared: bool = False) -> None:
         """Take a named lock, which blocks other writers that ask for it until this transaction ends."""
@@ -112,7 +127,11 @@ class Transaction(Protocol):
     def index(self, entries: Sequence[EntryText]) -> None:
         """Add entries to the search index. They must be in ascending order of key."""
 
-    def unindex(self, keys: list[int]) -> None: ...
+    def unindex(self, keys: list[int], sessions: Collection[int]) -> None:
+        """Remove entries of these sessions from the search index. Session 0 stands for any that was erased."""
+
+    def prepare_to_erase_words(self, entries: Sequence[EntryText]) -> None:
+        """Name the words of entries that are about to be erased, so that `purge_index` is quick."""
 
     def compact_index(self, *, begins_full_merge: bool) -> bool:
         """Do one short step of merging the search index. Return whether there was anything to merge.
@@ -156,6 +175,14 @@ class Database(Protocol):
     def write(self) -> AbstractContextManager[Transaction]:
         """Start a write transaction, which is atomic, and durable once it ends."""
 
+    def require_format(self, version: int) -> None:
+        """Make every later write fail if the store no longer has this format."""
+
+    def commit_at_once(self, request: Any) -> Any:
+        """Commit a library's request in one round trip, or return None if this backend or that request cannot."""
+
+    def pool_stats(self) -> PoolStats: ...
+
     def job_lock(
         self, job: Job, on_wait: Callable[[], None], machine: str | None = None
     ) -> AbstractContextManager[None]:
@@ -177,11 +204,17 @@ class Database(Protocol):
     def snapshot(self, path: str) -> bool:
         """Copy the store to an empty file as a SQLite store. Return False if this backend has no quick way to."""
 
+    def can_scrub_in_place(self) -> bool:
+        """Return whether `purge_index` and `empty_log` are enough to remove deleted data, without a `rewrite`."""
+
     def rewrite(self) -> None:
-        """Rewrite the store's file without its deleted data, if this backend `scrubs`."""
+        """Rewrite the store's file without its deleted data, if this backend `scrubs`. Writers wait meanwhile."""
+
+    def purge_index(self) -> None:
+        """Take erased entries' words out of the search index, in short transactions."""
 
     def empty_log(self, seconds: float) -> bool:
-        """Empty the write-ahead log of old pages. Return False if a reader still needs them after `seconds`."""
+        """Remove old versions of pages from the files. Return False if a reader still needs them after `seconds`."""
 
     def publish_changes(self) -> None:
         """Give every committed change its place in the feed."""

@@ -1,6 +1,6 @@
 """Queries for entries: by position in a session, by key, or by where their bytes are stored."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from moorage.core.errors import Damaged, NotFound
 from moorage.store import payloads
-from moorage.store.database import Transaction, first_row, typed_rows
+from moorage.store.database import Row, Transaction, first_row, typed_rows
 from moorage.store.sync_batch import PROSE
 
 _BODIES_AT_ONCE = 500
@@ -63,9 +63,17 @@ def quoted_record(transaction: Transaction, key: int) -> Span | None:
 
 
 def bodies(transaction: Transaction, session: int, seqs: list[int]) -> dict[int, bytes]:
-    return dict(
-        transaction.rows(f"SELECT e.seq, {BODY} FROM entries e WHERE session = ? AND seq = ANY(?)", session, seqs)
-    )
+    """Return the bodies of the entries with these seqs, which must be in order."""
+    return dict(ask_for_bodies(transaction, session, seqs)())
+
+
+def ask_for_bodies(transaction: Transaction, session: int, seqs: list[int]) -> Callable[[], list[Row]]:
+    if not seqs:
+        return list
+    sql = f"SELECT e.seq, {BODY} FROM entries e WHERE session = ?"
+    if seqs[-1] - seqs[0] == len(seqs) - 1:  # PostgreSQL plans a query with a list anew each time
+        return transaction.ask(f"{sql} AND seq >= ? AND seq <= ?", session, seqs[0], seqs[-1])
+    return transaction.ask(f"{sql} AND seq = ANY(?)", session, seqs)
 
 
 class UnindexedEntry(Struct, gc=False):

@@ -50,7 +50,7 @@ def add_from_library(transaction: Transaction, *values: object) -> None:
 
     Indexing it now would double an append's work, so it reaches the indexes through `add_late`, before they are read.
     """
-    transaction.execute(_ADD_LIBRARY_ENTRY, *values)
+    transaction.send(_ADD_LIBRARY_ENTRY, *values)
 
 
 def add_late(transaction: Transaction, texts: Sequence[EntryText], tools: Sequence[EntryTools]) -> None:
@@ -98,6 +98,12 @@ def prepare_erasure(transaction: Transaction, sessions: Sequence[SessionRow]) ->
     """Tell the indexes that these sessions are about to be deleted."""
     for index in derived_indexes():
         index.erase(transaction, sessions)
+
+
+def prepare_entry_erasure(transaction: Transaction, session: int, seqs: list[int]) -> None:
+    """Tell the indexes that these entries of a library session are about to be erased."""
+    for index in derived_indexes():
+        index.erase_entries(transaction, session, seqs)
 
 
 def rebuild_indexes(database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:

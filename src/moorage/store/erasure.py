@@ -178,6 +178,8 @@ def erase(transaction: Transaction, sessions: list[SessionRow], now: int, *, eve
         "ON CONFLICT (name) DO UPDATE SET last_seq = excluded.last_seq, erased_at = excluded.erased_at",
     )
     scrub.schedule(transaction)
+    if everything:
+        scrub.schedule_rewrite(transaction)
     transaction.execute(
         "UPDATE erasing SET marked = marked + ?, last_key = ?",
         int(bool(synced) or has_titles),

@@ -24,7 +24,7 @@ class FeedRow(Struct, gc=False):
 
 def add(transaction: Transaction, *change: object) -> None:
     """Add one change, given as the values of `_COLUMNS`."""
-    transaction.execute(_ADD, *change)
+    transaction.send(_ADD, *change)
     transaction.announce()
 
 

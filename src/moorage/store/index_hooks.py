@@ -69,6 +69,9 @@ class DerivedIndex:
     def erase(self, transaction: Transaction, sessions: Sequence[SessionRow]) -> None:
         """Handle the data that belongs to these sessions as a whole. `remove` is then called for their entries."""
 
+    def erase_entries(self, transaction: Transaction, session: int, seqs: list[int]) -> None:
+        """Prepare for the erasure of some of a library session's entries. `remove` is then called for them."""
+
     def rebuild(self, database: Database, transaction: Transaction, sessions: list[SessionRow]) -> None:
         """Derive these sessions' data again from their stored entries."""
 

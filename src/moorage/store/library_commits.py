@@ -11,16 +11,17 @@ from moorage.core.errors import Conflict, LeaseLost
 from moorage.core.library_types import Commit, to_datetime
 from moorage.core.model import Reply
 from moorage.store import entry_writer, feed, leases, library_sessions, reply_matches, titles
-from moorage.store.database import Transaction
+from moorage.store.database import Row, Transaction
 from moorage.store.forks import SHARING
 from moorage.store.library_sessions import Head
 from moorage.store.payloads import BlobReferences, Packed
 
 _SAVE = (
     "UPDATE sessions SET last_seq = ?, event_count = ?, tip = ?, last_entry = ?, last_id = ?,"
-    " run_start = ?, run_parent = ?, end_reason = ?, end_automatic = ?, ids_to = ?,"
+    " run_start = ?, run_parent = ?, end_reason = ?, end_automatic = ?, ended_at = ?, ids_to = ?,"
     " updated_at = coalesce(?, updated_at) WHERE key = ?"
 )
+ENTRY_KEY = "moorage entry "  # followed by its id, this is the key of a lone append for which the caller gave none
 
 
 class SessionLocked(Exception):
@@ -59,6 +60,7 @@ class Request(Struct, gc=False):
     )
     shared_session: int = 0
     shared_lock_token: int | None = None
+    needs_title: bool = False  # the writer's handle knows of no title
     is_dry_run: bool = False  # it is only read from and then rolled back, so it needs no session lock
 
 
@@ -86,7 +88,7 @@ class Draft(Struct, gc=False):
         if write.is_activity and not write.shared:
             self.is_active = True
             if head.end_automatic:  # a cleaner took the session for abandoned, and was wrong
-                head.end_reason, head.end_automatic = None, 0
+                head.end_reason, head.end_automatic, head.ended_at = None, 0, None
         seq = head.last_seq = head.last_seq + 1
         write.apply(self, seq)
         return seq
@@ -105,10 +107,10 @@ class Draft(Struct, gc=False):
         if head.last_seq == self.seq_before and not self.is_active:
             return
         updated_at = self.at if self.is_active and head.kept_by not in ("sync", "push") else None
-        transaction.execute(
+        transaction.send(
             _SAVE,
             *(head.last_seq, head.event_count, head.tip, head.last_entry, head.last_id, head.run_start),
-            *(head.run_parent, head.end_reason, head.end_automatic, head.ids_to, updated_at, head.key),
+            *(head.run_parent, head.end_reason, head.end_automatic, head.ended_at, head.ids_to, updated_at, head.key),
         )
         if head.prompt != self.prompt_before:
             titles.replace_prompt(transaction, head.key, self.prompt_before, head.prompt)
@@ -225,7 +227,10 @@ def _lock_error(head: Head, lock_token: int | None) -> Exception:
 def _repeated(draft: Draft, key: bytes | None, writes: Sequence[Write], *, exact: bool) -> Commit | None:
     """Return the result of the commit that first used this key, or None if it is unused."""
     sql = "SELECT session, seqs, at FROM receipts WHERE lineage = ? AND name = ?"
-    if not (rows := draft.transaction.rows(sql, draft.head.lineage or draft.head.key, key)):
+    rows = draft.transaction.rows(sql, draft.head.lineage or draft.head.key, key)
+    if not rows and key and key.startswith(ENTRY_KEY.encode()):
+        rows = _as_receipt(draft, key.decode(errors="replace").removeprefix(ENTRY_KEY))
+    if not rows:
         return None
     session, encoded_seqs, at = rows[0]
     seqs = msgspec.json.decode(encoded_seqs)
@@ -234,6 +239,16 @@ def _repeated(draft: Draft, key: bytes | None, writes: Sequence[Write], *, exact
         hint = "Nothing was written. Give each different write a key of its own."
         raise Conflict(f"that key has been used in session {draft.head.id} for something else", hint=hint)
     return Commit(seqs, to_datetime(at), repeated=True)
+
+
+def _as_receipt(draft: Draft, entry_id: str) -> list[Row]:
+    """Return the receipt that the append of an entry would have, if any session of this conversation has the entry."""
+    first = draft.head.lineage or draft.head.key
+    return draft.transaction.rows(
+        "SELECT session, '[' || seq || ']', at FROM entries WHERE id = ?"
+        " AND session IN (SELECT key FROM sessions WHERE key = ? OR lineage = ?) ORDER BY session LIMIT 1",
+        *(entry_id, first, first),
+    )
 
 
 def _save_receipt(draft: Draft, key: bytes, seqs: list[int]) -> None:

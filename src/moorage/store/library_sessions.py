@@ -1,5 +1,7 @@
 """A session's row, as the library finds, creates and locks it."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from moorage.core.errors import NotFound
@@ -36,6 +38,7 @@ class Head(Struct, gc=False):
     lineage: int | None  # after a rotation, the key of the conversation's first session
     ids_to: int  # the seq up to which its entries are in `entry_ids`
     prompt: str | None
+    ended_at: int | None = None
     # The writer's lease, if `has_writer`.
     writer: str | None = None
     writer_until: int = 0
@@ -58,6 +61,8 @@ class SessionInfo(Struct, gc=False):
     end_reason: str | None
     successor: int | None
     metadata: bytes | None
+    ended_at: int | None = None
+    end_automatic: int = 0
 
 
 class NewSession(Struct):
@@ -74,12 +79,13 @@ class NewSession(Struct):
 UNWRITTEN = Head(0, "store", "", None, 0, 0, 0, 0, None, 0, 0, None, 0, 0, None, None, 0, None)
 
 _SELECT_HEAD = """
-SELECT key, kept_by, id, owner, last_seq, event_count, tip, last_entry, last_id, run_start, run_parent, end_reason,
-    end_automatic, has_writer, lock_token, lineage, ids_to, (SELECT prompt FROM titles WHERE session = key)
+SELECT key, kept_by, id, owner, last_seq, event_count, tip, last_entry, last_id, run_start, run_parent,
+    end_reason, end_automatic, has_writer, lock_token, lineage, ids_to,
+    (SELECT prompt FROM titles WHERE titles.session = key), ended_at
 FROM sessions WHERE key = ?"""
 _SELECT_INFO = f"""
 SELECT s.key, s.id, s.agent, s.owner, cwd, {CREATED}, {UPDATED}, {TITLE}, {PARENT},
-    s.end_reason, s.successor, s.metadata
+    s.end_reason, s.successor, s.metadata, s.ended_at, s.end_automatic
 FROM {FROM_DETAILS}
 """
 
@@ -99,6 +105,13 @@ def load(transaction: Transaction, key: int, *, lock: bool = False) -> Head:
         for lease in transaction.rows(sql, key):
             head.writer, head.writer_until, head.writer_fence = lease
     return head
+
+
+def lock_those_free(transaction: Transaction, keys: list[int]) -> Callable[[], list[Head]]:
+    """Ask for the rows of these sessions that can be locked at once, and that have no lease."""
+    locking = " FOR UPDATE SKIP LOCKED" if transaction.for_update else ""
+    answers = [transaction.ask(f"{_SELECT_HEAD} AND has_writer = 0{locking}", key) for key in keys]
+    return lambda: [Head(*row) for answer in answers for row in answer()]
 
 
 def load_info(transaction: Transaction, key: int) -> SessionInfo:

@@ -15,7 +15,7 @@ from moorage.store.payloads import Packed
 from moorage.store.state import Space
 from moorage.store.sync_batch import PROSE
 
-_UNINDEXED_IDS = 256  # a look-up by id scans at most this many entries
+UNINDEXED_IDS = 256  # a look-up by id scans at most this many entries
 
 
 def check_has_tree(head: Head) -> None:
@@ -45,6 +45,11 @@ class Append(Write):
     prompt: str | None = None  # stands in for a title
     usage: Reply | None = None
     covers: int | None = None
+    id_is_free: bool = False  # the writer has looked, under the session's lock
+
+    @property
+    def flags(self) -> int:
+        return PROSE if self.role in ("user", "assistant") else 0
 
     def apply(self, draft: Draft, seq: int) -> None:
         transaction, head, entry = draft.transaction, draft.head, self.entry
@@ -61,14 +66,13 @@ class Append(Write):
         if parent != head.last_entry or not parent:
             head.run_start, head.run_parent = seq, parent
         if not self.id_is_generated:
-            tree.claim_id(transaction, head, entry.id, seq)
-        elif seq - head.ids_to > _UNINDEXED_IDS:
+            tree.claim_id(transaction, head, entry.id, seq, is_free=self.id_is_free)
+        elif seq - head.ids_to > UNINDEXED_IDS:
             tree.index_ids(transaction, head)
-        flags = PROSE if self.role in ("user", "assistant") else 0
         blobs = draft.add_blob_refs(self.packed)
         entry_writer.add_from_library(
             transaction,
-            *(head.key, seq, entry.id, parent_id, entry.kind, self.role, draft.at, flags),
+            *(head.key, seq, entry.id, parent_id, entry.kind, self.role, draft.at, self.flags),
             *(head.run_start, head.run_parent, self.covers, blobs, self.packed.body),
         )
         head.last_entry, head.last_id = seq, entry.id
@@ -111,11 +115,12 @@ class Put(Write):
     space: Space
     name: bytes
     packed: Packed | None
+    is_new: bool = False  # the writer has seen, under the session's lock, that there is nothing to replace
 
     def apply(self, draft: Draft, seq: int) -> None:
         transaction, session = draft.transaction, draft.head.key
         name = _find(draft, self.name.decode())[0].encode() if self.space == "label" else self.name
-        if self.space != "list" or self.packed is None:
+        if (self.space != "list" or self.packed is None) and not self.is_new:
             released = state.remove(transaction, session, self.space, name)
             if released:
                 draft.pending.blob_refs().change(released, -1)
@@ -189,6 +194,7 @@ class End(Write):
         head = draft.head
         if self.reason is None or head.end_reason is None or (head.end_automatic and not self.automatic):
             head.end_reason, head.end_automatic = self.reason, int(self.automatic)
+            head.ended_at = None if self.reason is None else draft.at
 
 
 class Compact(Write):
@@ -221,7 +227,7 @@ class Compact(Write):
         continuation.is_active = False  # it has the time at which it was made
         continuation.save()
         transaction.execute("UPDATE sessions SET successor = ? WHERE key = ?", child, head.key)
-        head.end_reason, head.end_automatic = ROTATED, 0
+        head.end_reason, head.end_automatic, head.ended_at = ROTATED, 0, draft.at
 
 
 def _find(draft: Draft, entry_id: str) -> tuple[str, int]:

@@ -82,7 +82,7 @@ def erase_other_entries(transaction: Transaction, key: int, staying: dict[int, i
     counted = "(SELECT count(role) FROM entries WHERE session = sessions.key)"
     transaction.execute(f"UPDATE sessions SET event_count = {counted} WHERE key = ?", key)
     session_tables.update(transaction, key, title=title)
-    scrub.schedule(transaction)
+    scrub.schedule(transaction, key)
 
 
 def receive(transaction: Transaction, source: str, batches: list[PushBatch]) -> list[int]:

@@ -9,23 +9,24 @@ MIGRATIONS = (format1.SCRIPT, format2.SCRIPT)
 FORMAT_VERSION = len(MIGRATIONS)
 
 
-def ensure_current(database: Database, *, create: bool) -> None:
+def ensure_current(database: Database, *, create: bool, migrate: bool = True) -> int:
+    """Bring a store to the current format, and return the format that it had, which is 0 if it did not exist."""
     with database.read() as transaction:
-        if (version := _version(database, transaction)) == FORMAT_VERSION:
-            return
-    if not create and version == 0:
-        raise NotFound(f"there is no store at {database.name}", hint="`moorage sync` with that store makes one.")
-    with database.write() as transaction:
-        transaction.lock("format")
-        # Asked again under the lock: another process may have got here first.
-        first = _version(database, transaction)
-        for version in range(first, FORMAT_VERSION):
-            database.migrate(transaction, MIGRATIONS[version], version + 1)
-        if first == 0:  # a new store has no old history to read again
-            parser_versions.mark_current(transaction, list(parser_versions.current()))
+        version = stored_format(database, transaction)
+    if version != FORMAT_VERSION:
+        if not create and version == 0:
+            raise NotFound(f"there is no store at {database.name}", hint="`moorage sync` with that store makes one.")
+        if not migrate:
+            raise StorageError(
+                f"the store {database.name} has format {version}, and this Moorage needs format {FORMAT_VERSION}",
+                hint="Run `moorage migrate` on it first. The store was left as it was.",
+            )
+        version = _migrate(database)
+    database.require_format(FORMAT_VERSION)
+    return version
 
 
-def _version(database: Database, transaction: Transaction) -> int:
+def stored_format(database: Database, transaction: Transaction) -> int:
     version = database.format_version(transaction)
     if version > FORMAT_VERSION:
         raise StorageError(
@@ -33,3 +34,16 @@ def _version(database: Database, transaction: Transaction) -> int:
             hint="Upgrade Moorage. The store was left as it was.",
         )
     return version
+
+
+def _migrate(database: Database) -> int:
+    with database.write() as transaction:
+        transaction.lock("format")
+        # Asked again under the lock: another process may have got here first.
+        first = stored_format(database, transaction)
+        for version in range(first, FORMAT_VERSION):
+            database.migrate(transaction, MIGRATIONS[version], version + 1)
+        if first == 0:  # a new store has no old history to read again
+            parser_versions.mark_current(transaction, list(parser_versions.current()))
+            transaction.execute("UPDATE erasing SET has_old_pages = 0")
+    return first

@@ -12,7 +12,7 @@ from moorage.core.errors import StorageError, Unscrubbed
 from moorage.store import machines
 from moorage.store.database import Database, JobLocked, Transaction, refuse_to_wait
 
-NOTHING, LOG, REWRITE = range(3)  # what is owed; each includes those before it
+NOTHING, IN_PLACE, REWRITE = range(3)  # what is owed
 READER_SECONDS = 10
 ERASED_MARKER_FILE = (
     "erased"  # a file in a run's folder, which says that its pane shows erased text and must not be saved
@@ -31,9 +31,22 @@ def serial(transaction: Transaction) -> int:
     return int(transaction.value("SELECT serial FROM erasing"))
 
 
-def schedule(transaction: Transaction) -> None:
-    """Record that this transaction has erased something, so that the files have to be scrubbed."""
-    transaction.execute(f"UPDATE erasing SET serial = serial + 1, owed = {REWRITE}")
+def ask_for_serial(transaction: Transaction) -> Callable[[], int]:
+    answer = transaction.ask("SELECT serial FROM erasing")
+    return lambda: int(answer()[0][0])
+
+
+def schedule(transaction: Transaction, from_session: int | None = None) -> None:
+    """Record that this transaction has erased sessions, or entries from one, so that the files have to be scrubbed."""
+    needed = f"CASE WHEN owed = {REWRITE} OR has_old_pages = 1 THEN {REWRITE} ELSE {IN_PLACE} END"
+    transaction.execute(f"UPDATE erasing SET serial = serial + 1, owed = {needed}")
+    if from_session and transaction.value("SELECT 1 FROM search_leftovers WHERE session = ?", from_session):
+        transaction.execute("INSERT INTO search_leftovers VALUES (0) ON CONFLICT DO NOTHING")
+
+
+def schedule_rewrite(transaction: Transaction) -> None:
+    """Make this transaction's erasure rewrite the store's file, which gives the freed space back to the disk."""
+    transaction.execute(f"UPDATE erasing SET owed = {REWRITE}")
 
 
 def schedule_folders(transaction: Transaction, folders: Iterable[tuple[str, str]]) -> None:
@@ -49,7 +62,7 @@ def finish(database: Database, seconds: float | None = None, on_wait: Callable[[
             _scrub(database, READER_SECONDS if seconds is None else seconds)
     except (StorageError, OSError) as error:
         cause = error.message if isinstance(error, StorageError) else str(error)
-        hint = "It is tried again whenever the store is opened. A rewrite needs twice the store's size in free space."
+        hint = "It is tried again whenever the store is opened. That can need twice the store's size in free space."
         raise Unscrubbed(f"erased text may still be in the store's files: {cause}", hint=hint) from error
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(_INTERRUPTED)
@@ -73,9 +86,13 @@ def _scrub(database: Database, seconds: float) -> None:
     with database.read() as transaction:
         [(latest, owed)] = transaction.rows("SELECT serial, owed FROM erasing")
         folders = transaction.rows("SELECT folder FROM unscrubbed WHERE machine = ?", machines.own_name(transaction))
-    if owed == REWRITE:
+    if owed == REWRITE or (owed and not database.can_scrub_in_place()):
         database.rewrite()
-        _set_owed(database, latest, LOG)
+        with database.write() as transaction:
+            transaction.execute("UPDATE erasing SET has_old_pages = 0")
+        _set_owed(database, latest, IN_PLACE)
+    elif owed:
+        database.purge_index()
     for (folder,) in folders:
         _clear_run_folder(Path(os.fsdecode(folder)))
     if folders:

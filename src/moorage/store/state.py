@@ -1,10 +1,11 @@
 """A session's mutable state: values, lists, labels and the tips of its branches."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
 
-from moorage.store.database import Transaction, first_row, typed_rows
+from moorage.store.database import Row, Transaction, first_row, typed_rows
 from moorage.store.payloads import BlobReferences
 
 Space = Literal["value", "list", "label", "branch"]
@@ -22,6 +23,11 @@ def get(transaction: Transaction, session: int, space: Space, name: bytes) -> St
     return first_row(StateRow, transaction, f"SELECT seq, body {_NAMED} AND item = 0", session, space, name)
 
 
+def ask_for_value(transaction: Transaction, session: int, name: bytes) -> Callable[[], list[Row]]:
+    """Start to read a value's body, which is the only column of the answer."""
+    return transaction.ask(f"SELECT body {_NAMED} AND item = 0", session, "value", name)
+
+
 def scan(
     transaction: Transaction, session: int, space: Space, prefix: bytes, after: bytes, limit: int
 ) -> list[StateRow]:
@@ -36,14 +42,12 @@ def scan(
     )
 
 
-def last_name(transaction: Transaction, session: int, prefix: bytes) -> bytes | None:
-    """Return the greatest name of any value whose name starts with a prefix."""
-    name: bytes | None = transaction.value(
-        "SELECT name FROM state WHERE session = ? AND space = 'value' AND name >= ? AND name < ?"
-        " ORDER BY name DESC LIMIT 1",
-        *(session, prefix, prefix + b"\xff"),
-    )
-    return name
+def ask_for_values(
+    transaction: Transaction, session: int, prefix: bytes, *, only_last: bool
+) -> Callable[[], list[Row]]:
+    """Start to read the bodies of the values whose names start with a prefix, or that of the last by name."""
+    sql = "SELECT body FROM state WHERE session = ? AND space = 'value' AND name >= ? AND name < ?"
+    return transaction.ask(f"{sql} ORDER BY name DESC LIMIT 1" if only_last else sql, session, prefix, prefix + b"\xff")
 
 
 def items(
@@ -68,6 +72,12 @@ def add(
 ) -> None:
     row = (session, space, name, seq if space == "list" else 0, seq, blobs, body)
     transaction.insert("state", ("session", "space", "name", "item", "seq", "blobs", "body"), [row])
+
+
+def replace_body(transaction: Transaction, session: int, name: bytes, old: bytes, new: bytes) -> None:
+    """Change a value's body if it is `old`. Neither may have blobs."""
+    sql = "UPDATE state SET body = ? WHERE session = ? AND space = 'value' AND name = ? AND item = 0 AND body = ?"
+    transaction.send(sql, new, session, name, old)
 
 
 def copy(transaction: Transaction, source: int, target: int, blob_refs: BlobReferences) -> None:

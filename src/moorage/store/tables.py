@@ -16,7 +16,7 @@ Layout = dict[str, dict[str, type]]  # each table's columns, and what they hold
 _TYPES = {"INTEGER": int, "BIGINT": int, "TEXT": str, "BLOB": bytes}
 _ROWS_AT_ONCE = 256
 _LOCK_COLUMNS = ("lock_token", "lock_holder", "lock_until")  # columns of `sessions`
-_INDEX_TABLES = ("vectors", "embedded", "tool_calls", "file_calls")
+_INDEX_TABLES = ("vectors", "embedded", "tool_calls", "file_calls", "search_purges", "search_leftovers")
 _TRANSIENT_TABLES = ("turns",)
 
 

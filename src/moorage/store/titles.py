@@ -44,7 +44,7 @@ def replace_prompt(transaction: Transaction, session: int, old: str | None, new:
     """Set the prompt that stands in for a title. A first prompt that another commit has just set is left as it is."""
     sql = "INSERT INTO titles (session, prompt) VALUES (?, ?) ON CONFLICT (session)"
     sql += " DO UPDATE SET prompt = excluded.prompt"
-    transaction.execute(sql + (" WHERE titles.prompt IS NULL" if old is None else ""), session, new)
+    transaction.send(sql + (" WHERE titles.prompt IS NULL" if old is None else ""), session, new)
 
 
 def _neighbours(transaction: Transaction, sessions: set[int]) -> list[int]:

@@ -78,14 +78,16 @@ def index_ids(transaction: Transaction, head: Head) -> None:
     """Bring `entry_ids` up to date. The caller saves `head`."""
     if head.last_entry > head.ids_to:
         sql = "INSERT INTO entry_ids SELECT session, id, seq FROM entries WHERE session = ? AND seq > ?"
-        transaction.execute(sql, head.key, head.ids_to)
+        transaction.send(sql, head.key, head.ids_to)
         head.ids_to = head.last_entry
 
 
-def claim_id(transaction: Transaction, head: Head, entry_id: str, seq: int) -> None:
-    """Reserve an id that a caller chose for the next entry."""
+def claim_id(transaction: Transaction, head: Head, entry_id: str, seq: int, *, is_free: bool) -> None:
+    """Reserve an id that a caller chose for the next entry. If it is known to be free, that needs no answer."""
     index_ids(transaction, head)
-    if not transaction.execute(
+    if is_free:
+        transaction.send("INSERT INTO entry_ids VALUES (?, ?, ?)", head.key, entry_id, seq)
+    elif not transaction.execute(
         "INSERT INTO entry_ids VALUES (?, ?, ?) ON CONFLICT DO NOTHING", head.key, entry_id, seq
     ):
         hint = "Nothing was written. To make a retry harmless, pass a key."
@@ -93,15 +95,9 @@ def claim_id(transaction: Transaction, head: Head, entry_id: str, seq: int) -> N
     head.ids_to = seq
 
 
-def seqs_of_claimed(transaction: Transaction, session: int, ids: list[str]) -> dict[str, int]:
-    """Return the seq of each of these ids that a caller has given to an entry."""
-    return dict(transaction.rows("SELECT id, seq FROM entry_ids WHERE session = ? AND id = ANY(?)", session, ids))
-
-
-def has_id_starting(transaction: Transaction, session: int, start: str) -> bool:
-    """Return whether any ASCII id that a caller gave to an entry starts with `start`."""
-    sql = "SELECT 1 FROM entry_ids WHERE session = ? AND id >= ? AND id < ? LIMIT 1"
-    return bool(transaction.value(sql, session, start, start + "\x7f"))
+def seqs_after(transaction: Transaction, session: int, seq: int) -> dict[str, int]:
+    """Return the seqs of the entries after one, by their ids."""
+    return dict(transaction.rows("SELECT id, seq FROM entries WHERE session = ? AND seq > ?", session, seq))
 
 
 def ids(transaction: Transaction, session: int) -> list[str]:

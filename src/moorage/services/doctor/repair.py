@@ -106,7 +106,7 @@ def _drop_orphans(database: Database, result: Repaired) -> None:
         if dropped := checks.orphans(transaction, remove=True):
             what = f"{count(dropped.total(), 'row')} that belonged to lost ones, of {', '.join(dropped)}"
             result.lost.append(Finding("integrity", what, _SYNC_AGAIN))
-        transaction.unindex(transaction.orphaned_index_keys())
+        transaction.unindex(transaction.orphaned_index_keys(), [0])
 
 
 def _repair_blocks(database: Database, on_progress: ProgressCallback, result: Repaired) -> None:

@@ -16,7 +16,7 @@ from moorage.query.sessions import ACTIVE_MS
 from moorage.services import active_sessions
 from moorage.services.erase import ownership
 from moorage.services.erase.sessions import Plan, execute_plan, plan, scrub_files
-from moorage.store import erasure, leases, machines, sessions, sources
+from moorage.store import erasure, leases, machines, scrub, sessions, sources
 from moorage.store.database import Database, Transaction
 from moorage.store.sessions import SessionRow
 
@@ -91,6 +91,8 @@ def apply(database: Database, limits: Limits, *, dry_run: bool = False) -> Reten
             round_plan = plan(transaction, list(keys), everyone=limits.everyone)
             if keys:
                 execute_plan(database, transaction, round_plan, times.now(), reached_machines=set(), is_retention=True)
+                if selection.excess:
+                    scrub.schedule_rewrite(transaction)
         erased.sessions += round_plan.sessions
         erased.archived += round_plan.archived
         erased.bytes += round_plan.bytes

@@ -97,6 +97,7 @@ WHERE compactor_fence > 0;
 ALTER TABLE sessions ADD COLUMN has_writer INTEGER NOT NULL DEFAULT 0;
 UPDATE sessions SET has_writer = 1 WHERE writer IS NOT NULL;
 
+ALTER TABLE sessions ADD COLUMN ended_at BIGINT;  -- NULL too if it ended in format 1, which kept no such time
 ALTER TABLE sessions ADD COLUMN is_prompts_only INTEGER NOT NULL DEFAULT 0;  -- see prompt_sessions.py
 
 DROP INDEX sessions_by_base;
@@ -110,6 +111,13 @@ CREATE INDEX sessions_by_lineage ON sessions (lineage) WHERE lineage IS NOT NULL
 ALTER TABLE sources ADD COLUMN fault TEXT;      -- why the file could not be kept when it was last read
 -- In a file that the erasure did not read to its end, the lines up to this time count as erased too.
 ALTER TABLE erased_sessions ADD COLUMN erased_at BIGINT;
+
+-- Format 1 did not zero what it deleted, so the first erasure after it has to rewrite the file.
+ALTER TABLE erasing ADD COLUMN has_old_pages INTEGER NOT NULL DEFAULT 1;
+-- On SQLite, the erased words that have yet to be cut out of the search index, and the sessions that tombstones there
+-- hide words of. Session 0 stands for anything that was erased. See sqlite/index_purge.py.
+CREATE TABLE search_purges (id {KEY}, words {BYTES} NOT NULL);
+CREATE TABLE search_leftovers (session {KEY});
 
 DROP TABLE parsing;
 -- For each agent: the parser version that has read all its sessions; a newer one; and the last session it has read.

@@ -15,8 +15,13 @@ from weakref import WeakSet
 
 import psycopg
 
+from moorage.core.library_types import Commit
+from moorage.core.pool_stats import PoolStats
 from moorage.store import library_sessions, machines
 from moorage.store.database import SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction
+from moorage.store.library_commits import Request
+from moorage.store.library_sessions import Head
+from moorage.store.postgres import plain_append
 from moorage.store.postgres.connections import Connections
 from moorage.store.postgres.session_locks import RowSessionLocks
 from moorage.store.postgres.transaction import FIRST_DRAWN_KEY, PostgresTransaction, lock_key
@@ -65,10 +70,19 @@ class PostgresDatabase:
         _open.add(self)
 
     def read(self) -> AbstractContextManager[Transaction]:
-        return self._connections.transaction(writes=False)
+        return PostgresTransaction(self._connections, writes=False)
 
     def write(self) -> AbstractContextManager[Transaction]:
-        return self._connections.transaction(writes=True)
+        return PostgresTransaction(self._connections, writes=True)
+
+    def require_format(self, version: int) -> None:
+        self._connections.required_format = version
+
+    def commit_at_once(self, request: Request) -> tuple[Commit, Head] | None:
+        return plain_append.commit(self._connections, request)
+
+    def pool_stats(self) -> PoolStats:
+        return self._connections.pool_stats()
 
     @contextmanager
     def job_lock(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
@@ -101,7 +115,13 @@ class PostgresDatabase:
     def snapshot(self, path: str) -> bool:
         return False
 
+    def can_scrub_in_place(self) -> bool:
+        return True
+
     def rewrite(self) -> None:
+        pass
+
+    def purge_index(self) -> None:
         pass
 
     def empty_log(self, seconds: float) -> bool:
@@ -142,6 +162,7 @@ class PostgresDatabase:
             if not transaction.value("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = ?", schema):
                 execute_script(f'CREATE SCHEMA "{schema}"')
             execute_script("CREATE TABLE moorage_format AS SELECT 0 AS version")
+        execute_script("LOCK TABLE moorage_format")
         # Byte order, as in SQLite, whatever the database's locale.
         execute_script(script.format_map(_DIALECT).replace(" TEXT", ' TEXT COLLATE "C"'))
         transaction.execute("UPDATE moorage_format SET version = ?", version)

@@ -1,8 +1,8 @@
 """Connections to a PostgreSQL server: the URL, the pool, and what a lost connection means."""
 
+import logging
 import os
 import re
-import select
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,14 +10,16 @@ from typing import Any
 from weakref import WeakSet
 
 import psycopg
-from psycopg import Connection, errors
+from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
-from psycopg_pool import ConnectionPool, PoolTimeout
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from moorage.core.errors import Closed, InvalidInput, OutcomeUnknown, StorageError
-from moorage.store.database import Row
-from moorage.store.postgres.transaction import PostgresTransaction
+from moorage.core.errors import Closed, InvalidInput, StorageError
+from moorage.core.pool_stats import PoolStats
+from moorage.store.postgres.pipeline import PipelinedConnection, Statement, raise_if_failed
+
+_log = logging.getLogger("moorage")
 
 _POOL_SECONDS = 30
 _LOCK_SECONDS = 60
@@ -29,6 +31,9 @@ _SCHEMA_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
 # And so that the server notices a machine that is switched off, and frees its locks.
 _KEEPALIVES = "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
+_BEGIN_WRITE: Statement = (b"BEGIN ISOLATION LEVEL READ COMMITTED", ())
+_BEGIN_READ: Statement = (b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ())
+_BETWEEN_STATEMENTS = (TransactionStatus.IDLE, TransactionStatus.INTRANS, TransactionStatus.INERROR)
 
 _HINTS: dict[type[psycopg.Error], str] = {
     errors.DiskFull: "Free some space on the server and try again; all that was kept before is intact.",
@@ -60,41 +65,79 @@ class Connections:
         }
         self._pool_size = pool_size
         self.lock_limits: list[float] = [_LOCK_SECONDS]  # in seconds; the last one applies
-        self._pool: ConnectionPool[Connection[Row]] | None = None
-        self._opened: WeakSet[Connection[Row]] = WeakSet()
+        self._pool: ConnectionPool[PipelinedConnection] | None = None
+        self._opened: WeakSet[PipelinedConnection] = WeakSet()
         self._starting = threading.Lock()
         self.closed = self.direct = False
+        self.member: str | None = None
+        self.required_format: int | None = None  # a write fails unless the store still has this format
         with self.translating_errors(), self.connect() as first:
             [(backend, synchronous_commit)] = first.execute(
                 "SELECT pg_backend_pid(), current_setting('synchronous_commit')"
             )
             # A pooler hands out a made-up process id. Behind one, nothing may outlive a transaction.
             self.direct = backend == first.info.backend_pid
-        self._set_search_path = f'SET LOCAL search_path = "{self.schema}"'
-        self._set_durable = "; SET LOCAL synchronous_commit = on" if synchronous_commit == "off" else ""
+        self._usual_settings = {"search_path": f'"{self.schema}"', "lock_timeout": f"{_LOCK_SECONDS:g}s"}
+        if synchronous_commit == "off":
+            self._usual_settings["synchronous_commit"] = "on"
 
-    def connect(self) -> Connection[Row]:
+    def connect(self) -> PipelinedConnection:
         """Open a connection outside the pool."""
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        connection = PipelinedConnection.connect(autocommit=True, prepare_threshold=None, **self._settings)
         self._set_up(connection)
         return connection
 
-    @contextmanager
-    def transaction(self, *, writes: bool, durable: bool = True) -> Iterator[PostgresTransaction]:
-        if writes:
-            flushing = self._set_durable if durable else "; SET LOCAL synchronous_commit = off"
-            begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._set_search_path}{flushing}"
-            begin += f"; SET LOCAL lock_timeout = '{self.lock_limits[-1]:g}s'"
-        else:
-            begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {self._set_search_path}"
-        with self.translating_errors():
-            pool = self._started_pool()
-            connection, transaction = self._begin(pool, begin)
+    def opening(self, *, writes: bool, durable: bool = True, is_one_statement: bool = False) -> list[Statement]:
+        """Return the statements that begin a transaction."""
+        settings = {} if self.direct else dict(self._usual_settings)
+        if writes and not durable:
+            settings["synchronous_commit"] = "off"
+        if writes and len(self.lock_limits) > 1:
+            settings["lock_timeout"] = f"{self.lock_limits[-1]:g}s"
+        if not settings and is_one_statement:
+            return []
+        begin = _BEGIN_WRITE if writes else _BEGIN_READ
+        return [begin, _setting(settings, is_local=True)] if settings else [begin]
+
+    def borrow(self) -> PipelinedConnection:
+        """Take a connection from the pool. Skip those that died there, as in a server restart."""
+        pool = self._pool or self._started_pool()
+        for _ in range(_POOL_SECONDS + self._pool_size):
             try:
-                yield transaction
-                self._commit(connection, writes and durable)
-            finally:
-                _return_to_pool(pool, connection)
+                connection = pool.getconn(timeout=1)
+            except PoolClosed:
+                raise Closed(f"the store {self.name} is closed") from None
+            except PoolTimeout:
+                self.connect().close()  # raises the reason, if that is not just a busy pool
+                continue
+            if not connection.has_died():
+                return connection
+            _log.warning("Replacing a connection to %s that the server had closed.", self.name)
+            connection.close()
+            pool.putconn(connection)
+        hint = "Nothing was written. Try again, or open the store with a larger pool_size."
+        raise StorageError(f"no connection to {self.name} came free in {_POOL_SECONDS} s", hint=hint)
+
+    def give_back(self, connection: PipelinedConnection) -> None:
+        status = connection.pgconn.transaction_status
+        if connection.pgconn.pipeline_status or status not in _BETWEEN_STATEMENTS:
+            connection.close()  # it was interrupted
+        elif status != TransactionStatus.IDLE:
+            with suppress(psycopg.Error):
+                connection.rollback()
+        if self._pool:
+            self._pool.putconn(connection)
+
+    def pool_stats(self) -> PoolStats:
+        stats = self._pool.get_stats() if self._pool else {}
+        return PoolStats(
+            limit=self._pool_size,
+            in_use=stats.get("pool_size", 0) - stats.get("pool_available", 0),
+            idle=stats.get("pool_available", 0),
+            waiting=stats.get("requests_waiting", 0),
+            waits=stats.get("requests_queued", 0),
+            wait_seconds=stats.get("requests_wait_ms", 0) / 1000,
+        )
 
     @contextmanager
     def translating_errors(self) -> Iterator[None]:
@@ -102,10 +145,11 @@ class Connections:
         try:
             yield
         except psycopg.Error as error:
-            hint = next((hint for kind, hint in _HINTS.items() if isinstance(error, kind)), None)
-            raise StorageError(
-                f"cannot use the store {self.name}: {' '.join(str(error).split())}", hint=hint
-            ) from error
+            raise self.translated(error) from error
+
+    def translated(self, error: psycopg.Error) -> StorageError:
+        hint = next((hint for kind, hint in _HINTS.items() if isinstance(error, kind)), None)
+        return StorageError(f"cannot use the store {self.name}: {' '.join(str(error).split())}", hint=hint)
 
     def close(self) -> None:
         with self._starting:
@@ -123,59 +167,34 @@ class Connections:
         _inherited.extend([self._pool, *self._opened])
         self._opened, self._pool, self._starting = WeakSet(), None, threading.Lock()
 
-    def _set_up(self, connection: Connection[Row]) -> None:
+    def _set_up(self, connection: PipelinedConnection) -> None:
         self._opened.add(connection)
         if self.direct:
             connection.execute(_KEEPALIVES)
 
-    def _started_pool(self) -> ConnectionPool[Connection[Row]]:
+    def _set_up_pooled(self, connection: PipelinedConnection) -> None:
+        self._set_up(connection)
+        if self.direct:
+            settings = {**self._usual_settings, "default_transaction_isolation": "read committed"}
+            raise_if_failed(*connection.send_all([_setting(settings, is_local=False)]))
+            connection.prepares = True
+
+    def _started_pool(self) -> ConnectionPool[PipelinedConnection]:
         with self._starting:
             if self.closed:
                 raise Closed(f"the store {self.name} is closed")
             if self._pool is None:
-                settings = {**self._settings, "autocommit": True, "prepare_threshold": 5 if self.direct else None}
                 # With no minimum, a lost connection is replaced when one is needed, not on a timer that backs off.
                 self._pool = ConnectionPool(
-                    kwargs=settings,
-                    configure=self._set_up,
+                    connection_class=PipelinedConnection,
+                    kwargs={**self._settings, "autocommit": True, "prepare_threshold": None},
+                    configure=self._set_up_pooled,
                     min_size=0,
                     max_size=self._pool_size,
                     open=True,
                     reconnect_timeout=0.1,
                 )
             return self._pool
-
-    def _begin(self, pool: ConnectionPool[Connection[Row]], begin: str) -> tuple[Connection[Row], PostgresTransaction]:
-        """Begin a transaction on a live connection. Skip those that died in the pool, as in a server restart."""
-        for attempt in range(_POOL_SECONDS + self._pool_size):
-            try:
-                connection = pool.getconn(timeout=1)
-            except PoolTimeout:
-                self.connect().close()  # raises the reason, if that is not just a busy pool
-                continue
-            try:
-                transaction = PostgresTransaction(connection, self.schema)
-                transaction.script(begin)
-            except BaseException as error:
-                died = connection.broken and isinstance(error, psycopg.Error)
-                _return_to_pool(pool, connection)
-                if not died or attempt > self._pool_size:
-                    raise
-            else:
-                return connection, transaction
-        hint = "Nothing was written. Try again, or open the store with a larger pool_size."
-        raise StorageError(f"no connection to {self.name} came free in {_POOL_SECONDS} s", hint=hint)
-
-    def _commit(self, connection: Connection[Row], outcome_matters: bool) -> None:
-        try:
-            connection.commit()
-        except psycopg.OperationalError as error:
-            if outcome_matters and connection.broken:
-                raise OutcomeUnknown(
-                    f"the connection to {self.name} was lost during a commit, which may or may not have landed",
-                    hint="Repeat a sync, or a write with the same key. Before any other, read whether it landed.",
-                ) from error
-            raise
 
 
 _inherited: list[object] = []  # never freed, because the threads that were using them are the parent's
@@ -189,20 +208,6 @@ def _settings_in(url: str) -> dict[str, Any]:
     raise InvalidInput("the store's URL cannot be read", hint=hint)
 
 
-def has_died(connection: Connection[Row]) -> bool:
-    """Return whether the server has closed an idle connection. It never writes to one for any other reason."""
-    if connection.closed:
-        return True
-    poller = select.poll()
-    poller.register(connection.fileno(), select.POLLIN)
-    return bool(poller.poll(0))
-
-
-def _return_to_pool(pool: ConnectionPool[Connection[Row]], connection: Connection[Row]) -> None:
-    status = connection.pgconn.transaction_status
-    if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
-        with suppress(psycopg.Error):
-            connection.rollback()
-    elif status != TransactionStatus.IDLE:
-        connection.close()
-    pool.putconn(connection)
+def _setting(settings: dict[str, str], *, is_local: bool) -> Statement:
+    calls = (f"set_config('{name}', '{value}', {is_local})" for name, value in settings.items())
+    return f"SELECT {', '.join(calls)}".encode(), ()

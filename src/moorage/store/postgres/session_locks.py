@@ -13,12 +13,10 @@ import secrets
 import threading
 from contextlib import suppress
 
-from psycopg import Connection
-
 from moorage.core.errors import Closed, StorageError
-from moorage.store.database import Row
-from moorage.store.postgres.connections import Connections, has_died
-from moorage.store.postgres.transaction import NOW
+from moorage.store.postgres.connections import Connections
+from moorage.store.postgres.pipeline import PipelinedConnection
+from moorage.store.postgres.transaction import NOW, PostgresTransaction
 
 _LIFETIME = 10_000  # ms
 _RENEW_SECONDS = 1
@@ -39,7 +37,7 @@ class RowSessionLocks:
         self._lock = threading.Lock()
         self._held: dict[int, int] = {}  # the session of each token
         self._unconfirmed: dict[int, int] = {}  # tokens whose release, or acquisition, was not confirmed
-        self._liveness_connection: Connection[Row] | None = None
+        self._liveness_connection: PipelinedConnection | None = None
         self._holder: int | None = None
         self._maintenance_thread: threading.Thread | None = None
         self._stopping = threading.Event()
@@ -48,7 +46,7 @@ class RowSessionLocks:
         holder, token = self._prove_alive(), secrets.randbits(62) + 1
         try:
             # Not flushed: if the server crashes and forgets the lock, its holder's commit fails, which is safe.
-            with self._connections.transaction(writes=True, durable=False) as transaction:
+            with PostgresTransaction(self._connections, writes=True, durable=False) as transaction:
                 taken = transaction.value(
                     f"UPDATE sessions SET lock_token = ?, lock_holder = ?, lock_until = {NOW} + {_LIFETIME}"
                     f" WHERE key = ? AND (lock_token IS NULL OR {_ABANDONED}) RETURNING 1",
@@ -84,7 +82,7 @@ class RowSessionLocks:
         self._reset()
 
     def _free(self, session: int, token: int) -> None:
-        with self._connections.transaction(writes=True, durable=False) as transaction:
+        with PostgresTransaction(self._connections, writes=True, durable=False) as transaction:
             transaction.execute(
                 "UPDATE sessions SET lock_token = NULL WHERE key = ? AND lock_token = ?", session, token
             )
@@ -95,7 +93,7 @@ class RowSessionLocks:
             if self._maintenance_thread is None:
                 self._maintenance_thread = threading.Thread(target=self._maintain, name="moorage-lines", daemon=True)
                 self._maintenance_thread.start()
-            if self._connections.direct and (self._liveness_connection is None or has_died(self._liveness_connection)):
+            if self._connections.direct and (self._liveness_connection is None or self._liveness_connection.has_died()):
                 if self._liveness_connection:
                     self._liveness_connection.close()
                 self._liveness_connection, self._holder = None, secrets.randbits(62)
@@ -117,7 +115,7 @@ class RowSessionLocks:
                     del self._unconfirmed[token]
                 held = self._held.copy()
                 if held and not self._connections.direct:
-                    with self._connections.transaction(writes=True, durable=False) as transaction:
+                    with PostgresTransaction(self._connections, writes=True, durable=False) as transaction:
                         transaction.execute(
                             f"UPDATE sessions SET lock_until = {NOW} + {_LIFETIME} WHERE key IN (SELECT key"
                             " FROM sessions WHERE key = ANY(?) AND lock_token = ANY(?) FOR UPDATE SKIP LOCKED)",

@@ -2,15 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, lru_cache
+from typing import Any, Self
 
-from psycopg import Connection, RawCursor
 from xxhash import xxh3_64_intdigest
 
 from moorage.store import words
 from moorage.store.database import Clause, EntryText, Matching, Row, Term, insert_statements
+from moorage.store.postgres.connections import Connections
+from moorage.store.postgres.exchange import Exchange
 from moorage.store.sync_batch import PROSE
 
 NOW = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
@@ -31,15 +32,29 @@ class PostgresTransaction:
     backend = "postgres"
     for_update = " FOR UPDATE"
 
-    def __init__(self, connection: Connection[Row], schema: str) -> None:
-        self._cursor = RawCursor(connection)
-        self._schema = schema
+    def __init__(self, connections: Connections, *, writes: bool, durable: bool = True) -> None:
+        self._connections, self._writes, self._durable = connections, writes, durable
+        self._schema = connections.schema
+        self.member = connections.member
+        self._has_announced = False
+
+    def __enter__(self) -> Self:
+        self._exchange = Exchange(self._connections, writes=self._writes, durable=self._durable)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            if error is None:
+                self._exchange.commit()
+        except BaseException as failure:
+            error = failure
+            raise
+        finally:
+            self._exchange.close(error)
 
     def rows(self, sql: str, *parameters: Any) -> list[Row]:
-        # A plan that is kept for a list of any length, or for a table while it was small, can be very slow.
-        prepare = False if "ANY(?)" in sql else None
-        self._cursor.execute(_numbered(sql), parameters, prepare=prepare, binary=True)
-        return self._cursor.fetchall()
+        result = self._exchange.result(numbered(sql), parameters)
+        return self._exchange.connection.rows_of(result)
 
     def value(self, sql: str, *parameters: Any) -> Any:
         rows = self.rows(sql, *parameters)
@@ -48,28 +63,37 @@ class PostgresTransaction:
     def stream(self, sql: str) -> Iterator[Row]:
         name = f"stream{os.urandom(4).hex()}"
         self.script(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}")
-        while rows := self._cursor.execute(f"FETCH {_STREAMED} FROM {name}".encode(), prepare=False).fetchall():
+        while rows := self.rows(f"FETCH {_STREAMED} FROM {name}"):
             yield from rows
         self.script(f"CLOSE {name}")
 
     def execute(self, sql: str, *parameters: Any) -> int:
-        return self._cursor.execute(_numbered(sql), parameters, prepare=False if "ANY(?)" in sql else None).rowcount
+        return self._exchange.result(numbered(sql), parameters).command_tuples or 0
+
+    def ask(self, sql: str, *parameters: Any) -> Callable[[], list[Row]]:
+        return self._exchange.ask(numbered(sql), parameters)
+
+    def send(self, sql: str, *parameters: Any) -> None:
+        self._exchange.send(numbered(sql), parameters)
 
     def script(self, sql: str) -> None:
-        self._cursor.execute(sql.encode(), prepare=False)
+        self._exchange.flush()
+        self._exchange.connection.execute(sql.encode())
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
         if len(rows) > _WORTH_A_COPY and not conflict:
-            with self._cursor.copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN".encode()) as copy:
+            self._exchange.flush()
+            sql = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
+            with self._exchange.connection.cursor().copy(sql.encode()) as copy:
                 for row in rows:
                     copy.write_row(row)
             return
         for sql, parameters in insert_statements(table, columns, rows, conflict):
-            self.execute(sql, *parameters)
+            self.send(sql, *parameters)
 
     def lock(self, name: str, *, shared: bool = False) -> None:
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        self.execute(f"SELECT {function}(?)", lock_key(self._schema, name))
+        self.send(f"SELECT {function}(?)", lock_key(self._schema, name))
 
     def lock_table(self, table: str) -> None:
         self.script(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
@@ -78,9 +102,9 @@ class PostgresTransaction:
         return int(self.value(f"SELECT {NOW}"))
 
     def announce(self) -> None:
-        # NOTIFY serialises commits, so it is sent only if someone holds the listeners' lock.
-        channel = lock_key(self._schema, "listeners")
-        self.execute("SELECT pg_notify(?, '') WHERE NOT pg_try_advisory_xact_lock(?)", f"moorage{channel}", channel)
+        if not self._has_announced:
+            self._has_announced = True
+            self.send(announcement(self._schema))
 
     def next_free_key(self, table: str) -> int:
         return int(self.value(f"SELECT coalesce(max(key), 0) + 1 FROM {table} WHERE key < {FIRST_DRAWN_KEY}"))
@@ -114,8 +138,11 @@ class PostgresTransaction:
                 ",".join(pieces[start : start + step]),
             )
 
-    def unindex(self, keys: list[int]) -> None:
+    def unindex(self, keys: list[int], sessions: Collection[int]) -> None:
         self.execute("DELETE FROM search WHERE entry = ANY(?)", keys)
+
+    def prepare_to_erase_words(self, entries: Sequence[EntryText]) -> None:
+        """Do nothing: `unindex` deletes them."""
 
     def compact_index(self, *, begins_full_merge: bool) -> bool:
         return False  # autovacuum does this
@@ -141,6 +168,13 @@ class PostgresTransaction:
     def word_counts(self, keys: list[int]) -> dict[int, int]:
         sql = "SELECT entry, CAST(sum(length(words)) AS BIGINT) FROM search WHERE entry = ANY(?) GROUP BY entry"
         return dict(self.rows(sql, keys))
+
+
+@cache
+def announcement(schema: str) -> str:
+    """Return a query that wakes listeners. NOTIFY serialises commits, so it is sent only if one holds their lock."""
+    channel = lock_key(schema, "listeners")
+    return f"SELECT pg_notify('moorage{channel}', '') WHERE NOT pg_try_advisory_xact_lock({channel})"
 
 
 def lock_key(schema: str, name: str) -> int:
@@ -179,7 +213,7 @@ def _queries(term: Term) -> Iterator[str]:
 
 
 @lru_cache(maxsize=512)
-def _numbered(sql: str) -> bytes:
+def numbered(sql: str) -> bytes:
     """Replace each `?` with PostgreSQL's `$1`, `$2` and so on."""
     first, *rest = sql.split("?")
     return (first + "".join(f"${number}{text}" for number, text in enumerate(rest, 1))).encode()

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import get_args
 from weakref import WeakSet
@@ -13,9 +13,12 @@ import apsw
 from msgspec import Struct
 
 from moorage.core.errors import Closed, Damaged, NotFound, StorageError
+from moorage.core.pool_stats import PoolStats
 from moorage.platform import locks
 from moorage.platform.files import make_folder
-from moorage.store.database import SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction
+from moorage.store.database import SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction, migrated_under_us
+from moorage.store.sqlite import checkpoints, index_purge
+from moorage.store.sqlite.checkpoints import Checkpoints
 from moorage.store.sqlite.session_locks import FileSessionLocks, open_lock_file
 from moorage.store.sqlite.transaction import SqliteTransaction
 
@@ -23,7 +26,10 @@ MEMORY = ":memory:"
 _APPLICATION_ID = 0x4D6F6F72  # "Moor"
 _BUSY_SECONDS = 60
 _POLL_SECONDS = 0.02
-_CHECKPOINT_SECONDS = 0.2
+_CHECKPOINT_SECONDS = 0.05  # writers wait too, while a checkpoint waits for readers
+_PAGES_PER_CHECKPOINT = 1_000
+_PAUSE_SECONDS = 0.005  # between the steps of a long job; a waiting writer tries more often than that
+_BEGIN_WRITE = "BEGIN IMMEDIATE; PRAGMA user_version"
 _WRITER_MEMORY = "PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY"
 
 # Text is folded before it gets here (see words.py), so the plainest and fastest tokenizer will do.
@@ -73,8 +79,12 @@ class SqliteDatabase:
         self._idle_readers: list[SqliteTransaction] = []
         self._busy_readers: set[SqliteTransaction] = set()
         self._closed = False
+        self._required_format: int | None = None
         self._busy_handler = _BusyHandler()  # the writer's
+        self._checkpoints: Checkpoints | None = None
+        self._unchecked_pages = 0  # that this process has added to the log since its last checkpoint
         if self._path is not None:
+            self._checkpoints = Checkpoints(self._path, self._without_other_writers, self._connection_for_checkpoints)
             with _opening:
                 self._make_file(self._path, create)
                 _on_disk.add(self)
@@ -84,6 +94,17 @@ class SqliteDatabase:
 
     def write(self) -> "_TransactionScope":
         return _TransactionScope(self, True)
+
+    def require_format(self, version: int) -> None:
+        self._required_format = version
+
+    def commit_at_once(self, request: object) -> None:
+        """Leave every request to a transaction, since there are no round trips to save."""
+
+    def pool_stats(self) -> PoolStats:
+        is_writing = bool(self._writer and self._writer.connection.in_transaction)
+        idle = len(self._idle_readers) + int(self._writer is not None and not is_writing)
+        return PoolStats(limit=None, in_use=len(self._busy_readers) + int(is_writing), idle=idle)
 
     @contextmanager
     def job_lock(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
@@ -123,32 +144,45 @@ class SqliteDatabase:
     def snapshot(self, path: str) -> bool:
         with self.read() as transaction:
             transaction.cursor_execute("COMMIT")  # VACUUM INTO takes its own snapshot
-            transaction.cursor_execute("VACUUM INTO ?; BEGIN", (path,))
+            transaction.rows("PRAGMA secure_delete = ON; VACUUM INTO ?; BEGIN", path)
         return True
 
+    def can_scrub_in_place(self) -> bool:
+        with self._between_transactions():
+            return self._checkpoints is None or self._checkpoints.is_possible()
+
     def rewrite(self) -> None:
-        # secure_delete would not do: it misses the copies that are left behind when rows move between pages.
         with self._between_transactions() as writer:
             try:
                 writer.rows("PRAGMA cache_size = -4096; PRAGMA temp_store = FILE")  # each page is needed only once
-                writer.execute("INSERT INTO search(search) VALUES ('optimize')")  # deleted words stay until a merge
+                with self.write():
+                    index_purge.abandon_queued(writer)
+                    writer.execute("INSERT INTO search(search) VALUES ('optimize'); DELETE FROM search_leftovers")
                 writer.execute("VACUUM")
             finally:
                 writer.rows(_WRITER_MEMORY)
 
-    def empty_log(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
+    def purge_index(self) -> None:
+        with self.write() as transaction:
+            if self._path is None:  # a second connection could not reach it
+                index_purge.abandon_queued(transaction)
+            has_queue = index_purge.has_queue(transaction)
+        if has_queue:
+            self._cut_queued_words()
+        is_merging = False
         while True:
-            # In short tries, because writers have to wait while a checkpoint does.
-            with self._between_transactions() as writer:
-                writer.connection.set_busy_handler(_BusyHandler(min(seconds, _CHECKPOINT_SECONDS)))
-                try:
-                    is_busy = writer.value("PRAGMA wal_checkpoint(TRUNCATE)")
-                finally:
-                    writer.connection.set_busy_handler(self._busy_handler)
-            if not is_busy or time.monotonic() >= deadline:
-                return not is_busy
-            time.sleep(_POLL_SECONDS)
+            with self.write() as transaction:
+                if not index_purge.needs_merge(transaction):
+                    return
+                if not index_purge.has_tombstones(transaction):
+                    transaction.execute("DELETE FROM search_leftovers")
+                    return
+                is_merging = transaction.compact_index(begins_full_merge=not is_merging)
+            time.sleep(_PAUSE_SECONDS)
+
+    def empty_log(self, seconds: float) -> bool:
+        with self._translating_errors():
+            return self._checkpoints is None or self._checkpoints.empty_log(seconds)
 
     def publish_changes(self) -> None:
         """Do nothing: commits land one at a time, so their keys are already in order."""
@@ -168,24 +202,85 @@ class SqliteDatabase:
         transaction.rows(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {version}")
 
     def files(self) -> list[Path]:
-        suffixes = ("", "-wal", "-shm", "-journal", "-lines", "-salvaged", *(f"-{job}" for job in get_args(Job)))
+        suffixes = (
+            "",
+            "-wal",
+            "-shm",
+            "-journal",
+            "-lines",
+            "-salvaged",
+            checkpoints.SUFFIX,
+            *(f"-{job}" for job in get_args(Job)),
+        )
         return [Path(f"{self._path}{suffix}") for suffix in suffixes] if self._path else []
 
     def close(self) -> None:
         with self._write_lock, self._readers_lock:
+            self._checkpoint_before_closing()
             self._closed = True
             self._disconnect()
         self._session_locks.close()
 
+    def _cut_queued_words(self) -> None:
+        with self._translating_errors(), closing((cutter := self._connect_to_write()).connection):
+            index_purge.allow_cutting(cutter.connection)
+            cutter.execute("PRAGMA synchronous = NORMAL")  # what a power cut undoes is still in the queue
+            has_more = True
+            while has_more:
+                with self._write_lock:
+                    cutter.execute("BEGIN IMMEDIATE")
+                    has_more = index_purge.cut_some(cutter)
+                    cutter.execute("COMMIT")
+                    self._unchecked_pages += _pages_written(cutter)
+                time.sleep(_PAUSE_SECONDS)
+                if self._unchecked_pages > _PAGES_PER_CHECKPOINT:
+                    self._checkpoint()
+                    time.sleep(_PAUSE_SECONDS)
+
+    def _checkpoint(self) -> None:
+        """Make a checkpoint if no other process is writing. A failure loses nothing, since the log still has it all."""
+        with self._write_lock, suppress(apsw.Error, OSError, StorageError, Closed):
+            self._busy_handler.limits.append(0)
+            try:
+                if self._checkpoints:
+                    self._checkpoints.make()
+                self._unchecked_pages = 0
+            finally:
+                self._busy_handler.limits.pop()
+
+    @contextmanager
+    def _without_other_writers(self) -> Iterator[None]:
+        with self._between_transactions() as writer:
+            writer.cursor_execute("BEGIN IMMEDIATE")
+            try:
+                yield
+            finally:
+                writer.cursor_execute("ROLLBACK")
+
+    @contextmanager
+    def _connection_for_checkpoints(self) -> Iterator[apsw.Connection]:
+        reader = self._borrow_reader()
+        try:
+            reader.connection.set_busy_handler(_BusyHandler(_CHECKPOINT_SECONDS))
+            reader.rows("PRAGMA checkpoint_fullfsync = ON")
+            yield reader.connection
+        finally:
+            reader.connection.set_busy_handler(_BusyHandler())
+            self._return_reader(reader)
+
     @contextmanager
     def _between_transactions(self) -> Iterator[SqliteTransaction]:
-        with self._write_lock:
-            try:
-                self._writer = self._writer or self._connect_to_write()
-                yield self._writer
-            except apsw.Error as error:
-                self._translate_error(error)
-                raise
+        with self._write_lock, self._translating_errors():
+            self._writer = self._writer or self._connect_to_write()
+            yield self._writer
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except apsw.Error as error:
+            self._translate_error(error)
+            raise
 
     def _translate_error(self, error: BaseException) -> None:
         if isinstance(error, apsw.CorruptError):
@@ -218,6 +313,11 @@ class SqliteDatabase:
         connection = apsw.Connection(str(self._path or MEMORY), apsw.SQLITE_OPEN_READWRITE, statementcachesize=256)
         connection.set_busy_handler(_BusyHandler())
         return SqliteTransaction(connection)
+
+    def _checkpoint_before_closing(self) -> None:
+        """Leave SQLite nothing to copy when its last connection closes, because it would not zero any gaps."""
+        if self._writer and self._unchecked_pages + _pages_written(self._writer):
+            self._checkpoint()
 
     def _disconnect(self) -> None:
         while self._idle_readers:
@@ -268,6 +368,7 @@ class SqliteDatabase:
         # An append writes several pages, so small ones make it a tenth quicker.
         writer.rows(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA page_size = 2048;"
+            "PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 0;"
             f"PRAGMA journal_size_limit = 67108864; {_WRITER_MEMORY}"
         )
         if self._path is not None and not _use_wal(writer):
@@ -294,7 +395,12 @@ class _TransactionScope(Struct, gc=False):
                 self.transaction = database._writer = database._writer or database._connect_to_write()
             else:
                 self.transaction = database._borrow_reader()
-            self.transaction.cursor_execute("BEGIN IMMEDIATE" if self.writes else "BEGIN")
+            if self.writes:
+                [(version,)] = self.transaction.cursor_execute(_BEGIN_WRITE)
+                if database._required_format not in (None, version):
+                    raise migrated_under_us(database.name, version)
+            else:
+                self.transaction.cursor_execute("BEGIN")
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
@@ -305,6 +411,11 @@ class _TransactionScope(Struct, gc=False):
         try:
             if transaction and error is None:
                 transaction.cursor_execute("COMMIT")
+                if self.writes:
+                    database = self.database
+                    database._unchecked_pages += _pages_written(transaction)
+                    if database._unchecked_pages > _PAGES_PER_CHECKPOINT:
+                        database._checkpoint()
         except apsw.Error as failure:
             self.database._translate_error(failure)
             raise
@@ -335,6 +446,11 @@ class _BusyHandler:
         return time.monotonic() - self._began < self.limits[-1]
 
 
+def _pages_written(writer: SqliteTransaction) -> int:
+    """Return how many pages a connection has written since this was last asked."""
+    return writer.connection.status(apsw.SQLITE_DBSTATUS_CACHE_WRITE, True)[0]
+
+
 def _use_wal(writer: SqliteTransaction) -> bool:
     busy_handler, attempts = _BusyHandler(), 0
     while True:
@@ -359,6 +475,8 @@ def _before_fork() -> None:
         deadline = time.monotonic() + 5
         while database._busy_readers and time.monotonic() < deadline:
             time.sleep(0.001)
+        if not (database._writer and database._writer.connection.in_transaction):
+            database._checkpoint_before_closing()
         database._disconnect()
 
 

@@ -1,6 +1,6 @@
 """Statements on one SQLite connection."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +9,7 @@ import msgspec
 
 from moorage.core import times
 from moorage.store.database import Clause, EntryText, Matching, Row, Term, insert_statements
+from moorage.store.sqlite import index_purge
 
 _MERGE_PAGES = 400
 _WIDEST_GAP = 2_000  # between keys that are indexed by one statement
@@ -19,6 +20,7 @@ _IS_ORIGINAL = "NOT EXISTS (SELECT 1 FROM entries INDEXED BY copies WHERE copied
 class SqliteTransaction:
     backend = "sqlite"
     for_update = ""  # there is one writer at a time, which is also why `lock` has nothing to do
+    member: str | None = None
 
     def __init__(self, connection: apsw.Connection, unlocked_at: int | None = None) -> None:
         self.connection = connection
@@ -39,11 +41,17 @@ class SqliteTransaction:
         return iter(self.connection.execute(sql))
 
     def execute(self, sql: str, *parameters: Any) -> int:
+        self.send(sql, *parameters)
+        return self.connection.changes()
+
+    def ask(self, sql: str, *parameters: Any) -> Callable[[], list[Row]]:
+        return self.rows(sql, *parameters).copy
+
+    def send(self, sql: str, *parameters: Any) -> None:
         if "ANY(?)" in sql:
             self.rows(sql, *parameters)
         else:
             self.cursor_execute(sql, parameters)
-        return self.connection.changes()
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
         # One statement for many rows runs without the GIL, which lets a sync parse while it writes.
@@ -75,7 +83,8 @@ class SqliteTransaction:
         return {row[0] for row in self.rows("SELECT id / 2 FROM search_docsize WHERE id = ANY(?)", _row_ids(keys))}
 
     def orphaned_index_keys(self) -> list[int]:
-        return [row[0] for row in self.rows("SELECT id / 2 FROM search_docsize EXCEPT SELECT key FROM entries")]
+        known = "EXCEPT SELECT key FROM entries EXCEPT SELECT id / 2 FROM search_purges"
+        return [row[0] for row in self.rows(f"SELECT id / 2 FROM search_docsize {known}")]
 
     def index(self, entries: Sequence[EntryText]) -> None:
         # As few statements as can be, because FTS5 writes out a new segment for each.
@@ -83,7 +92,7 @@ class SqliteTransaction:
         texts: list[bytes] = []  # those of the last span, with an empty one for each row id that is skipped
         next_id = -_WIDEST_GAP - 1
         for entry in entries:
-            row_id = 2 * entry.key + entry.is_prose  # so that ranking need not read each matching entry's flags
+            row_id = 2 * entry.key + entry.is_prose
             if 0 <= row_id - next_id <= _WIDEST_GAP:
                 texts += [b""] * (row_id - next_id)
             else:
@@ -91,14 +100,22 @@ class SqliteTransaction:
                 spans.append((row_id, texts))
             texts.append(entry.words)
             next_id = row_id + 1
+        if spans:
+            index_purge.abandon_queued(self, spans[0][0] - 1, next_id)
         for first, texts in spans:
             self.cursor_execute(
                 "INSERT INTO search(rowid, words) SELECT ? + rowid - 1, value FROM carray(?) WHERE value != x''",
                 (first, apsw.carray(tuple(texts))),
             )
 
-    def unindex(self, keys: list[int]) -> None:
-        self.execute("DELETE FROM search WHERE rowid = ANY(?)", _row_ids(keys))
+    def unindex(self, keys: list[int], sessions: Collection[int]) -> None:
+        unqueued = "SELECT id FROM search_docsize WHERE id = ANY(?) EXCEPT SELECT id FROM search_purges"
+        if row_ids := [row_id for (row_id,) in self.rows(unqueued, _row_ids(keys))]:
+            self.execute("DELETE FROM search WHERE rowid = ANY(?)", row_ids)
+            self.insert("search_leftovers", ("session",), [(key,) for key in sessions], "ON CONFLICT DO NOTHING")
+
+    def prepare_to_erase_words(self, entries: Sequence[EntryText]) -> None:
+        index_purge.queue(self, entries)
 
     def compact_index(self, *, begins_full_merge: bool) -> bool:
         before = self.connection.total_changes()
@@ -134,19 +151,12 @@ class SqliteTransaction:
 
     def word_counts(self, keys: list[int]) -> dict[int, int]:
         rows = self.rows("SELECT id / 2, sz FROM search_docsize WHERE id = ANY(?)", _row_ids(keys))
-        return {key: _from_varint(size) for key, size in rows}
+        return {key: index_purge.read_varint(size)[0] for key, size in rows}
 
 
 def _phrase(term: Term) -> str:
     # Folded words hold no quote, so nothing that was typed is read as FTS5 syntax.
     return f'"{" ".join(term.words)}"{"*" if term.prefix else ""}'
-
-
-def _from_varint(data: bytes) -> int:
-    number = 0
-    for byte in data:
-        number = number << 7 | byte & 0x7F
-    return number
 
 
 def _row_ids(keys: list[int]) -> list[int]:
