@@ -5,7 +5,7 @@ Both are real stores. For asyncio, pass either to `moorage.open_async`.
 
 import queue
 import threading
-from typing import Any, Unpack
+from typing import Unpack
 
 from msgspec import Struct
 
@@ -25,7 +25,7 @@ _VERBS = {"value": ("set", "delete"), "list": ("push", "clear"), "label": ("labe
 class RecordedWrite(Struct, frozen=True):
     verb: str  # the method that made it, such as "append" or "set"
     name: str | None  # of the entry, value, list or branch
-    value: Any = None
+    value: object = None
 
 
 class Recorded(Struct, frozen=True):

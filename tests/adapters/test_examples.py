@@ -1,15 +1,19 @@
 """Each real SDK against the fake provider, with a cleared environment."""
 
+import asyncio
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
+import httpx2
 import pytest
 
 from tests.support.home import PATIENCE, ROOT, wait_until
 from tests.support.provider import provider
+from tests.support.servers import free_port
 
 KEY = "dummy-key-for-the-fake-provider-only"
 
@@ -101,3 +105,51 @@ def test_claude_code_does_not_see_a_turn_that_was_taken_back(home):
     *_, last = (call for call in server.calls if "Reply" in call.text)
     sent = " ".join(text for who, text in last.turns if who == "user")
     assert (sent.count("Quince"), sent.count("Medlar")) == (1, 1)
+
+
+def test_the_agent_service_runs_each_chats_turns_in_order_on_two_workers(home, on_each_backend):
+    home.run("migrate")
+    ports, log = [free_port(), free_port()], home.path / "log"
+
+    async def main(clients):
+        def turn(number, user="ann", text=None):
+            headers = {"X-User": user, "Idempotency-Key": str(number)}
+            return clients[number % 2].post("/chats/c/turns", headers=headers, json={"text": text or f"Ask {number}"})
+
+        async def get(path, user="ann"):
+            return (await clients[0].get(path, headers={"X-User": user})).raise_for_status().json()
+
+        answers = [each.raise_for_status().json() for each in await asyncio.gather(*map(turn, range(20)))]
+        assert (await turn(3)).json() == answers[3]
+        assert len(server.calls) == 20
+        assert sorted(len(call.turns) for call in server.calls) == list(range(1, 40, 2))  # each saw all before it
+        assert len((await get("/chats/c"))["messages"]) == 40
+        assert (await get("/changes"))["chats"] == ["c"]
+        assert [day["output"] for day in (await get("/me/usage")).values()] == [
+            sum(c.bill["output"] for c in server.calls)
+        ]
+        assert len((await get("/me"))["sessions"][0]["entries"]) == 40
+
+        held = asyncio.ensure_future(turn(21, text="HOLD_REPLY"))
+        await asyncio.to_thread(wait_until, lambda: len(server.calls) == 21)
+        assert (await turn(1, "bob")).status_code == 200
+        assert (await clients[0].delete("/me", headers={"X-User": "ann"})).status_code == 204
+        server.released.set()
+        assert (await held).status_code == 409
+        assert (await get("/chats"))["chats"] == []
+        assert [chat["title"] for chat in (await get("/chats", "bob"))["chats"]] == ["Ask 1"]
+
+    async def with_clients():
+        options = {"timeout": 3 * PATIENCE, "trust_env": False}
+        first, second = (httpx2.AsyncClient(base_url=f"http://127.0.0.1:{port}", **options) for port in ports)
+        async with first, second:
+            await main([first, second])
+
+    with provider() as server, log.open("ab") as output, ExitStack() as stack:
+        for port in ports:
+            command = [sys.executable, "-m", "uvicorn", "examples.agent_service:app", "--port", str(port)]
+            worker = subprocess.Popen(command, cwd=ROOT, env=environment(home, server), stdout=output, stderr=output)
+            stack.enter_context(worker)
+            stack.callback(worker.kill)
+        wait_until(lambda: log.read_text().count("Uvicorn running") == 2, 3 * PATIENCE)
+        asyncio.run(with_clients())

@@ -101,6 +101,34 @@ def test_a_turn_under_way_does_not_bring_back_an_erased_session(home, store, sdk
 
 
 @each_sdk
+def test_erasing_a_user_ends_their_first_turn(home, store, sdk):
+    async def erase():
+        await asyncio.to_thread(store.erase_user, "ann")
+        return MARKER
+
+    async def before_any_write():
+        async with (chat := sdk(store)).turn():
+            await erase()
+            await chat.ask(MARKER, saying(MARKER))
+
+    for turn in (lambda: one_turn(sdk(store), MARKER, erase, key="first"), before_any_write):
+        with pytest.raises(Exception, match=r"turn is over|not found|saved or deleted"):
+            run(turn())
+        assert traces(home) == []
+        assert store.count() == 0
+
+
+def test_adks_state_of_a_user_is_exported_and_erased_with_them(home, store):
+    service = conversations.Adk(store).service
+    for name in (MARKER, "bob"):
+        run(service.create_session(app_name="app", user_id=name, state={"user:city": name, "app:motto": "Hi"}))
+    assert store.export_user(MARKER).values == {f"adk/app/{MARKER}": {"city": MARKER}}
+    store.erase_user(MARKER)
+    assert traces(home) == []
+    assert run(service.create_session(app_name="app", user_id="bob")).state == {"user:city": "bob", "app:motto": "Hi"}
+
+
+@each_sdk
 def test_followers_see_a_reply_while_it_is_written(store, sdk):
     async def main():
         chat, follower = sdk(store), (await moorage.open_async(store)).for_user("ann")

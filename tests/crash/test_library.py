@@ -1,18 +1,16 @@
 """The library across processes, kills, a full disk and a server's restart."""
 
 import os
-import random
 import signal
 import subprocess
 import sys
 import threading
-import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import pytest
 
 import moorage
-from tests.support import servers, workers
+from tests.support import kills, servers, workers
 from tests.support.home import ROOT, contents, wait_until
 from tests.support.messages import say, texts, user
 from tests.support.processes import receive, running
@@ -34,40 +32,18 @@ def test_eight_processes_open_a_new_store_at_once_and_lose_no_increment(target_o
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_200_kills_lose_no_acknowledged_commit_and_show_no_partial_one(target_on, backend):
-    target, chance, acknowledged = target_on(backend), random.Random(1), []
-    with moorage.open(target) as store:
-        store.create("root")
-        for number in range(100):
-            with (
-                running(workers.write_for_ever, target, f"w{number}") as writer,
-                running(workers.compact_for_ever, target, f"c{number}") as compactor,
-            ):
-                acknowledged += [receive(writer[1]), receive(compactor[1])]
-                if number % 5 == 0:  # the second compaction rotates, and on a busy machine every kill comes first
-                    acknowledged.append(receive(compactor[1]))
-                for process, pipe in chance.sample([writer, compactor], 2):
-                    time.sleep(chance.uniform(0, 0.01))
-                    os.kill(process.pid, signal.SIGKILL)
-                    with suppress(EOFError):
-                        while True:
-                            acknowledged.append(pipe.recv())
-        with store.get("root").latest().mutation():
-            pass  # waits for the last commit that a server may still be finishing, which may be a rotation
-        tip = store.get("root").latest()
-        with tip.mutation() as settled:
-            log, words = settled.items("log"), " ".join(texts(settled.context())).split()
-            assert settled.get("commits") == len(set(log)) == len(log) == store.usage().output
-        # Each summary is all that it replaced, so nothing may be missing from the context, or in it twice.
-        assert [word for word in words if word[0] == "w"] == [f"{name}-{half}" for name in log for half in "ab"]
-        assert set(acknowledged) <= {*log, *words}
-        assert len(words) == len(set(words))
-        others = [session for session in store.list(limit=None) if session.id != tip.id]
-        assert len(others) >= sum(name.endswith("-1-note") for name in acknowledged) > 0
-        assert {session.end_reason for session in others} == {"compression"}
-        assert {session.id for session in others} == {session.parent_id for session in [*others, tip]} - {None}
+def test_kills_lose_no_acknowledged_commit_and_show_no_partial_one(target_on, backend):
+    target = target_on(backend)
+    assert kills.kill_and_check(target, rounds=50, seed=1) == 150
     if backend == "sqlite":
         assert contents(target)["entries"]
+
+
+def test_a_power_cut_at_any_write_loses_no_acknowledged_commit():
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.support.power_cuts", "60"], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.stdout.startswith("60 power cuts lost nothing"), done.stderr
 
 
 @pytest.mark.parametrize("backend", [*BACKENDS, "pgbouncer"])

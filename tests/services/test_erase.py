@@ -400,7 +400,8 @@ STEPS = [
     ("moorage.store.erasure:erase:after", False),
     ("moorage.store.scrub:finish:before", True),
     ("moorage.store.sqlite:SqliteDatabase._between_transactions:before", True),
-    ("moorage.store.sqlite:SqliteDatabase.rewrite:after", True),
+    ("moorage.store.sqlite.index_purge:cut_some:after", True),
+    ("moorage.store.sqlite.checkpoints:Checkpoints._truncate:before", True),
     ("moorage.store.scrub:_clear_run_folder:before", True),
     ("moorage.store.sqlite:SqliteDatabase.empty_log:before", True),
     ("moorage.store.sqlite:SqliteDatabase.empty_log:after", True),
@@ -426,6 +427,8 @@ def test_a_kill_at_any_step_leaves_everything_or_nothing(fleet, home, secret, st
 def test_a_kill_in_the_middle_of_the_rewrite_is_finished_by_the_next_open(home, secret):
     claude(home.claude, 3, [reply(number, os.urandom(100_000).hex()) for number in range(200, 400)])
     home.sync()
+    with closing(apsw.Connection(str(home.store))) as connection:
+        connection.execute("UPDATE erasing SET has_old_pages = 1")  # as after format 1
     log = Path(f"{home.store}-wal")
     with home.spawn("erase", ONE, "--yes") as process:
         while process.poll() is None and not (log.exists() and log.stat().st_size > 2_000_000):
@@ -451,12 +454,12 @@ def test_a_reader_that_holds_the_old_pages_is_reported_with_the_true_counts(home
         assert traces(home) == []
 
 
-def test_a_rewrite_that_fails_is_reported(home, secret, monkeypatch):
+def test_a_scrub_that_fails_is_reported(home, secret, monkeypatch):
     def fail(database):
         raise moorage.StorageError("database or disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr("moorage.store.sqlite.SqliteDatabase.rewrite", fail)
+        patch.setattr("moorage.store.sqlite.SqliteDatabase.purge_index", fail)
         assert "disk is full" in home.run("erase", ONE, "--yes", status=4).err
     assert list(home.sessions()) == [TWO]
     assert traces(home) == []

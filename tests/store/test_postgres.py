@@ -64,7 +64,9 @@ def test_a_plain_append_writes_just_what_any_other_commit_does(postgres, target_
             session.end("idle_timeout")
             entries += [session.append({"role": "tool", "content": "output"}) for _ in range(3)]
             entries.append(session.append(user(7), key="7"))
-        queries = [f"SELECT * FROM {schema_of(target)}.{name} ORDER BY 1, 2" for name in ("sessions", "entries", "changes")]
+        queries = [
+            f"SELECT * FROM {schema_of(target)}.{name} ORDER BY 1, 2" for name in ("sessions", "entries", "changes")
+        ]
         queries.append(f"SELECT * FROM {schema_of(target)}.receipts WHERE length(name) < 4 ORDER BY 2")
         return [entries, *map(postgres.query, queries)]
 

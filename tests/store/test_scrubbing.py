@@ -125,7 +125,7 @@ def test_words_that_cannot_be_cut_out_are_merged_away(path, monkeypatch, why):
         if why == "too much":
             monkeypatch.setattr("moorage.indexes.words._MOST_NAMED_BYTES", 5)
         elif why == "other words":
-            monkeypatch.setattr("moorage.indexes.words.index_text", lambda text: b"some words")
+            monkeypatch.setattr("moorage.indexes.words.index_text", lambda text: b"some other words")
         elif why == "indexed again":
             with store._core.database.write() as transaction:
                 transaction.unindex([2], [store.get("s1")._info.key])

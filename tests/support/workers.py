@@ -26,9 +26,9 @@ def append(pipe, target, name, times):
     pipe.send("done")
 
 
-def hold_line(pipe, target):
+def hold_line(pipe, target, name="s1"):
     with moorage.open(target) as store:
-        mutation = store.get_or_create("s1").begin()
+        mutation = store.get_or_create(name).begin()
         mutation.set("n", "the holder's")
         pipe.send("holding")
         pipe.recv()
@@ -79,3 +79,17 @@ def compact_for_ever(pipe, target, name):
         except (moorage.SessionEnded, moorage.LeaseLost):
             continue
         pipe.send(f"{name}-{number}-note")
+
+
+def append_and_erase_for_ever(pipe, target, name):
+    """Make plain appends, and after every few, erase a session that has been indexed."""
+    store = moorage.open(target)
+    session = store.get("plain")
+    for number in itertools.count():
+        session.append(user(f"{name}-{number}"))
+        pipe.send(f"{name}-{number}")
+        if number % 3 == 2:
+            store.create(doomed := f"doomed-{name}-{number}").append(user("soon erased"))
+            store.search("erased", exact=True, limit=1)
+            store.erase(doomed)
+            pipe.send(doomed)

@@ -16,4 +16,5 @@ class Progress:
         return int(tag.body) if tag else 0
 
     def write(self, transaction: Transaction, done: int) -> None:
-        tags.put(transaction, library_sessions.internal(transaction, "(progress)", ""), {self._tag: b"%d" % done})
+        row = library_sessions.internal(transaction, "(progress)", transaction.member or "", transaction.member)
+        tags.put(transaction, row, {self._tag: b"%d" % done})

@@ -54,10 +54,10 @@ class MoorageSessionService(BaseSessionService):
         """Return a turn of a session. Call the runner in its `async with` block."""
         name = (app_name, user_id, session_id.strip())
         create = partial(self._directory.change_or_start, name, lambda editor: None, user=user_id)
-        return Turn(self._directory, name, create, **options)
+        return Turn(self._directory, name, create, user_id, **options)
 
     async def create_session(
-        self, *, app_name: str, user_id: str, state: dict[str, Any] | None = None, session_id: str | None = None
+        self, *, app_name: str, user_id: str, state: dict[str, object] | None = None, session_id: str | None = None
     ) -> Session:
         name, now = (app_name, user_id, (session_id or "").strip() or uuid.new_uuid()), clock.get_time()
 
@@ -98,9 +98,10 @@ class MoorageSessionService(BaseSessionService):
         return ListSessionsResponse(sessions=await threads.read(lambda: self._directory.core.read(read)))
 
     async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
-        await threads.without_waiting(lambda: self._directory.erase((app_name, user_id, session_id.strip())))
+        name = (app_name, user_id, session_id.strip())
+        await threads.without_waiting(lambda: self._directory.erase(name), threads.ERASURES)
 
-    async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
+    async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, object]:
         return await threads.read(
             lambda: self._directory.core.read(lambda transaction: self._shared_state(transaction, app_name, user_id))
         )
@@ -165,7 +166,7 @@ class MoorageSessionService(BaseSessionService):
             scope_editor = editor
             if owner_path:
                 tag = self._directory.tag("state", *owner_path)
-                row = library_sessions.internal(transaction, library_sessions.ADK_STATE, tag)
+                row = library_sessions.internal(transaction, library_sessions.ADK_STATE, tag, transaction.member)
                 head = library_sessions.load(transaction, row, lock=True)
                 scope_editor = SessionEditor(Draft.of(transaction, head, 0, editor.draft.pending))
             scope_editor.set(_STATE, (scope_editor.get(_STATE) or {}) | split[scope])

@@ -1,8 +1,10 @@
 """A `SessionStore` for the Claude Agent SDK. What it mirrors joins the session that a sync reads from disk."""
 
+import asyncio
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import compress
 from typing import Any, TypeVar, Unpack
 
@@ -17,7 +19,7 @@ from moorage.core import times
 from moorage.core.model import SessionName
 from moorage.formats.values import file_name
 from moorage.ingest import mirror
-from moorage.library import AsyncStore, Store
+from moorage.library import AsyncStore, Store, threads
 from moorage.library.editor import SessionEditor, stored_value
 from moorage.store import library_sessions, machines, sessions, sources, sync_commits, tags
 from moorage.store.database import Transaction
@@ -93,7 +95,13 @@ class MoorageSessionStore(SessionStore):
         return await self._labels("sub", key["project_key"], key["session_id"])
 
     async def delete(self, key: SessionKey) -> None:
-        await to_thread.run_sync(self._directory.erase, _name(key))
+        erase = partial(self._directory.erase, _name(key))
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:  # the SDK also runs on Trio
+            await to_thread.run_sync(erase)
+        else:
+            await threads.without_waiting(erase, threads.ERASURES)
 
     async def _read_on_thread(self, work: Callable[[Transaction], _T]) -> _T:
         return await to_thread.run_sync(self._directory.core.read, work)

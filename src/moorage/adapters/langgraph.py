@@ -79,7 +79,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         self,
         config: RunnableConfig | None,
         *,
-        filter: dict[str, Any] | None = None,
+        filter: dict[str, object] | None = None,
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
@@ -176,7 +176,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
             named = source.execute("SELECT thread_id, checkpoint_ns, checkpoint_id FROM checkpoints ORDER BY 1, 3")
             return sum(self._copy(source, *place) for place in named.fetchall())
 
-    def get_next_version(self, current: Any, channel: None) -> Any:
+    def get_next_version(self, current: float | str | None, channel: None) -> float | str:
         """Return the version after the highest so far, which is a string in a thread that was copied in."""
         if isinstance(current, str):
             return f"{int(current.split('.')[0]) + 1:032}.{random.random():016}"
@@ -193,7 +193,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         self,
         config: RunnableConfig | None,
         *,
-        filter: dict[str, Any] | None = None,
+        filter: dict[str, object] | None = None,
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
@@ -213,23 +213,23 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         return self._config(_thread(config), _namespace(config), checkpoint["id"], _user(config))
 
     async def aput_writes(
-        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+        self, config: RunnableConfig, writes: Sequence[tuple[str, object]], task_id: str, task_path: str = ""
     ) -> None:
         if writes:
             value = _graph_threads.writes_name(_namespace(config), _checkpoint_id(config), task_id)
             await self._change_in_group(config, self._putting_writes(config, writes, task_id, task_path), value)
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await threads.without_waiting(lambda: self.delete_thread(thread_id))
+        await threads.without_waiting(lambda: self.delete_thread(thread_id), threads.ERASURES)
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await threads.without_waiting(lambda: self.delete_for_runs(run_ids))
+        await threads.without_waiting(lambda: self.delete_for_runs(run_ids), threads.ERASURES)
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         await threads.without_waiting(lambda: self.copy_thread(source_thread_id, target_thread_id))
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        await threads.without_waiting(lambda: self.prune(thread_ids, strategy=strategy))
+        await threads.without_waiting(lambda: self.prune(thread_ids, strategy=strategy), threads.ERASURES)
 
     def _get(self, thread: str, namespace: str, checkpoint_id: str | None, user: str | None) -> CheckpointTuple | None:
         return read_together(self._directory.core, [partial(self._load, thread, namespace, checkpoint_id, user)])[0]

@@ -32,7 +32,7 @@ with requiring_extra("openai-agents"):
 __all__ = ["MoorageSession", "copy_from_sqlite"]
 
 _T = TypeVar("_T")
-_RunContext = RunContextWrapper[Any] | None
+_RunContext = RunContextWrapper[object] | None
 _SDK = "openai-agents"
 _BILLED = f"{_SDK}/billed"
 _IS_BILLED, _RUNS_REMEMBERED = "_moorage_is_billed", 100
@@ -82,7 +82,7 @@ class MoorageSession(SessionABC):
         user: str | None = None,
         model: str | None = None,
         keep_history: bool = False,
-        session_settings: SessionSettings | dict[str, Any] | None = None,
+        session_settings: SessionSettings | dict[str, object] | None = None,
     ) -> None:
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
@@ -90,7 +90,7 @@ class MoorageSession(SessionABC):
         self._model = model
         self._keeps_history = keep_history
         # How many requests of each run need no more billing.
-        self._accounted: WeakKeyDictionary[RunContextWrapper[Any], int] = WeakKeyDictionary()
+        self._accounted: WeakKeyDictionary[RunContextWrapper[object], int] = WeakKeyDictionary()
 
     def turn(self, **options: Unpack[TurnOptions]) -> Turn:
         """Return a turn of this session. Call `Runner.run` in its `async with` block."""
@@ -150,7 +150,7 @@ class MoorageSession(SessionABC):
                 lambda: self._directory.change(self._name, lambda editor: editor.move_tip(None), is_upkeep=True)
             )
         else:
-            await _mutate(lambda: self._directory.erase(self._name))
+            await _mutate(lambda: self._directory.erase(self._name), threads.ERASURES)
 
     def close(self) -> None:
         """Do nothing. `SQLiteSession` has this method, but here the caller closes the store."""
@@ -250,6 +250,6 @@ def _scan(transaction: Transaction, head: Head, expected: int) -> Iterator[tree.
     return tree.scan(transaction, head.key, path, tree.WHOLE, kinds=["message", "compaction"], expected=expected)
 
 
-async def _mutate(work: Callable[[], _T]) -> _T:
+async def _mutate(work: Callable[[], _T], pool: str = "write") -> _T:
     """Call `work` on a thread, and let it finish even if the task is cancelled."""
-    return await await_session_mutation(threads.without_waiting(work))
+    return await await_session_mutation(threads.without_waiting(work, pool))

@@ -125,7 +125,9 @@ class MoorageConversationStore(ConversationStore):
         def check(transaction: Transaction) -> None:
             self._record_at_revision(transaction, conversation_id, expected_revision)
 
-        if not await threads.without_waiting(lambda: self._directory.erase((conversation_id,), check)):
+        if not await threads.without_waiting(
+            lambda: self._directory.erase((conversation_id,), check), threads.ERASURES
+        ):
             raise ConversationConflict(conversation_id)
 
     async def read_entry(self, entry_id: str) -> ConversationEntry:

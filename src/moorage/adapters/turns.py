@@ -9,7 +9,7 @@ from hashlib import sha256
 from typing import Self, TypedDict, Unpack
 
 from moorage.adapters import _turn_writes
-from moorage.adapters._directory import Name, SessionDirectory
+from moorage.adapters._directory import Name, SessionDirectory, as_owner
 from moorage.adapters._turn_writes import claims
 from moorage.core.errors import Closed, Deadlock, InvalidInput, MoorageError, SessionBusy
 from moorage.library import arguments, threads
@@ -44,12 +44,13 @@ class Turn:
         directory: SessionDirectory,
         name: Name,
         create: Callable[[], object],
+        user: str | None = None,
         **options: Unpack[TurnOptions],
     ) -> None:
         if unknown := options.keys() - TurnOptions.__annotations__.keys():
             raise InvalidInput(f"there is no option {min(unknown)}", hint="There are: key, timeout, ttl.")
         self._directory, self._core, self._name, self._create = directory, directory.core, name, create
-        self._queue = directory.queue_name(name)
+        self._queue, self._user = directory.queue_name(name), directory.owner or (as_owner(user) if user else None)
         key = options.get("key")
         self._receipt = None
         if key is not None:
@@ -145,7 +146,7 @@ class Turn:
         """Take a ticket, and return whether the turn could start at once."""
 
         def join(transaction: Transaction) -> bool:
-            key = turns.join(transaction, self._queue, self._lifetime_ms)
+            key = turns.join(transaction, self._queue, self._user, self._lifetime_ms)
             self._ticket = Ticket(key, self._queue, self._lifetime_ms, wake, time.monotonic())
             return self._start(transaction)
 

@@ -48,6 +48,10 @@ _SECTIONS = {
         "doctor": "Check the store and your setup, and optionally repair them.",
         "backup": "Write a verified copy of the store.",
         "load": "Load a backup or a full export into an empty store.",
+        "migrate": "Create a store, or bring it to this version's format.",
+        "members": "Choose who may use a team's store, and for which projects.",
+        "export-user": "Export all that the store has of one user.",
+        "erase-user": "Remove all that the store has of one user, permanently.",
     },
     "Runs": {
         "new": "Start an agent in tmux, optionally in a new git worktree.",

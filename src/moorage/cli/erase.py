@@ -66,7 +66,7 @@ def erase_command(
         terminal.print_json(erased.as_result())
     else:
         terminal.say(f"Erased {erased.amount}.")
-    terminal.note(_what_remains(erased, database))
+    terminal.note(what_remains(erased, database))
     if error := erased.scrub_error or push_error:
         raise error
     return None
@@ -109,7 +109,7 @@ def _preview(plan: Plan) -> str:
     return "\n".join(lines)
 
 
-def _what_remains(erased: Plan, database: Database) -> str:
+def what_remains(erased: Plan, database: Database) -> str:
     """Return a message that lists what the erasure did not remove."""
     lines = ["The cost totals are kept."]
     if erased.read_error:

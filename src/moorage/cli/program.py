@@ -15,7 +15,17 @@ from moorage.cli import COMMANDS, overview
 from moorage.core.errors import MoorageError
 from moorage.core.text import terminal_safe
 
-_COMMANDS_THAT_WRITE_COPIES = ("backup", "export", "load", "doctor", "restore", "handoff", "repair", "demo")
+_COMMANDS_THAT_WRITE_COPIES = (
+    "backup",
+    "export",
+    "export-user",
+    "load",
+    "doctor",
+    "restore",
+    "handoff",
+    "repair",
+    "demo",
+)
 
 
 class _LazyGroup(click.Group):
@@ -27,7 +37,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"moorage.cli.{cmd_name}"), f"{cmd_name}_command")
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"moorage.cli.{name}"), f"{name}_command")
         command.short_help = COMMANDS[cmd_name]
         return command
 

@@ -79,6 +79,12 @@ class Conflict(Refused):
     """A compaction's history is no longer the branch's, or a key has been used for a different write."""
 
 
+class TooFarBehind(MoorageError):
+    """Changes after a follower's cursor have been pruned. Read the current state, and then follow from `cursor`."""
+
+    cursor: int = 0
+
+
 class Closed(MoorageError):
     """The store, mutation or compaction has been closed, and cannot be used any more."""
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
+
+from moorage.core.model import Totals
 
 T = TypeVar("T")
 
@@ -19,7 +21,7 @@ class Entry(Struct):
 
     id: str
     kind: str  # "message", "compaction", "branch_summary", or any other name for a custom entry
-    payload: Any
+    payload: object
     seq: int = 0
     parent_id: str | None = None
     at: datetime | None = None
@@ -65,7 +67,7 @@ class Change(Struct, frozen=True):
     cursor: int  # pass it as `after` to continue from here
     # In a retraction, entries were replaced by better copies of the same turns.
     kind: Literal["commit", "erasure", "retraction"]
-    session_id: str | None  # None for a commit to the store-wide state
+    session_id: str | None  # None for the store-wide state, and for anything of a user who has been erased
     user: str | None
     first_seq: int
     last_seq: int
@@ -90,14 +92,62 @@ class Hit(Struct, frozen=True):
 class Page(list[T]):
     """A list with a `cursor`. Pass that as `after` to get the next page; an empty page means there is no more yet."""
 
-    def __init__(self, items: Iterable[T], cursor: Any) -> None:
+    cursor: int | str | None
+
+    def __init__(self, items: Iterable[T], cursor: int | str | None) -> None:
         super().__init__(items)
         self.cursor = cursor
+
+
+class SessionPage(Page[T]):
+    """A page of sessions."""
+
+    cursor: str | None
+
+
+class ChangePage(Page[Change]):
+    """A page of the change feed."""
+
+    cursor: int
 
 
 class SeqPage(Page[T]):
     """A page of items that carry no seq themselves. `seqs` gives the seq of each."""
 
+    cursor: int | None
+
     def __init__(self, items: Iterable[T], seqs: list[int], after: int | None) -> None:
         super().__init__(items, seqs[-1] if seqs else after)
         self.seqs = seqs
+
+
+class SessionExport(Struct, frozen=True, kw_only=True):
+    """All that is stored of one session."""
+
+    id: str
+    agent: str
+    title: str | None
+    folder: str | None
+    metadata: dict[str, object]
+    parent_id: str | None
+    parent_kind: str | None
+    created_at: datetime
+    updated_at: datetime
+    end_reason: str | None
+    ended_at: datetime | None
+    entries: list[Entry]  # of every branch, in the order in which they were written
+    branches: dict[str, str | None]
+    labels: dict[str, object]
+    values: dict[str, object]
+    lists: dict[str, list[object]]
+    usage: Totals
+
+
+class UserExport(Struct, frozen=True, kw_only=True):
+    """All that is stored of one user, as it was at one moment."""
+
+    user: str
+    sessions: list[SessionExport]  # oldest first
+    values: dict[str, object]  # the user's store-wide values, and ADK's state of that user
+    lists: dict[str, list[object]]
+    usage: Totals  # including that of sessions which were erased

@@ -28,6 +28,9 @@ def update_projects(transaction: Transaction, keys: list[int] | None = None) -> 
     # On a team's store, a name must not depend on who pushed last.
     own_machine = "" if sessions.is_team_store(transaction) else machines.own_name(transaction)
     project_by_place = _Grouping(sizes, own_machine).projects()
+    if transaction.member:  # who cannot rename a teammate's project, and so takes its name
+        names = {project_by_place[count.place]: count.project for count in projects.places(transaction, of_others=True)}
+        project_by_place = {place: names.get(project) or project for place, project in project_by_place.items()}
     for place in {count.place for count in place_counts if count.project != project_by_place[count.place]}:
         projects.assign(transaction, place, project_by_place[place])
 

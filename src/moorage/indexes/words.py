@@ -12,7 +12,7 @@ from moorage.core import codec
 from moorage.core.errors import Damaged, StorageError
 from moorage.formats import messages
 from moorage.formats.tool_reader import FactReader
-from moorage.store import entries, entry_writer, feed, parser_versions
+from moorage.store import entries, entry_writer, feed
 from moorage.store.database import Database, EntryText, Transaction
 from moorage.store.entries import EntryRow
 from moorage.store.events import EventReader
@@ -26,6 +26,7 @@ from moorage.store.words import in_folded
 
 # Small enough that writers wait only a moment for each batch.
 _CHANGES_AT_ONCE = 500
+_PRUNED_SESSIONS_AT_ONCE = 20
 _CHARACTERS_AT_ONCE = 8 * 2**20
 # To erase more than this, it is quicker to merge the whole index than to cut out each word.
 _MOST_NAMED_ENTRIES, _MOST_NAMED_BYTES = 5_000, 2**20
@@ -41,12 +42,9 @@ class WordIndex(DerivedIndex):
 
     def erase(self, transaction: Transaction, sessions: Sequence[SessionRow]) -> None:
         if transaction.backend == "sqlite" and sum(session.event_count for session in sessions) <= _MOST_NAMED_ENTRIES:
-            # Another version of a parser may have indexed other words.
-            outdated = parser_versions.outdated(transaction)
             rows = [
                 (session.agent, row)
                 for session in sessions
-                if parser_versions.group_of(session.agent) not in outdated
                 for row in entries.before(transaction, session.key, 2**62, 2**62, bookkeeping=True)
             ]
             _name_words(transaction, rows)
@@ -73,15 +71,21 @@ def catch_up(database: Database) -> None:
     with database.read() as transaction:
         cursor, end = feed.indexed_to(transaction), feed.end(database, transaction)
         reached, spans = _next_batch(database, transaction, cursor)
-        if reached >= end and not spans:  # only syncs have committed, and they index as they write
+        has_pruned = bool(feed.pruned_unindexed(transaction, 1))
+        if reached >= end and not spans and not has_pruned:  # only syncs have committed, and they index as they write
             return
-    while cursor < end:
+    while has_pruned or cursor < end:
         with database.write() as transaction:
             transaction.lock(SHARING, shared=True)
             transaction.lock("index")
-            cursor, spans = _next_batch(database, transaction, feed.indexed_to(transaction))
+            spans = feed.pruned_unindexed(transaction, _PRUNED_SESSIONS_AT_ONCE)
+            has_pruned = bool(spans)
+            if has_pruned:
+                feed.mark_pruned_indexed(transaction, [session for session, _, _ in spans])
+            else:
+                cursor, spans = _next_batch(database, transaction, feed.indexed_to(transaction))
+                feed.mark_indexed(transaction, cursor)
             _index(transaction, spans)
-            feed.mark_indexed(transaction, cursor)
 
 
 def catch_up_briefly(database: Database) -> str | None:
@@ -150,7 +154,7 @@ def _next_batch(database: Database, transaction: Transaction, after: int) -> tup
         if change.kind == "commit" and session in library_keys:  # any other change is about seqs that came before
             first = spans[session][1] if session in spans else change.first_seq
             spans[session] = (session, first, change.last_seq)
-    return changes[-1].cursor if changes else after, list(spans.values())
+    return changes[-1].cursor if changes else max(after, feed.end(database, transaction)), list(spans.values())
 
 
 def _index(transaction: Transaction, spans: list[tuple[int, int, int]]) -> None:
@@ -164,6 +168,9 @@ def _index(transaction: Transaction, spans: list[tuple[int, int, int]]) -> None:
             yield EntryText(entry.key, entry.is_prose, index_text(content.text))
 
     for batch in _in_batches(texts()):
+        if transaction.has_members:  # each indexes their own entries too
+            indexed = transaction.indexed([text.key for text in batch])
+            batch[:] = [text for text in batch if text.key not in indexed]
         entry_writer.add_late(transaction, batch, tools)
         tools.clear()
 

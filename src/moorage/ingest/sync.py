@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from moorage.core.errors import StorageError
+from moorage.core.errors import Refused, StorageError
 from moorage.core.model import Problem
 from moorage.ingest.discovery import DiscoveredFile, Discovery
 from moorage.ingest.progress import Progress, Report, WaitLimit
@@ -46,7 +46,7 @@ def sync(
 def upgrade(database: Database, progress: Progress) -> None:
     """Parse the stored history again if older parsers read it last. Otherwise this only reads one small table."""
     with database.read() as transaction:
-        if not parser_versions.outdated(transaction):
+        if not parser_versions.outdated(transaction) or transaction.member:
             return
     from moorage.ingest import reparse
 
@@ -71,6 +71,9 @@ def sync_discovered(
     origin: Origin | None = None,
 ) -> Report:
     """Store what is new in the discovered files."""
+    if database.member:
+        hint = "Sync into your own store, and send sessions here with `moorage push`."
+        raise Refused(f"a member cannot sync straight into {database.name}", hint=hint)
     origin, progress = origin or Origin(machines.register(database)), progress or Progress()
     upgrade(database, progress)
     machine = origin.machine
@@ -85,6 +88,7 @@ def sync_discovered(
         return Report()
 
     from moorage.ingest.importer import Importer
+    from moorage.store import feed_pruning
     from moorage.store.sync_commits import StaleBatch
 
     report = Report()
@@ -93,5 +97,7 @@ def sync_discovered(
             importer = Importer(database, origin, progress, reimport, revive)
             with suppress(StaleBatch):
                 importer.import_files(changed, unreported)
+                with suppress(StorageError):  # it is tried again after the next sync
+                    feed_pruning.prune(database)
                 return report + importer.report()
             report += importer.report()

@@ -4,13 +4,15 @@ import asyncio
 import inspect
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator, Mapping
 from concurrent.futures import Future
 from datetime import datetime
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast, overload
 
-from moorage.core.library_types import Change, Commit, Page, to_datetime
+from moorage.core.library_types import ChangePage, Commit, SessionPage, to_datetime
+from moorage.core.model import Totals
+from moorage.core.pool_stats import PoolStats
 from moorage.library import arguments, threads
 from moorage.library.arguments import Key
 from moorage.library.mutation import Mutation, StateMutation
@@ -23,17 +25,18 @@ from moorage.library.session import (
     Session,
     SessionProperties,
     Shared,
+    ended_at_of,
     metadata_of,
 )
 from moorage.library.session_lock import SessionLock
-from moorage.library.store import Location, Options, Store, erase_under_lock, open
+from moorage.library.store import Grouping, ListOrder, Location, Options, Store, erase_under_lock, open
 from moorage.library.threads import Opening, Ready
 from moorage.store import scrub, tree
 
 P = ParamSpec("P")
 T = TypeVar("T")
 D = TypeVar("D")
-Awaited = Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]
+Awaited = Callable[Concatenate[object, P], Coroutine[object, None, T]]
 
 
 def _wrap_read(method: Callable[Concatenate[Any, P], T]) -> Awaited[P, T]:
@@ -65,7 +68,7 @@ def _wrap_write(method: Callable[Concatenate[Any, P], T]) -> Awaited[P, T]:
     return call
 
 
-def _wrap_staging(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Ready[T]]:
+def _wrap_staging(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[object, P], Ready[T]]:
     """Wrap a method that only stages a write, and so needs no thread."""
 
     @wraps(method)
@@ -95,13 +98,14 @@ class _StateReads:
     @overload
     async def get(self, name: Key[T], default: D) -> T | D: ...
     @overload
-    async def get(self, name: str, default: Any = None) -> Any: ...
-    async def get(self, name: str | Key[Any], default: Any = None) -> Any:
+    async def get(self, name: str, default: object = None) -> object: ...
+    async def get(self, name: str | Key[T], default: object = None) -> object:
         return await threads.read(lambda: self._blocking.get(name, default), self._pool)
 
     value = _wrap_read(StateOperations.value)
     values = _wrap_read(StateOperations.values)
     items = _wrap_read(StateOperations.items)
+    lists = _wrap_read(StateOperations.lists)
 
 
 class _SessionReads(_StateReads):
@@ -119,7 +123,7 @@ class _StateWrites(_StateReads):
     clear = _wrap_write(Shared.clear)
 
 
-class _StagedState(_StateReads):
+class AsyncStagedState(_StateReads):
     """The staged writes to values and lists. Staging takes effect at once, so a forgotten `await` loses nothing."""
 
     _pool = "write"  # to see what is staged, a read may need the database's lock
@@ -133,7 +137,7 @@ class _StagedState(_StateReads):
     clear = _wrap_staging(Mutation.clear)
 
 
-class AsyncStateMutation(_StagedState):
+class AsyncStateMutation(AsyncStagedState):
     _blocking: StateMutation
     _on_finish: Callable[[], object] | None = None
 
@@ -158,7 +162,7 @@ class AsyncStateMutation(_StagedState):
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         await self.finish(commit=error is None)
 
-    def __await__(self) -> Any:
+    def __await__(self) -> Generator[object, None, Self]:
         return self.__aenter__().__await__()
 
     async def commit(self, *, key: str | None = None) -> Commit:
@@ -194,8 +198,8 @@ class AsyncMutation(AsyncStateMutation, _SessionReads):
     reopen = _wrap_staging(Mutation.reopen)
 
     @property
-    def shared(self) -> _StagedState:
-        return _StagedState(self._blocking.shared)
+    def shared(self) -> AsyncStagedState:
+        return AsyncStagedState(self._blocking.shared)
 
 
 class AsyncShared(_StateWrites):
@@ -213,11 +217,11 @@ class AsyncCompaction:
         self._session, self._blocking = session, blocking
 
     @property
-    def messages(self) -> list[Any]:
+    def messages(self) -> list[object]:
         return self._blocking.messages
 
     @property
-    def kept(self) -> list[Any]:
+    def kept(self) -> list[object]:
         return self._blocking.kept
 
     async def __aenter__(self) -> Self:
@@ -227,13 +231,13 @@ class AsyncCompaction:
     async def __aexit__(self, *exception: object) -> None:
         await threads.clean_up(self._blocking.__exit__)
 
-    def __await__(self) -> Any:
+    def __await__(self) -> Generator[object, None, Self]:
         return self.__aenter__().__await__()
 
     async def renew(self, ttl: float | None = None) -> None:
         await threads.write(lambda: self._blocking.renew(ttl))
 
-    async def commit(self, summary: Any, *, rotate: bool = False, usage: Any = None) -> "AsyncSession":
+    async def commit(self, summary: object, *, rotate: bool = False, usage: object = None) -> "AsyncSession":
         session = self._session._blocking
         with session._core:
             current = await threads.with_lock(
@@ -276,12 +280,20 @@ class AsyncSession(_StateWrites, _SessionReads, SessionProperties):
         return self._info.title
 
     @property
-    def metadata(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, object]:
         return metadata_of(self._info)
 
     @property
     def end_reason(self) -> str | None:
         return self._info.end_reason
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return ended_at_of(self._info)
+
+    @property
+    def end_is_automatic(self) -> bool:
+        return bool(self._info.end_automatic)
 
     @property
     def updated_at(self) -> datetime:
@@ -356,7 +368,7 @@ class AsyncStore:
     get_or_create = _wrap_open(Store.get_or_create)
     get = _wrap_open(Store.get)
     search = _wrap_read(Store.search)
-    usage = _wrap_read(Store.usage)
+    export_user = _wrap_read(Store.export_user)
     pin = _wrap_read(Store.pin)
     unpin = _wrap_read(Store.unpin)
     apply_retention = _wrap_read(Store.apply_retention)
@@ -367,12 +379,12 @@ class AsyncStore:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    def __await__(self) -> Any:
+    def __await__(self) -> Generator[object, None, Self]:
         """Let `await store.for_user(id)` work too."""
         return Ready(self).__await__()
 
     async def close(self) -> None:
-        if self._blocking._user is not None:
+        if self._blocking._is_view:
             return
         core = self._blocking._core
         core.begin_close(SessionLock.is_owned_by_task)
@@ -396,15 +408,44 @@ class AsyncStore:
     def shared(self) -> AsyncShared:
         return AsyncShared(self._blocking.shared)
 
-    async def list(self, *, limit: int | None = 100, after: str | None = None) -> Page[AsyncSession]:
-        page = await threads.read(lambda: self._blocking.list(limit=limit, after=after))
-        return Page(map(AsyncSession, page), page.cursor)
+    def pool_stats(self) -> PoolStats:
+        return self._blocking.pool_stats()
 
-    async def changes(self, after: int | None = None, *, limit: int = 1000, wait: float = 0) -> Page[Change]:
+    async def list(
+        self,
+        *,
+        limit: int | None = 100,
+        after: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        order: ListOrder = "created",
+        rotated: bool = False,
+    ) -> SessionPage[AsyncSession]:
+        page = await threads.read(
+            lambda: self._blocking.list(limit=limit, after=after, metadata=metadata, order=order, rotated=rotated)
+        )
+        return SessionPage(map(AsyncSession, page), page.cursor)
+
+    async def count(self, *, metadata: Mapping[str, object] | None = None, rotated: bool = False) -> int:
+        return await threads.read(lambda: self._blocking.count(metadata=metadata, rotated=rotated))
+
+    @overload
+    async def usage(
+        self, *, since: datetime | None = None, until: datetime | None = None, by: None = None
+    ) -> Totals: ...
+    @overload
+    async def usage(
+        self, *, since: datetime | None = None, until: datetime | None = None, by: Grouping
+    ) -> dict[str, Totals]: ...
+    async def usage(
+        self, *, since: datetime | None = None, until: datetime | None = None, by: Grouping | None = None
+    ) -> Totals | dict[str, Totals]:
+        return await threads.read(lambda: self._blocking.usage(since=since, until=until, by=by))
+
+    async def changes(self, after: int | None = None, *, limit: int = 1000, wait: float = 0) -> ChangePage:
         deadline = time.monotonic() + arguments.seconds(wait, "wait")
         store, changed = self._blocking, threads.Signal()
 
-        def poll() -> Page[Change]:
+        def poll() -> ChangePage:
             return store._changes(after, limit)
 
         if not wait:
@@ -414,11 +455,14 @@ class AsyncStore:
                 after = page.cursor
         return page
 
+    async def erase_user(self, user: str) -> int:
+        return await threads.write(lambda: self._blocking.erase_user(user), pool=threads.ERASURES)
+
     async def erase(self, id: str) -> None:
         target, sdk_sessions = await threads.read(lambda: self._blocking._to_erase(id))
-        with target.core:
+        with target.core, target.core.observing("erase"):
             await threads.with_lock(target, lambda lock: erase_under_lock(lock, target, sdk_sessions))
-            await threads.write(lambda: scrub.finish(target.core.database))
+            await threads.write(lambda: scrub.finish(target.core.database), pool=threads.ERASURES)
 
 
 def open_async(target: Location | Store = None, **options: Unpack[Options]) -> Opening[AsyncStore]:

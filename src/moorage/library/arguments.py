@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -94,6 +95,24 @@ def seconds(span: object, what: str) -> float:
     if not isinstance(span, int | float) or math.isnan(span) or span < 0:
         raise InvalidInput(f"{what} must be a number of seconds, 0 or more, not {span!r:.60}")
     return min(span, 1e9)
+
+
+def moment(at: object, what: str) -> int | None:
+    """Convert an optional datetime to milliseconds since the epoch."""
+    if at is None:
+        return None
+    if not isinstance(at, datetime) or at.utcoffset() is None:
+        raise InvalidInput(f"{what} must be a datetime with a time zone, not {at!r:.60}", hint="Pass tzinfo=UTC.")
+    return round(at.timestamp() * 1000)
+
+
+def list_cursor(cursor: str) -> tuple[int, int]:
+    """Return the time and the key that a page of sessions ended at."""
+    try:
+        at, key = map(int, cursor.split("."))
+    except (ValueError, AttributeError):
+        raise InvalidInput(f"{cursor!r:.60} is not a cursor", hint="Pass the `cursor` of the page before.") from None
+    return whole_number(at, "a cursor", 0), whole_number(key, "a cursor", 0)
 
 
 def is_newest_first(order: str) -> bool:

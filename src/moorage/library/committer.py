@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TypeVar
 
-from moorage.core.errors import OutcomeUnknown
+from moorage.core.errors import NotFound, OutcomeUnknown
 from moorage.core.library_types import Commit, to_datetime
 from moorage.library import arguments
 from moorage.library.session_lock import SessionLock
@@ -48,6 +48,9 @@ class Target:
 
     def resolve(self) -> None:
         """Do any database work that `key` needs. An async caller does this on a thread beforehand."""
+
+    def forget_key(self) -> None:
+        """Find or make the row again next time, if it is one that is made on demand. Its user may have been erased."""
 
     def refresh(self, transaction: Transaction) -> None:
         fresh = library_sessions.load_info(transaction, self.key)
@@ -131,6 +134,10 @@ class Target:
                 result, head = core.intercept(self.id, request, lambda: core.commit(request))
             else:
                 result, head = core.commit(request)
+        except NotFound:
+            for target in (self, shared[0]) if shared else (self,):
+                target.forget_key()
+            raise
         except OutcomeUnknown as error:
             error.key, error.hint = key, f"Repeat the call with key={key!r}: it is written only if it did not land."
             raise
@@ -158,7 +165,9 @@ class SharedTarget(Target):
     """The row of the store-wide state, which is made when it is first written to."""
 
     def __init__(self, core: StoreState, user: str | None) -> None:
-        super().__init__(core, SessionInfo(0, "(shared)", "", user, None, 0, 0, None, None, None, None, None, None))
+        super().__init__(
+            core, SessionInfo(0, library_sessions.SHARED, "", user, None, 0, 0, None, None, None, None, None, None)
+        )
         self.id = None
         self.name = "the store-wide state"
         self.is_resolved = False
@@ -170,8 +179,11 @@ class SharedTarget(Target):
 
     def read(self, work: Read[T]) -> T:
         with self.core, self.core.observing("read"), self.core.database.read() as transaction:
-            key = self.info.key or library_sessions.find_internal(transaction, self.info.id, self.info.owner or "")
+            key = library_sessions.find_internal(transaction, self.info.id, self.info.owner or "")
             return work(transaction, library_sessions.load(transaction, key) if key else library_sessions.UNWRITTEN)
+
+    def forget_key(self) -> None:
+        self.is_resolved = False
 
     def resolve(self) -> None:
         if not self.is_resolved:

@@ -35,8 +35,8 @@ class Compactor:
         self._key = secrets.token_hex(12)  # so that commit() can be repeated if its answer was lost
         self._open = self._committed = False
         self._covers = self._summarised = 0
-        self.messages: list[Any] = []  # those to summarise, including any earlier summary
-        self.kept: list[Any] = []  # the tail, which stays as it is
+        self.messages: list[object] = []  # those to summarise, including any earlier summary
+        self.kept: list[object] = []  # the tail, which stays as it is
 
     def __enter__(self) -> Self:
         target = self._target

@@ -1,7 +1,7 @@
 """The methods that a session and a mutation share. `R` is what a write returns: a Commit, or None while staged."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Generic, Literal, TypeVar, overload
 
@@ -45,8 +45,8 @@ class StateOperations(ABC, Generic[R]):
     @overload
     def get(self, name: Key[T], default: D) -> T | D: ...
     @overload
-    def get(self, name: str, default: Any = None) -> Any: ...
-    def get(self, name: str | Key[Any], default: Any = None) -> Any:
+    def get(self, name: str, default: object = None) -> object: ...
+    def get(self, name: str | Key[T], default: object = None) -> object:
         """Return a value, or `default` if it is absent. A value that was set to None is not absent."""
         stored = self.value(name)
         return default if stored is None else stored.value
@@ -66,7 +66,7 @@ class StateOperations(ABC, Generic[R]):
 
         return self._read(work, "value", encoded)
 
-    def values(self, prefix: str = "", *, after: str | None = None, limit: int | None = None) -> list[Value[Any]]:
+    def values(self, prefix: str = "", *, after: str | None = None, limit: int | None = None) -> list[Value[object]]:
         """Return the values whose names start with `prefix`, in order of name."""
         return self._scan("value", prefix, after, limit)
 
@@ -74,7 +74,7 @@ class StateOperations(ABC, Generic[R]):
         """Set a value."""
         return self._put("value", name, payloads.pack(arguments.to_plain(name, value)), key)
 
-    def delete(self, name: str | Key[Any], *, key: str | None = None) -> R:
+    def delete(self, name: str | Key[T], *, key: str | None = None) -> R:
         """Delete a value."""
         return self._put("value", name, None, key)
 
@@ -96,22 +96,33 @@ class StateOperations(ABC, Generic[R]):
 
         return self._read(work, "list", encoded)
 
+    def lists(self, prefix: str = "", *, after: str | None = None, limit: int | None = None) -> list[str]:
+        """Return the names that start with `prefix` of the lists that have items, in order."""
+        bounds = [arguments.name(text, "a prefix", may_be_empty=True) for text in (prefix, after or "")]
+        max_count = arguments.whole_number(limit, "limit", EVERYTHING)
+
+        def work(transaction: Transaction, head: Head) -> list[str]:
+            names = state.list_names(transaction, head.key, bounds[0], bounds[1], max_count)
+            return [name.decode(errors="surrogatepass") for name in names]
+
+        return self._read(work, "list")
+
     def push(self, name: str | Key[T], item: T, *, key: str | None = None) -> R:
         """Add an item to the end of a list."""
         return self._put("list", name, payloads.pack(arguments.to_plain(name, item)), key)
 
-    def clear(self, name: str | Key[Any], *, key: str | None = None) -> R:
+    def clear(self, name: str | Key[T], *, key: str | None = None) -> R:
         """Empty a list."""
         return self._put("list", name, None, key)
 
-    def _put(self, space: Space, name: str | Key[Any], packed: payloads.Packed | None, key: str | None) -> R:
+    def _put(self, space: Space, name: str | Key[T], packed: payloads.Packed | None, key: str | None) -> R:
         return self._write([library_writes.Put(space, arguments.name(name), packed)], key)
 
-    def _scan(self, space: Space, prefix: str, after: str | None, limit: int | None) -> list[Value[Any]]:
+    def _scan(self, space: Space, prefix: str, after: str | None, limit: int | None) -> list[Value[object]]:
         bounds = [arguments.name(text, "a prefix", may_be_empty=True) for text in (prefix, after or "")]
         max_count = arguments.whole_number(limit, "limit", EVERYTHING)
 
-        def work(transaction: Transaction, head: Head) -> list[Value[Any]]:
+        def work(transaction: Transaction, head: Head) -> list[Value[object]]:
             rows = state.scan(transaction, head.key, space, bounds[0], bounds[1], max_count)
             decode = payloads.decoder(transaction)
             return [Value(row.name.decode(errors="surrogatepass"), decode(row.body), row.seq) for row in rows]
@@ -127,10 +138,10 @@ class SessionOperations(StateOperations[R]):
 
     def append(
         self,
-        payload: Any,
+        payload: object,
         *,
         key: str | None = None,
-        usage: Any = None,
+        usage: object = None,
         branch: str = tree.MAIN,
         kind: str = "message",
         id: str | None = None,
@@ -149,7 +160,7 @@ class SessionOperations(StateOperations[R]):
         self._write([write], key)
         return write.entry
 
-    def extend(self, payloads: Iterable[Any], *, key: str | None = None, branch: str = tree.MAIN) -> list[Entry]:
+    def extend(self, payloads: Iterable[object], *, key: str | None = None, branch: str = tree.MAIN) -> list[Entry]:
         """Append several messages together."""
         if isinstance(payloads, str | bytes | dict) or not isinstance(payloads, Iterable):
             raise InvalidInput("extend takes a list of messages", hint="For one, use append.")
@@ -157,7 +168,7 @@ class SessionOperations(StateOperations[R]):
         self._write(list(staged), key)
         return [write.entry for write in staged]
 
-    def context(self, limit: int | None = None, *, branch: str = tree.MAIN) -> list[Any]:
+    def context(self, limit: int | None = None, *, branch: str = tree.MAIN) -> list[object]:
         """Return the messages that a model should see, as they were given, oldest first: at most the last `limit`.
 
         That is the newest summary, the tail that it kept, then what came after. It never opens on a tool result whose
@@ -219,7 +230,7 @@ class SessionOperations(StateOperations[R]):
             else:
                 path = reversed(list(tree.spans(transaction, head, top, max(floor, cursor))))
             rows = tree.scan(transaction, head.key, path, tree.WHOLE, newest=newest, kinds=kinds, expected=max_count)
-            return _entries(transaction, head, islice(rows, 0 if kinds == [] else max_count))
+            return entries_of(transaction, head, islice(rows, 0 if kinds == [] else max_count))
 
         return self._read(work)
 
@@ -229,7 +240,8 @@ class SessionOperations(StateOperations[R]):
 
         def work(transaction: Transaction, head: Head) -> list[Entry]:
             by_id = {
-                entry.id: entry for entry in _entries(transaction, head, iter(tree.with_ids(transaction, head, wanted)))
+                entry.id: entry
+                for entry in entries_of(transaction, head, iter(tree.with_ids(transaction, head, wanted)))
             }
             return [by_id[reference] for reference in wanted if reference in by_id]
 
@@ -243,7 +255,7 @@ class SessionOperations(StateOperations[R]):
 
     def labels(self) -> dict[str, str]:
         """Return the labels, by their entries' ids."""
-        return {label.name: label.value for label in self._scan("label", "", None, None)}
+        return {label.name: str(label.value) for label in self._scan("label", "", None, None)}
 
     def branch(self, name: str, at: Entry | str | None = None, *, key: str | None = None) -> R:
         """Start a branch whose tip is `at`, or else that of `main`."""
@@ -267,11 +279,13 @@ class SessionOperations(StateOperations[R]):
             [library_writes.Rewind(arguments.identifier(branch, "a branch's name"), _id_or_none(to))], key
         )
 
-    def add_usage(self, usage: Any, *, key: str | None = None) -> R:
+    def add_usage(self, usage: object, *, key: str | None = None) -> R:
         """Bill tokens that belong to no entry. Negative counts correct earlier ones."""
         return self._write([library_writes.Bill(arguments.reply(usage))], key)
 
-    def update(self, *, title: str | None = None, metadata: dict[str, Any] | None = None, key: str | None = None) -> R:
+    def update(
+        self, *, title: str | None = None, metadata: Mapping[str, object] | None = None, key: str | None = None
+    ) -> R:
         """Replace the title, the metadata or both."""
         columns: dict[str, Any] = {} if title is None else {"user_title": checked_title(title)}
         if metadata is not None:
@@ -317,7 +331,7 @@ def checked_title(title: object) -> str | None:
 
 
 def packed_metadata(metadata: object) -> bytes:
-    packed = payloads.pack(metadata) if isinstance(metadata, dict) else None
+    packed = payloads.pack(dict(metadata)) if isinstance(metadata, Mapping) else None
     if packed is None or packed.blobs:
         raise InvalidInput("metadata must be a dictionary of under 16 KiB", hint="Keep anything larger in a value.")
     return packed.body
@@ -331,7 +345,7 @@ def _id_or_none(entry: Entry | str | None) -> str | None:
     return None if entry is None else arguments.entry_id(entry)
 
 
-def _entries(transaction: Transaction, head: Head, rows: Iterator[tree.TreeEntry]) -> list[Entry]:
+def entries_of(transaction: Transaction, head: Head, rows: Iterator[tree.TreeEntry]) -> list[Entry]:
     if head.kept_by != LIBRARY:
         return synced_sessions.read_entries(transaction, head, [row.seq for row in rows])
     decode = payloads.decoder(transaction)

@@ -113,12 +113,22 @@ class Session(DirectOperations, SessionOperations[Commit], SessionProperties):
         return self._refresh().title
 
     @property
-    def metadata(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, object]:
         return metadata_of(self._refresh())
 
     @property
     def end_reason(self) -> str | None:
         return self._refresh().end_reason
+
+    @property
+    def ended_at(self) -> datetime | None:
+        """When the session ended. It is None if it has not, or if it did in a store of format 1."""
+        return ended_at_of(self._refresh())
+
+    @property
+    def end_is_automatic(self) -> bool:
+        """Whether its end is only a guess of clean-up code, which the next write takes back."""
+        return bool(self._refresh().end_automatic)
 
     @property
     def updated_at(self) -> datetime:
@@ -269,6 +279,10 @@ class LeasedSession(Session, LeaseProperties):
         self.release()
 
 
+def ended_at_of(info: SessionInfo) -> datetime | None:
+    return None if info.ended_at is None else to_datetime(info.ended_at)
+
+
 def metadata_of(info: SessionInfo) -> dict[str, Any]:
     metadata: dict[str, Any] = payloads.unpack(payloads.Packed(info.metadata)) if info.metadata else {}
     return metadata
@@ -281,7 +295,7 @@ class Compaction(Compactor):
         super().__init__(session._target, keep, branch, ttl)
         self._session = session
 
-    def commit(self, summary: Any, *, rotate: bool = False, usage: Any = None) -> Session:
+    def commit(self, summary: object, *, rotate: bool = False, usage: object = None) -> Session:
         """Replace `messages` with `summary`, and return the session to continue in.
 
         A string becomes a user message; anything else is the message itself. With `rotate`, this session ends as
@@ -289,6 +303,8 @@ class Compaction(Compactor):
         """
         return self._commit(self._session._write, summary, rotate, usage)
 
-    def _commit(self, write: Callable[[list[Write], str], object], summary: Any, rotate: bool, usage: Any) -> Session:
+    def _commit(
+        self, write: Callable[[list[Write], str], object], summary: object, rotate: bool, usage: object
+    ) -> Session:
         self._write_summary(write, summary, rotate, usage)
         return self._session._successor() if rotate else self._session

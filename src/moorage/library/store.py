@@ -5,15 +5,18 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from types import EllipsisType
-from typing import Any, Self, TypedDict, Unpack
+from typing import Literal, Self, TypedDict, Unpack, overload
 
 from moorage import store
 from moorage.core.codec import replace_surrogates
-from moorage.core.errors import AlreadyExists, InvalidInput, NotFound
-from moorage.core.library_types import Change, Hit, Page, to_datetime
+from moorage.core.errors import AlreadyExists, InvalidInput, NotFound, TooFarBehind
+from moorage.core.library_types import Change, ChangePage, Hit, SessionPage, UserExport, to_datetime
 from moorage.core.model import PROXY, Filters, Totals
+from moorage.core.pool_stats import PoolStats
 from moorage.indexes import checkouts, projects, words
 from moorage.ingest import sync
 from moorage.library import arguments
@@ -22,15 +25,30 @@ from moorage.library.operations import checked_title, packed_metadata
 from moorage.library.session import Session, Shared
 from moorage.library.session_lock import SessionLock
 from moorage.library.store_state import StoreState
+from moorage.library.telemetry import log
+from moorage.library.user_export import export_user
 from moorage.platform import config
 from moorage.query import cost, search
 from moorage.services.sessions import pin
-from moorage.store import erasure, feed, library_commits, library_sessions, schema, scrub, tags
+from moorage.store import (
+    erasure,
+    feed,
+    feed_pruning,
+    library_commits,
+    library_lists,
+    library_sessions,
+    members,
+    schema,
+    scrub,
+    tags,
+)
 from moorage.store.database import Transaction
 from moorage.store.library_sessions import NewSession, SessionInfo
 from moorage.store.sessions import by_keys as sessions_by_keys
 
 Location = str | os.PathLike[str] | None
+ListOrder = Literal["created", "activity"]
+Grouping = Literal["day", "week", "month", "session", "project", "model", "agent", "user"]
 
 
 class Options(TypedDict, total=False):
@@ -40,6 +58,8 @@ class Options(TypedDict, total=False):
     automatic_ends: Iterable[str]  # more end reasons that a later write clears
     schema: str  # on PostgreSQL; "moorage" by default
     pool_size: int  # on PostgreSQL; 8 by default
+    migrate: bool  # if this is False, a store that is absent or has an older format is an error
+    keep_changes: int  # how many changes the feed keeps; 100,000 at first. The store remembers it
 
 
 def open(target: Location = None, **options: Unpack[Options]) -> "Store":
@@ -56,9 +76,21 @@ def open_core(target: Location, options: Options) -> StoreState:
     ends = options.get("automatic_ends", ())
     location = config.load().store if target is None else os.path.expanduser(os.fspath(target))
     pool_size = max(arguments.whole_number(options.get("pool_size"), "pool_size", 8), 1)
-    database = store.connect(location, schema=options.get("schema"), pool_size=pool_size)
+    keep_changes = arguments.whole_number(options.get("keep_changes"), "keep_changes", 0)
+    if options.get("keep_changes") is not None and keep_changes < 1:
+        raise InvalidInput("keep_changes must be 1 or more")
+    migrate = bool(options.get("migrate", True))
+    database = store.connect(
+        location, create=migrate, migrate=migrate, schema=options.get("schema"), pool_size=pool_size
+    )
     try:
-        sync.upgrade_if_free(database)
+        if migrate:
+            sync.upgrade_if_free(database)
+        if keep_changes:
+            feed_pruning.set_limit(database, keep_changes)
+        for note in database.notes:
+            log.warning("%s", note)
+        log.info("Opened %s.", database.name)
     except BaseException:
         database.close()
         raise
@@ -73,8 +105,9 @@ class Store:
     format_version = schema.FORMAT_VERSION
 
     def __init__(self, core: StoreState, user: str | None = None) -> None:
-        self._core, self._user = core, user
-        self._shared = SharedTarget(core, user)
+        self._core, self._is_view = core, user is not None
+        self._user = user or core.database.member
+        self._shared = SharedTarget(core, self._user)
 
     def __enter__(self) -> Self:
         return self
@@ -90,7 +123,7 @@ class Store:
 
         What `for_user` returns is only a view, and closing that does nothing.
         """
-        if self._user is not None:
+        if self._is_view:
             return
         self._core.begin_close(SessionLock.is_owned_by_thread)
         self._core.finish()
@@ -110,7 +143,7 @@ class Store:
         *,
         title: str | None = None,
         folder: str | os.PathLike[str] | None = None,
-        metadata: dict[str, Any] | None = None,
+        metadata: Mapping[str, object] | None = None,
         user: str | EllipsisType | None = ...,
     ) -> Session:
         """Create a session. Raise AlreadyExists if that user has one with that id."""
@@ -126,7 +159,7 @@ class Store:
         *,
         title: str | None = None,
         folder: str | os.PathLike[str] | None = None,
-        metadata: dict[str, Any] | None = None,
+        metadata: Mapping[str, object] | None = None,
         user: str | EllipsisType | None = ...,
     ) -> Session:
         """Return the session with that id, creating it with these details if needed. Racing callers get the same one.
@@ -144,23 +177,41 @@ class Store:
             raise _no_such_session(id)
         return self._session(info)
 
-    def list(self, *, limit: int | None = 100, after: str | None = None) -> Page[Session]:
-        """Return a page of sessions, newest first by creation. Pass the page's `cursor` as `after` for the next."""
-        max_count = arguments.whole_number(limit, "limit", arguments.EVERYTHING)
-        try:
-            at, key = map(int, after.split(".")) if after is not None else (arguments.EVERYTHING, 0)
-        except (ValueError, AttributeError):
-            raise InvalidInput(f"{after!r:.60} is not a cursor", hint="Pass the `cursor` of the page before.") from None
-        bound = (arguments.whole_number(at, "a cursor", 0), arguments.whole_number(key, "a cursor", 0))
-        infos = self._core.read(lambda transaction: library_sessions.page(transaction, self._user, bound, max_count))
-        return Page(map(self._session, infos), f"{infos[-1].created_at}.{infos[-1].key}" if infos else after)
+    def list(
+        self,
+        *,
+        limit: int | None = 100,
+        after: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        order: ListOrder = "created",
+        rotated: bool = False,
+    ) -> SessionPage[Session]:
+        """Return a page of sessions, newest first by creation or by last activity. Pass its `cursor` as `after`.
+
+        They have every item of `metadata`. A rotated conversation is its latest session alone, unless `rotated` is set.
+        """
+        max_count, selection = (
+            arguments.whole_number(limit, "limit", arguments.EVERYTHING),
+            self._select(metadata, rotated),
+        )
+        if not isinstance(order, str) or order not in library_lists.ORDERS:
+            raise InvalidInput(f"order must be 'created' or 'activity', not {order!r:.60}")
+        before = None if after is None else arguments.list_cursor(after)
+        rows = self._core.read(lambda transaction: library_lists.page(transaction, selection, order, before, max_count))
+        cursor = f"{rows[-1][0]}.{rows[-1][1].key}" if rows else after
+        return SessionPage((self._session(info) for _, info in rows), cursor)
+
+    def count(self, *, metadata: Mapping[str, object] | None = None, rotated: bool = False) -> int:
+        """Return how many sessions `list` has in all."""
+        selection = self._select(metadata, rotated)
+        return self._core.read(lambda transaction: library_lists.count(transaction, selection))
 
     def search(self, query: str, *, limit: int = 20, exact: bool = False) -> builtins.list[Hit]:
         """Return the entries that best match `query`, as `moorage search` does. With `exact`, each has every word."""
         if not isinstance(query, str):
             raise InvalidInput(f"a query must be a string, not {query!r:.60}")
         max_count = min(arguments.whole_number(limit, "limit", 20), 2**31)
-        with self._core:
+        with self._core, self._core.observing("search"):
             if warning := words.catch_up_briefly(self._core.database):
                 warnings.warn(warning, RuntimeWarning, stacklevel=2)
             with self._core.database.read() as transaction:
@@ -184,15 +235,40 @@ class Store:
             for hit in found.hits
         ]
 
-    def usage(self) -> Totals:
-        """Return all tokens, and what they cost at API prices. Those of erased sessions still count."""
-        filters = Filters(user=self._user)
-        return self._core.read(lambda transaction: cost.report(transaction, self._core.prices, "month", filters).total)
+    @overload
+    def usage(self, *, since: datetime | None = None, until: datetime | None = None, by: None = None) -> Totals: ...
+    @overload
+    def usage(
+        self, *, since: datetime | None = None, until: datetime | None = None, by: Grouping
+    ) -> dict[str, Totals]: ...
+    def usage(
+        self, *, since: datetime | None = None, until: datetime | None = None, by: Grouping | None = None
+    ) -> Totals | dict[str, Totals]:
+        """Return the tokens from `since` to just before `until`, and their cost at API prices. With `by`, group them.
 
-    def changes(self, after: int | None = None, *, limit: int = 1000, wait: float = 0) -> Page[Change]:
+        Those of erased sessions still count.
+        """
+        if by is not None and by not in cost.GROUPS:
+            raise InvalidInput(f"usage cannot be grouped by {by!r:.60}", hint=f"There are: {', '.join(cost.GROUPS)}.")
+        filters = Filters(
+            user=self._user, since=arguments.moment(since, "since"), until=arguments.moment(until, "until")
+        )
+        report = self._core.read(
+            lambda transaction: cost.report(transaction, self._core.prices, by or "month", filters)
+        )
+        groups: defaultdict[str, Totals] = defaultdict(Totals)
+        for row in report.rows:
+            groups[row.key] += row.totals  # two users' sessions can have one id
+        return report.total if by is None else dict(groups)
+
+    def pool_stats(self) -> PoolStats:
+        """Return how many database connections this process is using, and how many callers wait for one."""
+        return self._core.database.pool_stats()
+
+    def changes(self, after: int | None = None, *, limit: int = 1000, wait: float = 0) -> ChangePage:
         """Return every process's commits and erasures since the cursor `after`, oldest first. None is ever skipped.
 
-        If there are none yet, it waits up to `wait` seconds for one.
+        If there are none yet, it waits up to `wait` seconds for one. It raises TooFarBehind if some have been pruned.
         """
         deadline = time.monotonic() + arguments.seconds(wait, "wait")
         if not wait:
@@ -210,12 +286,33 @@ class Store:
         """Remove a conversation for good, with its subagents and every session that it was rotated from or into.
 
         Its forks stay whole, and its tokens stay in the totals.
-        It waits for an open mutation. On SQLite it rewrites the store, so that the text is in none of its files.
+        It waits for an open mutation. On SQLite, the text is then in none of the store's files.
         """
         target, sdk_sessions = self._to_erase(id)
-        with self._core:
+        with self._core, self._core.observing("erase"):
             target.with_lock(erase_under_lock, target, sdk_sessions)
             scrub.finish(self._core.database)
+
+    def erase_user(self, user: str) -> int:
+        """Remove a user's sessions, their store-wide state and their name for good. Return how many sessions it was.
+
+        Their turns and mutations that are under way fail. Their tokens stay in the totals, as nobody's.
+        """
+        from moorage.services.erase.users import erase_user
+
+        self._resolve_user(arguments.identifier(user, "a user"))
+        with self._core, self._core.observing("erase_user"):
+            erased = erase_user(self._core.database, user, self._core.now())
+        self._core.after_commit()
+        log.info("Erased a user, with %d sessions.", len(erased.sessions))
+        if erased.scrub_error:
+            raise erased.scrub_error
+        return len(erased.sessions)
+
+    def export_user(self, user: str) -> UserExport:
+        """Return all that is stored of a user, as it is at one moment."""
+        self._resolve_user(arguments.identifier(user, "a user"))
+        return self._core.read(lambda transaction: export_user(transaction, self._core.prices, user))
 
     def pin(self, id: str) -> None:
         """Protect a session, and all that it needs, from retention."""
@@ -266,12 +363,16 @@ class Store:
         with self._core:
             pin(self._core.database, lambda transaction: [key], pinned)
 
-    def _changes(self, after: int | None, limit: int) -> Page[Change]:
+    def _changes(self, after: int | None, limit: int) -> ChangePage:
         database, cursor = self._core.database, arguments.whole_number(after, "after", 0)
         max_count = max(arguments.whole_number(limit, "limit", 1000), 1)
         with self._core:
             database.publish_changes()
             with database.read() as transaction:
+                oldest = feed.pruned_to(transaction)
+                if after is not None and cursor < oldest:
+                    raise _too_far_behind(feed.end(database, transaction))
+                cursor = max(cursor, oldest)
                 rows = feed.after(database, transaction, cursor, max_count, self._user)
                 # With none of this user's, the cursor still moves past everyone else's.
                 cursor = rows[-1].cursor if rows else max(feed.end(database, transaction), cursor)
@@ -279,7 +380,12 @@ class Store:
             Change(row.cursor, row.kind, row.session_id, row.user, row.first_seq, row.last_seq, to_datetime(row.at))
             for row in rows
         ]
-        return Page(changes, cursor)
+        return ChangePage(changes, cursor)
+
+    def _select(self, metadata: object, rotated: bool) -> library_lists.Selection:
+        if not isinstance(metadata, Mapping | None):
+            raise InvalidInput(f"metadata must be a dictionary, not {metadata!r:.60}")
+        return library_lists.Selection(self._user, dict(metadata or {}), bool(rotated))
 
     def _session(self, info: SessionInfo) -> Session:
         return Session(self._core, info, self._shared)
@@ -312,6 +418,8 @@ class Store:
         while (info := _find(transaction, new.id, new.owner, exactly=True)) is None:
             if (key := library_sessions.create(transaction, new, project)) is not None:
                 return library_sessions.load_info(transaction, key), True
+            if transaction.member and not _find(transaction, new.id, new.owner, exactly=True):
+                raise members.not_yours(transaction, f"the id {new.id}")
         return info, False
 
 
@@ -338,10 +446,15 @@ def erase_under_lock(
         plan = plan_and_lock(transaction, keys, everyone=everyone)
         execute_plan(core.database, transaction, plan, core.now(), reached)
     if plan.read_error:
-        import logging
+        log.warning("Erased %r, but %s.", target.info.id, plan.read_error)
+    core.after_commit()
 
-        logging.getLogger("moorage").warning("Erased %r, but %s.", target.info.id, plan.read_error)
-    core.followers.notify()
+
+def _too_far_behind(cursor: int) -> TooFarBehind:
+    hint = "Read the sessions again, and then follow from the error's `cursor`. `keep_changes` sets how many are kept."
+    error = TooFarBehind("the changes after that cursor have been pruned", hint=hint)
+    error.cursor = cursor
+    return error
 
 
 def _no_such_session(session_id: str) -> NotFound:

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
 from moorage.core import times
-from moorage.core.errors import Closed, Deadlock, StorageError
+from moorage.core.errors import Closed, Deadlock, MoorageError, StorageError
 from moorage.core.library_types import Commit
 from moorage.library.arguments import identifier
 from moorage.library.followers import Followers
 from moorage.library.ids import minted_at
 from moorage.library.session_lock import SessionLock
-from moorage.library.telemetry import Observer
+from moorage.library.telemetry import Observer, log
 from moorage.library.turn_queue import TurnQueue
-from moorage.store import library_commits
+from moorage.store import feed_pruning, library_commits
 from moorage.store.database import Database, Transaction
 from moorage.store.library_commits import Request
 from moorage.store.library_sessions import Head
@@ -35,6 +35,8 @@ AUTOMATIC_ENDS = frozenset(
         *("ws_orphan_reap", "agent_close", "startup_orphan_reap", "superseded_by_resume"),
     }
 )
+
+_COMMITS_BETWEEN_PRUNINGS = 1_000
 
 _open: "WeakSet[StoreState]" = WeakSet()
 
@@ -71,6 +73,7 @@ class StoreState:
         self._lock = threading.Lock()
         self._idle = threading.Condition(self._lock)
         self._finishing = threading.Lock()
+        self._pruning = threading.Lock()
         self._working = 0
         self.mutations: set[SessionLock] = set()
         self.leases: set[Callable[[Transaction], None]] = set()  # each releases one lease
@@ -115,7 +118,7 @@ class StoreState:
         """Call `work` in a write transaction. It takes no seq, and so needs no session lock."""
         with self, self.observing("write"), self.database.write() as transaction:
             result = work(transaction)
-        self.followers.notify()
+        self.after_commit()
         return result
 
     def commit(self, request: Request) -> tuple[Commit, Head]:
@@ -131,6 +134,18 @@ class StoreState:
     def after_commit(self, commits: int = 1) -> None:
         self.followers.notify()
         self._commits += commits
+        if self._commits >= _COMMITS_BETWEEN_PRUNINGS and self._pruning.acquire(blocking=False):
+            threading.Thread(target=self._prune_feed, name="moorage-pruning", daemon=True).start()
+
+    def _prune_feed(self) -> None:
+        """Prune the change feed, and release `_pruning`, which the caller has acquired."""
+        self._commits = 0
+        try:
+            feed_pruning.prune(self.database)
+        except MoorageError as error:
+            log.info("The change feed could not be pruned just now: %s", error.message)
+        finally:
+            self._pruning.release()
 
     def begin_close(self, is_owned_by_thread: Callable[[SessionLock], bool]) -> None:
         """Start closing. Raise Deadlock if the caller itself has a mutation open."""
@@ -149,6 +164,12 @@ class StoreState:
         with self._lock:
             self._idle.wait_for(lambda: not self._working)
         with self._finishing:
+            self._pruning.acquire()
+            if self._commits:
+                with self.database.waiting_briefly():
+                    self._prune_feed()
+            else:
+                self._pruning.release()
             leases, self.leases = self.leases, set()
             with suppress(StorageError):  # they run out by themselves
                 self.turns.leave_all()

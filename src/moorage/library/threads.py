@@ -15,9 +15,10 @@ from moorage.store.library_commits import SessionLocked
 
 T = TypeVar("T")
 _THREADS = 16
+ERASURES = "erase"  # the name of a pool
 
-# Writers can all be waiting for the database's lock, so readers have a pool of their own. No thread waits for a session
-# lock.
+# Writers can all be waiting for the database's lock, so readers have a pool of their own. So do erasures, which wait for
+# one another's scrubs. No thread waits for a session lock.
 _pools: dict[str, ThreadPoolExecutor] = {}
 os.register_at_fork(after_in_child=_pools.clear)
 
@@ -31,9 +32,9 @@ async def read(work: Callable[[], T], pool: str = "read") -> T:
     return await asyncio.wrap_future(start(pool, work))
 
 
-async def write(work: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:
+async def write(work: Callable[[], T], undo: Callable[[T], object] | None = None, pool: str = "write") -> T:
     """Call `work` on a thread. If the task is cancelled once it has started, let it finish, and then call `undo`."""
-    future = start("write", work)
+    future = start(pool, work)
     try:
         return await asyncio.wrap_future(future)
     except asyncio.CancelledError:
@@ -106,7 +107,7 @@ async def with_lock(target: Target, work: Callable[[SessionLock], T], timeout: f
         raise
 
 
-async def without_waiting(work: Callable[[], T]) -> T:
+async def without_waiting(work: Callable[[], T], pool: str = "write") -> T:
     """Call blocking code on a thread. If it needs a session lock that is taken, wait here, and call it again.
 
     If the task is cancelled, a call that has started finishes first.
@@ -115,7 +116,7 @@ async def without_waiting(work: Callable[[], T]) -> T:
     def attempt(locks: list[SessionLock]) -> Awaitable[T]:
         context = copy_context()
         context.run(lent_locks.set, locks)
-        return write(lambda: context.run(work), undo=lambda result: None)
+        return write(lambda: context.run(work), undo=lambda result: None, pool=pool)
 
     try:
         return await attempt([])
@@ -166,7 +167,7 @@ class Ready(Generic[T]):
     def __init__(self, value: T) -> None:
         self._value = value
 
-    def __await__(self) -> Generator[Any, None, T]:
+    def __await__(self) -> Generator[object, None, T]:
         yield from ()
         return self._value
 
@@ -177,7 +178,7 @@ class Opening(Generic[T]):
     def __init__(self, open: Callable[[], Awaitable[T]], close: Callable[[T], Awaitable[object]]) -> None:
         self._open, self._close = open, close
 
-    def __await__(self) -> Generator[Any, None, T]:
+    def __await__(self) -> Generator[object, None, T]:
         return self._open().__await__()
 
     async def __aenter__(self) -> T:

@@ -15,6 +15,7 @@ from moorage.store.events import EventReader
 MAX_TEXT_LENGTH = 64 * 1024  # characters; a client gets the rest of a longer event from the event's own route
 
 _WHOLE_CHANGE = 2**62  # the seq of a position that is past every entry of its change
+_EVERY_SESSION = "\0"  # no session can have this id
 _PAGE_CHANGES = 500
 _PAGE_ENTRIES = 200
 _PAGE_BYTES = 256 * 1024
@@ -36,7 +37,11 @@ class Page(Struct):
     joined: bytes = b""
 
     def data_for(self, session: str | None) -> bytes:
-        return self.joined if session is None else b"".join(frame for ids, frame in self.frames if session in ids)
+        return (
+            self.joined
+            if session is None
+            else b"".join(frame for ids, frame in self.frames if session in ids or _EVERY_SESSION in ids)
+        )
 
 
 def opening(position: Position, needs_reset: bool) -> bytes:
@@ -55,6 +60,9 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
     with database.read() as transaction:
         # A change that was only partly sent is read again.
         start = after.cursor if after.seq == _WHOLE_CHANGE else after.cursor - 1
+        if start < feed.pruned_to(transaction):
+            reset = opening(Position(end), needs_reset=True)
+            return Page(Position(end), [((_EVERY_SESSION,), reset)], reset)
         changes = feed.after(database, transaction, start, _PAGE_CHANGES)
         changes = [change for change in changes if change.cursor <= end]
         sessions_by_key = sessions.by_keys(transaction, list({change.session for change in changes}))
@@ -63,13 +71,17 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
             cursor, kind, session_id = change.cursor, change.kind, change.session_id
             first, last, at = change.first_seq, change.last_seq, change.at
             session = sessions_by_key.get(change.session) if kind != "erasure" else None
-            ids = (session.id, session.former_id) if session else (session_id,)
+            ids: tuple[str | None, ...] = (session.id, session.former_id) if session else (session_id,)
+            if kind == "erasure" and session_id is None:
+                ids = (only, _EVERY_SESSION)
             common_fields = {"sessionId": session.id if session and session_id else session_id, "user": change.user}
             if session and session.parent_kind == "subagent":
                 common_fields["subagentOf"] = session.parent_id
             messages: list[tuple[Position, str, dict[str, Any]]] = []
             if only is not None and only not in ids:
                 pass
+            elif kind == "erasure" and session_id is None:  # that of a user, whose sessions are no longer named
+                messages.append((Position(cursor), "reset", {}))
             elif kind == "erasure":
                 messages.append((Position(cursor), "erased", {**common_fields, "at": times.iso(at)}))
             elif kind == "retraction":

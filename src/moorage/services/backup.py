@@ -13,7 +13,7 @@ from moorage.core.errors import Damaged, MoorageError, NotFound, Refused, Storag
 from moorage.core.model import Filters
 from moorage.platform.files import TEMPORARY_PREFIX, make_folder, move_into_place
 from moorage.services import integrity
-from moorage.store import backups, checks, entry_writer, sessions, tables, vectors
+from moorage.store import backups, checks, entry_writer, members, sessions, tables, vectors
 from moorage.store.database import Database
 from moorage.store.session_batches import ProgressCallback
 
@@ -31,6 +31,8 @@ def back_up(database: Database, path: Path, on_progress: ProgressCallback, *, ve
         raise Refused(f"{path} is there already", hint="Nothing was written. Name a new file.")
     if not path.parent.is_dir():
         raise NotFound(f"there is no folder {path.parent}", hint="Make it, or name another.")
+    with database.read() as transaction:
+        members.refuse(transaction, "back up the whole store")
     backups.record_backup_folder(database, path.parent)
     with scratch_file(path.parent) as staged:
         if not database.snapshot(str(staged)):

@@ -13,7 +13,7 @@ from moorage.ingest.parse import cursor_of
 from moorage.ingest.reparse import read
 from moorage.services import damaged_blocks
 from moorage.services.findings import REPAIR, Finding, about_sessions
-from moorage.store import blob_references, checks, parser_versions, reparse, sessions, sources
+from moorage.store import blob_references, checks, members, parser_versions, reparse, sessions, sources
 from moorage.store.database import Database, Transaction
 from moorage.store.session_batches import ProgressCallback, batches
 from moorage.store.sessions import SessionRow
@@ -42,6 +42,8 @@ class Report(Struct):
 def check(database: Database, on_progress: ProgressCallback, *, checks_derived: bool = True) -> Report:
     """Check a store. Without `checks_derived`, check only the data that cannot be derived again."""
     try:
+        with database.read() as transaction:
+            members.refuse(transaction, "check the whole store")
         if faults := database.faults():
             return Report([Finding("integrity", f"the store's file is damaged: {faults[0]}", REPAIR)])
         tallies = {name: Counter[int]() for name in _PROBLEM_WORDING}

@@ -14,7 +14,7 @@ from moorage.core.errors import MoorageError
 from moorage.indexes.meaning import models
 from moorage.indexes.meaning.models import DEFAULT_MODEL as DEFAULT_MODEL
 from moorage.platform.resources import lower_thread_priority
-from moorage.store import vectors
+from moorage.store import members, vectors
 from moorage.store.database import Database, JobLocked
 from moorage.store.session_batches import ProgressCallback
 
@@ -34,6 +34,7 @@ def turn_on(database: Database, name: str | None, on_download: Callable[[str], N
     from moorage.store import similarity
 
     with database.write() as transaction:
+        members.refuse(transaction, "turn search by meaning on")
         similarity.prepare(transaction)
         current = vectors.model(transaction)
     chosen = models.install(name, current, on_download)
@@ -43,6 +44,7 @@ def turn_on(database: Database, name: str | None, on_download: Callable[[str], N
 
 def turn_off(database: Database) -> None:
     with database.write() as transaction:
+        members.refuse(transaction, "turn search by meaning off")
         vectors.turn_off(transaction)
 
 
@@ -77,7 +79,7 @@ def catch_up(
     """
     with database.read() as transaction:
         model = vectors.model(transaction)
-        if not model or (model.floor_vectors and not vectors.count_waiting(transaction)):
+        if not model or transaction.member or (model.floor_vectors and not vectors.count_waiting(transaction)):
             return
     encoder = models.load(model)
     from moorage.indexes.meaning import builder

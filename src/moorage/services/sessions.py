@@ -17,7 +17,7 @@ from moorage.query.session_names import SessionRef, find
 from moorage.query.sessions import RESIDENT_MS, Summary, with_totals
 from moorage.services import active_sessions, results
 from moorage.services.context import Context
-from moorage.store import git_branches, sessions
+from moorage.store import git_branches, members, sessions
 from moorage.store.database import Database, Transaction
 from moorage.store.sessions import Residence, SessionRow
 
@@ -177,6 +177,7 @@ def rename(database: Database, name: SessionRef | str, title: str) -> SessionRow
         raise InvalidInput(f"the title has {len(cleaned):,} characters", hint=f"Keep it to {limits.TITLE_CHARS}.")
     with database.write() as transaction:
         key = find(transaction, name).key
+        members.refuse_unless_own(transaction, [key])
         sessions.rename(transaction, key, cleaned or None)
         return sessions.by_keys(transaction, [key])[key]
 
@@ -185,6 +186,7 @@ def pin(database: Database, choose: Callable[[Transaction], list[int]], pinned: 
     """Protect sessions from retention, or stop doing so."""
     with database.write() as transaction:
         keys = choose(transaction)
+        members.refuse_unless_own(transaction, keys)
         for key in keys:
             sessions.pin(transaction, key, pinned)
         rows = sessions.by_keys(transaction, keys)

@@ -4,16 +4,16 @@ from moorage.core.errors import InvalidInput, MoorageError
 from moorage.store.database import Database
 
 
-def connect(target: str, *, create: bool = True, schema: str | None = None, pool_size: int = 8) -> Database:
+def connect(
+    target: str, *, create: bool = True, migrate: bool = True, schema: str | None = None, pool_size: int = 8
+) -> Database:
     """Open the store at `target`, a path or a PostgreSQL URL. Create or upgrade it if needed."""
     from moorage.store import scrub
     from moorage.store.schema import ensure_current
 
-    database = (
-        _connect_postgres(target, schema, pool_size) if "://" in target else _connect_sqlite(target, schema, create)
-    )
+    database = connect_as_it_is(target, create=create, schema=schema, pool_size=pool_size)
     try:
-        ensure_current(database, create=create)
+        ensure_current(database, create=create, migrate=migrate)
         scrub.catch_up(database)
     except BaseException:
         database.close()
@@ -25,7 +25,7 @@ def connect_if_current(target: str) -> Database | None:
     """Open an existing store without writing to it or waiting for a writer. Return None if it has another format."""
     from moorage.store.schema import FORMAT_VERSION
 
-    database = _connect_postgres(target, None, 1) if "://" in target else _connect_sqlite(target, None, False)
+    database = connect_as_it_is(target, create=False, pool_size=1)
     is_current = False
     try:
         with database.read() as transaction:
@@ -34,6 +34,11 @@ def connect_if_current(target: str) -> Database | None:
         if not is_current:
             database.close()
     return database if is_current else None
+
+
+def connect_as_it_is(target: str, *, create: bool, schema: str | None = None, pool_size: int = 8) -> Database:
+    """Open a store without looking at its format."""
+    return _connect_postgres(target, schema, pool_size) if "://" in target else _connect_sqlite(target, schema, create)
 
 
 def _connect_sqlite(target: str, schema: str | None, create: bool) -> Database:

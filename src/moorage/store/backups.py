@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.core.errors import StorageError
+from moorage.core.errors import Refused, StorageError
 from moorage.platform.files import TEMPORARY_PREFIX, temporary_files
 from moorage.store import machines
 from moorage.store.database import Database, Transaction
@@ -12,7 +12,7 @@ from moorage.store.database import Database, Transaction
 
 def record_backup(database: Database, path: Path) -> None:
     """Record a backup's path. A failure is ignored, since a read-only store can still be backed up."""
-    with suppress(StorageError), database.waiting_briefly(), database.write() as transaction:
+    with suppress(StorageError, Refused), database.waiting_briefly(), database.write() as transaction:
         row = machines.own_name(transaction), os.fsencode(path.absolute())
         transaction.insert("backups", ("machine", "path"), [row], "ON CONFLICT DO NOTHING")
 

@@ -19,6 +19,7 @@ _T = TypeVar("_T")
 Row = tuple[Any, ...]
 Job = Literal["sync", "scrub", "serve", "pull", "push", "embed"]
 
+NO_STORE_HINT = "`moorage sync` or `moorage migrate` with that store makes one."
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 
@@ -78,7 +79,8 @@ class Matching(Struct, frozen=True):
 class Transaction(Protocol):
     backend: str  # "sqlite" or "postgres"
     for_update: str  # append this to a SELECT to lock its rows until the transaction ends
-    member: str | None  # the user whom a team's rules confine this connection to, if they do; see postgres/members.py
+    member: str | None  # the user whom a team's rules confine this connection to, if they do; see members.py
+    has_members: bool
 
     def rows(self, sql: str, *parameters: Any) -> list[Row]: ...
 
@@ -167,6 +169,7 @@ class Database(Protocol):
     feed_order: str  # the column of `changes` that is its cursor
     can_lose_commit_result: bool  # a commit can succeed although its caller sees a lost connection
     scrubs: bool  # deleted data can be removed from its files
+    member: str | None  # as in a transaction
     notes: list[str]  # what a person should know about how it was opened
 
     def read(self) -> AbstractContextManager[Transaction]:
@@ -226,6 +229,9 @@ class Database(Protocol):
         """Return the store's format version, or 0 for an empty database."""
 
     def migrate(self, transaction: Transaction, script: str, version: int) -> None: ...
+
+    def after_migration(self, transaction: Transaction) -> None:
+        """Extend a team's rules to the tables that a migration has added."""
 
     def files(self) -> list[Path]:
         """Return the files that nothing else in this process may open: closing one would drop SQLite's locks."""

@@ -47,6 +47,18 @@ def after(
     )
 
 
+def pruned_to(transaction: Transaction) -> int:
+    """Return the cursor up to which changes have been pruned. A reader that is before it has missed some."""
+    return int(transaction.value("SELECT pruned_to FROM indexed"))
+
+
+def anonymise(transaction: Transaction, user: str, now: int) -> None:
+    """Take a user's name and their sessions' ids out of the feed, and tell its readers that something was erased."""
+    transaction.lock("feed")
+    transaction.execute("UPDATE changes SET owner = NULL, id = NULL WHERE owner = ?", user)
+    add(transaction, "erasure", 0, None, None, 0, 0, now)
+
+
 def users_after(database: Database, transaction: Transaction, cursor: int) -> set[str | None]:
     """Return the users whose sessions have changed since a cursor."""
     sql = f"SELECT DISTINCT owner FROM changes WHERE {database.feed_order} > ?"
@@ -54,27 +66,48 @@ def users_after(database: Database, transaction: Transaction, cursor: int) -> se
 
 
 def end(database: Database, transaction: Transaction) -> int:
+    if transaction.member:  # who sees only some of the changes
+        return int(transaction.value("SELECT feed_end()"))
     return int(transaction.value(f"SELECT coalesce(max({database.feed_order}), 0) FROM changes"))
 
 
 def indexed_to(transaction: Transaction) -> int:
     """Return the cursor up to which library entries are in the search index."""
-    return int(transaction.value("SELECT position FROM indexed"))
+    return int(transaction.value("SELECT own_indexed_to()" if transaction.member else "SELECT position FROM indexed"))
+
+
+def pruned_unindexed(transaction: Transaction, limit: int) -> list[tuple[int, int, int]]:
+    """Return sessions whose changes were pruned before they were indexed, each with its first and last such seq."""
+    sql = (
+        "SELECT session, first_unindexed, last_unindexed FROM pruned_changes WHERE first_unindexed IS NOT NULL LIMIT ?"
+    )
+    return [(session, first, last) for session, first, last in transaction.rows(sql, limit)]
+
+
+def mark_pruned_indexed(transaction: Transaction, sessions: list[int]) -> None:
+    transaction.execute("DELETE FROM pruned_changes WHERE session = ANY(?) AND has_retraction = 0", sessions)
+    transaction.execute("UPDATE pruned_changes SET first_unindexed = NULL WHERE session = ANY(?)", sessions)
 
 
 def unindexed_from(database: Database, transaction: Transaction, sessions: list[int]) -> dict[int, int]:
     """Return the first unindexed seq of each of these sessions that has commits waiting to be indexed."""
     later = f"({database.feed_order} IS NULL OR {database.feed_order} > ?) AND kind = 'commit'"
     sql = f"SELECT session, min(first_seq) FROM changes WHERE {later} AND session = ANY(?) GROUP BY session"
-    return dict(transaction.rows(sql, indexed_to(transaction), sessions)) if sessions else {}
+    if not sessions:
+        return {}
+    pruned = (
+        "SELECT session, first_unindexed FROM pruned_changes WHERE session = ANY(?) AND first_unindexed IS NOT NULL"
+    )
+    return dict([*transaction.rows(sql, indexed_to(transaction), sessions), *transaction.rows(pruned, sessions)])
 
 
 def mark_indexed(transaction: Transaction, cursor: int) -> None:
-    transaction.execute("UPDATE indexed SET position = ?", cursor)
+    transaction.execute(
+        "SELECT mark_own_indexed(?)" if transaction.member else "UPDATE indexed SET position = ?", cursor
+    )
 
 
 def library_sessions(transaction: Transaction, keys: list[int]) -> set[int]:
-    """Return those of these sessions that the library writes."""
-    return {
-        row[0] for row in transaction.rows("SELECT key FROM sessions WHERE key = ANY(?) AND kept_by = 'library'", keys)
-    }
+    """Return those of these sessions that the library writes, and that this connection may index."""
+    sql = "SELECT key, owner FROM sessions WHERE key = ANY(?) AND kept_by = 'library'"
+    return {key for key, owner in transaction.rows(sql, keys) if transaction.member in (None, owner)}

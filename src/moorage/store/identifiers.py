@@ -27,7 +27,8 @@ def index_text(text: str) -> bytes:
 def with_tails(folded: str) -> bytes:
     """Return folded text in UTF-8, followed by the tails of its identifiers."""
     text = folded.encode()
-    longest_tails = {text[match.start() : match.end()] for match in _TAIL_SHAPE.finditer(text.translate(_SHAPES))}
+    # In a fixed order, so that the same text always gives the same bytes.
+    longest_tails = {text[match.start() : match.end()]: None for match in _TAIL_SHAPE.finditer(text.translate(_SHAPES))}
     return b"".join([text, *map(_marked_tails, longest_tails)]) if longest_tails else text
 
 

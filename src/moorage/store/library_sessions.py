@@ -6,12 +6,13 @@ from msgspec import Struct
 
 from moorage.core.errors import NotFound
 from moorage.core.model import Checkout, SessionName
-from moorage.store import machines, tombstones
+from moorage.store import machines, members, tombstones
 from moorage.store.database import Transaction
 from moorage.store.filters import CREATED, IS_CONVERSATION, UPDATED
 from moorage.store.sessions import FROM_DETAILS, PARENT, TITLE
 
 LIBRARY = "library"
+SHARED = "(shared)"  # the id of the internal rows that hold store-wide state, one for each user
 ADK_STATE = "(adk)"  # the id of the internal rows that hold ADK's `app:` and `user:` state
 ROTATED = "compression"  # the reason with which a rotation ends a session
 INTERNAL = "\x01"  # starts the scope of a row that is not a conversation; no user's name can start with it
@@ -121,6 +122,11 @@ def load_info(transaction: Transaction, key: int) -> SessionInfo:
     return SessionInfo(*rows[0])
 
 
+def load_infos(transaction: Transaction, keys: list[int]) -> dict[int, SessionInfo]:
+    rows = transaction.rows(f"{_SELECT_INFO} WHERE s.key = ANY(?)", keys) if keys else []
+    return {row[0]: SessionInfo(*row) for row in rows}
+
+
 def latest(transaction: Transaction, key: int) -> SessionInfo:
     """Return the session that this one's rotations have led to."""
     info = load_info(transaction, key)
@@ -132,17 +138,6 @@ def latest(transaction: Transaction, key: int) -> SessionInfo:
 def with_id(transaction: Transaction, session_id: str) -> list[SessionInfo]:
     sql = f"{_SELECT_INFO} WHERE (s.id = ? OR s.former_id = ?) AND {IS_CONVERSATION} ORDER BY s.key"
     return [SessionInfo(*row) for row in transaction.rows(sql, session_id, session_id)]
-
-
-def page(transaction: Transaction, owner: str | None, before: tuple[int, int], limit: int) -> list[SessionInfo]:
-    """Return a page of sessions, newest first by creation time. That never changes, so pages never skip or repeat."""
-    owner_filter, parameters = ("s.owner = ? AND", [owner]) if owner is not None else ("", [])
-    rows = transaction.rows(
-        f"{_SELECT_INFO} WHERE {owner_filter} {IS_CONVERSATION} AND {CREATED} <= ? AND ({CREATED} < ? OR s.key < ?)"
-        f" ORDER BY {CREATED} DESC, s.key DESC LIMIT ?",
-        *(*parameters, before[0], *before, limit),
-    )
-    return [SessionInfo(*row) for row in rows]
 
 
 def create(transaction: Transaction, new: NewSession, project: str | None) -> int | None:
@@ -188,7 +183,11 @@ def internal_scopes(transaction: Transaction, name: str) -> set[str]:
 
 def internal(transaction: Transaction, name: str, scope: str, owner: str | None = None, agent: str = "") -> int:
     """Find or create an internal row. It is not a conversation, but has seqs, state, ledger rows and a lock."""
+    has_tried = False
     while (key := find_internal(transaction, name, scope, agent)) is None:
+        if has_tried and transaction.member:  # the row exists, and is hidden
+            raise members.not_yours(transaction, f"the store's row {name}")
+        has_tried = True
         transaction.execute(
             "INSERT INTO sessions (kept_by, agent, id, scope, owner, modified_at) VALUES ('store', ?, ?, ?, ?, 0)"
             " ON CONFLICT DO NOTHING",

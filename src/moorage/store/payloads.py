@@ -158,7 +158,7 @@ def decoder(transaction: Transaction) -> Callable[[bytes], Any]:
     """Return a function that decodes a body, and loads its blobs through this transaction."""
 
     def load(digest: bytes) -> bytes:
-        if (data := _unpacked(digest, transaction.value("SELECT data FROM blobs WHERE hash = ?", digest))) is None:
+        if (data := _unpacked(digest, transaction.value(_select_blob(transaction, "{}"), digest))) is None:
             raise Damaged(f"the large payload {digest.hex()[:12]} in the store is damaged")
         return data
 
@@ -237,9 +237,15 @@ def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
 def stored_bytes(transaction: Transaction, blob_hashes: bytes) -> int:
     """Return the compressed size of the blobs that a row's `blobs` column lists."""
     return sum(
-        transaction.value("SELECT length(data) FROM blobs WHERE hash = ?", digest) or 0
-        for digest in hashes(blob_hashes)
+        transaction.value(_select_blob(transaction, "length({})"), digest) or 0 for digest in hashes(blob_hashes)
     )
+
+
+def _select_blob(transaction: Transaction, expression: str) -> str:
+    """Return a query for an expression of a blob's data. A team's member may not read that table, which all share."""
+    if transaction.member:
+        return f"SELECT {expression.format('blob_data(?)')}"
+    return f"SELECT {expression.format('data')} FROM blobs WHERE hash = ?"
 
 
 def hashes(blob_hashes: bytes) -> list[bytes]:
@@ -272,6 +278,10 @@ class BlobReferences:
 
     def apply(self, transaction: Transaction) -> None:
         for digest, delta in sorted(self._changes.items()):
+            if transaction.member:  # whose references the server has counted
+                data = self._new.get(digest)
+                transaction.send("SELECT settle_blob(?, ?)", digest, data and codec.zstd().compress(data, 2))
+                continue
             references = transaction.value(
                 "INSERT INTO holders VALUES (?, ?) ON CONFLICT (hash) DO UPDATE"
                 " SET number = holders.number + excluded.number RETURNING number",

@@ -26,8 +26,10 @@ class PlaceCount(Struct, gc=False):
     sessions: int
 
 
-def places(transaction: Transaction) -> list[PlaceCount]:
+def places(transaction: Transaction, *, of_others: bool = False) -> list[PlaceCount]:
     sql = f"SELECT {_PLACE_COLUMNS}, project, count(*) FROM session_places WHERE checkout IS NOT NULL"
+    if of_others:
+        sql += " AND session NOT IN (SELECT session FROM own_sessions)"
     sql += f" GROUP BY {_PLACE_COLUMNS}, project"
     return [PlaceCount(Place(*place), project, number) for *place, project, number in transaction.rows(sql)]
 

@@ -40,17 +40,20 @@ def parse_signature(transaction: Transaction, session: int, last_seq: int) -> li
     return [parser_versions.stored_version(transaction, agent), transaction.value(hidden, session, last_seq)]
 
 
-def erased_ids(transaction: Transaction, keys: list[int]) -> dict[int, set[str]]:
-    """Return the ids of those sessions that the feed shows to have been erased, by key."""
+def erased_ids(transaction: Transaction, keys: list[int]) -> dict[int, set[str | None]]:
+    """Return the ids of those sessions that the feed shows to have been erased, by key. An erased user's are None."""
     sql = "SELECT session, id FROM changes WHERE kind = 'erasure' AND session = ANY(?)"
-    ids: dict[int, set[str]] = {}
+    ids: dict[int, set[str | None]] = {}
     for key, session_id in transaction.rows(sql, keys):
         ids.setdefault(key, set()).add(session_id)
     return ids
 
 
 def with_retractions(transaction: Transaction) -> set[int]:
-    return {row[0] for row in transaction.rows("SELECT DISTINCT session FROM changes WHERE kind = 'retraction'")}
+    sql = "SELECT session FROM changes WHERE kind = 'retraction'"
+    return {
+        row[0] for row in transaction.rows(f"{sql} UNION SELECT session FROM pruned_changes WHERE has_retraction = 1")
+    }
 
 
 def teams(transaction: Transaction) -> dict[str, Projects]:

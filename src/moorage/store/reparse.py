@@ -17,6 +17,7 @@ from moorage.store import (
     reply_matches,
     subagent_copies,
     sync_commits,
+    tombstones,
 )
 from moorage.store.database import Row, Transaction
 from moorage.store.entries import EntryRow
@@ -129,6 +130,12 @@ def _unindex_if_bookkeeping(transaction: Transaction, key: int, former_role: str
         entry_writer.hide(transaction, "kind = ?", "key = ?", entry.kind, key)
 
 
+def _had_entries_removed(transaction: Transaction, session: SessionRow) -> bool:
+    sql = "SELECT 1 FROM changes WHERE id = ? AND kind != 'commit'"
+    sql += " UNION ALL SELECT 1 FROM pruned_changes WHERE session = ? AND has_retraction = 1 LIMIT 1"
+    return bool(transaction.value(sql, session.id, session.key) or tombstones.last_seqs(transaction, [session.name]))
+
+
 def _write_entries(
     transaction: Transaction,
     session: SessionRow,
@@ -141,8 +148,7 @@ def _write_entries(
     seqs = {row.fingerprint: row.seq for row in rows.values()}
     used_seqs = {row[0] for row in transaction.rows("SELECT seq FROM entries WHERE session = ?", session.key)}
     # A gap is a lost row's own seq, unless erasures or the proxy can have left it.
-    sql = "SELECT 1 FROM changes WHERE id = ? AND kind != 'commit' LIMIT 1"
-    may_fill = len(used_seqs) < synced.last_seq and not transaction.value(sql, session.id)
+    may_fill = len(used_seqs) < synced.last_seq and not _had_entries_removed(transaction, session)
     seq, linked = 0, []
     for place, e in _parsed_entries(reading).items():
         columns = (e.id, e.parent_id, e.kind, e.role, e.at, e.flags)

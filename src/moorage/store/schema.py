@@ -2,8 +2,8 @@
 
 from moorage.core.errors import NotFound, StorageError
 from moorage.store import parser_versions
-from moorage.store.database import Database, Transaction
-from moorage.store.migrations import format1, format2
+from moorage.store.database import NO_STORE_HINT, Database, Transaction
+from moorage.store.migrations import format1, format1_fence, format2
 
 MIGRATIONS = (format1.SCRIPT, format2.SCRIPT)
 FORMAT_VERSION = len(MIGRATIONS)
@@ -15,13 +15,20 @@ def ensure_current(database: Database, *, create: bool, migrate: bool = True) ->
         version = stored_format(database, transaction)
     if version != FORMAT_VERSION:
         if not create and version == 0:
-            raise NotFound(f"there is no store at {database.name}", hint="`moorage sync` with that store makes one.")
+            raise NotFound(f"there is no store at {database.name}", hint=NO_STORE_HINT)
         if not migrate:
             raise StorageError(
                 f"the store {database.name} has format {version}, and this Moorage needs format {FORMAT_VERSION}",
                 hint="Run `moorage migrate` on it first. The store was left as it was.",
             )
+        if database.member:
+            hint = "Ask the store's owner to run `moorage migrate`."
+            raise StorageError(f"the store {database.name} has the older format {version}", hint=hint)
         version = _migrate(database)
+        if 0 < version < FORMAT_VERSION:
+            import logging
+
+            logging.getLogger("moorage").info("Migrated %s from format %d.", database.name, version)
     database.require_format(FORMAT_VERSION)
     return version
 
@@ -43,6 +50,10 @@ def _migrate(database: Database) -> int:
         first = stored_format(database, transaction)
         for version in range(first, FORMAT_VERSION):
             database.migrate(transaction, MIGRATIONS[version], version + 1)
+        if first == 1:
+            format1_fence.add(transaction)
+        if first < FORMAT_VERSION:
+            database.after_migration(transaction)
         if first == 0:  # a new store has no old history to read again
             parser_versions.mark_current(transaction, list(parser_versions.current()))
             transaction.execute("UPDATE erasing SET has_old_pages = 0")

@@ -42,7 +42,7 @@ def update(transaction: Transaction, key: int, **values: object) -> None:
 
 def delete(transaction: Transaction, keys: list[int]) -> None:
     transaction.execute("DELETE FROM sessions WHERE key = ANY(?)", keys)
-    for table in (*DETAIL_TABLES, "leases", "embedded"):
+    for table in (*DETAIL_TABLES, "leases", "embedded", "pruned_changes"):
         transaction.execute(f"DELETE FROM {table} WHERE session = ANY(?)", keys)
 
 

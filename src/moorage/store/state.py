@@ -50,6 +50,15 @@ def ask_for_values(
     return transaction.ask(f"{sql} ORDER BY name DESC LIMIT 1" if only_last else sql, session, prefix, prefix + b"\xff")
 
 
+def list_names(transaction: Transaction, session: int, prefix: bytes, after: bytes, limit: int) -> list[bytes]:
+    rows = transaction.rows(
+        "SELECT DISTINCT name FROM state WHERE session = ? AND space = 'list' AND name >= ? AND name < ?"
+        " ORDER BY name LIMIT ?",
+        *(session, max(prefix, after + b"\0" if after else b""), prefix + b"\xff", limit),
+    )
+    return [name for (name,) in rows]
+
+
 def items(
     transaction: Transaction, session: int, name: bytes, after: int | None, limit: int, newest: bool
 ) -> list[StateRow]:

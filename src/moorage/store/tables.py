@@ -6,7 +6,7 @@ from functools import cache
 from itertools import islice
 
 from moorage.core.errors import Refused
-from moorage.store import feed, schema
+from moorage.store import feed, members, schema
 from moorage.store.database import Database, Row, Transaction
 from moorage.store.filters import IS_CONVERSATION
 from moorage.store.sqlite import SqliteDatabase
@@ -16,8 +16,16 @@ Layout = dict[str, dict[str, type]]  # each table's columns, and what they hold
 _TYPES = {"INTEGER": int, "BIGINT": int, "TEXT": str, "BLOB": bytes}
 _ROWS_AT_ONCE = 256
 _LOCK_COLUMNS = ("lock_token", "lock_holder", "lock_until")  # columns of `sessions`
-_INDEX_TABLES = ("vectors", "embedded", "tool_calls", "file_calls", "search_purges", "search_leftovers")
-_TRANSIENT_TABLES = ("turns",)
+_INDEX_TABLES = (
+    "vectors",
+    "embedded",
+    "tool_calls",
+    "file_calls",
+    "search_checksums",
+    "search_purges",
+    "search_leftovers",
+)
+LEFT_OUT = (*_INDEX_TABLES, "turns")
 
 
 @cache
@@ -28,7 +36,7 @@ def layout(version: int = schema.FORMAT_VERSION) -> Layout:
         return {
             table: {name: _TYPES[kind] for name, kind in transaction.rows(columns, table)}
             for (table,) in sorted(transaction.rows(sql))
-            if table not in (*_INDEX_TABLES, *_TRANSIENT_TABLES)
+            if table not in LEFT_OUT
         }
 
 
@@ -47,6 +55,7 @@ def existing_file(path: str) -> Database:
 
 
 def read(database: Database, transaction: Transaction, table: str) -> Iterator[Row]:
+    members.refuse(transaction, "copy the whole store")
     columns = list(layout()[table])
     if table == "changes":  # a cursor into the feed has to mean the same afterwards
         order = database.feed_order
@@ -88,4 +97,5 @@ def finish(database: Database, transaction: Transaction, tables: Layout) -> None
         if table == "sessions":
             used += f" UNION ALL {erased}"
         transaction.advance_keys_past(table, transaction.value(f"SELECT coalesce(max(key), 0) FROM ({used}) AS used"))
+    transaction.execute("UPDATE pruned_changes SET first_unindexed = NULL")
     feed.mark_indexed(transaction, feed.end(database, transaction))

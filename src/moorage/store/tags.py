@@ -17,6 +17,11 @@ def name(*parts: str) -> str:
     return "".join(_part(part) + _END for part in parts)
 
 
+def parts(tag: str) -> list[str]:
+    """Return the parts of a tag's name, in which a long or unprintable one is a hash."""
+    return tag.split(_END)[:-1]
+
+
 def put(transaction: Transaction, session: int, bodies: dict[str, bytes | None]) -> None:
     rows = [(tag, session, body) for tag, body in bodies.items()]
     conflict = "ON CONFLICT (name, session) DO UPDATE SET body = excluded.body"

@@ -24,7 +24,7 @@ def claim(transaction: Transaction, session: int, user: str, everyone: list[str]
         return replies
     theirs = set()
     for own_key, their_key, their_session, kept_by in _of_teammates(transaction, agent_replies, salts):
-        if their_session < session or kept_by == "store":
+        if their_session < session or kept_by == "store" or transaction.member:  # who may not change a teammate's rows
             theirs.add(own_key)
         else:
             transaction.execute("DELETE FROM ledger WHERE reply = ? AND session = ?", their_key, their_session)

@@ -12,11 +12,11 @@ PARTIAL = "partial"  # the list that holds a reply while it is being written
 _GRACE_MS = 1_000
 
 
-def join(transaction: Transaction, name: str, lifetime_ms: int) -> int:
+def join(transaction: Transaction, name: str, owner: str | None, lifetime_ms: int) -> int:
     """Add a ticket at the end of a queue, and return it."""
     _lock_queue(transaction, name)
-    sql = "INSERT INTO turns (name, expires_at) VALUES (?, ?) RETURNING key"
-    return int(transaction.value(sql, name, transaction.now() + lifetime_ms))
+    sql = "INSERT INTO turns (name, owner, expires_at) VALUES (?, ?, ?) RETURNING key"
+    return int(transaction.value(sql, name, owner, transaction.now() + lifetime_ms))
 
 
 def start(transaction: Transaction, name: str, ticket: int, session: int | None) -> bool | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from moorage.core.errors import Refused
 from moorage.core.text import one_line
 from moorage.platform import config
-from moorage.store import machines, sessions
+from moorage.store import machines, members, sessions
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
 
@@ -15,6 +15,8 @@ def owner_filter(transaction: Transaction, everyone: bool) -> Callable[[SessionR
 
     Return None if the caller may erase them all, because nobody has pushed to this store or `everyone` is set.
     """
+    if member := transaction.member:
+        return lambda row: row.user == member
     if everyone or not sessions.is_team_store(transaction):
         return None
     user = config.user_name(config.load())
@@ -28,7 +30,8 @@ def owner_filter(transaction: Transaction, everyone: bool) -> Callable[[SessionR
     return is_own
 
 
-def refuse_others(rows: list[SessionRow], is_own: Callable[[SessionRow], bool]) -> None:
+def refuse_others(transaction: Transaction, rows: list[SessionRow], is_own: Callable[[SessionRow], bool]) -> None:
+    members.refuse_unless_own(transaction, [row.key for row in rows])
     for row in rows:
         if not is_own(row):
             owner = row.user or row.machine or "someone else"

@@ -93,7 +93,7 @@ def plan(
             {row.key: row for session in named.values() for row in with_subagents(transaction, session)}.values()
         )
         if is_own:
-            ownership.refuse_others(rows, is_own)
+            ownership.refuse_others(transaction, rows, is_own)
     erased_keys = [row.key for row in rows]
     occupied = active_sessions.occupied(transaction)
     sharers = (

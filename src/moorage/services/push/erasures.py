@@ -19,7 +19,7 @@ def forward(local: Database, team: Database, source: str, user: str) -> int:
         present = sessions.by_keys(transaction, [copy.origin for copy in sent])
         absent = [copy for copy in sent if copy.origin not in present]
         proofs = push_source.erased_ids(transaction, [copy.origin for copy in absent]) if absent else {}
-        erased = {copy.session for copy in absent if copy.id in proofs.get(copy.origin, ())}
+        erased = {copy.session for copy in absent if copy.id and {copy.id, None} & proofs.get(copy.origin, set())}
         # A recording that turned out to be part of an agent's session, which has its replies now.
         merged = [
             copy.session

@@ -44,6 +44,9 @@ def push(
 
     `report` is updated as each batch is committed. `on_step` is called with the number of sessions done and the total.
     """
+    if team.member not in (None, choice.user):
+        hint = f'Nothing was sent. Set user = "{team.member}" in config.toml, or connect as your own role.'
+        raise Refused(f"this role pushes as {team.member}, but you are {choice.user}", hint=hint)
     source = _source_id(local, team)
     with local.read() as transaction:
         is_known = push_source.teams(transaction).get(url, ()) == choice.projects

@@ -116,8 +116,22 @@ ALTER TABLE erased_sessions ADD COLUMN erased_at BIGINT;
 ALTER TABLE erasing ADD COLUMN has_old_pages INTEGER NOT NULL DEFAULT 1;
 -- On SQLite, the erased words that have yet to be cut out of the search index, and the sessions that tombstones there
 -- hide words of. Session 0 stands for anything that was erased. See sqlite/index_purge.py.
+CREATE TABLE search_checksums (id {KEY}, checksum INTEGER NOT NULL);  -- of the words that each row was indexed with
 CREATE TABLE search_purges (id {KEY}, words {BYTES} NOT NULL);
 CREATE TABLE search_leftovers (session {KEY});
+
+-- The feed keeps its newest `most_changes`. It has none up to the cursor `pruned_to`, except erasures that a team's
+-- store may have yet to hear of.
+ALTER TABLE indexed ADD COLUMN pruned_to BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE indexed ADD COLUMN most_changes BIGINT NOT NULL DEFAULT 100000;
+-- What still matters of a session's pruned changes.
+CREATE TABLE pruned_changes (
+    session BIGINT NOT NULL PRIMARY KEY,
+    first_unindexed BIGINT,         -- the seqs that have yet to be indexed, if any
+    last_unindexed BIGINT,
+    has_retraction INTEGER NOT NULL DEFAULT 0
+) {CLUSTERED};
+CREATE INDEX unindexed_changes ON pruned_changes (session) WHERE first_unindexed IS NOT NULL;
 
 DROP TABLE parsing;
 -- For each agent: the parser version that has read all its sessions; a newer one; and the last session it has read.
@@ -178,6 +192,7 @@ CREATE INDEX compactions ON entries (session, seq) WHERE kind = 'compaction';
 CREATE TABLE turns (
     key {LASTING_KEY},
     name TEXT NOT NULL,             -- a hash of the SDK's name for the session
+    owner TEXT,
     session BIGINT,                 -- NULL until the turn has started and its session exists
     expires_at BIGINT NOT NULL,
     is_doubted INTEGER NOT NULL DEFAULT 0  -- it has expired once, and is in its last second

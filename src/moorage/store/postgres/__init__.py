@@ -21,7 +21,7 @@ from moorage.store import library_sessions, machines
 from moorage.store.database import SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction
 from moorage.store.library_commits import Request
 from moorage.store.library_sessions import Head
-from moorage.store.postgres import plain_append
+from moorage.store.postgres import plain_append, team_rules
 from moorage.store.postgres.connections import Connections
 from moorage.store.postgres.session_locks import RowSessionLocks
 from moorage.store.postgres.transaction import FIRST_DRAWN_KEY, PostgresTransaction, lock_key
@@ -62,6 +62,7 @@ class PostgresDatabase:
         self._connections = Connections(url, schema, pool_size)
         self.name = self._connections.name
         self.identity: object = self.name
+        self.member = self._connections.member
         self.notes: list[str] = []
         self._session_locks = RowSessionLocks(self._connections)
         self.session_locks: SessionLocks = self._session_locks
@@ -87,7 +88,9 @@ class PostgresDatabase:
     @contextmanager
     def job_lock(self, job: Job, on_wait: Callable[[], None], machine: str | None = None) -> Iterator[None]:
         with self.write() as transaction:
-            row = library_sessions.internal(transaction, f"({job})", machine or machines.own_name(transaction))
+            scope = machine or machines.own_name(transaction)
+            scope = f"{self.member}@{scope}" if self.member else scope
+            row = library_sessions.internal(transaction, f"({job})", scope, self.member)
         while (token := self._session_locks.try_acquire(row, fair=True)) is None:
             on_wait()
             time.sleep(0.1)
@@ -129,16 +132,16 @@ class PostgresDatabase:
 
     def publish_changes(self) -> None:
         with self.read() as transaction:
-            if not transaction.value("SELECT min(key) FROM changes WHERE position IS NULL"):
+            first = (
+                "SELECT has_unpublished_changes()"
+                if self.member
+                else "SELECT min(key) FROM changes WHERE position IS NULL"
+            )
+            if not transaction.value(first):
                 return
         with self.write() as transaction:
             transaction.lock("feed")
-            # A session's changes draw their keys under its row lock, so key order keeps them in seq order.
-            transaction.execute(
-                "UPDATE changes SET position = numbered.position FROM (SELECT key, row_number() OVER (ORDER BY key)"
-                " + (SELECT coalesce(max(position), 0) FROM changes) AS position FROM changes WHERE position IS NULL)"
-                " numbered WHERE changes.key = numbered.key"
-            )
+            transaction.send("SELECT publish_changes()" if self.member else team_rules.PUBLISH)
 
     def watch(self, on_change: Callable[[], None]) -> float:
         with self._listener_lock:
@@ -166,6 +169,10 @@ class PostgresDatabase:
         # Byte order, as in SQLite, whatever the database's locale.
         execute_script(script.format_map(_DIALECT).replace(" TEXT", ' TEXT COLLATE "C"'))
         transaction.execute("UPDATE moorage_format SET version = ?", version)
+
+    def after_migration(self, transaction: Transaction) -> None:
+        if transaction.has_members:
+            team_rules.install(cast(PostgresTransaction, transaction))
 
     def files(self) -> list[Path]:
         return []

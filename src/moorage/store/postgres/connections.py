@@ -15,8 +15,9 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from moorage.core.errors import Closed, InvalidInput, StorageError
+from moorage.core.errors import Closed, InvalidInput, Refused, StorageError
 from moorage.core.pool_stats import PoolStats
+from moorage.store.migrations import format1_fence
 from moorage.store.postgres.pipeline import PipelinedConnection, Statement, raise_if_failed
 
 _log = logging.getLogger("moorage")
@@ -68,16 +69,25 @@ class Connections:
         self._pool: ConnectionPool[PipelinedConnection] | None = None
         self._opened: WeakSet[PipelinedConnection] = WeakSet()
         self._starting = threading.Lock()
-        self.closed = self.direct = False
-        self.member: str | None = None
+        self.closed = self.direct = self.has_members = False
         self.required_format: int | None = None  # a write fails unless the store still has this format
         with self.translating_errors(), self.connect() as first:
-            [(backend, synchronous_commit)] = first.execute(
-                "SELECT pg_backend_pid(), current_setting('synchronous_commit')"
+            [(backend, synchronous_commit, self.has_members)] = first.execute(
+                "SELECT pg_backend_pid(), current_setting('synchronous_commit'), EXISTS (SELECT FROM pg_catalog.pg_proc"
+                " JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace"
+                " WHERE nspname = %s AND proname = 'current_member')",
+                [self.schema],
             )
+            self.member: str | None = None
+            if self.has_members:
+                [(self.member,)] = first.execute(f'SELECT "{self.schema}".current_member()'.encode())
             # A pooler hands out a made-up process id. Behind one, nothing may outlive a transaction.
             self.direct = backend == first.info.backend_pid
-        self._usual_settings = {"search_path": f'"{self.schema}"', "lock_timeout": f"{_LOCK_SECONDS:g}s"}
+        self._usual_settings = {
+            "search_path": f'"{self.schema}"',
+            "lock_timeout": f"{_LOCK_SECONDS:g}s",
+            format1_fence.SETTING: "on",
+        }
         if synchronous_commit == "off":
             self._usual_settings["synchronous_commit"] = "on"
 
@@ -147,7 +157,12 @@ class Connections:
         except psycopg.Error as error:
             raise self.translated(error) from error
 
-    def translated(self, error: psycopg.Error) -> StorageError:
+    def translated(self, error: psycopg.Error) -> StorageError | Refused:
+        if isinstance(error, errors.InsufficientPrivilege) and self.has_members:
+            advice = (
+                "Nothing was written. Only members may use this store, and each may change only their own sessions."
+            )
+            return Refused(f"the rules of {self.name} do not allow that: {' '.join(str(error).split())}", hint=advice)
         hint = next((hint for kind, hint in _HINTS.items() if isinstance(error, kind)), None)
         return StorageError(f"cannot use the store {self.name}: {' '.join(str(error).split())}", hint=hint)
 

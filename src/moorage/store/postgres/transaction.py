@@ -34,8 +34,8 @@ class PostgresTransaction:
 
     def __init__(self, connections: Connections, *, writes: bool, durable: bool = True) -> None:
         self._connections, self._writes, self._durable = connections, writes, durable
-        self._schema = connections.schema
-        self.member = connections.member
+        self.schema = connections.schema
+        self.member, self.has_members = connections.member, connections.has_members
         self._has_announced = False
 
     def __enter__(self) -> Self:
@@ -93,7 +93,7 @@ class PostgresTransaction:
 
     def lock(self, name: str, *, shared: bool = False) -> None:
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        self.send(f"SELECT {function}(?)", lock_key(self._schema, name))
+        self.send(f"SELECT {function}(?)", lock_key(self.schema, name))
 
     def lock_table(self, table: str) -> None:
         self.script(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
@@ -104,9 +104,17 @@ class PostgresTransaction:
     def announce(self) -> None:
         if not self._has_announced:
             self._has_announced = True
-            self.send(announcement(self._schema))
+            self.send(announcement(self.schema))
+
+    def hashed_password(self, role: str, password: str) -> str:
+        """Return a password in the form that the server stores, which is safe to appear in its log."""
+        return self._exchange.connection.pgconn.encrypt_password(
+            password.encode(), role.encode(), b"scram-sha-256"
+        ).decode()
 
     def next_free_key(self, table: str) -> int:
+        if self.has_members and table in ("sessions", "entries", "generations"):
+            return int(self.value("SELECT next_free_key(?)", table))
         return int(self.value(f"SELECT coalesce(max(key), 0) + 1 FROM {table} WHERE key < {FIRST_DRAWN_KEY}"))
 
     def advance_keys_past(self, table: str, key: int) -> None:
@@ -151,7 +159,7 @@ class PostgresTransaction:
         queries = sorted({query for clause in clauses for query in _clause_queries(clause)})
         source = (
             "(SELECT entry, sum(ts_rank(words, CAST(query AS tsquery), 1)) / count(*) AS score"
-            " FROM unnest(string_to_array(?, ',')) AS query JOIN search ON words @@ CAST(query AS tsquery)"
+            f" FROM unnest(string_to_array(?, ',')) AS query {self._join_matches()}"
             f" GROUP BY entry HAVING count(DISTINCT query) = {len(queries)}) found"
             " JOIN entries e ON e.key = found.entry"
         )
@@ -162,8 +170,12 @@ class PostgresTransaction:
     def indexed_words(self, words: list[str]) -> set[str]:
         by_lexeme = dict(zip(_lexemes(words), words, strict=True))
         sql = "SELECT DISTINCT query FROM unnest(string_to_array(?, ',')) AS query"
-        rows = self.rows(f"{sql} JOIN search ON words @@ CAST(query AS tsquery)", ",".join(by_lexeme))
+        rows = self.rows(f"{sql} {self._join_matches()}", ",".join(by_lexeme))
         return {by_lexeme[lexeme] for (lexeme,) in rows}
+
+    def _join_matches(self) -> str:
+        query = "CAST(query AS tsquery)"
+        return f"CROSS JOIN readable_matches({query})" if self.member else f"JOIN search ON words @@ {query}"
 
     def word_counts(self, keys: list[int]) -> dict[int, int]:
         sql = "SELECT entry, CAST(sum(length(words)) AS BIGINT) FROM search WHERE entry = ANY(?) GROUP BY entry"

@@ -16,7 +16,7 @@ from moorage.core.errors import Closed, Damaged, NotFound, StorageError
 from moorage.core.pool_stats import PoolStats
 from moorage.platform import locks
 from moorage.platform.files import make_folder
-from moorage.store.database import SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction, migrated_under_us
+from moorage.store.database import NO_STORE_HINT, SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction, migrated_under_us
 from moorage.store.sqlite import checkpoints, index_purge
 from moorage.store.sqlite.checkpoints import Checkpoints
 from moorage.store.sqlite.session_locks import FileSessionLocks, open_lock_file
@@ -65,6 +65,7 @@ class SqliteDatabase:
     feed_order = "key"
     can_lose_commit_result = False
     scrubs = True
+    member: str | None = None
 
     def __init__(self, target: str, *, create: bool) -> None:
         self.name = target
@@ -167,8 +168,12 @@ class SqliteDatabase:
             if self._path is None:  # a second connection could not reach it
                 index_purge.abandon_queued(transaction)
             has_queue = index_purge.has_queue(transaction)
-        if has_queue:
-            self._cut_queued_words()
+        try:
+            if has_queue:
+                self._cut_queued_words()
+        except index_purge.CannotCut:
+            with self.write() as transaction:
+                index_purge.abandon_queued(transaction)
         is_merging = False
         while True:
             with self.write() as transaction:
@@ -200,6 +205,9 @@ class SqliteDatabase:
     def migrate(self, transaction: Transaction, script: str, version: int) -> None:
         transaction.rows(script.format_map(_DIALECT))
         transaction.rows(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {version}")
+
+    def after_migration(self, transaction: Transaction) -> None:
+        pass
 
     def files(self) -> list[Path]:
         suffixes = (
@@ -297,7 +305,7 @@ class SqliteDatabase:
         if path.exists():
             return
         if not create:
-            raise NotFound(f"there is no store at {self.name}", hint="`moorage sync` with that store makes one.")
+            raise NotFound(f"there is no store at {self.name}", hint=NO_STORE_HINT)
         try:
             make_folder(path.parent)
             with suppress(FileExistsError):  # SQLite gives its other files the mode of this one
@@ -312,6 +320,7 @@ class SqliteDatabase:
             raise Closed(f"the store {self.name} is closed")
         connection = apsw.Connection(str(self._path or MEMORY), apsw.SQLITE_OPEN_READWRITE, statementcachesize=256)
         connection.set_busy_handler(_BusyHandler())
+        connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)  # the only ones are those of format1_fence.py
         return SqliteTransaction(connection)
 
     def _checkpoint_before_closing(self) -> None:

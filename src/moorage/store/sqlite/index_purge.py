@@ -7,27 +7,42 @@ are cut out afterwards in short transactions. A merge is left for the words that
 
 import re
 import time
+from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 
 import apsw
+from xxhash import xxh32_intdigest
 
 from moorage.store.database import EntryText, Transaction
+from moorage.store.sqlite import index_format
+from moorage.store.sqlite.index_format import COOKIE_BYTES, FIRST_TOMBSTONE_ID, STRUCTURE_ID
 
 _TOKEN = re.compile(rb"[0-9A-Za-z\x80-\xff]+")  # as the tokenizer "ascii" finds them
+_OFFSET = 2**31  # a signed checksum takes fewer bytes
 _STEP_SECONDS = 0.06
-# The ids of the rows of `search_data`, as section 9 of https://sqlite.org/fts5.html and its source give them.
-_SEGMENT_SHIFT = 37
-_FIRST_TOMBSTONE = 2**16 << _SEGMENT_SHIFT
+_READ = "SELECT block FROM search_data WHERE id = ?"
+_WRITE = "UPDATE search_data SET block = ? WHERE id = ?"
+
+
+class CannotCut(Exception):
+    """The index is not as expected. Roll back, and leave the queue to a merge."""
+
+
+def note_checksums(transaction: Transaction, first_id: int, texts: list[bytes]) -> None:
+    """Remember what consecutive rows were indexed with. An empty text stands for a row that was skipped."""
+    transaction.execute(
+        "REPLACE INTO search_checksums SELECT ? + rowid - 1, value - ? FROM carray(?) WHERE value != ?",
+        *(first_id, _OFFSET, apsw.carray(array("q", map(xxh32_intdigest, texts))), xxh32_intdigest(b"")),
+    )
 
 
 def queue(transaction: Transaction, entries: Sequence[EntryText]) -> None:
-    """Queue the entries that were indexed with these very words, as far as their number shows."""
-    sizes = "SELECT id, sz FROM search_docsize WHERE id = ANY(?)"
-    indexed: dict[int, bytes] = dict(transaction.rows(sizes, [row_id(entry) for entry in entries]))
+    """Queue the entries that were indexed with these very words. Told any others, FTS5 would silently leave some."""
+    sql = "SELECT id, checksum + ? FROM search_checksums WHERE id = ANY(?)"
+    indexed: dict[int, int] = dict(transaction.rows(sql, _OFFSET, [row_id(entry) for entry in entries]))
     rows = [
-        (row_id(entry), entry.words)
-        for entry in entries
-        if row_id(entry) in indexed and read_varint(indexed[row_id(entry)])[0] == len(_TOKEN.findall(entry.words))
+        (row_id(entry), entry.words) for entry in entries if indexed.get(row_id(entry)) == xxh32_intdigest(entry.words)
     ]
     transaction.insert("search_purges", ("id", "words"), rows, "ON CONFLICT DO NOTHING")
 
@@ -52,7 +67,7 @@ def needs_merge(transaction: Transaction) -> bool:
 
 
 def has_tombstones(transaction: Transaction) -> bool:
-    return bool(transaction.value("SELECT 1 FROM search_data WHERE id >= ? LIMIT 1", _FIRST_TOMBSTONE))
+    return bool(transaction.value("SELECT 1 FROM search_data WHERE id >= ? LIMIT 1", FIRST_TOMBSTONE_ID))
 
 
 def allow_cutting(connection: apsw.Connection) -> None:
@@ -69,55 +84,64 @@ def allow_cutting(connection: apsw.Connection) -> None:
 
 def cut_some(transaction: Transaction) -> bool:
     """Cut queued rows out for a moment, on a connection that is allowed to. Return whether any are left."""
-    deadline, words = time.monotonic() + _STEP_SECONDS, set[bytes]()
+    deadline = time.monotonic() + _STEP_SECONDS
     if not transaction.value("SELECT v FROM search_config WHERE k = 'secure-delete'"):
         transaction.execute("INSERT INTO search(search, rank) VALUES ('secure-delete', 1)")
-    while time.monotonic() < deadline and (rows := transaction.rows("SELECT id, words FROM search_purges LIMIT 1")):
-        [(row, text)] = rows
-        transaction.execute("INSERT INTO search(search, rowid, words) VALUES ('delete', ?, ?)", row, text)
-        transaction.execute("INSERT INTO search(search) VALUES ('flush')")
+    words_by_segment: defaultdict[int, set[bytes]] = defaultdict(set)
+    first = "SELECT id, words, origin FROM search_purges LEFT JOIN search_docsize USING (id) LIMIT 1"
+    while time.monotonic() < deadline and (rows := transaction.rows(first)):
+        [(row, text, origin)] = rows
+        for segment in _cut(transaction, row, text, origin) if origin is not None else ():
+            words_by_segment[segment].update(_TOKEN.findall(text.lower()))
         transaction.execute("DELETE FROM search_purges WHERE id = ?", row)
-        words.update(_TOKEN.findall(text.lower()))
-    _replace_page_labels(transaction, words)
+    for segment, words in words_by_segment.items():
+        _replace_page_labels(transaction, segment, words)
     return has_queue(transaction)
 
 
-def _replace_page_labels(transaction: Transaction, words: set[bytes]) -> None:
+def _cut(transaction: Transaction, row: int, text: bytes, origin: int) -> list[int]:
+    """Cut out one row, and return the segments that it was in.
+
+    FTS5 looks up each word in every segment, which is most of the work, so the others are hidden from it meanwhile.
+    """
+    whole = transaction.value(_READ, STRUCTURE_ID)
+    structure = index_format.parse_structure(whole)
+    segments = [segment for segment in structure.segments if origin in segment.origins] if structure else []
+    transaction.execute("SAVEPOINT cutting")
+    if structure and segments:
+        narrowed = structure.with_only(segments)
+        transaction.execute(_WRITE, narrowed, STRUCTURE_ID)
+        transaction.execute("INSERT INTO search(search, rowid, words) VALUES ('delete', ?, ?)", row, text)
+        transaction.execute("INSERT INTO search(search) VALUES ('flush')")
+        # Had FTS5 written a new segment, it might have given it the id of a hidden one.
+        after = transaction.value(_READ, STRUCTURE_ID)
+        if after[COOKIE_BYTES:] in (narrowed[COOKIE_BYTES:], whole[COOKIE_BYTES:]):
+            transaction.execute(_WRITE, after[:COOKIE_BYTES] + whole[COOKIE_BYTES:], STRUCTURE_ID)
+            transaction.execute("RELEASE cutting")
+            return [segment.id for segment in segments]
+    transaction.execute("ROLLBACK TO cutting; RELEASE cutting")
+    if _TOKEN.search(text):
+        raise CannotCut
+    transaction.execute("INSERT INTO search(search, rowid, words) VALUES ('delete', ?, ?)", row, text)
+    return []
+
+
+def _replace_page_labels(transaction: Transaction, segment: int, words: set[bytes]) -> None:
     """FTS5 labels each page with the start of its first word, and keeps that label when the word is cut out."""
     labels = transaction.rows(
-        "WITH RECURSIVE segments (id) AS MATERIALIZED (SELECT min(segid) FROM search_idx"
-        " UNION ALL SELECT (SELECT min(segid) FROM search_idx WHERE segid > id) FROM segments WHERE id IS NOT NULL)"
-        " SELECT DISTINCT segid, term, pgno >> 1 FROM segments CROSS JOIN carray(?) CROSS JOIN search_idx"
-        " WHERE segid = segments.id AND term = (SELECT max(term) FROM search_idx WHERE segid = segments.id"
-        " AND term <= value) AND length(term) > 1 AND term = substr(value, 1, length(term))",
+        "SELECT DISTINCT term, pgno >> 1 FROM carray(?2) CROSS JOIN search_idx"
+        " WHERE segid = ?1 AND term = (SELECT max(term) FROM search_idx WHERE segid = ?1 AND term <= value)"
+        " AND length(term) > 1 AND term = substr(value, 1, length(term))",
+        segment,
         apsw.carray(tuple(b"0" + word for word in words) or (b"",)),  # FTS5 puts that digit before each word
     )
-    for segment, label, number in labels:
-        page = transaction.value("SELECT block FROM search_data WHERE id = ?", (segment << _SEGMENT_SHIFT) + number)
-        first_word = _first_word(page or b"")
+    for label, number in labels:
+        first_word = index_format.first_word(transaction.value(_READ, index_format.page_id(segment, number)) or b"")
         if first_word is None:  # a merge that is under way has moved the page
             transaction.execute("DELETE FROM search_idx WHERE segid = ? AND term = ?", segment, label)
         elif not first_word.startswith(label):
             sql = "UPDATE search_idx SET term = ? WHERE segid = ? AND term = ?"
             transaction.execute(sql, first_word, segment, label)
-
-
-def _first_word(page: bytes) -> bytes | None:
-    footer = int.from_bytes(page[2:4])
-    if footer >= len(page):
-        return None
-    length, start = read_varint(page, read_varint(page, footer)[0])
-    return page[start : start + length]
-
-
-def read_varint(data: bytes, start: int = 0) -> tuple[int, int]:
-    """Return the number that starts there, and where it ends."""
-    number = 0
-    for place in range(start, len(data)):
-        number = number << 7 | data[place] & 0x7F
-        if data[place] < 0x80:
-            return number, place + 1
-    return number, len(data)
 
 
 def row_id(entry: EntryText) -> int:

@@ -9,7 +9,7 @@ import msgspec
 
 from moorage.core import times
 from moorage.store.database import Clause, EntryText, Matching, Row, Term, insert_statements
-from moorage.store.sqlite import index_purge
+from moorage.store.sqlite import index_format, index_purge
 
 _MERGE_PAGES = 400
 _WIDEST_GAP = 2_000  # between keys that are indexed by one statement
@@ -21,6 +21,7 @@ class SqliteTransaction:
     backend = "sqlite"
     for_update = ""  # there is one writer at a time, which is also why `lock` has nothing to do
     member: str | None = None
+    has_members = False
 
     def __init__(self, connection: apsw.Connection, unlocked_at: int | None = None) -> None:
         self.connection = connection
@@ -107,8 +108,10 @@ class SqliteTransaction:
                 "INSERT INTO search(rowid, words) SELECT ? + rowid - 1, value FROM carray(?) WHERE value != x''",
                 (first, apsw.carray(tuple(texts))),
             )
+            index_purge.note_checksums(self, first, texts)
 
     def unindex(self, keys: list[int], sessions: Collection[int]) -> None:
+        self.execute("DELETE FROM search_checksums WHERE id = ANY(?)", _row_ids(keys))
         unqueued = "SELECT id FROM search_docsize WHERE id = ANY(?) EXCEPT SELECT id FROM search_purges"
         if row_ids := [row_id for (row_id,) in self.rows(unqueued, _row_ids(keys))]:
             self.execute("DELETE FROM search WHERE rowid = ANY(?)", row_ids)
@@ -151,7 +154,7 @@ class SqliteTransaction:
 
     def word_counts(self, keys: list[int]) -> dict[int, int]:
         rows = self.rows("SELECT id / 2, sz FROM search_docsize WHERE id = ANY(?)", _row_ids(keys))
-        return {key: index_purge.read_varint(size)[0] for key, size in rows}
+        return {key: index_format.read_varint(size)[0] for key, size in rows}
 
 
 def _phrase(term: Term) -> str:
