@@ -3,8 +3,9 @@ import operator
 from enum import StrEnum
 from typing import Annotated, TypedDict
 
+import numpy
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
@@ -257,3 +258,18 @@ def test_deleting_a_run_that_only_answered_an_interrupt_erases_its_answer_from_a
     assert home.said("t") == ["One"]
     assert chat.get_state(THREAD).next == ("n0",)
     assert [channel for _, channel, _ in list(saver.list(THREAD))[-1].pending_writes] == ["messages", "branch:to:n0"]
+
+
+def test_a_message_whose_artifact_is_an_array_or_changes_in_place_is_stored_as_it_is(store):
+    def call(state):
+        if len(state["messages"]) == 1:
+            artifacts = [numpy.arange(3), bytearray(b"old"), {"done": 0}]
+            return {"messages": [ToolMessage("", tool_call_id="c", artifact=artifact) for artifact in artifacts]}
+        state["messages"][2].artifact.extend(b"new")
+        state["messages"][3].artifact["done"] = False
+        return {"messages": [AIMessage("Done")]}
+
+    chat = graph(MoorageSaver(store), call, call)
+    ask(chat, "first", durability="sync")
+    array, data, flags = (message.artifact for message in chat.get_state(THREAD).values["messages"][1:4])
+    assert (list(array), data, repr(flags)) == ([0, 1, 2], b"oldnew", "{'done': False}")

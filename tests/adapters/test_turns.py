@@ -118,12 +118,13 @@ def test_erasing_a_user_ends_their_first_turn(home, store, sdk):
         assert store.count() == 0
 
 
-def test_adks_state_of_a_user_is_exported_and_erased_with_them(home, store):
+@pytest.mark.parametrize("user", [MARKER, f"{MARKER}\t", MARKER * 18], ids=["plain", "tab", "long"])
+def test_adks_state_of_a_user_is_exported_and_erased_with_them(home, store, user):
     service = conversations.Adk(store).service
-    for name in (MARKER, "bob"):
+    for name in (user, "bob"):
         run(service.create_session(app_name="app", user_id=name, state={"user:city": name, "app:motto": "Hi"}))
-    assert store.export_user(MARKER).values == {f"adk/app/{MARKER}": {"city": MARKER}}
-    store.erase_user(MARKER)
+    assert list(store.export_user(user).values.values()) == [{"city": user}]
+    assert store.erase_user(user) == 1
     assert traces(home) == []
     assert run(service.create_session(app_name="app", user_id="bob")).state == {"user:city": "bob", "app:motto": "Hi"}
 

@@ -54,7 +54,7 @@ def test_a_store_of_each_released_format_opens_intact_and_stays_usable(home, res
     with closing(store.connect(target)) as database, database.read() as transaction:
         empty = {table for table, rows in tables.counts(transaction).items() if not rows}
         # A scrub is owed only for a moment, and search by meaning is off.
-        assert empty & tables.layout(version).keys() - {"embedding_model"} == {"unscrubbed"}
+        assert empty & tables.layout(version).keys() - {"embedding_model", "pruned_changes"} == {"unscrubbed"}
 
     # Its files are known again, its erased lines stay out, and today's parsers make the same of its bytes.
     assert home.json("--store", target, "sync", claude(home.path / "files", 1, turns(3, 2)))["entries"] == 0

@@ -208,3 +208,15 @@ def test_public_signatures_have_no_any_and_name_only_public_types():
     assert {name for name, kind in found if re.search(r"\bAny\b", str(kind))} == set()
     named = {name for _, kind in found for name in re.findall(r"moorage\.[\w.]+\.(\w+)", str(kind))}
     assert named - {name for module in modules for name in module.__all__} == set()
+
+
+@pytest.mark.parametrize("prunes", [False, True])
+def test_the_next_push_erases_an_erased_users_copies(home, target_on, prunes):
+    team = target_on("postgres")
+    with moorage.open(keep_changes=1 if prunes else 1000) as store:
+        say(store.for_user("ann").create("chat"), "hers")
+        home.run("push", team, "--all")
+        store.erase_user("ann")
+        say(store.create("other"), "a", "b", "c")
+    assert home.json("push", team, "--all")["erased"] == 1
+    assert list(home.sessions("--store", team)) == ["other"]

@@ -81,6 +81,10 @@ def test_the_stream_has_every_process_and_resumes_from_any_event_across_a_restar
             assert stream.texts("while it was down") == ["last", "while it was down"]
         with server.stream(last_id="999999") as stream:
             assert stream.latest["event"] == "reset"
+        with moorage.open(keep_changes=1) as store:
+            store.create("newer").set("n", 1)
+        with server.stream(f"session={uuid(1)}", last_id=opening) as stream:
+            assert stream.next() == {"type": "reset"}
 
 
 @pytest.mark.usefixtures("on_each_backend")

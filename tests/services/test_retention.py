@@ -162,4 +162,4 @@ def test_a_pin_on_one_part_of_a_rotated_conversation_keeps_all_of_it(home):
             compaction.commit("summary", rotate=True)
         store.pin("first")
         assert store.apply_retention(retention_days=1) == []
-        assert len(store.list()) == 2
+        assert store.count(rotated=True) == 2

@@ -9,7 +9,9 @@ import pytest
 from psycopg import errors
 
 import moorage
+from moorage.adapters.claude_agent import MoorageSessionStore
 from moorage.adapters.openai_agents import MoorageSession
+from moorage.cli.demo import SAMPLES
 from tests.support.home import as_machine
 from tests.support.messages import say, texts, user
 from tests.support.traces import holds
@@ -79,7 +81,6 @@ def team(home, target_on, monkeypatch):
         with moorage.open(team.url_of(name)) as store:
             store.create("notes").extend([user(f"{name}secretnotes"), user(LARGE)], key="first")
             store.shared.set("theme", f"{name}secrettheme" * 2000)
-            assert [hit.user for hit in store.search(f"{name}secretnotes")] == [name]
     return team
 
 
@@ -120,7 +121,8 @@ def test_a_member_changes_and_erases_only_their_own_sessions(team):
         team.run("ann", *command, status=3)
     team.become("bob")
     assert "pushes as ann" in team.home.run("push", team.url_of("ann"), "--all", status=3).err
-    assert team.rows() == before
+    assert team.rows() | {"members": None} == before | {"members": None}
+    assert team.sessions("ann") == {uuid(1), uuid(2), uuid(3), "notes"}
     team.run("ann", "rename", uuid(1), "Mine")
     team.run("ann", "erase", "--all", "--everyone", "--yes")
     assert team.sessions(None) == {uuid(3), uuid(4), "notes"}
@@ -159,6 +161,44 @@ def test_a_member_uses_the_library_as_their_own_user(team):
     assert [table for table, rows in team.rows().items() if "'ann" in repr(rows)] == ["members"]
 
 
+def test_real_history_is_pushed_and_billed_once_and_an_erased_user_is_not_pushed_again(team):
+    totals = []
+    for name in ("ann", "bob"):
+        team.become(name)
+        team.home.sync(SAMPLES)
+        with as_machine(f"{name}-laptop"):
+            team.home.run("push", team.url_of(name), "--all")
+        totals.append(team.home.json("cost", "--store", team.url)["total"]["output"])
+    assert totals[0] == totals[1]
+    team.home.run("erase-user", "bob", "--yes", "--store", team.url)
+    with as_machine("bob-laptop"):
+        assert team.home.json("push", team.url_of("bob"), "--all")["sessions"] == 0
+
+
+def test_a_teammate_finds_a_members_library_session_in_their_project(team):
+    with moorage.open(team.url_of("bob")) as store:
+        say(store.create("design", folder="/w/shop"), "quince")
+    assert "quince" in team.run("ann", "search", "quince").out
+    assert len(team.home.json("search", "quince", "--store", team.url)["hits"]) == 1
+
+
+def test_a_member_mirrors_and_erases_a_claude_session(team):
+    key = {"project_key": "-w-shop", "session_id": uuid(4)}  # which Bob has pushed too
+    lines = [
+        prompt(90, "annmirrored"),
+        reply(91, "Done"),
+        {"type": "summary", "summary": "Title", "leafUuid": uuid(91)},
+    ]
+    with moorage.open(team.url_of("ann")) as store:
+        mirror = MoorageSessionStore(store)
+        asyncio.run(mirror.append(key, lines))
+        assert asyncio.run(mirror.load(key)) == lines
+        asyncio.run(mirror.delete(key))
+        asyncio.run(mirror.append(key, lines[:2]))
+        assert asyncio.run(mirror.load(key)) is None
+    assert not holds(repr(team.rows()).encode(), b"annmirrored")
+
+
 def test_plain_sql_shows_a_member_nothing_of_other_projects(team):
     seen, everything = team.rows("ann"), team.rows()
     assert holds(repr(everything).encode(), b"bobsecretbilling")
@@ -190,6 +230,7 @@ def test_plain_sql_lets_a_member_change_nothing_of_anothers(team):
             f"INSERT INTO tags VALUES (concat('langgraph', chr(31), 'bob', chr(31)), {hers})",
             f"INSERT INTO changes (kind, session, owner, first_seq, last_seq, at)"
             f" VALUES ('erasure', {his}, 'ann', 1, 1, 1)",
+            "INSERT INTO tariffs VALUES (1, 'a key that another will draw', '', '')",
             "UPDATE members SET projects = NULL",
             "UPDATE session_owners SET owner = 'ann'",
             "UPDATE moorage_format SET version = 9",

@@ -85,7 +85,7 @@ def test_a_rotation_whose_answer_was_lost_can_be_committed_again(postgres, url):
                 compaction.commit("summary", rotate=True)
             child = compaction.commit("summary", rotate=True)
         assert texts(child.context()) == ["summary", "b"]
-        assert len(store.list()) == 2
+        assert store.count(rotated=True) == 2
 
 
 def test_connections_that_died_in_the_pool_are_replaced(postgres, url):
@@ -241,3 +241,17 @@ def test_a_writer_gives_up_on_a_lock_that_a_stalled_one_holds(url, monkeypatch):
         assert texts(session.context()) == ["before", "after"]
         with store._core.database.read() as transaction:
             assert transaction.value("SHOW tcp_keepalives_idle") == "10"
+
+
+def test_a_server_that_ends_the_connection_as_a_plain_append_commits_leaves_its_outcome_unknown(postgres, url):
+    with moorage.open(url) as store:
+        say(session := store.create("s1"), "first")
+        postgres.query(
+            f"SET search_path = {schema_of(url)}; CREATE FUNCTION die() RETURNS trigger LANGUAGE plpgsql AS"
+            " $$ BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(5); RETURN NULL; END $$;"
+            " CREATE CONSTRAINT TRIGGER die AFTER INSERT ON entries INITIALLY DEFERRED"
+            " FOR EACH ROW EXECUTE FUNCTION die()"
+        )
+        with pytest.raises(moorage.OutcomeUnknown):
+            say(session, "second")
+        assert texts(session.context()) == ["first"]

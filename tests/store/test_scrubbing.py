@@ -1,20 +1,27 @@
 """Erased text leaves a SQLite store's files without a rewrite."""
 
+import os
 import random
 import re
 import subprocess
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import apsw
 import pytest
 
 import moorage
+from moorage.store import tables
+from moorage.store.database import refuse_to_wait
 from moorage.store.sqlite import SqliteDatabase, page_gaps
 from tests.support.erasure_trial import Trial
 from tests.support.messages import user
 from tests.support.transcripts import claude, reply, uuid
+
+REWRITE = SqliteDatabase.rewrite
 
 
 @pytest.fixture(autouse=True)
@@ -176,3 +183,60 @@ def test_erasures_beside_another_connections_writes_leave_nothing(path):
             should_stop.set()
             writer.join()
     check_integrity(path)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_that_is_forked_during_an_erasure_loses_no_commit_and_blocks_no_erasure(path, monkeypatch):
+    (from_parent, to_child), children = os.pipe(), []
+    store = moorage.open(path)
+    stays = store.create("stays")
+    for name in ("s1", "s2"):
+        store.create(name).append(user("zqxjmarker"))
+    assert store.search("zqxjmarker")
+    (from_child, to_parent) = os.pipe()
+
+    def fork(seconds):
+        monkeypatch.setattr("moorage.store.sqlite.purger.time", time)
+        if (child := os.fork()) == 0:
+            stays.append(user("before"))
+            os.write(to_parent, b".")
+            os.read(from_parent, 1)
+            stays.append(user("after the parent closed"))
+            os._exit(0)
+        children.append(child)
+        os.read(from_child, 1)
+
+    monkeypatch.setattr("moorage.store.sqlite.purger.time", SimpleNamespace(sleep=fork))
+    try:
+        store.erase("s1")
+        with store._core.database.job_lock("scrub", refuse_to_wait):
+            pass
+        store.close()
+    finally:
+        os.write(to_child, b".")
+        assert os.waitpid(children[0], 0)[1] == 0
+    with moorage.open(path) as again:
+        assert again.get("stays").context() == [user("before"), user("after the parent closed")]
+
+
+def test_a_store_from_format_1_is_rewritten_once_and_erasing_everything_gives_the_space_back(home, monkeypatch):
+    monkeypatch.setattr(SqliteDatabase, "rewrite", REWRITE)
+    format1 = tables.new_file(str(home.store), 1)
+    with format1.write() as transaction:
+        transaction.rows("PRAGMA secure_delete = OFF")
+        transaction.execute("INSERT INTO problems (path, reason) VALUES ('', ?)", "zqxjmarker " * 5000)
+        transaction.execute("INSERT INTO search(rowid, words) VALUES (900, 'zqxjmarker')")
+    with format1.write() as transaction:
+        transaction.execute("DELETE FROM problems; DELETE FROM search WHERE rowid = 900")
+    format1.close()
+    with moorage.open() as store:
+        store.erase(store.create("s1").id)
+        assert b"qxjmarker" not in in_files(Path(home.store))
+        for name in ("s2", "s3"):
+            store.create(name).extend(user(os.urandom(4000).hex()) for _ in range(100))
+        store.erase(store.create("s1").id)
+        size = home.store.stat().st_size
+        store.erase("s2")
+        assert home.store.stat().st_size == size
+    home.run("erase", "--all", "--yes")
+    assert home.store.stat().st_size < size / 4

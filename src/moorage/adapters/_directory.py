@@ -7,10 +7,8 @@ from hashlib import sha256
 from itertools import chain, count
 from typing import TypeVar
 
-from xxhash import xxh3_64_hexdigest
-
 from moorage.adapters import _turn_writes
-from moorage.core import limits, times
+from moorage.core import times
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.indexes import projects
 from moorage.library import AsyncStore, Store
@@ -24,7 +22,7 @@ from moorage.store.database import Transaction
 from moorage.store.library_commits import Draft
 from moorage.store.library_sessions import Head, SessionInfo
 from moorage.store.payloads import BlobReferences
-from moorage.store.tags import as_id
+from moorage.store.tags import as_id, as_owner
 
 T = TypeVar("T")
 Name = tuple[str, ...]  # the last part becomes the session's id, if it is a valid id and is free
@@ -271,13 +269,6 @@ class SessionDirectory:
 def _plausible(at: int | None) -> int | None:
     """Return a time unless it is in the future, where a copied row's date would keep its session current for ever."""
     return at if at and at <= times.latest_plausible() else None
-
-
-def as_owner(user: str) -> str:
-    """Return a user name that the store accepts, and that no other user's would turn into."""
-    if as_id(user) == user:
-        return user
-    return f"{as_id(user)[: limits.ID_CHARS // 2]}~{xxh3_64_hexdigest(user.encode(errors='surrogatepass'))}"
 
 
 def ids_for(wanted: str) -> Iterator[str]:

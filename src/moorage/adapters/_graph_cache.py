@@ -33,14 +33,13 @@ class ThreadCache:
         self.seqs: dict[str, int] = {}  # of all the session's entries, by id
         self.message_hashes: set[str] = set()  # the first parts of those ids
         self.texts: dict[int, bytes] = {}  # of the latest entries, by seq
-        self.seen: dict[str, tuple[dict[str, Any], int]] = {}  # a message's fields and seq, by its own id
+        self.seen: dict[bytes, int] = {}  # the seqs of messages, by their checksums
         self.written: deque[Written] = deque(maxlen=_RECENT)
-        self.bytes = 0
         self._last_entry = 0
 
     def size(self) -> int:
         recent = sum(map(len, self.texts.values())) + sum([2 * len(written.data) for written in self.written])
-        return self.bytes + recent + _BYTES_PER_ITEM * (len(self.seqs) + _RECENT)
+        return recent + _BYTES_PER_ITEM * (len(self.seqs) + _RECENT)
 
     def containing(self, wanted: Collection[bytes]) -> list[Written]:
         """Return the recently written values that contain any of these texts."""

@@ -2,12 +2,13 @@
 
 from copy import copy
 
-from moorage.adapters._directory import Name, SessionDirectory, as_owner
+from moorage.adapters._directory import Name, SessionDirectory
 from moorage.core.errors import InvalidInput
 from moorage.library.aio import AsyncStore
 from moorage.library.store import Store
 from moorage.store import tags
 from moorage.store.database import Transaction
+from moorage.store.tags import as_owner
 
 _SDK = "langgraph"
 

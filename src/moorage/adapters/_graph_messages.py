@@ -17,7 +17,7 @@ from langchain_core.messages import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from msgspec import msgpack
-from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_128_digest, xxh3_128_hexdigest
 
 from moorage.adapters._graph_cache import ThreadCache
 from moorage.core import codec
@@ -45,17 +45,23 @@ _encode = msgpack.Encoder().encode
 
 
 def known_seq(cache: ThreadCache, message: Any) -> int | None:
-    """Return the seq of a message that the cache has seen. Comparing it is far quicker than hashing it."""
-    if type(message) not in _FIELDS or message.__pydantic_extra__:
-        return None
-    seen = cache.seen.get(message.id)
-    return seen[1] if seen and seen[0] == message.__dict__ else None  # it may have been changed in place
+    """Return the seq of a message that the cache has seen just as it is now. This is quicker than making its id."""
+    return cache.seen.get(_checksum(message))
 
 
-def note(cache: ThreadCache, message: Any, seq: int, fields: dict[str, Any] | None = None) -> None:
-    if type(message) in _FIELDS and message.id:
-        cache.seen[message.id] = fields or message.model_dump(), seq
-        cache.bytes += len(str(message.content))
+def note(cache: ThreadCache, message: Any, seq: int) -> None:
+    if checksum := _checksum(message):
+        cache.seen[checksum] = seq
+
+
+def _checksum(message: Any) -> bytes:
+    """Hash a message of a usual class that has an id and only plain fields. Return nothing for any other."""
+    if type(message) not in _FIELDS or message.__pydantic_extra__ or not message.id:
+        return b""
+    try:
+        return xxh3_128_digest(_encode(message.__dict__))
+    except (TypeError, ValueError, OverflowError):
+        return b""
 
 
 def is_message(value: object) -> bool:
@@ -86,7 +92,7 @@ def append_message(
     payload = _payload(serde, message)
     seq = editor.append(payload, id=entry_id, usage=usage, id_is_free=True)
     cache.add(entry_id, seq, payload)
-    note(cache, message, seq, None if SERIALISED in payload else payload)
+    note(cache, message, seq)
     return seq, payload
 
 

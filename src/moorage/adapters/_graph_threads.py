@@ -76,9 +76,9 @@ def put(
         {name: freezer.freeze(value, appends=_is_program_channel(name)) for name, value in values.items()},
     )
     for message in freezer.unlisted:
-        _graph_messages.bill_unlisted(editor, freezer.memory, message)
+        _graph_messages.bill_unlisted(editor, freezer.cache, message)
     if texts := _graph_cache.texts(freezer.appended):
-        for written in freezer.memory.containing(texts.values()):
+        for written in freezer.cache.containing(texts.values()):
             _point_at(editor, written, texts)
     _store(freezer, checkpoint_name(namespace, saved.id), saved)
 
@@ -101,7 +101,7 @@ def put_writes(
         if replaces or index not in by_index:
             frozen = freezer.freeze(value)
             by_index[index] = StoredWrite(path, task_id, index, channel, frozen, run_id)
-            frozen.point_at(freezer.memory.texts)
+            frozen.point_at(freezer.cache.texts)
     _store(freezer, name, list(by_index.values()))
 
 
@@ -243,7 +243,7 @@ def _store(freezer: Freezer, name: str, record: StoredCheckpoint | list[StoredWr
     packed = freezer.editor.set(name, _plain(record))
     assert packed
     pieces = (piece for frozen in _values(record) for piece in frozen.pieces if isinstance(piece, bytes))
-    freezer.memory.written.append(Written(name, b"".join(pieces), None if packed.blobs else packed.body))
+    freezer.cache.written.append(Written(name, b"".join(pieces), None if packed.blobs else packed.body))
 
 
 def _point_at(editor: SessionEditor, written: Written, texts: dict[int, bytes]) -> None:

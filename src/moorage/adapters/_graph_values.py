@@ -53,8 +53,8 @@ class Frozen(Struct, array_like=True):
 class Freezer:
     """Serialises values, and stores the messages in them as entries."""
 
-    def __init__(self, editor: SessionEditor, serde: SerializerProtocol, memory: ThreadCache) -> None:
-        self.editor, self.serde, self.memory = editor, serde, memory
+    def __init__(self, editor: SessionEditor, serde: SerializerProtocol, cache: ThreadCache) -> None:
+        self.editor, self.serde, self.cache = editor, serde, cache
         self.appended: list[tuple[int, Any]] = []  # seq and payload
         self.unlisted: list[AIMessage] = []  # replies that are in no list
 
@@ -73,16 +73,16 @@ class Freezer:
 
     def _encode_list(self, items: list[Any], appends: bool, spans: list[tuple[int, int]]) -> list[list[Any]]:
         """Encode a list as groups: the first and last seq of consecutive messages, or one item that is not an entry."""
-        seqs = [_graph_messages.known_seq(self.memory, item) for item in items]
+        seqs = [_graph_messages.known_seq(self.cache, item) for item in items]
         unsure = [index for index, seq in enumerate(seqs) if seq is None]
         ids = _graph_messages.entry_ids(self.serde, [items[index] for index in unsure])
         for index, entry_id in zip(unsure, ids, strict=True):
             message = items[index]
-            seq = seqs[index] = self.memory.seqs.get(entry_id)
+            seq = seqs[index] = self.cache.seqs.get(entry_id)
             if seq is not None:
-                _graph_messages.note(self.memory, message, seq)
+                _graph_messages.note(self.cache, message, seq)
             elif appends and _graph_messages.is_message(message):
-                added = _graph_messages.append_message(self.editor, self.memory, self.serde, message, entry_id)
+                added = _graph_messages.append_message(self.editor, self.cache, self.serde, message, entry_id)
                 self.appended.append(added)
                 seqs[index] = added[0]
         groups: list[list[Any]] = []

@@ -54,8 +54,8 @@ class GroupCommitter:
     ) -> None:
         """Call `work`, which sets the named value, in a group. If that cannot be done, call `alone` on a thread."""
         first_use = asyncio.get_running_loop(), directory.owner, name
-        while is_found := self._first_uses.get(first_use):
-            await is_found.wait()
+        while under_way := self._first_uses.get(first_use):
+            await under_way.wait()
         if info := directory.remembered(name):
             if not await self._groups.result_of(_Write(directory, name, info, work, value)):
                 await threads.without_waiting(alone)

@@ -166,7 +166,7 @@ class MoorageSessionService(BaseSessionService):
             scope_editor = editor
             if owner_path:
                 tag = self._directory.tag("state", *owner_path)
-                row = library_sessions.internal(transaction, library_sessions.ADK_STATE, tag, transaction.member)
+                row = library_sessions.internal(transaction, library_sessions.ADK_STATE, tag, self._directory.user)
                 head = library_sessions.load(transaction, row, lock=True)
                 scope_editor = SessionEditor(Draft.of(transaction, head, 0, editor.draft.pending))
             scope_editor.set(_STATE, (scope_editor.get(_STATE) or {}) | split[scope])

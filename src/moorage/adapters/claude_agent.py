@@ -177,8 +177,10 @@ class MoorageSessionStore(SessionStore):
                 yield SessionName("claude", session_id, scope)
                 continue
             scopes = ["", sessions.user_scope_for(user, session_id)]
+            # A team's member cannot see whether someone else has the plain scope.
+            free_scopes = scopes[1:] if transaction.member else scopes
             own = [row for row in sessions.by_id(transaction, session_id) if (row.agent, row.user) == ("claude", user)]
-            for candidate_scope in [row.scope for row in own if row.scope in scopes] or scopes:
+            for candidate_scope in [row.scope for row in own if row.scope in scopes] or free_scopes:
                 yield SessionName("claude", session_id, candidate_scope)
 
     def _unseen(

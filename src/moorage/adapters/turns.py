@@ -9,7 +9,7 @@ from hashlib import sha256
 from typing import Self, TypedDict, Unpack
 
 from moorage.adapters import _turn_writes
-from moorage.adapters._directory import Name, SessionDirectory, as_owner
+from moorage.adapters._directory import Name, SessionDirectory
 from moorage.adapters._turn_writes import claims
 from moorage.core.errors import Closed, Deadlock, InvalidInput, MoorageError, SessionBusy
 from moorage.library import arguments, threads
@@ -17,6 +17,7 @@ from moorage.library.editor import SessionEditor, stored_value
 from moorage.library.turn_queue import Claim, Ticket
 from moorage.store import library_writes, payloads, turns
 from moorage.store.database import Transaction
+from moorage.store.tags import as_owner
 from moorage.store.turns import NOTE, PARTIAL, RECEIPTS
 
 __all__ = ["Turn", "TurnOptions"]

@@ -216,7 +216,7 @@ def _catch_up(database: Database, config: Config) -> None:
     progress = SyncProgress(can_time_out=True)
     try:
         with database.waiting_briefly():
-            if syncs_before_reading(config):
+            if syncs_before_reading(config) and not database.member:
                 report = sync(database, progress=progress)
                 progress.line.clear()  # or the first problem would be printed on the end of the bar
                 report_problems(report)

@@ -10,7 +10,6 @@ from moorage.cli.erase import erase_copies, what_remains
 from moorage.core import times
 from moorage.core.errors import NotFound
 from moorage.core.text import count, one_line
-from moorage.library import arguments
 from moorage.services.erase.users import erase_user
 from moorage.store import members, users
 from moorage.store.database import Transaction
@@ -48,7 +47,7 @@ def erase_user_command(user: str, yes: bool, as_json: bool) -> None:
 
 
 def refuse_if_unknown(transaction: Transaction, user: str) -> None:
-    if not users.is_known(transaction, arguments.identifier(user, "a user")):
+    if not users.is_known(transaction, user):
         raise NotFound(
             f"the store has nothing of a user {user!r}", hint="`moorage sessions --json` shows each session's."
         )

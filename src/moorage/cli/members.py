@@ -11,6 +11,7 @@ from moorage.cli import common, terminal
 from moorage.cli.terminal import Column
 from moorage.core.errors import InvalidInput
 from moorage.core.text import one_line
+from moorage.indexes import words
 from moorage.store import members
 from moorage.store.database import Database
 from moorage.store.members import Member
@@ -55,6 +56,7 @@ def add_member(name: str, projects: tuple[str, ...], all_projects: bool, role: s
         with database.read() as transaction:
             known = {member.name: member.role for member in members.everyone(transaction)}
         member = Member(name, role or known.get(name, name), None if all_projects else names)
+        words.catch_up(database)  # members can index only their own entries
         password = team_roles.add(database, member)
     if as_json:
         return terminal.print_json(asdict(member) | {"password": password})

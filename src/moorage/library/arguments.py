@@ -110,7 +110,7 @@ def list_cursor(cursor: str) -> tuple[int, int]:
     """Return the time and the key that a page of sessions ended at."""
     try:
         at, key = map(int, cursor.split("."))
-    except (ValueError, AttributeError):
+    except (ValueError, AttributeError, TypeError):
         raise InvalidInput(f"{cursor!r:.60} is not a cursor", hint="Pass the `cursor` of the page before.") from None
     return whole_number(at, "a cursor", 0), whole_number(key, "a cursor", 0)
 

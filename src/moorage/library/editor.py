@@ -75,7 +75,7 @@ class SessionEditor:
             self.earlier_values[name] = self.get(name)
         self.draft.is_active = True
         packed = None if plain is None else payloads.pack(plain)
-        is_new = self.bodies.pop(name, b"") is None
+        is_new = name in self.bodies and self.bodies.pop(name) is None
         library_writes.Put("value", name.encode(), packed, is_new).apply(self.draft, self.head.last_seq)
         return packed
 

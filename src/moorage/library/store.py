@@ -300,7 +300,7 @@ class Store:
         """
         from moorage.services.erase.users import erase_user
 
-        self._resolve_user(arguments.identifier(user, "a user"))
+        self._check_user(user)
         with self._core, self._core.observing("erase_user"):
             erased = erase_user(self._core.database, user, self._core.now())
         self._core.after_commit()
@@ -311,7 +311,7 @@ class Store:
 
     def export_user(self, user: str) -> UserExport:
         """Return all that is stored of a user, as it is at one moment."""
-        self._resolve_user(arguments.identifier(user, "a user"))
+        self._check_user(user)
         return self._core.read(lambda transaction: export_user(transaction, self._core.prices, user))
 
     def pin(self, id: str) -> None:
@@ -389,6 +389,13 @@ class Store:
 
     def _session(self, info: SessionInfo) -> Session:
         return Session(self._core, info, self._shared)
+
+    def _check_user(self, user: object) -> None:
+        """Accept any text, as the adapters do, unless this view is another user's."""
+        if not (isinstance(user, str) and user):
+            raise InvalidInput(f"a user must be a string that is not empty, not {user!r:.60}")
+        if self._user is not None:
+            self._resolve_user(user)
 
     def _resolve_user(self, user: str | None) -> str | None:
         """Return the user to act for, and raise if this view belongs to another one."""

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -11,6 +12,7 @@ from weakref import WeakSet
 from moorage.core import times
 from moorage.core.errors import Closed, Deadlock, MoorageError, StorageError
 from moorage.core.library_types import Commit
+from moorage.indexes import words
 from moorage.library.arguments import identifier
 from moorage.library.followers import Followers
 from moorage.library.ids import minted_at
@@ -37,6 +39,7 @@ AUTOMATIC_ENDS = frozenset(
 )
 
 _COMMITS_BETWEEN_PRUNINGS = 1_000
+_SECONDS_BETWEEN_INDEXINGS = 0.2
 
 _open: "WeakSet[StoreState]" = WeakSet()
 
@@ -73,7 +76,7 @@ class StoreState:
         self._lock = threading.Lock()
         self._idle = threading.Condition(self._lock)
         self._finishing = threading.Lock()
-        self._pruning = threading.Lock()
+        self._upkeep = threading.Lock()
         self._working = 0
         self.mutations: set[SessionLock] = set()
         self.leases: set[Callable[[Transaction], None]] = set()  # each releases one lease
@@ -134,18 +137,28 @@ class StoreState:
     def after_commit(self, commits: int = 1) -> None:
         self.followers.notify()
         self._commits += commits
-        if self._commits >= _COMMITS_BETWEEN_PRUNINGS and self._pruning.acquire(blocking=False):
-            threading.Thread(target=self._prune_feed, name="moorage-pruning", daemon=True).start()
+        is_due = self._commits >= _COMMITS_BETWEEN_PRUNINGS or self.database.member
+        if is_due and self._upkeep.acquire(blocking=False):
+            threading.Thread(target=self._do_upkeep, name="moorage-upkeep", daemon=True).start()
 
-    def _prune_feed(self) -> None:
-        """Prune the change feed, and release `_pruning`, which the caller has acquired."""
+    def _do_upkeep(self) -> None:
+        """Prune the change feed, and release `_upkeep`, which the caller has acquired.
+
+        A team's member cannot prune it, but indexes their new entries, which a teammate's search could not do.
+        """
         self._commits = 0
         try:
+            while self.database.member:
+                words.catch_up(self.database)
+                if not self._commits:
+                    return
+                self._commits = 0
+                time.sleep(_SECONDS_BETWEEN_INDEXINGS)
             feed_pruning.prune(self.database)
         except MoorageError as error:
-            log.info("The change feed could not be pruned just now: %s", error.message)
+            log.info("Upkeep has to wait: %s", error.message)
         finally:
-            self._pruning.release()
+            self._upkeep.release()
 
     def begin_close(self, is_owned_by_thread: Callable[[SessionLock], bool]) -> None:
         """Start closing. Raise Deadlock if the caller itself has a mutation open."""
@@ -164,12 +177,12 @@ class StoreState:
         with self._lock:
             self._idle.wait_for(lambda: not self._working)
         with self._finishing:
-            self._pruning.acquire()
+            self._upkeep.acquire()
             if self._commits:
                 with self.database.waiting_briefly():
-                    self._prune_feed()
+                    self._do_upkeep()
             else:
-                self._pruning.release()
+                self._upkeep.release()
             leases, self.leases = self.leases, set()
             with suppress(StorageError):  # they run out by themselves
                 self.turns.leave_all()

@@ -17,8 +17,8 @@ T = TypeVar("T")
 _THREADS = 16
 ERASURES = "erase"  # the name of a pool
 
-# Writers can all be waiting for the database's lock, so readers have a pool of their own. So do erasures, which wait for
-# one another's scrubs. No thread waits for a session lock.
+# Writers can all be waiting for the database's lock, so readers have a pool of their own. So do erasures, which wait
+# for one another's scrubs. No thread waits for a session lock.
 _pools: dict[str, ThreadPoolExecutor] = {}
 os.register_at_fork(after_in_child=_pools.clear)
 

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 def export_user(transaction: Transaction, prices: "PriceBook", user: str) -> UserExport:
     keys = users.session_keys(transaction, user)
     totals = cost.by_session(transaction, prices, keys)
-    shared = library_sessions.find_internal(transaction, library_sessions.SHARED, user) or 0
+    names = users.stored_names(user)
+    shared = library_sessions.find_internal(transaction, library_sessions.SHARED, names[0]) or 0
+    usage = Totals()
+    for name in names:
+        usage += cost.report(transaction, prices, "month", Filters(user=name)).total
     values = _values(transaction, shared, "value")
     for key, name in users.adk_states(transaction, user).items():
         values[name] = next(iter(_values(transaction, key, "value").values()), None)
@@ -28,7 +32,7 @@ def export_user(transaction: Transaction, prices: "PriceBook", user: str) -> Use
         sessions=[_session(transaction, key, totals[key]) for key in keys],
         values=values,
         lists=_lists(transaction, shared),
-        usage=cost.report(transaction, prices, "month", Filters(user=user)).total,
+        usage=usage,
     )
 
 

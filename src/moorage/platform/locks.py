@@ -15,6 +15,10 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     return True
 
 
+def unlock(descriptor: int) -> None:
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
 def try_lock_bytes(descriptor: int, start: int, length: int) -> bool:
     """Lock a range of bytes for this process. Closing any of its descriptors of the file frees the lock."""
     try:

@@ -74,7 +74,7 @@ class ServerState:
 
     def is_capturing(self) -> bool:
         current = self.config_if_readable()
-        return self.follows and current is not None and current.history_enabled
+        return self.follows and current is not None and current.history_enabled and not self.database.member
 
     def _reload(self) -> None:
         try:

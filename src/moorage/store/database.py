@@ -19,6 +19,7 @@ _T = TypeVar("_T")
 Row = tuple[Any, ...]
 Job = Literal["sync", "scrub", "serve", "pull", "push", "embed"]
 
+ERASED_SESSION = 0  # no session has this key, so it can stand for any that was erased
 NO_STORE_HINT = "`moorage sync` or `moorage migrate` with that store makes one."
 SQLITE_MAGIC = b"SQLite format 3\0"
 
@@ -130,7 +131,7 @@ class Transaction(Protocol):
         """Add entries to the search index. They must be in ascending order of key."""
 
     def unindex(self, keys: list[int], sessions: Collection[int]) -> None:
-        """Remove entries of these sessions from the search index. Session 0 stands for any that was erased."""
+        """Remove entries of these sessions from the search index."""
 
     def prepare_to_erase_words(self, entries: Sequence[EntryText]) -> None:
         """Name the words of entries that are about to be erased, so that `purge_index` is quick."""

@@ -47,7 +47,7 @@ def copies_of(transaction: Transaction, user: str) -> list[PushedCopy]:
 
 def erased_names(transaction: Transaction) -> set[int]:
     sql = "SELECT name FROM pushed p WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE key = p.session)"
-    return {row[0] for row in transaction.rows(sql)}
+    return {row[0] for row in transaction.rows("SELECT erased_copy_names()" if transaction.member else sql)}
 
 
 def copies_by_name(transaction: Transaction, ids: list[str]) -> dict[tuple[str, str, str], NamedCopy]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from moorage.core.errors import StorageError, Unscrubbed
 from moorage.store import machines
-from moorage.store.database import Database, JobLocked, Transaction, refuse_to_wait
+from moorage.store.database import ERASED_SESSION, Database, JobLocked, Transaction, refuse_to_wait
 
 NOTHING, IN_PLACE, REWRITE = range(3)  # what is owed
 READER_SECONDS = 10
@@ -41,7 +41,7 @@ def schedule(transaction: Transaction, from_session: int | None = None) -> None:
     needed = f"CASE WHEN owed = {REWRITE} OR has_old_pages = 1 THEN {REWRITE} ELSE {IN_PLACE} END"
     transaction.execute(f"UPDATE erasing SET serial = serial + 1, owed = {needed}")
     if from_session and transaction.value("SELECT 1 FROM search_leftovers WHERE session = ?", from_session):
-        transaction.execute("INSERT INTO search_leftovers VALUES (0) ON CONFLICT DO NOTHING")
+        transaction.execute("INSERT INTO search_leftovers VALUES (?) ON CONFLICT DO NOTHING", ERASED_SESSION)
 
 
 def schedule_rewrite(transaction: Transaction) -> None:

@@ -97,5 +97,6 @@ def finish(database: Database, transaction: Transaction, tables: Layout) -> None
         if table == "sessions":
             used += f" UNION ALL {erased}"
         transaction.advance_keys_past(table, transaction.value(f"SELECT coalesce(max(key), 0) FROM ({used}) AS used"))
-    transaction.execute("UPDATE pruned_changes SET first_unindexed = NULL")
+    if "pruned_changes" in tables:  # format 1 has no such table
+        transaction.execute("UPDATE pruned_changes SET first_unindexed = NULL")
     feed.mark_indexed(transaction, feed.end(database, transaction))

@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 from msgspec import Struct
+from xxhash import xxh3_64_hexdigest
 
 from moorage.core import limits
 from moorage.store.database import Transaction, first_row, typed_rows
@@ -63,6 +64,13 @@ def as_id(text: str) -> str:
         "".join(character if character.isprintable() else "?" for character in text[: limits.ID_CHARS - 16])
         or "unnamed"
     )
+
+
+def as_owner(user: str) -> str:
+    """Return a user name that the store accepts, and that no other user's would turn into."""
+    if as_id(user) == user:
+        return user
+    return f"{as_id(user)[: limits.ID_CHARS // 2]}~{xxh3_64_hexdigest(user.encode(errors='surrogatepass'))}"
 
 
 class RenumberedSession(Struct, frozen=True, order=True, gc=False):

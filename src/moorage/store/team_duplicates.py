@@ -8,7 +8,8 @@ _PROBES = 3
 
 
 def users(transaction: Transaction) -> list[str]:
-    return [user for (user,) in transaction.rows("SELECT DISTINCT owner FROM sessions WHERE owner IS NOT NULL")]
+    sql = "SELECT DISTINCT owner FROM sessions WHERE owner IS NOT NULL"
+    return [user for (user,) in transaction.rows("SELECT users_who_pushed()" if transaction.member else sql)]
 
 
 def claim(transaction: Transaction, session: int, user: str, everyone: list[str], replies: list[Reply]) -> list[Reply]:
@@ -24,7 +25,7 @@ def claim(transaction: Transaction, session: int, user: str, everyone: list[str]
         return replies
     theirs = set()
     for own_key, their_key, their_session, kept_by in _of_teammates(transaction, agent_replies, salts):
-        if their_session < session or kept_by == "store" or transaction.member:  # who may not change a teammate's rows
+        if their_session < session or kept_by == "store":
             theirs.add(own_key)
         else:
             transaction.execute("DELETE FROM ledger WHERE reply = ? AND session = ?", their_key, their_session)
@@ -35,8 +36,11 @@ def _of_teammates(transaction: Transaction, replies: list[Reply], salts: list[in
     """Find the replies that teammates were billed for: our key, their key, their session, and its `kept_by`."""
     by_their_key = {reply.key ^ salt: reply for reply in replies for salt in salts}
     sql = "SELECT l.reply, l.at, s.key, s.kept_by FROM ledger l JOIN sessions s ON s.key = l.session"
+    sql += " WHERE l.reply = ANY(?)"
+    if transaction.member:  # who may not change a teammate's rows, and so treats them all as older
+        sql = "SELECT reply, at, 0, '' FROM billed_replies(CAST(? AS BIGINT[]))"
     return [
         (by_their_key[key].key, key, session, kept_by)
-        for key, at, session, kept_by in transaction.rows(f"{sql} WHERE l.reply = ANY(?)", list(by_their_key))
+        for key, at, session, kept_by in transaction.rows(sql, list(by_their_key))
         if by_their_key[key].at == at
     ]

@@ -18,7 +18,7 @@ from moorage.platform.files import make_folder
 from moorage.services import backup, damaged_blocks, integrity
 from moorage.services.findings import Finding, about_sessions
 from moorage.store import backups, blob_references, checks, sessions
-from moorage.store.database import Database
+from moorage.store.database import ERASED_SESSION, Database
 from moorage.store.session_batches import ProgressCallback, batches
 
 _FROM_A_BACKUP = "Only an earlier backup has that."
@@ -106,7 +106,7 @@ def _drop_orphans(database: Database, result: Repaired) -> None:
         if dropped := checks.orphans(transaction, remove=True):
             what = f"{count(dropped.total(), 'row')} that belonged to lost ones, of {', '.join(dropped)}"
             result.lost.append(Finding("integrity", what, _SYNC_AGAIN))
-        transaction.unindex(transaction.orphaned_index_keys(), [0])
+        transaction.unindex(transaction.orphaned_index_keys(), [ERASED_SESSION])
 
 
 def _repair_blocks(database: Database, on_progress: ProgressCallback, result: Repaired) -> None:

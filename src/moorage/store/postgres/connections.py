@@ -139,7 +139,7 @@ class Connections:
             self._pool.putconn(connection)
 
     def pool_stats(self) -> PoolStats:
-        stats = self._pool.get_stats() if self._pool else {}
+        stats = self._pool.get_stats() if self._pool and not self.closed else {}
         return PoolStats(
             limit=self._pool_size,
             in_use=stats.get("pool_size", 0) - stats.get("pool_available", 0),

@@ -9,7 +9,7 @@ from psycopg.pq.abc import PGresult
 from moorage.core.errors import OutcomeUnknown
 from moorage.store.database import Row, migrated_under_us
 from moorage.store.postgres.connections import Connections
-from moorage.store.postgres.pipeline import PipelinedConnection, Statement, raise_if_failed
+from moorage.store.postgres.pipeline import ConnectionEnded, PipelinedConnection, Statement, raise_if_failed
 
 _COMMIT: Statement = (b"COMMIT", ())
 # A migration locks this table. So it waits for the writers under way, and every later one sees the new number.
@@ -63,8 +63,8 @@ class Exchange:
         if not self._has_begun:
             try:
                 return self._send_waiting()
-            except psycopg.OperationalError:
-                if self._has_begun or not self.connection.broken:
+            except psycopg.OperationalError as error:
+                if self._has_begun or not self._is_lost(error):
                     raise
             # The connection had died without a word, and nothing can have been committed.
             self._connections.give_back(self.connection)
@@ -95,8 +95,7 @@ class Exchange:
         try:
             return self._send_waiting()
         except psycopg.OperationalError as error:
-            is_lost = self.connection.broken or (error.sqlstate or "").startswith("57P")  # the server is shutting down
-            if self._outcome_matters and is_lost:
+            if self._outcome_matters and self._is_lost(error):
                 raise OutcomeUnknown(
                     f"the connection to {self._connections.name} was lost during a commit,"
                     " which may or may not have landed",
@@ -104,8 +103,12 @@ class Exchange:
                 ) from error
             raise
 
+    def _is_lost(self, error: psycopg.OperationalError) -> bool:
+        return self.connection.broken or isinstance(error, ConnectionEnded)
+
     def _send_waiting(self) -> list[PGresult]:
         results = self._results
+        # In place, because the answers that `ask` has given out refer to this list.
         results += self.connection.send_all(self._waiting)
         self._waiting, self._results, self._has_begun = [], [], True
         check, self._format_check = self._format_check, None

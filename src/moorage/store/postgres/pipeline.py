@@ -24,6 +24,10 @@ _MOST_PREPARED = 500
 _MOST_COUNTED = 5_000
 
 
+class ConnectionEnded(OperationalError):
+    """The server has gone, or is about to. What it was last sent may or may not have been done."""
+
+
 class PipelinedConnection(Connection[Row]):
     prepares = False  # behind a pooler, the next transaction may reach another server process
     _last_name = 0
@@ -50,7 +54,8 @@ class PipelinedConnection(Connection[Row]):
                 self._statement_names[preparing[0]] = preparing[1]
             else:
                 failure = result
-        self._next_result()  # the end of the pipeline
+        # A statement that is in no transaction commits here, which can fail too.
+        raise_if_failed(self._next_result())
         pgconn.exit_pipeline_mode()
         return results
 
@@ -109,7 +114,7 @@ class PipelinedConnection(Connection[Row]):
         while self.pgconn.is_busy():
             self._wait(select.POLLIN)
         if (result := self.pgconn.get_result()) is None:
-            raise OperationalError("the server closed the connection unexpectedly")
+            raise ConnectionEnded("the server closed the connection unexpectedly")
         if result.status != ExecStatus.PIPELINE_SYNC:
             self.pgconn.get_result()  # the None that ends a statement's results, which is never waited for
         return result
@@ -130,4 +135,5 @@ def raise_if_failed(result: PGresult) -> None:
             kind = errors.lookup(code)
         except KeyError:
             kind = OperationalError
-        raise kind(message.decode(errors="replace"))
+        is_fatal = result.error_field(DiagnosticField.SEVERITY_NONLOCALIZED) != b"ERROR"
+        raise (ConnectionEnded if is_fatal else kind)(message.decode(errors="replace"))

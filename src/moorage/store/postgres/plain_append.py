@@ -18,7 +18,7 @@ from moorage.store.postgres.exchange import Exchange
 from moorage.store.postgres.transaction import announcement
 
 # If another commit comes between, `earlier` is out of date, and nothing is written.
-# $1 is the session, $2 the time, $3 the entry's id, and $9 the caller's key, if there is one.
+# The parameters: $1 session, $2 time, $3 entry's id, $4 lock token, $5 role, $6 kind, $7 flags, $8 body, $9 key.
 _SQL = """
 WITH head AS (
     UPDATE sessions s SET last_seq = s.last_seq + 1, tip = s.last_seq + 1, last_entry = s.last_seq + 1, last_id = $3,
@@ -79,8 +79,8 @@ def _plain_append(request: Request) -> Append | None:
     write = request.writes[0]
     if len(request.writes) > 1 or type(write) is not Append or request.fence is not None or write.key:
         return None
-    # A key that Moorage generated names the entry, which saves a receipt. A repeat has to look for that entry.
-    if request.key_is_new != (request.key or b"").startswith(ENTRY_KEY.encode()):
+    # A key that Moorage generated names the entry, which saves a receipt. So a repeat has to look for that entry.
+    if not request.key_is_new and (request.key or b"").startswith(ENTRY_KEY.encode()):
         return None
     has_more_to_write = write.usage or write.prompt or write.packed.blobs or not write.id_is_generated
     return None if has_more_to_write or write.parent_id or write.branch != tree.MAIN else write

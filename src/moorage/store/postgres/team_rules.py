@@ -4,7 +4,7 @@ A table without a policy here looks empty to a member. Where Moorage has to touc
 one of the functions here, which run with the rights of the store's owner.
 """
 
-from moorage.store.postgres.transaction import FIRST_DRAWN_KEY, PostgresTransaction, lock_key
+from moorage.store.postgres.transaction import FIRST_DRAWN_KEY, NOW, PostgresTransaction, lock_key
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS members (
@@ -15,6 +15,7 @@ CREATE TABLE IF NOT EXISTS members (
 CREATE TABLE IF NOT EXISTS session_owners (session BIGINT PRIMARY KEY, owner TEXT COLLATE "C");
 CREATE INDEX IF NOT EXISTS sessions_of_owner ON session_owners (owner);
 LOCK TABLE sessions IN SHARE ROW EXCLUSIVE MODE;
+UPDATE sessions SET owner = nullif(split_part(scope, chr(31), 2), '') WHERE id = '(adk)' AND kept_by = 'store';
 INSERT INTO session_owners SELECT key, owner FROM sessions ON CONFLICT DO NOTHING;
 """
 # Inside a function, `current_user` would be the store's owner.
@@ -47,6 +48,14 @@ _FUNCTIONS = {
             WHEN 'entries' THEN (SELECT max(key) FROM entries WHERE key < {FIRST_DRAWN_KEY})
             WHEN 'generations' THEN (SELECT max(key) FROM generations WHERE key < {FIRST_DRAWN_KEY})
         END, 0);""",
+    # These three tell a push what it must not send, or not bill, because of rows that the member may not read.
+    "erased_copy_names() RETURNS SETOF BIGINT STABLE": """
+        RETURN QUERY SELECT name FROM pushed p WHERE NOT EXISTS (SELECT FROM sessions WHERE key = p.session);""",
+    "users_who_pushed() RETURNS SETOF TEXT STABLE": """
+        RETURN QUERY SELECT DISTINCT owner COLLATE "default" FROM sessions
+        WHERE owner IS NOT NULL AND kept_by != 'library';""",
+    "billed_replies(wanted BIGINT[]) RETURNS TABLE (reply BIGINT, at BIGINT) STABLE": """
+        RETURN QUERY SELECT l.reply, l.at FROM ledger l WHERE l.reply = ANY(wanted);""",
     # Under a policy, PostgreSQL would not use the full-text index.
     "readable_matches(query tsquery) RETURNS SETOF search STABLE ROWS 100": """
         RETURN QUERY SELECT s.* FROM search s JOIN entries e ON e.key = s.entry
@@ -82,13 +91,14 @@ _FUNCTIONS = {
     "unindex_deleted() RETURNS trigger": "DELETE FROM search WHERE entry IN (SELECT key FROM deleted); RETURN NULL;",
     "keep_erasure_counters() RETURNS trigger": """
         IF current_member() IS NOT NULL THEN
-            NEW.serial = OLD.serial + 1; NEW.marked = OLD.marked; NEW.at = OLD.at; NEW.last_key = OLD.last_key;
+            NEW.serial = OLD.serial + 1; NEW.at = OLD.at; NEW.last_key = OLD.last_key;
+            NEW.marked = OLD.marked + CAST(NEW.marked != OLD.marked AS INTEGER);
         END IF;
         RETURN NEW;""",
-    # The time of an erasure decides which lines a sync skips.
+    # The time of an erasure decides which lines a sync skips, so it must not be in the future.
     "keep_erasure_time() RETURNS trigger": """
         IF current_member() IS NOT NULL THEN
-            NEW.name = coalesce(OLD.name, NEW.name); NEW.erased_at = OLD.erased_at;
+            NEW.name = coalesce(OLD.name, NEW.name); NEW.erased_at = least(NEW.erased_at, {now});
             NEW.last_seq = greatest(NEW.last_seq, OLD.last_seq);
         END IF;
         RETURN NEW;""",
@@ -126,29 +136,36 @@ def _own(session: str) -> str:
 
 
 _IS_MEMBER = f"{_ME} IS NOT NULL"
-# A scope has to name its user, or a member could take an id that is another's to use.
-_IS_OWN_SESSION = f"""owner = {_ME} AND CASE kept_by
-    WHEN 'library' THEN scope = owner
-    WHEN 'push' THEN starts_with(pusher, owner || '@') AND starts_with(scope, pusher)
-    WHEN 'store' THEN id = '(erased)' OR scope = chr(1) || owner OR starts_with(scope, chr(1) || owner || '@')
-        OR split_part(scope, chr(31), 2) = owner
-END"""
+# Beside owning a row, a member must leave it like this. A name has to say whose it is, or they could take another's.
+_CHECKS = {
+    "sessions": """CASE kept_by
+        WHEN 'library' THEN scope = owner
+        WHEN 'push' THEN starts_with(pusher, owner || '@') AND starts_with(scope, pusher)
+        WHEN 'sync' THEN agent = 'claude'
+            AND (NOT starts_with(scope, 'user:') OR starts_with(scope, 'user:' || owner || ':'))
+        WHEN 'store' THEN id = '(erased)' OR scope = chr(1) || owner OR starts_with(scope, chr(1) || owner || '@')
+            OR split_part(scope, chr(31), 2) = owner
+    END""",
+    "tags": f"split_part(name, chr(31), 2) = {_ME} OR split_part(name, chr(31), 1) IN ('progress', 'uuid')",
+    "changes": f"owner = {_ME}",
+    "receipts": _own("receipts.lineage"),
+}
+# The Claude Agent SDK's adapter writes these, and they name no session. Each gets a column that says who added a row.
+_BY_WRITER = ("marks", "aliases", "leaf_titles", "session_titles", "problems")
 # For each table that does not simply go by its column `session`: the rows that a member may read, and may write.
 _POLICIES: dict[str, tuple[str, str | None]] = {
-    "sessions": (f"owner = {_ME} OR {_among('readable_sessions', 'sessions.key')}", _IS_OWN_SESSION),
+    **dict.fromkeys(_BY_WRITER, (f"added_by = {_ROLE}", f"added_by = {_ROLE} AND {_IS_MEMBER}")),
+    "sessions": (f"owner = {_ME} OR {_among('readable_sessions', 'sessions.key')}", f"owner = {_ME}"),
     "blocks": _through("generations", "blocks.generation"),
     "search": _through("entries", "search.entry"),
     "changes": (
         f"{_among('readable_sessions', 'changes.session')} OR changes.session = 0 AND {_IS_MEMBER}",
-        f"{_own('changes.session')} AND owner = {_ME}",
+        _own("changes.session"),
     ),
-    "tags": (
-        _own("tags.session"),
-        f"{_own('tags.session')} AND (split_part(name, chr(31), 2) = {_ME} OR starts_with(name, 'progress'))",
-    ),
-    "receipts": (_own("receipts.session"), f"{_own('receipts.session')} AND {_own('receipts.lineage')}"),
-    "pushed": (_own("pushed.session"), _own("pushed.session")),
-    "pruned_changes": (_own("pruned_changes.session"), _own("pruned_changes.session")),
+    **{
+        table: (_own(f"{table}.session"), _own(f"{table}.session"))
+        for table in ("tags", "receipts", "pushed", "pruned_changes")
+    },
     "turns": (f"owner = {_ME}", f"owner = {_ME}"),
     "members": (f"role = {_ROLE}", None),
     "session_owners": ("false", None),
@@ -160,7 +177,7 @@ _POLICIES: dict[str, tuple[str, str | None]] = {
 # A member has every usual right on the other tables, as far as their policies allow.
 _NARROW_RIGHTS = {
     "changes": "SELECT, INSERT (kind, session, id, owner, first_seq, last_seq, at)",
-    "tariffs": "SELECT, INSERT",
+    "tariffs": "SELECT, INSERT (model, provider, variant)",
     "erasing": "SELECT, UPDATE",
     "erased_sessions": "SELECT, INSERT, UPDATE",
     "embedding_model": "SELECT, UPDATE (revision)",
@@ -182,10 +199,13 @@ def install(transaction: PostgresTransaction) -> None:
     statements = [
         f"CREATE OR REPLACE FUNCTION {signature} LANGUAGE plpgsql SECURITY DEFINER"
         f' SET search_path = "{schema}", pg_temp'
-        f" AS $$ BEGIN {body.format(feed_lock=lock_key(schema, 'feed'), publish=PUBLISH)} END $$"
+        f" AS $$ BEGIN {body.format(feed_lock=lock_key(schema, 'feed'), publish=PUBLISH, now=NOW)} END $$"
         for signature, body in _FUNCTIONS.items()
     ]
     statements.append(_VIEWS)
+    statements += [
+        f"ALTER TABLE {table} ADD COLUMN IF NOT EXISTS added_by TEXT DEFAULT {_ROLE}" for table in _BY_WRITER
+    ]
     for table, function, events, scope in _TRIGGERS:
         name = f"{function}_{events.split()[1].lower()}"
         statements.append(f"DROP TRIGGER IF EXISTS {name} ON {table}")
@@ -193,12 +213,13 @@ def install(transaction: PostgresTransaction) -> None:
     for table, has_session in tables_of(transaction).items():
         usual = (_among("readable_sessions", f"{table}.session"), _own(f"{table}.session")) if has_session else None
         reads, writes = _POLICIES.get(table) or usual or ("false", None)
+        check = f"({writes or 'false'}) AND ({_CHECKS.get(table, 'true')})"
         statements += [
             f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY",
             *(f"DROP POLICY IF EXISTS {name} ON {table}" for name in ("reads", "inserts", "updates", "deletes")),
             f"CREATE POLICY reads ON {table} FOR SELECT USING ({reads})",
-            f"CREATE POLICY inserts ON {table} FOR INSERT WITH CHECK ({writes or 'false'})",
-            f"CREATE POLICY updates ON {table} FOR UPDATE USING ({writes or 'false'})",
+            f"CREATE POLICY inserts ON {table} FOR INSERT WITH CHECK ({check})",
+            f"CREATE POLICY updates ON {table} FOR UPDATE USING ({writes or 'false'}) WITH CHECK ({check})",
             f"CREATE POLICY deletes ON {table} FOR DELETE USING ({writes or 'false'})",
         ]
     transaction.script(";".join([*statements, revoking(schema, "PUBLIC")]))

@@ -81,7 +81,7 @@ class PostgresTransaction:
         self._exchange.connection.execute(sql.encode())
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], conflict: str = "") -> None:
-        if len(rows) > _WORTH_A_COPY and not conflict:
+        if len(rows) > _WORTH_A_COPY and not conflict and not self.member:  # row-level security rules out COPY
             self._exchange.flush()
             sql = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
             with self._exchange.connection.cursor().copy(sql.encode()) as copy:

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import get_args
 from weakref import WeakSet
@@ -18,17 +18,17 @@ from moorage.platform import locks
 from moorage.platform.files import make_folder
 from moorage.store.database import NO_STORE_HINT, SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction, migrated_under_us
 from moorage.store.sqlite import checkpoints, index_purge
+from moorage.store.sqlite.busy import BusyHandler
 from moorage.store.sqlite.checkpoints import Checkpoints
+from moorage.store.sqlite.purger import IndexPurger
 from moorage.store.sqlite.session_locks import FileSessionLocks, open_lock_file
 from moorage.store.sqlite.transaction import SqliteTransaction
 
 MEMORY = ":memory:"
 _APPLICATION_ID = 0x4D6F6F72  # "Moor"
-_BUSY_SECONDS = 60
 _POLL_SECONDS = 0.02
 _CHECKPOINT_SECONDS = 0.05  # writers wait too, while a checkpoint waits for readers
 _PAGES_PER_CHECKPOINT = 1_000
-_PAUSE_SECONDS = 0.005  # between the steps of a long job; a waiting writer tries more often than that
 _BEGIN_WRITE = "BEGIN IMMEDIATE; PRAGMA user_version"
 _WRITER_MEMORY = "PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY"
 
@@ -76,16 +76,19 @@ class SqliteDatabase:
         self.session_locks: SessionLocks = self._session_locks
         self._write_lock = threading.RLock()
         self._writer: SqliteTransaction | None = None
+        self._purger = IndexPurger(self.write, self._write_lock, self._connect_to_write, self._count_pages)
         self._readers_lock = threading.RLock()
         self._idle_readers: list[SqliteTransaction] = []
         self._busy_readers: set[SqliteTransaction] = set()
         self._closed = False
         self._required_format: int | None = None
-        self._busy_handler = _BusyHandler()  # the writer's
+        self._busy_handler = BusyHandler()  # the writer's
         self._checkpoints: Checkpoints | None = None
         self._unchecked_pages = 0  # that this process has added to the log since its last checkpoint
         if self._path is not None:
-            self._checkpoints = Checkpoints(self._path, self._without_other_writers, self._connection_for_checkpoints)
+            self._checkpoints = Checkpoints(
+                self._path, self._write_lock, self._without_other_writers, self._connection_for_checkpoints
+            )
             with _opening:
                 self._make_file(self._path, create)
                 _on_disk.add(self)
@@ -119,6 +122,7 @@ class SqliteDatabase:
                 time.sleep(_POLL_SECONDS)
             yield
         finally:
+            locks.unlock(lock)  # a child that was forked meanwhile shares it, so closing would not
             os.close(lock)
 
     @contextmanager
@@ -164,26 +168,8 @@ class SqliteDatabase:
                 writer.rows(_WRITER_MEMORY)
 
     def purge_index(self) -> None:
-        with self.write() as transaction:
-            if self._path is None:  # a second connection could not reach it
-                index_purge.abandon_queued(transaction)
-            has_queue = index_purge.has_queue(transaction)
-        try:
-            if has_queue:
-                self._cut_queued_words()
-        except index_purge.CannotCut:
-            with self.write() as transaction:
-                index_purge.abandon_queued(transaction)
-        is_merging = False
-        while True:
-            with self.write() as transaction:
-                if not index_purge.needs_merge(transaction):
-                    return
-                if not index_purge.has_tombstones(transaction):
-                    transaction.execute("DELETE FROM search_leftovers")
-                    return
-                is_merging = transaction.compact_index(begins_full_merge=not is_merging)
-            time.sleep(_PAUSE_SECONDS)
+        with self._translating_errors():
+            self._purger.purge(can_connect_twice=self._path is not None)
 
     def empty_log(self, seconds: float) -> bool:
         with self._translating_errors():
@@ -229,32 +215,22 @@ class SqliteDatabase:
             self._disconnect()
         self._session_locks.close()
 
-    def _cut_queued_words(self) -> None:
-        with self._translating_errors(), closing((cutter := self._connect_to_write()).connection):
-            index_purge.allow_cutting(cutter.connection)
-            cutter.execute("PRAGMA synchronous = NORMAL")  # what a power cut undoes is still in the queue
-            has_more = True
-            while has_more:
-                with self._write_lock:
-                    cutter.execute("BEGIN IMMEDIATE")
-                    has_more = index_purge.cut_some(cutter)
-                    cutter.execute("COMMIT")
-                    self._unchecked_pages += _pages_written(cutter)
-                time.sleep(_PAUSE_SECONDS)
-                if self._unchecked_pages > _PAGES_PER_CHECKPOINT:
-                    self._checkpoint()
-                    time.sleep(_PAUSE_SECONDS)
+    def _count_pages(self, writer: SqliteTransaction) -> None:
+        """Count the pages that a connection has added to the log, and make a checkpoint if they are enough."""
+        self._unchecked_pages += writer.pages_written()
+        if self._unchecked_pages > _PAGES_PER_CHECKPOINT:
+            self._checkpoint()
 
     def _checkpoint(self) -> None:
         """Make a checkpoint if no other process is writing. A failure loses nothing, since the log still has it all."""
         with self._write_lock, suppress(apsw.Error, OSError, StorageError, Closed):
-            self._busy_handler.limits.append(0)
+            self._busy_handler.may_wait = False
             try:
                 if self._checkpoints:
                     self._checkpoints.make()
                 self._unchecked_pages = 0
             finally:
-                self._busy_handler.limits.pop()
+                self._busy_handler.may_wait = True
 
     @contextmanager
     def _without_other_writers(self) -> Iterator[None]:
@@ -269,11 +245,11 @@ class SqliteDatabase:
     def _connection_for_checkpoints(self) -> Iterator[apsw.Connection]:
         reader = self._borrow_reader()
         try:
-            reader.connection.set_busy_handler(_BusyHandler(_CHECKPOINT_SECONDS))
+            reader.connection.set_busy_handler(BusyHandler(_CHECKPOINT_SECONDS))
             reader.rows("PRAGMA checkpoint_fullfsync = ON")
             yield reader.connection
         finally:
-            reader.connection.set_busy_handler(_BusyHandler())
+            reader.connection.set_busy_handler(BusyHandler())
             self._return_reader(reader)
 
     @contextmanager
@@ -319,16 +295,18 @@ class SqliteDatabase:
         if self._closed:
             raise Closed(f"the store {self.name} is closed")
         connection = apsw.Connection(str(self._path or MEMORY), apsw.SQLITE_OPEN_READWRITE, statementcachesize=256)
-        connection.set_busy_handler(_BusyHandler())
+        connection.set_busy_handler(BusyHandler())
         connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)  # the only ones are those of format1_fence.py
         return SqliteTransaction(connection)
 
     def _checkpoint_before_closing(self) -> None:
         """Leave SQLite nothing to copy when its last connection closes, because it would not zero any gaps."""
-        if self._writer and self._unchecked_pages + _pages_written(self._writer):
+        writer = self._writer
+        if writer and not writer.connection.in_transaction and self._unchecked_pages + writer.pages_written():
             self._checkpoint()
 
     def _disconnect(self) -> None:
+        self._purger.disconnect()
         while self._idle_readers:
             self._idle_readers.pop().connection.close()
         if self._writer:
@@ -421,10 +399,7 @@ class _TransactionScope(Struct, gc=False):
             if transaction and error is None:
                 transaction.cursor_execute("COMMIT")
                 if self.writes:
-                    database = self.database
-                    database._unchecked_pages += _pages_written(transaction)
-                    if database._unchecked_pages > _PAGES_PER_CHECKPOINT:
-                        database._checkpoint()
+                    self.database._count_pages(transaction)
         except apsw.Error as failure:
             self.database._translate_error(failure)
             raise
@@ -441,27 +416,8 @@ class _TransactionScope(Struct, gc=False):
             self.database._translate_error(error)
 
 
-class _BusyHandler:
-    """A busy handler with a time limit. SQLite's own pauses grow to 100 ms, which starves a writer among busy ones."""
-
-    def __init__(self, seconds: float = _BUSY_SECONDS) -> None:
-        self.limits = [seconds]  # the last one applies, even to a wait that has begun
-        self._began = 0.0
-
-    def __call__(self, attempts: int) -> bool:
-        if attempts == 0:
-            self._began = time.monotonic()
-        time.sleep(min(0.0002 * (attempts + 1), 0.003))
-        return time.monotonic() - self._began < self.limits[-1]
-
-
-def _pages_written(writer: SqliteTransaction) -> int:
-    """Return how many pages a connection has written since this was last asked."""
-    return writer.connection.status(apsw.SQLITE_DBSTATUS_CACHE_WRITE, True)[0]
-
-
 def _use_wal(writer: SqliteTransaction) -> bool:
-    busy_handler, attempts = _BusyHandler(), 0
+    busy_handler, attempts = BusyHandler(), 0
     while True:
         try:
             return bool(writer.value("PRAGMA journal_mode = WAL") == "wal")
@@ -481,11 +437,10 @@ def _before_fork() -> None:
         database._write_lock.acquire()
         database._readers_lock.acquire()
         _paused.append(database)
+        database._checkpoint_before_closing()
         deadline = time.monotonic() + 5
         while database._busy_readers and time.monotonic() < deadline:
             time.sleep(0.001)
-        if not (database._writer and database._writer.connection.in_transaction):
-            database._checkpoint_before_closing()
         database._disconnect()
 
 

@@ -28,10 +28,15 @@ class Checkpoints:
     def __init__(
         self,
         path: Path,
+        thread_lock: AbstractContextManager[object],
         write_lock: Callable[[], AbstractContextManager[object]],
         connection: Callable[[], AbstractContextManager[apsw.Connection]],
     ) -> None:
-        """`write_lock` keeps out every other writer, and `connection` lends one that is in no transaction."""
+        """`thread_lock` keeps out this process's other writers and its forks, and `write_lock` every other writer.
+
+        `connection` lends one that is in no transaction.
+        """
+        self._thread_lock = thread_lock
         self._path, self._write_lock, self._connection = path, write_lock, connection
 
     def is_possible(self) -> bool:
@@ -49,7 +54,7 @@ class Checkpoints:
         return self._retry(seconds, lambda: self._check_every_page(seconds) and self._checkpoint_and_truncate())
 
     def _checkpoint_and_truncate(self) -> bool:
-        with self._connection() as pin:
+        with self._thread_lock, self._connection() as pin:
             try:
                 with self._write_lock():
                     if not self._checkpoint() or self._state() != _CLEAN:

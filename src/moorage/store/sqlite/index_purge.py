@@ -14,7 +14,7 @@ from collections.abc import Sequence
 import apsw
 from xxhash import xxh32_intdigest
 
-from moorage.store.database import EntryText, Transaction
+from moorage.store.database import ERASED_SESSION, EntryText, Transaction
 from moorage.store.sqlite import index_format
 from moorage.store.sqlite.index_format import COOKIE_BYTES, FIRST_TOMBSTONE_ID, STRUCTURE_ID
 
@@ -53,7 +53,7 @@ def abandon_queued(transaction: Transaction, first_id: int = 0, last_id: int = 2
     if transaction.value(f"SELECT 1 {queued} LIMIT 1", first_id, last_id):
         transaction.execute(f"DELETE FROM search WHERE rowid IN (SELECT id {queued})", first_id, last_id)
         transaction.execute(f"DELETE {queued}", first_id, last_id)
-        transaction.execute("INSERT INTO search_leftovers VALUES (0) ON CONFLICT DO NOTHING")
+        transaction.execute("INSERT INTO search_leftovers VALUES (?) ON CONFLICT DO NOTHING", ERASED_SESSION)
 
 
 def has_queue(transaction: Transaction) -> bool:
@@ -106,24 +106,20 @@ def _cut(transaction: Transaction, row: int, text: bytes, origin: int) -> list[i
     """
     whole = transaction.value(_READ, STRUCTURE_ID)
     structure = index_format.parse_structure(whole)
-    segments = [segment for segment in structure.segments if origin in segment.origins] if structure else []
-    transaction.execute("SAVEPOINT cutting")
-    if structure and segments:
-        narrowed = structure.with_only(segments)
-        transaction.execute(_WRITE, narrowed, STRUCTURE_ID)
-        transaction.execute("INSERT INTO search(search, rowid, words) VALUES ('delete', ?, ?)", row, text)
-        transaction.execute("INSERT INTO search(search) VALUES ('flush')")
-        # Had FTS5 written a new segment, it might have given it the id of a hidden one.
-        after = transaction.value(_READ, STRUCTURE_ID)
-        if after[COOKIE_BYTES:] in (narrowed[COOKIE_BYTES:], whole[COOKIE_BYTES:]):
-            transaction.execute(_WRITE, after[:COOKIE_BYTES] + whole[COOKIE_BYTES:], STRUCTURE_ID)
-            transaction.execute("RELEASE cutting")
-            return [segment.id for segment in segments]
-    transaction.execute("ROLLBACK TO cutting; RELEASE cutting")
-    if _TOKEN.search(text):
+    if structure is None:
         raise CannotCut
+    segments = [segment for segment in structure.segments if origin in segment.origins]
+    if not segments and _TOKEN.search(text):  # only a row without any word can be in no segment
+        raise CannotCut
+    narrowed = structure.with_only(segments)
+    transaction.execute(_WRITE, narrowed, STRUCTURE_ID)
     transaction.execute("INSERT INTO search(search, rowid, words) VALUES ('delete', ?, ?)", row, text)
-    return []
+    transaction.execute("INSERT INTO search(search) VALUES ('flush')")
+    after = transaction.value(_READ, STRUCTURE_ID)
+    if after[COOKIE_BYTES:] not in (narrowed[COOKIE_BYTES:], whole[COOKIE_BYTES:]):
+        raise CannotCut  # FTS5 has written a new segment, and may have given it the id of a hidden one
+    transaction.execute(_WRITE, after[:COOKIE_BYTES] + whole[COOKIE_BYTES:], STRUCTURE_ID)
+    return [segment.id for segment in segments]
 
 
 def _replace_page_labels(transaction: Transaction, segment: int, words: set[bytes]) -> None:

@@ -59,6 +59,10 @@ class SqliteTransaction:
         for sql, parameters in insert_statements(table, columns, rows, conflict):
             self.cursor_execute(sql, parameters)
 
+    def pages_written(self) -> int:
+        """Return how many pages this connection has written since this was last asked."""
+        return self.connection.status(apsw.SQLITE_DBSTATUS_CACHE_WRITE, True)[0]
+
     def lock(self, name: str, *, shared: bool = False) -> None:
         pass
 
