@@ -241,8 +241,6 @@ def measure(home, model):
         for kind, times in delays.items():
             spread = " / ".join(map(milliseconds, (median(times), quantiles(times, n=100)[98], max(times))))
             yield [f"From a {kind} to the stream: median / 99% / most", spread, "", "", "250 ms"]
-        oldest = next(each for each in ours.get("/v1/sessions?limit=2000")["sessions"] if each["agent"] == "library")
-        yield ["Erasing one session", f"{ours.timed('/v1/sessions/' + oldest['id'], 'DELETE')[0]:.1f} s", "", "", ""]
         peak, ratio = f"{ours.peak() / 1e6:.0f} MB", f"{ours.peak() / their_peak:.2f} of it"
         yield ["Peak memory", peak, f"agentsview, reading only: {their_peak / 1e6:.0f} MB", ratio, "200 MB"]
     if model:

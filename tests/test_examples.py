@@ -13,7 +13,7 @@ from tests.support.messages import texts, user
 from tests.support.servers import free_port
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/library.md", "docs/production.md"])
 def test_a_pages_python_runs(home, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     done = subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=home.path, capture_output=True, text=True)

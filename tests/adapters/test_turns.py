@@ -101,6 +101,29 @@ def test_a_turn_under_way_does_not_bring_back_an_erased_session(home, store, sdk
 
 
 @each_sdk
+def test_nor_does_a_run_outside_any_turn(home, store, sdk):
+    async def erase():
+        while len(await chat.said()) < 3 and sdk is not conversations.PydanticAI:  # which writes only at the end
+            await asyncio.sleep(0.01)
+        await asyncio.to_thread(store.erase_user, "ann")
+        return MARKER
+
+    async def main():
+        await chat.ask(MARKER, saying("first"))
+        with pytest.raises(Exception, match=r"erased while|not found|saved or deleted"):
+            await chat.ask("medlar", erase)
+        assert store.count() == 0
+        await chat.ask("anew", saying("again"))
+        assert await chat.said() == ["anew", "again"]
+
+    if sdk is conversations.ClaudeAgent:
+        pytest.skip("its new lines are stored, as those of a synced transcript are")
+    chat = sdk(store)
+    run(main())
+    assert not traces(home)
+
+
+@each_sdk
 def test_erasing_a_user_ends_their_first_turn(home, store, sdk):
     async def erase():
         await asyncio.to_thread(store.erase_user, "ann")

@@ -156,6 +156,7 @@ class SessionDirectory:
                     key = self._start(transaction, name, self.user or user, now)
                 tags.put(transaction, key, {self.label(name): label})
                 editor = SessionEditor(Draft.of(transaction, library_sessions.load(transaction, key, lock=True), now))
+                editor.is_first_write = True
                 with self.recording(editor, name):
                     result = work(editor)
                 editor.draft.finish()
@@ -264,6 +265,10 @@ class SessionDirectory:
         key = forks.fork(transaction, head, session_id, "fork", (0, top), now, blob_refs)
         blob_refs.apply(transaction)
         return key
+
+
+def erased_under_way() -> NotFound:
+    return NotFound("this session was erased while the agent was running", hint="Nothing was written. Start anew.")
 
 
 def _plausible(at: int | None) -> int | None:

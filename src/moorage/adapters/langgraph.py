@@ -1,15 +1,18 @@
 """A checkpoint saver for LangGraph, sync and async."""
 
+import asyncio
 import json
 import os
 import random
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import groupby, islice
 from typing import Any, Unpack
 
+from moorage.adapters._directory import erased_under_way
 from moorage.adapters._extras import requiring_extra
 from moorage.adapters._graph_cache import ThreadCaches
 from moorage.adapters._graph_directory import ThreadDirectory
@@ -46,6 +49,7 @@ with requiring_extra("langgraph"):
 __all__ = ["MoorageSaver"]
 
 _USERS_REMEMBERED = 1024
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1, 0)  # seconds between tries
 _Load = Callable[[Transaction], Steps[CheckpointTuple | None]]
 
 
@@ -120,8 +124,13 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, object]], task_id: str, task_path: str = ""
     ) -> None:
-        if writes:
-            self._change(config, self._putting_writes(config, writes, task_id, task_path))
+        if not writes:
+            return None
+        for pause in _PAUSES:
+            with suppress(_TooEarlyOrLate):
+                return self._change(config, self._putting_writes(config, writes, task_id, task_path))
+            time.sleep(pause)
+        raise erased_under_way()
 
     def delete_thread(self, thread_id: str) -> None:
         self._directory.refuse_if_only_users_have(str(thread_id))
@@ -215,9 +224,16 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, object]], task_id: str, task_path: str = ""
     ) -> None:
-        if writes:
-            value = _graph_threads.writes_name(_namespace(config), _checkpoint_id(config), task_id)
-            await self._change_in_group(config, self._putting_writes(config, writes, task_id, task_path), value)
+        if not writes:
+            return None
+        value = _graph_threads.writes_name(_namespace(config), _checkpoint_id(config), task_id)
+        for pause in _PAUSES:
+            with suppress(_TooEarlyOrLate):
+                return await self._change_in_group(
+                    config, self._putting_writes(config, writes, task_id, task_path), value
+                )
+            await asyncio.sleep(pause)
+        raise erased_under_way()
 
     async def adelete_thread(self, thread_id: str) -> None:
         await threads.without_waiting(lambda: self.delete_thread(thread_id), threads.ERASURES)
@@ -281,7 +297,13 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
     ) -> Callable[[SessionEditor], None]:
         namespace, parent_id = _namespace(config), get_checkpoint_id(config)
         full_metadata = get_checkpoint_metadata(config, metadata)
-        return lambda editor: self._put(editor, namespace, parent_id, checkpoint, full_metadata)
+
+        def put(editor: SessionEditor) -> None:
+            if (parent_id or namespace) and _follows_an_erasure(editor):  # it would bring back every message
+                raise erased_under_way()
+            self._put(editor, namespace, parent_id, checkpoint, full_metadata)
+
+        return put
 
     def _putting_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, object]], task_id: str, task_path: str
@@ -291,6 +313,8 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         run_id = _graph_threads.run_of(get_checkpoint_metadata(config, {}))
 
         def write(editor: SessionEditor) -> None:
+            if _follows_an_erasure(editor):
+                raise _TooEarlyOrLate
             _graph_threads.put_writes(self._freezer(editor), *place, numbered, task_id, task_path, run_id)
             self._tag_runs(editor, [run_id])
 
@@ -364,6 +388,16 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
 
 class _NothingToCopy(Exception):
     pass
+
+
+class _TooEarlyOrLate(Exception):
+    """Writes have come for an erased thread. They are a new run's if its first checkpoint follows shortly."""
+
+
+def _follows_an_erasure(editor: SessionEditor) -> bool:
+    """Return whether this write would create a thread that was erased."""
+    head = editor.head
+    return editor.is_first_write and library_sessions.erased_seq(editor.transaction, head.id, head.owner) > 0
 
 
 def _matches(metadata: dict[str, Any], wanted: dict[str, Any]) -> bool:

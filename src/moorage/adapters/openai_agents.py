@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby, islice, takewhile
 from typing import Any, TypeVar, Unpack
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
-from moorage.adapters._directory import Name, SessionDirectory
+from moorage.adapters._directory import Name, SessionDirectory, erased_under_way
 from moorage.adapters._extras import requiring_extra
 from moorage.adapters._progress import Progress
 from moorage.adapters._sdk_database import snapshot
@@ -91,6 +91,7 @@ class MoorageSession(SessionABC):
         self._keeps_history = keep_history
         # How many requests of each run need no more billing.
         self._accounted: WeakKeyDictionary[RunContextWrapper[object], int] = WeakKeyDictionary()
+        self._runs_with_history: WeakSet[RunContextWrapper[object]] = WeakSet()  # they must not create the session
 
     def turn(self, **options: Unpack[TurnOptions]) -> Turn:
         """Return a turn of this session. Call `Runner.run` in its `async with` block."""
@@ -106,7 +107,10 @@ class MoorageSession(SessionABC):
         if window is not None:
             window.limit = max_count
         read = partial(self._last_items, _ALL if max_count is None or max_count < 0 else max_count)
-        return await threads.read(lambda: self._directory.core.read(read))
+        items = await threads.read(lambda: self._directory.core.read(read))
+        if wrapper and items:
+            self._runs_with_history.add(wrapper)
+        return items
 
     _windowed_get_items = get_items
 
@@ -116,6 +120,8 @@ class MoorageSession(SessionABC):
         requests = list(wrapper.usage.request_usage_entries) if wrapper else []
 
         def add(editor: SessionEditor) -> list[RequestUsage]:
+            if editor.is_first_write and not editor.head.last_entry and wrapper in self._runs_with_history:
+                raise erased_under_way()
             for item in plain:
                 editor.append(item)
             return self._bill(editor, requests, self._accounted.get(wrapper), plain) if wrapper else []
@@ -125,6 +131,7 @@ class MoorageSession(SessionABC):
                 setattr(request, _IS_BILLED, True)  # nested runs share these, whatever their sessions
             if wrapper:
                 self._accounted[wrapper] = len(requests)
+                self._runs_with_history.add(wrapper)
 
         if plain:
             await _mutate(commit)
@@ -145,6 +152,7 @@ class MoorageSession(SessionABC):
         return await _mutate(lambda: self._directory.change(self._name, pop, is_upkeep=True))
 
     async def clear_session(self, *, wrapper: _RunContext = None) -> None:
+        self._runs_with_history.clear()  # the SDK clears a session to replace its history
         if self._keeps_history:
             await _mutate(
                 lambda: self._directory.change(self._name, lambda editor: editor.move_tip(None), is_upkeep=True)

@@ -32,6 +32,7 @@ class SessionEditor:
         self.write = draft.write
         self.earlier_values: dict[str, Any] | None = None  # if this is set, `set` notes there what it replaces
         self.outcome = Outcome()
+        self.is_first_write = False  # the SDK had no such session before this transaction
         self.bodies: dict[str, bytes | None] = {}  # of the values that were read ahead; None for an absent one
         self.erasure_serial: int | None = None  # if it was read ahead
 
