@@ -4,10 +4,13 @@ import argparse
 import asyncio
 import json
 import multiprocessing
+import queue
 import random
+import socket
 import sys
+import threading
 import time
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import count, cycle
 from statistics import median
 
@@ -125,7 +128,7 @@ def session_turn(session_named):
     return turn
 
 
-async def turn_rate(opened, url):
+async def turn_rate(opened, url, sessions=SESSIONS):
     async with opened(url) as turn:
 
         async def chat():
@@ -135,18 +138,19 @@ async def turn_rate(opened, url):
 
         await asyncio.gather(*(chat() for _ in range(POOL)))  # so that the connections are open
         began = time.perf_counter()
-        await asyncio.gather(*(chat() for _ in range(SESSIONS)))
-        return SESSIONS * TURNS / (time.perf_counter() - began)
+        await asyncio.gather(*(chat() for _ in range(sessions)))
+        return sessions * TURNS / (time.perf_counter() - began)
 
 
 def compared(label, ours, peer, theirs, target, rounds):
     pairs = [(ours(), theirs()) for _ in range(rounds)]
     own, other = (median(each) for each in zip(*pairs, strict=True))
     ratio = median(first / second for first, second in pairs)
+    print(label, round(ratio, 2), file=sys.stderr, flush=True)
     return [label, f"{own:,.0f}", f"{peer}: {other:,.0f}", f"{ratio:.2f}× as fast", target]
 
 
-def rates(where, url, writers, messages, rounds, has_targets):
+def rates(where, url, writers, messages, sessions, has_targets):
     for number in writers:
         yield compared(
             f"{where}: appends by {number} writer{'s' * (number > 1)}",
@@ -162,33 +166,39 @@ def rates(where, url, writers, messages, rounds, has_targets):
     ):
         yield compared(
             f"{where}: {what}",
-            lambda ours=ours: asyncio.run(turn_rate(ours, url)),
+            lambda ours=ours: asyncio.run(turn_rate(ours, url, sessions)),
             peer,
-            lambda theirs=theirs: asyncio.run(turn_rate(theirs, url)),
+            lambda theirs=theirs: asyncio.run(turn_rate(theirs, url, sessions)),
             target * has_targets,
-            rounds,
+            ROUNDS if target and has_targets else 1,
         )
 
 
 def delay(port, server_port, ready):
-    """Relay connections, and hold each answer back until LATENCY has passed."""
-    import socket
-    import threading
+    """Relay connections, and pass each answer on LATENCY after it arrived."""
 
-    def pump(source, sink, seconds):
-        with source:
+    def receive(source, pending, seconds):
+        with suppress(OSError):
             while data := source.recv(1 << 20):
-                time.sleep(seconds)
+                pending.put((time.monotonic() + seconds, data))
+        pending.put(None)
+
+    def send(sink, pending):
+        with suppress(OSError):
+            for due, data in iter(pending.get, None):
+                time.sleep(max(due - time.monotonic(), 0))
                 sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
 
     listener = socket.create_server(("127.0.0.1", port))
     ready.set()
     while True:
-        ends = listener.accept()[0], socket.create_connection(("127.0.0.1", server_port))
-        for end in ends:
-            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for arguments in ((*ends, 0), (*ends[::-1], LATENCY)):
-            threading.Thread(target=pump, args=arguments, daemon=True).start()
+        client, server = listener.accept()[0], socket.create_connection(("127.0.0.1", server_port))
+        for source, sink, seconds in ((client, server, 0), (server, client, LATENCY)):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            pending = queue.SimpleQueue()
+            threading.Thread(target=receive, args=(source, pending, seconds), daemon=True).start()
+            threading.Thread(target=send, args=(sink, pending), daemon=True).start()
 
 
 @contextmanager
@@ -241,10 +251,11 @@ def lookups(url):
             ("`erase_user`, of 100 sessions", lambda n: store.erase_user(f"user{n}")),
         ):
             seconds = []
-            for _ in range(5):
+            for _ in range(3):
                 began = time.perf_counter()
                 work(next(ids))
                 seconds.append(time.perf_counter() - began)
+            print(label, file=sys.stderr, flush=True)
             yield [label, f"{median(seconds) * 1e3:,.1f} ms"]
 
 
@@ -257,11 +268,11 @@ def main():
     print(f"{machine()}.\n")
     with Postgres("max_wal_size=2GB") as server:
         server.query("CREATE TABLE m (id BIGSERIAL PRIMARY KEY, body TEXT)")
-        rows = list(rates("Near", server.url, WRITERS, messages, ROUNDS, True))
+        rows = list(rates("Near", server.url, WRITERS, messages, SESSIONS, True))
         with with_latency(server) as url:
-            rows += rates("2 ms away", url, [1], messages, 1, False)
+            rows += rates("2 ms away", url, [1], messages, SESSIONS // 5, False)
         add_sessions(server, total)
-        rows += rates("A million sessions", server.url, [4], messages, 1, False)
+        rows += rates("A million sessions", server.url, [4], messages, SESSIONS, False)
         print_table(["A second", "Moorage", "Peer", "Ratio", "Target"], rows)
         print()
         print_table(["At a million sessions", "Time"], list(lookups(server.url)))

@@ -42,7 +42,7 @@ class Frozen(Struct, array_like=True):
         """
         before = len(self.pieces)
         for seq, text in by_seq.items():
-            if len(text) >= _SHORTEST_TEXT:
+            if len(text) >= _SHORTEST_TEXT and any(type(piece) is bytes and text in piece for piece in self.pieces):
                 cut = (
                     [piece] if isinstance(piece, int) else _interleave(piece.split(text), seq) for piece in self.pieces
                 )

@@ -89,7 +89,9 @@ def _least_size(value: Any, depth: int) -> int:
     if isinstance(value, str | bytes):
         return len(value)
     inner = value.values() if type(value) is dict else value if type(value) is list else ()
-    return max([_least_size(item, depth - 1) for item in inner], default=0) if depth and len(inner) < 100 else 0
+    if not (depth and inner and len(inner) < 100):
+        return 0
+    return max([_least_size(item, depth - 1) for item in inner])
 
 
 def _check_size(size: int) -> None:

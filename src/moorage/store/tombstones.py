@@ -49,7 +49,13 @@ def last_key(transaction: Transaction) -> int:
 def last_seqs(transaction: Transaction, names: list[SessionName]) -> dict[SessionName, int]:
     """Return the last seq of each of these names that belonged to an erased session."""
     by_hash = {of_session(name): name for name in names}
-    rows = transaction.rows("SELECT name, last_seq FROM erased_sessions WHERE name = ANY(?)", list(by_hash))
+    sql = "SELECT name, last_seq FROM erased_sessions WHERE name"
+    # PostgreSQL plans a query with a list anew each time, and every new session asks this.
+    rows = (
+        transaction.rows(f"{sql} = ?", *by_hash)
+        if len(names) == 1
+        else transaction.rows(f"{sql} = ANY(?)", list(by_hash))
+    )
     return {by_hash[name]: seq for name, seq in rows}
 
 
