@@ -3,6 +3,7 @@
 usage: scripts/kill-writers [KILLS]
 """
 
+import multiprocessing
 import os
 import random
 import signal
@@ -69,6 +70,7 @@ def _check(store, acknowledged):
 
 
 def main(wanted):
+    multiprocessing.set_forkserver_preload(["tests.support.warm_up"])
     kills = {"SQLite": 0, "PostgreSQL": 0}
     with tempfile.TemporaryDirectory(prefix="moorage-kills-") as folder, servers.Postgres() as server:
         os.environ["HOME"] = os.environ["MOORAGE_HOME"] = folder

@@ -19,6 +19,7 @@ from moorage.core.text import one_line
 from moorage.platform.machine import system_id
 from moorage.platform.processes import Process, is_alive
 from moorage.store import machines, runs
+from moorage.store.sessions import SessionRow
 from moorage.store.database import Database, Transaction
 
 State = Literal["provisioning", "active", "stopped", "errored", "decommissioned", "deleted"]
@@ -170,6 +171,10 @@ class Run(Struct, frozen=True, kw_only=True):
         """Every session that it has been in, the current one last."""
         own = [*self.earlier.items(), (self.session_id, self.transcript)]
         return [*self.handed_from, *(Visit(self.agent, session_id, path) for session_id, path in own if session_id)]
+
+    def session_among(self, namesakes: list[SessionRow]) -> SessionRow | None:
+        """Choose among the sessions that have this run's session id. A pi id can be in several projects."""
+        return next((row for row in namesakes if row.cwd == self.cwd), namesakes[0] if namesakes else None)
 
     def how_to_reach_copy(self) -> str:
         """Return the advice for someone who tries to use a run that has been moved."""

@@ -117,8 +117,7 @@ def restore_transcript(supervisor: Supervisor, run: Run, session_id: str | None,
             if row.agent == run.agent and row.kept_by in ("sync", "push")
         ]
         rows = [row for row in rows if sources.of_session(transaction, row.key).keys() & {TRANSCRIPT, JOURNAL}]
-    # A pi id that a person chose can be in several projects.
-    if session := next((row for row in rows if row.cwd == run.cwd), rows[0] if rows else None):
+    if session := run.session_among(rows):
         return restore_session(supervisor, run, session) if session.event_count or session.base_id else None
     return transcript_sync.transcript_of(run, session_id, known_path)
 

@@ -31,8 +31,8 @@ def last_reply(supervisor: Supervisor, run: Run) -> str | None:
 def _last_words(supervisor: Supervisor, run: Run, session_id: str) -> tuple[bool, str | None]:
     """Return whether the session ends where a turn does, and the reply that it ends with."""
     with transcript_sync.current_history(supervisor, run) as database, database.read() as transaction:
-        sessions = candidates(transaction, SessionRef(session_id, "id", run.agent))
-        events = [event for session in sessions[:1] for event in read(transaction, session, Selection(_LAST_ENTRIES))]
+        session = run.session_among(candidates(transaction, SessionRef(session_id, "id", run.agent)))
+        events = list(read(transaction, session, Selection(_LAST_ENTRIES))) if session else []
     said = [event.content for event in events if event.content and event.content.role in ("user", "assistant", "tool")]
     texts: list[str] = []
     for content in reversed(said):

@@ -33,10 +33,9 @@ def resolve(transaction: Transaction, name: str, matching: Matching = "guess") -
             f"{one_line(name)!r} could be any of these:\n" + "\n".join(lines), hint="Name one by its id."
         )
     rows = session_names.candidates(transaction, SessionRef(run.session_id or "", "id", run.agent))
-    if not rows:
+    if (row := run.session_among(rows)) is None:
         hint = f"`moorage peek {run.num}` shows its screen."
         raise NotFound(f"the store has no conversation of {run}", hint=hint)
-    row = next((row for row in rows if row.cwd == run.cwd), rows[0])
     return SessionRef(row.id, "id", row.agent, row.scope, row.user or "")
 
 

@@ -26,7 +26,7 @@ def pack(supervisor: Supervisor, run: Run, into: Path) -> list[str]:
         return []
     with transcript_sync.current_history(supervisor, run) as database, database.read() as transaction:
         rows = candidates(transaction, SessionRef(run.session_id, "id", run.agent))
-        session = next((row for row in rows if row.cwd == run.cwd), rows[0] if rows else None)
+        session = run.session_among(rows)
         if session is None or not (session.event_count or session.base_id):
             return []
         restored = restore.restore(transaction, session, into / _FOLDER)
