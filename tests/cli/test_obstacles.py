@@ -104,12 +104,12 @@ def test_the_partial_file_of_a_killed_backup_or_export_is_removed_or_reported(ho
     assert named == home.json("erase", uuid(1), "--yes")["backups"] == left
 
 
-def test_an_interrupted_rewrite_says_that_the_text_is_still_there(home, monkeypatch):
+def test_an_interrupted_scrub_says_that_the_text_is_still_there(home, monkeypatch):
     def interrupt(database):
         raise KeyboardInterrupt
 
     claude(home.claude, 1, turns(1, 1))
-    monkeypatch.setattr("moorage.store.sqlite.SqliteDatabase.rewrite", interrupt)
+    monkeypatch.setattr("moorage.store.sqlite.SqliteDatabase.purge_index", interrupt)
     assert "their text may still be in the store's files" in home.run("erase", uuid(1), "--yes", status=130).err
 
 

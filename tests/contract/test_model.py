@@ -185,7 +185,7 @@ class Machine(RuleBasedStateMachine):
             assert texts(session.context(2)) == model.context("main")[-2:]
 
     def teardown(self):
-        assert {session.id for session in self.store.list()} == self.sessions.keys()
+        assert {session.id for session in self.store.list(rotated=True)} == self.sessions.keys()
         assert self.store.usage().output - self.erased_output == sum(
             model.output for _, model in self.sessions.values()
         )

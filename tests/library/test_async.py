@@ -22,7 +22,7 @@ def test_the_event_loops_thread_never_touches_the_database(target, monkeypatch):
     threads = set()
     note = lambda *_: threads.add(threading.get_ident()) or True  # noqa: E731
     monkeypatch.setattr(apsw, "connection_hooks", [lambda connection: setattr(connection, "exec_trace", note)])
-    for name in ("transaction", "connect"):
+    for name in ("borrow", "connect"):
         real = getattr(Connections, name)
         monkeypatch.setattr(Connections, name, lambda *args, real=real, **kwargs: note() and real(*args, **kwargs))
 

@@ -92,8 +92,10 @@ class PostgresTransaction:
             self.send(sql, *parameters)
 
     def lock(self, name: str, *, shared: bool = False) -> None:
-        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        self.send(f"SELECT {function}(?)", lock_key(self.schema, name))
+        if shared:  # this only guards later statements, so it can go with them
+            self.send("SELECT pg_advisory_xact_lock_shared(?)", lock_key(self.schema, name))
+        else:
+            self.execute("SELECT pg_advisory_xact_lock(?)", lock_key(self.schema, name))
 
     def lock_table(self, table: str) -> None:
         self.script(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
