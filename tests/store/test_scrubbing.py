@@ -53,12 +53,15 @@ def check_integrity(path):
 
 @pytest.mark.usefixtures("no_merge")
 def test_after_thousands_of_random_writes_and_erasures_no_erased_word_is_in_any_file(path, monkeypatch):
+    with_dirty_gaps = page_gaps.DatabaseFile.with_dirty_gaps
     monkeypatch.setattr(page_gaps.DatabaseFile, "with_dirty_gaps", lambda file: pytest.fail("every page was read"))
     trial = Trial(path, seed=1)
     trial.run(3_000)
     assert trial.erasures > 100
     assert trial.leaks == []
     trial.check_what_stays()
+    with page_gaps.DatabaseFile(path) as file:  # a copy that is left in a gap is rarely of a row that is then erased
+        assert list(with_dirty_gaps(file)) == []
     check_integrity(path)
 
 
@@ -67,7 +70,7 @@ def test_a_copy_that_another_programs_checkpoint_left_is_found(path):
         store.create("s1").append(user("zqxjmarker"))
         store.create("s2").append(user("stays"))
     with closing(apsw.Connection(str(path))) as connection:
-        page = connection.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'entries'").get
+        page = connection.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'hosts'").get
     with path.open("r+b") as file:
         file.seek((page - 1) * 2048 + 500)
         file.write(b"a stray zqxjmarker")

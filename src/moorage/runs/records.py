@@ -19,8 +19,8 @@ from moorage.core.text import one_line
 from moorage.platform.machine import system_id
 from moorage.platform.processes import Process, is_alive
 from moorage.store import machines, runs
-from moorage.store.sessions import SessionRow
 from moorage.store.database import Database, Transaction
+from moorage.store.sessions import SessionRow
 
 State = Literal["provisioning", "active", "stopped", "errored", "decommissioned", "deleted"]
 TERMINAL = ("decommissioned", "deleted")

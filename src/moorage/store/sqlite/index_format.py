@@ -13,7 +13,6 @@ _NUMBERS_PER_SEGMENT = 8
 
 
 class Segment(Struct, frozen=True):
-    id: int
     origins: range  # each row has an origin, in `search_docsize`, and is in the segments that cover that
     record: bytes
 
@@ -41,21 +40,9 @@ def parse_structure(record: bytes) -> Structure | None:
         (_, count), place = _read_varints(record, place, 2)
         for _ in range(count):
             numbers, end = _read_varints(record, place, _NUMBERS_PER_SEGMENT)
-            structure.segments.append(Segment(numbers[0], range(numbers[3], numbers[4] + 1), record[place:end]))
+            structure.segments.append(Segment(range(numbers[3], numbers[4] + 1), record[place:end]))
             place = end
     return structure if place == len(record) else None
-
-
-def page_id(segment: int, number: int) -> int:
-    return (segment << _SEGMENT_SHIFT) + number
-
-
-def first_word(page: bytes) -> bytes | None:
-    footer = int.from_bytes(page[2:4])
-    if footer >= len(page):
-        return None
-    length, start = read_varint(page, read_varint(page, footer)[0])
-    return page[start : start + length]
 
 
 def read_varint(data: bytes, start: int = 0) -> tuple[int, int]:

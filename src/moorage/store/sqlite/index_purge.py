@@ -8,7 +8,6 @@ are cut out afterwards in short transactions. A merge is left for the words that
 import re
 import time
 from array import array
-from collections import defaultdict
 from collections.abc import Sequence
 
 import apsw
@@ -87,20 +86,17 @@ def cut_some(transaction: Transaction) -> bool:
     deadline = time.monotonic() + _STEP_SECONDS
     if not transaction.value("SELECT v FROM search_config WHERE k = 'secure-delete'"):
         transaction.execute("INSERT INTO search(search, rank) VALUES ('secure-delete', 1)")
-    words_by_segment: defaultdict[int, set[bytes]] = defaultdict(set)
     first = "SELECT id, words, origin FROM search_purges LEFT JOIN search_docsize USING (id) LIMIT 1"
     while time.monotonic() < deadline and (rows := transaction.rows(first)):
         [(row, text, origin)] = rows
-        for segment in _cut(transaction, row, text, origin) if origin is not None else ():
-            words_by_segment[segment].update(_TOKEN.findall(text.lower()))
+        if origin is not None:
+            _cut(transaction, row, text, origin)
         transaction.execute("DELETE FROM search_purges WHERE id = ?", row)
-    for segment, words in words_by_segment.items():
-        _replace_page_labels(transaction, segment, words)
     return has_queue(transaction)
 
 
-def _cut(transaction: Transaction, row: int, text: bytes, origin: int) -> list[int]:
-    """Cut out one row, and return the segments that it was in.
+def _cut(transaction: Transaction, row: int, text: bytes, origin: int) -> None:
+    """Cut out one row.
 
     FTS5 looks up each word in every segment, which is most of the work, so the others are hidden from it meanwhile.
     """
@@ -119,25 +115,6 @@ def _cut(transaction: Transaction, row: int, text: bytes, origin: int) -> list[i
     if after[COOKIE_BYTES:] not in (narrowed[COOKIE_BYTES:], whole[COOKIE_BYTES:]):
         raise CannotCut  # FTS5 has written a new segment, and may have given it the id of a hidden one
     transaction.execute(_WRITE, after[:COOKIE_BYTES] + whole[COOKIE_BYTES:], STRUCTURE_ID)
-    return [segment.id for segment in segments]
-
-
-def _replace_page_labels(transaction: Transaction, segment: int, words: set[bytes]) -> None:
-    """FTS5 labels each page with the start of its first word, and keeps that label when the word is cut out."""
-    labels = transaction.rows(
-        "SELECT DISTINCT term, pgno >> 1 FROM carray(?2) CROSS JOIN search_idx"
-        " WHERE segid = ?1 AND term = (SELECT max(term) FROM search_idx WHERE segid = ?1 AND term <= value)"
-        " AND length(term) > 1 AND term = substr(value, 1, length(term))",
-        segment,
-        apsw.carray(tuple(b"0" + word for word in words) or (b"",)),  # FTS5 puts that digit before each word
-    )
-    for label, number in labels:
-        first_word = index_format.first_word(transaction.value(_READ, index_format.page_id(segment, number)) or b"")
-        if first_word is None:  # a merge that is under way has moved the page
-            transaction.execute("DELETE FROM search_idx WHERE segid = ? AND term = ?", segment, label)
-        elif not first_word.startswith(label):
-            sql = "UPDATE search_idx SET term = ? WHERE segid = ? AND term = ?"
-            transaction.execute(sql, first_word, segment, label)
 
 
 def row_id(entry: EntryText) -> int:
