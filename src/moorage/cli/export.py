@@ -15,6 +15,14 @@ from moorage.services.session_refs import find
 from moorage.store import backups
 from moorage.store.database import Database, Transaction
 
+output_option = click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    help="Write to FILE instead of standard output.",
+)
+
 
 def _begin_export(database: Database, output: Path | None) -> AbstractContextManager[Transaction]:
     """Start a read transaction, first recording the output's folder so that an unfinished copy can be found."""
@@ -32,13 +40,7 @@ def _begin_export(database: Database, output: Path | None) -> AbstractContextMan
     type=click.Choice(export.FORMATS),
     help="Choose the output format.  [default: based on FILE's extension, or else markdown]",
 )
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="Write to FILE instead of standard output.",
-)
+@output_option
 @click.option(
     "--generation",
     type=common.POSITIVE,

@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from moorage import store
 from moorage.cli import common, terminal
 from moorage.cli.erase_user import refuse_if_unknown
+from moorage.cli.export import output_option
 from moorage.core import codec
 from moorage.library.user_export import export_user
 from moorage.services import export
@@ -19,13 +20,7 @@ from moorage.services.context import Context
 
 @click.command("export-user")
 @click.argument("user")
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="Write to FILE instead of standard output.",
-)
+@output_option
 @common.store_option
 @common.json_option
 def export_user_command(user: str, output: Path | None, as_json: bool) -> None:
