@@ -1,6 +1,5 @@
 """A sync whose files are parsed by workers stores exactly what one without them does."""
 
-import os
 import sys
 
 import pytest
@@ -17,16 +16,16 @@ def replayed(monkeypatch):
     """Makes even a small sync use two workers, and collects the ids of the sessions that they parsed."""
     monkeypatch.setattr(parse_ahead, "_LEAST_BYTES", 0)
     monkeypatch.setattr(parse_ahead, "_OWN_FIRST_BYTES", 0)
-    monkeypatch.setattr(parse_ahead, "_OWN_EVERY", 1000)
     monkeypatch.setattr(parse_ahead, "_QUIET_SECONDS", -1)
-    monkeypatch.setattr(resources, "usable_cores", lambda: 3)
+    monkeypatch.setattr(resources, "usable_cores", lambda: 2)
     ids = []
+    store = importer.Importer._store_parsed
 
-    def replaying(parsed):
+    def noting(self, parsed, chunk):
         ids.append(parsed.role.session.id)
-        return parse_ahead.ReplayingParser(parsed)
+        return store(self, parsed, chunk)
 
-    monkeypatch.setattr(importer, "ReplayingParser", replaying)
+    monkeypatch.setattr(importer.Importer, "_store_parsed", noting)
     return ids
 
 
@@ -56,16 +55,17 @@ def test_a_sync_goes_on_if_its_workers_fail(home, monkeypatch, replayed):
     assert replayed == []
 
 
-def test_what_a_worker_parsed_is_never_stored_with_other_bytes(home, monkeypatch, replayed):
+def test_what_a_worker_parsed_is_not_stored_if_the_file_has_changed_since(home, monkeypatch, replayed):
     path = claude(home.claude, 1, [prompt(1, "quince")])
-    store = importer.Importer._store_transcript
+    take = parse_ahead.Workers.take
 
-    def rewriting_first(*arguments):
-        with open(path, "r+b") as file:
-            os.pwrite(file.fileno(), path.read_bytes().replace(b"quince", b"medlar"), 0)
-        store(*arguments)
+    def rewriting_afterwards(*arguments):
+        parsed = take(*arguments)
+        assert parsed
+        path.write_bytes(path.read_bytes().replace(b"quince", b"medlars"))
+        return parsed
 
-    with monkeypatch.context() as patch:
-        patch.setattr(importer.Importer, "_store_transcript", rewriting_first)
-        assert home.sync()["entries"] == 0
-    assert (len(home.hits("medlar")), home.hits("quince")) == (1, [])
+    monkeypatch.setattr(parse_ahead.Workers, "take", rewriting_afterwards)
+    home.sync()
+    assert len(home.hits("--no-sync", "medlars")) == 1
+    assert home.hits("--no-sync", "quince") == []

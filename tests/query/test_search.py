@@ -176,3 +176,21 @@ def test_compacting_the_index_ends_and_changes_no_result(home):
         transaction.compact_index(begins_full_merge=True)
         assert not transaction.compact_index(begins_full_merge=False)
     assert home.hits("quince") == before
+
+
+@pytest.mark.parametrize("numbering", ["{:6}→", "{}\t"])
+def test_the_line_numbers_of_a_file_that_was_read_are_not_words(home, numbering):
+    lines = [f"{numbering.format(number)}line{number} ends" for number in range(4701, 4721)]
+    claude(home.claude, 1, tool_use(1, "Read", {"file_path": "a.txt"}, "\n".join(lines)))
+    assert home.hits("4711") == []
+    [hit] = home.hits('"ends line4711"')
+    assert [hit["snippet"][start:end] for start, end in hit["highlights"]] == ["ends line4711"]
+
+
+@pytest.mark.parametrize(
+    "numbers", [range(4720, 4700, -1), range(4710, 4714), [4710, 4711, *range(5000, 5100, 5)]], ids=str
+)
+def test_the_ids_in_a_table_are_words(home, numbers):
+    table = "\n".join(f"{number}\tOPEN" for number in numbers)
+    claude(home.claude, 1, tool_use(1, "Bash", {"command": "gh issue list"}, table))
+    assert len(home.hits("4711")) == 1

@@ -19,14 +19,14 @@ WAITS = 8  # it returns more output of a command that was started earlier
 PRINTED_COMMIT = r"\[([^\]\n]{1,200}?)(?: \([\w -]{1,30}\))? ([0-9a-f]{7,64})\] ?([^\n]{0,500})"
 
 
-class FileFact(Struct, gc=False):
+class FileFact(Struct, gc=False, array_like=True):
     path: str
     access: EditKind | Literal["read"]
     lines: bytes = b""  # the hashes of an edit's new text; see line_hashes.py
     removed: bytes = b""
 
 
-class CallFact(Struct, gc=False):
+class CallFact(Struct, gc=False, array_like=True, tag=True):
     position: int  # among the entry's parts
     id: int  # a hash of the call's id
     tool: str
@@ -34,7 +34,7 @@ class CallFact(Struct, gc=False):
     files: list[FileFact]
 
 
-class ResultFact(Struct, gc=False):
+class ResultFact(Struct, gc=False, array_like=True, tag=True):
     id: int
     outcome: Outcome
     size: int  # in characters

@@ -37,6 +37,12 @@ class CommitThread:
             yield
             self.drain()
 
+    def use_keys(self, keys: range | None) -> None:
+        """Give the entries that are added from now on their keys from this range."""
+        if self.batch.chunks:
+            self._start()
+        self.batch.keys = keys
+
     def add_block(self, chunk: Chunk, number: int, data: bytes, blanked: bytes | None) -> None:
         self._unpacked.append((chunk, number, data, blanked))
 
@@ -60,7 +66,8 @@ class CommitThread:
             _pack(self._unpacked, until=self._writing.done)
         self._wait()
         self._writing = self._thread.submit(self._write, self.batch, self._unpacked)
-        self.batch, self._unpacked = Batch(self.batch.machine, self.batch.tombstone_serial), []
+        self.batch = Batch(self.batch.machine, self.batch.tombstone_serial, keys=self.batch.keys)
+        self._unpacked = []
 
     def _wait(self) -> None:
         if self._writing:

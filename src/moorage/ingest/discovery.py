@@ -20,6 +20,7 @@ from moorage.formats.values import digest
 from moorage.platform.files import TEMPORARY_PREFIX
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
+FILE_WEIGHT = 4096  # to open and identify a file takes as long as to parse this many bytes
 # Matches a file that is named like an agent's session, but has a suffix that no parser accepts.
 _LOOKS_LIKE_HISTORY = (
     r"(?:(?:rollout|session)-[\w-]+|(?:[\w-]+_)?[0-9a-f]{8}-[0-9a-f-]{27})\.(?:json|ndjson|db|sqlite3?|pb|cbor|msgpack)"
@@ -41,6 +42,11 @@ class DiscoveredFile(Struct, gc=False):
     expected: bool
     is_journaled: bool = False  # it may be a database or a document. Its signature then covers its companions
     is_named: bool = False
+
+    @property
+    def weight(self) -> int:
+        """How much work the file is to import, in bytes."""
+        return self.size + FILE_WEIGHT
 
 
 def signature(status: os.stat_result) -> str:

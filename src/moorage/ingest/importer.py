@@ -20,24 +20,22 @@ from moorage.core.model import Facts, Problem, SessionName
 from moorage.formats import values
 from moorage.formats.json_lines import Position, Splitter
 from moorage.formats.values import digest
-from moorage.ingest import erased_lines, generations, identify, journals
+from moorage.ingest import erased_lines, generations, identify, import_order, journals
 from moorage.ingest.changed_sessions import ChangedSessions
 from moorage.ingest.commit_thread import CommitThread
-from moorage.ingest.discovery import DiscoveredFile, file_problem, signature
+from moorage.ingest.discovery import FILE_WEIGHT, DiscoveredFile, file_problem, signature
 from moorage.ingest.erased_lines import Mask
 from moorage.ingest.generations import BlockReader, Match
 from moorage.ingest.parse import FILE_PARSERS, Checkpoint, FileParser, cursor_of
-from moorage.ingest.parse_ahead import CHUNK_BYTES, FileChanged, ParsedFile, ReplayingParser, Workers
+from moorage.ingest.parse_ahead import CHUNK_BYTES, ParsedFile, Workers
 from moorage.ingest.progress import Progress, Report
-from moorage.ingest.source_files import OpenFile, Origin, Unreadable
+from moorage.ingest.source_files import FileChanged, OpenFile, Origin, Unreadable
 from moorage.store import blocks, sources, tombstones
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
 from moorage.store.sources import JOURNAL, Generation
 from moorage.store.sync_batch import Chunk, SyncedFile
 from moorage.store.sync_commits import StaleBatch
-
-_FILE_WEIGHT = 4096  # what a file adds to a batch's weight, however little of it is new
 
 
 class _Incoming(Struct):
@@ -90,17 +88,23 @@ class Importer:
         with self._database.read() as transaction:
             paths = [] if self._reimport else [discovered.path for discovered in files]
             self._signatures = sources.signatures(transaction, self._machine, paths)
+            first_free_key = transaction.next_free_key("entries")
         self._total = sum(discovered.size for discovered in files)
         self._writer.batch.problems |= problems
         self._origin.expect(files)
+        # What is kept of an erased session's side files depends on its transcript, which discovery lists before them.
+        is_any_order = self._origin.is_local and not (self._withholds or self._revives or self._reimport)
+        stages = import_order.stages(files, first_free_key) if is_any_order else [import_order.Stage(files)]
+        unsynced = [file for stage in stages for file in stage.files if not self._earlier_signature(file)]
         workers = Workers()
-        unsynced = [file for file in files if self._origin.is_local and not self._earlier_signature(file)]
-        with workers.parsing([] if self._reimport else unsynced), self._writer.running():
-            for discovered in files:
-                done = self._done
-                self._parsed_ahead = workers.take(discovered)
-                self._try_import(discovered)
-                self._advance(done + discovered.size - self._done, _FILE_WEIGHT)
+        with workers.parsing(unsynced if self._origin.is_local and not self._reimport else []), self._writer.running():
+            for stage in stages:
+                self._writer.use_keys(stage.keys)
+                for discovered in stage.files:
+                    done = self._done
+                    self._parsed_ahead = workers.take(discovered)
+                    self._try_import(discovered)
+                    self._advance(done + discovered.size - self._done, FILE_WEIGHT)
             # These come last, because they are only for the sessions that have no transcript.
             for discovered in self._prompt_logs:
                 with self._reporting_failure(discovered), closing(self._origin.open(discovered)) as file:
@@ -264,7 +268,7 @@ class Importer:
             revives=self._revives,
         )
         if self._parsed_ahead and self._parsed_ahead.role == role and stored is None and mask is None:
-            return self._store_new_bytes(incoming, ReplayingParser(self._parsed_ahead), chunk, None, None)
+            return self._store_parsed(self._parsed_ahead, chunk)
         cursor = cursor_of(stored)
         cursor.packed = incoming.is_packed
         cursor.checkpoint = None
@@ -340,7 +344,8 @@ class Importer:
         for block in incoming.read_blocks(start // BLOCK_BYTES):
             end = start + len(block)
             if chunk.size - (chunk.size_before or 0) >= CHUNK_BYTES:
-                chunk = self._finish_chunk(chunk, parser)
+                parser.flush_into(chunk)
+                chunk = self._finish_chunk(chunk, parser.role)
             stored_bytes = (
                 self._check_stored_block(stored, start, block, mask is not None)
                 if stored and start < stored_size
@@ -358,8 +363,17 @@ class Importer:
         parser.finish()
         # Only the last chunk may have it: after a crash between two, the journal would lack rows that it vouches for.
         parser.cursor.checkpoint = None if mask else incoming.checkpoint
-        self._finish_chunk(chunk, parser)
+        parser.flush_into(chunk)
+        self._finish_chunk(chunk, parser.role)
         return chunk
+
+    def _store_parsed(self, parsed: ParsedFile, chunk: Chunk) -> Chunk:
+        """Store the chunks that a worker has made of a new file, and return the last."""
+        for made in parsed.chunks:
+            chunk.size, chunk.blocks, chunk.cursor, chunk.sound = made.size, made.blocks, made.cursor, made.sound
+            chunk.entries, chunk.replies, chunk.facts = made.entries, made.replies, made.facts
+            last, chunk = chunk, self._finish_chunk(chunk, parsed.role)
+        return last
 
     def _check_stored_block(self, stored: Generation, start: int, block: bytes, needs_bytes: bool) -> bytes:
         """Check that a partly stored block has not changed since it was compared, because it is about to be replaced.
@@ -372,13 +386,12 @@ class Importer:
                 raise FileChanged
             return blocks.load(transaction, stored.key, number) if needs_bytes else b""
 
-    def _finish_chunk(self, chunk: Chunk, parser: FileParser) -> Chunk:
+    def _finish_chunk(self, chunk: Chunk, role: FileRole) -> Chunk:
         """Add a finished chunk to the batch, and return the next."""
-        parser.flush_into(chunk)
         facts = chunk.facts = chunk.facts or Facts()
         facts.checkout = self._checkout_of(facts.cwd) if facts.cwd else None
-        if parser.role.parent_id:
-            facts.parent_id, facts.parent_kind = parser.role.parent_id, "subagent"
+        if role.parent_id:
+            facts.parent_id, facts.parent_kind = role.parent_id, "subagent"
         self._writer.batch.chunks.append(chunk)
         added = chunk.size - (chunk.size_before or 0)
         self._advance(added, added)

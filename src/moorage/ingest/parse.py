@@ -214,7 +214,7 @@ class JsonLinesParser(FileParser):
         if earlier is not reply:
             ledger.merge(earlier, reply)
         if not (reply.echo or self.role.side):
-            entry.replies += (earlier,)
+            entry.replies += (reply.key,)
 
     def _note_unknown(self, kind: str) -> None:
         unknown, name = self.cursor.unknown, one_line(kind, 60) or "(none)"

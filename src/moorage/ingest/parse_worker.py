@@ -2,26 +2,28 @@
 
 import gc
 import os
-import pickle
 import sys
 import threading
 from contextlib import closing, suppress
 from queue import Queue
 from typing import IO
 
+import msgspec
+
 from moorage.agents import AGENTS
 from moorage.ingest import identify
 from moorage.ingest.discovery import DiscoveredFile, signature
 from moorage.ingest.parse import Cursor, JsonLinesParser
-from moorage.ingest.parse_ahead import CHUNK_BYTES, ParsedFile
+from moorage.ingest.parse_ahead import CHUNK_BYTES, LENGTH_BYTES, ParsedFile
 from moorage.ingest.source_files import OpenFile
-from moorage.store import blocks
+from moorage.platform import resources
+from moorage.store.blocks import Block, Packer
 from moorage.store.sync_batch import Chunk
 
 _PIECE_BYTES, _PIECES_AHEAD = 2**18, 64  # these bound the answers that wait for the sync
 
 
-def parse(identifier: identify.FileIdentifier, discovered: DiscoveredFile) -> ParsedFile | None:
+def parse(identifier: identify.FileIdentifier, packer: Packer, discovered: DiscoveredFile) -> ParsedFile | None:
     """Parse a plain transcript in which nothing is damaged. For any other file, return None or raise."""
     with closing(OpenFile(discovered.path)) as file:
         if file.packing or signature(file.status) != discovered.signature:
@@ -32,22 +34,24 @@ def parse(identifier: identify.FileIdentifier, discovered: DiscoveredFile) -> Pa
         if role is None or role.form != "lines":
             return None
         parser = JsonLinesParser(role, Cursor(), _give_up)
-        parsed, unflushed = ParsedFile(role, [], []), 0
+        chunks: list[Chunk] = []
+        blocks: list[Block] = []
+        size = flushed = 0
 
         def flush() -> None:
-            parsed.chunks.append(Chunk(role.session, "", 0, None, role.form, 0, None))
-            parser.flush_into(parsed.chunks[-1])
+            chunks.append(Chunk(role.session, "", 0, None, role.form, 0, None, size, blocks=blocks))
+            parser.flush_into(chunks[-1])
 
-        for block in file.blocks():
-            if unflushed >= CHUNK_BYTES:
+        for number, block in enumerate(file.blocks()):
+            if size - flushed >= CHUNK_BYTES:
                 flush()
-                unflushed = 0
-            parsed.checksums.append(blocks.checksum(block))
+                blocks, flushed = [], size
+            blocks.append(packer.pack(number, block, None))
             parser.feed(block)
-            unflushed += len(block)
+            size += len(block)
         parser.finish()
         flush()
-        return parsed
+        return ParsedFile(discovered.path, role, chunks)
 
 
 def _give_up(line: int, data: bytes, reason: str) -> None:
@@ -66,15 +70,17 @@ def _send(pieces: Queue[bytes], output: IO[bytes]) -> None:
 def main() -> None:
     gc.set_threshold(100_000)  # parsing creates millions of objects, with no cycles among them
     output, sys.stdout = sys.stdout.buffer, sys.stderr  # a plugin may print
-    files: list[DiscoveredFile] = pickle.load(sys.stdin.buffer)
-    identifier = identify.FileIdentifier(AGENTS.values())
+    files = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=list[DiscoveredFile])
+    identifier, packer = identify.FileIdentifier(AGENTS.values()), Packer()
     pieces = Queue[bytes](_PIECES_AHEAD)
     sender = threading.Thread(target=_send, args=(pieces, output), daemon=True)
     sender.start()
+    resources.lower_thread_priority()  # there is only one writer, so it should never wait for a core
     for file in files:
-        answer = pickle.dumps((file.path, None))
+        answer = msgspec.msgpack.encode(None)
         with suppress(Exception):  # the sync meets the same fault, and reports it
-            answer = pickle.dumps((file.path, parse(identifier, file)), pickle.HIGHEST_PROTOCOL)
+            answer = msgspec.msgpack.encode(parse(identifier, packer, file))
+        answer = len(answer).to_bytes(LENGTH_BYTES) + answer
         for start in range(0, len(answer), _PIECE_BYTES):
             pieces.put(answer[start : start + _PIECE_BYTES])
     pieces.put(b"")

@@ -26,6 +26,10 @@ class Unreadable(Exception):
     """The rest of a file cannot be read. The message is the reason."""
 
 
+class FileChanged(Exception):
+    """The file was rewritten while it was being read. The next sync reads its new content."""
+
+
 class OpenFile:
     """An open source file, which can be read in blocks either as it is on disk or decoded."""
 

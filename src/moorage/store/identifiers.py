@@ -15,7 +15,7 @@ _LONGEST_TAIL = 64  # anything longer is encoded data
 _BYTES = [bytes([number]) for number in range(256)]
 _SHAPES = b"".join(b"a" if byte.islower() else b"A" if byte.isupper() else b" " for byte in _BYTES)
 # This runs over all of history. It is faster on the shapes of the letters than on the letters themselves.
-_TAIL_SHAPE = re.compile(rb"A(?<=aA)(?:a+A|A+a)[aA]*")
+_TAIL_SHAPE = re.compile(rb"A(?<=aA)(?:a++A|A++a)[aA]*+")
 _PART = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^A-Za-z]+"
 
 

@@ -149,6 +149,7 @@ def _write_entries(
     used_seqs = {row[0] for row in transaction.rows("SELECT seq FROM entries WHERE session = ?", session.key)}
     # A gap is a lost row's own seq, unless erasures or the proxy can have left it.
     may_fill = len(used_seqs) < synced.last_seq and not _had_entries_removed(transaction, session)
+    replies_in = {generation: chunk.replies_by_key() for generation, chunk in reading.chunks.items()}
     seq, linked = 0, []
     for place, e in _parsed_entries(reading).items():
         columns = (e.id, e.parent_id, e.kind, e.role, e.at, e.flags)
@@ -167,7 +168,7 @@ def _write_entries(
             used_seqs.add(seq)
             linked.append((first_key + len(new), e))
             new.append((first_key + len(new), session.key, seq, place[0], *sync_commits.parsed_columns(e)))
-        for reply in e.replies:
+        for reply in (replies_in[place[0]][key] for key in e.replies):
             reply.entry = reply.entry or seq
         if e.at:
             synced.created_at, synced.updated_at = synced.created_at or e.at, max(synced.updated_at or 0, e.at)

@@ -15,7 +15,7 @@ HANDED_OVER = 4  # a handoff copied it here from the session that this one conti
 VIEW_SHIFT = 8  # the bits from here up number the entries that come from one record
 
 
-class NewEntry(Struct, gc=False):
+class NewEntry(Struct, gc=False, array_like=True):
     fingerprint: int
     start: int
     length: int
@@ -26,7 +26,7 @@ class NewEntry(Struct, gc=False):
     at: int | None = None
     flags: int = 0
     words: bytes = b""  # as in `EntryText`
-    replies: tuple[Reply, ...] = ()  # those whose tokens it reports
+    replies: tuple[int, ...] = ()  # the keys of those of its chunk's replies whose tokens it reports
     quotes: int | None = None
     echoes: int | None = None
     tools: Sequence[ToolFact] = ()
@@ -51,6 +51,9 @@ class Chunk(Struct):
     facts: Facts | None = None
     is_partial: bool = False
     revives: bool = False  # it brings back what was erased, on purpose
+
+    def replies_by_key(self) -> dict[int, Reply]:
+        return {reply.key: reply for reply in self.replies}
 
 
 class SyncedFile(Struct):
@@ -82,6 +85,7 @@ class Batch(Struct):
     problems: dict[int, Problem] = {}  # by a key that is the same when the same fault is met again
     withheld: list[UnsyncedErasure] = []
     weight: int = 0  # bytes read
+    keys: range | None = None  # that its entries should have, if there is room; see ingest/import_order.py
 
 
 class Written(Struct):

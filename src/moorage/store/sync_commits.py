@@ -138,7 +138,7 @@ def write(transaction: Transaction, batch: Batch) -> Written:
         tombstones.add(transaction, withheld)
     seqs_before = {session.key: session.last_seq for session in sessions.values()}
     generations = _write_bytes(transaction, batch, sessions)
-    first_key = transaction.next_free_key("entries")
+    first_key = _first_entry_key(transaction, batch)
     written.entries = _write_entries(transaction, batch.chunks, sessions, generations, first_key)
     new_entries = range(first_key, first_key + written.entries)
 
@@ -251,6 +251,16 @@ def _write_bytes(
     return keys
 
 
+def _first_entry_key(transaction: Transaction, batch: Batch) -> int:
+    """Return the first of enough unused keys for a batch's entries."""
+    if batch.keys:
+        last_used = transaction.value("SELECT coalesce(max(key), 0) FROM entries WHERE key < ?", batch.keys.stop)
+        first: int = max(last_used + 1, batch.keys.start)
+        if first + sum(len(chunk.entries) for chunk in batch.chunks) <= batch.keys.stop:
+            return first
+    return transaction.next_free_key("entries")
+
+
 def _write_entries(
     transaction: Transaction,
     chunks: list[Chunk],
@@ -269,9 +279,10 @@ def _write_entries(
         session = sessions[chunk.session]
         generation = generations[session.key, chunk.slot, chunk.number]
         new = _unseen(chunk.entries, known[session.key])
+        replies = chunk.replies_by_key()
         for seq, e in enumerate(new, session.last_seq + 1):
-            for reply in e.replies:
-                reply.entry = reply.entry or seq
+            for reply_key in e.replies:
+                replies[reply_key].entry = replies[reply_key].entry or seq
             rows.append((key, session.key, seq, generation, *parsed_columns(e)))
             if e.words:
                 texts.append(EntryText(key, bool(e.flags & PROSE), e.words))

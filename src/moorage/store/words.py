@@ -17,6 +17,10 @@ WORD_CHARACTER, BETWEEN_WORDS = "[^\0-/:-`{-\x7f]", "[\0-/:-`{-\x7f]"
 
 _ASCII = bytes(range(128))
 _FEW = 32
+_NUMBERED_LINES = re.compile(
+    r" *+(?P<first>[0-9]{1,9})(?P<separator>[→\t]).*+\n *+(?P<second>[0-9]{1,9})(?P=separator)"
+)
+_FEWEST_NUMBERED = 10  # in a shorter text, the numbers could be the ids of a table's rows
 # The ranges of the scripts that are written without spaces.
 _UNSPACED = (
     *((0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF)),  # Thai, Lao, Myanmar, Khmer
@@ -33,10 +37,10 @@ _STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae"
 
 def fold(text: str) -> str:
     """Prepare text for the index. ASCII is left as it is, since tokenizers fold that themselves, and faster."""
-    text = without_escapes(text).replace("\0", " ")
+    text = without_decoration(text).replace("\0", " ")
     if text.isascii():
         return text
-    # Most other text is ASCII but for one symbol, such as the arrow after each line number in a tool's output.
+    # Most other text is ASCII but for one symbol, such as a dash or an arrow.
     match = NON_ASCII.search(text)
     first = text[match.start()] if match else ""
     if _stands_alone(first) and _fold_character(first) == " ":
@@ -52,6 +56,17 @@ def fold(text: str) -> str:
     for character in characters:  # for a few characters, this is many times faster than `translate`
         text = text.replace(character, _fold_character(character))
     return text
+
+
+def without_decoration(text: str) -> str:
+    """Drop colours, and the number that a tool puts before each line of a file. Those are a sixth of all words."""
+    text = without_escapes(text)
+    start = _NUMBERED_LINES.match(text)
+    if start is None or int(start["second"]) != int(start["first"]) + 1:
+        return text
+    plain, later_lines = re.subn(f"\n *+[0-9]++{start['separator']}", "\n", text)
+    last_number = f"{int(start['first']) + later_lines}{start['separator']}"
+    return plain[start.end("separator") :] if later_lines >= _FEWEST_NUMBERED and last_number in text else text
 
 
 def split(text: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from moorage.core.text import terminal_safe, without_escapes
+from moorage.core.text import terminal_safe
 from moorage.store import words
 from moorage.store.events import Event
 from moorage.store.sessions import SessionRow
@@ -40,7 +40,7 @@ def hit(session: SessionRow, event: Event, text: str, spans: list[Span]) -> Hit:
 
 def find_words(text: str, pattern: re.Pattern[str]) -> tuple[str, list[Span]]:
     """Return the text as it was indexed, and its matches from where the most distinct terms are close together."""
-    text = without_escapes(text)
+    text = words.without_decoration(text)
     folded = _Folded(text)
     matches = list(islice(pattern.finditer(folded.text), _MATCHES_WEIGHED))
     spans = [(folded.source(match.start())[0], folded.source(match.end() - 1)[1]) for match in matches]
