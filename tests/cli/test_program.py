@@ -1,27 +1,31 @@
 """The command as a whole: start-up, settings, errors, completion and the demo."""
 
+import json
 import os
 import stat
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import apsw
 import pytest
 
+from moorage.agents import AGENTS
 from moorage.cli import COMMANDS
 from moorage.cli.demo import SAMPLES
 from tests.support.home import write
-from tests.support.transcripts import claude, turns, uuid
+from tests.support.transcripts import claude, prompt, reply, turns, uuid
 
 HEAVY = {"rich", "aiohttp", "textual", "psycopg", "genai_prices", "pygments"}
+SLOW_STANDARD_MODULES = {"asyncio", "concurrent.futures", "dataclasses", "logging", "ssl", "subprocess"}
+MODULES = Path(__file__).with_name("quick_command_modules.json")
 
 
 def loaded(code):
     script = f"import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); {code}"
-    return set(
-        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr.split()
-    )
+    done = subprocess.run([sys.executable, "-c", script], input="{}", capture_output=True, text=True, check=True)
+    return set(done.stderr.splitlines()[-1].split())
 
 
 def test_heavy_libraries_load_only_when_needed(home):
@@ -30,6 +34,25 @@ def test_heavy_libraries_load_only_when_needed(home):
     assert "genai_prices" in loaded(run("cost"))
     for code in ("import moorage", run("--help"), run("cost"), run("sessions")):
         assert loaded(code) & HEAVY == set()
+
+
+@pytest.mark.parametrize("command", ["search quince", "sessions", "cost", "statusline", "sync"])
+def test_a_quick_command_loads_only_the_modules_that_are_listed_for_it(home, command):
+    """Imports are most of a quick command's time. After adding one on purpose, run this with ADD_TO_SNAPSHOTS=1."""
+    claude(home.claude, 1, [prompt(1, "quince"), reply(2, "medlar")])
+    time.sleep(0.05)  # a file that has only just been written is read again by the next sync
+    home.run("cost")
+    code = f"import moorage.cli; sys.argv[1:] = {command.split()!r}; moorage.cli.main()"
+    modules = loaded(code) - loaded("pass")
+    own = {name.removeprefix("moorage.") for name in modules if name.startswith("moorage.")}
+    own -= {f"agents.{name.replace('-', '_')}" for name in AGENTS}  # a sync needs each agent's spec
+    others = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - {"moorage"}
+    listed = json.loads(MODULES.read_text())
+    if os.environ.get("ADD_TO_SNAPSHOTS"):
+        listed[command] = " ".join(sorted(own | others))
+        MODULES.write_text(json.dumps(listed, indent=0) + "\n")
+    assert (own | others) - set(listed[command].split()) == set()
+    assert modules & SLOW_STANDARD_MODULES == set()
 
 
 def test_the_demo_uses_a_throwaway_store_and_none_of_the_users_history(home, monkeypatch):

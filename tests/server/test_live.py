@@ -22,7 +22,7 @@ NO_RESCAN = {"server.watcher:_RESCAN_SECONDS": "3600"}
 WATCHING = {
     "watching": ([], {}),
     "polling": (["--poll"], {}),
-    "failing to watch": ([], {"server.watcher:watchfiles": "type('', (), {'watch': lambda *a, **k: open('/')})"}),
+    "failing to watch": ([], {"platform.file_events:watchfiles": "type('', (), {'watch': lambda *a, **k: open('/')})"}),
 }
 
 

@@ -18,7 +18,7 @@ from moorage.library.session_lock import SessionLock
 from moorage.library.store import erase_under_lock
 from moorage.library.turn_queue import Claim
 from moorage.store import erasure, forks, library_commits, library_sessions, scrub, tags, turns
-from moorage.store.database import Transaction
+from moorage.store.database import SHARING, Transaction
 from moorage.store.library_commits import Draft
 from moorage.store.library_sessions import Head, SessionInfo
 from moorage.store.payloads import BlobReferences
@@ -145,7 +145,7 @@ class SessionDirectory:
             if done := self.change(name, lambda editor: [work(editor)], at=at):
                 return done[0]
             with self.core, self.core.observing("commit"), self.core.database.write() as transaction:
-                transaction.lock(forks.SHARING, shared=True)
+                transaction.lock(SHARING, shared=True)
                 transaction.lock(self.label(name))
                 if self.find(transaction, name) is not None:
                     continue

@@ -6,6 +6,10 @@ import os
 import sys
 from gc import freeze, set_threshold  # within this package, the name `gc` belongs to the command's module
 
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _HELP_HEADER = """Usage: moorage [OPTIONS] COMMAND [ARGS]...
 
   One durable home for AI-agent sessions: keep, search, cost and resume them.
@@ -88,6 +92,8 @@ _SECTIONS = {
     },
 }
 COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
+# A running server's standby process can run these; see standby.py.
+STANDBY_COMMANDS = ("search", "sessions", "cost", "stats", "statusline", "recall")
 
 
 def overview() -> str:
@@ -100,6 +106,43 @@ def overview() -> str:
 
 
 def main() -> None:
+    """Run the command line, in a server's standby process if there is one that can."""
+    _exit_with(_run_anywhere)
+
+
+def run_here() -> None:
+    _exit_with(_run)
+
+
+def _run_anywhere() -> int:
+    if sys.argv[1:] and sys.argv[1] in STANDBY_COMMANDS:
+        from moorage.platform.standby_client import run_in_standby
+
+        if (status := run_in_standby(sys.argv[1:])) is not None:
+            return status
+    return _run()
+
+
+def _run() -> int:
+    if sys.argv[1:] in (["--help"], ["-h"]):
+        print(overview(), flush=True)
+        return 0
+    if sys.argv[1:2] == ["recall"] and not {"--help", "-h"} & set(sys.argv):
+        # This runs before every prompt. Click is slow to load, and its usage errors would block the prompt.
+        from moorage.cli.prompt_hook import run_with_arguments
+
+        run_with_arguments(sys.argv[2:])
+        return 0
+    # Collect garbage rarely. Scanning the modules for cycles, as they load and again at exit, would take a tenth of a
+    # quick command's time. Parsing also creates millions of objects, with no cycles among them.
+    set_threshold(100_000)
+    atexit.register(freeze)
+    from moorage.cli.program import run
+
+    return run()
+
+
+def _exit_with(command: "Callable[[], int]") -> None:
     # Replace a closed stream, or the next file to be opened would take its file descriptor.
     # The replacement for stdout is read-only, so that writing to it still fails.
     if sys.stdout is None:
@@ -107,23 +150,7 @@ def main() -> None:
     if sys.stderr is None:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     try:
-        if sys.argv[1:] in (["--help"], ["-h"]):
-            print(overview(), flush=True)
-            status = 0
-        elif sys.argv[1:2] == ["recall"] and not {"--help", "-h"} & set(sys.argv):
-            # This runs before every prompt. Click is slow to load, and its usage errors would block the prompt.
-            from moorage.cli.prompt_hook import run_with_arguments
-
-            run_with_arguments(sys.argv[2:])
-            status = 0
-        else:
-            # Collect garbage rarely. Scanning the modules for cycles, as they load and again at exit, would take a
-            # tenth of a quick command's time. Parsing also creates millions of objects, with no cycles among them.
-            set_threshold(100_000)
-            atexit.register(freeze)
-            from moorage.cli.program import run
-
-            status = run()
+        status = command()
     except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:

@@ -15,6 +15,7 @@ from moorage.core.errors import InvalidInput, MoorageError, Refused, StorageErro
 from moorage.core.model import Filters, Problem
 from moorage.core.text import count, one_line
 from moorage.indexes import projects
+from moorage.ingest import watched_folders
 from moorage.ingest.discovery import default_locations
 from moorage.ingest.progress import Report, WaitLimit
 from moorage.ingest.sync import sync, upgrade_if_free
@@ -217,7 +218,8 @@ def _catch_up(database: Database, config: Config) -> None:
     try:
         with database.waiting_briefly():
             if syncs_before_reading(config) and not database.member:
-                report = sync(database, progress=progress)
+                synced = watched_folders.ask(config.home, database)
+                report = sync(database, progress=progress, synced_folders=synced)
                 progress.line.clear()  # or the first problem would be printed on the end of the bar
                 report_problems(report)
             else:

@@ -1,7 +1,5 @@
 """The root click group, which loads a subcommand and turns its errors into a message and an exit status."""
 
-import atexit
-import gc
 import io
 import sys
 import threading
@@ -105,7 +103,6 @@ def run() -> int:
     """Execute the command line, and return its exit status."""
     # A sync's writer waits this long for the GIL after each statement. Python's default is 50 times as long.
     sys.setswitchinterval(0.0001)
-    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -156,7 +156,7 @@ def search_command(
 
 def print_hits(transaction: Transaction, hits: list[Hit]) -> None:
     """Print the hits under their sessions, in the order of each session's best hit."""
-    abbreviations = short_ids(transaction)
+    abbreviations = short_ids(transaction, [hit.session.id for hit in hits])
     by_session: dict[int, list[Hit]] = {}
     for hit in hits:
         by_session.setdefault(hit.session.key, []).append(hit)

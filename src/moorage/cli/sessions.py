@@ -112,7 +112,7 @@ def print_sessions(
 ) -> None:
     summaries = _listed(context, filters, everything, limit, size)
     with context.database.read() as transaction:
-        abbreviations = short_ids(transaction)
+        abbreviations = short_ids(transaction, [summary.row.id for summary in summaries])
         unlisted = sessions.count(transaction, filters, everything=True) - len(summaries)
         has_any = sessions.any_stored(transaction)
     if summaries:
@@ -139,7 +139,7 @@ def _print_touches(
     elif not touches:
         terminal.note("No tool call names that file. `moorage search NAME` finds one in any folder.")
     else:
-        abbreviations = short_ids(transaction)
+        abbreviations = short_ids(transaction, [summary.row.id for summary in summaries])
         rows = [
             [
                 abbreviations[summary.row.id],

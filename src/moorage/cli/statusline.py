@@ -16,6 +16,7 @@ from moorage.core.model import Filters
 from moorage.core.text import one_line
 from moorage.formats.values import as_dict, as_string, folder, identifier
 from moorage.indexes import projects
+from moorage.ingest import watched_folders
 from moorage.ingest.progress import WaitLimit
 from moorage.ingest.sync import sync
 from moorage.platform import paths
@@ -81,7 +82,7 @@ def _last_written(transcript: str | None) -> int:
 def _costs(config: Config, session: live_cost.LiveSession, project_folder: str | None) -> list[str]:
     with closing(common.connect(config)) as database:
         if common.syncs_before_reading(config):
-            _catch_up(database, config.home / "statusline-synced", session.transcript)
+            _catch_up(database, config.home, session.transcript)
         with database.read() as transaction:
             prices = PriceBook(config)
             [spent] = live_cost.current_costs(transaction, prices, [[session]])
@@ -111,14 +112,18 @@ def _budgets(context: Context, project_folder: str | None) -> list[str]:
     return [f"{'OVER ' if budget.state == 'over' else ''}{budget.description}" for budget in shown]
 
 
-def _catch_up(database: Database, stamp_file: Path, transcript: str | None) -> None:
+def _catch_up(database: Database, home: Path, transcript: str | None) -> None:
     """Sync everything at most once a minute, and otherwise only this session's files.
 
     The status line is redrawn after every message, so this has to be quick.
     """
+    synced = watched_folders.ask(home, database)
+    if transcript and any(transcript.startswith(f"{folder}/") for folder in synced):
+        return  # the server has just stored it, and keeps up with the rest
+    stamp_file = home / "statusline-synced"
     with suppress(JobLocked, StorageError), database.waiting_briefly():
         if not stamp_file.exists() or not 0 <= time.time() - stamp_file.stat().st_mtime < _SYNC_EVERY_SECONDS:
-            sync(database, progress=WaitLimit(0))
+            sync(database, progress=WaitLimit(0), synced_folders=synced)
             stamp_file.touch(0o600)
         elif transcript and os.path.isfile(transcript):
             sync(database, [Path(transcript)], progress=WaitLimit(0))

@@ -17,6 +17,7 @@ BOLD, DIM, RED, GREEN, YELLOW, MAGENTA, CYAN = "1", "2", "31", "32", "33", "35",
 
 # JSON leaves these unescaped, and a terminal would act on them.
 _RAW_CONTROL = re.compile(b"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_OWN_MARKS = re.compile("[…↳·▸∴※−]")
 _MIN_COLUMN_WIDTH = 12
 
 
@@ -52,7 +53,7 @@ def paint(text: str, style: str) -> str:
 def display_width(text: str) -> int:
     """Return the number of terminal columns that the text takes up."""
     # Moorage's own marks are one column wide. Loading the table of widths would slow down a quick command.
-    if text.isascii() or text.replace("…", "").replace("↳", "").isascii():
+    if text.isascii() or _OWN_MARKS.sub("", text).isascii():
         return len(text)
     from rich.cells import cell_len
 

@@ -11,12 +11,10 @@ from contextlib import suppress
 from moorage.core import codec
 from moorage.core.errors import Damaged, StorageError
 from moorage.formats import messages
-from moorage.formats.tool_reader import FactReader
 from moorage.store import entries, entry_writer, feed
-from moorage.store.database import Database, EntryText, Transaction
+from moorage.store.database import SHARING, Database, EntryText, Transaction
 from moorage.store.entries import EntryRow
 from moorage.store.events import EventReader
-from moorage.store.forks import SHARING
 from moorage.store.identifiers import index_text
 from moorage.store.index_hooks import Additions, DerivedIndex, EntryTools, RemovedEntry
 from moorage.store.library_sessions import LIBRARY
@@ -158,6 +156,8 @@ def _next_batch(database: Database, transaction: Transaction, after: int) -> tup
 
 
 def _index(transaction: Transaction, spans: list[tuple[int, int, int]]) -> None:
+    from moorage.formats.tool_reader import FactReader
+
     tools: list[EntryTools] = []
 
     def texts() -> Iterator[EntryText]:

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from operator import attrgetter
@@ -114,6 +114,11 @@ class JournaledSources:
                     owners.append(Owner(source, is_own))
         return owners
 
+    def may_own_json_lines(self, folder: str, entries: list[os.DirEntry[str]]) -> bool:
+        """Tell whether any file in a folder may have an owner although it is named like a transcript."""
+        paths = folder + folder.join([entry.name for entry in entries])
+        return any(part in paths for part in self._path_parts)
+
     def companions(self, path: str) -> list[Path]:
         """Return the other files whose changes change the sessions in this one."""
         return [companion for owner in self.owners(path) for companion in owner.source.companions(Path(path))]
@@ -125,6 +130,7 @@ class Discovery:
     def __init__(self, forbidden: Iterable[Path]) -> None:
         self.files: list[DiscoveredFile] = []
         self.problems: dict[int, Problem] = {}
+        self.has_links = False  # a link was followed within a folder
         # Each file or folder is visited once, however many links lead to it.
         self._visited: set[tuple[int, int]] = set()
         self._located = _locate_sources()
@@ -132,6 +138,7 @@ class Discovery:
         json_lines = [source for source, _ in self._located if isinstance(source, JsonLines)]
         self._skipped_suffixes = tuple(suffix for source in json_lines for suffix in source.skipped_suffixes)
         self._named: set[str] = set()
+        self._has_named_file = False
         self._forbidden: set[tuple[int, int]] = set()
         for path in forbidden:
             with suppress(OSError):
@@ -139,11 +146,14 @@ class Discovery:
                 self._forbidden.add((status.st_dev, status.st_ino))
         self._visited |= self._forbidden
 
-    def add_agent_folders(self) -> None:
+    def add_agent_folders(self, synced: Collection[str] = ()) -> None:
+        """Add everything in the agents' own places, but for the transcripts in the `synced` folders."""
         for name, reason in AGENTS.failures().items():
             self.problems |= file_problem(f"the plugin for {name}", f"cannot be loaded ({reason}); not kept")
         for source, locations in self._located:
-            for location in filter(os.path.lexists, locations):
+            for location in locations:
+                if (isinstance(source, JsonLines) and str(location) in synced) or not os.path.lexists(location):
+                    continue
                 for path in source.starting_points(location):
                     self._add(str(path), expected=not _has_other_files(source))
 
@@ -156,6 +166,7 @@ class Discovery:
         for path in (Path(os.path.abspath(path)) for path in paths):
             is_folder = os.path.isdir(path)
             self._named.add(str(path))
+            self._has_named_file |= not is_folder
             self._add(str(path), expected=not is_folder)
             if is_folder:
                 continue
@@ -185,6 +196,7 @@ class Discovery:
             if side := next((folder for folder in folders if is_side_folder(folder)), None):
                 self._add(side, expected=True)
             elif path.endswith(SUFFIXES) or os.path.isdir(path) or self._journaled.owners(path):
+                self.has_links |= os.path.islink(path)
                 self._add(path, expected=not path.startswith(shared))
 
     def _add(self, path: str, *, expected: bool) -> None:
@@ -196,6 +208,8 @@ class Discovery:
             inner: list[tuple[str, bool]] = []
             prefix = os.path.join(folder, "")
             with self._listing(folder) as entries:
+                if not (is_side or self._has_named_file or self._journaled.may_own_json_lines(prefix, entries)):
+                    entries = self._add_plain_transcripts(prefix, entries, expected)
                 for entry in entries:
                     name = entry.name
                     if name.startswith(TEMPORARY_PREFIX):
@@ -212,6 +226,32 @@ class Discovery:
                     elif _looks_like_history(name, expected) and _is_in_transcript_folder(folder):
                         self.problems |= file_problem(prefix + name, "history in a form that Moorage cannot read")
             folders += reversed(inner)
+
+    def _add_plain_transcripts(
+        self, folder: str, entries: list[os.DirEntry[str]], expected: bool
+    ) -> list[os.DirEntry[str]]:
+        """Add the ordinary transcripts, as `_visit` would, and return the other entries.
+
+        Nearly all files are of this kind, and every command looks at them all, so this loop does as little as it can.
+        """
+        others, files, visited, skipped_suffixes = [], self.files, self._visited, self._skipped_suffixes
+        for entry in entries:
+            name = entry.name
+            if name.endswith(".jsonl") and name[0] != "." and not name.endswith(skipped_suffixes):
+                try:
+                    status = entry.stat(follow_symlinks=False)
+                except OSError:
+                    others.append(entry)
+                    continue
+                identity = status.st_dev, status.st_ino
+                if stat.S_ISREG(status.st_mode) and identity not in visited:
+                    visited.add(identity)
+                    files.append(
+                        DiscoveredFile(folder + name, signature(status), status.st_size, status.st_mtime, expected)
+                    )
+                    continue
+            others.append(entry)
+        return others
 
     def _is_journaled(self, path: str, expected: bool) -> bool:
         """Tell whether a file may be a database or a document. One among an agent's transcripts is no other's."""
@@ -238,6 +278,7 @@ class Discovery:
             elif not isinstance(error, FileNotFoundError):
                 self.problems |= file_problem(path, f"cannot be read ({error.strerror})")
             return
+        self.has_links |= entry is not None and entry.is_symlink()
         identity = status.st_dev, status.st_ino
         is_file = stat.S_ISREG(status.st_mode)
         # Two sessions' side files can be hard links to one file, and each session needs its own.

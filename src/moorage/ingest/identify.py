@@ -11,7 +11,7 @@ from moorage.agents import AGENTS
 from moorage.agents.base.agent import Agent
 from moorage.agents.base.parser import FileRole
 from moorage.agents.base.prompt_log import PromptLog
-from moorage.agents.base.sources import JsonLines, TitleIndex
+from moorage.agents.base.sources import JsonLines, Source, TitleIndex
 from moorage.formats.json_lines import Position, Splitter
 from moorage.formats.values import Record
 from moorage.ingest.discovery import DiscoveredFile, is_side_folder, journaled_sessions, side_file_rules
@@ -115,22 +115,29 @@ def _path_parts() -> list[tuple[str, Agent]]:
 
 
 def title_index(file: OpenFile) -> tuple[Agent, TitleIndex] | None:
-    for agent in AGENTS.values():
-        for index in agent.sources(TitleIndex):
-            if index.location == file.path.name:
-                return agent, index
+    for agent, source in _sources_by_file_name().get(file.path.name, ()):
+        if isinstance(source, TitleIndex):
+            return agent, source
     return None
 
 
 def prompt_log(file: OpenFile) -> tuple[Agent, PromptLog] | None:
-    for agent in AGENTS.values():
-        for log in agent.sources(PromptLog):
-            # Other agents have a file of the same name. One that is in its agent's home is never a transcript.
-            if log.location == file.path.name and (
-                file.path in agent.paths(log) or f'"{log.marker}"'.encode() in next(file.blocks(), b"")
-            ):
-                return agent, log
+    for agent, log in _sources_by_file_name().get(file.path.name, ()):
+        # Other agents have a file of the same name. One that is in its agent's home is never a transcript.
+        if isinstance(log, PromptLog) and (
+            file.path in agent.paths(log) or f'"{log.marker}"'.encode() in next(file.blocks(), b"")
+        ):
+            return agent, log
     return None
+
+
+@cache
+def _sources_by_file_name() -> dict[object, list[tuple[Agent, Source]]]:
+    sources: dict[object, list[tuple[Agent, Source]]] = {}
+    for agent in AGENTS.values():
+        for source in agent.spec.sources:
+            sources.setdefault(source.location, []).append((agent, source))
+    return sources
 
 
 def fault_of_unknown(discovered: DiscoveredFile, file: OpenFile, head: FileHead) -> str | None:

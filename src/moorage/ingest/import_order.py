@@ -26,7 +26,7 @@ def stages(files: list[DiscoveredFile], first_free_key: int) -> list[Stage]:
         return [Stage(files)]
     groups: list[list[DiscoveredFile]] = []
     room = 0
-    for file in reversed(sorted(files, key=attrgetter("modified"))):
+    for file in sorted(files, key=attrgetter("modified"))[::-1]:
         if room <= 0:
             room = _FIRST_STAGE_BYTES * _GROWTH ** len(groups)
             groups.append([])

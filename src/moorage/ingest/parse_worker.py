@@ -21,6 +21,7 @@ from moorage.store.blocks import Block, Packer
 from moorage.store.sync_batch import Chunk
 
 _PIECE_BYTES, _PIECES_AHEAD = 2**18, 64  # these bound the answers that wait for the sync
+_LEAST_PIECE_BYTES = 2**15  # to wake the sync for each small file would take as long as to parse it
 
 
 def parse(identifier: identify.FileIdentifier, packer: Packer, discovered: DiscoveredFile) -> ParsedFile | None:
@@ -76,13 +77,16 @@ def main() -> None:
     sender = threading.Thread(target=_send, args=(pieces, output), daemon=True)
     sender.start()
     resources.lower_thread_priority()  # there is only one writer, so it should never wait for a core
+    unsent = b""
     for file in files:
         answer = msgspec.msgpack.encode(None)
         with suppress(Exception):  # the sync meets the same fault, and reports it
             answer = msgspec.msgpack.encode(parse(identifier, packer, file))
-        answer = len(answer).to_bytes(LENGTH_BYTES) + answer
-        for start in range(0, len(answer), _PIECE_BYTES):
-            pieces.put(answer[start : start + _PIECE_BYTES])
+        unsent += len(answer).to_bytes(LENGTH_BYTES) + answer
+        if len(unsent) >= _LEAST_PIECE_BYTES or file is files[-1]:
+            for start in range(0, len(unsent), _PIECE_BYTES):
+                pieces.put(unsent[start : start + _PIECE_BYTES])
+            unsent = b""
     pieces.put(b"")
     sender.join()
 

@@ -24,9 +24,14 @@ class Listed(Protocol):
 
 
 def sync(
-    database: Database, paths: Sequence[Path] = (), *, reimport: bool = False, progress: Progress | None = None
+    database: Database,
+    paths: Sequence[Path] = (),
+    *,
+    reimport: bool = False,
+    progress: Progress | None = None,
+    synced_folders: Sequence[str] = (),
 ) -> Report:
-    """Store what is new in `paths`, or else in every agent's own folders.
+    """Store what is new in `paths`, or else in every agent's own folders, of which `synced_folders` have nothing new.
 
     With `reimport`, each file is compared with the store from its first byte, however unchanged it looks, and anything
     that was erased from `paths` is stored again.
@@ -37,7 +42,7 @@ def sync(
         if reimport:  # an erased session's title is brought back too
             discovery.add_title_indexes(paths)
     else:
-        discovery.add_agent_folders()
+        discovery.add_agent_folders(synced_folders)
         for path in project_files(database):
             discovery.add_file(path)
     return sync_discovered(database, discovery, progress, reimport=reimport, revive=reimport and bool(paths))

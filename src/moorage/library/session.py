@@ -18,7 +18,7 @@ from moorage.library.session_lock import SessionLock
 from moorage.library.store_state import StoreState
 from moorage.query import cost
 from moorage.store import forks, ledger, library_sessions, library_writes, payloads, schema, tree
-from moorage.store.database import Transaction
+from moorage.store.database import SHARING, Transaction
 from moorage.store.library_commits import Write
 from moorage.store.library_sessions import Head, SessionInfo
 from moorage.store.state import Space
@@ -168,7 +168,7 @@ class Session(DirectOperations, SessionOperations[Commit], SessionProperties):
         arguments.identifier(branch, "a branch's name")
 
         def work(transaction: Transaction) -> SessionInfo:
-            transaction.lock(forks.SHARING, shared=True)
+            transaction.lock(SHARING, shared=True)
             head = library_sessions.load(transaction, self._info.key, lock=True)
             blob_refs = payloads.BlobReferences()
             library_writes.check_has_tree(head)

@@ -1,5 +1,6 @@
 """Finding the session that a name means. The CLI, the HTTP API and the MCP server all resolve names here."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Literal
 
@@ -41,13 +42,14 @@ def candidates(transaction: Transaction, ref: SessionRef) -> list[SessionRow]:
     name = name.strip()
     if with_id or ref.matching == "id" or not name:
         return with_id
-    everything = sessions.newest(transaction, Filters(), everything=True, limit=None)
-    rows = [row for row in everything if _is_allowed(row, ref)]
     title = None if ref.matching == "prefix" else one_line(name)
+    rows = [row for row in sessions.possibly_called(transaction, name, title) if _is_allowed(row, ref)]
     matches = [row for row in rows if full_name(row) == name]
     matches = matches or [row for row in rows if row.id.startswith(name) or (title and row.title == title)]
     if matches or ref.matching != "guess":
         return matches
+    everything = sessions.newest(transaction, Filters(), everything=True, limit=None)
+    rows = [row for row in everything if _is_allowed(row, ref)]
     folded = one_line(name).casefold()
     return (
         [row for row in rows if (row.title or "").casefold() == folded]
@@ -83,9 +85,18 @@ def full_name(row: SessionRow) -> str:
     return "/".join(filter(None, (row.agent, row.scope, row.id)))
 
 
-def short_ids(transaction: Transaction) -> dict[str, str]:
-    """Return for each id a prefix that is enough to name it. Ids that contain a time share long prefixes."""
-    ids = ["", *sorted(set(sessions.ids(transaction))), ""]
+def short_ids(transaction: Transaction, wanted: Iterable[str] | None = None) -> dict[str, str]:
+    """Return for each id, or each of `wanted`, a prefix that is enough to name it.
+
+    Ids that contain a time share long prefixes.
+    """
+    if wanted is not None:
+        return {one: _abbreviated([one, *sessions.neighbouring_ids(transaction, one)])[one] for one in set(wanted)}
+    return _abbreviated(sessions.ids(transaction))
+
+
+def _abbreviated(unsorted_ids: list[str]) -> dict[str, str]:
+    ids = ["", *sorted(set(unsorted_ids)), ""]
     shared = [_common_length(*pair) for pair in pairwise(ids)]
     return {
         session_id: session_id[: max(_SHORTEST_ID, before + 1, after + 1)]
@@ -114,4 +125,7 @@ def _listing(rows: list[SessionRow]) -> str:
 
 
 def _common_length(one: str, other: str) -> int:
+    """Return how many first characters two ids share, or 0 if they are too few to matter."""
+    if one[:_SHORTEST_ID] != other[:_SHORTEST_ID]:
+        return 0
     return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))

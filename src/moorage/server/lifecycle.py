@@ -18,7 +18,7 @@ from moorage.platform import resources
 from moorage.platform.config import CAPTURE_IS_OFF, Config, ServerSettings
 from moorage.proxy.forwarder import connection_options
 from moorage.proxy.upstreams import parse_flags
-from moorage.server import budget_watcher, embedder, sweeper
+from moorage.server import budget_watcher, embedder, standby_keeper, sweeper
 from moorage.server.access import Guards
 from moorage.server.dispatch import Connection, Dispatcher
 from moorage.server.proxy import Proxy, upstream_routes
@@ -107,7 +107,7 @@ async def _run(
     jobs = (hub.follow, Watcher(server, polls=settings.poll).run, partial(sweeper.run, server, enabled=sweep_enabled))
     puller = Puller(server)
     more_jobs = (Pusher(server).run, puller.run, partial(embedder.run, server), partial(budget_watcher.run, server))
-    threads = [threading.Thread(target=job) for job in (*jobs, *more_jobs)]
+    threads = [threading.Thread(target=job) for job in (*jobs, *more_jobs, partial(standby_keeper.run, server))]
     for thread in threads:
         thread.start()
     try:

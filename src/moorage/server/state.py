@@ -27,6 +27,8 @@ class ServerState:
         self.database = database
         self.is_loopback = is_loopback  # the server listens on loopback addresses only
         self.target = initial_config.store
+        self.home = initial_config.home
+        self.has_own_store = initial_config.named_store is None  # the one that commands use by default
         self.follows = follows
         self.lost_calls = 0
         self.is_caught_up = False  # the agents' existing files have all been synced

@@ -6,8 +6,6 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-import watchfiles
-
 from moorage.agents import AGENTS
 from moorage.agents.base.sources import SessionFolders
 from moorage.core.errors import MoorageError
@@ -16,11 +14,13 @@ from moorage.ingest.discovery import Discovery, JournaledSources, agent_folders,
 from moorage.ingest.progress import Progress
 from moorage.ingest.project_files import project_files
 from moorage.ingest.sync import sync_discovered, upgrade_if_free
+from moorage.platform.file_events import FileEvents, reports_every_change
+from moorage.platform.files import make_folder
 from moorage.server.state import ServerState, log
+from moorage.server.waiting_commands import WaitingCommands
 
 _TICK_SECONDS = 0.15  # between checks of what cannot be watched: the settings, and folders that do not exist yet
-_QUIET_MS = 30  # a batch of changes ends after a pause this long
-_MAX_BATCH_MS = 30  # or, at the latest, after this long
+_BATCH_SECONDS = 0.04  # between looks at what the operating system has reported
 _RESCAN_SECONDS = 60  # a full scan catches changes that the operating system did not report
 _RETRY_SECONDS = 5
 _POLLING_SHARE = 0.01  # the largest share of a core that full scans may use
@@ -45,6 +45,9 @@ class Watcher(Progress):
         self._hot_files: dict[str, str] = {}
         self._may_compact = True  # the search index may have segments to merge
         self._needs_full_merge = False
+        self._commands = WaitingCommands(server.home, server.database)
+        self._is_asked = False  # a command is waiting for this tick to end
+        self._has_links = False  # a file can then change without a report
 
     def run(self) -> None:
         was_capturing = self._server.is_capturing()
@@ -86,7 +89,7 @@ class Watcher(Progress):
         }
         inodes = _inodes(folders)
         signatures = _signatures(polled_paths)
-        self._pending = None
+        self._pending, self._is_asked = None, False
         rescan_at = time.monotonic() + _RESCAN_SECONDS
         with closing(
             self._watch_changes(list(inodes)) if inodes and not self._polls else self._poll_changes()
@@ -106,7 +109,7 @@ class Watcher(Progress):
                     self._pending |= changes | {polled_paths[path] for path, _ in signatures.items() - before.items()}
                 if self._pending != set() and time.monotonic() >= self._retry_at:
                     self._sync_pending()
-                elif self._may_compact:
+                elif self._may_compact and not self._is_asked:
                     self._compact_index()
 
     def _single_files(self) -> set[str]:
@@ -120,22 +123,31 @@ class Watcher(Progress):
 
         The first tick comes after the watches are set, so a scan that starts then misses nothing.
         """
+        own_folder = self._server.home / "servers"
+        reported = list(filter(reports_every_change, folders)) if self._server.has_own_store else []
         try:
-            for changes in watchfiles.watch(
-                *folders,
-                watch_filter=None,
-                debounce=_MAX_BATCH_MS,
-                step=_QUIET_MS,
-                rust_timeout=round(_TICK_SECONDS * 1000),
-                yield_on_timeout=True,
-                force_polling=False,
-                ignore_permission_denied=True,
-            ):
-                yield {path for _, path in changes}
+            make_folder(own_folder)
+            with closing(FileEvents(folders, own_folder)) as events, closing(self._commands):
+                yield events.take()
+                yielded_at = time.monotonic()
+                while True:
+                    if reported and self._is_up_to_date():
+                        self._commands.listen()
+                    is_asked = self._commands.wait(_BATCH_SECONDS)
+                    changes, is_complete = events.take_all() if is_asked else (events.take(), False)
+                    if changes or is_asked or time.monotonic() - yielded_at > _TICK_SECONDS:
+                        self._is_asked = is_asked
+                        yield changes
+                        yielded_at = time.monotonic()
+                    self._commands.answer(reported if is_complete and self._is_up_to_date() else [])
         except (OSError, RuntimeError) as error:
             if all(map(os.path.isdir, folders)):
                 log.warning("Cannot watch the agents' files, so they are polled: %s", one_line(str(error)))
                 self._polls = True
+
+    def _is_up_to_date(self) -> bool:
+        """Tell whether every change that has been reported is in the store, and no other can have been made."""
+        return self._pending == set() and not self._has_links
 
     def _poll_changes(self) -> Generator[Changes, None, None]:
         """Yield changes by polling: recently changed files on every tick, and a full scan now and then."""
@@ -175,6 +187,7 @@ class Watcher(Progress):
             return
         finally:
             self._server.changed.set()
+        self._has_links = discovery.has_links or (self._has_links and self._pending is not None)
         if self._pending is None and not report.files:
             self._scan_seconds = time.thread_time() - began
         self._pending = set()

@@ -26,6 +26,8 @@ _OWN_FILES = (
     "models",
     "quotas.json",
     "statusline-synced",
+    "standby.sock",
+    "watcher.sock",
 )
 
 

@@ -20,6 +20,8 @@ Row = tuple[Any, ...]
 Job = Literal["sync", "scrub", "serve", "pull", "push", "embed"]
 
 ERASED_SESSION = 0  # no session has this key, so it can stand for any that was erased
+# A lock for code that reads one session's entries to write rows that depend on them. Take it before any row lock.
+SHARING = "sharing"
 NO_STORE_HINT = "`moorage sync` or `moorage migrate` with that store makes one."
 SQLITE_MAGIC = b"SQLite format 3\0"
 
@@ -276,6 +278,16 @@ def upsert(
         changes = (f"{table}.{column} IS DISTINCT FROM excluded.{column}" for column in columns[unique:])
         conflict += f" WHERE {' OR '.join(changes)}"
     transaction.insert(table, columns, rows, conflict)
+
+
+def distinct_values(transaction: Transaction, table: str, column: str) -> list[Any]:
+    """Return the values of an indexed column, but for NULL. Unlike DISTINCT, this does not read each row."""
+    rows = transaction.rows(
+        f"WITH RECURSIVE found(value) AS (SELECT min({column}) FROM {table} WHERE {column} IS NOT NULL UNION ALL"
+        f" SELECT (SELECT min({column}) FROM {table} WHERE {column} > value) FROM found WHERE value IS NOT NULL)"
+        " SELECT value FROM found WHERE value IS NOT NULL"
+    )
+    return [value for (value,) in rows]
 
 
 def typed_rows(row_type: Callable[..., _T], transaction: Transaction, sql: str, *parameters: Any) -> list[_T]:

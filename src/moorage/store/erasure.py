@@ -19,7 +19,7 @@ from moorage.store import (
     tombstones,
     turns,
 )
-from moorage.store.database import Row, Transaction, typed_rows
+from moorage.store.database import SHARING, Row, Transaction, typed_rows
 from moorage.store.payloads import BlobReferences
 from moorage.store.sessions import SessionRow
 from moorage.store.sources import SIDE, SourceFile
@@ -33,7 +33,7 @@ _GENERATIONS = "(SELECT key FROM generations WHERE session = ANY(?))"
 def lock_for_erasure(transaction: Transaction) -> None:
     """Block syncs, forks and other erasures until this transaction ends."""
     transaction.lock("import")
-    transaction.lock(forks.SHARING)
+    transaction.lock(SHARING)
 
 
 def lock_sessions(transaction: Transaction, keys: list[int]) -> None:

@@ -3,8 +3,7 @@
 import time
 
 from moorage.store import feed
-from moorage.store.database import Database, Transaction
-from moorage.store.forks import SHARING
+from moorage.store.database import SHARING, Database, Transaction
 
 _CHANGES_AT_ONCE = 5_000
 _SLACK = 0.01  # of the limit, so that a full feed is not pruned after every commit

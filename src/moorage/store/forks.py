@@ -10,8 +10,6 @@ from moorage.store.database import Transaction
 from moorage.store.library_sessions import Head
 from moorage.store.payloads import BlobReferences
 
-# A lock for code that reads one session's entries to write rows that depend on them. Take it before any row lock.
-SHARING = "sharing"
 _INHERITED = "kept_by, agent, scope, owner, metadata"
 _PLACE = "machine, cwd, project, checkout, remote"
 

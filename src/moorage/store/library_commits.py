@@ -11,8 +11,7 @@ from moorage.core.errors import Conflict, LeaseLost
 from moorage.core.library_types import Commit, to_datetime
 from moorage.core.model import Reply
 from moorage.store import entry_writer, feed, leases, library_sessions, reply_matches, titles
-from moorage.store.database import Row, Transaction
-from moorage.store.forks import SHARING
+from moorage.store.database import SHARING, Row, Transaction
 from moorage.store.library_sessions import Head
 from moorage.store.payloads import BlobReferences, Packed
 

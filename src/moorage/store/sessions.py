@@ -4,10 +4,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core.model import Filters, SessionName
-from moorage.store import (
-    session_tables,
-)
-from moorage.store.database import Transaction
+from moorage.store import session_tables
+from moorage.store.database import Transaction, distinct_values
 from moorage.store.filters import CREATED, IS_CONVERSATION, UPDATED, where
 from moorage.store.session_tables import JOIN_DETAILS
 
@@ -37,6 +35,7 @@ OR {UPDATED} >= ? AND {UPDATED} < ?
 _NEWEST_FIRST = f"ORDER BY {UPDATED} DESC, s.id, s.agent, s.scope"
 # Starts the scope of a user's mirrored session, and of its subagents, if someone else's session has the same id.
 USER_SCOPE = "user:"
+_LAST_CHARACTER = "\U0010ffff"
 
 
 class SessionRow(Struct, gc=False):
@@ -100,8 +99,7 @@ class Residence(Struct):
 def newest(transaction: Transaction, filters: Filters, *, everything: bool, limit: int | None) -> list[SessionRow]:
     """Return the newest sessions. Without `everything`, leave out subagents and sessions with no conversation."""
     condition, parameters = _list_filter(filters, everything)
-    newest_keys = f"SELECT s.key FROM sessions s WHERE {condition} {_NEWEST_FIRST} LIMIT ?"
-    return _select(transaction, f"s.key IN ({newest_keys}) {_NEWEST_FIRST}", *parameters, limit or 2**62)
+    return _first_by_update(transaction, condition, parameters, _NEWEST_FIRST, limit or 2**62)
 
 
 def page(
@@ -119,13 +117,29 @@ def page(
         now, span, since = residence.now, residence.span, residence.since
         condition += f" AND ({UPDATED} BETWEEN ? AND ? OR s.modified_at BETWEEN ? AND ? OR s.key = ANY(?))"
         parameters += [min(now - span + 1, since), now + span - 1, since, now, residence.live]
-    sql = f"SELECT s.key FROM sessions s WHERE {condition} AND ({UPDATED}, s.key) < (?, ?)"
-    keys = transaction.rows(f"{sql} ORDER BY {UPDATED} DESC, s.key DESC LIMIT ?", *parameters, *before, limit)
-    rows = by_keys(transaction, [key for (key,) in keys])
-    return [rows[key] for (key,) in keys]
+    condition += f" AND {UPDATED} <= ? AND ({UPDATED}, s.key) < (?, ?)"
+    order = f"ORDER BY {UPDATED} DESC, s.key DESC"
+    return _first_by_update(transaction, condition, [*parameters, before[0], *before], order, limit)
+
+
+def _first_by_update(
+    transaction: Transaction, condition: str, parameters: list[object], order: str, limit: int
+) -> list[SessionRow]:
+    """Return the first sessions in an order by their last update.
+
+    The library's are looked up apart. They are not in the index of that order, which would slow down every append.
+    """
+    keys = " UNION ALL ".join(
+        f"SELECT key FROM (SELECT s.key FROM sessions s WHERE s.kept_by {test} AND {condition} {order} LIMIT ?) AS few"
+        for test in ("!= 'library'", "= 'library'")
+    )
+    return _select(transaction, f"s.key IN ({keys}) {order} LIMIT ?", *parameters, limit, *parameters, limit, limit)
 
 
 def count(transaction: Transaction, filters: Filters, *, everything: bool) -> int:
+    if everything and filters == Filters():  # SQLite counts a whole table without reading its rows
+        sql = "SELECT (SELECT count(*) FROM sessions) - (SELECT count(*) FROM sessions WHERE kept_by = 'store')"
+        return int(transaction.value(sql))
     condition, parameters = _list_filter(filters, everything)
     return int(transaction.value(f"SELECT count(*) FROM sessions s WHERE {condition}", *parameters))
 
@@ -209,6 +223,25 @@ def ids(transaction: Transaction) -> list[str]:
     return [row[0] for row in transaction.rows(f"SELECT id FROM sessions s WHERE {IS_CONVERSATION}")]
 
 
+def neighbouring_ids(transaction: Transaction, session_id: str) -> list[str]:
+    """Return the ids that come just before and just after one, in the order of their bytes."""
+    nearest = f"(SELECT id FROM sessions s WHERE id {{}} ? AND {IS_CONVERSATION} ORDER BY id {{}} LIMIT 1)"
+    [row] = transaction.rows(f"SELECT {nearest.format('<', 'DESC')}, {nearest.format('>', '')}", session_id, session_id)
+    return list(filter(None, row))
+
+
+def possibly_called(transaction: Transaction, name: str, title: str | None) -> list[SessionRow]:
+    """Return the sessions whose id starts with `name`, whose id ends `name`, or that have had that title."""
+    endings = [name[place + 1 :] for place, character in enumerate(name) if character == "/"]
+    keys = "SELECT key FROM sessions WHERE id >= ? AND id < ? UNION SELECT key FROM sessions WHERE id = ANY(?)"
+    parameters: list[object] = [name, name + _LAST_CHARACTER, endings]
+    if title:
+        keys += " UNION SELECT session FROM titles WHERE ? IN (user_title, title, summary, prompt)"
+        keys += " UNION SELECT key FROM session_titles JOIN sessions USING (id, agent) WHERE title = ?"
+        parameters += [title, title]
+    return _select(transaction, f"s.key IN ({keys}) AND {IS_CONVERSATION} {_NEWEST_FIRST}", *parameters)
+
+
 def first_created_at(transaction: Transaction) -> int | None:
     at: int | None = transaction.value(f"SELECT min({CREATED}) FROM sessions s WHERE {IS_CONVERSATION}")
     return at
@@ -219,7 +252,7 @@ def agents(transaction: Transaction) -> list[str]:
 
 
 def projects(transaction: Transaction) -> list[str]:
-    return [row[0] for row in transaction.rows("SELECT DISTINCT project FROM session_places WHERE project IS NOT NULL")]
+    return distinct_values(transaction, "session_places", "project")
 
 
 class SessionProject(Struct, gc=False):

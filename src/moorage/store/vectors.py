@@ -8,10 +8,9 @@ import os
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from moorage.store.database import Transaction, first_row, typed_rows, upsert
+from moorage.store.database import SHARING, Transaction, first_row, typed_rows, upsert
 from moorage.store.entries import COLUMNS, EntryRow
 from moorage.store.filters import IS_CONVERSATION, UPDATED
-from moorage.store.forks import SHARING
 from moorage.store.sync_batch import PROSE
 
 _MODEL_LOCK = "embedding model"

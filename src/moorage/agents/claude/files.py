@@ -99,7 +99,7 @@ class ClaudeSideFiles(SideFiles):
     def linked(self, transcript: PurePath, role: FileRole, parser_state: bytes) -> Iterable[tuple[Path, str]]:
         if role.session.agent != "claude" or role.place is None:
             return ()
-        home = Path(transcript.parents[role.place.count("/")])
+        home = str(transcript.parents[role.place.count("/")])
         plan_names = as_dict(codec.decode(parser_state)).get("plan_names", ())
         return linked_files.find(home, role.session, plan_names)
 

@@ -13,14 +13,17 @@ from moorage.core.model import SessionName
 _PLACE = r"(?:file-history|tasks)/[\w-]+/[\w@.-]+|todos/[\w-]+\.json|plans/[\w-]+\.md"
 
 
-def find(home: Path, session: SessionName, plan_names: Sequence[str]) -> Iterator[tuple[Path, str]]:
-    """Yield the path of each such file that may exist, and its name among the session's side files."""
+def find(home: str, session: SessionName, plan_names: Sequence[str]) -> Iterator[tuple[Path, str]]:
+    """Yield the path of each such file that exists, and its name among the session's side files."""
     places = [f"todos/{session.scope or session.id}-agent-{session.id}.json"]
     places += [f"plans/{name}-agent-{session.id}.md" if session.scope else f"plans/{name}.md" for name in plan_names]
     for folder in () if session.scope else (f"file-history/{session.id}", f"tasks/{session.id}"):
         with suppress(OSError):
-            places += [f"{folder}/{name}" for name in sorted(os.listdir(home / folder)) if not name.endswith(".lock")]
-    return ((home / place, LINKED + place) for place in places if re.fullmatch(_PLACE, place))
+            names = sorted(os.listdir(f"{home}/{folder}"))
+            places += [f"{folder}/{name}" for name in names if not name.endswith(".lock")]
+    for place in places:
+        if re.fullmatch(_PLACE, place) and os.access(f"{home}/{place}", os.F_OK):
+            yield Path(home, place), LINKED + place
 
 
 def place_of(side: str) -> str | None:

@@ -50,6 +50,7 @@ INSERT INTO session_places (session, machine, cwd, project, checkout)
 SELECT key, machine, cwd, project, project FROM sessions
 WHERE machine IS NOT NULL OR cwd IS NOT NULL OR project IS NOT NULL;
 CREATE INDEX places_by_checkout ON session_places (checkout, remote, likely_remote, machine, project);
+CREATE INDEX places_by_project ON session_places (project) WHERE project IS NOT NULL;
 
 -- What a session can be called. The first that it has of `user_title`, `title`, `summary` and `prompt` is shown.
 CREATE TABLE titles (
@@ -106,6 +107,8 @@ DROP INDEX sessions_by_family;
 ALTER TABLE sessions RENAME COLUMN line TO lock_token;
 ALTER TABLE sessions RENAME COLUMN line_holder TO lock_holder;
 ALTER TABLE sessions RENAME COLUMN line_until TO lock_until;
+CREATE INDEX internal_sessions ON sessions (key) WHERE kept_by = 'store';
+{BY_UPDATE}
 CREATE INDEX sessions_by_lineage ON sessions (lineage) WHERE lineage IS NOT NULL;
 
 ALTER TABLE sources ADD COLUMN fault TEXT;      -- why the file could not be kept when it was last read

@@ -39,6 +39,7 @@ _DIALECT = {
     "FEED": """
         CREATE UNIQUE INDEX changes_in_order ON changes (position) WHERE position IS NOT NULL;
         CREATE INDEX changes_to_publish ON changes (key) WHERE position IS NULL;""",
+    "BY_UPDATE": "",  # even a partial index of `updated_at` would make each append update all of the table's indexes
 }
 _POLL_SECONDS = {True: 1.0, False: 0.1}  # with notifications, and behind a pooler
 _ROW_SIZES = {

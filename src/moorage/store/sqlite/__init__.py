@@ -44,6 +44,10 @@ _DIALECT = {
     "CLUSTERED": "WITHOUT ROWID",
     "SEARCH": _SEARCH_TABLE,
     "FEED": "",
+    "BY_UPDATE": (
+        "CREATE INDEX sessions_by_update ON sessions (coalesce(updated_at, created_at, modified_at))"
+        " WHERE kept_by != 'library';"
+    ),
 }
 
 _HINTS: dict[type[BaseException], str] = {
