@@ -3,7 +3,8 @@
 import click
 
 from moorage.cli import common, terminal
-from moorage.cli.terminal import DIM, Column
+from moorage.cli.terminal import Column
+from moorage.render.terminal_layout import DIM
 from moorage.services import results
 from moorage.services.agents import list_agents
 

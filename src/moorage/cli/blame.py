@@ -7,11 +7,11 @@ import click
 
 from moorage.cli import common, terminal
 from moorage.cli.pager import page
-from moorage.cli.terminal import BOLD, CYAN, DIM, YELLOW
 from moorage.core import times
 from moorage.core.text import count, one_line, terminal_safe
 from moorage.query.session_names import short_ids
 from moorage.render import formatting
+from moorage.render.terminal_layout import BOLD, CYAN, DIM, YELLOW, truncate
 from moorage.services.blame import blame_file
 from moorage.services.code_results import Blame, BlamedLine
 
@@ -72,4 +72,4 @@ def _heading(line: BlamedLine) -> str:
     facts = f"{formatting.agent_label(line.agent or '')}, {formatting.local_time(times.from_record(line.at) or 0)}: "
     prompt = f"“{one_line(line.prompt, 200)}”" if line.prompt else one_line(line.title or "(no prompt)")
     room = (terminal.width() or 999) - len(facts) - 3
-    return f"{terminal.paint(f'── {one_line(facts)} ', CYAN)}{terminal.paint(terminal.truncate(prompt, room), BOLD)}"
+    return f"{terminal.paint(f'── {one_line(facts)} ', CYAN)}{terminal.paint(truncate(prompt, room), BOLD)}"

@@ -3,12 +3,13 @@
 import click
 
 from moorage.cli import common, terminal
-from moorage.cli.terminal import CYAN, DIM, RED, YELLOW, Column
+from moorage.cli.terminal import Column
 from moorage.core import times
 from moorage.core.errors import Refused, Unproven
 from moorage.core.model import Totals
 from moorage.core.text import one_line
 from moorage.render import formatting
+from moorage.render.terminal_layout import CYAN, DIM, RED, YELLOW
 from moorage.services import budgets, results
 from moorage.services.context import Context
 

@@ -1,10 +1,11 @@
 """The table of recorded calls that `moorage show --calls` prints."""
 
 from moorage.cli import terminal
-from moorage.cli.terminal import DIM, YELLOW, Column
+from moorage.cli.terminal import Column
 from moorage.core import times
 from moorage.query.calls import NumberedCall
 from moorage.render import formatting
+from moorage.render.terminal_layout import DIM, YELLOW
 
 _COLUMNS = (
     Column("CALL", right=True, style=YELLOW),

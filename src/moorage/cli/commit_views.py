@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterator
 
 from moorage.cli import terminal
-from moorage.cli.terminal import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Column
+from moorage.cli.terminal import Column
 from moorage.core import times
 from moorage.core.model import Filters
 from moorage.core.text import count, one_line, terminal_safe
 from moorage.query.session_names import short_ids
 from moorage.render import formatting
+from moorage.render.terminal_layout import BOLD, CYAN, DIM, GREEN, RED, YELLOW
 from moorage.services.code_results import Changes, CommitSession, Diff
 from moorage.services.commits import sessions_behind
 from moorage.services.context import Context

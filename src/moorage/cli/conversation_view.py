@@ -4,25 +4,35 @@ import shutil
 from collections.abc import Iterable, Iterator
 
 import msgspec
-from rich.console import RenderableType
-from rich.padding import Padding
-from rich.rule import Rule
-from rich.text import Text
 
 from moorage.cli import terminal
 from moorage.core.model import Part
 from moorage.core.text import count, one_line, terminal_safe
 from moorage.formats import tools
 from moorage.query.sessions import Summary
-from moorage.render import formatting, terminal_markdown
+from moorage.render import formatting, terminal_prose
 from moorage.render.conversation import Step, steps
+from moorage.render.terminal_layout import (
+    BLUE,
+    BOLD,
+    DIM,
+    GREEN,
+    ITALIC,
+    MAGENTA,
+    RED,
+    YELLOW,
+    Layout,
+    display_width,
+    indented,
+    truncate,
+)
 from moorage.store.events import Event
 from moorage.store.sessions import SessionRow
 
 _MAX_WIDTH = 120
 _FOLDED_LINES = 12
 _SUBAGENTS_LISTED = 8
-_INDENT = (0, 0, 0, 2)  # padding: top, right, bottom, left
+_INDENT = "  "
 
 
 class Renderer:
@@ -37,9 +47,10 @@ class Renderer:
         self._focus = focus
         self._speaker: str | None = None
         self._previous_kind = "text"  # the kind of part drawn last; text has a blank line on each side
-        self._colour = terminal.has_colour()
-        self._width = min(shutil.get_terminal_size((_MAX_WIDTH, 0)).columns, _MAX_WIDTH)
-        self._console = terminal_markdown.console(self._width)
+        width = min(shutil.get_terminal_size((_MAX_WIDTH, 0)).columns, _MAX_WIDTH)
+        self._page = Layout(width, has_colour=terminal.has_colour())
+        self._body = self._page.narrowed(len(_INDENT))
+        self._details = self._body.narrowed(len(_INDENT))
 
     def heading(self, summary: Summary, subagents: list[SessionRow]) -> str:
         facts = formatting.facts(summary)
@@ -48,113 +59,92 @@ class Renderer:
         if more > 0:
             facts.append(("", f"and {more} more"))
         label_width = max(len(label) for label, _ in facts) + 2
-        lines = [_clipped(Text(one_line(summary.row.title or "(untitled)"), style="bold"))]
-        lines += [_clipped(Text.assemble((label.ljust(label_width), "dim"), one_line(value))) for label, value in facts]
-        return "".join(map(self._draw, lines))
+        page, values = self._page, self._page.narrowed(label_width)
+        lines = [page.clipped(one_line(summary.row.title or "(untitled)"), BOLD)]
+        lines += [page.paint(label.ljust(label_width), DIM) + values.clipped(one_line(value)) for label, value in facts]
+        return "".join(f"{line}\n" for line in lines)
 
     def render(self, events: Iterable[Event]) -> Iterator[str]:
         for step in steps(events, self._speaker):
             self._speaker = step.speaker or self._speaker
-            yield "".join(map(self._draw, self._step_renderables(step)))
+            if lines := self._step_lines(step):
+                yield "\n".join(lines) + "\n"
 
-    def _step_renderables(self, step: Step) -> Iterator[RenderableType]:
-        part = step.part
-        row = step.event.row
+    def _step_lines(self, step: Step) -> list[str]:
+        part, row = step.part, step.event.row
         focused = self._focus is not None and self._focus in (row.seq, step.result_seq)
-        if step.speaker:
+        lines = self._speaker_lines(step) if step.speaker else []
+        if step.starts_event and (divider := formatting.DIVIDER_LABELS.get(row.kind)):
             self._previous_kind = ""
-            position = f"  #{row.seq}"
-            if row.at:
-                position += f" · {formatting.local_time(row.at)}"
-            if row.copied:
-                position += " · copied"
-            yield Text()
-            yield Text.assemble((step.heading, "bold green" if row.role == "user" else "bold blue"), (position, "dim"))
-        divider = formatting.DIVIDER_LABELS.get(row.kind)
-        if step.starts_event and divider:
-            self._previous_kind = ""
-            yield Text()
-            yield Rule(Text(f"{divider} · #{row.seq}"), style="yellow")
+            lines += ["", self._page.paint(f" {divider} · #{row.seq} ".center(self._page.width, "─"), YELLOW)]
         if focused and (step.starts_event or step.result_seq == self._focus):
-            yield Text(f"▶ #{self._focus}", style="bold yellow")
+            lines.append(self._page.paint(f"▶ #{self._focus}", f"{BOLD};{YELLOW}"))
         if part is None:
-            if step.event.content is None:
-                raw = f"#{row.seq} {msgspec.json.encode(step.event.payload).decode()}"
-                line = (
-                    Text(terminal_safe(raw), "dim")
-                    if self._full or focused
-                    else _clipped(Text(one_line(raw, 400), "dim"))
-                )
-                yield Padding(line, _INDENT)
-            return
-        if self._previous_kind and "text" in (self._previous_kind, part.kind):
-            yield Text()
-        self._previous_kind = part.kind
-        for renderable in self._part_renderables(step, part, self._full or focused):
-            yield Padding(renderable, _INDENT)
-
-    def _part_renderables(self, step: Step, part: Part, unfolded: bool) -> Iterator[RenderableType]:
-        text = part.text
-        if part.kind == "text":
-            yield terminal_markdown.prose(step.event.row.role, terminal_safe(text))
-        elif part.kind == "thinking":
-            thought = text.replace("**", "")
-            line = Text(
-                "∴ " + (terminal_safe(thought).strip() if unfolded else one_line(thought, _MAX_WIDTH)), "dim italic"
-            )
-            yield line if unfolded else _clipped(line)
-        elif part.kind == "notice":
-            yield Text("※ " + _folded(terminal_safe(text), unfolded), "dim")
-        elif part.kind == "image":
-            yield Text(f"[{one_line(part.name, 40) or 'image'}]", "dim")
-        elif part.kind == "call":
-            yield from self._call_renderables(part, step.result, unfolded)
-        elif unfolded:
-            yield Text(terminal_safe(text).strip("\n"), "red" if part.failed else "dim")
+            is_bookkeeping = step.event.content is None
+            body = self._bookkeeping_lines(step.event, self._full or focused) if is_bookkeeping else []
         else:
-            summary = f"↳ result, {formatting.outcome(part, None)}: {one_line(text, _MAX_WIDTH)}"
-            yield _clipped(Text(summary.rstrip(": "), "red" if part.failed else "dim"))
+            if self._previous_kind and "text" in (self._previous_kind, part.kind):
+                lines.append("")
+            self._previous_kind = part.kind
+            body = self._part_lines(step, part, self._full or focused)
+        return lines + indented(body, _INDENT)
 
-    def _call_renderables(self, call: Part, result: Part | None, unfolded: bool) -> Iterator[RenderableType]:
+    def _speaker_lines(self, step: Step) -> list[str]:
+        row = step.event.row
+        self._previous_kind = ""
+        position = f"  #{row.seq}"
+        if row.at:
+            position += f" · {formatting.local_time(row.at)}"
+        if row.copied:
+            position += " · copied"
+        style = f"{BOLD};{GREEN if row.role == 'user' else BLUE}"
+        return ["", *self._page.wrapped_spans([(step.heading, style), (position, DIM)])]
+
+    def _bookkeeping_lines(self, event: Event, unfolded: bool) -> list[str]:
+        raw = f"#{event.row.seq} {msgspec.json.encode(event.payload).decode()}"
+        return (
+            self._body.wrapped(terminal_safe(raw), DIM) if unfolded else [self._body.clipped(one_line(raw, 400), DIM)]
+        )
+
+    def _part_lines(self, step: Step, part: Part, unfolded: bool) -> list[str]:
+        text, body = part.text, self._body
+        if part.kind == "text":
+            return terminal_prose.prose(body, step.event.row.role, terminal_safe(text))
+        if part.kind == "call":
+            return self._call_lines(part, step.result, unfolded)
+        if part.kind == "thinking":
+            thought, style = text.replace("**", ""), f"{DIM};{ITALIC}"
+            if unfolded:
+                return body.wrapped("∴ " + terminal_safe(thought).strip(), style)
+            return [body.clipped("∴ " + one_line(thought, _MAX_WIDTH), style)]
+        if part.kind == "notice":
+            return body.wrapped("※ " + _folded(terminal_safe(text), unfolded), DIM)
+        if part.kind == "image":
+            return body.wrapped(f"[{one_line(part.name, 40) or 'image'}]", DIM)
+        style = RED if part.failed else DIM
+        if unfolded:
+            return body.wrapped(terminal_safe(text).strip("\n"), style)
+        summary = f"↳ result, {formatting.outcome(part, None)}: {one_line(text, _MAX_WIDTH)}"
+        return [body.clipped(summary.rstrip(": "), style)]
+
+    def _call_lines(self, call: Part, result: Part | None, unfolded: bool) -> list[str]:
         diff = tools.diff(call)
         failed = bool(result and result.failed)
         name = f"▸ {one_line(call.name, 40)}"
         outcome = formatting.outcome(result, diff)
-        subject_width = self._width - terminal.display_width(name + outcome) - 6
-        subject = terminal.truncate(
-            one_line(tools.subject(call).removeprefix(self._folder), _MAX_WIDTH), max(subject_width, 8)
-        )
-        yield Text.assemble((name, "magenta"), f" {subject}  ", (outcome, "red" if failed else "dim"))
+        subject_width = self._page.width - display_width(name + outcome) - 6
+        subject = truncate(one_line(tools.subject(call).removeprefix(self._folder), _MAX_WIDTH), max(subject_width, 8))
+        lines = self._body.wrapped_spans([(name, MAGENTA), (f" {subject}  ", ""), (outcome, RED if failed else DIM)])
+        below: list[str] = []
         if diff and (unfolded or not failed):
-            yield Padding(terminal_markdown.code(_folded(terminal_safe(diff), unfolded), "diff"), _INDENT)
+            below = terminal_prose.code(self._details, _folded(terminal_safe(diff), unfolded), "diff")
         elif unfolded:
             details, language = tools.details(call)
             if details != subject:
-                yield Padding(terminal_markdown.code(terminal_safe(details), language), _INDENT)
+                below = terminal_prose.code(self._details, terminal_safe(details), language)
         if unfolded and result and result.text.strip():
-            yield Padding(Text(terminal_safe(result.text).strip("\n"), "dim"), _INDENT)
-
-    def _draw(self, renderable: RenderableType) -> str:
-        """Lay out a renderable with Rich. The only escape codes in the result are the styles that are added here."""
-        lines = []
-        for segments in self._console.render_lines(renderable, pad=False):
-            while segments and not segments[-1].text.strip():
-                segments.pop()
-            texts = [terminal_safe(segment.text) for segment in segments]  # again, since Markdown decodes entities
-            texts[-1:] = [text.rstrip() for text in texts[-1:]]
-            if self._colour:
-                texts = [
-                    segment.style.render(text) if segment.style else text
-                    for segment, text in zip(segments, texts, strict=True)
-                ]
-            lines.append("".join(texts) + "\n")
-        return "".join(lines) or "\n"
-
-
-def _clipped(text: Text) -> Text:
-    """Make the text end in an ellipsis instead of wrapping."""
-    text.no_wrap, text.overflow = True, "ellipsis"
-    return text
+            below += self._details.wrapped(terminal_safe(result.text).strip("\n"), DIM)
+        return lines + indented(below, _INDENT)
 
 
 def _folded(text: str, unfolded: bool) -> str:

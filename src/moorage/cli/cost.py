@@ -9,13 +9,14 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.cli import common, terminal
-from moorage.cli.terminal import CYAN, Column
+from moorage.cli.terminal import Column
 from moorage.core.model import Totals
 from moorage.core.text import one_line
 from moorage.platform.config import Config
 from moorage.query.cost import CODE_GROUPS, GROUPS, CostReport, CostRow
 from moorage.query.session_names import short_ids
 from moorage.render import formatting
+from moorage.render.terminal_layout import CYAN, display_width
 from moorage.services import usage
 from moorage.services.context import Context
 from moorage.services.session_refs import find
@@ -116,7 +117,7 @@ def print_report(report: CostReport, by: str, abbreviations: dict[str, str]) -> 
     ]
     if terminal_width is not None:
         headings = [column.heading for column in columns]
-        table_width = sum(max(map(terminal.display_width, cells)) + 2 for cells in zip(headings, *texts, strict=True))
+        table_width = sum(max(map(display_width, cells)) + 2 for cells in zip(headings, *texts, strict=True))
         # With no price at all there is no cost to draw, so the bars stand for tokens.
         sizes = [row.totals.cost_micros if report.total.cost_micros else row.totals.total_tokens for row in report.rows]
         scale = min(max(terminal_width - table_width, _MIN_BAR_WIDTH), _MAX_BAR_WIDTH) / max(*sizes, 1)

@@ -12,7 +12,7 @@ from moorage.cli.cost import print_report
 from moorage.cli.search import print_hits
 from moorage.cli.sessions import print_sessions
 from moorage.cli.sync import summary
-from moorage.cli.terminal import BOLD, paint
+from moorage.cli.terminal import paint
 from moorage.core.model import Filters
 from moorage.ingest.discovery import Discovery
 from moorage.ingest.source_files import Origin
@@ -21,6 +21,7 @@ from moorage.platform.config import Config, Settings
 from moorage.platform.machine import host_name
 from moorage.query.prices.book import PriceBook
 from moorage.query.search import Options
+from moorage.render.terminal_layout import BOLD
 from moorage.services import search, sessions, usage
 from moorage.services.context import Context
 

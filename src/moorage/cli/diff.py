@@ -7,8 +7,9 @@ import click
 
 from moorage.cli import common, run_common, terminal
 from moorage.cli.pager import page
-from moorage.cli.terminal import BOLD, CYAN, GREEN, RED, Column
+from moorage.cli.terminal import Column
 from moorage.core.text import terminal_safe
+from moorage.render.terminal_layout import BOLD, CYAN, GREEN, RED
 from moorage.runs import merge
 
 _STYLES = (("diff ", BOLD), ("+++", BOLD), ("---", BOLD), ("@@", CYAN), ("+", GREEN), ("-", RED))

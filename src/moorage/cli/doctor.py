@@ -14,6 +14,7 @@ from moorage.core.errors import Damaged
 from moorage.core.text import count, one_line
 from moorage.platform.config import Config
 from moorage.platform.service_units import unit_file
+from moorage.render.terminal_layout import RED, YELLOW
 from moorage.runs.supervisor import socket_of
 from moorage.services import integrity
 from moorage.services.doctor import repair, setup, unread
@@ -75,9 +76,9 @@ def doctor_command(should_repair: bool, as_json: bool) -> None:
             )
             reread = count(repaired.blocks_reread, "block")
             terminal.say(f"Rebuilt all that is derived, and read {reread} again from the agents' files.")
-        _print_findings("Could not save", terminal.RED, repaired.lost if repaired else [])
-        _print_findings("Problem", terminal.RED, problems)
-        _print_findings("Warning", terminal.YELLOW, warnings)
+        _print_findings("Could not save", RED, repaired.lost if repaired else [])
+        _print_findings("Problem", RED, problems)
+        _print_findings("Warning", YELLOW, warnings)
         summary = f"{count(len(problems), 'problem')}." if problems else "No problems."
         if any(warning.check == "unread" for warning in warnings):
             summary += " Some history is not kept: see above."

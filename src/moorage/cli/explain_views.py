@@ -1,11 +1,12 @@
 """Printing `cost --explain` and `limits --explain`."""
 
 from moorage.cli import terminal
-from moorage.cli.terminal import BOLD, CYAN, DIM, YELLOW, Column
+from moorage.cli.terminal import Column
 from moorage.core import times
 from moorage.core.model import Filters, Totals
 from moorage.core.text import count, one_line
 from moorage.render import formatting
+from moorage.render.terminal_layout import BOLD, CYAN, DIM, YELLOW
 from moorage.services.context import Context
 from moorage.services.explain import CauseRow, Window, explain_cost
 

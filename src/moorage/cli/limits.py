@@ -5,10 +5,11 @@ import click
 from moorage.agents import AGENTS
 from moorage.agents.base.capabilities import Quota
 from moorage.cli import common, terminal
-from moorage.cli.terminal import DIM, Column
+from moorage.cli.terminal import Column
 from moorage.core import times
 from moorage.query import quotas
 from moorage.render import formatting
+from moorage.render.terminal_layout import DIM
 from moorage.services import limits
 from moorage.services.context import Context
 

@@ -6,10 +6,11 @@ import click
 import msgspec
 
 from moorage.cli import common, run_common, terminal
-from moorage.cli.terminal import CYAN, DIM, MAGENTA, RED, YELLOW, Column
+from moorage.cli.terminal import Column
 from moorage.core import times
 from moorage.core.text import one_line
 from moorage.render import formatting
+from moorage.render.terminal_layout import CYAN, DIM, MAGENTA, RED, YELLOW
 from moorage.services.results import Run
 
 _ACTIVITY_STYLES = {"waiting": YELLOW, "failed": RED, "limited": YELLOW, "interrupted": YELLOW, "unknown": DIM}

@@ -10,12 +10,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 
-def page(texts: Iterable[str], *, enabled: bool) -> None:
+def page(texts: Iterable[str], *, enabled: bool, is_live: bool = False) -> None:
+    """Print texts. With `is_live`, the next one may be long in coming, so none waits in a buffer."""
     command = _pager_command() if enabled and sys.stdout.isatty() else None
     if command is None:
         for text in texts:
             sys.stdout.write(text)
-            sys.stdout.flush()
+            if is_live:
+                sys.stdout.flush()
         return
     # Flags for less. F: exit at once if the text fits. R: show colours. X: leave the text on the screen.
     flags = os.environ.get("LESS", "-FX") + " -R"

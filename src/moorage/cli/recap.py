@@ -8,13 +8,13 @@ import click
 from msgspec.structs import replace
 
 from moorage.cli import common, terminal
-from moorage.cli.terminal import BOLD, CYAN, DIM, YELLOW
 from moorage.core import times
 from moorage.core.text import count, one_line
 from moorage.platform import paths
 from moorage.query.session_names import short_ids
 from moorage.render import formatting
 from moorage.render.markdown_export import escape
+from moorage.render.terminal_layout import BOLD, CYAN, DIM, YELLOW, truncate
 from moorage.services.context import Context
 from moorage.services.recap import BranchRecap, LooseEnd, Recap, recap
 
@@ -94,18 +94,15 @@ def _text(result: Recap, abbreviations: dict[str, str]) -> Iterator[str]:
             files = one_line(", ".join(branch.files[:_FILES_NAMED]) + _more_files(branch))
             sections = {
                 "Goals": [
-                    f"{short(goal.session_id)}  {terminal.truncate(one_line(goal.title, 100), room)}"
-                    for goal in branch.goals
+                    f"{short(goal.session_id)}  {truncate(one_line(goal.title, 100), room)}" for goal in branch.goals
                 ],
                 "Commits": [
-                    f"{commit.commit[:8]:8}  {terminal.truncate(one_line(commit.subject), room)}"
-                    for commit in branch.commits
+                    f"{commit.commit[:8]:8}  {truncate(one_line(commit.subject), room)}" for commit in branch.commits
                 ],
                 "PRs": branch.pull_requests,
                 "Files": textwrap.wrap(files, room + 10, break_on_hyphens=False),
                 "Unfinished": [
-                    f"{short(end.session_id)}  {terminal.truncate(one_line(end.text), room)}"
-                    for end in branch.unfinished
+                    f"{short(end.session_id)}  {truncate(one_line(end.text), room)}" for end in branch.unfinished
                 ],
             }
             for heading, lines in sections.items():

@@ -7,7 +7,7 @@ from typing import get_args
 import click
 
 from moorage.cli import common, terminal
-from moorage.cli.terminal import BOLD, CYAN, DIM, RED, YELLOW, paint
+from moorage.cli.terminal import paint
 from moorage.core.codec import replace_surrogates
 from moorage.core.text import one_line
 from moorage.query.search import Options
@@ -15,6 +15,7 @@ from moorage.query.search.entry_filter import EntryFilter, SearchRole
 from moorage.query.search.snippets import Hit
 from moorage.query.session_names import short_ids
 from moorage.render import formatting
+from moorage.render.terminal_layout import BOLD, CYAN, DIM, RED, YELLOW, display_width, truncate
 from moorage.services.search import as_result, search_history, similar_sessions, within_file_and_branch, within_session
 from moorage.services.session_refs import resolve_in
 from moorage.store import sessions
@@ -166,8 +167,8 @@ def print_hits(transaction: Transaction, hits: list[Hit]) -> None:
         short_id = one_line(abbreviations.get(session.id, session.id))
         details = f"{session.agent} · {formatting.age(best.at or session.updated_at)}"
         project = one_line(best.project_label or "", 40)
-        title_width = (terminal.width() or 160) - terminal.display_width(short_id + details + project) - 6
-        title = terminal.truncate(one_line(session.title or ""), max(title_width, 12))
+        title_width = (terminal.width() or 160) - display_width(short_id + details + project) - 6
+        title = truncate(one_line(session.title or ""), max(title_width, 12))
         heading = [paint(short_id, YELLOW), paint(details, DIM), paint(project, CYAN), paint(title, BOLD)]
         terminal.say("  ".join(filter(None, heading)))
         for hit in session_hits:
@@ -177,7 +178,7 @@ def print_hits(transaction: Transaction, hits: list[Hit]) -> None:
 
 def _highlighted(hit: Hit) -> str:
     terminal_width = terminal.width()
-    snippet = terminal.truncate(hit.snippet, max(terminal_width - 4, 70)) if terminal_width else hit.snippet
+    snippet = truncate(hit.snippet, max(terminal_width - 4, 70)) if terminal_width else hit.snippet
     painted = ""
     offset = 0
     for start, end in hit.highlights:

@@ -3,11 +3,12 @@
 import click
 
 from moorage.cli import common, terminal
-from moorage.cli.terminal import DIM, YELLOW, Column
+from moorage.cli.terminal import Column
 from moorage.core.text import count
 from moorage.query import secrets
 from moorage.query.session_names import short_ids
 from moorage.render import formatting
+from moorage.render.terminal_layout import DIM, YELLOW
 from moorage.store import sources
 
 _COLUMNS = (

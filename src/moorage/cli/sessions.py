@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from moorage.cli import common, terminal
-from moorage.cli.terminal import CYAN, DIM, YELLOW, Column
+from moorage.cli.terminal import Column
 from moorage.core.codec import replace_surrogates
 from moorage.core.model import Filters
 from moorage.core.text import count, one_line
@@ -14,6 +14,7 @@ from moorage.query import cost, pull_requests
 from moorage.query.session_names import short_ids
 from moorage.query.sessions import Summary
 from moorage.render import formatting
+from moorage.render.terminal_layout import CYAN, DIM, YELLOW, truncate
 from moorage.services.context import Context
 from moorage.services.sessions import Size, as_result, largest_sessions, list_sessions, size_of, summarise
 from moorage.store import git_branches, sessions
@@ -178,6 +179,6 @@ def _row(summary: Summary, abbreviations: dict[str, str]) -> list[str]:
         formatting.age(row.updated_at),
         formatting.tokens(summary.totals),
         formatting.dollars(summary.totals),
-        label if "/" in label else terminal.truncate(label, max((terminal.width() or 999) // 7, 12)),
+        label if "/" in label else truncate(label, max((terminal.width() or 999) // 7, 12)),
         title_prefix + one_line(row.title or "(untitled)", 80),
     ]

@@ -22,7 +22,7 @@ from moorage.services.sessions import as_result, summarise
 from moorage.services.show import calls_result, event_result, list_calls, one_call, session_digest
 from moorage.store import entries, sessions
 from moorage.store.database import Database
-from moorage.store.events import Event, Selection, read, read_paged, select
+from moorage.store.events import Event, Selection, read, read_paged
 from moorage.store.sessions import SessionRow
 
 if TYPE_CHECKING:
@@ -126,10 +126,9 @@ def show_command(
             session = find(transaction, ref)
             [summary] = summarise(Context.of(database, config), transaction, [session])
             subagents = sessions.subagents(transaction, session)
-            total = entries.count(transaction, session.key, bookkeeping=bookkeeping)
+            total = entries.count(transaction, session.key, bookkeeping=bookkeeping) if as_json else 0
             oldest = entries.oldest(transaction, session.key, bookkeeping=bookkeeping)
-            rows = select(transaction, session, selection)
-        events = read_paged(database, session.agent, rows, whole_outputs=full and not as_json)
+        events = read_paged(database, session, selection, whole_outputs=full and not as_json)
         batches = chain(
             [events],
             _poll_new_entries(database, session, bookkeeping, common.syncs_before_reading(config)) if follow else (),
@@ -148,7 +147,11 @@ def show_command(
             renderer = Renderer(session.cwd, full=full, focus=around)
             body = chain.from_iterable(map(renderer.render, batches))
             ending = () if is_part else _changes_lines(database, session, full)
-            page(chain([renderer.heading(summary, subagents)], body, ending), enabled=not (no_pager or follow))
+            page(
+                chain([renderer.heading(summary, subagents)], body, ending),
+                enabled=not (no_pager or follow),
+                is_live=follow,
+            )
     return None
 
 

@@ -12,12 +12,10 @@ from msgspec import Struct
 
 from moorage.core import codec
 from moorage.core.text import one_line, terminal_safe
-
-BOLD, DIM, RED, GREEN, YELLOW, MAGENTA, CYAN = "1", "2", "31", "32", "33", "35", "36"
+from moorage.render.terminal_layout import BOLD, display_width, truncate
 
 # JSON leaves these unescaped, and a terminal would act on them.
 _RAW_CONTROL = re.compile(b"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
-_OWN_MARKS = re.compile("[…↳·▸∴※−]")
 _MIN_COLUMN_WIDTH = 12
 
 
@@ -48,27 +46,6 @@ def width() -> int | None:
 def paint(text: str, style: str) -> str:
     """Wrap text in the escape codes for `style`, if colour is on."""
     return f"\x1b[{style}m{text}\x1b[0m" if style and text and has_colour() else text
-
-
-def display_width(text: str) -> int:
-    """Return the number of terminal columns that the text takes up."""
-    # Moorage's own marks are one column wide. Loading the table of widths would slow down a quick command.
-    if text.isascii() or _OWN_MARKS.sub("", text).isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
-
-
-def truncate(text: str, max_width: int) -> str:
-    """Truncate text to `max_width` terminal columns, ending it with an ellipsis if it is cut."""
-    if display_width(text) <= max_width:
-        return text
-    if text[:max_width].isascii():
-        return text[: max(max_width - 1, 0)].rstrip() + "…"
-    from rich.cells import set_cell_size
-
-    return set_cell_size(text, max(max_width - 1, 0)).rstrip() + "…"
 
 
 def table(columns: Sequence[Column], rows: Sequence[Sequence[str]], *, has_total: bool = False) -> list[str]:

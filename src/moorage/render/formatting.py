@@ -159,3 +159,8 @@ def outcome(result: Part | None, change: str | None) -> str:
 
 def line_count(text: str) -> int:
     return text.strip("\n").count("\n") + 1 if text.strip() else 0
+
+
+def is_plain_text(role: str | None, text: str) -> bool:
+    """Tell whether to show a text without Markdown. That is so for a person's prompt, unless it has a code fence."""
+    return role == "user" and "```" not in text

@@ -18,11 +18,6 @@ def parser(highlight: Callable[[str, str, str], str] | None = None) -> MarkdownI
     return markdown.enable(["table", "strikethrough"]).disable("image")
 
 
-def is_plain_text(role: str | None, text: str) -> bool:
-    """Tell whether to show a text without Markdown. That is so for a person's prompt, unless it has a code fence."""
-    return role == "user" and "```" not in text
-
-
 def _keep_literal(state: StateCore) -> None:
     """Keep line breaks and double underscores. In a chat a newline is intended, and __init__.py is a file name."""
     for token in (child for block in state.tokens for child in block.children or ()):

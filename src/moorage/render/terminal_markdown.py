@@ -3,6 +3,7 @@
 import io
 from typing import ClassVar
 
+from markdown_it.token import Token
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
 from rich.padding import Padding
@@ -45,9 +46,9 @@ class _Markdown(Markdown):
         "table_open": _Table,
     }
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, tokens: list[Token]) -> None:
         super().__init__("", hyperlinks=False)
-        self.parsed = _PARSER.parse(text)  # rich's own parser drops whatever looks like an HTML tag
+        self.parsed = tokens  # rich's own parser drops whatever looks like an HTML tag
 
 
 def console(width: int) -> Console:
@@ -55,8 +56,12 @@ def console(width: int) -> Console:
 
 
 def prose(role: str | None, text: str) -> RenderableType:
-    is_plain = markdown_parser.is_plain_text(role, text) or len(text) > formatting.MAX_FORMATTED_CHARS
-    return Text(text.strip("\n")) if is_plain else _Markdown(text)
+    is_plain = formatting.is_plain_text(role, text) or len(text) > formatting.MAX_FORMATTED_CHARS
+    return Text(text.strip("\n")) if is_plain else parsed(_PARSER.parse(text))
+
+
+def parsed(tokens: list[Token]) -> RenderableType:
+    return _Markdown(tokens)
 
 
 def code(text: str, language: str) -> RenderableType:

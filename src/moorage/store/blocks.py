@@ -125,6 +125,8 @@ class RangeReader:
 
     def read(self, generation: int, start: int, length: int) -> bytes:
         first, last = start // BLOCK_BYTES, (start + length - 1) // BLOCK_BYTES
-        data = b"".join(self._load(generation, number) for number in range(first, last + 1))
         offset = start - first * BLOCK_BYTES
+        if first == last:
+            return self._load(generation, first)[offset : offset + length]
+        data = b"".join(self._load(generation, number) for number in range(first, last + 1))
         return data[offset : offset + length]

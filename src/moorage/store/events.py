@@ -140,11 +140,32 @@ def read(
     return (reader.event(session.agent, row) for row in select(transaction, session, selection))
 
 
-def read_paged(database: Database, agent: str, rows: list[EntryRow], *, whole_outputs: bool) -> Iterator[Event]:
+def read_paged(
+    database: Database, session: SessionRow, selection: Selection, *, whole_outputs: bool
+) -> Iterator[Event]:
     """Yield events for a person at a pager. No transaction stays open meanwhile, or the log could grow unchecked."""
-    for start in range(0, len(rows), _PAGE):
+    with database.read() as transaction:  # a selection that names no entry fails before anything is printed
+        is_short = selection.last is not None or selection.around is not None
+        rows = select(transaction, session, selection) if is_short else None
+    return _read_pages(database, session, selection, rows, whole_outputs)
+
+
+def _read_pages(
+    database: Database, session: SessionRow, selection: Selection, selected: list[EntryRow] | None, whole_outputs: bool
+) -> Iterator[Event]:
+    seq, done = selection.after, 0
+    while True:
         with database.read() as transaction:
-            library_sessions.load(transaction, rows[start].session)  # raises if it has been erased meanwhile
+            library_sessions.load(transaction, session.key)  # raises if it has been erased meanwhile
+            if selected is None:
+                page = entries.after(transaction, session.key, seq, _PAGE, bookkeeping=selection.bookkeeping)
+                page = [row for row in page if row.seq <= session.last_seq]
+            else:
+                page = selected[done : done + _PAGE]
             reader = EventReader(transaction, whole_outputs=whole_outputs)
-            events = [reader.event(agent, row) for row in rows[start : start + _PAGE]]
+            recent = (row for row in page if (row.at or session.updated_at) >= (selection.since or 0))
+            events = [reader.event(session.agent, row) for row in recent]
         yield from events
+        if len(page) < _PAGE:
+            return
+        seq, done = page[-1].seq, done + _PAGE

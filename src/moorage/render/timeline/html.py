@@ -27,7 +27,7 @@ _FOLDS_FROM, _SCROLLS_FROM = 8, 30  # lines
 
 def body(item: Item) -> str:
     if item.kind == "text":
-        if markdown_parser.is_plain_text(item.role, item.text):
+        if formatting.is_plain_text(item.role, item.text):
             return f'<div class="typed">{escape(item.text)}</div>'
         return _prose(item.text)
     if item.kind == "thinking":
