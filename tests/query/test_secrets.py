@@ -7,12 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import moorage
+from moorage import store
 from moorage.core import secret_patterns
 from moorage.core.redaction import mask, mask_title
 from moorage.store.blocks import BLOCK_BYTES
 from tests.support.api import serving
 from tests.support.credentials import KEY, SECRET, made_up
-from tests.support.home import write
+from tests.support.home import append, write
 from tests.support.transcripts import claude, claude_lines, prompt, tool_use, uuid
 
 _PEM = [made_up(64), made_up(63) + "+", made_up(22) + "=="]
@@ -201,3 +202,39 @@ def test_a_key_across_two_entries_of_a_saved_output_is_masked(home):
     exported = home.run("export", uuid(1), "--redact", "--format", "json").out
     assert "END PRIVATE KEY" in exported
     assert made_up(64) not in exported
+
+
+@pytest.mark.usefixtures("on_each_backend")
+def test_a_second_scan_reads_only_what_changed_and_finds_what_a_first_scan_would(home, monkeypatch):
+    padding = [prompt(number, "word " * 20_000) for number in range(10, 20)]
+    claude(home.claude, 1, [prompt(1, f"first {KEY}"), *padding])
+    growing = claude(home.claude, 2, [prompt(30, "clean so far")])
+    claude(home.claude, 3, [prompt(40, "word " * 20_000)])
+    home.sync()
+    with moorage.open(home.store) as opened:
+        opened.create("chat").append({"role": "user", "content": f"DB_PASSWORD={made_up(12)}"})
+    first, scanned, find = home.json("secrets"), [], secret_patterns.find
+    assert len(first["secrets"]) == 2
+    monkeypatch.setattr(secret_patterns, "find", lambda data: scanned.append(len(data)) or find(data))
+    assert home.json("secrets") == first
+    assert sum(scanned) < 2 * secret_patterns.MAX_SECRET_BYTES
+
+    append(growing, claude_lines(2, [prompt(31, f"ghp_{made_up(36)}")]))
+    with moorage.open(home.store) as opened:
+        opened.get("chat").append({"role": "user", "content": f"xoxb-12345-{made_up(24)}"})
+    home.run("erase", uuid(1), "--yes")
+    later = home.json("secrets")
+    assert len(later["secrets"]) == 3
+    [memo] = (home.data / "memos").iterdir()
+    memo.write_bytes(b"damaged")
+    assert home.json("secrets") == later
+
+
+def test_a_session_that_could_not_be_read_is_scanned_again_after_its_repair(home):
+    claude(home.claude, 1, [prompt(1, f"first {KEY}")])
+    home.sync()
+    with closing(store.connect(str(home.store))) as database, database.write() as transaction:
+        transaction.execute("UPDATE blocks SET data = x'00'")
+    assert home.json("secrets")["secrets"] == []
+    home.run("doctor", "--repair")
+    assert len(home.json("secrets")["secrets"]) == 1

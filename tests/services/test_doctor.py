@@ -15,6 +15,7 @@ import moorage
 from moorage import store
 from moorage.agents.claude import parser
 from moorage.cli.demo import SAMPLES
+from moorage.services.doctor import routine
 from tests.support import everything
 from tests.support.home import DATA, append, contents, tree, write
 from tests.support.transcripts import claude, claude_lines, prompt, reply, turns, uuid
@@ -284,3 +285,34 @@ def test_a_newer_parser_reads_old_history_again_and_continues_after_a_stop(home,
     assert home.total()["output"] == 600
     assert shown == [(0, 3), (1, 3), (0, 2), (1, 2)]
     assert doctor(home)["problems"] == []
+
+
+@pytest.mark.usefixtures("on_each_backend")
+def test_a_routine_check_reads_what_changed_says_what_it_skipped_and_is_full_when_that_is_due(home, monkeypatch):
+    monkeypatch.setattr(routine, "_SMALL_STORE_BYTES", 0)
+    claude(home.claude, 1, turns(1, 2))
+    home.sync()
+    assert doctor(home)["skipped"] is None
+    assert doctor(home)["skipped"]["sessions"] == 1
+    assert "Skipped 1 unchanged session" in home.run("doctor").out
+
+    sql(home, "UPDATE ledger SET output = 1")
+    assert doctor(home)["problems"] == []
+    with monkeypatch.context() as patch:
+        patch.setattr(routine, "_FULL_EVERY_MS", 0)
+        assert checks(home) == {"ledger"}
+    assert checks(home) == {"ledger"}  # the next check does not forget it
+    assert doctor(home, "--repair")["skipped"] is None
+
+    with moorage.open(home.store) as opened:
+        opened.create("chat").append({"role": "user", "content": "new"})
+    claude(home.claude, 2, turns(10, 1))
+    home.sync()
+    sql(home, "UPDATE entries SET body = ? WHERE body IS NOT NULL", b"\xff\xff")
+    sql(home, "UPDATE blocks SET data = ?", b"\0")
+    routinely, fully = doctor(home, status=1), doctor(home, "--full", status=1)
+    assert {one["check"]: one["sessions"] for one in routinely["problems"]} == {
+        "blocks": [uuid(2)],
+        "payloads": ["chat"],
+    }
+    assert fully["problems"][0]["sessions"] == [uuid(1), uuid(2)]

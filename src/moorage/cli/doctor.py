@@ -10,6 +10,7 @@ import click
 
 from moorage import store
 from moorage.cli import common, terminal
+from moorage.core import times
 from moorage.core.errors import Damaged
 from moorage.core.text import count, one_line
 from moorage.platform.config import Config
@@ -17,7 +18,7 @@ from moorage.platform.service_units import unit_file
 from moorage.render.terminal_layout import RED, YELLOW
 from moorage.runs.supervisor import socket_of
 from moorage.services import integrity
-from moorage.services.doctor import repair, setup, unread
+from moorage.services.doctor import repair, routine, setup, unread
 from moorage.services.findings import REPAIR, Finding
 from moorage.store import backups
 from moorage.store.session_batches import ProgressCallback
@@ -31,13 +32,17 @@ from moorage.store.session_batches import ProgressCallback
     help="Back up the store, rebuild its indexes and other derived data, and salvage what can be read from a damaged"
     " file.",
 )
+@click.option("--full", is_flag=True, help="Read the whole store, including the sessions that passed an earlier check.")
 @common.reading_options
 @common.json_option
-def doctor_command(should_repair: bool, as_json: bool) -> None:
+def doctor_command(should_repair: bool, full: bool, as_json: bool) -> None:
     """Check the store and your setup for problems.
 
     This checks the store's contents and file permissions, tmux, the agents' files, and the agents' settings for
     deleting old transcripts. Each finding comes with a suggested fix. Nothing is repaired unless you pass --repair.
+
+    In a large store, only the sessions that have changed since the last check are read. Everything is read the first
+    time, every 30 days, and after any finding about the store's contents.
 
     The exit status is 1 if any problem remains. Warnings do not affect it.
     """
@@ -50,12 +55,12 @@ def doctor_command(should_repair: bool, as_json: bool) -> None:
     if should_repair and has_store:
         with terminal.session_progress("Repairing") as on_progress:
             repaired = repair.repair(config, on_progress)
-    with terminal.session_progress("Checking") as on_progress:
-        report, files = (
-            _check(config, on_progress, is_repaired=should_repair) if has_store else (integrity.Report(), [])
-        )
-    if not has_store:
-        report.warnings += unread.unreadable_files(None)
+    coverage, files = None, list[Path]()
+    if has_store:
+        with terminal.session_progress("Checking") as on_progress:
+            report, coverage, files = _check(config, on_progress, is_repaired=should_repair, is_full=full)
+    else:
+        report = integrity.Report(warnings=list(unread.unreadable_files(None)))
     if should_repair:
         for path, mode in setup.exposed_paths(config, files):
             path.chmod(mode)
@@ -68,7 +73,11 @@ def doctor_command(should_repair: bool, as_json: bool) -> None:
             if repaired
             else {}
         )
-        terminal.print_json({"problems": problems, "warnings": warnings, **repair_fields})
+        unread_part = coverage and {
+            "sessions": coverage.unchanged_sessions,
+            "lastFullAt": times.iso(coverage.last_full_at),
+        }
+        terminal.print_json({"problems": problems, "warnings": warnings, "skipped": unread_part, **repair_fields})
     else:
         if repaired:
             terminal.say(
@@ -86,29 +95,37 @@ def doctor_command(should_repair: bool, as_json: bool) -> None:
             summary += " There is no store yet."
         if repaired and repaired.lost:
             summary += " Not all could be saved: see above."
-        terminal.say(summary)
+        terminal.say(summary, *([_describe(coverage)] if coverage else []))
     if problems:
         sys.stdout.flush()
         click.get_current_context().exit(1)
 
 
-def _check(config: Config, on_progress: ProgressCallback, *, is_repaired: bool) -> tuple[integrity.Report, list[Path]]:
-    """Check the store, and return the findings and the paths of the store's files."""
+def _describe(coverage: routine.Coverage) -> str:
+    unchanged = count(coverage.unchanged_sessions, "unchanged session")
+    last_full = f"{times.local(coverage.last_full_at):%Y-%m-%d}"
+    return f"Skipped {unchanged} and the store's structure, which --full checks too. The last full check: {last_full}."
+
+
+def _check(
+    config: Config, on_progress: ProgressCallback, *, is_repaired: bool, is_full: bool
+) -> tuple[integrity.Report, routine.Coverage | None, list[Path]]:
+    """Check the store, and return the findings, what was skipped, and the paths of the store's files."""
     try:
         with closing(store.connect(config.store, create=False)) as database:
             if is_repaired and common.syncs_before_reading(config):  # read again whatever the repair had to drop
                 common.report_problems(common.run_sync(database))
             if is_repaired:
                 common.build_vectors(database)
-            report = integrity.check(database, on_progress)
+            report, coverage = routine.check(database, config.home, on_progress, is_full=is_full or is_repaired)
             with suppress(Damaged), database.read() as transaction:
                 report.warnings += unread.unknown_records(transaction)
                 if not config.named_store:
                     report.warnings += unread.unreadable_files(transaction)
                 report.warnings += map(_leftover_finding, backups.unfinished(database, transaction))
-            return report, database.files()
+            return report, coverage, database.files()
     except Damaged as error:
-        return integrity.Report([Finding("integrity", error.message, REPAIR)]), []
+        return integrity.Report([Finding("integrity", error.message, REPAIR)]), None, []
 
 
 def _leftover_finding(path: str) -> Finding:

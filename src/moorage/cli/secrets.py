@@ -5,11 +5,10 @@ import click
 from moorage.cli import common, terminal
 from moorage.cli.terminal import Column
 from moorage.core.text import count
-from moorage.query import secrets
+from moorage.query import memos, secrets
 from moorage.query.session_names import short_ids
 from moorage.render import formatting
 from moorage.render.terminal_layout import DIM, YELLOW
-from moorage.store import sources
 
 _COLUMNS = (
     Column("KIND"),
@@ -30,23 +29,14 @@ def secrets_command(as_json: bool) -> None:
 
     The values are masked. This recognises model provider and cloud keys, tokens, private keys, passwords in URLs, and
     lines such as DB_PASSWORD=…. It misses passwords in ordinary sentences, keys in unknown formats, and anything that
-    is encoded, split up or in an image.
+    is encoded, split up or in an image. A session is read in full only the first time, and after it changes.
     """
-    progress = terminal.ProgressLine("Searching")
-    done = 0
-    with common.open_store(common.load_config()) as database, database.read() as transaction:
-        total = sources.total_file_bytes(transaction)
-
-        def advance(byte_count: int) -> None:
-            nonlocal done
-            done += byte_count
-            progress.show(done, total)
-
-        try:
-            credentials = secrets.secrets(transaction, common.filters(database), advance)
-        finally:
-            progress.clear()
-        abbreviations = short_ids(transaction)
+    config = common.load_config()
+    with common.open_store(config) as database:
+        filters, memo_path = common.filters(database), memos.path_of(config.home, database, "secrets")
+        with terminal.session_progress("Searching") as on_progress, database.read() as transaction:
+            credentials = secrets.secrets(transaction, filters, memo_path, on_progress)
+            abbreviations = short_ids(transaction)
     if as_json:
         return terminal.print_json({"secrets": [secret.as_json() for secret in credentials]})
     if not credentials:

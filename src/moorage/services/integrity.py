@@ -46,18 +46,38 @@ def check(database: Database, on_progress: ProgressCallback, *, checks_derived: 
             members.refuse(transaction, "check the whole store")
         if faults := database.faults():
             return Report([Finding("integrity", f"the store's file is damaged: {faults[0]}", REPAIR)])
-        tallies = {name: Counter[int]() for name in _PROBLEM_WORDING}
-        for keys in batches(database, on_progress):
-            with database.read() as transaction:
-                rows = list(sessions.by_keys(transaction, keys).values())
-                for session in rows:
-                    _check_session(transaction, session, tallies, checks_derived)
-                if checks_derived:
-                    tallies["index"] += words.count_unindexed(database, transaction, rows)
+        tallies = _check_each(database, on_progress, None, checks_derived)
         with database.read() as transaction:
-            return _report(transaction, tallies, checks_derived)
+            tallies["payloads"].update(row.session for row in blob_references.damaged(transaction))
+            report = _report(transaction, tallies)
+            if checks_derived:
+                report.problems += _across_sessions(transaction)
+            return report
     except Damaged as error:
         return Report([Finding("integrity", error.message, REPAIR)])
+
+
+def check_sessions(database: Database, keys: set[int], on_progress: ProgressCallback) -> Report:
+    """Check some sessions' own data, but not the file's structure or what sessions share."""
+    tallies = _check_each(database, on_progress, keys, checks_derived=True)
+    with database.read() as transaction:
+        tallies["payloads"].update(row.session for row in blob_references.damaged_in(transaction, sorted(keys)))
+        return _report(transaction, tallies)
+
+
+def _check_each(
+    database: Database, on_progress: ProgressCallback, only: set[int] | None, checks_derived: bool
+) -> dict[str, Counter[int]]:
+    """Count each kind of problem in each session."""
+    tallies = {name: Counter[int]() for name in _PROBLEM_WORDING}
+    for keys in batches(database, on_progress, lambda key, agent: only is None or key in only):
+        with database.read() as transaction:
+            rows = list(sessions.by_keys(transaction, keys).values())
+            for session in rows:
+                _check_session(transaction, session, tallies, checks_derived)
+            if checks_derived:
+                tallies["index"] += words.count_unindexed(database, transaction, rows)
+    return tallies
 
 
 def _check_session(
@@ -79,9 +99,8 @@ def _check_session(
             cursor_of(generation)  # raises if it is damaged
 
 
-def _report(transaction: Transaction, tallies: dict[str, Counter[int]], checks_derived: bool) -> Report:
+def _report(transaction: Transaction, tallies: dict[str, Counter[int]]) -> Report:
     report = Report()
-    tallies["payloads"].update(row.session for row in blob_references.damaged(transaction))
     for name, (one, several) in _PROBLEM_WORDING.items():
         if tally := +tallies[name]:
             what = count(tally.total(), one, several) + ", in {}"
@@ -89,8 +108,6 @@ def _report(transaction: Transaction, tallies: dict[str, Counter[int]], checks_d
                 report.warnings.append(about_sessions(transaction, "blocks", what, tally, LOST_BLOCK_FIX))
             else:
                 report.problems.append(about_sessions(transaction, name, what, tally))
-    if checks_derived:
-        report.problems += _across_sessions(transaction)
     return report
 
 

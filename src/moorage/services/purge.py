@@ -23,6 +23,7 @@ _OWN_FILES = (
     "prices-memo.json",
     "server.log",
     "lost-calls",
+    "memos",
     "models",
     "quotas.json",
     "statusline-synced",

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
 from msgspec import Struct
 
@@ -33,6 +34,22 @@ def damaged(transaction: Transaction) -> list[DamagedRow]:
         )
         if not (payloads.is_decodable(body) and intact_blobs.issuperset(payloads.hashes(blob_hashes or b"")))
     ]
+
+
+def damaged_in(transaction: Transaction, sessions: list[int]) -> Iterator[DamagedRow]:
+    """Yield each row of these sessions whose payload cannot be read."""
+
+    @cache
+    def is_intact(digest: bytes) -> bool:
+        data = transaction.value("SELECT data FROM blobs WHERE hash = ?", digest)
+        return data is not None and payloads.is_blob_intact(digest, data)
+
+    for session in sessions:
+        for table, column in _KEY_COLUMNS.items():
+            sql = f"SELECT {column}, blobs, body FROM {table} WHERE session = ? AND body IS NOT NULL"
+            for key, blob_hashes, body in transaction.rows(sql, session):
+                if not (payloads.is_decodable(body) and all(map(is_intact, payloads.hashes(blob_hashes or b"")))):
+                    yield DamagedRow(table, session, key)
 
 
 def drop_damaged_payload(transaction: Transaction, row: DamagedRow) -> None:

@@ -122,11 +122,13 @@ class RangeReader:
 
     def __init__(self, transaction: Transaction, *, blanks_damage: bool = False) -> None:
         self._load = lru_cache(maxsize=8)(partial(load_or_blank if blanks_damage else load, transaction))
+        self.has_met_damage = False
 
     def read(self, generation: int, start: int, length: int) -> bytes:
         first, last = start // BLOCK_BYTES, (start + length - 1) // BLOCK_BYTES
         offset = start - first * BLOCK_BYTES
-        if first == last:
-            return self._load(generation, first)[offset : offset + length]
-        data = b"".join(self._load(generation, number) for number in range(first, last + 1))
-        return data[offset : offset + length]
+        if first == last and (block := self._load(generation, first)) is not _BLANK:
+            return block[offset : offset + length]
+        pieces = [self._load(generation, number) for number in range(first, last + 1)]
+        self.has_met_damage |= _BLANK in pieces
+        return b"".join(pieces)[offset : offset + length]

@@ -21,7 +21,7 @@ from moorage.store.sync_batch import PLAIN_TEXT, VIEW_SHIFT
 _PAGE = 200
 _NO_LIMIT = 2**62
 _AROUND = 10
-_DAMAGED = "This entry is damaged in the store; see `moorage doctor`."
+_DAMAGED = "This entry is damaged in the store; see `moorage doctor --full`."
 
 
 class Event(Struct):

@@ -155,10 +155,6 @@ def size_of(transaction: Transaction, generation: int) -> int:
     return int(transaction.value("SELECT size FROM generations WHERE key = ?", generation))
 
 
-def total_file_bytes(transaction: Transaction) -> int:
-    return int(transaction.value("SELECT coalesce(sum(size), 0) FROM generations"))
-
-
 def is_source(transaction: Transaction, path: str) -> bool:
     return bool(transaction.value("SELECT 1 FROM sources WHERE path = ? AND generation IS NOT NULL", os.fsencode(path)))
 
