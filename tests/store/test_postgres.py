@@ -3,14 +3,16 @@
 import asyncio
 import threading
 import time
+from contextlib import closing
 
 import psycopg
 import pytest
 
 import moorage
 from moorage.cli.demo import SAMPLES
+from moorage.store import connect, schema
 from moorage.store import postgres as backend
-from moorage.store import schema
+from moorage.store.postgres.transaction import announcement, lock_key
 from tests.support.home import as_machine, tree
 from tests.support.messages import say, texts, user
 from tests.support.servers import Wire, free_port
@@ -117,6 +119,29 @@ def test_the_feed_is_woken_by_a_notification(url, monkeypatch):
             cursor = (page := reader.changes(cursor, wait=30)).cursor
             timer.join()
             assert len(page) == 1
+
+
+def test_writers_send_no_notification_while_nobody_listens(postgres, url):
+    """A notification would make each commit wait for the one before it to be flushed."""
+    with moorage.open(url) as store, psycopg.connect(postgres.url) as other_writer:
+        session = store.create("s1")
+        other_writer.execute(announcement(schema_of(url)))  # and it has yet to commit
+        with psycopg.connect(postgres.url, autocommit=True) as spy:
+            spy.execute(f"LISTEN moorage{lock_key(schema_of(url), 'listeners')}")
+            say(session, "a")
+            say(session, "b")
+            assert list(spy.notifies(timeout=0.2)) == []
+
+
+def test_a_new_follower_is_woken_by_a_commit_that_began_before_it_listened(postgres, url, monkeypatch):
+    monkeypatch.setitem(backend._POLL_SECONDS, True, 600)
+    with closing(connect(url)) as database, psycopg.connect(postgres.url) as writer:
+        writer.execute(announcement(schema_of(url)))
+        woken = threading.Event()
+        database.watch(woken.set)
+        assert not woken.wait(0.3)
+        writer.commit()
+        assert woken.wait(30)
 
 
 def test_a_locked_session_blocks_no_other_session_and_no_read(postgres, url):

@@ -13,6 +13,13 @@ Result = TypeVar("Result")
 _LARGEST_GROUP = 48
 
 
+class _Uncancellable(asyncio.Future[Result]):
+    """A task that is cancelled while it awaits this gets its CancelledError once this is done."""
+
+    def cancel(self, msg: object = None) -> bool:
+        return False
+
+
 class Groups(Generic[Job, Result]):
     """Does one group at a time for each loop, on a thread. A job never waits for others to join it."""
 
@@ -25,16 +32,12 @@ class Groups(Generic[Job, Result]):
     async def result_of(self, job: Job) -> Result:
         """Do a job. If the task is cancelled, the job is finished first."""
         loop = asyncio.get_running_loop()
-        done: asyncio.Future[Result] = loop.create_future()
+        done: asyncio.Future[Result] = _Uncancellable(loop=loop)
         if loop not in self._waiting:
             self._waiting[loop] = []
             loop.call_soon(self._start_next, loop)
         self._waiting[loop].append((job, done))
-        try:
-            return await asyncio.shield(done)
-        except asyncio.CancelledError:
-            await threads.wait_uninterrupted(done)
-            raise
+        return await done
 
     def _start_next(self, loop: asyncio.AbstractEventLoop) -> None:
         waiting = self._waiting[loop]
@@ -51,5 +54,5 @@ class Groups(Generic[Job, Result]):
                     done.set_result(finished.result()[place])
             self._start_next(loop)
 
-        work = threads.start(self._pool, lambda: self._do([job for job, _ in group]))
-        asyncio.wrap_future(work, loop=loop).add_done_callback(answer)
+        _, finished = threads.start_awaitable(self._pool, lambda: self._do([job for job, _ in group]))
+        finished.add_done_callback(answer)

@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 
 from moorage.core.errors import InvalidInput
 
@@ -40,7 +41,13 @@ def from_record(value: object) -> int | None:
 def iso(millis: int | None) -> str | None:
     if millis is None:
         return None
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(millis // 1000))}.{millis % 1000:03}Z"
+    hour, within = divmod(millis, 3_600_000)
+    return "%s:%02d:%02d.%03dZ" % (_iso_hour(hour), within // 60_000, within // 1000 % 60, within % 1000)  # noqa: UP031
+
+
+@lru_cache(maxsize=64)  # a page of entries has hundreds of times, within a few hours
+def _iso_hour(hour: int) -> str:
+    return time.strftime("%Y-%m-%dT%H", time.gmtime(hour * 3600))
 
 
 def local(millis: int) -> datetime:

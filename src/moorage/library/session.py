@@ -44,8 +44,8 @@ class DirectOperations(StateOperations[Commit]):
 
     def _with_queued_lock(self, lock: SessionLock) -> Self:
         """Return a copy of this handle that commits under a lock which a task has already queued for."""
-        bound = copy(self)
-        bound._queued_lock = lock
+        bound = object.__new__(type(self))  # `copy.copy` takes ten times as long
+        bound.__dict__.update(self.__dict__, _queued_lock=lock)
         return bound
 
 

@@ -28,17 +28,46 @@ def start(pool: str, work: Callable[[], T]) -> Future[T]:
     return executor.submit(copy_context().run, work)  # so that a span has the caller's as its parent
 
 
+def start_awaitable(pool: str, work: Callable[[], T]) -> tuple[Future[T], asyncio.Future[T]]:
+    """Start `work`, and return its future and one that this event loop can await.
+
+    `asyncio.wrap_future` would do, but it adds a tenth to the time of an append.
+    """
+    loop = asyncio.get_running_loop()
+    awaitable: asyncio.Future[T] = loop.create_future()
+
+    def settle(setter: Callable[[Any], None], outcome: object) -> None:
+        if not awaitable.cancelled():
+            setter(outcome)
+
+    def report(setter: Callable[[Any], None], outcome: object) -> None:
+        with suppress(RuntimeError):  # the loop has been closed
+            loop.call_soon_threadsafe(settle, setter, outcome)
+
+    def work_and_report() -> T:
+        try:
+            result = work()
+        except BaseException as error:
+            # A future refuses StopIteration, and would then never be done.
+            report(awaitable.set_exception, RuntimeError(repr(error)) if isinstance(error, StopIteration) else error)
+            raise
+        report(awaitable.set_result, result)
+        return result
+
+    return start(pool, work_and_report), awaitable
+
+
 async def read(work: Callable[[], T], pool: str = "read") -> T:
-    return await asyncio.wrap_future(start(pool, work))
+    return await write(work, pool=pool)
 
 
 async def write(work: Callable[[], T], undo: Callable[[T], object] | None = None, pool: str = "write") -> T:
     """Call `work` on a thread. If the task is cancelled once it has started, let it finish, and then call `undo`."""
-    future = start(pool, work)
+    future, awaitable = start_awaitable(pool, work)
     try:
-        return await asyncio.wrap_future(future)
+        return await awaitable
     except asyncio.CancelledError:
-        if undo is not None and not future.cancel():
+        if not future.cancel() and undo is not None:
             await clean_up(lambda: future.exception() or undo(future.result()))
         raise
 
@@ -62,6 +91,8 @@ async def wait_uninterrupted(future: asyncio.Future[Any]) -> None:
 
 
 async def wait_in_queue(lock: SessionLock) -> None:
+    if lock.join_if_free():
+        return
     loop = asyncio.get_running_loop()
     is_first = asyncio.Event()
     if not lock.join(lambda: lambda: loop.call_soon_threadsafe(is_first.set), blocks_thread=False):

@@ -90,6 +90,9 @@ class Transaction(Protocol):
     def value(self, sql: str, *parameters: Any) -> Any:
         """Return the first column of the first row, or None if there are no rows."""
 
+    def integers(self, sql: str, *parameters: Any) -> list[int]:
+        """Return the rows of a query whose one column, called `number`, holds integers. This is quicker than `rows`."""
+
     def stream(self, sql: str) -> Iterator[Row]:
         """Yield the rows of a query whose result may not fit in memory."""
 

@@ -74,9 +74,9 @@ class EventReader:
             text = self._plain_text(row.generation, row.start, row.length).decode(errors="replace")
             return Event(row, text, Content.of("tool", [Part("result", text, full_output=row.id or "")], "custom"))
         record = codec.decode(self._bytes(row.generation, row.start, row.length))
-        if agent not in AGENTS:  # its plugin has been removed
+        if (installed := AGENTS.get(agent)) is None:  # its plugin has been removed
             return Event(row, record, Content.of("system", [Part("text", flatten(record))]) if row.role else None)
-        parser = AGENTS[agent].parser
+        parser = installed.parser
         content = parser.content(record, row.flags >> VIEW_SHIFT) if row.role else None
         if row.role and content is None:
             quoted = entries.quoted_record(self._transaction, row.key)

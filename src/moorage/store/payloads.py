@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from operator import itemgetter
 from typing import Any
 from uuid import UUID
@@ -204,36 +205,43 @@ def unpack(packed: Packed) -> Any:
 
 
 def _decoder(load: Callable[[bytes], bytes]) -> Callable[[bytes], Any]:
-    def extension(code: int, view: memoryview) -> Any:
-        data = bytes(view)
-        if code == _BLOB:
-            return decode(load(data))
-        if code in _COLLECTIONS:
-            return _COLLECTIONS[code](decode(data))
-        if code == _ZONED:  # the zone is stored, since in the repeated hour a time equals no other zone's
-            from zoneinfo import ZoneInfo
-
-            wall, zone, fold = decode(data)
-            return datetime.fromisoformat(wall).replace(tzinfo=ZoneInfo(zone), fold=fold)
-        if code == _INTEGER:
-            return int(data, 16)
-        text = data.decode(errors="surrogatepass")
-        return text if code == _TEXT else _STRING_TYPES[code][1](text)
-
-    decode = msgpack.Decoder(ext_hook=extension).decode
-
     def checked(body: bytes) -> Any:
         try:
             packed = _after_header(body)
             if body.startswith(_CHECKSUM_MARKER + xxh3_64_digest(packed)):
-                return decode(packed)
+                return _decode(load, packed)
             if body.startswith(_CHECKSUM_MARKER):
                 raise ValueError("its checksum is wrong")
-            return decode(body)  # format 1 stored no checksum
+            return _decode(load, body)  # format 1 stored no checksum
         except (ValueError, LookupError, ArithmeticError) as error:
             raise Damaged(f"a payload in the store is damaged ({error})") from None
 
     return checked
+
+
+def _decode(load: Callable[[bytes], bytes], packed: bytes) -> Any:
+    """Decode MessagePack. A decoder that referred to itself would keep its transaction alive until a collection."""
+    try:
+        return _decode_plain(packed)
+    except TypeError:  # it has an extension type, which few payloads do
+        return msgpack.decode(packed, ext_hook=partial(_decode_extension, load))
+
+
+def _decode_extension(load: Callable[[bytes], bytes], code: int, view: memoryview) -> Any:
+    data = bytes(view)
+    if code == _BLOB:
+        return _decode(load, load(data))
+    if code in _COLLECTIONS:
+        return _COLLECTIONS[code](_decode(load, data))
+    if code == _ZONED:  # the zone is stored, since in the repeated hour a time equals no other zone's
+        from zoneinfo import ZoneInfo
+
+        wall, zone, fold = _decode(load, data)
+        return datetime.fromisoformat(wall).replace(tzinfo=ZoneInfo(zone), fold=fold)
+    if code == _INTEGER:
+        return int(data, 16)
+    text = data.decode(errors="surrogatepass")
+    return text if code == _TEXT else _STRING_TYPES[code][1](text)
 
 
 def stored_bytes(transaction: Transaction, blob_hashes: bytes) -> int:

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core.model import Filters
-from moorage.store.database import Clause, Matching, Row, Term, Transaction, typed_rows
+from moorage.store.database import Clause, Matching, Term, Transaction, typed_rows
 from moorage.store.entries import COLUMNS, EntryRow
 from moorage.store.filters import IS_CONVERSATION, UPDATED, where
 
@@ -47,7 +47,14 @@ def newest_keys(
     transaction: Transaction, clauses: Sequence[Clause], scope: Scope, is_prose: bool, limit: int
 ) -> list[int]:
     """Return the keys of the newest entries that match, among the prose or among the rest."""
-    return [key for (key,) in _newest(transaction, transaction.matching(clauses), scope, is_prose, limit)]
+    return _newest_keys(transaction, transaction.matching(clauses), scope, is_prose, limit)
+
+
+def all_keys(transaction: Transaction, clauses: Sequence[Clause], scope: Scope, is_prose: bool) -> list[int]:
+    """Return the keys of all the matches, which the caller knows to be few. SQLite reads its index quicker forwards."""
+    matching = transaction.matching(clauses)
+    source, parameters = _matches(matching, scope, is_prose)
+    return transaction.integers(f"SELECT {matching.key} AS number FROM {source}", *parameters)
 
 
 def newest_prose_and_others(
@@ -58,13 +65,17 @@ def newest_prose_and_others(
     To find that only a few entries match, the index has to be read to its end. This reads it once, and not twice.
     """
     matching = transaction.matching(clauses)
-    rows = _newest(transaction, matching, scope, None, prose_limit + others_limit)
+    source, parameters = _matches(matching, scope, None)
+    sql = f"SELECT {matching.key}, {matching.is_prose}, {matching.age_order} FROM {source}"
+    rows = transaction.rows(
+        f"{sql} ORDER BY {matching.age_order} DESC LIMIT ?", *parameters, prose_limit + others_limit
+    )
 
     def keys_of(is_prose: bool, limit: int) -> list[int]:
         keys = [key for key, row_is_prose, _ in rows if row_is_prose == is_prose][:limit]
         if len(keys) < limit and len(rows) == prose_limit + others_limit:
             older = replace(matching, condition=f"{matching.condition} AND {matching.age_order} < {rows[-1][2]:d}")
-            keys += [key for (key,) in _newest(transaction, older, scope, is_prose, limit - len(keys))]
+            keys += _newest_keys(transaction, older, scope, is_prose, limit - len(keys))
         return keys
 
     return keys_of(True, prose_limit), keys_of(False, others_limit)
@@ -75,12 +86,10 @@ def has_match(transaction: Transaction, clauses: Sequence[Clause], scope: Scope)
     return bool(transaction.rows(f"SELECT 1 FROM {source} LIMIT 1", *parameters))
 
 
-def _newest(transaction: Transaction, matching: Matching, scope: Scope, is_prose: bool | None, limit: int) -> list[Row]:
-    """Select the keys of the newest matches. If `is_prose` is None, select that too, and their places in the index."""
-    columns = f"{matching.key}, {matching.is_prose}, {matching.age_order}" if is_prose is None else matching.key
+def _newest_keys(transaction: Transaction, matching: Matching, scope: Scope, is_prose: bool, limit: int) -> list[int]:
     source, parameters = _matches(matching, scope, is_prose)
-    sql = f"SELECT {columns} FROM {source} ORDER BY {matching.age_order} DESC LIMIT ?"
-    return transaction.rows(sql, *parameters, limit)
+    sql = f"SELECT {matching.key} AS number FROM {source} ORDER BY {matching.age_order} DESC LIMIT ?"
+    return transaction.integers(sql, *parameters, limit)
 
 
 def _matches(matching: Matching, scope: Scope, is_prose: bool | None) -> tuple[str, list[object]]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,7 +32,7 @@ class Agent:
         """Return a copy of this agent whose folders come from another environment."""
         return Agent(self.spec, environment)
 
-    @property
+    @cached_property
     def parser(self) -> type[TranscriptParser]:
         return load(self.spec.parser)
 

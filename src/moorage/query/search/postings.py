@@ -181,12 +181,15 @@ class Collector:
         rare_forms = [form for one in all_postings if one.prose and not one.is_common for form in one.keyword.forms]
         for number, postings in enumerate(all_postings):
             if postings.is_common and rare_forms:
-                _credit(evidence.prose, self._keys([postings.keyword.forms, rare_forms], True), 1 << number)
+                _credit(evidence.prose, self._all_keys([postings.keyword.forms, rare_forms], True), 1 << number)
         if all(postings.prose or postings.others for postings in all_postings):
             clauses = [postings.keyword.forms for postings in all_postings]
             if all(postings.is_common for postings in all_postings):
                 prose, others = self._prose_and_others(clauses)
-            else:  # the prose that has them all has a rare one, and so was credited above
+            # Otherwise the prose that has them all has a rare one, and so was credited above.
+            elif any(postings.is_complete for postings in all_postings):
+                prose, others = [], self._all_keys(clauses, False)
+            else:
                 prose, others = [], self._keys(clauses, False)
             _credit(evidence.prose, prose, evidence.every_bit)
             _credit(evidence.others, others, evidence.every_bit)
@@ -194,6 +197,9 @@ class Collector:
     def _keys(self, clauses: list[list[Term]], is_prose: bool) -> list[int]:
         limit = self._limits[is_prose]
         return search_index.newest_keys(self._transaction, self._with_required(clauses), self._scope, is_prose, limit)
+
+    def _all_keys(self, clauses: list[list[Term]], is_prose: bool) -> list[int]:
+        return search_index.all_keys(self._transaction, self._with_required(clauses), self._scope, is_prose)
 
     def _prose_and_others(self, clauses: list[list[Term]]) -> tuple[list[int], list[int]]:
         """Return the newest entries that have the whole query. Those that overflow the shortlist are of no use."""

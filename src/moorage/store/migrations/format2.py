@@ -107,8 +107,7 @@ DROP INDEX sessions_by_family;
 ALTER TABLE sessions RENAME COLUMN line TO lock_token;
 ALTER TABLE sessions RENAME COLUMN line_holder TO lock_holder;
 ALTER TABLE sessions RENAME COLUMN line_until TO lock_until;
-CREATE INDEX internal_sessions ON sessions (key) WHERE kept_by = 'store';
-{BY_UPDATE}
+{LISTING}
 CREATE INDEX sessions_by_lineage ON sessions (lineage) WHERE lineage IS NOT NULL;
 
 ALTER TABLE sources ADD COLUMN fault TEXT;      -- why the file could not be kept when it was last read

@@ -39,7 +39,7 @@ _DIALECT = {
     "FEED": """
         CREATE UNIQUE INDEX changes_in_order ON changes (position) WHERE position IS NOT NULL;
         CREATE INDEX changes_to_publish ON changes (key) WHERE position IS NULL;""",
-    "BY_UPDATE": "",  # even a partial index of `updated_at` would make each append update all of the table's indexes
+    "LISTING": "",  # even a partial index of `updated_at` would make each append update all of the table's indexes
 }
 _POLL_SECONDS = {True: 1.0, False: 0.1}  # with notifications, and behind a pooler
 _ROW_SIZES = {
@@ -185,11 +185,12 @@ class PostgresDatabase:
             self._listener.join()
 
     def _listen(self, on_change: Callable[[], None]) -> None:
-        channel = lock_key(self._connections.schema, "listeners")
+        channel, unannounced = (lock_key(self._connections.schema, name) for name in ("listeners", "unannounced"))
         while not self._connections.closed:
             with suppress(psycopg.Error), self._connections.connect() as connection:
                 connection.execute(f"LISTEN moorage{channel:d}".encode())
                 connection.execute("SELECT pg_advisory_lock_shared(%s)", [channel])
+                connection.execute("SELECT pg_advisory_xact_lock(%s)", [unannounced])
                 on_change()  # for the commits made before writers could see that lock
                 while not self._connections.closed:
                     for _ in connection.notifies(timeout=0.1):

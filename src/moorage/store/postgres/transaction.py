@@ -56,6 +56,9 @@ class PostgresTransaction:
         result = self._exchange.result(numbered(sql), parameters)
         return self._exchange.connection.rows_of(result)
 
+    def integers(self, sql: str, *parameters: Any) -> list[int]:
+        return [number for (number,) in self.rows(sql, *parameters)]
+
     def value(self, sql: str, *parameters: Any) -> Any:
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
@@ -186,9 +189,17 @@ class PostgresTransaction:
 
 @cache
 def announcement(schema: str) -> str:
-    """Return a query that wakes listeners. NOTIFY serialises commits, so it is sent only if one holds their lock."""
-    channel = lock_key(schema, "listeners")
-    return f"SELECT pg_notify('moorage{channel}', '') WHERE NOT pg_try_advisory_xact_lock({channel})"
+    """Return a query that wakes listeners. NOTIFY serialises commits, so it is sent only if one holds their lock.
+
+    That lock is let go at once, or writers would take each other for listeners. A writer that has seen none shares the
+    lock "unannounced" until it commits, which a new listener waits for.
+    """
+    channel, unannounced = lock_key(schema, "listeners"), lock_key(schema, "unannounced")
+    return (
+        f"SELECT pg_notify('moorage{channel}', '') WHERE CASE"
+        f" WHEN NOT pg_try_advisory_xact_lock_shared({unannounced}) THEN true"
+        f" WHEN pg_try_advisory_lock({channel}) THEN NOT pg_advisory_unlock({channel}) ELSE true END"
+    )
 
 
 def lock_key(schema: str, name: str) -> int:

@@ -37,6 +37,10 @@ _SEARCH_TABLE = """
 CREATE VIRTUAL TABLE search USING fts5(words, content='', contentless_delete=1, tokenize='ascii');
 INSERT INTO search(search, rank) VALUES ('hashsize', 33554432), ('automerge', 16), ('crisismerge', 64);
 """
+_LISTING_INDEXES = """
+CREATE INDEX sessions_by_update ON sessions (coalesce(updated_at, created_at, modified_at)) WHERE kept_by != 'library';
+CREATE INDEX internal_sessions ON sessions (key) WHERE kept_by = 'store';
+"""
 _DIALECT = {
     "KEY": "INTEGER PRIMARY KEY",
     "LASTING_KEY": "INTEGER PRIMARY KEY AUTOINCREMENT",
@@ -44,10 +48,7 @@ _DIALECT = {
     "CLUSTERED": "WITHOUT ROWID",
     "SEARCH": _SEARCH_TABLE,
     "FEED": "",
-    "BY_UPDATE": (
-        "CREATE INDEX sessions_by_update ON sessions (coalesce(updated_at, created_at, modified_at))"
-        " WHERE kept_by != 'library';"
-    ),
+    "LISTING": _LISTING_INDEXES,
 }
 
 _HINTS: dict[type[BaseException], str] = {

@@ -38,6 +38,11 @@ class SqliteTransaction:
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
 
+    def integers(self, sql: str, *parameters: Any) -> list[int]:
+        # As one value, because the GIL is released and taken again for each row.
+        listed = self.value(f"SELECT json_group_array(number) FROM ({sql})", *parameters)
+        return msgspec.json.decode(listed, type=list[int])
+
     def stream(self, sql: str) -> Iterator[Row]:
         return iter(self.connection.execute(sql))
 

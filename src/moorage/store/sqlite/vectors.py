@@ -45,12 +45,14 @@ def compare(
 ) -> tuple[Keys, Keys, NDArray[np.float32]]:
     sql = f"SELECT json_group_array(v.entry), json_group_array(v.session) FROM {source}"
     entries, sessions = map(_keys_from_json, transaction.rows(sql, *parameters)[0])
-    values = np.full(entries.max(initial=0) + 1, np.nan, np.float32)  # by entry
-    for keys, stored in _cache.with_entries(transaction, entries, _layout(len(vector))):
-        is_wanted = keys < len(values)
-        values[keys[is_wanted]] = _dot_products(stored, vector)[is_wanted]
-    is_whole = ~np.isnan(values[entries])
-    return entries[is_whole], sessions[is_whole], values[entries[is_whole]]
+    batches = _cache.with_entries(transaction, entries, _layout(len(vector)))
+    keys = np.concatenate([entries[:0], *(keys for keys, _ in batches)])
+    values = np.concatenate([vector[:0], *(_dot_products(stored, vector) for _, stored in batches)])
+    # Keys can be far apart, so they cannot serve as positions in an array.
+    is_whole = np.isin(entries, keys, assume_unique=True)
+    order = np.argsort(keys, kind="stable")
+    places = order[np.searchsorted(keys, entries[is_whole], sorter=order)]
+    return entries[is_whole], sessions[is_whole], values[places]
 
 
 class _Cache:
@@ -70,7 +72,7 @@ class _Cache:
             if revision != self._revision:
                 self._revision, self._batches = revision, []
             known = np.concatenate([entries[:0], *(keys for keys, _ in self._batches)])
-            missing = np.sort(entries[~np.isin(entries, known, kind="table")])
+            missing = np.sort(entries[~np.isin(entries, known, assume_unique=True)])
             if len(missing) and self._batches and len(self._batches[-1][0]) < _READ_AT_ONCE:
                 missing = np.concatenate([self._batches.pop()[0], missing])  # or small batches would pile up
             for start in range(0, len(missing), _READ_AT_ONCE):
