@@ -210,6 +210,10 @@ def price_keys(transaction: Transaction) -> dict[int, PriceKey]:
 
 def cells(transaction: Transaction, filters: Filters) -> list[LedgerCell]:
     condition, parameters = _billed_filter(filters)
+    if filters.since and filters.sessions is None and transaction.backend == "sqlite":
+        # This skips to each session's recent rows, where the status line would otherwise read the whole ledger.
+        condition += " AND l.session IN (SELECT key FROM sessions) AND l.period >= ?"
+        parameters.append(filters.since // PERIOD)
     rows = transaction.rows(
         f"SELECT l.session, l.period, l.tariff, min({_CONTEXT}), max({_CONTEXT}), {_SUMS}"
         f" FROM ledger l WHERE {condition} GROUP BY l.session, l.period, l.tariff",

@@ -28,7 +28,7 @@ _LAUNCH_TEXTS = ("prompt", "first-prompt", "last-prompt", "last", "sessions", "s
 
 def serial(transaction: Transaction) -> int:
     """Return a number that rises with each erasure."""
-    return int(transaction.value("SELECT serial FROM erasing"))
+    return ask_for_serial(transaction)()
 
 
 def ask_for_serial(transaction: Transaction) -> Callable[[], int]:

@@ -13,14 +13,16 @@ from moorage.store.postgres.transaction import PostgresTransaction
 _LONGEST_NAME = 63  # bytes, beyond which PostgreSQL cuts a role's name short
 _RULES_TABLES = ("members", "session_owners", "moorage_format", "search")
 # Each is a condition on `pg_roles r`, with what it would let a member do. A member can become any role they are in.
-_WAYS_AROUND = {
+_TOO_POWERFUL = {
     "pg_has_role(r.oid, (SELECT relowner FROM pg_class WHERE oid = regclass 'sessions'), 'MEMBER')": "owns the store",
     "EXISTS (SELECT FROM pg_roles g WHERE pg_has_role(r.oid, g.oid, 'MEMBER') AND (g.rolsuper OR g.rolbypassrls"
     " OR g.rolcreaterole OR g.rolreplication OR g.rolname ~ '^pg_.*_server_'))": "administers the server",
+}
+_WAYS_AROUND = _TOO_POWERFUL | {
     "EXISTS (SELECT FROM pg_roles g, pg_class c WHERE pg_has_role(r.oid, g.oid, 'MEMBER') AND c.relkind = 'r'"
     " AND c.relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = regclass 'sessions')"
     " AND (has_table_privilege(g.oid, c.oid, 'TRUNCATE, TRIGGER')"
-    " OR has_schema_privilege(g.oid, c.relnamespace, 'CREATE')))": ("has wider rights to the store through a group"),
+    " OR has_schema_privilege(g.oid, c.relnamespace, 'CREATE')))": "has wider rights to the store through a group",
 }
 
 
@@ -39,7 +41,7 @@ def add(database: Database, member: Member) -> str | None:
                 raise Refused(f"there is no role {member.role}, and yours may not create roles", hint=hint)
             password = secrets.token_hex(16)
             postgres.script(f"CREATE ROLE {role} LOGIN PASSWORD '{postgres.hashed_password(member.role, password)}'")
-        _refuse_if_rules_would_not_bind(transaction, member.role, list(_WAYS_AROUND)[:2])
+        _refuse_if_rules_would_not_bind(transaction, member.role, list(_TOO_POWERFUL))
         team_rules.install(postgres)
         sql = "SELECT name, role FROM members WHERE (name = ?) != (role = ?)"
         for name, other_role in transaction.rows(sql, member.name, member.role):

@@ -102,7 +102,7 @@ class SqliteTransaction:
         texts: list[bytes] = []  # those of the last span, with an empty one for each row id that is skipped
         next_id = -_WIDEST_GAP - 1
         for entry in entries:
-            row_id = 2 * entry.key + entry.is_prose
+            row_id = index_purge.row_id(entry)
             if 0 <= row_id - next_id <= _WIDEST_GAP:
                 texts += [b""] * (row_id - next_id)
             else:
