@@ -8,6 +8,8 @@ from benchmarks.harness import ROOT
 
 NAMES = (
     "history",
+    "sessions",
+    "scale",
     "library",
     "langgraph",
     "postgres",

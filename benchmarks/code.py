@@ -13,7 +13,7 @@ from statistics import median
 
 from benchmarks import harness, recall_data
 from benchmarks.generate import generate
-from benchmarks.history import MOORAGE
+from benchmarks.harness import MOORAGE
 from benchmarks.recall_data import SESSION_ID, TEAM, git
 from moorage import store
 from moorage.core.model import Filters

@@ -157,7 +157,7 @@ class Session:
         self.reply([{"type": "text", "text": self.prose(850)}])
 
 
-def generate(folder, megabytes):
+def generate(folder, megabytes, median_session_bytes=250_000):
     """Write the history beneath `folder`, which stands for ~/.claude, and return its measurements."""
     corpus, chance, tally = Corpus(), random.Random(1), Counter()
     lengths, files, session, total = [], 0, None, 0
@@ -166,7 +166,7 @@ def generate(folder, megabytes):
         if earlier and chance.random() < 0.03 and earlier.size < 10**6:  # a fork copies its parent
             session.cwd, session.parent, session.time = earlier.cwd, earlier.parent, earlier.time
             session.lines = [line.replace(earlier.id.encode(), session.id.encode()) for line in earlier.lines]
-        wanted = session.length(250_000, 1.2, 20 * 10**6)
+        wanted = session.length(median_session_bytes, 1.2, 20 * 10**6)
         while session.size < wanted:
             session.turn()
         path = Path(folder, "projects", session.cwd.replace("/", "-"), f"{session.id}.jsonl")

@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".tools/peers"
+MOORAGE = Path(sys.executable).with_name("moorage")  # the checkout's, which has every extra
 
 
 @dataclass
@@ -43,13 +44,13 @@ def go_offline(module):
         os.execvpe(prefix[0], [*prefix, *again], {**os.environ, "BENCHMARK_IS_OFFLINE": "1"})
 
 
-def run(command, home, **variables):
+def run(command, home, stdin=b"", **variables):
     """Run with a cleared environment, a scratch HOME and no network."""
     environment = {"HOME": str(home), "LANG": "C.UTF-8", "PATH": f"{ROOT}/.tools/node/bin:/usr/bin:/bin", **variables}
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err, tempfile.NamedTemporaryFile() as figures:
         # Through a small launcher, because a child's peak memory starts from that of the process that forked it.
         launcher = [sys.executable, "-S", __file__, figures.name, *offline(), *map(str, command)]
-        status = subprocess.run(launcher, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err).returncode
+        status = subprocess.run(launcher, env=environment, input=stdin, stdout=out, stderr=err).returncode
         out.seek(0), err.seek(0)
         if status:
             sys.exit(f"{command[0]} failed:\n{err.read().decode()}")

@@ -1,145 +1,117 @@
-"""Sync, store size, cost and search beside the peers, on generated history. Prints a Markdown table."""
+"""Sync, store size and the quick commands beside the peers, on generated and on real history."""
 
 import argparse
 import json
 import shutil
 import sys
 import tempfile
+from itertools import count
 from pathlib import Path
-from statistics import median
-from timeit import timeit
 
+from benchmarks import recall_data
+from benchmarks.commands import QUIET, WORD, bare_start, faster, first_sync, in_turn, moorage, ripgrep, serving, slower
 from benchmarks.generate import generate
-from benchmarks.harness import Run, machine, node_peer, print_table, python_peer, run, size_of
-from moorage import open as open_store
+from benchmarks.harness import machine, node_peer, print_table, python_peer, run, size_of
 
-MOORAGE = Path(sys.executable).with_name("moorage")
-QUIET = {"AGENTSVIEW_NO_DAEMON": "1", "AGENTSVIEW_TELEMETRY_ENABLED": "0", "AGENTSVIEW_DISABLE_UPDATE_CHECK": "1"}
-WORD, FILES = "semaphore", 20_000
+SYNC_ROUNDS, ROUNDS = 3, 15
+_reply_numbers = count()
 
 
-def moorage(home, *arguments):
-    return run([MOORAGE, *arguments], home, MOORAGE_HOME=str(home / "moorage"))
+def agentsview(home, *arguments):
+    return run([python_peer("agentsview==0.46.1") / "agentsview", *arguments], home, **QUIET)
 
 
-def first_sync(home, history):
-    shutil.rmtree(home / "moorage", ignore_errors=True)
-    done = moorage(home, "sync", "--json")
-    report = json.loads(done.output)
-    if (report["entries"], report["problems"]) != (history["lines"], []):
-        sys.exit(f"The sync kept {report}, but the history has {history['lines']} lines.")
+def fast_resume(home, *arguments):
+    return run([python_peer("fast-resume==2.14.0") / "fr", *arguments], home)
+
+
+def ccusage(home):
+    return run([node_peer("ccusage@20.0.24") / "ccusage", "claude", "daily", "--offline", "--json"], home)
+
+
+def syncs(home):
+    def agentsview_sync():
+        shutil.rmtree(home / ".agentsview", ignore_errors=True)
+        return agentsview(home, "sync")
+
+    lines = sum(path.read_bytes().count(b"\n") for path in home.glob(".claude/projects/*/*.jsonl"))
+    ours, theirs, prose_only = in_turn(
+        SYNC_ROUNDS, lambda: first_sync(home, lines), agentsview_sync, lambda: fast_resume(home, "--rebuild", "--list")
+    )
+    yield faster("First sync, all indexed", ours, "agentsview", theirs, "5×")
+    yield faster("First sync, all indexed", ours, "fast-resume, prose only", prose_only)
+    size, its = size_of(home / "moorage"), size_of(home / ".agentsview")
+    yield ["Store", f"{size / 1e6:.0f} MB", f"agentsview: {its / 1e6:.0f} MB", f"{size / its:.2f} of it", "0.65"]
+
+
+def status_line_after_a_reply(home):
+    """Add a reply to the largest transcript, as Claude Code does before it asks for the line."""
+    path = max(home.glob(".claude/projects/*/*.jsonl"), key=lambda path: path.stat().st_size)
+    number = next(_reply_numbers)
+    message = {"id": f"msg_status_{number}", "model": "claude-haiku-4-5-20251001", "usage": {"input_tokens": 9}}
+    message |= {"role": "assistant", "content": [{"type": "text", "text": "Done."}]}
+    record = {"type": "assistant", "sessionId": path.stem, "uuid": f"status-line-reply-{number}", "message": message}
+    with path.open("a") as file:
+        file.write(json.dumps(record) + "\n")
+    payload = json.dumps({"session_id": path.stem, "transcript_path": str(path)})
+    done = moorage(home, "statusline", stdin=payload.encode())
+    if "session" not in done.output:
+        sys.exit(f"The status line was {done.output!r}.")
     return done
 
 
-def in_turn(rounds, *contenders):
-    """Each contender's runs. They alternate, so that a busy moment of the machine's falls on all alike."""
-    return list(zip(*([contender() for contender in contenders] for _ in range(rounds)), strict=True))
-
-
-def seconds(runs):
-    return median(each.seconds for each in runs)
-
-
-def timed(label, ours, peer, theirs, target=""):
-    ratio = f"{seconds(theirs) / seconds(ours):.1f}× as fast"
-    return [label, f"{seconds(ours):.3g} s", f"{peer}: {seconds(theirs):.3g} s", ratio, target]
-
-
-def beside_peers(home, history, rounds):
-    agentsview = python_peer("agentsview==0.46.1") / "agentsview"
-    fast_resume = python_peer("fast-resume==2.14.0") / "fr"
-    ccusage = node_peer("ccusage@20.0.24") / "ccusage"
-
-    def agentsview_sync():
-        shutil.rmtree(home / ".agentsview", ignore_errors=True)
-        return run([agentsview, "sync"], home, **QUIET)
-
-    syncs, theirs, prose_only = in_turn(
-        rounds,
-        lambda: first_sync(home, history),
-        agentsview_sync,
-        lambda: run([fast_resume, "--rebuild", "--list"], home),
-    )
-    ours, its = size_of(home / "moorage"), size_of(home / ".agentsview")
-    yield timed("First sync, all indexed", syncs, "agentsview", theirs, "5×")
-    yield timed("First sync, all indexed", syncs, "fast-resume, prose only", prose_only)
-    yield ["Store", f"{ours / 1e6:.0f} MB", f"agentsview: {its / 1e6:.0f} MB", f"{ours / its:.2f} of it", "0.7"]
-
-    unprepared = moorage(home, "cost", "--json")
-    costs, theirs, usage = in_turn(
-        rounds * 5,
+def quick_commands(home, suffix):
+    ours, theirs, usage = in_turn(
+        ROUNDS,
         lambda: moorage(home, "cost", "--json"),
-        lambda: run([ccusage, "claude", "daily", "--offline", "--json"], home),
-        lambda: run([agentsview, "usage", "daily", "--all", "--offline", "--json"], home, **QUIET),
+        lambda: ccusage(home),
+        lambda: agentsview(home, "usage", "daily", "--all", "--offline", "--json"),
     )
-    counted = json.loads(costs[0].output)["total"]["output"], json.loads(theirs[0].output)["totals"]["outputTokens"]
-    if counted != (history["outputTokens"],) * 2:
-        sys.exit(f"Moorage and ccusage count {counted} output tokens; the history has {history['outputTokens']}.")
-    yield timed("`cost`, catching up included", costs, "ccusage", theirs, "3×")
-    yield timed("`cost`, catching up included", costs, "agentsview", usage)
-    yield timed("The first `cost`, which loads the price list", [unprepared], "ccusage", theirs)
-
-    searches, theirs, grep = in_turn(
-        rounds * 5,
+    yield faster(f"`cost`{suffix}", ours, "ccusage", theirs, "8×")
+    yield faster(f"`cost`{suffix}", ours, "agentsview", usage)
+    ours, bare, theirs, grep, lines = in_turn(
+        ROUNDS,
         lambda: moorage(home, "search", "--json", WORD),
-        lambda: run([fast_resume, "--json", WORD], home),
+        lambda: bare_start(home),
+        lambda: fast_resume(home, "--json", WORD),
         lambda: ripgrep(home),
+        lambda: status_line_after_a_reply(home),
     )
-    yield timed("`search`, catching up included", searches, "fast-resume, prose only", theirs)
-    yield timed("`search`, catching up included", searches, "ripgrep, unranked", grep)
+    if not json.loads(ours[0].output)["hits"]:
+        sys.exit(f"The search for {WORD} found nothing.")
+    yield slower(f"`search`{suffix}", ours, "a bare Python start", bare, "4.5×")
+    yield faster(f"`search`{suffix}", ours, "fast-resume, prose only", theirs)
+    yield faster(f"`search`{suffix}", ours, "ripgrep, unranked", grep)
+    yield slower(f"`statusline`{suffix}", lines, "a bare Python start", bare, "3×")
 
 
-def at_scale(small, small_history, large, large_history):
-    before, big, after = (
-        first_sync(*each) for each in ((small, small_history), (large, large_history), (small, small_history))
-    )
-    growth = (big.seconds / large_history["bytes"]) / (seconds([before, after]) / small_history["bytes"])
-    size = f"{large_history['bytes'] / 1e9:.1f} GB"
-    yield [f"First sync of {size}", f"{big.seconds:.0f} s", "", f"{growth:.2f}× the time per byte", "1.3×"]
-    yield [f"Peak memory at {size}", f"{big.peak_bytes / 1e6:.0f} MB", "", "", "300 MB"]
-    searches, grep = in_turn(11, lambda: moorage(large, "search", "--json", WORD), lambda: ripgrep(large))
-    yield timed(f"`search` of {size}, catching up included", searches, "ripgrep, unranked", grep, "1×")
-    with open_store(large / "moorage/store.db") as store:
-        within = [Run(timeit(lambda: store.search(WORD), number=1), 0, "") for _ in range(11)]
-    yield timed(f"A search of {size} in process", within, "ripgrep, unranked", grep, "10×")
-
-
-def ripgrep(home):
-    return run([shutil.which("rg"), "--ignore-case", "--count", WORD, home / ".claude"], home)
-
-
-def at_rest(home):
-    helps, bare = in_turn(21, lambda: moorage(home, "--help"), lambda: run([sys.executable, "-c", "pass"], home))
-    row = timed("`--help`", helps, "a bare Python start", bare, "5×")
-    yield [*row[:3], f"{seconds(helps) / seconds(bare):.1f}× its time", row[4]]
-    for number in range(FILES):
-        session = f"{number:08}-0000-4000-8000-000000000000"
-        (path := home / f".claude/projects/-project-{number % 50}/{session}.jsonl").parent.mkdir(
-            parents=True, exist_ok=True
-        )
-        line = {"type": "user", "sessionId": session, "uuid": session, "message": {"content": f"Task {number}"}}
-        path.write_text(json.dumps(line) + "\n")
-    first_sync(home, {"lines": FILES})
-    find = ["find", home / ".claude", "-newer", home / ".claude"]
-    syncs, looks = in_turn(11, lambda: moorage(home, "sync"), lambda: run(find, home))
-    yield timed(f"A sync of {FILES:,} files with nothing new", syncs, "`find -newer`", looks, "0.3 s")
+def measure(home, output_tokens=None):
+    yield from syncs(home)
+    unprepared, theirs = moorage(home, "cost", "--json"), ccusage(home)
+    counted = json.loads(unprepared.output)["total"]["output"], json.loads(theirs.output)["totals"]["outputTokens"]
+    if output_tokens and counted != (output_tokens, output_tokens):
+        sys.exit(f"Moorage and ccusage count {counted} output tokens; the history has {output_tokens}.")
+    yield faster("The first `cost`, which loads the price list", [unprepared], "ccusage", [theirs])
+    yield from quick_commands(home, "")
+    with serving(home):
+        yield from quick_commands(home, ", with a server")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=float, default=200)
-    parser.add_argument("--large", type=float, default=2000, help="megabytes of the larger history; 0 leaves it out")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--team-git", type=Path, help="a git directory of entireio/cli, instead of fetching it")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="moorage-benchmark-") as scratch:
-        small, large = Path(scratch, "small"), Path(scratch, "large")
-        history = generate(small / ".claude", options.megabytes)
-        rows = list(beside_peers(small, history, options.rounds))
-        rows += at_rest(Path(scratch, "many"))
-        if options.large:
-            rows += at_scale(small, history, large, generate(large / ".claude", options.large))
-    print(f"{machine()}. History: {json.dumps(history)}\n")
-    print_table(["", "Moorage", "Peer", "Ratio", "Target"], rows)
+    repository = options.team_git or recall_data.fetch(*recall_data.TEAM)
+    headings = ["", "Moorage", "Peer", "Ratio", "Target"]
+    with tempfile.TemporaryDirectory(prefix="moorage-") as scratch:
+        generated, real = Path(scratch, "generated"), Path(scratch, "real")
+        history = generate(generated / ".claude", options.megabytes)
+        recall_data.team_history(repository, real)
+        print(f"{machine()}. Generated history: {json.dumps(history)}\n")
+        print_table(headings, list(measure(generated, history["outputTokens"])))
+        print(f"\nReal history: {size_of(real / '.claude') / 1e6:.0f} MB\n")
+        print_table(headings, list(measure(real)))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from aiohttp import web
 
 from benchmarks import harness
 from benchmarks.generate import Corpus
-from benchmarks.history import MOORAGE
+from benchmarks.harness import MOORAGE
 from benchmarks.server import started
 
 CALLS, CHUNKS, STREAMS, TURNS = 150, 40, 100, 200

@@ -15,7 +15,8 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from benchmarks import harness
-from benchmarks.history import MOORAGE, QUIET
+from benchmarks.commands import QUIET
+from benchmarks.harness import MOORAGE
 from benchmarks.server import Server, started
 
 LIMIT = 50

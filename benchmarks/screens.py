@@ -24,8 +24,9 @@ from statistics import median
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from benchmarks import harness
+from benchmarks.commands import QUIET
 from benchmarks.generate import Corpus, Session
-from benchmarks.history import MOORAGE, QUIET
+from benchmarks.harness import MOORAGE
 from benchmarks.server import compared, milliseconds, started
 from tests.support.browser import NAMES, chromium
 

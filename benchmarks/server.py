@@ -22,8 +22,9 @@ import psutil
 
 import moorage
 from benchmarks import harness
+from benchmarks.commands import QUIET
 from benchmarks.generate import generate
-from benchmarks.history import MOORAGE, QUIET
+from benchmarks.harness import MOORAGE
 
 # From words that are in a third of all entries to ones that are in none.
 QUERIES = (
@@ -145,7 +146,7 @@ def reads(ours, theirs):
     full = random.Random(1).sample([each["id"] for each in listed if each["eventCount"] >= 500], 21)
     pages = (ours, [f"/v1/sessions/{name}" for name in full])
     messages = (theirs, [f"/api/v1/sessions/{name}/messages?limit=500&direction=desc" for name in full])
-    yield compared("A page of 500", *in_turn(pages, messages), target="50 ms")
+    yield compared("A page of 500", *in_turn(pages, messages), target="1.2×")
     yield from ranked_searches(ours, "Search", "50 ms")
     # The peer takes half a minute for some, so it gets every third.
     queries, search = [quote(query) for query in QUERIES[::3]], "/api/v1/search/content?limit=20"
