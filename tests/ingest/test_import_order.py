@@ -1,13 +1,17 @@
 """A large sync stores the newest sessions first, and a search still takes them for the newest."""
 
 import os
+import random
+from pathlib import Path
 
 import apsw
 import pytest
 
 from moorage.ingest import import_order
 from moorage.store import sync_commits
-from tests.support.transcripts import claude, turns, uuid
+from tests.support.agent_samples import WITH_SAMPLES, install_samples
+from tests.support.home import write
+from tests.support.transcripts import claude, claude_lines, prompt, turns, uuid
 
 # The files' names are in another order than their times.
 OLDEST_FIRST = [5, 2, 7, 1, 8, 3, 6, 4]
@@ -20,11 +24,11 @@ def committed(home, monkeypatch):
     monkeypatch.setattr(import_order, "_GROWTH", 100)
     for age, number in enumerate(OLDEST_FIRST):
         os.utime(claude(home.claude, number, turns(number * 100, 2)), (1e9 + age, 1e9 + age))
-    commits, write = [], sync_commits.write
+    commits, commit = [], sync_commits.write
 
     def noting(transaction, batch):
         commits.append([chunk.session.id for chunk in batch.chunks])
-        return write(transaction, batch)
+        return commit(transaction, batch)
 
     monkeypatch.setattr(sync_commits, "write", noting)
     return commits
@@ -49,3 +53,27 @@ def test_a_stage_that_runs_out_of_keys_loses_nothing(home, committed, monkeypatc
     assert home.sync()["entries"] == 32
     assert ids_by_key(home) != [uuid(number) for number in OLDEST_FIRST]
     home.run("doctor")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_order_changes_no_session_and_no_seq(home, monkeypatch, seed):
+    for name in WITH_SAMPLES:
+        install_samples(name)
+    write(home.claude / f"projects/-other/{uuid(1)}.jsonl", claude_lines(1, [prompt(1, "first", cwd="/other")]))
+    claude(home.claude, 1, [prompt(2, "second")])
+    chance = random.Random(seed)
+    for path in sorted(filter(Path.is_file, home.path.rglob("*"))):
+        os.utime(path, (1.7e9, 1.7e9 + chance.randrange(10**6)))
+
+    def stored():
+        home.start_afresh()
+        listed = home.json("sessions", "--all")["sessions"]
+        connection = apsw.Connection(str(home.store))
+        sql = "SELECT s.agent, s.id, s.scope, e.seq, e.fingerprint FROM entries e JOIN sessions s ON s.key = e.session"
+        entries = sorted(connection.execute(sql))
+        connection.close()
+        return listed, entries
+
+    in_order_of_name = stored()
+    monkeypatch.setattr(import_order, "_FIRST_STAGE_BYTES", 1)
+    assert stored() == in_order_of_name

@@ -178,7 +178,7 @@ def test_compacting_the_index_ends_and_changes_no_result(home):
     assert home.hits("quince") == before
 
 
-@pytest.mark.parametrize("numbering", ["{:6}→", "{}\t"])
+@pytest.mark.parametrize("numbering", ["{:6}→", "{:6}\t"])
 def test_the_line_numbers_of_a_file_that_was_read_are_not_words(home, numbering):
     lines = [f"{numbering.format(number)}line{number} ends" for number in range(4701, 4721)]
     claude(home.claude, 1, tool_use(1, "Read", {"file_path": "a.txt"}, "\n".join(lines)))
@@ -188,9 +188,11 @@ def test_the_line_numbers_of_a_file_that_was_read_are_not_words(home, numbering)
 
 
 @pytest.mark.parametrize(
-    "numbers", [range(4720, 4700, -1), range(4710, 4714), [4710, 4711, *range(5000, 5100, 5)]], ids=str
+    ("numbering", "numbers"),
+    [("{}", range(4701, 4721)), ("{:6}", range(4720, 4700, -1)), ("{:6}", [1, 2, 4711, 514])],
+    ids=["not padded", "descending", "with gaps"],
 )
-def test_the_ids_in_a_table_are_words(home, numbers):
-    table = "\n".join(f"{number}\tOPEN" for number in numbers)
+def test_the_ids_in_a_table_are_words(home, numbering, numbers):
+    table = "\n".join(f"{numbering.format(number)}\tOPEN" for number in numbers)
     claude(home.claude, 1, tool_use(1, "Bash", {"command": "gh issue list"}, table))
     assert len(home.hits("4711")) == 1

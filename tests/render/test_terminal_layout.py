@@ -76,3 +76,9 @@ if x:
 def test_a_style_is_painted_on_each_line_that_it_spans():
     lines = terminal_prose.prose(Layout(10, has_colour=True), "assistant", "so **very bold** `x`")
     assert lines == ["so \x1b[1mvery\x1b[0m", "\x1b[1mbold\x1b[0m \x1b[36mx\x1b[0m"]
+
+
+def test_text_that_markdown_has_no_place_for_is_shown_as_it_was_typed():
+    nested = "".join(f"{'  ' * depth}- item{depth}\n" for depth in range(13))
+    assert "item12" in "".join(shown(nested, 100))
+    assert shown("Before\n\n| a |\n|---|\n| `x | y` |") == ["Before", "", "  | a |", "  |---|", "  | `x | y` |"]

@@ -210,12 +210,36 @@ def test_no_folder_is_called_current_while_another_sync_has_the_store(home):
 
 
 @on_linux
-def test_a_transcript_behind_a_link_is_still_caught_up_with(home):
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to], ids=["symbolic", "hard"])
+def test_a_transcript_behind_a_link_is_still_caught_up_with(home, link):
     outside = Path(shutil.move(claude(home.claude, 2, [prompt(50, "quince")]), home.path))
-    (home.claude / f"projects/-w-app/{uuid(2)}.jsonl").symlink_to(outside)
+    link(home.claude / f"projects/-w-app/{uuid(2)}.jsonl", outside)
     with serving(home, patches=NO_RESCAN) as server:
         server.catch_up().get("/v1/status")
         append(outside, claude_lines(2, [prompt(51, "medlar")]))
+        assert len(home.hits("medlar")) == 1
+
+
+@on_linux
+def test_a_linked_folder_that_appears_later_is_caught_up_with(home):
+    (home.claude / "projects/-on-a-disk").symlink_to(home.path / "disk")
+    with serving(home, patches=NO_RESCAN) as server:
+        server.catch_up().get("/v1/status")
+        write(home.path / f"disk/{uuid(2)}.jsonl", claude_lines(2, [prompt(50, "medlar")]))
+        assert len(home.hits("medlar")) == 1
+
+
+@on_linux
+def test_a_folder_that_is_made_again_is_watched_again(home):
+    same_inodes = {"server.watcher:_inodes": "lambda folders: {f: 1 for f in folders if '.claude/p' in f}"}
+    with serving(home, patches=NO_RESCAN | same_inodes) as server:
+        wait_until(lambda: server.catch_up() and current_folders(home))
+        server.process.send_signal(signal.SIGSTOP)
+        shutil.rmtree(home.claude / "projects")
+        (home.claude / "projects").mkdir()
+        server.process.send_signal(signal.SIGCONT)
+        wait_until(lambda: current_folders(home))
+        claude(home.claude, 2, [prompt(50, "medlar")])
         assert len(home.hits("medlar")) == 1
 
 

@@ -130,7 +130,7 @@ class Discovery:
     def __init__(self, forbidden: Iterable[Path]) -> None:
         self.files: list[DiscoveredFile] = []
         self.problems: dict[int, Problem] = {}
-        self.has_links = False  # a link was followed within a folder
+        self.has_links = False  # a folder has a symbolic link, or a transcript has a second name
         # Each file or folder is visited once, however many links lead to it.
         self._visited: set[tuple[int, int]] = set()
         self._located = _locate_sources()
@@ -244,7 +244,7 @@ class Discovery:
                     others.append(entry)
                     continue
                 identity = status.st_dev, status.st_ino
-                if stat.S_ISREG(status.st_mode) and identity not in visited:
+                if stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and identity not in visited:
                     visited.add(identity)
                     files.append(
                         DiscoveredFile(folder + name, signature(status), status.st_size, status.st_mtime, expected)
@@ -274,6 +274,7 @@ class Discovery:
             status = entry.stat() if entry else os.stat(path)
         except OSError as error:
             if os.path.islink(path):
+                self.has_links = True
                 self.problems |= file_problem(path, f"a link that leads nowhere ({error.strerror})")
             elif not isinstance(error, FileNotFoundError):
                 self.problems |= file_problem(path, f"cannot be read ({error.strerror})")
@@ -281,6 +282,7 @@ class Discovery:
         self.has_links |= entry is not None and entry.is_symlink()
         identity = status.st_dev, status.st_ino
         is_file = stat.S_ISREG(status.st_mode)
+        self.has_links |= is_file and status.st_nlink > 1 and path.endswith(SUFFIXES)
         # Two sessions' side files can be hard links to one file, and each session needs its own.
         if identity in self._visited and (
             identity in self._forbidden or not (is_side and is_file) or path.endswith(SUFFIXES)

@@ -97,6 +97,8 @@ class Watcher(Progress):
             for changes in ticks:
                 if self._server.stopping.is_set() or not self._server.is_capturing() or _inodes(folders) != inodes:
                     return
+                if changes and not changes.isdisjoint(inodes):  # a folder that is made again can get the same inode
+                    return
                 if time.monotonic() > rescan_at:
                     if folders != list(map(str, agent_folders())) or single_files != self._single_files():
                         return

@@ -17,10 +17,10 @@ WORD_CHARACTER, BETWEEN_WORDS = "[^\0-/:-`{-\x7f]", "[\0-/:-`{-\x7f]"
 
 _ASCII = bytes(range(128))
 _FEW = 32
+# Only numbers that are padded to six columns, as `cat -n` does it. Any others could be the ids of a table's rows.
 _NUMBERED_LINES = re.compile(
-    r" *+(?P<first>[0-9]{1,9})(?P<separator>[→\t]).*+\n *+(?P<second>[0-9]{1,9})(?P=separator)"
+    r"(?=.{6}[→\t]) ++(?P<first>[0-9]++)(?P<separator>[→\t]).*+\n *+(?P<second>[0-9]{1,6})(?P=separator)"
 )
-_FEWEST_NUMBERED = 10  # in a shorter text, the numbers could be the ids of a table's rows
 # The ranges of the scripts that are written without spaces.
 _UNSPACED = (
     *((0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF)),  # Thai, Lao, Myanmar, Khmer
@@ -64,9 +64,9 @@ def without_decoration(text: str) -> str:
     start = _NUMBERED_LINES.match(text)
     if start is None or int(start["second"]) != int(start["first"]) + 1:
         return text
-    plain, later_lines = re.subn(f"\n *+[0-9]++{start['separator']}", "\n", text)
-    last_number = f"{int(start['first']) + later_lines}{start['separator']}"
-    return plain[start.end("separator") :] if later_lines >= _FEWEST_NUMBERED and last_number in text else text
+    plain, later_lines = re.subn(f"\n[ 0-9]{{6}}{start['separator']}", "\n", text)
+    last_number = f"\n{int(start['first']) + later_lines:6}{start['separator']}"
+    return plain[start.end("separator") :] if last_number in text else text
 
 
 def split(text: str) -> tuple[str, ...]:
