@@ -48,7 +48,7 @@ def home(home, monkeypatch):
 
 @contextmanager
 def with_standby(home, *flags):
-    with serving(home, *flags, patches=NO_RESCAN) as server:
+    with serving(home, *flags, patches=NO_RESCAN, standby=True) as server:
         server.catch_up()
         wait_until((home.data / "standby.sock").exists)
         [standby] = psutil.Process(server.process.pid).children()

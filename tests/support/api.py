@@ -141,10 +141,12 @@ def patched(changes):
 
 
 @contextmanager
-def serving(home, *arguments, patches=None):
+def serving(home, *arguments, patches=None, standby=False):
+    """Without `standby`, the server starts no standby process, which would add half a second to each test."""
+    patches = (patches or {}) | ({} if standby else {"server.standby_keeper:run": "lambda server: None"})
     log = home.path / "server.log"
     with log.open("wb") as file:
-        process = subprocess.Popen([*patched(patches or {}), "serve", "--port", "0", *map(str, arguments)], stderr=file)
+        process = subprocess.Popen([*patched(patches), "serve", "--port", "0", *map(str, arguments)], stderr=file)
     try:
         yield (server := Server(home, process, log))
         assert "Traceback" not in server.log, server.log

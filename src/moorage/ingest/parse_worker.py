@@ -16,7 +16,6 @@ from moorage.ingest.discovery import DiscoveredFile, signature
 from moorage.ingest.parse import Cursor, JsonLinesParser
 from moorage.ingest.parse_ahead import CHUNK_BYTES, LENGTH_BYTES, ParsedFile
 from moorage.ingest.source_files import OpenFile
-from moorage.platform import resources
 from moorage.store.blocks import Block, Packer
 from moorage.store.sync_batch import Chunk
 
@@ -76,7 +75,6 @@ def main() -> None:
     pieces = Queue[bytes](_PIECES_AHEAD)
     sender = threading.Thread(target=_send, args=(pieces, output), daemon=True)
     sender.start()
-    resources.lower_thread_priority()  # there is only one writer, so it should never wait for a core
     unsent = b""
     for file in files:
         answer = msgspec.msgpack.encode(None)

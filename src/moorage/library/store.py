@@ -453,7 +453,7 @@ def erase_under_lock(
         plan = plan_and_lock(transaction, keys, everyone=everyone)
         execute_plan(core.database, transaction, plan, core.now(), reached)
     if plan.read_error:
-        log.warning("A session was erased, but its agent's file could not be read to its end.")  # the error names it
+        log.warning("A session was erased, but %s.", plan.read_error)
     core.after_commit()
 
 
