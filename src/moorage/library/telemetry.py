@@ -1,6 +1,7 @@
 """Logging, and spans and metrics through OpenTelemetry's API. They cost almost nothing until a program sets them up.
 
-They never contain a session's text, or the id of a session or a user, since an erasure could not reach them.
+They never contain a session's text, or the id of a session or a user, since an erasure could not reach them. The one
+exception is the warning that names an agent's file which an erasure could not read.
 """
 
 import logging
