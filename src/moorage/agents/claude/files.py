@@ -14,6 +14,7 @@ from moorage.formats.values import UUID, Record, as_dict, identifier
 
 _SESSION_ID = re.compile(UUID)
 _SUBAGENT_FILE = re.compile(r"agent-(.+?)(\.jsonl|\.meta\.json)")
+_PROJECT_START = re.compile("-|[A-Za-z]--")  # from `/`, or from a drive such as `C:\`
 _SIDE_NAMES = ("subagents", "tool-results", "custom-title.json")
 _TEXT_SUFFIXES = (".txt", ".json", ".md", ".log")
 
@@ -55,7 +56,7 @@ class ClaudeSideFiles(SideFiles):
             return False
         # Many people have a folder called projects; in Claude Code's, each name is a path with dashes for slashes.
         projects, project = os.path.split(parent)
-        if project.startswith("-") and os.path.basename(projects) == "projects":
+        if _PROJECT_START.match(project) and os.path.basename(projects) == "projects":
             return True
         return any(map(os.path.lexists, (f"{path}.jsonl", *(f"{path}/{side}" for side in _SIDE_NAMES))))
 
@@ -93,7 +94,7 @@ class ClaudeSideFiles(SideFiles):
         if linked := linked_files.place_of(side):
             return linked
         if _SUBAGENT_FILE.fullmatch(side):
-            return str(PurePath(transcript_place).with_name(side))
+            return PurePath(transcript_place).with_name(side).as_posix()
         return f"{transcript_place.removesuffix('.jsonl')}/{side}"
 
     def linked(self, transcript: PurePath, role: FileRole, parser_state: bytes) -> Iterable[tuple[Path, str]]:

@@ -66,12 +66,12 @@ def _chosen_folder(document: Record) -> str | None:
 
 def _in_chosen_folder(role: FileRole | None, transcript: PurePath) -> FileRole | None:
     """A session keeps the first folder that a sync finds, so the transcript has to give the user's choice too."""
-    details = Path(str(transcript).rpartition("/.claude/projects/")[0] + ".json")
+    details = Path(transcript.as_posix().rpartition("/.claude/projects/")[0] + ".json")
     return replace(role, cwd=_chosen_folder(read_settings(details))) if role else None
 
 
 def _is_transcript(path: PurePath) -> bool:
-    return SESSIONS in path.parts and "/.claude/projects/" in str(path)
+    return SESSIONS in path.parts and "/.claude/projects/" in path.as_posix()
 
 
 def _without_additions(content: Content | None) -> Content | None:

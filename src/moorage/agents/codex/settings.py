@@ -1,5 +1,6 @@
 """Reading Codex's settings, to find the provider and base URL that a launch would use."""
 
+import os
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,13 +10,14 @@ from pathlib import Path
 from moorage.core import codec
 from moorage.core.errors import InvalidInput
 from moorage.formats.values import Record, as_dict, as_string
+from moorage.platform import app_folders
 
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
 
 
 def base_url_setting(home: Path, arguments: Sequence[str]) -> tuple[str, str | None]:
     """Return the name and value of the setting that holds the base URL. The value is None for the vendor's API."""
-    settings = _read_toml(Path("/etc/codex/config.toml")) | _read_toml(home / "config.toml")
+    settings = _read_toml(_system_settings()) | _read_toml(home / "config.toml")
     overrides: dict[str, object] = {}
     for flag, value in pairwise(word for argument in arguments for word in _split(argument)):
         if flag in ("-p", "--profile"):
@@ -42,9 +44,15 @@ def base_url_setting(home: Path, arguments: Sequence[str]) -> tuple[str, str | N
 
 def provider(home: Path) -> str:
     """Return the provider that a launch without flags would use."""
-    settings = _read_toml(Path("/etc/codex/config.toml")) | _read_toml(home / "config.toml")
+    settings = _read_toml(_system_settings()) | _read_toml(home / "config.toml")
     profile_provider = settings.get(f"profiles.{as_string(settings.get('profile'))}.model_provider")
     return as_string(profile_provider or settings.get("model_provider")) or "openai"
+
+
+def _system_settings() -> Path:
+    if app_folders.system(os.environ) == "windows":
+        return Path(os.environ.get("PROGRAMDATA") or "C:/ProgramData", "OpenAI/Codex/config.toml")
+    return Path("/etc/codex/config.toml")
 
 
 def _read_toml(file: Path) -> dict[str, object]:

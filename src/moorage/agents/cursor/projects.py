@@ -7,6 +7,7 @@ from pathlib import Path
 
 from moorage.agents.cursor import HOME, project_folders
 from moorage.formats import documents, values
+from moorage.platform import app_folders
 
 
 def folder_of_session(session_id: str) -> str | None:
@@ -18,7 +19,15 @@ def folder_of_session(session_id: str) -> str | None:
 
 def folder_of(project: Path) -> str | None:
     stated = documents.read_settings(project / ".workspace-trusted").get("workspacePath")
-    return values.folder(stated) or _find_folder("/", _dashed(project.name))
+    return values.folder(stated) or _folder_named(_dashed(project.name))
+
+
+def _folder_named(name: str) -> str | None:
+    """On Windows a project's name starts with its drive, in either case, as in `c-Users-dev-shop`."""
+    drive, _, rest = name.partition("-")
+    if app_folders.system(os.environ) == "windows":
+        return _find_folder(f"{drive.upper()}:\\", rest) if len(drive) == 1 else None
+    return _find_folder("/", name)
 
 
 def _find_folder(parent: str, rest: str) -> str | None:

@@ -6,8 +6,15 @@ from pathlib import Path
 from moorage.agents.base.capabilities import Resume
 from moorage.agents.base.sources import SqliteRows
 from moorage.agents.base.spec import AgentSpec, Home
+from moorage.platform import app_folders
 
 _DATABASE = "state.db"
+
+
+def _usual_home(environment: Mapping[str, str]) -> Path:
+    if app_folders.system(environment) == "windows":
+        return app_folders.local_data(environment) / "hermes"
+    return app_folders.user_home(environment) / ".hermes"
 
 
 def _databases(home: Path, environment: Mapping[str, str]) -> list[Path]:
@@ -27,7 +34,7 @@ def _resume_arguments(session_id: str, database: Path) -> list[str]:
 SPEC = AgentSpec(
     name="hermes",
     label="Hermes",
-    home=Home("~/.hermes", moved_by=["HERMES_HOME"]),
+    home=Home(_usual_home, moved_by=["HERMES_HOME"]),
     sources=[
         SqliteRows(_databases, matches=lambda path: path.name == _DATABASE, read="moorage.agents.hermes.database:read")
     ],

@@ -34,7 +34,7 @@ class HermesRestorer(DatabaseRestorer):
         if first_line.startswith("#!") and "python" in first_line:
             python = shlex.split(first_line[2:])
         else:
-            python = [str(Path(os.path.realpath(program)).with_name("python"))]
+            python = [str(_python_near(Path(os.path.realpath(program))))]
         if not os.path.exists(python[0]):
             hint = "Restore with --to DIR, and import that file in Hermes's dashboard."
             raise MoorageError(f"cannot tell which Python runs {program}", hint=hint)
@@ -47,3 +47,11 @@ class HermesRestorer(DatabaseRestorer):
         root = home.parents[1] if home.parent.name == "profiles" else home
         profile = root / "profiles" / database.parent.name
         return type(self)(self.agent.with_environment({**self.agent.environment, "HERMES_HOME": str(profile)}))
+
+
+def _python_near(program: Path) -> Path:
+    if program.suffix.lower() not in (".exe", ".cmd"):
+        return program.with_name("python")
+    # Hermes's installer for Windows puts a launcher in `bin`, apart from the virtual environment.
+    installed = program.parent.parent / "hermes-agent/venv/Scripts/python.exe"
+    return installed if installed.exists() else program.with_name("python.exe")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import Path, PurePath, PurePosixPath
 
 from moorage.agents.base.restorer import Restorer
 from moorage.agents.openhands import STATE
@@ -21,7 +21,7 @@ class OpenHandsRestorer(Restorer):
         return self.agent.folders()[0], PurePath(place.partition("/")[2])
 
     def rebuild(self, place: str, journal: Sequence[Record], folder: str | None) -> dict[str, bytes]:
-        session, root = latest_session(journal), PurePath(place).parent
+        session, root = latest_session(journal), PurePosixPath(place).parent
         if parent_id := as_string(session.get("parent")):
             root = root.parent / _folder_name(parent_id) / "subagents" / root.name
         tools = [{"name": name} for name in as_list(session.get("tools"))]

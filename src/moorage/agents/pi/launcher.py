@@ -79,7 +79,7 @@ class PiLauncher(Launcher):
                 urls[name] = launch.route(dialect, base_url)
         extension = Path(__file__).with_name("recording.js").read_text(encoding="utf-8")
         file = launch.folder / "moorage-recording.js"
-        file.write_text(extension.replace('"URLS"', json.dumps(urls)))
+        file.write_text(extension.replace('"URLS"', json.dumps(urls)), encoding="utf-8")
         return ["--extension", str(file), *launch.arguments]
 
     def split_session_flags(self, flags: Sequence[str]) -> tuple[list[str], str | None]:

@@ -12,7 +12,8 @@ from moorage.formats.values import as_string, file_name
 
 class PiRestorer(Restorer):
     def usual_place(self, name: SessionName, cwd: str | None, created_at: int) -> str:
-        project = re.sub(r"[/\\:]", "-", as_string(cwd).lstrip("/")).encode()[:240].decode(errors="ignore")
+        path = re.sub(r"^[/\\]", "", as_string(cwd))
+        project = re.sub(r"[/\\:]", "-", path).encode()[:240].decode(errors="ignore")
         start = re.sub("[:.]", "-", as_string(times.iso(created_at)))
         return f"sessions/--{project}--/{start}_{file_name(name.id)}.jsonl"
 

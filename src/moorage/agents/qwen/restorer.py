@@ -3,6 +3,7 @@
 import re
 
 from moorage.agents.base.restorer import Restorer
+from moorage.core import portable_paths
 from moorage.core.model import SessionName
 from moorage.formats.values import file_name
 
@@ -16,4 +17,4 @@ class QwenRestorer(Restorer):
 
 
 def _project_folder(cwd: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "-", cwd) or "-"
+    return re.sub(r"[^A-Za-z0-9]", "-", cwd.lower() if portable_paths.is_windows(cwd) else cwd) or "-"

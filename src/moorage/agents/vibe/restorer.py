@@ -34,7 +34,7 @@ class VibeRestorer(Restorer):
         meta |= {"environment": {"working_directory": folder or session.get("cwd")}, "total_messages": len(messages)}
         meta |= {"config": {"model_name": session.get("model")}, "subagent_of": session.get("subagent_of")}
         log = b"".join(codec.encode(message) + b"\n" for message in messages)
-        return {place: codec.encode(meta), str(PurePath(place).with_name("messages.jsonl")): log}
+        return {place: codec.encode(meta), PurePath(place).with_name("messages.jsonl").as_posix(): log}
 
     def _own_place(self, session_id: str) -> str | None:
         """Return the main file of a session that Vibe still has."""
