@@ -1,7 +1,6 @@
 import os
 import shutil
 import signal
-import time
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +10,7 @@ from tests.support import scripted_agent, servers
 from tests.support.fleet import fleet_in
 from tests.support.home import Home
 from tests.support.other_machine import other_machine
+from tests.support.systems import IS_WINDOWS, use_time_zone
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -18,7 +18,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell starts a background job with these ignored, which every process of the tests would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+if IS_WINDOWS:
+    from tests.support.on_windows import pytest_collection_modifyitems, pytest_ignore_collect  # noqa: F401
+else:
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 _AGENT_VARIABLES = (
     "CLAUDE",
@@ -51,8 +54,11 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(scratch.path))
     monkeypatch.setenv("MOORAGE_HOME", str(scratch.data))
     monkeypatch.setenv("TMUX_TMPDIR", str(scratch.path))
-    monkeypatch.setenv("TZ", "UTC")
-    time.tzset()
+    if IS_WINDOWS:
+        monkeypatch.setenv("USERPROFILE", str(scratch.path))
+        monkeypatch.setenv("APPDATA", str(scratch.path / "AppData/Roaming"))
+        monkeypatch.setenv("LOCALAPPDATA", str(scratch.path / "AppData/Local"))
+    use_time_zone(monkeypatch, "UTC")
     return scratch
 
 
@@ -62,6 +68,8 @@ def needs():
 
     def find(*names):
         found = next(filter(None, (shutil.which(name, path=servers.PATH) for name in names)), None)
+        if IS_WINDOWS and names[0] != "git":
+            pytest.skip(f"the tests cannot start {names[0]} on Windows")
         if found is None:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
         return found
@@ -92,6 +100,9 @@ def fleet(home, needs, monkeypatch):
 @pytest.fixture(scope="session")
 def postgres(needs):
     """A server that tests share, each in a schema of its own. Tests that stop one start their own."""
+    if url := os.environ.get("TEST_POSTGRES"):
+        yield servers.Running(url)
+        return
     needs("initdb")
     with servers.Postgres("fsync=off") as server:
         yield server

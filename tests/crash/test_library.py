@@ -143,7 +143,7 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(needs, backend):
     assert done.stdout == "nothing was lost\n", done.stderr
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["clean", "crash"])
+@pytest.mark.parametrize("how", ["SIGINT", "SIGQUIT"], ids=["clean", "crash"])
 def test_a_restart_of_postgresql_is_a_clear_error_and_loses_nothing(needs, how):
     needs("initdb")
     with servers.Postgres() as server, moorage.open(server.url) as store:
@@ -161,7 +161,7 @@ def test_a_restart_of_postgresql_is_a_clear_error_and_loses_nothing(needs, how):
         writer = threading.Thread(target=write)
         writer.start()
         wait_until(lambda: len(done) > 20)
-        server.stop(how)
+        server.stop(signal.Signals[how])
         wait_until(lambda: len(errors) > 1)
         server.start()
         writer.join()

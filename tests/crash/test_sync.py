@@ -2,9 +2,7 @@
 
 import json
 import random
-import resource
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -14,18 +12,19 @@ import pytest
 
 from moorage.core import codec
 from tests.support.home import append, contents, write
+from tests.support.systems import IS_WINDOWS
 from tests.support.transcripts import claude, claude_lines, codex, codex_header, codex_turn, reply, turns, uuid
 
 # A real sync with small batches, which kills itself at the database statement with the given number.
 KILLED_SYNC = """
-import itertools, os, signal, sys, apsw
+import itertools, os, sys, apsw
 from moorage.cli import main
 from moorage.ingest import commit_thread, importer
 commit_thread._FIRST_BATCH = commit_thread._LARGEST_BATCH = importer.CHUNK_BYTES = 200_000
 fatal, counter = int(sys.argv.pop()), itertools.count(1)
 def trace(cursor, sql, parameters):
     if next(counter) == fatal:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), 9)
     return True
 apsw.connection_hooks.append(lambda connection: setattr(connection, "exec_trace", trace))
 try:
@@ -59,7 +58,7 @@ def test_a_sync_killed_at_any_point_then_run_again_gives_the_same_store(home, hi
     chance = random.Random(2)
     for statement in [*range(1, 40, 6), *chance.sample(range(40, statements), 28), statements]:
         shutil.rmtree(home.data)
-        assert killed_sync(statement).returncode == -signal.SIGKILL
+        assert killed_sync(statement).returncode == (9 if IS_WINDOWS else -9)
         home.sync()
         assert contents(home.store) == clean, f"killed at statement {statement} of {statements}"
 
@@ -110,6 +109,7 @@ def test_a_sync_beside_a_writing_agent_reports_nothing_and_misses_nothing(home):
 
 
 def test_a_full_disk_is_a_clear_error_and_the_next_sync_finishes(home, history):
+    resource = pytest.importorskip("resource")
     home.sync()
     clean = contents(home.store)
     shutil.rmtree(home.data)

@@ -276,3 +276,19 @@ def test_sync_names_the_day_of_the_agents_clean_up(home):
         said = home.run("sync").err
         day = time.strftime("%Y-%m-%d", time.localtime(time.time() + (days or 0) * 86_400))
         assert (f"before {day}" in said and "moorage service install" in said) if days else said == ""
+
+
+def test_a_line_that_the_system_does_not_report_is_found_by_polling_the_active_files(home):
+    """macOS is silent while an agent holds its file open. Linux is as silent about a write through another name."""
+    path = claude(home.claude, 1, [prompt(1, "first")])
+    other_name = home.path / "other-name"
+    other_name.hardlink_to(path)
+    with (
+        serving(home, patches=NO_RESCAN) as server,
+        server.catch_up().stream() as stream,
+        other_name.open("ab") as file,
+    ):
+        file.write(claude_lines(1, [prompt(2, "unreported")]))
+        file.flush()
+        wait_until(lambda: server.listed()[uuid(1)]["lastSeq"] == 2)
+        assert stream.next()["text"] == "unreported"

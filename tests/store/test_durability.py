@@ -11,6 +11,7 @@ from moorage.platform import files
 
 def test_on_macos_a_file_is_flushed_from_the_drives_cache(home, monkeypatch):
     asked = []
+    monkeypatch.setattr("sys.platform", "darwin")
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(fcntl, "fcntl", lambda handle, command: asked.append(command))
     files.add_file(home.path / "new", [b"data"])

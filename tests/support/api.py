@@ -1,6 +1,7 @@
 """A real `moorage serve` on loopback, and a client that sends exactly what it is told to."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -9,7 +10,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
 
+from moorage.platform.signals import STOP_EVENT_VARIABLE
 from tests.support.home import wait_until
+from tests.support.systems import IS_WINDOWS
 
 # Runs `moorage` with some of its constants or functions replaced: {"module:name": "expression"}.
 _PATCHED = """
@@ -67,7 +70,8 @@ class Stream:
 
 
 class Server:
-    def __init__(self, home, process, log):
+    def __init__(self, home, process, log, stop_event=None):
+        self._stop_event = stop_event
         self.process, self._log, self._home = process, log, home
 
         def address():
@@ -81,7 +85,7 @@ class Server:
 
     @property
     def log(self):
-        return self._log.read_text()
+        return self._log.read_text(encoding="utf-8")
 
     def send(self, method, path, headers=(), body=None):
         """A header given as None is left out, and one given as a list is repeated."""
@@ -132,7 +136,12 @@ class Server:
             yield opened
 
     def stop(self):
-        self.process.send_signal(signal.SIGTERM)
+        if IS_WINDOWS:
+            from moorage.platform.windows import events
+
+            wait_until(lambda: events.exists(self._stop_event, sets_it=True))
+        else:
+            self.process.send_signal(signal.SIGTERM)
         return self.process.wait(60)
 
 
@@ -144,11 +153,12 @@ def patched(changes):
 def serving(home, *arguments, patches=None, standby=False):
     """Without `standby`, the server starts no standby process, which would add half a second to each test."""
     patches = (patches or {}) | ({} if standby else {"server.standby_keeper:run": "lambda server: None"})
-    log = home.path / "server.log"
+    log, stop_event = home.path / "server.log", os.urandom(8).hex()
     with log.open("wb") as file:
-        process = subprocess.Popen([*patched(patches), "serve", "--port", "0", *map(str, arguments)], stderr=file)
+        command = [*patched(patches), "serve", "--port", "0", *map(str, arguments)]
+        process = subprocess.Popen(command, stderr=file, env=os.environ | {STOP_EVENT_VARIABLE: stop_event})
     try:
-        yield (server := Server(home, process, log))
+        yield (server := Server(home, process, log, stop_event))
         assert "Traceback" not in server.log, server.log
     finally:
         process.kill()

@@ -88,7 +88,7 @@ class Home:
         return [event["text"] for event in self.json("show", session, *arguments)["events"]]
 
     def configure(self, text):
-        store = f'store = "{self.store}"\n' if self.new_server_store else ""
+        store = f"store = '{self.store}'\n" if self.new_server_store else ""
         write(self.data / "config.toml", (store + text).encode())
 
     def start_afresh(self):
@@ -124,7 +124,7 @@ def append(path, data):
 
 
 def tree(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def contents(store):

@@ -6,7 +6,6 @@ usage: scripts/kill-writers [KILLS]
 import multiprocessing
 import os
 import random
-import signal
 import sys
 import tempfile
 import time
@@ -38,9 +37,9 @@ def kill_and_check(target, rounds, seed):
                     acknowledged.append(receive(compactor[1]))
                 for process, pipe in chance.sample([writer, compactor, eraser], 3):
                     time.sleep(chance.uniform(0, 0.01))
-                    os.kill(process.pid, signal.SIGKILL)
+                    process.kill()
                     killed += 1
-                    with suppress(EOFError):
+                    with suppress(EOFError, BrokenPipeError):
                         while True:
                             acknowledged.append(pipe.recv())
         _check(store, acknowledged)

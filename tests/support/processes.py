@@ -3,8 +3,11 @@
 import multiprocessing
 from contextlib import contextmanager
 
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["moorage.library", "moorage.store.postgres", "tests.support.workers"])
+from tests.support.systems import IS_WINDOWS
+
+_context = multiprocessing.get_context("spawn" if IS_WINDOWS else "forkserver")
+if not IS_WINDOWS:
+    _context.set_forkserver_preload(["moorage.library", "moorage.store.postgres", "tests.support.workers"])
 
 
 @contextmanager

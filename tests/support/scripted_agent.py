@@ -11,9 +11,7 @@ import json
 import os
 import subprocess
 import sys
-import termios
 import time
-import tty
 import uuid
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -64,6 +62,9 @@ class Agent:
             print(text, file=file)
 
     def ask(self):
+        import termios  # which Windows lacks
+        import tty
+
         settings = termios.tcgetattr(0)
         tty.setcbreak(0)
         print(f"\x1b[2J\x1b[H{QUESTION}", flush=True)

@@ -1,7 +1,6 @@
 """Real PostgreSQL and PgBouncer on loopback, each in a temporary folder."""
 
 import os
-import pwd
 import re
 import shutil
 import signal
@@ -11,16 +10,21 @@ import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 
 from tests.support.home import ROOT, wait_until
+from tests.support.systems import IS_WINDOWS
 
 PATH = os.pathsep.join([*map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"))), os.environ["PATH"], "/usr/sbin"])
 PGVECTOR = (ROOT / ".tools/pgvector/bin").resolve()  # a PostgreSQL that has pgvector, which scripts/test installs
-# Neither runs as root.
-_NOBODY = pwd.getpwnam("nobody")
-_USER = {"user": _NOBODY.pw_uid, "group": _NOBODY.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
+_USER = {}
+if not IS_WINDOWS and os.geteuid() == 0:  # neither runs as root
+    import pwd
+
+    _NOBODY = pwd.getpwnam("nobody")
+    _USER = {"user": _NOBODY.pw_uid, "group": _NOBODY.pw_gid, "extra_groups": []}
 
 
 def free_port():
@@ -43,7 +47,7 @@ class _Server:
         return self
 
     def __exit__(self, *exception):
-        self.stop(self.abrupt)
+        self.stop(signal.Signals[self.abrupt])
         shutil.rmtree(self.folder)
 
     def spawn(self, program, *arguments):
@@ -69,8 +73,15 @@ class _Server:
         self.process.wait()
 
 
+class Running(_Server):
+    """A server that something else has started."""
+
+    def __init__(self, url):
+        self.url, self.port = url, urlsplit(url).port
+
+
 class Postgres(_Server):
-    abrupt = signal.SIGQUIT  # no checkpoint: the next start has to recover from the log
+    abrupt = "SIGQUIT"  # no checkpoint: the next start has to recover from the log
 
     def __init__(self, *settings, within=None, programs=PATH):
         super().__init__(within)
@@ -87,7 +98,7 @@ class Postgres(_Server):
 class PgBouncer(_Server):
     """In transaction mode, with fewer server connections than any test has clients."""
 
-    abrupt = signal.SIGKILL
+    abrupt = "SIGKILL"
 
     def __init__(self, postgres):
         super().__init__()

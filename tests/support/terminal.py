@@ -1,15 +1,13 @@
 """Programs on a real terminal: a bare pseudo-terminal, or a pane of a private tmux server."""
 
-import fcntl
 import os
-import pty
 import re
 import shlex
-import struct
 import subprocess
 import tempfile
-import termios
 from contextlib import contextmanager, suppress
+
+import pytest
 
 from tests.support.home import COMMAND, wait_until
 
@@ -17,12 +15,16 @@ from tests.support.home import COMMAND, wait_until
 _PROGRESS_BAR = re.compile(r"(?:\rSyncing [█░]{20} [\d %,]+of [\d,]+ MB\x1b\[K)+\r\x1b\[K")
 
 
-def on_terminal(*arguments, columns=100, **variables):
+def on_terminal(*arguments, columns=100, has_keyboard=False, **variables):
     """All that `moorage` writes to a terminal, escapes included, apart from a progress bar."""
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, columns, 0, 0))
+    termios = pytest.importorskip("termios")
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (40, columns))
     environment = {**os.environ, "TERM": "xterm-256color", "PAGER": "", **variables}
-    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=theirs, stderr=theirs, env=environment) as process:
+    stdin = theirs if has_keyboard else None
+    with subprocess.Popen(
+        [*COMMAND, *map(str, arguments)], stdin=stdin, stdout=theirs, stderr=theirs, env=environment
+    ) as process:
         os.close(theirs)
         output = b""
         with suppress(OSError):  # how Linux says that the other end has closed

@@ -92,6 +92,7 @@ _SECTIONS = {
     },
 }
 COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
+RUN_COMMANDS = tuple(name for name in _SECTIONS["Runs"] if name != "gc")
 # A running server's standby process can run these; see standby.py.
 STANDBY_COMMANDS = ("search", "sessions", "cost", "stats", "statusline", "recall")
 
@@ -153,13 +154,15 @@ def _exit_with(command: "Callable[[], int]") -> None:
         status = command()
     except KeyboardInterrupt:
         status = 130
-    except BrokenPipeError:
-        status = 141
     except OSError as error:
         from moorage.core.text import terminal_safe
+        from moorage.platform.console import is_closed_pipe
 
-        print(f"moorage: {terminal_safe(_describe_os_error(error))}", file=sys.stderr)
-        status = 1
+        if is_closed_pipe(error):
+            status = 141
+        else:
+            print(f"moorage: {terminal_safe(_describe_os_error(error))}", file=sys.stderr)
+            status = 1
     try:
         sys.stdout.flush()
     except OSError:  # discard the output, or Python would report the error again at exit

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from moorage.cli import terminal
+from moorage.core import portable_paths
 from moorage.core.model import Part
 from moorage.core.text import count, one_line, terminal_safe
 from moorage.formats import tools
@@ -42,7 +43,7 @@ class Renderer:
     """
 
     def __init__(self, folder: str | None, *, full: bool, focus: int | None) -> None:
-        self._folder = f"{folder}/" if folder else ""
+        self._folder = folder or ""
         self._full = full
         self._focus = focus
         self._speaker: str | None = None
@@ -133,7 +134,8 @@ class Renderer:
         name = f"▸ {one_line(call.name, 40)}"
         outcome = formatting.outcome(result, diff)
         subject_width = self._page.width - display_width(name + outcome) - 6
-        subject = truncate(one_line(tools.subject(call).removeprefix(self._folder), _MAX_WIDTH), max(subject_width, 8))
+        subject = one_line(portable_paths.relative_to(tools.subject(call), self._folder), _MAX_WIDTH)
+        subject = truncate(subject, max(subject_width, 8))
         lines = self._body.wrapped_spans([(name, MAGENTA), (f" {subject}  ", ""), (outcome, RED if failed else DIM)])
         below: list[str] = []
         if diff and (unfolded or not failed):

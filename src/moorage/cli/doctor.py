@@ -1,7 +1,6 @@
 """The `moorage doctor` command."""
 
 import os
-import shlex
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from moorage.cli import common, terminal
 from moorage.core import times
 from moorage.core.errors import Damaged
 from moorage.core.text import count, one_line
+from moorage.platform import permissions, shell_lines
 from moorage.platform.config import Config
 from moorage.platform.service_units import unit_file
 from moorage.render.terminal_layout import RED, YELLOW
@@ -62,8 +62,8 @@ def doctor_command(should_repair: bool, full: bool, as_json: bool) -> None:
     else:
         report = integrity.Report(warnings=list(unread.unreadable_files(None)))
     if should_repair:
-        for path, mode in setup.exposed_paths(config, files):
-            path.chmod(mode)
+        for path in setup.exposed_paths(config, files):
+            permissions.make_private(path)
     setup_report = setup.check(config, files, socket_of(config), has_service=unit_file().exists())
     problems = report.problems + setup_report.problems
     warnings = report.warnings + setup_report.warnings
@@ -129,7 +129,7 @@ def _check(
 
 
 def _leftover_finding(path: str) -> Finding:
-    fix = f"Unless a backup or export is running now, remove it: rm -r {shlex.quote(path)}"
+    fix = f"Unless a backup or export is running now, remove it: {shell_lines.join(['rm', '-r', path])}"
     return Finding("leftovers", f"{path} is an unfinished copy of history, which no erasure reaches", fix)
 
 

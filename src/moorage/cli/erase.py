@@ -119,7 +119,7 @@ def what_remains(erased: Plan, database: Database) -> str:
             "The rows are deleted, but PostgreSQL keeps old bytes until VACUUM FULL, and in its log and backups."
         )
     files = erased.agent_files
-    places = files if len(files) <= _MAX_LISTED else sorted({os.path.dirname(path) + "/" for path in files})
+    places = files if len(files) <= _MAX_LISTED else sorted({os.path.dirname(path) + os.sep for path in files})
     if places:
         lines += [
             f"This left {count(len(files), 'file')} in the agents' own folders:",

@@ -1,7 +1,5 @@
 """The `moorage handoff` command."""
 
-import os
-import shutil
 from pathlib import Path
 
 import click
@@ -13,6 +11,7 @@ from moorage.cli.restore import warn_if_redacted
 from moorage.cli.resume import exec_agent, resume_command
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.core.text import count, one_line
+from moorage.platform import programs
 from moorage.platform.config import Config
 from moorage.services.handoff import brief, turns
 from moorage.services.handoff.session import hand_off
@@ -113,8 +112,8 @@ def _hand_brief(
     elif not command:
         hint = "Leave out --start, and paste the brief that is printed."
         raise InvalidInput(f"Moorage cannot start {agent.label} with a prompt", hint=hint)
-    elif program := shutil.which(agent.program):
-        exec_agent(folder_for(session, folder), [os.path.abspath(program), *command[1:]])
+    elif program := programs.find(agent.program):
+        exec_agent(folder_for(session, folder), [program, *command[1:]])
     else:
         raise NotFound(f"`{agent.program}` is not on the PATH", hint=f"Install {agent.label}, or leave out --start.")
 

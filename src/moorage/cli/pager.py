@@ -2,12 +2,12 @@
 
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
+
+from moorage.platform import console, programs
 
 
 def page(texts: Iterable[str], *, enabled: bool, is_live: bool = False) -> None:
@@ -24,10 +24,12 @@ def page(texts: Iterable[str], *, enabled: bool, is_live: bool = False) -> None:
     pager = subprocess.Popen(command, stdin=subprocess.PIPE, env={**os.environ, "LESS": flags}, bufsize=0)
     previous_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # let the pager handle Ctrl+C
     try:
-        with suppress(BrokenPipeError):
-            for text in texts:
-                if pager.stdin:
-                    pager.stdin.write(text.encode(sys.stdout.encoding, errors="replace"))
+        for text in texts:
+            if pager.stdin:
+                pager.stdin.write(text.encode(sys.stdout.encoding, errors="replace"))
+    except OSError as error:
+        if not console.is_closed_pipe(error):
+            raise
     finally:
         pager.communicate()
         signal.signal(signal.SIGINT, previous_handler)
@@ -35,7 +37,8 @@ def page(texts: Iterable[str], *, enabled: bool, is_live: bool = False) -> None:
 
 def _pager_command() -> list[str] | None:
     try:
-        command = shlex.split(os.environ.get("PAGER", "less"))
+        command = shlex.split(os.environ.get("PAGER", "less"), posix=os.name == "posix")
     except ValueError:
         return None
-    return command if command and shutil.which(command[0]) else None
+    program = programs.find(command[0].strip('"')) if command else None
+    return [program, *command[1:]] if program else None

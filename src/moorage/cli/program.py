@@ -1,6 +1,5 @@
 """The root click group, which loads a subcommand and turns its errors into a message and an exit status."""
 
-import io
 import sys
 import threading
 from collections.abc import Iterator
@@ -9,9 +8,10 @@ from importlib import import_module
 
 import click
 
-from moorage.cli import COMMANDS, overview
+from moorage.cli import COMMANDS, RUN_COMMANDS, overview
 from moorage.core.errors import MoorageError
 from moorage.core.text import terminal_safe
+from moorage.platform import console, systems
 
 _COMMANDS_THAT_WRITE_COPIES = (
     "backup",
@@ -55,6 +55,8 @@ class _LazyGroup(click.Group):
 
             suggestions = get_close_matches(args[0], COMMANDS, 1)
             ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {suggestions[0]!r}?" if suggestions else ""))
+        if args[0] in RUN_COMMANDS and not ctx.resilient_parsing:
+            systems.require_tmux_support(f"`moorage {args[0]}`")
         return super().resolve_command(ctx, args)
 
     def get_help(self, ctx: click.Context) -> str:
@@ -68,7 +70,8 @@ class _LazyGroup(click.Group):
 def moorage(store: str | None, no_sync: bool) -> None:
     context = click.get_current_context()
     if context.invoked_subcommand is None:
-        context.invoke(import_module("moorage.cli.top").top_command)
+        if not import_module("moorage.cli.first_run").greet_if_new():
+            context.invoke(import_module("moorage.cli.top").top_command)
     elif context.invoked_subcommand in _COMMANDS_THAT_WRITE_COPIES:
         context.with_resource(_cleaning_up_on_signals())
 
@@ -78,6 +81,8 @@ def _cleaning_up_on_signals() -> Iterator[None]:
     """Unwind on SIGTERM and SIGHUP, so that half-written copies are removed, and then die of the signal."""
     import signal
 
+    from moorage.platform.signals import HANGUP
+
     received: list[int] = []
 
     def unwind(number: int, frame: object) -> None:
@@ -85,7 +90,7 @@ def _cleaning_up_on_signals() -> Iterator[None]:
         if len(received) == 1:  # a closing terminal can send two
             raise SystemExit(128 + number)
 
-    handled = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    handled = [number for number in (signal.SIGTERM, HANGUP) if signal.getsignal(number) == signal.SIG_DFL]
     if threading.current_thread() is not threading.main_thread():  # only the main thread may set handlers
         handled = []
     for number in handled:
@@ -103,9 +108,7 @@ def run() -> int:
     """Execute the command line, and return its exit status."""
     # A sync's writer waits this long for the GIL after each statement. Python's default is 50 times as long.
     sys.setswitchinterval(0.0001)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    console.prepare_streams()
     try:
         status: int = moorage.main(prog_name="moorage", standalone_mode=False) or 0
     except click.ClickException as error:

@@ -7,6 +7,7 @@ import click
 
 from moorage.cli import run_common
 from moorage.core.errors import InvalidInput
+from moorage.platform import signals
 from moorage.services.move.receive import receive
 
 
@@ -18,6 +19,6 @@ def receive_command() -> None:
     """
     if sys.stdin.isatty():
         raise InvalidInput("`receive` is started by `moorage move`", hint="Run that on the machine that has the run.")
-    signal.signal(signal.SIGHUP, lambda *_: None)  # a copy has to be dropped when the connection is lost
+    signal.signal(signals.HANGUP, lambda *_: None)  # a copy has to be dropped when the connection is lost
     with run_common.open_supervisor(create=True) as supervisor:
         receive(supervisor, sys.stdin.buffer, sys.stdout.buffer)

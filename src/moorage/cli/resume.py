@@ -1,8 +1,6 @@
 """The `moorage resume` command."""
 
 import os
-import shlex
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +11,7 @@ from moorage.agents.base.launcher import launcher_of
 from moorage.cli import common, run_common, terminal
 from moorage.cli.restore import report_generations, warn_if_redacted
 from moorage.core.text import count, terminal_safe
+from moorage.platform import programs, shell_lines, systems
 from moorage.query.session_names import find, full_name
 from moorage.runs import occupancy
 from moorage.services import resume_run
@@ -66,6 +65,8 @@ def resume_command(
     has_options = flags or attach or fresh or folder or only_print or restore_only or new_name
     if everything == (name is not None) or (everything and has_options):
         raise click.UsageError("Name a run or a session, or give --all alone.")
+    if everything or detach or attach:
+        systems.require_tmux_support()
     if name is None:
         return _resume_all(as_json)
     with run_common.open_supervisor() as supervisor:
@@ -110,7 +111,7 @@ def resume_command(
         terminal.print_json(steps | launch.restored.as_json())
     elif only_print:
         commands = filter(None, (restore_command, ["cd", str(launch.folder)], launch.prepare_command, command))
-        terminal.say(terminal_safe(" && ".join(map(shlex.join, commands))))
+        terminal.say(terminal_safe(shell_lines.in_sequence(commands)))
     elif starts_agent:
         exec_agent(launch.folder, command, launch.prepare_command)
     return None
@@ -153,6 +154,5 @@ def exec_agent(folder: Path, command: list[str], prepare_command: list[str] | No
     sys.stdout.flush()
     os.chdir(folder)
     if prepare_command:
-        subprocess.run(prepare_command, check=False)  # if this fails, the agent will report the problem
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the agent would inherit that
-    os.execve(command[0], command, {**os.environ, "PWD": str(folder)})
+        subprocess.run(programs.for_subprocess(prepare_command), check=False)  # the agent will report a failure
+    programs.replace_process(command, {**os.environ, "PWD": str(folder)})

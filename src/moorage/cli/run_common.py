@@ -16,6 +16,7 @@ from moorage.cli import common, terminal
 from moorage.core import codec, times
 from moorage.core.errors import InvalidInput, MoorageError, NotFound
 from moorage.core.text import one_line, terminal_safe
+from moorage.platform import signals
 from moorage.runs import records
 from moorage.runs.records import LAUNCH_VARIABLE, Run
 from moorage.runs.supervisor import Supervisor
@@ -206,7 +207,7 @@ def attach_to(run: Run) -> NoReturn:
 
 def ignore_hangup() -> None:
     """Ignore SIGHUP, so that the command finishes even if it was typed inside the run that it stops."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signals.HANGUP, signal.SIG_IGN)
 
 
 def _explain_unproven(run: Run, stopped: "Stopped") -> None:

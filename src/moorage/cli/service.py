@@ -14,7 +14,7 @@ from moorage.services.background_service import Status
 def service_command() -> None:
     """Run `moorage serve` in the background whenever you log in.
 
-    The service is a systemd user unit on Linux, and a launchd agent on macOS.
+    The service is a systemd user unit on Linux, a launchd agent on macOS, and a startup app on Windows.
     """
 
 

@@ -17,6 +17,8 @@ from moorage.platform import local_sockets, paths
 from moorage.platform.standby import ForkServer, Request
 from moorage.platform.standby_client import SOCKET_NAME
 
+assert sys.platform != "win32"  # this program is never started there
+
 _DECLINED_OPTIONS = ("--store", "--commit", "--by=commit", "--by=branch")
 # These are taken from the caller, because they only change how things are shown.
 _DISPLAY_VARIABLES = ("TERM", "NO_COLOR", "COLUMNS", "LINES", "TZ")

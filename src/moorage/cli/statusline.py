@@ -118,7 +118,7 @@ def _catch_up(database: Database, home: Path, transcript: str | None) -> None:
     The status line is redrawn after every message, so this has to be quick.
     """
     synced = watched_folders.ask(home, database)
-    if transcript and any(transcript.startswith(f"{folder}/") for folder in synced):
+    if transcript and any(transcript.startswith(folder + os.sep) for folder in synced):
         return  # the server has just stored it, and keeps up with the rest
     stamp_file = home / "statusline-synced"
     with suppress(JobLocked, StorageError), database.waiting_briefly():

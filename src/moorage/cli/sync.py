@@ -11,7 +11,7 @@ from moorage.agents import AGENTS
 from moorage.agents.base.cleanup import cleanup_days
 from moorage.cli import common, terminal
 from moorage.core import times
-from moorage.core.errors import MoorageError
+from moorage.core.errors import MoorageError, NotFound
 from moorage.core.text import count
 from moorage.ingest.discovery import default_locations
 from moorage.ingest.progress import Report
@@ -33,6 +33,15 @@ from moorage.store.hosts import Host
     help="Sync from this host over ssh, instead of from the local machine. This option can be repeated.",
 )
 @click.option(
+    "--home",
+    "homes",
+    multiple=True,
+    metavar="DIR",
+    type=click.Path(path_type=Path, readable=False),
+    help="Sync the agents of this home folder instead of your own, such as the one on the other side of WSL. This"
+    " option can be repeated.",
+)
+@click.option(
     "--reimport",
     is_flag=True,
     help="Read files again even if they have not changed. With PATH, this also brings back sessions that were erased"
@@ -44,21 +53,32 @@ from moorage.store.hosts import Host
 @common.store_option
 @common.json_option
 def sync_command(
-    paths: tuple[Path, ...], host_names: tuple[str, ...], reimport: bool, all_problems: bool, as_json: bool
+    paths: tuple[Path, ...],
+    host_names: tuple[str, ...],
+    homes: tuple[Path, ...],
+    reimport: bool,
+    all_problems: bool,
+    as_json: bool,
 ) -> None:
     """Store new history from the agents' folders, or from each PATH.
 
     A PATH is a transcript or a folder. Moorage recognises the agent from the contents of each file. A line, file or
     link that cannot be read is reported once, and does not stop the sync.
 
-    With no PATH, the hosts under [sync] in config.toml are synced too. With --host, each PATH is a path on that
-    machine.
+    With no PATH, the hosts and homes under [sync] in config.toml are synced too. With --host, each PATH is a path on
+    that machine.
     """
+    if homes and (paths or host_names):
+        raise click.UsageError("Give --home without a PATH or --host.")
     config = common.load_config()
     with closing(store.connect(config.store)) as database:
-        report = Report() if host_names else common.run_sync(database, paths, reimport=reimport)
+        report = Report() if host_names or homes else common.run_sync(database, paths, reimport=reimport)
+        for home in homes:
+            report += _sync_home(database, home, reimport)
+        if not (paths or host_names or homes):
+            report += sync_configured_homes(database, config, reimport=reimport)
         hosts: list[Host] = []
-        for name in host_names or (() if paths else config.settings.sync.hosts):
+        for name in host_names or (() if paths or homes else config.settings.sync.hosts):
             pulled, host = _pull(database, config, name, paths, reimport)
             report = report + pulled
             hosts.append(host)
@@ -87,10 +107,31 @@ def sync_command(
     if host_names and any(host.failure for host in hosts):
         raise MoorageError("not every host could be synced", hint="What is kept stays. Check that `ssh HOST` works.")
     if is_empty and not host_names:
-        common.explain_empty_store(config, paths or default_locations(), was_erased=was_erased)
+        common.explain_empty_store(config, paths or homes or default_locations(), was_erased=was_erased)
     common.warn_if_history_disabled(config)
-    if not (paths or host_names or config.named_store or is_empty):
-        _warn_of_clean_up(config)
+    if not (paths or host_names or homes or config.named_store or is_empty):
+        warn_of_clean_up(config)
+
+
+def sync_configured_homes(database: Database, config: Config, *, reimport: bool = False) -> Report:
+    """Sync the homes under [sync]. One that is missing is only a warning, since WSL may be shut down."""
+    report = Report()
+    for home in config.settings.sync.homes:
+        try:
+            report += _sync_home(database, config.path(home), reimport)
+        except NotFound as error:
+            terminal.note(f"moorage: {error.message}, so its sessions may be out of date")
+    return report
+
+
+def _sync_home(database: Database, home: Path, reimport: bool) -> Report:
+    from moorage.ingest.other_homes import sync_home
+
+    progress = common.SyncProgress()
+    try:
+        return sync_home(database, home, reimport=reimport, progress=progress)
+    finally:
+        progress.line.clear()
 
 
 def _announce_budgets(database: Database, config: Config) -> None:
@@ -116,7 +157,7 @@ def _pull(
         progress.line.clear()
 
 
-def _warn_of_clean_up(config: Config) -> None:
+def warn_of_clean_up(config: Config) -> None:
     """Warn that an agent deletes its old transcripts, unless the background service is installed to sync them."""
     cleanups = []
     for agent in AGENTS.values():

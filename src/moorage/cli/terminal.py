@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import msgspec
 from msgspec import Struct
 
-from moorage.core import codec
+from moorage.core import codec, portable_paths
 from moorage.core.text import one_line, terminal_safe
 from moorage.render.terminal_layout import BOLD, display_width, truncate
 
@@ -105,8 +105,8 @@ def print_json_bytes(data: bytes) -> None:
 
 def home_relative(path: str) -> str:
     """Abbreviate the user's home folder in a path to `~`."""
-    home = os.path.expanduser("~").rstrip("/")
-    return "~" + path.removeprefix(home) if home and path.startswith(home + "/") else path
+    rest = portable_paths.relative_to(path, os.path.expanduser("~").rstrip("/"))
+    return path if rest == path else f"~/{rest}"
 
 
 class ProgressLine:

@@ -1,11 +1,10 @@
 """The `moorage token` command."""
 
-import shlex
-
 import click
 
 from moorage.cli import common, terminal
 from moorage.core.errors import NotFound
+from moorage.platform import shell_lines
 from moorage.server.tokens import TokenFile
 
 
@@ -56,4 +55,4 @@ def _print_base_urls(token_file: TokenFile, as_json: bool) -> None:
     if as_json:
         terminal.print_json(variables)
     else:
-        terminal.say(*(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))
+        terminal.say(*(shell_lines.set_variable(name, value) for name, value in variables.items()))

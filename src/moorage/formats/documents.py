@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from moorage.core import codec, limits
 from moorage.formats.values import Record, as_dict
+from moorage.platform import descriptors
 
 _MARKER_WITHIN = 1000  # bytes from the start
 
@@ -58,8 +59,7 @@ def wal_path(database: Path) -> Path:
 
 
 def _open(path: Path) -> BinaryIO:
-    # Without O_NONBLOCK, a named pipe in the file's place would hang the sync.
-    return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")
+    return open(descriptors.open_to_read(path), "rb")
 
 
 def _read_rest(file: BinaryIO, path: Path) -> bytes:

@@ -1,7 +1,6 @@
 """The changes that a tool call makes to files, in one shape for every agent."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +9,7 @@ from itertools import takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
+from moorage.core import portable_paths
 from moorage.core.model import Part
 from moorage.formats import tools
 from moorage.formats.tool_facts import EditKind
@@ -54,7 +54,7 @@ def of_call(call: Part) -> list[Edit]:
         edits = [Edit(path, "replace", old, new, everywhere) for path, old, new in tools.replacements(call) if path]
     if edits and (folder := tools.working_folder(call)):
         for edit in edits:
-            edit.path = os.path.join(folder, edit.path)
+            edit.path = portable_paths.join(folder, edit.path)
     return edits
 
 
@@ -70,7 +70,7 @@ def folder_of(call: Part) -> str:
 
 def _after_changes_of_folder(folder: str, line: str) -> str:
     for match in re.finditer(_CHANGE_OF_FOLDER, line[:_LONGEST_COMMAND_LINE]):
-        folder = os.path.join(folder, match["path"].strip("\"'"))
+        folder = portable_paths.join(folder, match["path"].strip("\"'"))
     return folder
 
 
@@ -128,5 +128,5 @@ def _in_command(command: str) -> list[Edit]:
         elif "rm " in line:
             removals = re.findall(_REMOVAL, line[:_LONGEST_COMMAND_LINE])
             found += [Edit(path, "delete") for paths in removals for path in paths.split()]
-        edits += [replace(edit, path=os.path.join(folder, edit.path)) for edit in found]
+        edits += [replace(edit, path=portable_paths.join(folder, edit.path)) for edit in found]
     return edits

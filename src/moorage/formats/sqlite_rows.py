@@ -1,5 +1,6 @@
 """Reading an agent's own SQLite database, without writing to it or beside it."""
 
+import re
 import sqlite3
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 from moorage.formats.documents import wal_path
 from moorage.formats.values import Record
+from moorage.platform import paths
 
 BLOB = "$base64"  # the only key of the object that stands for a BLOB which is not UTF-8 text
 
@@ -44,8 +46,36 @@ def open_read_only(path: Path) -> Iterator[Query]:
     """Open a database, with whatever is still in its write-ahead log. Raise ValueError if it cannot be read."""
     # If nobody has the database open, opening it the usual way would leave new -wal and -shm files beside it.
     is_at_rest = not wal_path(path).exists()
+    if not is_at_rest and paths.is_across_wsl(path):
+        with _copied(path) as copy, _opened(copy, is_at_rest=False) as query:
+            yield query
+    else:
+        with _opened(path, is_at_rest=is_at_rest) as query:
+            yield query
+
+
+@contextmanager
+def _copied(path: Path) -> Iterator[Path]:
+    """Copy a database whose locks cannot be seen. SQLite would think itself alone, and reset the agent's log."""
+    import shutil
+    import tempfile
+
+    files = (path, wal_path(path))
+    with tempfile.TemporaryDirectory(prefix="moorage-") as folder:
+        before = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
+        for file, name in zip(files, ("copy", "copy-wal"), strict=True):
+            shutil.copyfile(file, Path(folder, name))
+        if before != [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]:
+            raise FileNotFoundError  # its agent has written meanwhile, so it is left to the next sync
+        yield Path(folder, "copy")
+
+
+@contextmanager
+def _opened(path: Path, *, is_at_rest: bool) -> Iterator[Query]:
     unchanged_since = path.stat().st_mtime_ns if is_at_rest else None
-    address = path.absolute().as_uri() + ("?mode=ro&immutable=1" if is_at_rest else "?mode=ro")
+    # SQLite takes no server's name in an address, but does take a path that starts with one.
+    address = re.sub("^file://(?!/)", "file:////", path.absolute().as_uri())
+    address += "?mode=ro&immutable=1" if is_at_rest else "?mode=ro"
     try:
         with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
             connection.text_factory = methodcaller("decode", "utf-8", "replace")

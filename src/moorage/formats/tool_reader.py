@@ -1,8 +1,8 @@
 """Reading the facts for the index of tool calls out of an entry's content."""
 
-import os
 import re
 
+from moorage.core import portable_paths
 from moorage.core.codec import replace_surrogates
 from moorage.core.model import Content, Part
 from moorage.formats import edits, line_hashes, pull_requests, tools
@@ -102,7 +102,7 @@ def _files(call: Part, effects: int) -> list[FileFact]:
     if not (files or effects):
         folder = tools.working_folder(call)
         for path, access in tools.files(call):
-            files.append(FileFact(os.path.join(folder, path), "read" if access == "read" else "replace"))
+            files.append(FileFact(portable_paths.join(folder, path), "read" if access == "read" else "replace"))
     for file in files:
         file.path = _storable(file.path[:_LONGEST_PATH])
     return files

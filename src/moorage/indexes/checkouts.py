@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from moorage.core import portable_paths
 from moorage.core.codec import replace_surrogates
 from moorage.core.model import Checkout
+from moorage.platform import paths
 
 # Where tools and people put a repository's worktrees. The group is the repository's own folder.
 # These patterns are compiled on first use, since most commands need none of them.
@@ -18,32 +20,33 @@ _ELSEWHERE = (
     r"/(?:\.codex/worktrees/[^/]+|\.cursor/worktrees|conductor/workspaces|\.(?:claude-)?worktrees"
     r"|worktrees(?=/[^/]+/))/([^/]+)"
 )
-_HOME = r"/(?:(?:home|Users)/[^/]+|root)(?:/\.[^/]+.*)?"
+_HOME = r"(?:[A-Z]:|/mnt/[a-z])?/(?:(?:home|Users)/[^/]+|root)(?:/\.[^/]+.*)?"
 _LARGEST_CONFIG = 2**20
 
 
 def of_folder(folder: str) -> Checkout:
     """Return the checkout that a folder is in. A folder outside any repository is a checkout of its own."""
     # Read git's files instead of running git: the folder may be gone, and its config cannot be trusted.
-    if not os.path.isabs(folder):
-        return Checkout(replace_surrogates(folder))
+    if not paths.is_local(folder):
+        return by_name(folder) if portable_paths.is_absolute(folder) else Checkout(replace_surrogates(folder))
     path = Path(os.path.normpath(folder))
     for candidate in (path, *path.parents):
         marker = candidate / ".git"
         if os.path.isfile(marker / "HEAD"):
-            return _repository(os.path.realpath(candidate), marker)
+            return _repository(paths.real(candidate), marker)
         if os.path.isfile(marker):
             return _follow_git_file(marker)
+    folder = portable_paths.normal(folder)
     if os.path.isdir(path):
-        return Checkout(replace_surrogates(str(path)))
-    guessed = by_name(str(path))
-    is_elsewhere = guessed.folder != str(path) and os.path.lexists(f"{guessed.folder}/.git")
+        return Checkout(replace_surrogates(folder))
+    guessed = by_name(folder)
+    is_elsewhere = guessed.folder != folder and os.path.lexists(f"{guessed.folder}/.git")
     return of_folder(guessed.folder) if is_elsewhere else guessed
 
 
 def by_name(folder: str) -> Checkout:
     """Guess a folder's checkout from the usual names of worktree folders alone."""
-    folder = os.path.normpath(folder)
+    folder = portable_paths.normal(folder)
     match = re.match(_INSIDE, folder) or re.match(_BESIDE, folder)
     return Checkout(replace_surrogates(match[1] if match and not re.fullmatch(_HOME, match[1]) else folder))
 
@@ -70,7 +73,8 @@ def recorded_worktrees(repository: str) -> Iterator[str]:
     """Yield the worktrees that git has a record of, which it keeps for a while after a folder is deleted."""
     for record in Path(repository, ".git/worktrees").glob("*/gitdir"):
         with suppress(OSError, ValueError):
-            yield replace_surrogates(os.path.dirname(os.path.normpath(record.parent / _first_line(record))))
+            worktree = os.path.dirname(os.path.normpath(record.parent / _first_line(record)))
+            yield replace_surrogates(portable_paths.portable(worktree))
 
 
 def local_origins(repository: str) -> set[str]:
@@ -78,27 +82,29 @@ def local_origins(repository: str) -> set[str]:
     from moorage.indexes.remotes import urls_in_config
 
     urls = urls_in_config(_config(Path(repository, ".git"))).values()
-    paths = (url.removeprefix("file://") for url in urls if url.startswith(("/", ".", "file://")) and "\0" not in url)
-    return {os.path.realpath(os.path.join(repository, path)).removesuffix("/.git") for path in (".", *paths)}
+    local = (url for url in urls if (url.startswith((".", "file://")) or paths.is_local(url)) and "\0" not in url)
+    folders = (os.path.join(repository, url.removeprefix("file://")) for url in (".", *local))
+    return {paths.real(folder).removesuffix("/.git") for folder in folders}
 
 
 def top_of(folder: str) -> str:
     """Return the top of the worktree that a folder is in, or else the folder itself."""
     path = Path(folder)
-    return str(next((candidate for candidate in (path, *path.parents) if os.path.lexists(candidate / ".git")), path))
+    top = next((candidate for candidate in (path, *path.parents) if os.path.lexists(candidate / ".git")), path)
+    return portable_paths.portable(top.as_posix())
 
 
 def _follow_git_file(marker: Path) -> Checkout:
     """Follow a `.git` file. A worktree's leads to its repository, and a submodule is a project of its own."""
-    own = os.path.realpath(marker.parent)
+    own = paths.real(marker.parent)
     try:
-        git_folder = Path(os.path.realpath(marker.parent / _first_line(marker).removeprefix("gitdir: ")))
+        git_folder = Path(paths.real(marker.parent / _first_line(marker).removeprefix("gitdir: ")))
     except (OSError, ValueError):
         return Checkout(replace_surrogates(own), "")
     if git_folder.parent.name != "worktrees":
         return _repository(own, git_folder)
     common = git_folder.parent.parent
-    return _repository(str(common.parent if common.name in (".git", ".bare") else common), common)
+    return _repository((common.parent if common.name in (".git", ".bare") else common).as_posix(), common)
 
 
 def _repository(folder: str, git_folder: Path) -> Checkout:

@@ -7,10 +7,11 @@ checkouts: one on this machine if there is any, and otherwise the one that has t
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from pathlib import PurePath
+from pathlib import PurePosixPath
 
 from moorage.core.errors import InvalidInput
 from moorage.core.model import Checkout
+from moorage.core.portable_paths import comparable, portable
 from moorage.indexes import checkouts
 from moorage.store import machines, projects, sessions
 from moorage.store.database import Transaction
@@ -37,7 +38,10 @@ def update_projects(transaction: Transaction, keys: list[int] | None = None) -> 
 
 def labels(transaction: Transaction, extra_projects: Iterable[str] = ()) -> dict[str, str]:
     """Return for each project the shortest end of its path that no other project has."""
-    parts = {project: PurePath(project).parts for project in (*sessions.projects(transaction), *extra_projects)}
+    parts = {
+        project: PurePosixPath(portable(project)).parts
+        for project in (*sessions.projects(transaction), *extra_projects)
+    }
     endings = Counter(path[-length:] for path in parts.values() for length in range(1, len(path) + 1))
     label_by_project = {}
     for project, path in parts.items():
@@ -58,16 +62,21 @@ def labels_of_checkouts(transaction: Transaction, folders: Iterable[str]) -> dic
 def matching(transaction: Transaction, typed: str) -> tuple[str, ...]:
     """Return the projects that a person means by a name such as `shop`, or by any folder in any of their checkouts."""
     known = [(row.checkout, row.project) for row in projects.by_checkout(transaction)]
-    ending = "/" + typed.rstrip("/").casefold()
+    ending = "/" + typed.replace("\\", "/").rstrip("/").casefold()
     for names in ([(project, project) for _, project in known], known):
-        if matches := {project for path, project in names if path == typed or path.casefold().endswith(ending)}:
+        matches = {
+            project
+            for path, project in names
+            if comparable(path) == comparable(typed) or portable(path).casefold().endswith(ending)
+        }
+        if matches:
             return tuple(sorted(matches))
     if "\0" in typed:
         return ()
     folder = os.path.abspath(os.path.expanduser(typed))
     if not os.path.isdir(folder):
         guessed = checkouts.by_name(folder).folder
-        return tuple(sorted({project for path, project in known if path in (folder, guessed)}))
+        return tuple(sorted({project for path, project in known if path in (portable(folder), guessed)}))
     return (of_folder(transaction, folder),)
 
 
@@ -89,7 +98,7 @@ def top_of(transaction: Transaction, folder: str) -> str:
     """Return the top of the checkout that a folder is in, or was in while it existed."""
     if not os.path.isdir(folder):
         known = {row.checkout for row in projects.by_checkout(transaction)}
-        for candidate in map(str, (PurePath(folder), *PurePath(folder).parents)):
+        for candidate in _with_parents(folder):
             if candidate in known:
                 return candidate
     return checkouts.top_of(folder)
@@ -101,9 +110,16 @@ def of_checkout(transaction: Transaction, checkout: Checkout) -> str:
     for count in projects.places(transaction):
         place, project = count.place, count.project
         is_its_clone = checkout.remote and checkout.remote == (place.remote or place.likely_remote)
-        if project and (is_its_clone or (place.checkout == checkout.folder and not place.remote)):
+        if project and (
+            is_its_clone or (comparable(place.checkout) == comparable(checkout.folder) and not place.remote)
+        ):
             return project
     return checkout.folder
+
+
+def _with_parents(folder: str) -> list[str]:
+    path = PurePosixPath(portable(folder))
+    return list(map(str, (path, *path.parents)))
 
 
 class _Grouping:
@@ -120,11 +136,12 @@ class _Grouping:
             for worktree in checkouts.recorded_worktrees(folder)
         }
         self._folders = {place: self._main_folder(place) for place in sizes}
+        self._spellings = {folder: comparable(folder) for folder in self._folders.values()}
 
     def projects(self) -> dict[Place, str]:
         groups: dict[str, list[Place]] = defaultdict(list)
         for place, remote in self._remotes().items():
-            groups[self._resolved(remote) if remote else f"folder {self._folders[place]}"].append(place)
+            groups[self._resolved(remote) if remote else f"folder {self._folder_key(place)}"].append(place)
         project_by_place: dict[Place, str] = {}
         taken: set[str] = set()
         for name, members in sorted(groups.items(), key=lambda group: (not group[0].startswith("folder "), group[0])):
@@ -134,6 +151,10 @@ class _Grouping:
             project_by_place |= dict.fromkeys(members, project)
         return project_by_place
 
+    def _folder_key(self, place: Place) -> str:
+        """Return a text that all the spellings of a place's main folder share."""
+        return self._spellings[self._folders[place]]
+
     def _is_here(self, place: Place) -> bool:
         return place.machine == self._own_machine and place.remote is not None and os.path.isdir(place.checkout)
 
@@ -141,7 +162,7 @@ class _Grouping:
         """Return the repository that a folder was part of, if no repository was found there when it was synced."""
         if place.remote is not None or place.checkout in self._repositories:
             return place.checkout
-        for folder in map(str, (PurePath(place.checkout), *PurePath(place.checkout).parents)):
+        for folder in _with_parents(place.checkout):
             if folder in self._worktrees:
                 return self._worktrees[folder]
         above = checkouts.above_worktrees(place.checkout)
@@ -161,7 +182,7 @@ class _Grouping:
         stated: dict[object, Counter[str]] = defaultdict(Counter)
         likely: dict[object, Counter[str]] = defaultdict(Counter)
         for place, count in self._sizes.items():
-            for where in ((place.machine, self._folders[place]), self._folders[place]):
+            for where in ((place.machine, self._folder_key(place)), self._folder_key(place)):
                 if place.remote:
                     stated[where][place.remote] += count
                 elif place.likely_remote:
@@ -171,7 +192,7 @@ class _Grouping:
                 self._join_moved(remotes)
         remote_by_place = {}
         for place in self._sizes:
-            folder = self._folders[place]
+            folder = self._folder_key(place)
             sources = (stated[place.machine, folder], likely[place.machine, folder], stated[folder], likely[folder])
             votes = next(filter(None, sources), None)
             remote_by_place[place] = place.remote or (

@@ -2,6 +2,7 @@
 
 import re
 
+from moorage.core import portable_paths
 from moorage.core.model import Content
 
 _URL = re.compile(r"(?:[a-z+]+://)?(?:[^/\s]*@)?([\w.-]+)(?::\d+/|:/?|/)([\w.~%-][\w./~%-]{0,300})", re.ASCII)
@@ -15,7 +16,8 @@ _LONGEST_OUTPUT = 20_000
 
 def normalised(url: str | None) -> str | None:
     """Return a remote as host/owner/name, without any password. Return None for a local path."""
-    match = _URL.fullmatch(url.strip()) if url and not url.startswith(("/", ".", "file:")) else None
+    is_a_folder = not url or url.startswith((".", "file:")) or portable_paths.is_absolute(url)
+    match = _URL.fullmatch(url.strip()) if url and not is_a_folder else None
     if match is None:
         return None
     # People give a host several names in their ssh settings, such as github.com-work.

@@ -12,12 +12,16 @@ from pathlib import Path, PurePath
 from msgspec import Struct
 
 from moorage.agents import AGENTS
+from moorage.agents.base.agent import Agent
 from moorage.agents.base.capabilities import SideFiles
 from moorage.agents.base.sources import JournaledSource, JsonLines, Source, SourceSession, TitleIndex
 from moorage.core.errors import NotFound
 from moorage.core.model import Problem
 from moorage.formats.values import digest
+from moorage.platform import descriptors
 from moorage.platform.files import TEMPORARY_PREFIX
+from moorage.platform.folders import Entry, list_folder
+from moorage.platform.paths import with_slashes
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
 FILE_WEIGHT = 4096  # to open and identify a file takes as long as to parse this many bytes
@@ -51,7 +55,7 @@ class DiscoveredFile(Struct, gc=False):
 
 def signature(status: os.stat_result) -> str:
     """Return a string that changes whenever the file does."""
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {descriptors.changed_at(status)}"
 
 
 def default_locations() -> list[Path]:
@@ -78,15 +82,15 @@ class Owner(Struct, gc=False):
     is_own: bool  # the file is where its agent keeps that kind
 
 
-def _locate_sources() -> list[tuple[Source, list[Path]]]:
-    return [located for agent in AGENTS.values() for located in agent.located_sources()]
+def locate_sources(agents: Iterable[Agent] | None = None) -> list[tuple[Source, list[Path]]]:
+    return [located for agent in agents or AGENTS.values() for located in agent.located_sources()]
 
 
 class JournaledSources:
     """The agents' databases and documents, with the paths that they have now."""
 
     def __init__(self, located: list[tuple[Source, list[Path]]] | None = None) -> None:
-        located = located or _locate_sources()
+        located = located or locate_sources()
         self._located = [(source, paths) for source, paths in located if isinstance(source, JournaledSource)]
         self.databases = {str(path) for source, paths in self._located if not source.is_folder for path in paths}
         self._suffixes = tuple({source.suffix for source, _ in self._located})
@@ -97,26 +101,27 @@ class JournaledSources:
 
         A file that the user names needs only the right suffix. An agent's own database can have any suffix.
         """
-        if not (path.endswith(self._suffixes) or path in self.databases):
+        searched = with_slashes(path)
+        if not (searched.endswith(self._suffixes) or path in self.databases):
             return []
-        if path.endswith(SUFFIXES) and not (is_named or any(map(path.__contains__, self._path_parts))):
+        if path.endswith(SUFFIXES) and not (is_named or any(map(searched.__contains__, self._path_parts))):
             return []
         file, owners = PurePath(path), []
         for source, locations in self._located:
             if source.path_part:
-                if path.endswith(source.suffix) and (is_named or source.path_part in path):
-                    owners.append(Owner(source, is_own=source.path_part in path))
+                if searched.endswith(source.suffix) and (is_named or source.path_part in searched):
+                    owners.append(Owner(source, is_own=source.path_part in searched))
             elif not source.is_folder and file in locations:
                 owners.append(Owner(source, is_own=True))
-            elif path.endswith(source.suffix):
+            elif searched.endswith(source.suffix):
                 is_own = any(map(file.is_relative_to, locations))
                 if is_own or is_named or source.matches(file):
                     owners.append(Owner(source, is_own))
         return owners
 
-    def may_own_json_lines(self, folder: str, entries: list[os.DirEntry[str]]) -> bool:
+    def may_own_json_lines(self, folder: str, entries: list[Entry]) -> bool:
         """Tell whether any file in a folder may have an owner although it is named like a transcript."""
-        paths = folder + folder.join([entry.name for entry in entries])
+        paths = with_slashes(folder + folder.join([entry.name for entry in entries]))
         return any(part in paths for part in self._path_parts)
 
     def companions(self, path: str) -> list[Path]:
@@ -127,13 +132,14 @@ class JournaledSources:
 class Discovery:
     """Collects files in a fixed order on any file system: by name, with a folder's files before its subfolders."""
 
-    def __init__(self, forbidden: Iterable[Path]) -> None:
+    def __init__(self, forbidden: Iterable[Path], agents: Iterable[Agent] | None = None) -> None:
+        """`agents` have their folders in another home than this user's, if they are given."""
         self.files: list[DiscoveredFile] = []
         self.problems: dict[int, Problem] = {}
         self.has_links = False  # a folder has a symbolic link, or a transcript has a second name
         # Each file or folder is visited once, however many links lead to it.
-        self._visited: set[tuple[int, int]] = set()
-        self._located = _locate_sources()
+        self._visited: set[tuple[int, int | str]] = set()
+        self._located = locate_sources(agents)
         self._journaled = JournaledSources(self._located)
         json_lines = [source for source, _ in self._located if isinstance(source, JsonLines)]
         self._skipped_suffixes = tuple(suffix for source in json_lines for suffix in source.skipped_suffixes)
@@ -227,9 +233,7 @@ class Discovery:
                         self.problems |= file_problem(prefix + name, "history in a form that Moorage cannot read")
             folders += reversed(inner)
 
-    def _add_plain_transcripts(
-        self, folder: str, entries: list[os.DirEntry[str]], expected: bool
-    ) -> list[os.DirEntry[str]]:
+    def _add_plain_transcripts(self, folder: str, entries: list[Entry], expected: bool) -> list[Entry]:
         """Add the ordinary transcripts, as `_visit` would, and return the other entries.
 
         Nearly all files are of this kind, and every command looks at them all, so this loop does as little as it can.
@@ -243,7 +247,7 @@ class Discovery:
                 except OSError:
                     others.append(entry)
                     continue
-                identity = status.st_dev, status.st_ino
+                identity = status.st_dev, status.st_ino or folder + name
                 if stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and identity not in visited:
                     visited.add(identity)
                     files.append(
@@ -266,7 +270,7 @@ class Discovery:
         expected: bool,
         is_side: bool,
         folders: list[tuple[str, bool]],
-        entry: os.DirEntry[str] | None = None,
+        entry: Entry | None = None,
     ) -> None:
         if not is_side and path.endswith(self._skipped_suffixes):
             return
@@ -280,7 +284,7 @@ class Discovery:
                 self.problems |= file_problem(path, f"cannot be read ({error.strerror})")
             return
         self.has_links |= entry is not None and entry.is_symlink()
-        identity = status.st_dev, status.st_ino
+        identity = status.st_dev, status.st_ino or path  # some drives on Windows give no file a number
         is_file = stat.S_ISREG(status.st_mode)
         self.has_links |= is_file and status.st_nlink > 1 and path.endswith(SUFFIXES)
         # Two sessions' side files can be hard links to one file, and each session needs its own.
@@ -307,14 +311,11 @@ class Discovery:
             self.problems |= file_problem(path, "not a regular file")
 
     @contextmanager
-    def _listing(self, folder: str) -> Iterator[list[os.DirEntry[str]]]:
-        """List a folder through a descriptor, so that a `stat` of each file does not resolve its whole path again."""
+    def _listing(self, folder: str) -> Iterator[list[Entry]]:
         with ExitStack() as stack:
             entries = []
             try:
-                handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-                stack.callback(os.close, handle)
-                entries = sorted(stack.enter_context(os.scandir(handle)), key=attrgetter("name"))
+                entries = sorted(list_folder(stack, folder), key=attrgetter("name"))
             except FileNotFoundError:
                 pass
             except OSError as error:
@@ -325,7 +326,7 @@ class Discovery:
 def is_side_folder(folder: str) -> bool:
     if not any(side_files.is_side_folder(folder) for side_files in side_file_rules()):
         return False
-    if any(part in folder for part in _journaled_path_parts()):
+    if any(part in with_slashes(folder) for part in _journaled_path_parts()):
         return False
     return not any(os.path.lexists(f"{folder}/{name}") for name in _session_files())
 
@@ -345,9 +346,9 @@ def side_file_rules() -> list[SideFiles]:
     return [agent.side_files for agent in AGENTS.values() if agent.side_files]
 
 
-def journaled_sessions(file: DiscoveredFile) -> Iterator[SourceSession]:
+def journaled_sessions(file: DiscoveredFile, agents: Iterable[Agent] | None = None) -> Iterator[SourceSession]:
     """Yield the sessions in a database or a document. Raise ValueError if it is damaged."""
-    for owner in JournaledSources().owners(file.path, is_named=file.is_named):
+    for owner in JournaledSources(locate_sources(agents)).owners(file.path, is_named=file.is_named):
         yield from owner.source.sessions(Path(file.path), is_own=owner.is_own)
 
 
@@ -365,7 +366,7 @@ def _is_in_transcript_folder(folder: str) -> bool:
     return any(map(PurePath(folder).is_relative_to, folders))
 
 
-def _may_be_folder(entry: os.DirEntry[str], path: str, expected: bool) -> bool:
+def _may_be_folder(entry: Entry, path: str, expected: bool) -> bool:
     """Tell whether this is a folder, or a broken link that may have pointed to one."""
     if entry.is_symlink():
         return os.path.isdir(path) or (expected and not os.path.exists(path))

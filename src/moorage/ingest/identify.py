@@ -16,6 +16,7 @@ from moorage.formats.json_lines import Position, Splitter
 from moorage.formats.values import Record
 from moorage.ingest.discovery import DiscoveredFile, is_side_folder, journaled_sessions, side_file_rules
 from moorage.ingest.source_files import OpenFile, Unreadable
+from moorage.platform.paths import with_slashes
 
 _MAX_HEAD_RECORDS = 64
 # Enough to get past the bookkeeping that a file can start with. The head is parsed twice, so it should be short.
@@ -57,7 +58,7 @@ class FileIdentifier:
 
     def __init__(self, agents: Iterable[Agent]) -> None:
         self._folders = [
-            (f"{folder}/", agent)
+            (f"{folder.as_posix()}/", agent)
             for agent in agents
             for source in agent.sources(JsonLines)
             for folder in agent.paths(source)
@@ -65,8 +66,9 @@ class FileIdentifier:
         self._folders.sort(key=lambda pair: len(pair[0]), reverse=True)  # one agent's folder can be within another's
 
     def transcript_role(self, discovered: DiscoveredFile, file: OpenFile) -> tuple[FileRole | None, FileHead]:
-        owners = [agent for folder, agent in self._folders if discovered.path.startswith(folder)]
-        owners = owners or _agents_by_path_part(discovered.path)
+        path = with_slashes(discovered.path)
+        owners = [agent for folder, agent in self._folders if path.startswith(folder)]
+        owners = owners or _agents_by_path_part(path)
         if owners:
             head = FileHead(file, owners)
             if role := _role_among(owners, file.path, head):
@@ -99,7 +101,7 @@ def side_role(file: OpenFile) -> FileRole | None:
     role = next(filter(None, (side_files.identify(file.path) for side_files in side_file_rules())), None)
     if role is None or not any(is_side_folder(str(folder)) for folder in file.path.parents):
         return None
-    for agent in _agents_by_path_part(str(file.path)):  # it writes another agent's format in a folder of its own
+    for agent in _agents_by_path_part(file.path.as_posix()):  # it writes another agent's format in a folder of its own
         role = replace(role, session=replace(role.session, agent=agent.name))
     return role
 

@@ -17,7 +17,7 @@ from moorage.core import codec
 from moorage.core.errors import Damaged
 from moorage.formats.values import Record, as_dict, canonical
 from moorage.ingest.parse import Checkpoint, cursor_of
-from moorage.ingest.source_files import OpenFile
+from moorage.ingest.source_files import OpenFile, regular_status
 from moorage.store import blocks, sources
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Transaction
@@ -92,8 +92,8 @@ def compare_in_full(transaction: Transaction, session: SourceSession, modified_a
         spool.writelines(_changed_lines(session.records(), latest))
         spool.writelines(_changed_lines(_deletions(session, earlier), latest))
         spool.flush()
-        os.utime(spool.fileno(), (modified_at, modified_at))
-        return OpenFile("", (os.dup(spool.fileno()), os.fstat(spool.fileno())))
+        status = regular_status(0, spool.tell(), int(modified_at * 10**9), 0)
+        return OpenFile("", (os.dup(spool.fileno()), status))
 
 
 def checkpoint(session: SourceSession) -> Checkpoint:

@@ -15,6 +15,7 @@ from moorage.core import codec, limits
 from moorage.core.model import Checkout
 from moorage.indexes import checkouts
 from moorage.ingest.discovery import DiscoveredFile, journaled_sessions
+from moorage.platform import descriptors
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Job
 
@@ -35,15 +36,14 @@ class OpenFile:
 
     def __init__(self, path: str, fetched: tuple[int, os.stat_result] | None = None) -> None:
         """Open a file. For another machine's file, `fetched` is a local copy's descriptor and the original's status."""
-        # Without O_NONBLOCK, a file swapped for a named pipe since it was found would hang the sync.
-        self._descriptor = fetched[0] if fetched else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self._descriptor = fetched[0] if fetched else descriptors.open_to_read(path)
         try:
             self.status = fetched[1] if fetched else os.fstat(self._descriptor)
-            self.is_settled = time.time_ns() - self.status.st_ctime_ns > _CLOCK_TICK
+            self.is_settled = time.time_ns() - descriptors.changed_at(self.status) > _CLOCK_TICK
             if not stat.S_ISREG(self.status.st_mode):
                 raise Unreadable("not a regular file")
             _check_size(self.status.st_size)
-            self.packing = _packing(os.pread(self._descriptor, 4, 0))
+            self.packing = _packing(descriptors.read_at(self._descriptor, 4, 0))
         except BaseException:
             self.close()
             raise
@@ -58,7 +58,7 @@ class OpenFile:
         """Yield the file's blocks as they are on disk, up to the size that it had when it was opened."""
         for start in range(first * BLOCK_BYTES, self.status.st_size, BLOCK_BYTES):
             length = min(BLOCK_BYTES, self.status.st_size - start)
-            block = os.pread(self._descriptor, length, start)
+            block = descriptors.read_at(self._descriptor, length, start)
             yield block
             if len(block) < length:
                 return
@@ -129,6 +129,12 @@ class Origin:
 
     def checkout_of(self, folder: str) -> Checkout:
         return checkouts.of_folder(folder)
+
+
+def regular_status(inode: int, size: int, modified_ns: int, changed_ns: int) -> os.stat_result:
+    """Make up the status of a regular file, for one that is on another machine or only in a temporary copy."""
+    times = {"st_mtime": modified_ns / 10**9, "st_mtime_ns": modified_ns, "st_ctime_ns": changed_ns}
+    return os.stat_result((stat.S_IFREG, inode, 0, 1, 0, 0, size, 0, modified_ns // 10**9, changed_ns // 10**9), times)
 
 
 def _packing(magic: bytes) -> str | None:

@@ -6,6 +6,7 @@ import time
 from datetime import datetime
 
 from moorage.core.errors import InvalidInput
+from moorage.platform import forks
 
 _LOW_BITS = 2**62 - 1
 _VERSION_AND_VARIANT = 7 << 76 | 2 << 62
@@ -38,4 +39,4 @@ def _after_fork() -> None:
     _lock, _last = threading.Lock(), (-1, 0)
 
 
-os.register_at_fork(after_in_child=_after_fork)
+forks.register(after_in_child=_after_fork)

@@ -1,6 +1,5 @@
 """The session lock. This process's threads and tasks queue here, and the first of them then asks other processes."""
 
-import os
 import random
 import sys
 import threading
@@ -8,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from moorage.core.errors import Closed, Deadlock, SessionBusy
+from moorage.platform import forks
 from moorage.store.database import Database
 
 _lock = threading.Lock()
@@ -175,4 +175,4 @@ def _after_fork() -> None:
     _waiting.clear()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+forks.register(after_in_child=_after_fork)

@@ -1,6 +1,5 @@
 """The state that every handle on one open store shares: the database, the settings, and the work in progress."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -19,6 +18,7 @@ from moorage.library.ids import minted_at
 from moorage.library.session_lock import SessionLock
 from moorage.library.telemetry import Observer, log
 from moorage.library.turn_queue import TurnQueue
+from moorage.platform import forks
 from moorage.store import feed_pruning, library_commits
 from moorage.store.database import Database, Transaction
 from moorage.store.library_commits import Request
@@ -198,4 +198,4 @@ def _after_fork() -> None:
         core.reset()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+forks.register(after_in_child=_after_fork)

@@ -1,7 +1,6 @@
 """The threads that do the library's blocking work for an event loop, such that a cancelled task leaves no lock held."""
 
 import asyncio
-import os
 import time
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from moorage.library.committer import LockNeeded, Target, lent_locks
 from moorage.library.session_lock import SessionLock
+from moorage.platform import forks
 from moorage.store.library_commits import SessionLocked
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ ERASURES = "erase"  # the name of a pool
 # Writers can all be waiting for the database's lock, so readers have a pool of their own. So do erasures, which wait
 # for one another's scrubs. No thread waits for a session lock.
 _pools: dict[str, ThreadPoolExecutor] = {}
-os.register_at_fork(after_in_child=_pools.clear)
+forks.register(after_in_child=_pools.clear)
 
 
 def start(pool: str, work: Callable[[], T]) -> Future[T]:

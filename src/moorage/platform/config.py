@@ -86,6 +86,7 @@ class ServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class SyncSettings(Struct, frozen=True, forbid_unknown_fields=True):
     hosts: tuple[str, ...] = ()
+    homes: tuple[str, ...] = ()
     ssh: tuple[str, ...] = ("ssh",)
     every: str = "5m"
 

@@ -19,6 +19,9 @@ class FileEvents:
     def __init__(self, folders: list[str], own_folder: Path) -> None:
         """`own_folder` is a folder of Moorage's in which a file may be written."""
         self._own_folder = os.path.realpath(own_folder)
+        # macOS reports each path without its links, such as /private/tmp for /tmp.
+        real_names = {os.path.join(os.path.realpath(folder), ""): os.path.join(folder, "") for folder in folders}
+        self._given_names = {real: given for real, given in real_names.items() if real != given}
         self._marker = Path(self._own_folder, _MARKER)
         self._batches = watchfiles.watch(
             *folders,
@@ -57,7 +60,13 @@ class FileEvents:
         self._batches.close()
 
     def _without_own(self, paths: set[str]) -> set[str]:
-        return {path for path in paths if not path.startswith(self._own_folder)}
+        return {self._as_given(path) for path in paths if not path.startswith(self._own_folder)}
+
+    def _as_given(self, path: str) -> str:
+        for real, given in self._given_names.items():
+            if (path + os.sep).startswith(real):
+                return os.path.normpath(given + path[len(real) :])
+        return path
 
 
 def reports_every_change(folder: str) -> bool:

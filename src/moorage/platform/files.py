@@ -1,12 +1,18 @@
 """Write files privately, durably and atomically."""
 
 import errno
-import fcntl
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from moorage.platform import permissions
+from moorage.platform.descriptors import open_private
+
+if sys.platform == "win32":
+    from moorage.platform.windows import files as windows
 
 TEMPORARY_PREFIX = ".moorage-"
 _TEMPORARY_NAME = re.compile(re.escape(TEMPORARY_PREFIX) + "([0-9a-f]{16}|[a-z0-9_]{8})")
@@ -18,26 +24,30 @@ def make_folder(path: Path) -> None:
     if not path.is_dir():
         if path.parent != path:
             make_folder(path.parent)
-        path.mkdir(mode=0o700, exist_ok=True)
+        try:
+            if sys.platform == "win32":
+                windows.make_private_folder(path)
+            else:
+                path.mkdir(mode=0o700)
+        except OSError:
+            if not path.is_dir():  # another process may have just made it
+                raise
 
 
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
     """Create or replace `path` atomically."""
     with _staged(path, chunks) as staged:
-        staged.replace(path)
+        _replace(staged, path)
 
 
 def replace_if_unchanged(path: Path, expected: bytes, data: bytes) -> bool:
     """Replace `path` atomically, keeping its mode and owner. Return False if it no longer holds `expected`."""
     with _staged(path, [data]) as staged:
-        status = path.stat()
-        with suppress(PermissionError):
-            os.chown(staged, status.st_uid, status.st_gid)
-        staged.chmod(status.st_mode & 0o7777)
+        permissions.copy(path, staged)
         # This is checked last, to leave another writer as little time as possible.
         if path.read_bytes() != expected:
             return False
-        staged.replace(path)
+        _replace(staged, path)
     return True
 
 
@@ -49,6 +59,8 @@ def add_file(path: Path, chunks: Iterable[bytes]) -> None:
 
 def move_into_place(staged: Path, path: Path) -> None:
     """Publish a file that was already written on the same disk, with the guarantees of `add_file`."""
+    if sys.platform == "win32":
+        permissions.make_private(staged)  # its folder may have let it inherit more
     _sync(staged)
     _link(staged, path)
     _sync(path.parent)
@@ -61,20 +73,32 @@ def temporary_files(folder: Path) -> list[Path]:
 
 def flush(handle: int) -> None:
     """Make a file's bytes outlast a power cut. On macOS, a plain fsync leaves them in the drive's cache."""
-    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+    if sys.platform == "darwin":
+        import fcntl
+
         with suppress(OSError):  # some file systems lack it
-            fcntl.fcntl(handle, full_sync)
+            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
             return
     os.fsync(handle)
 
 
+def _replace(staged: Path, path: Path) -> None:
+    if sys.platform == "win32":
+        windows.rename(staged, path, replaces=True)
+    else:
+        staged.replace(path)
+
+
 def _link(staged: Path, path: Path) -> None:
+    if sys.platform == "win32":
+        windows.rename(staged, path, replaces=False)
+        return
     try:
         os.link(staged, path)
     except OSError as error:
         if error.errno not in _NO_HARD_LINKS:
             raise
-        os.close(_create(path))  # claims the name, so that the rename replaces only our own empty file
+        os.close(open_private(path, is_new=True))  # claims the name, so that the rename replaces only our own file
         staged.replace(path)
 
 
@@ -96,15 +120,11 @@ def copy_exactly(original: Path, target: Path) -> None:
     _sync(target.parent)
 
 
-def _create(path: Path) -> int:
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-
-
 @contextmanager
 def _staged(path: Path, chunks: Iterable[bytes]) -> Iterator[Path]:
     staged = path.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
     try:
-        with open(_create(staged), "wb") as file:
+        with open(open_private(staged, is_new=True), "wb") as file:
             file.writelines(chunks)
             file.flush()
             flush(file.fileno())
@@ -115,7 +135,9 @@ def _staged(path: Path, chunks: Iterable[bytes]) -> Iterator[Path]:
 
 
 def _sync(path: Path) -> None:
-    handle = os.open(path, os.O_RDONLY)
+    if sys.platform == "win32" and path.is_dir():
+        return  # a folder cannot be flushed there, so each rename is written through instead
+    handle = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
     try:
         flush(handle)
     finally:

@@ -1,7 +1,6 @@
 """The wrapper for calls to git. A failed call raises an error, and is never taken for a clean or empty answer."""
 
 import os
-import shutil
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ from msgspec import Struct
 
 from moorage.core.errors import InvalidInput, MoorageError, Unproven
 from moorage.core.text import one_line
+from moorage.platform import programs
 
 # git sets these while it runs a hook or an alias. They would point our calls at some other repository.
 _REDIRECTING_VARIABLES = (
@@ -42,9 +42,9 @@ class Checkout(Struct, frozen=True):
 
 
 def program() -> str:
-    if (path := shutil.which("git")) is None:
+    if (path := programs.find("git")) is None:
         raise GitError("git is not on the PATH", hint="Install git 2.38 or newer, and try again.")
-    return os.path.abspath(path)
+    return path
 
 
 def environment() -> dict[str, str]:

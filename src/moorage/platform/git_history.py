@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from moorage.core.errors import InvalidInput
 from moorage.core.text import one_line
-from moorage.platform import git
+from moorage.platform import git, paths
 
 TIME_STEP = 1_000  # milliseconds; git rounds a commit's times down to a second
 COMMITS_AT_ONCE = 200  # that `diffs` should be given
@@ -52,7 +52,7 @@ def top_of(folder: str) -> str | None:
     status, output, stderr = git.try_call(folder, "rev-parse", "--show-toplevel", variables={"LC_ALL": "C"})
     if status and not re.search("not a git repository|must be run in a work tree|cannot change to", stderr):
         raise git.failure(folder, stderr)
-    return None if status else os.path.realpath(output.removesuffix("\n"))
+    return None if status else paths.real(output.removesuffix("\n"))
 
 
 def tracked_files(top: str) -> set[str]:
@@ -119,8 +119,8 @@ def changed_names(top: str, commit_ids: list[str]) -> dict[str, set[str]]:
     output = _read(top, "log", *options, data="\n".join(commit_ids).encode()) if commit_ids else ""
     names = {}
     for text in f"\n{output}".split("\n/")[1:]:
-        commit_id, *paths = text.split("\n")
-        names[commit_id] = {_unquoted(path).rpartition("/")[2] for path in paths if path}
+        commit_id, *changed = text.split("\n")
+        names[commit_id] = {_unquoted(path).rpartition("/")[2] for path in changed if path}
     return names
 
 
@@ -174,10 +174,10 @@ def _commit(text: str) -> Commit:
 def _file_diff(text: str) -> FileDiff | None:
     """Parse one file's part of a patch. Return None if no line of text changed."""
     header, _, hunks = text.partition("\n@@")
-    paths = re.search(r"\n--- (.*?)\t?\n\+\+\+ (.*?)\t?\Z", header)
-    if not paths:
+    names = re.search(r"\n--- (.*?)\t?\n\+\+\+ (.*?)\t?\Z", header)
+    if not names:
         return None
-    before, after = (None if name == "/dev/null" else _unquoted(name)[2:] for name in paths.groups())
+    before, after = (None if name == "/dev/null" else _unquoted(name)[2:] for name in names.groups())
     lines = ["@@" if line[0] == "@" else line for line in hunks.split("\n")[1:] if line and line[0] != "\\"]
     return FileDiff(after or before or "", before or after or "", lines, is_new=before is None)
 

@@ -1,14 +1,19 @@
 """Unix sockets, through which this user's commands reach a running server."""
 
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_NONE_ON_WINDOWS = "Python has no Unix sockets on Windows"
 
 
 @contextmanager
 def listening(path: Path) -> Iterator[socket.socket]:
     """Listen at a path that only this user can connect to. Raise OSError if the path is too long for a socket."""
+    if sys.platform == "win32":
+        raise OSError(_NONE_ON_WINDOWS)
     with socket.socket(socket.AF_UNIX) as listener:
         path.unlink(missing_ok=True)  # a server that was killed leaves it behind
         listener.bind(str(path))
@@ -25,6 +30,8 @@ def listening(path: Path) -> Iterator[socket.socket]:
 
 def read_all(path: Path, seconds: float) -> bytes:
     """Connect, and return all that the other side sends before it closes. Raise OSError if it takes too long."""
+    if sys.platform == "win32":
+        raise OSError(_NONE_ON_WINDOWS)
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(seconds)
         connection.connect(str(path))

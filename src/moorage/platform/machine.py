@@ -1,6 +1,7 @@
 """The identity of this machine. The host name is not enough, because a Mac changes it with its network."""
 
 import os
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,10 @@ from moorage.platform import paths
 
 
 def host_name() -> str:
+    if sys.platform == "win32":
+        import socket
+
+        return socket.gethostname()
     return os.uname().nodename.removesuffix(".local")
 
 
@@ -38,9 +43,18 @@ def save_id() -> None:
 def system_id() -> str:
     """Return a hash of the operating system's machine id, which is meant to stay private, or "" if it has none."""
     with suppress(OSError):
-        if raw_id := Path("/etc/machine-id").read_bytes().strip():
+        if raw_id := _raw_system_id():
             return f"{xxh3_64_intdigest(raw_id):x}"
     return ""
+
+
+def _raw_system_id() -> bytes:
+    if sys.platform == "win32":
+        import winreg
+
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, r"SOFTWARE\Microsoft\Cryptography") as key:
+            return str(winreg.QueryValueEx(key, "MachineGuid")[0]).encode()
+    return Path("/etc/machine-id").read_bytes().strip()
 
 
 def id_file() -> Path:

@@ -10,6 +10,8 @@ _APPLE_SCRIPT = ("on run arguments", 'display notification (item 1 of arguments)
 
 
 def show(message: str) -> None:
+    if sys.platform == "win32":  # where only an application that is registered with the system can show one
+        return
     if sys.platform == "darwin":
         command = ["osascript", *(part for line in _APPLE_SCRIPT for part in ("-e", line)), message]
     else:

@@ -1,10 +1,16 @@
-"""The standard locations of files on this operating system."""
+"""The standard locations of files on this operating system, and how it spells a path."""
 
 import os
 import stat
-from pathlib import Path
+import sys
+from contextlib import suppress
+from pathlib import Path, PurePath
 
+from moorage.core import portable_paths
 from moorage.core.errors import Refused
+from moorage.platform.systems import NeedsWsl
+
+_FORBIDS_NAMES = sys.platform == "win32"
 
 
 def moorage_folders() -> tuple[Path, Path]:
@@ -14,11 +20,14 @@ def moorage_folders() -> tuple[Path, Path]:
         return home, home
     import platformdirs
 
-    return platformdirs.user_data_path("moorage"), platformdirs.user_config_path("moorage")
+    folders = platformdirs.PlatformDirs("moorage", appauthor=False)
+    return folders.user_data_path, folders.user_config_path
 
 
 def private_short_folder() -> Path:
     """Return a folder that only this user can enter, and whose path is short enough for a socket."""
+    if sys.platform == "win32":
+        raise NeedsWsl
     folder = Path(f"/tmp/moorage-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.lstat()
@@ -28,6 +37,8 @@ def private_short_folder() -> Path:
 
 
 def default_tmux_socket() -> str:
+    if sys.platform == "win32":
+        return ""
     return os.path.join(os.environ.get("TMUX_TMPDIR") or "/tmp", f"tmux-{os.getuid()}", "default")
 
 
@@ -37,3 +48,48 @@ def current_folder() -> str | None:
         return os.getcwd()
     except FileNotFoundError:
         return None
+
+
+def with_slashes(path: str | os.PathLike[str]) -> str:
+    """Return a path of this system with forward slashes, to search it for a text."""
+    return os.fspath(path).replace(os.sep, "/")
+
+
+def is_local(path: str) -> bool:
+    """Tell whether a path is absolute, and of the kind that this system has."""
+    return portable_paths.is_absolute(path) and portable_paths.is_windows(path) == (sys.platform == "win32")
+
+
+def real(path: str | os.PathLike[str]) -> str:
+    """Return the portable path of a file, without links, and in the case that its file system has stored."""
+    resolved = os.path.realpath(path)
+    if sys.platform == "darwin":  # whose file system ignores case, while `realpath` keeps it as it was typed
+        import fcntl
+
+        with suppress(OSError):
+            handle = os.open(resolved, os.O_EVTONLY | os.O_NONBLOCK)
+            try:
+                stored = os.fsdecode(fcntl.fcntl(handle, fcntl.F_GETPATH, bytes(1024)).partition(b"\0")[0])
+            finally:
+                os.close(handle)
+            if stored.casefold() == resolved.casefold():  # a file with several names may answer with another
+                return stored
+    return portable_paths.portable(resolved)
+
+
+def is_across_wsl(path: str | os.PathLike[str]) -> bool:
+    """Tell whether a file is on the other side of WSL. A lock does not reach from one side to the other."""
+    resolved = portable_paths.portable(os.path.realpath(path))
+    if sys.platform == "win32":
+        return resolved.lower().startswith("//wsl")
+    return portable_paths.as_seen_from_windows(resolved) != resolved
+
+
+def can_be_created(path: PurePath) -> bool:
+    """Tell whether this system allows a relative path. On Windows, `a:b` would write into a file `a`, unseen."""
+    if not _FORBIDS_NAMES:
+        return True
+    import re
+
+    forbidden = r'(?is).*[<>:"|?*\x00-\x1f].*|.*[ .]|(?:con|prn|aux|nul|com\d|lpt\d)(?:\..*)?'
+    return not any(re.fullmatch(forbidden, part) for part in path.parts)

@@ -9,8 +9,9 @@ from typing import TypeVar
 import psutil
 from msgspec import Struct
 
-from moorage.platform import processes
+from moorage.platform import paths, processes
 from moorage.platform.processes import Process
+from moorage.platform.systems import NeedsWsl
 
 _T = TypeVar("_T")
 
@@ -35,6 +36,8 @@ class ProcessInfo(Struct):
             return self.name == "tmux: server" and os.path.basename(
                 _read_or_default(self.details.exe, "tmux")
             ).startswith("tmux")
+        if sys.platform == "win32":
+            return False
         is_leader = self.name == "tmux" and _read_or_default(lambda: os.getsid(self.process.pid), 0) == self.process.pid
         return is_leader and _read_or_default(self.details.terminal, None) is None
 
@@ -65,7 +68,9 @@ def process_using(folder: str, *, ignore_caller: bool = False) -> ProcessInfo | 
 
     `ignore_caller` leaves out this command, its pipeline, and the shell that it was typed in.
     """
-    prefix = os.path.realpath(folder) + "/"
+    if sys.platform == "win32":
+        raise NeedsWsl
+    prefix = paths.real(folder) + "/"
     callers = {parent.pid for parent in psutil.Process().parents()} if ignore_caller else set()
     for info in all_processes():
         with suppress(OSError):
@@ -81,5 +86,5 @@ def process_using(folder: str, *, ignore_caller: bool = False) -> ProcessInfo | 
 def _read_or_default(read: Callable[[], _T], default: _T) -> _T:
     try:
         return read()
-    except (psutil.Error, OSError):
+    except (psutil.Error, OSError, SystemError):  # psutil raises the last on macOS, for some protected processes
         return default

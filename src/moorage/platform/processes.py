@@ -11,6 +11,8 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from moorage.platform.systems import NeedsWsl
+
 _LINUX = sys.platform == "linux"
 
 
@@ -53,14 +55,15 @@ def send_signal(process: Process, number: signal.Signals) -> bool:
     """Signal exactly this process, never a successor with its pid. Return whether the signal was sent."""
     handle = None
     # A pidfd, where available, leaves no moment in which the pid could be reused.
-    with suppress(AttributeError, OSError):
-        handle = os.pidfd_open(process.pid)
+    if sys.platform == "linux":
+        with suppress(AttributeError, OSError):
+            handle = os.pidfd_open(process.pid)
     try:
         if not is_alive(process):
             return False
         if handle is None:
             os.kill(process.pid, number)
-        else:
+        elif sys.platform == "linux":
             signal.pidfd_send_signal(handle, number)
     except OSError:
         return False
@@ -79,6 +82,19 @@ def wait_for_exit(processes: Iterable[Process], seconds: float) -> list[Process]
         if not remaining or time.monotonic() >= deadline:
             return remaining
         time.sleep(0.02)
+
+
+def session_leader(pid: int) -> int:
+    """Return the id of the process's session, which all that was started in one terminal shares."""
+    if sys.platform == "win32":
+        return pid
+    return os.getsid(pid)
+
+
+def process_group(pid: int) -> int:
+    if sys.platform == "win32":
+        raise NeedsWsl
+    return os.getpgid(pid)
 
 
 def foreground_group(pid: int) -> int | None:

@@ -1,7 +1,6 @@
 """The operating system's limits on this process."""
 
 import os
-import resource
 import sys
 from contextlib import suppress
 
@@ -11,6 +10,10 @@ _DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000  # Python names these only from 3
 
 def allow_open_files(wanted: int) -> None:
     """Raise the limit on open files to that number, or as near to it as is allowed."""
+    if sys.platform == "win32":  # which has no such limit for sockets
+        return
+    import resource
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < wanted:
         with suppress(ValueError, OSError):
@@ -18,7 +21,10 @@ def allow_open_files(wanted: int) -> None:
 
 
 def disable_core_dumps() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
 def lower_thread_priority() -> None:
@@ -26,6 +32,11 @@ def lower_thread_priority() -> None:
     with suppress(OSError):  # its priority may be lower already
         if sys.platform == "darwin":
             os.setpriority(_DARWIN_THREAD, 0, _DARWIN_BACKGROUND)
+        elif sys.platform == "win32":
+            import win32api
+            import win32process
+
+            win32process.SetThreadPriority(win32api.GetCurrentThread(), win32process.THREAD_PRIORITY_LOWEST)
         else:
             os.setpriority(os.PRIO_PROCESS, 0, _LOW_PRIORITY)  # on Linux, this affects only the one thread
 

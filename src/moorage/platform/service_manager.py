@@ -1,14 +1,20 @@
-"""Start, stop and probe the user's service through systemd or launchd."""
+"""Start, stop and probe the service through systemd, launchd, or the programs that Windows starts at login."""
 
 import os
 import re
 import subprocess
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from moorage.core.text import one_line
 from moorage.platform import service_units
 from moorage.platform.service_units import LABEL, UNIT
+
+if sys.platform == "win32":
+    from moorage.platform import windows_service as windows
 
 _CALL_SECONDS = 120  # stopping waits for the server to drain
 _NOT_LOADED = 113  # launchctl's status for a label that it does not know
@@ -20,6 +26,9 @@ class ServiceManagerError(Exception):
 
 def probe() -> tuple[bool, str | None]:
     """Return whether the service is running and, if it is not, the state that the manager reports."""
+    if sys.platform == "win32":
+        with _as_manager_errors():
+            return windows.is_running(), None
     if service_units.is_launchd():
         output = _call("launchctl", "print", _target(), absent_status=_NOT_LOADED)
         state = re.search(r"^\s*state = (.+)$", output or "", re.MULTILINE)
@@ -38,16 +47,24 @@ def probe() -> tuple[bool, str | None]:
 
 
 def start(file: Path) -> None:
-    if service_units.is_launchd():
+    if sys.platform == "win32":
         stop()
-        _call("launchctl", "bootstrap", f"gui/{os.getuid()}", str(file))
+        with _as_manager_errors():
+            windows.start()
+    elif service_units.is_launchd():
+        stop()
+        _call("launchctl", "enable", _target())  # launchd remembers a `disable`, and would refuse to load it
+        _call("launchctl", "bootstrap", _domain(), str(file))
     else:
         for arguments in (["daemon-reload"], ["enable", UNIT], ["restart", UNIT]):
             systemctl(*arguments)
 
 
 def stop() -> None:
-    if not service_units.is_launchd():
+    if sys.platform == "win32":
+        with _as_manager_errors():
+            windows.stop(_CALL_SECONDS)
+    elif not service_units.is_launchd():
         systemctl("disable", "--now", UNIT)
     elif _is_loaded():
         _call("launchctl", "bootout", _target())
@@ -60,8 +77,22 @@ def _is_loaded() -> bool:
     return _call("launchctl", "print", _target(), absent_status=_NOT_LOADED) is not None
 
 
+@contextmanager
+def _as_manager_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ServiceManagerError(str(error)) from None
+
+
+def _domain() -> str:
+    if sys.platform == "win32":
+        raise ServiceManagerError("Windows has no launchd")
+    return f"gui/{os.getuid()}"
+
+
 def _target() -> str:
-    return f"gui/{os.getuid()}/{LABEL}"
+    return f"{_domain()}/{LABEL}"
 
 
 def systemctl(*arguments: str) -> str | None:

@@ -1,10 +1,11 @@
-"""Generate and read the unit file that tells systemd or launchd to run the server."""
+"""Generate and read the unit file that tells systemd, launchd or `windows_service.py` to run the server."""
 
 import os
 import sys
 from pathlib import Path
 
 from moorage.core.errors import InvalidInput
+from moorage.platform import app_folders
 
 UNIT = "moorage.service"  # systemd's name for the service
 LABEL = "moorage.serve"  # launchd's name for it
@@ -14,10 +15,24 @@ def is_launchd() -> bool:
     return sys.platform == "darwin"
 
 
+def is_systemd() -> bool:
+    return not is_launchd() and sys.platform != "win32"
+
+
 def unit_file() -> Path:
+    if sys.platform == "win32":
+        return app_folders.local_data({**os.environ, "OSTYPE": "windows"}) / "moorage/service.json"
     if is_launchd():
         return Path.home() / f"Library/LaunchAgents/{LABEL}.plist"
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user", UNIT)
+
+
+def for_this_system(command: list[str], variables: dict[str, str], log: Path) -> bytes:
+    if sys.platform == "win32":
+        import json
+
+        return json.dumps({"command": command, "variables": variables, "log": str(log)}, indent=2).encode() + b"\n"
+    return for_launchd(command, variables, log) if is_launchd() else for_systemd(command, variables)
 
 
 def for_systemd(command: list[str], variables: dict[str, str]) -> bytes:
@@ -53,6 +68,7 @@ def for_launchd(command: list[str], variables: dict[str, str], log: Path) -> byt
             "RunAtLoad": True,
             "KeepAlive": {"SuccessfulExit": False},
             "AbandonProcessGroup": True,
+            "ProcessType": "Interactive",  # or launchd would throttle the server, and the runs that it starts
             "ExitTimeOut": 90,
             "Umask": 0o077,
             "StandardErrorPath": str(log),
@@ -66,6 +82,10 @@ def variables_in(data: bytes) -> dict[str, str]:
         import plistlib
 
         return dict(plistlib.loads(data).get("EnvironmentVariables", {}))
+    if data.startswith(b"{"):
+        import json
+
+        return dict(json.loads(data).get("variables", {}))
     import shlex
 
     lines = [line.partition("=") for line in data.decode(errors="replace").splitlines()]

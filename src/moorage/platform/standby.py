@@ -18,6 +18,8 @@ from msgspec import Struct
 
 from moorage.platform.standby_client import YES, surroundings
 
+assert sys.platform != "win32"  # this program is never started there
+
 _LARGEST_REQUEST = 2**20
 _REQUEST_SECONDS = 0.1
 _STREAMS = 3

@@ -14,6 +14,8 @@ _ANSWER_SECONDS = 0.1
 
 def run_in_standby(arguments: list[str]) -> int | None:
     """Return the command's exit status, or None if no standby process has started it."""
+    if sys.platform == "win32":  # which cannot fork
+        return None
     path = os.path.join(likely_data_folder(), SOCKET_NAME)
     streams = (sys.stdin, sys.stdout, sys.stderr)
     if None in streams or streams != (sys.__stdin__, sys.__stdout__, sys.__stderr__) or not os.access(path, os.W_OK):
@@ -53,6 +55,8 @@ def likely_data_folder() -> str:
 
 def surroundings(folder: str) -> str:
     """Describe all that two processes must share for a command in that folder to do the same in both."""
+    if sys.platform == "win32":
+        return ""
     statuses = [os.stat(path) for path in (folder, os.path.expanduser("~"), __file__)]
     files = [(status.st_dev, status.st_ino) for status in statuses]
     return ascii((os.geteuid(), sys.prefix, sys.getfilesystemencoding(), files))

@@ -3,13 +3,12 @@
 import asyncio
 import os
 import secrets
-import shutil
-import signal
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,6 +16,7 @@ from msgspec import Struct
 from moorage.agents import AGENTS
 from moorage.agents.base.launcher import ProxyLaunch, launcher_of
 from moorage.core.errors import MoorageError
+from moorage.platform import foreground, programs
 from moorage.platform.connections import is_from_a_descendant
 from moorage.proxy.exchange import Exchange
 from moorage.proxy.recorder_client import Recorder
@@ -25,7 +25,6 @@ from moorage.proxy.upstreams import Upstreams
 DRAIN_SECONDS = 5.0
 
 _SECRET_PLACEHOLDER = "launched"  # replaces the secret in a URL that `ps` could show
-_FORWARDED_SIGNALS = {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
 
 class CannotStart(MoorageError):
@@ -42,7 +41,7 @@ class CommandResult(Struct):
 
 def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) -> CommandResult:
     """Execute a command behind the proxy, and wait for it. With no `store`, requests are forwarded but not recorded."""
-    if (program := shutil.which(command[0])) is None:
+    if (program := programs.find(command[0])) is None:
         raise CannotStart(
             f"`{command[0]}` is not a program on the PATH", hint="Check its name, and that it may be run."
         )
@@ -53,7 +52,7 @@ def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) 
         upstreams = Upstreams(f"{origin}/{secret}", flags, os.environ)
         environment = {**os.environ, **upstreams.variables(), **_bypassing_loopback(os.environ)}
         arguments = list(command[1:])
-        agent = AGENTS.get(Path(program).name)
+        agent = AGENTS.get(programs.name_of(program))
         if agent and agent.spec.launcher:
             launcher = launcher_of(agent)
             prefix = f"{origin}/{_SECRET_PLACEHOLDER if launcher.takes_url_as_argument else secret}"
@@ -62,27 +61,18 @@ def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) 
                 return f"{prefix}/{upstreams.add(dialect, configured)}"
 
             arguments = launcher.proxy_arguments(ProxyLaunch(arguments, Path(cwd), Path(private), route, environment))
-        # From here on, signals are blocked and this thread waits for them. The threads that it starts inherit the mask.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_FORWARDED_SIGNALS, signal.SIGCHLD})
-        signal.signal(signal.SIGCHLD, lambda *arguments: None)  # an ignored signal may never become pending
-        try:
+        with ExitStack() as stack:
             # The command's first requests wait in the listener's queue while the proxy loads.
-            pid = _spawn(program, [command[0], *arguments], environment, mask)
+            words = programs.for_subprocess([program if sys.platform == "win32" else command[0], *arguments])
+            try:
+                wait = stack.enter_context(foreground.started(program, words, environment))
+            except OSError as error:
+                raise CannotStart(f"cannot start {program}: {error.strerror}") from None
             recorder = Recorder(store)
             stop = _start_proxy(listener, secret, upstreams.routes, recorder.submit, cwd)
-            status = _wait_for(pid)
+            status = wait()
             stop()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return CommandResult(status, recorder, recorder.close(DRAIN_SECONDS))
-
-
-def _spawn(program: str, arguments: list[str], environment: dict[str, str], mask: set[int | signal.Signals]) -> int:
-    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
-    try:
-        return os.posix_spawn(program, arguments, environment, setsigmask=mask, setsigdef=ignored_by_python)
-    except OSError as error:
-        raise CannotStart(f"cannot start {program}: {error.strerror}") from None
 
 
 def _bypassing_loopback(environment: Mapping[str, str]) -> dict[str, str]:
@@ -95,49 +85,20 @@ def _bypassing_loopback(environment: Mapping[str, str]) -> dict[str, str]:
     )
 
 
-def _wait_for(pid: int) -> int:
-    """Wait for the command to exit, forwarding signals to it, and return its exit status."""
-    while True:
-        ended, status = os.waitpid(pid, os.WNOHANG | os.WUNTRACED)
-        if ended and not os.WIFSTOPPED(status):
-            return os.waitstatus_to_exitcode(status)
-        if ended:  # the command has suspended itself, and the shell is waiting for this process
-            if _is_in_foreground():
-                os.kill(os.getpid(), signal.SIGTSTP)
-                os.kill(pid, signal.SIGCONT)
-            continue
-        number, is_from_terminal = _next_signal()
-        if number != signal.SIGCHLD and not is_from_terminal:  # the terminal signals the command directly
-            os.kill(pid, number)
-
-
-def _next_signal() -> tuple[int, bool]:
-    """Wait for a signal. Return its number, and whether it came from a key pressed at the terminal."""
-    wanted = {*_FORWARDED_SIGNALS, signal.SIGCHLD}
-    keyboard_signals = (signal.SIGINT, signal.SIGQUIT)
-    if hasattr(signal, "sigwaitinfo"):
-        info = signal.sigwaitinfo(wanted)
-        return info.si_signo, info.si_signo in keyboard_signals and info.si_pid == 0
-    number = signal.sigwait(wanted)  # macOS does not report the sender
-    return number, number in keyboard_signals and _is_in_foreground()
-
-
-def _is_in_foreground() -> bool:
-    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    return False
-
-
 def _start_proxy(
     listener: socket.socket, secret: str, routes: dict[str, str], on_exchange: Callable[[Exchange], None], cwd: str
 ) -> Callable[[], None]:
     """Serve the proxy on a new thread, and return a function that stops it."""
-    import uvloop
     from aiohttp import web
 
     from moorage.proxy.forwarder import Forwarder, connection_options, error_response
 
-    loop = uvloop.new_event_loop()
+    if sys.platform == "win32":
+        loop = asyncio.new_event_loop()
+    else:
+        import uvloop
+
+        loop = uvloop.new_event_loop()
     stopping = asyncio.Event()
     launch = secrets.token_hex(8)
 

@@ -5,7 +5,6 @@ the session's id or the reason why the exchange was lost. It exits once its inpu
 """
 
 import os
-import signal
 import sys
 import threading
 from contextlib import suppress
@@ -17,6 +16,7 @@ from moorage import store
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
 from moorage.indexes import projects
+from moorage.platform import signals
 from moorage.proxy import exchange_parser
 from moorage.proxy.exchange import Exchange, Outcome
 from moorage.query import lost_calls
@@ -25,9 +25,7 @@ from moorage.store.database import Database
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signals.ignore_requests_to_end()
     target = os.fsdecode(bytes.fromhex(sys.stdin.buffer.readline().decode()))
     pending: SimpleQueue[bytes | None] = SimpleQueue()
     threading.Thread(target=_read_input, args=(pending,), daemon=True).start()

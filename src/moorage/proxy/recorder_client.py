@@ -12,6 +12,7 @@ from typing import IO
 
 import msgspec
 
+from moorage.platform import programs
 from moorage.proxy.exchange import Exchange, Outcome
 from moorage.query import lost_calls
 
@@ -108,7 +109,7 @@ class _RecorderProcess:
         pipe = subprocess.PIPE
         try:
             process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
+                command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, **programs.detached()
             )
         except OSError:
             return None

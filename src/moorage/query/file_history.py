@@ -8,14 +8,16 @@ from typing import Any, get_args
 
 from msgspec import Struct
 
-from moorage.core import times
+from moorage.core import portable_paths, times
 from moorage.core.codec import replace_surrogates
 from moorage.core.errors import InvalidInput
 from moorage.core.model import Filters
+from moorage.core.portable_paths import comparable
 from moorage.core.redaction import mask_name
 from moorage.formats import edits, tools
 from moorage.formats.tools import FileAccess
 from moorage.indexes import checkouts, projects
+from moorage.platform import paths
 from moorage.query.code.paths import full_path
 from moorage.query.code.repository import clones_of
 from moorage.store import search_index, sessions, tool_queries, words
@@ -59,7 +61,7 @@ def find_anywhere(transaction: Transaction, path: str, filters: Filters, *, reda
     wanted = _resolve_path("", replace_surrogates(path))
     if not _can_be_a_file(wanted) or path.endswith("/"):
         raise _not_a_file(path)
-    is_wanted = _same_file(transaction, wanted) if os.path.isabs(wanted) else _ending_with(wanted)
+    is_wanted = _same_file(transaction, wanted) if portable_paths.is_absolute(wanted) else _ending_with(wanted)
     return _uses(transaction, wanted, is_wanted, filters, redacts=redacts)
 
 
@@ -76,20 +78,21 @@ def _ending_with(ending: str) -> _PathTest:
 
 
 def _same_file(transaction: Transaction, wanted: str) -> _PathTest:
-    real = os.path.realpath(wanted)
-    names = {wanted, real}
+    real = paths.real(wanted) if paths.is_local(wanted) else wanted
+    names = {comparable(wanted), comparable(real)}
     real = real if os.path.isdir(os.path.dirname(real)) else checkouts.in_main_worktree(real)
     top = projects.top_of(transaction, os.path.dirname(real))
     clones = clones_of(transaction, top)
-    relative_path = os.path.relpath(real, top)
+    relative_path = portable_paths.relative_to(real, top).lstrip("/")
 
     @cache
     def names_from(cwd: str) -> set[str]:
-        return names | {full_path(root, relative_path) for root in _possible_tops(cwd, relative_path)}
+        tops = _possible_tops(portable_paths.portable(cwd), relative_path)
+        return names | {comparable(full_path(root, relative_path)) for root in tops}
 
     def is_wanted(session: SessionRow, path: str) -> bool:
-        paths = names_from(session.cwd) if session.cwd and session.project in clones else names
-        return path in paths or checkouts.in_main_worktree(path) in paths
+        known = names_from(session.cwd) if session.cwd and session.project in clones else names
+        return comparable(path) in known or comparable(checkouts.in_main_worktree(path)) in known
 
     return is_wanted
 
@@ -143,7 +146,8 @@ def _uses_in_commands(
         content = reader.event(session.agent, row).content
         for call in (part for part in (content.parts if content else ()) if part.kind == "call"):
             folders = {
-                os.path.join(session.cwd or "", each) for each in (tools.working_folder(call), edits.folder_of(call))
+                portable_paths.join(session.cwd or "", each)
+                for each in (tools.working_folder(call), edits.folder_of(call))
             }
             named = (path for path, access in tools.files(call) if access == "named")
             if any(is_wanted(session, _resolve_path(folder, path)) for path in named for folder in folders):
@@ -155,7 +159,7 @@ def _possible_tops(cwd: str, relative_path: str) -> set[str]:
     if os.path.isdir(cwd):
         return {checkouts.top_of(cwd)}
     # The session may have started in one of the folders on the way to the file.
-    parents = (f"/{parent}" for parent in PurePath(relative_path).parents)
+    parents = (f"/{parent.as_posix()}" for parent in PurePath(relative_path).parents)
     above = {cwd.removesuffix(parent) for parent in parents if cwd.endswith(parent)}
     return {cwd, checkouts.by_name(cwd).folder, *above}
 

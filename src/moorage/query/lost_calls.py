@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from moorage.core.text import count
-from moorage.platform import paths
+from moorage.platform import descriptors, paths
 from moorage.platform.files import make_folder
 
 _FILE_NAME = "lost-calls"
@@ -17,9 +17,8 @@ def add(cause: str) -> None:
     with suppress(OSError):  # on a full disk, the proxy's own count is all that there is
         home = paths.moorage_folders()[0]
         make_folder(home)
-        with open(
-            os.open(home / _FILE_NAME, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w", errors="replace"
-        ) as file:
+        os.close(descriptors.open_private(home / _FILE_NAME, is_new=False))
+        with open(home / _FILE_NAME, "a", encoding="utf-8", errors="replace") as file:
             file.write(f"{cause}\n")
 
 
@@ -27,7 +26,7 @@ def take(home: Path) -> Counter[str]:
     """Count the calls that were lost since the last time, by cause, and clear the file."""
     with suppress(OSError):
         taken = (home / _FILE_NAME).rename(home / f"{_FILE_NAME}.{os.getpid()}")
-        causes = Counter(taken.read_text(errors="replace").splitlines())
+        causes = Counter(taken.read_text("utf-8", errors="replace").splitlines())
         taken.unlink()
         return causes
     return Counter()

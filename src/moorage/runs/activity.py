@@ -14,7 +14,7 @@ from moorage.agents.base.launcher import Activity, Launcher, ProcessStatus, Unfi
 from moorage.core import codec, times
 from moorage.formats import values
 from moorage.formats.values import Record
-from moorage.platform import processes
+from moorage.platform import descriptors, processes
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.records import Pane, Run
 from moorage.runs.tmux import PaneInfo
@@ -246,7 +246,11 @@ def _process_status(launcher: Launcher, pane: Pane, session_id: str | None) -> P
         return status if status.at >= pane.since and is_current(status) else None
     for status in launcher.statuses() if session_id else ():
         with suppress(OSError):
-            if status.session_id == session_id and os.getsid(status.pid) == pane.process.pid and is_current(status):
+            if (
+                status.session_id == session_id
+                and processes.session_leader(status.pid) == pane.process.pid
+                and is_current(status)
+            ):
                 return status
     return None
 
@@ -287,7 +291,7 @@ def _from_transcript(launcher: Launcher, path: str | None) -> Sign | None:
 
 def _last_records(path: str | None) -> Iterator[Record]:
     """Yield the records near the end of a transcript file, the newest first."""
-    with suppress(OSError), open(os.open(path or "", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+    with suppress(OSError), open(descriptors.open_to_read(path or ""), "rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         seen = 0
         for length in _TAIL_BYTES:

@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+import sys
 from contextlib import suppress
 
 from moorage.core.errors import MoorageError
+from moorage.platform.systems import NeedsWsl
 from moorage.runs import records, tmux
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor
@@ -30,6 +32,8 @@ def alert(supervisor: Supervisor, run: Run, activity: str, why: str) -> None:
 
 
 def _ring_bell(terminal: str) -> None:
+    if sys.platform == "win32":
+        raise NeedsWsl
     with suppress(OSError), open(os.open(terminal, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK), "wb", 0) as device:
         device.write(b"\a")
 

@@ -11,6 +11,8 @@ import os
 import signal
 import sys
 
+assert sys.platform != "win32"  # this program is never started there
+
 _FROM_TMUX = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE")
 
 

@@ -8,7 +8,7 @@ from moorage.agents import AGENTS
 from moorage.agents.base.launcher import Launcher
 from moorage.core.errors import Refused, Unproven
 from moorage.formats.values import digest
-from moorage.platform import process_scan
+from moorage.platform import process_scan, processes, programs
 from moorage.platform.process_scan import ProcessInfo
 from moorage.platform.processes import Process, is_alive
 from moorage.runs import activity, records
@@ -73,7 +73,7 @@ def require_vacant(
 
 def agent_of(info: ProcessInfo) -> str | None:
     """Return the name of the agent that a process runs, either directly or as an interpreter's script."""
-    names = {info.name, *map(os.path.basename, info.command()[:1])}
+    names = set(map(programs.name_of, (info.name, *info.command()[:1])))
     if names & {"node", "bun", "sh", "bash"} or info.name.startswith("python"):
         names |= set(map(os.path.basename, info.command()[1:2]))
     return next((agent.name for agent in AGENTS.values() if agent.name in names and agent.spec.launcher), None)
@@ -81,7 +81,7 @@ def agent_of(info: ProcessInfo) -> str | None:
 
 def _has_session_open(info: ProcessInfo, launcher: Launcher, session_id: str, run_sids: set[int]) -> bool:
     try:
-        if os.getsid(info.process.pid) in run_sids or agent_of(info) != launcher.agent.name:
+        if processes.session_leader(info.process.pid) in run_sids or agent_of(info) != launcher.agent.name:
             return False
     except OSError:
         return False

@@ -233,7 +233,7 @@ def _wait_until_started(run: Run) -> Observed:
 
 def _has_terminal(pid: int) -> bool:
     with suppress(OSError):
-        return processes.foreground_group(pid) == os.getpgid(pid)
+        return processes.foreground_group(pid) == processes.process_group(pid)
     return False
 
 

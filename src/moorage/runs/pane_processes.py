@@ -2,11 +2,13 @@
 
 import os
 import signal
+import sys
 from contextlib import suppress
 
 from moorage.platform import processes
 from moorage.platform.process_scan import ProcessInfo, all_processes
 from moorage.platform.processes import Process
+from moorage.platform.systems import NeedsWsl
 from moorage.runs.records import LAUNCH_VARIABLE, Pane
 
 _KILL_SECONDS = 5
@@ -32,6 +34,8 @@ def process_tree(pane: Pane, known: list[Process]) -> list[ProcessInfo]:
 
 def end_process_tree(pane: Pane, known: list[Process], grace: float) -> list[Process]:
     """Terminate, then kill, what is left of a pane's processes. Return those that are not proven gone."""
+    if sys.platform == "win32":
+        raise NeedsWsl
     for number, seconds in ((signal.SIGTERM, grace), *[(signal.SIGKILL, _KILL_SECONDS)] * 3):
         known = [info.process for info in process_tree(pane, known)]
         if not known:
@@ -45,7 +49,7 @@ def end_process_tree(pane: Pane, known: list[Process], grace: float) -> list[Pro
 def _came_from_pane(info: ProcessInfo, pane: Pane, leader: int | None) -> bool:
     """Return whether an orphaned process came from the pane: it is in its process session, or has its launch token."""
     with suppress(OSError):
-        if os.getsid(info.process.pid) == leader:
+        if processes.session_leader(info.process.pid) == leader:
             return True
     variables = info.environment()
     # A tmux server that the agent started passes the token on to its own panes, but changes TMUX and TMUX_PANE.

@@ -1,6 +1,5 @@
 """Stop a run's processes (`moorage stop`), and delete its record (`moorage delete`)."""
 
-import os
 import signal
 from contextlib import suppress
 from typing import Any, Literal
@@ -128,5 +127,7 @@ def _is_in_agent_group(info: ProcessInfo, pane: Pane) -> bool:
     if info.process == pane.agent:
         return True
     with suppress(OSError):
-        return info.process != pane.process and os.getpgid(info.process.pid) == os.getpgid(pane.processes[-1].pid)
+        return info.process != pane.process and processes.process_group(info.process.pid) == processes.process_group(
+            pane.processes[-1].pid
+        )
     return False

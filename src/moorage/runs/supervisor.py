@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from moorage.core.errors import InvalidInput, Refused
 from moorage.formats.values import digest
-from moorage.platform import locks, paths
+from moorage.platform import locks, paths, systems
 from moorage.platform.config import Config
 from moorage.platform.files import make_folder
 from moorage.runs import records
@@ -58,6 +58,8 @@ class Supervisor(Struct):
 
 def socket_of(config: Config) -> str:
     """Return the tmux socket for new runs. An existing run's record names its own socket."""
+    if not systems.HAS_TMUX:
+        return ""
     variable = os.environ.get("MOORAGE_TMUX_SOCKET")
     setting = config.settings.runs.socket
     if not (variable or setting):

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from moorage.core.errors import MoorageError, Unproven
 from moorage.core.text import one_line
+from moorage.platform import systems
 from moorage.runs.records import Pane
 
 TOKEN_OPTION = "@moorage_token"
@@ -55,6 +56,7 @@ class PaneInfo(Struct, frozen=True):
 
 
 def program() -> str:
+    systems.require_tmux_support()
     if (path := shutil.which("tmux")) is None:
         raise MoorageError("tmux is not on the PATH", hint=INSTALL_HINT)
     return os.path.abspath(path)

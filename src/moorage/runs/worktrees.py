@@ -81,10 +81,11 @@ def plan(config: Config, source: git.Checkout, project: str, options: WorktreeOp
 def free_branch(repository: str, wanted: str) -> str:
     """Return `wanted`, or a variant of it that clashes with no existing branch."""
     taken = git.call(repository, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split("\n")
-    if wanted.partition("/")[0] in taken:  # git cannot have both `a` and `a/b`
+    taken = [branch.casefold() for branch in taken]  # on macOS, two names that differ in case are one file
+    if wanted.partition("/")[0].casefold() in taken:  # git cannot have both `a` and `a/b`
         wanted = wanted.replace("/", "-")
     names = (f"{wanted}-{serial}" if serial > 1 else wanted for serial in range(1, len(taken) + 3))
-    return next(name for name in names if not any(f"{branch}/".startswith(f"{name}/") for branch in taken))
+    return next(name for name in names if not any(f"{branch}/".startswith(f"{name.casefold()}/") for branch in taken))
 
 
 def add(workspace: Workspace, commit: str | None) -> None:

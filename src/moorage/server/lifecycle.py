@@ -1,7 +1,6 @@
 """Starting and stopping the server: the checks at startup, the background threads, and draining at shutdown."""
 
 import asyncio
-import signal
 import socket
 import ssl
 import threading
@@ -14,7 +13,7 @@ from aiohttp import web
 
 from moorage import store
 from moorage.core.errors import InvalidInput, Refused
-from moorage.platform import resources
+from moorage.platform import resources, signals
 from moorage.platform.config import CAPTURE_IS_OFF, Config, ServerSettings
 from moorage.proxy.forwarder import connection_options
 from moorage.proxy.upstreams import parse_flags
@@ -96,8 +95,7 @@ async def _run(
     guards = Guards(server, has_tls=tls is not None, remote_actions=settings.remote_actions)
     dispatcher = Dispatcher(server, guards, hub, proxy)
     runner = web.ServerRunner(_Server(dispatcher, handler_cancellation=True), shutdown_timeout=DRAIN_SECONDS)
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(signal_number, stop_requested.set)
+    signals.on_request_to_end(asyncio.get_running_loop(), stop_requested.set)
     await runner.setup()
     for listener in listeners:
         await web.SockSite(runner, listener, ssl_context=tls, backlog=1024).start()

@@ -1,12 +1,19 @@
-"""The background job that syncs the configured SSH hosts on a timer."""
+"""The background job that syncs the configured SSH hosts and other home folders on a timer."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 from moorage.core import times
-from moorage.core.errors import MoorageError
+from moorage.core.errors import MoorageError, NotFound
 from moorage.core.text import one_line
+from moorage.ingest.other_homes import sync_home
+from moorage.ingest.progress import WaitLimit
 from moorage.ingest.ssh import pull
 from moorage.ingest.ssh.shell import Shell
 from moorage.render import formatting
 from moorage.server.state import ServerState, log
+from moorage.store.database import JobLocked
 
 _FIRST_DELAY_SECONDS = 1.0
 _MIN_INTERVAL_SECONDS = 0.1
@@ -25,16 +32,24 @@ class Puller:
             settings = server.config().settings.sync
             pause = max(times.parse_duration(settings.every) / 1000, _MIN_INTERVAL_SECONDS)
             for host in settings.hosts:
-                try:
-                    if server.is_capturing() and not server.stopping.is_set():
-                        self._pull(settings.ssh, host)
-                except Exception as error:
-                    log.error(
-                        "Syncing %s failed: %s",
-                        one_line(host),
-                        one_line(str(error)),
-                        exc_info=not isinstance(error, MoorageError),
-                    )
+                self._try(host, partial(self._pull, settings.ssh, host))
+            for home in settings.homes:
+                self._try(home, partial(self._sync_home, home))
+
+    def _try(self, name: str, sync: Callable[[], None]) -> None:
+        try:
+            if self._server.is_capturing() and not self._server.stopping.is_set():
+                sync()
+        except Exception as error:
+            is_a_fault = not isinstance(error, MoorageError)
+            log.error("Syncing %s failed: %s", one_line(name), one_line(str(error)), exc_info=is_a_fault)
+
+    def _sync_home(self, home: str) -> None:
+        with suppress(JobLocked, NotFound):  # WSL may be shut down. It is tried again the next time
+            report = sync_home(self._server.database, self._server.config().path(home), progress=WaitLimit())
+            self._server.changed.set()
+            for problem in report.problems:
+                log.warning("%s", one_line(str(problem)))
 
     def stop(self) -> None:
         if self._shell:

@@ -1,7 +1,6 @@
 """Searches that scan every entry. Each runs in its own process, because a thread cannot be stopped mid-match."""
 
 import asyncio
-import signal
 import sys
 from contextlib import closing, suppress
 
@@ -12,6 +11,7 @@ from moorage import store
 from moorage.core import codec
 from moorage.core.errors import MoorageError, StorageError
 from moorage.core.model import Filters
+from moorage.platform import signals
 from moorage.query.search import Options, search
 from moorage.services.search import as_result
 
@@ -48,7 +48,7 @@ async def run(scan: Scan) -> bytes:
 
 
 if __name__ == "__main__":
-    signal.alarm(2 * SECONDS)  # ends this process even if the server is killed first
+    signals.end_after(2 * SECONDS)  # even if the server is killed first
     request = msgspec.json.decode(sys.stdin.buffer.read(), type=Scan)
     try:
         with closing(store.connect(request.store, create=False)) as database, database.read() as transaction:

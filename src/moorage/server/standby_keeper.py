@@ -12,7 +12,7 @@ _FINISH_SECONDS = 2
 
 def run(server: ServerState) -> None:
     """Start the process again if it ends, as it does when Moorage's code has changed."""
-    if not server.has_own_store:
+    if not server.has_own_store or sys.platform == "win32":  # which cannot fork
         return
     command = [sys.executable, "-P", "-m", "moorage.cli.standby"]
     while not server.stopping.is_set():

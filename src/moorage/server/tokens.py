@@ -13,6 +13,7 @@ from typing import Literal
 
 from moorage.core import times
 from moorage.core.errors import MoorageError, Refused
+from moorage.platform import descriptors, permissions
 from moorage.platform.files import add_file, make_folder, replace_file
 
 PROXY_PATH, SIGN_IN_PATH = "/proxy/", "/sign-in"
@@ -42,13 +43,13 @@ class TokenFile:
 
     def read(self) -> str:
         try:
-            with open(os.open(self.path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-                mode = os.fstat(file.fileno()).st_mode
+            with open(descriptors.open_to_read(self.path), "rb", buffering=0) as file:
+                is_exposed = permissions.is_exposed(self.path)
                 token = (file.read(1024) or b"").strip()
         except OSError as error:
             raise MoorageError(f"cannot read {self.path}: {error.strerror}", hint=_ROTATE_HINT) from None
-        if mode & 0o077:
-            raise Refused(f"others may have read {self.path}, whose mode is {mode & 0o777:o}", hint=_ROTATE_HINT)
+        if is_exposed:
+            raise Refused(f"others may have read {self.path}, because it is not private", hint=_ROTATE_HINT)
         if not re.fullmatch(b"[!-~]{16,512}", token):
             raise Refused(f"{self.path} holds no token of at least 16 characters", hint=_ROTATE_HINT)
         return token.decode()

@@ -1,13 +1,12 @@
 """The commands that wait for the watcher to catch up. `ingest/watched_folders.py` is their side."""
 
-import select
 import socket
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from moorage.ingest import watched_folders
-from moorage.platform import local_sockets
+from moorage.platform import descriptors, local_sockets
 from moorage.store.database import Database
 
 
@@ -30,9 +29,7 @@ class WaitingCommands:
         if self._listener is None:
             time.sleep(seconds)
             return False
-        poll = select.poll()  # `select` cannot take the high descriptors of a busy server
-        poll.register(self._listener, select.POLLIN)
-        if poll.poll(seconds * 1000):
+        if descriptors.is_ready(self._listener.fileno(), seconds):
             with suppress(OSError):
                 while True:
                     self._waiting.append(self._listener.accept()[0])

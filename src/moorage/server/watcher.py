@@ -16,6 +16,7 @@ from moorage.ingest.project_files import project_files
 from moorage.ingest.sync import sync_discovered, upgrade_if_free
 from moorage.platform.file_events import FileEvents, reports_every_change
 from moorage.platform.files import make_folder
+from moorage.server.active_files import ActiveFiles
 from moorage.server.state import ServerState, log
 from moorage.server.waiting_commands import WaitingCommands
 
@@ -24,8 +25,6 @@ _BATCH_SECONDS = 0.04  # between looks at what the operating system has reported
 _RESCAN_SECONDS = 60  # a full scan catches changes that the operating system did not report
 _RETRY_SECONDS = 5
 _POLLING_SHARE = 0.01  # the largest share of a core that full scans may use
-_HOT_SECONDS = 600  # when polling, a file that changed this recently is checked on every tick
-_HOT_FILES = 200
 _LARGE_SYNC = 20_000  # entries
 
 Changes = set[str] | None  # the changed paths, or None if anything may have changed
@@ -42,7 +41,7 @@ class Watcher(Progress):
         self._retry_at = 0.0
         self._last_error = ""
         self._scan_seconds = 0.0
-        self._hot_files: dict[str, str] = {}
+        self._active_files = ActiveFiles()
         self._may_compact = True  # the search index may have segments to merge
         self._needs_full_merge = False
         self._commands = WaitingCommands(server.home, server.database)
@@ -126,7 +125,10 @@ class Watcher(Progress):
         The first tick comes after the watches are set, so a scan that starts then misses nothing.
         """
         own_folder = self._server.home / "servers"
-        reported = list(filter(reports_every_change, folders)) if self._server.has_own_store else []
+        reported = list(filter(reports_every_change, folders))
+        may_be_silent = reported != folders
+        if not self._server.has_own_store:
+            reported = []
         try:
             make_folder(own_folder)
             with closing(FileEvents(folders, own_folder)) as events, closing(self._commands):
@@ -139,6 +141,8 @@ class Watcher(Progress):
                     changes, is_complete = events.take_all() if is_asked else (events.take(), False)
                     if changes or is_asked or time.monotonic() - yielded_at > _TICK_SECONDS:
                         self._is_asked = is_asked
+                        if may_be_silent or self._has_links:
+                            changes |= self._active_files.changed()
                         yield changes
                         yielded_at = time.monotonic()
                     self._commands.answer(reported if is_complete and self._is_up_to_date() else [])
@@ -160,8 +164,7 @@ class Watcher(Progress):
                 scanned_at = time.monotonic()
                 yield None
             else:
-                self._hot_files, before = _signatures(self._hot_files), self._hot_files
-                yield {path for path, _ in self._hot_files.items() - before.items()}
+                yield self._active_files.changed()
 
     def _sync_pending(self) -> None:
         """Sync the pending changes. After a failure they stay pending, to be tried again."""
@@ -172,9 +175,9 @@ class Watcher(Progress):
                 discovery.add_agent_folders()
                 for path in project_files(self._server.database):
                     discovery.add_file(path)
-                self._hot_files = _recently_changed(discovery) if self._polls else {}
             else:
                 discovery.add_changed(_as_documents(self._pending))
+            self._active_files.note(discovery.files)
             self._server.behind_since = self._server.behind_since or time.monotonic()
             report = sync_discovered(self._server.database, discovery, self)
         except _SyncAbandoned:
@@ -218,7 +221,7 @@ def _as_documents(paths: set[str]) -> set[str]:
     for agent in AGENTS.values():
         for source in agent.sources(SessionFolders):
             for location in agent.paths(source):
-                within = {path for path in paths if path.startswith(f"{location}/")}
+                within = {path for path in paths if path.startswith(f"{location}{os.sep}")}
                 documents |= {source.document_of(Path(path), location) for path in within}
                 others -= within
     return others | set(map(str, filter(None, documents)))
@@ -226,12 +229,6 @@ def _as_documents(paths: set[str]) -> set[str]:
 
 def _is_expected(error: Exception) -> bool:
     return isinstance(error, MoorageError | OSError)
-
-
-def _recently_changed(discovery: Discovery) -> dict[str, str]:
-    """Return the signatures of the most recently changed files, by path."""
-    recent = [file for file in discovery.files if file.modified > time.time() - _HOT_SECONDS]
-    return {file.path: file.signature for file in sorted(recent, key=lambda file: file.modified)[-_HOT_FILES:]}
 
 
 def _stat_existing(paths: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:

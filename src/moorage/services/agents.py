@@ -5,6 +5,7 @@ import os
 from moorage.agents import AGENTS
 from moorage.agents.base.agent import Agent
 from moorage.core.model import Filters
+from moorage.platform import systems
 from moorage.services import results
 from moorage.store import sessions
 from moorage.store.database import Database
@@ -28,7 +29,7 @@ def _features(agent: Agent) -> list[str]:
         "restore": spec.restore,
         "resume": spec.resume,
         "handoff-to": spec.writer,
-        "runs": spec.launcher,
+        "runs": spec.launcher and systems.HAS_TMUX,
         "setup": spec.integration,
         "limits": spec.quota,
     }

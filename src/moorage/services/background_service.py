@@ -22,7 +22,7 @@ from moorage.platform.service_units import UNIT
 from moorage.services import server_address
 from moorage.store.database import JobLocked, refuse_to_wait
 
-_START_SECONDS = 15
+_START_SECONDS = 30
 _PATH_VARIABLES = ("MOORAGE_HOME", "MOORAGE_TMUX_SOCKET", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
 
 
@@ -45,10 +45,7 @@ def install(config: Config) -> Status:
     if before.url and not before.running:
         raise Refused(f"a server is running already, at {before.url}", hint="Stop it, and install again.")
     command = [sys.executable, "-P", "-m", "moorage", "serve"]
-    if service_units.is_launchd():
-        text = service_units.for_launchd(command, _variables(config), config.home / "server.log")
-    else:
-        text = service_units.for_systemd(command, _variables(config))
+    text = service_units.for_this_system(command, _variables(config), config.home / "server.log")
     try:
         probe()
     except ServiceManagerError as error:
@@ -83,7 +80,7 @@ def status(config: Config) -> Status:
             running, why = probe()
         except ServiceManagerError as error:
             running, why = None, str(error)
-    log = str(config.home / "server.log") if service_units.is_launchd() else f"journalctl --user -u {UNIT}"
+    log = f"journalctl --user -u {UNIT}" if service_units.is_systemd() else str(config.home / "server.log")
     return Status(
         is_installed, str(file), running, why, *server_of(config), store_name(config), config.history_enabled, log
     )
@@ -105,7 +102,7 @@ def uninstall() -> Path | None:
         hint = f"Nothing was removed. Stop it, and try again; or if it never ran, remove {file}."
         raise Unproven(f"could not tell that the service has stopped: {error}", hint=hint) from None
     file.unlink()
-    if not service_units.is_launchd():
+    if service_units.is_systemd():
         with suppress(ServiceManagerError):
             systemctl("daemon-reload")
     return file
@@ -149,7 +146,10 @@ def _variables(config: Config) -> dict[str, str]:
 
     Most of these variables say where things are. Syncing a host can also need the ssh agent.
     """
-    names = [*_PATH_VARIABLES, "SSH_AUTH_SOCK", *(name for agent in AGENTS.values() for name in agent.variables())]
+    names = [*_PATH_VARIABLES, *(name for agent in AGENTS.values() for name in agent.variables())]
+    # macOS gives its own ssh agent a new socket at each login, and tells every service of it.
+    if "com.apple.launchd" not in os.environ.get("SSH_AUTH_SOCK", ""):
+        names.append("SSH_AUTH_SOCK")
     variables = {name: os.path.abspath(os.path.expanduser(os.environ[name])) for name in names if os.environ.get(name)}
     if config.named_store:
         variables["MOORAGE_STORE"] = config.absolute_store

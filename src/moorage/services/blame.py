@@ -9,6 +9,7 @@ from moorage.core.model import Filters
 from moorage.core.redaction import mask_title
 from moorage.core.text import count, one_line
 from moorage.indexes import words
+from moorage.platform import paths
 from moorage.query.code.blame import blame
 from moorage.query.code.repository import Repository
 from moorage.render.digest.build import prose
@@ -42,7 +43,7 @@ def blame_file(
     words.catch_up_briefly(database)
     with database.read() as transaction:
         repository = Repository.of_file(transaction, path)
-        relative_path = os.path.relpath(os.path.realpath(path), repository.top)
+        relative_path = paths.with_slashes(os.path.relpath(paths.real(path), repository.top))
         origins = blame(repository, relative_path)
         if first > max(len(origins), 1):
             raise NotFound(f"{relative_path} has only {count(len(origins), 'line')}")

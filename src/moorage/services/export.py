@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from moorage.agents import AGENTS
 from moorage.core import codec
 from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused
+from moorage.platform import paths
 from moorage.platform.files import replace_file
 from moorage.query.sessions import Summary, with_subagents
 from moorage.services import restore
@@ -79,7 +80,7 @@ def export(
 
 def save(ours: list[Path], transaction: Transaction, path: Path, chunks: Iterable[bytes]) -> None:
     """Write an export atomically. An existing file is replaced, unless it is an agent's, a database, or in `ours`."""
-    real = os.path.realpath(path)
+    real = os.path.normpath(paths.real(path))
     try:
         if os.path.exists(path):
             if not stat.S_ISREG(os.stat(path).st_mode):  # such as /dev/stdout

@@ -20,6 +20,7 @@ from moorage.core.text import count
 from moorage.ingest import base_files, journals
 from moorage.ingest.identify import FileHead
 from moorage.ingest.source_files import OpenFile, Unreadable
+from moorage.platform import paths
 from moorage.platform.files import add_file, make_folder
 from moorage.query.sessions import with_subagents
 from moorage.services import restore_database, still_in_agent
@@ -327,7 +328,7 @@ class _Planner:
             session.original_name, session.cwd, session.created_at
         )
         if generation and generation.slot == JOURNAL:
-            place = str(PurePath(place).with_suffix(".json"))
+            place = PurePath(place).with_suffix(".json").as_posix()
         if self._resuming:
             place = restorer.place_to_resume(place)
         return restorer.place_for_cwd(place, self._folder) if self._folder else place
@@ -338,6 +339,9 @@ class _Planner:
     def _path(self, session: SessionRow, place: str) -> Path:
         """Return the absolute path of a place, refusing one that leads outside the root folder."""
         root, relative_path = (self._to, PurePath(place)) if self._to else self._restorer(session).locate(place)
+        if not paths.can_be_created(relative_path):
+            hint = "Nothing was written. Restore this session in WSL, or use `moorage export`."
+            raise Refused(f"this system does not allow a file called {relative_path}", hint=hint)
         path = root.absolute() / relative_path
         # Resolved, so that neither a name nor a link on the way can lead out.
         if (

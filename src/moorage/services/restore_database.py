@@ -1,7 +1,6 @@
 """Restoring a session to an agent's database, through the agent's own import command."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from moorage.agents.base.restorer import DatabaseRestorer
 from moorage.core.errors import MoorageError, NotFound, Unproven
 from moorage.core.text import one_line
+from moorage.platform import programs
 from moorage.store.sessions import SessionRow
 
 _IMPORT_SECONDS = 120
@@ -29,7 +29,7 @@ def database_with(restorer: DatabaseRestorer, session: SessionRow) -> Path | Non
 def import_session(restorer: DatabaseRestorer, session: SessionRow, export: bytes, folder: str | None) -> Path:
     """Import a session that the agent is known to lack, and return the database that has it now."""
     agent = restorer.agent
-    if shutil.which(agent.program) is None:
+    if programs.find(agent.program) is None:
         hint = f"Install {agent.label}, or get the session as a file: moorage restore {one_line(session.id)} --to DIR"
         raise NotFound(f"`{agent.name}` is not on the PATH, and only it can take a session back", hint=hint)
     output = run_import(restorer, export, folder)
@@ -48,7 +48,7 @@ def run_import(restorer: DatabaseRestorer, export: bytes, folder: str | None) ->
         file.write_bytes(export)
         cwd = folder if folder and os.path.isdir(folder) else temporary  # OpenCode files it under that folder's project
         variables = {**os.environ, **agent.environment, "PWD": cwd}
-        command = restorer.import_command(os.path.abspath(shutil.which(agent.program) or agent.program), file)
+        command = programs.for_subprocess(restorer.import_command(programs.find(agent.program) or agent.program, file))
         try:
             process = subprocess.run(
                 command, cwd=cwd, env=variables, input=b"", capture_output=True, timeout=_IMPORT_SECONDS

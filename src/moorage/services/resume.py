@@ -1,7 +1,6 @@
 """Preparing a session for its agent to resume."""
 
 import os
-import shutil
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,6 +11,7 @@ from moorage.agents.base.registry import installed_agent
 from moorage.core.errors import InvalidInput, MoorageError, NotFound
 from moorage.core.model import PROXY
 from moorage.core.text import one_line
+from moorage.platform import programs
 from moorage.services.restore import Restored, restore_missing
 from moorage.store.database import Transaction
 from moorage.store.sessions import SessionRow
@@ -34,11 +34,11 @@ def prepare(
     folder = folder_for(session, folder)
     program = agent.program
     if installed:
-        located = shutil.which(program)
+        located = programs.find(program)
         if located is None:
             hint = f"Install {agent.label}, or only put the files back: moorage restore {one_line(session.id)}"
             raise NotFound(f"`{program}` is not on the PATH", hint=hint)
-        program = os.path.abspath(located)  # found from here, not from the session's folder
+        program = located  # found from here, not from the session's folder
     restored = restore_whole(transaction, session, agent, str(folder), dry_run=dry_run)
     first = preparation_arguments(agent, session.id, restored.transcript)
     command = [program, *_resume_of(agent).arguments_for(session.id, restored.transcript, folder)]

@@ -21,7 +21,7 @@ from moorage import store
 from moorage.agents import AGENTS
 from moorage.core import codec, errors
 from moorage.core.errors import InvalidInput, MoorageError, Unproven
-from moorage.platform import config
+from moorage.platform import config, signals, systems
 from moorage.platform.config import Config
 from moorage.query.session_names import SessionRef, find
 from moorage.runs import records, start, stop
@@ -70,6 +70,7 @@ class _Outcome(Struct):
 
 def perform(settings: Config, action: Action, stop_waiting: threading.Event) -> Done:
     """Perform an action in a child process, and return its result or raise its error."""
+    systems.require_tmux_support()
     variables = dict(os.environ)
     if settings.named_store:  # not as an argument, which would show a password to `ps`
         variables["MOORAGE_STORE"] = settings.absolute_store
@@ -144,7 +145,7 @@ def _start(supervisor: Supervisor, action: StartRun) -> records.Run:
 
 
 def main() -> None:
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the run that is stopped may be the one that asked
+    signal.signal(signals.HANGUP, signal.SIG_IGN)  # the run that is stopped may be the one that asked
     descriptor = int(sys.argv[1])
     os.set_inheritable(descriptor, False)
     action = msgspec.json.decode(sys.stdin.buffer.read(), type=Action)

@@ -8,7 +8,7 @@ from pathlib import Path
 import apsw
 
 from moorage.core.errors import Refused, StorageError
-from moorage.platform import locks
+from moorage.platform import descriptors, locks
 from moorage.platform.files import add_file, flush, move_into_place
 from moorage.store import library_sessions, schema, tables
 from moorage.store.database import Row, Transaction
@@ -28,7 +28,7 @@ class LockedStoreFile:
 
     def copy_to(self, copy: Path) -> None:
         size = os.fstat(self._handle).st_size
-        add_file(copy, (os.pread(self._handle, _CHUNK, start) for start in range(0, size, _CHUNK)))
+        add_file(copy, (descriptors.read_at(self._handle, _CHUNK, start) for start in range(0, size, _CHUNK)))
         with suppress(FileNotFoundError):
             add_file(Path(f"{copy}-wal"), [Path(f"{self._path}-wal").read_bytes()])
 
@@ -41,7 +41,7 @@ class LockedStoreFile:
 
     def finish(self) -> bool:
         """Complete an overwrite that has begun, and return whether there was one. The header is written last."""
-        if os.pread(self._handle, len(_UNDER_WAY), 0) != _UNDER_WAY or not self._salvaged.exists():
+        if descriptors.read_at(self._handle, len(_UNDER_WAY), 0) != _UNDER_WAY or not self._salvaged.exists():
             return False
         for suffix in ("-wal", "-shm", "-journal"):
             Path(f"{self._path}{suffix}").unlink(missing_ok=True)
@@ -63,14 +63,14 @@ class LockedStoreFile:
 @contextmanager
 def lock_store_file(path: Path) -> Iterator[LockedStoreFile]:
     """Lock a store's file. This process must have no connection to it."""
-    handle = os.open(path, os.O_RDWR)
+    handle = os.open(path, os.O_RDWR | getattr(os, "O_BINARY", 0))
     try:
         if not locks.try_lock_bytes(handle, *_LOCK_BYTES):
             hint = "Nothing was changed. Stop `moorage serve`, `top` and any program that uses it, then repair again."
             raise Refused(f"another program has the damaged store {path} open", hint=hint)
         yield LockedStoreFile(path, handle)
     finally:
-        os.close(handle)
+        locks.close(handle)
 
 
 def salvage(damaged: Path, new: Path) -> list[str]:

@@ -1,14 +1,16 @@
 """How `moorage setup` adds Moorage to an agent's settings, and how the agent talks to the prompt hook."""
 
 import json
-import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from moorage.agents.base.agent import Agent
+from moorage.core.errors import Refused
 from moorage.formats.values import Record, as_string
+from moorage.platform import shell_lines
 
 SERVER_NAME = "moorage"
 HOOK_TIMEOUT_SECONDS = 5  # the hook gives up by itself long before this
@@ -67,7 +69,16 @@ def server_entry(command: list[str]) -> Record:
 def hook_entry(command: list[str], timeout: int = HOOK_TIMEOUT_SECONDS) -> Record:
     """Return a hook's entry, in the shape that Claude Code began and others share."""
     # An older Moorage lacks the command and exits with status 2, which would make the agent discard the prompt.
-    return {"hooks": [{"type": "command", "command": f"{shlex.join(command)} || true", "timeout": timeout}]}
+    ending = "" if sys.platform == "win32" else " || true"  # which Windows's own PowerShell does not understand
+    return {"hooks": [{"type": "command", "command": shell_line(command) + ending, "timeout": timeout}]}
+
+
+def shell_line(command: list[str]) -> str:
+    """Return a command as the one text that a hook or a status line takes."""
+    if line := shell_lines.for_hook(command):
+        return line
+    hint = "Put Moorage's folder on the PATH, and keep its data in a folder whose name has no space or symbol."
+    raise Refused(f"not every shell on Windows could run {' '.join(command)}", hint=hint)
 
 
 def plugin_text(template: Path, command: list[str]) -> str:

@@ -26,10 +26,12 @@ class Home(Struct, frozen=True):
     def path(self, environment: Mapping[str, str]) -> Path:
         folder = next(filter(None, map(environment.get, self.moved_by)), self.default)
         if callable(folder):
-            return Path(folder(environment), self.subfolder).absolute()
-        if folder.startswith("~/"):
-            folder = home_name(environment) + folder[1:]
-        return Path(os.path.expanduser(folder), self.subfolder).absolute()
+            path = Path(folder(environment), self.subfolder)
+        elif folder.startswith("~/"):
+            path = Path(home_name(environment) + folder[1:], self.subfolder)
+        else:
+            path = Path(os.path.expanduser(folder), self.subfolder)
+        return path if path.root else path.absolute()  # Windows would add a drive to another machine's path
 
 
 class AgentSpec(Struct, frozen=True, kw_only=True):

@@ -1,8 +1,6 @@
 """Where Claude Code keeps its MCP servers, its status line and its hooks."""
 
-import shlex
-
-from moorage.agents.base.integration import SERVER_NAME, Integration, Setting, hook_entry, server_entry
+from moorage.agents.base.integration import SERVER_NAME, Integration, Setting, hook_entry, server_entry, shell_line
 from moorage.agents.base.spec import Home
 
 
@@ -13,7 +11,7 @@ class ClaudeIntegration(Integration):
         return Setting(folder / ".claude.json", ("mcpServers", SERVER_NAME), {"type": "stdio", **server_entry(command)})
 
     def status_line(self, command: list[str]) -> Setting:
-        entry = {"type": "command", "command": shlex.join(command)}
+        entry = {"type": "command", "command": shell_line(command)}
         return Setting(self.agent.home() / "settings.json", ("statusLine",), entry)
 
     def prompt_hook(self, command: list[str]) -> Setting:

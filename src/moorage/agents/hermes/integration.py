@@ -1,8 +1,13 @@
 """Where Hermes keeps its MCP servers and its hooks."""
 
-import shlex
-
-from moorage.agents.base.integration import HOOK_TIMEOUT_SECONDS, SERVER_NAME, Integration, Setting, server_entry
+from moorage.agents.base.integration import (
+    HOOK_TIMEOUT_SECONDS,
+    SERVER_NAME,
+    Integration,
+    Setting,
+    server_entry,
+    shell_line,
+)
 from moorage.formats.values import Record, as_dict, as_string
 
 
@@ -14,7 +19,7 @@ class HermesIntegration(Integration):
         return Setting(
             self.agent.home() / "config.yaml",
             ("hooks", "pre_llm_call"),
-            {"command": shlex.join(command), "timeout": HOOK_TIMEOUT_SECONDS},
+            {"command": shell_line(command), "timeout": HOOK_TIMEOUT_SECONDS},
             is_list_item=True,
             next_step="Hermes runs the hook only after you have allowed it. It asks when you next start it.",
         )

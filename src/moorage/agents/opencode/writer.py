@@ -12,6 +12,7 @@ from moorage.core import codec, times
 from moorage.core.errors import NotFound
 from moorage.formats.sqlite_rows import open_read_only
 from moorage.formats.values import Record, as_dict, as_string
+from moorage.platform import programs
 
 _ANSWER_SECONDS = 60
 _NO_TOKENS = {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}
@@ -61,8 +62,9 @@ class OpenCodeWriter(TranscriptWriter):
     def _ask(self, session: NewSession, *arguments: str) -> str:
         command = [self.agent.program, *arguments]
         with suppress(OSError, subprocess.SubprocessError):
+            words = programs.for_subprocess([programs.find(command[0]) or command[0], *arguments])
             done = subprocess.run(
-                command, cwd=session.cwd, input=b"", capture_output=True, timeout=_ANSWER_SECONDS, check=True
+                words, cwd=session.cwd, input=b"", capture_output=True, timeout=_ANSWER_SECONDS, check=True
             )
             if done.stdout.strip():
                 return done.stdout.decode(errors="replace")

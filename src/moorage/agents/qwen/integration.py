@@ -1,9 +1,8 @@
 """Where Qwen Code keeps its MCP servers, its status line and its hooks."""
 
-import shlex
 from pathlib import Path
 
-from moorage.agents.base.integration import SERVER_NAME, Integration, Setting, hook_entry, server_entry
+from moorage.agents.base.integration import SERVER_NAME, Integration, Setting, hook_entry, server_entry, shell_line
 from moorage.agents.base.spec import Home
 from moorage.formats.values import Record, as_string
 
@@ -15,7 +14,7 @@ class QwenIntegration(Integration):
         return Setting(self._settings(), ("mcpServers", SERVER_NAME), server_entry(command))
 
     def status_line(self, command: list[str]) -> Setting:
-        entry = {"type": "command", "command": shlex.join([*command, "--agent", self.agent.name])}
+        entry = {"type": "command", "command": shell_line([*command, "--agent", self.agent.name])}
         return Setting(self._settings(), ("ui", "statusLine"), entry)
 
     def prompt_hook(self, command: list[str]) -> Setting:

@@ -1,9 +1,9 @@
 """Listing the files of another machine's agents."""
 
 import os
+import posixpath
 import re
 import shlex
-import stat
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
@@ -14,8 +14,10 @@ from moorage.agents.base.sources import JsonLines, SqliteRows
 from moorage.core.model import Problem
 from moorage.ingest import discovery
 from moorage.ingest.discovery import DiscoveredFile
+from moorage.ingest.source_files import regular_status
 from moorage.ingest.ssh.shell import Shell, Unreachable
 from moorage.platform.files import TEMPORARY_PREFIX
+from moorage.platform.paths import with_slashes
 
 # GNU and BusyBox take the first form, and the BSDs and macOS the second. Times are in whole seconds.
 _LIST = """if stat -c %i / >/dev/null; then set -- -c '%i %s %Y %Z %n'; else set -- -f '%i %z %m %c %N'; fi
@@ -45,7 +47,7 @@ class Listing:
             (source, agent.paths(source), agent.home()) for agent in self.agents for source in agent.sources(SqliteRows)
         ]
         self._folders = [
-            (f"{folder}/", source)
+            (f"{_remote(folder)}/", source)
             for agent in self.agents
             for source in agent.sources(JsonLines)
             for folder in agent.paths(source)
@@ -65,10 +67,11 @@ class Listing:
             path = os.fsdecode(match[5])
             is_database = self.database_sources(path.removesuffix("-wal"))
             if is_database or (_is_history(path) and self._is_wanted(path)) or path in roots:
-                self.statuses[path] = _status(*map(int, match.groups()[:4]))
-        shared = tuple(f"{folder}/" for folder in _transcript_folders(self.agents, with_other_files=True))
+                inode, size, modified, changed = map(int, match.groups()[:4])
+                self.statuses[path] = regular_status(inode, size, modified * 10**9, changed * 10**9)
+        shared = tuple(f"{_remote(folder)}/" for folder in _transcript_folders(self.agents, with_other_files=True))
         self.files, databases = [], []
-        for path, status in sorted(self.statuses.items(), key=lambda item: os.path.split(item[0])):
+        for path, status in sorted(self.statuses.items(), key=lambda item: posixpath.split(item[0])):
             is_expected = path in roots or not (paths or path.startswith(shared))
             file = DiscoveredFile(path, discovery.signature(status), status.st_size, status.st_mtime, is_expected)
             if self.database_sources(path):
@@ -102,7 +105,7 @@ class Listing:
     def _script(self, roots: list[str], *, is_named: bool) -> str:
         logs = [f"{root}-wal" for root in roots if self.database_sources(root)]
         # A reader finds further databases, such as those of profiles, by looking at folders that are not here.
-        homes = [] if is_named else sorted({str(home) for _, _, home in self._databases})
+        homes = [] if is_named else sorted({_remote(home) for _, _, home in self._databases})
         names = sorted({f"*{source.suffix}{log}" for source, _, _ in self._databases for log in ("", "-wal")})
         return _LIST.format(
             roots=shlex.join(roots),
@@ -133,13 +136,14 @@ def _environment(shell: Shell) -> dict[str, str]:
 
 def _roots(agents: list[Agent], home: str, paths: Sequence[str]) -> list[str]:
     if paths:
-        return [os.path.normpath(os.path.join(home, "" if path == "~" else path.removeprefix("~/"))) for path in paths]
+        relative = ("" if path == "~" else path.removeprefix("~/") for path in map(with_slashes, paths))
+        return [posixpath.normpath(posixpath.join(home, path)) for path in relative]
     files = [path for agent in agents for path in (*agent.title_indexes(), *agent.databases())]
     folders = [
         *_transcript_folders(agents, with_other_files=False),
         *_transcript_folders(agents, with_other_files=True),
     ]
-    return list(dict.fromkeys(map(str, (*folders, *files))))
+    return list(dict.fromkeys(map(_remote, (*folders, *files))))
 
 
 def _transcript_folders(agents: list[Agent], *, with_other_files: bool) -> list[Path]:
@@ -156,6 +160,6 @@ def _is_history(path: str) -> bool:
     return path.endswith(discovery.SUFFIXES) or any(discovery.is_side_folder(str(folder)) for folder in pure.parents)
 
 
-def _status(inode: int, size: int, modified: int, changed: int) -> os.stat_result:
-    times = {"st_mtime": float(modified), "st_mtime_ns": modified * 10**9, "st_ctime_ns": changed * 10**9}
-    return os.stat_result((stat.S_IFREG, inode, 0, 1, 0, 0, size, 0, modified, changed), times)
+def _remote(path: Path) -> str:
+    """Return a path as the other machine spells it, even if this one is Windows."""
+    return path.as_posix()

@@ -21,6 +21,7 @@ from moorage.ingest.source_files import OpenFile, Origin, Unreadable
 from moorage.ingest.ssh.databases import open_remote
 from moorage.ingest.ssh.discovery import Listing
 from moorage.ingest.ssh.shell import Shell
+from moorage.platform.descriptors import read_at
 from moorage.store import blocks, sources
 from moorage.store.blocks import BLOCK_BYTES
 from moorage.store.database import Database
@@ -117,11 +118,11 @@ class Remote(Origin):
         if failure or status == b"u":
             raise failure or PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         spool.flush()
-        remote_sum = os.pread(spool.fileno(), _SUM_BYTES, size).decode(errors="replace").split()
+        remote_sum = read_at(spool.fileno(), _SUM_BYTES, size).decode(errors="replace").split()
         starts = range(0, size, BLOCK_BYTES)
         if (
             remote_sum
-            != cksum(os.pread(spool.fileno(), min(BLOCK_BYTES, size - offset), offset) for offset in starts).split()
+            != cksum(read_at(spool.fileno(), min(BLOCK_BYTES, size - offset), offset) for offset in starts).split()
         ):
             raise FileNotFoundError  # it was deleted or rewritten meanwhile, so it is left to the next sync
 

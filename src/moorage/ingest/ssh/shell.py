@@ -95,7 +95,7 @@ class Shell:
         """Send something that will be answered."""
         assert self._process.stdin
         self._unanswered += 1
-        with suppress(BrokenPipeError):  # the answer will say why
+        with suppress(OSError):  # the connection has ended, and the answer will say why
             while data:
                 data = data[self._process.stdin.write(data) :]
 

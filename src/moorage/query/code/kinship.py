@@ -92,7 +92,7 @@ class CloneEvidence:
         """Return some of the files that a project's sessions used, relative to the sessions' own folders."""
         used = set()
         for cwd, path in tool_queries.paths_in_project(self._transaction, project, _PATHS_TRIED):
-            folder = (cwd or "").replace("\\", "/")
+            folder = full_path(cwd, ".") if cwd else ""
             full = full_path(folder, path)
             if full.startswith(f"{folder}/") and "." in posixpath.basename(full):
                 used.add(full[len(folder) + 1 :])

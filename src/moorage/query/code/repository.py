@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import cached_property
 
 from moorage.core.errors import InvalidInput, NotFound
+from moorage.core.portable_paths import comparable
 from moorage.indexes import checkouts, projects
-from moorage.platform import git_history
+from moorage.platform import git_history, paths
 from moorage.platform.git import GitError
 from moorage.query.code.kinship import CloneEvidence, Kinship
 from moorage.query.code.paths import full_path
@@ -53,7 +54,7 @@ class Repository:
         for candidate in (session.cwd if is_here else None, session.project, folder):
             top = checkouts.top_of(candidate) if candidate and os.path.isdir(candidate) else None
             if top and os.path.isabs(top) and os.path.lexists(f"{top}/.git"):
-                repository = cls(transaction, os.path.realpath(top))
+                repository = cls(transaction, paths.real(top))
                 with suppress(GitError):
                     if (is_here and candidate == session.cwd) or repository.kinship(session.project) == Kinship.CLONE:
                         return repository
@@ -88,7 +89,7 @@ class Repository:
 
     def kinship_of_path(self, session: SessionRow, path: str, relative_path: str) -> Kinship:
         """Judge whether a path that a session's call named is this repository's file with that relative path."""
-        cwd = (session.cwd or "").replace("\\", "/")
+        cwd = full_path(session.cwd, ".") if session.cwd else ""
         full = full_path(cwd, path)
         if full != relative_path and not full.endswith(f"/{relative_path}"):
             # A shell may have been in another folder than the session's.
@@ -103,7 +104,8 @@ class Repository:
             return self.kinship(self._root_projects[root])
         if root.startswith(f"{cwd}/") and root[len(cwd) + 1 :] in self._folders:
             return Kinship.OTHER  # a file with the same name in a subfolder
-        is_its_project = f"{checkouts.in_main_worktree(cwd)}/".startswith(f"{checkouts.in_main_worktree(root)}/")
+        main_cwd, main_root = (comparable(checkouts.in_main_worktree(folder)) for folder in (cwd, root))
+        is_its_project = f"{main_cwd}/".startswith(f"{main_root}/")
         return self.kinship(session.project) if is_its_project else Kinship.UNKNOWN
 
     def relative_path(self, session: SessionRow, path: str) -> str | None:
@@ -118,8 +120,8 @@ class Repository:
         parts = cwd.split("/")
         tops = ["/".join(parts[:depth]) for depth in range(len(parts), 1, -1)]
         tops = [top for top in tops if top == cwd or cwd[len(top) + 1 :] in self._folders]
-        paths = [full[len(top) + 1 :] for top in tops if full.startswith(f"{top}/")]
-        return next((path for path in paths if path in self.files), paths[0] if paths else None)
+        within = [full[len(top) + 1 :] for top in tops if comparable(full).startswith(f"{comparable(top)}/")]
+        return next((path for path in within if path in self.files), within[0] if within else None)
 
     @cached_property
     def _own_folders(self) -> set[str]:
@@ -139,5 +141,5 @@ def clones_of(transaction: Transaction, folder: str) -> tuple[str, ...]:
     top = checkouts.top_of(folder)
     if os.path.lexists(f"{top}/.git"):
         with suppress(GitError):
-            return Repository(transaction, os.path.realpath(top)).projects
+            return Repository(transaction, paths.real(top)).projects
     return (projects.of_folder(transaction, folder),)

@@ -1,10 +1,9 @@
 """Reading a whole digest out of a session's entries."""
 
-import os
 from collections.abc import Iterator
 from itertools import pairwise
 
-from moorage.core import times
+from moorage.core import portable_paths, times
 from moorage.core.model import Content, Part
 from moorage.formats import tools
 from moorage.render.conversation import Step, steps
@@ -84,8 +83,8 @@ def _note_call(step: Step, call: Part, cwd: str | None, files: dict[str, File], 
     for named, action in () if failed or tools.is_search(call) else tools.files(call):
         if action == "named":
             continue
-        path = os.path.normpath(os.path.join(tools.working_folder(call), named))
-        path = path.removeprefix(f"{cwd}/") if cwd else path
+        path = portable_paths.normal(portable_paths.join(tools.working_folder(call), named))
+        path = portable_paths.relative_to(path, cwd or "")
         earlier = files.get(path)
         if earlier and earlier.action == action:
             earlier.seq, earlier.calls = seq, earlier.calls + 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from moorage.core import times
+from moorage.core import portable_paths, times
 from moorage.core.model import Part
 from moorage.core.text import one_line, terminal_safe
 from moorage.formats import tools
@@ -52,7 +52,7 @@ def _fill(item: Item, part: Part, step: Step, folder: str | None) -> Item:
         call_input, item.language = (change, "diff") if change else tools.details(part)
         item.input = _text(call_input)
         item.text = _text(result.text) if result else ""
-        item.subject = one_line(tools.subject(part).removeprefix(f"{folder}/" if folder else ""), 200)
+        item.subject = one_line(portable_paths.relative_to(tools.subject(part), folder or ""), 200)
         item.outcome = formatting.outcome(result, change)
         item.failed = bool(result and result.failed)
         item.result_seq = step.result_seq

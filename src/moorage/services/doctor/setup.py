@@ -1,7 +1,7 @@
 """The checks that `doctor` makes outside the store: file modes, tmux, and the agents' own clean-up."""
 
 import shlex
-import stat
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +10,7 @@ from moorage.agents import AGENTS
 from moorage.agents.base.cleanup import cleanup_days
 from moorage.core.errors import MoorageError
 from moorage.core.text import count
+from moorage.platform import permissions, systems
 from moorage.platform.config import Config
 from moorage.runs import tmux
 from moorage.services.findings import Finding
@@ -18,27 +19,26 @@ from moorage.services.integrity import Report
 _RISKY_DAYS = 7  # a holiday is enough to lose history
 
 
-def exposed_paths(config: Config, files: list[Path]) -> Iterator[tuple[Path, int]]:
-    """Yield each private path that other users can access, with the mode that it should have."""
+def exposed_paths(config: Config, files: list[Path]) -> Iterator[Path]:
+    """Yield each private path that other users can access."""
     for path in (*(config.home / name for name in ("token", "action-token", "runs", "saved")), *files):
         with suppress(OSError):
-            mode = path.stat().st_mode
-            if mode & 0o077:
-                yield path, stat.S_IMODE(mode) & 0o700
+            if permissions.is_exposed(path):
+                yield path
 
 
 def check(config: Config, files: list[Path], socket: str, *, has_service: bool) -> Report:
     report = Report()
-    for path, mode in exposed_paths(config, files):
-        fix = f"Run `chmod {mode:o} {shlex.quote(str(path))}`, or `moorage doctor --repair`."
+    for path in exposed_paths(config, files):
+        by_hand = (
+            "" if sys.platform == "win32" else f"`chmod {path.stat().st_mode & 0o700:o} {shlex.quote(str(path))}`, or "
+        )
+        fix = f"Run {by_hand}`moorage doctor --repair`."
         report.problems.append(Finding("modes", f"other users can get at {path}", fix))
-    with suppress(OSError):  # it may be a folder that has other uses, so a repair leaves it alone
-        mode = config.home.stat().st_mode
-        if mode & 0o077:
-            what = f"other users can {'write in' if mode & 0o002 else 'list'} {config.home}"
-            finding = Finding("modes", what, f"Run `chmod 700 {shlex.quote(str(config.home))}`.")
-            (report.problems if mode & 0o002 else report.warnings).append(finding)
-    _check_tmux(report, socket)
+    with suppress(OSError):
+        _check_data_folder(report, config.home)
+    if systems.HAS_TMUX:
+        _check_tmux(report, socket)
     if has_service and config.history_enabled:  # then transcripts are stored before an agent deletes them
         return report
     for agent in AGENTS.values():
@@ -55,6 +55,20 @@ def check(config: Config, files: list[Path], socket: str, *, has_service: bool) 
             )
             (report.problems if days <= _RISKY_DAYS else report.warnings).append(finding)
     return report
+
+
+def _check_data_folder(report: Report, home: Path) -> None:
+    """It may be a folder that has other uses, so a repair leaves it alone."""
+    if not permissions.is_exposed(home):
+        return
+    if sys.platform == "win32":
+        fix = "Remove them under Security in the folder's properties."
+        report.warnings.append(Finding("modes", f"other users can get at {home}", fix))
+        return
+    is_writable = home.stat().st_mode & 0o002
+    what = f"other users can {'write in' if is_writable else 'list'} {home}"
+    finding = Finding("modes", what, f"Run `chmod 700 {shlex.quote(str(home))}`.")
+    (report.problems if is_writable else report.warnings).append(finding)
 
 
 def _check_tmux(report: Report, socket: str) -> None:

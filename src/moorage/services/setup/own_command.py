@@ -1,5 +1,6 @@
 """The command with which an agent can start this Moorage, on this store."""
 
+import filecmp
 import os
 import shutil
 import sys
@@ -22,14 +23,17 @@ def own_command(config: Config) -> list[str]:
             hint = f"Set `store` in {config.file}, and leave out --store and MOORAGE_STORE."
             raise Refused("the store's URL has credentials, which do not belong in an agent's settings", hint=hint)
         variables.append(f"MOORAGE_STORE={config.absolute_store}")
+    if variables and sys.platform == "win32":
+        return [sys.executable, "-P", "-m", "moorage.cli.with_variables", *variables]
     return ["env", *variables, *_program()] if variables else _program()
 
 
 def _program() -> list[str]:
-    script = Path(sysconfig.get_path("scripts"), "moorage")
+    script = Path(sysconfig.get_path("scripts"), "moorage.exe" if sys.platform == "win32" else "moorage")
     if not script.is_file():
         return [sys.executable, "-P", "-m", "moorage"]
     # A virtual environment is on the PATH only while it is active, so it does not count.
     lasting = [folder for folder in os.get_exec_path() if os.path.isabs(folder) and Path(folder) != script.parent]
     found = shutil.which("moorage", path=os.pathsep.join(lasting))
-    return ["moorage"] if found and script.samefile(found) else [str(script)]
+    # On Windows, uv and pipx put a copy on the PATH instead of a link.
+    return ["moorage"] if found and filecmp.cmp(script, found, shallow=False) else [str(script)]

@@ -4,7 +4,6 @@ Each change is planned only when its turn comes, because several can be in one f
 """
 
 import os
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -13,7 +12,7 @@ from moorage.agents.base.agent import Agent
 from moorage.agents.base.integration import Integration
 from moorage.agents.base.lazy import load
 from moorage.core.errors import MoorageError, Unproven
-from moorage.platform import service_units
+from moorage.platform import programs, service_units
 from moorage.platform.config import Config
 from moorage.services.setup import agent_files, service
 from moorage.services.setup.changes import MCP_SERVER, PROMPT_HOOK, SERVICE, STATUS_LINE, Change, Plan
@@ -27,7 +26,7 @@ Ask = Callable[[Change], bool | None]
 def installed_agents() -> list[Agent]:
     """Return the agents that setup supports, and whose program or folder is on this machine."""
     supported = (agent for agent in AGENTS.values() if agent.spec.integration)
-    return [agent for agent in supported if shutil.which(agent.program) or os.path.isdir(agent.home())]
+    return [agent for agent in supported if programs.find(agent.program) or os.path.isdir(agent.home())]
 
 
 def set_up(

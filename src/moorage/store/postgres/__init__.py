@@ -4,7 +4,6 @@ Sequence numbers can commit out of order, so a reader that followed them could s
 therefore leave a change's `position` empty, and readers, one at a time, number the changes that have committed.
 """
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ import psycopg
 
 from moorage.core.library_types import Commit
 from moorage.core.pool_stats import PoolStats
+from moorage.platform import forks
 from moorage.store import library_sessions, machines
 from moorage.store.database import SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction
 from moorage.store.library_commits import Request
@@ -205,4 +205,4 @@ def _after_fork() -> None:
         database._listener, database._listener_lock = None, threading.Lock()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+forks.register(after_in_child=_after_fork)

@@ -4,7 +4,6 @@ This uses libpq's pipeline mode directly. psycopg's own pipelines and cursors sp
 statement than the server does.
 """
 
-import select
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,7 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import DiagnosticField, ExecStatus, Format
 from psycopg.pq.abc import PGresult
 
+from moorage.platform import descriptors
 from moorage.store.database import Row
 
 Statement = tuple[bytes, Sequence[Any]]  # SQL, and its parameters
@@ -42,7 +42,7 @@ class PipelinedConnection(Connection[Row]):
             self._send(sql, parameters, expected)
         pgconn.pipeline_sync()
         while pgconn.flush():
-            self._wait(select.POLLIN | select.POLLOUT)
+            self._wait(or_writable=True)
         results = []
         failure = None
         for preparing in expected:
@@ -67,9 +67,7 @@ class PipelinedConnection(Connection[Row]):
         """Return whether the server has closed this idle connection. It never writes to one for any other reason."""
         if self.closed:
             return True
-        poller = select.poll()
-        poller.register(self.pgconn.socket, select.POLLIN)
-        return bool(poller.poll(0))
+        return descriptors.is_ready(self.pgconn.socket, 0)
 
     @cached_property
     def _transformer(self) -> abc.Transformer:
@@ -112,17 +110,15 @@ class PipelinedConnection(Connection[Row]):
 
     def _next_result(self) -> PGresult:
         while self.pgconn.is_busy():
-            self._wait(select.POLLIN)
+            self._wait()
         if (result := self.pgconn.get_result()) is None:
             raise ConnectionEnded("the server closed the connection unexpectedly")
         if result.status != ExecStatus.PIPELINE_SYNC:
             self.pgconn.get_result()  # the None that ends a statement's results, which is never waited for
         return result
 
-    def _wait(self, events: int) -> None:
-        poller = select.poll()
-        poller.register(self.pgconn.socket, events)
-        poller.poll()
+    def _wait(self, *, or_writable: bool = False) -> None:
+        descriptors.is_ready(self.pgconn.socket, None, or_writable=or_writable)
         self.pgconn.consume_input()
 
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from moorage.core.errors import Closed, Damaged, NotFound, StorageError
 from moorage.core.pool_stats import PoolStats
-from moorage.platform import locks
+from moorage.platform import descriptors, forks, locks, permissions
 from moorage.platform.files import make_folder
 from moorage.store.database import NO_STORE_HINT, SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction, migrated_under_us
 from moorage.store.sqlite import checkpoints, index_purge
@@ -128,7 +128,7 @@ class SqliteDatabase:
             yield
         finally:
             locks.unlock(lock)  # a child that was forked meanwhile shares it, so closing would not
-            os.close(lock)
+            locks.close(lock)
 
     @contextmanager
     def waiting_briefly(self) -> Iterator[None]:
@@ -289,8 +289,8 @@ class SqliteDatabase:
             raise NotFound(f"there is no store at {self.name}", hint=NO_STORE_HINT)
         try:
             make_folder(path.parent)
-            with suppress(FileExistsError):  # SQLite gives its other files the mode of this one
-                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+            with suppress(FileExistsError):
+                os.close(descriptors.open_private(path, is_new=True))
         except OSError as error:
             raise StorageError(
                 f"cannot create the store {self.name}: {error.strerror}", hint=_HINTS[apsw.CantOpenError]
@@ -368,6 +368,9 @@ class SqliteDatabase:
                 f"{self.name} is on a file system without SQLite's write-ahead log: it is as safe, "
                 "but readers wait for writers. A local disk is better."
             )
+        if self._path is not None:
+            writer.value("PRAGMA user_version")  # which creates the log of a new store
+            permissions.match_store_file(self._path)
         return writer
 
 
@@ -457,4 +460,4 @@ def _after_fork() -> None:
     _opening.release()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+forks.register(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

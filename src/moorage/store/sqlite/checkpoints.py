@@ -14,6 +14,7 @@ from pathlib import Path
 
 import apsw
 
+from moorage.platform import descriptors, permissions
 from moorage.store.sqlite.page_gaps import DatabaseFile, logged_pages
 
 SUFFIX = "-clean"
@@ -127,8 +128,13 @@ class Checkpoints:
             return _CLEAN if file.pages <= 1 else _UNKNOWN
 
     def _record(self, state: bytes) -> None:
-        handle = os.open(f"{self._path}{SUFFIX}", os.O_WRONLY | os.O_CREAT, self._path.stat().st_mode & 0o666)
+        file = Path(f"{self._path}{SUFFIX}")
+        is_new = not file.exists()
+        handle = descriptors.open_private(file, is_new=False)
         try:
+            if is_new:
+                with suppress(OSError):
+                    permissions.copy(self._path, file)  # whoever may write the store has to write this too
             os.write(handle, state + self._signature())
         finally:
             os.close(handle)

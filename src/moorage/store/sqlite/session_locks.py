@@ -4,12 +4,11 @@ The kernel frees them when their holder dies. One byte is the session lock. The 
 for the first, so that a process which has just released the lock cannot take it straight back.
 """
 
-import os
 import threading
 from collections import Counter
 
 from moorage.core.errors import StorageError
-from moorage.platform import locks
+from moorage.platform import descriptors, forks, locks
 
 # Closing any descriptor of a file drops all of a process's locks on it, so stores on one path share one.
 _descriptors: dict[str, int] = {}
@@ -47,7 +46,7 @@ class FileSessionLocks:
                 self._descriptor = None
                 _users[self._path] -= 1
                 if not _users[self._path]:
-                    os.close(_descriptors.pop(self._path))
+                    locks.close(_descriptors.pop(self._path))
 
     def _open(self, path: str) -> int:
         with _sharing:
@@ -61,10 +60,10 @@ class FileSessionLocks:
 
 def open_lock_file(path: str) -> int:
     try:
-        return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        return descriptors.open_private(path, is_new=False)
     except OSError as error:
         hint = "Make the store and its folder writable; to only read, pass --no-sync."
         raise StorageError(f"cannot write beside the store, to {path}: {error.strerror}", hint=hint) from None
 
 
-os.register_at_fork(before=_sharing.acquire, after_in_parent=_sharing.release, after_in_child=_sharing.release)
+forks.register(before=_sharing.acquire, after_in_parent=_sharing.release, after_in_child=_sharing.release)

@@ -1,0 +1,34 @@
+"""The pytest hooks that limit a run on Windows to what tests/on_windows.toml lists."""
+
+import tomllib
+from fnmatch import fnmatchcase
+
+import pytest
+
+from tests.support.home import ROOT
+from tests.support.systems import is_wine
+
+_TESTS = ROOT / "tests"
+_LIST = tomllib.loads((_TESTS / "on_windows.toml").read_text(encoding="utf-8"))
+_FIXTURES_THAT_WINDOWS_LACKS = {"fleet", "there", "scripted_claude"}
+
+
+def pytest_ignore_collect(collection_path):
+    if collection_path.is_relative_to(_TESTS) and collection_path != _TESTS:
+        name = collection_path.relative_to(_TESTS).as_posix()
+        return (
+            not any(f"{name}/".startswith(f"{listed}/") or listed.startswith(f"{name}/") for listed in _LIST["run"])
+            or None
+        )
+    return None
+
+
+def pytest_collection_modifyitems(items):
+    skipped = _LIST["skip"] | (_LIST["skip-under-wine"] if is_wine() else {})
+    for item in items:
+        name = item.nodeid.removeprefix("tests/")
+        reasons = [reason for reason, starts in skipped.items() if any(fnmatchcase(name, f"{one}*") for one in starts)]
+        if _FIXTURES_THAT_WINDOWS_LACKS.intersection(item.fixturenames):
+            reasons.append("it needs tmux")
+        if reasons:
+            item.add_marker(pytest.mark.skip(reason=reasons[0]))
