@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.api import serving
-from tests.support.home import append, wait_until
+from tests.support.home import DATA, append, wait_until
 from tests.support.transcripts import claude, claude_lines, prompt, turns, uuid
 
 
@@ -34,7 +34,7 @@ def test_the_server_syncs_the_configured_homes(home, other):
     home.configure(f"[sync]\nhomes = ['{other}']\nevery = '1s'\n")
     claude(other / ".claude", 1, turns(1, 1))
     with serving(home) as server:
-        wait_until(lambda: uuid(1) in server.listed())
+        wait_until(lambda: uuid(1) in server.listed("archived=true"))
 
 
 def test_an_erasure_takes_the_lines_that_the_other_home_has_gained(home, other):
@@ -51,7 +51,7 @@ def test_a_database_in_use_across_wsl_is_read_from_a_copy(home, other, monkeypat
     folder.mkdir(parents=True)
     with closing(sqlite3.connect(folder / "state.db", isolation_level=None)) as agent:
         agent.execute("PRAGMA journal_mode = WAL")
-        agent.executescript(HERMES)
+        agent.executescript((DATA / "agents/hermes/state.sql").read_text(encoding="utf-8"))
         opened, connect = [], sqlite3.connect
         monkeypatch.setattr("moorage.platform.paths.is_across_wsl", lambda path: True)
         monkeypatch.setattr(sqlite3, "connect", lambda name, **more: opened.append(name) or connect(name, **more))

@@ -74,9 +74,8 @@ def test_the_service_starts_now_and_at_login_comes_back_after_a_crash_and_can_be
         [first] = server()
         psutil.Process(first["pid"]).kill()
         [second] = wait_until(lambda: [one for one in server() if one["pid"] != first["pid"]])
-        request = Request(
-            f"{second['url']}/v1/sessions", headers={"Authorization": f"Bearer {home.json('token')['token']}"}
-        )
+        token = home.json("token")["token"]
+        request = Request(f"{second['url']}/v1/sessions?archived=true", headers={"Authorization": f"Bearer {token}"})
         wait_until(lambda: uuid(1).encode() in urlopen(request).read())
     finally:
         home.run("service", "uninstall")

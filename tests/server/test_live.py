@@ -290,5 +290,5 @@ def test_a_line_that_the_system_does_not_report_is_found_by_polling_the_active_f
     ):
         file.write(claude_lines(1, [prompt(2, "unreported")]))
         file.flush()
-        wait_until(lambda: server.listed()[uuid(1)]["lastSeq"] == 2)
+        wait_until(lambda: server.listed("archived=true")[uuid(1)]["eventCount"] == 2)
         assert stream.next()["text"] == "unreported"

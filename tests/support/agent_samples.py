@@ -9,10 +9,16 @@ from pathlib import Path
 from moorage.agents import AGENTS
 from moorage.cli.demo import SAMPLES
 from tests.support.home import DATA
+from tests.support.systems import IS_WINDOWS
 from tests.support.transcripts import qwen, qwen_line, qwen_reply
 
 # The others are web services, whose data exports tests/agents/test_data_exports.py covers.
 WITH_SAMPLES = [name for name in AGENTS.built_in if AGENTS[name].spec.home]
+_MOVED_ON_WINDOWS = {
+    ".config": "AppData/Roaming",
+    ".local/share/goose": "AppData/Roaming/Block/goose/data",
+    ".local/share/zed": "AppData/Local/Zed",
+}
 
 
 def install_samples(name):
@@ -30,6 +36,10 @@ def install_samples(name):
         target = home / dump.relative_to(folder).with_suffix("")
         with closing(sqlite3.connect(target if target.suffix else f"{target}.db")) as database:
             database.executescript(dump.read_text(encoding="utf-8"))
+    for on_linux, on_windows in _MOVED_ON_WINDOWS.items() if IS_WINDOWS else ():
+        if (folder / on_linux).exists():
+            shutil.copytree(home / on_linux, home / on_windows, dirs_exist_ok=True)
+            shutil.rmtree(home / on_linux)
 
 
 def bill_of_samples(name):

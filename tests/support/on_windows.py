@@ -16,10 +16,8 @@ _FIXTURES_THAT_WINDOWS_LACKS = {"fleet", "there", "scripted_claude"}
 def pytest_ignore_collect(collection_path):
     if collection_path.is_relative_to(_TESTS) and collection_path != _TESTS:
         name = collection_path.relative_to(_TESTS).as_posix()
-        return (
-            not any(f"{name}/".startswith(f"{listed}/") or listed.startswith(f"{name}/") for listed in _LIST["run"])
-            or None
-        )
+        if not any(f"{name}/".startswith(f"{listed}/") or listed.startswith(f"{name}/") for listed in _LIST["run"]):
+            return True
     return None
 
 

@@ -28,9 +28,7 @@ def greet_if_new() -> bool:
         found = sorted(list_agents(database).agents, key=lambda agent: -agent.sessions)
     found = [agent for agent in found if agent.sessions]
     if not found:
-        terminal.say(
-            "It found none yet. `moorage agents` lists the agents that it reads, and `moorage demo` shows it on samples."
-        )
+        terminal.say("It found none yet. `moorage agents` says where it looks, and `moorage demo` shows it on samples.")
         return True
     total = count(sum(agent.sessions for agent in found), "session")
     width = max(len(f"{agent.sessions:,}") for agent in found)

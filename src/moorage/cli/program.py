@@ -110,7 +110,8 @@ def run() -> int:
     sys.setswitchinterval(0.0001)
     console.prepare_streams()
     try:
-        status: int = moorage.main(prog_name="moorage", standalone_mode=False) or 0
+        # On Windows, click would expand %NAME% and * in a prompt or a query.
+        status: int = moorage.main(prog_name="moorage", standalone_mode=False, windows_expand_args=False) or 0
     except click.ClickException as error:
         error.show()
         return error.exit_code

@@ -13,7 +13,7 @@ import win32security
 
 from moorage.platform.windows.errors import as_os_errors
 
-_FILE, _ACL = win32security.SE_FILE_OBJECT, win32security.DACL_SECURITY_INFORMATION
+_ACL = win32security.DACL_SECURITY_INFORMATION
 # The system and its administrators can read anything anyway. The other two stand for a file's owner.
 _TRUSTED = ("S-1-5-18", "S-1-5-32-544", "S-1-3-0", "S-1-3-4")
 _READING_OR_WRITING = (
@@ -34,7 +34,7 @@ def private_attributes() -> Any:
 
 
 def make_private(path: Path) -> None:
-    _set_acl(path, _private_descriptor().GetSecurityDescriptorDacl(), inherits=False)
+    _set_acl(path, _private_descriptor())
 
 
 def is_exposed(path: Path) -> bool:
@@ -51,24 +51,17 @@ def is_exposed(path: Path) -> bool:
 
 
 def copy(original: Path, target: Path) -> None:
-    descriptor = _descriptor_of(original)
-    is_protected = descriptor.GetSecurityDescriptorControl()[0] & win32security.SE_DACL_PROTECTED
-    _set_acl(target, descriptor.GetSecurityDescriptorDacl(), inherits=not is_protected)
+    _set_acl(target, _descriptor_of(original))
 
 
 def _descriptor_of(path: Path) -> Any:
     with as_os_errors(path):
-        return win32security.GetNamedSecurityInfo(str(path), _FILE, _ACL)
+        return win32security.GetFileSecurity(str(path), _ACL)
 
 
-def _set_acl(path: Path, acl: Any, *, inherits: bool) -> None:
-    inheritance = (
-        win32security.UNPROTECTED_DACL_SECURITY_INFORMATION
-        if inherits
-        else win32security.PROTECTED_DACL_SECURITY_INFORMATION
-    )
+def _set_acl(path: Path, descriptor: Any) -> None:
     with as_os_errors(path):
-        win32security.SetNamedSecurityInfo(str(path), _FILE, _ACL | inheritance, None, None, acl, None)
+        win32security.SetFileSecurity(str(path), _ACL, descriptor)
 
 
 def _private_descriptor() -> Any:
