@@ -3,6 +3,7 @@
 import argparse
 import os
 import tempfile
+import uuid
 from pathlib import Path
 
 from benchmarks.commands import WORD, faster, first_sync, in_turn, moorage, ripgrep, seconds, serving
@@ -23,7 +24,7 @@ def multiply(folder, times):
     for path in sorted(folder.glob("projects/*/*.jsonl")):
         data = path.read_bytes()
         for number in range(1, times):
-            name = f"{number:02}{path.stem[2:-2]}{path.stem[:2]}"
+            name = str(uuid.uuid5(uuid.UUID(path.stem), str(number)))
             renamed = data.replace(path.stem.encode(), name.encode())
             for start in (b'uid":"', b'"msg_', b'"req_'):
                 renamed = renamed.replace(start, start + b"%d" % number)
