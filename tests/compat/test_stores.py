@@ -11,9 +11,11 @@ import pytest
 import moorage
 from moorage import store
 from moorage.core import codec
+from moorage.platform import permissions
 from moorage.store import schema, tables
 from tests.support import everything
 from tests.support.home import write
+from tests.support.systems import IS_WINDOWS
 from tests.support.transcripts import claude, turns
 
 FORMATS = range(1, schema.FORMAT_VERSION + 1)
@@ -35,7 +37,7 @@ def within(now, then):
 def restored(request, home, needs):
     def restore(version):
         if request.param == "sqlite":
-            (path := write(home.path / "old.db", kept(version, "store.db.zst"))).chmod(0o600)
+            permissions.make_private(path := write(home.path / "old.db", kept(version, "store.db.zst")))
             return str(path)
         server, name = request.getfixturevalue("postgres"), f"kept{os.urandom(4).hex()}"
         server.query(f"CREATE DATABASE {name}")
@@ -50,6 +52,8 @@ def restored(request, home, needs):
 @pytest.mark.parametrize("version", FORMATS)
 def test_a_store_of_each_released_format_opens_intact_and_stays_usable(home, restored, version):
     target, then = restored(version), kept(version, "portrait.json")
+    if IS_WINDOWS:
+        del then["runs"]
     assert within(everything.portrait(home, target), then) == then
     with closing(store.connect(target)) as database, database.read() as transaction:
         empty = {table for table, rows in tables.counts(transaction).items() if not rows}

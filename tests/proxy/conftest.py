@@ -1,10 +1,17 @@
 import subprocess
+import sys
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
 from tests.support import wire
 from tests.support.api import patched
+
+_PRINT_AND_WAIT = [
+    sys.executable,
+    "-ISc",
+    "import os, sys; print(os.environ['ANTHROPIC_BASE_URL'], flush=True); sys.stdin.read()",
+]
 
 
 class Launch:
@@ -49,7 +56,7 @@ def upstream(monkeypatch):
 @pytest.fixture
 def recording(upstream):
     def start(*options, patches=None):
-        command = [*patched(patches or {}), "record", *options, "--", "sh", "-c", "echo $ANTHROPIC_BASE_URL; cat"]
+        command = [*patched(patches or {}), "record", *options, "--", *_PRINT_AND_WAIT]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return Launch(stack.enter_context(subprocess.Popen(command, text=True, **pipes)), upstream)
 

@@ -1,7 +1,6 @@
 """`backup`, `export --all` and `load`."""
 
 import json
-import stat
 import threading
 from contextlib import closing
 
@@ -9,6 +8,7 @@ import pytest
 
 import moorage
 from moorage import store
+from moorage.platform import permissions
 from moorage.services import backup
 from moorage.store.schema import FORMAT_VERSION
 from tests.support import everything
@@ -33,7 +33,7 @@ def test_an_export_or_a_backup_loads_intact_into_either_back_end_and_stays_usabl
         home.run(
             "--store", source, *(["backup"] if how == "backup" else ["export", "--all", "--format", "json", "-o"]), file
         )
-        assert stat.S_IMODE(file.stat().st_mode) == 0o600
+        assert not permissions.is_exposed(file)
         assert how == "backup" or json.loads(file.read_bytes())["moorageExport"]["format"] == FORMAT_VERSION
         assert home.json("--store", target, "load", file)["sessions"] == len(before["sessions"])
         assert everything.portrait(home, target) == before

@@ -246,7 +246,7 @@ def test_reimport_brings_all_back_in_order_and_bills_nothing_twice(home, secret,
     home.sync()
     home.remove_agents()
     home.run("restore", ONE)
-    assert secret.read_bytes() == files[str(secret.relative_to(home.claude))] + more
+    assert secret.read_bytes() == files[secret.relative_to(home.claude).as_posix()] + more
     assert set(tree(home.claude)) == {name for name in files if TWO not in name}
 
 

@@ -1,13 +1,12 @@
 import errno
 import os
 import shutil
-import stat
 import time
 
 import pytest
 
 from moorage.cli.demo import SAMPLES
-from moorage.platform import files
+from moorage.platform import files, permissions
 from tests.support.home import append, tree, write
 from tests.support.transcripts import claude, codex_header, codex_turn, jsonl, pi, pi_turn, prompt, stamp, turns, uuid
 
@@ -30,7 +29,7 @@ def test_every_file_comes_back_byte_for_byte_fresh_and_private(home, kept):
         assert tree(folder) == {name: data for name, data in tree(SAMPLES / agent).items() if "/" in name}
         for path in folder.rglob("*"):
             assert path.stat().st_mtime >= start
-            assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
+            assert not permissions.is_exposed(path)
     assert home.sync()["entries"] == 0
 
 

@@ -3,7 +3,6 @@
 import os
 import random
 import re
-import subprocess
 import threading
 import time
 from contextlib import closing
@@ -19,6 +18,7 @@ from moorage.store.database import refuse_to_wait
 from moorage.store.sqlite import SqliteDatabase, page_gaps
 from tests.support.erasure_trial import Trial
 from tests.support.messages import user
+from tests.support.systems import bytes_on_disk
 from tests.support.transcripts import claude, reply, uuid
 
 REWRITE = SqliteDatabase.rewrite
@@ -43,7 +43,7 @@ def path(home):
 
 def in_files(path):
     """By another process: closing the store's file here would drop this one's locks on it."""
-    return subprocess.run(["cat", *path.parent.glob(f"{path.name}*")], capture_output=True, check=True).stdout
+    return bytes_on_disk(*path.parent.glob(f"{path.name}*"))
 
 
 def check_integrity(path):

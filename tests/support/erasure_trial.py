@@ -5,12 +5,12 @@ usage: python -m tests.support.erasure_trial STEPS [SEED]
 
 import random
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import moorage
+from tests.support.systems import bytes_on_disk
 
 _COMMON = ["the", "build", "is", "red", "because", "a", "test", "of", "parser", "fails"]
 _WORD = re.compile(rb"zq(\d+)x")
@@ -67,7 +67,7 @@ class Trial:
         self.erased.add(number)
         self.erasures += 1
         # By another process: closing the store's file here would drop this one's locks on it.
-        data = subprocess.run(["cat", *self.path.parent.glob(f"{self.path.name}*")], capture_output=True).stdout
+        data = bytes_on_disk(*self.path.parent.glob(f"{self.path.name}*"))
         self.leaks += self.erased.intersection(map(int, set(_WORD.findall(data))))
 
     def check_what_stays(self):

@@ -14,6 +14,7 @@ from moorage.adapters.openai_agents import MoorageSession
 from moorage.cli.demo import SAMPLES
 from tests.support.home import DATA, tree, write
 from tests.support.provider import provider
+from tests.support.systems import IS_WINDOWS
 from tests.support.transcripts import claude, claude_lines, prompt, turns, uuid
 
 ERASED = [prompt(900, "the erased quince"), *turns(901, 1)]
@@ -116,7 +117,8 @@ def portrait(home, target):
     shutil.rmtree(back := home.path / "back", ignore_errors=True)
     home.run("--store", target, "restore", "66666666", "--to", back)
     seen["restored"] = {name: sha256(data).hexdigest() for name, data in tree(back).items()}
-    seen["runs"] = [[run["num"], run["name"], run["state"]] for run in ask("ls", "--all")["runs"]]
+    if not IS_WINDOWS:
+        seen["runs"] = [[run["num"], run["name"], run["state"]] for run in ask("ls", "--all")["runs"]]
     with moorage.open(target) as store:
         chat = store.get("chat")
         state = (

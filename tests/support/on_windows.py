@@ -10,7 +10,7 @@ from tests.support.systems import is_wine
 
 _TESTS = ROOT / "tests"
 _LIST = tomllib.loads((_TESTS / "on_windows.toml").read_text(encoding="utf-8"))
-_FIXTURES_THAT_WINDOWS_LACKS = {"fleet", "there", "scripted_claude"}
+_FIXTURES_THAT_WINDOWS_LACKS = {"fleet", "there", "scripted_claude", "stand_in"}
 
 
 def pytest_ignore_collect(collection_path):
@@ -27,6 +27,6 @@ def pytest_collection_modifyitems(items):
         name = item.nodeid.removeprefix("tests/")
         reasons = [reason for reason, starts in skipped.items() if any(fnmatchcase(name, f"{one}*") for one in starts)]
         if _FIXTURES_THAT_WINDOWS_LACKS.intersection(item.fixturenames):
-            reasons.append("it needs tmux")
+            reasons.append("it needs tmux or a POSIX shell")
         if reasons:
             item.add_marker(pytest.mark.skip(reason=reasons[0]))

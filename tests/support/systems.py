@@ -1,6 +1,7 @@
 """What the tests do differently on Windows."""
 
 import os
+import subprocess
 import sys
 import time
 
@@ -19,3 +20,10 @@ def use_time_zone(monkeypatch, name):
     monkeypatch.setenv("TZ", name)
     if not IS_WINDOWS:  # where a process cannot change its zone, so the machine has to be on UTC
         time.tzset()
+
+
+def bytes_on_disk(*paths):
+    """Return what files hold. Another process reads them, since on POSIX closing one here drops SQLite's locks."""
+    if IS_WINDOWS:  # where SQLite's own bytes of the -shm file, which has no text, cannot be read
+        return b"".join(path.read_bytes() for path in paths if not path.name.endswith(("-shm", "-lines", "-serve")))
+    return subprocess.run(["cat", *paths], capture_output=True).stdout

@@ -1,13 +1,13 @@
 """Looking for a text in all that a store holds, raw or compressed."""
 
 import re
-import subprocess
 from contextlib import suppress
 
 import apsw
 import psycopg
 
 from moorage.core.codec import zstd
+from tests.support.systems import bytes_on_disk
 
 MARKER = "zqxjmarker7781"
 
@@ -28,7 +28,7 @@ def traces(home, text=MARKER):
     for path in home.data.rglob("*"):
         is_ours = path.is_file() and "worktrees" not in path.parts
         # By another process: closing the store's file here would drop this one's locks on it.
-        if is_ours and holds(subprocess.run(["cat", path], capture_output=True).stdout, wanted):
+        if is_ours and holds(bytes_on_disk(path), wanted):
             found.append(path.name)
     for table, rows in _tables(str(home.store)):
         if any(holds(cell if isinstance(cell, bytes) else str(cell).encode(), wanted) for row in rows for cell in row):
