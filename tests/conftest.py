@@ -45,7 +45,7 @@ _AGENT_VARIABLES = (
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
+def home(tmp_path, monkeypatch, request):
     """Every test has a HOME of its own, and none can see the developer's agents or store."""
     for name in list(os.environ):
         if name.startswith(_AGENT_VARIABLES) or name in ("NO_COLOR", "PAGER", "LESS", "COLUMNS"):
@@ -58,6 +58,9 @@ def home(tmp_path, monkeypatch):
         monkeypatch.setenv("USERPROFILE", str(scratch.path))
         monkeypatch.setenv("APPDATA", str(scratch.path / "AppData/Roaming"))
         monkeypatch.setenv("LOCALAPPDATA", str(scratch.path / "AppData/Local"))
+        # The other tests of agents put their files where Linux has them.
+        if request.path.parent.name == "agents" and request.path.name != "test_conformance.py":
+            monkeypatch.setenv("OSTYPE", "linux")
     use_time_zone(monkeypatch, "UTC")
     return scratch
 

@@ -35,7 +35,7 @@ def test_linked_files_are_restored_with_their_session_and_no_other_sessions(home
     write(home.claude / "plans/quiet-green-fox.md", b"# A better plan")
     append(transcript, claude_lines(1, [prompt(3, "Better")]))
     assert home.said(uuid(1)) == ["Plan the orchard", "Done.", "Better"]
-    expected = LINKED | {str(transcript.relative_to(home.claude)): transcript.read_bytes()}
+    expected = LINKED | {transcript.relative_to(home.claude).as_posix(): transcript.read_bytes()}
     assert home.json("doctor")["problems"] == []
     shutil.rmtree(home.claude)
     home.run("restore", uuid(1))

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -196,7 +197,7 @@ def test_a_copied_folder_is_read_and_a_projects_name_leads_to_its_folder(home):
 def test_damaged_databases_get_a_line_each_and_the_transcripts_stand_in(home):
     for name in ("state.vscdb", "store.db"):
         find(home, name).write_bytes(b"damaged" * 1000)
-    assert [problem["path"].rpartition("/")[2] for problem in home.sync()["problems"]] == ["store.db", "state.vscdb"]
+    assert [os.path.basename(problem["path"]) for problem in home.sync()["problems"]] == ["store.db", "state.vscdb"]
     assert len(home.sessions()) == 4
 
 

@@ -48,7 +48,7 @@ def count(goose, session, given, output):
 )
 def test_the_database_is_found_on_each_system(variables, folder):
     agent = AGENTS["goose"].with_environment({"HOME": "/u", **variables})
-    assert list(map(str, agent.databases())) == [f"{folder}/sessions/sessions.db"]
+    assert [path.as_posix() for path in agent.databases()] == [f"{folder}/sessions/sessions.db"]
 
 
 def test_calls_subagents_and_compactions_are_shown(home, goose):

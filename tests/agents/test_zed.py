@@ -43,7 +43,7 @@ def prompt(text):
 )
 def test_the_database_is_found_on_each_system(variables, folder):
     agent = AGENTS["zed"].with_environment({"HOME": "/u", **variables})
-    assert str(agent.databases()[0]) == f"{folder}/threads/threads.db"
+    assert agent.databases()[0].as_posix() == f"{folder}/threads/threads.db"
 
 
 def test_calls_and_subagents_are_shown(home, zed):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import moorage
@@ -142,7 +144,7 @@ def test_rotation_ends_the_parent_and_continues_in_a_linked_child(store):
     assert child.parent_kind == "continuation"
     assert child.metadata == {"team": 1}
     assert child.title == "Plums"
-    assert child.folder == "/w"
+    assert child.folder == os.path.abspath("/w")
     assert child.user == "ann"
     assert child.get("todo") == ["x"]
     assert texts(child.context()) == ["summary", "quince"]

@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import os
 import time
 import uuid
 from datetime import UTC, datetime
@@ -15,7 +16,7 @@ def test_a_session_reports_its_metadata(store, clock):
     session = store.get("s1")
     assert session.id == "s1"
     assert session.title == "Fix the build"
-    assert session.folder == "/w/app"
+    assert session.folder == os.path.abspath("/w/app")
     assert session.user == "ann"
     assert session.metadata == {"ticket": [1, None]}
     assert session.created_at == datetime.fromtimestamp(clock.now, UTC)

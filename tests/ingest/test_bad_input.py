@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from moorage.cli.demo import SAMPLES
 from moorage.core import codec, limits
+from moorage.platform import descriptors
 from tests.support.home import append, write
 from tests.support.transcripts import (
     claude,
@@ -150,7 +151,7 @@ def test_bad_files_and_links_are_each_reported_once(home):
 
 
 def test_a_file_that_cannot_be_read_is_tried_again(home, monkeypatch):
-    path, real_open = claude(home.claude, 1, turns(1, 1)), os.open
+    path, real_open = claude(home.claude, 1, turns(1, 1)), descriptors.open_to_read
 
     def refuse(name, *arguments):  # by hand, because file modes do not bind root
         if name == str(path):
@@ -158,7 +159,7 @@ def test_a_file_that_cannot_be_read_is_tried_again(home, monkeypatch):
         return real_open(name, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(os, "open", refuse)
+        patch.setattr(descriptors, "open_to_read", refuse)
         assert [problem["reason"] for problem in home.sync()["problems"]] == ["cannot be read (Permission denied)"]
         assert home.sync()["problems"] == []
     assert home.total()["output"] == 100

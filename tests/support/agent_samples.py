@@ -1,6 +1,7 @@
 """Each agent's sample sessions, laid out in a scratch home as that agent would have left them."""
 
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,8 +9,8 @@ from pathlib import Path
 
 from moorage.agents import AGENTS
 from moorage.cli.demo import SAMPLES
+from moorage.platform import app_folders
 from tests.support.home import DATA
-from tests.support.systems import IS_WINDOWS
 from tests.support.transcripts import qwen, qwen_line, qwen_reply
 
 # The others are web services, whose data exports tests/agents/test_data_exports.py covers.
@@ -36,7 +37,7 @@ def install_samples(name):
         target = home / dump.relative_to(folder).with_suffix("")
         with closing(sqlite3.connect(target if target.suffix else f"{target}.db")) as database:
             database.executescript(dump.read_text(encoding="utf-8"))
-    for on_linux, on_windows in _MOVED_ON_WINDOWS.items() if IS_WINDOWS else ():
+    for on_linux, on_windows in _MOVED_ON_WINDOWS.items() if app_folders.system(os.environ) == "windows" else ():
         if (folder / on_linux).exists():
             shutil.copytree(home / on_linux, home / on_windows, dirs_exist_ok=True)
             shutil.rmtree(home / on_linux)

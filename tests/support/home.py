@@ -45,8 +45,6 @@ class Home:
         self.claude, self.codex, self.pi = path / ".claude", path / ".codex", path / ".pi/agent"
         self.gemini, self.opencode, self.hermes = path / ".gemini", path / ".local/share/opencode", path / ".hermes"
         self.qwen = path / ".qwen"
-        if sys.platform == "win32":
-            self.hermes = path / "AppData/Local/hermes"
 
     def run(self, *arguments, status=0):
         """Run a command in this process, which is many times quicker, and check its exit status."""

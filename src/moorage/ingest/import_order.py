@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from moorage.formats.values import UUID
 from moorage.ingest.discovery import DiscoveredFile
+from moorage.platform.paths import with_slashes
 
 _FIRST_STAGE_BYTES = 16 * 2**20
 _GROWTH = 4  # each stage is this many times as large as the one before it
@@ -51,6 +52,6 @@ def _by_session(files: list[DiscoveredFile]) -> list[list[DiscoveredFile]]:
     """
     groups: dict[str, list[DiscoveredFile]] = {}
     for file in files:
-        found = _SESSION_ID.search(file.path)
+        found = _SESSION_ID.search(with_slashes(file.path))
         groups.setdefault(found[1] if found else "", []).append(file)
     return list(groups.values())
