@@ -47,7 +47,7 @@ def count(goose, session, given, output):
     ],
 )
 def test_the_database_is_found_on_each_system(variables, folder):
-    agent = AGENTS["goose"].with_environment({"HOME": "/u", **variables})
+    agent = AGENTS["goose"].with_environment({"HOME": "/u", "OSTYPE": "linux", **variables})
     assert [path.as_posix() for path in agent.databases()] == [f"{folder}/sessions/sessions.db"]
 
 

@@ -330,7 +330,7 @@ def test_a_project_is_its_repository_across_worktrees(home, needs):
     for number, folder in enumerate(folders):
         claude(home.claude, number, [prompt(number, "hello", cwd=str(home.path / folder))])
     projects = [session["project"] for _, session in sorted(home.sessions().items())]
-    assert projects == [str(home.path / "shop")] * 5 + [str(home.path / "plain")]
+    assert projects == [(home.path / "shop").as_posix()] * 5 + [(home.path / "plain").as_posix()]
     assert len(home.sessions("--project", "shop")) == len(home.sessions("--project", home.path / "shop-fix")) == 5
     git("-C", "shop", "worktree", "remove", "../shop-fix")
     claude(home.claude, 2, [prompt(2, "hello", cwd=str(home.path / "shop-fix")), reply(3, "more")])

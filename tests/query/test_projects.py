@@ -43,7 +43,7 @@ def test_a_removed_worktree_is_known_by_gits_record_of_it(home):
     working_in(home, 1, elsewhere)
     home.sync()
     working_in(home, 2, shop)
-    assert projects(home) == [str(shop)] * 2
+    assert projects(home) == [shop.as_posix()] * 2
 
 
 def test_clones_of_one_repository_are_one_project_by_any_evidence(home):
@@ -54,11 +54,11 @@ def test_clones_of_one_repository_are_one_project_by_any_evidence(home):
     working_in(home, 3, "/Users/other/store", *tool_use(31, "Bash", {"command": "git push"}, pushed))
     home.sync()
     working_in(home, 1, here)
-    assert projects(home) == [str(here)] * 3
+    assert projects(home) == [here.as_posix()] * 3
     with moorage.open() as store:
         store.create("own", folder=clone(home.path / "second", "ssh://git@example.com/acme/shop"))
     assert [len(home.sessions("--project", name)) for name in ("shop", "store", home.path / "second")] == [4] * 3
-    assert list(home.costs("project")) == [str(here)]
+    assert list(home.costs("project")) == [here.as_posix()]
 
 
 def test_two_repositories_of_one_name_are_told_apart(home):
@@ -78,7 +78,7 @@ def test_repositories_that_share_only_a_template_or_a_folder_of_worktrees_stay_a
         git(folder, "remote", "add", "upstream", "https://example.com/acme/starter")
         working_in(home, number, folder)
         working_in(home, number + 2, f"/srv/worktrees/{name}/fix")
-    assert projects(home) == [str(home.path / name) for name in ("blog", "shop")] * 2
+    assert projects(home) == [(home.path / name).as_posix() for name in ("blog", "shop")] * 2
 
 
 def test_a_file_is_found_in_a_worktree_that_was_removed(home):

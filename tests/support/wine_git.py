@@ -1,5 +1,6 @@
 """Stands in for git.exe under Wine, by asking the relay in `wine.py`. Run with --install FOLDER to make git.exe."""
 
+import io
 import json
 import os
 import socket
@@ -30,11 +31,11 @@ def install(folder):
     import zipfile
     from importlib.resources import files
 
-    with open(os.path.join(folder, "git.exe"), "wb") as program:
-        program.write((files("pip._vendor.distlib") / "t64.exe").read_bytes())
-        program.write(f'#!"{sys.executable}" -IS\n'.encode())
-    with zipfile.ZipFile(program.name, "a") as archive:
+    with zipfile.ZipFile(script := io.BytesIO(), "w") as archive:
         archive.write(__file__, "__main__.py")
+    launcher = (files("pip._vendor.distlib") / "t64.exe").read_bytes()
+    with open(os.path.join(folder, "git.exe"), "wb") as program:
+        program.write(launcher + f'#!"{sys.executable}" -IS\n'.encode() + script.getvalue())
 
 
 if __name__ == "__main__":

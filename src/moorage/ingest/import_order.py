@@ -15,8 +15,8 @@ from moorage.platform.paths import with_slashes
 _FIRST_STAGE_BYTES = 16 * 2**20
 _GROWTH = 4  # each stage is this many times as large as the one before it
 _BYTES_PER_KEY = 128  # few records are shorter. If a stage runs out of keys, the rest of it counts as new
-# A folder whose name starts with a dash is named after a project's path, which can have an id of its own.
-_SESSION_ID = re.compile(f"/(?!-)[^/]*?({UUID})")
+# A folder whose name starts with a dash or a drive is named after a project's path, which can have an id of its own.
+_SESSION_ID = re.compile(f"/(?!-|[A-Za-z]--)[^/]*?({UUID})")
 
 
 class Stage(Struct):
