@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.api import serving
-from tests.support.home import DATA, append, wait_until
+from tests.support.home import DATA, append, wait_until, write
 from tests.support.transcripts import claude, claude_lines, prompt, turns, uuid
 
 
@@ -58,3 +58,12 @@ def test_a_database_in_use_across_wsl_is_read_from_a_copy(home, other, monkeypat
         assert home.sync("--home", other)["problems"] == []
     assert [name for name in opened if "state.db" in name] == []
     assert home.sessions("--no-sync")
+    assert list(home.data.glob(".moorage-*")) == []
+
+
+def test_an_erasure_takes_a_subagent_that_a_configured_home_has_gained(home, other):
+    home.configure(f"[sync]\nhomes = ['{other}']\n")
+    path = claude(other / ".claude", 1, turns(1, 1))
+    home.sync()
+    write(path.with_name("agent-a1.jsonl"), claude_lines(1, [prompt(5, "quince", isSidechain=True, agentId="a1")]))
+    assert home.json("erase", uuid(1), "--yes")["sessions"] == 2

@@ -4,12 +4,14 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from moorage.core.errors import Refused
 from moorage.platform import programs, shell_lines
 from moorage.platform.windows import batch_files
+from moorage.runs import occupancy
 from tests.support.home import COMMAND, write
 from tests.support.systems import only_on_windows
 from tests.support.transcripts import claude, prompt, uuid
@@ -112,3 +114,13 @@ def test_a_program_in_the_current_folder_is_not_taken_for_an_agent(home, monkeyp
     batch_file(home.path, "@echo planted", "some-agent.cmd")
     monkeypatch.chdir(home.path)
     assert programs.find("some-agent") is None
+
+
+def test_a_persons_own_wrapper_is_not_bypassed(home):
+    wrapper = batch_file(home.path, '@set CLAUDE_CONFIG_DIR=D:\\work\n"%~dp0\\bin\\claude.exe" %*\n')
+    assert wrapper in batch_files.command_for([wrapper, "--resume"], None)
+
+
+def test_an_agent_that_node_runs_from_its_package_is_recognised():
+    script = r"C:\Users\dev\AppData\Roaming\npm\node_modules\@google\gemini-cli\dist\index.js"
+    assert occupancy.agent_of(SimpleNamespace(name="node", command=lambda: ["node", script])) == "gemini"

@@ -9,6 +9,7 @@ from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
+from moorage.formats import database_copies
 from moorage.formats.documents import wal_path
 from moorage.formats.values import Record
 from moorage.platform import paths
@@ -47,27 +48,11 @@ def open_read_only(path: Path) -> Iterator[Query]:
     # If nobody has the database open, opening it the usual way would leave new -wal and -shm files beside it.
     is_at_rest = not wal_path(path).exists()
     if not is_at_rest and paths.is_across_wsl(path):
-        with _copied(path) as copy, _opened(copy, is_at_rest=False) as query:
+        with database_copies.copied(path) as copy, _opened(copy, is_at_rest=False) as query:
             yield query
     else:
         with _opened(path, is_at_rest=is_at_rest) as query:
             yield query
-
-
-@contextmanager
-def _copied(path: Path) -> Iterator[Path]:
-    """Copy a database whose locks cannot be seen. SQLite would think itself alone, and reset the agent's log."""
-    import shutil
-    import tempfile
-
-    files = (path, wal_path(path))
-    with tempfile.TemporaryDirectory(prefix="moorage-") as folder:
-        before = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
-        for file, name in zip(files, ("copy", "copy-wal"), strict=True):
-            shutil.copyfile(file, Path(folder, name))
-        if before != [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]:
-            raise FileNotFoundError  # its agent has written meanwhile, so it is left to the next sync
-        yield Path(folder, "copy")
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from moorage.agents.base.sources import SourceSession
 from moorage.core import portable_paths
 from moorage.core.errors import NotFound
 from moorage.core.model import Checkout
+from moorage.formats.database_copies import keeping_copies
 from moorage.indexes import checkouts
 from moorage.ingest import discovery
 from moorage.ingest.discovery import DiscoveredFile, Discovery
@@ -29,7 +30,13 @@ def sync_home(database: Database, home: Path, *, reimport: bool = False, progres
     origin = _OtherHome(machines.register(database), Path(os.path.abspath(home)))
     found = Discovery(database.files(), origin.agents())
     found.add_agent_folders()
-    return sync_discovered(database, found, progress, reimport=reimport, origin=origin)
+    with keeping_copies():
+        return sync_discovered(database, found, progress, reimport=reimport, origin=origin)
+
+
+def agents_in(home: Path) -> list[Agent]:
+    environment = {"HOME": str(home), "USERPROFILE": str(home), "OSTYPE": _system_of(home)}
+    return [agent.with_environment(environment) for agent in AGENTS.values()]
 
 
 class _OtherHome(Origin):
@@ -38,8 +45,7 @@ class _OtherHome(Origin):
     def __init__(self, machine: str, home: Path) -> None:
         super().__init__(machine)
         self._home = home
-        environment = {"HOME": str(home), "USERPROFILE": str(home), "OSTYPE": _system_of(home)}
-        self._agents = [agent.with_environment(environment) for agent in AGENTS.values()]
+        self._agents = agents_in(home)
 
     def agents(self) -> Iterable[Agent]:
         return self._agents

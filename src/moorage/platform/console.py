@@ -19,8 +19,9 @@ def prepare_streams() -> None:
 
 def is_closed_pipe(error: OSError) -> bool:
     """Tell whether a write failed because its reader has gone."""
-    is_as_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
-    return is_as_on_windows or isinstance(error, BrokenPipeError)
+    if sys.platform == "win32" and error.errno == errno.EINVAL:
+        return error.filename is None and error.winerror is None
+    return isinstance(error, BrokenPipeError)
 
 
 if sys.platform == "win32":

@@ -82,7 +82,7 @@ def is_across_wsl(path: str | os.PathLike[str]) -> bool:
     resolved = portable_paths.portable(os.path.realpath(path))
     if sys.platform == "win32":
         return resolved.lower().startswith("//wsl")
-    return portable_paths.as_seen_from_windows(resolved) != resolved
+    return portable_paths.as_seen_from_windows(resolved) != resolved and "microsoft" in os.uname().release.lower()
 
 
 def can_be_created(path: PurePath) -> bool:

@@ -24,6 +24,13 @@ def find(name: str) -> str | None:
     return next(filter(os.path.isfile, paths), None)
 
 
+def never_from_current_folder(name: str) -> str:
+    """Return a program's name in a form that the system looks up only on the PATH."""
+    if sys.platform == "win32":
+        return find(name) or os.path.join(os.environ.get("SYSTEMROOT", "C:\\Windows"), "System32", name)
+    return name
+
+
 def name_of(program: str) -> str:
     """Return what a user types to start a program, such as `claude` for `claude.cmd`."""
     name = os.path.basename(program)

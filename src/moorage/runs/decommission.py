@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from moorage.core.errors import Refused, Unproven
-from moorage.platform import process_scan
+from moorage.platform import paths, process_scan
 from moorage.runs import branches, records, saved_work, stop, unsaved_work, worktrees
 from moorage.runs.observe import refuse_in_mid_turn
 from moorage.runs.ownership import classify
@@ -92,7 +92,7 @@ def save_unchanged(supervisor: Supervisor, workspace: Workspace, work: Work) -> 
 def uses_folder(run: Run, path: str) -> bool:
     """Return whether the run's worktree or working folder is at or below `path`."""
     folders = [run.cwd, run.workspace.path] if run.workspace else [run.cwd]
-    return any(Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(path)) for folder in folders)
+    return any(Path(paths.real(folder)).is_relative_to(paths.real(path)) for folder in folders)
 
 
 def removal_blocker(path: str) -> str | None:

@@ -1,6 +1,7 @@
 """Keep a second process out of a session, because two would overwrite each other's turns in the transcript."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -74,8 +75,11 @@ def require_vacant(
 def agent_of(info: ProcessInfo) -> str | None:
     """Return the name of the agent that a process runs, either directly or as an interpreter's script."""
     names = set(map(programs.name_of, (info.name, *info.command()[:1])))
-    if names & {"node", "bun", "sh", "bash"} or info.name.startswith("python"):
+    if names & {"node", "bun", "sh", "bash"} or info.name.lower().startswith("python"):
         names |= set(map(os.path.basename, info.command()[1:2]))
+        # On Windows, Node.js is given the script within its package, such as @google/gemini-cli.
+        for script in info.command()[1:2]:
+            names |= set(re.findall(r"\\node_modules\\(?:@[\w-]+\\)?([a-z]+)", script))
     return next((agent.name for agent in AGENTS.values() if agent.name in names and agent.spec.launcher), None)
 
 

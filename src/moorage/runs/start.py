@@ -14,7 +14,7 @@ from moorage.core import limits, times
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.core.text import one_line
 from moorage.indexes import checkouts
-from moorage.platform import git
+from moorage.platform import git, paths
 from moorage.platform.machine import system_id
 from moorage.runs import launch, limit_policy, occupancy, records, worktree_setup, worktrees
 from moorage.runs.hooks import LaunchFiles
@@ -140,5 +140,5 @@ def _with_worktree_path(supervisor: Supervisor, run: Run) -> Run:
     # Two names can share a slug, and the other run's branch may not have been created yet.
     wanted = f"moorage/{slug if slug == run.name else path.name}"
     branch = workspace.branch or worktrees.free_branch(workspace.repository, wanted)
-    cwd = os.path.normpath(path / os.path.relpath(os.path.realpath(run.cwd), workspace.source))
+    cwd = os.path.normpath(path / os.path.relpath(paths.real(run.cwd), workspace.source))
     return replace(run, workspace=worktrees.with_path(replace(workspace, branch=branch), str(path)), cwd=cwd)

@@ -19,6 +19,20 @@ _FIRST_DELAY_SECONDS = 1.0
 _MIN_INTERVAL_SECONDS = 0.1
 
 
+class _Stopped(Exception):
+    """The server is stopping, or capture has been turned off."""
+
+
+class _UntilStopped(WaitLimit):
+    def __init__(self, server: ServerState) -> None:
+        super().__init__()
+        self._server = server
+
+    def reading(self, done: int, total: int) -> None:
+        if self._server.stopping.is_set() or not self._server.is_capturing():
+            raise _Stopped
+
+
 class Puller:
     def __init__(self, server: ServerState) -> None:
         self._server = server
@@ -45,8 +59,10 @@ class Puller:
             log.error("Syncing %s failed: %s", one_line(name), one_line(str(error)), exc_info=is_a_fault)
 
     def _sync_home(self, home: str) -> None:
-        with suppress(JobLocked, NotFound):  # WSL may be shut down. It is tried again the next time
-            report = sync_home(self._server.database, self._server.config().path(home), progress=WaitLimit())
+        with suppress(JobLocked, NotFound, _Stopped):  # WSL may be shut down. The next round tries again
+            report = sync_home(
+                self._server.database, self._server.config().path(home), progress=_UntilStopped(self._server)
+            )
             self._server.changed.set()
             for problem in report.problems:
                 log.warning("%s", one_line(str(problem)))

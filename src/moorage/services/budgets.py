@@ -92,6 +92,7 @@ def _notify(config: Config, budget: results.Budget, message: str) -> None:
         "SPENT": f"{budget.spent.cost_micros / 10**6:.2f}",
     }
     variables = os.environ | {f"MOORAGE_BUDGET_{name}": value for name, value in details.items()}
+    variables["NoDefaultCurrentDirectoryInExePath"] = "1"  # or Windows would run a program of the current folder
     with suppress(OSError, ValueError, subprocess.TimeoutExpired):
         quiet = subprocess.DEVNULL  # its output would end up in a status line or in JSON
         subprocess.run(

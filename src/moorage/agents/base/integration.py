@@ -77,7 +77,7 @@ def shell_line(command: list[str]) -> str:
     """Return a command as the one text that a hook or a status line takes."""
     if line := shell_lines.for_hook(command):
         return line
-    hint = "Put Moorage's folder on the PATH, and keep its data in a folder whose name has no space or symbol."
+    hint = "Install Moorage, and keep its data, in folders whose paths have no space or symbol."
     raise Refused(f"not every shell on Windows could run {' '.join(command)}", hint=hint)
 
 

@@ -9,6 +9,7 @@ from typing import Self
 
 from moorage.core.errors import InvalidInput, MoorageError
 from moorage.core.text import one_line
+from moorage.platform import programs
 
 _OPTIONS = ("ConnectTimeout=10", "ServerAliveInterval=15", "ClearAllForwardings=yes", "RemoteCommand=none")
 
@@ -24,7 +25,8 @@ def ssh_command(ssh: Sequence[str], host: str, *, may_ask: bool) -> list[str]:
     options = [f"-o{option}" for option in _OPTIONS]
     if not may_ask:
         options.append("-oBatchMode=yes")
-    return [*map(os.path.expanduser, ssh or ["ssh"]), "-T", *options, "--", host]
+    program, *arguments = map(os.path.expanduser, ssh or ["ssh"])
+    return [programs.never_from_current_folder(program), *arguments, "-T", *options, "--", host]
 
 
 class Shell:

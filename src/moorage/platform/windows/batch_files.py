@@ -17,6 +17,8 @@ _SHIM_CALL = re.compile(
     r'(?:^|& )[ \t@]*(?P<node>"%_prog%"|node)?(?P<flags>(?: +--[\w=.-]+)*) *"%~?dp0%?\\(?P<target>[^"%]+)" +%\*\s*$',
     re.MULTILINE,
 )
+# A person's own wrapper, which sets up something that the program may need.
+_OWN_SETTING = r'(?im)^[ \t@]*(?:set +"?(?!dp0=|_prog=|PATHEXT=|NODE_PATH=)|call +(?!:find_dp0)|cd |pushd )'
 
 
 def command_for(command: Sequence[str], find: Callable[[str], str | None]) -> list[str] | str:
@@ -37,7 +39,7 @@ def _behind_shim(file: Path, find: Callable[[str], str | None]) -> list[str] | N
     with file.open(encoding="utf-8", errors="replace") as opened:
         text = opened.read(_LARGEST_SHIM)
     call = _SHIM_CALL.search(text)
-    if call is None:
+    if call is None or re.search(_OWN_SETTING, text):
         return None
     target = os.path.normpath(file.parent / call["target"].replace("\\", "/"))
     if not call["node"]:

@@ -6,11 +6,15 @@ from contextlib import closing, suppress
 from msgspec import Struct
 
 from moorage.agents import AGENTS
+from moorage.agents.base.agent import Agent
+from moorage.core.errors import InvalidInput
 from moorage.core.model import SessionName
 from moorage.ingest import erased_lines, identify
 from moorage.ingest.discovery import DiscoveredFile, Discovery, journaled_sessions
+from moorage.ingest.other_homes import agents_in
 from moorage.ingest.project_files import project_files
 from moorage.ingest.source_files import OpenFile
+from moorage.platform import config
 from moorage.store import machines, sources
 from moorage.store.database import Database
 
@@ -23,19 +27,11 @@ class _SessionInFile(Struct, gc=False):
 
 def find(database: Database, sessions: list[SessionName]) -> list[str]:
     """Return the new and changed files in the agents' folders that belong to those sessions or their subagents."""
-    discovery = Discovery(database.files())
-    discovery.add_agent_folders()
-    for path in project_files(database):
-        discovery.add_file(path)
-    with database.read() as transaction:
-        known = sources.signatures(transaction, machines.own_name(transaction), [file.path for file in discovery.files])
-    identifier = identify.FileIdentifier(AGENTS.values())
-    candidates: list[_SessionInFile] = []
-    for file in discovery.files:
-        if known.get(os.fsencode(file.path)) != file.signature:
-            # A sync cannot store a file that fails here either, and one odd file must not stop an erasure.
-            with suppress(Exception):
-                candidates += _sessions_in(file, identifier)
+    candidates = _unsynced(database, list(AGENTS.values()), project_files(database))
+    with suppress(InvalidInput):  # a mistake in the settings must not stop an erasure
+        settings = config.load()
+        for home in settings.settings.sync.homes:
+            candidates += _unsynced(database, agents_in(settings.path(home)), [])
     paths = set()
     seen, wanted = set(sessions), set(sessions)
     while wanted:
@@ -49,9 +45,29 @@ def find(database: Database, sessions: list[SessionName]) -> list[str]:
     return sorted(paths)
 
 
-def _sessions_in(discovered: DiscoveredFile, identifier: identify.FileIdentifier) -> list[_SessionInFile]:
+def _unsynced(database: Database, agents: list[Agent], more_files: list[str]) -> list[_SessionInFile]:
+    """Return the sessions in the new and changed files of one home."""
+    discovery = Discovery(database.files(), agents)
+    discovery.add_agent_folders()
+    for path in more_files:
+        discovery.add_file(path)
+    with database.read() as transaction:
+        known = sources.signatures(transaction, machines.own_name(transaction), [file.path for file in discovery.files])
+    identifier = identify.FileIdentifier(agents)
+    found: list[_SessionInFile] = []
+    for file in discovery.files:
+        if known.get(os.fsencode(file.path)) != file.signature:
+            # A sync cannot store a file that fails here either, and one odd file must not stop an erasure.
+            with suppress(Exception):
+                found += _sessions_in(file, identifier, agents)
+    return found
+
+
+def _sessions_in(
+    discovered: DiscoveredFile, identifier: identify.FileIdentifier, agents: list[Agent]
+) -> list[_SessionInFile]:
     if discovered.is_journaled:
-        roles = [session.role for session in journaled_sessions(discovered)]
+        roles = [session.role for session in journaled_sessions(discovered, agents)]
         return [_SessionInFile(discovered.path, role.session, role.parent_id) for role in roles]
     with closing(OpenFile(discovered.path)) as file:
         role = identify.side_role(file) or identifier.transcript_role(discovered, file)[0]

@@ -9,6 +9,7 @@ from moorage.core.errors import MoorageError, NotFound, Refused
 from moorage.core.text import one_line
 from moorage.platform import git
 from moorage.platform.files import copy_exactly
+from moorage.platform.paths import real
 from moorage.runs import saved_work, unsaved_work, worktrees
 from moorage.runs.records import Run, Workspace
 from moorage.runs.supervisor import Supervisor
@@ -76,7 +77,7 @@ def pack(supervisor: Supervisor, run: Run, workspace: Workspace, work: Work, the
         base=workspace.base if base_tip else None,
         base_tip=base_tip,
         start=workspace.start,
-        subfolder=os.path.relpath(os.path.realpath(run.cwd), top),
+        subfolder=os.path.relpath(real(run.cwd), top),
         paths=paths,
         copied=workspace.copy,
         setup=workspace.setup,

@@ -1,6 +1,5 @@
 """The command with which an agent can start this Moorage, on this store."""
 
-import filecmp
 import os
 import shutil
 import sys
@@ -32,8 +31,9 @@ def _program() -> list[str]:
     script = Path(sysconfig.get_path("scripts"), "moorage.exe" if sys.platform == "win32" else "moorage")
     if not script.is_file():
         return [sys.executable, "-P", "-m", "moorage"]
+    if sys.platform == "win32":  # which would look for a bare name in the current folder first
+        return [str(script)]
     # A virtual environment is on the PATH only while it is active, so it does not count.
     lasting = [folder for folder in os.get_exec_path() if os.path.isabs(folder) and Path(folder) != script.parent]
     found = shutil.which("moorage", path=os.pathsep.join(lasting))
-    # On Windows, uv and pipx put a copy on the PATH instead of a link.
-    return ["moorage"] if found and filecmp.cmp(script, found, shallow=False) else [str(script)]
+    return ["moorage"] if found and script.samefile(found) else [str(script)]
