@@ -163,7 +163,7 @@ def test_a_restart_of_postgresql_is_a_clear_error_and_loses_nothing(needs, how):
         writer = threading.Thread(target=write)
         writer.start()
         wait_until(lambda: len(done) > 20)
-        server.stop(signal.Signals[how])
+        server.stop(how)
         wait_until(lambda: len(errors) > 1)
         server.start()
         writer.join()

@@ -1,6 +1,5 @@
 import asyncio
 import os
-import signal
 import sys
 from contextlib import contextmanager, suppress
 from unittest import mock
@@ -313,7 +312,7 @@ def test_three_people_push_at_once_through_a_restart(home, needs):
         with mock.patch("tests.support.home.COMMAND", [sys.executable, "-c", in_small_steps]):
             running = [each.spawn("push", team.store, "--all", env=os.environ | variables(each)) for each in people]
         wait_until(lambda: pushers(server)[0] == 3)
-        server.stop(signal.SIGQUIT)
+        server.stop(server.abrupt)
         server.start()
         said = [each.communicate() for each in running]
         assert [each.returncode for each in running] == [0, 0, 0], said
@@ -333,7 +332,7 @@ def test_the_server_keeps_a_copy_current_through_an_outage(home, needs):
         with serving(home) as ours:
             claude(home.claude, 1, turns(1, 1))
             wait_until(lambda: pushers(server)[1] == 1)
-            server.stop(signal.SIGQUIT)
+            server.stop(server.abrupt)
             claude(home.claude, 2, turns(11, 1))
             ours.delete(f"/v1/sessions/{uuid(1)}")
             wait_until(lambda: "will keep trying" in ours.log)

@@ -156,7 +156,8 @@ def serving(home, *arguments, patches=None, standby=False):
     log, stop_event = home.path / "server.log", os.urandom(8).hex()
     with log.open("wb") as file:
         command = [*patched(patches), "serve", "--port", "0", *map(str, arguments)]
-        process = subprocess.Popen(command, stderr=file, env=os.environ | {STOP_EVENT_VARIABLE: stop_event})
+        variables = {STOP_EVENT_VARIABLE: stop_event} if IS_WINDOWS else {}
+        process = subprocess.Popen(command, stderr=file, env=os.environ | variables)
     try:
         yield (server := Server(home, process, log, stop_event))
         assert "Traceback" not in server.log, server.log

@@ -47,7 +47,7 @@ class _Server:
         return self
 
     def __exit__(self, *exception):
-        self.stop(signal.Signals[self.abrupt])
+        self.stop(self.abrupt)
         shutil.rmtree(self.folder)
 
     def spawn(self, program, *arguments):
@@ -68,8 +68,8 @@ class _Server:
             cursor = connection.execute(sql)
             return cursor.fetchall() if cursor.description else None
 
-    def stop(self, how):
-        self.process.send_signal(how)
+    def stop(self, signal_name):
+        self.process.send_signal(signal.Signals[signal_name])
         self.process.wait()
 
 

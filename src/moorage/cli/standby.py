@@ -14,10 +14,11 @@ from itertools import pairwise
 from moorage.agents import AGENTS
 from moorage.cli import STANDBY_COMMANDS, run_here
 from moorage.platform import local_sockets, paths
-from moorage.platform.standby import ForkServer, Request
 from moorage.platform.standby_client import SOCKET_NAME
 
 assert sys.platform != "win32"  # this program is never started there
+
+from moorage.platform.standby import ForkServer, Request  # noqa: E402
 
 _DECLINED_OPTIONS = ("--store", "--commit", "--by=commit", "--by=branch")
 # These are taken from the caller, because they only change how things are shown.

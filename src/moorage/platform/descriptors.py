@@ -18,7 +18,7 @@ if sys.platform == "win32":
     def changed_at(status: os.stat_result) -> int:
         return status.st_mtime_ns  # here, st_ctime is when the file was created
 
-    def is_ready(socket: int, seconds: float | None, *, or_writable: bool = False) -> bool:
+    def is_ready(socket: int, seconds: float, *, or_writable: bool = False) -> bool:
         return any(select.select([socket], [socket] if or_writable else [], [socket], seconds))
 
 else:
@@ -37,10 +37,10 @@ else:
         """Return when a file last changed, in nanoseconds. No program can set this time."""
         return status.st_ctime_ns
 
-    def is_ready(socket: int, seconds: float | None, *, or_writable: bool = False) -> bool:
+    def is_ready(socket: int, seconds: float, *, or_writable: bool = False) -> bool:
         """Wait that long at most, and tell whether a socket can be read."""
         import select
 
         poller = select.poll()  # `select` cannot take the high descriptors of a busy server
         poller.register(socket, select.POLLIN | (select.POLLOUT if or_writable else 0))
-        return bool(poller.poll(None if seconds is None else seconds * 1000))
+        return bool(poller.poll(seconds * 1000))

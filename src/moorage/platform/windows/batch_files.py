@@ -18,7 +18,7 @@ _SHIM_CALL = re.compile(
     re.MULTILINE,
 )
 # A person's own wrapper, which sets up something that the program may need.
-_OWN_SETTING = r'(?im)^[ \t@]*(?:set +"?(?!dp0=|_prog=|PATHEXT=|NODE_PATH=)|call +(?!:find_dp0)|cd |pushd )'
+_OWN_SETTING = r'(?im)^[ \t@]*(?:set (?!"?(?:dp0|_prog|PATHEXT|NODE_PATH)=)|call +(?!:find_dp0)|cd |pushd )'
 
 
 def command_for(command: Sequence[str], find: Callable[[str], str | None]) -> list[str] | str:

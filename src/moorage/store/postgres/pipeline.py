@@ -22,6 +22,7 @@ _Signature = tuple[bytes, tuple[int, ...]]  # SQL, and the types of its paramete
 _USES_BEFORE_PREPARING = 2
 _MOST_PREPARED = 500
 _MOST_COUNTED = 5_000
+_WAIT_SECONDS = 0.2  # on Windows, Ctrl+C is seen only between two waits
 
 
 class ConnectionEnded(OperationalError):
@@ -118,7 +119,7 @@ class PipelinedConnection(Connection[Row]):
         return result
 
     def _wait(self, *, or_writable: bool = False) -> None:
-        descriptors.is_ready(self.pgconn.socket, None, or_writable=or_writable)
+        descriptors.is_ready(self.pgconn.socket, _WAIT_SECONDS, or_writable=or_writable)
         self.pgconn.consume_input()
 
 
