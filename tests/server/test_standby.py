@@ -213,6 +213,7 @@ def test_no_folder_is_called_current_while_another_sync_has_the_store(home):
 @pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to], ids=["symbolic", "hard"])
 def test_a_transcript_behind_a_link_is_still_caught_up_with(home, link):
     outside = Path(shutil.move(claude(home.claude, 2, [prompt(50, "quince")]), home.path))
+    os.utime(outside, (1e9, 1e9))  # so old that it is not polled as an active file
     link(home.claude / f"projects/-w-app/{uuid(2)}.jsonl", outside)
     with serving(home, patches=NO_RESCAN) as server:
         server.catch_up().get("/v1/status")
