@@ -28,6 +28,17 @@ def test_a_pipe_gets_utf8_and_plain_line_ends(home):
     assert b"\r" not in output
 
 
+def test_a_tilde_that_no_shell_has_expanded_is_the_home_folder(home, monkeypatch, tmp_path):
+    claude(home.claude, 1, [prompt(1, "hello")])
+    monkeypatch.chdir(tmp_path)
+    home.run("export", uuid(1), "-o", os.path.join("~", "notes.md"))
+    home.run("export", uuid(1), "-o", "~notes.md")
+    home.run("restore", uuid(1), "--to", "~/copy")
+    assert "hello" in (home.path / "notes.md").read_text(encoding="utf-8")
+    assert (tmp_path / "~notes.md").exists()
+    assert list((home.path / "copy").rglob("*.jsonl"))
+
+
 @only_on_windows
 def test_what_setup_gives_an_agent_runs_as_it_is_and_on_the_same_store(home, monkeypatch):
     claude(home.claude, 1, [prompt(1, "hello")])

@@ -11,7 +11,7 @@ from moorage.services.backup import back_up
 
 
 @click.command("backup")
-@click.argument("file", type=click.Path(readable=False, path_type=Path))
+@click.argument("file", type=common.PathType(readable=False, path_type=Path))
 @common.reading_options
 @common.json_option
 def backup_command(file: Path, as_json: bool) -> None:

@@ -17,7 +17,7 @@ from moorage.services.code_results import Blame, BlamedLine
 
 
 @click.command("blame")
-@click.argument("target", metavar="FILE[:LINE[-LINE]]", type=click.Path())
+@click.argument("target", metavar="FILE[:LINE[-LINE]]", type=common.PathType())
 @click.option("--no-pager", is_flag=True, help="Print directly to the terminal, without a pager.")
 @common.reading_options
 @common.json_option

@@ -1,5 +1,6 @@
 """The options that many commands share, and helpers that open the store and sync it before it is read."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -33,6 +34,18 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 _PROBLEMS_SHOWN, _PROBLEMS_SHOWN_PER_FILE = 50, 10
 
 POSITIVE = click.IntRange(1, 2**31)
+
+
+class PathType(click.Path):
+    """A path that may start with `~` for the home folder, which the shells of Windows pass on as it is."""
+
+    def convert(
+        self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None
+    ) -> str | bytes | os.PathLike[str]:
+        # A name such as `~notes.txt` is a file, and not the home folder of a user called `notes.txt`.
+        if isinstance(value, str) and value[:2] in ("~", "~/", f"~{os.sep}"):
+            value = os.path.expanduser(value)
+        return super().convert(value, param, ctx)
 
 
 def _save_in_context(context: click.Context, parameter: click.Parameter, value: object) -> None:

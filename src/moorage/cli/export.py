@@ -19,7 +19,7 @@ output_option = click.option(
     "-o",
     "--output",
     metavar="FILE",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    type=common.PathType(dir_okay=False, readable=False, path_type=Path),
     help="Write to FILE instead of standard output.",
 )
 

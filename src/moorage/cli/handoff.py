@@ -27,7 +27,7 @@ _LEFT_OUT_NOUNS = {
     "images": ("image", None),
     "notices": ("notice or system prompt", "notices and system prompts"),
 }
-FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+FOLDER = common.PathType(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
 
 @click.command("handoff")

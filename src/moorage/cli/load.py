@@ -14,7 +14,7 @@ from moorage.store import backups
 
 
 @click.command("load")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=common.PathType(exists=True, dir_okay=False, path_type=Path))
 @common.store_option
 @common.json_option
 def load_command(file: Path, as_json: bool) -> None:

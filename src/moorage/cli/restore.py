@@ -17,7 +17,7 @@ from moorage.store.sessions import SessionRow
 @click.option(
     "--to",
     metavar="DIR",
-    type=click.Path(file_okay=False),
+    type=common.PathType(file_okay=False),
     help="Write the files under DIR instead, in the same layout as the agent's folder.",
 )
 @click.option(

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FOLDER = common.PathType(exists=True, file_okay=False, path_type=Path)
 
 
 class Ending(NamedTuple):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from moorage.cli import common
 from moorage.server import lifecycle
 
-_FILE = click.Path(exists=True, dir_okay=False)
+_FILE = common.PathType(exists=True, dir_okay=False)
 
 
 @click.command("serve")

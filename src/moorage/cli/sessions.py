@@ -41,7 +41,7 @@ _COLUMNS = (
 @click.option(
     "--file",
     "path",
-    type=click.Path(),
+    type=common.PathType(),
     help="List only sessions whose tool calls read, changed or mentioned this file.",
 )
 @click.option(

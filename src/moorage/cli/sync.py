@@ -24,7 +24,7 @@ from moorage.store.hosts import Host
 
 
 @click.command("sync")
-@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path, readable=False))
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=common.PathType(path_type=Path, readable=False))
 @click.option(
     "--host",
     "host_names",
@@ -37,7 +37,7 @@ from moorage.store.hosts import Host
     "homes",
     multiple=True,
     metavar="DIR",
-    type=click.Path(path_type=Path, readable=False),
+    type=common.PathType(path_type=Path, readable=False),
     help="Sync the agents of this home folder instead of your own, such as the one on the other side of WSL. This"
     " option can be repeated.",
 )
