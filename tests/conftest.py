@@ -19,7 +19,11 @@ settings.load_profile("seeded")
 # A shell starts a background job with these ignored, which every process of the tests would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if IS_WINDOWS:
-    from tests.support.on_windows import pytest_collection_modifyitems, pytest_ignore_collect  # noqa: F401
+    from tests.support.on_windows import (  # noqa: F401
+        pytest_collection_modifyitems,
+        pytest_configure,
+        pytest_ignore_collect,
+    )
 else:
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 

@@ -3,7 +3,6 @@ import operator
 from enum import StrEnum
 from typing import Annotated, TypedDict
 
-import numpy
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.channels import DeltaChannel
@@ -261,6 +260,8 @@ def test_deleting_a_run_that_only_answered_an_interrupt_erases_its_answer_from_a
 
 
 def test_a_message_whose_artifact_is_an_array_or_changes_in_place_is_stored_as_it_is(store):
+    import numpy  # not at the top, so that the other tests run under Wine, which cannot load it
+
     def call(state):
         if len(state["messages"]) == 1:
             artifacts = [numpy.arange(3), bytearray(b"old"), {"done": 0}]

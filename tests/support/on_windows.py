@@ -1,4 +1,4 @@
-"""The pytest hooks that limit a run on Windows to what tests/on_windows.toml lists."""
+"""The pytest hooks for Windows. They limit a run to what tests/on_windows.toml lists."""
 
 import tomllib
 from fnmatch import fnmatchcase
@@ -11,6 +11,15 @@ from tests.support.systems import is_wine
 _TESTS = ROOT / "tests"
 _LIST = tomllib.loads((_TESTS / "on_windows.toml").read_text(encoding="utf-8"))
 _FIXTURES_THAT_WINDOWS_LACKS = {"fleet", "there", "scripted_claude", "stand_in"}
+
+
+def pytest_configure():
+    # Wine 8 now and then loses the wake-up of an event loop, even in a plain `asyncio.to_thread`, which then hangs.
+    if is_wine():
+        from asyncio.windows_events import IocpProactor
+
+        select = IocpProactor.select
+        IocpProactor.select = lambda self, timeout=None: select(self, 0.05 if timeout is None else min(timeout, 0.05))
 
 
 def pytest_ignore_collect(collection_path):
