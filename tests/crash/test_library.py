@@ -14,7 +14,7 @@ from tests.support import kills, servers, workers
 from tests.support.home import ROOT, contents, wait_until
 from tests.support.messages import say, texts, user
 from tests.support.processes import receive, running
-from tests.support.systems import IS_WINDOWS
+from tests.support.systems import IS_WINDOWS, is_wine
 
 BACKENDS = ["sqlite", "postgres"]
 
@@ -35,6 +35,9 @@ def test_eight_processes_open_a_new_store_at_once_and_lose_no_increment(target_o
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_kills_lose_no_acknowledged_commit_and_show_no_partial_one(target_on, backend):
     target = target_on(backend)
+    if backend == "postgres" and is_wine():
+        # Wine 8 can leave the socket of a killed process open, so PostgreSQL has to give up on its transaction.
+        target += "&options=-cidle_in_transaction_session_timeout%3D5s"
     rounds = 10 if IS_WINDOWS else 50  # where each writer has to start a new Python
     assert kills.kill_and_check(target, rounds, seed=1) == 3 * rounds
     if backend == "sqlite":

@@ -334,7 +334,7 @@ def test_a_project_is_its_repository_across_worktrees(home, needs):
     assert len(home.sessions("--project", "shop")) == len(home.sessions("--project", home.path / "shop-fix")) == 5
     git("-C", "shop", "worktree", "remove", "../shop-fix")
     claude(home.claude, 2, [prompt(2, "hello", cwd=str(home.path / "shop-fix")), reply(3, "more")])
-    assert home.sessions()[uuid(2)]["project"] == str(home.path / "shop")
+    assert home.sessions()[uuid(2)]["project"] == (home.path / "shop").as_posix()
 
 
 def test_a_folder_of_the_users_called_projects_is_not_claude_codes(home):
