@@ -31,6 +31,7 @@ def test_a_pipe_gets_utf8_and_plain_line_ends(home):
 def test_a_tilde_that_no_shell_has_expanded_is_the_home_folder(home, monkeypatch, tmp_path):
     claude(home.claude, 1, [prompt(1, "hello")])
     monkeypatch.chdir(tmp_path)
+    assert home.sync("~/.claude")["sessions"] == 1
     home.run("export", uuid(1), "-o", os.path.join("~", "notes.md"))
     home.run("export", uuid(1), "-o", "~notes.md")
     home.run("restore", uuid(1), "--to", "~/copy")

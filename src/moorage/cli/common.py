@@ -36,16 +36,20 @@ _PROBLEMS_SHOWN, _PROBLEMS_SHOWN_PER_FILE = 50, 10
 POSITIVE = click.IntRange(1, 2**31)
 
 
+def expand_home(path: str | os.PathLike[str]) -> str:
+    """Replace a leading `~` with the home folder, since the shells of Windows pass it on as it is."""
+    typed = os.fspath(path)
+    # A name such as `~notes.txt` is a file, and not the home folder of a user called `notes.txt`.
+    return os.path.expanduser(typed) if typed[:2] in ("~", "~/", f"~{os.sep}") else typed
+
+
 class PathType(click.Path):
-    """A path that may start with `~` for the home folder, which the shells of Windows pass on as it is."""
+    """A path on this machine, which may start with `~`."""
 
     def convert(
         self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None
     ) -> str | bytes | os.PathLike[str]:
-        # A name such as `~notes.txt` is a file, and not the home folder of a user called `notes.txt`.
-        if isinstance(value, str) and value[:2] in ("~", "~/", f"~{os.sep}"):
-            value = os.path.expanduser(value)
-        return super().convert(value, param, ctx)
+        return super().convert(expand_home(value), param, ctx)
 
 
 def _save_in_context(context: click.Context, parameter: click.Parameter, value: object) -> None:

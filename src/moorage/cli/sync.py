@@ -24,7 +24,7 @@ from moorage.store.hosts import Host
 
 
 @click.command("sync")
-@click.argument("paths", nargs=-1, metavar="[PATH]...", type=common.PathType(path_type=Path, readable=False))
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path, readable=False))
 @click.option(
     "--host",
     "host_names",
@@ -70,6 +70,8 @@ def sync_command(
     """
     if homes and (paths or host_names):
         raise click.UsageError("Give --home without a PATH or --host.")
+    if not host_names:  # on a host, `~` is that machine's home
+        paths = tuple(Path(common.expand_home(path)) for path in paths)
     config = common.load_config()
     with closing(store.connect(config.store)) as database:
         report = Report() if host_names or homes else common.run_sync(database, paths, reimport=reimport)
