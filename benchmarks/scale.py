@@ -10,7 +10,7 @@ from benchmarks.commands import WORD, faster, first_sync, in_turn, moorage, ripg
 from benchmarks.generate import generate
 from benchmarks.harness import machine, print_table, size_of
 
-MEDIAN_SESSION_BYTES = 30_000  # which gives about 10,000 sessions for each GB
+MEDIAN_SESSION_BYTES = 7_500  # which gives about 10,000 sessions for each GB
 QUICK = {
     "A sync with nothing new": ["sync"],
     "`search`": ["search", "--json", WORD],
