@@ -92,6 +92,7 @@ def test_the_keys_go_on_from_where_the_user_landed(home, visit):
         expect(page.locator(".target", has_text="question201")).to_be_focused()
         page.keyboard.press("PageDown")
         expect(page.locator(".target")).not_to_be_in_viewport()
+        page.wait_for_timeout(1000)  # the browser animates PageDown, and may still be scrolling
         page.keyboard.press("Home")
         expect(page.locator(".item[data-seq='1']").first).to_be_in_viewport()
 
