@@ -92,7 +92,6 @@ def test_the_keys_go_on_from_where_the_user_landed(home, visit):
         expect(page.locator(".target", has_text="question201")).to_be_focused()
         page.keyboard.press("PageDown")
         expect(page.locator(".target")).not_to_be_in_viewport()
-        page.wait_for_timeout(1000)  # the browser animates PageDown, and may still be scrolling
         page.keyboard.press("Home")
         expect(page.locator(".item[data-seq='1']").first).to_be_in_viewport()
 
@@ -202,3 +201,19 @@ def test_a_paused_or_stopped_server_is_noticed_and_a_new_sign_in_reaches_the_old
         expect(page.locator("main")).to_contain_text("No sessions yet")
         server.stop()
         expect(page.locator("#notice code")).to_have_text(f"moorage web --port {server.port}")
+
+
+def test_home_reaches_the_top_while_the_browser_still_animates_a_scroll(home, visit):
+    long_session(home)
+    with serving(home) as server, visit(server.catch_up()) as page:
+        tops = []
+        for pause in (0, 20, 50, 80, 110):
+            page.go(f"{ONE}&seq={201 + pause}")
+            expect(page.locator(".target")).to_be_focused()
+            page.keyboard.press("PageDown")
+            page.wait_for_timeout(pause)
+            page.keyboard.press("Home")
+            expect(page.locator(".item[data-seq='1']").first).to_be_attached()
+            page.wait_for_timeout(400)  # for the rest of the animation
+            tops.append(page.locator(".items").evaluate("items => items.parentElement.scrollTop"))
+        assert tops == [0] * 5

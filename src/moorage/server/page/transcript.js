@@ -145,6 +145,7 @@ export class Transcript {
   #arrive({ where, place, showsTarget }) {
     this.#pending.jump = null;
     this.#followsTail = Object.values(where).every((value) => value == null);
+    this.#stopScrollAnimation();
     this.#draw();
     const target = this.#element.querySelector(".target");
     if (showsTarget && target) {
@@ -162,6 +163,13 @@ export class Transcript {
     const link = place?.focusKey && this.#itemElement({ key: place.focusKey })?.querySelector("a.jump, summary");
     const isTyping = document.activeElement.matches("input");
     if (!isTyping) (link || (showsTarget && target) || this.#element).focus({ preventScroll: true, focusVisible: false });
+  }
+
+  // Chromium goes on animating a key's scroll from wherever a script moves it to. Hiding the element ends that.
+  #stopScrollAnimation() {
+    this.#element.style.display = "none";
+    this.#element.getBoundingClientRect(); // This makes the browser lay the page out now.
+    this.#element.style.display = "";
   }
 
   #place() {
