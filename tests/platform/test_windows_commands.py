@@ -40,6 +40,14 @@ def test_a_tilde_that_no_shell_has_expanded_is_the_home_folder(home, monkeypatch
     assert list((home.path / "copy").rglob("*.jsonl"))
 
 
+def test_a_folder_that_is_named_tilde_is_not_the_home_folder(home, monkeypatch, tmp_path):
+    claude(home.claude, 1, [prompt(1, "at home")])
+    claude(tmp_path / "~" / ".claude", 2, [prompt(2, "in the folder")])
+    monkeypatch.chdir(tmp_path)
+    home.sync("./~/.claude")
+    assert list(home.sessions("--no-sync")) == [uuid(2)]
+
+
 @only_on_windows
 def test_what_setup_gives_an_agent_runs_as_it_is_and_on_the_same_store(home, monkeypatch):
     claude(home.claude, 1, [prompt(1, "hello")])

@@ -21,6 +21,7 @@ from moorage.ingest.discovery import default_locations
 from moorage.ingest.progress import Report, WaitLimit
 from moorage.ingest.sync import sync, upgrade_if_free
 from moorage.platform.config import CAPTURE_IS_OFF, Config, load
+from moorage.platform.paths import expand_home
 from moorage.query import lost_calls
 from moorage.query.filters import FilterText, resolve
 from moorage.render.formatting import staleness
@@ -36,15 +37,8 @@ _PROBLEMS_SHOWN, _PROBLEMS_SHOWN_PER_FILE = 50, 10
 POSITIVE = click.IntRange(1, 2**31)
 
 
-def expand_home(path: str | os.PathLike[str]) -> str:
-    """Replace a leading `~` with the home folder, since the shells of Windows pass it on as it is."""
-    typed = os.fspath(path)
-    # A name such as `~notes.txt` is a file, and not the home folder of a user called `notes.txt`.
-    return os.path.expanduser(typed) if typed[:2] in ("~", "~/", f"~{os.sep}") else typed
-
-
 class PathType(click.Path):
-    """A path on this machine, which may start with `~`."""
+    """A path on this machine, which may start with `~`, since the shells of Windows pass that on as it is."""
 
     def convert(
         self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None

@@ -16,6 +16,7 @@ from moorage.core.text import count
 from moorage.ingest.discovery import default_locations
 from moorage.ingest.progress import Report
 from moorage.platform.config import Config
+from moorage.platform.paths import expand_home
 from moorage.platform.service_units import unit_file
 from moorage.render import formatting
 from moorage.store import problems, sessions, tombstones
@@ -24,7 +25,7 @@ from moorage.store.hosts import Host
 
 
 @click.command("sync")
-@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path, readable=False))
+@click.argument("typed_paths", nargs=-1, metavar="[PATH]...", type=click.Path(readable=False))
 @click.option(
     "--host",
     "host_names",
@@ -53,7 +54,7 @@ from moorage.store.hosts import Host
 @common.store_option
 @common.json_option
 def sync_command(
-    paths: tuple[Path, ...],
+    typed_paths: tuple[str, ...],
     host_names: tuple[str, ...],
     homes: tuple[Path, ...],
     reimport: bool,
@@ -68,10 +69,10 @@ def sync_command(
     With no PATH, the hosts and homes under [sync] in config.toml are synced too. With --host, each PATH is a path on
     that machine.
     """
+    # On a host, `~` is that machine's home.
+    paths = tuple(Path(typed if host_names else expand_home(typed)) for typed in typed_paths)
     if homes and (paths or host_names):
         raise click.UsageError("Give --home without a PATH or --host.")
-    if not host_names:  # on a host, `~` is that machine's home
-        paths = tuple(Path(common.expand_home(path)) for path in paths)
     config = common.load_config()
     with closing(store.connect(config.store)) as database:
         report = Report() if host_names or homes else common.run_sync(database, paths, reimport=reimport)

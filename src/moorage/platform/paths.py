@@ -50,6 +50,13 @@ def current_folder() -> str | None:
         return None
 
 
+def expand_home(path: str | os.PathLike[str]) -> str:
+    """Replace a leading `~` with the home folder. Give it what was typed: a `Path` has lost the `./` of `./~`."""
+    typed = os.fspath(path)
+    # A name such as `~notes.txt` is a file, and not the home folder of a user called `notes.txt`.
+    return os.path.expanduser(typed) if typed[:2] in ("~", "~/", f"~{os.sep}") else typed
+
+
 def with_slashes(path: str | os.PathLike[str]) -> str:
     """Return a path of this system with forward slashes, to search it for a text."""
     return os.fspath(path).replace(os.sep, "/")

@@ -165,4 +165,4 @@ def _possible_tops(cwd: str, relative_path: str) -> set[str]:
 
 
 def _resolve_path(folder: str, path: str) -> str:
-    return full_path(folder, os.path.expanduser(path) if path.startswith("~/") else path)
+    return full_path(folder, paths.expand_home(path))
