@@ -23,7 +23,8 @@ from tests.support.servers import Postgres, free_port
 
 PEERS = ("langgraph-checkpoint-postgres", "sqlalchemy[asyncio]", "asyncpg")
 WRITERS = (1, 4, 16)
-SECONDS, ROUNDS = 1.5, 3
+SECONDS, ROUNDS = 1.5, 7
+WARM_UP = 300  # untimed writes, in which a new connection plans its statements and fills its caches
 SESSIONS, TURNS = 200, 10
 LATENCY = 0.002  # for a round trip
 POOL = 8
@@ -34,15 +35,21 @@ _names = count()
 def write_for_a_while(url, bare, messages, together, counts):
     with psycopg.connect(url, autocommit=True) if bare else moorage.open(url) as store:
         session, done = None if bare else store.create(), 0
+
+        def write(message):
+            if bare:
+                store.execute("INSERT INTO m (body) VALUES (%s)", [json.dumps(message)])
+            else:
+                session.append(message)
+
+        for message in messages[:WARM_UP]:
+            write(message)
         together.wait()
         deadline = time.monotonic() + SECONDS
         for message in cycle(messages):
             if time.monotonic() > deadline:
                 break
-            if bare:
-                store.execute("INSERT INTO m (body) VALUES (%s)", [json.dumps(message)])
-            else:
-                session.append(message)
+            write(message)
             done += 1
     counts.put(done)
 

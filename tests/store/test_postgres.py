@@ -12,6 +12,7 @@ import moorage
 from moorage.cli.demo import SAMPLES
 from moorage.store import connect, schema
 from moorage.store import postgres as backend
+from moorage.store.postgres import publishing
 from moorage.store.postgres.transaction import announcement, lock_key
 from tests.support.home import as_machine, tree
 from tests.support.messages import say, texts, user
@@ -280,3 +281,39 @@ def test_a_server_that_ends_the_connection_as_a_plain_append_commits_leaves_its_
         with pytest.raises(moorage.OutcomeUnknown):
             say(session, "second")
         assert texts(session.context()) == ["first"]
+
+
+def test_publishing_a_few_changes_does_not_read_the_whole_feed(postgres, url):
+    with moorage.open(url) as store:
+        say(store.create("s1"), "hello")
+    add_changes = (
+        f"INSERT INTO {schema_of(url)}.changes (kind, session, first_seq, last_seq, at)"
+        " SELECT 'commit', 1, n, n, n FROM generate_series(1, %d) n"
+    )
+    with closing(connect(url)) as database:
+        postgres.query(add_changes % 20_000)
+        postgres.query(f"ANALYZE {schema_of(url)}.changes")  # so the planner expects most to be unpublished
+        database.publish_changes()
+        postgres.query(add_changes % 10)
+        with database.write() as transaction:
+            rows_read = (
+                "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relid = 'changes'::regclass"
+            )
+            before = transaction.value(rows_read)
+            for statement in publishing.STATEMENTS:
+                transaction.send(statement)
+            assert transaction.value(rows_read) - before < 100
+            assert transaction.value("SELECT count(*) FROM changes WHERE position IS NULL") == 0
+
+
+def test_threads_take_turns_on_a_pool_of_one(url):
+    with moorage.open(url, pool_size=1) as store:
+        sessions = [store.create() for _ in range(6)]
+        writers = [threading.Thread(target=say, args=(session, *map(str, range(50)))) for session in sessions]
+        for writer in writers:
+            writer.start()
+        for writer in writers:
+            writer.join()
+        assert [len(session.context()) for session in sessions] == [50] * 6
+        assert (store.pool_stats().in_use, store.pool_stats().idle) == (0, 1)
+    assert store.pool_stats().idle == 0

@@ -87,12 +87,16 @@ def has_checksum(body: bytes) -> bool:
 
 def _least_size(value: Any, depth: int) -> int:
     """Return a cheap lower bound for a value's encoded size."""
-    if isinstance(value, str | bytes):
-        return len(value)
-    inner = value.values() if type(value) is dict else value if type(value) is list else ()
-    if not (depth and inner and len(inner) < 100):
-        return 0
-    return max([_least_size(item, depth - 1) for item in inner])
+    inner = value.values() if type(value) is dict else value if type(value) is list else None
+    if inner is None:
+        return len(value) if isinstance(value, (str, bytes)) else 0
+    largest = 0
+    if depth and len(inner) < 100:
+        for item in inner:  # most are strings, which are not worth a call each
+            size = len(item) if type(item) is str else _least_size(item, depth - 1)
+            if size > largest:
+                largest = size
+    return largest
 
 
 def _check_size(size: int) -> None:

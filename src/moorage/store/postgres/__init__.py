@@ -1,8 +1,4 @@
-"""The PostgreSQL backend.
-
-Sequence numbers can commit out of order, so a reader that followed them could skip a change for good. Writers
-therefore leave a change's `position` empty, and readers, one at a time, number the changes that have committed.
-"""
+"""The PostgreSQL backend."""
 
 import threading
 import time
@@ -21,7 +17,7 @@ from moorage.store import library_sessions, machines
 from moorage.store.database import SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction
 from moorage.store.library_commits import Request
 from moorage.store.library_sessions import Head
-from moorage.store.postgres import plain_append, team_rules
+from moorage.store.postgres import plain_append, publishing, team_rules
 from moorage.store.postgres.connections import Connections
 from moorage.store.postgres.session_locks import RowSessionLocks
 from moorage.store.postgres.transaction import FIRST_DRAWN_KEY, PostgresTransaction, lock_key
@@ -142,7 +138,8 @@ class PostgresDatabase:
                 return
         with self.write() as transaction:
             transaction.lock("feed")
-            transaction.send("SELECT publish_changes()" if self.member else team_rules.PUBLISH)
+            for statement in ["SELECT publish_changes()"] if self.member else publishing.STATEMENTS:
+                transaction.send(statement)
 
     def watch(self, on_change: Callable[[], None]) -> float:
         with self._listener_lock:

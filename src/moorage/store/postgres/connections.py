@@ -19,6 +19,7 @@ from moorage.core.errors import Closed, InvalidInput, Refused, StorageError
 from moorage.core.pool_stats import PoolStats
 from moorage.store.migrations import format1_fence
 from moorage.store.postgres.pipeline import PipelinedConnection, Statement, raise_if_failed
+from moorage.store.postgres.spare_connection import SpareConnection
 
 _log = logging.getLogger("moorage")
 
@@ -32,6 +33,11 @@ _SCHEMA_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
 # And so that the server notices a machine that is switched off, and frees its locks.
 _KEEPALIVES = "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
+# The server compresses long values, and is several times as quick with LZ4. An administrator's own choice stands.
+_CAN_USE_LZ4 = (
+    "SELECT 1 FROM pg_catalog.pg_settings"
+    " WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY(enumvals)"
+)
 _BEGIN_WRITE: Statement = (b"BEGIN ISOLATION LEVEL READ COMMITTED", ())
 _BEGIN_READ: Statement = (b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ())
 _BETWEEN_STATEMENTS = (TransactionStatus.IDLE, TransactionStatus.INTRANS, TransactionStatus.INERROR)
@@ -67,6 +73,7 @@ class Connections:
         self._pool_size = pool_size
         self.lock_limits: list[float] = [_LOCK_SECONDS]  # in seconds; the last one applies
         self._pool: ConnectionPool[PipelinedConnection] | None = None
+        self._spare = SpareConnection()
         self._opened: WeakSet[PipelinedConnection] = WeakSet()
         self._starting = threading.Lock()
         self.closed = self.direct = self.has_members = False
@@ -83,6 +90,7 @@ class Connections:
                 [(self.member,)] = first.execute(f'SELECT "{self.schema}".current_member()'.encode())
             # A pooler hands out a made-up process id. Behind one, nothing may outlive a transaction.
             self.direct = backend == first.info.backend_pid
+            self._uses_lz4 = self.direct and bool(first.execute(_CAN_USE_LZ4).fetchone())
         self._usual_settings = {
             "search_path": f'"{self.schema}"',
             "lock_timeout": f"{_LOCK_SECONDS:g}s",
@@ -110,26 +118,23 @@ class Connections:
         return [begin, _setting(settings, is_local=True)] if settings else [begin]
 
     def borrow(self) -> PipelinedConnection:
-        """Take a connection from the pool. Skip those that died there, as in a server restart."""
-        pool = self._pool or self._started_pool()
-        for _ in range(_POOL_SECONDS + self._pool_size):
-            try:
-                connection = pool.getconn(timeout=1)
-            except PoolClosed:
-                raise Closed(f"the store {self.name} is closed") from None
-            except PoolTimeout:
-                self.connect().close()  # raises the reason, if that is not just a busy pool
-                continue
-            if not connection.has_died():
-                return connection
-            _log.warning("Replacing a connection to %s that the server had closed.", self.name)
-            connection.close()
-            pool.putconn(connection)
-        hint = "Nothing was written. Try again, or open the store with a larger pool_size."
-        raise StorageError(f"no connection to {self.name} came free in {_POOL_SECONDS} s", hint=hint)
+        """Take a connection, which has to be given back."""
+        spare = self._spare.take()
+        try:
+            if spare:
+                if not spare.has_died():
+                    return spare
+                self._replace(spare)
+            return self._from_pool()
+        except BaseException:
+            self._spare.offer(None)
+            raise
 
     def give_back(self, connection: PipelinedConnection) -> None:
         status = connection.pgconn.transaction_status
+        is_ready = status == TransactionStatus.IDLE and not connection.pgconn.pipeline_status
+        if self._spare.offer(connection if is_ready else None):
+            return
         if connection.pgconn.pipeline_status or status not in _BETWEEN_STATEMENTS:
             connection.close()  # it was interrupted
         elif status != TransactionStatus.IDLE:
@@ -140,10 +145,11 @@ class Connections:
 
     def pool_stats(self) -> PoolStats:
         stats = self._pool.get_stats() if self._pool and not self.closed else {}
+        idle = stats.get("pool_available", 0) + (1 if self._spare.connection else 0)
         return PoolStats(
             limit=self._pool_size,
-            in_use=stats.get("pool_size", 0) - stats.get("pool_available", 0),
-            idle=stats.get("pool_available", 0),
+            in_use=max(stats.get("pool_size", 0) - idle, 0),
+            idle=idle,
             waiting=stats.get("requests_waiting", 0),
             waits=stats.get("requests_queued", 0),
             wait_seconds=stats.get("requests_wait_ms", 0) / 1000,
@@ -169,6 +175,7 @@ class Connections:
     def close(self) -> None:
         with self._starting:
             self.closed = True
+            self._spare.close()
             if self._pool:
                 self._pool.close()
 
@@ -181,6 +188,30 @@ class Connections:
         os.close(null)
         _inherited.extend([self._pool, *self._opened])
         self._opened, self._pool, self._starting = WeakSet(), None, threading.Lock()
+        self._spare = SpareConnection()
+
+    def _from_pool(self) -> PipelinedConnection:
+        """Take a connection from the pool. Skip those that died there, as in a server restart."""
+        pool = self._pool or self._started_pool()
+        for _ in range(_POOL_SECONDS + self._pool_size):
+            try:
+                connection = pool.getconn(timeout=1)
+            except PoolClosed:
+                raise Closed(f"the store {self.name} is closed") from None
+            except PoolTimeout:
+                self.connect().close()  # raises the reason, if that is not just a busy pool
+                continue
+            if not connection.has_died():
+                return connection
+            self._replace(connection)
+        hint = "Nothing was written. Try again, or open the store with a larger pool_size."
+        raise StorageError(f"no connection to {self.name} came free in {_POOL_SECONDS} s", hint=hint)
+
+    def _replace(self, dead: PipelinedConnection) -> None:
+        _log.warning("Replacing a connection to %s that the server had closed.", self.name)
+        dead.close()
+        if self._pool:
+            self._pool.putconn(dead)
 
     def _set_up(self, connection: PipelinedConnection) -> None:
         self._opened.add(connection)
@@ -191,6 +222,8 @@ class Connections:
         self._set_up(connection)
         if self.direct:
             settings = {**self._usual_settings, "default_transaction_isolation": "read committed"}
+            if self._uses_lz4:
+                settings["default_toast_compression"] = "lz4"
             raise_if_failed(*connection.send_all([_setting(settings, is_local=False)]))
             connection.prepares = True
 

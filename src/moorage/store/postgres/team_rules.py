@@ -4,6 +4,7 @@ A table without a policy here looks empty to a member. Where Moorage has to touc
 one of the functions here, which run with the rights of the store's owner.
 """
 
+from moorage.store.postgres import publishing
 from moorage.store.postgres.transaction import FIRST_DRAWN_KEY, NOW, PostgresTransaction, lock_key
 
 _TABLES = """
@@ -184,22 +185,17 @@ _NARROW_RIGHTS = {
     **dict.fromkeys(("members", "session_owners", "moorage_format", "indexed", "parser_versions"), "SELECT"),
     **dict.fromkeys(("own_sessions", "readable_sessions"), "SELECT"),
 }
-PUBLISH = (
-    # A session's changes draw their keys under its row lock, so key order keeps them in seq order.
-    "UPDATE changes SET position = numbered.position FROM (SELECT key, row_number() OVER (ORDER BY key)"
-    " + (SELECT coalesce(max(position), 0) FROM changes) AS position FROM changes WHERE position IS NULL)"
-    " numbered WHERE changes.key = numbered.key"
-)
 
 
 def install(transaction: PostgresTransaction) -> None:
     """Create the rules, or bring them up to date, and give each member their rights."""
     schema = transaction.schema
     transaction.script(_TABLES)
+    publish = ";".join(publishing.STATEMENTS)
     statements = [
         f"CREATE OR REPLACE FUNCTION {signature} LANGUAGE plpgsql SECURITY DEFINER"
         f' SET search_path = "{schema}", pg_temp'
-        f" AS $$ BEGIN {body.format(feed_lock=lock_key(schema, 'feed'), publish=PUBLISH, now=NOW)} END $$"
+        f" AS $$ BEGIN {body.format(feed_lock=lock_key(schema, 'feed'), publish=publish, now=NOW)} END $$"
         for signature, body in _FUNCTIONS.items()
     ]
     statements.append(_VIEWS)
