@@ -1,10 +1,13 @@
 """The directory of LangGraph's threads. Each call can name its user, and two users can use the same thread id."""
 
+import json
+from collections.abc import Callable
 from copy import copy
 
 from moorage.adapters._directory import Name, SessionDirectory
 from moorage.core.errors import InvalidInput
 from moorage.library.aio import AsyncStore
+from moorage.library.editor import SessionEditor
 from moorage.library.store import Store
 from moorage.store import tags
 from moorage.store.database import Transaction
@@ -33,6 +36,10 @@ class ThreadDirectory(SessionDirectory):
         """Return the session of this user's thread. With no user named, that is the thread which belongs to nobody."""
         matches = self.tagged(transaction, tags.SESSION, *name)
         return next((row.session for row in matches if row.user == self.owner), None)
+
+    def write(self, name: Name, work: Callable[[SessionEditor], None], at: int | None = None) -> None:
+        """Call `work` on a thread's session, which is created if there is none."""
+        self.change_or_start(name, work, user=self.owner, at=at, label=json.dumps(name[0]).encode())
 
     def refuse_if_only_users_have(self, thread_id: str) -> None:
         """Refuse a change that names no user but can only mean a user's thread, rather than silently do nothing."""

@@ -184,5 +184,7 @@ def _may_encrypt(serde: SerializerProtocol) -> bool:
 
 def _contains_enum(value: object) -> bool:
     """Return whether a value contains an enum, which a payload would decode as the enum's value."""
+    if type(value) is str or value is None:  # the usual case
+        return False
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
     return isinstance(value, Enum) or any(map(_contains_enum, inner))

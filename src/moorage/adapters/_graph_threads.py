@@ -16,7 +16,7 @@ from moorage.adapters._group_read import Steps
 from moorage.library.editor import SessionEditor
 from moorage.store import entries, entry_erasure, payloads, state
 from moorage.store.database import Transaction
-from moorage.store.payloads import Packed
+from moorage.store.payloads import Packed, pack_record
 
 _CHECKPOINTS, _WRITES = "langgraph/c/", "langgraph/w/"
 _ALL = 2**62
@@ -171,7 +171,7 @@ def erase_runs(editor: SessionEditor, erased_run_ids: Collection[str]) -> None:
     for name, written in _writes(editor.transaction, editor.head.key, _WRITES).items():
         staying = [write for write in written if write.run_id not in erased_run_ids]
         if len(staying) < len(written):
-            editor.set(name, _plain(staying) or None)
+            editor.set_packed(name, pack_record(staying) if staying else None)
     _erase_all_but(
         editor,
         [saved for saved in everything(editor.transaction, editor.head.key) if saved.run_id not in erased_run_ids],
@@ -236,12 +236,12 @@ def _append_deltas(
         else:
             write.value.spans += freezer.freeze([value], appends=True).spans
     for name, written in tasks.items() if added else ():
-        editor.set(name, _plain(written))
+        editor.set_packed(name, pack_record(written))
 
 
 def _store(freezer: Freezer, name: str, record: StoredCheckpoint | list[StoredWrite]) -> None:
-    packed = freezer.editor.set(name, _plain(record))
-    assert packed
+    packed = pack_record(record)
+    freezer.editor.set_packed(name, packed)
     pieces = (piece for frozen in _values(record) for piece in frozen.pieces if isinstance(piece, bytes))
     freezer.cache.written.append(Written(name, b"".join(pieces), None if packed.blobs else packed.body))
 
@@ -254,9 +254,9 @@ def _point_at(editor: SessionEditor, written: Written, texts: dict[int, bytes]) 
         if not sum(frozen.point_at(texts) for frozen in _values(record)):
             return
         if body:
-            written.body = editor.shorten(name, body, _plain(record))
+            written.body = editor.shorten(name, body, pack_record(record))
         else:
-            editor.set(name, _plain(record))
+            editor.set_packed(name, pack_record(record))
 
 
 def _values(record: StoredCheckpoint | list[StoredWrite]) -> list[Frozen]:
@@ -292,7 +292,3 @@ def _name(kind: str, namespace: str, checkpoint_id: str) -> str:
 
 def _short_hash(text: str) -> str:
     return xxh3_128_hexdigest(text.encode(errors="surrogatepass"))[:20]
-
-
-def _plain(record: object) -> Any:
-    return msgspec.msgpack.decode(msgspec.msgpack.encode(record))

@@ -145,7 +145,10 @@ def _replaced(value: Any, replacement: Callable[[Any], Any], depth: int) -> Any:
     if not depth:
         return value
     if type(value) is dict:
-        return {key: _replaced(item, replacement, depth - 1) for key, item in value.items()}
+        return {
+            key: item if type(item) in _LEAVES else _replaced(item, replacement, depth - 1)
+            for key, item in value.items()
+        }
     if type(value) is list:
         return [_replaced(item, replacement, depth - 1) for item in value]
     if type(value) is _DeltaSnapshot:

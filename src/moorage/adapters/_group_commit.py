@@ -8,10 +8,12 @@ import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import Context, copy_context
+from functools import partial
 
 from msgspec import Struct, field
 
-from moorage.adapters._directory import Name, SessionDirectory
+from moorage.adapters._directory import Name
+from moorage.adapters._graph_directory import ThreadDirectory
 from moorage.adapters._groups import Groups
 from moorage.core.errors import OutcomeUnknown
 from moorage.core.library_types import to_datetime
@@ -26,7 +28,7 @@ from moorage.store.library_sessions import SessionInfo
 
 
 class _Write(Struct):
-    directory: SessionDirectory
+    directory: ThreadDirectory
     name: Name
     info: SessionInfo
     work: Callable[[SessionEditor], None]
@@ -45,25 +47,20 @@ class GroupCommitter:
         self._first_uses: dict[object, asyncio.Event] = {}
 
     async def write(
-        self,
-        directory: SessionDirectory,
-        name: Name,
-        work: Callable[[SessionEditor], None],
-        value: str,
-        alone: Callable[[], None],
+        self, directory: ThreadDirectory, name: Name, work: Callable[[SessionEditor], None], value: str
     ) -> None:
-        """Call `work`, which sets the named value, in a group. If that cannot be done, call `alone` on a thread."""
-        first_use = asyncio.get_running_loop(), directory.owner, name
-        while under_way := self._first_uses.get(first_use):
+        """Call `work`, which sets the named value, in a group. If that cannot be done, call it alone on a thread."""
+        while under_way := self._first_uses.get((asyncio.get_running_loop(), directory.owner, name)):
             await under_way.wait()
         if info := directory.remembered(name):
             if not await self._groups.result_of(_Write(directory, name, info, work, value)):
-                await threads.without_waiting(alone)
+                await threads.without_waiting(partial(directory.write, name, work))
             return
         # The writes that come meanwhile would only race this one to create the session.
+        first_use = asyncio.get_running_loop(), directory.owner, name
         self._first_uses[first_use] = asyncio.Event()
         try:
-            await threads.without_waiting(alone)
+            await threads.without_waiting(partial(directory.write, name, work))
         finally:
             self._first_uses.pop(first_use).set()
 

@@ -1,7 +1,7 @@
 """Collecting the small jobs that an event loop's tasks ask for at about the same time, to do them in one go."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -29,15 +29,15 @@ class Groups(Generic[Job, Result]):
         self._waiting: WeakKeyDictionary[asyncio.AbstractEventLoop, list[tuple[Job, asyncio.Future[Result]]]]
         self._waiting = WeakKeyDictionary()
 
-    async def result_of(self, job: Job) -> Result:
-        """Do a job. If the task is cancelled, the job is finished first."""
+    def result_of(self, job: Job) -> Awaitable[Result]:
+        """Do a job. If the task that awaits it is cancelled, the job is finished first."""
         loop = asyncio.get_running_loop()
         done: asyncio.Future[Result] = _Uncancellable(loop=loop)
         if loop not in self._waiting:
             self._waiting[loop] = []
             loop.call_soon(self._start_next, loop)
         self._waiting[loop].append((job, done))
-        return await done
+        return done
 
     def _start_next(self, loop: asyncio.AbstractEventLoop) -> None:
         waiting = self._waiting[loop]

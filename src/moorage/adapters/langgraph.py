@@ -14,7 +14,6 @@ from typing import Any, Unpack
 
 from moorage.adapters._directory import erased_under_way
 from moorage.adapters._extras import requiring_extra
-from moorage.adapters._graph_cache import ThreadCaches
 from moorage.adapters._graph_directory import ThreadDirectory
 from moorage.adapters._group_commit import GroupCommitter
 from moorage.adapters._group_read import Steps, read_together
@@ -44,7 +43,7 @@ with requiring_extra("langgraph"):
     from langgraph.checkpoint.serde.base import SerializerProtocol
 
     from moorage.adapters import _graph_threads
-    from moorage.adapters._graph_values import Freezer
+    from moorage.adapters._graph_writes import GraphWriter, PutCheckpoint, PutWrites, TooEarlyOrLate
 
 __all__ = ["MoorageSaver"]
 
@@ -65,7 +64,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         super().__init__(serde=serde)
         self._directory = ThreadDirectory(store, user)
         self._directory_for = lru_cache(_USERS_REMEMBERED)(self._directory.of)
-        self._caches = ThreadCaches()
+        self._writer = GraphWriter(self._directory)
         self._writes = GroupCommitter(self._directory.core)
         self._reads: Groups[_Load, CheckpointTuple | None] = Groups(
             "read", partial(read_together, self._directory.core)
@@ -127,7 +126,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         if not writes:
             return None
         for pause in _PAUSES:
-            with suppress(_TooEarlyOrLate):
+            with suppress(TooEarlyOrLate):
                 return self._change(config, self._putting_writes(config, writes, task_id, task_path))
             time.sleep(pause)
         raise erased_under_way()
@@ -174,7 +173,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         def finish(editor: SessionEditor) -> None:
             if not forked:
                 raise AlreadyExists(f"there is a thread {target[0]!r} already", hint="Copy to a new one.")
-            self._tag_runs(editor, _graph_threads.run_ids(editor.transaction, editor.head.key))
+            self._writer.tag_runs(editor, _graph_threads.run_ids(editor.transaction, editor.head.key))
 
         with suppress(_NothingToCopy):
             self._directory.change_or_start(target, finish, label=json.dumps(target[0]).encode(), forks_from=origin)
@@ -218,7 +217,8 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         value = _graph_threads.checkpoint_name(_namespace(config), checkpoint["id"])
-        await self._change_in_group(config, self._putting(config, checkpoint, metadata), value)
+        work = self._putting(config, checkpoint, metadata)
+        await self._writes.write(self._directory_for(_user(config)), (_thread(config),), work, value)
         return self._config(_thread(config), _namespace(config), checkpoint["id"], _user(config))
 
     async def aput_writes(
@@ -227,11 +227,10 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         if not writes:
             return None
         value = _graph_threads.writes_name(_namespace(config), _checkpoint_id(config), task_id)
+        work = self._putting_writes(config, writes, task_id, task_path)
         for pause in _PAUSES:
-            with suppress(_TooEarlyOrLate):
-                return await self._change_in_group(
-                    config, self._putting_writes(config, writes, task_id, task_path), value
-                )
+            with suppress(TooEarlyOrLate):
+                return await self._writes.write(self._directory_for(_user(config)), (_thread(config),), work, value)
             await asyncio.sleep(pause)
         raise erased_under_way()
 
@@ -285,57 +284,19 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         return {"configurable": place | {"user_id": user} if user and not self._directory.user else place}
 
     def _change(self, config: RunnableConfig, work: Callable[[SessionEditor], None], at: int | None = None) -> None:
-        thread, directory = _thread(config), self._directory_for(_user(config))
-        directory.change_or_start((thread,), work, user=directory.owner, at=at, label=json.dumps(thread).encode())
+        self._directory_for(_user(config)).write((_thread(config),), work, at)
 
-    async def _change_in_group(self, config: RunnableConfig, work: Callable[[SessionEditor], None], value: str) -> None:
-        directory = self._directory_for(_user(config))
-        await self._writes.write(directory, (_thread(config),), work, value, lambda: self._change(config, work))
-
-    def _putting(
-        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
-    ) -> Callable[[SessionEditor], None]:
-        namespace, parent_id = _namespace(config), get_checkpoint_id(config)
-        full_metadata = get_checkpoint_metadata(config, metadata)
-
-        def put(editor: SessionEditor) -> None:
-            if (parent_id or namespace) and _follows_an_erasure(editor):  # it would bring back every message
-                raise erased_under_way()
-            self._put(editor, namespace, parent_id, checkpoint, full_metadata)
-
-        return put
+    def _putting(self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> PutCheckpoint:
+        place = _namespace(config), get_checkpoint_id(config)
+        return PutCheckpoint(self._writer, self.serde, *place, checkpoint, get_checkpoint_metadata(config, metadata))
 
     def _putting_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, object]], task_id: str, task_path: str
-    ) -> Callable[[SessionEditor], None]:
+    ) -> PutWrites:
         place = _namespace(config), _checkpoint_id(config)
         numbered = [(WRITES_IDX_MAP.get(channel, at), channel, value) for at, (channel, value) in enumerate(writes)]
         run_id = _graph_threads.run_of(get_checkpoint_metadata(config, {}))
-
-        def write(editor: SessionEditor) -> None:
-            if _follows_an_erasure(editor):
-                raise _TooEarlyOrLate
-            _graph_threads.put_writes(self._freezer(editor), *place, numbered, task_id, task_path, run_id)
-            self._tag_runs(editor, [run_id])
-
-        return write
-
-    def _put(
-        self,
-        editor: SessionEditor,
-        namespace: str,
-        parent_id: str | None,
-        checkpoint: Checkpoint,
-        metadata: CheckpointMetadata,
-    ) -> None:
-        _graph_threads.put(self._freezer(editor), namespace, parent_id, checkpoint, metadata)
-        self._tag_runs(editor, [_graph_threads.run_of(metadata)])
-
-    def _freezer(self, editor: SessionEditor) -> Freezer:
-        return Freezer(editor, self.serde, self._caches.of(editor))
-
-    def _tag_runs(self, editor: SessionEditor, run_ids: Sequence[str | None]) -> None:
-        tags.put(editor.transaction, editor.head.key, {self._directory.tag("run", run): None for run in run_ids if run})
+        return PutWrites(self._writer, self.serde, *place, numbered, task_id, task_path, run_id)
 
     def _copy(self, source: sqlite3.Connection, thread: str, namespace: str, checkpoint_id: str) -> bool:
         place = thread, namespace, checkpoint_id
@@ -353,7 +314,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
             progress.write(editor.transaction, 1)
             if not _graph_threads.find(editor.transaction, editor.head.key, namespace, checkpoint_id):
                 were_new.append(True)
-                self._put(editor, namespace, parent_id, checkpoint, metadata)
+                PutCheckpoint(self._writer, self.serde, namespace, parent_id, checkpoint, metadata).store(editor)
 
         # That file has one thread for each id, so all of it goes to the user who began it.
         first = "SELECT metadata FROM checkpoints WHERE thread_id = ? ORDER BY checkpoint_ns, checkpoint_id LIMIT 1"
@@ -380,7 +341,7 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
             progress.write(editor.transaction, 1)
             if _graph_threads.find(editor.transaction, editor.head.key, *place):
                 numbered = [(r["idx"], r["channel"], self.serde.loads_typed((r["type"], r["value"]))) for r in rows]
-                _graph_threads.put_writes(self._freezer(editor), *place, numbered, task, path, None)
+                PutWrites(self._writer, self.serde, *place, numbered, task, path, None).store(editor)
 
         if not self._directory.core.read(progress.read):
             self._directory_for(_user(config)).change((_thread(config),), copy, at=at)
@@ -388,16 +349,6 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
 
 class _NothingToCopy(Exception):
     pass
-
-
-class _TooEarlyOrLate(Exception):
-    """Writes have come for an erased thread. They are a new run's if its first checkpoint follows shortly."""
-
-
-def _follows_an_erasure(editor: SessionEditor) -> bool:
-    """Return whether this write would create a thread that was erased."""
-    head = editor.head
-    return editor.is_first_write and library_sessions.erased_seq(editor.transaction, head.id, head.owner) > 0
 
 
 def _matches(metadata: dict[str, Any], wanted: dict[str, Any]) -> bool:

@@ -70,19 +70,19 @@ class SessionEditor:
             return body and payloads.decoder(self.transaction)(body)
         return stored_value(self.transaction, self.head.key, name)
 
-    def set(self, name: str, plain: Any) -> payloads.Packed | None:
+    def set(self, name: str, plain: Any) -> None:
         """Set a value, or remove it if it is None. This takes no seq, so that entries' seqs stay consecutive."""
+        self.set_packed(name, None if plain is None else payloads.pack(plain))
+
+    def set_packed(self, name: str, packed: payloads.Packed | None) -> None:
         if self.earlier_values is not None and name not in self.earlier_values:
             self.earlier_values[name] = self.get(name)
         self.draft.is_active = True
-        packed = None if plain is None else payloads.pack(plain)
         is_new = name in self.bodies and self.bodies.pop(name) is None
         library_writes.Put("value", name.encode(), packed, is_new).apply(self.draft, self.head.last_seq)
-        return packed
 
-    def shorten(self, name: str, body: bytes, plain: Any) -> bytes:
+    def shorten(self, name: str, body: bytes, packed: payloads.Packed) -> bytes:
         """Store a shorter form of the same value, if its body is still that one. Return what its body should be."""
-        packed = payloads.pack(plain)
         if packed.blobs:
             return body
         self.bodies.pop(name, None)

@@ -77,6 +77,12 @@ def pack(value: Any) -> Packed:
     return Packed(_encode(_blob(body, blobs)) if len(body) >= _BLOB_THRESHOLD else with_checksum(body), blobs or None)
 
 
+def pack_record(record: object) -> Packed:
+    """Encode Moorage's own structs, which decode as plain lists. This skips the checks that a user's value needs."""
+    body = _encode_plain(record)
+    return Packed(with_checksum(body)) if len(body) < _BLOB_THRESHOLD else pack(_decode_plain(body))
+
+
 def with_checksum(body: bytes) -> bytes:
     return _CHECKSUM_MARKER + xxh3_64_digest(body) + body
 
