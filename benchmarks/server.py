@@ -11,10 +11,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median, quantiles
+from unittest import mock
 from urllib.parse import quote
 
 import aiohttp
@@ -25,7 +26,11 @@ from benchmarks import harness
 from benchmarks.commands import QUIET
 from benchmarks.generate import generate
 from benchmarks.harness import MOORAGE
+from moorage.indexes.meaning.encoder import Encoder
+from moorage.services import semantic
+from moorage.store import connect
 
+EMBEDDED = 2_000  # passages that get a vector of their own
 # From words that are in a third of all entries to ones that are in none.
 QUERIES = (
     *("the", "return", "error", "file", "import", "thread", "socket", "timeout", "encoding", "traceback", "semaphore"),
@@ -127,10 +132,25 @@ def download_model():
     return next(data.glob("models/*/tokenizer.json")).parent
 
 
+def add_vectors(store, model):
+    """Embedding every passage would take hours, so the first vectors are used again. Comparing them is no quicker."""
+    made, embed, chance = [], Encoder.passage, random.Random(1)
+
+    def passage(encoder, text):
+        if len(made) == EMBEDDED:
+            return chance.choice(made)
+        made.append(embed(encoder, text))
+        return made[-1]
+
+    with closing(connect(str(store))) as database, mock.patch.object(Encoder, "passage", passage):
+        semantic.turn_on(database, str(model), print)
+        semantic.catch_up(database)
+
+
 def fused_searches(home, model):
     """Give the store its vectors, and time searches by words and meaning together."""
     data = {"MOORAGE_HOME": f"{home}/moorage"}
-    harness.run([MOORAGE, "semantic", "on", "--model", model], home, **data)
+    add_vectors(home / "moorage/store.db", model)
     count = json.loads(harness.run([MOORAGE, "semantic", "status", "--json"], home, **data).output)["vectors"]
     token = harness.run([MOORAGE, "token"], home, **data).output.strip()
     with started([MOORAGE, "serve"], home, **data) as own:

@@ -10,10 +10,12 @@ from threading import Event
 import huggingface_hub
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
 import moorage
 from moorage.indexes.meaning import hub
 from moorage.indexes.meaning.encoder import Encoder
+from moorage.indexes.meaning.models import DEFAULT_MODEL
 from moorage.services import semantic
 from moorage.store import connect
 from tests.support import servers
@@ -22,7 +24,7 @@ from tests.support.credentials import KEY
 from tests.support.home import append, wait_until, write
 from tests.support.transcripts import claude, claude_lines, prompt, reply, tool_use, uuid
 
-SMALLEST_MODEL = "Xenova/all-MiniLM-L6-v2"
+ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"
 PROMPTS = {
     1: "Users get logged out after five minutes, because their auth token expires",
     2: "The Postgres query for the monthly invoices takes forty seconds",
@@ -35,8 +37,15 @@ SIGN_IN, SLOW_SQL = "login session timeout", "slow database billing lookup"
 
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model") / "default"
+    hub.download(DEFAULT_MODEL, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def onnx_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model") / "minilm"
-    hub.download(SMALLEST_MODEL, folder)
+    hub.download(ONNX_MODEL, folder)
     return folder
 
 
@@ -103,12 +112,35 @@ def test_other_words_find_a_session_only_while_it_is_on(home, on):
 def test_an_unrelated_query_finds_nothing(home, on):
     assert found(home, "sourdough starter hydration") == []
     assert found(home, "who won the world cup?") == []
+    assert found(home, "rust borrow checker lifetimes") == []
+    assert found(home, "android bluetooth pairing") == []
 
 
 def test_a_script_that_the_model_does_not_know_finds_nothing_by_meaning(home, on):
-    add_session(home, 5, "Почему запрос к базе данных такой медленный?")
+    add_session(home, 5, "Почему запрос к базе данных такой медленный?", "Γιατί είναι τόσο αργό το ερώτημα;")
     home.sync()
     assert found(home, "рецепт яблочного пирога") == []
+    assert found(home, "συνταγή με μήλα") == []
+
+
+def test_a_model_reads_the_scripts_that_its_vocabulary_has(model, onnx_model, tmp_path):
+    english, multilingual = [Encoder(model), Encoder(onnx_model)], Encoder(model)
+    name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    vocabulary = huggingface_hub.hf_hub_download(name, "tokenizer.json", local_dir=tmp_path)
+    multilingual._tokenizer = Tokenizer.from_file(vocabulary)  # its weights are too large to be worth downloading
+    for text in ("рецепт пирога", "μηλόπιτα", "苹果派的做法", "アップルパイのつくりかた", "사과 파이"):
+        assert multilingual.can_read(text)
+        assert not any(encoder.can_read(text) for encoder in english)
+
+
+def test_the_default_model_gives_the_vectors_that_its_makers_code_does(model):
+    # These are the first dimensions from Transformers 5.17. The second text is longer than the local attention.
+    expected = {
+        PROMPTS[1]: [0.0581, -0.0539, -0.0039, 0.0692, 0.0226, -0.0241],
+        " ".join([*PROMPTS.values()] * 4): [0.0307, -0.0191, -0.0057, 0.0835, 0.0413, -0.0243],
+    }
+    for text, start in expected.items():
+        assert Encoder(model).passage(text)[:6] == pytest.approx(start, abs=2e-4)
 
 
 def test_literal_searches_get_nothing_by_meaning(home, on):
@@ -324,16 +356,16 @@ def test_the_server_embeds_new_history(home, history, model):
 
 
 def test_a_model_is_downloaded_by_name_and_then_works_offline(home, history):
-    assert "Downloading" in home.run("semantic", "on", "--model", SMALLEST_MODEL).err
+    assert "Downloading" in home.run("semantic", "on", "--model", ONNX_MODEL).err
     assert "Downloading" not in home.run("semantic", "on").err
     modules = imported_by("search", SIGN_IN)
     assert "onnxruntime" in modules
     assert "huggingface_hub" not in modules
 
 
-def test_the_runtime_is_started_without_telemetry(model, monkeypatch):
+def test_the_runtime_is_started_without_telemetry(onnx_model, monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "true")
-    Encoder(model)
+    Encoder(onnx_model)
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
@@ -349,12 +381,13 @@ def imported_by(*arguments):
     ).stderr.split()
 
 
-def test_safetensors_agree_with_onnx_and_a_new_model_replaces_the_vectors(home, history, model):
-    home.run("semantic", "on", "--model", model)
+def test_safetensors_agree_with_onnx_and_a_new_model_replaces_the_vectors(home, history, onnx_model):
+    home.run("semantic", "on", "--model", onnx_model)
+    assert found(home, SIGN_IN)[0] == uuid(1)
     name = "sentence-transformers/all-MiniLM-L6-v2"
     folder = home.path / "safetensors"
     huggingface_hub.snapshot_download(name, local_dir=folder, allow_patterns=["*.json", "model.safetensors"])
-    assert np.dot(Encoder(folder).passage(PROMPTS[1]), Encoder(model).passage(PROMPTS[1])) > 0.98
+    assert np.dot(Encoder(folder).passage(PROMPTS[1]), Encoder(onnx_model).passage(PROMPTS[1])) > 0.98
     with closing(connect(str(home.store))) as database:
         semantic.turn_on(database, str(folder), print)
     assert stored_vectors(home) == 0

@@ -2,7 +2,10 @@
 
 import json
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable
+from functools import cached_property
 from hashlib import file_digest
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -21,7 +24,7 @@ from moorage.store.similarity import Vector
 WEIGHTS_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx", "model.safetensors")
 SETTINGS_FILES = ("tokenizer.json", "config.json", "1_Pooling/config.json", "config_sentence_transformers.json")
 WHAT_WORKS = (
-    "A model needs tokenizer.json, and either ONNX weights or the model.safetensors of a BERT or XLM-RoBERTa."
+    "A model needs tokenizer.json, and either ONNX weights or the model.safetensors of a BERT, RoBERTa or ModernBERT."
     " Name another model or folder with `moorage semantic on --model`."
 )
 
@@ -29,6 +32,8 @@ Network: TypeAlias = Callable[[NDArray[np.int64]], Vector]  # takes a text's tok
 
 _MOST_TOKENS = 256
 _MOST_TOKENS_PER_LETTER = 0.8
+_LEAST_TOKENS_OF_A_SCRIPT = 1_200  # English models have a few hundred of some other scripts
+_SAMPLE_STEP = 20
 _E5 = re.compile(r"\be5\b", re.IGNORECASE)
 
 
@@ -47,11 +52,13 @@ class Encoder:
             raise InvalidInput(f"cannot use the model in {folder}: {cause}", hint=WHAT_WORKS) from error
 
     def can_read(self, text: str) -> bool:
-        """Tell whether the model knows a text's script. If not, it takes the text apart letter by letter.
+        """Tell whether the model knows a text's script, and need not take the text apart letter by letter.
 
-        All texts in such a script look alike to it, so their similarities would be nonsense.
+        All other texts look alike to it, so their similarities would be nonsense.
         """
         start = text[:100]
+        if (script := _script_of(start)) not in ("", "LATIN"):
+            return self._tokens_by_script[script] >= _LEAST_TOKENS_OF_A_SCRIPT
         tokens = self._tokenizer.encode(replace_surrogates(start), add_special_tokens=False).ids
         return len(tokens) < _MOST_TOKENS_PER_LETTER * len("".join(start.split()))
 
@@ -60,6 +67,13 @@ class Encoder:
 
     def passage(self, text: str) -> Vector:
         return self._embed(self._passage_prefix + text)
+
+    @cached_property
+    def _tokens_by_script(self) -> Counter[str]:
+        """Estimate from a sample how many of the model's tokens are in each script."""
+        sample = [[token] for token in range(0, self._tokenizer.get_vocab_size(), _SAMPLE_STEP)]
+        counts = Counter(_script_of(self._tokenizer.decode(tokens)) for tokens in sample)
+        return Counter({script: count * _SAMPLE_STEP for script, count in counts.items()})
 
     def _load(self, folder: Path, weights: Path) -> None:
         with weights.open("rb") as file:
@@ -83,11 +97,22 @@ class Encoder:
         return vector
 
 
+def _script_of(text: str) -> str:
+    """Return the script that most of a text's letters are in, such as "GREEK". With no letters, return ""."""
+    names = (unicodedata.name(letter, "").partition(" ")[0] for letter in text if letter.isalpha())
+    scripts = Counter("CJK" if name.startswith(("HIRAGANA", "KATAKANA")) else name for name in names)
+    return max(scripts, key=scripts.__getitem__, default="")
+
+
 def _open_network(weights: Path, config: dict[str, Any]) -> Network:
     if weights.suffix == ".onnx":
         from moorage.indexes.meaning.onnx_network import OnnxNetwork
 
         return OnnxNetwork(weights)
+    if config.get("model_type") == "modernbert":
+        from moorage.indexes.meaning.modernbert_network import ModernBertNetwork
+
+        return ModernBertNetwork(weights, config)
     from moorage.indexes.meaning.bert_network import BertNetwork
 
     return BertNetwork(weights, config)

@@ -4,6 +4,7 @@ No fixed figure would do: each model has its own scale, and a larger history has
 queries about assorted subjects are tried on the store, and a real query has to do clearly better than those.
 """
 
+from functools import lru_cache
 from statistics import median
 
 from msgspec.structs import replace
@@ -13,8 +14,9 @@ from moorage.indexes.meaning.encoder import Encoder
 from moorage.store import similarity, vectors
 from moorage.store.database import Database
 from moorage.store.search_index import Scope
+from moorage.store.similarity import Vector
 
-_UNRELATED_QUERIES = (
+_EVERYDAY_QUERIES = (
     "pruning roses before winter",
     "why does the moon cause two tides a day?",
     "violin bow rosin",
@@ -40,7 +42,27 @@ _UNRELATED_QUERIES = (
     "what is a drindle for?",
     "h7x2 ouzzle kremb",
 )
-_DEVIATIONS = 3.0
+# Any two texts about computers are somewhat alike. These are compared with each other to see how much, since the
+# everyday queries can be far from everything in a small history.
+_TECHNICAL_QUERIES = (
+    "audio driver latency on a sound card",
+    "3d printer firmware bed levelling",
+    "how does a ray tracer sample light?",
+    "the spreadsheet formula gives a circular reference",
+    "satellite telemetry packet decoder",
+    "cobol mainframe batch job",
+    "the printer is not found on the wifi",
+    "matlab plot of a fourier transform",
+    "game physics collision detection",
+    "why does the robot arm overshoot?",
+    "map projection of gps coordinates",
+    "genome sequence alignment pipeline",
+    "font kerning in a pdf",
+    "payroll tax calculation module",
+    "quantum circuit simulator",
+    "the smart watch app drains the battery",
+)
+_DEVIATIONS = 2.5
 _GROWTH = 1.25  # the floor is measured again when the number of vectors has changed by this factor
 
 
@@ -50,12 +72,21 @@ def update(database: Database, encoder: Encoder) -> None:
         model, count = vectors.model(transaction), vectors.count(transaction)
         if not model or model.checksum != encoder.checksum or count / _GROWTH <= model.floor_vectors <= count * _GROWTH:
             return
-        found = (
-            similarity.compare(transaction, encoder.query(query), Scope(Filters())) for query in _UNRELATED_QUERIES
-        )
-        best = [float(similarities.values.max(initial=0)) for similarities in found]
-    # Medians, so that it does not matter if the history is in fact about a few of those subjects.
-    typical = median(best)
-    floor = typical + _DEVIATIONS * median(abs(value - typical) for value in best)
+        everyday, technical = _query_vectors(encoder)
+        found = (similarity.compare(transaction, query, Scope(Filters())) for query in everyday)
+        best_in_store = [float(similarities.values.max(initial=0)) for similarities in found]
+    best_of_others = [max(float(one @ other) for other in technical if other is not one) for one in technical]
+    floor = max(_above_chance(best_in_store), _above_chance(best_of_others))
     with database.write() as transaction:
         vectors.set_floor(transaction, replace(model, floor=round(floor * 1e6), floor_vectors=count))
+
+
+@lru_cache(maxsize=1)
+def _query_vectors(encoder: Encoder) -> tuple[list[Vector], list[Vector]]:
+    return list(map(encoder.query, _EVERYDAY_QUERIES)), list(map(encoder.query, _TECHNICAL_QUERIES))
+
+
+def _above_chance(best: list[float]) -> float:
+    # Medians, so that it does not matter if the history is in fact about a few of those subjects.
+    typical = median(best)
+    return typical + _DEVIATIONS * median(abs(value - typical) for value in best)

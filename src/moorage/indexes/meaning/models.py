@@ -17,7 +17,7 @@ from moorage.store.vectors import ModelRow
 if TYPE_CHECKING:
     from moorage.indexes.meaning.encoder import Encoder
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_MODEL = "ibm-granite/granite-embedding-small-english-r2"
 
 _EXTRA_PACKAGES = ("numpy", "onnxruntime", "tokenizers", "threadpoolctl", "huggingface_hub")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")

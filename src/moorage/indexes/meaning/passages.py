@@ -8,7 +8,7 @@ from moorage.store.entries import EntryRow
 from moorage.store.events import Event, EventReader
 
 _ENTRIES_AT_ONCE = 50
-_LONGEST = 600  # characters
+_LONGEST = 400  # characters
 # These are bytes of UTF-8, because a few Chinese characters say as much as many Latin ones.
 _SHORTEST = 20  # what is shorter is mostly "yes" or "done"
 _SHORTEST_WITHIN_A_TURN = 200  # a shorter reply that is no final answer mostly announces a tool call

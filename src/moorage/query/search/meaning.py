@@ -13,17 +13,20 @@ from moorage.store.database import Transaction
 from moorage.store.search_index import Scope
 from moorage.store.sessions import SessionRow
 
-# The weight of the nearest session, where the best session by words has 1. The more of the query's words that session
+# The weight of a score for meaning, where the best session by words has 1. The more of the query's words that session
 # has, the less meaning is needed.
 _WEIGHT_WITHOUT_WORDS, _WEIGHT_WITH_ALL_WORDS = 1.5, 0.3
 _TOLERATED_WAITING = 0.1  # if a larger share of the sessions lacks vectors, the user is told
 
 
 class Nearest(Struct):
-    """Sessions in order of their nearness in meaning, with scores that fall from 1 towards 0.
+    """Sessions in order of their nearness in meaning.
 
-    The list is empty if no passage reaches the floor. Otherwise a session in it has the passages that do, which may be
-    none. Such a session is no hit by itself, but its score still helps if words find it.
+    A score says by how many standard deviations a session is nearer than the median one, and is never below 0. So
+    meaning has little say when no session stands out.
+
+    A session has only its passages that are clearly related, which may be none. Such a session is no hit by itself,
+    but its score still helps if words find it.
     """
 
     sessions: list[RankedSession] = []
@@ -82,7 +85,7 @@ def fuse(by_words: list[RankedSession], near: Nearest, *, adds: bool) -> list[Ra
     meaning_scores = {found.session: found.score for found in near.sessions}
     # Words speak for a session that still lacks vectors, or the newest sessions would always rank low.
     for session in near.waiting & word_scores.keys():
-        meaning_scores[session] = max(meaning_scores.get(session, 0), word_scores[session])
+        meaning_scores[session] = max(meaning_scores.get(session, 0), word_scores[session] * near.sessions[0].score)
     passages = {found.session: found.passages for found in by_words}
     for found in near.sessions:
         if adds and found.passages:

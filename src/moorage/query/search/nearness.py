@@ -1,6 +1,7 @@
 """Ranking sessions by how near their passages are to a vector. This needs numpy."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from moorage.query.search.ranking import Passage, RankedSession
 from moorage.store import similarity
@@ -9,8 +10,7 @@ from moorage.store.search_index import Scope
 from moorage.store.similarity import Vector
 from moorage.store.vectors import ModelRow
 
-# A session's mean similarity says what it is about, while its best passage may be a remark in passing.
-_MEAN_WEIGHT = 0.7
+_LEAST_SHARE = 0.25  # a related passage is at least this far on the way from the floor to the nearest passage
 _MOST_SESSIONS = 200
 _MOST_PASSAGES = 3  # of each session, unless only one is searched
 _MOST_PASSAGES_WITHIN_ONE = 20
@@ -21,28 +21,35 @@ def rank_by_nearness(transaction: Transaction, vector: Vector, scope: Scope, mod
     if not model.floor_vectors:  # the floor has not been measured yet
         return []
     found = similarity.compare(transaction, vector, scope)
-    is_related = found.values > model.floor / 1e6
-    if not is_related.any():
+    if not len(found.values):
         return []
+    lift = found.values - model.floor / 1e6
+    is_related = lift > _LEAST_SHARE * lift.max(initial=0)
     keys, owners = np.unique(found.sessions, return_inverse=True)
-    lift = found.values - found.values.mean()
-    best = np.full(len(keys), lift.min())
-    np.maximum.at(best, owners, lift)
-    # One average passage is added to each session, or the shortest sessions would have the most extreme means.
-    mean = np.bincount(owners, lift) / (np.bincount(owners) + 1)
-    scores = (1 - _MEAN_WEIGHT) * best + _MEAN_WEIGHT * mean
-    above_median = np.maximum(scores - np.median(scores), 0) + 1e-6
+    scores = _session_scores(found.values, owners)
+    above_median = np.maximum(scores - np.median(scores), 0)
     most_passages = _MOST_PASSAGES if len(keys) > 1 else _MOST_PASSAGES_WITHIN_ONE
     related = np.flatnonzero(is_related)
     related = related[np.lexsort((found.entries[related], -found.values[related], owners[related]))]
     starts = np.searchsorted(owners[related], np.arange(len(keys) + 1))  # of each session's part of `related`
-    top_score = above_median.max()
     ranked = []
     for owner in np.argsort(-scores, kind="stable")[:_MOST_SESSIONS]:
         nearest = related[starts[owner] : starts[owner + 1]][:most_passages]
         passages = [Passage(int(found.entries[row]), float(found.values[row]), "meaning") for row in nearest]
-        ranked.append(RankedSession(int(keys[owner]), float(above_median[owner] / top_score), passages))
+        ranked.append(RankedSession(int(keys[owner]), float(above_median[owner]), passages))
     return ranked
+
+
+def _session_scores(similarities: Vector, owners: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Score each session by a soft maximum of its passages' similarities, which lies between their mean and their best.
+
+    The mean says what a session is about, while its best passage may be only a remark in passing.
+    """
+    # In standard deviations, because each model has its own scale.
+    standard = (similarities.astype(np.float64) - similarities.mean()) / (similarities.std() + 1e-6)
+    # One average passage is added to each session, or the shortest sessions would have the most extreme scores.
+    scores: NDArray[np.float64] = np.log((np.bincount(owners, np.exp(standard)) + 1) / (np.bincount(owners) + 1))
+    return scores
 
 
 def centre_of(transaction: Transaction, session: int) -> Vector | None:
