@@ -1,3 +1,3 @@
-from moorage.cli import main
+from moorage.cli import main_and_end_process
 
-main()
+main_and_end_process()

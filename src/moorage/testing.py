@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from moorage.core.errors import StorageError
 from moorage.core.library_types import Commit
-from moorage.library.store import Location, Options, Store, open_core
+from moorage.library.opening import Location, Options, open_core
+from moorage.library.store import Store
 from moorage.library.store_state import Committing
 from moorage.store import library_writes, payloads
 from moorage.store.library_commits import Request, Write

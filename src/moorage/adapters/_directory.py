@@ -14,8 +14,8 @@ from moorage.indexes import projects
 from moorage.library import AsyncStore, Store
 from moorage.library.committer import Target
 from moorage.library.editor import SessionEditor
+from moorage.library.erase import erase_under_lock
 from moorage.library.session_lock import SessionLock
-from moorage.library.store import erase_under_lock
 from moorage.library.turn_queue import Claim
 from moorage.store import erasure, forks, library_commits, library_sessions, scrub, tags, turns
 from moorage.store.database import SHARING, Transaction

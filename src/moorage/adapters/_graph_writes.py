@@ -35,8 +35,8 @@ class GraphWriter:
         return Freezer(editor, serde, self._caches.of(editor))
 
     def tag_runs(self, editor: SessionEditor, run_ids: Iterable[str | None]) -> None:
-        if names := {self._directory.tag("run", run): None for run in run_ids if run}:
-            tags.put(editor.transaction, editor.head.key, names)
+        if names := [self._directory.tag("run", run) for run in run_ids if run]:
+            tags.put(editor.transaction, editor.head.key, dict.fromkeys(names))
 
 
 class PutCheckpoint(Struct):

@@ -4,7 +4,7 @@ import atexit
 import errno
 import os
 import sys
-from gc import freeze, set_threshold  # within this package, the name `gc` belongs to the command's module
+from gc import set_threshold  # within this package, the name `gc` belongs to the command's module
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
@@ -106,13 +106,26 @@ def overview() -> str:
     return "\n".join(lines)
 
 
+def main_and_end_process() -> None:
+    """Do what `main` does, and then end the process at once. Python would first free its objects one by one."""
+    statuses: list[int] = []
+
+    def end_process() -> None:
+        if statuses:
+            os._exit(statuses[0])
+
+    atexit.register(end_process)  # so it runs after all threads have ended, and after every handler that comes later
+    statuses.append(_finished(_run_anywhere))
+    sys.exit(statuses[0])
+
+
 def main() -> None:
     """Run the command line, in a server's standby process if there is one that can."""
-    _exit_with(_run_anywhere)
+    sys.exit(_finished(_run_anywhere))
 
 
 def run_here() -> None:
-    _exit_with(_run)
+    sys.exit(_finished(_run))
 
 
 def _run_anywhere() -> int:
@@ -134,16 +147,16 @@ def _run() -> int:
 
         run_with_arguments(sys.argv[2:])
         return 0
-    # Collect garbage rarely. Scanning the modules for cycles, as they load and again at exit, would take a tenth of a
-    # quick command's time. Parsing also creates millions of objects, with no cycles among them.
+    # Collect garbage rarely. Scanning the modules for cycles as they load would slow down a quick command. Parsing also
+    # creates millions of objects, with no cycles among them.
     set_threshold(100_000)
-    atexit.register(freeze)
     from moorage.cli.program import run
 
     return run()
 
 
-def _exit_with(command: "Callable[[], int]") -> None:
+def _finished(command: "Callable[[], int]") -> int:
+    """Run a command, report any failure of the system, flush the output, and return the exit status."""
     # Replace a closed stream, or the next file to be opened would take its file descriptor.
     # The replacement for stdout is read-only, so that writing to it still fails.
     if sys.stdout is None:
@@ -167,7 +180,7 @@ def _exit_with(command: "Callable[[], int]") -> None:
         sys.stdout.flush()
     except OSError:  # discard the output, or Python would report the error again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(status)
+    return status
 
 
 def _describe_os_error(error: OSError) -> str:

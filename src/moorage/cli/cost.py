@@ -1,6 +1,5 @@
 """The `moorage cost` command."""
 
-import csv
 import os
 import sys
 
@@ -167,6 +166,8 @@ def _bar(length: float) -> str:
 
 
 def _print_csv(report: CostReport, *, with_titles: bool) -> None:
+    import csv
+
     writer = csv.writer(sys.stdout, lineterminator="\n")
     # The fields about missing tokens come last, so that the other columns keep their positions.
     fields = Totals.__struct_encode_fields__

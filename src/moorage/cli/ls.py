@@ -11,7 +11,7 @@ from moorage.core import times
 from moorage.core.text import one_line
 from moorage.render import formatting
 from moorage.render.terminal_layout import CYAN, DIM, MAGENTA, RED, YELLOW
-from moorage.services.results import Run
+from moorage.services.run_results import Run
 
 _ACTIVITY_STYLES = {"waiting": YELLOW, "failed": RED, "limited": YELLOW, "interrupted": YELLOW, "unknown": DIM}
 _COLUMNS = (

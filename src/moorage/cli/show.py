@@ -15,7 +15,7 @@ from moorage.core.errors import NotFound
 from moorage.core.text import count, one_line
 from moorage.platform import paths
 from moorage.query.session_names import SessionRef, find
-from moorage.services import results
+from moorage.services import show_results
 from moorage.services.context import Context
 from moorage.services.session_refs import resolve_in
 from moorage.services.sessions import as_result, summarise
@@ -138,7 +138,7 @@ def show_command(
                 terminal.print_json(event_result(event, with_payload=bookkeeping), indent=-1)
         elif as_json:
             event_results = [event_result(event, with_payload=bookkeeping) for event in events]
-            result = results.Events(as_result(summary), event_results, total, oldest)
+            result = show_results.Events(as_result(summary), event_results, total, oldest)
             fields = {} if is_part else msgspec.to_builtins(_changes(database, session))
             terminal.print_json(_with_fields(result, fields))
         else:
@@ -155,7 +155,7 @@ def show_command(
     return None
 
 
-def _with_fields(result: results.Events, more: dict[str, object]) -> dict[str, object]:
+def _with_fields(result: show_results.Events, more: dict[str, object]) -> dict[str, object]:
     """Return a result's JSON with more fields. Its events are not copied, because they may be very large."""
     fields = {field.encode_name: getattr(result, field.name) for field in msgspec.structs.fields(result)}
     return {name: value for name, value in fields.items() if value is not msgspec.UNSET} | more
@@ -191,7 +191,7 @@ def _show_diff(database: Database, ref: SessionRef, as_json: bool, no_pager: boo
         terminal.note("Its transcript shows no change to any file.")
 
 
-def _digest_lines(digest: results.Digest) -> Iterator[str]:
+def _digest_lines(digest: show_results.Digest) -> Iterator[str]:
     from moorage.render.digest import model, text
 
     session = digest.session

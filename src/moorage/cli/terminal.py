@@ -141,6 +141,7 @@ class ProgressLine:
     def clear(self) -> None:
         if self._is_drawn:
             sys.stderr.write("\r\x1b[K")
+            sys.stderr.flush()
             self._is_drawn = False
 
 

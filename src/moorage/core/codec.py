@@ -1,6 +1,5 @@
 """JSON and zstd helpers that tolerate the flaws of real transcripts."""
 
-import json
 import re
 import sys
 from binascii import b2a_base64
@@ -22,6 +21,8 @@ def decode(data: bytes | str) -> Any:
         try:
             return decode_strict(data)
         except ValueError:
+            import json
+
             text = data if isinstance(data, str) else data.decode(errors="replace")
             return as_json(json.loads(text, strict=False, parse_constant=lambda _: None))
     except RecursionError:
@@ -63,6 +64,8 @@ def as_json(value: Any, depth: int = 0) -> Any:
 
 def as_text(data: bytes, errors: str = "replace") -> str:
     """Decode a file as an editor saved it: in UTF-8, or in whatever its byte order mark says."""
+    import json
+
     return data.decode(json.detect_encoding(data), errors)
 
 

@@ -12,7 +12,7 @@ from moorage.store.sync_batch import Batch, Chunk, Written
 
 # Batches start small, so that the database has work early, and double, because large ones index faster.
 _FIRST_BATCH = 2 * 2**20
-_LARGEST_BATCH = 24 * 2**20  # bounds memory, and what a killed sync has to read again
+_LARGEST_BATCH = 16 * 2**20  # bounds memory, and what a killed sync has to read again
 
 
 # The blocks that are still to be compressed: each one's chunk, and the arguments for `Packer.pack`.

@@ -16,6 +16,7 @@ from moorage.ingest.discovery import DiscoveredFile, signature
 from moorage.ingest.parse import Cursor, JsonLinesParser
 from moorage.ingest.parse_ahead import CHUNK_BYTES, LENGTH_BYTES, ParsedFile
 from moorage.ingest.source_files import OpenFile
+from moorage.platform import resources
 from moorage.store.blocks import Block, Packer
 from moorage.store.sync_batch import Chunk
 
@@ -69,6 +70,7 @@ def _send(pieces: Queue[bytes], output: IO[bytes]) -> None:
 
 def main() -> None:
     gc.set_threshold(100_000)  # parsing creates millions of objects, with no cycles among them
+    resources.give_way()  # the sync can only write on one thread, which must never wait for a core
     output, sys.stdout = sys.stdout.buffer, sys.stderr  # a plugin may print
     files = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=list[DiscoveredFile])
     identifier, packer = identify.FileIdentifier(AGENTS.values()), Packer()

@@ -1,7 +1,6 @@
 """Opening a file as the plain UTF-8 bytes that its agent wrote, even if it has since been compressed or re-saved."""
 
 import codecs
-import json
 import os
 import stat
 import time
@@ -141,6 +140,8 @@ def _packing(magic: bytes) -> str | None:
     """Return "zstd" or the name of a text encoding, from a file's first bytes, or None for plain UTF-8."""
     if magic == _ZSTD_MAGIC:
         return "zstd"
+    import json
+
     # Zeros at the start are what a crash leaves, and no sign of an encoding.
     encoding = json.detect_encoding(magic.lstrip(b"\0"))
     return None if encoding.startswith("utf-8") else encoding

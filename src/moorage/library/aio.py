@@ -15,7 +15,9 @@ from moorage.core.model import Totals
 from moorage.core.pool_stats import PoolStats
 from moorage.library import arguments, threads
 from moorage.library.arguments import Key
+from moorage.library.erase import erase_under_lock
 from moorage.library.mutation import Mutation, StateMutation
+from moorage.library.opening import Location, Options
 from moorage.library.operations import StateOperations
 from moorage.library.session import (
     Compaction,
@@ -29,7 +31,7 @@ from moorage.library.session import (
     metadata_of,
 )
 from moorage.library.session_lock import SessionLock
-from moorage.library.store import Grouping, ListOrder, Location, Options, Store, erase_under_lock, open
+from moorage.library.store import Grouping, ListOrder, Store, open
 from moorage.library.threads import Opening, Ready
 from moorage.store import scrub, tree
 

@@ -6,21 +6,22 @@ import threading
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from types import EllipsisType
-from typing import Literal, Self, TypedDict, Unpack, overload
+from typing import Literal, Self, Unpack, overload
 
-from moorage import store
 from moorage.core.codec import replace_surrogates
-from moorage.core.errors import AlreadyExists, InvalidInput, NotFound, TooFarBehind
+from moorage.core.errors import AlreadyExists, InvalidInput, TooFarBehind
 from moorage.core.library_types import Change, ChangePage, Hit, SessionPage, UserExport, to_datetime
-from moorage.core.model import PROXY, Filters, Totals
+from moorage.core.model import Filters, Totals
 from moorage.core.pool_stats import PoolStats
 from moorage.indexes import checkouts, projects, words
-from moorage.ingest import sync
 from moorage.library import arguments
 from moorage.library.committer import SharedTarget, Target
+from moorage.library.erase import erase_under_lock, find_to_erase
+from moorage.library.lookup import find_session, no_such_session
+from moorage.library.opening import Location, Options, open_core
 from moorage.library.operations import checked_title, packed_metadata
 from moorage.library.session import Session, Shared
 from moorage.library.session_lock import SessionLock
@@ -31,72 +32,23 @@ from moorage.platform import config
 from moorage.query import cost, search
 from moorage.services.sessions import pin
 from moorage.store import (
-    erasure,
     feed,
-    feed_pruning,
-    library_commits,
     library_lists,
     library_sessions,
     members,
     schema,
     scrub,
-    tags,
 )
 from moorage.store.database import Transaction
 from moorage.store.library_sessions import NewSession, SessionInfo
-from moorage.store.sessions import by_keys as sessions_by_keys
 
-Location = str | os.PathLike[str] | None
 ListOrder = Literal["created", "activity"]
 Grouping = Literal["day", "week", "month", "session", "project", "model", "agent", "user"]
-
-
-class Options(TypedDict, total=False):
-    timeout: float  # seconds that a writer waits for a session's lock; 30 by default
-    clock: Callable[[], float]  # seconds since the epoch, as time.time gives
-    ids: Callable[[], str]  # makes the ids that callers do not supply
-    automatic_ends: Iterable[str]  # more end reasons that a later write clears
-    schema: str  # on PostgreSQL; "moorage" by default
-    pool_size: int  # on PostgreSQL; 8 by default
-    migrate: bool  # if this is False, a store that is absent or has an older format is an error
-    keep_changes: int  # how many changes the feed keeps; 100,000 at first. The store remembers it
 
 
 def open(target: Location = None, **options: Unpack[Options]) -> "Store":
     """Open a store, creating it if needed: a path, ":memory:" or a postgresql:// URL. The default is the user's own."""
     return Store(open_core(target, options))
-
-
-def open_core(target: Location, options: Options) -> StoreState:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise InvalidInput(
-            f"there is no option {min(unknown)}", hint=f"There are: {', '.join(Options.__annotations__)}."
-        )
-    timeout = arguments.seconds(options.get("timeout", 30), "timeout")
-    ends = options.get("automatic_ends", ())
-    location = config.load().store if target is None else os.path.expanduser(os.fspath(target))
-    pool_size = max(arguments.whole_number(options.get("pool_size"), "pool_size", 8), 1)
-    keep_changes = arguments.whole_number(options.get("keep_changes"), "keep_changes", 0)
-    if options.get("keep_changes") is not None and keep_changes < 1:
-        raise InvalidInput("keep_changes must be 1 or more")
-    migrate = bool(options.get("migrate", True))
-    database = store.connect(
-        location, create=migrate, migrate=migrate, schema=options.get("schema"), pool_size=pool_size
-    )
-    try:
-        if migrate:
-            sync.upgrade_if_free(database)
-        if keep_changes:
-            feed_pruning.set_limit(database, keep_changes)
-        for note in database.notes:
-            log.warning("%s", note)
-        log.info("Opened %s.", database.name)
-    except BaseException:
-        database.close()
-        raise
-    return StoreState(
-        database, timeout, options.get("clock"), options.get("ids"), [ends] if isinstance(ends, str) else ends
-    )
 
 
 class Store:
@@ -167,14 +119,14 @@ class Store:
         It finds only that user's session, or with no user, only one that belongs to nobody.
         """
         new = self._new_session(id, title, folder, metadata, user)
-        info = self._core.read(lambda transaction: _find(transaction, new.id, new.owner, exactly=True))
+        info = self._core.read(lambda transaction: find_session(transaction, new.id, new.owner, exactly=True))
         return self._session(info or self._core.write(lambda transaction: self._find_or_insert(transaction, new))[0])
 
     def get(self, id: str) -> Session:
         """Return the session with exactly that id, or raise NotFound."""
         arguments.identifier(id, "a session's id")
-        if (info := self._core.read(lambda transaction: _find(transaction, id, self._user))) is None:
-            raise _no_such_session(id)
+        if (info := self._core.read(lambda transaction: find_session(transaction, id, self._user))) is None:
+            raise no_such_session(id)
         return self._session(info)
 
     def list(
@@ -342,21 +294,8 @@ class Store:
         return [row.id for row in done.erased.sessions]
 
     def _to_erase(self, id: str) -> tuple[Target, builtins.list[int]]:
-        """Return the session whose lock has to be waited for, and the keys of the others that SDKs know by that id."""
-
-        def find(transaction: Transaction) -> tuple[Target, builtins.list[int]]:
-            info = _find(transaction, id, self._user)
-            others = tags.renumbered(transaction, id)
-            owners = {other.user for other in others}
-            # As in `get`, the whole store takes the session that is nobody's, or else the only user's.
-            owner = info.owner if info else self._user or (owners.pop() if len(owners) == 1 else None)
-            keys = ([info.key] if info else []) + [other.key for other in others if other.user == owner]
-            if not keys:
-                raise _no_such_session(id)
-            return Target(self._core, library_sessions.latest(transaction, keys[0])), keys[1:]
-
         arguments.identifier(id, "a session's id")
-        return self._core.read(find)
+        return self._core.read(lambda transaction: find_to_erase(self._core, transaction, id, self._user))
 
     def _pin(self, id: str, pinned: bool) -> None:
         key = self.get(id)._target.key
@@ -422,39 +361,12 @@ class Store:
     def _find_or_insert(self, transaction: Transaction, new: NewSession) -> tuple[SessionInfo, bool]:
         """Find or create a session. Return its details, and whether it was created."""
         project = projects.of_checkout(transaction, new.checkout) if new.checkout else None
-        while (info := _find(transaction, new.id, new.owner, exactly=True)) is None:
+        while (info := find_session(transaction, new.id, new.owner, exactly=True)) is None:
             if (key := library_sessions.create(transaction, new, project)) is not None:
                 return library_sessions.load_info(transaction, key), True
-            if transaction.member and not _find(transaction, new.id, new.owner, exactly=True):
+            if transaction.member and not find_session(transaction, new.id, new.owner, exactly=True):
                 raise members.not_yours(transaction, f"the id {new.id}")
         return info, False
-
-
-def erase_under_lock(
-    lock: SessionLock, target: Target, sdk_sessions: list[int], check: Callable[[Transaction], None] | None = None
-) -> None:
-    """Erase a session, and the others that SDKs know by its id, under its lock. `check` can raise to prevent it."""
-    from moorage.services.erase.sessions import execute_plan, plan_and_lock, read_to_the_end
-
-    core = target.core
-    lock_token = target.claim(lock)
-    everyone = check is not None  # an adapter has found it under a name of its own
-    has_files = target.info.agent != library_sessions.LIBRARY
-    reached = read_to_the_end(core.database, [target.key], everyone=everyone) if has_files else set()
-    with core.database.write() as transaction:
-        erasure.lock_for_erasure(transaction)
-        head = library_commits.locked(transaction, target.key, lock_token)
-        library_commits.check_lease(head, None, lambda: core.lease_now(transaction))
-        if check:
-            check(transaction)
-        if head.kept_by == library_sessions.LIBRARY:
-            everyone = True  # a program can erase its users' sessions from any machine
-        keys = [head.key, *sessions_by_keys(transaction, sdk_sessions)]
-        plan = plan_and_lock(transaction, keys, everyone=everyone)
-        execute_plan(core.database, transaction, plan, core.now(), reached)
-    if plan.read_error:
-        log.warning("A session was erased, but %s.", plan.read_error)
-    core.after_commit()
 
 
 def _too_far_behind(cursor: int) -> TooFarBehind:
@@ -462,24 +374,3 @@ def _too_far_behind(cursor: int) -> TooFarBehind:
     error = TooFarBehind("the changes after that cursor have been pruned", hint=hint)
     error.cursor = cursor
     return error
-
-
-def _no_such_session(session_id: str) -> NotFound:
-    return NotFound(f"there is no session {session_id!r}", hint="The library takes exact ids; list() has them.")
-
-
-def _find(transaction: Transaction, session_id: str, user: str | None, *, exactly: bool = False) -> SessionInfo | None:
-    """Return that user's session. With no user, return the ownerless one or else, unless `exactly`, the only one."""
-    infos = library_sessions.with_id(transaction, session_id)
-    # A program's own session is not made ambiguous by a recording of its calls under the same id.
-    infos = [info for info in infos if info.agent != PROXY] or infos
-    own = [info for info in infos if info.owner == user]
-    matches = own or ([] if user or exactly else infos)
-    if len(matches) > 1:
-        hint = (
-            "Use for_user(user).get(id)."
-            if matches[0].owner
-            else "Name it on the command line, which can tell them apart."
-        )
-        raise InvalidInput(f"{len(matches)} sessions have the id {session_id!r}", hint=hint)
-    return matches[0] if matches else None

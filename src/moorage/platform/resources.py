@@ -41,6 +41,13 @@ def lower_thread_priority() -> None:
             os.setpriority(os.PRIO_PROCESS, 0, _LOW_PRIORITY)  # on Linux, this affects only the one thread
 
 
+def give_way() -> None:
+    """Let other processes have a core first. Unlike `lower_thread_priority`, this leaves macOS's quick cores open."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.nice(_LOW_PRIORITY)
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

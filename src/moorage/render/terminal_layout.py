@@ -11,15 +11,14 @@ BOLD, DIM, ITALIC, UNDERLINE, STRUCK = "1", "2", "3", "4", "9"
 RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = "31", "32", "33", "34", "35", "36"
 
 # Any character but those that surely take one column: Latin letters, punctuation, arrows, and the lines of boxes.
-_NOT_SURELY_NARROW = re.compile(
-    "[^\n -~\xa0-\xac\xae-\u02ff\u2010-\u2027\u2030-\u205e\u2190-\u22ff\u2500-\u25fc\u2713]"
-)
+# It is compiled on first use, which is slow.
+_NOT_SURELY_NARROW = "[^\n -~\xa0-\xac\xae-\u02ff\u2010-\u2027\u2030-\u205e\u2190-\u22ff\u2500-\u25fc\u2713]"
 _WORD = re.compile(r" *[^ ]+ *")
 
 
 def is_narrow(text: str) -> bool:
     """Tell whether each character surely takes one column. Loading the table of widths would slow down a command."""
-    return text.isascii() or not _NOT_SURELY_NARROW.search(text)
+    return text.isascii() or not re.search(_NOT_SURELY_NARROW, text)
 
 
 def display_width(text: str) -> int:

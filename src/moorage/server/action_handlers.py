@@ -14,8 +14,8 @@ from moorage.runs.supervisor import Supervisor
 from moorage.server import parameters
 from moorage.server.handlers import session_ref
 from moorage.server.state import ServerState
-from moorage.services import results, run_actions, sessions
-from moorage.services.results import Done
+from moorage.services import run_actions, run_results, sessions
+from moorage.services.run_results import Done
 
 _MOST_PATCH_CHARACTERS = 2_000_000
 
@@ -29,11 +29,11 @@ def start_run(server: ServerState, body: parameters.StartBody) -> Done:
     return _perform(server, action)
 
 
-def screen(server: ServerState, query: parameters.NoParameters, run: str) -> results.Screen:
+def screen(server: ServerState, query: parameters.NoParameters, run: str) -> run_results.Screen:
     observed = observe(_find(server, run))
     text, is_live = pane_io.peek(observed.run, None)
-    question = msgspec.convert(questions.current(observed, text), results.Question | None, from_attributes=True)
-    return results.Screen(text, is_live, question)
+    question = msgspec.convert(questions.current(observed, text), run_results.Question | None, from_attributes=True)
+    return run_results.Screen(text, is_live, question)
 
 
 def run_diff(server: ServerState, query: parameters.NoParameters, run: str) -> RunDiff:

@@ -27,7 +27,7 @@ from moorage.render.timeline.pages import Window
 from moorage.server import parameters
 from moorage.server.regex_search import Scan
 from moorage.server.state import ServerState, action_log
-from moorage.services import explain, results, sessions, show
+from moorage.services import explain, results, sessions, show, show_results
 from moorage.services.erase.sessions import erase, plan, with_namesakes
 from moorage.services.limits import latest_quotas, limits_result
 from moorage.services.search import (
@@ -86,26 +86,26 @@ def session_list(server: ServerState, query: parameters.ListQuery) -> results.Se
     return results.Sessions(list(map(sessions.as_result, page.summaries)), page.next_cursor, archive)
 
 
-def session_page(server: ServerState, query: parameters.PageQuery, id: str) -> results.Events:
+def session_page(server: ServerState, query: parameters.PageQuery, id: str) -> show_results.Events:
     ref = session_ref(server, id, query)
     return show.page_of_events(
         server.context(), ref, before=query.before, limit=query.limit, bookkeeping=query.bookkeeping
     )
 
 
-def event(server: ServerState, query: parameters.SessionChoice, id: str, seq: int) -> results.Event:
+def event(server: ServerState, query: parameters.SessionChoice, id: str, seq: int) -> show_results.Event:
     return show.one_event(server.context(), session_ref(server, id, query), seq)
 
 
-def call_list(server: ServerState, query: parameters.SessionChoice, id: str) -> results.Calls:
+def call_list(server: ServerState, query: parameters.SessionChoice, id: str) -> show_results.Calls:
     return show.calls_result(show.list_calls(server.context(), session_ref(server, id, query)))
 
 
-def call(server: ServerState, query: parameters.SessionChoice, id: str, number: int) -> results.Call:
+def call(server: ServerState, query: parameters.SessionChoice, id: str, number: int) -> show_results.Call:
     return show.one_call(server.context(), session_ref(server, id, query), number)
 
 
-def timeline(server: ServerState, query: parameters.TimelineQuery, id: str) -> results.Timeline:
+def timeline(server: ServerState, query: parameters.TimelineQuery, id: str) -> show_results.Timeline:
     if [query.before, query.after, query.around, query.at].count(None) < 3:
         raise InvalidInput("give only one of before, after, around and at")
     at = None if query.at is None else times.from_record(query.at) or times.parse_bound(query.at)
@@ -118,7 +118,7 @@ def timeline(server: ServerState, query: parameters.TimelineQuery, id: str) -> r
     return page
 
 
-def outline(server: ServerState, query: parameters.SessionChoice, id: str) -> results.Outline:
+def outline(server: ServerState, query: parameters.SessionChoice, id: str) -> show_results.Outline:
     return show.session_outline(server.context(), session_ref(server, id, query))
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from moorage.core.errors import InvalidInput, MoorageError, NotFound, Refused
 from moorage.server import action_handlers, code_handlers, handlers, parameters
-from moorage.services import code_results, results
+from moorage.services import code_results, results, run_results, show_results
 from moorage.services.explain import CostExplanation
 from moorage.services.recap import Recap
 
@@ -50,7 +50,12 @@ _READING_AND_ERASING = (
         "DELETE", "/v1/sessions", "Erase all sessions", parameters.EraseAllQuery, results.Erasure, handlers.erase_all
     ),
     Route(
-        "GET", _SESSION, "Get a session's newest events", parameters.PageQuery, results.Events, handlers.session_page
+        "GET",
+        _SESSION,
+        "Get a session's newest events",
+        parameters.PageQuery,
+        show_results.Events,
+        handlers.session_page,
     ),
     Route("DELETE", _SESSION, "Erase a session", parameters.EraseQuery, results.Erasure, handlers.erase_session),
     Route(
@@ -58,7 +63,7 @@ _READING_AND_ERASING = (
         f"{_SESSION}/events/{{seq}}",
         "Get one event with its payload",
         parameters.SessionChoice,
-        results.Event,
+        show_results.Event,
         handlers.event,
     ),
     Route(
@@ -66,7 +71,7 @@ _READING_AND_ERASING = (
         f"{_SESSION}/calls",
         "List a session's recorded calls",
         parameters.SessionChoice,
-        results.Calls,
+        show_results.Calls,
         handlers.call_list,
     ),
     Route(
@@ -74,7 +79,7 @@ _READING_AND_ERASING = (
         f"{_SESSION}/calls/{{number}}",
         "Get one call's request and reply",
         parameters.SessionChoice,
-        results.Call,
+        show_results.Call,
         handlers.call,
     ),
     Route(
@@ -82,7 +87,7 @@ _READING_AND_ERASING = (
         f"{_SESSION}/timeline",
         "Get a page of a session, laid out for reading",
         parameters.TimelineQuery,
-        results.Timeline,
+        show_results.Timeline,
         handlers.timeline,
     ),
     Route(
@@ -90,7 +95,7 @@ _READING_AND_ERASING = (
         f"{_SESSION}/outline",
         "List a session's prompts and context sizes",
         parameters.SessionChoice,
-        results.Outline,
+        show_results.Outline,
         handlers.outline,
     ),
     Route(
@@ -172,7 +177,7 @@ _READING_AND_ERASING = (
         "GET", "/v1/causes", "Explain what a cost came from", parameters.CausesQuery, CostExplanation, handlers.causes
     ),
     Route("GET", "/v1/recap", "Summarise what was done", parameters.RecapQuery, Recap, code_handlers.recap),
-    Route("GET", "/v1/runs", "List runs", parameters.RunsQuery, results.Runs, handlers.runs),
+    Route("GET", "/v1/runs", "List runs", parameters.RunsQuery, run_results.Runs, handlers.runs),
     Route(
         "GET",
         "/v1/erasure",
@@ -184,8 +189,8 @@ _READING_AND_ERASING = (
 )
 
 
-def _action(path: str, summary: str, body: type[parameters.Body], handler: Callable[..., results.Done]) -> Route:
-    return Route("POST", path, summary, body, results.Done, handler, acts=True)
+def _action(path: str, summary: str, body: type[parameters.Body], handler: Callable[..., run_results.Done]) -> Route:
+    return Route("POST", path, summary, body, run_results.Done, handler, acts=True)
 
 
 def _look(path: str, summary: str, returns: Any, handler: Callable[..., Any]) -> Route:
@@ -196,7 +201,7 @@ def _look(path: str, summary: str, returns: Any, handler: Callable[..., Any]) ->
 ROUTES = (
     *_READING_AND_ERASING,
     _action("/v1/runs", "Start a run", parameters.StartBody, action_handlers.start_run),
-    _look(f"{_RUN}/screen", "Get a run's screen and its open question", results.Screen, action_handlers.screen),
+    _look(f"{_RUN}/screen", "Get a run's screen and its open question", run_results.Screen, action_handlers.screen),
     _look(f"{_RUN}/diff", "Get a run's changes", action_handlers.RunDiff, action_handlers.run_diff),
     _action(
         f"{_RUN}/input", "Type into a run that has no question open", parameters.InputBody, action_handlers.send_input

@@ -6,7 +6,7 @@ from msgspec import UNSET, Struct
 from msgspec.structs import astuple
 
 from moorage.core import codec, times
-from moorage.services import results
+from moorage.services import show_results
 from moorage.services.show import event_result
 from moorage.store import entries, feed, sessions
 from moorage.store.database import Database
@@ -109,7 +109,7 @@ def read(database: Database, after: Position, end: int, only: str | None) -> Pag
     return page
 
 
-def _fields(event: results.Event) -> dict[str, Any]:
+def _fields(event: show_results.Event) -> dict[str, Any]:
     names = zip(event.__struct_encode_fields__, astuple(event), strict=True)
     return {name: value for name, value in names if value is not UNSET}
 

@@ -14,7 +14,7 @@ from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
 from moorage.ingest.ssh.shell import Unreachable, ssh_command
 from moorage.platform.config import Config
-from moorage.services import results
+from moorage.services import run_results
 
 _CLOSING_SECONDS = 30
 _NOT_FOUND = 127
@@ -73,7 +73,7 @@ def list_runs(config: Config, host: str, *, decommissioned: bool, evidence: bool
         output = remote.process.communicate()[0]
         document = output[output.rfind(b"\n{") + 1 :]  # a login shell may print other things first
         try:
-            msgspec.json.decode(document, type=results.Runs)
+            msgspec.json.decode(document, type=run_results.Runs)
         except ValueError:
             raise remote.failure() from None
     runs: list[dict[str, object]] = msgspec.json.decode(document)["runs"]

@@ -4,14 +4,12 @@ Encoded as JSON, these are what `--json` prints and what the HTTP API returns. T
 and the dashboard decodes into them. A field that is UNSET is left out of the JSON. Times are ISO strings in UTC.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
 from moorage.core import times
-from moorage.core.model import Part, Totals
-from moorage.render.digest.model import Command, File, LeftOut, Turn
-from moorage.render.timeline.model import Item, Landmark, Point
+from moorage.core.model import Totals
 
 
 class Result(Struct, rename="camel", kw_only=True):
@@ -95,50 +93,6 @@ class Sessions(Result):
     archive: Archive | UnsetType = UNSET
 
 
-class Event(Result):
-    seq: int
-    id: str
-    parent_id: str | None
-    kind: str
-    role: str | None
-    at: str | None
-    text: str
-    parts: list[Part]
-    copied: bool
-    payload: Any = UNSET
-
-
-class Events(Result):
-    session: Session
-    events: list[Event]
-    total_events: int
-    oldest_seq: int | None
-    next_before: int | UnsetType | None = UNSET
-
-
-class Timeline(Result):
-    session: Session
-    items: list[Item]
-    next_before: int | None
-    next_after: int | None
-    settled_seq: int
-
-
-class Outline(Result):
-    landmarks: list[Landmark]
-    total_prompts: int
-    context: list[Point]
-    children: list[Session]
-
-
-class Digest(Result):
-    session: Session
-    turns: list[Turn]
-    files: list[File]
-    commands: list[Command]
-    left_out: LeftOut
-
-
 class FilterChoices(Result):
     agents: list[str]
     projects: list[str]
@@ -146,32 +100,6 @@ class FilterChoices(Result):
     machines: list[str]
     project_labels: dict[str, str]
     first_at: str | None = None  # when the oldest session began
-
-
-class Call(Result):
-    number: int
-    at: str
-    method: str
-    path: str
-    dialect: str | None
-    model: str | None
-    status: int | None
-    error: str | None
-    stop: str | None
-    first_byte_ms: int | None
-    duration_ms: int
-    input: int | None
-    output: int | None
-    cache_read: int | None
-    cache_write: int | None
-    cached_share: float | None
-    cache_break: str | None
-    request: Any = UNSET
-    reply: list[Any] | UnsetType = UNSET
-
-
-class Calls(Result):
-    calls: list[Call]
 
 
 class Hit(Result, kw_only=True):
@@ -237,85 +165,6 @@ class Budget(Result):
 
 class Budgets(Result):
     budgets: list[Budget]
-
-
-class LogLine(Result):
-    at: str
-    text: str
-
-
-class Destination(Result):
-    host: str
-    num: int
-
-
-class Run(Priced, kw_only=True):
-    """The fields of a run that the API promises. `runs.overview` gives some more, for a person who inspects one."""
-
-    num: int
-    name: str
-    state: str
-    activity: str
-    agent: str
-    session_id: str | None
-    workspace: str | None
-    terminal_at: str | None
-    tmux: dict[str, str | None]
-    created_at: str | None = None
-    project: str | None = None
-    project_label: str | None = None
-    cwd: str | None = None
-    branch: str | None = None
-    task: str | None = None
-    why: str | None = None
-    machine: str | None = None
-    is_local: bool = True  # it belongs to the machine that listed it
-    ownership: str | None = None
-    ownership_why: str | None = None
-    in_git: bool = False
-    base: str | None = None
-    dirty: bool | None = None
-    merge: str | None = None  # "ahead", "merged", "conflict" or "unknown", if its branch has commits
-    ahead: int = 0
-    resets_at: str | None = None
-    on_limit: str | None = None
-    log: list[LogLine] = []
-    moved_to: Destination | None = None
-
-    @property
-    def label(self) -> str:
-        return f"run {self.num} ({self.name})"
-
-
-class Runs(Result):
-    runs: list[Run]
-
-
-class Choice(Result):
-    key: str
-    label: str
-    selected: bool
-
-
-class Question(Result):
-    id: str
-    text: str
-    choices: list[Choice]
-
-
-class Screen(Result):
-    text: str
-    live: bool  # false if it is the last screen of a run that has ended
-    question: Question | None = None
-
-
-class Done(Result):
-    """What an action did."""
-
-    message: str
-    notes: list[str] = []
-    run: int | None = None  # the number of the run that it was about
-    session_id: str | None = None  # of a session that it made
 
 
 class Access(Result):

@@ -28,7 +28,7 @@ from moorage.runs import records, start, stop
 from moorage.runs.supervisor import Supervisor
 from moorage.runs.worktrees import WorktreeOptions
 from moorage.services import resume_run
-from moorage.services.results import Done
+from moorage.services.run_results import Done
 
 _POLL_SECONDS = 0.05
 

@@ -11,7 +11,7 @@ from textual.app import SuspendNotSupported
 
 from moorage.platform.files import add_file
 from moorage.services.export import BY_SUFFIX
-from moorage.services.results import Run
+from moorage.services.run_results import Run
 from moorage.tui.backend import RequestFailed
 from moorage.tui.dashboard import Dashboard
 from moorage.tui.rows import Row

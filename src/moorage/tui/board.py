@@ -13,7 +13,8 @@ from textual.containers import Container, Vertical
 from moorage.core import times
 from moorage.core.text import count, one_line, size
 from moorage.render import formatting
-from moorage.services.results import Archive, Budget, Budgets, Limit, Limits, Run, Usage
+from moorage.services.results import Archive, Budget, Budgets, Limit, Limits, Usage
+from moorage.services.run_results import Run
 from moorage.tui import actions, rows
 from moorage.tui.backend import Changes, Erased, ErrorResponse, RequestFailed
 from moorage.tui.base_screen import Line, StateLine, View, footer

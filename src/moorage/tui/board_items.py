@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 
 from moorage.query.filters import FilterText
-from moorage.services.results import Archive, Run, Runs, Session, Sessions
+from moorage.services.results import Archive, Session, Sessions
+from moorage.services.run_results import Run, Runs
 from moorage.tui import rows
 from moorage.tui.backend import Erased, is_erased
 from moorage.tui.connection import Connection

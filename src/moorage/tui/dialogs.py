@@ -14,7 +14,7 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from moorage.core.text import one_line
-from moorage.services.results import Question, Run
+from moorage.services.run_results import Question, Run
 from moorage.tui.backend import RequestFailed
 from moorage.tui.base_screen import Dialog, Line, key_hints
 from moorage.tui.preview import Pane

@@ -7,7 +7,7 @@ from textual.widget import Widget
 from moorage.core import times
 from moorage.core.text import one_line, terminal_safe
 from moorage.render import formatting
-from moorage.services.results import Question, Run
+from moorage.services.run_results import Question, Run
 from moorage.tui import rows
 from moorage.tui.backend import Erased, is_erased
 from moorage.tui.base_screen import Line, dashboard_of

@@ -6,7 +6,8 @@ from rich.text import Text
 
 from moorage.core.text import one_line
 from moorage.render import formatting
-from moorage.services.results import Run, Session
+from moorage.services.results import Session
+from moorage.services.run_results import Run
 from moorage.tui.base_screen import fit_to_width
 from moorage.tui.session_address import address_of_row, epoch_millis
 

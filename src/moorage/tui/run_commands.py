@@ -8,7 +8,7 @@ from moorage.core import codec
 from moorage.core.errors import MoorageError
 from moorage.core.text import terminal_safe
 from moorage.platform.config import Config
-from moorage.services.results import Done, Question, Run, Screen
+from moorage.services.run_results import Done, Question, Run, Screen
 from moorage.tui.backend import NoAnswer, NotSent, RequestFailed
 from moorage.tui.connection import Connection
 from moorage.tui.session_address import SessionAddress

@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from moorage.core import times
-from moorage.services.results import Hit, Run, Session
+from moorage.services.results import Hit, Session
+from moorage.services.run_results import Run
 
 
 class SessionAddress(Struct, frozen=True):

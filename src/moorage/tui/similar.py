@@ -7,7 +7,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from moorage.core.text import one_line
-from moorage.services.results import Events, Hits
+from moorage.services.results import Hits
+from moorage.services.show_results import Events
 from moorage.tui.backend import Erased, RequestFailed
 from moorage.tui.base_screen import Line, StateLine, View, footer
 from moorage.tui.connection import Repeater

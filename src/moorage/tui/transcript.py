@@ -6,7 +6,8 @@ from textual.message import Message
 
 from moorage.core.text import one_line
 from moorage.render.timeline.model import Item
-from moorage.services.results import Session, Timeline
+from moorage.services.results import Session
+from moorage.services.show_results import Timeline
 from moorage.tui.backend import Changes, ErrorResponse, RequestFailed
 from moorage.tui.base_screen import dashboard_of
 from moorage.tui.connection import Repeater, is_missing_route

@@ -26,5 +26,6 @@ def read(path: Path) -> dict[str, NDArray[Any]]:
 
 def as_floats(tensor: NDArray[Any]) -> Vector:
     if tensor.dtype == np.uint16:  # a bfloat16 is the upper half of a float32
-        return np.left_shift(tensor, 16, dtype=np.uint32).view(np.float32)
+        widened: NDArray[np.uint32] = np.left_shift(tensor, 16, dtype=np.uint32)
+        return widened.view(np.float32)
     return tensor.astype(np.float32)
