@@ -24,7 +24,6 @@ from tests.support.servers import Postgres, free_port
 PEERS = ("langgraph-checkpoint-postgres", "sqlalchemy[asyncio]", "asyncpg")
 WRITERS = (1, 4, 16)
 SECONDS, ROUNDS = 1.5, 7
-WARM_UP = 300  # untimed writes, in which a new connection plans its statements and fills its caches
 SESSIONS, TURNS = 200, 10
 LATENCY = 0.002  # for a round trip
 POOL = 8
@@ -32,38 +31,36 @@ POOL = 8
 _names = count()
 
 
-def write_for_a_while(url, bare, messages, together, counts):
-    with psycopg.connect(url, autocommit=True) if bare else moorage.open(url) as store:
-        session, done = None if bare else store.create(), 0
+def write_in_turn(url, messages, together, results):
+    """Append and insert by turns, at the same times as the other writers, and report how many of each were done."""
+    with moorage.open(url) as store, psycopg.connect(url, autocommit=True) as connection:
 
-        def write(message):
-            if bare:
-                store.execute("INSERT INTO m (body) VALUES (%s)", [json.dumps(message)])
-            else:
-                session.append(message)
+        def insert(message):
+            connection.execute("INSERT INTO m (body) VALUES (%s)", [json.dumps(message)])
 
-        for message in messages[:WARM_UP]:
-            write(message)
+        contenders, counts = [(store.create().append, cycle(messages)), (insert, cycle(messages))], []
+        for write, its_messages in contenders * (1 + ROUNDS):
+            together.wait()
+            deadline, done = time.monotonic() + SECONDS, 0
+            while time.monotonic() < deadline:
+                write(next(its_messages))
+                done += 1
+            counts.append(done)
         together.wait()
-        deadline = time.monotonic() + SECONDS
-        for message in cycle(messages):
-            if time.monotonic() > deadline:
-                break
-            write(message)
-            done += 1
-    counts.put(done)
+    results.put(counts)
 
 
-def commit_rate(url, writers, bare, messages):
-    together, counts = multiprocessing.Barrier(writers), multiprocessing.Queue()
-    arguments = (url, bare, messages, together, counts)
-    processes = [multiprocessing.Process(target=write_for_a_while, args=arguments) for _ in range(writers)]
+def commit_rates(url, writers, messages):
+    """Return Moorage's rate and the bare INSERT's for each round but the first, in which the connections are new."""
+    together, results = multiprocessing.Barrier(writers), multiprocessing.Queue()
+    arguments = (url, messages, together, results)
+    processes = [multiprocessing.Process(target=write_in_turn, args=arguments) for _ in range(writers)]
     for process in processes:
         process.start()
-    total = sum(counts.get(timeout=30) for _ in processes)
+    totals = [sum(counts) / SECONDS for counts in zip(*(results.get(timeout=120) for _ in processes), strict=True)]
     for process in processes:
         process.join()
-    return total / SECONDS
+    return list(zip(totals[2::2], totals[3::2], strict=True))
 
 
 @asynccontextmanager
@@ -149,8 +146,7 @@ async def turn_rate(opened, url, sessions=SESSIONS):
         return sessions * TURNS / (time.perf_counter() - began)
 
 
-def compared(label, ours, peer, theirs, target, rounds):
-    pairs = [(ours(), theirs()) for _ in range(rounds)]
+def compared(label, peer, pairs, target):
     own, other = (median(each) for each in zip(*pairs, strict=True))
     ratio = median(first / second for first, second in pairs)
     print(label, round(ratio, 2), file=sys.stderr, flush=True)
@@ -159,26 +155,15 @@ def compared(label, ours, peer, theirs, target, rounds):
 
 def rates(where, url, writers, messages, sessions, has_targets):
     for number in writers:
-        yield compared(
-            f"{where}: appends by {number} writer{'s' * (number > 1)}",
-            lambda number=number: commit_rate(url, number, False, messages),
-            "a bare INSERT",
-            lambda number=number: commit_rate(url, number, True, messages),
-            "0.5×" * has_targets,
-            ROUNDS,
-        )
+        label = f"{where}: appends by {number} writer{'s' * (number > 1)}"
+        yield compared(label, "a bare INSERT", commit_rates(url, number, messages), "0.5×" * has_targets)
     for what, ours, peer, theirs, target in (
         ("LangGraph turns", our_saver, "`AsyncPostgresSaver`", their_saver, "1.3×"),
         ("Agents SDK turns", our_session, "`SQLAlchemySession`", their_session, ""),
     ):
-        yield compared(
-            f"{where}: {what}",
-            lambda ours=ours: asyncio.run(turn_rate(ours, url, sessions)),
-            peer,
-            lambda theirs=theirs: asyncio.run(turn_rate(theirs, url, sessions)),
-            target * has_targets,
-            ROUNDS if target and has_targets else 1,
-        )
+        rounds = range(ROUNDS if target and has_targets else 1)
+        pairs = [[asyncio.run(turn_rate(opened, url, sessions)) for opened in (ours, theirs)] for _ in rounds]
+        yield compared(f"{where}: {what}", peer, pairs, target * has_targets)
 
 
 def delay(port, server_port, ready):

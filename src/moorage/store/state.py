@@ -79,8 +79,8 @@ def remove(transaction: Transaction, session: int, space: Space, name: bytes) ->
 def add(
     transaction: Transaction, session: int, space: Space, name: bytes, seq: int, body: bytes, blobs: bytes | None
 ) -> None:
-    row = (session, space, name, seq if space == "list" else 0, seq, blobs, body)
-    transaction.insert("state", ("session", "space", "name", "item", "seq", "blobs", "body"), [row])
+    sql = "INSERT INTO state (session, space, name, item, seq, blobs, body) VALUES (?, ?, ?, ?, ?, ?, ?)"
+    transaction.send(sql, session, space, name, seq if space == "list" else 0, seq, blobs, body)
 
 
 def replace_body(transaction: Transaction, session: int, name: bytes, old: bytes, new: bytes) -> None:
