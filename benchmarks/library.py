@@ -62,6 +62,7 @@ def on_sqlite(messages):
     yield row("Append", "append", "moorage", "`SQLiteSession`", "openai", "1.5×")
     yield row("Append", "append", "moorage", "`SessionDB`", "hermes", "3×")
     yield row("Append, async", "append", "async", "`SQLiteSession`", "openai", "1.3×")
+    yield row("Append, async", "append", "async", "a bare INSERT on a thread", "thread", inverse=True)
     yield row("The last 50", "load", "moorage", "`SQLiteSession`", "openai", "2×")
     yield row("The last 50, async", "load", "async", "`SQLiteSession`", "openai")
     yield row("The last 50 of 100,000", "load", "long", "Moorage, of 2,000", "moorage", "Flat", inverse=True)

@@ -23,13 +23,21 @@ FULL = 2
 
 class Bare:
     def __init__(self, path):
-        self.connection = sqlite3.connect(path, isolation_level=None)
+        self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         self.connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE m (id INTEGER PRIMARY KEY, body TEXT)"
         )
 
     async def append(self, message):
         self.connection.execute("INSERT INTO m (body) VALUES (?)", [json.dumps(message)])
+
+
+class BareOnAThread(Bare):
+    """The least that an async store can do, if it is not to block its event loop while the disk flushes."""
+
+    async def append(self, message):
+        insert = "INSERT INTO m (body) VALUES (?)"
+        await asyncio.to_thread(self.connection.execute, insert, [json.dumps(message)])
 
 
 class Moorage:
@@ -97,6 +105,7 @@ async def main(folder):
     messages = json.loads((folder / "messages.json").read_text())
     stores = {
         "bare": Bare(folder / "bare.db"),
+        "thread": BareOnAThread(folder / "thread.db"),
         "moorage": Moorage(folder / "moorage.db"),
         "async": await MoorageAsync().open(folder / "async.db"),
         "openai": OpenAIAgents(folder / "openai.db"),

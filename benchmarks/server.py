@@ -272,7 +272,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=float, default=2000)
     parser.add_argument("--home", type=Path, help="keep the history and the peer's store there, for the next run")
-    parser.add_argument("--words-only", action="store_true", help="skip search by meaning, which is slow to build")
+    parser.add_argument("--words-only", action="store_true", help="skip search by meaning")
     options = parser.parse_args()
     harness.python_peer("agentsview==0.46.1")
     model = None if options.words_only else download_model()
