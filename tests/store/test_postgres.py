@@ -14,7 +14,7 @@ from moorage.store import connect, schema
 from moorage.store import postgres as backend
 from moorage.store.postgres import publishing
 from moorage.store.postgres.transaction import announcement, lock_key
-from tests.support.home import as_machine, tree
+from tests.support.home import as_machine, tree, wait_until
 from tests.support.messages import say, texts, user
 from tests.support.servers import Wire, free_port
 from tests.support.transcripts import claude, turns, uuid
@@ -317,3 +317,13 @@ def test_threads_take_turns_on_a_pool_of_one(url):
         assert [len(session.context()) for session in sessions] == [50] * 6
         assert (store.pool_stats().in_use, store.pool_stats().idle) == (0, 1)
     assert store.pool_stats().idle == 0
+
+
+def test_the_last_connection_goes_back_to_the_pool_which_can_then_close_it(url, monkeypatch):
+    monkeypatch.setattr("moorage.store.postgres.spare_connection._KEPT_SECONDS", 0.05)
+    with moorage.open(url, pool_size=1) as store:
+        say(session := store.create(), "first")
+        pool = store._core.database._connections._pool
+        wait_until(lambda: pool.get_stats()["pool_available"] == 1)
+        say(session, "second")
+        assert texts(session.context()) == ["first", "second"]

@@ -21,7 +21,7 @@ from moorage.store import library_sessions, tags
 
 
 class TooEarlyOrLate(Exception):
-    """Writes have come for an erased thread. They are a new run's if its first checkpoint follows shortly."""
+    """Writes have come for an erased thread. They may belong to a new run, whose first checkpoint is on its way."""
 
 
 class GraphWriter:
@@ -53,6 +53,7 @@ class PutCheckpoint(Struct):
         self.store(editor)
 
     def store(self, editor: SessionEditor) -> None:
+        """Write without checking for an erasure, which a copy from another database does in its own way."""
         freezer = self.writer.freezer(editor, self.serde)
         _graph_threads.put(freezer, self.namespace, self.parent_id, self.checkpoint, self.metadata)
         self.writer.tag_runs(editor, [_graph_threads.run_of(self.metadata)])
@@ -74,6 +75,7 @@ class PutWrites(Struct):
         self.store(editor)
 
     def store(self, editor: SessionEditor) -> None:
+        """Write without checking for an erasure, which a copy from another database does in its own way."""
         freezer = self.writer.freezer(editor, self.serde)
         _graph_threads.put_writes(
             freezer, self.namespace, self.checkpoint_id, self.writes, self.task_id, self.task_path, self.run_id

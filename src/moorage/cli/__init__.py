@@ -111,21 +111,24 @@ def main_and_end_process() -> None:
     statuses: list[int] = []
 
     def end_process() -> None:
-        if statuses:
+        if statuses and 0 <= statuses[0] <= 255:  # `record` passes on Windows's larger ones, which `_exit` refuses
+            sys.stdout.flush()
+            sys.stderr.flush()
             os._exit(statuses[0])
 
-    atexit.register(end_process)  # so it runs after all threads have ended, and after every handler that comes later
-    statuses.append(_finished(_run_anywhere))
+    # This runs after all threads have ended, and after the exit handlers that the command registers.
+    atexit.register(end_process)
+    statuses.append(_run_and_flush(_run_anywhere))
     sys.exit(statuses[0])
 
 
 def main() -> None:
     """Run the command line, in a server's standby process if there is one that can."""
-    sys.exit(_finished(_run_anywhere))
+    sys.exit(_run_and_flush(_run_anywhere))
 
 
 def run_here() -> None:
-    sys.exit(_finished(_run))
+    sys.exit(_run_and_flush(_run))
 
 
 def _run_anywhere() -> int:
@@ -155,7 +158,7 @@ def _run() -> int:
     return run()
 
 
-def _finished(command: "Callable[[], int]") -> int:
+def _run_and_flush(command: "Callable[[], int]") -> int:
     """Run a command, report any failure of the system, flush the output, and return the exit status."""
     # Replace a closed stream, or the next file to be opened would take its file descriptor.
     # The replacement for stdout is read-only, so that writing to it still fails.

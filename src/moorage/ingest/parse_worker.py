@@ -70,7 +70,7 @@ def _send(pieces: Queue[bytes], output: IO[bytes]) -> None:
 
 def main() -> None:
     gc.set_threshold(100_000)  # parsing creates millions of objects, with no cycles among them
-    resources.give_way()  # the sync can only write on one thread, which must never wait for a core
+    resources.lower_process_priority()  # so that the sync's one writing thread need not wait for a core
     output, sys.stdout = sys.stdout.buffer, sys.stderr  # a plugin may print
     files = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=list[DiscoveredFile])
     identifier, packer = identify.FileIdentifier(AGENTS.values()), Packer()

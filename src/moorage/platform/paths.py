@@ -51,7 +51,7 @@ def current_folder() -> str | None:
 
 
 def expand_home(path: str | os.PathLike[str]) -> str:
-    """Replace a leading `~` with the home folder. Give it what was typed: a `Path` has lost the `./` of `./~`."""
+    """Replace a leading `~` with the home folder. Pass the typed text, because `Path` turns `./~` into `~`."""
     typed = os.fspath(path)
     # A name such as `~notes.txt` is a file, and not the home folder of a user called `notes.txt`.
     return os.path.expanduser(typed) if typed[:2] in ("~", "~/", f"~{os.sep}") else typed

@@ -41,8 +41,8 @@ def lower_thread_priority() -> None:
             os.setpriority(os.PRIO_PROCESS, 0, _LOW_PRIORITY)  # on Linux, this affects only the one thread
 
 
-def give_way() -> None:
-    """Let other processes have a core first. Unlike `lower_thread_priority`, this leaves macOS's quick cores open."""
+def lower_process_priority() -> None:
+    """Let other processes have a core first. Unlike `lower_thread_priority`, this slows nothing on an idle Mac."""
     if sys.platform != "win32":
         with suppress(OSError):
             os.nice(_LOW_PRIORITY)

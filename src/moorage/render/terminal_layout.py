@@ -11,7 +11,7 @@ BOLD, DIM, ITALIC, UNDERLINE, STRUCK = "1", "2", "3", "4", "9"
 RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = "31", "32", "33", "34", "35", "36"
 
 # Any character but those that surely take one column: Latin letters, punctuation, arrows, and the lines of boxes.
-# It is compiled on first use, which is slow.
+# It is slow to compile, so that waits until it is needed.
 _NOT_SURELY_NARROW = "[^\n -~\xa0-\xac\xae-\u02ff\u2010-\u2027\u2030-\u205e\u2190-\u22ff\u2500-\u25fc\u2713]"
 _WORD = re.compile(r" *[^ ]+ *")
 

@@ -32,8 +32,8 @@ Network: TypeAlias = Callable[[NDArray[np.int64]], Vector]  # takes a text's tok
 
 _MOST_TOKENS = 256
 _MOST_TOKENS_PER_LETTER = 0.8
-_LEAST_TOKENS_OF_A_SCRIPT = 1_200  # English models have a few hundred of some other scripts
-_SAMPLE_STEP = 20
+_LEAST_TOKENS_OF_A_SCRIPT = 1_200  # English models have a few hundred tokens in some other scripts
+_SAMPLE_STEP = 20  # to count those, one token in so many is looked at
 _E5 = re.compile(r"\be5\b", re.IGNORECASE)
 
 
@@ -54,7 +54,7 @@ class Encoder:
     def can_read(self, text: str) -> bool:
         """Tell whether the model knows a text's script, and need not take the text apart letter by letter.
 
-        All other texts look alike to it, so their similarities would be nonsense.
+        Texts that it cannot read all look alike to it, so their similarities would be nonsense.
         """
         start = text[:100]
         if (script := _script_of(start)) not in ("", "LATIN"):

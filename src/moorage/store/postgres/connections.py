@@ -73,7 +73,7 @@ class Connections:
         self._pool_size = pool_size
         self.lock_limits: list[float] = [_LOCK_SECONDS]  # in seconds; the last one applies
         self._pool: ConnectionPool[PipelinedConnection] | None = None
-        self._spare = SpareConnection()
+        self._spare = SpareConnection(self._put_in_pool)
         self._opened: WeakSet[PipelinedConnection] = WeakSet()
         self._starting = threading.Lock()
         self.closed = self.direct = self.has_members = False
@@ -119,7 +119,7 @@ class Connections:
 
     def borrow(self) -> PipelinedConnection:
         """Take a connection, which has to be given back."""
-        spare = self._spare.take()
+        spare = self._spare.enter()
         try:
             if spare:
                 if not spare.has_died():
@@ -127,21 +127,20 @@ class Connections:
                 self._replace(spare)
             return self._from_pool()
         except BaseException:
-            self._spare.offer(None)
+            self._spare.leave(None)
             raise
 
     def give_back(self, connection: PipelinedConnection) -> None:
         status = connection.pgconn.transaction_status
         is_ready = status == TransactionStatus.IDLE and not connection.pgconn.pipeline_status
-        if self._spare.offer(connection if is_ready else None):
+        if self._spare.leave(connection if is_ready else None):
             return
         if connection.pgconn.pipeline_status or status not in _BETWEEN_STATEMENTS:
             connection.close()  # it was interrupted
         elif status != TransactionStatus.IDLE:
             with suppress(psycopg.Error):
                 connection.rollback()
-        if self._pool:
-            self._pool.putconn(connection)
+        self._put_in_pool(connection)
 
     def pool_stats(self) -> PoolStats:
         stats = self._pool.get_stats() if self._pool and not self.closed else {}
@@ -188,7 +187,7 @@ class Connections:
         os.close(null)
         _inherited.extend([self._pool, *self._opened])
         self._opened, self._pool, self._starting = WeakSet(), None, threading.Lock()
-        self._spare = SpareConnection()
+        self._spare = SpareConnection(self._put_in_pool)
 
     def _from_pool(self) -> PipelinedConnection:
         """Take a connection from the pool. Skip those that died there, as in a server restart."""
@@ -210,8 +209,11 @@ class Connections:
     def _replace(self, dead: PipelinedConnection) -> None:
         _log.warning("Replacing a connection to %s that the server had closed.", self.name)
         dead.close()
+        self._put_in_pool(dead)
+
+    def _put_in_pool(self, connection: PipelinedConnection) -> None:
         if self._pool:
-            self._pool.putconn(dead)
+            self._pool.putconn(connection)
 
     def _set_up(self, connection: PipelinedConnection) -> None:
         self._opened.add(connection)
