@@ -116,6 +116,15 @@ def test_an_unrelated_query_finds_nothing(home, on):
     assert found(home, "android bluetooth pairing") == []
 
 
+def test_a_vague_prompt_is_not_near_every_query(home, on):
+    vague = ["what does this error mean?", "run the tests and fix what fails", "that still does not work, try again"]
+    for number, text in enumerate(vague, 5):
+        add_session(home, number, text)
+    home.sync()
+    assert found(home, "why is my cat sick?") == []
+    assert found(home, "terraform state lock") == []
+
+
 def test_a_script_that_the_model_does_not_know_finds_nothing_by_meaning(home, on):
     add_session(home, 5, "Почему запрос к базе данных такой медленный?", "Γιατί είναι τόσο αργό το ερώτημα;")
     home.sync()
@@ -194,6 +203,12 @@ def test_sessions_like_one_need_share_no_word(home, on):
     add_session(home, 5, "Login sessions time out too early, so people must sign in again")
     home.sync()
     assert found(home, "--like", uuid(1))[0] == uuid(5)
+
+
+def test_a_sessions_likeness_to_itself_does_not_hide_the_others(home, on):
+    add_session(home, 5, "OAuth refresh fails with invalid_grant on the callback")
+    home.sync()
+    assert found(home, "--like", uuid(1)) == [uuid(5)]
 
 
 def test_a_search_does_not_build_vectors_and_a_sync_builds_only_the_new(home, on, history, monkeypatch):

@@ -1,6 +1,6 @@
 """Storing vectors and comparing them with a query's, on either backend. This needs numpy.
 
-Every vector has a length of 1, so the similarity of two is their dot product.
+Every stored vector has a length of 1. Its similarity to a query is their dot product.
 """
 
 from collections.abc import Mapping, Sequence
@@ -62,8 +62,8 @@ def of_session(transaction: Transaction, session: int) -> Vector:
     return _backend(transaction).of_session(transaction, session)
 
 
-def compare(transaction: Transaction, vector: Vector, scope: Scope) -> Similarities:
-    """Compare a vector with those of all the entries in a scope."""
+def compare(transaction: Transaction, vector: Vector, scope: Scope, left_out: Sequence[int] = ()) -> Similarities:
+    """Compare a vector with those of all the entries in a scope, but for the sessions that are `left_out`."""
     condition, parameters = where(scope.filters, f"coalesce(v.at, {UPDATED})")
     if scope.roles is not None:
         condition, parameters = f"{condition} AND v.role = ANY(?)", [*parameters, scope.roles]
@@ -72,7 +72,7 @@ def compare(transaction: Transaction, vector: Vector, scope: Scope) -> Similarit
         source = f"vectors v WHERE {condition}"
     entries, sessions, values = _backend(transaction).compare(transaction, vector, source, parameters)
     copies = [] if scope.filters.includes_copies else [key for (key,) in transaction.rows(_COPIES)]
-    is_kept = ~np.isin(entries, copies)
+    is_kept = ~(np.isin(entries, copies) | np.isin(sessions, left_out))
     return Similarities(entries[is_kept], sessions[is_kept], values[is_kept])
 
 

@@ -25,11 +25,14 @@ class ModelRow(Struct, frozen=True):
     checksum: str  # of its weights, because vectors from different weights cannot be compared
     floor: int = 0  # the similarity, in millionths, below which a passage counts as unrelated to a query
     floor_vectors: int = 0  # how many vectors there were when the floor was measured
+    baseline: bytes | None = None  # little-endian floats to subtract from each query's vector; see floor.py
 
 
 def model(transaction: Transaction) -> ModelRow | None:
     """Return the model that makes this store's vectors, or None if search by meaning is off."""
-    return first_row(ModelRow, transaction, "SELECT name, checksum, floor, floor_vectors FROM embedding_model")
+    return first_row(
+        ModelRow, transaction, "SELECT name, checksum, floor, floor_vectors, baseline FROM embedding_model"
+    )
 
 
 def turn_on(transaction: Transaction, name: str, checksum: str) -> None:
@@ -66,8 +69,8 @@ def _renew_revision(transaction: Transaction) -> None:
 
 
 def set_floor(transaction: Transaction, measured: ModelRow) -> None:
-    sql = "UPDATE embedding_model SET floor = ?, floor_vectors = ? WHERE checksum = ?"
-    transaction.execute(sql, measured.floor, measured.floor_vectors, measured.checksum)
+    sql = "UPDATE embedding_model SET floor = ?, floor_vectors = ?, baseline = ? WHERE checksum = ?"
+    transaction.execute(sql, measured.floor, measured.floor_vectors, measured.baseline, measured.checksum)
 
 
 def count(transaction: Transaction) -> int:

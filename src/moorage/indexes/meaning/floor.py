@@ -2,11 +2,16 @@
 
 No fixed figure would do: each model has its own scale, and a larger history has more chance resemblances. So some
 queries about assorted subjects are tried on the store, and a real query has to do clearly better than those.
+
+A vague passage, such as "what does this error mean?", is somewhat like every query. To make up for that, a part of the
+average technical query is subtracted from each real one. That part is called the baseline.
 """
 
 from functools import lru_cache
+from itertools import permutations
 from statistics import median
 
+import numpy as np
 from msgspec.structs import replace
 
 from moorage.core.model import Filters
@@ -42,8 +47,7 @@ _EVERYDAY_QUERIES = (
     "what is a drindle for?",
     "h7x2 ouzzle kremb",
 )
-# Any two texts about computers are somewhat alike. These are compared with each other to see how much, since the
-# everyday queries can be far from everything in a small history.
+# These are compared with each other, to see how alike unrelated texts about computers are.
 _TECHNICAL_QUERIES = (
     "audio driver latency on a sound card",
     "3d printer firmware bed levelling",
@@ -63,6 +67,7 @@ _TECHNICAL_QUERIES = (
     "the smart watch app drains the battery",
 )
 _DEVIATIONS = 2.5
+_BASELINE_SHARE = 0.4
 _GROWTH = 1.25  # the floor is measured again when the number of vectors has changed by this factor
 
 
@@ -73,12 +78,14 @@ def update(database: Database, encoder: Encoder) -> None:
         if not model or model.checksum != encoder.checksum or count / _GROWTH <= model.floor_vectors <= count * _GROWTH:
             return
         everyday, technical = _query_vectors(encoder)
-        found = (similarity.compare(transaction, query, Scope(Filters())) for query in everyday)
+        baseline = (_BASELINE_SHARE * np.mean(technical, axis=0)).astype("<f4")
+        found = (similarity.compare(transaction, query - baseline, Scope(Filters())) for query in everyday)
         best_in_store = [float(similarities.values.max(initial=0)) for similarities in found]
-    best_of_others = [max(float(one @ other) for other in technical if other is not one) for one in technical]
-    floor = max(_above_chance(best_in_store), _above_chance(best_of_others))
+    best_pair = max(float((one - baseline) @ other) for one, other in permutations(technical, 2))
+    floor = max(_above_chance(best_in_store), best_pair)
+    measured = replace(model, floor=round(floor * 1e6), floor_vectors=count, baseline=baseline.tobytes())
     with database.write() as transaction:
-        vectors.set_floor(transaction, replace(model, floor=round(floor * 1e6), floor_vectors=count))
+        vectors.set_floor(transaction, measured)
 
 
 @lru_cache(maxsize=1)

@@ -22,8 +22,7 @@ _TOLERATED_WAITING = 0.1  # if a larger share of the sessions lacks vectors, the
 class Nearest(Struct):
     """Sessions in order of their nearness in meaning.
 
-    A score says by how many standard deviations a session is nearer than the median one, and is never below 0. So
-    meaning has little say when no session stands out.
+    A score says by how many standard deviations a session is nearer than the median one, and is never below 0.
 
     A session has only its passages that are clearly related, which may be none. Such a session is no hit by itself,
     but its score still helps if words find it.
@@ -68,9 +67,8 @@ def like_session(transaction: Transaction, session: SessionRow, scope: Scope) ->
 
     if (centre := centre_of(transaction, session.key)) is None:
         return []
-    near = [other for other in rank_by_nearness(transaction, centre, scope, model) if other.passages]
-    rows = sessions.by_keys(transaction, [other.session for other in near])
-    return [other for other in near if not session.includes(rows[other.session])]
+    own = [session.key, *(subagent.key for subagent in sessions.subagents(transaction, session))]
+    return [other for other in rank_by_nearness(transaction, centre, scope, model, own) if other.passages]
 
 
 def fuse(by_words: list[RankedSession], near: Nearest, *, adds: bool) -> list[RankedSession]:

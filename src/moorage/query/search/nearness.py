@@ -1,5 +1,7 @@
 """Ranking sessions by how near their passages are to a vector. This needs numpy."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,21 +12,23 @@ from moorage.store.search_index import Scope
 from moorage.store.similarity import Vector
 from moorage.store.vectors import ModelRow
 
-_LEAST_SHARE = 0.25  # a related passage is at least this far on the way from the floor to the nearest passage
+_LEAST_MARGIN = 0.25  # of the best passage's margin over the floor, which another needs to count as related
 _MOST_SESSIONS = 200
 _MOST_PASSAGES = 3  # of each session, unless only one is searched
 _MOST_PASSAGES_WITHIN_ONE = 20
 
 
-def rank_by_nearness(transaction: Transaction, vector: Vector, scope: Scope, model: ModelRow) -> list[RankedSession]:
-    """Return the nearest sessions, as `meaning.Nearest` describes them."""
-    if not model.floor_vectors:  # the floor has not been measured yet
+def rank_by_nearness(
+    transaction: Transaction, vector: Vector, scope: Scope, model: ModelRow, left_out: Sequence[int] = ()
+) -> list[RankedSession]:
+    """Return the nearest sessions but for those `left_out`, as `meaning.Nearest` describes them."""
+    if not (model.floor_vectors and model.baseline):  # the floor has not been measured yet
         return []
-    found = similarity.compare(transaction, vector, scope)
+    found = similarity.compare(transaction, vector - np.frombuffer(model.baseline, "<f4"), scope, left_out)
     if not len(found.values):
         return []
-    lift = found.values - model.floor / 1e6
-    is_related = lift > _LEAST_SHARE * lift.max(initial=0)
+    margins = found.values - model.floor / 1e6
+    is_related = margins > _LEAST_MARGIN * margins.max(initial=0)
     keys, owners = np.unique(found.sessions, return_inverse=True)
     scores = _session_scores(found.values, owners)
     above_median = np.maximum(scores - np.median(scores), 0)
@@ -46,9 +50,9 @@ def _session_scores(similarities: Vector, owners: NDArray[np.intp]) -> NDArray[n
     The mean says what a session is about, while its best passage may be only a remark in passing.
     """
     # In standard deviations, because each model has its own scale.
-    standard = (similarities.astype(np.float64) - similarities.mean()) / (similarities.std() + 1e-6)
+    deviations = (similarities.astype(np.float64) - similarities.mean()) / (similarities.std() + 1e-6)
     # One average passage is added to each session, or the shortest sessions would have the most extreme scores.
-    scores: NDArray[np.float64] = np.log((np.bincount(owners, np.exp(standard)) + 1) / (np.bincount(owners) + 1))
+    scores: NDArray[np.float64] = np.log((np.bincount(owners, np.exp(deviations)) + 1) / (np.bincount(owners) + 1))
     return scores
 
 

@@ -147,7 +147,7 @@ CREATE TABLE machines (host_name TEXT NOT NULL, id TEXT NOT NULL, name TEXT NOT 
 -- Search by meaning is on if this has a row. The comments on `ModelRow` in vectors.py say what the columns hold.
 CREATE TABLE embedding_model (
     name TEXT NOT NULL, checksum TEXT NOT NULL, floor BIGINT NOT NULL, floor_vectors BIGINT NOT NULL,
-    revision BIGINT NOT NULL DEFAULT 0
+    baseline {BYTES}, revision BIGINT NOT NULL DEFAULT 0
 );
 -- On PostgreSQL, turning the search on changes the type of `vector` to pgvector's.
 -- `role` and `at` repeat the entry's, because looking up each vector's entry would double a search's time.
