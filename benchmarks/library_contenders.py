@@ -19,6 +19,7 @@ import moorage
 
 TURN = 50  # messages that one store takes before the next has its turn
 FULL = 2
+INSERT = "INSERT INTO m (body) VALUES (?)"
 
 
 class Bare:
@@ -29,15 +30,14 @@ class Bare:
         )
 
     async def append(self, message):
-        self.connection.execute("INSERT INTO m (body) VALUES (?)", [json.dumps(message)])
+        self.connection.execute(INSERT, [json.dumps(message)])
 
 
 class BareOnAThread(Bare):
     """The least that an async store can do, if it is not to block its event loop while the disk flushes."""
 
     async def append(self, message):
-        insert = "INSERT INTO m (body) VALUES (?)"
-        await asyncio.to_thread(self.connection.execute, insert, [json.dumps(message)])
+        await asyncio.to_thread(self.connection.execute, INSERT, [json.dumps(message)])
 
 
 class Moorage:

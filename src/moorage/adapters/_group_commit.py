@@ -50,14 +50,14 @@ class GroupCommitter:
         self, directory: ThreadDirectory, name: Name, work: Callable[[SessionEditor], None], value: str
     ) -> None:
         """Call `work`, which sets the named value, in a group. If that cannot be done, call it alone on a thread."""
-        while under_way := self._first_uses.get((asyncio.get_running_loop(), directory.owner, name)):
+        first_use = asyncio.get_running_loop(), directory.owner, name
+        while under_way := self._first_uses.get(first_use):
             await under_way.wait()
         if info := directory.remembered(name):
             if not await self._groups.result_of(_Write(directory, name, info, work, value)):
                 await threads.without_waiting(partial(directory.write, name, work))
             return
         # The writes that come meanwhile would only race this one to create the session.
-        first_use = asyncio.get_running_loop(), directory.owner, name
         self._first_uses[first_use] = asyncio.Event()
         try:
             await threads.without_waiting(partial(directory.write, name, work))

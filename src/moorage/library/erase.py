@@ -7,12 +7,7 @@ from moorage.library.lookup import find_session, no_such_session
 from moorage.library.session_lock import SessionLock
 from moorage.library.store_state import StoreState
 from moorage.library.telemetry import log
-from moorage.store import (
-    erasure,
-    library_commits,
-    library_sessions,
-    tags,
-)
+from moorage.store import erasure, library_commits, library_sessions, tags
 from moorage.store.database import Transaction
 from moorage.store.sessions import by_keys as sessions_by_keys
 

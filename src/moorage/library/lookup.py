@@ -2,9 +2,7 @@
 
 from moorage.core.errors import InvalidInput, NotFound
 from moorage.core.model import PROXY
-from moorage.store import (
-    library_sessions,
-)
+from moorage.store import library_sessions
 from moorage.store.database import Transaction
 from moorage.store.library_sessions import SessionInfo
 

@@ -11,9 +11,7 @@ from moorage.library import arguments
 from moorage.library.store_state import StoreState
 from moorage.library.telemetry import log
 from moorage.platform import config
-from moorage.store import (
-    feed_pruning,
-)
+from moorage.store import feed_pruning
 
 Location = str | os.PathLike[str] | None
 

@@ -5,12 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from moorage.store.database import Row, Transaction, first_row, typed_rows
+from moorage.store.database import Row, Transaction, first_row, insert_sql, typed_rows
 from moorage.store.payloads import BlobReferences
 
 Space = Literal["value", "list", "label", "branch"]
 
 _NAMED = "FROM state WHERE session = ? AND space = ? AND name = ?"
+_ADD = insert_sql("state", ("session", "space", "name", "item", "seq", "blobs", "body"), 1, "")
 
 
 class StateRow(Struct, gc=False):
@@ -79,8 +80,7 @@ def remove(transaction: Transaction, session: int, space: Space, name: bytes) ->
 def add(
     transaction: Transaction, session: int, space: Space, name: bytes, seq: int, body: bytes, blobs: bytes | None
 ) -> None:
-    sql = "INSERT INTO state (session, space, name, item, seq, blobs, body) VALUES (?, ?, ?, ?, ?, ?, ?)"
-    transaction.send(sql, session, space, name, seq if space == "list" else 0, seq, blobs, body)
+    transaction.send(_ADD, session, space, name, seq if space == "list" else 0, seq, blobs, body)
 
 
 def replace_body(transaction: Transaction, session: int, name: bytes, old: bytes, new: bytes) -> None:

@@ -132,11 +132,12 @@ class Connections:
 
     def give_back(self, connection: PipelinedConnection) -> None:
         status = connection.pgconn.transaction_status
-        is_ready = status == TransactionStatus.IDLE and not connection.pgconn.pipeline_status
+        was_interrupted = connection.pgconn.pipeline_status or status not in _BETWEEN_STATEMENTS
+        is_ready = status == TransactionStatus.IDLE and not was_interrupted
         if self._spare.leave(connection if is_ready else None):
             return
-        if connection.pgconn.pipeline_status or status not in _BETWEEN_STATEMENTS:
-            connection.close()  # it was interrupted
+        if was_interrupted:
+            connection.close()
         elif status != TransactionStatus.IDLE:
             with suppress(psycopg.Error):
                 connection.rollback()
