@@ -19,8 +19,8 @@ from tests.support.transcripts import claude, claude_lines, codex, codex_header,
 KILLED_SYNC = """
 import itertools, os, sys, apsw
 from moorage.cli import main
-from moorage.ingest import commit_thread, importer
-commit_thread._FIRST_BATCH = commit_thread._LARGEST_BATCH = importer.CHUNK_BYTES = 200_000
+from moorage.ingest import commit_thread, file_writer
+commit_thread._FIRST_BATCH = commit_thread._LARGEST_BATCH = file_writer.CHUNK_BYTES = 200_000
 fatal, counter = int(sys.argv.pop()), itertools.count(1)
 def trace(cursor, sql, parameters):
     if next(counter) == fatal:

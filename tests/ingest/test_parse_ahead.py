@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from moorage.ingest import importer, parse_ahead
+from moorage.ingest import file_writer, parse_ahead
 from moorage.platform import resources
 from tests.support.agent_samples import WITH_SAMPLES, install_samples
 from tests.support.home import append, contents
@@ -19,13 +19,13 @@ def replayed(monkeypatch):
     monkeypatch.setattr(parse_ahead, "_QUIET_SECONDS", -1)
     monkeypatch.setattr(resources, "usable_cores", lambda: 2)
     ids = []
-    store = importer.Importer._store_parsed
+    store = file_writer.FileWriter._store_parsed
 
     def noting(self, parsed, chunk):
         ids.append(parsed.role.session.id)
         return store(self, parsed, chunk)
 
-    monkeypatch.setattr(importer.Importer, "_store_parsed", noting)
+    monkeypatch.setattr(file_writer.FileWriter, "_store_parsed", noting)
     return ids
 
 

@@ -399,7 +399,7 @@ STEPS = [
     ("moorage.store.erasure:delete_content:after", False),
     ("moorage.store.erasure:erase:after", False),
     ("moorage.store.scrub:finish:before", True),
-    ("moorage.store.sqlite:SqliteDatabase._between_transactions:before", True),
+    ("moorage.store.sqlite.connections:Connections.between_transactions:before", True),
     ("moorage.store.sqlite.index_purge:cut_some:after", True),
     ("moorage.store.sqlite.checkpoints:Checkpoints._truncate:before", True),
     ("moorage.store.scrub:_clear_run_folder:before", True),

@@ -32,7 +32,8 @@ def no_rewrite(monkeypatch):
 @pytest.fixture
 def no_merge(monkeypatch):
     monkeypatch.setattr(
-        "moorage.store.sqlite.SqliteTransaction.compact_index", lambda *_, **__: pytest.fail("the index was merged")
+        "moorage.store.sqlite.transaction.SqliteTransaction.compact_index",
+        lambda *_, **__: pytest.fail("the index was merged"),
     )
 
 

@@ -17,7 +17,7 @@ from moorage.core.model import Filters, Problem
 from moorage.core.text import count, one_line
 from moorage.indexes import projects
 from moorage.ingest import watched_folders
-from moorage.ingest.discovery import default_locations
+from moorage.ingest.path_owners import default_locations
 from moorage.ingest.progress import Report, WaitLimit
 from moorage.ingest.sync import sync, upgrade_if_free
 from moorage.platform.config import CAPTURE_IS_OFF, Config, load

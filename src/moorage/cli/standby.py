@@ -58,7 +58,7 @@ def run(request: Request) -> None:
 
 def _load_code() -> None:
     from moorage.core import codec
-    from moorage.ingest.discovery import side_file_rules
+    from moorage.ingest.path_owners import side_file_rules
 
     for module in (*(f"moorage.cli.{command}" for command in STANDBY_COMMANDS), *_LATE_IMPORTS):
         import_module(module)

@@ -13,7 +13,7 @@ from moorage.cli import common, terminal
 from moorage.core import times
 from moorage.core.errors import MoorageError, NotFound
 from moorage.core.text import count
-from moorage.ingest.discovery import default_locations
+from moorage.ingest.path_owners import default_locations
 from moorage.ingest.progress import Report
 from moorage.platform.config import Config
 from moorage.platform.paths import expand_home

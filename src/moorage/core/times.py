@@ -8,8 +8,8 @@ from functools import lru_cache
 from moorage.core.errors import InvalidInput
 
 _LATEST = 32_503_680_000_000  # the year 3000
-_SPAN = re.compile(r"(\d{1,6}) ?(m|min|h|d|w)", re.ASCII)
-_DURATION = re.compile(r"(\d{1,9}(?:\.\d{1,3})?) ?(ms|s|m|min|h|d|w)?", re.ASCII)
+_SPAN = r"(?a)(\d{1,6}) ?(m|min|h|d|w)"
+_DURATION = r"(?a)(\d{1,9}(?:\.\d{1,3})?) ?(ms|s|m|min|h|d|w)?"
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -56,7 +56,7 @@ def local(millis: int) -> datetime:
 
 def parse_duration(text: str) -> int:
     """Parse a duration such as 90s or 7d into milliseconds. A bare number means seconds."""
-    match = _DURATION.fullmatch(text.strip().lower())
+    match = re.fullmatch(_DURATION, text.strip().lower())
     if not match:
         raise InvalidInput(f"cannot read {text!r} as a length of time", hint="Write it as 500ms, 30s, 5m, 12h or 7d.")
     return round(float(match[1]) * (1 if match[2] == "ms" else _UNIT_SECONDS[match[2] or "s"] * 1000))
@@ -71,7 +71,7 @@ def duration(millis: int) -> str:
 def parse_bound(text: str, *, end: bool = False) -> int:
     """Parse a date as a person types it, in local time. With `end`, return the end of a named period."""
     normalised = " ".join(text.lower().split())
-    if span := _SPAN.fullmatch(normalised):
+    if span := re.fullmatch(_SPAN, normalised):
         return now() - int(span[1]) * _UNIT_SECONDS[span[2]] * 1000
     if normalised == "now":
         return now()

@@ -49,7 +49,7 @@ _ADDED_UP = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "
 
 _MAPPINGS = (dict, Mapping)  # dict comes first, because checking for an abstract class is slow
 _USUAL_TIERS = (None, "", "auto", "default", "standard", "scale", "on_demand")
-_LOCAL_SERVER = re.compile(r"https?://(?:localhost|127\.0\.0\.1|\[::1\]|host\.docker\.internal):(?:11434|1234)(?:/|$)")
+_LOCAL_SERVER = r"https?://(?:localhost|127\.0\.0\.1|\[::1\]|host\.docker\.internal):(?:11434|1234)(?:/|$)"
 _SHORT_SERIAL = re.compile(r"(?:chat)?cmpl-[0-9]{1,6}|resp_[0-9]{4,6}")
 
 
@@ -104,7 +104,7 @@ def tier_variant(service_tier: object) -> str:
 
 def server_variant(base_url: str) -> str:
     """Return LOCAL for the address of Ollama or LM Studio on this machine. Any other port may be a paid gateway."""
-    return LOCAL if _LOCAL_SERVER.match(base_url) else ""
+    return LOCAL if re.match(_LOCAL_SERVER, base_url) else ""
 
 
 def join_variants(*variants: str) -> str:

@@ -5,7 +5,6 @@ import re
 import stat
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from operator import attrgetter
 from pathlib import Path, PurePath
 
@@ -13,17 +12,22 @@ from msgspec import Struct
 
 from moorage.agents import AGENTS
 from moorage.agents.base.agent import Agent
-from moorage.agents.base.capabilities import SideFiles
-from moorage.agents.base.sources import JournaledSource, JsonLines, Source, SourceSession, TitleIndex
+from moorage.agents.base.sources import JsonLines, Source, SourceSession, TitleIndex
 from moorage.core.errors import NotFound
 from moorage.core.model import Problem
 from moorage.formats.values import digest
+from moorage.ingest.path_owners import (
+    SUFFIXES,
+    JournaledSources,
+    is_in_transcript_folder,
+    is_side_folder,
+    locate_sources,
+    side_file_rules,
+)
 from moorage.platform import descriptors
 from moorage.platform.files import TEMPORARY_PREFIX
 from moorage.platform.folders import Entry, list_folder
-from moorage.platform.paths import with_slashes
 
-SUFFIXES = (".jsonl", ".jsonl.zst")
 FILE_WEIGHT = 4096  # to open and identify a file takes as long as to parse this many bytes
 # Matches a file that is named like an agent's session, but has a suffix that no parser accepts.
 _LOOKS_LIKE_HISTORY = (
@@ -58,75 +62,8 @@ def signature(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {descriptors.changed_at(status)}"
 
 
-def default_locations() -> list[Path]:
-    """Return each agent's usual place, and those of its other folders that exist."""
-    locations = []
-    for agent in AGENTS.values():
-        paths = agent.databases()[:1] or agent.folders()
-        locations += [*paths[:1], *filter(os.path.isdir, paths[1:])]
-    return locations
-
-
-def agent_folders() -> list[Path]:
-    return [folder for agent in AGENTS.values() for folder in agent.folders()]
-
-
 def file_problem(path: str, reason: str) -> dict[int, Problem]:
     return {digest(f"{path} {reason}"): Problem(path, None, reason)}
-
-
-class Owner(Struct, gc=False):
-    """A kind of database or document that a file may be."""
-
-    source: JournaledSource
-    is_own: bool  # the file is where its agent keeps that kind
-
-
-def locate_sources(agents: Iterable[Agent] | None = None) -> list[tuple[Source, list[Path]]]:
-    return [located for agent in agents or AGENTS.values() for located in agent.located_sources()]
-
-
-class JournaledSources:
-    """The agents' databases and documents, with the paths that they have now."""
-
-    def __init__(self, located: list[tuple[Source, list[Path]]] | None = None) -> None:
-        located = located or locate_sources()
-        self._located = [(source, paths) for source, paths in located if isinstance(source, JournaledSource)]
-        self.databases = {str(path) for source, paths in self._located if not source.is_folder for path in paths}
-        self._suffixes = tuple({source.suffix for source, _ in self._located})
-        self._path_parts = {source.path_part for source, _ in self._located if source.path_part}
-
-    def owners(self, path: str, *, is_named: bool = False) -> list[Owner]:
-        """Return the sources that a file may belong to, going by its path alone.
-
-        A file that the user names needs only the right suffix. An agent's own database can have any suffix.
-        """
-        searched = with_slashes(path)
-        if not (searched.endswith(self._suffixes) or path in self.databases):
-            return []
-        if path.endswith(SUFFIXES) and not (is_named or any(map(searched.__contains__, self._path_parts))):
-            return []
-        file, owners = PurePath(path), []
-        for source, locations in self._located:
-            if source.path_part:
-                if searched.endswith(source.suffix) and (is_named or source.path_part in searched):
-                    owners.append(Owner(source, is_own=source.path_part in searched))
-            elif not source.is_folder and file in locations:
-                owners.append(Owner(source, is_own=True))
-            elif searched.endswith(source.suffix):
-                is_own = any(map(file.is_relative_to, locations))
-                if is_own or is_named or source.matches(file):
-                    owners.append(Owner(source, is_own))
-        return owners
-
-    def may_own_json_lines(self, folder: str, entries: list[Entry]) -> bool:
-        """Tell whether any file in a folder may have an owner although it is named like a transcript."""
-        paths = with_slashes(folder + folder.join([entry.name for entry in entries]))
-        return any(part in paths for part in self._path_parts)
-
-    def companions(self, path: str) -> list[Path]:
-        """Return the other files whose changes change the sessions in this one."""
-        return [companion for owner in self.owners(path) for companion in owner.source.companions(Path(path))]
 
 
 class Discovery:
@@ -229,7 +166,7 @@ class Discovery:
                         )
                     elif is_side or (name not in _NEVER_HISTORY and _may_be_folder(entry, prefix + name, expected)):
                         self._visit(prefix + name, expected, is_side, inner, entry)
-                    elif _looks_like_history(name, expected) and _is_in_transcript_folder(folder):
+                    elif _looks_like_history(name, expected) and is_in_transcript_folder(folder):
                         self.problems |= file_problem(prefix + name, "history in a form that Moorage cannot read")
             folders += reversed(inner)
 
@@ -262,7 +199,7 @@ class Discovery:
         owners = self._journaled.owners(path)
         if not owners or any(owner.is_own for owner in owners):
             return bool(owners)
-        return not (expected and re.fullmatch(_DATA_FILE, path) and _is_in_transcript_folder(os.path.dirname(path)))
+        return not (expected and re.fullmatch(_DATA_FILE, path) and is_in_transcript_folder(os.path.dirname(path)))
 
     def _visit(
         self,
@@ -323,29 +260,6 @@ class Discovery:
             yield entries
 
 
-def is_side_folder(folder: str) -> bool:
-    if not any(side_files.is_side_folder(folder) for side_files in side_file_rules()):
-        return False
-    if any(part in with_slashes(folder) for part in _journaled_path_parts()):
-        return False
-    return not any(os.path.lexists(f"{folder}/{name}") for name in _session_files())
-
-
-@cache
-def _journaled_path_parts() -> set[str]:
-    return {source.path_part for agent in AGENTS.values() for source in agent.journaled_sources if source.path_part}
-
-
-@cache
-def _session_files() -> set[str]:
-    return {source.session_file for agent in AGENTS.values() for source in agent.spec.sources if source.session_file}
-
-
-@cache
-def side_file_rules() -> list[SideFiles]:
-    return [agent.side_files for agent in AGENTS.values() if agent.side_files]
-
-
 def journaled_sessions(file: DiscoveredFile, agents: Iterable[Agent] | None = None) -> Iterator[SourceSession]:
     """Yield the sessions in a database or a document. Raise ValueError if it is damaged."""
     for owner in JournaledSources(locate_sources(agents)).owners(file.path, is_named=file.is_named):
@@ -358,12 +272,6 @@ def _has_other_files(source: Source) -> bool:
 
 def _looks_like_history(name: str, is_among_transcripts: bool) -> bool:
     return bool(re.fullmatch(_LOOKS_LIKE_HISTORY, name) or (is_among_transcripts and re.fullmatch(_DATA_FILE, name)))
-
-
-def _is_in_transcript_folder(folder: str) -> bool:
-    """Other kinds of folder do not count, because an agent that rewrites documents has others that are named alike."""
-    folders = (path for agent in AGENTS.values() for source in agent.sources(JsonLines) for path in agent.paths(source))
-    return any(map(PurePath(folder).is_relative_to, folders))
 
 
 def _may_be_folder(entry: Entry, path: str, expected: bool) -> bool:

@@ -14,7 +14,8 @@ from moorage.agents.base.prompt_log import PromptLog
 from moorage.agents.base.sources import JsonLines, Source, TitleIndex
 from moorage.formats.json_lines import Position, Splitter
 from moorage.formats.values import Record
-from moorage.ingest.discovery import DiscoveredFile, is_side_folder, journaled_sessions, side_file_rules
+from moorage.ingest.discovery import DiscoveredFile, journaled_sessions
+from moorage.ingest.path_owners import is_side_folder, side_file_rules
 from moorage.ingest.source_files import OpenFile, Unreadable
 from moorage.platform.paths import with_slashes
 

@@ -26,6 +26,10 @@ class Unreadable(Exception):
     """The rest of a file cannot be read. The message is the reason."""
 
 
+class Erased(Exception):
+    """The file holds nothing but what was erased."""
+
+
 class FileChanged(Exception):
     """The file was rewritten while it was being read. The next sync reads its new content."""
 

@@ -10,7 +10,8 @@ from moorage.agents import AGENTS
 from moorage.agents.base.sources import SessionFolders
 from moorage.core.errors import MoorageError
 from moorage.core.text import one_line
-from moorage.ingest.discovery import Discovery, JournaledSources, agent_folders, signature
+from moorage.ingest.discovery import Discovery, signature
+from moorage.ingest.path_owners import JournaledSources, agent_folders
 from moorage.ingest.progress import Progress
 from moorage.ingest.project_files import project_files
 from moorage.ingest.sync import sync_discovered, upgrade_if_free

@@ -24,7 +24,7 @@ _NOTICES = (
     "<user-prompt-submit-hook",
     "[Request interrupted",
 )
-_TAG = re.compile(r"</?[a-z][a-z_-]{0,40}>")
+_TAG = r"</?[a-z][a-z_-]{0,40}>"
 _SAVED_OUTPUT = re.compile(r"<persisted-output>.{0,200}?saved to: [^\n]*?/(tool-results/[^\n]+)", re.DOTALL)
 
 
@@ -115,9 +115,9 @@ def notice(text: str) -> Content | None:
     elif shell := tag_text(text, "bash-input"):
         text = f"! {shell}"
     elif text.startswith("<task-notification"):
-        text = "\n".join(filter(None, (tag_text(text, "summary"), tag_text(text, "result")))) or _TAG.sub(" ", text)
+        text = "\n".join(filter(None, (tag_text(text, "summary"), tag_text(text, "result")))) or re.sub(_TAG, " ", text)
     elif text.startswith("<"):
-        text = _TAG.sub("", text)
+        text = re.sub(_TAG, "", text)
     return Content.of("system", [Part("notice", text.strip())]) if text.strip() else None
 
 

@@ -13,7 +13,7 @@ from moorage.core.model import SessionName
 from moorage.formats.values import UUID, Record, as_dict, identifier
 
 _SESSION_ID = re.compile(UUID)
-_SUBAGENT_FILE = re.compile(r"agent-(.+?)(\.jsonl|\.meta\.json)")
+_SUBAGENT_FILE = r"agent-(.+?)(\.jsonl|\.meta\.json)"
 _PROJECT_START = re.compile("-|[A-Za-z]--")  # from `/`, or from a drive such as `C:\`
 _SIDE_NAMES = ("subagents", "tool-results", "custom-title.json")
 _TEXT_SUFFIXES = (".txt", ".json", ".md", ".log")
@@ -75,7 +75,7 @@ class ClaudeSideFiles(SideFiles):
             return None
         session_id, relative = path.parts[depth], path.parts[depth + 1 :]
         place = _place(path, depth)
-        match = _SUBAGENT_FILE.fullmatch(path.name)
+        match = re.fullmatch(_SUBAGENT_FILE, path.name)
         if relative[0] == "subagents" and match:
             subagent = SessionName("claude", match[1], session_id)
             if match[2] == ".jsonl":
@@ -93,7 +93,7 @@ class ClaudeSideFiles(SideFiles):
     def place(self, transcript_place: str, side: str) -> str:
         if linked := linked_files.place_of(side):
             return linked
-        if _SUBAGENT_FILE.fullmatch(side):
+        if re.fullmatch(_SUBAGENT_FILE, side):
             return PurePath(transcript_place).with_name(side).as_posix()
         return f"{transcript_place.removesuffix('.jsonl')}/{side}"
 
@@ -115,7 +115,7 @@ def _has_gemini_message(record: Record) -> bool:
 
 def _loose_subagent(agent: str, path: PurePath, agent_id: str | None, parent_id: str | None) -> FileRole | None:
     """Identify a subagent's transcript that lies beside its parent's, as before version 2.1, or has been moved."""
-    if match := _SUBAGENT_FILE.fullmatch(path.name):
+    if match := re.fullmatch(_SUBAGENT_FILE, path.name):
         name = SessionName(agent, match[1], parent_id or "")
         return FileRole(name, _place(path, len(path.parts) - 1), parent_id=parent_id)
     if agent_id is None or _SESSION_ID.fullmatch(path.stem):

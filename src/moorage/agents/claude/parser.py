@@ -16,7 +16,7 @@ from moorage.core.model import Content, Reply
 from moorage.formats import pull_requests, values
 from moorage.formats.values import Record, as_dict, as_string, digest, identifier
 
-_NOT_A_SKILL = re.compile(r"<local-command-|<system-reminder>|Caveat: ")
+_NOT_A_SKILL = r"<local-command-|<system-reminder>|Caveat: "
 _MOST_PLANS = 20
 
 
@@ -115,7 +115,7 @@ class ClaudeParser(TranscriptParser):
     def _note_command(self, record: Record, content: Content | None) -> None:
         """Offer a slash command as the title if it is a skill, that is, if hidden text for the model follows it."""
         blocks = as_dict(record.get("message")).get("content")
-        if record.get("isMeta") and self._command and not _NOT_A_SKILL.search(str(blocks), 0, 100):
+        if record.get("isMeta") and self._command and not re.search(_NOT_A_SKILL, str(blocks)[:100]):
             self.facts.prompt = self.facts.prompt or values.title(self._command)
         command = speakers.command_in(as_string(blocks)) if content and content.role == "system" else None
         self._command = command.text if command else None

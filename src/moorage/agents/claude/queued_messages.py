@@ -15,7 +15,7 @@ from moorage.core.model import Content, Part
 from moorage.formats.values import Record, digest, occurrence, record_digest
 
 # A slash command, which the model never sees. A message that starts with a folder's path is not one.
-_COMMAND = re.compile(r"/(?!(?:tmp|var|etc|usr|opt|home|dev|bin|private)\s)[\w:-]+(\s|$)")
+_COMMAND = r"/(?!(?:tmp|var|etc|usr|opt|home|dev|bin|private)\s)[\w:-]+(\s|$)"
 _MAX_WAITING = 100
 _PROMPT_LAG_MS = 5_000  # a prompt's record can be written after that of a message that was typed just after it
 
@@ -63,7 +63,7 @@ class Queue(Struct, omit_defaults=True):
             self.attached.append(digest(content.text.strip()))
         elif content.role == "user":
             self._start_turn(content.text, parsed.at or 0)
-        elif content.role == "system" and self.dequeued and self.waiting and _COMMAND.match(self.waiting[0].text):
+        elif content.role == "system" and self.dequeued and self.waiting and re.match(_COMMAND, self.waiting[0].text):
             self.waiting, self.dequeued = self.waiting[1:], 0
 
     def forget_text(self) -> None:
@@ -97,7 +97,7 @@ class Queue(Struct, omit_defaults=True):
         source = content or removed
         text = source.text if source else ""
         # Versions that give a reason write an attachment for each message that the model got.
-        if not text or "reason" in record or _COMMAND.match(text):
+        if not text or "reason" in record or re.match(_COMMAND, text):
             return
         text_hash = digest(text.strip())
         if text_hash in self.attached:

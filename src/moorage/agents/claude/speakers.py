@@ -10,7 +10,7 @@ from moorage.formats import prompts, titles
 from moorage.formats.values import Record, as_dict
 
 _NOTIFICATION = re.compile(r"\s*<(?:[a-z]+-notification|teammate-message|cross-session-message|channel source=)")
-_OLD_NOTIFICATION = re.compile(r'\{"task_id":')
+_OLD_NOTIFICATION = '{"task_id":'
 _AUTOMATED_ORIGINS = ("task-notification", "peer", "channel", "coordinator", "auto-continuation")
 # Claude Code writes these around a plan that the user has approved.
 _PLAN_PREFIX = "Implement the following plan:\n"
@@ -65,7 +65,7 @@ def echoed_record(record: Record) -> Record | None:
 def queued_message(record: Record) -> Content | None:
     """Return the message in a queue operation, if a person typed it."""
     parts = prompts.typed_parts(parts_of(record.get("content")), INJECTED_TAGS)
-    if not parts or _NOTIFICATION.match(parts[0].text) or _OLD_NOTIFICATION.match(parts[0].text):
+    if not parts or _NOTIFICATION.match(parts[0].text) or parts[0].text.startswith(_OLD_NOTIFICATION):
         return None
     message = Content.of("user", parts)
     message.mid_turn = True

@@ -14,7 +14,7 @@ _REFUSALS = (
     "The agent proposed a plan that was rejected by the user.",
     "[Request interrupted by user for tool use]",
 )
-_REASON_PREFIX = re.compile(r"(?:[Tt]he user said|following reason for the rejection):\s")
+_REASON_PREFIX = r"(?:[Tt]he user said|following reason for the rejection):\s"
 _REASON_SUFFIX = "\n\nNote: The user's next message may contain a correction"
 # Claude Code sends these as if the user had typed them.
 _STOCK_TEXTS = (
@@ -48,7 +48,7 @@ def with_user_feedback(record: Record, raw: Content) -> Content:
 
 
 def _refusal_reason(refusal: str) -> str:
-    match = _REASON_PREFIX.search(refusal, 0, 400)
+    match = re.search(_REASON_PREFIX, refusal[:400])
     return _user_text(refusal[match.end() :].partition(_REASON_SUFFIX)[0]) if match else ""
 
 

@@ -14,6 +14,7 @@ from moorage.agents.base.sources import JsonLines, SqliteRows
 from moorage.core.model import Problem
 from moorage.ingest import discovery
 from moorage.ingest.discovery import DiscoveredFile
+from moorage.ingest.path_owners import SUFFIXES, is_side_folder
 from moorage.ingest.source_files import regular_status
 from moorage.ingest.ssh.shell import Shell, Unreachable
 from moorage.platform.files import TEMPORARY_PREFIX
@@ -82,7 +83,7 @@ class Listing:
 
     def database_sources(self, path: str) -> list[tuple[SqliteRows, bool]]:
         """Return the kinds of database that a file may be, and for each whether it is in its agent's own place."""
-        if path.endswith(discovery.SUFFIXES):
+        if path.endswith(SUFFIXES):
             return []
         file = Path(path)
         return [
@@ -157,7 +158,7 @@ def _is_history(path: str) -> bool:
     pure = PurePath(path)
     if pure.name.startswith(TEMPORARY_PREFIX) or {".git", "node_modules"} & set(pure.parts):
         return False
-    return path.endswith(discovery.SUFFIXES) or any(discovery.is_side_folder(str(folder)) for folder in pure.parents)
+    return path.endswith(SUFFIXES) or any(is_side_folder(str(folder)) for folder in pure.parents)
 
 
 def _remote(path: Path) -> str:

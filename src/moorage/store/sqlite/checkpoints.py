@@ -8,13 +8,16 @@ next erasure checks every page.
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
 import apsw
 
+from moorage.core.errors import Closed, StorageError
 from moorage.platform import descriptors, permissions
+from moorage.store.sqlite.busy import BusyHandler
+from moorage.store.sqlite.connections import Connections
 from moorage.store.sqlite.page_gaps import DatabaseFile, logged_pages
 
 SUFFIX = "-clean"
@@ -23,30 +26,30 @@ SUFFIX = "-clean"
 _CLEAN, _BEING_CHECKED, _UNKNOWN = b"c", b"b", b"u"
 _PAGES_PER_LOCK = 5_000
 _PAUSE_SECONDS = 0.01
+_READER_SECONDS = 0.05  # writers wait too, while a checkpoint waits for readers
 
 
 class Checkpoints:
-    def __init__(
-        self,
-        path: Path,
-        thread_lock: AbstractContextManager[object],
-        write_lock: Callable[[], AbstractContextManager[object]],
-        connection: Callable[[], AbstractContextManager[apsw.Connection]],
-    ) -> None:
-        """`thread_lock` keeps out this process's other writers and its forks, and `write_lock` every other writer.
-
-        `connection` lends one that is in no transaction.
-        """
-        self._thread_lock = thread_lock
-        self._path, self._write_lock, self._connection = path, write_lock, connection
+    def __init__(self, path: Path, connections: Connections) -> None:
+        self._path, self._connections = path, connections
 
     def is_possible(self) -> bool:
         with self._connection() as connection, DatabaseFile(self._path) as file:
             return file.is_understood and connection.pragma("journal_mode") == "wal"
 
-    def make(self) -> None:
-        with self._write_lock():
-            self._checkpoint()
+    def make_if_free(self) -> bool:
+        """Make a checkpoint, unless another process is writing. A failure loses nothing, since the log has it all."""
+        busy_handler = self._connections.busy_handler
+        with self._connections.write_lock:
+            busy_handler.may_wait = False
+            try:
+                with self._without_other_writers():
+                    self._checkpoint()
+            except (apsw.Error, OSError, StorageError, Closed):
+                return False
+            finally:
+                busy_handler.may_wait = True
+        return True
 
     def empty_log(self, seconds: float) -> bool:
         """Leave no deleted row in the main file or the log. Return False if a reader prevents that for so long."""
@@ -55,9 +58,9 @@ class Checkpoints:
         return self._retry(seconds, lambda: self._check_every_page(seconds) and self._checkpoint_and_truncate())
 
     def _checkpoint_and_truncate(self) -> bool:
-        with self._thread_lock, self._connection() as pin:
+        with self._connections.write_lock, self._connection() as pin:
             try:
-                with self._write_lock():
+                with self._without_other_writers():
                     if not self._checkpoint() or self._state() != _CLEAN:
                         return False
                     # While this reads, the truncation cannot copy pages that another writer has added meanwhile.
@@ -77,7 +80,7 @@ class Checkpoints:
 
     def _check_every_page(self, seconds: float) -> bool:
         """Zero every page's gap, unless they are known to be clean. Return False if a reader prevents that."""
-        with self._write_lock():
+        with self._without_other_writers():
             if self._state() == _CLEAN:
                 return True
             self._record(_BEING_CHECKED)
@@ -87,13 +90,13 @@ class Checkpoints:
             if not self._retry(seconds, lambda: self._zero(pages)):
                 return False
             time.sleep(_PAUSE_SECONDS)
-        with self._write_lock():
+        with self._without_other_writers():
             if self._state() == _BEING_CHECKED:
                 self._record(_CLEAN)
         return True
 
     def _zero(self, pages: list[int]) -> bool:
-        with self._write_lock():
+        with self._without_other_writers():
             return self._checkpoint(pages)
 
     def _checkpoint(self, more_pages: list[int] | None = None) -> bool:
@@ -111,6 +114,27 @@ class Checkpoints:
                     logged = logged_pages(Path(f"{self._path}-wal"), frames, file.page_size) if frames > 0 else ()
                     file.zero_gaps(sorted({*logged, *(more_pages or ())}))
         return True
+
+    @contextmanager
+    def _without_other_writers(self) -> Iterator[None]:
+        with self._connections.between_transactions() as writer:
+            writer.cursor_execute("BEGIN IMMEDIATE")
+            try:
+                yield
+            finally:
+                writer.cursor_execute("ROLLBACK")
+
+    @contextmanager
+    def _connection(self) -> Iterator[apsw.Connection]:
+        """Lend a connection that is in no transaction."""
+        reader = self._connections.borrow_reader()
+        try:
+            reader.connection.set_busy_handler(BusyHandler(_READER_SECONDS))
+            reader.rows("PRAGMA checkpoint_fullfsync = ON")
+            yield reader.connection
+        finally:
+            reader.connection.set_busy_handler(BusyHandler())
+            self._connections.return_reader(reader)
 
     @contextmanager
     def _keeping_state(self) -> Iterator[None]:

@@ -1,40 +1,28 @@
 """Working through the steps of `index_purge.py`, with pauses in which other writers can go."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 
-from moorage.store.database import Transaction
 from moorage.store.sqlite import index_purge
-from moorage.store.sqlite.transaction import SqliteTransaction
+from moorage.store.sqlite.connections import Connections, TransactionScope
 
 _PAUSE_SECONDS = 0.005  # a waiting writer tries more often than that
 
 
 class IndexPurger:
-    def __init__(
-        self,
-        write: Callable[[], AbstractContextManager[Transaction]],
-        thread_lock: AbstractContextManager[object],
-        connect: Callable[[], SqliteTransaction],
-        after_commit: Callable[[SqliteTransaction], None],
-    ) -> None:
-        self._write, self._thread_lock, self._connect, self._after_commit = write, thread_lock, connect, after_commit
-        self._cutter: SqliteTransaction | None = None  # a second connection, on which words can be cut out
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
 
-    def purge(self, *, can_connect_twice: bool) -> None:
+    def purge(self) -> None:
         with self._write() as transaction:
             has_queue = index_purge.has_queue(transaction)
+        can_connect_twice = self._connections.path is not None
         if has_queue and not (can_connect_twice and self._cut_queued_words()):
             with self._write() as transaction:
                 index_purge.abandon_queued(transaction)
         self._merge_if_needed()
 
-    def disconnect(self) -> None:
-        """Close the second connection, which is opened again if needed. The caller holds the thread lock."""
-        if self._cutter:
-            self._cutter.connection.close()
-            self._cutter = None
+    def _write(self) -> TransactionScope:
+        return TransactionScope(self._connections, writes=True)
 
     def _cut_queued_words(self) -> bool:
         """Return whether all could be cut out."""
@@ -44,27 +32,28 @@ class IndexPurger:
         except index_purge.CannotCut:
             return False
         finally:
-            with self._thread_lock:
-                self.disconnect()
+            self._connections.close_second_writer()
         return True
 
     def _cut_some(self) -> bool:
-        with self._thread_lock:
+        connections = self._connections
+        with connections.write_lock:
             try:
-                if self._cutter is None:
-                    self._cutter = self._connect()
-                    index_purge.allow_cutting(self._cutter.connection)
-                    self._cutter.execute("PRAGMA synchronous = NORMAL")  # what a power cut undoes is still queued
-                self._cutter.execute("BEGIN IMMEDIATE")
-                has_more = index_purge.cut_some(self._cutter)
-                self._cutter.execute("COMMIT")
+                cutter = connections.second_writer  # a fork between two steps closes it
+                if cutter is None:
+                    cutter = connections.second_writer = connections.connect_to_write()
+                    index_purge.allow_cutting(cutter.connection)
+                    cutter.execute("PRAGMA synchronous = NORMAL")  # what a power cut undoes is still queued
+                cutter.execute("BEGIN IMMEDIATE")
+                has_more = index_purge.cut_some(cutter)
+                cutter.execute("COMMIT")
             except BaseException:
-                self.disconnect()  # which rolls back
+                connections.close_second_writer()  # which rolls back
                 raise
         time.sleep(_PAUSE_SECONDS)
-        with self._thread_lock:
-            if self._cutter:
-                self._after_commit(self._cutter)
+        with connections.write_lock:
+            if connections.second_writer:
+                connections.count_pages(connections.second_writer)
         time.sleep(_PAUSE_SECONDS)
         return has_more
 
