@@ -161,7 +161,7 @@ def rates(where, url, writers, messages, sessions, has_targets):
         ("LangGraph turns", our_saver, "`AsyncPostgresSaver`", their_saver, "1.3×"),
         ("Agents SDK turns", our_session, "`SQLAlchemySession`", their_session, ""),
     ):
-        rounds = range(ROUNDS if target and has_targets else 1)
+        rounds = range(ROUNDS if target else 1)
         pairs = [[asyncio.run(turn_rate(opened, url, sessions)) for opened in (ours, theirs)] for _ in rounds]
         yield compared(f"{where}: {what}", peer, pairs, target * has_targets)
 

@@ -155,8 +155,9 @@ class SessionDirectory:
                 else:
                     key = self._start(transaction, name, self.user or user, now)
                 tags.put(transaction, key, {self.label(name): label})
+                erasure_serial = scrub.ask_for_serial(transaction)
                 editor = SessionEditor(Draft.of(transaction, library_sessions.load(transaction, key, lock=True), now))
-                editor.is_first_write = True
+                editor.is_first_write, editor.erasure_serial = True, erasure_serial()
                 with self.recording(editor, name):
                     result = work(editor)
                 editor.draft.finish()

@@ -34,8 +34,12 @@ class ThreadDirectory(SessionDirectory):
 
     def find(self, transaction: Transaction, name: Name) -> int | None:
         """Return the session of this user's thread. With no user named, that is the thread which belongs to nobody."""
-        matches = self.tagged(transaction, tags.SESSION, *name)
-        return next((row.session for row in matches if row.user == self.owner), None)
+        return self.ask_for_session(transaction, name)()
+
+    def ask_for_session(self, transaction: Transaction, name: Name) -> Callable[[], int | None]:
+        """Start to `find` a session, so that other queries can share the round trip."""
+        matches = self._ask_for_tagged(transaction, tags.SESSION, *name)
+        return lambda: next((row.session for row in matches() if row.user == self.owner), None)
 
     def write(self, name: Name, work: Callable[[SessionEditor], None], at: int | None = None) -> None:
         """Call `work` on a thread's session, which is created if there is none."""
@@ -50,11 +54,14 @@ class ThreadDirectory(SessionDirectory):
 
     def tagged(self, transaction: Transaction, *start: str) -> list[tags.Tag]:
         """Return each tag whose name starts with these parts, with its session's user."""
+        return self._ask_for_tagged(transaction, *start)()
+
+    def _ask_for_tagged(self, transaction: Transaction, *start: str) -> Callable[[], list[tags.Tag]]:
         # A tag is filed under the saver's user, which is "" if only the call named one.
         spaces = [self.user or ""]
         if self.user:
             spaces.append("")
         elif self.owner:
             spaces.append(self.owner)
-        rows = [row for space in spaces for row in tags.owned_under(transaction, tags.name(_SDK, space, *start))]
-        return [row for row in rows if self.owner in (None, row.user)]
+        answers = [tags.ask_for_owned(transaction, tags.name(_SDK, space, *start)) for space in spaces]
+        return lambda: [row for answer in answers for row in answer() if self.owner in (None, row.user)]

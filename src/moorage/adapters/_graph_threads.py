@@ -137,13 +137,14 @@ def load(
         return None
     prefix = f"{_name(_WRITES, namespace, saved.id)}/".encode()
     tasks, decode = state.ask_for_values(transaction, session, prefix, only_last=False), payloads.decoder(transaction)
+    thawed = Thawer(transaction, session, serde, _parts(saved)).thaw
     yield
     written = _in_order(msgspec.convert(decode(body), list[StoredWrite]) for (body,) in tasks())
-    thawed = Thawer(transaction, session, serde, [*_parts(saved), *(write.value for write in written)]).thaw
+    thawed_write = Thawer(transaction, session, serde, [write.value for write in written]).thaw
     yield
     checkpoint: Checkpoint = thawed(saved.rest)
     checkpoint["channel_values"] = {name: thawed(frozen) for name, frozen in saved.channels.items()}
-    writes = [(write.task_id, write.channel, thawed(write.value)) for write in written]
+    writes = [(write.task_id, write.channel, thawed_write(write.value)) for write in written]
     return Loaded(saved.id, saved.parent_id, checkpoint, thawed(saved.metadata), writes)
 
 

@@ -94,7 +94,8 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
             thread_ids = [_thread(config)] if config and "thread_id" in config["configurable"] else []
             labels = self._directory_for(user).tagged(transaction, tags.SESSION, *thread_ids)
             if thread_ids:
-                wanted, _ = self._find(transaction, thread_ids[0], namespace or "", user)
+                owner = self._user_of(transaction, thread_ids[0], namespace or "", user)
+                wanted = self._directory_for(owner).find(transaction, (thread_ids[0],))
                 labels = [label for label in labels if label.session == wanted]
             matches = [
                 (saved.id, json.loads(label.body), saved.namespace, label.user or "")
@@ -256,8 +257,10 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         if not namespace and (info := self._directory_for(user).remembered((thread,))):
             loaded = yield from _graph_threads.load(transaction, info.key, self.serde, namespace, checkpoint_id)
         if loaded is None:
-            key, user = self._find(transaction, thread, namespace, user)
-            if key is not None:
+            user = self._user_of(transaction, thread, namespace, user)
+            session = self._directory_for(user).ask_for_session(transaction, (thread,))
+            yield
+            if (key := session()) is not None:
                 loaded = yield from _graph_threads.load(transaction, key, self.serde, namespace, checkpoint_id)
         if loaded is None:
             return None
@@ -265,18 +268,16 @@ class MoorageSaver(BaseCheckpointSaver[Any]):
         parent = self._config(thread, namespace, loaded.parent_id, user) if loaded.parent_id else None
         return CheckpointTuple(config, loaded.checkpoint, loaded.metadata, parent, loaded.writes)
 
-    def _find(
-        self, transaction: Transaction, thread: str, namespace: str, user: str | None
-    ) -> tuple[int | None, str | None]:
-        """Return a thread's session and user."""
+    def _user_of(self, transaction: Transaction, thread: str, namespace: str, user: str | None) -> str | None:
+        """Return the user whose thread a call means, given the one that it names."""
         # LangGraph drops the user when it reads a subgraph's state. A namespace such as `node:task-id` still proves
         # whose thread is meant, because only that thread's state reveals the task's id.
         if ":" in namespace and not (user or self._directory.owner):
             labels = self._directory.tagged(transaction, tags.SESSION, thread)
             matches = [tag for tag in labels if _graph_threads.find(transaction, tag.session, namespace, None)]
             if len(matches) == 1:
-                return matches[0].session, matches[0].user
-        return self._directory_for(user).find(transaction, (thread,)), user
+                return matches[0].user
+        return user
 
     def _config(self, thread: str, namespace: str, checkpoint_id: str, user: str | None) -> RunnableConfig:
         """Build a config that names the thread's user, since LangGraph passes it back to continue from it."""

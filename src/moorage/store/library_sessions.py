@@ -142,6 +142,7 @@ def with_id(transaction: Transaction, session_id: str) -> list[SessionInfo]:
 
 def create(transaction: Transaction, new: NewSession, project: str | None) -> int | None:
     """Insert a session and return its key, or None if that user already has a session with that id."""
+    machine = machines.ask_for_own_name(transaction)
     row = {
         "kept_by": LIBRARY,
         "agent": LIBRARY,
@@ -156,7 +157,7 @@ def create(transaction: Transaction, new: NewSession, project: str | None) -> in
     sql = f"INSERT INTO sessions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     key: int | None = transaction.value(f"{sql} ON CONFLICT DO NOTHING RETURNING key", *row.values())
     if key is not None:
-        place = {"machine": machines.own_name(transaction), "cwd": new.cwd, "project": project}
+        place = {"machine": machine(), "cwd": new.cwd, "project": project}
         if new.checkout:
             place |= {"checkout": new.checkout.folder, "remote": new.checkout.remote}
         transaction.insert("session_places", ("session", *place), [(key, *place.values())])

@@ -1,5 +1,7 @@
 """The name by which a store knows this machine: the host name that it had when it first wrote there."""
 
+from collections.abc import Callable
+
 from moorage.platform import machine
 from moorage.store.database import Database, Transaction
 
@@ -12,10 +14,18 @@ _TABLES_KEYED_BY_MACHINE = {"sources": "path", "backups": "path", "unscrubbed": 
 
 def own_name(transaction: Transaction) -> str:
     """Return this machine's name. If another machine has the same host name, part of the id tells them apart."""
+    return ask_for_own_name(transaction)()
+
+
+def ask_for_own_name(transaction: Transaction) -> Callable[[], str]:
     own_id, host_name = machine.current_id(), machine.host_name()
-    sql = "SELECT id, name FROM machines WHERE id = ? OR name = ?"
-    names: dict[str, str] = dict(transaction.rows(sql, own_id, host_name))
-    return names.get(own_id) or (f"{host_name}-{own_id[:4]}" if names else host_name)
+    answer = transaction.ask("SELECT id, name FROM machines WHERE id = ? OR name = ?", own_id, host_name)
+
+    def name() -> str:
+        names: dict[str, str] = dict(answer())
+        return names.get(own_id) or (f"{host_name}-{own_id[:4]}" if names else host_name)
+
+    return name
 
 
 def read_own_name(database: Database) -> str:

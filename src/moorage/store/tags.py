@@ -1,5 +1,6 @@
 """Tags: the names by which an adapter finds its sessions, whatever their ids. A tag is deleted with its session."""
 
+from collections.abc import Callable
 from hashlib import sha256
 
 from msgspec import Struct
@@ -32,7 +33,7 @@ def put(transaction: Transaction, session: int, bodies: dict[str, bytes | None])
 class Tag(Struct, frozen=True, order=True, gc=False):
     session: int
     body: bytes
-    user: str | None = None  # of the session. Only `owned_under` sets it
+    user: str | None = None  # of the session. Only `ask_for_owned` sets it
 
 
 def get(transaction: Transaction, tag: str) -> Tag | None:
@@ -46,10 +47,11 @@ def under(transaction: Transaction, prefix: str) -> list[Tag]:
     return typed_rows(Tag, transaction, sql, prefix, prefix[:-1] + " ")
 
 
-def owned_under(transaction: Transaction, prefix: str) -> list[Tag]:
-    """Return each tag whose name starts with `prefix`, together with its session's user."""
+def ask_for_owned(transaction: Transaction, prefix: str) -> Callable[[], list[Tag]]:
+    """Start to read each tag whose name starts with `prefix`, together with its session's user."""
     sql = "SELECT session, body, owner FROM tags JOIN sessions ON key = session WHERE name >= ? AND name < ?"
-    return typed_rows(Tag, transaction, f"{sql} ORDER BY name, session", prefix, prefix[:-1] + " ")
+    answer = transaction.ask(f"{sql} ORDER BY name, session", prefix, prefix[:-1] + " ")
+    return lambda: [Tag(*row) for row in answer()]
 
 
 def sdk_of(transaction: Transaction, session: int) -> str | None:
