@@ -82,10 +82,6 @@ class SessionRow(Struct, gc=False):
         # An ordinary subagent's scope is its parent's id, which can be any text.
         return scope if scope.startswith(USER_SCOPE) and scope != self.parent_id else None
 
-    def includes(self, other: "SessionRow") -> bool:
-        """Tell whether another session is this one, or one of its subagents."""
-        return other.key == self.key or (other.parent_kind == "subagent" and other.parent_id == self.id)
-
 
 class Residence(Struct):
     """Selects the sessions that are `live`, were written within `span` of `now`, or were touched after `since`."""

@@ -19,7 +19,7 @@ from moorage.query.search.postings import Collector, Evidence
 from moorage.query.search.ranking import Passage
 from moorage.query.search.snippets import Hit
 from moorage.query.search.terms import Keyword, parse_terms
-from moorage.store import search_index
+from moorage.store import search_index, sessions
 from moorage.store.database import Term, Transaction
 from moorage.store.search_index import Scope
 from moorage.store.sessions import SessionRow
@@ -68,13 +68,14 @@ def search(transaction: Transaction, query: str, filters: Filters, limit: int, o
 
 
 def like(transaction: Transaction, session: SessionRow, filters: Filters, limit: int, options: Options) -> Results:
-    """Find the sessions that are most like one, each with one passage."""
+    """Find the sessions that are most like one, each with one passage. Its own subagents are not among them."""
     from moorage.query.search.similar import sessions_like
 
-    hits = sessions_like(transaction, session, Scope(filters), limit, redacts=options.redacts)
+    own = [session.key, *(subagent.key for subagent in sessions.subagents(transaction, session))]
+    hits = sessions_like(transaction, session, own, Scope(filters), limit, redacts=options.redacts)
     if len(hits) < limit:
         found = {hit.session.key for hit in hits}
-        near = meaning.like_session(transaction, session, Scope(filters))
+        near = meaning.like_session(transaction, session, own, Scope(filters))
         passages = [other.passages[0] for other in near if other.session not in found][: limit - len(hits)]
         for hit in PassageReader(transaction, EntryFilter(), redacts=options.redacts).hits(passages, []):
             hit.match = "similar"

@@ -8,7 +8,7 @@ from msgspec import Struct
 from moorage.core.errors import MoorageError
 from moorage.core.text import count
 from moorage.query.search.ranking import Passage, RankedSession, is_full
-from moorage.store import sessions, vectors
+from moorage.store import vectors
 from moorage.store.database import Transaction
 from moorage.store.search_index import Scope
 from moorage.store.sessions import SessionRow
@@ -53,8 +53,10 @@ def nearest(transaction: Transaction, query: str, scope: Scope) -> Nearest:
     return Nearest(ranked, waiting, _waiting_note(transaction, len(waiting)) if scope.filters.user is None else None)
 
 
-def like_session(transaction: Transaction, session: SessionRow, scope: Scope) -> list[RankedSession]:
-    """Return the sessions that are nearest in meaning to one, without itself and its subagents."""
+def like_session(
+    transaction: Transaction, session: SessionRow, left_out: list[int], scope: Scope
+) -> list[RankedSession]:
+    """Return the sessions that are nearest in meaning to one, without those whose keys are `left_out`."""
     if not (model := vectors.model(transaction)):
         return []
     from moorage.indexes.meaning import models
@@ -67,8 +69,7 @@ def like_session(transaction: Transaction, session: SessionRow, scope: Scope) ->
 
     if (centre := centre_of(transaction, session.key)) is None:
         return []
-    own = [session.key, *(subagent.key for subagent in sessions.subagents(transaction, session))]
-    return [other for other in rank_by_nearness(transaction, centre, scope, model, own) if other.passages]
+    return [other for other in rank_by_nearness(transaction, centre, scope, model, left_out) if other.passages]
 
 
 def fuse(by_words: list[RankedSession], near: Nearest, *, adds: bool) -> list[RankedSession]:

@@ -10,7 +10,7 @@ from moorage.query.search.passages import PassageReader
 from moorage.query.search.postings import Collector
 from moorage.query.search.snippets import Hit
 from moorage.query.search.terms import Keyword, word_keyword
-from moorage.store import entries, search_index, sessions, words
+from moorage.store import entries, search_index, words
 from moorage.store.database import Term, Transaction
 from moorage.store.events import EventReader
 from moorage.store.search_index import Scope
@@ -25,9 +25,15 @@ _PROMPT_WEIGHT = 3
 
 
 def sessions_like(
-    transaction: Transaction, session: SessionRow, scope: Scope, limit: int, *, redacts: bool = False
+    transaction: Transaction,
+    session: SessionRow,
+    left_out: list[int],
+    scope: Scope,
+    limit: int,
+    *,
+    redacts: bool = False,
 ) -> list[Hit]:
-    """Return the best passage of each of the most similar sessions. The session's own subagents are not among them."""
+    """Return the best passage of each of the most similar sessions, without those whose keys are `left_out`."""
     keywords = _distinctive_keywords(transaction, session, scope, redacts)
     if not keywords:
         return []
@@ -35,8 +41,7 @@ def sessions_like(
     collector = Collector(transaction, scope, limit, reader.from_first_showing if redacts else None)
     evidence = collector.for_keywords(keywords)
     ranked = ranking.rank(transaction, evidence, scope, limit)
-    rows = sessions.by_keys(transaction, [other.session for other in ranked])
-    others = [other for other in ranked if not session.includes(rows[other.session])]
+    others = [other for other in ranked if other.session not in left_out]
     # One shared word is chance, unless the session has hardly any.
     least_shared = min(2, len(keywords))
     best_prose = (next((one for one in other.passages if one.key in evidence.prose), None) for other in others)
