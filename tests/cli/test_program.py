@@ -14,17 +14,17 @@ import pytest
 from moorage.agents import AGENTS
 from moorage.cli import COMMANDS
 from moorage.cli.demo import SAMPLES
-from tests.support.home import write
-from tests.support.transcripts import claude, prompt, reply, turns, uuid
+from tests.support.home import append, write
+from tests.support.transcripts import claude, claude_lines, prompt, reply, turns, uuid
 
 HEAVY = {"rich", "aiohttp", "textual", "psycopg", "genai_prices", "pygments"}
 SLOW_STANDARD_MODULES = {"asyncio", "concurrent.futures", "dataclasses", "logging", "ssl", "subprocess"}
 MODULES = Path(__file__).with_name("quick_command_modules.json")
 
 
-def loaded(code):
+def loaded(code, stdin="{}"):
     script = f"import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); {code}"
-    done = subprocess.run([sys.executable, "-c", script], input="{}", capture_output=True, text=True, check=True)
+    done = subprocess.run([sys.executable, "-c", script], input=stdin, capture_output=True, text=True, check=True)
     return set(done.stderr.splitlines()[-1].split())
 
 
@@ -53,6 +53,38 @@ def test_a_quick_command_loads_only_the_modules_that_are_listed_for_it(home, com
         MODULES.write_text(json.dumps(listed, indent=0) + "\n")
     assert (own | others) - set(listed[command].split()) == set()
     assert modules & SLOW_STANDARD_MODULES == set()
+
+
+def test_the_status_line_stores_a_reply_without_loading_slow_modules_or_other_agents_readers(home):
+    path = claude(home.claude, 1, [prompt(1, "quince"), reply(2, "medlar")])
+    home.run("cost")
+    payload = json.dumps({"session_id": uuid(1), "transcript_path": str(path)})
+    code = "import moorage.cli; sys.argv[1:] = ['statusline']; moorage.cli.main()"
+    loaded(code, payload)  # the first one looks at every folder
+    append(path, claude_lines(1, [reply(3, "sloe")]))
+    modules = loaded(code, payload) - loaded("pass")
+    assert "sloe" in home.run("--no-sync", "show", uuid(1)).out
+    assert modules & SLOW_STANDARD_MODULES == set()
+    assert [name for name in modules if name.startswith("moorage.agents.cursor.")] == []
+
+
+def ended_after(command):
+    """End a process as the program does, after a stand-in for the command, which is an expression for its status."""
+    script = f"import atexit, moorage.cli as cli; cli._run_anywhere = lambda: {command}; cli.main_and_end_process()"
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    return subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+
+
+def test_what_an_exit_handler_prints_is_not_lost():
+    ended = ended_after("atexit.register(print, 'Goodbye') and 3")
+    assert ended.stdout == "Goodbye\n"
+    assert ended.returncode == 3
+
+
+def test_an_exit_status_as_large_as_those_of_windows_is_passed_on():
+    ended = ended_after(0xC000013A)
+    assert ended.stderr == ""
+    assert ended.returncode & 0xFF == 0x3A
 
 
 def test_the_demo_uses_a_throwaway_store_and_none_of_the_users_history(home, monkeypatch):

@@ -83,6 +83,16 @@ def test_a_transcript_that_is_named_brings_its_side_files(home):
     assert home.sessions()["a81817f855d8f1ae8"]["title"] == "Check stock"
 
 
+def test_a_named_file_in_one_agents_folder_is_not_offered_to_the_others(home):
+    like_cursors = b'{"role": "user", "message": {"content": [{"type": "text", "text": "Hello"}]}}\n'
+    home.sync(write(home.claude / f"projects/-shop/{uuid(1)}.jsonl", like_cursors))
+    home.sync(write(home.path / f"copies/{uuid(2)}.jsonl", like_cursors))
+    assert {name: session["agent"] for name, session in home.sessions().items()} == {
+        uuid(1): "claude",
+        uuid(2): "cursor",
+    }
+
+
 def test_a_missing_path_is_an_error_before_anything_is_read(home):
     assert "there is no file or folder" in home.run("sync", SAMPLES, home.path / "nowhere", status=1).err
     assert home.sessions() == {}

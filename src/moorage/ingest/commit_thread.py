@@ -1,14 +1,17 @@
 """Committing on a second thread, so that parsing continues meanwhile. SQLite and zstd both release the GIL."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from moorage.indexes import projects
 from moorage.store import sync_commits
 from moorage.store.blocks import Packer
 from moorage.store.database import Database
 from moorage.store.sync_batch import Batch, Chunk, Written
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 # Batches start small, so that the database has work early, and double, because large ones index faster.
 _FIRST_BATCH = 2 * 2**20
@@ -28,14 +31,20 @@ class CommitThread:
         self._database = database
         self._full_at = _FIRST_BATCH
         self._unpacked: _Unpacked = []
-        self._thread = ThreadPoolExecutor(1, "moorage-sync")
+        self._thread: ThreadPoolExecutor | None = None
         self._writing: Future[None] | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with self._thread:
+        try:
             yield
-            self.drain()
+            if self._thread is None and self._has_work():  # a sync of one batch has nothing to do meanwhile
+                self._write(self.batch, self._unpacked)
+            else:
+                self.drain()
+        finally:
+            if self._thread:
+                self._thread.shutdown()
 
     def use_keys(self, keys: range | None) -> None:
         """Give the entries that are added from now on their keys from this range."""
@@ -57,11 +66,17 @@ class CommitThread:
 
     def drain(self) -> None:
         """Wait until everything that was added is in the store."""
-        if self.batch.chunks or self.batch.seen or self.batch.problems:
+        if self._has_work():
             self._start()
         self._wait()
 
+    def _has_work(self) -> bool:
+        return bool(self.batch.chunks or self.batch.seen or self.batch.problems)
+
     def _start(self) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._thread = self._thread or ThreadPoolExecutor(1, "moorage-sync")
         if self._writing:
             _pack(self._unpacked, until=self._writing.done)
         self._wait()

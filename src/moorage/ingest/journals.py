@@ -8,7 +8,6 @@ reads every row and the whole journal. Only the first can miss a change, so the 
 """
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -87,6 +86,8 @@ def compare_in_full(transaction: Transaction, session: SourceSession, modified_a
     lines = _lines(transaction, journal) if journal else []
     earlier = _records(lines)
     latest = {_row_key(record): _row_checksum(record) for record in earlier}
+    import tempfile
+
     with tempfile.TemporaryFile() as spool:
         spool.writelines(line + b"\n" for line in lines)
         spool.writelines(_changed_lines(session.records(), latest))

@@ -4,11 +4,11 @@ Within one process, the parser and the writer would take turns to hold the GIL. 
 fails, or finds anything unusual in a file, the sync parses that file itself.
 """
 
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -17,6 +17,9 @@ from moorage.agents.base.parser import FileRole
 from moorage.ingest.discovery import DiscoveredFile
 from moorage.platform import resources
 from moorage.store.sync_batch import Chunk
+
+if TYPE_CHECKING:
+    import subprocess
 
 CHUNK_BYTES = 2 * 2**20
 LENGTH_BYTES = 8  # each of a worker's answers comes after its length
@@ -70,6 +73,8 @@ class Workers:
         return parsed if isinstance(parsed, ParsedFile) and parsed.path == file.path else None
 
     def _start(self, files: list[DiscoveredFile]) -> None:
+        import subprocess
+
         command = [sys.executable, "-P", "-m", "moorage.ingest.parse_worker"]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         self._processes.append(process)

@@ -47,6 +47,9 @@ class JournaledSources:
     def __init__(self, located: list[tuple[Source, list[Path]]] | None = None) -> None:
         located = located or locate_sources()
         self._located = [(source, paths) for source, paths in located if isinstance(source, JournaledSource)]
+        self._transcript_folders = [
+            path for source, paths in located if isinstance(source, JsonLines) for path in paths
+        ]
         self.databases = {str(path) for source, paths in self._located if not source.is_folder for path in paths}
         self._suffixes = tuple({source.suffix for source, _ in self._located})
         self._path_parts = {source.path_part for source, _ in self._located if source.path_part}
@@ -54,11 +57,14 @@ class JournaledSources:
     def owners(self, path: str, *, is_named: bool = False) -> list[Owner]:
         """Return the sources that a file may belong to, going by its path alone.
 
-        A file that the user names needs only the right suffix. An agent's own database can have any suffix.
+        A file that the user names needs only the right suffix, unless it lies among an agent's transcripts and is named
+        like one. An agent's own database can have any suffix.
         """
         searched = with_slashes(path)
         if not (searched.endswith(self._suffixes) or path in self.databases):
             return []
+        if is_named and path.endswith(SUFFIXES):
+            is_named = not any(map(PurePath(path).is_relative_to, self._transcript_folders))
         if path.endswith(SUFFIXES) and not (is_named or any(map(searched.__contains__, self._path_parts))):
             return []
         file, owners = PurePath(path), []
