@@ -79,10 +79,26 @@ def test_a_missing_capability_is_named(home, plugin):
     assert "Handed 2 turns" in run(home, "handoff", "first", "--to", "claude", "--in", str(home.path))
 
 
-def test_the_folder_decides_the_agent_before_the_content(home, plugin):
+def test_the_guides_example_counts_a_copied_file_once_and_each_record_without_an_id(home, plugin):
+    plugin(TOY)
+    records = [json.loads(line) for line in CHAT.splitlines()]
+    again = [record | {"time": record["time"].replace("T10", "T11")} for record in records]
+    chat = "".join(json.dumps(record | {"id": None}) + "\n" for record in records + again).encode()
+    write(home.path / ".toy/chats/first.jsonl", chat)
+    write(home.path / ".toy/chats/copy.jsonl", chat)
+    assert message_texts(home, "first") == ["Count the figs", "Seven."] * 2
+    assert json.loads(run(home, "cost", "--json"))["total"]["input"] == 180
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_the_folder_decides_the_agent_before_the_content(home, plugin, is_linked):
     plugin(TOY)
     like_claudes = [json.loads(line) | {"type": "user", "sessionId": "first"} for line in CHAT.splitlines()]
-    write(home.path / ".toy/chats/first.jsonl", "".join(json.dumps(record) + "\n" for record in like_claudes).encode())
+    folder = home.path / ("dotfiles" if is_linked else ".toy")
+    write(folder / "chats/first.jsonl", "".join(json.dumps(record) + "\n" for record in like_claudes).encode())
+    if is_linked:
+        (home.path / ".toy").symlink_to(folder)
+        run(home, "sync", str(folder))
     assert [session["agent"] for session in json.loads(run(home, "sessions", "--json"))["sessions"]] == ["toy"]
 
 

@@ -93,6 +93,14 @@ def test_a_named_file_in_one_agents_folder_is_not_offered_to_the_others(home):
     }
 
 
+def test_a_link_does_not_hide_whose_folder_a_named_file_is_in(home):
+    like_cursors = b'{"role": "user", "message": {"content": [{"type": "text", "text": "Hello"}]}}\n'
+    real = write(home.path / f"dotfiles/projects/-shop/{uuid(1)}.jsonl", like_cursors)
+    home.claude.symlink_to(home.path / "dotfiles")
+    home.sync(real)
+    assert [session["agent"] for session in home.sessions().values()] == ["claude"]
+
+
 def test_a_missing_path_is_an_error_before_anything_is_read(home):
     assert "there is no file or folder" in home.run("sync", SAMPLES, home.path / "nowhere", status=1).err
     assert home.sessions() == {}

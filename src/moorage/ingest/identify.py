@@ -1,8 +1,9 @@
 """Identifying the agent and session of a file. Its folder decides first, and then its content."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from functools import cache
+from functools import cache, cached_property
 from pathlib import PurePath
 
 from msgspec.structs import replace
@@ -66,11 +67,22 @@ class FileIdentifier:
         ]
         self._folders.sort(key=lambda pair: len(pair[0]), reverse=True)  # one agent's folder can be within another's
 
-    def transcript_role(self, discovered: DiscoveredFile, file: OpenFile) -> tuple[FileRole | None, FileHead]:
-        path = with_slashes(discovered.path)
-        owners = [agent for folder, agent in self._folders if path.startswith(folder)]
-        owners = owners or _agents_by_path_part(path)
+    @cached_property
+    def _real_folders(self) -> list[tuple[str, Agent]]:
+        return [(f"{with_slashes(os.path.realpath(folder))}/", agent) for folder, agent in self._folders]
+
+    def _owners(self, path: str) -> list[Agent]:
+        """Return the agents in whose folders a file lies, also if the path or a folder goes through a link."""
+        slashed = with_slashes(path)
+        owners = [agent for folder, agent in self._folders if slashed.startswith(folder)]
+        owners = owners or _agents_by_path_part(slashed)
         if owners:
+            return owners
+        real_path = with_slashes(os.path.realpath(path))
+        return [agent for folder, agent in self._real_folders if real_path.startswith(folder)]
+
+    def transcript_role(self, discovered: DiscoveredFile, file: OpenFile) -> tuple[FileRole | None, FileHead]:
+        if owners := self._owners(discovered.path):
             head = FileHead(file, owners)
             if role := _role_among(owners, file.path, head):
                 return role, head

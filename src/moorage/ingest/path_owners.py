@@ -64,7 +64,7 @@ class JournaledSources:
         if not (searched.endswith(self._suffixes) or path in self.databases):
             return []
         if is_named and path.endswith(SUFFIXES):
-            is_named = not any(map(PurePath(path).is_relative_to, self._transcript_folders))
+            is_named = not self._is_among_transcripts(path)
         if path.endswith(SUFFIXES) and not (is_named or any(map(searched.__contains__, self._path_parts))):
             return []
         file, owners = PurePath(path), []
@@ -80,6 +80,13 @@ class JournaledSources:
                     owners.append(Owner(source, is_own))
         return owners
 
+    def _is_among_transcripts(self, path: str) -> bool:
+        # The user may name it through a link, or by the real path of a folder that is one.
+        if any(map(PurePath(path).is_relative_to, self._transcript_folders)):
+            return True
+        real_path = PurePath(os.path.realpath(path))
+        return any(real_path.is_relative_to(os.path.realpath(folder)) for folder in self._transcript_folders)
+
     def may_own_json_lines(self, folder: str, entries: list[Entry]) -> bool:
         """Tell whether any file in a folder may have an owner although it is named like a transcript."""
         paths = with_slashes(folder + folder.join([entry.name for entry in entries]))
@@ -91,7 +98,10 @@ class JournaledSources:
 
 
 def is_in_transcript_folder(folder: str) -> bool:
-    """Other kinds of folder do not count, because an agent that rewrites documents has others that are named alike."""
+    """Tell whether a folder is within one where an agent keeps its JSON-lines transcripts.
+
+    Other kinds of folder do not count, because an agent that rewrites documents has others that are named alike.
+    """
     folders = (path for agent in AGENTS.values() for source in agent.sources(JsonLines) for path in agent.paths(source))
     return any(map(PurePath(folder).is_relative_to, folders))
 
