@@ -63,7 +63,7 @@ def main():
             f"{small / 1e6:.2f} MB",
             f"{large / 1e6:.1f} MB",
             f"{small / large:.3f} of it",
-            "3 MB" * (stage == STAGES),
+            "3 MB" if stage == STAGES else "",
         ]
         for stage, (small, large) in enumerate(zip(own[0][1], peer[0][1], strict=True), 1)
     ]

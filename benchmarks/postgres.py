@@ -155,15 +155,15 @@ def compared(label, peer, pairs, target):
 
 def rates(where, url, writers, messages, sessions, has_targets):
     for number in writers:
-        label = f"{where}: appends by {number} writer{'s' * (number > 1)}"
-        yield compared(label, "a bare INSERT", commit_rates(url, number, messages), "0.5×" * has_targets)
+        label = f"{where}: appends by {number} writer{'s' if number > 1 else ''}"
+        yield compared(label, "a bare INSERT", commit_rates(url, number, messages), "0.5×" if has_targets else "")
     for what, ours, peer, theirs, target in (
         ("LangGraph turns", our_saver, "`AsyncPostgresSaver`", their_saver, "1.3×"),
         ("Agents SDK turns", our_session, "`SQLAlchemySession`", their_session, ""),
     ):
         rounds = range(ROUNDS if target else 1)
         pairs = [[asyncio.run(turn_rate(opened, url, sessions)) for opened in (ours, theirs)] for _ in rounds]
-        yield compared(f"{where}: {what}", peer, pairs, target * has_targets)
+        yield compared(f"{where}: {what}", peer, pairs, target if has_targets else "")
 
 
 def delay(port, server_port, ready):

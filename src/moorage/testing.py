@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from moorage.core.errors import StorageError
 from moorage.core.library_types import Commit
-from moorage.library.opening import Location, Options, open_core
+from moorage.library.open_store import Location, Options, open_core
 from moorage.library.store import Store
 from moorage.library.store_state import Committing
 from moorage.store import library_writes, payloads

@@ -273,4 +273,6 @@ def test_a_message_whose_artifact_is_an_array_or_changes_in_place_is_stored_as_i
     chat = graph(MoorageSaver(store), call, call)
     ask(chat, "first", durability="sync")
     array, data, flags = (message.artifact for message in chat.get_state(THREAD).values["messages"][1:4])
-    assert (list(array), data, repr(flags)) == ([0, 1, 2], b"oldnew", "{'done': False}")
+    assert list(array) == [0, 1, 2]
+    assert data == b"oldnew"
+    assert repr(flags) == "{'done': False}"

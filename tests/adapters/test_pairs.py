@@ -21,7 +21,7 @@ TELL_LESS = {("adk", "anthropic"), ("adk", "litellm-anthropic"), ("openai_agents
 def billed_for(call, *, is_whole):
     family = call.body["model"].partition("-")[0]
     micros = sum(count * rate for count, rate in zip(call.bill.values(), RATES[family], strict=True))
-    written = (EXTRAS["fiveMinutes"] + EXTRAS["oneHour"]) * (family == "claude")
+    written = EXTRAS["fiveMinutes"] + EXTRAS["oneHour"] if family == "claude" else 0
     micros += written * 3.75
     if written and is_whole:
         micros += EXTRAS["oneHour"] * (6 - 3.75) + EXTRAS["searches"] * 10_000
@@ -31,7 +31,12 @@ def billed_for(call, *, is_whole):
 @pytest.mark.parametrize("is_recorded", [False, True])
 @pytest.mark.parametrize("sdk", WAYS)
 def test_each_reply_is_billed_once_as_the_provider_billed_it(home, sdk, is_recorded):
-    command = [*[*COMMAND, "record", "--"] * is_recorded, sys.executable, Path(__file__).with_name("pairs.py"), sdk]
+    command = [
+        *([*COMMAND, "record", "--"] if is_recorded else []),
+        sys.executable,
+        Path(__file__).with_name("pairs.py"),
+        sdk,
+    ]
     with provider() as server:
         server.extras = EXTRAS
         variables = environment(home, server) | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}

@@ -298,7 +298,8 @@ def test_a_stored_result_is_erased_with_the_run_that_it_quotes(home, store):
     saver.delete_for_runs(["r"])
     assert not traces(home)
     with saver.turn(THREAD, key="k") as turn:
-        assert (turn.repeated, turn.result) == (True, None)
+        assert turn.repeated is True
+        assert turn.result is None
 
 
 def test_a_turn_outlasts_its_ttl_while_its_worker_lives_and_a_waiter_can_give_up(store):

@@ -31,8 +31,10 @@ def asked(number, text):
 
 def test_a_conversation_shows_its_uncut_calls_and_its_subagent(home, folder):
     sessions = home.sessions()
-    assert (sessions[SESSION]["title"], sessions[SESSION]["cwd"]) == ("Changing the stock list", "/w/shop")
-    assert (sessions[SUBAGENT]["parentId"], sessions[SUBAGENT]["parentKind"]) == (SESSION, "subagent")
+    assert sessions[SESSION]["title"] == "Changing the stock list"
+    assert sessions[SESSION]["cwd"] == "/w/shop"
+    assert sessions[SUBAGENT]["parentId"] == SESSION
+    assert sessions[SUBAGENT]["parentKind"] == "subagent"
     assert shown.prompts(home, SESSION) == ["Swap the pears for quinces"]
     assert shown.diffs(home, SESSION) == DIFFS
     results = shown.parts(home, SESSION, "result")

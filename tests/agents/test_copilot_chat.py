@@ -29,11 +29,13 @@ def whole(*requests, session=CHAT, **more):
 
 def test_a_chat_shows_its_calls_diffs_title_and_folder(home, log):
     session = home.sessions()[CHAT]
-    assert (session["title"], session["cwd"]) == ("Changing the stock list", "/w/fruit shop")
+    assert session["title"] == "Changing the stock list"
+    assert session["cwd"] == "/w/fruit shop"
     assert shown.prompts(home, CHAT) == ["Swap the pears for quinces", "Now add the damsons"]
     assert shown.diffs(home, CHAT) == ["-pears\n+quinces", "+No pears.", "+damsons"]
     files, commands = shown.files_and_commands(home, CHAT)
-    assert (files, commands) == ({"stock.txt": "changed", "notes.md": "changed"}, ["wc -l stock.txt"])
+    assert files == {"stock.txt": "changed", "notes.md": "changed"}
+    assert commands == ["wc -l stock.txt"]
     assert shown.parts(home, CHAT, "result")[0]["text"] == "apples\npears"
     assert shown.parts(home, CHAT, "thinking")[0]["text"] == "The list comes first."
     assert "Adding them to `stock.txt`." in home.said(CHAT)[-1]

@@ -184,5 +184,5 @@ def test_the_folder_that_the_user_chose_in_claude_desktop_wins_over_the_transcri
     install_samples("claude-desktop")
     for transcript in home.path.rglob("*.jsonl"):
         transcript.write_text(transcript.read_text().replace("/sessions/calm-ripe-quince", "/vm"))
-    home.sync(*[home.path / ".config/Claude"] * is_named)
+    home.sync(*([home.path / ".config/Claude"] if is_named else []))
     assert home.sessions()[ID]["cwd"] == "/w/shop"

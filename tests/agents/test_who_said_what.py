@@ -265,7 +265,7 @@ def test_doctor_always_names_history_that_cannot_be_read(home, path, data, is_sy
         with closing(sqlite3.connect(file)) as database:
             database.executescript("CREATE TABLE session_v9 (id TEXT); INSERT INTO session_v9 VALUES ('one')")
     home.sync(write(home.path / "empty/none.txt", b"").parent)
-    for _ in range(2 * is_synced):
+    for _ in range(2 if is_synced else 0):
         home.sync()
     output = home.run("doctor").out
     assert f"nothing is kept of {file}" in output

@@ -187,7 +187,7 @@ def test_the_html_page_runs_and_loads_nothing_even_without_its_policy(home, need
     control = "<p id=proof></p><script>proof.textContent='scripts' + ' run here: ' + (document.title == 'ran')</script>"
     path = write(home.path / "page.html", bare.replace("</body>", control).encode())
     quiet = ["--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update"]
-    quiet += ["--host-resolver-rules=MAP * ~NOTFOUND", *["--no-sandbox"] * (os.geteuid() == 0)]
+    quiet += ["--host-resolver-rules=MAP * ~NOTFOUND", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
     command = [browser, "--headless", *quiet, f"--user-data-dir={home.path / 'browser'}", "--dump-dom", path.as_uri()]
     document = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert "scripts run here: false" in document

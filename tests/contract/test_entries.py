@@ -225,7 +225,7 @@ def test_erasing_either_side_of_a_fork_leaves_the_other_whole(store, order):
         store.erase(name)
         del sessions[name]
         for other, session in sessions.items():
-            assert texts(session.context()) == ["quince", large, *["medlar"] * (other != "a")]
+            assert texts(session.context()) == ["quince", large, *(["medlar"] if other != "a" else [])]
             assert session.get("image") == large
         assert len(store.search("quince")) == bool(sessions)
         assert len(store.search("medlar")) == bool(sessions.keys() - {"a"})

@@ -106,7 +106,7 @@ class Machine(RuleBasedStateMachine):
             return False
         model.wake()
         if verb in ("set", "push", "delete", "clear"):
-            getattr(mutation, verb)(first, *[second] * (verb in ("set", "push")))
+            getattr(mutation, verb)(first, *([second] if verb in ("set", "push") else []))
             if verb == "set":
                 model.values[first] = second
             elif verb == "push":

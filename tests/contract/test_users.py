@@ -127,11 +127,16 @@ def test_an_export_has_all_of_one_user_and_nothing_of_another(store):
     store.shared.set("everyone's", 1)
     exported = store.export_user("ann")
     [one] = exported.sessions
-    assert (one.id, one.title, one.metadata) == ("chat", "Hers", {"plan": "pro"})
+    assert one.id == "chat"
+    assert one.title == "Hers"
+    assert one.metadata == {"plan": "pro"}
     assert one.entries == [first, abandoned]
     assert one.branches == {"main": first.id, "side": abandoned.id}
-    assert (one.labels, one.values, one.lists) == ({first.id: "start"}, {"todo": {1, 2}}, {"log": ["one"]})
-    assert (exported.values, exported.lists) == ({"theme": "dark"}, {"seen": ["chat"]})
+    assert one.labels == {first.id: "start"}
+    assert one.values == {"todo": {1, 2}}
+    assert one.lists == {"log": ["one"]}
+    assert exported.values == {"theme": "dark"}
+    assert exported.lists == {"seen": ["chat"]}
     assert exported.usage.output == one.usage.output == 3
     assert store.export_user("nobody").sessions == []
     for call in (ann.export_user, ann.erase_user):
@@ -146,10 +151,15 @@ def test_erasing_a_user_spares_everyone_else_and_the_totals(store):
         view.shared.set("theme", "dark")
     cursor = store.changes().cursor
     assert store.erase_user("ann") == 2
-    assert (ann.count(rotated=True), ann.shared.get("theme"), ann.usage().output) == (0, None, 0)
-    assert (bob.count(rotated=True), bob.shared.get("theme"), bob.usage().output) == (2, "dark", 1)
+    assert ann.count(rotated=True) == 0
+    assert ann.shared.get("theme") is None
+    assert ann.usage().output == 0
+    assert bob.count(rotated=True) == 2
+    assert bob.shared.get("theme") == "dark"
+    assert bob.usage().output == 1
     assert texts(store.get("chat").latest().context()) == ["summary", "b"]
-    assert (store.shared.get("theme"), store.usage().output) == ("dark", 3)
+    assert store.shared.get("theme") == "dark"
+    assert store.usage().output == 3
     assert {change.user for change in store.changes()} == {"bob", None}
     assert {(change.kind, change.session_id) for change in store.changes(cursor)} == {("erasure", None)}
     assert store.erase_user("ann") == 0

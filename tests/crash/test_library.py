@@ -140,7 +140,7 @@ def test_a_forked_child_keeps_no_lock_of_a_parent_that_was_killed_within_a_commi
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(needs, backend):
     needs("initdb")
-    private = [needs("unshare"), "--mount", *["--map-current-user", "--keep-caps"] * (os.geteuid() != 0)]
+    private = [needs("unshare"), "--mount", *(["--map-current-user", "--keep-caps"] if os.geteuid() != 0 else [])]
     if subprocess.run([*private, "true"], capture_output=True).returncode:
         needs("permission to make a mount namespace")
     command = [*private, sys.executable, "-m", "tests.support.full_disk", backend]

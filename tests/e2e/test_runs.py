@@ -113,7 +113,7 @@ def test_a_trust_prompt_is_waiting_and_fires_the_command_once(crew, home, agent)
     crew.json("resume", "--all")
     crew.until("waiting")
     time.sleep(1)
-    crew.run("send", 1, *["--key", "Down"] * (agent == "claude"), "--key", "Enter")
+    crew.run("send", 1, *(["--key", "Down"] if agent == "claude" else []), "--key", "Enter")
     crew.until("idle")
     assert crew.sent_with("quince").count("quince") == 1
 
@@ -220,7 +220,7 @@ def test_an_agent_in_the_users_own_shell_is_adopted_with_its_session(crew, home,
     fleet.tmux("send-keys", "-t", "mine", "sleep 600 &", "Enter")
     job = wait_until(psutil.Process(shell).children)[0].pid
     fleet.tmux(
-        "send-keys", "-t", "mine", f"{agent} {'--no-daemon' * (agent == 'codex')} 'Remember the quince'", "Enter"
+        "send-keys", "-t", "mine", f"{agent} {'--no-daemon' if agent == 'codex' else ''} 'Remember the quince'", "Enter"
     )
     wait_until(lambda: "Reply" in fleet.tmux("capture-pane", "-pt", "mine"))
     [session] = wait_until(home.sessions)

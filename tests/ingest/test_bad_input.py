@@ -74,7 +74,7 @@ def test_a_record_torn_anywhere_loses_no_other_record(home, data):
     for junk in (b"", torn):
         home.start_afresh()
         path = write(home.path / place, b"\n".join([*lines[:at], junk + lines[at], *lines[at + 1 :], b""]))
-        assert [problem["line"] for problem in home.sync(path)["problems"]] == [at + 1] * bool(junk)
+        assert [problem["line"] for problem in home.sync(path)["problems"]] == ([at + 1] if junk else [])
         views.append((home.said(*home.sessions()), home.total()))
     assert views[0] == views[1]
 

@@ -14,7 +14,7 @@ import psycopg
 import pytest
 
 import moorage
-from moorage.store import feed_pruning, schema, tables
+from moorage.store import feed_limit, schema, tables
 from tests.compat.surface import MODULES
 from tests.support.home import wait_until
 from tests.support.messages import say, texts, user
@@ -93,21 +93,23 @@ def test_an_erased_users_name_is_nowhere_in_the_store(home):
         assert store.search("hello")
     exported = home.json("export-user", MARKER)
     assert [entry["payload"] for entry in exported["sessions"][0]["entries"]] == [user("hello")]
-    assert (exported["lists"], exported["usage"]["output"]) == ({"seen": ["chat"]}, 3)
+    assert exported["lists"] == {"seen": ["chat"]}
+    assert exported["usage"]["output"] == 3
     home.run("export-user", MARKER, "-o", home.path / "out.json")
     assert json.loads((home.path / "out.json").read_text()) == exported
     assert traces(home)
     assert "with 1 session" in home.run("erase-user", MARKER, "--yes").out
     assert traces(home) == []
     assert "has nothing of" in home.run("erase-user", MARKER, "--yes", status=1).err
-    assert (list(home.sessions()), home.total()["output"]) == (["chat"], 3)
+    assert list(home.sessions()) == ["chat"]
+    assert home.total()["output"] == 3
     home.run("doctor")
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_busy_store_prunes_its_feed_as_it_goes(target_on, monkeypatch, backend):
     monkeypatch.setattr("moorage.library.store_state._COMMITS_BETWEEN_PRUNINGS", 10)
-    monkeypatch.setattr(feed_pruning, "_CHANGES_AT_ONCE", 3)
+    monkeypatch.setattr(feed_limit, "_CHANGES_AT_ONCE", 3)
     with moorage.open(target_on(backend), keep_changes=5) as store:
         sessions = [store.create(name) for name in "ab"]
         for number in range(60):

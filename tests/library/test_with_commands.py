@@ -74,10 +74,9 @@ def test_what_the_library_writes_shows_up_in_every_command(home):
         store.create("empty", title="Not begun")
     listed = {each["id"]: each for each in home.json("sessions")["sessions"]}
     wanted = {"agent": "library", "title": "Prune the quince", "project": "/w/app", "eventCount": 4, "costMicros": 1500}
-    assert (listed["s1"].items() >= wanted.items(), sorted(listed), sorted(home.sessions())) == (
-        True,
-        *[["empty", "s1"]] * 2,
-    )
+    assert listed["s1"].items() >= wanted.items()
+    assert sorted(listed) == ["empty", "s1"]
+    assert sorted(home.sessions()) == ["empty", "s1"]
     assert home.said("s1") == ["Prune the quince", "Done.", "lone \ufffd \x1b[2J", "Pruned it"]
     assert "Conversation compacted" in home.run("show", "s1", "--all", "--full").out
     assert [len(home.hits(*query)) for query in (["quince"], ["--regex", '"step":3'], ["quince", "--user", "bob"])] == [

@@ -4,6 +4,7 @@ import re
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
+import moorage
 from tests.support.credentials import KEY, SECRET
 from tests.support.home import COMMAND, contents
 from tests.support.transcripts import claude, prompt, reply, tool_use, turns, uuid
@@ -125,6 +126,18 @@ def test_confined_to_a_project_it_tells_nothing_of_any_other(home):
 def test_an_unknown_argument_is_refused(home):
     async def work(ask, client):
         assert "no argument model" in await ask("search", fails=True, query="quince", model="opus")
+
+    talking(home, work)
+
+
+def test_similar_sessions_include_what_the_library_has_just_written(home):
+    claude(home.claude, 1, [prompt(1, "the kubernetes rollout stalls")])
+    home.sync()
+
+    async def work(ask, client):
+        with moorage.open(home.store) as store:
+            store.create("chat").append({"role": "user", "content": "another kubernetes rollout"})
+        assert re.findall(r"> (\S+) seq", await ask("search", like=uuid(1))) == ["chat"]
 
     talking(home, work)
 

@@ -172,7 +172,9 @@ def test_it_continues_a_handoff_with_the_turns_in_order(copilot, home):
     sent = copilot.resume(new, "And the medlar")
     assert in_order(sent, "Remember the quince", "seven crates", "no such file", "Noted.", "And the medlar")
     listed = home.sessions()[new]
-    assert (listed["agent"], listed["parentId"], listed["parentKind"]) == ("copilot", uuid(1), "continuation")
+    assert listed["agent"] == "copilot"
+    assert listed["parentId"] == uuid(1)
+    assert listed["parentKind"] == "continuation"
     assert listed["totalTokens"] == sum(copilot.provider.bill().values())
     assert listed["uncountedCalls"] == 0
 

@@ -41,7 +41,10 @@ def test_a_stream_split_at_every_byte_reads_as_the_whole_reply_does(dialect, end
 @each_dialect
 def test_a_stream_that_ends_at_any_byte_gives_the_reply_so_far_and_says_so(dialect):
     events, _ = wire.REPLIES[dialect]
-    forms = [b"".join(wire.frames(events)), *[json.dumps(events, ensure_ascii=False).encode()] * (dialect == "gemini")]
+    forms = [
+        b"".join(wire.frames(events)),
+        *([json.dumps(events, ensure_ascii=False).encode()] if dialect == "gemini" else []),
+    ]
     for data in forms:
         texts = []
         for cut in range(len(data) + 1):

@@ -181,7 +181,7 @@ def test_a_locked_store_stalls_no_request_and_gets_the_calls_later(home, recordi
 
 @pytest.mark.parametrize("fault", ["store", "backlog", "recorder"])
 def test_what_cannot_be_stored_is_counted_and_shown(home, recording, fault):
-    options = ["--store", f"postgresql://127.0.0.1:{free_port()}/none"] * (fault == "store")
+    options = ["--store", f"postgresql://127.0.0.1:{free_port()}/none"] if fault == "store" else []
     launch = recording(*options, patches={"proxy.recorder_client:BACKLOG_BYTES": "10"} if fault == "backlog" else None)
     if fault == "recorder":
         children = psutil.Process(launch.process.pid).children

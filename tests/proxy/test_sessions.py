@@ -120,7 +120,7 @@ def test_title_calls_are_billed_but_are_not_turns_and_a_logged_auxiliary_call_is
         1, [{"type": "attachment", "attachment": {"came": {"requestId": "req_8", "usage": {"output_tokens": 100}}}}]
     )
     side = path.with_suffix("") / "subagents/model-calls/calls.jsonl.record"
-    write(side, log * is_logged_first)
+    write(side, log if is_logged_first else b"")
     home.sync()
     launch = recording()
     launch.call(wire.said("A title", 7), asking("name it", tools=[], output_config={"format": {}}), headers=CLAUDE)

@@ -205,7 +205,8 @@ def test_what_cannot_be_blamed_is_said_in_one_line(home, shop, target, status, c
         shop.write(name, CART)
     result = home.run("blame", target, status=status)
     assert cause in result.err
-    assert (result.out, result.err.count("\n")) == ("", 1)
+    assert result.out == ""
+    assert result.err.count("\n") == 1
 
 
 def test_boilerplate_and_the_files_of_an_unrelated_project_prove_nothing(shop):

@@ -80,7 +80,8 @@ def test_a_phrase_is_found_among_many_entries_that_have_its_words(home, monkeypa
     calls = [tool_use(number, "Bash", {}, "the worker pool is out of sockets") for number in range(100, 120, 2)]
     claude(home.claude, 20, [record for call in calls for record in call])
     [hit] = home.ranked("the worker pool is out of sockets", "--limit", "1")
-    assert (hit["sessionId"], hit["match"]) == (uuid(1), "phrase")
+    assert hit["sessionId"] == uuid(1)
+    assert hit["match"] == "phrase"
 
 
 def test_a_key_that_the_index_has_without_its_entry_is_skipped(home):
@@ -192,8 +193,10 @@ def test_an_old_entry_is_credited_with_words_that_are_too_common_to_fetch(home, 
         for fruit in ["pear", "plum"] * 20:
             newer.append({"role": "user", "content": fruit})
         [with_rare_word], [with_common_words] = store.search("quince plum", limit=1), store.search("plum pear", limit=1)
-    assert (with_rare_word.session_id, with_rare_word.match) == ("old", "all")
-    assert (with_common_words.session_id, with_common_words.match) == ("old", "all")
+    assert with_rare_word.session_id == "old"
+    assert with_rare_word.match == "all"
+    assert with_common_words.session_id == "old"
+    assert with_common_words.match == "all"
 
 
 def test_many_copies_do_not_hide_the_original(home, monkeypatch):

@@ -151,7 +151,7 @@ def test_a_mistyped_option_or_project_is_pointed_out(home, texts):
 
 
 def test_the_best_hits_are_the_same_with_a_filter_and_without_however_many_tie(home):
-    claude(home.claude, 1, [prompt(n, "plum " + "filler " * (n % 50) * (n > 90)) for n in range(1, 400)])
+    claude(home.claude, 1, [prompt(n, "plum " + ("filler " * (n % 50) if n > 90 else "")) for n in range(1, 400)])
     claude(home.claude, 2, [prompt(n, "pear " + "filler " * n) for n in range(1000, 1100)])
     for word in ("plum", "pear", "filler"):
         for limit in (1, 3, 30):

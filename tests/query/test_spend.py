@@ -136,14 +136,15 @@ def test_a_recap_has_goals_commits_files_cost_and_loose_ends_by_branch(home, sho
     period = ("--since", "2026-03", "--until", "2026-03")
     [project] = home.json("recap", *period)["projects"]
     tax, main = project["branches"]
-    assert (project["label"], project["total"], tax["total"]["costMicros"]) == ("shop", home.total(), 3 * REPLY)
-    assert (main["branch"], main["goals"][0]["title"], main["files"], main["unfinished"]) == (
-        "main",
-        "Add a cart",
-        ["cart.py"],
-        [],
-    )
-    assert ([commit["commit"] for commit in main["commits"]], tax["commits"]) == ([cart], [])
+    assert project["label"] == "shop"
+    assert project["total"] == home.total()
+    assert tax["total"]["costMicros"] == 3 * REPLY
+    assert main["branch"] == "main"
+    assert main["goals"][0]["title"] == "Add a cart"
+    assert main["files"] == ["cart.py"]
+    assert main["unfinished"] == []
+    assert [commit["commit"] for commit in main["commits"]] == [cart]
+    assert tax["commits"] == []
     assert sorted(end["text"] for end in tax["unfinished"]) == [
         "Not committed: tax.py",
         "Stopped in the middle of a turn",

@@ -133,7 +133,7 @@ def test_a_branch_stays_until_it_is_merged_and_two_sweeps_agree(fleet):
 @pytest.mark.parametrize("need", ["named", "base", "checked_out"])
 def test_a_merged_branch_stays_if_the_user_named_it_or_something_needs_it(fleet, home, need):
     branch = "mine" if need == "named" else "moorage/shop-01"
-    tree = fleet.worktree(*["--branch", branch] * (need == "named"))
+    tree = fleet.worktree(*(["--branch", branch] if need == "named" else []))
     if need == "base":
         fleet.worktree("--base", branch)
     if need == "checked_out":

@@ -225,7 +225,7 @@ def test_work_that_reached_the_base_in_any_way_counts_as_merged(fleet, home, how
     if how.startswith("rebase"):
         git(target, "cherry-pick", *commits)
     else:
-        git(target, "merge", "--no-commit", *["--squash"] * ("squash" in how), commits[-1])
+        git(target, "merge", "--no-commit", *(["--squash"] if "squash" in how else []), commits[-1])
         if "with more" in how:
             Path(target, "other.txt").write_text("changed on the way")
         git(target, "commit", "-qam", "Land it")
@@ -374,7 +374,7 @@ def test_saved_work_comes_back_whatever_became_of_its_branch(fleet, since):
     if since == "moved on":
         commit(fleet.project, "stock.txt", "newer")
         git(fleet.project, "switch", "-q", "main")
-    assert fleet.json("resume", 1)["branch"] == "moorage/shop-01" + "-restored" * (since != "deleted")
+    assert fleet.json("resume", 1)["branch"] == "moorage/shop-01" + ("-restored" if since != "deleted" else "")
     assert snapshot(folder)[0] == before
 
 
@@ -395,7 +395,7 @@ def test_a_kill_during_a_decommission_or_a_restore_loses_nothing(fleet, command,
     before = snapshot(folder)
     if command == "resume":
         fleet.run("decommission", 1, "--force")
-    arguments = [command, "1", *["--force"] * (command == "decommission")]
+    arguments = [command, "1", *(["--force"] if command == "decommission" else [])]
     assert subprocess.run([sys.executable, "-c", KILLED_AT, step, *arguments]).returncode == -9
     fleet.run("resume", 1)
     assert snapshot(folder) == before

@@ -41,7 +41,7 @@ def test_merge_moves_the_base_and_keeps_the_users_own_changes(fleet, outcome, pa
     if not is_checked_out:
         git(fleet.project, "switch", "-qc", "aside")
     write(fleet.project / "stock.txt", b"mine")
-    done = fleet.json("merge", 1, *["--squash"] * (outcome == "squashed"))
+    done = fleet.json("merge", 1, *(["--squash"] if outcome == "squashed" else []))
     assert done["outcome"] == outcome
     assert done["commit"] == git(folder, "rev-parse", "main")
     assert done["uncommitted"] == 1

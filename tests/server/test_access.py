@@ -58,7 +58,7 @@ def test_only_a_request_that_passes_every_guard_erases(home, history, case):
             assert (uuid(1) in home.sessions()) == (status != 200)
             assert status == 200 or answer.body["error"]
             assert not [name for name in answer.headers if name.lower().startswith("access-control")]
-        assert server.log.count("Erased") == 2 * (status == 200)
+        assert server.log.count("Erased") == (2 if status == 200 else 0)
 
 
 def test_a_request_that_says_more_than_an_erasure_understands_erases_nothing(home, history):

@@ -109,7 +109,15 @@ def certificate(home, needs):
 @pytest.mark.parametrize("is_turned_on", [False, True], ids=["off", "on"])
 def test_beyond_loopback_acting_has_to_be_turned_on(home, history, certificate, is_turned_on):
     cert, key = certificate
-    options = ["--store", home.store, "--tls-cert", cert, "--tls-key", key, *["--remote-actions"] * is_turned_on]
+    options = [
+        "--store",
+        home.store,
+        "--tls-cert",
+        cert,
+        "--tls-key",
+        key,
+        *(["--remote-actions"] if is_turned_on else []),
+    ]
     with serving(home, *options, patches=BEYOND_LOOPBACK) as server:
         trusting = ssl.create_default_context(cafile=cert)
         server.connect = lambda: HTTPSConnection("127.0.0.1", server.port, context=trusting)

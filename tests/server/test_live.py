@@ -212,10 +212,10 @@ def test_the_sweep_and_retention_run_on_a_timer_without_tmux(home, fleet, monkey
     fleet.new()
     fleet.run("decommission", 1)
     settings = "[history]\nretention_days = 1\n[runs]\nretention = '0'\nconfirm_after = '0'\n"
-    home.configure(f"{settings}[server]\nsweep_every = '100ms'\n" + "sweep = false" * (off == "setting"))
+    home.configure(f"{settings}[server]\nsweep_every = '100ms'\n" + ("sweep = false" if off == "setting" else ""))
     with monkeypatch.context() as patch, ExitStack() as stack:
         patch.setenv("PATH", "")
-        server = stack.enter_context(serving(home, *["--no-sweep"] * (off == "flag"))).catch_up()
+        server = stack.enter_context(serving(home, *(["--no-sweep"] if off == "flag" else []))).catch_up()
         time.sleep(1) if off else wait_until(
             lambda: "evicted runs: 1" in server.log and "Retention erased 1" in server.log
         )

@@ -85,7 +85,7 @@ def test_the_list_pages_through_sessions_with_equal_timestamps(home):
     with serving(home) as server:
         seen, page = [], {"nextCursor": ""}
         while (cursor := page["nextCursor"]) is not None:
-            page = server.get("/v1/sessions?archived=true&limit=3" + f"&cursor={cursor}" * bool(cursor))
+            page = server.get("/v1/sessions?archived=true&limit=3" + (f"&cursor={cursor}" if cursor else ""))
             seen += [session["id"] for session in page["sessions"]]
         assert sorted(seen) == sorted(names)
         assert server.get(f"/v1/sessions/{quote(seen[0], safe='')}")["session"]["id"] == seen[0]

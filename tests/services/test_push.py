@@ -59,7 +59,7 @@ def seen(home, *options):
         listed,
         home.total(*options),
         hits,
-        {id: home.said(id, *options[: 2 * ("--store" in options)]) for id in listed},
+        {id: home.said(id, *options[: 2 if "--store" in options else 0]) for id in listed},
     )
 
 
@@ -382,7 +382,7 @@ def test_the_tokens_of_an_erased_session_reach_the_team_once(home, team, choice)
     home.run("erase", uuid(2), "--yes")
     for _ in range(2):
         home.run("push", team.store, *choice)
-        assert home.costs("user", *team.option)["user-1"]["output"] == 400 + 7 * (choice == ["--all"])
+        assert home.costs("user", *team.option)["user-1"]["output"] == 400 + (7 if choice == ["--all"] else 0)
     assert home.sessions(*team.option) == {}
 
 

@@ -196,7 +196,7 @@ def test_a_file_that_changes_after_it_was_shown_is_refused(home, monkeypatch, mo
     if moment == "removing":
         setup(home)
     monkeypatch.setattr(common, "confirm", lambda question: write(home.path / CODEX, b"a = 2\n"))
-    shown = home.run("setup", "--no-service", *["--undo"] * (moment == "removing"), status=3).out
+    shown = home.run("setup", "--no-service", *(["--undo"] if moment == "removing" else []), status=3).out
     assert "has changed since the change was shown" in shown
     assert (home.path / CODEX).read_bytes() == b"a = 2\n"
 

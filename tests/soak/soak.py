@@ -100,7 +100,7 @@ class Soak:
             del self.alive[name]
         assert process.returncode in (*allowed, _KILLED), (command, err)
         assert "Traceback" not in err, (command, err)
-        self.done[name.rstrip("0123456789") + " killed" * (process.returncode == _KILLED)] += 1
+        self.done[name.rstrip("0123456789") + (" killed" if process.returncode == _KILLED else "")] += 1
         return process.returncode, out, err
 
     def serve(self, name, number):
@@ -117,13 +117,13 @@ class Soak:
     def record(self, name, number):
         command = ["record", "--upstream", f"anthropic={self.upstream}", "--", sys.executable, "-c", _ASK]
         status, _, said = self.call(name, *COMMAND, *command, text := f"recorded{number}")
-        self.recorded += [text] * (status == 0 and "unrecorded" not in said)
+        self.recorded += [text] if status == 0 and "unrecorded" not in said else []
         return 3
 
     def erase(self, name, number):
         claude(self.home.claude, number, [prompt(number, word := f"doomed{number}x")])
         status = self.call(name, *COMMAND, "erase", uuid(number), "--yes", allowed=(0, 4))[0]
-        self.erased += [word] * (status != _KILLED)
+        self.erased += [word] if status != _KILLED else []
         return 5
 
     def revive(self, name, number):
@@ -158,7 +158,7 @@ class Soak:
 
     def kill(self, name, number):
         """The server is spared after a third of the time, and one writer always, to see whether they grow."""
-        spared = ("write1", *["serve0"] * (time.monotonic() - self.began > self.seconds / 3))
+        spared = ("write1", *(["serve0"] if time.monotonic() - self.began > self.seconds / 3 else []))
         victims = [process for name, process in list(self.alive.items()) if name not in spared]
         panes = self.fleet.tmux("list-panes", "-aF", "#{pane_pid} #{pane_dead}").split("\n")
         with suppress(psutil.Error, ValueError):

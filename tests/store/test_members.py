@@ -204,8 +204,10 @@ def test_plain_sql_shows_a_member_nothing_of_other_projects(team):
     assert holds(repr(everything).encode(), b"bobsecretbilling")
     for text in (b"bobsecretbilling", b"bobsecretnotes", uuid(4).encode()):
         assert not holds(repr(seen).encode(), text)
-    assert (len(seen["blocks"]), len(everything["blocks"])) == (3, 4)
-    assert (len(seen["state"]), len(everything["state"])) == (1, 2)
+    assert len(seen["blocks"]) == 3
+    assert len(everything["blocks"]) == 4
+    assert len(seen["state"]) == 1
+    assert len(everything["state"]) == 2
     assert seen["blobs"] == []
     with team.sql("ann") as ann:
         assert ann.execute("SELECT * FROM readable_matches('wbobsecretbilling')").fetchall() == []

@@ -14,7 +14,7 @@ from moorage.adapters.langgraph import MoorageSaver
 from moorage.cli.demo import SAMPLES
 from moorage.store import connect, schema
 from moorage.store import postgres as backend
-from moorage.store.postgres import publishing
+from moorage.store.postgres import feed_positions
 from moorage.store.postgres.transaction import announcement, lock_key
 from tests.support.home import as_machine, tree, wait_until
 from tests.support.messages import say, texts, user
@@ -321,7 +321,7 @@ def test_publishing_a_few_changes_does_not_read_the_whole_feed(postgres, url):
                 "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relid = 'changes'::regclass"
             )
             before = transaction.value(rows_read)
-            for statement in publishing.STATEMENTS:
+            for statement in feed_positions.STATEMENTS:
                 transaction.send(statement)
             assert transaction.value(rows_read) - before < 100
             assert transaction.value("SELECT count(*) FROM changes WHERE position IS NULL") == 0

@@ -94,7 +94,7 @@ class Server:
         connection = self.connect()
         connection.putrequest(method, path, skip_host=True)
         for name, value in (usual | dict(headers)).items():
-            for each in value if isinstance(value, list) else [value] * (value is not None):
+            for each in value if isinstance(value, list) else ([value] if value is not None else []):
                 connection.putheader(name, each)
         connection.endheaders(body)
         return connection

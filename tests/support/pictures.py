@@ -33,8 +33,12 @@ def as_html(app, palette=DARK):
         style = segment.style
         front, back = colour(style.color, ink), colour(style.bgcolor, ground)
         front, back = (back, front) if style.reverse else (front, back)
-        rules = f"color:{front}{'a8' * bool(style.dim)};background:{back};" + "font-weight:bold;" * bool(style.bold)
-        rules += "font-style:italic;" * bool(style.italic) + "text-decoration:underline;" * bool(style.underline)
+        rules = f"color:{front}{'a8' if style.dim else ''};background:{back};" + (
+            "font-weight:bold;" if style.bold else ""
+        )
+        rules += ("font-style:italic;" if style.italic else "") + (
+            "text-decoration:underline;" if style.underline else ""
+        )
         return "".join(f'<i style="{rules}width:{cell_len(each) * 9}px">{escape(each)}</i>' for each in segment.text)
 
     with app._context():

@@ -138,7 +138,7 @@ class Agents:
 
     def resume_and_ask(self, agent, session, *flags):
         """Go on in the agent's own screen. Returns what the provider was sent, as one text."""
-        flags = [*flags, "--", *["--no-daemon"] * (agent == "codex")]  # or Codex leaves a server running
+        flags = [*flags, "--", *(["--no-daemon"] if agent == "codex" else [])]  # or Codex leaves a server running
         with self.in_pane("resume", session, *flags) as screen:
             if agent == "pi" and "--in" in flags:  # pi has no flag for this, and asks
                 screen.wait_for("Continue in")

@@ -46,8 +46,10 @@ def api():
         is_made_by_users = module.__name__ not in ("moorage", "moorage.adapters.turns")
         for name in (name for name in module.__all__ if not name.startswith("Async")):
             yield from _described(name, getattr(module, name), is_made_by_users=is_made_by_users)
-        yield from ["Each `Async…` class has the same names as its blocking twin, awaited.\n"] * (
-            module.__name__ == "moorage"
+        yield from (
+            ["Each `Async…` class has the same names as its blocking twin, awaited.\n"]
+            if module.__name__ == "moorage"
+            else []
         )
 
 
@@ -60,7 +62,7 @@ def _described(name, member, *, is_made_by_users):
     title = f"{name}({member.__base__.__name__})" if inspect.isclass(member) and issubclass(member, Exception) else name
     fields = ", ".join(f"`{each}`" for each in getattr(member, "__struct_fields__", ()))
     about = " ".join(filter(None, [_summary(member), fields and f"Has {fields}."]))
-    yield f"**`{title}{_parameters(member) if is_called else ''}`**" + f": {about}" * bool(about) + "\n"
+    yield f"**`{title}{_parameters(member) if is_called else ''}`**" + (f": {about}" if about else "") + "\n"
     ours = [base for base in getattr(member, "__mro__", ()) if base.__module__.startswith("moorage")]
     names = sorted(
         {each for base in ours for each in vars(base) if each[0] != "_"} - set(getattr(member, "__struct_fields__", ()))
@@ -72,7 +74,7 @@ def _described(name, member, *, is_made_by_users):
         if isinstance(inner := getattr(member, each), property)
         or (inspect.isfunction(inner) and (each == "turn" or not is_adapter))
     ]
-    yield from ["\n".join(["| Name | |", "| --- | --- |", *rows, ""])] * bool(rows)
+    yield from ["\n".join(["| Name | |", "| --- | --- |", *rows, ""])] if rows else []
 
 
 def _parameters(function):

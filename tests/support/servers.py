@@ -150,7 +150,9 @@ class Wire:
                     prepared.update(re.findall(rb"(moorage\d+)\0(\s*[A-Z][^\0]*\0)", data))
                     said += b"".join(prepared.get(name, b"") for name in re.findall(rb"\0(moorage\d+)\0", data))
                     if b"BEGIN I" in said or b"INSERT" in said:
-                        wrote[:] = [b"WITH head" in said] * (b"INSERT" in said)  # a plain append commits by itself
+                        wrote[:] = (
+                            [b"WITH head" in said] if b"INSERT" in said else []
+                        )  # a plain append commits by itself
                 if wrote and (wrote[0] or b"COMMIT\0" in said) and self.lose == what:
                     self.lose = None
                     break

@@ -67,7 +67,7 @@ async def test_five_keys_cancel_and_every_other_is_swallowed(home, three, opener
             await screen.press(opener)
             await screen.shows("y erase")
             dialog = screen.app.screen
-            await screen.press(*OTHER_KEYS * (key == "n"))
+            await screen.press(*(OTHER_KEYS if key == "n" else []))
             assert screen.app.screen_stack == [screen.app.board, dialog]
             await screen.press(key)
             await screen.shows("quince answer")

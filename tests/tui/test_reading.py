@@ -149,7 +149,7 @@ async def test_a_long_timeline_follows_the_tail_and_pages_back_with_only_a_windo
 
 @in_loop
 async def test_search_goes_on_as_one_types_and_lands_on_the_hit(home, three, source):
-    output = "\n".join(f"line {number}" + " greengage" * (number == 3000) for number in range(4000))
+    output = "\n".join(f"line {number}" + (" greengage" if number == 3000 else "") for number in range(4000))
     claude(home.claude, 5, [*turns(101, 150), *tool_use(401, "Bash", {"command": "cat"}, output), *turns(403, 150)])
     home.sync()
     async with top(source) as screen:

@@ -21,7 +21,7 @@ FITS = "all => all.every(each => each.scrollWidth <= each.clientWidth)"
 
 
 def test_sign_in_search_open_a_hit_see_an_entry_arrive_and_read_a_chart(home, visit):
-    output = "\n".join(f"line {number}" + " 🛒 greengage" * (number == 3000) for number in range(4000))
+    output = "\n".join(f"line {number}" + (" 🛒 greengage" if number == 3000 else "") for number in range(4000))
     lines = [*turns(1, 150), *tool_use(301, "Bash", {"command": "cat"}, output), *turns(303, 150)]
     path = claude(home.claude, 1, lately(lines))
     with serving(home) as server, visit(server.catch_up()) as page:

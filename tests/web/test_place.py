@@ -13,7 +13,7 @@ from tests.support.home import append, wait_until, write
 from tests.support.transcripts import claude, claude_lines, jsonl, lately, prompt, reply, tool_use, turns, uuid
 
 ONE = f"#/session?id={uuid(1)}"
-OUTPUT = "\n".join(f"line {number}" + " greengage" * (number == 3000) for number in range(4000))
+OUTPUT = "\n".join(f"line {number}" + (" greengage" if number == 3000 else "") for number in range(4000))
 
 
 def long_session(home):

@@ -7,13 +7,11 @@ import click
 
 from moorage import store
 from moorage.cli import common, terminal
-from moorage.core.errors import InvalidInput, NotFound, StorageError
+from moorage.core.errors import StorageError
 from moorage.core.text import count, one_line
-from moorage.platform.config import Config, user_name
-from moorage.services.push import push, targets
-from moorage.store import erased_totals, push_source
+from moorage.platform.config import user_name
+from moorage.services.push import choices, push, targets
 from moorage.store.database import Database
-from moorage.store.push_source import Projects
 
 _OUTAGE_SECONDS = 60
 
@@ -60,7 +58,7 @@ def push_command(
     with common.open_store(config) as local:
         if forget:
             return _forget(local, targets.url_to_save(url))
-        projects = None if everything else _projects_to_push(local, config, url, list(project_names))
+        projects = None if everything else choices.projects_to_push(local, config, url, list(project_names))
         if redact is None:  # the setting applies only to the configured URL
             redact = config.settings.push.redact or url != config.settings.push.url
         choice = push.PushOptions(user_name(config), projects, redact)
@@ -72,26 +70,6 @@ def push_command(
             figures | {"withheld": report.withheld, "redacted": choice.redacts, "user": choice.user}
         )
     return terminal.say(one_line(_summary(report, choice, team.name)))
-
-
-def _projects_to_push(local: Database, config: Config, url: str, project_names: list[str]) -> Projects:
-    settings = config.settings.push
-    if not project_names and url == settings.url and (settings.all or settings.projects):
-        return settings.selected_projects
-    with local.read() as transaction:
-        matches = push.resolve_projects(transaction, project_names)
-        last_pushed = push_source.teams(transaction)
-        for name in project_names:
-            if not matches[name] and erased_totals.anonymous_sessions(transaction, [name]):
-                matches[name] = (name,)  # all of its sessions are erased, but their tokens still count
-    if unknown := [name for name, projects in matches.items() if not projects]:
-        raise NotFound(f"no project is called {unknown[0]!r}", hint="`moorage cost --by project` lists them.")
-    if project_names:
-        return sorted({project for projects in matches.values() for project in projects})
-    target = targets.url_to_save(url)
-    if target not in last_pushed:
-        raise InvalidInput("nothing is chosen to push", hint="Give --project NAME for each project, or --all.")
-    return last_pushed[target]
 
 
 def _push_with_retries(local: Database, team: Database, url: str, choice: push.PushOptions) -> push.Report:
@@ -117,10 +95,7 @@ def _push_with_retries(local: Database, team: Database, url: str, choice: push.P
 
 
 def _forget(local: Database, url: str) -> None:
-    with local.write() as transaction:
-        if not push_source.forget_team(transaction, url):
-            known = ", ".join(push_source.teams(transaction)) or "none"
-            raise NotFound(f"nothing was pushed to {url}", hint=f"The stores that were pushed to: {known}.")
+    choices.forget_team(local, url)
     terminal.say(one_line(f"Erasures no longer go to {url}. Its copies stay."))
 
 

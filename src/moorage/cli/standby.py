@@ -29,8 +29,9 @@ _PLACE_PREFIXES = ("MOORAGE_", "PG", "HF_")
 _LATE_IMPORTS = (
     *("moorage.cli.program", "moorage.cli.prompt_hook", "moorage.query.recall", "moorage.mcp.token_budget"),
     *("moorage.ingest.importer", "moorage.services.budgets", "moorage.runs.activity", "moorage.core.redaction"),
-    *("moorage.store.schema", "moorage.store.scrub", "moorage.store.sqlite", "moorage.store.feed_pruning"),
+    *("moorage.store.schema", "moorage.store.scrub", "moorage.store.sqlite", "moorage.store.feed_limit"),
     *("moorage.indexes.words", "moorage.indexes.tool_calls", "moorage.indexes.ledger", "moorage.indexes.vectors"),
+    *("moorage.ingest.erased_files", "concurrent.futures.thread", "tempfile"),
     *("rich.cells", "shutil", "tomllib", "encodings.ascii"),
 )
 

@@ -8,11 +8,11 @@ import click
 from moorage.cli import common, run_common, terminal
 from moorage.core.errors import MoorageError
 from moorage.core.text import terminal_safe
-from moorage.runs import questions, waiting
+from moorage.runs import questions, wait
 from moorage.runs.supervisor import Supervisor
 from moorage.services.run_replies import last_reply
 
-_ACTIVITIES = click.Choice(["idle", "waiting", "working", "failed", "limited", "interrupted", "unknown", waiting.ENDED])
+_ACTIVITIES = click.Choice(["idle", "waiting", "working", "failed", "limited", "interrupted", "unknown", wait.ENDED])
 
 
 @click.command("wait")
@@ -43,7 +43,7 @@ def wait_command(
     is_list = len(names) > 1 or first_only
     documents, errors = [], []
     with run_common.open_runs(names) as (supervisor, runs):
-        for outcome in waiting.wait(supervisor, runs, until or ("idle", "waiting"), timeout):
+        for outcome in wait.wait(supervisor, runs, until or ("idle", "waiting"), timeout):
             run = outcome.observed.run
             if outcome.error and not is_list:
                 raise outcome.error
@@ -67,7 +67,7 @@ def wait_command(
         raise click.exceptions.Exit(max(error.exit_status for error in errors))
 
 
-def _words(supervisor: Supervisor, outcome: waiting.Outcome) -> dict[str, Any]:
+def _words(supervisor: Supervisor, outcome: wait.Outcome) -> dict[str, Any]:
     """Return the reply of a run that is idle, and the question of one that is waiting."""
     observed, question = outcome.observed, None
     with suppress(MoorageError):  # its pane has just closed

@@ -93,7 +93,7 @@ def sync_discovered(
         return Report()
 
     from moorage.ingest.importer import Importer
-    from moorage.store import feed_pruning
+    from moorage.store import feed_limit
     from moorage.store.sync_commits import StaleBatch
 
     report = Report()
@@ -103,6 +103,6 @@ def sync_discovered(
             with suppress(StaleBatch):
                 importer.import_files(changed, unreported)
                 with suppress(StorageError):  # it is tried again after the next sync
-                    feed_pruning.prune(database)
+                    feed_limit.prune(database)
                 return report + importer.report()
             report += importer.report()

@@ -30,7 +30,7 @@ from moorage.library.aio import (
 from moorage.library.arguments import Key
 from moorage.library.ids import new_id
 from moorage.library.mutation import Mutation, StagedShared, StateMutation
-from moorage.library.opening import Options
+from moorage.library.open_store import Options
 from moorage.library.session import Compaction, LeasedSession, Session, Shared
 from moorage.library.store import Store, open
 from moorage.library.threads import Opening

@@ -17,7 +17,7 @@ from moorage.library import arguments, threads
 from moorage.library.arguments import Key
 from moorage.library.erase import erase_under_lock
 from moorage.library.mutation import Mutation, StateMutation
-from moorage.library.opening import Location, Options
+from moorage.library.open_store import Location, Options
 from moorage.library.operations import StateOperations
 from moorage.library.session import (
     Compaction,

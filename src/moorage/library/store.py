@@ -21,7 +21,7 @@ from moorage.library import arguments
 from moorage.library.committer import SharedTarget, Target
 from moorage.library.erase import erase_under_lock, find_to_erase
 from moorage.library.lookup import find_session, no_such_session
-from moorage.library.opening import Location, Options, open_core
+from moorage.library.open_store import Location, Options, open_core
 from moorage.library.operations import checked_title, packed_metadata
 from moorage.library.session import Session, Shared
 from moorage.library.session_lock import SessionLock
@@ -150,8 +150,8 @@ class Store:
             raise InvalidInput(f"order must be 'created' or 'activity', not {order!r:.60}")
         before = None if after is None else arguments.list_cursor(after)
         rows = self._core.read(lambda transaction: library_lists.page(transaction, selection, order, before, max_count))
-        cursor = f"{rows[-1][0]}.{rows[-1][1].key}" if rows else after
-        return SessionPage((self._session(info) for _, info in rows), cursor)
+        cursor = f"{rows[-1].at}.{rows[-1].info.key}" if rows else after
+        return SessionPage((self._session(row.info) for row in rows), cursor)
 
     def count(self, *, metadata: Mapping[str, object] | None = None, rotated: bool = False) -> int:
         """Return how many sessions `list` has in all."""

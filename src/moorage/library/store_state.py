@@ -19,7 +19,7 @@ from moorage.library.session_lock import SessionLock
 from moorage.library.telemetry import Observer, log
 from moorage.library.turn_queue import TurnQueue
 from moorage.platform import forks
-from moorage.store import feed_pruning, library_commits
+from moorage.store import feed_limit, library_commits
 from moorage.store.database import Database, Transaction
 from moorage.store.library_commits import Request
 from moorage.store.library_sessions import Head
@@ -154,7 +154,7 @@ class StoreState:
                     return
                 self._commits = 0
                 time.sleep(_SECONDS_BETWEEN_INDEXINGS)
-            feed_pruning.prune(self.database)
+            feed_limit.prune(self.database)
         except MoorageError as error:
             log.info("Upkeep has to wait: %s", error.message)
         finally:

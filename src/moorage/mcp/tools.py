@@ -24,7 +24,7 @@ from moorage.query.session_names import SessionRef, candidates, full_name
 from moorage.query.sessions import Summary
 from moorage.render import formatting
 from moorage.services.context import Context
-from moorage.services.search import search_history, within_file_and_branch
+from moorage.services.search import search_history, similar_sessions, within_file_and_branch
 from moorage.services.sessions import summarise
 from moorage.services.usage import cost_report
 from moorage.store import sessions
@@ -65,8 +65,7 @@ class HistoryTools:
             like = self._find(transaction, request.like) if request.like else None
         filters = within_file_and_branch(self._database, filters, request.file, request.branch, redacts=True)
         if like:
-            with self._database.read() as transaction:
-                results = search.like(transaction, like, filters, limit, options)
+            results = similar_sessions(self._database, like, filters, limit, options)
         else:
             results = search_history(self._database, request.query, filters, limit, options)
         for typed, used in results.corrections.items():

@@ -9,6 +9,7 @@ __all__ = ["changed_at", "is_ready", "open_private", "open_to_read", "read_at"]
 if sys.platform == "win32":
     import select
 
+    from moorage.platform.systems import NeedsWsl
     from moorage.platform.windows.files import open_private, open_to_read
 
     def read_at(descriptor: int, length: int, start: int) -> bytes:
@@ -17,6 +18,9 @@ if sys.platform == "win32":
 
     def changed_at(status: os.stat_result) -> int:
         return status.st_mtime_ns  # here, st_ctime is when the file was created
+
+    def make_named_pipe(path: str) -> int:
+        raise NeedsWsl
 
     def is_ready(socket: int, seconds: float, *, or_writable: bool = False) -> bool:
         return any(select.select([socket], [socket] if or_writable else [], [socket], seconds))
@@ -36,6 +40,11 @@ else:
     def changed_at(status: os.stat_result) -> int:
         """Return when a file last changed, in nanoseconds. No program can set this time."""
         return status.st_ctime_ns
+
+    def make_named_pipe(path: str) -> int:
+        """Create a private pipe at a path, and open it for reading and writing without waiting."""
+        os.mkfifo(path, 0o600)
+        return os.open(path, os.O_RDWR | os.O_NONBLOCK)
 
     def is_ready(socket: int, seconds: float, *, or_writable: bool = False) -> bool:
         """Wait that long at most, and tell whether a socket can be read."""

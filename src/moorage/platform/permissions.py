@@ -5,7 +5,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-__all__ = ["copy", "is_exposed", "make_private", "match_store_file"]
+__all__ = ["HAS_MODES", "copy", "is_exposed", "make_private", "match_store_file"]
+
+HAS_MODES = sys.platform != "win32"  # the permission bits that `chmod` sets
 
 if sys.platform == "win32":
     from moorage.platform.windows.permissions import copy, is_exposed, make_private

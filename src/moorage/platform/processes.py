@@ -97,6 +97,20 @@ def process_group(pid: int) -> int:
     return os.getpgid(pid)
 
 
+def kill_group(group: int) -> None:
+    """Kill every process of a group. The caller has to know that the group is still its own."""
+    if sys.platform == "win32":
+        raise NeedsWsl
+    os.killpg(group, signal.SIGKILL)
+
+
+def kill_signal() -> signal.Signals:
+    """Return the signal that no process can ignore."""
+    if sys.platform == "win32":
+        raise NeedsWsl
+    return signal.SIGKILL
+
+
 def foreground_group(pid: int) -> int | None:
     """Return the foreground process group of the terminal that this process is attached to."""
     with suppress(OSError, ValueError, IndexError):

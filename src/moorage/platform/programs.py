@@ -52,6 +52,28 @@ def for_subprocess(command: Sequence[str]) -> list[str] | str:
     return list(command)
 
 
+def for_spawn(program: str, command: Sequence[str]) -> list[str] | str:
+    """Return the arguments for a program that `find` gave. It sees the name that was typed, except on Windows."""
+    return for_subprocess([program, *command[1:]] if sys.platform == "win32" else command)
+
+
+def own_script(name: str) -> list[str]:
+    """Return the command for the script of that name in this Python's environment, or nothing if there is none."""
+    import shutil
+    import sysconfig
+    from pathlib import Path
+
+    script = Path(sysconfig.get_path("scripts"), f"{name}.exe" if sys.platform == "win32" else name)
+    if not script.is_file():
+        return []
+    if sys.platform == "win32":  # which would look for a bare name in the current folder first
+        return [str(script)]
+    # A virtual environment is on the PATH only while it is active, so it does not count.
+    lasting = [folder for folder in os.get_exec_path() if os.path.isabs(folder) and Path(folder) != script.parent]
+    found = shutil.which(name, path=os.pathsep.join(lasting))
+    return [name] if found and script.samefile(found) else [str(script)]
+
+
 def replace_process(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
     """Give the terminal to a program, and end as it does."""
     import signal

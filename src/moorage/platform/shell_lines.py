@@ -48,6 +48,16 @@ def for_hook(command: Sequence[str]) -> str | None:
     return shlex.join(command)
 
 
+def ignoring_failure(line: str) -> str:
+    """Make a hook's line end with status 0, except on Windows, whose own PowerShell does not understand `||`."""
+    return line if sys.platform == "win32" else f"{line} || true"
+
+
+def split(line: str) -> list[str]:
+    """Split a command that the user has set, such as a pager. On Windows, a backslash is part of a path."""
+    return shlex.split(line, posix=sys.platform != "win32")
+
+
 if sys.platform == "win32":
 
     def _short_name(word: str) -> str:

@@ -5,6 +5,8 @@ import sys
 from moorage.core.errors import MoorageError
 
 HAS_TMUX = sys.platform != "win32"
+HAS_FORK = sys.platform != "win32"
+HAS_ENV_PROGRAM = sys.platform != "win32"  # `env`, which starts a command with more variables
 
 
 class NeedsWsl(MoorageError):

@@ -4,7 +4,6 @@ import asyncio
 import os
 import secrets
 import socket
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +15,7 @@ from msgspec import Struct
 from moorage.agents import AGENTS
 from moorage.agents.base.launcher import ProxyLaunch, launcher_of
 from moorage.core.errors import MoorageError
-from moorage.platform import foreground, programs
+from moorage.platform import event_loop, foreground, programs
 from moorage.platform.connections import is_from_a_descendant
 from moorage.proxy.exchange import Exchange
 from moorage.proxy.recorder_client import Recorder
@@ -63,7 +62,7 @@ def record(command: Sequence[str], store: str | None, flags: Mapping[str, str]) 
             arguments = launcher.proxy_arguments(ProxyLaunch(arguments, Path(cwd), Path(private), route, environment))
         with ExitStack() as stack:
             # The command's first requests wait in the listener's queue while the proxy loads.
-            words = programs.for_subprocess([program if sys.platform == "win32" else command[0], *arguments])
+            words = programs.for_spawn(program, [command[0], *arguments])
             try:
                 wait = stack.enter_context(foreground.started(program, words, environment))
             except OSError as error:
@@ -93,12 +92,7 @@ def _start_proxy(
 
     from moorage.proxy.forwarder import Forwarder, connection_options, error_response
 
-    if sys.platform == "win32":
-        loop = asyncio.new_event_loop()
-    else:
-        import uvloop
-
-        loop = uvloop.new_event_loop()
+    loop = event_loop.new_event_loop()
     stopping = asyncio.Event()
     launch = secrets.token_hex(8)
 

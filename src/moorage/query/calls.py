@@ -57,7 +57,8 @@ def numbered_calls(transaction: Transaction, session: int) -> list[NumberedCall]
     for before, after in pairwise(billed):
         was_cached = (before.row.cache_read or 0) + (before.row.cache_write or 0)
         if (after.row.cache_read or 0) < was_cached * _MIN_CACHE_READ_SHARE:
-            after.cache_break = _first_change(*(calls.bodies(transaction, call.row.key)[0] for call in (before, after)))
+            requests = [calls.bodies(transaction, call.row.key).request for call in (before, after)]
+            after.cache_break = _first_change(*requests)
     return numbered
 
 
@@ -66,8 +67,8 @@ def call_details(transaction: Transaction, session: int, number: int) -> dict[st
     numbered = numbered_calls(transaction, session)
     if not 1 <= number <= len(numbered):
         raise NotFound(f"there is no call {number}", hint=f"This session has {count(len(numbered), 'recorded call')}.")
-    request, reply = calls.bodies(transaction, numbered[number - 1].row.key)
-    return numbered[number - 1].as_json() | {"request": request, "reply": reply}
+    bodies = calls.bodies(transaction, numbered[number - 1].row.key)
+    return numbered[number - 1].as_json() | {"request": bodies.request, "reply": bodies.reply}
 
 
 def _first_change(before: Any, after: Any) -> str | None:

@@ -12,10 +12,11 @@ from moorage.store.sessions import SessionRow
 def of_sessions(transaction: Transaction, rows: list[SessionRow]) -> dict[int, list[str]]:
     """Return the addresses of each session's pull requests, by its key."""
     addresses = {row.key: (row.pull_requests or "").split() for row in rows}
-    for session, printed in tool_queries.printed_by(transaction, list(addresses), OPENS_PULL_REQUEST):
+    for printed in tool_queries.printed_by(transaction, list(addresses), OPENS_PULL_REQUEST):
         # A commit's subject or a warning may name other pull requests first.
-        opened = re.findall(f"(?m)^{ADDRESS}$", printed)[-1:]
-        addresses[session] += [address for address in opened if address not in addresses[session]]
+        opened = re.findall(f"(?m)^{ADDRESS}$", printed.text)[-1:]
+        known = addresses[printed.session]
+        known += [address for address in opened if address not in known]
     return addresses
 
 

@@ -116,8 +116,8 @@ def _tallies(
     for session, model in parts:
         models_used[session].add(model)
     model_at = _ModelFinder(transaction, models_used).model_at
-    for session, seq in tool_queries.compactions(transaction, filters):
-        parts[session, model_at(session, seq)].compactions += 1
+    for compaction in tool_queries.compactions(transaction, filters):
+        parts[compaction.session, model_at(compaction.session, compaction.seq)].compactions += 1
     # Most sessions have one model, and then the database can do the counting.
     only_models = {session: next(iter(used)) for session, used in models_used.items() if len(used) == 1}
     counts = tool_queries.counts(transaction, filters)
@@ -140,16 +140,17 @@ class _ModelFinder:
     def __init__(self, transaction: Transaction, models_used: dict[int, set[str]]) -> None:
         self._transaction = transaction
         self._models_used = models_used
-        self._switches: dict[int, tuple[list[int], list[str]]] = {}
+        self._replies: dict[int, list[ledger.ModelAtSeq]] = {}
 
     def model_at(self, session: int, seq: int) -> str:
         """Return the model of the last reply up to a seq, or else that of the session's first reply."""
         if len(self._models_used[session]) == 1:
             return next(iter(self._models_used[session]))
-        if session not in self._switches:
-            self._switches[session] = ledger.models_by_seq(self._transaction, session)
-        seqs, models = self._switches[session]
-        return models[max(bisect_right(seqs, seq) - 1, 0)] if models else ""
+        if session not in self._replies:
+            self._replies[session] = ledger.models_by_seq(self._transaction, session)
+        replies = self._replies[session]
+        following = bisect_right(replies, seq, key=lambda reply: reply.seq)
+        return replies[max(following - 1, 0)].model if replies else ""
 
 
 def _count_by_model(calls: list[ToolCall], model_at: Callable[[int, int], str]) -> list[tuple[str, ToolCount]]:

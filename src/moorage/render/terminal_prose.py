@@ -125,7 +125,8 @@ class _Blocks:
 
         tokens = [opening]
         while tokens[-1].type != "table_close":
-            tokens.append(token := next(self._tokens))
+            token = next(self._tokens)
+            tokens.append(token)
             if token.type == "inline":
                 token.children = self._inline(token.content)
         return list(filter(None, _drawn_by_rich(layout, terminal_markdown.parsed(tokens))))

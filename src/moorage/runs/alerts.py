@@ -2,11 +2,10 @@
 
 import os
 import subprocess
-import sys
 from contextlib import suppress
 
 from moorage.core.errors import MoorageError
-from moorage.platform.systems import NeedsWsl
+from moorage.platform import notifications
 from moorage.runs import records, tmux
 from moorage.runs.records import Run
 from moorage.runs.supervisor import Supervisor
@@ -20,7 +19,7 @@ def alert(supervisor: Supervisor, run: Run, activity: str, why: str) -> None:
     if settings.bell and run.pane:
         with suppress(MoorageError):
             for terminal in tmux.call(run.pane.socket, ["list-clients", "-F", "#{client_tty}"]).split():
-                _ring_bell(terminal)
+                notifications.ring_bell(terminal)
     # The webhook may be a public service, so it is told nothing of the conversation or the screen.
     if settings.webhook and (failure := _post(settings.webhook, f"Run {run.num} ({run.name}) is {activity}.")):
         records.log(supervisor.database, run, f"The webhook failed: {failure}")
@@ -29,13 +28,6 @@ def alert(supervisor: Supervisor, run: Run, activity: str, why: str) -> None:
         variables = os.environ | {f"MOORAGE_{name}": str(value) for name, value in details.items()}
         with suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(settings.on_waiting, shell=True, env=variables, timeout=_COMMAND_SECONDS, check=False)
-
-
-def _ring_bell(terminal: str) -> None:
-    if sys.platform == "win32":
-        raise NeedsWsl
-    with suppress(OSError), open(os.open(terminal, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK), "wb", 0) as device:
-        device.write(b"\a")
 
 
 def _post(url: str, text: str) -> str | None:

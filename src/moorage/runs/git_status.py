@@ -2,9 +2,7 @@
 
 import os
 import shutil
-import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -14,8 +12,7 @@ from subprocess import DEVNULL, PIPE
 
 from msgspec import Struct
 
-from moorage.platform import git
-from moorage.platform.systems import NeedsWsl
+from moorage.platform import git, processes
 
 _TIMEOUT_SECONDS = 10
 # A shell starts processes far more cheaply than Python does. No line of git's output starts with "=".
@@ -67,10 +64,8 @@ def query_in_background(folders: Iterable[str]) -> Iterator[Callable[[], dict[st
 
 
 def _kill(shell: "subprocess.Popen[bytes]") -> None:
-    if sys.platform == "win32":
-        raise NeedsWsl
     if shell.poll() is None:  # still our child, so the group is still ours
-        os.killpg(shell.pid, signal.SIGKILL)
+        processes.kill_group(shell.pid)
         shell.wait()
 
 

@@ -16,10 +16,9 @@ from moorage.agents import AGENTS
 from moorage.agents.base.launcher import LaunchPlan, LaunchRequest, launcher_of
 from moorage.core import times
 from moorage.core.errors import InvalidInput, MoorageError, NotFound
-from moorage.platform import processes
+from moorage.platform import descriptors, processes
 from moorage.platform.files import make_folder
 from moorage.platform.processes import Process
-from moorage.platform.systems import NeedsWsl
 from moorage.runs import activity, limit_policy, observe, pane_io, records, tmux
 from moorage.runs.hooks import LaunchFiles
 from moorage.runs.ownership import PaneSnapshot
@@ -169,10 +168,7 @@ def start_watcher(supervisor: Supervisor, run: Run) -> Run:
 
 @contextmanager
 def _pipe(path: str) -> Iterator[tuple[str, int]]:
-    if sys.platform == "win32":
-        raise NeedsWsl
-    os.mkfifo(path, 0o600)
-    pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    pipe = descriptors.make_named_pipe(path)
     try:
         yield path, pipe
     finally:

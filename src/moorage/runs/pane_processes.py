@@ -2,13 +2,11 @@
 
 import os
 import signal
-import sys
 from contextlib import suppress
 
 from moorage.platform import processes
 from moorage.platform.process_scan import ProcessInfo, all_processes
 from moorage.platform.processes import Process
-from moorage.platform.systems import NeedsWsl
 from moorage.runs.records import LAUNCH_VARIABLE, Pane
 
 _KILL_SECONDS = 5
@@ -34,9 +32,7 @@ def process_tree(pane: Pane, known: list[Process]) -> list[ProcessInfo]:
 
 def end_process_tree(pane: Pane, known: list[Process], grace: float) -> list[Process]:
     """Terminate, then kill, what is left of a pane's processes. Return those that are not proven gone."""
-    if sys.platform == "win32":
-        raise NeedsWsl
-    for number, seconds in ((signal.SIGTERM, grace), *[(signal.SIGKILL, _KILL_SECONDS)] * 3):
+    for number, seconds in ((signal.SIGTERM, grace), *[(processes.kill_signal(), _KILL_SECONDS)] * 3):
         known = [info.process for info in process_tree(pane, known)]
         if not known:
             return []

@@ -61,7 +61,9 @@ def _check_limit_policy(supervisor: Supervisor, run: Run) -> None:
     policy = limit_policy.of_run(run, supervisor.config.settings.runs)
     if run.on_limit not in (None, limit_policy.NOTHING):
         if not (run.agent in AGENTS and launcher_of(AGENTS[run.agent]).reports_limits):
-            hint = "Leave out --on-limit. It works for Claude Code and Codex."
+            launchable = [agent for agent in AGENTS.values() if agent.spec.launcher]
+            able = " and ".join(agent.label for agent in launchable if launcher_of(agent).reports_limits)
+            hint = f"Leave out --on-limit. It works for {able}."
             raise InvalidInput("Moorage cannot tell when this program meets a usage limit", hint=hint)
         if policy is None:
             raise InvalidInput(f"{run.agent} cannot take over from itself", hint="Name another agent, or wait.")

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from moorage.platform import systems
 from moorage.server.state import ServerState
 
 _RESTART_SECONDS = 5
@@ -12,7 +13,7 @@ _FINISH_SECONDS = 2
 
 def run(server: ServerState) -> None:
     """Start the process again if it ends, as it does when Moorage's code has changed."""
-    if not server.has_own_store or sys.platform == "win32":  # which cannot fork
+    if not (server.has_own_store and systems.HAS_FORK):
         return
     command = [sys.executable, "-P", "-m", "moorage.cli.standby"]
     while not server.stopping.is_set():

@@ -10,7 +10,7 @@ from moorage.runs.supervisor import Supervisor
 from moorage.runs.sweep import sweep
 from moorage.server.state import ServerState, log
 from moorage.services.erase import retention
-from moorage.store import feed_pruning, scrub
+from moorage.store import feed_limit, scrub
 
 _FIRST_DELAY_SECONDS = 60.0
 _MIN_INTERVAL_SECONDS = 0.1
@@ -23,7 +23,7 @@ def run(server: ServerState, *, enabled: bool) -> None:
         config = server.config_if_readable()
         try:
             scrub.catch_up(server.database)
-            feed_pruning.prune(server.database)
+            feed_limit.prune(server.database)
             if enabled and config and config.settings.server.sweep:
                 _sweep(server, config)
         except Exception as error:

@@ -108,7 +108,8 @@ def commit_list(links: list[Link], calls: list[tool_queries.GitCall], *, with_sq
         squashed = {link.commit.id for link in links if link.squashed_into}
         commits = {name: commit for name, commit in commits.items() if name not in squashed}
     for call in calls:
-        for _, short_id, subject in call.commits:
+        for printed in call.commits:
+            short_id, subject = printed.short_id, printed.subject
             if subject not in subjects:  # an amended commit takes the place of its first version
                 commits[subject] = SessionCommit(short_id, subject, results.time(call.at), False, _PROOFS["id"])
     return sorted(commits.values(), key=lambda commit: commit.at)

@@ -9,6 +9,7 @@ from moorage.query import search
 from moorage.query.session_names import SessionRef, find
 from moorage.services import results
 from moorage.store.database import Database
+from moorage.store.sessions import SessionRow
 
 
 def within_session(database: Database, filters: Filters, ref: SessionRef | None) -> Filters:
@@ -80,13 +81,14 @@ def _is_found(word: str, outcome: search.Results) -> bool:
 
 
 def similar_sessions(
-    database: Database, ref: SessionRef, filters: Filters, limit: int, options: search.Options
+    database: Database, session: SessionRef | SessionRow, filters: Filters, limit: int, options: search.Options
 ) -> search.Results:
-    """Find the sessions that are most like the one that is named."""
+    """Find the sessions that are most like one, which is given or named."""
     note = words.catch_up_briefly(database)
     with database.read() as transaction:
-        outcome = search.like(transaction, find(transaction, ref), filters, limit, options)
-    outcome.note = note
+        row = find(transaction, session) if isinstance(session, SessionRef) else session
+        outcome = search.like(transaction, row, filters, limit, options)
+    outcome.note, outcome.is_behind = note, note is not None
     return outcome
 
 

@@ -1,7 +1,5 @@
 """Queries for the calls that the proxy recorded."""
 
-from typing import Any
-
 from msgspec import Struct
 
 from moorage.store import request_bodies
@@ -33,10 +31,9 @@ def of_session(transaction: Transaction, session: int) -> list[CallRow]:
     return [CallRow(*row) for row in transaction.rows(sql, session)]
 
 
-def bodies(transaction: Transaction, key: int) -> tuple[Any, list[Any]]:
-    """Return a call's request, or None if that was not stored, and the messages of its reply."""
+def bodies(transaction: Transaction, key: int) -> request_bodies.Bodies:
     [(session, body, link)] = transaction.rows("SELECT session, body, link FROM calls WHERE key = ?", key)
-    return request_bodies.load(transaction, session, body, link) if body else (None, [])
+    return request_bodies.load(transaction, session, body, link) if body else request_bodies.Bodies(None, [])
 
 
 class Latency(Struct, gc=False):

@@ -9,6 +9,7 @@ from msgspec import Struct
 from moorage.core.errors import Damaged, NotFound
 from moorage.store import payloads
 from moorage.store.database import Row, Transaction, first_row, typed_rows
+from moorage.store.feed import SeqSpan
 from moorage.store.sync_batch import PROSE
 
 _BODIES_AT_ONCE = 500
@@ -86,11 +87,12 @@ class UnindexedEntry(Struct, gc=False):
     payload: Any
 
 
-def unindexed(transaction: Transaction, spans: list[tuple[int, int, int]]) -> Iterator[UnindexedEntry]:
-    """Yield the library entries to index. Each span is a session's key, a first seq and a last seq."""
+def unindexed(transaction: Transaction, spans: list[SeqSpan]) -> Iterator[UnindexedEntry]:
+    """Yield the library entries to index, among those of these spans."""
     readable = "session = ? AND seq >= ? AND seq <= ? AND run_start IS NOT NULL AND role IS NOT NULL"
+    sql = f"SELECT key FROM entries WHERE {readable}"
     keys = sorted(
-        row[0] for span in spans for row in transaction.rows(f"SELECT key FROM entries WHERE {readable}", *span)
+        key for span in spans for (key,) in transaction.rows(sql, span.session, span.first_seq, span.last_seq)
     )
     decode = payloads.decoder(transaction)
     for start in range(0, len(keys), _BODIES_AT_ONCE):

@@ -1,6 +1,9 @@
-"""The only code that inserts or deletes entries, so that no derived index can fall behind.
+"""The one place where entries are inserted and deleted, so that no derived index can fall behind.
 
 A sync, the library, the proxy and a push each decide what to write. They all write it here, in their own transaction.
+
+Two things go around it. `postgres/plain_append.py` writes the commonest append as one statement, to save round trips.
+And `tables.py` and `salvage.py` copy whole tables into an empty store, whose indexes are then rebuilt.
 """
 
 from collections.abc import Sequence

@@ -76,12 +76,20 @@ def indexed_to(transaction: Transaction) -> int:
     return int(transaction.value("SELECT own_indexed_to()" if transaction.member else "SELECT position FROM indexed"))
 
 
-def pruned_unindexed(transaction: Transaction, limit: int) -> list[tuple[int, int, int]]:
+class SeqSpan(Struct, gc=False):
+    """A session's entries from one seq to another, both included."""
+
+    session: int
+    first_seq: int
+    last_seq: int
+
+
+def pruned_unindexed(transaction: Transaction, limit: int) -> list[SeqSpan]:
     """Return sessions whose changes were pruned before they were indexed, each with its first and last such seq."""
     sql = (
         "SELECT session, first_unindexed, last_unindexed FROM pruned_changes WHERE first_unindexed IS NOT NULL LIMIT ?"
     )
-    return [(session, first, last) for session, first, last in transaction.rows(sql, limit)]
+    return typed_rows(SeqSpan, transaction, sql, limit)
 
 
 def mark_pruned_indexed(transaction: Transaction, sessions: list[int]) -> None:

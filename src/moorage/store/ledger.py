@@ -274,11 +274,15 @@ def context_sizes(transaction: Transaction, session: int) -> list[ContextSize]:
     return typed_rows(ContextSize, transaction, f"{sql} ORDER BY 1", session)
 
 
-def models_by_seq(transaction: Transaction, session: int) -> tuple[list[int], list[str]]:
-    """Return the seqs of a session's replies in order, and their models in the same order."""
+class ModelAtSeq(Struct, gc=False):
+    seq: int
+    model: str
+
+
+def models_by_seq(transaction: Transaction, session: int) -> list[ModelAtSeq]:
+    """Return the model of each of a session's replies, in order of seq."""
     sql = f"SELECT {_SEQ}, t.model FROM ledger l JOIN tariffs t ON t.key = l.tariff WHERE l.session = ?"
-    rows = transaction.rows(f"{sql} AND {_SEQ} IS NOT NULL ORDER BY 1", session)
-    return [seq for seq, _ in rows], [model for _, model in rows]
+    return typed_rows(ModelAtSeq, transaction, f"{sql} AND {_SEQ} IS NOT NULL ORDER BY 1", session)
 
 
 def set_price_key(transaction: Transaction, session: int, reply: int, price_key: PriceKey) -> None:

@@ -20,7 +20,8 @@ _SAVE = (
     " run_start = ?, run_parent = ?, end_reason = ?, end_automatic = ?, ended_at = ?, ids_to = ?,"
     " updated_at = coalesce(?, updated_at) WHERE key = ?"
 )
-ENTRY_KEY = "moorage entry "  # followed by its id, this is the key of a lone append for which the caller gave none
+# If a caller appends one entry without a key, Moorage makes the key from this and the entry's id.
+ENTRY_KEY = "moorage entry "
 
 
 class SessionLocked(Exception):
@@ -86,7 +87,7 @@ class Draft(Struct, gc=False):
         head = self.head
         if write.is_activity and not write.shared:
             self.is_active = True
-            if head.end_automatic:  # a cleaner took the session for abandoned, and was wrong
+            if head.end_automatic:  # clean-up code took the session for abandoned, and was wrong
                 head.end_reason, head.end_automatic, head.ended_at = None, 0, None
         seq = head.last_seq = head.last_seq + 1
         write.apply(self, seq)

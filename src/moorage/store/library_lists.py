@@ -23,13 +23,18 @@ class Selection(Struct, frozen=True):
     includes_rotated: bool
 
 
+class Listed(Struct):
+    at: int  # the time by which the list is ordered
+    info: SessionInfo
+
+
 def page(
     transaction: Transaction, selection: Selection, order: str, before: tuple[int, int] | None, limit: int
-) -> list[tuple[int, SessionInfo]]:
-    """Return a page of sessions, each with its time in that order, newest first. `before` is a time and a key."""
+) -> list[Listed]:
+    """Return a page of sessions, newest first. `before` is a time and a key."""
     rows = list(islice(_matching(transaction, selection, ORDERS[order], before or (_END, 0), limit), limit))
     infos = library_sessions.load_infos(transaction, [key for _, key, _ in rows])
-    return [(at, infos[key]) for at, key, _ in rows]
+    return [Listed(at, infos[key]) for at, key, _ in rows]
 
 
 def count(transaction: Transaction, selection: Selection) -> int:

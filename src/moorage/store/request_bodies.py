@@ -6,7 +6,7 @@ only what is new in it, and an edited history is a branch.
 
 from typing import Any
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 from xxhash import xxh3_64_intdigest
 
 from moorage.store import payloads
@@ -81,15 +81,19 @@ def envelope(request: dict[str, Any] | None, field: str, reply_messages: list[An
     return payloads.pack_with([field, payloads.as_blob(rest, blobs), references, reply], blobs)
 
 
-def load(transaction: Transaction, session: int, body: bytes, last_link: int | None) -> tuple[Any, list[Any]]:
-    """Return a call's request, or None if that was not stored, and the messages of its reply."""
+class Bodies(Struct):
+    request: Any  # None if it was not stored
+    reply: list[Any]  # its messages
+
+
+def load(transaction: Transaction, session: int, body: bytes, last_link: int | None) -> Bodies:
     decode = payloads.decoder(transaction)
     field, rest, large, reply = decode(body)
     request = None if rest is None else rest | large
     if request is not None and last_link is not None:
         chain = transaction.rows(_CHAIN, session, last_link, session)
         request[field] = [_restore_trimmed(decode(linked), trim) for trim, linked in chain]
-    return request, [_restore_trimmed(message, trim) for trim, message in reply]
+    return Bodies(request, [_restore_trimmed(message, trim) for trim, message in reply])
 
 
 def _restore_trimmed(message: Any, trim: bytes | None) -> Any:

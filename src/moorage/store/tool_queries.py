@@ -68,6 +68,12 @@ class FileCall(Struct, gc=False):
         return self.outcome in ("ok", None)
 
 
+class PrintedCommit(Struct, gc=False):
+    branch: str
+    short_id: str
+    subject: str
+
+
 class GitCall(Struct, gc=False):
     """A command that makes a commit or opens a pull request."""
 
@@ -81,10 +87,10 @@ class GitCall(Struct, gc=False):
     printed: str | None
 
     @property
-    def commits(self) -> list[tuple[str, str, str]]:
-        """Return the branch, the short id and the subject of each commit that git printed."""
+    def commits(self) -> list[PrintedCommit]:
+        """Return each commit that git printed."""
         printed = re.findall(PRINTED_COMMIT, self.printed or "") if self.effects & (COMMITS | WAITS) else []
-        return [(branch, short_id, subject.strip()) for branch, short_id, subject in printed]
+        return [PrintedCommit(branch, short_id, subject.strip()) for branch, short_id, subject in printed]
 
 
 def counts(transaction: Transaction, filters: Filters) -> list[ToolCount]:
@@ -102,12 +108,16 @@ def calls(transaction: Transaction, filters: Filters, *, with_copies: bool = Fal
     return typed_rows(ToolCall, transaction, f"{sql} WHERE {condition} ORDER BY 1, 2, 3", *parameters)
 
 
-def compactions(transaction: Transaction, filters: Filters) -> list[tuple[int, int]]:
-    """Return the session and the seq of each compaction."""
+class Compaction(Struct, gc=False):
+    session: int
+    seq: int
+
+
+def compactions(transaction: Transaction, filters: Filters) -> list[Compaction]:
     condition, parameters = where(filters, f"coalesce(e.at, {UPDATED})")
     sql = "SELECT e.session, e.seq FROM entries e CROSS JOIN sessions s WHERE s.key = e.session"
     sql += f" AND e.kind = 'compaction' AND e.role IS NOT NULL AND e.copied = 0 AND {condition}"
-    return transaction.rows(sql, *parameters)
+    return typed_rows(Compaction, transaction, sql, *parameters)
 
 
 def of_file_name(
@@ -132,10 +142,17 @@ def whole_files(transaction: Transaction, filters: Filters) -> list[FileCall]:
     return _filtered_file_calls(transaction, "f.access = 'write'", filters)
 
 
-def paths_in_project(transaction: Transaction, project: str, limit: int) -> list[tuple[str | None, str]]:
-    """Return some of the files that a project's sessions used, each with its session's folder."""
+class UsedPath(Struct, gc=False):
+    cwd: str | None  # the session's folder
+    path: str
+
+
+def paths_in_project(transaction: Transaction, project: str, limit: int) -> list[UsedPath]:
+    """Return some of the files that a project's sessions used."""
     sql = "SELECT DISTINCT p.cwd, f.path FROM session_places p CROSS JOIN file_calls f"
-    return transaction.rows(f"{sql} WHERE f.session = p.session AND p.project = ? LIMIT ?", project, limit)
+    return typed_rows(
+        UsedPath, transaction, f"{sql} WHERE f.session = p.session AND p.project = ? LIMIT ?", project, limit
+    )
 
 
 def replacements_in_project(transaction: Transaction, project: str, limit: int) -> list[FileCall]:
@@ -153,11 +170,16 @@ def git_calls(transaction: Transaction, filters: Filters) -> list[GitCall]:
     return typed_rows(GitCall, transaction, f"{sql} ORDER BY 1, 2, 3", *parameters)
 
 
-def printed_by(transaction: Transaction, keys: list[int], effect: int) -> list[tuple[int, str]]:
-    """Return what these sessions' commands with that effect printed, each with its session's key."""
+class Printed(Struct, gc=False):
+    session: int
+    text: str
+
+
+def printed_by(transaction: Transaction, keys: list[int], effect: int) -> list[Printed]:
+    """Return what these sessions' commands with that effect printed."""
     sql = f"SELECT c.session, c.printed {_from_git_calls(transaction)} AND c.session = ANY(?)"
     sql += f" AND c.effects & {effect} > 0 AND c.printed IS NOT NULL AND {_IS_ORIGINAL} ORDER BY c.session, c.seq"
-    return transaction.rows(sql, keys)
+    return typed_rows(Printed, transaction, sql, keys)
 
 
 def commands_before(transaction: Transaction, session: int, seq: int, limit: int) -> list[ToolCall]:

@@ -61,7 +61,7 @@ def steps(session_id: str, rows: list[Record]) -> Iterator[Step]:
 
 
 def _usage(key: str, row: Record, chosen_model: str) -> Usage:
-    """Only recent versions write counts. Their input leaves out the cached tokens."""
+    """Return a reply's tokens. Only recent versions write counts, and their input leaves out the cached tokens."""
     counts = row.get("input_tokens"), row.get("output_tokens"), row.get("cache_read_tokens")
     model = _EFFORT.sub("", as_string(row.get("model"))) or chosen_model
     return Usage(key, model, *counts, is_whole=counts[0] is not None and counts[1] is not None)

@@ -90,7 +90,7 @@ def _decode_arguments(row: Record) -> None:
 
 
 def _id_of_copy(first: Record) -> str:
-    """Only the folder's name is the conversation's id, so a log that was copied out of it needs another."""
+    """Make an id for a log that was copied out of its folder, whose name was the conversation's only id."""
     return f"{digest(str((first.get('created_at'), first['step_index']))) % 2**64:016x}"
 
 

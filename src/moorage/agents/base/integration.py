@@ -1,7 +1,6 @@
 """How `moorage setup` adds Moorage to an agent's settings, and how the agent talks to the prompt hook."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +68,8 @@ def server_entry(command: list[str]) -> Record:
 def hook_entry(command: list[str], timeout: int = HOOK_TIMEOUT_SECONDS) -> Record:
     """Return a hook's entry, in the shape that Claude Code began and others share."""
     # An older Moorage lacks the command and exits with status 2, which would make the agent discard the prompt.
-    ending = "" if sys.platform == "win32" else " || true"  # which Windows's own PowerShell does not understand
-    return {"hooks": [{"type": "command", "command": shell_line(command) + ending, "timeout": timeout}]}
+    line = shell_lines.ignoring_failure(shell_line(command))
+    return {"hooks": [{"type": "command", "command": line, "timeout": timeout}]}
 
 
 def shell_line(command: list[str]) -> str:

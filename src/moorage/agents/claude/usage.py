@@ -79,7 +79,8 @@ class Bills(Struct, omit_defaults=True):
         it.
         """
         starts_turn = content.role == "user" and not content.mid_turn
-        if starts_turn or (content.role != "assistant" and self.serial.endswith(" 0 0")):
+        has_no_input_count = self.serial.endswith(" 0 0")
+        if starts_turn or (content.role != "assistant" and has_no_input_count):
             self.serial = ""
 
     def note_echo(self, agent_id: str) -> None:

@@ -37,7 +37,8 @@ def read(path: Path, query: Query, is_own: bool) -> Iterator[SourceSession]:
     for row in query(f"SELECT key {_WITH_PREFIX}", "composerData"):
         chat_id = identifier(as_string(row["key"]).partition(":")[2])
         if chat_id and has_messages(query, chat_id):
-            yield (session := EditorSession(query, chat_id))
+            session = EditorSession(query, chat_id)
+            yield session
             damaged += session.damaged_rows
     if damaged:
         raise ValueError(f"the row {one_line(damaged[0])} is damaged; the other rows are kept")

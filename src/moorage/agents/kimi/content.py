@@ -67,7 +67,8 @@ def _older_event(event: Record) -> Content | None:
         return _result(payload.get("tool_call_id"), output, result.get("is_error"))
     if kind == "ToolCall":
         return _reply([_function_call(payload)])
-    if content := _older_event(inner) if (inner := inline_subagent_event(event)) else None:
+    inner = inline_subagent_event(event)
+    if inner and (content := _older_event(inner)):
         content.aside = True
         return content
     return _reply(_parts([payload])) if kind == "ContentPart" else None

@@ -34,7 +34,7 @@ def identify(path: PurePath, first_record: Record, *, is_older: bool) -> FileRol
         return FileRole(SessionName("kimi", f"{digest(str(first_record)) % 2**64:016x}"))
     place = None
     if folder.parent.parent.name == "sessions" and path.name == WIRE:
-        place = f"{OLDER_PLACES}/" * is_older + path.relative_to(folder.parents[2]).as_posix()
+        place = (f"{OLDER_PLACES}/" if is_older else "") + path.relative_to(folder.parents[2]).as_posix()
     cwd = _older_cwd(folder) if place and is_older else None
     if not in_agents_folder or path.parent.name == "main":
         return FileRole(SessionName("kimi", folder.name), place, cwd=cwd)

@@ -18,7 +18,7 @@ from moorage.platform.git_history import TIME_STEP, BlamedLine, Commit
 from moorage.query.code import reshaped_lines
 from moorage.query.code.edit_history import EditHistory, FileEdit
 from moorage.query.code.edit_texts import LINE_NUMBER
-from moorage.query.code.matching import Authors, Line
+from moorage.query.code.line_matches import Authors, Line
 from moorage.query.code.repository import Repository
 
 _LEAST_LINES_TO_FOLLOW = 3
@@ -104,9 +104,8 @@ def _former_paths(history: EditHistory, blamed: list[BlamedLine], authors: Autho
     """Look for another name of the file, if most of the lines of its first version have no author."""
     first = [number for number, line in enumerate(blamed) if line.previous is None and line.text.strip()]
     unknown = {authors.lines[number].hash for number in first if authors.edits[number] is None} - {BLANK}
-    if len(unknown) < _LEAST_LINES_TO_FOLLOW or 2 * sum(authors.edits[number] is None for number in first) <= len(
-        first
-    ):
+    without_author = sum(authors.edits[number] is None for number in first)
+    if len(unknown) < _LEAST_LINES_TO_FOLLOW or without_author <= len(first) / 2:
         return []
     commit = blamed[first[0]].commit
     return history.former_paths(path, unknown, commit.committed_at + TIME_STEP if commit else 2**62)

@@ -13,7 +13,7 @@ from moorage.platform import git_history
 from moorage.platform.git_history import TIME_STEP, Commit, FileDiff
 from moorage.query.code.edit_history import EditHistory, FileEdit
 from moorage.query.code.kinship import Kinship
-from moorage.query.code.matching import Authors, Line
+from moorage.query.code.line_matches import Authors, Line
 from moorage.query.code.repository import Repository
 from moorage.query.sessions import top_sessions
 from moorage.store import tool_queries
@@ -83,9 +83,9 @@ class CommitLinker:
         self._by_subject = defaultdict[str, list[GitCall]](list)
         self._quiet: list[GitCall] = []
         for call in tool_queries.git_calls(self._transaction, Filters(sessions=None if only is None else tuple(only))):
-            for _, short_id, subject in call.commits:
-                self._by_id[short_id[:7]].append((short_id, call))
-                self._by_subject[subject].append(call)
+            for printed in call.commits:
+                self._by_id[printed.short_id[:7]].append((printed.short_id, call))
+                self._by_subject[printed.subject].append(call)
             if call.effects & COMMITS and not call.commits and call.outcome == "ok":
                 self._quiet.append(call)
 

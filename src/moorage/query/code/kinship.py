@@ -91,9 +91,9 @@ class CloneEvidence:
     def _files_used(self, project: str) -> set[str]:
         """Return some of the files that a project's sessions used, relative to the sessions' own folders."""
         used = set()
-        for cwd, path in tool_queries.paths_in_project(self._transaction, project, _PATHS_TRIED):
-            folder = full_path(cwd, ".") if cwd else ""
-            full = full_path(folder, path)
+        for file in tool_queries.paths_in_project(self._transaction, project, _PATHS_TRIED):
+            folder = full_path(file.cwd, ".") if file.cwd else ""
+            full = full_path(folder, file.path)
             if full.startswith(f"{folder}/") and "." in posixpath.basename(full):
                 used.add(full[len(folder) + 1 :])
         return used
@@ -138,7 +138,7 @@ class CloneEvidence:
         printed = defaultdict[str, list[str]](list)
         for call in calls:
             if project := session_rows[call.session].project:
-                printed[project] += [short_id for _, short_id, _ in call.commits]
+                printed[project] += [commit.short_id for commit in call.commits]
         tried = {project: commits[-_COMMITS_TRIED:] for project, commits in printed.items()}
         existing = git_history.existing_commits(
             self._repository.top, list({name for each in tried.values() for name in each})

@@ -11,7 +11,7 @@ from moorage.formats import line_hashes
 from moorage.formats.edits import Edit
 from moorage.formats.line_hashes import ADDED
 from moorage.query.code.edit_history import EditHistory, FileEdit
-from moorage.query.code.matching import Authors
+from moorage.query.code.line_matches import Authors
 
 _MOST_EDITS = 200
 _LEAST_REWRAPPED = 20  # characters

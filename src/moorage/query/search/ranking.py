@@ -147,7 +147,9 @@ class _Ranker:
             return Passage(candidate.key, score, "some", mask)
         if candidate.key in self._evidence.with_phrase:
             return Passage(candidate.key, score * _PHRASE_BONUS, "phrase", mask)
-        return Passage(candidate.key, score, "all", mask, is_scattered=length > _FOCUSED_WORDS and self._every_bit > 1)
+        has_several_keywords = self._every_bit.bit_count() > 1
+        is_scattered = has_several_keywords and length > _FOCUSED_WORDS
+        return Passage(candidate.key, score, "all", mask, is_scattered=is_scattered)
 
     def _subject_scores(self, candidates: dict[int, Candidate]) -> dict[int, float]:
         """Score each session by how often its conversation mentions each keyword, for a session of its length."""

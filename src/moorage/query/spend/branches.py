@@ -23,7 +23,7 @@ class BranchFinder:
         undated = tuple(key for key, history in self._histories.items() if not any(change.at for change in history))
         commits = defaultdict[int, list[BranchChange]](list)
         for call in tool_queries.git_calls(transaction, Filters(sessions=undated)):
-            if call.commits and (name := branch(call.commits[0][0])):
+            if call.commits and (name := branch(call.commits[0].branch)):
                 commits[call.session].append(BranchChange(call.at, name))
         for key, made in commits.items():
             self._add_commits(key, made)

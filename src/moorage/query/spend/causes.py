@@ -69,7 +69,7 @@ def _cost(pair: tuple[SessionRow, Item]) -> float:
 def _items(transaction: Transaction, session: SessionRow, priced: list[PricedReply]) -> list[Item]:
     only = Filters(sessions=(session.key,))
     calls = tool_queries.calls(transaction, only, with_copies=True)
-    compactions = [seq for _, seq in tool_queries.compactions(transaction, only)]
+    compactions = [compaction.seq for compaction in tool_queries.compactions(transaction, only)]
     first_seq = next((reply.row.seq for reply in priced if reply.row.seq), 0)
     reader = EventReader(transaction)
     # Reading a prompt is slow, and a short one hardly changes the size of the fixed prompt.

@@ -59,7 +59,7 @@ export function actionMenu(session, onChange, signal) {
 
   async function handOff() {
     const agents = HANDOFF_AGENTS.filter((name) => name !== session.agent).map((name) => [name, formatting.agent(name)]);
-    const usual = session.agent === "claude" ? "codex" : "claude";
+    const [[usual]] = agents;
     const contents = [
       field("Agent", select({ name: "to" }, usual, agents), "It gets a copy of the conversation. This session is not changed."),
       checkbox("Start it as a run", "start", true),

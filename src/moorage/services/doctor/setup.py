@@ -1,7 +1,6 @@
 """The checks that `doctor` makes outside the store: file modes, tmux, and the agents' own clean-up."""
 
 import shlex
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -30,10 +29,9 @@ def exposed_paths(config: Config, files: list[Path]) -> Iterator[Path]:
 def check(config: Config, files: list[Path], socket: str, *, has_service: bool) -> Report:
     report = Report()
     for path in exposed_paths(config, files):
-        by_hand = (
-            "" if sys.platform == "win32" else f"`chmod {path.stat().st_mode & 0o700:o} {shlex.quote(str(path))}`, or "
-        )
-        fix = f"Run {by_hand}`moorage doctor --repair`."
+        fix = "Run `moorage doctor --repair`."
+        if permissions.HAS_MODES:
+            fix = f"Run `chmod {path.stat().st_mode & 0o700:o} {shlex.quote(str(path))}`, or `moorage doctor --repair`."
         report.problems.append(Finding("modes", f"other users can get at {path}", fix))
     with suppress(OSError):
         _check_data_folder(report, config.home)
@@ -61,7 +59,7 @@ def _check_data_folder(report: Report, home: Path) -> None:
     """It may be a folder that has other uses, so a repair leaves it alone."""
     if not permissions.is_exposed(home):
         return
-    if sys.platform == "win32":
+    if not permissions.HAS_MODES:
         fix = "Remove them under Security in the folder's properties."
         report.warnings.append(Finding("modes", f"other users can get at {home}", fix))
         return

@@ -17,7 +17,7 @@ from moorage.store import library_sessions, machines
 from moorage.store.database import SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction
 from moorage.store.library_commits import Request
 from moorage.store.library_sessions import Head
-from moorage.store.postgres import plain_append, publishing, team_rules
+from moorage.store.postgres import feed_positions, plain_append, team_rules
 from moorage.store.postgres.connections import Connections
 from moorage.store.postgres.session_locks import RowSessionLocks
 from moorage.store.postgres.transaction import FIRST_DRAWN_KEY, PostgresTransaction, lock_key
@@ -138,7 +138,7 @@ class PostgresDatabase:
                 return
         with self.write() as transaction:
             transaction.lock("feed")
-            for statement in ["SELECT publish_changes()"] if self.member else publishing.STATEMENTS:
+            for statement in ["SELECT publish_changes()"] if self.member else feed_positions.STATEMENTS:
                 transaction.send(statement)
 
     def watch(self, on_change: Callable[[], None]) -> float:

@@ -91,7 +91,9 @@ class RowSessionLocks:
         """Hold the advisory lock that shows this process is alive. Return its key, or None behind a pooler."""
         with self._lock:
             if self._maintenance_thread is None:
-                self._maintenance_thread = threading.Thread(target=self._maintain, name="moorage-lines", daemon=True)
+                self._maintenance_thread = threading.Thread(
+                    target=self._maintain, name="moorage-session-locks", daemon=True
+                )
                 self._maintenance_thread.start()
             if self._connections.direct and (self._liveness_connection is None or self._liveness_connection.has_died()):
                 if self._liveness_connection:

@@ -4,7 +4,7 @@ A table without a policy here looks empty to a member. Where Moorage has to touc
 one of the functions here, which run with the rights of the store's owner.
 """
 
-from moorage.store.postgres import publishing
+from moorage.store.postgres import feed_positions
 from moorage.store.postgres.transaction import FIRST_DRAWN_KEY, NOW, PostgresTransaction, lock_key
 
 _TABLES = """
@@ -191,7 +191,7 @@ def install(transaction: PostgresTransaction) -> None:
     """Create the rules, or bring them up to date, and give each member their rights."""
     schema = transaction.schema
     transaction.script(_TABLES)
-    publish = ";".join(publishing.STATEMENTS)
+    publish = ";".join(feed_positions.STATEMENTS)
     statements = [
         f"CREATE OR REPLACE FUNCTION {signature} LANGUAGE plpgsql SECURITY DEFINER"
         f' SET search_path = "{schema}", pg_temp'

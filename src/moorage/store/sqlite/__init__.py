@@ -13,8 +13,8 @@ from moorage.platform import locks
 from moorage.store.database import SHORT_WAIT_SECONDS, Job, SessionLocks, Transaction
 from moorage.store.sqlite import checkpoints, errors
 from moorage.store.sqlite.checkpoints import Checkpoints
+from moorage.store.sqlite.connect import MEMORY, WRITER_MEMORY
 from moorage.store.sqlite.connections import Connections, TransactionScope
-from moorage.store.sqlite.opening import MEMORY, WRITER_MEMORY
 from moorage.store.sqlite.session_locks import FileSessionLocks, open_lock_file
 
 _APPLICATION_ID = 0x4D6F6F72  # "Moor"

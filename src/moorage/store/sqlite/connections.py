@@ -14,7 +14,7 @@ from moorage.core.errors import Closed, StorageError
 from moorage.core.pool_stats import PoolStats
 from moorage.platform import forks, permissions
 from moorage.store.database import migrated_under_us
-from moorage.store.sqlite import errors, opening
+from moorage.store.sqlite import connect, errors
 from moorage.store.sqlite.busy import BusyHandler
 from moorage.store.sqlite.transaction import SqliteTransaction
 
@@ -47,14 +47,14 @@ class Connections:
         self._is_closed = False
         if path is not None:
             with _fork_lock:
-                opening.ensure_file(path, name, create=create)
+                connect.ensure_file(path, name, create=create)
                 _on_disk.add(self)
 
     def connect_to_write(self) -> SqliteTransaction:
         self._check_open()
-        writer = opening.connect_to_write(self.path, self.busy_handler)
+        writer = connect.connect_to_write(self.path, self.busy_handler)
         if self.path is not None:
-            if not opening.use_write_ahead_log(writer):
+            if not connect.use_write_ahead_log(writer):
                 self.notes.append(
                     f"{self.name} is on a file system without SQLite's write-ahead log: it is as safe, "
                     "but readers wait for writers. A local disk is better."
@@ -76,7 +76,7 @@ class Connections:
                 reader = self._idle_readers.pop()
             else:
                 self._check_open()
-                reader = opening.connect_to_read(self.path)
+                reader = connect.connect_to_read(self.path)
             self._busy_readers.add(reader)
             return reader
 

@@ -35,7 +35,8 @@ def delete(text: str, keys: Keys) -> str:
     document = tomlkit.parse(text)
     # To tomlkit, the comments after a table are part of it. So the table's own text is cut out, if it is unchanged.
     with suppress(ValueError):
-        start = text.index(table := _table_text(keys, _at(parse(text), keys)))
+        table = _table_text(keys, _at(parse(text), keys))
+        start = text.index(table)
         return text[:start].removesuffix("\n") + text[start + len(table) :]
     del _at(document, keys[:-1])[keys[-1]]
     return document.as_string()

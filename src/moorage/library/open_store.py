@@ -11,7 +11,7 @@ from moorage.library import arguments
 from moorage.library.store_state import StoreState
 from moorage.library.telemetry import log
 from moorage.platform import config
-from moorage.store import feed_pruning
+from moorage.store import feed_limit
 
 Location = str | os.PathLike[str] | None
 
@@ -47,7 +47,7 @@ def open_core(target: Location, options: Options) -> StoreState:
         if migrate:
             sync.upgrade_if_free(database)
         if keep_changes:
-            feed_pruning.set_limit(database, keep_changes)
+            feed_limit.set_limit(database, keep_changes)
         for note in database.notes:
             log.warning("%s", note)
         log.info("Opened %s.", database.name)

@@ -1,4 +1,4 @@
-"""Publishing: giving the changes that have committed their positions in the feed.
+"""Giving the changes that have committed their positions in the feed, which is called publishing them.
 
 Sequence numbers can commit out of order, so a reader that followed them could skip a change for good. Writers
 therefore leave a change's `position` empty, and readers, one at a time, number the changes that have committed.
