@@ -72,7 +72,7 @@ async def list_chats(store: Store, after: str | None = None):
 
 @app.get("/chats/{chat_id}")
 async def read_chat(chat_id: str, store: Store):
-    chat = await store.get(chat_id)
+    chat = await (await store.get(chat_id)).latest()  # it may have been rotated
     return {"messages": await chat.context(), "partial": "".join(await chat.items("partial"))}
 
 
@@ -83,6 +83,8 @@ async def wait_for_changes(store: Store, after: int | None = None):
         page = await store.changes(after, wait=25)
     except moorage.TooFarBehind as behind:
         return {"chats": "all", "next": behind.cursor}
+    if any(change.kind == "erasure" and change.session_id is None for change in page):  # the user was erased
+        return {"chats": "all", "next": page.cursor}
     return {"chats": sorted({change.session_id for change in page if change.session_id}), "next": page.cursor}
 
 

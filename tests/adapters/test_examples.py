@@ -133,7 +133,10 @@ def test_the_agent_service_runs_each_chats_turns_in_order_on_two_workers(home, o
         held = asyncio.ensure_future(turn(21, text="HOLD_REPLY"))
         await asyncio.to_thread(wait_until, lambda: len(server.calls) == 21)
         assert (await turn(1, "bob")).status_code == 200
-        assert (await clients[0].delete("/me", headers={"X-User": "ann"})).status_code == 204
+        following = asyncio.ensure_future(get(f"/changes?after={(await get('/changes'))['next']}"))
+        await asyncio.sleep(0.3)  # so that it is waiting, and has to be woken
+        assert (await clients[1].delete("/me", headers={"X-User": "ann"})).status_code == 204
+        assert (await asyncio.wait_for(following, 20))["chats"] == "all"
         server.released.set()
         assert (await held).status_code == 409
         assert (await get("/chats"))["chats"] == []

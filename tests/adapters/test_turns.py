@@ -228,6 +228,95 @@ def test_what_was_added_outside_any_turn_is_not_taken_back(store, writes_again):
         assert run(main(other)) == ["quince", "re quince", "sloe", "re sloe"]
 
 
+@pytest.mark.parametrize("sdk", [sdk for sdk in conversations.ALL if sdk is not conversations.ClaudeAgent])
+def test_an_entry_of_the_programs_own_kind_is_kept_and_does_not_keep_a_failed_turn(store, sdk):
+    def note(text):
+        store.for_user("ann").get("t").append(text, kind="audit")
+
+    async def reply_with_a_note():
+        await asyncio.to_thread(note, "during")
+        return "lost"
+
+    async def main():
+        await one_turn(chat := sdk(store), "quince")
+        with suppress(ZeroDivisionError):
+            async with chat.turn(key="medlar"):
+                await chat.ask("medlar", reply_with_a_note)
+                await asyncio.to_thread(note, "after")
+                raise ZeroDivisionError
+        on_branch = [entry.payload for entry in store.for_user("ann").get("t").history(order="oldest", kind="audit")]
+        await one_turn(chat, "medlar", key="medlar")
+        return on_branch, await chat.said()
+
+    on_branch, said = run(main())
+    assert said == ["quince", "re quince", "medlar", "re medlar"]
+    assert on_branch == ["during", "after"]
+
+
+def test_a_failed_turn_does_not_undo_a_rewind_that_an_entry_of_another_kind_followed(store):
+    async def main():
+        await one_turn(chat := conversations.OpenAIAgents(store), "quince")
+        session = store.for_user("ann").get("t")
+        first = session.history(order="oldest")[0]
+        with suppress(ZeroDivisionError):
+            async with chat.turn():
+                await chat.ask("medlar", saying("lost"))
+                session.rewind(to=first)
+                session.append("rewound", kind="audit")
+                raise ZeroDivisionError
+        return await chat.said()
+
+    assert run(main()) == ["quince"]
+
+
+@pytest.mark.parametrize("sdk", [sdk for sdk in conversations.ALL if sdk is not conversations.ClaudeAgent])
+def test_a_prompt_that_was_taken_back_is_not_the_title(store, sdk):
+    async def main():
+        chat = sdk(store)
+        with suppress(ZeroDivisionError):
+            async with chat.turn():
+                await chat.ask("quince", saying("lost"))
+                raise ZeroDivisionError
+        await one_turn(chat, "medlar")
+
+    run(main())
+    assert [session.title for session in store.list()] == ["medlar"]
+
+
+@pytest.mark.parametrize("payload", [{"role": "assistant", "content": "A note"}, {"role": "user", "event": "click"}])
+def test_adk_passes_over_a_message_that_the_library_appended(store, payload):
+    async def main():
+        await one_turn(chat := conversations.Adk(store), "quince")
+        store.for_user("ann").get("t").append(payload)
+        await one_turn(chat, "medlar")
+        return await chat.said()
+
+    assert run(main()) == ["quince", "re quince", "medlar", "re medlar"]
+
+
+@pytest.mark.parametrize("is_made_by_the_library", [False, True])
+def test_the_ids_of_a_rotated_conversation_share_their_turns_and_keys(store, is_made_by_the_library):
+    async def main(other):
+        if is_made_by_the_library:
+            store.for_user("ann").create("t")
+        chat = conversations.OpenAIAgents(store)
+        for prompt in ("quince", "medlar"):
+            await one_turn(chat, prompt, key=prompt)
+        with store.for_user("ann").get("t").compaction(keep=2) as compaction:
+            compaction.commit("Fruit", rotate=True)
+        [listed] = store.list()
+        by_new_id = MoorageSession(listed.id, other, user="ann")
+        async with by_new_id.turn(key="medlar") as turn:
+            assert turn.result == "re medlar"
+        async with chat.turn():
+            with pytest.raises(SessionBusy):
+                async with by_new_id.turn(timeout=0.05):
+                    pass
+
+    with moorage.open() as other:
+        run(main(other))
+
+
 def test_a_failed_turn_does_not_bring_back_a_history_that_was_cleared_beside_it(store):
     async def main():
         await one_turn(chat := conversations.OpenAIAgents(store), "quince")

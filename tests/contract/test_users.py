@@ -90,7 +90,8 @@ def test_usage_can_be_limited_to_a_period_and_grouped(store, clock):
     assert store.usage(until=start + timedelta(days=1)).output == 1
     assert store.usage(since=start + timedelta(seconds=1), until=start + timedelta(days=1, seconds=1)).output == 10
     assert outputs(store, by="user") == {"ann": 11, "bob": 100}
-    assert outputs(store, by="session") == {"chat": 111}
+    assert outputs(store, by="session") == {"ann/chat": 11, "bob/chat": 100}
+    assert outputs(store.for_user("ann"), by="session") == {"chat": 11}
     assert outputs(store.for_user("ann"), by="model") == {"gpt-5": 1, "gpt-5-mini": 10}
     assert outputs(store, by="day") == {"2026-03-01": 1, "2026-03-02": 10, "2026-03-03": 100}
     for wrong in ({"by": "colour"}, {"since": start.replace(tzinfo=None)}, {"until": "today"}):
@@ -162,6 +163,8 @@ def test_erasing_a_user_spares_everyone_else_and_the_totals(store):
     assert store.usage().output == 3
     assert {change.user for change in store.changes()} == {"bob", None}
     assert {(change.kind, change.session_id) for change in store.changes(cursor)} == {("erasure", None)}
+    assert [(change.kind, change.session_id) for change in ann.changes(cursor)] == [("erasure", None)]
+    assert bob.changes(cursor) == []
     assert store.erase_user("ann") == 0
 
 

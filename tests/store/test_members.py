@@ -104,6 +104,15 @@ def test_a_member_reads_their_own_sessions_and_their_projects(team):
     team.home.run("doctor", "--store", team.url)
 
 
+def test_a_member_is_told_why_they_cannot_act_for_another_or_after_their_removal(team):
+    with moorage.open(team.url_of("ann")) as store:
+        with pytest.raises(moorage.InvalidInput, match="only as themself"):
+            store.for_user("bob")
+        team.home.run("members", "remove", "ann", "--store", team.url)
+        with pytest.raises(moorage.Refused, match="can no longer use"):
+            store.get("notes")
+
+
 def test_a_member_changes_and_erases_only_their_own_sessions(team):
     before = team.rows()
     for command in (

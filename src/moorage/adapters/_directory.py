@@ -57,8 +57,12 @@ class SessionDirectory:
         return self.tag(tags.SESSION, *name)
 
     def queue_name(self, name: Name) -> str:
-        """Return the name of the queue in which a session's turns wait."""
+        """Return the name by which this process knows the turns that were begun under a session's name."""
         return sha256(ascii((self._sdk, self.owner, name)).encode()).hexdigest()[:32]
+
+    def shared_queue_name(self, transaction: Transaction, name: Name) -> str:
+        """Return the name of the queue that a conversation has under whichever of its names it is asked for."""
+        return self.queue_name(name)
 
     def claim(self, name: Name, *, by_context: bool = False) -> Claim | None:
         """Return the turn of that session that a write belongs to, if any.

@@ -10,20 +10,31 @@ from types import MappingProxyType
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from xxhash import xxh3_64_hexdigest
 
 from moorage.core.errors import Conflict, LeaseLost
 from moorage.library.arguments import EVERYTHING
 from moorage.library.editor import SessionEditor
 from moorage.library.turn_queue import Claim
-from moorage.store import library_writes, state, tags, tree, turns
+from moorage.store import library_writes, payloads, state, tags, tree, turns
+from moorage.store.library_sessions import LIBRARY
 from moorage.store.turns import NOTE, PARTIAL, RECEIPTS
 
 ABANDONED_LINES = "moorage/abandoned-lines"
+ADK_EVENT = "adk-event"  # the kind of an ADK event that has no message
+_CONVERSATION_KINDS = ["message", "compaction", ADK_EVENT]  # any other is the program's own, which no model sees
 
 # The turns that the current code is part of, by their queues' names. A task inherits them from the one that made it.
 claims: ContextVar[Mapping[str, Claim]] = ContextVar("claims", default=MappingProxyType({}))
+
+
+class Mark(Struct, array_like=True):
+    """How far a conversation has come. It changes when anyone changes the conversation."""
+
+    last_entry: int = 0
+    tip: int = 0
+    label_hash: str = ""
 
 
 class Note(Struct, omit_defaults=True):
@@ -33,7 +44,8 @@ class Note(Struct, omit_defaults=True):
     ticket: int
     tip: str | None
     label: bytes | None
-    left_as: str = ""  # the fingerprint after the turn's last write
+    had_prompt: bool  # which stands in for a title
+    left_at: Mark = field(default_factory=Mark)  # after the turn's last write
     values: dict[str, Any] = {}
     lines: list[str] = []  # the uuids of the transcript lines that the turn has added
 
@@ -64,24 +76,26 @@ def recording(editor: SessionEditor, claim: Claim | None, label: str, *, follows
     if claim.is_over or not turns.bind(transaction, claim.ticket, head.key):
         raise lost()
     note = _note_of(editor)
-    if note is None or (note.ticket, note.left_as) != (claim.ticket, _fingerprint(editor, label, follows_tip)):
-        tag = tags.get(transaction, label)
-        note = Note(head.key, claim.ticket, tree.id_at(transaction, head.key, head.tip), tag.body if tag else None)
+    if note is None or note.ticket != claim.ticket or not _is_as_left(editor, note, label, follows_tip):
+        tag, tip = tags.get(transaction, label), tree.id_at(transaction, head.key, head.tip)
+        note = Note(head.key, claim.ticket, tip, tag.body if tag else None, head.prompt is not None)
     editor.earlier_values = note.values
     yield note
     editor.earlier_values = None
-    note.left_as = _fingerprint(editor, label, follows_tip)
+    note.left_at = _mark(editor, label, follows_tip)
     editor.set(NOTE, msgspec.to_builtins(note, builtin_types=(bytes,)))
 
 
 def take_back(editor: SessionEditor, label: str, *, follows_tip: bool) -> None:
-    """Undo the turn that did not finish, unless another writer has changed the session since. No entry is removed."""
+    """Undo the turn that did not finish, unless another writer has changed the conversation. No entry is removed."""
     note = _note_of(editor)
-    if note and note.left_as == _fingerprint(editor, label, follows_tip):
+    if note and _is_as_left(editor, note, label, follows_tip):
         for name, value in note.values.items():
             editor.set(name, value)
         if follows_tip:
-            editor.move_tip(note.tip)
+            _move_tip_back(editor, note.tip)
+        if not note.had_prompt:
+            editor.head.prompt = None
         if note.lines:
             editor.set(ABANDONED_LINES, [*(editor.get(ABANDONED_LINES) or []), *note.lines])
         if tags.among(editor.transaction, editor.head.key, [label]):
@@ -104,10 +118,38 @@ def forget_texts(editor: SessionEditor) -> None:
         editor.set(row.name.decode(), [None])
 
 
-def _fingerprint(editor: SessionEditor, label: str, follows_tip: bool) -> str:
-    """Return a text that changes when anyone changes the conversation."""
+def _is_as_left(editor: SessionEditor, note: Note, label: str, follows_tip: bool) -> bool:
+    """Tell whether the conversation is as the turn left it. Entries that no model sees may have been added."""
+    transaction, head, left = editor.transaction, editor.head, note.left_at
+    mark = _mark(editor, label, follows_tip)
+    if mark == left:
+        return True
+    if head.kept_by != LIBRARY or mark.label_hash != left.label_hash:
+        return False
+    added = iter([(left.last_entry + 1, head.last_entry)])
+    if next(tree.scan(transaction, head.key, added, "e.seq", kinds=_CONVERSATION_KINDS, expected=1), None):
+        return False
+    # The tip may only have moved onto those entries, and not back or to another branch.
+    earlier = (span for span in tree.spans(transaction, head, head.tip) if span[0] <= left.last_entry)
+    _, high = next(earlier, (0, 0))
+    return min(high, left.last_entry) == left.tip
+
+
+def _move_tip_back(editor: SessionEditor, to: str | None) -> None:
+    """Move the tip back, and write again each entry of the program's own kinds that this takes off the branch."""
+    transaction, head = editor.transaction, editor.head
+    floor = tree.seq_of(transaction, head, to) if to else 0
+    passed = tree.scan(transaction, head.key, tree.spans(transaction, head, head.tip, floor), tree.BRIEF)
+    kept = [row for row in passed if row.kind not in _CONVERSATION_KINDS]
+    editor.move_tip(to)
+    decode = payloads.decoder(transaction)
+    for row in reversed(kept):
+        editor.append(decode(row.body), kind=row.kind)
+
+
+def _mark(editor: SessionEditor, label: str, follows_tip: bool) -> Mark:
     tag = tags.get(editor.transaction, label) if follows_tip else None
-    return f"{editor.head.last_entry} {editor.head.tip} {xxh3_64_hexdigest((tag and tag.body) or b'')}"
+    return Mark(editor.head.last_entry, editor.head.tip, xxh3_64_hexdigest((tag and tag.body) or b""))
 
 
 def _note_of(editor: SessionEditor) -> Note | None:

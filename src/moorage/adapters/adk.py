@@ -13,8 +13,10 @@ from msgspec import msgpack
 
 from moorage.adapters._directory import Name, SessionDirectory
 from moorage.adapters._extras import requiring_extra
+from moorage.adapters._turn_writes import ADK_EVENT
 from moorage.adapters.turns import Turn, TurnOptions
 from moorage.formats.usage import sdk_reply
+from moorage.formats.values import as_dict
 from moorage.library import AsyncStore, Store, threads
 from moorage.library.editor import SessionEditor, stored_value
 from moorage.store import library_sessions, payloads, tags, tree
@@ -35,7 +37,7 @@ with requiring_extra("adk"):
 
 __all__ = ["MoorageSessionService"]
 
-_STATE, _SILENT = "adk/state", "adk-event"
+_STATE = "adk/state"
 _AGAIN = "+"  # ends the id of an event that is stored again, after its turn was taken back
 
 
@@ -149,7 +151,7 @@ class MoorageSessionService(BaseSessionService):
             is_billed = entry_id.endswith(_AGAIN)
             usage = None if is_billed else sdk_reply(event.usage_metadata, event.model_version or self._model)
             editor.append(
-                payload, id=entry_id, usage=usage, kind="message" if content and content.get("parts") else _SILENT
+                payload, id=entry_id, usage=usage, kind="message" if content and content.get("parts") else ADK_EVENT
             )
             delta |= event.actions.state_delta
         added = [event for event, _ in new.values()]
@@ -207,10 +209,15 @@ def _marker(head: Head) -> str:
 
 
 def _is_stale(editor: SessionEditor, session: Session) -> bool:
+    head = editor.head
     if session._storage_update_marker is not None:
-        return session._storage_update_marker != _marker(editor.head)
+        key, _, last_entry = session._storage_update_marker.partition(".")
+        if key != str(head.key) or not last_entry.isdecimal() or int(last_entry) > head.last_entry:
+            return True
+        added = iter([(int(last_entry) + 1, head.last_entry)])  # the program may have added entries of its own
+        return next(_events_in(editor.transaction, head, added, 1), None) is not None
     # A session without a marker, such as one loaded from JSON, is judged by its last event.
-    last = next(_newest_events(editor.transaction, editor.head, 1), None)
+    last = next(_newest_events(editor.transaction, head, 1), None)
     return bool(session.events) and session.events[-1].id != (last and last.id)
 
 
@@ -222,12 +229,19 @@ def _stored_form(event: Event) -> Event:
 
 
 def _newest_events(transaction: Transaction, head: Head, expected: int | None) -> Iterator[Event]:
-    path, decode = tree.spans(transaction, head, head.tip), payloads.decoder(transaction)
-    for row in tree.scan(
-        transaction, head.key, path, tree.BRIEF, kinds=["message", _SILENT], expected=expected or 2**62
-    ):
+    return _events_in(transaction, head, tree.spans(transaction, head, head.tip), expected)
+
+
+def _events_in(
+    transaction: Transaction, head: Head, spans: Iterator[tree.SeqSpan], expected: int | None
+) -> Iterator[Event]:
+    """Yield the events in some spans, newest first. An entry that the library appended is not one."""
+    decode, kinds = payloads.decoder(transaction), ["message", ADK_EVENT]
+    for row in tree.scan(transaction, head.key, spans, tree.BRIEF, kinds=kinds, expected=expected or 2**62):
         content = decode(row.body)
-        plain = content.pop("event")
-        yield Event.model_validate_json(
-            json.dumps(plain | {"content": content} if content.pop("said", None) else plain)
-        )
+        plain = as_dict(as_dict(content).get("event"))
+        if plain.keys() >= {"id", "author", "timestamp"}:
+            del content["event"]
+            yield Event.model_validate_json(
+                json.dumps(plain | {"content": content} if content.pop("said", None) else plain)
+            )

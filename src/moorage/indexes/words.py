@@ -15,7 +15,7 @@ from moorage.store import entries, entry_writer, feed
 from moorage.store.database import SHARING, Database, EntryText, Transaction
 from moorage.store.entries import EntryRow
 from moorage.store.events import EventReader
-from moorage.store.feed import SeqSpan
+from moorage.store.feed import SessionSeqs
 from moorage.store.identifiers import index_text
 from moorage.store.index_hooks import Additions, DerivedIndex, EntryTools, RemovedEntry
 from moorage.store.library_sessions import LIBRARY
@@ -143,20 +143,20 @@ def _entry_texts(transaction: Transaction, rows: list[tuple[str, EntryRow]]) -> 
     )
 
 
-def _next_batch(database: Database, transaction: Transaction, after: int) -> tuple[int, list[SeqSpan]]:
+def _next_batch(database: Database, transaction: Transaction, after: int) -> tuple[int, list[SessionSeqs]]:
     """Return the cursor after the next batch of changes, and the span of seqs of each library session in it."""
     changes = feed.after(database, transaction, after, _CHANGES_AT_ONCE)
     library_keys = feed.library_sessions(transaction, list({change.session for change in changes}))
-    spans: dict[int, SeqSpan] = {}
+    spans: dict[int, SessionSeqs] = {}
     for change in changes:
         session = change.session
         if change.kind == "commit" and session in library_keys:  # any other change is about seqs that came before
             first = spans[session].first_seq if session in spans else change.first_seq
-            spans[session] = SeqSpan(session, first, change.last_seq)
+            spans[session] = SessionSeqs(session, first, change.last_seq)
     return changes[-1].cursor if changes else max(after, feed.end(database, transaction)), list(spans.values())
 
 
-def _index(transaction: Transaction, spans: list[SeqSpan]) -> None:
+def _index(transaction: Transaction, spans: list[SessionSeqs]) -> None:
     from moorage.formats.tool_reader import FactReader
 
     tools: list[EntryTools] = []

@@ -205,12 +205,13 @@ class Store:
         filters = Filters(
             user=self._user, since=arguments.moment(since, "since"), until=arguments.moment(until, "until")
         )
+        split = "user" if by == "session" and self._user is None else None  # two users' sessions can have one id
         report = self._core.read(
-            lambda transaction: cost.report(transaction, self._core.prices, by or "month", filters)
+            lambda transaction: cost.report(transaction, self._core.prices, by or "month", filters, split)
         )
         groups: defaultdict[str, Totals] = defaultdict(Totals)
         for row in report.rows:
-            groups[row.key] += row.totals  # two users' sessions can have one id
+            groups[row.key if row.part in (None, cost.UNKNOWN) else f"{row.part}/{row.key}"] += row.totals
         return report.total if by is None else dict(groups)
 
     def pool_stats(self) -> PoolStats:
@@ -339,7 +340,8 @@ class Store:
     def _resolve_user(self, user: str | None) -> str | None:
         """Return the user to act for, and raise if this view belongs to another one."""
         if user is not None and self._user not in (None, arguments.identifier(user, "a user")):
-            raise InvalidInput(f"this is the store of {self._user!r}, not of {user!r}", hint="Use the whole store.")
+            hint = "A team's member can act only as themself." if self._core.database.member else "Use the whole store."
+            raise InvalidInput(f"this is the store of {self._user!r}, not of {user!r}", hint=hint)
         return user or self._user
 
     def _new_session(

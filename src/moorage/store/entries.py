@@ -9,7 +9,7 @@ from msgspec import Struct
 from moorage.core.errors import Damaged, NotFound
 from moorage.store import payloads
 from moorage.store.database import Row, Transaction, first_row, typed_rows
-from moorage.store.feed import SeqSpan
+from moorage.store.feed import SessionSeqs
 from moorage.store.sync_batch import PROSE
 
 _BODIES_AT_ONCE = 500
@@ -87,7 +87,7 @@ class UnindexedEntry(Struct, gc=False):
     payload: Any
 
 
-def unindexed(transaction: Transaction, spans: list[SeqSpan]) -> Iterator[UnindexedEntry]:
+def unindexed(transaction: Transaction, spans: list[SessionSeqs]) -> Iterator[UnindexedEntry]:
     """Yield the library entries to index, among those of these spans."""
     readable = "session = ? AND seq >= ? AND seq <= ? AND run_start IS NOT NULL AND role IS NOT NULL"
     sql = f"SELECT key FROM entries WHERE {readable}"

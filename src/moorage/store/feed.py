@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from xxhash import xxh32_intdigest
 
 from moorage.store.database import Database, Row, Transaction, insert_sql, typed_rows
 
@@ -38,7 +39,9 @@ def after(
 ) -> list[FeedRow]:
     """Return the published changes after a cursor, oldest first."""
     order = database.feed_order
-    owner_filter, parameters = ("AND owner = ?", [owner]) if owner is not None else ("", [])
+    owner_filter, parameters = (
+        ("AND (owner = ? OR session = ?)", [owner, _erased_user(owner)]) if owner is not None else ("", [])
+    )
     return typed_rows(
         FeedRow,
         transaction,
@@ -56,13 +59,19 @@ def anonymise(transaction: Transaction, user: str, now: int) -> None:
     """Take a user's name and their sessions' ids out of the feed, and tell its readers that something was erased."""
     transaction.lock("feed")
     transaction.execute("UPDATE changes SET owner = NULL, id = NULL WHERE owner = ?", user)
-    add(transaction, "erasure", 0, None, None, 0, 0, now)
+    add(transaction, "erasure", _erased_user(user), None, None, 0, 0, now)
 
 
-def users_after(database: Database, transaction: Transaction, cursor: int) -> set[str | None]:
-    """Return the users whose sessions have changed since a cursor."""
-    sql = f"SELECT DISTINCT owner FROM changes WHERE {database.feed_order} > ?"
-    return {user for (user,) in transaction.rows(sql, cursor)}
+def _erased_user(user: str) -> int:
+    """Return what stands for a session in the change that erases a user, so that their own followers find it."""
+    return -1 - xxh32_intdigest(user.encode(errors="surrogatepass"))
+
+
+def users_after(database: Database, transaction: Transaction, cursor: int) -> set[str | None] | None:
+    """Return the users whose sessions have changed since a cursor, or None if one of them has been erased."""
+    sql = f"SELECT DISTINCT owner, session < 0 FROM changes WHERE {database.feed_order} > ?"
+    rows = transaction.rows(sql, cursor)
+    return None if any(is_erased for _, is_erased in rows) else {user for user, _ in rows}
 
 
 def end(database: Database, transaction: Transaction) -> int:
@@ -76,7 +85,7 @@ def indexed_to(transaction: Transaction) -> int:
     return int(transaction.value("SELECT own_indexed_to()" if transaction.member else "SELECT position FROM indexed"))
 
 
-class SeqSpan(Struct, gc=False):
+class SessionSeqs(Struct, gc=False):
     """A session's entries from one seq to another, both included."""
 
     session: int
@@ -84,12 +93,12 @@ class SeqSpan(Struct, gc=False):
     last_seq: int
 
 
-def pruned_unindexed(transaction: Transaction, limit: int) -> list[SeqSpan]:
+def pruned_unindexed(transaction: Transaction, limit: int) -> list[SessionSeqs]:
     """Return sessions whose changes were pruned before they were indexed, each with its first and last such seq."""
     sql = (
         "SELECT session, first_unindexed, last_unindexed FROM pruned_changes WHERE first_unindexed IS NOT NULL LIMIT ?"
     )
-    return typed_rows(SeqSpan, transaction, sql, limit)
+    return typed_rows(SessionSeqs, transaction, sql, limit)
 
 
 def mark_pruned_indexed(transaction: Transaction, sessions: list[int]) -> None:

@@ -169,6 +169,9 @@ class Connections:
                 "Nothing was written. Only members may use this store, and each may change only their own sessions."
             )
             return Refused(f"the rules of {self.name} do not allow that: {' '.join(str(error).split())}", hint=advice)
+        if isinstance(error, errors.UndefinedTable) and self.member:  # a role without rights cannot see the tables
+            advice = "Nothing was written. Ask the store's owner whether you are still a member."
+            return Refused(f"{self.member} can no longer use {self.name}", hint=advice)
         hint = next((hint for kind, hint in _HINTS.items() if isinstance(error, kind)), None)
         return StorageError(f"cannot use the store {self.name}: {' '.join(str(error).split())}", hint=hint)
 

@@ -126,7 +126,8 @@ class PostgresTransaction:
         if key >= FIRST_DRAWN_KEY:
             self.value("SELECT setval(pg_get_serial_sequence(?, 'key'), ?)", table, key)
         if table == "sessions":  # a sync continues from `last_key`, which has to stay below the sequence
-            below = f"(SELECT coalesce(max(session), 0) FROM changes WHERE session < {FIRST_DRAWN_KEY})"
+            is_synced = f"session > 0 AND session < {FIRST_DRAWN_KEY}"
+            below = f"(SELECT coalesce(max(session), 0) FROM changes WHERE {is_synced})"
             self.execute(f"UPDATE erasing SET last_key = {below} WHERE last_key >= {FIRST_DRAWN_KEY}")
 
     def indexed(self, keys: list[int]) -> set[int]:
