@@ -93,7 +93,8 @@ def test_the_guides_example_counts_a_copied_file_once_and_each_record_without_an
 @pytest.mark.parametrize("is_linked", [False, True])
 def test_the_folder_decides_the_agent_before_the_content(home, plugin, is_linked):
     plugin(TOY)
-    like_claudes = [json.loads(line) | {"type": "user", "sessionId": "first"} for line in CHAT.splitlines()]
+    claudes_fields = {"type": "user", "sessionId": "first", "uuid": "u1", "message": {"content": "Hello"}}
+    like_claudes = [json.loads(line) | claudes_fields for line in CHAT.splitlines()]
     folder = home.path / ("dotfiles" if is_linked else ".toy")
     write(folder / "chats/first.jsonl", "".join(json.dumps(record) + "\n" for record in like_claudes).encode())
     if is_linked:
