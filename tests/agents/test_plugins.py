@@ -103,6 +103,15 @@ def test_the_folder_decides_the_agent_before_the_content(home, plugin, is_linked
     assert [session["agent"] for session in json.loads(run(home, "sessions", "--json"))["sessions"]] == ["toy"]
 
 
+def test_a_negative_token_count_is_reported_and_lowers_no_total(home, plugin):
+    plugin(TOY.replace("input=given", "input=given - 100"))
+    write(home.path / ".toy/chats/first.jsonl", CHAT.encode())
+    [problem] = json.loads(run(home, "sync", "--json"))["problems"]
+    assert "a token count is negative" in problem["reason"]
+    assert json.loads(run(home, "cost", "--json"))["total"]["input"] == 0
+    assert message_texts(home, "first") == ["Count the figs", "Seven."]
+
+
 def test_sessions_outlive_their_plugin(home, plugin):
     plugin(TOY)
     write(home.path / ".toy/chats/first.jsonl", CHAT.encode())

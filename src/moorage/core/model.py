@@ -83,6 +83,9 @@ class Reply(Struct, gc=False):
     former_key: int | None = None  # the key under which an erased session may have been billed for these tokens
     advisors: "tuple[Reply, ...]" = ()  # the usage of other models that were consulted during this reply
 
+    def has_negative_count(self) -> bool:
+        return min(self.input, self.output, self.cache_read, self.cache_write, self.cache_write_1h) < 0
+
     def with_advisors(self) -> "list[Reply]":
         """Return a ledger row for this reply, and one for each other model that it consulted."""
         shared = {name: getattr(self, name) for name in ("at", "provider", "universal", "echo", "seq", "entry")}

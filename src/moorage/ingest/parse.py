@@ -238,7 +238,7 @@ class JsonLinesParser(FileParser):
 
     def _parse_record(self, number: int, record: Record) -> ParsedRecord:
         try:
-            return self.agent_parser.parse(record)
+            parsed = self.agent_parser.parse(record)
         except values.BadUsage as error:
             self.on_damage(number, values.canonical(record), f"{error}; the line is kept, but not billed")
             return ParsedRecord(self.agent_parser.content(record))
@@ -246,6 +246,12 @@ class JsonLinesParser(FileParser):
             reason = "a record of a known type but an unknown shape; kept, but not read"
             self.on_damage(number, str(number).encode(), reason)
             return ParsedRecord()
+        for part in (parsed, *parsed.more):
+            if part.reply and part.reply.has_negative_count():  # which would lower the totals
+                part.reply = None
+                reason = "a token count is negative; the line is kept, but not billed"
+                self.on_damage(number, values.canonical(record), reason)
+        return parsed
 
 
 def _title_of(content: Content) -> str | None:
