@@ -317,6 +317,55 @@ def test_the_ids_of_a_rotated_conversation_share_their_turns_and_keys(store, is_
         run(main(other))
 
 
+def test_a_failed_turn_in_a_session_that_has_ended_blocks_no_later_one(store):
+    async def main():
+        await one_turn(chat := conversations.OpenAIAgents(store), "quince", key="quince")
+        session = store.for_user("ann").get("t")
+        with suppress(ZeroDivisionError):
+            async with chat.turn():
+                await chat.ask("medlar", saying("re medlar"))
+                session.append("closing", kind="audit")
+                session.end("closed")
+                raise ZeroDivisionError
+        return await one_turn(chat, "quince", key="quince")
+
+    assert run(main()) == "re quince"
+
+
+def test_an_entry_from_before_a_failed_turns_first_message_is_not_written_again(store):
+    async def main():
+        await one_turn(chat := conversations.OpenAIAgents(store), "quince")
+        with suppress(ZeroDivisionError):
+            async with chat.turn() as turn:
+                await turn.apublish("Thinking")
+                store.for_user("ann").get("t").append("good", kind="feedback", id="liked")
+                await chat.ask("medlar", saying("lost"))
+                raise ZeroDivisionError
+        return await chat.said()
+
+    assert run(main()) == ["quince", "re quince"]
+    assert [entry.id for entry in store.for_user("ann").get("t").history(kind="feedback")] == ["liked"]
+
+
+def test_a_turn_that_clears_a_rotated_conversation_still_keeps_out_the_next(store):
+    async def main(other):
+        await one_turn(conversations.OpenAIAgents(store), "quince")
+        with store.for_user("ann").get("t").compaction(keep=1) as compaction:
+            compaction.commit("Fruit", rotate=True)
+        [listed] = store.list()
+        first, second = (MoorageSession(listed.id, worker, user="ann") for worker in (store, other))
+        async with first.turn(key="clear"):
+            await first.clear_session()
+            await first.add_items([{"role": "user", "content": "medlar"}])
+            with pytest.raises(SessionBusy):
+                await asyncio.create_task(second.turn(timeout=0.05).__aenter__(), context=Context())
+        async with second.turn(key="clear") as turn:
+            assert turn.repeated
+
+    with moorage.open() as other:
+        run(main(other))
+
+
 def test_a_failed_turn_does_not_bring_back_a_history_that_was_cleared_beside_it(store):
     async def main():
         await one_turn(chat := conversations.OpenAIAgents(store), "quince")

@@ -113,6 +113,13 @@ def test_a_member_is_told_why_they_cannot_act_for_another_or_after_their_removal
             store.get("notes")
 
 
+def test_a_members_follower_hears_that_they_were_erased(team):
+    with moorage.open(team.url_of("ann")) as own, moorage.open(team.url) as whole:
+        cursor = own.changes().cursor
+        whole.erase_user("ann")
+        assert [(change.kind, change.session_id) for change in own.changes(cursor)] == [("erasure", None)]
+
+
 def test_a_member_changes_and_erases_only_their_own_sessions(team):
     before = team.rows()
     for command in (

@@ -57,12 +57,16 @@ class SessionDirectory:
         return self.tag(tags.SESSION, *name)
 
     def queue_name(self, name: Name) -> str:
-        """Return the name by which this process knows the turns that were begun under a session's name."""
+        """Return the name of the queue in which a session's turns wait."""
         return sha256(ascii((self._sdk, self.owner, name)).encode()).hexdigest()[:32]
 
-    def shared_queue_name(self, transaction: Transaction, name: Name) -> str:
-        """Return the name of the queue that a conversation has under whichever of its names it is asked for."""
+    def key_space(self, name: Name) -> str:
+        """Return what a turn's key is combined with, to name the record that it has finished."""
         return self.queue_name(name)
+
+    def shared_lineage(self, transaction: Transaction, session: int) -> int | None:
+        """Return a conversation's first session, if the conversation can be reached by several names."""
+        return None
 
     def claim(self, name: Name, *, by_context: bool = False) -> Claim | None:
         """Return the turn of that session that a write belongs to, if any.

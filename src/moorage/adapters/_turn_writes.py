@@ -89,11 +89,10 @@ def recording(editor: SessionEditor, claim: Claim | None, label: str, *, follows
 def take_back(editor: SessionEditor, label: str, *, follows_tip: bool) -> None:
     """Undo the turn that did not finish, unless another writer has changed the conversation. No entry is removed."""
     note = _note_of(editor)
-    if note and _is_as_left(editor, note, label, follows_tip):
+    can_undo = note is not None and _is_as_left(editor, note, label, follows_tip)
+    if note and can_undo and (not follows_tip or _move_tip_back(editor, note.tip)):
         for name, value in note.values.items():
             editor.set(name, value)
-        if follows_tip:
-            _move_tip_back(editor, note.tip)
         if not note.had_prompt:
             editor.head.prompt = None
         if note.lines:
@@ -135,16 +134,24 @@ def _is_as_left(editor: SessionEditor, note: Note, label: str, follows_tip: bool
     return min(high, left.last_entry) == left.tip
 
 
-def _move_tip_back(editor: SessionEditor, to: str | None) -> None:
-    """Move the tip back, and write again each entry of the program's own kinds that this takes off the branch."""
+def _move_tip_back(editor: SessionEditor, to: str | None) -> bool:
+    """Move the tip back, and write again each entry of the program's own kinds that this takes off the branch.
+
+    Return False, having changed nothing, if there are such entries and the session has ended.
+    """
     transaction, head = editor.transaction, editor.head
     floor = tree.seq_of(transaction, head, to) if to else 0
-    passed = tree.scan(transaction, head.key, tree.spans(transaction, head, head.tip, floor), tree.BRIEF)
+    passed = list(tree.scan(transaction, head.key, tree.spans(transaction, head, head.tip, floor), tree.WHOLE))
+    while passed and passed[-1].parent_id == to and passed[-1].kind not in _CONVERSATION_KINDS:
+        to = passed.pop().id  # it came before the turn's first message, so it can stay where it is
     kept = [row for row in passed if row.kind not in _CONVERSATION_KINDS]
+    if kept and head.end_reason is not None and not head.end_automatic:
+        return False
     editor.move_tip(to)
     decode = payloads.decoder(transaction)
     for row in reversed(kept):
         editor.append(decode(row.body), kind=row.kind)
+    return True
 
 
 def _mark(editor: SessionEditor, label: str, follows_tip: bool) -> Mark:

@@ -47,14 +47,11 @@ class _SharedDirectory(SessionDirectory):
         key = super().find(transaction, name)
         return None if key is None else library_sessions.latest(transaction, key).key
 
-    def shared_queue_name(self, transaction: Transaction, name: Name) -> str:
-        # Each id of a rotated conversation leads to it, so they all take turns under the label of its first session.
-        label = self.label(name)
-        if info := self.find_info(transaction, name):
-            first = library_sessions.load(transaction, info.key).lineage or info.key
-            first_id = library_sessions.load(transaction, first).id
-            label = tags.first_on(transaction, first, self.label(())) or self.label((first_id,))
-        return self.queue_name((label,))
+    def key_space(self, name: Name) -> str:
+        return _SDK  # a key counts under each id that leads to the conversation
+
+    def shared_lineage(self, transaction: Transaction, session: int) -> int | None:
+        return library_sessions.load(transaction, session).lineage or session
 
     def _was_rotated(self, transaction: Transaction, head: Head) -> bool:
         return head.end_reason is not None and library_sessions.latest(transaction, head.key).key != head.key

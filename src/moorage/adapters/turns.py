@@ -53,8 +53,10 @@ class Turn:
         self._directory, self._core, self._name, self._create = directory, directory.core, name, create
         self._queue, self._user = directory.queue_name(name), directory.owner or (as_owner(user) if user else None)
         key = options.get("key")
-        self._key = None if key is None else arguments.name(key, "a key")
-        self._receipt: str | None = None  # the name of the value that says that a turn with this key has finished
+        self._receipt = None
+        if key is not None:
+            named = directory.key_space(name).encode() + arguments.name(key, "a key")
+            self._receipt = RECEIPTS + sha256(named).hexdigest()[:32]
         self._timeout = arguments.seconds(options.get("timeout", 300), "timeout")
         self._lifetime_ms = max(round(arguments.seconds(options.get("ttl", 15), "ttl") * 1000), 100)
         self._ticket: Ticket | None = None
@@ -146,11 +148,8 @@ class Turn:
         """Take a ticket, and return whether the turn could start at once."""
 
         def join(transaction: Transaction) -> bool:
-            queue = self._directory.shared_queue_name(transaction, self._name)
-            if self._key is not None:
-                self._receipt = RECEIPTS + sha256(queue.encode() + self._key).hexdigest()[:32]
-            key = turns.join(transaction, queue, self._user, self._lifetime_ms)
-            self._ticket = Ticket(key, queue, self._lifetime_ms, wake, time.monotonic())
+            key = turns.join(transaction, self._queue, self._user, self._lifetime_ms)
+            self._ticket = Ticket(key, self._queue, self._lifetime_ms, wake, time.monotonic())
             return self._start(transaction)
 
         try:
@@ -167,7 +166,9 @@ class Turn:
         if self._queue in self._core.turns.under_way:  # it may have lost its ticket, and has yet to find that out
             return False
         info = self._directory.find_info(transaction, self._name)
-        has_started = turns.start(transaction, self._ticket.name, self._ticket.key, info.key if info else None)
+        session = info.key if info else None
+        lineage = self._directory.shared_lineage(transaction, session) if session else None
+        has_started = turns.start(transaction, self._queue, self._ticket.key, session, lineage)
         if has_started is None:
             raise _turn_writes.lost()
         if has_started:

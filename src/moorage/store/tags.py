@@ -54,13 +54,6 @@ def ask_for_owned(transaction: Transaction, prefix: str) -> Callable[[], list[Ta
     return lambda: [Tag(*row) for row in answer()]
 
 
-def first_on(transaction: Transaction, session: int, prefix: str) -> str | None:
-    """Return the name of a session's first tag that starts with `prefix`."""
-    sql = "SELECT min(name) FROM tags WHERE session = ? AND name >= ? AND name < ?"
-    tag: str | None = transaction.value(sql, session, prefix, prefix[:-1] + " ")
-    return tag
-
-
 def sdk_of(transaction: Transaction, session: int) -> str | None:
     """Return the SDK whose adapter keeps this session, if any does."""
     tag: str | None = transaction.value("SELECT name FROM tags WHERE session = ? LIMIT 1", session)

@@ -19,15 +19,23 @@ def join(transaction: Transaction, name: str, owner: str | None, lifetime_ms: in
     return int(transaction.value(sql, name, owner, transaction.now() + lifetime_ms))
 
 
-def start(transaction: Transaction, name: str, ticket: int, session: int | None) -> bool | None:
-    """Start a turn if no live ticket is ahead of it. Return whether it started, or None if its ticket is gone."""
+def start(transaction: Transaction, name: str, ticket: int, session: int | None, lineage: int | None) -> bool | None:
+    """Start a turn if no live ticket is ahead of it. Return whether it started, or None if its ticket is gone.
+
+    With a `lineage`, it also waits for a turn that has started in that conversation under another name.
+    """
     _lock_queue(transaction, name)
-    expired, now = "name = ? AND key < ? AND expires_at <= ?", transaction.now()
-    transaction.execute(f"DELETE FROM turns WHERE {expired} AND is_doubted = 1", name, ticket, now)
+    is_ahead, parameters = "name = ? AND key < ?", [name, ticket]
+    if lineage:
+        transaction.lock(f"turns of {lineage}")
+        is_ahead += " OR name != ? AND session IN (SELECT s.key FROM sessions s WHERE s.key = ? OR s.lineage = ?)"
+        parameters += [name, lineage, lineage]
+    expired, now = f"({is_ahead}) AND expires_at <= ?", transaction.now()
+    transaction.execute(f"DELETE FROM turns WHERE {expired} AND is_doubted = 1", *parameters, now)
     # A long write, such as an erasure, can have kept a living worker from renewing.
     sql = f"UPDATE turns SET is_doubted = 1, expires_at = ? WHERE {expired}"
-    transaction.execute(sql, now + _GRACE_MS, name, ticket, now)
-    if transaction.value("SELECT 1 FROM turns WHERE name = ? AND key < ? LIMIT 1", name, ticket):
+    transaction.execute(sql, now + _GRACE_MS, *parameters, now)
+    if transaction.value(f"SELECT 1 FROM turns WHERE {is_ahead} LIMIT 1", *parameters):
         return False
     return bind(transaction, ticket, session) or None
 

@@ -160,7 +160,7 @@ _POLICIES: dict[str, tuple[str, str | None]] = {
     "blocks": _through("generations", "blocks.generation"),
     "search": _through("entries", "search.entry"),
     "changes": (
-        f"{_among('readable_sessions', 'changes.session')} OR changes.session = 0 AND {_IS_MEMBER}",
+        f"{_among('readable_sessions', 'changes.session')} OR changes.session <= 0 AND {_IS_MEMBER}",
         _own("changes.session"),
     ),
     **{
