@@ -99,6 +99,18 @@ def test_usage_can_be_limited_to_a_period_and_grouped(store, clock):
             store.usage(**wrong)
 
 
+def test_usage_never_adds_one_users_tokens_to_anothers(store):
+    owners = [(None, "c"), ("unknown", "c"), (None, "a/b/c"), ("a", "b/c"), ("a/b", "c"), ("a%2Fb", "c")]
+    for power, (user, name) in enumerate(owners):
+        view = store.for_user(user) if user else store
+        view.create(name).add_usage({"model": "gpt-5", "output": 2**power})
+
+    by_user = {key: totals.output for key, totals in store.usage(by="user").items()}
+    by_session = {key: totals.output for key, totals in store.usage(by="session").items()}
+    assert by_user == {"": 5, "unknown": 2, "a": 8, "a/b": 16, "a%2Fb": 32}
+    assert by_session == {"c": 1, "unknown/c": 2, "/a/b/c": 4, "a/b/c": 8, "a%2Fb/c": 16, "a%252Fb/c": 32}
+
+
 def test_lists_can_be_enumerated(store, session):
     for name in ("log/b", "log/a", "log/a", "other", "gone"):
         store.shared.push(name, 1)

@@ -211,7 +211,7 @@ class Store:
         )
         groups: defaultdict[str, Totals] = defaultdict(Totals)
         for row in report.rows:
-            groups[row.key if row.part in (None, cost.UNKNOWN) else f"{row.part}/{row.key}"] += row.totals
+            groups[_usage_key(row, by)] += row.totals
         return report.total if by is None else dict(groups)
 
     def pool_stats(self) -> PoolStats:
@@ -376,3 +376,13 @@ def _too_far_behind(cursor: int) -> TooFarBehind:
     error = TooFarBehind("the changes after that cursor have been pruned", hint=hint)
     error.cursor = cursor
     return error
+
+
+def _usage_key(row: cost.CostRow, by: Grouping | None) -> str:
+    """Return a row's key in `usage(by=)`. No two users share a key, whatever their ids are."""
+    if by == "user":
+        return row.user or ""
+    if row.part is None or (row.user is None and "/" not in row.key):
+        return row.key
+    owner = (row.user or "").replace("%", "%25").replace("/", "%2F")
+    return f"{owner}/{row.key}"

@@ -37,6 +37,7 @@ class CostRow(Struct):
     totals: Totals
     title: str | None = None
     part: str | None = None  # its key in a second grouping
+    user: str | None = None  # set if it is grouped by user and has one, since a user can be named "unknown" too
 
 
 class CostReport(Struct):
@@ -70,9 +71,11 @@ def report(
         # Erased sessions all have the same id, and are reported as one row.
         has_own_row = by == "session" and session_rows[cell.session].kept_by != "store"
         part = split and (key_functions[split](cell) or UNKNOWN)
-        group = cell.session if has_own_row else key, part  # two sessions can share an id
+        user = session_rows[cell.session].user if "user" in (by, split) else None
+        group = cell.session if has_own_row else key, part, user  # two sessions can share an id
         if group not in rows:
-            rows[group] = CostRow(key, Totals(), session_rows[cell.session].title if by == "session" else None, part)
+            title = session_rows[cell.session].title if by == "session" else None
+            rows[group] = CostRow(key, Totals(), title, part, user)
         rows[group].totals += cell.totals
         total += cell.totals
         if cell.totals.unpriced_tokens:
