@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -25,7 +24,7 @@ from moorage.query.sessions import Summary
 from moorage.render import formatting
 from moorage.services.context import Context
 from moorage.services.search import search_history, similar_sessions, within_file_and_branch
-from moorage.services.sessions import summarise
+from moorage.services.sessions import with_title
 from moorage.services.usage import cost_report
 from moorage.store import sessions
 from moorage.store.database import Database, Transaction
@@ -85,16 +84,10 @@ class HistoryTools:
         return f"{' · '.join(filter(None, facts))}\n  {hit.snippet}"
 
     def sessions(self, answer: Answer, words: str, filter_text: FilterText, cursor: str | None) -> str:
+        start = parse_cursor(cursor)[0]
         with self._database.read() as transaction:
-            start = parse_cursor(cursor)[0]
-            wanted = words.casefold().split()
             filters = self._filters(transaction, filter_text)
-            newest = sessions.newest(transaction, filters, everything=False, limit=None)
-            matching = (
-                row for row in newest if all(word in (mask_title(row.title) or "").casefold() for word in wanted)
-            )
-            page = list(islice(matching if wanted else newest, start, start + _MAX_ROWS + 1))
-            summaries = summarise(self._context, transaction, page, filters)
+            summaries = with_title(self._context, transaction, filters, words, start=start, limit=_MAX_ROWS + 1)
             rows = [f"{self._name(transaction, summary.row)} · {_describe_session(summary)}" for summary in summaries]
         return _page(answer, rows, start, _MAX_ROWS, "No sessions.")
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import islice
 from typing import Literal
 
 from msgspec import UNSET, Struct
@@ -59,6 +60,21 @@ def list_sessions(
                 rows = rows[:limit]
                 next_cursor = f"{rows[-1].updated_at}.{rows[-1].key}"
         return SessionList(summarise(context, transaction, rows, filters), next_cursor)
+
+
+def with_title(
+    context: Context, transaction: Transaction, filters: Filters, words: str, *, start: int, limit: int
+) -> list[Summary]:
+    """List the newest sessions whose titles have each of `words`.
+
+    Titles are compared with their credentials masked, so that a model cannot guess one from what matches.
+    """
+    from moorage.core.redaction import mask_title
+
+    wanted = words.casefold().split()
+    newest = sessions.newest(transaction, filters, everything=False, limit=None)
+    matching = (row for row in newest if all(word in (mask_title(row.title) or "").casefold() for word in wanted))
+    return summarise(context, transaction, list(islice(matching, start, start + limit)), filters)
 
 
 def largest_sessions(
