@@ -101,8 +101,8 @@ def test_usage_can_be_limited_to_a_period_and_grouped(store, clock):
 
 def test_usage_never_adds_one_users_tokens_to_anothers(store):
     owners = [(None, "c"), ("unknown", "c"), (None, "a/b/c"), ("a", "b/c"), ("a/b", "c"), ("a%2Fb", "c")]
-    for power, (user, name) in enumerate(owners):
-        view = store.for_user(user) if user else store
+    for power, (owner, name) in enumerate(owners):
+        view = store.for_user(owner) if owner else store
         view.create(name).add_usage({"model": "gpt-5", "output": 2**power})
 
     by_user = {key: totals.output for key, totals in store.usage(by="user").items()}
