@@ -258,7 +258,7 @@ def main():
     sys.path += map(str, python_peer(*PEERS).parent.glob("lib/*/site-packages"))
     messages = conversation()
     print(f"{machine()}.\n")
-    with Postgres("max_wal_size=2GB") as server:
+    with Postgres("max_wal_size=2GB", wal_segment_mb=16) as server:  # PostgreSQL's default, which tests reduce
         server.query("CREATE TABLE m (id BIGSERIAL PRIMARY KEY, body TEXT)")
         rows = list(rates("Near", server.url, WRITERS, messages, SESSIONS, True))
         with with_latency(server) as url:

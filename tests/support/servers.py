@@ -83,11 +83,12 @@ class Running(_Server):
 class Postgres(_Server):
     abrupt = "SIGQUIT"  # no checkpoint: the next start has to recover from the log
 
-    def __init__(self, *settings, within=None, programs=PATH):
+    def __init__(self, *settings, within=None, programs=PATH, wal_segment_mb=1):
         super().__init__(within)
         self.programs = programs
         self.settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=200", *settings]
-        made = self.spawn("initdb", "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "-N", "--wal-segsize=1")
+        options = ("-U", "test", "-A", "trust", "-E", "UTF8", "-N", f"--wal-segsize={wal_segment_mb}")
+        made = self.spawn("initdb", "-D", "data", *options)
         assert made.wait() == 0, (self.folder / "log").read_text()
 
     def start(self):
