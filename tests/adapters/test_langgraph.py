@@ -6,6 +6,7 @@ from typing import Annotated, TypedDict
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.channels import DeltaChannel
+from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
@@ -18,6 +19,8 @@ import moorage
 from moorage.adapters.langgraph import MoorageSaver
 from moorage.core.errors import AlreadyExists
 from tests.support.home import contents
+from tests.support.messages import user
+from tests.support.servers import Wire
 from tests.support.traces import MARKER, traces
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -276,3 +279,23 @@ def test_a_message_whose_artifact_is_an_array_or_changes_in_place_is_stored_as_i
     assert list(array) == [0, 1, 2]
     assert data == b"oldnew"
     assert repr(flags) == "{'done': False}"
+
+
+def test_many_threads_are_read_in_as_few_round_trips_as_one_on_postgres(postgres, target_on):
+    schema = target_on("postgres").rpartition("=")[2]
+    configs = [{"configurable": {"thread_id": str(number), "checkpoint_ns": ""}} for number in range(20)]
+
+    async def read(saver, configs):
+        return await asyncio.gather(*map(saver.aget_tuple, configs))
+
+    with Wire(postgres) as wire, moorage.open(wire.url, schema=schema, pool_size=1) as store:
+        for config in configs[::2]:
+            checkpoint = empty_checkpoint() | {"channel_values": {"messages": [user("hello")]}}
+            MoorageSaver(store).put(config, checkpoint, {}, {})
+        round_trips = []
+        for wanted in (configs[:1], configs):
+            before = wire.round_trips
+            loaded = asyncio.run(read(MoorageSaver(store), wanted))  # a new saver knows none of the threads
+            round_trips.append(wire.round_trips - before)
+    assert [found is not None for found in loaded] == [True, False] * 10
+    assert round_trips == [4, 4]

@@ -7,10 +7,8 @@ from contextlib import closing
 
 import psycopg
 import pytest
-from langgraph.checkpoint.base import empty_checkpoint
 
 import moorage
-from moorage.adapters.langgraph import MoorageSaver
 from moorage.cli.demo import SAMPLES
 from moorage.store import connect, schema
 from moorage.store import postgres as backend
@@ -55,25 +53,6 @@ def test_a_plain_append_takes_one_round_trip(request, url, backend):
         for number in range(10):
             session.append(user(number), key=str(number) if number % 2 else None)
         assert wire.round_trips - before == 10
-
-
-def test_many_langgraph_threads_are_read_in_as_few_round_trips_as_one(postgres, url):
-    configs = [{"configurable": {"thread_id": str(number), "checkpoint_ns": ""}} for number in range(20)]
-
-    async def read(saver, configs):
-        return await asyncio.gather(*map(saver.aget_tuple, configs))
-
-    with Wire(postgres) as wire, moorage.open(wire.url, schema=schema_of(url), pool_size=1) as store:
-        for config in configs[::2]:
-            checkpoint = empty_checkpoint() | {"channel_values": {"messages": [user("hello")]}}
-            MoorageSaver(store).put(config, checkpoint, {}, {})
-        round_trips = []
-        for wanted in (configs[:1], configs):
-            before = wire.round_trips
-            loaded = asyncio.run(read(MoorageSaver(store), wanted))  # a new saver knows none of the threads
-            round_trips.append(wire.round_trips - before)
-    assert [found is not None for found in loaded] == [True, False] * 10
-    assert round_trips == [4, 4]
 
 
 def test_a_plain_append_writes_just_what_any_other_commit_does(postgres, target_on, monkeypatch):
