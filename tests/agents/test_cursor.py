@@ -184,7 +184,8 @@ def test_sessions_are_found_on_each_system_and_in_moved_folders(home, monkeypatc
     assert len(sessions) == 4
 
 
-def test_a_copied_folder_is_read_and_a_projects_name_leads_to_its_folder(home):
+def test_a_copied_folder_is_read_and_a_projects_name_leads_to_its_folder(home, monkeypatch):
+    monkeypatch.delenv("OSTYPE", raising=False)  # the name is of a real folder, so the system has to be the real one
     (folder := home.path / "fruit shop.v2").mkdir()
     name = "-".join("".join(letter if letter.isalnum() else " " for letter in str(folder)).split())
     copy = home.path / "copy" / name
